@@ -1,0 +1,29 @@
+"""Reading the YAML files that we ship and that users write."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import ZooError
+from ..files import PathLike
+
+MAX_BYTES = 4_000_000
+
+
+def read_yaml(path: PathLike) -> dict[str, Any]:
+    """The file's mapping. The parser reads UTF-8 and UTF-16, with or without a byte-order mark."""
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a YAML file.")
+        document = yaml.safe_load(Path(path).read_bytes())
+    except OSError as error:
+        raise ZooError(f"{path}: {error.strerror}.") from None
+    except yaml.reader.ReaderError as error:
+        raise ZooError(f"{path}: not UTF-8 text, at byte {error.position}. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ZooError(f"{path}{line}: not valid YAML: {error.problem}.") from None
+    if not isinstance(document, dict):
+        raise ZooError(f"{path}: expected lines of the form 'key: value'.")
+    return document

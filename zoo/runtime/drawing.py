@@ -1,0 +1,73 @@
+"""Boxes, masks, joints and captions on a picture."""
+
+import colorsys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+JOINT_THRESHOLD = 0.2
+# Pillow's own font has few letters beyond ASCII, so the system's are tried first.
+FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
+
+
+class Instance(NamedTuple):
+    box: np.ndarray  # x1, y1, x2, y2
+    caption: str
+    colour: int  # any index; equal ones give equal colours
+    mask: tuple[tuple[slice, slice], np.ndarray] | None = None  # a window of the picture, and bools of its shape
+    keypoints: np.ndarray | None = None  # [K, 3]: x, y, confidence or visibility
+
+
+def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tuple[int, int]] = ()) -> Image.Image:
+    """Draws on a copy of `image`. Earlier instances come out on top."""
+    pixels, outlines = image.copy(), []
+    for instance in instances:
+        if instance.mask is not None:
+            window, inside = instance.mask
+            pixels[window][inside] = pixels[window][inside] // 2 + np.array(_colour(instance.colour), np.uint8) // 2
+        outlines.append(instance._replace(mask=None))
+
+    picture = Image.fromarray(pixels)
+    pen, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 400))
+    font = _font(max(11, 7 * unit))
+    for instance in reversed(outlines):
+        colour = _colour(instance.colour)
+        x1, y1, x2, y2 = instance.box.tolist()
+        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=unit)
+        if instance.keypoints is not None:
+            _draw_joints(pen, instance.keypoints, skeleton, colour, unit)
+        if caption := " ".join(instance.caption.split()):
+            _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
+            x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
+            pen.rectangle((x, y, x + width, y + height), fill=colour)
+            pen.text((x + unit, y), caption, "black", font)
+    return picture
+
+
+def _draw_joints(
+    pen: ImageDraw.ImageDraw, joints: np.ndarray, skeleton: Sequence[tuple[int, int]], colour: tuple[int, ...], unit: int
+) -> None:
+    seen = joints[:, 2] >= JOINT_THRESHOLD
+    for a, b in skeleton:
+        if seen[a] and seen[b]:
+            pen.line(joints[[a, b], :2].ravel().tolist(), colour, unit + 1)
+    for index in np.flatnonzero(seen):
+        pen.circle(joints[index, :2].tolist(), 1.5 * unit + 1, fill=_colour(index), outline="white")
+
+
+def _colour(index: int) -> tuple[int, ...]:
+    """Hues a golden angle apart, light enough for black text."""
+    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.5 + int(index) * 0.618034) % 1, 0.7, 1))
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in FONTS:
+        try:
+            return ImageFont.truetype(name, size)
+        except OSError:
+            continue
+    return ImageFont.load_default(size)

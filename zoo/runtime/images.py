@@ -1,0 +1,108 @@
+"""Pictures as people have them, turned into upright 8-bit RGB."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ..errors import ZooError, first_line
+from ..files import PathLike
+
+Picture = PathLike | Image.Image | np.ndarray
+
+MAX_PIXELS = 175_000_000  # just below where Pillow refuses
+# HEIC is listed so that a folder's iPhone photos are named as unreadable, not passed over.
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
+    | {".ppm", ".pgm", ".heic", ".heif"}
+)
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def find_pictures(folder: PathLike) -> list[Path]:
+    """The pictures in a folder and below it, in order of name, without hidden files and folders."""
+    found = sorted(
+        path
+        for path in Path(folder).rglob("*")
+        if is_picture(path) and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    if not found:
+        raise ZooError(f"{folder}: holds no pictures.")
+    return found
+
+
+def read_image(picture: Picture) -> np.ndarray:
+    """uint8 [height, width, 3], as a viewer would display it. Transparent parts are white."""
+    if isinstance(picture, np.ndarray):
+        return _from_array(picture)
+    if isinstance(picture, Image.Image):
+        return _from_pillow(picture)
+    with _open(picture) as image:
+        return _from_pillow(image)
+
+
+def displayed_size(path: PathLike) -> tuple[int, int]:
+    """(height, width) after the rotation tag, from the header alone."""
+    with _open(path) as image:
+        # Pillow's TIFF reader has already applied the tag to the size.
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.width, image.height) if turned else (image.height, image.width)
+
+
+@contextmanager
+def _open(path: PathLike) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            _check_size(image.height, image.width)
+            yield image
+    except Image.DecompressionBombError:
+        raise ZooError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
+    except UnidentifiedImageError:
+        raise ZooError(f"{path}: not a picture in a known format. Save it as JPEG or PNG.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise ZooError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
+
+
+def _check_size(height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise ZooError(f"a picture must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
+
+
+def _from_pillow(image: Image.Image) -> np.ndarray:
+    _check_size(image.height, image.width)
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
+        values = np.asarray(image)
+        if image.mode == "F" or values.min() < 0 or values.max() > 65535:
+            raise ZooError("32-bit pixels have no fixed range. Save the picture with 8 or 16 bits.")
+        return _from_array(values.astype(np.uint16))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        from PIL import ImageCms
+
+        try:
+            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
+        except ImageCms.PyCMSError as error:
+            raise ZooError(f"the CMYK colour profile is damaged ({error}).") from None
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _from_array(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (3, 4)):
+        raise ZooError(f"a picture array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
+    _check_size(*array.shape[:2])
+    if array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    if array.dtype != np.uint8:
+        raise ZooError(f"a picture array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
+    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else _from_pillow(Image.fromarray(array))
