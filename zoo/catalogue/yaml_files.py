@@ -13,10 +13,19 @@ MAX_BYTES = 4_000_000
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
     """The file's mapping. The parser reads UTF-8 and UTF-16, with or without a byte-order mark."""
+    return _read(path, yaml.SafeLoader)
+
+
+def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
+    """As `read_yaml`, with each value left as it was typed: classes called `no` and `010` are not False and 8."""
+    return _read(path, yaml.BaseLoader)
+
+
+def _read(path: PathLike, loader: type[yaml.SafeLoader | yaml.BaseLoader]) -> dict[str, Any]:
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a YAML file.")
-        document = yaml.safe_load(Path(path).read_bytes())
+        document = yaml.load(Path(path).read_bytes(), loader)
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}.") from None
     except yaml.reader.ReaderError as error:
@@ -24,6 +33,8 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ZooError(f"{path}{line}: not valid YAML: {error.problem}.") from None
+    except (ValueError, RecursionError) as error:  # such as a date that does not exist
+        raise ZooError(f"{path}: not valid YAML: {error}.") from None
     if not isinstance(document, dict):
         raise ZooError(f"{path}: expected lines of the form 'key: value'.")
     return document

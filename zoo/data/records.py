@@ -1,0 +1,77 @@
+"""What every reader gives."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from pycocotools.mask import decode
+
+from ..catalogue.labels import Labels
+from .masks import Rle, Shape, to_rle
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Something wrong in the data, and what was done about it."""
+
+    file: Path
+    id: str  # the place in the file, such as "annotation 12" or "line 3"; empty for the whole file
+    cause: str
+    action: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{', ' if self.id else ''}{self.id}: {self.cause}; {self.action}."
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Record:
+    """One picture and its N objects, in the pixels of the picture as it is displayed."""
+
+    path: Path
+    image_id: int | str
+    height: int
+    width: int
+    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2, inside the picture and never empty
+    labels: np.ndarray  # int64 [N]: indices into Labels.names, from 1
+    crowd: np.ndarray  # bool [N]: neither a positive nor a miss (COCO's iscrowd, VOC's difficult)
+    keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, visibility; all 0 for a joint that is not labelled
+    areas: np.ndarray  # float64 [N]: as the file states them, or NaN
+    shapes: tuple[Shape | None, ...] = field(repr=False)
+    sigmas: tuple[float, ...] | None = None  # each keypoint's tolerance, where the data states it
+
+    @property
+    def has_mask(self) -> np.ndarray:
+        """bool [N]."""
+        return np.array([shape is not None for shape in self.shapes], bool)
+
+    def rle(self, index: int) -> Rle:
+        """One object's mask, run-length encoded. An object that has none gives its box."""
+        shape = self.shapes[index] or (self.boxes[index, [0, 1, 2, 1, 2, 3, 0, 3]],)
+        return to_rle(shape, self.height, self.width)
+
+    def mask(self, index: int) -> np.ndarray:
+        """One object's mask as uint8 [height, width], 0 or 1, decoded on each call. All 0 if it has none."""
+        if self.shapes[index] is None:
+            return np.zeros((self.height, self.width), np.uint8)
+        return np.ascontiguousarray(decode(self.rle(index)))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    labels: Labels
+    splits: dict[str, list[Record]] = field(repr=False)  # "train", "val", "test"; a lone split is always "train"
+    faults: list[Fault] = field(repr=False)
+    flip: tuple[int, ...] | None = None  # in a mirrored picture, joint k is the original's joint flip[k]
+
+    @property
+    def records(self) -> list[Record]:
+        """Those of all the splits."""
+        return [record for records in self.splits.values() for record in records]
+
+    @property
+    def has_masks(self) -> bool:
+        return any(shape is not None for record in self.records for shape in record.shapes)
+
+    @property
+    def num_keypoints(self) -> int:
+        return len(self.labels.keypoint_names)
