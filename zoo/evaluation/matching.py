@@ -1,0 +1,31 @@
+"""Which of a model's classes is which of the data's."""
+
+from ..catalogue.labels import Labels
+from ..data.classes import pair_classes
+from ..errors import ZooError
+
+
+def match_classes(model: Labels, data: Labels) -> dict[int, int]:
+    """The data's label for each of the model's that it has."""
+    count = len(model.names)
+    if model.names != Labels.numbered(count).names:
+        pairs = pair_classes(model, data)
+    elif count == len(data.names):
+        pairs = {label: label for label in range(1, count)}
+    elif all(key in model.ids for key in data.ids[1:]):
+        pairs = {model.ids.index(key): label for label, key in enumerate(data.ids[1:], 1)}
+    else:
+        raise ZooError(
+            f"The model's {count - 1} classes have no names, and fit the data's {len(data.names) - 1} "
+            "neither in number nor by id."
+        )
+    if not pairs:
+        raise ZooError(
+            f"The model and the data share no class. The model has {_some(model)}; the data has {_some(data)}."
+        )
+    return pairs
+
+
+def _some(labels: Labels) -> str:
+    names = labels.names[1:]
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -1,0 +1,36 @@
+"""Scores as plain text."""
+
+import math
+from typing import Any
+
+from ..data.tables import table
+from .scoring import KINDS
+
+TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
+FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR")
+
+
+def format_scores(scores: dict[str, Any]) -> str:
+    """A table of what `score` returns. A dash stands for a figure that is undefined."""
+    kinds, parts = [kind for kind in KINDS if kind in scores], []
+    if kinds:
+        rows = [[TITLES[kind], *(_cell(scores[kind][figure]) for figure in FIGURES)] for kind in kinds]
+        parts.append(table([["", *FIGURES], *rows]))
+        if len(names := scores[kinds[0]]["per_class"]) > 1:
+            rows = [[name, *(_cell(scores[kind]["per_class"][name]) for kind in kinds)] for name in names]
+            parts.append(table([["AP by class", *(TITLES[kind] for kind in kinds)], *rows]))
+    if (best := scores["threshold"])["score"] is None:
+        parts.append("No score threshold can be recommended: no detection matches an object.")
+    else:
+        shown = math.floor(round(best["score"] * 1000, 3)) / 1000  # down, so that the last detection stays in
+        parts.append(
+            f"Recommended score threshold: {shown:.3f}, for precision {best['precision']:.3f} "
+            f"and recall {best['recall']:.3f} at a box IoU of 0.5."
+        )
+    if scores["unscored"]:
+        parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
+    return "\n\n".join(parts)
+
+
+def _cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

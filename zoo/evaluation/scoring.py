@@ -1,0 +1,199 @@
+"""Results against records, through pycocotools."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from pycocotools.mask import area
+
+from ..catalogue.labels import Labels
+from ..data.classes import keypoint_order
+from ..data.records import Record
+from ..data.tables import class_titles
+from ..errors import ZooError, unknown
+from ..runtime.result import Result
+from .matching import match_classes
+
+Row = dict[str, Any]
+KINDS = ("bbox", "segm", "keypoints")
+DEFAULT_SIGMA = 0.072
+COCO_JOINTS = (
+    "nose",
+    *(
+        f"{side}_{joint}"
+        for joint in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
+        for side in ("left", "right")
+    ),
+)
+
+
+def score(
+    results: Iterable[Result],
+    records: Sequence[Record],
+    data_labels: Labels,
+    model_labels: Labels,
+    kinds: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """COCO's figures for each of `kinds` that both sides have, a score threshold, and the classes left `unscored`.
+
+    `results` holds one for each record, in order, and is read one at a time. A figure that is undefined is None.
+    """
+    if not records:
+        raise ZooError("There are no pictures to evaluate on.")
+    for kind in set(kinds or ()) - set(KINDS):
+        raise unknown("kind of score", kind, KINDS)
+    pairs = match_classes(model_labels, data_labels)
+    order = keypoint_order(model_labels, data_labels)
+    has = {
+        "bbox": True,
+        "segm": any(record.has_mask.any() for record in records),
+        "keypoints": bool(order) and any(r.keypoints is not None and r.keypoints.any() for r in records),
+    }
+    wanted = [kind for kind in KINDS if has[kind] and (kinds is None or kind in kinds)]
+
+    # pycocotools breaks ties between scores by image id, so ours keep the order of the data's.
+    ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
+    images = {record: image for image, record in enumerate(ranked, 1)}
+    found: list[Row] = []
+    for result, record in zip(results, records, strict=True):
+        if tuple(result.image_size) != (record.height, record.width):
+            raise ZooError(f"{record.path}: its result is for a picture of another size.")
+        gives = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
+        wanted = [kind for kind in wanted if gives[kind] is not None]
+        found += _detections(result, images[record], pairs, "segm" in wanted, order if "keypoints" in wanted else None)
+
+    titles, labels = class_titles(data_labels), sorted(pairs.values())
+    scores: dict[str, Any] = {}
+    for kind in dict.fromkeys(["bbox", *wanted]):
+        truth = [row for record, image in images.items() for row in _truth(record, image, kind, labels)]
+        evaluation = _evaluate(truth, found, images, labels, kind, data_labels)
+        if kind in wanted:
+            scores[kind] = _figures(evaluation, [titles[label] for label in labels])
+        if kind == "bbox":
+            threshold = _threshold(evaluation, found)
+    unscored = [title for label, title in enumerate(titles) if label and label not in labels]
+    return {**scores, "threshold": threshold, "unscored": unscored}
+
+
+def _detections(
+    result: Result, image: int, pairs: dict[int, int], masks: bool, order: list[int] | None
+) -> Iterator[Row]:
+    """The rows of results.json, so that scoring that file gives the same figures."""
+    keypoints = result.keypoints[:, order] if order and result.keypoints is not None else None
+    rows = replace(result, masks=result.masks if masks else None, keypoints=keypoints).to_coco(image)
+    for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
+        if label in pairs:
+            yield {**row, "category_id": pairs[label], "area": row["bbox"][2] * row["bbox"][3], "exact_score": exact}
+
+
+def _truth(record: Record, image: int, kind: str, labels: list[int]) -> Iterator[Row]:
+    has_mask = record.has_mask
+    for index in np.flatnonzero(np.isin(record.labels, labels)).tolist():
+        x1, y1, x2, y2 = record.boxes[index].tolist()
+        size = float(record.areas[index])
+        if np.isnan(size):
+            size = float(area(record.rle(index))) if has_mask[index] else (x2 - x1) * (y2 - y1)
+        row = {
+            "image_id": image,
+            "category_id": int(record.labels[index]),
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "area": size,
+            # An object without a mask is a box-shaped crowd: finding it is neither asked for nor wrong.
+            "iscrowd": int(record.crowd[index] or (kind == "segm" and not has_mask[index])),
+        }
+        if kind == "segm":
+            row["segmentation"] = record.rle(index)
+        if kind == "keypoints" and record.keypoints is not None:
+            row["keypoints"] = record.keypoints[index].ravel().tolist()
+            row["num_keypoints"] = int(np.count_nonzero(record.keypoints[index, :, 2]))
+        yield row
+
+
+def _evaluate(
+    truth: list[Row], found: list[Row], images: dict[Record, int], labels: list[int], kind: str, legend: Labels
+) -> COCOeval:
+    with redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(_index(truth, images, labels), _index(found, images, labels), kind)
+        settings = evaluation.params
+        # COCO scores 100 detections of a class in a picture, or 20 poses. Fuller pictures could never score 1.
+        counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
+        fullest = max(Counter((row["image_id"], row["category_id"]) for row in counted).values(), default=0)
+        settings.maxDets = [settings.maxDets[-1] if fullest <= settings.maxDets[-1] else max(len(found), 1)]
+        if kind == "keypoints":
+            stated = next((record.sigmas for record in images if record.sigmas), None)
+            settings.kpt_oks_sigmas = np.array(stated or _sigmas(legend.keypoint_names, settings.kpt_oks_sigmas))
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return evaluation
+
+
+def _index(rows: list[Row], images: dict[Record, int], labels: list[int]) -> COCO:
+    """Rows are numbered from 1, as pycocotools takes a match with row 0 for none."""
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image, "height": record.height, "width": record.width} for record, image in images.items()],
+        "categories": [{"id": label} for label in labels],
+        "annotations": [{**row, "id": number} for number, row in enumerate(rows, 1)],
+    }
+    coco.createIndex()
+    return coco
+
+
+def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
+    """COCO's for its own joints, and for 17 that have no names, as in its YOLO form."""
+    if tuple(names) == Labels.numbered(1, len(COCO_JOINTS)).keypoint_names:
+        names = COCO_JOINTS
+    keys = [name.lower().replace(" ", "_").replace("-", "_") for name in names]
+    if sorted(keys) == sorted(COCO_JOINTS):
+        return [coco_sigmas[COCO_JOINTS.index(key)] for key in keys]
+    return [DEFAULT_SIGMA] * len(names)
+
+
+def _figures(evaluation: COCOeval, titles: list[str]) -> dict[str, Any]:
+    precision = evaluation.eval["precision"][..., 0]  # [IoU, recall, class, size]
+    by_size = {name: _mean(precision[..., index]) for index, name in enumerate(evaluation.params.areaRngLbl)}
+    return {
+        "AP": by_size["all"],
+        "AP50": _mean(precision[0, ..., 0]),
+        "AP75": _mean(precision[5, ..., 0]),
+        "APs": by_size.get("small"),
+        "APm": by_size["medium"],
+        "APl": by_size["large"],
+        "AR": _mean(evaluation.eval["recall"][:, :, 0]),
+        "per_class": {title: _mean(precision[:, :, index, 0]) for index, title in enumerate(titles)},
+    }
+
+
+def _mean(values: np.ndarray) -> float | None:
+    """pycocotools writes -1 where there is nothing to find."""
+    defined = values[values > -1]
+    return float(defined.mean()) if defined.size else None
+
+
+def _threshold(evaluation: COCOeval, found: list[Row]) -> dict[str, float | None]:
+    """The score from which on detections have the best F1, over all classes, at an IoU of 0.5."""
+    matches = [match for match in evaluation.evalImgs if match and match["aRng"] == evaluation.params.areaRng[0]]
+    objects = sum(int(np.sum(match["gtIgnore"] == 0)) for match in matches)
+    outcomes = [
+        (found[number - 1]["exact_score"], hit > 0)
+        for match in matches
+        for number, hit, ignored in zip(match["dtIds"], match["dtMatches"][0], match["dtIgnore"][0], strict=True)
+        if not ignored
+    ]
+    if not any(hit for _, hit in outcomes):
+        return {"score": None, "precision": 0.0 if outcomes else None, "recall": 0.0 if objects else None}
+    scores, hits = np.array(sorted(outcomes, reverse=True)).T
+    kept = np.flatnonzero(np.diff(scores, append=-np.inf)) + 1  # a threshold cannot part equal scores
+    right = hits.cumsum()[kept - 1]
+    best = (right / (kept + objects)).argmax()
+    return {
+        "score": float(scores[kept[best] - 1]),
+        "precision": float(right[best] / kept[best]),
+        "recall": float(right[best] / objects),
+    }
