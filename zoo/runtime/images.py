@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from ..errors import ZooError, first_line
 from ..files import PathLike
@@ -51,7 +51,7 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
     """(height, width) after the rotation tag, from the header alone."""
     with _open(path) as image:
         # Pillow's TIFF reader has already applied the tag to the size.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        turned = image.format != "TIFF" and _tags(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
@@ -69,6 +69,11 @@ def _open(path: PathLike) -> Iterator[Image.Image]:
         raise ZooError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
 
 
+def _tags(image: Image.Image) -> Image.Exif:
+    """Those of the header, which the image then keeps. PNG's own method decodes every pixel to look for later ones."""
+    return Image.Image.getexif(image)
+
+
 def _check_size(height: int, width: int) -> None:
     if not 0 < height * width <= MAX_PIXELS:
         raise ZooError(f"a picture must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
@@ -76,6 +81,14 @@ def _check_size(height: int, width: int) -> None:
 
 def _from_pillow(image: Image.Image) -> np.ndarray:
     _check_size(image.height, image.width)
+    _tags(image)
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+        name, image.filename = image.filename, ""
+        try:
+            image.load()
+        finally:
+            image.filename = name
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
         values = np.asarray(image)
