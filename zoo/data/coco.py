@@ -16,7 +16,7 @@ from .building import Builder, Stated, is_set, number
 from .classes import checked_sigmas, flip_from_names, join, make_labels
 from .finding import Search
 from .records import Dataset, Fault
-from .splits import SPLITS, WORDS, split_of, words
+from .splits import WORDS, split_of, words
 from .text import MAX_JSON_BYTES, read_bytes, tidy
 
 Entry = dict[str, Any]
@@ -35,16 +35,16 @@ def read_folder(files: list[Path], search: Search, only: str | None = None) -> D
     """The COCO files among `files`, or those of one split. None if there are none."""
     splits = {file: split_of(file.relative_to(search.top)) for file in files}
     coverage = Counter(family for family, _ in {(_family(file), split) for file, split in splits.items()})
-    dataset, read = None, set()
+    dataset: Dataset | None = None
     for split in (only,) if only else ("train", None, "val", "test"):
         members = [file for file in files if splits[file] == split]
-        if split is None and "train" in read:
+        if split is None and dataset:
+            dataset.faults.extend(Fault(file, "", "names no split", "not read") for file in members if _parse(file))
             continue
         for file, document, unused in _choose(members, coverage):
             part = _read(file, document, search, split or "train")
             part.faults.extend(Fault(path, "", f"{file.name} is of the same split", "not read") for path in unused)
             dataset = join(dataset, part, file) if dataset else part
-            read.add(split)
     return dataset
 
 
@@ -65,18 +65,10 @@ def _choose(files: list[Path], coverage: Counter[str]) -> Iterator[tuple[Path, E
             if (document := _parse(file)) is not None:
                 if first and _family(first) != _family(file):
                     raise ZooError(f"{first} and {file} could each be the annotations. Name the one that you mean.")
-                yield (
-                    file,
-                    document,
-                    [path for path in files if not first and rank(path) > level and _is_peer(path, file)],
-                )
+                yield file, document, [] if first else [p for p in files if rank(p) > level and p.parent == file.parent]
                 first = file
         if first:
             return
-
-
-def _is_peer(path: Path, file: Path) -> bool:
-    return path.parent == file.parent and split_of(Path(path.name)) in SPLITS
 
 
 def _parse(file: Path) -> Entry | None:
@@ -110,6 +102,11 @@ def _read(file: Path, document: Entry, search: Search, split: str) -> Dataset:
         if images.setdefault(_id(image["id"]), image)["file_name"] != image["file_name"]:
             raise ZooError(f"{file}: two images have the id {image['id']}, so their annotations cannot be told apart.")
 
+    if brushed := [annotation for annotation in document["annotations"] if _is_cvat_mask(annotation)]:
+        builder.note(file, "", f"{len(brushed)} masks are marked as crowds, as CVAT marks any RLE", "taken as objects")
+        for annotation in brushed:
+            annotation["iscrowd"] = 0
+
     by_image = defaultdict(list)
     for position, annotation in enumerate(document["annotations"], 1):
         place = f"annotation {annotation.get('id', f'number {position}')}"
@@ -130,6 +127,13 @@ def _read(file: Path, document: Entry, search: Search, split: str) -> Dataset:
         if size and isinstance(picture, Path):
             records.append(builder.record(file, picture, image_id, size, by_image[image_id]))
     return Dataset(labels, {split: records}, builder.faults, flip)
+
+
+def _is_cvat_mask(annotation: Entry) -> bool:
+    """CVAT, which adds `attributes`, sets `iscrowd` to say that a mask is run-length encoded."""
+    attributes = annotation.get("attributes")
+    from_cvat = isinstance(attributes, dict) and "occluded" in attributes and not is_set(attributes.get("is_crowd"))
+    return from_cvat and is_set(annotation.get("iscrowd")) and isinstance(annotation.get("segmentation"), dict)
 
 
 def _id(value: Any) -> int | str:

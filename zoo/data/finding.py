@@ -34,15 +34,28 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """Those that are not masks."""
+    """Those that are neither masks nor a contact sheet that `check` left there."""
     depth = len(folder.parts)
-    pictures = with_suffix(walk(folder), *SUFFIXES)
+    pictures = [path for path in with_suffix(walk(folder), *SUFFIXES) if path.stem != "contact_sheet"]
     return [path for path in pictures if MASK_FOLDERS.isdisjoint(part.lower() for part in path.parts[depth:])]
 
 
 def parts_of(name: str) -> list[str]:
     """The parts of a path written on any system."""
     return [part for part in re.split(r"[\\/]", name.strip()) if part not in ("", ".")]
+
+
+def on_disk(path: Path) -> Path | None:
+    """The path as it is spelt on the disk, which Windows users need not have kept to."""
+    try:
+        if path.drive.startswith("\\\\"):  # a network share that only the file names
+            return None
+        if path.exists():
+            return path.resolve() if ".." in path.parts else path
+        parent = on_disk(path.parent) if path.name else None
+        return next((each for each in parent.iterdir() if fold(each.name) == fold(path.name)), None) if parent else None
+    except (OSError, ValueError):
+        return None
 
 
 def shared_depth(paths: Iterable[Path]) -> int:

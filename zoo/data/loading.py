@@ -8,7 +8,7 @@ from ..errors import ZooError
 from ..files import PathLike
 from . import coco, voc, yolo
 from .classes import join, pair_classes
-from .finding import Search, top_of, walk, with_suffix
+from .finding import Search, pictures_in, top_of, walk, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
 from .yolo_config import find_data_file, is_names_file
@@ -90,7 +90,8 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
             return _read_folder(only, images)
     if dataset := coco.read_folder(with_suffix(files, ".json"), search):
         return dataset
-    if with_suffix(files, ".xml"):
+    stems = {picture.stem for picture in pictures_in(folder)}
+    if len(with_suffix(files, ".xml")) >= max(1, sum(path.stem in stems for path in with_suffix(files, ".txt"))):
         return voc.read_folder(folder, files, search)
     if dataset := yolo.read_folder(folder, search):
         return dataset

@@ -17,6 +17,12 @@ def to_rle(shape: Shape, height: int, width: int) -> Rle:
     return coco_mask.merge(coco_mask.frPyObjects([polygon.tolist() for polygon in shape], height, width))
 
 
+def to_pixels(rle: Rle) -> np.ndarray:
+    """pycocotools' own decoder warns under NumPy 2."""
+    runs, (height, width) = _runs(rle["counts"]), rle["size"]
+    return np.ascontiguousarray((np.arange(len(runs)) % 2).astype(np.uint8).repeat(runs).reshape(width, height).T)
+
+
 def from_pixels(inside: np.ndarray) -> bytes:
     return coco_mask.encode(np.asfortranarray(inside, np.uint8))["counts"]
 
@@ -52,7 +58,7 @@ def checked_rle(rle: dict[str, Any], height: int, width: int) -> bytes:
         raise ZooError(f"the mask's size is {rle['size']}, but the picture's height and width are {[height, width]}")
     counts = rle.get("counts")
     try:
-        runs = _runs(counts) if isinstance(counts, str) else np.array(counts, np.int64)
+        runs = _runs(counts.encode()) if isinstance(counts, str) else np.array(counts, np.int64)
     except (TypeError, ValueError, OverflowError):
         raise ZooError("the mask's run lengths cannot be read") from None
     if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != height * width:
@@ -62,9 +68,9 @@ def checked_rle(rle: dict[str, Any], height: int, width: int) -> bytes:
     return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)["counts"]
 
 
-def _runs(text: str) -> np.ndarray:
+def _runs(text: bytes) -> np.ndarray:
     """Each character holds five bits of a signed number, lowest first, and a sixth that says more follow."""
-    codes = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - 48
+    codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(codes & 32 == 0)
     if not len(ends) or ends[-1] != len(codes) - 1 or (codes >> 6).any():
         raise ValueError(text)

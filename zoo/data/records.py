@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from pycocotools.mask import decode
 
 from ..catalogue.labels import Labels
-from .masks import Rle, Shape, to_rle
+from .masks import Rle, Shape, to_pixels, to_rle
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +52,7 @@ class Record:
         """One object's mask as uint8 [height, width], 0 or 1, decoded on each call. All 0 if it has none."""
         if self.shapes[index] is None:
             return np.zeros((self.height, self.width), np.uint8)
-        return np.ascontiguousarray(decode(self.rle(index)))
+        return to_pixels(self.rle(index))
 
 
 @dataclass(frozen=True, eq=False)

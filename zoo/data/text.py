@@ -44,8 +44,8 @@ def read_list(path: Path) -> dict[str, int]:
 
 
 def tidy(name: object) -> str:
-    """A name without outer spaces, and with accents composed: macOS stores them apart."""
-    return unicodedata.normalize("NFC", str(name)).strip()
+    """A name with plain single spaces, and with its accents composed: macOS stores them apart."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def fold(name: object) -> str:

@@ -44,11 +44,12 @@ def read_folder(folder: Path, files: list[Path], search: Search) -> Dataset:
         for sheet in sheets:
             splits[split_of(sheet.parent.relative_to(folder)) or "train"].append(sheet)
     elif any(path.stem.lower() == "trainval" for path in lists) and "train" not in {p.stem.lower() for p in lists}:
-        held = set(splits["val"])
+        held = set(splits.get("val", ()))
         splits["train"] = [sheet for sheet in splits["train"] if sheet not in held]
-    if not splits["train"]:
+    if "train" not in splits:
         held = {sheet for members in splits.values() for sheet in members}
-        splits["train"] = [sheet for sheet in sheets if sheet not in held]
+        if rest := [sheet for sheet in sheets if sheet not in held]:
+            splits["train"] = rest
     return _read(splits, search, builder)
 
 
@@ -81,7 +82,7 @@ def _listed(file: Path, builder: Builder) -> list[Path]:
 def _read(splits: dict[str, list[Path]], search: Search, builder: Builder) -> Dataset:
     met: dict[str, int] = {}  # labels in the order met, until all the names are known
     masks = _mask_files(search.top)
-    found = {split: _records(files, search, masks, met, builder) for split, files in splits.items() if files}
+    found = {split: _records(files, search, masks, met, builder) for split, files in splits.items()}
     names = sorted(met)
     table = np.array([names.index(name) + 1 for name in met], np.int64)
     found = {split: [replace(r, labels=table[r.labels]) for r in records] for split, records in found.items()}

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import ZooError
 from .building import Builder, Stated, number, relative_ids
 from .classes import make_labels
-from .finding import Search, pictures_in, top_of, walk, with_suffix
+from .finding import Search, on_disk, pictures_in, top_of, walk, with_suffix
 from .records import Dataset, Record
 from .splits import WORDS, split_of
 from .text import UnreadableError, fold, read_lines, read_list
@@ -31,6 +31,7 @@ def read_described(file: Path, search: Search) -> Dataset:
         if split != "train" and sources == config.sources.get("train"):
             builder.note(file, split, "names the training pictures", "split not used")
             continue
+        splits[split] = []
         for source in sources:
             if (path := config.resolve(source)) is None:
                 builder.note(file, split, f"{source!r} was not found", "left out")
@@ -93,10 +94,10 @@ def _read_folder(folder: Path, config: Config, search: Search) -> Dataset:
 
 
 def _swap(path: Path, old: str, new: str) -> Path:
-    """The path with its last folder called `old` renamed, in the same style of capitals."""
+    """The folder that has `new` where this has its last `old`, if there is one."""
     for index, part in reversed(list(enumerate(path.parts))):
         if part.lower() == old:
-            return Path(*path.parts[:index], new.title() if part.istitle() else new, *path.parts[index + 1 :])
+            return on_disk(Path(*path.parts[:index], new, *path.parts[index + 1 :])) or path
     return path
 
 
@@ -128,13 +129,13 @@ def _listed(file: Path, search: Search, builder: Builder) -> list[Path]:
 
 def _pair(pictures: list[Path], labels: set[Path], builder: Builder) -> dict[Path, Path]:
     """Each picture's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
-    folders = {place for home in {p.parent for p in pictures} for place in (home, _swap(home, "images", "labels"))}
-    nearby = [path for folder in folders if folder.is_dir() for path in with_suffix(folder.iterdir(), ".txt")]
+    twins = {home: _swap(home, "images", "labels") for home in {picture.parent for picture in pictures}}
+    nearby = [path for folder in {*twins, *twins.values()} for path in with_suffix(folder.iterdir(), ".txt")]
     known = {fold(path): path for path in (*nearby, *labels)}
     pairs, unpaired = {}, defaultdict(list)
     for picture in pictures:
         text = picture.with_suffix(".txt")
-        if label := known.get(fold(_swap(text, "images", "labels"))) or known.get(fold(text)):
+        if label := known.get(fold(twins[text.parent] / text.name)) or known.get(fold(text)):
             pairs[picture] = label
         else:
             unpaired[fold(picture.stem)].append(picture)
@@ -159,7 +160,10 @@ def _read(splits: dict[str, list[Path]], labels: set[Path], config: Config, buil
     pairs = _pair([picture for pictures in splits.values() for picture in pictures], labels, builder)
     if not pairs and any(splits.values()):
         raise ZooError(f"{config.file}: no picture has a label file. For images/a.jpg that would be labels/a.txt.")
-    found = {split: list(_records(pictures, pairs, config, builder)) for split, pictures in splits.items()}
+    found = {
+        split: list(_records(_labelled(pictures, pairs, builder), pairs, config, builder))
+        for split, pictures in splits.items()
+    }
     names = config.names
     if not names:
         used = {label for records in found.values() for record in records for label in record.labels.tolist()}
@@ -168,6 +172,14 @@ def _read(splits: dict[str, list[Path]], labels: set[Path], config: Config, buil
     ids = np.array(sorted(names), np.int64)
     found = {split: [replace(r, labels=ids.searchsorted(r.labels) + 1) for r in rs] for split, rs in found.items()}
     return Dataset(make_labels(names, config.keypoint_names), found, builder.faults, config.flip)
+
+
+def _labelled(pictures: list[Path], pairs: dict[Path, Path], builder: Builder) -> list[Path]:
+    """Without folders that nobody has labelled, which would teach that their objects are background."""
+    labelled = {picture.parent for picture in pictures if picture in pairs}
+    for folder in sorted({picture.parent for picture in pictures} - labelled):
+        builder.note(folder, "", "none of its pictures has a label file (an empty one marks background)", "left out")
+    return [picture for picture in pictures if picture.parent in labelled]
 
 
 def _records(pictures: list[Path], pairs: dict[Path, Path], config: Config, builder: Builder) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from ..errors import ZooError
 from .building import number
 from .classes import checked_sigmas, flip_from_names
 from .coco import MAX_KEYPOINTS
-from .finding import parts_of, with_suffix
+from .finding import on_disk, parts_of, with_suffix
 from .splits import WORDS, split_of
 from .text import fold, read_lines, tidy
 
@@ -36,20 +36,7 @@ class Config:
         choices += [base / source.strip().replace("\\", "/") for base in (root, home)]
         tails = (Path(*parts[start:]) for start in range(len(parts)))
         choices += [home / tail for tail in tails if split_of(tail) or not split_of(Path(*parts[-2:]))]
-        return next(filter(None, map(_existing, choices)), None)
-
-
-def _existing(path: Path) -> Path | None:
-    """The path as it is spelt on the disk, which Windows users need not have kept to."""
-    try:
-        if path.drive.startswith("\\\\"):  # a network share that only the file names
-            return None
-        if path.exists():
-            return path.resolve() if ".." in path.parts else path
-        parent = _existing(path.parent) if path.name else None
-        return next((each for each in parent.iterdir() if fold(each.name) == fold(path.name)), None) if parent else None
-    except (OSError, ValueError):
-        return None
+        return next(filter(None, map(on_disk, choices)), None)
 
 
 def is_names_file(path: Path) -> bool:
@@ -77,6 +64,8 @@ def read_names(file: Path) -> Config:
     lines = read_lines(file)
     while lines and not lines[-1]:
         lines.pop()
+    if not lines:
+        raise ZooError(f"{file}: is empty. It should hold one class name on each line.")
     if "" in lines:
         raise ZooError(
             f"{file}, line {lines.index('') + 1}: blank, so the classes after it are unclear. Remove or name it."
