@@ -1,0 +1,25 @@
+"""Detection operations that run eagerly, script and export with dynamic shapes. See docs/ops.md."""
+
+from .adaptive import adaptive_avg_pool, adaptive_max_pool
+from .boxes import decode_boxes, encode_boxes
+from .keypoints import decode_keypoints
+from .masks import paste_masks
+from .pooler import MultiScaleRoIAlign
+from .regions import roi_align, roi_pool
+from .selection import topk
+from .suppression import batched_nms, nms
+
+__all__ = [
+    "MultiScaleRoIAlign",
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "batched_nms",
+    "decode_boxes",
+    "decode_keypoints",
+    "encode_boxes",
+    "nms",
+    "paste_masks",
+    "roi_align",
+    "roi_pool",
+    "topk",
+]

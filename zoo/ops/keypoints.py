@@ -1,0 +1,87 @@
+"""From heatmaps to joints.
+
+The published decoder resizes each box's heatmaps bicubically to the box's size in pixels and takes the best pixel.
+This finds that pixel without the resize: a coarse look at the whole box, then two closer ones near the best few spots.
+"""
+
+import torch
+from torch import Tensor
+
+from .selection import padded_topk
+
+
+def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Turns logits [N, K, S, S] and boxes [N, 4] into keypoints [N, K, 3] and the logits at their peaks [N, K].
+
+    A keypoint is x, y and a confidence: the heatmap's softmax mass within a sixteenth of the box of the peak.
+    """
+    heatmaps, boxes = heatmaps.float(), boxes.detach().float()
+    cells = heatmaps.size(3)
+    sides = (boxes[:, None, 2:] - boxes[:, None, :2]).clamp(min=1.0)  # [N, 1, 2], as x and y
+    pixels = sides.ceil()
+    # Near a broad peak neighbouring pixels differ by a millionth of the logit, which rounding would hide.
+    top = heatmaps.amax([2, 3], keepdim=True)
+    heatmaps = heatmaps - top
+
+    stride = (pixels / cells).clamp(min=1.0)
+    spots = _coarse_peaks(heatmaps, pixels, stride, 5)
+    step = (stride / 4).ceil()
+    peak, _ = _climb(heatmaps, pixels, spots, step)
+    peak, logit = _climb(heatmaps, pixels, peak[:, :, None], (step / 8).ceil())
+
+    share = (peak + 0.5) / pixels
+    distance = (share[:, :, :, None] * cells - 0.5 - torch.arange(cells, device=boxes.device).float()).abs()
+    near = (cells / 16 + 0.5 - distance).clamp(0.0, 1.0)  # soft edges keep it continuous
+    mass = heatmaps.flatten(2).softmax(2).reshape(heatmaps.shape)
+    confidence = ((mass * near[:, :, 0, None, :]).sum(3) * near[:, :, 1]).sum(2, keepdim=True)
+    return torch.cat([boxes[:, None, :2] + share * sides, confidence], 2), logit + top[:, :, 0, 0]
+
+
+def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) -> Tensor:
+    """The best few [N, K, count, 2] of an S × S grid of the box's pixels: all of them, for a small box."""
+    cells = heatmaps.size(3)
+    cell = torch.arange(cells, device=heatmaps.device)
+    grid = ((cell.float() + 0.5) * stride[:, :, :, None]).floor()  # [N, 1, 2, S]
+    at = (grid + 0.5) * (cells / pixels[:, :, :, None]) - 0.5
+    wide = _cubic(at[:, :, :, :, None] - torch.arange(-2, cells + 2, device=cell.device).float())
+    weights = wide @ (torch.arange(-2, cells + 2, device=cell.device).clamp(0, cells - 1)[:, None] == cell).float()
+    outside = (grid >= pixels[:, :, :, None]).float() * -1e9
+    values = weights[:, :, 1] @ heatmaps @ weights[:, :, 0].transpose(2, 3)
+    values = values + (outside[:, :, 1, :, None] + outside[:, :, 0, None, :])
+    # The best spots lie in the best rows, and a top-k over those is far shorter than one over the grid.
+    rows = padded_topk(values.amax(3), count)[1]
+    best = padded_topk(values.gather(2, rows[:, :, :, None].expand(-1, -1, -1, cells)).flatten(2), count)[1]
+    row = best // cells
+    spots = torch.stack([best - row * cells, rows.gather(2, row)], 3).float()
+    return ((spots + 0.5) * stride[:, :, None]).floor()
+
+
+def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+    """The best pixel [N, K, 2] within four steps of any of the spots [N, K, M, 2], and its logit [N, K]."""
+    cells, device = heatmaps.size(3), heatmaps.device
+    pixels, step = pixels[:, :, None, :, None], step[:, :, None, :, None]
+    grid = spots[:, :, :, :, None] + torch.arange(-4, 5, device=device).float() * step  # [N, K, M, 2, 9]
+    grid = torch.minimum(grid.clamp(min=0.0), pixels - 1)
+    scale = cells / pixels
+    at = (grid + 0.5) * scale - 0.5
+    # Only cells near the spot are read, so pixels more than two cells from it are out of reach.
+    centre = ((torch.minimum(spots[:, :, :, :, None], pixels - 1) + 0.5) * scale - 0.5).floor()
+    taps = centre + torch.arange(-3, 5, device=device).float()  # [N, K, M, 2, 8]
+    weights = _cubic(at[:, :, :, :, :, None] - taps[:, :, :, :, None, :])
+    outside = ((at - centre - 0.5).abs() > 2.5).float() * -1e9
+    taps = taps.clamp(0.0, cells - 1.0).long()
+    index = taps[:, :, :, 1, :, None] * cells + taps[:, :, :, 0, None, :]
+    patches = heatmaps.flatten(2).gather(2, index.flatten(2)).reshape(index.shape)
+    values = weights[:, :, :, 1] @ patches @ weights[:, :, :, 0].transpose(3, 4)
+    values = values + (outside[:, :, :, 1, :, None] + outside[:, :, :, 0, None, :])
+
+    logit, best = values.flatten(2).max(2, keepdim=True)
+    row = best // 9
+    x = grid[:, :, :, 0].flatten(2).gather(2, best // 81 * 9 + best - row * 9)
+    return torch.cat([x, grid[:, :, :, 1].flatten(2).gather(2, row)], 2), logit[:, :, 0]
+
+
+def _cubic(distance: Tensor) -> Tensor:
+    """Keys's kernel with a = -0.75, as in torch's bicubic resize."""
+    d = distance.abs().clamp(max=2.0)
+    return (d - 1) * torch.where(d <= 1, (1.25 * d - 1) * d - 1, -0.75 * (d - 2) * (d - 2))

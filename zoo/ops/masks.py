@@ -1,0 +1,28 @@
+"""Per-box masks at image size."""
+
+import torch
+from torch import Tensor
+
+from .boxes import at_least_float32
+
+
+def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int]) -> Tensor:
+    """Resizes masks [N, M, M] into their boxes [N, 4] on a canvas of (height, width), giving [N, height, width].
+
+    The rule is torchvision's: a border of zeros goes round the mask, the box grows to match and is cut to whole
+    pixels, and the resize is bilinear. That is separable, so it is one matrix product per axis.
+    """
+    boxes, masks = boxes.detach().float(), at_least_float32(masks)
+    rows = _weights(boxes[:, 1], boxes[:, 3], masks.size(1), image_size[0]).to(masks.dtype)
+    columns = _weights(boxes[:, 0], boxes[:, 2], masks.size(2), image_size[1]).to(masks.dtype)
+    return torch.bmm(torch.bmm(rows, masks), columns.transpose(1, 2))
+
+
+def _weights(low: Tensor, high: Tensor, cells: int, pixels: int) -> Tensor:
+    """How much each pixel of one axis takes from each mask cell: [N, pixels, cells]."""
+    centre, half = (high + low)[:, None] * 0.5, (high - low)[:, None] * 0.5 * ((cells + 2) / cells)
+    first, last = (centre - half).long().float(), (centre + half).long().float()
+    pixel = torch.arange(pixels, device=low.device).float()
+    at = (pixel - first + 0.5) * (cells + 2) / (last - first + 1).clamp(min=1.0) - 1.5
+    at = torch.where((pixel >= first) & (pixel <= last), at, -2.0)
+    return (1 - (at[:, :, None] - torch.arange(cells, device=low.device).float()).abs()).clamp(min=0.0)

@@ -1,0 +1,60 @@
+"""Choosing rows of padded batches, and putting them back."""
+
+import torch
+from torch import Tensor
+
+from .target import to_onnx, to_program
+
+
+def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
+    """The `min(k, size)` largest values along `dim`, largest first, and their indices. Ties go to the lower index."""
+    best, index = padded_topk(values.transpose(dim, -1), k)
+    present = torch.arange(min(k, values.size(dim)), device=values.device)
+    return best.index_select(-1, present).transpose(dim, -1), index.index_select(-1, present).transpose(dim, -1)
+
+
+def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Exactly k of the last axis. Where it is too short, the rest are -inf, with indices that are safe to gather."""
+    shape = list(values.shape[:-1]) + [k]
+    if values.is_floating_point():
+        padding = values.new_full(shape, float("-inf"))
+    else:
+        padding = values.new_full(shape, -(1 << (8 * values.element_size() - 1)) if values.is_signed() else 0)
+    best, index = _ordered_topk(torch.cat([values, padding], -1), k)
+    return best, index * (index < values.size(-1))
+
+
+def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    if not torch.jit.is_scripting():
+        if to_onnx():  # the ONNX operator breaks ties by index already
+            best, index = values.topk(k)
+            return best, index
+    # torch.topk breaks ties in no fixed order, and a blank picture is all ties. Two passes cost less than a sort.
+    size, last = values.size(-1), values.topk(k).values[..., -1:] if k > 0 else values
+    earliness = torch.arange(size, 0, -1, dtype=torch.int32, device=values.device)
+    index = torch.where(values > last, earliness + size, earliness * (values == last)).topk(k).indices
+    best, order = values.gather(-1, index).sort(dim=-1, descending=True, stable=True)
+    return best, index.gather(-1, order)
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """`values[b, index[b, i]]`, for values [B, N, C] and index [B, I]."""
+    return values.gather(1, index[:, :, None].expand(-1, -1, values.size(2)))
+
+
+def true_rows(valid: Tensor) -> Tensor:
+    """Where the flattened `valid` holds. Row 0 is always among them, as runtimes differ on an empty batch."""
+    flat = valid.flatten()
+    rows = (flat | (torch.arange(flat.size(0), device=flat.device) == 0)).nonzero()[:, 0]
+    if not torch.jit.is_scripting():
+        if to_program():
+            torch._check(rows.size(0) >= 1)
+    return rows
+
+
+def spread(values: Tensor, valid: Tensor) -> Tensor:
+    """Puts values [R, ...], one for each of `true_rows(valid)`, back in the shape of `valid`, among zeros."""
+    flat = valid.flatten().long()
+    position = (flat.cumsum(0) + (1 - flat[0])) * flat
+    padded = torch.cat([values.new_zeros([1] + list(values.shape[1:])), values])
+    return padded.index_select(0, position).reshape(list(valid.shape) + list(values.shape[1:]))
