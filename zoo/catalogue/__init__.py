@@ -1,0 +1,1 @@
+"""What models and weights exist, and where their files are. Needs no torch."""

@@ -1,6 +1,6 @@
 """What a model's class and keypoint indices mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 BACKGROUND = "__background__"
@@ -26,6 +26,15 @@ class Labels:
             (None, *range(1, num_classes)),
             tuple(f"keypoint_{i}" for i in range(num_keypoints)),
         )
+
+    def resized(self, num_classes: int, num_keypoints: int) -> Self:
+        """These names where their number is still right, and stand-ins where it is not."""
+        labels, numbered = self, self.numbered(num_classes, num_keypoints)
+        if len(self.names) != num_classes:
+            labels = replace(labels, names=numbered.names, ids=numbered.ids)
+        if len(self.keypoint_names) != num_keypoints:
+            labels = replace(labels, keypoint_names=numbered.keypoint_names, skeleton=())
+        return labels
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:

@@ -1,0 +1,1 @@
+"""Reading pictures, running exported files, and their results. Needs no torch."""

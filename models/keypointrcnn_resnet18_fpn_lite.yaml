@@ -1,0 +1,3 @@
+base: fasterrcnn_resnet18_fpn_lite
+family: keypoint
+keypoint_convs: [128, 128, 128, 128, 128, 128]

@@ -1,0 +1,2 @@
+base: fasterrcnn_resnet50_fpn_v2
+family: mask

@@ -1,0 +1,66 @@
+"""Published models: `hf://owner/repo[@revision][/folder or file]`, through huggingface_hub."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+from ..errors import ZooError, first_line, require
+from ..files import sha256
+from .card import parsed
+
+SCHEME = "hf://"
+INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and hashes, by format
+CATALOGUE_SETTING = "RCNN_ZOO_REPO"
+FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2")
+
+
+def is_address(model: object) -> bool:
+    return isinstance(model, str) and model.startswith(SCHEME)
+
+
+def catalogue_address(name: str) -> str | None:
+    """Where a catalogue model's prebuilt files are, if the user has named a repository of them."""
+    repo = os.environ.get(CATALOGUE_SETTING, "").removeprefix(SCHEME).strip("/")
+    return f"{SCHEME}{repo}/{name}" if repo else None
+
+
+def fetch(address: str, format: str) -> Path:
+    """The cached copy of the file that the address names or, for a published model, of its file in `format`."""
+    match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
+    if not match:
+        raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
+    repo, revision, inside = match[1], match[2], PurePosixPath(match[3] or "")
+    if inside.suffix in FILE_SUFFIXES:
+        return _download(address, repo, revision, inside)
+
+    index = _download(address, repo, revision, inside / INDEX)
+    with parsed(index.read_bytes(), address) as document:
+        if format not in document["files"]:
+            raise ZooError(f"it has no {format} file, only {', '.join(document['files'])}.")
+        name, digest = (str(document["files"][format][key]) for key in ("name", "sha256"))
+    # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
+    commit = index.parents[len(inside.parts)].name
+    for again in (False, True):
+        path = _download(address, repo, commit, inside / PurePosixPath(name).name, again)
+        if sha256(path) == digest:
+            return path
+    raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
+
+
+def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, again: bool = False) -> Path:
+    require(f"Loading {address}", "", "huggingface_hub")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repo, str(file), revision=revision, force_download=again))
+    except errors.LocalEntryNotFoundError:
+        raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
+    except errors.EntryNotFoundError:
+        raise ZooError(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
+    except errors.RevisionNotFoundError:
+        raise ZooError(f"{address}: the repository has no revision {revision}.") from None
+    except errors.RepositoryNotFoundError:
+        raise ZooError(f"{address}: no such repository, or it is private and you are not logged in.") from None
+    except Exception as error:  # the client lets its HTTP library's errors through
+        raise ZooError(f"{address}: the download of {file} failed: {first_line(error)}") from error

@@ -1,0 +1,29 @@
+"""Anchors, computed for the places that are asked for."""
+
+import torch
+from torch import Tensor, nn
+
+from ..catalogue.spec import Spec
+
+
+class Anchors(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.base = [_centred(sizes, spec.aspect_ratios) for sizes in spec.anchor_sizes]
+
+    def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:
+        """The anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""
+        base = torch.tensor(self.base[level], device=index.device)
+        cell = index // base.size(0)
+        row = cell // features.size(3)
+        # The stride is rounded down, as the published weights expect: 61, not 64, on the top level at 800 px.
+        x = (cell - row * features.size(3)) * (images.size(3) // features.size(3))
+        y = row * (images.size(2) // features.size(2))
+        return base[index - cell * base.size(0)] + torch.stack([x, y, x, y], -1).float()
+
+
+def _centred(sizes: tuple[float, ...], ratios: tuple[float, ...]) -> list[list[float]]:
+    """One box round the origin for each ratio of height to width and each size, in whole pixels."""
+    stretch, sides = torch.tensor(ratios).sqrt()[:, None], torch.tensor(sizes)
+    half = torch.stack([1 / stretch * sides, stretch * sides], 2).flatten(0, 1) / 2
+    return torch.cat([-half, half], 1).round().tolist()

@@ -1,0 +1,44 @@
+"""Resizing, normalising and padding."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..catalogue.spec import Spec
+
+
+class Transform(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.min_size = spec.min_size
+        self.max_size = spec.max_size
+        self.image_mean = list(spec.image_mean)
+        self.image_std = list(spec.image_std)
+        self.size_divisible = spec.size_divisible
+
+    def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
+        """Resizes and normalises [B, 3, H, W], whose values go from 0 to `white`."""
+        size = resized_size(images.size(2), images.size(3), min_size, self.max_size)
+        images = F.interpolate(images, size, mode="bilinear", align_corners=False)
+        mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
+        std = torch.tensor(self.image_std, dtype=images.dtype, device=images.device)[:, None, None]
+        return (images - mean * white) / (std * white)
+
+    def pad(self, images: Tensor, height: int, width: int) -> Tensor:
+        """Adds zeros below and to the right, up to the first multiples of the stride that hold this size."""
+        step = self.size_divisible
+        height, width = (height + step - 1) // step * step, (width + step - 1) // step * step
+        return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])
+
+
+def resized_size(height: int, width: int, min_size: int, max_size: int) -> list[int]:
+    """The short side becomes `min_size`, unless the long one would pass `max_size`. Integers agree everywhere."""
+    short, long = min(height, width), max(height, width)
+    return [max(min(side * min_size // short, side * max_size // long), 1) for side in [height, width]]
+
+
+def size_of(images: Tensor) -> Tensor:
+    """Width and height of [..., H, W], as a float32 tensor."""
+    return torch.stack(
+        [torch.full([], images.size(axis), dtype=torch.float32, device=images.device) for axis in [-1, -2]]
+    )

@@ -1,0 +1,1 @@
+"""Building models, and getting weights into and out of them."""

@@ -1,0 +1,146 @@
+"""From a name or a file to a model."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..catalogue import hub
+from ..catalogue.card import Card
+from ..catalogue.downloads import weights_file
+from ..catalogue.labels import BACKGROUND, Labels
+from ..catalogue.models import Manifest, find_spec, is_yaml, manifests, manifests_of
+from ..catalogue.spec import Spec
+from ..errors import ZooError
+from ..files import PathLike, sha256
+from ..nn.rcnn import RCNN
+from .checkpoints import State, read_checkpoint, write_checkpoint
+from .conversion import anchor_settings, as_rcnn
+from .fitting import fit, likely_model
+from .layouts import counts_of
+
+EVERY_LAYER = 6
+
+
+def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
+    """A model in eval mode, from a catalogue name, a YAML file, a checkpoint of ours or `hf://owner/repo`.
+
+    `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
+    model's YAML file, which include torchvision's keywords, and `label_names`, without the background. A changed
+    number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
+    """
+    if hub.is_address(name) or (Path(name).is_file() and not is_yaml(name)):
+        if weights != "default":
+            raise ZooError(f"{name} brings its own weights. Name an architecture to use {weights}.")
+        return load_model(name, **overrides)
+    spec, title = find_spec(name), Path(name).stem
+    known = [] if is_yaml(name) else manifests_of(title)
+    if weights is None or (_is_tag(weights, "default") and not known):
+        # A user's own architecture has no detection weights, so by default it starts from its trunk's.
+        spec = replace(spec, trainable_backbone_layers=EVERY_LAYER) if weights is None else spec
+        card = _overridden(Card(title, spec, _numbered(spec)), overrides)
+        return RCNN(card, pretrained_trunk=weights is not None).eval()
+
+    if manifest := next((each for each in known if _is_tag(weights, each.tag, "default")), None):
+        return _assemble(manifest.card(title), read_checkpoint(weights_file(manifest))[0], weights, overrides)
+    if not hub.is_address(weights) and not Path(weights).suffix and not Path(weights).exists():
+        tags = ", ".join(["default", *(each.tag for each in known)])
+        raise ZooError(f"{name} has no weights {str(weights)!r}, and there is no such file. Its tags: {tags}.")
+
+    path = _local(weights)
+    state, card = read_checkpoint(path)
+    if card is not None and (is_yaml(name) or _architecture(card.spec) != _architecture(spec)):
+        card = Card(title, replace(spec, bn_eps=card.spec.bn_eps), _numbered(spec), card.recommended_threshold)
+        card = _counted(card, state)
+    elif card is None and (manifest := _recognise(path)) and title in manifest.models:
+        card = manifest.card(title)
+    elif card is None:
+        model = _assemble(_counted(Card(title, spec, _numbered(spec)), state), state, weights, overrides)
+        if "bn_eps" not in overrides:
+            warnings.warn(
+                f"{weights} does not record its batch-norm eps, so {spec.bn_eps} is used. If it was fine-tuned from "
+                "torchvision's COCO_V1 ResNet-50 v1 weights, pass bn_eps=0.",
+                stacklevel=3,
+            )
+        return model
+    return _assemble(card, state, weights, overrides)
+
+
+def load_model(source: PathLike, **overrides: Any) -> RCNN:
+    """The model that a checkpoint of ours, or `hf://owner/repo`, describes, in eval mode."""
+    path = _local(source)
+    state, card = read_checkpoint(path)
+    if card is None and (manifest := _recognise(path)) and len(manifest.models) == 1:
+        card = manifest.card(*manifest.models)
+    if card is None:
+        raise ZooError(
+            f"{source} holds bare weights, which do not say what model they are for. {likely_model(state)} "
+            "Name it: create_model(NAME, weights=FILE), or NAME --weights FILE."
+        )
+    return _assemble(card, state, source, overrides)
+
+
+def save_model(model: Any, path: PathLike) -> None:
+    """Writes a safetensors file that holds the model's weights, settings and labels, for `load_model`."""
+    model = as_rcnn(model)
+    card, state = model._describe(), model.state_dict()
+    fit(RCNN(card), state, "The model was changed in a way that its settings cannot describe, and so it")
+    write_checkpoint(path, state, card)
+
+
+def _assemble(card: Card, state: State, source: object, overrides: dict[str, Any]) -> RCNN:
+    """`card` describes `state`, and the model is that with the overrides."""
+    wanted = _overridden(card, overrides)
+    counts = ("num_classes", "num_keypoints", "anchors_per_cell")
+    stored = counts_of(state)
+    renew = [
+        count
+        for count in counts
+        if getattr(wanted.spec, count) != getattr(card.spec, count) and getattr(wanted.spec, count) != stored.get(count)
+    ]
+    model = RCNN(wanted)
+    fit(model, state, source, renew)
+    return model.eval()
+
+
+def _overridden(card: Card, overrides: dict[str, Any]) -> Card:
+    settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
+    if generator := settings.pop("rpn_anchor_generator", None):
+        settings |= anchor_settings(generator)
+    if names := settings.pop("label_names", None):
+        if isinstance(names, str) or settings.setdefault("num_classes", len(names) + 1) != len(names) + 1:
+            raise ZooError("label_names must be a list of num_classes - 1 names: the background has none.")
+    spec = card.spec.override(settings)
+    labels = card.labels.resized(spec.num_classes, spec.joints)
+    if names:
+        labels = replace(labels, names=(BACKGROUND, *map(str, names)))
+    threshold = card.recommended_threshold if spec.num_classes == card.spec.num_classes else Card.recommended_threshold
+    return Card(card.name, spec, labels, threshold)
+
+
+def _counted(card: Card, state: State) -> Card:
+    """The card with the numbers of classes and joints that the tensors have."""
+    return _overridden(card, {key: count for key, count in counts_of(state).items() if key.startswith("num_")})
+
+
+def _architecture(spec: Spec) -> tuple[object, ...]:
+    return spec.family, spec.backbone, spec.fpn_channels, spec.head_norm
+
+
+def _numbered(spec: Spec) -> Labels:
+    return Labels.numbered(spec.num_classes, spec.joints)
+
+
+def _is_tag(weights: object, *tags: str) -> bool:
+    """Also takes torchvision's weight enums, by their name."""
+    name = weights if isinstance(weights, str | Path) else getattr(weights, "name", None)
+    return isinstance(name, str) and name.lower() in (tag.lower() for tag in tags)
+
+
+def _local(source: PathLike) -> Path:
+    return hub.fetch(str(source), "safetensors") if hub.is_address(source) else Path(source)
+
+
+def _recognise(path: Path) -> Manifest | None:
+    digest = sha256(path)
+    return next((each for each in manifests() if digest.startswith(each.sha256)), None)
