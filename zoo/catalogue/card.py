@@ -25,6 +25,10 @@ class Card:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
             raise ZooError(f"There are {len(self.labels.names)} label names for {self.spec.num_classes} classes.")
 
+    @classmethod
+    def untrained(cls, name: str, spec: Spec) -> Self:
+        return cls(name, spec, Labels.numbered(spec.num_classes, spec.joints))
+
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ..errors import ZooError
 from ..files import PathLike
+from .card import KEY
 
 Format = Literal["safetensors", "pickle", "onnx", "torchscript", "pt2"]
 SUFFIXES = {"safetensors": ".safetensors", "onnx": ".onnx", "torchscript": ".pt", "pt2": ".pt2"}
@@ -32,3 +33,9 @@ def format_of(path: PathLike) -> Format:
     if start.startswith(b"version https://git-lfs"):
         raise ZooError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     raise ZooError(f"{path}: not a model file. Expected safetensors, a state dict, ONNX, TorchScript or .pt2.")
+
+
+def program_description(path: PathLike) -> bytes | None:
+    """Our JSON document inside a TorchScript or .pt2 file, read without loading the program."""
+    with zipfile.ZipFile(path) as archive:
+        return next((archive.read(name) for name in archive.namelist() if name.endswith(f"/extra/{KEY}")), None)

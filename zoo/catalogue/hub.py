@@ -14,6 +14,10 @@ CATALOGUE_SETTING = "RCNN_ZOO_REPO"
 FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2")
 
 
+class NotPublished(ZooError):
+    """The repository answered, and lacks this file."""
+
+
 def is_address(model: object) -> bool:
     return isinstance(model, str) and model.startswith(SCHEME)
 
@@ -35,9 +39,10 @@ def fetch(address: str, format: str) -> Path:
 
     index = _download(address, repo, revision, inside / INDEX)
     with parsed(index.read_bytes(), address) as document:
-        if format not in document["files"]:
-            raise ZooError(f"it has no {format} file, only {', '.join(document['files'])}.")
-        name, digest = (str(document["files"][format][key]) for key in ("name", "sha256"))
+        files = {key: (str(entry["name"]), str(entry["sha256"])) for key, entry in document["files"].items()}
+    if format not in files:
+        raise NotPublished(f"{address}: it has no {format} file, only {', '.join(files)}.")
+    name, digest = files[format]
     # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
     commit = index.parents[len(inside.parts)].name
     for again in (False, True):
@@ -57,7 +62,7 @@ def _download(address: str, repo: str, revision: str | None, file: PurePosixPath
     except errors.LocalEntryNotFoundError:
         raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
     except errors.EntryNotFoundError:
-        raise ZooError(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
+        raise NotPublished(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
     except errors.RevisionNotFoundError:
         raise ZooError(f"{address}: the repository has no revision {revision}.") from None
     except errors.RepositoryNotFoundError:

@@ -8,7 +8,7 @@ from typing import Any
 from ..catalogue import hub
 from ..catalogue.card import Card
 from ..catalogue.downloads import weights_file
-from ..catalogue.labels import BACKGROUND, Labels
+from ..catalogue.labels import BACKGROUND
 from ..catalogue.models import Manifest, find_spec, is_yaml, manifests, manifests_of
 from ..catalogue.spec import Spec
 from ..errors import ZooError
@@ -38,7 +38,7 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     if weights is None or (_is_tag(weights, "default") and not known):
         # A user's own architecture has no detection weights, so by default it starts from its trunk's.
         spec = replace(spec, trainable_backbone_layers=EVERY_LAYER) if weights is None else spec
-        card = _overridden(Card(title, spec, _numbered(spec)), overrides)
+        card = _overridden(Card.untrained(title, spec), overrides)
         return RCNN(card, pretrained_trunk=weights is not None).eval()
 
     if manifest := next((each for each in known if _is_tag(weights, each.tag, "default")), None):
@@ -50,12 +50,11 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     path = _local(weights)
     state, card = read_checkpoint(path)
     if card is not None and (is_yaml(name) or _architecture(card.spec) != _architecture(spec)):
-        card = Card(title, replace(spec, bn_eps=card.spec.bn_eps), _numbered(spec), card.recommended_threshold)
-        card = _counted(card, state)
+        card = replace(card, name=title, spec=_counted(replace(spec, bn_eps=card.spec.bn_eps), state))
     elif card is None and (manifest := _recognise(path)) and title in manifest.models:
         card = manifest.card(title)
     elif card is None:
-        model = _assemble(_counted(Card(title, spec, _numbered(spec)), state), state, weights, overrides)
+        model = _assemble(Card.untrained(title, _counted(spec, state)), state, weights, overrides)
         if "bn_eps" not in overrides:
             warnings.warn(
                 f"{weights} does not record its batch-norm eps, so {spec.bn_eps} is used. If it was fine-tuned from "
@@ -118,17 +117,13 @@ def _overridden(card: Card, overrides: dict[str, Any]) -> Card:
     return Card(card.name, spec, labels, threshold)
 
 
-def _counted(card: Card, state: State) -> Card:
-    """The card with the numbers of classes and joints that the tensors have."""
-    return _overridden(card, {key: count for key, count in counts_of(state).items() if key.startswith("num_")})
+def _counted(spec: Spec, state: State) -> Spec:
+    """The spec with the numbers of classes and joints that the tensors have."""
+    return spec.override({key: count for key, count in counts_of(state).items() if key.startswith("num_")})
 
 
 def _architecture(spec: Spec) -> tuple[object, ...]:
     return spec.family, spec.backbone, spec.fpn_channels, spec.head_norm
-
-
-def _numbered(spec: Spec) -> Labels:
-    return Labels.numbered(spec.num_classes, spec.joints)
 
 
 def _is_tag(weights: object, *tags: str) -> bool:

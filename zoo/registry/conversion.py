@@ -9,7 +9,6 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from ..catalogue.card import Card
-from ..catalogue.labels import Labels
 from ..catalogue.models import find_spec, list_models
 from ..catalogue.spec import Spec
 from ..errors import ZooError
@@ -46,7 +45,7 @@ def from_torchvision(model: nn.Module) -> RCNN:
     alike = [name for name in list_models() if same_layout(find_spec(name), state)]
     alike.sort(key=lambda name: find_spec(name).max_size != spec.max_size)
     name = alike[0] if alike else f"{spec.family}rcnn_{spec.backbone}_fpn"
-    ours = _copy(model, Card(name, spec, Labels.numbered(spec.num_classes, spec.joints)))
+    ours = _copy(model, Card.untrained(name, spec))
     _check_same_parts(model, ours)
     return ours
 

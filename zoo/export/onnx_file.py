@@ -1,0 +1,75 @@
+"""Capturing the graph as ONNX."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+from ..catalogue.card import KEY
+from ..catalogue.contract import THRESHOLDS, Contract
+from ..nn.rcnn import RCNN
+from .graph import TunableGraph, example_inputs
+from .opsets import convert_opset
+from .presets import NATIVE_OPSET
+
+
+def capture_onnx(model: RCNN, contract: Contract, example: torch.Tensor | None = None) -> onnx.ModelProto:
+    preset = contract.preset
+    # The thresholds are captured as inputs even for a fixed file. So they stay two tensors with known names, neither
+    # folded nor merged, and validation can make a copy that differs in nothing else.
+    inputs, shapes = example_inputs(preset, tunable=True)
+    with quiet():
+        program = torch.onnx.export(
+            TunableGraph(model, preset),
+            inputs if example is None else (example, *inputs[1:]),
+            input_names=["images", *THRESHOLDS],
+            output_names=contract.outputs,
+            dynamic_shapes=shapes,
+            opset_version=NATIVE_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    if not preset.tunable:
+        del graph.input[1:]
+        for name, value in contract.thresholds.items():
+            graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), name))
+
+    signature = contract.declared_signature()
+    for port in (*graph.input, *graph.output):
+        port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, signature[port.name][1]))
+    # The exporter's notes hold source paths, and its symbolic shapes are names that runtimes take for promises.
+    del graph.value_info[:]
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+        part.ClearField("doc_string")
+    convert_opset(proto, preset.opset or NATIVE_OPSET)
+    return proto
+
+
+def described(proto: onnx.ModelProto, contract: Contract) -> bytes:
+    helper.set_model_props(proto, {KEY: json.dumps(contract.to_dict())})
+    return proto.SerializeToString()
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hides the exporters' remarks on their own insides, which users can do nothing about."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,1 @@
+def convert_opset(p,o): pass
