@@ -105,7 +105,10 @@ def describe(model: str) -> Card | Contract:
             import safetensors
 
             try:
-                with safetensors.safe_open(path, "np") as file, parsed((file.metadata() or {}).get(KEY), model) as document:
+                with (
+                    safetensors.safe_open(path, "np") as file,
+                    parsed((file.metadata() or {}).get(KEY), model) as document,
+                ):
                     return Card.from_dict(document)
             except safetensors.SafetensorError as error:
                 raise ZooError(f"{model}: the checkpoint is damaged or cut short ({error}).") from None

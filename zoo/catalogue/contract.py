@@ -1,5 +1,6 @@
 """What an exported file takes and gives, and the description inside it."""
 
+import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -68,6 +69,9 @@ class Contract:
         own = asdict(self)
         del own["card"]
         return self.card.to_dict() | own
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
 
     @classmethod
     def from_json(cls, text: str | bytes | None, source: object) -> Self:

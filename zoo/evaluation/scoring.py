@@ -17,6 +17,7 @@ from ..data.classes import keypoint_order
 from ..data.records import Record
 from ..data.tables import class_titles
 from ..errors import ZooError, unknown
+from ..runtime.predictor import Predictor
 from ..runtime.result import Result
 from .matching import match_classes
 
@@ -31,6 +32,12 @@ COCO_JOINTS = (
         for side in ("left", "right")
     ),
 )
+
+
+def evaluate(predictor: Predictor, records: Sequence[Record], data_labels: Labels) -> dict[str, Any]:
+    """`score`, for what a predictor finds in the records' pictures."""
+    results = predictor.stream(record.path for record in records)
+    return score(results, records, data_labels, predictor._contract.card.labels)
 
 
 def score(

@@ -1,10 +1,6 @@
 """Capturing the graph as ONNX."""
 
-import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,7 +11,7 @@ from ..catalogue.card import KEY
 from ..catalogue.contract import THRESHOLDS, Contract
 from ..nn.rcnn import RCNN
 from .graph import TunableGraph, example_inputs
-from .opsets import convert_opset
+from .noise import quiet
 from .presets import NATIVE_OPSET
 
 
@@ -51,25 +47,9 @@ def capture_onnx(model: RCNN, contract: Contract, example: torch.Tensor | None =
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
         part.ClearField("doc_string")
-    convert_opset(proto, preset.opset or NATIVE_OPSET)
     return proto
 
 
-def described(proto: onnx.ModelProto, contract: Contract) -> bytes:
-    helper.set_model_props(proto, {KEY: json.dumps(contract.to_dict())})
-    return proto.SerializeToString()
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hides the exporters' remarks on their own insides, which users can do nothing about."""
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+def write_onnx(proto: onnx.ModelProto, contract: Contract, path: Path) -> None:
+    helper.set_model_props(proto, {KEY: contract.to_json()})
+    path.write_bytes(proto.SerializeToString())

@@ -1,1 +1,2 @@
-def convert_opset(p,o): pass
+def convert_opset(p, o):
+    return p

@@ -71,7 +71,9 @@ def _check_opset(opset: int, precision: str) -> None:
     if type(opset) is not int:
         raise ZooError(f"opset must be a whole number, not {opset!r}.")
     if opset < LOWEST_OPSET:
-        raise ZooError(f"opset {opset} lacks Range, CumSum and GatherElements. The lowest that works is {LOWEST_OPSET}.")
+        raise ZooError(
+            f"opset {opset} lacks Range, CumSum and GatherElements. The lowest that works is {LOWEST_OPSET}."
+        )
     if opset > HIGHEST_OPSET:
         raise ZooError(f"ONNX Runtime has no RoiAlign for opset {opset}. The highest that works is {HIGHEST_OPSET}.")
     if precision == "int8" and opset < 13:

@@ -76,9 +76,9 @@ class RCNN(Detector):
         found = self._detections(images)
         return [_unpadded(found, i, count, images[i]) for i, count in enumerate(found.real.sum(1).tolist())]
 
-    def _detections(self, images: list[Tensor]) -> Detections:
+    def _detections(self, images: list[Tensor], **thresholds: Tensor) -> Detections:
         _, batch, sizes = self._batch(images)
-        return self.detect(batch, sizes, torch.stack([size_of(image) for image in images]))
+        return self.detect(batch, sizes, torch.stack([size_of(image) for image in images]), **thresholds)
 
     def _batch(self, images: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
         """The resized images, the batch that pads them to one size, and their sizes."""

@@ -77,7 +77,9 @@ def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
     """[K, 5] rows of image index and box."""
     if isinstance(boxes, Tensor):
         if boxes.dim() != 2 or boxes.size(1) != 5:
-            raise ValueError("boxes must be one [K, 5] tensor whose rows start with an image index, or a list of [N, 4]")
+            raise ValueError(
+                "boxes must be one [K, 5] tensor whose rows start with an image index, or a list of [N, 4]"
+            )
         rois = boxes
     else:
         rois = torch.cat([torch.cat([torch.full_like(b[:, :1], i), b], 1) for i, b in enumerate(boxes)])

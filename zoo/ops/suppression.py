@@ -7,6 +7,8 @@ from .boxes import iou
 from .selection import take
 from .target import to_onnx, to_program
 
+State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' count, and their indices
+
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """Indices of the boxes [N, 4] that no better surviving box overlaps by more than the threshold, best first.
@@ -56,19 +58,22 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     boxes = take(boxes, order)
     start, count = order.new_zeros([]), order.new_zeros([order.size(0), 1])
     chosen = order.new_zeros([order.size(0), limit + 1])  # the last column takes what is not kept
-
-    if not torch.jit.is_scripting():
-        if to_program():
-            _, count, chosen = torch.while_loop(
-                lambda start, count, _: _unfinished(present, start, count, limit),
-                lambda *state: _step(boxes, present, iou_threshold, block, limit, *state),
-                (start, count, chosen),
-            )
-            return order.gather(1, chosen[:, :limit]), torch.arange(limit, device=count.device) < count
-    while bool(_unfinished(present, start, count, limit)):
-        rivals = min(int(count.max()), limit)
-        start, count, chosen = _step(boxes, present, iou_threshold, block, rivals, start, count, chosen)
+    if to_program():
+        _, count, chosen = _captured_steps(boxes, present, iou_threshold, block, limit, (start, count, chosen))
+    else:
+        while bool(_unfinished(present, start, count, limit)):
+            rivals = min(int(count.max()), limit)
+            start, count, chosen = _step(boxes, present, iou_threshold, block, rivals, start, count, chosen)
     return order.gather(1, chosen[:, :limit]), torch.arange(limit, device=count.device) < count
+
+
+@torch.jit.unused
+def _captured_steps(boxes: Tensor, present: Tensor, threshold: Tensor, block: int, limit: int, state: State) -> State:
+    return torch.while_loop(
+        lambda start, count, _: _unfinished(present, start, count, limit),
+        lambda *state: _step(boxes, present, threshold, block, limit, *state),
+        state,
+    )
 
 
 def _best_first(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
@@ -76,16 +81,11 @@ def _best_first(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
     present = scores > float("-inf")
     scores = scores.masked_fill(~present, float("-inf"))
     index = torch.arange(scores.size(1), device=scores.device)
-    if torch.jit.is_scripting() or not _exporting():  # of 90,000 class scores, a few hundred pass the threshold
+    if not to_program():  # of 90,000 class scores, a few hundred pass the threshold
         index = present.any(0).nonzero()[:, 0]
     scores, order = scores.index_select(1, index).sort(dim=1, descending=True, stable=True)
     padding = order.new_zeros([order.size(0), block])
     return torch.cat([index[order], padding], 1), torch.cat([scores > float("-inf"), padding > 0], 1)
-
-
-@torch.jit.unused
-def _exporting() -> bool:
-    return to_program()
 
 
 def _unfinished(present: Tensor, start: Tensor, count: Tensor, limit: int) -> Tensor:
@@ -93,8 +93,15 @@ def _unfinished(present: Tensor, start: Tensor, count: Tensor, limit: int) -> Te
 
 
 def _step(
-    boxes: Tensor, present: Tensor, threshold: Tensor, block: int, rivals: int, start: Tensor, count: Tensor, chosen: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+    boxes: Tensor,
+    present: Tensor,
+    threshold: Tensor,
+    block: int,
+    rivals: int,
+    start: Tensor,
+    count: Tensor,
+    chosen: Tensor,
+) -> State:
     """Settles the next block of sorted boxes, against the first `rivals` survivors and among itself."""
     index = start + torch.arange(block, device=boxes.device)
     candidates, alive = boxes.index_select(1, index), present.index_select(1, index)
@@ -110,16 +117,20 @@ def _step(
 def _settle(alive: Tensor, beats: Tensor) -> Tensor:
     """Greedy NMS is the one fixed point of "keep what no kept box beats", reached in a few rounds."""
     before, kept = alive, _unbeaten(alive, alive, beats)
-    if not torch.jit.is_scripting():
-        if to_program():
-            return torch.while_loop(
-                lambda before, kept: (before != kept).any(),
-                lambda _, kept: (kept.clone(), _unbeaten(alive, kept, beats)),
-                (before.clone(), kept),
-            )[1]
+    if to_program():
+        return _captured_rounds(alive, kept, beats)
     while not torch.equal(before, kept):
         before, kept = kept, _unbeaten(alive, kept, beats)
     return kept
+
+
+@torch.jit.unused
+def _captured_rounds(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:
+    return torch.while_loop(
+        lambda before, kept: (before != kept).any(),
+        lambda _, kept: (kept.clone(), _unbeaten(alive, kept, beats)),
+        (alive.clone(), kept),
+    )[1]
 
 
 def _unbeaten(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:

@@ -1,4 +1,8 @@
-"""What the code is being turned into. Operations ask only under `if not torch.jit.is_scripting()`."""
+"""What the code is being turned into.
+
+TorchScript skips only what stands under `if not torch.jit.is_scripting()` or in a function marked unused, so code
+that it cannot compile goes there.
+"""
 
 import torch
 
@@ -9,4 +13,6 @@ def to_onnx() -> bool:
 
 def to_program() -> bool:
     """True under torch.export, which the ONNX exporter also uses."""
-    return torch.compiler.is_exporting()
+    if not torch.jit.is_scripting():
+        return torch.compiler.is_exporting()
+    return False

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ..catalogue import hub
 from ..catalogue.card import Card
 from ..catalogue.downloads import weights_file
@@ -81,10 +83,17 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
 
 def save_model(model: Any, path: PathLike) -> None:
     """Writes a safetensors file that holds the model's weights, settings and labels, for `load_model`."""
+    model = described_copy(model)
+    write_checkpoint(path, model.state_dict(), model._describe())
+
+
+def described_copy(model: Any) -> RCNN:
+    """The model as a file of it would load: built from its settings, in float32 and eval mode, on the CPU."""
     model = as_rcnn(model)
-    card, state = model._describe(), model.state_dict()
-    fit(RCNN(card), state, "The model was changed in a way that its settings cannot describe, and so it")
-    write_checkpoint(path, state, card)
+    with torch.random.fork_rng(devices=[]):
+        copy = RCNN(model._describe())
+    fit(copy, model.state_dict(), "The model was changed in a way that its settings cannot describe, and so it")
+    return copy.eval()
 
 
 def _assemble(card: Card, state: State, source: object, overrides: dict[str, Any]) -> RCNN:

@@ -92,7 +92,9 @@ def _check_same_parts(theirs: Any, ours: RCNN) -> None:
             aspects = ["stride", "padding", "dilation"]
         elif key.endswith("_roi_pool"):
             aspects = ["output_size", "sampling_ratio", "canonical_scale", "canonical_level"]
-            levels = [name for name in [*theirs.backbone.body.return_layers.values(), "pool"] if name in module.featmap_names]
+            levels = [
+                name for name in [*theirs.backbone.body.return_layers.values(), "pool"] if name in module.featmap_names
+            ]
             if levels != list(theirs.backbone.body.return_layers.values()):
                 _refuse(f"{key} pools from the levels {module.featmap_names}, not from all but the top one")
         elif isinstance(module, nn.GroupNorm | nn.InstanceNorm2d | nn.LayerNorm):

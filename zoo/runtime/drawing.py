@@ -48,7 +48,11 @@ def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tu
 
 
 def _draw_joints(
-    pen: ImageDraw.ImageDraw, joints: np.ndarray, skeleton: Sequence[tuple[int, int]], colour: tuple[int, ...], unit: int
+    pen: ImageDraw.ImageDraw,
+    joints: np.ndarray,
+    skeleton: Sequence[tuple[int, int]],
+    colour: tuple[int, ...],
+    unit: int,
 ) -> None:
     seen = joints[:, 2] >= JOINT_THRESHOLD
     for a, b in skeleton:

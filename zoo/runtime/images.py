@@ -1,9 +1,11 @@
 """Pictures as people have them, turned into upright 8-bit RGB."""
 
 import io
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
@@ -35,6 +37,25 @@ def find_pictures(folder: PathLike) -> list[Path]:
     if not found:
         raise ZooError(f"{folder}: holds no pictures.")
     return found
+
+
+def is_one_picture(value: object) -> bool:
+    if isinstance(value, str | os.PathLike):
+        return not Path(value).is_dir()
+    return isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim != 4)
+
+
+def each_picture(pictures: Any) -> Iterator[Picture]:
+    """The pictures in any nesting of folders, lists and stacked arrays."""
+    if is_one_picture(pictures):
+        yield pictures
+    elif isinstance(pictures, str | os.PathLike):
+        yield from find_pictures(pictures)
+    elif isinstance(pictures, Iterable) and not isinstance(pictures, bytes) and not hasattr(pictures, "detach"):
+        for each in pictures:
+            yield from each_picture(each)
+    else:
+        raise ZooError(f"Expected a path, a Pillow image or a NumPy array, not {type(pictures).__name__}.")
 
 
 def read_image(picture: Picture) -> np.ndarray:

@@ -1,8 +1,6 @@
 """Pictures in, results out, for any variant of a model."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -11,7 +9,7 @@ from PIL import Image
 from ..errors import ZooError
 from ..opening import open_engine
 from .engines import Arrays, Options
-from .images import Picture, find_pictures, read_image
+from .images import Picture, each_picture, is_one_picture, read_image
 from .result import Result
 
 WAITING_PICTURES, WAITING_BYTES = 64, 400_000_000  # held back while looking for others of the same size
@@ -51,11 +49,18 @@ class Predictor:
             raise ZooError("batch_size and threads must be 1 or more.")
         self._engine = open_engine(model, Options(runtime, threads, device, providers, session_options), trust)
         contract = self._contract = self._engine.contract
-        self._batch_size, self._score_threshold, own = contract.preset.batch or batch_size, score_threshold, contract.thresholds
+        self._batch_size, self._score_threshold, own = (
+            contract.preset.batch or batch_size,
+            score_threshold,
+            contract.thresholds,
+        )
         self._thresholds = {name: np.array(value, np.float32) for name, value in (own | given).items()}
         if not contract.preset.tunable:
             self._thresholds = {}
-            if given.get("score_threshold", 1) < own["score_threshold"] or nms_threshold not in (None, own["nms_threshold"]):
+            if given.get("score_threshold", 1) < own["score_threshold"] or nms_threshold not in (
+                None,
+                own["nms_threshold"],
+            ):
                 raise ZooError(
                     f"This file's score threshold is {own['score_threshold']}, which can only be raised, and its NMS "
                     f"threshold is {own['nms_threshold']}. Export it with other ones, or with --tunable."
@@ -77,14 +82,13 @@ class Predictor:
     def __call__(self, pictures: Any) -> Any: ...
     def __call__(self, pictures: Any) -> Any:
         """A Result for a path, Pillow image or RGB array; a list of them for a list, a folder or a stacked array."""
-        alone = _is_picture(pictures) and not _is_folder(pictures)
         results = list(self.stream(pictures))
-        return results[0] if alone else results
+        return results[0] if is_one_picture(pictures) else results
 
     def stream(self, pictures: Any, on_error: Callable[[ZooError], None] | None = None) -> Iterator[Result]:
         """Results in order, with only a few pictures in memory. `on_error` takes an unreadable one's error."""
         waiting: list[tuple[Picture, np.ndarray]] = []
-        for picture in _flattened(pictures):
+        for picture in each_picture(pictures):
             try:
                 waiting.append((picture, read_image(picture)))
             except ZooError as error:
@@ -123,26 +127,6 @@ class Predictor:
         arrays = (found["boxes"], found["scores"], found["labels"], found.get("masks"), found.get("keypoints"))
         result = Result(*arrays, size, card.labels, picture, drawn)
         return result.above(self._score_threshold) if self._score_threshold else result
-
-
-def _is_picture(value: object) -> bool:
-    return isinstance(value, str | os.PathLike | Image.Image) or (isinstance(value, np.ndarray) and value.ndim != 4)
-
-
-def _is_folder(value: object) -> bool:
-    return isinstance(value, str | os.PathLike) and Path(value).is_dir()
-
-
-def _flattened(pictures: Any) -> Iterator[Picture]:
-    if _is_folder(pictures):
-        yield from find_pictures(pictures)
-    elif _is_picture(pictures):
-        yield pictures
-    elif isinstance(pictures, Iterable) and not isinstance(pictures, bytes) and not hasattr(pictures, "detach"):
-        for each in pictures:
-            yield from _flattened(each)
-    else:
-        raise ZooError(f"Expected a path, a Pillow image or a NumPy array, not {type(pictures).__name__}.")
 
 
 def _fitted(size: tuple[int, ...], height: int, width: int) -> tuple[int, int]:

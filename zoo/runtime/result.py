@@ -39,7 +39,11 @@ class Result:
     @property
     def path(self) -> Path | None:
         """The picture's file, if it came from one."""
-        return None if self._picture is None or isinstance(self._picture, Image.Image | np.ndarray) else Path(self._picture)
+        return (
+            None
+            if self._picture is None or isinstance(self._picture, Image.Image | np.ndarray)
+            else Path(self._picture)
+        )
 
     def above(self, score: float) -> Self:
         """The detections that score at least this."""

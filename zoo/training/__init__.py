@@ -1,0 +1,1 @@
+"""Fine-tuning, from a labelled folder to a validated file."""

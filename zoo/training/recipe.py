@@ -1,0 +1,55 @@
+"""The numbers that decide a run."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ..catalogue.spec import Spec
+from ..errors import ZooError
+
+BATCH_SIZE = 2
+PICTURES_SEEN, FEWEST_EPOCHS, MOST_EPOCHS = 1400, 7, 60  # by default, a small set gets more epochs
+WARM_UP_SHARE, LONGEST_WARM_UP, FINAL_SHARE = 0.05, 1000, 0.02
+TRUNK_SHARE, WEIGHT_DECAY, GRADIENT_NORM = 0.5, 0.05, 5.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int  # per process
+    lr: float
+    seed: int
+    processes: int
+    pictures: int
+    from_scratch: bool = False
+
+    @classmethod
+    def choose(cls, given: dict[str, Any], spec: Spec, pictures: int, processes: int) -> Self:
+        """The defaults, with what is `given` in their place."""
+        epochs = min(max(round(PICTURES_SEEN / pictures), FEWEST_EPOCHS), MOST_EPOCHS)
+        settings = {"epochs": epochs, "batch_size": BATCH_SIZE, "seed": 0} | given
+        for key, least in (("epochs", 1), ("batch_size", 1), ("seed", 0)):
+            if type(settings[key]) is not int or settings[key] < least:
+                raise ZooError(f"{key} must be a whole number from {least}, not {settings[key]!r}.")
+        # Adam's best rate falls with the layers' width, and rises with the root of the batch.
+        settings.setdefault("lr", 0.04 / spec.fpn_channels * math.sqrt(settings["batch_size"] * processes / BATCH_SIZE))
+        if not 0 < settings["lr"] < 1:
+            raise ZooError(f"lr must be between 0 and 1, not {settings['lr']}.")
+        return cls(**settings, processes=processes, pictures=pictures)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.pictures / (self.batch_size * self.processes))
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+    def rate(self, step: int) -> float:
+        """A linear warm-up, then half a cosine."""
+        warm = min(1, (step + 1) / max(1, min(WARM_UP_SHARE * self.steps, LONGEST_WARM_UP)))
+        return self.lr * warm * (FINAL_SHARE + (1 - FINAL_SHARE) * (1 + math.cos(math.pi * step / self.steps)) / 2)
+
+    def averaging(self, step: int) -> float:
+        """This step's share in the averaged weights, which so remember about the last tenth of the steps taken."""
+        return max(10 / (step + 10), 2e-4)

@@ -1,0 +1,55 @@
+"""The processes of one run: those that torchrun started, or just this one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed
+
+from ..registry.devices import choose_device
+
+PATIENCE = timedelta(hours=6)  # the others wait while the first validates
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """True for the one process that prints, validates and writes."""
+        return self.rank == 0
+
+    def share(self, data: bytes) -> bytes:
+        """The leader's bytes, so that other machines need not see its folder."""
+        if self.size == 1:
+            return data
+        length = torch.tensor(len(data), device=self.device)
+        distributed.broadcast(length, 0)
+        if not length:
+            return b""
+        buffer = torch.frombuffer(bytearray(data if self.leads else int(length)), dtype=torch.uint8).to(self.device)
+        distributed.broadcast(buffer, 0)
+        return buffer.cpu().numpy().tobytes()
+
+
+@contextmanager
+def joined(device_name: str) -> Iterator[Team]:
+    device = choose_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device := choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}"))
+    if ours := not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()

@@ -1,0 +1,97 @@
+"""Optimiser steps, and the state that they leave."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import ZooError
+from ..registry.devices import mixed_precision
+from .recipe import GRADIENT_NORM, TRUNK_SHARE, WEIGHT_DECAY, Recipe
+from .samples import Sample
+from .team import Team
+
+MOST_SKIPPED = 25  # steps in a row with no finite gradient
+BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
+
+
+class Trainer:
+    """Trains any module that turns images and targets into a dict of losses."""
+
+    def __init__(self, model: nn.Module, recipe: Recipe, team: Team) -> None:
+        self.recipe, self.team, self.step, self.skipped = recipe, team, 0, 0
+        self.model = model.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.model).eval()
+        self.half = mixed_precision(team.device)
+        self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.half == torch.float16)
+        self.parallel = nn.parallel.DistributedDataParallel(self.model) if team.size > 1 else self.model
+        self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for key, value in self.trained.items():
+            share = TRUNK_SHARE if key.startswith("backbone.body.") else 1.0
+            groups.setdefault((share, WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
+        self.optimiser = torch.optim.AdamW(
+            [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
+            fused=True,
+        )
+        for module in self.model.modules() if recipe.batch_size < BATCH_FOR_NORMS else ():
+            if isinstance(module, nn.BatchNorm2d) and not recipe.from_scratch:
+                module.eval()
+
+    def autocast(self) -> AbstractContextManager:
+        return torch.autocast(self.team.device.type, self.half, enabled=self.half is not None)
+
+    def losses(self, model: nn.Module, batch: Sequence[Sample]) -> dict[str, Tensor]:
+        device = self.team.device
+        targets = [{key: value.to(device) for key, value in target.items()} for _, target in batch]
+        with self.autocast():
+            return model([image.to(device) for image, _ in batch], targets)
+
+    def advance(self, batch: Sequence[Sample]) -> float | None:
+        """One step, and its loss. One whose gradient is not finite changes no weight and gives None."""
+        # With a seed for each step, a resumed run needs no generator's state.
+        torch.manual_seed(np.random.SeedSequence([self.recipe.seed, self.step, self.team.rank]).generate_state(1)[0])
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.recipe.rate(self.step) * group["share"]
+        loss = torch.stack(list(self.losses(self.parallel, batch).values())).sum()
+        self.optimiser.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimiser)
+        if finite := bool(nn.utils.clip_grad_norm_(self.trained.values(), GRADIENT_NORM).isfinite()):
+            self.scaler.step(self.optimiser)
+            torch._foreach_lerp_(_floats(self.average), _floats(self.model), self.recipe.averaging(self.step))
+        self.scaler.update()
+        self.step, self.skipped = self.step + 1, 0 if finite else self.skipped + 1
+        if self.skipped >= MOST_SKIPPED:
+            raise ZooError(f"The training diverged: {MOST_SKIPPED} steps in a row gave NaN. Try a lower --lr.")
+        return loss.item() if finite else None
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"{part}/{k}": v for part in ("model", "average") for k, v in getattr(self, part).state_dict().items()}
+        for key, value in self.trained.items():
+            state |= {f"{name}/{key}": moment for name, moment in self.optimiser.state.get(value, {}).items()}
+        state |= {f"scaler/{key}": torch.tensor(value) for key, value in self.scaler.state_dict().items()}
+        return state | {"steps": torch.tensor(self.step)}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        def part(name: str) -> dict[str, Tensor]:
+            return {key.partition("/")[2]: value for key, value in state.items() if key.startswith(f"{name}/")}
+
+        self.model.load_state_dict(part("model"))
+        self.average.load_state_dict(part("average"))
+        for key, step in part("step").items():
+            value = self.trained[key]  # the fused optimiser needs moments in their weight's memory layout
+            moments = {
+                name: torch.empty_like(value).copy_(state[f"{name}/{key}"]) for name in ("exp_avg", "exp_avg_sq")
+            }
+            self.optimiser.state[value] = moments | {"step": step.to(value.device, copy=True)}
+        if scaler := part("scaler"):
+            self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
+        self.step = int(state["steps"])
+
+
+def _floats(model: nn.Module) -> list[Tensor]:
+    return [value for value in model.state_dict().values() if value.is_floating_point()]
