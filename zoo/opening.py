@@ -7,8 +7,7 @@ from typing import Any
 from .catalogue import bundle, hub
 from .catalogue.card import KEY, Card, parsed
 from .catalogue.contract import Contract
-from .catalogue.downloads import cache_folder
-from .catalogue.formats import SUFFIXES, format_of, program_description
+from .catalogue.formats import format_of, program_description
 from .catalogue.models import find_spec, is_yaml, list_models, manifests_of
 from .errors import ZooError, installed, require, unknown
 from .runtime.engines import Engine, OnnxRuntime, OpenVino, Options, read_onnx
@@ -60,7 +59,7 @@ def local_file(model: str | os.PathLike[str], format: str, trust: bool) -> Path:
     return path
 
 
-def obtain(name: str, format: str) -> Path:
+def obtain(name: str, format: str, trust: bool = False) -> Path:
     """A catalogue model's self-contained file: bundled, else published, else built once and kept in the cache."""
     if name not in list_models():
         raise unknown("model", name, list_models())
@@ -68,7 +67,7 @@ def obtain(name: str, format: str) -> Path:
         return bundle.assemble(name, format)
     if address := hub.catalogue_address(name):
         try:
-            return hub.fetch(address, format)
+            return local_file(address, format, trust)
         except hub.NotPublished:
             if not installed("torch"):
                 raise
@@ -77,16 +76,10 @@ def obtain(name: str, format: str) -> Path:
             f"No prebuilt {format} file of {name} is at hand. Install 'rcnn-zoo[torch]' to build it, or set "
             f"{hub.CATALOGUE_SETTING} to a repository that holds it. Bundled as ONNX: {', '.join(list_models('*lite'))}."
         )
-    from .export.exporting import export_model
-    from .registry.building import create_model, save_model
+    from .export.cache import built
+    from .registry.building import create_model
 
-    def build(path: Path) -> None:
-        if format == "safetensors":
-            save_model(create_model(name), path)
-        else:
-            export_model(create_model(name), path)
-
-    return bundle.cached(cache_folder() / "built" / bundle.source_hash()[:16] / f"{name}{SUFFIXES[format]}", build)
+    return built(create_model(name), format)
 
 
 def describe(model: str) -> Card | Contract:

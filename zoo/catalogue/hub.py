@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from ..errors import ZooError, first_line, require
 from ..files import sha256
@@ -52,20 +55,45 @@ def fetch(address: str, format: str) -> Path:
     raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
 
 
+def create(repo: str, private: bool) -> str:
+    """Makes the repository unless it exists, and gives its id."""
+    with _client(repo, "the repository cannot be created") as client:
+        return client.create_repo(repo.removeprefix(SCHEME), private=private, exist_ok=True).repo_id
+
+
+def upload(repo: str, folder: Path, files: list[Path]) -> None:
+    """In one commit, so that nobody sees an index without its files."""
+    with _client(repo, "the upload failed") as client:
+        additions = [client.CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
+        client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")
+
+
 def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, again: bool = False) -> Path:
-    require(f"Loading {address}", "", "huggingface_hub")
+    with _client(address, f"the download of {file} failed") as client:
+        from huggingface_hub import errors
+
+        try:
+            return Path(client.hf_hub_download(repo, str(file), revision=revision, force_download=again))
+        except errors.LocalEntryNotFoundError:
+            raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
+        except errors.EntryNotFoundError:
+            raise NotPublished(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
+        except errors.RevisionNotFoundError:
+            raise ZooError(f"{address}: the repository has no revision {revision}.") from None
+
+
+@contextmanager
+def _client(address: str, failure: str) -> Iterator[Any]:
+    require(f"Reaching {address}", "", "huggingface_hub")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import errors, hf_hub_download
+    import huggingface_hub
 
     try:
-        return Path(hf_hub_download(repo, str(file), revision=revision, force_download=again))
-    except errors.LocalEntryNotFoundError:
-        raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
-    except errors.EntryNotFoundError:
-        raise NotPublished(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
-    except errors.RevisionNotFoundError:
-        raise ZooError(f"{address}: the repository has no revision {revision}.") from None
-    except errors.RepositoryNotFoundError:
+        yield huggingface_hub
+    except ZooError:
+        raise
+    except huggingface_hub.errors.RepositoryNotFoundError:
         raise ZooError(f"{address}: no such repository, or it is private and you are not logged in.") from None
     except Exception as error:  # the client lets its HTTP library's errors through
-        raise ZooError(f"{address}: the download of {file} failed: {first_line(error)}") from error
+        refused = getattr(getattr(error, "response", None), "status_code", None) in (401, 403)
+        raise ZooError(f"{address}: {failure}: {first_line(error)}" + " Run `hf auth login`." * refused) from error

@@ -78,9 +78,9 @@ def _write(model: RCNN, contract: Contract, format: str, path: Path, pictures: l
     from .opsets import convert_opset
     from .precision import lowered
 
-    write_onnx(
-        convert_opset(lowered(capture_onnx(model, contract), contract, pictures), contract.preset), contract, path
-    )
+    assert contract.preset.opset is not None
+    proto = lowered(capture_onnx(model, contract), contract, pictures)
+    write_onnx(convert_opset(proto, contract.preset.opset), contract, path)
 
 
 def _describe(path: Path, contract: Contract, format: str) -> None:

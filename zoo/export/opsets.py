@@ -1,2 +1,94 @@
-def convert_opset(p, o):
-    return p
+"""Rewriting the exporter's opset 18 for another. onnx's own converter lacks most of the steps down."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, defs, helper, numpy_helper
+
+from ..errors import ZooError, first_line
+from .presets import NATIVE_OPSET
+
+# The opset in which an operator's second input stopped being an attribute.
+SECOND_INPUTS = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13, "Split": 13}
+SECOND_INPUTS |= dict.fromkeys(("ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2"), 18)
+NEEDLESS = ("allowzero", "num_outputs")  # no size that we reshape to is 0, and equal parts were always the default
+
+
+def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    """In place. None of our operators changes its meaning from 18 to 21."""
+    if opset < NATIVE_OPSET:
+        nodes = _Downgrade(model, opset).nodes
+        used = {name for node in nodes for name in node.input}
+        tensors = [tensor for tensor in model.graph.initializer if tensor.name in used]
+        model.graph.CopyFrom(helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, tensors))
+    del model.opset_import[:]
+    model.opset_import.append(helper.make_opsetid("", opset))
+    model.ir_version = helper.find_min_ir_version_for(model.opset_import)
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ZooError(f"This model cannot be written in opset {opset}: {first_line(error)}") from None
+    return model
+
+
+class _Downgrade:
+    def __init__(self, model: onnx.ModelProto, opset: int) -> None:
+        self.graph, self.opset = model.graph, opset
+        self.constants = {tensor.name: tensor for tensor in self.graph.initializer}
+        inferred = onnx.shape_inference.infer_shapes(model).graph
+        self.types = {each.name: each.type.tensor_type.elem_type for each in (*inferred.value_info, *inferred.output)}
+        self.nodes: list[onnx.NodeProto] = []
+        for node in self.graph.node:
+            attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+            self._rewrite(node.op_type, list(node.input), attributes, list(node.output))
+
+    def _rewrite(self, op: str, inputs: list[str], attributes: dict, outputs: list[str]) -> None:
+        opset, add, constant = self.opset, self._add, self._constant
+        whole = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
+        if opset < SECOND_INPUTS.get(op, 0) and inputs[1:]:
+            attributes["split" if op == "Split" else "axes"] = self._value(inputs.pop(), op).ravel().tolist()
+        elif op == "RoiAlign" and opset < 16:
+            if attributes.pop("coordinate_transformation_mode", b"half_pixel") == b"half_pixel":
+                # The same, but that a box of less than one cell is widened to one.
+                inputs[1] = add("Sub", [inputs[1], constant(np.float32(0.5 / attributes.get("spatial_scale", 1)))])
+        elif op == "Shape" and opset < 15 and attributes:
+            ends = [constant(np.int64([attributes.get(key, default)])) for key, default in (("start", 0), ("end", 99))]
+            op, inputs, attributes = "Slice", [add("Shape", inputs), *ends], {}
+        elif op == "HardSwish" and opset < 14:
+            op, inputs = "Mul", [*inputs, add("HardSigmoid", inputs, alpha=1 / 6, beta=0.5)]
+        elif op == "Resize" and opset < 13:
+            inputs = [name or constant(np.float32([])) for name in inputs]
+        elif op in ("GreaterOrEqual", "LessOrEqual") and opset < 12:
+            op, inputs = "Or", [add(op.removesuffix("OrEqual"), inputs), add("Equal", inputs)]
+        elif op in ("Min", "Max", "Clip") and opset < 12 and whole:  # they took floats only
+            value, bounds = inputs[0], ("Max", "Min") if op == "Clip" else [op] * len(inputs)
+            for kind, bound in zip(bounds, inputs[1:], strict=False):
+                if bound:
+                    value = add("Where", [add("Less" if kind == "Min" else "Greater", [value, bound]), value, bound])
+            op, inputs = "Identity", [value]
+        self.nodes.append(helper.make_node(op, inputs, outputs, outputs[0], **self._known(op, attributes)))
+
+    def _known(self, op: str, attributes: dict) -> dict:
+        """The attributes that the older operator has. Any other must have its default."""
+        try:
+            old, new = (defs.get_schema(op, version).attributes for version in (self.opset, NATIVE_OPSET))
+        except defs.SchemaError:
+            raise ZooError(f"This model needs the operator {op}, which opset {self.opset} lacks.") from None
+        for name, value in attributes.items():
+            if name not in (*old, *NEEDLESS) and value != helper.get_attribute_value(new[name].default_value):
+                raise ZooError(f"This model needs {op} with {name}, which opset {self.opset} lacks.")
+        return {name: value for name, value in attributes.items() if name in old}
+
+    def _add(self, op: str, inputs: list[str], **attributes: float) -> str:
+        name = f"{op}_for_opset_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))  # type: ignore[arg-type]
+        return name
+
+    def _constant(self, value: np.ndarray | np.generic) -> str:
+        name = f"constant_for_opset_{len(self.graph.initializer)}"
+        self.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def _value(self, name: str, op: str) -> np.ndarray:
+        if name not in self.constants:
+            raise ZooError(f"This model needs {op} with computed axes, which opset {self.opset} lacks.")
+        return numpy_helper.to_array(self.constants[name])

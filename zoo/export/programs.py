@@ -15,8 +15,12 @@ from .graph import Graph, TunableGraph, example_inputs
 from .noise import quiet
 
 
+def has_torchscript() -> bool:
+    return sys.version_info[:2] < (3, 14) and hasattr(torch.jit, "script")
+
+
 def require_torchscript() -> None:
-    if sys.version_info >= (3, 14) or not hasattr(torch.jit, "script"):
+    if not has_torchscript():
         raise ZooError("TorchScript does not work from Python 3.14 on. Use a .pt2 or .onnx file instead.")
 
 

@@ -27,13 +27,15 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def find_pictures(folder: PathLike) -> list[Path]:
-    """The pictures in a folder and below it, in order of name, without hidden files and folders."""
+def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
+    """The pictures in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
     found = sorted(
         path
         for path in Path(folder).rglob("*")
         if is_picture(path) and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
+    if skipped and Path(folder).resolve() in (inner := skipped.resolve()).parents:
+        found = [path for path in found if inner not in path.resolve().parents]
     if not found:
         raise ZooError(f"{folder}: holds no pictures.")
     return found

@@ -1,0 +1,64 @@
+"""torch.hub's entry points: one for each model of the catalogue. Every other name here is private, or hub lists it."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import pathlib
+import sys
+import typing
+import zlib
+
+dependencies = ["torch", "torchvision", "yaml", "safetensors"]
+
+_ROOT = pathlib.Path(__file__).resolve().parent
+_USAGE = """
+
+Arguments:
+  weights      "default", a tag, a file, "hf://owner/repo", or None for random weights
+  pretrained   True or False, for the default weights or None
+  variant      "eager": called as torchvision's models are, and in eval mode
+               "torchscript": a scripted module that takes uint8 [batch, height, width, 3]
+               "onnx": a Predictor, which takes paths, Pillow images and arrays; needs onnx and onnxruntime
+  num_classes  with the background; a new number gives new predictors on the trained weights
+  and torchvision's other keywords, such as min_size and box_score_thresh
+"""
+
+
+def _sources(package: pathlib.Path) -> dict[pathlib.Path, bytes]:
+    return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
+
+
+def _import_package() -> str:
+    """Imports this checkout: as `zoo` if that name is free or stands for the same code, else under a private name."""
+    elsewhere = [entry for entry in sys.path if pathlib.Path(entry).resolve() != _ROOT]
+    if "zoo" in sys.modules:
+        taken, origin = True, getattr(sys.modules["zoo"], "__file__", None)
+    else:
+        other = importlib.machinery.PathFinder.find_spec("zoo", elsewhere)
+        taken, origin = other is not None, other and other.origin
+    same = origin and origin.endswith("__init__.py") and _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
+    name = "zoo" if same or not taken else f"_rcnn_zoo_{zlib.crc32(bytes(_ROOT)):x}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, _ROOT / "zoo" / "__init__.py")
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return name
+
+
+def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
+    def load(**arguments: typing.Any) -> typing.Any:
+        return importlib.import_module(".export.variants", _ZOO).load_variant(name, **arguments)
+
+    load.__name__ = load.__qualname__ = name
+    load.__doc__ = f"{_about(name)}{_USAGE}"
+    return load
+
+
+def _about(name: str) -> str:
+    # hub checks `dependencies` only after running this file, so a missing one must not fail here.
+    return importlib.import_module(".catalogue.listing", _ZOO).about(name) if importlib.util.find_spec("yaml") else name
+
+
+_ZOO = _import_package()
+globals().update({path.stem: _entry_point(path.stem) for path in sorted((_ROOT / "models").glob("*.yaml"))})

@@ -1,0 +1,49 @@
+"""The `rcnn-zoo` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from .. import __version__
+from ..errors import ZooError
+from .bench import bench
+from .catalogue import download, info, list_
+from .check import check
+from .evaluate import evaluate
+from .export import export, validate
+from .predict import predict
+from .publish import publish
+from .train import train
+
+app = App(
+    name="rcnn-zoo",
+    help="Faster, Mask and Keypoint R-CNN. MODEL is a name, a checkpoint, an exported file or hf://owner/repo.",
+    help_format="plaintext",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+COMMANDS = {"list": list_, "info": info, "download": download, "predict": predict, "export": export}
+COMMANDS |= {"validate": validate, "check": check, "train": train, "eval": evaluate, "bench": bench, "publish": publish}
+for place, (name, command) in enumerate(COMMANDS.items()):
+    app.command(command, name=name, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label's letters may be missing from the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+            app(arguments)
+    except ZooError as error:
+        sys.exit(f"error: {error}")
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,56 @@
+"""`rcnn-zoo eval`."""
+
+from pathlib import Path
+from typing import Literal
+
+from ..errors import ZooError
+from .options import Data, Device, Images, Providers, Runtime, Settings, Threads, Trust, Weights, model_from
+
+
+def evaluate(
+    model: str,
+    /,
+    *,
+    data: Data,
+    split: Literal["train", "val", "test"] | None = None,
+    images: Images = None,
+    json: Path | None = None,
+    weights: Weights = "default",
+    settings: Settings = None,
+    runtime: Runtime = None,
+    device: Device = None,
+    providers: Providers = None,
+    threads: Threads = None,
+    trust: Trust = False,
+) -> None:
+    """Measure COCO AP, and recommend a score threshold.
+
+    Parameters
+    ----------
+    split
+        For data that has several. By default val, or else test.
+    json
+        A file for the figures.
+    """
+    from .. import evaluation
+    from ..data import load_dataset
+    from ..files import write_json
+    from ..runtime.predictor import Predictor
+
+    dataset = load_dataset(data, images=images)
+    if split and len(dataset.splits) == 1:
+        raise ZooError(f"{data}: is not divided into splits. Leave out --split.")
+    if split and split not in dataset.splits:
+        raise ZooError(f"{data}: has no {split} split, only {', '.join(dataset.splits)}.")
+    if json and json.exists() and json.samefile(data):
+        raise ZooError(f"{json}: is the annotation file. Choose another name for the figures.")
+    chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
+    records, source = dataset.splits[chosen], model_from(model, weights, settings)
+    predictor = Predictor(source, runtime=runtime, device=device, providers=providers, threads=threads, trust=trust)
+    print(f"{len(records)} pictures" + f" of the {chosen} split" * (len(dataset.splits) > 1) + ".")
+    if dataset.faults:
+        print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
+    scores = evaluation.evaluate(predictor, records, dataset.labels)
+    print(f"\n{evaluation.format_scores(scores)}")
+    if json:
+        write_json(json, scores)

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from ..errors import ZooError
+
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC or YOLO.")]
+Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
+Images = Annotated[Path | None, Parameter(help="The folder of the pictures, if it cannot be worked out.")]
+Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]
+Settings = Annotated[
+    list[str] | None, Parameter(name="--set", help="KEY=VALUE, such as box_score_thresh=0.5. May be repeated.")
+]
+Samples = Annotated[Path | None, Parameter(help="A folder of your own pictures, to validate and calibrate on.")]
+Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
+Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
+Device = Annotated[str | None, Parameter(help="For torch: cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")]
+Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
+Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
+
+
+def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
+    """`create_model`'s keywords, from --weights and --set."""
+    import yaml
+
+    found: dict[str, Any] = {"weights": None if weights.lower() == "none" else weights}
+    for setting in settings or ():
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals or not text:
+            raise ZooError(f"--set {setting}: expected KEY=VALUE.")
+        try:  # names stay text: a class may be called `no`
+            found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
+        except (yaml.YAMLError, ValueError):
+            raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
+    return found
+
+
+def model_from(model: str, weights: str, settings: list[str] | None) -> Any:
+    """The argument as it is or, if it is given weights or settings, the eager model."""
+    if weights == "default" and not settings:
+        return model
+    from .. import create_model
+
+    return create_model(model, **overrides(weights, settings))

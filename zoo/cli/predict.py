@@ -1,0 +1,94 @@
+"""`rcnn-zoo predict`."""
+
+import sys
+from pathlib import Path
+
+from ..errors import ZooError
+from .options import Device, Output, Providers, Runtime, Settings, Threads, Trust, Weights, model_from
+
+RESULTS = "results.json"
+
+
+def predict(
+    model: str,
+    images: list[Path],
+    /,
+    *,
+    output: Output = Path("out"),
+    threshold: float | None = None,
+    weights: Weights = "default",
+    settings: Settings = None,
+    runtime: Runtime = None,
+    device: Device = None,
+    providers: Providers = None,
+    threads: Threads = None,
+    trust: Trust = False,
+) -> None:
+    """Draw a model's detections on pictures, and write them to results.json.
+
+    Parameters
+    ----------
+    images
+        Pictures, or folders of them.
+    output
+        The folder for the drawings and results.json.
+    threshold
+        The lowest score to keep. By default results.json has every detection, and the drawings the confident ones.
+    """
+    from collections import Counter
+
+    from ..files import atomic, write_json
+    from ..runtime.images import find_pictures
+    from ..runtime.predictor import Predictor
+
+    paths = [each for path in images for each in (find_pictures(path, output) if path.is_dir() else [path])]
+    if not any(path.exists() for path in paths):
+        raise ZooError(f"{paths[0]}: no such file or folder.")
+    numbers = {path: number for number, path in enumerate(dict.fromkeys(paths), 1)}
+    targets = _targets(list(numbers), output)
+    predictor = Predictor(
+        model_from(model, weights, settings),
+        score_threshold=threshold,
+        runtime=runtime,
+        device=device,
+        providers=providers,
+        threads=threads,
+        trust=trust,
+    )
+    output.mkdir(parents=True, exist_ok=True)
+    rows, failures = [], []
+
+    def report(error: ZooError) -> None:
+        failures.append(error)
+        print(f"error: {error}", file=sys.stderr)
+
+    try:
+        for result in predictor.stream(numbers, report):
+            assert result.path is not None
+            rows += result.to_coco(numbers[result.path])
+            with atomic(targets[result.path]) as draft:
+                result.draw().save(draft, quality=92)
+            shown = Counter(result.above(result._drawing_threshold).names).most_common()
+            found = ", ".join(f"{count} {name}" for name, count in shown) or "nothing"
+            print(f"{result.path}: {found} at a score of {result._drawing_threshold} or more -> {targets[result.path]}")
+    finally:  # also after Ctrl-C
+        if rows or len(failures) < len(numbers):
+            write_json(output / RESULTS, rows, indent=None)
+    if failures:
+        raise ZooError(f"{len(failures)} of {len(numbers)} pictures could not be read.")
+    print(f"{len(rows)} detections in all -> {output / RESULTS}")
+
+
+def _targets(paths: list[Path], output: Path) -> dict[Path, Path]:
+    """A drawing's name for each picture: never another's, whatever the case, and never one of the pictures."""
+    taken, targets = {str(path.resolve()).lower() for path in paths}, {}
+    home = output.resolve()
+    for path in paths:
+        # Beside the originals, photo.png must not replace a photo.jpg that was not asked for.
+        stem = path.stem + ".detections" * (path.resolve().parent == home)
+        name, copy = f"{stem}.jpg", 1
+        while str(home / name).lower() in taken:
+            name = f"{stem}_{(copy := copy + 1)}.jpg"
+        taken.add(str(home / name).lower())
+        targets[path] = output / name
+    return targets
