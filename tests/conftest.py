@@ -1,9 +1,19 @@
-from pathlib import Path
+import importlib.util
+import os
 
 import pytest
+from hypothesis import settings
+from support import SHARED
 
-ROOT = Path(__file__).parents[1]
-SHARED = ROOT.parent / "shared"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["RCNN_ZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
+    os.environ.pop("RCNN_ZOO_REPO", None)
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +21,12 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the labelled pictures and reference checkpoints in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    """The module that builds torchvision's models with trained weights."""
+    spec = importlib.util.spec_from_file_location("reference", shared / "reference" / "reference.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -42,12 +42,16 @@ def capture_onnx(model: RCNN, contract: Contract, example: torch.Tensor | None =
     signature = contract.declared_signature()
     for port in (*graph.input, *graph.output):
         port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, signature[port.name][1]))
-    # The exporter's notes hold source paths, and its symbolic shapes are names that runtimes take for promises.
+    strip_notes(graph)
+    return proto
+
+
+def strip_notes(graph: onnx.GraphProto) -> None:
+    """The exporter's notes hold source paths, and its symbolic shapes are names that runtimes take for promises."""
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
         part.ClearField("doc_string")
-    return proto
 
 
 def write_onnx(proto: onnx.ModelProto, contract: Contract, path: Path) -> None:

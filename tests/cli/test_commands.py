@@ -1,0 +1,96 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eager, lite, photo, python, refusal
+
+import zoo
+from zoo.opening import obtain
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_help_list_and_info_import_nothing_heavy():
+    code = """
+        from zoo.cli import main
+        for arguments in (["--help"], ["list"], ["info", "maskrcnn_resnet50_fpn"], ["train", "--help"]):
+            main(arguments)
+    """
+    printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
+    assert all(name in printed for name in zoo.list_models()) and "torchvision's own AP" in printed
+
+
+def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart(capsys):
+    for name, source in (("in/a/x.jpg", ASTRONAUT), ("in/b/X.jpg", CAMERA)):
+        Path(name).parent.mkdir(parents=True)
+        shutil.copy(source, name)
+    Path("in/a/broken.jpg").write_bytes(ASTRONAUT.read_bytes()[:3000])
+    for _ in range(2):  # the second run must not read the first one's drawings
+        assert "1 of 3 pictures" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
+    assert "broken.jpg: image file is truncated" in capsys.readouterr().err
+    assert sorted(path.name for path in Path("in/out").iterdir()) == ["X_2.jpg", "results.json", "x.jpg"]
+    rows = json.loads(Path("in/out/results.json").read_text())
+    assert {row["file_name"] for row in rows} == {"in/a/x.jpg", "in/b/X.jpg"} and len(rows[0]["keypoints"]) == 51
+
+
+def test_predict_never_draws_over_a_picture():
+    shutil.copy(ASTRONAUT, "a.jpg")
+    Image.open(CAMERA).save("a.png")
+    command("predict", LITE["faster"], "a.png", "-o", ".")
+    assert Path("a.jpg").read_bytes() == ASTRONAUT.read_bytes() and Path("a.detections.jpg").is_file()
+
+
+@pytest.mark.parametrize(("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")])
+def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
+    command("download", LITE["mask"], "--format", format, "-o", "files")
+    (path,) = Path("files").iterdir()
+    assert path.name == LITE["mask"] + suffix
+    assert_agree(arrays(zoo.Predictor(path)(photo())), eager(lite("mask"), photo()))
+    command("info", path)
+    command("predict", path, ASTRONAUT)
+    assert "Classes (1): person" in capsys.readouterr().out and json.loads(Path("out/results.json").read_text())
+    path.write_text("mine")
+    assert "a different file is there" in refusal("download", LITE["mask"], "--format", format, "-o", "files")
+
+
+def test_a_damaged_file_in_the_cache_is_made_again():
+    whole = (path := obtain(LITE["faster"], "onnx")).read_bytes()
+    path.write_bytes(whole[:-9])
+    assert obtain(LITE["faster"], "onnx").read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["predict", "maskrcnn_lite", ASTRONAUT], "Did you mean"),
+        (["predict", "absent.onnx", ASTRONAUT], "absent.onnx: No such file"),
+        (["predict", ASTRONAUT, ASTRONAUT], "not a model file"),
+        (["predict", "cut.onnx", ASTRONAUT], "cut.onnx: ONNX Runtime cannot load it"),
+        (["predict", LITE["faster"], "absent.jpg"], "absent.jpg: no such file"),
+        (["predict", LITE["faster"], ASTRONAUT, "-o", "cut.onnx"], "cut.onnx: File exists"),
+        (["info", "cut.onnx"], "cut.onnx: the ONNX file is damaged"),
+        (["validate", "cut.onnx"], "cut.onnx: the ONNX file is damaged"),
+        (["eval", LITE["faster"], "--data", "."], "found no annotations"),
+        (["list", "yolo"], "No model matches"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    Path("cut.onnx").write_bytes(obtain(LITE["faster"], "onnx").read_bytes()[:50_000])
+    assert cause in refusal(*arguments)
+
+
+def test_without_torch_a_model_that_is_not_bundled_says_what_to_install():
+    done = python("from zoo.cli import main; main()", "download", "maskrcnn_resnet50_fpn", without=["torch"], check=False)
+    assert done.returncode == 1 and "Install 'rcnn-zoo[torch]'" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_bench_times_every_variant(capsys):
+    command("bench", LITE["faster"], "--rounds", 1, "--samples", CAMERA)
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert [row[0] for row in rows] == ["eager", "torchscript", "onnxruntime", "openvino"]
+    assert len({row[-1] for row in rows}) == 1 and int(rows[0][-1]) > 0

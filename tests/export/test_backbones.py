@@ -1,0 +1,62 @@
+"""Models that are not in the catalogue."""
+
+import pytest
+import torch
+from shapes import write_shapes
+from support import photo
+from twins import conditioned
+
+import zoo
+
+TINY = "family: faster\nfpn_channels: 32\nbox_fcs: [64]\nnum_classes: 3\nmin_size: 128\nmax_size: 192\n"
+TINY += "rpn_post_nms_top_n_test: 40\nbox_detections_per_img: 10\n"
+
+
+def yaml_file(folder, backbone, more=""):
+    (folder / "mine.yaml").write_text(f"{TINY}backbone: {backbone}\n{more}")
+    return folder / "mine.yaml"
+
+
+@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
+@pytest.mark.parametrize("backbone", ["resnet34", "resnext50_32x4d", "regnet_y_400mf", "convnext_tiny"])
+def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
+    if suffix == ".onnx" and backbone.startswith("res"):
+        pytest.skip("the catalogue's ResNets have the same operators")
+    zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
+    (tmp_path / "mine.yaml").unlink()
+    assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}")["detections"] >= 30
+
+
+class Trunk(torch.nn.Module):
+    def __init__(self, pretrained):
+        super().__init__()
+        self.fine, self.coarse = torch.nn.Conv2d(3, 8, 8, 8), torch.nn.Conv2d(8, 16, 2, 2)
+
+    def forward(self, x):
+        fine = self.fine(x).relu()
+        return [fine, self.coarse(fine)]
+
+
+def test_a_registered_builder(tmp_path):
+    path = yaml_file(tmp_path, "two_layers", "anchor_sizes: [[16], [32], [64]]")
+    with pytest.raises(zoo.ZooError, match="register_backbone"):
+        zoo.create_model(path)
+    zoo.register_backbone("two_layers", Trunk)
+    model, box = conditioned(path), {"boxes": torch.tensor([[5.0, 5, 50, 60]]), "labels": torch.tensor([2])}
+    sum(model([torch.rand(3, 99, 99)], [box]).values()).backward()
+    assert model.backbone.body.fine.weight.grad.any()
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / "a.pt")["detections"] >= 30
+
+
+@pytest.mark.full
+def test_a_timm_trunk_trains_exports_and_reloads(tmp_path):
+    import timm
+
+    path = yaml_file(tmp_path, "timm/resnet18.a1_in1k")
+    trunk = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    assert zoo.create_model(path).backbone.body.conv1.weight.equal(trunk.conv1.weight)
+    metrics = zoo.train(path, write_shapes(tmp_path / "data"), tmp_path / "run", epochs=10)
+    assert metrics["val"]["bbox"]["AP50"] > 0.5
+    zoo.export_model(zoo.load_model(tmp_path / "run/best.safetensors"), tmp_path / "a.pt", samples=tmp_path / "data")
+    assert zoo.Predictor(tmp_path / "a.pt")(photo()).image_size == (375, 512)

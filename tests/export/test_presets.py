@@ -1,0 +1,115 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import LITE, SMALL, arrays, assert_agree, command, eager, lite, photo, python, refusal, run
+
+import zoo
+from zoo.catalogue.contract import Contract, Preset
+from zoo.export.agreement import one_picture, overlaps
+from zoo.export.onnx_file import capture_onnx
+from zoo.export.presets import resolve_preset
+from zoo.export.programs import scripted
+
+SPEC = lite("mask")._describe().spec
+
+
+@pytest.mark.parametrize(
+    ("preset", "choices", "expected"),
+    [
+        (None, {}, Preset("dynamic")),
+        ("dynamic-size", {}, Preset("dynamic-size", 1)),
+        ("dynamic-batch", {}, Preset("dynamic-batch", None, (480, 640))),
+        (None, {"size": "300x400", "batch": 2}, Preset("static", 2, (300, 400))),
+    ],
+)
+def test_presets(preset, choices, expected):
+    assert resolve_preset(preset, SPEC, "torchscript", **choices) == expected
+
+
+def test_a_preset_of_ones_own(tmp_path):
+    (tmp_path / "edge.yaml").write_text("size: 240x320\nbatch: 2\nopset: 16\n")
+    assert resolve_preset(tmp_path / "edge.yaml", SPEC, "onnx") == Preset("edge", 2, (240, 320), opset=16)
+    (tmp_path / "edge.yaml").write_text("sise: 240x320\n")
+    with pytest.raises(zoo.ZooError, match=r"edge\.yaml: Unknown key 'sise'"):
+        resolve_preset(tmp_path / "edge.yaml", SPEC, "onnx")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-o a.onnx --opset 10", "The lowest that works is 11"),
+        ("-o a.onnx --opset 22", "no RoiAlign for opset 22"),
+        ("-o a.onnx --preset dynamic --size 9x9", "has a dynamic size"),
+        ("-o a.onnx --size 640", "a height and a width"),
+        ("-o a.onnx --paste-masks", "needs a Mask R-CNN"),
+        ("-o a.onnx --precision int8", "needs samples"),
+        ("-o a.onnx --samples absent", "absent: No such file"),
+        ("-o a.onnx --set box_score_thresh", "KEY=VALUE"),
+        ("-o a.pt --precision fp16", "ONNX files only"),
+        ("-o a.engine", "ends in .onnx"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(options, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cause in refusal("export", LITE["faster"], *options.split())
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_torchscript_on_a_python_that_lacks_it(monkeypatch):
+    model = lite("faster")
+    monkeypatch.setattr(sys, "version_info", (3, 14, 0))
+    with pytest.raises(zoo.ZooError, match=r"Use a \.pt2"):
+        scripted(model, Preset())
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".pt", ".pt2"])
+def test_e6_e10_e13_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
+    model = zoo.create_model(LITE["mask"], min_size=64, max_size=64, box_detections_per_img=300, box_nms_thresh=0.9)
+    zoo.export_model(model, path := tmp_path / f"a{suffix}", size=(90, 90), batch=2, paste_masks=True, tunable=True)
+    engine, image = zoo.Predictor(path)._engine, photo(90, 90)
+    scores = eager(model, image, score_threshold=0)["scores"]
+    for count in (0, 1, 2, 101):
+        thresholds = {"score_threshold": (scores[count] + scores[count - 1]) / 2 if count else 1, "nms_threshold": 0.9}
+        found = run(engine, image, image, **thresholds)[1]
+        assert found["masks"].shape == (count, 90, 90) and found["masks"].dtype == bool
+        assert_agree(found, eager(model, image, **thresholds), least=count)
+    assert found["masks"].any((1, 2)).sum() > 50
+    loose, tight = (zoo.Predictor(path, score_threshold=0, nms_threshold=each)(photo(200, 150)) for each in (0.9, 0.2))
+    assert len(loose) > 2 * len(tight) > 0 and tight.pasted_masks().shape == (len(tight), 200, 150)
+
+
+@pytest.mark.parametrize("family", ["mask", "keypoint"])
+def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
+    model = zoo.create_model(LITE[family], min_size=300, max_size=600)
+    command("export", LITE[family], "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
+    found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
+    row = overlaps(expected["boxes"][:1], found["boxes"]).argmax()
+    assert overlaps(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
+    if family == "keypoint":
+        assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15
+    else:
+        assert np.abs(found["masks"][row] - expected["masks"][0]).mean() < 0.1
+    with pytest.raises(torch.jit.Error, match="must have 300 on axis 1"):
+        run(zoo.Predictor(tmp_path / "a.pt")._engine, photo())
+
+
+def test_a_dynamic_pt2_file_loads_with_torch_alone(tmp_path):
+    model = zoo.create_model(LITE["keypoint"], **SMALL)
+    zoo.export_model(model, tmp_path / "model.pt2")
+    torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
+    code = 'import torch; torch.save(torch.export.load("model.pt2").module()(torch.load("image.pt")), "out.pt")'
+    python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
+    names = ("boxes", "scores", "labels", "num_detections", "keypoints")
+    outputs = {name: each.numpy() for name, each in zip(names, torch.load(tmp_path / "out.pt"), strict=True)}
+    assert_agree(one_picture(outputs, 0), eager(model, photo()))
+    assert b"site-packages" not in (tmp_path / "model.pt2").read_bytes()
+
+
+@pytest.mark.full
+def test_e5_the_graph_does_not_depend_on_the_example():
+    zeros = torch.zeros(2, 300, 410, 3, dtype=torch.uint8)
+    examples = zeros, torch.randint_like(zeros, 256), torch.from_numpy(np.stack([photo(300, 410)] * 2))
+    contract = Contract(lite("faster")._describe(), Preset(opset=18))
+    assert len({capture_onnx(lite("faster"), contract, each).SerializeToString() for each in examples}) == 1

@@ -1,0 +1,71 @@
+"""As much of the Hugging Face Hub's protocol as its client uses for publishing and downloading."""
+
+import base64
+import hashlib
+import json
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+TOKEN = "stand-in"
+
+
+class StandIn(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos = {}  # each repository's revisions, and their files
+        self.spoilt = 0  # how many downloads of a large file are still to be altered
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, repos = self.rfile.read(int(self.headers["Content-Length"])), self.server.repos
+        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return self.reply({"error": "Invalid credentials"}, 401)
+        if self.path == "/api/validate-yaml":
+            return self.reply({})
+        if self.path == "/api/repos/create":
+            repo = "{organization}/{name}".format(**json.loads(body))
+            repos.setdefault(repo, {"main": ("0" * 40, {})})
+            return self.reply({"url": f"{self.server.url}/{repo}"})
+        repo, action = re.match(r"/api/models/(.+)/(preupload|commit)/main", self.path).groups()
+        if action == "preupload":
+            files = json.loads(body)["files"]
+            return self.reply({"files": [each | {"uploadMode": "regular", "shouldIgnore": False} for each in files]})
+        added = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+        commit = hashlib.sha1(body).hexdigest()
+        files = repos[repo]["main"][1] | {each["path"]: base64.b64decode(each["content"]) for each in added}
+        repos[repo]["main"] = repos[repo][commit] = commit, files
+        self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{commit}", "commitOid": commit})
+
+    def do_GET(self):
+        if not (match := re.fullmatch(r"/(.+?/.+?)/resolve/(.+?)/(.+)", unquote(urlsplit(self.path).path))):
+            return self.reply({}, 404)
+        repo, revision, name = match.groups()
+        if repo not in self.server.repos:
+            return self.reply({}, 404, {"X-Error-Code": "RepoNotFound"})
+        if revision not in self.server.repos[repo]:
+            return self.reply({}, 404, {"X-Error-Code": "RevisionNotFound"})
+        commit, files = self.server.repos[repo][revision]
+        if name not in files:
+            return self.reply({}, 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        content, headers = files[name], {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
+        if self.command == "GET" and self.server.spoilt and len(content) > 10**6:
+            self.server.spoilt -= 1
+            content = content[::-1]
+        self.reply(content, 200, headers)
+
+    do_HEAD = do_GET
+
+    def reply(self, content, status=200, headers=None):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(content), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass

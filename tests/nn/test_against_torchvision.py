@@ -1,0 +1,121 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from support import CAMERA, LITE, SMALL, lite, photo, tensor
+from twins import assert_like_torchvision, conditioned, stock, torchvision_lite
+
+import zoo
+from zoo.data import load_dataset
+from zoo.evaluation import score
+from zoo.nn.transform import resized_size
+from zoo.runtime.images import read_image
+
+OFFICIAL = [name for name in zoo.list_models() if "lite" not in name]
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+@pytest.mark.parametrize("family", LITE)
+def test_lite_detections_for_a_list_of_mixed_sizes(family):
+    images = [tensor(photo(480, 640)), tensor(photo(512, 384, CAMERA))]
+    pairs = zip(lite(family)(images), torchvision_lite(family)(images), strict=True)
+    offsets = torch.cat([assert_like_torchvision(ours, theirs, least=5) for ours, theirs in pairs])
+    assert (offsets > 1).sum() <= 0.01 * len(offsets)
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
+    settings = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
+    ours, theirs = conditioned(name, **settings), stock(name, **settings)
+    theirs.load_state_dict(ours.state_dict())
+    ours.load_state_dict(theirs.state_dict())
+    image = [tensor(photo(384, 512))]
+    expected = theirs(image)[0]
+    offsets = assert_like_torchvision(ours(image)[0], expected, least=10)
+    assert expected["scores"].std() > 0.002 and expected["boxes"].std(0).min() > 10
+    assert (offsets > 1).sum() <= 0.01 * len(offsets)
+    converted = zoo.from_torchvision(stock(name))._describe()
+    assert (converted.name, converted.spec.override({"trainable_backbone_layers": 3})) == (
+        name,
+        zoo.create_model(name, None, trainable_backbone_layers=3)._describe().spec,
+    )
+
+
+@pytest.mark.parametrize("family", LITE)
+def test_losses_and_gradients_with_sampling_made_equal(family, monkeypatch):
+    monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count))
+    generator = torch.Generator().manual_seed(0)
+    images, targets = [tensor(photo(448, 448)), tensor(photo(448, 560, CAMERA))], []
+    for image in images:
+        boxes = torch.tensor([[20.5, 15, 330, 440], [200, 100, 260, 230], [300, 300, 340, 350]])
+        joints = boxes[:, None, :2] + (torch.rand(3, 17, 2, generator=generator) * 1.2 - 0.1) * (boxes[:, None, 2:] - boxes[:, None, :2])
+        joints = torch.cat([joints, torch.randint(3, (3, 17, 1), generator=generator)], 2)
+        masks = torch.stack([image[i] > 0.5 for i in range(3)]).to(torch.uint8)
+        targets.append({"boxes": boxes, "labels": torch.ones(3, dtype=torch.int64), "masks": masks, "keypoints": joints})
+    models = zoo.create_model(LITE[family], **SMALL).train(), torchvision_lite(family, **SMALL).train()
+    with torch.enable_grad():
+        ours, theirs = (model(images, copy.deepcopy(targets)) for model in models)
+        (sum(ours.values()) + sum(theirs.values())).backward()
+    assert min(theirs.values()) > 0.001
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    for key, parameter in models[0].named_parameters():
+        if parameter.requires_grad:
+            expected = models[1].get_parameter(key).grad
+            assert (parameter.grad - expected).norm() <= 0.01 * expected.norm() + 1e-6, key
+
+
+def test_from_torchvision_takes_the_settings_and_refuses_what_it_would_get_wrong():
+    theirs = torchvision_lite("mask", box_score_thresh=0.2, box_nms_thresh=0.3, image_mean=[0.4, 0.4, 0.4], **SMALL)
+    image = [tensor(photo(448, 448))]
+    assert_like_torchvision(zoo.from_torchvision(theirs)(image)[0], theirs(image)[0])
+    theirs.roi_heads.mask_roi_pool.sampling_ratio = 0
+    with pytest.raises(zoo.ZooError, match="mask_roi_pool has sampling_ratio 0"):
+        zoo.from_torchvision(theirs)
+
+
+def same_resize(record, spec):
+    """torchvision's floating-point rule is a pixel off for some sizes."""
+    sides = record.height, record.width
+    scale = min(spec.min_size[-1] / min(sides), spec.max_size / max(sides))
+    return [int(side * scale) for side in sides] == resized_size(*sides, spec.min_size[-1], spec.max_size)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", LITE)
+@pytest.mark.parametrize(("trunk", "count"), [("resnet18_fpn_lite", 40), ("resnet50_fpn", 3)])
+def test_trained_models_on_coco(reference, shared, family, trunk, count):
+    theirs = reference.build(f"{family}rcnn_{trunk}")
+    ours = zoo.from_torchvision(theirs)
+    dataset = load_dataset(shared / "data/coco/annotations/person_keypoints_val.json")
+    records = [record for record in dataset.records if same_resize(record, ours._describe().spec)]
+    records = records if family == "keypoint" and "lite" in trunk else records[:count]
+    offsets, results, ties = [], ([], []), 0
+    for record in records:
+        image = [tensor(read_image(record.path))]
+        outputs = ours(image)[0], theirs(image)[0]
+        try:
+            offsets.append(assert_like_torchvision(*outputs, least=0))
+        except AssertionError:
+            # Only a tie is excused: torchvision itself must change when the picture does by a rounding error.
+            noises = [sign * 1e-4 * torch.randn(image[0].shape, generator=torch.Generator().manual_seed(seed)) for seed in range(3) for sign in (1, -1)]
+            with pytest.raises(AssertionError):
+                for noise in noises:
+                    assert_like_torchvision(theirs([image[0] + noise])[0], outputs[1], least=0)
+            ties += 1
+        for side, output in zip(results, outputs, strict=True):
+            fields = [output[key].numpy() if key in output else None for key in ("boxes", "scores", "labels", "", "keypoints")]
+            side.append(zoo.Result(*fields, (record.height, record.width), ours._describe().labels))
+    detections, offsets = sum(map(len, results[1])), torch.cat(offsets)
+    print(f"{len(records)} pictures, {detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off")
+    assert detections > 5 * len(records) and ties <= max(1, 0.01 * len(records))
+    assert (offsets > 1).sum() <= 0.01 * len(offsets)
+    if family == "keypoint" and "lite" in trunk:
+        both = [score(side, records, dataset.labels, dataset.labels)["keypoints"]["AP"] for side in results]
+        print("keypoint AP", both)
+        assert both[1] > 0.05 and np.ptp(both) <= 0.003

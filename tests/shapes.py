@@ -1,0 +1,38 @@
+"""A small synthetic data set in COCO's format: red discs and blue boxes, with joints on their outlines."""
+
+import json
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+CATEGORIES = {0: ("disc", "red"), 90: ("<b>box</b>", "blue")}
+
+
+def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):
+    folder.mkdir(parents=True)
+    random, images, annotations = np.random.default_rng(0), [], []
+    for number in range(count):
+        picture = Image.fromarray(random.integers(150, 220, (128, 160, 3), np.uint8))
+        images.append({"id": 2**40 + number, "file_name": f"{number}.png", "height": 128, "width": 160})
+        for left in (5, 85) if number >= empty else ():
+            category, size = int(random.choice(list(CATEGORIES))), random.uniform(32, 56, 2)
+            corner = (left, 5) + random.random(2) * ((70, 118) - size)
+            angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+            outline = np.stack([np.sin(angles), -np.cos(angles)], 1)
+            outline = corner + size * (1 + outline / (np.abs(outline).max(1, keepdims=True) if category else 1)) / 2
+            ImageDraw.Draw(picture).polygon(outline.ravel().tolist(), CATEGORIES[category][1])
+            points = outline[:: 24 // len(joints)]
+            annotations.append(
+                {
+                    "id": len(annotations),
+                    "image_id": images[-1]["id"],
+                    "category_id": category,
+                    "bbox": [*corner, *size],
+                    "segmentation": [outline.ravel().tolist()],
+                    "keypoints": [value for point in points for value in (*(point * 0.8 + (corner + size / 2) * 0.2), 2)],
+                }
+            )
+        picture.save(folder / f"{number}.png")
+    categories = [{"id": key, "name": name, "keypoints": list(joints)} for key, (name, _) in CATEGORIES.items()]
+    (folder / "labels.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    return folder

@@ -1,0 +1,89 @@
+"""Pictures, models and comparisons that tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import zoo
+from zoo.cli import main
+from zoo.export.agreement import differences, one_picture
+from zoo.export.engines import Eager
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+PHOTOS = ROOT / "zoo" / "export" / "photos"
+ASTRONAUT, CAMERA = PHOTOS / "astronaut.jpg", PHOTOS / "camera.jpg"
+LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask", "keypoint")}
+SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
+
+
+def photo(height=375, width=512, path=ASTRONAUT):
+    return np.array(Image.open(path).convert("RGB").resize((width, height), Image.Resampling.BILINEAR))
+
+
+def tensor(image):
+    return torch.from_numpy(image.copy()).permute(2, 0, 1) / 255
+
+
+@cache
+def lite(family):
+    """Shared between tests: copy it before changing it."""
+    return zoo.create_model(LITE[family])
+
+
+def run(engine, *images, **thresholds):
+    """Each picture's detections, from one batch."""
+    outputs = engine({"images": np.stack(images)} | {k: np.array(v, np.float32) for k, v in thresholds.items()})
+    return [one_picture(outputs, row) for row in range(len(images))]
+
+
+def eager(model, image, **thresholds):
+    return run(Eager(model), image, **thresholds)[0]
+
+
+def assert_agree(found, expected, least=1):
+    """Allows one joint to tie: neighbouring pixels of a broad peak differ by no more than a rounding error."""
+    assert len(expected["scores"]) >= least
+    faults = list(differences(found, expected))
+    assert [each.text for each in faults if each.joint is None] == []
+    assert len(faults) <= 1, faults
+
+
+def arrays(result):
+    names = ("boxes", "scores", "labels", "masks", "keypoints")
+    return {name: getattr(result, name) for name in names if getattr(result, name) is not None}
+
+
+def command(*arguments):
+    main([str(each) for each in arguments])
+
+
+def refusal(*arguments):
+    """The message of a command that must fail."""
+    with pytest.raises(SystemExit) as stop:
+        command(*arguments)
+    assert isinstance(stop.value.code, str)
+    return stop.value.code
+
+
+def python(code, *arguments, cwd=None, env=None, without=(), check=True):
+    """Runs code in a new process, where the modules in `without` cannot be found, and gives what it printed."""
+    hiding = f"import sys; sys.modules.update(dict.fromkeys({list(without)!r}))\n"
+    done = subprocess.run(
+        [sys.executable, "-c", hiding + textwrap.dedent(code), *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
+    return done.stdout if check else done

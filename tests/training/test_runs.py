@@ -1,0 +1,160 @@
+import errno
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from made_files import coco, picture
+from shapes import write_shapes
+from support import LITE, command, python, refusal
+
+import zoo
+from zoo.training import run, trainer
+
+TINY = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 48, "rpn_post_nms_top_n_train": 200}
+TINY |= {"rpn_pre_nms_top_n_train": 200, "rpn_post_nms_top_n_test": 50, "box_detections_per_img": 10}
+OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_shapes(tmp_path / "data", 10)  # four steps to an epoch
+
+
+def state(folder):
+    return safetensors.torch.load_file(folder / "resume.state")
+
+
+@pytest.mark.parametrize(("family", "kind"), [("faster", "bbox"), ("mask", "segm"), ("keypoint", "keypoints")])
+def test_t3_each_family_learns_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch, family, kind):
+    monkeypatch.chdir(tmp_path)
+    data, folder = write_shapes(tmp_path / "my data"), tmp_path / "my run"
+    command("train", LITE[family], "--data", data, "-o", folder, "--epochs", 6, *OPTIONS)
+    printed, metrics = capsys.readouterr().out, json.loads((folder / "metrics.json").read_text())
+    assert "a seeded fifth (6) is held out" in printed and "No faults" in printed
+    assert metrics["val"][kind]["AP50"] > 0.8 and min(metrics["val"]["bbox"]["per_class"].values()) > 0.4
+    assert metrics["validation"]["detections"] and metrics["epochs"][-1]["val_loss"] < metrics["epochs"][0]["val_loss"]
+    assert (folder / "curves.png").is_file() and len(list((folder / "predictions").iterdir())) == 6
+
+    figures = []
+    for name in ("best.onnx", "best.safetensors"):
+        command("eval", folder / name, "--data", data, "--json", "scores.json")
+        figures.append(json.loads(Path("scores.json").read_text())[kind]["AP"])
+    assert figures[0] == pytest.approx(figures[1], abs=0.002) and figures[0] > 0.4
+    command(*shlex.split(printed.splitlines()[-1])[1:])
+    command("predict", folder / "best.onnx", data, "--threshold", 0.5)
+    found = {(row["category_id"], row["label"]) for row in json.loads(Path("out/results.json").read_text())}
+    assert found == {(0, "disc"), (90, "<b>box</b>")}
+    assert "holds a run already" in refusal("train", LITE[family], "--data", data, "-o", folder)
+
+
+@pytest.mark.parametrize("joints", [["tip"], ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]])
+def test_t4_other_numbers_of_joints(tmp_path, no_export, joints):
+    data = write_shapes(tmp_path / "data", 5, joints)
+    zoo.train(LITE["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
+    zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
+    predictor = zoo.Predictor(tmp_path / "a.pt")
+    assert predictor(data / "0.png").keypoints.shape[1:] == (len(joints), 3)
+    assert list(predictor.metadata["labels"]["keypoint_names"]) == joints
+
+
+def test_t8_a_killed_run_resumes_exactly(tmp_path, data, no_export):
+    zoo.train(LITE["mask"], data, tmp_path / "whole", epochs=2, **TINY)
+    code = f"""
+        import os, signal, sys, zoo
+        from zoo.training import epochs, trainer
+        epochs.SAVE_EVERY, advance = 0, trainer.Trainer.advance
+        def fatal(self, batch):
+            loss = advance(self, batch)
+            return os.kill(os.getpid(), signal.SIGKILL) if self.step == 3 else loss
+        trainer.Trainer.advance = fatal
+        zoo.train({LITE["mask"]!r}, *sys.argv[1:], epochs=2, **{TINY})
+    """
+    assert python(code, data, tmp_path / "killed", check=False).returncode == -9
+    assert state(tmp_path / "killed")["steps"] == 2
+    with pytest.raises(zoo.ZooError, match="began with epochs = 2, not 5"):
+        zoo.train(LITE["mask"], data, tmp_path / "killed", epochs=5, resume=True)
+    with pytest.raises(zoo.ZooError, match="began on other pictures"):
+        zoo.train(LITE["mask"], write_shapes(tmp_path / "more", 11), tmp_path / "killed", resume=True)
+    zoo.train(LITE["mask"], data, tmp_path / "killed", resume=True)
+    torch.testing.assert_close(state(tmp_path / "killed"), state(tmp_path / "whole"), atol=0, rtol=0)
+    logs = [json.loads((tmp_path / name / "metrics.json").read_text())["epochs"] for name in ("whole", "killed")]
+    assert [each | {"seconds": 0} for each in logs[0]] == [each | {"seconds": 0} for each in logs[1]]
+
+
+@pytest.mark.parametrize("mishap", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_export, monkeypatch, mishap):
+    folder, write = tmp_path / "run", Path.write_bytes
+
+    def half(path, content):
+        write(path, content[: len(content) // 2] if (folder / "curves.png").exists() else content)
+        if (folder / "curves.png").exists():
+            raise mishap
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr(Path, "write_bytes", half)
+        command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, *OPTIONS)
+    assert stop.value.code == 130 or "No space left" in stop.value.code
+    assert state(folder)["steps"] == 4 and not list(folder.glob(".*"))
+    assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
+
+
+def test_t2_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, monkeypatch):
+    losses = trainer.Trainer.losses
+
+    def spoilt(self, model, batch):
+        factor = torch.nan if self.step >= 4 and model.training else 1
+        return {key: value * factor for key, value in losses(self, model, batch).items()}
+
+    monkeypatch.setattr(trainer.Trainer, "losses", spoilt)
+    monkeypatch.setattr(trainer, "MOST_SKIPPED", 6)
+    with pytest.raises(zoo.ZooError, match="diverged"):
+        zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, **TINY)
+    first, second = json.loads((tmp_path / "run/metrics.json").read_text())["epochs"]
+    assert (second["skipped_steps"], second["val_loss"]) == (4, first["val_loss"])
+    assert all(value.isfinite().all() for value in state(tmp_path / "run").values())
+
+
+def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.jpg")
+    file = coco(tmp_path / "a.json", images=["a.jpg", "b.jpg"])
+    assert "no masks" in refusal("train", LITE["mask"], "--data", file, "-o", tmp_path / "run")
+    assert "split holds no objects" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run")
+    assert "Unknown device" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run", "--device", "tpu")
+    assert not (tmp_path / "run").exists()
+
+
+def test_two_processes_of_which_one_gets_only_empty_pictures(tmp_path):
+    write_shapes(tmp_path / "data", 10, empty=3)
+    (tmp_path / "job.py").write_text(f"""
+import os, torch, zoo
+from zoo.training import epochs, run
+rank, plan, run_epochs = int(os.environ["RANK"]), epochs.plan, run.run_epochs
+def one_sided(records, *rest):
+    own = [i for i, record in enumerate(records) if bool(len(record.labels)) != rank]
+    return [[(own[i % len(own)], seed) for i, seed in batch] for batch in plan(records, *rest)]
+def recorded(trainer, *rest):
+    run_epochs(trainer, *rest)
+    torch.save(trainer.model.state_dict(), f"{{rank}}.pt")
+epochs.plan, run.run_epochs, run.finish = one_sided, recorded, lambda *_: {{}}
+zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True, **{TINY})
+""")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    for _ in ("a new run", "the finished one, which the first process hands to the second"):
+        done = subprocess.run([*torchrun, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+        torch.testing.assert_close(first, second, atol=0, rtol=0)
+        assert done.stdout.count("Training maskrcnn") == 1 and state(tmp_path / "run")["steps"] == 4
+    key = "roi_heads.mask_head.0.0.weight"
+    assert (second[key] - zoo.create_model(LITE["mask"]).state_dict()[key]).abs().max() > 1e-4
