@@ -36,7 +36,9 @@ def _import_package() -> str:
     else:
         other = importlib.machinery.PathFinder.find_spec("zoo", elsewhere)
         taken, origin = other is not None, other and other.origin
-    same = origin and origin.endswith("__init__.py") and _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
+    same = (
+        origin and origin.endswith("__init__.py") and _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
+    )
     name = "zoo" if same or not taken else f"_rcnn_zoo_{zlib.crc32(bytes(_ROOT)):x}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, _ROOT / "zoo" / "__init__.py")

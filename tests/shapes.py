@@ -29,10 +29,14 @@ def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):
                     "category_id": category,
                     "bbox": [*corner, *size],
                     "segmentation": [outline.ravel().tolist()],
-                    "keypoints": [value for point in points for value in (*(point * 0.8 + (corner + size / 2) * 0.2), 2)],
+                    "keypoints": [
+                        value for point in points for value in (*(point * 0.8 + (corner + size / 2) * 0.2), 2)
+                    ],
                 }
             )
         picture.save(folder / f"{number}.png")
     categories = [{"id": key, "name": name, "keypoints": list(joints)} for key, (name, _) in CATEGORIES.items()]
-    (folder / "labels.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    (folder / "labels.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
     return folder

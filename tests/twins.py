@@ -11,6 +11,9 @@ from torchvision.ops import FrozenBatchNorm2d
 import zoo
 from zoo.export.agreement import paired
 
+# Small pictures and few regions, for the large architectures.
+REDUCED = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
+
 
 def torchvision_lite(family, **settings):
     trunk = torchvision.models.resnet18(norm_layer=FrozenBatchNorm2d)
@@ -58,7 +61,11 @@ def conditioned(name, **settings):
 
     kinds = (torch.nn.Conv2d, torch.nn.ConvTranspose2d, torch.nn.Linear)
     layers = {key: layer for key, layer in model.named_modules() if isinstance(layer, kinds)}
-    hooks = {key: layer.register_forward_hook(normalise(key)) for key, layer in layers.items() if ".fc1" not in key and ".fc2" not in key}
+    hooks = {
+        key: layer.register_forward_hook(normalise(key))
+        for key, layer in layers.items()
+        if ".fc1" not in key and ".fc2" not in key
+    }
     with torch.no_grad():
         model([tensor(photo())])
     assert not hooks

@@ -45,7 +45,9 @@ def test_predict_never_draws_over_a_picture():
     assert Path("a.jpg").read_bytes() == ASTRONAUT.read_bytes() and Path("a.detections.jpg").is_file()
 
 
-@pytest.mark.parametrize(("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")])
+@pytest.mark.parametrize(
+    ("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")]
+)
 def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
     command("download", LITE["mask"], "--format", format, "-o", "files")
     (path,) = Path("files").iterdir()
@@ -85,7 +87,9 @@ def test_bad_input_is_named(arguments, cause):
 
 
 def test_without_torch_a_model_that_is_not_bundled_says_what_to_install():
-    done = python("from zoo.cli import main; main()", "download", "maskrcnn_resnet50_fpn", without=["torch"], check=False)
+    done = python(
+        "from zoo.cli import main; main()", "download", "maskrcnn_resnet50_fpn", without=["torch"], check=False
+    )
     assert done.returncode == 1 and "Install 'rcnn-zoo[torch]'" in done.stderr and "Traceback" not in done.stderr
 
 

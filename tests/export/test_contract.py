@@ -12,9 +12,9 @@ from support import CAMERA, LITE, assert_agree, eager, lite, photo, python, run
 import zoo
 from zoo.catalogue import bundle
 from zoo.catalogue.contract import Preset
-from zoo.export.programs import scripted
 from zoo.catalogue.models import manifests_of
 from zoo.export.agreement import one_picture
+from zoo.export.programs import scripted
 from zoo.export.validation import validate
 from zoo.nn.transform import resized_size
 from zoo.opening import describe, obtain
@@ -52,7 +52,11 @@ def test_e2_every_variant_resizes_alike(engine):
     for short in range(200, 1201, 37):
         for size in [(short, short), (short, short * 4 // 3), (short * 5 // 2, short)]:
             image, pixels = np.zeros((1, *size, 3), np.uint8), torch.zeros(1, 3, *size)
-            resized = session.run(None, {"images": image})[0], scripted.transform(pixels, 480), lite("faster").transform(pixels, 480)
+            resized = (
+                session.run(None, {"images": image})[0],
+                scripted.transform(pixels, 480),
+                lite("faster").transform(pixels, 480),
+            )
             sides = {tuple(each.shape[2:]) for each in resized}
             assert len(sides) == 1 and (min(*sides) == 480 or max(*sides) == 800)
 
@@ -68,7 +72,13 @@ def test_e3_a_picture_does_not_depend_on_its_batch(engine, family, variant):
             assert_agree(found, expected)
     if variant == "onnxruntime":
         extra = {"faster": [], "mask": ["masks"], "keypoint": ["keypoints"]}[family]
-        assert [port.name for port in model.session.get_outputs()] == ["boxes", "scores", "labels", "num_detections", *extra]
+        assert [port.name for port in model.session.get_outputs()] == [
+            "boxes",
+            "scores",
+            "labels",
+            "num_detections",
+            *extra,
+        ]
 
 
 @pytest.fixture(scope="module")

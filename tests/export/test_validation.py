@@ -42,12 +42,16 @@ def frozen_size(proto):
     """As tracing leaves it: the size that the first picture is resized to has become a constant."""
     resize = nodes(proto, "Resize")[0]
     proto.graph.node.insert(0, helper.make_node("Shape", ["images"], ["batch"], end=1))
-    proto.graph.node.insert(1, helper.make_node("Concat", ["batch", constant(proto, np.int64([3, 480, 480]))], ["frozen"], axis=0))
+    proto.graph.node.insert(
+        1, helper.make_node("Concat", ["batch", constant(proto, np.int64([3, 480, 480]))], ["frozen"], axis=0)
+    )
     resize.input[3] = "frozen"
 
 
 def swapped_weights(proto):
-    a, b = (each for each in proto.graph.initializer if each.name.endswith(("mask_head.1.0.weight", "mask_head.2.0.weight")))
+    a, b = (
+        each for each in proto.graph.initializer if each.name.endswith(("mask_head.1.0.weight", "mask_head.2.0.weight"))
+    )
     a.raw_data, b.raw_data = b.raw_data, a.raw_data
 
 
@@ -82,7 +86,9 @@ def test_a_spoilt_file_fails(tmp_path, spoil, cause):
 def test_a_failed_export_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):
     monkeypatch.setattr(graph, "fold_norms", lambda model: model.roi_heads.box_predictor.bbox_pred.bias.add_(0.1))
     (tmp_path / "a.pt").write_text("old")
-    assert "a.pt failed validation and was not written: for astronaut" in refusal("export", LITE["faster"], "-o", tmp_path / "a.pt")
+    assert "a.pt failed validation and was not written: for astronaut" in refusal(
+        "export", LITE["faster"], "-o", tmp_path / "a.pt"
+    )
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.pt", "old")]
 
 
@@ -104,7 +110,9 @@ def test_two_empty_results_are_no_pass(tmp_path, suffix):
         zoo.export_model(model, path)
     else:
         proto, contract = read_onnx(obtain(LITE["faster"], "onnx"))
-        next(each for each in proto.graph.initializer if each.name == "score_threshold").raw_data = np.float32(1).tobytes()
+        next(each for each in proto.graph.initializer if each.name == "score_threshold").raw_data = np.float32(
+            1
+        ).tobytes()
         write_onnx(proto, replace(contract, card=model._describe()), path)
     report = validate(path, model)
     assert report["detections"] > 100 and "differs only in its score threshold" in report["warnings"][0]
@@ -143,7 +151,8 @@ def rewritten(family, folder, samples=None, **choices):
 
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 @pytest.mark.parametrize(
-    "opset", [each if each in (11, 21) else pytest.param(each, marks=pytest.mark.full) for each in range(11, 22) if each != 18]
+    "opset",
+    [each if each in (11, 21) else pytest.param(each, marks=pytest.mark.full) for each in range(11, 22) if each != 18],
 )
 def test_each_opset(tmp_path, family, opset):
     path = rewritten(family, tmp_path, opset=opset)

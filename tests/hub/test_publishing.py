@@ -18,7 +18,10 @@ def hub(tmp_path_factory):
     server, folder = StandIn(), tmp_path_factory.mktemp("publisher")
     threading.Thread(target=server.serve_forever, daemon=True).start()
     zoo.save_model(zoo.create_model(LITE["faster"], label_names=[NASTY], **SMALL), folder / "best.safetensors")
-    assert "hf auth login" in cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", HF_TOKEN="wrong").stderr
+    assert (
+        "hf auth login"
+        in cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", HF_TOKEN="wrong").stderr
+    )
     done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells")
     assert "hf://me/cells" in done.stdout, done.stderr
     yield server
@@ -46,7 +49,17 @@ def test_one_commit_holds_everything_and_names_stay_text(hub):
 def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
     assert "not in the cache" in cli(hub, tmp_path, "info", "hf://me/cells", HF_HUB_OFFLINE=1).stderr
     for offline in (0, 1):
-        cli(hub, tmp_path, "predict", "hf://me/cells", ASTRONAUT, "-o", offline, without=["torch"], HF_HUB_OFFLINE=offline)
+        cli(
+            hub,
+            tmp_path,
+            "predict",
+            "hf://me/cells",
+            ASTRONAUT,
+            "-o",
+            offline,
+            without=["torch"],
+            HF_HUB_OFFLINE=offline,
+        )
         assert json.loads((tmp_path / str(offline) / "results.json").read_text())[0]["label"] == NASTY
 
 
@@ -57,7 +70,9 @@ def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path)
     assert cli(hub, tmp_path, "download", address, "--format", "torchscript", "--trust").returncode == 0
 
 
-@pytest.mark.parametrize(("address", "cause"), [("hf://me/absent", "no such repository"), ("hf://me/cells@v9", "no revision v9")])
+@pytest.mark.parametrize(
+    ("address", "cause"), [("hf://me/absent", "no such repository"), ("hf://me/cells@v9", "no revision v9")]
+)
 def test_a_wrong_address_is_named(hub, tmp_path, address, cause):
     assert cause in cli(hub, tmp_path, "download", address).stderr
 

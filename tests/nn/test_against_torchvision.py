@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support import CAMERA, LITE, SMALL, lite, photo, tensor
-from twins import assert_like_torchvision, conditioned, stock, torchvision_lite
+from twins import REDUCED, assert_like_torchvision, conditioned, stock, torchvision_lite
 
 import zoo
 from zoo.data import load_dataset
@@ -31,8 +31,7 @@ def test_lite_detections_for_a_list_of_mixed_sizes(family):
 
 @pytest.mark.parametrize("name", OFFICIAL)
 def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
-    settings = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
-    ours, theirs = conditioned(name, **settings), stock(name, **settings)
+    ours, theirs = conditioned(name, **REDUCED), stock(name, **REDUCED)
     theirs.load_state_dict(ours.state_dict())
     ours.load_state_dict(theirs.state_dict())
     image = [tensor(photo(384, 512))]
@@ -54,10 +53,14 @@ def test_losses_and_gradients_with_sampling_made_equal(family, monkeypatch):
     images, targets = [tensor(photo(448, 448)), tensor(photo(448, 560, CAMERA))], []
     for image in images:
         boxes = torch.tensor([[20.5, 15, 330, 440], [200, 100, 260, 230], [300, 300, 340, 350]])
-        joints = boxes[:, None, :2] + (torch.rand(3, 17, 2, generator=generator) * 1.2 - 0.1) * (boxes[:, None, 2:] - boxes[:, None, :2])
+        joints = boxes[:, None, :2] + (torch.rand(3, 17, 2, generator=generator) * 1.2 - 0.1) * (
+            boxes[:, None, 2:] - boxes[:, None, :2]
+        )
         joints = torch.cat([joints, torch.randint(3, (3, 17, 1), generator=generator)], 2)
         masks = torch.stack([image[i] > 0.5 for i in range(3)]).to(torch.uint8)
-        targets.append({"boxes": boxes, "labels": torch.ones(3, dtype=torch.int64), "masks": masks, "keypoints": joints})
+        targets.append(
+            {"boxes": boxes, "labels": torch.ones(3, dtype=torch.int64), "masks": masks, "keypoints": joints}
+        )
     models = zoo.create_model(LITE[family], **SMALL).train(), torchvision_lite(family, **SMALL).train()
     with torch.enable_grad():
         ours, theirs = (model(images, copy.deepcopy(targets)) for model in models)
@@ -103,16 +106,24 @@ def test_trained_models_on_coco(reference, shared, family, trunk, count):
             offsets.append(assert_like_torchvision(*outputs, least=0))
         except AssertionError:
             # Only a tie is excused: torchvision itself must change when the picture does by a rounding error.
-            noises = [sign * 1e-4 * torch.randn(image[0].shape, generator=torch.Generator().manual_seed(seed)) for seed in range(3) for sign in (1, -1)]
+            noises = [
+                sign * 1e-4 * torch.randn(image[0].shape, generator=torch.Generator().manual_seed(seed))
+                for seed in range(3)
+                for sign in (1, -1)
+            ]
             with pytest.raises(AssertionError):
                 for noise in noises:
                     assert_like_torchvision(theirs([image[0] + noise])[0], outputs[1], least=0)
             ties += 1
         for side, output in zip(results, outputs, strict=True):
-            fields = [output[key].numpy() if key in output else None for key in ("boxes", "scores", "labels", "", "keypoints")]
+            fields = [
+                output[key].numpy() if key in output else None for key in ("boxes", "scores", "labels", "", "keypoints")
+            ]
             side.append(zoo.Result(*fields, (record.height, record.width), ours._describe().labels))
     detections, offsets = sum(map(len, results[1])), torch.cat(offsets)
-    print(f"{len(records)} pictures, {detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off")
+    print(
+        f"{len(records)} pictures, {detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off"
+    )
     assert detections > 5 * len(records) and ties <= max(1, 0.01 * len(records))
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
     if family == "keypoint" and "lite" in trunk:

@@ -15,12 +15,19 @@ def person(height=224, width=300):
     masks = torch.zeros(1, height, width, dtype=torch.uint8)
     masks[:, 20:200, 30:180] = 1
     joints = torch.tensor([100.0, 100, 2]).repeat(1, 17, 1)
-    return {"boxes": torch.tensor([[30.0, 20, 180, 200]]), "labels": torch.tensor([1]), "masks": masks, "keypoints": joints}
+    return {
+        "boxes": torch.tensor([[30.0, 20, 180, 200]]),
+        "labels": torch.tensor([1]),
+        "masks": masks,
+        "keypoints": joints,
+    }
 
 
 def test_the_networks_know_nothing_of_export():
     sources = list((ROOT / "zoo" / "nn").glob("*.py"))
-    branch = re.compile(r"is_scripting|is_tracing|is_exporting|is_compiling|torch\.(jit|onnx|export)|to_onnx|to_program")
+    branch = re.compile(
+        r"is_scripting|is_tracing|is_exporting|is_compiling|torch\.(jit|onnx|export)|to_onnx|to_program"
+    )
     assert len(sources) > 10 and [path.name for path in sources if branch.search(path.read_text())] == []
 
 

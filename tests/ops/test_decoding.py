@@ -23,7 +23,11 @@ def coding():
 @example(count=0)
 def test_box_coding_equals_torchvisions(coding, count):
     torch.manual_seed(count)
-    boxes, references, deltas = random_boxes(count), random_boxes(count) + torch.tensor([0, 0, 5, 5]), torch.randn(count, 4) * 12
+    boxes, references, deltas = (
+        random_boxes(count),
+        random_boxes(count) + torch.tensor([0, 0, 5, 5]),
+        torch.randn(count, 4) * 12,
+    )
     coder = BoxCoder((10.0, 10.0, 5.0, 5.0))
     expected = coder.encode_single(boxes, references), coder.decode_single(deltas, references).reshape(count, 4)
     assert_all_give(coding, (boxes, references, deltas), expected, atol=1e-3)
@@ -78,7 +82,9 @@ def test_e8_every_joint_and_confidence(joints, people):
     # The confidence, worked out plainly: each cell's probability times its share in a square of 7 cells.
     centres = (places[..., :2] - boxes[:, None, :2]) / sides[:, None].clamp(min=1) * 56
     edges = torch.arange(56.0)
-    share = (torch.minimum(edges + 1, centres[..., None] + 3.5) - torch.maximum(edges, centres[..., None] - 3.5)).clamp(0)
+    share = (torch.minimum(edges + 1, centres[..., None] + 3.5) - torch.maximum(edges, centres[..., None] - 3.5)).clamp(
+        0
+    )
     mass = heatmaps.flatten(2).softmax(2).view_as(heatmaps)
     confidence = torch.einsum("nkyx,nkx,nky->nk", mass, share[:, :, 0], share[:, :, 1])
     expected = torch.cat([places[..., :2], confidence[..., None]], 2)

@@ -21,7 +21,9 @@ def exported(function, *example, dynamic, opset=18):
     """`dynamic` lists each input's dynamic axes."""
     shapes = (tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic),)
     with quiet():
-        program = torch.onnx.export(Call(function).eval(), example, dynamic_shapes=shapes, opset_version=18, verbose=False)
+        program = torch.onnx.export(
+            Call(function).eval(), example, dynamic_shapes=shapes, opset_version=18, verbose=False
+        )
     proto = program.model_proto
     assert not {"If", "Loop"} & {node.op_type for node in proto.graph.node}
     if opset != 18:

@@ -12,7 +12,11 @@ from zoo.catalogue.models import find_spec
 
 
 def test_an_unknown_model_or_setting_gets_the_nearest_names():
-    assert zoo.list_models("mask*") == ["maskrcnn_resnet18_fpn_lite", "maskrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_v2"]
+    assert zoo.list_models("mask*") == [
+        "maskrcnn_resnet18_fpn_lite",
+        "maskrcnn_resnet50_fpn",
+        "maskrcnn_resnet50_fpn_v2",
+    ]
     with pytest.raises(zoo.ZooError, match="Did you mean maskrcnn_resnet50_fpn "):
         zoo.create_model("mask_rcnn_resnet50_fpn")
     with pytest.raises(zoo.ZooError, match="Did you mean box_score_thresh"):
@@ -21,7 +25,9 @@ def test_an_unknown_model_or_setting_gets_the_nearest_names():
 
 def test_a_checkpoint_that_does_not_fit_gets_its_keys_and_its_likely_model(tmp_path):
     torch.save(lite("mask").state_dict(), tmp_path / "a.pth")
-    with pytest.raises(zoo.ZooError, match=rf"a\.pth does not fit.*keypoint_head\.0\.weight is missing.*{LITE['mask']}"):
+    with pytest.raises(
+        zoo.ZooError, match=rf"a\.pth does not fit.*keypoint_head\.0\.weight is missing.*{LITE['mask']}"
+    ):
         zoo.create_model(LITE["keypoint"], tmp_path / "a.pth")
     with pytest.raises(zoo.ZooError, match=f"bare weights.*{LITE['mask']}"):
         zoo.load_model(tmp_path / "a.pth")
@@ -106,7 +112,10 @@ def test_a_checkpoint_of_format_1_opens_and_a_later_one_asks_for_an_upgrade(tmp_
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("family: mask\nbackbone: resnet34\nfpn_chanels: 64", "Unknown setting 'fpn_chanels'. Did you mean fpn_channels"),
+        (
+            "family: mask\nbackbone: resnet34\nfpn_chanels: 64",
+            "Unknown setting 'fpn_chanels'. Did you mean fpn_channels",
+        ),
         ("family: masks\nbackbone: resnet34", "Unknown family"),
         ("family: mask", "'backbone' is missing"),
         ("base: maskrcnn_resnet50_fpn\nbox_score_thresh: 5", "box_score_thresh must be from 0 to 1"),

@@ -12,7 +12,7 @@ import pytest
 import torch
 from support import photo, python, tensor
 from torchvision.models import get_model_weights
-from twins import assert_like_torchvision, conditioned, stock
+from twins import REDUCED, assert_like_torchvision, conditioned, stock
 
 import zoo
 from zoo.catalogue import models
@@ -20,7 +20,6 @@ from zoo.catalogue.downloads import weights_file, weights_path
 from zoo.registry import building
 
 NAME = "maskrcnn_resnet50_fpn"
-SETTINGS = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
 
 
 @pytest.mark.parametrize("name", [name for name in zoo.list_models() if "lite" not in name])
@@ -72,15 +71,17 @@ def serve(monkeypatch, tmp_path):
 
 @torch.no_grad()
 def test_l4_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once(serve):
-    state = conditioned(NAME, **SETTINGS).state_dict()
-    theirs, old, file = stock(NAME, **SETTINGS), {"backbone.body.bn1.num_batches_tracked": torch.tensor(0)}, io.BytesIO()
+    state = conditioned(NAME, **REDUCED).state_dict()
+    theirs, old, file = stock(NAME, **REDUCED), {"backbone.body.bn1.num_batches_tracked": torch.tensor(0)}, io.BytesIO()
     theirs.load_state_dict(state)
     for module in theirs.modules():
         module.eps = 0.0
     for key, value in state.items():
         key = re.sub(r"(_blocks\.\d)\.0\.", r"\1.", key).replace("head.conv.0.0.", "head.conv.")
         old[re.sub(r"mask_head\.(\d)\.0", lambda match: f"mask_head.mask_fcn{int(match[1]) + 1}", key)] = value
-    assert {"roi_heads.mask_head.mask_fcn4.bias", "backbone.fpn.layer_blocks.0.weight", "rpn.head.conv.bias"} <= set(old)
+    assert {"roi_heads.mask_head.mask_fcn4.bias", "backbone.fpn.layer_blocks.0.weight", "rpn.head.conv.bias"} <= set(
+        old
+    )
     torch.save(old, file, _use_new_zipfile_serialization=False)
     server, manifest = serve(file.getvalue())
 
@@ -88,9 +89,9 @@ def test_l4_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once
     assert server.requests == 0
     image = [tensor(photo(384, 512))]
     for weights in ("default", "coco_v1", get_model_weights(NAME).DEFAULT, weights_path(manifest)):
-        model = zoo.create_model(NAME, weights, **SETTINGS)
+        model = zoo.create_model(NAME, weights, **REDUCED)
         assert model.backbone.body.bn1.eps == 0
-    assert_like_torchvision(zoo.create_model(NAME, **SETTINGS)(image)[0], theirs(image)[0], least=10)
+    assert_like_torchvision(zoo.create_model(NAME, **REDUCED)(image)[0], theirs(image)[0], least=10)
     assert server.requests == 1 and zoo.create_model(NAME).label_names[18] == "dog"
 
 

@@ -18,7 +18,13 @@ def predictor():
 
 def test_paths_folders_pillow_images_and_arrays(predictor):
     expected = eager(lite("mask"), image := photo(512, 512))
-    for form in (ASTRONAUT, str(ASTRONAUT), Image.open(ASTRONAUT), Image.open(io.BytesIO(ASTRONAUT.read_bytes())), image):
+    for form in (
+        ASTRONAUT,
+        str(ASTRONAUT),
+        Image.open(ASTRONAUT),
+        Image.open(io.BytesIO(ASTRONAUT.read_bytes())),
+        image,
+    ):
         assert_agree(arrays(predictor(form)), expected)
     assert [result.path for result in predictor(PHOTOS)] == [ASTRONAUT, CAMERA]
     assert len(predictor(np.stack([image] * 2))) == 2 and predictor([]) == []

@@ -130,7 +130,9 @@ def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
     file = coco(tmp_path / "a.json", images=["a.jpg", "b.jpg"])
     assert "no masks" in refusal("train", LITE["mask"], "--data", file, "-o", tmp_path / "run")
     assert "split holds no objects" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run")
-    assert "Unknown device" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run", "--device", "tpu")
+    assert "Unknown device" in refusal(
+        "train", LITE["faster"], "--data", file, "-o", tmp_path / "run", "--device", "tpu"
+    )
     assert not (tmp_path / "run").exists()
 
 
@@ -149,7 +151,14 @@ def recorded(trainer, *rest):
 epochs.plan, run.run_epochs, run.finish = one_sided, recorded, lambda *_: {{}}
 zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True, **{TINY})
 """)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
     for _ in ("a new run", "the finished one, which the first process hands to the second"):
         done = subprocess.run([*torchrun, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr

@@ -49,10 +49,14 @@ def test_t4_flips_swap_left_and_right_and_need_pairs(tmp_path, names):
 def test_processes_share_out_every_picture_in_a_new_order_each_epoch(tmp_path):
     records = load_dataset(write_shapes(tmp_path / "data", 11)).records
     recipe = Recipe.choose({}, SPEC, len(records), processes=2)
-    epochs = [[[i for batch in plan(records, recipe, epoch, rank) for i, _ in batch] for rank in (0, 1)] for epoch in (0, 1)]
+    epochs = [
+        [[i for batch in plan(records, recipe, epoch, rank) for i, _ in batch] for rank in (0, 1)] for epoch in (0, 1)
+    ]
     assert epochs[0] != epochs[1] and all(len(a) == len(b) == 6 and {*a, *b} == set(range(11)) for a, b in epochs)
     rates = [recipe.rate(step) for step in range(recipe.steps)]
-    assert rates[0] < 0.2 * max(rates) and rates[-1] < 0.05 * max(rates) and max(rates) == pytest.approx(recipe.lr, 0.05)
+    assert (
+        rates[0] < 0.2 * max(rates) and rates[-1] < 0.05 * max(rates) and max(rates) == pytest.approx(recipe.lr, 0.05)
+    )
 
 
 def test_a_known_class_keeps_its_predictor_and_a_full_picture_raises_the_cap(tmp_path):

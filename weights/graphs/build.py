@@ -32,7 +32,9 @@ def hollow_graph(name: str, weights: dict[str, np.ndarray]) -> bytes:
             assert np.array_equal(filled, numpy_helper.to_array(tensor)), tensor.name
             tensor.ClearField("raw_data")
             if tensor.name in factors:
-                model.graph.initializer.append(numpy_helper.from_array(factors[tensor.name], tensor.name + bundle.SCALE))
+                model.graph.initializer.append(
+                    numpy_helper.from_array(factors[tensor.name], tensor.name + bundle.SCALE)
+                )
     return model.SerializeToString()
 
 

@@ -1,6 +1,5 @@
 """`rcnn-zoo export` and `validate`."""
 
-from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError, require

@@ -26,4 +26,6 @@ def load_variant(
     from .cache import built
 
     prebuilt = weights == "default" and not overrides
-    return Predictor(name if prebuilt else built(create_model(name, weights, **overrides), "onnx"), runtime="onnxruntime")
+    return Predictor(
+        name if prebuilt else built(create_model(name, weights, **overrides), "onnx"), runtime="onnxruntime"
+    )

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..catalogue.spec import Spec
+from ..ops.target import plain_size
 
 
 class Transform(nn.Module):
@@ -27,14 +28,14 @@ class Transform(nn.Module):
     def pad(self, images: Tensor, height: int, width: int) -> Tensor:
         """Adds zeros below and to the right, up to the first multiples of the stride that hold this size."""
         step = self.size_divisible
-        height, width = (height + step - 1) // step * step, (width + step - 1) // step * step
+        height, width = [plain_size((side + step - 1) // step) * step for side in [height, width]]
         return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])
 
 
 def resized_size(height: int, width: int, min_size: int, max_size: int) -> list[int]:
     """The short side becomes `min_size`, unless the long one would pass `max_size`. Integers agree everywhere."""
     short, long = min(height, width), max(height, width)
-    return [max(min(side * min_size // short, side * max_size // long), 1) for side in [height, width]]
+    return [plain_size(max(min(side * min_size // short, side * max_size // long), 1)) for side in [height, width]]
 
 
 def size_of(images: Tensor) -> Tensor:

@@ -16,3 +16,12 @@ def to_program() -> bool:
     if not torch.jit.is_scripting():
         return torch.compiler.is_exporting()
     return False
+
+
+def plain_size(size: int) -> int:
+    """A positive size, unchanged. The exporter forgets its formula, which it would drag through every later shape."""
+    if not torch.jit.is_scripting():
+        if isinstance(size, torch.SymInt):
+            size = torch.full([], size, dtype=torch.int64).item()
+            torch._check(size >= 1)
+    return size

@@ -115,7 +115,9 @@ def _overridden(card: Card, overrides: dict[str, Any]) -> Card:
     settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
     settings.pop("progress", None)
     if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):
-        raise ZooError("The trunk's weights come with `weights`. To start from ImageNet's, name a YAML file of your own.")
+        raise ZooError(
+            "The trunk's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
+        )
     if generator := settings.pop("rpn_anchor_generator", None):
         settings |= anchor_settings(generator)
     if names := settings.pop("label_names", None):

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+DATA ?= ../shared
+BIN := .venv/bin
+# One thread for each test process: most tests spend their time in Python.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-full lint bench compatibility graphs web
+
+demo: .venv/installed
+	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
+	$(BIN)/rcnn-zoo predict out/demo.onnx zoo/export/photos -o out/demo
+
+test: .venv/installed
+	$(PYTEST) -m "not full"
+
+test-full: .venv/installed
+	$(PYTEST)
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/speed.py $(DATA)
+
+compatibility: .venv/installed
+	$(BIN)/python benchmarks/compatibility.py
+
+graphs: .venv/installed
+	$(BIN)/python weights/graphs/build.py
+
+web: .venv/installed examples/web/node_modules
+	$(BIN)/python examples/web/serve.py
+
+examples/web/node_modules: examples/web/package-lock.json
+	cd examples/web && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

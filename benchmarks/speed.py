@@ -1,0 +1,158 @@
+"""Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART…]"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+import profiles
+import torch
+from PIL import Image
+from sides import THREADS, our_file, reference, side, their_file
+
+import zoo
+from zoo.data import load_dataset
+from zoo.evaluation import evaluate
+from zoo.evaluation.timing import interleaved
+from zoo.runtime.images import read_image
+from zoo.training.recipe import Recipe
+from zoo.training.samples import Samples
+from zoo.training.team import Team
+from zoo.training.trainer import Trainer
+
+SHARED = Path(sys.argv[1])
+NAMES = reference(SHARED).NAMES
+LITE = [name for name in NAMES if name.endswith("lite")]
+PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
+PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
+PHOTOS = [read_image(path) for path in PATHS]
+AGAINST = {
+    "eager": "tv-eager",
+    "script": "tv-script",
+    "onnx": "tv-onnx",
+    "int8": "tv-eager",
+    "openvino-int8": "tv-eager",
+}
+
+
+def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    header = list(header)
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def files() -> None:
+    for name in NAMES:
+        their_file(SHARED, name)
+        for suffix in (".pt", ".onnx", ".int8.onnx"):
+            our_file(SHARED, name, suffix)
+
+
+def times() -> None:
+    order, measured = ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "onnx", "int8", "openvino-int8"], {}
+
+    def row(name: str) -> list[object]:
+        sides, photos = {which: side(SHARED, name, which) for which in order}, PHOTOS[: 4 if name in LITE else 1]
+        measured[name] = interleaved(sides, photos, rounds=3)
+        return [name, *measured[name].values()]
+
+    table("Time for a picture", ["", *order], map(row, NAMES))
+    ratios = [[each[b].milliseconds / each[a].milliseconds for a, b in AGAINST.items()] for each in measured.values()]
+    ratios.append([geometric_mean(column) for column in zip(*ratios, strict=True)])
+    rows = ([name, *(f"{r:.2f}×" for r in row)] for name, row in zip([*NAMES, "geometric mean"], ratios, strict=True))
+    table("Times faster", ["", *(f"{a} against {b}" for a, b in AGAINST.items())], rows)
+
+
+def stages() -> None:
+    def row(name: str) -> list[object]:
+        theirs = reference(SHARED).build(name)
+        a, b = (profiles.stages(model, PHOTOS[0]) for model in (zoo.from_torchvision(theirs), theirs))
+        shares = profiles.operator_shares(our_file(SHARED, name, ".onnx"), PHOTOS[0])
+        return [name, *(f"{a[key]:.0f} / {b[key]:.0f}" for key in a), *(f"{share:.0%}" for share in shares.values())]
+
+    header = ["", "backbone", "RPN", "pooling", "heads", "rest", "ONNX: RoiAlign", "ONNX: other"]
+    table("Eager stages in ms, ours / torchvision's, and shares of the ONNX file's time", header, map(row, NAMES))
+
+
+def peak(name: str, which: str, width: int = 640, height: int = 480) -> str:
+    arguments = [sys.executable, profiles.__file__, SHARED, name, which, PATHS[0], width, height]
+    megabytes, count = subprocess.check_output(list(map(str, arguments)), text=True).split()
+    return f"{megabytes} MB" if width == 640 else f"{megabytes} MB for {count} masks"
+
+
+def memory() -> None:
+    order = ["tv-eager", "eager", "tv-onnx", "onnx"]
+    table("Peak memory of the process", ["", *order], ([name, *(peak(name, each) for each in order)] for name in NAMES))
+    order = ["tv-eager", "eager", "onnx"]
+    table("Pasted masks at 12 megapixels", order, [[peak("maskrcnn_resnet50_fpn", each, 4000, 3000) for each in order]])
+
+
+def shapes() -> None:
+    name = "maskrcnn_resnet18_fpn_lite"
+
+    def row(suffix: str) -> list[object]:
+        path = our_file(SHARED, name, suffix) if suffix else name
+        source = path if suffix else zoo.create_model(name)
+        sides = {str(size): zoo.Predictor(source, batch_size=size, threads=THREADS) for size in (1, 2, 4, 8)}
+        batches = [timing.milliseconds / 8 for timing in interleaved(sides, [PHOTOS[:1] * 8], rounds=2).values()]
+        predictor, stalls = zoo.Predictor(source, threads=THREADS), []
+        for step in range(11):  # the first is the cold start
+            image, seconds = np.array(Image.fromarray(PHOTOS[0]).resize((500 + 33 * step, 480))), []
+            for _ in range(3):
+                began = time.perf_counter()
+                predictor(image)
+                seconds.append(time.perf_counter() - began)
+            stalls.append(max(seconds) / min(seconds))
+        return [
+            suffix or "eager",
+            *(f"{each:.0f} ms" for each in batches),
+            f"{max(stalls[1:]):.2f}×",
+            f"{stalls[0]:.2f}×",
+        ]
+
+    header = ["", *(f"batch {size}" for size in (1, 2, 4, 8)), "worst of ten new sizes", "first call"]
+    table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", ".pt", ".onnx")))
+
+
+def training() -> None:
+    def row(name: str) -> list[object]:
+        theirs = reference(SHARED).build(name)
+        ours = zoo.from_torchvision(theirs)
+        spec = ours._describe().spec
+        records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]
+        batch = [Samples(records, spec, None)[index, None] for index in range(2)]
+        recipe, sides = Recipe.choose({"lr": 1e-6}, spec, 2, 1), {}
+        for key, model in (("ours", ours), ("torchvision", theirs)):
+            sides[key] = Trainer(model, recipe, Team(torch.device("cpu"))).advance
+        return [name, *interleaved(sides, [batch], rounds=3).values()]
+
+    table("A training step of two pictures", ["", "ours", "torchvision"], map(row, LITE))
+
+
+def accuracy() -> None:
+    def row(name: str, suffix: str, runtime: str) -> list[object]:
+        predictor = zoo.Predictor(our_file(SHARED, name, suffix), runtime=runtime)
+        scores = evaluate(predictor, PEOPLE.records, PEOPLE.labels)
+        return [
+            name,
+            suffix,
+            runtime,
+            *(f"{scores[k]['AP']:.4f}" if k in scores else "" for k in ("bbox", "segm", "keypoints")),
+        ]
+
+    cells = [(suffix, "onnxruntime") for suffix in (".onnx", ".fp16.onnx", ".int8.onnx")] + [(".int8.onnx", "openvino")]
+    rows = (row(name, *cell) for name in LITE[1:] for cell in cells)
+    table("Person AP in 200 pictures", ["", "file", "runtime", "boxes", "masks", "keypoints"], rows)
+
+
+PARTS = {part.__name__: part for part in (files, times, stages, memory, shapes, training, accuracy)}
+if __name__ == "__main__":
+    processor = torch.cpu.get_capabilities()
+    features = [key for key, present in processor.items() if present and ("vnni" in key or "bf16" in key)]
+    print(f"{processor.get('cpu_name')}, {THREADS} threads, with {features}; torch {torch.__version__}")
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part]()

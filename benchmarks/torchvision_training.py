@@ -1,0 +1,47 @@
+"""Trains torchvision's Mask R-CNN by the recipe of examples/facades.sh, from the same starting weights.
+
+python torchvision_training.py SHARED LABELS RUN, where LABELS is the folder that the example split the data into.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from sides import reference
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
+from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
+
+import zoo
+from zoo.data import hold_out, load_dataset
+from zoo.evaluation import evaluate, format_scores
+from zoo.training.adapting import adapted
+from zoo.training.epochs import run_epochs
+from zoo.training.folder import BEST, Journal, earlier_state, fingerprint
+from zoo.training.recipe import Recipe
+from zoo.training.team import Team
+from zoo.training.trainer import Trainer
+
+NAME = "maskrcnn_resnet18_fpn_lite"
+shared, labels, folder = map(Path, sys.argv[1:])
+dataset, test = (load_dataset(labels / f"{name}.json", images=shared / "data/facades") for name in ("train", "test"))
+dataset = replace(dataset, splits=dict(zip(("train", "val"), hold_out(dataset.records), strict=True)))
+ours, theirs = adapted(zoo.create_model(NAME), dataset, {}), reference(shared).untrained(NAME)
+spec = (card := ours._describe()).spec
+
+theirs.roi_heads.box_predictor = FastRCNNPredictor(spec.box_fcs[-1], spec.num_classes)
+theirs.roi_heads.mask_predictor = MaskRCNNPredictor(spec.mask_convs[-1], spec.mask_hidden, spec.num_classes)
+theirs.roi_heads.detections_per_img = spec.box_detections_per_img
+theirs.rpn._pre_nms_top_n["testing"] = spec.rpn_pre_nms_top_n_test
+theirs.rpn._post_nms_top_n["testing"] = spec.rpn_post_nms_top_n_test
+theirs.load_state_dict(ours.state_dict())
+for key, parameter in ours.named_parameters():
+    theirs.get_parameter(key).requires_grad_(parameter.requires_grad)
+
+journal = Journal(card, Recipe.choose({}, spec, len(dataset.splits["train"]), 1), fingerprint(dataset))
+trainer = Trainer(theirs, journal.recipe, Team(torch.device("cpu")))
+if state := earlier_state(folder, resume=True):
+    journal, tensors = Journal.load(state, folder)
+    trainer.restore(tensors)
+run_epochs(trainer, journal, dataset, folder)
+print(format_scores(evaluate(zoo.Predictor(folder / BEST), test.records, test.labels)))

@@ -1,0 +1,65 @@
+// Boxes, masks and skeletons on a canvas.
+
+const LONGEST = 1400; // pixels; a larger photo is drawn smaller
+const JOINT_THRESHOLD = 0.2;
+
+export function draw(canvas, picture, detections, skeleton) {
+  const scale = Math.min(1, LONGEST / Math.max(picture.width, picture.height));
+  canvas.width = Math.max(1, picture.width * scale);
+  canvas.height = Math.max(1, picture.height * scale);
+  const pen = canvas.getContext("2d");
+  const unit = Math.max(1, canvas.width / 400, canvas.height / 400);
+  pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  pen.lineWidth = 1.5 * unit;
+  pen.font = `${10 * unit}px system-ui, sans-serif`;
+  pen.textBaseline = "top";
+
+  for (const [i, { box, label, name, score, mask, keypoints }] of [...detections.entries()].reverse()) {
+    pen.strokeStyle = pen.fillStyle = `hsl(${180 + 137.5 * (mask ? i : label)} 100% 65%)`;
+    const [x1, y1, x2, y2] = box.map((value) => value * scale);
+    if (mask) drawMask(pen, mask, scale);
+    if (keypoints) drawJoints(pen, keypoints, skeleton, scale, unit);
+    pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
+    const caption = `${name} ${score.toFixed(2)}`;
+    const top = Math.max(0, y1 - 12 * unit);
+    pen.fillRect(x1, top, pen.measureText(caption).width + 4 * unit, 12 * unit);
+    pen.fillStyle = "black";
+    pen.fillText(caption, x1 + 2 * unit, top + unit);
+  }
+}
+
+// The canvas does the bilinear resize, in the alpha channel. docs/export.md has the rule that is exact to the pixel.
+function drawMask(pen, { values, columns, frame }, scale) {
+  const [x1, y1, x2, y2] = frame.map((value) => Math.round(value * scale));
+  const [width, height] = [Math.max(1, x2 - x1), Math.max(1, y2 - y1)];
+  const small = new ImageData(columns, values.length / columns);
+  values.forEach((value, i) => (small.data[4 * i + 3] = 255 * value));
+  const source = new OffscreenCanvas(small.width, small.height);
+  source.getContext("2d").putImageData(small, 0, 0);
+
+  const layer = new OffscreenCanvas(width, height).getContext("2d");
+  layer.drawImage(source, 0, 0, width, height);
+  const large = layer.getImageData(0, 0, width, height);
+  for (let i = 3; i < large.data.length; i += 4) large.data[i] = large.data[i] > 127 ? 128 : 0;
+  layer.putImageData(large, 0, 0);
+  layer.globalCompositeOperation = "source-in";
+  layer.fillStyle = pen.fillStyle;
+  layer.fillRect(0, 0, width, height);
+  pen.drawImage(layer.canvas, x1, y1);
+}
+
+function drawJoints(pen, keypoints, skeleton, scale, unit) {
+  const seen = (joint) => keypoints[3 * joint + 2] >= JOINT_THRESHOLD;
+  const place = (joint) => [keypoints[3 * joint] * scale, keypoints[3 * joint + 1] * scale];
+  pen.beginPath();
+  for (const [a, b] of skeleton.filter((pair) => pair.every(seen))) {
+    pen.moveTo(...place(a));
+    pen.lineTo(...place(b));
+  }
+  pen.stroke();
+  for (let joint = 0; joint < keypoints.length / 3; joint++) {
+    pen.beginPath();
+    if (seen(joint)) pen.arc(...place(joint), 3 * unit, 0, 2 * Math.PI);
+    pen.fill();
+  }
+}

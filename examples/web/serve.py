@@ -1,0 +1,37 @@
+"""Serves this folder, the bundled models and a photo to this computer alone: python serve.py [PORT]"""
+
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import ClassVar
+
+import zoo
+from zoo.export.cases import PHOTOS
+from zoo.opening import obtain
+
+
+class Handler(SimpleHTTPRequestHandler):
+    extensions_map: ClassVar = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
+
+    def translate_path(self, path: str) -> str:
+        for name in zoo.list_models("*_lite"):
+            if path == f"/files/{name}.onnx":
+                return str(obtain(name, "onnx"))
+        return str(PHOTOS / "astronaut.jpg") if path == "/files/astronaut.jpg" else super().translate_path(path)
+
+    def end_headers(self) -> None:
+        # Browsers give WebAssembly its threads only to a page that is isolated in this way.
+        self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+        self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
+        super().end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+if __name__ == "__main__":
+    address = "127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8000
+    with ThreadingHTTPServer(address, partial(Handler, directory=str(Path(__file__).parent))) as server:
+        print(f"Open http://127.0.0.1:{server.server_port}/", flush=True)
+        server.serve_forever()
