@@ -74,7 +74,7 @@ def obtain(name: str, format: str, trust: bool = False) -> Path:
     if not installed("torch"):
         raise ZooError(
             f"No prebuilt {format} file of {name} is at hand. Install 'rcnn-zoo[torch]' to build it, or set "
-            f"{hub.CATALOGUE_SETTING} to a repository that holds it. Bundled as ONNX: {', '.join(list_models('*lite'))}."
+            f"{hub.CATALOGUE_SETTING} to a repository that holds it. The lite models are bundled as ONNX."
         )
     from .export.cache import built
     from .registry.building import create_model

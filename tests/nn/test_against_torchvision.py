@@ -121,9 +121,7 @@ def test_trained_models_on_coco(reference, shared, family, trunk, count):
             ]
             side.append(zoo.Result(*fields, (record.height, record.width), ours._describe().labels))
     detections, offsets = sum(map(len, results[1])), torch.cat(offsets)
-    print(
-        f"{len(records)} pictures, {detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off"
-    )
+    print(f"{detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off")
     assert detections > 5 * len(records) and ties <= max(1, 0.01 * len(records))
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
     if family == "keypoint" and "lite" in trunk:

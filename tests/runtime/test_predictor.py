@@ -101,7 +101,8 @@ def test_no_torch_is_needed_and_no_telemetry_is_loaded():
         import zoo
         for runtime in ("onnxruntime", "openvino"):
             assert zoo.Predictor({LITE["keypoint"]!r}, runtime=runtime)(sys.argv[1]).keypoints.any()
-        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and not [m for m in sys.modules if m.startswith("openvino_tele")]
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+        assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
         try:
             zoo.create_model
         except zoo.ZooError as error:

@@ -89,7 +89,8 @@ def test_t11_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
         spec = model._describe().spec
         sample = samples.Samples(load_dataset(sys.argv[1]).records, spec, None)[0, None]
         assert len(sample[1]["masks"]) == 1000
-        assert trainer.Trainer(model, recipe.Recipe.choose({{}}, spec, 1, 1), team.Team(torch.device("cpu"))).advance([sample])
+        settings = recipe.Recipe.choose({{}}, spec, 1, 1), team.Team(torch.device("cpu"))
+        assert trainer.Trainer(model, *settings).advance([sample])
         print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """
     assert int(python(code, file)) < 4_000_000

@@ -58,7 +58,8 @@ def contract_lines(contract: Contract) -> Iterator[str]:
 
 def report_lines(report: dict) -> Iterator[str]:
     pictures = sum(len(batch["pictures"]) for batch in report["batches"])
-    yield f"Validated in {report['runtime']}: {report['detections']} detections in {pictures} pictures agree with eager."
+    compared = f"{report['detections']} detections in {pictures} pictures"
+    yield f"Validated in {report['runtime']}: {compared} agree with eager."
     if gaps := report.get("largest_gaps"):
         yield f"  Largest gaps: {', '.join(f'{name} {gap:.2g}' for name, gap in gaps.items())}"
     if means := report.get("means"):

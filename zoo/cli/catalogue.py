@@ -77,7 +77,6 @@ def download(
     target, digest = output / source.name, sha256(source)
     if target.exists() and sha256(target) != digest:
         raise ZooError(f"{target}: a different file is there already. Remove it, or choose another folder with -o.")
-    with atomic(target) as draft, open_with_bar(source, "rb", description="", transient=True) as old:
-        with draft.open("wb") as new:
-            shutil.copyfileobj(old, new)
+    with atomic(target) as draft, open_with_bar(source, "rb", transient=True) as old, draft.open("wb") as new:
+        shutil.copyfileobj(old, new)
     print(f"{target}: {target.stat().st_size / 1e6:.1f} MB, SHA-256 {digest}")

@@ -24,6 +24,18 @@ from .programs import has_torchscript
 CARD = "README.md"
 OUR_CARD = "---\nlibrary_name: rcnn-zoo\n"
 FRONT_MATTER = OUR_CARD + "pipeline_tag: {task}\ntags: [r-cnn, onnx, pytorch]\n---\n"
+USAGE = """
+## Use
+
+```python
+import zoo
+
+result = zoo.Predictor("{source}")("photo.jpg")  # needs no torch
+```
+
+The ONNX file also runs in plain ONNX Runtime: it takes RGB pixels as decoded, and gives boxes in those pixels.
+Rows past `num_detections` are zero.
+"""
 TASKS = {"faster": "object-detection", "mask": "image-segmentation", "keypoint": "keypoint-detection"}
 
 
@@ -94,7 +106,5 @@ def _model_card(card: Card, onnx: Path, repo: str | None, origin: Iterable[str])
     return (
         f"{FRONT_MATTER.format(task=TASKS[card.spec.family])}# `{onnx.stem}`\n\n"
         + "".join(f"    {line}\n" for line in facts)
-        + f'\n## Use\n\n```python\nimport zoo\n\nresult = zoo.Predictor("{source}")("photo.jpg")  # needs no torch\n```\n\n'
-        "The ONNX file also runs in plain ONNX Runtime: it takes RGB pixels as decoded, and gives boxes in those pixels.\n"
-        "Rows past `num_detections` are zero.\n"
+        + USAGE.format(source=source)
     )

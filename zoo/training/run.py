@@ -52,7 +52,6 @@ def train(
     folder, asked = Path(output), {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
     given = {key: value for key, value in asked.items() if value is not None}
     with joined(device) as team, torch.random.fork_rng(devices=[]):
-        say = print if team.leads else lambda *_, **__: None
         state = team.share(earlier_state(folder, resume) if team.leads else b"")
         dataset = load_dataset(data, val, images)
         if held := "val" not in dataset.splits:
@@ -67,14 +66,8 @@ def train(
                 adapted(start, dataset, overrides), dataset, given | {"from_scratch": weights is None}, team
             )
         del state
-        spec, recipe = journal.card.spec, journal.recipe
-        say(summarise(dataset, sum(spec.anchor_sizes, ()), spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
-        if held:
-            say(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
-        say(
-            f"Training {journal.card.name} on {team.device} in {str(trainer.half or torch.float32)[6:]}: {recipe.epochs} "
-            f"epochs of {recipe.steps_per_epoch} steps" + f", from step {trainer.step}" * bool(trainer.step) + "."
-        )
+        if team.leads:
+            _announce(journal, trainer, dataset, held)
         if team.leads and not trainer.step:
             journal.save(folder, trainer.state())
         run_epochs(trainer, journal, dataset, folder)
@@ -112,6 +105,16 @@ def _resumed(
     trainer = Trainer(RCNN(journal.card), journal.recipe, team)
     trainer.restore(tensors)
     return journal, trainer
+
+
+def _announce(journal: Journal, trainer: Trainer, dataset: Dataset, held: bool) -> None:
+    spec, recipe = journal.card.spec, journal.recipe
+    print(summarise(dataset, sum(spec.anchor_sizes, ()), spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
+    if held:
+        print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
+    where = f"on {trainer.team.device} in {str(trainer.half or torch.float32).removeprefix('torch.')}"
+    length = f"{recipe.epochs} epochs of {recipe.steps_per_epoch} steps"
+    print(f"Training {journal.card.name} {where}: {length}" + f", from step {trainer.step}" * bool(trainer.step) + ".")
 
 
 def finish(journal: Journal, dataset: Dataset, folder: Path) -> dict[str, Any]:

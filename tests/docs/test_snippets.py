@@ -1,0 +1,53 @@
+"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from support import ASTRONAUT, ROOT, command
+
+from zoo.catalogue.listing import markdown_table
+from zoo.catalogue.models import find_spec
+from zoo.export.presets import resolve_preset
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(kind for kind, _ in blocks(page))], ids=lambda p: p.name
+)
+def test_snippets_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ASTRONAUT, "photo.jpg")
+    for kind, text in blocks(page):
+        if kind == "sh":
+            for line in text.splitlines():
+                command(*shlex.split(line)[1:])
+        elif kind == "python":
+            capsys.readouterr()
+            exec(
+                text.replace('"OWNER/rcnn-zoo:main"', repr(str(ROOT))).replace("trust_repo=True", "source='local'"), {}
+            )
+            assert "print(" not in text or re.search(r"\d\.\d", capsys.readouterr().out)
+        elif kind == "yaml":
+            (file := tmp_path / "a.yaml").write_text(text)
+            assert (
+                find_spec(file) if "base:" in text else resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
+            )
+
+
+def test_the_readmes_table_is_the_registrys():
+    assert markdown_table() in PAGES[0].read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "models/README.md", ROOT / "weights/README.md"], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower(), anchor
