@@ -138,8 +138,8 @@ def test_the_threshold_has_the_best_f1_and_does_not_part_equal_scores(make):
     boxes = np.float32([hit[0], *miss, hit[1], hit[2], *miss * 4])
     confidences = np.float32([0.9, 0.8, 0.75] + [0.25] * 5)
     scores = run(dataset, boxes=boxes, scores=confidences, labels=np.ones(8, int), masks=None)
-    assert scores["threshold"] == {"score": 0.75, "precision": 2 / 3, "recall": 0.5}
-    assert "threshold: 0.750, for precision 0.667 and recall 0.500" in format_scores(scores)
+    assert scores["threshold"] == {"score": 0.5, "precision": 2 / 3, "recall": 0.5}
+    assert "threshold: 0.500, for precision 0.667 and recall 0.500" in format_scores(scores)
 
 
 def noisy(record, legend, random):

@@ -113,3 +113,8 @@ def test_e5_the_graph_does_not_depend_on_the_example():
     examples = zeros, torch.randint_like(zeros, 256), torch.from_numpy(np.stack([photo(300, 410)] * 2))
     contract = Contract(lite("faster")._describe(), Preset(opset=18))
     assert len({capture_onnx(lite("faster"), contract, each).SerializeToString() for each in examples}) == 1
+
+
+def test_an_export_never_replaces_a_checkpoint(tmp_path):
+    torch.save(lite("faster").state_dict(), path := tmp_path / "model.pt")
+    assert "holds a checkpoint" in refusal("export", LITE["faster"], "--weights", path, "-o", path)

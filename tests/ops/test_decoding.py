@@ -90,3 +90,12 @@ def test_e8_every_joint_and_confidence(joints, people):
     expected = torch.cat([places[..., :2], confidence[..., None]], 2)
     assert_all_give(joints, (heatmaps, boxes), (expected, logits), atol=1e-3)
     assert not people or confidence.std() > 0.1
+
+
+def test_autocast_moves_no_joint_and_no_mask():
+    torch.manual_seed(0)
+    maps, boxes = torch.rand(3, 2, 56, 56), random_boxes(3, 50, 400)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = ops.decode_keypoints(maps, boxes), ops.paste_masks(maps[:, 0], boxes, (300, 300))
+    expected = ops.decode_keypoints(maps, boxes), ops.paste_masks(maps[:, 0], boxes, (300, 300))
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)

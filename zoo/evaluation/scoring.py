@@ -200,7 +200,8 @@ def _threshold(evaluation: COCOeval, found: list[Row]) -> dict[str, float | None
     right = hits.cumsum()[kept - 1]
     best = (right / (kept + objects)).argmax()
     return {
-        "score": float(scores[kept[best] - 1]),
+        # Halfway to the next detection: the same result here, and room for new pictures.
+        "score": float(scores[kept[best] - 1 : kept[best] + 1].mean()),
         "precision": float(right[best] / kept[best]),
         "recall": float(right[best] / objects),
     }

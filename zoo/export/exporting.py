@@ -10,7 +10,7 @@ import torch
 
 from .. import __version__
 from ..catalogue.contract import Contract
-from ..catalogue.formats import SUFFIXES
+from ..catalogue.formats import SUFFIXES, format_of
 from ..errors import ZooError, require
 from ..files import PathLike, atomic
 from ..nn.rcnn import RCNN
@@ -44,6 +44,8 @@ def export_model(
     path = Path(path)
     if (format := FORMATS.get(path.suffix.lower())) is None or path.is_dir():
         raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")
+    if _is_checkpoint(path):
+        raise ZooError(f"{path}: holds a checkpoint, which the export would replace. Choose another name.")
     require("Export", "torch", "numpy", "PIL", "onnx", *(("onnxruntime", "onnxscript") if format == "onnx" else ()))
     from .cases import photos
     from .judges import Disagreement
@@ -67,6 +69,13 @@ def export_model(
             raise ZooError(f"{path} failed validation and was not written: {error}.") from None
         _describe(draft, replace(contract, validation=report), format)
     return report
+
+
+def _is_checkpoint(path: Path) -> bool:
+    try:
+        return format_of(path) in ("pickle", "safetensors")
+    except ZooError:
+        return False
 
 
 def _write(model: RCNN, contract: Contract, format: str, path: Path, pictures: list[Any]) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .selection import padded_topk
+from .target import exact_product
 
 
 def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,10 +44,11 @@ def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) 
     cell = torch.arange(cells, device=heatmaps.device)
     grid = ((cell.float() + 0.5) * stride[:, :, :, None]).floor()  # [N, 1, 2, S]
     at = (grid + 0.5) * (cells / pixels[:, :, :, None]) - 0.5
-    wide = _cubic(at[:, :, :, :, None] - torch.arange(-2, cells + 2, device=cell.device).float())
-    weights = wide @ (torch.arange(-2, cells + 2, device=cell.device).clamp(0, cells - 1)[:, None] == cell).float()
+    taps = torch.arange(-2, cells + 2, device=cell.device)  # those past an edge read the edge's cell
+    weights = _cubic(at[:, :, :, :, None] - taps.float())
+    weights = exact_product(weights, (taps.clamp(0, cells - 1)[:, None] == cell).float())
     outside = (grid >= pixels[:, :, :, None]).float() * -1e9
-    values = weights[:, :, 1] @ heatmaps @ weights[:, :, 0].transpose(2, 3)
+    values = exact_product(exact_product(weights[:, :, 1], heatmaps), weights[:, :, 0].transpose(2, 3))
     values = values + (outside[:, :, 1, :, None] + outside[:, :, 0, None, :])
     # The best spots lie in the best rows, and a top-k over those is far shorter than one over the grid.
     rows = padded_topk(values.amax(3), count)[1]
@@ -72,7 +74,7 @@ def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tup
     taps = taps.clamp(0.0, cells - 1.0).long()
     index = taps[:, :, :, 1, :, None] * cells + taps[:, :, :, 0, None, :]
     patches = heatmaps.flatten(2).gather(2, index.flatten(2)).reshape(index.shape)
-    values = weights[:, :, :, 1] @ patches @ weights[:, :, :, 0].transpose(3, 4)
+    values = exact_product(exact_product(weights[:, :, :, 1], patches), weights[:, :, :, 0].transpose(3, 4))
     values = values + (outside[:, :, :, 1, :, None] + outside[:, :, :, 0, None, :])
 
     logit, best = values.flatten(2).max(2, keepdim=True)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .boxes import at_least_float32
+from .target import exact_product
 
 
 def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int]) -> Tensor:
@@ -15,7 +16,7 @@ def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int]) -> Te
     boxes, masks = boxes.detach().float(), at_least_float32(masks)
     rows = _weights(boxes[:, 1], boxes[:, 3], masks.size(1), image_size[0]).to(masks.dtype)
     columns = _weights(boxes[:, 0], boxes[:, 2], masks.size(2), image_size[1]).to(masks.dtype)
-    return torch.bmm(torch.bmm(rows, masks), columns.transpose(1, 2))
+    return exact_product(exact_product(rows, masks), columns.transpose(1, 2))
 
 
 def _weights(low: Tensor, high: Tensor, cells: int, pixels: int) -> Tensor:

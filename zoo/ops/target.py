@@ -1,10 +1,11 @@
-"""What the code is being turned into.
+"""What the code is being turned into, and the small steps that depend on it.
 
 TorchScript skips only what stands under `if not torch.jit.is_scripting()` or in a function marked unused, so code
 that it cannot compile goes there.
 """
 
 import torch
+from torch import Tensor
 
 
 def to_onnx() -> bool:
@@ -25,3 +26,12 @@ def plain_size(size: int) -> int:
             size = torch.full([], size, dtype=torch.int64).item()
             torch._check(size >= 1)
     return size
+
+
+def exact_product(first: Tensor, second: Tensor) -> Tensor:
+    """A matrix product that autocast leaves alone: these hold positions, which half precision would move."""
+    if not torch.jit.is_scripting():
+        if torch.is_autocast_enabled(first.device.type):
+            with torch.autocast(first.device.type, enabled=False):
+                return first @ second
+    return first @ second

@@ -41,8 +41,6 @@ def adapted(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
             state[key] = _rows_for(labels.names, card.labels.names, value)
     same_joints = labels.keypoint_names == card.labels.keypoint_names
     fit(new, state, card.name, [] if same_joints else ["num_keypoints"])
-    for key, parameter in model.named_parameters():
-        new.get_parameter(key).requires_grad_(parameter.requires_grad)
     return new
 
 
