@@ -24,8 +24,12 @@ Arguments:
 """
 
 
-def _sources(package: pathlib.Path) -> dict[pathlib.Path, bytes]:
-    return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
+def _sources(package: pathlib.Path) -> list[bytes]:
+    """The code, and the catalogue that a wheel holds inside the package and a checkout beside it."""
+    data = package if (package / "models").is_dir() else package.parent
+    code = [path for path in package.rglob("*.py") if package / "weights" not in path.parents]
+    paths = [*code, *data.glob("models/*.yaml"), *data.glob("weights/**/*.yaml")]
+    return sorted(path.name.encode() + path.read_bytes() for path in paths)
 
 
 def _import_package() -> str:

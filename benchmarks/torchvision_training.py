@@ -15,6 +15,7 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 import zoo
 from zoo.data import hold_out, load_dataset
 from zoo.evaluation import evaluate, format_scores
+from zoo.registry.fitting import copy_frozen
 from zoo.training.adapting import adapted
 from zoo.training.epochs import run_epochs
 from zoo.training.folder import BEST, Journal, earlier_state, fingerprint
@@ -35,11 +36,10 @@ theirs.roi_heads.detections_per_img = spec.box_detections_per_img
 theirs.rpn._pre_nms_top_n["testing"] = spec.rpn_pre_nms_top_n_test
 theirs.rpn._post_nms_top_n["testing"] = spec.rpn_post_nms_top_n_test
 theirs.load_state_dict(ours.state_dict())
-for key, parameter in ours.named_parameters():
-    theirs.get_parameter(key).requires_grad_(parameter.requires_grad)
+copy_frozen(ours, theirs)
 
-journal = Journal(card, Recipe.choose({}, spec, len(dataset.splits["train"]), 1), fingerprint(dataset))
-trainer = Trainer(theirs, journal.recipe, Team(torch.device("cpu")))
+trainer = Trainer(theirs, Recipe.choose({}, spec, len(dataset.splits["train"]), 1), Team(torch.device("cpu")))
+journal = Journal(card, trainer.recipe, fingerprint(dataset), trainer.frozen)
 if state := earlier_state(folder, resume=True):
     journal, tensors = Journal.load(state, folder)
     trainer.restore(tensors)

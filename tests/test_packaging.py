@@ -1,11 +1,16 @@
 """Installs into a clean environment, and runs the main job outside the checkout."""
 
 import json
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support import ASTRONAUT, LITE, ROOT
+from support import ASTRONAUT, LITE, ROOT, assert_agree, eager, lite, photo
+
+from zoo.export.agreement import one_picture
+from zoo.opening import obtain
 
 
 def sh(*arguments, cwd, check=True):
@@ -14,22 +19,55 @@ def sh(*arguments, cwd, check=True):
     return done
 
 
-@pytest.mark.parametrize(
-    ("source", "extra"), [("wheel", ""), pytest.param("git", "[torch]", marks=pytest.mark.full)], ids=["wheel", "git"]
-)
-def test_a_clean_install(tmp_path, source, extra):
-    scripts = tmp_path / "env" / "bin"
-    if source == "wheel":
-        sh(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=ROOT)
-        (wheel,) = tmp_path.glob("*.whl")
-        assert wheel.stat().st_size < 45e6
+@pytest.fixture
+def scripts(tmp_path):
     sh(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    address = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
-    sh(scripts / "pip", "install", "--no-compile", f"rcnn-zoo{extra} @ {address}", cwd=tmp_path)
-    assert bool(sh(scripts / "python", "-c", "import torch", cwd=tmp_path, check=False).returncode) != bool(extra)
+    return tmp_path / "env" / "bin"
 
+
+def install(scripts, source, extra=""):
+    folder = scripts.parents[1]
+    address = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        sh(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, cwd=ROOT)
+        (wheel,) = folder.glob("*.whl")
+        assert wheel.stat().st_size < 45e6
+        address = wheel.as_uri()
+    sh(scripts / "pip", "uninstall", "-y", "rcnn-zoo", cwd=folder)
+    sh(scripts / "pip", "install", "--no-compile", f"rcnn-zoo{extra} @ {address}", cwd=folder)
+
+
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+def test_without_torch(tmp_path, scripts, source):
+    install(scripts, source)
+    assert "No module named 'torch'" in sh(scripts / "python", "-c", "import torch", cwd=tmp_path, check=False).stderr
     for name in LITE.values():
         sh(scripts / "rcnn-zoo", "predict", name, ASTRONAUT, "-o", name, cwd=tmp_path)
         assert json.loads((tmp_path / name / "results.json").read_text())[0]["score"] > 0.8
     export = sh(scripts / "python", "-m", "zoo", "export", LITE["faster"], "-o", "a.onnx", cwd=tmp_path, check=False)
-    assert "agree with eager" in export.stdout if extra else "install 'rcnn-zoo[torch]'" in export.stderr
+    assert "install 'rcnn-zoo[torch]'" in export.stderr
+
+
+@pytest.mark.full
+def test_with_torch(tmp_path, scripts):
+    for source, file in (("wheel", "a.onnx"), ("git", "a.pt")):
+        install(scripts, source, "[torch]")
+        assert "agree with eager" in sh(scripts / "rcnn-zoo", "export", LITE["faster"], "-o", file, cwd=tmp_path).stdout
+        sh(scripts / "rcnn-zoo", "predict", file, ASTRONAUT, cwd=tmp_path)
+    shutil.rmtree(scripts.parent)  # gigabytes
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="later Pythons have no build of it")
+def test_the_oldest_onnx_runtime_for_python_3_11(tmp_path, scripts):
+    sh(scripts / "pip", "install", "--no-compile", "onnxruntime==1.15.0", "numpy<2", cwd=tmp_path)
+    np.save(tmp_path / "images.npy", photo()[None])
+    code = """if True:
+        import sys, numpy, onnxruntime
+        session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+        outputs = session.run(None, {"images": numpy.load("images.npy")})
+        numpy.savez("out.npz", **{port.name: each for port, each in zip(session.get_outputs(), outputs)})
+    """
+    for family, name in LITE.items():
+        sh(scripts / "python", "-c", code, obtain(name, "onnx"), cwd=tmp_path)
+        assert_agree(one_picture(dict(np.load(tmp_path / "out.npz")), 0), eager(lite(family), photo()))

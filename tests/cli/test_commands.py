@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from shapes import write_shapes
 from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eager, lite, photo, python, refusal
 
 import zoo
@@ -78,6 +79,9 @@ def test_a_damaged_file_in_the_cache_is_made_again():
         (["info", "cut.onnx"], "cut.onnx: the ONNX file is damaged"),
         (["validate", "cut.onnx"], "cut.onnx: the ONNX file is damaged"),
         (["eval", LITE["faster"], "--data", "."], "found no annotations"),
+        (["export", "runs/best.safetensors", "-o", "a.onnx"], "best.safetensors: No such file"),
+        (["export", "mine.yaml", "-o", "a.onnx"], "without weights"),
+        (["train", LITE["faster"], "--data", ".", "-o", "run", "--set", "device=cpu"], "Unknown setting 'device'"),
         (["list", "yolo"], "No model matches"),
     ],
 )
@@ -98,3 +102,10 @@ def test_bench_times_every_variant(capsys):
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
     assert [row[0] for row in rows] == ["eager", "torchscript", "onnxruntime", "openvino"]
     assert len({row[-1] for row in rows}) == 1 and int(rows[0][-1]) > 0
+
+
+def test_eval_never_writes_over_the_labels(tmp_path):
+    data = write_shapes(tmp_path / "data", 2)
+    assert "--json names the file to write" in refusal(
+        "eval", LITE["faster"], "--data", data, "--json", data / "labels.json"
+    )

@@ -1,13 +1,14 @@
-"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg."""
+"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled pictures."""
 
 import re
 import shlex
 import shutil
 
 import pytest
+from shapes import write_shapes
 from support import ASTRONAUT, ROOT, command
 
-from zoo.catalogue.listing import markdown_table
+from zoo.catalogue.listing import model_rows
 from zoo.catalogue.models import find_spec
 from zoo.export.presets import resolve_preset
 
@@ -24,6 +25,7 @@ def blocks(page):
 def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ASTRONAUT, "photo.jpg")
+    write_shapes(tmp_path / "my_pictures", 10)
     for kind, text in blocks(page):
         if kind == "sh":
             for line in text.splitlines():
@@ -42,7 +44,8 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
 
 
 def test_the_readmes_table_is_the_registrys():
-    assert markdown_table() in PAGES[0].read_text("utf-8")
+    rows = "".join(f"| `{name}` | {' | '.join(cells)} |\n" for name, *cells in list(model_rows())[1:])
+    assert f"--- |\n{rows}\n" in PAGES[0].read_text("utf-8"), rows
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "models/README.md", ROOT / "weights/README.md"], ids=lambda p: p.name)

@@ -43,10 +43,10 @@ def perfect(record, legend, **changes):
     return replace(result, **changes)
 
 
-def run(dataset, legend=None, kinds=None, **changes):
+def run(dataset, legend=None, **changes):
     legend = legend or dataset.labels
     results = (perfect(record, legend, **changes) for record in dataset.records)
-    return score(results, dataset.records, dataset.labels, legend, kinds)
+    return score(results, dataset.records, dataset.labels, legend)
 
 
 @pytest.mark.parametrize("joints", [1, 2, 6])
@@ -81,7 +81,6 @@ def test_t13_no_objects_give_no_figures(make):
 def test_only_the_kinds_that_both_sides_have(make):
     dataset = make([thing(0, joints=2)])
     assert list(run(dataset, masks=None)) == ["bbox", "keypoints", "threshold", "unscored"]
-    assert list(run(dataset, kinds=["segm"])) == ["segm", "threshold", "unscored"]
     assert "keypoints" not in run(dataset, Labels.numbered(2, 3), keypoints=np.ones((1, 3, 3), np.float32))
     assert "segm" not in run(make([thing(0, segmentation=[])]))
 

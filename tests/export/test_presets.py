@@ -7,8 +7,8 @@ from support import LITE, SMALL, arrays, assert_agree, command, eager, lite, pho
 
 import zoo
 from zoo.catalogue.contract import Contract, Preset
+from zoo.export import onnx_file
 from zoo.export.agreement import one_picture, overlaps
-from zoo.export.onnx_file import capture_onnx
 from zoo.export.presets import resolve_preset
 from zoo.export.programs import scripted
 
@@ -108,11 +108,15 @@ def test_a_dynamic_pt2_file_loads_with_torch_alone(tmp_path):
 
 
 @pytest.mark.full
-def test_e5_the_graph_does_not_depend_on_the_example():
+def test_e5_the_graph_does_not_depend_on_the_example(monkeypatch):
     zeros = torch.zeros(2, 300, 410, 3, dtype=torch.uint8)
     examples = zeros, torch.randint_like(zeros, 256), torch.from_numpy(np.stack([photo(300, 410)] * 2))
     contract = Contract(lite("faster")._describe(), Preset(opset=18))
-    assert len({capture_onnx(lite("faster"), contract, each).SerializeToString() for each in examples}) == 1
+    graphs, (inputs, axes) = set(), onnx_file.example_inputs(contract.preset, tunable=True)
+    for example in examples:
+        monkeypatch.setattr(onnx_file, "example_inputs", lambda *_, each=example, **__: ((each, *inputs[1:]), axes))
+        graphs.add(onnx_file.capture_onnx(lite("faster"), contract).SerializeToString())
+    assert len(graphs) == 1
 
 
 def test_an_export_never_replaces_a_checkpoint(tmp_path):

@@ -22,6 +22,7 @@ def hub(tmp_path_factory):
         "hf auth login"
         in cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", HF_TOKEN="wrong").stderr
     )
+    server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
     done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells")
     assert "hf://me/cells" in done.stdout, done.stderr
     yield server
@@ -43,6 +44,7 @@ def test_one_commit_holds_everything_and_names_stay_text(hub):
     assert json.loads(files[f"{LITE['faster']}.onnx.validation.json"])["detections"] and len(hub.repos["me/cells"]) == 2
     lines = [line for line in files["README.md"].decode().splitlines() if "<img" in line or "[a]" in line]
     assert len(lines) == 2 and all(line.startswith("    ") for line in lines)
+    assert files["README.md"].startswith(b"My own words\n")
     assert b"AP:" not in files["README.md"]  # those figures belong to the catalogue's settings
 
 

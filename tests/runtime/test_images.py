@@ -109,3 +109,11 @@ def test_an_oversize_picture_is_refused_from_its_header(tmp_path, read, side):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ZooError, match=r"lost\.jpg: No such file"):
         read_image(tmp_path / "lost.jpg")
+
+
+def test_a_mistyped_tag_beside_the_rotation(tmp_path):
+    entries = struct.pack("<HHII", 274, 3, 1, 6) + struct.pack("<HHI4s", 282, 2, 3, b"72")  # a resolution as text
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    np.testing.assert_allclose(
+        read_image(saved(Image.fromarray(STORED[6]), tmp_path / "a.jpg", exif=exif)), RGB, atol=3
+    )

@@ -109,3 +109,14 @@ def test_no_torch_is_needed_and_no_telemetry_is_loaded():
             print(error)
     """
     assert "install 'rcnn-zoo[torch]'" in python(code, ASTRONAUT, without=["torch", "torchvision"])
+
+
+def test_frames_that_share_one_buffer(predictor):
+    def frames(buffer):
+        for path in (ASTRONAUT, CAMERA):
+            buffer[:] = photo(path=path)
+            yield buffer
+
+    first, _ = predictor(frames(photo()))
+    assert_agree(arrays(first), arrays(predictor(photo())))
+    assert (np.array(first.draw(1.0)) == photo()).all()

@@ -167,3 +167,13 @@ zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True, 
         assert done.stdout.count("Training maskrcnn") == 1 and state(tmp_path / "run")["steps"] == 4
     key = "roi_heads.mask_head.0.0.weight"
     assert (second[key] - zoo.create_model(LITE["mask"]).state_dict()[key]).abs().max() > 1e-4
+
+
+def test_frozen_parts_stay_and_new_batch_norms_learn(tmp_path, data, no_export):
+    model = zoo.create_model(LITE["faster"], None, **TINY)
+    model.rpn.head.conv.requires_grad_(False)
+    zoo.train(model, data, tmp_path / "run", epochs=1)
+    after = zoo.load_model(tmp_path / "run/best.safetensors")
+    assert after.rpn.head.conv[0][0].weight.equal(model.rpn.head.conv[0][0].weight)
+    assert not after.backbone.body.conv1.weight.equal(model.backbone.body.conv1.weight)
+    assert after.backbone.body.bn1.running_mean.any() and not model.backbone.body.bn1.running_mean.any()

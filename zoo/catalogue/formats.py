@@ -16,7 +16,7 @@ def format_of(path: PathLike) -> Format:
     try:
         with Path(path).open("rb") as file:
             start = file.read(32)
-        if start.startswith(b"PK"):
+        if start.startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(path) as archive:
                 names = {name.partition("/")[2] for name in archive.namelist()}
             return "pt2" if "archive_format" in names else "torchscript" if "constants.pkl" in names else "pickle"

@@ -33,10 +33,7 @@ def catalogue_address(name: str) -> str | None:
 
 def fetch(address: str, format: str) -> Path:
     """The cached copy of the file that the address names or, for a published model, of its file in `format`."""
-    match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
-    if not match:
-        raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
-    repo, revision, inside = match[1], match[2], PurePosixPath(match[3] or "")
+    repo, revision, inside = _parts(address)
     if inside.suffix in FILE_SUFFIXES:
         return _download(address, repo, revision, inside)
 
@@ -53,6 +50,21 @@ def fetch(address: str, format: str) -> Path:
         if sha256(path) == digest:
             return path
     raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
+
+
+def existing(address: str, name: str) -> bytes | None:
+    """A file in the address's folder, if it has one."""
+    repo, revision, inside = _parts(address)
+    try:
+        return _download(address, repo, revision, inside / name).read_bytes()
+    except NotPublished:
+        return None
+
+
+def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
+    if not (match := re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)):
+        raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
+    return match[1], match[2], PurePosixPath(match[3] or "")
 
 
 def create(repo: str, private: bool) -> str:

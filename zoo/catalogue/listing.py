@@ -1,4 +1,4 @@
-"""The catalogue in words, for the command line, torch.hub, model cards and the README."""
+"""The catalogue in words, for the command line, torch.hub and model cards."""
 
 from collections.abc import Iterator
 
@@ -17,12 +17,6 @@ def model_rows(pattern: str = "*") -> Iterator[list[str]]:
         figures = [f"{manifest.models[name][kind]:.3f}" if kind in manifest.models[name] else "" for kind in KINDS]
         finds = "people" if manifest.labels == "person" else "80 classes"
         yield [name, finds, *figures, "bundled" if manifest.file else "torchvision's"]
-
-
-def markdown_table() -> str:
-    header, *rows = model_rows()
-    rows = [header, ["---"] * len(header), *([f"`{name}`", *cells] for name, *cells in rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:

@@ -39,11 +39,15 @@ def bench(
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
     images, sides = [case.image for case in photos(samples, MOST_PICTURES)], {}
-    for name, source in _variants(model_from(model, weights, settings), trust).items():
+    variants = _variants(model_from(model, weights, settings), trust)
+    for name, source in variants.items():
+        alone = len(variants) == 1  # then an option that does not suit it is an error
         if name != "onnx":
-            sides[name] = Predictor(source, threads=threads, device=device)
+            title = f"{name} on {device}" if device else name
+            sides[title] = Predictor(source, threads=threads, device=device, providers=providers if alone else None)
             continue
-        sides["onnxruntime"] = Predictor(source, threads=threads, providers=providers)
+        title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
+        sides[title] = Predictor(source, threads=threads, device=device if alone else None, providers=providers)
         if installed("openvino"):
             sides["openvino"] = Predictor(source, threads=threads, runtime="openvino")
     rows = [

@@ -42,8 +42,8 @@ def evaluate(
         raise ZooError(f"{data}: is not divided into splits. Leave out --split.")
     if split and split not in dataset.splits:
         raise ZooError(f"{data}: has no {split} split, only {', '.join(dataset.splits)}.")
-    if json and json.exists() and json.samefile(data):
-        raise ZooError(f"{json}: is the annotation file. Choose another name for the figures.")
+    if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
+        raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
     records, source = dataset.splits[chosen], model_from(model, weights, settings)
     predictor = Predictor(source, runtime=runtime, device=device, providers=providers, threads=threads, trust=trust)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ..errors import ZooError, require
-from .options import Output, Runtime, Samples, Settings, Trust, Weights, model_from
+from .options import Output, Runtime, Samples, Settings, Trust, Weights, eager_model
 
 
 def export(
@@ -47,7 +47,7 @@ def export(
     from ..catalogue.listing import report_lines
 
     report = export_model(
-        model_from(model, weights, settings),
+        eager_model(model, weights, settings),
         output,
         preset,
         size=size,

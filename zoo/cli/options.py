@@ -1,11 +1,12 @@
 """Options that several commands share."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..errors import ZooError
+from ..errors import ZooError, unknown
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC or YOLO.")]
@@ -27,11 +28,15 @@ def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
     """`create_model`'s keywords, from --weights and --set."""
     import yaml
 
+    from ..catalogue.spec import Spec
+
     found: dict[str, Any] = {"weights": None if weights.lower() == "none" else weights}
     for setting in settings or ():
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals or not text:
             raise ZooError(f"--set {setting}: expected KEY=VALUE.")
+        if key not in (known := [*(field.name for field in fields(Spec)), "label_names"]):
+            raise unknown("setting", key, known)
         try:  # names stay text: a class may be called `no`
             found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
         except (yaml.YAMLError, ValueError):
@@ -41,8 +46,13 @@ def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
 
 def model_from(model: str, weights: str, settings: list[str] | None) -> Any:
     """The argument as it is or, if it is given weights or settings, the eager model."""
-    if weights == "default" and not settings:
-        return model
-    from .. import create_model
+    return model if weights == "default" and not settings else eager_model(model, weights, settings)
 
+
+def eager_model(model: str, weights: str, settings: list[str] | None) -> Any:
+    from .. import create_model
+    from ..catalogue.models import is_yaml
+
+    if is_yaml(model) and weights == "default":
+        raise ZooError(f"{model} describes an architecture, without weights. Train it, or give --weights.")
     return create_model(model, **overrides(weights, settings))

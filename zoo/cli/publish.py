@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import Samples, Settings, Weights, model_from
+from .options import Samples, Settings, Weights, eager_model
 
 
 def publish(
@@ -43,7 +43,7 @@ def publish(
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
     if (several := "*" in model) and (weights != "default" or settings):
         raise ZooError("--weights and --set go with one model, not with a pattern.")
-    source = model if several else publishing.eager(model_from(model, weights, settings))
+    source = model if several else eager_model(model, weights, settings)
     repo = repo and hub.create(repo, private)  # a missing login shows before the slow part
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or Path(scratch)

@@ -16,7 +16,7 @@ from ..catalogue.labels import Labels
 from ..data.classes import keypoint_order
 from ..data.records import Record
 from ..data.tables import class_titles
-from ..errors import ZooError, unknown
+from ..errors import ZooError
 from ..runtime.predictor import Predictor
 from ..runtime.result import Result
 from .matching import match_classes
@@ -45,16 +45,13 @@ def score(
     records: Sequence[Record],
     data_labels: Labels,
     model_labels: Labels,
-    kinds: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """COCO's figures for each of `kinds` that both sides have, a score threshold, and the classes left `unscored`.
+    """COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
 
     `results` holds one for each record, in order, and is read one at a time. A figure that is undefined is None.
     """
     if not records:
         raise ZooError("There are no pictures to evaluate on.")
-    for kind in set(kinds or ()) - set(KINDS):
-        raise unknown("kind of score", kind, KINDS)
     pairs = match_classes(model_labels, data_labels)
     order = keypoint_order(model_labels, data_labels)
     has = {
@@ -62,7 +59,7 @@ def score(
         "segm": any(record.has_mask.any() for record in records),
         "keypoints": bool(order) and any(r.keypoints is not None and r.keypoints.any() for r in records),
     }
-    wanted = [kind for kind in KINDS if has[kind] and (kinds is None or kind in kinds)]
+    wanted = [kind for kind in KINDS if has[kind]]
 
     # pycocotools breaks ties between scores by image id, so ours keep the order of the data's.
     ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
@@ -77,11 +74,10 @@ def score(
 
     titles, labels = class_titles(data_labels), sorted(pairs.values())
     scores: dict[str, Any] = {}
-    for kind in dict.fromkeys(["bbox", *wanted]):
+    for kind in wanted:
         truth = [row for record, image in images.items() for row in _truth(record, image, kind, labels)]
         evaluation = _evaluate(truth, found, images, labels, kind, data_labels)
-        if kind in wanted:
-            scores[kind] = _figures(evaluation, [titles[label] for label in labels])
+        scores[kind] = _figures(evaluation, [titles[label] for label in labels])
         if kind == "bbox":
             threshold = _threshold(evaluation, found)
     unscored = [title for label, title in enumerate(titles) if label and label not in labels]

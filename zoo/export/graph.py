@@ -44,7 +44,7 @@ class _Graph(Detector):
         resized = self.transform(pixels, self.min_size, 255.0)
         batch = self.transform.pad(resized, resized.size(2), resized.size(3))
         sizes, original_sizes = size_of(resized)[None], size_of(pixels)[None]
-        found = self.detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
+        found = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
         count = found.real.long().sum(1)
 
         masks, keypoints = found.masks, found.keypoints

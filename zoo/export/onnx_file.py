@@ -15,7 +15,7 @@ from .noise import quiet
 from .presets import NATIVE_OPSET
 
 
-def capture_onnx(model: RCNN, contract: Contract, example: torch.Tensor | None = None) -> onnx.ModelProto:
+def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
     preset = contract.preset
     # The thresholds are captured as inputs even for a fixed file. So they stay two tensors with known names, neither
     # folded nor merged, and validation can make a copy that differs in nothing else.
@@ -23,7 +23,7 @@ def capture_onnx(model: RCNN, contract: Contract, example: torch.Tensor | None =
     with quiet():
         program = torch.onnx.export(
             TunableGraph(model, preset),
-            inputs if example is None else (example, *inputs[1:]),
+            inputs,
             input_names=["images", *THRESHOLDS],
             output_names=contract.outputs,
             dynamic_shapes=shapes,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..catalogue import listing
+from ..catalogue import hub, listing
 from ..catalogue.card import FORMAT_VERSION, Card
 from ..catalogue.contract import Contract
 from ..catalogue.downloads import weights_file, weights_path
@@ -22,8 +22,8 @@ from .exporting import export_model
 from .programs import has_torchscript
 
 CARD = "README.md"
-OUR_CARD = "---\nlibrary_name: rcnn-zoo\n"
-FRONT_MATTER = OUR_CARD + "pipeline_tag: {task}\ntags: [r-cnn, onnx, pytorch]\n---\n"
+FRONT_MATTER = "---\nlibrary_name: rcnn-zoo\npipeline_tag: {task}\ntags: [r-cnn, onnx, pytorch]\n---\n"
+START, END = b"<!-- rcnn-zoo publish rewrites from here -->\n", b"\n<!-- to here -->\n"
 USAGE = """
 ## Use
 
@@ -39,10 +39,6 @@ Rows past `num_detections` are zero.
 TASKS = {"faster": "object-detection", "mask": "image-segmentation", "keypoint": "keypoint-detection"}
 
 
-def eager(model: Any) -> RCNN:
-    return create_model(model) if isinstance(model, str) else model
-
-
 def write_model(model: RCNN, folder: Path, repo: str | None, samples: Any) -> list[Path]:
     """The index is written last, so a folder that has one is whole."""
     card = model._describe()
@@ -56,7 +52,7 @@ def write_model(model: RCNN, folder: Path, repo: str | None, samples: Any) -> li
         reports.append(folder / f"{files[format].name}.validation.json")
         write_json(reports[-1], export_model(model, files[format], samples=samples))
     save_model(model, files["safetensors"])
-    write_bytes(folder / CARD, _model_card(card, files["onnx"], repo, _origin(model)).encode())
+    _write_card(folder, repo, card.spec.family, _model_card(card, files["onnx"], repo, _origin(model)))
     index = {format: {"name": path.name, "sha256": sha256(path)} for format, path in files.items()}
     write_json(folder / INDEX, {"format_version": FORMAT_VERSION, "files": index})
     return [*files.values(), *reports, folder / CARD, folder / INDEX]
@@ -70,19 +66,25 @@ def write_catalogue(pattern: str, folder: Path, repo: str | None, samples: Any) 
         weights_file(manifests_of(name)[0])
     usage = f"```\nexport {CATALOGUE_SETTING}={repo or 'OWNER/NAME'}\nrcnn-zoo predict {names[0]} photo.jpg\n```"
     links = "\n".join(f"- [{name}]({name}/{CARD})" for name in names)
-    text = f"{FRONT_MATTER.format(task=TASKS['faster'])}# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n"
+    _write_card(folder, repo, "faster", f"# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n")
     files = [folder / CARD]
-    write_bytes(files[0], text.encode())
     for name in names:
         files += write_model(create_model(name), folder / name, repo and f"{repo}/{name}", samples)
     return files
 
 
+def _write_card(folder: Path, repo: str | None, family: str, text: str) -> None:
+    """Whatever the owner wrote outside our part of an existing card, here or on the Hub, stays."""
+    old = (folder / CARD).read_bytes() if (folder / CARD).is_file() else repo and hub.existing(f"{SCHEME}{repo}", CARD)
+    before, _, rest = (old or FRONT_MATTER.format(task=TASKS[family]).encode()).partition(START.strip())
+    after = rest.rpartition(END.strip())[2].lstrip(b"\r\n")
+    write_bytes(folder / CARD, before.rstrip() + b"\n\n" + START + text.encode() + END + after)
+
+
 def _check_free(folder: Path, files: Iterable[Path]) -> None:
     """Only what an earlier `publish` wrote is replaced."""
-    if (folder / CARD).is_file() and (folder / CARD).read_bytes().startswith(OUR_CARD.encode()):
-        return
-    for path in (folder / CARD, *files):
+    ours = (folder / INDEX).is_file() or ((folder / CARD).is_file() and START.strip() in (folder / CARD).read_bytes())
+    for path in () if ours else (folder / CARD, *files):
         if path.exists():
             raise ZooError(f"{path}: is there already. Choose an empty folder.")
 
@@ -103,8 +105,4 @@ def _model_card(card: Card, onnx: Path, repo: str | None, origin: Iterable[str])
     # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
     facts = "\n".join([*listing.card_lines(card), *origin, *listing.contract_lines(contract)]).splitlines()
     source = f"{SCHEME}{repo}" if repo else onnx.name
-    return (
-        f"{FRONT_MATTER.format(task=TASKS[card.spec.family])}# `{onnx.stem}`\n\n"
-        + "".join(f"    {line}\n" for line in facts)
-        + USAGE.format(source=source)
-    )
+    return f"# `{onnx.stem}`\n\n" + "".join(f"    {line}\n" for line in facts) + USAGE.format(source=source)

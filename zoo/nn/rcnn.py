@@ -25,7 +25,7 @@ class Detector(nn.Module):
         super().__init__()
         self.transform, self.backbone, self.rpn, self.roi_heads = transform, backbone, rpn, roi_heads
 
-    def detect(
+    def _detect(
         self,
         batch: Tensor,
         sizes: Tensor,
@@ -78,7 +78,7 @@ class RCNN(Detector):
 
     def _detections(self, images: list[Tensor], **thresholds: Tensor) -> Detections:
         _, batch, sizes = self._batch(images)
-        return self.detect(batch, sizes, torch.stack([size_of(image) for image in images]), **thresholds)
+        return self._detect(batch, sizes, torch.stack([size_of(image) for image in images]), **thresholds)
 
     def _batch(self, images: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
         """The resized images, the batch that pads them to one size, and their sizes."""

@@ -18,7 +18,7 @@ from ..files import PathLike, sha256
 from ..nn.rcnn import RCNN
 from .checkpoints import State, read_checkpoint, write_checkpoint
 from .conversion import anchor_settings, as_rcnn
-from .fitting import fit, likely_model
+from .fitting import copy_frozen, fit, likely_model
 from .layouts import counts_of
 
 EVERY_LAYER = 6
@@ -31,7 +31,7 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     model's YAML file, which include torchvision's keywords, and `label_names`, without the background. A changed
     number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
     """
-    if hub.is_address(name) or (Path(name).is_file() and not is_yaml(name)):
+    if hub.is_address(name) or ((Path(name).is_file() or Path(name).suffix) and not is_yaml(name)):
         if weights != "default":
             raise ZooError(f"{name} brings its own weights. Name an architecture to use {weights}.")
         return load_model(name, **overrides)
@@ -93,6 +93,7 @@ def described_copy(model: Any) -> RCNN:
     with torch.random.fork_rng(devices=[]):
         copy = RCNN(model._describe())
     fit(copy, model.state_dict(), "The model was changed in a way that its settings cannot describe, and so it")
+    copy_frozen(model, copy)
     return copy.eval()
 
 

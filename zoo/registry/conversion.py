@@ -13,7 +13,7 @@ from ..catalogue.models import find_spec, list_models
 from ..catalogue.spec import Spec
 from ..errors import ZooError
 from ..nn.rcnn import RCNN, live_settings
-from .fitting import fit
+from .fitting import copy_frozen, fit
 from .layouts import layout_of, same_layout
 
 
@@ -71,9 +71,7 @@ def _copy(model: nn.Module, card: Card) -> RCNN:
     with torch.random.fork_rng(devices=[]):
         ours = RCNN(card)
     fit(ours, model.state_dict(), "The model's state dict")
-    theirs = dict(model.named_parameters())
-    for key, parameter in ours.named_parameters():
-        parameter.requires_grad_(theirs[key].requires_grad)
+    copy_frozen(model, ours)
     return ours.to(next(model.parameters()).device).train(model.training)
 
 

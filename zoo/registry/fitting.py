@@ -44,6 +44,13 @@ def fit(model: nn.Module, state: State, source: object, renew: Iterable[str] = (
     model.load_state_dict({key: value for key, value in state.items() if not key.startswith(fresh)}, strict=False)
 
 
+def copy_frozen(source: nn.Module, target: nn.Module) -> None:
+    """Parameters of the same key are frozen alike."""
+    trained = {key: value.requires_grad for key, value in source.named_parameters()}
+    for key, value in target.named_parameters():
+        value.requires_grad_(trained.get(key, value.requires_grad))
+
+
 def likely_model(state: State) -> str:
     names = [name for name in list_models() if same_layout(find_spec(name), state)]
     return f"It looks like {' or '.join(names)}." if names else "It matches no model of the catalogue."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from ..errors import ZooError, first_line
 from ..files import PathLike
@@ -16,6 +16,8 @@ from ..files import PathLike
 Picture = PathLike | Image.Image | np.ndarray
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
+_WAYS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
+TURNS = {tag: Image.Transpose[way] for tag, way in enumerate(_WAYS, 2)}
 # HEIC is listed so that a folder's iPhone photos are named as unreadable, not passed over.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
@@ -112,7 +114,10 @@ def _from_pillow(image: Image.Image) -> np.ndarray:
             image.load()
         finally:
             image.filename = name
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
+    if (turn := TURNS.get(_tags(image).get(ExifTags.Base.Orientation, 1))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
         values = np.asarray(image)
         if image.mode == "F" or values.min() < 0 or values.max() > 65535:

@@ -1,5 +1,6 @@
 """Pictures in, results out, for any variant of a model."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
@@ -90,7 +91,10 @@ class Predictor:
         waiting: list[tuple[Picture, np.ndarray]] = []
         for picture in each_picture(pictures):
             try:
-                waiting.append((picture, read_image(picture)))
+                image = read_image(picture)
+                if not isinstance(picture, str | os.PathLike):  # a video's reader may fill the same buffer again
+                    picture = image = image.copy()
+                waiting.append((picture, image))
             except ZooError as error:
                 if on_error is None:
                     raise

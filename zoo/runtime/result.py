@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..catalogue.labels import Labels
+from ..errors import ZooError
 from .drawing import Instance, draw
 from .images import Picture, read_image
 from .masks import paste_window
@@ -54,7 +55,7 @@ class Result:
     def pasted_masks(self) -> np.ndarray:
         """bool [N, height, width]. Made on each call, at one byte a pixel and mask."""
         if self.masks is None:
-            raise ValueError("This model gives no masks. Use a maskrcnn model.")
+            raise ZooError("This model gives no masks. Use a maskrcnn model.")
         pasted = np.zeros((len(self), *self.image_size), bool)
         for canvas, (window, inside) in zip(pasted, self._windows(), strict=True):
             canvas[window] = inside

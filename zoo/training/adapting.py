@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torchvision.ops import FrozenBatchNorm2d
 
 from ..catalogue.card import Card
 from ..data import Dataset
 from ..errors import ZooError
 from ..nn.rcnn import RCNN
-from ..registry.fitting import PREDICTORS, fit
+from ..registry.fitting import PREDICTORS, copy_frozen, fit
 
 
 def adapted(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
@@ -21,7 +22,7 @@ def adapted(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
         raise ZooError(f"The data has no masks for {card.name} to learn. Train a fasterrcnn model on it.")
     if card.spec.family == "keypoint" and not dataset.num_keypoints:
         raise ZooError(f"The data has no keypoints for {card.name} to learn. Train a fasterrcnn model on it.")
-    settings = {"num_classes": len(labels.names)} | (
+    settings: dict[str, Any] = {"num_classes": len(labels.names)} | (
         {"num_keypoints": dataset.num_keypoints} if card.spec.joints else {}
     )
     for key, count in settings.items():
@@ -31,6 +32,9 @@ def adapted(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
     for key, share in (("box_detections_per_img", 1.25), ("rpn_post_nms_top_n_test", 3), ("rpn_pre_nms_top_n_test", 3)):
         if key not in fixed and fullest > card.spec.box_detections_per_img:
             settings[key] = max(getattr(card.spec, key), math.ceil(share * fullest / 100) * 100)
+    norms = [module for module in model.modules() if isinstance(module, FrozenBatchNorm2d)]
+    if norms and not any(map(has_statistics, norms)) and "backbone_norm" not in fixed:
+        settings["backbone_norm"] = "batch"  # frozen, they would leave a random trunk with no normalisation at all
     spec = card.spec.override(settings)
     if not spec.joints:
         labels = replace(labels, keypoint_names=(), skeleton=())
@@ -41,7 +45,13 @@ def adapted(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
             state[key] = _rows_for(labels.names, card.labels.names, value)
     same_joints = labels.keypoint_names == card.labels.keypoint_names
     fit(new, state, card.name, [] if same_joints else ["num_keypoints"])
+    copy_frozen(model, new)
     return new
+
+
+def has_statistics(norm: Any) -> bool:
+    """False for a batch norm that has seen no data."""
+    return bool(norm.running_mean.any())
 
 
 def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Tensor) -> Tensor:

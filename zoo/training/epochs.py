@@ -31,6 +31,8 @@ def run_epochs(trainer: Trainer, journal: Journal, dataset: Dataset, folder: Pat
     recipe, team = trainer.recipe, trainer.team
     samples = Samples(dataset.splits["train"], journal.card.spec, dataset.flip)
     saved = time.monotonic()
+    if team.leads and journal.epochs and not journal.losses:  # it may have stopped between the state and these
+        _write_results(trainer, journal, folder)
     for epoch in range(trainer.step // recipe.steps_per_epoch, recipe.epochs):
         began, done = time.monotonic(), trainer.step % recipe.steps_per_epoch
         batches = list(plan(samples.records, recipe, epoch, team.rank))[done:]
@@ -48,14 +50,18 @@ def run_epochs(trainer: Trainer, journal: Journal, dataset: Dataset, folder: Pat
             bar.update(task, description="Validating")
             entry = _summary(trainer, journal, dataset) | {"seconds": round(time.monotonic() - began, 1)}
         journal.epochs, journal.losses = [*journal.epochs, entry], []
-        if journal.best is entry:  # before the state: if only this is written, resuming writes it again
-            threshold = entry["threshold"] or journal.card.recommended_threshold
-            card = replace(journal.card, recommended_threshold=int(threshold * 1000) / 1000)
-            write_checkpoint(folder / BEST, trainer.average.state_dict(), card)
         journal.save(folder, trainer.state())
         saved = time.monotonic()
-        write_progress(journal, folder)
+        _write_results(trainer, journal, folder)
         print(epoch_line(journal), flush=True)
+
+
+def _write_results(trainer: Trainer, journal: Journal, folder: Path) -> None:
+    if journal.best is journal.epochs[-1]:
+        threshold = journal.best["threshold"] or journal.card.recommended_threshold
+        card = replace(journal.card, recommended_threshold=int(threshold * 1000) / 1000)
+        write_checkpoint(folder / BEST, trainer.average.state_dict(), card)
+    write_progress(journal, folder)
 
 
 def _summary(trainer: Trainer, journal: Journal, dataset: Dataset) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Journal:
     card: Card
     recipe: Recipe
     data: str  # a fingerprint
+    frozen: list[str]
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
 
@@ -49,7 +50,7 @@ class Journal:
             raise ZooError(f"{folder / STATE}: the file is damaged or cut short ({error}).") from None
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         with parsed(header.get("__metadata__", {}).get(STATE_KEY), folder / STATE) as document:
-            rest = (document[key] for key in ("data", "epochs", "losses"))
+            rest = (document[key] for key in ("data", "frozen", "epochs", "losses"))
             return cls(Card.from_dict(document), Recipe(**document["recipe"]), *rest), tensors
 
 
@@ -67,9 +68,14 @@ def earlier_state(folder: Path, resume: bool) -> bytes:
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Changes with the pictures' names, their splits and their boxes, but not when the folder is moved."""
+    """Changes with the pictures' names, their splits and their labels, but not when the folder is moved."""
     digest = hashlib.sha256(ascii(dataset.labels.names).encode())
     for split in ("train", "val"):
         for record in dataset.splits[split]:
-            digest.update(ascii((split, record.path.name)).encode() + record.boxes.tobytes() + record.labels.tobytes())
+            digest.update(ascii((split, record.path.name)).encode())
+            shapes = (
+                part for shape in record.shapes if shape for part in ([shape] if isinstance(shape, bytes) else shape)
+            )
+            for values in (record.boxes, record.labels, record.crowd, record.keypoints, *shapes):
+                digest.update(b"" if values is None else bytes(values))
     return digest.hexdigest()

@@ -21,7 +21,6 @@ class Recipe:
     seed: int
     processes: int
     pictures: int
-    from_scratch: bool = False
 
     @classmethod
     def choose(cls, given: dict[str, Any], spec: Spec, pictures: int, processes: int) -> Self:

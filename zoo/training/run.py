@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,23 +62,19 @@ def train(
             journal, trainer = _resumed(state, folder, dataset, given, team)
         else:
             torch.manual_seed(seed or 0)
-            start = _starting_model(model, weights, overrides)
-            journal, trainer = _begun(
-                adapted(start, dataset, overrides), dataset, given | {"from_scratch": weights is None}, team
-            )
+            model = adapted(_starting_model(model, weights, overrides), dataset, overrides)
+            journal, trainer = _begun(model, dataset, given, team)
         del state
         if team.leads:
             _announce(journal, trainer, dataset, held)
-        if team.leads and not trainer.step:
-            journal.save(folder, trainer.state())
+            folder.mkdir(parents=True, exist_ok=True)
         run_epochs(trainer, journal, dataset, folder)
     return finish(journal, dataset, folder) if team.leads else {}
 
 
 def _starting_model(model: Any, weights: PathLike | None, overrides: dict[str, Any]) -> RCNN:
     if isinstance(model, str | os.PathLike):
-        # Frozen norms would leave a random trunk with no normalisation at all.
-        return create_model(model, weights, **({"backbone_norm": "batch"} if weights is None else {}) | overrides)
+        return create_model(model, weights, **overrides)
     if overrides or weights != "default":
         raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
     return described_copy(model)
@@ -89,20 +86,22 @@ def _begun(model: RCNN, dataset: Dataset, given: dict[str, Any], team: Team) -> 
             raise ZooError(f"The {split} split holds no objects. Label more pictures, or give --val.")
     card = model._describe()
     recipe = Recipe.choose(given, card.spec, len(dataset.splits["train"]), team.size)
-    return Journal(card, recipe, fingerprint(dataset)), Trainer(model, recipe, team)
+    trainer = Trainer(model, recipe, team)
+    return Journal(card, recipe, fingerprint(dataset), trainer.frozen), trainer
 
 
 def _resumed(
     state: bytes, folder: Path, dataset: Dataset, given: dict[str, Any], team: Team
 ) -> tuple[Journal, Trainer]:
     journal, tensors = Journal.load(state, folder)
-    advice = f"To train on with other settings or data, start a new run from {folder / BEST}."
+    advice = "To train on with other settings or data, start a new run"
+    advice += f" from {folder / BEST}." if journal.epochs else " in another folder."
     if journal.data != fingerprint(dataset):
         raise ZooError(f"{folder}: this run began on other pictures or labels. {advice}")
     for key, value in (given | {"processes": team.size}).items():
         if value != (before := getattr(journal.recipe, key)):
             raise ZooError(f"{folder}: this run began with {key} = {before}, not {value}. {advice}")
-    trainer = Trainer(RCNN(journal.card), journal.recipe, team)
+    trainer = Trainer(RCNN(journal.card), journal.recipe, team, journal.frozen)
     trainer.restore(tensors)
     return journal, trainer
 
@@ -128,6 +127,7 @@ def finish(journal: Journal, dataset: Dataset, folder: Path) -> dict[str, Any]:
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(scores[split])}")
     draw_samples(predictor, dataset.splits["val"], folder)
     metrics = write_progress(journal, folder, validation=report, **scores)
-    command = shlex.join(["rcnn-zoo", "predict", str(folder / EXPORT), str(samples[0]), "-o", "out"])
+    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    command = quoted(["rcnn-zoo", "predict", str(folder / EXPORT), str(samples[0]), "-o", "out"])
     print(f"\nThe run is in {folder}. Next:\n  {command}")
     return metrics

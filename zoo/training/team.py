@@ -9,6 +9,7 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
+from ..errors import ZooError
 from ..registry.devices import choose_device
 
 PATIENCE = timedelta(hours=6)  # the others wait while the first validates
@@ -44,6 +45,8 @@ def joined(device_name: str) -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device)
         return
+    if device.type == "mps":
+        raise ZooError("Several processes cannot share an MPS device. Use one, or pass --device cpu.")
     if device.type == "cuda":
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}"))
     if ours := not distributed.is_initialized():

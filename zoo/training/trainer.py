@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..errors import ZooError
 from ..registry.devices import mixed_precision
+from .adapting import has_statistics
 from .recipe import GRADIENT_NORM, TRUNK_SHARE, WEIGHT_DECAY, Recipe
 from .samples import Sample
 from .team import Team
@@ -21,7 +22,11 @@ BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
 class Trainer:
     """Trains any module that turns images and targets into a dict of losses."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, team: Team) -> None:
+    def __init__(self, model: nn.Module, recipe: Recipe, team: Team, frozen: Sequence[str] | None = None) -> None:
+        """`frozen` names the parameters and batch norms that stay as they are. A resumed run passes its own."""
+        self.frozen = _frozen_parts(model, recipe) if frozen is None else list(frozen)
+        for key, value in model.named_parameters():
+            value.requires_grad_(key not in self.frozen)
         self.recipe, self.team, self.step, self.skipped = recipe, team, 0, 0
         self.model = model.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.model).eval()
@@ -37,8 +42,8 @@ class Trainer:
             [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
             fused=True,
         )
-        for module in self.model.modules() if recipe.batch_size < BATCH_FOR_NORMS else ():
-            if isinstance(module, nn.BatchNorm2d) and not recipe.from_scratch:
+        for key, module in self.model.named_modules():
+            if key in self.frozen:
                 module.eval()
 
     def autocast(self) -> AbstractContextManager:
@@ -63,6 +68,9 @@ class Trainer:
         if finite := bool(nn.utils.clip_grad_norm_(self.trained.values(), GRADIENT_NORM).isfinite()):
             self.scaler.step(self.optimiser)
             torch._foreach_lerp_(_floats(self.average), _floats(self.model), self.recipe.averaging(self.step))
+        else:  # the forward pass may have left NaN in a batch norm's statistics
+            for own, averaged in zip(self.model.buffers(), self.average.buffers(), strict=True):
+                own.copy_(averaged)
         self.scaler.update()
         self.step, self.skipped = self.step + 1, 0 if finite else self.skipped + 1
         if self.skipped >= MOST_SKIPPED:
@@ -91,6 +99,12 @@ class Trainer:
         if scaler := part("scaler"):
             self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         self.step = int(state["steps"])
+
+
+def _frozen_parts(model: nn.Module, recipe: Recipe) -> list[str]:
+    norms = {key: module for key, module in model.named_modules() if isinstance(module, nn.BatchNorm2d)}
+    trained = [key for key, norm in norms.items() if has_statistics(norm) and recipe.batch_size < BATCH_FOR_NORMS]
+    return trained + [key for key, value in model.named_parameters() if not value.requires_grad]
 
 
 def _floats(model: nn.Module) -> list[Tensor]:
