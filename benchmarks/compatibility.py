@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 
 import zoo
+from zoo.catalogue.listing import model_rows
 from zoo.export.validation import validate
 from zoo.files import write_bytes, write_json
 
@@ -51,7 +52,7 @@ def run_cells(name: str, preset: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    rows = list(product(zoo.list_models(), PRESETS))
+    rows = list(product([name for name, *_ in model_rows()][1:], PRESETS))
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), multiprocessing.get_context("spawn")) as pool:
         results = list(pool.map(run_cells, *zip(*rows, strict=True)))
     lines = [["Model", "Preset", *COLUMNS.values()], ["---"] * 6]

@@ -17,11 +17,12 @@ def yaml_file(folder, backbone, more=""):
     return folder / "mine.yaml"
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-@pytest.mark.parametrize("backbone", ["resnet34", "resnext50_32x4d", "regnet_y_400mf", "convnext_tiny"])
+@pytest.mark.parametrize(
+    ("backbone", "suffix"),
+    [(name, ".pt") for name in ("resnet34", "resnext50_32x4d", "regnet_y_400mf", "convnext_tiny")]
+    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in ("regnet_y_400mf", "convnext_tiny")],
+)
 def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
-    if suffix == ".onnx" and backbone.startswith("res"):
-        pytest.skip("the catalogue's ResNets have the same operators")
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()
     assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}")["detections"] >= 30

@@ -5,8 +5,14 @@ from twins import REDUCED, conditioned
 
 import zoo
 
+# Between them, these three hold every layer. `make compatibility` exports all.
+DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_v2"]
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-@pytest.mark.parametrize("name", [name for name in zoo.list_models() if "lite" not in name])
+
+@pytest.mark.parametrize(
+    ("name", "suffix"),
+    [(name, ".pt") for name in zoo.list_models() if "lite" not in name]
+    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in DISTINCT],
+)
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
     assert zoo.export_model(conditioned(name, **REDUCED), tmp_path / f"a{suffix}")["detections"] >= 50

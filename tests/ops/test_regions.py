@@ -20,12 +20,18 @@ def scene(batch, height, width, count, seed):
     return torch.randn(batch, 3, height, width), torch.cat([torch.randint(batch, [count, 1]), boxes], 1)
 
 
+class Align(torch.nn.Module):
+    def __init__(self, *settings):
+        super().__init__()
+        self.size, self.scale, self.ratio, self.aligned = settings
+
+    def forward(self, features, rois):
+        return ops.roi_align(features, rois, self.size, self.scale, self.ratio, self.aligned)
+
+
 @cache
 def align(ratio, aligned):
-    def call(features, rois):
-        return ops.roi_align(features, rois, (3, 2), 0.5, ratio, aligned)
-
-    return variants(call, *scene(2, 9, 11, 5, 0), dynamic=DYNAMIC)
+    return variants(Align((3, 2), 0.5, ratio, aligned), *scene(2, 9, 11, 5, 0), dynamic=DYNAMIC)
 
 
 @pytest.mark.parametrize("aligned", [False, True])
@@ -40,9 +46,7 @@ def test_e9_roi_align_equals_torchvisions(ratio, aligned, sizes):
 
 @pytest.mark.parametrize(("aligned", "row"), [(False, [2.0, 4.0]), (True, [1.5, 3.5])])
 def test_e9_a_map_of_column_numbers(aligned, row):
-    def call(features, rois):
-        return ops.roi_align(features, rois, 2, 1.0, 2, aligned)
-
+    call = Align(2, 1.0, 2, aligned)
     inputs = torch.arange(8.0).expand(1, 3, 8, 8).contiguous(), torch.tensor([[0.0, 1, 1, 5, 5]])
     example, expected = scene(2, 9, 11, 5, 0), torch.tensor(row).expand(1, 3, 2, 2)
     assert_all_give(variants(call, *example, dynamic=DYNAMIC), inputs, expected, atol=1e-6)
