@@ -44,6 +44,9 @@ def conditioned(name, **settings):
     """Random weights, scaled layer by layer on a photo until the model gives varied detections."""
     torch.manual_seed(0)
     model = zoo.create_model(name, weights=None, **settings)
+    if predictor := model.roi_heads.keypoint_predictor:  # smooth, as trained heatmaps are, and no chequerboard
+        kernel, ramp = predictor.kps_score_lowres.weight.data, torch.tensor([1.0, 3, 3, 1])
+        kernel.copy_(kernel[:, :, :1, :1] * ramp * ramp[:, None])
     spreads = {"cls_score": 1.5, "bbox_pred": 0.3, "mask_fcn_logits": 3.0, "kps_score_lowres": 3.0}
 
     def normalise(key):

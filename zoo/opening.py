@@ -12,7 +12,7 @@ from .catalogue.models import find_spec, is_yaml, list_models, manifests_of
 from .errors import ZooError, installed, require, unknown
 from .runtime.engines import Engine, OnnxRuntime, OpenVino, Options, read_onnx
 
-RUNTIMES = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}
+RUNTIMES: dict[str, type[OnnxRuntime | OpenVino]] = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}
 
 
 def open_engine(model: Any, options: Options, trust: bool = False) -> Engine:

@@ -12,7 +12,7 @@ from ..errors import ZooError
 from .bench import bench
 from .catalogue import download, info, list_
 from .check import check
-from .evaluate import evaluate
+from .evaluate import eval_
 from .export import export, validate
 from .predict import predict
 from .publish import publish
@@ -26,10 +26,9 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS = {"list": list_, "info": info, "download": download, "predict": predict, "export": export}
-COMMANDS |= {"validate": validate, "check": check, "train": train, "eval": evaluate, "bench": bench, "publish": publish}
-for place, (name, command) in enumerate(COMMANDS.items()):
-    app.command(command, name=name, sort_key=place)
+COMMANDS = (list_, info, download, predict, export, validate, check, train, eval_, bench, publish)
+for place, command in enumerate(COMMANDS):
+    app.command(sort_key=place)(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

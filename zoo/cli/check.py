@@ -24,6 +24,7 @@ def check(
     output
         The contact sheet: a .jpg, .png or .webp file.
     """
+    from ..catalogue.contract import Contract
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
     from ..opening import describe
@@ -31,7 +32,7 @@ def check(
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
     found = describe(model)
-    spec = getattr(found, "card", found).spec
+    spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
     if output.exists() and any(output.samefile(record.path) for record in dataset.records):
         raise ZooError(f"{output}: is one of the data set's pictures. Choose another name for the contact sheet.")

@@ -7,7 +7,7 @@ from ..errors import ZooError
 from .options import Data, Device, Images, Providers, Runtime, Settings, Threads, Trust, Weights, model_from
 
 
-def evaluate(
+def eval_(
     model: str,
     /,
     *,

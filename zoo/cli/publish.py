@@ -1,7 +1,7 @@
 """`rcnn-zoo publish`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -43,7 +43,7 @@ def publish(
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
     if (several := "*" in model) and (weights != "default" or settings):
         raise ZooError("--weights and --set go with one model, not with a pattern.")
-    source = model if several else eager_model(model, weights, settings)
+    source: Any = model if several else eager_model(model, weights, settings)
     repo = repo and hub.create(repo, private)  # a missing login shows before the slow part
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or Path(scratch)

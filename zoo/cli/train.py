@@ -1,6 +1,7 @@
 """`rcnn-zoo train`."""
 
 import sys
+from typing import Any
 
 from .options import Data, Images, Output, Settings, Val, Weights, overrides
 
@@ -41,7 +42,9 @@ def train(
     """
     from .. import train
 
-    recipe = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides(weights, settings)
+    recipe: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides(
+        weights, settings
+    )
     try:
         train(model, data, output, val=val, images=images, device=device, resume=resume, **recipe)
     except KeyboardInterrupt:

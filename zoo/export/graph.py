@@ -68,7 +68,7 @@ class Graph(_Graph):
         self.register_buffer("nms_threshold", torch.tensor(float(model.roi_heads.nms_thresh)))
 
     def forward(self, images: Tensor) -> Any:
-        return self.run(images, self.score_threshold, self.nms_threshold)
+        return self.run(images, self.score_threshold, self.nms_threshold)  # type: ignore[arg-type]
 
 
 class TunableGraph(_Graph):

@@ -51,12 +51,14 @@ class _Downgrade:
                 # The same, but that a box of less than one cell is widened to one.
                 inputs[1] = add("Sub", [inputs[1], constant(np.float32(0.5 / attributes.get("spatial_scale", 1)))])
         elif op == "Shape" and opset < 15 and attributes:
-            ends = [constant(np.int64([attributes.get(key, default)])) for key, default in (("start", 0), ("end", 99))]
+            ends = [
+                constant(np.array([attributes.get(key, default)], "i8")) for key, default in (("start", 0), ("end", 99))
+            ]
             op, inputs, attributes = "Slice", [add("Shape", inputs), *ends], {}
         elif op == "HardSwish" and opset < 14:
             op, inputs = "Mul", [*inputs, add("HardSigmoid", inputs, alpha=1 / 6, beta=0.5)]
         elif op == "Resize" and opset < 13:
-            inputs = [name or constant(np.float32([])) for name in inputs]
+            inputs = [name or constant(np.zeros(0, np.float32)) for name in inputs]
         elif op in ("GreaterOrEqual", "LessOrEqual") and opset < 12:
             op, inputs = "Or", [add(op.removesuffix("OrEqual"), inputs), add("Equal", inputs)]
         elif op in ("Min", "Max", "Clip") and opset < 12 and whole:  # they took floats only

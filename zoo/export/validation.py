@@ -28,7 +28,7 @@ OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
 
 def validate(path: Path, model: RCNN, samples: Any = None, runtime: str | None = None) -> dict[str, Any]:
     """The report on a file that agrees with `model`, which is on the CPU in eval mode. Else raises Disagreement."""
-    warnings = []
+    warnings: list[str] = []
     if (format := format_of(path)) == "onnx":
         proto, contract = read_onnx(path)
         for fault in graph_faults(proto, contract):

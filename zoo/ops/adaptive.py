@@ -21,8 +21,8 @@ def adaptive_avg_pool(input: Tensor, output_size: list[int]) -> Tensor:
     if len(output_size) == 1:
         return F.adaptive_avg_pool1d(input, output_size)
     if len(output_size) == 2:
-        return F.adaptive_avg_pool2d(input, output_size)
-    return F.adaptive_avg_pool3d(input, output_size)
+        return F.adaptive_avg_pool2d(input, output_size)  # type: ignore[arg-type]
+    return F.adaptive_avg_pool3d(input, output_size)  # type: ignore[arg-type]
 
 
 def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices: bool = True) -> tuple[Tensor, Tensor]:
@@ -41,8 +41,8 @@ def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices
     if len(output_size) == 1:
         return F.adaptive_max_pool1d_with_indices(input, output_size)
     if len(output_size) == 2:
-        return F.adaptive_max_pool2d_with_indices(input, output_size)
-    return F.adaptive_max_pool3d_with_indices(input, output_size)
+        return F.adaptive_max_pool2d_with_indices(input, output_size)  # type: ignore[arg-type]
+    return F.adaptive_max_pool3d_with_indices(input, output_size)  # type: ignore[arg-type]
 
 
 def _max_pool(input: Tensor, output_size: list[int], return_indices: bool = False) -> Tensor:

@@ -16,7 +16,7 @@ from .target import to_onnx
 def roi_align(
     input: Tensor,
     boxes: Tensor | list[Tensor],
-    output_size: BroadcastingList2[int],  # type: ignore[valid-type]
+    output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     aligned: bool = False,
@@ -54,7 +54,7 @@ def roi_align(
 def roi_pool(
     input: Tensor,
     boxes: Tensor | list[Tensor],
-    output_size: BroadcastingList2[int],  # type: ignore[valid-type]
+    output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
 ) -> Tensor:
     """The maximum over each bin of each box, with corners rounded to whole pixels. A bin outside the map is 0."""
@@ -86,11 +86,11 @@ def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
     return at_least_float32(rois.detach())
 
 
-def pair(size: BroadcastingList2[int]) -> tuple[int, int]:  # type: ignore[valid-type]
+def pair(size: BroadcastingList2[int]) -> tuple[int, int]:
     if not torch.jit.is_scripting():  # TorchScript has made a list of it already
         if isinstance(size, int):
             return size, size
-    return size[0], size[1]  # type: ignore[index]
+    return size[0], size[1]
 
 
 def _table(features: Tensor) -> Tensor:

@@ -40,8 +40,7 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     if weights is None or (_is_tag(weights, "default") and not known):
         # A user's own architecture has no detection weights, so by default it starts from its trunk's.
         spec = replace(spec, trainable_backbone_layers=EVERY_LAYER) if weights is None else spec
-        card = _overridden(Card.untrained(title, spec), overrides)
-        return RCNN(card, pretrained_trunk=weights is not None).eval()
+        return RCNN(_overridden(Card.untrained(title, spec), overrides), pretrained_trunk=weights is not None).eval()
 
     if manifest := next((each for each in known if _is_tag(weights, each.tag, "default")), None):
         return _assemble(manifest.card(title), read_checkpoint(weights_file(manifest))[0], weights, overrides)

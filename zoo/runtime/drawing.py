@@ -58,7 +58,7 @@ def _draw_joints(
     for a, b in skeleton:
         if seen[a] and seen[b]:
             pen.line(joints[[a, b], :2].ravel().tolist(), colour, unit + 1)
-    for index in np.flatnonzero(seen):
+    for index in np.flatnonzero(seen).tolist():
         pen.circle(joints[index, :2].tolist(), 1.5 * unit + 1, fill=_colour(index), outline="white")
 
 

@@ -162,6 +162,6 @@ def _mapped_back(found: Arrays, size: tuple[int, int], fitted: tuple[int, int]) 
     elif masks is not None:  # a mask spans its box, so it is cut with it
         shares = (found["boxes"][:, 2:] - whole[:, :2]) / (whole[:, 2:] - whole[:, :2]) * masks.shape[-1]
         for i in np.flatnonzero((found["boxes"] != whole).any(1)):
-            part = (0, 0, *shares[i].tolist())
+            part = 0, 0, float(shares[i, 0]), float(shares[i, 1])
             masks[i] = np.asarray(Image.fromarray(masks[i]).resize(masks.shape[1:], Image.Resampling.BILINEAR, part))
     return found

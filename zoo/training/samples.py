@@ -60,7 +60,7 @@ class Samples(torch.utils.data.Dataset):
         target = {name: torch.from_numpy(values[kept]) for name, values in arrays.items()}
         if self.spec.family == "mask":  # one at a time, so that only one is ever at the picture's own size
             target["masks"] = torch.empty(len(kept), *size, dtype=torch.uint8)
-            for mask, index in zip(target["masks"], kept, strict=True):
+            for mask, index in zip(target["masks"], kept.tolist(), strict=True):
                 mask.copy_(warp(torch.from_numpy(record.mask(index))[None], InterpolationMode.NEAREST_EXACT)[0])
         return F.to_dtype(image, scale=True), target
 
@@ -80,7 +80,7 @@ def plan(records: Sequence[Record], recipe: Recipe, epoch: int, rank: int) -> It
     random = np.random.default_rng([recipe.seed, epoch])
     places = recipe.steps_per_epoch * recipe.processes * recipe.batch_size
     order = sorted(
-        np.resize(random.permutation(len(records)), places), key=lambda i: records[i].height > records[i].width
+        np.resize(random.permutation(len(records)), places).tolist(), key=lambda i: records[i].height > records[i].width
     )
     steps = random.permutation(np.reshape(order, (-1, recipe.processes, recipe.batch_size)))
     for step, indices in enumerate(steps[:, rank].tolist()):
