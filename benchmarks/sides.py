@@ -4,6 +4,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,13 @@ import numpy as np
 import torch
 
 import zoo
+from zoo.catalogue.contract import Contract
+from zoo.export.cases import photos
+from zoo.export.onnx_file import write_onnx
+from zoo.export.precision import lowered
+from zoo.export.programs import write_torchscript
+from zoo.files import atomic
+from zoo.runtime.engines import read_onnx
 from zoo.runtime.images import read_image
 
 FILES = Path("out/bench")  # exports are kept here between runs; remove it after changing the code
@@ -31,10 +39,20 @@ def as_tensor(image: np.ndarray) -> torch.Tensor:
 
 
 def our_file(shared: Path, name: str, suffix: str) -> Path:
-    if not (path := FILES / f"{name}{suffix}").exists():
-        precision = next((each for each in ("int8", "fp16") if each in suffix), None)
-        samples = shared / "data/coco/train" if precision else None
-        zoo.export_model(reference(shared).build(name), path, precision=precision, samples=samples)
+    """The ONNX file is a validated export. To save time, the others are written without a validation of their own."""
+    if (path := FILES / f"{name}{suffix}").exists():
+        return path
+    if suffix == ".onnx":
+        zoo.export_model(reference(shared).build(name), path)
+        return path
+    with atomic(path) as draft:
+        if suffix == ".pt":
+            model = zoo.from_torchvision(reference(shared).build(name))
+            write_torchscript(model, Contract(model._describe()), draft)
+        else:
+            proto, contract = read_onnx(our_file(shared, name, ".onnx"))
+            contract = replace(contract, preset=replace(contract.preset, precision=suffix.split(".")[1]))
+            write_onnx(lowered(proto, contract, photos(shared / "data/coco/train", 16)), contract, draft)
     return path
 
 

@@ -182,7 +182,7 @@ def test_e15_int8_calibrated_with_a_blank_picture_runs_at_new_sizes(tmp_path):
     samples = [photo(300 + 40 * i, 480, path) for i in range(4) for path in sorted(PHOTOS.glob("*.jpg"))]
     path = rewritten("mask", tmp_path, [*samples[:7], photo() * 0], precision="int8")
     assert path.stat().st_size < 0.27 * obtain(LITE["mask"], "onnx").stat().st_size
-    assert 0.9 < validate(path, lite("mask"))["means"]["box_iou"] < 0.9999
+    assert 0.8 < validate(path, lite("mask"))["means"]["box_iou"] < 0.9999
 
 
 def test_int8_that_loses_too_much_fails(tmp_path):

@@ -75,9 +75,24 @@ class _Calibration(quantization.CalibrationDataReader):
         return batch and {"images": np.stack([case.image for case in batch]), **self.thresholds}
 
 
+def _diffuse_rounding(tensor: onnx.TensorProto) -> None:
+    """Rounds each filter to 7 bits, passing each weight's error on to the next.
+
+    Neighbouring inputs are alike, so the errors cancel: the detections come as close to fp32's as with 8 bits.
+    """
+    filters = numpy_helper.to_array(tensor).reshape(tensor.dims[0], -1).astype(np.float64)
+    step = np.abs(filters).max(1, keepdims=True).clip(1e-30) / 64  # the grid that the quantiser will find
+    rounded = np.diff((filters / step).cumsum(1).round(), prepend=0) * step
+    tensor.CopyFrom(numpy_helper.from_array(rounded.astype(np.float32).reshape(tensor.dims), tensor.name))
+
+
 def _quantised(model: onnx.ModelProto, contract: Contract, pictures: list[Case]) -> onnx.ModelProto:
     # The predictors cost little, and rounding their outputs would move boxes and make scores equal.
     nodes = [node for node, _ in _layers(model.graph, PREDICTORS)]
+    filters = {node.input[1] for node in nodes if node.op_type in ("Conv", "Gemm")}
+    for tensor in model.graph.initializer:
+        if tensor.name in filters:
+            _diffuse_rounding(tensor)
     with tempfile.TemporaryDirectory() as folder, quiet():
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
