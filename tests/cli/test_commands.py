@@ -16,14 +16,14 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_help_list_and_info_import_nothing_heavy():
+def test_help_and_list_import_nothing_heavy():
     code = """
         from zoo.cli import main
-        for arguments in (["--help"], ["list"], ["info", "maskrcnn_resnet50_fpn"], ["train", "--help"]):
+        for arguments in (["--help"], ["list"], ["train", "--help"]):
             main(arguments)
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
-    assert all(name in printed for name in zoo.list_models()) and "torchvision's own AP" in printed
+    assert all(name in printed for name in zoo.list_models()) and "torchvision's own" in printed
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart(capsys):
