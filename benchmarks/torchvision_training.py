@@ -1,6 +1,7 @@
 """Trains torchvision's Mask R-CNN by the recipe of examples/facades.sh, from the same starting weights.
 
-python torchvision_training.py SHARED LABELS RUN, where LABELS is the folder that the example split the data into.
+python torchvision_training.py SHARED LABELS RUN [EPOCHS], where LABELS is the folder that the example split the data
+into.
 """
 
 import sys
@@ -24,7 +25,8 @@ from zoo.training.team import Team
 from zoo.training.trainer import Trainer
 
 NAME = "maskrcnn_resnet18_fpn_lite"
-shared, labels, folder = map(Path, sys.argv[1:])
+shared, labels, folder = map(Path, sys.argv[1:4])
+given = {"epochs": int(each) for each in sys.argv[4:]}
 dataset, test = (load_dataset(labels / f"{name}.json", images=shared / "data/facades") for name in ("train", "test"))
 dataset = replace(dataset, splits=dict(zip(("train", "val"), hold_out(dataset.records), strict=True)))
 ours, theirs = adapted(zoo.create_model(NAME), dataset, {}), reference(shared).untrained(NAME)
@@ -38,7 +40,7 @@ theirs.rpn._post_nms_top_n["testing"] = spec.rpn_post_nms_top_n_test
 theirs.load_state_dict(ours.state_dict())
 copy_frozen(ours, theirs)
 
-trainer = Trainer(theirs, Recipe.choose({}, spec, len(dataset.splits["train"]), 1), Team(torch.device("cpu")))
+trainer = Trainer(theirs, Recipe.choose(given, spec, len(dataset.splits["train"]), 1), Team(torch.device("cpu")))
 journal = Journal(card, trainer.recipe, fingerprint(dataset), trainer.frozen)
 if state := earlier_state(folder, resume=True):
     journal, tensors = Journal.load(state, folder)

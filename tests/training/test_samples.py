@@ -19,7 +19,7 @@ SPEC = lite("mask")._describe().spec.override({"min_size": 200})
 
 def extent(inside):
     rows, columns = inside.nonzero().T
-    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    return [int(each) for each in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)]
 
 
 @pytest.mark.parametrize("seed", [None, *range(8)])
