@@ -51,7 +51,8 @@ def conditioned(name, **settings):
 
     def normalise(key):
         def hook(layer, inputs, output):
-            centre = output.mean([axis for axis in range(output.ndim) if axis != 1], keepdim=True)
+            channels = output.ndim - 1 if isinstance(layer, torch.nn.Linear) else 1
+            centre = output.mean([axis for axis in range(output.ndim) if axis != channels], keepdim=True)
             centre *= layer.bias is not None
             factor = spreads.get(key.rpartition(".")[2], 1.0) / (output - centre).std()
             layer.weight.mul_(factor)

@@ -134,7 +134,10 @@ def test_only_what_is_shown_to_be_a_tie_is_excused_and_only_once():
         with pytest.raises(Disagreement, match=r"the file (lacks|has)"):
             Strict().add(case, found, expected, [expected, None].__getitem__)
     judge.add(case, short, whole, [whole, short, None].__getitem__)
-    assert len(judge.verdict()["excused_ties"]) == 1
+    judge.add(blank := Case("a blank picture", photo() * 0, False), short, whole, [short, None].__getitem__)
+    assert len(judge.verdict()["excused_ties"]) == 2
+    with pytest.raises(Disagreement, match="for a blank picture"):
+        judge.add(blank, short, whole, [whole, None].__getitem__)
     judge.add(case, whole, short, [whole, None].__getitem__)
     with pytest.raises(Disagreement, match="too many"):
         judge.verdict()

@@ -35,12 +35,14 @@ class Strict:
     def __init__(self) -> None:
         self.totals = {"detections": 0, "joints": 0}
         self.excused: dict[str, list[str]] = {"detections": [], "joints": []}
+        self.flat: list[str] = []  # in the blank and tiny pictures, whatever is found ties with its neighbours
         self.worst: dict[str, float] = {}
 
     def add(self, case: Case, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays | None]) -> None:
         """`nudged(i)` is eager's result under the i-th small disturbance, or None past the last."""
-        self.totals["detections"] += len(expected["scores"])
-        self.totals["joints"] += expected["keypoints"][..., 0].size if "keypoints" in expected else 0
+        if case.is_photo:
+            self.totals["detections"] += len(expected["scores"])
+            self.totals["joints"] += expected["keypoints"][..., 0].size if "keypoints" in expected else 0
         nudged, missing = cache(nudged), 0
         for difference in differences(found, expected, self.worst):
             turn = 0
@@ -52,15 +54,14 @@ class Strict:
             if difference.extra and missing:  # two that swap places are one tie
                 missing -= 1
             else:
-                self.excused["detections" if difference.joint is None else "joints"].append(
-                    f"{case}: {difference.text}"
-                )
+                kind = "detections" if difference.joint is None else "joints"
+                (self.excused[kind] if case.is_photo else self.flat).append(f"{case}: {difference.text}")
 
     def verdict(self) -> dict[str, Any]:
         for kind, excused in self.excused.items():
             if len(excused) > max(1, EXCUSED_SHARE * self.totals[kind]):
                 raise Disagreement(f"{len(excused)} of {self.totals[kind]} {kind} are ties, too many; for {excused[0]}")
-        ties = [text for excused in self.excused.values() for text in excused]
+        ties = [text for excused in (*self.excused.values(), self.flat) for text in excused]
         return {**self.totals, "largest_gaps": self.worst, "excused_ties": ties}
 
 
