@@ -123,6 +123,8 @@ def training() -> None:
         theirs = reference(SHARED).build(name)
         ours = zoo.from_torchvision(theirs)
         spec = ours._describe().spec
+        if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
+            predictor.register_forward_hook(lambda _, __, heatmaps: heatmaps.contiguous())
         records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]
         batch = [Samples(records, spec, None)[index, None] for index in range(2)]
         recipe, sides = Recipe.choose({"lr": 1e-6}, spec, 2, 1), {}
@@ -135,13 +137,13 @@ def training() -> None:
 
 def accuracy() -> None:
     def row(name: str, suffix: str, runtime: str) -> list[object]:
-        predictor = zoo.Predictor(our_file(SHARED, name, suffix), runtime=runtime)
+        predictor = zoo.Predictor(our_file(SHARED, name, suffix), runtime=runtime, threads=THREADS)
         scores = evaluate(predictor, PEOPLE.records, PEOPLE.labels)
         return [
             name,
             suffix,
             runtime,
-            *(f"{scores[k]['AP']:.4f}" if k in scores else "" for k in ("bbox", "segm", "keypoints")),
+            *(f"{scores[k]['AP']:.3f}" if k in scores else "" for k in ("bbox", "segm", "keypoints")),
         ]
 
     cells = [(suffix, "onnxruntime") for suffix in (".onnx", ".fp16.onnx", ".int8.onnx")] + [(".int8.onnx", "openvino")]
