@@ -26,7 +26,7 @@ from zoo.training.trainer import Trainer
 
 NAME = "maskrcnn_resnet18_fpn_lite"
 shared, labels, folder = map(Path, sys.argv[1:4])
-given = {"epochs": int(each) for each in sys.argv[4:]}
+given = {"epochs": int(sys.argv[4])} if sys.argv[4:] else {}
 dataset, test = (load_dataset(labels / f"{name}.json", images=shared / "data/facades") for name in ("train", "test"))
 dataset = replace(dataset, splits=dict(zip(("train", "val"), hold_out(dataset.records), strict=True)))
 ours, theirs = adapted(zoo.create_model(NAME), dataset, {}), reference(shared).untrained(NAME)

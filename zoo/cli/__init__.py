@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
@@ -26,9 +26,9 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS = (list_, info, download, predict, export, validate, check, train, eval_, bench, publish)
+COMMANDS: list[Callable] = [list_, info, download, predict, export, validate, check, train, eval_, bench, publish]
 for place, command in enumerate(COMMANDS):
-    app.command(sort_key=place)(command)
+    app.command(command, sort_key=place)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
