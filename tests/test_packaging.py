@@ -27,7 +27,7 @@ def scripts(tmp_path):
 
 def install(scripts, source, extra=""):
     folder = scripts.parents[1]
-    address = f"git+{ROOT.as_uri()}"
+    address = f"git+{ROOT.as_uri()}".replace("///", "//localhost/")  # older pips want a host
     if source == "wheel":
         sh(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, cwd=ROOT)
         (wheel,) = folder.glob("*.whl")
