@@ -9,5 +9,5 @@ about: Finds people only. Trained briefly on 2,856 pictures, for the first run a
 figures: person AP on 200 held-out pictures of COCO val2017
 models:
   fasterrcnn_resnet18_fpn_lite: {bbox: 0.232}
-  maskrcnn_resnet18_fpn_lite: {bbox: 0.232, segm: 0.178}
-  keypointrcnn_resnet18_fpn_lite: {bbox: 0.232, keypoints: 0.103}
+  maskrcnn_resnet18_fpn_lite: {bbox: 0.232, segm: 0.179}
+  keypointrcnn_resnet18_fpn_lite: {bbox: 0.232, keypoints: 0.101}
