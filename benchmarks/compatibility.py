@@ -53,10 +53,8 @@ def run_cells(name: str, preset: str) -> dict[str, str]:
 
 if __name__ == "__main__":
     rows = list(product([name for name, *_ in model_rows()][1:], PRESETS))
-    order = sorted(rows, key=lambda row: "lite" not in row[0] and PRESETS.index(row[1]))  # the most used first
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), multiprocessing.get_context("spawn")) as pool:
-        done = dict(zip(order, pool.map(run_cells, *zip(*order, strict=True)), strict=True))
-    results = [done[row] for row in rows]
+        results = list(pool.map(run_cells, *zip(*rows, strict=True)))
     lines = [["Model", "Preset", *COLUMNS.values()], ["---"] * 6]
     lines += [[f"`{name}`", preset, *cells.values()] for (name, preset), cells in zip(rows, results, strict=True)]
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + "".join(f"| {' | '.join(line)} |\n" for line in lines)
