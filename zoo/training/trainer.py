@@ -36,7 +36,7 @@ class Trainer:
         self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, value in self.trained.items():
-            share = TRUNK_SHARE if key.startswith("backbone.body.") else 1.0
+            share = TRUNK_SHARE if "backbone.body." in key else 1.0
             groups.setdefault((share, WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
         self.optimiser = torch.optim.AdamW(
             [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
