@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -12,6 +11,7 @@ import profiles
 import torch
 from PIL import Image
 from sides import THREADS, our_file, reference, side, their_file
+from tables import table
 
 import zoo
 from zoo.data import load_dataset
@@ -36,13 +36,6 @@ AGAINST = {
     "int8": "tv-eager",
     "openvino-int8": "tv-eager",
 }
-
-
-def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    header = list(header)
-    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def files() -> None:

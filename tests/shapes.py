@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 CATEGORIES = {0: ("disc", "red"), 90: ("<b>box</b>", "blue")}
+TINY = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 48, "rpn_post_nms_top_n_train": 200}
+TINY |= {"rpn_pre_nms_top_n_train": 200, "rpn_post_nms_top_n_test": 50, "box_detections_per_img": 10}
 
 
 def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):

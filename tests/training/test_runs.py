@@ -9,14 +9,12 @@ import pytest
 import safetensors.torch
 import torch
 from made_files import coco, picture
-from shapes import write_shapes
+from shapes import TINY, write_shapes
 from support import LITE, command, python, refusal
 
 import zoo
 from zoo.training import run, trainer
 
-TINY = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 48, "rpn_post_nms_top_n_train": 200}
-TINY |= {"rpn_pre_nms_top_n_train": 200, "rpn_post_nms_top_n_test": 50, "box_detections_per_img": 10}
 OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 

@@ -6,11 +6,12 @@ the maximum, of a few rows: one `embedding_bag`, which is plain ATen and runs al
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from torch import Tensor
 from torch.jit.annotations import BroadcastingList2
 
 from .boxes import at_least_float32
-from .target import to_onnx
+from .target import has_native_kernels, to_onnx
 
 
 def roi_align(
@@ -39,6 +40,9 @@ def roi_align(
             }
             inputs, shape = (input, rois[:, 1:], rois[:, 0].long()), (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=input.dtype, shape=shape)
+        if has_native_kernels(input):
+            exact, options = at_least_float32(input), ((height, width), spatial_scale, sampling_ratio, aligned)
+            return torchvision.ops.roi_align(exact, rois.to(exact.dtype), *options).to(input.dtype)
     corners = rois[:, 1:] * spatial_scale - (0.5 if aligned else 0.0)
     sides = corners[:, 2:] - corners[:, :2]
     if not aligned:

@@ -1,11 +1,12 @@
 """Greedy non-maximum suppression."""
 
 import torch
+import torchvision
 from torch import Tensor
 
 from .boxes import iou
 from .selection import take
-from .target import to_onnx, to_program
+from .target import has_native_kernels, to_onnx, to_program
 
 State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' count, and their indices
 
@@ -52,6 +53,8 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     if not torch.jit.is_scripting():
         if to_onnx():
             return _onnx_nms(boxes, scores, iou_threshold, limit)
+        if has_native_kernels(boxes):
+            return _native_nms(boxes, scores, float(iou_threshold), limit)
     # Blocks that fit the cache suit a processor; on a GPU each block costs a synchronisation.
     block = 2048 if boxes.is_cuda else 192
     order, present = _best_first(scores, block)
@@ -135,6 +138,15 @@ def _captured_rounds(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:
 
 def _unbeaten(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:
     return alive & (torch.bmm(kept.float()[:, None], beats)[:, 0] == 0)
+
+
+def _native_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
+    index = scores.new_full([len(scores), limit], -1, dtype=torch.int64)
+    for row, present in enumerate(scores > float("-inf")):
+        present = present.nonzero()[:, 0]
+        kept = torchvision.ops.nms(boxes[row, present], scores[row, present].to(boxes.dtype), iou_threshold)[:limit]
+        index[row, : len(kept)] = present[kept]
+    return index.clamp(min=0), index >= 0
 
 
 def _onnx_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:

@@ -19,6 +19,11 @@ def to_program() -> bool:
     return False
 
 
+def has_native_kernels(values: Tensor) -> bool:
+    """Eagerly on a GPU, one kernel of torchvision's beats many small ones. Saved programs must do without them."""
+    return values.is_cuda and not to_program()
+
+
 def plain_size(size: int) -> int:
     """A positive size, unchanged. The exporter forgets its formula, which it would drag through every later shape."""
     if not torch.jit.is_scripting():

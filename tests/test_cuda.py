@@ -1,0 +1,117 @@
+"""A GPU gives what the processor gives. Skipped where there is none."""
+
+import copy
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from shapes import TINY, write_shapes
+from support import LITE, arrays, assert_agree, eager, lite, photo, tensor
+from twins import REDUCED, conditioned
+
+import zoo
+from zoo import ops
+from zoo.export.agreement import paired
+
+GPU = "cuda"
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+PICTURES = [photo(), photo()[:, ::-1].copy(), photo(333, 200)]
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """By default cuDNN rounds a convolution's inputs to TF32's ten bits."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+def boxes(count):
+    corner = torch.rand(count, 2) * 200 - 10
+    return torch.cat([corner, corner + torch.rand(count, 2) * 80], 1)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3000])
+def test_nms_with_ties_and_scores_that_are_never_kept(count):
+    torch.manual_seed(0)
+    scores = torch.randint(20, [count]).float()
+    scores[1::7], scores[2::7] = float("nan"), float("-inf")
+    inputs = boxes(count), scores, torch.randint(3, [count])
+    expected = ops.batched_nms(*inputs, 0.5)
+    assert len(expected) >= min(count, 100)
+    for call in (ops.batched_nms, torch.jit.script(ops.batched_nms)):
+        assert call(*(each.to(GPU) for each in inputs), 0.5).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("count", [0, 50])
+@pytest.mark.parametrize(("ratio", "aligned"), [(2, False), (-1, True)])
+def test_roi_align_and_its_gradient(count, ratio, aligned):
+    torch.manual_seed(0)
+    features, regions, results = torch.randn(2, 8, 50, 60), [boxes(count), boxes(count)], []
+    for device in ("cpu", GPU):
+        leaf = features.to(device, copy=True).requires_grad_()
+        pooled = ops.roi_align(leaf, [each.to(device) for each in regions], (7, 5), 0.25, ratio, aligned)
+        pooled.square().sum().backward()
+        results.append((pooled, leaf.grad))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4, check_device=False)
+
+
+@pytest.mark.parametrize("suffix", ["", ".pt", ".pt2"])
+@pytest.mark.parametrize("family", LITE)
+def test_each_torch_variant_agrees_with_the_processor(tmp_path, float32, family, suffix):
+    source = copy.deepcopy(lite(family)).to(GPU)
+    if suffix:
+        zoo.export_model(source, source := tmp_path / f"model{suffix}")
+    for picture, result in zip(PICTURES, zoo.Predictor(source, device=GPU)(PICTURES), strict=True):
+        assert_agree(arrays(result), eager(lite(family), picture))
+
+
+@pytest.mark.parametrize("name", ["maskrcnn_resnet50_fpn_v2", "fasterrcnn_mobilenet_v3_large_fpn"])
+def test_many_classes(float32, name):
+    model = conditioned(name, **REDUCED)
+    assert_agree(arrays(zoo.Predictor(model, device=GPU)(photo())), eager(model, photo()), least=5)
+
+
+@pytest.mark.parametrize("family", LITE)
+def test_an_empty_result(family):
+    model = zoo.create_model(LITE[family], box_score_thresh=0.9).to(GPU)
+    with torch.no_grad():
+        blank, person = model([torch.zeros(3, 40, 90, device=GPU), tensor(photo()).to(GPU)])
+    assert {len(values) for values in blank.values()} == {0} and len(person["boxes"])
+
+
+@pytest.mark.parametrize("precision", ["tf32", "half", torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("family", ["mask", "keypoint"])
+def test_lower_precision_finds_the_same_person(family, precision):
+    model, expected = copy.deepcopy(lite(family)).to(GPU), eager(lite(family), photo())
+    mixed = None if isinstance(precision, str) else precision
+    with torch.autocast(GPU, mixed, enabled=bool(mixed)):
+        found = eager(model.half() if precision == "half" else model, photo())
+    row = paired(found, expected)[0]
+    assert found["scores"][row] == pytest.approx(expected["scores"][0], abs=0.02)
+    assert np.abs(found["boxes"][row] - expected["boxes"][0]).max() < 10
+    assert all(np.isfinite(values).all() for values in found.values())
+
+
+@pytest.mark.parametrize(("family", "kind"), [("faster", "bbox"), ("mask", "segm"), ("keypoint", "keypoints")])
+def test_each_family_learns(tmp_path, family, kind):
+    metrics = zoo.train(LITE[family], write_shapes(tmp_path / "data"), tmp_path / "run", epochs=6, device=GPU, **TINY)
+    assert metrics["val"][kind]["AP50"] > 0.8 and metrics["validation"]["detections"]
+
+
+def test_a_run_begun_on_the_processor_goes_on_under_torchrun(tmp_path, monkeypatch):
+    from zoo.training import epochs
+
+    def stop(journal):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(epochs, "epoch_line", stop)
+    data, folder = write_shapes(tmp_path / "data"), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train(LITE["faster"], data, folder, epochs=6, device="cpu", **TINY)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    train = ["-m", "zoo", "train", LITE["faster"], "--data", data, "-o", folder, "--resume", "--device", GPU]
+    done = subprocess.run([*torchrun, *train], capture_output=True, text=True)
+    assert done.returncode == 0 and f"on {GPU}" in done.stdout, done.stdout + done.stderr
+    assert json.loads((folder / "metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.8
