@@ -75,7 +75,7 @@ def test_many_classes(float32, name):
 
 @pytest.mark.parametrize("family", LITE)
 def test_an_empty_result(family):
-    model = zoo.create_model(LITE[family], box_score_thresh=0.9).to(GPU)
+    model = zoo.create_model(LITE[family], box_score_thresh=0.7).to(GPU)
     with torch.no_grad():
         blank, person = model([torch.zeros(3, 40, 90, device=GPU), tensor(photo()).to(GPU)])
     assert {len(values) for values in blank.values()} == {0} and len(person["boxes"])

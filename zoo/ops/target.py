@@ -20,7 +20,7 @@ def to_program() -> bool:
 
 
 def has_native_kernels(values: Tensor) -> bool:
-    """Eagerly on a GPU, one kernel of torchvision's beats many small ones. Saved programs must do without them."""
+    """Eagerly on a GPU, one kernel of torchvision's replaces many small ones. Saved programs must do without them."""
     return values.is_cuda and not to_program()
 
 
