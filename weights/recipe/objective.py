@@ -1,7 +1,7 @@
 """The losses of all the heads, on a padded batch.
 
-The models' own losses go picture by picture, which suits fine-tuning but leaves a GPU waiting at this batch size.
-These draw fixed numbers of samples for the whole batch, and weigh the surplus by zero.
+The models' own losses are torchvision's, and cannot ignore a cut person or a missing mask, score a box by its fit, or
+spread a joint over cells. These do. They draw fixed numbers of samples for the batch, and weigh the surplus by zero.
 """
 
 import torch

@@ -12,7 +12,6 @@ import safetensors.torch
 import torch
 from bank import Bank
 from mosaics import Batch, Mosaics
-from teacher import Teacher
 from torch import Tensor, nn
 
 import zoo
@@ -28,7 +27,7 @@ from zoo.training.trainer import Trainer
 
 RESULT, STATE = "resnet18_fpn_lite.safetensors", "resume.safetensors"
 PICTURES = Path(__file__).with_name("pictures.txt")
-BATCH_SIZE, RATE = 48, 1e-3  # the rate follows the root of the batch
+BATCH_SIZE, RATE = 6, 3.54e-4  # the rate follows the root of the batch
 TRUNK_FACTOR = 3.0  # its weights are several times as large as the heads'
 GENTLE_FROM = 0.85  # of the run
 REPORT_EVERY, SAVES = 100, 6
@@ -43,19 +42,16 @@ SETTINGS = {
 class AllHeads(nn.Module):
     """The lite Mask R-CNN with the keypoint head beside its own, from a batch to its losses."""
 
-    def __init__(self, start: Path, teacher: str | None) -> None:
+    def __init__(self, start: Path) -> None:
         super().__init__()
         self.model = zoo.create_model("maskrcnn_resnet18_fpn_lite", None, **SETTINGS)
         heads, pose = self.model.roi_heads, zoo.create_model("keypointrcnn_resnet18_fpn_lite", None).roi_heads
         heads.keypoint_head, heads.keypoint_predictor = pose.keypoint_head, pose.keypoint_predictor
         fit(self.model, read_checkpoint(start)[0], start)
-        self.teacher = Teacher(teacher, 256 + 512) if teacher else None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         images = self.model.transform(batch.images, batch.images.size(3)).contiguous(memory_format=torch.channels_last)
-        maps = self.model.backbone.body(images)
-        losses = objective.losses(self.model, self.model.backbone.fpn(maps), batch)
-        return losses | ({"teacher": self.teacher(images, *maps[-2:])} if self.teacher else {})
+        return objective.losses(self.model, self.model.backbone(images), batch)
 
     def file(self) -> bytes:
         state = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
@@ -85,10 +81,9 @@ def main(
     start: Path,
     output: Path,
     pictures: Path = PICTURES,
-    teacher: str = "facebook/dinov2-small",
-    steps: int = 9000,
+    steps: int = 2400,
     batch_size: int = BATCH_SIZE,
-    side: int = 512,
+    side: int = 448,
     device: str = "auto",
 ) -> None:
     """Train on COCO person keypoint files. The same command resumes a run that was stopped.
@@ -99,8 +94,6 @@ def main(
         The weights to go on from, with all three heads.
     pictures
         The ids of the pictures to use, one to a line.
-    teacher
-        A DINOv2 model's name or folder, or "" for none.
     side
         Of a canvas, in pixels: a multiple of 32.
     """
@@ -108,7 +101,7 @@ def main(
     print(f"{len(records)} pictures, {sum(len(record.boxes) for record in records)} people.", flush=True)
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    model = AllHeads(start, teacher)
+    model = AllHeads(start)
     trainer = MosaicTrainer(model, Mosaics(Bank(records, choose_device(device)), flip, batch_size, side), steps)
     if (output / STATE).exists():
         trainer.restore(read_checkpoint(output / STATE)[0])
