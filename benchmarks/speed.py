@@ -10,7 +10,7 @@ import numpy as np
 import profiles
 import torch
 from PIL import Image
-from sides import THREADS, our_file, reference, side, their_file
+from sides import FILES, THREADS, our_file, reference, side, their_file
 from tables import table
 
 import zoo
@@ -129,19 +129,19 @@ def training() -> None:
 
 
 def accuracy() -> None:
-    def row(name: str, suffix: str, runtime: str) -> list[object]:
-        predictor = zoo.Predictor(our_file(SHARED, name, suffix), runtime=runtime, threads=THREADS)
-        scores = evaluate(predictor, PEOPLE.records, PEOPLE.labels)
-        return [
-            name,
-            suffix,
-            runtime,
-            *(f"{scores[k]['AP']:.3f}" if k in scores else "" for k in ("bbox", "segm", "keypoints")),
-        ]
+    """Of the bundled weights, unlike the other parts."""
 
-    cells = [(suffix, "onnxruntime") for suffix in (".onnx", ".fp16.onnx", ".int8.onnx")] + [(".int8.onnx", "openvino")]
+    def row(name: str, precision: str, runtime: str) -> list[object]:
+        if not (path := FILES / f"{name}.bundled.{precision}.onnx").exists():
+            samples = sorted((SHARED / "data/coco/train").iterdir())[:16] if precision == "int8" else None
+            zoo.export_model(name, path, precision=precision, samples=samples)
+        scores = evaluate(zoo.Predictor(path, runtime=runtime, threads=THREADS), PEOPLE.records, PEOPLE.labels)
+        figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
+        return [name, precision, runtime, *figures, f"{path.stat().st_size / 1e6:.0f} MB"]
+
+    cells = [(precision, "onnxruntime") for precision in ("fp32", "fp16", "int8")] + [("int8", "openvino")]
     rows = (row(name, *cell) for name in LITE[1:] for cell in cells)
-    table("Person AP in 200 pictures", ["", "file", "runtime", "boxes", "masks", "keypoints"], rows)
+    table("Person AP in 200 pictures", ["", "precision", "runtime", "boxes", "masks", "keypoints", "file"], rows)
 
 
 PARTS = {part.__name__: part for part in (files, times, stages, memory, shapes, training, accuracy)}

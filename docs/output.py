@@ -10,6 +10,4 @@ from zoo.export.cases import PHOTOS
 
 PANELS = [("mask", "astronaut"), ("keypoint", "astronaut"), ("mask", "camera")]
 results = [zoo.Predictor(f"{family}rcnn_resnet18_fpn_lite")(PHOTOS / f"{photo}.jpg") for family, photo in PANELS]
-Image.fromarray(np.hstack([result.draw(0.9) for result in results])).save(
-    Path(__file__).with_suffix(".jpg"), quality=85
-)
+Image.fromarray(np.hstack([result.draw() for result in results])).save(Path(__file__).with_suffix(".jpg"), quality=85)

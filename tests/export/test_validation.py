@@ -96,7 +96,7 @@ def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
     model = zoo.create_model(LITE["faster"], **SMALL)
     model.roi_heads.box_predictor.cls_score.bias.data[1] += 0.5
     zoo.export_model(model, tmp_path / "a.pt", samples=PHOTOS)
-    assert "--against" in refusal("validate", tmp_path / "a.pt")
+    assert "--against. If they are an earlier release's PERSON_V1" in refusal("validate", tmp_path / "a.pt")
     assert "a score is off" in refusal("validate", tmp_path / "a.pt", "--against", LITE["faster"])
     zoo.save_model(model, tmp_path / "other name.safetensors")
     command("validate", tmp_path / "a.pt", "--samples", ASTRONAUT)

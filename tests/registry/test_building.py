@@ -8,7 +8,8 @@ import torch
 from support import LITE, ROOT, SMALL, assert_agree, eager, lite, photo, python, tensor
 
 import zoo
-from zoo.catalogue.models import find_spec
+from zoo.catalogue.models import find_spec, manifests_of
+from zoo.files import sha256
 
 
 def test_an_unknown_model_or_setting_gets_the_nearest_names():
@@ -133,3 +134,16 @@ def test_a_mistake_in_a_yaml_file_is_named_by_its_key(tmp_path, text, cause):
 def test_a_yaml_file_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "a.YML").write_bytes("# größer\r\nbase: maskrcnn_resnet50_fpn\r\nbn_eps: 1e-3\r\n".encode(encoding))
     assert find_spec(tmp_path / "a.YML") == find_spec("maskrcnn_resnet50_fpn").override({"bn_eps": 0.001})
+
+
+def test_the_tag_and_the_file_of_weights_that_were_bundled_earlier_still_load(tmp_path, monkeypatch):
+    with pytest.warns(UserWarning, match="PERSON_V1 is no longer bundled, so PERSON_V2 is used"):
+        model = zoo.create_model(LITE["faster"], "PERSON_V1")
+    torch.testing.assert_close(model.state_dict(), lite("faster").state_dict(), atol=0, rtol=0)
+
+    state = {key: value.contiguous() / 2 for key, value in model.state_dict().items()}
+    safetensors.torch.save_file(state, tmp_path / "old.safetensors")
+    monkeypatch.setitem(manifests_of(LITE["faster"])[0].replaces, "PERSON_V1", sha256(tmp_path / "old.safetensors"))
+    model = zoo.create_model(LITE["faster"], tmp_path / "old.safetensors")
+    assert model.label_names[1:] == ["person"]
+    torch.testing.assert_close(model.state_dict(), state, atol=0, rtol=0)

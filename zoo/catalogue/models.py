@@ -1,6 +1,6 @@
 """The architectures in `models/` and the weights manifests in `weights/`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,7 @@ class Manifest:
     url: str | None = None
     default: bool = True
     recommended_threshold: float = 0.5
+    replaces: dict[str, str] = field(default_factory=dict)  # the tags and hashes of files bundled before this one
 
     def card(self, name: str) -> Card:
         spec = find_spec(name).override({"bn_eps": self.bn_eps})

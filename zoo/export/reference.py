@@ -27,7 +27,11 @@ def reference_for(path: Path, contract: Contract, against: PathLike | None = Non
             continue
         if state_hash(model.state_dict()) == contract.checkpoint_sha256:
             return model
-    raise ZooError(f"{path}: its weights are neither beside it nor in the cache. Name them with --against.")
+    earlier = [tag for manifest in manifests_of(contract.card.name) for tag in manifest.replaces]
+    raise ZooError(
+        f"{path}: its weights are neither beside it nor in the cache. Name them with --against."
+        + f" If they are an earlier release's {' or '.join(earlier)}, see weights/README.md." * bool(earlier)
+    )
 
 
 def _state(model: PathLike) -> State:

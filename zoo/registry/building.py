@@ -42,7 +42,13 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
         spec = replace(spec, trainable_backbone_layers=EVERY_LAYER) if weights is None else spec
         return RCNN(_overridden(Card.untrained(title, spec), overrides), pretrained_trunk=weights is not None).eval()
 
-    if manifest := next((each for each in known if _is_tag(weights, each.tag, "default")), None):
+    if manifest := next((each for each in known if _is_tag(weights, each.tag, "default", *each.replaces)), None):
+        if _is_tag(weights, *manifest.replaces):
+            warnings.warn(
+                f"{weights} is no longer bundled, so {manifest.tag} is used. For the same results as before, pass the "
+                f"earlier release's {manifest.file} as the weights: weights/README.md tells where it is.",
+                stacklevel=3,
+            )
         return _assemble(manifest.card(title), read_checkpoint(weights_file(manifest))[0], weights, overrides)
     if not hub.is_address(weights) and not Path(weights).suffix and not Path(weights).exists():
         tags = ", ".join(["default", *(each.tag for each in known)])
@@ -152,4 +158,4 @@ def _local(source: PathLike) -> Path:
 
 def _recognise(path: Path) -> Manifest | None:
     digest = sha256(path)
-    return next((each for each in manifests() if digest.startswith(each.sha256)), None)
+    return next((each for each in manifests() if digest.startswith((each.sha256, *each.replaces.values()))), None)
