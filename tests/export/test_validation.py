@@ -173,7 +173,8 @@ def test_an_operator_that_the_opset_lacks_is_named():
 def test_e12_fp16_halves_the_file_and_keeps_boxes_in_fp32(tmp_path):
     path = rewritten("keypoint", tmp_path, precision="fp16")
     assert path.stat().st_size < 0.51 * obtain(LITE["keypoint"], "onnx").stat().st_size
-    assert validate(path, lite("keypoint"))["means"]["box_iou"] > 0.99
+    report = validate(path, lite("keypoint"))
+    assert report["means"]["box_iou"] > 0.99 and report["detections"] >= 16
     inferred = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     halves = {each.name for each in inferred.value_info if each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
     readers = {node.op_type for node in inferred.node if halves.intersection(node.input)}

@@ -77,7 +77,7 @@ def test_l7_a_pickled_model_is_refused_with_the_way_to_convert_it(tmp_path):
 def test_l8_other_anchors_rebuild_the_rpn_head_and_survive_saving_and_export(tmp_path):
     anchors = {"anchor_sizes": [[8], [16], [32], [64], [128]], "aspect_ratios": [0.25, 0.5, 1, 2]}
     torch.manual_seed(0)
-    model = zoo.create_model(LITE["faster"], **anchors, **SMALL)
+    model = zoo.create_model(LITE["faster"], **anchors, **SMALL, box_score_thresh=0.005)  # new RPN, low scores
     assert model.rpn.head.cls_logits.out_channels == 4
     assert model.rpn.head.conv[0][0].weight.equal(lite("faster").rpn.head.conv[0][0].weight)
     zoo.save_model(model, tmp_path / "a.safetensors")

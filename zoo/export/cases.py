@@ -45,6 +45,13 @@ def photos(samples: Any, most: int) -> list[Case]:
     return cases
 
 
+def crops(pictures: list[Case], count: int) -> Iterator[Case]:
+    """Further views of the pictures in turn, each with 1% more cut from every edge."""
+    for cut, case in enumerate(islice(cycle(pictures), count), 1):
+        rows, columns = (slice(side * cut // 100, side - side * cut // 100) for side in case.image.shape[:2])
+        yield Case(f"{case.name}, cropped by {cut}%,", case.image[rows, columns])
+
+
 def batches(pictures: list[Case], preset: Preset) -> Iterator[list[Case]]:
     """Photos at several sizes and batch sizes, a blank picture and tiny ones, as far as the preset allows."""
     mirrored = [Case(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in pictures]

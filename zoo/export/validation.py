@@ -15,7 +15,7 @@ from ..nn.rcnn import RCNN
 from ..opening import open_engine
 from ..runtime.engines import Arrays, Engine, Options, read_onnx
 from .agreement import one_picture
-from .cases import Case, batches, one_by_one, photos
+from .cases import Case, batches, crops, one_by_one, photos
 from .engines import Eager, Program
 from .inspection import graph_faults, graph_warnings, output_faults
 from .judges import Disagreement, Lenient, Strict
@@ -63,6 +63,9 @@ class _Trial:
     def finds_anything(self) -> bool:
         count = self._run(batches(self.photos, self.preset), self.thresholds)
         count += self._run(one_by_one(self.photos[MOST_PHOTOS:], self.preset), self.thresholds)
+        if not self.exact:  # in a mean over a few photos, one box that swaps with its rival would decide
+            missing = MOST_LOW_PRECISION_PHOTOS - max(len(self.photos), MOST_PHOTOS)
+            count += self._run(one_by_one(list(crops(self.photos, missing)), self.preset), self.thresholds)
         if self.preset.tunable:
             self._run(one_by_one(self.photos[:1], self.preset), OTHER_THRESHOLDS)
         return count > 0
