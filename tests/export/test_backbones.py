@@ -1,5 +1,8 @@
 """Models that are not in the catalogue."""
 
+from functools import partial
+
+import numpy as np
 import pytest
 import torch
 from shapes import write_shapes
@@ -7,6 +10,10 @@ from support import photo
 from twins import conditioned
 
 import zoo
+from zoo.export.cases import Case
+from zoo.export.validation import _Trial
+from zoo.opening import open_engine
+from zoo.runtime.engines import Options
 
 TINY = "family: faster\nfpn_channels: 32\nbox_fcs: [64]\nnum_classes: 3\nmin_size: 128\nmax_size: 192\n"
 TINY += "rpn_post_nms_top_n_test: 40\nbox_detections_per_img: 10\n"
@@ -26,6 +33,21 @@ def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()
     assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}")["detections"] >= 30
+
+
+@pytest.mark.full
+def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
+    model = conditioned(yaml_file(tmp_path, "convnext_tiny"))
+    zoo.export_model(model, tmp_path / "a.pt")
+    trial = _Trial(open_engine(tmp_path / "a.pt", Options()), model, None)
+    blank = Case("a blank picture", np.zeros((427, 300, 3), np.uint8), False)
+    expected, nudged = trial._expected(blank.image, trial.thresholds), partial(trial._nudged, blank, trial.thresholds)
+    for seed in range(1000, 1010):  # each stands for another processor's rounding
+        rounding = 1e-4 * np.random.default_rng(seed).standard_normal(blank.image.shape, np.float32)
+        trial.judge.add(blank, trial._expected(rounding, trial.thresholds), expected, nudged)
+    assert trial.judge.verdict()["excused_ties"]
+    with pytest.raises(zoo.ZooError, match="only the file has"):
+        trial.judge.add(blank, expected | {"boxes": expected["boxes"] / 2}, expected, nudged)
 
 
 class Trunk(torch.nn.Module):

@@ -23,6 +23,8 @@ from .judges import Disagreement, Lenient, Strict
 MOST_PHOTOS, MOST_LOW_PRECISION_PHOTOS = 5, 16
 # Disturbances that no picture can hold: noise in grey levels, and a shift of the thresholds, each in both directions.
 NUDGES = [(sign * noise, sign * 1e-5) for noise in (0.01, 0.02, 0.03, 0.04) for sign in (1, -1)]
+# In a blank picture a whole row of boxes can tie, and eager may need dozens of tries to pick the same as the file.
+FLAT_TURNS = 128
 OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
 
 
@@ -93,9 +95,9 @@ class _Trial:
         return one_picture(self.eager({"images": image[None], **_scalars(thresholds)}), 0)
 
     def _nudged(self, case: Case, thresholds: dict[str, float], turn: int) -> Arrays | None:
-        if turn >= len(NUDGES):
+        if turn >= (len(NUDGES) if case.is_photo else FLAT_TURNS):
             return None
-        size, shift = NUDGES[turn]
+        size, shift = NUDGES[turn % len(NUDGES)]
         noise = np.random.default_rng(turn // 2).standard_normal(case.image.shape, np.float32)
         return self._expected(case.image + size * noise, {key: value + shift for key, value in thresholds.items()})
 
