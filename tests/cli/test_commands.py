@@ -97,6 +97,7 @@ def test_without_torch_a_model_that_is_not_bundled_says_what_to_install():
     assert done.returncode == 1 and "Install 'rcnn-zoo[torch]'" in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.full
 def test_bench_times_every_variant(capsys):
     command("bench", LITE["faster"], "--rounds", 1, "--samples", CAMERA)
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]

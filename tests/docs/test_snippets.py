@@ -13,6 +13,7 @@ from zoo.catalogue.models import find_spec
 from zoo.export.presets import resolve_preset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = {"export.md": pytest.mark.full, "training.md": pytest.mark.full}
 
 
 def blocks(page):
@@ -20,7 +21,9 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(kind for kind, _ in blocks(page))], ids=lambda p: p.name
+    "page",
+    [pytest.param(page, marks=SLOW.get(page.name, ())) for page in PAGES if any(kind for kind, _ in blocks(page))],
+    ids=lambda p: p.name,
 )
 def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

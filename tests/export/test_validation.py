@@ -103,7 +103,7 @@ def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
     assert "agree with eager" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pt"])
+@pytest.mark.parametrize("suffix", [".onnx", pytest.param(".pt", marks=pytest.mark.full)])
 def test_two_empty_results_are_no_pass(tmp_path, suffix):
     model, path = zoo.create_model(LITE["faster"], box_score_thresh=1.0), tmp_path / f"a{suffix}"
     if suffix == ".pt":
@@ -155,7 +155,7 @@ def rewritten(family, folder, samples=None, **choices):
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 @pytest.mark.parametrize(
     "opset",
-    [each if each in (11, 21) else pytest.param(each, marks=pytest.mark.full) for each in range(11, 22) if each != 18],
+    [each if each == 11 else pytest.param(each, marks=pytest.mark.full) for each in range(11, 22) if each != 18],
 )
 def test_each_opset(tmp_path, family, opset):
     path = rewritten(family, tmp_path, opset=opset)
@@ -189,6 +189,7 @@ def test_e15_int8_calibrated_with_a_blank_picture_runs_at_new_sizes(tmp_path):
     assert 0.8 < validate(path, lite("mask"))["means"]["box_iou"] < 0.9999
 
 
+@pytest.mark.full
 def test_int8_that_loses_too_much_fails(tmp_path):
     grey = np.full((300, 400, 3), (124, 116, 104), np.uint8)
     with pytest.raises(Disagreement, match="int8 loses too much"):

@@ -58,6 +58,7 @@ def test_masks_boxes_and_joints_follow_the_pixels_and_a_mirror_swaps_the_sides(l
     assert len(eyes) == 4
 
 
+@pytest.mark.full
 def test_a_run_trains_every_part_resumes_exactly_and_writes_a_file_like_the_bundled_one(labels, tmp_path, monkeypatch):
     def run(folder):
         options = {"pictures": text(tmp_path / "ids.txt", "1\n"), "device": "cpu"}

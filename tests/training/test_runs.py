@@ -134,6 +134,7 @@ def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.full
 def test_two_processes_of_which_one_gets_only_empty_pictures(tmp_path):
     write_shapes(tmp_path / "data", 10, empty=3)
     (tmp_path / "job.py").write_text(f"""
