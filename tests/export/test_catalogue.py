@@ -7,12 +7,13 @@ import zoo
 
 # Between them, these three hold every layer. `make compatibility` exports all.
 DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_v2"]
-OTHERS = [name for name in zoo.list_models() if "lite" not in name and name not in DISTINCT]
+QUICK = ["fasterrcnn_mobilenet_v3_large_320_fpn", "maskrcnn_resnet50_fpn_v2"]
+OTHERS = [name for name in zoo.list_models() if "lite" not in name and name not in QUICK]
 
 
 @pytest.mark.parametrize(
     ("name", "suffix"),
-    [(name, ".pt") for name in DISTINCT]
+    [(name, ".pt") for name in QUICK]
     + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in OTHERS]
     + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in DISTINCT],
 )

@@ -95,6 +95,7 @@ def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
         run(zoo.Predictor(tmp_path / "a.pt")._engine, photo())
 
 
+@pytest.mark.full
 def test_a_dynamic_pt2_file_loads_with_torch_alone(tmp_path):
     model = zoo.create_model(LITE["keypoint"], **SMALL)
     zoo.export_model(model, tmp_path / "model.pt2")

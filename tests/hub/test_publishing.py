@@ -9,7 +9,7 @@ from support import ASTRONAUT, LITE, SMALL, command, python, refusal
 
 import zoo
 
-pytestmark = pytest.mark.xdist_group("publishing")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("publishing")]
 NASTY = "<img src=x>\n# [a](b) `c`"
 
 
@@ -102,7 +102,6 @@ def test_a_folder_with_other_peoples_files_is_left_alone(tmp_path):
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
-@pytest.mark.full
 def test_a_pattern_builds_a_catalogue(tmp_path):
     command("publish", "faster*lite", "-o", tmp_path)
     assert LITE["faster"] in (tmp_path / "README.md").read_text()
