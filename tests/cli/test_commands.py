@@ -46,6 +46,29 @@ def test_predict_never_draws_over_a_picture():
     assert Path("a.jpg").read_bytes() == ASTRONAUT.read_bytes() and Path("a.detections.jpg").is_file()
 
 
+def test_predict_replaces_its_own_drawings_and_no_other_file():
+    Path("photos").mkdir()
+    shutil.copy(ASTRONAUT, "a.jpg")
+    shutil.copy(CAMERA, "photos/a.jpg")
+    for _ in range(2):
+        command("predict", LITE["faster"], "a.jpg", "-o", "photos")
+    assert Path("photos/a.jpg").read_bytes() == CAMERA.read_bytes()
+    assert sorted(path.name for path in Path("photos").iterdir()) == ["a.detections.jpg", "a.jpg", "results.json"]
+
+    drawing = Image.open("photos/a.detections.jpg")
+    drawing.rotate(90).save("photos/a.detections.jpg", comment=drawing.info["comment"])
+    edited = Path("photos/a.detections.jpg").read_bytes()
+    command("predict", LITE["faster"], "a.jpg", "-o", "photos")
+    assert Path("photos/a.detections.jpg").read_bytes() == edited and Path("photos/a.detections_2.jpg").is_file()
+
+
+@pytest.mark.parametrize("content", ['{"accuracy": 0.9}', '[{"image_id": 1, "bbox": [0, 0, 1, 1]}]', "notes"])
+def test_predict_keeps_another_programs_results(content):
+    Path("results.json").write_text(content)
+    assert "was not written by `predict`" in refusal("predict", LITE["faster"], ASTRONAUT, "-o", ".")
+    assert Path("results.json").read_text() == content
+
+
 @pytest.mark.parametrize(
     ("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")]
 )

@@ -15,6 +15,7 @@ class StandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos = {}  # each repository's revisions, and their files
+        self.private = set()
         self.spoilt = 0  # how many downloads of a large file are still to be altered
 
 
@@ -27,7 +28,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({})
         if self.path == "/api/repos/create":
             repo = "{organization}/{name}".format(**json.loads(body))
-            repos.setdefault(repo, {"main": ("0" * 40, {})})
+            if repo in repos:  # and it stays as public or private as it was
+                return self.reply({"error": "You already created this repo", "url": f"{self.server.url}/{repo}"}, 409)
+            repos[repo] = {"main": ("0" * 40, {})}
+            if json.loads(body).get("visibility") == "private" or json.loads(body).get("private"):
+                self.server.private.add(repo)
             return self.reply({"url": f"{self.server.url}/{repo}"})
         repo, action = re.match(r"/api/models/(.+)/(preupload|commit)/main", self.path).groups()
         if action == "preupload":
@@ -40,6 +45,8 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{commit}", "commitOid": commit})
 
     def do_GET(self):
+        if (repo := urlsplit(self.path).path.removeprefix("/api/models/")) in self.server.repos:
+            return self.reply({"id": repo, "private": repo in self.server.private})
         if not (match := re.fullmatch(r"/(.+?/.+?)/resolve/(.+?)/(.+)", unquote(urlsplit(self.path).path))):
             return self.reply({}, 404)
         repo, revision, name = match.groups()

@@ -23,7 +23,8 @@ def hub(tmp_path_factory):
         in cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", HF_TOKEN="wrong").stderr
     )
     server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
-    done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells")
+    server.private.add("me/cells")
+    done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private")
     assert "hf://me/cells" in done.stdout, done.stderr
     yield server
     server.shutdown()
@@ -46,6 +47,13 @@ def test_one_commit_holds_everything_and_names_stay_text(hub):
     assert len(lines) == 2 and all(line.startswith("    ") for line in lines)
     assert files["README.md"].startswith(b"My own words\n")
     assert b"AP:" not in files["README.md"]  # those figures belong to the catalogue's settings
+
+
+def test_private_files_never_go_to_a_public_repository(hub, tmp_path):
+    hub.repos["me/open"] = {"main": ("0" * 40, {})}
+    done = cli(hub, tmp_path, "publish", LITE["faster"], "--repo", "me/open", "--private")
+    assert done.returncode == 1 and "exists and is public" in done.stderr and "Exporting" not in done.stdout
+    assert hub.repos["me/open"] == {"main": ("0" * 40, {})}
 
 
 def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):

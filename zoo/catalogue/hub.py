@@ -70,11 +70,25 @@ def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
 def create(repo: str, private: bool) -> str:
     """Makes the repository unless it exists, and gives its id."""
     with _client(repo, "the repository cannot be created") as client:
-        return client.create_repo(repo.removeprefix(SCHEME), private=private, exist_ok=True).repo_id
+        repo = client.create_repo(repo.removeprefix(SCHEME), private=private, exist_ok=True).repo_id
+    if private:  # the Hub ignores the request for a repository that exists
+        _check_private(repo)
+    return repo
 
 
-def upload(repo: str, folder: Path, files: list[Path]) -> None:
+def _check_private(repo: str) -> None:
+    with _client(repo, "it cannot be confirmed that the repository is private") as client:
+        if not client.repo_info(repo).private:
+            raise ZooError(
+                f"{repo}: the repository exists and is public, so nothing was uploaded. Make it private in its "
+                "settings on the Hub, choose another name, or leave out --private."
+            )
+
+
+def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
     """In one commit, so that nobody sees an index without its files."""
+    if private:  # again, since the exports take minutes
+        _check_private(repo)
     with _client(repo, "the upload failed") as client:
         additions = [client.CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
         client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")

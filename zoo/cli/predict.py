@@ -37,15 +37,17 @@ def predict(
     """
     from collections import Counter
 
-    from ..files import atomic, write_json
+    from ..files import write_json
     from ..runtime.images import find_pictures
+    from ..runtime.output_folder import check_results_file, drawing_paths, save_drawing
     from ..runtime.predictor import Predictor
 
     paths = [each for path in images for each in (find_pictures(path, output) if path.is_dir() else [path])]
     if not any(path.exists() for path in paths):
         raise ZooError(f"{paths[0]}: no such file or folder.")
     numbers = {path: number for number, path in enumerate(dict.fromkeys(paths), 1)}
-    targets = _targets(list(numbers), output)
+    check_results_file(output / RESULTS)
+    targets = drawing_paths(list(numbers), output)
     predictor = Predictor(
         model_from(model, weights, settings),
         score_threshold=threshold,
@@ -66,8 +68,7 @@ def predict(
         for result in predictor.stream(numbers, report):
             assert result.path is not None
             rows += result.to_coco(numbers[result.path])
-            with atomic(targets[result.path]) as draft:
-                result.draw().save(draft, quality=92)
+            save_drawing(result.draw(), targets[result.path])
             shown = Counter(result.above(result._drawing_threshold).names).most_common()
             found = ", ".join(f"{count} {name}" for name, count in shown) or "nothing"
             print(f"{result.path}: {found} at a score of {result._drawing_threshold} or more -> {targets[result.path]}")
@@ -77,18 +78,3 @@ def predict(
     if failures:
         raise ZooError(f"{len(failures)} of {len(numbers)} pictures could not be read.")
     print(f"{len(rows)} detections in all -> {output / RESULTS}")
-
-
-def _targets(paths: list[Path], output: Path) -> dict[Path, Path]:
-    """A drawing's name for each picture: never another's, whatever the case, and never one of the pictures."""
-    taken, targets = {str(path.resolve()).lower() for path in paths}, {}
-    home = output.resolve()
-    for path in paths:
-        # Beside the originals, photo.png must not replace a photo.jpg that was not asked for.
-        stem = path.stem + ".detections" * (path.resolve().parent == home)
-        name, copy = f"{stem}.jpg", 1
-        while str(home / name).lower() in taken:
-            name = f"{stem}_{(copy := copy + 1)}.jpg"
-        taken.add(str(home / name).lower())
-        targets[path] = output / name
-    return targets

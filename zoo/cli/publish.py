@@ -31,7 +31,7 @@ def publish(
     output
         A folder to write to.
     private
-        Create the repository as a private one.
+        Upload only to a private repository. A new one is created so, and a public one is refused.
     """
     require("Publishing", "torch", "torch", "torchvision")
     import tempfile
@@ -49,5 +49,5 @@ def publish(
         folder = output or Path(scratch)
         files = (publishing.write_catalogue if several else publishing.write_model)(source, folder, repo, samples)
         if repo:
-            hub.upload(repo, folder, files)
+            hub.upload(repo, folder, files, private)
     print(f"Published to {hub.SCHEME}{repo}" if repo else f"Wrote {len(files)} files to {folder}")
