@@ -60,3 +60,22 @@ def test_e12_half_precision_does_not_overflow(dtype):
     scores = torch.tensor([0.8, 0.9], dtype=dtype)
     assert ops.batched_nms(boxes, scores, torch.tensor([90, 90]), 0.5).tolist() == [1]
     assert ops.decode_boxes(torch.full([2, 4], 9, dtype=dtype), boxes * 4).isfinite().all()
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), float("-inf"), 1e30, -1e12, 2.0**24])
+@pytest.mark.parametrize("coordinates", [[0], [3], [0, 1, 2, 3]], ids=["x1", "y2", "all"])
+def test_a_box_out_of_range_overlaps_nothing_and_leaves_the_others_alone(nms, batched_nms, value, coordinates):
+    near, far = [0.0, 0, 10, 10], [50.0, 50, 60, 60]
+    boxes = torch.tensor([near, near, near, near, far, far, near])
+    for row in (0, 6):  # the best box and the worst are alike, and both out of range
+        boxes[row, coordinates] = value
+    scores = torch.tensor([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3])
+    groups = torch.tensor([0, 0, 0, 1, 1, 1, 0])
+    assert_all_give(nms, (boxes, scores), torch.tensor([0, 1, 4, 6]))
+    assert_all_give(batched_nms, (boxes, scores, groups), torch.tensor([0, 1, 3, 4, 6]))
+
+
+def test_boxes_in_range_compete_however_far_their_group_is_moved(batched_nms):
+    boxes = torch.tensor([[0.0, 0, 2**23, 2**23]]).repeat(18, 1)
+    groups = torch.arange(9).repeat(2)
+    assert_all_give(batched_nms, (boxes, -torch.arange(18.0), groups), torch.arange(9))

@@ -7,10 +7,30 @@ from .target import to_onnx, to_program
 
 
 def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
-    """The `min(k, size)` largest values along `dim`, largest first, and their indices. Ties go to the lower index."""
-    best, index = padded_topk(values.transpose(dim, -1), k)
-    present = torch.arange(min(k, values.size(dim)), device=values.device)
-    return best.index_select(-1, present).transpose(dim, -1), index.index_select(-1, present).transpose(dim, -1)
+    """The `min(k, size)` largest values along `dim`, largest first, and their indices. Ties go to the lower index.
+
+    NaN ranks last, below -inf.
+    """
+    values = values.transpose(dim, -1)
+    if values.is_floating_point():
+        index = _top_indices_with_nan_last(values, k)
+    else:
+        index = padded_topk(values, k)[1]
+    present = torch.arange(min(k, values.size(-1)), device=values.device)
+    index = index.index_select(-1, present)
+    best = values.gather(-1, index)
+    return best.transpose(dim, -1), index.transpose(dim, -1)
+
+
+def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
+    """Each runtime orders NaN in its own way, so none is given one to compare."""
+    is_nan = values.isnan()
+    without_nan = values.masked_fill(is_nan, float("-inf"))
+    best, index = padded_topk(without_nan, k)
+    # That ties NaN with -inf. A second ranking settles those last places: 2 for the rest, 1 for -inf and 0 for NaN.
+    tiers = (without_nan > float("-inf")).float() + (~is_nan).float()
+    index_by_tier = padded_topk(tiers, k)[1]
+    return torch.where(best > float("-inf"), index, index_by_tier)
 
 
 def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -14,21 +14,42 @@ State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """Indices of the boxes [N, 4] that no better surviving box overlaps by more than the threshold, best first.
 
-    Of equal scores the earlier box is better. A box scored -inf or NaN is never kept.
+    Of equal scores the earlier box is better. A box scored -inf or NaN is never kept. A box with a coordinate that is
+    not finite, or is 2**24 or more from 0, overlaps nothing: it is kept, and suppresses no other.
     """
-    # One box that is never kept spares every runtime an empty input.
-    boxes = torch.cat([boxes.float(), boxes.new_zeros([1, 4]).float()])
-    scores = torch.cat([scores.float(), scores.new_full([1], float("-inf")).float()])
-    threshold = torch.tensor(iou_threshold, device=boxes.device)
-    index, kept = padded_nms(boxes[None], scores[None], threshold, boxes.size(0))
-    return index[0][kept[0]]
+    boxes, scores = _with_spare_box(boxes, scores)
+    return _surviving_indices(_empty_if_out_of_range(boxes), scores, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    """`nms` in which only boxes with equal `idxs` [N] compete. The ids may be any integers."""
+    """`nms` in which only boxes with equal `idxs` [N] compete. The ids may be any integers.
+
+    As there, a box with a coordinate that is not finite, or is 2**24 or more from 0, overlaps nothing.
+    """
+    boxes, scores = _with_spare_box(boxes, scores)
     groups = torch.unique(torch.cat([idxs, idxs.new_zeros([1])]), return_inverse=True)[1]
+    # This comes first, since the farthest box decides how far apart the groups are set.
+    boxes = _empty_if_out_of_range(boxes)
+    return _surviving_indices(set_apart(boxes[None], groups)[0], scores, iou_threshold)
+
+
+def _with_spare_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in float32. One more box, which is never kept, spares every runtime an empty input."""
     boxes = torch.cat([boxes.float(), boxes.new_zeros([1, 4]).float()])
-    return nms(set_apart(boxes[None], groups)[0, :-1], scores, iou_threshold)
+    scores = torch.cat([scores.float(), scores.new_full([1], float("-inf")).float()])
+    return boxes, scores
+
+
+def _empty_if_out_of_range(boxes: Tensor) -> Tensor:
+    """An empty box overlaps nothing in any runtime. From 2**24 on, float32 cannot hold every whole pixel."""
+    in_range = (boxes.abs() < 2.0**24).all(1, keepdim=True)  # false for NaN too
+    return boxes.masked_fill(~in_range, 0.0)
+
+
+def _surviving_indices(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    threshold = torch.tensor(iou_threshold, device=boxes.device)
+    index, kept = padded_nms(boxes[None], scores[None], threshold, boxes.size(0))
+    return index[0][kept[0]]
 
 
 def set_apart(boxes: Tensor, groups: Tensor) -> Tensor:
