@@ -1,7 +1,7 @@
 """What a data set holds and what is wrong with it, as text and as a picture."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -12,7 +12,10 @@ from ..runtime.images import read_image
 from .records import Dataset, Record
 from .tables import class_titles, table
 
-TILE, GAP, COLUMNS, MOST_TILES = 400, 4, 4, 16
+TILE_SIZE = 400  # of the longer side, in pixels
+TILE_GAP = 4
+COLUMNS = 4
+MOST_TILES = 16
 MOST_CAPTIONS = 12  # more would hide the objects
 # An anchor overlaps a box of its shape by 0.5 or more while their sides are within this factor.
 ANCHOR_REACH = math.sqrt(2)
@@ -23,107 +26,189 @@ def summarise(
     dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int, most_faults: int | None = None
 ) -> str:
     """Counts, box sizes as a model of these settings sees them, and the faults: all, or the first `most_faults`."""
-    parts = [_counts(dataset), _sizes(dataset, anchor_sizes, min_size, max_size), _faults(dataset, most_faults)]
-    return "\n\n".join("\n".join(lines) for part in parts if (lines := list(part)))
+    sections = [
+        _describe_counts(dataset),
+        _describe_box_sizes(dataset, anchor_sizes, min_size, max_size),
+        _describe_faults(dataset, most_faults),
+    ]
+    paragraphs = ["\n".join(lines) for lines in sections]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
-def _counts(dataset: Dataset) -> Iterator[str]:
-    titles, splits = class_titles(dataset.labels), list(dataset.splits.values())
-    per_class = np.array([sum(np.bincount(r.labels[~r.crowd], minlength=len(titles)) for r in rs) for rs in splits])
-    rows = [["", *(dataset.splits if len(splits) > 1 else ["all"])]]
-    rows.append(["pictures", *(str(len(records)) for records in splits)])
-    rows.append(["objects", *map(str, per_class.sum(1))])
-    rows += [[f"  {titles[label]}", *map(str, per_class[:, label])] for label in range(1, len(titles))]
-    optional = {
-        "with a mask": lambda r: (r.has_mask & ~r.crowd).sum(),
-        "with keypoints": lambda r: 0 if r.keypoints is None else (r.keypoints[..., 2].any(1) & ~r.crowd).sum(),
-        "crowds or difficult": lambda r: r.crowd.sum(),
-        "empty pictures": lambda r: not len(r.labels),
+def _describe_counts(dataset: Dataset) -> Iterator[str]:
+    titles = class_titles(dataset.labels)
+    class_labels = range(1, len(titles))
+    split_names = list(dataset.splits)
+    splits = list(dataset.splits.values())
+    per_class = np.array([_objects_per_class(records, len(titles)) for records in splits])  # [splits, labels]
+
+    rows = [
+        _row("", split_names if len(splits) > 1 else ["all"]),
+        _row("pictures", [len(records) for records in splits]),
+        _row("objects", per_class.sum(axis=1)),
+    ]
+    for label in class_labels:
+        rows.append(_row(f"  {titles[label]}", per_class[:, label]))
+    optional_rows = {
+        "with a mask": _count_with_mask,
+        "with keypoints": _count_with_keypoints,
+        "crowds or difficult": _count_crowds,
+        "empty pictures": _count_empty_pictures,
     }
-    for title, count in optional.items():
-        if any(totals := [sum(int(count(record)) for record in records) for records in splits]):
-            rows.append([title, *map(str, totals)])
+    for title, count in optional_rows.items():
+        totals = [count(records) for records in splits]
+        if any(totals):
+            rows.append(_row(title, totals))
     yield table(rows)
 
-    if absent := [titles[label] for label in range(1, len(titles)) if not per_class[0, label]]:
-        yield f"No objects{f' in {next(iter(dataset.splits))}' if len(splits) > 1 else ''} for: {', '.join(absent)}."
+    absent = [titles[label] for label in class_labels if per_class[0, label] == 0]
+    if absent:
+        where = f" in {split_names[0]}" if len(splits) > 1 else ""
+        yield f"No objects{where} for: {', '.join(absent)}."
     if dataset.num_keypoints:
         flips = "Flips swap left and right." if dataset.flip else "No left and right pairs are known, so no flips."
         yield f"Keypoints: {', '.join(dataset.labels.keypoint_names)}. {flips}"
 
 
-def _sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int) -> Iterator[str]:
-    sizes = np.concatenate([_resized_sides(record, min_size, max_size) for record in dataset.records])
-    if not len(sizes):
+def _row(title: str, cells: Iterable[object]) -> list[str]:
+    return [title] + [str(cell) for cell in cells]
+
+
+def _objects_per_class(records: list[Record], num_labels: int) -> np.ndarray:
+    counts = np.zeros(num_labels, np.int64)
+    for record in records:
+        counts += np.bincount(record.labels[~record.crowd], minlength=num_labels)
+    return counts
+
+
+def _count_with_mask(records: list[Record]) -> int:
+    return sum(int(record.has_mask[~record.crowd].sum()) for record in records)
+
+
+def _count_with_keypoints(records: list[Record]) -> int:
+    total = 0
+    for record in records:
+        if record.keypoints is not None:
+            visibilities = record.keypoints[~record.crowd, :, 2]
+            total += int(visibilities.any(axis=1).sum())
+    return total
+
+
+def _count_crowds(records: list[Record]) -> int:
+    return sum(int(record.crowd.sum()) for record in records)
+
+
+def _count_empty_pictures(records: list[Record]) -> int:
+    return sum(len(record.labels) == 0 for record in records)
+
+
+def _describe_box_sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int) -> Iterator[str]:
+    sizes = np.concatenate([_resized_box_sizes(record, min_size, max_size) for record in dataset.records])
+    if len(sizes) == 0:
         return
     low, middle, high = np.percentile(sizes, (5, 50, 95))
     yield f"Box sizes (root of the area), with pictures resized to a short side of {min_size}, at most {max_size} long:"
     yield f"5% are under {low:.0f} px, half under {middle:.0f} px, 95% under {high:.0f} px."
+
     anchors = np.unique(anchor_sizes)
-    edges = [anchors[0] / ANCHOR_REACH, *np.sqrt(anchors[:-1] * anchors[1:]), anchors[-1] * ANCHOR_REACH]
+    lowest = anchors[0] / ANCHOR_REACH
+    highest = anchors[-1] * ANCHOR_REACH
+    between_anchors = np.sqrt(anchors[:-1] * anchors[1:])
+    edges = [lowest, *between_anchors, highest]
     counts = np.bincount(np.searchsorted(edges, sizes), minlength=len(edges) + 1)
-    titles = [f"under {edges[0]:.0f} px", *(f"near anchor {size:g}" for size in anchors), f"over {edges[-1]:.0f} px"]
-    yield table([[title, str(n), f"{n / len(sizes):.0%}"] for title, n in zip(titles, counts, strict=True)])
+    anchor_titles = [f"near anchor {size:g}" for size in anchors]
+    titles = [f"under {lowest:.0f} px", *anchor_titles, f"over {highest:.0f} px"]
+    rows = [[title, str(count), f"{count / len(sizes):.0%}"] for title, count in zip(titles, counts, strict=True)]
+    yield table(rows)
     if counts[0] > ADVISED_ABOVE * len(sizes):
         yield "Many boxes are smaller than the smallest anchor. A larger min_size or smaller anchors may help."
     if counts[-1] > ADVISED_ABOVE * len(sizes):
         yield "Many boxes are larger than the largest anchor. A smaller min_size or larger anchors may help."
 
 
-def _resized_sides(record: Record, min_size: int, max_size: int) -> np.ndarray:
-    scale = min(min_size / min(record.height, record.width), max_size / max(record.height, record.width))
+def _resized_box_sizes(record: Record, min_size: int, max_size: int) -> np.ndarray:
+    short_side = min(record.height, record.width)
+    long_side = max(record.height, record.width)
+    scale = min(min_size / short_side, max_size / long_side)
     boxes = record.boxes[~record.crowd]
-    return scale * np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return scale * np.sqrt(areas)
 
 
-def _faults(dataset: Dataset, most: int | None) -> Iterator[str]:
-    total, shown = len(dataset.faults), dataset.faults[:most]
-    yield f"{total} fault{'s' * (total > 1)}:" if total else "No faults."
-    yield from (f"  {fault}" for fault in shown)
+def _describe_faults(dataset: Dataset, most: int | None) -> Iterator[str]:
+    total = len(dataset.faults)
+    if total == 0:
+        yield "No faults."
+    elif total == 1:
+        yield "1 fault:"
+    else:
+        yield f"{total} faults:"
+    shown = dataset.faults[:most]
+    for fault in shown:
+        yield f"  {fault}"
     if len(shown) < total:
         yield f"  and {total - len(shown)} more, which `rcnn-zoo check` lists."
 
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
     """Up to 16 pictures with their annotations as they were read. The rarest classes are sure of a place."""
-    records = _sample(dataset)
-    tiles = [_tile(record, dataset.labels) for record in records]
+    tiles = [_draw_tile(record, dataset.labels) for record in _choose_records(dataset)]
     columns = min(COLUMNS, len(tiles))
-    width, height = (max(tile.size[axis] for tile in tiles) + GAP for axis in (0, 1))
-    sheet = Image.new("RGB", (columns * width + GAP, math.ceil(len(tiles) / columns) * height + GAP), "white")
+    rows = math.ceil(len(tiles) / columns)
+    cell_width = max(tile.width for tile in tiles) + TILE_GAP
+    cell_height = max(tile.height for tile in tiles) + TILE_GAP
+    sheet = Image.new("RGB", (columns * cell_width + TILE_GAP, rows * cell_height + TILE_GAP), "white")
     for index, tile in enumerate(tiles):
         row, column = divmod(index, columns)
-        sheet.paste(
-            tile, (column * width + (width + GAP - tile.width) // 2, row * height + (height + GAP - tile.height) // 2)
-        )
+        left = column * cell_width + (cell_width + TILE_GAP - tile.width) // 2
+        top = row * cell_height + (cell_height + TILE_GAP - tile.height) // 2
+        sheet.paste(tile, (left, top))
     return sheet
 
 
-def _sample(dataset: Dataset) -> list[Record]:
-    records = dataset.records
-    records = [record for record in records if len(record.labels)] or records
+def _choose_records(dataset: Dataset) -> list[Record]:
+    records = [record for record in dataset.records if len(record.labels) > 0]
+    if not records:
+        records = dataset.records
     counts = np.bincount(np.concatenate([record.labels for record in records]))
-    rarest = [label for label in counts.argsort(kind="stable") if counts[label]][: MOST_TILES // 2]
-    examples = [next(record for record in records if label in record.labels) for label in rarest]
-    spread = [records[index] for index in np.linspace(0, len(records) - 1, MOST_TILES).round().astype(int)]
-    return list(dict.fromkeys(examples + spread[::2] + spread[1::2]))[:MOST_TILES]
+    rarest_first = [label for label in counts.argsort(kind="stable") if counts[label] > 0]
+    chosen = []
+    for label in rarest_first[: MOST_TILES // 2]:
+        chosen.append(next(record for record in records if label in record.labels))
+
+    positions = np.linspace(0, len(records) - 1, MOST_TILES).round().astype(int)
+    evenly_spaced = [records[position] for position in positions]
+    # Every other one comes first, so that those which still fit span the whole data set.
+    chosen += evenly_spaced[::2] + evenly_spaced[1::2]
+    distinct = list(dict.fromkeys(chosen))
+    return distinct[:MOST_TILES]
 
 
-def _tile(record: Record, labels: Labels) -> Image.Image:
+def _draw_tile(record: Record, labels: Labels) -> Image.Image:
     """Drawn after resizing, so that lines and captions are of one size whatever the picture's."""
-    scale = TILE / max(record.height, record.width)
-    size = (max(1, round(record.width * scale)), max(1, round(record.height * scale)))
-    pixels = np.array(Image.fromarray(read_image(record.path)).resize(size, reducing_gap=2))
-    firsts, has_mask = set(np.unique(record.labels, return_index=True)[1].tolist()), record.has_mask
+    scale = TILE_SIZE / max(record.height, record.width)
+    width = max(1, round(record.width * scale))
+    height = max(1, round(record.height * scale))
+    picture = Image.fromarray(read_image(record.path)).resize((width, height), reducing_gap=2)
+    _, first_of_each_class = np.unique(record.labels, return_index=True)
+    has_mask = record.has_mask
 
     def instance(index: int) -> Instance:
-        label, mask = int(record.labels[index]), None
+        label = int(record.labels[index])
+        caption = ""
+        if len(record.labels) <= MOST_CAPTIONS or index in first_of_each_class:
+            caption = labels.names[label]
+            if record.crowd[index]:
+                caption += " (ignored)"
+        mask = None
         if has_mask[index]:
-            inside = np.array(Image.fromarray(record.mask(index)).resize(size, Image.Resampling.NEAREST), bool)
-            mask = (slice(None), slice(None)), inside
-        caption = labels.names[label] + " (ignored)" * bool(record.crowd[index])
-        shown = len(record.labels) <= MOST_CAPTIONS or index in firsts
-        keypoints = None if record.keypoints is None else record.keypoints[index] * (scale, scale, 1)
-        return Instance(record.boxes[index] * scale, caption if shown else "", label, mask, keypoints)
+            resized = Image.fromarray(record.mask(index)).resize((width, height), Image.Resampling.NEAREST)
+            whole_tile = (slice(None), slice(None))
+            mask = (whole_tile, np.array(resized, bool))
+        keypoints = None
+        if record.keypoints is not None:
+            keypoints = record.keypoints[index] * (scale, scale, 1)
+        return Instance(record.boxes[index] * scale, caption, label, mask, keypoints)
 
-    return draw(pixels, map(instance, range(len(record.labels))), labels.skeleton)
+    instances = (instance(index) for index in range(len(record.labels)))
+    return draw(np.array(picture), instances, labels.skeleton)

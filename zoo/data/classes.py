@@ -11,10 +11,10 @@ import numpy as np
 
 from ..catalogue.labels import BACKGROUND, Labels
 from ..errors import ZooError
-from .building import number
 from .records import Dataset, Record
-from .text import fold
+from .text import name_key, to_number
 
+WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")  # as in leftEye and LHip
 SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
@@ -24,14 +24,15 @@ def make_labels(
 ) -> Labels:
     """Classes in order of id."""
     ids = sorted(names)
-    return Labels((BACKGROUND, *(names[i] for i in ids)), (None, *ids), tuple(keypoint_names), tuple(skeleton))
+    class_names = [names[class_id] for class_id in ids]
+    return Labels((BACKGROUND, *class_names), (None, *ids), tuple(keypoint_names), tuple(skeleton))
 
 
 def flip_from_names(names: Sequence[str]) -> tuple[int, ...] | None:
     """Pairs `left_eye` with `right_eye`, and `LHip` with `RHip`. None if there is no pair, or a side lacks its twin."""
-    keys = [re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower() for name in names]
+    keys = [WORD_BREAK.sub(" ", name).lower() for name in names]
     twins = [SIDE.sub(lambda side: OTHER_SIDE[side[0]], key) for key in keys]
-    if twins == keys or len(set(keys)) < len(keys) or set(twins) != set(keys):
+    if twins == keys or _has_repeats(keys) or set(twins) != set(keys):
         return None
     return tuple(keys.index(twin) for twin in twins)
 
@@ -39,64 +40,96 @@ def flip_from_names(names: Sequence[str]) -> tuple[int, ...] | None:
 def checked_sigmas(file: Path, values: Any, count: int) -> tuple[float, ...] | None:
     if not values or not count:
         return None
-    sigmas = tuple(map(number, values)) if isinstance(values, list) else ()
+    sigmas = [to_number(value) for value in values] if isinstance(values, list) else []
     if len(sigmas) != count or not all(sigma > 0 for sigma in sigmas):
         raise ZooError(f"{file}: the keypoint sigmas must be {count} positive numbers.")
-    return sigmas
+    return tuple(sigmas)
 
 
 def pair_classes(source: Labels, target: Labels) -> dict[int, int]:
     """`source`'s labels as `target`'s, by name. Where a name is used twice, its exact spelling or its id decides."""
-    groups: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    for side, labels in enumerate((source, target)):
-        for label, name in enumerate(labels.names[1:], 1):
-            groups[fold(name)][side].append(label)
+    target_labels_by_name = _labels_by_name(target)
     pairs = {}
-    for ours, theirs in groups.values():
-        spelt_apart = all(
-            len({x.names[i] for i in found}) == len(found) for x, found in ((source, ours), (target, theirs))
-        )
-        for a in ours:
-            for b in theirs:
-                same = source.names[a] == target.names[b] if spelt_apart else source.ids[a] == target.ids[b]
-                if same or len(ours) == len(theirs) == 1:
-                    pairs[a] = b
+    for name, source_labels in _labels_by_name(source).items():
+        target_labels = target_labels_by_name.get(name, [])
+        if len(source_labels) == 1 and len(target_labels) == 1:
+            pairs[source_labels[0]] = target_labels[0]
+            continue
+        source_spellings = [source.names[label] for label in source_labels]
+        target_spellings = [target.names[label] for label in target_labels]
+        spelling_decides = not _has_repeats(source_spellings) and not _has_repeats(target_spellings)
+        for source_label in source_labels:
+            for target_label in target_labels:
+                if spelling_decides:
+                    same = source.names[source_label] == target.names[target_label]
+                else:
+                    same = source.ids[source_label] == target.ids[target_label]
+                if same:
+                    pairs[source_label] = target_label
     return pairs
+
+
+def _labels_by_name(labels: Labels) -> dict[str, list[int]]:
+    by_name = defaultdict(list)
+    for label, name in enumerate(labels.names[1:], 1):
+        by_name[name_key(name)].append(label)
+    return by_name
+
+
+def _has_repeats(names: Sequence[str]) -> bool:
+    return len(set(names)) < len(names)
 
 
 def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
     """The index in `source` of each of `target`'s joints: by name, or else by position. None if the counts differ."""
-    ours, theirs = ([fold(name) for name in labels.keypoint_names] for labels in (source, target))
-    if len(ours) != len(theirs):
+    source_names = [name_key(name) for name in source.keypoint_names]
+    target_names = [name_key(name) for name in target.keypoint_names]
+    if len(source_names) != len(target_names):
         return None
-    by_name = set(ours) == set(theirs) and len(set(ours)) == len(ours)
-    return [ours.index(name) for name in theirs] if by_name else list(range(len(ours)))
+    if set(source_names) == set(target_names) and not _has_repeats(source_names):
+        return [source_names.index(name) for name in target_names]
+    return list(range(len(source_names)))
 
 
-def join(base: Dataset, other: Dataset, origin: Path) -> Dataset:
+def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
     """Both, under `base`'s labels. Classes that only `other`, read from `origin`, uses are added at the end."""
-    pairs, names, ids = pair_classes(other.labels, base.labels), list(base.labels.names), list(base.labels.ids)
-    for label in sorted({label for record in other.records for label in record.labels.tolist()} - set(pairs)):
-        pairs[label] = len(names)
-        names.append(other.labels.names[label])
-        ids.append(max(i or 0 for i in ids) + 1 if other.labels.ids[label] in ids else other.labels.ids[label])
-    table = np.array([pairs.get(label, 0) for label in range(len(other.labels.names))], np.int64)
-
+    labels, new_label_of = _joined_labels(base, other)
     order = keypoint_order(other.labels, base.labels)
     if order is None and base.num_keypoints and other.num_keypoints:
         raise ZooError(f"{origin}: has {other.num_keypoints} keypoints, but the rest has {base.num_keypoints}.")
 
     def relabel(record: Record) -> Record:
-        keypoints = np.zeros((len(record.labels), base.num_keypoints, 3), np.float32) if base.num_keypoints else None
+        keypoints = None
         sigmas = None
         if order and record.keypoints is not None:
             keypoints = record.keypoints[:, order]
-            sigmas = record.sigmas and tuple(record.sigmas[index] for index in order)
-        return replace(record, labels=table[record.labels], keypoints=keypoints, sigmas=sigmas)
+            if record.sigmas:
+                sigmas = tuple(record.sigmas[index] for index in order)
+        elif base.num_keypoints:
+            keypoints = np.zeros((len(record.labels), base.num_keypoints, 3), np.float32)
+        return replace(record, labels=new_label_of[record.labels], keypoints=keypoints, sigmas=sigmas)
 
     splits = dict(base.splits)
     for split, records in other.splits.items():
         splits[split] = splits.get(split, []) + [relabel(record) for record in records]
-    return Dataset(
-        replace(base.labels, names=tuple(names), ids=tuple(ids)), splits, base.faults + other.faults, base.flip
-    )
+    return Dataset(labels, splits, base.faults + other.faults, base.flip)
+
+
+def _joined_labels(base: Dataset, other: Dataset) -> tuple[Labels, np.ndarray]:
+    """The classes of both, and what each of `other`'s labels becomes among them."""
+    pairs = pair_classes(other.labels, base.labels)
+    used_labels = set()
+    for record in other.records:
+        used_labels.update(record.labels.tolist())
+
+    names = list(base.labels.names)
+    ids = list(base.labels.ids)
+    for label in sorted(used_labels - set(pairs)):
+        class_id = other.labels.ids[label]
+        if class_id in ids:
+            class_id = max(taken or 0 for taken in ids) + 1  # the background's is None
+        pairs[label] = len(names)
+        names.append(other.labels.names[label])
+        ids.append(class_id)
+    new_label_of = np.array([pairs.get(label, 0) for label in range(len(other.labels.names))], np.int64)
+    return replace(base.labels, names=tuple(names), ids=tuple(ids)), new_label_of

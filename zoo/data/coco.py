@@ -12,66 +12,78 @@ import numpy as np
 
 from ..catalogue.labels import Labels
 from ..errors import ZooError
-from .building import Builder, Stated, is_set, number
-from .classes import checked_sigmas, flip_from_names, join, make_labels
-from .finding import Search
+from .classes import checked_sigmas, flip_from_names, join_datasets, make_labels
+from .file_search import PictureSearch
+from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
-from .splits import WORDS, split_of, words
-from .text import MAX_JSON_BYTES, read_bytes, tidy
+from .splits import SPLIT_WORDS, split_of, words_in
+from .text import MAX_JSON_BYTES, is_true, read_bytes, tidy_name, to_number
 
-Entry = dict[str, Any]
+JsonObject = dict[str, Any]
 SECTIONS = ("images", "annotations", "categories")
 MAX_KEYPOINTS = 1000
 
 
-def read_file(file: Path, search: Search) -> Dataset:
-    document = _parse(file)
+def read_file(file: Path, search: PictureSearch) -> Dataset:
+    document = _parse_json(file)
     if document is None:
         raise ZooError(f"{file}: not COCO JSON, which has the lists 'images', 'annotations' and 'categories'.")
-    return _read(file, document, search, "train")
+    return _read_document(file, document, search, "train")
 
 
-def read_folder(files: list[Path], search: Search, only: str | None = None) -> Dataset | None:
+def read_folder(files: list[Path], search: PictureSearch, only_split: str | None = None) -> Dataset | None:
     """The COCO files among `files`, or those of one split. None if there are none."""
-    splits = {file: split_of(file.relative_to(search.top)) for file in files}
-    coverage = Counter(family for family, _ in {(_family(file), split) for file, split in splits.items()})
+    split_of_file = {file: split_of(file.relative_to(search.root)) for file in files}
+    kinds_and_splits = {(_file_kind(file), split) for file, split in split_of_file.items()}
+    splits_per_kind = Counter(kind for kind, _ in kinds_and_splits)
+    splits = (only_split,) if only_split else ("train", None, "val", "test")
+
     dataset: Dataset | None = None
-    for split in (only,) if only else ("train", None, "val", "test"):
-        members = [file for file in files if splits[file] == split]
+    for split in splits:
+        split_files = [file for file in files if split_of_file[file] == split]
         if split is None and dataset:
-            dataset.faults.extend(Fault(file, "", "names no split", "not read") for file in members if _parse(file))
+            for file in split_files:
+                if _parse_json(file):
+                    dataset.faults.append(Fault(file, "", "names no split", "not read"))
             continue
-        for file, document, unused in _choose(members, coverage):
-            part = _read(file, document, search, split or "train")
-            part.faults.extend(Fault(path, "", f"{file.name} is of the same split", "not read") for path in unused)
-            dataset = join(dataset, part, file) if dataset else part
+        for file, document, passed_over in _choose_files(split_files, splits_per_kind):
+            part = _read_document(file, document, search, split or "train")
+            for path in passed_over:
+                part.faults.append(Fault(path, "", f"{file.name} is of the same split", "not read"))
+            dataset = join_datasets(dataset, part, file) if dataset else part
     return dataset
 
 
-def _family(file: Path) -> str:
+def _file_kind(file: Path) -> str:
     """What a file's name says besides its split: `instances` for `instances_val2017.json`."""
-    return " ".join(word for word in words(file.stem) if word not in WORDS)
+    return " ".join(word for word in words_in(file.stem) if word not in SPLIT_WORDS)
 
 
-def _choose(files: list[Path], coverage: Counter[str]) -> Iterator[tuple[Path, Entry, list[Path]]]:
-    """Of one split's files, the family that has the most splits, and then `instances`; with the files passed over."""
+def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[tuple[Path, JsonObject, list[Path]]]:
+    """Of one split's files, the kind that has the most splits, and then `instances`; with the files passed over."""
 
     def rank(file: Path) -> tuple[int, bool]:
-        return -coverage[_family(file)], _family(file) != "instances"
+        kind = _file_kind(file)
+        return -splits_per_kind[kind], kind != "instances"
 
-    for level, tier in groupby(sorted(files, key=rank), rank):
-        first = None
-        for file in tier:
-            if (document := _parse(file)) is not None:
-                if first and _family(first) != _family(file):
-                    raise ZooError(f"{first} and {file} could each be the annotations. Name the one that you mean.")
-                yield file, document, [] if first else [p for p in files if rank(p) > level and p.parent == file.parent]
-                first = file
-        if first:
+    for current_rank, candidates in groupby(sorted(files, key=rank), rank):
+        chosen = None
+        for file in candidates:
+            document = _parse_json(file)
+            if document is None:
+                continue
+            if chosen and _file_kind(chosen) != _file_kind(file):
+                raise ZooError(f"{chosen} and {file} could each be the annotations. Name the one that you mean.")
+            passed_over = []
+            if chosen is None:
+                passed_over = [other for other in files if rank(other) > current_rank and other.parent == file.parent]
+            yield file, document, passed_over
+            chosen = file
+        if chosen:
             return
 
 
-def _parse(file: Path) -> Entry | None:
+def _parse_json(file: Path) -> JsonObject | None:
     """The document, or None if it is JSON of another kind."""
     data = read_bytes(file, MAX_JSON_BYTES)
     try:
@@ -89,139 +101,216 @@ def _parse(file: Path) -> Entry | None:
     return document
 
 
-def _read(file: Path, document: Entry, search: Search, split: str) -> Dataset:
-    categories = _categories(file, document)
-    builder = Builder()
-    labels, flip = _labels(file, categories, document["annotations"], builder)
-    label_of = {category: label for label, category in enumerate(labels.ids)}
+def _read_document(file: Path, document: JsonObject, search: PictureSearch, split: str) -> Dataset:
+    builder = RecordBuilder()
+    categories = _categories_by_id(file, document)
+    labels, flip = _labels_and_flip(file, categories, document["annotations"], builder)
+    label_of = {category_id: label for label, category_id in enumerate(labels.ids)}
+    images = _images_by_id(file, document)
+    _unmark_cvat_masks(file, document["annotations"], builder)
 
-    images: dict[int | str, Entry] = {}
-    for image in document["images"]:
-        if image.get("id") is None or not isinstance(image.get("file_name"), str):
-            raise ZooError(f"{file}: each image needs an 'id' and a 'file_name', unlike {str(image)[:200]}.")
-        if images.setdefault(_id(image["id"]), image)["file_name"] != image["file_name"]:
-            raise ZooError(f"{file}: two images have the id {image['id']}, so their annotations cannot be told apart.")
-
-    if brushed := [annotation for annotation in document["annotations"] if _is_cvat_mask(annotation)]:
-        builder.note(file, "", f"{len(brushed)} masks are marked as crowds, as CVAT marks any RLE", "taken as objects")
-        for annotation in brushed:
-            annotation["iscrowd"] = 0
-
-    by_image = defaultdict(list)
-    for position, annotation in enumerate(document["annotations"], 1):
-        place = f"annotation {annotation.get('id', f'number {position}')}"
-        image_id, category = _id(annotation.get("image_id")), _id(annotation.get("category_id"))
+    annotations_of = defaultdict(list)
+    for position, entry in enumerate(document["annotations"], 1):
+        annotation_id = entry.get("id", f"number {position}")
+        place = f"annotation {annotation_id}"
+        image_id = _normalise_id(entry.get("image_id"))
+        category_id = _normalise_id(entry.get("category_id"))
         if image_id not in images:
-            builder.note(file, place, f"there is no image {image_id}", "object skipped")
-        elif not isinstance(category, int) or category not in label_of:
-            builder.note(file, place, f"there is no category {category}", "object skipped")
+            builder.add_fault(file, place, f"there is no image {image_id}", "object skipped")
+        elif not isinstance(category_id, int) or category_id not in label_of:
+            builder.add_fault(file, place, f"there is no category {category_id}", "object skipped")
         else:
-            joints = _joints(file, place, annotation, categories[category], builder)
-            by_image[image_id].append(_stated(place, label_of[category], annotation, joints))
+            keypoints = _read_keypoints(file, place, entry, categories[category_id], builder)
+            annotations_of[image_id].append(_read_annotation(place, label_of[category_id], entry, keypoints))
 
     wanted = [[image["file_name"]] for image in images.values()]
-    pictures = search.locate(wanted, file.parent, split_of(file.relative_to(search.top)))
+    pictures = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
     records = []
     for (image_id, image), picture in zip(images.items(), pictures, strict=True):
-        size = builder.measure(file, f"image {image_id}", picture, (image.get("height"), image.get("width")))
+        stated_size = (image.get("height"), image.get("width"))
+        size = builder.picture_size(file, f"image {image_id}", picture, stated_size)
         if size and isinstance(picture, Path):
-            records.append(builder.record(file, picture, image_id, size, by_image[image_id]))
+            records.append(builder.make_record(file, picture, image_id, size, annotations_of[image_id]))
     return Dataset(labels, {split: records}, builder.faults, flip)
 
 
-def _is_cvat_mask(annotation: Entry) -> bool:
+def _images_by_id(file: Path, document: JsonObject) -> dict[int | str, JsonObject]:
+    images: dict[int | str, JsonObject] = {}
+    for image in document["images"]:
+        if image.get("id") is None or not isinstance(image.get("file_name"), str):
+            raise ZooError(f"{file}: each image needs an 'id' and a 'file_name', unlike {str(image)[:200]}.")
+        image_id = _normalise_id(image["id"])
+        if image_id not in images:
+            images[image_id] = image
+        elif images[image_id]["file_name"] != image["file_name"]:
+            raise ZooError(f"{file}: two images have the id {image['id']}, so their annotations cannot be told apart.")
+    return images
+
+
+def _unmark_cvat_masks(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
+    masks = [entry for entry in entries if _is_cvat_mask(entry)]
+    if masks:
+        cause = f"{len(masks)} masks are marked as crowds, as CVAT marks any RLE"
+        builder.add_fault(file, "", cause, "taken as objects")
+    for entry in masks:
+        entry["iscrowd"] = 0
+
+
+def _is_cvat_mask(entry: JsonObject) -> bool:
     """CVAT, which adds `attributes`, sets `iscrowd` to say that a mask is run-length encoded."""
-    attributes = annotation.get("attributes")
-    from_cvat = isinstance(attributes, dict) and "occluded" in attributes and not is_set(attributes.get("is_crowd"))
-    return from_cvat and is_set(annotation.get("iscrowd")) and isinstance(annotation.get("segmentation"), dict)
+    attributes = entry.get("attributes")
+    if not isinstance(attributes, dict) or "occluded" not in attributes:
+        return False
+    if is_true(attributes.get("is_crowd")):
+        return False
+    return is_true(entry.get("iscrowd")) and isinstance(entry.get("segmentation"), dict)
 
 
-def _id(value: Any) -> int | str:
+def _normalise_id(value: Any) -> int | str:
     """One id, whether it is written 7, 7.0 or "7"."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    return int(text) if text.removeprefix("-").isdecimal() and len(text) < 100 and str(int(text)) == text else text
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    is_whole_number = text.removeprefix("-").isdecimal() and len(text) < 100
+    if is_whole_number and str(int(text)) == text:  # "007" stays text
+        return int(text)
+    return text
 
 
-def _categories(file: Path, document: Entry) -> dict[int, Entry]:
-    categories: dict[int, Entry] = {}
+def _categories_by_id(file: Path, document: JsonObject) -> dict[int, JsonObject]:
+    categories: dict[int, JsonObject] = {}
     for category in document["categories"]:
-        if not isinstance(key := _id(category.get("id")), int) or category.get("name") in (None, ""):
+        category_id = _normalise_id(category.get("id"))
+        if not isinstance(category_id, int) or category.get("name") in (None, ""):
             raise ZooError(
                 f"{file}: each category needs a whole-number 'id' and a 'name', unlike {str(category)[:200]}."
             )
-        if categories.setdefault(key, category)["name"] != category["name"]:
-            raise ZooError(f"{file}: two categories have the id {key}.")
-    # Roboflow lists the project itself as category 0, the parent of the real ones; other tools, the background.
-    if (zero := categories.get(0)) and all(_id(entry.get("category_id")) != 0 for entry in document["annotations"]):
-        parents = [category.get("supercategory") for key, category in categories.items() if key]
-        is_project = zero.get("supercategory") == "none" and zero["name"] in parents
-        if is_project or tidy(zero["name"]).strip("_").lower() == "background":
-            del categories[0]
+        first = categories.setdefault(category_id, category)
+        if first["name"] != category["name"]:
+            raise ZooError(f"{file}: two categories have the id {category_id}.")
+    if 0 in categories and _category_zero_is_no_class(categories, document["annotations"]):
+        del categories[0]
     return categories
 
 
-def _labels(
-    file: Path, categories: dict[int, Entry], annotations: list[Entry], builder: Builder
+def _category_zero_is_no_class(categories: dict[int, JsonObject], entries: list[JsonObject]) -> bool:
+    """Roboflow lists the project itself as category 0, the parent of the real ones; other tools, the background."""
+    if any(_normalise_id(entry.get("category_id")) == 0 for entry in entries):
+        return False
+    zero = categories[0]
+    parents = [category.get("supercategory") for category_id, category in categories.items() if category_id != 0]
+    is_project = zero.get("supercategory") == "none" and zero["name"] in parents
+    is_background = tidy_name(zero["name"]).strip("_").lower() == "background"
+    return is_project or is_background
+
+
+def _labels_and_flip(
+    file: Path, categories: dict[int, JsonObject], entries: list[JsonObject], builder: RecordBuilder
 ) -> tuple[Labels, tuple[int, ...] | None]:
     """Also sets the builder's keypoints: those of the category that has most."""
-    names = {key: tidy(category["name"]) for key, category in categories.items()}
-    lengths = Counter(len(points) // 3 for entry in annotations if (points := _flat(entry.get("keypoints"))))
-    if not lengths:
+    names = {category_id: tidy_name(category["name"]) for category_id, category in categories.items()}
+    usual_count = _usual_keypoint_count(entries)
+    if usual_count is None:
         return make_labels(names), None
-    posed = [category for category in categories.values() if _joint_names(category)]
-    fullest = max(posed, key=lambda category: len(_joint_names(category)), default={})
-    joints = _joint_names(fullest) or [f"keypoint_{index}" for index in range(lengths.most_common(1)[0][0])]
-    if len(joints) > MAX_KEYPOINTS:
-        raise ZooError(f"{file}: {len(joints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
-    builder.num_keypoints, builder.sigmas = len(joints), checked_sigmas(file, fullest.get("sigmas"), len(joints))
-    flip = flip_from_names(joints)
-    for category in posed:
-        if _joint_names(category) != joints:
+
+    with_keypoints = [category for category in categories.values() if _keypoint_names(category)]
+    fullest = max(with_keypoints, key=lambda category: len(_keypoint_names(category)), default={})
+    keypoint_names = _keypoint_names(fullest)
+    if not keypoint_names:
+        keypoint_names = [f"keypoint_{index}" for index in range(usual_count)]
+    count = len(keypoint_names)
+    if count > MAX_KEYPOINTS:
+        raise ZooError(f"{file}: {count} keypoints are over the limit of {MAX_KEYPOINTS}.")
+    builder.num_keypoints = count
+    builder.sigmas = checked_sigmas(file, fullest.get("sigmas"), count)
+
+    flip = flip_from_names(keypoint_names)
+    for category in with_keypoints:
+        if _keypoint_names(category) != keypoint_names:
+            place = f"category {category['id']}"
             cause = f"its keypoints are not those of {fullest['name']!r}"
-            builder.note(file, f"category {category['id']}", cause, "matched by position, and pictures are not flipped")
+            builder.add_fault(file, place, cause, "matched by position, and pictures are not flipped")
             flip = None
-    return make_labels(names, joints, _skeleton(fullest.get("skeleton"), len(joints))), flip
+    skeleton = _read_skeleton(fullest.get("skeleton"), count)
+    return make_labels(names, keypoint_names, skeleton), flip
 
 
-def _joint_names(category: Entry) -> list[str]:
+def _usual_keypoint_count(entries: list[JsonObject]) -> int | None:
+    """None if no annotation has keypoints."""
+    counts: Counter[int] = Counter()
+    for entry in entries:
+        values = _flatten(entry.get("keypoints"))
+        if values:
+            counts[len(values) // 3] += 1
+    if not counts:
+        return None
+    count, _ = counts.most_common(1)[0]
+    return count
+
+
+def _keypoint_names(category: JsonObject) -> list[str]:
     names = category.get("keypoints")
-    return [tidy(name) for name in names] if isinstance(names, list) else []
+    if not isinstance(names, list):
+        return []
+    return [tidy_name(name) for name in names]
 
 
-def _skeleton(links: Any, count: int) -> list[tuple[int, int]]:
+def _read_skeleton(links: Any, count: int) -> list[tuple[int, int]]:
     """COCO counts joints from 1, but a file that mentions joint 0 cannot."""
-    ends = [number(end) for end in _flat(links)]
-    first = 0 if 0 in ends else 1
-    pairs = zip(ends[::2], ends[1::2], strict=False)
-    return [
-        (int(a) - first, int(b) - first) for a, b in pairs if first <= a < count + first and first <= b < count + first
-    ]
+    joints = [to_number(joint) for joint in _flatten(links)]
+    first = 0 if 0 in joints else 1
+    skeleton = []
+    for start, end in zip(joints[::2], joints[1::2], strict=False):
+        if first <= start < first + count and first <= end < first + count:
+            skeleton.append((int(start) - first, int(end) - first))
+    return skeleton
 
 
-def _flat(values: Any) -> list[Any]:
+def _flatten(values: Any) -> list[Any]:
     """A list, or a list of lists, as one list."""
     if not isinstance(values, list):
         return []
-    return [value for item in values for value in (item if isinstance(item, list) else [item])]
+    flat = []
+    for item in values:
+        if isinstance(item, list):
+            flat.extend(item)
+        else:
+            flat.append(item)
+    return flat
 
 
-def _joints(file: Path, place: str, annotation: Entry, category: Entry, builder: Builder) -> np.ndarray | None:
-    if not (values := _flat(annotation.get("keypoints"))):
+def _read_keypoints(
+    file: Path, place: str, entry: JsonObject, category: JsonObject, builder: RecordBuilder
+) -> np.ndarray | None:
+    values = _flatten(entry.get("keypoints"))
+    if not values:
         return None
-    count = len(_joint_names(category)) or builder.num_keypoints
+    count = len(_keypoint_names(category)) or builder.num_keypoints
     if len(values) != 3 * count:
-        builder.note(
-            file, place, f"{len(values)} numbers are not x, y, visibility for {count} keypoints", "they are dropped"
-        )
+        cause = f"{len(values)} numbers are not x, y, visibility for {count} keypoints"
+        builder.add_fault(file, place, cause, "they are dropped")
         return None
-    return np.array([number(value) for value in values]).reshape(-1, 3)
+    return np.array([to_number(value) for value in values]).reshape(-1, 3)
 
 
-def _stated(place: str, label: int, annotation: Entry, joints: np.ndarray | None) -> Stated:
-    box = None
-    if annotation.get("bbox"):
-        values = [number(value) for value in _flat(annotation["bbox"])]
-        x, y, width, height = values if len(values) == 4 else [math.nan] * 4
-        box = (x, y, x + width, y + height)
-    crowd, area = is_set(annotation.get("iscrowd")), number(annotation.get("area"))
-    return Stated(place, label, box, annotation.get("segmentation"), joints, crowd, area)
+def _read_annotation(place: str, label: int, entry: JsonObject, keypoints: np.ndarray | None) -> Annotation:
+    return Annotation(
+        place,
+        label,
+        box=_read_box(entry.get("bbox")),
+        segmentation=entry.get("segmentation"),
+        keypoints=keypoints,
+        crowd=is_true(entry.get("iscrowd")),
+        area=to_number(entry.get("area")),
+    )
+
+
+def _read_box(bbox: Any) -> tuple[float, float, float, float] | None:
+    """x1, y1, x2, y2 from COCO's x, y, width, height. All NaN, which is named later, unless there are four values."""
+    if not bbox:
+        return None
+    values = [to_number(value) for value in _flatten(bbox)]
+    if len(values) != 4:
+        return math.nan, math.nan, math.nan, math.nan
+    x, y, width, height = values
+    return x, y, x + width, y + height

@@ -7,13 +7,14 @@ from pathlib import Path
 from ..errors import ZooError
 from ..files import PathLike
 from . import coco, voc, yolo
-from .classes import join, pair_classes
-from .finding import Search, pictures_in, top_of, walk, with_suffix
+from .classes import join_datasets, pair_classes
+from .file_search import PictureSearch, dataset_root, files_in, pictures_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
-from .yolo_config import find_data_file, is_names_file
+from .yolo_config import find_data_yaml, is_names_file
 
 FORMATS = "COCO JSON, Pascal VOC XML or YOLO text files"
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike | None = None) -> Dataset:
@@ -21,96 +22,148 @@ def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike |
 
     `val` takes the place of `data`'s own validation split. `images` is the folder of the pictures.
     """
-    folder = _existing(images) if images is not None else None
-    if folder and not folder.is_dir():
-        raise ZooError(f"{folder}: --images must be a folder.")
-    dataset = _load(_existing(data), folder)
+    images_folder = None
+    if images is not None:
+        images_folder = _existing_path(images)
+        if not images_folder.is_dir():
+            raise ZooError(f"{images_folder}: --images must be a folder.")
+    dataset = _load_path(_existing_path(data), images_folder)
     if val is not None:
-        other = _load(path := _existing(val), folder)
-        if len(other.labels.names) > 1 and not pair_classes(other.labels, dataset.labels):
-            raise ZooError(
-                f"{path}: shares no class with the training data. It has {', '.join(other.labels.names[1:11])}, "
-                f"and the training data has {', '.join(dataset.labels.names[1:11])}."
-            )
-        records = next(other.splits[split] for split in ("val", "test", "train") if split in other.splits)
-        dataset.splits.pop("val", None)
-        dataset = join(dataset, replace(other, splits={"val": records}), path)
+        dataset = _replace_validation_split(dataset, _existing_path(val), images_folder)
     if len(dataset.labels.names) < 2:
         raise ZooError(f"{data}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-    return replace(dataset, splits=splits, faults=list(dict.fromkeys(dataset.faults + _repeats(dataset))))
+    faults = dataset.faults + _repeated_pictures(dataset)
+    distinct_faults = list(dict.fromkeys(faults))
+    return replace(dataset, splits=splits, faults=distinct_faults)
 
 
-def _existing(path: PathLike) -> Path:
+def _existing_path(path: PathLike) -> Path:
     absolute = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100, as links must not be followed
     if not absolute.exists():
         raise ZooError(f"{path}: no such file or folder.")
     return absolute
 
 
-def _load(path: Path, images: Path | None) -> Dataset:
+def _replace_validation_split(dataset: Dataset, path: Path, images: Path | None) -> Dataset:
+    other = _load_path(path, images)
+    if len(other.labels.names) > 1 and not pair_classes(other.labels, dataset.labels):
+        raise ZooError(
+            f"{path}: shares no class with the training data. It has {', '.join(other.labels.names[1:11])}, "
+            f"and the training data has {', '.join(dataset.labels.names[1:11])}."
+        )
+    split = next(split for split in ("val", "test", "train") if split in other.splits)
+    validation = replace(other, splits={"val": other.splits[split]})
+    dataset.splits.pop("val", None)
+    return join_datasets(dataset, validation, path)
+
+
+def _load_path(path: Path, images: Path | None) -> Dataset:
+    """Without empty splits. A lone split is called "train"."""
     try:
         dataset = _read_folder(path, images) if path.is_dir() else _read_file(path, images)
     except OSError as error:
         raise ZooError(f"{error.filename or path}: {error.strerror}.") from None
+    _check_usable(dataset, path)
     splits = {split: records for split, records in dataset.splits.items() if records}
-    emptied = [split for split in dataset.splits if split not in splits]
-    lost_objects = any(fault.action == "object skipped" for fault in dataset.faults)
-    if not splits or "train" in emptied or (lost_objects and not any(len(r.labels) for r in dataset.records)):
-        faults = sorted(dataset.faults, key=lambda fault: "skipped" not in fault.action)
-        more = f" There are {len(faults)} faults in all." if len(faults) > 1 else ""
-        cause = f"{faults[0]}{more}" if faults else "It lists no pictures."
-        raise ZooError(f"{path}: nothing {'to train on' if splits and emptied else 'in it'} can be used. {cause}")
-    return replace(dataset, splits={"train": dataset.records} if len(splits) == 1 else splits)
+    if len(splits) == 1:
+        splits = {"train": dataset.records}
+    return replace(dataset, splits=splits)
+
+
+def _check_usable(dataset: Dataset, path: Path) -> None:
+    """Refuses data that is left with no pictures, no training pictures, or none of its objects."""
+    records = dataset.records
+    empty_splits = [split for split, split_records in dataset.splits.items() if not split_records]
+    skipped_objects = any(fault.action == "object skipped" for fault in dataset.faults)
+    has_objects = any(len(record.labels) > 0 for record in records)
+    lost_every_object = skipped_objects and not has_objects
+    if records and "train" not in empty_splits and not lost_every_object:
+        return
+
+    skips_first = sorted(dataset.faults, key=lambda fault: "skipped" not in fault.action)
+    cause = str(skips_first[0]) if skips_first else "It lists no pictures."
+    if len(skips_first) > 1:
+        cause += f" There are {len(skips_first)} faults in all."
+    if records and empty_splits:
+        raise ZooError(f"{path}: nothing to train on can be used. {cause}")
+    raise ZooError(f"{path}: nothing in it can be used. {cause}")
 
 
 def _read_file(file: Path, images: Path | None) -> Dataset:
-    search, suffix = Search(top_of(file.parent), images), file.suffix.lower()
+    search = PictureSearch(dataset_root(file.parent), images)
+    suffix = file.suffix.lower()
     if suffix == ".json":
         return coco.read_file(file, search)
     if suffix in (".yaml", ".yml"):
-        return yolo.read_described(file, search)
-    if suffix == ".xml" or voc.is_list(file):
+        return yolo.read_from_yaml(file, search)
+    if suffix == ".xml" or voc.is_image_set(file):
         return voc.read_file(file, search)
     if suffix == ".data" or is_names_file(file):
-        return _read_folder(search.top, images)
+        return _read_folder(search.root, images)
     if suffix == ".txt":
         return yolo.read_file(file, search)
-    advice = "Unpack it first." if suffix in (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar") else f"Give {FORMATS}."
+    advice = "Unpack it first." if suffix in ARCHIVE_SUFFIXES else f"Give {FORMATS}."
     raise ZooError(f"{file}: not an annotation file. {advice}")
 
 
 def _read_folder(folder: Path, images: Path | None) -> Dataset:
-    search, files = Search(top_of(folder), images), walk(folder)
-    if data_file := find_data_file(folder):
-        return yolo.read_described(data_file, search)
-    if len(inner := {path.relative_to(folder).parts[0] for path in files}) == 1:
-        only = folder / inner.pop()  # as when an archive is unpacked into a folder of its own
-        if only.is_dir() and only.name.lower() != "images":
-            return _read_folder(only, images)
-    if dataset := coco.read_folder(with_suffix(files, ".json"), search):
+    search = PictureSearch(dataset_root(folder), images)
+    files = files_in(folder)
+    data_yaml = find_data_yaml(folder)
+    if data_yaml:
+        return yolo.read_from_yaml(data_yaml, search)
+
+    children = {path.relative_to(folder).parts[0] for path in files}
+    if len(children) == 1:  # as when an archive is unpacked into a folder of its own
+        only_child = folder / children.pop()
+        if only_child.is_dir() and only_child.name.lower() != "images":
+            return _read_folder(only_child, images)
+
+    dataset = coco.read_folder(with_suffix(files, ".json"), search)
+    if dataset:
         return dataset
-    stems = {picture.stem for picture in pictures_in(folder)}
-    if len(with_suffix(files, ".xml")) >= max(1, sum(path.stem in stems for path in with_suffix(files, ".txt"))):
+    if _looks_like_voc(folder, files):
         return voc.read_folder(folder, files, search)
-    if dataset := yolo.read_folder(folder, search):
+    dataset = yolo.read_folder(folder, search)
+    if dataset:
         return dataset
-    # A folder of one split's pictures, such as val2017 or images/val, whose COCO file lies elsewhere.
-    if split := split_of(Path(folder.name)):
-        for top in folder.parents[:2]:
-            files = with_suffix(walk(top / "annotations"), ".json")
-            if dataset := coco.read_folder(files, Search(top, images or folder), split):
-                return dataset
+    dataset = _read_coco_split_folder(folder, images)
+    if dataset:
+        return dataset
     raise ZooError(f"{folder}: found no annotations. They may be {FORMATS}.")
 
 
-def _repeats(dataset: Dataset) -> list[Fault]:
+def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
+    """Whether there are XML files, and no fewer of them than of YOLO's label files."""
+    picture_stems = {picture.stem for picture in pictures_in(folder)}
+    label_files = [path for path in with_suffix(files, ".txt") if path.stem in picture_stems]
+    xml_files = with_suffix(files, ".xml")
+    return len(xml_files) > 0 and len(xml_files) >= len(label_files)
+
+
+def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None:
+    """A folder of one split's pictures, such as val2017 or images/val, whose COCO file lies elsewhere."""
+    split = split_of(Path(folder.name))
+    if not split:
+        return None
+    for root in folder.parents[:2]:
+        files = with_suffix(files_in(root / "annotations"), ".json")
+        dataset = coco.read_folder(files, PictureSearch(root, images or folder), split)
+        if dataset:
+            return dataset
+    return None
+
+
+def _repeated_pictures(dataset: Dataset) -> list[Fault]:
     """Pictures that are listed twice, which makes a validation score too good if one of the two is for training."""
-    first: dict[Path, str] = {}
+    first_split_of: dict[Path, str] = {}
     faults = []
     for split in SPLITS:
         for record in dataset.splits.get(split, ()):
-            if record.path in first:
-                faults.append(Fault(record.path, "", f"is in {first[record.path]}, and again in {split}", "both kept"))
-            first.setdefault(record.path, split)
+            if record.path in first_split_of:
+                cause = f"is in {first_split_of[record.path]}, and again in {split}"
+                faults.append(Fault(record.path, "", cause, "both kept"))
+            else:
+                first_split_of[record.path] = split
     return faults

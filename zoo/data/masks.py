@@ -14,7 +14,8 @@ Shape = bytes | tuple[np.ndarray, ...]  # compressed run lengths, or polygons as
 def to_rle(shape: Shape, height: int, width: int) -> Rle:
     if isinstance(shape, bytes):
         return {"size": [height, width], "counts": shape}
-    return coco_mask.merge(coco_mask.frPyObjects([polygon.tolist() for polygon in shape], height, width))
+    polygons = [polygon.tolist() for polygon in shape]
+    return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
 
 
 def to_pixels(rle: Rle) -> np.ndarray:
@@ -27,13 +28,15 @@ def from_pixels(inside: np.ndarray) -> bytes:
     return coco_mask.encode(np.asfortranarray(inside, np.uint8))["counts"]
 
 
-def extent(shape: Shape, height: int, width: int) -> list[float]:
+def bounding_box(shape: Shape, height: int, width: int) -> list[float]:
     """The box around a mask, as x1, y1, x2, y2."""
     if isinstance(shape, bytes):
-        x, y, w, h = coco_mask.toBbox(to_rle(shape, height, width)).tolist()
-        return [x, y, x + w, y + h]
+        x, y, box_width, box_height = coco_mask.toBbox(to_rle(shape, height, width)).tolist()
+        return [x, y, x + box_width, y + box_height]
     points = np.concatenate(shape).reshape(-1, 2)
-    return [*points.min(0), *points.max(0)]
+    x1, y1 = points.min(axis=0)
+    x2, y2 = points.max(axis=0)
+    return [x1, y1, x2, y2]
 
 
 def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
@@ -47,7 +50,8 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
     # Filling takes memory in proportion to the outline's length.
     if not (np.abs(points) <= (4 * width, 4 * height)).all():
         raise ZooError("a polygon has a point that is not a number or is far outside the picture")
-    if (points == points[0]).all(0).any():
+    same_x, same_y = (points == points[0]).all(axis=0)
+    if same_x or same_y:
         raise ZooError("a polygon has no area")
     return polygon
 

@@ -19,7 +19,8 @@ class Fault:
     action: str
 
     def __str__(self) -> str:
-        return f"{self.file}{', ' if self.id else ''}{self.id}: {self.cause}; {self.action}."
+        where = f"{self.file}, {self.id}" if self.id else str(self.file)
+        return f"{where}: {self.cause}; {self.action}."
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,7 +46,11 @@ class Record:
 
     def rle(self, index: int) -> Rle:
         """One object's mask, run-length encoded. An object that has none gives its box."""
-        shape = self.shapes[index] or (self.boxes[index, [0, 1, 2, 1, 2, 3, 0, 3]],)
+        shape = self.shapes[index]
+        if not shape:
+            x1, y1, x2, y2 = self.boxes[index]
+            outline = np.array([x1, y1, x2, y1, x2, y2, x1, y2])
+            shape = (outline,)
         return to_rle(shape, self.height, self.width)
 
     def mask(self, index: int) -> np.ndarray:
@@ -65,11 +70,14 @@ class Dataset:
     @property
     def records(self) -> list[Record]:
         """Those of all the splits."""
-        return [record for records in self.splits.values() for record in records]
+        records = []
+        for split_records in self.splits.values():
+            records += split_records
+        return records
 
     @property
     def has_masks(self) -> bool:
-        return any(shape is not None for record in self.records for shape in record.shapes)
+        return any(record.has_mask.any() for record in self.records)
 
     @property
     def num_keypoints(self) -> int:

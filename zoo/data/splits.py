@@ -10,43 +10,70 @@ from ..errors import ZooError
 from .records import Record
 
 SPLITS = ("train", "val", "test")
-WORDS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
 }
 
 
-def words(name: str) -> list[str]:
+def words_in(name: str) -> list[str]:
+    """In lower case: `my`, `train` and `set` for `myTrain_set2`."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def split_of(path: PurePath) -> str | None:
     """The split named in a relative path, such as `images/val2017`. A part that is only the word counts most."""
-    parts = sorted((words(part) for part in path.parts), key=lambda found: len(found) > 1)
-    return next((WORDS[word] for found in parts for word in reversed(found) if word in WORDS), None)
+    words_of_parts = [words_in(part) for part in path.parts]
+    single_words_first = sorted(words_of_parts, key=lambda words: len(words) > 1)
+    for words in single_words_first:
+        for word in reversed(words):
+            if word in SPLIT_WORDS:
+                return SPLIT_WORDS[word]
+    return None
 
 
 def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) -> tuple[list[Record], list[Record]]:
     """(train, val), neither empty. Roboflow's augmented copies of one picture stay on one side."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
-    sources = [_source(record) for record in records]
-    sizes = Counter(sources)
-    if len(sizes) < 2:
+    originals = [_original_picture(record) for record in records]
+    copies = Counter(originals)
+    if len(copies) < 2:
         raise ZooError(
             "Holding out pictures for validation takes at least two different ones. Add more, or give --val."
         )
-    order = sorted(sizes, key=lambda source: hashlib.sha256(f"{seed} {source!a}".encode()).digest())
-    held, wanted = set(), max(1, round(fraction * len(records)))
-    for source in order[:-1]:
-        if wanted > 0:
-            held.add(source)
-            wanted -= sizes[source]
-    pairs = list(zip(records, sources, strict=True))
-    return [r for r, source in pairs if source not in held], [r for r, source in pairs if source in held]
+
+    def seeded_hash(original: str) -> bytes:
+        return hashlib.sha256(f"{seed} {original!a}".encode()).digest()
+
+    shuffled = sorted(copies, key=seeded_hash)
+    held_out = set()
+    still_wanted = max(1, round(fraction * len(records)))
+    for original in shuffled[:-1]:  # the last is always left for training
+        if still_wanted <= 0:
+            break
+        held_out.add(original)
+        still_wanted -= copies[original]
+
+    train = []
+    val = []
+    for record, original in zip(records, originals, strict=True):
+        if original in held_out:
+            val.append(record)
+        else:
+            train.append(record)
+    return train, val
 
 
-def _source(record: Record) -> str:
-    original, mark, _ = record.path.name.partition(".rf.")
-    return original if mark else f"{original} {record.image_id}"
+def _original_picture(record: Record) -> str:
+    """A name that Roboflow's copies of one picture, `name.rf.HASH.jpg`, share."""
+    name = record.path.name
+    if ".rf." in name:
+        return name.partition(".rf.")[0]
+    return f"{name} {record.image_id}"

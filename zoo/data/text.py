@@ -1,7 +1,9 @@
-"""Annotation files as bytes, lines and names."""
+"""Annotation files as bytes, lines, names and numbers."""
 
+import math
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 from ..errors import ZooError
 
@@ -39,15 +41,35 @@ def read_lines(path: Path) -> list[str]:
 
 def read_list(path: Path) -> dict[str, int]:
     """The different entries of a list of files, each with its line number."""
-    lines = enumerate(read_lines(path), 1)
-    return {line.strip('"'): number for number, line in lines if line and not line.startswith("#")}
+    entries = {}
+    for line_number, line in enumerate(read_lines(path), 1):
+        if line and not line.startswith("#"):
+            entries[line.strip('"')] = line_number
+    return entries
 
 
-def tidy(name: object) -> str:
+def tidy_name(name: object) -> str:
     """A name with plain single spaces, and with its accents composed: macOS stores them apart."""
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
-def fold(name: object) -> str:
+def name_key(name: object) -> str:
     """A name as it is compared."""
-    return tidy(name).casefold()
+    return tidy_name(name).casefold()
+
+
+def to_number(value: Any) -> float:
+    """NaN for what is not a number. Text may have a decimal comma, but "1,234" could be a thousand."""
+    if isinstance(value, str):
+        after_comma = value.strip().partition(",")[2]
+        could_be_thousands = len(after_comma) == 3 and not value.startswith("0,")
+        if not could_be_thousands:
+            value = value.replace(",", ".")
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def is_true(flag: Any) -> bool:
+    return to_number(flag) > 0 or str(flag).strip().lower() in ("true", "yes")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -10,159 +9,224 @@ from xml.parsers import expat
 
 import numpy as np
 
-from .building import Builder, Stated, is_set, number, relative_ids
 from .classes import make_labels
-from .finding import Index, Search, parts_of, walk, with_suffix
+from .file_search import FileIndex, PictureSearch, files_in, image_ids_from_paths, path_parts, with_suffix
+from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
-from .splits import WORDS, split_of
-from .text import UnreadableError, read_bytes, read_list, tidy
+from .splits import SPLIT_WORDS, split_of
+from .text import UnreadableError, is_true, read_bytes, read_list, tidy_name, to_number
 from .voc_masks import attach_masks
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+INSTANCE_MASK_FOLDERS = ("segmentationobject", "masks")
 
 
-class Sheet(NamedTuple):
+class AnnotationFile(NamedTuple):
     """What one XML file says."""
 
-    file: Path
-    filename: str
-    size: tuple[str, str]
-    objects: list[Stated]
+    path: Path
+    picture_name: str
+    stated_size: tuple[str, str]  # height and width
+    annotations: list[Annotation]
 
 
-def read_folder(folder: Path, files: list[Path], search: Search) -> Dataset:
+def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Dataset:
     """Splits are those of ImageSets/Main, or else those that the folders' names give."""
-    builder = Builder()
-    splits: dict[str, list[Path]] = defaultdict(list)
-    sheets = with_suffix(files, ".xml")
-    lists = [path for path in with_suffix(files, ".txt") if is_list(path) and path.parent.name.lower() == "main"]
-    for path in lists:
-        has_train = any(other.parent == path.parent and other.stem.lower() == "train" for other in lists)
-        if (split := WORDS.get(path.stem.lower())) and not (path.stem.lower() == "trainval" and has_train):
-            splits[split] += _listed(path, builder)
+    builder = RecordBuilder()
+    xml_files = with_suffix(files, ".xml")
+    lists = [path for path in files if is_image_set(path) and path.parent.name.lower() == "main"]
+    splits = _splits_from_lists(lists, builder)
     if not splits:
-        for sheet in sheets:
-            splits[split_of(sheet.parent.relative_to(folder)) or "train"].append(sheet)
-    elif any(path.stem.lower() == "trainval" for path in lists) and "train" not in {p.stem.lower() for p in lists}:
-        held = set(splits.get("val", ()))
-        splits["train"] = [sheet for sheet in splits["train"] if sheet not in held]
+        for file in xml_files:
+            split = split_of(file.parent.relative_to(folder)) or "train"
+            splits.setdefault(split, []).append(file)
     if "train" not in splits:
-        held = {sheet for members in splits.values() for sheet in members}
-        if rest := [sheet for sheet in sheets if sheet not in held]:
+        in_a_split = set()
+        for split_files in splits.values():
+            in_a_split.update(split_files)
+        rest = [file for file in xml_files if file not in in_a_split]
+        if rest:
             splits["train"] = rest
-    return _read(splits, search, builder)
+    return _read_splits(splits, search, builder)
 
 
-def read_file(file: Path, search: Search) -> Dataset:
+def read_file(file: Path, search: PictureSearch) -> Dataset:
     """One list of ImageSets, or one XML file."""
-    builder = Builder()
-    if is_list(file):
-        return _read({"train": _listed(file, builder)}, replace(search, top=file.parents[2]), builder)
-    return _read({"train": [file]}, search, builder)
+    builder = RecordBuilder()
+    xml_files = [file]
+    if is_image_set(file):
+        xml_files = _listed_xml_files(file, builder)
+        search = replace(search, root=file.parents[2])
+    return _read_splits({"train": xml_files}, search, builder)
 
 
-def is_list(file: Path) -> bool:
+def is_image_set(file: Path) -> bool:
+    """Whether this is a list of pictures, such as ImageSets/Main/train.txt."""
     return file.suffix.lower() == ".txt" and file.parent.parent.name.lower() == "imagesets"
 
 
-def _listed(file: Path, builder: Builder) -> list[Path]:
-    top = file.parents[2]
-    index, sheets = Index(with_suffix(walk(top), ".xml"), top), []
-    for name, line in read_list(file).items():
-        # A line may add a picture's suffix, or the flag of a list for one class.
-        stem, *flag = name.rsplit(maxsplit=1) or [name]
-        names = [name, name.rpartition(".")[0], stem if flag in (["1"], ["0"], ["-1"]) else ""]
-        if match := index.find(*(f"Annotations/{each}.xml" for each in names if each)):
-            sheets.append(match.paths[0])
+def _splits_from_lists(lists: list[Path], builder: RecordBuilder) -> dict[str, list[Path]]:
+    """Each split's XML files. `trainval` stands in for a missing `train`, less the validation pictures."""
+    splits: dict[str, list[Path]] = defaultdict(list)
+    folders_with_train = {path.parent for path in lists if path.stem.lower() == "train"}
+    for path in lists:
+        name = path.stem.lower()
+        if name == "trainval" and path.parent in folders_with_train:
+            continue
+        if name in SPLIT_WORDS:
+            splits[SPLIT_WORDS[name]] += _listed_xml_files(path, builder)
+    has_trainval = any(path.stem.lower() == "trainval" for path in lists)
+    if has_trainval and not folders_with_train:
+        validation = set(splits.get("val", ()))
+        splits["train"] = [file for file in splits["train"] if file not in validation]
+    return splits
+
+
+def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
+    root = list_file.parents[2]
+    index = FileIndex(with_suffix(files_in(root), ".xml"), root)
+    xml_files = []
+    for entry, line in read_list(list_file).items():
+        candidates = [f"Annotations/{stem}.xml" for stem in _possible_stems(entry)]
+        match = index.find(*candidates)
+        if match:
+            xml_files.append(match.paths[0])
         else:
-            builder.note(file, f"line {line}", f"there is no XML file for {name!r}", "picture skipped")
-    return list(dict.fromkeys(sheets))
+            builder.add_fault(list_file, f"line {line}", f"there is no XML file for {entry!r}", "picture skipped")
+    return list(dict.fromkeys(xml_files))
 
 
-def _read(splits: dict[str, list[Path]], search: Search, builder: Builder) -> Dataset:
-    met: dict[str, int] = {}  # labels in the order met, until all the names are known
-    masks = _mask_files(search.top)
-    found = {split: _records(files, search, masks, met, builder) for split, files in splits.items()}
-    names = sorted(met)
-    table = np.array([names.index(name) + 1 for name in met], np.int64)
-    found = {split: [replace(r, labels=table[r.labels]) for r in records] for split, records in found.items()}
-    return Dataset(make_labels(dict(enumerate(names, 1))), found, builder.faults)
+def _possible_stems(entry: str) -> list[str]:
+    """A line may add a picture's suffix, or the flag of a list for one class."""
+    without_suffix = entry.rpartition(".")[0]
+    stems = [entry, without_suffix]
+    fields = entry.rsplit(maxsplit=1)
+    if len(fields) == 2 and fields[1] in ("1", "0", "-1"):
+        stems.append(fields[0])
+    return [stem for stem in stems if stem]
 
 
-def _mask_files(top: Path) -> dict[tuple[str, ...], Path]:
-    files = with_suffix(walk(top), ".png")
-    return {_key(path, top): path for path in files if {"segmentationobject", "masks"} & _folders(path, top)}
+def _read_splits(splits: dict[str, list[Path]], search: PictureSearch, builder: RecordBuilder) -> Dataset:
+    provisional_labels: dict[str, int] = {}  # in the order met, until all the names are known
+    mask_files = _mask_files(search.root)
+    records_of = {}
+    for split, files in splits.items():
+        records_of[split] = _read_records(files, search, mask_files, provisional_labels, builder)
+
+    names = sorted(provisional_labels)
+    final_labels = np.array([names.index(name) + 1 for name in provisional_labels], np.int64)
+    for split, records in records_of.items():
+        records_of[split] = [replace(record, labels=final_labels[record.labels]) for record in records]
+    labels = make_labels(dict(enumerate(names, 1)))
+    return Dataset(labels, records_of, builder.faults)
 
 
-def _folders(path: Path, top: Path) -> set[str]:
-    return {part.lower() for part in path.parent.relative_to(top).parts}
+def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
+    mask_files = {}
+    for path in with_suffix(files_in(root), ".png"):
+        folders = path.parent.relative_to(root).parts
+        if any(folder.lower() in INSTANCE_MASK_FOLDERS for folder in folders):
+            mask_files[_mask_key(path, root)] = path
+    return mask_files
 
 
-def _key(path: Path, top: Path) -> tuple[str, ...]:
+def _mask_key(path: Path, root: Path) -> tuple[str, ...]:
     """What the paths of an XML file and of its mask have in common."""
-    parts = (tidy(part).lower() for part in path.relative_to(top).with_suffix("").parts)
-    return tuple(part for part in parts if part not in ("annotations", "segmentationobject", "masks"))
+    parts = [tidy_name(part).lower() for part in path.relative_to(root).with_suffix("").parts]
+    return tuple(part for part in parts if part not in ("annotations", *INSTANCE_MASK_FOLDERS))
 
 
-def _records(
-    files: list[Path], search: Search, masks: dict[tuple[str, ...], Path], met: dict[str, int], builder: Builder
+def _read_records(
+    files: list[Path],
+    search: PictureSearch,
+    mask_files: dict[tuple[str, ...], Path],
+    provisional_labels: dict[str, int],
+    builder: RecordBuilder,
 ) -> list[Record]:
-    sheets = []
+    xml_files = []
     for file in files:
         try:
-            sheets.append(_sheet(file, met, builder))
+            xml_files.append(_read_annotation_file(file, provisional_labels, builder))
         except UnreadableError as error:
-            builder.note(file, "", error.cause, "picture skipped")
-    homes = {split_of(folder.relative_to(search.top)) for folder in {file.parent for file in files}}
-    wanted = [_picture_names(sheet, search.top) for sheet in sheets]
-    pictures = search.locate(wanted, search.top, homes.pop() if len(homes) == 1 else None)
+            builder.add_fault(file, "", error.cause, "picture skipped")
+
+    folders = {file.parent for file in files}
+    folder_splits = {split_of(folder.relative_to(search.root)) for folder in folders}
+    split = folder_splits.pop() if len(folder_splits) == 1 else None
+    wanted = [_picture_names(xml, search.root) for xml in xml_files]
+    pictures = search.locate(wanted, search.root, split)
+    image_ids = image_ids_from_paths([xml.path for xml in xml_files])
 
     records = []
-    for sheet, picture, image_id in zip(sheets, pictures, relative_ids([s.file for s in sheets]), strict=True):
-        if (size := builder.measure(sheet.file, "", picture, sheet.size)) and isinstance(picture, Path):
-            if mask := masks.get(_key(sheet.file, search.top)):
-                attach_masks(mask, sheet.objects, size, builder)
-            records.append(builder.record(sheet.file, picture, image_id, size, sheet.objects))
+    for xml, picture, image_id in zip(xml_files, pictures, image_ids, strict=True):
+        size = builder.picture_size(xml.path, "", picture, xml.stated_size)
+        if size and isinstance(picture, Path):
+            mask_file = mask_files.get(_mask_key(xml.path, search.root))
+            if mask_file:
+                attach_masks(mask_file, xml.annotations, size, builder)
+            records.append(builder.make_record(xml.path, picture, image_id, size, xml.annotations))
     return records
 
 
-def _picture_names(sheet: Sheet, top: Path) -> list[str]:
+def _picture_names(xml: AnnotationFile, root: Path) -> list[str]:
     """The XML file's own name comes first: the one inside it goes stale when files are renamed."""
-    stem = sheet.file.relative_to(top).with_suffix("").as_posix()
-    return [stem + PurePosixPath(*parts_of(sheet.filename)).suffix, stem, sheet.filename]
+    stem = xml.path.relative_to(root).with_suffix("").as_posix()
+    suffix = PurePosixPath(*path_parts(xml.picture_name)).suffix
+    return [stem + suffix, stem, xml.picture_name]
 
 
-def _sheet(file: Path, met: dict[str, int], builder: Builder) -> Sheet:
-    root, objects = _parse(file), []
-    if root.tag != "annotation":
-        raise UnreadableError(file, f"not Pascal VOC, whose root is <annotation> and not <{root.tag}>")
-    for position, element in enumerate(root.iterfind("object"), 1):
+def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builder: RecordBuilder) -> AnnotationFile:
+    """Adds the class names that are new to `provisional_labels`."""
+    document = _parse_xml(file)
+    if document.tag != "annotation":
+        raise UnreadableError(file, f"not Pascal VOC, whose root is <annotation> and not <{document.tag}>")
+    annotations = []
+    for position, element in enumerate(document.iterfind("object"), 1):
         place = f"object {position}"
-        if not (name := _text(element, "name")):
-            builder.note(file, place, "has no name", "object skipped")
+        name = _text_at(element, "name")
+        if not name:
+            builder.add_fault(file, place, "has no name", "object skipped")
             continue
-        has_box = element.find("bndbox") is not None
-        box = [number(_text(element, f"bndbox/{corner}")) for corner in CORNERS] if has_box else None
-        # Roboflow adds <polygon><x1/><y1/><x2/>…
-        points = takewhile(bool, (_text(element, f"polygon/{axis}{n}") for n in count(1) for axis in "xy"))
-        label, difficult = met.setdefault(name, len(met)), is_set(_text(element, "difficult"))
-        objects.append(Stated(place, label, box, [number(value) for value in points], crowd=difficult))
-    return Sheet(file, _text(root, "filename"), (_text(root, "size/height"), _text(root, "size/width")), objects)
+        label = provisional_labels.setdefault(name, len(provisional_labels))
+        difficult = is_true(_text_at(element, "difficult"))
+        annotations.append(Annotation(place, label, _read_box(element), _read_polygon(element), crowd=difficult))
+    stated_size = (_text_at(document, "size/height"), _text_at(document, "size/width"))
+    return AnnotationFile(file, _text_at(document, "filename"), stated_size, annotations)
 
 
-def _text(element: Element, path: str) -> str:
-    return tidy(element.findtext(path, ""))
+def _read_box(element: Element) -> list[float] | None:
+    if element.find("bndbox") is None:
+        return None
+    return [to_number(_text_at(element, f"bndbox/{corner}")) for corner in CORNERS]
 
 
-def _parse(file: Path) -> Element:
-    def refuse(*_: object) -> None:
+def _read_polygon(element: Element) -> list[float]:
+    """Roboflow adds <polygon><x1/><y1/><x2/>… This gives the values up to the first that is missing."""
+    values: list[float] = []
+    point = 1
+    while True:
+        for axis in ("x", "y"):
+            text = _text_at(element, f"polygon/{axis}{point}")
+            if not text:
+                return values
+            values.append(to_number(text))
+        point += 1
+
+
+def _text_at(element: Element, path: str) -> str:
+    return tidy_name(element.findtext(path, ""))
+
+
+def _parse_xml(file: Path) -> Element:
+    def refuse_entity(*_: object) -> None:
         raise UnreadableError(file, "declares an XML entity, which is not allowed")
 
-    tree, parser = TreeBuilder(), expat.ParserCreate()
+    tree = TreeBuilder()
+    parser = expat.ParserCreate()
     parser.StartElementHandler = lambda tag, _: tree.start(tag.lower(), {})
     parser.EndElementHandler = lambda tag: tree.end(tag.lower())
     parser.CharacterDataHandler = tree.data
-    parser.EntityDeclHandler = refuse
+    parser.EntityDeclHandler = refuse_entity
     try:
         parser.Parse(read_bytes(file).lstrip(), True)
     except UnreadableError:

@@ -1,23 +1,23 @@
 """What a YOLO data set says about itself: data.yaml, or a file of class names."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..catalogue.yaml_files import read_yaml_as_text
 from ..errors import ZooError
-from .building import number
 from .classes import checked_sigmas, flip_from_names
 from .coco import MAX_KEYPOINTS
-from .finding import on_disk, parts_of, with_suffix
-from .splits import WORDS, split_of
-from .text import fold, read_lines, tidy
+from .file_search import find_ignoring_case, path_parts, with_suffix
+from .splits import SPLIT_WORDS, split_of
+from .text import name_key, read_lines, tidy_name, to_number
 
 NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
+MAX_UNNAMED_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
-class Config:
+class YoloConfig:
     file: Path
     names: dict[int, str]
     root: str = ""
@@ -29,24 +29,41 @@ class Config:
 
     def resolve(self, source: str) -> Path | None:
         """The folder or list meant by a path that may come from another machine."""
-        home, parts = self.file.parent, parts_of(source)
-        root = home / self.root.replace("\\", "/")
+        folder = self.file.parent
+        root = folder / self.root.replace("\\", "/")
+        parts = path_parts(source)
+        candidates = []
         # Roboflow writes `../train/images` for a folder beside the file.
-        choices = [root.joinpath(*(p for p in parts if p != ".."))] if parts[:1] == [".."] else []
-        choices += [base / source.strip().replace("\\", "/") for base in (root, home)]
-        tails = (Path(*parts[start:]) for start in range(len(parts)))
-        choices += [home / tail for tail in tails if split_of(tail) or not split_of(Path(*parts[-2:]))]
-        return next(filter(None, map(on_disk, choices)), None)
+        if parts and parts[0] == "..":
+            without_dots = [part for part in parts if part != ".."]
+            candidates.append(root.joinpath(*without_dots))
+        as_written = source.strip().replace("\\", "/")
+        candidates += [root / as_written, folder / as_written]
+        # Then ever shorter ends of the path, but none that has lost the name of its split.
+        ends_with_split = split_of(Path(*parts[-2:])) is not None
+        for start in range(len(parts)):
+            tail = Path(*parts[start:])
+            if split_of(tail) or not ends_with_split:
+                candidates.append(folder / tail)
+
+        for candidate in candidates:
+            path = find_ignoring_case(candidate)
+            if path:
+                return path
+        return None
 
 
 def is_names_file(path: Path) -> bool:
     return path.name.lower() in NAME_FILES or path.suffix.lower() == ".names"
 
 
-def find_data_file(folder: Path) -> Path | None:
+def find_data_yaml(folder: Path) -> Path | None:
     """The folder's data.yaml, or its one other YAML file that lists classes."""
-    files = [path for path in with_suffix(sorted(folder.iterdir()), ".yaml", ".yml") if path.name[0] != "."]
-    files = [path for path in files if path.stem.lower() == "data"] or list(filter(_lists_classes, files))
+    visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    yaml_files = with_suffix(visible, ".yaml", ".yml")
+    files = [path for path in yaml_files if path.stem.lower() == "data"]
+    if not files:
+        files = [path for path in yaml_files if _lists_classes(path)]
     if len(files) > 1:
         raise ZooError(f"{files[0]} and {files[1]} could each describe the data. Name the one that you mean.")
     return files[0] if files else None
@@ -59,7 +76,7 @@ def _lists_classes(file: Path) -> bool:
         return False
 
 
-def read_names(file: Path) -> Config:
+def read_names_file(file: Path) -> YoloConfig:
     """One name on each line. Blank lines at the end are nothing, but earlier ones would shift the classes."""
     lines = read_lines(file)
     while lines and not lines[-1]:
@@ -67,53 +84,84 @@ def read_names(file: Path) -> Config:
     if not lines:
         raise ZooError(f"{file}: is empty. It should hold one class name on each line.")
     if "" in lines:
-        raise ZooError(
-            f"{file}, line {lines.index('') + 1}: blank, so the classes after it are unclear. Remove or name it."
-        )
-    return Config(file, dict(enumerate(map(tidy, lines))))
+        line_number = lines.index("") + 1
+        raise ZooError(f"{file}, line {line_number}: blank, so the classes after it are unclear. Remove or name it.")
+    return YoloConfig(file, {index: tidy_name(line) for index, line in enumerate(lines)})
 
 
-def read_data_file(file: Path) -> Config:
-    document = {fold(key): value for key, value in read_yaml_as_text(file).items()}
-    sources: dict[str, list[str]] = {}
-    for key, value in document.items():
-        if key in WORDS and value not in ("", "null", "~", "None"):
-            sources[WORDS[key]] = [str(source) for source in (value if isinstance(value, list) else [value])]
-    config = Config(file, _names(file, document), str(document.get("path", "")), sources)
+def read_data_yaml(file: Path) -> YoloConfig:
+    document = {name_key(key): value for key, value in read_yaml_as_text(file).items()}
+    root = str(document.get("path", ""))
+    config = YoloConfig(file, _class_names(file, document), root, _split_sources(document))
     if not document.get("kpt_shape"):
         return config
 
     shape = _whole_numbers(document["kpt_shape"])
     if len(shape) != 2 or not 0 < shape[0] <= MAX_KEYPOINTS or shape[1] not in (2, 3):
         raise ZooError(f"{file}: kpt_shape must be [keypoints, 2 or 3], with at most {MAX_KEYPOINTS} keypoints.")
-    count, names = shape[0], document.get("kpt_names")
-    names = next(iter(names.values()), None) if isinstance(names, dict) else names
+    count, keypoint_size = shape
+    keypoint_names = _keypoint_names(document, count)
+    flip = _keypoint_flip(file, document, keypoint_names)
+    sigmas = checked_sigmas(file, document.get("kpt_oks_sigmas"), count)
+    return replace(config, keypoint_names=keypoint_names, keypoint_size=keypoint_size, flip=flip, sigmas=sigmas)
+
+
+def _split_sources(document: dict[str, Any]) -> dict[str, list[str]]:
+    sources = {}
+    for key, value in document.items():
+        if key in SPLIT_WORDS and value not in ("", "null", "~", "None"):
+            paths = value if isinstance(value, list) else [value]
+            sources[SPLIT_WORDS[key]] = [str(path) for path in paths]
+    return sources
+
+
+def _keypoint_names(document: dict[str, Any], count: int) -> tuple[str, ...]:
+    names = document.get("kpt_names")
+    if isinstance(names, dict):  # a list for each class, of which the first serves for all
+        names = next(iter(names.values()), None)
     if not isinstance(names, list) or len(names) != count:
         names = [f"keypoint_{index}" for index in range(count)]
-    joints = tuple(map(tidy, names))
-    flip = _whole_numbers(document.get("flip_idx"))
-    if document.get("flip_idx") and sorted(flip) != list(range(count)):
-        raise ZooError(f"{file}: flip_idx must hold each number from 0 to {count - 1} once.")
+    return tuple(tidy_name(name) for name in names)
+
+
+def _keypoint_flip(file: Path, document: dict[str, Any], keypoint_names: tuple[str, ...]) -> tuple[int, ...] | None:
+    if not document.get("flip_idx"):
+        return flip_from_names(keypoint_names)
+    flip = _whole_numbers(document["flip_idx"])
+    in_order = list(range(len(keypoint_names)))
+    if sorted(flip) != in_order:
+        raise ZooError(f"{file}: flip_idx must hold each number from 0 to {len(keypoint_names) - 1} once.")
     # Roboflow writes 0, 1, 2, … when it knows of no pairs.
-    pairs = tuple(flip) if flip != sorted(flip) else flip_from_names(joints)
-    sigmas = checked_sigmas(file, document.get("kpt_oks_sigmas"), count)
-    return Config(file, config.names, config.root, sources, joints, shape[1], pairs, sigmas)
+    if flip == in_order:
+        return flip_from_names(keypoint_names)
+    return tuple(flip)
 
 
-def _names(file: Path, document: dict[str, Any]) -> dict[int, str]:
-    names, stated = document.get("names"), _whole_numbers([document.get("nc")])
-    if not names and stated and stated[0] <= 100_000:
-        return {index: f"class_{index}" for index in range(stated[0])}
-    names = dict(enumerate(names)) if isinstance(names, list) else names
-    ids = _whole_numbers(list(names)) if isinstance(names, dict) else []
-    if not ids or not isinstance(names, dict) or not all(name and isinstance(name, str) for name in names.values()):
+def _class_names(file: Path, document: dict[str, Any]) -> dict[int, str]:
+    names = document.get("names")
+    counts = _whole_numbers([document.get("nc")])
+    stated_count = counts[0] if counts else None
+    if not names and stated_count is not None and stated_count <= MAX_UNNAMED_CLASSES:
+        return {index: f"class_{index}" for index in range(stated_count)}
+
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    elif not isinstance(names, dict):
+        names = {}
+    ids = _whole_numbers(list(names))
+    all_named = all(isinstance(name, str) and name != "" for name in names.values())
+    if not ids or not all_named:
         raise ZooError(f"{file}: 'names' must list the classes, as in names: [cat, dog], or number them from 0.")
-    if stated and stated[0] != len(names):
-        raise ZooError(f"{file}: nc is {stated[0]}, but there are {len(names)} names.")
-    return dict(zip(ids, map(tidy, names.values()), strict=True))
+    if stated_count is not None and stated_count != len(names):
+        raise ZooError(f"{file}: nc is {stated_count}, but there are {len(names)} names.")
+    return {class_id: tidy_name(name) for class_id, name in zip(ids, names.values(), strict=True)}
 
 
 def _whole_numbers(values: Any) -> list[int]:
     """Empty unless all are whole and not negative."""
-    numbers = [number(value) for value in values] if isinstance(values, list) else []
-    return [int(value) for value in numbers] if all(value >= 0 and value.is_integer() for value in numbers) else []
+    if not isinstance(values, list):
+        return []
+    numbers = [to_number(value) for value in values]
+    if not all(number >= 0 and number.is_integer() for number in numbers):
+        return []
+    return [int(number) for number in numbers]

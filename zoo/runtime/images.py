@@ -16,8 +16,17 @@ from ..files import PathLike
 Picture = PathLike | Image.Image | np.ndarray
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
-_WAYS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
-TURNS = {tag: Image.Transpose[way] for tag, way in enumerate(_WAYS, 2)}
+# What makes a picture upright, for each value of its EXIF orientation tag.
+UPRIGHT_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 # HEIC is listed so that a folder's iPhone photos are named as unreadable, not passed over.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
@@ -31,13 +40,17 @@ def is_picture(path: Path) -> bool:
 
 def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
     """The pictures in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
-    found = sorted(
-        path
-        for path in Path(folder).rglob("*")
-        if is_picture(path) and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    if skipped and Path(folder).resolve() in (inner := skipped.resolve()).parents:
-        found = [path for path in found if inner not in path.resolve().parents]
+    root = Path(folder)
+    found = []
+    for path in root.rglob("*"):
+        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+        if not hidden and is_picture(path):
+            found.append(path)
+    found.sort()
+    if skipped:
+        skipped = skipped.resolve()
+        if root.resolve() in skipped.parents:
+            found = [path for path in found if skipped not in path.resolve().parents]
     if not found:
         raise ZooError(f"{folder}: holds no pictures.")
     return found
@@ -46,16 +59,19 @@ def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
 def is_one_picture(value: object) -> bool:
     if isinstance(value, str | os.PathLike):
         return not Path(value).is_dir()
-    return isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim != 4)
+    if isinstance(value, np.ndarray):
+        return value.ndim != 4
+    return isinstance(value, Image.Image)
 
 
 def each_picture(pictures: Any) -> Iterator[Picture]:
     """The pictures in any nesting of folders, lists and stacked arrays."""
+    is_tensor = hasattr(pictures, "detach")
     if is_one_picture(pictures):
         yield pictures
     elif isinstance(pictures, str | os.PathLike):
         yield from find_pictures(pictures)
-    elif isinstance(pictures, Iterable) and not isinstance(pictures, bytes) and not hasattr(pictures, "detach"):
+    elif isinstance(pictures, Iterable) and not isinstance(pictures, bytes) and not is_tensor:
         for each in pictures:
             yield from each_picture(each)
     else:
@@ -76,8 +92,9 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
     """(height, width) after the rotation tag, from the header alone."""
     with _open(path) as image:
         # Pillow's TIFF reader has already applied the tag to the size.
-        turned = image.format != "TIFF" and _tags(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.width, image.height) if turned else (image.height, image.width)
+        if image.format != "TIFF" and _orientation(image) in SIDEWAYS_ORIENTATIONS:
+            return image.width, image.height
+        return image.height, image.width
 
 
 @contextmanager
@@ -91,12 +108,17 @@ def _open(path: PathLike) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         raise ZooError(f"{path}: not a picture in a known format. Save it as JPEG or PNG.") from None
     except (OSError, SyntaxError, ValueError) as error:
-        raise ZooError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise ZooError(f"{path}: {cause}") from None
 
 
-def _tags(image: Image.Image) -> Image.Exif:
-    """Those of the header, which the image then keeps. PNG's own method decodes every pixel to look for later ones."""
+def _header_tags(image: Image.Image) -> Image.Exif:
+    """The image keeps them from then on. PNG's own method decodes every pixel to look for later ones."""
     return Image.Image.getexif(image)
+
+
+def _orientation(image: Image.Image) -> int:
+    return _header_tags(image).get(ExifTags.Base.Orientation, 1)
 
 
 def _check_size(height: int, width: int) -> None:
@@ -106,44 +128,63 @@ def _check_size(height: int, width: int) -> None:
 
 def _from_pillow(image: Image.Image) -> np.ndarray:
     _check_size(image.height, image.width)
-    _tags(image)
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-        name, image.filename = image.filename, ""
-        try:
-            image.load()
-        finally:
-            image.filename = name
-    image.load()
-    # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
-    if (turn := TURNS.get(_tags(image).get(ExifTags.Base.Orientation, 1))) is not None:
-        image = image.transpose(turn)
+    image = _load_upright(image)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
         values = np.asarray(image)
         if image.mode == "F" or values.min() < 0 or values.max() > 65535:
             raise ZooError("32-bit pixels have no fixed range. Save the picture with 8 or 16 bits.")
         return _from_array(values.astype(np.uint16))
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        from PIL import ImageCms
-
-        try:
-            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
-        except ImageCms.PyCMSError as error:
-            raise ZooError(f"the CMYK colour profile is damaged ({error}).") from None
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        image = _apply_cmyk_profile(image)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return np.array(image)
+
+
+def _load_upright(image: Image.Image) -> Image.Image:
+    _header_tags(image)  # before the pixels, so that the tags are those that `displayed_size` sees
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+        filename = image.filename
+        image.filename = ""
+        try:
+            image.load()
+        finally:
+            image.filename = filename
+    image.load()
+    # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
+    transpose = UPRIGHT_TRANSPOSES.get(_orientation(image))
+    if transpose is None:
+        return image
+    return image.transpose(transpose)
+
+
+def _apply_cmyk_profile(image: Image.Image) -> Image.Image:
+    from PIL import ImageCms
+
+    try:
+        source = io.BytesIO(image.info["icc_profile"])
+        target = ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
+    except ImageCms.PyCMSError as error:
+        raise ZooError(f"the CMYK colour profile is damaged ({error}).") from None
 
 
 def _from_array(array: np.ndarray) -> np.ndarray:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
-    if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (3, 4)):
+    is_grey = array.ndim == 2
+    is_colour = array.ndim == 3 and array.shape[2] in (3, 4)
+    if not is_grey and not is_colour:
         raise ZooError(f"a picture array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
     _check_size(*array.shape[:2])
     if array.dtype == np.uint16:
         array = (array >> 8).astype(np.uint8)
     if array.dtype != np.uint8:
         raise ZooError(f"a picture array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
-    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else _from_pillow(Image.fromarray(array))
+    if is_colour and array.shape[2] == 3:
+        return np.ascontiguousarray(array)
+    return _from_pillow(Image.fromarray(array))

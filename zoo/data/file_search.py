@@ -1,0 +1,208 @@
+"""Finding the files that annotations name, often by a path on somebody else's machine."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from ..runtime.images import SUFFIXES
+from .splits import split_of
+from .text import name_key
+
+MASK_FOLDERS = {"segmentationobject", "segmentationclass", "masks"}
+ANNOTATION_FOLDER = re.compile(r"^ann|annot|label|xml|json", re.IGNORECASE)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files in a folder and below it, in order, without hidden ones. Links are followed, but not in circles."""
+    found = []
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if subfolders:
+            ancestors = {path.resolve() for path in (here, *here.parents)}
+            visible = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
+            subfolders[:] = [name for name in visible if (here / name).resolve() not in ancestors]
+        found += [here / name for name in names if not name.startswith(".")]
+    return sorted(found, key=lambda path: path.parts)
+
+
+def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
+    return [path for path in files if path.suffix.lower() in suffixes]
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Those that are neither masks nor a contact sheet that `check` left there."""
+    depth = len(folder.parts)
+    pictures = []
+    for path in with_suffix(files_in(folder), *SUFFIXES):
+        is_mask = any(part.lower() in MASK_FOLDERS for part in path.parts[depth:])
+        if not is_mask and path.stem != "contact_sheet":
+            pictures.append(path)
+    return pictures
+
+
+def path_parts(name: str) -> list[str]:
+    """The parts of a path written on any system."""
+    return [part for part in re.split(r"[\\/]", name.strip()) if part not in ("", ".")]
+
+
+def find_ignoring_case(path: Path) -> Path | None:
+    """The path as it is spelt on the disk, which Windows users need not have kept to."""
+    try:
+        if path.drive.startswith("\\\\"):  # a network share that only the file names
+            return None
+        if path.exists():
+            return path.resolve() if ".." in path.parts else path
+        if not path.name:
+            return None
+        parent = find_ignoring_case(path.parent)
+        if parent is None:
+            return None
+        for sibling in parent.iterdir():
+            if name_key(sibling.name) == name_key(path.name):
+                return sibling
+        return None
+    except (OSError, ValueError):
+        return None
+
+
+def shared_depth(paths: Iterable[Path]) -> int:
+    """How many parts all the paths start with."""
+    depth = 0
+    for parts_at_depth in zip(*(path.parts for path in paths), strict=False):
+        if len(set(parts_at_depth)) > 1:
+            break
+        depth += 1
+    return depth
+
+
+def image_ids_from_paths(paths: Sequence[Path]) -> list[str]:
+    """Ids for a format that has none: each path below the folder that they share, without its suffix."""
+    depth = shared_depth(path.parent for path in paths)
+    return ["/".join((*path.parts[depth:-1], path.stem)) for path in paths]
+
+
+def dataset_root(folder: Path) -> Path:
+    """The data set's folder, given that of its annotations."""
+    for candidate in (folder, folder.parent):
+        if candidate.name.lower() in ("annotations", "labels"):
+            return candidate.parent
+    if ANNOTATION_FOLDER.search(folder.name) and not pictures_in(folder):
+        return folder.parent
+    return folder
+
+
+class FileMatch(NamedTuple):
+    strength: tuple[int, int]  # greater for an earlier name, then for more of its path
+    paths: list[Path]
+
+
+class FileIndex:
+    """Files by the end of their path, with or without the suffix, whatever the case."""
+
+    def __init__(self, files: Iterable[Path], folder: Path) -> None:
+        self._by_tail: dict[str, list[Path]] = defaultdict(list)
+        parts_above_folder = max(len(folder.parts) - 1, 0)
+        for path in files:
+            parts = path.parts[parts_above_folder:]
+            for start in range(len(parts)):
+                tail = name_key("/".join(parts[start:]))
+                without_suffix = tail.rpartition(".")[0]
+                self._by_tail[tail].append(path)
+                self._by_tail[without_suffix].append(path)
+
+    def find(self, *names: str) -> FileMatch | None:
+        """The files that share the longest end with the first of `names` that fits any."""
+        for rank, name in enumerate(names):
+            for parts in (path_parts(name), path_parts(unquote(name))):
+                for start in range(len(parts)):
+                    tail = name_key("/".join(parts[start:]))
+                    paths = self._by_tail.get(tail)
+                    if paths:
+                        spelt_exactly = [path for path in paths if path.name == parts[-1]]
+                        strength = (-rank, len(parts) - start)
+                        return FileMatch(strength, spelt_exactly or paths)
+        return None
+
+
+@dataclass(frozen=True)
+class PictureSearch:
+    """Where pictures may be: the folder that the user gave, then an annotation file's own and those up to `root`."""
+
+    root: Path
+    images: Path | None
+
+    def locate(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[Path | str]:
+        """For each picture, given by the names that it may have, its file or the reason that there is none."""
+        matches = self._matches(wanted, folder, split)
+        # A file that several pictures match belongs to those that match it best.
+        strongest: dict[Path, tuple[int, int]] = {}
+        for match in matches:
+            if match is not None:
+                file = match.paths[0]
+                strongest[file] = max(match.strength, strongest.get(file, match.strength))
+
+        located: list[Path | str] = []
+        for names, match in zip(wanted, matches, strict=True):
+            name = names[0]
+            if match is None or match.strength < strongest[match.paths[0]]:
+                located.append(f"the picture {name!r} was not found (--images says where the pictures are)")
+                continue
+            paths = _nearest_paths(match.paths, folder / name)
+            if len(paths) > 1:
+                located.append(f"{name!r} could be {paths[0]} or {paths[1]} (--images says which folder is meant)")
+            else:
+                located.append(paths[0])
+        return located
+
+    def _matches(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[FileMatch | None]:
+        """Those of the first place that holds any of the pictures. The rest are looked for as they are written."""
+        places = [path for path in (folder, *folder.parents) if path.is_relative_to(self.root)]
+        if self.images:
+            places.insert(0, self.images)
+        for place in places:
+            matches = _matches_in(place, wanted, split)
+            if any(matches):
+                return [
+                    match or _match_as_written(folder, names[0]) for match, names in zip(matches, wanted, strict=True)
+                ]
+        return [_match_as_written(folder, names[0]) for names in wanted]
+
+
+def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None) -> list[FileMatch | None]:
+    pictures = pictures_in(place)
+    index = FileIndex(pictures, place)
+    anywhere = [index.find(*names) for names in wanted]
+    if not split:
+        return anywhere
+
+    # Splits often number their pictures alike, so a split that has a folder keeps to it.
+    folders = {picture.parent for picture in pictures}
+    split_folders = {folder for folder in folders if split_of(folder.relative_to(place)) == split}
+    split_pictures = [picture for picture in pictures if picture.parent in split_folders]
+    split_index = FileIndex(split_pictures, place)
+    in_split = [split_index.find(*names) for names in wanted]
+    found_in_split = sum(match is not None for match in in_split)
+    found_anywhere = sum(match is not None for match in anywhere)
+    return in_split if 2 * found_in_split > found_anywhere else anywhere
+
+
+def _match_as_written(folder: Path, name: str) -> FileMatch | None:
+    path = os.path.normpath(folder / name.replace("\\", "/"))
+    # Windows would go to the network for a path that starts with two slashes.
+    if path.startswith(("\\\\", "//")):
+        return None
+    if not os.path.isfile(path):  # noqa: PTH113, as Path's raises on long names
+        return None
+    return FileMatch((0, 0), [Path(path)])
+
+
+def _nearest_paths(paths: list[Path], target: Path) -> list[Path]:
+    """Those that share the most folders with `target`; one beside it comes first."""
+    ranks = [(shared_depth([path, target]), path.parent == target.parent) for path in paths]
+    best = max(ranks)
+    return [path for path, rank in zip(paths, ranks, strict=True) if rank == best]

@@ -1,0 +1,206 @@
+"""From annotations as a file states them to records that are safe to train on, with each fault noted."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import ZooError
+from ..runtime.images import displayed_size, read_image
+from .masks import Shape, bounding_box, checked_polygon, checked_rle
+from .records import Fault, Record
+from .text import to_number
+
+BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
+FILE_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG and PNG
+
+
+@dataclass(slots=True)
+class Annotation:
+    """One object as its file gives it, in pixels."""
+
+    place: str  # in the file, such as "annotation 12" or "line 3"
+    label: int
+    box: Sequence[float] | None  # x1, y1, x2, y2; None for the mask's own
+    segmentation: Any = None  # in any of COCO's forms, or as compressed run lengths that need no check
+    keypoints: np.ndarray | None = None  # [at most K, 3]
+    crowd: bool = False
+    area: float = math.nan
+
+
+@dataclass
+class RecordBuilder:
+    """Checks pictures and their annotations, makes records of what is sound, and collects the faults."""
+
+    num_keypoints: int = 0
+    sigmas: tuple[float, ...] | None = None
+    faults: list[Fault] = field(default_factory=list)
+
+    def add_fault(self, file: Path, place: str, cause: object, action: str) -> None:
+        self.faults.append(Fault(file, place, str(cause), action))
+
+    def picture_size(
+        self, file: Path, place: str, picture: Path | str, stated_size: Sequence[Any] = ()
+    ) -> tuple[int, int] | None:
+        """The picture's (height, width), unless it is missing, damaged or not of the size that `file` states.
+
+        `picture` is its path, or the reason that it was not found.
+        """
+        try:
+            if isinstance(picture, str):
+                raise ZooError(picture)
+            size = displayed_size(picture)
+            _check_not_truncated(picture)
+            _check_stated_size(picture, size, [to_number(side) for side in stated_size])
+        except ZooError as error:
+            cause = str(error).removeprefix(f"{file}: ").rstrip(".")
+            self.add_fault(file, place, cause, "picture skipped")
+            return None
+        return size
+
+    def make_record(
+        self, file: Path, picture: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]
+    ) -> Record:
+        kept = []
+        boxes = []
+        shapes = []
+        for annotation in annotations:
+            shape = self._checked_shape(file, annotation, size)
+            box = self._checked_box(file, annotation, shape, size)
+            if box:
+                kept.append(annotation)
+                boxes.append(box)
+                shapes.append(shape)
+        keypoints = self._checked_keypoints(file, kept, size) if self.num_keypoints else None
+        areas = [annotation.area if 0 < annotation.area < math.inf else math.nan for annotation in kept]
+        height, width = size
+        return Record(
+            picture,
+            image_id,
+            height,
+            width,
+            boxes=np.array(boxes, np.float32).reshape(-1, 4),
+            labels=np.array([annotation.label for annotation in kept], np.int64),
+            crowd=np.array([annotation.crowd for annotation in kept], bool),
+            keypoints=keypoints,
+            areas=np.array(areas),
+            shapes=tuple(shapes),
+            sigmas=self.sigmas,
+        )
+
+    def _checked_shape(self, file: Path, annotation: Annotation, size: tuple[int, int]) -> Shape | None:
+        segmentation = annotation.segmentation
+        if not segmentation:
+            return None
+        if isinstance(segmentation, bytes):
+            return segmentation
+        if isinstance(segmentation, dict):
+            try:
+                return checked_rle(segmentation, *size)
+            except ZooError as error:
+                self.add_fault(file, annotation.place, error, "mask dropped")
+                return None
+
+        # Some tools leave out the outer list, or write a polygon as a list of pairs.
+        has_outer_list = isinstance(segmentation, list) and isinstance(segmentation[0], list)
+        if not has_outer_list or _is_list_of_pairs(segmentation):
+            segmentation = [segmentation]
+        polygons = []
+        for values in segmentation:
+            if not values:
+                continue
+            try:
+                polygons.append(checked_polygon(values, *size))
+            except ZooError as error:
+                self.add_fault(file, annotation.place, error, "polygon dropped")
+        return tuple(polygons) if polygons else None
+
+    def _checked_box(
+        self, file: Path, annotation: Annotation, shape: Shape | None, size: tuple[int, int]
+    ) -> list[float] | None:
+        """The box, clipped to the picture. None if the object has to be skipped."""
+
+        def skip(cause: str) -> None:
+            self.add_fault(file, annotation.place, cause, "object skipped")
+
+        height, width = size
+        box = annotation.box
+        if not box and shape:
+            box = bounding_box(shape, height, width)
+        if not box:
+            skip("has neither a box nor a mask")
+            return None
+        if not all(math.isfinite(value) for value in box):
+            skip("the box is not four finite numbers")
+            return None
+        x1, y1, x2, y2 = box
+        if x2 <= x1 or y2 <= y1:
+            skip(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
+            return None
+
+        clipped = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]
+        if clipped[2] <= clipped[0] or clipped[3] <= clipped[1]:
+            skip(f"the box ({_as_text(box)}) is outside the {width}×{height} picture")
+            return None
+        if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, clipped, strict=True)):
+            cause = f"the box ({_as_text(box)}) is partly outside the {width}×{height} picture"
+            self.add_fault(file, annotation.place, cause, "clipped")
+        return clipped
+
+    def _checked_keypoints(self, file: Path, annotations: list[Annotation], size: tuple[int, int]) -> np.ndarray:
+        height, width = size
+        far_corner = np.array([width, height])
+        keypoints = np.zeros((len(annotations), self.num_keypoints, 3), np.float32)
+        for row, annotation in zip(keypoints, annotations, strict=True):
+            joints = annotation.keypoints
+            if joints is None:
+                continue
+            positions = joints[:, :2]
+            labelled = joints[:, 2] > 0
+            inside = ((positions >= -BORDER_TOLERANCE) & (positions <= far_corner + BORDER_TOLERANCE)).all(1)
+            lost = np.flatnonzero(labelled & ~inside).tolist()
+            if lost:
+                cause = f"keypoints {lost} are not in the picture"
+                self.add_fault(file, annotation.place, cause, "taken as not labelled")
+            usable = np.flatnonzero(labelled & inside)
+            row[usable] = joints[usable].clip(0, (width, height, 2))
+        return keypoints
+
+
+def _clip(coordinate: float, limit: int) -> float:
+    """Rounded as a record keeps it, so that a box which float32 would make empty is seen to be so."""
+    clipped = min(max(coordinate, 0), limit)
+    return float(np.float32(clipped))
+
+
+def _as_text(box: Sequence[float]) -> str:
+    return ", ".join(f"{value:g}" for value in box)
+
+
+def _is_list_of_pairs(items: list[Any]) -> bool:
+    return all(isinstance(item, list) and len(item) == 2 and not isinstance(item[0], list) for item in items)
+
+
+def _check_not_truncated(picture: Path) -> None:
+    """Decodes only a picture that does not end as a whole JPEG or PNG does."""
+    with picture.open("rb") as file:
+        file.seek(max(picture.stat().st_size - 8, 0))
+        ending = file.read()
+    if not ending.endswith(FILE_ENDINGS):
+        read_image(picture)
+
+
+def _check_stated_size(picture: Path, size: tuple[int, int], stated_size: list[float]) -> None:
+    if not stated_size or not all(side > 0 for side in stated_size):
+        return
+    height, width = size
+    stated_height, stated_width = stated_size
+    if (stated_height, stated_width) == (height, width):
+        return
+    message = f"{picture.name} is displayed at {width}×{height}, not {stated_width:g}×{stated_height:g}"
+    if (stated_height, stated_width) == (width, height):
+        message += " (was it labelled without its rotation tag?)"
+    raise ZooError(message)
