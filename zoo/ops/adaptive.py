@@ -30,13 +30,15 @@ def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices
     if not torch.jit.is_scripting():
         if to_onnx():
             # Going from the last axis to the first picks the first of equal maxima, as torch does.
-            indices, stride = torch.zeros_like(input, dtype=torch.int64), 1
+            indices = torch.zeros_like(input, dtype=torch.int64)
+            stride = 1
             for axis, size in reversed(list(enumerate(output_size, input.dim() - len(output_size)))):
                 windows, pixels, _ = _windows(input, axis, size)
                 values, best = windows.max(-1, keepdim=True)
                 indices = (_windows(indices, axis, size)[0] + pixels * stride).gather(-1, best)
                 stride *= input.size(axis)
-                input, indices = values[..., 0].movedim(-1, axis), indices[..., 0].movedim(-1, axis)
+                input = values[..., 0].movedim(-1, axis)
+                indices = indices[..., 0].movedim(-1, axis)
             return input, indices
     if len(output_size) == 1:
         return F.adaptive_max_pool1d_with_indices(input, output_size)
@@ -63,8 +65,10 @@ def _check(output_size: list[int]) -> None:
 
 def _windows(values: Tensor, axis: int, size: int) -> tuple[Tensor, Tensor, Tensor]:
     """Replaces `axis` by [size, longest] windows at the end. Also gives their pixels, and which are not repeats."""
-    length, bins = values.size(axis), torch.arange(size, device=values.device)[:, None]
-    start, stop = bins * length // size, ((bins + 1) * length + size - 1) // size
+    length = values.size(axis)
+    bins = torch.arange(size, device=values.device)[:, None]
+    start = bins * length // size
+    stop = ((bins + 1) * length + size - 1) // size
     pixels = start + torch.arange(length // size + 2, device=values.device)
     clamped = torch.minimum(pixels, stop - 1)
     return values.movedim(axis, -1)[..., clamped], clamped, pixels < stop

@@ -42,7 +42,8 @@ def area(boxes: Tensor) -> Tensor:
 def intersection(first: Tensor, second: Tensor) -> Tensor:
     """The area shared by each of first [..., M, 4] with each of second [..., N, 4], as [..., M, N]."""
     # Coordinates go first, so that the loops over N read adjacent numbers.
-    a, b = first.movedim(-1, 0).unsqueeze(-1), second.movedim(-1, 0).contiguous().unsqueeze(-2)
+    a = first.movedim(-1, 0).unsqueeze(-1)
+    b = second.movedim(-1, 0).contiguous().unsqueeze(-2)
     width = torch.minimum(a[2], b[2]).sub_(torch.maximum(a[0], b[0])).clamp_(min=0)
     height = torch.minimum(a[3], b[3]).sub_(torch.maximum(a[1], b[1])).clamp_(min=0)
     return width.mul_(height)

@@ -16,7 +16,8 @@ def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
 
     A keypoint is x, y and a confidence: the heatmap's softmax mass within a sixteenth of the box of the peak.
     """
-    heatmaps, boxes = heatmaps.float(), boxes.detach().float()
+    heatmaps = heatmaps.float()
+    boxes = boxes.detach().float()
     cells = heatmaps.size(3)
     sides = (boxes[:, None, 2:] - boxes[:, None, :2]).clamp(min=1.0)  # [N, 1, 2], as x and y
     pixels = sides.ceil()
@@ -60,8 +61,10 @@ def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) 
 
 def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
     """The best pixel [N, K, 2] within four steps of any of the spots [N, K, M, 2], and its logit [N, K]."""
-    cells, device = heatmaps.size(3), heatmaps.device
-    pixels, step = pixels[:, :, None, :, None], step[:, :, None, :, None]
+    cells = heatmaps.size(3)
+    device = heatmaps.device
+    pixels = pixels[:, :, None, :, None]
+    step = step[:, :, None, :, None]
     grid = spots[:, :, :, :, None] + torch.arange(-4, 5, device=device).float() * step  # [N, K, M, 2, 9]
     grid = torch.minimum(grid.clamp(min=0.0), pixels - 1)
     scale = cells / pixels

@@ -13,7 +13,8 @@ def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int]) -> Te
     The rule is torchvision's: a border of zeros goes round the mask, the box grows to match and is cut to whole
     pixels, and the resize is bilinear. That is separable, so it is one matrix product per axis.
     """
-    boxes, masks = boxes.detach().float(), at_least_float32(masks)
+    boxes = boxes.detach().float()
+    masks = at_least_float32(masks)
     rows = _weights(boxes[:, 1], boxes[:, 3], masks.size(1), image_size[0]).to(masks.dtype)
     columns = _weights(boxes[:, 0], boxes[:, 2], masks.size(2), image_size[1]).to(masks.dtype)
     return exact_product(exact_product(rows, masks), columns.transpose(1, 2))
@@ -21,8 +22,10 @@ def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int]) -> Te
 
 def _weights(low: Tensor, high: Tensor, cells: int, pixels: int) -> Tensor:
     """How much each pixel of one axis takes from each mask cell: [N, pixels, cells]."""
-    centre, half = (high + low)[:, None] * 0.5, (high - low)[:, None] * 0.5 * ((cells + 2) / cells)
-    first, last = (centre - half).long().float(), (centre + half).long().float()
+    centre = (high + low)[:, None] * 0.5
+    half = (high - low)[:, None] * 0.5 * ((cells + 2) / cells)
+    first = (centre - half).long().float()
+    last = (centre + half).long().float()
     pixel = torch.arange(pixels, device=low.device).float()
     at = (pixel - first + 0.5) * (cells + 2) / (last - first + 1).clamp(min=1.0) - 1.5
     at = torch.where((pixel >= first) & (pixel <= last), at, -2.0)

@@ -46,16 +46,19 @@ class MultiScaleRoIAlign(nn.Module):
         self, x: dict[str, Tensor], boxes: Tensor | list[Tensor], image_shapes: list[tuple[int, int]] | None = None
     ) -> Tensor:
         """Gives [K, C, height, width], in the order of `boxes`: [K, 5] rows, or one [N, 4] tensor per image."""
-        rois, maps = as_rois(boxes), [x[name] for name in self.featmap_names]
+        rois = as_rois(boxes)
+        maps = [x[name] for name in self.featmap_names]
         strides = self._strides(maps, image_shapes, rois)
         size = area(rois[:, 1:]).nan_to_num(0.0).clamp(min=1e-6).sqrt()
         level = (self.canonical_level + (size / self.canonical_scale).log2() + 1e-6).floor()
-        first, last = strides[0].log2().round(), strides[-1].log2().round()
+        first = strides[0].log2().round()
+        last = strides[-1].log2().round()
         level = (torch.minimum(level, last) - first).clamp(0, len(maps) - 1).long()
 
         # Joining the levels and gathering once is much faster in ONNX Runtime than scattering each into zeros.
         parts: list[Tensor] = []
-        place, total = torch.zeros_like(level), level.new_zeros([])
+        place = torch.zeros_like(level)
+        total = level.new_zeros([])
         for i, features in enumerate(maps):
             here = level == i
             chosen = rois.index_select(0, here.nonzero()[:, 0])

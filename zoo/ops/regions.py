@@ -27,7 +27,8 @@ def roi_align(
     `boxes` is [K, 5], each row led by its image's index, or one [N, 4] tensor per image. A `sampling_ratio` of zero
     or less takes about one sample per pixel. `aligned` puts pixel centres at half-integers.
     """
-    rois, (height, width) = as_rois(boxes), pair(output_size)
+    rois = as_rois(boxes)
+    height, width = pair(output_size)
     if not torch.jit.is_scripting():
         if to_onnx():
             attributes: dict = {
@@ -38,10 +39,12 @@ def roi_align(
                 "sampling_ratio": max(sampling_ratio, 0),
                 "spatial_scale": float(spatial_scale),
             }
-            inputs, shape = (input, rois[:, 1:], rois[:, 0].long()), (rois.size(0), input.size(1), height, width)
+            inputs = (input, rois[:, 1:], rois[:, 0].long())
+            shape = (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=input.dtype, shape=shape)
         if has_native_kernels(input):
-            exact, options = at_least_float32(input), ((height, width), spatial_scale, sampling_ratio, aligned)
+            exact = at_least_float32(input)
+            options = ((height, width), spatial_scale, sampling_ratio, aligned)
             return torchvision.ops.roi_align(exact, rois.to(exact.dtype), *options).to(input.dtype)
     corners = rois[:, 1:] * spatial_scale - (0.5 if aligned else 0.0)
     sides = corners[:, 2:] - corners[:, :2]
@@ -49,7 +52,8 @@ def roi_align(
         sides = sides.clamp(min=1.0)
     rows, row_weights = _taps(corners[:, 1], sides[:, 1], height, sampling_ratio, input.size(2))
     columns, column_weights = _taps(corners[:, 0], sides[:, 0], width, sampling_ratio, input.size(3))
-    table, bags = _table(input), _bags(input, rois, rows, columns)
+    table = _table(input)
+    bags = _bags(input, rois, rows, columns)
     weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]).reshape(bags.shape)
     pooled = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights.to(table.dtype))
     return pooled.view(rois.size(0), height, width, input.size(1)).permute(0, 3, 1, 2).to(input.dtype)
@@ -62,7 +66,8 @@ def roi_pool(
     spatial_scale: float = 1.0,
 ) -> Tensor:
     """The maximum over each bin of each box, with corners rounded to whole pixels. A bin outside the map is 0."""
-    rois, (height, width) = as_rois(boxes), pair(output_size)
+    rois = as_rois(boxes)
+    height, width = pair(output_size)
     if not torch.jit.is_scripting():
         if to_onnx():
             attributes: dict = {"pooled_shape": [height, width], "spatial_scale": float(spatial_scale)}

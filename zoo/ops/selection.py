@@ -12,10 +12,7 @@ def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
     NaN ranks last, below -inf.
     """
     values = values.transpose(dim, -1)
-    if values.is_floating_point():
-        index = _top_indices_with_nan_last(values, k)
-    else:
-        index = padded_topk(values, k)[1]
+    index = _top_indices_with_nan_last(values, k)
     present = torch.arange(min(k, values.size(-1)), device=values.device)
     index = index.index_select(-1, present)
     best = values.gather(-1, index)
@@ -24,6 +21,8 @@ def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
 
 def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
     """Each runtime orders NaN in its own way, so none is given one to compare."""
+    if not values.is_floating_point():
+        return padded_topk(values, k)[1]
     is_nan = values.isnan()
     without_nan = values.masked_fill(is_nan, float("-inf"))
     best, index = padded_topk(without_nan, k)
@@ -50,7 +49,8 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
             best, index = values.topk(k)
             return best, index
     # torch.topk breaks ties in no fixed order, and a blank picture is all ties. Two passes cost less than a sort.
-    size, last = values.size(-1), values.topk(k).values[..., -1:] if k > 0 else values
+    size = values.size(-1)
+    last = values.topk(k).values[..., -1:] if k > 0 else values
     earliness = torch.arange(size, 0, -1, dtype=torch.int32, device=values.device)
     index = torch.where(values > last, earliness + size, earliness * (values == last)).topk(k).indices
     best, order = values.gather(-1, index).sort(dim=-1, descending=True, stable=True)

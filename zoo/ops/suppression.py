@@ -80,7 +80,8 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     block = 2048 if boxes.is_cuda else 192
     order, present = _best_first(scores, block)
     boxes = take(boxes, order)
-    start, count = order.new_zeros([]), order.new_zeros([order.size(0), 1])
+    start = order.new_zeros([])
+    count = order.new_zeros([order.size(0), 1])
     chosen = order.new_zeros([order.size(0), limit + 1])  # the last column takes what is not kept
     if to_program():
         _, count, chosen = _captured_steps(boxes, present, iou_threshold, block, limit, (start, count, chosen))
@@ -128,19 +129,22 @@ def _step(
 ) -> State:
     """Settles the next block of sorted boxes, against the first `rivals` survivors and among itself."""
     index = start + torch.arange(block, device=boxes.device)
-    candidates, alive = boxes.index_select(1, index), present.index_select(1, index)
+    candidates = boxes.index_select(1, index)
+    alive = present.index_select(1, index)
     if rivals > 0:
         survivors = take(boxes, chosen[:, :rivals]) * (torch.arange(rivals, device=boxes.device) < count)[:, :, None]
         alive = alive & ~(iou(candidates, survivors).nan_to_num_(0.0).amax(2) > threshold)
     kept = _settle(alive, (iou(candidates, candidates) > threshold).triu(1).float())
-    place, spare = count + kept.cumsum(1), chosen.size(1) - 1
+    place = count + kept.cumsum(1)
+    spare = chosen.size(1) - 1
     chosen = chosen.scatter(1, torch.where(kept, place - 1, spare).clamp(max=spare), index.expand_as(place))
     return start + block, count + kept.sum(1, keepdim=True), chosen
 
 
 def _settle(alive: Tensor, beats: Tensor) -> Tensor:
     """Greedy NMS is the one fixed point of "keep what no kept box beats", reached in a few rounds."""
-    before, kept = alive, _unbeaten(alive, alive, beats)
+    before = alive
+    kept = _unbeaten(alive, alive, beats)
     if to_program():
         return _captured_rounds(alive, kept, beats)
     while not torch.equal(before, kept):
@@ -171,7 +175,8 @@ def _native_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int)
 
 
 def _onnx_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    symbolic, rows = torch.onnx.ops.symbolic, scores.size(0)
+    symbolic = torch.onnx.ops.symbolic
+    rows = scores.size(0)
     # The number of results is known only at run time. This is a way to name such a size; it leaves no node.
     found = scores.nonzero().size(0)
     cap = scores.new_full([1], limit, dtype=torch.int64)
