@@ -19,20 +19,20 @@ def file(tmp_path):
     return tmp_path / "labels.json"
 
 
-def test_t2_bad_boxes_are_named_and_skipped(file):
+def test_bad_boxes_are_named_and_skipped(file):
     bad = [[5, 5, 0, 9], [5, 5, -3, 9], [math.nan, 5, 9, 9], [200, 5, 9, 9], [5, 5, 9], [5, None, 9, 9]]
     dataset = load_dataset(coco(file, [{"bbox": box} for box in bad] + [{}]))
     assert objects(dataset) == {"a.jpg": CAT}
     assert faults(dataset) == [("labels.json", f"annotation {n}", "object skipped") for n in range(1, 7)]
 
 
-def test_t2_a_box_over_the_border_is_clipped_and_named_unless_by_rounding(file):
+def test_a_box_over_the_border_is_clipped_and_named_unless_by_rounding(file):
     dataset = load_dataset(coco(file, [{"bbox": [90, -5, 20, 15]}, {"bbox": [90, 0, 10.4, 10]}]))
     assert objects(dataset) == {"a.jpg": [("cat", [90, 0, 100, 10])] * 2}
     assert faults(dataset) == [("labels.json", "annotation 1", "clipped")]
 
 
-def test_t3_ids_are_the_users_and_validation_is_mapped_by_name(file):
+def test_ids_are_the_users_and_validation_is_mapped_by_name(file):
     names = {0: "cat", 7: "dog", 90: "owl"}
     rows = [{"category_id": key, "image_id": 2**40} for key in names]
     images = [{"file_name": "a.jpg", "id": 2**40}]
@@ -59,7 +59,7 @@ def test_validation_data_with_no_class_in_common_is_refused(file):
         (["nose", "left_eye", "right_eye", "RHip", "tail", "LHip"], (0, 2, 1, 5, 4, 3)),
     ],
 )
-def test_t4_any_number_of_keypoints(file, names, flip):
+def test_any_number_of_keypoints_is_read_with_its_flip_and_skeleton(file, names, flip):
     joints = [[11 + index, 22, 2] for index in range(len(names))]
     category = {"id": 1, "name": "cat", "keypoints": names, "skeleton": [[1, 2], [1, 99]]}
     dataset = load_dataset(coco(file, [{"keypoints": np.ravel(joints).tolist()}, {}], [category]))
@@ -69,11 +69,11 @@ def test_t4_any_number_of_keypoints(file, names, flip):
 
 
 @pytest.mark.parametrize("names", [["left_eye", "nose"], ["l_ear", "r_ear", "l_eye"], ["upright", "tail"]])
-def test_t4_no_flip_unless_every_side_has_its_twin(names):
+def test_no_flip_unless_every_side_has_its_twin(names):
     assert flip_from_names(names) is None
 
 
-def test_t4_faulty_keypoints_are_named_and_the_validation_order_is_mapped(file):
+def test_faulty_keypoints_are_named_and_the_validation_order_is_mapped(file):
     rows = [{"keypoints": [500, 5, 2, 15, 25, 1]}, {"keypoints": [1, 2, 2]}]
     coco(file, rows, [{"id": 1, "name": "cat", "keypoints": ["head", "tail"]}])
     turned = [{"id": 1, "name": "cat", "keypoints": ["tail", "head"]}]
@@ -83,7 +83,7 @@ def test_t4_faulty_keypoints_are_named_and_the_validation_order_is_mapped(file):
     assert {"annotation 1", "annotation 2"} <= {fault.id for fault in dataset.faults}
 
 
-def test_t5_a_rotated_jpeg_is_annotated_as_displayed(tmp_path):
+def test_a_rotated_jpeg_is_annotated_as_displayed(tmp_path):
     shown = np.zeros((80, 100, 3), np.uint8)
     shown[20:60, 10:40] = 255
     exif = Image.Exif()
@@ -101,7 +101,7 @@ def test_t5_a_rotated_jpeg_is_annotated_as_displayed(tmp_path):
     assert "b.jpg is displayed at 100×80, not 80×100" in dataset.faults[0].cause
 
 
-def test_t6_mask_forms(file):
+def test_every_form_of_polygon_and_run_lengths_gives_the_same_mask(file):
     expected = np.zeros((80, 100), np.uint8)
     expected[20:60, 10:40] = 1
     square = [10, 20, 40, 20, 40, 60, 10, 60]
@@ -123,7 +123,7 @@ def test_t6_mask_forms(file):
     assert faults(dataset) == [("labels.json", f"annotation {n}", "polygon dropped") for n in (6, 8)]
 
 
-def test_t6_cvats_brush_masks_are_not_crowds(file):
+def test_cvats_brush_masks_are_not_crowds(file):
     brushed = {"segmentation": {"size": [80, 100], "counts": [820, 40, 7140]}, "iscrowd": 1}
     rows = [{**brushed, "attributes": {"occluded": False, **more}} for more in ({}, {"is_crowd": True})]
     dataset = load_dataset(coco(file, rows))
@@ -131,7 +131,8 @@ def test_t6_cvats_brush_masks_are_not_crowds(file):
     assert faults(dataset) == [("labels.json", "", "taken as objects")]
 
 
-def test_t6_compressed_runs_of_any_length(file):
+@pytest.mark.filterwarnings("error")
+def test_compressed_runs_of_any_length_decode_to_their_mask(file):
     masks = [np.random.default_rng(0).random((80, 100)) < share for share in (0.001, 0.5, 0.999, 1)]
     counts = [coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode() for mask in masks]
     (record,) = load_dataset(coco(file, [{"segmentation": {"size": [80, 100], "counts": c}} for c in counts])).records
@@ -145,13 +146,17 @@ def test_t6_compressed_runs_of_any_length(file):
         {"size": [100, 80], "counts": [5, 7995]},
         {"size": [80, 100], "counts": [-5, 8005]},
         {"size": [80, 100], "counts": "cut o"},
+        {"size": [80, 100], "counts": ""},
+        {"size": [80, 100], "counts": "55"},  # 5 and 5, which stop short
+        {"size": [80, 100], "counts": "5Xi8"},  # 5 and 9000, which run over
+        {"size": [80, 100], "counts": "5ki7o"},  # 5 and 7995, then a number that is cut off
         {"size": [80, 100]},
         [[0, 0, 1e12, 0, 5, 5]],
         [[0, 0, 9, 0, 5, 5, 1]],
         "none",
     ],
 )
-def test_t6_a_broken_mask_leaves_the_box(file, segmentation):
+def test_a_broken_mask_leaves_the_box(file, segmentation):
     dataset = load_dataset(coco(file, [{"segmentation": segmentation}]))
     assert objects(dataset) == {"a.jpg": CAT}
     assert not dataset.has_masks
@@ -168,7 +173,7 @@ def test_t6_a_broken_mask_leaves_the_box(file, segmentation):
         "café 1.jpg",
     ],
 )
-def test_t9_paths_from_another_machine(tmp_path, name, encoding):
+def test_pictures_are_found_by_paths_from_another_machine(tmp_path, name, encoding):
     path = picture(tmp_path / "my photos" / unicodedata.normalize("NFD", "café 1.JPG"))
     row = {"image_id": "1", "category_id": 1.0, "bbox": ["10", "20", "30.0", "40"], "iscrowd": "0"}
     dataset = load_dataset(coco(tmp_path / "x.json", [row], images=[name], encoding=encoding))
@@ -176,7 +181,7 @@ def test_t9_paths_from_another_machine(tmp_path, name, encoding):
     assert not dataset.records[0].crowd.any()
 
 
-def test_t10_two_categories_of_one_name_stay_apart_and_roboflows_parent_goes(file):
+def test_two_categories_of_one_name_stay_apart_and_roboflows_parent_goes(file):
     categories = [{"id": 0, "name": "cat", "supercategory": "none"}]
     categories += [{"id": key, "name": "cat", "supercategory": "cat"} for key in (1, 2)]
     coco(file, [{"category_id": 2}, {}], categories)

@@ -40,7 +40,7 @@ def test_the_shared_sets_load_as_they_lie(shared, path, pictures, instances, cla
     assert (len(dataset.labels.names) - 1, dataset.num_keypoints, dataset.has_masks) == (classes, keypoints, masks)
 
 
-def test_t2_bccd_has_two_empty_boxes(shared):
+def test_bccd_has_two_empty_boxes(shared):
     assert sorted(faults(load_dataset(shared / "data/bccd"))) == [
         ("BloodImage_00338.xml", "object 13", "object skipped"),
         ("BloodImage_00343.xml", "object 4", "object skipped"),
@@ -86,7 +86,7 @@ def test_loading_grows_with_the_annotations_and_decodes_no_picture(tmp_path, mon
     assert (np.divide(cost(large), cost(small)) < 11).all()
 
 
-def test_t11_a_thousand_masks_are_not_decoded_at_once(tmp_path):
+def test_a_thousand_masks_are_not_decoded_at_once(tmp_path):
     picture(tmp_path / "a.png", (1000, 1000))
     coco(tmp_path / "labels.json", [SQUARE] * 1000, images=[{"file_name": "a.png", "width": 1000, "height": 1000}])
     assert cost(tmp_path)[1] < 10_000_000

@@ -36,7 +36,7 @@ def test_lists_give_the_splits_and_one_list_loads_alone(top):
     [("", ""), ("Annotations", "images"), ("Annotations/day 1", "JPEGImages/day 1"), ("saved", "photos")],
     ids=["labelImg", "Label Studio", "CVAT", "labelImg with a save folder"],
 )
-def test_layouts(tmp_path, annotations, pictures):
+def test_each_folder_layout_is_read(tmp_path, annotations, pictures):
     picture(tmp_path / pictures / "a.jpg")
     picture(tmp_path / pictures / "not labelled.jpg")
     voc(tmp_path / annotations / "a.xml", filename="renamed since.png")
@@ -57,7 +57,7 @@ def test_roboflows_folders_and_polygons(tmp_path):
     assert dataset.records[0].mask(0)[20:60, 10:40].sum() == dataset.records[0].mask(0).sum() == 1200
 
 
-def test_t2_bad_boxes_are_named_and_difficult_ones_are_ignored(top):
+def test_bad_boxes_are_named_and_difficult_ones_are_ignored(top):
     part = voc_object("head").replace("object>", "part>")
     bad = [voc_object(box=box) for box in [(5, 5, 5, 5), (9, 5, 5, 9), ("nan", 1, 5, 5), (1, 1, "1,234", 5)]]
     voc(top / "Annotations/a.xml", *bad, voc_object(more=part), voc_object(more="<difficult>1</difficult>"))
@@ -67,7 +67,7 @@ def test_t2_bad_boxes_are_named_and_difficult_ones_are_ignored(top):
     assert faults(dataset) == [("a.xml", f"object {n}", "object skipped") for n in range(1, 5)]
 
 
-def test_t5_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top):
+def test_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top):
     voc(top / "Annotations/a.xml", size=(80, 100))
     voc(top / "Annotations/b.xml", size=(0, 0))
     dataset = load_dataset(top)
@@ -75,7 +75,7 @@ def test_t5_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top
     assert faults(dataset) == [("a.xml", "", "picture skipped")]
 
 
-def test_t9_files_as_windows_saves_them(tmp_path):
+def test_files_are_read_as_windows_saves_them(tmp_path):
     picture(tmp_path / "JPEGImages/Zoë at 1.5 m.JPG")
     thing = voc_object(" café\u00a0au lait\r\n", ("10.5", "20,25", " 40.0 ", "6e1"))
     voc(tmp_path / "Annotations/Zoë at 1.5 m.XML", thing, filename="D:\\new\\x.JPG", start="\ufeff")
@@ -87,7 +87,7 @@ def test_t9_files_as_windows_saves_them(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["palette", "grey", "colours", "0 and 255", "white", "one bit"])
-def test_t10_instance_masks(top, form):
+def test_each_region_of_a_mask_file_goes_to_the_object_it_fits(top, form):
     voc(top / "Annotations/a.xml", voc_object(), voc_object("dog", (50, 10, 90, 30)), voc_object("owl", (0, 70, 9, 79)))
     regions = np.zeros((80, 100), np.uint8)
     regions[25:60, 10:40], regions[10:30, 55:90] = 2, 1

@@ -27,7 +27,7 @@ def labelled(top, lines=CAT_LINE, settings="names: [cat, dog]"):
     ],
     ids=["labelImg", "labelImg with a save folder", "Label Studio", "CVAT", "CVAT Ultralytics", "Roboflow Darknet"],
 )
-def test_layouts(tmp_path, pictures, labels, others):
+def test_each_folder_layout_is_read(tmp_path, pictures, labels, others):
     picture(tmp_path / pictures / "a.jpg")
     for name, content in {**others, f"./{labels}/a.txt": CAT_LINE}.items():
         text(tmp_path / name, content)
@@ -35,7 +35,7 @@ def test_layouts(tmp_path, pictures, labels, others):
     assert (objects(dataset), dataset.labels.ids, dataset.faults) == ({"a.jpg": CAT}, (None, 0), [])
 
 
-def test_t2_bad_lines_are_named_and_skipped(tmp_path):
+def test_bad_lines_are_named_and_skipped(tmp_path):
     bad = [
         "0 .5 .5 0 .1",
         "0 .5 .5 -.1 .1",
@@ -59,18 +59,18 @@ def test_t2_bad_lines_are_named_and_skipped(tmp_path):
         ("kpt_shape: [2, 2]\nkpt_names: {0: [left, right]}", ".2 .5 .3 .5", [[20, 40, 2], [30, 40, 2]], (1, 0)),
     ],
 )
-def test_t4_poses(tmp_path, settings, joints, expected, flip):
+def test_poses_are_read_with_their_visibility_and_flip(tmp_path, settings, joints, expected, flip):
     dataset = load_dataset(labelled(tmp_path, f"{CAT_LINE.strip()} {joints}", f"names: [cat]\n{settings}"))
     assert (objects(dataset), dataset.flip, dataset.faults) == ({"a.jpg": CAT}, flip, [])
     assert dataset.records[0].keypoints.tolist() == [expected]
 
 
-def test_t4_a_pose_is_not_taken_for_a_polygon(tmp_path):
+def test_a_pose_is_not_taken_for_a_polygon(tmp_path):
     with pytest.raises(ZooError, match=r"a\.txt, line 1: .*kpt_shape: \[2, 3\]"):
         load_dataset(labelled(tmp_path, "0 .25 .5 .3 .5 .2 .5 2 .3 .5 2"))
 
 
-def test_t6_polygons_among_boxes(tmp_path):
+def test_polygons_are_read_among_boxes(tmp_path):
     dataset = load_dataset(labelled(tmp_path, "0 .1 .25 .4 .25 .4 .75 .1 .75\n" + CAT_LINE))
     (record,) = dataset.records
     assert (objects(dataset), record.has_mask.tolist()) == ({"a.jpg": CAT * 2}, [True, False])
@@ -87,7 +87,7 @@ def test_t6_polygons_among_boxes(tmp_path):
         "0 .25 .5 .3 .5 17",
     ],
 )
-def test_t9_files_as_windows_saves_them(tmp_path, line):
+def test_files_are_read_as_windows_saves_them(tmp_path, line):
     picture(tmp_path / "Images/Train/Zoë 1.5.JPG")
     picture(tmp_path / "Images/Train/empty.jpg")
     text(tmp_path / "Labels/Train/zoë 1.5.TXT", f"\ufeff{line}\r\n\r\n")
@@ -96,7 +96,7 @@ def test_t9_files_as_windows_saves_them(tmp_path, line):
     assert (objects(dataset), dataset.faults) == ({"Zoë 1.5.JPG": CAT, "empty.jpg": []}, [])
 
 
-def test_t10_paths_that_start_above_the_file(tmp_path):
+def test_paths_that_start_above_the_yaml_file_are_found(tmp_path):
     top = tmp_path / "set"
     for folder in (top / "train", top / "valid", tmp_path / "train"):
         picture(folder / "images/a.jpg")

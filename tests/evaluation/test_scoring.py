@@ -50,7 +50,7 @@ def run(dataset, legend=None, **changes):
 
 
 @pytest.mark.parametrize("joints", [1, 2, 6])
-def test_t4_t13_perfect_predictions_of_150_objects_without_areas_and_numbered_from_0(make, capsys, joints):
+def test_perfect_predictions_score_1_with_150_objects_no_areas_and_ids_from_0(make, capsys, joints):
     scores = run(make([thing(index, joints=joints) for index in range(150)]))
     for kind in ("bbox", "segm", "keypoints"):
         figures = scores[kind]
@@ -61,7 +61,7 @@ def test_t4_t13_perfect_predictions_of_150_objects_without_areas_and_numbered_fr
     assert capsys.readouterr() == ("", "")
 
 
-def test_t13_no_predictions_score_0(make):
+def test_no_predictions_score_0(make):
     dataset = make([thing(0, joints=2)])
     scores = score([perfect(dataset.records[0], dataset.labels).above(2)], dataset.records, *[dataset.labels] * 2)
     assert [scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")] == [0, 0, 0]
@@ -69,7 +69,7 @@ def test_t13_no_predictions_score_0(make):
     assert "No score threshold" in format_scores(scores)
 
 
-def test_t13_no_objects_give_no_figures(make):
+def test_no_objects_give_no_figures(make):
     scores = run(make([]), masks=None)
     assert (scores["bbox"]["AP"], scores["bbox"]["per_class"], scores["threshold"]["recall"]) == (
         None,
@@ -85,7 +85,7 @@ def test_only_the_kinds_that_both_sides_have(make):
     assert "segm" not in run(make([thing(0, segmentation=[])]))
 
 
-def test_t6_crowds_and_objects_without_masks_are_neither_missed_nor_wrong(make):
+def test_crowds_and_objects_without_masks_are_neither_missed_nor_wrong(make):
     dataset = make([thing(0, iscrowd=1), thing(1, segmentation=[]), thing(2)])
     masks = np.zeros((3, 200, 300), bool)
     masks[0, :4, :4] = masks[1, :4, 20:24] = masks[2, :16, 40:56] = True
@@ -94,20 +94,20 @@ def test_t6_crowds_and_objects_without_masks_are_neither_missed_nor_wrong(make):
 
 
 @pytest.mark.parametrize(("stated", "expected"), [({}, 0.4), ({"sigmas": [0.5]}, 1)])
-def test_t4_the_tolerance_of_other_joints_than_cocos(make, stated, expected):
+def test_joints_other_than_cocos_use_the_stated_or_default_sigmas(make, stated, expected):
     # exp(-2² / (2 · 256 · (2 · 0.072)²)) is 0.686, which passes four of the ten thresholds.
     dataset = make([thing(0, joints=1)], keypoints=["tip"], **stated)
     moved = dataset.records[0].keypoints + np.float32([2, 0, 0])
     assert run(dataset, keypoints=moved)["keypoints"]["AP"] == pytest.approx(expected)
 
 
-def test_t4_joints_are_matched_by_name(make):
+def test_joints_are_matched_by_name(make):
     dataset = make([thing(0, joints=2)], keypoints=["head", "tail"])
     legend = replace(dataset.labels, keypoint_names=("tail", "head"))
     assert run(dataset, legend, keypoints=dataset.records[0].keypoints[:, ::-1])["keypoints"]["AP"] == pytest.approx(1)
 
 
-def test_t3_classes_are_matched_by_name_and_the_rest_listed(make):
+def test_classes_are_matched_by_name_and_the_rest_listed(make):
     dataset = make([thing(0, 0), thing(1, 7), thing(2, 90)], [(0, "cat"), (7, "dog"), (90, "owl")])
     legend = Labels((BACKGROUND, "Owl", "elk", "cat"), (None, 1, 2, 3))
     scores = run(dataset, legend, labels=np.array([3, 2, 1]))
@@ -117,7 +117,7 @@ def test_t3_classes_are_matched_by_name_and_the_rest_listed(make):
         run(dataset, Labels((BACKGROUND, "elk"), (None, 7)))
 
 
-def test_t3_stand_in_names_are_matched_by_position_or_id(make):
+def test_stand_in_names_are_matched_by_position_or_id(make):
     dataset = make([thing(0, 7), thing(1, 90)], [(7, "dog"), (90, "owl")])
     assert run(dataset, Labels.numbered(3))["bbox"]["AP"] == pytest.approx(1)
     assert run(dataset, Labels.numbered(91), labels=np.array([7, 90]))["bbox"]["AP"] == pytest.approx(1)
@@ -125,7 +125,7 @@ def test_t3_stand_in_names_are_matched_by_position_or_id(make):
         run(dataset, Labels.numbered(10))
 
 
-def test_t10_ids_tell_two_classes_of_one_name_apart(make):
+def test_ids_tell_two_classes_of_one_name_apart(make):
     dataset = make([thing(0, 3), thing(1, 5)], [(3, "wall"), (5, "wall")])
     scores = run(dataset, Labels((BACKGROUND, "wall", "wall"), (None, 5, 3)), labels=np.array([2, 2]))
     assert scores["bbox"]["per_class"] == pytest.approx({"wall (id 3)": 1, "wall (id 5)": 0})

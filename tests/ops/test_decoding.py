@@ -33,7 +33,7 @@ def test_box_coding_equals_torchvisions(coding, count):
     assert_all_give(coding, (boxes, references, deltas), expected, atol=1e-3)
 
 
-def test_gradients():
+def test_box_coding_and_mask_pasting_have_correct_gradients():
     boxes, values = random_boxes(3), torch.rand(3, 4, 4, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda x: ops.decode_boxes(x[:, 0], boxes), values)
     assert torch.autograd.gradcheck(lambda x: ops.encode_boxes(boxes + x[:, 0] * 1e-3, boxes), values)
@@ -51,7 +51,7 @@ def pasting():
 @given(count=st.sampled_from([0, 1, 2, 100]), height=st.integers(1, 150), width=st.integers(1, 150))
 @example(count=0, height=9, width=9)
 @example(count=100, height=120, width=90)
-def test_e6_pasted_masks_equal_torchvisions(pasting, count, height, width):
+def test_pasted_masks_equal_torchvisions(pasting, count, height, width):
     torch.manual_seed(height)
     boxes = (random_boxes(count, 1.0, 0.8) - 0.1).clamp(0, 1) * torch.tensor([width, height] * 2)  # some on each border
     boxes[1:2, 2] = boxes[1:2, 0] + 0.3
@@ -70,7 +70,7 @@ def joints():
 
 
 @pytest.mark.parametrize("people", [0, 1, 7])
-def test_e8_every_joint_and_confidence(joints, people):
+def test_joints_equal_torchvisions_and_confidence_is_the_mass_near_the_peak(joints, people):
     torch.manual_seed(people)
     sides = torch.tensor([[600, 900], [2, 3], [56, 56], [30.5, 200.2], [0.4, 9], [333, 111], [100, 57]])[:people]
     boxes = torch.cat([corner := torch.rand(people, 2) * 50, corner + sides], 1)

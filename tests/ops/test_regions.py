@@ -38,14 +38,14 @@ def align(ratio, aligned):
 @pytest.mark.parametrize("ratio", [2, 0, -1])
 @given(SCENES)
 @example((1, 8, 8, 0, 0))
-def test_e9_roi_align_equals_torchvisions(ratio, aligned, sizes):
+def test_roi_align_equals_torchvisions(ratio, aligned, sizes):
     inputs = scene(*sizes)
     expected = torchvision.ops.roi_align(*inputs, (3, 2), 0.5, ratio, aligned)
     assert_all_give(align(ratio, aligned), inputs, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("aligned", "row"), [(False, [2.0, 4.0]), (True, [1.5, 3.5])])
-def test_e9_a_map_of_column_numbers(aligned, row):
+def test_roi_align_samples_the_expected_columns_aligned_or_not(aligned, row):
     call = Align(2, 1.0, 2, aligned)
     inputs = torch.arange(8.0).expand(1, 3, 8, 8).contiguous(), torch.tensor([[0.0, 1, 1, 5, 5]])
     example, expected = scene(2, 9, 11, 5, 0), torch.tensor(row).expand(1, 3, 2, 2)

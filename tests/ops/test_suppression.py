@@ -42,7 +42,7 @@ def test_batched_nms_equals_torchvisions_for_any_ids(batched_nms, count, seed):
     assert_all_give(batched_nms, (boxes, scores, torch.tensor([-3, 0, 90, 2**40])[groups]), expected)
 
 
-def test_e11_ties_keep_the_first_and_an_overlap_at_the_threshold_keeps_both(nms):
+def test_ties_keep_the_first_and_an_overlap_at_the_threshold_keeps_both(nms):
     alike = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 10.01], [0.01, 0, 10, 10]])
     assert_all_give(nms, (alike, torch.ones(3)), torch.tensor([0]))
     half = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 5]])
@@ -55,7 +55,7 @@ def test_a_chain_in_which_each_box_beats_the_next(nms):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_e12_half_precision_does_not_overflow(dtype):
+def test_half_precision_does_not_overflow(dtype):
     boxes = torch.tensor([[1000, 0, 1300, 300], [1001, 1, 1301, 301]], dtype=dtype)
     scores = torch.tensor([0.8, 0.9], dtype=dtype)
     assert ops.batched_nms(boxes, scores, torch.tensor([90, 90]), 0.5).tolist() == [1]

@@ -31,7 +31,7 @@ def saved(image, path, **options):
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
 @pytest.mark.parametrize("tag", STORED)
-def test_t5_rotation_tags(tmp_path, tag, suffix, mode):
+def test_rotation_tags_turn_the_pixels_and_the_size(tmp_path, tag, suffix, mode):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = tag
     path = saved(Image.fromarray(STORED[tag]).convert(mode), tmp_path / f"a.{suffix}", exif=exif, lossless=True)
@@ -75,7 +75,7 @@ def test_floats_are_refused(tmp_path):
         read_image(RGB / 255)
 
 
-def test_t9_a_wrong_extension_accents_and_spaces(tmp_path):
+def test_a_picture_with_a_wrong_extension_accents_and_spaces_is_read(tmp_path):
     path = saved(Image.fromarray(RGB), tmp_path / "Zoë's café 1.JPG", format="PNG")
     (tmp_path / "._Zoë's café 1.JPG").write_bytes(b"what macOS leaves on a memory stick")
     assert find_pictures(tmp_path) == [path]
