@@ -10,7 +10,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
-	$(BIN)/rcnn-zoo predict out/demo.onnx zoo/export/photos -o out/demo
+	$(BIN)/rcnn-zoo predict out/demo.onnx zoo/validation/photos -o out/demo
 
 test: .venv/installed
 	$(PYTEST) -m "not full"

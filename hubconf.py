@@ -36,13 +36,15 @@ def _import_package() -> str:
     """Imports this checkout: as `zoo` if that name is free or stands for the same code, else under a private name."""
     elsewhere = [entry for entry in sys.path if pathlib.Path(entry).resolve() != _ROOT]
     if "zoo" in sys.modules:
-        taken, origin = True, getattr(sys.modules["zoo"], "__file__", None)
+        taken = True
+        origin = getattr(sys.modules["zoo"], "__file__", None)
     else:
         other = importlib.machinery.PathFinder.find_spec("zoo", elsewhere)
-        taken, origin = other is not None, other and other.origin
-    same = (
-        origin and origin.endswith("__init__.py") and _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
-    )
+        taken = other is not None
+        origin = other.origin if other else None
+    same = False
+    if origin and origin.endswith("__init__.py"):
+        same = _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
     name = "zoo" if same or not taken else f"_rcnn_zoo_{zlib.crc32(bytes(_ROOT)):x}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, _ROOT / "zoo" / "__init__.py")
@@ -54,7 +56,7 @@ def _import_package() -> str:
 
 def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
     def load(**arguments: typing.Any) -> typing.Any:
-        return importlib.import_module(".export.variants", _ZOO).load_variant(name, **arguments)
+        return importlib.import_module(".api.torch_hub", _ZOO).load_variant(name, **arguments)
 
     load.__name__ = load.__qualname__ = name
     load.__doc__ = f"{_about(name)}{_USAGE}"
@@ -63,7 +65,7 @@ def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
 
 def _about(name: str) -> str:
     # hub checks `dependencies` only after running this file, so a missing one must not fail here.
-    return importlib.import_module(".catalogue.listing", _ZOO).about(name) if importlib.util.find_spec("yaml") else name
+    return importlib.import_module(".registry.listing", _ZOO).about(name) if importlib.util.find_spec("yaml") else name
 
 
 _ZOO = _import_package()

@@ -15,9 +15,10 @@ from pathlib import Path
 import torch
 
 import zoo
-from zoo.catalogue.listing import model_rows
-from zoo.export.validation import validate
 from zoo.files import write_bytes, write_json
+from zoo.registry.listing import model_rows
+from zoo.tables import table
+from zoo.validation.validating import validate
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
@@ -55,8 +56,8 @@ if __name__ == "__main__":
     rows = list(product([name for name, *_ in model_rows()][1:], PRESETS))
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), multiprocessing.get_context("spawn")) as pool:
         results = list(pool.map(run_cells, *zip(*rows, strict=True)))
-    lines = [["Model", "Preset", *COLUMNS.values()], ["---"] * 6]
+    lines = [["Model", "Preset", *COLUMNS.values()]]
     lines += [[f"`{name}`", preset, *cells.values()] for (name, preset), cells in zip(rows, results, strict=True)]
-    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + table(lines, markdown=True) + "\n"
     write_bytes(PAGE, text.encode())
     sys.exit(any("fails" in cells.values() for cells in results))

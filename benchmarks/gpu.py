@@ -8,12 +8,12 @@ from statistics import geometric_mean
 from typing import Any
 
 import torch
-from tables import table
+from printing import print_table
 
 import zoo
-from zoo.catalogue.contract import Preset
 from zoo.evaluation.timing import interleaved
 from zoo.export.programs import scripted
+from zoo.registry.presets import Preset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import photo
@@ -74,4 +74,4 @@ if __name__ == "__main__":
             ratios.append(gains)
     rows.append(["Times faster", *(f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))])
     header = ["", *(f"{variant}, batch {batch}" for batch in (1, 8) for variant in ("Eager", "TorchScript"))]
-    table(f"{torch.cuda.get_device_name()}, torch {torch.__version__}: ms a picture, theirs → ours", header, rows)
+    print_table(f"{torch.cuda.get_device_name()}, torch {torch.__version__}: ms a picture, theirs → ours", header, rows)

@@ -13,14 +13,13 @@ import numpy as np
 import torch
 
 import zoo
-from zoo.catalogue.contract import Contract
-from zoo.export.cases import photos
-from zoo.export.onnx_file import write_onnx
-from zoo.export.precision import lowered
+from zoo.export.onnx_capture import apply_preset
 from zoo.export.programs import write_torchscript
 from zoo.files import atomic
-from zoo.runtime.engines import read_onnx
+from zoo.formats.contract import Contract
+from zoo.formats.onnx_files import read_onnx, write_onnx
 from zoo.runtime.images import read_image
+from zoo.validation.probes import photos
 
 FILES = Path("out/bench")  # exports are kept here between runs; remove it after changing the code
 FORMATS = {"script": ".pt", "onnx": ".onnx", "openvino": ".onnx", "int8": ".int8.onnx", "openvino-int8": ".int8.onnx"}
@@ -52,7 +51,7 @@ def our_file(shared: Path, name: str, suffix: str) -> Path:
         else:
             proto, contract = read_onnx(our_file(shared, name, ".onnx"))
             contract = replace(contract, preset=replace(contract.preset, precision=suffix.split(".")[1]))
-            write_onnx(lowered(proto, contract, photos(shared / "data/coco/train", 16)), contract, draft)
+            write_onnx(apply_preset(proto, contract, photos(shared / "data/coco/train", 16)), contract, draft)
     return path
 
 

@@ -10,17 +10,19 @@ import numpy as np
 import profiles
 import torch
 from PIL import Image
+from printing import print_table
 from sides import FILES, THREADS, our_file, reference, side, their_file
-from tables import table
 
 import zoo
+from zoo.api.predictor import open_engine
 from zoo.data import load_dataset
 from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved
+from zoo.runtime.engines import Options
 from zoo.runtime.images import read_image
+from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Samples
-from zoo.training.team import Team
 from zoo.training.trainer import Trainer
 
 SHARED = Path(sys.argv[1])
@@ -53,11 +55,11 @@ def times() -> None:
         measured[name] = interleaved(sides, photos, rounds=3)
         return [name, *measured[name].values()]
 
-    table("Time for a picture", ["", *order], map(row, NAMES))
+    print_table("Time for a picture", ["", *order], map(row, NAMES))
     ratios = [[each[b].milliseconds / each[a].milliseconds for a, b in AGAINST.items()] for each in measured.values()]
     ratios.append([geometric_mean(column) for column in zip(*ratios, strict=True)])
     rows = ([name, *(f"{r:.2f}×" for r in row)] for name, row in zip([*NAMES, "geometric mean"], ratios, strict=True))
-    table("Times faster", ["", *(f"{a} against {b}" for a, b in AGAINST.items())], rows)
+    print_table("Times faster", ["", *(f"{a} against {b}" for a, b in AGAINST.items())], rows)
 
 
 def stages() -> None:
@@ -68,7 +70,7 @@ def stages() -> None:
         return [name, *(f"{a[key]:.0f} / {b[key]:.0f}" for key in a), *(f"{share:.0%}" for share in shares.values())]
 
     header = ["", "backbone", "RPN", "pooling", "heads", "rest", "ONNX: RoiAlign", "ONNX: other"]
-    table("Eager stages in ms, ours / torchvision's, and shares of the ONNX file's time", header, map(row, NAMES))
+    print_table("Eager stages in ms, ours / torchvision's, and shares of the ONNX file's time", header, map(row, NAMES))
 
 
 def peak(name: str, which: str, width: int = 640, height: int = 480) -> str:
@@ -79,9 +81,13 @@ def peak(name: str, which: str, width: int = 640, height: int = 480) -> str:
 
 def memory() -> None:
     order = ["tv-eager", "eager", "tv-onnx", "onnx"]
-    table("Peak memory of the process", ["", *order], ([name, *(peak(name, each) for each in order)] for name in NAMES))
+    print_table(
+        "Peak memory of the process", ["", *order], ([name, *(peak(name, each) for each in order)] for name in NAMES)
+    )
     order = ["tv-eager", "eager", "onnx"]
-    table("Pasted masks at 12 megapixels", order, [[peak("maskrcnn_resnet50_fpn", each, 4000, 3000) for each in order]])
+    print_table(
+        "Pasted masks at 12 megapixels", order, [[peak("maskrcnn_resnet50_fpn", each, 4000, 3000) for each in order]]
+    )
 
 
 def shapes() -> None:
@@ -108,7 +114,7 @@ def shapes() -> None:
         ]
 
     header = ["", *(f"batch {size}" for size in (1, 2, 4, 8)), "worst of ten new sizes", "first call"]
-    table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", ".pt", ".onnx")))
+    print_table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", ".pt", ".onnx")))
 
 
 def training() -> None:
@@ -122,10 +128,10 @@ def training() -> None:
         batch = [Samples(records, spec, None)[index, None] for index in range(2)]
         recipe, sides = Recipe.choose({"lr": 1e-6}, spec, 2, 1), {}
         for key, model in (("ours", ours), ("torchvision", theirs)):
-            sides[key] = Trainer(model, recipe, Team(torch.device("cpu"))).advance
+            sides[key] = Trainer(model, recipe, Processes(torch.device("cpu"))).advance
         return [name, *interleaved(sides, [batch], rounds=3).values()]
 
-    table("A training step of two pictures", ["", "ours", "torchvision"], map(row, LITE))
+    print_table("A training step of two pictures", ["", "ours", "torchvision"], map(row, LITE))
 
 
 def accuracy() -> None:
@@ -135,13 +141,13 @@ def accuracy() -> None:
         if not (path := FILES / f"{name}.bundled.{precision}.onnx").exists():
             samples = sorted((SHARED / "data/coco/train").iterdir())[:16] if precision == "int8" else None
             zoo.export_model(name, path, precision=precision, samples=samples)
-        scores = evaluate(zoo.Predictor(path, runtime=runtime, threads=THREADS), PEOPLE.records, PEOPLE.labels)
+        scores = evaluate(open_engine(path, Options(runtime, THREADS)), PEOPLE.records, PEOPLE.labels)
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
         return [name, precision, runtime, *figures, f"{path.stat().st_size / 1e6:.0f} MB"]
 
     cells = [(precision, "onnxruntime") for precision in ("fp32", "fp16", "int8")] + [("int8", "openvino")]
     rows = (row(name, *cell) for name in LITE[1:] for cell in cells)
-    table("Person AP in 200 pictures", ["", "precision", "runtime", "boxes", "masks", "keypoints", "file"], rows)
+    print_table("Person AP in 200 pictures", ["", "precision", "runtime", "boxes", "masks", "keypoints", "file"], rows)
 
 
 PARTS = {part.__name__: part for part in (files, times, stages, memory, shapes, training, accuracy)}

@@ -14,14 +14,15 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 
 import zoo
+from zoo.api.predictor import open_engine
+from zoo.build.loading import copy_frozen
 from zoo.data import hold_out, load_dataset
 from zoo.evaluation import evaluate, format_scores
-from zoo.registry.fitting import copy_frozen
-from zoo.training.adapting import adapted
 from zoo.training.epochs import run_epochs
-from zoo.training.folder import BEST, Journal, earlier_state, fingerprint
+from zoo.training.new_labels import with_labels_of
+from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
-from zoo.training.team import Team
+from zoo.training.run_folder import BEST, RunRecord, earlier_run, fingerprint
 from zoo.training.trainer import Trainer
 
 NAME = "maskrcnn_resnet18_fpn_lite"
@@ -29,8 +30,9 @@ shared, labels, folder = map(Path, sys.argv[1:4])
 given = {"epochs": int(sys.argv[4])} if sys.argv[4:] else {}
 dataset, test = (load_dataset(labels / f"{name}.json", images=shared / "data/facades") for name in ("train", "test"))
 dataset = replace(dataset, splits=dict(zip(("train", "val"), hold_out(dataset.records), strict=True)))
-ours, theirs = adapted(zoo.create_model(NAME), dataset, {}), reference(shared).untrained(NAME)
-spec = (card := ours._describe()).spec
+ours, theirs = with_labels_of(zoo.create_model(NAME), dataset, {}), reference(shared).untrained(NAME)
+card = ours._card
+spec = card.spec
 
 theirs.roi_heads.box_predictor = FastRCNNPredictor(spec.box_fcs[-1], spec.num_classes)
 theirs.roi_heads.mask_predictor = MaskRCNNPredictor(spec.mask_convs[-1], spec.mask_hidden, spec.num_classes)
@@ -40,10 +42,10 @@ theirs.rpn._post_nms_top_n["testing"] = spec.rpn_post_nms_top_n_test
 theirs.load_state_dict(ours.state_dict())
 copy_frozen(ours, theirs)
 
-trainer = Trainer(theirs, Recipe.choose(given, spec, len(dataset.splits["train"]), 1), Team(torch.device("cpu")))
-journal = Journal(card, trainer.recipe, fingerprint(dataset), trainer.frozen)
-if state := earlier_state(folder, resume=True):
-    journal, tensors = Journal.load(state, folder)
+trainer = Trainer(theirs, Recipe.choose(given, spec, len(dataset.splits["train"]), 1), Processes(torch.device("cpu")))
+run = RunRecord(card, trainer.recipe, fingerprint(dataset), trainer.frozen)
+if earlier := earlier_run(folder, resume=True, processes=trainer.processes):
+    run, tensors = earlier
     trainer.restore(tensors)
-run_epochs(trainer, journal, dataset, folder)
-print(format_scores(evaluate(zoo.Predictor(folder / BEST), test.records, test.labels)))
+run_epochs(trainer, run, dataset, folder)
+print(format_scores(evaluate(open_engine(folder / BEST), test.records, test.labels)))

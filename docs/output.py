@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 import zoo
-from zoo.export.cases import PHOTOS
+from zoo.validation.probes import PHOTOS
 
 PANELS = [("mask", "astronaut"), ("keypoint", "astronaut"), ("mask", "camera")]
 results = [zoo.Predictor(f"{family}rcnn_resnet18_fpn_lite")(PHOTOS / f"{photo}.jpg") for family, photo in PANELS]

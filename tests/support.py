@@ -13,16 +13,19 @@ import torch
 from PIL import Image
 
 import zoo
+from zoo.build.engines import Eager
 from zoo.cli import main
-from zoo.export.agreement import differences, one_picture
-from zoo.export.engines import Eager
+from zoo.runtime.engines import one_picture
+from zoo.validation.pairing import differences
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
-PHOTOS = ROOT / "zoo" / "export" / "photos"
+PHOTOS = ROOT / "zoo" / "validation" / "photos"
 ASTRONAUT, CAMERA = PHOTOS / "astronaut.jpg", PHOTOS / "camera.jpg"
 LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask", "keypoint")}
+BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
+SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
 
 
 def photo(height=375, width=512, path=ASTRONAUT):
@@ -36,7 +39,13 @@ def tensor(image):
 @cache
 def lite(family):
     """Shared between tests: copy it before changing it."""
-    return zoo.create_model(LITE[family])
+    return zoo.create_model(f"{family}rcnn_resnet18_fpn_lite")
+
+
+@cache
+def small(family):
+    """The same at a small size."""
+    return zoo.create_model(f"{family}rcnn_resnet18_fpn_lite", **SMALL)
 
 
 def run(engine, *images, **thresholds):
@@ -46,20 +55,19 @@ def run(engine, *images, **thresholds):
 
 
 def eager(model, image, **thresholds):
-    return run(Eager(model), image, **thresholds)[0]
+    return run(Eager(model, model._describe()), image, **thresholds)[0]
 
 
 def assert_agree(found, expected, least=1):
     """Allows one joint to tie: neighbouring pixels of a broad peak differ by no more than a rounding error."""
     assert len(expected["scores"]) >= least
     faults = list(differences(found, expected))
-    assert [each.text for each in faults if each.joint is None] == []
-    assert len(faults) <= 1, faults
+    assert [each.text for each in faults if not each.joints] == []
+    assert sum(len(each.joints) for each in faults) <= 1, faults
 
 
 def arrays(result):
-    names = ("boxes", "scores", "labels", "masks", "keypoints")
-    return {name: getattr(result, name) for name in names if getattr(result, name) is not None}
+    return result._outputs()
 
 
 def command(*arguments):

@@ -14,7 +14,7 @@ from twins import REDUCED, conditioned
 
 import zoo
 from zoo import ops
-from zoo.export.agreement import paired
+from zoo.validation.pairing import paired
 
 GPU = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

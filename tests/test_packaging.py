@@ -7,10 +7,10 @@ import sys
 
 import numpy as np
 import pytest
-from support import ASTRONAUT, LITE, ROOT, assert_agree, eager, lite, photo
+from support import ASTRONAUT, BOTH, LITE, ROOT, assert_agree, eager, lite, photo
 
-from zoo.export.agreement import one_picture
-from zoo.opening import obtain
+from zoo.api.model_files import catalogue_file
+from zoo.runtime.engines import one_picture
 
 
 def sh(*arguments, cwd, check=True):
@@ -41,7 +41,7 @@ def install(scripts, source, extra=""):
 def test_without_torch(tmp_path, scripts, source):
     install(scripts, source)
     assert "No module named 'torch'" in sh(scripts / "python", "-c", "import torch", cwd=tmp_path, check=False).stderr
-    for name in LITE.values():
+    for name in (*LITE.values(), BOTH):
         sh(scripts / "rcnn-zoo", "predict", name, ASTRONAUT, "-o", name, cwd=tmp_path)
         assert json.loads((tmp_path / name / "results.json").read_text())[0]["score"] > 0.8
     export = sh(scripts / "python", "-m", "zoo", "export", LITE["faster"], "-o", "a.onnx", cwd=tmp_path, check=False)
@@ -69,5 +69,5 @@ def test_the_oldest_onnx_runtime_for_python_3_11(tmp_path, scripts):
         numpy.savez("out.npz", **{port.name: each for port, each in zip(session.get_outputs(), outputs)})
     """
     for family, name in LITE.items():
-        sh(scripts / "python", "-c", code, obtain(name, "onnx"), cwd=tmp_path)
+        sh(scripts / "python", "-c", code, catalogue_file(name, "onnx"), cwd=tmp_path)
         assert_agree(one_picture(dict(np.load(tmp_path / "out.npz")), 0), eager(lite(family), photo()))

@@ -13,9 +13,8 @@ from playwright.sync_api import expect, sync_playwright
 from support import LITE, ROOT, arrays, assert_agree, photo
 
 import zoo
-from zoo.export.onnx_file import write_onnx
-from zoo.opening import obtain
-from zoo.runtime.engines import read_onnx
+from zoo.api.model_files import catalogue_file
+from zoo.formats.onnx_files import read_onnx, write_onnx
 
 pytestmark = pytest.mark.xdist_group("web")
 FOLDER = ROOT / "examples" / "web"
@@ -74,7 +73,7 @@ def test_the_page_finds_what_python_does(page, tmp_path, family):
 
 
 def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
-    name, (proto, contract) = "<img src=x onerror=alert(1)>ü", read_onnx(obtain(LITE["faster"], "onnx"))
+    name, (proto, contract) = "<img src=x onerror=alert(1)>ü", read_onnx(catalogue_file(LITE["faster"], "onnx"))
     card = replace(
         contract.card, name="mine", labels=replace(contract.card.labels, names=("", name)), recommended_threshold=0.3
     )

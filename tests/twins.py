@@ -9,7 +9,7 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.ops import FrozenBatchNorm2d
 
 import zoo
-from zoo.export.agreement import paired
+from zoo.validation.pairing import paired
 
 # Small pictures and few regions, for the large architectures.
 REDUCED = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}

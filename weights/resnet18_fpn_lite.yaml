@@ -13,3 +13,4 @@ models:
   fasterrcnn_resnet18_fpn_lite: {bbox: 0.332}
   maskrcnn_resnet18_fpn_lite: {bbox: 0.332, segm: 0.261}
   keypointrcnn_resnet18_fpn_lite: {bbox: 0.332, keypoints: 0.204}
+  maskkeypointrcnn_resnet18_fpn_lite: {bbox: 0.332, segm: 0.261, keypoints: 0.204}

@@ -9,21 +9,21 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from .errors import ZooError, require
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .catalogue.models import list_models
+    from .api.predictor import Predictor
+    from .build.models import create_model, load_model
+    from .build.user_modules import from_torchvision, save_model
     from .export.exporting import export_model
     from .nn.trunks import register_backbone
-    from .registry.building import create_model, load_model, save_model
-    from .registry.conversion import from_torchvision
-    from .runtime.predictor import Predictor
+    from .registry.catalogue import list_models
     from .runtime.result import Result
     from .training.run import train
 
 # ONNX Runtime reads this once, when it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
 __all__ = [
     "Predictor",
     "Result",
@@ -38,27 +38,28 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
-    "Predictor": "runtime.predictor",
+_MODULES = {
+    "Predictor": "api.predictor",
     "Result": "runtime.result",
-    "create_model": "registry.building",
+    "create_model": "build.models",
     "export_model": "export.exporting",
-    "from_torchvision": "registry.conversion",
-    "list_models": "catalogue.models",
-    "load_model": "registry.building",
+    "from_torchvision": "build.user_modules",
+    "list_models": "registry.catalogue",
+    "load_model": "build.models",
     "ops": "ops",
     "register_backbone": "nn.trunks",
-    "save_model": "registry.building",
+    "save_model": "build.user_modules",
     "train": "training.run",
 }
+_WITHOUT_TORCH = ("Predictor", "Result", "list_models")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if not _HOMES[name].startswith(("runtime", "catalogue")):
+    if name not in _WITHOUT_TORCH:
         require(f"zoo.{name}", "torch", "torch", "torchvision")
-    module = importlib.import_module(f".{_HOMES[name]}", __name__)
+    module = importlib.import_module(f".{_MODULES[name]}", __name__)
     return module if name == "ops" else getattr(module, name)
 
 

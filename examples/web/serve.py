@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 import zoo
-from zoo.export.cases import PHOTOS
-from zoo.opening import obtain
+from zoo.api.model_files import catalogue_file
+from zoo.validation.probes import PHOTOS
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -17,7 +17,7 @@ class Handler(SimpleHTTPRequestHandler):
     def translate_path(self, path: str) -> str:
         for name in zoo.list_models("*_lite"):
             if path == f"/files/{name}.onnx":
-                return str(obtain(name, "onnx"))
+                return str(catalogue_file(name, "onnx"))
         return str(PHOTOS / "astronaut.jpg") if path == "/files/astronaut.jpg" else super().translate_path(path)
 
     def end_headers(self) -> None:

@@ -8,7 +8,7 @@ from shapes import write_shapes
 from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eager, lite, photo, python, refusal
 
 import zoo
-from zoo.opening import obtain
+from zoo.api.model_files import catalogue_file
 
 
 @pytest.fixture(autouse=True)
@@ -85,9 +85,9 @@ def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
 
 
 def test_a_damaged_file_in_the_cache_is_made_again():
-    whole = (path := obtain(LITE["faster"], "onnx")).read_bytes()
+    whole = (path := catalogue_file(LITE["faster"], "onnx")).read_bytes()
     path.write_bytes(whole[:-9])
-    assert obtain(LITE["faster"], "onnx").read_bytes() == whole
+    assert catalogue_file(LITE["faster"], "onnx").read_bytes() == whole
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_damaged_file_in_the_cache_is_made_again():
     ],
 )
 def test_bad_input_is_named(arguments, cause):
-    Path("cut.onnx").write_bytes(obtain(LITE["faster"], "onnx").read_bytes()[:50_000])
+    Path("cut.onnx").write_bytes(catalogue_file(LITE["faster"], "onnx").read_bytes()[:50_000])
     assert cause in refusal(*arguments)
 
 

@@ -8,9 +8,9 @@ import pytest
 from shapes import write_shapes
 from support import ASTRONAUT, ROOT, command
 
-from zoo.catalogue.listing import model_rows
-from zoo.catalogue.models import find_spec
-from zoo.export.presets import resolve_preset
+from zoo.registry.catalogue import find_spec
+from zoo.registry.listing import model_rows
+from zoo.registry.presets import resolve_preset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"export.md": pytest.mark.full, "training.md": pytest.mark.full}

@@ -7,10 +7,10 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from zoo.catalogue.labels import BACKGROUND, Labels
 from zoo.data import load_dataset
 from zoo.errors import ZooError
 from zoo.evaluation import format_scores, score
+from zoo.registry.labels import BACKGROUND, Labels
 from zoo.runtime.result import Result
 
 

@@ -1,25 +1,29 @@
 from functools import cache
 
 import pytest
-from support import LITE, lite
+from small_graphs import saved, set_constant, small_graph
+from support import small
 
-import zoo
-from zoo.catalogue.contract import Contract
+from zoo.api.predictor import open_engine
 from zoo.export.programs import write_torchscript
-from zoo.opening import obtain, open_engine
-from zoo.runtime.engines import Options
+from zoo.formats.contract import Contract
 
 
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
-    """A lite model's default file, opened. The ONNX one is the bundled export."""
+    """The default file of the small model with both heads, opened."""
 
     @cache
-    def engine(family, variant):
-        if variant != "torchscript":
-            return open_engine(obtain(LITE[family], "onnx"), Options(variant))
-        path = tmp_path_factory.mktemp("scripted") / "model.pt"
-        write_torchscript(lite(family), Contract(zoo.create_model(LITE[family])._describe()), path)
-        return open_engine(path, Options())
+    def engine(variant, score_threshold=0.05):
+        folder = tmp_path_factory.mktemp(variant)
+        if variant == "onnx":
+            proto, contract = small_graph()
+            set_constant(proto, "score_threshold", score_threshold)
+            return open_engine(saved(proto, contract, folder))
+        model = small("maskkeypoint")
+        write_torchscript(model, Contract(model._card), folder / "model.pt")
+        program = open_engine(folder / "model.pt")
+        program.module.score_threshold.fill_(score_threshold)
+        return program
 
     return engine

@@ -10,10 +10,9 @@ from support import photo
 from twins import conditioned
 
 import zoo
-from zoo.export.cases import Case
-from zoo.export.validation import _Trial
-from zoo.opening import open_engine
-from zoo.runtime.engines import Options
+from zoo.validation.probes import Probe
+from zoo.validation.reference import Reference
+from zoo.validation.strict import StrictJudge
 
 TINY = "family: faster\nfpn_channels: 32\nbox_fcs: [64]\nnum_classes: 3\nmin_size: 128\nmax_size: 192\n"
 TINY += "rpn_post_nms_top_n_test: 40\nbox_detections_per_img: 10\n"
@@ -39,16 +38,16 @@ def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
 @pytest.mark.full
 def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
     model = conditioned(yaml_file(tmp_path, "convnext_tiny"))
-    zoo.export_model(model, tmp_path / "a.pt")
-    trial = _Trial(open_engine(tmp_path / "a.pt", Options()), model, None)
-    blank = Case("a blank picture", np.zeros((427, 300, 3), np.uint8), False)
-    expected, nudged = trial._expected(blank.image, trial.thresholds), partial(trial._nudged, blank, trial.thresholds)
+    blank, judge = Probe("a blank picture", np.zeros((427, 300, 3), np.uint8), False), StrictJudge()
+    thresholds = {"score_threshold": 0.05, "nms_threshold": 0.5}
+    reference = Reference(model)
+    expected = partial(reference, blank, thresholds)
     for seed in range(1000, 1010):  # each stands for another processor's rounding
         rounding = 1e-4 * np.random.default_rng(seed).standard_normal(blank.image.shape, np.float32)
-        trial.judge.add(blank, trial._expected(rounding, trial.thresholds), expected, nudged)
-    assert trial.judge.verdict()["excused_ties"]
-    with pytest.raises(zoo.ZooError, match="only the file has"):
-        trial.judge.add(blank, expected | {"boxes": expected["boxes"] / 2}, expected, nudged)
+        judge.add(blank, reference(Probe("rounded", rounding), thresholds), expected(), expected)
+    assert judge.verdict()["excused_ties"]
+    with pytest.raises(zoo.ZooError, match="for a blank picture"):
+        judge.add(blank, expected() | {"boxes": expected()["boxes"] / 2}, expected(), expected)
 
 
 class Trunk(torch.nn.Module):

@@ -3,14 +3,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import LITE, SMALL, arrays, assert_agree, command, eager, lite, photo, python, refusal, run
+from support import LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
-from zoo.catalogue.contract import Contract, Preset
-from zoo.export import onnx_file
-from zoo.export.agreement import one_picture, overlaps
-from zoo.export.presets import resolve_preset
+from zoo.api.predictor import open_engine
+from zoo.export import onnx_capture
 from zoo.export.programs import scripted
+from zoo.formats.contract import Contract
+from zoo.registry.presets import Preset, resolve_preset
+from zoo.validation.pairing import overlaps
 
 SPEC = lite("mask")._describe().spec
 
@@ -47,6 +48,8 @@ def test_a_preset_of_ones_own(tmp_path):
         ("-o a.onnx --precision int8", "needs samples"),
         ("-o a.onnx --samples absent", "absent: No such file"),
         ("-o a.onnx --set box_score_thresh", "KEY=VALUE"),
+        ("-o a.onnx --max-ap-loss 0.1", "need --data"),
+        ("-o a.onnx --data absent", "absent: no such file"),
         ("-o a.pt --precision fp16", "ONNX files only"),
         ("-o a.engine", "ends in .onnx"),
     ],
@@ -65,10 +68,10 @@ def test_torchscript_on_a_python_that_lacks_it(monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".pt", pytest.param(".pt2", marks=pytest.mark.full)])
-def test_e6_e10_e13_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
+def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
     model = zoo.create_model(LITE["mask"], min_size=64, max_size=64, box_detections_per_img=300, box_nms_thresh=0.9)
     zoo.export_model(model, path := tmp_path / f"a{suffix}", size=(90, 90), batch=2, paste_masks=True, tunable=True)
-    engine, image = zoo.Predictor(path)._engine, photo(90, 90)
+    engine, image = open_engine(path), photo(90, 90)
     scores = eager(model, image, score_threshold=0)["scores"]
     for count in (0, 1, 2, 101):
         thresholds = {"score_threshold": (scores[count] + scores[count - 1]) / 2 if count else 1, "nms_threshold": 0.9}
@@ -92,32 +95,33 @@ def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
     else:
         assert np.abs(found["masks"][row] - expected["masks"][0]).mean() < 0.1
     with pytest.raises(torch.jit.Error, match="must have 300 on axis 1"):
-        run(zoo.Predictor(tmp_path / "a.pt")._engine, photo())
+        run(open_engine(tmp_path / "a.pt"), photo())
 
 
 @pytest.mark.full
-def test_a_dynamic_pt2_file_loads_with_torch_alone(tmp_path):
-    model = zoo.create_model(LITE["keypoint"], **SMALL)
-    zoo.export_model(model, tmp_path / "model.pt2")
-    torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
-    code = 'import torch; torch.save(torch.export.load("model.pt2").module()(torch.load("image.pt")), "out.pt")'
-    python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
-    names = ("boxes", "scores", "labels", "num_detections", "keypoints")
-    outputs = {name: each.numpy() for name, each in zip(names, torch.load(tmp_path / "out.pt"), strict=True)}
-    assert_agree(one_picture(outputs, 0), eager(model, photo()))
-    assert b"site-packages" not in (tmp_path / "model.pt2").read_bytes()
-
-
-@pytest.mark.full
-def test_e5_the_graph_does_not_depend_on_the_example(monkeypatch):
-    zeros = torch.zeros(2, 300, 410, 3, dtype=torch.uint8)
-    examples = zeros, torch.randint_like(zeros, 256), torch.from_numpy(np.stack([photo(300, 410)] * 2))
-    contract = Contract(lite("faster")._describe(), Preset(opset=18))
-    graphs, (inputs, axes) = set(), onnx_file.example_inputs(contract.preset, tunable=True)
+def test_the_graph_does_not_depend_on_the_examples_pixels_size_or_batch(monkeypatch):
+    examples = [
+        torch.zeros(2, 300, 410, 3, dtype=torch.uint8),
+        torch.randint(256, (5, 900, 130, 3), dtype=torch.uint8),
+        torch.from_numpy(np.stack([photo(97, 500)] * 3)),
+    ]
+    contract = Contract(lite("faster")._card, Preset(opset=18))
+    graphs, (inputs, axes) = set(), onnx_capture.example_inputs(contract.preset, tunable=True)
     for example in examples:
-        monkeypatch.setattr(onnx_file, "example_inputs", lambda *_, each=example, **__: ((each, *inputs[1:]), axes))
-        graphs.add(onnx_file.capture_onnx(lite("faster"), contract).SerializeToString())
+        monkeypatch.setattr(onnx_capture, "example_inputs", lambda *_, each=example, **__: ((each, *inputs[1:]), axes))
+        graphs.add(computation(onnx_capture.capture_onnx(lite("faster"), contract)))
     assert len(graphs) == 1
+
+
+def computation(proto):
+    """The operators, their wiring and their constants, without the names that the exporter numbers as it goes."""
+    known = {port.name: port.name for port in proto.graph.input}
+    known |= {each.name: hash((tuple(each.dims), each.raw_data)) for each in proto.graph.initializer}
+    for node in proto.graph.node:
+        inputs = tuple(known.get(name, name) for name in node.input)
+        for number, name in enumerate(node.output):
+            known[name] = hash((node.op_type, inputs, str(node.attribute), number))
+    return tuple(known[port.name] for port in proto.graph.output)
 
 
 def test_an_export_never_replaces_a_checkpoint(tmp_path):

@@ -1,41 +1,33 @@
 """Publishing and downloading with the real huggingface_hub client, against a local stand-in."""
 
 import json
-import threading
 
 import pytest
-from stand_in import TOKEN, StandIn
-from support import ASTRONAUT, LITE, SMALL, command, python, refusal
+from stand_in import command_against as cli
+from stand_in import serving
+from support import ASTRONAUT, LITE, SMALL, command, refusal
 
 import zoo
 
-pytestmark = [pytest.mark.full, pytest.mark.xdist_group("publishing")]
+pytestmark = pytest.mark.xdist_group("publishing")
 NASTY = "<img src=x>\n# [a](b) `c`"
 
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    server, folder = StandIn(), tmp_path_factory.mktemp("publisher")
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    folder = tmp_path_factory.mktemp("publisher")
     zoo.save_model(zoo.create_model(LITE["faster"], label_names=[NASTY], **SMALL), folder / "best.safetensors")
-    assert (
-        "hf auth login"
-        in cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", HF_TOKEN="wrong").stderr
-    )
-    server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
-    server.private.add("me/cells")
-    done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private")
-    assert "hf://me/cells" in done.stdout, done.stderr
-    yield server
-    server.shutdown()
+    with serving() as server:
+        server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
+        server.private.add("me/cells")
+        done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private")
+        assert "hf://me/cells" in done.stdout, done.stderr
+        yield server
 
 
-def cli(server, folder, *arguments, without=(), **settings):
-    env = {"HF_ENDPOINT": server.url, "HF_HOME": folder / "hf", "HF_HUB_CACHE": folder / "hf/hub", "HF_TOKEN": TOKEN}
-    env |= {"HF_HUB_DISABLE_XET": 1, "HF_HUB_OFFLINE": 0, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | settings
-    done = python("from zoo.cli import main; main()", *arguments, cwd=folder, env=env, without=without, check=False)
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
+def test_a_wrong_token_is_named_before_any_export(hub, tmp_path):
+    done = cli(hub, tmp_path, "publish", "faster*lite", "--repo", "me/new", HF_TOKEN="wrong")
+    assert "hf auth login" in done.stderr and "Exporting" not in done.stdout
 
 
 def test_one_commit_holds_everything_and_names_stay_text(hub):
@@ -75,7 +67,7 @@ def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
 
 def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path):
     address = f"hf://me/cells@{hub.repos['me/cells']['main'][0]}"
-    assert "agree with eager" in cli(hub, tmp_path, "export", address, "-o", "a.pt").stdout
+    assert "agree with eager" in cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static").stdout
     assert "--trust" in cli(hub, tmp_path, "predict", f"{address}/{LITE['faster']}.pt", ASTRONAUT).stderr
     assert cli(hub, tmp_path, "download", address, "--format", "torchscript", "--trust").returncode == 0
 
@@ -87,7 +79,7 @@ def test_a_wrong_address_is_named(hub, tmp_path, address, cause):
     assert cause in cli(hub, tmp_path, "download", address).stderr
 
 
-def test_l5_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
+def test_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
     hub.spoilt = 2
     assert "checksum" in cli(hub, tmp_path, "download", "hf://me/cells", "-o", "got").stderr
     assert not (tmp_path / "got").exists()
@@ -97,9 +89,8 @@ def test_l5_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
 
 
 def test_one_setting_names_a_prebuilt_catalogue(hub, tmp_path):
-    commit, files = hub.repos["me/cells"]["main"]
-    revision = commit, {f"maskrcnn_resnet50_fpn/{name}": content for name, content in files.items()}
-    hub.repos["me/zoo"] = {"main": revision, commit: revision}
+    files = hub.repos["me/cells"]["main"][1]
+    hub.add("me/zoo", {f"maskrcnn_resnet50_fpn/{name}": content for name, content in files.items()})
     done = cli(hub, tmp_path, "predict", "maskrcnn_resnet50_fpn", ASTRONAUT, without=["torch"], RCNN_ZOO_REPO="me/zoo")
     assert done.returncode == 0 and json.loads((tmp_path / "out/results.json").read_text())
 
@@ -110,6 +101,7 @@ def test_a_folder_with_other_peoples_files_is_left_alone(tmp_path):
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
+@pytest.mark.full
 def test_a_pattern_builds_a_catalogue(tmp_path):
     command("publish", "faster*lite", "-o", tmp_path)
     assert LITE["faster"] in (tmp_path / "README.md").read_text()

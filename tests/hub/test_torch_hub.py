@@ -26,7 +26,7 @@ def user(code, folder, **options):
     return python(START + "if True:" + code, cwd=folder, **options)
 
 
-def test_l3_l4_l9_from_a_cache_with_only_the_declared_dependencies(tmp_path):
+def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     cached = tmp_path / "hub" / "OWNER_rcnn-zoo_main"
     archive = subprocess.run(["git", "archive", "-o", tmp_path / "main.tar", "HEAD"], cwd=ROOT)
     if archive.returncode:
@@ -57,7 +57,7 @@ def test_a_missing_dependency_is_named_by_hub(tmp_path):
 
 
 @pytest.mark.parametrize("first", ["import models, utils, zoo", "pass"], ids=["before", "after"])
-def test_l1_l2_the_callers_own_modules_stay_theirs(tmp_path, first):
+def test_the_callers_own_modules_stay_theirs(tmp_path, first):
     for name in ("models.py", "utils.py", "zoo/__init__.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("MINE = True")
@@ -71,7 +71,7 @@ def test_l1_l2_the_callers_own_modules_stay_theirs(tmp_path, first):
     user(code, tmp_path)
 
 
-def test_l2_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path):
+def test_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path):
     shutil.copytree(ROOT / "zoo", tmp_path / "zoo")
     for name in ("models", "weights"):
         (tmp_path / name).symlink_to(ROOT / name)
@@ -85,7 +85,7 @@ def test_l2_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path)
     user(code, tmp_path)
 
 
-def test_l10_a_loaded_model_is_copied_trained_and_exported_after_the_call(tmp_path):
+def test_a_loaded_model_is_copied_trained_and_exported_after_the_call(tmp_path):
     code = """
         import copy
         model = copy.deepcopy(load(min_size=224)).train()

@@ -1,4 +1,5 @@
 import copy
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -89,6 +90,25 @@ def same_resize(record, spec):
     return [int(side * scale) for side in sides] == resized_size(*sides, spec.min_size[-1], spec.max_size)
 
 
+def torchvision_gives_it_under_a_nudge(ours, theirs, image):
+    """Only then is a difference a tie: a nudge that changes torchvision's result in some other way shows nothing."""
+    for seed, size in enumerate([1e-5, 4e-5, 4e-6, 1e-4] * 2):
+        noise = size * torch.randn(image.shape, generator=torch.Generator().manual_seed(seed))
+        for nudged in (image + noise, image - noise):
+            with suppress(AssertionError):
+                assert_like_torchvision(ours, theirs([nudged])[0], least=0)
+                return True
+    return False
+
+
+def test_a_wrong_box_is_not_taken_for_a_tie_with_torchvision():
+    theirs, image = torchvision_lite("faster", min_size=96, max_size=96), tensor(photo(192, 192))
+    found = theirs([image])[0]
+    assert torchvision_gives_it_under_a_nudge(found, theirs, image)
+    found["boxes"][0] += 0.2
+    assert not torchvision_gives_it_under_a_nudge(found, theirs, image)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("family", LITE)
 @pytest.mark.parametrize(("trunk", "count"), [("resnet18_fpn_lite", 40), ("resnet50_fpn", 3)])
@@ -105,15 +125,7 @@ def test_trained_models_on_coco(reference, shared, family, trunk, count):
         try:
             offsets.append(assert_like_torchvision(*outputs, least=0))
         except AssertionError:
-            # Only a tie is excused: torchvision itself must change when the picture does by a rounding error.
-            noises = [
-                sign * 1e-4 * torch.randn(image[0].shape, generator=torch.Generator().manual_seed(seed))
-                for seed in range(3)
-                for sign in (1, -1)
-            ]
-            with pytest.raises(AssertionError):
-                for noise in noises:
-                    assert_like_torchvision(theirs([image[0] + noise])[0], outputs[1], least=0)
+            assert torchvision_gives_it_under_a_nudge(outputs[0], theirs, image[0]), record.path
             ties += 1
         for side, output in zip(results, outputs, strict=True):
             fields = [

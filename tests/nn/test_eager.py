@@ -24,7 +24,7 @@ def person(height=224, width=300):
 
 
 def test_the_networks_know_nothing_of_export():
-    sources = list((ROOT / "zoo" / "nn").glob("*.py"))
+    sources = list((ROOT / "zoo" / "nn").rglob("*.py"))
     branch = re.compile(
         r"is_scripting|is_tracing|is_exporting|is_compiling|torch\.(jit|onnx|export)|to_onnx|to_program"
     )
@@ -69,7 +69,7 @@ def test_bad_targets_are_named(change, cause):
         lite("mask")([tensor(photo(224, 300))], [person() | change])
 
 
-def test_e17_e18_threads_share_a_model_that_keeps_no_state():
+def test_threads_share_a_model_that_keeps_no_state():
     model = zoo.create_model(LITE["mask"], **SMALL)
     images = [tensor(photo(*size)) for size in [(300, 400), (400, 300), (512, 512), (200, 350)]]
     detect = torch.no_grad()(lambda image, model=model: model([image]))
@@ -93,7 +93,7 @@ def test_the_heads_see_no_padding_rows():
 
 @pytest.mark.parametrize("family", LITE)
 @pytest.mark.parametrize("targets", [[NOTHING, NOTHING], [NOTHING, person()]], ids=["empty", "mixed"])
-def test_t1_pictures_without_objects_train_the_background(family, targets):
+def test_pictures_without_objects_train_the_background(family, targets):
     model = zoo.create_model(LITE[family], **SMALL).train()
     losses = model([tensor(photo(224, 300))] * 2, targets)
     sum(losses.values()).backward()
@@ -103,7 +103,7 @@ def test_t1_pictures_without_objects_train_the_background(family, targets):
         assert model.roi_heads.box_predictor.cls_score.bias.grad[0] < 0 < model.rpn.head.cls_logits.bias.grad.sum()
 
 
-def test_t6_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_box():
+def test_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_box():
     model, image = zoo.create_model(LITE["mask"], **SMALL), [tensor(photo(224, 300))]
     crowd = model(image, [person() | {"iscrowd": torch.tensor([1])}])
     assert crowd["loss_box_reg"] == crowd["loss_rpn_box_reg"] == crowd["loss_mask"] == 0
@@ -113,7 +113,7 @@ def test_t6_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_
 
 
 @torch.no_grad()
-def test_t7_validation_losses_repeat_and_change_nothing():
+def test_validation_losses_repeat_and_change_nothing():
     model = zoo.create_model(LITE["mask"], backbone_norm="batch", **SMALL)
     before, batch = copy.deepcopy(model.state_dict()), ([tensor(photo(224, 300))], [person()])
     first = model(*batch)
@@ -122,7 +122,7 @@ def test_t7_validation_losses_repeat_and_change_nothing():
 
 
 @pytest.mark.parametrize("family", LITE)
-def test_t12_a_step_under_autocast(family):
+def test_a_step_under_autocast(family):
     model, batch = zoo.create_model(LITE[family], **SMALL), ([tensor(photo(224, 300))], [person()])
     with torch.autocast("cpu", torch.bfloat16):
         losses = model(*batch)

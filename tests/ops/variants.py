@@ -3,9 +3,9 @@
 import onnxruntime
 import torch
 
-from zoo.export.noise import quiet
-from zoo.export.onnx_file import strip_notes
+from zoo.export.onnx_capture import strip_notes
 from zoo.export.opsets import convert_opset
+from zoo.library_warnings import quiet
 
 
 class Call(torch.nn.Module):

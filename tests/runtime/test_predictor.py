@@ -41,8 +41,8 @@ def test_a_turned_photo_gives_the_upright_ones_result(predictor, tmp_path):
 
 def test_pictures_of_one_size_are_batched_and_come_back_in_order():
     predictor, shapes = zoo.Predictor(LITE["faster"], batch_size=2), []
-    engine, sizes = predictor._engine, [(100, 400), (90, 400), (100, 400), (100, 400), (90, 400)]
-    predictor._engine = lambda inputs: shapes.append(inputs["images"].shape[:2]) or engine(inputs)
+    engine, sizes = predictor._runner.engine, [(100, 400), (90, 400), (100, 400), (100, 400), (90, 400)]
+    predictor._runner.engine = lambda inputs: shapes.append(inputs["images"].shape[:2]) or engine(inputs)
     assert [result.image_size for result in predictor([photo(*size) for size in sizes])] == sizes
     assert sorted(shapes) == [(1, 100), (2, 90), (2, 100)]
 
@@ -51,7 +51,7 @@ def test_options(predictor):
     options, every = onnxruntime.SessionOptions(), predictor(photo())
     strict = zoo.Predictor(LITE["mask"], score_threshold=0.5, threads=1, session_options=options)
     assert 0 < len(strict(photo())) == (every.scores >= 0.5).sum() < len(every)
-    assert strict._engine.session.get_session_options().intra_op_num_threads == 1
+    assert strict._runner.engine.session.get_session_options().intra_op_num_threads == 1
     with pytest.raises(zoo.ZooError, match="TensorrtExecutionProvider is not in this build"):
         zoo.Predictor(LITE["mask"], providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])
     with pytest.raises(zoo.ZooError, match="can only be raised"):
@@ -69,7 +69,7 @@ def test_results_paste_as_eager_does_and_give_coco_rows(predictor):
     assert (np.array(result.draw(1.0)) == photo()).all()
 
 
-def test_e7_a_hundred_masks_on_twelve_megapixels_stay_small():
+def test_a_hundred_masks_on_twelve_megapixels_stay_small():
     result = zoo.Predictor(lite("mask"), score_threshold=0, nms_threshold=0.8)(photo(3000, 4000))
     assert result.masks.shape == (100, 28, 28)
     tracemalloc.start()
@@ -81,7 +81,7 @@ def test_e7_a_hundred_masks_on_twelve_megapixels_stay_small():
 
 
 @pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.full)])
-def test_e16_memory_is_flat_on_a_second_pass_through_many_sizes(count):
+def test_memory_is_flat_on_a_second_pass_through_many_sizes(count):
     code = f"""
         import re, sys, zoo
         from PIL import Image

@@ -10,9 +10,10 @@ import safetensors.torch
 import torch
 from made_files import coco, picture
 from shapes import TINY, write_shapes
-from support import LITE, command, python, refusal
+from support import BOTH, LITE, command, python, refusal
 
 import zoo
+from zoo.files import sha256
 from zoo.training import run, trainer
 
 OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
@@ -32,31 +33,45 @@ def state(folder):
     return safetensors.torch.load_file(folder / "resume.state")
 
 
-@pytest.mark.parametrize(("family", "kind"), [("faster", "bbox"), ("mask", "segm"), ("keypoint", "keypoints")])
-def test_t3_each_family_learns_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch, family, kind):
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        (BOTH, ["bbox", "segm", "keypoints"]),
+        pytest.param(LITE["faster"], ["bbox"], marks=pytest.mark.full),
+        pytest.param(LITE["mask"], ["bbox", "segm"], marks=pytest.mark.full),
+        pytest.param(LITE["keypoint"], ["bbox", "keypoints"], marks=pytest.mark.full),
+    ],
+)
+def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
+    tmp_path, capsys, monkeypatch, name, kinds
+):
     monkeypatch.chdir(tmp_path)
     data, folder = write_shapes(tmp_path / "my data"), tmp_path / "my run"
-    command("train", LITE[family], "--data", data, "-o", folder, "--epochs", 6, *OPTIONS)
+    command("train", name, "--data", data, "-o", folder, "--epochs", 6, *OPTIONS)
     printed, metrics = capsys.readouterr().out, json.loads((folder / "metrics.json").read_text())
     assert "a seeded fifth (6) is held out" in printed and "No faults" in printed
-    assert metrics["val"][kind]["AP50"] > 0.8 and min(metrics["val"]["bbox"]["per_class"].values()) > 0.4
+    assert all(metrics["val"][kind]["AP50"] > 0.8 for kind in kinds)
+    assert min(metrics["val"]["bbox"]["per_class"].values()) > 0.4
     assert metrics["validation"]["detections"] and metrics["epochs"][-1]["val_loss"] < metrics["epochs"][0]["val_loss"]
     assert (folder / "curves.png").is_file() and len(list((folder / "predictions").iterdir())) == 6
 
     figures = []
-    for name in ("best.onnx", "best.safetensors"):
-        command("eval", folder / name, "--data", data, "--json", "scores.json")
-        figures.append(json.loads(Path("scores.json").read_text())[kind]["AP"])
-    assert figures[0] == pytest.approx(figures[1], abs=0.002) and figures[0] > 0.4
+    for file in ("best.onnx", "best.safetensors"):
+        command("eval", folder / file, "--data", data, "--json", "scores.json")
+        figures.append([json.loads(Path("scores.json").read_text())[kind]["AP"] for kind in kinds])
+    assert figures[0] == pytest.approx(figures[1], abs=0.002) and min(figures[0]) > 0.4
     command(*shlex.split(printed.splitlines()[-1])[1:])
     command("predict", folder / "best.onnx", data, "--threshold", 0.5)
     found = {(row["category_id"], row["label"]) for row in json.loads(Path("out/results.json").read_text())}
     assert found == {(0, "disc"), (90, "<b>box</b>")}
-    assert "holds a run already" in refusal("train", LITE[family], "--data", data, "-o", folder)
+    assert "holds a run already" in refusal("train", name, "--data", data, "-o", folder)
 
 
-@pytest.mark.parametrize("joints", [["tip"], ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]])
-def test_t4_other_numbers_of_joints(tmp_path, no_export, joints):
+@pytest.mark.parametrize(
+    "joints",
+    [pytest.param(["tip"], marks=pytest.mark.full), ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
+)
+def test_other_numbers_of_joints_train_and_export(tmp_path, no_export, joints):
     data = write_shapes(tmp_path / "data", 5, joints)
     zoo.train(LITE["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
     zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
@@ -65,7 +80,7 @@ def test_t4_other_numbers_of_joints(tmp_path, no_export, joints):
     assert list(predictor.metadata["labels"]["keypoint_names"]) == joints
 
 
-def test_t8_a_killed_run_resumes_exactly(tmp_path, data, no_export):
+def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     zoo.train(LITE["mask"], data, tmp_path / "whole", epochs=2, **TINY)
     code = f"""
         import os, signal, sys, zoo
@@ -89,24 +104,36 @@ def test_t8_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     assert [each | {"seconds": 0} for each in logs[0]] == [each | {"seconds": 0} for each in logs[1]]
 
 
-@pytest.mark.parametrize("mishap", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
-def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_export, monkeypatch, mishap):
-    folder, write = tmp_path / "run", Path.write_bytes
+@pytest.mark.parametrize(
+    ("mishap", "outcome"),
+    [
+        (KeyboardInterrupt(), "130"),
+        (OSError(errno.ENOSPC, "No space left on device"), "error: {folder}/resume.state: No space left on device."),
+    ],
+)
+def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_export, monkeypatch, mishap, outcome):
+    folder, write, before = tmp_path / "run", Path.write_bytes, {}
+
+    def files():
+        return {path.name: sha256(path) for path in folder.iterdir()}
 
     def half(path, content):
-        write(path, content[: len(content) // 2] if (folder / "curves.png").exists() else content)
-        if (folder / "curves.png").exists():
-            raise mishap
+        """From the second epoch on."""
+        if not (folder / "curves.png").exists():
+            return write(path, content)
+        before.update(files())
+        write(path, content[: len(content) // 2])
+        raise mishap
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Path, "write_bytes", half)
         command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, *OPTIONS)
-    assert stop.value.code == 130 or "No space left" in stop.value.code
-    assert state(folder)["steps"] == 4 and not list(folder.glob(".*"))
+    assert str(stop.value.code) == outcome.format(folder=folder)
+    assert files() == before and state(folder)["steps"] == 4
     assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
 
 
-def test_t2_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, monkeypatch):
+def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, monkeypatch):
     losses = trainer.Trainer.losses
 
     def spoilt(self, model, batch):
@@ -140,14 +167,14 @@ def test_two_processes_of_which_one_gets_only_empty_pictures(tmp_path):
     (tmp_path / "job.py").write_text(f"""
 import os, torch, zoo
 from zoo.training import epochs, run
-rank, plan, run_epochs = int(os.environ["RANK"]), epochs.plan, run.run_epochs
+rank, epoch_batches, run_epochs = int(os.environ["RANK"]), epochs.epoch_batches, run.run_epochs
 def one_sided(records, *rest):
     own = [i for i, record in enumerate(records) if bool(len(record.labels)) != rank]
-    return [[(own[i % len(own)], seed) for i, seed in batch] for batch in plan(records, *rest)]
+    return [[(own[i % len(own)], seed) for i, seed in batch] for batch in epoch_batches(records, *rest)]
 def recorded(trainer, *rest):
     run_epochs(trainer, *rest)
     torch.save(trainer.model.state_dict(), f"{{rank}}.pt")
-epochs.plan, run.run_epochs, run.finish = one_sided, recorded, lambda *_: {{}}
+epochs.epoch_batches, run.run_epochs, run.finish = one_sided, recorded, lambda *_: {{}}
 zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True, **{TINY})
 """)
     torchrun = [

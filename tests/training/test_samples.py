@@ -10,9 +10,9 @@ from support import LITE, lite, python
 
 import zoo
 from zoo.data import load_dataset
-from zoo.training.adapting import adapted
+from zoo.training.new_labels import with_labels_of
 from zoo.training.recipe import Recipe
-from zoo.training.samples import Samples, plan
+from zoo.training.samples import Samples, epoch_batches
 
 SPEC = lite("mask")._describe().spec.override({"min_size": 200})
 
@@ -23,7 +23,7 @@ def extent(inside):
 
 
 @pytest.mark.parametrize("seed", [None, *range(8)])
-def test_t5_box_and_mask_cover_the_object_in_a_turned_photo(tmp_path, seed):
+def test_box_and_mask_cover_the_object_in_a_turned_photo(tmp_path, seed):
     pixels, exif = np.zeros((80, 100, 3), np.uint8), Image.Exif()
     pixels[20:60, 10:40, 0], exif[ExifTags.Base.Orientation] = 255, 6
     Image.fromarray(np.rot90(pixels)).save(tmp_path / "a.jpg", exif=exif, quality=100, subsampling=0)
@@ -34,7 +34,7 @@ def test_t5_box_and_mask_cover_the_object_in_a_turned_photo(tmp_path, seed):
 
 
 @pytest.mark.parametrize("names", [("left_tip", "right_tip"), ("head", "tail")])
-def test_t4_flips_swap_left_and_right_and_need_pairs(tmp_path, names):
+def test_flips_swap_left_and_right_and_need_pairs(tmp_path, names):
     picture(tmp_path / "a.jpg")
     categories = [{"id": 1, "name": "cat", "keypoints": names}]
     dataset = load_dataset(coco(tmp_path / "a.json", [{"keypoints": [20, 30, 2, 35, 50, 1]}], categories))
@@ -50,7 +50,8 @@ def test_processes_share_out_every_picture_in_a_new_order_each_epoch(tmp_path):
     records = load_dataset(write_shapes(tmp_path / "data", 11)).records
     recipe = Recipe.choose({}, SPEC, len(records), processes=2)
     epochs = [
-        [[i for batch in plan(records, recipe, epoch, rank) for i, _ in batch] for rank in (0, 1)] for epoch in (0, 1)
+        [[i for batch in epoch_batches(records, recipe, epoch, rank) for i, _ in batch] for rank in (0, 1)]
+        for epoch in (0, 1)
     ]
     assert epochs[0] != epochs[1] and all(len(a) == len(b) == 6 and {*a, *b} == set(range(11)) for a, b in epochs)
     rates = [recipe.rate(step) for step in range(recipe.steps)]
@@ -63,7 +64,7 @@ def test_a_known_class_keeps_its_predictor_and_a_full_picture_raises_the_cap(tmp
     picture(tmp_path / "a.jpg")
     dataset = load_dataset(coco(tmp_path / "a.json", [{}] * 150, [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]))
     old = zoo.create_model(LITE["faster"], label_names=["dog", "fox"])
-    new = adapted(old, dataset, {})
+    new = with_labels_of(old, dataset, {})
     assert new.roi_heads.box_predictor.cls_score.weight[2].equal(old.roi_heads.box_predictor.cls_score.weight[1])
     assert new.roi_heads.detections_per_img == 200 and new.label_names[1:] == ["cat", "dog"]
 
@@ -76,7 +77,7 @@ def test_pictures_are_read_only_when_a_step_needs_them(tmp_path):
         samples[0, None]
 
 
-def test_t11_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
+def test_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
     picture(tmp_path / "a.jpg", (1600, 1200))
     corners = [(40 * i, 48 * j) for i in range(40) for j in range(25)]
     objects = [{"bbox": [x, y, 36, 40], "segmentation": [[x, y, x + 36, y, x, y + 40]]} for x, y in corners]
@@ -84,12 +85,12 @@ def test_t11_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
     code = f"""
         import re, sys, torch, zoo
         from zoo.data import load_dataset
-        from zoo.training import recipe, samples, team, trainer
+        from zoo.training import recipe, samples, processes, trainer
         model = zoo.create_model({LITE["mask"]!r})
         spec = model._describe().spec
         sample = samples.Samples(load_dataset(sys.argv[1]).records, spec, None)[0, None]
         assert len(sample[1]["masks"]) == 1000
-        settings = recipe.Recipe.choose({{}}, spec, 1, 1), team.Team(torch.device("cpu"))
+        settings = recipe.Recipe.choose({{}}, spec, 1, 1), processes.Processes(torch.device("cpu"))
         assert trainer.Trainer(model, *settings).advance([sample])
         print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """

@@ -25,8 +25,8 @@ def losses(model: RCNN, features: dict[str, Tensor], batch: Batch) -> dict[str, 
     proposals, first = _first_stage(model, list(features.values()), batch)
     features = {key: level.float() for key, level in features.items()}
     regions, owner, positive, second = _second_stage(model, features, proposals, batch)
-    heads, people = model.roi_heads, batch.real.size(1)
-    assert heads.mask_head and heads.mask_predictor and heads.keypoint_head and heads.keypoint_predictor
+    mask_head, keypoint_head = model.roi_heads.second_stage().heads
+    people = batch.real.size(1)
 
     def some(eligible: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """RoIs from anywhere in the batch, their people as rows of the flattened batch, and which count."""
@@ -36,9 +36,9 @@ def losses(model: RCNN, features: dict[str, Tensor], batch: Batch) -> dict[str, 
         return rois, canvas * people + owner.flatten()[index], valid
 
     masked, posed = some(batch.has_mask, MASKS), some(batch.seen.any(2), POSES)
-    pooled = heads.mask_roi_pool(features, torch.cat([masked[0], posed[0]]))  # both heads pool alike
-    masks = heads.mask_predictor(heads.mask_head(pooled[: len(masked[0])]))[:, 1].float()
-    heatmaps = heads.keypoint_predictor(heads.keypoint_head(pooled[len(masked[0]) :]))
+    pooled = mask_head.roi_pool(features, torch.cat([masked[0], posed[0]]))  # both heads pool alike
+    masks = mask_head.predictor(mask_head.head(pooled[: len(masked[0])]))[:, 1].float()
+    heatmaps = keypoint_head.predictor(keypoint_head.head(pooled[len(masked[0]) :]))
     third = {"mask": _mask_loss(masks, *masked, batch), "keypoint": _keypoint_loss(heatmaps, *posed, batch)}
     return {name: WEIGHTS[name] * loss for name, loss in (first | second | third).items()}
 
@@ -71,25 +71,24 @@ def _second_stage(
     model: RCNN, features: dict[str, Tensor], proposals: Tensor, batch: Batch
 ) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]:
     """The positive regions [B, P, 4], their people, which are real, and the box head's losses."""
-    heads, truth = model.roi_heads, batch.boxes * batch.real[..., None]
+    stage = model.roi_heads.second_stage().first_stage
+    truth = batch.boxes * batch.real[..., None]
     candidates = torch.cat([proposals, truth], 1)
     best, owner = iou(truth, candidates).nan_to_num(0.0).max(1)
     chosen, positive = _choose(best >= 0.5, REGIONS[0])
     others, negative = _choose((best < 0.5) & _clear(candidates, batch), REGIONS[1])
     regions, owner = take(candidates, torch.cat([chosen, others], 1)), pick(owner, chosen)
     canvas = torch.arange(len(regions), device=regions.device).repeat_interleave(regions.size(1))
-    pooled = heads.box_roi_pool(features, torch.cat([canvas[:, None], regions.flatten(0, 1)], 1))
-    logits, deltas = (
-        each.float().unflatten(0, (len(regions), -1)) for each in heads.box_predictor(heads.box_head(pooled))
-    )
+    rois = torch.cat([canvas[:, None], regions.flatten(0, 1)], 1)
+    logits, deltas = (each.float().unflatten(0, (len(regions), -1)) for each in stage.predict(features, rois))
 
     regions, deltas = regions[:, : REGIONS[0]], deltas[:, : REGIONS[0], 4:]
-    refined = decode_boxes(deltas.detach(), regions, heads.box_weights)
+    refined = decode_boxes(deltas.detach(), regions, stage.weights)
     fit = iou(refined[:, :, None], take(truth, owner)[:, :, None]).nan_to_num(0.0)[..., 0, 0]
     score = ((fit - SCORED_IOU[0]) / (SCORED_IOU[1] - SCORED_IOU[0])).clamp(0, FULL_SCORE)
     wrong = F.binary_cross_entropy_with_logits(logits.diff()[..., 0], F.pad(score, [0, REGIONS[1]]), reduction="none")
     used = torch.cat([positive, negative], 1)
-    errors = _box_errors(deltas, regions, owner, positive, batch, heads.box_weights)
+    errors = _box_errors(deltas, regions, owner, positive, batch, stage.weights)
     return regions, owner, positive, {"class": _mean(wrong, used), "box": errors / used.sum().clamp(min=1)}
 
 

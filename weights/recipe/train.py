@@ -15,14 +15,14 @@ from mosaics import Batch, Mosaics
 from torch import Tensor, nn
 
 import zoo
+from zoo.build.checkpoints import read_checkpoint
+from zoo.build.devices import choose_device
+from zoo.build.loading import load_tensors
 from zoo.data import Record, load_dataset
 from zoo.errors import ZooError
 from zoo.files import write_bytes
-from zoo.registry.checkpoints import read_checkpoint
-from zoo.registry.devices import choose_device
-from zoo.registry.fitting import fit
+from zoo.training.processes import Processes
 from zoo.training.recipe import TRUNK_SHARE, Recipe
-from zoo.training.team import Team
 from zoo.training.trainer import Trainer
 
 RESULT, STATE = "resnet18_fpn_lite.safetensors", "resume.safetensors"
@@ -40,14 +40,12 @@ SETTINGS = {
 
 
 class AllHeads(nn.Module):
-    """The lite Mask R-CNN with the keypoint head beside its own, from a batch to its losses."""
+    """The lite model with both heads, from a batch to its losses."""
 
     def __init__(self, start: Path) -> None:
         super().__init__()
-        self.model = zoo.create_model("maskrcnn_resnet18_fpn_lite", None, **SETTINGS)
-        heads, pose = self.model.roi_heads, zoo.create_model("keypointrcnn_resnet18_fpn_lite", None).roi_heads
-        heads.keypoint_head, heads.keypoint_predictor = pose.keypoint_head, pose.keypoint_predictor
-        fit(self.model, read_checkpoint(start)[0], start)
+        self.model = zoo.create_model("maskkeypointrcnn_resnet18_fpn_lite", None, **SETTINGS)
+        load_tensors(self.model, read_checkpoint(start)[0], start)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         images = self.model.transform(batch.images, batch.images.size(3)).contiguous(memory_format=torch.channels_last)
@@ -63,7 +61,7 @@ class MosaicTrainer(Trainer):
 
     def __init__(self, model: AllHeads, mosaics: Mosaics, steps: int) -> None:
         rate = RATE * (mosaics.size / BATCH_SIZE) ** 0.5
-        super().__init__(model, Recipe(1, mosaics.size, rate, 0, 1, steps * mosaics.size), Team(mosaics.device))
+        super().__init__(model, Recipe(1, mosaics.size, rate, 0, 1, steps * mosaics.size), Processes(mosaics.device))
         self.mosaics, self.latest = mosaics, dict[str, Tensor]()
         for group in self.optimiser.param_groups:
             if group["share"] == TRUNK_SHARE:

@@ -7,16 +7,19 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, Parameter
 
-from .. import __version__
 from ..errors import ZooError
+from ..version import __version__
 from .bench import bench
-from .catalogue import download, info, list_
 from .check import check
+from .download import download
 from .evaluate import eval_
-from .export import export, validate
+from .export import export
+from .info import info
+from .list_models import list_
 from .predict import predict
 from .publish import publish
 from .train import train
+from .validate import validate
 
 app = App(
     name="rcnn-zoo",

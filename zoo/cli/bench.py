@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import ZooError, installed
-from .options import Device, Providers, Settings, Threads, Trust, Weights, model_from
+from ..errors import ZooError, installed, require
+from .options import Device, Providers, Settings, Threads, Trust, Weights, model_to_run
 
 MOST_PICTURES = 8
 
@@ -31,46 +31,65 @@ def bench(
     rounds
         How often each picture is timed.
     """
-    from ..data.tables import table
     from ..evaluation.timing import interleaved
-    from ..export.cases import photos
-    from ..runtime.predictor import Predictor
+    from ..tables import table
+    from ..validation.probes import photos
 
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
-    images, sides = [case.image for case in photos(samples, MOST_PICTURES)], {}
-    variants = _variants(model_from(model, weights, settings), trust)
-    for name, source in variants.items():
-        alone = len(variants) == 1  # then an option that does not suit it is an error
-        if name != "onnx":
-            title = f"{name} on {device}" if device else name
-            sides[title] = Predictor(source, threads=threads, device=device, providers=providers if alone else None)
-            continue
-        title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
-        sides[title] = Predictor(source, threads=threads, device=device if alone else None, providers=providers)
-        if installed("openvino"):
-            sides["openvino"] = Predictor(source, threads=threads, runtime="openvino")
-    rows = [
-        [name, str(timing), f"{1000 / timing.milliseconds:.2f}", str(sum(map(len, sides[name](images))))]
-        for name, timing in interleaved(sides, images, rounds).items()
-    ]
-    print(table([[f"{len(images)} pictures, {rounds} rounds", "median", "per second", "detections"], *rows]))
+    images = [probe.image for probe in photos(samples, MOST_PICTURES)]
+    variants = _variants(model_to_run(model, weights, settings), trust)
+    predictors = _predictors(variants, device, providers, threads)
+    rows = [[f"{len(images)} pictures, {rounds} rounds", "median", "per second", "detections"]]
+    for name, timing in interleaved(predictors, images, rounds).items():
+        detections = sum(len(result) for result in predictors[name](images))
+        rows.append([name, str(timing), f"{1000 / timing.milliseconds:.2f}", str(detections)])
+    print(table(rows))
 
 
 def _variants(model: Any, trust: bool) -> dict[str, Any]:
-    from ..catalogue.formats import format_of
-    from ..opening import is_name, local_file, obtain
+    """What `Predictor` takes for each variant that there is of the model."""
+    from ..api.model_files import cached_export, catalogue_file
+    from ..formats.headers import EXPORTS
+    from ..hub.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
 
-    name = model if isinstance(model, str) and is_name(model) else None
-    if isinstance(model, str) and not name:
-        if (format := format_of(model := local_file(model, "onnx", trust))) in ("onnx", "torchscript", "pt2"):
-            return {format: model}
-    if name and not installed("torch"):
-        return {"onnx": obtain(name, "onnx")}
-    from .. import create_model
-    from ..export.cache import built
-    from ..export.programs import has_torchscript
+    if isinstance(model, str):
+        model = locate(model, "onnx", trust)
+    if isinstance(model, ArchitectureFile):
+        raise model.lacks_weights()
+    if isinstance(model, ModelFile) and model.format in EXPORTS:
+        return {model.format: model}
+    if isinstance(model, CatalogueModel) and not installed("torch"):
+        return {"onnx": catalogue_file(model.name, "onnx")}
+    require("Timing a checkpoint", "torch", "torch", "torchvision")
+    from ..build.engines import has_torchscript
+    from ..build.models import with_every_tensor
+    from ..build.resolve import resolve
 
-    eager = create_model(model) if isinstance(model, str | Path) else model
-    variants = {"eager": eager} | ({"torchscript": built(eager, "torchscript")} if has_torchscript() else {})
-    return variants | {"onnx": obtain(name, "onnx") if name else built(eager, "onnx")}
+    resolved = with_every_tensor(resolve(model) if isinstance(model, Location) else model)
+    variants: dict[str, Any] = {"eager": resolved}
+    if has_torchscript():
+        variants["torchscript"] = cached_export(resolved, "torchscript", allow_untrained=True)
+    if isinstance(model, CatalogueModel):
+        variants["onnx"] = catalogue_file(model.name, "onnx")
+    else:
+        variants["onnx"] = cached_export(resolved, "onnx", allow_untrained=True)
+    return variants
+
+
+def _predictors(variants: dict[str, Any], device: Device, providers: Providers, threads: Threads) -> dict[str, Any]:
+    from ..api.predictor import Predictor
+
+    alone = len(variants) == 1  # then an option that does not suit it is an error
+    predictors = {}
+    for name, source in variants.items():
+        if name != "onnx":
+            title = f"{name} on {device}" if device else name
+            own_providers = providers if alone else None
+            predictors[title] = Predictor(source, threads=threads, device=device, providers=own_providers)
+            continue
+        title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
+        predictors[title] = Predictor(source, threads=threads, device=device if alone else None, providers=providers)
+        if installed("openvino"):
+            predictors["openvino"] = Predictor(source, threads=threads, runtime="openvino")
+    return predictors

@@ -24,14 +24,14 @@ def check(
     output
         The contact sheet: a .jpg, .png or .webp file.
     """
-    from ..catalogue.contract import Contract
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
-    from ..opening import describe
+    from ..formats.contract import Contract
+    from ..hub.locate import describe, locate
 
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
-    found = describe(model)
+    found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
     if output.exists() and any(output.samefile(record.path) for record in dataset.records):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import Data, Device, Images, Providers, Runtime, Settings, Threads, Trust, Weights, model_from
+from .options import Data, Device, Images, Providers, Runtime, Settings, Threads, Trust, Weights, model_to_run
 
 
 def eval_(
@@ -32,10 +32,11 @@ def eval_(
     json
         A file for the figures.
     """
-    from .. import evaluation
+    from ..api.predictor import open_engine
     from ..data import load_dataset
+    from ..evaluation import evaluate, format_scores
     from ..files import write_json
-    from ..runtime.predictor import Predictor
+    from ..runtime.engines import Options
 
     dataset = load_dataset(data, images=images)
     if split and len(dataset.splits) == 1:
@@ -45,12 +46,13 @@ def eval_(
     if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
-    records, source = dataset.splits[chosen], model_from(model, weights, settings)
-    predictor = Predictor(source, runtime=runtime, device=device, providers=providers, threads=threads, trust=trust)
-    print(f"{len(records)} pictures" + f" of the {chosen} split" * (len(dataset.splits) > 1) + ".")
+    records = dataset.splits[chosen]
+    engine = open_engine(model_to_run(model, weights, settings), Options(runtime, threads, device, providers), trust)
+    which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
+    print(f"{len(records)} pictures{which}.")
     if dataset.faults:
         print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
-    scores = evaluation.evaluate(predictor, records, dataset.labels)
-    print(f"\n{evaluation.format_scores(scores)}")
+    scores = evaluate(engine, records, dataset.labels)
+    print(f"\n{format_scores(scores)}")
     if json:
         write_json(json, scores)

@@ -1,9 +1,20 @@
-"""`rcnn-zoo export` and `validate`."""
+"""`rcnn-zoo export`."""
 
 from typing import Literal
 
-from ..errors import ZooError, require
-from .options import Output, Runtime, Samples, Settings, Trust, Weights, eager_model
+from .options import (
+    AllowUntrained,
+    Images,
+    Json,
+    MaxApLoss,
+    Output,
+    Samples,
+    ScoringData,
+    Settings,
+    Weights,
+    model_to_build,
+)
+from .reports import failure_as_json, print_report
 
 
 def export(
@@ -21,6 +32,11 @@ def export(
     paste_masks: bool | None = None,
     tunable: bool | None = None,
     precision: Literal["fp32", "fp16", "int8"] | None = None,
+    data: ScoringData = None,
+    images: Images = None,
+    max_ap_loss: MaxApLoss = None,
+    allow_untrained: AllowUntrained = False,
+    json: Json = False,
 ) -> None:
     """Write a model as one validated file.
 
@@ -41,49 +57,28 @@ def export(
     tunable
         Take score_threshold and nms_threshold as inputs.
     precision
-        For ONNX. int8 needs --samples.
+        For ONNX. int8 needs --samples or --data.
     """
-    from .. import export_model
-    from ..catalogue.listing import report_lines
+    resolved = model_to_build(model, weights, settings)
+    from ..export.exporting import export_model
 
-    report = export_model(
-        eager_model(model, weights, settings),
-        output,
-        preset,
-        size=size,
-        batch=batch,
-        opset=opset,
-        paste_masks=paste_masks,
-        tunable=tunable,
-        precision=precision,
-        samples=samples,
-    )
-    print(*report_lines(report), f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).", sep="\n")
-
-
-def validate(
-    file: str, /, *, against: str | None = None, samples: Samples = None, runtime: Runtime = None, trust: Trust = False
-) -> None:
-    """Check an exported file against the eager model again.
-
-    Parameters
-    ----------
-    against
-        The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
-    """
-    require("Validation", "torch", "torch", "torchvision")
-    from ..catalogue.contract import Contract
-    from ..catalogue.listing import report_lines
-    from ..export import validation
-    from ..export.judges import Disagreement
-    from ..export.reference import reference_for
-    from ..opening import describe, local_file
-
-    path = local_file(file, "onnx", trust)
-    if not isinstance(contract := describe(str(path)), Contract):
-        raise ZooError(f"{file}: not an exported file. Make one with `rcnn-zoo export`.")
-    try:
-        report = validation.validate(path, reference_for(path, contract, against), samples, runtime)
-    except Disagreement as error:
-        raise ZooError(f"{file} failed validation: {error}.") from None
-    print(*report_lines(report), sep="\n")
+    with failure_as_json(json):
+        report = export_model(
+            resolved,
+            output,
+            preset,
+            size=size,
+            batch=batch,
+            opset=opset,
+            paste_masks=paste_masks,
+            tunable=tunable,
+            precision=precision,
+            samples=samples,
+            data=data,
+            images=images,
+            max_ap_loss=max_ap_loss,
+            allow_untrained=allow_untrained,
+        )
+    print_report(report, json)
+    if not json:
+        print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

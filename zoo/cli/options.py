@@ -1,12 +1,11 @@
 """Options that several commands share."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..errors import ZooError, unknown
+from ..errors import ZooError, require, unknown
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC or YOLO.")]
@@ -21,6 +20,10 @@ Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvin
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
 Device = Annotated[str | None, Parameter(help="For torch: cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")]
 Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
+ScoringData = Annotated[Path | None, Parameter(help="Labelled pictures. The report then holds the file's AP on them.")]
+MaxApLoss = Annotated[float | None, Parameter(help="With --data, the AP that fp16 or int8 may lose; by default 0.01.")]
+AllowUntrained = Annotated[bool, Parameter(help="Export layers that were reset and have not been trained since.")]
+Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a failure, as JSON.")]
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
 
 
@@ -28,14 +31,15 @@ def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
     """`create_model`'s keywords, from --weights and --set."""
     import yaml
 
-    from ..catalogue.spec import Spec
+    from ..registry.spec import SETTINGS
 
+    known = [*SETTINGS, "label_names"]
     found: dict[str, Any] = {"weights": None if weights.lower() == "none" else weights}
     for setting in settings or ():
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals or not text:
             raise ZooError(f"--set {setting}: expected KEY=VALUE.")
-        if key not in (known := [*(field.name for field in fields(Spec)), "label_names"]):
+        if key not in known:
             raise unknown("setting", key, known)
         try:  # names stay text: a class may be called `no`
             found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
@@ -44,15 +48,21 @@ def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def model_from(model: str, weights: str, settings: list[str] | None) -> Any:
-    """The argument as it is or, if it is given weights or settings, the eager model."""
-    return model if weights == "default" and not settings else eager_model(model, weights, settings)
+def model_to_run(model: str, weights: str, settings: list[str] | None) -> Any:
+    """The argument as it is, to run in any variant. With weights or settings, it must be built."""
+    if weights == "default" and not settings:
+        return model
+    return model_to_build(model, weights, settings)
 
 
-def eager_model(model: str, weights: str, settings: list[str] | None) -> Any:
-    from .. import create_model
-    from ..catalogue.models import is_yaml
+def model_to_build(model: str, weights: str, settings: list[str] | None) -> Any:
+    """The settings, labels and tensors that the argument and its options mean."""
+    require(f"Building {model}", "torch", "torch", "torchvision")
+    from ..build.resolve import resolve
+    from ..hub.locate import ArchitectureFile, locate
 
-    if is_yaml(model) and weights == "default":
-        raise ZooError(f"{model} describes an architecture, without weights. Train it, or give --weights.")
-    return create_model(model, **overrides(weights, settings))
+    keywords = overrides(weights, settings)
+    location = locate(model, "safetensors")
+    if isinstance(location, ArchitectureFile) and weights == "default":
+        raise location.lacks_weights()
+    return resolve(location, **keywords)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from ..errors import ZooError
-from .options import Device, Output, Providers, Runtime, Settings, Threads, Trust, Weights, model_from
+from .options import Device, Output, Providers, Runtime, Settings, Threads, Trust, Weights, model_to_run
 
 RESULTS = "results.json"
 
@@ -37,19 +37,21 @@ def predict(
     """
     from collections import Counter
 
+    from ..api.predictor import Predictor
     from ..files import write_json
     from ..runtime.images import find_pictures
     from ..runtime.output_folder import check_results_file, drawing_paths, save_drawing
-    from ..runtime.predictor import Predictor
 
-    paths = [each for path in images for each in (find_pictures(path, output) if path.is_dir() else [path])]
+    paths = []
+    for path in images:
+        paths += find_pictures(path, output) if path.is_dir() else [path]
     if not any(path.exists() for path in paths):
         raise ZooError(f"{paths[0]}: no such file or folder.")
     numbers = {path: number for number, path in enumerate(dict.fromkeys(paths), 1)}
     check_results_file(output / RESULTS)
     targets = drawing_paths(list(numbers), output)
     predictor = Predictor(
-        model_from(model, weights, settings),
+        model_to_run(model, weights, settings),
         score_threshold=threshold,
         runtime=runtime,
         device=device,
@@ -58,7 +60,8 @@ def predict(
         trust=trust,
     )
     output.mkdir(parents=True, exist_ok=True)
-    rows, failures = [], []
+    rows = []
+    failures = []
 
     def report(error: ZooError) -> None:
         failures.append(error)

@@ -1,12 +1,12 @@
 """`rcnn-zoo publish`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import Samples, Settings, Weights, eager_model
+from .options import AllowUntrained, Samples, Settings, Weights, model_to_build
 
 
 def publish(
@@ -19,6 +19,7 @@ def publish(
     weights: Weights = "default",
     settings: Settings = None,
     samples: Samples = None,
+    allow_untrained: AllowUntrained = False,
 ) -> None:
     """Upload a checkpoint, its validated exports and a model card, or write them to a folder.
 
@@ -36,18 +37,23 @@ def publish(
     require("Publishing", "torch", "torch", "torchvision")
     import tempfile
 
-    from ..catalogue import hub
-    from ..export import publishing
+    from ..api.publishing import write_catalogue, write_model
+    from ..hub.hugging_face import SCHEME, create_repository, upload
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
-    if (several := "*" in model) and (weights != "default" or settings):
+    is_pattern = "*" in model
+    if is_pattern and (weights != "default" or settings):
         raise ZooError("--weights and --set go with one model, not with a pattern.")
-    source: Any = model if several else eager_model(model, weights, settings)
-    repo = repo and hub.create(repo, private)  # a missing login shows before the slow part
+    resolved = None if is_pattern else model_to_build(model, weights, settings)
+    if repo:
+        repo = create_repository(repo, private)  # a missing login shows before the slow part
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or Path(scratch)
-        files = (publishing.write_catalogue if several else publishing.write_model)(source, folder, repo, samples)
+        if resolved is None:
+            files = write_catalogue(model, folder, repo, samples)
+        else:
+            files = write_model(resolved, folder, repo, samples, allow_untrained)
         if repo:
-            hub.upload(repo, folder, files, private)
-    print(f"Published to {hub.SCHEME}{repo}" if repo else f"Wrote {len(files)} files to {folder}")
+            upload(repo, folder, files, private)
+    print(f"Published to {SCHEME}{repo}" if repo else f"Wrote {len(files)} files to {folder}")

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from ..errors import require
 from .options import Data, Images, Output, Settings, Val, Weights, overrides
 
 
@@ -40,11 +41,11 @@ def train(
     resume
         Go on exactly where the run in this folder stopped.
     """
-    from .. import train
+    require("Training", "torch", "torch", "torchvision")
+    from ..training.run import train
 
-    recipe: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides(
-        weights, settings
-    )
+    recipe: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
+    recipe |= overrides(weights, settings)
     try:
         train(model, data, output, val=val, images=images, device=device, resume=resume, **recipe)
     except KeyboardInterrupt:

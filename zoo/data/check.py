@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from ..catalogue.labels import Labels
+from ..registry.labels import Labels, class_titles
 from ..runtime.drawing import Instance, draw
 from ..runtime.images import read_image
+from ..tables import table
 from .records import Dataset, Record
-from .tables import class_titles, table
 
 TILE_SIZE = 400  # of the longer side, in pixels
 TILE_GAP = 4

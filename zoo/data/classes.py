@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..catalogue.labels import BACKGROUND, Labels
 from ..errors import ZooError
+from ..registry.labels import BACKGROUND, Labels
 from .records import Dataset, Record
 from .text import name_key, to_number
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..catalogue.labels import Labels
 from ..errors import ZooError
+from ..registry.labels import Labels
 from .classes import checked_sigmas, flip_from_names, join_datasets, make_labels
 from .file_search import PictureSearch
 from .record_builder import Annotation, RecordBuilder

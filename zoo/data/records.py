@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalogue.labels import Labels
+from ..registry.labels import Labels
 from .masks import Rle, Shape, to_pixels, to_rle
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..catalogue.yaml_files import read_yaml_as_text
 from ..errors import ZooError
+from ..registry.yaml_files import read_yaml_as_text
 from .classes import checked_sigmas, flip_from_names
 from .coco import MAX_KEYPOINTS
 from .file_search import find_ignoring_case, path_parts, with_suffix

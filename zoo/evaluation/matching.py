@@ -1,8 +1,8 @@
 """Which of a model's classes is which of the data's."""
 
-from ..catalogue.labels import Labels
 from ..data.classes import pair_classes
 from ..errors import ZooError
+from ..registry.labels import Labels
 
 
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:

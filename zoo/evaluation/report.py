@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..data.tables import table
+from ..tables import table
 from .scoring import KINDS
 
 TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
@@ -12,14 +12,17 @@ FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR")
 
 def format_scores(scores: dict[str, Any]) -> str:
     """A table of what `score` returns. A dash stands for a figure that is undefined."""
-    kinds, parts = [kind for kind in KINDS if kind in scores], []
+    kinds = [kind for kind in KINDS if kind in scores]
+    parts = []
     if kinds:
         rows = [[TITLES[kind], *(_cell(scores[kind][figure]) for figure in FIGURES)] for kind in kinds]
         parts.append(table([["", *FIGURES], *rows]))
-        if len(names := scores[kinds[0]]["per_class"]) > 1:
+        names = scores[kinds[0]]["per_class"]
+        if len(names) > 1:
             rows = [[name, *(_cell(scores[kind]["per_class"][name]) for kind in kinds)] for name in names]
             parts.append(table([["AP by class", *(TITLES[kind] for kind in kinds)], *rows]))
-    if (best := scores["threshold"])["score"] is None:
+    best = scores["threshold"]
+    if best["score"] is None:
         parts.append("No score threshold can be recommended: no detection matches an object.")
     else:
         shown = math.floor(round(best["score"] * 1000, 3)) / 1000  # down, so that the last detection stays in

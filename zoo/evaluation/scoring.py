@@ -12,12 +12,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pycocotools.mask import area
 
-from ..catalogue.labels import Labels
 from ..data.classes import keypoint_order
 from ..data.records import Record
-from ..data.tables import class_titles
 from ..errors import ZooError
-from ..runtime.predictor import Predictor
+from ..registry.labels import Labels, class_titles
+from ..runtime.batching import BatchRunner
+from ..runtime.engines import Engine
 from ..runtime.result import Result
 from .matching import match_classes
 
@@ -34,10 +34,10 @@ COCO_JOINTS = (
 )
 
 
-def evaluate(predictor: Predictor, records: Sequence[Record], data_labels: Labels) -> dict[str, Any]:
-    """`score`, for what a predictor finds in the records' pictures."""
-    results = predictor.stream(record.path for record in records)
-    return score(results, records, data_labels, predictor._contract.card.labels)
+def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels) -> dict[str, Any]:
+    """`score`, for what a model finds in the records' pictures."""
+    results = BatchRunner(engine).stream(record.path for record in records)
+    return score(results, records, data_labels, engine.contract.card.labels)
 
 
 def score(
@@ -72,7 +72,8 @@ def score(
         wanted = [kind for kind in wanted if gives[kind] is not None]
         found += _detections(result, images[record], pairs, "segm" in wanted, order if "keypoints" in wanted else None)
 
-    titles, labels = class_titles(data_labels), sorted(pairs.values())
+    titles = class_titles(data_labels)
+    labels = sorted(pairs.values())
     scores: dict[str, Any] = {}
     for kind in wanted:
         truth = [row for record, image in images.items() for row in _truth(record, image, kind, labels)]

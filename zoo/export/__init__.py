@@ -1,1 +1,1 @@
-"""Turning a model into a validated file."""
+"""Capturing a model as ONNX, TorchScript or .pt2."""

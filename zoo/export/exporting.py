@@ -1,24 +1,33 @@
 """A model in, a validated file out."""
 
-import os
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .. import __version__
-from ..catalogue.contract import Contract
-from ..catalogue.formats import SUFFIXES, format_of
-from ..errors import ZooError, require
+from ..build.checkpoints import state_hash
+from ..build.models import untrained_layers
+from ..build.user_modules import model_to_export
+from ..errors import ZooError, first_line, require
 from ..files import PathLike, atomic
+from ..formats.contract import Contract
+from ..formats.headers import EXPORTS, SUFFIXES, format_of
+from ..formats.onnx_files import read_onnx, write_onnx
 from ..nn.rcnn import RCNN
-from ..registry.building import create_model, described_copy
-from ..registry.checkpoints import state_hash
-from .presets import resolve_preset
+from ..registry.presets import resolve_preset
+from ..validation.probes import Probe, photos
+from ..validation.report import Disagreement
+from ..version import __version__
+from . import programs
 
-FORMATS = {suffix: format for format, suffix in SUFFIXES.items() if format != "safetensors"}
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMATS = {SUFFIXES[format]: format for format in EXPORTS}
+MOST_SAMPLES = 16
+MOST_CALIBRATION_SAMPLES = 64
 
 
 def export_model(
@@ -33,75 +42,110 @@ def export_model(
     tunable: bool | None = None,
     precision: str | None = None,
     samples: Any = None,
+    data: PathLike | None = None,
+    images: PathLike | None = None,
+    max_ap_loss: float | None = None,
+    allow_untrained: bool = False,
 ) -> dict[str, Any]:
     """Writes ONNX (.onnx), TorchScript (.pt) or a torch.export program (.pt2), and returns its validation report.
 
-    `model` is ours, torchvision's, or what `create_model` takes; it is not changed. `preset` is a name or a YAML
-    file; by default every axis is dynamic for which neither `size` (height, width) nor `batch` is given. `samples`
-    are pictures, or a folder of them, to validate and calibrate on. A file that fails is not kept: ZooError names
-    the first disagreement.
+    `model` is ours, torchvision's, or what `create_model` takes. It is exported as it is, with any edits, and is not
+    changed. `preset` is a name or a YAML file; by default every axis is dynamic for which neither `size` (height,
+    width) nor `batch` is given. `samples` are pictures, or a folder of them, to validate and calibrate on. `data` is a
+    labelled data set, with its pictures in `images` if need be: the report then holds the file's AP, and a lower
+    precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
+    unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
     """
     path = Path(path)
-    if (format := FORMATS.get(path.suffix.lower())) is None or path.is_dir():
-        raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")
-    if _is_checkpoint(path):
-        raise ZooError(f"{path}: holds a checkpoint, which the export would replace. Choose another name.")
-    require("Export", "torch", "numpy", "PIL", "onnx", *(("onnxruntime", "onnxscript") if format == "onnx" else ()))
-    from .cases import photos
-    from .judges import Disagreement
-    from .validation import validate
+    format = _format_to_write(path)
+    require("Export", "torch", "onnx", *(("onnxruntime", "onnxscript") if format == "onnx" else ()))
+    from ..validation.accuracy import load_labelled
+    from ..validation.validating import validate
 
-    model = create_model(model) if isinstance(model, str | os.PathLike) else described_copy(model)
-    card = model._describe()
+    model, edit = model_to_export(model)
+    card = model._card
     choices = {"size": size, "batch": batch, "opset": opset, "paste_masks": paste_masks, "tunable": tunable}
     chosen = resolve_preset(preset, card.spec, format, precision=precision, **choices)
+    warnings = _check_trained(model, allow_untrained)
+
+    # Bad pictures and labels are named before the slow part.
+    labelled = load_labelled(data, images, max_ap_loss, card.labels)
+    if samples is None and labelled is not None:
+        samples = labelled.samples
     if chosen.precision == "int8" and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of pictures like those the model will see.")
-    pictures = photos(samples, 64 if chosen.precision == "int8" else 16)  # a bad one is named before the slow part
+    pictures = photos(samples, MOST_CALIBRATION_SAMPLES if chosen.precision == "int8" else MOST_SAMPLES)
     contract = Contract(card, chosen, state_hash(model.state_dict()), _versions(format))
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
         draft.touch()
-        _write(model, contract, format, draft, pictures)
+        exact_weights = _write(model, edit, contract, format, draft, pictures)
         try:
-            report = validate(draft, model, None if samples is None else [case.image for case in pictures])
+            own_pictures = None if samples is None else [probe.image for probe in pictures]
+            report = validate(draft, model, own_pictures, labelled=labelled, exact_weights=exact_weights)
         except Disagreement as error:
-            raise ZooError(f"{path} failed validation and was not written: {error}.") from None
-        _describe(draft, replace(contract, validation=report), format)
+            advice = f" The model is edited: {edit}." if edit else ""
+            raise Disagreement(
+                f"{path} failed validation and was not written: {error}.{advice}", **error.facts
+            ) from None
+        report["warnings"] += warnings
+        if edit:
+            report["edit"] = edit
+        _replace_description(draft, replace(contract, validation=report), format)
     return report
 
 
-def _is_checkpoint(path: Path) -> bool:
+def _format_to_write(path: Path) -> str:
+    format = FORMATS.get(path.suffix.lower())
+    if format is None or path.is_dir():
+        raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")
     try:
-        return format_of(path) in ("pickle", "safetensors")
+        holds_checkpoint = format_of(path) not in EXPORTS
     except ZooError:
-        return False
+        holds_checkpoint = False
+    if holds_checkpoint:
+        raise ZooError(f"{path}: holds a checkpoint, which the export would replace. Choose another name.")
+    return format
 
 
-def _write(model: RCNN, contract: Contract, format: str, path: Path, pictures: list[Any]) -> None:
-    from . import programs
+def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
+    """Gives the report's warnings."""
+    layers = ", ".join(untrained_layers(model))
+    if not layers:
+        return []
+    if allow_untrained:
+        return [f"These layers were reset and are untrained: {layers}."]
+    raise ZooError(
+        f"{layers}: these layers were reset for another number of classes, keypoints or anchors, and have not been "
+        "trained since, so the file would find nothing useful. Train the model first. To rename classes, give as many "
+        "names as the weights have. To export it as it is, pass --allow-untrained or allow_untrained=True."
+    )
 
-    if format != "onnx":
-        return (programs.write_pt2 if format == "pt2" else programs.write_torchscript)(model, contract, path)
-    from .onnx_file import capture_onnx, write_onnx
-    from .opsets import convert_opset
-    from .precision import lowered
 
-    assert contract.preset.opset is not None
-    proto = lowered(capture_onnx(model, contract), contract, pictures)
-    write_onnx(convert_opset(proto, contract.preset.opset), contract, path)
+def _write(
+    model: RCNN, edit: str | None, contract: Contract, format: str, path: Path, pictures: list[Probe]
+) -> "list[np.ndarray] | None":
+    """Gives the weights as they were before rounding, for a lower precision."""
+    try:
+        if format == "onnx":
+            from .onnx_capture import write_captured_onnx
+
+            return write_captured_onnx(model, contract, path, pictures)
+        write = programs.write_pt2 if format == "pt2" else programs.write_torchscript
+        write(model, contract, path)
+        return None
+    except (ZooError, OSError):
+        raise
+    except Exception as error:  # torch's exporters share no other base
+        cause = f"The model is edited: {edit}. " if edit else ""
+        raise ZooError(f"torch cannot capture this model as {format}. {cause}It says: {first_line(error)}") from error
 
 
-def _describe(path: Path, contract: Contract, format: str) -> None:
+def _replace_description(path: Path, contract: Contract, format: str) -> None:
     if format == "onnx":
-        from ..runtime.engines import read_onnx
-        from .onnx_file import write_onnx
-
         write_onnx(read_onnx(path)[0], contract, path)
     else:
-        from .programs import describe_program
-
-        describe_program(path, contract)
+        programs.replace_description(path, contract)
 
 
 def _versions(format: str) -> dict[str, str]:

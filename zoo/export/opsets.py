@@ -5,7 +5,8 @@ import onnx
 from onnx import TensorProto, defs, helper, numpy_helper
 
 from ..errors import ZooError, first_line
-from .presets import NATIVE_OPSET
+from ..formats.graph_edits import replace_nodes
+from ..registry.presets import NATIVE_OPSET
 
 # The opset in which an operator's second input stopped being an attribute.
 SECOND_INPUTS = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13, "Split": 13}
@@ -16,10 +17,7 @@ NEEDLESS = ("allowzero", "num_outputs")  # no size that we reshape to is 0, and 
 def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     """In place. None of our operators changes its meaning from 18 to 21."""
     if opset < NATIVE_OPSET:
-        nodes = _Downgrade(model, opset).nodes
-        used = {name for node in nodes for name in node.input}
-        tensors = [tensor for tensor in model.graph.initializer if tensor.name in used]
-        model.graph.CopyFrom(helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, tensors))
+        replace_nodes(model.graph, _Downgrade(model, opset).nodes)
     del model.opset_import[:]
     model.opset_import.append(helper.make_opsetid("", opset))
     model.ir_version = helper.find_min_ir_version_for(model.opset_import)
@@ -32,7 +30,8 @@ def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 class _Downgrade:
     def __init__(self, model: onnx.ModelProto, opset: int) -> None:
-        self.graph, self.opset = model.graph, opset
+        self.graph = model.graph
+        self.opset = opset
         self.constants = {tensor.name: tensor for tensor in self.graph.initializer}
         inferred = onnx.shape_inference.infer_shapes(model).graph
         self.types = {each.name: each.type.tensor_type.elem_type for each in (*inferred.value_info, *inferred.output)}
@@ -42,32 +41,42 @@ class _Downgrade:
             self._rewrite(node.op_type, list(node.input), attributes, list(node.output))
 
     def _rewrite(self, op: str, inputs: list[str], attributes: dict, outputs: list[str]) -> None:
-        opset, add, constant = self.opset, self._add, self._constant
-        whole = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
+        opset = self.opset
+        gives_integers = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
         if opset < SECOND_INPUTS.get(op, 0) and inputs[1:]:
             attributes["split" if op == "Split" else "axes"] = self._value(inputs.pop(), op).ravel().tolist()
         elif op == "RoiAlign" and opset < 16:
             if attributes.pop("coordinate_transformation_mode", b"half_pixel") == b"half_pixel":
                 # The same, but that a box of less than one cell is widened to one.
-                inputs[1] = add("Sub", [inputs[1], constant(np.float32(0.5 / attributes.get("spatial_scale", 1)))])
+                half_cell = self._constant(np.float32(0.5 / attributes.get("spatial_scale", 1)))
+                inputs[1] = self._add("Sub", [inputs[1], half_cell])
         elif op == "Shape" and opset < 15 and attributes:
-            ends = [
-                constant(np.array([attributes.get(key, default)], "i8")) for key, default in (("start", 0), ("end", 99))
-            ]
-            op, inputs, attributes = "Slice", [add("Shape", inputs), *ends], {}
+            start = self._constant(np.array([attributes.pop("start", 0)], np.int64))
+            end = self._constant(np.array([attributes.pop("end", 99)], np.int64))
+            inputs = [self._add("Shape", inputs), start, end]
+            op = "Slice"
         elif op == "HardSwish" and opset < 14:
-            op, inputs = "Mul", [*inputs, add("HardSigmoid", inputs, alpha=1 / 6, beta=0.5)]
+            inputs = [*inputs, self._add("HardSigmoid", inputs, alpha=1 / 6, beta=0.5)]
+            op = "Mul"
         elif op == "Resize" and opset < 13:
-            inputs = [name or constant(np.zeros(0, np.float32)) for name in inputs]
+            inputs = [name or self._constant(np.zeros(0, np.float32)) for name in inputs]
         elif op in ("GreaterOrEqual", "LessOrEqual") and opset < 12:
-            op, inputs = "Or", [add(op.removesuffix("OrEqual"), inputs), add("Equal", inputs)]
-        elif op in ("Min", "Max", "Clip") and opset < 12 and whole:  # they took floats only
-            value, bounds = inputs[0], ("Max", "Min") if op == "Clip" else [op] * len(inputs)
-            for kind, bound in zip(bounds, inputs[1:], strict=False):
-                if bound:
-                    value = add("Where", [add("Less" if kind == "Min" else "Greater", [value, bound]), value, bound])
-            op, inputs = "Identity", [value]
+            inputs = [self._add(op.removesuffix("OrEqual"), inputs), self._add("Equal", inputs)]
+            op = "Or"
+        elif op in ("Min", "Max", "Clip") and opset < 12 and gives_integers:  # they took floats only
+            inputs = [self._bounded(op, inputs)]
+            op = "Identity"
         self.nodes.append(helper.make_node(op, inputs, outputs, outputs[0], **self._known(op, attributes)))
+
+    def _bounded(self, op: str, inputs: list[str]) -> str:
+        """Min, Max or Clip, as comparisons."""
+        value, *bounds = inputs
+        kinds = ["Max", "Min"] if op == "Clip" else [op for _ in bounds]
+        for kind, bound in zip(kinds, bounds, strict=False):
+            if bound:
+                is_within = self._add("Less" if kind == "Min" else "Greater", [value, bound])
+                value = self._add("Where", [is_within, value, bound])
+        return value
 
     def _known(self, op: str, attributes: dict) -> dict:
         """The attributes that the older operator has. Any other must have its default."""

@@ -1,33 +1,28 @@
 """Capturing the graph as a torch program: TorchScript, or its successor `.pt2`."""
 
-import sys
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from ..catalogue.card import KEY
-from ..catalogue.contract import Contract, Preset
-from ..errors import ZooError
+from ..build.engines import require_torchscript
 from ..files import atomic
+from ..formats.contract import Contract
+from ..formats.document import KEY
+from ..formats.headers import is_description_entry
+from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
+from ..registry.presets import Preset
 from .graph import Graph, TunableGraph, example_inputs
-from .noise import quiet
-
-
-def has_torchscript() -> bool:
-    return sys.version_info[:2] < (3, 14) and hasattr(torch.jit, "script")
-
-
-def require_torchscript() -> None:
-    if not has_torchscript():
-        raise ZooError("TorchScript does not work from Python 3.14 on. Use a .pt2 or .onnx file instead.")
 
 
 def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
     require_torchscript()
+    graph = _graph(model, preset)
+    graph.roi_heads = graph.roi_heads.second_stage()  # compiled code cannot put the parts together for each call
     with quiet():
-        return torch.jit.script(_graph(model, preset))
+        return torch.jit.script(graph)
 
 
 def write_torchscript(model: RCNN, contract: Contract, path: Path) -> None:
@@ -47,13 +42,13 @@ def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
         torch.export.save(program, path, extra_files={KEY: contract.to_json()})
 
 
-def describe_program(path: Path, contract: Contract) -> None:
+def replace_description(path: Path, contract: Contract) -> None:
     """Replaces the description in either kind of archive, and nothing else."""
     with atomic(path) as draft, zipfile.ZipFile(path) as old, zipfile.ZipFile(draft, "w") as new:
         for entry in old.infolist():
-            content = contract.to_json() if entry.filename.endswith(f"/extra/{KEY}") else old.read(entry)
+            content = contract.to_json() if is_description_entry(entry.filename) else old.read(entry)
             new.writestr(entry.filename, content, entry.compress_type)
 
 
-def _graph(model: RCNN, preset: Preset) -> torch.nn.Module:
-    return (TunableGraph if preset.tunable else Graph)(model, preset)
+def _graph(model: RCNN, preset: Preset) -> Any:
+    return TunableGraph(model, preset) if preset.tunable else Graph(model, preset)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..catalogue.spec import Spec
+from ..registry.spec import Spec
 
 
 class Anchors(nn.Module):
@@ -24,6 +24,7 @@ class Anchors(nn.Module):
 
 def _centred(sizes: tuple[float, ...], ratios: tuple[float, ...]) -> list[list[float]]:
     """One box round the origin for each ratio of height to width and each size, in whole pixels."""
-    stretch, sides = torch.tensor(ratios).sqrt()[:, None], torch.tensor(sizes)
+    stretch = torch.tensor(ratios).sqrt()[:, None]
+    sides = torch.tensor(sizes)
     half = torch.stack([1 / stretch * sides, stretch * sides], 2).flatten(0, 1) / 2
     return torch.cat([-half, half], 1).round().tolist()

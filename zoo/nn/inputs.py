@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..catalogue.spec import Spec
 from ..errors import ZooError
 from .sampling import Truth
+from .transform import size_of
 
 BRIGHTEST = 16.0  # augmentation may overshoot 1, but not by this much
 
@@ -37,37 +37,54 @@ def _checked_image(image: Any, which: str, dtype: torch.dtype) -> Tensor:
         image = image.to(dtype) / 255
     elif not image.is_floating_point():
         raise ZooError(f"{which} is {image.dtype}. Pass uint8, or floats from 0 to 1.")
-    elif not (top := float(image.detach().amax())) <= BRIGHTEST:
+    elif not image.detach().amax() <= BRIGHTEST:  # also NaN
+        top = float(image.detach().amax())
         raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
     return image.to(dtype).expand(3, -1, -1)
 
 
-def checked_truth(target: Mapping[str, Tensor], which: str, before: Tensor, after: Tensor, spec: Spec) -> Truth:
-    """A torchvision target for the image `before`, in the pixels of its resized form `after`."""
+class TargetReader:
+    """Reads one torchvision target. `original` is its image as it was passed in, and `resized` as the model sees it."""
 
-    def field(key: str, *shape: int) -> Tensor:
-        if not isinstance(target.get(key), Tensor):
-            raise ZooError(f"{which} needs a tensor under {key!r}.")
-        value = target[key].as_subclass(Tensor).to(after.device)
+    def __init__(self, target: Mapping[str, Tensor], which: str, original: Tensor, resized: Tensor) -> None:
+        self.target = target
+        self.which = which
+        self.device = resized.device
+        self.original_size = original.size(-2), original.size(-1)
+        self.size = resized.size(-2), resized.size(-1)
+        self.scale = size_of(resized) / size_of(original)  # as x and y
+
+        boxes = target.get("boxes")
+        self.count = len(boxes) if isinstance(boxes, Tensor) and boxes.numel() else 0
+        self.boxes = self.tensor("boxes", self.count, 4).float()
+        if "iscrowd" in target:
+            self.crowd = self.tensor("iscrowd", self.count).bool()
+        else:
+            self.crowd = torch.zeros(self.count, dtype=torch.bool, device=self.device)
+        self.rows = (~self.crowd).nonzero()[:, 0]  # the objects that are learnt
+
+    def tensor(self, key: str, *shape: int) -> Tensor:
+        """The entry under `key`, which must have this shape."""
+        if not isinstance(self.target.get(key), Tensor):
+            raise ZooError(f"{self.which} needs a tensor under {key!r}.")
+        value = self.target[key].as_subclass(Tensor).to(self.device)
         if not value.numel() and not shape[0]:  # people write an empty target in many shapes
             return value.reshape(shape)
         if value.shape != shape:
-            raise ZooError(f"{which}: {key!r} has shape {list(value.shape)}, not {list(shape)}.")
+            raise ZooError(f"{self.which}: {key!r} has shape {list(value.shape)}, not {list(shape)}.")
         return value
 
-    count = len(target["boxes"]) if isinstance(target.get("boxes"), Tensor) and target["boxes"].numel() else 0
-    boxes, labels = field("boxes", count, 4).float(), field("labels", count).long()
-    if (bad := ~((boxes[:, 2:] > boxes[:, :2]).all(1) & boxes.isfinite().all(1))).any():
-        raise ZooError(f"{which}: the box {boxes[bad][0].tolist()} is not x1, y1, x2, y2 with positive sides.")
-    if (bad := (labels < 1) | (labels >= spec.num_classes)).any():
-        raise ZooError(f"{which}: label {labels[bad][0]} is not from 1 to {spec.num_classes - 1}; 0 is the background.")
-    crowd = field("iscrowd", count).bool() if "iscrowd" in target else torch.zeros_like(labels, dtype=torch.bool)
-
-    scale = boxes.new_tensor([after.size(-1), after.size(-2)]) / boxes.new_tensor([before.size(-1), before.size(-2)])
-    boxes, rows, masks, keypoints = boxes * scale.repeat(2), (~crowd).nonzero()[:, 0], None, None
-    if count and spec.family == "mask":
-        masks = field("masks", count, *before.shape[-2:])
-    if count and spec.family == "keypoint":
-        keypoints = field("keypoints", count, spec.num_keypoints, 3)[rows].float()
-        keypoints = torch.cat([keypoints[..., :2] * scale, keypoints[..., 2:]], 2)
-    return Truth(boxes[rows], labels[rows], boxes[crowd], rows, (after.size(-2), after.size(-1)), masks, keypoints)
+    def truth(self, num_classes: int) -> Truth:
+        """The boxes and labels, in the resized image's pixels."""
+        boxes = self.boxes
+        labels = self.tensor("labels", self.count).long()
+        bad = ~((boxes[:, 2:] > boxes[:, :2]).all(1) & boxes.isfinite().all(1))
+        if bad.any():
+            raise ZooError(f"{self.which}: the box {boxes[bad][0].tolist()} is not x1, y1, x2, y2 with positive sides.")
+        bad = (labels < 1) | (labels >= num_classes)
+        if bad.any():
+            raise ZooError(
+                f"{self.which}: label {labels[bad][0]} is not from 1 to {num_classes - 1}; 0 is the background."
+            )
+        boxes = boxes * self.scale.repeat(2)
+        return Truth(boxes[self.rows], labels[self.rows], boxes[self.crowd], self.rows, self.size)

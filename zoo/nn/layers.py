@@ -18,7 +18,8 @@ class FrozenNorm(FrozenBatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         shift = self.bias - self.running_mean * scale
-        scale, shift = scale.to(x.dtype)[:, None, None], shift.to(x.dtype)[:, None, None]
+        scale = scale.to(x.dtype)[:, None, None]
+        shift = shift.to(x.dtype)[:, None, None]
         return x.mul_(scale).add_(shift) if self.inplace else torch.addcmul(shift, x, scale)
 
 

@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..catalogue.spec import Spec
 from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
 from ..ops.selection import padded_topk, take
 from ..ops.suppression import padded_nms, set_apart
+from ..registry.spec import Spec
 from .anchors import Anchors
 from .layers import conv_stack, initialise
 from .sampling import Sampler, Truth
@@ -41,8 +41,13 @@ class RPN(nn.Module):
         self._post_nms_top_n = {"training": spec.rpn_post_nms_top_n_train, "testing": spec.rpn_post_nms_top_n_test}
         self.nms_thresh = spec.rpn_nms_thresh
         self.score_thresh = spec.rpn_score_thresh
-        self.sampler = (spec.rpn_fg_iou_thresh, spec.rpn_bg_iou_thresh)
-        self.sample = (spec.rpn_batch_size_per_image, spec.rpn_positive_fraction)
+        self.sampler = Sampler(
+            spec.rpn_fg_iou_thresh,
+            spec.rpn_bg_iou_thresh,
+            spec.rpn_batch_size_per_image,
+            spec.rpn_positive_fraction,
+            keep_closest=True,
+        )
 
     def forward(self, images: Tensor, sizes: Tensor, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Proposals [B, R, 4], best first, and which of them are real [B, R]. `sizes` [B, 2] leave out the padding."""
@@ -81,18 +86,20 @@ class RPN(nn.Module):
         every = [torch.arange(level.size(1), device=images.device) for level in logits]
         anchors = torch.cat([self.anchors(i, index, levels[i], images) for i, index in enumerate(every)])
 
-        sampler = Sampler(*self.sampler, *self.sample, keep_closest=True)
         positives, negatives, wanted = [], [], []
         for i, truth in enumerate(truths):
-            positive, negative, owner = sampler.draw(anchors, truth, seed)
+            positive, negative, owner = self.sampler.draw(anchors, truth, seed)
             positives.append(positive + i * len(anchors))
             negatives.append(negative + i * len(anchors))
             wanted.append(encode_boxes(truth.boxes[owner], anchors[positive]))
-        positive, sampled = torch.cat(positives), torch.cat(positives + negatives)
-        logit, delta = torch.cat(logits, 1).flatten()[sampled], torch.cat(deltas, 1).flatten(0, 1)[positive].float()
+        positive = torch.cat(positives)
+        sampled = torch.cat(positives + negatives)
+        logit = torch.cat(logits, 1).flatten()[sampled]
+        delta = torch.cat(deltas, 1).flatten(0, 1)[positive].float()
         is_object = (torch.arange(len(sampled), device=logit.device) < len(positive)).float()
         count = max(len(sampled), 1)
-        return [boxes[keep] for boxes, keep in zip(proposals, real, strict=True)], {
+        losses = {
             "loss_objectness": F.binary_cross_entropy_with_logits(logit, is_object, reduction="sum") / count,
             "loss_rpn_box_reg": F.smooth_l1_loss(delta, torch.cat(wanted), beta=1 / 9, reduction="sum") / count,
         }
+        return [boxes[keep] for boxes, keep in zip(proposals, real, strict=True)], losses

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..catalogue.spec import Spec
 from ..ops.target import plain_size
+from ..registry.spec import Spec
 
 
 class Transform(nn.Module):

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import torchvision
 from torch import Tensor, nn
 
-from ..catalogue.spec import Spec
 from ..errors import ZooError, require, unknown
+from ..registry.spec import Spec
 from .layers import FrozenNorm
 
 TORCHVISION = ("resnet*", "resnext*", "wide_resnet*", "regnet_*", "convnext_*", "mobilenet_v3_large")
@@ -72,7 +72,8 @@ def _torchvision(spec: Spec, pretrained: bool) -> Stages:
         raise ZooError(f"The ImageNet weights of {spec.backbone} cannot be fetched: {error}") from None
     for module in net.modules():
         if isinstance(module, nn.BatchNorm2d):
-            module.eps, module.momentum = spec.bn_eps, 0.1
+            module.eps = spec.bn_eps
+            module.momentum = 0.1
 
     # `starts` are the first layers of the stages that trainable_backbone_layers counts.
     if isinstance(net, torchvision.models.ResNet):
@@ -82,11 +83,16 @@ def _torchvision(spec: Spec, pretrained: bool) -> Stages:
         layers = {"stem": net.stem, **dict(net.trunk_output.named_children())}
         taps = starts = list(layers)[1:]
     elif isinstance(net, torchvision.models.ConvNeXt):
-        layers, taps, starts = dict(net.features.named_children()), ["1", "3", "5", "7"], ["1", "2", "4", "6"]
+        layers = dict(net.features.named_children())
+        taps = ["1", "3", "5", "7"]
+        starts = ["1", "2", "4", "6"]
     else:
-        layers, taps, starts = dict(net.features.named_children()), ["13", "16"], ["2", "4", "7", "13", "16"]
+        layers = dict(net.features.named_children())
+        taps = ["13", "16"]
+        starts = ["2", "4", "7", "13", "16"]
 
-    if (frozen := len(starts) - spec.trainable_backbone_layers) >= 0:
+    frozen = len(starts) - spec.trainable_backbone_layers
+    if frozen >= 0:
         for key, layer in layers.items():
             if key in starts[frozen:]:
                 break

@@ -1,1 +1,1 @@
-"""Building models, and getting weights into and out of them."""
+"""What models there are and what defines one: settings, labels, weights manifests and presets. Needs no torch."""

@@ -23,7 +23,8 @@ class Instance(NamedTuple):
 
 def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tuple[int, int]] = ()) -> Image.Image:
     """Draws on a copy of `image`. Earlier instances come out on top."""
-    pixels, outlines = image.copy(), []
+    pixels = image.copy()
+    outlines = []
     for instance in instances:
         if instance.mask is not None:
             window, inside = instance.mask
@@ -31,7 +32,8 @@ def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tu
         outlines.append(instance._replace(mask=None))
 
     picture = Image.fromarray(pixels)
-    pen, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 400))
+    pen = ImageDraw.Draw(picture)
+    unit = max(1, round(max(picture.size) / 400))  # a line's width
     font = _font(max(11, 7 * unit))
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
@@ -41,7 +43,8 @@ def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tu
             _draw_joints(pen, instance.keypoints, skeleton, colour, unit)
         if caption := " ".join(instance.caption.split()):
             _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
-            x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
+            x = max(0, min(x1, picture.width - width))
+            y = max(0, y1 - height)
             pen.rectangle((x, y, x + width, y + height), fill=colour)
             pen.text((x + unit, y), caption, "black", font)
     return picture

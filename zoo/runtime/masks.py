@@ -11,7 +11,8 @@ def paste_window(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> tu
 
 
 def _axis(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
-    centre, half = (high + low) * np.float32(0.5), (high - low) * np.float32(0.5) * np.float32((cells + 2) / cells)
+    centre = (high + low) * np.float32(0.5)
+    half = (high - low) * np.float32(0.5) * np.float32((cells + 2) / cells)
     first, last = int(centre - half), int(centre + half)
     start = max(first, 0)
     stop = max(min(last + 1, limit), start)

@@ -1,23 +1,26 @@
 """One picture's detections."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ..catalogue.labels import Labels
 from ..errors import ZooError
+from ..registry.labels import Labels
 from .drawing import Instance, draw
+from .engines import Arrays
 from .images import Picture, read_image
 from .masks import paste_window
+
+FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """N detections, best first, in the pixels of the upright picture."""
+    """N detections, best first, in the pixels of the upright picture. Each head's output is an attribute."""
 
     boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
     scores: np.ndarray  # float32 [N]
@@ -28,6 +31,13 @@ class Result:
     _legend: Labels = field(repr=False)
     _picture: Picture | None = field(default=None, repr=False)
     _drawing_threshold: float = field(default=0.5, repr=False)
+    _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        outputs = vars(self).get("_other_outputs", {})
+        if name not in outputs:
+            raise AttributeError(f"'Result' object has no attribute {name!r}")
+        return outputs[name]
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -40,17 +50,15 @@ class Result:
     @property
     def path(self) -> Path | None:
         """The picture's file, if it came from one."""
-        return (
-            None
-            if self._picture is None or isinstance(self._picture, Image.Image | np.ndarray)
-            else Path(self._picture)
-        )
+        if self._picture is None or isinstance(self._picture, Image.Image | np.ndarray):
+            return None
+        return Path(self._picture)
 
-    def above(self, score: float) -> Self:
+    def above(self, score: float) -> "Result":
         """The detections that score at least this."""
         keep = self.scores >= score
-        arrays = {name: getattr(self, name) for name in ("boxes", "scores", "labels", "masks", "keypoints")}
-        return replace(self, **{name: array[keep] for name, array in arrays.items() if array is not None})
+        kept = {name: values[keep] for name, values in self._outputs().items()}
+        return result_from(kept, self.image_size, self._legend, self._picture, self._drawing_threshold)
 
     def pasted_masks(self) -> np.ndarray:
         """bool [N, height, width]. Made on each call, at one byte a pixel and mask."""
@@ -64,17 +72,8 @@ class Result:
     def draw(self, score_threshold: float | None = None) -> Image.Image:
         """The picture with its detections, by default those above the threshold recommended for the weights."""
         shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
-        blank = [None] * len(shown)
-        instances = map(
-            Instance,
-            shown.boxes,
-            [f"{name} {score:.2f}" for name, score in zip(shown.names, shown.scores, strict=True)],
-            shown.labels if shown.masks is None else range(len(shown)),
-            blank if shown.masks is None else shown._windows(),
-            blank if shown.keypoints is None else shown.keypoints,
-        )
         assert self._picture is not None
-        return draw(read_image(self._picture), instances, self._legend.skeleton)
+        return draw(read_image(self._picture), shown._instances(), self._legend.skeleton)
 
     def to_coco(self, image_id: int | str = 0) -> list[dict[str, Any]]:
         """Rows of a COCO results list, with the data set's category ids, and `file_name` and `label` added."""
@@ -101,6 +100,22 @@ class Result:
                 row["keypoints"] = [round(value, 3) for value in joints.ravel().tolist()]
         return rows
 
+    def _outputs(self) -> Arrays:
+        """The arrays that the model gave, by name."""
+        present = {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
+        return present | self._other_outputs
+
+    def _instances(self) -> Iterator[Instance]:
+        """What is drawn of each detection. Masks get a colour each, so that neighbours can be told apart."""
+        windows = self._windows()
+        for index, name in enumerate(self.names):
+            instance = Instance(self.boxes[index], f"{name} {self.scores[index]:.2f}", self.labels[index])
+            if self.masks is not None:
+                instance = instance._replace(mask=next(windows), colour=index)
+            if self.keypoints is not None:
+                instance = instance._replace(keypoints=self.keypoints[index])
+            yield instance
+
     def _windows(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
         """Each mask as the part of the picture that it touches, so that only one is large at a time."""
         assert self.masks is not None
@@ -110,3 +125,18 @@ class Result:
             else:
                 window, probabilities = paste_window(mask, box, self.image_size)
                 yield window, probabilities > 0.5
+
+
+def result_from(
+    outputs: Arrays, image_size: tuple[int, int], legend: Labels, picture: Picture | None, drawing_threshold: float
+) -> Result:
+    """From one picture's outputs by name, whichever heads the model has."""
+    fields: dict[str, Any] = {name: outputs.get(name) for name in FIELDS}
+    return Result(
+        **fields,
+        image_size=image_size,
+        _legend=legend,
+        _picture=picture,
+        _drawing_threshold=drawing_threshold,
+        _other_outputs={name: values for name, values in outputs.items() if name not in FIELDS},
+    )

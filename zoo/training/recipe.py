@@ -4,13 +4,19 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..catalogue.spec import Spec
 from ..errors import ZooError
+from ..registry.spec import Spec
 
 BATCH_SIZE = 2
-PICTURES_SEEN, FEWEST_EPOCHS, MOST_EPOCHS = 1400, 7, 60  # by default, a small set gets more epochs
-WARM_UP_SHARE, LONGEST_WARM_UP, FINAL_SHARE = 0.05, 1000, 0.02
-TRUNK_SHARE, WEIGHT_DECAY, GRADIENT_NORM = 0.5, 0.05, 5.0
+PICTURES_SEEN = 1400  # by default, so that a small set gets more epochs
+FEWEST_EPOCHS = 7
+MOST_EPOCHS = 60
+WARM_UP_SHARE = 0.05  # of the steps
+LONGEST_WARM_UP = 1000
+FINAL_SHARE = 0.02  # of the highest rate
+TRUNK_SHARE = 0.5  # of the rate
+WEIGHT_DECAY = 0.05
+GRADIENT_NORM = 5.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ class Recipe:
 
     def rate(self, step: int) -> float:
         """A linear warm-up, then half a cosine."""
-        warm = min(1, (step + 1) / max(1, min(WARM_UP_SHARE * self.steps, LONGEST_WARM_UP)))
+        warm_up_steps = max(1, min(WARM_UP_SHARE * self.steps, LONGEST_WARM_UP))
+        warm = min(1, (step + 1) / warm_up_steps)
         return self.lr * warm * (FINAL_SHARE + (1 - FINAL_SHARE) * (1 + math.cos(math.pi * step / self.steps)) / 2)
 
     def averaging(self, step: int) -> float:

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from ..build.models import create_model
+from ..build.user_modules import as_checkpoint_holds_it
 from ..data import Dataset, hold_out, load_dataset
 from ..data.check import summarise
 from ..errors import ZooError
@@ -16,14 +18,14 @@ from ..evaluation import evaluate, format_scores
 from ..export.exporting import export_model
 from ..files import PathLike
 from ..nn.rcnn import RCNN
-from ..registry.building import create_model, described_copy, load_model
-from ..runtime.predictor import Predictor
-from .adapting import adapted
+from ..runtime.engines import Options
+from ..runtime.onnx_engines import open_onnx
 from .epochs import run_epochs
-from .folder import BEST, EXPORT, Journal, earlier_state, fingerprint
+from .new_labels import with_labels_of
+from .processes import Processes, join_processes
 from .recipe import Recipe
 from .reporting import draw_samples, write_progress
-from .team import Team, joined
+from .run_folder import BEST, EXPORT, RunRecord, earlier_run, fingerprint
 from .trainer import Trainer
 
 MOST_FAULTS = 20
@@ -50,26 +52,29 @@ def train(
     `model`, `weights` and the overrides are those of `create_model`; a model that you pass is copied, not changed.
     `resume` goes on exactly where the run in `output` stopped. Under torchrun, only the first process gets metrics.
     """
-    folder, asked = Path(output), {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
+    folder = Path(output)
+    asked = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
     given = {key: value for key, value in asked.items() if value is not None}
-    with joined(device) as team, torch.random.fork_rng(devices=[]):
-        state = team.share(earlier_state(folder, resume) if team.leads else b"")
+    with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
+        earlier = earlier_run(folder, resume, processes)
         dataset = load_dataset(data, val, images)
-        if held := "val" not in dataset.splits:
+        holds_out = "val" not in dataset.splits
+        if holds_out:
             kept, held_out = hold_out(dataset.splits["train"])
-            dataset = replace(dataset, splits={"train": [], "val": held_out} | dataset.splits | {"train": kept})
-        if state:
-            journal, trainer = _resumed(state, folder, dataset, given, team)
+            others = {split: records for split, records in dataset.splits.items() if split != "train"}
+            dataset = replace(dataset, splits={"train": kept, "val": held_out, **others})
+        if earlier:
+            run, trainer = _resume_run(*earlier, folder, dataset, given, processes)
         else:
             torch.manual_seed(seed or 0)
-            model = adapted(_starting_model(model, weights, overrides), dataset, overrides)
-            journal, trainer = _begun(model, dataset, given, team)
-        del state
-        if team.leads:
-            _announce(journal, trainer, dataset, held)
+            model = with_labels_of(_starting_model(model, weights, overrides), dataset, overrides)
+            run, trainer = _begin_run(model, dataset, given, processes)
+        del earlier
+        if processes.is_first:
+            _announce(run, trainer, dataset, holds_out)
             folder.mkdir(parents=True, exist_ok=True)
-        run_epochs(trainer, journal, dataset, folder)
-    return finish(journal, dataset, folder) if team.leads else {}
+        run_epochs(trainer, run, dataset, folder)
+    return finish(run, dataset, folder) if processes.is_first else {}
 
 
 def _starting_model(model: Any, weights: PathLike | None, overrides: dict[str, Any]) -> RCNN:
@@ -77,56 +82,67 @@ def _starting_model(model: Any, weights: PathLike | None, overrides: dict[str, A
         return create_model(model, weights, **overrides)
     if overrides or weights != "default":
         raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
-    return described_copy(model)
+    return as_checkpoint_holds_it(model, "trained")
 
 
-def _begun(model: RCNN, dataset: Dataset, given: dict[str, Any], team: Team) -> tuple[Journal, Trainer]:
+def _begin_run(model: RCNN, dataset: Dataset, given: dict[str, Any], processes: Processes) -> tuple[RunRecord, Trainer]:
     for split in ("train", "val"):
         if not any((~record.crowd).any() for record in dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects. Label more pictures, or give --val.")
-    card = model._describe()
-    recipe = Recipe.choose(given, card.spec, len(dataset.splits["train"]), team.size)
-    trainer = Trainer(model, recipe, team)
-    return Journal(card, recipe, fingerprint(dataset), trainer.frozen), trainer
+    card = model._card
+    recipe = Recipe.choose(given, card.spec, len(dataset.splits["train"]), processes.count)
+    trainer = Trainer(model, recipe, processes)
+    return RunRecord(card, recipe, fingerprint(dataset), trainer.frozen), trainer
 
 
-def _resumed(
-    state: bytes, folder: Path, dataset: Dataset, given: dict[str, Any], team: Team
-) -> tuple[Journal, Trainer]:
-    journal, tensors = Journal.load(state, folder)
+def _resume_run(
+    run: RunRecord,
+    tensors: dict[str, torch.Tensor],
+    folder: Path,
+    dataset: Dataset,
+    given: dict[str, Any],
+    processes: Processes,
+) -> tuple[RunRecord, Trainer]:
     advice = "To train on with other settings or data, start a new run"
-    advice += f" from {folder / BEST}." if journal.epochs else " in another folder."
-    if journal.data != fingerprint(dataset):
+    advice += f" from {folder / BEST}." if run.epochs else " in another folder."
+    if run.data != fingerprint(dataset):
         raise ZooError(f"{folder}: this run began on other pictures or labels. {advice}")
-    for key, value in (given | {"processes": team.size}).items():
-        if value != (before := getattr(journal.recipe, key)):
+    for key, value in (given | {"processes": processes.count}).items():
+        before = getattr(run.recipe, key)
+        if value != before:
             raise ZooError(f"{folder}: this run began with {key} = {before}, not {value}. {advice}")
-    trainer = Trainer(RCNN(journal.card), journal.recipe, team, journal.frozen)
+    trainer = Trainer(RCNN(run.card), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
-    return journal, trainer
+    return run, trainer
 
 
-def _announce(journal: Journal, trainer: Trainer, dataset: Dataset, held: bool) -> None:
-    spec, recipe = journal.card.spec, journal.recipe
-    print(summarise(dataset, sum(spec.anchor_sizes, ()), spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
-    if held:
+def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, holds_out: bool) -> None:
+    spec = run.card.spec
+    anchor_sizes = [size for level in spec.anchor_sizes for size in level]
+    print(summarise(dataset, anchor_sizes, spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
+    if holds_out:
         print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
-    where = f"on {trainer.team.device} in {str(trainer.half or torch.float32).removeprefix('torch.')}"
-    length = f"{recipe.epochs} epochs of {recipe.steps_per_epoch} steps"
-    print(f"Training {journal.card.name} {where}: {length}" + f", from step {trainer.step}" * bool(trainer.step) + ".")
+    precision = str(trainer.half or torch.float32).removeprefix("torch.")
+    length = f"{run.recipe.epochs} epochs of {run.recipe.steps_per_epoch} steps"
+    if trainer.step:
+        length += f", from step {trainer.step}"
+    print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {length}.")
 
 
-def finish(journal: Journal, dataset: Dataset, folder: Path) -> dict[str, Any]:
+def finish(run: RunRecord, dataset: Dataset, folder: Path) -> dict[str, Any]:
     """Exports the best epoch, and measures that file."""
-    print(f"Exporting and validating epoch {journal.best['epoch']}.", flush=True)
+    print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     samples = [record.path for record in dataset.splits["val"] if len(record.labels)]
-    report = export_model(load_model(folder / BEST), folder / EXPORT, samples=samples)
-    predictor, scores = Predictor(folder / EXPORT), {}
-    for split in (split for split in ("val", "test") if split in dataset.splits):
-        scores[split] = evaluate(predictor, dataset.splits[split], dataset.labels)
+    report = export_model(folder / BEST, folder / EXPORT, samples=samples)
+    engine = open_onnx(folder / EXPORT, Options())
+    scores = {}
+    for split in ("val", "test"):
+        if split not in dataset.splits:
+            continue
+        scores[split] = evaluate(engine, dataset.splits[split], dataset.labels)
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(scores[split])}")
-    draw_samples(predictor, dataset.splits["val"], folder)
-    metrics = write_progress(journal, folder, validation=report, **scores)
+    draw_samples(engine, dataset.splits["val"], folder)
+    metrics = write_progress(run, folder, validation=report, **scores)
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
     command = quoted(["rcnn-zoo", "predict", str(folder / EXPORT), str(samples[0]), "-o", "out"])
     print(f"\nThe run is in {folder}. Next:\n  {command}")

@@ -9,15 +9,18 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
-from ..catalogue.spec import Spec
 from ..data import Record
 from ..nn.transform import resized_size
+from ..registry.spec import Spec
 from ..runtime.images import read_image
 from .recipe import Recipe
 
 Sample = tuple[Tensor, dict[str, Tensor]]
 
-ZOOM, STRETCH, COLOUR = 1.35, 1.1, 0.2  # the most, either way
+# The most, either way:
+ZOOM = 1.35
+STRETCH = 1.1
+COLOUR = 0.2
 LEAST_VISIBLE = 0.3  # of a box's area; an object cut down further is dropped
 
 
@@ -30,7 +33,9 @@ class Samples(torch.utils.data.Dataset):
     flip: tuple[int, ...] | None
 
     def __getitem__(self, key: tuple[int, Sequence[int] | None]) -> Sample:
-        record, random = self.records[key[0]], None if key[1] is None else np.random.default_rng(key[1])
+        index, seed = key
+        record = self.records[index]
+        random = None if seed is None else np.random.default_rng(seed)
         size = resized_size(record.height, record.width, max(self.spec.min_size), self.spec.max_size)
         top, left, height, width = window = _window(record, random)
         # Without known pairs, a mirrored picture would teach left as right.
@@ -45,12 +50,13 @@ class Samples(torch.utils.data.Dataset):
             return points * (-1, 1) + (size[1], 0) if mirror else points
 
         image = warp(torch.from_numpy(read_image(record.path)).permute(2, 0, 1), InterpolationMode.BILINEAR)
-        for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
-            image = image if random is None else adjust(image, random.uniform(1 - COLOUR, 1 + COLOUR))
+        if random is not None:
+            for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
+                image = adjust(image, random.uniform(1 - COLOUR, 1 + COLOUR))
 
         whole = np.sort(place(record.boxes.reshape(-1, 2, 2)), axis=1)
         boxes = whole.clip(0, size[::-1]).astype(np.float32)
-        kept = np.flatnonzero(np.diff(boxes, axis=1).prod((1, 2)) > LEAST_VISIBLE * np.diff(whole, axis=1).prod((1, 2)))
+        kept = np.flatnonzero(_areas(boxes) > LEAST_VISIBLE * _areas(whole))
         arrays = {"boxes": boxes.reshape(-1, 4), "labels": record.labels, "iscrowd": record.crowd}
         if self.spec.joints and record.keypoints is not None:
             joints = record.keypoints[:, self.flip] if mirror else record.keypoints
@@ -58,11 +64,16 @@ class Samples(torch.utils.data.Dataset):
             visible = joints[..., 2:] * ((points >= 0) & (points <= size[::-1])).all(2, keepdims=True)
             arrays["keypoints"] = np.concatenate([points, visible], 2, dtype=np.float32)
         target = {name: torch.from_numpy(values[kept]) for name, values in arrays.items()}
-        if self.spec.family == "mask":  # one at a time, so that only one is ever at the picture's own size
+        if "mask" in self.spec.heads:  # one at a time, so that only one is ever at the picture's own size
             target["masks"] = torch.empty(len(kept), *size, dtype=torch.uint8)
-            for mask, index in zip(target["masks"], kept.tolist(), strict=True):
-                mask.copy_(warp(torch.from_numpy(record.mask(index))[None], InterpolationMode.NEAREST_EXACT)[0])
+            for mask, row in zip(target["masks"], kept.tolist(), strict=True):
+                mask.copy_(warp(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0])
         return F.to_dtype(image, scale=True), target
+
+
+def _areas(corners: np.ndarray) -> np.ndarray:
+    """Of boxes given as [N, 2 corners, 2]."""
+    return np.diff(corners, axis=1).prod((1, 2))
 
 
 def _window(record: Record, random: np.random.Generator | None) -> tuple[int, int, int, int]:
@@ -75,13 +86,14 @@ def _window(record: Record, random: np.random.Generator | None) -> tuple[int, in
     return top, left, int(shown[0]), int(shown[1])
 
 
-def plan(records: Sequence[Record], recipe: Recipe, epoch: int, rank: int) -> Iterator[list[tuple[int, tuple]]]:
+def epoch_batches(
+    records: Sequence[Record], recipe: Recipe, epoch: int, rank: int
+) -> Iterator[list[tuple[int, tuple]]]:
     """One process's batches of keys for an epoch. Upright pictures go together, which saves padding."""
     random = np.random.default_rng([recipe.seed, epoch])
     places = recipe.steps_per_epoch * recipe.processes * recipe.batch_size
-    order = sorted(
-        np.resize(random.permutation(len(records)), places).tolist(), key=lambda i: records[i].height > records[i].width
-    )
+    order = np.resize(random.permutation(len(records)), places).tolist()
+    order.sort(key=lambda index: records[index].height > records[index].width)
     steps = random.permutation(np.reshape(order, (-1, recipe.processes, recipe.batch_size)))
     for step, indices in enumerate(steps[:, rank].tolist()):
         yield [(index, (recipe.seed, epoch, step, rank, place)) for place, index in enumerate(indices)]

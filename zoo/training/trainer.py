@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..build.devices import mixed_precision
 from ..errors import ZooError
-from ..registry.devices import mixed_precision
-from .adapting import has_statistics
+from .new_labels import has_statistics
+from .processes import Processes
 from .recipe import GRADIENT_NORM, TRUNK_SHARE, WEIGHT_DECAY, Recipe
 from .samples import Sample
-from .team import Team
 
 MOST_SKIPPED = 25  # steps in a row with no finite gradient
 BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
@@ -22,17 +22,22 @@ BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
 class Trainer:
     """Trains any module that turns images and targets into a dict of losses."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, team: Team, frozen: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None
+    ) -> None:
         """`frozen` names the parameters and batch norms that stay as they are. A resumed run passes its own."""
         self.frozen = _frozen_parts(model, recipe) if frozen is None else list(frozen)
         for key, value in model.named_parameters():
             value.requires_grad_(key not in self.frozen)
-        self.recipe, self.team, self.step, self.skipped = recipe, team, 0, 0
-        self.model = model.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.recipe = recipe
+        self.processes = processes
+        self.step = 0
+        self.skipped = 0  # steps in a row
+        self.model = model.to(processes.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.model).eval()
-        self.half = mixed_precision(team.device)
-        self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.half == torch.float16)
-        self.parallel = nn.parallel.DistributedDataParallel(self.model) if team.size > 1 else self.model
+        self.half = mixed_precision(processes.device)
+        self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.half == torch.float16)
+        self.parallel = nn.parallel.DistributedDataParallel(self.model) if processes.count > 1 else self.model
         self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, value in self.trained.items():
@@ -47,10 +52,10 @@ class Trainer:
                 module.eval()
 
     def autocast(self) -> AbstractContextManager:
-        return torch.autocast(self.team.device.type, self.half, enabled=self.half is not None)
+        return torch.autocast(self.processes.device.type, self.half, enabled=self.half is not None)
 
     def losses(self, model: nn.Module, batch: Sequence[Sample]) -> dict[str, Tensor]:
-        device = self.team.device
+        device = self.processes.device
         targets = [{key: value.to(device) for key, value in target.items()} for _, target in batch]
         with self.autocast():
             return model([image.to(device) for image, _ in batch], targets)
@@ -58,27 +63,32 @@ class Trainer:
     def advance(self, batch: Sequence[Sample]) -> float | None:
         """One step, and its loss. One whose gradient is not finite changes no weight and gives None."""
         # With a seed for each step, a resumed run needs no generator's state.
-        torch.manual_seed(np.random.SeedSequence([self.recipe.seed, self.step, self.team.rank]).generate_state(1)[0])
+        torch.manual_seed(
+            np.random.SeedSequence([self.recipe.seed, self.step, self.processes.rank]).generate_state(1)[0]
+        )
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.rate(self.step) * group["share"]
         loss = torch.stack(list(self.losses(self.parallel, batch).values())).sum()
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimiser)
-        if finite := bool(nn.utils.clip_grad_norm_(self.trained.values(), GRADIENT_NORM).isfinite()):
+        finite = bool(nn.utils.clip_grad_norm_(self.trained.values(), GRADIENT_NORM).isfinite())
+        if finite:
             self.scaler.step(self.optimiser)
             torch._foreach_lerp_(_floats(self.average), _floats(self.model), self.recipe.averaging(self.step))
         else:  # the forward pass may have left NaN in a batch norm's statistics
             for own, averaged in zip(self.model.buffers(), self.average.buffers(), strict=True):
                 own.copy_(averaged)
         self.scaler.update()
-        self.step, self.skipped = self.step + 1, 0 if finite else self.skipped + 1
+        self.step += 1
+        self.skipped = 0 if finite else self.skipped + 1
         if self.skipped >= MOST_SKIPPED:
             raise ZooError(f"The training diverged: {MOST_SKIPPED} steps in a row gave NaN. Try a lower --lr.")
         return loss.item() if finite else None
 
     def state(self) -> dict[str, Tensor]:
-        state = {f"{part}/{k}": v for part in ("model", "average") for k, v in getattr(self, part).state_dict().items()}
+        state = {f"model/{key}": value for key, value in self.model.state_dict().items()}
+        state |= {f"average/{key}": value for key, value in self.average.state_dict().items()}
         for key, value in self.trained.items():
             state |= {f"{name}/{key}": moment for name, moment in self.optimiser.state.get(value, {}).items()}
         state |= {f"scaler/{key}": torch.tensor(value) for key, value in self.scaler.state_dict().items()}

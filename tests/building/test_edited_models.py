@@ -1,0 +1,179 @@
+"""An edit to a model is kept, or refused by name. It is never lost."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from shapes import write_shapes
+from support import LITE, SMALL, arrays, assert_agree, command, eager, photo, refusal, small, tensor
+from torch import nn
+from torchvision.models.detection.faster_rcnn import TwoMLPHead
+from twins import torchvision_lite
+
+import zoo
+from zoo.validation.pairing import differences
+
+
+class GeluHead(TwoMLPHead):
+    def forward(self, x):
+        return F.gelu(self.fc7(F.gelu(self.fc6(x.flatten(1)))))
+
+
+def aligned_pooler(model):
+    model.roi_heads.box_roi_pool.aligned = True
+
+
+def silu(model):
+    model.backbone.body.layer2[0].relu = nn.SiLU()
+
+
+def relu6(model):
+    model.roi_heads.mask_predictor.relu = nn.ReLU6()
+
+
+def other_eps(model):
+    model.backbone.body.layer1[0].bn1.eps = 0.1
+
+
+def added_layer(model):
+    model.roi_heads.mask_head.append(nn.Conv2d(96, 96, 1))
+
+
+def own_forward(model):
+    head = GeluHead(96 * 49, 512)
+    head.load_state_dict(model.roi_heads.box_head.state_dict())
+    model.roi_heads.box_head = head
+
+
+def hook_on_a_layer(model):
+    model.backbone.body.layer1[0].bn1.register_forward_hook(lambda module, inputs, output: output * 0.9)
+
+
+def hook_on_the_model(model):
+    def best_only(module, inputs, results):
+        return [{key: values[:1] for key, values in result.items()} for result in results]
+
+    model.register_forward_hook(best_only)
+
+
+EDITS = [
+    (silu, "backbone.body.layer2.0.relu is a SiLU, not a ReLU"),
+    (relu6, "roi_heads.mask_predictor.relu is a ReLU6"),
+    (other_eps, r"backbone.body.layer1.0.bn1 has eps 0.1|one eps throughout"),
+    (added_layer, r"roi_heads.mask_head.4|mask_head.4.weight"),
+    (own_forward, "roi_heads.box_head computes something else"),
+    (hook_on_a_layer, "backbone.body.layer1.0.bn1 computes something else"),
+    (hook_on_the_model, "the model's own forward, gives other boxes"),
+]
+
+
+def edited(*edits):
+    model = copy.deepcopy(small("mask"))
+    for edit in edits:
+        edit(model)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("edits", "suffix"),
+    [
+        ([aligned_pooler, silu, own_forward], ".pt"),
+        pytest.param([aligned_pooler, silu, hook_on_a_layer], ".onnx", marks=pytest.mark.full),
+        pytest.param([silu, other_eps], ".pt2", marks=pytest.mark.full),
+    ],
+)
+def test_an_export_gives_the_edited_models_detections(tmp_path, edits, suffix):
+    model, path, image = edited(*edits), tmp_path / f"a{suffix}", photo(240, 320)
+    report = zoo.export_model(model, path, size=(240, 320), batch=1)
+    found = arrays(zoo.Predictor(path)(image))
+    assert_agree(found, eager(model, image), least=3)
+    assert list(differences(found, eager(small("mask"), image)))
+    assert report["edit"].startswith("backbone.body.layer")
+    assert "was exported from an edited model (backbone.body.layer" in refusal("validate", path)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (hook_on_the_model, "the model's own forward, or a hook on it, changes what its parts give"),
+        (hook_on_a_layer, "cannot capture this model as torchscript. The model is edited: backbone.body.layer1.0.bn1"),
+    ],
+)
+def test_an_edit_that_a_file_cannot_hold_fails_the_export_by_name(tmp_path, edit, cause):
+    with pytest.raises(zoo.ZooError, match=cause):
+        zoo.export_model(edited(edit), tmp_path / "a.pt", "static")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("edit", "cause"), [(aligned_pooler, "roi_heads.box_roi_pool has aligned True"), *EDITS])
+def test_save_model_refuses_an_edit_by_name(tmp_path, edit, cause):
+    with pytest.raises(zoo.ZooError, match=f"cannot be saved: .*({cause})"):
+        zoo.save_model(edited(edit), tmp_path / "a.safetensors")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("edit", "cause"), [edit for edit in EDITS if edit[0] is not added_layer])
+def test_from_torchvision_refuses_an_edit_by_name(edit, cause):
+    theirs = torchvision_lite("mask")
+    edit(theirs)
+    with pytest.raises(zoo.ZooError, match=f"cannot be converted: .*({cause})"):
+        zoo.from_torchvision(theirs)
+
+
+def test_from_torchvision_sees_other_anchors_and_box_arithmetic_in_a_model_that_finds_nothing():
+    theirs = torchvision_lite("faster", box_score_thresh=1.0)
+    assert zoo.from_torchvision(theirs).roi_heads.score_thresh == 1.0
+    theirs.rpn.anchor_generator.cell_anchors[0] += 0.5
+    with pytest.raises(zoo.ZooError, match="rpn computes something else"):
+        zoo.from_torchvision(theirs)
+    theirs = torchvision_lite("faster", box_score_thresh=1.0)
+    theirs.roi_heads.box_coder.bbox_xform_clip = 0.0
+    with pytest.raises(zoo.ZooError, match=r"roi_heads.*gives other boxes"):
+        zoo.from_torchvision(theirs)
+
+
+def with_dropout(model):
+    model.roi_heads.box_head.append(nn.Dropout())
+
+
+@pytest.mark.parametrize(("edit", "cause"), [(aligned_pooler, "aligned"), (silu, "SiLU"), (with_dropout, "Dropout")])
+def test_train_refuses_an_edit_by_name_before_it_starts(tmp_path, edit, cause):
+    with pytest.raises(zoo.ZooError, match=f"cannot be trained: .*{cause}"):
+        zoo.train(edited(edit), write_shapes(tmp_path / "data", 3), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_assigned_settings_and_edits_that_change_no_result_are_saved(tmp_path):
+    model = edited(with_dropout).eval()
+    model.roi_heads.nms_thresh = 0.7
+    model.transform.min_size = [256]
+    model.backbone.register_forward_hook(lambda *_: None)
+    random_state = torch.get_rng_state()
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    assert torch.get_rng_state().equal(random_state)
+    assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(model, photo()), least=10)
+
+
+@pytest.mark.parametrize("background", ["__background__", "background"])
+def test_names_that_start_with_the_background_keep_the_trained_predictor(background):
+    model = zoo.create_model(LITE["mask"], label_names=[background, "walker"], **SMALL)
+    assert model.label_names == ["__background__", "walker"]
+    assert_agree(eager(model, photo()), eager(small("mask"), photo()), least=3)
+
+
+def test_layers_that_were_reset_are_exported_only_once_trained_or_when_told(tmp_path):
+    model, path = zoo.create_model(LITE["faster"], label_names=["cat", "dog"], **SMALL), tmp_path / "a.pt"
+    zoo.save_model(model.half(), tmp_path / "a.safetensors")
+    with pytest.raises(zoo.ZooError, match=r"box_predictor\.cls_score.*were reset.*allow_untrained=True"):
+        zoo.export_model(model.float(), path)
+    assert "were reset" in refusal("export", tmp_path / "a.safetensors", "-o", path)
+    assert "were reset" in refusal("export", LITE["faster"], "--set", "label_names=[cat, dog]", "-o", path)
+    assert not path.exists()
+
+    command("export", tmp_path / "a.safetensors", "-o", path, "--preset", "static", "--allow-untrained")
+    assert "were reset and are untrained" in zoo.Predictor(path).metadata["validation"]["warnings"][0]
+    target = {"boxes": torch.tensor([[20.0, 15, 360, 370]]), "labels": torch.tensor([2])}
+    sum(model([tensor(photo())], [target]).values()).backward()
+    torch.optim.SGD(model.parameters(), 1e-3).step()
+    assert zoo.export_model(model, path, "static")["warnings"] == []

@@ -1,0 +1,149 @@
+"""Records a release: one small file of each kind that it stores, its results, and its public interface.
+
+    git worktree add ../released COMMIT
+    PYTHONPATH=../released python tests/release/record.py tests/release/COMMIT
+
+It uses the public interface alone, so that it runs with any release. A recorded folder is never changed.
+"""
+
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import torch
+from interface import public_interface
+from PIL import Image
+from small_trunk import register_small_trunk
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+import zoo
+from zoo.cli import main
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shapes import write_shapes
+
+MODEL = """\
+family: {family}
+backbone: small_trunk
+backbone_norm: batch
+fpn_channels: 16
+anchor_sizes: [[32], [48], [64]]
+box_fcs: [32]
+mask_convs: [16]
+mask_hidden: 8
+keypoint_convs: [16, 16]
+min_size: 128
+max_size: 160
+rpn_pre_nms_top_n_test: 100
+rpn_post_nms_top_n_test: 30
+rpn_post_nms_top_n_train: 100
+box_batch_size_per_image: 32
+box_detections_per_img: 10
+"""
+PRESET = "batch: 2\nsize: 96x128\nopset: 16\npaste_masks: true\ntunable: true\n"
+EXPORTS = {
+    "faster.onnx": "",
+    "keypoint.onnx": "",
+    "keypoint.pt": "",
+    "keypoint.pt2": "",
+    "mask.preset.onnx": "--preset preset.yaml",
+    "mask.fp16.onnx": "--precision fp16",
+    "mask.int8.onnx": "--precision int8",
+}
+PICTURE = "data/0.jpg"
+
+
+def command(line):
+    main(line.split())
+
+
+def write_data():
+    """As JPEG, which is a tenth of the size."""
+    folder = write_shapes(Path("data"), 20)
+    for path in folder.glob("*.png"):
+        Image.open(path).save(path.with_suffix(".jpg"), quality=50)
+        path.unlink()
+    labels = folder / "labels.json"
+    labels.write_text(labels.read_text().replace(".png", ".jpg"))
+
+
+def write_checkpoints():
+    for family in ("faster", "mask", "keypoint"):
+        Path(f"{family}.yaml").write_text(MODEL.format(family=family))
+        command(f"train {family}.yaml --data data -o run --epochs 40 --lr 0.005 --device cpu")
+        shutil.move("run/best.safetensors", f"{family}.safetensors")
+        if family == "faster":
+            shutil.move("run/best.onnx", "faster.onnx")
+        shutil.rmtree("run")
+
+
+def write_half_run():
+    """Stops a run in its second epoch of three, and gives the metrics that the release reaches by resuming it."""
+    steps = []
+
+    def stop(*_):
+        steps.append(None)
+        if len(steps) == 12:
+            raise KeyboardInterrupt
+
+    arguments = {"epochs": 3, "lr": 0.001, "device": "cpu"}
+    hook = register_optimizer_step_pre_hook(stop)
+    try:
+        zoo.train("mask.safetensors", "data", "half_run", **arguments)
+    except KeyboardInterrupt:
+        hook.remove()
+    shutil.copytree("half_run", "run")
+    metrics = zoo.train("mask.safetensors", "data", "run", resume=True, **arguments)
+    shutil.rmtree("run")
+    return metrics
+
+
+def detections(name, model, picture):
+    result = zoo.Predictor(model)(picture)
+    assert len(result) >= 2, name
+    outputs = {key: getattr(result, key) for key in ("boxes", "scores", "labels", "masks", "keypoints")}
+    return {f"{name}/{key}": values for key, values in outputs.items() if values is not None}
+
+
+def write_files():
+    write_data()
+    write_checkpoints()
+    Path("preset.yaml").write_text(PRESET)
+    for name, options in EXPORTS.items():
+        if not Path(name).exists():
+            command(f"export {name.partition('.')[0]}.safetensors -o {name} --samples data {options}")
+    command("publish mask.safetensors -o published --samples data")
+
+    files = [*Path().glob("*.safetensors"), *map(Path, EXPORTS), *Path("published").glob("mask.*")]
+    files = [path for path in files if path.suffix != ".json"]
+    results = {}
+    for path in files:
+        results |= detections(path.as_posix(), path, PICTURE)
+    photo = next(Path(zoo.__file__).parent.rglob("astronaut.jpg"))
+    for name in zoo.list_models("*_lite"):
+        results |= detections(name, zoo.create_model(name, "PERSON_V2", box_score_thresh=0.3), photo)
+    np.savez("results.npz", **results)
+    descriptions = {path.as_posix(): zoo.Predictor(path).metadata for path in files}
+    Path("descriptions.json").write_text(json.dumps(descriptions))
+    Path("resumed_metrics.json").write_text(json.dumps(write_half_run()))
+
+
+def anonymous(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1]).resolve()
+    target.mkdir(exist_ok=True)
+    register_small_trunk()
+    torch.cpu.get_capabilities = dict  # so that it trains in float32 on any processor
+    (target / "interface.json").write_text(json.dumps(public_interface(), indent=1) + "\n")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_files()
+        with tarfile.open(target / "files.tar.xz", "w:xz") as archive:
+            archive.add(".", filter=anonymous)

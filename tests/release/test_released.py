@@ -1,0 +1,137 @@
+"""Programs and files from each release keep working. record.py made the folders beside this file."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from interface import public_interface
+from small_trunk import register_small_trunk
+from stand_in import command_against, serving
+from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo
+
+import zoo
+from zoo.training import run
+
+HERE = Path(__file__).parent
+RELEASES = sorted(path.parent.name for path in HERE.glob("*/interface.json"))
+CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
+EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
+EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
+PICTURE = "data/0.jpg"
+
+pytestmark = pytest.mark.parametrize("release", RELEASES)
+
+
+@pytest.fixture
+def files(release, tmp_path, monkeypatch):
+    """The release's files, in the working folder."""
+    with tarfile.open(HERE / release / "files.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    register_small_trunk()
+
+
+def recorded(name):
+    with np.load("results.npz") as results:
+        return {key.rpartition("/")[2]: results[key] for key in results if key.rpartition("/")[0] == name}
+
+
+def plain(data):
+    return json.loads(json.dumps(data))
+
+
+def assert_takes_every_old_call(old, new, title):
+    """Parameters are "name kind default". Those that can be passed by position must also keep their places."""
+    positional = [each for each in old if " POSITIONAL" in each]
+    assert new[: len(positional)] == positional, title
+    assert set(old) <= set(new), title
+    assert not [each for each in new if each not in old and each.endswith(" required") and " VAR_" not in each], title
+
+
+def test_functions_commands_and_settings_are_still_there(release):
+    old, new = json.loads((HERE / release / "interface.json").read_text()), plain(public_interface())
+    for title, parameters in old["signatures"].items():
+        assert_takes_every_old_call(parameters, new["signatures"][title], title)
+    for title, entries in old["commands"].items():
+        if title.endswith(" flags"):
+            assert set(entries) <= set(new["commands"][title]), title
+        else:
+            assert_takes_every_old_call(entries, new["commands"][title], title)
+    assert {name: new["models"][name] for name in old["models"]} == old["models"]
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS + EXPORTS)
+def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, name):
+    predictor = zoo.Predictor(name)
+    assert plain(predictor.metadata) == json.loads(Path("descriptions.json").read_text())[name]
+    found, expected = arrays(predictor(PICTURE)), recorded(name)
+    if "int8" in name or "fp16" in name:  # each processor has its own kernels for these
+        np.testing.assert_allclose(np.sort(found["boxes"][:2], 0), np.sort(expected["boxes"][:2], 0), atol=2)
+    else:
+        assert_agree(found, expected, least=2)
+    command("info", name)
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_exported_file_passes_todays_validation(files, name, capsys):
+    command("validate", name, "--samples", "data", "--json")
+    report = json.loads(capsys.readouterr().out)
+    assert report["passed"] and report["detections"] >= 10
+
+
+@pytest.mark.parametrize("family", LITE)
+def test_the_bundled_models_give_the_same_detections(files, family):
+    model = zoo.create_model(LITE[family], "PERSON_V2", box_score_thresh=0.3)
+    assert_agree(arrays(zoo.Predictor(model)(ASTRONAUT)), recorded(LITE[family]), least=2)
+
+
+def test_a_model_file_and_a_preset_mean_the_same(files):
+    model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
+    assert_agree(arrays(zoo.Predictor(model)(PICTURE)), recorded("keypoint.safetensors"), least=2)
+    zoo.export_model("mask.safetensors", "again.onnx", "preset.yaml", samples="data")
+    again = zoo.Predictor("again.onnx")
+    assert_agree(arrays(again(PICTURE)), recorded("mask.preset.onnx"), least=2)
+    old = json.loads(Path("descriptions.json").read_text())["mask.preset.onnx"]
+    for key in ("format_version", "spec", "labels", "preset", "checkpoint_sha256"):
+        assert plain(again.metadata)[key] == old[key]
+
+
+def test_a_half_finished_run_resumes_as_it_would_have(files, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # float32, as it was recorded
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+    assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) == 1
+    command("train", "mask.safetensors", "--data", "data", "-o", "half_run", "--resume", "--device", "cpu")
+    found, expected = (json.loads(Path(name).read_text()) for name in ("half_run/metrics.json", "resumed_metrics.json"))
+    assert found["recipe"] == expected["recipe"] and found["epochs"][0] == expected["epochs"][0]
+    for ours, theirs in zip(found["epochs"][1:], expected["epochs"][1:], strict=True):
+        assert ours["lr"] == theirs["lr"]
+        # On another processor, rounding can change which regions are sampled.
+        assert (ours["loss"], ours["val_loss"]) == pytest.approx((theirs["loss"], theirs["val_loss"]), rel=0.02)
+    assert len(zoo.Predictor("half_run/best.safetensors")(PICTURE).above(0.5)) == 2
+
+
+def test_a_published_folder_is_served_by_its_address(files, tmp_path):
+    content = {path.name: path.read_bytes() for path in Path("published").iterdir()}
+    with serving() as hub:
+        hub.add("me/old", content)
+        done = command_against(hub, tmp_path, "predict", "hf://me/old", PICTURE, without=["torch"])
+    assert done.returncode == 0, done.stderr
+    scores = [row["score"] for row in json.loads(Path("out/results.json").read_text())]
+    assert scores == pytest.approx(recorded("published/mask.onnx")["scores"].tolist(), abs=1e-3)
+
+
+def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release, tmp_path):
+    """Such a file is too large to keep, so its description is put on the bundled tensors."""
+    document = json.loads((HERE / release / "lite_description.json").read_text())
+    state = {key: value.contiguous() for key, value in lite("keypoint").state_dict().items()}
+    for name, changes in (("old", {}), ("later", {"format_version": 99})):
+        safetensors.torch.save_file(
+            state, tmp_path / f"{name}.safetensors", {"rcnn_zoo": json.dumps(document | changes)}
+        )
+    assert_agree(eager(zoo.load_model(tmp_path / "old.safetensors"), photo()), eager(lite("keypoint"), photo()))
+    with pytest.raises(zoo.ZooError, match=r"format version 99.*Upgrade"):
+        zoo.load_model(tmp_path / "later.safetensors")

@@ -1,0 +1,98 @@
+"""What is kept, refused and said around a validation."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from small_graphs import saved, set_constant, small_graph
+from support import ASTRONAUT, BOTH, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, photo, refusal, small
+
+import zoo
+from zoo.build.engines import Program
+from zoo.export import graph
+from zoo.export.programs import write_torchscript
+from zoo.formats.contract import Contract
+from zoo.registry.presets import Preset
+from zoo.runtime.engines import Options
+from zoo.validation.probes import batches, photos
+from zoo.validation.reference import Reference
+from zoo.validation.report import Disagreement
+from zoo.validation.trials import OpenFile, StrictTrial
+from zoo.validation.validating import validate
+
+
+@pytest.mark.parametrize(
+    ("layer", "stage", "suffix"),
+    [
+        ("roi_heads.box_predictor.bbox_pred", "the box head", ".pt"),
+        ("rpn.head.bbox_pred", "the proposals", ".pt"),
+        pytest.param("backbone.fpn.layer_blocks.1.0", "the trunk", ".pt", marks=pytest.mark.full),
+        pytest.param("rpn.head.bbox_pred", "the proposals", ".pt2", marks=pytest.mark.full),
+        pytest.param("roi_heads.box_predictor.bbox_pred", "the box head", ".pt2", marks=pytest.mark.full),
+    ],
+)
+def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkeypatch, layer, stage, suffix):
+    monkeypatch.setattr(graph, "fold_norms", lambda model: model.get_submodule(layer).bias.add_(0.1))
+    path = tmp_path / f"a{suffix}"
+    path.write_text("old")
+    message = refusal("export", LITE["faster"], "-o", path, "--preset", "static", *SMALL_OPTIONS)
+    assert f"{path} failed validation and was not written: for astronaut" in message
+    assert f"The first stage that differs is {stage}" in message
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "old")]
+
+
+@pytest.mark.parametrize("wrong_row", range(4))
+def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
+    model = small("faster")
+    contract = Contract(model._card, Preset(batch=4))
+    write_torchscript(model, contract, tmp_path / "a.pt")
+
+    class WrongInOneRow(Program):
+        def __call__(self, inputs):
+            outputs = super().__call__(inputs)
+            outputs["boxes"][wrong_row, 0] += 1
+            return outputs
+
+    file = OpenFile(tmp_path / "a.pt", WrongInOneRow(tmp_path / "a.pt", Options()), contract.thresholds)
+    one_photo_four_times = batches(photos([photo(100, 300)], 1), contract.preset)[:1]
+    with pytest.raises(Disagreement, match=f"in row {wrong_row} of a batch of 4.*a box is off by 1 px"):
+        StrictTrial(Reference(model)).run(file, one_photo_four_times)
+
+
+def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
+    model = zoo.create_model(LITE["faster"], **SMALL)
+    model.roi_heads.box_predictor.cls_score.bias.data[1] += 0.5
+    zoo.export_model(model, tmp_path / "a.pt", "static", samples=PHOTOS)
+    assert "--against. If they are an earlier release's PERSON_V1" in refusal("validate", tmp_path / "a.pt")
+    assert "a score is off" in refusal("validate", tmp_path / "a.pt", "--against", LITE["faster"])
+    zoo.save_model(model, tmp_path / "other name.safetensors")
+    command("validate", tmp_path / "a.pt", "--samples", ASTRONAUT, "--json")
+    report = json.loads(capsys.readouterr().out)
+    assert report["passed"] and report["detections"] >= 10 and len(report["batches"]) == 6
+
+
+@pytest.mark.xdist_group("graphs dynamic")
+@pytest.mark.parametrize(
+    "variant", ["fp32", *(pytest.param(each, marks=pytest.mark.full) for each in ("fp16", "torchscript"))]
+)
+def test_two_empty_results_are_no_pass(tmp_path, variant):
+    model = zoo.create_model(BOTH, box_score_thresh=1.0, **SMALL)
+    if variant == "torchscript":
+        path = tmp_path / "a.pt"
+        zoo.export_model(model, path)
+    else:
+        proto, contract = small_graph(precision=variant)
+        set_constant(proto, "score_threshold", 1)
+        path = saved(proto, replace(contract, card=model._card), tmp_path)
+    report = validate(path, model)
+    assert report["detections"] > 100 and "differs only in its score threshold" in report["warnings"][0]
+    assert not len(zoo.Predictor(path)(photo()))
+    model.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
+    with pytest.raises(Disagreement, match=r"a box is off|not one of the model's"):
+        validate(path, model)
+
+
+def test_a_model_that_can_find_nothing_is_not_written(tmp_path):
+    with pytest.raises(zoo.ZooError, match="nothing can be compared"):
+        zoo.export_model(zoo.create_model(LITE["faster"], rpn_score_thresh=1.0, **SMALL), tmp_path / "a.pt", "static")
+    assert list(tmp_path.iterdir()) == []

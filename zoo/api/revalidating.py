@@ -1,0 +1,86 @@
+"""Validating a file that was exported earlier, against a model built from its settings and its weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..build.checkpoints import read_checkpoint, state_hash
+from ..build.loading import load_tensors
+from ..build.resolve import resolve
+from ..convert.state_dicts import State
+from ..errors import ZooError
+from ..files import PathLike
+from ..formats.contract import Contract
+from ..formats.headers import read_contract
+from ..hub.downloads import weights_path
+from ..hub.locate import ModelFile, locate
+from ..nn.rcnn import RCNN
+from ..registry.catalogue import manifests_of
+from ..validation.accuracy import load_labelled
+from ..validation.restoring import UnknownWeights
+from ..validation.validating import validate
+
+
+def revalidate(
+    path: Path,
+    against: PathLike | None = None,
+    samples: Any = None,
+    runtime: str | None = None,
+    data: PathLike | None = None,
+    images: PathLike | None = None,
+    max_ap_loss: float | None = None,
+) -> dict[str, Any]:
+    contract = read_contract(path)
+    if edit := (contract.validation or {}).get("edit"):
+        raise ZooError(
+            f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
+            "To validate it again, export that model again."
+        )
+    labelled = load_labelled(data, images, max_ap_loss, contract.card.labels)
+    if samples is None and labelled is not None:
+        samples = labelled.samples
+    model = RCNN(contract.card).eval()
+    if against is None:
+        _load_recorded_weights(model, path, contract)
+    else:
+        load_tensors(model, _tensors_of(against), against)
+    try:
+        return validate(path, model, samples, runtime, labelled)
+    except UnknownWeights:
+        # The exporter merges some layers of other people's trunks, so their weights are not among the model's.
+        from ..export.onnx_capture import capture_onnx, weights_of
+
+        return validate(path, model, samples, runtime, labelled, weights_of(capture_onnx(model, contract)))
+
+
+def _tensors_of(model: PathLike) -> State:
+    location = locate(model, "safetensors")
+    if isinstance(location, ModelFile):
+        return read_checkpoint(location.path)[0]
+    tensors = resolve(location).tensors
+    if not tensors:
+        raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
+    return tensors
+
+
+def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
+    """Those whose hash the file records."""
+    name = contract.card.name
+    for source in _likely_checkpoints(path, name):
+        try:
+            load_tensors(model, read_checkpoint(source)[0], source)
+        except ZooError:
+            continue
+        if state_hash(model.state_dict()) == contract.checkpoint_sha256:
+            return
+    message = f"{path}: its weights are neither beside it nor in the cache. Name them with --against."
+    earlier = [tag for manifest in manifests_of(name) for tag in manifest.replaces]
+    if earlier:
+        message += f" If they are an earlier release's {' or '.join(earlier)}, see weights/README.md."
+    raise ZooError(message)
+
+
+def _likely_checkpoints(path: Path, name: str) -> Iterator[Path]:
+    yield path.with_suffix(".safetensors")
+    yield from (weights_path(manifest) for manifest in manifests_of(name))
+    yield from sorted(path.parent.glob("*.safetensors"))

@@ -1,0 +1,40 @@
+"""What torch.hub's entry points do."""
+
+from typing import Any
+
+from ..build.models import build
+from ..build.resolve import resolve
+from ..errors import ZooError, require, unknown
+from ..export.programs import scripted
+from ..hub.locate import CatalogueModel
+from ..registry.presets import Preset
+from .model_files import cached_export
+from .predictor import Predictor
+
+VARIANTS = ("eager", "torchscript", "onnx")
+
+
+def load_variant(
+    name: str,
+    *,
+    weights: Any = "default",
+    pretrained: bool | None = None,
+    variant: str = "eager",
+    allow_untrained: bool = False,
+    **overrides: Any,
+) -> Any:
+    if variant not in VARIANTS:
+        raise unknown("variant", variant, VARIANTS)
+    if pretrained is not None and weights != "default":
+        raise ZooError("Give weights or pretrained, not both.")
+    if pretrained is False:
+        weights = None
+    location = CatalogueModel(name)
+    if variant == "eager":
+        return build(resolve(location, weights, **overrides))
+    if variant == "torchscript":
+        return scripted(build(resolve(location, weights, **overrides)), Preset())
+    require('variant="onnx"', "", "onnx", "onnxruntime")
+    if weights == "default" and not overrides:
+        return Predictor(location, runtime="onnxruntime")
+    return Predictor(cached_export(resolve(location, weights, **overrides), "onnx", allow_untrained))

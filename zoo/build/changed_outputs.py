@@ -1,0 +1,132 @@
+"""Finding where two models with the same tensors compute different things, by running both.
+
+A model may find nothing in a picture, or score many boxes alike, and then its results would prove nothing. So the
+outputs of the layers that score and move boxes are compared and then replaced, on both sides, by the same seeded
+numbers. Any weights then give detections, in an order that rounding does not change.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..errors import first_line
+
+TOLERANCE = 1e-3  # as a share of the tensor's largest value
+JOINT_PIXELS = 1.0  # for the median joint: torchvision's decoder picks another peak in some noisy heatmaps
+MOST_VALUES = 50_000  # kept of each tensor
+SEEDS = 3  # a rare tie differs for one seed, and an edit for all
+SPREADS = {"cls_logits": 2.0, "cls_score": 4.0, "bbox_pred": 0.5}  # of the numbers that replace these layers' outputs
+# Who is to blame when one of these gets another input. Elsewhere it is the module that calls it.
+FEEDERS = {"backbone": "transform", "roi_heads.box_roi_pool": "rpn"}
+
+Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
+
+
+def first_changed_output(model: Any, twin: Any) -> str | None:
+    """Both are private copies on the CPU, and are changed."""
+    for each in (model, twin):
+        _make_quick(each)
+    change = None
+    for seed in range(SEEDS):
+        expected_log, expected = _run(twin, seed)
+        try:
+            log, result = _run(model, seed)
+        except Exception as error:  # it is the user's code
+            return f"it fails on a picture, with {type(error).__name__}: {first_line(error)}"
+        change = next(_changes_inside(log, expected_log), None) or next(_changes_in_result(result, expected), None)
+        if change is None:
+            break
+    return change
+
+
+def _make_quick(model: Any) -> None:
+    model.transform.min_size = (192,)
+    model.transform.max_size = 256
+    model.rpn.score_thresh = 0.0
+    model.rpn._post_nms_top_n = {"training": 24, "testing": 24}
+    model.roi_heads.score_thresh = 0.0
+    model.roi_heads.detections_per_img = 6
+    for module in model.modules():
+        if hasattr(module, "map_levels"):  # torchvision's pooler keeps the scales of the first picture that it saw
+            module.scales = None
+
+
+def _run(model: nn.Module, seed: int) -> tuple[Log, dict[str, Tensor]]:
+    generator = torch.Generator().manual_seed(seed)
+    picture = F.interpolate(torch.rand(1, 3, 12, 16, generator=generator), (96, 128), mode="bilinear")[0]
+    log: Log = {}
+    hooks = []
+    for key, module in model.named_modules():
+        hooks.append(module.register_forward_pre_hook(partial(_note_input, log, key), prepend=True))
+        hooks.append(module.register_forward_hook(partial(_note_output, log, key, generator)))
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return log, model([picture])[0]
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def _note_input(log: Log, key: str, module: nn.Module, inputs: tuple) -> None:
+    if key.endswith("_roi_pool"):
+        boxes = inputs[1] if isinstance(inputs[1], Tensor) else torch.cat(inputs[1])
+        _note(log, key, "input", boxes[:, -4:])
+    elif inputs:
+        _note(log, key, "input", inputs[0])
+
+
+def _note_output(log: Log, key: str, generator: torch.Generator, module: nn.Module, inputs: tuple, output: Any) -> Any:
+    _note(log, key, "output", output)
+    spread = SPREADS.get(key.rpartition(".")[2])
+    if spread is None:
+        return output
+    evenly_spaced = torch.randperm(output.numel(), generator=generator) + torch.rand([], generator=generator)
+    return ((evenly_spaced / output.numel() - 0.5) * spread).reshape(output.shape)
+
+
+def _note(log: Log, key: str, side: str, values: Any) -> None:
+    if not isinstance(values, Tensor):
+        return
+    call = 0
+    while (key, side, call) in log:
+        call += 1
+    step = 2 * (values.numel() // MOST_VALUES // 2) + 1  # odd, so that it does not keep to one column
+    log[key, side, call] = values.flatten()[::step].clone()
+
+
+def _changes_inside(log: Log, expected_log: Log) -> Iterator[str]:
+    """In the order in which the model ran. torchvision's containers pass on other types, and are not in both logs."""
+    for (key, side, call), values in log.items():
+        expected = expected_log.get((key, side, call))
+        if expected is None or _close(values, expected):
+            continue
+        if side == "input":
+            key = FEEDERS.get(key) or key.rpartition(".")[0] or "the model's own forward"
+        yield f"{key} computes something else than the usual module in its place"
+
+
+def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[str]:
+    for name, wanted in expected.items():
+        values = result.get(name) if isinstance(result, dict) else None
+        if not isinstance(values, Tensor) or values.shape != wanted.shape:
+            same = False
+        elif name == "keypoints":
+            same = bool((values - wanted).abs().amax(-1).median() <= JOINT_PIXELS)
+        else:
+            same = name == "keypoints_scores" or _close(values, wanted)
+        if not same:
+            yield f"roi_heads, or the model's own forward, gives other {name} than the usual one"
+
+
+def _close(values: Tensor, expected: Tensor) -> bool:
+    if values.shape != expected.shape:
+        return False
+    if not values.numel():
+        return True
+    values = values.double().nan_to_num()
+    expected = expected.double().nan_to_num()
+    return bool((values - expected).abs().max() <= TOLERANCE * expected.abs().max())

@@ -1,0 +1,31 @@
+"""Where a model runs, and in which precision it trains there."""
+
+import torch
+
+from ..errors import ZooError
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """From cpu, cuda, cuda:N, mps, or auto for the best one present."""
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    kind, _, index = str(name).lower().partition(":")
+    if kind == "auto":
+        return torch.device(next(kind for kind, count in present.items() if count))
+    if kind not in present or not (index or "0").isdecimal():
+        raise ZooError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
+    if int(index or 0) >= present[kind]:
+        raise ZooError(f"The device {name} is not present: torch finds {present[kind]} of that kind.")
+    return torch.device(str(name).lower())
+
+
+def mixed_precision(device: torch.device) -> torch.dtype | None:
+    """The half type that the hardware computes in. Emulating one would be slower than float32."""
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        if major >= 8:
+            return torch.bfloat16
+        if major == 7:
+            return torch.float16
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return None

@@ -1,0 +1,53 @@
+"""Building a model from its settings and tensors."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..files import PathLike
+from ..hub.locate import locate_file
+from ..nn.rcnn import RCNN
+from .checkpoints import state_hash
+from .loading import load_tensors
+from .resolve import ResolvedModel, resolve
+
+
+def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
+    """A model in eval mode, from a catalogue name, a YAML file, a checkpoint of ours or `hf://owner/repo`.
+
+    `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
+    model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
+    front. A changed number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
+    """
+    return build(resolve(name, weights, **overrides))
+
+
+def load_model(source: PathLike, **overrides: Any) -> RCNN:
+    """The model that a checkpoint of ours, or `hf://owner/repo`, describes, in eval mode."""
+    return build(resolve(locate_file(source, "safetensors"), **overrides))
+
+
+def build(resolved: ResolvedModel) -> RCNN:
+    model = RCNN(resolved.card, resolved.pretrained_trunk)
+    if resolved.tensors:
+        load_tensors(model, resolved.tensors, resolved.source, resolved.reset)
+    if resolved.reset:
+        hashes = {layer: _layer_hash(model, layer) for layer in resolved.reset}
+        model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
+    return model.eval()
+
+
+def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
+    """Draws the random tensors now, so that all the files and models that are made from the result agree."""
+    model = build(resolved)
+    return ResolvedModel(model._card, model.state_dict(), resolved.source)
+
+
+def untrained_layers(model: RCNN) -> list[str]:
+    """The layers that were reset, here or before the model was saved, and still have those values."""
+    return [layer for layer, digest in model._card.reset_layers.items() if _layer_hash(model, layer) == digest]
+
+
+def _layer_hash(model: RCNN, layer: str) -> str:
+    """Of the values in half precision, so that `model.half()` does not pass for training."""
+    state = {key: value.half() for key, value in model.state_dict().items() if key.startswith(f"{layer}.")}
+    return state_hash(state)[:16]

@@ -1,0 +1,47 @@
+"""Applying the keywords of `create_model` to a card."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..convert.torchvision import anchor_settings
+from ..errors import ZooError
+from ..registry.card import Card
+from ..registry.labels import BACKGROUND
+
+# These may also be real classes, so they are the background only where the number of classes says so.
+OTHER_BACKGROUND_NAMES = ("background", "_background_", "bg")
+
+
+def overridden(card: Card, overrides: dict[str, Any]) -> Card:
+    settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
+    settings.pop("progress", None)
+    if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):
+        raise ZooError(
+            "The trunk's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
+        )
+    if generator := settings.pop("rpn_anchor_generator", None):
+        settings |= anchor_settings(generator)
+    names = None
+    if given_names := settings.pop("label_names", None):
+        names = _with_background(given_names, settings.get("num_classes", card.spec.num_classes))
+        if settings.setdefault("num_classes", len(names)) != len(names):
+            raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
+
+    spec = card.spec.override(settings)
+    labels = card.labels.resized(spec.num_classes, spec.joints)
+    if names:
+        labels = replace(labels, names=names)
+    same_classes = spec.num_classes == card.spec.num_classes
+    threshold = card.recommended_threshold if same_classes else Card.recommended_threshold
+    return replace(card, spec=spec, labels=labels, recommended_threshold=threshold)
+
+
+def _with_background(given: Any, num_classes: int) -> tuple[str, ...]:
+    """torchvision's users list the background first, and others leave it out."""
+    if isinstance(given, str):
+        raise ZooError("label_names must be a list of names.")
+    names = [str(name) for name in given]
+    first = names[0].lower()
+    if first == BACKGROUND or (first in OTHER_BACKGROUND_NAMES and len(names) == num_classes):
+        names = names[1:]
+    return BACKGROUND, *names

@@ -1,0 +1,39 @@
+"""`rcnn-zoo validate`."""
+
+from ..errors import ZooError, require
+from .options import Images, Json, MaxApLoss, Runtime, Samples, ScoringData, Trust
+from .reports import failure_as_json, print_report
+
+
+def validate(
+    file: str,
+    /,
+    *,
+    against: str | None = None,
+    samples: Samples = None,
+    runtime: Runtime = None,
+    trust: Trust = False,
+    data: ScoringData = None,
+    images: Images = None,
+    max_ap_loss: MaxApLoss = None,
+    json: Json = False,
+) -> None:
+    """Check an exported file against the eager model again.
+
+    Parameters
+    ----------
+    against
+        The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
+    """
+    require("Validation", "torch", "torch", "torchvision")
+    from ..api.revalidating import revalidate
+    from ..hub.locate import locate_file
+    from ..validation.report import Disagreement
+
+    path = locate_file(file, "onnx", trust).path
+    try:
+        with failure_as_json(json):
+            report = revalidate(path, against, samples, runtime, data, images, max_ap_loss)
+    except Disagreement as error:
+        raise ZooError(f"{file} failed validation: {error}.") from None
+    print_report(report, json)

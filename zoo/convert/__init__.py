@@ -1,0 +1,1 @@
+"""Other projects' models and files, as our settings and tensors."""

@@ -1,0 +1,80 @@
+"""Capturing the graph as ONNX."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+from ..formats.contract import THRESHOLDS, Contract
+from ..formats.onnx_files import write_onnx
+from ..library_warnings import quiet
+from ..nn.rcnn import RCNN
+from ..registry.presets import NATIVE_OPSET
+from ..validation.probes import Probe
+from .fp16 import to_fp16
+from .graph import TunableGraph, example_inputs
+from .int8 import to_int8
+from .opsets import convert_opset
+
+
+def write_captured_onnx(model: RCNN, contract: Contract, path: Path, pictures: list[Probe]) -> list[np.ndarray] | None:
+    """Gives the weights as they were before rounding, for a lower precision."""
+    proto = capture_onnx(model, contract)
+    exact_weights = None if contract.preset.precision == "fp32" else weights_of(proto)
+    write_onnx(apply_preset(proto, contract, pictures), contract, path)
+    return exact_weights
+
+
+def apply_preset(proto: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -> onnx.ModelProto:
+    """Gives a captured graph the preset's precision and opset. `pictures` calibrate int8."""
+    preset = contract.preset
+    if preset.precision == "fp16":
+        to_fp16(proto.graph)
+    elif preset.precision == "int8":
+        proto = to_int8(proto, contract, pictures)
+    return convert_opset(proto, preset.opset or NATIVE_OPSET)
+
+
+def weights_of(proto: onnx.ModelProto) -> list[np.ndarray]:
+    return [numpy_helper.to_array(tensor) for tensor in proto.graph.initializer]
+
+
+def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
+    preset = contract.preset
+    # The thresholds are captured as inputs even for a fixed file. So they stay two tensors with known names, neither
+    # folded nor merged, and validation can make a copy that differs in nothing else.
+    inputs, shapes = example_inputs(preset, tunable=True)
+    with quiet():
+        program = torch.onnx.export(
+            TunableGraph(model, preset),
+            inputs,
+            input_names=["images", *THRESHOLDS],
+            output_names=contract.outputs,
+            dynamic_shapes=shapes,
+            opset_version=NATIVE_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    if not preset.tunable:
+        del graph.input[1:]
+        for name, value in contract.thresholds.items():
+            graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), name))
+
+    signature = contract.declared_signature()
+    for port in (*graph.input, *graph.output):
+        port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, signature[port.name][1]))
+    strip_notes(graph)
+    return proto
+
+
+def strip_notes(graph: onnx.GraphProto) -> None:
+    """The exporter's notes hold source paths, and its symbolic shapes are names that runtimes take for promises."""
+    del graph.value_info[:]
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+        part.ClearField("doc_string")

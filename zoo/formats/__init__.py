@@ -1,0 +1,1 @@
+"""Our stored files, and the description inside each. Needs no torch."""

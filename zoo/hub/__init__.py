@@ -1,0 +1,1 @@
+"""Getting files: from the package, the cache, a download or the Hugging Face Hub. Needs no torch."""

@@ -1,0 +1,39 @@
+"""The folder of the files that we assemble or build on first use."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from ..errors import ZooError
+from ..files import sha256, write_bytes
+from ..registry.catalogue import MODELS, PACKAGE, WEIGHTS
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RCNN_ZOO_CACHE") or cache_home() / "rcnn-zoo").expanduser()
+
+
+def cached(path: Path, write: Callable[[Path], None]) -> Path:
+    """Has the file written, unless it is there and has the hash that was noted beside it."""
+    note = path.with_name(f"{path.name}.sha256")
+    try:
+        is_whole = path.is_file() and note.is_file() and note.read_bytes() == sha256(path).encode()
+        if not is_whole:
+            write(path)
+            write_bytes(note, sha256(path).encode())
+    except OSError as error:
+        raise ZooError(f"{path}: {error.strerror}. Set RCNN_ZOO_CACHE to a folder that can be written.") from None
+    return path
+
+
+@cache
+def source_hash() -> str:
+    """Changes with the code and the catalogue, so that a file built by an earlier release is not served."""
+    files = [*sorted(PACKAGE.rglob("*.py")), *sorted(MODELS.glob("*.yaml")), *sorted(WEIGHTS.rglob("*.yaml"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

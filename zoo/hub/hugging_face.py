@@ -1,0 +1,131 @@
+"""Published models: `hf://owner/repo[@revision][/folder or file]`, through huggingface_hub."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..errors import ZooError, first_line, require
+from ..files import sha256
+from ..formats.document import parsed
+
+SCHEME = "hf://"
+INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and hashes, by format
+INDEX_VERSION = 1
+CATALOGUE_SETTING = "RCNN_ZOO_REPO"
+FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2")
+
+
+class NotPublished(ZooError):
+    """The repository answered, and lacks this file."""
+
+
+def is_address(model: object) -> bool:
+    return isinstance(model, str) and model.startswith(SCHEME)
+
+
+def catalogue_address(name: str) -> str | None:
+    """Where a catalogue model's prebuilt files are, if the user has named a repository of them."""
+    repo = os.environ.get(CATALOGUE_SETTING, "").removeprefix(SCHEME).strip("/")
+    return f"{SCHEME}{repo}/{name}" if repo else None
+
+
+def fetch(address: str, format: str) -> Path:
+    """The cached copy of the file that the address names or, for a published model, of its file in `format`."""
+    repo, revision, inside = _parts(address)
+    if inside.suffix in FILE_SUFFIXES:
+        return _download(address, repo, revision, inside)
+
+    index = _download(address, repo, revision, inside / INDEX)
+    with parsed(index.read_bytes(), address, INDEX_VERSION) as document:
+        files = {key: (str(entry["name"]), str(entry["sha256"])) for key, entry in document["files"].items()}
+    if format not in files:
+        raise NotPublished(f"{address}: it has no {format} file, only {', '.join(files)}.")
+    name, digest = files[format]
+    # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
+    commit = index.parents[len(inside.parts)].name
+    for again in (False, True):
+        path = _download(address, repo, commit, inside / PurePosixPath(name).name, again)
+        if sha256(path) == digest:
+            return path
+    raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
+
+
+def read_if_present(address: str, name: str) -> bytes | None:
+    """A file in the address's folder, if it has one."""
+    repo, revision, inside = _parts(address)
+    try:
+        return _download(address, repo, revision, inside / name).read_bytes()
+    except NotPublished:
+        return None
+
+
+def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
+    """The repository, the revision if one is given, and the path inside."""
+    match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
+    if not match:
+        raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
+    return match[1], match[2], PurePosixPath(match[3] or "")
+
+
+def create_repository(repo: str, private: bool) -> str:
+    """Makes the repository unless it exists, and gives its id."""
+    with _client(repo, "the repository cannot be created") as client:
+        repo = client.create_repo(repo.removeprefix(SCHEME), private=private, exist_ok=True).repo_id
+    if private:  # the Hub ignores the request for a repository that exists
+        _check_private(repo)
+    return repo
+
+
+def _check_private(repo: str) -> None:
+    with _client(repo, "it cannot be confirmed that the repository is private") as client:
+        if not client.repo_info(repo).private:
+            raise ZooError(
+                f"{repo}: the repository exists and is public, so nothing was uploaded. Make it private in its "
+                "settings on the Hub, choose another name, or leave out --private."
+            )
+
+
+def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
+    """In one commit, so that nobody sees an index without its files."""
+    if private:  # again, since the exports take minutes
+        _check_private(repo)
+    with _client(repo, "the upload failed") as client:
+        additions = [client.CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
+        client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")
+
+
+def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, again: bool = False) -> Path:
+    with _client(address, f"the download of {file} failed") as client:
+        from huggingface_hub import errors
+
+        try:
+            return Path(client.hf_hub_download(repo, str(file), revision=revision, force_download=again))
+        except errors.LocalEntryNotFoundError:
+            raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
+        except errors.EntryNotFoundError:
+            raise NotPublished(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
+        except errors.RevisionNotFoundError:
+            raise ZooError(f"{address}: the repository has no revision {revision}.") from None
+
+
+@contextmanager
+def _client(address: str, failure: str) -> Iterator[Any]:
+    require(f"Reaching {address}", "", "huggingface_hub")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
+    try:
+        yield huggingface_hub
+    except ZooError:
+        raise
+    except huggingface_hub.errors.RepositoryNotFoundError:
+        raise ZooError(f"{address}: no such repository, or it is private and you are not logged in.") from None
+    except Exception as error:  # the client lets its HTTP library's errors through
+        message = f"{address}: {failure}: {first_line(error)}"
+        response = getattr(error, "response", None)
+        if getattr(response, "status_code", None) in (401, 403):
+            message += " Run `hf auth login`."
+        raise ZooError(message) from error

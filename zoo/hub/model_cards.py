@@ -1,0 +1,57 @@
+"""The README.md of a published folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..files import write_bytes
+from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
+
+README = "README.md"
+FRONT_MATTER = "---\nlibrary_name: rcnn-zoo\npipeline_tag: {task}\ntags: [r-cnn, onnx, pytorch]\n---\n"
+START = b"<!-- rcnn-zoo publish rewrites from here -->"
+END = b"<!-- to here -->"
+USAGE = """
+## Use
+
+```python
+import zoo
+
+result = zoo.Predictor("{source}")("photo.jpg")  # needs no torch
+```
+
+The ONNX file also runs in plain ONNX Runtime: it takes RGB pixels as decoded, and gives boxes in those pixels.
+Rows past `num_detections` are zero.
+"""
+# The Hub takes one task for a model, so the first head that has one decides.
+TASKS = {"mask": "image-segmentation", "keypoint": "keypoint-detection"}
+DEFAULT_TASK = "object-detection"
+
+
+def write_model_card(onnx_file: Path, repo: str | None, heads: Iterable[str], facts: Iterable[str]) -> None:
+    # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
+    block = "".join(f"    {line}\n" for line in "\n".join(facts).splitlines())
+    usage = USAGE.format(source=f"{SCHEME}{repo}" if repo else onnx_file.name)
+    task = next((TASKS[head] for head in heads if head in TASKS), DEFAULT_TASK)
+    _write(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
+
+
+def write_catalogue_card(folder: Path, repo: str | None, names: list[str]) -> None:
+    usage = f"```\nexport {CATALOGUE_SETTING}={repo or 'OWNER/NAME'}\nrcnn-zoo predict {names[0]} photo.jpg\n```"
+    links = "\n".join(f"- [{name}]({name}/{README})" for name in names)
+    _write(folder, repo, DEFAULT_TASK, f"# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n")
+
+
+def has_our_card(folder: Path) -> bool:
+    return (folder / README).is_file() and START in (folder / README).read_bytes()
+
+
+def _write(folder: Path, repo: str | None, task: str, text: str) -> None:
+    """Whatever the owner wrote outside our part of an existing card, here or on the Hub, stays."""
+    old = None
+    if (folder / README).is_file():
+        old = (folder / README).read_bytes()
+    elif repo:
+        old = read_if_present(f"{SCHEME}{repo}", README)
+    before, _, rest = (old or FRONT_MATTER.format(task=task).encode()).partition(START)
+    after = rest.rpartition(END)[2].lstrip(b"\r\n")
+    write_bytes(folder / README, b"\n".join([before.rstrip(), b"", START, text.encode(), END, after]))

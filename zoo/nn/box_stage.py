@@ -1,0 +1,157 @@
+"""Classifying and refining regions (Girshick, 2015). A cascade has several such stages (Cai and Vasconcelos, 2018)."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, sides_at_least
+from ..ops.selection import spread, take, true_rows
+from ..ops.suppression import padded_nms, set_apart
+from ..registry.spec import Spec
+from .layers import conv_stack, initialise
+from .region_network import RegionNetwork, rois_at
+from .sampling import Positives, Sampler, Truth
+
+
+@dataclass(frozen=True)
+class StageSettings:
+    name: str  # its layers are roi_heads.{name}_head and so on
+    weights: Weights
+    sampler: Sampler
+
+
+def stage_settings(spec: Spec) -> list[StageSettings]:
+    """The n-th stage moves boxes by an n-th as much for the same output, as in the paper."""
+    overlaps = [(spec.box_fg_iou_thresh, spec.box_bg_iou_thresh)]
+    overlaps += [(overlap, overlap) for overlap in spec.cascade_iou_thresh]
+    stages = []
+    for number, (foreground, background) in enumerate(overlaps, 1):
+        x, y, width, height = (number * weight for weight in spec.bbox_reg_weights)
+        sampler = Sampler(foreground, background, spec.box_batch_size_per_image, spec.box_positive_fraction)
+        stages.append(StageSettings("box" if number == 1 else f"box{number}", (x, y, width, height), sampler))
+    return stages
+
+
+class BoxPredictor(nn.Module):
+    def __init__(self, inputs: int, num_classes: int) -> None:
+        super().__init__()
+        self.cls_score = nn.Linear(inputs, num_classes)
+        self.bbox_pred = nn.Linear(inputs, num_classes * 4)
+        initialise(self.cls_score, std=0.01)
+        initialise(self.bbox_pred, std=0.001)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.cls_score(x), self.bbox_pred(x)
+
+
+class BoxStage(RegionNetwork):
+    pool_size = 7
+
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: StageSettings) -> None:
+        super().__init__(roi_pool, head, predictor)
+        self.weights = settings.weights
+        self.settings = settings
+
+    @classmethod
+    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
+        """Optional convolutions, then fully connected layers. Without convolutions they have the papers' names."""
+        layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
+        channels = spec.box_convs[-1] if spec.box_convs else spec.fpn_channels
+        inputs = channels * cls.pool_size**2
+        for number, width in enumerate(spec.box_fcs, 6):
+            layers[f"fc{number}"] = nn.Linear(inputs, width)
+            layers[f"relu{number}"] = nn.ReLU(inplace=True)
+            inputs = width
+        if spec.box_convs:
+            hidden = nn.Sequential(*conv_stack(spec.fpn_channels, spec.box_convs, spec.head_norm), *layers.values())
+        else:
+            hidden = nn.Sequential(OrderedDict(layers))
+        return hidden, BoxPredictor(inputs, spec.num_classes)
+
+    @classmethod
+    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
+        return {"num_classes": ("cls_score", "bbox_pred")}
+
+    @classmethod
+    def predictor_settings(cls, predictor: Any) -> dict[str, int]:
+        return {"num_classes": predictor.cls_score.out_features}
+
+    def num_classes(self) -> int:
+        return self.predictor_settings(self.predictor)["num_classes"]
+
+    def forward(
+        self, features: dict[str, Tensor], regions: Tensor, real: Tensor, sizes: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For regions [B, R, 4], each class's score [B, R, C] and box [B, R, C, 4], without the background's."""
+        logits, deltas = self.predict(features, rois_at(regions, true_rows(real)))
+        scores = spread(logits.float().softmax(1), real)[:, :, 1:]
+        deltas = spread(deltas.unflatten(1, [logits.size(1), 4]), real)[:, :, 1:]
+        boxes = decode_boxes(deltas, regions[:, :, None], self.weights)
+        clipped = clip_boxes(boxes.flatten(1, 2), sizes)
+        return scores, clipped.unflatten(1, [scores.size(1), scores.size(2)])
+
+    def predict(self, features: dict[str, Tensor], regions: Tensor | list[Tensor]) -> tuple[Tensor, Tensor]:
+        return self.predictor(self.head(self.roi_pool(features, regions)))
+
+    def losses(
+        self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None
+    ) -> tuple[dict[str, Tensor], list[Positives], list[Tensor]]:
+        """The losses, and for each image the regions that hold an object and the boxes for the next stage."""
+        sampled, labels, positives, wanted = [], [], [], []
+        for boxes, truth in zip(proposals, truths, strict=True):
+            boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
+            positive, negative, owners = self.settings.sampler.draw(boxes, truth, seed)
+            sampled.append(boxes[torch.cat([positive, negative])])
+            labels += [truth.labels[owners], torch.zeros_like(negative)]
+            positives.append(Positives(boxes[positive], owners, truth))
+            wanted.append(encode_boxes(truth.boxes[owners], boxes[positive], self.weights))
+        logits, deltas = self.predict(features, sampled)
+        deltas = deltas.float().unflatten(1, (-1, 4))
+        losses = _losses(logits.float(), deltas, torch.cat(labels), torch.cat(wanted))
+
+        boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights)
+        refined = likeliest_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
+        return losses, positives, [_inside(each, truth) for each, truth in zip(refined, truths, strict=True)]
+
+
+def likeliest_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
+    """Of each region's boxes [B, R, C, 4], the one of its best class. It is the next stage's region."""
+    best = scores.argmax(2)[:, :, None, None].expand(-1, -1, 1, 4)
+    return boxes.gather(2, best)[:, :, 0]
+
+
+def best_detections(
+    scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """From scores [B, R, C] and boxes [B, R, C, 4] to the best boxes, scores and labels, and which are real."""
+    classes = torch.arange(scores.size(2), device=scores.device).repeat(scores.size(1))
+    boxes = boxes.flatten(1, 2)
+    scores = scores.flatten(1)
+    usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
+    candidates = scores.masked_fill(~usable, float("-inf"))
+    index, real = padded_nms(set_apart(boxes, classes), candidates, nms_threshold, limit)
+    boxes = torch.where(real[:, :, None], take(boxes, index), 0.0)
+    scores = torch.where(real, scores.gather(1, index), 0.0)
+    return boxes, scores, (classes[index] + 1) * real, real
+
+
+def _losses(logits: Tensor, deltas: Tensor, labels: Tensor, wanted: Tensor) -> dict[str, Tensor]:
+    """`labels` [R] are 0 for the background, and `wanted` holds the deltas of the other regions, in order."""
+    positive = labels.nonzero()[:, 0]
+    own_deltas = deltas[positive, labels[positive]]
+    count = max(len(labels), 1)
+    return {
+        "loss_classifier": F.cross_entropy(logits, labels, reduction="sum") / count,
+        "loss_box_reg": F.smooth_l1_loss(own_deltas, wanted, beta=1 / 9, reduction="sum") / count,
+    }
+
+
+def _inside(boxes: Tensor, truth: Truth) -> Tensor:
+    """The boxes cut to the image, without those that have no area there."""
+    height, width = truth.size
+    boxes = clip_boxes(boxes[None], boxes.new_tensor([[width, height]]))[0]
+    return boxes[sides_at_least(boxes, 1e-2)]

@@ -1,0 +1,45 @@
+"""What every per-box head does."""
+
+from torch import Tensor
+
+from ...ops.selection import spread, true_rows
+from ..inputs import TargetReader
+from ..region_network import RegionNetwork, rois_at
+from ..sampling import Positives
+
+
+class Head(RegionNetwork):
+    """Adds outputs to each detection. A head writes `new_layers`, `decode` and `loss`, and the rest if it needs to."""
+
+    def forward(
+        self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, real: Tensor, scale: Tensor
+    ) -> dict[str, Tensor]:
+        """The outputs [B, D, ...] by name. The layers see real rows only: padding is left out, and put back after."""
+        rows = true_rows(real)
+        rois = rois_at(boxes, rows)
+        decoded = self.decode(self.predict(features, rois), rois[:, 1:], labels.flatten().index_select(0, rows))
+        padded = {name: spread(values, real) for name, values in decoded.items()}
+        return self.to_original_pixels(padded, scale)
+
+    def predict(self, features: dict[str, Tensor], regions: Tensor | list[Tensor]) -> Tensor:
+        return self.predictor(self.head(self.roi_pool(features, regions)))
+
+    def decode(self, predictions: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """From the predictor's output for R boxes to the outputs [R, ...] by name."""
+        raise NotImplementedError
+
+    def to_original_pixels(self, outputs: dict[str, Tensor], scale: Tensor) -> dict[str, Tensor]:
+        """For outputs that hold positions. `scale` [B, 2] is the original width and height over the resized ones."""
+        return outputs
+
+    def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
+        """The entries of one image's result that torchvision lays out in another way than the graph contract."""
+        return {}
+
+    def read_target(self, target: TargetReader) -> dict[str, Tensor]:
+        """What the loss needs of one image that has objects. It comes back as `Truth.for_heads`."""
+        return {}
+
+    def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
+        """The losses by name. `predictions` has a row for each of the images' positive regions, in order."""
+        raise NotImplementedError

@@ -1,0 +1,81 @@
+"""A heatmap for each joint of each region (He et al., 2017)."""
+
+from itertools import chain
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...ops import decode_keypoints
+from ...registry.spec import Spec
+from ..inputs import TargetReader
+from ..layers import conv_stack, initialise
+from ..sampling import Positives
+from .base import Head
+
+
+class KeypointPredictor(nn.Module):
+    def __init__(self, inputs: int, num_keypoints: int) -> None:
+        super().__init__()
+        self.kps_score_lowres = nn.ConvTranspose2d(inputs, num_keypoints, 4, stride=2, padding=1)
+        initialise(self, std=0.001)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.interpolate(self.kps_score_lowres(x).float(), scale_factor=2.0, mode="bilinear", align_corners=False)
+
+
+class KeypointHead(Head):
+    pool_size = 14
+
+    @classmethod
+    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
+        blocks = conv_stack(spec.fpn_channels, spec.keypoint_convs)
+        hidden = nn.Sequential(*chain.from_iterable(blocks))  # torchvision numbers these layers in one run
+        return hidden, KeypointPredictor(spec.keypoint_convs[-1], spec.num_keypoints)
+
+    @classmethod
+    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
+        return {"num_keypoints": ("kps_score_lowres",)}
+
+    @classmethod
+    def predictor_settings(cls, predictor: Any) -> dict[str, int]:
+        return {"num_keypoints": predictor.kps_score_lowres.out_channels}
+
+    def decode(self, predictions: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        keypoints, logits = decode_keypoints(predictions, boxes)
+        return {"keypoints": keypoints, "keypoints_scores": logits}
+
+    def to_original_pixels(self, outputs: dict[str, Tensor], scale: Tensor) -> dict[str, Tensor]:
+        factors = torch.cat([scale, torch.ones_like(scale[:, :1])], 1)  # x, y and the confidence
+        outputs["keypoints"] = outputs["keypoints"] * factors[:, None, None]
+        return outputs
+
+    def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
+        """A constant 1 in place of the confidence."""
+        points = result["keypoints"][..., :2]
+        return {"keypoints": torch.cat([points, torch.ones_like(points[..., :1])], 2)}
+
+    def read_target(self, target: TargetReader) -> dict[str, Tensor]:
+        predictor: Any = self.predictor
+        joints = predictor.kps_score_lowres.out_channels
+        keypoints = target.tensor("keypoints", target.count, joints, 3)[target.rows].float()
+        return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
+
+    def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
+        """Cross-entropy over the cells of the heatmaps [R, K, S, S], for each labelled joint inside its region."""
+        joints = [predictions.new_zeros(0, predictions.size(1), 3)]
+        joints += [each.truth.for_heads["keypoints"][each.owners] for each in positives if len(each.owners)]
+        keypoints = torch.cat(joints)
+        points = keypoints[..., :2]
+        regions = torch.cat([each.regions for each in positives])
+        low = regions[:, None, :2]
+        high = regions[:, None, 2:]
+
+        side = predictions.size(-1)
+        cell = ((points - low) * (side / (high - low))).floor().long()
+        cell = torch.where(points == high, side - 1, cell)
+        usable = ((cell >= 0) & (cell < side)).all(2) & (keypoints[..., 2] > 0)
+        wanted = (cell[..., 1] * side + cell[..., 0])[usable]
+        total = F.cross_entropy(predictions.flatten(2)[usable].float(), wanted, reduction="sum")
+        return {"loss_keypoint": total / max(len(wanted), 1)}

@@ -1,0 +1,68 @@
+"""From proposals to detections: one or more box stages, then any set of per-box heads."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .box_stage import BoxStage, best_detections, likeliest_boxes
+from .heads import Head
+from .sampling import Positives, Truth
+
+
+class Detections(NamedTuple):
+    """In the original pixels, best first, and zero where `real` is false."""
+
+    boxes: Tensor  # [B, D, 4]
+    scores: Tensor  # [B, D]
+    labels: Tensor  # [B, D]
+    real: Tensor  # [B, D]
+    of_heads: dict[str, Tensor]  # [B, D, ...], by name
+
+
+class SecondStage(nn.Module):
+    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int) -> None:
+        super().__init__()
+        self.first_stage = stages[0]
+        self.further_stages: Any = nn.ModuleList(stages[1:])
+        self.heads: Any = nn.ModuleList(heads)
+        self.limit = limit
+
+    def forward(
+        self,
+        features: dict[str, Tensor],
+        proposals: Tensor,
+        real: Tensor,
+        sizes: Tensor,
+        scale: Tensor,
+        score_threshold: Tensor,
+        nms_threshold: Tensor,
+    ) -> Detections:
+        """`sizes` [B, 2] are the resized images' widths and heights, and `scale` leads back to the original ones."""
+        scores, boxes = self.first_stage(features, proposals, real, sizes)
+        total = scores
+        for stage in self.further_stages:
+            scores, boxes = stage(features, likeliest_boxes(scores, boxes), real, sizes)
+            total = total + scores
+        mean = total / (1 + len(self.further_stages))
+        boxes, scores, labels, real = best_detections(mean, boxes, score_threshold, nms_threshold, self.limit)
+
+        of_heads: dict[str, Tensor] = {}
+        for head in self.heads:
+            of_heads.update(head(features, boxes, labels, real, scale))
+        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, real, of_heads)
+
+    def losses(
+        self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None
+    ) -> dict[str, Tensor]:
+        positives: list[Positives]
+        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed)
+        for number, stage in enumerate(self.further_stages, 2):
+            further, _, refined = stage.losses(features, refined, truths, seed)
+            losses |= {f"{name}_{number}": loss for name, loss in further.items()}
+        # The heads run even with no positives: under DDP every process must give every weight a gradient.
+        for head in self.heads:
+            predictions = head.predict(features, [each.regions for each in positives])
+            losses |= head.loss(predictions, positives)
+        return losses

@@ -1,0 +1,101 @@
+"""Running an ONNX file in ONNX Runtime or OpenVINO."""
+
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import ZooError, first_line, require, unknown
+from ..formats.contract import Contract
+from ..formats.document import KEY
+from ..formats.headers import read_contract
+from .engines import Arrays, Engine, Options
+
+RUNTIMES = ("onnxruntime", "openvino")
+
+
+def open_onnx(path: Path, options: Options) -> Engine:
+    check_runtime(options.runtime)
+    return OpenVino(path, options) if options.runtime == "openvino" else OnnxRuntime(path, options)
+
+
+def check_runtime(runtime: str | None) -> None:
+    if runtime is not None and runtime not in RUNTIMES:
+        raise unknown("runtime", runtime, RUNTIMES)
+
+
+class OnnxRuntime:
+    def __init__(self, path: Path, options: Options) -> None:
+        require("Running an ONNX file", "", "onnxruntime")
+        import onnxruntime
+
+        if options.device not in (None, "cpu"):
+            raise ZooError("ONNX Runtime chooses its device by provider, such as CUDAExecutionProvider.")
+        providers = options.providers or ["CPUExecutionProvider"]
+        providers = [providers] if isinstance(providers, str) else list(providers)
+        names = [each if isinstance(each, str) else each[0] for each in providers]
+        _check_providers(names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime")
+        settings = options.session_options or onnxruntime.SessionOptions()
+        if options.session_options is None:
+            # A plan of memory is kept for every input shape ever seen, and never fits the next picture's detections.
+            settings.enable_mem_pattern = False
+        if options.threads:
+            settings.intra_op_num_threads = options.threads
+        try:
+            self.session = onnxruntime.InferenceSession(path, settings, providers)
+        except Exception as error:  # its errors share no other base
+            raise ZooError(f"{path}: ONNX Runtime cannot load it: {first_line(error)}") from None
+        _check_providers(names, self.session.get_providers(), "did not start")
+        self.contract = Contract.from_json(self.session.get_modelmeta().custom_metadata_map.get(KEY), path)
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        names = self.contract.outputs
+        return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
+
+
+def _check_providers(wanted: list[str], present: list[str], fault: str) -> None:
+    for name in wanted:
+        if name not in present:
+            raise ZooError(f"The provider {name} {fault}. Present: {', '.join(present)}.")
+
+
+class OpenVino:
+    """`session_options` is a dict of OpenVINO's properties."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        if options.providers:
+            raise ZooError("Providers belong to ONNX Runtime. Choose OpenVINO's device with `device`.")
+        openvino = _import_openvino()
+        self.contract = read_contract(path)
+        # Left alone, it computes in bfloat16 where it can, box coordinates included.
+        settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32"}
+        if options.threads:
+            settings["INFERENCE_NUM_THREADS"] = options.threads
+        try:
+            device = (options.device or "cpu").upper()
+            self.compiled = openvino.Core().compile_model(path, device, settings | (options.session_options or {}))
+        except RuntimeError as error:
+            raise ZooError(f"{path}: OpenVINO cannot load it: {' '.join(str(error).split())[-300:]}") from None
+        self.lock = threading.Lock()  # calls share one request
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        with self.lock:
+            outputs = self.compiled(dict(inputs))
+        return {name: outputs[name] for name in self.contract.outputs}
+
+
+def _import_openvino() -> Any:
+    """Importing OpenVINO reports to its makers, unless the telemetry package is missing: then it uses a stub."""
+    require("OpenVINO", "openvino", "openvino")
+    hidden = "openvino_telemetry" not in sys.modules
+    if hidden:
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        if hidden:
+            del sys.modules["openvino_telemetry"]
+    return openvino

@@ -1,0 +1,60 @@
+"""The processes of one run: those that torchrun started, or just this one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed
+
+from ..build.devices import choose_device
+from ..errors import ZooError
+
+PATIENCE = timedelta(hours=6)  # the others wait while the first validates
+
+
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        """True for the one process that prints, validates and writes."""
+        return self.rank == 0
+
+    def share(self, data: bytes) -> bytes:
+        """The first process's bytes, so that other machines need not see its folder."""
+        if self.count == 1:
+            return data
+        length = torch.tensor(len(data), device=self.device)
+        distributed.broadcast(length, 0)
+        if not length:
+            return b""
+        buffer = torch.frombuffer(bytearray(data if self.is_first else int(length)), dtype=torch.uint8).to(self.device)
+        distributed.broadcast(buffer, 0)
+        return buffer.cpu().numpy().tobytes()
+
+
+@contextmanager
+def join_processes(device_name: str) -> Iterator[Processes]:
+    device = choose_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes(device)
+        return
+    if device.type == "mps":
+        raise ZooError("Several processes cannot share an MPS device. Use one, or pass --device cpu.")
+    if device.type == "cuda":
+        device = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        torch.cuda.set_device(device)
+    started_here = not distributed.is_initialized()
+    if started_here:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    try:
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if started_here:
+            distributed.destroy_process_group()

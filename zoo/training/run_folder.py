@@ -1,0 +1,102 @@
+"""A run's folder, and the state that lets it go on."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+from torch import Tensor
+
+from ..build.checkpoints import write_tensors
+from ..data import Dataset
+from ..errors import ZooError
+from ..formats.document import parsed
+from ..formats.headers import safetensors_metadata
+from ..registry.card import Card
+from .processes import Processes
+from .recipe import Recipe
+
+STATE = "resume.state"
+BEST = "best.safetensors"
+EXPORT = "best.onnx"
+METRICS = "metrics.json"
+METRICS_VERSION = 1
+CURVES = "curves.png"
+SAMPLES = "predictions"
+STATE_KEY = "rcnn_zoo_run"
+
+
+@dataclass
+class RunRecord:
+    """What a run knows beside its tensors."""
+
+    card: Card
+    recipe: Recipe
+    data: str  # a fingerprint
+    frozen: list[str]
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    losses: list[float | None] = field(default_factory=list)  # of the epoch under way
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The epoch with the highest AP; of equals, the last."""
+        return max(reversed(self.epochs), key=lambda epoch: epoch["AP"])
+
+    def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
+        own = asdict(self)
+        del own["card"]
+        write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | own)})
+
+    @classmethod
+    def from_json(cls, text: bytes, folder: Path) -> Self:
+        with parsed(text, folder / STATE) as document:
+            return cls(
+                card=Card.from_dict(document),
+                recipe=Recipe(**document["recipe"]),
+                data=document["data"],
+                frozen=document["frozen"],
+                epochs=document["epochs"],
+                losses=document["losses"],
+            )
+
+
+def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRecord, dict[str, Tensor]] | None:
+    """The run to go on with, and its tensors. Only the first process looks into the folder."""
+    text = content = b""
+    if processes.is_first and resume and (folder / STATE).is_file():
+        text = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
+        content = (folder / STATE).read_bytes()
+    elif processes.is_first:
+        _check_free(folder)
+    text = processes.share(text)
+    content = processes.share(content)
+    if not content:
+        return None
+    return RunRecord.from_json(text, folder), safetensors.torch.load(content)
+
+
+def _check_free(folder: Path) -> None:
+    """A new run may overwrite nothing."""
+    if folder.exists() and not folder.is_dir():
+        raise ZooError(f"{folder}: the output must be a folder.")
+    for name in (STATE, BEST, EXPORT, METRICS, CURVES, SAMPLES):
+        if (folder / name).exists():
+            advice = "Add --resume to go on with it, or choose" if name == STATE else "Choose"
+            raise ZooError(f"{folder}: holds a run already ({name}). {advice} another folder.")
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """Changes with the pictures' names, their splits and their labels, but not when the folder is moved."""
+    digest = hashlib.sha256(ascii(dataset.labels.names).encode())
+    for split in ("train", "val"):
+        for record in dataset.splits[split]:
+            digest.update(ascii((split, record.path.name)).encode())
+            parts: list[Any] = [record.boxes, record.labels, record.crowd, record.keypoints]
+            for shape in record.shapes:
+                parts += shape if isinstance(shape, tuple) else [shape]
+            for part in parts:
+                if part is not None:
+                    digest.update(bytes(part))
+    return digest.hexdigest()

@@ -1,0 +1,71 @@
+"""A file's AP on labelled pictures, against that of its graph in float32."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import ZooError
+from ..files import PathLike
+from ..registry.labels import Labels
+from ..runtime.engines import Engine
+from .report import Disagreement
+
+DEFAULT_MAX_AP_LOSS = 0.01
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    records: list[Any]  # to score on
+    labels: Labels
+    samples: list[Path]  # to validate and calibrate on: of the training split, if there are several
+    max_ap_loss: float
+
+
+def load_labelled(
+    data: PathLike | None, images: PathLike | None, max_ap_loss: float | None, model_labels: Labels
+) -> LabelledData | None:
+    if data is None:
+        if images is not None or max_ap_loss is not None:
+            raise ZooError("--max-ap-loss and --images need --data: labelled pictures to measure AP on.")
+        return None
+    if max_ap_loss is None:
+        max_ap_loss = DEFAULT_MAX_AP_LOSS
+    if not 0 <= max_ap_loss <= 1:
+        raise ZooError(f"max_ap_loss must be from 0 to 1, not {max_ap_loss}.")
+    # Only now, since they need pycocotools, which torch.hub's users may lack.
+    from ..data import load_dataset
+    from ..evaluation.matching import match_classes
+
+    dataset = load_dataset(data, images=images)
+    match_classes(model_labels, dataset.labels)
+    records = next(dataset.splits[split] for split in ("val", "test", "train") if split in dataset.splits)
+    samples = [record.path for record in dataset.splits.get("train", records)]
+    return LabelledData(records, dataset.labels, samples, max_ap_loss)
+
+
+def judge_accuracy(engine: Engine, fp32_engine: Engine | None, labelled: LabelledData) -> dict[str, Any]:
+    """The report's entry. `fp32_engine` is None for a file that is in float32 itself."""
+    figures = _average_precisions(engine, labelled)
+    entry: dict[str, Any] = {"pictures": len(labelled.records), "AP": figures}
+    if fp32_engine is None:
+        return entry
+    exact = _average_precisions(fp32_engine, labelled)
+    entry |= {"fp32_AP": exact, "max_ap_loss": labelled.max_ap_loss}
+    if not any(exact.values()):
+        raise Disagreement("even in fp32 its AP on the data is 0, so no loss could show", accuracy=entry)
+    for kind, figure in figures.items():
+        if exact[kind] - figure > labelled.max_ap_loss:
+            raise Disagreement(
+                f"its {kind} AP is {figure:.3f}, against {exact[kind]:.3f} in fp32, and may be "
+                f"{labelled.max_ap_loss:g} lower at most. Keep a higher precision, or raise --max-ap-loss",
+                stage="rounding",
+                accuracy=entry,
+            )
+    return entry
+
+
+def _average_precisions(engine: Engine, labelled: LabelledData) -> dict[str, float]:
+    from ..evaluation.scoring import KINDS, evaluate
+
+    scores = evaluate(engine, labelled.records, labelled.labels)
+    return {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}

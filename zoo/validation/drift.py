@@ -1,0 +1,111 @@
+"""The verdict on rounding to a lower precision: how far the detections drift, and whether they drift one way."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..runtime.engines import Arrays
+from .pairing import gaps, joint_gaps, overlaps, paired, row_of
+from .report import Disagreement
+
+CLEAR_DETECTIONS = 10  # per picture
+# The least mean that passes. Rounding changes which of two rival boxes survives NMS, so int8 files that lose under
+# 0.01 AP give a mean box IoU of 0.85 to 0.9.
+FLOORS = {
+    "fp16": {"found_again": 0.9, "box_iou": 0.97, "score_closeness": 0.99, "mask_iou": 0.97, "joints_in_place": 0.9},
+    "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "joints_in_place": 0.7},
+}
+BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
+MOST_BIAS = {"fp16": 0.002, "int8": 0.02}
+
+
+class DriftJudge:
+    """Compares each side's clearest detections in the photos with the other side's."""
+
+    def __init__(self, precision: str) -> None:
+        self.precision = precision
+        self.detections = 0
+        self.measures: dict[str, list[float]] = defaultdict(list)
+        self.box_errors = [np.zeros((0, len(BIASES)))]
+
+    def add(self, found: Arrays, expected: Arrays) -> None:
+        pairs = paired(found, expected)
+        self.box_errors.append(_box_errors(found, expected))
+        self.measures["found_again"] += [row in pairs.values() for row in _clearest(found)]
+        for row in _clearest(expected):
+            self.detections += 1
+            self.measures["found_again"].append(row in pairs)
+            if row in pairs:
+                for name, value in _closeness(row_of(found, pairs[row]), row_of(expected, row)).items():
+                    self.measures[name].append(value)
+
+    def verdict(self) -> dict[str, Any]:
+        errors = np.concatenate(self.box_errors)
+        bias = dict(zip(BIASES, np.median(errors, 0).tolist(), strict=True)) if len(errors) else {}
+        most = MOST_BIAS[self.precision]
+        for name, value in bias.items():
+            if abs(value) > most:
+                text = f"in {self.precision}, {_bias_text(name, value)}, where up to {most:.1%} is rounding"
+                raise Disagreement(text, stage="rounding", bias=bias)
+
+        means = {name: float(np.mean(values)) for name, values in self.measures.items() if values}
+        for name, mean in means.items():
+            floor = FLOORS[self.precision][name]
+            if not mean >= floor:
+                raise Disagreement(
+                    f"{self.precision} loses too much: {name} is {mean:.3f} over {self.detections} detections, and "
+                    f"must be {floor}. Give more samples like the pictures it will see, or keep a higher precision",
+                    stage="rounding",
+                    means=means,
+                )
+        return {"means": means, "bias": bias}
+
+
+def describe_bias(found: Arrays, expected: Arrays) -> str | None:
+    """For a picture that has failed: the shift or scale that most of its boxes share, if there is one."""
+    errors = _box_errors(found, expected)
+    if len(errors) < 2:
+        return None
+    medians = np.median(errors, 0)
+    worst = int(np.abs(medians).argmax())
+    spread = np.median(np.abs(errors[:, worst] - medians[worst]))
+    if abs(medians[worst]) < max(MOST_BIAS["fp16"], 2 * spread):
+        return None
+    return _bias_text(BIASES[worst], medians[worst])
+
+
+def _bias_text(name: str, value: float) -> str:
+    kind, axis = name.split("_")
+    verb = "shifted" if kind == "shift" else "scaled"
+    return f"the boxes are {verb} by {value:+.1%} of their {'width' if axis == 'x' else 'height'}"
+
+
+def _box_errors(found: Arrays, expected: Arrays) -> np.ndarray:
+    """The BIASES of each pair of boxes, as [N, 4]."""
+    pairs = paired(found, expected)
+    ours = found["boxes"][list(pairs.values())].astype(float)
+    theirs = expected["boxes"][list(pairs)].astype(float)
+    low, high = np.split(ours - theirs, 2, axis=1)
+    sides = theirs[:, 2:] - theirs[:, :2]
+    return np.concatenate([(low + high) / 2 / sides, (high - low) / sides], 1)
+
+
+def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
+    """Between two single detections, by the keys of FLOORS."""
+    box = expected["boxes"]
+    gap = gaps(found, expected)
+    measures = {"box_iou": overlaps(found["boxes"][None], box[None]).item(), "score_closeness": 1 - gap["score"].size}
+    if "mask" in gap:
+        measures["mask_iou"] = 1 - gap["mask"].size
+    if "keypoints" in expected:
+        near = joint_gaps(found, expected)[0] <= 1 + 0.05 * (box[2:] - box[:2]).max()
+        # By confidence: a joint that is out of sight has a flat heatmap, whose peak may be anywhere.
+        measures["joints_in_place"] = float(np.average(near, weights=expected["keypoints"][:, 2] + 1e-9))
+    return measures
+
+
+def _clearest(detections: Arrays) -> list[int]:
+    """Those that score at least half as much as the best."""
+    scores = detections["scores"][:CLEAR_DETECTIONS]
+    return np.flatnonzero(scores >= 0.5 * scores.max(initial=0)).tolist()

@@ -1,0 +1,95 @@
+"""The pictures that a file is validated and calibrated on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import ZooError
+from ..registry.presets import Preset
+from ..runtime.images import each_picture, read_image
+
+PHOTOS = Path(__file__).with_name("photos")
+LONGEST = 1600  # pixels; the models see no more, and pasted masks grow with the picture
+PHOTOS_IN_BATCHES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    name: str
+    image: np.ndarray
+    is_photo: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.image.shape[0]}x{self.image.shape[1]}"
+
+    def at(self, height: int, width: int) -> "Probe":
+        resized = Image.fromarray(self.image).resize((width, height), Image.Resampling.BILINEAR)
+        return Probe(self.name, np.array(resized), self.is_photo)
+
+
+def photos(samples: Any, most: int) -> list[Probe]:
+    """Up to `most` of the user's pictures, evenly spread, or else ours. Names stay out, as the report is shared."""
+    if samples is None:
+        return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
+    pictures = list(each_picture(samples))
+    if not pictures:
+        raise ZooError("samples holds no pictures.")
+    probes = []
+    for index in np.linspace(0, len(pictures) - 1, min(most, len(pictures))).round().astype(int):
+        image = read_image(pictures[index])
+        scale = min(1, LONGEST / max(image.shape))
+        height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+        probes.append(Probe(f"sample {index + 1}", image).at(height, width))
+    return probes
+
+
+def crops(pictures: list[Probe], count: int) -> Iterator[Probe]:
+    """Further views of the pictures in turn, each with 1% more cut from every edge."""
+    for percent, probe in enumerate(islice(cycle(pictures), count), 1):
+        height, width = probe.image.shape[:2]
+        top = height * percent // 100
+        left = width * percent // 100
+        yield Probe(f"{probe.name}, cropped by {percent}%,", probe.image[top : height - top, left : width - left])
+
+
+def batches(pictures: list[Probe], preset: Preset) -> list[list[Probe]]:
+    """Photos at several sizes and batch sizes, a blank picture and tiny ones, as far as the preset allows."""
+    mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in pictures]
+    first, second, third, fourth, fifth = islice(cycle(pictures + mirrored), PHOTOS_IN_BATCHES)
+    blank = Probe("a blank picture", np.zeros_like(first.image), is_photo=False)
+    groups = [
+        (first.image.shape[:2], [first]),
+        ((333, 501), [second, third]),
+        ((427, 300), [fourth, blank, fifth]),
+    ]
+    if preset.size is None:
+        groups.append(((9, 13), [Probe("a tiny picture", first.image, is_photo=False)]))
+        # The strip gives the smallest feature maps that there can be, and so the shortest input to each top-k.
+        groups.append(((1, 2000), [Probe("a strip", first.image, is_photo=False)]))
+    resized = []
+    for size, probes in groups:
+        height, width = preset.size or size
+        resized.append([probe.at(height, width) for probe in probes])
+    return list(_in_presets_batch(resized, preset))
+
+
+def one_by_one(pictures: Iterable[Probe], preset: Preset) -> Iterator[list[Probe]]:
+    groups = ([probe.at(*preset.size) if preset.size else probe] for probe in pictures)
+    return _in_presets_batch(groups, preset)
+
+
+def _in_presets_batch(groups: Iterable[list[Probe]], preset: Preset) -> Iterator[list[Probe]]:
+    """Groups of one size each, cut or filled up to a fixed batch."""
+    random = np.random.default_rng(0)
+    for probes in groups:
+        count = preset.batch or len(probes)
+        for start in range(0, len(probes), count):
+            batch = probes[start : start + count]
+            # At random, since a repeating order would hide a leak between rows that hold the same picture.
+            fill = random.integers(len(probes), size=count - len(batch))
+            yield batch + [probes[index] for index in fill]

@@ -1,0 +1,52 @@
+"""What the user's model gives for a probe, as it is and under a nudge."""
+
+import numpy as np
+import torch
+
+from ..build.engines import Eager, running
+from ..nn.rcnn import RCNN
+from ..runtime.engines import Arrays, one_picture, scalars
+from .probes import Probe
+
+# The spreads of the noise, in grey levels: far less than any picture can hold. They stand for a runtime's rounding.
+NOISE_LEVELS = (0.003, 0.01, 0.001, 0.03)
+THRESHOLD_SHIFT = 1e-5
+
+
+class Reference:
+    """It sees each picture alone, and keeps its results."""
+
+    def __init__(self, model: RCNN) -> None:
+        self.model = model
+        self.engine = Eager(model)
+        self.results: dict[tuple, Arrays] = {}
+
+    def __call__(self, probe: Probe, thresholds: dict[str, float], nudge: int | None = None) -> Arrays:
+        """Each even nudge draws new noise, and the odd one after it goes the opposite way."""
+        key = probe, tuple(thresholds.values()), nudge
+        if key not in self.results:
+            image = probe.image
+            if nudge is not None:
+                draw, is_opposite = divmod(nudge, 2)
+                sign = -1 if is_opposite else 1
+                noise = np.random.default_rng(draw).standard_normal(image.shape, np.float32)
+                image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise
+                thresholds = {name: value + sign * THRESHOLD_SHIFT for name, value in thresholds.items()}
+            self.results[key] = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+        return self.results[key]
+
+    def own_forward_changes(self, probe: Probe) -> str | None:
+        """How calling the model differs from running its parts, which are all that a file holds."""
+        model = self.model
+        has_hooks = model._forward_hooks or model._forward_pre_hooks
+        if type(model).forward is RCNN.forward and "forward" not in vars(model) and not has_hooks:
+            return None
+        images = [torch.tensor(probe.image.copy()).permute(2, 0, 1) / 255]
+        with running():
+            called = model(images)
+            plain = RCNN.forward(model, images)
+        try:
+            torch.testing.assert_close(called, plain, atol=1e-5, rtol=0)
+        except (AssertionError, TypeError, ValueError) as error:
+            return " ".join(str(error).split())[-200:]
+        return None

@@ -1,0 +1,60 @@
+"""The outcome of a validation, and an exported file's contract, in a few plain lines. Needs no torch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import ZooError
+from ..formats.contract import Contract
+from ..registry.listing import KINDS
+
+
+class Disagreement(ZooError):
+    """The first thing in which a file breaks its contract or differs from its model. `facts` go into --json."""
+
+    def __init__(self, message: str, **facts: Any) -> None:
+        super().__init__(message)
+        self.facts = facts
+
+
+def contract_lines(contract: Contract) -> Iterator[str]:
+    preset = contract.preset
+    opset = f", opset {preset.opset}" if preset.opset else ""
+    yield f"Preset {preset.name}, {preset.precision}{opset}"
+    for name, (dtype, shape) in contract.declared_signature().items():
+        direction = "in " if name in contract.inputs else "out"
+        yield f"  {direction} {name}: {dtype} [{', '.join(map(str, shape))}]"
+    yield f"Made with {', '.join(f'{name} {version}' for name, version in contract.versions.items())}"
+    if contract.validation:
+        yield from report_lines(contract.validation)
+
+
+def report_lines(report: dict[str, Any]) -> Iterator[str]:
+    """Also for the reports in earlier releases' files, which lack some of these keys."""
+    pictures = sum(len(batch["pictures"]) for batch in report["batches"])
+    before_rounding = " before rounding" if "bias" in report else ""
+    yield (
+        f"Validated in {report['runtime']}: {report['detections']} detections in {pictures} pictures agree with "
+        f"eager{before_rounding}."
+    )
+    if gaps := report.get("largest_gaps"):
+        yield f"  Boxes differ by {gaps['box']:.1g} px at most, and scores by {gaps['score']:.1g}."
+    if ties := report.get("excused_ties"):
+        yield f"  Ties: {len(ties)}. In each, eager nudged by rounding noise gives what the file gives."
+    if means := report.get("means"):
+        yield (
+            f"  After rounding, {means['found_again']:.0%} of the clear detections are found again, "
+            f"with a mean box IoU of {means['box_iou']:.2f}."
+        )
+    if bias := report.get("bias"):
+        yield f"  The boxes share no shift or scale above {max(map(abs, bias.values())):.2%} of their side."
+    if accuracy := report.get("accuracy"):
+        yield f"  AP on {accuracy['pictures']} pictures: {', '.join(_ap_figures(accuracy))}."
+    if edit := report.get("edit"):
+        yield f"  The file keeps the model's edits, of which the first is: {edit}."
+    yield from (f"  Warning: {warning}" for warning in report["warnings"])
+
+
+def _ap_figures(accuracy: dict[str, Any]) -> Iterator[str]:
+    for kind, figure in accuracy["AP"].items():
+        exact = f" (fp32: {accuracy['fp32_AP'][kind]:.3f})" if "fp32_AP" in accuracy else ""
+        yield f"{KINDS[kind]} {figure:.3f}{exact}"

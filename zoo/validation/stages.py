@@ -1,0 +1,55 @@
+"""Finding the first stage in which a file that has failed differs from its model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..registry.spec import HEADS, Spec
+from .pairing import PIXELS
+from .traces import Pooling, Trace
+
+TOLERANCE = 1e-3  # as a share of the tensor's largest value
+POOLING_TOLERANCE = 5e-3  # larger, since the boxes themselves differ by rounding
+LOST_SHARE = 0.02  # of the boxes; fewer may be ties
+
+
+class Stage(NamedTuple):
+    name: str
+    evidence: str
+
+
+def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, output: str) -> Stage:
+    """`found` is the file's trace for a batch, and `expected` eager's for its picture `row`. `output` has failed."""
+    if evidence := _tensor_gap("the resized picture", found.resized[row], expected.resized[0], TOLERANCE):
+        return Stage("resizing", evidence)
+    for level, (ours, theirs) in enumerate(zip(found.levels, expected.levels, strict=True)):
+        if evidence := _tensor_gap(f"level {level} of the pyramid", ours[row], theirs[0], TOLERANCE):
+            return Stage("the trunk", evidence)
+
+    box_stages = 1 + len(spec.cascade_iou_thresh)
+    head = next((name for name in spec.heads if HEADS[name].name == output), None)
+    poolings = list(zip(found.poolings, expected.poolings, strict=False))
+    relevant = poolings[:box_stages]
+    if head is not None:
+        relevant += poolings[box_stages + spec.heads.index(head) :][:1]
+    for number, (ours_pooled, theirs_pooled) in enumerate(relevant):
+        if stage := _pooling_gap(ours_pooled, theirs_pooled, "the proposals" if number == 0 else "the box head"):
+            return stage
+    return Stage(f"the {head or 'box'} head", "all that it reads agrees")
+
+
+def _pooling_gap(found: Pooling, expected: Pooling, source_of_boxes: str) -> Stage | None:
+    distances = np.abs(expected.boxes[:, None] - found.boxes[None]).max(2)
+    present = distances.min(1) <= PIXELS
+    if (~present).mean() > LOST_SHARE:
+        return Stage(source_of_boxes, f"the file lacks {(~present).sum()} of eager's {len(present)} boxes there")
+    values = found.values[distances.argmin(1)[present]]
+    evidence = _tensor_gap("what is pooled for the same boxes", values, expected.values[present], POOLING_TOLERANCE)
+    return Stage("pooling", evidence) if evidence else None
+
+
+def _tensor_gap(name: str, found: np.ndarray, expected: np.ndarray, tolerance: float) -> str | None:
+    if found.shape != expected.shape:
+        return f"{name} has the shape {list(found.shape)}, not {list(expected.shape)}"
+    share = np.abs(found - expected).max() / max(np.abs(expected).max(), 1e-12)
+    return None if share <= tolerance else f"{name} is off by {share:.2%} of its largest value"

@@ -1,0 +1,65 @@
+"""Showing that a difference is a tie: that the model itself, nudged by rounding noise, gives what the file gives."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..runtime.engines import Arrays
+from .pairing import Difference, first_excess, row_of, same_label_overlaps, wrong_joints
+
+SAME_BOX = 0.99
+RIVAL = 0.3  # the overlap from which another box may have taken a detection's place
+
+
+def ties_behind(difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays]) -> int:
+    """How many ties it takes to explain the difference, or 0 if the nudges do not explain it."""
+    if difference.found_row is None:
+        return int(any(_lacks_it_too(difference, found, expected, nudged) for nudged in nudged_results))
+
+    detection = row_of(found, difference.found_row)
+    if difference.expected_row is None and _overlaps(detection, expected).max(initial=0) >= SAME_BOX:
+        return 0  # a second copy of a detection
+    # A nudge may give the detection and yet move one of its joints, so each joint may be shown by another nudge.
+    unshown = difference.joints or frozenset(range(len(detection.get("keypoints", ()))))
+    useful_nudges = 0
+    for nudged in nudged_results:
+        twin = _twin_in(nudged, detection)
+        if twin is None or (not difference.joints and _keeps_expected_row(difference, expected, nudged)):
+            continue
+        still_unshown = unshown & wrong_joints(detection, twin)
+        useful_nudges += still_unshown != unshown
+        unshown = still_unshown
+        if not unshown:
+            return useful_nudges if difference.joints else 1
+    return 0
+
+
+def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:
+    """The nudged detection that agrees with the file's, within the tolerances, in all but its joints."""
+    for row in np.flatnonzero(_overlaps(detection, nudged) > 0).tolist():
+        twin = row_of(nudged, row)
+        if first_excess(detection, twin) is None:
+            return twin
+    return None
+
+
+def _keeps_expected_row(difference: Difference, expected: Arrays, nudged: Arrays) -> bool:
+    """If so, the file's detection has not replaced the expected one: that one is simply lost."""
+    if difference.expected_row is None:
+        return False
+    return _twin_in(nudged, row_of(expected, difference.expected_row)) is not None
+
+
+def _lacks_it_too(difference: Difference, found: Arrays, expected: Arrays, nudged: Arrays) -> bool:
+    """Whatever the nudged model has in the lost detection's place, be it that detection moved, the file must have."""
+    assert difference.expected_row is not None
+    if len(found["scores"]) < len(nudged["scores"]):
+        return False
+    in_its_place = _overlaps(row_of(expected, difference.expected_row), nudged) >= RIVAL
+    in_the_file = same_label_overlaps(nudged, found).max(1, initial=0) >= SAME_BOX
+    return bool(in_the_file[in_its_place].all())
+
+
+def _overlaps(detection: Arrays, others: Arrays) -> np.ndarray:
+    alone = {name: np.asarray(detection[name])[None] for name in ("boxes", "labels")}
+    return same_label_overlaps(alone, others)[0]

@@ -1,0 +1,121 @@
+"""The tensors that pass between a model's stages, taken from eager and from each kind of file."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..build.engines import Eager, Program, running
+from ..formats.onnx_files import read_onnx
+from ..nn.transform import size_of
+from ..runtime.engines import Arrays
+
+
+class Pooling(NamedTuple):
+    boxes: np.ndarray  # [K, 4] in the resized pixels, of the whole batch and in any order
+    values: np.ndarray  # [K, C, height, width]
+
+
+class Trace(NamedTuple):
+    resized: np.ndarray  # [B, 3, H, W], normalised and padded
+    levels: list[np.ndarray]  # of the pyramid
+    poolings: list[Pooling]  # of the box stages and then the heads, as far as the file shows them
+
+
+def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
+    model = eager.model
+    backbone_calls = []
+    poolings = []
+
+    def note_backbone(module: nn.Module, arguments: tuple, features: dict[str, Tensor]) -> None:
+        backbone_calls.append((arguments[0].numpy(), _pooled_levels(features)))
+
+    def note_pooling(module: nn.Module, arguments: tuple, values: Tensor) -> None:
+        poolings.append(Pooling(arguments[1][:, 1:].numpy(), values.numpy().copy()))
+
+    hooks = [model.backbone.register_forward_hook(note_backbone)]
+    for name, module in model.roi_heads.named_children():
+        if name.endswith("_roi_pool"):
+            hooks.append(module.register_forward_hook(note_pooling))
+    try:
+        eager(inputs)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return Trace(*backbone_calls[0], poolings)
+
+
+def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
+    """The first convolution reads the resized batch, and each pooler is one RoiAlign for each level."""
+    import onnxruntime
+
+    proto = read_onnx(path)[0]
+    first_layer = next(node for node in proto.graph.node if node.op_type == "Conv")
+    aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
+    names = [first_layer.input[0], *(name for node in aligns for name in (*node.input[:2], node.output[0]))]
+    names = list(dict.fromkeys(names))
+    for name in names:
+        proto.graph.output.add().name = name
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
+    values = dict(zip(names, session.run(names, inputs), strict=True))
+
+    poolings = []
+    for start in range(0, len(aligns), len(strides)):
+        nodes = aligns[start : start + len(strides)]
+        boxes = [values[node.input[1]] * stride for node, stride in zip(nodes, strides, strict=True)]
+        poolings.append(Pooling(np.concatenate(boxes), np.concatenate([values[node.output[0]] for node in nodes])))
+    levels = [values[node.input[0]] for node in aligns[: len(strides)]]
+    return Trace(values[first_layer.input[0]], levels, poolings)
+
+
+def program_trace(program: Program, inputs: Arrays) -> Trace:
+    tensors = [torch.tensor(inputs[name]) for name in program.contract.inputs]
+    with running():
+        if isinstance(program.module, torch.jit.ScriptModule):
+            return _torchscript_trace(program.module, tensors[0])
+        return _pt2_trace(program.module, tensors)
+
+
+def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
+    """Compiled modules take no hooks, so the parts are called in turn, up to the first pooler."""
+    resized = graph.transform(images.float().permute(0, 3, 1, 2), graph.min_size, 255.0)
+    batch = graph.transform.pad(resized, resized.size(2), resized.size(3))
+    features = graph.backbone(batch)
+    proposals, real = graph.rpn(batch, size_of(resized)[None], list(features.values()))
+    boxes = [each[keep] for each, keep in zip(proposals, real, strict=True)]
+    pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
+    pooling = Pooling(torch.cat(boxes).numpy(), pooler(features, boxes).numpy())
+    return Trace(batch.numpy(), _pooled_levels(features), [pooling])
+
+
+def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:
+    """Each node records the modules that it was captured in, and a module's last node gives its output."""
+    interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
+    interpreter.run(*tensors)
+    values: dict[Any, Any] = interpreter.env
+    nodes_of: dict[str, list[Any]] = {}
+    for node in graph.graph.nodes:
+        for key, _ in (node.meta.get("nn_module_stack") or {}).values():
+            if isinstance(values.get(node), Tensor):
+                nodes_of.setdefault(key, []).append(node)
+
+    def first_input(key: str, columns: int) -> Tensor:
+        """The first tensor that a module reads whose second axis has this size."""
+        read = (values[source] for node in nodes_of[key] for source in node.all_input_nodes)
+        return next(each for each in read if isinstance(each, Tensor) and each.shape[1:2] == (columns,))
+
+    levels = []
+    poolings = []
+    for key, nodes in nodes_of.items():
+        output = values[nodes[-1]].numpy()
+        if key.rpartition(".")[0] == "backbone.fpn.layer_blocks":
+            levels.append(output)
+        elif key.endswith("roi_pool"):
+            poolings.append(Pooling(first_input(key, 5)[:, 1:].numpy(), output))
+    return Trace(first_input("backbone.body", 3).numpy(), levels, poolings)
+
+
+def _pooled_levels(features: dict[str, Tensor]) -> list[np.ndarray]:
+    return [level.numpy() for name, level in features.items() if name != "pool"]

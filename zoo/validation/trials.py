@@ -1,0 +1,120 @@
+"""Running a file on batches of probes, and handing each row to a judge."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..build.engines import Program
+from ..errors import first_line
+from ..runtime.engines import Arrays, Engine, one_picture, scalars
+from .drift import DriftJudge
+from .inspection import output_faults
+from .pairing import differences
+from .probes import Probe
+from .reference import Reference
+from .report import Disagreement
+from .stages import first_differing_stage
+from .strict import StrictJudge
+from .traces import eager_trace, onnx_trace, program_trace
+
+# Of the detections. Sums in float32 may be added in another order in a batch, and rounding then magnifies that.
+MOST_CHANGED_BY_BATCH = 0.05
+
+
+class OpenFile:
+    """A file under validation, and the thresholds that it runs with."""
+
+    def __init__(self, path: Path, engine: Engine, thresholds: dict[str, float]) -> None:
+        self.path = path
+        self.engine = engine
+        self.thresholds = thresholds
+
+    def inputs(self, batch: list[Probe]) -> Arrays:
+        thresholds = scalars(self.thresholds) if self.engine.contract.preset.tunable else {}
+        return {"images": np.stack([probe.image for probe in batch]), **thresholds}
+
+    def run(self, batch: list[Probe]) -> list[Arrays]:
+        """Each row's detections, from outputs that keep the contract."""
+        inputs = self.inputs(batch)
+        where = f"for {batch[0]}, in a batch of {len(batch)},"
+        try:
+            outputs = self.engine(inputs)
+        except Exception as error:  # the runtimes' errors share no other base
+            raise Disagreement(f"{where} it does not run: {first_line(error)}", probe=str(batch[0])) from None
+        for fault in output_faults(outputs, inputs["images"], self.engine.contract):
+            raise Disagreement(f"{where} {fault}", probe=str(batch[0]), stage="the outputs")
+        return [one_picture(outputs, row) for row in range(len(batch))]
+
+
+class StrictTrial:
+    """A float32 graph against the model."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference
+        self.judge = StrictJudge()
+        self.log: list[dict[str, Any]] = []
+
+    def run(self, file: OpenFile, batches: Iterable[list[Probe]]) -> None:
+        for batch in batches:
+            rows = file.run(batch)
+            for row, probe in enumerate(batch):
+                # A fixed batch repeats its pictures. A row that also repeats the result has been judged.
+                if any(batch[earlier] is probe and _same(rows[earlier], rows[row]) for earlier in range(row)):
+                    continue
+                nudged = partial(self.reference, probe, file.thresholds)
+                try:
+                    self.judge.add(probe, rows[row], self.reference(probe, file.thresholds), nudged)
+                except Disagreement as error:
+                    raise self._explained(error, file, batch, row) from None
+            counts = [len(found["scores"]) for found in rows]
+            self.log.append({"pictures": [str(probe) for probe in batch], "detections": counts, **file.thresholds})
+
+    def _explained(self, error: Disagreement, file: OpenFile, batch: list[Probe], row: int) -> Disagreement:
+        text = str(error)
+        facts = error.facts | {"row": row}
+        if len(batch) > 1:
+            text = f"in row {row} of a batch of {len(batch)}, {text}"
+        with suppress(Exception):  # the file has failed anyway, and may be too broken to look into
+            if isinstance(file.engine, Program):
+                found = program_trace(file.engine, file.inputs(batch))
+            else:
+                found = onnx_trace(file.path, file.inputs(batch), self.reference.model.backbone.fpn.strides)
+            inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
+            expected = eager_trace(self.reference.engine, inputs)
+            stage = first_differing_stage(found, row, expected, file.engine.contract.card.spec, error.facts["output"])
+            text += f". The first stage that differs is {stage.name}: {stage.evidence}"
+            facts |= {"stage": stage.name, "evidence": stage.evidence}
+        return Disagreement(text, **facts)
+
+
+def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
+    """An fp16 or int8 file as it is: its drift and bias, and whether a picture's result depends on its batch."""
+    preset = file.engine.contract.preset
+    judge = DriftJudge(preset.precision)
+    compared = changed = 0
+    for batch in batches:
+        rows = file.run(batch)
+        for probe in dict.fromkeys(batch):
+            own_rows = [found for each, found in zip(batch, rows, strict=True) if each is probe]
+            if probe.is_photo:
+                judge.add(own_rows[0], reference(probe, file.thresholds))
+            if len(own_rows) == len(batch):
+                alone = own_rows.pop(0)
+            else:
+                alone = file.run([probe for _ in range(preset.batch or 1)])[0]
+            for found in own_rows:
+                compared += len(alone["scores"])
+                changed += sum(each.output in ("boxes", "scores") for each in differences(found, alone))
+    if changed > MOST_CHANGED_BY_BATCH * compared:
+        raise Disagreement(
+            f"a picture's result depends on its batch: {changed} of {compared} detections change", stage="rounding"
+        )
+    return judge.verdict() | {"changed_by_batch": {"compared": compared, "changed": changed}}
+
+
+def _same(first: Arrays, second: Arrays) -> bool:
+    return all(np.array_equal(first[name], second[name]) for name in first)
