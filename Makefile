@@ -2,7 +2,9 @@ PYTHON ?= python3
 DATA ?= ../shared
 BIN := .venv/bin
 # One thread for each test process: most tests spend their time in Python.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+# glibc keeps the memory that torch frees, where it would otherwise ask the system for every large tensor anew.
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000
+PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 

@@ -9,9 +9,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Training takes longest: at the end it would leave the other processes idle."""
+    # Training takes longest: at the end it would leave the other processes idle.
     items.sort(key=lambda item: item.path.parent.name != "training")
+    for item in items:
+        if item.path.parent.name == "ops":  # each file's tests share their exports, so they go to one process
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)

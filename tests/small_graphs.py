@@ -58,11 +58,15 @@ def _captured(preset):
     contract = Contract(card, resolve_preset(preset, card.spec, "onnx", **PRESETS[preset]))
     if preset != "dynamic":
         return capture_onnx(small("maskkeypoint"), contract).SerializeToString(), contract
-    # Half a minute less than a capture: the bundled graph, with its two sizes changed.
-    proto, bundled = read_onnx(catalogue_file(BOTH, "onnx"))
+    return small_bundled_graph(BOTH).SerializeToString(), contract
+
+
+def small_bundled_graph(name):
+    """Half a minute less than a capture: the bundled graph, with its two sizes changed."""
+    proto, bundled = read_onnx(catalogue_file(name, "onnx"))
     sizes = {bundled.card.spec.min_size[-1]: SMALL["min_size"], bundled.card.spec.max_size: SMALL["max_size"]}
     for tensor in proto.graph.initializer:
         if not tensor.dims and tensor.data_type == onnx.TensorProto.INT64:
             value = numpy_helper.to_array(tensor).item()
             set_constant(proto, tensor.name, sizes.get(value, value))
-    return proto.SerializeToString(), contract
+    return proto

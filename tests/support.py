@@ -27,6 +27,8 @@ BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
+
 
 def photo(height=375, width=512, path=ASTRONAUT):
     return np.array(Image.open(path).convert("RGB").resize((width, height), Image.Resampling.BILINEAR))
@@ -83,12 +85,16 @@ def refusal(*arguments):
 
 
 def python(code, *arguments, cwd=None, env=None, without=(), check=True):
-    """Runs code in a new process, where the modules in `without` cannot be found, and gives what it printed."""
+    """Runs code in a new process, where the modules in `without` cannot be found, and gives what it printed.
+
+    The process has a user's allocator settings, not the Makefile's.
+    """
     hiding = f"import sys; sys.modules.update(dict.fromkeys({list(without)!r}))\n"
     done = subprocess.run(
         [sys.executable, "-c", hiding + textwrap.dedent(code), *map(str, arguments)],
         cwd=cwd,
-        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+        env={key: value for key, value in os.environ.items() if not key.startswith("MALLOC_")}
+        | {key: str(value) for key, value in (env or {}).items()},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -22,7 +22,7 @@ def sh(*arguments, cwd, check=True):
 @pytest.fixture
 def scripts(tmp_path):
     sh(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    return tmp_path / "env" / "bin"
+    return tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
 
 
 def install(scripts, source, extra=""):

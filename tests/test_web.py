@@ -50,13 +50,16 @@ def give(page, path, outcome):
     settled(page, outcome)
 
 
-@pytest.mark.parametrize("family", ["mask", "keypoint", "faster"])
+@pytest.mark.parametrize(
+    "family", ["maskkeypoint", "faster", *(pytest.param(each, marks=pytest.mark.full) for each in ("mask", "keypoint"))]
+)
 def test_the_page_finds_what_python_does(page, tmp_path, family):
-    page.select_option("#model", LITE[family])
-    settled(page, f"{LITE[family]} took")
+    name = f"{family}rcnn_resnet18_fpn_lite"
+    page.select_option("#model", name)
+    settled(page, f"{name} took")
     Image.fromarray(photo(420, 480)).save(tmp_path / f"{family}.png")
     give(page, tmp_path / f"{family}.png", " took")
-    rows, expected = page.evaluate(READ), arrays(zoo.Predictor(LITE[family])(photo(420, 480)))
+    rows, expected = page.evaluate(READ), arrays(zoo.Predictor(name)(photo(420, 480)))
     keys = {"boxes": "box", "scores": "score", "labels": "label", "masks": "mask", "keypoints": "keypoints"}
     found = {
         name: np.reshape([row[keys[name]] for row in rows], (-1, *like.shape[1:])) for name, like in expected.items()

@@ -166,9 +166,12 @@ LOADERS = {
 }
 
 
-@pytest.mark.parametrize("suffix", LOADERS)
-def test_a_dynamic_program_loads_with_torch_alone(tmp_path, suffix):
-    zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}")
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [(".pt", {}), (".pt2", {"size": (375, 512), "batch": 1}), pytest.param(".pt2", {}, marks=pytest.mark.full)],
+)
+def test_a_program_loads_with_torch_alone(tmp_path, suffix, options):
+    zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}", **options)
     torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
     code = f"""
         import json, torch

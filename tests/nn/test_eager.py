@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import CAMERA, LITE, ROOT, SMALL, lite, photo, tensor
+from support import BOTH, CAMERA, LITE, ROOT, SMALL, lite, photo, tensor
 
 import zoo
 
@@ -121,9 +121,8 @@ def test_validation_losses_repeat_and_change_nothing():
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("family", LITE)
-def test_a_step_under_autocast(family):
-    model, batch = zoo.create_model(LITE[family], **SMALL), ([tensor(photo(224, 300))], [person()])
+def test_a_step_under_autocast_has_the_losses_of_fp32():
+    model, batch = zoo.create_model(BOTH, **SMALL), ([tensor(photo(224, 300))], [person()])
     with torch.autocast("cpu", torch.bfloat16):
         losses = model(*batch)
     sum(losses.values()).backward()

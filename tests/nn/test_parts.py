@@ -66,6 +66,16 @@ def test_family_and_heads_say_the_same_and_a_file_has_the_lowest_version(tmp_pat
     assert zoo.load_model(tmp_path / "a.safetensors")._card.spec == lite("maskkeypoint")._card.spec.override(settings)
 
 
+def test_a_head_that_is_set_to_none_is_switched_off_and_one_that_is_assigned_runs(tmp_path):
+    model = zoo.create_model(BOTH, heads=["mask"], **SMALL)
+    model.roi_heads.mask_head = model.roi_heads.mask_predictor = None
+    for layer in ("keypoint_head", "keypoint_predictor"):
+        setattr(model.roi_heads, layer, getattr(small("keypoint").roi_heads, layer))
+    assert list(model([tensor(photo())])[0]) == ["boxes", "labels", "scores", "keypoints", "keypoints_scores"]
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(small("keypoint"), photo()))
+
+
 def test_a_family_that_contradicts_the_heads_is_named():
     with pytest.raises(zoo.ZooError, match=r"family is mask, but heads is \['keypoint'\]"):
         zoo.create_model(BOTH, family="mask", heads=["keypoint"])

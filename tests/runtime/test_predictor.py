@@ -6,7 +6,20 @@ import onnxruntime
 import pytest
 from PIL import ExifTags, Image
 from pycocotools.mask import encode
-from support import ASTRONAUT, CAMERA, LITE, PHOTOS, arrays, assert_agree, eager, lite, photo, python, tensor
+from support import (
+    ASTRONAUT,
+    CAMERA,
+    LITE,
+    PHOTOS,
+    arrays,
+    assert_agree,
+    eager,
+    linux_only,
+    lite,
+    photo,
+    python,
+    tensor,
+)
 
 import zoo
 
@@ -80,6 +93,7 @@ def test_a_hundred_masks_on_twelve_megapixels_stay_small():
     assert result.above(result.scores[0]).pasted_masks().shape == (1, 3000, 4000)
 
 
+@linux_only
 @pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.full)])
 def test_memory_is_flat_on_a_second_pass_through_many_sizes(count):
     code = f"""

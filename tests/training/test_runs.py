@@ -83,16 +83,16 @@ def test_other_numbers_of_joints_train_and_export(tmp_path, no_export, joints):
 def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     zoo.train(LITE["mask"], data, tmp_path / "whole", epochs=2, **TINY)
     code = f"""
-        import os, signal, sys, zoo
+        import os, sys, zoo
         from zoo.training import epochs, trainer
         epochs.SAVE_EVERY, advance = 0, trainer.Trainer.advance
         def fatal(self, batch):
             loss = advance(self, batch)
-            return os.kill(os.getpid(), signal.SIGKILL) if self.step == 3 else loss
+            return os._exit(9) if self.step == 3 else loss
         trainer.Trainer.advance = fatal
         zoo.train({LITE["mask"]!r}, *sys.argv[1:], epochs=2, **{TINY})
     """
-    assert python(code, data, tmp_path / "killed", check=False).returncode == -9
+    assert python(code, data, tmp_path / "killed", check=False).returncode == 9
     assert state(tmp_path / "killed")["steps"] == 2
     with pytest.raises(zoo.ZooError, match="began with epochs = 2, not 5"):
         zoo.train(LITE["mask"], data, tmp_path / "killed", epochs=5, resume=True)
@@ -108,7 +108,7 @@ def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     ("mishap", "outcome"),
     [
         (KeyboardInterrupt(), "130"),
-        (OSError(errno.ENOSPC, "No space left on device"), "error: {folder}/resume.state: No space left on device."),
+        (OSError(errno.ENOSPC, "No space left on device"), "error: {state}: No space left on device."),
     ],
 )
 def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_export, monkeypatch, mishap, outcome):
@@ -128,7 +128,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Path, "write_bytes", half)
         command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, *OPTIONS)
-    assert str(stop.value.code) == outcome.format(folder=folder)
+    assert str(stop.value.code) == outcome.format(state=folder / "resume.state")
     assert files() == before and state(folder)["steps"] == 4
     assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
 

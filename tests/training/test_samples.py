@@ -6,7 +6,7 @@ import torch
 from made_files import coco, picture
 from PIL import ExifTags, Image
 from shapes import write_shapes
-from support import LITE, lite, python
+from support import LITE, linux_only, lite, python
 
 import zoo
 from zoo.data import load_dataset
@@ -77,6 +77,7 @@ def test_pictures_are_read_only_when_a_step_needs_them(tmp_path):
         samples[0, None]
 
 
+@linux_only
 def test_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
     picture(tmp_path / "a.jpg", (1600, 1200))
     corners = [(40 * i, 48 * j) for i in range(40) for j in range(25)]

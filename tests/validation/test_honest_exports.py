@@ -29,7 +29,7 @@ EXPORTS = [
     ("faster", ".pt2", SMALL | CASCADE, {"size": (240, 320), "batch": 2}),
     ("mask", ".pt2", SMALL, {"preset": "dynamic-size", "tunable": True}),
 ]
-IN_CI = (14, 16, 17)
+IN_CI = (16, 17)
 
 
 @pytest.mark.parametrize(

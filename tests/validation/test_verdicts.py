@@ -1,15 +1,15 @@
 """What is kept, refused and said around a validation."""
 
 import json
-from dataclasses import replace
 
 import pytest
-from small_graphs import saved, set_constant, small_graph
-from support import ASTRONAUT, BOTH, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, photo, refusal, small
+from small_graphs import saved, set_constant, small_bundled_graph
+from support import ASTRONAUT, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, photo, refusal, small
 
 import zoo
 from zoo.build.engines import Program
 from zoo.export import graph
+from zoo.export.onnx_capture import apply_preset
 from zoo.export.programs import write_torchscript
 from zoo.formats.contract import Contract
 from zoo.registry.presets import Preset
@@ -71,19 +71,19 @@ def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
     assert report["passed"] and report["detections"] >= 10 and len(report["batches"]) == 6
 
 
-@pytest.mark.xdist_group("graphs dynamic")
 @pytest.mark.parametrize(
     "variant", ["fp32", *(pytest.param(each, marks=pytest.mark.full) for each in ("fp16", "torchscript"))]
 )
 def test_two_empty_results_are_no_pass(tmp_path, variant):
-    model = zoo.create_model(BOTH, box_score_thresh=1.0, **SMALL)
+    model = zoo.create_model(LITE["faster"], box_score_thresh=1.0, **SMALL)
     if variant == "torchscript":
         path = tmp_path / "a.pt"
         zoo.export_model(model, path)
     else:
-        proto, contract = small_graph(precision=variant)
+        proto = small_bundled_graph(LITE["faster"])
+        contract = Contract(model._card, Preset(precision=variant, opset=18))
         set_constant(proto, "score_threshold", 1)
-        path = saved(proto, replace(contract, card=model._card), tmp_path)
+        path = saved(apply_preset(proto, contract, []), contract, tmp_path)
     report = validate(path, model)
     assert report["detections"] > 100 and "differs only in its score threshold" in report["warnings"][0]
     assert not len(zoo.Predictor(path)(photo()))

@@ -28,8 +28,11 @@ def first_changed_layer(model: nn.Module, twin: nn.Module, for_training: bool) -
         expected_kind = type(expected).__name__
         if kind != expected_kind and not {kind, expected_kind} <= NORMS:
             return f"{key} is a {kind}, not a {expected_kind}"
+        options = _options(layer)
         for name, value in _options(expected).items():
-            given = _options(layer).get(name, value)
+            given = options.get(name, value)
+            if name == "featmap_names":  # torchvision's poolers also list levels that the pyramid lacks
+                given = [level for level in given if level in (*value, "pool")]
             if given != value:
                 return f"{key} has {name} {given}, not {value}"
     return None
@@ -38,7 +41,7 @@ def first_changed_layer(model: nn.Module, twin: nn.Module, for_training: bool) -
 def _may_be_left_out(layer: nn.Module, for_training: bool) -> bool:
     if isinstance(layer, nn.Dropout | nn.Dropout2d):
         return not for_training
-    return type(layer).__name__ in ("Identity", "MultiScaleRoIAlign")  # a pooler whose head the model lacks
+    return isinstance(layer, nn.Identity)
 
 
 def _options(layer: nn.Module) -> dict[str, Any]:

@@ -3,16 +3,17 @@
 from contextlib import suppress
 from typing import Any
 
-from ..registry.spec import HEADS
 from .box_stage import BoxStage
 from .heads import head_class
 from .region_network import RegionNetwork
+from .roi_heads import present_heads
 
 
 def assigned_settings(model: Any) -> dict[str, Any]:
     """Read once, when a user passes in a model. All other code takes its settings from the model's card."""
     transform, rpn, roi_heads = model.transform, model.rpn, model.roi_heads
     settings = {
+        "heads": present_heads(roi_heads),
         "min_size": transform.min_size,
         "max_size": transform.max_size,
         "image_mean": transform.image_mean,
@@ -28,8 +29,8 @@ def assigned_settings(model: Any) -> dict[str, Any]:
         "box_score_thresh": roi_heads.score_thresh,
         "box_detections_per_img": roi_heads.detections_per_img,
     }
-    parts: dict[str, type[RegionNetwork]] = {"box": BoxStage, **{name: head_class(name) for name in HEADS}}
+    parts: dict[str, type[RegionNetwork]] = {"box": BoxStage, **{name: head_class(name) for name in settings["heads"]}}
     for name, part in parts.items():
-        with suppress(AttributeError):  # there is no such head, or its predictor is of the user's own design
+        with suppress(AttributeError):  # a predictor of the user's own design
             settings |= part.predictor_settings(getattr(roi_heads, f"{name}_predictor"))
     return settings

@@ -19,6 +19,15 @@ def part_classes(spec: Spec) -> dict[str, type[RegionNetwork]]:
     return parts | {name: head_class(name) for name in spec.heads}
 
 
+def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
+    """As in torchvision, setting one of a head's layers to None switches that head off."""
+    present = []
+    for name in HEADS:
+        if all(getattr(roi_heads, f"{name}_{layer}", None) is not None for layer in LAYERS):
+            present.append(name)
+    return tuple(present)
+
+
 class RoIHeads(nn.Module):
     """Holds `box_roi_pool`, `box_head` and `box_predictor`, and the same three for each further part.
 
@@ -28,12 +37,11 @@ class RoIHeads(nn.Module):
     def __init__(self, spec: Spec, strides: list[int]) -> None:
         super().__init__()
         self.stage_settings = stage_settings(spec)
-        self.head_names = spec.heads
         for name, part in part_classes(spec).items():
             self._set_layers(name, part.new_pooler(strides), *part.new_layers(spec))
         for name in HEADS:
             if name not in spec.heads:
-                self._set_layers(name, None, None, None)
+                self._set_layers(name, head_class(name).new_pooler(strides), None, None)
         self.score_thresh = spec.box_score_thresh
         self.nms_thresh = spec.box_nms_thresh
         self.detections_per_img = spec.box_detections_per_img
@@ -52,7 +60,7 @@ class RoIHeads(nn.Module):
 
     def second_stage(self) -> SecondStage:
         stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]
-        heads = [head_class(name)(*self._layers(name)) for name in self.head_names]
+        heads = [head_class(name)(*self._layers(name)) for name in present_heads(self)]
         return SecondStage(stages, heads, self.detections_per_img)
 
     def _layers(self, part: str) -> tuple[Any, Any, Any]:
