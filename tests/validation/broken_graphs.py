@@ -112,13 +112,13 @@ def resize_with_aligned_corners(graph):
     set_attribute(graph.nodes("Resize")[0], "coordinate_transformation_mode", "align_corners")
 
 
-@fault("resizing")
+@fault("resizing", needs="dynamic size")
 def picture_padded_with_ones(graph):
     pad = graph.nodes("Pad")[0]
     pad.input[:] = [*pad.input[:2], graph.constant(1.0)]
 
 
-@fault("resizing", needs="dynamic size")
+@fault(None, needs="dynamic size")
 def size_baked_in(graph):
     resize = graph.nodes("Resize")[0]
     resize.input[3] = graph.node("Concat", graph.node("Shape", "images", end=1), [3, 224, 224], axis=0)

@@ -20,7 +20,8 @@ class Stage(NamedTuple):
 
 def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, output: str) -> Stage:
     """`found` is the file's trace for a batch, and `expected` eager's for its picture `row`. `output` has failed."""
-    if evidence := _tensor_gap("the resized picture", found.resized[row], expected.resized[0], TOLERANCE):
+    resized = _padded_like(found.resized[row], expected.resized[0])
+    if evidence := _tensor_gap("the resized picture", resized, expected.resized[0], TOLERANCE):
         return Stage("resizing", evidence)
     for level, (ours, theirs) in enumerate(zip(found.levels, expected.levels, strict=True)):
         if evidence := _tensor_gap(f"level {level} of the pyramid", ours[row], theirs[0], TOLERANCE):
@@ -33,17 +34,27 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
     if head is not None:
         relevant += poolings[box_stages + spec.heads.index(head) :][:1]
     for number, (ours_pooled, theirs_pooled) in enumerate(relevant):
-        if stage := _pooling_gap(ours_pooled, theirs_pooled, "the proposals" if number == 0 else "the box head"):
+        source_of_boxes = "the proposals" if number == 0 else "the box head"
+        if stage := _pooling_gap(ours_pooled, row, theirs_pooled, source_of_boxes):
             return stage
-    return Stage(f"the {head or 'box'} head", "all that it reads agrees")
+    return Stage(f"the {head or 'box'} head", "the stages before it agree")
 
 
-def _pooling_gap(found: Pooling, expected: Pooling, source_of_boxes: str) -> Stage | None:
-    distances = np.abs(expected.boxes[:, None] - found.boxes[None]).max(2)
+def _padded_like(picture: np.ndarray, padded: np.ndarray) -> np.ndarray:
+    """In a file of one size, the exporter leaves the padding to the first convolution."""
+    return np.pad(
+        picture, [(0, max(0, wanted - size)) for size, wanted in zip(picture.shape, padded.shape, strict=True)]
+    )
+
+
+def _pooling_gap(found: Pooling, row: int, expected: Pooling, source_of_boxes: str) -> Stage | None:
+    distances = np.abs(expected.rois[:, None, 1:] - found.rois[None, :, 1:]).max(2)
     present = distances.min(1) <= PIXELS
     if (~present).mean() > LOST_SHARE:
         return Stage(source_of_boxes, f"the file lacks {(~present).sum()} of eager's {len(present)} boxes there")
-    values = found.values[distances.argmin(1)[present]]
+    # Two pictures can have the same box. One that is filed under another row counts only if this row lacks it.
+    nearest = (distances + PIXELS * (found.rois[:, 0] != row)).argmin(1)
+    values = found.values[nearest[present]]
     evidence = _tensor_gap("what is pooled for the same boxes", values, expected.values[present], POOLING_TOLERANCE)
     return Stage("pooling", evidence) if evidence else None
 

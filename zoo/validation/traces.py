@@ -9,17 +9,19 @@ from torch import Tensor, nn
 
 from ..build.engines import Eager, Program, running
 from ..formats.onnx_files import read_onnx
+from ..nn.region_network import rois_at
 from ..nn.transform import size_of
+from ..ops.selection import true_rows
 from ..runtime.engines import Arrays
 
 
 class Pooling(NamedTuple):
-    boxes: np.ndarray  # [K, 4] in the resized pixels, of the whole batch and in any order
+    rois: np.ndarray  # [K, 5] in any order: the row of the batch, and the box in the resized pixels
     values: np.ndarray  # [K, C, height, width]
 
 
 class Trace(NamedTuple):
-    resized: np.ndarray  # [B, 3, H, W], normalised and padded
+    resized: np.ndarray  # [B, 3, H, W], normalised, and padded unless the first layer does that
     levels: list[np.ndarray]  # of the pyramid
     poolings: list[Pooling]  # of the box stages and then the heads, as far as the file shows them
 
@@ -33,7 +35,7 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
         backbone_calls.append((arguments[0].numpy(), _pooled_levels(features)))
 
     def note_pooling(module: nn.Module, arguments: tuple, values: Tensor) -> None:
-        poolings.append(Pooling(arguments[1][:, 1:].numpy(), values.numpy().copy()))
+        poolings.append(Pooling(arguments[1].numpy(), values.numpy().copy()))
 
     hooks = [model.backbone.register_forward_hook(note_backbone)]
     for name, module in model.roi_heads.named_children():
@@ -54,7 +56,7 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
     proto = read_onnx(path)[0]
     first_layer = next(node for node in proto.graph.node if node.op_type == "Conv")
     aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
-    names = [first_layer.input[0], *(name for node in aligns for name in (*node.input[:2], node.output[0]))]
+    names = [first_layer.input[0], *(name for node in aligns for name in (*node.input, node.output[0]))]
     names = list(dict.fromkeys(names))
     for name in names:
         proto.graph.output.add().name = name
@@ -64,8 +66,11 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
     poolings = []
     for start in range(0, len(aligns), len(strides)):
         nodes = aligns[start : start + len(strides)]
-        boxes = [values[node.input[1]] * stride for node, stride in zip(nodes, strides, strict=True)]
-        poolings.append(Pooling(np.concatenate(boxes), np.concatenate([values[node.output[0]] for node in nodes])))
+        rois = []
+        for node, stride in zip(nodes, strides, strict=True):
+            _, boxes, rows = (values[name] for name in node.input)
+            rois.append(np.column_stack([rows, boxes * stride]))
+        poolings.append(Pooling(np.concatenate(rois), np.concatenate([values[node.output[0]] for node in nodes])))
     levels = [values[node.input[0]] for node in aligns[: len(strides)]]
     return Trace(values[first_layer.input[0]], levels, poolings)
 
@@ -84,9 +89,9 @@ def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
     batch = graph.transform.pad(resized, resized.size(2), resized.size(3))
     features = graph.backbone(batch)
     proposals, real = graph.rpn(batch, size_of(resized)[None], list(features.values()))
-    boxes = [each[keep] for each, keep in zip(proposals, real, strict=True)]
+    rois = rois_at(proposals, true_rows(real))
     pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
-    pooling = Pooling(torch.cat(boxes).numpy(), pooler(features, boxes).numpy())
+    pooling = Pooling(rois.numpy(), pooler(features, rois).numpy())
     return Trace(batch.numpy(), _pooled_levels(features), [pooling])
 
 
@@ -113,7 +118,7 @@ def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:
         if key.rpartition(".")[0] == "backbone.fpn.layer_blocks":
             levels.append(output)
         elif key.endswith("roi_pool"):
-            poolings.append(Pooling(first_input(key, 5)[:, 1:].numpy(), output))
+            poolings.append(Pooling(first_input(key, 5).numpy(), output))
     return Trace(first_input("backbone.body", 3).numpy(), levels, poolings)
 
 
