@@ -9,7 +9,7 @@ from shapes import write_shapes
 from support import LITE, SMALL, arrays, assert_agree, command, eager, photo, refusal, small, tensor
 from torch import nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
-from twins import torchvision_lite
+from twins import stock, torchvision_lite
 
 import zoo
 from zoo.validation.pairing import differences
@@ -57,7 +57,26 @@ def hook_on_the_model(model):
     model.register_forward_hook(best_only)
 
 
+def score_filter(model):
+    def confident_only(module, inputs, results):
+        for result in results:
+            result.update({key: values[result["scores"] > 0.3] for key, values in result.items()})
+
+    model.register_forward_hook(confident_only)
+
+
+def rarely_acting_subclass(model):
+    class WithoutHugeBoxes(type(model)):
+        def forward(self, images):
+            results = super().forward(images)
+            return [{key: values[each["boxes"][:, 2] < 3000] for key, values in each.items()} for each in results]
+
+    model.__class__ = WithoutHugeBoxes
+
+
 EDITS = [
+    (score_filter, "the model's own forward, gives other boxes"),
+    (rarely_acting_subclass, "the model has its own forward"),
     (silu, "backbone.body.layer2.0.relu is a SiLU, not a ReLU"),
     (relu6, "roi_heads.mask_predictor.relu is a ReLU6"),
     (other_eps, r"backbone.body.layer1.0.bn1 has eps 0.1|one eps throughout"),
@@ -124,6 +143,10 @@ def test_from_torchvision_refuses_an_edit_by_name(edit, cause):
 def test_from_torchvision_sees_other_anchors_and_box_arithmetic_in_a_model_that_finds_nothing():
     theirs = torchvision_lite("faster", box_score_thresh=1.0)
     assert zoo.from_torchvision(theirs).roi_heads.score_thresh == 1.0
+    theirs.rpn.min_size = 12
+    with pytest.raises(zoo.ZooError, match="rpn has min_size 12"):
+        zoo.from_torchvision(theirs)
+    theirs.rpn.min_size = 1e-3
     theirs.rpn.anchor_generator.cell_anchors[0] += 0.5
     with pytest.raises(zoo.ZooError, match="rpn computes something else"):
         zoo.from_torchvision(theirs)
@@ -137,7 +160,14 @@ def with_dropout(model):
     model.roi_heads.box_head.append(nn.Dropout())
 
 
-@pytest.mark.parametrize(("edit", "cause"), [(aligned_pooler, "aligned"), (silu, "SiLU"), (with_dropout, "Dropout")])
+def trainable_norm(model):
+    model.backbone.body.bn1 = nn.BatchNorm2d(64)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [(aligned_pooler, "aligned"), (silu, "SiLU"), (with_dropout, "Dropout"), (trainable_norm, "bn1 is a BatchNorm2d")],
+)
 def test_train_refuses_an_edit_by_name_before_it_starts(tmp_path, edit, cause):
     with pytest.raises(zoo.ZooError, match=f"cannot be trained: .*{cause}"):
         zoo.train(edited(edit), write_shapes(tmp_path / "data", 3), tmp_path / "run")
@@ -148,11 +178,27 @@ def test_assigned_settings_and_edits_that_change_no_result_are_saved(tmp_path):
     model = edited(with_dropout).eval()
     model.roi_heads.nms_thresh = 0.7
     model.transform.min_size = [256]
-    model.backbone.register_forward_hook(lambda *_: None)
+    seen = {}
+    model.backbone.register_forward_hook(lambda module, inputs, output: seen.update(output))
+    model.criterion = nn.CrossEntropyLoss()
+    model.last_losses = {"loss": model.rpn.head.cls_logits.bias.sum()}
     random_state = torch.get_rng_state()
     zoo.save_model(model, tmp_path / "a.safetensors")
     assert torch.get_rng_state().equal(random_state)
     assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(model, photo()), least=10)
+    model.transform.min_size = 256
+    assert "edit" not in zoo.export_model(model, tmp_path / "a.pt", "static")
+
+
+def test_synchronised_norms_and_a_head_that_is_switched_off_are_converted():
+    theirs = nn.SyncBatchNorm.convert_sync_batchnorm(stock("maskrcnn_resnet50_fpn_v2", num_classes=2))
+    theirs.roi_heads.mask_predictor = None
+    assert zoo.from_torchvision(theirs)._card.name == "fasterrcnn_resnet50_fpn_v2"
+
+
+def test_predictor_says_that_it_leaves_out_the_models_own_forward():
+    with pytest.warns(UserWarning, match="not its own forward or the hooks on it"):
+        zoo.Predictor(edited(hook_on_the_model))
 
 
 @pytest.mark.parametrize("background", ["__background__", "background"])
@@ -164,9 +210,9 @@ def test_names_that_start_with_the_background_keep_the_trained_predictor(backgro
 
 def test_layers_that_were_reset_are_exported_only_once_trained_or_when_told(tmp_path):
     model, path = zoo.create_model(LITE["faster"], label_names=["cat", "dog"], **SMALL), tmp_path / "a.pt"
-    zoo.save_model(model.half(), tmp_path / "a.safetensors")
+    zoo.save_model(copy.deepcopy(model).half(), tmp_path / "a.safetensors")
     with pytest.raises(zoo.ZooError, match=r"box_predictor\.cls_score.*were reset.*allow_untrained=True"):
-        zoo.export_model(model.float(), path)
+        zoo.export_model(model.bfloat16().float(), path)
     assert "were reset" in refusal("export", tmp_path / "a.safetensors", "-o", path)
     assert "were reset" in refusal("export", LITE["faster"], "--set", "label_names=[cat, dog]", "-o", path)
     assert not path.exists()

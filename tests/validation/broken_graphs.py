@@ -237,8 +237,8 @@ def scores_one_percent_low(graph):
     graph.change_output("scores", lambda scores: graph.node("Mul", scores, 0.99))
 
 
-@fault("the box head")
-def wrong_labels(graph):
+@fault("the outputs")
+def labels_without_names(graph):
     graph.change_output("labels", lambda labels: graph.node("Mul", labels, 2))
 
 
@@ -286,6 +286,11 @@ def transposed_masks(graph):
 @fault("the mask head")
 def masks_moved_by_one_cell(graph):
     graph.change_output("masks", lambda masks: graph.node("Gather", masks, [0, *range(27)], axis=3))
+
+
+@fault("the mask head")
+def mask_probabilities_made_binary(graph):
+    graph.change_output("masks", lambda masks: graph.node("Where", graph.node("Greater", masks, 0.5), 0.51, 0.0))
 
 
 @fault("the keypoint head")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from broken_graphs import FAULTS
+from broken_graphs import FAULTS, GraphEditor
 from made_files import coco
 from onnx import numpy_helper
 from PIL import Image
@@ -67,6 +67,23 @@ def test_the_second_step_alone_sees_a_bias_and_a_leak(tmp_path, name, precision,
     file = OpenFile(path, open_engine(path), contract.thresholds)
     with pytest.raises(Disagreement, match=cause):
         judge_rounding(file, Reference(small("maskkeypoint")), batches(photos(None, 5), contract.preset)[:3])
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_rounded_boxes_fail_though_small_photos_would_hide_it(tmp_path, precision):
+    def round_boxes(graph):
+        grid = np.float32(2), np.uint8(0)
+        half, single = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
+        how = {
+            "fp16": lambda boxes: graph.node("Cast", graph.node("Cast", boxes, to=half), to=single),
+            "int8": lambda boxes: graph.node("DequantizeLinear", graph.node("QuantizeLinear", boxes, *grid), *grid),
+        }
+        graph.change_output("boxes", how[precision])
+
+    proto, contract = small_graph(precision=precision)
+    GraphEditor(proto).apply(round_boxes)
+    with pytest.raises(Disagreement, match="it rounds old_boxes"):
+        validate(saved(proto, contract, tmp_path), small("maskkeypoint"))
 
 
 def test_a_rounded_weight_that_is_not_the_models_fails(tmp_path):

@@ -43,7 +43,7 @@ def revalidate(
     if against is None:
         _load_recorded_weights(model, path, contract)
     else:
-        load_tensors(model, _tensors_of(against), against)
+        load_tensors(model, _tensors_of(against, contract), against)
     try:
         return validate(path, model, samples, runtime, labelled)
     except UnknownWeights:
@@ -53,11 +53,11 @@ def revalidate(
         return validate(path, model, samples, runtime, labelled, weights_of(capture_onnx(model, contract)))
 
 
-def _tensors_of(model: PathLike) -> State:
+def _tensors_of(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
         return read_checkpoint(location.path)[0]
-    tensors = resolve(location).tensors
+    tensors = resolve(location, cascade_iou_thresh=contract.card.spec.cascade_iou_thresh).tensors
     if not tensors:
         raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
     return tensors

@@ -18,10 +18,9 @@ from ..errors import first_line
 TOLERANCE = 1e-3  # as a share of the tensor's largest value
 JOINT_PIXELS = 1.0  # for the median joint: torchvision's decoder picks another peak in some noisy heatmaps
 MOST_VALUES = 50_000  # kept of each tensor
+BOXES = 12  # both proposals and detections, so that boxes of every score come through
 SEEDS = 3  # a rare tie differs for one seed, and an edit for all
-SPREADS = {"cls_logits": 2.0, "cls_score": 4.0, "bbox_pred": 0.5}  # of the numbers that replace these layers' outputs
-# Who is to blame when one of these gets another input. Elsewhere it is the module that calls it.
-FEEDERS = {"backbone": "transform", "roi_heads.box_roi_pool": "rpn"}
+REPLACEMENT_RANGES = {"cls_logits": 2.0, "cls_score": 4.0, "bbox_pred": 0.5}  # by the name of the layer
 
 Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
 
@@ -47,9 +46,9 @@ def _make_quick(model: Any) -> None:
     model.transform.min_size = (192,)
     model.transform.max_size = 256
     model.rpn.score_thresh = 0.0
-    model.rpn._post_nms_top_n = {"training": 24, "testing": 24}
+    model.rpn._post_nms_top_n = {"training": BOXES, "testing": BOXES}
     model.roi_heads.score_thresh = 0.0
-    model.roi_heads.detections_per_img = 6
+    model.roi_heads.detections_per_img = BOXES
     for module in model.modules():
         if hasattr(module, "map_levels"):  # torchvision's pooler keeps the scales of the first picture that it saw
             module.scales = None
@@ -81,7 +80,7 @@ def _note_input(log: Log, key: str, module: nn.Module, inputs: tuple) -> None:
 
 def _note_output(log: Log, key: str, generator: torch.Generator, module: nn.Module, inputs: tuple, output: Any) -> Any:
     _note(log, key, "output", output)
-    spread = SPREADS.get(key.rpartition(".")[2])
+    spread = REPLACEMENT_RANGES.get(key.rpartition(".")[2])
     if spread is None:
         return output
     evenly_spaced = torch.randperm(output.numel(), generator=generator) + torch.rand([], generator=generator)
@@ -94,7 +93,9 @@ def _note(log: Log, key: str, side: str, values: Any) -> None:
     call = 0
     while (key, side, call) in log:
         call += 1
-    step = 2 * (values.numel() // MOST_VALUES // 2) + 1  # odd, so that it does not keep to one column
+    step = max(1, values.numel() // MOST_VALUES)
+    if step % 2 == 0:  # it would keep to a few columns
+        step += 1
     log[key, side, call] = values.flatten()[::step].clone()
 
 
@@ -104,9 +105,17 @@ def _changes_inside(log: Log, expected_log: Log) -> Iterator[str]:
         expected = expected_log.get((key, side, call))
         if expected is None or _close(values, expected):
             continue
-        if side == "input":
-            key = FEEDERS.get(key) or key.rpartition(".")[0] or "the model's own forward"
-        yield f"{key} computes something else than the usual module in its place"
+        culprit = key if side == "output" else _source_of_input(key)
+        yield f"{culprit} computes something else than the usual module in its place"
+
+
+def _source_of_input(key: str) -> str:
+    if key == "backbone":
+        return "transform"
+    if key == "roi_heads.box_roi_pool":
+        return "rpn"
+    parent = key.rpartition(".")[0]
+    return parent or "the model's own forward"
 
 
 def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from ..nn.rcnn import RCNN
 from ..registry.card import Card
 from ..registry.presets import Preset
 from ..runtime.engines import Arrays, Options
+from .changed_layers import has_own_forward
 from .devices import choose_device
 from .models import build
 from .resolve import ResolvedModel, resolve
@@ -48,6 +50,8 @@ def open_eager(model: Any, options: Options) -> "Eager":
     if not isinstance(model, nn.Module):
         raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
     model = as_rcnn(model)
+    if has_own_forward(model):
+        warnings.warn("Predictor runs the model's parts, and not its own forward or the hooks on it.", stacklevel=4)
     if model.training or options.device:
         model = copy.deepcopy(model).eval()
     if options.device:

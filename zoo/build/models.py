@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from ..files import PathLike
 from ..hub.locate import locate_file
 from ..nn.rcnn import RCNN
@@ -31,7 +33,7 @@ def build(resolved: ResolvedModel) -> RCNN:
     if resolved.tensors:
         load_tensors(model, resolved.tensors, resolved.source, resolved.reset)
     if resolved.reset:
-        hashes = {layer: _layer_hash(model, layer) for layer in resolved.reset}
+        hashes = {layer: _layer_hashes(model, layer) for layer in resolved.reset}
         model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     return model.eval()
 
@@ -44,10 +46,17 @@ def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
 
 def untrained_layers(model: RCNN) -> list[str]:
     """The layers that were reset, here or before the model was saved, and still have those values."""
-    return [layer for layer, digest in model._card.reset_layers.items() if _layer_hash(model, layer) == digest]
+    untrained = []
+    for layer, hashes in model._card.reset_layers.items():
+        if set(hashes.split()) & set(_layer_hashes(model, layer).split()):
+            untrained.append(layer)
+    return untrained
 
 
-def _layer_hash(model: RCNN, layer: str) -> str:
-    """Of the values in half precision, so that `model.half()` does not pass for training."""
-    state = {key: value.half() for key, value in model.state_dict().items() if key.startswith(f"{layer}.")}
-    return state_hash(state)[:16]
+def _layer_hashes(model: RCNN, layer: str) -> str:
+    """One for each half precision, so that a cast to either does not pass for training."""
+    state = {key: value for key, value in model.state_dict().items() if key.startswith(f"{layer}.")}
+    hashes = []
+    for dtype in (torch.float16, torch.bfloat16):
+        hashes.append(state_hash({key: value.to(dtype) for key, value in state.items()})[:16])
+    return " ".join(hashes)

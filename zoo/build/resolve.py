@@ -1,6 +1,7 @@
 """From a MODEL argument, its weights and its overrides to the settings, labels and tensors that they mean."""
 
 import warnings
+from collections.abc import Container
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from ..hub.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, 
 from ..nn.box_stage import stage_settings
 from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, list_models, manifests, manifests_of
-from ..registry.spec import Spec
+from ..registry.spec import SETTINGS, Spec
 from .checkpoints import read_checkpoint
 from .loading import counted_layers, likely_model
 from .overrides import overridden
@@ -110,6 +111,8 @@ def _from_weights_file(location: Location, named: Card, file: ModelFile, overrid
         card = replace(stored, name=named.name, spec=replace(spec, bn_eps=stored.spec.bn_eps))
     elif stored.name == named.name:
         card = stored
+        sizes = [key for key in ("min_size", "max_size") if key not in overrides]
+        _warn_of_own_settings(stored, named, sizes, file.argument)
     else:
         card = _as_sibling(stored, named, file.argument)
     return _with_overrides(card, state, file.argument, overrides)
@@ -118,13 +121,7 @@ def _from_weights_file(location: Location, named: Card, file: ModelFile, overrid
 def _as_sibling(stored: Card, named: Card, source: str) -> Card:
     """For a checkpoint that was saved from another model with the same layers."""
     if stored.name not in list_models():
-        differing = _differing_settings(stored.spec, named.spec)
-        if differing:
-            warnings.warn(
-                f"{source} was saved from {stored.name}, and keeps its own {', '.join(differing)}, which differ from "
-                f"those of {named.name}. Pass any that you want changed.",
-                stacklevel=5,
-            )
+        _warn_of_own_settings(stored, named, SETTINGS, source)
         return stored
     differing = _differing_settings(find_spec(stored.name), named.spec)
     if differing:
@@ -137,6 +134,16 @@ def _as_sibling(stored: Card, named: Card, source: str) -> Card:
     return replace(stored, name=named.name, spec=spec)
 
 
+def _warn_of_own_settings(stored: Card, named: Card, keys: Container[str], source: str) -> None:
+    differing = [key for key in _differing_settings(stored.spec, named.spec) if key in keys]
+    if differing:
+        warnings.warn(
+            f"{source} was saved from {stored.name}, and keeps its own {', '.join(differing)}, which differ from the "
+            f"catalogue's for {named.name}. Pass any that you want changed.",
+            stacklevel=5,
+        )
+
+
 def _differing_settings(first: Spec, second: Spec) -> list[str]:
     others = asdict(second)
     return [key for key, value in asdict(first).items() if value != others[key] and key not in WEIGHTS_SETTINGS]
@@ -147,8 +154,10 @@ def _with_overrides(card: Card, state: State, source: str, overrides: dict[str, 
     wanted = overridden(card, overrides)
     stored_counts = counts_of(state)
     reset: list[str] = []
-    for count, layers in counted_layers(wanted.spec).items():
-        if getattr(wanted.spec, count) not in (getattr(card.spec, count), stored_counts.get(count)):
+    for setting, layers in counted_layers(wanted.spec).items():
+        count = getattr(wanted.spec, setting)
+        is_overridden = count != getattr(card.spec, setting)
+        if is_overridden and count != stored_counts.get(setting):
             reset += layers
     if wanted.spec.cascade_iou_thresh and not card.spec.cascade_iou_thresh:
         state = _further_stages(state, wanted.spec) | state

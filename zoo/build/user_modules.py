@@ -2,22 +2,27 @@
 
 import copy
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from ..convert.torchvision import torchvision_card
 from ..errors import ZooError, first_line
 from ..files import PathLike
 from ..nn.rcnn import RCNN
+from ..nn.roi_heads import present_heads
 from ..registry.card import Card
+from ..registry.spec import HEADS
 from .changed_layers import first_changed_layer
 from .changed_outputs import first_changed_output
 from .checkpoints import write_checkpoint
 from .loading import copy_frozen, load_tensors, mismatches
 from .models import build
 from .resolve import ResolvedModel, resolve
+
+CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model` keeps the edits to a model of ours."
 
 
 def from_torchvision(model: nn.Module) -> RCNN:
@@ -35,16 +40,14 @@ def save_model(model: Any, path: PathLike) -> None:
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
     """
-    twin = as_checkpoint_holds_it(model, "saved")
+    twin = _proven_twin(model, _card_of(model), f"The model cannot be saved: {{edit}}. {CHECKPOINT_ADVICE}")
     write_checkpoint(path, twin.state_dict(), twin._card)
 
 
-def as_checkpoint_holds_it(model: Any, purpose: str) -> RCNN:
-    """A model built from this one's settings and tensors, on the CPU, and shown to do the same."""
-    refusal = f"The model cannot be {purpose}: {{edit}}. A checkpoint holds settings and tensors only."
-    if isinstance(model, RCNN):
-        refusal += " `export_model` keeps such edits, and so does a training loop of your own."
-    return _proven_twin(model, _card_of(model), refusal, for_training=purpose == "trained")
+def model_to_train(model: Any) -> RCNN:
+    """A copy on the CPU that is shown to do the same, and that the run's checkpoints can hold."""
+    refusal = f"The model cannot be trained: {{edit}}. {CHECKPOINT_ADVICE}"
+    return _proven_twin(model, _card_of(model), refusal, for_training=True)
 
 
 def as_rcnn(model: Any) -> RCNN:
@@ -55,18 +58,26 @@ def as_rcnn(model: Any) -> RCNN:
     return ours.to(next(model.parameters()).device).train(model.training)
 
 
-def model_to_export(model: Any) -> tuple[RCNN, str | None]:
-    """A private model in float32 and eval mode on the CPU, and the first edit that its settings do not describe."""
+class ModelToExport(NamedTuple):
+    """Both models are private, in float32 and eval mode, on the CPU."""
+
+    reference: RCNN  # what the file must agree with
+    captured: RCNN  # the same; or its twin, free of hooks that only watch, if that is shown to do the same
+    edit: str | None = None  # the first one that the settings do not describe
+
+
+def model_to_export(model: Any) -> ModelToExport:
     if isinstance(model, str | os.PathLike):
         model = resolve(model)
-    if isinstance(model, ResolvedModel):
-        return build(model), None
     if not isinstance(model, RCNN):
-        return as_rcnn(model).cpu().eval(), None
+        ours = build(model) if isinstance(model, ResolvedModel) else as_rcnn(model).cpu().eval()
+        return ModelToExport(ours, ours)
     card = model._describe()
-    private = _private_copy(model)
-    private._card = card
-    return private, _twin_and_edit(model, card)[1]
+    twin, edit = _twin_and_edit(model, card)
+    reference = _private_copy(model)
+    reference._card = card
+    reference.transform.min_size = card.spec.min_size  # which may have been assigned as one number
+    return ModelToExport(reference, reference if edit else twin, edit)
 
 
 def _card_of(model: Any) -> Card:
@@ -87,21 +98,32 @@ def _twin_and_edit(model: nn.Module, card: Card, for_training: bool = False) -> 
     """The model that the card and the tensors give, and the first thing in which `model` differs from it."""
     with torch.random.fork_rng(devices=[]):
         twin = RCNN(card).eval()
-        edit = first_changed_layer(model, twin, for_training)
+        given = _private_copy(model)
+        edit = first_changed_layer(given, twin, for_training)
         if edit:
             return twin, edit
-        state = model.state_dict()
+        state = given.state_dict()
         faults = mismatches(twin.state_dict(), state)
         if faults:
             return twin, faults[0]
         load_tensors(twin, state, "The model")
-        return twin, first_changed_output(_private_copy(model), _private_copy(twin))
+        return twin, first_changed_output(given, _private_copy(twin))
 
 
 def _private_copy(model: nn.Module) -> Any:
+    """In float32 and eval mode on the CPU, without the layers of a head that is switched off."""
+    # What users keep on a model, such as its last losses or a log writer, often cannot be copied, and need not be.
+    shared = {}
+    for module in model.modules():
+        for name, value in vars(module).items():
+            if not name.startswith("_") and not any(callable(each) for each in tree_leaves(value)):
+                shared[id(value)] = value
     try:
-        private = copy.deepcopy(model)
+        private: Any = copy.deepcopy(model, shared)
     except (TypeError, RuntimeError) as error:
         raise ZooError(f"The model holds something that cannot be copied: {first_line(error)}") from None
+    for head in set(HEADS) - set(present_heads(private.roi_heads)):
+        setattr(private.roi_heads, f"{head}_head", None)
+        setattr(private.roi_heads, f"{head}_predictor", None)
     private.zero_grad()
     return private.cpu().float().eval()

@@ -9,10 +9,12 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from ..errors import ZooError
 from ..nn.attributes import assigned_settings
+from ..nn.roi_heads import present_heads
+from ..nn.rpn import SMALLEST_PROPOSAL
 from ..registry.card import Card
 from ..registry.catalogue import find_spec
 from ..registry.spec import Spec
-from .layouts import layout_of, models_like
+from .layouts import heads_of, layout_of, models_like
 
 
 def torchvision_card(model: Any) -> Card:
@@ -20,6 +22,8 @@ def torchvision_card(model: Any) -> Card:
     if not isinstance(model, FasterRCNN):
         raise ZooError(f"Expected a Faster, Mask or Keypoint R-CNN, not a {type(model).__name__}.")
     state = model.state_dict()
+    for head in set(heads_of(state)) - set(present_heads(model.roi_heads)):
+        state = {key: value for key, value in state.items() if not key.startswith(f"roi_heads.{head}_")}
     settings = layout_of(state)
     if settings["backbone"] is None or not isinstance(getattr(model.backbone, "fpn", None), nn.Module):
         _refuse("its backbone is not a ResNet, ResNeXt or MobileNetV3-Large under an FPN")
@@ -27,6 +31,8 @@ def torchvision_card(model: Any) -> Card:
         _refuse("it has a fixed input size; export with --preset static instead")
     if not isinstance(model.backbone.fpn.extra_blocks, LastLevelMaxPool):
         _refuse("its FPN's extra level is not a max pool")
+    if model.rpn.min_size != SMALLEST_PROPOSAL:
+        _refuse(f"rpn has min_size {model.rpn.min_size}, not {SMALLEST_PROPOSAL}")
 
     settings |= _norm_settings(model.backbone.body)
     settings |= assigned_settings(model)
@@ -50,17 +56,22 @@ def anchor_settings(generator: Any) -> dict[str, Any]:
 
 
 def _norm_settings(trunk: nn.Module) -> dict[str, Any]:
-    norms = [module for module in trunk.modules() if isinstance(module, FrozenBatchNorm2d | nn.BatchNorm2d)]
+    norms = [
+        module
+        for module in trunk.modules()
+        if isinstance(module, FrozenBatchNorm2d | nn.BatchNorm2d | nn.SyncBatchNorm)
+    ]
     if len({norm.eps for norm in norms}) != 1:
         _refuse("its trunk does not use batch norm with one eps throughout")
-    return {"bn_eps": norms[0].eps, "backbone_norm": "batch" if isinstance(norms[0], nn.BatchNorm2d) else "frozen"}
+    return {"bn_eps": norms[0].eps, "backbone_norm": "frozen" if isinstance(norms[0], FrozenBatchNorm2d) else "batch"}
 
 
 def _name_for(spec: Spec, alike: list[str]) -> str:
-    """Of the catalogue's models with these layers, one that also has this picture size."""
+    """Of the catalogue's models with these layers, the one whose picture size is nearest."""
     alike = [name for name in alike if find_spec(name).heads == spec.heads]
-    same_size = [name for name in alike if find_spec(name).max_size == spec.max_size]
-    return (same_size or alike or [f"{spec.family}rcnn_{spec.backbone}_fpn"])[0]
+    if not alike:
+        return f"{spec.family}rcnn_{spec.backbone}_fpn"
+    return min(alike, key=lambda name: abs(find_spec(name).min_size[-1] - spec.min_size[-1]))
 
 
 def _refuse(reason: str) -> NoReturn:

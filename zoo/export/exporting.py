@@ -62,7 +62,7 @@ def export_model(
     from ..validation.accuracy import load_labelled
     from ..validation.validating import validate
 
-    model, edit = model_to_export(model)
+    model, captured, edit = model_to_export(model)
     card = model._card
     choices = {"size": size, "batch": batch, "opset": opset, "paste_masks": paste_masks, "tunable": tunable}
     chosen = resolve_preset(preset, card.spec, format, precision=precision, **choices)
@@ -79,7 +79,7 @@ def export_model(
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
         draft.touch()
-        exact_weights = _write(model, edit, contract, format, draft, pictures)
+        exact_weights = _write(captured, edit, contract, format, draft, pictures)
         try:
             own_pictures = None if samples is None else [probe.image for probe in pictures]
             report = validate(draft, model, own_pictures, labelled=labelled, exact_weights=exact_weights)

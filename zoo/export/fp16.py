@@ -10,7 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..formats.graph_edits import replace_nodes
-from .layers import layer_nodes, operands
+from ..formats.graph_layers import layer_nodes, operands
 
 
 def to_fp16(graph: onnx.GraphProto) -> None:

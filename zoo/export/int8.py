@@ -10,10 +10,10 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 from ..formats.contract import Contract
+from ..formats.graph_layers import layer_nodes
 from ..library_warnings import quiet
 from ..runtime.engines import scalars
 from ..validation.probes import Probe, one_by_one
-from .layers import layer_nodes
 
 # They cost little, and rounding their outputs would move boxes and make scores equal.
 PREDICTORS = ("rpn.head.cls_logits.", "rpn.head.bbox_pred.", "_predictor.")
@@ -69,5 +69,7 @@ def _diffuse_rounding(tensor: onnx.TensorProto) -> None:
     """
     filters = numpy_helper.to_array(tensor).reshape(tensor.dims[0], -1).astype(np.float64)
     step = np.abs(filters).max(1, keepdims=True).clip(1e-30) / 64  # the grid that the quantiser will find
-    rounded = np.diff((filters / step).cumsum(1).round(), prepend=0) * step
+    # Rounding the running total, and not each weight, is what passes the error on.
+    totals = (filters / step).cumsum(1).round()
+    rounded = np.diff(totals, prepend=0) * step
     tensor.CopyFrom(numpy_helper.from_array(rounded.astype(np.float32).reshape(tensor.dims), tensor.name))

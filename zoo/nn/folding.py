@@ -27,7 +27,7 @@ def fold_norms(model: nn.Module) -> dict[str, Tensor]:
 
 def _can_fold(conv: nn.Module, norm: nn.Module) -> bool:
     has_hooks = conv._forward_hooks or norm._forward_pre_hooks or norm._forward_hooks
-    return type(conv) is nn.Conv2d and type(norm) in (FrozenNorm, nn.BatchNorm2d) and not has_hooks
+    return type(conv) is nn.Conv2d and type(norm) in (FrozenNorm, nn.BatchNorm2d, nn.SyncBatchNorm) and not has_hooks
 
 
 def _fold(conv: Any, norm: Any) -> Tensor:

@@ -12,6 +12,8 @@ from .anchors import Anchors
 from .layers import conv_stack, initialise
 from .sampling import Sampler, Truth
 
+SMALLEST_PROPOSAL = 1e-3  # pixels
+
 
 class RPNHead(nn.Module):
     def __init__(self, channels: int, anchors: int, depth: int) -> None:
@@ -39,6 +41,7 @@ class RPN(nn.Module):
         self.head = RPNHead(spec.fpn_channels, spec.anchors_per_cell, spec.rpn_convs)
         self._pre_nms_top_n = {"training": spec.rpn_pre_nms_top_n_train, "testing": spec.rpn_pre_nms_top_n_test}
         self._post_nms_top_n = {"training": spec.rpn_post_nms_top_n_train, "testing": spec.rpn_post_nms_top_n_test}
+        self.smallest_side = SMALLEST_PROPOSAL
         self.nms_thresh = spec.rpn_nms_thresh
         self.score_thresh = spec.rpn_score_thresh
         self.sampler = Sampler(
@@ -68,7 +71,9 @@ class RPN(nn.Module):
             anchors.append(self.anchors(i, index, level, images))
         logit = torch.cat(best, 1)
         boxes = clip_boxes(decode_boxes(torch.cat(moves, 1), torch.cat(anchors, 1)), sizes)
-        usable = (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, 1e-3)
+        usable = (
+            (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.smallest_side)
+        )
 
         # Ranking by logit keeps apart the scores that a sigmoid would round to one value.
         level_of = torch.arange(logit.size(1), device=logit.device) // per_level

@@ -14,7 +14,7 @@ class Card:
     spec: Spec
     labels: Labels
     recommended_threshold: float = 0.5
-    # Layers that were given new values on otherwise trained weights, each with a hash of those values.
+    # Layers that were given new values on otherwise trained weights, each with hashes of those values.
     reset_layers: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..build.models import create_model
-from ..build.user_modules import as_checkpoint_holds_it
+from ..build.user_modules import model_to_train
 from ..data import Dataset, hold_out, load_dataset
 from ..data.check import summarise
 from ..errors import ZooError
@@ -82,7 +82,7 @@ def _starting_model(model: Any, weights: PathLike | None, overrides: dict[str, A
         return create_model(model, weights, **overrides)
     if overrides or weights != "default":
         raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
-    return as_checkpoint_holds_it(model, "trained")
+    return model_to_train(model)
 
 
 def _begin_run(model: RCNN, dataset: Dataset, given: dict[str, Any], processes: Processes) -> tuple[RunRecord, Trainer]:

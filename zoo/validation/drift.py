@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.engines import Arrays
-from .pairing import gaps, joint_gaps, overlaps, paired, row_of
+from .pairing import differences, gaps, joint_gaps, overlaps, paired, row_of
 from .report import Disagreement
 
 CLEAR_DETECTIONS = 10  # per picture
@@ -60,6 +60,20 @@ class DriftJudge:
                     means=means,
                 )
         return {"means": means, "bias": bias}
+
+
+def changed_by_batch(found: Arrays, alone: Arrays) -> int:
+    """How many of a picture's detections in a batch are not the ones that the same file gives for it alone."""
+    changed = 0
+    for difference in differences(found, alone):
+        if difference.found_row is None or difference.expected_row is None or difference.output in ("boxes", "scores"):
+            changed += 1
+            continue
+        # A head reads its boxes' last digits, and rounds what it reads. So it may drift as far as rounding takes it.
+        measures = _closeness(row_of(found, difference.found_row), row_of(alone, difference.expected_row))
+        if any(value < FLOORS["int8"][name] for name, value in measures.items()):
+            changed += 1
+    return changed
 
 
 def describe_bias(found: Arrays, expected: Arrays) -> str | None:

@@ -65,6 +65,9 @@ def output_faults(outputs: Arrays, images: np.ndarray, contract: Contract) -> It
             yield f"{name} holds NaN or infinity"
         if name != "num_detections" and values[padding].any():
             yield f"{name} is not zero past num_detections"
+    num_classes = contract.card.spec.num_classes
+    if outputs["labels"].max() >= num_classes:
+        yield f"it gives the label {outputs['labels'].max()}, but has names for {num_classes} classes"
     if (np.diff(outputs["scores"]) > 0).any():
         yield "the scores are not in order"
 

@@ -11,6 +11,7 @@ from ..runtime.masks import paste_window
 PIXELS = 0.05
 SCORE = 1e-3  # also for a joint's confidence, and for the values of a head that has no rule below
 MASK_IOU = 0.99
+MASK_PROBABILITY = 0.02  # pasting interpolates them, so their values move a mask's outline
 
 
 class Gap(NamedTuple):
@@ -71,6 +72,9 @@ def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
         elif name == "masks":
             lost = 1 - _mask_iou(found[name], expected[name], found["boxes"])
             sizes["mask"] = Gap(name, lost, 1 - MASK_IOU, "a mask's IoU is {:.3g} below 1")
+            if found[name].dtype != bool:
+                error = _largest(found[name] - expected[name])
+                sizes["mask_probability"] = Gap(name, error, MASK_PROBABILITY, "a mask's probability is off by {:.3g}")
         elif name not in ("labels", "keypoints"):
             sizes[name] = Gap(name, _largest(found[name] - expected[name]), SCORE, name + " is off by {:.3g}")
     return sizes

@@ -38,9 +38,6 @@ class Reference:
     def own_forward_changes(self, probe: Probe) -> str | None:
         """How calling the model differs from running its parts, which are all that a file holds."""
         model = self.model
-        has_hooks = model._forward_hooks or model._forward_pre_hooks
-        if type(model).forward is RCNN.forward and "forward" not in vars(model) and not has_hooks:
-            return None
         images = [torch.tensor(probe.image.copy()).permute(2, 0, 1) / 255]
         with running():
             called = model(images)

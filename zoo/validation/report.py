@@ -50,7 +50,7 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     if accuracy := report.get("accuracy"):
         yield f"  AP on {accuracy['pictures']} pictures: {', '.join(_ap_figures(accuracy))}."
     if edit := report.get("edit"):
-        yield f"  The file keeps the model's edits, of which the first is: {edit}."
+        yield f"  The model is edited, and was validated as it is: {edit}."
     yield from (f"  Warning: {warning}" for warning in report["warnings"])
 
 

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..formats.graph_edits import replace_nodes
+from ..formats.graph_layers import is_rounding, rounded_outside_layers
 from .report import Disagreement
 
 SAMPLE = 512  # values, by which a rounded tensor's original is found
@@ -20,6 +21,8 @@ class UnknownWeights(Disagreement):
 def restore_fp32(proto: onnx.ModelProto, exact_weights: Sequence[np.ndarray]) -> None:
     """In place. Each rounded weight becomes the exact one that it was made from, and activations stay in float32."""
     graph = proto.graph
+    for name in rounded_outside_layers(graph):
+        raise Disagreement(f"it rounds {name}, where all but the layers must stay in fp32", stage="the graph")
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for tensor in graph.initializer:
         if tensor.data_type == TensorProto.FLOAT16:
@@ -36,7 +39,7 @@ def restore_fp32(proto: onnx.ModelProto, exact_weights: Sequence[np.ndarray]) ->
         elif node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             op = "Relu" if _stands_for_relu(node, tensors) else "Identity"
             nodes.append(helper.make_node(op, node.input[:1], node.output, node.name))
-        elif node.op_type == "Cast" and helper.get_node_attr_value(node, "to") == TensorProto.FLOAT16:
+        elif is_rounding(node):
             nodes.append(helper.make_node("Identity", node.input, node.output, node.name))
         else:
             nodes.append(node)

@@ -32,7 +32,9 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
     poolings = list(zip(found.poolings, expected.poolings, strict=False))
     relevant = poolings[:box_stages]
     if head is not None:
-        relevant += poolings[box_stages + spec.heads.index(head) :][:1]
+        place = box_stages + spec.heads.index(head)
+        if place < len(poolings):  # TorchScript shows only the first
+            relevant.append(poolings[place])
     for number, (ours_pooled, theirs_pooled) in enumerate(relevant):
         source_of_boxes = "the proposals" if number == 0 else "the box head"
         if stage := _pooling_gap(ours_pooled, row, theirs_pooled, source_of_boxes):
@@ -53,7 +55,8 @@ def _pooling_gap(found: Pooling, row: int, expected: Pooling, source_of_boxes: s
     if (~present).mean() > LOST_SHARE:
         return Stage(source_of_boxes, f"the file lacks {(~present).sum()} of eager's {len(present)} boxes there")
     # Two pictures can have the same box. One that is filed under another row counts only if this row lacks it.
-    nearest = (distances + PIXELS * (found.rois[:, 0] != row)).argmin(1)
+    in_this_row = found.rois[:, 0] == row
+    nearest = np.where(in_this_row, distances, distances + PIXELS).argmin(1)
     values = found.values[nearest[present]]
     evidence = _tensor_gap("what is pooled for the same boxes", values, expected.values[present], POOLING_TOLERANCE)
     return Stage("pooling", evidence) if evidence else None

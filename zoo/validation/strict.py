@@ -29,37 +29,50 @@ class StrictJudge:
         def nudged_results() -> Iterator[Arrays]:
             return map(nudged, range(PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES))
 
-        every = list(differences(found, expected))
-        ties = []
-        for difference in every:
-            ties.append(ties_behind(difference, found, expected, nudged_results()))
-            if not ties[-1]:
+        tie_counts = {}
+        for difference in differences(found, expected):
+            count = ties_behind(difference, found, expected, nudged_results())
+            if count is None:
                 raise _disagreement(probe, difference, describe_bias(found, expected))
+            tie_counts[difference] = count
             self.excused.append(f"{probe}: {difference.text}")
 
         if probe.is_photo:
-            self._count(expected, every, ties)
-        elif every and not any(len(list(differences(each, expected))) >= len(every) for each in nudged_results()):
-            # Here each place is like the next, so the model itself sets the number: the most that one nudge changes.
-            raise _disagreement(probe, every[0], f"it is one of {len(every)} differences, more than any nudge makes")
+            self._count(expected, tie_counts)
+        elif tie_counts:
+            _check_flat_picture(probe, list(tie_counts), expected, nudged_results())
         for key, size in gaps_within_tolerance(found, expected):
             self.largest_gaps[key] = max(size, self.largest_gaps.get(key, 0.0))
 
-    def _count(self, expected: Arrays, every: list[Difference], ties: list[int]) -> None:
+    def _count(self, expected: Arrays, tie_counts: dict[Difference, int]) -> None:
         self.totals["detections"] += len(expected["scores"])
         if "keypoints" in expected:
             self.totals["joints"] += expected["keypoints"][..., 0].size
-        self.ties["joints"] += sum(count for each, count in zip(every, ties, strict=True) if each.joints)
-        lost = sum(each.found_row is None for each in every)
-        gained = sum(each.expected_row is None for each in every)
-        changed = sum(not each.joints for each in every) - lost - gained
-        self.ties["detections"] += changed + max(lost, gained)  # two that swap places are one tie
+        lost = gained = 0
+        for difference, count in tie_counts.items():
+            if difference.joints:
+                self.ties["joints"] += count
+            elif difference.found_row is None:
+                lost += 1
+            elif difference.expected_row is None:
+                gained += 1
+            else:
+                self.ties["detections"] += 1
+        self.ties["detections"] += max(lost, gained)  # two that swap places are one tie
 
     def verdict(self) -> dict[str, Any]:
         for kind, count in self.ties.items():
             if count > max(1, EXCUSED_SHARE * self.totals[kind]):
                 raise Disagreement(f"{count} of {self.totals[kind]} {kind} are ties, too many; for {self.excused[0]}")
         return {**self.totals, "largest_gaps": self.largest_gaps, "excused_ties": self.excused}
+
+
+def _check_flat_picture(probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays]) -> None:
+    """Here each place is like the next, so the model itself sets the limit: the most that one nudge changes."""
+    for result in nudged:
+        if len(list(differences(result, expected))) >= len(ties):
+            return
+    raise _disagreement(probe, ties[0], f"it is one of {len(ties)} differences, more than any nudge makes")
 
 
 def _disagreement(probe: Probe, difference: Difference, remark: str | None) -> Disagreement:

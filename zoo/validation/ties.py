@@ -11,27 +11,31 @@ SAME_BOX = 0.99
 RIVAL = 0.3  # the overlap from which another box may have taken a detection's place
 
 
-def ties_behind(difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays]) -> int:
-    """How many ties it takes to explain the difference, or 0 if the nudges do not explain it."""
+def ties_behind(
+    difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays]
+) -> int | None:
+    """How many ties it takes to explain the difference, or None if the nudges do not explain it."""
     if difference.found_row is None:
-        return int(any(_lacks_it_too(difference, found, expected, nudged) for nudged in nudged_results))
+        is_shown = any(_lacks_it_too(difference, found, expected, nudged) for nudged in nudged_results)
+        return 1 if is_shown else None
 
     detection = row_of(found, difference.found_row)
     if difference.expected_row is None and _overlaps(detection, expected).max(initial=0) >= SAME_BOX:
-        return 0  # a second copy of a detection
+        return None  # a second copy of a detection
     # A nudge may give the detection and yet move one of its joints, so each joint may be shown by another nudge.
-    unshown = difference.joints or frozenset(range(len(detection.get("keypoints", ()))))
-    useful_nudges = 0
+    joints_to_show = difference.joints or frozenset(range(len(detection.get("keypoints", ()))))
+    nudges_used = 0
     for nudged in nudged_results:
         twin = _twin_in(nudged, detection)
         if twin is None or (not difference.joints and _keeps_expected_row(difference, expected, nudged)):
             continue
-        still_unshown = unshown & wrong_joints(detection, twin)
-        useful_nudges += still_unshown != unshown
-        unshown = still_unshown
-        if not unshown:
-            return useful_nudges if difference.joints else 1
-    return 0
+        shown = joints_to_show - wrong_joints(detection, twin)
+        if shown:
+            nudges_used += 1
+            joints_to_show -= shown
+        if not joints_to_show:
+            return nudges_used if difference.joints else 1
+    return None
 
 
 def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:

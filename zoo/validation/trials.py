@@ -1,5 +1,6 @@
 """Running a file on batches of probes, and handing each row to a judge."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -11,9 +12,8 @@ import numpy as np
 from ..build.engines import Program
 from ..errors import first_line
 from ..runtime.engines import Arrays, Engine, one_picture, scalars
-from .drift import DriftJudge
+from .drift import DriftJudge, changed_by_batch
 from .inspection import output_faults
-from .pairing import differences
 from .probes import Probe
 from .reference import Reference
 from .report import Disagreement
@@ -95,7 +95,8 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
     """An fp16 or int8 file as it is: its drift and bias, and whether a picture's result depends on its batch."""
     preset = file.engine.contract.preset
     judge = DriftJudge(preset.precision)
-    compared = changed = 0
+    compared = 0
+    changes: Counter[Probe] = Counter()
     for batch in batches:
         rows = file.run(batch)
         for probe in dict.fromkeys(batch):
@@ -108,11 +109,12 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
                 alone = file.run([probe for _ in range(preset.batch or 1)])[0]
             for found in own_rows:
                 compared += len(alone["scores"])
-                changed += sum(each.output in ("boxes", "scores") for each in differences(found, alone))
+                changes[probe] += changed_by_batch(found, alone)
+    changed = changes.total()
     if changed > MOST_CHANGED_BY_BATCH * compared:
-        raise Disagreement(
-            f"a picture's result depends on its batch: {changed} of {compared} detections change", stage="rounding"
-        )
+        worst = str(changes.most_common(1)[0][0])
+        text = f"a picture's result depends on its batch: {changed} of {compared} detections change, most for {worst}"
+        raise Disagreement(text, stage="rounding", probe=worst)
     return judge.verdict() | {"changed_by_batch": {"compared": compared, "changed": changed}}
 
 

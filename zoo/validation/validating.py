@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
+from ..build.changed_layers import has_own_forward
 from ..build.engines import Program
 from ..errors import ZooError
 from ..formats.headers import format_of
@@ -30,6 +31,9 @@ OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
 NOTHING_FOUND = (
     "The model finds nothing in these photos, so a copy that differs only in its score threshold, 0, was compared "
     "too. Samples of your own pictures make a better test."
+)
+OWN_FORWARD = (
+    "The file holds neither the model's own forward nor the hooks on it. In these photos they changed nothing."
 )
 
 
@@ -68,7 +72,9 @@ def validate(
             warnings.append(NOTHING_FOUND)
         if not trial.judge.totals["detections"]:
             raise Disagreement("the model finds nothing in the photos at any threshold, so nothing can be compared")
-        _check_own_forward(reference, probes)
+        if has_own_forward(model):
+            _check_own_forward(reference, probes)
+            warnings.append(OWN_FORWARD)
         report = {"passed": True, "runtime": (runtime or "onnxruntime") if format == "onnx" else format}
         report |= trial.judge.verdict()
 

@@ -24,3 +24,24 @@ def layer_nodes(graph: onnx.GraphProto, skipped: tuple[str, ...] = ()) -> Iterat
 def operands(node: onnx.NodeProto) -> list[str]:
     """The inputs that hold activations or weights, as opposed to sizes and scales."""
     return list(node.input if node.op_type in (*WEIGHTED, "Add", "Mul") else node.input[:1])
+
+
+def rounded_outside_layers(graph: onnx.GraphProto) -> Iterator[str]:
+    """The tensors that an fp16 or int8 graph rounds, though no layer gives or reads them."""
+    read_by_layers = {node.input[0] for node in graph.node if node.op_type in WEIGHTED}
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and node.output[0] in read_by_layers:
+            read_by_layers.add(node.input[0])
+    layer_outputs: set[str] = set()
+    for node in graph.node:
+        passes_on = node.op_type in (*BETWEEN_LAYERS, "Cast", "QuantizeLinear", "DequantizeLinear")
+        if node.op_type in WEIGHTED or (passes_on and layer_outputs.issuperset(operands(node))):
+            layer_outputs.update(node.output)
+        elif is_rounding(node) and node.output[0] not in read_by_layers:
+            yield node.input[0]
+
+
+def is_rounding(node: onnx.NodeProto) -> bool:
+    if node.op_type == "Cast":
+        return onnx.helper.get_node_attr_value(node, "to") == onnx.TensorProto.FLOAT16
+    return node.op_type == "QuantizeLinear"
