@@ -17,7 +17,9 @@ FLOORS = {
     "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "joints_in_place": 0.7},
 }
 BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
-MOST_BIAS = {"fp16": 0.002, "int8": 0.02}
+# A rounded weight is off in the same way for every box, so some bias is rounding: correct files had up to 0.2% in fp16
+# and 0.5% in int8.
+MOST_BIAS = {"fp16": 0.005, "int8": 0.02}
 
 
 class DriftJudge:
@@ -44,8 +46,8 @@ class DriftJudge:
         errors = np.concatenate(self.box_errors)
         bias = dict(zip(BIASES, np.median(errors, 0).tolist(), strict=True)) if len(errors) else {}
         most = MOST_BIAS[self.precision]
-        for name, value in bias.items():
-            if abs(value) > most:
+        for column, (name, value) in enumerate(bias.items()):
+            if abs(value) > most and _is_shared(errors[:, column]):
                 text = f"in {self.precision}, {_bias_text(name, value)}, where up to {most:.1%} is rounding"
                 raise Disagreement(text, stage="rounding", bias=bias)
 
@@ -83,10 +85,17 @@ def describe_bias(found: Arrays, expected: Arrays) -> str | None:
         return None
     medians = np.median(errors, 0)
     worst = int(np.abs(medians).argmax())
-    spread = np.median(np.abs(errors[:, worst] - medians[worst]))
-    if abs(medians[worst]) < max(MOST_BIAS["fp16"], 2 * spread):
-        return None
-    return _bias_text(BIASES[worst], medians[worst])
+    if abs(medians[worst]) > MOST_BIAS["fp16"] and _is_shared(errors[:, worst]):
+        return _bias_text(BIASES[worst], medians[worst])
+    return None
+
+
+def _is_shared(errors: np.ndarray) -> bool:
+    """Whether their median is more than three standard errors from 0, which scatter alone seldom gives."""
+    median = np.median(errors)
+    deviation = 1.48 * np.median(np.abs(errors - median))  # the standard one, were they normal
+    standard_error = 1.25 * deviation / np.sqrt(len(errors))
+    return bool(abs(median) > 3 * standard_error)
 
 
 def _bias_text(name: str, value: float) -> str:

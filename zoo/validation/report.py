@@ -46,7 +46,8 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
             f"with a mean box IoU of {means['box_iou']:.2f}."
         )
     if bias := report.get("bias"):
-        yield f"  The boxes share no shift or scale above {max(map(abs, bias.values())):.2%} of their side."
+        largest = max(map(abs, bias.values()))
+        yield f"  The boxes' median shift or change of scale is at most {largest:.2%} of their side."
     if accuracy := report.get("accuracy"):
         yield f"  AP on {accuracy['pictures']} pictures: {', '.join(_ap_figures(accuracy))}."
     if edit := report.get("edit"):

@@ -55,7 +55,8 @@ def _dequantised(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> tuple
         shape[axis] = step.size
     zero = zero_point[0].reshape(shape) if zero_point else 0
     step = step.reshape(shape)
-    return (whole.astype(np.float32) - zero) * step, step
+    values = (whole.astype(np.float32) - zero) * step
+    return values, np.where(step == 1, 0, step)  # the quantiser gives a filter of zeros a step of 1
 
 
 def _stands_for_relu(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> bool:

@@ -16,7 +16,7 @@ from ..formats.headers import format_of
 from ..formats.onnx_files import read_onnx
 from ..nn.folding import fold_norms
 from ..nn.rcnn import RCNN
-from ..runtime.engines import Options
+from ..runtime.engines import Engine, Options
 from ..runtime.onnx_engines import open_onnx
 from .accuracy import LabelledData, judge_accuracy
 from .inspection import graph_faults, graph_warnings
@@ -98,12 +98,24 @@ def _inspect_graph(path: Path) -> list[str]:
 
 def _open(path: Path, runtime: str | None) -> OpenFile:
     if format_of(path) == "onnx":
-        engine = open_onnx(path, Options(runtime))
+        engine = _open_onnx(path, runtime)
     elif runtime:
         raise ZooError("A runtime is for ONNX files.")
     else:
         engine = Program(path, Options())
     return OpenFile(path, engine, engine.contract.thresholds)
+
+
+def _open_onnx(path: Path, runtime: str | None) -> Engine:
+    if runtime not in (None, "onnxruntime"):
+        return open_onnx(path, Options(runtime))
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.enable_mem_pattern = False
+    # Its threads would go on spinning after a run, while the eager model needs the cores.
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    return open_onnx(path, Options(session_options=settings))
 
 
 def _photos_in(probes: list[list[Probe]]) -> list[Probe]:
@@ -149,4 +161,4 @@ def _without_score_threshold(file: OpenFile, folder: Path, runtime: str | None) 
             tensor.CopyFrom(numpy_helper.from_array(np.zeros((), np.float32), tensor.name))
     path = folder / f"unthresholded_{file.path.name}"
     path.write_bytes(proto.SerializeToString())
-    return OpenFile(path, open_onnx(path, Options(runtime)), thresholds)
+    return OpenFile(path, _open_onnx(path, runtime), thresholds)
