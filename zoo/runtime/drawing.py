@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 JOINT_THRESHOLD = 0.2
+WHITE = (255, 255, 255)
 # Pillow's own font has few letters beyond ASCII, so the system's are tried first.
 FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 
@@ -25,8 +26,10 @@ def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tu
     """Draws on a copy of `image`. Earlier instances come out on top."""
     pixels = image.copy()
     outlines = []
+    has_masks = False
     for instance in instances:
         if instance.mask is not None:
+            has_masks = True
             window, inside = instance.mask
             pixels[window][inside] = pixels[window][inside] // 2 + np.array(_colour(instance.colour), np.uint8) // 2
         outlines.append(instance._replace(mask=None))
@@ -40,7 +43,8 @@ def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tu
         x1, y1, x2, y2 = instance.box.tolist()
         pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=unit)
         if instance.keypoints is not None:
-            _draw_joints(pen, instance.keypoints, skeleton, colour, unit)
+            bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
+            _draw_joints(pen, instance.keypoints, skeleton, bone_colour, unit)
         if caption := " ".join(instance.caption.split()):
             _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
             x = max(0, min(x1, picture.width - width))
