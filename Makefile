@@ -1,14 +1,16 @@
 PYTHON ?= python3
 DATA ?= ../shared
+PEERS ?= .peers
+CONDA ?= micromamba
 BIN := .venv/bin
 # One thread for each test process: most tests spend their time in Python.
 # glibc keeps the memory that torch frees, where it would otherwise ask the system for every large tensor anew.
-KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=200000000 MALLOC_TRIM_THRESHOLD_=400000000
 PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-full lint bench compatibility graphs web
+.PHONY: demo test test-full lint bench compatibility graphs peers web
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -33,7 +35,20 @@ compatibility: .venv/installed
 	$(BIN)/python benchmarks/compatibility.py
 
 graphs: .venv/installed
-	$(BIN)/python weights/graphs/build.py
+	PYTHONPATH=tests $(BIN)/python weights/graphs/build.py
+
+peers: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
+	PYTHONPATH=tests $(BIN)/python tests/peers/compare.py $(PEERS) $(DATA) $(ARGS)
+
+$(PEERS)/detectron2/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'detectron2=0.6=cpu_py312*'
+	touch $@
+
+# mmpretrain, which holds the ConvNeXt, is not on conda-forge.
+$(PEERS)/mmdetection/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge mmdet=3.3.0 'mmcv=2.1.0=cpu*' torchvision pip
+	$(@D)/bin/python -m pip install --quiet mmpretrain==1.2.0 'numpy<2'
+	touch $@
 
 web: .venv/installed examples/web/node_modules
 	$(BIN)/python examples/web/serve.py

@@ -14,7 +14,7 @@ from printing import print_table
 from sides import FILES, THREADS, our_file, reference, side, their_file
 
 import zoo
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.data import load_dataset
 from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved

@@ -14,7 +14,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 
 import zoo
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.build.loading import copy_frozen
 from zoo.data import hold_out, load_dataset
 from zoo.evaluation import evaluate, format_scores

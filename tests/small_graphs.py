@@ -1,14 +1,17 @@
 """ONNX files of the lite model with both heads at a small size, shared between tests."""
 
+import tempfile
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 from support import BOTH, SMALL, small
 
-from zoo.api.model_files import catalogue_file
+from zoo.build.filling import write_filled
+from zoo.build.resolve import resolve
 from zoo.export.onnx_capture import apply_preset, capture_onnx
 from zoo.formats.contract import Contract
 from zoo.formats.onnx_files import read_onnx, write_onnx
@@ -62,11 +65,7 @@ def _captured(preset):
 
 
 def small_bundled_graph(name):
-    """Half a minute less than a capture: the bundled graph, with its two sizes changed."""
-    proto, bundled = read_onnx(catalogue_file(name, "onnx"))
-    sizes = {bundled.card.spec.min_size[-1]: SMALL["min_size"], bundled.card.spec.max_size: SMALL["max_size"]}
-    for tensor in proto.graph.initializer:
-        if not tensor.dims and tensor.data_type == onnx.TensorProto.INT64:
-            value = numpy_helper.to_array(tensor).item()
-            set_constant(proto, tensor.name, sizes.get(value, value))
-    return proto
+    """Half a minute less than a capture."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_filled(resolve(name, **SMALL), Path(folder, "a.onnx"))
+        return read_onnx(Path(folder, "a.onnx"))[0]

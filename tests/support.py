@@ -15,6 +15,7 @@ from PIL import Image
 import zoo
 from zoo.build.engines import Eager
 from zoo.cli import main
+from zoo.registry.catalogue import manifests_of
 from zoo.runtime.engines import one_picture
 from zoo.validation.pairing import differences
 
@@ -24,6 +25,7 @@ PHOTOS = ROOT / "zoo" / "validation" / "photos"
 ASTRONAUT, CAMERA = PHOTOS / "astronaut.jpg", PHOTOS / "camera.jpg"
 LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask", "keypoint")}
 BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
+OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].source == "torchvision"]
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
 

@@ -44,6 +44,12 @@ def conditioned(name, **settings):
     """Random weights, scaled layer by layer on a photo until the model gives varied detections."""
     torch.manual_seed(0)
     model = zoo.create_model(name, weights=None, **settings)
+    for key, values in model.state_dict().items():  # as built, norms would do nothing, and ConvNeXt's blocks too
+        is_norm = values.ndim == 1 and key.endswith((".weight", ".running_var"))
+        if is_norm or key.endswith(".layer_scale"):
+            values.uniform_(0.7, 1.3)
+        elif key.endswith(".running_mean"):
+            values.normal_(0, 0.1)
     if predictor := model.roi_heads.keypoint_predictor:  # smooth, as trained heatmaps are, and no chequerboard
         kernel, ramp = predictor.kps_score_lowres.weight.data, torch.tensor([1.0, 3, 3, 1])
         kernel.copy_(kernel[:, :, :1, :1] * ramp * ramp[:, None])

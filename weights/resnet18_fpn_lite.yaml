@@ -1,4 +1,5 @@
 tag: PERSON_V2
+source: bundled
 file: resnet18_fpn_lite.safetensors
 sha256: f13eafeaaa6e8bd3295ca4e9cdad314df2eacc4c35e81ce608e25c71fbd4c275
 replaces:

@@ -41,5 +41,9 @@ def write_json(path: PathLike, document: Any, indent: int | None = 2) -> None:
 
 
 def sha256(path: PathLike) -> str:
+    return digest(path, "sha256")
+
+
+def digest(path: PathLike, algorithm: str) -> str:
     with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, algorithm).hexdigest()

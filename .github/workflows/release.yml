@@ -1,26 +1,71 @@
-# Builds and validates every model of the catalogue, and uploads them. See docs/publishing.md.
-name: Publish the catalogue
+# Fetches, validates and scores every official checkpoint, and can then upload prebuilt files. See docs/publishing.md.
+name: Release
 on:
   workflow_dispatch:
     inputs:
       repo:
-        description: OWNER/NAME on the Hugging Face Hub
-        required: true
+        description: OWNER/NAME on the Hugging Face Hub. Leave it empty to publish nothing.
+      models:
+        description: The models to publish, as a pattern
+        default: "*_lite"
 permissions:
   contents: read
+env:
+  ORT_DISABLE_TELEMETRY: "1"
 jobs:
-  publish:
+  names:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
-    env:
-      ORT_DISABLE_TELEMETRY: "1"
+    outputs:
+      names: ${{ steps.list.outputs.names }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --no-cache-dir .
+      # The bundled weights were trained on pictures of val2017, so `make test-full` scores them on others.
+      - id: list
+        run: >
+          python -c "import json, zoo;
+          print('names=' + json.dumps([name for name in zoo.list_models() if not name.endswith('_lite')]))"
+          >> "$GITHUB_OUTPUT"
+  verify:
+    needs: names
+    runs-on: ubuntu-latest
+    timeout-minutes: 300
+    strategy:
+      fail-fast: false
+      matrix:
+        name: ${{ fromJSON(needs.names.outputs.names) }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - run: pip install --no-cache-dir '.[torch]'
-      - run: rcnn-zoo publish '*' --repo "$REPO"
+      - name: Get COCO val2017
+        run: |
+          for file in zips/val2017.zip annotations/annotations_trainval2017.zip; do
+            curl --fail --silent --show-error --retry 3 -o part.zip "http://images.cocodataset.org/$file"
+            unzip -q part.zip -d coco
+          done
+      - run: python weights/verify.py "$NAME" "coco/annotations/${KIND}_val2017.json"
+        env:
+          NAME: ${{ matrix.name }}
+          KIND: ${{ startsWith(matrix.name, 'keypoint') && 'person_keypoints' || 'instances' }}
+  publish:
+    needs: verify
+    if: inputs.repo != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --no-cache-dir '.[torch]'
+      - run: rcnn-zoo publish "$MODELS" --repo "$REPO"
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          MODELS: ${{ inputs.models }}
           REPO: ${{ inputs.repo }}

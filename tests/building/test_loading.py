@@ -12,11 +12,7 @@ from zoo.registry.catalogue import find_spec, manifests_of
 
 
 def test_an_unknown_model_or_setting_gets_the_nearest_names():
-    assert zoo.list_models("maskrcnn*") == [
-        "maskrcnn_resnet18_fpn_lite",
-        "maskrcnn_resnet50_fpn",
-        "maskrcnn_resnet50_fpn_v2",
-    ]
+    assert zoo.list_models("mask*lite") == ["maskkeypointrcnn_resnet18_fpn_lite", "maskrcnn_resnet18_fpn_lite"]
     with pytest.raises(zoo.ZooError, match="Did you mean maskrcnn_resnet50_fpn "):
         zoo.create_model("mask_rcnn_resnet50_fpn")
     with pytest.raises(zoo.ZooError, match="Did you mean box_score_thresh"):

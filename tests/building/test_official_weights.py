@@ -2,7 +2,10 @@
 
 import hashlib
 import io
+import json
+import pickle
 import re
+import runpy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
-from support import photo, python, tensor
+from recordings import their_tensors
+from support import ASTRONAUT, BOTH, OF_TORCHVISION, ROOT, command, photo, python, tensor
 from torchvision.models import get_model_weights
 from twins import REDUCED, assert_like_torchvision, conditioned, stock
 
@@ -22,7 +26,7 @@ from zoo.registry import catalogue
 NAME = "maskrcnn_resnet50_fpn"
 
 
-@pytest.mark.parametrize("name", [name for name in zoo.list_models() if "lite" not in name])
+@pytest.mark.parametrize("name", OF_TORCHVISION)
 def test_the_manifests_match_torchvisions(name):
     every, manifests = get_model_weights(name), catalogue.manifests_of(name)
     assert {each.tag for each in manifests} == {each.name for each in every} and manifests[0].tag == every.DEFAULT.name
@@ -40,10 +44,16 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
         body = self.server.spoilt.pop(0) if self.server.spoilt else self.server.body
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(self.server.body)))
+        if "Python" in self.headers["User-Agent"]:
+            return self.send_error(403)
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.takes_ranges else 0
+        if start and start >= len(self.server.body):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(self.server.body) - start))
         self.end_headers()
-        self.wfile.write(body)
+        self.server.sent += len(body[start:])
+        self.wfile.write(body[start:])
 
     def log_message(self, *_):
         pass
@@ -52,14 +62,15 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def serve(monkeypatch, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.requests, server.spoilt = 0, []
+    server.requests, server.sent, server.spoilt, server.takes_ranges = 0, 0, [], True
     threading.Thread(target=server.serve_forever, daemon=True).start()
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
 
-    def serve(body):
-        server.body, prefix = body, hashlib.sha256(body).hexdigest()[:8]
-        url = f"http://127.0.0.1:{server.server_port}/{NAME}_coco-{prefix}.pth"
-        manifest = replace(catalogue.manifests_of(NAME)[0], url=url, sha256=prefix)
+    def serve(body, name=NAME):
+        server.body, manifest = body, catalogue.manifests_of(name)[0]
+        algorithm, start = manifest.checksum
+        url = f"http://127.0.0.1:{server.server_port}/{manifest.url.rpartition('/')[2]}"
+        manifest = replace(manifest, url=url, **{algorithm: hashlib.new(algorithm, body).hexdigest()[: len(start)]})
         for module in (catalogue, resolve):
             monkeypatch.setattr(module, "manifests", lambda: (manifest,))
         return server, manifest
@@ -97,11 +108,10 @@ def test_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once(se
 
 def test_a_spoilt_download_is_a_checksum_error_and_the_retry_is_clean(serve):
     server, manifest = serve(b"weights" * 1000)
-    server.spoilt = [b"weights" * 10, b"Weights" * 1000]
-    for _ in range(2):
-        with pytest.raises(zoo.ZooError, match="checksum error"):
-            weights_file(manifest)
-        assert list(weights_path(manifest).parent.iterdir()) == []
+    server.spoilt = [b"Weights" * 1000]
+    with pytest.raises(zoo.ZooError, match="checksum error"):
+        weights_file(manifest)
+    assert [path for path in weights_path(manifest).parent.iterdir() if path.suffix != ".lock"] == []
     weights_file(manifest).write_bytes(b"damaged in the cache")
     assert weights_file(manifest).read_bytes() == server.body
 
@@ -111,7 +121,49 @@ def test_two_processes_at_once_leave_one_good_file(serve):
     code = f"from zoo.hub.downloads import Manifest, weights_file; weights_file({manifest!r})"
     with ThreadPoolExecutor() as pool:
         list(pool.map(python, [code] * 2))
-    assert [path.read_bytes() == server.body for path in weights_path(manifest).parent.iterdir()] == [True]
+    assert weights_path(manifest).read_bytes() == server.body and server.requests == 1
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_download_that_was_cut_short_goes_on(serve, takes_ranges, capsys):
+    server, manifest = serve(bytes(range(256)) * 1000)
+    server.takes_ranges = takes_ranges
+    server.spoilt = [server.body[:length] for length in (1000, 5000, 9000)]
+    with pytest.raises(zoo.ZooError, match="goes on from where it stopped"):
+        weights_file(manifest)
+    assert weights_file(manifest).read_bytes() == server.body
+    assert (server.sent == len(server.body)) == takes_ranges and " of 0 MB" in capsys.readouterr().err
+
+
+def test_a_download_that_was_killed_at_its_last_byte_is_kept(serve):
+    server, manifest = serve(b"weights")
+    path = weights_file(manifest)
+    path.rename(path.with_name(f".{path.name}.part"))
+    assert weights_file(manifest).read_bytes() == server.body and server.sent == len(server.body)
+
+
+def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_it(serve, tmp_path, capsys):
+    name = "cascade_maskrcnn_resnet50_fpn_detectron2_3x"
+    tensors = {key: values.numpy() for key, values in their_tensors("detectron2/lazy_cascade").items()}
+    _, manifest = serve(pickle.dumps({"model": tensors, "__author__": "Detectron2 Model Zoo"}, 2), name)
+    code = f"""
+        from zoo.registry import catalogue
+        from zoo.registry.catalogue import Manifest
+        catalogue.manifests = lambda: ({manifest!r},)
+        from zoo.cli import main
+        main()
+    """
+    options = [each for key, value in REDUCED.items() for each in ("--set", f"{key}={value}")]
+    done = python(code, "predict", name, ASTRONAUT, *options, cwd=tmp_path, without=["torch"], check=False)
+    assert done.stderr.startswith("The licence of these weights: CC BY-SA 3.0") and done.returncode == 0, done.stderr
+    assert len(json.loads((tmp_path / "out/results.json").read_text())) == 12
+
+    command("download", name, *options, "-o", tmp_path)
+    command("info", tmp_path / f"{name}.onnx")
+    command("validate", tmp_path / f"{name}.onnx")
+    assert re.search(r"CC BY-SA.*with other weights.*Validated in onnxruntime: 60", capsys.readouterr().out, re.S)
+    renamed = weights_path(manifest).rename(tmp_path / "renamed.pkl")
+    assert zoo.load_model(renamed).label_names[17] == "dog"
 
 
 def test_an_unreachable_address_names_a_bundled_model(serve):
@@ -120,3 +172,12 @@ def test_an_unreachable_address_names_a_bundled_model(serve):
     server.server_close()
     with pytest.raises(zoo.ZooError, match=r"cannot be reached.*maskrcnn_resnet18_fpn_lite"):
         zoo.create_model(NAME)
+
+
+@pytest.mark.full
+def test_the_release_check_confirms_the_bundled_weights_figures_and_fails_for_higher_ones(shared, monkeypatch):
+    verify = runpy.run_path(ROOT / "weights/verify.py")["verify"]
+    annotations = shared / "data/coco/annotations/person_keypoints_val.json"
+    assert verify(BOTH, annotations, 200) == []
+    monkeypatch.setitem(catalogue.manifests_of(BOTH)[0].models[BOTH], "segm", 0.9)
+    assert ["segm AP" in line for line in verify(BOTH, annotations, 4)].count(True) == 1

@@ -23,7 +23,7 @@ def test_help_and_list_import_nothing_heavy():
             main(arguments)
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
-    assert all(name in printed for name in zoo.list_models()) and "torchvision's own" in printed
+    assert all(name in printed for name in zoo.list_models()) and "the owner's own" in printed
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart(capsys):
@@ -113,11 +113,23 @@ def test_bad_input_is_named(arguments, cause):
     assert cause in refusal(*arguments)
 
 
-def test_without_torch_a_model_that_is_not_bundled_says_what_to_install():
-    done = python(
-        "from zoo.cli import main; main()", "download", "maskrcnn_resnet50_fpn", without=["torch"], check=False
-    )
-    assert done.returncode == 1 and "Install 'rcnn-zoo[torch]'" in done.stderr and "Traceback" not in done.stderr
+def test_without_torch_torchscript_says_what_to_install():
+    arguments = "download", "maskrcnn_resnet50_fpn", "--format", "torchscript"
+    done = python("from zoo.cli import main; main()", *arguments, without=["torch"], check=False)
+    assert done.returncode == 1 and "install 'rcnn-zoo[torch]'" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_list_filters_and_sorts(capsys):
+    def listed(*options):
+        command("list", *options)
+        return [line.split() for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[1:]]
+
+    rows = listed("--finds", "Traffic_Light", "--task", "mask", "--source", "detectron2")
+    assert len(rows) == 7 and all("maskrcnn" in row[0] and row[-1] == "detectron2" for row in rows)
+    assert [row[4] for row in rows] == sorted((row[4] for row in rows), reverse=True)
+    assert [row[0] for row in listed("lite", "--task", "box", "--finds", "person")] == [LITE["faster"]]
+    assert "No model matches" in refusal("list", "--finds", "car", "--task", "keypoint")
+    assert "Did you mean car" in refusal("list", "--finds", "cars")
 
 
 @pytest.mark.full

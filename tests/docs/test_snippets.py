@@ -5,15 +5,19 @@ import shlex
 import shutil
 
 import pytest
+from cases import LITE_CLASSES
+from recordings import write_checkpoint
 from shapes import write_shapes
 from support import ASTRONAUT, ROOT, command
 
 from zoo.registry.catalogue import find_spec
-from zoo.registry.listing import model_rows
+from zoo.registry.listing import chosen_models, model_rows
 from zoo.registry.presets import resolve_preset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"export.md": pytest.mark.full, "training.md": pytest.mark.full}
+
+THEIR_RUNS = {"detectron2": ("detectron2/anchors", "output"), "mmdetection": ("mmdetection/mask", "work_dirs")}
 
 
 def blocks(page):
@@ -29,6 +33,9 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ASTRONAUT, "photo.jpg")
     write_shapes(tmp_path / "my_pictures", 10)
+    if page.stem in THEIR_RUNS:
+        write_checkpoint(THEIR_RUNS[page.stem][0], tmp_path / THEIR_RUNS[page.stem][1])
+        (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
     for kind, text in blocks(page):
         if kind == "sh":
             for line in text.splitlines():
@@ -47,7 +54,8 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
 
 
 def test_the_readmes_table_is_the_registrys():
-    rows = "".join(f"| `{name}` | {' | '.join(cells)} |\n" for name, *cells in list(model_rows())[1:])
+    _, *models = model_rows(chosen_models("*", None, None, None, "box"))
+    rows = "".join(f"| `{name}` | {' | '.join(cells)} |\n" for name, *cells in models)
     assert f"--- |\n{rows}\n" in PAGES[0].read_text("utf-8"), rows
 
 

@@ -4,7 +4,7 @@ import pytest
 from small_graphs import saved, set_constant, small_graph
 from support import small
 
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.export.programs import write_torchscript
 from zoo.formats.contract import Contract
 

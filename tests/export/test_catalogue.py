@@ -1,6 +1,7 @@
 """The official architectures, on random weights that were conditioned to give detections."""
 
 import pytest
+from support import OF_TORCHVISION
 from twins import REDUCED, conditioned
 
 import zoo
@@ -8,7 +9,7 @@ import zoo
 # Between them, these three hold every layer. `make compatibility` exports all.
 DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_v2"]
 QUICK = ["fasterrcnn_mobilenet_v3_large_320_fpn"]
-OTHERS = [name for name in zoo.list_models() if "lite" not in name and name not in QUICK]
+OTHERS = [name for name in OF_TORCHVISION if name not in QUICK]
 
 
 @pytest.mark.parametrize(

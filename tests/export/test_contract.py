@@ -13,11 +13,10 @@ from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo,
 
 import zoo
 from zoo.api.model_files import catalogue_file
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.build.checkpoints import state_hash
 from zoo.export.programs import scripted
 from zoo.formats.headers import read_contract
-from zoo.hub.bundled import GRAPHS
 from zoo.nn.transform import resized_size
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
@@ -38,7 +37,7 @@ def test_each_bundled_graph_is_of_todays_weights_and_has_its_heads_outputs(famil
     contract = read_contract(path)
     assert contract.card == manifests_of(name)[0].card(name), "run `make graphs`"
     assert contract.checkpoint_sha256 == state_hash(lite(family).state_dict()), "run `make graphs`"
-    assert (GRAPHS / path.name).stat().st_size < 500_000
+    assert "other_weights" not in contract.validation, "run `make graphs`"
     engine = open_engine(path)
     outputs = [port.name for port in engine.session.get_outputs()]
     assert outputs == ["boxes", "scores", "labels", "num_detections", *HEAD_OUTPUTS[family]]

@@ -6,7 +6,7 @@ import torch
 from support import LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.export import onnx_capture
 from zoo.export.programs import scripted
 from zoo.formats.contract import Contract

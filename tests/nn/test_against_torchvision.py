@@ -4,7 +4,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import torch
-from support import CAMERA, LITE, SMALL, lite, photo, tensor
+from support import CAMERA, LITE, OF_TORCHVISION, SMALL, lite, photo, tensor
 from twins import REDUCED, assert_like_torchvision, conditioned, stock, torchvision_lite
 
 import zoo
@@ -12,8 +12,6 @@ from zoo.data import load_dataset
 from zoo.evaluation import score
 from zoo.nn.transform import resized_size
 from zoo.runtime.images import read_image
-
-OFFICIAL = [name for name in zoo.list_models() if "lite" not in name]
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +28,7 @@ def test_lite_detections_for_a_list_of_mixed_sizes(family):
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
 
 
-@pytest.mark.parametrize("name", OFFICIAL)
+@pytest.mark.parametrize("name", OF_TORCHVISION)
 def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
     ours, theirs = conditioned(name, **REDUCED), stock(name, **REDUCED)
     theirs.load_state_dict(ours.state_dict())

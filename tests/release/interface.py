@@ -44,15 +44,15 @@ def flags():
     return found
 
 
-def models():
+def models(names):
     """Each model's settings, and the attributes of a lite one that torchvision's users set."""
     found = {}
-    for name in zoo.list_models():
+    for name in names:
         found[name] = zoo.Predictor(zoo.create_model(name, None)).metadata["spec"]
     model = zoo.create_model("maskrcnn_resnet18_fpn_lite")
     found["attributes"] = {path: attrgetter(path)(model) for path in MODEL_ATTRIBUTES.split()}
     return found
 
 
-def public_interface():
-    return {"signatures": signatures(), "commands": flags(), "models": models()}
+def public_interface(names=None):
+    return {"signatures": signatures(), "commands": flags(), "models": models(names or zoo.list_models())}

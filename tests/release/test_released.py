@@ -53,7 +53,8 @@ def assert_takes_every_old_call(old, new, title):
 
 
 def test_functions_commands_and_settings_are_still_there(release):
-    old, new = json.loads((HERE / release / "interface.json").read_text()), plain(public_interface())
+    old = json.loads((HERE / release / "interface.json").read_text())
+    new = plain(public_interface([name for name in zoo.list_models() if name in old["models"]]))
     for title, parameters in old["signatures"].items():
         assert_takes_every_old_call(parameters, new["signatures"][title], title)
     for title, entries in old["commands"].items():

@@ -14,7 +14,7 @@ from support import BOTH, PHOTOS, SMALL_OPTIONS, command, eager, photo, refusal,
 
 import zoo
 from zoo.api.model_files import catalogue_file
-from zoo.api.predictor import open_engine
+from zoo.api.opening import open_engine
 from zoo.validation.probes import batches, photos
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement

@@ -1,43 +1,96 @@
-"""Exports and validates the bundled models, and stores each graph without the tensors that the weights file holds.
+"""Captures a template for each architecture of the catalogue, fills it, and validates the result.
 
-Run `make graphs` after changing the weights, a lite model's YAML file, or what the detectors compute.
+Run `make graphs` after changing the bundled weights, a model's YAML file, or what the detectors compute. Arguments
+name the templates to build; by default all are built.
 """
 
+import lzma
+import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import onnx
-from safetensors.numpy import load_file
+from twins import REDUCED, conditioned
 
 import zoo
+from zoo.build.checkpoints import state_hash
+from zoo.build.filling import write_from_template
+from zoo.export.exporting import library_versions
+from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
-from zoo.formats.hollow_graphs import empty_tensors
-from zoo.hub import bundled
-from zoo.hub.downloads import weights_file
-from zoo.nn.folding import fold_norms
-from zoo.registry.catalogue import manifests
+from zoo.formats.contract import Contract
+from zoo.formats.open_settings import fixed_settings
+from zoo.formats.templates import layout_for
+from zoo.hub.template_index import GRAPHS
+from zoo.nn.rcnn import RCNN
+from zoo.registry.catalogue import find_spec, manifests_of
+from zoo.registry.presets import NATIVE_OPSET, Preset
+from zoo.validation.validating import validate
+
+# Counts that no template is captured with, so that one that is baked in fails.
+OTHER_COUNTS = {"num_classes": 6, "num_keypoints": 5, "rpn_pre_nms_top_n_test": 300}
 
 
-def hollow_graph(name: str, weights: dict[str, np.ndarray]) -> bytes:
+def architectures() -> dict[str, list[str]]:
+    """The catalogue's models that differ only in their heads and in what a template leaves open."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(zoo.list_models(), key=lambda name: (len(name), name)):
+        first = next((first for first in groups if _shared_settings(first) == _shared_settings(name)), name)
+        groups.setdefault(first, []).append(name)
+    return {_template_name(first): names for first, names in groups.items()}
+
+
+def _shared_settings(name: str) -> dict[str, Any]:
+    return fixed_settings(find_spec(name), heads=())
+
+
+def _template_name(model: str) -> str:
+    """Its name without the heads and the training schedule."""
+    words = model.replace(f"{find_spec(model).family}rcnn_", "").split("_")
+    return "_".join(word for word in words if not (word[0].isdigit() and word.endswith(("x", "ep", "20e"))))
+
+
+def build(template: str, names: list[str]) -> None:
+    head_settings: dict[str, Any] = {}
+    for spec in map(find_spec, names):
+        head_settings |= {key: value for key, value in vars(spec).items() if any(head in key for head in spec.heads)}
+    heads = {head for name in names for head in find_spec(name).heads}
+    model = zoo.create_model(names[0], None, heads=list(heads), **head_settings)
+    content = capture_template(model).SerializeToString()
+    validated = {model._card.spec.family: _validated(content, model) for model in _models_to_validate(names)}
+
+    path = GRAPHS / f"{template}.onnx.xz"
+    write_bytes(path, lzma.compress(content))
+    entry = {"sha256": sha256(path), "spec": model._card.spec.to_dict(), "validated": validated}
+    write_json(GRAPHS / f"{template}.json", entry, indent=None)
+    print(f"{template}: {path.stat().st_size // 1000} kB, for {', '.join(validated)}", flush=True)
+
+
+def _models_to_validate(names: list[str]) -> list[RCNN]:
+    """One of each family. The bundled ones have their own weights, and the others random ones that find things."""
+    by_family = {find_spec(name).family: name for name in names}
+    if manifests_of(names[0])[0].file:
+        return [zoo.create_model(name) for name in by_family.values()]
+    models = [conditioned(name, **REDUCED, **OTHER_COUNTS) for name in by_family.values()]
+    if "faster" not in by_family:  # users also train these architectures without their heads
+        models.append(conditioned(names[0], heads=[], **REDUCED, **OTHER_COUNTS))
+    return models
+
+
+def _validated(content: bytes, model: RCNN) -> dict[str, Any]:
+    proto = onnx.load_model_from_string(content)
+    state = {key: value.numpy() for key, value in model.state_dict().items()}
+    contract = Contract(model._card, Preset(opset=NATIVE_OPSET), state_hash(state), library_versions("onnx"))
     with tempfile.TemporaryDirectory() as folder:
-        zoo.export_model(name, Path(folder, "whole.onnx"))
-        proto = onnx.load(Path(folder, "whole.onnx"))
-    factors = {key: value.numpy() for key, value in fold_norms(zoo.create_model(name)).items()}
-    empty_tensors(proto, weights, factors)
-    return proto.SerializeToString()
-
-
-def main() -> None:
-    hashes = {}
-    for manifest in (each for each in manifests() if each.file):
-        for name in manifest.models:
-            path = bundled.GRAPHS / f"{name}.onnx"
-            write_bytes(path, hollow_graph(name, load_file(weights_file(manifest))))
-            hashes[name] = sha256(path)
-            print(f"{path.name}: {path.stat().st_size // 1000} kB")
-    write_json(bundled.HASHES, hashes)
+        path = Path(folder, "filled.onnx")
+        write_from_template(proto, layout_for(proto, model._card.spec), state, contract, path)
+        description = replace(contract, validation=validate(path, model)).to_dict()
+    return {key: description[key] for key in ("spec", "checkpoint_sha256", "versions", "validation")}
 
 
 if __name__ == "__main__":
-    main()
+    every = architectures()
+    for template in sys.argv[1:] or every:
+        build(template, every[template])

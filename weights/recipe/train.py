@@ -15,12 +15,12 @@ from mosaics import Batch, Mosaics
 from torch import Tensor, nn
 
 import zoo
-from zoo.build.checkpoints import read_checkpoint
 from zoo.build.devices import choose_device
-from zoo.build.loading import load_tensors
+from zoo.build.loading import as_tensors, load_tensors
 from zoo.data import Record, load_dataset
 from zoo.errors import ZooError
 from zoo.files import write_bytes
+from zoo.formats.checkpoint_files import read_checkpoint_file
 from zoo.training.processes import Processes
 from zoo.training.recipe import TRUNK_SHARE, Recipe
 from zoo.training.trainer import Trainer
@@ -45,7 +45,7 @@ class AllHeads(nn.Module):
     def __init__(self, start: Path) -> None:
         super().__init__()
         self.model = zoo.create_model("maskkeypointrcnn_resnet18_fpn_lite", None, **SETTINGS)
-        load_tensors(self.model, read_checkpoint(start)[0], start)
+        load_tensors(self.model, read_checkpoint_file(start).tensors, start)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         images = self.model.transform(batch.images, batch.images.size(3)).contiguous(memory_format=torch.channels_last)
@@ -102,7 +102,7 @@ def main(
     model = AllHeads(start)
     trainer = MosaicTrainer(model, Mosaics(Bank(records, choose_device(device)), flip, batch_size, side), steps)
     if (output / STATE).exists():
-        trainer.restore(read_checkpoint(output / STATE)[0])
+        trainer.restore(as_tensors(read_checkpoint_file(output / STATE).tensors))
     began = time.monotonic()
     while trainer.step < steps:
         trainer.advance([])

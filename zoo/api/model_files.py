@@ -1,43 +1,70 @@
-"""Getting a model's self-contained file: bundled, published, or else exported here once and kept."""
+"""Getting a model's self-contained file: published, filled into a bundled graph, or else exported here and kept."""
 
 import hashlib
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..errors import ZooError, installed
+from ..build.checkpoints import state_hash, write_checkpoint
+from ..build.filling import check_shapes, needs_torch, why_not_fillable, write_filled
+from ..build.resolve import ResolvedModel, resolve
+from ..convert.tensor_checks import without_spare_heads
+from ..errors import installed, require
+from ..files import atomic
 from ..formats.headers import SUFFIXES
 from ..hub import hugging_face
-from ..hub.bundled import bundled_file, is_bundled
 from ..hub.cache import cache_folder, cached, source_hash
 from ..hub.locate import CatalogueModel, locate_file
-
-if TYPE_CHECKING:
-    from ..build.resolve import ResolvedModel
+from ..registry.catalogue import manifests_of
 
 
 def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
-    if is_bundled(name) and format in ("onnx", "safetensors"):
-        return bundled_file(name, format)
-    if address := hugging_face.catalogue_address(name):
+    """With the default weights and settings."""
+    is_bundled = manifests_of(name)[0].file is not None and format != "torchscript"
+    address = hugging_face.catalogue_address(name)
+    if address and not is_bundled:
         try:
             return locate_file(address, format, trust).path
         except hugging_face.NotPublished:
-            if not installed("torch"):
-                raise
+            pass
+    if format == "torchscript":
+        require(f"A TorchScript file of {name}", "torch", "torch", "torchvision")
+        return cached_export(resolve(CatalogueModel(name)), format)
+    path = cache_folder() / "catalogue" / source_hash()[:16] / f"{name}{SUFFIXES[format]}"
+    return cached(path, lambda path: write_model_file(resolve(CatalogueModel(name)), path, format))
+
+
+def write_model_file(model: ResolvedModel, path: Path, format: str) -> None:
+    """In the quickest way that there is. Only a file that no template can give is exported, which needs torch."""
+    if format == "safetensors":
+        _write_checked_checkpoint(model, path)
+        return
+    reason = why_not_fillable(model) if format == "onnx" else f"it is wanted as {format}"
+    if reason is None:
+        with atomic(path) as draft:
+            write_filled(model, draft)
+        return
     if not installed("torch"):
-        raise ZooError(
-            f"No prebuilt {format} file of {name} is at hand. Install 'rcnn-zoo[torch]' to build it, or set "
-            f"{hugging_face.CATALOGUE_SETTING} to a repository that holds it. The lite models are bundled as ONNX."
-        )
-    from ..build.resolve import resolve
+        raise needs_torch(model, reason)
+    from ..export.exporting import export_model
 
-    return cached_export(resolve(CatalogueModel(name)), format)
+    print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
+    export_model(model, path)
 
 
-def cached_export(resolved: "ResolvedModel", format: str, allow_untrained: bool = False) -> Path:
-    """The model's default file in this format. Other weights, settings or code give another."""
-    from ..build.checkpoints import state_hash, write_checkpoint
+def _write_checked_checkpoint(model: ResolvedModel, path: Path) -> None:
+    if why_not_fillable(model) and installed("torch"):
+        from ..build.models import with_every_tensor
+
+        model = with_every_tensor(model)
+    elif not model.tensors or model.changed_counts:
+        raise needs_torch(model, "some of its layers must be drawn at random")
+    elif installed("onnx"):
+        check_shapes(model)
+    write_checkpoint(path, without_spare_heads(model.tensors, model.card.spec.heads), model.card)
+
+
+def cached_export(resolved: ResolvedModel, format: str, allow_untrained: bool = False) -> Path:
+    """The model's default export in this format. Other weights, settings or code give another."""
     from ..build.models import with_every_tensor
     from ..export.exporting import export_model
 
@@ -47,9 +74,6 @@ def cached_export(resolved: "ResolvedModel", format: str, allow_untrained: bool 
 
     def write(path: Path) -> None:
         print(f"Building {path.name}, once. That can take a minute or two.", file=sys.stderr)
-        if format == "safetensors":
-            write_checkpoint(path, model.tensors, model.card)
-        else:
-            export_model(model, path, allow_untrained=allow_untrained)
+        export_model(model, path, allow_untrained=allow_untrained)
 
     return cached(folder / f"{Path(model.card.name).name}{SUFFIXES[format]}", write)

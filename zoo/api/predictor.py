@@ -1,29 +1,24 @@
 """Pictures in, results out, for any variant of a model."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
-from ..errors import ZooError, installed, require
-from ..formats.headers import PROGRAMS
-from ..hub.bundled import is_bundled
-from ..hub.hugging_face import catalogue_address
-from ..hub.locate import ArchitectureFile, CatalogueModel, ModelFile, locate
+from ..errors import ZooError
 from ..runtime.batching import BatchRunner
-from ..runtime.engines import Engine, Options
+from ..runtime.engines import Options
 from ..runtime.images import is_one_picture
-from ..runtime.onnx_engines import check_runtime, open_onnx
 from ..runtime.result import Result
-from .model_files import catalogue_file
+from .opening import open_engine
 
 
 class Predictor:
     """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on pictures.
 
-    `score_threshold` drops weaker detections; it can go below the model's own only for a tunable file, as can
-    `nms_threshold` be set at all. `runtime` is "onnxruntime" or "openvino". `providers` and `session_options` go to
+    `score_threshold` drops weaker detections. In an exported file that is not tunable it can only be raised, and
+    `nms_threshold` is fixed. `runtime` is "onnxruntime" or "openvino". `providers` and `session_options` go to
     the runtime, and `device` to OpenVINO or torch. TorchScript and .pt2 files are programs, so one from `hf://`
-    needs `trust=True`.
+    needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
+    and `min_size`.
     """
 
     def __init__(
@@ -39,13 +34,15 @@ class Predictor:
         providers: Sequence[Any] | None = None,
         session_options: Any = None,
         trust: bool = False,
+        **overrides: Any,
     ) -> None:
         for name, value in (("score_threshold", score_threshold), ("nms_threshold", nms_threshold)):
             if value is not None and not 0 <= value <= 1:
                 raise ZooError(f"{name} must be from 0 to 1, not {value}.")
         if batch_size < 1:
             raise ZooError("batch_size must be 1 or more.")
-        engine = open_engine(model, Options(runtime, threads, device, providers, session_options), trust)
+        options = Options(runtime, threads, device, providers, session_options, score_threshold, nms_threshold)
+        engine = open_engine(model, options, trust, overrides)
         self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold)
 
     @property
@@ -70,37 +67,3 @@ class Predictor:
     def stream(self, pictures: Any, on_error: Callable[[ZooError], None] | None = None) -> Iterator[Result]:
         """Results in order, with only a few pictures in memory. `on_error` takes an unreadable one's error."""
         return self._runner.stream(pictures, on_error)
-
-
-def open_engine(model: Any, options: Options | None = None, trust: bool = False) -> Engine:
-    """Chooses the variant that runs a MODEL argument or a model."""
-    options = options or Options()
-    check_runtime(options.runtime)
-    if options.threads is not None and options.threads < 1:
-        raise ZooError("threads must be 1 or more.")
-    if isinstance(model, str | os.PathLike):
-        model = locate(model, "onnx", trust)
-    if isinstance(model, ArchitectureFile):
-        raise model.lacks_weights()
-    if isinstance(model, CatalogueModel) and _runs_as_onnx(model.name, options):
-        return open_onnx(catalogue_file(model.name, "onnx"), options)
-    if isinstance(model, ModelFile) and model.format == "onnx":
-        return open_onnx(model.path, options)
-
-    if options.ask_for_onnx:
-        raise ZooError("A runtime, providers and session options are for ONNX files. Export the model first.")
-    require(f"Running {model.argument if isinstance(model, ModelFile) else 'this model'}", "torch", "torch")
-    from ..build.engines import Program, open_eager
-
-    if isinstance(model, ModelFile) and model.format in PROGRAMS:
-        return Program(model.path, options)
-    return open_eager(model, options)
-
-
-def _runs_as_onnx(name: str, options: Options) -> bool:
-    """Exporting takes a minute, so a file that is not ready is made only for those who ask for one."""
-    if options.ask_for_onnx:
-        return True
-    if options.device not in (None, "cpu"):
-        return False
-    return is_bundled(name) or catalogue_address(name) is not None or not installed("torch")

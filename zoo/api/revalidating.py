@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..build.checkpoints import read_checkpoint, state_hash
+from ..build.checkpoints import state_hash
 from ..build.loading import load_tensors
 from ..build.resolve import resolve
+from ..convert.importing import our_tensors
 from ..convert.state_dicts import State
 from ..errors import ZooError
 from ..files import PathLike
+from ..formats.checkpoint_files import read_checkpoint_file
 from ..formats.contract import Contract
 from ..formats.headers import read_contract
 from ..hub.downloads import weights_path
@@ -56,7 +58,7 @@ def revalidate(
 def _tensors_of(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
-        return read_checkpoint(location.path)[0]
+        return our_tensors(read_checkpoint_file(location.path), contract.card.spec)
     tensors = resolve(location, cascade_iou_thresh=contract.card.spec.cascade_iou_thresh).tensors
     if not tensors:
         raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
@@ -68,7 +70,7 @@ def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
     name = contract.card.name
     for source in _likely_checkpoints(path, name):
         try:
-            load_tensors(model, read_checkpoint(source)[0], source)
+            load_tensors(model, our_tensors(read_checkpoint_file(source), contract.card.spec), source)
         except ZooError:
             continue
         if state_hash(model.state_dict()) == contract.checkpoint_sha256:
@@ -83,4 +85,5 @@ def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
 def _likely_checkpoints(path: Path, name: str) -> Iterator[Path]:
     yield path.with_suffix(".safetensors")
     yield from (weights_path(manifest) for manifest in manifests_of(name))
-    yield from sorted(path.parent.glob("*.safetensors"))
+    for pattern in ("*.safetensors", "*.pth", "*.pkl"):
+        yield from sorted(path.parent.glob(pattern))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..build.filling import why_not_fillable
 from ..build.models import build
 from ..build.resolve import resolve
 from ..errors import ZooError, require, unknown
@@ -37,4 +38,7 @@ def load_variant(
     require('variant="onnx"', "", "onnx", "onnxruntime")
     if weights == "default" and not overrides:
         return Predictor(location, runtime="onnxruntime")
-    return Predictor(cached_export(resolve(location, weights, **overrides), "onnx", allow_untrained))
+    model = resolve(location, weights, **overrides)
+    if why_not_fillable(model):
+        return Predictor(cached_export(model, "onnx", allow_untrained))
+    return Predictor(model, runtime="onnxruntime")

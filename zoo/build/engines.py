@@ -17,7 +17,6 @@ from ..errors import ZooError, first_line
 from ..formats.contract import Contract
 from ..formats.document import KEY
 from ..formats.headers import format_of, read_contract
-from ..hub.locate import Location
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..registry.card import Card
@@ -26,7 +25,7 @@ from ..runtime.engines import Arrays, Options
 from .changed_layers import has_own_forward
 from .devices import choose_device
 from .models import build
-from .resolve import ResolvedModel, resolve
+from .resolve import ResolvedModel
 from .user_modules import as_rcnn
 
 
@@ -40,9 +39,7 @@ def require_torchscript() -> None:
 
 
 def open_eager(model: Any, options: Options) -> "Eager":
-    """For a located or resolved MODEL argument, or for a user's own model, which stays as it is."""
-    if isinstance(model, Location):
-        model = resolve(model)
+    """For a resolved MODEL argument, or for a user's own model, which stays as it is."""
     if isinstance(model, ResolvedModel):
         return Eager(build(model).to(choose_device(options.device or "cpu")), threads=options.threads)
     if isinstance(model, torch.jit.ScriptModule):

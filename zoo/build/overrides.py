@@ -1,9 +1,12 @@
 """Applying the keywords of `create_model` to a card."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ..convert.torchvision import anchor_settings
+from ..convert.imported_labels import labels_from_file
+from ..convert.layouts import anchor_settings
 from ..errors import ZooError
 from ..registry.card import Card
 from ..registry.labels import BACKGROUND
@@ -21,6 +24,9 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
         )
     if generator := settings.pop("rpn_anchor_generator", None):
         settings |= anchor_settings(generator)
+    label_file = settings.pop("labels", None)
+    if label_file is not None and (not isinstance(label_file, str | os.PathLike) or "label_names" in settings):
+        raise ZooError("labels names a file, and label_names is a list of names. Give one of the two.")
     names = None
     if given_names := settings.pop("label_names", None):
         names = _with_background(given_names, settings.get("num_classes", card.spec.num_classes))
@@ -31,6 +37,8 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
     labels = card.labels.resized(spec.num_classes, spec.joints)
     if names:
         labels = replace(labels, names=names)
+    if label_file is not None:
+        labels = labels_from_file(Path(label_file), labels, spec)
     same_classes = spec.num_classes == card.spec.num_classes
     threshold = card.recommended_threshold if same_classes else Card.recommended_threshold
     return replace(card, spec=spec, labels=labels, recommended_threshold=threshold)

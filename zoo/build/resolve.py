@@ -3,22 +3,24 @@
 import warnings
 from collections.abc import Container
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..convert.layouts import counts_of
-from ..convert.state_dicts import State
+import numpy as np
+
+from ..convert import importing
+from ..convert.layouts import counts_of, likely_model
+from ..convert.state_dicts import State, with_current_keys
 from ..errors import ZooError
-from ..files import PathLike, sha256
+from ..files import PathLike, digest
+from ..formats.checkpoint_files import Checkpoint, read_checkpoint_file
 from ..hub import hugging_face
 from ..hub.downloads import weights_file
 from ..hub.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate, locate_file
-from ..nn.box_stage import stage_settings
 from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, list_models, manifests, manifests_of
 from ..registry.spec import SETTINGS, Spec
-from .checkpoints import read_checkpoint
-from .loading import counted_layers, likely_model
 from .overrides import overridden
 
 EVERY_LAYER = 6
@@ -33,17 +35,24 @@ class ResolvedModel:
     card: Card
     tensors: State = field(default_factory=dict)  # empty for random ones
     source: str = ""  # of the tensors, for messages
-    reset: tuple[str, ...] = ()  # the layers that the tensors no longer fit, since a count was changed
+    changed_counts: tuple[str, ...] = ()  # the tensors no longer fit the layers that follow from these
     pretrained_trunk: bool = False
 
+    @property
+    def misfit_hint(self) -> str | None:
+        """For tensors that do not fit, in place of naming the catalogue's models that they would."""
+        return "Is this the configuration that it was trained with?" if self.card.credit else None
 
-def resolve(model: PathLike | Location, weights: Any = "default", **overrides: Any) -> ResolvedModel:
-    """Takes the arguments of `create_model`."""
+
+def resolve(
+    model: PathLike | Location, weights: Any = "default", config: PathLike | None = None, **overrides: Any
+) -> ResolvedModel:
+    """Takes the arguments of `create_model`. Needs no torch."""
     location = model if isinstance(model, Location) else locate(model, "safetensors")
     if isinstance(location, ModelFile):
         if weights != "default":
             raise ZooError(f"{location.argument} brings its own weights. Name an architecture to use {weights}.")
-        return _from_checkpoint(location, overrides)
+        return _from_checkpoint(location, config, overrides)
 
     if isinstance(location, CatalogueModel):
         named = Card.unlabelled(location.name, find_spec(location.name))
@@ -51,6 +60,9 @@ def resolve(model: PathLike | Location, weights: Any = "default", **overrides: A
     else:
         named = Card.unlabelled(location.path.stem, find_spec(location.path))
         known = []
+    tags = [tag for manifest in known for tag in (manifest.tag, *manifest.replaces)]
+    if config is not None and (weights is None or _is_tag(weights, "default", *tags)):
+        raise ZooError(f"{config}: a configuration goes with a checkpoint of detectron2 or mmdetection. Name that too.")
     if weights is None:
         spec = replace(named.spec, trainable_backbone_layers=EVERY_LAYER)
         return ResolvedModel(overridden(replace(named, spec=spec), overrides))
@@ -61,22 +73,40 @@ def resolve(model: PathLike | Location, weights: Any = "default", **overrides: A
         if _is_tag(weights, manifest.tag, "default", *manifest.replaces):
             return _from_manifest(manifest, named.name, weights, overrides)
     if not hugging_face.is_address(weights) and not Path(weights).suffix and not Path(weights).exists():
-        tags = ", ".join(["default", *(manifest.tag for manifest in known)])
-        raise ZooError(f"{named.name} has no weights {str(weights)!r}, and there is no such file. Its tags: {tags}.")
-    return _from_weights_file(location, named, locate_file(weights, "safetensors"), overrides)
+        listed = ", ".join(["default", *(manifest.tag for manifest in known)])
+        raise ZooError(f"{named.name} has no weights {str(weights)!r}, and there is no such file. Its tags: {listed}.")
+    return _from_weights_file(location, named, locate_file(weights, "safetensors"), config, overrides)
 
 
-def _from_checkpoint(file: ModelFile, overrides: dict[str, Any]) -> ResolvedModel:
-    state, card = read_checkpoint(file.path)
+def _from_checkpoint(file: ModelFile, config: PathLike | None, overrides: dict[str, Any]) -> ResolvedModel:
+    checkpoint = read_checkpoint_file(file.path)
+    card = own_card(checkpoint, file, config)
+    if card is None and importing.project_of(checkpoint):
+        raise importing.lacks_config(checkpoint, file.argument)
     if card is None:
-        manifest = _manifest_of(file.path)
-        if manifest is None or len(manifest.models) != 1:
-            raise ZooError(
-                f"{file.argument} holds bare weights, which do not say what model they are for. {likely_model(state)} "
-                "Name it: create_model(NAME, weights=FILE), or NAME --weights FILE."
-            )
-        card = manifest.card(*manifest.models)
-    return _with_overrides(card, state, file.argument, overrides)
+        raise ZooError(
+            f"{file.argument} holds bare weights, which do not say what model they are for. "
+            f"{likely_model(with_current_keys(checkpoint.tensors))} "
+            "Name it: create_model(NAME, weights=FILE), or NAME --weights FILE."
+        )
+    return _with_overrides(card, checkpoint, file.argument, overrides)
+
+
+def own_card(checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, name: str | None = None) -> Card | None:
+    """What a checkpoint is, by its description, its hash or its configuration. `name` chooses among a file's models."""
+    project = importing.project_of(checkpoint)
+    if config is not None and project is None:
+        raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
+    if checkpoint.card is not None:
+        return checkpoint.card
+    manifest = _manifest_of(file.path, project) if config is None else None
+    if manifest is not None and name in manifest.models:
+        return manifest.card(name)
+    if manifest is not None and len(manifest.models) == 1 and (name is None or project):
+        return manifest.card(*manifest.models)
+    if project is None:
+        return None
+    return importing.configured_card(checkpoint, file.path, None if config is None else Path(config))
 
 
 def _from_manifest(manifest: Manifest, name: str, tag: Any, overrides: dict[str, Any]) -> ResolvedModel:
@@ -86,27 +116,37 @@ def _from_manifest(manifest: Manifest, name: str, tag: Any, overrides: dict[str,
             f"earlier release's {manifest.file} as the weights: weights/README.md tells where it is.",
             stacklevel=4,
         )
-    state, _ = read_checkpoint(weights_file(manifest))
-    return _with_overrides(manifest.card(name), state, str(tag), overrides)
+    checkpoint = read_checkpoint_file(weights_file(manifest))
+    return _with_overrides(manifest.card(name), checkpoint, str(tag), overrides)
 
 
-def _from_weights_file(location: Location, named: Card, file: ModelFile, overrides: dict[str, Any]) -> ResolvedModel:
+def _from_weights_file(
+    location: Location, named: Card, file: ModelFile, config: PathLike | None, overrides: dict[str, Any]
+) -> ResolvedModel:
     """A named architecture with the tensors of a file."""
-    state, stored = read_checkpoint(file.path)
-    counts = {key: count for key, count in counts_of(state).items() if key.startswith("num_")}
-    spec = named.spec.override(counts)
+    checkpoint = read_checkpoint_file(file.path)
+    stored = own_card(checkpoint, file, config, named.name)
+    if importing.project_of(checkpoint):
+        return _with_overrides(_imported_card(checkpoint, stored, named, file), checkpoint, file.argument, overrides)
+    if stored is not None and checkpoint.card is None:  # an official file
+        return _with_overrides(stored, checkpoint, file.argument, overrides)
+
+    counts = counts_of(with_current_keys(checkpoint.tensors))
+    spec = named.spec.override({key: count for key, count in counts.items() if key.startswith("num_")})
     if stored is None:
-        manifest = _manifest_of(file.path)
-        if manifest is not None and named.name in manifest.models:
-            return _with_overrides(manifest.card(named.name), state, file.argument, overrides)
         if "bn_eps" not in overrides:
             warnings.warn(
                 f"{file.argument} does not record its batch-norm eps, so {spec.bn_eps} is used. If it was fine-tuned "
                 "from torchvision's COCO_V1 ResNet-50 v1 weights, pass bn_eps=0.",
                 stacklevel=4,
             )
-        return _with_overrides(Card.unlabelled(named.name, spec), state, file.argument, overrides)
+        return _with_overrides(Card.unlabelled(named.name, spec), checkpoint, file.argument, overrides)
 
+    if _conventions(stored.spec) != _conventions(spec) and not isinstance(location, ArchitectureFile):
+        raise ZooError(
+            f"{file.argument} was saved from {stored.name}, which reads pictures and boxes in another way than "
+            f"{named.name}. Load it by its path alone."
+        )
     if isinstance(location, ArchitectureFile) or _architecture(stored.spec) != _architecture(spec):
         card = replace(stored, name=named.name, spec=replace(spec, bn_eps=stored.spec.bn_eps))
     elif stored.name == named.name:
@@ -115,7 +155,17 @@ def _from_weights_file(location: Location, named: Card, file: ModelFile, overrid
         _warn_of_own_settings(stored, named, sizes, file.argument)
     else:
         card = _as_sibling(stored, named, file.argument)
-    return _with_overrides(card, state, file.argument, overrides)
+    return _with_overrides(card, checkpoint, file.argument, overrides)
+
+
+def _imported_card(checkpoint: Checkpoint, stored: Card | None, named: Card, file: ModelFile) -> Card:
+    """Its own configuration wins over the named model's."""
+    if stored is not None:
+        _warn_of_own_settings(stored, named, SETTINGS, file.argument)
+        return stored
+    if not importing.follows(named.spec, str(importing.project_of(checkpoint))):
+        raise importing.lacks_config(checkpoint, file.argument)
+    return importing.card_for(checkpoint, named.name, named.spec)
 
 
 def _as_sibling(stored: Card, named: Card, source: str) -> Card:
@@ -149,37 +199,43 @@ def _differing_settings(first: Spec, second: Spec) -> list[str]:
     return [key for key, value in asdict(first).items() if value != others[key] and key not in WEIGHTS_SETTINGS]
 
 
-def _with_overrides(card: Card, state: State, source: str, overrides: dict[str, Any]) -> ResolvedModel:
-    """`card` describes `state`, and the model is that with the overrides."""
+def _with_overrides(card: Card, checkpoint: Checkpoint, source: str, overrides: dict[str, Any]) -> ResolvedModel:
+    """`card` describes the checkpoint, and the model is that with the overrides."""
     wanted = overridden(card, overrides)
+    state = importing.our_tensors(checkpoint, wanted.spec)
     stored_counts = counts_of(state)
-    reset: list[str] = []
-    for setting, layers in counted_layers(wanted.spec).items():
+    changed = []
+    for setting in ("anchors_per_cell", "num_classes", "num_keypoints"):
         count = getattr(wanted.spec, setting)
         is_overridden = count != getattr(card.spec, setting)
         if is_overridden and count != stored_counts.get(setting):
-            reset += layers
+            changed.append(setting)
     if wanted.spec.cascade_iou_thresh and not card.spec.cascade_iou_thresh:
         state = _further_stages(state, wanted.spec) | state
-    return ResolvedModel(wanted, state, source, tuple(reset))
+    return ResolvedModel(wanted, state, source, tuple(changed))
 
 
 def _further_stages(state: State, spec: Spec) -> State:
     """Tensors for the stages that make a model a cascade. Each starts out doing what the first stage does."""
-    first, *further = stage_settings(spec)
     tensors = {}
-    for stage in further:
-        for key, value in state.items():
+    for name, weights in list(spec.box_stages.items())[1:]:
+        for key, values in state.items():
             if not key.startswith("roi_heads.box_"):
                 continue
             if ".bbox_pred." in key:
-                value = value.float() * (stage.weights[0] / first.weights[0])
-            tensors[key.replace(".box_", f".{stage.name}_", 1)] = value
+                factors = np.resize(np.divide(weights, spec.bbox_reg_weights), len(values)).astype(np.float32)
+                values = (values.T * factors).T
+            tensors[key.replace(".box_", f".{name}_", 1)] = values
     return tensors
 
 
 def _architecture(spec: Spec) -> tuple[object, ...]:
     return spec.heads, spec.backbone, spec.fpn_channels, spec.head_norm
+
+
+def _conventions(spec: Spec) -> tuple[object, ...]:
+    """Tensors fit a model whatever these are, and then find the wrong things."""
+    return spec.channel_order, spec.stride_in_1x1, spec.roi_aligned, spec.round_anchors
 
 
 def _is_tag(weights: object, *tags: str) -> bool:
@@ -188,10 +244,12 @@ def _is_tag(weights: object, *tags: str) -> bool:
     return isinstance(name, str) and name.lower() in (tag.lower() for tag in tags)
 
 
-def _manifest_of(path: Path) -> Manifest | None:
+def _manifest_of(path: Path, project: str | None) -> Manifest | None:
     """The manifest of a file that the catalogue knows, under whatever name it is kept."""
-    digest = sha256(path)
+    sources = [project] if project else ["bundled", "torchvision"]
+    digest_by = cache(partial(digest, path))
     for manifest in manifests():
-        if digest.startswith((manifest.sha256, *manifest.replaces.values())):
+        algorithm, start = manifest.checksum
+        if manifest.source in sources and digest_by(algorithm).startswith((start, *manifest.replaces.values())):
             return manifest
     return None

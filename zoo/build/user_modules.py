@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
+from ..convert.tensor_checks import mismatches, shapes_of
 from ..convert.torchvision import torchvision_card
 from ..errors import ZooError, first_line
 from ..files import PathLike
@@ -18,7 +19,7 @@ from ..registry.spec import HEADS
 from .changed_layers import first_changed_layer
 from .changed_outputs import first_changed_output
 from .checkpoints import write_checkpoint
-from .loading import copy_frozen, load_tensors, mismatches
+from .loading import copy_frozen, load_tensors
 from .models import build
 from .resolve import ResolvedModel, resolve
 
@@ -103,7 +104,7 @@ def _twin_and_edit(model: nn.Module, card: Card, for_training: bool = False) -> 
         if edit:
             return twin, edit
         state = given.state_dict()
-        faults = mismatches(twin.state_dict(), state)
+        faults = mismatches(shapes_of(twin.state_dict()), shapes_of(state))
         if faults:
             return twin, faults[0]
         load_tensors(twin, state, "The model")

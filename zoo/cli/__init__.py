@@ -11,6 +11,7 @@ from ..errors import ZooError
 from ..version import __version__
 from .bench import bench
 from .check import check
+from .convert import convert
 from .download import download
 from .evaluate import eval_
 from .export import export
@@ -29,7 +30,20 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS: list[Callable] = [list_, info, download, predict, export, validate, check, train, eval_, bench, publish]
+COMMANDS: list[Callable] = [
+    list_,
+    info,
+    download,
+    predict,
+    convert,
+    export,
+    validate,
+    check,
+    train,
+    eval_,
+    bench,
+    publish,
+]
 for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError, installed, require
-from .options import Device, Providers, Settings, Threads, Trust, Weights, model_to_run
+from .options import Config, Device, Providers, Settings, Threads, Trust, Weights, overrides, resolved_model
 
 MOST_PICTURES = 8
 
@@ -16,6 +16,7 @@ def bench(
     samples: Path | None = None,
     rounds: int = 5,
     weights: Weights = "default",
+    config: Config = None,
     settings: Settings = None,
     device: Device = None,
     providers: Providers = None,
@@ -38,7 +39,8 @@ def bench(
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
     images = [probe.image for probe in photos(samples, MOST_PICTURES)]
-    variants = _variants(model_to_run(model, weights, settings), trust)
+    keywords = overrides(weights, settings, config)
+    variants = _variants(resolved_model(model, keywords) if keywords else model, trust)
     predictors = _predictors(variants, device, providers, threads)
     rows = [[f"{len(images)} pictures, {rounds} rounds", "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():

@@ -24,10 +24,11 @@ def check(
     output
         The contact sheet: a .jpg, .png or .webp file.
     """
+    from ..build.describing import describe
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
     from ..formats.contract import Contract
-    from ..hub.locate import describe, locate
+    from ..hub.locate import locate
 
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import Output, Trust
+from .options import Config, LabelFile, Output, Settings, Trust, Weights, overrides
 
 
 def download(
@@ -14,34 +14,54 @@ def download(
     format: Literal["onnx", "torchscript", "safetensors"] = "onnx",
     output: Output = Path(),
     trust: Trust = False,
+    weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
+    settings: Settings = None,
 ) -> None:
-    """Get one self-contained file of a model: bundled, published, or else built here.
+    """Get one self-contained file of a model. ONNX and safetensors need no torch.
 
     Parameters
     ----------
     output
         The folder to put it in.
     """
-    import shutil
+    import tempfile
 
-    from rich.progress import open as open_with_bar
-
-    from ..api.model_files import catalogue_file
-    from ..files import atomic, sha256
+    from ..api.model_files import catalogue_file, write_model_file
+    from ..build.resolve import resolve
+    from ..formats.headers import SUFFIXES
     from ..hub.hugging_face import is_address
     from ..hub.locate import CatalogueModel, ModelFile, locate
 
-    location = locate(model, format, trust)
-    if isinstance(location, CatalogueModel):
-        source = catalogue_file(location.name, format, trust)
-    elif isinstance(location, ModelFile) and is_address(model):
-        source = location.path
+    keywords = overrides(weights, settings, config, labels)
+    location = locate(model, "safetensors" if keywords else format, trust)
+    if not isinstance(location, CatalogueModel) and not is_address(model):
+        raise ZooError(
+            f"{model}: is a file already. Name a model of the catalogue, or hf://owner/repo. For a checkpoint, see "
+            "`rcnn-zoo convert`."
+        )
+    if keywords:
+        resolved = resolve(location, **keywords)
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, f"{Path(resolved.card.name).name}{SUFFIXES[format]}")
+            write_model_file(resolved, source, format)
+            _copy(source, output)
+    elif isinstance(location, ModelFile):
+        _copy(location.path, output)
     else:
-        raise ZooError(f"{model}: is a file already. Name a model of the catalogue, or hf://owner/repo.")
-    target = output / source.name
+        _copy(catalogue_file(model, format, trust), output)
+
+
+def _copy(source: Path, folder: Path) -> None:
+    import shutil
+
+    from ..files import atomic, sha256
+
+    target = folder / source.name
     digest = sha256(source)
     if target.exists() and sha256(target) != digest:
         raise ZooError(f"{target}: a different file is there already. Remove it, or choose another folder with -o.")
-    with atomic(target) as draft, open_with_bar(source, "rb", transient=True) as old, draft.open("wb") as new:
-        shutil.copyfileobj(old, new)
+    with atomic(target) as draft:
+        shutil.copyfile(source, draft)
     print(f"{target}: {target.stat().st_size / 1e6:.1f} MB, SHA-256 {digest}")

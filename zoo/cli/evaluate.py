@@ -4,7 +4,20 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import Data, Device, Images, Providers, Runtime, Settings, Threads, Trust, Weights, model_to_run
+from .options import (
+    Config,
+    Data,
+    Device,
+    Images,
+    LabelFile,
+    Providers,
+    Runtime,
+    Settings,
+    Threads,
+    Trust,
+    Weights,
+    overrides,
+)
 
 
 def eval_(
@@ -16,6 +29,8 @@ def eval_(
     images: Images = None,
     json: Path | None = None,
     weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
     settings: Settings = None,
     runtime: Runtime = None,
     device: Device = None,
@@ -32,7 +47,7 @@ def eval_(
     json
         A file for the figures.
     """
-    from ..api.predictor import open_engine
+    from ..api.opening import open_engine
     from ..data import load_dataset
     from ..evaluation import evaluate, format_scores
     from ..files import write_json
@@ -47,7 +62,8 @@ def eval_(
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
     records = dataset.splits[chosen]
-    engine = open_engine(model_to_run(model, weights, settings), Options(runtime, threads, device, providers), trust)
+    options = Options(runtime, threads, device, providers)
+    engine = open_engine(model, options, trust, overrides(weights, settings, config, labels))
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
     print(f"{len(records)} pictures{which}.")
     if dataset.faults:

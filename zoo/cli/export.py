@@ -2,17 +2,21 @@
 
 from typing import Literal
 
+from ..errors import require
 from .options import (
     AllowUntrained,
+    Config,
     Images,
     Json,
+    LabelFile,
     MaxApLoss,
     Output,
     Samples,
     ScoringData,
     Settings,
     Weights,
-    model_to_build,
+    overrides,
+    resolved_model,
 )
 from .reports import failure_as_json, print_report
 
@@ -23,6 +27,8 @@ def export(
     *,
     output: Output,
     weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
     settings: Settings = None,
     samples: Samples = None,
     preset: str | None = None,
@@ -59,7 +65,8 @@ def export(
     precision
         For ONNX. int8 needs --samples or --data.
     """
-    resolved = model_to_build(model, weights, settings)
+    require("Export", "torch", "torch", "torchvision")
+    resolved = resolved_model(model, overrides(weights, settings, config, labels))
     from ..export.exporting import export_model
 
     with failure_as_json(json):

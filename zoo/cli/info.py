@@ -2,8 +2,10 @@
 
 from json import dumps
 
+from .options import Config
 
-def info(model: str, /, *, json: bool = False) -> None:
+
+def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
     """Describe a model or a file.
 
     Parameters
@@ -11,13 +13,14 @@ def info(model: str, /, *, json: bool = False) -> None:
     json
         Print the whole description, as JSON.
     """
+    from ..build.describing import describe
     from ..formats.contract import Contract
-    from ..hub.locate import CatalogueModel, describe, locate
+    from ..hub.locate import CatalogueModel, locate
     from ..registry import listing
     from ..validation.report import contract_lines
 
     location = locate(model, trust=True)  # nothing is run
-    description = describe(location)
+    description = describe(location, config)
     if json:
         print(dumps(description.to_dict(), indent=2))
     elif isinstance(description, Contract):

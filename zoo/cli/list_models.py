@@ -1,23 +1,45 @@
 """`rcnn-zoo list`."""
 
+from typing import Literal
+
 from ..errors import ZooError
 
+FOOTNOTE = """
+Each AP is the owner's own, on COCO val2017. That of a model for people counts people only. The bundled models were
+trained briefly, for the first run and for fine-tuning, and their AP is for 200 pictures. All run without torch."""
 
-def list_(pattern: str = "*", /) -> None:
-    """List the catalogue's models.
+
+def list_(
+    pattern: str = "*",
+    /,
+    *,
+    task: Literal["box", "mask", "keypoint"] | None = None,
+    finds: str | None = None,
+    source: Literal["bundled", "torchvision", "detectron2", "mmdetection"] | None = None,
+    sort: Literal["box", "mask", "keypoint", "name"] | None = None,
+) -> None:
+    """List the catalogue's models, best first.
 
     Parameters
     ----------
     pattern
         A part of a name, or a pattern such as 'mask*'.
+    task
+        Only the models that give masks, keypoints, or boxes alone.
+    finds
+        Only the models that know this class, such as car.
+    source
+        Only this project's weights.
+    sort
+        The AP to sort by. By default it is that of the task.
     """
-    from ..registry.listing import model_rows
+    from ..registry.listing import chosen_models, model_rows
     from ..tables import table
 
     has_wildcards = any(character in pattern for character in "*?[")
-    rows = list(model_rows(pattern if has_wildcards else f"*{pattern}*"))
-    if len(rows) == 1:
-        raise ZooError(f"No model matches {pattern!r}.")
+    names = chosen_models(pattern if has_wildcards else f"*{pattern}*", task, finds, source, sort or task or "box")
+    if not names:
+        raise ZooError(f"No model matches {pattern!r}{' and these filters' if task or finds or source else ''}.")
+    rows = list(model_rows(names))
     print(table(rows, left=range(len(rows[0]))))
-    print("\nThe bundled models were trained briefly, for the first run and for fine-tuning. Their AP is for people")
-    print("in 200 pictures; the others' is torchvision's own, on COCO val2017.")
+    print(FOOTNOTE)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..errors import ZooError, require, unknown
+from ..errors import ZooError, unknown
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC or YOLO.")]
@@ -15,6 +15,10 @@ Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf:/
 Settings = Annotated[
     list[str] | None, Parameter(name="--set", help="KEY=VALUE, such as box_score_thresh=0.5. May be repeated.")
 ]
+Config = Annotated[
+    Path | None, Parameter(help="The configuration of a detectron2 or mmdetection checkpoint, if it is not found.")
+]
+LabelFile = Annotated[Path | None, Parameter(help="Class names: a text file with one on each line, or COCO JSON.")]
 Samples = Annotated[Path | None, Parameter(help="A folder of your own pictures, to validate and calibrate on.")]
 Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
@@ -27,14 +31,18 @@ Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
 
 
-def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
-    """`create_model`'s keywords, from --weights and --set."""
+def overrides(
+    weights: str, settings: list[str] | None, config: Path | None = None, labels: Path | None = None
+) -> dict[str, Any]:
+    """`create_model`'s keywords, for the options that were given."""
     import yaml
 
     from ..registry.spec import SETTINGS
 
     known = [*SETTINGS, "label_names"]
-    found: dict[str, Any] = {"weights": None if weights.lower() == "none" else weights}
+    found: dict[str, Any] = {key: path for key, path in (("config", config), ("labels", labels)) if path}
+    if weights != "default":
+        found["weights"] = None if weights.lower() == "none" else weights
     for setting in settings or ():
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals or not text:
@@ -48,21 +56,12 @@ def overrides(weights: str, settings: list[str] | None) -> dict[str, Any]:
     return found
 
 
-def model_to_run(model: str, weights: str, settings: list[str] | None) -> Any:
-    """The argument as it is, to run in any variant. With weights or settings, it must be built."""
-    if weights == "default" and not settings:
-        return model
-    return model_to_build(model, weights, settings)
-
-
-def model_to_build(model: str, weights: str, settings: list[str] | None) -> Any:
-    """The settings, labels and tensors that the argument and its options mean."""
-    require(f"Building {model}", "torch", "torch", "torchvision")
+def resolved_model(model: str, keywords: dict[str, Any]) -> Any:
+    """The settings, labels and tensors that the argument and its `overrides` mean."""
     from ..build.resolve import resolve
     from ..hub.locate import ArchitectureFile, locate
 
-    keywords = overrides(weights, settings)
     location = locate(model, "safetensors")
-    if isinstance(location, ArchitectureFile) and weights == "default":
+    if isinstance(location, ArchitectureFile) and "weights" not in keywords:
         raise location.lacks_weights()
     return resolve(location, **keywords)

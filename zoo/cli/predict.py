@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from ..errors import ZooError
-from .options import Device, Output, Providers, Runtime, Settings, Threads, Trust, Weights, model_to_run
+from .options import Config, Device, LabelFile, Output, Providers, Runtime, Settings, Threads, Trust, Weights, overrides
 
 RESULTS = "results.json"
 
@@ -17,6 +17,8 @@ def predict(
     output: Output = Path("out"),
     threshold: float | None = None,
     weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
     settings: Settings = None,
     runtime: Runtime = None,
     device: Device = None,
@@ -51,13 +53,14 @@ def predict(
     check_results_file(output / RESULTS)
     targets = drawing_paths(list(numbers), output)
     predictor = Predictor(
-        model_to_run(model, weights, settings),
+        model,
         score_threshold=threshold,
         runtime=runtime,
         device=device,
         providers=providers,
         threads=threads,
         trust=trust,
+        **overrides(weights, settings, config, labels),
     )
     output.mkdir(parents=True, exist_ok=True)
     rows = []

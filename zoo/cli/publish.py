@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import AllowUntrained, Samples, Settings, Weights, model_to_build
+from .options import AllowUntrained, Config, LabelFile, Samples, Settings, Weights, overrides, resolved_model
 
 
 def publish(
@@ -17,6 +17,8 @@ def publish(
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     private: bool = False,
     weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
     settings: Settings = None,
     samples: Samples = None,
     allow_untrained: AllowUntrained = False,
@@ -43,9 +45,10 @@ def publish(
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
     is_pattern = "*" in model
-    if is_pattern and (weights != "default" or settings):
-        raise ZooError("--weights and --set go with one model, not with a pattern.")
-    resolved = None if is_pattern else model_to_build(model, weights, settings)
+    keywords = overrides(weights, settings, config, labels)
+    if is_pattern and keywords:
+        raise ZooError("--weights, --config, --labels and --set go with one model, not with a pattern.")
+    resolved = None if is_pattern else resolved_model(model, keywords)
     if repo:
         repo = create_repository(repo, private)  # a missing login shows before the slow part
     with tempfile.TemporaryDirectory() as scratch:

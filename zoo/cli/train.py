@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from ..errors import require
-from .options import Data, Images, Output, Settings, Val, Weights, overrides
+from .options import Config, Data, Images, LabelFile, Output, Settings, Val, Weights, overrides
 
 
 def train(
@@ -16,6 +16,8 @@ def train(
     val: Val = None,
     images: Images = None,
     weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
     settings: Settings = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -45,7 +47,7 @@ def train(
     from ..training.run import train
 
     recipe: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
-    recipe |= overrides(weights, settings)
+    recipe |= overrides(weights, settings, config, labels)
     try:
         train(model, data, output, val=val, images=images, device=device, resume=resume, **recipe)
     except KeyboardInterrupt:

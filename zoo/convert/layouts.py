@@ -1,8 +1,10 @@
 """Reading an architecture from the shapes of its state dict."""
 
+import math
 import re
 from typing import Any
 
+from ..errors import ZooError
 from ..registry.catalogue import find_spec, list_models
 from ..registry.spec import HEADS
 from .state_dicts import State
@@ -28,7 +30,7 @@ def counts_of(state: State) -> dict[str, int]:
         "num_keypoints": "roi_heads.keypoint_predictor.kps_score_lowres.bias",
         "anchors_per_cell": "rpn.head.cls_logits.bias",
     }
-    return {count: state[key].numel() for count, key in biases.items() if key in state}
+    return {count: math.prod(state[key].shape) for count, key in biases.items() if key in state}
 
 
 def heads_of(state: State) -> tuple[str, ...]:
@@ -54,14 +56,22 @@ def layout_of(state: State) -> dict[str, Any]:
 
 
 def models_like(state: State) -> list[str]:
-    """The catalogue's models that have these layers."""
+    """The catalogue's models that have these layers, and torchvision's conventions."""
     layout = layout_of(state)
     names = []
     for name in list_models():
         spec = find_spec(name)
-        if all(getattr(spec, key) == value for key, value in layout.items()):
+        if spec.round_anchors and all(getattr(spec, key) == value for key, value in layout.items()):
             names.append(name)
     return names
+
+
+def anchor_settings(generator: Any) -> dict[str, Any]:
+    """The spec's keys for a torchvision AnchorGenerator."""
+    ratios = {tuple(level) for level in generator.aspect_ratios}
+    if len(ratios) != 1:
+        raise ZooError("aspect_ratios must be the same on every level.")
+    return {"anchor_sizes": generator.sizes, "aspect_ratios": ratios.pop()}
 
 
 def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
@@ -79,7 +89,12 @@ def _trunk(state: State) -> str | None:
     if conv is None or conv.ndim != 4:
         return None
     blocks = [key for key in state if re.fullmatch(r"backbone\.body\.layer3\.\d+\.conv1\.weight", key)]
-    name = RESNETS.get((len(blocks), conv.size(0), conv.size(1)))
+    name = RESNETS.get((len(blocks), conv.shape[0], conv.shape[1]))
     if name == "resnet34" and "backbone.body.layer3.0.conv3.weight" in state:
         return "resnet50"
     return name
+
+
+def likely_model(state: State) -> str:
+    names = models_like(state)
+    return f"It looks like {' or '.join(names)}." if names else "It matches no model of the catalogue."

@@ -10,11 +10,10 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 from ..errors import ZooError
 from ..nn.attributes import assigned_settings
 from ..nn.roi_heads import present_heads
-from ..nn.rpn import SMALLEST_PROPOSAL
 from ..registry.card import Card
 from ..registry.catalogue import find_spec
 from ..registry.spec import Spec
-from .layouts import heads_of, layout_of, models_like
+from .layouts import anchor_settings, heads_of, layout_of, models_like
 
 
 def torchvision_card(model: Any) -> Card:
@@ -31,8 +30,8 @@ def torchvision_card(model: Any) -> Card:
         _refuse("it has a fixed input size; export with --preset static instead")
     if not isinstance(model.backbone.fpn.extra_blocks, LastLevelMaxPool):
         _refuse("its FPN's extra level is not a max pool")
-    if model.rpn.min_size != SMALLEST_PROPOSAL:
-        _refuse(f"rpn has min_size {model.rpn.min_size}, not {SMALLEST_PROPOSAL}")
+    if model.rpn.min_size != Spec.rpn_min_size:
+        _refuse(f"rpn has min_size {model.rpn.min_size}, not {Spec.rpn_min_size}")
 
     settings |= _norm_settings(model.backbone.body)
     settings |= assigned_settings(model)
@@ -45,14 +44,6 @@ def torchvision_card(model: Any) -> Card:
         settings[f"{prefix}_positive_fraction"] = stage.fg_bg_sampler.positive_fraction
     spec = Spec.from_dict(settings)
     return Card.unlabelled(_name_for(spec, models_like(state)), spec)
-
-
-def anchor_settings(generator: Any) -> dict[str, Any]:
-    """The spec's keys for a torchvision AnchorGenerator."""
-    ratios = {tuple(level) for level in generator.aspect_ratios}
-    if len(ratios) != 1:
-        raise ZooError("aspect_ratios must be the same on every level.")
-    return {"anchor_sizes": generator.sizes, "aspect_ratios": ratios.pop()}
 
 
 def _norm_settings(trunk: nn.Module) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from ..registry.labels import Labels
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
     """The data's label for each of the model's that it has."""
     count = len(model.names)
-    if model.names != Labels.numbered(count).names:
+    if not model.are_numbered:
         pairs = pair_classes(model, data)
     elif count == len(data.names):
         pairs = {label: label for label in range(1, count)}

@@ -75,7 +75,7 @@ def export_model(
     if chosen.precision == "int8" and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of pictures like those the model will see.")
     pictures = photos(samples, MOST_CALIBRATION_SAMPLES if chosen.precision == "int8" else MOST_SAMPLES)
-    contract = Contract(card, chosen, state_hash(model.state_dict()), _versions(format))
+    contract = Contract(card, chosen, state_hash(model.state_dict()), library_versions(format))
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
         draft.touch()
@@ -148,7 +148,7 @@ def _replace_description(path: Path, contract: Contract, format: str) -> None:
         programs.replace_description(path, contract)
 
 
-def _versions(format: str) -> dict[str, str]:
+def library_versions(format: str) -> dict[str, str]:
     versions = {"rcnn-zoo": __version__, "torch": str(torch.__version__)}
     if format == "onnx":
         import onnxruntime  # its distribution has several names

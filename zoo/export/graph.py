@@ -28,6 +28,7 @@ class _Graph(Detector):
         height, width = preset.size or (0, 0)
         self.fixed_shape = [preset.batch or 0, height, width, 3]  # 0 for a dynamic axis
         self.paste = preset.paste_masks
+        self.mask_aligned = model._card.spec.mask_aligned
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
@@ -43,7 +44,8 @@ class _Graph(Detector):
 
         of_heads = found.of_heads
         if self.paste:
-            of_heads["masks"] = _pasted(of_heads["masks"], found.boxes, found.real, (images.size(1), images.size(2)))
+            image_size = images.size(1), images.size(2)
+            of_heads["masks"] = _pasted(of_heads["masks"], found.boxes, found.real, image_size, self.mask_aligned)
         outputs = found.boxes, found.scores, found.labels, found.real.long().sum(1)
         for name in self.head_outputs:  # TorchScript unrolls a loop over a constant, so the tuple can grow
             outputs = outputs + (of_heads[name],)  # type: ignore[assignment]
@@ -66,10 +68,11 @@ class TunableGraph(_Graph):
         return self.run(images, score_threshold, nms_threshold)
 
 
-def _pasted(masks: Tensor, boxes: Tensor, real: Tensor, size: tuple[int, int]) -> Tensor:
+def _pasted(masks: Tensor, boxes: Tensor, real: Tensor, size: tuple[int, int], aligned: bool) -> Tensor:
     rows = true_rows(real)
-    pasted = paste_masks(masks.flatten(0, 1).index_select(0, rows), boxes.flatten(0, 1).index_select(0, rows), size)
-    return spread(pasted > 0.5, real)
+    masks = masks.flatten(0, 1).index_select(0, rows)
+    boxes = boxes.flatten(0, 1).index_select(0, rows)
+    return spread(paste_masks(masks, boxes, size, aligned) > 0.5, real)
 
 
 def example_inputs(preset: Preset, tunable: bool) -> tuple[tuple[Tensor, ...], tuple[dict | None, ...]]:

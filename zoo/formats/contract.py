@@ -10,6 +10,7 @@ from .document import parsed
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
 BOX_OUTPUTS = ("boxes", "scores", "labels", "num_detections")
+TENSORRT_TOP_K = 3840
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
 
@@ -79,3 +80,10 @@ class Contract:
                 versions=document["versions"],
                 validation=document["validation"],
             )
+
+
+def top_k_warnings(largest: int) -> list[str]:
+    """For the report on a graph whose TopK nodes take up to this many values."""
+    if largest <= TENSORRT_TOP_K:
+        return []
+    return [f"TensorRT will not take this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]

@@ -26,7 +26,7 @@ def format_of(path: PathLike) -> Format:
             return _format_of_archive(path)
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}.") from None
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):  # the last two for a damaged version or name
         raise ZooError(f"{path}: the file is damaged or cut short.") from None
     if start[4:9] == b"\0\0\0\0{":  # the header's length, then the header
         return "safetensors"

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from ..errors import ZooError, unknown
 from ..files import PathLike
-from ..formats.contract import Contract
-from ..formats.headers import EXPORTS, PROGRAMS, Format, format_of, read_card, read_contract
-from ..registry.card import Card
-from ..registry.catalogue import find_spec, is_yaml, list_models, manifests_of
+from ..formats.headers import PROGRAMS, Format, format_of
+from ..registry.catalogue import is_yaml, list_models
 from . import hugging_face
 
 
@@ -62,17 +60,3 @@ def locate_file(source: PathLike, wanted: str = "onnx", trust: bool = False) -> 
     if format in PROGRAMS and not trust:
         raise ZooError(f"{source} is a program, which can run any code. If you trust it, pass --trust or trust=True.")
     return ModelFile(path, format, str(source))
-
-
-def describe(location: Location) -> Card | Contract:
-    """What a model says of itself, without running it or needing torch."""
-    if isinstance(location, CatalogueModel):
-        return manifests_of(location.name)[0].card(location.name)
-    if isinstance(location, ArchitectureFile):
-        return Card.unlabelled(location.path.stem, find_spec(location.path))
-    if location.format in EXPORTS:
-        return read_contract(location.path)
-    card = read_card(location.path)
-    if card is None:
-        raise ZooError(f"{location.argument} is a bare state dict, which does not describe itself.")
-    return card

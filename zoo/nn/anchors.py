@@ -9,22 +9,27 @@ from ..registry.spec import Spec
 class Anchors(nn.Module):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.base = [_centred(sizes, spec.aspect_ratios) for sizes in spec.anchor_sizes]
+        self.base = [_centred(sizes, spec.aspect_ratios, spec.round_anchors) for sizes in spec.anchor_sizes]
+        self.strides = list(spec.anchor_strides) or [0 for _ in spec.anchor_sizes]  # 0 follows the picture
 
     def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:
         """The anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""
         base = torch.tensor(self.base[level], device=index.device)
         cell = index // base.size(0)
         row = cell // features.size(3)
-        # The stride is rounded down, as the published weights expect: 61, not 64, on the top level at 800 px.
-        x = (cell - row * features.size(3)) * (images.size(3) // features.size(3))
-        y = row * (images.size(2) // features.size(2))
+        x_stride = y_stride = self.strides[level]
+        if x_stride == 0:  # rounded down, as torchvision's weights expect: 61, not 64, on the top level at 800 px
+            x_stride = images.size(3) // features.size(3)
+            y_stride = images.size(2) // features.size(2)
+        x = (cell - row * features.size(3)) * x_stride
+        y = row * y_stride
         return base[index - cell * base.size(0)] + torch.stack([x, y, x, y], -1).float()
 
 
-def _centred(sizes: tuple[float, ...], ratios: tuple[float, ...]) -> list[list[float]]:
-    """One box round the origin for each ratio of height to width and each size, in whole pixels."""
+def _centred(sizes: tuple[float, ...], ratios: tuple[float, ...], in_whole_pixels: bool) -> list[list[float]]:
+    """One box round the origin for each ratio of height to width and each size."""
     stretch = torch.tensor(ratios).sqrt()[:, None]
     sides = torch.tensor(sizes)
     half = torch.stack([1 / stretch * sides, stretch * sides], 2).flatten(0, 1) / 2
-    return torch.cat([-half, half], 1).round().tolist()
+    boxes = torch.cat([-half, half], 1)
+    return (boxes.round() if in_whole_pixels else boxes).tolist()

@@ -13,7 +13,7 @@ PROBE_SIDE = 64
 
 
 class FeaturePyramid(nn.Module):
-    def __init__(self, channels: Sequence[int], strides: Sequence[int], width: int, norm: bool) -> None:
+    def __init__(self, channels: Sequence[int], strides: Sequence[int], width: int, norm: str) -> None:
         super().__init__()
         self.strides = list(strides)
         self.inner_blocks = nn.ModuleList(conv_block(each, width, 1, norm, relu=False) for each in channels)
@@ -40,7 +40,7 @@ class FeaturePyramid(nn.Module):
 
 
 class Backbone(nn.Module):
-    def __init__(self, body: nn.Module, width: int, norm: bool) -> None:
+    def __init__(self, body: nn.Module, width: int, norm: str) -> None:
         super().__init__()
         channels, strides = _probe(body)
         self.body = body

@@ -21,26 +21,29 @@ from .sampling import Positives, Sampler, Truth
 class StageSettings:
     name: str  # its layers are roi_heads.{name}_head and so on
     weights: Weights
+    is_class_agnostic: bool  # it gives one box for all classes
+    limit_shrinking: bool
     sampler: Sampler
 
 
 def stage_settings(spec: Spec) -> list[StageSettings]:
-    """The n-th stage moves boxes by an n-th as much for the same output, as in the paper."""
     overlaps = [(spec.box_fg_iou_thresh, spec.box_bg_iou_thresh)]
     overlaps += [(overlap, overlap) for overlap in spec.cascade_iou_thresh]
     stages = []
-    for number, (foreground, background) in enumerate(overlaps, 1):
-        x, y, width, height = (number * weight for weight in spec.bbox_reg_weights)
+    for name, (foreground, background) in zip(spec.box_stages, overlaps, strict=True):
+        x, y, width, height = spec.box_stages[name]
         sampler = Sampler(foreground, background, spec.box_batch_size_per_image, spec.box_positive_fraction)
-        stages.append(StageSettings("box" if number == 1 else f"box{number}", (x, y, width, height), sampler))
+        stages.append(
+            StageSettings(name, (x, y, width, height), spec.class_agnostic_boxes, spec.limit_shrinking, sampler)
+        )
     return stages
 
 
 class BoxPredictor(nn.Module):
-    def __init__(self, inputs: int, num_classes: int) -> None:
+    def __init__(self, inputs: int, num_classes: int, is_class_agnostic: bool = False) -> None:
         super().__init__()
         self.cls_score = nn.Linear(inputs, num_classes)
-        self.bbox_pred = nn.Linear(inputs, num_classes * 4)
+        self.bbox_pred = nn.Linear(inputs, 4 if is_class_agnostic else num_classes * 4)
         initialise(self.cls_score, std=0.01)
         initialise(self.bbox_pred, std=0.001)
 
@@ -54,6 +57,8 @@ class BoxStage(RegionNetwork):
     def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: StageSettings) -> None:
         super().__init__(roi_pool, head, predictor)
         self.weights = settings.weights
+        self.is_class_agnostic = settings.is_class_agnostic
+        self.limit_shrinking = settings.limit_shrinking
         self.settings = settings
 
     @classmethod
@@ -67,14 +72,15 @@ class BoxStage(RegionNetwork):
             layers[f"relu{number}"] = nn.ReLU(inplace=True)
             inputs = width
         if spec.box_convs:
-            hidden = nn.Sequential(*conv_stack(spec.fpn_channels, spec.box_convs, spec.head_norm), *layers.values())
+            convs = conv_stack(spec.fpn_channels, spec.box_convs, spec.norm_in("box"))
+            hidden = nn.Sequential(*convs, *layers.values())
         else:
             hidden = nn.Sequential(OrderedDict(layers))
-        return hidden, BoxPredictor(inputs, spec.num_classes)
+        return hidden, BoxPredictor(inputs, spec.num_classes, spec.class_agnostic_boxes)
 
     @classmethod
-    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
-        return {"num_classes": ("cls_score", "bbox_pred")}
+    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
+        return {"num_classes": ("cls_score",) if spec.class_agnostic_boxes else ("cls_score", "bbox_pred")}
 
     @classmethod
     def predictor_settings(cls, predictor: Any) -> dict[str, int]:
@@ -86,13 +92,18 @@ class BoxStage(RegionNetwork):
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, real: Tensor, sizes: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """For regions [B, R, 4], each class's score [B, R, C] and box [B, R, C, 4], without the background's."""
+        """For regions [B, R, 4], the logits [B, R, 1 + C] with the background's first, and boxes [B, R, C, 4]."""
         logits, deltas = self.predict(features, rois_at(regions, true_rows(real)))
-        scores = spread(logits.float().softmax(1), real)[:, :, 1:]
-        deltas = spread(deltas.unflatten(1, [logits.size(1), 4]), real)[:, :, 1:]
-        boxes = decode_boxes(deltas, regions[:, :, None], self.weights)
+        deltas = spread(self._for_each_class(deltas, logits.size(1)), real)[:, :, 1:]
+        boxes = decode_boxes(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
         clipped = clip_boxes(boxes.flatten(1, 2), sizes)
-        return scores, clipped.unflatten(1, [scores.size(1), scores.size(2)])
+        return spread(logits.float(), real), clipped.unflatten(1, [boxes.size(1), boxes.size(2)])
+
+    def _for_each_class(self, deltas: Tensor, num_classes: int) -> Tensor:
+        """The predictor's deltas as [R, num_classes, 4]."""
+        if self.is_class_agnostic:
+            return deltas[:, None].expand(-1, num_classes, 4)
+        return deltas.unflatten(1, [num_classes, 4])
 
     def predict(self, features: dict[str, Tensor], regions: Tensor | list[Tensor]) -> tuple[Tensor, Tensor]:
         return self.predictor(self.head(self.roi_pool(features, regions)))
@@ -110,10 +121,10 @@ class BoxStage(RegionNetwork):
             positives.append(Positives(boxes[positive], owners, truth))
             wanted.append(encode_boxes(truth.boxes[owners], boxes[positive], self.weights))
         logits, deltas = self.predict(features, sampled)
-        deltas = deltas.float().unflatten(1, (-1, 4))
+        deltas = self._for_each_class(deltas.float(), logits.size(1))
         losses = _losses(logits.float(), deltas, torch.cat(labels), torch.cat(wanted))
 
-        boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights)
+        boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
         refined = likeliest_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
         return losses, positives, [_inside(each, truth) for each, truth in zip(refined, truths, strict=True)]
 

@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import FrozenBatchNorm2d
+
+from ..errors import ZooError
+
+NORM_GROUPS = 32
 
 
 class FrozenNorm(FrozenBatchNorm2d):
@@ -23,16 +28,29 @@ class FrozenNorm(FrozenBatchNorm2d):
         return x.mul_(scale).add_(shift) if self.inplace else torch.addcmul(shift, x, scale)
 
 
-def conv_block(inputs: int, outputs: int, kernel: int = 3, norm: bool = False, relu: bool = True) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=not norm)]
-    if norm:
+class GroupNorm(nn.GroupNorm):
+    def __init__(self, channels: int) -> None:
+        if channels % NORM_GROUPS:
+            raise ZooError(f"Group norm needs a multiple of {NORM_GROUPS} channels, not {channels}.")
+        super().__init__(NORM_GROUPS, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # With channels last, torch's CPU kernel finds the variance less exactly: scores were off by 3e-4.
+        return F.group_norm(x.contiguous(), self.num_groups, self.weight, self.bias, self.eps)
+
+
+def conv_block(inputs: int, outputs: int, kernel: int = 3, norm: str = "none", relu: bool = True) -> nn.Sequential:
+    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=norm == "none")]
+    if norm == "batch":
         layers.append(nn.BatchNorm2d(outputs))
+    elif norm == "group":
+        layers.append(GroupNorm(outputs))
     if relu:
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers)
 
 
-def conv_stack(inputs: int, widths: Sequence[int], norm: bool = False) -> list[nn.Sequential]:
+def conv_stack(inputs: int, widths: Sequence[int], norm: str = "none") -> list[nn.Sequential]:
     """3×3 convolutions with ReLU, with He's initial weights."""
     blocks = [conv_block(a, b, norm=norm) for a, b in zip([inputs, *widths], widths, strict=False)]
     for block in blocks:

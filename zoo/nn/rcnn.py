@@ -43,7 +43,7 @@ class RCNN(Detector):
 
     def __init__(self, card: Card, pretrained_trunk: bool = False) -> None:
         spec = card.spec
-        backbone = Backbone(build_trunk(spec, pretrained_trunk), spec.fpn_channels, spec.head_norm)
+        backbone = Backbone(build_trunk(spec, pretrained_trunk), spec.fpn_channels, spec.norm_in("fpn"))
         levels = len(backbone.fpn.strides) + 1
         if len(spec.anchor_sizes) != levels:
             raise ZooError(f"anchor_sizes has {len(spec.anchor_sizes)} levels, but {spec.backbone} gives {levels}.")

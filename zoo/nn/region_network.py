@@ -21,9 +21,11 @@ class RegionNetwork(nn.Module):
         self.predictor = predictor
 
     @classmethod
-    def new_pooler(cls, strides: list[int]) -> nn.Module:
+    def new_pooler(cls, spec: Spec, strides: list[int]) -> nn.Module:
         levels = [str(level) for level in range(len(strides))]
-        return MultiScaleRoIAlign(levels, cls.pool_size, sampling_ratio=2, strides=strides)
+        return MultiScaleRoIAlign(
+            levels, cls.pool_size, spec.roi_sampling_ratio, strides=strides, aligned=spec.roi_aligned
+        )
 
     @classmethod
     def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
@@ -31,7 +33,7 @@ class RegionNetwork(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
+    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
         """For each count among the settings, the layers of the predictor whose shapes follow from it."""
         return {}
 

@@ -15,7 +15,7 @@ LAYERS = ("roi_pool", "head", "predictor")
 
 def part_classes(spec: Spec) -> dict[str, type[RegionNetwork]]:
     """A model's box stages and per-box heads, by name."""
-    parts: dict[str, type[RegionNetwork]] = {stage.name: BoxStage for stage in stage_settings(spec)}
+    parts: dict[str, type[RegionNetwork]] = dict.fromkeys(spec.box_stages, BoxStage)
     return parts | {name: head_class(name) for name in spec.heads}
 
 
@@ -36,12 +36,13 @@ class RoIHeads(nn.Module):
 
     def __init__(self, spec: Spec, strides: list[int]) -> None:
         super().__init__()
+        self.spec = spec
         self.stage_settings = stage_settings(spec)
         for name, part in part_classes(spec).items():
-            self._set_layers(name, part.new_pooler(strides), *part.new_layers(spec))
+            self._set_layers(name, part.new_pooler(spec, strides), *part.new_layers(spec))
         for name in HEADS:
             if name not in spec.heads:
-                self._set_layers(name, head_class(name).new_pooler(strides), None, None)
+                self._set_layers(name, head_class(name).new_pooler(spec, strides), None, None)
         self.score_thresh = spec.box_score_thresh
         self.nms_thresh = spec.box_nms_thresh
         self.detections_per_img = spec.box_detections_per_img
@@ -60,8 +61,8 @@ class RoIHeads(nn.Module):
 
     def second_stage(self) -> SecondStage:
         stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]
-        heads = [head_class(name)(*self._layers(name)) for name in present_heads(self)]
-        return SecondStage(stages, heads, self.detections_per_img)
+        heads = [head_class(name)(*self._layers(name), self.spec) for name in present_heads(self)]
+        return SecondStage(stages, heads, self.detections_per_img, self.spec.cascade_average == "logits")
 
     def _layers(self, part: str) -> tuple[Any, Any, Any]:
         roi_pool, head, predictor = (getattr(self, f"{part}_{layer}") for layer in LAYERS)

@@ -12,8 +12,6 @@ from .anchors import Anchors
 from .layers import conv_stack, initialise
 from .sampling import Sampler, Truth
 
-SMALLEST_PROPOSAL = 1e-3  # pixels
-
 
 class RPNHead(nn.Module):
     def __init__(self, channels: int, anchors: int, depth: int) -> None:
@@ -41,7 +39,8 @@ class RPN(nn.Module):
         self.head = RPNHead(spec.fpn_channels, spec.anchors_per_cell, spec.rpn_convs)
         self._pre_nms_top_n = {"training": spec.rpn_pre_nms_top_n_train, "testing": spec.rpn_pre_nms_top_n_test}
         self._post_nms_top_n = {"training": spec.rpn_post_nms_top_n_train, "testing": spec.rpn_post_nms_top_n_test}
-        self.smallest_side = SMALLEST_PROPOSAL
+        self.smallest_side = spec.rpn_min_size
+        self.limit_shrinking = spec.limit_shrinking
         self.nms_thresh = spec.rpn_nms_thresh
         self.score_thresh = spec.rpn_score_thresh
         self.sampler = Sampler(
@@ -70,7 +69,8 @@ class RPN(nn.Module):
             moves.append(take(deltas[i].detach(), index))
             anchors.append(self.anchors(i, index, level, images))
         logit = torch.cat(best, 1)
-        boxes = clip_boxes(decode_boxes(torch.cat(moves, 1), torch.cat(anchors, 1)), sizes)
+        boxes = decode_boxes(torch.cat(moves, 1), torch.cat(anchors, 1), limit_shrinking=self.limit_shrinking)
+        boxes = clip_boxes(boxes, sizes)
         usable = (
             (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.smallest_side)
         )

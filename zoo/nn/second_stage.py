@@ -22,12 +22,13 @@ class Detections(NamedTuple):
 
 
 class SecondStage(nn.Module):
-    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int) -> None:
+    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, averages_logits: bool) -> None:
         super().__init__()
         self.first_stage = stages[0]
         self.further_stages: Any = nn.ModuleList(stages[1:])
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
+        self.averages_logits = averages_logits
 
     def forward(
         self,
@@ -40,18 +41,26 @@ class SecondStage(nn.Module):
         nms_threshold: Tensor,
     ) -> Detections:
         """`sizes` [B, 2] are the resized images' widths and heights, and `scale` leads back to the original ones."""
-        scores, boxes = self.first_stage(features, proposals, real, sizes)
-        total = scores
+        logits, boxes = self.first_stage(features, proposals, real, sizes)
+        every_stage = [logits]
         for stage in self.further_stages:
-            scores, boxes = stage(features, likeliest_boxes(scores, boxes), real, sizes)
-            total = total + scores
-        mean = total / (1 + len(self.further_stages))
-        boxes, scores, labels, real = best_detections(mean, boxes, score_threshold, nms_threshold, self.limit)
+            logits, boxes = stage(features, likeliest_boxes(logits[:, :, 1:], boxes), real, sizes)
+            every_stage.append(logits)
+        scores = torch.where(real[:, :, None], self._scores(every_stage)[:, :, 1:], 0.0)
+        boxes, scores, labels, real = best_detections(scores, boxes, score_threshold, nms_threshold, self.limit)
 
         of_heads: dict[str, Tensor] = {}
         for head in self.heads:
             of_heads.update(head(features, boxes, labels, real, scale))
         return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, real, of_heads)
+
+    def _scores(self, logits: list[Tensor]) -> Tensor:
+        """From each stage's logits [B, R, 1 + C]."""
+        if len(logits) == 1:
+            return logits[0].softmax(2)
+        if self.averages_logits:
+            return torch.stack(logits).mean(0).softmax(2)
+        return torch.stack(logits).softmax(3).mean(0)
 
     def losses(
         self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.resize import resize
 from ..ops.target import plain_size
 from ..registry.spec import Spec
 
@@ -16,14 +17,20 @@ class Transform(nn.Module):
         self.image_mean = list(spec.image_mean)
         self.image_std = list(spec.image_std)
         self.size_divisible = spec.size_divisible
+        self.rounds_to_nearest = spec.resize_rounding == "nearest"
+        self.antialias = spec.resize_antialias
+        self.gives_bgr = spec.channel_order == "bgr"
 
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
-        """Resizes and normalises [B, 3, H, W], whose values go from 0 to `white`."""
-        size = resized_size(images.size(2), images.size(3), min_size, self.max_size)
-        images = F.interpolate(images, size, mode="bilinear", align_corners=False)
+        """Resizes and normalises RGB [B, 3, H, W], whose values go from 0 to `white`."""
+        size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
+        images = resize(images, size, self.antialias)
         mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
         std = torch.tensor(self.image_std, dtype=images.dtype, device=images.device)[:, None, None]
-        return (images - mean * white) / (std * white)
+        images = (images - mean * white) / (std * white)
+        if self.gives_bgr:
+            images = images.index_select(1, torch.tensor([2, 1, 0], device=images.device))
+        return images
 
     def pad(self, images: Tensor, height: int, width: int) -> Tensor:
         """Adds zeros below and to the right, up to the first multiples of the stride that hold this size."""
@@ -32,10 +39,21 @@ class Transform(nn.Module):
         return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])
 
 
-def resized_size(height: int, width: int, min_size: int, max_size: int) -> list[int]:
+def resized_size(height: int, width: int, min_size: int, max_size: int, to_nearest: bool = False) -> list[int]:
     """The short side becomes `min_size`, unless the long one would pass `max_size`. Integers agree everywhere."""
     short, long = min(height, width), max(height, width)
-    return [plain_size(max(min(side * min_size // short, side * max_size // long), 1)) for side in [height, width]]
+    sides: list[int] = []
+    for side in [height, width]:
+        by_short_side = _divided(side * min_size, short, to_nearest)
+        by_long_side = _divided(side * max_size, long, to_nearest)
+        sides.append(plain_size(max(min(by_short_side, by_long_side), 1)))
+    return sides
+
+
+def _divided(number: int, divisor: int, to_nearest: bool) -> int:
+    if to_nearest:
+        return (2 * number + divisor) // (2 * divisor)
+    return number // divisor
 
 
 def size_of(images: Tensor) -> Tensor:

@@ -1,14 +1,20 @@
 """Classification networks as feature extractors, by name."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torchvision
 from torch import Tensor, nn
+from torchvision.models.convnext import LayerNorm2d
+from torchvision.models.resnet import Bottleneck
 
 from ..errors import ZooError, require, unknown
 from ..registry.spec import Spec
-from .layers import FrozenNorm
+from ..registry.trunk_names import CONVNEXTS, RESNET_BLOCKS, RESNEXT, SWINS
+from .layers import FrozenNorm, GroupNorm
+from .swin import Swin
 
 TORCHVISION = ("resnet*", "resnext*", "wide_resnet*", "regnet_*", "convnext_*", "mobilenet_v3_large")
 REGISTERED: dict[str, Callable[[bool], nn.Module]] = {}
@@ -41,6 +47,21 @@ class Stages(nn.ModuleDict):
         return maps
 
 
+class NormedStages(nn.Module):
+    """A layer norm on each of a trunk's maps."""
+
+    def __init__(self, stages: Stages, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.stages = stages
+        self.norms = nn.ModuleList(LayerNorm2d(each, eps=1e-6) for each in channels)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps = self.stages(x)
+        for index, norm in enumerate(self.norms):
+            maps[index] = norm(maps[index])
+        return maps
+
+
 def build_trunk(spec: Spec, pretrained: bool) -> nn.Module:
     """The trunk, with its norms frozen or not. Only `pretrained` fetches anything."""
     name = spec.backbone
@@ -49,15 +70,39 @@ def build_trunk(spec: Spec, pretrained: bool) -> nn.Module:
     elif name.startswith("timm/"):
         trunk = _timm(name.removeprefix("timm/"), pretrained, spec.backbone_norm == "frozen")
     elif name in _torchvision_names():
-        trunk = _torchvision(spec, pretrained)
+        trunk = _stages(_torchvision(name, pretrained), spec)
+    elif name in CONVNEXTS:
+        net = _torchvision(name.removeprefix("mmdet/"), pretrained)
+        channels = [len(stage[0].layer_scale) for stage in net.features[1::2]]
+        trunk = NormedStages(_stages(net, spec), channels)
+    elif name in SWINS or re.fullmatch(RESNEXT, name):
+        if pretrained:
+            raise ZooError(f"There are no ImageNet weights for {name}. Give `weights`: a checkpoint, or None.")
+        trunk = Swin(*SWINS[name]) if name in SWINS else _stages(_resnext(name), spec)
     else:
-        error = unknown("backbone", name, [*_torchvision_names(), *REGISTERED])
+        error = unknown("backbone", name, [*_torchvision_names(), *CONVNEXTS, *SWINS, *REGISTERED])
         raise ZooError(f"{error} One of your own needs zoo.register_backbone first.")
-    if spec.backbone_norm == "frozen":
-        for key, module in list(trunk.named_modules()):
-            if type(module) is nn.BatchNorm2d:  # another network may use a norm's input again
-                trunk.set_submodule(key, FrozenNorm(module, inplace=isinstance(trunk, Stages)))
+    _set_norms(trunk, spec.backbone_norm)
+    if spec.stride_in_1x1:
+        _move_strides(trunk)
     return trunk
+
+
+def _set_norms(trunk: nn.Module, kind: str) -> None:
+    for key, module in list(trunk.named_modules()):
+        if type(module) is not nn.BatchNorm2d:
+            continue
+        if kind == "frozen":  # another network may use a norm's input again
+            trunk.set_submodule(key, FrozenNorm(module, inplace=isinstance(trunk, Stages)))
+        elif kind == "group":
+            trunk.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
+
+
+def _move_strides(trunk: nn.Module) -> None:
+    """The first ResNets, which detectron2 still uses, take their stride in the 1×1 convolution."""
+    for block in trunk.modules():
+        if isinstance(block, Bottleneck):
+            block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
 
 
 def _torchvision_names() -> list[str]:
@@ -65,11 +110,20 @@ def _torchvision_names() -> list[str]:
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in TORCHVISION)]
 
 
-def _torchvision(spec: Spec, pretrained: bool) -> Stages:
+def _torchvision(name: str, pretrained: bool) -> Any:
     try:
-        net = torchvision.models.get_model(spec.backbone, weights="DEFAULT" if pretrained else None)
+        return torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
     except OSError as error:
-        raise ZooError(f"The ImageNet weights of {spec.backbone} cannot be fetched: {error}") from None
+        raise ZooError(f"The ImageNet weights of {name} cannot be fetched: {error}") from None
+
+
+def _resnext(name: str) -> nn.Module:
+    depth, groups, width = map(int, re.findall(r"\d+", name))
+    return torchvision.models.ResNet(Bottleneck, RESNET_BLOCKS[depth], groups=groups, width_per_group=width)
+
+
+def _stages(net: Any, spec: Spec) -> Stages:
+    """One of torchvision's networks, without its classifier."""
     for module in net.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.eps = spec.bn_eps

@@ -16,13 +16,21 @@ def encode_boxes(boxes: Tensor, references: Tensor, weights: Weights = (1.0, 1.0
     return deltas * torch.tensor(list(weights), dtype=deltas.dtype, device=deltas.device)
 
 
-def decode_boxes(deltas: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
-    """The inverse of `encode_boxes`, in float32 at least. A side grows by no more than 1000 / 16."""
+def decode_boxes(
+    deltas: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0), limit_shrinking: bool = False
+) -> Tensor:
+    """The inverse of `encode_boxes`, in float32 at least.
+
+    A side grows by a factor of 1000 / 16 at most. With `limit_shrinking` it also shrinks by no more, as in mmdetection.
+    """
     deltas = at_least_float32(deltas)
     deltas = deltas / torch.tensor(list(weights), dtype=deltas.dtype, device=deltas.device)
     base_centre, base_size = _centre_and_size(references)
     centre = deltas[..., :2] * base_size + base_centre
-    half = deltas[..., 2:].clamp(max=math.log(1000 / 16)).exp() * base_size * 0.5
+    growth = deltas[..., 2:].clamp(max=math.log(1000 / 16))
+    if limit_shrinking:
+        growth = growth.clamp(min=-math.log(1000 / 16))
+    half = growth.exp() * base_size * 0.5
     return torch.cat([centre - half, centre + half], -1)
 
 

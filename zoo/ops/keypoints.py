@@ -1,7 +1,7 @@
 """From heatmaps to joints.
 
 The published decoder resizes each box's heatmaps bicubically to the box's size in pixels and takes the best pixel.
-This finds that pixel without the resize: a coarse look at the whole box, then two closer ones near the best few spots.
+This finds that pixel without the resize: a coarse look at the whole box, then two closer ones near each good spot.
 """
 
 import torch
@@ -25,25 +25,28 @@ def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
     top = heatmaps.amax([2, 3], keepdim=True)
     heatmaps = heatmaps - top
 
-    stride = (pixels / cells).clamp(min=1.0)
-    spots = _coarse_peaks(heatmaps, pixels, stride, 5)
+    # The coarse grid reaches from the first pixel to the last, since the bicubic resize overshoots at the edges.
+    stride = ((pixels - 1) / (cells - 1)).clamp(min=1.0)
+    spots = _coarse_peaks(heatmaps, pixels, stride, 6)
     step = (stride / 4).ceil()
-    peak, _ = _climb(heatmaps, pixels, spots, step)
-    peak, logit = _climb(heatmaps, pixels, peak[:, :, None], (step / 8).ceil())
+    spots, _ = _climb(heatmaps, pixels, spots, step)
+    spots, logits = _climb(heatmaps, pixels, spots, (step / 8).ceil())
+    logit, best = logits.max(2, keepdim=True)
+    peak = spots.gather(2, best[:, :, :, None].expand(-1, -1, 1, 2))[:, :, 0]
 
     share = (peak + 0.5) / pixels
     distance = (share[:, :, :, None] * cells - 0.5 - torch.arange(cells, device=boxes.device).float()).abs()
     near = (cells / 16 + 0.5 - distance).clamp(0.0, 1.0)  # soft edges keep it continuous
     mass = heatmaps.flatten(2).softmax(2).reshape(heatmaps.shape)
     confidence = ((mass * near[:, :, 0, None, :]).sum(3) * near[:, :, 1]).sum(2, keepdim=True)
-    return torch.cat([boxes[:, None, :2] + share * sides, confidence], 2), logit + top[:, :, 0, 0]
+    return torch.cat([boxes[:, None, :2] + share * sides, confidence], 2), logit[:, :, 0] + top[:, :, 0, 0]
 
 
 def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) -> Tensor:
     """The best few [N, K, count, 2] of an S × S grid of the box's pixels: all of them, for a small box."""
     cells = heatmaps.size(3)
     cell = torch.arange(cells, device=heatmaps.device)
-    grid = ((cell.float() + 0.5) * stride[:, :, :, None]).floor()  # [N, 1, 2, S]
+    grid = _nearest_pixel(cell.float() * stride[:, :, :, None])  # [N, 1, 2, S]
     at = (grid + 0.5) * (cells / pixels[:, :, :, None]) - 0.5
     taps = torch.arange(-2, cells + 2, device=cell.device)  # those past an edge read the edge's cell
     weights = _cubic(at[:, :, :, :, None] - taps.float())
@@ -56,11 +59,15 @@ def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) 
     best = padded_topk(values.gather(2, rows[:, :, :, None].expand(-1, -1, -1, cells)).flatten(2), count)[1]
     row = best // cells
     spots = torch.stack([best - row * cells, rows.gather(2, row)], 3).float()
-    return ((spots + 0.5) * stride[:, :, None]).floor()
+    return _nearest_pixel(spots * stride[:, :, None])
+
+
+def _nearest_pixel(place: Tensor) -> Tensor:
+    return (place + 0.5).floor()
 
 
 def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-    """The best pixel [N, K, 2] within four steps of any of the spots [N, K, M, 2], and its logit [N, K]."""
+    """The best pixel within four steps of each of the spots [N, K, M, 2], and its logit [N, K, M]."""
     cells = heatmaps.size(3)
     device = heatmaps.device
     pixels = pixels[:, :, None, :, None]
@@ -80,10 +87,11 @@ def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tup
     values = exact_product(exact_product(weights[:, :, :, 1], patches), weights[:, :, :, 0].transpose(3, 4))
     values = values + (outside[:, :, :, 1, :, None] + outside[:, :, :, 0, None, :])
 
-    logit, best = values.flatten(2).max(2, keepdim=True)
+    logits, best = values.flatten(3).max(3, keepdim=True)
     row = best // 9
-    x = grid[:, :, :, 0].flatten(2).gather(2, best // 81 * 9 + best - row * 9)
-    return torch.cat([x, grid[:, :, :, 1].flatten(2).gather(2, row)], 2), logit[:, :, 0]
+    x = grid[:, :, :, 0].gather(3, best - row * 9)
+    y = grid[:, :, :, 1].gather(3, row)
+    return torch.cat([x, y], 3), logits[:, :, :, 0]
 
 
 def _cubic(distance: Tensor) -> Tensor:

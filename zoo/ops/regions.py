@@ -53,6 +53,9 @@ def roi_align(
     rows, row_weights = _taps(corners[:, 1], sides[:, 1], height, sampling_ratio, input.size(2))
     columns, column_weights = _taps(corners[:, 0], sides[:, 0], width, sampling_ratio, input.size(3))
     table = _table(input)
+    if sampling_ratio <= 0:
+        rows = (rows + rois[:, 0, None, None].long() * input.size(2)) * input.size(3)
+        return _ragged_sums(table, rows, row_weights, columns, column_weights).to(input.dtype)
     bags = _bags(input, rois, rows, columns)
     weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]).reshape(bags.shape)
     pooled = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights.to(table.dtype))
@@ -110,6 +113,21 @@ def _bags(features: Tensor, rois: Tensor, rows: Tensor, columns: Tensor) -> Tens
     """Table rows [K * bins, taps], from each axis's pixels [K, bins, taps]."""
     rows = (rows + rois[:, 0, None, None].long() * features.size(2)) * features.size(3)
     return (rows[:, :, None, :, None] + columns[:, None, :, None, :]).flatten(3).flatten(0, 2)
+
+
+def _ragged_sums(table: Tensor, rows: Tensor, row_weights: Tensor, columns: Tensor, column_weights: Tensor) -> Tensor:
+    """Gives [K, C, height, width]. Each box reads only its own taps: one long box would else slow all the others."""
+    in_use = (row_weights > 0).any(1)[:, :, None] & (column_weights > 0).any(1)[:, None, :]
+    box, row_tap, column_tap = in_use.nonzero().unbind(1)
+    # Both are [height, width, taps in use], in which each box has one run for each bin.
+    index = rows[box, :, row_tap].t()[:, None] + columns[box, :, column_tap].t()[None]
+    weights = row_weights[box, :, row_tap].t()[:, None] * column_weights[box, :, column_tap].t()[None]
+    counts = in_use.flatten(1).sum(1)
+    height, width = rows.size(1), columns.size(1)
+    starts = torch.arange(height * width, device=box.device)[:, None] * counts.sum() + counts.cumsum(0) - counts
+    weights = weights.flatten().to(table.dtype)
+    pooled = F.embedding_bag(index.flatten(), table, starts.flatten(), mode="sum", per_sample_weights=weights)
+    return pooled.view(height, width, rows.size(0), table.size(1)).permute(2, 3, 0, 1)
 
 
 def _taps(start: Tensor, side: Tensor, bins: int, ratio: int, limit: int) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ class Card:
     recommended_threshold: float = 0.5
     # Layers that were given new values on otherwise trained weights, each with hashes of those values.
     reset_layers: dict[str, str] = field(default_factory=dict)
+    credit: str = ""  # whose the weights are, and their licence, if they were converted from another project's
 
     def __post_init__(self) -> None:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
@@ -35,6 +36,8 @@ class Card:
         }
         if self.reset_layers:
             document["reset_layers"] = self.reset_layers
+        if self.credit:
+            document["credit"] = self.credit
         return document
 
     @classmethod
@@ -45,4 +48,5 @@ class Card:
             labels=Labels.from_dict(document["labels"]),
             recommended_threshold=float(document["recommended_threshold"]),
             reset_layers=dict(document.get("reset_layers", {})),
+            credit=str(document.get("credit", "")),
         )

@@ -26,12 +26,16 @@ class Manifest:
 
     tag: str
     models: dict[str, dict[str, float]]
-    sha256: str  # whole, or the prefix that torchvision publishes
     licence: str
     labels: str
-    bn_eps: float
     figures: str  # who measured the AP, and on what
     about: str
+    source: str = "torchvision"  # or "bundled", "detectron2" or "mmdetection"
+    sha256: str = ""  # whole, or the prefix that the owner publishes
+    md5: str = ""  # the prefix, where that is all that the owner publishes
+    config: str = ""  # in the owner's repository
+    is_permissive: bool = True  # otherwise the licence is shown before a download
+    bn_eps: float = 1e-5
     file: str | None = None  # bundled
     url: str | None = None
     default: bool = True
@@ -40,8 +44,15 @@ class Manifest:
 
     def card(self, name: str) -> Card:
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
-        labels = Labels.from_dict(read_yaml(WEIGHTS / "labels" / f"{self.labels}.yaml"))
-        return Card(name, spec, labels.resized(spec.num_classes, spec.joints), self.recommended_threshold)
+        labels = find_labels(self.labels).resized(spec.num_classes, spec.joints)
+        is_converted = self.source in ("detectron2", "mmdetection")
+        credit = f"Converted from {self.url}. Licence: {self.licence}." if is_converted else ""
+        return Card(name, spec, labels, self.recommended_threshold, credit=credit)
+
+    @property
+    def checksum(self) -> tuple[str, str]:
+        """The algorithm, by hashlib's name, and how the file's digest starts."""
+        return ("sha256", self.sha256) if self.sha256 else ("md5", self.md5)
 
 
 def list_models(pattern: str = "*") -> list[str]:
@@ -59,7 +70,18 @@ def find_spec(model: PathLike) -> Spec:
         return _read_spec(Path(model))
     if model not in list_models():
         raise unknown("model", str(model), list_models())
-    return _read_spec(MODELS / f"{model}.yaml")
+    return _catalogue_spec(str(model))
+
+
+@cache
+def _catalogue_spec(name: str) -> Spec:
+    return _read_spec(MODELS / f"{name}.yaml")
+
+
+@cache
+def find_labels(name: str) -> Labels:
+    """One of the sets in `weights/labels`."""
+    return Labels.from_dict(read_yaml(WEIGHTS / "labels" / f"{name}.yaml"))
 
 
 def _read_spec(path: Path) -> Spec:

@@ -28,6 +28,11 @@ class Labels:
             tuple(f"keypoint_{i}" for i in range(num_keypoints)),
         )
 
+    @property
+    def are_numbered(self) -> bool:
+        """Whether the classes have only stand-in names."""
+        return self.names == self.numbered(len(self.names)).names
+
     def resized(self, num_classes: int, num_keypoints: int) -> Self:
         """These names where their number is still right, and stand-ins where it is not."""
         labels = self

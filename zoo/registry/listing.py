@@ -1,21 +1,52 @@
 """The catalogue in words, for the command line, torch.hub and model cards."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ..errors import unknown
 from .card import Card
-from .catalogue import Manifest, list_models, manifests_of
+from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
 
 KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
 
 
-def model_rows(pattern: str = "*") -> Iterator[list[str]]:
-    """A header, then each model with its default weights, the bundled ones first."""
+def chosen_models(pattern: str, task: str | None, finds: str | None, source: str | None, sort: str) -> list[str]:
+    """`task` and `sort` are values of KINDS. `sort` may also be "name"."""
+    names = list_models(pattern)
+    if task in ("mask", "keypoint"):
+        names = [name for name in names if task in find_spec(name).heads]
+    elif task == "box":
+        names = [name for name in names if not find_spec(name).heads]
+    if source is not None:
+        names = [name for name in names if manifests_of(name)[0].source == source]
+    if finds is not None:
+        wanted = finds.lower().replace("_", " ")
+        known = sorted({each for manifest in manifests() for each in _class_names(manifest)})
+        if wanted not in known:
+            raise unknown("class", finds, known)
+        names = [name for name in names if wanted in _class_names(manifests_of(name)[0])]
+    return names if sort == "name" else sorted(names, key=lambda name: _rank(name, sort))
+
+
+def _class_names(manifest: Manifest) -> list[str]:
+    return [name for name in find_labels(manifest.labels).names[1:] if name != "N/A"]
+
+
+def _rank(name: str, sort: str) -> tuple:
+    """Best first, among the models whose AP was measured on the same classes and pictures."""
+    manifest = manifests_of(name)[0]
+    figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
+    return manifest.source == "bundled", manifest.labels == "person", -figures.get(sort, 0)
+
+
+def model_rows(names: list[str]) -> Iterator[list[str]]:
+    """A header, then each model with its default weights."""
     yield ["Model", "Finds", *(f"{kind.capitalize()} AP" for kind in KINDS.values()), "Weights"]
-    for name in sorted(list_models(pattern), key=lambda name: manifests_of(name)[0].file is None):
+    for name in names:
         manifest = manifests_of(name)[0]
         figures = [f"{manifest.models[name][kind]:.3f}" if kind in manifest.models[name] else "" for kind in KINDS]
-        finds = "people" if manifest.labels == "person" else "80 classes"
-        yield [name, finds, *figures, "bundled" if manifest.file else "torchvision's"]
+        finds = "people" if manifest.labels == "person" else f"{len(_class_names(manifest))} classes"
+        yield [name, finds, *figures, manifest.source]
 
 
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
@@ -23,7 +54,10 @@ def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
     figures = ", ".join(f"{KINDS[kind]} {value:.3f}" for kind, value in manifest.models[name].items())
     yield f"Weights {title}: {manifest.about}"
     yield f"  AP: {figures} ({manifest.figures})"
-    yield f"  Source: {manifest.url or 'bundled'}, SHA-256 {manifest.sha256}"
+    checksum = f"SHA-256 {manifest.sha256}" if manifest.sha256 else f"MD5 {manifest.md5}"
+    yield f"  Source: {manifest.url or 'bundled'}, {checksum}"
+    if manifest.config:
+        yield f"  Configuration: {manifest.config}"
     yield f"  Licence: {manifest.licence}"
 
 
@@ -42,12 +76,14 @@ def card_lines(card: Card) -> Iterator[str]:
     yield f"Classes ({len(names)}): {', '.join(names)}"
     if card.labels.keypoint_names:
         yield f"Keypoints ({spec.joints}): {', '.join(card.labels.keypoint_names)}"
+    if card.credit:
+        yield card.credit
 
 
 def about(name: str) -> str:
     """All that the catalogue says of one of its models."""
-    manifests = manifests_of(name)
-    lines = list(card_lines(manifests[0].card(name)))
-    for manifest in manifests:
+    known = manifests_of(name)
+    lines = list(card_lines(replace(known[0].card(name), credit="")))  # the weights' own lines say more
+    for manifest in known:
         lines += weights_lines(name, manifest)
     return "\n".join(lines)

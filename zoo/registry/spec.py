@@ -26,13 +26,14 @@ HEADS = {
 FAMILIES_OF_VERSION_1 = ("faster", "mask", "keypoint")
 # Marks a setting that format version 1 lacks. Files leave it out at its default, which must therefore never change.
 VERSION_2 = {"format_version": 2}
+PartNorm = Literal["head_norm", "none", "batch", "group"]  # the first follows the setting of that name
 
 
 @dataclass(frozen=True)
 class Spec:
     backbone: str
     heads: tuple[str, ...] = ()
-    backbone_norm: Literal["frozen", "batch"] = "frozen"
+    backbone_norm: Literal["frozen", "batch", "group"] = "frozen"
     bn_eps: float = 1e-5
     trainable_backbone_layers: int = 3
     fpn_channels: int = 256
@@ -75,6 +76,28 @@ class Spec:
     bbox_reg_weights: tuple[float, ...] = (10.0, 10.0, 5.0, 5.0)
     # One further box stage for each value: the overlap from which that stage learns a box as an object.
     cascade_iou_thresh: tuple[float, ...] = field(default=(), metadata=VERSION_2)
+    # The further stages' `bbox_reg_weights`. By default the n-th stage has n times the first one's.
+    cascade_reg_weights: tuple[tuple[float, ...], ...] = field(default=(), metadata=VERSION_2)
+    cascade_average: Literal["scores", "logits"] = field(default="scores", metadata=VERSION_2)
+
+    # Where detectron2 and mmdetection differ from torchvision. docs/architecture.md explains each.
+    channel_order: Literal["rgb", "bgr"] = field(default="rgb", metadata=VERSION_2)
+    resize_rounding: Literal["down", "nearest"] = field(default="down", metadata=VERSION_2)
+    resize_antialias: bool = field(default=False, metadata=VERSION_2)
+    stride_in_1x1: bool = field(default=False, metadata=VERSION_2)
+    fpn_norm: PartNorm = field(default="head_norm", metadata=VERSION_2)
+    box_norm: PartNorm = field(default="head_norm", metadata=VERSION_2)
+    mask_norm: PartNorm = field(default="head_norm", metadata=VERSION_2)
+    round_anchors: bool = field(default=True, metadata=VERSION_2)
+    anchor_strides: tuple[int, ...] = field(default=(), metadata=VERSION_2)
+    rpn_min_size: float = field(default=1e-3, metadata=VERSION_2)
+    limit_shrinking: bool = field(default=False, metadata=VERSION_2)
+    roi_aligned: bool = field(default=False, metadata=VERSION_2)
+    roi_sampling_ratio: int = field(default=2, metadata=VERSION_2)
+    class_agnostic_boxes: bool = field(default=False, metadata=VERSION_2)
+    class_agnostic_masks: bool = field(default=False, metadata=VERSION_2)
+    mask_branches: int = field(default=1, metadata=VERSION_2)
+    mask_aligned: bool = field(default=False, metadata=VERSION_2)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -93,6 +116,13 @@ class Spec:
             raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
         if len(self.cascade_iou_thresh) >= MOST_BOX_STAGES:
             raise ZooError(f"cascade_iou_thresh may have up to {MOST_BOX_STAGES - 1} values.")
+        if self.mask_branches > MOST_BOX_STAGES:
+            raise ZooError(f"mask_branches may be up to {MOST_BOX_STAGES}.")
+        lengths = [len(weights) for weights in self.cascade_reg_weights]
+        if lengths and lengths != [4 for _ in self.cascade_iou_thresh]:
+            raise ZooError("cascade_reg_weights must have a list of 4 values for each value of cascade_iou_thresh.")
+        if self.anchor_strides and len(self.anchor_strides) != len(self.anchor_sizes):
+            raise ZooError("anchor_strides must have a value for each level of anchor_sizes.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -118,7 +148,8 @@ class Spec:
         """The lowest that can describe the model, so that earlier releases open all the files that they can run."""
         stored = self.to_dict()
         versions = [setting.metadata.get("format_version", 1) for setting in fields(self) if setting.name in stored]
-        return max(2 if "heads" in stored else 1, *versions)
+        has_new_value = "heads" in stored or self.backbone_norm == "group"
+        return max(2 if has_new_value else 1, *versions)
 
     def override(self, settings: Mapping[str, Any]) -> Self:
         changes = dict(settings)
@@ -151,6 +182,24 @@ class Spec:
     @property
     def anchors_per_cell(self) -> int:
         return len(self.anchor_sizes[0]) * len(self.aspect_ratios)
+
+    @property
+    def box_stages(self) -> dict[str, tuple[float, ...]]:
+        """Each box stage's name among the layers, and its `bbox_reg_weights`."""
+        stages = {"box": self.bbox_reg_weights}
+        for number in range(2, len(self.cascade_iou_thresh) + 2):
+            if self.cascade_reg_weights:
+                stages[f"box{number}"] = self.cascade_reg_weights[number - 2]
+            else:
+                stages[f"box{number}"] = tuple(number * weight for weight in self.bbox_reg_weights)
+        return stages
+
+    def norm_in(self, part: Literal["fpn", "box", "mask"]) -> str:
+        """The norm after that part's convolutions: "none", "batch" or "group"."""
+        own = getattr(self, f"{part}_norm")
+        if own != "head_norm":
+            return own
+        return "batch" if self.head_norm else "none"
 
 
 SETTINGS = ("family", *(setting.name for setting in fields(Spec)))

@@ -13,15 +13,15 @@ MAX_BYTES = 4_000_000
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
     """The file's mapping. The parser reads UTF-8 and UTF-16, with or without a byte-order mark."""
-    return _read(path, yaml.SafeLoader)
+    return read_yaml_with(path, yaml.SafeLoader)
 
 
 def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
     """As `read_yaml`, with each value left as it was typed: classes called `no` and `010` are not False and 8."""
-    return _read(path, yaml.BaseLoader)
+    return read_yaml_with(path, yaml.BaseLoader)
 
 
-def _read(path: PathLike, loader: type[yaml.SafeLoader | yaml.BaseLoader]) -> dict[str, Any]:
+def read_yaml_with(path: PathLike, loader: type[yaml.SafeLoader | yaml.BaseLoader]) -> dict[str, Any]:
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a YAML file.")

@@ -95,9 +95,7 @@ class BatchRunner:
         card = self.contract.card
         size = source.image.shape[0], source.image.shape[1]
         drawing_threshold = card.recommended_threshold if self.score_threshold is None else self.score_threshold
-        result = result_from(
-            mapped_back(found, size, canvas_size), size, card.labels, source.picture, drawing_threshold
-        )
+        result = result_from(mapped_back(found, size, canvas_size), size, card, source.picture, drawing_threshold)
         return result.above(self.score_threshold) if self.score_threshold else result
 
 

@@ -24,6 +24,9 @@ class Options:
     device: str | None = None
     providers: Sequence[Any] | None = None
     session_options: Any = None
+    # Those that the engine will be run with, for a graph that is made on the spot.
+    score_threshold: float | None = None
+    nms_threshold: float | None = None
 
     @property
     def ask_for_onnx(self) -> bool:

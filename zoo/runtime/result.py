@@ -1,7 +1,7 @@
 """One picture's detections."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import ZooError
+from ..registry.card import Card
 from ..registry.labels import Labels
 from .drawing import Instance, draw
 from .engines import Arrays
@@ -32,6 +33,7 @@ class Result:
     _picture: Picture | None = field(default=None, repr=False)
     _drawing_threshold: float = field(default=0.5, repr=False)
     _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
+    _mask_aligned: bool = field(default=False, repr=False)
 
     def __getattr__(self, name: str) -> np.ndarray:
         outputs = vars(self).get("_other_outputs", {})
@@ -58,7 +60,7 @@ class Result:
         """The detections that score at least this."""
         keep = self.scores >= score
         kept = {name: values[keep] for name, values in self._outputs().items()}
-        return result_from(kept, self.image_size, self._legend, self._picture, self._drawing_threshold)
+        return replace(self, **_as_fields(kept))
 
     def pasted_masks(self) -> np.ndarray:
         """bool [N, height, width]. Made on each call, at one byte a pixel and mask."""
@@ -123,20 +125,24 @@ class Result:
             if mask.dtype == bool:
                 yield (slice(0, mask.shape[0]), slice(0, mask.shape[1])), mask
             else:
-                window, probabilities = paste_window(mask, box, self.image_size)
+                window, probabilities = paste_window(mask, box, self.image_size, self._mask_aligned)
                 yield window, probabilities > 0.5
 
 
 def result_from(
-    outputs: Arrays, image_size: tuple[int, int], legend: Labels, picture: Picture | None, drawing_threshold: float
+    outputs: Arrays, image_size: tuple[int, int], card: Card, picture: Picture | None, drawing_threshold: float
 ) -> Result:
     """From one picture's outputs by name, whichever heads the model has."""
-    fields: dict[str, Any] = {name: outputs.get(name) for name in FIELDS}
     return Result(
-        **fields,
+        **_as_fields(outputs),
         image_size=image_size,
-        _legend=legend,
+        _legend=card.labels,
         _picture=picture,
         _drawing_threshold=drawing_threshold,
-        _other_outputs={name: values for name, values in outputs.items() if name not in FIELDS},
+        _mask_aligned=card.spec.mask_aligned,
     )
+
+
+def _as_fields(outputs: Arrays) -> dict[str, Any]:
+    others = {name: values for name, values in outputs.items() if name not in FIELDS}
+    return {**{name: outputs.get(name) for name in FIELDS}, "_other_outputs": others}

@@ -28,7 +28,7 @@ def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN
     settings |= {key: value for key, value in _advised_settings(model, dataset).items() if key not in fixed}
     spec = old.spec.override(settings)
     labels = dataset.labels if spec.joints else replace(dataset.labels, keypoint_names=(), skeleton=())
-    new = RCNN(Card(old.name, spec, labels))
+    new = RCNN(Card(old.name, spec, labels, credit=old.credit))
 
     layers = counted_layers(spec)
     state = model.state_dict()
@@ -36,7 +36,7 @@ def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN
         if key.rpartition(".")[0] in layers["num_classes"]:
             state[key] = _rows_for(labels.names, old.labels.names, value)
     same_joints = labels.keypoint_names == old.labels.keypoint_names
-    load_tensors(new, state, old.name, reset=[] if same_joints else layers["num_keypoints"])
+    load_tensors(new, state, old.name, reset=[] if same_joints else layers.get("num_keypoints", []))
     copy_frozen(model, new)
     return new
 

@@ -7,10 +7,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..errors import first_line
-from ..formats.contract import Contract
+from ..formats.contract import Contract, top_k_warnings
 from ..runtime.engines import Arrays
-
-TENSORRT_TOP_K = 3840
 
 
 def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
@@ -46,10 +44,8 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
             yield f"a TopK takes {k} of {shape[axis]} values"
 
 
-def graph_warnings(model: onnx.ModelProto) -> Iterator[str]:
-    most = max((k or 0 for _, k in _top_ks(model.graph)), default=0)
-    if most > TENSORRT_TOP_K:
-        yield f"TensorRT will not take this file: a TopK has k = {most}, above its limit of {TENSORRT_TOP_K}."
+def graph_warnings(model: onnx.ModelProto) -> list[str]:
+    return top_k_warnings(max((k or 0 for _, k in _top_ks(model.graph)), default=0))
 
 
 def output_faults(outputs: Arrays, images: np.ndarray, contract: Contract) -> Iterator[str]:

@@ -12,6 +12,8 @@ PIXELS = 0.05
 SCORE = 1e-3  # also for a joint's confidence, and for the values of a head that has no rule below
 MASK_IOU = 0.99
 MASK_PROBABILITY = 0.02  # pasting interpolates them, so their values move a mask's outline
+# An entry that the reference adds to each detection, where its mask is pasted by the rule of `mask_aligned`.
+ALIGNED = "mask_aligned"
 
 
 class Gap(NamedTuple):
@@ -70,12 +72,12 @@ def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
         elif name == "scores":
             sizes["score"] = Gap(name, _largest(found[name] - expected[name]), SCORE, "a score is off by {:.3g}")
         elif name == "masks":
-            lost = 1 - _mask_iou(found[name], expected[name], found["boxes"])
+            lost = 1 - _mask_iou(found[name], expected[name], found["boxes"], ALIGNED in expected)
             sizes["mask"] = Gap(name, lost, 1 - MASK_IOU, "a mask's IoU is {:.3g} below 1")
             if found[name].dtype != bool:
                 error = _largest(found[name] - expected[name])
                 sizes["mask_probability"] = Gap(name, error, MASK_PROBABILITY, "a mask's probability is off by {:.3g}")
-        elif name not in ("labels", "keypoints"):
+        elif name not in ("labels", "keypoints", ALIGNED):
             sizes[name] = Gap(name, _largest(found[name] - expected[name]), SCORE, name + " is off by {:.3g}")
     return sizes
 
@@ -137,10 +139,10 @@ def _largest(errors: np.ndarray) -> float:
     return float(np.abs(errors).max())
 
 
-def _mask_iou(found: np.ndarray, expected: np.ndarray, box: np.ndarray) -> float:
+def _mask_iou(found: np.ndarray, expected: np.ndarray, box: np.ndarray, aligned: bool) -> float:
     """Both are taken in one box, whose own error is judged apart. A cell within SCORE of a half counts for neither."""
     if found.dtype == bool and expected.dtype != bool:
-        window, probabilities = paste_window(expected, box, (found.shape[0], found.shape[1]))
+        window, probabilities = paste_window(expected, box, (found.shape[0], found.shape[1]), aligned)
         expected = np.zeros(found.shape, np.float32)
         expected[window] = probabilities
     clear = np.abs(expected - 0.5) > SCORE

@@ -6,6 +6,7 @@ import torch
 from ..build.engines import Eager, running
 from ..nn.rcnn import RCNN
 from ..runtime.engines import Arrays, one_picture, scalars
+from .pairing import ALIGNED
 from .probes import Probe
 
 # The spreads of the noise, in grey levels: far less than any picture can hold. They stand for a runtime's rounding.
@@ -32,7 +33,10 @@ class Reference:
                 noise = np.random.default_rng(draw).standard_normal(image.shape, np.float32)
                 image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise
                 thresholds = {name: value + sign * THRESHOLD_SHIFT for name, value in thresholds.items()}
-            self.results[key] = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+            found = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+            if self.model._card.spec.mask_aligned:
+                found[ALIGNED] = np.ones(len(found["scores"]), bool)
+            self.results[key] = found
         return self.results[key]
 
     def own_forward_changes(self, probe: Probe) -> str | None:

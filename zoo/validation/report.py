@@ -32,8 +32,9 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     """Also for the reports in earlier releases' files, which lack some of these keys."""
     pictures = sum(len(batch["pictures"]) for batch in report["batches"])
     before_rounding = " before rounding" if "bias" in report else ""
+    verdict = "Its graph was validated with other weights" if report.get("other_weights") else "Validated"
     yield (
-        f"Validated in {report['runtime']}: {report['detections']} detections in {pictures} pictures agree with "
+        f"{verdict} in {report['runtime']}: {report['detections']} detections in {pictures} pictures agree with "
         f"eager{before_rounding}."
     )
     if gaps := report.get("largest_gaps"):

@@ -93,7 +93,7 @@ def _inspect_graph(path: Path) -> list[str]:
     proto, contract = read_onnx(path)
     for fault in graph_faults(proto, contract):
         raise Disagreement(fault, stage="the graph")
-    return list(graph_warnings(proto))
+    return graph_warnings(proto)
 
 
 def _open(path: Path, runtime: str | None) -> OpenFile:

@@ -1,8 +1,9 @@
 """What every per-box head does."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...ops.selection import spread, true_rows
+from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..region_network import RegionNetwork, rois_at
 from ..sampling import Positives
@@ -10,6 +11,10 @@ from ..sampling import Positives
 
 class Head(RegionNetwork):
     """Adds outputs to each detection. A head writes `new_layers`, `decode` and `loss`, and the rest if it needs to."""
+
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, spec: Spec) -> None:
+        """`spec` is for a head that has settings beside its layers."""
+        super().__init__(roi_pool, head, predictor)
 
     def forward(
         self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, real: Tensor, scale: Tensor

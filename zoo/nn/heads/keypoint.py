@@ -35,7 +35,7 @@ class KeypointHead(Head):
         return hidden, KeypointPredictor(spec.keypoint_convs[-1], spec.num_keypoints)
 
     @classmethod
-    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
+    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
         return {"num_keypoints": ("kps_score_lowres",)}
 
     @classmethod

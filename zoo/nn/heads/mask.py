@@ -16,33 +16,64 @@ from ..sampling import Positives
 from .base import Head
 
 
+class HiddenBranches(nn.ModuleList):
+    """The hidden layers of several mask branches, whose masks are averaged. mmdetection's cascades have three."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [branch(x) for branch in self]
+
+
+class PredictorBranches(nn.ModuleList):
+    def forward(self, hidden: list[Tensor]) -> Tensor:
+        """The branches' logits, one after another along the channels."""
+        logits: list[Tensor] = []
+        for index, branch in enumerate(self):
+            logits.append(branch(hidden[index]))
+        return torch.cat(logits, 1)
+
+
 class MaskHead(Head):
     pool_size = 14
 
-    @classmethod
-    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
-        hidden = nn.Sequential(*conv_stack(spec.fpn_channels, spec.mask_convs, spec.head_norm))
-        upsample = nn.ConvTranspose2d(spec.mask_convs[-1], spec.mask_hidden, 2, 2)
-        logits = nn.Conv2d(spec.mask_hidden, spec.num_classes, 1)
-        initialise(upsample)
-        initialise(logits, std=0.001)
-        predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)
-        return hidden, nn.Sequential(predictor)
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, spec: Spec) -> None:
+        super().__init__(roi_pool, head, predictor, spec)
+        self.branches = spec.mask_branches
+        self.is_class_agnostic = spec.class_agnostic_masks
+        self.aligned = spec.mask_aligned
 
     @classmethod
-    def counted_layers(cls) -> dict[str, tuple[str, ...]]:
-        return {"num_classes": ("mask_fcn_logits",)}
+    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
+        hidden, predictors = zip(*(_new_branch(spec) for _ in range(spec.mask_branches)), strict=True)
+        if spec.mask_branches == 1:
+            return hidden[0], predictors[0]
+        return HiddenBranches(hidden), PredictorBranches(predictors)
+
+    @classmethod
+    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
+        if spec.class_agnostic_masks:
+            return {}
+        if spec.mask_branches == 1:
+            return {"num_classes": ("mask_fcn_logits",)}
+        return {"num_classes": tuple(f"{branch}.mask_fcn_logits" for branch in range(spec.mask_branches))}
 
     @classmethod
     def predictor_settings(cls, predictor: Any) -> dict[str, int]:
         return {"mask_hidden": predictor.conv5_mask.out_channels}
 
     def decode(self, predictions: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return {"masks": _own_class(predictions, labels).sigmoid()}
+        return {"masks": self._own_class(predictions, labels).sigmoid().mean(1)}
+
+    def _own_class(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """From every branch's masks for every class [R, branches * C, M, M], each region's own [R, branches, M, M]."""
+        if self.is_class_agnostic:
+            return logits.float()
+        starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
+        index = (labels[:, None] + starts)[:, :, None, None].expand(-1, -1, logits.size(2), logits.size(3))
+        return logits.gather(1, index).float()
 
     def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
         """Masks at image size."""
-        return {"masks": paste_masks(result["masks"], result["boxes"], image_size)[:, None]}
+        return {"masks": paste_masks(result["masks"], result["boxes"], image_size, self.aligned)[:, None]}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
         """The masks stay as given, crowds included, since only a few of a thousand are needed: see `Truth.rows`."""
@@ -51,20 +82,25 @@ class MaskHead(Head):
     def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
         """Cross-entropy against each region's object. An object with an empty mask has none, and counts for nothing."""
         labels = torch.cat([each.truth.labels[each.owners] for each in positives])
-        targets = [_true_masks(each, predictions.size(-1)) for each in positives]
+        targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
         wanted = torch.cat([masks for masks, _ in targets])
         known = torch.cat([exists for _, exists in targets])
-        errors = F.binary_cross_entropy_with_logits(_own_class(predictions, labels), wanted, reduction="none")
-        return {"loss_mask": (errors.mean((1, 2)) * known).sum() / known.sum().clamp(min=1)}
+        logits = self._own_class(predictions, labels)
+        errors = F.binary_cross_entropy_with_logits(logits, wanted[:, None].expand_as(logits), reduction="none")
+        return {"loss_mask": (errors.mean((1, 2, 3)) * known).sum() / known.sum().clamp(min=1)}
 
 
-def _own_class(logits: Tensor, labels: Tensor) -> Tensor:
-    """From every class's masks [R, C, M, M], each region's own [R, M, M]."""
-    index = labels[:, None, None, None].expand(-1, 1, logits.size(2), logits.size(3))
-    return logits.gather(1, index)[:, 0].float()
+def _new_branch(spec: Spec) -> tuple[nn.Module, nn.Module]:
+    hidden = nn.Sequential(*conv_stack(spec.fpn_channels, spec.mask_convs, spec.norm_in("mask")))
+    upsample = nn.ConvTranspose2d(spec.mask_convs[-1], spec.mask_hidden, 2, 2)
+    logits = nn.Conv2d(spec.mask_hidden, 1 if spec.class_agnostic_masks else spec.num_classes, 1)
+    initialise(upsample)
+    initialise(logits, std=0.001)
+    predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)
+    return hidden, nn.Sequential(predictor)
 
 
-def _true_masks(positives: Positives, side: int) -> tuple[Tensor, Tensor]:
+def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
     """The true masks inside the regions, and which exist. Only the masks in use are resized and made float."""
     regions, owners, truth = positives
     if not len(regions):
@@ -76,4 +112,4 @@ def _true_masks(positives: Positives, side: int) -> tuple[Tensor, Tensor]:
         masks = F.interpolate(masks, truth.size)
     # With one channel and one sample per pixel, torchvision's kernel is the faster one.
     rois = torch.cat([which[:, None], regions], 1)
-    return torchvision.ops.roi_align(masks.float(), rois, side)[:, 0].float(), exists
+    return torchvision.ops.roi_align(masks.float(), rois, side, aligned=aligned)[:, 0].float(), exists

@@ -1,0 +1,2 @@
+base: cascade_maskrcnn_convnext_tiny_fpn_mmdetection_3x
+backbone: mmdet/convnext_small

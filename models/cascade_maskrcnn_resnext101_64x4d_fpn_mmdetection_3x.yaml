@@ -1,0 +1,2 @@
+base: cascade_maskrcnn_resnet50_fpn_mmdetection_3x
+backbone: resnext101_64x4d

@@ -1,0 +1,1 @@
+base: fasterrcnn_resnet50_fpn_detectron2_1x

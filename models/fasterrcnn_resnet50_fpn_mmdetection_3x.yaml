@@ -1,0 +1,1 @@
+base: fasterrcnn_resnet50_fpn_mmdetection_1x

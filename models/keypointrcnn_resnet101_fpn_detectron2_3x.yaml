@@ -1,0 +1,3 @@
+base: fasterrcnn_resnet101_fpn_detectron2_3x
+family: keypoint
+num_classes: 2

@@ -1,0 +1,3 @@
+base: fasterrcnn_resnet50_fpn_detectron2_1x
+family: keypoint
+num_classes: 2

@@ -1,0 +1,2 @@
+base: maskrcnn_resnet50_fpn_mmdetection_1x
+backbone: mmdet/convnext_tiny

@@ -1,0 +1,2 @@
+base: fasterrcnn_resnet101_fpn_detectron2_3x
+family: mask

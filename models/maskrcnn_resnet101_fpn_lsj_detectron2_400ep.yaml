@@ -1,0 +1,2 @@
+base: maskrcnn_resnet50_fpn_lsj_detectron2_400ep
+backbone: resnet101

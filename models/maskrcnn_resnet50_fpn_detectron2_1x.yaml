@@ -1,0 +1,2 @@
+base: fasterrcnn_resnet50_fpn_detectron2_1x
+family: mask

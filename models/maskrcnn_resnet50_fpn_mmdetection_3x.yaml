@@ -1,0 +1,1 @@
+base: maskrcnn_resnet50_fpn_mmdetection_1x

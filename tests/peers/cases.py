@@ -1,0 +1,103 @@
+"""The models that detectron2 and mmdetection are asked to run. Their environments import this too."""
+
+import numpy as np
+
+HEIGHT, WIDTH = 200, 280  # not multiples of 32, and the top level's cells do not divide the padded picture
+LITE_CLASSES = ["person", "decoy", "second decoy"]
+
+# `tensors` is "lite" for the bundled weights, "reference" for the ResNet-50 of ../shared/reference, or "random".
+# `options` are the project's own overrides of its own `config`. The cases with "lite" run in CI.
+LITE_DETECTRON2 = {
+    "MODEL.RESNETS.DEPTH": 18,
+    "MODEL.RESNETS.RES2_OUT_CHANNELS": 64,
+    "MODEL.FPN.OUT_CHANNELS": 96,
+    "MODEL.ROI_BOX_HEAD.FC_DIM": 512,
+    "MODEL.ROI_MASK_HEAD.CONV_DIM": 96,
+    "MODEL.ROI_KEYPOINT_HEAD.CONV_DIMS": (128,) * 6,
+    "MODEL.ROI_HEADS.NUM_CLASSES": 3,
+    "MODEL.RPN.POST_NMS_TOPK_TEST": 200,
+    "DATASETS.TRAIN": ("mine",),
+}
+FEW = {"MODEL.RPN.POST_NMS_TOPK_TEST": 60, "TEST.DETECTIONS_PER_IMAGE": 10}
+MASK_R50 = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
+DETECTRON2 = {
+    "mask_and_keypoint": (MASK_R50, "lite", LITE_DETECTRON2 | {"MODEL.KEYPOINT_ON": True}),
+    "cascade": ("Misc/cascade_mask_rcnn_R_50_FPN_3x.yaml", "lite", LITE_DETECTRON2),
+    "agnostic_rgb_unaligned": (
+        "Misc/mask_rcnn_R_50_FPN_1x_cls_agnostic.yaml",
+        "lite",
+        LITE_DETECTRON2
+        | {"INPUT.FORMAT": "RGB", "MODEL.PIXEL_MEAN": [123.675, 116.28, 103.53], "MODEL.PIXEL_STD": [58.4, 57.1, 57.4]}
+        | {f"MODEL.ROI_{head}_HEAD.POOLER_TYPE": "ROIAlign" for head in ("BOX", "MASK")}
+        | {f"MODEL.ROI_{head}_HEAD.POOLER_SAMPLING_RATIO": 2 for head in ("BOX", "MASK")},
+    ),
+    "anchors": (
+        "COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml",
+        "lite",
+        LITE_DETECTRON2
+        | {"MODEL.ANCHOR_GENERATOR.SIZES": [[size, 1.4 * size] for size in (32, 64, 128, 256, 512)]}
+        | {"MODEL.PROPOSAL_GENERATOR.MIN_SIZE": 20, "MODEL.ROI_HEADS.NMS_THRESH_TEST": 0.4},
+    ),
+    "faster_r50": ("COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml", "reference", {}),
+    "mask_r50": (MASK_R50, "reference", {"TEST.DETECTIONS_PER_IMAGE": 20}),
+    "keypoint_r50": ("COCO-Keypoints/keypoint_rcnn_R_50_FPN_3x.yaml", "reference", FEW),
+    "cascade_r50": ("Misc/cascade_mask_rcnn_R_50_FPN_3x.yaml", "reference", {}),
+    "resnext": ("COCO-InstanceSegmentation/mask_rcnn_X_101_32x8d_FPN_3x.yaml", "random", FEW),
+    "group_norm": ("Misc/mask_rcnn_R_50_FPN_3x_gn.yaml", "random", FEW),
+    "sync_norm": ("Misc/mask_rcnn_R_50_FPN_3x_syncbn.yaml", "random", FEW),
+    "lazy_lsj": ("new_baselines/mask_rcnn_R_50_FPN_400ep_LSJ.py", "random", {}),
+    "lazy_cascade": ("common/models/cascade_rcnn.py", "random", {}),
+    "lazy_keypoint": ("common/models/keypoint_rcnn_fpn.py", "reference", {}),
+}
+
+LITE_MMDETECTION = {
+    "backbone.depth": 18,
+    "neck.in_channels": [64, 128, 256, 512],
+    "neck.out_channels": 96,
+    "rpn_head.in_channels": 96,
+    "rpn_head.feat_channels": 96,
+    "test_cfg.rpn.max_per_img": 200,
+}
+# These go to each of the box and mask heads.
+LITE_BOX_HEAD = {"in_channels": 96, "fc_out_channels": 512, "num_classes": 3}
+LITE_MASK_HEAD = {"in_channels": 96, "conv_out_channels": 96, "num_classes": 3}
+FEW_MMDETECTION = {"test_cfg.rpn.max_per_img": 60, "test_cfg.rcnn.max_per_img": 10}
+CONVNEXT = "convnext/cascade-mask-rcnn_convnext-t-p4-w7_fpn_4conv1fc-giou_amp-ms-crop-3x_coco.py"
+MMDETECTION = {
+    "mask": ("mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py", "lite", LITE_MMDETECTION),
+    "cascade_mask": ("cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py", "lite", LITE_MMDETECTION),
+    "agnostic_bgr": (
+        "mask_rcnn/mask-rcnn_r50-caffe_fpn_1x_coco.py",
+        "lite",
+        LITE_MMDETECTION
+        | {"roi_head.bbox_head.reg_class_agnostic": True, "roi_head.mask_head.class_agnostic": True}
+        | {"rpn_head.anchor_generator.scales": [8, 11]},
+    ),
+    "faster_r50": ("faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py", "reference", {}),
+    "cascade_r50": ("cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py", "reference", FEW_MMDETECTION),
+    "caffe_r50": ("mask_rcnn/mask-rcnn_r50-caffe_fpn_1x_coco.py", "reference", FEW_MMDETECTION),
+    "resnext": ("mask_rcnn/mask-rcnn_x101-32x4d_fpn_1x_coco.py", "random", FEW_MMDETECTION),
+    "group_norm": ("gn/mask-rcnn_r50_fpn_gn-all_2x_coco.py", "random", FEW_MMDETECTION),
+    "sync_norm": (
+        "strong_baselines/mask-rcnn_r50_fpn_rpn-2conv_4conv1fc_syncbn-all_lsj-100e_coco.py",
+        "random",
+        # Its own MMSyncBN runs only on GPUs.
+        FEW_MMDETECTION | {f"roi_head.{head}_head.norm_cfg.type": "SyncBN" for head in ("bbox", "mask")},
+    ),
+    "swin": ("swin/mask-rcnn_swin-t-p4-w7_fpn_1x_coco.py", "random", FEW_MMDETECTION),
+    "convnext_cascade": (CONVNEXT, "random", FEW_MMDETECTION),
+}
+CASES = {"detectron2": DETECTRON2, "mmdetection": MMDETECTION}
+
+
+def save_results(path, results):
+    """`results` has a dict of arrays for each picture. Masks are at the picture's size."""
+    np.savez_compressed(path, **{f"{index}/{name}": each[name] for index, each in enumerate(results) for name in each})
+
+
+def load_results(path):
+    results = {}
+    for key, values in np.load(path).items():
+        index, name = key.split("/")
+        results.setdefault(index, {})[name] = values
+    return list(results.values())

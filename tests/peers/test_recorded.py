@@ -1,0 +1,205 @@
+"""Our results against those that detectron2 and mmdetection gave for the same checkpoints. `make peers` renews them."""
+
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from agreement import largest_gaps
+from cases import CASES, LITE_CLASSES
+from PIL import Image
+from recordings import official_entries, pictures, their_results, their_tensors, write_checkpoint
+from shapes import write_shapes
+from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
+
+import zoo
+from zoo.build.filling import check_shapes
+from zoo.build.resolve import ResolvedModel
+from zoo.convert import importing
+from zoo.formats.checkpoint_files import Checkpoint
+from zoo.registry.catalogue import manifests
+
+KINDS = {f"{project}/{name}": case[1] for project in CASES for name, case in CASES[project].items()}
+TRAINED = [case for case in KINDS if KINDS[case] == "lite"]
+RANDOM = [case for case in KINDS if KINDS[case] == "random"]
+QUICK = ["detectron2/group_norm", "mmdetection/swin"]
+CASCADES = ["detectron2/cascade", "mmdetection/cascade_mask"]
+OF_THE_CATALOGUE = [
+    "detectron2/resnext",
+    "detectron2/lazy_lsj",
+    "detectron2/lazy_cascade",
+    "mmdetection/convnext_cascade",
+]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*is code")
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("case", TRAINED + QUICK + [full(case) for case in RANDOM if case not in QUICK])
+def test_eager_gives_what_the_project_gave(case, tmp_path):
+    model = zoo.load_model(write_checkpoint(case, tmp_path))
+    largest_gaps(zoo.Predictor(model), pictures(), their_results(case))
+
+
+@pytest.mark.parametrize("case", ["mmdetection/swin", *map(full, OF_THE_CATALOGUE)])
+def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_path):
+    python(
+        "from zoo.cli import main; main()",
+        "convert",
+        write_checkpoint(case, tmp_path),
+        "-o",
+        "a.onnx",
+        without=["torch"],
+    )
+    largest_gaps(zoo.Predictor("a.onnx"), pictures(), their_results(case))
+
+
+def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
+    case = "mmdetection/cascade_mask"
+    path = write_checkpoint(case, tmp_path)
+    for mistake in (
+        {"channel_order": "bgr"},
+        {"round_anchors": True},
+        {"roi_aligned": False},
+        {"roi_sampling_ratio": 2},
+        {"cascade_average": "scores"},
+        {"cascade_reg_weights": []},
+        {"mask_aligned": False},
+    ):
+        with pytest.raises(AssertionError):
+            largest_gaps(zoo.Predictor(path, **mistake), pictures(), their_results(case))
+
+
+@pytest.mark.parametrize(
+    ("case", "suffix", "options"),
+    [
+        ("mmdetection/cascade_mask", ".pt", {"paste_masks": True}),
+        ("detectron2/cascade", ".pt", {"preset": "static"}),
+        full("mmdetection/cascade_mask", ".onnx", {"paste_masks": True, "opset": 11}),
+        full("detectron2/cascade", ".onnx", {"preset": "dynamic-batch", "tunable": True, "opset": 16}),
+        full("detectron2/cascade", ".pt2", {}),
+        full("detectron2/mask_and_keypoint", ".onnx", {"preset": "dynamic-size", "precision": "fp16"}),
+        full("mmdetection/cascade_mask", ".onnx", {"precision": "int8", "samples": ASTRONAUT.parent}),
+        full("detectron2/group_norm", ".onnx", {}),
+        full("detectron2/group_norm", ".pt", {}),
+        full("mmdetection/swin", ".pt", {}),
+        full("mmdetection/convnext_cascade", ".pt", {}),
+    ],
+)
+def test_imported_models_export(case, suffix, options, tmp_path):
+    assert zoo.export_model(write_checkpoint(case, tmp_path), f"a{suffix}", **options)["detections"] > 30
+
+
+@pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin")])
+def test_every_trained_tensor_gets_a_gradient(case, tmp_path):
+    model = zoo.load_model(write_checkpoint(case, tmp_path)).train()
+    image = torch.from_numpy(pictures()[0]).permute(2, 0, 1)
+    target = {"boxes": torch.tensor([[10.0, 6, 200, 198]]), "labels": torch.tensor([1]), "masks": image[:1] > 99}
+    sum(model([image], [target]).values()).backward()
+    for key, value in model.named_parameters():
+        assert not value.requires_grad or (value.grad is not None and value.grad.isfinite().all()), key
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", CASCADES)
+def test_an_imported_cascade_is_fine_tuned_and_exported(case, tmp_path):
+    path = write_checkpoint(case, tmp_path / "theirs")
+    options = ["--config", (tmp_path / "theirs/config.yaml").rename("mine.yaml")] if "detectron2" in case else []
+    command("train", path, *options, "--data", write_shapes(tmp_path / "data", 30), "-o", "run", "--epochs", 5)
+    assert json.loads(Path("run/metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.5
+    assert zoo.Predictor("run/best.onnx").metadata["spec"]["roi_aligned"]
+
+
+def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):
+    case = "mmdetection/cascade_mask"
+    arguments = ["convert", write_checkpoint(case, tmp_path), "-o", "a.safetensors"]
+    assert "Cascade Mask R-CNN" in python("from zoo.cli import main; main()", *arguments, without=["torch"])
+    predictor = zoo.Predictor("a.safetensors")
+    largest_gaps(predictor, pictures(), their_results(case))
+    assert predictor.metadata["labels"]["names"] == ("__background__", *LITE_CLASSES)
+    assert predictor.metadata["labels"]["ids"] == (None, 0, 1, 2) and predictor.metadata["format_version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "ids"),
+    [
+        ("names.txt", "\ufeffcat\r\n no \r\n\r\ndög\r\n", (0, 1, 2)),
+        ("names.json", '["__background__", "cat", "no", "dög"]', (0, 1, 2)),
+        ("data.yaml", "names: {0: cat, 2: dög, 1: no}", (0, 1, 2)),
+        (
+            "coco.json",
+            json.dumps({"categories": [{"id": i, "name": n} for i, n in ((9, "dög"), (1, "cat"), (4, "no"))]}),
+            (1, 4, 9),
+        ),
+    ],
+)
+def test_a_file_of_labels_names_the_classes(tmp_path, name, content, ids):
+    Path(name).write_text(content, "utf-8", newline="")
+    labels = zoo.Predictor(write_checkpoint("detectron2/anchors", tmp_path), labels=name).metadata["labels"]
+    assert (labels["names"][1:], labels["ids"][1:]) == (("cat", "no", "dög"), ids)
+
+
+def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys):
+    path = write_checkpoint("detectron2/anchors", tmp_path / "output")
+    (tmp_path / "output/config.yaml").rename("mine.yaml")
+    assert "is from detectron2, and no config.yaml is beside it" in refusal("predict", path, ASTRONAUT)
+    assert "is from detectron2" in refusal("predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", path)
+    Path("two.txt").write_text("a\nb")
+    options = ["--config", "mine.yaml"]
+    assert "two.txt: names 2 classes, but the model has 3" in refusal(
+        "predict", path, ASTRONAUT, *options, "--labels", "two.txt"
+    )
+    command("predict", path, ASTRONAUT, *options)
+    assert json.loads(Path("out/results.json").read_text())[0]["category_id"] in (0, 1, 2)
+    command("info", path, *options)
+    command("convert", path, *options, "-o", "a.safetensors")
+    assert "Give their names with --labels" in capsys.readouterr().out
+    assert "takes no configuration" in refusal("predict", "a.safetensors", ASTRONAUT, *options)
+    assert "reads pictures and boxes in another way" in refusal(
+        "predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors"
+    )
+
+
+def test_a_model_zoo_pickle_gives_the_same_as_a_pth(tmp_path):
+    case = "detectron2/anchors"
+    path = write_checkpoint(case, tmp_path)
+    tensors = {key: values.numpy() for key, values in their_tensors(case).items()}
+    tensors["proposal_generator.anchor_generator.cell_anchors.0"] = np.zeros((6, 4), np.float32)
+    Path("model.pkl").write_bytes(pickle.dumps({"model": tensors, "__author__": "Detectron2 Model Zoo"}, 2))
+    assert_agree(arrays(zoo.Predictor("model.pkl")(photo())), arrays(zoo.Predictor(path)(photo())), least=5)
+
+
+def test_a_large_photo_is_shrunk_as_pillow_shrinks_it(tmp_path):
+    model = zoo.load_model(write_checkpoint("detectron2/anchors", tmp_path))
+    noise = np.random.default_rng(0).integers(0, 256, (1001, 1399, 3), np.uint8)
+    ours = model.transform(torch.from_numpy(noise).permute(2, 0, 1)[None].float(), 200, 255.0)[0].permute(1, 2, 0)
+    theirs = np.array(Image.fromarray(noise).resize((280, 200), Image.Resampling.BILINEAR))[:, :, ::-1]
+    np.testing.assert_allclose(ours, theirs - np.array([103.53, 116.28, 123.675]), atol=1)
+
+
+@pytest.mark.parametrize(
+    "manifest", [each for each in manifests() if each.config], ids=lambda each: next(iter(each.models))
+)
+def test_each_catalogue_entry_is_what_its_owners_configuration_builds(manifest):
+    (name,) = manifest.models
+    entry = official_entries(manifest.source)[name]
+    assert manifest.url == entry["url"] and manifest.url.rpartition(".")[0].endswith(manifest.checksum[1])
+    stand_in = Checkpoint({key: np.zeros(shape, np.int8) for key, shape in entry["shapes"].items()})
+    config = Path("config.py" if manifest.source == "mmdetection" else "config.yaml")
+    config.write_text(entry["config"])
+    with warnings.catch_warnings(action="ignore"):
+        theirs = importing.configured_card(stand_in, Path("absent"), config)
+    ours = manifest.card(name)
+    assert (ours.spec, ours.labels) == (theirs.spec, theirs.labels)
+    check_shapes(ResolvedModel(ours, importing.our_tensors(stand_in, ours.spec)))

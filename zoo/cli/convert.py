@@ -1,0 +1,50 @@
+"""`rcnn-zoo convert`."""
+
+from pathlib import Path
+
+from ..errors import ZooError
+from .options import Config, LabelFile, Output, Settings, overrides
+
+FORMATS = {".safetensors": "safetensors", ".onnx": "onnx"}
+
+
+def convert(
+    checkpoint: str, /, *, output: Output, config: Config = None, labels: LabelFile = None, settings: Settings = None
+) -> None:
+    """Turn a checkpoint of detectron2 or mmdetection into one file that says what it is.
+
+    Parameters
+    ----------
+    output
+        A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
+    """
+    from ..api.model_files import write_model_file
+    from ..build.resolve import resolve
+    from ..hub.locate import locate_file
+    from ..registry.listing import card_lines
+
+    format = FORMATS.get(output.suffix.lower())
+    if format is None or output.is_dir():
+        raise ZooError(f"{output}: name a file that ends in .safetensors or .onnx.")
+    source = locate_file(checkpoint, "safetensors")
+    if output.exists() and output.samefile(source.path):
+        raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
+    _check_replaceable(output, format)
+    model = resolve(source, **overrides("default", settings, config, labels))
+    write_model_file(model, output, format)
+    print(*card_lines(model.card), sep="\n")
+    if model.card.labels.are_numbered:
+        print("The checkpoint does not name its classes. Give their names with --labels.")
+    print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
+    if format == "onnx":
+        print(f"With torch, this checks it against the checkpoint: rcnn-zoo validate {output} --against {checkpoint}")
+
+
+def _check_replaceable(output: Path, format: str) -> None:
+    """An earlier conversion can be made again, and someone's own weights cannot."""
+    from ..formats.headers import read_card
+
+    if format == "safetensors" and output.exists():
+        card = read_card(output)
+        if card is None or not card.credit:
+            raise ZooError(f"{output}: holds other weights, which this would replace. Choose another name.")

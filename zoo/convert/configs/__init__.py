@@ -1,0 +1,1 @@
+"""Parsing other projects' configurations. Nothing in them is ever executed."""

@@ -1,0 +1,33 @@
+"""The values that several parts of a configuration share."""
+
+from ..configs.sections import REQUIRED, Section
+
+NORMS = {"BN": "batch", "BN2d": "batch", "SyncBN": "batch", "MMSyncBN": "batch", "GN": "group"}
+SCOPES = ("mmdet.", "mmpretrain.", "mmcls.")
+
+
+def type_of(section: Section, *supported: str, default: str = REQUIRED) -> str:
+    """Without its package. The keys that only say how to start training are passed over."""
+    section.ignore("init_cfg", "pretrained", "_scope_")
+    name = str(section.get("type", default))
+    for scope in SCOPES:
+        name = name.removeprefix(scope)
+    if name not in supported:
+        section.refuse("type", f"only {' or '.join(supported)} is")
+    return name
+
+
+def part(parent: Section, key: str, *supported: str) -> Section:
+    section = parent.section(key)
+    type_of(section, *supported)
+    return section
+
+
+def norm_of(owner: Section, default: dict | None = None) -> str:
+    if owner.get("norm_cfg", default) is None:
+        return "none"
+    norm = owner.section("norm_cfg", default)
+    kind = NORMS[type_of(norm, *NORMS)]
+    norm.require(eps=1e-5, num_groups=32)
+    norm.ignore("requires_grad", "momentum", "stats_mode")
+    return kind

@@ -1,0 +1,49 @@
+"""Checking that a checkpoint's tensors are those that a model needs."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ..errors import ZooError
+from ..registry.spec import HEADS
+from .layouts import heads_of, likely_model
+from .state_dicts import STEP_COUNTER, State
+
+Shapes = Mapping[str, Sequence[int]]
+
+FAULTS_SHOWN = 3
+
+
+def shapes_of(state: State) -> Shapes:
+    return {key: values.shape for key, values in state.items()}
+
+
+def check_fit(needed: Shapes, given: State, source: object, hint: str | None = None) -> None:
+    """By default the hint names the catalogue's models that the tensors would fit."""
+    faults = mismatches(needed, shapes_of(without_spare_heads(given, heads_of(dict(needed)))))
+    if faults:
+        shown = "; ".join(faults[:FAULTS_SHOWN])
+        if len(faults) > FAULTS_SHOWN:
+            shown += f"; and {len(faults) - FAULTS_SHOWN} more"
+        raise ZooError(f"{source} does not fit this model: {shown}. {hint or likely_model(given)}")
+    for key in needed:
+        if key in given and not (math.isfinite(given[key].min()) and math.isfinite(given[key].max())):
+            raise ZooError(f"{source}: {key} holds NaN or infinity. The training that made it diverged.")
+
+
+def mismatches(own: Shapes, given: Shapes) -> list[str]:
+    """What keeps the `given` tensors from standing in for a model's `own`."""
+    needed = [key for key in own if not key.endswith(STEP_COUNTER)]
+    faults = [f"{key} is missing" for key in needed if key not in given]
+    for key in needed:
+        if key in given and list(given[key]) != list(own[key]):
+            faults.append(f"{key} is {list(given[key])}, not {list(own[key])}")
+    faults += [f"{key} is unexpected" for key in given if key not in own and not key.endswith(STEP_COUNTER)]
+    return faults
+
+
+def without_spare_heads(state: State, wanted: tuple[str, ...]) -> State:
+    """A file with several heads serves each model that has some of them."""
+    if len(heads_of(state)) < 2:
+        return state
+    spare = tuple(f"roi_heads.{head}_" for head in HEADS if head not in wanted)
+    return {key: value for key, value in state.items() if not key.startswith(spare)}

@@ -1,0 +1,33 @@
+"""Bilinear resizing, with or without the smoothing that Pillow does when it shrinks a picture."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .target import plain_size, to_onnx
+
+
+def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
+    """Resizes [B, C, H, W] to a height and a width."""
+    if not torch.jit.is_scripting():
+        if antialias and to_onnx():  # Resize has `antialias` only from opset 18, and few runtimes follow it
+            tall = _smoothly_resized_rows(images, size[0])
+            return _smoothly_resized_rows(tall.transpose(2, 3), size[1]).transpose(2, 3)
+    return F.interpolate(images, size, mode="bilinear", align_corners=False, antialias=antialias)
+
+
+def _smoothly_resized_rows(images: Tensor, height: int) -> Tensor:
+    """Each new row is a mean of the old ones within one new row of it, weighted by a triangle."""
+    old_height = images.size(2)
+    scale = torch.full([], old_height, dtype=torch.float32) / torch.full([], height, dtype=torch.float32)
+    reach = scale.clamp(min=1.0)
+    centres = (torch.arange(height).float()[:, None] + 0.5) * scale
+    taps = plain_size(2 * ((old_height + height - 1) // height))
+    rows = (centres - reach + 0.5).floor() + torch.arange(taps).float()  # [height, taps]
+    weights = (1 - ((rows + 0.5 - centres) / reach).abs()).clamp(min=0.0)
+    weights = torch.where((rows >= 0) & (rows < old_height), weights, 0.0)
+    weights = weights / weights.sum(1, keepdim=True)
+    index = torch.minimum(rows.clamp(min=0.0), torch.full([], old_height - 1, dtype=torch.float32)).long()
+    shape = (images.size(0), images.size(1), height, taps, images.size(3))
+    near = torch.onnx.ops.symbolic("Gather", (images, index), {"axis": 2}, dtype=images.dtype, shape=shape)
+    return (weights[:, None] @ near).squeeze(3)
