@@ -31,6 +31,7 @@ STATE = collections.OrderedDict(
     count=torch.tensor(3),
     empty=torch.zeros(0, 2),
     flags=VALUES > 1,
+    repeated=torch.ones(1).expand(3),
 )
 FORMS = ["zip", "legacy", "zip 5", *(f"{kind} {protocol}" for kind in ("numpy", "torch") for protocol in (2, 3, 4, 5))]
 
@@ -183,7 +184,7 @@ def one_tensor(size, stride, values=bytes(8)):
         (b"\x80\x04}\x94\x8c\x05modelh\x00s.", "holds itself"),
         (b"\x80\x04}N" + b"2\x86" * 200 + b"Ns.", "holds no state dict"),
         (b"\x80\x04}N" + b"\x85" * 50_000 + b"Ns.", "holds no state dict"),
-        (one_tensor(2**31 - 1, 0), "only 2 values are stored"),
+        (one_tensor(2**31 - 1, 0), "over the limit of 10 MB"),
         (one_tensor(2, 1000), "the tensor 'w' is damaged"),
         (one_tensor(2, -1), "its shape is impossible"),
         (one_tensor(2, 1, bytes(50_000_000)), "over the limit of 10 MB"),
@@ -195,6 +196,22 @@ def one_tensor(size, stride, values=bytes(8)):
 )
 def test_a_hostile_file_is_refused_by_its_cause(read, content, cause):
     assert cause in read_within_memory(read, content)
+
+
+def test_many_arrays_of_one_payload_are_refused(read):
+    rebuild, arguments, state = np.zeros(100_000, np.float32).__reduce__()
+    state = (*state[:-1], state[-1].decode("latin1"))
+    sharing = type("Sharing", (), {"__reduce__": lambda _: (rebuild, arguments, state)})
+    assert "over the limit" in read_within_memory(read, pickle.dumps({str(key): sharing() for key in range(3000)}))
+
+
+def test_a_zip_without_checksums(read):
+    torch.serialization.set_crc32_options(False)
+    try:
+        content = saved("zip")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert_same(read(content).tensors, expected_arrays())
 
 
 def test_the_handmade_tensor_is_a_real_one(read):

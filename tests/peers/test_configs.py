@@ -130,6 +130,14 @@ data = dict(test=dict(type='CocoDataset', pipeline=pipeline))
 """
     card = card_of("a.py", text)
     assert card.spec == find_spec(name) and card.labels.ids[-1] == 90
+    with pytest.raises(zoo.ZooError, match=r"transforms\[3\].type = 'Normalize' is not supported"):
+        card_of("a.py", text + "pad = steps[3]\nsteps[3] = steps[2]\nsteps[2] = pad")
+
+
+def test_classes_by_their_whole_paths():
+    text = config_text(PYTHON).replace("'MaskRCNN'", "'mmdet.models.detectors.mask_rcnn.MaskRCNN'")
+    text = text.replace("'BN'", "'torch.nn.BatchNorm2d'").replace("'nms'", "'mmcv.ops.nms'")
+    assert "torch.nn" in text and card_of("a.py", text).spec == card_of("b.py", config_text(PYTHON)).spec
 
 
 @pytest.mark.parametrize(
@@ -156,10 +164,14 @@ def test_code_is_never_run(name, addition):
         ("a.py", "_base_ = 'mmdet::absent.py'", "builds on .*absent.py, which is missing"),
         ("a.py", "a = [0]\n" + "a = [a, a]\n" * 30, "over the limit"),
         ("a.py", "a = dict()\na.b = a", "holds itself"),
+        ("a.py", "a = [0]\n" + "a = a + a\n" * 16 + "b = [" + "a + a," * 2500 + "]", "over the limit"),
+        ("a.py", "del _base_", "cannot be parsed"),
+        ("a.yaml", "a: !!bool x", "not valid YAML"),
         ("a.yaml", "_BASE_: a.yaml", "builds on itself"),
         ("a.yaml", "MODEL: &a [*a]", "holds itself"),
         ("a.yaml", "model: ${model}", "refers to itself"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_configuration_that_cannot_be_parsed_says_why(name, text, cause):
     with pytest.raises(zoo.ZooError, match=rf"{name}.*{cause}"):

@@ -17,10 +17,12 @@ from support import ASTRONAUT, arrays, assert_agree, command, photo, python, ref
 
 import zoo
 from zoo.build.filling import check_shapes
-from zoo.build.resolve import ResolvedModel
+from zoo.build.resolve import ResolvedModel, resolve
 from zoo.convert import importing
+from zoo.evaluation.matching import match_classes
 from zoo.formats.checkpoint_files import Checkpoint
 from zoo.registry.catalogue import manifests
+from zoo.registry.labels import Labels
 
 KINDS = {f"{project}/{name}": case[1] for project in CASES for name, case in CASES[project].items()}
 TRAINED = [case for case in KINDS if KINDS[case] == "lite"]
@@ -150,21 +152,42 @@ def test_a_file_of_labels_names_the_classes(tmp_path, name, content, ids):
     assert (labels["names"][1:], labels["ids"][1:]) == (("cat", "no", "dög"), ids)
 
 
+def test_mmdetection_numbers_classes_as_the_annotations_list_them(tmp_path):
+    listed = [(7, "decoy"), (1, "unused"), (2, "person"), (3, "second decoy")]
+    Path("a.json").write_text(json.dumps({"categories": [{"id": key, "name": name} for key, name in listed]}))
+    with pytest.warns(UserWarning, match="orders the classes differently"):
+        labels = zoo.Predictor(write_checkpoint("mmdetection/mask", tmp_path), labels="a.json").metadata["labels"]
+    assert (labels["names"][1:], labels["ids"][1:]) == (("decoy", "person", "second decoy"), (7, 2, 3))
+
+
+def test_a_model_with_a_spare_class_is_not_matched_to_data_by_its_class_numbers(tmp_path):
+    path = write_checkpoint("detectron2/anchors", tmp_path)
+    data = Labels(("__background__", "a", "b"), (None, 1, 2))
+    with pytest.raises(zoo.ZooError, match="Name them with --labels"):
+        match_classes(resolve(path).card.labels, data)
+    Path("two.txt").write_text("a\nb")
+    with pytest.warns(UserWarning, match="The rest are numbered"):
+        assert match_classes(resolve(path, labels="two.txt").card.labels, data) == {1: 1, 2: 2}
+
+
 def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys):
     path = write_checkpoint("detectron2/anchors", tmp_path / "output")
     (tmp_path / "output/config.yaml").rename("mine.yaml")
     assert "is from detectron2, and no config.yaml is beside it" in refusal("predict", path, ASTRONAUT)
     assert "is from detectron2" in refusal("predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", path)
-    Path("two.txt").write_text("a\nb")
+    Path("four.txt").write_text("a\nb\nc\nd")
     options = ["--config", "mine.yaml"]
-    assert "two.txt: names 2 classes, but the model has 3" in refusal(
-        "predict", path, ASTRONAUT, *options, "--labels", "two.txt"
+    assert "four.txt: names 4 classes, but the model has 3" in refusal(
+        "predict", path, ASTRONAUT, *options, "--labels", "four.txt"
     )
     command("predict", path, ASTRONAUT, *options)
     assert json.loads(Path("out/results.json").read_text())[0]["category_id"] in (0, 1, 2)
     command("info", path, *options)
     command("convert", path, *options, "-o", "a.safetensors")
     assert "Give their names with --labels" in capsys.readouterr().out
+    command("convert", path, *options, "-o", "a.safetensors", "--set", "label_names=[a, b, c]")
+    other = write_checkpoint("mmdetection/mask", tmp_path)
+    assert "holds other weights" in refusal("convert", other, "-o", "a.safetensors")
     assert "takes no configuration" in refusal("predict", "a.safetensors", ASTRONAUT, *options)
     assert "reads pictures and boxes in another way" in refusal(
         "predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors"

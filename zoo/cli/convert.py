@@ -1,7 +1,5 @@
 """`rcnn-zoo convert`."""
 
-from pathlib import Path
-
 from ..errors import ZooError
 from .options import Config, LabelFile, Output, Settings, overrides
 
@@ -19,7 +17,10 @@ def convert(
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """
     from ..api.model_files import write_model_file
+    from ..build.checkpoints import state_hash
     from ..build.resolve import resolve
+    from ..convert.tensor_checks import without_spare_heads
+    from ..formats.checkpoint_files import read_checkpoint_file
     from ..hub.locate import locate_file
     from ..registry.listing import card_lines
 
@@ -29,8 +30,13 @@ def convert(
     source = locate_file(checkpoint, "safetensors")
     if output.exists() and output.samefile(source.path):
         raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
-    _check_replaceable(output, format)
     model = resolve(source, **overrides("default", settings, config, labels))
+    if format == "safetensors" and output.exists():  # the same weights may get other names or settings
+        own = without_spare_heads(model.tensors, model.card.spec.heads)
+        if state_hash(read_checkpoint_file(output).tensors) != state_hash(own):
+            raise ZooError(
+                f"{output}: holds other weights, which this would replace. Remove it, or choose another name."
+            )
     write_model_file(model, output, format)
     print(*card_lines(model.card), sep="\n")
     if model.card.labels.are_numbered:
@@ -38,13 +44,3 @@ def convert(
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
     if format == "onnx":
         print(f"With torch, this checks it against the checkpoint: rcnn-zoo validate {output} --against {checkpoint}")
-
-
-def _check_replaceable(output: Path, format: str) -> None:
-    """An earlier conversion can be made again, and someone's own weights cannot."""
-    from ..formats.headers import read_card
-
-    if format == "safetensors" and output.exists():
-        card = read_card(output)
-        if card is None or not card.credit:
-            raise ZooError(f"{output}: holds other weights, which this would replace. Choose another name.")

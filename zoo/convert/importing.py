@@ -51,7 +51,12 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None) -> 
     """The card that the given configuration describes, or else the one in or beside the file. None if there is none."""
     project = project_of(checkpoint)
     assert project is not None
-    found = _find_config(checkpoint, project, path, config)
+    try:
+        found = _find_config(checkpoint, project, path, config)
+    except ZooError:
+        raise
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError, OSError) as error:
+        raise ZooError(f"{config or path}: its configuration cannot be parsed ({first_line(error)}).") from None
     if found is None:
         return None
     tree, source = found

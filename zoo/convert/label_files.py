@@ -1,6 +1,7 @@
 """The file of `--labels`, which names a checkpoint's classes."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,12 @@ from ..registry.yaml_files import read_yaml_as_text
 MOST_BYTES = 1_000_000_000  # COCO's own largest file has half of that
 
 
-def read_label_file(path: Path) -> Labels:
-    """A COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line."""
+def read_label_file(path: Path, keep_order: bool, only: Sequence[str]) -> Labels:
+    """A COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line.
+
+    detectron2 numbers COCO's categories by id. mmdetection needs `keep_order`: it numbers them as the file lists them,
+    whatever the order of its own `classes`, and leaves out those that are not among them, which are given as `only`.
+    """
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ZooError(f"{path}: over the limit of {MOST_BYTES // 10**9} GB for a file of labels.")
@@ -22,7 +27,12 @@ def read_label_file(path: Path) -> Labels:
             lines = path.read_text("utf-8-sig").splitlines()
             return _listed([line.strip() for line in lines if line.strip()])
         document = json.loads(path.read_bytes())
-        return _listed(document) if isinstance(document, list) else _of_categories(document["categories"])
+        if isinstance(document, list):
+            return _listed(document)
+        categories = document["categories"]
+        if keep_order:
+            return _of_categories([each for each in categories if each["name"] in only] or categories)
+        return _of_categories(sorted(categories, key=lambda category: int(category["id"])))
     except ZooError:
         raise
     except OSError as error:
@@ -49,8 +59,6 @@ def _listed(names: Any) -> Labels:
 
 
 def _of_categories(categories: Any) -> Labels:
-    """In order of id, which is how detectron2 numbers them."""
-    categories = sorted(categories, key=lambda category: int(category["id"]))
     with_joints: Any = next((each for each in categories if each.get("keypoints")), {})
     joints = tuple(map(str, with_joints.get("keypoints", ())))
     limbs = [(int(first) - 1, int(second) - 1) for first, second in with_joints.get("skeleton") or ()]

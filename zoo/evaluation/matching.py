@@ -12,12 +12,12 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
         pairs = pair_classes(model, data)
     elif count == len(data.names):
         pairs = {label: label for label in range(1, count)}
-    elif all(key in model.ids for key in data.ids[1:]):
+    elif model.ids[1] != 0 and all(key in model.ids for key in data.ids[1:]):  # from 0, they are not a data set's
         pairs = {model.ids.index(key): label for label, key in enumerate(data.ids[1:], 1)}
     else:
         raise ZooError(
             f"The model's {count - 1} classes have no names, and fit the data's {len(data.names) - 1} "
-            "neither in number nor by id."
+            "neither in number nor by id. Name them with --labels."
         )
     if not pairs:
         raise ZooError(

@@ -58,17 +58,24 @@ def read_checkpoint_file(path: PathLike) -> Checkpoint:
         file.seek(0)
         content, read_storage = _open_zip(file, limit) if is_zip else _open_pickles(file, size)
         tensors = {}
+        total = 0
         for key, call in _state_dict(content, path).items():
             with _naming(path, f"the tensor {key[:200]!r} is damaged or cut short"):
                 tensors[key] = to_array(call, read_storage)
-    if sum(values.nbytes for values in tensors.values()) > limit:
-        raise ZooError(f"{path}: its tensors are over the limit of {limit // 10**6} MB for a file of this size.")
-    return Checkpoint(tensors, meta=as_dict(content).get("meta"))
+            total += tensors[key].nbytes
+            if total > limit:
+                raise ZooError(
+                    f"{path}: its tensors are over the limit of {limit // 10**6} MB for a file of this size."
+                )
+        return Checkpoint(tensors, meta=as_dict(content).get("meta"))
 
 
 def as_dict(value: Any) -> dict[str, Any]:
     """The items of a pickled dict of any class, and none for anything else."""
     if isinstance(value, Call):
+        if value.name == "collections.OrderedDict" and value.arguments:  # Python 2 passed it a list of pairs
+            pairs = value.arguments[0] if isinstance(value.arguments[0], list) else []
+            return {pair[0]: pair[-1] for pair in pairs if isinstance(pair, list) and pair and isinstance(pair[0], str)}
         return value.items
     return value if isinstance(value, dict) else {}
 
@@ -118,6 +125,10 @@ def _open_zip(file: IO[bytes], limit: int) -> tuple[Any, StorageReader]:
         unpacked += entries[name].file_size
         if unpacked > limit:
             raise BadPickle(f"unpacked, it is over the limit of {limit // 10**6} MB for a file of this size")
+        if (
+            getattr(entries[name], "CRC", None) == 0
+        ):  # torch can be told to leave it out, and zipfile checks one if it is there
+            del entries[name].CRC
         with archive.open(entries[name]) as entry:
             return entry.read(entries[name].file_size)
 

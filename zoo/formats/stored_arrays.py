@@ -1,6 +1,5 @@
 """The tensors and NumPy arrays that a pickle describes, as arrays."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -71,8 +70,6 @@ def flat_values(content: bytes | bytearray, dtype: str) -> np.ndarray:
 
 def _view(values: np.ndarray, offset: int, shape: list[int], strides: list[int]) -> np.ndarray:
     """NumPy checks that the view stays inside the values."""
-    if math.prod(shape) > values.size:
-        raise BadPickle(f"it has the shape {shape}, but only {values.size} values are stored")
     step = values.itemsize
     return np.ndarray(shape, values.dtype, values, offset * step, [stride * step for stride in strides])
 

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ..errors import ZooError
 from ..registry.spec import HEADS, Spec
 from .contract import THRESHOLDS, Contract
 from .graph_edits import replace_nodes
@@ -42,6 +43,8 @@ def fold_norms(tensors: dict[str, np.ndarray], layout: Layout, spec: Spec) -> No
         parts = ("weight", "bias", "running_mean", "running_var")
         weight, bias, mean, variance = (tensors[f"{norm}.{part}"].astype(np.float32) for part in parts)
         eps = spec.bn_eps if norm.startswith("backbone.body.") else HEAD_NORM_EPS
+        if not (variance + eps > 0).all():
+            raise ZooError(f"{norm} has a variance of 0, so these weights need a bn_eps above {eps}.")
         factor = weight / np.sqrt(variance + np.float32(eps))
         tensors[f"{conv}.bias"] = bias + (tensors.get(f"{conv}.bias", 0) - mean) * factor
         tensors[f"{conv}.weight"] = tensors[f"{conv}.weight"] * factor[:, None, None, None]

@@ -33,7 +33,7 @@ def read_yaml_with(path: PathLike, loader: type[yaml.SafeLoader | yaml.BaseLoade
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ZooError(f"{path}{line}: not valid YAML: {error.problem}.") from None
-    except (ValueError, RecursionError) as error:  # such as a date that does not exist
+    except (ValueError, LookupError, AttributeError, RecursionError) as error:  # such as `!!bool x`, or 31 February
         raise ZooError(f"{path}: not valid YAML: {error}.") from None
     if not isinstance(document, dict):
         raise ZooError(f"{path}: expected lines of the form 'key: value'.")

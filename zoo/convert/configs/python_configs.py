@@ -46,6 +46,7 @@ class _File:
         self.path = path
         self.seen = seen
         self.variables: dict[str, Any] = {BASE: {}}
+        self.copies = 0  # of values, by + and **
 
     def read(self, statements: list[ast.stmt]) -> dict[str, Any]:
         for statement in statements:  # as in mmdetection, the bases are known from the first line on
@@ -116,8 +117,14 @@ class _File:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return _computed(ast.Sub, 0, self._value(operand), node)
             case ast.BinOp(left=left, op=kind, right=right):
-                return _computed(type(kind), self._value(left), self._value(right), node)
+                return self._counted(_computed(type(kind), self._value(left), self._value(right), node))
         return _unknown(node)
+
+    def _counted(self, value: Any) -> Any:
+        self.copies += len(value) if isinstance(value, str | list | dict) else 0
+        if self.copies > MOST_VALUES:
+            raise ZooError(f"{self.path}: its configuration is over the limit of {MOST_VALUES:,} values.")
+        return value
 
     def _dict(self, keys: list[Any], values: list[ast.expr], node: ast.expr) -> Any:
         """A key of None stands for `**value`."""
@@ -126,7 +133,7 @@ class _File:
             if key is not None:
                 result[key] = value
             elif isinstance(value, dict):
-                result |= value
+                result |= self._counted(value)
             else:
                 return _unknown(node)
         return result
@@ -145,7 +152,7 @@ def _as_key(value: Any) -> Any:
 
 def _computed(kind: type, left: Any, right: Any, node: ast.expr) -> Any:
     if kind is ast.Add and type(left) is type(right) and type(left) in (str, list):
-        return left + right if len(left) + len(right) <= MOST_VALUES else _unknown(node)
+        return left + right
     are_numbers = all(isinstance(each, int | float) and abs(each) < LARGEST_NUMBER for each in (left, right))
     if kind not in ARITHMETIC or not are_numbers or (right == 0 and kind in (ast.Div, ast.FloorDiv)):
         return _unknown(node)

@@ -10,19 +10,25 @@ from .values import part, type_of
 
 LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam")
 WITHOUT_EFFECT = ("LoadAnnotations", "PackDetInputs", "ImageToTensor", "DefaultFormatBundle", "Collect", "RandomFlip")
+# In their order, each under a setting that it gives.
+NEEDED_STEPS = {
+    "min_size": "Resize",
+    "image_mean": "Normalize",
+    "size_divisible": "Pad",
+}
 DATASETS = {"test_dataloader": "dataset", "data": "test"}  # where versions 3 and 2 keep the test set
 
 
 def input_settings(config: Section, model: Section) -> Settings:
     dataset = _test_set(config)
-    settings: Settings = {}
-    for step in dataset.sections("pipeline"):
-        settings |= _step(step)
+    settings = _steps(dataset.sections("pipeline"))
     for step in dataset.children:
         step.check_all_read()
     if model.get("data_preprocessor", None) is not None:
-        settings = _preprocessor(part(model, "data_preprocessor", "DetDataPreprocessor")) | settings
-    for key, step_name in (("min_size", "Resize"), ("image_mean", "Normalize"), ("size_divisible", "Pad")):
+        if "image_mean" in settings:
+            model.refuse("data_preprocessor", "the test pipeline normalises too")
+        settings |= _preprocessor(part(model, "data_preprocessor", "DetDataPreprocessor"))
+    for key, step_name in NEEDED_STEPS.items():
         if key not in settings:
             raise ZooError(f"{dataset.path('pipeline')} without a {step_name}, or its equal, is not supported.")
     return settings
@@ -41,6 +47,17 @@ def _test_set(config: Section) -> Section:
     raise ZooError("it has no test pipeline, which says how pictures are resized.")
 
 
+def _steps(steps: list[Section], scale: Any = None) -> Settings:
+    settings: Settings = {}
+    for step in steps:
+        own = _step(step, scale)
+        order = [key for key in (*settings, *own) if key in NEEDED_STEPS]
+        if order != [key for key in NEEDED_STEPS if key in order]:
+            step.refuse("type", f"only one each of {', '.join(NEEDED_STEPS.values())} is, in that order")
+        settings |= own
+    return settings
+
+
 def _step(step: Section, scale: Any = None) -> Settings:
     """`scale` is that of version 2's MultiScaleFlipAug, for the steps inside it."""
     kind = type_of(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
@@ -51,11 +68,7 @@ def _step(step: Section, scale: Any = None) -> Settings:
     if kind == "MultiScaleFlipAug":
         step.require(flip=False)
         step.ignore("flip_direction")
-        scale = _one_scale(step, "img_scale")
-        settings: Settings = {}
-        for inner in step.sections("transforms"):
-            settings |= _step(inner, scale)
-        return settings
+        return _steps(step.sections("transforms"), _one_scale(step, "img_scale"))
     if kind == "Resize":
         return _resize(step, scale)
     if kind == "Normalize":

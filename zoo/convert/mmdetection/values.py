@@ -3,15 +3,16 @@
 from ..configs.sections import REQUIRED, Section
 
 NORMS = {"BN": "batch", "BN2d": "batch", "SyncBN": "batch", "MMSyncBN": "batch", "GN": "group"}
-SCOPES = ("mmdet.", "mmpretrain.", "mmcls.")
+NORMS |= {"BatchNorm2d": "batch", "SyncBatchNorm": "batch", "GroupNorm": "group"}
+SCOPES = ("mmdet.", "mmpretrain.", "mmcls.", "mmcv.", "torch.nn.")
 
 
 def type_of(section: Section, *supported: str, default: str = REQUIRED) -> str:
     """Without its package. The keys that only say how to start training are passed over."""
     section.ignore("init_cfg", "pretrained", "_scope_")
     name = str(section.get("type", default))
-    for scope in SCOPES:
-        name = name.removeprefix(scope)
+    if name.startswith(SCOPES):  # the dump of a configuration that imports its classes has their whole paths
+        name = name.rpartition(".")[2]
     if name not in supported:
         section.refuse("type", f"only {' or '.join(supported)} is")
     return name
