@@ -19,7 +19,7 @@ demo: .venv/installed
 test: .venv/installed
 	$(PYTEST) -m "not full"
 
-test-full: .venv/installed
+test-full: .venv/examples
 	$(PYTEST)
 
 lint: .venv/installed
@@ -55,6 +55,10 @@ web: .venv/installed examples/web/node_modules
 
 examples/web/node_modules: examples/web/package-lock.json
 	cd examples/web && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+.venv/examples: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev,examples]'
 	touch $@
 
 .venv/installed: pyproject.toml

@@ -14,6 +14,8 @@ from PIL import Image
 
 import zoo
 from zoo.build.engines import Eager
+from zoo.build.filling import write_filled
+from zoo.build.resolve import resolve
 from zoo.cli import main
 from zoo.registry.catalogue import manifests_of
 from zoo.runtime.engines import one_picture
@@ -72,6 +74,14 @@ def assert_agree(found, expected, least=1):
 
 def arrays(result):
     return result._outputs()
+
+
+@cache
+def small_file(name=BOTH):
+    """The path of an ONNX file at the small size, in the tests' own cache."""
+    path = Path(os.environ["RCNN_ZOO_CACHE"], f"small_{name}.onnx")
+    write_filled(resolve(name, **SMALL), path)
+    return path
 
 
 def command(*arguments):

@@ -18,6 +18,7 @@ from support import (
     lite,
     photo,
     python,
+    small_file,
     tensor,
 )
 
@@ -68,7 +69,7 @@ def test_options(predictor):
     with pytest.raises(zoo.ZooError, match="TensorrtExecutionProvider is not in this build"):
         zoo.Predictor(LITE["mask"], providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])
     with pytest.raises(zoo.ZooError, match="can only be raised"):
-        zoo.Predictor(LITE["mask"], score_threshold=0.01)
+        zoo.Predictor(small_file(), score_threshold=0.01)
 
 
 def test_results_paste_as_eager_does_and_give_coco_rows(predictor):

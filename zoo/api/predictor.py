@@ -1,14 +1,27 @@
 """Pictures in, results out, for any variant of a model."""
 
+import os
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, overload
+from pathlib import Path
+from typing import Any, NamedTuple, overload
 
 from ..errors import ZooError
 from ..runtime.batching import BatchRunner
 from ..runtime.engines import Options
-from ..runtime.images import is_one_picture
 from ..runtime.result import Result
+from ..runtime.sources import is_one_picture
 from .opening import open_engine
+
+_LAST_REBUILT: dict[tuple[int, str], "Predictor"] = {}
+
+
+class Arguments(NamedTuple):
+    """What a Predictor was made with."""
+
+    identity: str
+    model: Any
+    keywords: dict[str, Any]
 
 
 class Predictor:
@@ -19,6 +32,8 @@ class Predictor:
     the runtime, and `device` to OpenVINO or torch. TorchScript and .pt2 files are programs, so one from `hf://`
     needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
     and `min_size`.
+
+    With `tile`, a large picture is also looked at in overlapping tiles of that side. `classes` names those to keep.
     """
 
     def __init__(
@@ -34,6 +49,8 @@ class Predictor:
         providers: Sequence[Any] | None = None,
         session_options: Any = None,
         trust: bool = False,
+        tile: int | None = None,
+        classes: Sequence[str] | str | None = None,
         **overrides: Any,
     ) -> None:
         for name, value in (("score_threshold", score_threshold), ("nms_threshold", nms_threshold)):
@@ -43,7 +60,16 @@ class Predictor:
             raise ZooError("batch_size must be 1 or more.")
         options = Options(runtime, threads, device, providers, session_options, score_threshold, nms_threshold)
         engine = open_engine(model, options, trust, overrides)
-        self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold)
+        self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes)
+        keywords: dict[str, Any] = {key: _portable(value) for key, value in overrides.items()}
+        keywords |= vars(options) | {"batch_size": batch_size, "trust": trust, "tile": tile, "classes": classes}
+        self._arguments = Arguments(uuid.uuid4().hex, _portable(model), keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A runtime's session cannot be pickled, so another process makes its own from the same arguments."""
+        if not isinstance(self._arguments.keywords["session_options"], dict | None):
+            raise ZooError("A Predictor with session_options cannot be pickled. Make one in each process.")
+        return _rebuilt, (self._arguments,)
 
     @property
     def label_names(self) -> list[str]:
@@ -60,10 +86,33 @@ class Predictor:
     @overload
     def __call__(self, pictures: Any) -> Any: ...
     def __call__(self, pictures: Any) -> Any:
-        """A Result for a path, Pillow image or RGB array; a list of them for a list, a folder or a stacked array."""
+        """A Result for a path, encoded bytes, a Pillow image or an RGB array.
+
+        A list, a folder, a glob pattern, a video or a stacked array gives a list of them.
+        """
         results = list(self.stream(pictures))
         return results[0] if is_one_picture(pictures) else results
 
-    def stream(self, pictures: Any, on_error: Callable[[ZooError], None] | None = None) -> Iterator[Result]:
-        """Results in order, with only a few pictures in memory. `on_error` takes an unreadable one's error."""
-        return self._runner.stream(pictures, on_error)
+    def stream(
+        self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
+    ) -> Iterator[Result]:
+        """Results in order, with only a few pictures in memory.
+
+        `on_error` takes an unreadable picture's error. Of a video, each `every`-th frame is used.
+        """
+        return self._runner.stream(pictures, on_error, every)
+
+
+def _portable(value: Any) -> Any:
+    """A file's path in a form that another process, in another folder, can open."""
+    is_file = isinstance(value, str | os.PathLike) and Path(value).is_file()
+    return Path(value).absolute() if is_file else value
+
+
+def _rebuilt(arguments: Arguments) -> Predictor:
+    """A pool sends the predictor again with each task, so a process keeps the last one that it made."""
+    key = os.getpid(), arguments.identity
+    predictor = _LAST_REBUILT.get(key) or Predictor(arguments.model, **arguments.keywords)
+    _LAST_REBUILT.clear()
+    _LAST_REBUILT[key] = predictor
+    return predictor

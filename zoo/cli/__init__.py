@@ -54,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+            warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, at half of our own limit
             app(arguments)
     except ZooError as error:
         sys.exit(f"error: {error}")

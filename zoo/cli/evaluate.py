@@ -14,6 +14,7 @@ from .options import (
     Runtime,
     Settings,
     Threads,
+    Tile,
     Trust,
     Weights,
     overrides,
@@ -27,6 +28,7 @@ def eval_(
     data: Data,
     split: Literal["train", "val", "test"] | None = None,
     images: Images = None,
+    tile: Tile = None,
     json: Path | None = None,
     weights: Weights = "default",
     config: Config = None,
@@ -68,7 +70,7 @@ def eval_(
     print(f"{len(records)} pictures{which}.")
     if dataset.faults:
         print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
-    scores = evaluate(engine, records, dataset.labels)
+    scores = evaluate(engine, records, dataset.labels, tile)
     print(f"\n{format_scores(scores)}")
     if json:
         write_json(json, scores)

@@ -37,6 +37,8 @@ def export(
     opset: int | None = None,
     paste_masks: bool | None = None,
     tunable: bool | None = None,
+    class_scores: bool = False,
+    embeddings: bool = False,
     precision: Literal["fp32", "fp16", "int8"] | None = None,
     data: ScoringData = None,
     images: Images = None,
@@ -62,11 +64,18 @@ def export(
         Give masks at the picture's size.
     tunable
         Take score_threshold and nms_threshold as inputs.
+    class_scores
+        Also give each detection's score for every class.
+    embeddings
+        Also give each detection's features from the box head.
     precision
         For ONNX. int8 needs --samples or --data.
     """
     require("Export", "torch", "torch", "torchvision")
-    resolved = resolved_model(model, overrides(weights, settings, config, labels))
+    keywords = overrides(weights, settings, config, labels)
+    if extra := [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]:
+        keywords["extra_outputs"] = extra
+    resolved = resolved_model(model, keywords)
     from ..export.exporting import export_model
 
     with failure_as_json(json):

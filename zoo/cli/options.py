@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from ..errors import ZooError, unknown
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC or YOLO.")]
+Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC, YOLO or labelme.")]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
 Images = Annotated[Path | None, Parameter(help="The folder of the pictures, if it cannot be worked out.")]
 Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]
@@ -19,6 +19,7 @@ Config = Annotated[
     Path | None, Parameter(help="The configuration of a detectron2 or mmdetection checkpoint, if it is not found.")
 ]
 LabelFile = Annotated[Path | None, Parameter(help="Class names: a text file with one on each line, or COCO JSON.")]
+Tile = Annotated[int | None, Parameter(help="Also look at large pictures in overlapping tiles of this many pixels.")]
 Samples = Annotated[Path | None, Parameter(help="A folder of your own pictures, to validate and calibrate on.")]
 Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]

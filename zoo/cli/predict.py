@@ -2,11 +2,25 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated, Any
 
-from ..errors import ZooError
-from .options import Config, Device, LabelFile, Output, Providers, Runtime, Settings, Threads, Trust, Weights, overrides
+from cyclopts import Parameter
 
-RESULTS = "results.json"
+from ..errors import ZooError, require, unknown
+from .options import (
+    Config,
+    Device,
+    LabelFile,
+    Output,
+    Providers,
+    Runtime,
+    Settings,
+    Threads,
+    Tile,
+    Trust,
+    Weights,
+    overrides,
+)
 
 
 def predict(
@@ -16,6 +30,13 @@ def predict(
     *,
     output: Output = Path("out"),
     threshold: float | None = None,
+    format: list[str] | None = None,
+    crops: bool = False,
+    pictures: Annotated[bool, Parameter(negative="--no-pictures")] = True,
+    classes: list[str] | None = None,
+    tile: Tile = None,
+    every: int = 1,
+    resume: bool = False,
     weights: Weights = "default",
     config: Config = None,
     labels: LabelFile = None,
@@ -26,61 +47,89 @@ def predict(
     threads: Threads = None,
     trust: Trust = False,
 ) -> None:
-    """Draw a model's detections on pictures, and write them to results.json.
+    """Draw a model's detections on pictures and videos, and write them to files.
 
     Parameters
     ----------
     images
-        Pictures, or folders of them.
+        Pictures, videos, folders of pictures, or patterns such as 'day*/*.jpg'.
     output
-        The folder for the drawings and results.json.
+        The folder for all that is written.
     threshold
-        The lowest score to keep. By default results.json has every detection, and the drawings the confident ones.
+        The lowest score to keep. By default results.json has every detection, and all else the confident ones.
+    format
+        Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
+    crops
+        Save each object as a picture of its own.
+    pictures
+        Draw the detections.
+    classes
+        The names of the classes to keep. Repeat it, or use commas.
+    every
+        Use every N-th frame of a video.
+    resume
+        Go on where the run in this folder stopped.
     """
-    from collections import Counter
-
+    from ..api.predicting_files import FileRun
     from ..api.predictor import Predictor
-    from ..files import write_json
-    from ..runtime.images import find_pictures
-    from ..runtime.output_folder import check_results_file, drawing_paths, save_drawing
+    from ..outputs.output_folder import FORMATS, OutputFolder, Wanted
 
-    paths = []
-    for path in images:
-        paths += find_pictures(path, output) if path.is_dir() else [path]
-    if not any(path.exists() for path in paths):
-        raise ZooError(f"{paths[0]}: no such file or folder.")
-    numbers = {path: number for number, path in enumerate(dict.fromkeys(paths), 1)}
-    check_results_file(output / RESULTS)
-    targets = drawing_paths(list(numbers), output)
-    predictor = Predictor(
-        model,
-        score_threshold=threshold,
-        runtime=runtime,
-        device=device,
-        providers=providers,
-        threads=threads,
-        trust=trust,
-        **overrides(weights, settings, config, labels),
-    )
+    formats = _listed(format or ["coco"])
+    for name in formats:
+        if name not in FORMATS:
+            raise unknown("format", name, FORMATS)
+    if every < 1:
+        raise ZooError("every must be 1 or more.")
+    sources = _sources(images, output)
+    keywords = overrides(weights, settings, config, labels)
+    names = _listed(classes) if classes else None
+    running: dict[str, Any] = {
+        "runtime": runtime,
+        "device": device,
+        "providers": providers,
+        "threads": threads,
+        "trust": trust,
+    }
+    predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **running | keywords)
+
+    contract = predictor._runner.contract
+    job: dict[str, Any] = {"model": [model, weights, contract.card.to_dict(), contract.checkpoint_sha256]}
+    job |= {"threshold": threshold, "tile": tile, "every": every}
+    folder = OutputFolder(output, sources, contract.card, Wanted(formats, pictures, crops, names), job)
     output.mkdir(parents=True, exist_ok=True)
-    rows = []
-    failures = []
-
-    def report(error: ZooError) -> None:
-        failures.append(error)
-        print(f"error: {error}", file=sys.stderr)
-
+    folder.prepare(resume)
+    run = FileRun(predictor, folder, every)
     try:
-        for result in predictor.stream(numbers, report):
-            assert result.path is not None
-            rows += result.to_coco(numbers[result.path])
-            save_drawing(result.draw(), targets[result.path])
-            shown = Counter(result.above(result._drawing_threshold).names).most_common()
-            found = ", ".join(f"{count} {name}" for name, count in shown) or "nothing"
-            print(f"{result.path}: {found} at a score of {result._drawing_threshold} or more -> {targets[result.path]}")
-    finally:  # also after Ctrl-C
-        if rows or len(failures) < len(numbers):
-            write_json(output / RESULTS, rows, indent=None)
-    if failures:
-        raise ZooError(f"{len(failures)} of {len(numbers)} pictures could not be read.")
-    print(f"{len(rows)} detections in all -> {output / RESULTS}")
+        run.run(folder.remaining(sources))
+    except KeyboardInterrupt:
+        print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
+        raise
+    if run.failures:
+        raise ZooError(f"{run.failures} of {len(sources)} pictures could not be read.")
+    targets = ", ".join(str(writer.target) for writer in folder.writers)
+    score = predictor._runner.drawing_threshold
+    print(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}")
+
+
+def _listed(values: list[str]) -> list[str]:
+    return list(dict.fromkeys(part.strip() for value in values for part in value.split(",")))
+
+
+def _sources(arguments: list[Path], output: Path) -> list[Path]:
+    """Each file once, in the order given."""
+    from ..outputs.output_folder import without_earlier_outputs
+    from ..runtime.sources import files_named
+    from ..runtime.video import is_video
+
+    sources: dict[Path, Path] = {}
+    for argument in arguments:
+        found = files_named(argument, output)
+        for path in found if found == [argument] else without_earlier_outputs(found, output):
+            sources.setdefault(path.absolute(), path)
+    if not sources:
+        raise ZooError(f"{arguments[0]}: holds nothing but earlier drawings.")
+    if not any(path.exists() for path in sources):
+        raise ZooError(f"{next(iter(sources.values()))}: no such file or folder.")
+    if any(map(is_video, sources)):
+        require("A video", "video", "av")
+    return list(sources.values())

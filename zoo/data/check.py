@@ -211,4 +211,4 @@ def _draw_tile(record: Record, labels: Labels) -> Image.Image:
         return Instance(record.boxes[index] * scale, caption, label, mask, keypoints)
 
     instances = (instance(index) for index in range(len(record.labels)))
-    return draw(np.array(picture), instances, labels.skeleton)
+    return draw(picture, instances, labels.skeleton)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ..errors import ZooError
 from ..files import PathLike
-from . import coco, voc, yolo
+from . import coco, labelme, voc, yolo
 from .classes import join_datasets, pair_classes
 from .file_search import PictureSearch, dataset_root, files_in, pictures_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
 from .yolo_config import find_data_yaml, is_names_file
 
-FORMATS = "COCO JSON, Pascal VOC XML or YOLO text files"
+FORMATS = "COCO JSON, Pascal VOC XML, YOLO text files or labelme's JSON"
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
@@ -128,7 +128,7 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
     dataset = yolo.read_folder(folder, search)
     if dataset:
         return dataset
-    dataset = _read_coco_split_folder(folder, images)
+    dataset = labelme.read_files(with_suffix(files, ".json"), search) or _read_coco_split_folder(folder, images)
     if dataset:
         return dataset
     raise ZooError(f"{folder}: found no annotations. They may be {FORMATS}.")

@@ -34,9 +34,9 @@ COCO_JOINTS = (
 )
 
 
-def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels) -> dict[str, Any]:
+def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
     """`score`, for what a model finds in the records' pictures."""
-    results = BatchRunner(engine).stream(record.path for record in records)
+    results = BatchRunner(engine, tile=tile).stream(record.path for record in records)
     return score(results, records, data_labels, engine.contract.card.labels)
 
 
@@ -90,7 +90,7 @@ def _detections(
 ) -> Iterator[Row]:
     """The rows of results.json, so that scoring that file gives the same figures."""
     keypoints = result.keypoints[:, order] if order and result.keypoints is not None else None
-    rows = replace(result, masks=result.masks if masks else None, keypoints=keypoints).to_coco(image)
+    rows = replace(result, masks=result.masks if masks else None, keypoints=keypoints, _other_outputs={}).to_coco(image)
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
         if label in pairs:
             yield {**row, "category_id": pairs[label], "area": row["bbox"][2] * row["bbox"][3], "exact_score": exact}

@@ -20,7 +20,7 @@ def fixed_settings(spec: Spec, heads: tuple[str, ...]) -> dict[str, Any]:
     """What a template fixes for a model with these of its heads. It serves any model that has the same."""
     settings = vars(spec) | {"box_stages": spec.box_stages}
     settings["backbone_norm"] = spec.backbone_norm == "group"  # frozen or not, a batch norm is folded
-    left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, "heads", "bn_eps", "cascade_reg_weights"}
+    left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, "heads", "bn_eps", "cascade_reg_weights", "class_agnostic_nms"}
     for head in set(HEADS) - set(heads):
         left_open |= {key for key in settings if head in key}
     return {key: value for key, value in settings.items() if key not in left_open and not key.endswith(FOR_TRAINING)}

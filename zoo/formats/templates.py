@@ -64,10 +64,20 @@ def set_up(template: onnx.ModelProto, contract: Contract) -> list[str]:
     del graph.input[:], graph.output[:], template.metadata_props[:]
     graph.input.append(ports[0])
     graph.output.extend(ports[1:])
+    if spec.class_agnostic_nms:
+        _let_classes_compete(graph)
     replace_nodes(graph, graph.node)  # which drops the heads that are not wanted
     _fold_constants(template)
     read = {name for node in graph.node for name in node.input}
     return [name for name in open_inputs if name in read]
+
+
+def _let_classes_compete(graph: onnx.GraphProto) -> None:
+    """The last NMS reads boxes to which an offset for each class was added. It now reads the boxes themselves."""
+    nms = [node for node in graph.node if node.op_type == "NonMaxSuppression"][-1]
+    addition = next(node for node in graph.node if nms.input[0] in node.output)
+    assert addition.op_type == "Add"
+    nms.input[0] = addition.input[0]
 
 
 def _port(name: str, dtype: str, shape: list) -> onnx.ValueInfoProto:

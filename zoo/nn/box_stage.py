@@ -91,22 +91,23 @@ class BoxStage(RegionNetwork):
 
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, real: Tensor, sizes: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """For regions [B, R, 4], the logits [B, R, 1 + C] with the background's first, and boxes [B, R, C, 4]."""
-        logits, deltas = self.predict(features, rois_at(regions, true_rows(real)))
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For regions [B, R, 4], the logits [B, R, 1 + C] with the background's first, and boxes [B, R, C, 4].
+
+        Also gives what the predictor read, with a row for each of `true_rows(real)`.
+        """
+        hidden = self.head(self.roi_pool(features, rois_at(regions, true_rows(real))))
+        logits, deltas = self.predictor(hidden)
         deltas = spread(self._for_each_class(deltas, logits.size(1)), real)[:, :, 1:]
         boxes = decode_boxes(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
         clipped = clip_boxes(boxes.flatten(1, 2), sizes)
-        return spread(logits.float(), real), clipped.unflatten(1, [boxes.size(1), boxes.size(2)])
+        return spread(logits.float(), real), clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
 
     def _for_each_class(self, deltas: Tensor, num_classes: int) -> Tensor:
         """The predictor's deltas as [R, num_classes, 4]."""
         if self.is_class_agnostic:
             return deltas[:, None].expand(-1, num_classes, 4)
         return deltas.unflatten(1, [num_classes, 4])
-
-    def predict(self, features: dict[str, Tensor], regions: Tensor | list[Tensor]) -> tuple[Tensor, Tensor]:
-        return self.predictor(self.head(self.roi_pool(features, regions)))
 
     def losses(
         self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None
@@ -120,7 +121,7 @@ class BoxStage(RegionNetwork):
             labels += [truth.labels[owners], torch.zeros_like(negative)]
             positives.append(Positives(boxes[positive], owners, truth))
             wanted.append(encode_boxes(truth.boxes[owners], boxes[positive], self.weights))
-        logits, deltas = self.predict(features, sampled)
+        logits, deltas = self.predictor(self.head(self.roi_pool(features, sampled)))
         deltas = self._for_each_class(deltas.float(), logits.size(1))
         losses = _losses(logits.float(), deltas, torch.cat(labels), torch.cat(wanted))
 
@@ -136,18 +137,20 @@ def likeliest_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
 
 
 def best_detections(
-    scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """From scores [B, R, C] and boxes [B, R, C, 4] to the best boxes, scores and labels, and which are real."""
-    classes = torch.arange(scores.size(2), device=scores.device).repeat(scores.size(1))
+    scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int, across_classes: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """From scores [B, R, C] and boxes [B, R, C, 4]: the best boxes, scores, labels and regions, and which are real."""
+    count = scores.size(2)
+    classes = torch.arange(count, device=scores.device).repeat(scores.size(1))
     boxes = boxes.flatten(1, 2)
     scores = scores.flatten(1)
     usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
     candidates = scores.masked_fill(~usable, float("-inf"))
-    index, real = padded_nms(set_apart(boxes, classes), candidates, nms_threshold, limit)
+    rivals = boxes if across_classes else set_apart(boxes, classes)
+    index, real = padded_nms(rivals, candidates, nms_threshold, limit)
     boxes = torch.where(real[:, :, None], take(boxes, index), 0.0)
     scores = torch.where(real, scores.gather(1, index), 0.0)
-    return boxes, scores, (classes[index] + 1) * real, real
+    return boxes, scores, (classes[index] + 1) * real, index // count, real
 
 
 def _losses(logits: Tensor, deltas: Tensor, labels: Tensor, wanted: Tensor) -> dict[str, Tensor]:

@@ -62,7 +62,7 @@ class RoIHeads(nn.Module):
     def second_stage(self) -> SecondStage:
         stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]
         heads = [head_class(name)(*self._layers(name), self.spec) for name in present_heads(self)]
-        return SecondStage(stages, heads, self.detections_per_img, self.spec.cascade_average == "logits")
+        return SecondStage(stages, heads, self.detections_per_img, self.spec)
 
     def _layers(self, part: str) -> tuple[Any, Any, Any]:
         roi_pool, head, predictor = (getattr(self, f"{part}_{layer}") for layer in LAYERS)

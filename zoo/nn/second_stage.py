@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..ops.selection import spread, take
+from ..registry.spec import Spec
 from .box_stage import BoxStage, best_detections, likeliest_boxes
 from .heads import Head
 from .sampling import Positives, Truth
@@ -22,13 +24,16 @@ class Detections(NamedTuple):
 
 
 class SecondStage(nn.Module):
-    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, averages_logits: bool) -> None:
+    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, spec: Spec) -> None:
         super().__init__()
         self.first_stage = stages[0]
         self.further_stages: Any = nn.ModuleList(stages[1:])
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
-        self.averages_logits = averages_logits
+        self.averages_logits = spec.cascade_average == "logits"
+        self.class_agnostic_nms = spec.class_agnostic_nms
+        self.gives_class_scores = "class_scores" in spec.extra_outputs
+        self.gives_embeddings = "embeddings" in spec.extra_outputs
 
     def forward(
         self,
@@ -41,18 +46,25 @@ class SecondStage(nn.Module):
         nms_threshold: Tensor,
     ) -> Detections:
         """`sizes` [B, 2] are the resized images' widths and heights, and `scale` leads back to the original ones."""
-        logits, boxes = self.first_stage(features, proposals, real, sizes)
+        logits, boxes, hidden = self.first_stage(features, proposals, real, sizes)
         every_stage = [logits]
         for stage in self.further_stages:
-            logits, boxes = stage(features, likeliest_boxes(logits[:, :, 1:], boxes), real, sizes)
+            logits, boxes, hidden = stage(features, likeliest_boxes(logits[:, :, 1:], boxes), real, sizes)
             every_stage.append(logits)
-        scores = torch.where(real[:, :, None], self._scores(every_stage)[:, :, 1:], 0.0)
-        boxes, scores, labels, real = best_detections(scores, boxes, score_threshold, nms_threshold, self.limit)
+        class_scores = self._scores(every_stage)
+        scores = torch.where(real[:, :, None], class_scores[:, :, 1:], 0.0)
+        boxes, scores, labels, regions, kept = best_detections(
+            scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms
+        )
 
         of_heads: dict[str, Tensor] = {}
         for head in self.heads:
-            of_heads.update(head(features, boxes, labels, real, scale))
-        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, real, of_heads)
+            of_heads.update(head(features, boxes, labels, kept, scale))
+        if self.gives_class_scores:
+            of_heads["class_scores"] = torch.where(kept[:, :, None], take(class_scores, regions), 0.0)
+        if self.gives_embeddings:
+            of_heads["embeddings"] = torch.where(kept[:, :, None], take(spread(hidden.float(), real), regions), 0.0)
+        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, of_heads)
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """From each stage's logits [B, R, 1 + C]."""

@@ -23,6 +23,11 @@ HEADS = {
     "mask": HeadOutput("masks", lambda spec: (28, 28)),
     "keypoint": HeadOutput("keypoints", lambda spec: (spec.num_keypoints, 3)),
 }
+# What the box stages can add to the contract, after the heads' outputs: each one's shape for one detection.
+EXTRA_OUTPUTS: dict[str, Callable[["Spec"], tuple[int, ...]]] = {
+    "class_scores": lambda spec: (spec.num_classes,),
+    "embeddings": lambda spec: (spec.box_fcs[-1],),
+}
 FAMILIES_OF_VERSION_1 = ("faster", "mask", "keypoint")
 # Marks a setting that format version 1 lacks. Files leave it out at its default, which must therefore never change.
 VERSION_2 = {"format_version": 2}
@@ -80,6 +85,9 @@ class Spec:
     cascade_reg_weights: tuple[tuple[float, ...], ...] = field(default=(), metadata=VERSION_2)
     cascade_average: Literal["scores", "logits"] = field(default="scores", metadata=VERSION_2)
 
+    class_agnostic_nms: bool = field(default=False, metadata=VERSION_2)
+    extra_outputs: tuple[str, ...] = field(default=(), metadata=VERSION_2)
+
     # Where detectron2 and mmdetection differ from torchvision. docs/architecture.md explains each.
     channel_order: Literal["rgb", "bgr"] = field(default="rgb", metadata=VERSION_2)
     resize_rounding: Literal["down", "nearest"] = field(default="down", metadata=VERSION_2)
@@ -104,7 +112,8 @@ class Spec:
             object.__setattr__(
                 self, setting.name, checked_value(setting.name, getattr(self, setting.name), setting.type)
             )
-        object.__setattr__(self, "heads", _in_output_order(self.heads))
+        object.__setattr__(self, "heads", _in_order("head", self.heads, HEADS))
+        object.__setattr__(self, "extra_outputs", _in_order("extra output", self.extra_outputs, EXTRA_OUTPUTS))
         for key, length in (("image_mean", 3), ("image_std", 3), ("bbox_reg_weights", 4)):
             if len(getattr(self, key)) != length:
                 raise ZooError(f"{key} must have {length} values.")
@@ -171,8 +180,9 @@ class Spec:
 
     @property
     def head_outputs(self) -> dict[str, tuple[int, ...]]:
-        """The name of each head's output, and its shape for one detection."""
-        return {HEADS[head].name: HEADS[head].shape(self) for head in self.heads}
+        """The name of each output beyond the boxes, scores and labels, and its shape for one detection."""
+        outputs = {HEADS[head].name: HEADS[head].shape(self) for head in self.heads}
+        return outputs | {name: EXTRA_OUTPUTS[name](self) for name in self.extra_outputs}
 
     @property
     def joints(self) -> int:
@@ -205,11 +215,11 @@ class Spec:
 SETTINGS = ("family", *(setting.name for setting in fields(Spec)))
 
 
-def _in_output_order(heads: tuple[str, ...]) -> tuple[str, ...]:
-    for head in heads:
-        if head not in HEADS:
-            raise unknown("head", head, HEADS)
-    return tuple(head for head in HEADS if head in heads)
+def _in_order(kind: str, names: tuple[str, ...], known: Mapping[str, Any]) -> tuple[str, ...]:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return tuple(name for name in known if name in names)
 
 
 def _family_of(heads: tuple[str, ...]) -> str:

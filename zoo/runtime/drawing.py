@@ -22,21 +22,30 @@ class Instance(NamedTuple):
     keypoints: np.ndarray | None = None  # [K, 3]: x, y, confidence or visibility
 
 
-def draw(image: np.ndarray, instances: Iterable[Instance], skeleton: Sequence[tuple[int, int]] = ()) -> Image.Image:
-    """Draws on a copy of `image`. Earlier instances come out on top."""
-    pixels = image.copy()
+def draw(
+    picture: Image.Image,
+    instances: Iterable[Instance],
+    skeleton: Sequence[tuple[int, int]] = (),
+    view: int | None = None,
+) -> Image.Image:
+    """Draws on an RGB picture, and returns it. Earlier instances come out on top.
+
+    Lines and captions suit a view of `view` pixels of it, by default the whole.
+    """
     outlines = []
     has_masks = False
     for instance in instances:
         if instance.mask is not None:
             has_masks = True
-            window, inside = instance.mask
-            pixels[window][inside] = pixels[window][inside] // 2 + np.array(_colour(instance.colour), np.uint8) // 2
+            (rows, columns), inside = instance.mask
+            if inside.size:
+                shade = Image.fromarray(inside.astype(np.uint8) * 128)
+                picture.paste(_colour(instance.colour), (columns.start, rows.start), shade)
         outlines.append(instance._replace(mask=None))
 
-    picture = Image.fromarray(pixels)
     pen = ImageDraw.Draw(picture)
-    unit = max(1, round(max(picture.size) / 400))  # a line's width
+    longest = max(picture.size)
+    unit = max(1, round(min(longest, view or longest) / 400))  # a line's width
     font = _font(max(11, 7 * unit))
     for instance in reversed(outlines):
         colour = _colour(instance.colour)

@@ -1,11 +1,9 @@
 """Pictures as people have them, turned into upright 8-bit RGB."""
 
 import io
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
@@ -13,9 +11,10 @@ from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 from ..errors import ZooError, first_line
 from ..files import PathLike
 
-Picture = PathLike | Image.Image | np.ndarray
+Picture = PathLike | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
+STRIP_PIXELS = 4_000_000
 # What makes a picture upright, for each value of its EXIF orientation tag.
 UPRIGHT_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -56,36 +55,32 @@ def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
     return found
 
 
-def is_one_picture(value: object) -> bool:
-    if isinstance(value, str | os.PathLike):
-        return not Path(value).is_dir()
-    if isinstance(value, np.ndarray):
-        return value.ndim != 4
-    return isinstance(value, Image.Image)
-
-
-def each_picture(pictures: Any) -> Iterator[Picture]:
-    """The pictures in any nesting of folders, lists and stacked arrays."""
-    is_tensor = hasattr(pictures, "detach")
-    if is_one_picture(pictures):
-        yield pictures
-    elif isinstance(pictures, str | os.PathLike):
-        yield from find_pictures(pictures)
-    elif isinstance(pictures, Iterable) and not isinstance(pictures, bytes) and not is_tensor:
-        for each in pictures:
-            yield from each_picture(each)
-    else:
-        raise ZooError(f"Expected a path, a Pillow image or a NumPy array, not {type(pictures).__name__}.")
-
-
 def read_image(picture: Picture) -> np.ndarray:
     """uint8 [height, width, 3], as a viewer would display it. Transparent parts are white."""
     if isinstance(picture, np.ndarray):
         return _from_array(picture)
     if isinstance(picture, Image.Image):
-        return _from_pillow(picture)
+        return _pixels_of(_as_rgb(picture))
+    return _pixels_of(read_canvas(picture))
+
+
+def read_canvas(picture: Picture) -> Image.Image:
+    """The same as a Pillow image that is the caller's own."""
+    if isinstance(picture, np.ndarray):
+        return Image.fromarray(_from_array(picture))
+    if isinstance(picture, Image.Image):
+        return _as_rgb(picture).copy()
     with _open(picture) as image:
-        return _from_pillow(image)
+        canvas = _as_rgb(image)
+    canvas.info = {}  # its tags and colour profile would be saved with it again
+    return canvas
+
+
+def is_plain_picture(path: Path) -> bool:
+    """Whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
+    with _open(path) as image:
+        is_named_so = (image.format, path.suffix) in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png"))
+        return is_named_so and image.mode in ("RGB", "L") and _orientation(image) == 1
 
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
@@ -98,9 +93,10 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
 
 
 @contextmanager
-def _open(path: PathLike) -> Iterator[Image.Image]:
+def _open(source: PathLike | bytes) -> Iterator[Image.Image]:
+    path = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
-        with Image.open(path) as image:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             _check_size(image.height, image.width)
             yield image
     except Image.DecompressionBombError:
@@ -126,14 +122,23 @@ def _check_size(height: int, width: int) -> None:
         raise ZooError(f"a picture must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
 
 
-def _from_pillow(image: Image.Image) -> np.ndarray:
+def _pixels_of(image: Image.Image) -> np.ndarray:
+    """In strips, since Pillow's own conversion holds two more copies of the picture."""
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    rows = max(1, STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+    return pixels
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     _check_size(image.height, image.width)
     image = _load_upright(image)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
         values = np.asarray(image)
         if image.mode == "F" or values.min() < 0 or values.max() > 65535:
             raise ZooError("32-bit pixels have no fixed range. Save the picture with 8 or 16 bits.")
-        return _from_array(values.astype(np.uint16))
+        return Image.fromarray(_from_array(values.astype(np.uint16)))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _apply_cmyk_profile(image)
     if image.has_transparency_data:
@@ -141,7 +146,7 @@ def _from_pillow(image: Image.Image) -> np.ndarray:
         image = Image.alpha_composite(white, image.convert("RGBA"))
     if image.mode != "RGB":
         image = image.convert("RGB")
-    return np.array(image)
+    return image
 
 
 def _load_upright(image: Image.Image) -> Image.Image:
@@ -187,4 +192,4 @@ def _from_array(array: np.ndarray) -> np.ndarray:
         raise ZooError(f"a picture array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
     if is_colour and array.shape[2] == 3:
         return np.ascontiguousarray(array)
-    return _from_pillow(Image.fromarray(array))
+    return _pixels_of(_as_rgb(Image.fromarray(array)))

@@ -32,3 +32,30 @@ def _aligned_places(low: np.float32, high: np.float32, cells: int, limit: int) -
     start = max(int(low - cell), 0)
     stop = max(min(int(high + cell) + 1, limit), start)
     return slice(start, stop), (np.arange(start, stop) + 0.5 - low) / cell - 0.5
+
+
+def run_lengths(window: tuple[slice, slice], inside: np.ndarray, size: tuple[int, int]) -> str:
+    """COCO's compressed form, from the window alone: a canvas would cost time for every pixel of the picture."""
+    from pycocotools.mask import frPyObjects
+
+    height, width = size
+    changes = np.diff(inside.T, axis=1, prepend=False, append=False)  # down each column
+    columns, rows = np.divmod(np.flatnonzero(changes), changes.shape[1])
+    places = (columns + window[1].start) * height + rows + window[0].start
+    # A run that leaves the bottom of one column and enters the top of the next is one run.
+    places, uses = np.unique(places, return_counts=True)
+    edges = np.concatenate([[0], places[(uses == 1) & (places < height * width)], [height * width]])
+    runs = {"size": [height, width], "counts": np.diff(edges).tolist()}
+    return frPyObjects(runs, height, width)["counts"].decode()
+
+
+def mask_in_box(mask: np.ndarray, own_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:
+    """A mask that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
+    weights = []
+    for axis in (1, 0):
+        centres = box[axis] + (np.arange(cells) + 0.5) * (box[axis + 2] - box[axis]) / cells
+        share = (centres - own_box[axis]) / (own_box[axis + 2] - own_box[axis])
+        own_cells = mask.shape[1 - axis]
+        places = (share * own_cells - 0.5).clip(0, own_cells - 1)
+        weights.append(_weights(places, own_cells) * ((share >= 0) & (share <= 1))[:, None])
+    return weights[0] @ mask @ weights[1].T

@@ -11,7 +11,8 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..registry.presets import Preset
-from ..runtime.images import each_picture, read_image
+from ..runtime.images import read_image
+from ..runtime.sources import each_source
 
 PHOTOS = Path(__file__).with_name("photos")
 LONGEST = 1600  # pixels; the models see no more, and pasted masks grow with the picture
@@ -36,7 +37,7 @@ def photos(samples: Any, most: int) -> list[Probe]:
     """Up to `most` of the user's pictures, evenly spread, or else ours. Names stay out, as the report is shared."""
     if samples is None:
         return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
-    pictures = list(each_picture(samples))
+    pictures: list[Any] = list(each_source(samples))
     if not pictures:
         raise ZooError("samples holds no pictures.")
     probes = []

@@ -1,0 +1,83 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from support import LITE, command, linux_only, photo, python, refusal, small_file
+
+from zoo.outputs import progress_line
+
+FORMATS = ["--format", "coco,csv,coco-dataset"]
+SHARED_FILES = ["results.json", "results.csv", "counts.csv", "coco-dataset/annotations/instances_default.json"]
+
+
+def write_photos(count, first=0):
+    Path("in").mkdir(exist_ok=True)
+    for number in range(first, first + count):
+        Image.fromarray(photo(60 + number % 50, 80)).save(f"in/{number:04}.jpg")
+
+
+@linux_only
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
+def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(how):
+    write_photos(30)
+    arguments = ["predict", small_file(LITE["mask"]), "in", *FORMATS]
+    command(*arguments, "-o", "whole")
+    process = subprocess.Popen([sys.executable, "-m", "zoo", *arguments], stdout=subprocess.DEVNULL)
+    while not Path("out/0005.jpg").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.send_signal(getattr(signal, how))
+    process.wait()
+    assert 5 <= len({row["image_id"] for row in json.loads(Path("out/results.json").read_text())}) < 30
+    assert Path("out", SHARED_FILES[-1]).exists() == (how == "SIGTERM")
+
+    drawn = Path("out/0001.jpg").stat().st_mtime_ns
+    with Path("out/.progress.jsonl").open("a") as journal:
+        journal.write('{"source": "cut off')
+    command(*arguments, "--resume")
+    assert Path("out/0001.jpg").stat().st_mtime_ns == drawn
+    for name in SHARED_FILES:
+        assert Path("out", name).read_bytes() == Path("whole", name).read_bytes(), name
+
+
+def test_resuming_takes_in_new_pictures_and_refuses_other_options():
+    write_photos(2, first=5)
+    arguments = ["predict", small_file(LITE["faster"]), "in"]
+    command(*arguments)
+    write_photos(1)
+    assert "another threshold" in refusal(*arguments, "--resume", "--threshold", 0.5)
+    command(*arguments, "--resume")
+    pairs = {(row["image_id"], row["file_name"]) for row in json.loads(Path("out/results.json").read_text())}
+    assert pairs == {(1, "in/0005.jpg"), (2, "in/0006.jpg"), (4, "in/0000.jpg")}
+
+
+def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypatch, capsys):
+    write_photos(3)
+    monkeypatch.setattr(progress_line, "LOG_INTERVAL", 0)
+    command("predict", small_file(LITE["faster"]), "in/*.jpg", "--threshold", 0.1)
+    printed, progress = capsys.readouterr()
+    assert progress.startswith("1 of 3 pictures, ") and " a second, 0:00:0" in progress
+    *lines, total = printed.splitlines()
+    assert sum(int(line.split()[1]) for line in lines) == int(total.split()[0]) >= 3
+
+
+@linux_only
+@pytest.mark.full
+def test_memory_is_flat_from_200_pictures_to_2000():
+    code = """
+        from zoo.cli import main
+        main()
+        print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+    """
+    peaks = []
+    for count in (200, 2000):
+        write_photos(count)
+        options = ["--set", "min_size=64", "--set", "rpn_post_nms_top_n_test=8", "--threshold", 0, "--threads", 1]
+        peaks.append(int(python(code, "predict", LITE["mask"], "in", *FORMATS, *options, "-o", count).split()[-1]))
+    print(peaks)
+    assert Path("2000/results.json").stat().st_size > 1e6 and peaks[1] < 1.05 * peaks[0]

@@ -1,0 +1,85 @@
+"""The examples that use other packages, each run as a user would run it."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from clips import write_clip
+from support import ASTRONAUT, CAMERA, LITE, ROOT, linux_only, small_file
+
+import zoo
+
+pytestmark = pytest.mark.full
+
+
+def example(name, *arguments, **env):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env, timeout=600)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def boxes_in(document):
+    assert document["detections"]
+    return [round(value, 1) for each in document["detections"] for value in each["box"]]
+
+
+def test_a_tracker_follows_a_person_through_a_video(tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", [number / 25 for number in range(8)], (300, 400))
+    assert "to 0.28 s, in 7 frames" in example("track.py", LITE["mask"], clip)
+
+
+@linux_only
+def test_ray_data_on_a_local_cluster_gives_what_one_process_gives(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number, source in enumerate([ASTRONAUT, CAMERA] * 3):
+        shutil.copy(source, tmp_path / f"in/{number}.jpg")
+    (tmp_path / "in/broken.jpg").write_text("text")
+    with tempfile.TemporaryDirectory() as short_path:  # its sockets' paths must be short
+        local = {"RAY_TMPDIR": short_path, "RAY_ADDRESS": "local", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        example("ray_data.py", small_file(), tmp_path / "in", tmp_path / "out", **local)
+    rows = [json.loads(line) for path in (tmp_path / "out").iterdir() for line in path.read_text().splitlines()]
+    assert len(rows) == 7 and [Path(row["path"]).name for row in rows if row["error"]] == ["broken.jpg"]
+    predictor = zoo.Predictor(small_file())
+    for row in (row for row in rows if not row["error"]):
+        assert boxes_in(json.loads(row["result"])) == pytest.approx(
+            boxes_in(predictor(row["path"]).to_dict()), abs=0.11
+        )
+
+
+def test_the_service_answers_concurrent_requests_each_with_its_own_result():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def detect(content):
+        with opener.open(f"http://127.0.0.1:{port}/detect", content) as response:
+            return json.load(response)
+
+    command = [sys.executable, "-m", "uvicorn", "service:app", "--app-dir", ROOT / "examples", "--port", str(port)]
+    with subprocess.Popen(command, env=os.environ | {"MODEL": str(small_file())}) as server:
+        try:
+            while server.poll() is None:
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            paths = [ASTRONAUT, CAMERA] * 8
+            with ThreadPoolExecutor(8) as pool:
+                answers = list(pool.map(detect, (path.read_bytes() for path in paths)))
+            with pytest.raises(urllib.error.HTTPError, match="400"):
+                detect(b"text")
+        finally:
+            server.terminate()
+    for answer, result in zip(answers, zoo.Predictor(small_file(), score_threshold=0.5)(paths), strict=True):
+        assert boxes_in(answer) == pytest.approx(boxes_in(result.to_dict()), abs=0.11)

@@ -1,0 +1,1 @@
+"""What `rcnn-zoo predict` writes, as the results come. Needs no torch."""

@@ -1,0 +1,83 @@
+"""Writing drawn frames as an MP4 at their source's times."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from ..files import atomic
+from .own_files import sign_video
+
+TICK = Fraction(1, 90_000)
+# With no latency each frame is on the disk at once, and the encoder leaves the cores to the model.
+ENCODING = {"preset": "superfast", "tune": "zerolatency", "crf": "20", "threads": "1"}
+BT709 = 1  # FFmpeg's number for the colours of HD video
+
+
+class AnnotatedVideo:
+    """Frames go to a draft in the NUT format, which can be read wherever it was cut off. An MP4 cannot."""
+
+    def __init__(self, draft: Path, kept_frames: int = 0) -> None:
+        """Goes on after the first `kept_frames` of an earlier draft."""
+        self.draft = draft
+        self.container: Any = None
+        self.stream: Any = None
+        self.last_duration = Fraction(1, 25)
+        if kept_frames:
+            earlier = draft.replace(draft.with_suffix(".earlier"))
+            for frame in islice(readable_frames(earlier), kept_frames):
+                self._encode(frame, frame.pts * frame.time_base)
+            earlier.unlink()
+
+    def add(self, pixels: np.ndarray, time: Fraction, duration: Fraction) -> None:
+        height, width = pixels.shape[:2]
+        if height % 2 or width % 2:  # the form of H.264 that players know needs even sides
+            pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
+        self.last_duration = duration
+        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        self._encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709"), time)
+
+    def _encode(self, frame: Any, time: Fraction) -> None:
+        if self.container is None:
+            self.container = av.open(str(self.draft.absolute()), "w", "nut", container_options={"flush_packets": "1"})
+            rate = (1 / self.last_duration).limit_denominator(1001)
+            self.stream = self.container.add_stream("libx264", rate, ENCODING, width=frame.width, height=frame.height)
+            self.stream.time_base = self.stream.codec_context.time_base = TICK
+            self.stream.codec_context.colorspace = BT709
+        frame.time_base = TICK
+        frame.pts = round(time / TICK)
+        self.container.mux(self.stream.encode(frame))
+
+    def finish(self, target: Path) -> None:
+        """Writes the MP4. The draft stays, for a run that resumes."""
+        if self.container is None:
+            return
+        self.container.mux(self.stream.encode())
+        self.container.close()
+        with atomic(target) as path:
+            self._copy_to_mp4(path)
+            sign_video(path)
+
+    def _copy_to_mp4(self, path: Path) -> None:
+        options = {"movflags": "faststart"}  # so that a browser can play it while it loads
+        with av.open(str(self.draft.absolute())) as source, av.open(str(path.absolute()), "w", "mp4", options) as mp4:
+            stream = mp4.add_stream_from_template(source.streams.video[0])
+            stream.time_base = TICK
+            for packet in source.demux():
+                if packet.size:
+                    packet.duration = round(self.last_duration / packet.time_base)  # it matters for the last one
+                    packet.stream = stream
+                    mp4.mux(packet)
+
+
+def readable_frames(draft: Path) -> Iterator[Any]:
+    with suppress(av.FFmpegError, IndexError), av.open(str(draft.absolute()), format="nut") as container:
+        for frame in container.decode(video=0):
+            if frame.is_corrupt:
+                return
+            yield frame

@@ -1,0 +1,48 @@
+"""Pre-labels as labelme keeps them: a JSON file beside each picture."""
+
+from typing import Any
+
+import numpy as np
+
+from ..files import write_json
+from .prelabels import MODEL_LABELLED, UNSURE, PreLabels, copy_picture, labelled_joints
+from .writer import Item
+
+VERSION = "5.0.0"  # of labelme, whose files these match
+
+
+class Labelme(PreLabels):
+    """An object is a group of shapes: a rectangle, the polygons of its mask, and a point for each joint."""
+
+    format = "labelme"
+
+    def write_labels(self, item: Item) -> None:
+        shown = item.shown
+        polygons = shown.polygons() if shown.masks is not None else [[] for _ in shown.scores]
+        shapes = []
+        for group, name in enumerate(shown.names):
+            box = _shape("rectangle", name, shown.boxes[group].reshape(2, 2), group)
+            shapes.append(box | {"description": f"score {shown.scores[group]:.3f}"})
+            shapes += [_shape("polygon", name, part, group) for part in polygons[group]]
+            if shown.keypoints is None:
+                continue
+            for title, joint in zip(
+                self.card.labels.keypoint_names, labelled_joints(shown.keypoints[group]), strict=True
+            ):
+                point = _shape("point", title, joint[None, :2], group)
+                shapes.append(point | {"flags": {"occluded": bool(joint[2] == UNSURE)}})
+        picture = copy_picture(item, self.target)
+        document: dict[str, Any] = {
+            "version": VERSION,
+            "flags": {MODEL_LABELLED.lower(): True},
+            "description": self.note,
+            "shapes": shapes,
+        }
+        document |= {"imagePath": picture.name, "imageData": None}
+        document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
+        write_json(self.target / f"{item.name}.json", document, indent=None)
+
+
+def _shape(kind: str, label: str, points: np.ndarray, group: int) -> dict[str, Any]:
+    rounded = points.astype(float).round(3).tolist()
+    return {"label": label, "points": rounded, "group_id": group, "description": "", "shape_type": kind, "flags": {}}

@@ -1,0 +1,93 @@
+"""Telling our drawings, crops and videos from the user's own files. Only ours are ever replaced.
+
+Each carries its own hash, so one that someone has edited counts as theirs, even if their editor kept the note.
+"""
+
+import hashlib
+import io
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image
+
+from ..files import write_bytes
+
+SIGNATURE = b"Drawn by rcnn-zoo: "
+ZEROS = b"0" * 64  # in the hash's place, while it is taken
+HEADER_BYTES = 1024
+# A video ends in an MP4 box of the kind that players skip: its length, its kind, and then the note.
+VIDEO_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
+LARGEST_JPEG_SIDE = 65_500
+
+
+def save_drawing(drawing: Image.Image, path: Path) -> None:
+    """The note is a JPEG comment."""
+    drawing.thumbnail((LARGEST_JPEG_SIDE, LARGEST_JPEG_SIDE))
+    buffer = io.BytesIO()
+    drawing.save(buffer, "JPEG", quality=92, comment=SIGNATURE + ZEROS)
+    content = buffer.getvalue()
+    write_bytes(path, content.replace(ZEROS, hashlib.sha256(content).hexdigest().encode(), 1))
+
+
+def sign_video(path: Path) -> None:
+    digest = _digest_of_start(path, path.stat().st_size)
+    with path.open("ab") as file:
+        file.write(VIDEO_NOTE + digest)
+
+
+def is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    size = path.stat().st_size
+    note_size = len(VIDEO_NOTE + ZEROS)
+    with path.open("rb") as file:
+        signed = re.search(SIGNATURE + b"([0-9a-f]{64})", file.read(HEADER_BYTES))
+        file.seek(max(0, size - note_size))
+        end = file.read()
+    if end.startswith(VIDEO_NOTE):
+        return end == VIDEO_NOTE + _digest_of_start(path, size - note_size)
+    if not signed:
+        return False
+    return hashlib.sha256(path.read_bytes().replace(signed[1], ZEROS, 1)).hexdigest().encode() == signed[1]
+
+
+def _digest_of_start(path: Path, length: int) -> bytes:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(min(1 << 20, length - file.tell())):
+            digest.update(chunk)
+    return digest.hexdigest().encode()
+
+
+class Places:
+    """Finds a path for each new file: never that of an input, of another file of this run, or of one of the user's."""
+
+    def __init__(self, reserved: Iterable[Path]) -> None:
+        self.taken = {_folded(path) for path in reserved}
+
+    def claim(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
+        path = self.find(folder, stem, suffix, source)
+        self.taken.add(_folded(path))
+        return path
+
+    def find(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
+        """For a stem that this run uses only once."""
+        if source.resolve().parent == folder.resolve() or _belongs_to_user(folder / f"{stem}{suffix}"):
+            stem += ".detections"
+        path = folder / f"{stem}{suffix}"
+        number = 1
+        while _folded(path) in self.taken or _belongs_to_user(path):
+            number += 1
+            path = folder / f"{stem}_{number}{suffix}"
+        return path
+
+
+def _belongs_to_user(path: Path) -> bool:
+    return os.path.lexists(path) and not is_ours(path)
+
+
+def _folded(path: Path) -> str:
+    """Windows and macOS take names that differ only in case for one file."""
+    return str(path.resolve()).lower()

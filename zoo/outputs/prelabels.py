@@ -1,0 +1,77 @@
+"""What the formats of labels for people to correct have in common."""
+
+import shutil
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from ..errors import ZooError
+from ..files import atomic, write_bytes
+from ..runtime.drawing import JOINT_THRESHOLD
+from ..runtime.images import is_plain_picture
+from .writer import Item, Writer
+
+NOTE_FILE = "README.txt"
+MODEL_LABELLED = "Model-labelled"
+SURE, UNSURE = 2, 1  # COCO's "visible", and "labelled but not visible"
+
+
+class PreLabels(Writer):
+    """Writes into a folder of its own, with copies of the pictures."""
+
+    format: ClassVar[str]
+
+    @property
+    def target(self) -> Path:
+        return self.folder / self.format
+
+    @property
+    def note(self) -> str:
+        return f"{MODEL_LABELLED} by {self.card.name!a} with rcnn-zoo. No person has checked these labels."
+
+    def check_free(self) -> None:
+        if self.target.exists() and any(self.target.iterdir()):
+            raise ZooError(
+                f"{self.target}: holds files already, perhaps corrected labels. Remove it, choose another folder "
+                "with -o, or go on with --resume."
+            )
+
+    def write(self, item: Item) -> None:
+        if not (self.target / NOTE_FILE).exists():
+            self.write_description()
+            write_bytes(self.target / NOTE_FILE, f"{self.note}\n".encode())
+        self.write_labels(item)
+
+    def write_description(self) -> None:
+        """The files that are about the whole set."""
+
+    def write_labels(self, item: Item) -> None:
+        raise NotImplementedError
+
+
+def is_prelabel_folder(folder: Path) -> bool:
+    note = folder / NOTE_FILE
+    return note.is_file() and note.read_bytes().startswith(MODEL_LABELLED.encode())
+
+
+def copy_picture(item: Item, folder: Path) -> Path:
+    """Labelling tools differ on rotation tags and rarer formats, so such a picture is saved as the model saw it."""
+    source = item.result.path
+    if source is not None and item.result.frame is None and is_plain_picture(source):
+        target = folder / f"{item.name}{source.suffix}"
+        with atomic(target) as draft:
+            shutil.copyfile(source, draft)
+        return target
+    is_lossy = item.result.frame is not None or (source is not None and source.suffix.lower() in (".jpg", ".jpeg"))
+    target = folder / f"{item.name}{'.jpg' if is_lossy else '.png'}"
+    with atomic(target) as draft:
+        item.result._canvas().save(draft, quality=95)
+    return target
+
+
+def labelled_joints(keypoints: np.ndarray) -> np.ndarray:
+    """[..., 3] with a visibility for the confidence. An unsure joint stays, since it is quicker to move than to add."""
+    joints = keypoints.astype(float)
+    joints[..., 2] = np.where(joints[..., 2] >= JOINT_THRESHOLD, SURE, UNSURE)
+    return joints

@@ -1,0 +1,66 @@
+"""Pre-labels as YOLO text files, laid out as Label Studio imports them, with a data.yaml for other tools."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from ..files import write_bytes
+from ..runtime.outlines import joined
+from ..runtime.result import Result
+from .prelabels import PreLabels, copy_picture, labelled_joints
+from .writer import Item
+
+
+class Yolo(PreLabels):
+    """A row holds a box, a polygon, or a box with joints. So a model with both heads gets a second set, of poses."""
+
+    format = "yolo"
+
+    @property
+    def writes_poses(self) -> bool:
+        return self.card.spec.heads == ("keypoint",)
+
+    def write_description(self) -> None:
+        labels = self.card.labels
+        names = [" ".join(labels.names[label].split()) for label in self.labels]
+        description: dict[str, Any] = {"train": "images", "names": dict(enumerate(names))}
+        if self.writes_poses:
+            description["kpt_shape"] = [self.card.spec.joints, 3]
+            description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
+        text = f"# {self.note}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
+        _write_text(self.target / "data.yaml", text)
+        _write_text(self.target / "classes.txt", "".join(f"{name}\n" for name in names))
+
+    def write_labels(self, item: Item) -> None:
+        copy_picture(item, self.target / "images")
+        lines = []
+        for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
+            lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
+        _write_text(self.target / "labels" / f"{item.name}.txt", "".join(lines))
+
+    def _rows(self, shown: Result) -> list[np.ndarray]:
+        size = np.array(shown.image_size[::-1], float)
+        corners = shown.boxes.reshape(-1, 2, 2) / size
+        boxes = np.concatenate([corners.mean(1), corners[:, 1] - corners[:, 0]], 1)
+        if self.writes_poses:
+            assert shown.keypoints is not None
+            joints = labelled_joints(shown.keypoints) / [*size, 1]
+            return [np.concatenate([box, each.ravel()]) for box, each in zip(boxes, joints, strict=True)]
+        if shown.masks is None:
+            return list(boxes)
+        pairs = zip(boxes, shown.polygons(), strict=True)
+        return [(joined(parts) / size).ravel() if parts else box for box, parts in pairs]
+
+
+class YoloPoses(Yolo):
+    format = "yolo-pose"
+
+    @property
+    def writes_poses(self) -> bool:
+        return True
+
+
+def _write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))

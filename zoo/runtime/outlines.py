@@ -1,0 +1,37 @@
+"""A mask as polygons that hold exactly its pixels' centres."""
+
+from typing import Any
+
+import numpy as np
+
+
+def outlines_of(window: tuple[slice, slice], inside: np.ndarray) -> list[np.ndarray]:
+    """[P, 2] as x and y for each separate part, largest first. A seam of no width leads to each hole."""
+    from contourpy import contour_generator
+
+    if not inside.any():
+        return []
+    corner = np.array([window[1].start, window[0].start]) - 0.5  # of the border that closes every line
+    contours: Any = contour_generator(z=np.pad(inside, 1).astype(float), fill_type="OuterOffset").filled(0.5, 2)
+    parts = []
+    for points, starts in zip(*contours, strict=True):
+        parts.append(joined([_corners(ring[:-1] + corner) for ring in np.split(points, starts[1:-1])]))
+    return sorted(parts, key=lambda part: -np.ptp(part, axis=0).prod())
+
+
+def joined(rings: list[np.ndarray]) -> np.ndarray:
+    """One polygon that goes from the first ring to each of the others, round it, and back the same way."""
+    whole = rings[0]
+    for ring in rings[1:]:
+        start = np.square(ring - whole.mean(0)).sum(1).argmin()
+        near = np.square(whole - ring[start]).sum(1).argmin()
+        start = np.square(ring - whole[near]).sum(1).argmin()
+        whole = np.concatenate([whole[: near + 1], ring[start:], ring[: start + 1], whole[near:]])
+    return whole
+
+
+def _corners(ring: np.ndarray) -> np.ndarray:
+    """Without the points that lie on a straight line."""
+    coming = ring - np.roll(ring, 1, axis=0)
+    going = np.roll(ring, -1, axis=0) - ring
+    return ring[coming[:, 0] * going[:, 1] != coming[:, 1] * going[:, 0]]

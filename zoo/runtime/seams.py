@@ -1,0 +1,114 @@
+"""Making one list of objects from the detections in overlapping views of a picture.
+
+Two detections are one object if their boxes agree in the part of the picture that both views show. So a piece that a
+tile cut off is matched with the whole, and with the next piece, but a small object in front of a large one is not.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .engines import Arrays
+from .masks import mask_in_box
+
+SAME_OBJECT = 0.5  # IoU, in the part that both views show
+EDGE = 0.02  # of a view's side. A box that comes this near to a seam may be cut by it.
+CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
+PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
+MASK_SHARPNESS = 6  # the power of its score with which a member's mask counts
+
+
+def merged(found: list[Arrays], views: Sequence[Sequence[int]], across_classes: bool = False) -> Arrays:
+    """`found` has each view's detections in the picture's pixels, and is emptied. The last view is the whole."""
+    frames = np.array(views, np.float32)
+    view_of = np.repeat(np.arange(len(found)), [len(each["scores"]) for each in found])
+    pool = {name: np.concatenate([each.pop(name) for each in found]) for name in list(found[0])}
+    cut_sides = _sides_at_a_seam(pool["boxes"], frames[view_of], frames[-1])
+    kinds = np.zeros_like(pool["labels"]) if across_classes else pool["labels"]
+    groups = _groups(_matches(pool, kinds, view_of, frames), view_of)
+    leaders = np.array([_join(pool, members, cut_sides[members]) for members in groups], int)
+    order = leaders[np.argsort(-pool["scores"][leaders], kind="stable")]
+    return {name: values[order] for name, values in pool.items()}
+
+
+def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """bool [N, 4]. The picture's own border is no seam."""
+    margins = np.tile(frames[:, 2:] - frames[:, :2], 2) * EDGE
+    return (np.abs(boxes - frames) <= margins) & (frames != picture)
+
+
+def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.ndarray) -> list[tuple[int, int]]:
+    """The pairs of rows that may be one object, the likeliest first."""
+    rows_of = np.split(np.arange(len(view_of)), np.searchsorted(view_of, np.arange(1, len(frames))))
+    matches = []
+    for view, rows in enumerate(rows_of):
+        shared = _clipped(frames, frames[view])
+        for other in np.flatnonzero(_area(shared[:view]) > 0):
+            others = rows_of[other]
+            overlap = _iou(_clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other]))
+            for first, second in np.argwhere((overlap > SAME_OBJECT) & (kinds[rows, None] == kinds[others])):
+                pair = int(rows[first]), int(others[second])
+                likelihood = overlap[first, second] * np.sqrt(pool["scores"][list(pair)].prod())
+                matches.append((float(likelihood), pair))
+    return [pair for _, pair in sorted(matches, reverse=True)]
+
+
+def _groups(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[list[int]]:
+    """No group takes two detections of one view, since the model has already told those apart."""
+    group_of = [[row] for row in range(len(view_of))]
+    for first, second in matches:
+        kept, joining = group_of[first], group_of[second]
+        if set(view_of[kept]).isdisjoint(view_of[joining]):
+            kept += joining
+            for row in joining:
+                group_of[row] = kept
+    return [group for row, group in enumerate(group_of) if group[0] == row]
+
+
+def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
+    """Writes the object into its best member's row, and gives that."""
+    boxes = pool["boxes"][members]
+    scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
+    leader = members[scores.argmax()]
+    # Each side of the box comes from the best member that saw it, or else is the furthest that any reached.
+    was_seen = ~cut_sides.all(0)
+    best = np.where(cut_sides, -1, scores[:, None]).argmax(0)
+    furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+    box = np.where(was_seen, boxes[best, np.arange(4)], furthest)
+    if (box[2:] <= box[:2]).any():
+        box = furthest
+
+    if "masks" in pool and len(members) > 1:
+        pool["masks"][leader] = _joined_mask(pool["masks"][members], boxes, scores, box)
+    if "keypoints" in pool:
+        joints = pool["keypoints"][members]
+        surest = (joints[..., 2] * scores[:, None]).argmax(0)
+        pool["keypoints"][leader] = joints[surest, np.arange(len(surest))]
+    pool["boxes"][leader] = box
+    pool["scores"][leader] = scores.max() * (1 if was_seen.all() else PIECE_WEIGHT)
+    return leader
+
+
+def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Each cell of `box` is the mean of the members' masks that reach it."""
+    cells = masks.shape[1]
+    total, weights = np.zeros((2, cells, cells))
+    for mask, own_box, weight in zip(masks, boxes, scores**MASK_SHARPNESS, strict=True):
+        total += weight * mask_in_box(mask, own_box, box, cells)
+        weights += weight * mask_in_box(np.ones_like(mask), own_box, box, cells)
+    return total / weights.clip(1e-300)
+
+
+def _clipped(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    return boxes.clip(np.tile(frame[:2], 2), np.tile(frame[2:], 2))
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
+
+
+def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    low = np.maximum(first[:, None, :2], second[:, :2])
+    high = np.minimum(first[:, None, 2:], second[:, 2:])
+    shared = (high - low).clip(0).prod(-1)
+    return shared / (_area(first)[:, None] + _area(second) - shared).clip(1e-9)

@@ -1,0 +1,117 @@
+"""The frames of a video, upright and with their times, through PyAV."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import ZooError, require
+from .images import MAX_PIXELS
+
+SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".3gp", ".flv", ".ogv"}
+SUFFIXES |= {".ts", ".mts", ".m2ts"}
+# FFmpeg tells a file's format by its content, and some formats are lists of other files and addresses to open.
+READING = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,h264,hevc"}
+DEFAULT_RATE = 25
+MISSING_SECONDS = 0.5  # a video that ends this much before it said it would is cut short
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    image: np.ndarray
+    path: Path
+    number: int  # counted from 0, with the skipped ones
+    time: Fraction  # seconds from the first frame
+    duration: Fraction  # until the next one that is not skipped
+
+
+def is_video(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and Path(value).suffix.lower() in SUFFIXES and not Path(value).is_dir()
+
+
+def frames_of(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
+    """Each `every`-th frame from the number `start` on. The next one is decoded while the caller works."""
+    frames = _decoded(path, every, start)
+    with ThreadPoolExecutor(1) as decoder:
+        coming = decoder.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = decoder.submit(next, frames, None)
+            yield frame
+
+
+def count_frames(path: Path) -> int:
+    """As the header has it, or 0 if that says nothing."""
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        return stream.frames or round((container.duration or 0) / 1e6 * (stream.average_rate or 0))
+
+
+def open_video(path: Path) -> Any:
+    require(f"The video {path}", "video", "av")
+    import av
+
+    try:
+        container = av.open(os.fspath(path.absolute()), options=READING, metadata_errors="ignore")
+    except OSError as error:
+        raise ZooError(f"{path}: {error.strerror}.") from None
+    except av.FFmpegError:
+        raise ZooError(f"{path}: not a video, or cut off before its index, which an MP4 keeps at its end.") from None
+    if not container.streams.video:
+        container.close()
+        raise ZooError(f"{path}: holds no video stream.")
+    return container
+
+
+def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        interval = 1 / Fraction(stream.average_rate or DEFAULT_RATE)
+        first = None
+        time = duration = Fraction(0)
+        number = -1
+        faults: list[str] = []
+        for number, frame in enumerate(_readable_frames(container, stream, faults)):
+            stamp = time + duration if frame.pts is None else frame.pts * stream.time_base
+            first = stamp if first is None else first
+            time = stamp - first if stamp - first > time else time + duration  # stamps may jump back
+            duration = (frame.duration or 0) * stream.time_base or interval
+            if number % every == 0 and number >= start:
+                yield Frame(_upright(frame, path), path, number, time, duration * every)
+        if number < 0:
+            raise ZooError(f"{path}: none of its frames can be decoded{f' ({faults[0]})' if faults else ''}.")
+        if faults or _stated_seconds(container, stream) - time - duration > MISSING_SECONDS:
+            warnings.warn(f"{path}: the video is damaged or cut short. {number + 1} frames were read.", stacklevel=1)
+
+
+def _readable_frames(container: Any, stream: Any, faults: list[str]) -> Iterator[Any]:
+    """Goes on past a damaged packet. FFmpeg's messages are added to `faults`."""
+    import av
+
+    try:
+        for packet in container.demux(stream):
+            try:
+                yield from packet.decode()
+            except av.FFmpegError as error:
+                faults.append(str(error.strerror))
+    except av.FFmpegError as error:
+        faults.append(str(error.strerror))
+
+
+def _stated_seconds(container: Any, stream: Any) -> float:
+    """The container's own length may be that of its sound."""
+    if stream.duration:
+        return stream.duration * stream.time_base
+    return 0 if container.streams.audio else (container.duration or 0) / 1e6
+
+
+def _upright(frame: Any, path: Path) -> np.ndarray:
+    if frame.width * frame.height > MAX_PIXELS:
+        raise ZooError(f"{path}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
+    pixels = frame.to_ndarray(format="rgb24")
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
