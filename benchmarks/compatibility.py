@@ -1,4 +1,4 @@
-"""Exports and validates every model in every variant and preset, and writes the table in docs/compatibility.md.
+"""Exports and validates the lite and torchvision's models in every variant and preset, for docs/compatibility.md.
 
 Cells are kept in out/compatibility, so a run that is stopped goes on. Remove that folder after changing the code.
 """
@@ -16,7 +16,6 @@ import torch
 
 import zoo
 from zoo.files import write_bytes, write_json
-from zoo.registry.listing import model_rows
 from zoo.tables import table
 from zoo.validation.validating import validate
 
@@ -25,6 +24,8 @@ sys.path.append(str(ROOT / "tests"))
 from twins import REDUCED, conditioned  # noqa: E402
 
 CELLS, PAGE, MARK = ROOT / "out/compatibility", ROOT / "docs/compatibility.md", "<!-- make compatibility -->\n"
+MODELS = [name for name in zoo.list_models() if "detect" not in name and not name.startswith("maskkeypoint")]
+MODELS.sort(key=lambda name: "lite" not in name)
 PRESETS = ("dynamic", "dynamic-size", "dynamic-batch", "static")
 COLUMNS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torchscript": "TorchScript", "pt2": ".pt2"}
 
@@ -53,7 +54,7 @@ def run_cells(name: str, preset: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    rows = list(product([name for name, *_ in model_rows()][1:], PRESETS))
+    rows = list(product(MODELS, PRESETS))
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), multiprocessing.get_context("spawn")) as pool:
         results = list(pool.map(run_cells, *zip(*rows, strict=True)))
     lines = [["Model", "Preset", *COLUMNS.values()]]

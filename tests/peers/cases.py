@@ -49,6 +49,8 @@ DETECTRON2 = {
     "lazy_cascade": ("common/models/cascade_rcnn.py", "random", {}),
     "lazy_keypoint": ("common/models/keypoint_rcnn_fpn.py", "reference", {}),
 }
+# For measuring AP: no keypoint head, and few masks, since both are slow.
+DETECTRON2_FOR_PHOTOS = (MASK_R50, "lite", LITE_DETECTRON2 | {"TEST.DETECTIONS_PER_IMAGE": 30})
 
 LITE_MMDETECTION = {
     "backbone.depth": 18,

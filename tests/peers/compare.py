@@ -30,7 +30,7 @@ from zoo.tables import table
 
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded"
-SIZES = {"shrunk": (320, 533), "enlarged": (600, 1000)}  # the photos' short sides are mostly from 400 to 480
+SIZES = {"shrunk": (320, 533), "enlarged": (512, 853)}  # the photos' short sides are mostly from 400 to 480
 MOST_AP_CHANGE = 0.002
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import peer_side
 import torch
-from cases import DETECTRON2, HEIGHT, WIDTH
+from cases import DETECTRON2, DETECTRON2_FOR_PHOTOS, HEIGHT, WIDTH
 from detectron2 import model_zoo
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import LazyConfig, get_cfg, instantiate
@@ -47,7 +47,7 @@ def lazy(config, folder):
 
 
 def build(name, folder, size=(HEIGHT, WIDTH)):
-    config, tensors, options = DETECTRON2[name]
+    config, tensors, options = DETECTRON2_FOR_PHOTOS if name == "photos" else DETECTRON2[name]
     made = lazy(config, folder) if config.endswith(".py") else classic(config, options, folder, size)
     model, predict, is_bgr = made
 
@@ -96,4 +96,4 @@ def official(config, folder):
 
 if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
-    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, save_small, official, "mask_and_keypoint")
+    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, save_small, official, "photos")

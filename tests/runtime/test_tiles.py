@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,8 +64,9 @@ def test_objects_are_joined_across_seams_with_their_masks_and_joints(pastes):
     result = result[overlaps(boxes, result.boxes).argmax(1)]
     np.testing.assert_array_equal(result.boxes, boxes)
     np.testing.assert_array_equal(result.keypoints[..., :2], boxes[:, [[0, 1], [2, 1]]] + [[2, 2], [-2, 2]])
-    for red, mask in enumerate(result.pasted_masks(), 1):
-        assert (mask & (image[..., 0] == red)).sum() > 0.9 * (mask | (image[..., 0] == red)).sum()
+    uncut = [mask_in_box(image[..., 0] == red, np.array([0, 0, 700, 500]), box, 28) for red, box in enumerate(boxes, 1)]
+    for mask, wanted in zip(result.pasted_masks(), replace(result, masks=np.array(uncut)).pasted_masks(), strict=True):
+        assert (mask & wanted).sum() > 0.95 * (mask | wanted).sum()
 
 
 def test_people_that_the_whole_picture_hides_are_found_in_tiles():
@@ -79,7 +81,8 @@ def test_people_that_the_whole_picture_hides_are_found_in_tiles():
     with warnings.catch_warnings(action="error"):
         result = tiled(canvas).above(0.4)
     person = plain(photo(110, 110)).boxes[0] + np.tile(corners, 2)
-    assert overlaps(person, result.boxes).max(1).min() > 0.5 and len(result) <= 4
+    assert overlaps(person, result.boxes).max(1).min() > 0.5
+    assert (overlaps(person, result.boxes) > 0.5).sum(1).tolist() == [1, 1, 1]
     assert_agree(arrays(tiled(photo(200, 300))), arrays(plain(photo(200, 300))))
     with pytest.raises(zoo.ZooError, match="tile is a side in pixels"):
         zoo.Predictor(small_file(), tile=2)

@@ -203,7 +203,7 @@ def _draw_tile(record: Record, labels: Labels) -> Image.Image:
         mask = None
         if has_mask[index]:
             resized = Image.fromarray(record.mask(index)).resize((width, height), Image.Resampling.NEAREST)
-            whole_tile = (slice(None), slice(None))
+            whole_tile = (slice(0, height), slice(0, width))
             mask = (whole_tile, np.array(resized, bool))
         keypoints = None
         if record.keypoints is not None:

@@ -64,7 +64,7 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
 
     def rank(file: Path) -> tuple[int, bool]:
         kind = _file_kind(file)
-        return -splits_per_kind[kind], kind != "instances"
+        return -splits_per_kind[kind], "instances" not in kind.split()
 
     for current_rank, candidates in groupby(sorted(files, key=rank), rank):
         chosen = None

@@ -70,14 +70,7 @@ def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
     boxes = pool["boxes"][members]
     scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
     leader = members[scores.argmax()]
-    # Each side of the box comes from the best member that saw it, or else is the furthest that any reached.
-    was_seen = ~cut_sides.all(0)
-    best = np.where(cut_sides, -1, scores[:, None]).argmax(0)
-    furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
-    box = np.where(was_seen, boxes[best, np.arange(4)], furthest)
-    if (box[2:] <= box[:2]).any():
-        box = furthest
-
+    box = _joined_box(boxes, scores, cut_sides)
     if "masks" in pool and len(members) > 1:
         pool["masks"][leader] = _joined_mask(pool["masks"][members], boxes, scores, box)
     if "keypoints" in pool:
@@ -85,8 +78,21 @@ def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
         surest = (joints[..., 2] * scores[:, None]).argmax(0)
         pool["keypoints"][leader] = joints[surest, np.arange(len(surest))]
     pool["boxes"][leader] = box
-    pool["scores"][leader] = scores.max() * (1 if was_seen.all() else PIECE_WEIGHT)
+    pool["scores"][leader] = scores.max() * (PIECE_WEIGHT if cut_sides.all(0).any() else 1)
     return leader
+
+
+def _joined_box(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) -> np.ndarray:
+    """Each side comes from the best member that knows it, or else is the furthest that any reached.
+
+    A member that is cut at its top or bottom does not know the left and right either: the rest may be wider.
+    """
+    cut_across = np.roll(cut_sides, 1, axis=1) | np.roll(cut_sides, -1, axis=1)
+    knows = ~cut_sides & ~cut_across
+    best = np.where(knows, scores[:, None], -1).argmax(0)
+    furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+    box = np.where(knows.any(0), boxes[best, np.arange(4)], furthest)
+    return box if (box[2:] > box[:2]).all() else furthest
 
 
 def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
