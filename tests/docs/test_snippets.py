@@ -4,11 +4,14 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 from cases import LITE_CLASSES
+from clips import write_clip
+from PIL import Image
 from recordings import write_checkpoint
 from shapes import write_shapes
-from support import ASTRONAUT, ROOT, command
+from support import ASTRONAUT, ROOT, command, photo
 
 from zoo.registry.catalogue import find_spec
 from zoo.registry.listing import chosen_models, model_rows
@@ -33,6 +36,9 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ASTRONAUT, "photo.jpg")
     write_shapes(tmp_path / "my_pictures", 10)
+    if page.stem == "cookbook":
+        write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
+        Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
     if page.stem in THEIR_RUNS:
         write_checkpoint(THEIR_RUNS[page.stem][0], tmp_path / THEIR_RUNS[page.stem][1])
         (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
