@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-full lint bench compatibility graphs peers web
+.PHONY: demo test test-full lint bench bench-training compatibility graphs peers web
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -30,6 +30,9 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA)
+
+bench-training: .venv/installed
+	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py $(DATA) $(SEEDS)
 
 compatibility: .venv/installed
 	$(BIN)/python benchmarks/compatibility.py

@@ -20,9 +20,10 @@ from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved
 from zoo.runtime.engines import Options
 from zoo.runtime.images import read_image
+from zoo.training.choices import chosen_recipe, chosen_settings
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
-from zoo.training.samples import Samples
+from zoo.training.samples import Key, Samples
 from zoo.training.trainer import Trainer
 
 SHARED = Path(sys.argv[1])
@@ -117,21 +118,39 @@ def shapes() -> None:
     print_table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", ".pt", ".onnx")))
 
 
+class TheirLoss(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: list, targets: list) -> torch.Tensor:
+        return sum(self.model(images, targets).values())
+
+
 def training() -> None:
+    """Every side gets the same two pictures at full size, and the same optimiser."""
+
     def row(name: str) -> list[object]:
         theirs = reference(SHARED).build(name)
-        ours = zoo.from_torchvision(theirs)
-        spec = ours._describe().spec
+        same = zoo.from_torchvision(theirs)
+        spec = same._describe().spec
         if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
             predictor.register_forward_hook(lambda _, __, heatmaps: heatmaps.contiguous())
         records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]
-        batch = [Samples(records, spec, None)[index, None] for index in range(2)]
-        recipe, sides = Recipe.choose({"lr": 1e-6}, spec, 2, 1), {}
-        for key, model in (("ours", ours), ("torchvision", theirs)):
-            sides[key] = Trainer(model, recipe, Processes(torch.device("cpu"))).advance
-        return [name, *interleaved(sides, [batch], rounds=3).values()]
+        plain = Recipe(epochs=1000, lr=1e-6)
+        batch = [Samples(records, spec, None, plain)[Key(index)] for index in range(2)]
+        usual = zoo.create_model(name, None, **chosen_settings(spec, records, 0, may_resize=False))
+        usual.load_state_dict(same.state_dict())
+        recipes = plain, plain, chosen_recipe({"lr": 1e-6}, spec, spec, records, 1)
+        cpu = Processes(torch.device("cpu"))
+        trainers = [Trainer(model, recipe, cpu) for model, recipe in zip((theirs, same, usual), recipes, strict=True)]
+        trainers[0].learner = TheirLoss(theirs)
+        timings = interleaved({str(n): each.advance for n, each in enumerate(trainers)}, [batch], rounds=3).values()
+        first, *others = (timing.milliseconds for timing in timings)
+        return [name, *timings, *(f"{first / each:.2f}×" for each in others)]
 
-    print_table("A training step of two pictures", ["", "ours", "torchvision"], map(row, LITE))
+    header = ["", "torchvision", "ours, its losses", "ours, default recipe", "its losses", "default recipe"]
+    print_table("A training step of two pictures", header, map(row, LITE))
 
 
 def accuracy() -> None:

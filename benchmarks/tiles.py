@@ -1,6 +1,8 @@
 """AP on 4×4 mosaics of the validation photos: tiled by us and by SAHI, against the photos alone.
 
 python benchmarks/tiles.py ../shared [SEED]
+
+The merging was tuned on seeds 0 and 1, so the default is 2.
 """
 
 import sys
@@ -125,4 +127,4 @@ def main(shared: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 2)

@@ -124,7 +124,7 @@ class EmbeddingHead(Head):
     def read_target(self, target):
         return {"embeddings": target.tensor("embeddings", target.count, 8)[target.rows]}
 
-    def loss(self, predictions, positives):
+    def loss(self, predictions, positives, objective):
         wanted = torch.cat([each.truth.for_heads["embeddings"][each.owners] for each in positives])
         return {"loss_embedding": (predictions.tanh() - wanted).square().mean()}
 

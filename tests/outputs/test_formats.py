@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 from pathlib import Path
 
@@ -101,22 +100,3 @@ def test_our_outputs_among_the_photos_are_not_read_as_photos(photos):
     before = Path("in/results.json").read_text()
     command("predict", small_file(), "in/**/*", "-o", "in", "--crops")
     assert Path("in/results.json").read_text() == before
-
-
-def test_labelme_as_people_use_it():
-    Image.new("RGB", (100, 80)).save("a.png")
-    shapes = [
-        {"label": "cat", "shape_type": "rectangle", "points": [[50, 40], [10, 20]], "group_id": None},
-        {"label": "dog", "points": [[0, 0], [10, 0], [10, 10]], "group_id": 0},
-        {"label": "dog", "shape_type": "circle", "points": [[70, 60], [70, 70]], "group_id": 0},
-        {"label": "tail", "shape_type": "point", "points": [[5, 2]], "group_id": 0},
-        {"label": "road", "shape_type": "line", "points": [[0, 0], [1, 1]]},
-        {"label": "lost", "shape_type": "point", "points": [[1, 1]]},
-    ]
-    Path("a.json").write_text(json.dumps({"shapes": shapes, "imagePath": "C:\\pictures\\a.png"}), "utf-8-sig")
-    dataset = load_dataset(".")
-    (record,) = dataset.records
-    assert dataset.labels.names[1:] == ("cat", "dog") and record.has_mask.tolist() == [False, True]
-    assert record.boxes.tolist() == [[10, 20, 50, 40], [0, 0, 80, 70]]
-    assert record.keypoints.tolist() == [[[0, 0, 0]], [[5, 2, 2]]]
-    assert [fault.id for fault in dataset.faults] == ["shape 5", "shape 6"]

@@ -53,7 +53,8 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
     assert all(metrics["val"][kind]["AP50"] > 0.8 for kind in kinds)
     assert min(metrics["val"]["bbox"]["per_class"].values()) > 0.4
     assert metrics["validation"]["detections"] and metrics["epochs"][-1]["val_loss"] < metrics["epochs"][0]["val_loss"]
-    assert (folder / "curves.png").is_file() and len(list((folder / "predictions").iterdir())) == 6
+    assert all((folder / name).is_file() for name in ("curves.png", "report.html", "augmented.jpg", "recipe.yaml"))
+    assert len(list((folder / "predictions").iterdir())) == 6
 
     figures = []
     for file in ("best.onnx", "best.safetensors"):
@@ -86,8 +87,8 @@ def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
         import os, sys, zoo
         from zoo.training import epochs, trainer
         epochs.SAVE_EVERY, advance = 0, trainer.Trainer.advance
-        def fatal(self, batch):
-            loss = advance(self, batch)
+        def fatal(self, *arguments):
+            loss = advance(self, *arguments)
             return os._exit(9) if self.step == 3 else loss
         trainer.Trainer.advance = fatal
         zoo.train({LITE["mask"]!r}, *sys.argv[1:], epochs=2, **{TINY})
@@ -134,13 +135,13 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
 
 
 def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, monkeypatch):
-    losses = trainer.Trainer.losses
+    losses = trainer.Trainer.loss
 
     def spoilt(self, model, batch):
-        factor = torch.nan if self.step >= 4 and model.training else 1
-        return {key: value * factor for key, value in losses(self, model, batch).items()}
+        factor = torch.nan if self.step >= 4 and torch.is_grad_enabled() else 1
+        return losses(self, model, batch) * factor
 
-    monkeypatch.setattr(trainer.Trainer, "losses", spoilt)
+    monkeypatch.setattr(trainer.Trainer, "loss", spoilt)
     monkeypatch.setattr(trainer, "MOST_SKIPPED", 6)
     with pytest.raises(zoo.ZooError, match="diverged"):
         zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, **TINY)
@@ -167,15 +168,16 @@ def test_two_processes_of_which_one_gets_only_empty_pictures(tmp_path):
     (tmp_path / "job.py").write_text(f"""
 import os, torch, zoo
 from zoo.training import epochs, run
-rank, epoch_batches, run_epochs = int(os.environ["RANK"]), epochs.epoch_batches, run.run_epochs
+rank, epoch_batches, train = int(os.environ["RANK"]), epochs.epoch_batches, epochs.Epochs.train
 def one_sided(records, *rest):
     own = [i for i, record in enumerate(records) if bool(len(record.labels)) != rank]
-    return [[(own[i % len(own)], seed) for i, seed in batch] for batch in epoch_batches(records, *rest)]
-def recorded(trainer, *rest):
-    run_epochs(trainer, *rest)
-    torch.save(trainer.model.state_dict(), f"{{rank}}.pt")
-epochs.epoch_batches, run.run_epochs, run.finish = one_sided, recorded, lambda *_: {{}}
-zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True, **{TINY})
+    return [[key._replace(picture=own[key[0] % len(own)]) for key in keys] for keys in epoch_batches(records, *rest)]
+def recorded(self, *rest):
+    train(self, *rest)
+    torch.save(self.trainer.model.state_dict(), f"{{rank}}.pt")
+epochs.epoch_batches, epochs.Epochs.train, run.finish = one_sided, recorded, lambda *_: {{}}
+zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
+    batch_size=1, accumulate=2, time="1h", **{TINY})
 """)
     torchrun = [
         sys.executable,

@@ -30,6 +30,7 @@ def eval_(
     images: Images = None,
     tile: Tile = None,
     json: Path | None = None,
+    report: Path | None = None,
     weights: Weights = "default",
     config: Config = None,
     labels: LabelFile = None,
@@ -44,14 +45,21 @@ def eval_(
 
     Parameters
     ----------
+    model
+        A model, or a .json file with a COCO results list.
     split
         For data that has several. By default val, or else test.
     json
         A file for the figures.
+    report
+        A folder for report.html, which shows where the model errs.
     """
     from ..api.opening import open_engine
     from ..data import load_dataset
-    from ..evaluation import evaluate, format_scores
+    from ..evaluation import format_scores
+    from ..evaluation.page import check_page_is_free, write_page
+    from ..evaluation.results_files import read_results
+    from ..evaluation.scoring import detections_of, score_detections
     from ..files import write_json
     from ..runtime.engines import Options
 
@@ -64,13 +72,30 @@ def eval_(
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
     records = dataset.splits[chosen]
-    options = Options(runtime, threads, device, providers)
-    engine = open_engine(model, options, trust, overrides(weights, settings, config, labels))
+    if report:
+        check_page_is_free(report / "report.html")
+    keywords = overrides(weights, settings, config, labels)
+    is_results_file = model.lower().endswith(".json")
+    if is_results_file and (keywords or tile):
+        raise ZooError(f"{model}: holds results, so options for a model do not apply.")
+    engine = (
+        None if is_results_file else open_engine(model, Options(runtime, threads, device, providers), trust, keywords)
+    )
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
     print(f"{len(records)} pictures{which}.")
     if dataset.faults:
         print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
-    scores = evaluate(engine, records, dataset.labels, tile)
+    if engine is None:
+        detections, notes = read_results(Path(model), records, dataset.labels)
+        for note in notes:
+            print(note)
+    else:
+        detections = detections_of(engine, records, dataset.labels, tile)
+    scores = score_detections(detections)
     print(f"\n{format_scores(scores)}")
     if json:
         write_json(json, scores)
+    if report:
+        title = f"{Path(model).name} on {data.absolute().name}" + (f", {chosen} split" if which else "")
+        write_page(report / "report.html", title, detections, scores)
+        print(f"\nReport: {report / 'report.html'}")

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from ..errors import ZooError, unknown
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Data = Annotated[Path, Parameter(help="A folder or an annotation file: COCO, Pascal VOC, YOLO or labelme.")]
+Data = Annotated[Path, Parameter(help="A folder or an annotation file, as the labelling tool saved it.")]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
 Images = Annotated[Path | None, Parameter(help="The folder of the pictures, if it cannot be worked out.")]
 Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]

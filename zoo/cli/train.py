@@ -1,7 +1,8 @@
 """`rcnn-zoo train`."""
 
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from ..errors import require
 from .options import Config, Data, Images, LabelFile, Output, Settings, Val, Weights, overrides
@@ -25,6 +26,15 @@ def train(
     seed: int | None = None,
     device: str = "auto",
     resume: bool = False,
+    recipe: Path | None = None,
+    time: str | None = None,
+    patience: int | None = None,
+    augment: Literal["photos", "aerial", "none"] | None = None,
+    freeze: list[str] | None = None,
+    tile: int | None = None,
+    accumulate: int | None = None,
+    workers: int | None = None,
+    tensorboard: bool = False,
 ) -> None:
     """Fine-tune a model on your own pictures, and export the best epoch.
 
@@ -42,14 +52,34 @@ def train(
         auto, cpu, cuda, cuda:N or mps.
     resume
         Go on exactly where the run in this folder stopped.
+    recipe
+        A YAML file with any keys of the recipe. The other options take precedence.
+    time
+        Fit the schedule to this time, such as 10m or 1h30m. The export at the end comes on top.
+    patience
+        Stop after this many epochs without a better AP.
+    augment
+        aerial adds vertical flips and quarter turns, which also suit microscope pictures.
+    freeze
+        Parts that stay as they are: trunk, pyramid, rpn, box, mask, keypoint, or a module's key.
+    tile
+        Train on crops of this many pixels at full resolution, for `predict --tile`.
+    accumulate
+        Batches for each step of the optimiser.
+    workers
+        Processes that prepare the samples. By default none on a processor, and up to 8 for a GPU.
+    tensorboard
+        Log each epoch's figures to the run's folder.
     """
     require("Training", "torch", "torch", "torchvision")
     from ..training.run import train
 
-    recipe: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
-    recipe |= overrides(weights, settings, config, labels)
+    keywords: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed, "recipe": recipe}
+    keywords |= {"time": time, "patience": patience, "augment": augment, "freeze": freeze, "tile": tile}
+    keywords |= {"accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
+    keywords |= overrides(weights, settings, config, labels)
     try:
-        train(model, data, output, val=val, images=images, device=device, resume=resume, **recipe)
+        train(model, data, output, val=val, images=images, device=device, resume=resume, **keywords)
     except KeyboardInterrupt:
         print("\nStopped. The same command with --resume goes on from the last saved step.", file=sys.stderr)
         raise

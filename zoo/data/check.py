@@ -104,7 +104,7 @@ def _count_empty_pictures(records: list[Record]) -> int:
 
 def _describe_box_sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int) -> Iterator[str]:
     sizes = np.concatenate([_resized_box_sizes(record, min_size, max_size) for record in dataset.records])
-    if len(sizes) == 0:
+    if len(sizes) == 0 or not anchor_sizes:
         return
     low, middle, high = np.percentile(sizes, (5, 50, 95))
     yield f"Box sizes (root of the area), with pictures resized to a short side of {min_size}, at most {max_size} long:"
@@ -152,7 +152,11 @@ def _describe_faults(dataset: Dataset, most: int | None) -> Iterator[str]:
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
     """Up to 16 pictures with their annotations as they were read. The rarest classes are sure of a place."""
-    tiles = [_draw_tile(record, dataset.labels) for record in _choose_records(dataset)]
+    tiles = [draw_record(record, dataset.labels, TILE_SIZE) for record in _choose_records(dataset)]
+    return side_by_side(tiles)
+
+
+def side_by_side(tiles: Sequence[Image.Image]) -> Image.Image:
     columns = min(COLUMNS, len(tiles))
     rows = math.ceil(len(tiles) / columns)
     cell_width = max(tile.width for tile in tiles) + TILE_GAP
@@ -184,9 +188,9 @@ def _choose_records(dataset: Dataset) -> list[Record]:
     return distinct[:MOST_TILES]
 
 
-def _draw_tile(record: Record, labels: Labels) -> Image.Image:
+def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
     """Drawn after resizing, so that lines and captions are of one size whatever the picture's."""
-    scale = TILE_SIZE / max(record.height, record.width)
+    scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
     picture = Image.fromarray(read_image(record.path)).resize((width, height), reducing_gap=2)

@@ -14,6 +14,7 @@ from ..registry.labels import BACKGROUND, Labels
 from .records import Dataset, Record
 from .text import name_key, to_number
 
+MAX_KEYPOINTS = 1000
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")  # as in leftEye and LHip
 SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}

@@ -1,7 +1,7 @@
 """COCO JSON: boxes, polygons, run-length masks and keypoints."""
 
-import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby
@@ -12,23 +12,24 @@ import numpy as np
 
 from ..errors import ZooError
 from ..registry.labels import Labels
-from .classes import checked_sigmas, flip_from_names, join_datasets, make_labels
+from . import coco_dialects
+from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names, join_datasets, make_labels
 from .file_search import PictureSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
 from .splits import SPLIT_WORDS, split_of, words_in
-from .text import MAX_JSON_BYTES, is_true, read_bytes, tidy_name, to_number
+from .text import MAX_JSON_BYTES, UnreadableError, is_true, normalise_id, read_bytes, read_json, tidy_name, to_number
 
 JsonObject = dict[str, Any]
 SECTIONS = ("images", "annotations", "categories")
-MAX_KEYPOINTS = 1000
+CVAT_FILE = re.compile(r"(instances|person_keypoints)_(.+)")  # and its subset
+LIKE_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
-def read_file(file: Path, search: PictureSearch) -> Dataset:
-    document = _parse_json(file)
-    if document is None:
-        raise ZooError(f"{file}: not COCO JSON, which has the lists 'images', 'annotations' and 'categories'.")
-    return _read_document(file, document, search, "train")
+def read_file(file: Path, search: PictureSearch) -> Dataset | None:
+    """None for JSON of another kind."""
+    document = _checked(file, read_json(file))
+    return _read_document(file, document, search, "train") if document else None
 
 
 def read_folder(files: list[Path], search: PictureSearch, only_split: str | None = None) -> Dataset | None:
@@ -55,8 +56,16 @@ def read_folder(files: list[Path], search: PictureSearch, only_split: str | None
 
 
 def _file_kind(file: Path) -> str:
-    """What a file's name says besides its split: `instances` for `instances_val2017.json`."""
+    """What a file's name says besides its split or subset: `instances` for `instances_val2017.json`."""
+    if _subset_of(file):
+        return "instances" if file.name.startswith("instances") else "person keypoints"
     return " ".join(word for word in words_in(file.stem) if word not in SPLIT_WORDS)
+
+
+def _subset_of(file: Path) -> str | None:
+    """CVAT names a file and a folder of pictures after each subset."""
+    match = CVAT_FILE.fullmatch(file.stem)
+    return match[2] if match and (file.parent.parent / "images" / match[2]).is_dir() else None
 
 
 def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[tuple[Path, JsonObject, list[Path]]]:
@@ -84,14 +93,19 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
 
 
 def _parse_json(file: Path) -> JsonObject | None:
-    """The document, or None if it is JSON of another kind."""
-    data = read_bytes(file, MAX_JSON_BYTES)
+    """Of a file that was found in a folder. None for one of another kind, or with pictures but no labels."""
     try:
-        document = json.loads(data)
-    except UnicodeDecodeError as error:
-        raise ZooError(f"{file}: not UTF-8 text, at byte {error.start}. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise ZooError(f"{file}: not valid JSON: {error}.") from None
+        document = read_json(file)
+    except UnreadableError as error:
+        is_json_lines = "Extra data" in error.cause
+        is_named_like_coco = {"instances", "annotations", "coco"} & set(words_in(file.stem))
+        if is_named_like_coco or (not is_json_lines and LIKE_COCO.search(read_bytes(file, MAX_JSON_BYTES))):
+            raise
+        return None
+    return _checked(file, document) if isinstance(document, dict) and "annotations" in document else None
+
+
+def _checked(file: Path, document: Any) -> JsonObject | None:
     if not isinstance(document, dict) or "images" not in document or "categories" not in document:
         return None
     for section in SECTIONS:
@@ -103,18 +117,24 @@ def _parse_json(file: Path) -> JsonObject | None:
 
 def _read_document(file: Path, document: JsonObject, search: PictureSearch, split: str) -> Dataset:
     builder = RecordBuilder()
+    coco_dialects.attach_label_studios_joints(file, document, builder)
     categories = _categories_by_id(file, document)
     labels, flip = _labels_and_flip(file, categories, document["annotations"], builder)
     label_of = {category_id: label for label, category_id in enumerate(labels.ids)}
     images = _images_by_id(file, document)
-    _unmark_cvat_masks(file, document["annotations"], builder)
+    subset = _subset_of(file)
+    wanted = [[f"{subset}/{image['file_name']}" if subset else image["file_name"]] for image in images.values()]
+    pictures = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
+    coco_dialects.turn_label_studios_photos(document, dict(zip(images, pictures, strict=True)))
+    coco_dialects.settle_crowds(file, document["annotations"], builder)
+    coco_dialects.settle_boxes(file, document["annotations"], images, builder)
 
     annotations_of = defaultdict(list)
     for position, entry in enumerate(document["annotations"], 1):
         annotation_id = entry.get("id", f"number {position}")
         place = f"annotation {annotation_id}"
-        image_id = _normalise_id(entry.get("image_id"))
-        category_id = _normalise_id(entry.get("category_id"))
+        image_id = normalise_id(entry.get("image_id"))
+        category_id = normalise_id(entry.get("category_id"))
         if image_id not in images:
             builder.add_fault(file, place, f"there is no image {image_id}", "object skipped")
         elif not isinstance(category_id, int) or category_id not in label_of:
@@ -123,8 +143,6 @@ def _read_document(file: Path, document: JsonObject, search: PictureSearch, spli
             keypoints = _read_keypoints(file, place, entry, categories[category_id], builder)
             annotations_of[image_id].append(_read_annotation(place, label_of[category_id], entry, keypoints))
 
-    wanted = [[image["file_name"]] for image in images.values()]
-    pictures = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
     records = []
     for (image_id, image), picture in zip(images.items(), pictures, strict=True):
         stated_size = (image.get("height"), image.get("width"))
@@ -139,7 +157,7 @@ def _images_by_id(file: Path, document: JsonObject) -> dict[int | str, JsonObjec
     for image in document["images"]:
         if image.get("id") is None or not isinstance(image.get("file_name"), str):
             raise ZooError(f"{file}: each image needs an 'id' and a 'file_name', unlike {str(image)[:200]}.")
-        image_id = _normalise_id(image["id"])
+        image_id = normalise_id(image["id"])
         if image_id not in images:
             images[image_id] = image
         elif images[image_id]["file_name"] != image["file_name"]:
@@ -147,40 +165,10 @@ def _images_by_id(file: Path, document: JsonObject) -> dict[int | str, JsonObjec
     return images
 
 
-def _unmark_cvat_masks(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
-    masks = [entry for entry in entries if _is_cvat_mask(entry)]
-    if masks:
-        cause = f"{len(masks)} masks are marked as crowds, as CVAT marks any RLE"
-        builder.add_fault(file, "", cause, "taken as objects")
-    for entry in masks:
-        entry["iscrowd"] = 0
-
-
-def _is_cvat_mask(entry: JsonObject) -> bool:
-    """CVAT, which adds `attributes`, sets `iscrowd` to say that a mask is run-length encoded."""
-    attributes = entry.get("attributes")
-    if not isinstance(attributes, dict) or "occluded" not in attributes:
-        return False
-    if is_true(attributes.get("is_crowd")):
-        return False
-    return is_true(entry.get("iscrowd")) and isinstance(entry.get("segmentation"), dict)
-
-
-def _normalise_id(value: Any) -> int | str:
-    """One id, whether it is written 7, 7.0 or "7"."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = str(value).strip()
-    is_whole_number = text.removeprefix("-").isdecimal() and len(text) < 100
-    if is_whole_number and str(int(text)) == text:  # "007" stays text
-        return int(text)
-    return text
-
-
 def _categories_by_id(file: Path, document: JsonObject) -> dict[int, JsonObject]:
     categories: dict[int, JsonObject] = {}
     for category in document["categories"]:
-        category_id = _normalise_id(category.get("id"))
+        category_id = normalise_id(category.get("id"))
         if not isinstance(category_id, int) or category.get("name") in (None, ""):
             raise ZooError(
                 f"{file}: each category needs a whole-number 'id' and a 'name', unlike {str(category)[:200]}."
@@ -195,7 +183,7 @@ def _categories_by_id(file: Path, document: JsonObject) -> dict[int, JsonObject]
 
 def _category_zero_is_no_class(categories: dict[int, JsonObject], entries: list[JsonObject]) -> bool:
     """Roboflow lists the project itself as category 0, the parent of the real ones; other tools, the background."""
-    if any(_normalise_id(entry.get("category_id")) == 0 for entry in entries):
+    if any(normalise_id(entry.get("category_id")) == 0 for entry in entries):
         return False
     zero = categories[0]
     parents = [category.get("supercategory") for category_id, category in categories.items() if category_id != 0]

@@ -14,6 +14,7 @@ from .splits import split_of
 from .text import name_key
 
 MASK_FOLDERS = {"segmentationobject", "segmentationclass", "masks"}
+MASK_ENDING = re.compile(r"[-_. ](masks?|instances?|seg|gt)$")
 ANNOTATION_FOLDER = re.compile(r"^ann|annot|label|xml|json", re.IGNORECASE)
 
 
@@ -35,14 +36,24 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """Those that are neither masks nor a contact sheet that `check` left there."""
-    depth = len(folder.parts)
-    pictures = []
-    for path in with_suffix(files_in(folder), *SUFFIXES):
-        is_mask = any(part.lower() in MASK_FOLDERS for part in path.parts[depth:])
-        if not is_mask and path.stem != "contact_sheet":
-            pictures.append(path)
-    return pictures
+    """Those that are neither masks nor a contact sheet that `check` left there.
+
+    A mask is a PNG file in a folder of masks that is named after a picture elsewhere.
+    """
+    pictures = [path for path in with_suffix(files_in(folder), *SUFFIXES) if path.stem != "contact_sheet"]
+    maybe_masks = {path for path in with_suffix(pictures, ".png") if _is_among_masks(path, folder)}
+    stems = {name_key(path.stem) for path in pictures if path not in maybe_masks}
+    return [path for path in pictures if path not in maybe_masks or picture_stem_of_mask(path) not in stems]
+
+
+def _is_among_masks(path: Path, folder: Path) -> bool:
+    """Under `images`, a folder `masks` holds pictures of masks."""
+    parts = [part.lower() for part in path.parts[len(folder.parts) - 1 : -1]]
+    return "images" not in parts and bool(MASK_FOLDERS & set(parts[1:]))
+
+
+def picture_stem_of_mask(mask: Path) -> str:
+    return MASK_ENDING.sub("", name_key(mask.stem))
 
 
 def path_parts(name: str) -> list[str]:
@@ -176,19 +187,22 @@ class PictureSearch:
 def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None) -> list[FileMatch | None]:
     pictures = pictures_in(place)
     index = FileIndex(pictures, place)
-    anywhere = [index.find(*names) for names in wanted]
-    if not split:
-        return anywhere
+    split_of_folder = {folder: split_of(folder.relative_to(place)) for folder in {path.parent for path in pictures}}
+    has_own_folder = split is not None and split in split_of_folder.values()
 
-    # Splits often number their pictures alike, so a split that has a folder keeps to it.
-    folders = {picture.parent for picture in pictures}
-    split_folders = {folder for folder in folders if split_of(folder.relative_to(place)) == split}
-    split_pictures = [picture for picture in pictures if picture.parent in split_folders]
-    split_index = FileIndex(split_pictures, place)
-    in_split = [split_index.find(*names) for names in wanted]
-    found_in_split = sum(match is not None for match in in_split)
-    found_anywhere = sum(match is not None for match in anywhere)
-    return in_split if 2 * found_in_split > found_anywhere else anywhere
+    def match_of(names: Sequence[str]) -> FileMatch | None:
+        """Splits often number their pictures alike, so one that has a folder or is named in the path keeps to it."""
+        match = index.find(*names)
+        stated = split_of(Path(*path_parts(names[0])[-3:-1]))
+        if match is None or not (has_own_folder or stated):
+            return match
+        for allowed in (stated or split, split, None):
+            paths = [path for path in match.paths if split_of_folder[path.parent] == allowed]
+            if paths:
+                return match._replace(paths=paths)
+        return None
+
+    return [match_of(names) for names in wanted]
 
 
 def _match_as_written(folder: Path, name: str) -> FileMatch | None:

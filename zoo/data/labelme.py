@@ -1,128 +1,63 @@
 """labelme: a JSON file for each picture, with shapes. Shapes that share a `group_id` are one object."""
 
-import json
+import base64
+import io
 import math
-from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from ..errors import ZooError, first_line
-from .classes import flip_from_names, make_labels
-from .coco import MAX_KEYPOINTS
+from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import PictureSearch, image_ids_from_paths
-from .record_builder import Annotation, RecordBuilder
-from .records import Dataset, Record
-from .splits import split_of
-from .text import is_true, read_bytes, tidy_name
+from .geometry import ellipse
+from .masks import from_patch
+from .record_builder import RecordBuilder
+from .records import Dataset
+from .text import UnreadableError, is_true, read_json
 
-LEAST_POINTS = {"rectangle": 2, "polygon": 3, "circle": 2, "point": 1}
-CIRCLE_CORNERS = 32
-
-
-class Shape(NamedTuple):
-    place: str
-    kind: str
-    label: str
-    points: np.ndarray  # [P, 2]
-    group: str | None
-    is_occluded: bool
+KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "joint"}
 
 
-class Page(NamedTuple):
-    """One file, without the copy of the picture that it may hold."""
-
-    file: Path
-    picture_name: str
-    stated_size: tuple[Any, Any]
-    shapes: list[Shape]
+def is_labelme(document: Any) -> bool:
+    return isinstance(document, dict) and isinstance(document.get("shapes"), list) and "imagePath" in document
 
 
-def read_files(files: list[Path], search: PictureSearch) -> Dataset | None:
-    """None if none of the JSON files is labelme's."""
+def read_files(files: list[Path], search: PictureSearch) -> Dataset:
+    """JSON files of other kinds are passed over."""
     builder = RecordBuilder()
-    pages = [page for file in files if (page := _read_page(file, builder))]
-    if not pages:
-        return None
-    shapes = [shape for page in pages for shape in page.shapes]
-    classes = sorted({shape.label for shape in shapes if shape.kind != "point"})
-    joints = list(dict.fromkeys(shape.label for shape in shapes if shape.kind == "point" and shape.group is not None))
-    if len(joints) > MAX_KEYPOINTS:
-        raise ZooError(f"{search.root}: {len(joints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
-    builder.num_keypoints = len(joints)
-
-    by_folder = defaultdict(list)
-    for page, image_id in zip(pages, image_ids_from_paths([page.file for page in pages]), strict=True):
-        by_folder[page.file.parent].append((page, image_id))
-    splits: dict[str, list[Record]] = defaultdict(list)
-    for folder, entries in by_folder.items():
-        split = split_of(folder.relative_to(search.root))
-        pictures = search.locate([[page.picture_name, page.file.stem] for page, _ in entries], folder, split)
-        for (page, image_id), picture in zip(entries, pictures, strict=True):
-            size = builder.picture_size(page.file, "", picture, page.stated_size)
-            if size and isinstance(picture, Path):
-                annotations = _annotations(page, classes, joints, builder)
-                splits[split or "train"].append(builder.make_record(page.file, picture, image_id, size, annotations))
-    return Dataset(
-        make_labels(dict(enumerate(classes, 1)), joints), dict(splits), builder.faults, flip_from_names(joints)
-    )
-
-
-def _read_page(file: Path, builder: RecordBuilder) -> Page | None:
-    try:
-        document = json.loads(read_bytes(file))
-    except (ValueError, RecursionError) as error:
-        builder.add_fault(file, "", f"not valid JSON ({first_line(error)})", "picture skipped")
-        return None
-    if not isinstance(document, dict) or not isinstance(document.get("shapes"), list) or "imagePath" not in document:
-        return None
-    shapes = []
-    for number, entry in enumerate(document["shapes"], 1):
+    pages = []
+    for file, image_id in zip(files, image_ids_from_paths(files), strict=True):
         try:
-            shapes.append(_read_shape(f"shape {number}", entry))
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
-            builder.add_fault(file, f"shape {number}", f"cannot be read ({first_line(error)})", "object skipped")
-    return Page(file, str(document["imagePath"]), (document.get("imageHeight"), document.get("imageWidth")), shapes)
+            document = read_json(file)
+        except UnreadableError as error:
+            builder.add_fault(file, "", error.cause, "picture skipped")
+            continue
+        if is_labelme(document):
+            entries = [(f"shape {number}", entry) for number, entry in enumerate(document["shapes"], 1)]
+            size = document.get("imageHeight"), document.get("imageWidth")
+            # The file's own name comes first: the one inside it goes stale when files are renamed.
+            stated = str(document["imagePath"])
+            names = [file.stem + Path(stated).suffix, file.stem, stated]
+            pages.append(Page(file, "", image_id, names, entries, size))
+    return read_pages(pages, _read_shape, search, builder)
 
 
-def _read_shape(place: str, entry: dict[str, Any]) -> Shape:
+def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:
     kind = entry.get("shape_type") or "polygon"
-    if kind not in LEAST_POINTS:
-        raise ValueError(f"it is a {kind}, not one of {', '.join(LEAST_POINTS)}")
-    points = np.array(entry["points"], float).reshape(-1, 2)
-    if len(points) < LEAST_POINTS[kind] or not np.isfinite(points).all():
-        raise ValueError(f"a {kind} needs {LEAST_POINTS[kind]} finite points")
-    if kind == "circle":
-        angles = np.linspace(0, 2 * math.pi, CIRCLE_CORNERS, endpoint=False)
-        points = points[0] + math.dist(*points[:2]) * np.column_stack([np.cos(angles), np.sin(angles)])
     group = None if entry.get("group_id") is None else str(entry["group_id"])
     is_occluded = is_true((entry.get("flags") or {}).get("occluded"))
-    return Shape(place, kind, tidy_name(entry["label"]), points, group, is_occluded)
-
-
-def _annotations(page: Page, classes: list[str], joints: list[str], builder: RecordBuilder) -> list[Annotation]:
-    objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)
-    for shape in page.shapes:
-        if shape.kind != "point":
-            objects[shape.group or shape.place, shape.label].append(shape)
-    annotations = [_annotation(shapes, classes.index(label) + 1) for (_, label), shapes in objects.items()]
-
-    first_of_group = dict(reversed(list(zip((group for group, _ in objects), annotations, strict=True))))
-    for point in (shape for shape in page.shapes if shape.kind == "point"):
-        owner = first_of_group.get(point.group or "")
-        if owner is None:
-            builder.add_fault(page.file, point.place, "the point shares its group with no object", "left out")
-            continue
-        if owner.keypoints is None:
-            owner.keypoints = np.zeros((len(joints), 3))
-        owner.keypoints[joints.index(point.label)] = *point.points[0], 1 if point.is_occluded else 2
-    return annotations
-
-
-def _annotation(shapes: list[Shape], label: int) -> Annotation:
-    """Its box is that of its rectangles, or else that of its outlines."""
-    corners = [shape.points for shape in shapes if shape.kind == "rectangle"]
-    outlines = [shape.points.ravel().tolist() for shape in shapes if shape.kind != "rectangle"]
-    box = [*np.concatenate(corners).min(0), *np.concatenate(corners).max(0)] if corners else None
-    return Annotation(shapes[0].place, label, box, outlines)
+    shape = Shape("outline", entry["label"], entry["points"], group=group, visibility=1 if is_occluded else 2)
+    if kind == "circle":
+        centre, edge = shape.points
+        return [shape._replace(points=ellipse(centre, [math.dist(centre, edge)] * 2))]
+    if kind == "mask":
+        left, top = map(int, shape.points[0])
+        with Image.open(io.BytesIO(base64.b64decode(entry["mask"]))) as patch:
+            if patch.width > size[1] + 1 or patch.height > size[0] + 1:
+                raise ValueError("its mask is larger than the picture")
+            return [shape._replace(kind="mask", mask=from_patch(np.asarray(patch.convert("L")), left, top, size))]
+    if kind not in KINDS:
+        raise ValueError(f"a {kind} has no area")
+    return [shape._replace(kind=KINDS[kind])]

@@ -2,18 +2,21 @@
 
 import os
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NoReturn
 
 from ..errors import ZooError
 from ..files import PathLike
-from . import coco, labelme, voc, yolo
+from . import coco, cvat, label_studio, labelme, mask_folders, via, voc, yolo
 from .classes import join_datasets, pair_classes
 from .file_search import PictureSearch, dataset_root, files_in, pictures_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
+from .text import UnreadableError, read_json
 from .yolo_config import find_data_yaml, is_names_file
 
-FORMATS = "COCO JSON, Pascal VOC XML, YOLO text files or labelme's JSON"
+FORMATS = "COCO JSON, Pascal VOC, YOLO, instance masks, or the files of CVAT, Label Studio, labelme or VIA"
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
@@ -94,7 +97,9 @@ def _read_file(file: Path, images: Path | None) -> Dataset:
     search = PictureSearch(dataset_root(file.parent), images)
     suffix = file.suffix.lower()
     if suffix == ".json":
-        return coco.read_file(file, search)
+        return coco.read_file(file, search) or _read_tools_json([file], search) or _refuse_json(file)
+    if suffix == ".xml" and cvat.is_cvat(file):
+        return cvat.read_files([file], search)
     if suffix in (".yaml", ".yml"):
         return yolo.read_from_yaml(file, search)
     if suffix == ".xml" or voc.is_image_set(file):
@@ -105,6 +110,13 @@ def _read_file(file: Path, images: Path | None) -> Dataset:
         return yolo.read_file(file, search)
     advice = "Unpack it first." if suffix in ARCHIVE_SUFFIXES else f"Give {FORMATS}."
     raise ZooError(f"{file}: not an annotation file. {advice}")
+
+
+def _refuse_json(file: Path) -> NoReturn:
+    raise ZooError(
+        f"{file}: not COCO JSON, which has the lists 'images', 'annotations' and 'categories', nor a file of "
+        "Label Studio, labelme or VIA 1 or 2."
+    )
 
 
 def _read_folder(folder: Path, images: Path | None) -> Dataset:
@@ -123,15 +135,54 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
     dataset = coco.read_folder(with_suffix(files, ".json"), search)
     if dataset:
         return dataset
+    cvat_files = [file for file in with_suffix(files, ".xml") if cvat.is_cvat(file)]
+    if cvat_files:
+        return cvat.read_files(cvat_files, search)
     if _looks_like_voc(folder, files):
         return voc.read_folder(folder, files, search)
-    dataset = yolo.read_folder(folder, search)
+    if not _looks_like_yolo(folder, files):
+        dataset = _read_tools_json(with_suffix(files, ".json"), search)
+        dataset = dataset or mask_folders.read_folder(folder, files, search)
+    dataset = dataset or yolo.read_folder(folder, search) or _read_coco_split_folder(folder, images)
     if dataset:
         return dataset
-    dataset = labelme.read_files(with_suffix(files, ".json"), search) or _read_coco_split_folder(folder, images)
-    if dataset:
-        return dataset
+    for file in with_suffix(files, ".json"):
+        read_json(file)  # a damaged one may be the cause
     raise ZooError(f"{folder}: found no annotations. They may be {FORMATS}.")
+
+
+def _read_tools_json(files: list[Path], search: PictureSearch) -> Dataset | None:
+    """None if no file is labelme's, Label Studio's or VIA's."""
+    own_files: dict[Any, list[Path]] = {label_studio: [], via: []}
+    for file in files:
+        try:
+            document = read_json(file)
+        except UnreadableError:
+            continue
+        if labelme.is_labelme(document):
+            return labelme.read_files(files, search)
+        if label_studio.is_label_studio(document):
+            own_files[label_studio].append(file)
+        elif via.is_via(document):
+            own_files[via].append(file)
+    for reader, found in own_files.items():
+        for first, second in pairwise(sorted(found, key=_place_and_split)):
+            if _place_and_split(first) == _place_and_split(second):  # such as an export and a later one
+                raise ZooError(f"{first} and {second} could each be the annotations. Name the one that you mean.")
+        if found:
+            return reader.read_files(found, search)
+    return None
+
+
+def _place_and_split(file: Path) -> tuple[Path, str]:
+    return file.parent, split_of(Path(file.name)) or ""
+
+
+def _looks_like_yolo(folder: Path, files: list[Path]) -> bool:
+    """Whether a text file that is named after a picture holds numbers."""
+    text_files = with_suffix(files, ".txt")
+    stems = {picture.stem for picture in pictures_in(folder)} if text_files else set()
+    return any(file.stem in stems and yolo.starts_like_labels(file) for file in text_files)
 
 
 def _looks_like_voc(folder: Path, files: list[Path]) -> bool:

@@ -1,9 +1,11 @@
 """Masks in the compact forms that records keep, checked before pycocotools' C code sees them."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from ..errors import ZooError
@@ -30,6 +32,17 @@ def to_pixels(rle: Rle) -> np.ndarray:
 
 def from_pixels(inside: np.ndarray) -> bytes:
     return coco_mask.encode(np.asfortranarray(inside, np.uint8))["counts"]
+
+
+def from_patch(patch: np.ndarray, left: int, top: int, size: tuple[int, int]) -> bytes:
+    """Of a mask that is stored as the part of the picture that it touches."""
+    canvas = Image.new("L", size[::-1])
+    canvas.paste(Image.fromarray((patch > 0).astype(np.uint8)), (left, top))
+    return from_pixels(np.asarray(canvas))
+
+
+def united(shapes: Sequence[Shape], size: tuple[int, int]) -> bytes:
+    return coco_mask.merge([to_rle(shape, *size) for shape in shapes])["counts"]
 
 
 def bounding_box(shape: Shape, height: int, width: int) -> list[float]:
@@ -60,7 +73,7 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
     return polygon
 
 
-def checked_rle(rle: dict[str, Any], height: int, width: int) -> bytes:
+def checked_rle(rle: dict[str, Any], height: int, width: int, may_be_empty: bool = False) -> bytes:
     """Compressed run lengths, from COCO's plain or compressed form."""
     if rle.get("size", [height, width]) != [height, width]:
         raise ZooError(f"the mask's size is {rle['size']}, but the picture's height and width are {[height, width]}")
@@ -72,7 +85,7 @@ def checked_rle(rle: dict[str, Any], height: int, width: int) -> bytes:
     if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != height * width:
         raise ZooError("the mask's run lengths do not add up to the picture")
     object_runs = runs[1::2]  # the runs alternate, starting with the background
-    if not object_runs.any():
+    if not object_runs.any() and not may_be_empty:
         raise ZooError("the mask is empty")
     return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)["counts"]
 

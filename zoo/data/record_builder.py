@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from .records import Fault, Record
 from .text import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
+LARGEST_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
 FILE_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG and PNG
 
 
@@ -41,6 +43,13 @@ class RecordBuilder:
 
     def add_fault(self, file: Path, place: str, cause: object, action: str) -> None:
         self.faults.append(Fault(file, place, str(cause), action))
+
+    def add_unlisted(self, label_files: Sequence[Path]) -> None:
+        """One fault for each folder."""
+        for folder, files in groupby(sorted(label_files), lambda file: file.parent):
+            first, *others = files
+            which = f"{first.name} and {len(others)} more label files are" if others else f"{first.name} is"
+            self.add_fault(folder, "", f"{which} in no split", "not read")
 
     def picture_size(
         self, file: Path, place: str, picture: Path | str, stated_size: Sequence[Any] = ()
@@ -139,6 +148,10 @@ class RecordBuilder:
         x1, y1, x2, y2 = box
         if x2 <= x1 or y2 <= y1:
             skip(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
+            return None
+
+        if min(size) > 10 and max(map(abs, box)) <= LARGEST_FRACTION and any(value % 1 for value in box):
+            skip(f"the box ({_as_text(box)}) seems to be in fractions of the picture, and must be in pixels")
             return None
 
         clipped = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]

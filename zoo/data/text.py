@@ -1,7 +1,10 @@
 """Annotation files as bytes, lines, names and numbers."""
 
+import json
 import math
+import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +29,16 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(path, str(error.strerror)) from None
+
+
+def read_json(path: Path) -> Any:
+    data = read_bytes(path, MAX_JSON_BYTES)
+    try:
+        return json.loads(data)
+    except UnicodeDecodeError as error:
+        raise UnreadableError(path, f"not UTF-8 text, at byte {error.start}. Save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError(path, f"not valid JSON: {error}") from None
 
 
 def read_lines(path: Path) -> list[str]:
@@ -69,6 +82,22 @@ def to_number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
+
+
+def normalise_id(value: Any) -> int | str:
+    """One id, whether it is written 7, 7.0 or "7"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    is_whole_number = text.removeprefix("-").isdecimal() and len(text) < 100
+    if is_whole_number and str(int(text)) == text:  # "007" stays text
+        return int(text)
+    return text
+
+
+def is_crowd_attribute(attributes: Mapping[Any, Any]) -> bool:
+    """CVAT has no crowds of its own, so its users add an attribute."""
+    return any(is_true(value) for key, value in attributes.items() if re.fullmatch("(is[ _]?)?crowd", name_key(key)))
 
 
 def is_true(flag: Any) -> bool:

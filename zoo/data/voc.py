@@ -1,11 +1,10 @@
 """Pascal VOC: one XML file for each picture, and optional lists of the splits."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from .file_search import FileIndex, PictureSearch, files_in, image_ids_from_path
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
-from .text import UnreadableError, is_true, read_bytes, read_list, tidy_name, to_number
+from .text import UnreadableError, is_true, read_list, tidy_name, to_number
 from .voc_masks import attach_masks
+from .xml_files import Element, read_xml
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 INSTANCE_MASK_FOLDERS = ("segmentationobject", "masks")
@@ -40,13 +40,12 @@ def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Datas
         for file in xml_files:
             split = split_of(file.parent.relative_to(folder)) or "train"
             splits.setdefault(split, []).append(file)
-    if "train" not in splits:
-        in_a_split = set()
-        for split_files in splits.values():
-            in_a_split.update(split_files)
-        rest = [file for file in xml_files if file not in in_a_split]
-        if rest:
-            splits["train"] = rest
+    in_a_split = {file for split_files in splits.values() for file in split_files}
+    rest = [file for file in xml_files if file not in in_a_split]
+    if rest and "train" not in splits:
+        splits["train"] = rest
+    else:
+        builder.add_unlisted(rest)
     return _read_splits(splits, search, builder)
 
 
@@ -132,7 +131,7 @@ def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
 
 def _mask_key(path: Path, root: Path) -> tuple[str, ...]:
     """What the paths of an XML file and of its mask have in common."""
-    parts = [tidy_name(part).lower() for part in path.relative_to(root).with_suffix("").parts]
+    parts = [unicodedata.normalize("NFC", part).lower() for part in path.relative_to(root).with_suffix("").parts]
     return tuple(part for part in parts if part not in ("annotations", *INSTANCE_MASK_FOLDERS))
 
 
@@ -177,11 +176,11 @@ def _picture_names(xml: AnnotationFile, root: Path) -> list[str]:
 
 def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builder: RecordBuilder) -> AnnotationFile:
     """Adds the class names that are new to `provisional_labels`."""
-    document = _parse_xml(file)
+    document = read_xml(file)
     if document.tag != "annotation":
         raise UnreadableError(file, f"not Pascal VOC, whose root is <annotation> and not <{document.tag}>")
     annotations = []
-    for position, element in enumerate(document.iterfind("object"), 1):
+    for position, element in enumerate(document.iterfind(".//object"), 1):
         place = f"object {position}"
         name = _text_at(element, "name")
         if not name:
@@ -215,22 +214,3 @@ def _read_polygon(element: Element) -> list[float]:
 
 def _text_at(element: Element, path: str) -> str:
     return tidy_name(element.findtext(path, ""))
-
-
-def _parse_xml(file: Path) -> Element:
-    def refuse_entity(*_: object) -> None:
-        raise UnreadableError(file, "declares an XML entity, which is not allowed")
-
-    tree = TreeBuilder()
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = lambda tag, _: tree.start(tag.lower(), {})
-    parser.EndElementHandler = lambda tag: tree.end(tag.lower())
-    parser.CharacterDataHandler = tree.data
-    parser.EntityDeclHandler = refuse_entity
-    try:
-        parser.Parse(read_bytes(file).lstrip(), True)
-    except UnreadableError:
-        raise
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise UnreadableError(file, f"not valid XML in UTF-8 or the encoding that it declares: {error}") from None
-    return tree.close()

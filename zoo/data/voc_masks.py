@@ -20,17 +20,10 @@ VOID_INDEX = 255
 def attach_masks(file: Path, annotations: list[Annotation], size: tuple[int, int], builder: RecordBuilder) -> None:
     """Gives each object the region that fits its box best, since tools number and colour regions as they like."""
     height, width = size
-    try:
-        values, void = _read_mask_file(file)
-        regions = [value for value in np.unique(values).tolist() if value != 0]
-        if values.shape != size:
-            raise ValueError(f"the mask is {values.shape[1]}×{values.shape[0]}, but its picture is {width}×{height}")
-        if len(regions) > MAX_REGIONS:
-            raise ValueError(f"the mask has over {MAX_REGIONS} colours")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        builder.add_fault(file, "", first_line(error), "masks dropped")
+    read = read_regions(file, size, builder, "masks dropped")
+    if read is None:
         return
-
+    values, regions, void = read
     annotations = [annotation for annotation in annotations if annotation.box and np.isfinite(annotation.box).all()]
     boxes = np.array([annotation.box for annotation in annotations]).reshape(-1, 4)
     boxes = boxes.clip(0, (width, height, width, height))
@@ -43,6 +36,24 @@ def attach_masks(file: Path, annotations: list[Annotation], size: tuple[int, int
     if unpaired:
         cause = f"{unpaired} of its {len(masks)} regions fit no object's box"
         builder.add_fault(file, "", cause, "those are not used")
+
+
+def read_regions(
+    file: Path, size: tuple[int, int], builder: RecordBuilder, action: str
+) -> tuple[np.ndarray, list[int], int | None] | None:
+    """A number for each pixel, the numbers in use, and that for outlines. A fault is noted with `action`."""
+    height, width = size
+    try:
+        values, void = _read_mask_file(file)
+        regions = [value for value in np.unique(values).tolist() if value != 0]
+        if values.shape != size:
+            raise ValueError(f"the mask is {values.shape[1]}×{values.shape[0]}, but its picture is {width}×{height}")
+        if len(regions) > MAX_REGIONS:
+            raise ValueError(f"the mask has over {MAX_REGIONS} colours")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        builder.add_fault(file, "", first_line(error), action)
+        return None
+    return values, regions, void
 
 
 def _attach_white_in_boxes(values: np.ndarray, annotations: list[Annotation], boxes: np.ndarray) -> None:

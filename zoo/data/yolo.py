@@ -18,13 +18,13 @@ from .file_search import (
     pictures_in,
     with_suffix,
 )
-from .record_builder import Annotation, RecordBuilder
+from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
-from .text import UnreadableError, name_key, read_lines, read_list, to_number
+from .text import UnreadableError, name_key, read_lines, read_list
 from .yolo_config import YoloConfig, find_data_yaml, is_names_file, read_data_yaml, read_names_file
+from .yolo_rows import note_poses_read_as_polygons, read_annotations
 
-MAX_FRACTION = 2  # beyond it a coordinate must be in pixels or per cent
 README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
@@ -51,7 +51,15 @@ def read_from_yaml(file: Path, search: PictureSearch) -> Dataset:
             else:
                 search_near_list = replace(search, root=dataset_root(path.parent))
                 splits[split] += _listed_pictures(path, search_near_list, builder)
+    if all(picture.is_relative_to(file.parent) for pictures in splits.values() for picture in pictures):
+        _note_unlisted(pictures_in(file.parent), splits, builder)
     return _read_splits(splits, label_files, config, builder)
+
+
+def _note_unlisted(pictures: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
+    listed = {picture for split_pictures in splits.values() for picture in split_pictures}
+    unlisted = [picture for picture in pictures if picture not in listed]
+    builder.add_unlisted(list(_pair_with_label_files(unlisted, set(), builder).values()))
 
 
 def read_folder(folder: Path, search: PictureSearch) -> Dataset | None:
@@ -79,7 +87,7 @@ def _nearest_config(folder: Path) -> YoloConfig:
     own_names_files = [path for path in own_files if is_names_file(path)]
     for place in (folder, *folder.parents[:2]):
         data_yaml = find_data_yaml(place)
-        if data_yaml:
+        if data_yaml and (place == folder or _describes(data_yaml, folder)):
             return read_data_yaml(data_yaml)
         names_files = own_names_files
         if not names_files:
@@ -87,6 +95,20 @@ def _nearest_config(folder: Path) -> YoloConfig:
         if names_files:
             return _read_longest_names_file(names_files)
     return YoloConfig(folder, {})
+
+
+def _describes(data_yaml: Path, folder: Path) -> bool:
+    """Whether a file further up is this folder's, and not another project's."""
+    try:
+        config = read_data_yaml(data_yaml)
+    except ZooError:
+        config = YoloConfig(data_yaml, {})
+    paths = [config.resolve(source) for sources in config.sources.values() for source in sources]
+    own = (folder, _images_folder_for(folder))
+    if any(path and (path.is_relative_to(each) or each.is_relative_to(path)) for path in paths for each in own):
+        return True
+    parts = folder.relative_to(data_yaml.parent).parts
+    return all(part.lower() in ("images", "labels", *SPLIT_WORDS) for part in parts)
 
 
 def _read_longest_names_file(files: list[Path]) -> YoloConfig:
@@ -111,6 +133,7 @@ def _read_folder_with_config(folder: Path, config: YoloConfig, search: PictureSe
         if path.stem not in picture_stems and name != "trainval":
             splits[SPLIT_WORDS[name]] += _listed_pictures(path, search, builder)
     if splits:
+        _note_unlisted(pictures, splits, builder)
         return _read_splits(splits, set(), config, builder)
 
     roots = [path for path in (search.images, folder, _images_folder_for(folder)) if path]
@@ -152,10 +175,21 @@ def _find_pictures(folder: Path, search: PictureSearch, split: str | None) -> li
 def _find_label_files(folder: Path) -> list[Path]:
     for place in (_labels_folder_for(folder), folder):
         text_files = with_suffix(files_in(place), ".txt")
-        files = [path for path in text_files if not is_names_file(path) and not README_OR_LICENCE.match(path.name)]
+        files = [path for path in text_files if not is_names_file(path) and not _is_prose(path)]
         if files:
             return files
     return []
+
+
+def _is_prose(file: Path) -> bool:
+    """A readme or a licence, unlike the labels of `license_plate.jpg`."""
+    return bool(README_OR_LICENCE.match(file.name)) and not starts_like_labels(file)
+
+
+def starts_like_labels(file: Path) -> bool:
+    """With numbers, or with nothing. An `e` may be an exponent's."""
+    with file.open("rb") as stream:
+        return not re.search(rb"[a-df-z]", re.sub(rb"#.*", b"", stream.read(200)).lower())
 
 
 def _listed_pictures(file: Path, search: PictureSearch, builder: RecordBuilder) -> list[Path]:
@@ -178,14 +212,17 @@ def _pair_with_label_files(pictures: list[Path], label_files: set[Path], builder
     nearby_files = []
     for folder in {*picture_folders, *labels_folder_of.values()}:
         nearby_files += with_suffix(folder.iterdir(), ".txt")
-    known_files = {name_key(path): path for path in (*nearby_files, *label_files)}
+    known_files = {*nearby_files, *label_files}
+    # A file that is spelt exactly as one picture is that picture's alone.
+    exact = {place for picture in pictures for place in _label_places(picture, labels_folder_of)} & known_files
+    alike = {name_key(path): path for path in sorted(known_files - exact)}
 
     label_file_of = {}
     unpaired_pictures = defaultdict(list)
     for picture in pictures:
-        beside = picture.with_suffix(".txt")
-        under_labels = labels_folder_of[picture.parent] / beside.name
-        label_file = known_files.get(name_key(under_labels)) or known_files.get(name_key(beside))
+        places = _label_places(picture, labels_folder_of)
+        found = [place for place in places if place in exact] + [alike.get(name_key(place)) for place in places]
+        label_file = next(filter(None, found), None)
         if label_file:
             label_file_of[picture] = label_file
         else:
@@ -203,6 +240,11 @@ def _pair_with_label_files(pictures: list[Path], label_files: set[Path], builder
                 cause = "no picture goes with it (--images says where the pictures are)"
                 builder.add_fault(file, "", cause, "not read")
     return label_file_of
+
+
+def _label_places(picture: Path, labels_folder_of: dict[Path, Path]) -> tuple[Path, Path]:
+    beside = picture.with_suffix(".txt")
+    return labels_folder_of[picture.parent] / beside.name, beside
 
 
 def _in_different_splits(label_file: Path, picture: Path) -> bool:
@@ -226,6 +268,7 @@ def _read_splits(
         labelled = _without_unlabelled_folders(pictures, label_file_of, builder)
         records_of[split] = _read_records(labelled, label_file_of, config, builder)
 
+    note_poses_read_as_polygons([record for records in records_of.values() for record in records], config, builder)
     names = config.names
     if not names:
         names = _numbered_class_names(records_of)
@@ -270,98 +313,6 @@ def _read_records(
             continue
         size = builder.picture_size(picture, "", picture)
         if size:
-            annotations = _read_annotations(file, lines, size, config, builder)
+            annotations = read_annotations(file, lines, size, config, builder)
             records.append(builder.make_record(file, picture, image_id, size, annotations))
     return records
-
-
-def _read_annotations(
-    file: Path, lines: list[str], size: tuple[int, int], config: YoloConfig, builder: RecordBuilder
-) -> list[Annotation]:
-    annotations = []
-    for line_number, line in enumerate(lines, 1):
-        values = _numbers_in_line(line)
-        if not values:
-            continue
-        place = f"line {line_number}"
-        try:
-            annotations.append(_read_annotation(place, np.array(values), size, config))
-        except ZooError as error:
-            builder.add_fault(file, place, error, "object skipped")
-    return annotations
-
-
-def _numbers_in_line(line: str) -> list[float]:
-    line = line.partition("#")[0].strip()
-    # Commas are decimal marks in a line that has other separators and no points.
-    if "." not in line and re.search(r"\d[\s;]+-?\d", line):
-        line = line.replace(",", ".")
-    return [to_number(field) for field in re.findall(r"[^\s,;]+", line)]
-
-
-def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], config: YoloConfig) -> Annotation:
-    """`values` are one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
-    if not np.isfinite(values).all():
-        raise ZooError("holds something that is not a finite number")
-    class_index = _checked_class_index(float(values[0]), config)
-    height, width = size
-    scale = np.array([width, height])
-
-    coordinates = values[1:]
-    keypoints = None
-    if config.keypoint_names and len(coordinates) > 5:
-        expected = 5 + len(config.keypoint_names) * config.keypoint_size
-        if len(values) != expected:
-            raise ZooError(f"has {len(values)} numbers, but kpt_shape calls for {expected}")
-        keypoints = _read_keypoints(coordinates[4:], config.keypoint_size, scale)
-        coordinates = coordinates[:4]
-    elif _looks_like_pose(coordinates):
-        count = (len(coordinates) - 4) // 3
-        raise ZooError(f"looks like a pose, which needs a data.yaml with kpt_shape: [{count}, 3]")
-    elif len(coordinates) == 5:  # a score or a track's number follows the box
-        coordinates = coordinates[:4]
-
-    if len(coordinates) < 4 or len(coordinates) % 2 != 0:
-        raise ZooError(f"has {len(values)} numbers, which make neither a box nor a polygon")
-    largest = np.abs(coordinates).max()
-    if largest > MAX_FRACTION:
-        raise ZooError(f"{largest:g} is not a fraction of the picture's size")
-    points = coordinates.reshape(-1, 2) * scale
-    if len(points) > 2:
-        polygon = points.ravel().tolist()
-        return Annotation(place, class_index, box=None, segmentation=[polygon])
-    centre, sides = points
-    x1, y1 = centre - sides / 2
-    x2, y2 = centre + sides / 2
-    return Annotation(place, class_index, box=[x1, y1, x2, y2], keypoints=keypoints)
-
-
-def _checked_class_index(index: float, config: YoloConfig) -> int:
-    is_index = index.is_integer() and 0 <= index < 2**31
-    if not config.names:
-        if not is_index:
-            raise ZooError(f"there is no class {index:g}")
-    elif not is_index or index not in config.names:
-        raise ZooError(f"there is no class {index:g} in {config.file.name}")
-    return int(index)
-
-
-def _looks_like_pose(coordinates: np.ndarray) -> bool:
-    """Whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
-    after_box = coordinates[4:]
-    if len(after_box) == 0 or len(after_box) % 3 != 0:
-        return False
-    visibilities = after_box[2::3]
-    return 2 in visibilities and bool(np.isin(visibilities, (0, 1, 2)).all())
-
-
-def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:
-    """[K, 3] in pixels. Where no visibility is given, a keypoint at 0, 0 or below 0 is not labelled."""
-    points = values.reshape(-1, keypoint_size)
-    positions = points[:, :2]
-    if keypoint_size == 3:
-        visibilities = points[:, 2]
-    else:
-        labelled = (positions >= 0).all(1) & positions.any(1)
-        visibilities = np.where(labelled, 2, 0)
-    return np.column_stack([positions * scale, visibilities])

@@ -1,16 +1,18 @@
 """What a YOLO data set says about itself: data.yaml, or a file of class names."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from ..errors import ZooError
 from ..registry.yaml_files import read_yaml_as_text
-from .classes import checked_sigmas, flip_from_names
-from .coco import MAX_KEYPOINTS
+from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names
 from .file_search import find_ignoring_case, path_parts, with_suffix
 from .splits import SPLIT_WORDS, split_of
-from .text import name_key, read_lines, tidy_name, to_number
+from .text import UnreadableError, name_key, read_json, read_lines, tidy_name, to_number
 
 NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 MAX_UNNAMED_CLASSES = 100_000
@@ -86,11 +88,21 @@ def read_names_file(file: Path) -> YoloConfig:
     if "" in lines:
         line_number = lines.index("") + 1
         raise ZooError(f"{file}, line {line_number}: blank, so the classes after it are unclear. Remove or name it.")
-    return YoloConfig(file, {index: tidy_name(line) for index, line in enumerate(lines)})
+    names = {index: tidy_name(line) for index, line in enumerate(lines)}
+    numbered = _label_studios_numbers(file.with_name("notes.json"))
+    return YoloConfig(file, numbered if sorted(numbered.values()) == sorted(names.values()) else names)
+
+
+def _label_studios_numbers(file: Path) -> dict[int, str]:
+    """Its label files use the ids in notes.json, which its classes.txt need not follow."""
+    with suppress(UnreadableError, KeyError, TypeError, ValueError):
+        return {int(category["id"]): tidy_name(category["name"]) for category in read_json(file)["categories"]}
+    return {}
 
 
 def read_data_yaml(file: Path) -> YoloConfig:
     document = {name_key(key): value for key, value in read_yaml_as_text(file).items()}
+    _check_numbered_once(file)
     root = str(document.get("path", ""))
     config = YoloConfig(file, _class_names(file, document), root, _split_sources(document))
     if not document.get("kpt_shape"):
@@ -104,6 +116,17 @@ def read_data_yaml(file: Path) -> YoloConfig:
     flip = _keypoint_flip(file, document, keypoint_names)
     sigmas = checked_sigmas(file, document.get("kpt_oks_sigmas"), count)
     return replace(config, keypoint_names=keypoint_names, keypoint_size=keypoint_size, flip=flip, sigmas=sigmas)
+
+
+def _check_numbered_once(file: Path) -> None:
+    """A YAML parser keeps the last of two equal keys, and says nothing."""
+    for key, node in yaml.compose(file.read_bytes(), yaml.BaseLoader).value:
+        if name_key(key.value) == "names" and isinstance(node, yaml.MappingNode):
+            seen = set()
+            for number, _ in node.value:
+                if to_number(number.value) in seen and str(number.value).isdecimal():
+                    raise ZooError(f"{file}, line {number.start_mark.line + 1}: class {number.value} is named twice.")
+                seen.add(to_number(number.value))
 
 
 def _split_sources(document: dict[str, Any]) -> dict[str, list[str]]:

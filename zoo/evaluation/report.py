@@ -15,11 +15,11 @@ def format_scores(scores: dict[str, Any]) -> str:
     kinds = [kind for kind in KINDS if kind in scores]
     parts = []
     if kinds:
-        rows = [[TITLES[kind], *(_cell(scores[kind][figure]) for figure in FIGURES)] for kind in kinds]
+        rows = [[TITLES[kind], *(figure_text(scores[kind][figure]) for figure in FIGURES)] for kind in kinds]
         parts.append(table([["", *FIGURES], *rows]))
         names = scores[kinds[0]]["per_class"]
         if len(names) > 1:
-            rows = [[name, *(_cell(scores[kind]["per_class"][name]) for kind in kinds)] for name in names]
+            rows = [[name, *(figure_text(scores[kind]["per_class"][name]) for kind in kinds)] for name in names]
             parts.append(table([["AP by class", *(TITLES[kind] for kind in kinds)], *rows]))
     best = scores["threshold"]
     if best["score"] is None:
@@ -35,5 +35,5 @@ def format_scores(scores: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def _cell(value: float | None) -> str:
+def figure_text(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -34,36 +34,57 @@ COCO_JOINTS = (
 )
 
 
+class Detections(NamedTuple):
+    """What was found in a data set's pictures."""
+
+    rows: list[Row]  # as in results.json, with the data's labels for categories and the numbers of `images`
+    images: dict[Record, int]
+    data_labels: Labels
+    labels: list[int]  # those of the data's that are scored
+    kinds: list[str]
+
+
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
     """`score`, for what a model finds in the records' pictures."""
-    results = BatchRunner(engine, tile=tile).stream(record.path for record in records)
-    return score(results, records, data_labels, engine.contract.card.labels)
+    return score_detections(detections_of(engine, records, data_labels, tile))
 
 
 def score(
-    results: Iterable[Result],
-    records: Sequence[Record],
-    data_labels: Labels,
-    model_labels: Labels,
+    results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> dict[str, Any]:
-    """COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
+    """`results` holds one for each record, in order, and is read one at a time."""
+    return score_detections(_collected(results, records, data_labels, model_labels))
 
-    `results` holds one for each record, in order, and is read one at a time. A figure that is undefined is None.
-    """
+
+def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
+    results = BatchRunner(engine, tile=tile).stream(record.path for record in records)
+    return _collected(results, records, data_labels, engine.contract.card.labels)
+
+
+def numbered_pictures(records: Sequence[Record]) -> dict[Record, int]:
+    """pycocotools breaks ties between scores by image id, so ours keep the order of the data's."""
     if not records:
         raise ZooError("There are no pictures to evaluate on.")
-    pairs = match_classes(model_labels, data_labels)
-    order = keypoint_order(model_labels, data_labels)
+    ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
+    return {record: image for image, record in enumerate(ranked, 1)}
+
+
+def labelled_kinds(records: Sequence[Record]) -> list[str]:
     has = {
         "bbox": True,
         "segm": any(record.has_mask.any() for record in records),
-        "keypoints": bool(order) and any(r.keypoints is not None and r.keypoints.any() for r in records),
+        "keypoints": any(record.keypoints is not None and record.keypoints.any() for record in records),
     }
-    wanted = [kind for kind in KINDS if has[kind]]
+    return [kind for kind in KINDS if has[kind]]
 
-    # pycocotools breaks ties between scores by image id, so ours keep the order of the data's.
-    ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
-    images = {record: image for image, record in enumerate(ranked, 1)}
+
+def _collected(
+    results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
+) -> Detections:
+    images = numbered_pictures(records)
+    pairs = match_classes(model_labels, data_labels)
+    order = keypoint_order(model_labels, data_labels)
+    wanted = [kind for kind in labelled_kinds(records) if order or kind != "keypoints"]
     found: list[Row] = []
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
@@ -71,11 +92,18 @@ def score(
         gives = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
         wanted = [kind for kind in wanted if gives[kind] is not None]
         found += _detections(result, images[record], pairs, "segm" in wanted, order if "keypoints" in wanted else None)
+    return Detections(found, images, data_labels, sorted(pairs.values()), wanted)
 
+
+def score_detections(detections: Detections) -> dict[str, Any]:
+    """COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
+
+    A figure that is undefined is None.
+    """
+    found, images, data_labels, labels, kinds = detections
     titles = class_titles(data_labels)
-    labels = sorted(pairs.values())
     scores: dict[str, Any] = {}
-    for kind in wanted:
+    for kind in kinds:
         truth = [row for record, image in images.items() for row in _truth(record, image, kind, labels)]
         evaluation = _evaluate(truth, found, images, labels, kind, data_labels)
         scores[kind] = _figures(evaluation, [titles[label] for label in labels])

@@ -8,13 +8,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, sides_at_least
+from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
 from ..ops.selection import spread, take, true_rows
 from ..ops.suppression import padded_nms, set_apart
 from ..registry.spec import Spec
 from .layers import conv_stack, initialise
+from .objective import Objective
 from .region_network import RegionNetwork, rois_at
 from .sampling import Positives, Sampler, Truth
+
+SCORED_IOU = (0.2, 0.85)  # where scores learn the fit, they rise from 0 to the full score between these
+FULL_SCORE = 0.99
 
 
 @dataclass(frozen=True)
@@ -110,24 +114,48 @@ class BoxStage(RegionNetwork):
         return deltas.unflatten(1, [num_classes, 4])
 
     def losses(
-        self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None
+        self,
+        features: dict[str, Tensor],
+        proposals: list[Tensor],
+        truths: list[Truth],
+        seed: torch.Generator | None,
+        objective: Objective,
     ) -> tuple[dict[str, Tensor], list[Positives], list[Tensor]]:
         """The losses, and for each image the regions that hold an object and the boxes for the next stage."""
-        sampled, labels, positives, wanted = [], [], [], []
+        sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
             boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
-            positive, negative, owners = self.settings.sampler.draw(boxes, truth, seed)
+            positive, negative, owners = self.settings.sampler.draw(boxes, truth, seed, objective.favours_rare)
             sampled.append(boxes[torch.cat([positive, negative])])
             labels += [truth.labels[owners], torch.zeros_like(negative)]
             positives.append(Positives(boxes[positive], owners, truth))
-            wanted.append(encode_boxes(truth.boxes[owners], boxes[positive], self.weights))
         logits, deltas = self.predictor(self.head(self.roi_pool(features, sampled)))
         deltas = self._for_each_class(deltas.float(), logits.size(1))
-        losses = _losses(logits.float(), deltas, torch.cat(labels), torch.cat(wanted))
+        losses = self._losses(logits.float(), deltas, torch.cat(labels), positives, objective)
 
         boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
         refined = likeliest_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
         return losses, positives, [_inside(each, truth) for each, truth in zip(refined, truths, strict=True)]
+
+    def _losses(
+        self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], objective: Objective
+    ) -> dict[str, Tensor]:
+        """`labels` [R] are 0 for the background, and `positives` holds the other regions, in order."""
+        rows = labels.nonzero()[:, 0]
+        own_deltas = deltas[rows, labels[rows]]
+        regions = torch.cat([each.regions for each in positives])
+        true_boxes = torch.cat([each.truth.boxes[each.owners] for each in positives])
+        wanted_deltas = encode_boxes(true_boxes, regions, self.weights)
+        wanted_scores = labels
+        if objective.scores_fit:
+            refined = decode_boxes(own_deltas.detach(), regions, self.weights, self.limit_shrinking)
+            wanted_scores = _scores_by_fit(logits, labels, iou(refined[:, None], true_boxes[:, None])[:, 0, 0])
+        box_errors = F.smooth_l1_loss(own_deltas, wanted_deltas, beta=objective.box_smoothing, reduction="sum")
+        count = max(len(labels), 1)
+        return {
+            "loss_classifier": F.cross_entropy(logits, wanted_scores, reduction="sum") / count,
+            "loss_box_reg": box_errors / count,
+        }
 
 
 def likeliest_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
@@ -153,15 +181,14 @@ def best_detections(
     return boxes, scores, (classes[index] + 1) * real, index // count, real
 
 
-def _losses(logits: Tensor, deltas: Tensor, labels: Tensor, wanted: Tensor) -> dict[str, Tensor]:
-    """`labels` [R] are 0 for the background, and `wanted` holds the deltas of the other regions, in order."""
-    positive = labels.nonzero()[:, 0]
-    own_deltas = deltas[positive, labels[positive]]
-    count = max(len(labels), 1)
-    return {
-        "loss_classifier": F.cross_entropy(logits, labels, reduction="sum") / count,
-        "loss_box_reg": F.smooth_l1_loss(own_deltas, wanted, beta=1 / 9, reduction="sum") / count,
-    }
+def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
+    """Probabilities like `logits`. A positive region's class gets a share by its `fit`, and the background the rest."""
+    rows = labels.nonzero()[:, 0]
+    low, high = SCORED_IOU
+    scores = torch.zeros_like(logits)
+    scores[rows, labels[rows]] = ((fit.nan_to_num(0.0) - low) / (high - low)).clamp(0, FULL_SCORE)
+    scores[:, 0] = 1 - scores.sum(1)
+    return scores
 
 
 def _inside(boxes: Tensor, truth: Truth) -> Tensor:

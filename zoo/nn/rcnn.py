@@ -11,6 +11,7 @@ from ..registry.card import Card
 from .attributes import assigned_settings
 from .backbone import Backbone
 from .inputs import TargetReader, checked_images
+from .objective import Objective
 from .roi_heads import RoIHeads
 from .rpn import RPN
 from .second_stage import Detections
@@ -64,7 +65,7 @@ class RCNN(Detector):
         """
         images = checked_images(images, next(self.parameters()).dtype)
         if targets is not None:
-            return self._losses(images, targets)
+            return self._losses(images, targets, Objective())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
         return self._unpadded(self._detections(images), images)
@@ -93,26 +94,31 @@ class RCNN(Detector):
             results.append(result)
         return results
 
-    def _batch(self, images: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _batch(self, images: list[Tensor], resizes: bool = True) -> tuple[list[Tensor], Tensor, Tensor]:
         """The resized images, the batch that pads them to one size, and their sizes."""
         sides = self.transform.min_size
         if self.training:
             chosen = [sides[index] for index in torch.randint(len(sides), [len(images)]).tolist()]
         else:
             chosen = [sides[-1] for _ in images]
-        resized = [self.transform(image[None], side) for image, side in zip(images, chosen, strict=True)]
+        if resizes:
+            resized = [self.transform(image[None], side) for image, side in zip(images, chosen, strict=True)]
+        else:
+            resized = [self.transform.normalise(image[None]) for image in images]
         height = max(image.size(2) for image in resized)
         width = max(image.size(3) for image in resized)
         batch = torch.cat([self.transform.pad(image, height, width) for image in resized])
         batch = batch.contiguous(memory_format=torch.channels_last)
         return resized, batch, torch.stack([size_of(image) for image in resized])
 
-    def _losses(self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    def _losses(
+        self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]], objective: Objective
+    ) -> dict[str, Tensor]:
         if isinstance(targets, Mapping) or len(targets) != len(images):
             raise ZooError(f"targets must be a list with one dict for each of the {len(images)} images.")
         second_stage = self.roi_heads.second_stage()
         num_classes = second_stage.first_stage.num_classes()
-        resized, batch, sizes = self._batch(images)
+        resized, batch, sizes = self._batch(images, objective.resizes)
         truths = []
         for index, target in enumerate(targets):
             reader = TargetReader(target, f"Target {index}", images[index], resized[index])
@@ -124,8 +130,8 @@ class RCNN(Detector):
 
         seed = None if self.training else torch.Generator().manual_seed(0)
         features = self.backbone(batch)
-        proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed)
-        return second_stage.losses(features, proposals, truths, seed) | rpn_losses
+        proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed, objective)
+        return second_stage.losses(features, proposals, truths, seed, objective) | rpn_losses
 
     def _describe(self) -> Card:
         """The card, with what the user has assigned since the model was built.

@@ -10,6 +10,7 @@ from ..ops.suppression import padded_nms, set_apart
 from ..registry.spec import Spec
 from .anchors import Anchors
 from .layers import conv_stack, initialise
+from .objective import Objective
 from .sampling import Sampler, Truth
 
 
@@ -30,6 +31,53 @@ class RPNHead(nn.Module):
             logits.append(self.cls_logits(hidden).permute(0, 2, 3, 1).flatten(1).float())
             deltas.append(self.bbox_pred(hidden).permute(0, 2, 3, 1).reshape(level.size(0), -1, 4))
         return logits, deltas
+
+    def at_anchors(self, levels: list[Tensor], image: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits [N] and deltas [N, 4] of some images' anchors, from the patches around their cells alone."""
+        shapes = self.cls_logits.out_channels
+        patches, inside = _patches(levels, image, anchor // shapes, reach=len(self.conv))
+        for block in self.conv:
+            # The cells beyond a map's border stand for its padding.
+            patches = F.conv2d(patches * inside, block[0].weight, block[0].bias).relu()
+            inside = inside[:, :, 1:-1, 1:-1]
+        rows = torch.arange(len(anchor), device=anchor.device)
+        logits = self.cls_logits(patches).flatten(1)
+        deltas = self.bbox_pred(patches).reshape(-1, shapes, 4)
+        return logits[rows, anchor % shapes].float(), deltas[rows, anchor % shapes]
+
+
+def _patches(levels: list[Tensor], image: Tensor, cell: Tensor, reach: int) -> tuple[Tensor, Tensor]:
+    """The squares [N, C, S, S] around cells that are counted through the levels, and which of their cells exist."""
+    steps = torch.arange(-reach, reach + 1, device=cell.device)
+    parts, insides, places = [], [], []
+    for level in levels:
+        height, width = level.shape[2:]
+        here = ((cell >= 0) & (cell < height * width)).nonzero()[:, 0]
+        y = (cell[here] // width)[:, None, None] + steps[:, None]
+        x = (cell[here] % width)[:, None, None] + steps
+        index = (image[here, None, None] * height + y.clamp(0, height - 1)) * width + x.clamp(0, width - 1)
+        table = level.permute(0, 2, 3, 1).reshape(-1, level.size(1))
+        parts.append(table.index_select(0, index.flatten()).unflatten(0, index.shape))
+        insides.append((y >= 0) & (y < height) & (x >= 0) & (x < width))
+        places.append(here)
+        cell = cell - height * width
+    order = torch.cat(places).argsort()
+    return torch.cat(parts).index_select(0, order).permute(0, 3, 1, 2), torch.cat(insides)[order, None]
+
+
+def _works_in_patches(head: nn.Module) -> bool:
+    """False for a head that its user has edited or hooked."""
+    if type(head) is not RPNHead or type(head.conv) is not nn.Sequential:
+        return False
+    for block in head.conv:
+        if type(block) is not nn.Sequential or [type(layer) for layer in block] != [nn.Conv2d, nn.ReLU]:
+            return False
+        conv = block[0]
+        if (conv.kernel_size, conv.padding, conv.groups, conv.padding_mode) != ((3, 3), (1, 1), 1, "zeros"):
+            return False
+    if any(type(layer) is not nn.Conv2d or layer.kernel_size != (1, 1) for layer in (head.cls_logits, head.bbox_pred)):
+        return False
+    return not any(each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in head.modules())
 
 
 class RPN(nn.Module):
@@ -83,10 +131,22 @@ class RPN(nn.Module):
         return take(boxes, index), real
 
     def losses(
-        self, images: Tensor, sizes: Tensor, levels: list[Tensor], truths: list[Truth], seed: torch.Generator | None
+        self,
+        images: Tensor,
+        sizes: Tensor,
+        levels: list[Tensor],
+        truths: list[Truth],
+        seed: torch.Generator | None,
+        objective: Objective,
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Each image's proposals, and the two losses."""
-        logits, deltas = self.head(levels)
+        """Each image's proposals, and the two losses.
+
+        Only a few hundred anchors are learnt from. On a processor it is quicker to compute those again than to pass
+        gradients through the whole maps.
+        """
+        in_patches = torch.is_grad_enabled() and images.is_cpu and _works_in_patches(self.head)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not in_patches):
+            logits, deltas = self.head(levels)
         proposals, real = self.propose(images, sizes, levels, logits, deltas, "training")
         every = [torch.arange(level.size(1), device=images.device) for level in logits]
         anchors = torch.cat([self.anchors(i, index, levels[i], images) for i, index in enumerate(every)])
@@ -99,12 +159,17 @@ class RPN(nn.Module):
             wanted.append(encode_boxes(truth.boxes[owner], anchors[positive]))
         positive = torch.cat(positives)
         sampled = torch.cat(positives + negatives)
-        logit = torch.cat(logits, 1).flatten()[sampled]
-        delta = torch.cat(deltas, 1).flatten(0, 1)[positive].float()
+        if in_patches:
+            logit, delta = self.head.at_anchors(levels, sampled // len(anchors), sampled % len(anchors))
+        else:
+            logit = torch.cat(logits, 1).flatten()[sampled]
+            delta = torch.cat(deltas, 1).flatten(0, 1)[sampled]
+        delta = delta[: len(positive)].float()
+        box_errors = F.smooth_l1_loss(delta, torch.cat(wanted), beta=objective.box_smoothing, reduction="sum")
         is_object = (torch.arange(len(sampled), device=logit.device) < len(positive)).float()
         count = max(len(sampled), 1)
         losses = {
             "loss_objectness": F.binary_cross_entropy_with_logits(logit, is_object, reduction="sum") / count,
-            "loss_rpn_box_reg": F.smooth_l1_loss(delta, torch.cat(wanted), beta=1 / 9, reduction="sum") / count,
+            "loss_rpn_box_reg": box_errors / count,
         }
         return [boxes[keep] for boxes, keep in zip(proposals, real, strict=True)], losses

@@ -30,6 +30,11 @@ class Positives(NamedTuple):
     owners: Tensor  # [P]: each region's object in `truth`
     truth: Truth
 
+    def at_most(self, count: int) -> "Positives":
+        """Objects take turns, so that one with many regions does not crowd out the others."""
+        kept = _in_turns(self.owners)[:count]
+        return Positives(self.regions[kept], self.owners[kept], self.truth)
+
 
 @dataclass(frozen=True)
 class Sampler:
@@ -39,7 +44,9 @@ class Sampler:
     positive_fraction: float
     keep_closest: bool = False  # every object also claims the candidates that fit it best
 
-    def draw(self, candidates: Tensor, truth: Truth, seed: torch.Generator | None) -> tuple[Tensor, Tensor, Tensor]:
+    def draw(
+        self, candidates: Tensor, truth: Truth, seed: torch.Generator | None, favours_rare: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Indices of the sampled positives and negatives among candidates [M, 4], and each positive's object."""
         best = candidates.new_zeros(len(candidates))
         owner = torch.zeros_like(best, dtype=torch.int64)
@@ -57,8 +64,17 @@ class Sampler:
             crowds = truth.crowds[start : start + CHUNK]
             negative &= intersection(crowds, candidates).amax(0) <= 0.5 * area(candidates)
 
-        positives = _random_choice(positive, int(self.size * self.positive_fraction), seed)
+        count = int(self.size * self.positive_fraction)
+        positives = _random_choice(positive, len(positive) if favours_rare else count, seed)
+        if favours_rare:
+            positives = positives[_in_turns(truth.labels[owner[positives]])[:count]]
         return positives, _random_choice(negative, self.size - len(positives), seed), owner[positives]
+
+
+def _in_turns(groups: Tensor) -> Tensor:
+    """An order of the rows: the first of each group, then the second of each, and so on."""
+    earlier_of_same_group = (groups[:, None] == groups).tril(-1).sum(1)
+    return earlier_of_same_group.argsort(stable=True)
 
 
 def _random_choice(eligible: Tensor, count: int, seed: torch.Generator | None) -> Tensor:

@@ -10,6 +10,7 @@ from ..ops.selection import spread, take
 from ..registry.spec import Spec
 from .box_stage import BoxStage, best_detections, likeliest_boxes
 from .heads import Head
+from .objective import Objective
 from .sampling import Positives, Truth
 
 
@@ -75,15 +76,22 @@ class SecondStage(nn.Module):
         return torch.stack(logits).softmax(3).mean(0)
 
     def losses(
-        self, features: dict[str, Tensor], proposals: list[Tensor], truths: list[Truth], seed: torch.Generator | None
+        self,
+        features: dict[str, Tensor],
+        proposals: list[Tensor],
+        truths: list[Truth],
+        seed: torch.Generator | None,
+        objective: Objective,
     ) -> dict[str, Tensor]:
         positives: list[Positives]
-        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed)
+        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed, objective)
         for number, stage in enumerate(self.further_stages, 2):
-            further, _, refined = stage.losses(features, refined, truths, seed)
+            further, _, refined = stage.losses(features, refined, truths, seed, objective)
             losses |= {f"{name}_{number}": loss for name, loss in further.items()}
+        if objective.head_regions:
+            positives = [each.at_most(objective.head_regions) for each in positives]
         # The heads run even with no positives: under DDP every process must give every weight a gradient.
         for head in self.heads:
             predictions = head.predict(features, [each.regions for each in positives])
-            losses |= head.loss(predictions, positives)
+            losses |= head.loss(predictions, positives, objective)
         return losses

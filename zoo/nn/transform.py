@@ -24,7 +24,9 @@ class Transform(nn.Module):
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
         """Resizes and normalises RGB [B, 3, H, W], whose values go from 0 to `white`."""
         size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
-        images = resize(images, size, self.antialias)
+        return self.normalise(resize(images, size, self.antialias), white)
+
+    def normalise(self, images: Tensor, white: float = 1.0) -> Tensor:
         mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
         std = torch.tensor(self.image_std, dtype=images.dtype, device=images.device)[:, None, None]
         images = (images - mean * white) / (std * white)

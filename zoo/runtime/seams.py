@@ -15,7 +15,8 @@ SAME_OBJECT = 0.5  # IoU, in the part that both views show
 EDGE = 0.02  # of a view's side. A box that comes this near to a seam may be cut by it.
 CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
 PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
-MASK_SHARPNESS = 6  # the power of its score with which a member's mask counts
+UNSURE_WEIGHT = 0.3  # on a side of a box that is cut at a neighbouring side
+SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
 def merged(found: list[Arrays], views: Sequence[Sequence[int]], across_classes: bool = False) -> Arrays:
@@ -83,15 +84,15 @@ def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
 
 
 def _joined_box(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) -> np.ndarray:
-    """Each side comes from the best member that knows it, or else is the furthest that any reached.
+    """Each side is the mean of the members that saw it or, if none is sure of it, the furthest that any reached.
 
-    A member that is cut at its top or bottom does not know the left and right either: the rest may be wider.
+    A member that is cut at its top or bottom is not sure of the left and right either: the rest may be wider.
     """
     cut_across = np.roll(cut_sides, 1, axis=1) | np.roll(cut_sides, -1, axis=1)
-    knows = ~cut_sides & ~cut_across
-    best = np.where(knows, scores[:, None], -1).argmax(0)
+    weights = scores[:, None] ** SHARPNESS * np.where(cut_across, UNSURE_WEIGHT, 1) * ~cut_sides
+    mean = (weights * boxes).sum(0) / weights.sum(0).clip(1e-300)
     furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
-    box = np.where(knows.any(0), boxes[best, np.arange(4)], furthest)
+    box = np.where((~cut_sides & ~cut_across).any(0), mean, furthest)
     return box if (box[2:] > box[:2]).all() else furthest
 
 
@@ -99,7 +100,7 @@ def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: 
     """Each cell of `box` is the mean of the members' masks that reach it."""
     cells = masks.shape[1]
     total, weights = np.zeros((2, cells, cells))
-    for mask, own_box, weight in zip(masks, boxes, scores**MASK_SHARPNESS, strict=True):
+    for mask, own_box, weight in zip(masks, boxes, scores**SHARPNESS, strict=True):
         total += weight * mask_in_box(mask, own_box, box, cells)
         weights += weight * mask_in_box(np.ones_like(mask), own_box, box, cells)
     return total / weights.clip(1e-300)

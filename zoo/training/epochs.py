@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,86 +14,151 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ..build.checkpoints import write_checkpoint
 from ..build.engines import Eager
-from ..build.user_modules import as_rcnn
-from ..data import Dataset
+from ..data import Dataset, Record
 from ..evaluation import evaluate
 from ..evaluation.scoring import KINDS
-from .reporting import epoch_line, write_progress
+from .recipe import Recipe
+from .reporting import draw_augmented, epoch_line, write_progress
 from .run_folder import BEST, RunRecord
-from .samples import Samples, epoch_batches
-from .trainer import Trainer
+from .samples import Key, Samples, epoch_batches
+from .trainer import Loss, Trainer
 
 SAVE_EVERY = 120  # seconds, and after each epoch
 MOST_WORKERS = 8
+LOSS_EVERY = 4  # of a limited set of validation pictures
+
+Callback = Callable[[dict[str, Any]], object]
 
 
-def run_epochs(trainer: Trainer, run: RunRecord, dataset: Dataset, folder: Path) -> None:
-    is_first = trainer.processes.is_first
-    samples = Samples(dataset.splits["train"], run.card.spec, dataset.flip)
-    if is_first and run.epochs and not run.losses:  # it may have stopped between the state and these
-        _write_results(trainer, run, folder)
-    for epoch in range(trainer.step // run.recipe.steps_per_epoch, run.recipe.epochs):
-        began = time.monotonic()
-        hidden = not (is_first and sys.stdout.isatty())
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True, disable=hidden) as bar:
-            task = bar.add_task(f"Epoch {epoch + 1}/{run.recipe.epochs}", total=run.recipe.steps_per_epoch)
-            for steps_done in _train_epoch(trainer, run, samples, epoch, folder):
-                bar.update(task, completed=steps_done)
+class Epochs:
+    """Trains until the recipe's epochs, time or patience run out."""
+
+    def __init__(self, trainer: Trainer, run: RunRecord, dataset: Dataset, folder: Path) -> None:
+        self.trainer = trainer
+        self.run = run
+        self.dataset = dataset
+        self.folder = folder
+        self.recipe = run.recipe
+        self.processes = trainer.processes
+        self.workers = _workers(self.recipe, self.processes.device)
+        self.samples = Samples(dataset.splits["train"], run.card.spec, dataset.flip, self.recipe, not self.workers)
+        self.began = time.monotonic() - run.seconds
+
+    def train(self, callbacks: Sequence[Callback] = ()) -> None:
+        is_first = self.processes.is_first
+        if is_first and not self.trainer.step:
+            draw_augmented(self.samples, self.dataset.labels, self.folder)
+        if is_first and self.run.epochs and not self.run.losses:  # it may have stopped between the state and these
+            self._write_results()
+        while not self.processes.agree(self._is_over()):
+            entry = self._epoch()
             if not is_first:
                 continue
+            self.run.epochs.append(entry)
+            self.run.losses = []
+            self._save()
+            self._write_results()
+            print(epoch_line(self.run), flush=True)
+            for callback in callbacks:
+                callback(dict(entry))
+
+    def _is_over(self) -> bool:
+        if not self.run.epochs or self.run.losses:
+            return False
+        stale_epochs = len(self.run.epochs) - self.run.best["epoch"]
+        return (
+            self.recipe.progress(self.trainer.step, self.run.seconds) >= 1 or 0 < self.recipe.patience <= stale_epochs
+        )
+
+    def _epoch(self) -> dict[str, Any]:
+        began = time.monotonic()
+        epoch = self.trainer.step // self.recipe.steps_per_epoch
+        hidden = not (self.processes.is_first and sys.stdout.isatty())
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True, disable=hidden) as bar:
+            task = bar.add_task(f"Epoch {epoch + 1}", total=self.recipe.steps_per_epoch)
+            for steps_done in self._steps(epoch):
+                bar.update(task, completed=steps_done)
+            if not self.processes.is_first:
+                return {}
             bar.update(task, description="Validating")
-            entry = _summary(trainer, run, dataset)
-        run.epochs.append(entry | {"seconds": round(time.monotonic() - began, 1)})
-        run.losses = []
-        run.save(folder, trainer.state())
-        _write_results(trainer, run, folder)
-        print(epoch_line(run), flush=True)
+            return self._summary() | {"seconds": round(time.monotonic() - began, 1)}
+
+    def _steps(self, epoch: int) -> Iterator[int]:
+        """Takes the steps that are left of the epoch, and yields how many of its steps are done."""
+        batches = list(epoch_batches(self.samples.records, self.recipe, epoch, self.processes.rank))
+        done = self.trainer.step % len(batches)
+        saved = time.monotonic()
+        for samples in self._loader(self.samples, self._with_progress(batches[done:], self.trainer.step)):
+            self.run.losses.append(self.trainer.advance(samples, self.run.seconds))
+            done += 1
+            if self.recipe.time:
+                self.run.seconds = self.processes.agree(time.monotonic() - self.began)
+                if self.run.seconds >= self.recipe.time:
+                    return
+            if self.processes.is_first and done < len(batches) and time.monotonic() - saved >= SAVE_EVERY:
+                self._save()
+                saved = time.monotonic()
+            yield done
+
+    def _with_progress(self, batches: list[list[Key]], first_step: int) -> Iterator[list[Key]]:
+        for step, keys in enumerate(batches, first_step):
+            yield [key._replace(progress=self.recipe.progress(step, self.run.seconds)) for key in keys]
+
+    def _loader(self, samples: Samples, batches: Iterable[list[Key]]) -> torch.utils.data.DataLoader:
+        start = "fork" if self.workers and sys.platform == "linux" else None
+        return torch.utils.data.DataLoader(
+            samples, batch_sampler=batches, collate_fn=list, num_workers=self.workers, multiprocessing_context=start
+        )
+
+    def _save(self) -> None:
+        self.run.save(self.folder, self.trainer.state())
+
+    def _write_results(self) -> None:
+        run = self.run
+        if run.best is run.epochs[-1]:
+            threshold = run.best["threshold"] or run.card.recommended_threshold
+            card = replace(run.card, recommended_threshold=int(threshold * 1000) / 1000)
+            write_checkpoint(self.folder / BEST, self.trainer.average.state_dict(), card)
+        write_progress(run, self.folder)
+
+    def _summary(self) -> dict[str, Any]:
+        """The epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
+        records = validation_records(self.dataset.splits["val"], self.recipe.val_pictures)
+        with self.trainer.autocast():
+            engine = Eager(self.trainer.average, self.run.card)
+            scores = evaluate(engine, records, self.dataset.labels, self.recipe.tile or None)
+        figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores}
+        return {
+            "epoch": len(self.run.epochs) + 1,
+            "lr": self.trainer.rate,
+            "loss": _mean(self.run.losses),
+            "skipped_steps": self.run.losses.count(None),
+            "val_loss": self._validation_loss(records[:: LOSS_EVERY if self.recipe.val_pictures else 1]),
+            **figures,
+            "AP": _mean(list(figures.values())) or 0.0,
+            "threshold": scores["threshold"]["score"],
+        }
+
+    @torch.no_grad()
+    def _validation_loss(self, records: Sequence[Record]) -> float | None:
+        """Of whole pictures or, for a run on tiles, of one tile of each, which is the same every time."""
+        keys = [[Key(index, [index] if self.recipe.tile else None, progress=1)] for index in range(len(records))]
+        samples = Samples(records, self.run.card.spec, self.dataset.flip, self.recipe)
+        loss = Loss(self.trainer.average, self.recipe)
+        return _mean([float(self.trainer.loss(loss, batch)) for batch in self._loader(samples, keys)])
 
 
-def _train_epoch(trainer: Trainer, run: RunRecord, samples: Samples, epoch: int, folder: Path) -> Iterator[int]:
-    """Takes the steps that are left of the epoch, and yields how many of its steps are done."""
-    processes = trainer.processes
-    batches = list(epoch_batches(samples.records, run.recipe, epoch, processes.rank))
-    done = trainer.step % len(batches)
-    saved = time.monotonic()
-    for batch in _loader(samples, batches[done:], processes.device):
-        run.losses.append(trainer.advance(batch))
-        done += 1
-        if processes.is_first and done < len(batches) and time.monotonic() - saved >= SAVE_EVERY:
-            run.save(folder, trainer.state())
-            saved = time.monotonic()
-        yield done
-
-
-def _write_results(trainer: Trainer, run: RunRecord, folder: Path) -> None:
-    if run.best is run.epochs[-1]:
-        threshold = run.best["threshold"] or run.card.recommended_threshold
-        card = replace(run.card, recommended_threshold=int(threshold * 1000) / 1000)
-        write_checkpoint(folder / BEST, trainer.average.state_dict(), card)
-    write_progress(run, folder)
-
-
-def _summary(trainer: Trainer, run: RunRecord, dataset: Dataset) -> dict[str, Any]:
-    """The epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
-    model = as_rcnn(trainer.average)
-    records = dataset.splits["val"]
-    one_by_one = [[(index, None)] for index in range(len(records))]
-    plain = _loader(Samples(records, run.card.spec, None), one_by_one, trainer.processes.device)
-    with torch.no_grad():
-        losses = [float(sum(trainer.losses(model, batch).values())) for batch in plain]
-    with trainer.autocast():
-        scores = evaluate(Eager(model, run.card), records, dataset.labels)
-    figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores}
-    return {
-        "epoch": len(run.epochs) + 1,
-        "lr": trainer.recipe.rate(trainer.step - 1),
-        "loss": _mean(run.losses),
-        "skipped_steps": run.losses.count(None),
-        "val_loss": _mean(losses),
-        **figures,
-        "AP": _mean(list(figures.values())) or 0.0,
-        "threshold": scores["threshold"]["score"],
-    }
+def validation_records(records: Sequence[Record], most: int) -> list[Record]:
+    """Evenly spread, and with a picture of each class that those would miss. A limit of 0 keeps all."""
+    places = np.linspace(0, len(records) - 1, min(most or len(records), len(records))).round().astype(int)
+    chosen = [records[place] for place in places]
+    seen = {label for record in chosen for label in record.labels[~record.crowd].tolist()}
+    for record in records:
+        labels = set(record.labels[~record.crowd].tolist())
+        if labels - seen:
+            chosen.append(record)
+            seen |= labels
+    return chosen
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -101,12 +166,10 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _loader(samples: Samples, batches: list, device: torch.device) -> torch.utils.data.DataLoader:
+def _workers(recipe: Recipe, device: torch.device) -> int:
+    if recipe.workers >= 0:
+        return recipe.workers
     # A processor that trains has no cores to spare. Off Linux, workers would run the caller's script again.
-    workers = 0
-    if device.type != "cpu" and sys.platform == "linux":
-        workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    start = "fork" if workers else None
-    return torch.utils.data.DataLoader(
-        samples, batch_sampler=batches, collate_fn=list, num_workers=workers, multiprocessing_context=start
-    )
+    if device.type == "cpu" or sys.platform != "linux":
+        return 0
+    return min(MOST_WORKERS, len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

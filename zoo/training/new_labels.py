@@ -18,14 +18,18 @@ from ..registry.card import Card
 ROOM_PER_OBJECT = {"box_detections_per_img": 1.25, "rpn_post_nms_top_n_test": 3, "rpn_pre_nms_top_n_test": 3}
 
 
-def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any]) -> RCNN:
-    """A copy with predictors for the data's labels, and room for its fullest picture. `fixed` settings stay."""
+def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any] | None = None) -> RCNN:
+    """A copy with predictors for the data's labels, and room for its fullest picture.
+
+    It also takes the `chosen` settings. The `fixed` ones stay.
+    """
     old = model._card
     settings = _counts_for(old, dataset)
     for key, count in settings.items():
         if fixed.get(key, count) != count:
             raise ZooError(f"{key} comes from the data, which needs {count}. Leave it out.")
-    settings |= {key: value for key, value in _advised_settings(model, dataset).items() if key not in fixed}
+    advised = (chosen or {}) | _advised_settings(model, dataset)
+    settings |= {key: value for key, value in advised.items() if key not in fixed}
     spec = old.spec.override(settings)
     labels = dataset.labels if spec.joints else replace(dataset.labels, keypoint_names=(), skeleton=())
     new = RCNN(Card(old.name, spec, labels, credit=old.credit))

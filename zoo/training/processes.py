@@ -38,6 +38,14 @@ class Processes:
         distributed.broadcast(buffer, 0)
         return buffer.cpu().numpy().tobytes()
 
+    def agree(self, number: float) -> float:
+        """The first process's number."""
+        if self.count == 1:
+            return number
+        value = torch.tensor(number, dtype=torch.float64, device=self.device)
+        distributed.broadcast(value, 0)
+        return value.item()
+
 
 @contextmanager
 def join_processes(device_name: str) -> Iterator[Processes]:

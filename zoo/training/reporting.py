@@ -1,21 +1,28 @@
 """What a run shows of itself: lines, metrics, curves and sample predictions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
+from torchvision.transforms.v2.functional import to_pil_image
 
 from ..data import Record
+from ..data.check import MOST_CAPTIONS, TILE_SIZE, side_by_side
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
+from ..registry.labels import Labels
 from ..runtime.batching import BatchRunner
+from ..runtime.drawing import Instance, draw
 from ..runtime.engines import Engine
-from .run_folder import CURVES, METRICS, METRICS_VERSION, SAMPLES, RunRecord
+from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
+from .samples import Key, Sample, Samples
 
 MOST_SAMPLES = 8
+AUGMENTED_SAMPLES = 12
 
 
 def epoch_line(run: RunRecord) -> str:
@@ -25,12 +32,13 @@ def epoch_line(run: RunRecord) -> str:
     if entry["skipped_steps"]:
         figures.append(f"{entry['skipped_steps']} steps skipped for NaN")
     mark = " (best)" if run.best is entry else ""
-    return f"Epoch {entry['epoch']}/{run.recipe.epochs}: {', '.join(figures)}, {entry['seconds']:.0f} s{mark}"
+    total = f"/{run.recipe.epochs}" if run.recipe.epochs else ""
+    return f"Epoch {entry['epoch']}{total}: {', '.join(figures)}, {entry['seconds']:.0f} s{mark}"
 
 
 def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]:
     """Writes the metrics and the curves, and returns the former."""
-    metrics = {"format_version": METRICS_VERSION, "model": run.card.name, "recipe": asdict(run.recipe)}
+    metrics = {"format_version": METRICS_VERSION, "model": run.card.name, "recipe": run.recipe.to_dict()}
     metrics |= {"epochs": run.epochs, "best_epoch": run.best["epoch"], **final}
     write_json(folder / METRICS, metrics)
 
@@ -51,9 +59,45 @@ def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]
     return metrics
 
 
-def draw_samples(engine: Engine, records: Sequence[Record], folder: Path) -> None:
+def draw_samples(engine: Engine, records: Sequence[Record], folder: Path, tile: int | None) -> None:
     chosen = records[:: max(1, len(records) // MOST_SAMPLES)][:MOST_SAMPLES]
-    results = BatchRunner(engine).stream(record.path for record in chosen)
+    results = BatchRunner(engine, tile=tile).stream(record.path for record in chosen)
     for number, (record, result) in enumerate(zip(chosen, results, strict=True), 1):
         with atomic(folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
             result.draw().save(draft, quality=90)
+
+
+def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
+    """Samples like those of the run, from its start to its end."""
+    drawings = []
+    for number in range(AUGMENTED_SAMPLES):
+        share = number / AUGMENTED_SAMPLES
+        drawing = _drawn(samples[Key(int(share * len(samples.records)), [number], share)], labels)
+        drawing.thumbnail((TILE_SIZE, TILE_SIZE))
+        drawings.append(drawing)
+    with atomic(folder / AUGMENTED) as draft:
+        side_by_side(drawings).save(draft, quality=90)
+
+
+def _drawn(sample: Sample, labels: Labels) -> Image.Image:
+    image, target = sample
+    arrays = {name: values.numpy() for name, values in target.items()}
+    whole = np.s_[0 : image.size(1), 0 : image.size(2)]
+
+    def instance(row: int) -> Instance:
+        label = int(arrays["labels"][row])
+        caption = labels.names[label] if len(arrays["labels"]) <= MOST_CAPTIONS else ""
+        mask = (whole, arrays["masks"][row] > 0) if "masks" in arrays else None
+        joints = arrays["keypoints"][row] if "keypoints" in arrays else None
+        return Instance(arrays["boxes"][row], caption, label, mask, joints)
+
+    return draw(to_pil_image(image), map(instance, np.flatnonzero(~arrays["iscrowd"])), labels.skeleton)
+
+
+def log_to_tensorboard(folder: Path, entry: dict[str, Any]) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(folder / TENSORBOARD) as writer:
+        for key, value in entry.items():
+            if key != "epoch" and value is not None:
+                writer.add_scalar(f"AP/{TITLES[key]}" if key in TITLES else key, value, entry["epoch"])

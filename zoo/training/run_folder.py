@@ -25,6 +25,10 @@ METRICS = "metrics.json"
 METRICS_VERSION = 1
 CURVES = "curves.png"
 SAMPLES = "predictions"
+RECIPE = "recipe.yaml"
+AUGMENTED = "augmented.jpg"
+REPORT = "report.html"
+TENSORBOARD = "tensorboard"
 STATE_KEY = "rcnn_zoo_run"
 
 
@@ -38,6 +42,7 @@ class RunRecord:
     frozen: list[str]
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
+    seconds: float = 0.0  # spent so far, in a run that has a time
 
     @property
     def best(self) -> dict[str, Any]:
@@ -45,7 +50,8 @@ class RunRecord:
         return max(reversed(self.epochs), key=lambda epoch: epoch["AP"])
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
-        own = asdict(self)
+        own = asdict(self) | {"recipe": self.recipe.to_dict()}
+        own["format_version"] = max(self.card.spec.format_version, self.recipe.format_version)
         del own["card"]
         write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | own)})
 
@@ -59,6 +65,7 @@ class RunRecord:
                 frozen=document["frozen"],
                 epochs=document["epochs"],
                 losses=document["losses"],
+                seconds=document.get("seconds", 0.0),
             )
 
 
@@ -81,7 +88,7 @@ def _check_free(folder: Path) -> None:
     """A new run may overwrite nothing."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder}: the output must be a folder.")
-    for name in (STATE, BEST, EXPORT, METRICS, CURVES, SAMPLES):
+    for name in (STATE, BEST, EXPORT, METRICS, CURVES, SAMPLES, REPORT):
         if (folder / name).exists():
             advice = "Add --resume to go on with it, or choose" if name == STATE else "Choose"
             raise ZooError(f"{folder}: holds a run already ({name}). {advice} another folder.")

@@ -1,7 +1,8 @@
 """From records to the model's inputs and targets, augmented or not."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,90 +11,182 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from ..data import Record
-from ..nn.transform import resized_size
+from ..data.masks import to_pixels, to_rle
 from ..registry.spec import Spec
 from ..runtime.images import read_image
+from .choices import shown_size
+from .placement import Placement, mosaic_cells, random_placement
 from .recipe import Recipe
 
-Sample = tuple[Tensor, dict[str, Tensor]]
+Target = dict[str, Tensor]
+Sample = tuple[Tensor, Target]
 
-# The most, either way:
-ZOOM = 1.35
-STRETCH = 1.1
-COLOUR = 0.2
-LEAST_VISIBLE = 0.3  # of a box's area; an object cut down further is dropped
+LEAST_VISIBLE = 0.3  # of a box's area; an object cut down further is not learnt
+FOCUSED_SHARE = 0.7  # of the crops, which are placed on an object. The others also teach the background.
+KEPT_BYTES = 1_000_000_000  # of decoded pictures
+PATCHES = 8
 
 
-@dataclass(frozen=True)
+class Key(NamedTuple):
+    """One sample, which is the same every time. Without a seed, it is the whole picture as it is."""
+
+    picture: int
+    seed: Sequence[int] | None = None
+    progress: float = 0.0  # of the run
+
+
 class Samples(torch.utils.data.Dataset):
-    """`samples[index, seed]` is read when asked for, and is the same every time. A seed of None leaves it plain."""
+    def __init__(
+        self, records: Sequence[Record], spec: Spec, flip: tuple[int, ...] | None, recipe: Recipe, keeps: bool = False
+    ) -> None:
+        """With `keeps`, pictures stay in memory once they are decoded, as far as there is room."""
+        self.records = records
+        self.spec = spec
+        self.flip = flip
+        self.recipe = recipe
+        self.class_counts = np.bincount(np.concatenate([record.labels for record in records]))
+        self.kept: dict[int, Tensor] = {}
+        self.room = KEPT_BYTES if keeps else 0
 
-    records: Sequence[Record]
-    spec: Spec
-    flip: tuple[int, ...] | None
-
-    def __getitem__(self, key: tuple[int, Sequence[int] | None]) -> Sample:
-        index, seed = key
-        record = self.records[index]
-        random = None if seed is None else np.random.default_rng(seed)
-        size = resized_size(record.height, record.width, max(self.spec.min_size), self.spec.max_size)
-        top, left, height, width = window = _window(record, random)
-        # Without known pairs, a mirrored picture would teach left as right.
-        mirror = random is not None and random.random() < 0.5 and (self.flip is not None or not self.spec.joints)
-
-        def warp(pixels: Tensor, mode: InterpolationMode) -> Tensor:
-            pixels = F.resized_crop(pixels, *window, size, mode, antialias=False)  # as the model resizes
-            return F.horizontal_flip(pixels) if mirror else pixels
-
-        def place(points: np.ndarray) -> np.ndarray:
-            points = (points - (left, top)) * (size[1] / width, size[0] / height)
-            return points * (-1, 1) + (size[1], 0) if mirror else points
-
-        image = warp(torch.from_numpy(read_image(record.path)).permute(2, 0, 1), InterpolationMode.BILINEAR)
-        if random is not None:
-            for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
-                image = adjust(image, random.uniform(1 - COLOUR, 1 + COLOUR))
-
-        whole = np.sort(place(record.boxes.reshape(-1, 2, 2)), axis=1)
-        boxes = whole.clip(0, size[::-1]).astype(np.float32)
-        kept = np.flatnonzero(_areas(boxes) > LEAST_VISIBLE * _areas(whole))
-        arrays = {"boxes": boxes.reshape(-1, 4), "labels": record.labels, "iscrowd": record.crowd}
-        if self.spec.joints and record.keypoints is not None:
-            joints = record.keypoints[:, self.flip] if mirror else record.keypoints
-            points = place(joints[..., :2])
-            visible = joints[..., 2:] * ((points >= 0) & (points <= size[::-1])).all(2, keepdims=True)
-            arrays["keypoints"] = np.concatenate([points, visible], 2, dtype=np.float32)
-        target = {name: torch.from_numpy(values[kept]) for name, values in arrays.items()}
-        if "mask" in self.spec.heads:  # one at a time, so that only one is ever at the picture's own size
-            target["masks"] = torch.empty(len(kept), *size, dtype=torch.uint8)
-            for mask, row in zip(target["masks"], kept.tolist(), strict=True):
-                mask.copy_(warp(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0])
+    def __getitem__(self, key: Key) -> Sample:
+        image, target = self._plain(key.picture) if key.seed is None else self._augmented(key)
         return F.to_dtype(image, scale=True), target
 
+    def _plain(self, index: int) -> Sample:
+        record = self.records[index]
+        height, width = shown_size(record, self.spec)
+        sides = np.array([record.width, record.height])
+        return self._placed(index, Placement(np.zeros(2), sides, np.array([width, height]), (width, height)))
 
-def _areas(corners: np.ndarray) -> np.ndarray:
-    """Of boxes given as [N, 2 corners, 2]."""
-    return np.diff(corners, axis=1).prod((1, 2))
+    def _augmented(self, key: Key) -> Sample:
+        random = np.random.default_rng(key.seed)
+        recipe = self.recipe
+        mixing_ends = 1 - recipe.plain_share
+        if key.progress >= mixing_ends and recipe.plain_share:
+            recipe = replace(recipe, rotate=0, mosaic=0, cover=0)
+        growth = min(1, key.progress / mixing_ends) if mixing_ends else 1
+        scale = recipe.start_scale + (1 - recipe.start_scale) * growth
+        height, width = shown_size(self.records[key.picture], self.spec, recipe.tile)
+        sides = [min(side, recipe.crop or side) for side in (width, height)]
+        size = _scaled(sides[0], scale), _scaled(sides[1], scale)
+
+        if recipe.mosaic and random.random() < recipe.mosaic:
+            image, target = self._mosaic(key.picture, size, scale, recipe, random)
+        else:
+            image, target = self._random_view(key.picture, size, scale, bool(recipe.crop), recipe, random)
+        for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
+            image = adjust(image, random.uniform(1 - recipe.colour, 1 + recipe.colour))
+        if recipe.cover and random.random() < recipe.cover:
+            image = _covered(image, random)
+        return image, target
+
+    def _random_view(
+        self,
+        index: int,
+        size: tuple[int, int],
+        scale: float,
+        is_part: bool,
+        recipe: Recipe,
+        random: np.random.Generator,
+    ) -> Sample:
+        record = self.records[index]
+        sides = np.array([record.width, record.height])
+        scales = np.array(shown_size(record, self.spec, recipe.tile)[::-1]) / sides * scale
+        focus = self._focus(record, random) if is_part else None
+        # Without known pairs, a mirrored picture would teach left as right.
+        may_mirror = self.flip is not None or not self.spec.joints
+        return self._placed(index, random_placement(sides, scales, size, focus, may_mirror, recipe, random))
+
+    def _focus(self, record: Record, random: np.random.Generator) -> np.ndarray | None:
+        """The box of an object to show. One of a rare class is likelier."""
+        rows = np.flatnonzero(~record.crowd)
+        if not len(rows) or random.random() >= FOCUSED_SHARE:
+            return None
+        odds = 1 / self.class_counts[record.labels[rows]]
+        return record.boxes[random.choice(rows, p=odds / odds.sum())]
+
+    def _mosaic(
+        self, index: int, size: tuple[int, int], scale: float, recipe: Recipe, random: np.random.Generator
+    ) -> Sample:
+        """Parts of this picture and three others."""
+        width, height = size
+        canvas = torch.empty(3, height, width, dtype=torch.uint8)
+        targets = []
+        for x1, y1, x2, y2 in mosaic_cells(size, random):
+            canvas[:, y1:y2, x1:x2], target = self._random_view(index, (x2 - x1, y2 - y1), scale, True, recipe, random)
+            target["boxes"] += torch.tensor([x1, y1, x1, y1])
+            if "keypoints" in target:
+                target["keypoints"] += torch.tensor([x1, y1, 0])
+            if "masks" in target:
+                target["masks"] = torch.nn.functional.pad(target["masks"], [x1, width - x2, y1, height - y2])
+            targets.append(target)
+            index = int(random.integers(len(self.records)))
+        return canvas, {name: torch.cat([target[name] for target in targets]) for name in targets[0]}
+
+    def _placed(self, index: int, placement: Placement) -> Sample:
+        record = self.records[index]
+        image = placement.pixels(self._picture(index), InterpolationMode.BILINEAR)
+        whole = placement.boxes(record.boxes.astype(float))
+        boxes = whole.clip(0, placement.size * 2).astype(np.float32)
+        is_cut = _areas(boxes) <= LEAST_VISIBLE * _areas(whole)
+        # As a crowd, what is left of a cut object is neither object nor background.
+        rows = np.flatnonzero(_areas(boxes) > 0 if self.recipe.ignore_cut else ~is_cut)
+        arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
+        if self.spec.joints and record.keypoints is not None:
+            joints = record.keypoints[rows][:, self.flip] if placement.is_mirrored else record.keypoints[rows]
+            points = placement.points(joints[..., :2])
+            visible = joints[..., 2:] * ((points >= 0) & (points <= placement.size)).all(2, keepdims=True)
+            arrays["keypoints"] = np.concatenate([points, visible], 2, dtype=np.float32)
+        if "mask" in self.spec.heads:
+            arrays["masks"] = np.empty((len(rows), *image.shape[1:]), np.uint8)
+            for mask, row in zip(arrays["masks"], rows.tolist(), strict=True):
+                mask[:] = self._placed_mask(record, row, placement)
+        return image, {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+    def _placed_mask(self, record: Record, row: int, placement: Placement) -> np.ndarray:
+        """Polygons are filled on the canvas, which is quicker and sharper. Runs of format version 1 did not do so."""
+        shape = record.shapes[row]
+        if isinstance(shape, tuple) and self.recipe.format_version > 1:
+            polygons = tuple(placement.points(polygon.reshape(-1, 2)).ravel() for polygon in shape)
+            return to_pixels(to_rle(polygons, *placement.size[::-1]))
+        return placement.pixels(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0].numpy()
+
+    def _picture(self, index: int) -> Tensor:
+        if index in self.kept:
+            return self.kept[index]
+        picture = torch.from_numpy(read_image(self.records[index].path)).permute(2, 0, 1)
+        if picture.nbytes <= self.room:
+            self.kept[index] = picture
+            self.room -= picture.nbytes
+        return picture
 
 
-def _window(record: Record, random: np.random.Generator | None) -> tuple[int, int, int, int]:
-    """Top, left, height and width of what is shown: a part of the picture, or all of it with a margin."""
-    sides = np.array([record.height, record.width])
-    if random is None:
-        return 0, 0, record.height, record.width
-    shown = np.maximum(sides * ZOOM ** random.uniform(-1, 1) * STRETCH ** random.uniform(-1, 1, 2), 1).round()
-    top, left = ((sides - shown) * random.random(2)).astype(int).tolist()
-    return top, left, int(shown[0]), int(shown[1])
+def _scaled(side: int, scale: float) -> int:
+    """A smaller canvas ends where the model's padding would."""
+    return side if scale == 1 else min(side, max(32, round(side * scale / 32) * 32))
 
 
-def epoch_batches(
-    records: Sequence[Record], recipe: Recipe, epoch: int, rank: int
-) -> Iterator[list[tuple[int, tuple]]]:
-    """One process's batches of keys for an epoch. Upright pictures go together, which saves padding."""
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def _covered(image: Tensor, random: np.random.Generator) -> Tensor:
+    """With small patches from elsewhere in it, so that hidden joints are learnt too."""
+    sides = np.array(image.shape[1:])
+    covered = image.clone()
+    for _ in range(PATCHES):
+        height, width = size = (random.uniform(0.02, 0.12, 2) * sides).astype(int)
+        (y, x), (from_y, from_x) = (random.random((2, 2)) * (sides - size)).astype(int)
+        covered[:, y : y + height, x : x + width] = image[:, from_y : from_y + height, from_x : from_x + width]
+    return covered
+
+
+def epoch_batches(records: Sequence[Record], recipe: Recipe, epoch: int, rank: int) -> Iterator[list[Key]]:
+    """One process's keys for each step of an epoch. Upright pictures go together, which saves padding."""
     random = np.random.default_rng([recipe.seed, epoch])
-    places = recipe.steps_per_epoch * recipe.processes * recipe.batch_size
+    places = recipe.steps_per_epoch * recipe.processes * recipe.step_size
     order = np.resize(random.permutation(len(records)), places).tolist()
     order.sort(key=lambda index: records[index].height > records[index].width)
-    steps = random.permutation(np.reshape(order, (-1, recipe.processes, recipe.batch_size)))
+    steps = random.permutation(np.reshape(order, (-1, recipe.processes, recipe.step_size)))
     for step, indices in enumerate(steps[:, rank].tolist()):
-        yield [(index, (recipe.seed, epoch, step, rank, place)) for place, index in enumerate(indices)]
+        yield [Key(index, (recipe.seed, epoch, step, rank, place)) for place, index in enumerate(indices)]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -10,38 +10,64 @@ from torch import Tensor, nn
 
 from ..build.devices import mixed_precision
 from ..errors import ZooError
-from .new_labels import has_statistics
+from ..nn.objective import Objective
+from ..nn.rcnn import RCNN
+from .frozen_parts import frozen_parts
 from .processes import Processes
-from .recipe import GRADIENT_NORM, TRUNK_SHARE, WEIGHT_DECAY, Recipe
-from .samples import Sample
+from .recipe import Recipe
+from .samples import Sample, Target
 
 MOST_SKIPPED = 25  # steps in a row with no finite gradient
-BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
+WEIGHT_DECAY = 0.05
+GRADIENT_NORM = 5.0
+# Under `losses: fit`, boxes and scores count double, since all else is measured on what they find.
+FIT_WEIGHTS = {"loss_mask": 0.5, "loss_keypoint": 0.25}
+
+
+class Loss(nn.Module):
+    """From a batch to the one number that a recipe minimises."""
+
+    def __init__(self, model: RCNN, recipe: Recipe) -> None:
+        super().__init__()
+        self.model = model
+        fits = recipe.losses == "fit"
+        self.weights = FIT_WEIGHTS if fits else {}
+        self.objective = Objective(
+            scores_fit=fits,
+            box_smoothing=0 if fits else Objective.box_smoothing,
+            joint_spread=1 if fits else 0,
+            favours_rare=fits,
+            head_regions=recipe.head_regions or None,
+            resizes=recipe.format_version == 1,
+        )
+
+    def forward(self, images: list[Tensor], targets: list[Target]) -> Tensor:
+        losses = self.model._losses(images, targets, self.objective)
+        return torch.stack([self.weights.get(name, 1) * loss for name, loss in losses.items()]).sum()
 
 
 class Trainer:
-    """Trains any module that turns images and targets into a dict of losses."""
-
-    def __init__(
-        self, model: nn.Module, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None
-    ) -> None:
+    def __init__(self, model: RCNN, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None) -> None:
         """`frozen` names the parameters and batch norms that stay as they are. A resumed run passes its own."""
-        self.frozen = _frozen_parts(model, recipe) if frozen is None else list(frozen)
+        self.frozen = frozen_parts(model, recipe) if frozen is None else list(frozen)
         for key, value in model.named_parameters():
             value.requires_grad_(key not in self.frozen)
         self.recipe = recipe
         self.processes = processes
         self.step = 0
         self.skipped = 0  # steps in a row
+        self.rate = 0.0  # of the last step
         self.model = model.to(processes.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.model).eval()
         self.half = mixed_precision(processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.half == torch.float16)
-        self.parallel = nn.parallel.DistributedDataParallel(self.model) if processes.count > 1 else self.model
+        self.learner: nn.Module = Loss(self.model, recipe)
+        if processes.count > 1:
+            self.learner = nn.parallel.DistributedDataParallel(self.learner)
         self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, value in self.trained.items():
-            share = TRUNK_SHARE if "backbone.body." in key else 1.0
+            share = recipe.trunk_lr if "backbone.body." in key else 1.0
             groups.setdefault((share, WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
         self.optimiser = torch.optim.AdamW(
             [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
@@ -54,23 +80,26 @@ class Trainer:
     def autocast(self) -> AbstractContextManager:
         return torch.autocast(self.processes.device.type, self.half, enabled=self.half is not None)
 
-    def losses(self, model: nn.Module, batch: Sequence[Sample]) -> dict[str, Tensor]:
+    def loss(self, learner: nn.Module, batch: Sequence[Sample]) -> Tensor:
         device = self.processes.device
         targets = [{key: value.to(device) for key, value in target.items()} for _, target in batch]
         with self.autocast():
-            return model([image.to(device) for image, _ in batch], targets)
+            return learner([image.to(device) for image, _ in batch], targets)
 
-    def advance(self, batch: Sequence[Sample]) -> float | None:
-        """One step, and its loss. One whose gradient is not finite changes no weight and gives None."""
+    def advance(self, samples: Sequence[Sample], seconds: float = 0.0) -> float | None:
+        """One step, and its loss. One whose gradient is not finite changes no weight and gives None.
+
+        `seconds` is how long the run has taken so far.
+        """
         # With a seed for each step, a resumed run needs no generator's state.
         torch.manual_seed(
             np.random.SeedSequence([self.recipe.seed, self.step, self.processes.rank]).generate_state(1)[0]
         )
+        self.rate = self.recipe.rate(self.step, seconds)
         for group in self.optimiser.param_groups:
-            group["lr"] = self.recipe.rate(self.step) * group["share"]
-        loss = torch.stack(list(self.losses(self.parallel, batch).values())).sum()
+            group["lr"] = self.rate * group["share"]
         self.optimiser.zero_grad()
-        self.scaler.scale(loss).backward()
+        loss = self._add_gradients(samples)
         self.scaler.unscale_(self.optimiser)
         finite = bool(nn.utils.clip_grad_norm_(self.trained.values(), GRADIENT_NORM).isfinite())
         if finite:
@@ -85,6 +114,20 @@ class Trainer:
         if self.skipped >= MOST_SKIPPED:
             raise ZooError(f"The training diverged: {MOST_SKIPPED} steps in a row gave NaN. Try a lower --lr.")
         return loss.item() if finite else None
+
+    def _add_gradients(self, samples: Sequence[Sample]) -> Tensor:
+        """Batch by batch. Processes exchange gradients only after the last."""
+        starts = range(0, len(samples), self.recipe.batch_size)
+        losses = []
+        for start in starts:
+            waiting: AbstractContextManager = nullcontext()
+            if isinstance(self.learner, nn.parallel.DistributedDataParallel) and start != starts[-1]:
+                waiting = self.learner.no_sync()
+            with waiting:
+                loss = self.loss(self.learner, samples[start : start + self.recipe.batch_size]) / len(starts)
+                self.scaler.scale(loss).backward()
+            losses.append(loss.detach())
+        return torch.stack(losses).sum()
 
     def state(self) -> dict[str, Tensor]:
         state = {f"model/{key}": value for key, value in self.model.state_dict().items()}
@@ -109,12 +152,6 @@ class Trainer:
         if scaler := part("scaler"):
             self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         self.step = int(state["steps"])
-
-
-def _frozen_parts(model: nn.Module, recipe: Recipe) -> list[str]:
-    norms = {key: module for key, module in model.named_modules() if isinstance(module, nn.BatchNorm2d)}
-    trained = [key for key, norm in norms.items() if has_statistics(norm) and recipe.batch_size < BATCH_FOR_NORMS]
-    return trained + [key for key, value in model.named_parameters() if not value.requires_grad]
 
 
 def _floats(model: nn.Module) -> list[Tensor]:

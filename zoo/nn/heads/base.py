@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from ...ops.selection import spread, true_rows
 from ...registry.spec import Spec
 from ..inputs import TargetReader
+from ..objective import Objective
 from ..region_network import RegionNetwork, rois_at
 from ..sampling import Positives
 
@@ -45,6 +46,6 @@ class Head(RegionNetwork):
         """What the loss needs of one image that has objects. It comes back as `Truth.for_heads`."""
         return {}
 
-    def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
+    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
         """The losses by name. `predictions` has a row for each of the images' positive regions, in order."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from ...ops import decode_keypoints
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
+from ..objective import Objective
 from ..sampling import Positives
 from .base import Head
 
@@ -62,7 +63,7 @@ class KeypointHead(Head):
         keypoints = target.tensor("keypoints", target.count, joints, 3)[target.rows].float()
         return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
 
-    def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
+    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
         """Cross-entropy over the cells of the heatmaps [R, K, S, S], for each labelled joint inside its region."""
         joints = [predictions.new_zeros(0, predictions.size(1), 3)]
         joints += [each.truth.for_heads["keypoints"][each.owners] for each in positives if len(each.owners)]
@@ -73,9 +74,19 @@ class KeypointHead(Head):
         high = regions[:, None, 2:]
 
         side = predictions.size(-1)
-        cell = ((points - low) * (side / (high - low))).floor().long()
-        cell = torch.where(points == high, side - 1, cell)
+        place = (points - low) * (side / (high - low))
+        cell = torch.where(points == high, side - 1, place.floor().long())
         usable = ((cell >= 0) & (cell < side)).all(2) & (keypoints[..., 2] > 0)
-        wanted = (cell[..., 1] * side + cell[..., 0])[usable]
+        if objective.joint_spread:
+            wanted = _gaussians(place[usable], side, objective.joint_spread)
+        else:
+            wanted = (cell[..., 1] * side + cell[..., 0])[usable]
         total = F.cross_entropy(predictions.flatten(2)[usable].float(), wanted, reduction="sum")
         return {"loss_keypoint": total / max(len(wanted), 1)}
+
+
+def _gaussians(places: Tensor, side: int, spread: float) -> Tensor:
+    """For places [N, 2] in cells, flat maps [N, side * side] that each sum to 1."""
+    distances = (torch.arange(side, device=places.device) + 0.5 - places[..., None]) / spread
+    along_x, along_y = (distances.square() / -2).softmax(2).unbind(1)
+    return (along_y[:, :, None] * along_x[:, None, :]).flatten(1)

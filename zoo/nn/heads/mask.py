@@ -12,6 +12,7 @@ from ...ops import paste_masks
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
+from ..objective import Objective
 from ..sampling import Positives
 from .base import Head
 
@@ -79,7 +80,7 @@ class MaskHead(Head):
         """The masks stay as given, crowds included, since only a few of a thousand are needed: see `Truth.rows`."""
         return {"masks": target.tensor("masks", target.count, *target.original_size)}
 
-    def loss(self, predictions: Tensor, positives: list[Positives]) -> dict[str, Tensor]:
+    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
         """Cross-entropy against each region's object. An object with an empty mask has none, and counts for nothing."""
         labels = torch.cat([each.truth.labels[each.owners] for each in positives])
         targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]

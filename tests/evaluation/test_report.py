@@ -1,0 +1,89 @@
+"""Scoring a results file, and the page of errors."""
+
+import json
+import shutil
+
+import pytest
+from made_files import coco, picture, text
+from support import ASTRONAUT, CAMERA, command, python, refusal, small_file
+
+from zoo.data import load_dataset
+from zoo.evaluation import mistakes
+from zoo.evaluation.results_files import read_results
+from zoo.evaluation.scoring import score_detections
+
+DOG = "<img src=x onerror=document.title='run'>$dog"
+PICTURE = "&lt;b&gt; & é.jpg"
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Four cats. One is found twice, one is called a dog, one has a poor box and one is missed."""
+    monkeypatch.chdir(tmp_path)
+    picture(tmp_path / PICTURE)
+    cats = [{"bbox": [25 * place, 0, 20, 20]} for place in range(4)]
+    coco(tmp_path / "labels.json", cats, [{"id": 1, "name": "cat"}, {"id": 5, "name": DOG}], [PICTURE])
+    found = [(1, [0, 50, 20, 20]), (1, [0, 0, 20, 20]), (1, [1, 0, 20, 20]), (5, [25, 0, 20, 20]), (1, [50, 0, 20, 6])]
+    rows = [
+        {"image_id": "1", "category_id": category, "bbox": box, "score": 0.9 - place / 10}
+        for place, (category, box) in enumerate(found)
+    ]
+    text(tmp_path / "found.json", json.dumps(rows), "utf-8-sig")
+    return tmp_path
+
+
+def test_each_mistake_is_told_apart_and_costs_what_putting_it_right_gains(files):
+    dataset = load_dataset("labels.json")
+    detections, _ = read_results(files / "found.json", dataset.records, dataset.labels)
+    judgement = mistakes.judge(detections)
+    kinds = ["false alarms", "right", "duplicates", "wrong classes", "poor boxes"]
+    assert [verdict.kind for verdict in judgement.verdicts] == kinds
+    now = 26 * 0.5 / 101  # a precision of a half, up to a recall of a quarter
+    assert mistakes.average_precision(judgement) == pytest.approx(now)
+    assert score_detections(detections)["bbox"]["AP50"] == pytest.approx(now)
+    after = {"misses": 17, "false alarms": 26, "wrong classes": 25.5, "poor boxes": 25.5, "duplicates": 13}
+    assert mistakes.lost_ap(judgement) == pytest.approx({kind: each / 101 - now for kind, each in after.items()})
+    assert mistakes.confusions(judgement) == {(1, 1): 1, (1, 2): 1, (1, 0): 2, (0, 1): 3}
+
+
+def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
+    arguments = ["eval", "found.json", "--data", "labels.json", "--report", "report"]
+    python("from zoo.cli import main; main()", *arguments, cwd=files, without=["torch", "matplotlib"])
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser_path:
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser_path) as browser:
+        page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((files / "report/report.html").as_uri())
+        assert DOG in page.inner_text("#classes") and PICTURE in page.inner_text("figcaption")
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [640, 640]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_anothers_page_stays_and_a_faulty_results_file_is_named(files):
+    text(files / "report.html", "mine")
+    assert "not replaced" in refusal("eval", "found.json", "--data", "labels.json", "--report", ".")
+    for content, message in [
+        ("{}", "not a COCO results list"),
+        ('[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3]}]', "row 1: it needs"),
+        ('[{"image_id": 9, "category_id": 1}]', "none of its rows is for the data's pictures"),
+    ]:
+        assert message in refusal("eval", text(files / "bad.json", content), "--data", "labels.json")
+
+
+def test_predicts_own_results_score_as_the_model_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command("predict", small_file(), ASTRONAUT, CAMERA, "--format", "coco-dataset", "--threshold", 0.1)
+    command("predict", small_file(), CAMERA, ASTRONAUT, "--threshold", 0.3, "-o", "second")  # with other image ids
+    figures = []
+    for model in (small_file(), "out/results.json", "second/results.json"):
+        if model == "out/results.json":
+            command("predict", small_file(), CAMERA, ASTRONAUT)
+        command("eval", model, "--data", "out/coco-dataset", "--json", "ap.json", "--report", ".")
+        scores = json.loads((tmp_path / "ap.json").read_text())
+        figures.append([scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")])
+    assert figures[0] == figures[1] == pytest.approx([1, 1, 1]) and 0 < figures[2][0] < 1

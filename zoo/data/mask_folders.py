@@ -1,0 +1,66 @@
+"""Pictures with a folder of instance masks beside them, as in Penn-Fudan. Each value in a mask is one object."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from ..runtime.images import SUFFIXES
+from .classes import make_labels
+from .file_search import PictureSearch, files_in, image_ids_from_paths, picture_stem_of_mask, with_suffix
+from .masks import from_pixels
+from .record_builder import Annotation, RecordBuilder
+from .records import Dataset, Record
+from .splits import split_of, words_in
+from .text import name_key
+from .voc_masks import read_regions
+
+MASK_WORDS = {"mask", "masks", "instances", "segmentationobject"}
+MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif")  # those that keep exact values
+CLASS_NAME = "object"
+
+
+def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Dataset | None:
+    """None unless a folder that is named for masks holds files that are named after pictures."""
+    masks = [path for path in with_suffix(files, *MASK_SUFFIXES) if _is_in_mask_folder(path.relative_to(folder))]
+    others = files_in(search.images) if search.images else sorted(set(files) - set(masks))
+    pictures = defaultdict(list)
+    for path in with_suffix(others, *SUFFIXES):
+        pictures[name_key(path.stem)].append(path)
+    if not any(picture_stem_of_mask(mask) in pictures for mask in masks):
+        return None
+
+    builder = RecordBuilder()
+    splits: dict[str, list[Record]] = defaultdict(list)
+    used = set()
+    for mask, image_id in zip(masks, image_ids_from_paths(masks), strict=True):
+        split = split_of(mask.parent.relative_to(folder))
+        found = pictures[picture_stem_of_mask(mask)]
+        found = [path for path in found if split_of(Path(*path.parts[-3:-1])) == split] or found
+        picture = found[0] if len(found) == 1 else f"{len(found)} pictures have its name"
+        size = builder.picture_size(mask, "", picture)
+        if size and isinstance(picture, Path):
+            used.add(picture)
+            annotations = _read_annotations(mask, size, builder)
+            if annotations is not None:
+                splits[split or "train"].append(builder.make_record(mask, picture, image_id, size, annotations))
+    folders = {path.parent for path in used}
+    for path in with_suffix(others, *SUFFIXES):
+        if path.parent in folders and path not in used:
+            builder.add_fault(path, "", "has no mask", "left out")
+    return Dataset(make_labels({1: CLASS_NAME}), dict(splits), builder.faults)
+
+
+def _is_in_mask_folder(path: Path) -> bool:
+    return any(MASK_WORDS & {*words_in(part), part.lower()} for part in path.parent.parts)
+
+
+def _read_annotations(file: Path, size: tuple[int, int], builder: RecordBuilder) -> list[Annotation] | None:
+    read = read_regions(file, size, builder, "picture skipped")
+    if read is None:
+        return None
+    values, regions, void = read
+    if len(regions) == 1 and regions[0] >= 255:
+        cause = "some masks are black and white, and so cannot tell objects apart"
+        builder.add_fault(file.parent, "", cause, "each of those is taken as one object")
+    elif void in regions:
+        regions.remove(void)
+    return [Annotation(f"value {region}", 1, None, from_pixels(values == region)) for region in regions]

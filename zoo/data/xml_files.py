@@ -1,0 +1,26 @@
+"""Parsing XML that comes from elsewhere."""
+
+from pathlib import Path
+from typing import Any
+
+from lxml import etree
+
+from .text import UnreadableError, read_bytes
+
+Element = Any
+MAX_XML_BYTES = 500_000_000
+
+
+def read_xml(file: Path) -> Element:
+    """The root, with every tag in lower case. The parser honours the encoding that the file declares."""
+    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(read_bytes(file, MAX_XML_BYTES).lstrip(), parser)
+    except etree.XMLSyntaxError as error:
+        raise UnreadableError(file, f"not valid XML in UTF-8 or the encoding that it declares: {error.msg}") from None
+    declarations = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
+        raise UnreadableError(file, "declares an XML entity, which is not allowed")
+    for element in root.iter(etree.Element):
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root

@@ -1,0 +1,122 @@
+"""The lines of a YOLO label file: boxes, polygons and poses, perhaps with a score at the end."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import ZooError
+from .record_builder import Annotation, RecordBuilder
+from .records import Record
+from .text import to_number
+from .yolo_config import YoloConfig
+
+MAX_FRACTION = 2  # beyond it a coordinate must be in pixels or per cent
+
+
+def read_annotations(
+    file: Path, lines: list[str], size: tuple[int, int], config: YoloConfig, builder: RecordBuilder
+) -> list[Annotation]:
+    annotations = []
+    for line_number, line in enumerate(lines, 1):
+        values = _numbers_in_line(line)
+        if not values:
+            continue
+        place = f"line {line_number}"
+        try:
+            annotations.append(_read_annotation(place, np.array(values), size, config))
+        except ZooError as error:
+            builder.add_fault(file, place, error, "object skipped")
+    return annotations
+
+
+def _numbers_in_line(line: str) -> list[float]:
+    line = line.partition("#")[0].strip()
+    # Commas are decimal marks in a line that has other separators and no points.
+    if "." not in line and re.search(r"\d[\s;]+-?\d", line):
+        line = line.replace(",", ".")
+    return [to_number(field) for field in re.findall(r"[^\s,;]+", line)]
+
+
+def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], config: YoloConfig) -> Annotation:
+    """`values` are one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
+    if not np.isfinite(values).all():
+        raise ZooError("holds something that is not a finite number")
+    class_index = _checked_class_index(float(values[0]), config)
+    height, width = size
+    scale = np.array([width, height])
+
+    coordinates = values[1:]
+    keypoints = None
+    if config.keypoint_names and len(coordinates) > 5:
+        expected = 5 + len(config.keypoint_names) * config.keypoint_size
+        if len(values) not in (expected, expected + 1):
+            raise ZooError(f"has {len(values)} numbers, but kpt_shape calls for {expected}")
+        keypoints = _read_keypoints(coordinates[4 : expected - 1], config.keypoint_size, scale)
+        coordinates = coordinates[:4]
+    elif _looks_like_pose(coordinates) or _looks_like_pose(coordinates[:-1]):
+        count = (len(coordinates) - 4) // 3
+        raise ZooError(f"looks like a pose, which needs a data.yaml with kpt_shape: [{count}, 3]")
+    elif len(coordinates) == 5:  # a score or a track's number follows the box
+        coordinates = coordinates[:4]
+    elif len(coordinates) % 2 and 0 <= coordinates[-1] <= 1:  # a score follows the polygon
+        coordinates = coordinates[:-1]
+
+    if len(coordinates) < 4 or len(coordinates) % 2 != 0:
+        raise ZooError(f"has {len(values)} numbers, which make neither a box nor a polygon")
+    largest = np.abs(coordinates).max()
+    if largest > MAX_FRACTION:
+        raise ZooError(f"{largest:g} is not a fraction of the picture's size")
+    points = coordinates.reshape(-1, 2) * scale
+    if len(points) > 2:
+        polygon = points.ravel().tolist()
+        return Annotation(place, class_index, box=None, segmentation=[polygon])
+    centre, sides = points
+    x1, y1 = centre - sides / 2
+    x2, y2 = centre + sides / 2
+    return Annotation(place, class_index, box=[x1, y1, x2, y2], keypoints=keypoints)
+
+
+def _checked_class_index(index: float, config: YoloConfig) -> int:
+    is_index = index.is_integer() and 0 <= index < 2**31
+    if not config.names:
+        if not is_index:
+            raise ZooError(f"there is no class {index:g}")
+    elif not is_index or index not in config.names:
+        raise ZooError(f"there is no class {index:g} in {config.file.name}")
+    return int(index)
+
+
+def _looks_like_pose(coordinates: np.ndarray) -> bool:
+    """Whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
+    after_box = coordinates[4:]
+    if len(after_box) == 0 or len(after_box) % 3 != 0:
+        return False
+    visibilities = after_box[2::3]
+    return 2 in visibilities and bool(np.isin(visibilities, (0, 1, 2)).all())
+
+
+def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:
+    """[K, 3] in pixels. Where no visibility is given, a keypoint at 0, 0 or below 0 is not labelled."""
+    points = values.reshape(-1, keypoint_size)
+    positions = points[:, :2]
+    if keypoint_size == 3:
+        visibilities = points[:, 2]
+    else:
+        labelled = (positions >= 0).all(1) & positions.any(1)
+        visibilities = np.where(labelled, 2, 0)
+    return np.column_stack([positions * scale, visibilities])
+
+
+def note_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:
+    """A box with joints as x, y pairs is also a polygon. Poses are all of one length, and lie in their boxes."""
+    shapes = [shape for record in records for shape in record.shapes]
+    rows = [shape[0].reshape(-1, 2) for shape in shapes if isinstance(shape, tuple)]
+    if config.keypoint_names or not rows or len(rows) < len(shapes) or len({len(row) for row in rows}) > 1:
+        return
+    centres, sides, joints = np.split(np.array(rows), [1, 2], axis=1)
+    is_inside = (np.abs(joints - centres) <= 0.6 * sides).all(2) | ~joints.any(2)
+    if is_inside.mean() > 0.8:
+        cause = f"its rows could also be poses (for that, put kpt_shape: [{joints.shape[1]}, 2] into data.yaml)"
+        builder.add_fault(config.file, "", cause, "read as polygons")

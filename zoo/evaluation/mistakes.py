@@ -1,0 +1,163 @@
+"""Why boxes are wrong, and what each kind of mistake costs, after TIDE (Bolya et al., 2020)."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pycocotools.mask import iou
+
+from ..data.records import Record
+from .scoring import Detections, Row
+
+MATCH = 0.5  # IoU
+NEAR = 0.1  # the IoU below which a detection has nothing to do with an object
+RIGHT, WRONG_CLASS, POOR_BOX, DUPLICATE, FALSE_ALARM = (
+    "right",
+    "wrong classes",
+    "poor boxes",
+    "duplicates",
+    "false alarms",
+)
+MISS = "misses"
+MISTAKES = (MISS, FALSE_ALARM, WRONG_CLASS, POOR_BOX, DUPLICATE)
+
+
+class Thing(NamedTuple):
+    """A labelled object."""
+
+    record: Record
+    row: int
+
+    @property
+    def label(self) -> int:
+        return int(self.record.labels[self.row])
+
+
+class Verdict(NamedTuple):
+    """On one detection."""
+
+    record: Record
+    detection: Row
+    kind: str
+    thing: Thing | None  # the object that it found, or nearly did
+
+    @property
+    def score(self) -> float:
+        return self.detection["exact_score"]
+
+    @property
+    def label(self) -> int:
+        return self.detection["category_id"]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdicts: list[Verdict]  # best first, and without those that only found a crowd
+    things: list[Thing]
+
+    def above(self, score: float) -> "Judgement":
+        return Judgement([verdict for verdict in self.verdicts if verdict.score >= score], self.things)
+
+    def found_by(self, *kinds: str) -> set[Thing | None]:
+        return {verdict.thing for verdict in self.verdicts if verdict.kind in kinds}
+
+
+def judge(detections: Detections) -> Judgement:
+    rows_of = defaultdict(list)
+    for row in sorted(detections.rows, key=lambda row: -row["score"]):
+        rows_of[row["image_id"]].append(row)
+    verdicts, things = [], []
+    for record, image in detections.images.items():
+        counts = np.isin(record.labels, detections.labels) & ~record.crowd
+        things += [Thing(record, row) for row in np.flatnonzero(counts).tolist()]
+        verdicts += _judge_picture(record, rows_of[image], counts)
+    return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), things)
+
+
+def _judge_picture(record: Record, rows: list[Row], counts: np.ndarray) -> list[Verdict]:
+    if not rows or not len(record.labels):
+        return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
+    true_boxes = np.hstack([record.boxes[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]]).astype(float)
+    overlaps = iou(np.array([row["bbox"] for row in rows], float), true_boxes, record.crowd.astype(np.uint8))
+    is_free = counts.copy()
+    verdicts = []
+    for row, overlap in zip(rows, np.nan_to_num(overlaps), strict=True):
+        same_class = record.labels == row["category_id"]
+        # The first that applies: which objects are meant, and the least overlap with one of them.
+        rules = [
+            (RIGHT, is_free & same_class, MATCH),
+            ("", record.crowd & same_class, MATCH),
+            (DUPLICATE, counts & same_class, MATCH),
+            (WRONG_CLASS, counts & ~same_class, MATCH),
+            (POOR_BOX, counts & same_class, NEAR),
+        ]
+        verdict = Verdict(record, row, FALSE_ALARM, None)
+        for kind, meant, least in rules:
+            best = int((overlap * meant).argmax())
+            if meant[best] and overlap[best] >= least:
+                verdict = Verdict(record, row, kind, Thing(record, best))
+                is_free[best] &= kind != RIGHT
+                break
+        if verdict.kind:
+            verdicts.append(verdict)
+    return verdicts
+
+
+def lost_ap(judgement: Judgement) -> dict[str, float]:
+    """By how much AP50 would rise if one kind of mistake were put right. The parts need not add up to the whole."""
+    now = average_precision(judgement)
+    return {kind: max(0.0, average_precision(_without(kind, judgement)) - now) for kind in MISTAKES}
+
+
+def _without(kind: str, judgement: Judgement) -> Judgement:
+    """A missed object is taken away. A wrong class or box becomes right if its object is still free, or else goes."""
+    if kind == MISS:
+        noticed = judgement.found_by(RIGHT, WRONG_CLASS, POOR_BOX)
+        return Judgement(judgement.verdicts, [thing for thing in judgement.things if thing in noticed])
+    taken = judgement.found_by(RIGHT)
+    verdicts = []
+    for verdict in judgement.verdicts:
+        if verdict.kind != kind:
+            verdicts.append(verdict)
+        elif verdict.thing is not None and verdict.thing not in taken:
+            taken.add(verdict.thing)
+            corrected = verdict.detection | {"category_id": verdict.thing.label}
+            verdicts.append(verdict._replace(kind=RIGHT, detection=corrected))
+    return Judgement(verdicts, judgement.things)
+
+
+def average_precision(judgement: Judgement) -> float:
+    """COCO's AP50, without its cap on detections."""
+    hits = defaultdict(list)
+    for verdict in judgement.verdicts:
+        hits[verdict.label].append(verdict.kind == RIGHT)
+    figures = []
+    for label, objects in zip(*np.unique([thing.label for thing in judgement.things], return_counts=True), strict=True):
+        right = np.cumsum(hits[label])
+        precision = np.append(right / np.arange(1, len(right) + 1), 0)
+        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+        figures.append(best_from_here[np.searchsorted(right / objects, np.linspace(0, 1, 101))].mean())
+    return float(np.mean(figures)) if figures else 0.0
+
+
+def precision_and_recall(judgement: Judgement, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With all classes pooled. Precision is NaN where nothing is kept."""
+    right = np.cumsum([0, *(verdict.kind == RIGHT for verdict in judgement.verdicts)])
+    kept = np.searchsorted([-verdict.score for verdict in judgement.verdicts], -thresholds, side="right")
+    return right[kept] / np.where(kept, kept, np.nan), right[kept] / max(len(judgement.things), 1)
+
+
+def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
+    """How often each true label was given each label. 0 stands for no object, and for no detection."""
+    counts: dict[tuple[int, int], int] = defaultdict(int)
+    taken = judgement.found_by(RIGHT)
+    for verdict in judgement.verdicts:
+        explains = verdict.kind == RIGHT or (verdict.kind == WRONG_CLASS and verdict.thing not in taken)
+        counts[verdict.thing.label if verdict.thing and explains else 0, verdict.label] += 1
+        if explains:
+            taken.add(verdict.thing)
+    for thing in judgement.things:
+        if thing not in taken:
+            counts[thing.label, 0] += 1
+    return dict(counts)

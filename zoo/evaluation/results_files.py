@@ -1,0 +1,111 @@
+"""Reading a COCO results list, ours or another program's, for scoring."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.file_search import path_parts
+from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
+from ..data.records import Record
+from ..data.text import name_key, normalise_id, read_json
+from ..errors import ZooError
+from ..registry.labels import Labels
+from .scoring import Detections, Row, labelled_kinds, numbered_pictures
+
+
+def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
+    """Also gives notes on the rows that were left out.
+
+    A row's picture is found by its `file_name`, or else its `image_id`; its class by its `label`, or its `category_id`.
+    """
+    rows = read_json(file)
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ZooError(f"{file}: not a COCO results list, which has a row for each detection.")
+    images = numbered_pictures(records)
+    pictures = Pictures(records)
+    found = []
+    elsewhere = unknown = 0
+    for number, row in enumerate(rows, 1):
+        try:
+            record = pictures.of(row)
+            label = _label_of(row, labels)
+            elsewhere += record is None
+            unknown += record is not None and label is None
+            if record is not None and label is not None:
+                found.append(_checked_row(row, record, labels) | {"image_id": images[record], "category_id": label})
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            cause = error if isinstance(error, ZooError) else "it needs an image_id, a category_id, a score and a bbox"
+            raise ZooError(f"{file}, row {number}: {cause}.") from None
+    if rows and not found:
+        what = "pictures" if elsewhere == len(rows) else "classes"
+        raise ZooError(f"{file}: none of its rows is for the data's {what}.")
+
+    given = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
+    kinds = [kind for kind in labelled_kinds(records) if all(given[kind] in row for row in found)]
+    counts = {"pictures": elsewhere, "classes": unknown}
+    notes = [
+        f"{count} rows are for other {what} than the data's, and are left out."
+        for what, count in counts.items()
+        if count
+    ]
+    return Detections(found, images, labels, list(range(1, len(labels.names))), kinds), notes
+
+
+class Pictures:
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.by_id = {normalise_id(record.image_id): record for record in records}
+        self.by_name = defaultdict(list)
+        for record in records:
+            self.by_name[name_key(record.path.name)].append(record)
+
+    def of(self, row: Row) -> Record | None:
+        """Of pictures of one name, that with the longest end of its path in common."""
+        if not row.get("file_name"):
+            return self.by_id.get(normalise_id(row["image_id"]))
+        parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
+        candidates = self.by_name[parts[-1]]
+        for length in range(2, len(parts) + 1):
+            if len(candidates) > 1:
+                candidates = [r for r in candidates if list(map(name_key, r.path.parts[-length:])) == parts[-length:]]
+        if len(candidates) > 1:
+            raise ZooError(f"{row['file_name']!r} could be {candidates[0].path} or {candidates[1].path}")
+        return candidates[0] if candidates else None
+
+
+def _label_of(row: Row, labels: Labels) -> int | None:
+    by_id = [label for label, key in enumerate(labels.ids) if label and key == normalise_id(row["category_id"])]
+    name = row.get("label")
+    if not isinstance(name, str) or name.removeprefix("class_").isdecimal():  # a model without names
+        return by_id[0] if by_id else None
+    by_name = [label for label, each in enumerate(labels.names) if label and name_key(each) == name_key(name)]
+    return next(iter([label for label in by_name if label in by_id] or by_name), None)
+
+
+def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
+    size = record.height, record.width
+    checked: Row = {}
+    corners = None
+    if row.get("segmentation"):
+        shape = _shape(row["segmentation"], size)
+        checked["segmentation"] = to_rle(shape, *size)
+        corners = np.reshape(bounding_box(shape, *size), (2, 2))
+    if row.get("keypoints") and record.keypoints is not None:
+        joints = np.array(row["keypoints"], float).reshape(-1, 3)
+        if len(joints) == len(labels.keypoint_names) and np.isfinite(joints).all():
+            checked["keypoints"] = joints.ravel().tolist()
+            if corners is None:
+                corners = np.array([joints[:, :2].min(0), joints[:, :2].max(0)])
+    box = row["bbox"] if row.get("bbox") or corners is None else [*corners[0], *(corners[1] - corners[0])]
+    x, y, width, height, score = numbers = np.array([*box, row["score"]], float).tolist()
+    if not np.isfinite(numbers).all() or min(width, height) < 0:
+        raise ZooError("its bbox and score must be finite, and the bbox x, y, width and height")
+    return checked | {"bbox": [x, y, width, height], "area": width * height, "score": score, "exact_score": score}
+
+
+def _shape(segmentation: Any, size: tuple[int, int]) -> Any:
+    if isinstance(segmentation, dict):
+        return checked_rle(segmentation, *size, may_be_empty=True)
+    return tuple(checked_polygon(values, *size) for values in segmentation)

@@ -1,0 +1,135 @@
+"""The defaults of a new run, chosen from the data's statistics. docs/training.md gives the reasons."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ..data import Record
+from ..nn.transform import resized_size
+from ..registry.spec import Spec
+from .recipe import Recipe
+
+DEFAULTS = {"losses": "fit", "head_regions": 24, "ignore_cut": True, "plain_share": 0.15}
+# For the model's settings that are still at torchvision's values.
+FEWER_SAMPLES = {
+    "rpn_pre_nms_top_n_train": 500,
+    "rpn_post_nms_top_n_train": 500,
+    "rpn_fg_iou_thresh": 0.6,
+    "box_batch_size_per_image": 160,
+    "box_positive_fraction": 0.4,
+}
+BATCH_SIZE = 2
+PICTURES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
+FEWEST_EPOCHS = 7
+MOST_EPOCHS = 60
+FEWEST_VAL_PICTURES = 32
+
+# The resolution is changed only to bring the small objects into this range, in pixels.
+SMALL_OBJECTS = (24, 64)
+SCALES = (0.6, 4 / 3)
+SMALLEST_SIZE = 256
+CROP_OVER_LARGE_OBJECTS = 1.3
+SMALLEST_CROP = 256
+WORTH_CROPPING = 0.6  # of a picture's area
+CROPS_COVER = 0.6  # of the pictures' area in an epoch, which is enough since most are placed on objects
+START_SCALE = 0.6  # for pictures that are not cropped
+TRUNK_FACTORS = (0.5, 2.0)
+USUAL_WEIGHT = 0.1  # the size of weights for which that factor is 1
+ANY_ANGLE = 0.3  # the length of the mean of the poses' directions, below which there is no usual way up
+
+
+def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize: bool) -> dict[str, Any]:
+    """Changes to the model."""
+    usual = Spec(spec.backbone)
+    settings: dict[str, Any] = {
+        key: value for key, value in FEWER_SAMPLES.items() if getattr(spec, key) == getattr(usual, key)
+    }
+    if tile:
+        return settings | {"min_size": tile, "max_size": tile}
+    scale = _better_scale(spec, records) if may_resize else 1
+    if scale != 1:
+        min_size = _in_steps_of_32(spec.min_size[-1] * scale)
+        settings |= {"min_size": min_size, "max_size": round(spec.max_size * min_size / spec.min_size[-1])}
+    return settings
+
+
+def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:
+    """The defaults, with what is `given` in their place. `own` is the model before the changes, and `spec` after."""
+    keys: dict[str, Any] = DEFAULTS | {"batch_size": BATCH_SIZE}
+    keys["val_pictures"] = max(FEWEST_VAL_PICTURES, len(records) // 5)
+    keys["quarter_turns"] = bool(spec.joints) and _poses_lie_at_any_angle(records)
+    tile = given.get("tile", 0)
+    crop = keys["crop"] = given.get("crop", spec.min_size[-1] if tile else _useful_crop(spec, records))
+    keys["start_scale"] = 1 if crop else START_SCALE
+
+    area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
+    pictures = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)
+    epochs = PICTURES_SEEN * np.mean([math.prod(shown_size(record, own)) for record in records]) / area
+    epochs = min(epochs, PICTURES_SEEN / len(records))
+    keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), FEWEST_EPOCHS), MOST_EPOCHS)
+
+    keys |= given
+    # Adam's best rate falls with the layers' width, and rises with the root of the batch.
+    batch = keys["batch_size"] * keys.get("accumulate", 1) * processes
+    keys.setdefault("lr", 0.05 / spec.fpn_channels * math.sqrt(batch / BATCH_SIZE))
+    return Recipe(**keys, processes=processes, pictures=pictures)
+
+
+def chosen_trunk_lr(trunk: nn.Module) -> float:
+    """Adam's steps do not grow with the weights, so a trunk whose weights are large needs a higher rate."""
+    sizes = [float(weight.detach().square().mean().sqrt()) for weight in trunk.parameters() if weight.ndim > 1]
+    return round(float(np.clip(np.median(sizes or [0]) / USUAL_WEIGHT, *TRUNK_FACTORS)), 1)
+
+
+def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
+    """The picture's height and width at the scale at which the model sees it."""
+    if tile and max(record.height, record.width) > tile:
+        return [max(1, side * max(spec.min_size) // tile) for side in (record.height, record.width)]
+    return resized_size(record.height, record.width, max(spec.min_size), spec.max_size)
+
+
+def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
+    small = _size_quantile(spec, records, 0.15, lambda sides: np.sqrt(sides.prod(1)))
+    scale = float(np.clip(np.clip(small, *SMALL_OBJECTS) / small, *SCALES))
+    own_resolution = float(np.median([record.height / shown_size(record, spec)[0] for record in records]))
+    if scale > 1:  # enlarging a picture adds no detail
+        return max(1, min(scale, own_resolution))
+    return min(1, max(scale, SMALLEST_SIZE / spec.min_size[-1]))
+
+
+def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:
+    """A side that holds nearly every object, or 0 if that would be most of a picture."""
+    large = _size_quantile(spec, records, 0.95, lambda sides: sides.max(1))
+    side = max(SMALLEST_CROP, _in_steps_of_32(CROP_OVER_LARGE_OBJECTS * large))
+    area = np.median([math.prod(shown_size(record, spec)) for record in records])
+    return side if side**2 <= WORTH_CROPPING * area else 0
+
+
+def _size_quantile(spec: Spec, records: Sequence[Record], share: float, size_of: Any) -> float:
+    """Each class counts alike, as it does in AP."""
+    sides, labels = [], []
+    for record in records:
+        boxes = record.boxes[~record.crowd] * shown_size(record, spec)[0] / record.height
+        sides.append(boxes[:, 2:] - boxes[:, :2])
+        labels.append(record.labels[~record.crowd])
+    sizes = size_of(np.concatenate(sides))
+    every_label = np.concatenate(labels)
+    order = sizes.argsort()
+    weights = (1 / np.bincount(every_label)[every_label])[order].cumsum()
+    return float(sizes[order][np.searchsorted(weights, share * weights[-1])])
+
+
+def _poses_lie_at_any_angle(records: Sequence[Record]) -> bool:
+    """By the line between the first and the last joint. Upright people who face either way do not count."""
+    joints = np.concatenate([record.keypoints for record in records if record.keypoints is not None])
+    lines = (joints[:, -1] - joints[:, 0])[(joints[:, 0, 2] > 0) & (joints[:, -1, 2] > 0)]
+    lines = lines[lines[:, :2].any(1)]
+    angles = np.arctan2(lines[:, 1], lines[:, 0])
+    return len(angles) >= 20 and all(abs(np.exp(1j * times * angles).mean()) < ANY_ANGLE for times in (1, 2))
+
+
+def _in_steps_of_32(side: float) -> int:
+    return max(32, round(side / 32) * 32)

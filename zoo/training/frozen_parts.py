@@ -1,0 +1,40 @@
+"""Which parameters and batch norms a run leaves as they are."""
+
+from fnmatch import fnmatchcase
+
+from torch import nn
+
+from ..errors import ZooError, unknown
+from .new_labels import has_statistics
+from .recipe import Recipe
+
+BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
+PARTS = {
+    "trunk": "backbone.body",
+    "pyramid": "backbone.fpn",
+    "rpn": "rpn",
+    "box": "roi_heads.box*",
+    "mask": "roi_heads.mask_*",
+    "keypoint": "roi_heads.keypoint_*",
+}
+
+
+def frozen_parts(model: nn.Module, recipe: Recipe) -> list[str]:
+    """Their keys. `recipe.freeze` holds names of parts, or keys of modules."""
+    parameters = dict(model.named_parameters())
+    norms = {key: module for key, module in model.named_modules() if isinstance(module, nn.BatchNorm2d)}
+    frozen = [key for key, norm in norms.items() if has_statistics(norm) and recipe.batch_size < BATCH_FOR_NORMS]
+    frozen += [key for key, value in parameters.items() if not value.requires_grad]
+    for name in recipe.freeze:
+        keys = _keys_under(PARTS.get(name, name), [*parameters, *norms])
+        if not keys:
+            present = [part for part, module in PARTS.items() if _keys_under(module, list(parameters))]
+            raise unknown("part to freeze", name, present)
+        frozen += keys
+    if set(frozen) >= set(parameters):
+        raise ZooError("Every part of the model is frozen, so there is nothing to train.")
+    return list(dict.fromkeys(frozen))
+
+
+def _keys_under(module: str, keys: list[str]) -> list[str]:
+    return [key for key in keys if fnmatchcase(f"{key}.", f"{module}.*")]

@@ -1,0 +1,78 @@
+"""Recipes as users write them: a YAML file, and keywords that take precedence over it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from ..errors import ZooError, unknown
+from ..files import PathLike, write_bytes
+from ..registry.spec import SETTINGS
+from ..registry.yaml_files import read_yaml
+from .recipe import KEYS, Recipe, checked
+
+VERSION = 1
+FIRST_LINE = "# What this run used. Copy it, change it, and pass it to a new run with --recipe.\n"
+# What the key `augment` stands for.
+AUGMENTATIONS: dict[str, dict[str, Any]] = {
+    "photos": {"vertical_flip": False, "quarter_turns": False},
+    "aerial": {"vertical_flip": True, "quarter_turns": True},
+    "none": dict.fromkeys(("flip", "vertical_flip", "quarter_turns"), False)
+    | dict.fromkeys(("zoom", "stretch", "start_scale"), 1)
+    | dict.fromkeys(("crop", "rotate", "colour", "mosaic", "cover"), 0),
+}
+
+
+class Wishes(NamedTuple):
+    recipe: dict[str, Any]
+    settings: dict[str, Any]  # the model's, as `create_model` takes them
+
+
+def read_wishes(file: PathLike | None, keywords: Mapping[str, Any]) -> Wishes:
+    """A keyword that is not the recipe's is the model's."""
+    from_file = _read_file(Path(file)) if file is not None else Wishes({}, {})
+    own = {key: value for key, value in keywords.items() if key in (*KEYS, "augment")}
+    settings = {key: value for key, value in keywords.items() if key not in own}
+    return Wishes(from_file.recipe | _checked_recipe(own), from_file.settings | settings)
+
+
+def _read_file(file: Path) -> Wishes:
+    document = read_yaml(file)
+    try:
+        if document.pop("format_version", VERSION) != VERSION:
+            raise ZooError(f"this release reads recipes of format version {VERSION}. Upgrade.")
+        settings = document.pop("settings", None) or {}
+        if not isinstance(settings, dict):
+            raise ZooError("settings must hold lines of the form 'key: value'.")
+        for key in settings:
+            if key not in SETTINGS:
+                raise unknown("setting", key, SETTINGS)
+        return Wishes(_checked_recipe(document), settings)
+    except ZooError as error:
+        raise ZooError(f"{file}: {error}") from None
+
+
+def _checked_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
+    recipe = {key: value for key, value in given.items() if value is not None}
+    if "augment" in recipe:
+        name = str(recipe.pop("augment"))
+        if name not in AUGMENTATIONS:
+            raise unknown("augmentation", name, AUGMENTATIONS)
+        recipe = AUGMENTATIONS[name] | recipe
+    for key in recipe:
+        if key in SETTINGS:
+            raise ZooError(f"{key} is a setting of the model. Put it under 'settings:'.")
+        if key not in KEYS:
+            raise unknown("recipe key", key, (*KEYS, "augment", "settings"))
+    return {key: checked(key, value) for key, value in recipe.items()}
+
+
+def check_recipe_is_free(path: Path) -> None:
+    if path.exists() and not path.read_bytes().startswith(FIRST_LINE.encode()):
+        raise ZooError(f"{path}: the run would replace it with the recipe that it uses. Move it, or choose another -o.")
+
+
+def write_recipe(path: Path, recipe: Recipe, settings: Mapping[str, Any]) -> None:
+    document = {"format_version": VERSION, **{key: getattr(recipe, key) for key in KEYS}, "settings": dict(settings)}
+    write_bytes(path, (FIRST_LINE + yaml.safe_dump(document, sort_keys=False, default_flow_style=None)).encode())
