@@ -16,6 +16,7 @@ from support import ASTRONAUT, ROOT, command, photo
 from zoo.registry.catalogue import find_spec
 from zoo.registry.listing import chosen_models, model_rows
 from zoo.registry.presets import resolve_preset
+from zoo.training.recipe_files import read_wishes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"export.md": pytest.mark.full, "training.md": pytest.mark.full}
@@ -54,9 +55,12 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
             assert "print(" not in text or re.search(r"\d\.\d", capsys.readouterr().out)
         elif kind == "yaml":
             (file := tmp_path / "a.yaml").write_text(text)
-            assert (
-                find_spec(file) if "base:" in text else resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
-            )
+            if "base:" in text:
+                assert find_spec(file)
+            elif page.stem == "training":
+                assert read_wishes(file, {}).recipe
+            else:
+                assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
 
 
 def test_the_readmes_table_is_the_registrys():

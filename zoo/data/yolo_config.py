@@ -120,7 +120,8 @@ def read_data_yaml(file: Path) -> YoloConfig:
 
 def _check_numbered_once(file: Path) -> None:
     """A YAML parser keeps the last of two equal keys, and says nothing."""
-    for key, node in yaml.compose(file.read_bytes(), yaml.BaseLoader).value:
+    root: Any = yaml.compose(file.read_bytes(), yaml.BaseLoader)
+    for key, node in root.value:
         if name_key(key.value) == "names" and isinstance(node, yaml.MappingNode):
             seen = set()
             for number, _ in node.value:

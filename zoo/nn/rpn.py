@@ -36,9 +36,9 @@ class RPNHead(nn.Module):
         """Logits [N] and deltas [N, 4] of some images' anchors, from the patches around their cells alone."""
         shapes = self.cls_logits.out_channels
         patches, inside = _patches(levels, image, anchor // shapes, reach=len(self.conv))
-        for block in self.conv:
+        for conv in (layer for layer in self.conv.modules() if isinstance(layer, nn.Conv2d)):
             # The cells beyond a map's border stand for its padding.
-            patches = F.conv2d(patches * inside, block[0].weight, block[0].bias).relu()
+            patches = F.conv2d(patches * inside, conv.weight, conv.bias).relu()
             inside = inside[:, :, 1:-1, 1:-1]
         rows = torch.arange(len(anchor), device=anchor.device)
         logits = self.cls_logits(patches).flatten(1)

@@ -39,9 +39,9 @@ class CocoDataset(PreLabels):
         images, annotations = self.growing
         images.add(_lines([{"id": item.image_id, "file_name": picture.name, "height": height, "width": width}]))
 
-        rows = []
+        rows: list[dict[str, Any]] = []
         for (x1, y1, x2, y2), label, score in zip(shown.boxes.tolist(), shown.labels, shown.scores, strict=True):
-            row = {"image_id": item.image_id, "category_id": self.ids[label], "iscrowd": 0}
+            row: dict[str, Any] = {"image_id": item.image_id, "category_id": self.ids[label], "iscrowd": 0}
             row |= {"bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)], "score": round(float(score), 6)}
             rows.append(row | {"area": round((x2 - x1) * (y2 - y1), 1), "segmentation": []})
         if shown.masks is not None:

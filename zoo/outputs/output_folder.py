@@ -183,7 +183,7 @@ class OutputFolder:
         if not self.is_open:
             return
         self._close_video()
-        hashes = {}
+        hashes: dict[str, str] = {}
         for writer in self.writers:
             writer.close()
             hashes |= {path.relative_to(self.folder).as_posix(): sha256(path) for path in writer.shared_files}

@@ -62,7 +62,7 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     keys["val_pictures"] = max(FEWEST_VAL_PICTURES, len(records) // 5)
     keys["quarter_turns"] = bool(spec.joints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
-    crop = keys["crop"] = given.get("crop", spec.min_size[-1] if tile else _useful_crop(spec, records))
+    crop = (given.get("crop") or spec.min_size[-1]) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
@@ -71,7 +71,7 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     epochs = min(epochs, PICTURES_SEEN / len(records))
     keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), FEWEST_EPOCHS), MOST_EPOCHS)
 
-    keys |= given
+    keys |= given | {"crop": crop}
     # Adam's best rate falls with the layers' width, and rises with the root of the batch.
     batch = keys["batch_size"] * keys.get("accumulate", 1) * processes
     keys.setdefault("lr", 0.05 / spec.fpn_channels * math.sqrt(batch / BATCH_SIZE))

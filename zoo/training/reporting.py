@@ -91,7 +91,7 @@ def _drawn(sample: Sample, labels: Labels) -> Image.Image:
         joints = arrays["keypoints"][row] if "keypoints" in arrays else None
         return Instance(arrays["boxes"][row], caption, label, mask, joints)
 
-    return draw(to_pil_image(image), map(instance, np.flatnonzero(~arrays["iscrowd"])), labels.skeleton)
+    return draw(to_pil_image(image), map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()), labels.skeleton)
 
 
 def log_to_tensorboard(folder: Path, entry: dict[str, Any]) -> None:
