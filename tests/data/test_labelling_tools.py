@@ -178,3 +178,24 @@ def test_a_folder_of_instance_masks_as_in_penn_fudan(tmp_path, mode):
     dataset = load_dataset(tmp_path)
     assert objects(dataset) == {"Ped1.png": [("object", [10, 20, 40, 60]), ("object", [90, 0, 100, 5])]}
     assert (dataset.records[0].mask(0) == (values == 1)).all() and faults(dataset) == [("Ped2.png", "", "left out")]
+
+
+def test_a_smoothed_mask_and_one_whose_picture_is_in_another_split_are_named(tmp_path):
+    square = Image.fromarray(np.pad(np.full((10, 10), 255, np.uint8), 10))
+    for name, resampling in (("train/1", 0), ("train/2", Image.Resampling.BILINEAR), ("val/1", 0)):
+        folder, stem = (tmp_path / name).parent, name[-1]
+        picture(tmp_path / f"train/images/{stem}.jpg")
+        (folder / "masks").mkdir(parents=True, exist_ok=True)
+        square.resize((100, 80), resampling).save(folder / f"masks/{stem}.png")
+    dataset = load_dataset(tmp_path)
+    assert [len(record.labels) for record in dataset.records] == [1]
+    assert [name for name, _, action in faults(dataset) if action == "picture skipped"] == ["2.png", "1.png"]
+
+
+def test_a_leftover_xml_file_does_not_hide_labelmes(tmp_path):
+    shapes = [{"label": "cat", "shape_type": "rectangle", "points": [[10, 20], [40, 60]]}]
+    for name in "ab":
+        write_json(picture(tmp_path / f"{name}.jpg").with_suffix(".json"), {"shapes": shapes, "imagePath": ""})
+    text(tmp_path / "a.xml", "<annotation/>")
+    dataset = load_dataset(tmp_path)
+    assert objects(dataset) == {"a.jpg": CAT, "b.jpg": CAT} and faults(dataset) == [("a.xml", "", "not read")]

@@ -199,3 +199,18 @@ def test_any_row_may_end_in_a_score(tmp_path, row, settings):
     text(picture(tmp_path / "a.jpg").with_suffix(".txt"), row)
     text(tmp_path / "data.yaml", f"names: [cat]\n{settings}")
     assert objects(load_dataset(tmp_path)) == {"a.jpg": CAT}
+
+
+def test_a_predicted_pose_is_not_taken_for_a_polygon_with_a_score(tmp_path):
+    text(picture(tmp_path / "a.jpg").with_suffix(".txt"), "0 0.5 0.5 0.2 0.4" + " 0.45 0.4 0.97" * 17)
+    with pytest.raises(ZooError, match=r"kpt_shape: \[17, 3\]"):
+        load_dataset(tmp_path)
+
+
+def test_backups_masks_and_another_machines_folders_do_not_hide_a_set(tmp_path):
+    picture(tmp_path / "training_images/a.jpg")
+    picture(tmp_path / "masks/a.jpg")
+    for name in ("instances", "instances_old"):
+        coco(tmp_path / f"{name}.json", images=["C:/work/test_rig/cam1/a.jpg"])
+    dataset = load_dataset(tmp_path)
+    assert objects(dataset) == {"a.jpg": CAT} and faults(dataset) == [("instances_old.json", "", "not read")]

@@ -87,3 +87,16 @@ def test_predicts_own_results_score_as_the_model_does(tmp_path, monkeypatch):
         scores = json.loads((tmp_path / "ap.json").read_text())
         figures.append([scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")])
     assert figures[0] == figures[1] == pytest.approx([1, 1, 1]) and 0 < figures[2][0] < 1
+
+
+def test_rows_are_matched_by_split_and_name_and_a_degenerate_mask_is_an_empty_one(tmp_path):
+    picture(tmp_path / "val/1.jpg")
+    square = [10, 20, 40, 20, 40, 60, 10, 60]
+    categories = [{"id": 1, "name": "2"}, {"id": 2, "name": "1"}]
+    dataset = load_dataset(coco(tmp_path / "val/a.json", [{"segmentation": [square]}], categories, ["1.jpg"]))
+    right = {"file_name": "val/1.jpg", "label": "2", "category_id": 2, "bbox": [10, 20, 30, 40], "score": 0.5}
+    rows = [right | {"segmentation": [square, [1, 1, 2, 2]]}, right | {"segmentation": [], "score": 0.1}]
+    rows.append(right | {"file_name": "train/1.jpg", "bbox": [0, 0, 5, 5], "score": 0.9})
+    detections, notes = read_results(text(tmp_path / "r.json", json.dumps(rows)), dataset.records, dataset.labels)
+    scores = score_detections(detections)
+    assert (scores["bbox"]["AP"], scores["segm"]["AP"]) == pytest.approx((1, 1)) and "1 rows" in notes[0]

@@ -136,3 +136,11 @@ def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release,
     assert_agree(eager(zoo.load_model(tmp_path / "old.safetensors"), photo()), eager(lite("keypoint"), photo()))
     with pytest.raises(zoo.ZooError, match=r"format version 99.*Upgrade"):
         zoo.load_model(tmp_path / "later.safetensors")
+
+
+def test_a_run_resumes_on_data_that_is_now_read_differently(files, monkeypatch):
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+    monkeypatch.setattr(run, "fingerprint", lambda _: "another")
+    with pytest.warns(UserWarning, match="not quite those"):
+        zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
+    assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) > 1

@@ -155,3 +155,11 @@ def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, picture_side, s
     spec = own.override(chosen_settings(own, records, 0, may_resize=True))
     assert (spec.min_size[-1], chosen_recipe({}, own, spec, records, 1).crop) == (min_size, crop)
     assert "min_size" not in chosen_settings(own, records, 0, may_resize=False)
+
+
+def test_a_box_on_a_mosaics_seam_keeps_an_area(tmp_path):
+    picture(tmp_path / "a.jpg")
+    boxes = [{"bbox": [x, y, 10, 10]} for x in range(0, 100, 10) for y in range(0, 80, 10)]
+    samples = Samples(load_dataset(coco(tmp_path / "a.json", boxes)).records, SPEC, None, replace(PLAIN, mosaic=1))
+    placed = torch.cat([samples[Key(0, [seed])][1]["boxes"] for seed in range(30)])
+    assert (placed[:, 2:] > placed[:, :2]).all()

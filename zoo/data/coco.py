@@ -71,9 +71,9 @@ def _subset_of(file: Path) -> str | None:
 def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[tuple[Path, JsonObject, list[Path]]]:
     """Of one split's files, the kind that has the most splits, and then `instances`; with the files passed over."""
 
-    def rank(file: Path) -> tuple[int, bool]:
+    def rank(file: Path) -> tuple[int, bool, bool]:
         kind = _file_kind(file)
-        return -splits_per_kind[kind], "instances" not in kind.split()
+        return -splits_per_kind[kind], kind != "instances", "instances" not in kind.split()
 
     for current_rank, candidates in groupby(sorted(files, key=rank), rank):
         chosen = None

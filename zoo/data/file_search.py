@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -38,10 +38,10 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 def pictures_in(folder: Path) -> list[Path]:
     """Those that are neither masks nor a contact sheet that `check` left there.
 
-    A mask is a PNG file in a folder of masks that is named after a picture elsewhere.
+    A mask is a file in a folder of masks that is named after a picture elsewhere.
     """
     pictures = [path for path in with_suffix(files_in(folder), *SUFFIXES) if path.stem != "contact_sheet"]
-    maybe_masks = {path for path in with_suffix(pictures, ".png") if _is_among_masks(path, folder)}
+    maybe_masks = {path for path in pictures if _is_among_masks(path, folder)}
     stems = {name_key(path.stem) for path in pictures if path not in maybe_masks}
     return [path for path in pictures if path not in maybe_masks or picture_stem_of_mask(path) not in stems]
 
@@ -194,6 +194,8 @@ def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None)
         """Splits often number their pictures alike, so one that has a folder or is named in the path keeps to it."""
         match = index.find(*names)
         stated = split_of(Path(*path_parts(names[0])[-3:-1]))
+        if stated not in (split, *split_of_folder.values()) or not _is_relative(names[0]):
+            stated = None  # a word in a path on another machine
         if match is None or not (has_own_folder or stated):
             return match
         for allowed in (stated or split, split, None):
@@ -203,6 +205,10 @@ def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None)
         return None
 
     return [match_of(names) for names in wanted]
+
+
+def _is_relative(name: str) -> bool:
+    return not PureWindowsPath(name).anchor
 
 
 def _match_as_written(folder: Path, name: str) -> FileMatch | None:

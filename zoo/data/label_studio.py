@@ -34,7 +34,7 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
     pages = []
     for file in files:
         unlabelled = 0
-        for number, task in enumerate(read_json(file), 1):
+        for number, task in enumerate(_latest_rows(read_json(file)), 1):
             task_id = task["id"] if isinstance(task.get("id"), int) else number
             try:
                 regions = _regions(task)
@@ -49,6 +49,15 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
         if unlabelled:
             builder.add_fault(file, "", f"{unlabelled} tasks were skipped or never labelled", "left out")
     return read_pages(pages, _read_shape, search, builder)
+
+
+def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:
+    """JSON-MIN repeats a task for each of its annotations."""
+    if "data" in tasks[0]:
+        return tasks
+    in_order = sorted(enumerate(tasks), key=lambda pair: str(pair[1].get("updated_at", "")))
+    latest = {str(task.get("id", f"row {row}")): row for row, task in in_order}
+    return [tasks[row] for row in sorted(latest.values())]
 
 
 def _picture_names(task: JsonObject) -> list[str]:

@@ -24,6 +24,13 @@ def is_labelme(document: Any) -> bool:
     return isinstance(document, dict) and isinstance(document.get("shapes"), list) and "imagePath" in document
 
 
+def is_labelme_file(file: Path) -> bool:
+    try:
+        return is_labelme(read_json(file))
+    except UnreadableError:
+        return False
+
+
 def read_files(files: list[Path], search: PictureSearch) -> Dataset:
     """JSON files of other kinds are passed over."""
     builder = RecordBuilder()
@@ -46,6 +53,8 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
 
 def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:
     kind = entry.get("shape_type") or "polygon"
+    if entry["label"] in ("__ignore__", "_background_"):
+        raise ValueError(f"{entry['label']} is no class")
     group = None if entry.get("group_id") is None else str(entry["group_id"])
     is_occluded = is_true((entry.get("flags") or {}).get("occluded"))
     shape = Shape("outline", entry["label"], entry["points"], group=group, visibility=1 if is_occluded else 2)

@@ -139,9 +139,17 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
     if cvat_files:
         return cvat.read_files(cvat_files, search)
     if _looks_like_voc(folder, files):
-        return voc.read_folder(folder, files, search)
+        dataset = voc.read_folder(folder, files, search)
+        stems = {record.path.stem for record in dataset.records}
+        for file in with_suffix(files, ".json"):
+            if file.stem not in stems and labelme.is_labelme_file(file):
+                dataset.faults.append(Fault(file, "", "is of another format than the rest", "not read"))
+        return dataset
     if not _looks_like_yolo(folder, files):
         dataset = _read_tools_json(with_suffix(files, ".json"), search)
+        if dataset:
+            for file in with_suffix(files, ".xml"):
+                dataset.faults.append(Fault(file, "", "is of another format than the rest", "not read"))
         dataset = dataset or mask_folders.read_folder(folder, files, search)
     dataset = dataset or yolo.read_folder(folder, search) or _read_coco_split_folder(folder, images)
     if dataset:
@@ -186,10 +194,13 @@ def _looks_like_yolo(folder: Path, files: list[Path]) -> bool:
 
 
 def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
-    """Whether there are XML files, and no fewer of them than of YOLO's label files."""
+    """Whether there are XML files, and no fewer of them than of YOLO's or labelme's files."""
     picture_stems = {picture.stem for picture in pictures_in(folder)}
     label_files = [path for path in with_suffix(files, ".txt") if path.stem in picture_stems]
-    xml_files = with_suffix(files, ".xml")
+    xml_files = [path for path in with_suffix(files, ".xml") if not path.name.lower().endswith(".aux.xml")]  # GDAL's
+    json_files = [path for path in with_suffix(files, ".json") if path.stem in picture_stems]
+    if len(json_files) > len(xml_files) > 0 and labelme.is_labelme_file(json_files[0]):
+        return False
     return len(xml_files) > 0 and len(xml_files) >= len(label_files)
 
 

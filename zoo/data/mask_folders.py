@@ -3,6 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from ..runtime.images import SUFFIXES
 from .classes import make_labels
 from .file_search import PictureSearch, files_in, image_ids_from_paths, picture_stem_of_mask, with_suffix
@@ -11,7 +13,7 @@ from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import split_of, words_in
 from .text import name_key
-from .voc_masks import read_regions
+from .voc_masks import WHITE, read_regions
 
 MASK_WORDS = {"mask", "masks", "instances", "segmentationobject"}
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif")  # those that keep exact values
@@ -34,7 +36,10 @@ def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Datas
     for mask, image_id in zip(masks, image_ids_from_paths(masks), strict=True):
         split = split_of(mask.parent.relative_to(folder))
         found = pictures[picture_stem_of_mask(mask)]
-        found = [path for path in found if split_of(Path(*path.parts[-3:-1])) == split] or found
+        splits_of = {path: split_of(path.parent.relative_to(search.images or folder)) for path in found}
+        found = [path for path in found if splits_of[path] == split] or [
+            path for path in found if not (split and splits_of[path])
+        ]
         picture = found[0] if len(found) == 1 else f"{len(found)} pictures have its name"
         size = builder.picture_size(mask, "", picture)
         if size and isinstance(picture, Path):
@@ -53,11 +58,24 @@ def _is_in_mask_folder(path: Path) -> bool:
     return any(MASK_WORDS & {*words_in(part), part.lower()} for part in path.parent.parts)
 
 
+def _has_soft_edges(values: np.ndarray, regions: list[int]) -> bool:
+    """Several values, of which the highest is white, and most of the others have no pixel inside their own region."""
+    if len(regions) < 4 or regions[-1] not in (255, WHITE):
+        return False
+    corner = values[:-1, :-1]
+    solid = np.unique(corner[(corner == values[1:, :-1]) & (corner == values[:-1, 1:]) & (corner == values[1:, 1:])])
+    return 2 * len(solid) < len(regions)
+
+
 def _read_annotations(file: Path, size: tuple[int, int], builder: RecordBuilder) -> list[Annotation] | None:
     read = read_regions(file, size, builder, "picture skipped")
     if read is None:
         return None
     values, regions, void = read
+    if _has_soft_edges(values, regions):
+        cause = "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
+        builder.add_fault(file, "", cause, "picture skipped")
+        return None
     if len(regions) == 1 and regions[0] >= 255:
         cause = "some masks are black and white, and so cannot tell objects apart"
         builder.add_fault(file.parent, "", cause, "each of those is taken as one object")

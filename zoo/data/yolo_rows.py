@@ -55,7 +55,7 @@ def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], conf
             raise ZooError(f"has {len(values)} numbers, but kpt_shape calls for {expected}")
         keypoints = _read_keypoints(coordinates[4 : expected - 1], config.keypoint_size, scale)
         coordinates = coordinates[:4]
-    elif _looks_like_pose(coordinates) or _looks_like_pose(coordinates[:-1]):
+    elif _looks_like_pose(coordinates) or _looks_like_pose(coordinates[:-1]) or _looks_like_predicted_pose(coordinates):
         count = (len(coordinates) - 4) // 3
         raise ZooError(f"looks like a pose, which needs a data.yaml with kpt_shape: [{count}, 3]")
     elif len(coordinates) == 5:  # a score or a track's number follows the box
@@ -95,6 +95,20 @@ def _looks_like_pose(coordinates: np.ndarray) -> bool:
         return False
     visibilities = after_box[2::3]
     return 2 in visibilities and bool(np.isin(visibilities, (0, 1, 2)).all())
+
+
+def _looks_like_predicted_pose(coordinates: np.ndarray) -> bool:
+    """Whether a row that would be a polygon with a score is rather a box with triples of x, y and a confidence."""
+    if len(coordinates) % 2 == 0 or len(coordinates) < 13 or (len(coordinates) - 4) % 3 == 2:
+        return False
+    joints = coordinates[4 : 4 + (len(coordinates) - 4) // 3 * 3].reshape(-1, 3)[:, :2]
+    pairs = coordinates[4:-1].reshape(-1, 2)
+
+    def share_in_box(points: np.ndarray) -> float:
+        return ((np.abs(points - coordinates[:2]) <= 0.6 * coordinates[2:4]).all(1) | ~points.any(1)).mean()
+
+    # A polygon's points lie in the box that its first two would make, or do not, however they are grouped.
+    return share_in_box(joints) == 1 and share_in_box(pairs) < 0.7
 
 
 def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:

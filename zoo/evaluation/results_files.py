@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
 from ..data.records import Record
+from ..data.splits import split_of
 from ..data.text import name_key, normalise_id, read_json
 from ..errors import ZooError
 from ..registry.labels import Labels
@@ -43,6 +45,8 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
         what = "pictures" if elsewhere == len(rows) else "classes"
         raise ZooError(f"{file}: none of its rows is for the data's {what}.")
 
+    if not any(row.get("segmentation") for row in rows):  # some programs write an empty list beside each box
+        found = [{key: value for key, value in row.items() if key != "segmentation"} for row in found]
     given = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
     kinds = [kind for kind in labelled_kinds(records) if all(given[kind] in row for row in found)]
     counts = {"pictures": elsewhere, "classes": unknown}
@@ -66,7 +70,10 @@ class Pictures:
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
+        split = split_of(Path(*parts[-3:-1]))
         candidates = self.by_name[parts[-1]]
+        if split:  # splits often number their pictures alike
+            candidates = [each for each in candidates if split_of(Path(*each.path.parts[-3:-1])) in (split, None)]
         for length in range(2, len(parts) + 1):
             if len(candidates) > 1:
                 candidates = [r for r in candidates if list(map(name_key, r.path.parts[-length:])) == parts[-length:]]
@@ -76,19 +83,21 @@ class Pictures:
 
 
 def _label_of(row: Row, labels: Labels) -> int | None:
-    by_id = [label for label, key in enumerate(labels.ids) if label and key == normalise_id(row["category_id"])]
-    name = row.get("label")
-    if not isinstance(name, str) or name.removeprefix("class_").isdecimal():  # a model without names
-        return by_id[0] if by_id else None
+    name = str(row.get("label", ""))
+    category = normalise_id(row.get("category_id") if name else row["category_id"])
+    by_id = [label for label, key in enumerate(labels.ids) if label and key == category]
     by_name = [label for label, each in enumerate(labels.names) if label and name_key(each) == name_key(name)]
-    return next(iter([label for label in by_name if label in by_id] or by_name), None)
+    if by_name and isinstance(row["label"], str):
+        return next((label for label in by_name if label in by_id), by_name[0])
+    is_unnamed = not name or name.removeprefix("class_").isdecimal()
+    return by_id[0] if by_id and is_unnamed else None
 
 
 def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
     size = record.height, record.width
     checked: Row = {}
     corners = None
-    if row.get("segmentation"):
+    if row.get("segmentation") is not None:
         shape = _shape(row["segmentation"], size)
         checked["segmentation"] = to_rle(shape, *size)
         corners = np.reshape(bounding_box(shape, *size), (2, 2))
@@ -108,4 +117,8 @@ def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
 def _shape(segmentation: Any, size: tuple[int, int]) -> Any:
     if isinstance(segmentation, dict):
         return checked_rle(segmentation, *size, may_be_empty=True)
-    return tuple(checked_polygon(values, *size) for values in segmentation)
+    polygons = []
+    for values in segmentation:
+        with suppress(ZooError):  # a contour of a pixel or two
+            polygons.append(checked_polygon(values, *size))
+    return tuple(polygons) or checked_rle({"counts": [size[0] * size[1]]}, *size, may_be_empty=True)

@@ -62,7 +62,7 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     keys["val_pictures"] = max(FEWEST_VAL_PICTURES, len(records) // 5)
     keys["quarter_turns"] = bool(spec.joints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
-    crop = (given.get("crop") or spec.min_size[-1]) if tile else given.get("crop", _useful_crop(spec, records))
+    crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
@@ -87,8 +87,13 @@ def chosen_trunk_lr(trunk: nn.Module) -> float:
 def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
     """The picture's height and width at the scale at which the model sees it."""
     if tile and max(record.height, record.width) > tile:
-        return [max(1, side * max(spec.min_size) // tile) for side in (record.height, record.width)]
+        return [max(1, side * _tile_side(spec) // tile) for side in (record.height, record.width)]
     return resized_size(record.height, record.width, max(spec.min_size), spec.max_size)
+
+
+def _tile_side(spec: Spec) -> int:
+    """In the model's pixels."""
+    return min(spec.min_size[-1], spec.max_size)
 
 
 def _better_scale(spec: Spec, records: Sequence[Record]) -> float:

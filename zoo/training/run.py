@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -144,7 +145,10 @@ def _chosen_settings(source: Any, model: RCNN, dataset: Dataset, wishes: Wishes)
     records = dataset.splits["train"]
     is_name = isinstance(source, str) and source in list_models()
     may_resize = is_name and not {"min_size", "max_size"} & set(wishes.settings) and _has_objects(records)
-    return chosen_settings(model._card.spec, records, wishes.recipe.get("tile", 0), may_resize)
+    settings = chosen_settings(model._card.spec, records, wishes.recipe.get("tile", 0), may_resize)
+    if "min_size" in wishes.settings and wishes.recipe.get("tile"):  # tiles are then shown at that size
+        settings["max_size"] = model._card.spec.min_size[-1]
+    return settings
 
 
 def _has_objects(records: list[Record]) -> bool:
@@ -168,7 +172,12 @@ def _resume_run(
     advice = "To train on with other settings or data, start a new run"
     advice += f" from {folder / BEST}." if run.epochs else " in another folder."
     if run.data != fingerprint(dataset):
-        raise ZooError(f"{folder}: this run began on other pictures or labels. {advice}")
+        if not _may_be_read_differently(run, dataset):
+            raise ZooError(f"{folder}: this run began on other pictures or labels. {advice}")
+        note = "Either they were edited, or the release that began it misread some. It goes on with today's."
+        warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
+    if run.recipe.tile and not given.get("crop"):  # tiles are always crops
+        given = given | {"crop": run.recipe.crop}
     run.recipe = replace(run.recipe, workers=given.get("workers", run.recipe.workers))  # they change no result
     for key, value in (given | {"processes": processes.count}).items():
         before = getattr(run.recipe, key)
@@ -177,6 +186,13 @@ def _resume_run(
     trainer = Trainer(RCNN(run.card), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
     return run, trainer
+
+
+def _may_be_read_differently(run: RunRecord, dataset: Dataset) -> bool:
+    """The readers have been corrected since format version 1, so such a run needs only the same classes and joints."""
+    labels = run.card.labels
+    has_same_joints = not run.card.spec.joints or labels.keypoint_names == dataset.labels.keypoint_names
+    return run.recipe.format_version == 1 and labels.names == dataset.labels.names and has_same_joints
 
 
 def _open_folder(folder: Path, run: RunRecord, wishes: Wishes, is_new: bool) -> None:

@@ -22,6 +22,7 @@ Target = dict[str, Tensor]
 Sample = tuple[Tensor, Target]
 
 LEAST_VISIBLE = 0.3  # of a box's area; an object cut down further is not learnt
+THINNEST = 0.01  # pixels. Less of a box may be a rounding error.
 FOCUSED_SHARE = 0.7  # of the crops, which are placed on an object. The others also teach the background.
 KEPT_BYTES = 1_000_000_000  # of decoded pictures
 PATCHES = 8
@@ -130,7 +131,7 @@ class Samples(torch.utils.data.Dataset):
         boxes = whole.clip(0, placement.size * 2).astype(np.float32)
         is_cut = _areas(boxes) <= LEAST_VISIBLE * _areas(whole)
         # As a crowd, what is left of a cut object is neither object nor background.
-        rows = np.flatnonzero(_areas(boxes) > 0 if self.recipe.ignore_cut else ~is_cut)
+        rows = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(1) > THINNEST if self.recipe.ignore_cut else ~is_cut)
         arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
         if self.spec.joints and record.keypoints is not None:
             joints = record.keypoints[rows][:, self.flip] if placement.is_mirrored else record.keypoints[rows]
