@@ -137,7 +137,7 @@ def test_label_studios_short_form(tmp_path):
 def via_file(folder, attributes, encoding="utf-8", version=2):
     picture(folder / "a.jpg")
     shapes = [
-        {"name": "rect", "x": 10, "y": 20, "width": 30, "height": 40},
+        {"name": "rect", "x": "10", "y": 20, "width": "30", "height": 40},
         {"name": "polygon", "all_points_x": [0, 10, 10], "all_points_y": [0, 0, 10]},
         {"name": "ellipse", "cx": 50, "cy": 40, "rx": 10, "ry": 5, "theta": np.pi / 2},
     ]

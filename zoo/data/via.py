@@ -13,7 +13,7 @@ from .geometry import ellipse, rectangle
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
-from .text import name_key, read_json
+from .text import name_key, read_json, to_number
 
 CLASS_ATTRIBUTES = ("class", "label", "category", "type", "name", "object")  # the likeliest first
 UNNAMED = "object"
@@ -76,13 +76,16 @@ def _class_attribute(pages: list[Page], builder: RecordBuilder) -> str | None:
 
 def _read_shape(class_attribute: str | None, region: JsonObject, size: Size) -> list[Shape]:
     label = _values(region).get(class_attribute, "") if class_attribute else UNNAMED
-    drawn = region["shape_attributes"]
-    kind = drawn["name"]
+    kind = region["shape_attributes"]["name"]
+    drawn = {key: to_number(value) for key, value in region["shape_attributes"].items()}
     if kind == "rect":
         x, y = drawn["x"], drawn["y"]
         return [Shape("box", label, rectangle(x, y, x + drawn["width"], y + drawn["height"]))]
     if kind in ("polygon", "polyline"):  # people often end an outline with the wrong one of these two tools
-        return [Shape("outline", label, list(zip(drawn["all_points_x"], drawn["all_points_y"], strict=True)))]
+        xs, ys = (region["shape_attributes"][key] for key in ("all_points_x", "all_points_y"))
+        return [Shape("outline", label, list(zip(xs, ys, strict=True)))]
+    if kind not in ("point", "circle", "ellipse"):
+        raise ValueError(f"a {kind!r} is not read")
     centre = drawn["cx"], drawn["cy"]
     if kind == "point":
         return [Shape("joint", label, centre)]

@@ -22,7 +22,7 @@ from ..runtime.drawing import Instance, draw
 from ..runtime.images import read_canvas
 from . import mistakes
 from .mistakes import RIGHT, Judgement, Verdict
-from .report import FIGURES, TITLES, figure_text
+from .report import FIGURES, TITLES, figure_text, threshold_text
 from .scoring import KINDS, Detections
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -61,7 +61,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
         title=escape(title),
         pictures=len(detections.images),
         objects=len(judgement.things),
-        threshold=f"{threshold:.3f}",
+        threshold=threshold_text(threshold),
         by_size=_table(["", *FIGURES], by_size),
         by_class=_table(["Class", "Objects", *(f"AP {TITLES[kind]}" for kind in kinds)], by_class),
         lost="\n".join(_lost_rows(judgement)),

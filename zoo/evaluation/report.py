@@ -25,14 +25,18 @@ def format_scores(scores: dict[str, Any]) -> str:
     if best["score"] is None:
         parts.append("No score threshold can be recommended: no detection matches an object.")
     else:
-        shown = math.floor(round(best["score"] * 1000, 3)) / 1000  # down, so that the last detection stays in
         parts.append(
-            f"Recommended score threshold: {shown:.3f}, for precision {best['precision']:.3f} "
+            f"Recommended score threshold: {threshold_text(best['score'])}, for precision {best['precision']:.3f} "
             f"and recall {best['recall']:.3f} at a box IoU of 0.5."
         )
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
     return "\n\n".join(parts)
+
+
+def threshold_text(score: float) -> str:
+    """Rounded down, so that the last detection stays in."""
+    return f"{math.floor(round(score * 1000, 3)) / 1000:.3f}"
 
 
 def figure_text(value: float | None) -> str:
