@@ -37,7 +37,8 @@ def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
 
 @pytest.mark.full
 def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
-    model = conditioned(yaml_file(tmp_path, "convnext_tiny"))
+    zoo.register_backbone("without_padding", Trunk)  # so that every cell of a blank picture is alike
+    model = conditioned(yaml_file(tmp_path, "without_padding", "anchor_sizes: [[16], [32], [64]]"))
     blank, judge = Probe("a blank picture", np.zeros((427, 300, 3), np.uint8), False), StrictJudge()
     thresholds = {"score_threshold": 0.05, "nms_threshold": 0.5}
     reference = Reference(model)

@@ -36,7 +36,8 @@ def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name)
     image = [tensor(photo(384, 512))]
     expected = theirs(image)[0]
     offsets = assert_like_torchvision(ours(image)[0], expected, least=10)
-    assert expected["scores"].std() > 0.002 and expected["boxes"].std(0).min() > 10
+    sides = expected["boxes"][:, 2:] - expected["boxes"][:, :2]
+    assert expected["scores"].std() > 0.002 and sides.std(0).min() > 10
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
     converted = zoo.from_torchvision(stock(name))._describe()
     assert (converted.name, converted.spec.override({"trainable_backbone_layers": 3})) == (
