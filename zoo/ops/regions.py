@@ -4,6 +4,8 @@ Both read a channels-last feature map as a table with one row per pixel. Each ou
 the maximum, of a few rows: one `embedding_bag`, which is plain ATen and runs along the channels.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -11,7 +13,7 @@ from torch import Tensor
 from torch.jit.annotations import BroadcastingList2
 
 from .boxes import at_least_float32
-from .target import has_native_kernels, to_onnx
+from .target import has_native_kernels, to_onnx, to_program
 
 
 def roi_align(
@@ -155,4 +157,10 @@ def _windows(first: Tensor, last: Tensor, bins: int, limit: int) -> tuple[Tensor
 
 
 def _largest(counts: Tensor) -> int:
-    return int(torch.cat([counts.flatten(), counts.new_ones([1])]).max())
+    largest = torch.cat([counts.flatten(), counts.new_ones([1])]).max().long()
+    if not torch.jit.is_scripting():
+        if to_program():  # which cannot call int() on a value that it does not know yet
+            size: Any = largest.item()
+            torch._check(size >= 1)
+            return size
+    return int(largest)
