@@ -88,7 +88,7 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
     [
         ("mmdetection/cascade_mask", ".pt", {"paste_masks": True}),
         ("detectron2/cascade", ".pt", {"preset": "static"}),
-        full("mmdetection/cascade_mask", ".onnx", {"paste_masks": True, "opset": 11}),
+        full("mmdetection/cascade_mask", ".onnx", {"paste_masks": True, "opset": 16}),
         full("detectron2/cascade", ".onnx", {"preset": "dynamic-batch", "tunable": True, "opset": 16}),
         full("detectron2/cascade", ".pt2", {}),
         full("detectron2/mask_and_keypoint", ".onnx", {"preset": "dynamic-size", "precision": "fp16"}),
@@ -101,6 +101,11 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
 )
 def test_imported_models_export(case, suffix, options, tmp_path):
     assert zoo.export_model(write_checkpoint(case, tmp_path), f"a{suffix}", **options)["detections"] > 30
+
+
+def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
+    with pytest.raises(zoo.ZooError, match="opset 16"):
+        zoo.export_model(write_checkpoint("detectron2/anchors", tmp_path), "a.onnx", opset=13)
 
 
 @pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin")])

@@ -12,6 +12,7 @@ from .spec import Spec
 from .yaml_files import read_yaml
 
 PRECISIONS = ("fp32", "fp16", "int8")
+ALIGNED_OPSET = 16
 NATIVE_OPSET = 18
 LOWEST_OPSET = 11
 HIGHEST_OPSET = 21
@@ -68,6 +69,8 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
         settings["size"] = parse_size(settings["size"])
     if format == "onnx":
         settings.setdefault("opset", NATIVE_OPSET)
+        if spec.roi_aligned and settings["opset"] in range(LOWEST_OPSET, ALIGNED_OPSET):
+            raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     preset = Preset(name, **settings)
     _check(preset, spec, format)
     return preset

@@ -83,8 +83,10 @@ class BatchRunner:
                 waiting.append(each)
                 del each  # so that a large picture is freed before the next is read
                 if self._is_time_to_run(waiting):
-                    yield from self._results(waiting)
+                    # A tiled picture's pixels are freed before its result is drawn.
+                    results = list(self._results(waiting)) if self.tile else self._results(waiting)
                     waiting = []
+                    yield from results
         yield from self._results(waiting)
 
     def _is_time_to_run(self, waiting: list[Waiting]) -> bool:
