@@ -25,6 +25,7 @@ from zoo.runtime.images import read_image
 
 MODEL = "maskkeypointrcnn_resnet18_fpn_lite"
 TILE = 640
+OWN_SIZE = 480  # the model's, at which tiles are not shrunk
 SIDE = 4
 
 
@@ -116,6 +117,7 @@ def main(shared: Path, seed: int) -> None:
         "The photos alone": (photos, plain.stream(record.path for record in photos)),
         "Mosaics, whole": (mosaics, plain.stream(paths)),
         f"Mosaics, tile={TILE}": (mosaics, zoo.Predictor(MODEL, tile=TILE).stream(paths)),
+        f"Mosaics, tile={OWN_SIZE}": (mosaics, zoo.Predictor(MODEL, tile=OWN_SIZE).stream(paths)),
         "SAHI, its default merging": (mosaics, (with_sahi(path, labels, "GREEDYNMM", "IOS") for path in paths)),
         "SAHI, with NMS": (mosaics, (with_sahi(path, labels, "NMS", "IOU") for path in paths)),
     }
