@@ -208,6 +208,7 @@ def test_names_that_start_with_the_background_keep_the_trained_predictor(backgro
     assert_agree(eager(model, photo()), eager(small("mask"), photo()), least=3)
 
 
+@pytest.mark.full
 def test_layers_that_were_reset_are_exported_only_once_trained_or_when_told(tmp_path):
     model, path = zoo.create_model(LITE["faster"], label_names=["cat", "dog"], **SMALL), tmp_path / "a.pt"
     zoo.save_model(copy.deepcopy(model).half(), tmp_path / "a.safetensors")

@@ -142,6 +142,7 @@ def test_a_download_that_was_killed_at_its_last_byte_is_kept(serve):
     assert weights_file(manifest).read_bytes() == server.body and server.sent == len(server.body)
 
 
+@pytest.mark.full
 def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_it(serve, tmp_path, capsys):
     name = "cascade_maskrcnn_resnet50_fpn_detectron2_3x"
     tensors = {key: values.numpy() for key, values in their_tensors("detectron2/lazy_cascade").items()}

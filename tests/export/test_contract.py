@@ -107,6 +107,7 @@ def strict_file(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("strict")
+@pytest.mark.full
 def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
     model, path, report = strict_file
     found = run(open_engine(path), photo())[0]
@@ -167,7 +168,11 @@ LOADERS = {
 
 @pytest.mark.parametrize(
     ("suffix", "options"),
-    [(".pt", {}), (".pt2", {"size": (375, 512), "batch": 1}), pytest.param(".pt2", {}, marks=pytest.mark.full)],
+    [
+        (".pt", {}),
+        pytest.param(".pt2", {"size": (375, 512), "batch": 1}, marks=pytest.mark.full),
+        pytest.param(".pt2", {}, marks=pytest.mark.full),
+    ],
 )
 def test_a_program_loads_with_torch_alone(tmp_path, suffix, options):
     zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}", **options)

@@ -67,7 +67,7 @@ def test_torchscript_on_a_python_that_lacks_it(monkeypatch):
         scripted(model, Preset())
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pt", pytest.param(".pt2", marks=pytest.mark.full)])
+@pytest.mark.parametrize("suffix", [".pt", *(pytest.param(each, marks=pytest.mark.full) for each in (".onnx", ".pt2"))])
 def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
     model = zoo.create_model(LITE["mask"], min_size=64, max_size=64, box_detections_per_img=300, box_nms_thresh=0.9)
     zoo.export_model(model, path := tmp_path / f"a{suffix}", size=(90, 90), batch=2, paste_masks=True, tunable=True)

@@ -65,6 +65,7 @@ def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
         assert json.loads((tmp_path / str(offline) / "results.json").read_text())[0]["label"] == NASTY
 
 
+@pytest.mark.full
 def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path):
     address = f"hf://me/cells@{hub.repos['me/cells']['main'][0]}"
     assert "agree with eager" in cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static").stdout

@@ -85,6 +85,7 @@ def test_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path):
     user(code, tmp_path)
 
 
+@pytest.mark.full
 def test_a_loaded_model_is_copied_trained_and_exported_after_the_call(tmp_path):
     code = """
         import copy

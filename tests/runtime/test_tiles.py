@@ -88,6 +88,7 @@ def test_people_that_the_whole_picture_hides_are_found_in_tiles():
         zoo.Predictor(small_file(), tile=2)
 
 
+@pytest.mark.full
 def test_eval_scores_the_tiled_results(tmp_path):
     Image.fromarray(np.tile(photo(200, 200), (3, 3, 1))).save(tmp_path / "a.png")
     options = [small_file(LITE["faster"]), "--tile", 260]

@@ -36,8 +36,8 @@ def state(folder):
 @pytest.mark.parametrize(
     ("name", "kinds"),
     [
-        (BOTH, ["bbox", "segm", "keypoints"]),
-        pytest.param(LITE["faster"], ["bbox"], marks=pytest.mark.full),
+        pytest.param(BOTH, ["bbox", "segm", "keypoints"], marks=pytest.mark.full),
+        (LITE["faster"], ["bbox"]),
         pytest.param(LITE["mask"], ["bbox", "segm"], marks=pytest.mark.full),
         pytest.param(LITE["keypoint"], ["bbox", "keypoints"], marks=pytest.mark.full),
     ],

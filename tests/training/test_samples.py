@@ -84,6 +84,7 @@ def test_pictures_are_read_only_when_a_step_needs_them(tmp_path):
 
 
 @linux_only
+@pytest.mark.full
 def test_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
     picture(tmp_path / "a.jpg", (1600, 1200))
     corners = [(40 * i, 48 * j) for i in range(40) for j in range(25)]

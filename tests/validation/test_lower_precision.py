@@ -36,6 +36,7 @@ def test_fp16_halves_the_file_and_keeps_boxes_in_fp32(tmp_path):
     assert zoo.Predictor(path)(photo(3000, 4000)).boxes.max() > 2000
 
 
+@pytest.mark.full
 def test_int8_calibrated_with_a_blank_picture_runs_at_new_sizes(tmp_path):
     samples = [photo(300 + 40 * i, 480, path) for i in range(4) for path in sorted(PHOTOS.glob("*.jpg"))]
     path = saved(*small_graph(precision="int8", samples=[*samples[:7], photo() * 0]), tmp_path)

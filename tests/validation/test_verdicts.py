@@ -59,6 +59,7 @@ def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
         StrictTrial(Reference(model)).run(file, one_photo_four_times)
 
 
+@pytest.mark.full
 def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
     model = zoo.create_model(LITE["faster"], **SMALL)
     model.roi_heads.box_predictor.cls_score.bias.data[1] += 0.5
@@ -92,6 +93,7 @@ def test_two_empty_results_are_no_pass(tmp_path, variant):
         validate(path, model)
 
 
+@pytest.mark.full
 def test_a_model_that_can_find_nothing_is_not_written(tmp_path):
     with pytest.raises(zoo.ZooError, match="nothing can be compared"):
         zoo.export_model(zoo.create_model(LITE["faster"], rpn_score_thresh=1.0, **SMALL), tmp_path / "a.pt", "static")

@@ -151,8 +151,9 @@ def _open_pickles(file: IO[bytes], size: int) -> tuple[Any, StorageReader]:
     for key in keys:
         if not isinstance(key, str) or key not in types:
             raise BadPickle("it lists a storage that nothing uses")
-        length = int.from_bytes(file.read(8), "little") * np.dtype(types[key]).itemsize
-        if file.tell() + length > size:
+        count = file.read(8)
+        length = int.from_bytes(count, "little") * np.dtype(types[key]).itemsize
+        if len(count) < 8 or file.tell() + length > size:
             raise BadPickle("it ends before its last tensor")
         places[key] = file.tell(), length
         file.seek(length, io.SEEK_CUR)
