@@ -1,7 +1,7 @@
 """Time to accuracy, for the released recipe and today's: python benchmarks/training.py SHARED [SEED ...]
 
 Runs are kept in out/bench-training, so a benchmark that is stopped goes on. Remove the folders of today's runs there
-after changing the code. It prints the table of docs/training.md, and draws its plot.
+after changing the code. It prints a table, and draws training.png there.
 """
 
 import io
@@ -109,7 +109,7 @@ def plot(results: dict[tuple[Task, str, int], dict[str, Any]], every_task: list[
         axes.set(title=own_task.name, xlabel="minutes on one core", ylabel="validation AP", xlim=0)
         axes.grid(alpha=0.3)
         axes.legend()
-    figure.savefig(ROOT / "docs/training.png", dpi=90)
+    figure.savefig(OUT / "training.png", dpi=90)
 
 
 def main(shared: Path, seeds: list[int]) -> None:
