@@ -211,6 +211,6 @@ def test_backups_masks_and_another_machines_folders_do_not_hide_a_set(tmp_path):
     picture(tmp_path / "training_images/a.jpg")
     picture(tmp_path / "masks/a.jpg")
     for name in ("instances", "instances_old"):
-        coco(tmp_path / f"{name}.json", images=["C:/work/test_rig/cam1/a.jpg"])
+        coco(tmp_path / f"{name}.json", images=["C:/lab/test_rig/cam1/a.jpg"])
     dataset = load_dataset(tmp_path)
     assert objects(dataset) == {"a.jpg": CAT} and faults(dataset) == [("instances_old.json", "", "not read")]
