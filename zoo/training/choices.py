@@ -12,7 +12,7 @@ from ..nn.transform import resized_size
 from ..registry.spec import Spec
 from .recipe import Recipe
 
-DEFAULTS = {"losses": "fit", "head_regions": 24, "ignore_cut": True, "plain_share": 0.15}
+DEFAULTS = {"losses": "fit", "head_regions": 24, "ignore_cut": True, "plain_share": 0.15, "predictor_lr": 10}
 # For the model's settings that are still at torchvision's values.
 FEWER_SAMPLES = {
     "rpn_pre_nms_top_n_train": 500,
@@ -36,7 +36,7 @@ SMALLEST_CROP = 256
 WORTH_CROPPING = 0.6  # of a picture's area
 CROPS_COVER = 0.6  # of the pictures' area in an epoch, which is enough since most are placed on objects
 START_SCALE = 0.6  # for pictures that are not cropped
-TRUNK_FACTORS = (0.5, 2.0)
+TRUNK_FACTORS = (0.5, 1.0)
 USUAL_WEIGHT = 0.1  # the size of weights for which that factor is 1
 ANY_ANGLE = 0.3  # the length of the mean of the poses' directions, below which there is no usual way up
 
@@ -58,12 +58,14 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
 
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:
     """The defaults, with what is `given` in their place. `own` is the model before the changes, and `spec` after."""
-    keys: dict[str, Any] = DEFAULTS | {"batch_size": BATCH_SIZE}
+    keys: dict[str, Any] = dict(DEFAULTS)
     keys["val_pictures"] = max(FEWEST_VAL_PICTURES, len(records) // 5)
     keys["quarter_turns"] = bool(spec.joints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
     crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
+    # A small set is short of steps. With crops, the optimiser would take too large a share of a step of one.
+    keys["batch_size"] = 1 if not crop and len(records) < PICTURES_SEEN / FEWEST_EPOCHS else BATCH_SIZE
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
     pictures = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)

@@ -39,6 +39,7 @@ class Recipe:
     accumulate: int = between(1, 10**4, 1)
     workers: int = between(-1, 1000, -1)  # -1 follows the device
     trunk_lr: float = between(0, 100, 0.5)  # a factor
+    predictor_lr: float = between(0, 100, 1.0)  # a factor, for the layers that learn the classes and joints
     freeze: tuple[str, ...] = ()
     val_pictures: int = between(0, 10**9)
     losses: Literal["fit", "torchvision"] = "torchvision"

@@ -20,6 +20,7 @@ from .samples import Sample, Target
 MOST_SKIPPED = 25  # steps in a row with no finite gradient
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 5.0
+CLASS_LAYERS = ("cls_score", "mask_fcn_logits", "kps_score_lowres")
 # Under `losses: fit`, boxes and scores count double, since all else is measured on what they find.
 FIT_WEIGHTS = {"loss_mask": 0.5, "loss_keypoint": 0.25}
 
@@ -67,8 +68,7 @@ class Trainer:
         self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, value in self.trained.items():
-            share = recipe.trunk_lr if "backbone.body." in key else 1.0
-            groups.setdefault((share, WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
+            groups.setdefault((_share_of_rate(key, recipe), WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
         self.optimiser = torch.optim.AdamW(
             [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
             fused=True,
@@ -152,6 +152,12 @@ class Trainer:
         if scaler := part("scaler"):
             self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         self.step = int(state["steps"])
+
+
+def _share_of_rate(key: str, recipe: Recipe) -> float:
+    if "backbone.body." in key:
+        return recipe.trunk_lr
+    return recipe.predictor_lr if key.split(".")[-2] in CLASS_LAYERS else 1.0
 
 
 def _floats(model: nn.Module) -> list[Tensor]:
