@@ -4,7 +4,7 @@ import copy
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -59,15 +59,16 @@ def open_eager(model: Any, options: Options) -> "Eager":
 class Eager:
     """A model in eval mode. Its thresholds are free, as in a tunable file."""
 
-    def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None) -> None:
-        """`card` is for a model that may have changed since it was built."""
+    def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None, direct: bool = False) -> None:
+        """`card` is for a model that may have changed since it was built. `direct` rules out Winograd's form."""
+        self.direct = direct
         self.model = model
         self.threads = threads
         self.contract = Contract(card or model._card, Preset(tunable=True))
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         weight = next(self.model.parameters())
-        with running(self.threads):
+        with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
             found = self.model._detections(list(images), **tensors)

@@ -20,6 +20,7 @@ from .list_models import list_
 from .predict import predict
 from .publish import publish
 from .train import train
+from .tune import tune
 from .validate import validate
 
 app = App(
@@ -41,6 +42,7 @@ COMMANDS: list[Callable] = [
     check,
     train,
     eval_,
+    tune,
     bench,
     publish,
 ]

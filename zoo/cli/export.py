@@ -40,6 +40,7 @@ def export(
     class_scores: bool = False,
     embeddings: bool = False,
     precision: Literal["fp32", "fp16", "int8"] | None = None,
+    target: Literal["cpu", "tensorrt"] | None = None,
     data: ScoringData = None,
     images: Images = None,
     max_ap_loss: MaxApLoss = None,
@@ -70,6 +71,9 @@ def export(
         Also give each detection's features from the box head.
     precision
         For ONNX. int8 needs --samples or --data.
+    target
+        Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a processor, and tensorrt keeps
+        to TensorRT's operators. By default the graph suits every runtime.
     """
     require("Export", "torch", "torch", "torchvision")
     keywords = overrides(weights, settings, config, labels)
@@ -89,6 +93,7 @@ def export(
             paste_masks=paste_masks,
             tunable=tunable,
             precision=precision,
+            target=target,
             samples=samples,
             data=data,
             images=images,

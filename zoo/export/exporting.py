@@ -41,6 +41,7 @@ def export_model(
     paste_masks: bool | None = None,
     tunable: bool | None = None,
     precision: str | None = None,
+    target: str | None = None,
     samples: Any = None,
     data: PathLike | None = None,
     images: PathLike | None = None,
@@ -51,13 +52,14 @@ def export_model(
 
     `model` is ours, torchvision's, or what `create_model` takes. It is exported as it is, with any edits, and is not
     changed. `preset` is a name or a YAML file; by default every axis is dynamic for which neither `size` (height,
-    width) nor `batch` is given. `samples` are pictures, or a folder of them, to validate and calibrate on. `data` is a
+    width) nor `batch` is given. `target` is "cpu" or "tensorrt", for a graph that is written for that one place.
+    `samples` are pictures, or a folder of them, to validate and calibrate on. `data` is a
     labelled data set, with its pictures in `images` if need be: the report then holds the file's AP, and a lower
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
     unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
     """
     path = Path(path)
-    format = _format_to_write(path)
+    format = check_writable(path)
     require("Export", "torch", "onnx", *(("onnxruntime", "onnxscript") if format == "onnx" else ()))
     from ..validation.accuracy import load_labelled
     from ..validation.validating import validate
@@ -65,7 +67,7 @@ def export_model(
     model, captured, edit = model_to_export(model)
     card = model._card
     choices = {"size": size, "batch": batch, "opset": opset, "paste_masks": paste_masks, "tunable": tunable}
-    chosen = resolve_preset(preset, card.spec, format, precision=precision, **choices)
+    chosen = resolve_preset(preset, card.spec, format, precision=precision, target=target, **choices)
     warnings = _check_trained(model, allow_untrained)
 
     # Bad pictures and labels are named before the slow part.
@@ -95,7 +97,8 @@ def export_model(
     return report
 
 
-def _format_to_write(path: Path) -> str:
+def check_writable(path: Path) -> str:
+    """Gives the format that the name asks for."""
     format = FORMATS.get(path.suffix.lower())
     if format is None or path.is_dir():
         raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")

@@ -25,6 +25,7 @@ def to_int8(model: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -
     for tensor in model.graph.initializer:
         if tensor.name in filters:
             _diffuse_rounding(tensor)
+    is_symmetric = contract.preset.target == "tensorrt"  # which takes signed values round 0, and biases as floats
     with tempfile.TemporaryDirectory() as folder, quiet():
         source = Path(folder, "fp32.onnx")
         target = Path(folder, "int8.onnx")
@@ -37,8 +38,9 @@ def to_int8(model: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -
             nodes_to_quantize=[node.name for node in nodes],
             per_channel=True,
             reduce_range=True,  # with 8-bit weights, sums saturate on processors without VNNI
-            activation_type=quantization.QuantType.QUInt8,
+            activation_type=quantization.QuantType.QInt8 if is_symmetric else quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
+            extra_options={"ActivationSymmetric": True, "QuantizeBias": False} if is_symmetric else {},
         )
         result = onnx.load(target)
     # The quantiser adds shapes and opsets of its own.

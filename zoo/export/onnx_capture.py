@@ -11,6 +11,8 @@ from ..formats.contract import THRESHOLDS, Contract
 from ..formats.onnx_files import write_onnx
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
+from ..passes.cpu import rewrite_for_cpu
+from ..passes.tensorrt import rewrite_for_tensorrt
 from ..registry.presets import NATIVE_OPSET
 from ..validation.probes import Probe
 from .fp16 import to_fp16
@@ -28,12 +30,16 @@ def write_captured_onnx(model: RCNN, contract: Contract, path: Path, pictures: l
 
 
 def apply_preset(proto: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -> onnx.ModelProto:
-    """Gives a captured graph the preset's precision and opset. `pictures` calibrate int8."""
+    """Gives a captured graph the preset's precision, target and opset. `pictures` calibrate int8."""
     preset = contract.preset
     if preset.precision == "fp16":
         to_fp16(proto.graph)
     elif preset.precision == "int8":
         proto = to_int8(proto, contract, pictures)
+    if preset.target == "cpu":
+        rewrite_for_cpu(proto.graph, contract.card.spec)
+    elif preset.target == "tensorrt":
+        rewrite_for_tensorrt(proto)
     return convert_opset(proto, preset.opset or NATIVE_OPSET)
 
 

@@ -13,6 +13,7 @@ from ..formats.document import KEY
 from ..formats.headers import is_description_entry
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
+from ..ops.winograd import use_winograd_layers
 from ..registry.presets import Preset
 from .graph import Graph, TunableGraph, example_inputs
 
@@ -21,6 +22,8 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
     require_torchscript()
     graph = _graph(model, preset)
     graph.roi_heads = graph.roi_heads.second_stage()  # compiled code cannot put the parts together for each call
+    if preset.target == "cpu":
+        use_winograd_layers(graph)
     with quiet():
         return torch.jit.script(graph)
 

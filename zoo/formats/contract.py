@@ -11,6 +11,7 @@ from .document import parsed
 THRESHOLDS = ("score_threshold", "nms_threshold")
 BOX_OUTPUTS = ("boxes", "scores", "labels", "num_detections")
 TENSORRT_TOP_K = 3840
+TARGET_VERSION = 3  # the first format version with targets
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
 
@@ -62,6 +63,10 @@ class Contract:
     def to_dict(self) -> dict[str, Any]:
         own = asdict(self)
         del own["card"]
+        if self.preset.target is None:
+            del own["preset"]["target"]
+        else:
+            own["format_version"] = TARGET_VERSION
         return self.card.to_dict() | own
 
     def to_json(self) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 from ..errors import ZooError, first_line
 
 KEY = "rcnn_zoo"
-NEWEST_VERSION = 2  # of a model's description. Version 2 adds models with several heads or box stages.
+# Of a model's description. Version 2 adds models with several heads or box stages, and 3 targets and skipped levels.
+NEWEST_VERSION = 3
 
 
 @contextmanager

@@ -13,5 +13,10 @@ def replace_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> No
         if needed.intersection(node.output):
             needed.update(node.input)
             kept.append(node)
-    tensors = [tensor for tensor in graph.initializer if tensor.name in needed]
-    graph.CopyFrom(onnx.helper.make_graph(kept[::-1], graph.name, graph.input, graph.output, tensors))
+    # Only the nodes are copied. protobuf would keep each further copy of the weights for as long as the graph lives.
+    in_order = onnx.GraphProto(node=kept[::-1])
+    del graph.node[:], graph.value_info[:]
+    graph.node.extend(in_order.node)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in needed:
+            del graph.initializer[index]

@@ -1,12 +1,14 @@
 """The whole detector."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import ZooError
+from ..ops.winograd import WinogradMode
 from ..registry.card import Card
 from .attributes import assigned_settings
 from .backbone import Backbone
@@ -44,7 +46,9 @@ class RCNN(Detector):
 
     def __init__(self, card: Card, pretrained_trunk: bool = False) -> None:
         spec = card.spec
-        backbone = Backbone(build_trunk(spec, pretrained_trunk), spec.fpn_channels, spec.norm_in("fpn"))
+        backbone = Backbone(
+            build_trunk(spec, pretrained_trunk), spec.fpn_channels, spec.norm_in("fpn"), spec.skipped_levels
+        )
         levels = len(backbone.fpn.strides) + 1
         if len(spec.anchor_sizes) != levels:
             raise ZooError(f"anchor_sizes has {len(spec.anchor_sizes)} levels, but {spec.backbone} gives {levels}.")
@@ -68,7 +72,17 @@ class RCNN(Detector):
             return self._losses(images, targets, Objective())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
-        return self._unpadded(self._detections(images), images)
+        with self._quickest_convolutions():
+            found = self._detections(images)
+        return self._unpadded(found, images)
+
+    def _quickest_convolutions(self) -> AbstractContextManager:
+        """Winograd's, for plain inference on a processor. A narrow model has too few layers that gain by them."""
+        is_captured = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or is_captured)
+        if is_plain and self._card.spec.is_wide and next(self.parameters()).is_cpu:
+            return WinogradMode()
+        return nullcontext()
 
     def _detections(
         self, images: list[Tensor], score_threshold: Tensor | None = None, nms_threshold: Tensor | None = None

@@ -22,7 +22,8 @@ class RegionNetwork(nn.Module):
 
     @classmethod
     def new_pooler(cls, spec: Spec, strides: list[int]) -> nn.Module:
-        levels = [str(level) for level in range(len(strides))]
+        levels = [str(level) for level in range(spec.skipped_levels, len(strides))]
+        strides = strides[spec.skipped_levels :]
         return MultiScaleRoIAlign(
             levels, cls.pool_size, spec.roi_sampling_ratio, strides=strides, aligned=spec.roi_aligned
         )

@@ -75,7 +75,9 @@ def _in_turns(groups: Tensor) -> Tensor:
     """An order of the rows: the first of each group, then the second of each, and so on."""
     ordered, order = groups.sort(stable=True)
     earlier_of_same_group = torch.empty_like(groups)
-    earlier_of_same_group[order] = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
+    earlier_of_same_group[order] = torch.arange(len(groups), device=groups.device) - torch.searchsorted(
+        ordered, ordered
+    )
     return earlier_of_same_group.argsort(stable=True)
 
 

@@ -12,6 +12,8 @@ from .spec import Spec
 from .yaml_files import read_yaml
 
 PRECISIONS = ("fp32", "fp16", "int8")
+TARGETS = ("cpu", "tensorrt")
+TENSORRT_OPSET = 20  # its highest
 ALIGNED_OPSET = 16
 NATIVE_OPSET = 18
 LOWEST_OPSET = 11
@@ -31,6 +33,7 @@ class Preset:
     tunable: bool = False
     precision: str = "fp32"
     opset: int | None = None  # ONNX only
+    target: str | None = None  # None gives a graph that suits every runtime
 
 
 def resolve_preset(preset: PathLike | None, spec: Spec, format: str, **choices: Any) -> Preset:
@@ -97,6 +100,17 @@ def _check(preset: Preset, spec: Spec, format: str) -> None:
         raise ZooError("opset and precision are for ONNX files only.")
     if preset.opset is not None:
         _check_opset(preset.opset, preset.precision)
+    if preset.target is not None:
+        _check_target(preset, format)
+
+
+def _check_target(preset: Preset, format: str) -> None:
+    if preset.target not in TARGETS:
+        raise unknown("target", preset.target, TARGETS)
+    if format != "onnx" and (format, preset.target) != ("torchscript", "cpu"):
+        raise ZooError("The target cpu is for ONNX and TorchScript files, and tensorrt is for ONNX files.")
+    if preset.target == "tensorrt" and (preset.opset or 0) > TENSORRT_OPSET:
+        raise ZooError(f"TensorRT reads opsets up to {TENSORRT_OPSET}, not {preset.opset}.")
 
 
 def _check_opset(opset: int, precision: str) -> None:

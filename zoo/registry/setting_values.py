@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from ..errors import ZooError, unknown
 
 LARGEST = 100_000  # for any count or size: far above real models, and below what would hang the machine
-MAY_BE_ZERO = {"trainable_backbone_layers", "bn_eps", "image_mean", "roi_sampling_ratio"}
+MAY_BE_ZERO = {"trainable_backbone_layers", "bn_eps", "image_mean", "roi_sampling_ratio", "skipped_levels"}
 MAY_BE_EMPTY = {"heads", "box_convs", "cascade_iou_thresh", "cascade_reg_weights", "anchor_strides", "extra_outputs"}
 
 

@@ -31,6 +31,7 @@ EXTRA_OUTPUTS: dict[str, Callable[["Spec"], tuple[int, ...]]] = {
 FAMILIES_OF_VERSION_1 = ("faster", "mask", "keypoint")
 # Marks a setting that format version 1 lacks. Files leave it out at its default, which must therefore never change.
 VERSION_2 = {"format_version": 2}
+VERSION_3 = {"format_version": 3}
 PartNorm = Literal["head_norm", "none", "batch", "group"]  # the first follows the setting of that name
 
 
@@ -87,6 +88,9 @@ class Spec:
 
     class_agnostic_nms: bool = field(default=False, metadata=VERSION_2)
     extra_outputs: tuple[str, ...] = field(default=(), metadata=VERSION_2)
+
+    # How many of the pyramid's finest levels are left out. That saves time, and loses small objects.
+    skipped_levels: int = field(default=0, metadata=VERSION_3)
 
     # Where detectron2 and mmdetection differ from torchvision. docs/architecture.md explains each.
     channel_order: Literal["rgb", "bgr"] = field(default="rgb", metadata=VERSION_2)
@@ -188,6 +192,11 @@ class Spec:
     def joints(self) -> int:
         """The keypoints that the model gives: none without a keypoint head."""
         return self.num_keypoints if "keypoint" in self.heads else 0
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its pyramid has enough channels to gain by Winograd's convolutions and by pooling as gathers."""
+        return self.fpn_channels >= 128
 
     @property
     def anchors_per_cell(self) -> int:

@@ -13,6 +13,7 @@ from ..formats.contract import Contract
 from ..formats.document import KEY
 from ..formats.headers import read_contract
 from .engines import Arrays, Engine, Options
+from .prepared_files import prepared
 
 RUNTIMES = ("onnxruntime", "openvino")
 
@@ -45,7 +46,10 @@ class OnnxRuntime:
         if options.threads:
             settings.intra_op_num_threads = options.threads
         try:
-            self.session = onnxruntime.InferenceSession(path, settings, providers)
+            with prepared(path, options) as source:
+                self.session = onnxruntime.InferenceSession(source, settings, providers)
+        except (ZooError, OSError):
+            raise
         except Exception as error:  # its errors share no other base
             raise ZooError(f"{path}: ONNX Runtime cannot load it: {first_line(error)}") from None
         _check_providers(names, self.session.get_providers(), "did not start")
@@ -76,7 +80,9 @@ class OpenVino:
             settings["INFERENCE_NUM_THREADS"] = options.threads
         try:
             device = (options.device or "cpu").upper()
-            self.compiled = openvino.Core().compile_model(path, device, settings | (options.session_options or {}))
+            settings |= options.session_options or {}
+            with prepared(path, options) as source:
+                self.compiled = openvino.Core().compile_model(source, device, settings)
         except RuntimeError as error:
             raise ZooError(f"{path}: OpenVINO cannot load it: {' '.join(str(error).split())[-300:]}") from None
         self.lock = threading.Lock()  # calls share one request

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ..errors import first_line
 from ..formats.contract import Contract, top_k_warnings
+from ..passes.tensorrt import tensorrt_faults
 from ..runtime.engines import Arrays
 
 
@@ -28,6 +29,8 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
     if ports != wanted:
         yield f"it declares {[port for port in ports if port not in wanted] or ports}, where the contract has {wanted}"
 
+    if contract.preset.target == "tensorrt":
+        yield from tensorrt_faults(graph)
     for node in graph.node:
         if node.op_type in ("If", "Loop", "Scan") or "Sequence" in node.op_type:
             yield f"it holds a node of type {node.op_type}"

@@ -19,7 +19,7 @@ class Reference:
 
     def __init__(self, model: RCNN) -> None:
         self.model = model
-        self.engine = Eager(model)
+        self.engine = Eager(model, direct=True)
         self.results: dict[tuple, Arrays] = {}
 
     def __call__(self, probe: Probe, thresholds: dict[str, float], nudge: int | None = None) -> Arrays:

@@ -19,7 +19,8 @@ class Disagreement(ZooError):
 def contract_lines(contract: Contract) -> Iterator[str]:
     preset = contract.preset
     opset = f", opset {preset.opset}" if preset.opset else ""
-    yield f"Preset {preset.name}, {preset.precision}{opset}"
+    target = f", for {preset.target}" if preset.target else ""
+    yield f"Preset {preset.name}, {preset.precision}{opset}{target}"
     for name, (dtype, shape) in contract.declared_signature().items():
         direction = "in " if name in contract.inputs else "out"
         yield f"  {direction} {name}: {dtype} [{', '.join(map(str, shape))}]"

@@ -82,7 +82,8 @@ class StrictTrial:
             if isinstance(file.engine, Program):
                 found = program_trace(file.engine, file.inputs(batch))
             else:
-                found = onnx_trace(file.path, file.inputs(batch), self.reference.model.backbone.fpn.strides)
+                pyramid = self.reference.model.backbone.fpn
+                found = onnx_trace(file.path, file.inputs(batch), pyramid.strides[pyramid.skipped :])
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
             stage = first_differing_stage(found, row, expected, file.engine.contract.card.spec, error.facts["output"])

@@ -1,0 +1,48 @@
+"""The search, on a made-up model whose best choice is known, and the command on real photos."""
+
+import pytest
+from PIL import Image
+from shapes import write_shapes
+from support import LITE, SMALL_OPTIONS, command, refusal
+
+import zoo
+from zoo.tuning.search import Choice, Trial, search, within
+
+STEPS = {"proposals": (0.5, 0.25), "size": (0.8, 0.6, 0.4), "precision": ("int8",), "runtime": ("openvino",)}
+
+
+def made_up(choice, penalty_for_both=0.0):
+    loss = {1: 0, 0.8: 0.004, 0.6: 0.03}[choice.size] + {1: 0, 0.5: 0.001, 0.25: 0.008}[choice.proposals]
+    seconds = choice.size**2 * (0.8 + 0.2 * choice.proposals) * (1.1 if choice.runtime == "openvino" else 1)
+    if choice.precision == "int8":
+        loss += 0.003 + (penalty_for_both if choice.size < 1 else 0)
+        seconds /= 2
+    return Trial(choice, seconds, {"bbox": 0.5, "segm": 0.4 - loss})
+
+
+def test_the_quickest_combination_within_the_loss_is_found():
+    trials = search(made_up, STEPS, 0.01)  # which would fail on the size after one that lost too much
+    assert within(trials, 0.01)[0].choice == Choice(size=0.8, proposals=0.5, precision="int8")
+
+
+def test_a_combination_that_loses_more_than_its_parts_gives_way_to_a_milder_one():
+    trials = search(lambda choice: made_up(choice, penalty_for_both=0.02), STEPS, 0.01)
+    assert within(trials, 0.01)[0].choice == Choice(proposals=0.5, precision="int8")
+
+
+def test_too_few_pictures_and_other_formats_are_refused(tmp_path):
+    arguments = ["tune", LITE["faster"], "--set", "label_names=[disc]", "--data", write_shapes(tmp_path / "data", 4)]
+    assert "ends in .onnx" in refusal(*arguments, "-o", tmp_path / "a.pt")
+    assert "10 images or more" in refusal(*arguments, "-o", tmp_path / "a.onnx")
+
+
+@pytest.mark.full
+def test_the_command_exports_what_it_confirmed(shared, tmp_path, capsys):
+    data = shared / "data/coco/annotations/person_keypoints_val.json"
+    options = ["--max-ap-loss", 0.1, "--most-images", 16, *SMALL_OPTIONS]
+    command("tune", LITE["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)
+    printed = capsys.readouterr().out
+    description = zoo.Predictor(tmp_path / "a.onnx").metadata
+    assert "Confirming on 8 other images" in printed and description["validation"]["detections"]
+    assert printed.rpartition("Exporting ")[2].startswith(description["preset"]["precision"])
+    assert Image.open(tmp_path / "a.onnx.tuning.png").width > 400

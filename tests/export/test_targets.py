@@ -1,0 +1,186 @@
+"""Graphs that are rewritten for one place give what the portable graph gives."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torch.nn.functional as F
+from onnx import TensorProto, helper, numpy_helper
+from small_graphs import saved, small_graph
+from support import BOTH, SMALL, arrays, assert_agree, eager, photo, refusal, run, small, small_file, tensor
+from twins import REDUCED, conditioned
+
+import zoo
+from zoo.api.opening import open_engine
+from zoo.build.engines import Eager
+from zoo.build.filling import write_filled
+from zoo.build.resolve import resolve
+from zoo.hub.template_index import templates
+from zoo.ops import winograd
+from zoo.passes.cpu import rewrite_for_cpu
+from zoo.passes.tensorrt import rewrite_for_tensorrt, tensorrt_faults
+from zoo.registry.spec import Spec
+from zoo.validation.validating import validate
+
+WIDE = Spec("resnet50", fpn_channels=128)
+
+
+def both_ways(nodes, inputs, weights):
+    """The output `y` of a small graph as it is and as it is rewritten, and the rewritten one's operators."""
+    ports = [
+        helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), None) for k, v in inputs.items()
+    ]
+    tensors = [numpy_helper.from_array(value, name) for name, value in weights.items()]
+    graph = helper.make_graph(nodes, "g", ports, [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)], tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+    (before,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    rewrite_for_cpu(model.graph, WIDE)
+    (after,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    return before, after, {node.op_type for node in model.graph.node}
+
+
+def noise(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize(("shape", "channels"), [((1, 1, 1), 128), ((3, 14, 14), 384), ((2, 5, 63), 128)])
+def test_winograd_in_a_graph_at_any_size(shape, channels):
+    nodes = [
+        helper.make_node("Conv", ["x", "a", "bias"], ["first"], pads=[1] * 4),
+        helper.make_node("Relu", ["first"], ["relu"]),
+        helper.make_node("Conv", ["relu", "b"], ["y"], pads=[1] * 4),
+    ]
+    weights = {"a": noise(channels, 128, 3, 3), "bias": 30 * noise(channels), "b": noise(channels, channels, 3, 3)}
+    before, after, operators = both_ways(nodes, {"x": noise(shape[0], 128, *shape[1:])}, weights)
+    assert "Conv" not in operators
+    np.testing.assert_allclose(after, before, atol=5e-5 * np.abs(before).max())
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+@pytest.mark.parametrize("mode", ["half_pixel", "output_half_pixel"])
+def test_pooling_as_gathers_with_tiny_and_outside_boxes(count, mode):
+    sizes = {"output_height": 7, "output_width": 7, "sampling_ratio": 2, "coordinate_transformation_mode": mode}
+    corners = 8 * noise(count, 2) + 6
+    boxes = np.hstack([corners, corners + 4 * noise(count, 2)[::-1] ** 2])
+    inputs = {"x": noise(2, 128, 11, 17), "boxes": boxes, "rows": np.arange(count) % 2}
+    before, after, operators = both_ways([helper.make_node("RoiAlign", list(inputs), ["y"], **sizes)], inputs, {})
+    assert "RoiAlign" not in operators and after.shape == (count, 128, 7, 7)
+    np.testing.assert_allclose(after, before, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 41, 43), (9, 14, 14), (1, 1, 1700)])
+def test_winograd_in_torch_eagerly_and_scripted(shape):
+    conv = torch.nn.Conv2d(256, 256, 3, padding=1).requires_grad_(False)
+    maps = torch.from_numpy(noise(shape[0], 256, *shape[1:]))
+    with winograd.WinogradMode():
+        quick = conv(maps)
+    expected = F.conv2d(maps, conv.weight, conv.bias, padding=1)
+    assert not quick.equal(expected)
+    for found in (quick, torch.jit.script(winograd.WinogradConv(conv))(maps)):
+        torch.testing.assert_close(found, expected, atol=5e-5 * float(expected.abs().max()), rtol=0)
+
+
+@pytest.mark.full
+def test_a_wide_model_takes_the_quicker_forms_by_itself(tmp_path):
+    model = conditioned("maskrcnn_resnet50_fpn_v2", **REDUCED)
+    expected = run(Eager(model, direct=True), photo())[0]
+    quick = eager(model, photo())
+    assert_agree(quick, expected, least=5)
+    assert not np.array_equal(quick["masks"], expected["masks"])
+
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    write_filled(resolve(tmp_path / "a.safetensors"), tmp_path / "a.onnx")
+    rewritten = zoo.Predictor(tmp_path / "a.onnx")(photo())
+    as_written = zoo.Predictor(tmp_path / "a.onnx", providers=["CPUExecutionProvider"])(photo())
+    assert_agree(arrays(rewritten), expected, least=5)
+    assert not np.array_equal(rewritten.masks, as_written.masks)
+
+
+def test_the_cpu_file_computes_one_mask_and_is_no_larger(tmp_path):
+    portable = small_graph()[0]
+    proto, contract = small_graph(target="cpu")
+    assert proto.ByteSize() < 1.01 * portable.ByteSize()
+    assert not [node for node in proto.graph.node if node.op_type == "Conv" and "mask_fcn_logits" in node.input[1]]
+    engine = open_engine(saved(proto, contract, tmp_path))
+    assert_agree(run(engine, photo())[0], eager(small("maskkeypoint"), photo()))
+    assert (engine.contract.preset.target, engine.contract.to_dict()["format_version"]) == ("cpu", 3)
+    assert "target" not in small_graph()[1].to_dict()["preset"]
+
+
+@pytest.mark.parametrize("source", [BOTH, "file"])
+def test_the_heads_run_only_on_what_a_raised_threshold_keeps(source):
+    source, settings = (small_file(), {}) if source == "file" else (source, SMALL)
+    everything = zoo.Predictor(source, **settings)(photo())
+    threshold = float(everything.scores[1])
+    predictor = zoo.Predictor(source, score_threshold=threshold, **settings)
+    assert predictor._runner.engine({"images": photo()[None]})["num_detections"] == 2 < len(everything)
+    assert_agree(arrays(predictor(photo())), arrays(everything[:2]))
+
+
+def faults(proto):
+    return set(tensorrt_faults(onnx.shape_inference.infer_shapes(proto).graph))
+
+
+def test_the_tensorrt_file_keeps_to_the_operator_table(tmp_path):
+    refused = ("Shape of uint8", "CumSum of int64", "NonZero of bool", "Equal of bool")
+    assert faults(small_graph()[0]) == {f"TensorRT takes no {what}" for what in refused}
+    proto, contract = small_graph(target="tensorrt")
+    assert not faults(proto)
+    assert_agree(run(open_engine(saved(proto, contract, tmp_path)), photo())[0], eager(small("maskkeypoint"), photo()))
+
+    mislabelled = saved(small_graph()[0], contract, tmp_path)
+    with pytest.raises(zoo.ZooError, match="TensorRT takes no"):
+        validate(mislabelled, small("maskkeypoint"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("template", templates(), ids=lambda template: template.name)
+def test_every_architecture_can_keep_to_the_table(template):
+    proto = onnx.load_model_from_string(template.content())
+    for node in proto.graph.node:  # in a template, k is an input
+        if node.op_type == "TopK":
+            node.input[1] = "k"
+    proto.graph.initializer.append(numpy_helper.from_array(np.array([100]), "k"))
+    rewrite_for_tensorrt(proto)
+    assert not faults(proto)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("target", "precision"), [("cpu", "int8"), ("tensorrt", "int8"), ("tensorrt", "fp16")])
+def test_a_lower_precision_validates_for_each_target(tmp_path, target, precision):
+    proto, contract = small_graph(precision=precision, target=target)
+    assert validate(saved(proto, contract, tmp_path), small("maskkeypoint"))["detections"]
+
+
+@pytest.mark.full
+def test_unsigned_quantisation_is_named():
+    assert "TensorRT takes no DequantizeLinear of uint8" in faults(small_graph(precision="int8")[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["a.pt2", "--target", "cpu"], "for ONNX and TorchScript"),
+        (["a.onnx", "--target", "tensorrt", "--opset", 21], "20"),
+    ],
+)
+def test_a_target_that_cannot_be_is_refused(options, cause):
+    assert cause in refusal("export", BOTH, "-o", *options)
+
+
+def test_a_skipped_level_is_not_computed_and_large_objects_stay():
+    model = zoo.create_model(BOTH, skipped_levels=1, **SMALL)
+    assert list(model.backbone(tensor(photo(64, 64))[None])) == ["1", "2", "3", "pool"]
+    found, expected = eager(model, photo()), eager(small("maskkeypoint"), photo())
+    assert found["boxes"][0] == pytest.approx(expected["boxes"][0], abs=0.05)
+    assert model._card.to_dict()["format_version"] == 3
+    with pytest.raises(zoo.ZooError, match="skipped_levels must be under 4"):
+        zoo.create_model(BOTH, skipped_levels=4)
+
+
+@pytest.mark.full
+def test_torchscript_for_the_cpu_validates(tmp_path):
+    model = conditioned("maskrcnn_resnet50_fpn_v2", **REDUCED)
+    assert zoo.export_model(model, tmp_path / "a.pt", target="cpu")["detections"]
+    assert "WinogradConv" in {each.original_name for each in torch.jit.load(tmp_path / "a.pt").modules()}

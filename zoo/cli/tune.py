@@ -1,0 +1,39 @@
+"""`rcnn-zoo tune`."""
+
+from ..errors import require
+from .options import Config, Data, Images, LabelFile, Output, Settings, Threads, Weights, overrides, resolved_model
+from .reports import print_report
+
+
+def tune(
+    model: str,
+    /,
+    *,
+    data: Data,
+    output: Output,
+    max_ap_loss: float = 0.01,
+    most_images: int = 400,
+    images: Images = None,
+    weights: Weights = "default",
+    config: Config = None,
+    labels: LabelFile = None,
+    settings: Settings = None,
+    threads: Threads = None,
+) -> None:
+    """Find the quickest settings that keep a model's accuracy on your images, and export them.
+
+    Parameters
+    ----------
+    output
+        A .onnx file. A plot of AP against time is written beside it.
+    max_ap_loss
+        How much box, mask or keypoint AP may be lost.
+    most_images
+        How many images to use. One half chooses the settings, and the other confirms them.
+    """
+    require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
+    resolved = resolved_model(model, overrides(weights, settings, config, labels))
+    from ..tuning.run import tune
+
+    print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads), False)
+    print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

@@ -1,0 +1,29 @@
+"""The matrices of Winograd's F(5×5, 3×3), by the Toom-Cook construction (Lavin and Gray, 2016).
+
+A tile of 5×5 outputs reads a patch of 7×7 inputs. With the patch and the filter flattened,
+
+    tile = OUTPUTS @ ((INPUTS @ patch) * (FILTERS @ filter))
+
+takes 49 multiplications for each pair of channels, where the direct form takes 225. Three such tiles cover a region's
+14 cells, where the usual tiles of 4 would cover 16.
+"""
+
+import numpy as np
+
+TILE = 5
+CELLS = (TILE + 2) ** 2
+POINTS = (0, 0.5, -0.5, 1, -1.25, 2)  # and infinity. Larger ones give larger rounding errors.
+
+
+def _evaluation(terms: int) -> np.ndarray:
+    """From a polynomial's coefficients to its values at the points. Its value at infinity is its last coefficient."""
+    return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+
+def _along_both_axes(matrix: np.ndarray) -> np.ndarray:
+    return np.kron(matrix, matrix).astype(np.float32)
+
+
+INPUTS = _along_both_axes(np.linalg.inv(_evaluation(TILE + 2)).T)  # [49, 49]
+FILTERS = _along_both_axes(_evaluation(3))  # [49, 9]
+OUTPUTS = _along_both_axes(_evaluation(TILE).T)  # [25, 49]

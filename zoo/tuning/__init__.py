@@ -1,0 +1,1 @@
+"""Trading accuracy for speed on purpose: `rcnn-zoo tune`."""

@@ -1,0 +1,94 @@
+"""A model's ONNX file for each choice, and what it scores."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..build.filling import why_not_fillable, write_filled
+from ..build.models import build
+from ..build.resolve import ResolvedModel
+from ..data import Record
+from ..evaluation.scoring import KINDS, evaluate
+from ..export.onnx_capture import apply_preset, write_captured_onnx
+from ..formats.contract import Contract
+from ..formats.onnx_files import read_onnx, write_onnx
+from ..registry.labels import Labels
+from ..registry.presets import NATIVE_OPSET, Preset
+from ..runtime.engines import Arrays, Engine, Options
+from ..runtime.images import read_image
+from ..runtime.onnx_engines import open_onnx
+from ..validation.probes import Probe
+from .search import Choice, Trial
+
+FEWEST_PROPOSALS = 20
+
+
+class Candidates:
+    def __init__(self, model: ResolvedModel, calibration: list[Probe], folder: Path, threads: int | None) -> None:
+        """The files in `folder` are not validated. The one that is chosen is exported anew."""
+        self.model = model
+        self.calibration = calibration
+        self.folder = folder
+        self.threads = threads
+
+    def settings(self, choice: Choice) -> dict[str, Any]:
+        """Those that differ from the model's."""
+        spec = self.model.card.spec
+        settings: dict[str, Any] = {}
+        if choice.size != 1:
+            settings["min_size"] = max(1, round(spec.min_size[-1] * choice.size / 32)) * 32
+            settings["max_size"] = round(spec.max_size * settings["min_size"] / spec.min_size[-1])
+        if choice.proposals != 1:
+            proposals = max(round(spec.rpn_post_nms_top_n_test * choice.proposals), FEWEST_PROPOSALS)
+            settings["rpn_post_nms_top_n_test"] = min(proposals, spec.rpn_post_nms_top_n_test)
+        if choice.skipped_levels:
+            settings["skipped_levels"] = spec.skipped_levels + choice.skipped_levels
+        return settings
+
+    def model_for(self, choice: Choice) -> ResolvedModel:
+        card = self.model.card
+        return replace(self.model, card=replace(card, spec=card.spec.override(self.settings(choice))))
+
+    def engine(self, choice: Choice) -> Engine:
+        return open_onnx(self._file(choice), Options(choice.runtime, self.threads))
+
+    def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
+        engine = _Timed(self.engine(choice))
+        engine.engine({"images": read_image(records[0].path)[None]})  # the first call is slow
+        scores = evaluate(engine, records, labels)
+        figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
+        return Trial(choice, float(np.median(engine.seconds)), figures)
+
+    def _file(self, choice: Choice) -> Path:
+        path = self.folder / f"{choice.size}-{choice.proposals}-{choice.skipped_levels}-{choice.precision}.onnx"
+        if path.exists():
+            return path
+        model = self.model_for(choice)
+        if choice.precision != "fp32":
+            proto, contract = read_onnx(self._file(choice._replace(precision="fp32")))
+            contract = replace(contract, preset=replace(contract.preset, precision=choice.precision))
+            write_onnx(apply_preset(proto, contract, self.calibration), contract, path)
+        elif why_not_fillable(model):
+            write_captured_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
+        else:
+            write_filled(model, path)
+        return path
+
+
+class _Timed:
+    """An engine that notes how long each picture takes, without its decoding and scoring."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.contract = engine.contract
+        self.seconds: list[float] = []
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        began = time.perf_counter()
+        outputs = self.engine(inputs)
+        self.seconds.append((time.perf_counter() - began) / len(inputs["images"]))
+        return outputs

@@ -1,0 +1,142 @@
+"""From a model and labelled pictures to the quickest file that keeps its accuracy."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..build.models import with_every_tensor
+from ..build.resolve import ResolvedModel
+from ..data import Record
+from ..errors import ZooError, installed
+from ..evaluation.timing import interleaved
+from ..export.exporting import check_writable, export_model
+from ..files import PathLike
+from ..registry.listing import KINDS
+from ..runtime.images import read_image
+from ..validation.accuracy import LabelledData, load_labelled
+from ..validation.probes import photos
+from ..validation.report import Disagreement
+from .candidates import Candidates
+from .plot import plot_trials
+from .search import Choice, Trial, search, within
+
+FEWEST_PICTURES = 10
+ENOUGH_PICTURES = 100
+CALIBRATION_PICTURES = 16
+TIMED_PICTURES = 4
+MOST_CONFIRMATIONS = 4  # each further try makes it likelier that one passes by luck
+STEPS: dict[str, tuple] = {
+    "proposals": (0.5, 0.25, 0.1),
+    "size": (0.87, 0.73, 0.6, 0.47),
+    "skipped_levels": (1,),
+    "precision": ("int8",),
+}
+
+
+def tune(
+    model: ResolvedModel,
+    data: PathLike,
+    output: Path,
+    images: PathLike | None,
+    max_ap_loss: float,
+    most_pictures: int,
+    threads: int | None,
+) -> dict[str, Any]:
+    """Writes the file and a plot beside it, and gives the file's validation report."""
+    if check_writable(output) != "onnx":
+        raise ZooError(f"{output}: name a file that ends in .onnx.")
+    labelled = load_labelled(data, images, max_ap_loss, model.card.labels)
+    assert labelled is not None
+    for_search, for_confirming = _halves(labelled.records, most_pictures, data)
+    unseen = {record.path for record in for_confirming}
+    calibration = photos([path for path in labelled.samples if path not in unseen], CALIBRATION_PICTURES)
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        candidates = Candidates(with_every_tensor(model), calibration, Path(folder), threads)
+        trials = _search(candidates, for_search, labelled)
+        print(f"\nConfirming on {len(for_confirming)} other images.")
+        baseline = _reported(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
+        for trial in within(trials, max_ap_loss)[:MOST_CONFIRMATIONS]:
+            again = _reported(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
+            if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, output)):
+                chosen = trial.choice
+                _print_gain(candidates, again, baseline, for_confirming)
+                break
+        else:
+            print("No quicker choice was confirmed, so the model is exported as it is.")
+            chosen = Choice()
+            report = _export(candidates, chosen, output)
+    plot = output.with_name(f"{output.name}.tuning.png")
+    plot_trials(trials, chosen, max_ap_loss, plot)
+    print(f"{plot} shows AP against time.")
+    return report
+
+
+def _halves(records: Sequence[Record], most: int, data: PathLike) -> tuple[list[Record], list[Record]]:
+    if min(len(records), most) < FEWEST_PICTURES:
+        raise ZooError(f"{data}: tuning needs {FEWEST_PICTURES} images or more, and has {min(len(records), most)}.")
+    shuffled = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:most]]
+    if len(shuffled) < ENOUGH_PICTURES:
+        print(f"With only {len(shuffled)} images, AP varies by chance more than small losses do.")
+    return shuffled[::2], shuffled[1::2]
+
+
+def _search(candidates: Candidates, records: list[Record], labelled: LabelledData) -> list[Trial]:
+    print(f"Searching on {len(records)} images.")
+    measured: list[Trial] = []
+
+    def measure(choice: Choice) -> Trial:
+        measured.append(candidates.measure(choice, records, labelled.labels))
+        if not any(measured[0].ap.values()):
+            raise ZooError("The model's AP on these images is 0, so no loss could show. Fine-tune it on them first.")
+        return _reported(candidates, measured[-1], str(len(measured)))
+
+    steps = dict(STEPS)
+    spec = candidates.model.card.spec
+    if spec.skipped_levels + 2 >= len(spec.anchor_sizes):  # only one level is left to pool from
+        del steps["skipped_levels"]
+    if installed("openvino"):
+        steps["runtime"] = ("openvino",)
+    return search(measure, steps, labelled.max_ap_loss)
+
+
+def _reported(candidates: Candidates, trial: Trial, number: str = "") -> Trial:
+    figures = ", ".join(f"{KINDS[kind]} AP {value:.3f}" for kind, value in trial.ap.items())
+    print(f"{number:>3} {1000 * trial.seconds:6.0f} ms, {figures}: {_in_words(candidates, trial.choice)}", flush=True)
+    return trial
+
+
+def _in_words(candidates: Candidates, choice: Choice) -> str:
+    settings = [f"{key}={value}" for key, value in candidates.settings(choice).items()]
+    return " ".join([choice.precision, "in", choice.runtime, *settings])
+
+
+def _exported(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any] | None:
+    """None if it fails validation, which int8 can do while it keeps its AP."""
+    try:
+        return _export(candidates, choice, output)
+    except Disagreement as error:
+        print(error)
+        return None
+
+
+def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any]:
+    print(f"\nExporting {_in_words(candidates, choice)}.", flush=True)
+    samples = [probe.image for probe in candidates.calibration]
+    return export_model(candidates.model_for(choice), output, precision=choice.precision, samples=samples)
+
+
+def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
+    """The two take turns, since the trials were timed minutes apart."""
+    engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
+    inputs = [{"images": read_image(record.path)[None]} for record in records[:TIMED_PICTURES]]
+    before, after = interleaved(engines, inputs, rounds=3).values()
+    print(
+        f"It is {before.milliseconds / after.milliseconds:.1f} times as fast: {after} against {before}. "
+        f"On the images that chose nothing, AP changes by {-trial.loss(baseline):+.3f} at worst."
+    )
+    if trial.choice.runtime != baseline.choice.runtime:
+        print(f"Run it with --runtime {trial.choice.runtime}.")
