@@ -56,6 +56,8 @@ def _import_package() -> str:
 
 def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
     def load(**arguments: typing.Any) -> typing.Any:
+        errors = importlib.import_module(".errors", _ZOO)
+        errors.require_torch("rcnn-zoo", errors.TORCH_TO_RUN)
         return importlib.import_module(".api.torch_hub", _ZOO).load_variant(name, **arguments)
 
     load.__name__ = load.__qualname__ = name

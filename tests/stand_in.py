@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 from support import python
 
 TOKEN = "stand-in"
+READ_TOKEN = "read-only"
 
 
 class StandIn(ThreadingHTTPServer):
@@ -20,6 +21,9 @@ class StandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos = {}  # each repository's revisions, and their files
         self.private = set()
+        self.gated = set()
+        self.forbidden = set()  # to every token
+        self.failing_upload = None  # the name of a file whose commit fails
         self.spoilt = 0  # how many downloads of a large file are still to be altered
 
     def add(self, repo, files):
@@ -49,8 +53,8 @@ def command_against(server, folder, *arguments, without=(), **settings):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, repos = self.rfile.read(int(self.headers["Content-Length"])), self.server.repos
-        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
-            return self.reply({"error": "Invalid credentials"}, 401)
+        if self.token != TOKEN:
+            return self.refuse_writing()
         if self.path == "/api/validate-yaml":
             return self.reply({})
         if self.path == "/api/repos/create":
@@ -66,17 +70,34 @@ class Handler(BaseHTTPRequestHandler):
             files = json.loads(body)["files"]
             return self.reply({"files": [each | {"uploadMode": "regular", "shouldIgnore": False} for each in files]})
         added = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+        if any(each["path"] == self.server.failing_upload for each in added):
+            return self.reply({"error": "Bad request"}, 400)
         commit = hashlib.sha1(body).hexdigest()
         files = repos[repo]["main"][1] | {each["path"]: base64.b64decode(each["content"]) for each in added}
         repos[repo]["main"] = repos[repo][commit] = commit, files
         self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{commit}", "commitOid": commit})
 
+    @property
+    def token(self):
+        return self.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def refuse_writing(self):
+        self.reply({"error": "No"}, 403 if self.token == READ_TOKEN else 401)
+
     def do_GET(self):
+        if self.path.endswith("/auth-check/write"):
+            return self.reply({}) if self.token == TOKEN else self.refuse_writing()
         if (repo := urlsplit(self.path).path.removeprefix("/api/models/")) in self.server.repos:
             return self.reply({"id": repo, "private": repo in self.server.private})
-        if not (match := re.fullmatch(r"/(.+?/.+?)/resolve/(.+?)/(.+)", unquote(urlsplit(self.path).path))):
+        if not (match := re.fullmatch(r"/(.+?/.+?)/resolve/(.+?)/(.+)", urlsplit(self.path).path)):
             return self.reply({}, 404)
-        repo, revision, name = match.groups()
+        repo, revision, name = map(unquote, match.groups())
+        if repo in self.server.gated:
+            return self.reply({}, 403 if self.token else 401, {"X-Error-Code": "GatedRepo"})
+        if repo in self.server.forbidden:
+            return self.reply({}, 403)
+        if not self.token and (repo in self.server.private or repo not in self.server.repos):
+            return self.reply({}, 401)  # as hf_raise_for_status describes
         if repo not in self.server.repos:
             return self.reply({}, 404, {"X-Error-Code": "RepoNotFound"})
         if revision not in self.server.repos[repo]:

@@ -1,5 +1,6 @@
 """Drives examples/web in headless Chromium."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from support import LITE, ROOT, arrays, assert_agree, photo
+from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, photo, small_file
 
 import zoo
 from zoo.api.model_files import catalogue_file
@@ -88,3 +89,70 @@ def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
     give(page, tmp_path / "cut.onnx", "cut.onnx: it is not a whole ONNX file")
     (tmp_path / "a.jpg").write_text("no picture")
     give(page, tmp_path / "a.jpg", "a.jpg: ")
+
+
+def renamed(name, path):
+    proto, contract = read_onnx(small_file(LITE["keypoint"]))
+    write_onnx(proto, replace(contract, card=replace(contract.card, name=name)), path)
+    return path
+
+
+def test_the_menu_names_the_model_that_ran_and_the_threshold_stays(page, tmp_path):
+    page.fill("#threshold", "0.42")
+    give(page, renamed("first", tmp_path / "again.onnx"), "first took")
+    give(page, renamed("second", tmp_path / "again.onnx"), "second took")
+    assert page.locator("option", has_text="again.onnx").count() == 1 and page.input_value("#threshold") == "0.42"
+    page.route("**/files/*.onnx", lambda route: route.fulfill(status=404))
+    page.select_option("#model", LITE["mask"])
+    settled(page, "it is missing")
+    page.unroute("**/files/*.onnx")
+    assert page.input_value("#model") == "again.onnx"
+
+
+def test_other_files_are_named_and_an_empty_result_is_said(page, tmp_path):
+    give(page, small_file(LITE["keypoint"]), " took")
+    for name in ("model.pt", "notes.txt"):
+        (tmp_path / name).write_text("words")
+    give(page, tmp_path / "model.pt", "this page takes ONNX")
+    page.fill("#threshold", "0.7")
+    give(page, [tmp_path / "notes.txt", ASTRONAUT], " took")
+    assert "notes.txt" in page.text_content("#status") and page.locator("#found li").count()
+    assert page.is_hidden("#nothing")
+    Image.new("RGB", (64, 64)).save(tmp_path / "blank.png")
+    give(page, tmp_path / "blank.png", " took")
+    assert page.is_visible("#nothing")
+
+
+def test_the_drawing_is_saved_at_full_size_with_the_detections(page, tmp_path):
+    Image.fromarray(photo(1500, 1600)).save(tmp_path / "large.jpg")
+    give(page, [small_file(LITE["keypoint"]), tmp_path / "large.jpg"], " took")
+    page.fill("#threshold", "0.5")
+    saved = []
+    for button in ("#save-drawing", "#save-detections"):
+        with page.expect_download() as download:
+            page.click(button)
+        saved.append(download.value.path())
+    assert Image.open(saved[0]).size == (1600, 1500)
+    rows = json.loads(saved[1].read_text())["detections"]
+    assert len(rows) == page.locator("#found li").count() > 0 and len(rows[0]["keypoints"]) == 51
+
+
+def test_the_model_runs_in_a_worker_and_a_phone_needs_no_sideways_scrolling(page, tmp_path):
+    give(page, renamed("long" * 30, tmp_path / f"{'long' * 30}.onnx"), "long took")
+    assert page.evaluate(
+        "async () => (await import('./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs')).env.wasm.proxy"
+    )
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.screenshot(path=tmp_path / "phone.png", full_page=True)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert min(each.bounding_box()["height"] for each in page.locator("select, input, button").all()) >= 44
+
+
+@pytest.mark.full
+def test_after_leaving_and_coming_back_the_menu_still_names_the_model(page):
+    page.select_option("#model", LITE["faster"])
+    settled(page, f"{LITE['faster']} took")
+    page.goto("about:blank")
+    page.go_back()
+    settled(page, " took")
+    assert page.text_content("#status").startswith(page.input_value("#model"))

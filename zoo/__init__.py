@@ -8,7 +8,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from .errors import ZooError, require
+from .errors import TORCH_TO_EXPORT, TORCH_TO_RUN, ZooError, require_torch
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name not in _WITHOUT_TORCH:
-        require(f"zoo.{name}", "torch", "torch", "torchvision")
+        require_torch(f"zoo.{name}", TORCH_TO_EXPORT if name in ("export_model", "train") else TORCH_TO_RUN)
     module = importlib.import_module(f".{_MODULES[name]}", __name__)
     return module if name == "ops" else getattr(module, name)
 

@@ -4,6 +4,9 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
+TORCH_TO_RUN = (2, 7)  # the first that can tell whether a model is being exported
+TORCH_TO_EXPORT = (2, 14)  # and to train, which ends in an export
+
 
 class ZooError(ValueError):
     """Bad input or a missing part. The message names the cause, and the command line shows nothing else."""
@@ -26,6 +29,14 @@ def require(purpose: str, extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not installed(module)]:
         target = f"rcnn-zoo[{extra}]" if extra else "rcnn-zoo"
         raise ZooError(f"{purpose} needs {', '.join(missing)}: install '{target}'.")
+
+
+def require_torch(purpose: str, oldest: tuple[int, int]) -> None:
+    """Comes before the imports that an older torch would fail on. torch.hub installs nothing, so pip cannot."""
+    require(purpose, "torch", "torch", "torchvision")
+    version = str(importlib.import_module("torch").__version__)
+    if tuple(int(part) for part in version.split(".")[:2]) < oldest:
+        raise ZooError(f"{purpose} needs torch {oldest[0]}.{oldest[1]} or later, and this is torch {version}.")
 
 
 def first_line(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 PathLike = str | os.PathLike[str]
+WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds
 
 
 @contextmanager
@@ -22,13 +24,24 @@ def atomic(path: PathLike) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while a virus scanner or an indexer has either file open, which lasts a moment."""
+    for seconds in WAITS:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            time.sleep(seconds)
+    draft.replace(path)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

@@ -4,9 +4,12 @@ from collections.abc import Container, Sequence
 
 from rich.cells import cell_len
 
+from .text import printable
+
 
 def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,), markdown: bool = False) -> str:
     """The first row is the header. The columns numbered in `left` are aligned left, and the rest right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
     if markdown:
         header, *body = rows
         rule = ["---"] * len(header)

@@ -1,6 +1,8 @@
 // Runs a file that follows the graph contract. See docs/export.md.
 import * as ort from "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
 
+ort.env.wasm.proxy = true; // the model runs in a worker, so that the page keeps responding
+
 const PADDING = "rgb(124 116 104)"; // what the models see as zero
 
 export async function openDetector(bytes) {

@@ -1,10 +1,10 @@
 // Boxes, masks and skeletons on a canvas.
 
-const LONGEST = 1400; // pixels; a larger photo is drawn smaller
+const LONGEST = 1400; // pixels; a larger photo is shown smaller
 const JOINT_THRESHOLD = 0.2;
 
-export function draw(canvas, picture, detections, skeleton) {
-  const scale = Math.min(1, LONGEST / Math.max(picture.width, picture.height));
+export function draw(canvas, picture, detections, skeleton, longest = LONGEST) {
+  const scale = Math.min(1, longest / Math.max(picture.width, picture.height));
   canvas.width = Math.max(1, picture.width * scale);
   canvas.height = Math.max(1, picture.height * scale);
   const pen = canvas.getContext("2d");
@@ -15,7 +15,7 @@ export function draw(canvas, picture, detections, skeleton) {
   pen.textBaseline = "top";
 
   for (const [i, { box, label, name, score, mask, keypoints }] of [...detections.entries()].reverse()) {
-    pen.strokeStyle = pen.fillStyle = `hsl(${180 + 137.5 * (mask ? i : label)} 100% 65%)`;
+    pen.strokeStyle = pen.fillStyle = `hsl(${180 + 137.5 * (mask || keypoints ? i : label)} 100% 65%)`;
     const [x1, y1, x2, y2] = box.map((value) => value * scale);
     if (mask) drawMask(pen, mask, scale);
     if (keypoints) drawJoints(pen, keypoints, skeleton, scale, unit);

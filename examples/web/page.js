@@ -1,11 +1,19 @@
 // The page's controls.
 import { openDetector } from "./detector.js";
 import { draw } from "./drawing.js";
+import { saveDetections, saveDrawing } from "./saving.js";
 
 const MOST_PIXELS = 60e6;
+const CHECKPOINT = /\.(pt2?|pth|pkl|safetensors)$/i;
 const element = (id) => document.getElementById(id);
-const ownModels = new Map();
-let [detector, picture, queue] = [null, null, Promise.resolve()];
+const ownModels = new Map(); // from an option of the menu to its file's bytes
+
+let detector = null;
+let openOption = null; // the menu's entry for the detector
+let picture = null;
+let pictureName = "";
+let thresholdWasMoved = false;
+let queue = Promise.resolve();
 export let detections = [];
 
 function say(text, failed = false) {
@@ -13,41 +21,51 @@ function say(text, failed = false) {
   element("status").className = failed ? "failed" : "";
 }
 
-// Takes one change at a time, each with the name of the file to blame, and then detects.
+// Takes one change at a time, each with the name of the file to blame, and then detects with whatever did open.
 function update(...steps) {
   queue = queue.then(async () => {
-    let name;
-    try {
-      for (const [file, step] of steps) {
-        say(`Opening ${(name = file)}…`);
-        await step();
-      }
-      say("Detecting…");
-      detections = [];
-      show();
-      await new Promise((resolve) => setTimeout(resolve, 30)); // lets the page repaint
-      const began = performance.now();
-      detections = await detector.detect(picture);
-      show();
-      say(`${detector.about.name} took ${Math.round(performance.now() - began)} ms.`);
-    } catch (error) {
-      say(`${name}: ${error.message ?? error}`, true);
+    const faults = [];
+    for (const [name, step] of steps) {
+      say(`Opening ${name}…`);
+      await step().catch((error) => faults.push(`${name}: ${error.message ?? error}.`));
     }
+    if (openOption) openOption.selected = true; // the menu names the model that runs, also after a failure
+    let outcome = "";
+    if (detector && picture && faults.length < steps.length) {
+      outcome = await detect().catch((error) => void faults.push(`${openOption.text}: ${error.message ?? error}.`));
+    }
+    say([...faults, outcome].join(" ").trim(), faults.length > 0);
   });
 }
 
-async function useModel(blob) {
-  const opened = await openDetector(new Uint8Array(await blob.arrayBuffer()));
-  await detector?.close();
-  [detector, detections] = [opened, []];
-  element("threshold").min = Math.floor(100 * opened.about.spec.box_score_thresh) / 100;
-  element("threshold").value = opened.about.recommended_threshold;
+async function detect() {
+  say("Detecting…");
+  detections = [];
+  element("saving").disabled = element("nothing").hidden = true;
+  show();
+  const began = performance.now();
+  detections = await detector.detect(picture);
+  element("saving").disabled = false;
+  show();
+  return `${detector.about.name} took ${Math.round(performance.now() - began)} ms.`;
 }
 
-async function usePicture(blob) {
-  const opened = await createImageBitmap(blob, { colorSpaceConversion: "none" }); // turned by its rotation tag
+async function useModel(blob, option) {
+  const opened = await openDetector(new Uint8Array(await blob.arrayBuffer()));
+  await detector?.close();
+  detector = opened;
+  openOption = option;
+  element("threshold").min = Math.floor(100 * opened.about.spec.box_score_thresh) / 100;
+  if (!thresholdWasMoved) element("threshold").value = opened.about.recommended_threshold;
+}
+
+async function usePicture(blob, name) {
+  // It is turned by its rotation tag.
+  const opened = await createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(() => null);
+  if (!opened) throw new Error("it is neither a photo that this browser reads nor an ONNX file");
   if (opened.width * opened.height > MOST_PIXELS) throw new Error(`it is over ${MOST_PIXELS / 1e6} megapixels`);
-  [picture, detections] = [opened, []];
+  picture = opened;
+  pictureName = name;
 }
 
 async function fetched(name) {
@@ -58,38 +76,53 @@ async function fetched(name) {
 
 function chosenModel() {
   const option = element("model").selectedOptions[0];
-  return [option.text, async () => useModel(ownModels.get(option) ?? (await fetched(`${option.value}.onnx`)))];
+  return [option.text, async () => useModel(ownModels.get(option) ?? (await fetched(`${option.value}.onnx`)), option)];
 }
 
+// A file of the same name takes the earlier one's place. Its bytes are kept, since it may be exported anew.
 async function addModel(file) {
-  await useModel(file);
-  const option = new Option(file.name, "", true, true);
-  ownModels.set(option, file);
+  const copy = new Blob([await file.arrayBuffer()]);
+  const option = [...ownModels.keys()].find(({ text }) => text === file.name) ?? new Option(file.name, file.name);
+  await useModel(copy, option);
+  ownModels.set(option, copy);
   element("model").add(option);
 }
 
+async function open(file) {
+  if (CHECKPOINT.test(file.name)) throw new Error("this page takes ONNX. Make that with `rcnn-zoo export`");
+  return file.name.toLowerCase().endsWith(".onnx") ? addModel(file) : usePicture(file, file.name);
+}
+
 function take(files) {
-  const open = (file) => (file.name.toLowerCase().endsWith(".onnx") ? addModel(file) : usePicture(file));
   if (files.length) update(...Array.from(files, (file) => [file.name, () => open(file)]));
 }
 
+const shown = () => detections.filter(({ score }) => score >= element("threshold").valueAsNumber);
+
 function show() {
   if (!detector || !picture) return;
-  const threshold = element("threshold").valueAsNumber;
-  const shown = detections.filter(({ score }) => score >= threshold);
-  element("shown").textContent = threshold.toFixed(2);
-  draw(element("canvas"), picture, shown, detector.about.labels.skeleton);
+  element("shown").textContent = element("threshold").valueAsNumber.toFixed(2);
+  draw(element("canvas"), picture, shown(), detector.about.labels.skeleton);
   const item = ({ name, score }) =>
     Object.assign(document.createElement("li"), { textContent: `${name} ${score.toFixed(2)}` });
-  element("found").replaceChildren(...shown.map(item));
+  element("found").replaceChildren(...shown().map(item));
+  element("nothing").hidden = shown().length > 0 || element("saving").disabled;
 }
 
-element("threshold").oninput = show;
+element("threshold").oninput = () => {
+  thresholdWasMoved = true;
+  show();
+};
 element("model").onchange = () => update(chosenModel());
-element("files").onchange = ({ target }) => take(target.files);
+element("files").onchange = ({ target }) => {
+  take(target.files);
+  target.value = ""; // else choosing the same file again would go unnoticed
+};
+element("save-drawing").onclick = () => saveDrawing(pictureName, picture, shown(), detector.about.labels.skeleton);
+element("save-detections").onclick = () => saveDetections(pictureName, picture, shown());
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
   take(event.dataTransfer.files);
 };
-update(["astronaut.jpg", async () => usePicture(await fetched("astronaut.jpg"))], chosenModel());
+update(["astronaut.jpg", async () => usePicture(await fetched("astronaut.jpg"), "astronaut.jpg")], chosenModel());

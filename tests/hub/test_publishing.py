@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from stand_in import READ_TOKEN, serving
 from stand_in import command_against as cli
-from stand_in import serving
 from support import ASTRONAUT, LITE, SMALL, command, refusal
 
 import zoo
@@ -25,8 +25,9 @@ def hub(tmp_path_factory):
         yield server
 
 
-def test_a_wrong_token_is_named_before_any_export(hub, tmp_path):
-    done = cli(hub, tmp_path, "publish", "faster*lite", "--repo", "me/new", HF_TOKEN="wrong")
+@pytest.mark.parametrize("token", [READ_TOKEN, *(pytest.param(each, marks=pytest.mark.full) for each in ("", "wrong"))])
+def test_a_token_that_cannot_write_is_named_before_any_export(hub, tmp_path, token):
+    done = cli(hub, tmp_path, "publish", "faster*lite", "--repo", "me/cells", HF_TOKEN=token)
     assert "hf auth login" in done.stderr and "Exporting" not in done.stdout
 
 
@@ -80,6 +81,33 @@ def test_a_wrong_address_is_named(hub, tmp_path, address, cause):
     assert cause in cli(hub, tmp_path, "download", address).stderr
 
 
+def test_each_refusal_has_its_own_remedy(hub, tmp_path):
+    hub.gated.add("me/gated")
+    hub.forbidden.add("me/forbidden")
+    assert "Accept its terms" in cli(hub, tmp_path, "download", "hf://me/gated").stderr
+    assert "not logged in" in cli(hub, tmp_path, "download", "hf://me/cells", HF_TOKEN="").stderr
+    assert "Give it that permission" in cli(hub, tmp_path, "download", "hf://me/forbidden").stderr
+
+
+def test_a_pull_requests_revision(hub, tmp_path):
+    hub.add("me/proposed", {})
+    commit, files = hub.repos["me/cells"]["main"]
+    hub.repos["me/proposed"] |= {"refs/pr/1": (commit, files), commit: (commit, files)}
+    assert "short side of 224" in cli(hub, tmp_path, "info", "hf://me/proposed@refs/pr/1").stdout
+
+
+@pytest.mark.full
+def test_a_stopped_run_redoes_no_export_and_no_upload(hub, tmp_path):
+    first, second = zoo.list_models("[fk]*lite")
+    arguments = hub, tmp_path, "publish", "[fk]*lite", "--repo", "me/many"
+    hub.failing_upload = f"{second}/{second}.onnx"
+    assert "upload failed" in cli(*arguments).stderr
+    hub.failing_upload = None
+    again = cli(*arguments)
+    assert "Exporting" not in again.stdout and f"{first} is up to date" in again.stdout, again.stderr
+    assert {"README.md", f"{first}/{first}.onnx", f"{second}/{second}.onnx"} <= set(hub.repos["me/many"]["main"][1])
+
+
 def test_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
     hub.spoilt = 2
     assert "checksum" in cli(hub, tmp_path, "download", "hf://me/cells", "-o", "got").stderr
@@ -103,8 +131,10 @@ def test_a_folder_with_other_peoples_files_is_left_alone(tmp_path):
 
 
 @pytest.mark.full
-def test_a_pattern_builds_a_catalogue(tmp_path):
-    command("publish", "faster*lite", "-o", tmp_path)
+def test_a_pattern_builds_a_catalogue(tmp_path, capsys):
+    for exports in (2, 0):
+        command("publish", "faster*lite", "-o", tmp_path)
+        assert capsys.readouterr().out.count("Exporting") == exports
     assert LITE["faster"] in (tmp_path / "README.md").read_text()
     assert "AP: box 0." in (tmp_path / LITE["faster"] / "README.md").read_text()
     assert len(json.loads((tmp_path / LITE["faster"] / "rcnn_zoo.json").read_text())["files"]) == 3

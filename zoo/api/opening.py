@@ -17,6 +17,8 @@ from ..runtime.engines import Engine, Options
 from ..runtime.onnx_engines import check_runtime, open_onnx
 from .model_files import catalogue_file
 
+MOST_THREADS = 1024
+
 
 def open_engine(
     model: Any, options: Options | None = None, trust: bool = False, overrides: dict[str, Any] | None = None
@@ -24,8 +26,10 @@ def open_engine(
     """A name runs as ONNX on the processor. A checkpoint runs eagerly, unless torch is missing or ONNX is asked for."""
     options = options or Options()
     check_runtime(options.runtime)
-    if options.threads is not None and options.threads < 1:
-        raise ZooError("threads must be 1 or more.")
+    if options.threads is not None and not 1 <= options.threads <= MOST_THREADS:
+        raise ZooError(f"threads must be 1 or more, and up to {MOST_THREADS}.")
+    if options.device == "auto" and options.runtime != "openvino":
+        options = replace(options, device=_present_accelerator(model, options))
     overrides = dict(overrides or {})
     if overrides.get("weights") == "default":
         del overrides["weights"]
@@ -57,11 +61,22 @@ def open_engine(
     return open_eager(model, options)
 
 
+def _present_accelerator(model: Any, options: Options) -> str | None:
+    """What `auto` stands for. ONNX Runtime chooses its device by provider, and so stays on the processor."""
+    if options.ask_for_onnx or not installed("torch") or str(model).lower().endswith(".onnx"):
+        return None
+    from ..build.devices import choose_device
+
+    return str(choose_device("auto"))
+
+
 def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -> Engine:
     if overrides:
+        checkpoint = file.path.with_suffix(".safetensors")
         raise ZooError(
             f"{file.argument}: an exported {file.format} file, whose {', '.join(overrides)} cannot be changed. "
-            "Name the model or the checkpoint that it was exported from."
+            "Name the model or the checkpoint that it was exported from"
+            + (f", such as {checkpoint}." if checkpoint.is_file() else ".")
         )
     if file.format == "onnx":
         return open_onnx(file.path, options)

@@ -17,6 +17,7 @@ from ..outputs.output_folder import OutputFolder
 from ..outputs.progress_line import ProgressLine
 from ..runtime.result import Result
 from ..runtime.video import count_frames, frames_of, is_video
+from ..text import printable
 from .predictor import Predictor
 
 MOST_UNWRITTEN = 8
@@ -74,7 +75,7 @@ class FileRun:
         counts = Counter(result.above(result._drawing_threshold).names).most_common()
         found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
         place = f" -> {drawing}" if drawing else ""
-        print(f"{result.path}: {found} at a score of {result._drawing_threshold} or more{place}")
+        print(printable(f"{result.path}: {found} at a score of {result._drawing_threshold} or more{place}"))
         line.advance()
 
     def _write_frame(self, result: Result, line: ProgressLine) -> None:
@@ -108,7 +109,7 @@ class FileRun:
 
     def _report(self, error: ZooError) -> None:
         self.failures += 1
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(error)}", file=sys.stderr)
 
 
 @contextmanager

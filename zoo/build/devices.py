@@ -1,8 +1,10 @@
 """Where a model runs, and in which precision it trains there."""
 
+import warnings
+
 import torch
 
-from ..errors import ZooError
+from ..errors import ZooError, first_line
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -10,12 +12,28 @@ def choose_device(name: str | torch.device) -> torch.device:
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     kind, _, index = str(name).lower().partition(":")
     if kind == "auto":
-        return torch.device(next(kind for kind, count in present.items() if count))
+        best = torch.device(next(kind for kind, count in present.items() if count))
+        if fault := _fault_at_start(best):
+            warnings.warn(f"{best} is present but cannot start, so the processor is used: {fault}", stacklevel=2)
+            return torch.device("cpu")
+        return best
     if kind not in present or not (index or "0").isdecimal():
         raise ZooError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
     if int(index or 0) >= present[kind]:
         raise ZooError(f"The device {name} is not present: torch finds {present[kind]} of that kind.")
-    return torch.device(str(name).lower())
+    device = torch.device(str(name).lower())
+    if fault := _fault_at_start(device):
+        raise ZooError(f"The device {name} is present but cannot start: {fault}")
+    return device
+
+
+def _fault_at_start(device: torch.device) -> str | None:
+    """torch counts a GPU even if its driver is too old, or if this build has no kernels for it."""
+    try:
+        (torch.zeros(1, device=device) + 1).item()
+    except (RuntimeError, AssertionError) as error:
+        return first_line(error)
+    return None
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:

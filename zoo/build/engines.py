@@ -1,6 +1,7 @@
 """Running the torch variants behind the graph contract."""
 
 import copy
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -27,6 +28,8 @@ from .devices import choose_device
 from .models import build
 from .resolve import ResolvedModel
 from .user_modules import as_rcnn
+
+_RAN_IN: dict[str, int] = {}
 
 
 def has_torchscript() -> bool:
@@ -111,6 +114,8 @@ def _tensors(inputs: Mapping[str, np.ndarray], device: torch.device) -> dict[str
 def running(threads: int | None = None) -> Iterator[None]:
     """torch has one thread count for the process, so it is put back after each call."""
     before = torch.get_num_threads()
+    if _RAN_IN.setdefault("process", os.getpid()) != os.getpid():
+        threads = 1  # after a fork, OpenMP would wait for ever for the parent's threads
     try:
         if threads:
             torch.set_num_threads(threads)

@@ -1,6 +1,7 @@
 """Applying the keywords of `create_model` to a card."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from ..convert.layouts import anchor_settings
 from ..errors import ZooError
 from ..registry.card import Card
 from ..registry.labels import BACKGROUND
+from ..registry.spec import Spec
+
+LARGEST_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
 
 # These may also be real classes, so they are the background only where the number of classes says so.
 OTHER_BACKGROUND_NAMES = ("background", "_background_", "bg")
@@ -34,6 +38,8 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
             raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
 
     spec = card.spec.override(settings)
+    if "min_size" in settings or "max_size" in settings:
+        _check_size(spec, settings)
     labels = card.labels.resized(spec.num_classes, spec.joints)
     if names:
         labels = replace(labels, names=names)
@@ -42,6 +48,17 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
     same_classes = spec.num_classes == card.spec.num_classes
     threshold = card.recommended_threshold if same_classes else Card.recommended_threshold
     return replace(card, spec=spec, labels=labels, recommended_threshold=threshold)
+
+
+def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
+    if max(spec.min_size) > LARGEST_MIN_SIZE:
+        raise ZooError(f"min_size may be up to {LARGEST_MIN_SIZE}. To look at a large image in full, use tiles.")
+    if spec.min_size[-1] > spec.max_size and "max_size" not in settings:
+        warnings.warn(
+            f"min_size={spec.min_size[-1]} has no effect, since max_size is {spec.max_size} and decides: the long side "
+            "is never resized beyond it. Raise max_size too.",
+            stacklevel=2,
+        )
 
 
 def _with_background(given: Any, num_classes: int) -> tuple[str, ...]:

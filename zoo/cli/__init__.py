@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, Parameter
 
 from ..errors import ZooError
+from ..text import printable
 from ..version import __version__
 from .bench import bench
 from .check import check
@@ -55,14 +56,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print(f"note: {printable(message)}", file=sys.stderr)
             warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, at half of our own limit
             app(arguments)
     except ZooError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {printable(error)}")
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+        cause = f"{error.filename}: {error.strerror}." if error.filename else error
+        sys.exit(f"error: {printable(cause)}")
     except KeyboardInterrupt:
         sys.exit(130)

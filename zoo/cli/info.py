@@ -2,6 +2,7 @@
 
 from json import dumps
 
+from ..text import printable
 from .options import Config
 
 
@@ -23,9 +24,11 @@ def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
     description = describe(location, config)
     if json:
         print(dumps(description.to_dict(), indent=2))
-    elif isinstance(description, Contract):
-        print(*listing.card_lines(description.card), *contract_lines(description), sep="\n")
+        return
+    if isinstance(description, Contract):
+        lines = [*listing.card_lines(description.card), *contract_lines(description)]
     elif isinstance(location, CatalogueModel):
-        print(listing.about(location.name))
+        lines = [listing.about(location.name)]
     else:
-        print(*listing.card_lines(description), sep="\n")
+        lines = list(listing.card_lines(description))
+    print(printable("\n".join(lines)))

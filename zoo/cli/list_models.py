@@ -4,9 +4,7 @@ from typing import Literal
 
 from ..errors import ZooError
 
-FOOTNOTE = """
-Each AP is the owner's own, on COCO val2017. That of a model for people counts people only. The bundled models were
-trained briefly, for the first run and for fine-tuning, and their AP is for 200 pictures. All run without torch."""
+FOOTNOTE = "All run without torch. Official weights are downloaded on first use, and bundled ones need no network."
 
 
 def list_(
@@ -33,13 +31,13 @@ def list_(
     sort
         The AP to sort by. By default it is that of the task.
     """
-    from ..registry.listing import chosen_models, model_rows
+    from ..registry.listing import chosen_models, model_tables
     from ..tables import table
 
     has_wildcards = any(character in pattern for character in "*?[")
     names = chosen_models(pattern if has_wildcards else f"*{pattern}*", task, finds, source, sort or task or "box")
     if not names:
         raise ZooError(f"No model matches {pattern!r}{' and these filters' if task or finds or source else ''}.")
-    rows = list(model_rows(names))
-    print(table(rows, left=range(len(rows[0]))))
+    for title, rows in model_tables(names).items():
+        print(title, table(rows, left=range(len(rows[0]))), sep="\n", end="\n\n")
     print(FOOTNOTE)

@@ -23,7 +23,9 @@ Tile = Annotated[int | None, Parameter(help="Also look at large pictures in over
 Samples = Annotated[Path | None, Parameter(help="A folder of your own pictures, to validate and calibrate on.")]
 Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
-Device = Annotated[str | None, Parameter(help="For torch: cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")]
+Device = Annotated[
+    str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")
+]
 Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
 ScoringData = Annotated[Path | None, Parameter(help="Labelled pictures. The report then holds the file's AP on them.")]
 MaxApLoss = Annotated[float | None, Parameter(help="With --data, the AP that fp16 or int8 may lose; by default 0.01.")]

@@ -37,10 +37,9 @@ def publish(
         Upload only to a private repository. A new one is created so, and a public one is refused.
     """
     require("Publishing", "torch", "torch", "torchvision")
-    import tempfile
-
-    from ..api.publishing import write_catalogue, write_model
-    from ..hub.hugging_face import SCHEME, create_repository, upload
+    from ..api.publishing import Destination, publish_catalogue, publish_model
+    from ..hub.cache import cache_folder
+    from ..hub.hugging_face import SCHEME, create_repository
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
@@ -51,12 +50,10 @@ def publish(
     resolved = None if is_pattern else resolved_model(model, keywords)
     if repo:
         repo = create_repository(repo, private)  # a missing login shows before the slow part
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = output or Path(scratch)
-        if resolved is None:
-            files = write_catalogue(model, folder, repo, samples)
-        else:
-            files = write_model(resolved, folder, repo, samples, allow_untrained)
-        if repo:
-            upload(repo, folder, files, private)
-    print(f"Published to {SCHEME}{repo}" if repo else f"Wrote {len(files)} files to {folder}")
+    # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.
+    to = Destination(output or cache_folder() / "publishing" / str(repo), repo, private, keeps_files=bool(output))
+    if resolved is None:
+        publish_catalogue(model, to, samples)
+    else:
+        publish_model(resolved, to, samples, allow_untrained)
+    print(f"Published to {SCHEME}{repo}" if repo else f"Wrote the files to {output}")

@@ -10,6 +10,7 @@ from ..registry.labels import Labels, class_titles
 from ..runtime.drawing import Instance, draw
 from ..runtime.images import read_image
 from ..tables import table
+from ..text import printable
 from .records import Dataset, Record
 
 TILE_SIZE = 400  # of the longer side, in pixels
@@ -32,7 +33,7 @@ def summarise(
         _describe_faults(dataset, most_faults),
     ]
     paragraphs = ["\n".join(lines) for lines in sections]
-    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+    return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
 
 
 def _describe_counts(dataset: Dataset) -> Iterator[str]:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ..tables import table
+from ..text import printable
 from .scoring import KINDS
 
 TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
@@ -31,7 +32,7 @@ def format_scores(scores: dict[str, Any]) -> str:
         )
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
-    return "\n\n".join(parts)
+    return printable("\n\n".join(parts))
 
 
 def threshold_text(score: float) -> str:

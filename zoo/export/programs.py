@@ -29,8 +29,8 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
 
 
 def write_torchscript(model: RCNN, contract: Contract, path: Path) -> None:
-    with quiet():
-        torch.jit.save(scripted(model, contract.preset), path, {KEY: contract.to_json()})
+    with quiet(), path.open("wb") as file:  # on Windows, torch cannot open a path with accents
+        torch.jit.save(scripted(model, contract.preset), file, {KEY: contract.to_json()})
 
 
 def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
@@ -42,7 +42,8 @@ def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
         for module in program.graph_module.modules():
             for node in module.graph.nodes:
                 node.meta.pop("stack_trace", None)  # it holds source paths
-        torch.export.save(program, path, extra_files={KEY: contract.to_json()})
+        with path.open("wb") as file:
+            torch.export.save(program, file, extra_files={KEY: contract.to_json()})
 
 
 def replace_description(path: Path, contract: Contract) -> None:

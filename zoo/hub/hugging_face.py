@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 from ..errors import ZooError, first_line, require
 from ..files import sha256
@@ -15,6 +16,7 @@ SCHEME = "hf://"
 INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and hashes, by format
 INDEX_VERSION = 1
 CATALOGUE_SETTING = "RCNN_ZOO_REPO"
+LOG_IN_TO_WRITE = "Run `hf auth login` with a token that may write to it."
 FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2")
 
 
@@ -64,16 +66,19 @@ def read_if_present(address: str, name: str) -> bytes | None:
 
 def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
     """The repository, the revision if one is given, and the path inside."""
-    match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
+    match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?", address)
     if not match:
         raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
-    return match[1], match[2], PurePosixPath(match[3] or "")
+    return match[1], match[2] and unquote(match[2]), PurePosixPath(match[3] or "")
 
 
 def create_repository(repo: str, private: bool) -> str:
     """Makes the repository unless it exists, and gives its id."""
-    with _client(repo, "the repository cannot be created") as client:
+    with _client(repo, "it cannot be published to", writes=True) as client:
+        if not client.get_token():
+            raise ZooError(f"{repo}: publishing needs a login. {LOG_IN_TO_WRITE}")
         repo = client.create_repo(repo.removeprefix(SCHEME), private=private, exist_ok=True).repo_id
+        client.auth_check(repo, write=True)  # `exist_ok` hides a refusal, for a repository that can be read
     if private:  # the Hub ignores the request for a repository that exists
         _check_private(repo)
     return repo
@@ -92,7 +97,7 @@ def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
     """In one commit, so that nobody sees an index without its files."""
     if private:  # again, since the exports take minutes
         _check_private(repo)
-    with _client(repo, "the upload failed") as client:
+    with _client(repo, "the upload failed", writes=True) as client:
         additions = [client.CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
         client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")
 
@@ -103,7 +108,9 @@ def _download(address: str, repo: str, revision: str | None, file: PurePosixPath
 
         try:
             return Path(client.hf_hub_download(repo, str(file), revision=revision, force_download=again))
-        except errors.LocalEntryNotFoundError:
+        except errors.LocalEntryNotFoundError as error:
+            if isinstance(error.__cause__, errors.HfHubHTTPError):  # the Hub did answer, as with a 403
+                raise error.__cause__ from None
             raise ZooError(f"{address}: the Hub cannot be reached, and {file} is not in the cache.") from None
         except errors.EntryNotFoundError:
             raise NotPublished(f"{address}: the repository has no {file}. Was it made by `rcnn-zoo publish`?") from None
@@ -112,7 +119,7 @@ def _download(address: str, repo: str, revision: str | None, file: PurePosixPath
 
 
 @contextmanager
-def _client(address: str, failure: str) -> Iterator[Any]:
+def _client(address: str, failure: str, writes: bool = False) -> Iterator[Any]:
     require(f"Reaching {address}", "", "huggingface_hub")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
@@ -121,11 +128,24 @@ def _client(address: str, failure: str) -> Iterator[Any]:
         yield huggingface_hub
     except ZooError:
         raise
-    except huggingface_hub.errors.RepositoryNotFoundError:
-        raise ZooError(f"{address}: no such repository, or it is private and you are not logged in.") from None
     except Exception as error:  # the client lets its HTTP library's errors through
-        message = f"{address}: {failure}: {first_line(error)}"
-        response = getattr(error, "response", None)
-        if getattr(response, "status_code", None) in (401, 403):
-            message += " Run `hf auth login`."
-        raise ZooError(message) from error
+        cause = _refusal(error, huggingface_hub, writes) or f"{failure}: {first_line(error)}"
+        raise ZooError(f"{address}: {cause}") from error
+
+
+def _refusal(error: Exception, client: Any, writes: bool) -> str | None:
+    """The Hub's reason, and the remedy. It does not tell anyone without access whether a private repository exists."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if writes and status in (401, 403):
+        return f"your token is wrong, or may not write there. {LOG_IN_TO_WRITE}"
+    if isinstance(error, client.errors.GatedRepoError):
+        return "the repository is gated. Accept its terms on its page on the Hub, and run `hf auth login`."
+    if status == 401 and not client.get_token():
+        return "the repository is private, or its name is wrong. You are not logged in: run `hf auth login`."
+    if status == 401:
+        return "the Hub does not accept your token. Run `hf auth login` with a new one."
+    if status == 403:
+        return "your token may not read this repository. Give it that permission in your settings on the Hub."
+    if isinstance(error, client.errors.RepositoryNotFoundError):
+        return "there is no such repository that you can see. Check its name, or ask its owner for access."
+    return None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..files import write_bytes
+from ..text import printable
 from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
 
 README = "README.md"
@@ -29,7 +30,7 @@ DEFAULT_TASK = "object-detection"
 
 def write_model_card(onnx_file: Path, repo: str | None, heads: Iterable[str], facts: Iterable[str]) -> None:
     # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
-    block = "".join(f"    {line}\n" for line in "\n".join(facts).splitlines())
+    block = "".join(f"    {line}\n" for line in printable("\n".join(facts)).splitlines())
     usage = USAGE.format(source=f"{SCHEME}{repo}" if repo else onnx_file.name)
     task = next((TASKS[head] for head in heads if head in TASKS), DEFAULT_TASK)
     _write(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")

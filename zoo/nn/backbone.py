@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import ZooError
+from ..errors import ZooError, first_line
 from .layers import conv_block
 
 PROBE_SIDE = 64
@@ -62,8 +62,11 @@ class Backbone(nn.Module):
 
 def _probe(body: nn.Module) -> tuple[list[int], list[int]]:
     """The channels and strides of a trunk's maps."""
-    with torch.no_grad():
-        maps = body.eval()(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+    try:
+        with torch.no_grad():
+            maps = body.eval()(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+    except (AssertionError, RuntimeError) as error:
+        raise ZooError(f"backbone: it must take images of any size, and fails on one: {first_line(error)}") from error
     body.train()
     if not isinstance(maps, list) or not maps or not all(isinstance(m, Tensor) and m.ndim == 4 for m in maps):
         raise ZooError("backbone: it must return a list of [batch, channels, height, width] feature maps.")

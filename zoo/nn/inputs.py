@@ -1,5 +1,6 @@
 """Checking what callers pass to the eager model, so that nothing is silently wrong."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,11 @@ from .sampling import Truth
 from .transform import size_of
 
 BRIGHTEST = 16.0  # augmentation may overshoot 1, but not by this much
+DARKEST = -0.5
+NORMALISED = (
+    "An image has values well below 0, so it seems to be normalised already. The model normalises by itself: leave out "
+    "Normalize, and pass values from 0 to 1."
+)
 
 
 def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
@@ -40,6 +46,8 @@ def _checked_image(image: Any, which: str, dtype: torch.dtype) -> Tensor:
     elif not image.detach().amax() <= BRIGHTEST:  # also NaN
         top = float(image.detach().amax())
         raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
+    elif image.detach().amin() < DARKEST:
+        warnings.warn(NORMALISED, stacklevel=2)
     return image.to(dtype).expand(3, -1, -1)
 
 

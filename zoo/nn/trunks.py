@@ -160,11 +160,25 @@ def _timm(name: str, pretrained: bool, frozen: bool) -> nn.Module:
 
     if not timm.is_model(name):
         raise ZooError(f"The backbone timm/{name} is not among timm.list_models().")
+    options: dict[str, Any] = {"pretrained": pretrained, "features_only": True, "out_indices": (-4, -3, -2, -1)}
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["strict_img_size"] = False  # one that lacks this option takes no other size, and is refused
     try:
-        trunk = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
-    except (RuntimeError, OSError) as error:
+        trunk = timm.create_model(name, **options)
+    except (RuntimeError, OSError, TypeError) as error:
         raise ZooError(f"The backbone timm/{name} cannot be built: {error}") from None
     for key, module in list(trunk.named_modules()):
         if frozen and isinstance(module, timm.layers.BatchNormAct2d):
             trunk.set_submodule(key, timm.layers.freeze_batch_norm_2d(module))
-    return trunk
+    return ChannelsFirst(trunk) if getattr(trunk, "output_fmt", None) == "NHWC" else trunk
+
+
+class ChannelsFirst(nn.Module):
+    """For a trunk whose maps are [B, H, W, C], as Swin's are."""
+
+    def __init__(self, trunk: nn.Module) -> None:
+        super().__init__()
+        self.trunk = trunk
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [each.permute(0, 3, 1, 2) for each in self.trunk(images)]

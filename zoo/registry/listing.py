@@ -39,14 +39,27 @@ def _rank(name: str, sort: str) -> tuple:
     return manifest.source == "bundled", manifest.labels == "person", -figures.get(sort, 0)
 
 
-def model_rows(names: list[str]) -> Iterator[list[str]]:
-    """A header, then each model with its default weights."""
-    yield ["Model", "Finds", *(f"{kind.capitalize()} AP" for kind in KINDS.values()), "Weights"]
+def model_tables(names: list[str]) -> dict[str, list[list[str]]]:
+    """A table under its title for each group of models whose AP can be compared. Its first row is the header."""
+    groups: dict[str, list[str]] = {}
     for name in names:
-        manifest = manifests_of(name)[0]
-        figures = [f"{manifest.models[name][kind]:.3f}" if kind in manifest.models[name] else "" for kind in KINDS]
-        finds = "people" if manifest.labels == "person" else f"{len(_class_names(manifest))} classes"
-        yield [name, finds, *figures, manifest.source]
+        groups.setdefault(_group_title(manifests_of(name)[0]), []).append(name)
+    return {title: list(_model_rows(members)) for title, members in groups.items()}
+
+
+def _group_title(manifest: Manifest) -> str:
+    if manifest.source == "bundled":
+        return "People, with small bundled weights. AP is for people in 200 images of COCO val2017."
+    finds = "People" if manifest.labels == "person" else f"{len(_class_names(manifest))} classes"
+    return f"{finds}, with official weights. AP is their owners' figure, for {finds.lower()} in COCO val2017."
+
+
+def _model_rows(names: list[str]) -> Iterator[list[str]]:
+    figures = {name: manifests_of(name)[0].models[name] for name in names}
+    kinds = [kind for kind in KINDS if any(kind in each for each in figures.values())]
+    yield ["Model", *(f"{KINDS[kind].capitalize()} AP" for kind in kinds), "Weights"]
+    for name, own in figures.items():
+        yield [name, *(f"{own[kind]:.3f}" if kind in own else "" for kind in kinds), manifests_of(name)[0].source]
 
 
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
@@ -70,7 +83,7 @@ def card_lines(card: Card) -> Iterator[str]:
     yield f"Pictures are resized to a short side of {spec.min_size[-1]}, at most {spec.max_size} long."
     yield (
         f"Up to {spec.box_detections_per_img} detections, scored above {spec.box_score_thresh}; "
-        f"{card.recommended_threshold} is recommended for showing them."
+        f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."
     )
     names = [name for name in card.labels.names[1:] if name != "N/A"]
     yield f"Classes ({len(names)}): {', '.join(names)}"

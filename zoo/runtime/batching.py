@@ -1,5 +1,6 @@
 """Running an engine on a stream of pictures, in batches of one size."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ from .video import Frame, frames_of, is_video
 WAITING_BATCHES = 3
 WAITING_BYTES = 250_000_000
 BATCH_PIXELS = 16_000_000
+LARGEST_RUN = 52_000_000  # pixels
 MOST_SHRINKING = 4  # beyond it, tiles are suggested
 
 OnError = Callable[[ZooError], None] | None
@@ -54,6 +56,7 @@ class BatchRunner:
         self.tile = tile
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
         self.has_suggested_tiles = False
+        self.has_noted_cap = False
 
     @property
     def drawing_threshold(self) -> float:
@@ -105,7 +108,7 @@ class BatchRunner:
     def _detect(self, images: list[np.ndarray]) -> Iterator[Arrays]:
         """In order. Each picture runs together with the next ones of its size."""
         preset = self.contract.preset
-        sizes = [preset.size or _size_of(image) for image in images]
+        sizes = [preset.size or _size_to_run(image) for image in images]
         done: dict[int, Arrays] = {}
         for turn, size in enumerate(sizes):
             if turn not in done:
@@ -119,7 +122,18 @@ class BatchRunner:
         while len(batch) < (self.contract.preset.batch or 0):
             batch.append(batch[0])
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
+        self._note_full_results(outputs["scores"])
         return [mapped_back(one_picture(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
+
+    def _note_full_results(self, scores: np.ndarray) -> None:
+        """Once, if even a picture's last detection is a confident one."""
+        if scores[:, -1].max() > self.drawing_threshold and not self.has_noted_cap:
+            self.has_noted_cap = True
+            warnings.warn(
+                f"An image has reached the maximum of {scores.shape[1]} detections, so objects may be missing. "
+                "Raise box_detections_per_img, for a name or a checkpoint, or at export.",
+                stacklevel=2,
+            )
 
     def _detect_in_tiles(self, image: np.ndarray) -> Arrays:
         assert self.tile is not None
@@ -161,6 +175,15 @@ class BatchRunner:
 
 def _size_of(image: np.ndarray) -> Size:
     return image.shape[0], image.shape[1]
+
+
+def _size_to_run(image: np.ndarray) -> Size:
+    """A graph makes floats of the whole picture before it resizes it, so a huge one is shrunk first."""
+    height, width = _size_of(image)
+    if height * width <= LARGEST_RUN:
+        return height, width
+    scale = math.sqrt(BATCH_PIXELS / (height * width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:

@@ -2,16 +2,16 @@
 
 import colorsys
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from ..text import printable
+from .fonts import legible
 
 JOINT_THRESHOLD = 0.2
 WHITE = (255, 255, 255)
-# Pillow's own font has few letters beyond ASCII, so the system's are tried first.
-FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 
 
 class Instance(NamedTuple):
@@ -46,7 +46,6 @@ def draw(
     pen = ImageDraw.Draw(picture)
     longest = max(picture.size)
     unit = max(1, round(min(longest, view or longest) / 400))  # a line's width
-    font = _font(max(11, 7 * unit))
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
         x1, y1, x2, y2 = instance.box.tolist()
@@ -54,7 +53,8 @@ def draw(
         if instance.keypoints is not None:
             bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
             _draw_joints(pen, instance.keypoints, skeleton, bone_colour, unit)
-        if caption := " ".join(instance.caption.split()):
+        if caption := " ".join(printable(instance.caption).split()):
+            caption, font = legible(caption, max(11, 7 * unit))
             _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
             x = max(0, min(x1, picture.width - width))
             y = max(0, y1 - height)
@@ -81,13 +81,3 @@ def _draw_joints(
 def _colour(index: int) -> tuple[int, ...]:
     """Hues a golden angle apart, light enough for black text."""
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.5 + int(index) * 0.618034) % 1, 0.7, 1))
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    for name in FONTS:
-        try:
-            return ImageFont.truetype(name, size)
-        except OSError:
-            continue
-    return ImageFont.load_default(size)

@@ -1,9 +1,11 @@
 """Pictures as people have them, turned into upright 8-bit RGB."""
 
 import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
@@ -15,6 +17,10 @@ Picture = PathLike | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 STRIP_PIXELS = 4_000_000
+DEPTHS = (8, 10, 12, 14, 16)
+# For each of Pillow's raw modes of 16-bit colour, the one that reads each value's other byte. N is the machine's order.
+OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+OTHER_BYTE = {f"{mode};16{own}": f"{mode};16{other}" for mode in ("RGB", "RGBA") for own, other in OTHER_ORDER.items()}
 # What makes a picture upright, for each value of its EXIF orientation tag.
 UPRIGHT_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -71,7 +77,7 @@ def read_canvas(picture: Picture) -> Image.Image:
     if isinstance(picture, Image.Image):
         return _as_rgb(picture).copy()
     with _open(picture) as image:
-        canvas = _as_rgb(image)
+        canvas = _from_deep_colour(image, picture) if _has_deep_colour(image) else _as_rgb(image)
     canvas.info = {}  # its tags and colour profile would be saved with it again
     return canvas
 
@@ -80,7 +86,7 @@ def is_plain_picture(path: Path) -> bool:
     """Whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
     with _open(path) as image:
         is_named_so = (image.format, path.suffix) in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png"))
-        return is_named_so and image.mode in ("RGB", "L") and _orientation(image) == 1
+        return is_named_so and image.mode in ("RGB", "L") and _orientation(image) == 1 and not _has_deep_colour(image)
 
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
@@ -149,6 +155,38 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
+def _to_8_bits(array: np.ndarray) -> np.ndarray:
+    """Cameras store 10, 12 or 14 bits in 16. The depth is taken to be the least that holds the brightest value."""
+    has_alpha = array.ndim == 3 and array.shape[2] == 4
+    brightest = int((array[..., :3] if has_alpha else array).max())
+    depth = next(bits for bits in DEPTHS if brightest < 2**bits)
+    reduced = (array >> (depth - 8)).astype(np.uint8)
+    if has_alpha:
+        reduced[..., 3] = array[..., 3] >> 8
+    return reduced
+
+
+def _raw_mode(tile: Any) -> Any:
+    return tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    """Pillow keeps only the high byte of 16-bit colour."""
+    tiles = getattr(image, "tile", None)
+    return bool(tiles) and all(str(_raw_mode(tile)) in OTHER_BYTE for tile in tiles or ())
+
+
+def _from_deep_colour(image: Any, source: PathLike | bytes) -> Image.Image:
+    """Decodes the file a second time as if its bytes were in the other order, which gives the low ones."""
+    with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as again:
+        for index, tile in enumerate(again.tile):
+            mode = OTHER_BYTE[_raw_mode(tile)]
+            again.tile[index] = tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
+        low = np.asarray(_load_upright(again))
+    high = np.asarray(_load_upright(image)).astype(np.uint16)
+    return Image.fromarray(_from_array(high << 8 | low))
+
+
 def _load_upright(image: Image.Image) -> Image.Image:
     _header_tags(image)  # before the pixels, so that the tags are those that `displayed_size` sees
     if isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -187,7 +225,7 @@ def _from_array(array: np.ndarray) -> np.ndarray:
         raise ZooError(f"a picture array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
     _check_size(*array.shape[:2])
     if array.dtype == np.uint16:
-        array = (array >> 8).astype(np.uint8)
+        array = _to_8_bits(array)
     if array.dtype != np.uint8:
         raise ZooError(f"a picture array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
     if is_colour and array.shape[2] == 3:

@@ -1,5 +1,6 @@
 """Running an ONNX file in ONNX Runtime or OpenVINO."""
 
+import os
 import sys
 import threading
 from collections.abc import Mapping
@@ -16,6 +17,12 @@ from .engines import Arrays, Engine, Options
 from .prepared_files import prepared
 
 RUNTIMES = ("onnxruntime", "openvino")
+NOT_IN_BUILD = "is not in this build of ONNX Runtime"
+GPU_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
+GPU_REMEDY = (
+    " onnxruntime and onnxruntime-gpu overwrite each other's files. To get the GPU's back, run:"
+    " pip install --force-reinstall --no-deps onnxruntime-gpu"
+)
 
 
 def open_onnx(path: Path, options: Options) -> Engine:
@@ -38,7 +45,7 @@ class OnnxRuntime:
         providers = options.providers or ["CPUExecutionProvider"]
         providers = [providers] if isinstance(providers, str) else list(providers)
         names = [each if isinstance(each, str) else each[0] for each in providers]
-        _check_providers(names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime")
+        _check_providers(names, onnxruntime.get_available_providers(), NOT_IN_BUILD)
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
             # A plan of memory is kept for every input shape ever seen, and never fits the next picture's detections.
@@ -63,7 +70,8 @@ class OnnxRuntime:
 def _check_providers(wanted: list[str], present: list[str], fault: str) -> None:
     for name in wanted:
         if name not in present:
-            raise ZooError(f"The provider {name} {fault}. Present: {', '.join(present)}.")
+            remedy = GPU_REMEDY if name in GPU_PROVIDERS and fault == NOT_IN_BUILD else ""
+            raise ZooError(f"The provider {name} {fault}. Present: {', '.join(present)}.{remedy}")
 
 
 class OpenVino:
@@ -86,8 +94,11 @@ class OpenVino:
         except RuntimeError as error:
             raise ZooError(f"{path}: OpenVINO cannot load it: {' '.join(str(error).split())[-300:]}") from None
         self.lock = threading.Lock()  # calls share one request
+        self.process = os.getpid()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        if os.getpid() != self.process:
+            raise ZooError("OpenVINO's threads do not survive a fork. Make the Predictor in the worker process.")
         with self.lock:
             outputs = self.compiled(dict(inputs))
         return {name: outputs[name] for name in self.contract.outputs}

@@ -1,0 +1,10 @@
+"""Users' text, for a terminal or a card."""
+
+import re
+
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """With escape codes, changes of direction and halves of surrogate pairs spelt out, as in `\\x1b`."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
