@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-full lint bench bench-training compatibility graphs peers web
+.PHONY: demo test test-full lint bench bench-quick bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -31,11 +31,25 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA)
 
+bench-quick: .venv/installed
+	$(BIN)/python benchmarks/speed.py $(DATA) quick
+
 bench-training: .venv/installed
 	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py $(DATA) $(SEEDS)
 
 compatibility: .venv/installed
 	$(BIN)/python benchmarks/compatibility.py
+
+docs: .venv/installed
+	$(BIN)/python docs/reference.py
+	$(BIN)/mkdocs build --strict
+
+oldest-torch: $(PEERS)/oldest-torch/installed
+	$(PEERS)/oldest-torch/bin/python tests/hub/oldest_torch.py
+
+$(PEERS)/oldest-torch/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'pytorch=2.7.*=cpu*' torchvision pyyaml safetensors
+	touch $@
 
 graphs: .venv/installed
 	PYTHONPATH=tests $(BIN)/python weights/graphs/build.py

@@ -1,20 +1,22 @@
-"""Where the time and the memory go. As a script: the peak memory of one side, in MB, in a process of its own."""
+"""Where the time goes."""
 
 import json
-import re
-import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
-from sides import THREADS, as_tensor, side
+from files import as_tensor
+from sides import THREADS
 
-ARITHMETIC = ("Conv", "Gemm", "MatMul")
+OPERATORS = {
+    "convolutions": ("Conv",),
+    "matrix products": ("Gemm", "MatMul"),
+    "gathers": ("Gather",),
+    "RoiAlign": ("RoiAlign",),
+}
 STAGES = {
     "backbone": "backbone",
     "rpn": "RPN",
@@ -40,8 +42,8 @@ def stages(model: torch.nn.Module, image: np.ndarray) -> dict[str, float]:
     return {stage: 1000 * seconds for stage, seconds in spent.items()}
 
 
-def operator_shares(path: Path, image: np.ndarray) -> dict[str, float]:
-    """The shares of ONNX Runtime's time outside convolutions and matrix products."""
+def operators(path: Path, image: np.ndarray) -> dict[str, float]:
+    """Milliseconds in each group of operators, in ONNX Runtime."""
     import onnxruntime
 
     with tempfile.TemporaryDirectory() as folder:
@@ -52,19 +54,11 @@ def operator_shares(path: Path, image: np.ndarray) -> dict[str, float]:
         for _ in range(2):
             session.run(None, {"images": image[None]})
         events: list[dict[str, Any]] = json.loads(Path(session.end_profiling()).read_bytes())
-    start, spent = max(event["ts"] for event in events if event["name"] == "model_run"), Counter[str]()
-    for event in (event for event in events if event["cat"] == "Node" and event["ts"] >= start):
-        op = event["args"]["op_name"]
-        spent["RoiAlign" if op == "RoiAlign" else "" if any(each in op for each in ARITHMETIC) else "other"] += event[
-            "dur"
-        ]
-    return {key: spent[key] / spent.total() for key in ("RoiAlign", "other")}
-
-
-if __name__ == "__main__":
-    shared, name, which, picture, width, height = sys.argv[1:]
-    run = side(Path(shared), name, which)
-    found = run(np.array(Image.open(picture).convert("RGB").resize((int(width), int(height)))))
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert peak and len(found)
-    print(int(peak[1]) // 1000, len(found))
+    start = max(event["ts"] for event in events if event["name"] == "model_run")
+    spent = dict.fromkeys([*OPERATORS, "other"], 0.0)
+    for event in events:
+        if event["cat"] == "Node" and event["ts"] >= start:
+            op = event["args"]["op_name"]
+            group = next((key for key, words in OPERATORS.items() if any(word in op for word in words)), "other")
+            spent[group] += event["dur"] / 1000
+    return spent

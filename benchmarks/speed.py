@@ -1,4 +1,4 @@
-"""Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART…]"""
+"""Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART… | quick]"""
 
 import subprocess
 import sys
@@ -9,16 +9,15 @@ from statistics import geometric_mean
 import numpy as np
 import profiles
 import torch
+from files import FILES, make_files, our_file, reference, their_model
 from PIL import Image
 from printing import print_table
-from sides import FILES, THREADS, our_file, reference, side, their_file
+from sides import THREADS, our_predictor, side
 
 import zoo
-from zoo.api.opening import open_engine
 from zoo.data import load_dataset
 from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved
-from zoo.runtime.engines import Options
 from zoo.runtime.images import read_image
 from zoo.training.choices import chosen_recipe, chosen_settings
 from zoo.training.processes import Processes
@@ -27,7 +26,9 @@ from zoo.training.samples import Key, Samples
 from zoo.training.trainer import Trainer
 
 SHARED = Path(sys.argv[1])
-NAMES = reference(SHARED).NAMES
+IS_QUICK = sys.argv[2:] == ["quick"]
+NAMES = ["maskrcnn_resnet18_fpn_lite", "fasterrcnn_resnet50_fpn"] if IS_QUICK else reference(SHARED).NAMES
+SCORED_PICTURES = {"lite": 200, "fpn": 16}  # by the end of a model's name
 LITE = [name for name in NAMES if name.endswith("lite")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
@@ -35,6 +36,7 @@ PHOTOS = [read_image(path) for path in PATHS]
 AGAINST = {
     "eager": "tv-eager",
     "script": "tv-script",
+    "portable": "tv-onnx",
     "onnx": "tv-onnx",
     "int8": "tv-eager",
     "openvino-int8": "tv-eager",
@@ -42,14 +44,14 @@ AGAINST = {
 
 
 def files() -> None:
-    for name in NAMES:
-        their_file(SHARED, name)
-        for suffix in (".pt", ".onnx", ".int8.onnx"):
-            our_file(SHARED, name, suffix)
+    make_files(SHARED, NAMES)
 
 
 def times() -> None:
-    order, measured = ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "onnx", "int8", "openvino-int8"], {}
+    order, measured = (
+        ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "portable", "onnx", "int8", "openvino-int8"],
+        {},
+    )
 
     def row(name: str) -> list[object]:
         sides, photos = {which: side(SHARED, name, which) for which in order}, PHOTOS[: 4 if name in LITE else 1]
@@ -65,38 +67,51 @@ def times() -> None:
 
 def stages() -> None:
     def row(name: str) -> list[object]:
-        theirs = reference(SHARED).build(name)
-        a, b = (profiles.stages(model, PHOTOS[0]) for model in (zoo.from_torchvision(theirs), theirs))
-        shares = profiles.operator_shares(our_file(SHARED, name, ".onnx"), PHOTOS[0])
-        return [name, *(f"{a[key]:.0f} / {b[key]:.0f}" for key in a), *(f"{share:.0%}" for share in shares.values())]
+        theirs = their_model(SHARED, name)
+        ours, their_own = (profiles.stages(model, PHOTOS[0]) for model in (zoo.from_torchvision(theirs), theirs))
+        return [name, *(f"{their_own[key]:.0f} → {ours[key]:.0f}" for key in ours)]
 
-    header = ["", "backbone", "RPN", "pooling", "heads", "rest", "ONNX: RoiAlign", "ONNX: other"]
-    print_table("Eager stages in ms, ours / torchvision's, and shares of the ONNX file's time", header, map(row, NAMES))
+    header = ["", "backbone", "RPN", "pooling", "heads", "rest"]
+    print_table("Eager stages in ms, torchvision's → ours", header, map(row, NAMES))
 
 
-def peak(name: str, which: str, width: int = 640, height: int = 480) -> str:
-    arguments = [sys.executable, profiles.__file__, SHARED, name, which, PATHS[0], width, height]
-    megabytes, count = subprocess.check_output(list(map(str, arguments)), text=True).split()
-    return f"{megabytes} MB" if width == 640 else f"{megabytes} MB for {count} masks"
+def operators() -> None:
+    def row(name: str, kind: str) -> list[object]:
+        portable = our_file(SHARED, name, kind)
+        before, after = (profiles.operators(path, PHOTOS[0]) for path in (portable, portable.with_suffix(".cpu.onnx")))
+        return [name, kind, *(f"{before[key]:.0f} → {after[key]:.0f}" for key in before)]
+
+    rows = (row(name, kind) for name in NAMES if name.startswith("faster") for kind in ("fp32", "int8"))
+    print_table("ONNX Runtime in ms, portable → for the CPU", ["", "", *profiles.OPERATORS, "other"], rows)
+
+
+def in_fresh_process(*arguments: object) -> int:
+    script = Path(__file__).with_name("fresh_process.py")
+    return int(subprocess.check_output([sys.executable, script, *map(str, arguments)]))
 
 
 def memory() -> None:
-    order = ["tv-eager", "eager", "tv-onnx", "onnx"]
-    print_table(
-        "Peak memory of the process", ["", *order], ([name, *(peak(name, each) for each in order)] for name in NAMES)
-    )
-    order = ["tv-eager", "eager", "onnx"]
-    print_table(
-        "Pasted masks at 12 megapixels", order, [[peak("maskrcnn_resnet50_fpn", each, 4000, 3000) for each in order]]
-    )
+    def row(name: str) -> list[object]:
+        path = our_file(SHARED, name, "fp32")
+        portable = in_fresh_process(path, PATHS[0], "CPUExecutionProvider")
+        peaks = [in_fresh_process(each, PATHS[0]) for each in (FILES / f"{name}.fp32.cpu.onnx", path)]
+        return [name, portable, *(f"{peak}, {peak / portable:.2f}×" for peak in peaks)]
+
+    header = ["", "portable", "for the CPU", "rewritten when opened"]
+    print_table("Peak memory in MB, without torch", header, (row(name) for name in NAMES if name not in LITE))
+
+
+def start() -> None:
+    timings = interleaved({name: lambda path, name=name: in_fresh_process(name, path) for name in LITE}, PATHS[:1], 3)
+    print_table("From starting Python to the first result", ["", "time"], map(list, timings.items()))
 
 
 def shapes() -> None:
     name = "maskrcnn_resnet18_fpn_lite"
 
-    def row(suffix: str) -> list[object]:
-        path = our_file(SHARED, name, suffix) if suffix else name
-        source = path if suffix else zoo.create_model(name)
+    def row(kind: str) -> list[object]:
+        path = our_file(SHARED, name, kind) if kind else name
+        source = path if kind else zoo.create_model(name)
         sides = {str(size): zoo.Predictor(source, batch_size=size, threads=THREADS) for size in (1, 2, 4, 8)}
         batches = [timing.milliseconds / 8 for timing in interleaved(sides, [PHOTOS[:1] * 8], rounds=2).values()]
         predictor, stalls = zoo.Predictor(source, threads=THREADS), []
@@ -108,14 +123,14 @@ def shapes() -> None:
                 seconds.append(time.perf_counter() - began)
             stalls.append(max(seconds) / min(seconds))
         return [
-            suffix or "eager",
+            kind or "eager",
             *(f"{each:.0f} ms" for each in batches),
             f"{max(stalls[1:]):.2f}×",
             f"{stalls[0]:.2f}×",
         ]
 
     header = ["", *(f"batch {size}" for size in (1, 2, 4, 8)), "worst of ten new sizes", "first call"]
-    print_table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", ".pt", ".onnx")))
+    print_table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", "script", "fp32")))
 
 
 class TheirLoss(torch.nn.Module):
@@ -131,7 +146,7 @@ def training() -> None:
     """Every side gets the same two pictures at full size, and the same optimiser."""
 
     def row(name: str) -> list[object]:
-        theirs = reference(SHARED).build(name)
+        theirs = their_model(SHARED, name)
         same = zoo.from_torchvision(theirs)
         spec = same._describe().spec
         if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
@@ -154,25 +169,23 @@ def training() -> None:
 
 
 def accuracy() -> None:
-    """Of the bundled weights, unlike the other parts."""
+    """Faster R-CNN's boxes are Mask R-CNN's."""
 
-    def row(name: str, precision: str, runtime: str) -> list[object]:
-        if not (path := FILES / f"{name}.bundled.{precision}.onnx").exists():
-            samples = sorted((SHARED / "data/coco/train").iterdir())[:16] if precision == "int8" else None
-            zoo.export_model(name, path, precision=precision, samples=samples)
-        scores = evaluate(open_engine(path, Options(runtime, THREADS)), PEOPLE.records, PEOPLE.labels)
+    def row(name: str, which: str) -> list[object]:
+        records = PEOPLE.records[: SCORED_PICTURES[name.rpartition("_")[2]]]
+        scores = evaluate(our_predictor(SHARED, name, which)._runner.engine, records, PEOPLE.labels)
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
-        return [name, precision, runtime, *figures, f"{path.stat().st_size / 1e6:.0f} MB"]
+        return [name, which, len(records), *figures]
 
-    cells = [(precision, "onnxruntime") for precision in ("fp32", "fp16", "int8")] + [("int8", "openvino")]
-    rows = (row(name, *cell) for name in LITE[1:] for cell in cells)
-    print_table("Person AP in 200 pictures", ["", "precision", "runtime", "boxes", "masks", "keypoints", "file"], rows)
+    sides = "onnx", "int8", "openvino-int8"
+    rows = (row(name, which) for name in NAMES if not name.startswith("faster") for which in sides)
+    print_table("AP for people", ["", "", "pictures", "boxes", "masks", "keypoints"], rows)
 
 
-PARTS = {part.__name__: part for part in (files, times, stages, memory, shapes, training, accuracy)}
+PARTS = {part.__name__: part for part in (files, times, stages, operators, memory, start, shapes, training, accuracy)}
 if __name__ == "__main__":
     processor = torch.cpu.get_capabilities()
     features = [key for key, present in processor.items() if present and ("vnni" in key or "bf16" in key)]
     print(f"{processor.get('cpu_name')}, {THREADS} threads, with {features}; torch {torch.__version__}")
-    for part in sys.argv[2:] or PARTS:
+    for part in ["files", "times"] if IS_QUICK else sys.argv[2:] or PARTS:
         PARTS[part]()

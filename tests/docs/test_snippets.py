@@ -1,8 +1,11 @@
 """Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled pictures."""
 
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -14,12 +17,12 @@ from shapes import write_shapes
 from support import ASTRONAUT, ROOT, command, photo
 
 from zoo.registry.catalogue import find_spec
-from zoo.registry.listing import chosen_models, model_rows
 from zoo.registry.presets import resolve_preset
 from zoo.training.recipe_files import read_wishes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"export.md": pytest.mark.full, "training.md": pytest.mark.full}
+SLOW = dict.fromkeys(["README", "export", "faster", "own-checkpoint", "training", "tutorial"], pytest.mark.full)
+RUN = ("sh", "python", "yaml")
 
 THEIR_RUNS = {"detectron2": ("detectron2/anchors", "output"), "mmdetection": ("mmdetection/mask", "work_dirs")}
 
@@ -30,13 +33,17 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, marks=SLOW.get(page.name, ())) for page in PAGES if any(kind for kind, _ in blocks(page))],
+    [
+        pytest.param(page, marks=SLOW.get(page.stem, ()))
+        for page in PAGES
+        if any(kind in RUN for kind, _ in blocks(page))
+    ],
     ids=lambda p: p.name,
 )
 def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ASTRONAUT, "photo.jpg")
-    write_shapes(tmp_path / "my_pictures", 10)
+    write_shapes(tmp_path / "my_images", 10)
     if page.stem == "cookbook":
         write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
         Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
@@ -46,12 +53,14 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     for kind, text in blocks(page):
         if kind == "sh":
             for line in text.splitlines():
-                command(*shlex.split(line)[1:])
+                program, *arguments = shlex.split(line)
+                if program == "python":
+                    subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
+                else:
+                    command(*arguments)
         elif kind == "python":
             capsys.readouterr()
-            exec(
-                text.replace('"OWNER/rcnn-zoo:main"', repr(str(ROOT))).replace("trust_repo=True", "source='local'"), {}
-            )
+            exec(text.replace('torch.hub.load("."', f"torch.hub.load({str(ROOT)!r}"), {})
             assert "print(" not in text or re.search(r"\d\.\d", capsys.readouterr().out)
         elif kind == "yaml":
             (file := tmp_path / "a.yaml").write_text(text)
@@ -63,10 +72,20 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
                 assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
 
 
-def test_the_readmes_table_is_the_registrys():
-    _, *models = model_rows(chosen_models("*", None, None, None, "box"))
-    rows = "".join(f"| `{name}` | {' | '.join(cells)} |\n" for name, *cells in models)
-    assert f"--- |\n{rows}\n" in PAGES[0].read_text("utf-8"), rows
+def test_the_generated_pages_are_up_to_date():
+    for path, text in runpy.run_path(ROOT / "docs/reference.py")["pages"]().items():
+        assert path.read_text("utf-8") == text, f"{path.name} needs `make docs`"
+
+
+def test_the_site_builds_strictly(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    assert "draw_shapes.py" in (tmp_path / "tutorial.html").read_text("utf-8")
+
+
+def test_each_message_that_is_explained_is_one_that_the_code_gives():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "zoo").rglob("*.py"))
+    messages = re.findall(r"^\| `(.+?)`", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.M)
+    assert len(messages) > 20 and [message for message in messages if message not in source] == []
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "models/README.md", ROOT / "weights/README.md"], ids=lambda p: p.name)

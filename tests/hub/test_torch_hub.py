@@ -1,5 +1,6 @@
 """Each test is a user's process, in which this package is not installed."""
 
+import re
 import shutil
 import subprocess
 
@@ -32,9 +33,10 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     if archive.returncode:
         pytest.skip("needs a git checkout")
     shutil.unpack_archive(tmp_path / "main.tar", cached)
-    line = next(line for line in (ROOT / "README.md").read_text().splitlines() if "= torch.hub.load(" in line)
+    (call,) = re.findall(r'`(torch.hub.load\("OWNER.*?)`', (ROOT / "README.md").read_text())
     code = f"""
-        {line}
+        name = NAME
+        model = {call}
         assert finds_a_person(model) and "OWNER_rcnn-zoo_main" in sys.modules["zoo"].__file__
         assert torch.hub.list("OWNER/rcnn-zoo:main") == {zoo.list_models()}
         assert "variant" in (text := torch.hub.help("OWNER/rcnn-zoo:main", NAME)) and "mask 0." in text

@@ -1,7 +1,9 @@
 """What both projects' environments do. `work` is the folder through which they and `compare.py` talk."""
 
 import json
+import timeit
 import warnings
+from functools import partial
 
 import numpy as np
 import recipes
@@ -35,7 +37,7 @@ def _pictures(work):
 
 
 def main(project_folder, jobs, build, save_small, official, case_for_photos):
-    """A job is the name of a case, "small", "catalogue", or "photos-SHORT-LONG" for those in `photos.json`."""
+    """A job is the name of a case, "small", "catalogue", "time-CASE", or "photos-SHORT-LONG" for those in `photos.json`."""
     warnings.showwarning = lambda *_, **__: None  # mmdetection resets the filters
     torch.set_grad_enabled(False)
     work = project_folder.parent
@@ -52,6 +54,10 @@ def main(project_folder, jobs, build, save_small, official, case_for_photos):
                 shapes = {key: list(value.shape) for key, value in model.state_dict().items()}
                 entries[name] = {"config": text, "shapes": shapes, "url": url}
             (folder / "entries.json").write_text(json.dumps(entries))
+        elif job.startswith("time-"):
+            detections = build(job.removeprefix("time-"), folder, (800, 1333))
+            seconds = timeit.repeat(partial(detections, _pictures(work)[0]), number=1, repeat=4)
+            (folder / "seconds.json").write_text(json.dumps(seconds))
         elif job.startswith("photos-"):
             detections = build(case_for_photos, folder, tuple(int(side) for side in job.split("-")[1:]))
             paths = json.loads((work / "photos.json").read_text())

@@ -28,9 +28,9 @@ def bench(
     Parameters
     ----------
     samples
-        A folder of your own pictures.
+        A folder of your own images.
     rounds
-        How often each picture is timed.
+        How often each image is timed.
     """
     from ..evaluation.timing import interleaved
     from ..tables import table

@@ -56,13 +56,13 @@ def export(
     preset
         dynamic, dynamic-size, dynamic-batch, static or a YAML file. By default, whatever is not given is dynamic.
     size
-        One picture size, as HEIGHTxWIDTH.
+        One image size, as HEIGHTxWIDTH.
     batch
         One batch size.
     opset
         From 11 to 21; by default 18.
     paste_masks
-        Give masks at the picture's size.
+        Give masks at the image's size.
     tunable
         Take score_threshold and nms_threshold as inputs.
     class_scores
@@ -72,7 +72,7 @@ def export(
     precision
         For ONNX. int8 needs --samples or --data.
     target
-        Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a processor, and tensorrt keeps
+        Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a CPU, and tensorrt keeps
         to TensorRT's operators. By default the graph suits every runtime.
     """
     require("Export", "torch", "torch", "torchvision")

@@ -10,7 +10,7 @@ from ..errors import ZooError, unknown
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[Path, Parameter(help="A folder or an annotation file, as the labelling tool saved it.")]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
-Images = Annotated[Path | None, Parameter(help="The folder of the pictures, if it cannot be worked out.")]
+Images = Annotated[Path | None, Parameter(help="The folder of the images, if it cannot be worked out.")]
 Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]
 Settings = Annotated[
     list[str] | None, Parameter(name="--set", help="KEY=VALUE, such as box_score_thresh=0.5. May be repeated.")
@@ -19,15 +19,15 @@ Config = Annotated[
     Path | None, Parameter(help="The configuration of a detectron2 or mmdetection checkpoint, if it is not found.")
 ]
 LabelFile = Annotated[Path | None, Parameter(help="Class names: a text file with one on each line, or COCO JSON.")]
-Tile = Annotated[int | None, Parameter(help="Also look at large pictures in overlapping tiles of this many pixels.")]
-Samples = Annotated[Path | None, Parameter(help="A folder of your own pictures, to validate and calibrate on.")]
+Tile = Annotated[int | None, Parameter(help="Also look at large images in overlapping tiles of this many pixels.")]
+Samples = Annotated[Path | None, Parameter(help="A folder of your own images, to validate and calibrate on.")]
 Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
 Device = Annotated[
     str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")
 ]
 Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
-ScoringData = Annotated[Path | None, Parameter(help="Labelled pictures. The report then holds the file's AP on them.")]
+ScoringData = Annotated[Path | None, Parameter(help="Labelled images. The report then holds the file's AP on them.")]
 MaxApLoss = Annotated[float | None, Parameter(help="With --data, the AP that fp16 or int8 may lose; by default 0.01.")]
 AllowUntrained = Annotated[bool, Parameter(help="Export layers that were reset and have not been trained since.")]
 Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a failure, as JSON.")]

@@ -47,12 +47,12 @@ def predict(
     threads: Threads = None,
     trust: Trust = False,
 ) -> None:
-    """Draw a model's detections on pictures and videos, and write them to files.
+    """Draw a model's detections on images and videos, and write them to files.
 
     Parameters
     ----------
     images
-        Pictures, videos, folders of pictures, or patterns such as 'day*/*.jpg'.
+        Images, videos, folders of images, or patterns such as 'day*/*.jpg'.
     output
         The folder for all that is written.
     threshold
@@ -60,7 +60,7 @@ def predict(
     format
         Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
     crops
-        Save each object as a picture of its own.
+        Save each object as an image of its own.
     pictures
         Draw the detections.
     classes

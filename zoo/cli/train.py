@@ -36,7 +36,7 @@ def train(
     workers: int | None = None,
     tensorboard: bool = False,
 ) -> None:
-    """Fine-tune a model on your own pictures, and export the best epoch.
+    """Fine-tune a model on your own images, and export the best epoch.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ def train(
     epochs
         By default from 7 to 60: more for a smaller data set.
     batch_size
-        Pictures per step and process; by default 2.
+        Images per step and process; by default 2, or 1 for a small data set.
     lr
         AdamW's highest rate. By default it follows the model's width and the batch size.
     device
@@ -59,15 +59,15 @@ def train(
     patience
         Stop after this many epochs without a better AP.
     augment
-        aerial adds vertical flips and quarter turns, which also suit microscope pictures.
+        aerial adds vertical flips and quarter turns, which also suit microscope images.
     freeze
-        Parts that stay as they are: trunk, pyramid, rpn, box, mask, keypoint, or a module's key.
+        Parts that stay as they are: trunk (the backbone), pyramid, rpn, box, mask, keypoint, or a module's key.
     tile
         Train on crops of this many pixels at full resolution, for `predict --tile`.
     accumulate
         Batches for each step of the optimiser.
     workers
-        Processes that prepare the samples. By default none on a processor, and up to 8 for a GPU.
+        Processes that prepare the samples. By default none on a CPU, and up to 8 for a GPU.
     tensorboard
         Log each epoch's figures to the run's folder.
     """

@@ -94,7 +94,7 @@ def train(
                 _open_folder(folder, run, wishes, is_new=not trainer.step)
                 _announce(run, trainer, dataset, holds_out)
             Epochs(trainer, run, dataset, folder).train(callbacks)
-        return finish(run, dataset, folder) if processes.is_first else {}
+        return finish(run, dataset, folder, isinstance(data, str | os.PathLike)) if processes.is_first else {}
 
 
 def _dataset(data: Any, val: Any, images: PathLike | None, wishes: Wishes, scratch: Path) -> Dataset:
@@ -224,8 +224,8 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, holds_out: boo
     print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {length}.")
 
 
-def finish(run: RunRecord, dataset: Dataset, folder: Path) -> dict[str, Any]:
-    """Exports the best epoch, and measures that file."""
+def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool) -> dict[str, Any]:
+    """Exports the best epoch, and measures that file. A torch Dataset's pictures are not kept after the run."""
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
@@ -246,8 +246,8 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path) -> dict[str, Any]:
     draw_samples(engine, dataset.splits["val"], folder, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 
-    is_copy = any(parent.name.startswith(SCRATCH) for parent in shown[0].path.parents)
-    words = ["rcnn-zoo", "predict", str(folder / EXPORT), "photo.jpg" if is_copy else str(shown[0].path), "-o", "out"]
+    example = str(shown[0].path) if keeps_pictures else "photo.jpg"
+    words = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
     command = quoted([*words, "--tile", str(tile)] if tile else words)
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")

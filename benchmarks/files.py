@@ -1,0 +1,94 @@
+"""The models and the files that are timed. Every file of ours is validated. python files.py SHARED [NAME ...]"""
+
+import importlib
+import sys
+import warnings
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import zoo
+from zoo.build.filling import write_filled
+from zoo.build.resolve import ResolvedModel
+from zoo.export.onnx_capture import apply_preset
+from zoo.files import atomic
+from zoo.formats.onnx_files import read_onnx, write_onnx
+from zoo.registry.catalogue import manifests_of
+from zoo.runtime.images import read_image
+from zoo.validation.probes import photos
+from zoo.validation.validating import validate
+
+FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
+CALIBRATION_PICTURES = 8
+warnings.simplefilter("ignore")
+
+
+@cache
+def reference(shared: Path) -> Any:
+    sys.path.append(str(shared / "reference"))
+    return importlib.import_module("reference")
+
+
+def their_model(shared: Path, name: str) -> torch.nn.Module:
+    """torchvision's, with the bundled weights for a lite model and the reference's for ResNet-50."""
+    model = reference(shared).build(name)
+    if name.endswith("lite"):
+        model.load_state_dict(zoo.create_model(name).state_dict())
+    return model
+
+
+def as_tensor(image: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(image).permute(2, 0, 1).contiguous() / 255
+
+
+def our_file(shared: Path, name: str, kind: str) -> Path:
+    """`kind` is "script", "fp32" or "int8". An ONNX file is the portable one, which Predictor rewrites."""
+    path = FILES / f"{name}.{kind}.{'pt' if kind == 'script' else 'onnx'}"
+    if path.exists():
+        return path
+    model = zoo.from_torchvision(their_model(shared, name))
+    labels = manifests_of(name)[0].card(name).labels
+    model._card = replace(model._card, labels=labels)
+    if kind == "script":
+        zoo.export_model(model, path, target="cpu")
+        return path
+    with atomic(path) as draft:
+        write_filled(ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()}), draft)
+        proto, contract = read_onnx(draft)
+        contract = replace(contract, preset=replace(contract.preset, precision=kind))
+        pictures = photos(shared / "data/coco/train", CALIBRATION_PICTURES)
+        write_onnx(apply_preset(proto, contract, pictures), contract, draft)
+
+        # What runs is the graph for the processor, so that is the one to validate.
+        described = replace(contract, preset=replace(contract.preset, target="cpu"))
+        for_cpu = replace(described, preset=replace(described.preset, precision="fp32"))  # it is rounded already
+        rewritten = FILES / f"{path.stem}.cpu.onnx"
+        write_onnx(apply_preset(read_onnx(draft)[0], for_cpu, []), described, rewritten)
+        report = validate(rewritten, model, [probe.image for probe in pictures])
+        print(f"{rewritten.name}: {report['detections']} detections agree, with {len(report['excused_ties'])} ties.")
+    return path
+
+
+def their_file(shared: Path, name: str) -> Path:
+    """torchvision's export, as its documentation and tests make it."""
+    if not (path := FILES / f"{name}.torchvision.onnx").exists():
+        example = as_tensor(read_image(min((shared / "data/coco/train").iterdir())))
+        options = {"input_names": ["image"], "dynamic_axes": {"image": [1, 2]}, "opset_version": 11, "dynamo": False}
+        with atomic(path) as draft:
+            torch.onnx.export(their_model(shared, name), ([example],), draft, **options)
+    return path
+
+
+def make_files(shared: Path, names: list[str]) -> None:
+    for name in names:
+        their_file(shared, name)
+        for kind in ("fp32", "int8", "script"):
+            our_file(shared, name, kind)
+
+
+if __name__ == "__main__":
+    make_files(Path(sys.argv[1]), sys.argv[2:] or reference(Path(sys.argv[1])).NAMES)

@@ -1,0 +1,13 @@
+"""Runs one picture in a new process without torch, and prints its peak memory in MB: MODEL PICTURE [PROVIDER]"""
+
+import re
+import sys
+from pathlib import Path
+
+import zoo
+
+sys.modules["torch"] = None  # `import zoo` does not load it, and now nothing can
+
+model, picture, *providers = sys.argv[1:]
+assert len(zoo.Predictor(model, providers=providers or None)(picture))
+print(int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1000)

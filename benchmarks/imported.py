@@ -1,0 +1,46 @@
+"""Times imported models against their own projects' predictors, which `make peers` installs.
+
+PYTHONPATH=tests:tests/peers python benchmarks/imported.py ENVIRONMENTS SHARED
+"""
+
+import json
+import sys
+import tempfile
+import timeit
+import warnings
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from compare import checkpoint_in, prepare, run_theirs
+from printing import print_table
+
+import zoo
+
+CASES = [("detectron2", "faster_r50"), ("detectron2", "mask_r50"), ("mmdetection", "faster_r50")]
+
+
+def row(environments: Path, work: Path, project: str, case: str) -> list[object]:
+    """They cannot share a process, so one runs right after the other. Each one's first call is left out."""
+    folder = run_theirs(environments, work, project, f"time-{case}")
+    theirs = median(json.loads((folder / "seconds.json").read_bytes())[1:])
+    predictor = zoo.Predictor(checkpoint_in(folder), runtime="onnxruntime")
+    picture = np.load(work / "pictures.npz")["pictures"][0]
+
+    def detect() -> None:
+        result = predictor(picture)
+        assert len(result)
+        if result.masks is not None:
+            result.pasted_masks()
+
+    ours = median(timeit.repeat(detect, number=1, repeat=4)[1:])
+    return [project, case, f"{1000 * theirs:.0f} → {1000 * ours:.0f}", f"{theirs / ours:.2f}×"]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    environments, shared = map(Path, sys.argv[1:])
+    with tempfile.TemporaryDirectory() as work:
+        prepare(Path(work), shared)
+        rows = (row(environments, Path(work), *case) for case in CASES)
+        print_table("Milliseconds, theirs → ours in ONNX Runtime", ["", "", "time", "times as fast"], rows)

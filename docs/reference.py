@@ -1,0 +1,90 @@
+"""Writes the pages that come from the code and the catalogue: python docs/reference.py"""
+
+import inspect
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import zoo
+from zoo.cli import COMMANDS, app
+from zoo.registry.listing import chosen_models, model_tables
+from zoo.tables import table
+
+ROOT = Path(__file__).parents[1]
+NOTE = "<!-- `make docs` writes this page from the code. -->"
+START, END = "<!-- make docs: the catalogue -->", "<!-- end of the catalogue -->"
+
+
+def commands() -> Iterator[str]:
+    yield "# Command-line reference"
+    yield f"{app.help} `python -m zoo` is the same command as `rcnn-zoo`."
+    for command in COMMANDS:
+        name = command.__name__.rstrip("_")
+        arguments = app[name].assemble_argument_collection(parse_docstring=True)
+        positional = [each.name.upper() for each in arguments if each.field_info.is_positional_only]
+        yield f"## {name}"
+        yield inspect.cleandoc(command.__doc__ or "").partition("\n\nParameters")[0]
+        yield f"```text\nrcnn-zoo {' '.join([name, *positional])} [OPTIONS]\n```"
+        yield table([["Argument", "Default", "Meaning"], *map(argument_row, arguments)], markdown=True)
+
+
+def argument_row(argument: Any) -> list[str]:
+    names = [argument.name.upper()] if argument.field_info.is_positional_only else argument.parameter.name
+    if argument.field_info.default is True:
+        names = argument.parameter.negative
+    default = None if argument.field_info.default is True else argument.field_info.default
+    default = "required" if argument.required else "" if default in (None, False) else f"`{default}`"
+    meaning = " ".join((argument.parameter.help or "").split()).replace("*", "\\*")
+    if names == ["MODEL"]:
+        meaning = meaning or "A name, a file or an address."
+    if argument.field_info.default is True:
+        meaning = f"Do not {meaning[0].lower()}{meaning[1:]}"
+    if choices := argument.get_choices():
+        meaning += f" One of {', '.join(choices)}."
+    return [", ".join(f"`{name}`" for name in names), default, meaning.strip()]
+
+
+def python() -> Iterator[str]:
+    yield "# Python reference"
+    yield "These are all the public names of `zoo`. [Operations](ops.md) describes `zoo.ops`."
+    for name in zoo.__all__:
+        value = getattr(zoo, name)
+        yield f"## {name}"
+        yield from described(f"zoo.{name}", value)
+        for member, method in vars(value).items() if inspect.isclass(value) else ():
+            if member == "__call__" or (not member.startswith("_") and isinstance(method, property | type(python))):
+                yield f"### {name}.{member}".replace("__call__", "\\_\\_call\\_\\_")
+                yield from described(member, method)
+
+
+def described(name: str, value: Any) -> Iterator[str]:
+    if callable(value) and value not in (zoo.ZooError, zoo.Result):
+        parameters = inspect.signature(value).parameters.values()
+        bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+        call = textwrap.fill(f"{name}{inspect.Signature(bare)}", 80, subsequent_indent="    ")
+        yield f"```text\n{call}\n```"
+    if text := inspect.getdoc(value):
+        yield text
+
+
+def catalogue() -> Iterator[str]:
+    for title, (header, *rows) in model_tables(chosen_models("*", None, None, None, "box")).items():
+        yield title
+        yield table([header, *([f"`{name}`", *cells] for name, *cells in rows)], markdown=True)
+
+
+def pages() -> dict[Path, str]:
+    readme = (ROOT / "README.md").read_text("utf-8")
+    return {
+        ROOT / "docs/commands.md": "\n\n".join([NOTE, *commands()]) + "\n",
+        ROOT / "docs/python.md": "\n\n".join([NOTE, *python()]) + "\n",
+        ROOT / "README.md": "\n\n".join(
+            [readme.partition(START)[0] + START, *catalogue(), END + readme.partition(END)[2]]
+        ),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")
