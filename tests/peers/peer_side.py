@@ -37,7 +37,7 @@ def _pictures(work):
 
 
 def main(project_folder, jobs, build, save_small, official, case_for_photos):
-    """A job is the name of a case, "small", "catalogue", "time-CASE", or "photos-SHORT-LONG" for those in `photos.json`."""
+    """A job is a case, "small", "catalogue", "time-CASE", or "photos-SHORT-LONG" for those in `photos.json`."""
     warnings.showwarning = lambda *_, **__: None  # mmdetection resets the filters
     torch.set_grad_enabled(False)
     work = project_folder.parent

@@ -49,7 +49,7 @@ def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> None:
 
 def _declare_shortcuts(build: Builder) -> None:
     """The runtime adds a shortcut inside a bottleneck's last convolution only if it knows the shapes to be equal."""
-    shapes = {}
+    shapes: dict[str, tuple] = {}
     for node in build.graph.node:
         stage = node.op_type == "Conv" and LAST_OF_BOTTLENECK.fullmatch(node.input[1])
         if stage and (addition := build.only_reader(node.output[0], "Add")):
