@@ -140,6 +140,7 @@ def test_from_torchvision_refuses_an_edit_by_name(edit, cause):
         zoo.from_torchvision(theirs)
 
 
+@pytest.mark.full
 def test_from_torchvision_sees_other_anchors_and_box_arithmetic_in_a_model_that_finds_nothing():
     theirs = torchvision_lite("faster", box_score_thresh=1.0)
     assert zoo.from_torchvision(theirs).roi_heads.score_thresh == 1.0
@@ -174,6 +175,7 @@ def test_train_refuses_an_edit_by_name_before_it_starts(tmp_path, edit, cause):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.full
 def test_assigned_settings_and_edits_that_change_no_result_are_saved(tmp_path):
     model = edited(with_dropout).eval()
     model.roi_heads.nms_thresh = 0.7

@@ -29,6 +29,7 @@ def test_a_checkpoint_that_does_not_fit_gets_its_keys_and_its_likely_model(tmp_p
         zoo.load_model(tmp_path / "a.pth")
 
 
+@pytest.mark.full
 def test_new_classes_renew_only_the_predictors_and_a_new_process_gets_the_same(tmp_path):
     model = zoo.create_model(LITE["mask"], label_names=["cat", "dög"], bn_eps=1e-3, **SMALL)
     old = lite("mask").state_dict()
@@ -69,6 +70,7 @@ def test_a_pickled_model_is_refused_with_the_way_to_convert_it(tmp_path):
         zoo.create_model(LITE["faster"], tmp_path / "a.pt")
 
 
+@pytest.mark.full
 def test_other_anchors_rebuild_the_rpn_head_and_survive_saving_and_export(tmp_path):
     anchors = {"anchor_sizes": [[8], [16], [32], [64], [128]], "aspect_ratios": [0.25, 0.5, 1, 2]}
     torch.manual_seed(0)

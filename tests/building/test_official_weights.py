@@ -81,6 +81,7 @@ def serve(monkeypatch, tmp_path):
 
 
 @torch.no_grad()
+@pytest.mark.full
 def test_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once(serve):
     state = conditioned(NAME, **REDUCED).state_dict()
     theirs, old, file = stock(NAME, **REDUCED), {"backbone.body.bn1.num_batches_tracked": torch.tensor(0)}, io.BytesIO()

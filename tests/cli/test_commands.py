@@ -23,7 +23,7 @@ def test_help_and_list_import_nothing_heavy():
             main(arguments)
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
-    assert all(name in printed for name in zoo.list_models()) and "the owner's own" in printed
+    assert all(name in printed for name in zoo.list_models()) and "their owners' figure" in printed
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart(capsys):
@@ -96,7 +96,7 @@ def test_a_damaged_file_in_the_cache_is_made_again():
         (["predict", "maskrcnn_lite", ASTRONAUT], "Did you mean"),
         (["predict", "absent.onnx", ASTRONAUT], "absent.onnx: No such file"),
         (["predict", ASTRONAUT, ASTRONAUT], "not a model file"),
-        (["predict", "cut.onnx", ASTRONAUT], "cut.onnx: ONNX Runtime cannot load it"),
+        (["predict", "cut.onnx", ASTRONAUT], "cut.onnx: the ONNX file is damaged or cut short"),
         (["predict", LITE["faster"], "absent.jpg"], "absent.jpg: no such file"),
         (["predict", LITE["faster"], ASTRONAUT, "-o", "cut.onnx"], "cut.onnx: File exists"),
         (["info", "cut.onnx"], "cut.onnx: the ONNX file is damaged"),
@@ -122,11 +122,11 @@ def test_without_torch_torchscript_says_what_to_install():
 def test_list_filters_and_sorts(capsys):
     def listed(*options):
         command("list", *options)
-        return [line.split() for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[1:]]
+        return [line.split() for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[2:]]
 
     rows = listed("--finds", "Traffic_Light", "--task", "mask", "--source", "detectron2")
     assert len(rows) == 7 and all("maskrcnn" in row[0] and row[-1] == "detectron2" for row in rows)
-    assert [row[4] for row in rows] == sorted((row[4] for row in rows), reverse=True)
+    assert [row[2] for row in rows] == sorted((row[2] for row in rows), reverse=True)
     assert [row[0] for row in listed("lite", "--task", "box", "--finds", "person")] == [LITE["faster"]]
     assert "No model matches" in refusal("list", "--finds", "car", "--task", "keypoint")
     assert "Did you mean car" in refusal("list", "--finds", "cars")

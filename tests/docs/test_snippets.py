@@ -21,7 +21,10 @@ from zoo.registry.presets import resolve_preset
 from zoo.training.recipe_files import read_wishes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = dict.fromkeys(["README", "export", "faster", "own-checkpoint", "training", "tutorial"], pytest.mark.full)
+SLOW = dict.fromkeys(
+    ["README", "export", "faster", "own-checkpoint", "torchvision", "training", "tutorial", "validation"],
+    pytest.mark.full,
+)
 RUN = ("sh", "python", "yaml")
 
 THEIR_RUNS = {"detectron2": ("detectron2/anchors", "output"), "mmdetection": ("mmdetection/mask", "work_dirs")}

@@ -29,6 +29,7 @@ def yaml_file(folder, backbone, more=""):
     + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in ("resnet34", "resnext50_32x4d")]
     + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in ("regnet_y_400mf", "convnext_tiny")],
 )
+@pytest.mark.full
 def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()

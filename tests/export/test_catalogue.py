@@ -18,5 +18,6 @@ OTHERS = [name for name in OF_TORCHVISION if name not in QUICK]
     + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in OTHERS]
     + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in DISTINCT],
 )
+@pytest.mark.full
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
     assert zoo.export_model(conditioned(name, **REDUCED), tmp_path / f"a{suffix}")["detections"] >= 50

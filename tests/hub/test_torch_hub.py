@@ -73,6 +73,7 @@ def test_the_callers_own_modules_stay_theirs(tmp_path, first):
     user(code, tmp_path)
 
 
+@pytest.mark.full
 def test_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path):
     shutil.copytree(ROOT / "zoo", tmp_path / "zoo")
     for name in ("models", "weights"):

@@ -35,6 +35,7 @@ def test_lite_detections_for_a_list_of_mixed_sizes(family):
         for name in OF_TORCHVISION
     ],
 )
+@pytest.mark.full
 def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
     ours, theirs = conditioned(name, **REDUCED), stock(name, **REDUCED)
     theirs.load_state_dict(ours.state_dict())

@@ -90,6 +90,7 @@ def test_the_bundled_models_give_the_same_detections(files, family):
     assert_agree(arrays(zoo.Predictor(model)(ASTRONAUT)), recorded(LITE[family]), least=2)
 
 
+@pytest.mark.full
 def test_a_model_file_and_a_preset_mean_the_same(files):
     model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
     assert_agree(arrays(zoo.Predictor(model)(PICTURE)), recorded("keypoint.safetensors"), least=2)

@@ -78,6 +78,7 @@ def test_a_users_own_recipe_in_the_folder_stays_and_an_unknown_part_is_named(tmp
     assert file.read_text() == "epochs: 1"
 
 
+@pytest.mark.full
 def test_the_schedule_fits_the_time(tmp_path, data, no_export, monkeypatch):
     class Clock:
         """A second passes whenever it is read."""
@@ -91,6 +92,7 @@ def test_the_schedule_fits_the_time(tmp_path, data, no_export, monkeypatch):
     assert zoo.train(FASTER, data, tmp_path / "run", time="20s", resume=True).epochs == record.epochs
 
 
+@pytest.mark.full
 def test_patience_ends_a_run_and_the_callback_gets_each_epoch(tmp_path, data, no_export, monkeypatch):
     figures, summary, seen = iter([0.1, 0.3, 0.2, 0.2, 0.9]), epochs.Epochs._summary, []
     monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"AP": next(figures)})
@@ -129,6 +131,7 @@ class TheirDataset(torch.utils.data.Dataset):
         return self.change(tensor(read_image(record.path))), target
 
 
+@pytest.mark.full
 def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
     options = {"epochs": 1, **TINY}
     zoo.train(FASTER, data, tmp_path / "files", val=data, **options)

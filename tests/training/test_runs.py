@@ -26,7 +26,7 @@ def no_export(monkeypatch):
 
 @pytest.fixture
 def data(tmp_path):
-    return write_shapes(tmp_path / "data", 10)  # four steps to an epoch
+    return write_shapes(tmp_path / "data", 10)  # four batches of two to an epoch
 
 
 def state(folder):
@@ -72,6 +72,7 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
     "joints",
     [pytest.param(["tip"], marks=pytest.mark.full), ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
 )
+@pytest.mark.full
 def test_other_numbers_of_joints_train_and_export(tmp_path, no_export, joints):
     data = write_shapes(tmp_path / "data", 5, joints)
     zoo.train(LITE["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
@@ -128,7 +129,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Path, "write_bytes", half)
-        command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, *OPTIONS)
+        command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, "--batch-size", 2, *OPTIONS)
     assert str(stop.value.code) == outcome.format(state=folder / "resume.state")
     assert files() == before and state(folder)["steps"] == 4
     assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
@@ -144,7 +145,7 @@ def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_expo
     monkeypatch.setattr(trainer.Trainer, "loss", spoilt)
     monkeypatch.setattr(trainer, "MOST_SKIPPED", 6)
     with pytest.raises(zoo.ZooError, match="diverged"):
-        zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, **TINY)
+        zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, batch_size=2, **TINY)
     first, second = json.loads((tmp_path / "run/metrics.json").read_text())["epochs"]
     assert (second["skipped_steps"], second["val_loss"]) == (4, first["val_loss"])
     assert all(value.isfinite().all() for value in state(tmp_path / "run").values())
@@ -197,6 +198,7 @@ zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
     assert (second[key] - zoo.create_model(LITE["mask"]).state_dict()[key]).abs().max() > 1e-4
 
 
+@pytest.mark.full
 def test_frozen_parts_stay_and_new_batch_norms_learn(tmp_path, data, no_export):
     model = zoo.create_model(LITE["faster"], None, **TINY)
     model.rpn.head.conv.requires_grad_(False)

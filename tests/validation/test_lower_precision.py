@@ -107,6 +107,7 @@ def labelled(tmp_path):
     return coco(tmp_path / "a.json", objects, [{"id": 1, "name": "person"}], [picture])
 
 
+@pytest.mark.full
 def test_with_data_the_report_holds_the_ap_and_too_large_a_loss_fails(tmp_path, labelled, capsys):
     path = saved(*small_graph(precision="int8"), tmp_path)
     arguments = ["validate", path, "--against", BOTH, "--data", labelled, "--samples", PHOTOS]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ZooError
-from ..ops.winograd import WinogradMode
+from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
 from .attributes import assigned_settings
 from .backbone import Backbone
@@ -78,11 +78,8 @@ class RCNN(Detector):
 
     def _quickest_convolutions(self) -> AbstractContextManager:
         """Winograd's, for plain inference on a processor. A narrow model has too few layers that gain by them."""
-        is_captured = torch.jit.is_tracing() or torch.compiler.is_compiling()
-        is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or is_captured)
-        if is_plain and self._card.spec.is_wide and next(self.parameters()).is_cpu:
-            return WinogradMode()
-        return nullcontext()
+        gains = self._card.spec.is_wide and next(self.parameters()).is_cpu
+        return WinogradMode() if gains and is_plain_inference() else nullcontext()
 
     def _detections(
         self, images: list[Tensor], score_threshold: Tensor | None = None, nms_threshold: Tensor | None = None

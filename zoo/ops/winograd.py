@@ -59,6 +59,12 @@ def _patch_places(batch: int, height: int, width: int, tile: int = 5, per_block:
     return list(places.tensor_split((places.size(2) + per_block - 1) // per_block, 2))
 
 
+def is_plain_inference() -> bool:
+    """With no gradients, no autocast, and nothing that captures the calls."""
+    is_captured = torch.jit.is_tracing() or torch.compiler.is_compiling()
+    return not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or is_captured)
+
+
 class WinogradMode(TorchFunctionMode):
     """Within it, this thread's convolutions take the quicker form. So the layers can stay plain `nn.Conv2d`."""
 

@@ -127,7 +127,7 @@ class BatchRunner:
 
     def _note_full_results(self, scores: np.ndarray) -> None:
         """Once, if even a picture's last detection is a confident one."""
-        if scores[:, -1].max() > self.drawing_threshold and not self.has_noted_cap:
+        if scores[:, -1:].max(initial=0) > self.drawing_threshold and not self.has_noted_cap:
             self.has_noted_cap = True
             warnings.warn(
                 f"An image has reached the maximum of {scores.shape[1]} detections, so objects may be missing. "
