@@ -28,8 +28,10 @@ from zoo.validation.validating import validate
 FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
 CALIBRATION_PICTURES = 8
 # These weights find some 20 people in a blank picture, among places that tie. Winograd's rounding picks others than any
-# nudge does, so validation refuses that form. Their portable ONNX graphs are validated, and their TorchScript is not.
+# nudge does, so validation refuses that form. Their portable ONNX graph is validated, and their TorchScript is not.
 TIES_WHEN_BLANK = "keypointrcnn_resnet50_fpn"
+# Validation refuses its int8 file, in which 68% of the keypoints stay in place where 70% must. So that is not timed.
+WITHOUT_INT8 = "keypointrcnn_resnet50_fpn"
 warnings.simplefilter("ignore")
 
 
@@ -95,7 +97,7 @@ def their_file(shared: Path, name: str) -> Path:
 def make_files(shared: Path, names: list[str]) -> None:
     for name in names:
         their_file(shared, name)
-        for kind in ("fp32", "int8", "script"):
+        for kind in ("fp32", "script") if name == WITHOUT_INT8 else ("fp32", "int8", "script"):
             our_file(shared, name, kind)
 
 

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 import profiles
 import torch
-from files import FILES, make_files, our_file, reference, their_model
+from files import FILES, WITHOUT_INT8, make_files, our_file, reference, their_model
 from PIL import Image
 from printing import print_table
 from sides import THREADS, our_predictor, side
@@ -38,8 +38,6 @@ AGAINST = {
     "script": "tv-script",
     "portable": "tv-onnx",
     "onnx": "tv-onnx",
-    "int8": "tv-eager",
-    "openvino-int8": "tv-eager",
 }
 
 
@@ -48,21 +46,27 @@ def files() -> None:
 
 
 def times() -> None:
-    order, measured = (
-        ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "portable", "onnx", "int8", "openvino-int8"],
-        {},
-    )
+    order = ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "portable", "onnx", "int8", "openvino-int8"]
+    measured = {}
 
     def row(name: str) -> list[object]:
-        sides, photos = {which: side(SHARED, name, which) for which in order}, PHOTOS[: 4 if name in LITE else 1]
-        measured[name] = interleaved(sides, photos, rounds=3)
-        return [name, *measured[name].values()]
+        wanted = [which for which in order if name != WITHOUT_INT8 or "int8" not in which]
+        sides = {which: side(SHARED, name, which) for which in wanted}
+        measured[name] = interleaved(sides, PHOTOS[: 4 if name in LITE else 1], rounds=3)
+        return [name, *(measured[name].get(which, "") for which in order)]
 
     print_table("Time for a picture", ["", *order], map(row, NAMES))
-    ratios = [[each[b].milliseconds / each[a].milliseconds for a, b in AGAINST.items()] for each in measured.values()]
+    ratios = []
+    for timings in measured.values():
+        spent = {which: timing.milliseconds for which, timing in timings.items()}
+        quickest = min(value for which, value in spent.items() if not which.startswith("tv-"))
+        ratios.append(
+            [*(spent[theirs] / spent[ours] for ours, theirs in AGAINST.items()), spent["tv-eager"] / quickest]
+        )
     ratios.append([geometric_mean(column) for column in zip(*ratios, strict=True)])
     rows = ([name, *(f"{r:.2f}×" for r in row)] for name, row in zip([*NAMES, "geometric mean"], ratios, strict=True))
-    print_table("Times faster", ["", *(f"{a} against {b}" for a, b in AGAINST.items())], rows)
+    header = ["", *(f"{ours} against {theirs}" for ours, theirs in AGAINST.items()), "quickest against tv-eager"]
+    print_table("Times as fast", header, rows)
 
 
 def stages() -> None:
@@ -178,7 +182,8 @@ def accuracy() -> None:
         return [name, which, len(records), *figures]
 
     sides = "onnx", "int8", "openvino-int8"
-    rows = (row(name, which) for name in NAMES if not name.startswith("faster") for which in sides)
+    names = [name for name in NAMES if not name.startswith("faster") and name != WITHOUT_INT8]
+    rows = (row(name, which) for name in names for which in sides)
     print_table("AP for people", ["", "", "pictures", "boxes", "masks", "keypoints"], rows)
 
 
