@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..build.models import with_every_tensor
 from ..build.resolve import ResolvedModel
 from ..data import Record
 from ..errors import ZooError, installed
@@ -55,7 +54,7 @@ def tune(
     calibration = photos([path for path in labelled.samples if path not in unseen], CALIBRATION_PICTURES)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        candidates = Candidates(with_every_tensor(model), calibration, Path(folder), threads)
+        candidates = Candidates(model, calibration, Path(folder), threads)
         trials = _search(candidates, for_search, labelled)
         print(f"\nConfirming on {len(for_confirming)} other images.")
         baseline = _reported(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
