@@ -28,13 +28,13 @@ def open_engine(
     check_runtime(options.runtime)
     if options.threads is not None and not 1 <= options.threads <= MOST_THREADS:
         raise ZooError(f"threads must be 1 or more, and up to {MOST_THREADS}.")
-    if options.device == "auto" and options.runtime != "openvino":
-        options = replace(options, device=_present_accelerator(model, options))
     overrides = dict(overrides or {})
     if overrides.get("weights") == "default":
         del overrides["weights"]
     if isinstance(model, str | os.PathLike):
         model = locate(model, "safetensors" if overrides else "onnx", trust)
+    if options.device == "auto" and options.runtime != "openvino":
+        options = replace(options, device=_present_accelerator(model, options))
     if isinstance(model, ArchitectureFile) and "weights" not in overrides:
         raise model.lacks_weights()
     if isinstance(model, ModelFile) and model.format in EXPORTS:
@@ -63,7 +63,8 @@ def open_engine(
 
 def _present_accelerator(model: Any, options: Options) -> str | None:
     """What `auto` stands for. ONNX Runtime chooses its device by provider, and so stays on the processor."""
-    if options.ask_for_onnx or not installed("torch") or str(model).lower().endswith(".onnx"):
+    is_onnx = isinstance(model, ModelFile) and model.format == "onnx"
+    if is_onnx or options.ask_for_onnx or not installed("torch"):
         return None
     from ..build.devices import choose_device
 

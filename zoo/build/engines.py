@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,6 @@ from .devices import choose_device
 from .models import build
 from .resolve import ResolvedModel
 from .user_modules import as_rcnn
-
-_RAN_IN: dict[str, int] = {}
 
 
 def has_torchscript() -> bool:
@@ -110,11 +109,16 @@ def _tensors(inputs: Mapping[str, np.ndarray], device: torch.device) -> dict[str
     return {name: torch.tensor(value, device=device) for name, value in inputs.items()}
 
 
+@cache
+def _first_process_to_run() -> int:
+    return os.getpid()
+
+
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
     """torch has one thread count for the process, so it is put back after each call."""
     before = torch.get_num_threads()
-    if _RAN_IN.setdefault("process", os.getpid()) != os.getpid():
+    if _first_process_to_run() != os.getpid():
         threads = 1  # after a fork, OpenMP would wait for ever for the parent's threads
     try:
         if threads:

@@ -38,6 +38,11 @@ def split_of(path: PurePath) -> str | None:
     return None
 
 
+def split_around(file: PurePath) -> str | None:
+    """The split that the file's folder names, or the one above it: `train/images/a.jpg` or `images/train/a.jpg`."""
+    return split_of(PurePath(*file.parts[-3:-1]))
+
+
 def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) -> tuple[list[Record], list[Record]]:
     """(train, val), neither empty. Roboflow's augmented copies of one picture stay on one side."""
     if not 0 < fraction < 1:

@@ -249,8 +249,8 @@ def _label_places(picture: Path, labels_folder_of: dict[Path, Path]) -> tuple[Pa
 
 def _in_different_splits(label_file: Path, picture: Path) -> bool:
     """Going by the two folders that each lies in."""
-    label_split = split_of(Path(*label_file.parts[-3:-1]))
-    picture_split = split_of(Path(*picture.parts[-3:-1]))
+    label_split = split_around(label_file)
+    picture_split = split_around(picture)
     return label_split is not None and picture_split is not None and label_split != picture_split
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
 from ..data.records import Record
-from ..data.splits import split_of
+from ..data.splits import split_around
 from ..data.text import name_key, normalise_id, read_json
 from ..errors import ZooError
 from ..registry.labels import Labels
@@ -70,10 +70,10 @@ class Pictures:
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
-        split = split_of(Path(*parts[-3:-1]))
+        split = split_around(Path(*parts))
         candidates = self.by_name[parts[-1]]
         if split:  # splits often number their pictures alike
-            candidates = [each for each in candidates if split_of(Path(*each.path.parts[-3:-1])) in (split, None)]
+            candidates = [each for each in candidates if split_around(each.path) in (split, None)]
         for length in range(2, len(parts) + 1):
             if len(candidates) > 1:
                 candidates = [r for r in candidates if list(map(name_key, r.path.parts[-length:])) == parts[-length:]]

@@ -9,7 +9,7 @@ from ..files import PathLike
 from ..registry.card import Card
 from .contract import Contract
 from .document import KEY, parsed
-from .onnx_files import read_onnx
+from .onnx_files import read_onnx_contract
 
 Format = Literal["safetensors", "pickle", "onnx", "torchscript", "pt2"]
 SUFFIXES = {"safetensors": ".safetensors", "onnx": ".onnx", "torchscript": ".pt", "pt2": ".pt2"}
@@ -53,7 +53,7 @@ def read_contract(path: PathLike) -> Contract:
     if format not in EXPORTS:
         raise ZooError(f"{path}: not an exported file. Make one with `rcnn-zoo export`.")
     if format == "onnx":
-        return read_onnx(Path(path))[1]
+        return read_onnx_contract(Path(path))
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if is_description_entry(name)]
         return Contract.from_json(archive.read(names[0]) if names else None, path)

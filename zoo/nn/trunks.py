@@ -161,8 +161,8 @@ def _timm(name: str, pretrained: bool, frozen: bool) -> nn.Module:
     if not timm.is_model(name):
         raise ZooError(f"The backbone timm/{name} is not among timm.list_models().")
     options: dict[str, Any] = {"pretrained": pretrained, "features_only": True, "out_indices": (-4, -3, -2, -1)}
-    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
-        options["strict_img_size"] = False  # one that lacks this option takes no other size, and is refused
+    if name.startswith("swin"):
+        options["strict_img_size"] = False  # it would otherwise take only the size that it was trained at
     try:
         trunk = timm.create_model(name, **options)
     except (RuntimeError, OSError, TypeError) as error:

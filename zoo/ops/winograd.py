@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..passes.winograd_matrices import FILTERS, INPUTS, OUTPUTS
+from ..passes.winograd_matrices import FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA
 
 PLAIN = ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation and groups
 
@@ -17,13 +17,13 @@ def matrices() -> list[Tensor]:
     return [torch.from_numpy(matrix) for matrix in (INPUTS, FILTERS, OUTPUTS)]
 
 
-def is_quicker(maps: Tensor, weight: Tensor) -> bool:
-    """Than the direct form. With few channels or pixels, the transforms cost more than the products save."""
+def is_quicker(maps: Tensor, weight: Tensor, fewest: int = FEWEST_CHANNELS, smallest: int = SMALLEST_AREA) -> bool:
+    """Than the direct form. The limits are arguments because TorchScript cannot read a module's constants."""
     if maps.dim() != 4 or not maps.is_cpu or maps.dtype != torch.float32 or list(weight.shape[2:]) != [3, 3]:
         return False
     channels = min(weight.size(0), weight.size(1))
     area = maps.size(2) * maps.size(3)
-    return (channels >= 128 and area >= 1600) or (channels >= 256 and area * maps.size(0) >= 1600)
+    return (channels >= fewest and area >= smallest) or (channels >= 2 * fewest and area * maps.size(0) >= smallest)
 
 
 def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms: list[Tensor]) -> Tensor:

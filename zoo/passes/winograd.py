@@ -1,6 +1,6 @@
 """3×3 convolutions as Winograd's matrix products, which take under a third of the arithmetic.
 
-The file keeps its 3×3 filters. The runtime transforms them when it loads the file, as it folds any constant.
+The file keeps its 3×3 filters. The runtime transforms the small ones when it loads the file, and the others in each call.
 """
 
 import numpy as np
@@ -8,13 +8,11 @@ import onnx
 
 from .builder import Builder
 from .tables import Table, with_row_of_zeros
-from .winograd_matrices import CELLS, FILTERS, INPUTS, OUTPUTS, TILE
+from .winograd_matrices import CELLS, FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA, TILE
 
-FEWEST_CHANNELS = 128  # with fewer, the transforms cost more than the products save
-SMALLEST_AREA = 1600  # on a smaller map, reading the transformed filters does
 BLOCK_BYTES = 20_000_000  # of patches, which so stay in the cache
 MOST_BLOCKS = 16
-LARGEST_KEPT = 256 * 512  # pairs of channels. Kept in their transformed form, the keypoint head's would take 400 MB.
+LARGEST_KEPT = 128 * 128  # pairs of channels. Transformed filters are five times as large: 200 MB for ResNet-50.
 
 
 def blocks_for(channels: tuple[int, int], area: float | None) -> int:

@@ -27,3 +27,7 @@ def _along_both_axes(matrix: np.ndarray) -> np.ndarray:
 INPUTS = _along_both_axes(np.linalg.inv(_evaluation(TILE + 2)).T)  # [49, 49]
 FILTERS = _along_both_axes(_evaluation(3))  # [49, 9]
 OUTPUTS = _along_both_axes(_evaluation(TILE).T)  # [25, 49]
+
+# Where the form pays, in graphs and in torch alike.
+FEWEST_CHANNELS = 128  # with fewer, the transforms cost more than the products save
+SMALLEST_AREA = 1600  # on a smaller map, reading the transformed filters does

@@ -10,14 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError, first_line, require, unknown
-from ..formats.contract import Contract
-from ..formats.document import KEY
 from ..formats.headers import read_contract
 from .engines import Arrays, Engine, Options
 from .prepared_files import prepared
 
 RUNTIMES = ("onnxruntime", "openvino")
-NOT_IN_BUILD = "is not in this build of ONNX Runtime"
 GPU_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 GPU_REMEDY = (
     " onnxruntime and onnxruntime-gpu overwrite each other's files. To get the GPU's back, run:"
@@ -45,32 +42,32 @@ class OnnxRuntime:
         providers = options.providers or ["CPUExecutionProvider"]
         providers = [providers] if isinstance(providers, str) else list(providers)
         names = [each if isinstance(each, str) else each[0] for each in providers]
-        _check_providers(names, onnxruntime.get_available_providers(), NOT_IN_BUILD)
+        _check_providers(names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime", GPU_REMEDY)
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
             # A plan of memory is kept for every input shape ever seen, and never fits the next picture's detections.
             settings.enable_mem_pattern = False
         if options.threads:
             settings.intra_op_num_threads = options.threads
+        self.contract = read_contract(path)
         try:
-            with prepared(path, options) as source:
+            with prepared(path, self.contract, options) as source:
                 self.session = onnxruntime.InferenceSession(source, settings, providers)
         except (ZooError, OSError):
             raise
         except Exception as error:  # its errors share no other base
             raise ZooError(f"{path}: ONNX Runtime cannot load it: {first_line(error)}") from None
         _check_providers(names, self.session.get_providers(), "did not start")
-        self.contract = Contract.from_json(self.session.get_modelmeta().custom_metadata_map.get(KEY), path)
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         names = self.contract.outputs
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
 
 
-def _check_providers(wanted: list[str], present: list[str], fault: str) -> None:
+def _check_providers(wanted: list[str], present: list[str], fault: str, gpu_remedy: str = "") -> None:
     for name in wanted:
         if name not in present:
-            remedy = GPU_REMEDY if name in GPU_PROVIDERS and fault == NOT_IN_BUILD else ""
+            remedy = gpu_remedy if name in GPU_PROVIDERS else ""
             raise ZooError(f"The provider {name} {fault}. Present: {', '.join(present)}.{remedy}")
 
 
@@ -89,7 +86,7 @@ class OpenVino:
         try:
             device = (options.device or "cpu").upper()
             settings |= options.session_options or {}
-            with prepared(path, options) as source:
+            with prepared(path, self.contract, options) as source:
                 self.compiled = openvino.Core().compile_model(source, device, settings)
         except RuntimeError as error:
             raise ZooError(f"{path}: OpenVINO cannot load it: {' '.join(str(error).split())[-300:]}") from None

@@ -9,16 +9,14 @@ import numpy as np
 
 from ..errors import installed
 from ..formats.contract import Contract
-from ..formats.headers import read_contract
 from ..formats.onnx_files import read_onnx
 from ..registry.presets import ALIGNED_OPSET
 from .engines import Options
 
 
 @contextmanager
-def prepared(path: Path, options: Options) -> Iterator[Path]:
+def prepared(path: Path, contract: Contract, options: Options) -> Iterator[Path]:
     """Yields the file to load. The user's own stays as it is."""
-    contract = read_contract(path)
     threshold = _raised_threshold(contract, options)
     for_cpu = _gains_by_cpu_graph(contract, options)
     if not (threshold or for_cpu) or not installed("onnx"):

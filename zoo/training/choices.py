@@ -22,9 +22,13 @@ FEWER_SAMPLES = {
     "box_positive_fraction": 0.4,
 }
 BATCH_SIZE = 2
-PICTURES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
+# At the model's own size, so that a small set gets more epochs.
+PICTURES_SEEN = 2200
+PICTURES_SEEN_AS_CROPS = 1400
 FEWEST_EPOCHS = 7
 MOST_EPOCHS = 60
+MOSAICS_FROM = 20  # epochs, in which a model would learn whole pictures by heart
+MOSAIC_SHARE = 0.5
 FEWEST_VAL_PICTURES = 32
 
 # The resolution is changed only to bring the small objects into this range, in pixels.
@@ -34,6 +38,7 @@ SMALLEST_SIZE = 256
 CROP_OVER_LARGE_OBJECTS = 1.3
 SMALLEST_CROP = 256
 WORTH_CROPPING = 0.6  # of a picture's area
+CROWDED = 0.3  # the share of a picture that its boxes cover, from which every crop would cut many objects
 CROPS_COVER = 0.6  # of the pictures' area in an epoch, which is enough since most are placed on objects
 START_SCALE = 0.6  # for pictures that are not cropped
 TRUNK_FACTORS = (0.5, 1.0)
@@ -69,9 +74,11 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
     pictures = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)
-    epochs = PICTURES_SEEN * np.mean([math.prod(shown_size(record, own)) for record in records]) / area
-    epochs = min(epochs, PICTURES_SEEN / len(records))
+    seen = PICTURES_SEEN_AS_CROPS if crop else PICTURES_SEEN
+    epochs = seen * np.mean([math.prod(shown_size(record, own)) for record in records]) / area
+    epochs = min(epochs, seen / len(records))
     keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), FEWEST_EPOCHS), MOST_EPOCHS)
+    keys["mosaic"] = MOSAIC_SHARE if not crop and given.get("epochs", keys["epochs"]) >= MOSAICS_FROM else 0
 
     keys |= given | {"crop": crop}
     # Adam's best rate falls with the layers' width, and rises with the root of the batch.
@@ -108,11 +115,18 @@ def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
 
 
 def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:
-    """A side that holds nearly every object, or 0 if that would be most of a picture."""
+    """A side that holds nearly every object, or 0 if that would be most of a picture or would cut many objects."""
+    if np.median([_covered_share(record) for record in records]) >= CROWDED:
+        return 0
     large = _size_quantile(spec, records, 0.95, lambda sides: sides.max(1))
     side = max(SMALLEST_CROP, _in_steps_of_32(CROP_OVER_LARGE_OBJECTS * large))
     area = np.median([math.prod(shown_size(record, spec)) for record in records])
     return side if side**2 <= WORTH_CROPPING * area else 0
+
+
+def _covered_share(record: Record) -> float:
+    sides = record.boxes[:, 2:] - record.boxes[:, :2]
+    return float(sides.prod(1).sum()) / (record.height * record.width)
 
 
 def _size_quantile(spec: Spec, records: Sequence[Record], share: float, size_of: Any) -> float:

@@ -1,0 +1,46 @@
+"""Single fields of a protobuf message, read or written without holding the whole message in memory."""
+
+import os
+from typing import BinaryIO
+
+NUMBER, BYTES = 0, 2  # the wire types that an ONNX model's own fields have
+LONGEST_NUMBER = 10  # bytes
+
+
+def field_start(number: int, length: int) -> bytes:
+    """The tag for a field of bytes, and its length in groups of seven bits."""
+    start = [number << 3 | BYTES]
+    while length > 127:
+        start.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*start, length])
+
+
+def fields_numbered(message: BinaryIO, number: int) -> list[bytes]:
+    """The content of each field of bytes that has this number. A damaged message raises ValueError."""
+    end = message.seek(0, os.SEEK_END)
+    message.seek(0)
+    found = []
+    while message.tell() < end:
+        own_number, wire_type = divmod(_read_number(message), 8)
+        value = _read_number(message)
+        if own_number == 0 or wire_type not in (NUMBER, BYTES):
+            raise ValueError("not a field")
+        length = value if wire_type == BYTES else 0
+        if message.tell() + length > end:
+            raise ValueError("a field is cut short")
+        if own_number == number:
+            found.append(message.read(length))
+        else:
+            message.seek(length, os.SEEK_CUR)
+    return found
+
+
+def _read_number(message: BinaryIO) -> int:
+    number = 0
+    for place in range(LONGEST_NUMBER):
+        (byte,) = message.read(1)  # a ValueError at the end
+        number |= (byte & 127) << 7 * place
+        if byte < 128:
+            return number
+    raise ValueError("a number is too long")
