@@ -32,7 +32,7 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart
         shutil.copy(source, name)
     Path("in/a/broken.jpg").write_bytes(ASTRONAUT.read_bytes()[:3000])
     for _ in range(2):  # the second run must not read the first one's drawings
-        assert "1 of 3 pictures" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
+        assert "1 of 3 images" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
     assert "broken.jpg: image file is truncated" in capsys.readouterr().err
     assert sorted(path.name for path in Path("in/out").glob("[!.]*")) == ["X_2.jpg", "results.json", "x.jpg"]
     rows = json.loads(Path("in/out/results.json").read_text())

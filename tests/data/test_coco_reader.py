@@ -97,7 +97,7 @@ def test_a_rotated_jpeg_is_annotated_as_displayed(tmp_path):
     x1, y1, x2, y2 = record.boxes[0].astype(int)
     assert (record.height, record.width) == (80, 100)
     assert read_image(record.path)[y1:y2, x1:x2].min() > 200
-    assert faults(dataset) == [("x.json", "image 2", "picture skipped")]
+    assert faults(dataset) == [("x.json", "image 2", "image skipped")]
     assert "b.jpg is displayed at 100×80, not 80×100" in dataset.faults[0].cause
 
 

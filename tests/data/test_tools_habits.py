@@ -160,7 +160,7 @@ def test_boxes_in_another_convention_are_read_right_or_named(tmp_path):
     for more in ({"bbox_mode": 0}, {"segmentation": [[10, 20, 40, 20, 40, 60]]}):
         assert objects(load_dataset(coco(tmp_path / "a.json", [corners | more]))) == {"a.jpg": CAT}
     assert "seem to be x1, y1" in causes(load_dataset(coco(tmp_path / "a.json", [{"bbox": [50, 50, 90, 70]}] * 2)))
-    with pytest.raises(ZooError, match="in fractions of the picture"):
+    with pytest.raises(ZooError, match="in fractions of the image"):
         load_dataset(coco(tmp_path / "a.json", [{"bbox": [0.1, 0.2, 0.3, 0.4]}]))
 
 

@@ -26,7 +26,7 @@ def test_lists_give_the_splits_and_one_list_loads_alone(top):
         "val": ["b"],
         "test": ["c"],
     }
-    assert faults(dataset) == [("val.txt", "line 2", "picture skipped")]
+    assert faults(dataset) == [("val.txt", "line 2", "image skipped")]
     assert objects(load_dataset(held)) == {"c.jpg": CAT}
     assert list(objects(load_dataset(held.with_name("cat_test.txt")))) == ["a.jpg", "c.jpg"]
 
@@ -72,7 +72,7 @@ def test_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top):
     voc(top / "Annotations/b.xml", size=(0, 0))
     dataset = load_dataset(top)
     assert list(objects(dataset)) == ["b.jpg", "c.jpg"]
-    assert faults(dataset) == [("a.xml", "", "picture skipped")]
+    assert faults(dataset) == [("a.xml", "", "image skipped")]
 
 
 def test_files_are_read_as_windows_saves_them(tmp_path):
@@ -121,6 +121,6 @@ def test_entities_are_refused_and_broken_files_named(top):
     text(top / "Annotations/b.xml", "<annotation><object>")
     dataset = load_dataset(top)
     assert objects(dataset) == {"c.jpg": CAT}
-    assert faults(dataset) == [("a.xml", "", "picture skipped"), ("b.xml", "", "picture skipped")]
+    assert faults(dataset) == [("a.xml", "", "image skipped"), ("b.xml", "", "image skipped")]
     with pytest.raises(ZooError, match=r"a\.xml: declares an XML entity"):
         load_dataset(file)

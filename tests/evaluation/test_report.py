@@ -70,7 +70,7 @@ def test_anothers_page_stays_and_a_faulty_results_file_is_named(files):
     for content, message in [
         ("{}", "not a COCO results list"),
         ('[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3]}]', "row 1: it needs"),
-        ('[{"image_id": 9, "category_id": 1}]', "none of its rows is for the data's pictures"),
+        ('[{"image_id": 9, "category_id": 1}]', "none of its rows is for the data's images"),
     ]:
         assert message in refusal("eval", text(files / "bad.json", content), "--data", "labels.json")
 

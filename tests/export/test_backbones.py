@@ -38,9 +38,9 @@ def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
 
 @pytest.mark.full
 def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
-    zoo.register_backbone("without_padding", Trunk)  # so that every cell of a blank picture is alike
+    zoo.register_backbone("without_padding", Trunk)  # so that every cell of a blank image is alike
     model = conditioned(yaml_file(tmp_path, "without_padding", "anchor_sizes: [[16], [32], [64]]"))
-    blank, judge = Probe("a blank picture", np.zeros((427, 300, 3), np.uint8), False), StrictJudge()
+    blank, judge = Probe("a blank image", np.zeros((427, 300, 3), np.uint8), False), StrictJudge()
     thresholds = {"score_threshold": 0.05, "nms_threshold": 0.5}
     reference = Reference(model)
     expected = partial(reference, blank, thresholds)
@@ -48,7 +48,7 @@ def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
         rounding = 1e-4 * np.random.default_rng(seed).standard_normal(blank.image.shape, np.float32)
         judge.add(blank, reference(Probe("rounded", rounding), thresholds), expected(), expected)
     assert judge.verdict()["excused_ties"]
-    with pytest.raises(zoo.ZooError, match="for a blank picture"):
+    with pytest.raises(zoo.ZooError, match="for a blank image"):
         judge.add(blank, expected() | {"boxes": expected()["boxes"] / 2}, expected(), expected)
 
 

@@ -11,7 +11,7 @@ from zoo.export import onnx_capture
 from zoo.export.programs import scripted
 from zoo.formats.contract import Contract
 from zoo.registry.presets import Preset, resolve_preset
-from zoo.validation.pairing import overlaps
+from zoo.runtime.overlaps import overlaps
 
 SPEC = lite("mask")._describe().spec
 

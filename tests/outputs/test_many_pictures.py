@@ -61,7 +61,7 @@ def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypa
     monkeypatch.setattr(progress_line, "LOG_INTERVAL", 0)
     command("predict", small_file(LITE["faster"]), "in/*.jpg", "--threshold", 0.1)
     printed, progress = capsys.readouterr()
-    assert progress.startswith("1 of 3 pictures, ") and " a second, 0:00:0" in progress
+    assert progress.startswith("1 of 3 images, ") and " a second, 0:00:0" in progress
     *lines, total = printed.splitlines()
     assert sum(int(line.split()[1]) for line in lines) == int(total.split()[0]) >= 3
 

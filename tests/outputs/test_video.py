@@ -9,7 +9,7 @@ from support import command, python, refusal, small_file
 
 import zoo
 from zoo.outputs.output_folder import OutputFolder
-from zoo.validation.pairing import overlaps
+from zoo.runtime.overlaps import overlaps
 
 UNEVEN = [0, 0.04, 0.05, 0.2, 0.25, 0.7, 0.74]
 EVEN = [number / 25 for number in range(12)]

@@ -194,7 +194,7 @@ def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys)
     other = write_checkpoint("mmdetection/mask", tmp_path)
     assert "holds other weights" in refusal("convert", other, "-o", "a.safetensors")
     assert "takes no configuration" in refusal("predict", "a.safetensors", ASTRONAUT, *options)
-    assert "reads pictures and boxes in another way" in refusal(
+    assert "reads images and boxes in another way" in refusal(
         "predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors"
     )
 

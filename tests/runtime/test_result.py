@@ -19,7 +19,7 @@ import zoo
 from zoo.data.masks import to_pixels, to_rle
 from zoo.runtime.masks import run_lengths
 from zoo.runtime.outlines import joined, outlines_of
-from zoo.validation.pairing import overlaps
+from zoo.runtime.overlaps import overlaps
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_bytes_and_patterns(predictor, tmp_path):
     assert predictor(bytearray(CAMERA.read_bytes())).draw().size == Image.open(CAMERA).size
     assert [result.path for result in predictor(str(PHOTOS / "*"))] == [ASTRONAUT, CAMERA]
     assert isinstance(predictor(shutil.copy(ASTRONAUT, tmp_path / "a[1].jpg")), zoo.Result)
-    for bad, cause in ((b"text", "4 bytes: not a picture"), (tmp_path / "*.png", "matches no picture")):
+    for bad, cause in ((b"text", "4 bytes: not an image"), (tmp_path / "*.png", "matches no image")):
         with pytest.raises(zoo.ZooError, match=cause):
             predictor(bad)
 

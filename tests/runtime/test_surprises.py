@@ -205,8 +205,9 @@ def test_an_old_torch_is_named_with_the_one_that_is_needed(monkeypatch):
 
 
 @pytest.mark.full
-def test_a_timm_swin_whose_channels_are_last(tmp_path):
-    (tmp_path / "a.yaml").write_text(f"base: {LITE['faster']}\nbackbone: timm/swin_tiny_patch4_window7_224")
+@pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "twins_svt_small"])
+def test_a_timm_backbone_with_channels_last_or_trained_at_one_size(tmp_path, name):
+    (tmp_path / "a.yaml").write_text(f"base: {LITE['faster']}\nbackbone: timm/{name}")
     model = zoo.create_model(tmp_path / "a.yaml", weights=None, **SMALL)
     with torch.no_grad():
         assert model.backbone(torch.rand(1, 3, 96, 160))["0"].shape == (1, 96, 24, 40)

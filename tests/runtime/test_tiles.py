@@ -15,7 +15,7 @@ from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
 from zoo.runtime.batching import BatchRunner
 from zoo.runtime.masks import mask_in_box
-from zoo.validation.pairing import overlaps
+from zoo.runtime.overlaps import overlaps
 
 
 class PatchFinder:

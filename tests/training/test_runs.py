@@ -98,7 +98,7 @@ def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     assert state(tmp_path / "killed")["steps"] == 2
     with pytest.raises(zoo.ZooError, match="began with epochs = 2, not 5"):
         zoo.train(LITE["mask"], data, tmp_path / "killed", epochs=5, resume=True)
-    with pytest.raises(zoo.ZooError, match="began on other pictures"):
+    with pytest.raises(zoo.ZooError, match="began on other images"):
         zoo.train(LITE["mask"], write_shapes(tmp_path / "more", 11), tmp_path / "killed", resume=True)
     zoo.train(LITE["mask"], data, tmp_path / "killed", resume=True)
     torch.testing.assert_close(state(tmp_path / "killed"), state(tmp_path / "whole"), atol=0, rtol=0)

@@ -8,7 +8,7 @@ from zoo.validation.report import Disagreement
 from zoo.validation.strict import StrictJudge
 
 PHOTO = Probe("a photo", np.zeros((9, 9, 3), np.uint8))
-BLANK = Probe("a blank picture", PHOTO.image, is_photo=False)
+BLANK = Probe("a blank image", PHOTO.image, is_photo=False)
 # As x1, score, and the x of two joints.
 BEST, RIVAL, OTHER, FAINT = (0, 0.98, 5, 6), (20, 0.98, 25, 26), (300, 0.6, 305, 306), (600, 0.05, 605, 606)
 

@@ -39,7 +39,7 @@ class FileRun:
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames
         try:
-            with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "pictures") as line, self.writer:
+            with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "images") as line, self.writer:
                 for are_videos, group in groupby(sources, is_video):
                     (self._run_videos if are_videos else self._run_pictures)(list(group), line)
                 self._wait(0)

@@ -1,4 +1,4 @@
-"""Pictures in, results out, for any variant of a model."""
+"""Images in, results out, for any variant of a model."""
 
 import os
 import uuid
@@ -25,7 +25,7 @@ class Arguments(NamedTuple):
 
 
 class Predictor:
-    """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on pictures.
+    """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on images.
 
     `score_threshold` drops weaker detections. In an exported file that is not tunable it can only be raised, and
     `nms_threshold` is fixed. `runtime` is "onnxruntime" or "openvino". `providers` and `session_options` go to
@@ -33,7 +33,7 @@ class Predictor:
     needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
     and `min_size`.
 
-    With `tile`, a large picture is also looked at in overlapping tiles of that side. `classes` names those to keep.
+    With `tile`, a large image is also looked at in overlapping tiles of that side. `classes` names those to keep.
     """
 
     def __init__(
@@ -96,9 +96,9 @@ class Predictor:
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
     ) -> Iterator[Result]:
-        """Results in order, with only a few pictures in memory.
+        """Results in order, with only a few images in memory.
 
-        `on_error` takes an unreadable picture's error. Of a video, each `every`-th frame is used.
+        `on_error` takes an unreadable image's error. Of a video, each `every`-th frame is used.
         """
         return self._runner.stream(pictures, on_error, every)
 

@@ -35,7 +35,7 @@ def first_changed_output(model: Any, twin: Any) -> str | None:
         try:
             log, result = _run(model, seed)
         except Exception as error:  # it is the user's code
-            return f"it fails on a picture, with {type(error).__name__}: {first_line(error)}"
+            return f"it fails on an image, with {type(error).__name__}: {first_line(error)}"
         change = next(_changes_inside(log, expected_log), None) or next(_changes_in_result(result, expected), None)
         if change is None:
             break

@@ -144,7 +144,7 @@ def _from_weights_file(
 
     if _conventions(stored.spec) != _conventions(spec) and not isinstance(location, ArchitectureFile):
         raise ZooError(
-            f"{file.argument} was saved from {stored.name}, which reads pictures and boxes in another way than "
+            f"{file.argument} was saved from {stored.name}, which reads images and boxes in another way than "
             f"{named.name}. Load it by its path alone."
         )
     if isinstance(location, ArchitectureFile) or _architecture(stored.spec) != _architecture(spec):

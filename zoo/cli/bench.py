@@ -42,7 +42,7 @@ def bench(
     keywords = overrides(weights, settings, config)
     variants = _variants(resolved_model(model, keywords) if keywords else model, trust)
     predictors = _predictors(variants, device, providers, threads)
-    rows = [[f"{len(images)} pictures, {rounds} rounds", "median", "per second", "detections"]]
+    rows = [[f"{len(images)} images, {rounds} rounds", "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():
         detections = sum(len(result) for result in predictors[name](images))
         rows.append([name, str(timing), f"{1000 / timing.milliseconds:.2f}", str(detections)])

@@ -36,7 +36,7 @@ def check(
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
     if output.exists() and any(output.samefile(record.path) for record in dataset.records):
-        raise ZooError(f"{output}: is one of the data set's pictures. Choose another name for the contact sheet.")
+        raise ZooError(f"{output}: is one of the data set's images. Choose another name for the contact sheet.")
     print(summarise(dataset, [size for level in spec.anchor_sizes for size in level], spec.min_size[-1], spec.max_size))
     with atomic(output) as draft:
         contact_sheet(dataset).save(draft, quality=90)

@@ -82,7 +82,7 @@ def eval_(
         None if is_results_file else open_engine(model, Options(runtime, threads, device, providers), trust, keywords)
     )
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
-    print(f"{len(records)} pictures{which}.")
+    print(f"{len(records)} images{which}.")
     if dataset.faults:
         print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
     if engine is None:

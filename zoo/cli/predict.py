@@ -61,7 +61,7 @@ def predict(
         Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
     crops
         Save each object as an image of its own.
-    pictures
+    images
         Draw the detections.
     classes
         The names of the classes to keep. Repeat it, or use commas.
@@ -105,7 +105,7 @@ def predict(
         print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
         raise
     if run.failures:
-        raise ZooError(f"{run.failures} of {len(sources)} pictures could not be read.")
+        raise ZooError(f"{run.failures} of {len(sources)} images could not be read.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
     print(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}")

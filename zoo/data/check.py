@@ -45,7 +45,7 @@ def _describe_counts(dataset: Dataset) -> Iterator[str]:
 
     rows = [
         _row("", split_names if len(splits) > 1 else ["all"]),
-        _row("pictures", [len(records) for records in splits]),
+        _row("images", [len(records) for records in splits]),
         _row("objects", per_class.sum(axis=1)),
     ]
     for label in class_labels:
@@ -54,7 +54,7 @@ def _describe_counts(dataset: Dataset) -> Iterator[str]:
         "with a mask": _count_with_mask,
         "with keypoints": _count_with_keypoints,
         "crowds or difficult": _count_crowds,
-        "empty pictures": _count_empty_pictures,
+        "empty images": _count_empty_pictures,
     }
     for title, count in optional_rows.items():
         totals = [count(records) for records in splits]
@@ -108,7 +108,7 @@ def _describe_box_sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_siz
     if len(sizes) == 0 or not anchor_sizes:
         return
     low, middle, high = np.percentile(sizes, (5, 50, 95))
-    yield f"Box sizes (root of the area), with pictures resized to a short side of {min_size}, at most {max_size} long:"
+    yield f"Box sizes (root of the area), with images resized to a short side of {min_size}, at most {max_size} long:"
     yield f"5% are under {low:.0f} px, half under {middle:.0f} px, 95% under {high:.0f} px."
 
     anchors = np.unique(anchor_sizes)

@@ -217,7 +217,7 @@ def _labels_and_flip(
         if _keypoint_names(category) != keypoint_names:
             place = f"category {category['id']}"
             cause = f"its keypoints are not those of {fullest['name']!r}"
-            builder.add_fault(file, place, cause, "matched by position, and pictures are not flipped")
+            builder.add_fault(file, place, cause, "matched by position, and images are not flipped")
             flip = None
     skeleton = _read_skeleton(fullest.get("skeleton"), count)
     return make_labels(names, keypoint_names, skeleton), flip

@@ -61,7 +61,7 @@ def attach_label_studios_joints(file: Path, document: JsonObject, builder: Recor
         if len(owners) == 1:
             owners[0]["keypoints"] = pose.get("keypoints")
         else:
-            cause = "its keypoints fit no one object, as this export mixes those of a picture (export as JSON instead)"
+            cause = "its keypoints fit no one object, as this export mixes those of an image (export as JSON instead)"
             builder.add_fault(file, f"annotation {pose.get('id')}", cause, "they are dropped")
     document["annotations"] = objects
     document["categories"] = [

@@ -161,7 +161,7 @@ class PictureSearch:
         for names, match in zip(wanted, matches, strict=True):
             name = names[0]
             if match is None or match.strength < strongest[match.paths[0]]:
-                located.append(f"the picture {name!r} was not found (--images says where the pictures are)")
+                located.append(f"the image {name!r} was not found (--images says where the images are)")
                 continue
             paths = _nearest_paths(match.paths, folder / name)
             if len(paths) > 1:

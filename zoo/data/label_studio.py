@@ -123,7 +123,7 @@ def _brush_mask(content: list[int], size: Size) -> np.ndarray:
 
     total = take(32)
     if total != 4 * size[0] * size[1]:
-        raise ValueError("its brush mask is not of the picture's size")
+        raise ValueError("its brush mask is not of the image's size")
     value_bits = take(5) + 1
     length_bits = [take(4) + 1 for _ in range(4)]
     is_set = np.zeros(total, bool)

@@ -39,7 +39,7 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
         try:
             document = read_json(file)
         except UnreadableError as error:
-            builder.add_fault(file, "", error.cause, "picture skipped")
+            builder.add_fault(file, "", error.cause, "image skipped")
             continue
         if is_labelme(document):
             entries = [(f"shape {number}", entry) for number, entry in enumerate(document["shapes"], 1)]
@@ -65,7 +65,7 @@ def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:
         left, top = map(int, shape.points[0])
         with Image.open(io.BytesIO(base64.b64decode(entry["mask"]))) as patch:
             if patch.width > size[1] + 1 or patch.height > size[0] + 1:
-                raise ValueError("its mask is larger than the picture")
+                raise ValueError("its mask is larger than the image")
             return [shape._replace(kind="mask", mask=from_patch(np.asarray(patch.convert("L")), left, top, size))]
     if kind not in KINDS:
         raise ValueError(f"a {kind} has no area")

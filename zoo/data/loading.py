@@ -85,7 +85,7 @@ def _check_usable(dataset: Dataset, path: Path) -> None:
         return
 
     skips_first = sorted(dataset.faults, key=lambda fault: "skipped" not in fault.action)
-    cause = str(skips_first[0]) if skips_first else "It lists no pictures."
+    cause = str(skips_first[0]) if skips_first else "It lists no images."
     if len(skips_first) > 1:
         cause += f" There are {len(skips_first)} faults in all."
     if records and empty_splits:

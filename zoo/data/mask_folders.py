@@ -40,7 +40,7 @@ def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Datas
         found = [path for path in found if splits_of[path] == split] or [
             path for path in found if not (split and splits_of[path])
         ]
-        picture = found[0] if len(found) == 1 else f"{len(found)} pictures have its name"
+        picture = found[0] if len(found) == 1 else f"{len(found)} images have its name"
         size = builder.picture_size(mask, "", picture)
         if size and isinstance(picture, Path):
             used.add(picture)
@@ -68,13 +68,13 @@ def _has_soft_edges(values: np.ndarray, regions: list[int]) -> bool:
 
 
 def _read_annotations(file: Path, size: tuple[int, int], builder: RecordBuilder) -> list[Annotation] | None:
-    read = read_regions(file, size, builder, "picture skipped")
+    read = read_regions(file, size, builder, "image skipped")
     if read is None:
         return None
     values, regions, void = read
     if _has_soft_edges(values, regions):
         cause = "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
-        builder.add_fault(file, "", cause, "picture skipped")
+        builder.add_fault(file, "", cause, "image skipped")
         return None
     if len(regions) == 1 and regions[0] >= 255:
         cause = "some masks are black and white, and so cannot tell objects apart"

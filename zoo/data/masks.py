@@ -66,7 +66,7 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
         raise ZooError(f"a polygon needs 3 points, and this has {len(points)}")
     # Filling takes memory in proportion to the outline's length.
     if not (np.abs(points) <= (4 * width, 4 * height)).all():
-        raise ZooError("a polygon has a point that is not a number or is far outside the picture")
+        raise ZooError("a polygon has a point that is not a number or is far outside the image")
     same_x, same_y = (points == points[0]).all(axis=0)
     if same_x or same_y:
         raise ZooError("a polygon has no area")
@@ -76,14 +76,14 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
 def checked_rle(rle: dict[str, Any], height: int, width: int, may_be_empty: bool = False) -> bytes:
     """Compressed run lengths, from COCO's plain or compressed form."""
     if rle.get("size", [height, width]) != [height, width]:
-        raise ZooError(f"the mask's size is {rle['size']}, but the picture's height and width are {[height, width]}")
+        raise ZooError(f"the mask's size is {rle['size']}, but the image's height and width are {[height, width]}")
     counts = rle.get("counts")
     try:
         runs = _parse_compressed_runs(counts) if isinstance(counts, str) else np.array(counts, np.int64)
     except (TypeError, ValueError, OverflowError):
         raise ZooError("the mask's run lengths cannot be read") from None
     if runs.ndim != 1 or (runs < 0).any() or sum(runs.tolist()) != height * width:
-        raise ZooError("the mask's run lengths do not add up to the picture")
+        raise ZooError("the mask's run lengths do not add up to the image")
     object_runs = runs[1::2]  # the runs alternate, starting with the background
     if not object_runs.any() and not may_be_empty:
         raise ZooError("the mask is empty")

@@ -66,7 +66,7 @@ class RecordBuilder:
             _check_stated_size(picture, size, [to_number(side) for side in stated_size])
         except ZooError as error:
             cause = str(error).removeprefix(f"{file}: ").rstrip(".")
-            self.add_fault(file, place, cause, "picture skipped")
+            self.add_fault(file, place, cause, "image skipped")
             return None
         return size
 
@@ -151,15 +151,15 @@ class RecordBuilder:
             return None
 
         if min(size) > 10 and max(map(abs, box)) <= LARGEST_FRACTION and any(value % 1 for value in box):
-            skip(f"the box ({_as_text(box)}) seems to be in fractions of the picture, and must be in pixels")
+            skip(f"the box ({_as_text(box)}) seems to be in fractions of the image, and must be in pixels")
             return None
 
         clipped = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]
         if clipped[2] <= clipped[0] or clipped[3] <= clipped[1]:
-            skip(f"the box ({_as_text(box)}) is outside the {width}×{height} picture")
+            skip(f"the box ({_as_text(box)}) is outside the {width}×{height} image")
             return None
         if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, clipped, strict=True)):
-            cause = f"the box ({_as_text(box)}) is partly outside the {width}×{height} picture"
+            cause = f"the box ({_as_text(box)}) is partly outside the {width}×{height} image"
             self.add_fault(file, annotation.place, cause, "clipped")
         return clipped
 
@@ -176,7 +176,7 @@ class RecordBuilder:
             inside = ((positions >= -BORDER_TOLERANCE) & (positions <= far_corner + BORDER_TOLERANCE)).all(1)
             lost = np.flatnonzero(labelled & ~inside).tolist()
             if lost:
-                cause = f"keypoints {lost} are not in the picture"
+                cause = f"keypoints {lost} are not in the image"
                 self.add_fault(file, annotation.place, cause, "taken as not labelled")
             usable = np.flatnonzero(labelled & inside)
             row[usable] = joints[usable].clip(0, (width, height, 2))

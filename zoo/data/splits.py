@@ -50,9 +50,7 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
     originals = [_original_picture(record) for record in records]
     copies = Counter(originals)
     if len(copies) < 2:
-        raise ZooError(
-            "Holding out pictures for validation takes at least two different ones. Add more, or give --val."
-        )
+        raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
 
     def seeded_hash(original: str) -> bytes:
         return hashlib.sha256(f"{seed} {original!a}".encode()).digest()

@@ -40,7 +40,7 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
             entries = [(f"region {number}", region) for number, region in enumerate(regions, 1)]
             pages.append(Page(file, name, name, [name], entries, split=split_of(file.relative_to(search.root))))
         if empty:
-            builder.add_fault(file, "", f"{empty} pictures have no regions, and may not have been labelled", "left out")
+            builder.add_fault(file, "", f"{empty} images have no regions, and may not have been labelled", "left out")
     return read_pages(pages, partial(_read_shape, _class_attribute(pages, builder)), search, builder)
 
 

@@ -91,7 +91,7 @@ def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
         if match:
             xml_files.append(match.paths[0])
         else:
-            builder.add_fault(list_file, f"line {line}", f"there is no XML file for {entry!r}", "picture skipped")
+            builder.add_fault(list_file, f"line {line}", f"there is no XML file for {entry!r}", "image skipped")
     return list(dict.fromkeys(xml_files))
 
 
@@ -147,7 +147,7 @@ def _read_records(
         try:
             xml_files.append(_read_annotation_file(file, provisional_labels, builder))
         except UnreadableError as error:
-            builder.add_fault(file, "", error.cause, "picture skipped")
+            builder.add_fault(file, "", error.cause, "image skipped")
 
     folders = {file.parent for file in files}
     folder_splits = {split_of(folder.relative_to(search.root)) for folder in folders}

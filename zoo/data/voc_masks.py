@@ -47,7 +47,7 @@ def read_regions(
         values, void = _read_mask_file(file)
         regions = [value for value in np.unique(values).tolist() if value != 0]
         if values.shape != size:
-            raise ValueError(f"the mask is {values.shape[1]}×{values.shape[0]}, but its picture is {width}×{height}")
+            raise ValueError(f"the mask is {values.shape[1]}×{values.shape[0]}, but its image is {width}×{height}")
         if len(regions) > MAX_REGIONS:
             raise ValueError(f"the mask has over {MAX_REGIONS} colours")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

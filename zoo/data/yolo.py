@@ -20,7 +20,7 @@ from .file_search import (
 )
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
-from .splits import SPLIT_WORDS, split_of
+from .splits import SPLIT_WORDS, split_around, split_of
 from .text import UnreadableError, name_key, read_lines, read_list
 from .yolo_config import YoloConfig, find_data_yaml, is_names_file, read_data_yaml, read_names_file
 from .yolo_rows import note_poses_read_as_polygons, read_annotations
@@ -38,7 +38,7 @@ def read_from_yaml(file: Path, search: PictureSearch) -> Dataset:
     splits: dict[str, list[Path]] = {}
     for split, sources in config.sources.items():
         if split != "train" and sources == config.sources.get("train"):
-            builder.add_fault(file, split, "names the training pictures", "split not used")
+            builder.add_fault(file, split, "names the training images", "split not used")
             continue
         splits[split] = []
         for source in sources:
@@ -201,7 +201,7 @@ def _listed_pictures(file: Path, search: PictureSearch, builder: RecordBuilder) 
         if isinstance(path_or_reason, Path):
             pictures.append(path_or_reason)
         else:
-            builder.add_fault(file, f"line {line}", path_or_reason, "picture skipped")
+            builder.add_fault(file, f"line {line}", path_or_reason, "image skipped")
     return list(dict.fromkeys(pictures))
 
 
@@ -237,7 +237,7 @@ def _pair_with_label_files(pictures: list[Path], label_files: set[Path], builder
             label_file_of[namesakes[0]] = files[0]
         elif stem not in SPLIT_WORDS:
             for file in files:
-                cause = "no picture goes with it (--images says where the pictures are)"
+                cause = "no image goes with it (--images says where the images are)"
                 builder.add_fault(file, "", cause, "not read")
     return label_file_of
 
@@ -262,7 +262,7 @@ def _read_splits(
         all_pictures += pictures
     label_file_of = _pair_with_label_files(all_pictures, label_files, builder)
     if all_pictures and not label_file_of:
-        raise ZooError(f"{config.file}: no picture has a label file. For images/a.jpg that would be labels/a.txt.")
+        raise ZooError(f"{config.file}: no image has a label file. For images/a.jpg that would be labels/a.txt.")
     records_of = {}
     for split, pictures in splits.items():
         labelled = _without_unlabelled_folders(pictures, label_file_of, builder)
@@ -294,7 +294,7 @@ def _without_unlabelled_folders(
     folders = {picture.parent for picture in pictures}
     labelled_folders = {picture.parent for picture in pictures if picture in label_file_of}
     for folder in sorted(folders - labelled_folders):
-        cause = "none of its pictures has a label file (an empty one marks background)"
+        cause = "none of its images has a label file (an empty one marks background)"
         builder.add_fault(folder, "", cause, "left out")
     return [picture for picture in pictures if picture.parent in labelled_folders]
 
@@ -309,7 +309,7 @@ def _read_records(
         try:
             lines = read_lines(file) if picture in label_file_of else []
         except UnreadableError as error:
-            builder.add_fault(file, "", error.cause, "picture skipped")
+            builder.add_fault(file, "", error.cause, "image skipped")
             continue
         size = builder.picture_size(picture, "", picture)
         if size:

@@ -67,7 +67,7 @@ def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], conf
         raise ZooError(f"has {len(values)} numbers, which make neither a box nor a polygon")
     largest = np.abs(coordinates).max()
     if largest > MAX_FRACTION:
-        raise ZooError(f"{largest:g} is not a fraction of the picture's size")
+        raise ZooError(f"{largest:g} is not a fraction of the image's size")
     points = coordinates.reshape(-1, 2) * scale
     if len(points) > 2:
         polygon = points.ravel().tolist()

@@ -67,7 +67,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
         lost="\n".join(_lost_rows(judgement)),
         curves=_curves(judgement, threshold),
         confusion=_confusion_table(shown, names),
-        worst="\n".join(_worst_pictures(shown, detections.data_labels)) or "<p>No picture has a mistake.</p>",
+        worst="\n".join(_worst_pictures(shown, detections.data_labels)) or "<p>No image has a mistake.</p>",
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
 

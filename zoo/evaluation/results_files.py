@@ -42,14 +42,14 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
             cause = error if isinstance(error, ZooError) else "it needs an image_id, a category_id, a score and a bbox"
             raise ZooError(f"{file}, row {number}: {cause}.") from None
     if rows and not found:
-        what = "pictures" if elsewhere == len(rows) else "classes"
+        what = "images" if elsewhere == len(rows) else "classes"
         raise ZooError(f"{file}: none of its rows is for the data's {what}.")
 
     if not any(row.get("segmentation") for row in rows):  # some programs write an empty list beside each box
         found = [{key: value for key, value in row.items() if key != "segmentation"} for row in found]
     given = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
     kinds = [kind for kind in labelled_kinds(records) if all(given[kind] in row for row in found)]
-    counts = {"pictures": elsewhere, "classes": unknown}
+    counts = {"images": elsewhere, "classes": unknown}
     notes = [
         f"{count} rows are for other {what} than the data's, and are left out."
         for what, count in counts.items()

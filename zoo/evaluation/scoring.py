@@ -64,7 +64,7 @@ def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels
 def numbered_pictures(records: Sequence[Record]) -> dict[Record, int]:
     """pycocotools breaks ties between scores by image id, so ours keep the order of the data's."""
     if not records:
-        raise ZooError("There are no pictures to evaluate on.")
+        raise ZooError("There are no images to evaluate on.")
     ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
     return {record: image for image, record in enumerate(ranked, 1)}
 
@@ -88,7 +88,7 @@ def _collected(
     found: list[Row] = []
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
-            raise ZooError(f"{record.path}: its result is for a picture of another size.")
+            raise ZooError(f"{record.path}: its result is for an image of another size.")
         gives = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
         wanted = [kind for kind in wanted if gives[kind] is not None]
         found += _detections(result, images[record], pairs, "segm" in wanted, order if "keypoints" in wanted else None)

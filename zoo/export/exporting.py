@@ -53,8 +53,8 @@ def export_model(
     `model` is ours, torchvision's, or what `create_model` takes. It is exported as it is, with any edits, and is not
     changed. `preset` is a name or a YAML file; by default every axis is dynamic for which neither `size` (height,
     width) nor `batch` is given. `target` is "cpu" or "tensorrt", for a graph that is written for that one place.
-    `samples` are pictures, or a folder of them, to validate and calibrate on. `data` is a
-    labelled data set, with its pictures in `images` if need be: the report then holds the file's AP, and a lower
+    `samples` are images, or a folder of them, to validate and calibrate on. `data` is a
+    labelled data set, with its images in `images` if need be: the report then holds the file's AP, and a lower
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
     unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
     """
@@ -75,7 +75,7 @@ def export_model(
     if samples is None and labelled is not None:
         samples = labelled.samples
     if chosen.precision == "int8" and samples is None:
-        raise ZooError("int8 needs samples to calibrate on: a folder of pictures like those the model will see.")
+        raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
     pictures = photos(samples, MOST_CALIBRATION_SAMPLES if chosen.precision == "int8" else MOST_SAMPLES)
     contract = Contract(card, chosen, state_hash(model.state_dict()), library_versions(format))
 

@@ -1,6 +1,6 @@
 """3×3 convolutions as Winograd's matrix products, which take under a third of the arithmetic.
 
-The file keeps its 3×3 filters. The runtime transforms the small ones when it loads the file, and the others in each call.
+The file keeps its 3×3 filters. The runtime transforms small ones as it loads the file, and the others in each call.
 """
 
 import numpy as np

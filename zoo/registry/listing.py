@@ -80,7 +80,7 @@ def card_lines(card: Card) -> Iterator[str]:
     if spec.cascade_iou_thresh:
         kind = f"Cascade {kind}"
     yield f"{card.name}: {kind} R-CNN on {spec.backbone}"
-    yield f"Pictures are resized to a short side of {spec.min_size[-1]}, at most {spec.max_size} long."
+    yield f"Images are resized to a short side of {spec.min_size[-1]}, at most {spec.max_size} long."
     yield (
         f"Up to {spec.box_detections_per_img} detections, scored above {spec.box_score_thresh}; "
         f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."

@@ -167,7 +167,7 @@ class BatchRunner:
             self.has_suggested_tiles = True
             side = self.contract.card.spec.min_size[-1]
             warnings.warn(
-                f"A picture of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
+                f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
                 f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",
                 stacklevel=2,
             )

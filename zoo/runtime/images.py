@@ -57,7 +57,7 @@ def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
         if root.resolve() in skipped.parents:
             found = [path for path in found if skipped not in path.resolve().parents]
     if not found:
-        raise ZooError(f"{folder}: holds no pictures.")
+        raise ZooError(f"{folder}: holds no images.")
     return found
 
 
@@ -106,9 +106,9 @@ def _open(source: PathLike | bytes) -> Iterator[Image.Image]:
             _check_size(image.height, image.width)
             yield image
     except Image.DecompressionBombError:
-        raise ZooError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
+        raise ZooError(f"{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except UnidentifiedImageError:
-        raise ZooError(f"{path}: not a picture in a known format. Save it as JPEG or PNG.") from None
+        raise ZooError(f"{path}: not an image in a known format. Save it as JPEG or PNG.") from None
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise ZooError(f"{path}: {cause}") from None
@@ -125,7 +125,7 @@ def _orientation(image: Image.Image) -> int:
 
 def _check_size(height: int, width: int) -> None:
     if not 0 < height * width <= MAX_PIXELS:
-        raise ZooError(f"a picture must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
+        raise ZooError(f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
 
 
 def _pixels_of(image: Image.Image) -> np.ndarray:
@@ -143,7 +143,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
         values = np.asarray(image)
         if image.mode == "F" or values.min() < 0 or values.max() > 65535:
-            raise ZooError("32-bit pixels have no fixed range. Save the picture with 8 or 16 bits.")
+            raise ZooError("32-bit pixels have no fixed range. Save the image with 8 or 16 bits.")
         return Image.fromarray(_from_array(values.astype(np.uint16)))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _apply_cmyk_profile(image)
@@ -222,12 +222,12 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     is_grey = array.ndim == 2
     is_colour = array.ndim == 3 and array.shape[2] in (3, 4)
     if not is_grey and not is_colour:
-        raise ZooError(f"a picture array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
+        raise ZooError(f"an image array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
     _check_size(*array.shape[:2])
     if array.dtype == np.uint16:
         array = _to_8_bits(array)
     if array.dtype != np.uint8:
-        raise ZooError(f"a picture array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
+        raise ZooError(f"an image array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
     if is_colour and array.shape[2] == 3:
         return np.ascontiguousarray(array)
     return _pixels_of(_as_rgb(Image.fromarray(array)))

@@ -42,7 +42,9 @@ class OnnxRuntime:
         providers = options.providers or ["CPUExecutionProvider"]
         providers = [providers] if isinstance(providers, str) else list(providers)
         names = [each if isinstance(each, str) else each[0] for each in providers]
-        _check_providers(names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime", GPU_REMEDY)
+        _check_providers(
+            names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime", GPU_REMEDY
+        )
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
             # A plan of memory is kept for every input shape ever seen, and never fits the next picture's detections.

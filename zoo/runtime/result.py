@@ -1,4 +1,4 @@
-"""One picture's detections."""
+"""One image's detections."""
 
 import io
 import math
@@ -27,7 +27,7 @@ FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """N detections, best first, in the pixels of the upright picture. Each head's output is an attribute."""
+    """N detections, best first, in the pixels of the upright image. Each head's output is an attribute."""
 
     boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
     scores: np.ndarray  # float32 [N]
@@ -63,7 +63,7 @@ class Result:
 
     @property
     def path(self) -> Path | None:
-        """The picture's file or the frame's video, if it came from one."""
+        """The image's file or the frame's video, if it came from one."""
         if isinstance(self._picture, Frame):
             return self._picture.path
         return Path(self._picture) if isinstance(self._picture, str | os.PathLike) else None
@@ -99,12 +99,12 @@ class Result:
         return list(self._crops())
 
     def draw(self, score_threshold: float | None = None) -> Image.Image:
-        """The picture with its detections, by default those above the threshold recommended for the weights."""
+        """The image with its detections, by default those above the threshold recommended for the weights."""
         shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
         return draw(self._canvas(), shown._instances(), self._legend.skeleton, self._view)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON: the picture's facts, and its `detections`. A mask is given as polygons."""
+        """Plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
         columns: dict[str, list] = {"name": self.names, "label": self.labels.tolist()}
         columns |= {"score": _rounded(self.scores, 6), "box": _rounded(self.boxes, 3)}
         if self.masks is not None:
@@ -145,7 +145,7 @@ class Result:
         return rows
 
     def to_supervision(self, masks: bool = True) -> Any:
-        """A `supervision.Detections`, which trackers take. Its masks are at the picture's size, and so optional."""
+        """A `supervision.Detections`, which trackers take. Its masks are at the image's size, and so optional."""
         if not installed("supervision"):
             raise ZooError("to_supervision needs the package supervision: install it.")
         import supervision
@@ -196,7 +196,7 @@ class Result:
             yield instance
 
     def _windows(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
-        """Each mask as the part of the picture that it touches, so that only one is large at a time."""
+        """Each mask as the part of the image that it touches, so that only one is large at a time."""
         if self.masks is None:
             raise ZooError("This model gives no masks. Use a maskrcnn model.")
         return (self._window(mask, box) for mask, box in zip(self.masks, self.boxes, strict=True))
@@ -211,7 +211,7 @@ class Result:
 def result_from(
     outputs: Arrays, image_size: tuple[int, int], card: Card, picture: Picture | Frame | None, drawing_threshold: float
 ) -> Result:
-    """From one picture's outputs by name, whichever heads the model has."""
+    """From one image's outputs by name, whichever heads the model has."""
     return Result(
         **_as_fields(outputs),
         image_size=image_size,

@@ -10,6 +10,7 @@ import numpy as np
 
 from .engines import Arrays
 from .masks import mask_in_box
+from .overlaps import overlaps
 
 SAME_OBJECT = 0.5  # IoU, in the part that both views show
 EDGE = 0.02  # of a view's side. A box that comes this near to a seam may be cut by it.
@@ -46,7 +47,9 @@ def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.nd
         shared = _clipped(frames, frames[view])
         for other in np.flatnonzero(_area(shared[:view]) > 0):
             others = rows_of[other]
-            overlap = _iou(_clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other]))
+            overlap = overlaps(
+                _clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other])
+            )
             for first, second in np.argwhere((overlap > SAME_OBJECT) & (kinds[rows, None] == kinds[others])):
                 pair = int(rows[first]), int(others[second])
                 likelihood = overlap[first, second] * np.sqrt(pool["scores"][list(pair)].prod())
@@ -112,10 +115,3 @@ def _clipped(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
 
 def _area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
-
-
-def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    low = np.maximum(first[:, None, :2], second[:, :2])
-    high = np.minimum(first[:, None, 2:], second[:, 2:])
-    shared = (high - low).clip(0).prod(-1)
-    return shared / (_area(first)[:, None] + _area(second) - shared).clip(1e-9)

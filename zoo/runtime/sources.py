@@ -46,7 +46,7 @@ def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
     matches = sorted(map(Path, glob.glob(os.fspath(path), recursive=True)))  # noqa: PTH207, as it may be absolute
     found = [match for match in matches if is_picture(match) or is_video(match)]
     if not found:
-        raise ZooError(f"{path}: no such file, and as a pattern it matches no picture or video.")
+        raise ZooError(f"{path}: no such file, and as a pattern it matches no image or video.")
     return found
 
 

@@ -63,7 +63,7 @@ def train(
     tensorboard: bool = False,
     **overrides: Any,
 ) -> dict[str, Any]:
-    """Fine-tunes a model on labelled pictures, exports the best epoch, and returns `metrics.json`.
+    """Fine-tunes a model on labelled images, exports the best epoch, and returns `metrics.json`.
 
     `data` and `val` are paths, or torch Datasets in torchvision's form, whose classes `label_names` names. `model` and
     `weights` are those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
@@ -158,7 +158,7 @@ def _has_objects(records: list[Record]) -> bool:
 def _crowd_hint(records: list[Record]) -> str:
     if any(record.crowd.any() for record in records):
         return ", since all have iscrowd or difficult set. Set that to 0 for single objects."
-    return ". Label more pictures, or give --val."
+    return ". Label more images, or give --val."
 
 
 def _resume_run(
@@ -173,7 +173,7 @@ def _resume_run(
     advice += f" from {folder / BEST}." if run.epochs else " in another folder."
     if run.data != fingerprint(dataset):
         if not _may_be_read_differently(run, dataset):
-            raise ZooError(f"{folder}: this run began on other pictures or labels. {advice}")
+            raise ZooError(f"{folder}: this run began on other images or labels. {advice}")
         note = "Either they were edited, or the release that began it misread some. It goes on with today's."
         warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
     if run.recipe.tile and not given.get("crop"):  # tiles are always crops
@@ -242,7 +242,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool)
         scores[split] = score_detections(detections)
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(scores[split])}")
         if split == "val":
-            write_page(folder / REPORT, f"{run.card.name} on the validation pictures", detections, scores[split])
+            write_page(folder / REPORT, f"{run.card.name} on the validation images", detections, scores[split])
     draw_samples(engine, dataset.splits["val"], folder, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 

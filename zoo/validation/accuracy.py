@@ -26,7 +26,7 @@ def load_labelled(
 ) -> LabelledData | None:
     if data is None:
         if images is not None or max_ap_loss is not None:
-            raise ZooError("--max-ap-loss and --images need --data: labelled pictures to measure AP on.")
+            raise ZooError("--max-ap-loss and --images need --data: labelled images to measure AP on.")
         return None
     if max_ap_loss is None:
         max_ap_loss = DEFAULT_MAX_AP_LOSS

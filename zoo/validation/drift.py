@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..runtime.engines import Arrays
-from .pairing import differences, gaps, joint_gaps, overlaps, paired, row_of
+from ..runtime.overlaps import overlaps
+from .pairing import differences, gaps, joint_gaps, paired, row_of
 from .report import Disagreement
 
 CLEAR_DETECTIONS = 10  # per picture
@@ -57,7 +58,7 @@ class DriftJudge:
             if not mean >= floor:
                 raise Disagreement(
                     f"{self.precision} loses too much: {name} is {mean:.3f} over {self.detections} detections, and "
-                    f"must be {floor}. Give more samples like the pictures it will see, or keep a higher precision",
+                    f"must be {floor}. Give more samples like the images it will see, or keep a higher precision",
                     stage="rounding",
                     means=means,
                 )

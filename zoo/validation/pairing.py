@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime.engines import Arrays
 from ..runtime.masks import paste_window
+from ..runtime.overlaps import overlaps
 
 PIXELS = 0.05
 SCORE = 1e-3  # also for a joint's confidence, and for the values of a head that has no rule below
@@ -32,15 +33,6 @@ class Difference(NamedTuple):
     found_row: int | None
     expected_row: int | None
     joints: frozenset[int] = frozenset()  # set if nothing else differs
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The IoU of each of [M, 4] boxes with each of [N, 4]."""
-    a = first[:, None].astype(float)
-    b = second[None].astype(float)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return shared / np.maximum(areas - shared, 1e-12)
 
 
 def same_label_overlaps(first: Arrays, second: Arrays) -> np.ndarray:

@@ -39,7 +39,7 @@ def photos(samples: Any, most: int) -> list[Probe]:
         return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
     pictures: list[Any] = list(each_source(samples))
     if not pictures:
-        raise ZooError("samples holds no pictures.")
+        raise ZooError("samples holds no images.")
     probes = []
     for index in np.linspace(0, len(pictures) - 1, min(most, len(pictures))).round().astype(int):
         image = read_image(pictures[index])
@@ -62,14 +62,14 @@ def batches(pictures: list[Probe], preset: Preset) -> list[list[Probe]]:
     """Photos at several sizes and batch sizes, a blank picture and tiny ones, as far as the preset allows."""
     mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in pictures]
     first, second, third, fourth, fifth = islice(cycle(pictures + mirrored), PHOTOS_IN_BATCHES)
-    blank = Probe("a blank picture", np.zeros_like(first.image), is_photo=False)
+    blank = Probe("a blank image", np.zeros_like(first.image), is_photo=False)
     groups = [
         (first.image.shape[:2], [first]),
         ((333, 501), [second, third]),
         ((427, 300), [fourth, blank, fifth]),
     ]
     if preset.size is None:
-        groups.append(((9, 13), [Probe("a tiny picture", first.image, is_photo=False)]))
+        groups.append(((9, 13), [Probe("a tiny image", first.image, is_photo=False)]))
         # The strip gives the smallest feature maps that there can be, and so the shortest input to each top-k.
         groups.append(((1, 2000), [Probe("a strip", first.image, is_photo=False)]))
     resized = []

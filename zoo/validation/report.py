@@ -35,7 +35,7 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     before_rounding = " before rounding" if "bias" in report else ""
     verdict = "Its graph was validated with other weights" if report.get("other_weights") else "Validated"
     yield (
-        f"{verdict} in {report['runtime']}: {report['detections']} detections in {pictures} pictures agree with "
+        f"{verdict} in {report['runtime']}: {report['detections']} detections in {pictures} images agree with "
         f"eager{before_rounding}."
     )
     if gaps := report.get("largest_gaps"):
@@ -51,7 +51,7 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
         largest = max(map(abs, bias.values()))
         yield f"  The boxes' median shift or change of scale is at most {largest:.2%} of their side."
     if accuracy := report.get("accuracy"):
-        yield f"  AP on {accuracy['pictures']} pictures: {', '.join(_ap_figures(accuracy))}."
+        yield f"  AP on {accuracy['pictures']} images: {', '.join(_ap_figures(accuracy))}."
     if edit := report.get("edit"):
         yield f"  The model is edited, and was validated as it is: {edit}."
     yield from (f"  Warning: {warning}" for warning in report["warnings"])

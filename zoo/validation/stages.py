@@ -21,7 +21,7 @@ class Stage(NamedTuple):
 def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, output: str) -> Stage:
     """`found` is the file's trace for a batch, and `expected` eager's for its picture `row`. `output` has failed."""
     resized = _padded_like(found.resized[row], expected.resized[0])
-    if evidence := _tensor_gap("the resized picture", resized, expected.resized[0], TOLERANCE):
+    if evidence := _tensor_gap("the resized image", resized, expected.resized[0], TOLERANCE):
         return Stage("resizing", evidence)
     for level, (ours, theirs) in enumerate(zip(found.levels, expected.levels, strict=True)):
         if evidence := _tensor_gap(f"level {level} of the pyramid", ours[row], theirs[0], TOLERANCE):

@@ -114,7 +114,7 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
     changed = changes.total()
     if changed > MOST_CHANGED_BY_BATCH * compared:
         worst = str(changes.most_common(1)[0][0])
-        text = f"a picture's result depends on its batch: {changed} of {compared} detections change, most for {worst}"
+        text = f"an image's result depends on its batch: {changed} of {compared} detections change, most for {worst}"
         raise Disagreement(text, stage="rounding", probe=worst)
     return judge.verdict() | {"changed_by_batch": {"compared": compared, "changed": changed}}
 

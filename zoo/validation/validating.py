@@ -30,7 +30,7 @@ ROUNDING_VIEWS = 16  # in a mean over fewer, one box that swaps with its rival w
 OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
 NOTHING_FOUND = (
     "The model finds nothing in these photos, so a copy that differs only in its score threshold, 0, was compared "
-    "too. Samples of your own pictures make a better test."
+    "too. Samples of your own images make a better test."
 )
 OWN_FORWARD = (
     "The file holds neither the model's own forward nor the hooks on it. In these photos they changed nothing."

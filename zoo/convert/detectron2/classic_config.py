@@ -46,7 +46,7 @@ def _input(section: Section, model: Section) -> Settings:
     )
     settings["min_size"] = section.get("MIN_SIZE_TEST", 800)
     if settings["min_size"] == 0:
-        section.refuse("MIN_SIZE_TEST", "give the short side that your pictures have")
+        section.refuse("MIN_SIZE_TEST", "give the short side that your images have")
     settings["max_size"] = section.get("MAX_SIZE_TEST", 1333)
     section.ignore_the_rest()  # augmentation
     return settings

@@ -44,7 +44,7 @@ def _test_set(config: Section) -> Section:
         return dataset
     if "test_pipeline" in config.values:
         return Section({"pipeline": config.get("test_pipeline")}, "test")
-    raise ZooError("it has no test pipeline, which says how pictures are resized.")
+    raise ZooError("it has no test pipeline, which says how images are resized.")
 
 
 def _steps(steps: list[Section], scale: Any = None) -> Settings:
@@ -77,7 +77,7 @@ def _step(step: Section, scale: Any = None) -> Settings:
         step.require(size=None, pad_to_square=False, pad_val=0)
         return {"size_divisible": step.get("size_divisor")}
     if kind == "Pad" or (kind == "RandomFlip" and scale is None):
-        step.refuse("type", "in this place it changes the picture")
+        step.refuse("type", "in this place it changes the image")
     step.ignore_the_rest()
     return {}
 
