@@ -14,15 +14,16 @@ from clips import write_clip
 from PIL import Image
 from recordings import write_checkpoint
 from shapes import write_shapes
-from support import ASTRONAUT, ROOT, command, photo
+from support import ASTRONAUT, LITE, ROOT, command, photo
 
+from zoo.cli import app
 from zoo.registry.catalogue import find_spec
 from zoo.registry.presets import resolve_preset
 from zoo.training.recipe_files import read_wishes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = dict.fromkeys(
-    ["README", "export", "faster", "own-checkpoint", "torchvision", "training", "tutorial", "validation"],
+    ["README", "export", "faster", "own-checkpoint", "publishing", "torchvision", "training", "tutorial", "validation"],
     pytest.mark.full,
 )
 RUN = ("sh", "python", "yaml")
@@ -50,9 +51,13 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
     if page.stem == "cookbook":
         write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
         Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
-    if page.stem in THEIR_RUNS:
-        write_checkpoint(THEIR_RUNS[page.stem][0], tmp_path / THEIR_RUNS[page.stem][1])
-        (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
+    if page.stem == "data":
+        command("predict", LITE["mask"], "photo.jpg", "--format", "coco-dataset", "-o", "model_labelled")
+        shutil.move("model_labelled/coco-dataset", "my_people")
+    for project, (case, folder) in THEIR_RUNS.items():
+        if page.stem in (project, "own-checkpoint"):
+            write_checkpoint(case, tmp_path / folder)
+            (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
     for kind, text in blocks(page):
         if kind == "sh":
             for line in text.splitlines():
@@ -73,6 +78,14 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
                 assert read_wishes(file, {}).recipe
             else:
                 assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
+
+
+def test_commands_that_need_an_account_a_download_or_real_data_have_valid_options():
+    texts = [text for page in PAGES for kind, text in blocks(page) if not kind]
+    lines = [line for text in texts for line in text.splitlines() if line.startswith("rcnn-zoo ")]
+    assert lines
+    for line in lines:
+        app.parse_args(shlex.split(line)[1:], exit_on_error=False)
 
 
 def test_the_generated_pages_are_up_to_date():

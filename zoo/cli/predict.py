@@ -51,7 +51,7 @@ def predict(
 
     Parameters
     ----------
-    images
+    pictures
         Images, videos, folders of images, or patterns such as 'day*/*.jpg'.
     output
         The folder for all that is written.
@@ -61,7 +61,7 @@ def predict(
         Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
     crops
         Save each object as an image of its own.
-    images
+    pictures
         Draw the detections.
     classes
         The names of the classes to keep. Repeat it, or use commas.
