@@ -5,6 +5,8 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false
+extra_css:
+  - tables.css
 exclude_docs: |
   *.py
   __pycache__

@@ -55,7 +55,7 @@ def times() -> None:
         measured[name] = interleaved(sides, PHOTOS[: 4 if name in LITE else 1], rounds=3)
         return [name, *(measured[name].get(which, "") for which in order)]
 
-    print_table("Time for a picture", ["", *order], map(row, NAMES))
+    print_table("Time for an image", ["", *order], map(row, NAMES))
     ratios = []
     for timings in measured.values():
         spent = {which: timing.milliseconds for which, timing in timings.items()}
@@ -134,7 +134,7 @@ def shapes() -> None:
         ]
 
     header = ["", *(f"batch {size}" for size in (1, 2, 4, 8)), "worst of ten new sizes", "first call"]
-    print_table(f"{name}: time for a picture, and cold against warm calls", header, map(row, ("", "script", "fp32")))
+    print_table(f"{name}: time for an image, and cold against warm calls", header, map(row, ("", "script", "fp32")))
 
 
 class TheirLoss(torch.nn.Module):
@@ -169,7 +169,7 @@ def training() -> None:
         return [name, *timings, *(f"{first / each:.2f}×" for each in others)]
 
     header = ["", "torchvision", "ours, its losses", "ours, default recipe", "its losses", "default recipe"]
-    print_table("A training step of two pictures", header, map(row, LITE))
+    print_table("A training step of two images", header, map(row, LITE))
 
 
 def accuracy() -> None:
@@ -184,7 +184,7 @@ def accuracy() -> None:
     sides = "onnx", "int8", "openvino-int8"
     names = [name for name in NAMES if not name.startswith("faster") and name != WITHOUT_INT8]
     rows = (row(name, which) for name in names for which in sides)
-    print_table("AP for people", ["", "", "pictures", "boxes", "masks", "keypoints"], rows)
+    print_table("AP for people", ["", "", "images", "boxes", "masks", "keypoints"], rows)
 
 
 PARTS = {part.__name__: part for part in (files, times, stages, operators, memory, start, shapes, training, accuracy)}
