@@ -158,18 +158,15 @@ def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, picture_side, s
     assert "min_size" not in chosen_settings(own, records, 0, may_resize=False)
 
 
-@pytest.mark.parametrize(
-    ("objects", "given", "crop", "mosaic"),
-    [(2, {}, 256, 0), (16, {}, 0, 0.5), (16, {"epochs": 5}, 0, 0), (16, {"mosaic": 0}, 0, 0)],
-)
-def test_crowded_images_stay_whole_and_get_mosaics_in_a_long_run(tmp_path, objects, given, crop, mosaic):
+@pytest.mark.parametrize(("objects", "crop", "batch_size"), [(2, 256, 2), (16, 0, 1)])
+def test_crowded_images_are_not_cropped(tmp_path, objects, crop, batch_size):
     picture(tmp_path / "a.jpg", (480, 480))
     images = [{"file_name": "a.jpg", "width": 480, "height": 480}]
     boxes = [{"bbox": [120 * (number % 4), 120 * (number // 4), 90, 90]} for number in range(objects)]
     records = load_dataset(coco(tmp_path / "a.json", boxes, images=images)).records
     spec = lite("mask")._card.spec
-    recipe = chosen_recipe(given, spec, spec, records, 1)
-    assert (recipe.crop, recipe.mosaic) == (crop, mosaic)
+    recipe = chosen_recipe({}, spec, spec, records, 1)
+    assert (recipe.crop, recipe.batch_size) == (crop, batch_size)
 
 
 def test_a_box_on_a_mosaics_seam_keeps_an_area(tmp_path):

@@ -22,13 +22,11 @@ FEWER_SAMPLES = {
     "box_positive_fraction": 0.4,
 }
 BATCH_SIZE = 2
-# At the model's own size, so that a small set gets more epochs.
-PICTURES_SEEN = 2200
-PICTURES_SEEN_AS_CROPS = 1400
+FEW_PICTURES = 300  # a smaller set is short of steps, and gets batches of one
+PICTURES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
 FEWEST_EPOCHS = 7
+EPOCHS_OF_WHOLE_PICTURES = 11  # or more. Rising resolution makes them cheap.
 MOST_EPOCHS = 60
-MOSAICS_FROM = 20  # epochs, in which a model would learn whole pictures by heart
-MOSAIC_SHARE = 0.5
 FEWEST_VAL_PICTURES = 32
 
 # The resolution is changed only to bring the small objects into this range, in pixels.
@@ -69,16 +67,15 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     tile = given.get("tile", 0)
     crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
-    # A small set is short of steps. With crops, the optimiser would take too large a share of a step of one.
-    keys["batch_size"] = 1 if not crop and len(records) < PICTURES_SEEN / FEWEST_EPOCHS else BATCH_SIZE
+    # With crops, the optimiser would take too large a share of a step of one.
+    keys["batch_size"] = 1 if not crop and len(records) < FEW_PICTURES else BATCH_SIZE
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
     pictures = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)
-    seen = PICTURES_SEEN_AS_CROPS if crop else PICTURES_SEEN
-    epochs = seen * np.mean([math.prod(shown_size(record, own)) for record in records]) / area
-    epochs = min(epochs, seen / len(records))
+    own_area = sum(math.prod(shown_size(record, own)) for record in records)
+    epochs = max(PICTURES_SEEN / len(records), 0 if crop else EPOCHS_OF_WHOLE_PICTURES)
+    epochs *= min(1, own_area / area)  # enlarged pictures take longer
     keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), FEWEST_EPOCHS), MOST_EPOCHS)
-    keys["mosaic"] = MOSAIC_SHARE if not crop and given.get("epochs", keys["epochs"]) >= MOSAICS_FROM else 0
 
     keys |= given | {"crop": crop}
     # Adam's best rate falls with the layers' width, and rises with the root of the batch.
