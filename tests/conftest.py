@@ -1,5 +1,7 @@
+import ctypes
 import importlib.util
 import os
+import platform
 
 import pytest
 from hypothesis import settings
@@ -16,6 +18,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "ops":  # each file's tests share their exports, so they go to one process
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_runtest_teardown(item):
+    # The Makefile has glibc keep freed memory, which over the heavy matrix would grow to 11 GB for each process.
+    if item.get_closest_marker("full") and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="session", autouse=True)
