@@ -51,7 +51,7 @@ def predict(
 
     Parameters
     ----------
-    pictures
+    images
         Images, videos, folders of images, or patterns such as 'day*/*.jpg'.
     output
         The folder for all that is written.
