@@ -36,8 +36,6 @@ def argument_row(argument: Any) -> list[str]:
     default = None if argument.field_info.default is True else argument.field_info.default
     default = "required" if argument.required else "" if default in (None, False) else f"`{default}`"
     meaning = " ".join((argument.parameter.help or "").split()).replace("*", "\\*")
-    if names == ["MODEL"]:
-        meaning = meaning or "A name, a file or an address."
     if argument.field_info.default is True:
         meaning = f"Do not {meaning[0].lower()}{meaning[1:]}"
     if choices := argument.get_choices():

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError, installed, require
-from .options import Config, Device, Providers, Settings, Threads, Trust, Weights, overrides, resolved_model
+from .options import Config, Device, Model, Providers, Settings, Threads, Trust, Weights, overrides, resolved_model
 
 MOST_PICTURES = 8
 
 
 def bench(
-    model: str,
+    model: Model,
     /,
     *,
     samples: Path | None = None,

@@ -13,6 +13,8 @@ def convert(
 
     Parameters
     ----------
+    checkpoint
+        A .pth or .pkl file.
     output
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """

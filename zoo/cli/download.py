@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import Config, LabelFile, Output, Settings, Trust, Weights, overrides
+from .options import Config, LabelFile, Model, Output, Settings, Trust, Weights, overrides
 
 
 def download(
-    model: str,
+    model: Model,
     /,
     *,
     format: Literal["onnx", "torchscript", "safetensors"] = "onnx",

@@ -10,6 +10,7 @@ from .options import (
     Json,
     LabelFile,
     MaxApLoss,
+    Model,
     Output,
     Samples,
     ScoringData,
@@ -22,7 +23,7 @@ from .reports import failure_as_json, print_report
 
 
 def export(
-    model: str,
+    model: Model,
     /,
     *,
     output: Output,

@@ -3,10 +3,10 @@
 from json import dumps
 
 from ..text import printable
-from .options import Config
+from .options import Config, Model
 
 
-def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
+def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
     """Describe a model or a file.
 
     Parameters

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from ..errors import ZooError, unknown
 
+Model = Annotated[str, Parameter(help="A name from `rcnn-zoo list`, a model's file, or hf://owner/repo.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[Path, Parameter(help="A folder or an annotation file, as the labelling tool saved it.")]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]

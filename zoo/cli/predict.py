@@ -11,6 +11,7 @@ from .options import (
     Config,
     Device,
     LabelFile,
+    Model,
     Output,
     Providers,
     Runtime,
@@ -24,7 +25,7 @@ from .options import (
 
 
 def predict(
-    model: str,
+    model: Model,
     images: list[Path],
     /,
     *,

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import require
-from .options import Config, Data, Images, LabelFile, Output, Settings, Val, Weights, overrides
+from .options import Config, Data, Images, LabelFile, Model, Output, Settings, Val, Weights, overrides
 
 
 def train(
-    model: str,
+    model: Model,
     /,
     *,
     data: Data,
@@ -48,6 +48,8 @@ def train(
         Images per step and process; by default 2, or 1 for a small data set.
     lr
         AdamW's highest rate. By default it follows the model's width and the batch size.
+    seed
+        For the order of the images and their augmentation; by default 0.
     device
         auto, cpu, cuda, cuda:N or mps.
     resume

@@ -1,12 +1,24 @@
 """`rcnn-zoo tune`."""
 
 from ..errors import require
-from .options import Config, Data, Images, LabelFile, Output, Settings, Threads, Weights, overrides, resolved_model
+from .options import (
+    Config,
+    Data,
+    Images,
+    LabelFile,
+    Model,
+    Output,
+    Settings,
+    Threads,
+    Weights,
+    overrides,
+    resolved_model,
+)
 from .reports import print_report
 
 
 def tune(
-    model: str,
+    model: Model,
     /,
     *,
     data: Data,
