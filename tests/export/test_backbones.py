@@ -25,9 +25,8 @@ def yaml_file(folder, backbone, more=""):
 
 @pytest.mark.parametrize(
     ("backbone", "suffix"),
-    [(name, ".pt") for name in ("regnet_y_400mf", "convnext_tiny")]
-    + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in ("resnet34", "resnext50_32x4d")]
-    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in ("regnet_y_400mf", "convnext_tiny")],
+    [(name, ".pt") for name in ("regnet_y_400mf", "convnext_tiny", "resnet34", "resnext50_32x4d")]
+    + [(name, ".onnx") for name in ("regnet_y_400mf", "convnext_tiny")],
 )
 @pytest.mark.full
 def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):

@@ -28,13 +28,7 @@ def test_lite_detections_for_a_list_of_mixed_sizes(family):
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=pytest.mark.full if name.startswith("faster") and "320" not in name else ())
-        for name in OF_TORCHVISION
-    ],
-)
+@pytest.mark.parametrize("name", OF_TORCHVISION)
 @pytest.mark.full
 def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
     ours, theirs = conditioned(name, **REDUCED), stock(name, **REDUCED)

@@ -95,7 +95,7 @@ def test_a_hundred_masks_on_twelve_megapixels_stay_small():
 
 
 @linux_only
-@pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [20, 200])
 @pytest.mark.full
 def test_memory_is_flat_on_a_second_pass_through_many_sizes(count):
     code = f"""

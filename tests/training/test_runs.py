@@ -70,7 +70,7 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
 
 @pytest.mark.parametrize(
     "joints",
-    [pytest.param(["tip"], marks=pytest.mark.full), ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
+    [["tip"], ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
 )
 @pytest.mark.full
 def test_other_numbers_of_joints_train_and_export(tmp_path, no_export, joints):
