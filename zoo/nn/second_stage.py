@@ -54,9 +54,7 @@ class SecondStage(nn.Module):
             every_stage.append(logits)
         class_scores = self._scores(every_stage)
         scores = torch.where(real[:, :, None], class_scores[:, :, 1:], 0.0)
-        boxes, scores, labels, regions, kept = best_detections(
-            scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms
-        )
+        boxes, scores, labels, regions, kept = self.select(scores, boxes, score_threshold, nms_threshold)
 
         of_heads: dict[str, Tensor] = {}
         for head in self.heads:
@@ -66,6 +64,11 @@ class SecondStage(nn.Module):
         if self.gives_embeddings:
             of_heads["embeddings"] = torch.where(kept[:, :, None], take(spread(hidden.float(), real), regions), 0.0)
         return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, of_heads)
+
+    def select(
+        self, scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        return best_detections(scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms)
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """From each stage's logits [B, R, 1 + C]."""

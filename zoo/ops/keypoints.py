@@ -34,12 +34,17 @@ def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
     logit, best = logits.max(2, keepdim=True)
     peak = spots.gather(2, best[:, :, :, None].expand(-1, -1, 1, 2))[:, :, 0]
 
-    share = (peak + 0.5) / pixels
+    return keypoints_at(heatmaps, boxes, sides, (peak + 0.5) / pixels), logit[:, :, 0] + top[:, :, 0, 0]
+
+
+def keypoints_at(heatmaps: Tensor, boxes: Tensor, sides: Tensor, share: Tensor) -> Tensor:
+    """Gives the keypoints [N, K, 3] whose peaks lie at these shares [N, K, 2] of their boxes' sides [N, 1, 2]."""
+    cells = heatmaps.size(3)
     distance = (share[:, :, :, None] * cells - 0.5 - torch.arange(cells, device=boxes.device).float()).abs()
     near = (cells / 16 + 0.5 - distance).clamp(0.0, 1.0)  # soft edges keep it continuous
     mass = heatmaps.flatten(2).softmax(2).reshape(heatmaps.shape)
     confidence = ((mass * near[:, :, 0, None, :]).sum(3) * near[:, :, 1]).sum(2, keepdim=True)
-    return torch.cat([boxes[:, None, :2] + share * sides, confidence], 2), logit[:, :, 0] + top[:, :, 0, 0]
+    return torch.cat([boxes[:, None, :2] + share * sides, confidence], 2)
 
 
 def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) -> Tensor:

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,7 @@ class OnnxRuntime:
             settings.enable_mem_pattern = False
         if options.threads:
             settings.intra_op_num_threads = options.threads
+        self.options = options
         self.contract = read_contract(path)
         try:
             with prepared(path, self.contract, options) as source:
@@ -62,7 +63,9 @@ class OnnxRuntime:
         _check_providers(names, self.session.get_providers(), "did not start")
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        names = self.contract.outputs
+        return self.run(self.contract.outputs, inputs)
+
+    def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
 
 
@@ -80,6 +83,7 @@ class OpenVino:
         if options.providers:
             raise ZooError("Providers belong to ONNX Runtime. Choose OpenVINO's device with `device`.")
         openvino = _import_openvino()
+        self.options = options
         self.contract = read_contract(path)
         # Left alone, it computes in bfloat16 where it can, box coordinates included.
         settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32"}
@@ -96,11 +100,14 @@ class OpenVino:
         self.process = os.getpid()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        return self.run(self.contract.outputs, inputs)
+
+    def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         if os.getpid() != self.process:
             raise ZooError("OpenVINO's threads do not survive a fork. Make the Predictor in the worker process.")
         with self.lock:
             outputs = self.compiled(dict(inputs))
-        return {name: outputs[name] for name in self.contract.outputs}
+        return {name: outputs[name] for name in names}
 
 
 def _import_openvino() -> Any:

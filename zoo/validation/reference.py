@@ -8,6 +8,7 @@ from ..nn.rcnn import RCNN
 from ..runtime.engines import Arrays, one_picture, scalars
 from .pairing import ALIGNED
 from .probes import Probe
+from .tie_breaking import ties_broken_like
 
 # The spreads of the noise, in grey levels: far less than any picture can hold. They stand for a runtime's rounding.
 NOISE_LEVELS = (0.003, 0.01, 0.001, 0.03)
@@ -33,11 +34,21 @@ class Reference:
                 noise = np.random.default_rng(draw).standard_normal(image.shape, np.float32)
                 image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise
                 thresholds = {name: value + sign * THRESHOLD_SHIFT for name, value in thresholds.items()}
-            found = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
-            if self.model._card.spec.mask_aligned:
-                found[ALIGNED] = np.ones(len(found["scores"]), bool)
-            self.results[key] = found
+            self.results[key] = self._run(image, thresholds)
         return self.results[key]
+
+    def with_ties_like(
+        self, probe: Probe, thresholds: dict[str, float], found: Arrays, objectness: list[np.ndarray]
+    ) -> Arrays:
+        """Gives the model's result when it breaks its ties as a file did."""
+        with ties_broken_like(self.model, found, objectness):
+            return self._run(probe.image, thresholds)
+
+    def _run(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
+        found = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+        if self.model._card.spec.mask_aligned:
+            found[ALIGNED] = np.ones(len(found["scores"]), bool)
+        return found
 
     def own_forward_changes(self, probe: Probe) -> str | None:
         """How calling the model differs from running its parts, which are all that a file holds."""

@@ -12,7 +12,7 @@ from .ties import ties_behind
 
 EXCUSED_SHARE = 0.01
 PHOTO_NUDGES = 16
-# In a blank picture a whole row of boxes can tie, and eager may need dozens of tries to pick the same as the file.
+# Noise also shows the ties of an overlap with its threshold, and of a box's side with a whole number of pixels.
 FLAT_NUDGES = 128
 
 
@@ -24,10 +24,10 @@ class StrictJudge:
         self.largest_gaps: dict[str, float] = {}
 
     def add(self, probe: Probe, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays]) -> None:
-        """`nudged(n)` is the model's result under the n-th nudge."""
+        """`nudged(n)` is the model's result under the n-th nudge. The first is aimed, and the others are noise."""
 
         def nudged_results() -> Iterator[Arrays]:
-            return map(nudged, range(PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES))
+            return map(nudged, range(1 + (PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES)))
 
         tie_counts = {}
         for difference in differences(found, expected):

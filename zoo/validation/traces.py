@@ -1,5 +1,6 @@
 """The tensors that pass between a model's stages, taken from eager and from each kind of file."""
 
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from ..formats.onnx_files import read_onnx
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
 from ..ops.selection import true_rows
-from ..runtime.engines import Arrays
+from ..runtime.engines import Arrays, Engine
 
 
 class Pooling(NamedTuple):
@@ -75,6 +76,37 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
     return Trace(values[first_layer.input[0]], levels, poolings)
 
 
+def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray]:
+    """Gives the RPN's logits [B, N] for each level, as the file computes them in this engine's runtime."""
+    if not isinstance(engine, Program):
+        return _onnx_objectness(path, engine, inputs)
+    graph: Any = engine.module
+    tensors = [torch.tensor(inputs[name]) for name in engine.contract.inputs]
+    with running():
+        if isinstance(graph, torch.jit.ScriptModule):
+            script: Any = graph
+            features = script.backbone(_resized_and_padded(script, tensors[0])[1])
+            return [level.numpy() for level in script.rpn.head(list(features.values()))[0]]
+        interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
+        interpreter.run(*tensors)
+    values: dict[Any, Any] = interpreter.env
+    layers = [node for node in values if any("cls_logits.weight" in str(each.target) for each in node.all_input_nodes)]
+    return [values[node].permute(0, 2, 3, 1).flatten(1).numpy() for node in layers]
+
+
+def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray]:
+    """They are what the first TopK nodes read."""
+    proto, contract = read_onnx(path)
+    levels = len(contract.card.spec.anchor_sizes) - contract.card.spec.skipped_levels
+    names = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"][:levels]
+    for name in names:
+        proto.graph.output.add().name = name
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = Path(folder, "objectness.onnx")
+        copy.write_bytes(proto.SerializeToString())
+        return list(type(engine)(copy, engine.options).run(names, inputs).values())
+
+
 def program_trace(program: Program, inputs: Arrays) -> Trace:
     tensors = [torch.tensor(inputs[name]) for name in program.contract.inputs]
     with running():
@@ -85,14 +117,18 @@ def program_trace(program: Program, inputs: Arrays) -> Trace:
 
 def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
     """Compiled modules take no hooks, so the parts are called in turn, up to the first pooler."""
-    resized = graph.transform(images.float().permute(0, 3, 1, 2), graph.min_size, 255.0)
-    batch = graph.transform.pad(resized, resized.size(2), resized.size(3))
+    resized, batch = _resized_and_padded(graph, images)
     features = graph.backbone(batch)
     proposals, real = graph.rpn(batch, size_of(resized)[None], list(features.values()))
     rois = rois_at(proposals, true_rows(real))
     pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
     pooling = Pooling(rois.numpy(), pooler(features, rois).numpy())
     return Trace(batch.numpy(), _pooled_levels(features), [pooling])
+
+
+def _resized_and_padded(graph: Any, images: Tensor) -> tuple[Tensor, Tensor]:
+    resized = graph.transform(images.float().permute(0, 3, 1, 2), graph.min_size, 255.0)
+    return resized, graph.transform.pad(resized, resized.size(2), resized.size(3))
 
 
 def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:

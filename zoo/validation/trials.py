@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from .reference import Reference
 from .report import Disagreement
 from .stages import first_differing_stage
 from .strict import StrictJudge
-from .traces import eager_trace, onnx_trace, program_trace
+from .traces import eager_trace, objectness_in, onnx_trace, program_trace
 
 # Of the detections. Sums in float32 may be added in another order in a batch, and rounding then magnifies that.
 MOST_CHANGED_BY_BATCH = 0.05
@@ -65,13 +65,21 @@ class StrictTrial:
                 # A fixed batch repeats its pictures. A row that also repeats the result has been judged.
                 if any(batch[earlier] is probe and _same(rows[earlier], rows[row]) for earlier in range(row)):
                     continue
-                nudged = partial(self.reference, probe, file.thresholds)
+                nudged = cache(partial(self._nudged, file, batch, row, rows[row]))
                 try:
                     self.judge.add(probe, rows[row], self.reference(probe, file.thresholds), nudged)
                 except Disagreement as error:
                     raise self._explained(error, file, batch, row) from None
             counts = [len(found["scores"]) for found in rows]
             self.log.append({"pictures": [str(probe) for probe in batch], "detections": counts, **file.thresholds})
+
+    def _nudged(self, file: OpenFile, batch: list[Probe], row: int, found: Arrays, number: int) -> Arrays:
+        if number:
+            return self.reference(batch[row], file.thresholds, number - 1)
+        objectness = []
+        with suppress(Exception):  # the file may be too broken to look into
+            objectness = [level[row] for level in objectness_in(file.path, file.engine, file.inputs(batch))]
+        return self.reference.with_ties_like(batch[row], file.thresholds, found, objectness)
 
     def _explained(self, error: Disagreement, file: OpenFile, batch: list[Probe], row: int) -> Disagreement:
         text = str(error)
