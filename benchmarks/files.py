@@ -15,21 +15,15 @@ import zoo
 from zoo.build.filling import write_filled
 from zoo.build.resolve import ResolvedModel
 from zoo.export.onnx_capture import apply_preset
-from zoo.export.programs import write_torchscript
 from zoo.files import atomic
-from zoo.formats.contract import Contract
 from zoo.formats.onnx_files import read_onnx, write_onnx
 from zoo.registry.catalogue import manifests_of
-from zoo.registry.presets import Preset
 from zoo.runtime.images import read_image
 from zoo.validation.probes import photos
 from zoo.validation.validating import validate
 
 FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
 CALIBRATION_PICTURES = 8
-# These weights find some 20 people in a blank picture, among places that tie. Winograd's rounding picks others than any
-# nudge does, so validation refuses that form. Their portable ONNX graph is validated, and their TorchScript is not.
-TIES_WHEN_BLANK = "keypointrcnn_resnet50_fpn"
 # Validation refuses its int8 file, in which 68% of the keypoints stay in place where 70% must. So that is not timed.
 WITHOUT_INT8 = "keypointrcnn_resnet50_fpn"
 warnings.simplefilter("ignore")
@@ -61,9 +55,6 @@ def our_file(shared: Path, name: str, kind: str) -> Path:
     model = zoo.from_torchvision(their_model(shared, name))
     labels = manifests_of(name)[0].card(name).labels
     model._card = replace(model._card, labels=labels)
-    if kind == "script" and name == TIES_WHEN_BLANK:
-        write_torchscript(model, Contract(model._card, Preset(target="cpu")), path)
-        return path
     if kind == "script":
         zoo.export_model(model, path, target="cpu")
         return path
@@ -74,12 +65,8 @@ def our_file(shared: Path, name: str, kind: str) -> Path:
         pictures = photos(shared / "data/coco/train", CALIBRATION_PICTURES)
         write_onnx(apply_preset(proto, contract, pictures), contract, draft)
 
-        # What runs is the graph for the processor, so that is the one to validate.
-        described = replace(contract, preset=replace(contract.preset, target="cpu"))
-        for_cpu = replace(described, preset=replace(described.preset, precision="fp32"))  # it is rounded already
-        rewritten = FILES / f"{path.stem}.cpu.onnx"
-        write_onnx(apply_preset(read_onnx(draft)[0], for_cpu, []), described, rewritten)
-        report = validate(draft if name == TIES_WHEN_BLANK else rewritten, model, [probe.image for probe in pictures])
+        report = validate(draft, model, [probe.image for probe in pictures], with_cpu_graph=True)
+        write_onnx(read_onnx(draft)[0], replace(contract, validation=report), draft)
         print(f"{path.name}: {report['detections']} detections agree, with {len(report['excused_ties'])} ties.")
     return path
 

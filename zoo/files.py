@@ -33,6 +33,17 @@ def atomic(path: PathLike) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Adds the path to an error of the system's that names no file, such as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
 def _replace(draft: Path, path: Path) -> None:
     """Windows refuses while a virus scanner or an indexer has either file open, which lasts a moment."""
     for seconds in WAITS:

@@ -12,9 +12,9 @@ from support import BOTH, SMALL, arrays, assert_agree, eager, photo, refusal, ru
 from twins import REDUCED, conditioned
 
 import zoo
+from zoo.api.model_files import write_model_file
 from zoo.api.opening import open_engine
 from zoo.build.engines import Eager
-from zoo.build.filling import write_filled
 from zoo.build.resolve import resolve
 from zoo.hub.template_index import templates
 from zoo.ops import winograd
@@ -90,7 +90,7 @@ def test_a_wide_model_takes_the_quicker_forms_by_itself(tmp_path):
     assert not np.array_equal(quick["masks"], expected["masks"])
 
     zoo.save_model(model, tmp_path / "a.safetensors")
-    write_filled(resolve(tmp_path / "a.safetensors"), tmp_path / "a.onnx")
+    write_model_file(resolve(tmp_path / "a.safetensors"), tmp_path / "a.onnx", "onnx")
     rewritten = zoo.Predictor(tmp_path / "a.onnx")(photo())
     as_written = zoo.Predictor(tmp_path / "a.onnx", providers=["CPUExecutionProvider"])(photo())
     assert_agree(arrays(rewritten), expected, least=5)

@@ -1,15 +1,19 @@
 """Getting a model's self-contained file: published, filled into a bundled graph, or else exported here and kept."""
 
 import hashlib
+import json
 import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..build.checkpoints import state_hash, write_checkpoint
 from ..build.filling import check_shapes, needs_torch, why_not_fillable, write_filled
 from ..build.resolve import ResolvedModel, resolve
 from ..convert.tensor_checks import without_spare_heads
 from ..errors import installed, require
-from ..files import atomic
+from ..files import atomic, write_json
 from ..formats.headers import SUFFIXES
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
@@ -41,7 +45,7 @@ def write_model_file(model: ResolvedModel, path: Path, format: str) -> None:
     reason = why_not_fillable(model) if format == "onnx" else f"it is wanted as {format}"
     if reason is None:
         with atomic(path) as draft:
-            write_filled(model, draft)
+            write_filled(model, draft, cpu_graph_verdict(model))
         return
     if not installed("torch"):
         raise needs_torch(model, reason)
@@ -49,6 +53,25 @@ def write_model_file(model: ResolvedModel, path: Path, format: str) -> None:
 
     print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
     export_model(model, path)
+
+
+def cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
+    """Judges the quicker graph of a fillable model, if it has one. That takes seconds, so the verdict is kept."""
+    if not model.card.spec.is_wide:
+        return None
+    identity = f"{source_hash()} {state_hash(model.tensors)} {model.card.spec!a}"
+    note = cache_folder() / "verdicts" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(note.read_bytes())
+    require("An ONNX file", "", "onnx", "onnxruntime")
+    from ..validation.cpu_graphs import judge_cpu_graph
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        write_filled(model, Path(folder, "model.onnx"))
+        verdict = judge_cpu_graph(Path(folder, "model.onnx"))
+    with suppress(OSError):  # it is then judged again
+        write_json(note, verdict)
+    return verdict
 
 
 def _write_checked_checkpoint(model: ResolvedModel, path: Path) -> None:

@@ -15,7 +15,7 @@ from ..registry.catalogue import find_spec
 from ..registry.spec import Spec
 from ..runtime.engines import Engine, Options
 from ..runtime.onnx_engines import check_runtime, open_onnx
-from .model_files import catalogue_file
+from .model_files import catalogue_file, cpu_graph_verdict
 
 MOST_THREADS = 1024
 
@@ -106,7 +106,8 @@ def _threshold_changes(spec: Spec, options: Options) -> dict[str, float]:
 def _open_filled(model: ResolvedModel, options: Options) -> Engine:
     """The file is not kept: it takes a second to make, and each setting that was tried would leave another."""
     spec = model.card.spec.override(_threshold_changes(model.card.spec, options))
+    model = replace(model, card=replace(model.card, spec=spec))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "model.onnx")
-        write_filled(replace(model, card=replace(model.card, spec=spec)), path)
+        write_filled(model, path, cpu_graph_verdict(model) if options.may_rewrite else None)
         return open_onnx(path, options)

@@ -19,6 +19,7 @@ from ..hub.locate import ModelFile, locate
 from ..nn.rcnn import RCNN
 from ..registry.catalogue import manifests_of
 from ..validation.accuracy import load_labelled
+from ..validation.report import Disagreement
 from ..validation.restoring import UnknownWeights
 from ..validation.validating import validate
 
@@ -46,13 +47,18 @@ def revalidate(
         _load_recorded_weights(model, path, contract)
     else:
         load_tensors(model, _tensors_of(against, contract), against)
+    runs_cpu_graph = contract.passed_cpu_graph is not None and runtime != "openvino"
     try:
-        return validate(path, model, samples, runtime, labelled)
+        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph)
     except UnknownWeights:
         # The exporter merges some layers of other people's trunks, so their weights are not among the model's.
         from ..export.onnx_capture import capture_onnx, weights_of
 
-        return validate(path, model, samples, runtime, labelled, weights_of(capture_onnx(model, contract)))
+        weights = weights_of(capture_onnx(model, contract))
+        report = validate(path, model, samples, runtime, labelled, weights, runs_cpu_graph)
+    if error := report.get("cpu_graph", {}).get("error"):
+        raise Disagreement(f"in the graph that Predictor rewrites it into for the CPU, {error}")
+    return report
 
 
 def _tensors_of(model: PathLike, contract: Contract) -> State:

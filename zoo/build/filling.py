@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..convert.state_dicts import State
 from ..convert.tensor_checks import check_fit
 from ..errors import ZooError, require
-from ..formats.contract import Contract, top_k_warnings
+from ..formats.contract import Contract, top_k_warnings, unvalidated_report
 from ..formats.onnx_files import write_onnx_with_tensors
 from ..hub.template_index import Template, template_for
 from ..registry.presets import NATIVE_OPSET, Preset
@@ -35,15 +35,16 @@ def why_not_fillable(model: ResolvedModel) -> str | None:
     return None
 
 
-def write_filled(model: ResolvedModel, path: Path) -> None:
-    """The default preset's file, for a model that is fillable."""
+def write_filled(model: ResolvedModel, path: Path, cpu_graph: dict[str, Any] | None = None) -> None:
+    """Writes the default preset's file for a model that is fillable. `cpu_graph` is that entry of its report."""
     require("An ONNX file", "", "onnx", "onnxruntime")
     template = template_for(model.card.spec)
     assert template is not None
     proto, layout = _fitting_template(template, model)
     own = {key: model.tensors[key] for key in layout.shapes if key in model.tensors}
     contract = Contract(model.card, Preset(opset=NATIVE_OPSET), state_hash(own))
-    write_from_template(proto, layout, own, _with_report(contract, template.validated[model.card.spec.family]), path)
+    contract = _with_report(contract, template.validated[model.card.spec.family], cpu_graph)
+    write_from_template(proto, layout, own, contract, path)
 
 
 def check_shapes(model: ResolvedModel) -> None:
@@ -74,13 +75,15 @@ def _fitting_template(template: Template, model: ResolvedModel) -> tuple["onnx.M
     return proto, layout
 
 
-def _with_report(contract: Contract, validated: dict[str, Any]) -> Contract:
-    """The report of the file that was filled and validated when the template was made."""
+def _with_report(contract: Contract, validated: dict[str, Any], cpu_graph: dict[str, Any] | None) -> Contract:
+    """A file has the template's own report only if it is the very file that was validated when that was made."""
     report = validated["validation"]
     spec = contract.card.spec
     if (contract.checkpoint_sha256, spec) != (validated["checkpoint_sha256"], Spec.from_dict(validated["spec"])):
         warnings = [OTHER_WEIGHTS, *top_k_warnings(spec.rpn_pre_nms_top_n_test)]
-        report = report | {"other_weights": True, "warnings": warnings}
+        report = unvalidated_report(report["runtime"], warnings)
+    if cpu_graph:
+        report = report | {"cpu_graph": cpu_graph}
     return replace(contract, versions=validated["versions"] | {"rcnn-zoo": __version__}, validation=report)
 
 

@@ -84,7 +84,7 @@ def export_model(
         exact_weights = _write(captured, edit, contract, format, draft, pictures)
         try:
             own_pictures = None if samples is None else [probe.image for probe in pictures]
-            report = validate(draft, model, own_pictures, labelled=labelled, exact_weights=exact_weights)
+            report = validate(draft, model, own_pictures, None, labelled, exact_weights, with_cpu_graph=not edit)
         except Disagreement as error:
             advice = f" The model is edited: {edit}." if edit else ""
             raise Disagreement(

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from ..registry.card import Card
-from ..registry.presets import Preset
+from ..registry.presets import ALIGNED_OPSET, Preset
 from .document import parsed
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
@@ -37,6 +37,19 @@ class Contract:
         """The model's own, under the names of a tunable file's inputs."""
         spec = self.card.spec
         return {"score_threshold": spec.box_score_thresh, "nms_threshold": spec.box_nms_thresh}
+
+    @property
+    def gains_by_cpu_graph(self) -> bool:
+        """Whether this ONNX file would run sooner in ONNX Runtime if it were rewritten for the CPU."""
+        preset = self.preset
+        if preset.target or (preset.opset or 0) < ALIGNED_OPSET:
+            return False
+        return preset.precision == "int8" or (preset.precision == "fp32" and self.card.spec.is_wide)
+
+    @property
+    def passed_cpu_graph(self) -> str | None:
+        """The fingerprint of the rewritten graph that passed for this file, if one did."""
+        return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
         """For images of this shape."""
@@ -83,8 +96,20 @@ class Contract:
                 preset=Preset(**choices),
                 checkpoint_sha256=document["checkpoint_sha256"],
                 versions=document["versions"],
-                validation=document["validation"],
+                validation=_without_borrowed_claims(document["validation"]),
             )
+
+
+def unvalidated_report(template_runtime: str, warnings: list[str]) -> dict[str, Any]:
+    """Gives the report of a file that was filled from a template, and never compared with its own model."""
+    return {"passed": None, "other_weights": True, "template_validated_in": template_runtime, "warnings": warnings}
+
+
+def _without_borrowed_claims(report: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Release 5fcd05b copied a template's whole report into each file that it filled with other weights."""
+    if report and report.get("other_weights") and report["passed"]:
+        return unvalidated_report(report["runtime"], report["warnings"])
+    return report
 
 
 def top_k_warnings(largest: int) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import ZooError, require
+from ..files import naming
 from .contract import Contract
 from .document import KEY
 from .protobuf_fields import field_start, fields_numbered
@@ -47,7 +48,8 @@ def write_onnx(proto: "onnx.ModelProto", contract: Contract, path: Path) -> None
     import onnx
 
     onnx.helper.set_model_props(proto, {KEY: contract.to_json()})
-    path.write_bytes(proto.SerializeToString())
+    with naming(path):
+        path.write_bytes(proto.SerializeToString())
 
 
 def write_onnx_with_tensors(
@@ -69,7 +71,7 @@ def write_onnx_with_tensors(
         length += len(starts[name]) + size
     if length > onnx.checker.MAXIMUM_PROTOBUF:
         raise ZooError(f"{contract.card.name}: its tensors are over the limit of 2 GB for an ONNX file.")
-    with path.open("wb") as file:
+    with naming(path), path.open("wb") as file:
         file.write(proto.SerializeToString() + field_start(onnx.ModelProto.GRAPH_FIELD_NUMBER, length) + graph)
         for name, values in tensors.items():
             file.write(starts[name])

@@ -1,5 +1,6 @@
 """The graph for ONNX Runtime on a processor. docs/speed.md says what each step gains."""
 
+import hashlib
 import math
 import re
 
@@ -16,8 +17,9 @@ from .winograd import blocks_for, convolved
 LAST_OF_BOTTLENECK = re.compile(r"backbone\.body\.(layer\d)\.\d+\.conv3\.weight")
 
 
-def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> None:
-    """In place. Layers in a lower precision stay as they are."""
+def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> str:
+    """Rewrites the graph in place, and gives a fingerprint of the result. Lower-precision layers stay as they are."""
+    own_tensors = {tensor.name for tensor in graph.initializer}
     compute_chosen_masks(graph)
     build = Builder(graph, "cpu")
     areas = _usual_areas(graph, spec)
@@ -45,6 +47,18 @@ def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> None:
             build.nodes.append(node)
     replace_nodes(graph, build.nodes)
     _declare_shortcuts(build)
+    return _fingerprint(graph, own_tensors)
+
+
+def _fingerprint(graph: onnx.GraphProto, own_tensors: set[str]) -> str:
+    """Hashes the nodes and the added constants. Those are rounded, since their last bit depends on the processor."""
+    digest = hashlib.sha256()
+    for part in (*graph.node, *graph.value_info):
+        digest.update(part.SerializeToString(deterministic=True))
+    for tensor in graph.initializer:
+        if tensor.name not in own_tensors:
+            digest.update((onnx.numpy_helper.to_array(tensor).astype(float).round(5) + 0.0).tobytes())
+    return digest.hexdigest()
 
 
 def _declare_shortcuts(build: Builder) -> None:

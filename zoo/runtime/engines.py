@@ -32,6 +32,11 @@ class Options:
     def ask_for_onnx(self) -> bool:
         return bool(self.runtime or self.providers or self.session_options)
 
+    @property
+    def may_rewrite(self) -> bool:
+        """Whoever names providers or session options gets the graph as it was written."""
+        return self.runtime != "openvino" and not self.providers and self.session_options is None
+
 
 def one_picture(outputs: Arrays, row: int) -> Arrays:
     """One picture's detections among an engine's outputs, without the padding."""

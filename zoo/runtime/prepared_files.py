@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import installed
+from ..files import naming
 from ..formats.contract import Contract
 from ..formats.onnx_files import read_onnx
-from ..registry.presets import ALIGNED_OPSET
 from .engines import Options
 
 
@@ -18,13 +18,16 @@ from .engines import Options
 def prepared(path: Path, contract: Contract, options: Options) -> Iterator[Path]:
     """Yields the file to load. The user's own stays as it is."""
     threshold = _raised_threshold(contract, options)
-    for_cpu = _gains_by_cpu_graph(contract, options)
+    for_cpu = options.may_rewrite and contract.passed_cpu_graph is not None
     if not (threshold or for_cpu) or not installed("onnx"):
         yield path
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        _write_copy(path, Path(folder, path.name), threshold, for_cpu)
-        yield Path(folder, path.name)
+        copy = Path(folder, path.name)
+        fingerprint = write_copy(path, copy, threshold, for_cpu)
+        if for_cpu and fingerprint != contract.passed_cpu_graph:  # another release's rewriting was validated
+            write_copy(path, copy, threshold, for_cpu=False)
+        yield copy
 
 
 def _raised_threshold(contract: Contract, options: Options) -> float | None:
@@ -36,25 +39,17 @@ def _raised_threshold(contract: Contract, options: Options) -> float | None:
     return just_below if just_below > contract.thresholds["score_threshold"] else None
 
 
-def _gains_by_cpu_graph(contract: Contract, options: Options) -> bool:
-    """Whoever names providers or session options gets the graph as it was written."""
-    preset = contract.preset
-    if options.runtime == "openvino" or options.providers or options.session_options is not None:
-        return False
-    if preset.target or (preset.opset or 0) < ALIGNED_OPSET or (contract.validation or {}).get("edit"):
-        return False
-    return preset.precision == "int8" or (preset.precision == "fp32" and contract.card.spec.is_wide)
-
-
-def _write_copy(path: Path, copy: Path, threshold: float | None, for_cpu: bool) -> None:
+def write_copy(path: Path, copy: Path, threshold: float | None, for_cpu: bool) -> str | None:
+    """Writes the file with another score threshold, or rewritten for the CPU. Gives that graph's fingerprint."""
     from onnx import numpy_helper
 
     from ..passes.cpu import rewrite_for_cpu
 
     proto, contract = read_onnx(path)
     for tensor in proto.graph.initializer:
-        if threshold and tensor.name == "score_threshold":
+        if threshold is not None and tensor.name == "score_threshold":
             tensor.CopyFrom(numpy_helper.from_array(np.array(threshold, np.float32), tensor.name))
-    if for_cpu:
-        rewrite_for_cpu(proto.graph, contract.card.spec)
-    copy.write_bytes(proto.SerializeToString())
+    fingerprint = rewrite_for_cpu(proto.graph, contract.card.spec) if for_cpu else None
+    with naming(copy):
+        copy.write_bytes(proto.SerializeToString())
+    return fingerprint

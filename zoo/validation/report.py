@@ -31,17 +31,30 @@ def contract_lines(contract: Contract) -> Iterator[str]:
 
 def report_lines(report: dict[str, Any]) -> Iterator[str]:
     """Also for the reports in earlier releases' files, which lack some of these keys."""
+    if report.get("other_weights"):
+        runtime = report["template_validated_in"]
+        yield f"Not compared with its model. Its graph was validated with other weights, in {runtime}."
+    else:
+        yield from _verdict_lines(report)
+    if cpu_graph := report.get("cpu_graph"):
+        if cpu_graph["passed"]:
+            yield f"  Its quicker graph for the CPU agrees with {cpu_graph['compared_with']}, so Predictor runs that."
+        else:
+            yield f"  Predictor runs it as it is written. Its quicker graph for the CPU failed: {cpu_graph['error']}."
+    yield from (f"  Warning: {warning}" for warning in report["warnings"])
+
+
+def _verdict_lines(report: dict[str, Any]) -> Iterator[str]:
     pictures = sum(len(batch["pictures"]) for batch in report["batches"])
     before_rounding = " before rounding" if "bias" in report else ""
-    verdict = "Its graph was validated with other weights" if report.get("other_weights") else "Validated"
     yield (
-        f"{verdict} in {report['runtime']}: {report['detections']} detections in {pictures} images agree with "
+        f"Validated in {report['runtime']}: {report['detections']} detections in {pictures} images agree with "
         f"eager{before_rounding}."
     )
     if gaps := report.get("largest_gaps"):
         yield f"  Boxes differ by {gaps['box']:.1g} px at most, and scores by {gaps['score']:.1g}."
     if ties := report.get("excused_ties"):
-        yield f"  Ties: {len(ties)}. In each, eager nudged by rounding noise gives what the file gives."
+        yield f"  Ties: {len(ties)}. In each, eager nudged by no more than rounding gives what the file gives."
     if means := report.get("means"):
         yield (
             f"  After rounding, {means['found_again']:.0%} of the clear detections are found again, "
@@ -54,7 +67,6 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"  AP on {accuracy['pictures']} images: {', '.join(_ap_figures(accuracy))}."
     if edit := report.get("edit"):
         yield f"  The model is edited, and was validated as it is: {edit}."
-    yield from (f"  Warning: {warning}" for warning in report["warnings"])
 
 
 def _ap_figures(accuracy: dict[str, Any]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from onnx import numpy_helper
 from ..build.changed_layers import has_own_forward
 from ..build.engines import Program
 from ..errors import ZooError
-from ..formats.headers import format_of
+from ..formats.headers import format_of, read_contract
 from ..formats.onnx_files import read_onnx
 from ..nn.folding import fold_norms
 from ..nn.rcnn import RCNN
 from ..runtime.engines import Engine, Options
 from ..runtime.onnx_engines import open_onnx
+from ..runtime.prepared_files import write_copy
 from .accuracy import LabelledData, judge_accuracy
 from .inspection import graph_faults, graph_warnings
 from .probes import PHOTOS_IN_BATCHES, Probe, batches, crops, one_by_one, photos
@@ -44,21 +46,47 @@ def validate(
     runtime: str | None = None,
     labelled: LabelledData | None = None,
     exact_weights: Sequence[np.ndarray] | None = None,
+    with_cpu_graph: bool = False,
 ) -> dict[str, Any]:
     """The report on a file that agrees with `model`, which is on the CPU in eval mode. Else raises Disagreement.
 
     `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
+    `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
     """
+    contract = read_contract(path)
+    pictures = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
+    probes = batches(pictures, contract.preset)
+    judge = partial(_judge, Reference(model), pictures, probes, runtime, labelled, exact_weights)
+    report = judge(path)
+    if with_cpu_graph and contract.gains_by_cpu_graph:
+        with tempfile.TemporaryDirectory() as folder:
+            rewritten = Path(folder, path.name)
+            fingerprint = write_copy(path, rewritten, None, for_cpu=True)
+            try:
+                judge(rewritten)
+                report["cpu_graph"] = {"passed": True, "compared_with": "eager", "fingerprint": fingerprint}
+            except Disagreement as error:
+                report["cpu_graph"] = {"passed": False, "error": str(error)}
+    return report
+
+
+def _judge(
+    reference: Reference,
+    pictures: list[Probe],
+    probes: list[list[Probe]],
+    runtime: str | None,
+    labelled: LabelledData | None,
+    exact_weights: Sequence[np.ndarray] | None,
+    path: Path,
+) -> dict[str, Any]:
+    """Gives the report on one graph, or raises Disagreement."""
+    model = reference.model
     format = format_of(path)
     warnings = _inspect_graph(path) if format == "onnx" else []
     file = _open(path, runtime)
     preset = file.engine.contract.preset
     is_rounded = preset.precision != "fp32"
-    pictures = photos(samples, ROUNDING_VIEWS if is_rounded else PHOTOS_IN_BATCHES)
-    probes = batches(pictures, preset)
-    reference = Reference(model)
     trial = StrictTrial(reference)
-
     with tempfile.TemporaryDirectory() as folder:
         exact = file
         if is_rounded:
