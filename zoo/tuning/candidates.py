@@ -15,12 +15,14 @@ from ..data import Record
 from ..evaluation.scoring import KINDS, evaluate
 from ..export.onnx_capture import apply_preset, write_captured_onnx
 from ..formats.contract import Contract
+from ..formats.headers import read_contract
 from ..formats.onnx_files import read_onnx, write_onnx
 from ..registry.labels import Labels
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..runtime.engines import Arrays, Engine, Options
 from ..runtime.images import read_image
 from ..runtime.onnx_engines import open_onnx
+from ..runtime.prepared_files import write_copy
 from ..validation.probes import Probe
 from .search import Choice, Trial
 
@@ -54,7 +56,13 @@ class Candidates:
         return replace(self.model, card=replace(card, spec=card.spec.override(self.settings(choice))))
 
     def engine(self, choice: Choice) -> Engine:
-        return open_onnx(self._file(choice), Options(choice.runtime, self.threads))
+        """Opens the graph that `Predictor` would run, if the choice were exported."""
+        path = self._file(choice)
+        if choice.runtime != "openvino" and read_contract(path).gains_by_cpu_graph:
+            rewritten = path.with_suffix(".cpu.onnx")
+            write_copy(path, rewritten, None, for_cpu=True)
+            path = rewritten
+        return open_onnx(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
         engine = _Timed(self.engine(choice))
