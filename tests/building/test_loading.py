@@ -66,7 +66,7 @@ def test_wrapped_state_dicts_load_with_a_notice_about_eps(tmp_path, wrap):
 
 def test_a_pickled_model_is_refused_with_the_way_to_convert_it(tmp_path):
     torch.save(torch.nn.Linear(1, 1), tmp_path / "a.pt")
-    with pytest.raises(zoo.ZooError, match=r"a\.pt: holds pickled objects.*state_dict\(\)"):
+    with pytest.raises(zoo.ZooError, match=r"a\.pt: holds pickled objects.*zoo\.save_model"):
         zoo.create_model(LITE["faster"], tmp_path / "a.pt")
 
 

@@ -14,9 +14,9 @@ from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo,
 import zoo
 from zoo.api.model_files import catalogue_file
 from zoo.api.opening import open_engine
-from zoo.build.checkpoints import state_hash
 from zoo.export.programs import scripted
 from zoo.formats.headers import read_contract
+from zoo.formats.state_hashes import state_hash
 from zoo.nn.transform import resized_size
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset

@@ -145,7 +145,7 @@ def test_classes_by_their_whole_paths():
     [
         ("a.py", "unused = open('ran', 'w').write('1')"),
         ("a.py", "unused = [__import__('os').mkdir('ran') for _ in range(1)]"),
-        ("a.yaml", "UNUSED: !!python/object/apply:os.mkdir [ran]"),
+        ("a.yaml", "OUTPUT_DIR: !!python/object/apply:os.mkdir [ran]"),
     ],
 )
 def test_code_is_never_run(name, addition):
@@ -176,3 +176,14 @@ def test_code_is_never_run(name, addition):
 def test_a_configuration_that_cannot_be_parsed_says_why(name, text, cause):
     with pytest.raises(zoo.ZooError, match=rf"{name}.*{cause}"):
         card_of(name, text)
+
+
+@pytest.mark.parametrize("key", ["NMS_THRESH_CLASS_AGNOSTIC", "MODEL.SOFT_NMS", "INPUT.TEST_SIZE", "TEST.TOP_CLASSES"])
+def test_v8_a_key_that_a_project_added_is_named(key):
+    with pytest.raises(zoo.ZooError, match=f"{key} = 0.1 is not supported"):
+        edited(CLASSIC, key, 0.1)
+
+
+@pytest.mark.parametrize("key", ["WANDB", "MODEL.POINT_HEAD", "INPUT.TRAIN_SIZE"])
+def test_an_added_key_that_serves_training_is_passed_over(key):
+    assert edited(CLASSIC, key, {"A": 1}) == card_of("a.yaml", config_text(CLASSIC))

@@ -15,13 +15,13 @@ import onnx
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.build.checkpoints import state_hash
 from zoo.build.filling import write_from_template
 from zoo.export.exporting import library_versions
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
 from zoo.formats.contract import Contract
 from zoo.formats.open_settings import fixed_settings
+from zoo.formats.state_hashes import state_hash
 from zoo.formats.templates import layout_for
 from zoo.hub.template_index import GRAPHS
 from zoo.nn.rcnn import RCNN

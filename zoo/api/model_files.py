@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..build.checkpoints import state_hash, write_checkpoint
+from ..build.checkpoints import write_checkpoint
 from ..build.filling import check_shapes, needs_torch, why_not_fillable, write_filled
 from ..build.resolve import ResolvedModel, resolve
 from ..convert.tensor_checks import without_spare_heads
 from ..errors import installed, require
 from ..files import atomic, write_json
 from ..formats.headers import SUFFIXES
+from ..formats.state_hashes import state_hash
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..hub.locate import CatalogueModel, locate_file

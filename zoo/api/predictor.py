@@ -34,6 +34,7 @@ class Predictor:
     and `min_size`.
 
     With `tile`, a large image is also looked at in overlapping tiles of that side. `classes` names those to keep.
+    A model whose layers were reset and not trained since is refused, unless `allow_untrained` is set.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Predictor:
         trust: bool = False,
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
+        allow_untrained: bool = False,
         **overrides: Any,
     ) -> None:
         for name, value in (("score_threshold", score_threshold), ("nms_threshold", nms_threshold)):
@@ -58,7 +60,9 @@ class Predictor:
                 raise ZooError(f"{name} must be from 0 to 1, not {value}.")
         if batch_size < 1:
             raise ZooError("batch_size must be 1 or more.")
-        options = Options(runtime, threads, device, providers, session_options, score_threshold, nms_threshold)
+        options = Options(
+            runtime, threads, device, providers, session_options, score_threshold, nms_threshold, allow_untrained
+        )
         engine = open_engine(model, options, trust, overrides)
         self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes)
         keywords: dict[str, Any] = {key: _portable(value) for key, value in overrides.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..build.checkpoints import state_hash, write_checkpoint
+from ..build.checkpoints import write_checkpoint
 from ..build.engines import has_torchscript
 from ..build.models import with_every_tensor
 from ..build.resolve import ResolvedModel, resolve
@@ -16,6 +16,7 @@ from ..errors import ZooError
 from ..export.exporting import MOST_SAMPLES, export_model
 from ..files import sha256, write_bytes, write_json
 from ..formats.headers import EXPORTS, SUFFIXES, read_contract
+from ..formats.state_hashes import state_hash
 from ..hub.cache import source_hash
 from ..hub.downloads import weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..build.checkpoints import state_hash
 from ..build.loading import load_tensors
 from ..build.resolve import resolve
 from ..convert.importing import our_tensors
@@ -14,6 +13,7 @@ from ..files import PathLike
 from ..formats.checkpoint_files import read_checkpoint_file
 from ..formats.contract import Contract
 from ..formats.headers import read_contract
+from ..formats.state_hashes import state_hash
 from ..hub.downloads import weights_path
 from ..hub.locate import ModelFile, locate
 from ..nn.rcnn import RCNN
@@ -64,7 +64,7 @@ def revalidate(
 def _tensors_of(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
-        return our_tensors(read_checkpoint_file(location.path), contract.card.spec)
+        return our_tensors(read_checkpoint_file(location.path, location.key), contract.card.spec)
     tensors = resolve(location, cascade_iou_thresh=contract.card.spec.cascade_iou_thresh).tensors
     if not tensors:
         raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")

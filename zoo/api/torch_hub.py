@@ -3,11 +3,12 @@
 from typing import Any
 
 from ..build.filling import why_not_fillable
-from ..build.models import build
+from ..build.models import build, model_for_user
 from ..build.resolve import resolve
 from ..errors import ZooError, require, unknown
 from ..export.programs import scripted
 from ..hub.locate import CatalogueModel
+from ..nn.reset_layers import check_trained
 from ..registry.presets import Preset
 from .model_files import cached_export
 from .predictor import Predictor
@@ -32,9 +33,12 @@ def load_variant(
         weights = None
     location = CatalogueModel(name)
     if variant == "eager":
-        return build(resolve(location, weights, **overrides))
+        return model_for_user(location, weights, allow_untrained, **overrides)
     if variant == "torchscript":
-        return scripted(build(resolve(location, weights, **overrides)), Preset())
+        eager = build(resolve(location, weights, **overrides))
+        if not allow_untrained:
+            check_trained(eager, eager._card.reset_layers)
+        return scripted(eager, Preset())
     require('variant="onnx"', "", "onnx", "onnxruntime")
     if weights == "default" and not overrides:
         return Predictor(location, runtime="onnxruntime")

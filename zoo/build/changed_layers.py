@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+from ..nn.parts import Part
 from ..nn.rcnn import RCNN
 
 # By name, since another release's classes are other objects.
@@ -29,9 +30,11 @@ def first_changed_layer(model: nn.Module, twin: nn.Module, for_training: bool) -
         if key in DECIDING_MODULES or (for_training and is_replaced):
             if methods := _own_methods(module):
                 return f"{key or 'the model'} has its own {methods[0]}"
-        if list(module.children()) or type(module).__name__ in DESCRIBED:
+        if isinstance(module, Part) and isinstance(expected, Part):
+            change = _change_in_part(module, expected)
+        elif list(module.children()) or type(module).__name__ in DESCRIBED:
             continue
-        if expected is not None:
+        elif expected is not None:
             change = _change_in_layer(module, expected, for_training)
         else:
             parent = model.get_submodule(key.rpartition(".")[0])
@@ -67,6 +70,15 @@ def _addition(layer: nn.Module, parent: nn.Module, for_training: bool) -> str | 
     if isinstance(layer, nn.Dropout | nn.Dropout2d) and not for_training:
         return None
     return f"is an added {type(layer).__name__}"
+
+
+def _change_in_part(part: Part, expected: Part) -> str | None:
+    """Compares every attribute, so that one which no setting stores cannot be lost."""
+    for name, value in vars(expected).items():
+        is_compared = not name.startswith("_") and name not in ("training", *part.read_only)
+        if is_compared and getattr(part, name) != value:
+            return f"has {name} {getattr(part, name)}, not {value}"
+    return None
 
 
 def _change_in_layer(layer: nn.Module, expected: nn.Module, for_training: bool) -> str | None:

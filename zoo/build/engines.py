@@ -21,6 +21,7 @@ from ..formats.document import KEY
 from ..formats.headers import format_of, read_contract
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
+from ..nn.reset_layers import check_trained
 from ..registry.card import Card
 from ..registry.presets import Preset
 from ..runtime.engines import Arrays, Options
@@ -43,12 +44,13 @@ def require_torchscript() -> None:
 def open_eager(model: Any, options: Options) -> "Eager":
     """For a resolved MODEL argument, or for a user's own model, which stays as it is."""
     if isinstance(model, ResolvedModel):
-        return Eager(build(model).to(choose_device(options.device or "cpu")), threads=options.threads)
+        model = _if_trained(build(model), options)
+        return Eager(model.to(choose_device(options.device or "cpu")), threads=options.threads)
     if isinstance(model, torch.jit.ScriptModule):
         raise ZooError(f"A loaded TorchScript module has no '{KEY}' description. Pass the path of its file.")
     if not isinstance(model, nn.Module):
         raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
-    model = as_rcnn(model)
+    model = _if_trained(as_rcnn(model), options)
     if has_own_forward(model):
         warnings.warn("Predictor runs the model's parts, and not its own forward or the hooks on it.", stacklevel=4)
     if model.training or options.device:
@@ -56,6 +58,12 @@ def open_eager(model: Any, options: Options) -> "Eager":
     if options.device:
         model.to(choose_device(options.device))
     return Eager(model, model._describe(), options.threads)
+
+
+def _if_trained(model: RCNN, options: Options) -> RCNN:
+    if not options.allow_untrained:
+        check_trained(model, model._card.reset_layers)
+    return model
 
 
 class Eager:

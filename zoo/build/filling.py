@@ -9,11 +9,11 @@ from ..convert.tensor_checks import check_fit
 from ..errors import ZooError, require
 from ..formats.contract import Contract, top_k_warnings, unvalidated_report
 from ..formats.onnx_files import write_onnx_with_tensors
+from ..formats.state_hashes import state_hash
 from ..hub.template_index import Template, template_for
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.spec import Spec
 from ..version import __version__
-from .checkpoints import state_hash
 from .resolve import ResolvedModel
 
 if TYPE_CHECKING:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from ..files import PathLike
-from ..hub.locate import locate_file
+from ..hub.locate import Location, locate_file
 from ..nn.rcnn import RCNN
-from .checkpoints import state_hash
+from ..nn.reset_layers import layer_hashes
 from .loading import counted_layers, load_tensors
 from .resolve import ResolvedModel, resolve
+
+ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
 
 
 def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
@@ -19,9 +19,10 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
     model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
     front. A changed number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
-    `config` and `labels` are files, as for `load_model`.
+    If `label_names` alone changed that number, the model refuses to predict until it is trained, unless
+    `allow_untrained=True`. `config` and `labels` are files, as for `load_model`.
     """
-    return build(resolve(name, weights, **overrides))
+    return model_for_user(name, weights, **overrides)
 
 
 def load_model(source: PathLike, **overrides: Any) -> RCNN:
@@ -30,7 +31,16 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
     The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
     it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
     """
-    return build(resolve(locate_file(source, "safetensors"), **overrides))
+    return model_for_user(locate_file(source, "safetensors"), **overrides)
+
+
+def model_for_user(
+    model: PathLike | Location, weights: Any = "default", allow_untrained: bool = False, **overrides: Any
+) -> RCNN:
+    """Builds an eager model. Whoever asks for new predictors by number may try them, as training loops do at first."""
+    built = build(resolve(model, weights, **overrides))
+    built._allows_untrained = allow_untrained or any(overrides.get(key) is not None for key in ASKING_FOR_NEW_LAYERS)
+    return built
 
 
 def build(resolved: ResolvedModel) -> RCNN:
@@ -40,7 +50,7 @@ def build(resolved: ResolvedModel) -> RCNN:
     if resolved.tensors:
         load_tensors(model, resolved.tensors, resolved.source, reset, resolved.misfit_hint)
     if reset:
-        hashes = {layer: _layer_hashes(model, layer) for layer in reset}
+        hashes = {layer: layer_hashes(model, layer) for layer in reset}
         model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     return model.eval()
 
@@ -49,21 +59,3 @@ def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
     """Draws the random tensors now, so that all the files and models that are made from the result agree."""
     model = build(resolved)
     return ResolvedModel(model._card, model.state_dict(), resolved.source)
-
-
-def untrained_layers(model: RCNN) -> list[str]:
-    """The layers that were reset, here or before the model was saved, and still have those values."""
-    untrained = []
-    for layer, hashes in model._card.reset_layers.items():
-        if set(hashes.split()) & set(_layer_hashes(model, layer).split()):
-            untrained.append(layer)
-    return untrained
-
-
-def _layer_hashes(model: RCNN, layer: str) -> str:
-    """One for each half precision, so that a cast to either does not pass for training."""
-    state = {key: value for key, value in model.state_dict().items() if key.startswith(f"{layer}.")}
-    hashes = []
-    for dtype in (torch.float16, torch.bfloat16):
-        hashes.append(state_hash({key: value.to(dtype) for key, value in state.items()})[:16])
-    return " ".join(hashes)

@@ -2,21 +2,16 @@
 
 import os
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..convert.imported_labels import labels_from_file
+from ..convert.class_names import named_by_file, renamed, without_background
 from ..convert.layouts import anchor_settings
 from ..errors import ZooError
 from ..registry.card import Card
-from ..registry.labels import BACKGROUND
 from ..registry.spec import Spec
 
 LARGEST_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
-
-# These may also be real classes, so they are the background only where the number of classes says so.
-OTHER_BACKGROUND_NAMES = ("background", "_background_", "bg")
 
 
 def overridden(card: Card, overrides: dict[str, Any]) -> Card:
@@ -33,21 +28,16 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
         raise ZooError("labels names a file, and label_names is a list of names. Give one of the two.")
     names = None
     if given_names := settings.pop("label_names", None):
-        names = _with_background(given_names, settings.get("num_classes", card.spec.num_classes))
-        if settings.setdefault("num_classes", len(names)) != len(names):
+        names = without_background(given_names, settings.get("num_classes", card.spec.num_classes))
+        if settings.setdefault("num_classes", len(names) + 1) != len(names) + 1:
             raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
-
     spec = card.spec.override(settings)
     if "min_size" in settings or "max_size" in settings:
         _check_size(spec, settings)
-    labels = card.labels.resized(spec.num_classes, spec.joints)
+    card = card.with_spec(spec)
     if names:
-        labels = replace(labels, names=names)
-    if label_file is not None:
-        labels = labels_from_file(Path(label_file), labels, spec)
-    same_classes = spec.num_classes == card.spec.num_classes
-    threshold = card.recommended_threshold if same_classes else Card.recommended_threshold
-    return replace(card, spec=spec, labels=labels, recommended_threshold=threshold)
+        return renamed(card, names)
+    return card if label_file is None else named_by_file(card, Path(label_file))
 
 
 def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
@@ -59,14 +49,3 @@ def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
             "is never resized beyond it. Raise max_size too.",
             stacklevel=2,
         )
-
-
-def _with_background(given: Any, num_classes: int) -> tuple[str, ...]:
-    """torchvision's users list the background first, and others leave it out."""
-    if isinstance(given, str):
-        raise ZooError("label_names must be a list of names.")
-    names = [str(name) for name in given]
-    first = names[0].lower()
-    if first == BACKGROUND or (first in OTHER_BACKGROUND_NAMES and len(names) == num_classes):
-        names = names[1:]
-    return BACKGROUND, *names

@@ -20,6 +20,7 @@ from ..hub.downloads import weights_file
 from ..hub.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate, locate_file
 from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, list_models, manifests, manifests_of
+from ..registry.listing import names_note
 from ..registry.spec import SETTINGS, Spec
 from .overrides import overridden
 
@@ -79,7 +80,7 @@ def resolve(
 
 
 def _from_checkpoint(file: ModelFile, config: PathLike | None, overrides: dict[str, Any]) -> ResolvedModel:
-    checkpoint = read_checkpoint_file(file.path)
+    checkpoint = read_checkpoint_file(file.path, file.key)
     card = own_card(checkpoint, file, config)
     if card is None and importing.project_of(checkpoint):
         raise importing.lacks_config(checkpoint, file.argument)
@@ -92,8 +93,11 @@ def _from_checkpoint(file: ModelFile, config: PathLike | None, overrides: dict[s
     return _with_overrides(card, checkpoint, file.argument, overrides)
 
 
-def own_card(checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, name: str | None = None) -> Card | None:
-    """What a checkpoint is, by its description, its hash or its configuration. `name` chooses among a file's models."""
+def own_card(
+    checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None = None
+) -> Card | None:
+    """What a checkpoint is, by its description, its hash or its configuration. `named` is the model that was named."""
+    name = named.name if named else None
     project = importing.project_of(checkpoint)
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
@@ -106,7 +110,9 @@ def own_card(checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, n
         return manifest.card(*manifest.models)
     if project is None:
         return None
-    return importing.configured_card(checkpoint, file.path, None if config is None else Path(config))
+    return importing.configured_card(
+        checkpoint, file.path, None if config is None else Path(config), named.spec if named else None
+    )
 
 
 def _from_manifest(manifest: Manifest, name: str, tag: Any, overrides: dict[str, Any]) -> ResolvedModel:
@@ -124,8 +130,8 @@ def _from_weights_file(
     location: Location, named: Card, file: ModelFile, config: PathLike | None, overrides: dict[str, Any]
 ) -> ResolvedModel:
     """A named architecture with the tensors of a file."""
-    checkpoint = read_checkpoint_file(file.path)
-    stored = own_card(checkpoint, file, config, named.name)
+    checkpoint = read_checkpoint_file(file.path, file.key)
+    stored = own_card(checkpoint, file, config, named)
     if importing.project_of(checkpoint):
         return _with_overrides(_imported_card(checkpoint, stored, named, file), checkpoint, file.argument, overrides)
     if stored is not None and checkpoint.card is None:  # an official file
@@ -202,6 +208,8 @@ def _differing_settings(first: Spec, second: Spec) -> list[str]:
 def _with_overrides(card: Card, checkpoint: Checkpoint, source: str, overrides: dict[str, Any]) -> ResolvedModel:
     """`card` describes the checkpoint, and the model is that with the overrides."""
     wanted = overridden(card, overrides)
+    if wanted.names_from:
+        warnings.warn(f"{source}: {names_note(wanted)}", stacklevel=2)
     state = importing.our_tensors(checkpoint, wanted.spec)
     stored_counts = counts_of(state)
     changed = []

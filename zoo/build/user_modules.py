@@ -23,6 +23,7 @@ from .loading import copy_frozen, load_tensors
 from .models import build
 from .resolve import ResolvedModel, resolve
 
+WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel, torch.optim.swa_utils.AveragedModel)
 CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model` keeps the edits to a model of ours."
 
 
@@ -32,6 +33,7 @@ def from_torchvision(model: nn.Module) -> RCNN:
     The trunk must be a ResNet, ResNeXt or MobileNetV3-Large under the usual FPN. Both models are run, and anything
     that we would compute differently is refused by name.
     """
+    model = unwrapped(model)
     ours = _proven_twin(model, torchvision_card(model), "This torchvision model cannot be converted: {edit}.")
     return ours.to(next(model.parameters()).device).train(model.training)
 
@@ -41,18 +43,21 @@ def save_model(model: Any, path: PathLike) -> None:
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
     """
+    model = unwrapped(model)
     twin = _proven_twin(model, _card_of(model), f"The model cannot be saved: {{edit}}. {CHECKPOINT_ADVICE}")
     write_checkpoint(path, twin.state_dict(), twin._card)
 
 
 def model_to_train(model: Any) -> RCNN:
     """A copy on the CPU that is shown to do the same, and that the run's checkpoints can hold."""
+    model = unwrapped(model)
     refusal = f"The model cannot be trained: {{edit}}. {CHECKPOINT_ADVICE}"
     return _proven_twin(model, _card_of(model), refusal, for_training=True)
 
 
 def as_rcnn(model: Any) -> RCNN:
     """Ours as it is. Another is converted, and keeps its device and mode."""
+    model = unwrapped(model)
     if isinstance(model, RCNN):
         return model
     ours = _proven_twin(model, _card_of(model), "This model cannot be converted: {edit}.")
@@ -70,6 +75,7 @@ class ModelToExport(NamedTuple):
 def model_to_export(model: Any) -> ModelToExport:
     if isinstance(model, str | os.PathLike):
         model = resolve(model)
+    model = unwrapped(model)
     if not isinstance(model, RCNN):
         ours = build(model) if isinstance(model, ResolvedModel) else as_rcnn(model).cpu().eval()
         return ModelToExport(ours, ours)
@@ -77,8 +83,23 @@ def model_to_export(model: Any) -> ModelToExport:
     twin, edit = _twin_and_edit(model, card)
     reference = _private_copy(model)
     reference._card = card
-    reference.transform.min_size = card.spec.min_size  # which may have been assigned as one number
     return ModelToExport(reference, reference if edit else twin, edit)
+
+
+def unwrapped(model: Any) -> Any:
+    """Takes off the wrappers that compile, distribute or average a model or its parts. The model stays as it is."""
+    if not isinstance(model, nn.Module):
+        return model
+    if isinstance(model, WRAPPERS):
+        return unwrapped(model.module)
+    if "_orig_mod" in model._modules:  # torch.compile's
+        return unwrapped(model._orig_mod)
+    children = {name: unwrapped(child) for name, child in model._modules.items()}
+    if all(children[name] is child for name, child in model._modules.items()):
+        return model
+    plain = copy.copy(model)
+    plain._modules = children
+    return plain
 
 
 def _card_of(model: Any) -> Card:
@@ -126,5 +147,6 @@ def _private_copy(model: nn.Module) -> Any:
     for head in set(HEADS) - set(present_heads(private.roi_heads)):
         setattr(private.roi_heads, f"{head}_head", None)
         setattr(private.roi_heads, f"{head}_predictor", None)
+    private._allows_untrained = True  # it is run only to be compared
     private.zero_grad()
     return private.cpu().float().eval()

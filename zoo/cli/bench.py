@@ -88,7 +88,9 @@ def _predictors(variants: dict[str, Any], device: Device, providers: Providers, 
         if name != "onnx":
             title = f"{name} on {device}" if device else name
             own_providers = providers if alone else None
-            predictors[title] = Predictor(source, threads=threads, device=device, providers=own_providers)
+            predictors[title] = Predictor(
+                source, threads=threads, device=device, providers=own_providers, allow_untrained=True
+            )
             continue
         title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
         predictors[title] = Predictor(source, threads=threads, device=device if alone else None, providers=providers)

@@ -19,10 +19,10 @@ def convert(
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """
     from ..api.model_files import write_model_file
-    from ..build.checkpoints import state_hash
     from ..build.resolve import resolve
     from ..convert.tensor_checks import without_spare_heads
     from ..formats.checkpoint_files import read_checkpoint_file
+    from ..formats.state_hashes import state_hash
     from ..hub.locate import locate_file
     from ..registry.listing import card_lines
 

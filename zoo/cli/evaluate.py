@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..errors import ZooError
 from .options import (
+    AllowUntrained,
     Config,
     Data,
     Device,
@@ -40,6 +41,7 @@ def eval_(
     providers: Providers = None,
     threads: Threads = None,
     trust: Trust = False,
+    allow_untrained: AllowUntrained = False,
 ) -> None:
     """Measure COCO AP, and recommend a score threshold.
 
@@ -78,9 +80,8 @@ def eval_(
     is_results_file = model.lower().endswith(".json")
     if is_results_file and (keywords or tile):
         raise ZooError(f"{model}: holds results, so options for a model do not apply.")
-    engine = (
-        None if is_results_file else open_engine(model, Options(runtime, threads, device, providers), trust, keywords)
-    )
+    options = Options(runtime, threads, device, providers, allow_untrained=allow_untrained)
+    engine = None if is_results_file else open_engine(model, options, trust, keywords)
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
     print(f"{len(records)} images{which}.")
     if dataset.faults:

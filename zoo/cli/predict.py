@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from ..errors import ZooError, require, unknown
 from .options import (
+    AllowUntrained,
     Config,
     Device,
     LabelFile,
@@ -47,6 +48,7 @@ def predict(
     providers: Providers = None,
     threads: Threads = None,
     trust: Trust = False,
+    allow_untrained: AllowUntrained = False,
 ) -> None:
     """Draw a model's detections on images and videos, and write them to files.
 
@@ -90,6 +92,7 @@ def predict(
         "providers": providers,
         "threads": threads,
         "trust": trust,
+        "allow_untrained": allow_untrained,
     }
     predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **running | keywords)
 

@@ -28,7 +28,9 @@ class Configured(NamedTuple):
     """What a configuration says."""
 
     settings: Settings
-    class_names: Sequence[str] = ()  # without the background
+    class_names: Any = None  # its own, without the background
+    implied_names: Sequence[str] = ()  # those of the public data set that it mentions
+    implied_by: str = ""  # that data set, in words
 
 
 def normalisation(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Settings:

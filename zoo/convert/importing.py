@@ -1,34 +1,35 @@
 """A checkpoint of detectron2 or mmdetection, with its configuration, as our card and tensors."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError, first_line
 from ..formats.checkpoint_files import Checkpoint, as_dict
-from ..registry.card import Card
+from ..registry.card import Card, Origin
 from ..registry.spec import HEADS, Spec
+from .class_names import imported_card
 from .configs.python_configs import parse_python_config, read_python_config
-from .configs.sections import Section
+from .configs.sections import MissingSetting, Section
 from .configs.yaml_configs import read_yaml_config
 from .conventions import Configured
 from .detectron2 import tensors as detectron2
 from .detectron2.classic_config import read_classic_config
 from .detectron2.lazy_config import read_lazy_config
-from .imported_labels import labels_named, unnamed_labels
 from .layouts import counts_of
+from .mmdetection import early_config
 from .mmdetection import tensors as mmdetection
 from .mmdetection.config import read_config as read_mmdetection_config
-from .state_dicts import State, with_current_keys, without_prefixes
+from .state_dicts import State, with_current_keys
 
-PROJECTS = {"detectron2": detectron2, "mmdetection": mmdetection}
+PROJECTS: dict[Origin, Any] = {"detectron2": detectron2, "mmdetection": mmdetection}
 CONFIG_BESIDE = ("config.yaml", "config.yml")  # detectron2's trainers write the first
 
 
-def project_of(checkpoint: Checkpoint) -> str | None:
+def project_of(checkpoint: Checkpoint) -> Origin | None:
     """None for ours and torchvision's."""
-    state = without_prefixes(checkpoint.tensors)
-    return next((name for name, project in PROJECTS.items() if project.is_theirs(state)), None)
+    return next((name for name, project in PROJECTS.items() if project.is_theirs(checkpoint.tensors)), None)
 
 
 def follows(spec: Spec, project: str) -> bool:
@@ -41,14 +42,17 @@ def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
     project = project_of(checkpoint)
     if project is None:
         return with_current_keys(checkpoint.tensors)
-    state = PROJECTS[project].converted(without_prefixes(checkpoint.tensors), spec)
+    state = PROJECTS[project].converted(checkpoint.tensors, spec)
     # Both projects pass over the tensors of a head that the configuration switches off.
     unused = tuple(f"roi_heads.{head}_" for head in HEADS if head not in spec.heads)
     return {key: values for key, values in state.items() if not key.startswith(unused)}
 
 
-def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None) -> Card | None:
-    """The card that the given configuration describes, or else the one in or beside the file. None if there is none."""
+def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, named: Spec | None = None) -> Card | None:
+    """The card that the given configuration describes, or else the one in or beside the file. None if there is none.
+
+    `named` holds the settings of a model that the user has named. It supplies what an early configuration lacks.
+    """
     project = project_of(checkpoint)
     assert project is not None
     try:
@@ -60,15 +64,22 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None) -> 
     if found is None:
         return None
     tree, source = found
+    is_early = project == "mmdetection" and early_config.is_early(tree)
+    named = named if named and follows(named, project) else None
     try:
+        if is_early:
+            early_config.upgrade(tree, named)
         configured = _read_settings(Section(tree, ""), project, checkpoint)
         spec = _plainest(Spec.from_dict(configured.settings))
     except ZooError as error:
+        if is_early and named and isinstance(error, MissingSetting):
+            warnings.warn(f"{source}: {error} So the named model's settings are used.", stacklevel=2)
+            return None
         raise ZooError(f"{source}: {error}") from None
     except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
         raise ZooError(f"{source}: a setting has a value of the wrong kind ({first_line(error)}).") from None
 
-    card = card_for(checkpoint, _name_of(spec, project), spec, configured.class_names)
+    card = card_for(checkpoint, _name_of(spec, project), spec, configured)
     if card.spec.num_classes != spec.num_classes:
         warnings.warn(
             f"{source} has {spec.num_classes - 1} classes, and {path} has {card.spec.num_classes - 1}, which are used.",
@@ -77,15 +88,18 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None) -> 
     return card
 
 
-def card_for(checkpoint: Checkpoint, name: str, spec: Spec, class_names: Any = None) -> Card:
+def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
     """With the checkpoint's own numbers of classes and joints, and its own names if it has any."""
     counts = counts_of(our_tensors(checkpoint, spec))
     spec = spec.override({key: count for key, count in counts.items() if key.startswith("num_")})
     meta = as_dict(checkpoint.meta)
     dataset = as_dict(meta.get("dataset_meta"))
-    candidates = [dataset.get("classes"), dataset.get("CLASSES"), meta.get("CLASSES"), class_names]
-    labels = next(filter(None, (labels_named(names, spec) for names in candidates)), None)
-    return Card(name, spec, labels or unnamed_labels(spec), credit=f"Converted from {project_of(checkpoint)}.")
+    _, own_names, implied_names, implied_by = configured or Configured({})
+    project = project_of(checkpoint)
+    assert project is not None
+    card = replace(Card.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
+    stored = [dataset.get("classes"), dataset.get("CLASSES"), meta.get("CLASSES"), own_names]
+    return imported_card(card, stored, implied_names, implied_by)
 
 
 def lacks_config(checkpoint: Checkpoint, source: str) -> ZooError:
@@ -126,7 +140,7 @@ def _read_settings(config: Section, project: str, checkpoint: Checkpoint) -> Con
     if project == "mmdetection":
         configured = read_mmdetection_config(config)
     elif "model" in config.values:
-        configured = read_lazy_config(config, without_prefixes(checkpoint.tensors))
+        configured = read_lazy_config(config, checkpoint.tensors)
     else:
         configured = read_classic_config(config)
     config.check_all_read()

@@ -5,7 +5,6 @@ from typing import Any
 
 State = dict[str, Any]  # of NumPy arrays or torch tensors
 
-PREFIXES = ("module.", "model.", "_orig_mod.")
 OLD_KEYS = (
     (r"(fpn\.(?:inner|layer)_blocks\.\d+)\.(weight|bias)$", r"\1.0.\2"),
     (r"rpn\.head\.conv\.(weight|bias)$", r"rpn.head.conv.0.0.\1"),
@@ -14,18 +13,8 @@ OLD_KEYS = (
 STEP_COUNTER = "num_batches_tracked"  # a batch norm's; files may have it or lack it
 
 
-def without_prefixes(state: State) -> State:
-    """Those that wrappers such as DistributedDataParallel add."""
-    for _ in PREFIXES:
-        for prefix in PREFIXES:
-            if state and all(key.startswith(prefix) for key in state):
-                state = {key.removeprefix(prefix): value for key, value in state.items()}
-    return state
-
-
 def with_current_keys(state: State) -> State:
-    """Without prefixes, and with the keys of older torchvision releases renamed."""
-    state = without_prefixes(state)
+    """Renames the keys of older torchvision releases."""
     for old, new in OLD_KEYS:
         state = {re.sub(old, new, key): value for key, value in state.items()}
     return state

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ..build.checkpoints import state_hash
-from ..build.models import untrained_layers
 from ..build.user_modules import model_to_export
 from ..errors import ZooError, first_line, require
 from ..files import PathLike, atomic
 from ..formats.contract import Contract
 from ..formats.headers import EXPORTS, SUFFIXES, format_of
 from ..formats.onnx_files import read_onnx, write_onnx
+from ..formats.state_hashes import state_hash
 from ..nn.rcnn import RCNN
+from ..nn.reset_layers import check_trained, untrained_layers
 from ..registry.presets import resolve_preset
 from ..validation.probes import Probe, photos
 from ..validation.report import Disagreement
@@ -113,16 +113,10 @@ def check_writable(path: Path) -> str:
 
 def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
     """Gives the report's warnings."""
-    layers = ", ".join(untrained_layers(model))
-    if not layers:
-        return []
-    if allow_untrained:
-        return [f"These layers were reset and are untrained: {layers}."]
-    raise ZooError(
-        f"{layers}: these layers were reset for another number of classes, keypoints or anchors, and have not been "
-        "trained since, so the file would find nothing useful. Train the model first. To rename classes, give as many "
-        "names as the weights have. To export it as it is, pass --allow-untrained or allow_untrained=True."
-    )
+    if not allow_untrained:
+        check_trained(model, model._card.reset_layers)
+    layers = ", ".join(untrained_layers(model, model._card.reset_layers))
+    return [f"These layers were reset and are untrained: {layers}."] if layers else []
 
 
 def _write(

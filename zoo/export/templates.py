@@ -39,21 +39,22 @@ class TemplateGraph(TunableGraph):
 
     def forward(self, thresholds: dict[str, Tensor], numbers: dict[str, int], images: Tensor) -> Any:  # type: ignore[override]
         self.min_size = numbers["min_size"]
-        self.transform.max_size = numbers["max_size"]
+        # Through `vars`, since a model's parts take only plain numbers.
+        vars(self.transform)["max_size"] = numbers["max_size"]
         self.rpn._pre_nms_top_n = {"testing": numbers["rpn_pre_nms_top_n_test"]}
         self.rpn._post_nms_top_n = {"testing": numbers["rpn_post_nms_top_n_test"]}
-        self.roi_heads.detections_per_img = numbers["box_detections_per_img"]
+        vars(self.roi_heads)["detections_per_img"] = numbers["box_detections_per_img"]
         with self._rpn_thresholds(thresholds), self._counts(numbers):
             return self.run(images, thresholds["box_score_thresh"], thresholds["box_nms_thresh"])
 
     @contextmanager
     def _rpn_thresholds(self, thresholds: dict[str, Tensor]) -> Iterator[None]:
         """The exporter refuses a module that is left holding new tensors."""
-        rpn: Any = self.rpn
-        before = rpn.score_thresh, rpn.nms_thresh
-        rpn.score_thresh, rpn.nms_thresh = thresholds["rpn_score_thresh"], thresholds["rpn_nms_thresh"]
+        rpn = vars(self.rpn)
+        before = {name: rpn[name] for name in ("score_thresh", "nms_thresh")}
+        rpn.update({name: thresholds[f"rpn_{name}"] for name in before})
         yield
-        rpn.score_thresh, rpn.nms_thresh = before
+        rpn.update(before)
 
     @contextmanager
     def _counts(self, numbers: dict[str, int]) -> Iterator[None]:

@@ -1,8 +1,10 @@
 """Reading a file of weights into arrays, without torch: safetensors, `.pth` in its zip and legacy forms, and `.pkl`."""
 
 import io
+import warnings
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -16,6 +18,7 @@ from ..files import PathLike
 from ..registry.card import Card
 from .headers import EXPORTS, format_of, read_card
 from .pickles import BadPickle, Call, Reference, read_pickle
+from .state_dict_search import USUAL_KEYS, detector_prefixes, under_prefix, without_wrappers
 from .stored_arrays import STORAGE_TYPES, StorageReader, flat_values, is_array, storage_of, to_array
 
 Tensors = dict[str, np.ndarray]
@@ -24,7 +27,7 @@ MOST_FILE_BYTES = 16_000_000_000  # with an optimiser's state
 MOST_TENSOR_BYTES = 4_000_000_000  # an ONNX file holds half of that
 MOST_GROWTH = 8  # the tensors' size over the file's. Trained weights hardly compress, and are seldom shared.
 SMALL_FILE_BYTES = 10_000_000
-WRAPPERS = ("model", "state_dict", "model_state_dict", "model_state")
+LONGEST_KEY = 1000
 DEEPEST_WRAPPING = 8
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": STORAGE_TYPES["torch.BFloat16Storage"]}
@@ -35,13 +38,13 @@ SIGNS_OF_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, NotImplementedError, Run
 
 
 class Checkpoint(NamedTuple):
-    tensors: Tensors  # under the file's own keys
+    tensors: Tensors  # under the detector's own keys, without a wrapper's prefix
     card: Card | None = None  # if it is one of ours
     meta: Any = None  # mmdetection's notes beside the tensors, as plain data
 
 
-def read_checkpoint_file(path: PathLike) -> Checkpoint:
-    """Whatever else the file holds, such as an optimiser's state, is skipped."""
+def read_checkpoint_file(path: PathLike, key: str | None = None) -> Checkpoint:
+    """Reads one detector's tensors. `key` chooses among several. All else, such as an optimiser's state, is skipped."""
     format = format_of(path)
     if format in EXPORTS:
         raise ZooError(f"{path}: an exported {format} file, not a checkpoint. Run it with Predictor or `predict`.")
@@ -50,7 +53,8 @@ def read_checkpoint_file(path: PathLike) -> Checkpoint:
         raise ZooError(f"{path}: over the limit of {MOST_FILE_BYTES // 10**9} GB for a checkpoint.")
     if format == "safetensors":
         card = read_card(path)
-        return Checkpoint(_safetensors(Path(path)), card)
+        tensors = _safetensors(Path(path))
+        return Checkpoint(_one_detector(tensors, path, key) or tensors, card)
 
     limit = min(MOST_TENSOR_BYTES, max(SMALL_FILE_BYTES, MOST_GROWTH * size))
     with Path(path).open("rb") as file, _naming(path, "the checkpoint is damaged or cut short"):
@@ -59,10 +63,10 @@ def read_checkpoint_file(path: PathLike) -> Checkpoint:
         content, read_storage = _open_zip(file, limit) if is_zip else _open_pickles(file, size)
         tensors = {}
         total = 0
-        for key, call in _state_dict(content, path).items():
-            with _naming(path, f"the tensor {key[:200]!r} is damaged or cut short"):
-                tensors[key] = to_array(call, read_storage)
-            total += tensors[key].nbytes
+        for name, call in (_one_detector(_every_tensor(content), path, key) or _state_dict(content, path)).items():
+            with _naming(path, f"the tensor {name[:200]!r} is damaged or cut short"):
+                tensors[name] = to_array(call, read_storage)
+            total += tensors[name].nbytes
             if total > limit:
                 raise ZooError(
                     f"{path}: its tensors are over the limit of {limit // 10**6} MB for a file of this size."
@@ -90,9 +94,56 @@ def _naming(path: PathLike, fault: str) -> Iterator[None]:
         raise ZooError(f"{path}: {fault}: {first_line(error)}.") from None
 
 
+def _every_tensor(content: Any) -> dict[str, Call]:
+    """Gives the tensors in nested dicts, each under the keys that lead to it, joined by dots."""
+    tensors = {}
+    seen = set()
+    waiting = deque([("", content, 0)])
+    while waiting:
+        prefix, holder, depth = waiting.popleft()
+        if id(holder) in seen or depth >= DEEPEST_WRAPPING:
+            continue
+        seen.add(id(holder))
+        for key, value in as_dict(holder).items():
+            if len(prefix) + len(key) > LONGEST_KEY:
+                continue
+            if is_array(value):
+                tensors[prefix + key] = value
+            elif as_dict(value):
+                waiting.append((f"{prefix}{key}.", value, depth + 1))
+    return tensors
+
+
+def _one_detector(tensors: dict[str, Any], path: PathLike, key: str | None) -> dict[str, Any]:
+    """Gives the tensors of the detector that `key` names, or of the plainest one. Gives none if there is none."""
+    tensors = {without_wrappers(name): value for name, value in tensors.items()}
+    prefixes = detector_prefixes(tensors)
+    titles = [prefix.removesuffix(".") for prefix in prefixes]
+    if key is not None:
+        chosen = [prefix for prefix in prefixes if prefix == key or prefix.startswith(f"{key}.")]
+        if not chosen:
+            raise ZooError(f"{path}: holds no detector under {key!r}. Its detectors' keys are {titles}.")
+        return under_prefix(tensors, chosen[0], prefixes)
+    if not prefixes:
+        return {}
+    if len(prefixes) > 1:
+        others = " or ".join(f"{path}#{title}" for title in titles[1:])
+        note = f"{path} holds {len(titles)} detectors, and the one under {titles[0]!r} is taken."
+        warnings.warn(f"{note} For another, name the file as {others}", stacklevel=2)
+    elif beside := [name for name in tensors if _is_layer_beside(name, prefixes[0])]:
+        warnings.warn(f"{path}: only the detector is loaded, and not {', '.join(beside[:3])} beside it.", stacklevel=2)
+    return under_prefix(tensors, prefixes[0], prefixes)
+
+
+def _is_layer_beside(name: str, prefix: str) -> bool:
+    """Whether a tensor is a layer's weight, or a normalisation, of a module that wraps the detector."""
+    return not name.startswith(prefix) and name.rpartition(".")[2] in ("weight", "mean", "std")
+
+
 def _state_dict(content: Any, path: PathLike) -> dict[str, Call]:
+    """Gives the tensors of a file in which no detector is found, so that a later error can say what they are."""
     for _ in range(DEEPEST_WRAPPING):
-        wrapper = next((key for key in WRAPPERS if key in as_dict(content)), None)
+        wrapper = next((key for key in USUAL_KEYS if key in as_dict(content)), None)
         if wrapper is None:
             break
         content = as_dict(content)[wrapper]
@@ -102,13 +153,14 @@ def _state_dict(content: Any, path: PathLike) -> dict[str, Call]:
     if isinstance(content, Call) and not items and not is_array(content):
         raise ZooError(
             f"{path}: holds pickled objects, such as a whole model, and loading those could run code. If you trust it, "
-            "convert it where it was made: torch.save(torch.load(PATH, weights_only=False).state_dict(), NEW_PATH)"
+            "convert it where it was made, in a way that keeps its anchors and other settings: "
+            'zoo.save_model(torch.load(PATH, weights_only=False), "model.safetensors")'
         )
     if "blobs" in items:
         raise ZooError(f"{path}: a Caffe2 checkpoint of the first Detectron, which is not supported.")
     tensors = {key: value for key, value in items.items() if is_array(value)}
     if not tensors:
-        raise ZooError(f"{path}: holds no state dict, bare or under one of {', '.join(WRAPPERS)}.")
+        raise ZooError(f"{path}: holds no state dict, bare or under one of {', '.join(USUAL_KEYS)}.")
     return tensors
 
 

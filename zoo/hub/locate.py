@@ -32,6 +32,7 @@ class ModelFile:
     path: Path
     format: Format
     argument: str  # as the user gave it, for messages
+    key: str | None = None  # of the detector to take from a checkpoint that holds several, as in `last.pth#model_ema`
 
 
 Location = CatalogueModel | ArchitectureFile | ModelFile
@@ -54,6 +55,9 @@ def locate(model: PathLike, wanted: str = "onnx", trust: bool = False) -> Locati
 def locate_file(source: PathLike, wanted: str = "onnx", trust: bool = False) -> ModelFile:
     """For an argument that can only be a file or an address."""
     if not hugging_face.is_address(source):
+        file, _, key = str(source).rpartition("#")
+        if not Path(source).exists() and Path(file).is_file():
+            return ModelFile(Path(file), format_of(file), str(source), key)
         return ModelFile(Path(source), format_of(source), str(source))
     path = hugging_face.fetch(str(source), wanted)
     format = format_of(path)

@@ -1,12 +1,13 @@
 """Anchors, computed for the places that are asked for."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..registry.spec import Spec
+from .parts import Part
 
 
-class Anchors(nn.Module):
+class Anchors(Part):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.base = [_centred(sizes, spec.aspect_ratios, spec.round_anchors) for sizes in spec.anchor_sizes]

@@ -6,29 +6,23 @@ from typing import Any
 from .box_stage import BoxStage
 from .heads import head_class
 from .region_network import RegionNetwork
-from .roi_heads import present_heads
+from .roi_heads import RoIHeads, present_heads
+from .rpn import RPN
+from .transform import Transform
 
 
 def assigned_settings(model: Any) -> dict[str, Any]:
     """Read once, when a user passes in a model. All other code takes its settings from the model's card."""
     transform, rpn, roi_heads = model.transform, model.rpn, model.roi_heads
-    settings = {
+    settings: dict[str, Any] = {
         "heads": present_heads(roi_heads),
-        "min_size": transform.min_size,
-        "max_size": transform.max_size,
-        "image_mean": transform.image_mean,
-        "image_std": transform.image_std,
-        "size_divisible": transform.size_divisible,
-        "rpn_nms_thresh": rpn.nms_thresh,
-        "rpn_score_thresh": rpn.score_thresh,
         "rpn_pre_nms_top_n_train": rpn._pre_nms_top_n["training"],
         "rpn_pre_nms_top_n_test": rpn._pre_nms_top_n["testing"],
         "rpn_post_nms_top_n_train": rpn._post_nms_top_n["training"],
         "rpn_post_nms_top_n_test": rpn._post_nms_top_n["testing"],
-        "box_nms_thresh": roi_heads.nms_thresh,
-        "box_score_thresh": roi_heads.score_thresh,
-        "box_detections_per_img": roi_heads.detections_per_img,
     }
+    for module, ours in ((transform, Transform), (rpn, RPN), (roi_heads, RoIHeads)):
+        settings |= {key: getattr(module, name) for name, key in ours.stored_as if hasattr(module, name)}
     parts: dict[str, type[RegionNetwork]] = {"box": BoxStage, **{name: head_class(name) for name in settings["heads"]}}
     for name, part in parts.items():
         with suppress(AttributeError):  # a predictor of the user's own design

@@ -8,11 +8,14 @@ from torch import Tensor, nn
 
 from ..errors import ZooError, first_line
 from .layers import conv_block
+from .parts import Part
 
 PROBE_SIDE = 64
 
 
-class FeaturePyramid(nn.Module):
+class FeaturePyramid(Part):
+    read_only = ("strides", "skipped")
+
     def __init__(
         self, channels: Sequence[int], strides: Sequence[int], width: int, norm: str, skipped: int = 0
     ) -> None:
@@ -48,7 +51,9 @@ class FeaturePyramid(nn.Module):
         return levels
 
 
-class Backbone(nn.Module):
+class Backbone(Part):
+    read_only = ("out_channels",)
+
     def __init__(self, body: nn.Module, width: int, norm: str, skipped: int = 0) -> None:
         super().__init__()
         channels, strides = _probe(body)

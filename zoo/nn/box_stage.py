@@ -14,6 +14,7 @@ from ..ops.suppression import padded_nms, set_apart
 from ..registry.spec import Spec
 from .layers import conv_stack, initialise
 from .objective import Objective
+from .parts import Part
 from .region_network import RegionNetwork, rois_at
 from .sampling import Positives, Sampler, Truth
 
@@ -43,7 +44,7 @@ def stage_settings(spec: Spec) -> list[StageSettings]:
     return stages
 
 
-class BoxPredictor(nn.Module):
+class BoxPredictor(Part):
     def __init__(self, inputs: int, num_classes: int, is_class_agnostic: bool = False) -> None:
         super().__init__()
         self.cls_score = nn.Linear(inputs, num_classes)

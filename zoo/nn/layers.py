@@ -1,6 +1,7 @@
 """Building blocks that several parts share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +24,27 @@ class FrozenNorm(FrozenBatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         shift = self.bias - self.running_mean * scale
+        if x.dtype == torch.float16:  # which cannot hold the scale of a tiny variance
+            return torch.addcmul(shift[:, None, None], x, scale[:, None, None]).to(x.dtype)
         scale = scale.to(x.dtype)[:, None, None]
         shift = shift.to(x.dtype)[:, None, None]
         return x.mul_(scale).add_(shift) if self.inplace else torch.addcmul(shift, x, scale)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`half()` leaves the statistics in float32. Trained variances go down to 1e-16, and fp16 only to 6e-8."""
+
+        def unless_to_fp16(values: Tensor) -> Tensor:
+            converted = fn(values)
+            return values.to(converted.device) if converted.dtype == torch.float16 else converted
+
+        return super()._apply(unless_to_fp16, recurse)
+
+
+def check_variances(model: nn.Module) -> None:
+    """A norm that divides by 0 gives NaN, and the model finds nothing. Saving in fp16 turns tiny variances into 0."""
+    for key, norm in model.named_modules():
+        if isinstance(norm, FrozenNorm | nn.BatchNorm2d) and norm.eps == 0 and not norm.get_buffer("running_var").all():
+            raise ZooError(f"{key} has a variance of 0, so these weights need a bn_eps above 0.")
 
 
 class GroupNorm(nn.GroupNorm):

@@ -1,8 +1,9 @@
 """The whole detector."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,15 +14,23 @@ from ..registry.card import Card
 from .attributes import assigned_settings
 from .backbone import Backbone
 from .inputs import TargetReader, checked_images
+from .layers import check_variances
 from .objective import Objective
+from .parts import Part, mark_as_built
+from .reset_layers import check_trained
 from .roi_heads import RoIHeads
 from .rpn import RPN
 from .second_stage import Detections
 from .transform import Transform, size_of
 from .trunks import build_trunk
 
+IDLE_NORMS = (
+    "The model is learning in eval mode, so its batch norms keep their statistics. To have them learn too, call "
+    "model.train(). Lightning does not do that for you."
+)
 
-class Detector(nn.Module):
+
+class Detector(Part):
     """Inference on a padded batch. The eager model and the exported graphs differ only in what surrounds this."""
 
     def __init__(self, transform: Transform, backbone: Backbone, rpn: RPN, roi_heads: RoIHeads) -> None:
@@ -54,6 +63,13 @@ class RCNN(Detector):
             raise ZooError(f"anchor_sizes has {len(spec.anchor_sizes)} levels, but {spec.backbone} gives {levels}.")
         super().__init__(Transform(spec), backbone, RPN(spec), RoIHeads(spec, backbone.fpn.strides))
         self._card = card
+        self._allows_untrained = False
+        mark_as_built(self)
+
+    def _keeps(self, name: str, value: Any) -> bool:
+        """Users keep things of their own on a whole model, such as a loss or a list of names."""
+        is_true_setting = getattr(self._card.spec, name, None) == value if isinstance(value, int | str) else False
+        return super()._keeps(name, value) or is_true_setting or not self._looks_like_a_setting(name)
 
     @property
     def label_names(self) -> list[str]:
@@ -65,16 +81,29 @@ class RCNN(Detector):
     ) -> list[dict[str, Tensor]] | dict[str, Tensor]:
         """One dict of detections per image or, given targets, one dict of losses.
 
-        In eval mode the losses are repeatable and change nothing, which suits validation.
+        In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
         """
         images = checked_images(images, next(self.parameters()).dtype)
         if targets is not None:
+            self._note_idle_norms()
             return self._losses(images, targets, Objective())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
+        if self._card.reset_layers and not self._allows_untrained:
+            check_trained(self, self._card.reset_layers)
+            self._allows_untrained = True  # so that the layers are hashed only once
         with self._quickest_convolutions():
             found = self._detections(images)
         return self._unpadded(found, images)
+
+    @property
+    def _is_learning(self) -> bool:
+        """Whether losses are sampled at random. Lightning trains a model in whichever mode it was given."""
+        return self.training or torch.is_grad_enabled()
+
+    def _note_idle_norms(self) -> None:
+        if self._is_learning and not self.training and any(isinstance(each, nn.BatchNorm2d) for each in self.modules()):
+            warnings.warn(IDLE_NORMS, stacklevel=1)
 
     def _quickest_convolutions(self) -> AbstractContextManager:
         """Winograd's, for plain inference on a processor. A narrow model has too few layers that gain by them."""
@@ -90,7 +119,10 @@ class RCNN(Detector):
         if nms_threshold is None:
             nms_threshold = sizes.new_tensor(self.roi_heads.nms_thresh)
         original_sizes = torch.stack([size_of(image) for image in images])
-        return self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
+        found = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
+        if not found.real.any():
+            check_variances(self)
+        return found
 
     def _unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
         """torchvision's layout: a dict for each image."""
@@ -105,10 +137,12 @@ class RCNN(Detector):
             results.append(result)
         return results
 
-    def _batch(self, images: list[Tensor], resizes: bool = True) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _batch(
+        self, images: list[Tensor], resizes: bool = True, at_random: bool = False
+    ) -> tuple[list[Tensor], Tensor, Tensor]:
         """The resized images, the batch that pads them to one size, and their sizes."""
         sides = self.transform.min_size
-        if self.training:
+        if at_random:
             chosen = [sides[index] for index in torch.randint(len(sides), [len(images)]).tolist()]
         else:
             chosen = [sides[-1] for _ in images]
@@ -129,7 +163,7 @@ class RCNN(Detector):
             raise ZooError(f"targets must be a list with one dict for each of the {len(images)} images.")
         second_stage = self.roi_heads.second_stage()
         num_classes = second_stage.first_stage.num_classes()
-        resized, batch, sizes = self._batch(images, objective.resizes)
+        resized, batch, sizes = self._batch(images, objective.resizes, self._is_learning)
         truths = []
         for index, target in enumerate(targets):
             reader = TargetReader(target, f"Target {index}", images[index], resized[index])
@@ -139,7 +173,7 @@ class RCNN(Detector):
                     truth.for_heads.update(head.read_target(reader))
             truths.append(truth)
 
-        seed = None if self.training else torch.Generator().manual_seed(0)
+        seed = None if self._is_learning else torch.Generator().manual_seed(0)
         features = self.backbone(batch)
         proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed, objective)
         return second_stage.losses(features, proposals, truths, seed, objective) | rpn_losses
@@ -149,5 +183,4 @@ class RCNN(Detector):
 
         Other releases call this on a model from torch.hub, which runs its own copy of the package.
         """
-        spec = self._card.spec.override(assigned_settings(self))
-        return replace(self._card, spec=spec, labels=self._card.labels.resized(spec.num_classes, spec.joints))
+        return self._card.with_spec(self._card.spec.override(assigned_settings(self)))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from ..registry.spec import HEADS, Spec
 from .box_stage import BoxStage, stage_settings
 from .heads import head_class
+from .parts import Part
 from .region_network import RegionNetwork
 from .second_stage import Detections, SecondStage
 
@@ -28,11 +29,18 @@ def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
     return tuple(present)
 
 
-class RoIHeads(nn.Module):
+class RoIHeads(Part):
     """Holds `box_roi_pool`, `box_head` and `box_predictor`, and the same three for each further part.
 
     State dicts need these flat names, and users assign to them. So the parts are put together from them for each call.
     """
+
+    stored_as = (
+        ("score_thresh", "box_score_thresh"),
+        ("nms_thresh", "box_nms_thresh"),
+        ("detections_per_img", "box_detections_per_img"),
+    )
+    read_only = ("spec",)
 
     def __init__(self, spec: Spec, strides: list[int]) -> None:
         super().__init__()

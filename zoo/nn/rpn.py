@@ -11,10 +11,11 @@ from ..registry.spec import Spec
 from .anchors import Anchors
 from .layers import conv_stack, initialise
 from .objective import Objective
+from .parts import Part
 from .sampling import Sampler, Truth
 
 
-class RPNHead(nn.Module):
+class RPNHead(Part):
     def __init__(self, channels: int, anchors: int, depth: int) -> None:
         super().__init__()
         self.conv = nn.Sequential(*conv_stack(channels, [channels] * depth))
@@ -80,7 +81,13 @@ def _works_in_patches(head: nn.Module) -> bool:
     return not any(each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in head.modules())
 
 
-class RPN(nn.Module):
+class RPN(Part):
+    stored_as = (
+        ("nms_thresh", "rpn_nms_thresh"),
+        ("score_thresh", "rpn_score_thresh"),
+        ("smallest_side", "rpn_min_size"),
+    )
+
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.anchors = Anchors(spec)

@@ -2,14 +2,20 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..ops.resize import resize
 from ..ops.target import plain_size
 from ..registry.spec import Spec
+from .parts import Part
 
 
-class Transform(nn.Module):
+class Transform(Part):
+    stored_as = (
+        *((name, name) for name in ("min_size", "max_size", "image_mean", "image_std", "size_divisible")),
+        ("antialias", "resize_antialias"),
+    )
+
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.min_size = spec.min_size

@@ -14,6 +14,7 @@ from ..errors import ZooError, require, unknown
 from ..registry.spec import Spec
 from ..registry.trunk_names import CONVNEXTS, RESNET_BLOCKS, RESNEXT, SWINS
 from .layers import FrozenNorm, GroupNorm
+from .parts import Part
 from .swin import Swin
 
 TORCHVISION = ("resnet*", "resnext*", "wide_resnet*", "regnet_*", "convnext_*", "mobilenet_v3_large")
@@ -31,7 +32,7 @@ def register_backbone(name: str, builder: Callable[[bool], nn.Module]) -> None:
     REGISTERED[name] = builder
 
 
-class Stages(nn.ModuleDict):
+class Stages(nn.ModuleDict, Part):
     """Runs layers in order and returns the outputs of those named in `taps`."""
 
     def __init__(self, layers: Mapping[str, nn.Module], taps: Sequence[str]) -> None:

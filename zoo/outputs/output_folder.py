@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import ZooError
 from ..files import sha256
 from ..registry.card import Card
+from ..registry.labels import UNUSED_CLASS
 from ..runtime.result import Result
 from ..runtime.video import Frame
 from .coco_dataset import CocoDataset
@@ -20,7 +21,7 @@ from .labelme import Labelme
 from .own_files import Places, is_ours, save_drawing
 from .prelabels import is_prelabel_folder
 from .spreadsheets import Spreadsheets
-from .writer import UNUSED_CLASS, Item, Writer
+from .writer import Item, Writer
 from .yolo import Yolo, YoloPoses
 
 if TYPE_CHECKING:

@@ -7,8 +7,6 @@ from ..errors import ZooError
 from ..registry.card import Card
 from ..runtime.result import Result
 
-UNUSED_CLASS = "N/A"  # torchvision's name for the gaps among COCO's ids
-
 
 @dataclass(frozen=True)
 class Item:

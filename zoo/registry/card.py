@@ -1,11 +1,13 @@
 """What travels with a model's tensors, in memory and inside its files."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self, get_args
 
 from ..errors import ZooError
 from .labels import Labels
 from .spec import Spec
+
+Origin = Literal["torchvision", "detectron2", "mmdetection"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,9 @@ class Card:
     # Layers that were given new values on otherwise trained weights, each with hashes of those values.
     reset_layers: dict[str, str] = field(default_factory=dict)
     credit: str = ""  # whose the weights are, and their licence, if they were converted from another project's
+    # The project whose rule numbered the classes in training. The catalogue's models and ours follow torchvision's.
+    origin: Origin = "torchvision"
+    names_from: str = ""  # where the class names came from, if neither the checkpoint nor the user gave them
 
     def __post_init__(self) -> None:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
@@ -25,6 +30,13 @@ class Card:
     @classmethod
     def unlabelled(cls, name: str, spec: Spec) -> Self:
         return cls(name, spec, Labels.numbered(spec.num_classes, spec.joints))
+
+    def with_spec(self, spec: Spec) -> Self:
+        """Gives the card other settings. Another number of classes drops all that was known of the old ones."""
+        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.joints))
+        if spec.num_classes == self.spec.num_classes:
+            return card
+        return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")
 
     def to_dict(self) -> dict[str, Any]:
         document = {
@@ -38,15 +50,31 @@ class Card:
             document["reset_layers"] = self.reset_layers
         if self.credit:
             document["credit"] = self.credit
+        if self.origin != "torchvision":
+            document["origin"] = self.origin
+        if self.names_from:
+            document["names_from"] = self.names_from
         return document
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
+        labels = Labels.from_dict(document["labels"])
         return cls(
             name=str(document["name"]),
             spec=Spec.from_dict(document["spec"]),
-            labels=Labels.from_dict(document["labels"]),
+            labels=labels,
             recommended_threshold=float(document["recommended_threshold"]),
             reset_layers=dict(document.get("reset_layers", {})),
             credit=str(document.get("credit", "")),
+            origin=_origin_in(document, labels),
+            names_from=str(document.get("names_from", "")),
         )
+
+
+def _origin_in(document: dict[str, Any], labels: Labels) -> Origin:
+    """Release 5fcd05b stored it in the credit alone, which fine-tuning kept. A model without names was not tuned."""
+    for origin in get_args(Origin):
+        is_credited = labels.are_numbered and document.get("credit") == f"Converted from {origin}."
+        if document.get("origin") == origin or is_credited:
+            return origin
+    return "torchvision"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 BACKGROUND = "__background__"
+UNUSED_CLASS = "N/A"  # torchvision's name for the gaps among COCO's ids
 
 
 @dataclass(frozen=True)

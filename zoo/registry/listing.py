@@ -87,10 +87,19 @@ def card_lines(card: Card) -> Iterator[str]:
     )
     names = [name for name in card.labels.names[1:] if name != "N/A"]
     yield f"Classes ({len(names)}): {', '.join(names)}"
+    if card.names_from:
+        yield names_note(card)
     if card.labels.keypoint_names:
         yield f"Keypoints ({spec.joints}): {', '.join(card.labels.keypoint_names)}"
     if card.credit:
         yield card.credit
+
+
+def names_note(card: Card) -> str:
+    return (
+        f"The checkpoint holds no class names, so these are the names of {card.names_from}. "
+        "If it was trained on other classes, give their names with --labels."
+    )
 
 
 def about(name: str) -> str:

@@ -27,6 +27,7 @@ class Options:
     # Those that the engine will be run with, for a graph that is made on the spot.
     score_threshold: float | None = None
     nms_threshold: float | None = None
+    allow_untrained: bool = False  # whether a model may predict with layers that were reset
 
     @property
     def ask_for_onnx(self) -> bool:

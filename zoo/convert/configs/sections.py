@@ -9,6 +9,10 @@ REQUIRED: Any = object()
 MOST_LAYERS = 32  # in one head
 
 
+class MissingSetting(ZooError):
+    """The configuration lacks a key, as opposed to asking for what we cannot do."""
+
+
 class Section:
     """A dict that notes which keys were read. `check_all_read` then refuses the others, here and further down."""
 
@@ -24,7 +28,7 @@ class Section:
         self.read.add(key)
         value = self.values.get(key, default)
         if value is REQUIRED:
-            raise ZooError(f"{self.path(key)} is missing.")
+            raise MissingSetting(f"{self.path(key)} is missing.")
         if isinstance(value, Unknown):
             raise ZooError(f"{self.path(key)} is {value}, which only running code would give. Write out its value.")
         return value
@@ -81,7 +85,7 @@ class Section:
     def check_all_read(self) -> None:
         for key in self.values:
             if key not in self.read:
-                self.refuse(key, "it may change the results")
+                self.refuse(key, "it may change the results. If it does not, delete it from a copy of the file")
         for child in self.children:
             child.check_all_read()
 

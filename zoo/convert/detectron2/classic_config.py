@@ -1,5 +1,7 @@
 """The configurations with keys in capitals. A key that is left out has detectron2's default."""
 
+import re
+
 from ..configs.sections import Section, common
 from ..conventions import (
     POOL_SIZES,
@@ -16,6 +18,15 @@ from .values import HEAD_NORMS, IS_ALIGNED, TRUNK_NORMS, chosen
 SAMPLING_KEYS = ("IOU_THRESHOLDS", "IOU_LABELS", "BATCH_SIZE_PER_IMAGE", "POSITIVE_FRACTION")
 BOX_LOSS_KEYS = ("BBOX_REG_LOSS_TYPE", "BBOX_REG_LOSS_WEIGHT", "SMOOTH_L1_BETA")
 CASCADE_WEIGHTS = [[10.0, 10.0, 5.0, 5.0], [20.0, 20.0, 10.0, 10.0], [30.0, 30.0, 15.0, 15.0]]
+# For each group, the keys of detectron2 and of its own projects that serve training, or parts that were not chosen.
+WITHOUT_EFFECT = {
+    "": "CUDNN_BENCHMARK DATALOADER FLOAT32_PRECISION GLOBAL SOLVER",
+    "MODEL": "DEVICE LOAD_PROPOSALS PANOPTIC_FPN POINT_HEAD RETINANET SEM_SEG_HEAD WEIGHTS "
+    "ROI_BOX_CASCADE_HEAD ROI_KEYPOINT_HEAD ROI_MASK_HEAD",
+    "INPUT": "COLOR_AUG_SSD CROP MASK_FORMAT RANDOM_FLIP",
+    "TEST": "EXPECTED_RESULTS KEYPOINT_OKS_SIGMAS PRECISE_BN",
+}
+NOT_FOR_INFERENCE = re.compile(r"(^|_)(TRAIN|TRAINING|LOSS|SEED|PERIOD|DIR|WANDB|MLFLOW|TENSORBOARD)(_|$)")
 
 
 def read_classic_config(config: Section) -> Configured:
@@ -32,11 +43,17 @@ def read_classic_config(config: Section) -> Configured:
     augmentation = test.section("AUG", {})
     augmentation.require(ENABLED=False)
     datasets = config.section("DATASETS", {})
-    names = values.class_names(datasets.values.get("TRAIN"))
-    # Their other keys are for training, or for the parts that the names above did not choose.
-    for section in (config, model, test, augmentation, datasets):
+    for section in (augmentation, datasets):
         section.ignore_the_rest()
-    return Configured(settings, names)
+    for section in (config, model, test):
+        _ignore_keys_without_effect(section)
+    return values.configured(settings, datasets.values.get("TRAIN"))
+
+
+def _ignore_keys_without_effect(section: Section) -> None:
+    """Any other key was added by a project's own code, which may act on it when it predicts."""
+    section.ignore(*WITHOUT_EFFECT[section.name].split())
+    section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
 
 
 def _input(section: Section, model: Section) -> Settings:
@@ -48,7 +65,7 @@ def _input(section: Section, model: Section) -> Settings:
     if settings["min_size"] == 0:
         section.refuse("MIN_SIZE_TEST", "give the short side that your images have")
     settings["max_size"] = section.get("MAX_SIZE_TEST", 1333)
-    section.ignore_the_rest()  # augmentation
+    _ignore_keys_without_effect(section)
     return settings
 
 

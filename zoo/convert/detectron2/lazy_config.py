@@ -38,8 +38,8 @@ def read_lazy_config(config: Section, state: State) -> Configured:
     model.ignore("input_format")  # it serves drawing only: the mapper decides what the model sees
     settings |= normalisation(model.get("pixel_mean"), model.get("pixel_std"), order)
     settings |= _resizing(mapper)
-    config.ignore_the_rest()
-    return Configured(settings, values.class_names(loaders.find("train", "dataset", "names")))
+    config.ignore_the_rest()  # a lazy configuration also holds the variables of its Python file
+    return values.configured(settings, loaders.find("train", "dataset", "names"))
 
 
 def _part(parent: Section, key: str, *classes: str) -> Section:

@@ -5,7 +5,7 @@ from typing import Any
 from ...errors import ZooError
 from ...registry.catalogue import find_labels
 from ..configs.sections import Section
-from ..conventions import SHARED_SETTINGS, STRIDES, Settings
+from ..conventions import SHARED_SETTINGS, STRIDES, Configured, Settings
 
 SETTINGS = SHARED_SETTINGS | {"resize_antialias": True}  # it resizes with Pillow
 TRUNK_MAPS = ["res2", "res3", "res4", "res5"]
@@ -47,9 +47,14 @@ def rpn_depth(section: Section, key: str, channels: int) -> int:
     return len(widths)
 
 
-def class_names(datasets: Any) -> tuple[str, ...]:
-    """Its files hold no names, only those of the data sets. These are the ones that it comes with."""
+def configured(settings: Settings, datasets: Any) -> Configured:
+    """Its files hold no class names, only the names of the data sets to train on."""
     first = str(datasets[0] if isinstance(datasets, list) and datasets else datasets)
+    return Configured(settings, None, _class_names(first), f"{first}, the data set in its configuration")
+
+
+def _class_names(first: str) -> tuple[str, ...]:
+    """Gives those of a data set that detectron2 comes with."""
     if first.startswith(("coco_2014_", "coco_2017_")):
         return find_labels("coco80").names[1:]
     if first.startswith("keypoints_coco_"):

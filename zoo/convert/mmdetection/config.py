@@ -10,7 +10,7 @@ from ..conventions import (
     cascade_settings,
     smallest_proposal,
 )
-from .pipeline_config import class_names, input_settings
+from .pipeline_config import configured, input_settings
 from .trunk_config import trunk_and_pyramid
 from .values import norm_of, part, type_of
 
@@ -18,6 +18,7 @@ SETTINGS = SHARED_SETTINGS | {"limit_shrinking": True}
 # The convolutions and fully connected layers that each kind of box head has. ConvFCBBoxHead says so itself.
 BOX_HEADS = {"Shared2FCBBoxHead": (0, 2), "Shared4Conv1FCBBoxHead": (4, 1), "ConvFCBBoxHead": (0, 0)}
 CLASS_LOSSES = ("CrossEntropyLoss", "FocalLoss")  # any other may bring its own way of scoring
+COPIED_WHEN_BUILT = ("train_cfg", "test_cfg")  # the model overwrites its parts' with its own
 
 
 def read_config(config: Section) -> Configured:
@@ -34,12 +35,12 @@ def read_config(config: Section) -> Configured:
     if "RFSearchHook" in str(config.find("custom_hooks")):
         config.refuse("custom_hooks", "RFSearchHook changes the model's convolutions")
     config.ignore_the_rest()
-    return Configured(settings, class_names(config))
+    return configured(settings, config)
 
 
 def _rpn(head: Section, test: Section, channels: int) -> Settings:
     head.one_of("feat_channels", [channels], 256)
-    head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox", "num_classes")
+    head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox", "num_classes", *COPIED_WHEN_BUILT)
     _check_class_loss(head, use_sigmoid=True)
     if _box_weights(head, [1, 1, 1, 1]) != [1, 1, 1, 1]:
         head.refuse("bbox_coder", "the RPN's target_stds must be 1")
@@ -100,7 +101,7 @@ def _box_weights(head: Section, default_stds: list[float]) -> list[float]:
 def _second_stage(roi_head: Section, training_stages: object) -> Settings:
     is_cascade = type_of(roi_head, "StandardRoIHead", "CascadeRoIHead") == "CascadeRoIHead"
     roi_head.require(shared_head=None)
-    roi_head.ignore("stage_loss_weights")
+    roi_head.ignore("stage_loss_weights", *COPIED_WHEN_BUILT)
     count = roi_head.get("num_stages") if is_cascade else 1
     stages = _for_each_stage(roi_head, "bbox_head", count)
     settings = common([_box_head(stage) for stage in stages], "The box stages")

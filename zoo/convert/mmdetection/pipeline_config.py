@@ -5,7 +5,7 @@ from typing import Any
 from ...errors import ZooError
 from ...registry.catalogue import find_labels
 from ..configs.sections import Section
-from ..conventions import Settings, normalisation
+from ..conventions import Configured, Settings, normalisation
 from .values import part, type_of
 
 LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam")
@@ -118,10 +118,10 @@ def _preprocessor(section: Section) -> Settings:
     return normalisation(mean, std, "rgb" if any(swaps) else "bgr") | {"size_divisible": divisor}
 
 
-def class_names(config: Section) -> Any:
-    """The test set's own, or COCO's for a CocoDataset that gives none."""
+def configured(settings: Settings, config: Section) -> Configured:
+    """Adds the test set's own class names, or COCO's for a CocoDataset that gives none."""
     dataset = _test_set(config)
     names = dataset.find("metainfo", "classes") or dataset.find("classes")
     if names is None and dataset.find("type") == "CocoDataset":
-        return find_labels("coco80").names[1:]
-    return names
+        return Configured(settings, None, find_labels("coco80").names[1:], "CocoDataset, which its configuration uses")
+    return Configured(settings, names)

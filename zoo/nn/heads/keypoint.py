@@ -12,11 +12,12 @@ from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
 from ..objective import Objective
+from ..parts import Part
 from ..sampling import Positives
 from .base import Head
 
 
-class KeypointPredictor(nn.Module):
+class KeypointPredictor(Part):
     def __init__(self, inputs: int, num_keypoints: int) -> None:
         super().__init__()
         self.kps_score_lowres = nn.ConvTranspose2d(inputs, num_keypoints, 4, stride=2, padding=1)

@@ -1,0 +1,107 @@
+"""An assignment to a model takes effect or raises, and a checkpoint keeps it or refuses it."""
+
+import copy
+from operator import attrgetter
+
+import pytest
+import torch
+from support import LITE, SMALL, assert_agree, eager, photo, small, tensor
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
+
+import zoo
+from zoo.validation.pairing import differences
+
+TARGET = {"boxes": torch.tensor([[20.0, 15, 360, 370]]), "labels": torch.tensor([1])}
+
+
+def assigned(place, value):
+    model = copy.deepcopy(small("faster"))
+    owner, _, name = place.rpartition(".")
+    setattr(attrgetter(owner)(model) if owner else model, name, value)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        ("rpn.anchor_generator", AnchorGenerator(), "rpn_anchor_generator"),
+        ("transform.fixed_size", (200, 200), "Nothing reads Transform.fixed_size"),
+        ("transform._skip_resize", True, "Nothing reads"),
+        ("transform", GeneralizedRCNNTransform(200, 300, [0] * 3, [1] * 3), "cannot be torchvision's"),
+        ("transform.min_size", "large", "min_size must be a number"),
+        ("roi_heads.score_threshold", 0.5, "Did you mean score_thresh"),
+        ("roi_heads.box_predictor.num_classes", 5, "Nothing reads"),
+        ("rpn.post_nms_top_n", 10, "Nothing reads"),
+        ("backbone.body.return_layers", {}, "Nothing reads"),
+        ("backbone.out_channels", 256, "follows from the layers"),
+        ("box_score_thresh", 0.5, "Did you mean roi_heads.score_thresh"),
+        ("num_classes", 5, "Nothing reads"),
+    ],
+)
+def test_v5_an_assignment_that_would_do_nothing_raises(place, value, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        assigned(place, value)
+
+
+def test_users_keep_things_of_their_own_on_a_model():
+    assert assigned("class_names", ["a"]).class_names == ["a"] and assigned("num_classes", 2).num_classes == 2
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "setting"),
+    [
+        pytest.param("transform.min_size", 160, "min_size", id="v5"),
+        ("transform.antialias", True, "resize_antialias"),
+        ("rpn.smallest_side", 60, "rpn_min_size"),
+    ],
+)
+def test_v6_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value, setting):
+    model = assigned(place, value)
+    found = eager(model, photo())
+    assert list(differences(found, eager(small("faster"), photo())))
+    assert_agree(found, eager(zoo.create_model(LITE["faster"], **SMALL | {setting: value}), photo()))
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), found)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"), [("rpn.limit_shrinking", True), ("transform.rounds_to_nearest", True), ("rpn.sampler", None)]
+)
+def test_v6_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, place, value):
+    with pytest.raises(zoo.ZooError, match=f"cannot be saved: {place.replace('.', ' has ')}"):
+        zoo.save_model(assigned(place, value), tmp_path / "a.safetensors")
+
+
+def test_v7_half_precision_keeps_a_variance_that_it_cannot_hold(tmp_path):
+    model = zoo.create_model(LITE["faster"], bn_eps=0, min_size=128, max_size=160, rpn_post_nms_top_n_test=20)
+    for key, variances in model.named_buffers():
+        if key.endswith("running_var"):
+            variances += 1e-5
+    block = model.backbone.body.layer1[0]
+    block.conv1.weight.data[0] = 0  # a dead channel, as ImageNet's ResNet-50 has
+    block.bn1.running_mean[0] = 0
+    block.bn1.running_var[0] = 1e-13
+    with torch.no_grad():
+        (expected,) = model([tensor(photo())])
+        (found,) = model.half()([tensor(photo())])
+    assert expected["scores"][0] > 0.5
+    torch.testing.assert_close(found["boxes"][0], expected["boxes"][0], atol=3, rtol=0)
+
+    torch.save({key: values.half() for key, values in model.state_dict().items()}, tmp_path / "a.pth")
+    with pytest.raises(zoo.ZooError, match=r"layer1\.0\.bn1 has a variance of 0"):
+        zoo.create_model(LITE["faster"], tmp_path / "a.pth", bn_eps=0, **SMALL)([tensor(photo())])
+
+
+def test_t5_a_model_that_was_never_put_in_training_mode_learns_as_if_it_were():
+    def losses(model):
+        torch.manual_seed(1)
+        return [sum(model([tensor(photo())], [TARGET]).values()).item() for _ in range(2)]
+
+    model = zoo.create_model(LITE["faster"], min_size=[128, 160, 192], max_size=256)
+    first, second = losses(model)
+    assert first != second and [first, second] == pytest.approx(losses(model.train()))
+    with torch.no_grad():
+        assert len(set(losses(model.eval()))) == 1
+    with pytest.warns(UserWarning, match=r"batch norms keep their statistics.*model\.train"):
+        zoo.create_model(LITE["faster"], backbone_norm="batch", **SMALL)([tensor(photo())], [TARGET])
