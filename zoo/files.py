@@ -71,3 +71,16 @@ def sha256(path: PathLike) -> str:
 def digest(path: PathLike, algorithm: str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files in a folder and below it, in order, without hidden ones. Links are followed, but not in circles."""
+    found = []
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if subfolders:
+            ancestors = {path.resolve() for path in (here, *here.parents)}
+            visible = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
+            subfolders[:] = [name for name in visible if (here / name).resolve() not in ancestors]
+        found += [here / name for name in names if not name.startswith(".")]
+    return sorted(found, key=lambda path: path.parts)

@@ -6,7 +6,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from zoo.errors import ZooError
-from zoo.runtime.images import displayed_size, find_pictures, read_image
+from zoo.runtime.images import displayed_size, read_image
+from zoo.runtime.sources import find_pictures
 
 # Six blocks of different greys, so that no turn or mirror looks like another.
 UPRIGHT = np.kron(np.uint8([[0, 50, 100], [150, 200, 250]]), np.ones((16, 16), np.uint8))
@@ -66,13 +67,6 @@ def test_transparent_parts_are_white(tmp_path):
 def test_16_bits_are_scaled_and_not_clipped(tmp_path, suffix):
     path = saved(Image.fromarray(UPRIGHT.astype(np.uint16) * 257), tmp_path / f"a.{suffix}")
     np.testing.assert_array_equal(read_image(path), RGB)
-
-
-def test_floats_are_refused(tmp_path):
-    with pytest.raises(ZooError, match=r"a\.tiff: 32-bit"):
-        read_image(saved(Image.fromarray(UPRIGHT.astype(np.float32)), tmp_path / "a.tiff"))
-    with pytest.raises(ZooError, match="float64"):
-        read_image(RGB / 255)
 
 
 def test_a_picture_with_a_wrong_extension_accents_and_spaces_is_read(tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from ..files import files_in
 from ..runtime.images import SUFFIXES
 from .splits import split_of
 from .text import name_key
@@ -16,19 +17,6 @@ from .text import name_key
 MASK_FOLDERS = {"segmentationobject", "segmentationclass", "masks"}
 MASK_ENDING = re.compile(r"[-_. ](masks?|instances?|seg|gt)$")
 ANNOTATION_FOLDER = re.compile(r"^ann|annot|label|xml|json", re.IGNORECASE)
-
-
-def files_in(folder: Path) -> list[Path]:
-    """The files in a folder and below it, in order, without hidden ones. Links are followed, but not in circles."""
-    found = []
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
-        here = Path(parent)
-        if subfolders:
-            ancestors = {path.resolve() for path in (here, *here.parents)}
-            visible = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
-            subfolders[:] = [name for name in visible if (here / name).resolve() not in ancestors]
-        found += [here / name for name in names if not name.startswith(".")]
-    return sorted(found, key=lambda path: path.parts)
 
 
 def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
@@ -40,7 +28,7 @@ def pictures_in(folder: Path) -> list[Path]:
 
     A mask is a file in a folder of masks that is named after a picture elsewhere.
     """
-    pictures = [path for path in with_suffix(files_in(folder), *SUFFIXES) if path.stem != "contact_sheet"]
+    pictures = [path for path in with_suffix(files_in(folder), *SUFFIXES) if not path.stem.startswith("contact_sheet")]
     maybe_masks = {path for path in pictures if _is_among_masks(path, folder)}
     stems = {name_key(path.stem) for path in pictures if path not in maybe_masks}
     return [path for path in pictures if path not in maybe_masks or picture_stem_of_mask(path) not in stems]

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import ZooError
-from ..files import PathLike
+from ..files import PathLike, files_in
 from . import coco, cvat, label_studio, labelme, mask_folders, via, voc, yolo
 from .classes import join_datasets, pair_classes
-from .file_search import PictureSearch, dataset_root, files_in, pictures_in, with_suffix
+from .file_search import PictureSearch, dataset_root, pictures_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
 from .text import UnreadableError, read_json

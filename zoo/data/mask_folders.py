@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..files import files_in
 from ..runtime.images import SUFFIXES
 from .classes import make_labels
-from .file_search import PictureSearch, files_in, image_ids_from_paths, picture_stem_of_mask, with_suffix
+from .file_search import PictureSearch, image_ids_from_paths, picture_stem_of_mask, with_suffix
 from .masks import from_pixels
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
-from ..runtime.images import displayed_size, read_image
+from ..runtime.images import check_whole, count_pages, displayed_size
 from .masks import Shape, bounding_box, checked_polygon, checked_rle
 from .records import Fault, Record
 from .text import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
 LARGEST_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
-FILE_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG and PNG
+VISIBILITIES = (0, 1, 2)
 
 
 @dataclass(slots=True)
@@ -62,13 +63,19 @@ class RecordBuilder:
             if isinstance(picture, str):
                 raise ZooError(picture)
             size = displayed_size(picture)
-            _check_not_truncated(picture)
+            check_whole(picture, partial(self._note_spare_bands, picture))
             _check_stated_size(picture, size, [to_number(side) for side in stated_size])
         except ZooError as error:
             cause = str(error).removeprefix(f"{file}: ").rstrip(".")
             self.add_fault(file, place, cause, "image skipped")
             return None
+        if (pages := count_pages(picture)) > 1:
+            self.add_fault(picture, "", f"has {pages} pages", "the labels are taken to be the first one's")
         return size
+
+    def _note_spare_bands(self, picture: Path, bands: int) -> None:
+        """Equal faults count as one, so this is said once for each folder."""
+        self.add_fault(picture.parent, "", f"has images of {bands} bands", "their first three are used")
 
     def make_record(
         self, file: Path, picture: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]
@@ -171,6 +178,9 @@ class RecordBuilder:
             joints = annotation.keypoints
             if joints is None:
                 continue
+            if odd := sorted(set(joints[:, 2].tolist()) - set(VISIBILITIES)):
+                cause = f"a keypoint's third value is {odd[0]:g}, and not 0, 1 or 2"
+                self.add_fault(file, annotation.place, cause, "taken as labelled if above 0")
             positions = joints[:, :2]
             labelled = joints[:, 2] > 0
             inside = ((positions >= -BORDER_TOLERANCE) & (positions <= far_corner + BORDER_TOLERANCE)).all(1)
@@ -195,15 +205,6 @@ def _as_text(box: Sequence[float]) -> str:
 
 def _is_list_of_pairs(items: list[Any]) -> bool:
     return all(isinstance(item, list) and len(item) == 2 and not isinstance(item[0], list) for item in items)
-
-
-def _check_not_truncated(picture: Path) -> None:
-    """Decodes only a picture that does not end as a whole JPEG or PNG does."""
-    with picture.open("rb") as file:
-        file.seek(max(picture.stat().st_size - 8, 0))
-        ending = file.read()
-    if not ending.endswith(FILE_ENDINGS):
-        read_image(picture)
 
 
 def _check_stated_size(picture: Path, size: tuple[int, int], stated_size: list[float]) -> None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..files import files_in
 from .classes import make_labels
-from .file_search import FileIndex, PictureSearch, files_in, image_ids_from_paths, path_parts, with_suffix
+from .file_search import FileIndex, PictureSearch, image_ids_from_paths, path_parts, with_suffix
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
@@ -188,15 +189,17 @@ def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builde
             continue
         label = provisional_labels.setdefault(name, len(provisional_labels))
         difficult = is_true(_text_at(element, "difficult"))
-        annotations.append(Annotation(place, label, _read_box(element), _read_polygon(element), crowd=difficult))
+        boxes = [[to_number(_text_at(box, corner)) for corner in CORNERS] for box in element.iterfind("bndbox")]
+        if len(boxes) > 1:  # some tools list all of a class's objects in one element
+            annotations += [
+                Annotation(f"{place}, box {n}", label, box, crowd=difficult) for n, box in enumerate(boxes, 1)
+            ]
+        else:
+            annotations.append(
+                Annotation(place, label, boxes[0] if boxes else None, _read_polygon(element), crowd=difficult)
+            )
     stated_size = (_text_at(document, "size/height"), _text_at(document, "size/width"))
     return AnnotationFile(file, _text_at(document, "filename"), stated_size, annotations)
-
-
-def _read_box(element: Element) -> list[float] | None:
-    if element.find("bndbox") is None:
-        return None
-    return [to_number(_text_at(element, f"bndbox/{corner}")) for corner in CORNERS]
 
 
 def _read_polygon(element: Element) -> list[float]:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ZooError
+from ..files import files_in
 from .classes import make_labels
 from .file_search import (
     PictureSearch,
     dataset_root,
-    files_in,
     find_ignoring_case,
     image_ids_from_paths,
     pictures_in,

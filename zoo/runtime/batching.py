@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,12 @@ from ..errors import ZooError, unknown
 from ..registry.labels import Labels
 from . import tiles
 from .engines import Arrays, Engine, one_picture, scalars
-from .images import Picture, read_image
+from .images import OnSpareBands, Picture, read_image
 from .letterbox import Size, letterboxed, mapped_back
 from .result import Result, result_from
 from .seams import merged
-from .sources import each_source
-from .video import Frame, frames_of, is_video
+from .sources import each_source, frames_in, has_frames
+from .video import Frame
 
 # Held back while looking for others of the same size:
 WAITING_BATCHES = 3
@@ -57,6 +56,7 @@ class BatchRunner:
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
         self.has_suggested_tiles = False
         self.has_noted_cap = False
+        self.has_noted_bands = False
 
     @property
     def drawing_threshold(self) -> float:
@@ -82,7 +82,7 @@ class BatchRunner:
             raise ZooError("every must be 1 or more.")
         waiting: list[Waiting] = []
         for source in each_source(pictures):
-            for each in _read(source, every, on_error):
+            for each in _read(source, every, on_error, self.note_spare_bands):
                 waiting.append(each)
                 del each  # so that a large picture is freed before the next is read
                 if self._is_time_to_run(waiting):
@@ -124,6 +124,13 @@ class BatchRunner:
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
         self._note_full_results(outputs["scores"])
         return [mapped_back(one_picture(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
+
+    def note_spare_bands(self, bands: int) -> None:
+        if not self.has_noted_bands:
+            self.has_noted_bands = True
+            warnings.warn(
+                f"An image has {bands} bands, and the model takes three. Its first three are used.", stacklevel=2
+            )
 
     def _note_full_results(self, scores: np.ndarray) -> None:
         """Once, if even a picture's last detection is a confident one."""
@@ -194,17 +201,17 @@ def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
     return [label for label, name in enumerate(labels.names) if name in wanted]
 
 
-def _read(source: Any, every: int, on_error: OnError) -> Iterator[Waiting]:
+def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[Waiting]:
     """A picture, or a video's frames."""
     try:
-        if is_video(source):
-            yield from (Waiting(frame, frame.image) for frame in frames_of(Path(source), every))
+        if has_frames(source):
+            yield from (Waiting(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))
         elif isinstance(source, Frame):
             yield Waiting(source, source.image)
         elif isinstance(source, str | os.PathLike | bytes):
-            yield Waiting(source, read_image(source))
+            yield Waiting(source, read_image(source, on_spare_bands))
         else:
-            image = read_image(source).copy()  # a camera's reader may fill the same buffer again
+            image = read_image(source, on_spare_bands).copy()  # a camera's reader may fill the same buffer again
             yield Waiting(image, image)
     except ZooError as error:
         if on_error is None:

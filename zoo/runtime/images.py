@@ -1,26 +1,22 @@
-"""Pictures as people have them, turned into upright 8-bit RGB."""
+"""Images as people have them, turned into upright 8-bit RGB."""
 
 import io
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import Image, TiffImagePlugin
 
-from ..errors import ZooError, first_line
+from ..errors import ZooError
 from ..files import PathLike
+from .image_files import ImageFile, check_size, opened, orientation_of, page_of
+from .intensity import Page, to_8_bits, white_level
 
 Picture = PathLike | bytes | Image.Image | np.ndarray
+OnSpareBands = Callable[[int], None] | None  # is told how many bands an image has, if it has more than three
 
-MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 STRIP_PIXELS = 4_000_000
-DEPTHS = (8, 10, 12, 14, 16)
-# For each of Pillow's raw modes of 16-bit colour, the one that reads each value's other byte. N is the machine's order.
-OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-OTHER_BYTE = {f"{mode};16{own}": f"{mode};16{other}" for mode in ("RGB", "RGBA") for own, other in OTHER_ORDER.items()}
+MAX_ARRAY_BANDS = 32
 # What makes a picture upright, for each value of its EXIF orientation tag.
 UPRIGHT_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -32,10 +28,9 @@ UPRIGHT_TRANSPOSES = {
     8: Image.Transpose.ROTATE_90,
 }
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
-# HEIC is listed so that a folder's iPhone photos are named as unreadable, not passed over.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
-    | {".ppm", ".pgm", ".heic", ".heif"}
+    | {".ppm", ".pgm", ".heic", ".heif", ".hif", ".btf", ".geotiff"}
 )
 
 
@@ -43,93 +38,101 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
-    """The pictures in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
-    root = Path(folder)
-    found = []
-    for path in root.rglob("*"):
-        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        if not hidden and is_picture(path):
-            found.append(path)
-    found.sort()
-    if skipped:
-        skipped = skipped.resolve()
-        if root.resolve() in skipped.parents:
-            found = [path for path in found if skipped not in path.resolve().parents]
-    if not found:
-        raise ZooError(f"{folder}: holds no images.")
-    return found
-
-
-def read_image(picture: Picture) -> np.ndarray:
-    """uint8 [height, width, 3], as a viewer would display it. Transparent parts are white."""
-    if isinstance(picture, np.ndarray):
-        return _from_array(picture)
-    if isinstance(picture, Image.Image):
-        return _pixels_of(_as_rgb(picture))
-    return _pixels_of(read_canvas(picture))
+def read_image(picture: Picture, on_spare_bands: OnSpareBands = None) -> np.ndarray:
+    """Gives uint8 [height, width, 3], as a viewer would display it. Of a file with several pages, gives the first."""
+    return _pixels_of(_first_page(picture, on_spare_bands))
 
 
 def read_canvas(picture: Picture) -> Image.Image:
-    """The same as a Pillow image that is the caller's own."""
-    if isinstance(picture, np.ndarray):
-        return Image.fromarray(_from_array(picture))
-    if isinstance(picture, Image.Image):
-        return _as_rgb(picture).copy()
-    with _open(picture) as image:
-        canvas = _from_deep_colour(image, picture) if _has_deep_colour(image) else _as_rgb(image)
+    """Gives the same as a Pillow image that is the caller's own."""
+    page = _first_page(picture, None)
+    if isinstance(page, np.ndarray):
+        return Image.fromarray(page)
+    canvas = page.copy() if page is picture else page
     canvas.info = {}  # its tags and colour profile would be saved with it again
     return canvas
 
 
+def read_pages(source: PathLike | bytes, on_spare_bands: OnSpareBands = None) -> Iterator[np.ndarray]:
+    """Yields every page of a file, all on one scale of brightness."""
+    with opened(source) as file:
+        yield from map(_pixels_of, _shown_pages(file, on_spare_bands))
+
+
+def count_pages(source: PathLike | bytes) -> int:
+    with opened(source) as file:
+        return file.page_count
+
+
 def is_plain_picture(path: Path) -> bool:
     """Whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
-    with _open(path) as image:
-        is_named_so = (image.format, path.suffix) in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png"))
-        return is_named_so and image.mode in ("RGB", "L") and _orientation(image) == 1 and not _has_deep_colour(image)
+    with opened(path) as file:
+        if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
+            return False
+        return file.image.mode in ("RGB", "L") and file.orientation == 1 and not file.is_deep
 
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
-    """(height, width) after the rotation tag, from the header alone."""
-    with _open(path) as image:
-        # Pillow's TIFF reader has already applied the tag to the size.
-        if image.format != "TIFF" and _orientation(image) in SIDEWAYS_ORIENTATIONS:
-            return image.width, image.height
-        return image.height, image.width
+    """Gives (height, width) after the rotation tag, from the header alone."""
+    with opened(path) as file:
+        return file.size[::-1] if file.orientation in SIDEWAYS_ORIENTATIONS else file.size
 
 
-@contextmanager
-def _open(source: PathLike | bytes) -> Iterator[Image.Image]:
-    path = f"{len(source)} bytes" if isinstance(source, bytes) else source
-    try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            _check_size(image.height, image.width)
-            yield image
-    except Image.DecompressionBombError:
-        raise ZooError(f"{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
-    except UnidentifiedImageError:
-        raise ZooError(f"{path}: not an image in a known format. Save it as JPEG or PNG.") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        raise ZooError(f"{path}: {cause}") from None
+def check_whole(path: Path, on_spare_bands: OnSpareBands = None) -> None:
+    """Raises ZooError for a file that is damaged anywhere, in the quickest way that its format allows."""
+    with opened(path) as file:
+        format = None if file.tiff or file.is_deep else file.image.format
+        if format == "PNG":
+            file.image.verify()  # each chunk has a checksum
+        elif format in ("JPEG", "MPO"):
+            file.image.draft("L", (1, 1))
+            file.image.load()
+        else:
+            next(_shown_pages(file, on_spare_bands))
 
 
-def _header_tags(image: Image.Image) -> Image.Exif:
-    """The image keeps them from then on. PNG's own method decodes every pixel to look for later ones."""
-    return Image.Image.getexif(image)
+def _first_page(picture: Picture, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:
+    if isinstance(picture, np.ndarray):
+        return _scaled(_page_of_array(picture), None, on_spare_bands)
+    if isinstance(picture, Image.Image):
+        check_size(picture.height, picture.width)
+        orientation_of(picture)  # before the pixels, so that the tags are those of the header
+        _load_without_mapping(picture)
+        return _upright(_as_rgb(picture), orientation_of(picture))
+    with opened(picture) as file:
+        return next(_shown_pages(file, on_spare_bands))
 
 
-def _orientation(image: Image.Image) -> int:
-    return _header_tags(image).get(ExifTags.Base.Orientation, 1)
+def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Image.Image | np.ndarray]:
+    """A deep stack is read twice: for its scale, and then for its pixels."""
+    white = None
+    for page in file.pages():
+        if isinstance(page, Image.Image):
+            yield _upright(_as_rgb(page), file.orientation)
+            continue
+        if white is None and page.colour.dtype != np.uint8 and file.page_count > 1:
+            white = white_level(each for each in file.pages() if isinstance(each, Page))
+        yield _upright(_scaled(page, white, on_spare_bands), file.orientation)
 
 
-def _check_size(height: int, width: int) -> None:
-    if not 0 < height * width <= MAX_PIXELS:
-        raise ZooError(f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
+def _scaled(page: Page, white: float | None, on_spare_bands: OnSpareBands) -> np.ndarray:
+    if page.bands > 3 and on_spare_bands:
+        on_spare_bands(page.bands)
+    return to_8_bits(page, white or white_level([page]))
 
 
-def _pixels_of(image: Image.Image) -> np.ndarray:
-    """In strips, since Pillow's own conversion holds two more copies of the picture."""
+def _upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | np.ndarray:
+    """ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped."""
+    if orientation not in UPRIGHT_TRANSPOSES:
+        return image
+    canvas = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    return canvas.transpose(UPRIGHT_TRANSPOSES[orientation])
+
+
+def _pixels_of(image: Image.Image | np.ndarray) -> np.ndarray:
+    """In strips, since Pillow's own conversion holds two more copies of the image."""
+    if isinstance(image, np.ndarray):
+        return image
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     rows = max(1, STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
@@ -137,14 +140,10 @@ def _pixels_of(image: Image.Image) -> np.ndarray:
     return pixels
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    _check_size(image.height, image.width)
-    image = _load_upright(image)
+def _as_rgb(image: Image.Image) -> Image.Image | np.ndarray:
+    image.load()
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
-        values = np.asarray(image)
-        if image.mode == "F" or values.min() < 0 or values.max() > 65535:
-            raise ZooError("32-bit pixels have no fixed range. Save the image with 8 or 16 bits.")
-        return Image.fromarray(_from_array(values.astype(np.uint16)))
+        return _scaled(page_of(np.asarray(image)), None, None)
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _apply_cmyk_profile(image)
     if image.has_transparency_data:
@@ -155,54 +154,14 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def _to_8_bits(array: np.ndarray) -> np.ndarray:
-    """Cameras store 10, 12 or 14 bits in 16. The depth is taken to be the least that holds the brightest value."""
-    has_alpha = array.ndim == 3 and array.shape[2] == 4
-    brightest = int((array[..., :3] if has_alpha else array).max())
-    depth = next(bits for bits in DEPTHS if brightest < 2**bits)
-    reduced = (array >> (depth - 8)).astype(np.uint8)
-    if has_alpha:
-        reduced[..., 3] = array[..., 3] >> 8
-    return reduced
-
-
-def _raw_mode(tile: Any) -> Any:
-    return tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args
-
-
-def _has_deep_colour(image: Image.Image) -> bool:
-    """Pillow keeps only the high byte of 16-bit colour."""
-    tiles = getattr(image, "tile", None)
-    return bool(tiles) and all(str(_raw_mode(tile)) in OTHER_BYTE for tile in tiles or ())
-
-
-def _from_deep_colour(image: Any, source: PathLike | bytes) -> Image.Image:
-    """Decodes the file a second time as if its bytes were in the other order, which gives the low ones."""
-    with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as again:
-        for index, tile in enumerate(again.tile):
-            mode = OTHER_BYTE[_raw_mode(tile)]
-            again.tile[index] = tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
-        low = np.asarray(_load_upright(again))
-    high = np.asarray(_load_upright(image)).astype(np.uint16)
-    return Image.fromarray(_from_array(high << 8 | low))
-
-
-def _load_upright(image: Image.Image) -> Image.Image:
-    _header_tags(image)  # before the pixels, so that the tags are those that `displayed_size` sees
+def _load_without_mapping(image: Image.Image) -> None:
+    """Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-        filename = image.filename
-        image.filename = ""
+        filename, image.filename = image.filename, ""
         try:
             image.load()
         finally:
             image.filename = filename
-    image.load()
-    # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
-    transpose = UPRIGHT_TRANSPOSES.get(_orientation(image))
-    if transpose is None:
-        return image
-    return image.transpose(transpose)
 
 
 def _apply_cmyk_profile(image: Image.Image) -> Image.Image:
@@ -216,18 +175,12 @@ def _apply_cmyk_profile(image: Image.Image) -> Image.Image:
         raise ZooError(f"the CMYK colour profile is damaged ({error}).") from None
 
 
-def _from_array(array: np.ndarray) -> np.ndarray:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    is_grey = array.ndim == 2
-    is_colour = array.ndim == 3 and array.shape[2] in (3, 4)
-    if not is_grey and not is_colour:
-        raise ZooError(f"an image array must be [height, width] or [height, width, 1, 3 or 4], not {array.shape}.")
-    _check_size(*array.shape[:2])
-    if array.dtype == np.uint16:
-        array = _to_8_bits(array)
-    if array.dtype != np.uint8:
-        raise ZooError(f"an image array must be uint8 or uint16, not {array.dtype}, whose range is ambiguous.")
-    if is_colour and array.shape[2] == 3:
-        return np.ascontiguousarray(array)
-    return _pixels_of(_as_rgb(Image.fromarray(array)))
+def _page_of_array(array: np.ndarray) -> Page:
+    bands = array.shape[2] if array.ndim == 3 else 1
+    has_bands_last = bands in (1, 3, 4) or 4 < bands <= min(MAX_ARRAY_BANDS, *array.shape[:2])
+    if array.ndim not in (2, 3) or not has_bands_last:
+        raise ZooError(f"an image array must be [height, width] or [height, width, bands], not {array.shape}.")
+    check_size(*array.shape[:2])
+    if array.dtype.kind not in "uif":
+        raise ZooError(f"an image array must hold whole numbers or floats, not {array.dtype}.")
+    return page_of(array)

@@ -70,13 +70,14 @@ class Result:
 
     @property
     def frame(self) -> int | None:
-        """Its number in the video, counted from 0."""
+        """Its number in the video, or among the pages of its file, counted from 0."""
         return self._picture.number if isinstance(self._picture, Frame) else None
 
     @property
     def time(self) -> float | None:
         """Seconds from the video's first frame."""
-        return round(float(self._picture.time), 6) if isinstance(self._picture, Frame) else None
+        time = self._picture.time if isinstance(self._picture, Frame) else None
+        return None if time is None else round(float(time), 6)
 
     def above(self, score: float) -> "Result":
         """The detections that score at least this."""

@@ -2,7 +2,10 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +13,69 @@ import numpy as np
 from PIL import Image
 
 from ..errors import ZooError
-from ..files import PathLike
-from .images import Picture, find_pictures, is_picture
-from .video import Frame, is_video
+from ..files import PathLike, files_in
+from .images import SUFFIXES, OnSpareBands, Picture, count_pages, is_picture, read_pages
+from .video import Frame, frames_of, is_video
+
+# Cameras' raw files, and other images that we do not read.
+UNREAD_SUFFIXES = {
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".raf",
+    ".orf",
+    ".rw2",
+    ".dcm",
+    ".czi",
+    ".nd2",
+    ".jxl",
+    ".exr",
+}
+VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
 
 
 def is_one_picture(value: object) -> bool:
     if isinstance(value, str | os.PathLike):
-        return not _is_pattern(value) and not Path(value).is_dir() and not is_video(value)
+        return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value)
     if isinstance(value, np.ndarray):
         return value.ndim != 4
-    return isinstance(value, Image.Image | bytes | bytearray | Frame)
+    if isinstance(value, bytes | bytearray):
+        return not has_frames(bytes(value))
+    return isinstance(value, Image.Image | Frame)
+
+
+def has_frames(source: object) -> bool:
+    """Whether this is a video, or an image file of several pages."""
+    if is_video(source):
+        return True
+    with suppress(ZooError):  # it is reported when it is read
+        return isinstance(source, str | os.PathLike | bytes) and count_pages(source) > 1
+    return False
+
+
+def frames_in(
+    source: PathLike | bytes, every: int, start: int = 0, on_spare_bands: OnSpareBands = None
+) -> Iterator[Frame]:
+    """Yields each `every`-th frame of a video, or page of an image file, from the number `start` on."""
+    path = None if isinstance(source, bytes) else Path(source)
+    if path and is_video(path):
+        yield from frames_of(path, every, start)
+        return
+    for number, image in islice(enumerate(read_pages(source, on_spare_bands)), start, None, every):
+        yield Frame(image, path, number)
 
 
 def each_source(pictures: Any) -> Iterator[Picture | Frame]:
-    """Single pictures, and the paths of videos."""
+    """Yields single images, and the files of videos and of several pages."""
     is_tensor = hasattr(pictures, "detach")
-    if is_one_picture(pictures):
-        yield bytes(pictures) if isinstance(pictures, bytearray) else pictures
+    if isinstance(pictures, bytes | bytearray):
+        yield bytes(pictures)
     elif isinstance(pictures, str | os.PathLike):
         yield from files_named(pictures)
+    elif is_one_picture(pictures):
+        yield pictures
     elif isinstance(pictures, Iterable) and not is_tensor:
         for each in pictures:
             yield from each_source(each)
@@ -47,6 +93,27 @@ def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
     found = [match for match in matches if is_picture(match) or is_video(match)]
     if not found:
         raise ZooError(f"{path}: no such file, and as a pattern it matches no image or video.")
+    return found
+
+
+def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
+    """Gives the images in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
+    files = files_in(Path(folder))
+    if skipped and Path(folder).resolve() in skipped.resolve().parents:
+        root = skipped.resolve()
+        files = [path for path in files if root not in path.resolve().parents]
+    found = [path for path in files if path.suffix.lower() in SUFFIXES]
+    videos = [path for path in files if is_video(path)]
+    raw = [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]
+    notes = [
+        f"{paths[0]}{f' and {len(paths) - 1} more are' if paths[1:] else ' is'} left out. {advice}"
+        for paths, advice in ((videos, VIDEO_ADVICE), (raw, "Save such files as JPEG, PNG or TIFF."))
+        if paths
+    ]
+    if not found:
+        raise ZooError(" ".join([f"{folder}: holds no images.", *notes]))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     return found
 
 

@@ -12,23 +12,31 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError, require
-from .images import MAX_PIXELS
+from .hdr import HLG, PQ, tone_mapped
+from .image_files import MAX_PIXELS
 
 SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".3gp", ".flv", ".ogv"}
-SUFFIXES |= {".ts", ".mts", ".m2ts"}
+SUFFIXES |= {".ts", ".mts", ".m2ts", ".asf", ".vob", ".mod", ".tod", ".3g2", ".f4v", ".qt", ".divx", ".mxf", ".dv"}
+SUFFIXES |= {".h264", ".264", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg", ".y4m", ".ivf", ".dav"}
 # FFmpeg tells a file's format by its content, and some formats are lists of other files and addresses to open.
-READING = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,h264,hevc"}
+FORMATS = (
+    "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,mxf,dv,dhav,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,m4v,mjpeg,jpeg_pipe"
+)
+READING = {"format_whitelist": FORMATS}
+BT2020 = 9  # FFmpeg's number for those primary colours
 DEFAULT_RATE = 25
 MISSING_SECONDS = 0.5  # a video that ends this much before it said it would is cut short
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """A video's frame, or a page of an image file, which has no times."""
+
     image: np.ndarray
-    path: Path
+    path: Path | None
     number: int  # counted from 0, with the skipped ones
-    time: Fraction  # seconds from the first frame
-    duration: Fraction  # until the next one that is not skipped
+    time: Fraction | None = None  # seconds from the first frame
+    duration: Fraction | None = None  # until the next one that is not skipped
 
 
 def is_video(value: object) -> bool:
@@ -82,7 +90,7 @@ def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
             time = stamp - first if stamp - first > time else time + duration  # stamps may jump back
             duration = (frame.duration or 0) * stream.time_base or interval
             if number % every == 0 and number >= start:
-                yield Frame(_upright(frame, path), path, number, time, duration * every)
+                yield Frame(_as_shown(frame, stream, path), path, number, time, duration * every)
         if number < 0:
             raise ZooError(f"{path}: none of its frames can be decoded{f' ({faults[0]})' if faults else ''}.")
         if faults or _stated_seconds(container, stream) - time - duration > MISSING_SECONDS:
@@ -110,8 +118,24 @@ def _stated_seconds(container: Any, stream: Any) -> float:
     return 0 if container.streams.audio else (container.duration or 0) / 1e6
 
 
-def _upright(frame: Any, path: Path) -> np.ndarray:
-    if frame.width * frame.height > MAX_PIXELS:
+def _as_shown(frame: Any, stream: Any, path: Path) -> np.ndarray:
+    """Gives the frame as a player shows it: with square pixels, in ordinary colours, and upright."""
+    width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+    if width * frame.height > MAX_PIXELS:
         raise ZooError(f"{path}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
-    pixels = frame.to_ndarray(format="rgb24")
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    if frame.color_trc in (PQ, HLG):
+        signal = frame.to_ndarray(format="rgb48le", width=width)
+        pixels = tone_mapped(signal, frame.color_trc, frame.color_primaries == BT2020)
+    else:
+        pixels = frame.to_ndarray(format="rgb24", width=width)
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        pixels = _transformed(pixels, np.frombuffer(matrix, np.int32))
+    return np.ascontiguousarray(pixels)
+
+
+def _transformed(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A display matrix shows the pixel x, y at ax + cy, bx + dy. So it can mirror as well as turn."""
+    a, b, c, d = matrix[[0, 1, 3, 4]].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

@@ -1,0 +1,173 @@
+"""Scientific and deep images are read as they were meant."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from support import LITE, photo, small_file
+
+import zoo
+from zoo.runtime.images import displayed_size, read_image, read_pages
+from zoo.runtime.sources import find_pictures
+
+RGB = photo(120, 160)
+GREY = RGB[..., 1]
+TWELVE_BITS = RGB.astype(np.uint16) << 4
+INFRARED = RGB[..., :1] // 3 + 10
+GEO = [(33550, "d", 3, (0.5, 0.5, 0.0)), (34735, "H", 4, (1, 1, 0, 0))]  # the tags that make a GeoTIFF
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tiff(values, **options):
+    tifffile.imwrite("a.tif", values, **options)
+    return "a.tif"
+
+
+def png(values):
+    Path("a.png").write_bytes(imagecodecs.png_encode(values))
+    return "a.png"
+
+
+def bands_first(values):
+    return np.moveaxis(values, -1, 0)
+
+
+@pytest.mark.parametrize("save", [tiff, png, np.asarray])
+@pytest.mark.parametrize("hot", [np.s_[7, 9], np.s_[::20, ::20], np.s_[:, 50], np.s_[3:9, 3:9]])
+def test_i1_hot_pixels_change_no_other_pixel(save, hot):
+    values, expected = TWELVE_BITS.copy(), RGB.copy()
+    values[hot], expected[hot] = 65535, 255
+    np.testing.assert_array_equal(read_image(save(values)), expected)
+
+
+@pytest.mark.parametrize("tags", [GEO, []])
+def test_i2_near_infrared_that_is_tagged_as_alpha_is_a_band(tags):
+    path = tiff(np.dstack([RGB, INFRARED]), photometric="rgb", extrasamples=["unassalpha"], extratags=tags)
+    np.testing.assert_array_equal(read_image(path), RGB)
+
+
+@pytest.mark.parametrize("tags", [GEO, []])
+def test_true_alpha_shows_as_white(tags):
+    alpha, expected = np.full_like(INFRARED, 255), RGB.copy()
+    alpha[:50], expected[:50] = 0, 255
+    path = tiff(np.dstack([RGB, alpha]), photometric="rgb", extrasamples=["unassalpha"], extratags=tags)
+    np.testing.assert_array_equal(read_image(path), expected)
+
+
+EIGHT_BANDS = np.dstack([TWELVE_BITS, *[TWELVE_BITS[..., :1] * 9] * 5])
+AS_GDAL = {"photometric": "minisblack", "metadata": None, "extratags": GEO}
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        pytest.param(bands_first(TWELVE_BITS), {"photometric": "rgb", "planarconfig": "separate"}, id="i3 planar"),
+        pytest.param(bands_first(TWELVE_BITS), {"imagej": True, "metadata": {"axes": "CYX"}}, id="i3 ImageJ"),
+        pytest.param(
+            bands_first(RGB), {"ome": True, "photometric": "minisblack", "metadata": {"axes": "CYX"}}, id="OME"
+        ),
+        pytest.param(TWELVE_BITS, AS_GDAL | {"planarconfig": "contig", "compression": "lzw"}, id="i5 16 bits"),
+        pytest.param(np.float32(RGB / 255), AS_GDAL | {"planarconfig": "contig"}, id="i5 floats"),
+        pytest.param(np.float32(RGB), AS_GDAL | {"planarconfig": "contig"}, id="floats to 255"),
+        pytest.param(bands_first(EIGHT_BANDS), AS_GDAL | {"planarconfig": "separate", "tile": (64, 64)}, id="i5 bands"),
+        pytest.param(EIGHT_BANDS, {}, id="an array as it is"),
+        pytest.param(TWELVE_BITS.astype(np.int16), {"photometric": "rgb", "byteorder": ">", "bigtiff": True}),
+    ],
+)
+def test_a_tiff_gives_the_pixels_of_its_png(values, options):
+    path = tiff(values, **options)
+    assert displayed_size(path) == RGB.shape[:2]
+    (page,) = read_pages(path)
+    np.testing.assert_array_equal(page, RGB)
+
+
+def test_i5_an_iphones_heic_is_read():
+    np.testing.assert_allclose(
+        read_image(Path(__file__).with_name("astronaut.heic")).mean((0, 1)), RGB.mean((0, 1)), atol=2
+    )
+
+
+def test_pixels_without_data_do_not_set_the_scale():
+    values, expected = TWELVE_BITS.copy(), RGB.copy()
+    values[:60], expected[:60] = 65535, 0
+    path = tiff(values, photometric="rgb", extratags=[(42113, "s", 0, "65535")])
+    np.testing.assert_array_equal(read_image(path), expected)
+
+
+def with_significant_bits(path, bits):
+    content, chunk = Path(path).read_bytes(), b"sBIT" + bytes([bits])
+    Path(path).write_bytes(
+        content[:33] + struct.pack(">I", 1) + chunk + struct.pack(">I", zlib.crc32(chunk)) + content[33:]
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda values: tiff(values, extratags=[(281, "H", 1, 4095)]),
+        lambda values: tiff(values, ome=True, metadata={"SignificantBits": 12}),
+        lambda values: with_significant_bits(png(values), 12),
+    ],
+)
+def test_a_dark_image_stays_dark_where_its_tags_give_the_depth(save):
+    np.testing.assert_array_equal(read_image(save((GREY // 8).astype(np.uint16) << 4))[..., 0], GREY // 8)
+
+
+def test_float_arrays_from_0_to_1_work_and_an_unknown_range_is_named():
+    np.testing.assert_array_equal(read_image(RGB / 255), RGB)
+    for values in ((RGB / 255 - 0.45) / 0.225, RGB / 50):
+        with pytest.raises(zoo.ZooError, match=r"a\.tif: its values go from .* from 0 to 1"):
+            read_image(tiff(np.float32(values), photometric="rgb"))
+
+
+def test_pages_share_one_scale_and_previews_are_no_pages():
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write((GREY // 32).astype(np.uint16) << 4, metadata=None)
+        file.write(TWELVE_BITS[::2, ::2, 1], subfiletype=1, metadata=None)
+        file.write(TWELVE_BITS[..., 1], metadata=None)
+    np.testing.assert_array_equal([page[..., 0] for page in read_pages("a.tif")], [GREY // 32, GREY])
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.webp", "a.png"])
+def test_i4_every_page_is_a_frame(name):
+    Image.new("RGB", (320, 240), "white").save(name, save_all=True, append_images=[Image.fromarray(photo(240, 320))])
+    predictor = zoo.Predictor(small_file(LITE["faster"]), score_threshold=0.6)
+    for source in (name, Path(name).read_bytes()):
+        assert [(each.frame, each.time, each.names) for each in predictor(source)] == [
+            (0, None, []),
+            (1, None, ["person"]),
+        ]
+
+
+def test_a_stack_that_is_cut_short_is_named():
+    Image.fromarray(RGB).save("a.tif", save_all=True, append_images=[Image.fromarray(RGB)] * 2)
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[: RGB.nbytes + 150])
+    with pytest.raises(zoo.ZooError, match=r"a\.tif: .*cut short"):
+        list(read_pages("a.tif"))
+
+
+def test_spare_bands_are_mentioned_once():
+    path = tiff(bands_first(EIGHT_BANDS), **AS_GDAL, planarconfig="separate")
+    with pytest.warns(UserWarning, match="8 bands") as notes:
+        results = zoo.Predictor(small_file(LITE["faster"]))([path, path, EIGHT_BANDS])
+    assert len(notes) == 1 and all(len(each) for each in results)
+
+
+def test_i6_a_linked_folder_is_read_and_a_video_named():
+    for name in ("in/a.jpg", "elsewhere/b.jpg", "in/clip.mp4"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    Path("in/linked").symlink_to("../elsewhere")
+    Path("in/circle").symlink_to(".")
+    with pytest.warns(UserWarning, match="clip.mp4 is left out"):
+        assert find_pictures("in") == [Path("in/a.jpg"), Path("in/linked/b.jpg")]

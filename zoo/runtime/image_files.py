@@ -1,0 +1,141 @@
+"""Opening an image file with the library that reads it whole: tifffile, imagecodecs for deep colour, or Pillow."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from ..errors import ZooError, first_line, require
+from ..files import PathLike
+from .intensity import Page
+
+MAX_PIXELS = 175_000_000  # just below where Pillow refuses
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+PNG_DEPTH_AT = 24
+PAGED_FORMATS = (
+    "TIFF",
+    "GIF",
+    "PNG",
+    "WEBP",
+    "AVIF",
+)  # a JPEG's or a HEIC's further images are previews and depth maps
+# What the decoders raise for a damaged file.
+SIGNS_OF_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, TypeError, struct.error)
+
+
+class ImageFile:
+    """An open file. `orientation` is its EXIF tag, which none of its sizes or pages has had applied yet."""
+
+    def __init__(self, file: IO[bytes], closing: ExitStack) -> None:
+        self.file = file
+        self.start = file.read(32)
+        file.seek(0)
+        self.tiff: Any = None
+        self.image: Any = None
+        if self.start.startswith(TIFF_STARTS):
+            self._open_tiff(closing)
+        if self.tiff is None:
+            self._open_with_pillow(closing)
+        check_size(*self.size)
+
+    def _open_tiff(self, closing: ExitStack) -> None:
+        require("A TIFF file", "", "tifffile", "imagecodecs")
+        import tifffile
+
+        from .tiff import Tiff
+
+        tiff = Tiff(closing.enter_context(tifffile.TiffFile(self.file)))
+        if tiff.has_plain_colours:
+            self.tiff = tiff
+            self.size, self.orientation = tiff.sizes[0], tiff.orientation
+            check_size(*max(tiff.sizes, key=lambda size: size[0] * size[1]))
+
+    def _open_with_pillow(self, closing: ExitStack) -> None:
+        if self.start[4:8] == b"ftyp" and not self.start[8:].startswith(b"avi"):
+            require("A HEIC file", "", "pi_heif")
+            import pi_heif
+
+            pi_heif.register_heif_opener()
+        self.file.seek(0)
+        self.image = closing.enter_context(Image.open(self.file))
+        self.size = self.image.height, self.image.width
+        # Pillow's TIFF reader applies the tag itself.
+        self.orientation = 1 if self.image.format == "TIFF" else orientation_of(self.image)
+
+    @property
+    def page_count(self) -> int:
+        if self.tiff:
+            return len(self.tiff.sizes)
+        return getattr(self.image, "n_frames", 1) if self.image.format in PAGED_FORMATS else 1
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether Pillow would keep only the high byte of each value."""
+        is_deep_png = self.image.format == "PNG" and self.start[PNG_DEPTH_AT] == 16
+        return is_deep_png or (self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA"))
+
+    def pages(self) -> Iterator[Page | Image.Image]:
+        """Decodes each page in turn. A Pillow image is good only until the next is read."""
+        if self.tiff:
+            yield from self.tiff.pages()
+        elif self.is_deep:
+            yield self._deep_page()
+        elif self.page_count == 1:
+            yield self.image
+        else:
+            for number in range(self.page_count):
+                self.image.seek(number)
+                yield self.image
+
+    def _deep_page(self) -> Page:
+        require("An image in deep colour", "", "imagecodecs")
+        import imagecodecs
+
+        self.file.seek(0)
+        content = self.file.read()
+        if self.image.format != "PNG":
+            return page_of(imagecodecs.jpeg2k_decode(content))
+        _, has_tag, bits = content.partition(b"IDAT")[0].partition(b"sBIT")  # the bits that the camera gave
+        return page_of(imagecodecs.png_decode(content))._replace(stated_white=2 ** bits[0] - 1 if has_tag else None)
+
+
+@contextmanager
+def opened(source: PathLike | bytes) -> Iterator[ImageFile]:
+    """Whatever goes wrong with the file while it is open becomes a ZooError that names it."""
+    name = f"{len(source)} bytes" if isinstance(source, bytes) else source
+    try:
+        with ExitStack() as closing:
+            file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
+            yield ImageFile(file, closing)
+    except Image.DecompressionBombError:
+        raise ZooError(f"{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
+    except UnidentifiedImageError:
+        raise ZooError(f"{name}: not an image in a known format. Save it as JPEG or PNG.") from None
+    except ZooError as error:
+        raise ZooError(f"{name}: {error}") from None
+    except SIGNS_OF_DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"the image is damaged or cut short ({first_line(error)})."
+        raise ZooError(f"{name}: {cause}") from None
+
+
+def page_of(values: np.ndarray) -> Page:
+    """Takes [height, width] or [height, width, bands]. The last of two or four bands is alpha."""
+    values = np.atleast_3d(values)
+    if values.shape[2] in (2, 4):
+        return Page(values[..., :-1], values[..., -1])
+    return Page(values[..., :3], bands=values.shape[2])
+
+
+def orientation_of(image: Image.Image) -> int:
+    """Reads the header's tags, which the image keeps from then on. PNG's own method decodes every pixel for more."""
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def check_size(height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise ZooError(f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")

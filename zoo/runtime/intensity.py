@@ -1,0 +1,97 @@
+"""Bringing deep and floating-point pixels to 8 bits, on one scale for all of a file's pages."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import ZooError
+
+DEPTHS = (8, 10, 12, 14, 16, 20, 24, 28, 32)  # cameras store 10, 12 or 14 bits in 16
+MAX_OUTLIERS = 64  # pixels, and at most one in a hundred
+MAX_FLOAT = 2.0  # of an image from 0 to 1, in which highlights and clouds overshoot
+MIN_COUNTED_FLOAT = 16.0  # from here on, floats are a camera's counts
+MIN_SHARE_OF_WHITE = -0.25  # noise and filters undershoot, but not by this much
+STRIP_PIXELS = 1_000_000
+
+
+class Page(NamedTuple):
+    """One image as its file stores it."""
+
+    colour: np.ndarray  # [height, width, 1 to 3]
+    alpha: np.ndarray | None = None  # [height, width]
+    no_data: float | None = None  # the value of pixels that hold nothing
+    stated_white: float | None = None  # by the file's tags
+    bands: int = 3  # how many the file has, beside alpha
+
+
+def white_level(pages: Iterable[Page]) -> float:
+    """Gives the value that stands for white in all the pages that are deeper than 8 bits."""
+    darkest = brightest = 0.0
+    stated = None
+    is_float = False
+    for page in pages:
+        if page.colour.dtype != np.uint8:
+            values = _without_gaps(page.colour, page.no_data)
+            brightest = max(brightest, _brightest_patch(values.max(2)))
+            if values.dtype.kind != "u":
+                darkest = min(darkest, -_brightest_patch(-values.min(2).astype(np.float32)))
+            stated = page.stated_white
+            is_float = values.dtype.kind == "f"
+
+    if stated and brightest <= stated:  # else the values were shifted up to fill their type
+        white = stated
+    elif is_float and brightest <= MAX_FLOAT:
+        white = 1.0
+    else:
+        white = next((2.0**bits - 1 for bits in DEPTHS if brightest < 2**bits), brightest)
+    is_between = is_float and not stated and MAX_FLOAT < brightest < MIN_COUNTED_FLOAT
+    if is_between or darkest < MIN_SHARE_OF_WHITE * white:
+        raise ZooError(
+            f"its values go from {darkest:.3g} to {brightest:.3g}, which shows neither black nor white. "
+            "Scale them to go from 0 to 1."
+        )
+    return white
+
+
+def to_8_bits(page: Page, white: float) -> np.ndarray:
+    """Gives uint8 [height, width, 3]. Transparent parts are white, and pixels without data black."""
+    height, width, bands = page.colour.shape
+    if page.colour.dtype == np.uint8:
+        white = min(page.stated_white or 255, 255)
+        if (white, bands) == (255, 3) and page.alpha is None:
+            return np.ascontiguousarray(page.colour)
+    pixels = np.zeros((height, width, 3), np.uint8)
+    step = max(1, STRIP_PIXELS // width)
+    for top in range(0, height, step):
+        rows = slice(top, top + step)
+        values = _without_gaps(page.colour[rows], page.no_data).astype(np.float32)
+        # Deep whole numbers lose their low bits, so that 8-bit values which were shifted up come back exactly.
+        values = np.floor(values * (256 / (white + 1))) if white > 255 else values * (255 / white)
+        values = values.clip(0, 255)
+        if page.alpha is not None:
+            opacity = page.alpha[rows, :, None] / np.float32(opaque(page.alpha))
+            values = 255 + (values - 255) * opacity.clip(0, 1)
+        pixels[rows, :, : 3 if bands == 1 else bands] = values.round()
+    return pixels
+
+
+def opaque(alpha: np.ndarray) -> float:
+    return 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
+
+
+def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+    if no_data is None or values.dtype == np.uint8:
+        return values
+    return np.where(values == no_data, 0, values)
+
+
+def _brightest_patch(values: np.ndarray) -> float:
+    """Gives the highest value that many squares of 2×2 pixels reach. Hot pixels and hot lines fill no such square."""
+    outliers = min(MAX_OUTLIERS, values.size // 100)
+    if outliers and min(values.shape) > 2:
+        values = np.minimum(values[1:], values[:-1])
+        values = np.minimum(values[:, 1:], values[:, :-1])
+    return float(np.partition(values.ravel(), -1 - outliers)[-1 - outliers])

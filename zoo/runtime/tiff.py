@@ -1,0 +1,135 @@
+"""The pages and bands of a TIFF file, through tifffile."""
+
+import logging
+import math
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from ..errors import ZooError
+from .intensity import Page, opaque
+
+MAX_BANDS = 32  # of an array whose axes have no names
+MAX_PAGE_BYTES = 4_000_000_000
+PREVIEWS = ("thumbnail", "label", "macro", "overview")  # slide scanners add these to the image
+NO_DATA_TAG, GDAL_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG = 42113, 42112, 33550, 34264
+PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters is raised
+
+
+class Tiff:
+    """A stack is a page or a series of tifffile's. Either may hold several images, with their bands in any place."""
+
+    def __init__(self, file: tifffile.TiffFile) -> None:
+        self.file = file
+        if file.series and file.series[0].kind not in ("generic", "uniform"):
+            stacks: list[Any] = [each for each in file.series if each.name.lower() not in PREVIEWS]
+        else:
+            stacks = [page.aspage() for page in file.pages]
+        self.stacks = [each for each in stacks if not (each.keyframe.is_reduced or each.keyframe.is_mask)] or stacks[:1]
+        if not self.stacks or self._lacks_pages():
+            raise ZooError("the TIFF file is damaged or cut short.")
+
+    def _lacks_pages(self) -> bool:
+        """The last page points to none. tifffile stops quietly at one that points past the end."""
+        layout = self.file.tiff
+        self.file.filehandle.seek(self.file.pages.next_page_offset or 0)
+        (offset,) = struct.unpack(layout.offsetformat, self.file.filehandle.read(layout.offsetsize))
+        return offset >= self.file.filehandle.size
+
+    @property
+    def has_plain_colours(self) -> bool:
+        """False for CMYK, Lab and the like, which need converting."""
+        pages = [each.keyframe for each in self.stacks]
+        return all(page.photometric in PLAIN_COLOURS or _is_decoded_to_rgb(page) for page in pages)
+
+    @property
+    def orientation(self) -> int:
+        return int(self.stacks[0].keyframe.tags.valueof("Orientation", 1))
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """The height and width of each image, as stored."""
+        sizes = []
+        for stack in self.stacks:
+            *counts, height, width, _ = _shape_of(stack)
+            sizes += [(height, width)] * math.prod(counts)
+        return sizes
+
+    def pages(self) -> Iterator[Page]:
+        for stack in self.stacks:
+            shape = _shape_of(stack)
+            if math.prod(shape[-3:]) * stack.dtype.itemsize > MAX_PAGE_BYTES:
+                raise ZooError(f"with all its bands, the image is over the limit of {MAX_PAGE_BYTES // 10**9} GB.")
+            values = stack.asarray(out="memmap" if math.prod(shape[:-3]) > 1 else None)
+            values = values.reshape(stack.shape).transpose(_axes_in_order(stack)).reshape(shape)
+            for index in np.ndindex(*shape[:-3]):
+                yield self._page(np.asarray(values[index]), stack.keyframe)
+
+    def _page(self, values: np.ndarray, tags: Any) -> Page:
+        if values.dtype.kind not in "buif":
+            raise ZooError(f"its pixels are {values.dtype}, which is no brightness.")
+        values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
+        if tags.photometric == PHOTOMETRIC.PALETTE and values.shape[2] == 1:
+            palette = tags.colormap.T
+            return Page((palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[values[..., 0]])
+
+        alpha = None
+        if values.shape[2] in (2, 4) and _is_alpha(values[..., -1], tags):
+            values, alpha = values[..., :-1], values[..., -1]
+        white = self._stated_white(tags, values.dtype)
+        if tags.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
+            values = (2**tags.bitspersample - 1) - values
+        no_data = tags.tags.valueof(NO_DATA_TAG)
+        return Page(values[..., :3], alpha, None if no_data is None else float(no_data), white, values.shape[2])
+
+    def _stated_white(self, page: Any, dtype: np.dtype) -> float | None:
+        """A tag that only repeats the range of the type says nothing."""
+        if dtype.kind == "f":
+            return None
+        whites = [2 ** int(np.max(page.bitspersample)) - 1]
+        if dtype != np.uint8:
+            whites += [np.max(page.tags.valueof(name, 0)) for name in ("MaxSampleValue", "SMaxSampleValue")]
+        if self.file.is_ome:
+            image = tifffile.xml2dict(self.file.ome_metadata)["OME"].get("Image", {})
+            pixels = (image[0] if isinstance(image, list) else image).get("Pixels", {})
+            whites.append(2 ** int(pixels.get("SignificantBits", 0)) - 1)
+        return min((float(white) for white in whites if 0 < white < np.iinfo(dtype).max), default=None)
+
+
+def _is_decoded_to_rgb(page: Any) -> bool:
+    return page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+
+
+def _axes_of(stack: Any) -> str:
+    """Names the axis of the bands B. An array [height, width, bands] that was saved as it is lies in narrow pages."""
+    axes = stack.axes
+    if axes == "QYX" and stack.shape[2] <= MAX_BANDS < min(stack.shape[:2]):
+        return "YXB"
+    return axes.replace("S", "B") if "S" in axes else axes.replace("C", "B")
+
+
+def _axes_in_order(stack: Any) -> list[int]:
+    axes = _axes_of(stack)
+    return sorted(range(len(axes)), key=lambda axis: "YXB".find(axes[axis]))
+
+
+def _shape_of(stack: Any) -> list[int]:
+    """Gives [..., height, width, bands]."""
+    shape = [stack.shape[axis] for axis in _axes_in_order(stack)]
+    return shape if "B" in _axes_of(stack) else [*shape, 1]
+
+
+def _is_alpha(band: np.ndarray, page: Any) -> bool:
+    """GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows."""
+    if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
+        return False
+    opaque_share = np.count_nonzero(band == opaque(band)) / max(1, np.count_nonzero(band))
+    if page.is_geotiff or any(tag in page.tags for tag in (GDAL_TAG, NO_DATA_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG)):
+        return bool(opaque_share > 0.9)
+    return bool(opaque_share > 0.1)
