@@ -140,12 +140,6 @@ def _from_weights_file(
     counts = counts_of(with_current_keys(checkpoint.tensors))
     spec = named.spec.override({key: count for key, count in counts.items() if key.startswith("num_")})
     if stored is None:
-        if "bn_eps" not in overrides:
-            warnings.warn(
-                f"{file.argument} does not record its batch-norm eps, so {spec.bn_eps} is used. If it was fine-tuned "
-                "from torchvision's COCO_V1 ResNet-50 v1 weights, pass bn_eps=0.",
-                stacklevel=4,
-            )
         return _with_overrides(Card.unlabelled(named.name, spec), checkpoint, file.argument, overrides)
 
     if _conventions(stored.spec) != _conventions(spec) and not isinstance(location, ArchitectureFile):
