@@ -33,7 +33,7 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart
     Path("in/a/broken.jpg").write_bytes(ASTRONAUT.read_bytes()[:3000])
     for _ in range(2):  # the second run must not read the first one's drawings
         assert "1 of 3 images" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
-    assert "broken.jpg: image file is truncated" in capsys.readouterr().err
+    assert "broken.jpg: the image is damaged or cut short" in capsys.readouterr().err
     assert sorted(path.name for path in Path("in/out").glob("[!.]*")) == ["X_2.jpg", "results.json", "x.jpg"]
     rows = json.loads(Path("in/out/results.json").read_text())
     assert {row["file_name"] for row in rows} == {"in/a/x.jpg", "in/b/X.jpg"} and len(rows[0]["keypoints"]) == 51
@@ -53,7 +53,12 @@ def test_predict_replaces_its_own_drawings_and_no_other_file():
     for _ in range(2):
         command("predict", LITE["faster"], "a.jpg", "-o", "photos")
     assert Path("photos/a.jpg").read_bytes() == CAMERA.read_bytes()
-    assert sorted(path.name for path in Path("photos").glob("[!.]*")) == ["a.detections.jpg", "a.jpg", "results.json"]
+    assert sorted(path.name for path in Path("photos").glob("[!.]*")) == [
+        "a.detections.jpg",
+        "a.jpg",
+        "earlier",
+        "results.json",
+    ]
 
     drawing = Image.open("photos/a.detections.jpg")
     drawing.rotate(90).save("photos/a.detections.jpg", comment=drawing.info["comment"])

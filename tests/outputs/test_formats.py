@@ -31,7 +31,7 @@ def photos():
         (LITE["keypoint"], {"coco-dataset": "bj", "yolo": "bj", "labelme": "bj"}),
         (
             "maskkeypointrcnn_resnet18_fpn_lite",
-            {"coco-dataset": "bmj", "yolo": "m", "yolo-pose": "bj", "labelme": "bmj"},
+            {"coco-dataset": "bmj", "yolo": "b", "yolo-seg": "m", "yolo-pose": "bj", "labelme": "bmj"},
         ),
     ],
 )

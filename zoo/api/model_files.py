@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from ..build.resolve import ResolvedModel, resolve
 from ..convert.tensor_checks import without_spare_heads
 from ..errors import installed, require
 from ..files import atomic, write_json
-from ..formats.headers import SUFFIXES
+from ..formats.headers import SUFFIXES, check_replaceable, read_contract
 from ..formats.state_hashes import state_hash
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..hub.locate import CatalogueModel, locate_file
+from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 
 
@@ -54,6 +55,12 @@ def write_model_file(model: ResolvedModel, path: Path, format: str) -> None:
 
     print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
     export_model(model, path)
+
+
+def keeping_other_weights(path: Path) -> AbstractContextManager:
+    """For a command that writes an export. An earlier one may be the only copy of its weights, and is then kept."""
+    check_replaceable(path, "export")
+    return keeping_earlier(path, lambda each: read_contract(each).checkpoint_sha256)
 
 
 def cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
@@ -98,6 +105,7 @@ def cached_export(resolved: ResolvedModel, format: str, allow_untrained: bool = 
 
     def write(path: Path) -> None:
         print(f"Building {path.name}, once. That can take a minute or two.", file=sys.stderr)
+        path.unlink(missing_ok=True)  # it is damaged
         export_model(model, path, allow_untrained=allow_untrained)
 
     return cached(folder / f"{Path(model.card.name).name}{SUFFIXES[format]}", write)

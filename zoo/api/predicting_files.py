@@ -15,8 +15,10 @@ from typing import Any
 from ..errors import ZooError
 from ..outputs.output_folder import OutputFolder
 from ..outputs.progress_line import ProgressLine
+from ..runtime.images import count_pages
 from ..runtime.result import Result
-from ..runtime.video import count_frames, frames_of, is_video
+from ..runtime.sources import frames_in, has_frames
+from ..runtime.video import count_frames, is_video
 from ..text import printable
 from .predictor import Predictor
 
@@ -35,12 +37,12 @@ class FileRun:
         self.has_failed_writing = False
 
     def run(self, sources: list[Path]) -> None:
-        videos = [source for source in sources if is_video(source)]
+        videos = {source for source in sources if has_frames(source)}
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames
         try:
             with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "images") as line, self.writer:
-                for are_videos, group in groupby(sources, is_video):
+                for are_videos, group in groupby(sources, videos.__contains__):
                     (self._run_videos if are_videos else self._run_pictures)(list(group), line)
                 self._wait(0)
         finally:
@@ -48,7 +50,7 @@ class FileRun:
 
     def _frames_in(self, video: Path) -> int:
         with suppress(ZooError):  # it is reported in its turn
-            return math.ceil(count_frames(video) / self.every)
+            return math.ceil((count_frames if is_video(video) else count_pages)(video) / self.every)
         return 0
 
     def _run_pictures(self, pictures: list[Path], line: ProgressLine) -> None:
@@ -60,8 +62,9 @@ class FileRun:
         for video in videos:
             self._wait(0)
             start = self.folder.journal.progress.open_frames * self.every
+            note_bands = self.predictor._runner.note_spare_bands
             try:
-                for result in self.predictor.stream(frames_of(video, self.every, start)):
+                for result in self.predictor.stream(frames_in(video, self.every, start, note_bands)):
                     self._later(self._write_frame, result, line)
                     self._wait(MOST_UNWRITTEN)
             except ZooError as error:
@@ -84,11 +87,13 @@ class FileRun:
 
     def _finish_video(self, video: Path) -> None:
         progress = self.folder.journal.progress
-        if progress.open_video is not None:
-            drawing = progress.drawings[progress.open_video]
+        if progress.open_source is not None:
+            drawing = progress.drawings[progress.open_source]
             frames = progress.open_frames
             self.folder.finish_video()
-            print(f"{video}: {frames} frames" + (f" -> {self.folder.folder / drawing}" if drawing else ""))
+            place = f" -> {self.folder.folder / drawing}" if drawing else ""
+            others = " and those before it" if drawing.endswith(".jpg") and frames > 1 else ""
+            print(printable(f"{video}: {frames} frames{place}{others}"))
 
     def _later(self, write: Callable[..., None], *arguments: Any) -> None:
         def unless_one_has_failed() -> None:

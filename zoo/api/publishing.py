@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..build.resolve import ResolvedModel, resolve
 from ..errors import ZooError
 from ..export.exporting import MOST_SAMPLES, export_model
 from ..files import sha256, write_bytes, write_json
+from ..formats.checkpoint_files import read_checkpoint_file
 from ..formats.headers import EXPORTS, SUFFIXES, read_contract
 from ..formats.state_hashes import state_hash
 from ..hub.cache import source_hash
@@ -22,6 +24,7 @@ from ..hub.downloads import weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
 from ..hub.locate import CatalogueModel
 from ..hub.model_cards import README, has_our_card, write_catalogue_card, write_model_card
+from ..outputs.earlier import keeping_earlier
 from ..registry import listing
 from ..registry.catalogue import list_models, manifests_of
 from ..validation.probes import photos
@@ -127,13 +130,29 @@ def _write_model(
     for format, path in files.items():
         if format in EXPORTS:
             print(f"Exporting {path.name}", flush=True)
+            _remove_if_damaged(path)
             write_json(_report_of(path), export_model(model, path, samples=samples, allow_untrained=allow_untrained))
-    write_checkpoint(files["safetensors"], model.tensors, model.card)
+    with keeping_earlier(files["safetensors"], _weights_in):
+        write_checkpoint(files["safetensors"], model.tensors, model.card)
 
     facts = [*listing.card_lines(model.card), *_origin(model), *contract_lines(read_contract(files["onnx"]))]
     write_model_card(files["onnx"], address, model.card.spec.heads, facts)
     write_json(folder / INDEX, _index(files, identity))
     (folder / UNFINISHED).unlink()
+
+
+def _remove_if_damaged(export: Path) -> None:
+    """An earlier `publish` wrote it, but an export replaces only what it recognises."""
+    try:
+        read_contract(export)
+    except ZooError:
+        export.unlink(missing_ok=True)
+
+
+def _weights_in(checkpoint: Path) -> str | None:
+    with suppress(ZooError):  # a damaged one is written again
+        return state_hash(read_checkpoint_file(checkpoint).tensors)
+    return None
 
 
 def _check_free(folder: Path, files: Iterable[Path]) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from ..convert.tensor_checks import mismatches, shapes_of
 from ..convert.torchvision import torchvision_card
 from ..errors import ZooError, first_line
 from ..files import PathLike
+from ..formats.headers import check_replaceable
 from ..nn.rcnn import RCNN
 from ..nn.roi_heads import present_heads
 from ..registry.card import Card
@@ -43,6 +45,7 @@ def save_model(model: Any, path: PathLike) -> None:
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
     """
+    check_replaceable(Path(path), "checkpoint")
     model = unwrapped(model)
     twin = _proven_twin(model, _card_of(model), f"The model cannot be saved: {{edit}}. {CHECKPOINT_ADVICE}")
     write_checkpoint(path, twin.state_dict(), twin._card)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ..errors import ZooError
-from ..files import atomic
 from .options import Data, Images, Output, Val
 
 
@@ -29,15 +28,13 @@ def check(
     from ..data.check import contact_sheet, summarise
     from ..formats.contract import Contract
     from ..hub.locate import locate
+    from ..outputs.own_files import save_figure
 
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
     found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
-    if output.exists() and any(output.samefile(record.path) for record in dataset.records):
-        raise ZooError(f"{output}: is one of the data set's images. Choose another name for the contact sheet.")
     print(summarise(dataset, [size for level in spec.anchor_sizes for size in level], spec.min_size[-1], spec.max_size))
-    with atomic(output) as draft:
-        contact_sheet(dataset).save(draft, quality=90)
-    print(f"\nContact sheet: {output}")
+    sheet = save_figure(output, lambda draft: contact_sheet(dataset).save(draft, quality=90))
+    print(f"\nContact sheet: {sheet}" + ("" if sheet == output else f", since {output} is a file of yours"))

@@ -1,5 +1,7 @@
 """`rcnn-zoo convert`."""
 
+from contextlib import nullcontext
+
 from ..errors import ZooError
 from .options import Config, LabelFile, Output, Settings, overrides
 
@@ -18,10 +20,11 @@ def convert(
     output
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """
-    from ..api.model_files import write_model_file
+    from ..api.model_files import keeping_other_weights, write_model_file
     from ..build.resolve import resolve
     from ..convert.tensor_checks import without_spare_heads
     from ..formats.checkpoint_files import read_checkpoint_file
+    from ..formats.headers import check_replaceable
     from ..formats.state_hashes import state_hash
     from ..hub.locate import locate_file
     from ..registry.listing import card_lines
@@ -34,12 +37,14 @@ def convert(
         raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
     model = resolve(source, **overrides("default", settings, config, labels))
     if format == "safetensors" and output.exists():  # the same weights may get other names or settings
+        check_replaceable(output, "checkpoint")
         own = without_spare_heads(model.tensors, model.card.spec.heads)
         if state_hash(read_checkpoint_file(output).tensors) != state_hash(own):
             raise ZooError(
                 f"{output}: holds other weights, which this would replace. Remove it, or choose another name."
             )
-    write_model_file(model, output, format)
+    with keeping_other_weights(output) if format == "onnx" else nullcontext():
+        write_model_file(model, output, format)
     print(*card_lines(model.card), sep="\n")
     if model.card.labels.are_numbered:
         print("The checkpoint does not name its classes. Give their names with --labels.")

@@ -63,6 +63,7 @@ def eval_(
     from ..evaluation.results_files import read_results
     from ..evaluation.scoring import detections_of, score_detections
     from ..files import write_json
+    from ..outputs.earlier import keeping_earlier
     from ..runtime.engines import Options
 
     dataset = load_dataset(data, images=images)
@@ -95,8 +96,10 @@ def eval_(
     scores = score_detections(detections)
     print(f"\n{format_scores(scores)}")
     if json:
-        write_json(json, scores)
+        with keeping_earlier(json):
+            write_json(json, scores)
     if report:
         title = f"{Path(model).name} on {data.absolute().name}" + (f", {chosen} split" if which else "")
-        write_page(report / "report.html", title, detections, scores)
+        with keeping_earlier(report / "report.html"):
+            write_page(report / "report.html", title, detections, scores)
         print(f"\nReport: {report / 'report.html'}")

@@ -75,6 +75,8 @@ def predict(
     """
     from ..api.predicting_files import FileRun
     from ..api.predictor import Predictor
+    from ..outputs.earlier import locked
+    from ..outputs.journal import model_in_job
     from ..outputs.output_folder import FORMATS, OutputFolder, Wanted
 
     formats = _listed(format or ["coco"])
@@ -97,22 +99,29 @@ def predict(
     predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **running | keywords)
 
     contract = predictor._runner.contract
-    job: dict[str, Any] = {"model": [model, weights, contract.card.to_dict(), contract.checkpoint_sha256]}
+    job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": tile, "every": every}
     folder = OutputFolder(output, sources, contract.card, Wanted(formats, pictures, crops, names), job)
-    output.mkdir(parents=True, exist_ok=True)
-    folder.prepare(resume)
     run = FileRun(predictor, folder, every)
-    try:
-        run.run(folder.remaining(sources))
-    except KeyboardInterrupt:
-        print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
-        raise
+    with locked(output):
+        folder.prepare(resume)
+        try:
+            run.run(folder.remaining())
+        except KeyboardInterrupt:
+            print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
+            raise
     if run.failures:
         raise ZooError(f"{run.failures} of {len(sources)} images could not be read.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
     print(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}")
+
+
+def _weights_hash(engine: Any) -> str:
+    """An exported file records it, and an eager model has the tensors."""
+    from ..formats.state_hashes import state_hash
+
+    return state_hash(engine.model.state_dict()) if hasattr(engine, "model") else engine.contract.checkpoint_sha256
 
 
 def _listed(values: list[str]) -> list[str]:

@@ -40,6 +40,7 @@ def publish(
     from ..api.publishing import Destination, publish_catalogue, publish_model
     from ..hub.cache import cache_folder
     from ..hub.hugging_face import SCHEME, create_repository
+    from ..outputs.earlier import locked
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
@@ -52,8 +53,9 @@ def publish(
         repo = create_repository(repo, private)  # a missing login shows before the slow part
     # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.
     to = Destination(output or cache_folder() / "publishing" / str(repo), repo, private, keeps_files=bool(output))
-    if resolved is None:
-        publish_catalogue(model, to, samples)
-    else:
-        publish_model(resolved, to, samples, allow_untrained)
+    with locked(to.folder):
+        if resolved is None:
+            publish_catalogue(model, to, samples)
+        else:
+            publish_model(resolved, to, samples, allow_untrained)
     print(f"Published to {SCHEME}{repo}" if repo else f"Wrote the files to {output}")

@@ -45,7 +45,9 @@ def tune(
     """
     require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
     resolved = resolved_model(model, overrides(weights, settings, config, labels))
+    from ..api.model_files import keeping_other_weights
     from ..tuning.run import tune
 
-    print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads), False)
+    with keeping_other_weights(output):
+        print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads), False)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

@@ -11,7 +11,7 @@ from ..build.user_modules import model_to_export
 from ..errors import ZooError, first_line, require
 from ..files import PathLike, atomic
 from ..formats.contract import Contract
-from ..formats.headers import EXPORTS, SUFFIXES, format_of
+from ..formats.headers import EXPORTS, SUFFIXES, check_replaceable
 from ..formats.onnx_files import read_onnx, write_onnx
 from ..formats.state_hashes import state_hash
 from ..nn.rcnn import RCNN
@@ -102,12 +102,7 @@ def check_writable(path: Path) -> str:
     format = FORMATS.get(path.suffix.lower())
     if format is None or path.is_dir():
         raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")
-    try:
-        holds_checkpoint = format_of(path) not in EXPORTS
-    except ZooError:
-        holds_checkpoint = False
-    if holds_checkpoint:
-        raise ZooError(f"{path}: holds a checkpoint, which the export would replace. Choose another name.")
+    check_replaceable(path, "export")
     return format
 
 

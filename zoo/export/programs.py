@@ -1,6 +1,7 @@
 """Capturing the graph as a torch program: TorchScript, or its successor `.pt2`."""
 
 import zipfile
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,10 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
 
 
 def write_torchscript(model: RCNN, contract: Contract, path: Path) -> None:
-    with quiet(), path.open("wb") as file:  # on Windows, torch cannot open a path with accents
-        torch.jit.save(scripted(model, contract.preset), file, {KEY: contract.to_json()})
+    archive = BytesIO()
+    with quiet():
+        torch.jit.save(scripted(model, contract.preset), archive, {KEY: contract.to_json()})
+    _write_archive(archive, contract, path)
 
 
 def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
@@ -42,14 +45,22 @@ def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
         for module in program.graph_module.modules():
             for node in module.graph.nodes:
                 node.meta.pop("stack_trace", None)  # it holds source paths
-        with path.open("wb") as file:
-            torch.export.save(program, file, extra_files={KEY: contract.to_json()})
+        archive = BytesIO()
+        torch.export.save(program, archive, extra_files={KEY: contract.to_json()})
+    _write_archive(archive, contract, path)
 
 
 def replace_description(path: Path, contract: Contract) -> None:
     """Replaces the description in either kind of archive, and nothing else."""
-    with atomic(path) as draft, zipfile.ZipFile(path) as old, zipfile.ZipFile(draft, "w") as new:
+    _write_archive(BytesIO(path.read_bytes()), contract, path)
+
+
+def _write_archive(archive: BytesIO, contract: Contract, path: Path) -> None:
+    """torch's own writer aborts the process on a full disk, and on Windows cannot open a path with accents."""
+    with atomic(path) as draft, zipfile.ZipFile(archive) as old, zipfile.ZipFile(draft, "w") as new:
         for entry in old.infolist():
+            if entry.filename.endswith(".debug_pkl"):  # it holds the source files' paths and text
+                continue
             content = contract.to_json() if is_description_entry(entry.filename) else old.read(entry)
             new.writestr(entry.filename, content, entry.compress_type)
 

@@ -1,6 +1,7 @@
 """What kind a model file is and what it says of itself, without loading its weights into a model."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -57,6 +58,20 @@ def read_contract(path: PathLike) -> Contract:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if is_description_entry(name)]
         return Contract.from_json(archive.read(names[0]) if names else None, path)
+
+
+def check_replaceable(path: Path, by: str) -> None:
+    """Refuses a path that holds anything but an earlier export, or an earlier checkpoint, of ours. `by` says which."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    held = "a file that rcnn-zoo did not write"
+    with suppress(ZooError):
+        is_export = format_of(path) in EXPORTS
+        is_ours = read_contract(path) if is_export else read_card(path)
+        if is_ours and is_export == (by == "export"):
+            return
+        held = "an exported file" if is_export else "a checkpoint"
+    raise ZooError(f"{path}: holds {held}, which the {by} would replace. Choose another name.")
 
 
 def is_description_entry(name: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import av
 import numpy as np
 
-from ..files import atomic
+from ..files import atomic, naming
 from .own_files import sign_video
 
 TICK = Fraction(1, 90_000)
@@ -51,14 +51,16 @@ class AnnotatedVideo:
             self.stream.codec_context.colorspace = BT709
         frame.time_base = TICK
         frame.pts = round(time / TICK)
-        self.container.mux(self.stream.encode(frame))
+        with naming(self.draft):
+            self.container.mux(self.stream.encode(frame))
 
     def finish(self, target: Path) -> None:
         """Writes the MP4. The draft stays, for a run that resumes."""
         if self.container is None:
             return
-        self.container.mux(self.stream.encode())
-        self.container.close()
+        with naming(self.draft):
+            self.container.mux(self.stream.encode())
+            self.container.close()
         with atomic(target) as path:
             self._copy_to_mp4(path)
             sign_video(path)

@@ -1,101 +1,118 @@
-"""The record from which a run of `predict` resumes: a line for the job, and then one for each picture or frame."""
+"""The record from which a run of `predict` resumes: a line for the job, and then one for each image or frame."""
 
 import json
-from collections.abc import Iterator
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
+from ..formats.contract import Contract
 from ..formats.document import parsed
 from .writer import GrowingFile
 
 FILE = ".progress.jsonl"
-VERSION = 1
+VERSION = 2
+Line = dict[str, Any]
 
 
 @dataclass
 class Progress:
-    """What the journal's lines come to."""
+    """What the journal's lines come to. A source is known by its `source_key`."""
 
-    done: set[str] = field(default_factory=set)  # sources, by their whole paths
+    done: set[str] = field(default_factory=set)
     names: dict[str, str] = field(default_factory=dict)  # each source's stem among the outputs
-    drawings: dict[str, str] = field(default_factory=dict)  # each source's drawing or video
+    drawings: dict[str, str] = field(default_factory=dict)  # each source's video or latest drawing
     ids: set[int] = field(default_factory=set)
     highest_id: int = 0
-    lengths: dict[str, int] = field(default_factory=dict)  # of the growing files
-    hashes: dict[str, str] = field(default_factory=dict)  # of the shared files, if the run ended in good order
-    items: int = 0
     shown: int = 0
-    open_video: str | None = None  # the one that was begun and not finished
+    open_source: str | None = None  # the video or file of pages that was begun and not finished
     open_frames: int = 0  # how many of its frames are done
 
-    def add(self, line: dict[str, Any]) -> None:
-        self.hashes = line.get("hashes", {})
+    def add(self, line: Line) -> None:
         if "finished" in line:
-            self.done.add(line["finished"])
-            self.open_video, self.open_frames = None, 0
-        if "source" not in line:
+            self.done.add(line["source"])
+            self.open_source, self.open_frames = None, 0
+        if "id" not in line:
             return
         source = line["source"]
         self.names[source] = line["name"]
         self.drawings[source] = line["drawing"]
-        self.lengths = line["lengths"]
         self.highest_id = max(self.highest_id, line["id"])
         self.ids.add(line["id"])
-        self.items += 1
         self.shown += line["shown"]
         if line["frame"] is None:
             self.done.add(source)
         else:
-            self.open_video = source
+            self.open_source = source
             self.open_frames += 1
 
 
 class Journal:
-    def __init__(self, folder: Path, job: dict[str, Any]) -> None:
+    def __init__(self, path: Path, job: dict[str, Any]) -> None:
         """`job` holds all that decides the results, as plain data."""
-        self.job = json.loads(json.dumps(job))
-        self.file = GrowingFile(folder / FILE, _encoded({"format_version": VERSION, "job": self.job}))
+        self.file = GrowingFile(path, _encoded({"format_version": VERSION, "job": job}))
         self.progress = Progress()
-        self.length: int | None = None  # of the part that is kept
 
-    def read(self, most_items: int | None = None) -> None:
-        """Takes in an earlier run of the same job, or only its first pictures and frames."""
-        self.progress = Progress()
-        for line, end in self._lines():
-            if "source" in line and self.progress.items == most_items:
-                break
-            self.progress.add(line)
-            self.length = end
-
-    def open(self) -> None:
-        self.file.open(self.length)
-
-    def add(self, line: dict[str, Any]) -> None:
+    def add(self, line: Line) -> None:
         self.file.add(_encoded(line))
         self.progress.add(line)
 
-    def _lines(self) -> Iterator[tuple[dict[str, Any], int]]:
-        """Each with the place where it ends. A kill may have cut the last one short."""
-        with self.file.path.open("rb") as file:
-            with parsed(file.readline(), self.file.path, VERSION) as start:
-                changed = [key for key, value in self.job.items() if start["job"].get(key) != value]
-            if changed:
-                raise ZooError(
-                    f"{self.file.path.parent}: its run had another {' and '.join(changed)}. Resume it with the same "
-                    "options, or leave out --resume."
-                )
-            yield {}, file.tell()
-            for text in iter(file.readline, b""):
-                try:
-                    line = json.loads(text) if text.endswith(b"\n") else None
-                except ValueError:
-                    line = None
-                if not isinstance(line, dict):
-                    return
-                yield line, file.tell()
+
+def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
+    """Gives a job's entries for its model. They hold no path, so that the files can be moved."""
+    entries = {"model": _results_of(contract.card.to_dict()), "set of weights": weights_hash}
+    return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 
-def _encoded(line: dict[str, Any]) -> bytes:
+def source_key(source: Path, folder: Path) -> str:
+    """Gives the path as seen from the output folder, which stays the same when a folder above both is renamed."""
+    with suppress(ValueError):  # Windows has no way from one drive to another
+        return Path(os.path.relpath(source, folder)).as_posix()
+    return source.absolute().as_posix()
+
+
+def read_journal(folder: Path) -> tuple[dict[str, Any], list[Line]]:
+    """Gives a folder's job and its lines, in today's form. A kill may have cut the last line short."""
+    lines = []
+    with (folder / FILE).open("rb") as file, parsed(file.readline(), folder / FILE, VERSION) as start:
+        for text in file:
+            try:
+                line = json.loads(text) if text.endswith(b"\n") else None
+            except ValueError:
+                line = None
+            if not isinstance(line, dict):
+                break
+            lines.append(line)
+        return _from_version_1(start["job"], lines, folder) if start["format_version"] == 1 else (start["job"], lines)
+
+
+def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -> None:
+    """What an earlier release did not record is taken to be the same."""
+    changed = [key for key, value in json.loads(json.dumps(job)).items() if earlier.get(key, value) != value]
+    if changed:
+        raise ZooError(
+            f"{folder}: its run had another {' and '.join(changed)}. Resume it with the same model and options, or "
+            "leave out --resume."
+        )
+
+
+def _results_of(description: dict[str, Any]) -> dict[str, Any]:
+    return {key: description[key] for key in ("spec", "labels", "recommended_threshold")}
+
+
+def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
+    """It had whole paths, no hashes of the sources, a hash of exported weights only, and polygons in `yolo`."""
+    _, _, description, weights_hash = job["model"]
+    job = job | {"model": _results_of(description), "polygons in yolo": True}
+    if weights_hash:
+        job["set of weights"] = weights_hash
+    for line in lines:
+        if whole_path := line.get("source") or line.get("finished"):
+            line["source"] = source_key(Path(whole_path), folder)
+    return job, lines
+
+
+def _encoded(line: Line) -> bytes:
     return f"{json.dumps(line)}\n".encode()

@@ -40,7 +40,8 @@ class Labelme(PreLabels):
         }
         document |= {"imagePath": picture.name, "imageData": None}
         document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
-        write_json(self.target / f"{item.name}.json", document, indent=None)
+        item.files.append(self.target / f"{item.name}.json")
+        write_json(item.files[-1], document, indent=None)
 
 
 def _shape(kind: str, label: str, points: np.ndarray, group: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,13 +17,15 @@ from ..runtime.result import Result
 from ..runtime.video import Frame
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
-from .journal import Journal
+from .earlier import EARLIER, move_to_earlier
+from .journal import FILE, Journal, Line, check_same_job, read_journal, source_key
 from .labelme import Labelme
 from .own_files import Places, is_ours, save_drawing
 from .prelabels import is_prelabel_folder
+from .resuming import check_unedited, match_sources, rewrite, state_of
 from .spreadsheets import Spreadsheets
-from .writer import Item, Writer
-from .yolo import Yolo, YoloPoses
+from .writer import GrowingFile, Item, Writer
+from .yolo import Yolo, YoloPolygons, YoloPoses
 
 if TYPE_CHECKING:
     from .annotated_video import AnnotatedVideo
@@ -35,6 +38,7 @@ FORMATS: dict[str, type[Writer]] = {
     "labelme": Labelme,
 }
 VIDEO_DRAFT = ".video.nut"
+CROPS = "crops"
 
 
 @dataclass(frozen=True)
@@ -48,91 +52,130 @@ class Wanted:
 
 
 class OutputFolder:
-    """Nothing in the folder changes before the first result."""
+    """No result in the folder changes before the first new one. Then the earlier run's go to `earlier`."""
 
     def __init__(self, folder: Path, sources: list[Path], card: Card, wanted: Wanted, job: dict[str, Any]) -> None:
         self.folder = folder
+        self.card = card
         self.wanted = wanted
+        self.job = job | vars(wanted)
         self.writers = _writers(folder, card, wanted)
-        self.journal = Journal(folder, job | vars(wanted))
-        self.numbers = {_key(source): number for number, source in enumerate(sources, 1)}
+        self.journal = Journal(folder / FILE, self.job)
+        self.sources = {source_key(source, folder): source for source in sources}
+        self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.places = Places(sources)
         self.names: set[str] = set()
+        self.earlier_files: list[Path] = []
         self.video: AnnotatedVideo | None = None
         self.is_open = False
 
-    def prepare(self, resume: bool) -> None:
-        if not resume or not self.journal.file.path.is_file():
-            for writer in self.writers:
-                writer.check_free()
-            return
-        self.journal.read()
-        progress = self.journal.progress
-        for name, digest in progress.hashes.items():
-            if (self.folder / name).is_file() and sha256(self.folder / name) != digest:
-                raise ZooError(f"{self.folder / name}: was edited since the run stopped, and resuming would undo that.")
-        if progress.open_video is not None:
-            self.journal.read(progress.items - progress.open_frames + self._frames_to_keep())
-        progress = self.journal.progress
-        self.names = {name.lower() for name in progress.names.values()}
-        self.places = Places([*map(Path, self.numbers), *(self.folder / name for name in progress.drawings.values())])
-        self._open()
+    @property
+    def growing(self) -> dict[str, GrowingFile]:
+        return {file.path.name: file for writer in self.writers for file in writer.growing}
 
-    def _frames_to_keep(self) -> int:
-        """Of the video that was interrupted, those that its draft still holds."""
+    def prepare(self, resume: bool) -> None:
+        if resume and (self.folder / FILE).is_file():
+            self._resume()
+            return
+        self.earlier_files = self._files_of_earlier_runs()
+        for writer in self.writers:
+            writer.check_free(self.earlier_files)
+
+    def _files_of_earlier_runs(self) -> list[Path]:
+        """The journal comes first, so that a half-moved run cannot be resumed. Folders of labels stay in place."""
+        journalled: set[str] = set()
+        with suppress(ZooError, OSError):
+            journalled = {name for line in read_journal(self.folder)[1][-2:] for name in line.get("lengths", ())}
+        files = [self.folder / FILE, self.folder / VIDEO_DRAFT]
+        for kind in (CocoResults, Spreadsheets):
+            paths = [path for path in kind(self.folder, self.card, []).shared_files if path.is_file()]
+            files += [path for path in paths if path.name in journalled or kind.wrote(path)]
+        inputs = {source.resolve() for source in self.sources.values()}
+        for pattern in ("*.jpg", "*.mp4", f"{CROPS}/*/*.jpg"):
+            files += [path for path in self.folder.glob(pattern) if path.resolve() not in inputs and is_ours(path)]
+        return files
+
+    def _resume(self) -> None:
+        job, lines = read_journal(self.folder)
+        check_same_job(job, self.job, self.folder)
+        if job.get("polygons in yolo"):  # the run goes on as it began
+            self.writers = [writer for writer in self.writers if not isinstance(writer, YoloPolygons)]
+            for writer in self.writers:
+                if type(writer) is Yolo:
+                    writer.writes_polygons = "mask" in self.card.spec.heads
+            self.journal = Journal(self.folder / FILE, job | self.job)
+        check_unedited(self.folder, self.writers, lines)
+        changed = match_sources(self.folder, lines, self.sources)
+        kept = [line.get("source") not in changed for line in lines]
+        for index in self._frames_to_redo(lines):
+            kept[index] = False
+        stale = [line for line in lines if line.get("source") in changed and "id" in line]
+        stale_files = [self.folder / name for line in stale for name in (line["drawing"], *line.get("files", ()))]
+        move_to_earlier(self.folder, stale_files, "Some images have changed, and are run again. Their files are")
+        rewrite(self.journal, list(self.growing.values()), lines, kept)
+
+        items = [line for line, is_kept in zip(lines, kept, strict=True) if is_kept and "id" in line]
+        self.names = {line.get(key, "").lower() for line in items for key in ("name", "stem")}
+        self.places = Places([*self.sources.values(), *{self.folder / line["drawing"] for line in items}])
         progress = self.journal.progress
-        if progress.open_video not in self.numbers:
-            return 0
-        if not self.wanted.pictures:
-            return progress.open_frames
+        if progress.open_source and progress.drawings[progress.open_source].endswith(".mp4"):
+            self._open_video(progress.open_frames)
+        self.is_open = True
+
+    def _frames_to_redo(self, lines: list[Line]) -> list[int]:
+        """Gives the lines of an interrupted video whose frames its draft lacks, or all if it is no input now."""
+        finished = {line["source"] for line in lines if "finished" in line}
+        places = [n for n, line in enumerate(lines) if line.get("frame") is not None and line["source"] not in finished]
+        if not places or lines[places[0]]["source"] not in self.sources:
+            return places
+        if not lines[places[0]]["drawing"].endswith(".mp4"):
+            return []
         from .annotated_video import readable_frames
 
-        return min(progress.open_frames, sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT)))
+        return places[sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT)) :]
 
-    def remaining(self, sources: list[Path]) -> list[Path]:
+    def remaining(self) -> list[Path]:
         """An interrupted video comes first."""
         progress = self.journal.progress
-        left = [source for source in sources if _key(source) not in progress.done]
-        return sorted(left, key=lambda source: _key(source) != progress.open_video)
+        left = [key for key in self.sources if key not in progress.done]
+        return [self.sources[key] for key in sorted(left, key=lambda key: key != progress.open_source)]
 
-    def _open(self) -> None:
-        progress = self.journal.progress
-        self.journal.open()
-        for writer in self.writers:
-            for file in writer.growing:
-                file.open(progress.lengths.get(file.path.name))
-        if self.wanted.pictures and progress.open_frames:
-            self._open_video(progress.open_frames)
+    def _begin(self) -> None:
+        move_to_earlier(self.folder, self.earlier_files, "The folder's earlier results are")
+        for file in (self.journal.file, *self.growing.values()):
+            file.begin()
         self.is_open = True
 
     def write(self, result: Result) -> Path | None:
         """Gives the path of its drawing or video."""
         if not self.is_open:
-            self._open()
+            self._begin()
         assert result.path is not None
-        source = _key(result.path)
-        name = self.journal.progress.names.get(source) or self._new_name(result.path)
-        stem = name if result.frame is None else f"{name}_{result.frame:06}"
+        source = source_key(result.path, self.folder)
+        line: Line = {"source": source, "frame": result.frame, "id": self._new_id(result, source)}
+        name = self.journal.progress.names.get(source)
+        if name is None:
+            name = self._new_name(result.path.stem)
+            line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
+        stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         shown = result.above(result._drawing_threshold)
-        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], self._new_id(result, source), stem)
+        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem)
         for writer in self.writers:
             writer.write(item)
         if self.wanted.crops and len(item.shown):
             self._save_crops(item, result.path)
-        drawing = self._draw(result, result.path, name) if self.wanted.pictures else None
-
-        line: dict[str, Any] = {"source": source, "frame": result.frame, "id": item.image_id, "name": name}
-        line |= {"drawing": drawing.name if drawing else "", "shown": len(item.shown)}
-        line["lengths"] = {file.path.name: file.length for writer in self.writers for file in writer.growing}
-        self.journal.add(line)
+        drawing = self._draw(item, result.path, name) if self.wanted.pictures else None
+        line |= {"name": name, "stem": stem, "drawing": drawing.name if drawing else "", "shown": len(item.shown)}
+        line["files"] = [path.relative_to(self.folder).as_posix() for path in item.files]
+        self.journal.add(line | state_of(self.growing))
         return drawing
 
-    def _new_name(self, source: Path) -> str:
-        name = source.stem
+    def _new_name(self, stem: str) -> str:
+        name = stem
         number = 1
         while name.lower() in self.names:
             number += 1
-            name = f"{source.stem}_{number}"
+            name = f"{stem}_{number}"
         self.names.add(name.lower())
         return name
 
@@ -145,18 +188,19 @@ class OutputFolder:
 
     def _save_crops(self, item: Item, source: Path) -> None:
         for number, (name, crop) in enumerate(zip(item.shown.names, item.shown._crops(), strict=True), 1):
-            folder = self.folder / "crops" / (re.sub(r"[^\w -]", "_", name).strip()[:100] or "_")
-            save_drawing(crop, self.places.find(folder, f"{item.name}_{number}", ".jpg", source))
+            folder = self.folder / CROPS / (re.sub(r"[^\w -]", "_", name).strip()[:100] or "_")
+            item.files.append(self.places.find(folder, f"{item.name}_{number}", ".jpg", source))
+            save_drawing(crop, item.files[-1])
 
-    def _draw(self, result: Result, source: Path, name: str) -> Path:
-        frame = result._picture
-        if not isinstance(frame, Frame):
-            path = self.places.claim(self.folder, name, ".jpg", source)
-            save_drawing(result.draw(), path)
+    def _draw(self, item: Item, source: Path, name: str) -> Path:
+        frame = item.result._picture
+        if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
+            path = self.places.claim(self.folder, item.name, ".jpg", source)
+            save_drawing(item.result.draw(), path)
             return path
         video = self.video or self._open_video()
-        video.add(np.asarray(result.draw()), frame.time, frame.duration)
-        known = self.journal.progress.drawings.get(_key(source))
+        video.add(np.asarray(item.result.draw()), frame.time, frame.duration)
+        known = self.journal.progress.drawings.get(source_key(source, self.folder))
         return self.folder / known if known else self.places.claim(self.folder, name, ".mp4", source)
 
     def _open_video(self, kept_frames: int = 0) -> "AnnotatedVideo":
@@ -167,17 +211,17 @@ class OutputFolder:
 
     def finish_video(self) -> None:
         """After its last frame."""
-        source = self.journal.progress.open_video
+        source = self.journal.progress.open_source
         if source is not None:
             self._close_video()
-            self.journal.add({"finished": source})
+            self.journal.add({"source": source, "finished": True})
             (self.folder / VIDEO_DRAFT).unlink(missing_ok=True)
 
     def _close_video(self) -> None:
         progress = self.journal.progress
         video, self.video = self.video, None
-        if video is not None and progress.open_video is not None:
-            video.finish(self.folder / progress.drawings[progress.open_video])
+        if video is not None and progress.open_source is not None:
+            video.finish(self.folder / progress.drawings[progress.open_source])
 
     def close(self) -> None:
         """Also after an interruption, so that every file is whole."""
@@ -194,7 +238,10 @@ class OutputFolder:
 def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
     """For the files of a folder or a pattern that may take in the output folder."""
     root = folder.resolve()
-    copies = [root / name for name in (*FORMATS, YoloPoses.format) if is_prelabel_folder(root / name)]
+    copies = [
+        root / name for name in (*FORMATS, YoloPolygons.format, YoloPoses.format) if is_prelabel_folder(root / name)
+    ]
+    copies += [each for each in root.glob(f"{EARLIER}/*") if each.name.isdecimal()]
 
     def is_output(path: Path) -> bool:
         return root in path.parents and (any(each in path.parents for each in copies) or is_ours(path))
@@ -204,12 +251,10 @@ def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
 
 def _writers(folder: Path, card: Card, wanted: Wanted) -> list[Writer]:
     kinds = [FORMATS[name] for name in wanted.formats]
+    if Yolo in kinds and "mask" in card.spec.heads:
+        kinds.append(YoloPolygons)
     if Yolo in kinds and {"mask", "keypoint"} <= set(card.spec.heads):
         kinds.append(YoloPoses)
     names = wanted.classes or card.labels.names[1:]
     labels = [label for label, name in enumerate(card.labels.names) if label and name in names and name != UNUSED_CLASS]
     return [kind(folder, card, labels) for kind in kinds]
-
-
-def _key(source: Path) -> str:
-    return str(source.absolute())

@@ -1,4 +1,4 @@
-"""Telling our drawings, crops and videos from the user's own files. Only ours are ever replaced.
+"""Telling our drawings, crops and videos from the user's own files. Only ours are ever replaced or moved.
 
 Each carries its own hash, so one that someone has edited counts as theirs, even if their editor kept the note.
 """
@@ -7,18 +7,19 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from PIL import Image
 
-from ..files import write_bytes
+from ..files import atomic, write_bytes
 
 SIGNATURE = b"Drawn by rcnn-zoo: "
 ZEROS = b"0" * 64  # in the hash's place, while it is taken
 HEADER_BYTES = 1024
 # A video ends in an MP4 box of the kind that players skip: its length, its kind, and then the note.
 VIDEO_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
+FIGURE_NOTE = b"Made by rcnn-zoo: "  # after the end of an image, where viewers do not look
 LARGEST_JPEG_SIDE = 65_500
 
 
@@ -29,6 +30,28 @@ def save_drawing(drawing: Image.Image, path: Path) -> None:
     drawing.save(buffer, "JPEG", quality=92, comment=SIGNATURE + ZEROS)
     content = buffer.getvalue()
     write_bytes(path, content.replace(ZEROS, hashlib.sha256(content).hexdigest().encode(), 1))
+
+
+def save_figure(path: Path, save: Callable[[Path], object]) -> Path:
+    """Has a contact sheet or a plot saved, and gives its path. That has a number added if `path` is the user's file."""
+    target = path
+    number = 1
+    while os.path.lexists(target) and not _is_our_figure(target):
+        number += 1
+        target = path.with_stem(f"{path.stem}_{number}")
+    with atomic(target) as draft:
+        save(draft)
+        digest = _digest_of_start(draft, draft.stat().st_size)
+        with draft.open("ab") as file:
+            file.write(FIGURE_NOTE + digest)
+    return target
+
+
+def _is_our_figure(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    content, _, digest = path.read_bytes().rpartition(FIGURE_NOTE)
+    return hashlib.sha256(content).hexdigest().encode() == digest
 
 
 def sign_video(path: Path) -> None:

@@ -1,6 +1,7 @@
 """What the formats of labels for people to correct have in common."""
 
 import shutil
+from collections.abc import Container
 from pathlib import Path
 from typing import ClassVar
 
@@ -30,7 +31,7 @@ class PreLabels(Writer):
     def note(self) -> str:
         return f"{MODEL_LABELLED} by {self.card.name!a} with rcnn-zoo. No person has checked these labels."
 
-    def check_free(self) -> None:
+    def check_free(self, earlier_files: Container[Path]) -> None:
         if self.target.exists() and any(self.target.iterdir()):
             raise ZooError(
                 f"{self.target}: holds files already, perhaps corrected labels. Remove it, choose another folder "
@@ -56,6 +57,11 @@ def is_prelabel_folder(folder: Path) -> bool:
 
 
 def copy_picture(item: Item, folder: Path) -> Path:
+    item.files.append(_copied_picture(item, folder))
+    return item.files[-1]
+
+
+def _copied_picture(item: Item, folder: Path) -> Path:
     """Labelling tools differ on rotation tags and rarer formats, so such a picture is saved as the model saw it."""
     source = item.result.path
     if source is not None and item.result.frame is None and is_plain_picture(source):
@@ -63,7 +69,7 @@ def copy_picture(item: Item, folder: Path) -> Path:
         with atomic(target) as draft:
             shutil.copyfile(source, draft)
         return target
-    is_lossy = item.result.frame is not None or (source is not None and source.suffix.lower() in (".jpg", ".jpeg"))
+    is_lossy = item.result.time is not None or (source is not None and source.suffix.lower() in (".jpg", ".jpeg"))
     target = folder / f"{item.name}{'.jpg' if is_lossy else '.png'}"
     with atomic(target) as draft:
         item.result._canvas().save(draft, quality=95)

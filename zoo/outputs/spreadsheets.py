@@ -9,7 +9,7 @@ from typing import Any
 
 from ..registry.card import Card
 from ..registry.labels import class_titles
-from .writer import GrowingFile, Item, Writer, not_ours
+from .writer import GrowingFile, Item, Writer
 
 ORIGIN = ["file", "frame", "time"]
 OBJECT_COLUMNS = [*ORIGIN, "name", "score", "x1", "y1", "x2", "y2", "mask_area"]
@@ -26,13 +26,11 @@ class Spreadsheets(Writer):
             GrowingFile(folder / "counts.csv", _header([*COUNT_COLUMNS, *(titles[label] for label in labels)])),
         ]
 
-    def check_free(self) -> None:
-        for each, columns in zip(self.growing, (OBJECT_COLUMNS, COUNT_COLUMNS), strict=True):
-            start = _header(columns) if columns is OBJECT_COLUMNS else _header(columns).rstrip()
-            if each.path.exists():
-                with each.path.open("rb") as file:
-                    if file.read(len(start)) not in (start, b""):
-                        raise not_ours(each.path)
+    @staticmethod
+    def wrote(path: Path) -> bool:
+        start = _header(OBJECT_COLUMNS) if path.name == "results.csv" else _header(COUNT_COLUMNS).rstrip()
+        with path.open("rb") as file:
+            return file.read(len(start)) in (start, b"")
 
     def write(self, item: Item) -> None:
         shown = item.shown

@@ -1,9 +1,13 @@
 """What every format's writer has in common."""
 
-from dataclasses import dataclass
+import zlib
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import ZooError
+from ..files import naming, write_bytes
 from ..registry.card import Card
 from ..runtime.result import Result
 
@@ -16,39 +20,42 @@ class Item:
     shown: Result  # its detections that score high enough to be drawn, counted and taken as labels
     image_id: int
     name: str  # a file's stem that no other item has
+    files: list[Path] = field(default_factory=list)  # that were written for it alone
 
 
 class GrowingFile:
-    """A file that is whole after every addition, since its closing bytes are written again with each."""
+    """A file that is whole after every addition, even a failed one, since its closing bytes are written with each."""
 
-    def __init__(self, path: Path, start: bytes = b"", end: bytes = b"") -> None:
+    def __init__(self, path: Path, start: bytes = b"", end: bytes = b"", separator: bytes = b"") -> None:
         self.path = path
         self.start = start
         self.end = end
-        self.length = 0  # without the end
+        self.separator = separator
+        self.length = len(start)  # without the end
+        self.checksum = zlib.crc32(start)  # of that length
 
-    def open(self, length: int | None) -> None:
-        """Starts anew, or goes on from a length that the file had earlier."""
-        if length is None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.write_bytes(b"")
-            self.add(self.start)
-            return
-        if not self.path.is_file() or self.path.stat().st_size < length:
-            raise ZooError(f"{self.path}: was removed or shortened since the run stopped, so it cannot be resumed.")
-        self.length = length
-        self.add(b"")
-
-    @property
-    def is_empty(self) -> bool:
-        return self.length == len(self.start)
+    def begin(self) -> None:
+        write_bytes(self.path, self.start + self.end)
 
     def add(self, content: bytes) -> None:
-        with self.path.open("r+b") as file:
+        if not content:
+            return
+        if self.length > len(self.start):
+            content = self.separator + content
+        try:
+            self._write_at_end(content)
+        except OSError:
+            with suppress(OSError):
+                self._write_at_end(b"")  # which needs no more room than the file had
+            raise
+        self.length += len(content)
+        self.checksum = zlib.crc32(content, self.checksum)
+
+    def _write_at_end(self, content: bytes) -> None:
+        with naming(self.path), self.path.open("r+b") as file:
             file.seek(self.length)
             file.write(content + self.end)
             file.truncate()
-        self.length += len(content)
 
 
 class Writer:
@@ -69,16 +76,21 @@ class Writer:
         """Those that hold all the pictures' results, and so are changed by a run that resumes."""
         return [each.path for each in self.growing]
 
-    def check_free(self) -> None:
-        """Refuses to start where something of the user's would be replaced."""
-        raise NotImplementedError
+    @staticmethod
+    def wrote(path: Path) -> bool:
+        """Whether a file with the name of one of its growing files looks like an earlier run's."""
+        return False
+
+    def check_free(self, earlier_files: Container[Path]) -> None:
+        """Refuses to start where anything but an earlier run's file is in the way."""
+        for path in self.shared_files:
+            if path.exists() and path not in earlier_files:
+                raise ZooError(
+                    f"{path}: was not written by `predict`, and is in the way. Choose another folder with -o."
+                )
 
     def write(self, item: Item) -> None:
         raise NotImplementedError
 
     def close(self) -> None:
         """Also after an interruption."""
-
-
-def not_ours(path: Path) -> ZooError:
-    return ZooError(f"{path}: was not written by `predict`, and would be replaced. Choose another folder with -o.")

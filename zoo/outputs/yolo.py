@@ -14,9 +14,10 @@ from .writer import Item
 
 
 class Yolo(PreLabels):
-    """A row holds a box, a polygon, or a box with joints. So a model with both heads gets a second set, of poses."""
+    """Each row begins with a box, which is all that Label Studio reads. Polygons get a set of their own."""
 
     format = "yolo"
+    writes_polygons = False
 
     @property
     def writes_poses(self) -> bool:
@@ -38,7 +39,8 @@ class Yolo(PreLabels):
         lines = []
         for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
             lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
-        _write_text(self.target / "labels" / f"{item.name}.txt", "".join(lines))
+        item.files.append(self.target / "labels" / f"{item.name}.txt")
+        _write_text(item.files[-1], "".join(lines))
 
     def _rows(self, shown: Result) -> list[np.ndarray]:
         size = np.array(shown.image_size[::-1], float)
@@ -48,10 +50,15 @@ class Yolo(PreLabels):
             assert shown.keypoints is not None
             joints = labelled_joints(shown.keypoints) / [*size, 1]
             return [np.concatenate([box, each.ravel()]) for box, each in zip(boxes, joints, strict=True)]
-        if shown.masks is None:
+        if not self.writes_polygons:
             return list(boxes)
         pairs = zip(boxes, shown.polygons(), strict=True)
         return [(joined(parts) / size).ravel() if parts else box for box, parts in pairs]
+
+
+class YoloPolygons(Yolo):
+    format = "yolo-seg"
+    writes_polygons = True
 
 
 class YoloPoses(Yolo):

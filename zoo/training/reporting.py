@@ -14,6 +14,7 @@ from ..data import Record
 from ..data.check import MOST_CAPTIONS, TILE_SIZE, side_by_side
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
+from ..outputs.own_files import save_figure
 from ..registry.labels import Labels
 from ..runtime.batching import BatchRunner
 from ..runtime.drawing import Instance, draw
@@ -75,8 +76,7 @@ def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
         drawing = _drawn(samples[Key(int(share * len(samples.records)), [number], share)], labels)
         drawing.thumbnail((TILE_SIZE, TILE_SIZE))
         drawings.append(drawing)
-    with atomic(folder / AUGMENTED) as draft:
-        side_by_side(drawings).save(draft, quality=90)
+    save_figure(folder / AUGMENTED, lambda draft: side_by_side(drawings).save(draft, quality=90))
 
 
 def _drawn(sample: Sample, labels: Labels) -> Image.Image:

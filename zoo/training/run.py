@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import tempfile
 import warnings
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from ..evaluation.scoring import detections_of, score_detections
 from ..export.exporting import export_model
 from ..files import PathLike
 from ..nn.rcnn import RCNN
+from ..outputs.earlier import locked
 from ..registry.catalogue import list_models
 from ..registry.spec import SETTINGS
 from ..runtime.engines import Options
@@ -35,7 +37,7 @@ from .new_labels import with_labels_of
 from .processes import Processes, join_processes
 from .recipe_files import Wishes, check_recipe_is_free, read_wishes, write_recipe
 from .reporting import draw_samples, log_to_tensorboard, write_progress
-from .run_folder import BEST, EXPORT, RECIPE, REPORT, RunRecord, earlier_run, fingerprint
+from .run_folder import BEST, EXPORT, RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
 
@@ -78,7 +80,7 @@ def train(
     if tensorboard:
         require("Logging to TensorBoard", "tensorboard", "tensorboard")
         callbacks.insert(0, partial(log_to_tensorboard, folder))
-    with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
             earlier = earlier_run(folder, resume, processes)
             dataset = _dataset(data, val, images, wishes, Path(scratch))
@@ -91,6 +93,7 @@ def train(
                 run, trainer = _begin_run(model, weights, dataset, wishes, processes)
             del earlier
             if processes.is_first:
+                until_the_end.enter_context(locked(folder))
                 _open_folder(folder, run, wishes, is_new=not trainer.step)
                 _announce(run, trainer, dataset, holds_out)
             Epochs(trainer, run, dataset, folder).train(callbacks)
@@ -198,6 +201,7 @@ def _may_be_read_differently(run: RunRecord, dataset: Dataset) -> bool:
 def _open_folder(folder: Path, run: RunRecord, wishes: Wishes, is_new: bool) -> None:
     check_page_is_free(folder / REPORT)
     if is_new:
+        check_free(folder)  # again, now that no other run can start
         check_recipe_is_free(folder / RECIPE)
         keys = [key for key in SETTINGS if key in (*wishes.settings, *FEWER_SAMPLES, "min_size", "max_size")]
         write_recipe(folder / RECIPE, run.recipe, {key: getattr(run.card.spec, key) for key in keys})

@@ -76,7 +76,7 @@ def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRe
         text = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
         content = (folder / STATE).read_bytes()
     elif processes.is_first:
-        _check_free(folder)
+        check_free(folder)
     text = processes.share(text)
     content = processes.share(content)
     if not content:
@@ -84,7 +84,7 @@ def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRe
     return RunRecord.from_json(text, folder), safetensors.torch.load(content)
 
 
-def _check_free(folder: Path) -> None:
+def check_free(folder: Path) -> None:
     """A new run may overwrite nothing."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder}: the output must be a folder.")

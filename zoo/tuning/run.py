@@ -68,8 +68,7 @@ def tune(
             print("No quicker choice was confirmed, so the model is exported as it is.")
             chosen = Choice()
             report = _export(candidates, chosen, output)
-    plot = output.with_name(f"{output.name}.tuning.png")
-    plot_trials(trials, chosen, max_ap_loss, plot)
+    plot = plot_trials(trials, chosen, max_ap_loss, output.with_name(f"{output.name}.tuning.png"))
     print(f"{plot} shows AP against time.")
     return report
 
