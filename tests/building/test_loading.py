@@ -57,7 +57,7 @@ def test_new_classes_renew_only_the_predictors_and_a_new_process_gets_the_same(t
         lambda state: {"state_dict": {f"module.{key}": value for key, value in state.items()}},
     ],
 )
-def test_wrapped_state_dicts_load_with_a_notice_about_eps(tmp_path, wrap):
+def test_wrapped_state_dicts_load(tmp_path, wrap):
     torch.save(wrap(lite("faster").state_dict()), tmp_path / "a.pt")
     model = zoo.create_model(LITE["faster"], tmp_path / "a.pt")
     torch.testing.assert_close(model.state_dict(), lite("faster").state_dict(), atol=0, rtol=0)

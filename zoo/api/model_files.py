@@ -100,7 +100,7 @@ def cached_export(resolved: ResolvedModel, format: str, allow_untrained: bool = 
     from ..export.exporting import export_model
 
     model = with_every_tensor(resolved)
-    identity = f"{source_hash()} {state_hash(model.tensors)} {model.card!a} {allow_untrained}"
+    identity = f"{source_hash()} {state_hash(model.tensors)} {model.card.to_dict()!a} {allow_untrained}"
     folder = cache_folder() / "built" / hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def write(path: Path) -> None:

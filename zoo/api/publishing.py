@@ -81,7 +81,7 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
     """Changes with all that the published files depend on."""
     pictures = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MOST_SAMPLES)]
-    parts = source_hash(), state_hash(model.tensors), model.card, pictures, address, has_torchscript()
+    parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), pictures, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 

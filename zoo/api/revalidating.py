@@ -39,7 +39,7 @@ def revalidate(
             f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
             "To validate it again, export that model again."
         )
-    labelled = load_labelled(data, images, max_ap_loss, contract.card.labels)
+    labelled = load_labelled(data, images, max_ap_loss, contract.card)
     if samples is None and labelled is not None:
         samples = labelled.samples
     model = RCNN(contract.card).eval()

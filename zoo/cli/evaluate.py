@@ -1,7 +1,7 @@
 """`rcnn-zoo eval`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ..errors import ZooError
 from .options import (
@@ -58,6 +58,7 @@ def eval_(
     """
     from ..api.opening import open_engine
     from ..data import load_dataset
+    from ..data.seen_images import image_hashes, splits_to_score
     from ..evaluation import format_scores
     from ..evaluation.page import check_page_is_free, write_page
     from ..evaluation.results_files import read_results
@@ -66,15 +67,9 @@ def eval_(
     from ..outputs.earlier import keeping_earlier
     from ..runtime.engines import Options
 
-    dataset = load_dataset(data, images=images)
-    if split and len(dataset.splits) == 1:
-        raise ZooError(f"{data}: is not divided into splits. Leave out --split.")
-    if split and split not in dataset.splits:
-        raise ZooError(f"{data}: has no {split} split, only {', '.join(dataset.splits)}.")
+    labelled = load_dataset(data, images=images)
     if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
-    chosen = split or next(each for each in ("val", "test", "train") if each in dataset.splits)
-    records = dataset.splits[chosen]
     if report:
         check_page_is_free(report / "report.html")
     keywords = overrides(weights, settings, config, labels)
@@ -83,8 +78,15 @@ def eval_(
         raise ZooError(f"{model}: holds results, so options for a model do not apply.")
     options = Options(runtime, threads, device, providers, allow_untrained=allow_untrained)
     engine = None if is_results_file else open_engine(model, options, trust, keywords)
+    dataset = splits_to_score(labelled, engine.contract.card) if engine else labelled
+    chosen = _chosen_split(split, labelled, dataset, data)
+    records = dataset.splits[chosen]
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
     print(f"{len(records)} images{which}.")
+    if chosen != "train" and len(labelled.splits.get(chosen, labelled.records)) > len(records):
+        print("The images that the model was trained on are left out.")
+    elif engine and engine.contract.card.trained_on and image_hashes(records) & engine.contract.card.trained_on:
+        print("The model was trained on these images, so expect lower figures on others.")
     if dataset.faults:
         print(f"The data has {len(dataset.faults)} faults, which `rcnn-zoo check` lists.")
     if engine is None:
@@ -103,3 +105,15 @@ def eval_(
         with keeping_earlier(report / "report.html"):
             write_page(report / "report.html", title, detections, scores)
         print(f"\nReport: {report / 'report.html'}")
+
+
+def _chosen_split(split: str | None, labelled: Any, unseen: Any, data: Path) -> str:
+    """`labelled` is the data set as it was read, and `unseen` the same with its splits fit to score the model on."""
+    chosen = split or next((each for each in ("val", "test") if each in unseen.splits | labelled.splits), "train")
+    if chosen in labelled.splits and chosen not in unseen.splits:
+        raise ZooError(f"{data}: the model was trained on every image of the {chosen} split, so its AP would mislead.")
+    if split and len(unseen.splits) == len(labelled.splits) == 1:
+        raise ZooError(f"{data}: is not divided into splits. Leave out --split.")
+    if chosen not in unseen.splits:
+        raise ZooError(f"{data}: has no {split} split, only {', '.join(unseen.splits)}.")
+    return chosen

@@ -218,14 +218,14 @@ def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None
 
 
 def _repeated_pictures(dataset: Dataset) -> list[Fault]:
-    """Pictures that are listed twice, which makes a validation score too good if one of the two is for training."""
+    """Pictures that are listed twice, which seen_images.py keeps from making a score too good."""
     first_split_of: dict[Path, str] = {}
     faults = []
     for split in SPLITS:
         for record in dataset.splits.get(split, ()):
             if record.path in first_split_of:
                 cause = f"is in {first_split_of[record.path]}, and again in {split}"
-                faults.append(Fault(record.path, "", cause, "both kept"))
+                faults.append(Fault(record.path, "", cause, "both kept, but never scored if trained on"))
             else:
                 first_split_of[record.path] = split
     return faults

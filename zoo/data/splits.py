@@ -47,7 +47,7 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
     """(train, val), neither empty. Roboflow's augmented copies of one picture stay on one side."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
-    originals = [_original_picture(record) for record in records]
+    originals = [original_picture(record) for record in records]
     copies = Counter(originals)
     if len(copies) < 2:
         raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
@@ -74,7 +74,7 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
     return train, val
 
 
-def _original_picture(record: Record) -> str:
+def original_picture(record: Record) -> str:
     """A name that Roboflow's copies of one picture, `name.rf.HASH.jpg`, share."""
     name = record.path.name
     if ".rf." in name:

@@ -26,10 +26,9 @@ def format_scores(scores: dict[str, Any]) -> str:
     if best["score"] is None:
         parts.append("No score threshold can be recommended: no detection matches an object.")
     else:
-        parts.append(
-            f"Recommended score threshold: {threshold_text(best['score'])}, for precision {best['precision']:.3f} "
-            f"and recall {best['recall']:.3f} at a box IoU of 0.5."
-        )
+        figures = f"precision {figure_text(best['precision'])} and recall {figure_text(best['recall'])}"
+        threshold = threshold_text(best["score"])
+        parts.append(f"Recommended score threshold: {threshold}, for {figures} at a box IoU of 0.5.")
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
     return printable("\n\n".join(parts))

@@ -95,10 +95,10 @@ def _collected(
     return Detections(found, images, data_labels, sorted(pairs.values()), wanted)
 
 
-def score_detections(detections: Detections) -> dict[str, Any]:
+def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
     """COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
 
-    A figure that is undefined is None.
+    A figure that is undefined is None. With a `threshold`, no other is looked for.
     """
     found, images, data_labels, labels, kinds = detections
     titles = class_titles(data_labels)
@@ -108,9 +108,9 @@ def score_detections(detections: Detections) -> dict[str, Any]:
         evaluation = _evaluate(truth, found, images, labels, kind, data_labels)
         scores[kind] = _figures(evaluation, [titles[label] for label in labels])
         if kind == "bbox":
-            threshold = _threshold(evaluation, found)
+            at_threshold = _threshold(evaluation, found, threshold)
     unscored = [title for label, title in enumerate(titles) if label and label not in labels]
-    return {**scores, "threshold": threshold, "unscored": unscored}
+    return {**scores, "threshold": at_threshold, "unscored": unscored}
 
 
 def _detections(
@@ -208,8 +208,8 @@ def _mean(values: np.ndarray) -> float | None:
     return float(defined.mean()) if defined.size else None
 
 
-def _threshold(evaluation: COCOeval, found: list[Row]) -> dict[str, float | None]:
-    """The score from which on detections have the best F1, over all classes, at an IoU of 0.5."""
+def _threshold(evaluation: COCOeval, found: list[Row], fixed: float | None) -> dict[str, float | None]:
+    """Gives the `fixed` score, or the one with the best F1 over all classes at an IoU of 0.5, and its figures."""
     matches = [match for match in evaluation.evalImgs if match and match["aRng"] == evaluation.params.areaRng[0]]
     objects = sum(int(np.sum(match["gtIgnore"] == 0)) for match in matches)
     outcomes = [
@@ -218,6 +218,10 @@ def _threshold(evaluation: COCOeval, found: list[Row]) -> dict[str, float | None
         for number, hit, ignored in zip(match["dtIds"], match["dtMatches"][0], match["dtIgnore"][0], strict=True)
         if not ignored
     ]
+    if fixed is not None:
+        shown = [hit for score, hit in outcomes if score >= fixed]
+        precision = float(np.mean(shown)) if shown else None
+        return {"score": fixed, "precision": precision, "recall": float(sum(shown) / objects) if objects else None}
     if not any(hit for _, hit in outcomes):
         return {"score": None, "precision": 0.0 if outcomes else None, "recall": 0.0 if objects else None}
     scores, hits = np.array(sorted(outcomes, reverse=True)).T

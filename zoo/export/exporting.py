@@ -11,7 +11,7 @@ from ..build.user_modules import model_to_export
 from ..errors import ZooError, first_line, require
 from ..files import PathLike, atomic
 from ..formats.contract import Contract
-from ..formats.headers import EXPORTS, SUFFIXES, check_replaceable
+from ..formats.headers import EXPORTS, SUFFIXES, check_replaceable, format_of
 from ..formats.onnx_files import read_onnx, write_onnx
 from ..formats.state_hashes import state_hash
 from ..nn.rcnn import RCNN
@@ -71,7 +71,7 @@ def export_model(
     warnings = _check_trained(model, allow_untrained)
 
     # Bad pictures and labels are named before the slow part.
-    labelled = load_labelled(data, images, max_ap_loss, card.labels)
+    labelled = load_labelled(data, images, max_ap_loss, card)
     if samples is None and labelled is not None:
         samples = labelled.samples
     if chosen.precision == "int8" and samples is None:
@@ -93,7 +93,7 @@ def export_model(
         report["warnings"] += warnings
         if edit:
             report["edit"] = edit
-        _replace_description(draft, replace(contract, validation=report), format)
+        _replace_description(draft, replace(contract, validation=report))
     return report
 
 
@@ -133,8 +133,8 @@ def _write(
         raise ZooError(f"torch cannot capture this model as {format}. {cause}It says: {first_line(error)}") from error
 
 
-def _replace_description(path: Path, contract: Contract, format: str) -> None:
-    if format == "onnx":
+def _replace_description(path: Path, contract: Contract) -> None:
+    if format_of(path) == "onnx":
         write_onnx(read_onnx(path)[0], contract, path)
     else:
         programs.replace_description(path, contract)

@@ -22,6 +22,9 @@ class Card:
     # The project whose rule numbered the classes in training. The catalogue's models and ours follow torchvision's.
     origin: Origin = "torchvision"
     names_from: str = ""  # where the class names came from, if neither the checkpoint nor the user gave them
+    # Short hashes of the image files that `train` has ever taught these weights, and of those that it last set aside.
+    trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+    held_out: frozenset[str] = field(default=frozenset(), repr=False)
 
     def __post_init__(self) -> None:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
@@ -54,11 +57,14 @@ class Card:
             document["origin"] = self.origin
         if self.names_from:
             document["names_from"] = self.names_from
+        if self.trained_on:
+            document["split"] = {"train": " ".join(sorted(self.trained_on)), "val": " ".join(sorted(self.held_out))}
         return document
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
         labels = Labels.from_dict(document["labels"])
+        split = document.get("split", {})
         return cls(
             name=str(document["name"]),
             spec=Spec.from_dict(document["spec"]),
@@ -68,6 +74,8 @@ class Card:
             credit=str(document.get("credit", "")),
             origin=_origin_in(document, labels),
             names_from=str(document.get("names_from", "")),
+            trained_on=frozenset(split.get("train", "").split()),
+            held_out=frozenset(split.get("val", "").split()),
         )
 
 

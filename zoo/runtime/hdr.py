@@ -10,8 +10,10 @@ HLG_PEAK = 1000  # nits
 KNEE = 0.7  # of paper white. Brighter light is squeezed into what is left.
 GAMMA = 2.2
 LEVELS = 2**16
-LUMINANCE = np.float32([0.2627, 0.6780, 0.0593])
-BT2020_TO_BT709 = np.float32([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
+LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
+BT2020_TO_BT709 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
 
 
 def tone_mapped(signal: np.ndarray, transfer: int, has_wide_colours: bool) -> np.ndarray:

@@ -95,7 +95,7 @@ class Tiff:
         whites = [2 ** int(np.max(page.bitspersample)) - 1]
         if dtype != np.uint8:
             whites += [np.max(page.tags.valueof(name, 0)) for name in ("MaxSampleValue", "SMaxSampleValue")]
-        if self.file.is_ome:
+        if self.file.ome_metadata:
             image = tifffile.xml2dict(self.file.ome_metadata)["OME"].get("Image", {})
             pixels = (image[0] if isinstance(image, list) else image).get("Pixels", {})
             whites.append(2 ** int(pixels.get("SignificantBits", 0)) - 1)
@@ -129,7 +129,7 @@ def _is_alpha(band: np.ndarray, page: Any) -> bool:
     """GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows."""
     if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
         return False
-    opaque_share = np.count_nonzero(band == opaque(band)) / max(1, np.count_nonzero(band))
+    opaque_share = np.count_nonzero(band == opaque(band)) / max(1, int(np.count_nonzero(band)))
     if page.is_geotiff or any(tag in page.tags for tag in (GDAL_TAG, NO_DATA_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG)):
         return bool(opaque_share > 0.9)
     return bool(opaque_share > 0.1)

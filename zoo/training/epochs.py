@@ -16,6 +16,7 @@ from ..build.checkpoints import write_checkpoint
 from ..build.engines import Eager
 from ..data import Dataset, Record
 from ..evaluation import evaluate
+from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS
 from .recipe import Recipe
 from .reporting import draw_augmented, epoch_line, write_progress
@@ -117,7 +118,7 @@ class Epochs:
         run = self.run
         if run.best is run.epochs[-1]:
             threshold = run.best["threshold"] or run.card.recommended_threshold
-            card = replace(run.card, recommended_threshold=int(threshold * 1000) / 1000)
+            card = replace(run.card, recommended_threshold=float(threshold_text(threshold)))
             write_checkpoint(self.folder / BEST, self.trainer.average.state_dict(), card)
         write_progress(run, self.folder)
 

@@ -32,7 +32,7 @@ def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any], chosen:
     settings |= {key: value for key, value in advised.items() if key not in fixed}
     spec = old.spec.override(settings)
     labels = dataset.labels if spec.joints else replace(dataset.labels, keypoint_names=(), skeleton=())
-    new = RCNN(Card(old.name, spec, labels, credit=old.credit))
+    new = RCNN(Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out))
 
     layers = counted_layers(spec)
     state = model.state_dict()

@@ -1,8 +1,6 @@
 """One call from a labelled folder to a validated ONNX file."""
 
 import os
-import shlex
-import subprocess
 import tempfile
 import warnings
 from contextlib import ExitStack
@@ -11,39 +9,33 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from ..build.models import create_model
-from ..build.user_modules import model_to_train
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
+from ..data.seen_images import image_hashes, splits_to_train, with_held_out, without_seen
 from ..errors import ZooError, require
-from ..evaluation import format_scores
-from ..evaluation.page import check_page_is_free, write_page
-from ..evaluation.scoring import detections_of, score_detections
-from ..export.exporting import export_model
+from ..evaluation.page import check_page_is_free
 from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..outputs.earlier import locked
+from ..registry.card import Card
 from ..registry.catalogue import list_models
 from ..registry.spec import SETTINGS
-from ..runtime.engines import Options
-from ..runtime.images import read_image
-from ..runtime.onnx_engines import open_onnx
 from .choices import FEWER_SAMPLES, chosen_recipe, chosen_settings, chosen_trunk_lr
-from .epochs import Callback, Epochs, validation_records
+from .epochs import Callback, Epochs
+from .finishing import finish
 from .new_labels import with_labels_of
 from .processes import Processes, join_processes
 from .recipe_files import Wishes, check_recipe_is_free, read_wishes, write_recipe
-from .reporting import draw_samples, log_to_tensorboard, write_progress
-from .run_folder import BEST, EXPORT, RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
+from .reporting import log_to_tensorboard
+from .run_folder import RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
+from .starting_points import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
 
 MOST_FAULTS = 20
 SCRATCH = "rcnn-zoo-dataset-"  # the temporary folder for a torch Dataset's pictures
-TILES_TO_VALIDATE = 8
 
 
 def train(
@@ -83,19 +75,18 @@ def train(
     with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
             earlier = earlier_run(folder, resume, processes)
-            dataset = _dataset(data, val, images, wishes, Path(scratch))
-            holds_out = "val" not in dataset.splits
-            if holds_out:
-                dataset = _with_held_out_pictures(dataset)
+            labelled = _dataset(data, val, images, wishes, Path(scratch))
             if earlier:
+                check_same_start(earlier[0], folder, model, weights, wishes.settings)
+                dataset = _splits_of_run(labelled, earlier[0])
                 run, trainer = _resume_run(*earlier, folder, dataset, wishes.recipe, processes)
             else:
-                run, trainer = _begin_run(model, weights, dataset, wishes, processes)
+                run, trainer, dataset = _begin_run(model, weights, labelled, wishes, processes)
             del earlier
             if processes.is_first:
                 until_the_end.enter_context(locked(folder))
                 _open_folder(folder, run, wishes, is_new=not trainer.step)
-                _announce(run, trainer, dataset, holds_out)
+                _announce(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
         return finish(run, dataset, folder, isinstance(data, str | os.PathLike)) if processes.is_first else {}
 
@@ -113,25 +104,39 @@ def _dataset(data: Any, val: Any, images: PathLike | None, wishes: Wishes, scrat
     return copy_datasets(splits, wishes.settings.pop("label_names", None), scratch)
 
 
-def _with_held_out_pictures(dataset: Dataset) -> Dataset:
-    kept, held_out = hold_out(dataset.splits["train"])
-    others = {split: records for split, records in dataset.splits.items() if split != "train"}
-    return replace(dataset, splits={"train": kept, "val": held_out, **others})
+def _splits_of_run(labelled: Dataset, run: RunRecord) -> Dataset:
+    """Divides the data as a run did when it began. Release 5fcd05b stored no split, and drew it anew each time."""
+    if run.start:
+        dataset = without_seen(labelled, run.card.trained_on)
+        return (
+            with_held_out(dataset, run.card.held_out) if run.card.held_out or "val" not in dataset.splits else dataset
+        )
+    dataset = labelled
+    if "val" not in labelled.splits:
+        kept, held_out = hold_out(labelled.splits["train"])
+        dataset = replace(labelled, splits=labelled.splits | {"train": kept, "val": held_out})
+    run.card = _with_split(run.card, labelled, dataset)
+    return dataset
 
 
-def _starting_model(model: Any, weights: PathLike | None, settings: dict[str, Any]) -> RCNN:
-    if isinstance(model, str | os.PathLike):
-        return create_model(model, weights, **settings)
-    if settings or weights != "default":
-        raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
-    return model_to_train(model)
+def _with_split(card: Card, labelled: Dataset, dataset: Dataset) -> Card:
+    held_out = dataset.splits["val"] if _holds_out(labelled, dataset) else []
+    return replace(
+        card, trained_on=card.trained_on | image_hashes(dataset.splits["train"]), held_out=image_hashes(held_out)
+    )
+
+
+def _holds_out(labelled: Dataset, dataset: Dataset) -> bool:
+    return len(dataset.splits["train"]) < len(labelled.splits["train"])
 
 
 def _begin_run(
-    source: Any, weights: PathLike | None, dataset: Dataset, wishes: Wishes, processes: Processes
-) -> tuple[RunRecord, Trainer]:
+    source: Any, weights: PathLike | None, labelled: Dataset, wishes: Wishes, processes: Processes
+) -> tuple[RunRecord, Trainer, Dataset]:
     torch.manual_seed(wishes.recipe.get("seed", 0))
-    model = _starting_model(source, weights, wishes.settings)
+    model, start = starting_model(source, weights, wishes.settings)
+    dataset = splits_to_train(labelled, model._card)
+    model._card = _with_split(model._card, labelled, dataset)
     own = model._card.spec
     model = with_labels_of(model, dataset, wishes.settings, _chosen_settings(source, model, dataset, wishes))
     for split in ("train", "val"):
@@ -140,7 +145,7 @@ def _begin_run(
     given = {"trunk_lr": chosen_trunk_lr(model.backbone.body)} | wishes.recipe
     recipe = chosen_recipe(given, own, model._card.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
-    return RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen), trainer
+    return RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start), trainer, dataset
 
 
 def _chosen_settings(source: Any, model: RCNN, dataset: Dataset, wishes: Wishes) -> dict[str, Any]:
@@ -172,11 +177,9 @@ def _resume_run(
     given: dict[str, Any],
     processes: Processes,
 ) -> tuple[RunRecord, Trainer]:
-    advice = "To train on with other settings or data, start a new run"
-    advice += f" from {folder / BEST}." if run.epochs else " in another folder."
     if run.data != fingerprint(dataset):
         if not _may_be_read_differently(run, dataset):
-            raise ZooError(f"{folder}: this run began on other images or labels. {advice}")
+            raise another_run(run, folder, "on other images or labels")
         note = "Either they were edited, or the release that began it misread some. It goes on with today's."
         warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
     if run.recipe.tile and not given.get("crop"):  # tiles are always crops
@@ -185,7 +188,7 @@ def _resume_run(
     for key, value in (given | {"processes": processes.count}).items():
         before = getattr(run.recipe, key)
         if value != before:
-            raise ZooError(f"{folder}: this run began with {key} = {before}, not {value}. {advice}")
+            raise another_run(run, folder, f"with {key} = {before}, not {value}")
     trainer = Trainer(RCNN(run.card), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
     return run, trainer
@@ -207,14 +210,16 @@ def _open_folder(folder: Path, run: RunRecord, wishes: Wishes, is_new: bool) -> 
         write_recipe(folder / RECIPE, run.recipe, {key: getattr(run.card.spec, key) for key in keys})
 
 
-def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, holds_out: bool) -> None:
+def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
     spec = run.card.spec
     recipe = run.recipe
     anchor_sizes = [size for level in spec.anchor_sizes for size in level]
     if recipe.tile:  # box sizes in a picture that is shrunk whole would mislead
         anchor_sizes = []
     print(summarise(dataset, anchor_sizes, spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
-    if holds_out:
+    if left_out := len(labelled.records) - len(dataset.records):
+        print(f"{left_out} validation or test images are left out, since the model is trained on them.")
+    if _holds_out(labelled, dataset):
         print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
     precision = str(trainer.half or torch.float32).removeprefix("torch.")
     length = f"{recipe.epochs} epochs" if recipe.epochs else "epochs"
@@ -226,40 +231,3 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, holds_out: boo
     if trainer.step:
         length += f", from step {trainer.step}"
     print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {length}.")
-
-
-def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool) -> dict[str, Any]:
-    """Exports the best epoch, and measures that file. A torch Dataset's pictures are not kept after the run."""
-    print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
-    tile = run.recipe.tile or None
-    shown = [record for record in dataset.splits["val"] if len(record.labels)]
-    samples: list[Any] = [record.path for record in shown]
-    if tile:
-        samples = [_tile_of_an_object(record, tile) for record in validation_records(shown, TILES_TO_VALIDATE)]
-    report = export_model(folder / BEST, folder / EXPORT, samples=samples)
-    engine = open_onnx(folder / EXPORT, Options())
-    scores = {}
-    for split in ("val", "test"):
-        if split not in dataset.splits:
-            continue
-        detections = detections_of(engine, dataset.splits[split], dataset.labels, tile)
-        scores[split] = score_detections(detections)
-        print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(scores[split])}")
-        if split == "val":
-            write_page(folder / REPORT, f"{run.card.name} on the validation images", detections, scores[split])
-    draw_samples(engine, dataset.splits["val"], folder, tile)
-    metrics = write_progress(run, folder, validation=report, **scores)
-
-    example = str(shown[0].path) if keeps_pictures else "photo.jpg"
-    words = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
-    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = quoted([*words, "--tile", str(tile)] if tile else words)
-    print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
-    return metrics
-
-
-def _tile_of_an_object(record: Record, tile: int) -> np.ndarray:
-    centre = (record.boxes[0, :2] + record.boxes[0, 2:]) / 2
-    last = np.maximum([record.width - tile, record.height - tile], 0)
-    x, y = (centre - tile / 2).clip(0, last).astype(int)
-    return read_image(record.path)[y : y + tile, x : x + tile].copy()

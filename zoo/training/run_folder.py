@@ -43,6 +43,7 @@ class RunRecord:
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
     seconds: float = 0.0  # spent so far, in a run that has a time
+    start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_points.py
 
     @property
     def best(self) -> dict[str, Any]:
@@ -66,6 +67,7 @@ class RunRecord:
                 epochs=document["epochs"],
                 losses=document["losses"],
                 seconds=document.get("seconds", 0.0),
+                start=document.get("start", {}),
             )
 
 

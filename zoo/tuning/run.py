@@ -47,7 +47,7 @@ def tune(
     """Writes the file and a plot beside it, and gives the file's validation report."""
     if check_writable(output) != "onnx":
         raise ZooError(f"{output}: name a file that ends in .onnx.")
-    labelled = load_labelled(data, images, max_ap_loss, model.card.labels)
+    labelled = load_labelled(data, images, max_ap_loss, model.card)
     assert labelled is not None
     for_search, for_confirming = _halves(labelled.records, most_pictures, data)
     unseen = {record.path for record in for_confirming}

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import ZooError
 from ..files import PathLike
+from ..registry.card import Card
 from ..registry.labels import Labels
 from ..runtime.engines import Engine
 from .report import Disagreement
@@ -22,7 +23,7 @@ class LabelledData:
 
 
 def load_labelled(
-    data: PathLike | None, images: PathLike | None, max_ap_loss: float | None, model_labels: Labels
+    data: PathLike | None, images: PathLike | None, max_ap_loss: float | None, card: Card
 ) -> LabelledData | None:
     if data is None:
         if images is not None or max_ap_loss is not None:
@@ -34,10 +35,11 @@ def load_labelled(
         raise ZooError(f"max_ap_loss must be from 0 to 1, not {max_ap_loss}.")
     # Only now, since they need pycocotools, which torch.hub's users may lack.
     from ..data import load_dataset
+    from ..data.seen_images import splits_to_score
     from ..evaluation.matching import match_classes
 
-    dataset = load_dataset(data, images=images)
-    match_classes(model_labels, dataset.labels)
+    dataset = splits_to_score(load_dataset(data, images=images), card)
+    match_classes(card.labels, dataset.labels)
     records = next(dataset.splits[split] for split in ("val", "test", "train") if split in dataset.splits)
     samples = [record.path for record in dataset.splits.get("train", records)]
     return LabelledData(records, dataset.labels, samples, max_ap_loss)

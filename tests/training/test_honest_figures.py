@@ -1,0 +1,105 @@
+"""No image is both trained on and scored, and a run has one threshold and one beginning."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from shapes import TINY, write_shapes
+from support import LITE, command, refusal
+
+import zoo
+from zoo.data import load_dataset
+from zoo.data.seen_images import image_hashes, splits_to_train
+from zoo.formats.headers import read_card
+from zoo.training import epochs, finishing, run
+
+NAME = LITE["faster"]
+OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The folder of a short run on `data`, which has no splits. `more` is that data with as many images again."""
+    folder = tmp_path_factory.mktemp("trained")
+    write_shapes(folder / "more", 20)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "finish", lambda *_: {})
+        zoo.train(NAME, write_shapes(folder / "data", 10), folder / "run", epochs=1, **TINY)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_its_folder(trained, monkeypatch):
+    monkeypatch.chdir(trained)
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+
+
+pytestmark = pytest.mark.xdist_group("honest figures")
+
+
+def names(records):
+    return {record.path.name for record in records}
+
+
+@pytest.mark.parametrize(("split", "count"), [([], 2), (["--split", "val"], 2), (["--split", "train"], 8)])
+def test_t2_eval_scores_the_fifth_that_the_run_set_aside(capsys, split, count):
+    command("eval", "run/best.safetensors", "--data", "data", *split)
+    printed = capsys.readouterr().out
+    assert printed.startswith(f"{count} images of the") and ("was trained on these" in printed) == (count == 8)
+
+
+def test_t3_a_later_run_validates_on_no_earlier_training_image(tmp_path):
+    first = read_card("run/best.safetensors")
+    zoo.train("run/best.safetensors", "more", tmp_path / "later", epochs=1)
+    later = read_card(tmp_path / "later/best.safetensors")
+    assert [len(each) for each in (first.trained_on, first.held_out, later.trained_on, later.held_out)] == [8, 2, 16, 4]
+    assert first.trained_on < later.trained_on and first.held_out < later.held_out
+    assert not later.trained_on & later.held_out and ".png" not in json.dumps(later.to_dict())
+
+
+def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):
+    card = read_card("run/best.safetensors")
+    shutil.copytree("data", tmp_path / "copy")
+    dataset = splits_to_train(load_dataset("more", val=tmp_path / "copy"), card)
+    assert not image_hashes(dataset.splits["val"]) & (card.trained_on | image_hashes(dataset.splits["train"]))
+    dataset = splits_to_train(load_dataset("data", val="more"), replace(card, trained_on=frozenset()))
+    assert names(dataset.splits["val"]) == {f"{number}.png" for number in range(10, 20)}
+    with pytest.raises(zoo.ZooError, match="trained on every image"):
+        splits_to_train(load_dataset("data"), replace(card, trained_on=card.trained_on | card.held_out))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (LITE["mask"], OPTIONS, "began with heads"),
+        (NAME, [*OPTIONS, "--weights", "missing.pth"], "missing.pth: No such file"),
+        (NAME, [*OPTIONS, "--weights", "other.pth"], "began with other weights"),
+        (NAME, [*OPTIONS, "--set", "min_size=150"], "began with min_size = [128], not [150]"),
+    ],
+)
+def test_t4_resuming_with_another_model_or_setting_is_refused(model, options, cause):
+    if "other.pth" in options:
+        torch.save({key: values * 2 for key, values in zoo.create_model(NAME).state_dict().items()}, "other.pth")
+    assert cause in refusal("train", model, *options, "--data", "data", "-o", "run", "--resume")
+
+
+@pytest.mark.parametrize("arguments", [[NAME, *OPTIONS], [NAME], ["run/best.safetensors"]])
+def test_a_run_resumes_with_the_same_model_or_its_own_checkpoint(arguments, capsys):
+    command("train", *arguments, "--data", "data", "-o", "run", "--resume")
+    assert "from step" in capsys.readouterr().out
+
+
+@pytest.mark.full
+def test_t1_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch, capsys):
+    summary = epochs.Epochs._summary
+    monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
+    monkeypatch.setattr(run, "finish", finishing.finish)
+    metrics = zoo.train(NAME, "more", tmp_path, epochs=3, **TINY)
+    files = [zoo.Predictor(Path(tmp_path, name)) for name in ("best.onnx", "best.safetensors")]
+    assert (
+        {each.metadata["recommended_threshold"] for each in files} == {metrics["val"]["threshold"]["score"]} != {0.011}
+    )
+    assert f"threshold: {metrics['val']['threshold']['score']:.3f}" in capsys.readouterr().out
