@@ -88,6 +88,12 @@ def test_people_that_the_whole_picture_hides_are_found_in_tiles():
         zoo.Predictor(small_file(), tile=2)
 
 
+def test_i9_an_object_larger_than_a_tile_is_found_once():
+    image = photo(1280, 1280)
+    whole, tiled = (zoo.Predictor(LITE["faster"], tile=tile)(image).above(0.6) for tile in (None, 480))
+    assert len(whole) == len(tiled) == 1 and overlaps(whole.boxes, tiled.boxes) > 0.9
+
+
 @pytest.mark.full
 def test_eval_scores_the_tiled_results(tmp_path):
     Image.fromarray(np.tile(photo(200, 200), (3, 3, 1))).save(tmp_path / "a.png")

@@ -149,9 +149,10 @@ class BatchRunner:
             return next(self._detect([image]))
         if len(views) > tiles.MOST_TILES:
             raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MOST_TILES}.")
-        views.append(tiles.whole_of(image, self._scale_of(image)))
+        scale = self._scale_of(image)
+        views.append(tiles.whole_of(image, scale))
         found = list(map(tiles.in_picture, self._detect([view.image for view in views]), views))
-        return merged(found, [view.box for view in views], self.contract.card.spec.class_agnostic_nms)
+        return merged(found, [view.box for view in views], scale, self.contract.card.spec.class_agnostic_nms)
 
     def _scale_of(self, image: np.ndarray) -> float:
         """By how much the model resizes a picture."""

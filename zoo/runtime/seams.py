@@ -17,19 +17,39 @@ EDGE = 0.02  # of a view's side. A box that comes this near to a seam may be cut
 CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
 PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
 UNSURE_WEIGHT = 0.3  # on a side of a box that is cut at a neighbouring side
+PLAIN_SIDE = 48  # pixels of the whole view. It would show an object of this size by itself.
+INSIDE = 0.7  # of a box's area
+PART_DOUBT = 0.6  # the share of its score that a likely part loses, if the object that holds it is certain
 SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
-def merged(found: list[Arrays], views: Sequence[Sequence[int]], across_classes: bool = False) -> Arrays:
-    """`found` has each view's detections in the picture's pixels, and is emptied. The last view is the whole."""
+def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
+    """`found` has each view's detections in the picture's pixels, and is emptied.
+
+    The last view is the whole, which the model saw resized by `scale`.
+    """
     frames = np.array(views, np.float32)
     view_of = np.repeat(np.arange(len(found)), [len(each["scores"]) for each in found])
     pool = {name: np.concatenate([each.pop(name) for each in found]) for name in list(found[0])}
     cut_sides = _sides_at_a_seam(pool["boxes"], frames[view_of], frames[-1])
     kinds = np.zeros_like(pool["labels"]) if across_classes else pool["labels"]
-    groups = _groups(_matches(pool, kinds, view_of, frames), view_of)
-    leaders = np.array([_join(pool, members, cut_sides[members]) for members in groups], int)
-    order = leaders[np.argsort(-pool["scores"][leaders], kind="stable")]
+    in_whole = view_of == len(frames) - 1
+    is_large = in_whole & (pool["boxes"][:, 2:] - pool["boxes"][:, :2] > frames[0, 2:] - frames[0, :2]).any(1)
+
+    leaders = []
+    for group in _groups(_matches(pool, kinds, view_of, frames), view_of):
+        # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
+        members = [row for row in group if is_large[row]] or group
+        leaders.append(_join(pool, members, cut_sides[members]))
+        box = pool["boxes"][leaders[-1]]
+        # A small object in front of a large one is whole in some tile, and too small for the whole view.
+        may_be_part = cut_sides[members].any(1).all() or np.sqrt(_area(box)) * scale > PLAIN_SIDE
+        if may_be_part and not in_whole[members].any():
+            holders = np.flatnonzero(is_large & (kinds == kinds[leaders[-1]]))
+            holders = holders[_area(_clipped(pool["boxes"][holders], box)) > INSIDE * _area(box)]
+            pool["scores"][leaders[-1]] *= 1 - PART_DOUBT * pool["scores"][holders].max(initial=0)
+    rows = np.array(leaders, int)
+    order = rows[np.argsort(-pool["scores"][rows], kind="stable")]
     return {name: values[order] for name, values in pool.items()}
 
 
