@@ -22,6 +22,7 @@ nav:
       - Run a model: predicting.md
       - Common jobs: cookbook.md
       - Export my own checkpoint: own-checkpoint.md
+      - Name the classes: class-names.md
       - Make a model faster: faster.md
       - Fine-tune: training.md
       - Check data and measure accuracy: data.md
@@ -33,6 +34,7 @@ nav:
   - Reference:
       - Command line: commands.md
       - Python: python.md
+      - Images and video: images.md
       - Exported files: export.md
       - Operations: ops.md
       - Compatibility: compatibility.md

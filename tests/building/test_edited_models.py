@@ -198,8 +198,8 @@ def test_synchronised_norms_and_a_head_that_is_switched_off_are_converted():
     assert zoo.from_torchvision(theirs)._card.name == "fasterrcnn_resnet50_fpn_v2"
 
 
-def test_predictor_says_that_it_leaves_out_the_models_own_forward():
-    with pytest.warns(UserWarning, match="not its own forward or the hooks on it"):
+def test_predictor_refuses_to_leave_out_the_models_own_forward():
+    with pytest.raises(zoo.ZooError, match="its own forward or the hooks on it"):
         zoo.Predictor(edited(hook_on_the_model))
 
 

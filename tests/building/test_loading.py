@@ -137,12 +137,11 @@ def test_a_yaml_file_as_windows_saves_it(tmp_path, encoding):
     assert find_spec(tmp_path / "a.YML") == find_spec("maskrcnn_resnet50_fpn").override({"bn_eps": 0.001})
 
 
-def test_the_tag_and_the_file_of_weights_that_were_bundled_earlier_still_load(tmp_path, monkeypatch):
-    with pytest.warns(UserWarning, match="PERSON_V1 is no longer bundled, so PERSON_V2 is used"):
-        model = zoo.create_model(LITE["faster"], "PERSON_V1")
-    torch.testing.assert_close(model.state_dict(), lite("faster").state_dict(), atol=0, rtol=0)
+def test_the_file_of_weights_that_were_bundled_earlier_loads_and_their_tag_gives_no_others(tmp_path, monkeypatch):
+    with pytest.raises(zoo.ZooError, match="PERSON_V1 is no longer bundled"):
+        zoo.create_model(LITE["faster"], "PERSON_V1")
 
-    state = {key: value.contiguous() / 2 for key, value in model.state_dict().items()}
+    state = {key: value.contiguous() / 2 for key, value in lite("faster").state_dict().items()}
     safetensors.torch.save_file(state, tmp_path / "old.safetensors")
     monkeypatch.setitem(manifests_of(LITE["faster"])[0].replaces, "PERSON_V1", sha256(tmp_path / "old.safetensors"))
     model = zoo.create_model(LITE["faster"], tmp_path / "old.safetensors")

@@ -34,7 +34,7 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart
     for _ in range(2):  # the second run must not read the first one's drawings
         assert "1 of 3 images" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
     assert "broken.jpg: the image is damaged or cut short" in capsys.readouterr().err
-    assert sorted(path.name for path in Path("in/out").glob("[!.]*")) == ["X_2.jpg", "results.json", "x.jpg"]
+    assert sorted(path.name for path in Path("in/out").glob("[!.]*")) == ["X_2.jpg", "earlier", "results.json", "x.jpg"]
     rows = json.loads(Path("in/out/results.json").read_text())
     assert {row["file_name"] for row in rows} == {"in/a/x.jpg", "in/b/X.jpg"} and len(rows[0]["keypoints"]) == 51
 

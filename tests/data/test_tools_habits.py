@@ -86,7 +86,7 @@ def test_a_crowd_marked_in_cvat_stays_one(tmp_path, crowd):
 
 def test_iscrowd_on_every_mask_is_named(tmp_path, capsys):
     for name in "ab":
-        picture(tmp_path / f"{name}.jpg")
+        picture(tmp_path / f"{name}.jpg", comment=name)
     rows = [{"iscrowd": 1, "segmentation": RLE, "image_id": number} for number in (1, 2)]
     file = coco(tmp_path / "a.json", rows, images=["a.jpg", "b.jpg"])
     command("check", "--data", file, "-o", tmp_path / "sheet.jpg")

@@ -26,6 +26,7 @@ SLOW = dict.fromkeys(
     ["README", "export", "faster", "own-checkpoint", "publishing", "torchvision", "training", "tutorial", "validation"],
     pytest.mark.full,
 )
+OTHER_PAGES = ("CHANGELOG.md", "models/README.md", "weights/README.md")
 RUN = ("sh", "python", "yaml")
 
 THEIR_RUNS = {"detectron2": ("detectron2/anchors", "output"), "mmdetection": ("mmdetection/mask", "work_dirs")}
@@ -104,7 +105,7 @@ def test_each_message_that_is_explained_is_one_that_the_code_gives():
     assert len(messages) > 20 and [message for message in messages if message not in source] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "models/README.md", ROOT / "weights/README.md"], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [*PAGES, *(ROOT / name for name in OTHER_PAGES)], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page

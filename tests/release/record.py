@@ -1,4 +1,4 @@
-"""Records a release: one small file of each kind that it stores, its results, and its public interface.
+"""Records a release: one small file of each kind that it stores, and its results.
 
     git worktree add ../released COMMIT
     PYTHONPATH=../released python tests/release/record.py tests/release/COMMIT
@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from interface import public_interface
 from PIL import Image
 from small_trunk import register_small_trunk
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -103,6 +102,13 @@ def write_half_run():
     return metrics
 
 
+def write_stopped_predictions():
+    """One folder for each variant, with three images done."""
+    for model in ("mask.safetensors", "published/mask.onnx"):
+        folder = f"predicted_{Path(model).suffix[1:]}"
+        command(f"predict {model} data/0.jpg data/1.jpg data/2.jpg -o {folder} --format coco,csv,yolo,coco-dataset")
+
+
 def detections(name, model, picture):
     result = zoo.Predictor(model)(picture)
     assert len(result) >= 2, name
@@ -130,6 +136,7 @@ def write_files():
     np.savez("results.npz", **results)
     descriptions = {path.as_posix(): zoo.Predictor(path).metadata for path in files}
     Path("descriptions.json").write_text(json.dumps(descriptions))
+    write_stopped_predictions()
     Path("resumed_metrics.json").write_text(json.dumps(write_half_run()))
 
 
@@ -142,7 +149,6 @@ if __name__ == "__main__":
     target.mkdir(exist_ok=True)
     register_small_trunk()
     torch.cpu.get_capabilities = dict  # so that it trains in float32 on any processor
-    (target / "interface.json").write_text(json.dumps(public_interface(), indent=1) + "\n")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_files()
         with tarfile.open(target / "files.tar.xz", "w:xz") as archive:

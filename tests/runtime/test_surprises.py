@@ -45,9 +45,12 @@ def test_a_16_bit_picture_keeps_its_contrast(tmp_path, bits, channels):
         assert (read_image(source) == shown).all()
 
 
-def test_a_normalised_tensor_gets_a_warning():
-    with torch.no_grad(), pytest.warns(UserWarning, match="normalised already"):
-        small("faster")([(tensor(photo()) - 0.45) / 0.225])
+def test_a_normalised_tensor_is_refused_unless_the_model_does_not_normalise():
+    normalised = (tensor(photo()) - 0.45) / 0.225
+    with pytest.raises(zoo.ZooError, match="normalised already"):
+        small("faster")([normalised])
+    model = zoo.create_model(LITE["faster"], min_size=224, image_mean=[0, 0, 0], image_std=[1, 1, 1])
+    assert model([normalised])[0]["scores"][0] > 0.8
 
 
 @linux_only

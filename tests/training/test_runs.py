@@ -158,7 +158,7 @@ def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_expo
 
 def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
     for name in "ab":
-        picture(tmp_path / f"{name}.jpg")
+        picture(tmp_path / f"{name}.jpg", comment=name)
     file = coco(tmp_path / "a.json", images=["a.jpg", "b.jpg"])
     assert "no masks" in refusal("train", LITE["mask"], "--data", file, "-o", tmp_path / "run")
     assert "split holds no objects" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run")

@@ -1,6 +1,7 @@
 """What is kept, refused and said around a validation."""
 
 import json
+import zipfile
 
 import pytest
 from small_graphs import saved, set_constant, small_bundled_graph
@@ -34,11 +35,14 @@ from zoo.validation.validating import validate
 def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkeypatch, layer, stage, suffix):
     monkeypatch.setattr(graph, "fold_norms", lambda model: model.get_submodule(layer).bias.add_(0.1))
     path = tmp_path / f"a{suffix}"
-    path.write_text("old")
+    with zipfile.ZipFile(path, "w") as archive:  # the least that passes for an earlier export
+        archive.writestr("a/constants.pkl", "")
+        archive.writestr("a/extra/rcnn_zoo", Contract(small("faster")._card).to_json())
+    old = path.read_bytes()
     message = refusal("export", LITE["faster"], "-o", path, "--preset", "static", *SMALL_OPTIONS)
     assert f"{path} failed validation and was not written: for astronaut" in message
     assert f"The first stage that differs is {stage}" in message
-    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "old")]
+    assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, old)]
 
 
 @pytest.mark.parametrize("wrong_row", range(4))

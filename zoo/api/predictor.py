@@ -33,7 +33,8 @@ class Predictor:
     needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
     and `min_size`.
 
-    With `tile`, a large image is also looked at in overlapping tiles of that side. `classes` names those to keep.
+    With `tile`, a large image is also looked at in overlapping tiles of that side. By default that is as in training,
+    and 0 means none. `classes` names those to keep.
     A model whose layers were reset and not trained since is refused, unless `allow_untrained` is set.
     """
 

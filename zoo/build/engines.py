@@ -3,7 +3,6 @@
 import copy
 import os
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -52,7 +51,10 @@ def open_eager(model: Any, options: Options) -> "Eager":
         raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
     model = _if_trained(as_rcnn(model), options)
     if has_own_forward(model):
-        warnings.warn("Predictor runs the model's parts, and not its own forward or the hooks on it.", stacklevel=4)
+        raise ZooError(
+            "Predictor runs a model's parts, and would leave out its own forward or the hooks on it. Call the model "
+            "itself, or remove them."
+        )
     if model.training or options.device:
         model = copy.deepcopy(model).eval()
     if options.device:

@@ -117,10 +117,9 @@ def own_card(
 
 def _from_manifest(manifest: Manifest, name: str, tag: Any, overrides: dict[str, Any]) -> ResolvedModel:
     if _is_tag(tag, *manifest.replaces):
-        warnings.warn(
-            f"{tag} is no longer bundled, so {manifest.tag} is used. For the same results as before, pass the "
-            f"earlier release's {manifest.file} as the weights: weights/README.md tells where it is.",
-            stacklevel=4,
+        raise ZooError(
+            f"{tag} is no longer bundled. Leave it out to get {manifest.tag}, or pass the earlier release's "
+            f"{manifest.file} as the weights: weights/README.md tells where it is."
         )
     checkpoint = read_checkpoint_file(weights_file(manifest))
     return _with_overrides(manifest.card(name), checkpoint, str(tag), overrides)

@@ -20,7 +20,9 @@ Config = Annotated[
     Path | None, Parameter(help="The configuration of a detectron2 or mmdetection checkpoint, if it is not found.")
 ]
 LabelFile = Annotated[Path | None, Parameter(help="Class names: a text file with one on each line, or COCO JSON.")]
-Tile = Annotated[int | None, Parameter(help="Also look at large images in overlapping tiles of this many pixels.")]
+Tile = Annotated[
+    int | None, Parameter(help="Also look at large images in tiles of this many pixels; by default as in training.")
+]
 Samples = Annotated[Path | None, Parameter(help="A folder of your own images, to validate and calibrate on.")]
 Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]

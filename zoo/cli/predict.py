@@ -100,7 +100,7 @@ def predict(
 
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
-    job |= {"threshold": threshold, "tile": tile, "every": every}
+    job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every}
     folder = OutputFolder(output, sources, contract.card, Wanted(formats, pictures, crops, names), job)
     run = FileRun(predictor, folder, every)
     with locked(output):

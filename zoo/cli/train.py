@@ -65,7 +65,7 @@ def train(
     freeze
         Parts that stay as they are: trunk (the backbone), pyramid, rpn, box, mask, keypoint, or a module's key.
     tile
-        Train on crops of this many pixels at full resolution, for `predict --tile`.
+        Train on crops of this many pixels at full resolution. The model then predicts in such tiles.
     accumulate
         Batches for each step of the optimiser.
     workers

@@ -1,5 +1,7 @@
 """Which of a model's classes is which of the data's."""
 
+import warnings
+
 from ..data.classes import pair_classes
 from ..errors import ZooError
 from ..registry.labels import Labels
@@ -22,6 +24,11 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
     if not pairs:
         raise ZooError(
             f"The model and the data share no class. The model has {_some(model)}; the data has {_some(data)}."
+        )
+    if model.are_numbered and not data.are_numbered and len(pairs) > 1:
+        shown = ", ".join(f"row {row} as {data.names[label]}" for row, label in list(pairs.items())[:8])
+        warnings.warn(
+            f"The model's classes have no names, so it is scored with {shown}. --labels names them.", stacklevel=2
         )
     return pairs
 

@@ -1,6 +1,5 @@
 """Checking what callers pass to the eager model, so that nothing is silently wrong."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,21 +13,21 @@ from .transform import size_of
 BRIGHTEST = 16.0  # augmentation may overshoot 1, but not by this much
 DARKEST = -0.5
 NORMALISED = (
-    "An image has values well below 0, so it seems to be normalised already. The model normalises by itself: leave out "
-    "Normalize, and pass values from 0 to 1."
+    "has values well below 0, so it seems to be normalised already. The model normalises by itself: leave out "
+    "Normalize, and pass values from 0 to 1. If it was trained with both, set image_mean and image_std to do both."
 )
 
 
-def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
+def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype, subtracts_mean: bool) -> list[Tensor]:
     """Float [3, H, W] tensors from 0 to 1. Also takes uint8, grey, a stacked batch and one image alone."""
     if isinstance(images, Tensor):
         images = list(images) if images.ndim == 4 else [images]
     if not isinstance(images, list | tuple) or not images:
         raise ZooError("The model takes a list of one or more [3, height, width] tensors. For files, use Predictor.")
-    return [_checked_image(image, f"Image {i}", dtype) for i, image in enumerate(images)]
+    return [_checked_image(image, f"Image {i}", dtype, subtracts_mean) for i, image in enumerate(images)]
 
 
-def _checked_image(image: Any, which: str, dtype: torch.dtype) -> Tensor:
+def _checked_image(image: Any, which: str, dtype: torch.dtype, subtracts_mean: bool) -> Tensor:
     if not isinstance(image, Tensor):
         raise ZooError(f"{which} is a {type(image).__name__}, not a tensor. For files and arrays, use Predictor.")
     if image.ndim != 3 or image.size(0) not in (1, 3) or not image.numel():
@@ -46,8 +45,8 @@ def _checked_image(image: Any, which: str, dtype: torch.dtype) -> Tensor:
     elif not image.detach().amax() <= BRIGHTEST:  # also NaN
         top = float(image.detach().amax())
         raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
-    elif image.detach().amin() < DARKEST:
-        warnings.warn(NORMALISED, stacklevel=2)
+    elif subtracts_mean and image.detach().amin() < DARKEST:
+        raise ZooError(f"{which} {NORMALISED}")
     return image.to(dtype).expand(3, -1, -1)
 
 

@@ -83,7 +83,7 @@ class RCNN(Detector):
 
         In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
         """
-        images = checked_images(images, next(self.parameters()).dtype)
+        images = checked_images(images, next(self.parameters()).dtype, any(self.transform.image_mean))
         if targets is not None:
             self._note_idle_norms()
             return self._losses(images, targets, Objective())

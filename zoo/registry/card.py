@@ -22,6 +22,7 @@ class Card:
     # The project whose rule numbered the classes in training. The catalogue's models and ours follow torchvision's.
     origin: Origin = "torchvision"
     names_from: str = ""  # where the class names came from, if neither the checkpoint nor the user gave them
+    tile: int = 0  # the side of the tiles that `train` taught it on, in which it must also predict
     # Short hashes of the image files that `train` has ever taught these weights, and of those that it last set aside.
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     held_out: frozenset[str] = field(default=frozenset(), repr=False)
@@ -57,6 +58,8 @@ class Card:
             document["origin"] = self.origin
         if self.names_from:
             document["names_from"] = self.names_from
+        if self.tile:
+            document["tile"] = self.tile
         if self.trained_on:
             document["split"] = {"train": " ".join(sorted(self.trained_on)), "val": " ".join(sorted(self.held_out))}
         return document
@@ -74,6 +77,7 @@ class Card:
             credit=str(document.get("credit", "")),
             origin=_origin_in(document, labels),
             names_from=str(document.get("names_from", "")),
+            tile=int(document.get("tile", 0)),
             trained_on=frozenset(split.get("train", "").split()),
             held_out=frozenset(split.get("val", "").split()),
         )

@@ -45,6 +45,7 @@ class BatchRunner:
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
     ) -> None:
+        tile = (engine.contract.card.tile if tile is None else tile) or None
         if tile is not None and (not isinstance(tile, int) or tile < tiles.SMALLEST_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.SMALLEST_TILE} or more, not {tile!r}.")
         self.engine = engine

@@ -61,7 +61,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool)
     example = str(shown[0].path) if keeps_pictures else "photo.jpg"
     words = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = quoted([*words, "--tile", str(tile)] if tile else words)
+    command = quoted(words)
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
     return metrics
 

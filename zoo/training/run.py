@@ -82,6 +82,7 @@ def train(
                 run, trainer = _resume_run(*earlier, folder, dataset, wishes.recipe, processes)
             else:
                 run, trainer, dataset = _begin_run(model, weights, labelled, wishes, processes)
+            run.card = replace(run.card, tile=run.recipe.tile)
             del earlier
             if processes.is_first:
                 until_the_end.enter_context(locked(folder))
