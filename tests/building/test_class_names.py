@@ -94,12 +94,20 @@ def test_categories_that_fit_in_one_way_name_the_rows(rows, categories, more, ex
     [
         (4, lambda: coco_file([(0, "pets"), (1, "cat"), (2, "dog")]), "row 1 is pets.*by their ids .row 1 is cat"),
         (91, lambda: coco_file([(1, "cat"), (5, "dog")]), "row 2 is dog.*by their ids .row 5 is dog"),
+        (91, lambda: coco_file(enumerate(COCO_80, 1)), "row 12 is stop sign.*by COCO's ids .row 13 is stop sign"),
         (91, lambda: text_file(COCO_80), "row 12 is stop sign.*by COCO's ids .row 13 is stop sign"),
     ],
 )
 def test_two_readings_are_refused_and_both_shown(rows, labels, readings):
     with pytest.raises(zoo.ZooError, match=f"in order .{readings}"):
         rows_of(bare(rows), labels=labels())
+
+
+def test_a_short_file_is_not_laid_over_the_first_rows_of_a_model_that_may_be_cocos():
+    with pytest.raises(zoo.ZooError, match=r"row 1 is car.*by COCO's ids .row 3 is car"):
+        rows_of(replace(bare(81), origin="detectron2"), labels=coco_file([(3, "car"), (18, "dog")]))
+    with pytest.raises(zoo.ZooError, match="row 1 could be its __background__"):
+        rows_of(replace(bare(4), origin="detectron2"), labels=text_file(["__background__", "cat", "dog"]))
 
 
 @pytest.mark.parametrize("name", ["fasterrcnn_resnet50_fpn", "fasterrcnn_resnet50_fpn_mmdetection_1x"])

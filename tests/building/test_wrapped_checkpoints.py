@@ -45,6 +45,7 @@ def assert_same_model(model):
         pytest.param(lambda state: AveragedModel(small("faster")).state_dict(), id="k1 averaged"),
         pytest.param(lambda state: {"model": "a name", "state_dict": state}, id="k2"),
         pytest.param(lambda state: {"epoch": 3, "weights": {"best": state}}, id="keys of its own"),
+        pytest.param(lambda state: {**state, "optimizer": {"step": torch.ones(1)}}, id="a dict among the tensors"),
     ],
 )
 def test_the_tensors_show_where_the_detector_is(saved):

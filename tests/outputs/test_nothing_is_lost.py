@@ -127,6 +127,7 @@ def test_o5_nothing_is_counted_twice_after_a_folder_is_renamed(old, new, images,
 def test_o5_a_replaced_image_is_run_again_and_its_corrected_labels_are_kept(name):
     write_photos("in", "a", "b", "c")
     predict("in", *EVERY_FILE)
+    before = rows_by_file("out")
     Path(f"out/labelme/{name}.json").write_text("corrected")
     shutil.copy(CAMERA, f"in/{name}.jpg")
     predict("in", *EVERY_FILE, "--resume")
@@ -136,6 +137,7 @@ def test_o5_a_replaced_image_is_run_again_and_its_corrected_labels_are_kept(name
     assert contents("out")[f"{name}.jpg"] == contents("fresh")[f"{name}.jpg"]
     assert len(json.loads(contents("out")["coco-dataset/annotations/instances_default.json"])["images"]) == 3
     assert Path(f"out/earlier/1/labelme/{name}.json").read_text() == "corrected"
+    assert rows_by_file("out/earlier/1") == before
 
 
 def test_an_edit_after_a_kill_is_refused_or_kept(monkeypatch):

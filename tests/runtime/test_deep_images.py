@@ -42,7 +42,7 @@ def bands_first(values):
 
 
 @pytest.mark.parametrize("save", [tiff, png, np.asarray])
-@pytest.mark.parametrize("hot", [np.s_[7, 9], np.s_[::20, ::20], np.s_[:, 50], np.s_[3:9, 3:9]])
+@pytest.mark.parametrize("hot", [np.s_[7, 9], np.s_[::20, ::20], np.s_[:, 50], np.s_[3:9, 3:9], np.s_[20:30, 20:30]])
 def test_i1_hot_pixels_change_no_other_pixel(save, hot):
     values, expected = TWELVE_BITS.copy(), RGB.copy()
     values[hot], expected[hot] = 65535, 255
@@ -94,6 +94,34 @@ def test_i5_an_iphones_heic_is_read():
     np.testing.assert_allclose(
         read_image(Path(__file__).with_name("astronaut.heic")).mean((0, 1)), RGB.mean((0, 1)), atol=2
     )
+
+
+def test_arrays_and_pillow_images_are_read_as_their_files_are():
+    np.testing.assert_array_equal(read_image(np.dstack([TWELVE_BITS, INFRARED.astype(np.uint16) << 4])), RGB)
+    np.testing.assert_array_equal(read_image(Image.open(tiff(TWELVE_BITS, photometric="rgb"))), RGB)
+    np.testing.assert_array_equal(
+        read_image(png(np.dstack([TWELVE_BITS, np.full_like(TWELVE_BITS[..., 0], 4095)]))), RGB
+    )
+    Path("a.ppm").write_bytes(b"P6 160 120 65535 " + TWELVE_BITS.astype(">u2").tobytes())
+    np.testing.assert_array_equal(read_image("a.ppm"), RGB)
+
+
+@pytest.mark.parametrize("values", [255 - GREY, (255 - GREY).astype(np.uint16) << 4, np.float32(1 - GREY / 255)])
+def test_a_tiff_whose_lowest_value_is_white(values):
+    np.testing.assert_array_equal(read_image(tiff(values, photometric="miniswhite"))[..., 0], GREY)
+
+
+@pytest.mark.parametrize(("white", "glint"), [(1, 20), (255, 282)])
+def test_a_glint_or_an_overshoot_does_not_darken_floats(white, glint):
+    values, expected = np.float32(RGB / 255 * white), RGB.copy()
+    values[:10, :10], expected[:10, :10] = glint, 255
+    np.testing.assert_array_equal(read_image(values), expected)
+
+
+def test_small_bright_objects_on_a_dark_ground_set_the_scale():
+    y, x = np.mgrid[:512, :512]
+    values = (100 + 3900 * np.exp(-((x - 200) ** 2 + (y - 300) ** 2) / 100)).astype(np.uint16)
+    np.testing.assert_array_equal(read_image(values)[..., 0], values >> 4)
 
 
 def test_pixels_without_data_do_not_set_the_scale():

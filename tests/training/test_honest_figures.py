@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from shapes import TINY, write_shapes
 from support import LITE, command, refusal
 
@@ -55,9 +56,21 @@ def test_t3_a_later_run_validates_on_no_earlier_training_image(tmp_path):
     first = read_card("run/best.safetensors")
     zoo.train("run/best.safetensors", "more", tmp_path / "later", epochs=1)
     later = read_card(tmp_path / "later/best.safetensors")
-    assert [len(each) for each in (first.trained_on, first.held_out, later.trained_on, later.held_out)] == [8, 2, 16, 4]
+    assert [len(each) for each in (first.trained_on, first.held_out, later.trained_on, later.held_out)] == [
+        16,
+        4,
+        32,
+        8,
+    ]
     assert first.trained_on < later.trained_on and first.held_out < later.held_out
     assert not later.trained_on & later.held_out and ".png" not in json.dumps(later.to_dict())
+
+
+def test_t2_images_that_were_saved_again_are_still_known(tmp_path, capsys):
+    for path in shutil.copytree("data", tmp_path / "again").glob("*.png"):
+        Image.open(path).copy().save(path, compress_level=1)
+    command("eval", "run/best.safetensors", "--data", tmp_path / "again")
+    assert capsys.readouterr().out.startswith("2 images of the val split")
 
 
 def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):

@@ -80,7 +80,7 @@ def test_v1_a_file_exported_earlier_runs_as_it_is_written(tmp_path, monkeypatch)
 def test_v1_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, monkeypatch, is_broken):
     if is_broken:
         break_the_rewriting(monkeypatch)
-    write_model_file(resolve(LITE["mask"], **SMALL), tmp_path / "a.onnx", "onnx")
+    write_model_file(resolve(BOTH, **SMALL), tmp_path / "a.onnx", "onnx")
     assert runs_rewritten(tmp_path / "a.onnx", monkeypatch) != is_broken
 
 

@@ -61,6 +61,15 @@ def named_by_file(card: Card, path: Path) -> Card:
     """Gives the card the names, and any ids and keypoint names, of a `--labels` file."""
     file = read_label_file(path)
     if file.ids is None:
+        if (
+            card.origin != "torchvision"
+            and file.names[:1] == [BACKGROUND]
+            and len(file.names) == card.spec.num_classes - 1
+        ):
+            raise ZooError(
+                f"{path}: row 1 could be its {BACKGROUND}, trained as a class, or the name after that, with a spare "
+                f"row at the end. For the first, write {UNUSED_CLASS} in its place. For the second, delete it."
+            )
         file = file._replace(names=without_background(file.names, card.spec.num_classes))
     if not file.names:
         raise ZooError(f"{path}: names no classes.")
@@ -75,14 +84,10 @@ def _named_by_list(card: Card, names: list[str], path: Path) -> Card:
         return card
     _check_count(card, len(names), path)
     in_order = _in_order(card, names)
-    if len(names) == card.spec.num_classes - 1 or card.origin != "torchvision":
-        return _with_checked_reading(card, in_order, path)
-    coco = find_labels("coco").names[: card.spec.num_classes]
-    by_coco_id = {coco.index(name): (name, 0) for name in names if name in coco}
-    if len(by_coco_id) < len(names) or _names(by_coco_id) == _names(in_order):
+    if len(names) < card.spec.num_classes - 1 and card.origin == "torchvision":
+        _check_against_public_order(card, in_order, path)
         raise _two_readings(card, path, f"in order ({_shown(in_order, {})})", "with unused rows between them")
-    readings = f"in order ({_shown(in_order, by_coco_id)})", f"by COCO's ids ({_shown(by_coco_id, in_order)})"
-    raise _two_readings(card, path, *readings)
+    return _with_checked_reading(card, in_order, path)
 
 
 def _named_by_categories(card: Card, file: LabelFile, path: Path) -> Card:
@@ -114,6 +119,8 @@ def _named_by_categories(card: Card, file: LabelFile, path: Path) -> Card:
     if max(by_id) < rows - 1 and by_id != in_order:
         readings = f"in order ({_shown(in_order, by_id)})", f"by their ids ({_shown(by_id, in_order)})"
         raise _two_readings(card, path, *readings)
+    if max(by_id) < rows - 1:
+        _check_against_public_order(card, by_id, path)
     unused = {row: (UNUSED_CLASS, row) for row in range(1, rows)}
     return _with_checked_reading(card, unused | by_id, path)
 
@@ -157,6 +164,16 @@ def _check_count(card: Card, named: int, path: Path) -> None:
         raise ZooError(f"{path}: names {named} classes, but the model has {card.spec.num_classes - 1}.")
 
 
+def _check_against_public_order(card: Card, reading: Reading, path: Path) -> None:
+    """For a file that leaves rows unnamed. If all its classes are COCO's, the model may have them in COCO's rows."""
+    public = find_labels("coco" if card.origin == "torchvision" else "coco80").names
+    if len(public) == card.spec.num_classes and set(_names(reading).values()) <= set(public):
+        other = {public.index(name): (name, 0) for name, _ in reading.values()}
+        if _names(other) != _names(reading):
+            readings = f"in order ({_shown(reading, other)})", f"by COCO's ids ({_shown(other, reading)})"
+            raise _two_readings(card, path, *readings)
+
+
 def _with_checked_reading(card: Card, reading: Reading, path: Path) -> Card:
     """A file may rename the classes. It may not move a name that the checkpoint has to another row."""
     known = _known_rows(card)
@@ -168,6 +185,7 @@ def _with_checked_reading(card: Card, reading: Reading, path: Path) -> Card:
         )
     classes = card.spec.num_classes - 1
     if len(reading) < classes:
+        _check_against_public_order(card, reading, path)
         note = f"{path} names {len(reading)} classes, and the model has {classes}. The rest are numbered."
         warnings.warn(note, stacklevel=2)
     return _with_reading(card, reading)

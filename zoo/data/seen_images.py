@@ -1,5 +1,6 @@
-"""Keeping the images that a model was trained on out of its scores. An image is known by its file's content."""
+"""Keeping the images that a model was trained on out of its scores. docs/data.md gives the rules."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -11,12 +12,12 @@ from ..registry.card import Card
 from .records import Dataset, Record
 from .splits import hold_out, original_picture
 
-HASH_DIGITS = 12  # among a million images, two are alike once in 500 data sets
+HASH_DIGITS = 12  # enough to tell a million images apart
 HELD_OUT_SHARE = 0.2
 
 
 def image_hashes(records: Iterable[Record]) -> frozenset[str]:
-    return frozenset(map(_hash_of, records))
+    return frozenset().union(*map(_hashes_of, records))
 
 
 def splits_to_score(dataset: Dataset, card: Card) -> Dataset:
@@ -56,8 +57,8 @@ def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
 def with_held_out(dataset: Dataset, hashes: frozenset[str]) -> Dataset:
     """Makes these images of the training split, with any copies of them, the validation split."""
     records = dataset.splits["train"]
-    val = [record for record in records if _hash_of(record) in hashes]
-    train = [record for record in records if _hash_of(record) not in hashes]
+    val = [record for record in records if _hashes_of(record) & hashes]
+    train = [record for record in records if not _hashes_of(record) & hashes]
     if not train:
         raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
     others = {split: records for split, records in dataset.splits.items() if split == "test"}
@@ -75,14 +76,20 @@ def without_seen(dataset: Dataset, seen: frozenset[str]) -> Dataset:
 
 def _divided(records: Sequence[Record], hashes: frozenset[str]) -> tuple[list[Record], list[Record]]:
     """Gives the records that have one of the hashes, with Roboflow's augmented copies of them, and then the others."""
-    originals = {original_picture(record) for record in records if hashes and _hash_of(record) in hashes}
+    originals = {original_picture(record) for record in records if hashes and _hashes_of(record) & hashes}
     inside = [record for record in records if original_picture(record) in originals]
     return inside, [record for record in records if original_picture(record) not in originals]
 
 
-def _hash_of(record: Record) -> str:
+def _hashes_of(record: Record) -> set[str]:
+    """An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes."""
     status = record.path.stat()
-    return _hash_of_file(record.path, status.st_mtime_ns, status.st_size)
+    hashes = {_hash_of_file(record.path, status.st_mtime_ns, status.st_size)}
+    if len(record.boxes):
+        boxes = sorted(record.boxes.round().astype(int).tolist())
+        name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
+        hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
+    return hashes
 
 
 @lru_cache(1_000_000)

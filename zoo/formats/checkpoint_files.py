@@ -104,12 +104,13 @@ def _every_tensor(content: Any) -> dict[str, Call]:
         if id(holder) in seen or depth >= DEEPEST_WRAPPING:
             continue
         seen.add(id(holder))
+        is_state_dict = bool(detector_prefixes(as_dict(holder)))  # then a dict among its tensors is no part of it
         for key, value in as_dict(holder).items():
             if len(prefix) + len(key) > LONGEST_KEY:
                 continue
             if is_array(value):
                 tensors[prefix + key] = value
-            elif as_dict(value):
+            elif as_dict(value) and not is_state_dict:
                 waiting.append((f"{prefix}{key}.", value, depth + 1))
     return tensors
 

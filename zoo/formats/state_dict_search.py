@@ -30,7 +30,12 @@ def detector_prefixes(keys: Iterable[str]) -> list[str]:
         for landmark in LANDMARKS:
             if f".{key}".endswith(f".{landmark}"):
                 prefixes.append(key.removesuffix(landmark))
-    return sorted(prefixes, key=lambda prefix: (prefix.partition(".")[0] not in USUAL_KEYS, "ema" in prefix.lower()))
+    return sorted(prefixes, key=_rank)
+
+
+def _rank(prefix: str) -> tuple[int, bool]:
+    first = prefix.partition(".")[0]
+    return USUAL_KEYS.index(first) if first in USUAL_KEYS else len(USUAL_KEYS), "ema" in prefix.lower()
 
 
 def under_prefix(tensors: dict[str, Value], prefix: str, prefixes: list[str]) -> dict[str, Value]:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -33,15 +33,15 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def move_to_earlier(folder: Path, paths: Iterable[Path], what: str, copy: bool = False) -> None:
-    """Moves or copies some of a folder's files into a new subfolder of `earlier`, in order, and says where."""
-    present = [path for path in dict.fromkeys(paths) if path.is_file()]
+def move_to_earlier(folder: Path, paths: Iterable[Path], what: str, copied: Sequence[Path] = ()) -> None:
+    """Moves some of a folder's files into a new subfolder of `earlier`, in order, copies others, and says where."""
+    present = [path for path in dict.fromkeys([*copied, *paths]) if path.is_file()]
     if not present:
         return
     target = _new_subfolder(folder)
     for path in present:
         place = target / path.relative_to(folder)
-        if copy:
+        if path in copied:
             with atomic(place) as draft:
                 shutil.copyfile(path, draft)
             continue

@@ -62,7 +62,7 @@ class Journal:
 
 def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
     """Gives a job's entries for its model. They hold no path, so that the files can be moved."""
-    entries = {"model": _results_of(contract.card.to_dict()), "set of weights": weights_hash}
+    entries = _results_of(contract.card.to_dict()) | {"set of weights": weights_hash}
     return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 
@@ -99,13 +99,14 @@ def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -
 
 
 def _results_of(description: dict[str, Any]) -> dict[str, Any]:
-    return {key: description[key] for key in ("spec", "labels", "recommended_threshold")}
+    model = {key: description[key] for key in ("spec", "recommended_threshold")}
+    return {"model": model, "list of class names or ids": description["labels"]}
 
 
 def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
     """It had whole paths, no hashes of the sources, a hash of exported weights only, and polygons in `yolo`."""
     _, _, description, weights_hash = job["model"]
-    job = job | {"model": _results_of(description), "polygons in yolo": True}
+    job = job | _results_of(description) | {"polygons in yolo": True}
     if weights_hash:
         job["set of weights"] = weights_hash
     for line in lines:

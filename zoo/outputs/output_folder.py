@@ -111,7 +111,10 @@ class OutputFolder:
             kept[index] = False
         stale = [line for line in lines if line.get("source") in changed and "id" in line]
         stale_files = [self.folder / name for line in stale for name in (line["drawing"], *line.get("files", ()))]
-        move_to_earlier(self.folder, stale_files, "Some images have changed, and are run again. Their files are")
+        shared = [path for writer in self.writers for path in writer.shared_files if changed]
+        move_to_earlier(
+            self.folder, stale_files, "Some images have changed, and are run again. Their old results are", shared
+        )
         rewrite(self.journal, list(self.growing.values()), lines, kept)
 
         items = [line for line, is_kept in zip(lines, kept, strict=True) if is_kept and "id" in line]
@@ -241,7 +244,7 @@ def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
     copies = [
         root / name for name in (*FORMATS, YoloPolygons.format, YoloPoses.format) if is_prelabel_folder(root / name)
     ]
-    copies += [each for each in root.glob(f"{EARLIER}/*") if each.name.isdecimal()]
+    copies += [each for copy in copies for each in root.glob(f"{EARLIER}/*/{copy.name}")]
 
     def is_output(path: Path) -> bool:
         return root in path.parents and (any(each in path.parents for each in copies) or is_ours(path))

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import ZooError
 from ..files import atomic, sha256
 from .earlier import move_to_earlier
-from .journal import Journal, Line
+from .journal import FILE, Journal, Line
 from .writer import GrowingFile, Writer
 
 CHUNK_BYTES = 1 << 20
@@ -33,7 +33,7 @@ def check_unedited(folder: Path, writers: list[Writer], lines: list[Line]) -> No
         if file.path in doubtful and file.path.stat().st_size == length + len(file.end):
             doubtful.remove(file.path)
     if hashes is None:
-        move_to_earlier(folder, doubtful, "The files as the stopped run left them are", copy=True)
+        move_to_earlier(folder, [], "The files as the stopped run left them are", copied=doubtful)
 
 
 def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> set[str]:
@@ -47,7 +47,13 @@ def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> 
 
     changed = set()
     for key, present in matches.items():
-        if digest(present) not in (None, first_lines[key].setdefault("sha256", digest(present))):
+        if digest(present) is None:
+            continue
+        # Version 1 of the journal has no hashes, so there a file that is newer than the journal is run again.
+        is_newer = (
+            "sha256" not in first_lines[key] and sources[present].stat().st_mtime > (folder / FILE).stat().st_mtime
+        )
+        if is_newer or digest(present) != first_lines[key].setdefault("sha256", digest(present)):
             changed.add(present)
     for line in lines:
         if "source" in line:
@@ -69,13 +75,20 @@ def _moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
     for by_hash in (True, False):
         for key, line in lost.items():
             candidates = by_content.get(line.get("sha256", ""), []) if by_hash else by_name.get(Path(key).name, [])
-            if not by_hash and "given" in line:  # version 1 of the journal has only the name to go by
-                candidates = [each for each in candidates if new[each].as_posix() == line["given"]]
+            if not by_hash:
+                candidates = [each for each in candidates if _is_named_alike(new[each], key, line)]
             candidates = [each for each in candidates if each in free]
             if candidates and key not in pairs:
                 pairs[key] = max(candidates, key=partial(_shared_ending, key))
                 free.remove(pairs[key])
     return pairs
+
+
+def _is_named_alike(source: Path, key: str, line: Line) -> bool:
+    """Version 1 of the journal lacks the name as it was given, so there the file's folder must have the same name."""
+    if "given" in line:
+        return source.as_posix() == line["given"]
+    return _shared_ending(source.as_posix(), key) >= min(2, len(source.parts))
 
 
 def _shared_ending(first: str, second: str) -> int:

@@ -23,7 +23,7 @@ class Card:
     origin: Origin = "torchvision"
     names_from: str = ""  # where the class names came from, if neither the checkpoint nor the user gave them
     tile: int = 0  # the side of the tiles that `train` taught it on, in which it must also predict
-    # Short hashes of the image files that `train` has ever taught these weights, and of those that it last set aside.
+    # Short hashes of the images that `train` has ever taught these weights, and of those that it last set aside.
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     held_out: frozenset[str] = field(default=frozenset(), repr=False)
 

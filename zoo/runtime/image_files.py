@@ -77,7 +77,12 @@ class ImageFile:
     def is_deep(self) -> bool:
         """Whether Pillow would keep only the high byte of each value."""
         is_deep_png = self.image.format == "PNG" and self.start[PNG_DEPTH_AT] == 16
-        return is_deep_png or (self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA"))
+        is_deep_ppm = self.start.startswith(b"P6") and self._ppm_white() > 255
+        return is_deep_png or is_deep_ppm or (self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA"))
+
+    def _ppm_white(self) -> int:
+        tiles = self.image.tile
+        return tiles[0].args[-1] if tiles and tiles[0].codec_name == "ppm" else 255
 
     def pages(self) -> Iterator[Page | Image.Image]:
         """Decodes each page in turn. A Pillow image is good only until the next is read."""
@@ -98,6 +103,10 @@ class ImageFile:
 
         self.file.seek(0)
         content = self.file.read()
+        if self.image.format == "PPM":
+            values = np.frombuffer(content, ">u2", 3 * self.size[0] * self.size[1], self.image.tile[0].offset)
+            white = self._ppm_white()
+            return Page(values.astype(np.uint16).reshape(*self.size, 3), stated_white=None if white == 65535 else white)
         if self.image.format != "PNG":
             return page_of(imagecodecs.jpeg2k_decode(content))
         _, has_tag, bits = content.partition(b"IDAT")[0].partition(b"sBIT")  # the bits that the camera gave

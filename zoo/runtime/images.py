@@ -10,7 +10,7 @@ from PIL import Image, TiffImagePlugin
 from ..errors import ZooError
 from ..files import PathLike
 from .image_files import ImageFile, check_size, opened, orientation_of, page_of
-from .intensity import Page, to_8_bits, white_level
+from .intensity import Page, opaque_share, to_8_bits, white_level
 
 Picture = PathLike | bytes | Image.Image | np.ndarray
 OnSpareBands = Callable[[int], None] | None  # is told how many bands an image has, if it has more than three
@@ -94,6 +94,10 @@ def check_whole(path: Path, on_spare_bands: OnSpareBands = None) -> None:
 def _first_page(picture: Picture, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:
     if isinstance(picture, np.ndarray):
         return _scaled(_page_of_array(picture), None, on_spare_bands)
+    if isinstance(picture, Image.Image) and _is_unread_file(picture):  # Pillow itself would drop bits and bands
+        with opened(getattr(picture, "filename", "")) as file:
+            if file.page_count == 1:
+                return next(_shown_pages(file, on_spare_bands))
     if isinstance(picture, Image.Image):
         check_size(picture.height, picture.width)
         orientation_of(picture)  # before the pixels, so that the tags are those of the header
@@ -101,6 +105,12 @@ def _first_page(picture: Picture, on_spare_bands: OnSpareBands) -> Image.Image |
         return _upright(_as_rgb(picture), orientation_of(picture))
     with opened(picture) as file:
         return next(_shown_pages(file, on_spare_bands))
+
+
+def _is_unread_file(image: Image.Image) -> bool:
+    """Whether a TIFF or PNG has only been opened, and so cannot have been edited."""
+    path = getattr(image, "filename", "")
+    return image.format in ("TIFF", "PNG") and bool(getattr(image, "tile", None) and path) and Path(path).is_file()
 
 
 def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Image.Image | np.ndarray]:
@@ -183,4 +193,6 @@ def _page_of_array(array: np.ndarray) -> Page:
     check_size(*array.shape[:2])
     if array.dtype.kind not in "uif":
         raise ZooError(f"an image array must hold whole numbers or floats, not {array.dtype}.")
+    if bands == 4 and opaque_share(array[..., 3]) <= 0.5:  # near-infrared, or the like
+        return Page(array[..., :3], bands=bands)
     return page_of(array)

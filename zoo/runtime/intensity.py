@@ -9,6 +9,9 @@ from ..errors import ZooError
 
 DEPTHS = (8, 10, 12, 14, 16, 20, 24, 28, 32)  # cameras store 10, 12 or 14 bits in 16
 MAX_OUTLIERS = 64  # pixels, and at most one in a hundred
+MAX_BLEMISH = 0.005  # of the image, for a cluster that is far brighter than all else
+GAP = 3  # how many times brighter that is
+FLOAT_OVERSHOOT = 1.25  # resizing takes floats past the depth that they came from
 MAX_FLOAT = 2.0  # of an image from 0 to 1, in which highlights and clouds overshoot
 MIN_COUNTED_FLOAT = 16.0  # from here on, floats are a camera's counts
 MIN_SHARE_OF_WHITE = -0.25  # noise and filters undershoot, but not by this much
@@ -23,6 +26,7 @@ class Page(NamedTuple):
     no_data: float | None = None  # the value of pixels that hold nothing
     stated_white: float | None = None  # by the file's tags
     bands: int = 3  # how many the file has, beside alpha
+    is_inverted: bool = False  # its lowest value is white
 
 
 def white_level(pages: Iterable[Page]) -> float:
@@ -44,7 +48,8 @@ def white_level(pages: Iterable[Page]) -> float:
     elif is_float and brightest <= MAX_FLOAT:
         white = 1.0
     else:
-        white = next((2.0**bits - 1 for bits in DEPTHS if brightest < 2**bits), brightest)
+        room = FLOAT_OVERSHOOT if is_float else 1
+        white = next((2.0**bits - 1 for bits in DEPTHS if brightest < room * 2**bits), brightest)
     is_between = is_float and not stated and MAX_FLOAT < brightest < MIN_COUNTED_FLOAT
     if is_between or darkest < MIN_SHARE_OF_WHITE * white:
         raise ZooError(
@@ -59,8 +64,9 @@ def to_8_bits(page: Page, white: float) -> np.ndarray:
     height, width, bands = page.colour.shape
     if page.colour.dtype == np.uint8:
         white = min(page.stated_white or 255, 255)
-        if (white, bands) == (255, 3) and page.alpha is None:
+        if (white, bands) == (255, 3) and page.alpha is None and not page.is_inverted:
             return np.ascontiguousarray(page.colour)
+    opaque = 1.0 if page.alpha is None else _opaque(page.alpha, white)
     pixels = np.zeros((height, width, 3), np.uint8)
     step = max(1, STRIP_PIXELS // width)
     for top in range(0, height, step):
@@ -68,16 +74,25 @@ def to_8_bits(page: Page, white: float) -> np.ndarray:
         values = _without_gaps(page.colour[rows], page.no_data).astype(np.float32)
         # Deep whole numbers lose their low bits, so that 8-bit values which were shifted up come back exactly.
         values = np.floor(values * (256 / (white + 1))) if white > 255 else values * (255 / white)
-        values = values.clip(0, 255)
+        values = 255 - values.clip(0, 255) if page.is_inverted else values.clip(0, 255)
         if page.alpha is not None:
-            opacity = page.alpha[rows, :, None] / np.float32(opaque(page.alpha))
+            opacity = page.alpha[rows, :, None] / np.float32(opaque)
             values = 255 + (values - 255) * opacity.clip(0, 1)
         pixels[rows, :, : 3 if bands == 1 else bands] = values.round()
     return pixels
 
 
-def opaque(alpha: np.ndarray) -> float:
-    return 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
+def opaque_share(band: np.ndarray) -> float:
+    """Gives the share of a band's non-zero pixels that are opaque, if it is alpha. True alpha has most of them so."""
+    top = band.max()
+    is_full = top in (1.0, 255.0) if band.dtype.kind == "f" else top in [2**bits - 1 for bits in DEPTHS]
+    return int(np.count_nonzero(band == top)) / int(np.count_nonzero(band)) if is_full else 0.0
+
+
+def _opaque(alpha: np.ndarray, white: float) -> float:
+    """Alpha fills its type, or else has the colours' own depth."""
+    full = 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
+    return white if alpha.max() == white else full
 
 
 def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:
@@ -85,7 +100,8 @@ def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
     if no_data is None or values.dtype == np.uint8:
         return values
-    return np.where(values == no_data, 0, values)
+    is_gap = np.isclose(values, no_data, rtol=1e-5, atol=0) if values.dtype.kind == "f" else values == no_data
+    return np.where(is_gap, 0, values)
 
 
 def _brightest_patch(values: np.ndarray) -> float:
@@ -94,4 +110,11 @@ def _brightest_patch(values: np.ndarray) -> float:
     if outliers and min(values.shape) > 2:
         values = np.minimum(values[1:], values[:-1])
         values = np.minimum(values[:, 1:], values[:, :-1])
-    return float(np.partition(values.ravel(), -1 - outliers)[-1 - outliers])
+    places = [-1 - max(outliers, int(MAX_BLEMISH * values.size)), -1 - outliers]
+    bulk, top = np.partition(values.ravel(), places)[places].tolist()
+    # An object's brightness falls off at its edge. That of a blemish stands apart from all the rest.
+    if top > GAP * bulk > 0:
+        lower = values[values < top / 2]
+        if np.count_nonzero(lower > 1.5 * bulk) <= outliers:
+            return float(np.partition(lower, -1 - outliers)[-1 - outliers])
+    return float(top)

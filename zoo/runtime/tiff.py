@@ -2,8 +2,10 @@
 
 import logging
 import math
+import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import ZooError
-from .intensity import Page, opaque
+from .intensity import Page, opaque_share
 
 MAX_BANDS = 32  # of an array whose axes have no names
 MAX_PAGE_BYTES = 4_000_000_000
@@ -75,18 +77,18 @@ class Tiff:
         if values.dtype.kind not in "buif":
             raise ZooError(f"its pixels are {values.dtype}, which is no brightness.")
         values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
-        if tags.photometric == PHOTOMETRIC.PALETTE and values.shape[2] == 1:
-            palette = tags.colormap.T
-            return Page((palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[values[..., 0]])
-
         alpha = None
         if values.shape[2] in (2, 4) and _is_alpha(values[..., -1], tags):
             values, alpha = values[..., :-1], values[..., -1]
+        if tags.photometric == PHOTOMETRIC.PALETTE and values.shape[2] <= 2:
+            palette = tags.colormap.T
+            return Page((palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[values[..., 0]], alpha)
+
+        no_data = None
+        with suppress(TypeError, ValueError):  # it is text, and some writers put "None"
+            no_data = float(tags.tags.valueof(NO_DATA_TAG))
         white = self._stated_white(tags, values.dtype)
-        if tags.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
-            values = (2**tags.bitspersample - 1) - values
-        no_data = tags.tags.valueof(NO_DATA_TAG)
-        return Page(values[..., :3], alpha, None if no_data is None else float(no_data), white, values.shape[2])
+        return Page(values[..., :3], alpha, no_data, white, values.shape[2], tags.photometric == PHOTOMETRIC.MINISWHITE)
 
     def _stated_white(self, page: Any, dtype: np.dtype) -> float | None:
         """A tag that only repeats the range of the type says nothing."""
@@ -95,10 +97,8 @@ class Tiff:
         whites = [2 ** int(np.max(page.bitspersample)) - 1]
         if dtype != np.uint8:
             whites += [np.max(page.tags.valueof(name, 0)) for name in ("MaxSampleValue", "SMaxSampleValue")]
-        if self.file.ome_metadata:
-            image = tifffile.xml2dict(self.file.ome_metadata)["OME"].get("Image", {})
-            pixels = (image[0] if isinstance(image, list) else image).get("Pixels", {})
-            whites.append(2 ** int(pixels.get("SignificantBits", 0)) - 1)
+        if bits := re.search(r'SignificantBits="(\d\d?)"', self.file.ome_metadata or ""):
+            whites.append(2 ** int(bits[1]) - 1)
         return min((float(white) for white in whites if 0 < white < np.iinfo(dtype).max), default=None)
 
 
@@ -129,7 +129,7 @@ def _is_alpha(band: np.ndarray, page: Any) -> bool:
     """GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows."""
     if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
         return False
-    opaque_share = np.count_nonzero(band == opaque(band)) / max(1, int(np.count_nonzero(band)))
-    if page.is_geotiff or any(tag in page.tags for tag in (GDAL_TAG, NO_DATA_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG)):
-        return bool(opaque_share > 0.9)
-    return bool(opaque_share > 0.1)
+    is_map = page.is_geotiff or any(
+        tag in page.tags for tag in (GDAL_TAG, NO_DATA_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG)
+    )
+    return opaque_share(band) > (0.9 if is_map else 0.5)

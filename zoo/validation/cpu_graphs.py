@@ -7,44 +7,71 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError, first_line
+from ..formats.headers import read_contract
+from ..formats.onnx_files import read_onnx, write_onnx
 from ..runtime.engines import Arrays, Options, one_picture
-from ..runtime.onnx_engines import open_onnx
+from ..runtime.onnx_engines import OnnxRuntime
 from ..runtime.prepared_files import write_copy
 from .pairing import differences
 from .probes import photos
 
 SIZE = 333, 501
 MIN_DETECTIONS = 2
+LOGIT_TOLERANCE = 1e-3  # which moves a probability by a thousandth of itself
 
 
 def judge_cpu_graph(path: Path) -> dict[str, Any]:
-    """Gives the report's `cpu_graph` entry. Only a model can show a tie, so here every difference fails."""
+    """Gives the report's `cpu_graph` entry. Only a model can show a tie among boxes, so here every such one fails."""
     images = np.stack([probe.at(*SIZE).image for probe in photos(None, 2)])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        copy = Path(folder, path.name)
+        copy = Path(folder, "copy.onnx")
+        further = []
+        if "keypoints" in read_contract(path).outputs:
+            further.append(_add_heatmaps(path, Path(folder, "heatmaps.onnx")))
+            path = Path(folder, "heatmaps.onnx")
         threshold = None
-        expected = _detections(path, images)
+        expected, expected_heatmaps = _detections(path, images, further)
         if sum(len(each["scores"]) for each in expected) < MIN_DETECTIONS:
             threshold = 0.0
             write_copy(path, copy, threshold, for_cpu=False)
-            expected = _detections(copy, images)
+            expected, expected_heatmaps = _detections(copy, images, further)
         fingerprint = write_copy(path, copy, threshold, for_cpu=True)
         try:
-            found = _detections(copy, images)
+            found, heatmaps = _detections(copy, images, further)
         except ZooError as error:
             return {"passed": False, "error": str(error).removeprefix(f"{copy}: ")}
+
     if not any(len(each["scores"]) for each in expected):
         return {"passed": False, "error": "the file finds nothing in the photos, so nothing can be compared"}
     for pair in zip(found, expected, strict=True):
         for difference in differences(*pair):
-            return {"passed": False, "error": difference.text}
+            # The rewriting leaves the decoder alone. So from equal heatmaps, another keypoint can only be a tie.
+            if not (difference.joints and all(map(_are_equal, heatmaps, expected_heatmaps))):
+                return {"passed": False, "error": difference.text}
     return {"passed": True, "compared_with": "the file as it is written", "fingerprint": fingerprint}
 
 
-def _detections(path: Path, images: np.ndarray) -> list[Arrays]:
-    engine = open_onnx(path, Options(providers=["CPUExecutionProvider"]))
+def _add_heatmaps(path: Path, copy: Path) -> str:
+    """Writes the file with the keypoint head's logits as a further output, and gives their name."""
+    proto, contract = read_onnx(path)
+    (name,) = [
+        node.output[0] for node in proto.graph.node if any("kps_score_lowres.weight" in each for each in node.input)
+    ]
+    proto.graph.output.add().name = name
+    write_onnx(proto, contract, copy)
+    return name
+
+
+def _detections(path: Path, images: np.ndarray, further: list[str]) -> tuple[list[Arrays], list[np.ndarray]]:
+    """Gives each image's detections, and the `further` outputs."""
+    engine = OnnxRuntime(path, Options(providers=["CPUExecutionProvider"]))
     try:
-        outputs = engine({"images": images})
+        outputs = engine.run([*engine.contract.outputs, *further], {"images": images})
     except Exception as error:  # the runtime's errors share no other base
         raise ZooError(f"it does not run: {first_line(error)}") from None
-    return [one_picture(outputs, row) for row in range(len(images))]
+    others = [outputs.pop(name) for name in further]
+    return [one_picture(outputs, row) for row in range(len(images))], others
+
+
+def _are_equal(logits: np.ndarray, expected: np.ndarray) -> bool:
+    return logits.shape == expected.shape and bool(np.abs(logits - expected).max() <= LOGIT_TOLERANCE)
