@@ -11,19 +11,30 @@ import torch
 from interface import public_interface
 from small_trunk import register_small_trunk
 from stand_in import command_against, serving
-from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo
+from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal
 
 import zoo
+from zoo.data import load_dataset
+from zoo.formats.headers import safetensors_metadata
 from zoo.training import run
+from zoo.training.run_folder import RunRecord
 
 HERE = Path(__file__).parent
-RELEASES = sorted(path.parent.name for path in HERE.glob("*/interface.json"))
+RELEASES = sorted(path.parent.name for path in HERE.glob("*/files.tar.xz"))
+FIRST = "97ba8ec"
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
 EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
 PICTURE = "data/0.jpg"
 
-pytestmark = pytest.mark.parametrize("release", RELEASES)
+
+@pytest.fixture(params=[FIRST, *(pytest.param(each, marks=pytest.mark.full) for each in RELEASES if each != FIRST)])
+def release(request):
+    return request.param
+
+
+def only(release):
+    return pytest.mark.parametrize("release", [release])
 
 
 @pytest.fixture
@@ -52,6 +63,7 @@ def assert_takes_every_old_call(old, new, title):
     assert not [each for each in new if each not in old and each.endswith(" required") and " VAR_" not in each], title
 
 
+@only(FIRST)
 def test_functions_commands_and_settings_are_still_there(release):
     old = json.loads((HERE / release / "interface.json").read_text())
     new = plain(public_interface([name for name in zoo.list_models() if name in old["models"]]))
@@ -126,6 +138,7 @@ def test_a_published_folder_is_served_by_its_address(files, tmp_path):
     assert scores == pytest.approx(recorded("published/mask.onnx")["scores"].tolist(), abs=1e-3)
 
 
+@only(FIRST)
 def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release, tmp_path):
     """Such a file is too large to keep, so its description is put on the bundled tensors."""
     document = json.loads((HERE / release / "lite_description.json").read_text())
@@ -139,9 +152,39 @@ def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release,
         zoo.load_model(tmp_path / "later.safetensors")
 
 
+@only(FIRST)
 def test_a_run_resumes_on_data_that_is_now_read_differently(files, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
     monkeypatch.setattr(run, "fingerprint", lambda _: "another")
     with pytest.warns(UserWarning, match="not quite those"):
         zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
     assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) > 1
+
+
+@only("5fcd05b")
+@pytest.mark.parametrize("model", ["mask.safetensors", "published/mask.onnx"])
+def test_a_stopped_prediction_resumes_in_another_place(files, model):
+    folder = Path(f"predicted_{Path(model).suffix[1:]}")
+    before = json.loads((folder / "results.json").read_text())
+    images = [f"data/{number}.jpg" for number in range(5)]
+    command("predict", model, *images, "-o", folder, "--format", "coco,csv,yolo,coco-dataset", "--resume")
+    rows = json.loads((folder / "results.json").read_text())
+    assert rows[: len(before)] == before != [] and not (folder / "earlier").exists()
+    assert sorted({(row["image_id"], row["file_name"]) for row in rows}) == list(enumerate(images, 1))
+    assert len((folder / "counts.csv").read_text().splitlines()) == 1 + len(images)
+    for name in ("yolo", "coco-dataset"):
+        records = load_dataset(folder / name).records
+        assert len(records) == len(images) and all(record.has_mask.all() for record in records)
+
+
+@only("5fcd05b")
+def test_a_resumed_run_gains_its_split_and_its_recipe_starts_another(files, monkeypatch):
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+    assert "began with heads" in refusal("train", "faster.safetensors", "--data", "data", "-o", "half_run", "--resume")
+    zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
+    assert (
+        len(RunRecord.from_json(safetensors_metadata("half_run/resume.state")["rcnn_zoo_run"], Path()).card.held_out)
+        == 8
+    )
+    zoo.train("mask.safetensors", "data", "again", recipe="half_run/recipe.yaml", epochs=1, device="cpu")
+    assert json.loads(Path("again/metrics.json").read_text())["recipe"]["lr"] == 0.001
