@@ -58,7 +58,7 @@ def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
     def load(**arguments: typing.Any) -> typing.Any:
         errors = importlib.import_module(".errors", _ZOO)
         errors.require_torch("rcnn-zoo", errors.TORCH_TO_RUN)
-        return importlib.import_module(".api.torch_hub", _ZOO).load_variant(name, **arguments)
+        return importlib.import_module(".torch_hub", _ZOO).load_variant(name, **arguments)
 
     load.__name__ = load.__qualname__ = name
     load.__doc__ = f"{_about(name)}{_USAGE}"

@@ -17,7 +17,7 @@ import torch
 import zoo
 from zoo.files import write_bytes, write_json
 from zoo.tables import table
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))

@@ -12,15 +12,15 @@ import numpy as np
 import torch
 
 import zoo
-from zoo.build.filling import write_filled
-from zoo.build.resolve import ResolvedModel
+from zoo.checkpoints.resolve import ResolvedModel
+from zoo.export.filling import write_filled
 from zoo.export.onnx_capture import apply_preset
 from zoo.files import atomic
-from zoo.formats.onnx_files import read_onnx, write_onnx
+from zoo.graph.onnx_files import read_onnx, write_onnx
+from zoo.media.images import read_image
 from zoo.registry.catalogue import manifests_of
-from zoo.runtime.images import read_image
 from zoo.validation.probes import photos
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
 CALIBRATION_PICTURES = 8

@@ -18,8 +18,8 @@ import zoo
 from zoo.data import load_dataset
 from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved
-from zoo.runtime.images import read_image
-from zoo.training.choices import chosen_recipe, chosen_settings
+from zoo.media.images import read_image
+from zoo.training.defaults import chosen_recipe, chosen_settings
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples

@@ -19,9 +19,9 @@ import zoo
 from zoo.data import Record, load_dataset
 from zoo.data.masks import from_pixels
 from zoo.evaluation.scoring import score
+from zoo.media.images import read_image
 from zoo.registry.labels import Labels
 from zoo.registry.listing import KINDS
-from zoo.runtime.images import read_image
 
 MODEL = "maskkeypointrcnn_resnet18_fpn_lite"
 TILE = 640

@@ -20,13 +20,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from printing import print_table
 
-from zoo.api.opening import open_engine
 from zoo.data import Record, hold_out, load_dataset
+from zoo.engine_choice import open_engine
 from zoo.evaluation import evaluate
 from zoo.evaluation.scoring import KINDS
 from zoo.files import write_json
+from zoo.inference.engine import Options
 from zoo.registry.labels import Labels
-from zoo.runtime.engines import Options
 
 ROOT = Path(__file__).parents[1]
 OUT = ROOT / "out/bench-training"

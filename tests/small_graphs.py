@@ -10,11 +10,11 @@ import onnx
 from onnx import numpy_helper
 from support import BOTH, SMALL, small
 
-from zoo.build.filling import write_filled
-from zoo.build.resolve import resolve
+from zoo.checkpoints.resolve import resolve
+from zoo.export.filling import write_filled
 from zoo.export.onnx_capture import apply_preset, capture_onnx
-from zoo.formats.contract import Contract
-from zoo.formats.onnx_files import read_onnx, write_onnx
+from zoo.graph.contract import Contract
+from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.registry.presets import resolve_preset
 from zoo.validation.probes import photos
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from support import ASTRONAUT, BOTH, LITE, ROOT, assert_agree, eager, lite, photo
 
-from zoo.api.model_files import catalogue_file
-from zoo.runtime.engines import one_picture
+from zoo.export.model_files import catalogue_file
+from zoo.inference.engine import one_picture
 
 
 def sh(*arguments, cwd, check=True):

@@ -14,8 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, photo, small_file
 
 import zoo
-from zoo.api.model_files import catalogue_file
-from zoo.formats.onnx_files import read_onnx, write_onnx
+from zoo.export.model_files import catalogue_file
+from zoo.graph.onnx_files import read_onnx, write_onnx
 
 pytestmark = pytest.mark.xdist_group("web")
 FOLDER = ROOT / "examples" / "web"

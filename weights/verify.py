@@ -4,11 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from zoo.api.model_files import catalogue_file
-from zoo.api.opening import open_engine
-from zoo.api.revalidating import revalidate
 from zoo.data import load_dataset
+from zoo.engine_choice import open_engine
 from zoo.evaluation import evaluate
+from zoo.export.model_files import catalogue_file
+from zoo.export.revalidation import revalidate
 from zoo.registry.catalogue import manifests_of
 from zoo.validation.report import report_lines
 

@@ -12,13 +12,13 @@ from .errors import TORCH_TO_EXPORT, TORCH_TO_RUN, ZooError, require_torch
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .api.predictor import Predictor
-    from .build.models import create_model, load_model
-    from .build.user_modules import from_torchvision, save_model
-    from .export.exporting import export_model
-    from .nn.trunks import register_backbone
+    from .checkpoints.factory import create_model, load_model
+    from .checkpoints.user_models import from_torchvision, save_model
+    from .export.export_model import export_model
+    from .inference.result import Result
+    from .nn.backbones.factory import register_backbone
+    from .predictor import Predictor
     from .registry.catalogue import list_models
-    from .runtime.result import Result
     from .training.run import train
 
 # ONNX Runtime reads this once, when it starts.
@@ -39,16 +39,16 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Predictor": "api.predictor",
-    "Result": "runtime.result",
-    "create_model": "build.models",
-    "export_model": "export.exporting",
-    "from_torchvision": "build.user_modules",
+    "Predictor": "predictor",
+    "Result": "inference.result",
+    "create_model": "checkpoints.factory",
+    "export_model": "export.export_model",
+    "from_torchvision": "checkpoints.user_models",
     "list_models": "registry.catalogue",
-    "load_model": "build.models",
+    "load_model": "checkpoints.factory",
     "ops": "ops",
-    "register_backbone": "nn.trunks",
-    "save_model": "build.user_modules",
+    "register_backbone": "nn.backbones.factory",
+    "save_model": "checkpoints.user_models",
     "train": "training.run",
 }
 _WITHOUT_TORCH = ("Predictor", "Result", "list_models")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import zoo
-from zoo.api.model_files import catalogue_file
+from zoo.export.model_files import catalogue_file
 from zoo.validation.probes import PHOTOS
 
 

@@ -11,10 +11,10 @@ from recordings import config_text, their_tensors
 from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, lite, refusal
 
 import zoo
-from zoo.build.overrides import overridden
-from zoo.build.resolve import resolve
-from zoo.convert.importing import configured_card
-from zoo.formats.checkpoint_files import Checkpoint
+from zoo.checkpoints.importers.projects import configured_card
+from zoo.checkpoints.overrides import overridden
+from zoo.checkpoints.readers.checkpoint_files import Checkpoint
+from zoo.checkpoints.resolve import resolve
 from zoo.registry.card import Card
 from zoo.registry.catalogue import find_labels, find_spec, manifests_of
 

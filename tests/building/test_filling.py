@@ -11,9 +11,9 @@ from support import ASTRONAUT, BOTH, LITE, SMALL, arrays, assert_agree, command,
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.api.model_files import catalogue_file
-from zoo.formats.headers import read_contract
-from zoo.hub.template_index import GRAPHS, template_for, templates
+from zoo.checkpoints.readers.headers import read_contract
+from zoo.export.model_files import catalogue_file
+from zoo.graph.template_index import GRAPHS, template_for, templates
 from zoo.registry.catalogue import find_spec, manifests
 
 CLI = "from zoo.cli import main; main()"

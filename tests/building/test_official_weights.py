@@ -19,7 +19,7 @@ from torchvision.models import get_model_weights
 from twins import REDUCED, assert_like_torchvision, conditioned, stock
 
 import zoo
-from zoo.build import resolve
+from zoo.checkpoints import resolve
 from zoo.hub.downloads import weights_file, weights_path
 from zoo.registry import catalogue
 

@@ -8,7 +8,7 @@ from shapes import write_shapes
 from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eager, lite, photo, python, refusal
 
 import zoo
-from zoo.api.model_files import catalogue_file
+from zoo.export.model_files import catalogue_file
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 from zoo.data import load_dataset
 from zoo.data.classes import flip_from_names
 from zoo.errors import ZooError
-from zoo.runtime.images import read_image
+from zoo.media.images import read_image
 
 
 @pytest.fixture

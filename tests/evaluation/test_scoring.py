@@ -10,8 +10,8 @@ from pycocotools.cocoeval import COCOeval
 from zoo.data import load_dataset
 from zoo.errors import ZooError
 from zoo.evaluation import format_scores, score
+from zoo.inference.result import Result
 from zoo.registry.labels import BACKGROUND, Labels
-from zoo.runtime.result import Result
 
 
 def thing(index, category=1, joints=0, **more):

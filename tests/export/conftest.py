@@ -4,9 +4,9 @@ import pytest
 from small_graphs import saved, set_constant, small_graph
 from support import small
 
-from zoo.api.opening import open_engine
+from zoo.engine_choice import open_engine
 from zoo.export.programs import write_torchscript
-from zoo.formats.contract import Contract
+from zoo.graph.contract import Contract
 
 
 @pytest.fixture(scope="session")

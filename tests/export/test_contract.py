@@ -12,19 +12,19 @@ from small_graphs import small_graph
 from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo, python, run, small
 
 import zoo
-from zoo.api.model_files import catalogue_file
-from zoo.api.opening import open_engine
+from zoo.checkpoints.readers.headers import read_contract
+from zoo.engine_choice import open_engine
+from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted
-from zoo.formats.headers import read_contract
-from zoo.formats.state_hashes import state_hash
+from zoo.inference.engine import one_picture
 from zoo.nn.transform import resized_size
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
-from zoo.runtime.engines import one_picture
+from zoo.registry.state_hash import state_hash
 from zoo.validation.probes import Probe
 from zoo.validation.reference import Reference
 from zoo.validation.strict import StrictJudge
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 VARIANTS = ["onnx", "torchscript"]
 HEAD_OUTPUTS = {"faster": [], "mask": ["masks"], "keypoint": ["keypoints"], "maskkeypoint": ["masks", "keypoints"]}

@@ -6,7 +6,7 @@ from support import small
 
 import zoo
 from zoo.export.opsets import convert_opset
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 
 @pytest.mark.parametrize("opset", [11, *(pytest.param(each, marks=pytest.mark.full) for each in range(12, 22))])

@@ -6,12 +6,12 @@ import torch
 from support import LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
-from zoo.api.opening import open_engine
+from zoo.engine_choice import open_engine
 from zoo.export import onnx_capture
 from zoo.export.programs import scripted
-from zoo.formats.contract import Contract
+from zoo.graph.contract import Contract
+from zoo.inference.box_iou import overlaps
 from zoo.registry.presets import Preset, resolve_preset
-from zoo.runtime.overlaps import overlaps
 
 SPEC = lite("mask")._describe().spec
 

@@ -12,16 +12,16 @@ from support import BOTH, SMALL, arrays, assert_agree, eager, photo, refusal, ru
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.api.model_files import write_model_file
-from zoo.api.opening import open_engine
-from zoo.build.engines import Eager
-from zoo.build.resolve import resolve
-from zoo.hub.template_index import templates
+from zoo.checkpoints.resolve import resolve
+from zoo.engine_choice import open_engine
+from zoo.export.model_files import write_model_file
+from zoo.graph.cpu.rewrite import rewrite_for_cpu
+from zoo.graph.template_index import templates
+from zoo.graph.tensorrt import rewrite_for_tensorrt, tensorrt_faults
+from zoo.inference.torch_engines import Eager
 from zoo.ops import winograd
-from zoo.passes.cpu import rewrite_for_cpu
-from zoo.passes.tensorrt import rewrite_for_tensorrt, tensorrt_faults
 from zoo.registry.spec import Spec
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 WIDE = Spec("resnet50", fpn_channels=128)
 

@@ -3,8 +3,8 @@ import pytest
 from support import LITE
 
 from zoo import ZooError
-from zoo.api.model_files import catalogue_file
-from zoo.formats.onnx_files import read_onnx, read_onnx_contract
+from zoo.export.model_files import catalogue_file
+from zoo.graph.onnx_files import read_onnx, read_onnx_contract
 
 
 @pytest.fixture(scope="module")

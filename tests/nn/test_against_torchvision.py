@@ -10,8 +10,8 @@ from twins import REDUCED, assert_like_torchvision, conditioned, stock, torchvis
 import zoo
 from zoo.data import load_dataset
 from zoo.evaluation import score
+from zoo.media.images import read_image
 from zoo.nn.transform import resized_size
-from zoo.runtime.images import read_image
 
 
 @pytest.fixture(autouse=True)

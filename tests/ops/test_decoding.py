@@ -7,7 +7,7 @@ from torchvision.models.detection._utils import BoxCoder
 from variants import assert_all_give, random_boxes, variants
 
 from zoo import ops
-from zoo.runtime.masks import paste_window
+from zoo.media.masks import paste_window
 
 
 @pytest.fixture(scope="module")

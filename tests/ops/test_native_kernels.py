@@ -6,12 +6,12 @@ from support import LITE, SMALL, assert_agree, eager, photo
 
 import zoo
 from zoo import ops
-from zoo.ops import regions, suppression
+from zoo.ops import non_max_suppression, roi_pooling
 
 
 def force(monkeypatch):
     asked = set()
-    for module in (regions, suppression):
+    for module in (roi_pooling, non_max_suppression):
         monkeypatch.setattr(module, "has_native_kernels", lambda values, module=module: not asked.add(module))
     return asked
 
@@ -34,4 +34,4 @@ def test_a_model_finds_the_same(monkeypatch, family):
     expected = eager(model, photo())
     asked = force(monkeypatch)
     assert_agree(eager(model, photo()), expected)
-    assert asked == {regions, suppression}
+    assert asked == {roi_pooling, non_max_suppression}

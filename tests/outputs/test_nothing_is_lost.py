@@ -17,7 +17,7 @@ from support import ASTRONAUT, CAMERA, LITE, ROOT, SMALL_OPTIONS, command, photo
 
 import zoo
 from zoo.export.programs import write_pt2, write_torchscript
-from zoo.formats.contract import Contract
+from zoo.graph.contract import Contract
 from zoo.outputs.earlier import locked
 from zoo.outputs.output_folder import OutputFolder
 from zoo.registry.presets import Preset

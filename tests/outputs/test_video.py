@@ -8,8 +8,8 @@ from clips import moving, read_clip, write_clip
 from support import command, python, refusal, small_file
 
 import zoo
+from zoo.inference.box_iou import overlaps
 from zoo.outputs.output_folder import OutputFolder
-from zoo.runtime.overlaps import overlaps
 
 UNEVEN = [0, 0.04, 0.05, 0.2, 0.25, 0.7, 0.74]
 EVEN = [number / 25 for number in range(12)]

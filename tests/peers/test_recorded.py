@@ -16,11 +16,11 @@ from shapes import write_shapes
 from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
 
 import zoo
-from zoo.build.filling import check_shapes
-from zoo.build.resolve import ResolvedModel, resolve
-from zoo.convert import importing
+from zoo.checkpoints.importers import projects
+from zoo.checkpoints.readers.checkpoint_files import Checkpoint
+from zoo.checkpoints.resolve import ResolvedModel, resolve
 from zoo.evaluation.matching import match_classes
-from zoo.formats.checkpoint_files import Checkpoint
+from zoo.export.filling import check_shapes
 from zoo.registry.catalogue import manifests
 from zoo.registry.labels import Labels
 
@@ -227,7 +227,7 @@ def test_each_catalogue_entry_is_what_its_owners_configuration_builds(manifest):
     config = Path("config.py" if manifest.source == "mmdetection" else "config.yaml")
     config.write_text(entry["config"])
     with warnings.catch_warnings(action="ignore"):
-        theirs = importing.configured_card(stand_in, Path("absent"), config)
+        theirs = projects.configured_card(stand_in, Path("absent"), config)
     ours = manifest.card(name)
     assert (ours.spec, ours.labels) == (theirs.spec, theirs.labels)
-    check_shapes(ResolvedModel(ours, importing.our_tensors(stand_in, ours.spec)))
+    check_shapes(ResolvedModel(ours, projects.our_tensors(stand_in, ours.spec)))

@@ -14,8 +14,8 @@ from stand_in import command_against, serving
 from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal
 
 import zoo
+from zoo.checkpoints.readers.headers import safetensors_metadata
 from zoo.data import load_dataset
-from zoo.formats.headers import safetensors_metadata
 from zoo.training import run
 from zoo.training.run_folder import RunRecord
 

@@ -12,8 +12,8 @@ from PIL import Image
 from support import LITE, photo, small_file
 
 import zoo
-from zoo.runtime.images import displayed_size, read_image, read_pages
-from zoo.runtime.sources import find_pictures
+from zoo.media.images import displayed_size, read_image, read_pages
+from zoo.media.sources import find_pictures
 
 RGB = photo(120, 160)
 GREY = RGB[..., 1]

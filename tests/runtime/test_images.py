@@ -6,8 +6,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from zoo.errors import ZooError
-from zoo.runtime.images import displayed_size, read_image
-from zoo.runtime.sources import find_pictures
+from zoo.media.images import displayed_size, read_image
+from zoo.media.sources import find_pictures
 
 # Six blocks of different greys, so that no turn or mirror looks like another.
 UPRIGHT = np.kron(np.uint8([[0, 50, 100], [150, 200, 250]]), np.ones((16, 16), np.uint8))

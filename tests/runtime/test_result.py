@@ -17,9 +17,9 @@ from twins import conditioned
 
 import zoo
 from zoo.data.masks import to_pixels, to_rle
-from zoo.runtime.masks import run_lengths
-from zoo.runtime.outlines import joined, outlines_of
-from zoo.runtime.overlaps import overlaps
+from zoo.inference.box_iou import overlaps
+from zoo.media.masks import run_lengths
+from zoo.media.outlines import joined, outlines_of
 
 
 @pytest.fixture(scope="module")

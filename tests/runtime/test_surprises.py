@@ -16,10 +16,10 @@ from support import ASTRONAUT, LITE, ROOT, SMALL, command, linux_only, photo, py
 
 import zoo
 from zoo import files
-from zoo.build.devices import choose_device
-from zoo.formats.onnx_files import read_onnx, write_onnx
-from zoo.runtime import fonts
-from zoo.runtime.images import read_image
+from zoo.graph.onnx_files import read_onnx, write_onnx
+from zoo.inference.devices import choose_device
+from zoo.media import fonts
+from zoo.media.images import read_image
 
 
 def write_png(path, values):

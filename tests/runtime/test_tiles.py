@@ -10,12 +10,12 @@ from PIL import Image
 from support import BOTH, LITE, arrays, assert_agree, command, linux_only, photo, python, small_file
 
 import zoo
-from zoo.formats.contract import Contract
+from zoo.graph.contract import Contract
+from zoo.inference.batch_runner import BatchRunner
+from zoo.inference.box_iou import overlaps
+from zoo.media.masks import mask_in_box
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
-from zoo.runtime.batching import BatchRunner
-from zoo.runtime.masks import mask_in_box
-from zoo.runtime.overlaps import overlaps
 
 
 class PatchFinder:

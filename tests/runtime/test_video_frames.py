@@ -7,8 +7,8 @@ import pytest
 from clips import write_stored
 from support import photo
 
-from zoo.runtime.sources import has_frames
-from zoo.runtime.video import frames_of
+from zoo.media.sources import has_frames
+from zoo.media.video import frames_of
 
 SHOWN = photo(240, 320)
 TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])

@@ -14,9 +14,9 @@ from torchvision.transforms.v2.functional import to_pil_image
 
 import zoo
 from zoo.data import load_dataset
+from zoo.media.images import read_image
 from zoo.nn import rpn
 from zoo.nn.box_stage import _scores_by_fit
-from zoo.runtime.images import read_image
 from zoo.training import epochs, run
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe

@@ -12,10 +12,10 @@ from shapes import TINY, write_shapes
 from support import LITE, command, refusal
 
 import zoo
+from zoo.checkpoints.readers.headers import read_card
 from zoo.data import load_dataset
 from zoo.data.seen_images import image_hashes, splits_to_train
-from zoo.formats.headers import read_card
-from zoo.training import epochs, finishing, run
+from zoo.training import epochs, final_export, run
 
 NAME = LITE["faster"]
 OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
@@ -109,7 +109,7 @@ def test_a_run_resumes_with_the_same_model_or_its_own_checkpoint(arguments, caps
 def test_t1_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch, capsys):
     summary = epochs.Epochs._summary
     monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
-    monkeypatch.setattr(run, "finish", finishing.finish)
+    monkeypatch.setattr(run, "finish", final_export.finish)
     metrics = zoo.train(NAME, "more", tmp_path, epochs=3, **TINY)
     files = [zoo.Predictor(Path(tmp_path, name)) for name in ("best.onnx", "best.safetensors")]
     assert (

@@ -11,7 +11,7 @@ from support import LITE, linux_only, lite, python
 import zoo
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels
-from zoo.training.choices import chosen_recipe, chosen_settings
+from zoo.training.defaults import chosen_recipe, chosen_settings
 from zoo.training.new_labels import with_labels_of
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples, epoch_batches

@@ -11,7 +11,7 @@ import zoo
 from zoo.registry.presets import resolve_preset
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 IN_CI = {
     ("swapped_channels", "dynamic", "fp32"),

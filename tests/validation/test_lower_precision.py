@@ -13,13 +13,13 @@ from small_graphs import saved, small_graph
 from support import BOTH, PHOTOS, SMALL_OPTIONS, command, eager, photo, refusal, small
 
 import zoo
-from zoo.api.model_files import catalogue_file
-from zoo.api.opening import open_engine
+from zoo.engine_choice import open_engine
+from zoo.export.model_files import catalogue_file
 from zoo.validation.probes import batches, photos
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
 from zoo.validation.trials import OpenFile, judge_rounding
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 pytestmark = pytest.mark.xdist_group("graphs dynamic")
 

@@ -8,18 +8,18 @@ from small_graphs import saved, set_constant, small_bundled_graph
 from support import ASTRONAUT, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, photo, refusal, small
 
 import zoo
-from zoo.build.engines import Program
-from zoo.export import graph
+from zoo.export import graph_module
 from zoo.export.onnx_capture import apply_preset
 from zoo.export.programs import write_torchscript
-from zoo.formats.contract import Contract
+from zoo.graph.contract import Contract
+from zoo.inference.engine import Options
+from zoo.inference.torch_engines import Program
 from zoo.registry.presets import Preset
-from zoo.runtime.engines import Options
 from zoo.validation.probes import batches, photos
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
 from zoo.validation.trials import OpenFile, StrictTrial
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from zoo.validation.validating import validate
     ],
 )
 def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkeypatch, layer, stage, suffix):
-    monkeypatch.setattr(graph, "fold_norms", lambda model: model.get_submodule(layer).bias.add_(0.1))
+    monkeypatch.setattr(graph_module, "fold_norms", lambda model: model.get_submodule(layer).bias.add_(0.1))
     path = tmp_path / f"a{suffix}"
     with zipfile.ZipFile(path, "w") as archive:  # the least that passes for an earlier export
         archive.writestr("a/constants.pkl", "")

@@ -11,12 +11,12 @@ from small_graphs import saved, small_graph
 from support import ASTRONAUT, BOTH, LITE, SMALL, command, photo, refusal, small
 
 import zoo
-from zoo.api.model_files import write_model_file
-from zoo.build.resolve import resolve
-from zoo.formats.onnx_files import read_onnx, write_onnx
-from zoo.passes import cpu
+from zoo.checkpoints.resolve import resolve
+from zoo.export.model_files import write_model_file
+from zoo.graph.cpu import rewrite
+from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.registry.spec import Spec
-from zoo.validation.validating import validate
+from zoo.validation.validate import validate
 
 
 @pytest.fixture(autouse=True)
@@ -41,13 +41,13 @@ def runs_rewritten(path, monkeypatch):
 
 
 def break_the_rewriting(monkeypatch):
-    pooled = cpu.pooled
+    pooled = rewrite.pooled
 
     def halved(build, *arguments):
         table = pooled(build, *arguments)
         return table._replace(rows=build.add("Mul", table.rows, np.float32(0.5)))
 
-    monkeypatch.setattr(cpu, "pooled", halved)
+    monkeypatch.setattr(rewrite, "pooled", halved)
 
 
 def validated_file(folder):

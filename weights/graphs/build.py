@@ -15,19 +15,19 @@ import onnx
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.build.filling import write_from_template
-from zoo.export.exporting import library_versions
+from zoo.export.export_model import library_versions
+from zoo.export.filling import write_from_template
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
-from zoo.formats.contract import Contract
-from zoo.formats.open_settings import fixed_settings
-from zoo.formats.state_hashes import state_hash
-from zoo.formats.templates import layout_for
-from zoo.hub.template_index import GRAPHS
+from zoo.graph.contract import Contract
+from zoo.graph.template_index import GRAPHS
+from zoo.graph.template_settings import fixed_settings
+from zoo.graph.templates import layout_for
 from zoo.nn.rcnn import RCNN
 from zoo.registry.catalogue import find_spec, manifests_of
 from zoo.registry.presets import NATIVE_OPSET, Preset
-from zoo.validation.validating import validate
+from zoo.registry.state_hash import state_hash
+from zoo.validation.validate import validate
 
 # Counts that no template is captured with, so that one that is baked in fails.
 OTHER_COUNTS = {"num_classes": 6, "num_keypoints": 5, "rpn_pre_nms_top_n_test": 300}

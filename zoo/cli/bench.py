@@ -51,9 +51,9 @@ def bench(
 
 def _variants(model: Any, trust: bool) -> dict[str, Any]:
     """What `Predictor` takes for each variant that there is of the model."""
-    from ..api.model_files import cached_export, catalogue_file
-    from ..formats.headers import EXPORTS
-    from ..hub.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
+    from ..checkpoints.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
+    from ..checkpoints.readers.headers import EXPORTS
+    from ..export.model_files import cached_export, catalogue_file
 
     if isinstance(model, str):
         model = locate(model, "onnx", trust)
@@ -64,9 +64,9 @@ def _variants(model: Any, trust: bool) -> dict[str, Any]:
     if isinstance(model, CatalogueModel) and not installed("torch"):
         return {"onnx": catalogue_file(model.name, "onnx")}
     require("Timing a checkpoint", "torch", "torch", "torchvision")
-    from ..build.engines import has_torchscript
-    from ..build.models import with_every_tensor
-    from ..build.resolve import resolve
+    from ..checkpoints.factory import with_every_tensor
+    from ..checkpoints.resolve import resolve
+    from ..inference.torch_engines import has_torchscript
 
     resolved = with_every_tensor(resolve(model) if isinstance(model, Location) else model)
     variants: dict[str, Any] = {"eager": resolved}
@@ -80,7 +80,7 @@ def _variants(model: Any, trust: bool) -> dict[str, Any]:
 
 
 def _predictors(variants: dict[str, Any], device: Device, providers: Providers, threads: Threads) -> dict[str, Any]:
-    from ..api.predictor import Predictor
+    from ..predictor import Predictor
 
     alone = len(variants) == 1  # then an option that does not suit it is an error
     predictors = {}

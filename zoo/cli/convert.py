@@ -20,14 +20,14 @@ def convert(
     output
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """
-    from ..api.model_files import keeping_other_weights, write_model_file
-    from ..build.resolve import resolve
-    from ..convert.tensor_checks import without_spare_heads
-    from ..formats.checkpoint_files import read_checkpoint_file
-    from ..formats.headers import check_replaceable
-    from ..formats.state_hashes import state_hash
-    from ..hub.locate import locate_file
+    from ..checkpoints.locate import locate_file
+    from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
+    from ..checkpoints.readers.headers import check_replaceable
+    from ..checkpoints.resolve import resolve
+    from ..checkpoints.tensor_checks import without_spare_heads
+    from ..export.model_files import keeping_other_weights, write_model_file
     from ..registry.listing import card_lines
+    from ..registry.state_hash import state_hash
 
     format = FORMATS.get(output.suffix.lower())
     if format is None or output.is_dir():

@@ -28,11 +28,11 @@ def download(
     """
     import tempfile
 
-    from ..api.model_files import catalogue_file, write_model_file
-    from ..build.resolve import resolve
-    from ..formats.headers import SUFFIXES
+    from ..checkpoints.locate import CatalogueModel, ModelFile, locate
+    from ..checkpoints.readers.headers import SUFFIXES
+    from ..checkpoints.resolve import resolve
+    from ..export.model_files import catalogue_file, write_model_file
     from ..hub.hugging_face import is_address
-    from ..hub.locate import CatalogueModel, ModelFile, locate
 
     keywords = overrides(weights, settings, config, labels)
     location = locate(model, "safetensors" if keywords else format, trust)

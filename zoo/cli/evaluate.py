@@ -56,16 +56,16 @@ def eval_(
     report
         A folder for report.html, which shows where the model errs.
     """
-    from ..api.opening import open_engine
     from ..data import load_dataset
     from ..data.seen_images import image_hashes, splits_to_score
+    from ..engine_choice import open_engine
     from ..evaluation import format_scores
     from ..evaluation.page import check_page_is_free, write_page
     from ..evaluation.results_files import read_results
     from ..evaluation.scoring import detections_of, score_detections
     from ..files import write_json
+    from ..inference.engine import Options
     from ..outputs.earlier import keeping_earlier
-    from ..runtime.engines import Options
 
     labelled = load_dataset(data, images=images)
     if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():

@@ -81,8 +81,8 @@ def export(
     if extra := [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]:
         keywords["extra_outputs"] = extra
     resolved = resolved_model(model, keywords)
-    from ..api.model_files import keeping_other_weights
-    from ..export.exporting import export_model
+    from ..export.export_model import export_model
+    from ..export.model_files import keeping_other_weights
 
     with keeping_other_weights(output), failure_as_json(json):
         report = export_model(

@@ -14,9 +14,9 @@ def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
     json
         Print the whole description, as JSON.
     """
-    from ..build.describing import describe
-    from ..formats.contract import Contract
-    from ..hub.locate import CatalogueModel, locate
+    from ..checkpoints.descriptions import describe
+    from ..checkpoints.locate import CatalogueModel, locate
+    from ..graph.contract import Contract
     from ..registry import listing
     from ..validation.report import contract_lines
 

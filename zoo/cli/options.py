@@ -64,8 +64,8 @@ def overrides(
 
 def resolved_model(model: str, keywords: dict[str, Any]) -> Any:
     """The settings, labels and tensors that the argument and its `overrides` mean."""
-    from ..build.resolve import resolve
-    from ..hub.locate import ArchitectureFile, locate
+    from ..checkpoints.locate import ArchitectureFile, locate
+    from ..checkpoints.resolve import resolve
 
     location = locate(model, "safetensors")
     if isinstance(location, ArchitectureFile) and "weights" not in keywords:

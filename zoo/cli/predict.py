@@ -73,11 +73,11 @@ def predict(
     resume
         Go on where the run in this folder stopped.
     """
-    from ..api.predicting_files import FileRun
-    from ..api.predictor import Predictor
     from ..outputs.earlier import locked
+    from ..outputs.file_run import FileRun
     from ..outputs.journal import model_in_job
     from ..outputs.output_folder import FORMATS, OutputFolder, Wanted
+    from ..predictor import Predictor
 
     formats = _listed(format or ["coco"])
     for name in formats:
@@ -102,7 +102,7 @@ def predict(
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every}
     folder = OutputFolder(output, sources, contract.card, Wanted(formats, pictures, crops, names), job)
-    run = FileRun(predictor, folder, every)
+    run = FileRun(predictor._runner, folder, every)
     with locked(output):
         folder.prepare(resume)
         try:
@@ -119,7 +119,7 @@ def predict(
 
 def _weights_hash(engine: Any) -> str:
     """An exported file records it, and an eager model has the tensors."""
-    from ..formats.state_hashes import state_hash
+    from ..registry.state_hash import state_hash
 
     return state_hash(engine.model.state_dict()) if hasattr(engine, "model") else engine.contract.checkpoint_sha256
 
@@ -130,9 +130,9 @@ def _listed(values: list[str]) -> list[str]:
 
 def _sources(arguments: list[Path], output: Path) -> list[Path]:
     """Each file once, in the order given."""
+    from ..media.sources import files_named
+    from ..media.video import is_video
     from ..outputs.output_folder import without_earlier_outputs
-    from ..runtime.sources import files_named
-    from ..runtime.video import is_video
 
     sources: dict[Path, Path] = {}
     for argument in arguments:

@@ -37,7 +37,7 @@ def publish(
         Upload only to a private repository. A new one is created so, and a public one is refused.
     """
     require("Publishing", "torch", "torch", "torchvision")
-    from ..api.publishing import Destination, publish_catalogue, publish_model
+    from ..export.publishing import Destination, publish_catalogue, publish_model
     from ..hub.cache import cache_folder
     from ..hub.hugging_face import SCHEME, create_repository
     from ..outputs.earlier import locked

@@ -45,7 +45,7 @@ def tune(
     """
     require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
     resolved = resolved_model(model, overrides(weights, settings, config, labels))
-    from ..api.model_files import keeping_other_weights
+    from ..export.model_files import keeping_other_weights
     from ..tuning.run import tune
 
     with keeping_other_weights(output):

@@ -28,8 +28,8 @@ def validate(
         The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
     """
     require("Validation", "torch", "torch", "torchvision")
-    from ..api.revalidating import revalidate
-    from ..hub.locate import locate_file
+    from ..checkpoints.locate import locate_file
+    from ..export.revalidation import revalidate
     from ..validation.report import Disagreement
 
     path = locate_file(file, "onnx", trust).path

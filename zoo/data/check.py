@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
+from ..media.drawing import Instance, draw
+from ..media.images import read_image
 from ..registry.labels import Labels, class_titles
-from ..runtime.drawing import Instance, draw
-from ..runtime.images import read_image
 from ..tables import table
 from ..text import printable
 from .records import Dataset, Record

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
-from ..runtime.images import displayed_size
+from ..media.images import displayed_size
 from .geometry import box_around, rectangle, turned
 from .record_builder import RecordBuilder
 from .text import is_crowd_attribute, is_true, normalise_id, to_number

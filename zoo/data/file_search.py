@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..files import files_in
-from ..runtime.images import SUFFIXES
+from ..media.images import SUFFIXES
 from .splits import split_of
 from .text import name_key
 

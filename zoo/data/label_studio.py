@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 
 from ..errors import ZooError
-from ..runtime.images import SUFFIXES
+from ..media.images import SUFFIXES
 from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import PictureSearch, path_parts
 from .geometry import ellipse, rectangle, turned

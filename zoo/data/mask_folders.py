@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..files import files_in
-from ..runtime.images import SUFFIXES
+from ..media.images import SUFFIXES
 from .classes import make_labels
 from .file_search import PictureSearch, image_ids_from_paths, picture_stem_of_mask, with_suffix
 from .masks import from_pixels

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
-from ..runtime.images import check_whole, count_pages, displayed_size
+from ..media.images import check_whole, count_pages, displayed_size
 from .masks import Shape, bounding_box, checked_polygon, checked_rle
 from .records import Fault, Record
 from .text import to_number

@@ -17,9 +17,9 @@ from ..data.masks import to_pixels
 from ..data.records import Record
 from ..errors import ZooError
 from ..files import write_bytes
+from ..media.drawing import Instance, draw
+from ..media.images import read_canvas
 from ..registry.labels import Labels, class_titles
-from ..runtime.drawing import Instance, draw
-from ..runtime.images import read_canvas
 from . import mistakes
 from .mistakes import RIGHT, Judgement, Verdict
 from .report import FIGURES, TITLES, figure_text, threshold_text

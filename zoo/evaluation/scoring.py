@@ -15,10 +15,10 @@ from pycocotools.mask import area
 from ..data.classes import keypoint_order
 from ..data.records import Record
 from ..errors import ZooError
+from ..inference.batch_runner import BatchRunner
+from ..inference.engine import Engine
+from ..inference.result import Result
 from ..registry.labels import Labels, class_titles
-from ..runtime.batching import BatchRunner
-from ..runtime.engines import Engine
-from ..runtime.result import Result
 from .matching import match_classes
 
 Row = dict[str, Any]

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ..formats.graph_edits import replace_nodes
-from ..formats.graph_layers import layer_nodes, operands
+from ..graph.edits import replace_nodes
+from ..graph.layer_nodes import layer_nodes, operands
 
 
 def to_fp16(graph: onnx.GraphProto) -> None:

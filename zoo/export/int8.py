@@ -9,10 +9,10 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime import quantization
 
-from ..formats.contract import Contract
-from ..formats.graph_layers import layer_nodes
+from ..graph.contract import Contract
+from ..graph.layer_nodes import layer_nodes
+from ..inference.engine import scalars
 from ..library_warnings import quiet
-from ..runtime.engines import scalars
 from ..validation.probes import Probe, one_by_one
 
 # They cost little, and rounding their outputs would move boxes and make scores equal.

@@ -7,16 +7,16 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from ..formats.contract import THRESHOLDS, Contract
-from ..formats.onnx_files import write_onnx
+from ..graph.contract import THRESHOLDS, Contract
+from ..graph.cpu.rewrite import rewrite_for_cpu
+from ..graph.onnx_files import write_onnx
+from ..graph.tensorrt import rewrite_for_tensorrt
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
-from ..passes.cpu import rewrite_for_cpu
-from ..passes.tensorrt import rewrite_for_tensorrt
 from ..registry.presets import NATIVE_OPSET
 from ..validation.probes import Probe
 from .fp16 import to_fp16
-from .graph import TunableGraph, example_inputs
+from .graph_module import TunableGraph, example_inputs
 from .int8 import to_int8
 from .opsets import convert_opset
 

@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, defs, helper, numpy_helper
 
 from ..errors import ZooError, first_line
-from ..formats.graph_edits import replace_nodes
+from ..graph.edits import replace_nodes
 from ..registry.presets import NATIVE_OPSET
 
 # The opset in which an operator's second input stopped being an attribute.

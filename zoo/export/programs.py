@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from ..build.engines import require_torchscript
+from ..checkpoints.readers.headers import is_description_entry
 from ..files import atomic
-from ..formats.contract import Contract
-from ..formats.document import KEY
-from ..formats.headers import is_description_entry
+from ..graph.contract import Contract
+from ..inference.torch_engines import require_torchscript
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..ops.winograd import use_winograd_layers
+from ..registry.documents import KEY
 from ..registry.presets import Preset
-from .graph import Graph, TunableGraph, example_inputs
+from .graph_module import Graph, TunableGraph, example_inputs
 
 
 def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:

@@ -1,6 +1,6 @@
 """Capturing a model as a template: a graph whose tensors, sizes, thresholds and caps are all inputs.
 
-zoo/formats/templates.py makes an ordinary file of one, without torch.
+zoo/graph/templates.py makes an ordinary file of one, without torch.
 """
 
 import json
@@ -13,16 +13,16 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from ..build.loading import counted_layers
-from ..formats.contract import Contract
-from ..formats.graph_edits import replace_nodes
-from ..formats.open_settings import COUNTS, SIZES, THRESHOLD_INPUTS
-from ..formats.templates import LAYOUT_KEY
+from ..checkpoints.load_tensors import counted_layers
+from ..graph.contract import Contract
+from ..graph.edits import replace_nodes
+from ..graph.template_settings import COUNTS, SIZES, THRESHOLD_INPUTS
+from ..graph.templates import LAYOUT_KEY
 from ..library_warnings import quiet
 from ..nn.folding import foldable_norms
 from ..nn.rcnn import RCNN
 from ..registry.presets import NATIVE_OPSET, Preset
-from .graph import TunableGraph, example_inputs
+from .graph_module import TunableGraph, example_inputs
 from .onnx_capture import strip_notes
 
 # A stand-in operator that gives its input another shape. The exporter cannot see through it to the example's.

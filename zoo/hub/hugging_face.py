@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from ..errors import ZooError, first_line, require
 from ..files import sha256
-from ..formats.document import parsed
+from ..registry.documents import parsed
 
 SCHEME = "hf://"
 INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and hashes, by format

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..registry.spec import Spec
-from .parts import Part
+from .part import Part
 
 
 class Anchors(Part):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import ZooError, first_line
 from .layers import conv_block
-from .parts import Part
+from .part import Part
 
 PROBE_SIDE = 64
 

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
+from ..ops.non_max_suppression import padded_nms, set_apart
 from ..ops.selection import spread, take, true_rows
-from ..ops.suppression import padded_nms, set_apart
 from ..registry.spec import Spec
 from .layers import conv_stack, initialise
-from .objective import Objective
-from .parts import Part
+from .loss_options import Objective
+from .part import Part
 from .region_network import RegionNetwork, rois_at
-from .sampling import Positives, Sampler, Truth
+from .sampler import Positives, Sampler, Truth
 
 SCORED_IOU = (0.2, 0.85)  # where scores learn the fit, they rise from 0 to the full score between these
 FULL_SCORE = 0.99

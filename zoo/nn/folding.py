@@ -7,8 +7,8 @@ from typing import Any
 from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
+from .backbones.factory import Stages
 from .layers import FrozenNorm
-from .trunks import Stages
 
 
 def fold_norms(model: nn.Module) -> None:

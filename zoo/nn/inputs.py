@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import ZooError
-from .sampling import Truth
+from .sampler import Truth
 from .transform import size_of
 
 BRIGHTEST = 16.0  # augmentation may overshoot 1, but not by this much

@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from ..errors import ZooError
 from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
-from .attributes import assigned_settings
+from .assigned_settings import assigned_settings
 from .backbone import Backbone
+from .backbones.factory import build_trunk
 from .inputs import TargetReader, checked_images
 from .layers import check_variances
-from .objective import Objective
-from .parts import Part, mark_as_built
+from .loss_options import Objective
+from .part import Part, mark_as_built
 from .reset_layers import check_trained
 from .roi_heads import RoIHeads
 from .rpn import RPN
 from .second_stage import Detections
 from .transform import Transform, size_of
-from .trunks import build_trunk
 
 IDLE_NORMS = (
     "The model is learning in eval mode, so its batch norms keep their statistics. To have them learn too, call "

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from ..errors import ZooError
-from ..formats.state_hashes import state_hash
+from ..registry.state_hash import state_hash
 
 
 def layer_hashes(model: nn.Module, layer: str) -> str:

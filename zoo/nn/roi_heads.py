@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..registry.spec import HEADS, Spec
 from .box_stage import BoxStage, stage_settings
 from .heads import head_class
-from .parts import Part
+from .part import Part
 from .region_network import RegionNetwork
 from .second_stage import Detections, SecondStage
 

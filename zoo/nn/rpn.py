@@ -5,14 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
+from ..ops.non_max_suppression import padded_nms, set_apart
 from ..ops.selection import padded_topk, take
-from ..ops.suppression import padded_nms, set_apart
 from ..registry.spec import Spec
 from .anchors import Anchors
 from .layers import conv_stack, initialise
-from .objective import Objective
-from .parts import Part
-from .sampling import Sampler, Truth
+from .loss_options import Objective
+from .part import Part
+from .sampler import Sampler, Truth
 
 
 class RPNHead(Part):

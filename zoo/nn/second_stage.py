@@ -10,8 +10,8 @@ from ..ops.selection import spread, take
 from ..registry.spec import Spec
 from .box_stage import BoxStage, best_detections, likeliest_boxes
 from .heads import Head
-from .objective import Objective
-from .sampling import Positives, Truth
+from .loss_options import Objective
+from .sampler import Positives, Truth
 
 
 class Detections(NamedTuple):

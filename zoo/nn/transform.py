@@ -7,7 +7,7 @@ from torch import Tensor
 from ..ops.resize import resize
 from ..ops.target import plain_size
 from ..registry.spec import Spec
-from .parts import Part
+from .part import Part
 
 
 class Transform(Part):

@@ -4,10 +4,10 @@ from .adaptive import adaptive_avg_pool, adaptive_max_pool
 from .boxes import decode_boxes, encode_boxes
 from .keypoints import decode_keypoints
 from .masks import paste_masks
+from .non_max_suppression import batched_nms, nms
 from .pooler import MultiScaleRoIAlign
-from .regions import roi_align, roi_pool
+from .roi_pooling import roi_align, roi_pool
 from .selection import topk
-from .suppression import batched_nms, nms
 
 __all__ = [
     "MultiScaleRoIAlign",

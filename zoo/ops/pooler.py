@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .boxes import area
-from .regions import as_rois, pair, roi_align
+from .roi_pooling import as_rois, pair, roi_align
 from .target import to_onnx
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..passes.winograd_matrices import FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA
+from ..graph.cpu.winograd_matrices import FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA
 
 PLAIN = ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation and groups
 

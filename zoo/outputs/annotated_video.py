@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from ..files import atomic, naming
-from .own_files import sign_video
+from .signed_files import sign_video
 
 TICK = Fraction(1, 90_000)
 # With no latency each frame is on the disk at once, and the encoder leaves the cores to the model.

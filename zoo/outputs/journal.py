@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
-from ..formats.contract import Contract
-from ..formats.document import parsed
+from ..graph.contract import Contract
+from ..registry.documents import parsed
 from .writer import GrowingFile
 
 FILE = ".progress.jsonl"

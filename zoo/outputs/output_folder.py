@@ -11,18 +11,18 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import sha256
+from ..inference.result import Result
+from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import UNUSED_CLASS
-from ..runtime.result import Result
-from ..runtime.video import Frame
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .earlier import EARLIER, move_to_earlier
 from .journal import FILE, Journal, Line, check_same_job, read_journal, source_key
 from .labelme import Labelme
-from .own_files import Places, is_ours, save_drawing
 from .prelabels import is_prelabel_folder
-from .resuming import check_unedited, match_sources, rewrite, state_of
+from .resume import check_unedited, match_sources, rewrite, state_of
+from .signed_files import Places, is_ours, save_drawing
 from .spreadsheets import Spreadsheets
 from .writer import GrowingFile, Item, Writer
 from .yolo import Yolo, YoloPolygons, YoloPoses

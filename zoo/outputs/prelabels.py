@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import atomic, write_bytes
-from ..runtime.drawing import JOINT_THRESHOLD
-from ..runtime.images import is_plain_picture
+from ..media.drawing import JOINT_THRESHOLD
+from ..media.images import is_plain_picture
 from .writer import Item, Writer
 
 NOTE_FILE = "README.txt"

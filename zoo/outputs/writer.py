@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..errors import ZooError
 from ..files import naming, write_bytes
+from ..inference.result import Result
 from ..registry.card import Card
-from ..runtime.result import Result
 
 
 @dataclass(frozen=True)

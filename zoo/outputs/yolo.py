@@ -7,8 +7,8 @@ import numpy as np
 import yaml
 
 from ..files import write_bytes
-from ..runtime.outlines import joined
-from ..runtime.result import Result
+from ..inference.result import Result
+from ..media.outlines import joined
 from .prelabels import PreLabels, copy_picture, labelled_joints
 from .writer import Item
 

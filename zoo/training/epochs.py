@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from rich.progress import MofNCompleteColumn, Progress
 
-from ..build.checkpoints import write_checkpoint
-from ..build.engines import Eager
+from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
 from ..evaluation import evaluate
 from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS
+from ..inference.torch_engines import Eager
 from .recipe import Recipe
 from .reporting import draw_augmented, epoch_line, write_progress
 from .run_folder import BEST, RunRecord

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import FrozenBatchNorm2d
 
-from ..build.loading import copy_frozen, counted_layers, load_tensors
+from ..checkpoints.load_tensors import copy_frozen, counted_layers, load_tensors
 from ..data import Dataset
 from ..errors import ZooError
 from ..nn.rcnn import RCNN

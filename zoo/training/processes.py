@@ -9,8 +9,8 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
-from ..build.devices import choose_device
 from ..errors import ZooError
+from ..inference.devices import choose_device
 
 PATIENCE = timedelta(hours=6)  # the others wait while the first validates
 

@@ -14,11 +14,11 @@ from ..data import Record
 from ..data.check import MOST_CAPTIONS, TILE_SIZE, side_by_side
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
-from ..outputs.own_files import save_figure
+from ..inference.batch_runner import BatchRunner
+from ..inference.engine import Engine
+from ..media.drawing import Instance, draw
+from ..outputs.signed_files import save_figure
 from ..registry.labels import Labels
-from ..runtime.batching import BatchRunner
-from ..runtime.drawing import Instance, draw
-from ..runtime.engines import Engine
 from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
 from .samples import Key, Sample, Samples
 

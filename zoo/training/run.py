@@ -22,15 +22,15 @@ from ..outputs.earlier import locked
 from ..registry.card import Card
 from ..registry.catalogue import list_models
 from ..registry.spec import SETTINGS
-from .choices import FEWER_SAMPLES, chosen_recipe, chosen_settings, chosen_trunk_lr
+from .defaults import FEWER_SAMPLES, chosen_recipe, chosen_settings, chosen_trunk_lr
 from .epochs import Callback, Epochs
-from .finishing import finish
+from .final_export import finish
 from .new_labels import with_labels_of
 from .processes import Processes, join_processes
 from .recipe_files import Wishes, check_recipe_is_free, read_wishes, write_recipe
 from .reporting import log_to_tensorboard
 from .run_folder import RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
-from .starting_points import another_run, check_same_start, starting_model
+from .starting_model import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
 

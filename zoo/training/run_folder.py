@@ -9,12 +9,12 @@ from typing import Any, Self
 import safetensors.torch
 from torch import Tensor
 
-from ..build.checkpoints import write_tensors
+from ..checkpoints.readers.headers import safetensors_metadata
+from ..checkpoints.saving import write_tensors
 from ..data import Dataset
 from ..errors import ZooError
-from ..formats.document import parsed
-from ..formats.headers import safetensors_metadata
 from ..registry.card import Card
+from ..registry.documents import parsed
 from .processes import Processes
 from .recipe import Recipe
 

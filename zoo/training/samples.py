@@ -12,9 +12,9 @@ from torchvision.transforms.v2 import functional as F
 
 from ..data import Record
 from ..data.masks import to_pixels, to_rle
+from ..media.images import read_image
 from ..registry.spec import Spec
-from ..runtime.images import read_image
-from .choices import shown_size
+from .defaults import shown_size
 from .placement import Placement, mosaic_cells, random_placement
 from .recipe import Recipe
 

@@ -13,8 +13,8 @@ from ..data.classes import make_labels
 from ..data.masks import from_pixels
 from ..data.record_builder import Annotation, RecordBuilder
 from ..errors import ZooError
+from ..media.images import read_canvas
 from ..registry.labels import BACKGROUND, Labels
-from ..runtime.images import read_canvas
 
 MOST_CLASSES = 100_000
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..build.devices import mixed_precision
 from ..errors import ZooError
-from ..nn.objective import Objective
+from ..inference.devices import mixed_precision
+from ..nn.loss_options import Objective
 from ..nn.rcnn import RCNN
 from .frozen_parts import frozen_parts
 from .processes import Processes

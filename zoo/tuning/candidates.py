@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..build.filling import why_not_fillable, write_filled
-from ..build.models import build
-from ..build.resolve import ResolvedModel
+from ..checkpoints.factory import build
+from ..checkpoints.readers.headers import read_contract
+from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..evaluation.scoring import KINDS, evaluate
+from ..export.filling import why_not_fillable, write_filled
 from ..export.onnx_capture import apply_preset, write_captured_onnx
-from ..formats.contract import Contract
-from ..formats.headers import read_contract
-from ..formats.onnx_files import read_onnx, write_onnx
+from ..graph.contract import Contract
+from ..graph.onnx_files import read_onnx, write_onnx
+from ..inference.engine import Arrays, Engine, Options
+from ..inference.onnx_copies import write_copy
+from ..inference.onnx_engines import open_onnx
+from ..media.images import read_image
 from ..registry.labels import Labels
 from ..registry.presets import NATIVE_OPSET, Preset
-from ..runtime.engines import Arrays, Engine, Options
-from ..runtime.images import read_image
-from ..runtime.onnx_engines import open_onnx
-from ..runtime.prepared_files import write_copy
 from ..validation.probes import Probe
 from .search import Choice, Trial
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..outputs.own_files import save_figure
+from ..outputs.signed_files import save_figure
 from ..registry.listing import KINDS
 from .search import Choice, Trial
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..build.resolve import ResolvedModel
+from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..errors import ZooError, installed
 from ..evaluation.timing import interleaved
-from ..export.exporting import check_writable, export_model
+from ..export.export_model import check_writable, export_model
 from ..files import PathLike
+from ..media.images import read_image
 from ..registry.listing import KINDS
-from ..runtime.images import read_image
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
 from ..validation.report import Disagreement

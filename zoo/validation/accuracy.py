@@ -6,9 +6,9 @@ from typing import Any
 
 from ..errors import ZooError
 from ..files import PathLike
+from ..inference.engine import Engine
 from ..registry.card import Card
 from ..registry.labels import Labels
-from ..runtime.engines import Engine
 from .report import Disagreement
 
 DEFAULT_MAX_AP_LOSS = 0.01

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..checkpoints.readers.headers import read_contract
 from ..errors import ZooError, first_line
-from ..formats.headers import read_contract
-from ..formats.onnx_files import read_onnx, write_onnx
-from ..runtime.engines import Arrays, Options, one_picture
-from ..runtime.onnx_engines import OnnxRuntime
-from ..runtime.prepared_files import write_copy
+from ..graph.onnx_files import read_onnx, write_onnx
+from ..inference.engine import Arrays, Options, one_picture
+from ..inference.onnx_copies import write_copy
+from ..inference.onnx_engines import OnnxRuntime
 from .pairing import differences
 from .probes import photos
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.engines import Arrays
-from ..runtime.overlaps import overlaps
+from ..inference.box_iou import overlaps
+from ..inference.engine import Arrays
 from .pairing import differences, gaps, joint_gaps, paired, row_of
 from .report import Disagreement
 

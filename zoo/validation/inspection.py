@@ -7,9 +7,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..errors import first_line
-from ..formats.contract import Contract, top_k_warnings
-from ..passes.tensorrt import tensorrt_faults
-from ..runtime.engines import Arrays
+from ..graph.contract import Contract, top_k_warnings
+from ..graph.tensorrt import tensorrt_faults
+from ..inference.engine import Arrays
 
 
 def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.engines import Arrays
-from ..runtime.masks import paste_window
-from ..runtime.overlaps import overlaps
+from ..inference.box_iou import overlaps
+from ..inference.engine import Arrays
+from ..media.masks import paste_window
 
 PIXELS = 0.05
 SCORE = 1e-3  # also for a joint's confidence, and for the values of a head that has no rule below

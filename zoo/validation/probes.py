@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from ..errors import ZooError
+from ..media.images import read_image
+from ..media.sources import each_source
 from ..registry.presets import Preset
-from ..runtime.images import read_image
-from ..runtime.sources import each_source
 
 PHOTOS = Path(__file__).with_name("photos")
 LONGEST = 1600  # pixels; the models see no more, and pasted masks grow with the picture

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from ..build.engines import Eager, running
+from ..inference.engine import Arrays, one_picture, scalars
+from ..inference.torch_engines import Eager, running
 from ..nn.rcnn import RCNN
-from ..runtime.engines import Arrays, one_picture, scalars
 from .pairing import ALIGNED
 from .probes import Probe
 from .tie_breaking import ties_broken_like

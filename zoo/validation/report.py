@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ZooError
-from ..formats.contract import Contract
+from ..graph.contract import Contract
 from ..registry.listing import KINDS
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..runtime.engines import Arrays
+from ..inference.engine import Arrays
 from .drift import describe_bias
 from .pairing import Difference, differences, gaps_within_tolerance
 from .probes import Probe

@@ -15,11 +15,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..inference.engine import Arrays
 from ..nn.heads.keypoint import KeypointHead
 from ..nn.rcnn import RCNN
 from ..nn.second_stage import SecondStage
 from ..ops.keypoints import keypoints_at
-from ..runtime.engines import Arrays
 from .pairing import PIXELS
 
 # How far a runtime's rounding may move a logit or a score. docs/validation.md has the measured figures.

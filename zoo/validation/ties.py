@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..runtime.engines import Arrays
+from ..inference.engine import Arrays
 from .pairing import Difference, first_excess, row_of, same_label_overlaps, wrong_joints
 
 SAME_BOX = 0.99

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..build.engines import Eager, Program, running
-from ..formats.onnx_files import read_onnx
+from ..graph.onnx_files import read_onnx
+from ..inference.engine import Arrays, Engine
+from ..inference.torch_engines import Eager, Program, running
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
 from ..ops.selection import true_rows
-from ..runtime.engines import Arrays, Engine
 
 
 class Pooling(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..build.engines import Program
 from ..errors import first_line
-from ..runtime.engines import Arrays, Engine, one_picture, scalars
+from ..inference.engine import Arrays, Engine, one_picture, scalars
+from ..inference.torch_engines import Program
 from .drift import DriftJudge, changed_by_batch
 from .inspection import output_faults
 from .probes import Probe

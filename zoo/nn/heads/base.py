@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from ...ops.selection import spread, true_rows
 from ...registry.spec import Spec
 from ..inputs import TargetReader
-from ..objective import Objective
+from ..loss_options import Objective
 from ..region_network import RegionNetwork, rois_at
-from ..sampling import Positives
+from ..sampler import Positives
 
 
 class Head(RegionNetwork):

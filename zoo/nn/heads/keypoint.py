@@ -11,9 +11,9 @@ from ...ops import decode_keypoints
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
-from ..objective import Objective
-from ..parts import Part
-from ..sampling import Positives
+from ..loss_options import Objective
+from ..part import Part
+from ..sampler import Positives
 from .base import Head
 
 

@@ -12,8 +12,8 @@ from ...ops import paste_masks
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
-from ..objective import Objective
-from ..sampling import Positives
+from ..loss_options import Objective
+from ..sampler import Positives
 from .base import Head
 
 

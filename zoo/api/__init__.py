@@ -1,1 +1,0 @@
-"""The entry points that choose between the other packages. Each imports torch only if its argument needs it."""

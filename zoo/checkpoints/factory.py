@@ -1,0 +1,61 @@
+"""Building a model from its settings and tensors."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..files import PathLike
+from ..nn.rcnn import RCNN
+from ..nn.reset_layers import layer_hashes
+from .load_tensors import counted_layers, load_tensors
+from .locate import Location, locate_file
+from .resolve import ResolvedModel, resolve
+
+ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
+
+
+def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
+    """A model in eval mode, from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
+
+    `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
+    model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
+    front. A changed number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
+    If `label_names` alone changed that number, the model refuses to predict until it is trained, unless
+    `allow_untrained=True`. `config` and `labels` are files, as for `load_model`.
+    """
+    return model_for_user(name, weights, **overrides)
+
+
+def load_model(source: PathLike, **overrides: Any) -> RCNN:
+    """The model that a checkpoint or `hf://owner/repo` describes, in eval mode.
+
+    The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
+    it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
+    """
+    return model_for_user(locate_file(source, "safetensors"), **overrides)
+
+
+def model_for_user(
+    model: PathLike | Location, weights: Any = "default", allow_untrained: bool = False, **overrides: Any
+) -> RCNN:
+    """Builds an eager model. Whoever asks for new predictors by number may try them, as training loops do at first."""
+    built = build(resolve(model, weights, **overrides))
+    built._allows_untrained = allow_untrained or any(overrides.get(key) is not None for key in ASKING_FOR_NEW_LAYERS)
+    return built
+
+
+def build(resolved: ResolvedModel) -> RCNN:
+    model = RCNN(resolved.card, resolved.pretrained_trunk)
+    layers = counted_layers(resolved.card.spec)
+    reset = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
+    if resolved.tensors:
+        load_tensors(model, resolved.tensors, resolved.source, reset, resolved.misfit_hint)
+    if reset:
+        hashes = {layer: layer_hashes(model, layer) for layer in reset}
+        model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
+    return model.eval()
+
+
+def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
+    """Draws the random tensors now, so that all the files and models that are made from the result agree."""
+    model = build(resolved)
+    return ResolvedModel(model._card, model.state_dict(), resolved.source)

@@ -1,0 +1,163 @@
+"""mmdetection's configurations, which are Python files. They are read from their syntax tree."""
+
+import ast
+import operator
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ....errors import ZooError, first_line
+from .trees import MOST_BYTES, MOST_VALUES, Unknown, copied, merged, note_base, read_config_bytes
+
+BASE = "_base_"
+ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+}
+LARGEST_NUMBER = 1e15
+MOST_STATEMENTS = 500
+
+
+def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
+    seen = [] if seen is None else seen
+    note_base(path, seen)
+    return parse_python_config(read_config_bytes(path), path, seen)
+
+
+def parse_python_config(text: str | bytes, path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
+    """`path` is the configuration's own file, or the checkpoint that holds it."""
+    if len(text) > MOST_BYTES:
+        raise ZooError(f"{path}: its configuration is over the limit of {MOST_BYTES // 10**6} MB.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about escapes in Windows paths
+            statements = ast.parse(text).body
+        if len(statements) > MOST_STATEMENTS:
+            raise ZooError(f"{path}: its configuration is over the limit of {MOST_STATEMENTS} statements.")
+        return _File(path, seen or [path]).read(statements)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ZooError(f"{path}: its configuration is not valid Python: {first_line(error)}.") from None
+
+
+class _File:
+    def __init__(self, path: Path, seen: list[Path]) -> None:
+        self.path = path
+        self.seen = seen
+        self.variables: dict[str, Any] = {BASE: {}}
+        self.copies = 0  # of values, by + and **
+
+    def read(self, statements: list[ast.stmt]) -> dict[str, Any]:
+        for statement in statements:  # as in mmdetection, the bases are known from the first line on
+            if _sets_base(statement):
+                self._read_bases(self._value(statement.value))  # type: ignore[attr-defined]
+        for statement in statements:
+            if _sets_base(statement):
+                continue
+            try:
+                self._follow(statement)
+            except (LookupError, TypeError, NotImplementedError):
+                raise ZooError(
+                    f"{self.path}, line {statement.lineno}: this needs running, and a configuration is only parsed: "
+                    f"{ast.unparse(statement).splitlines()[0][:80]} Give the whole dump that training wrote."
+                ) from None
+        own = copied(self.variables, self.path)
+        return merged(own.pop(BASE), own)
+
+    def _read_bases(self, names: Any) -> None:
+        for name in names if isinstance(names, list) else [names]:
+            self.variables[BASE] |= read_python_config(self.path.parent / str(name), self.seen)
+
+    def _follow(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign(targets=targets, value=value):
+                result = self._value(value)
+                for target in targets:
+                    holder, key = self._place(target)
+                    holder[key] = result
+            case ast.Delete(targets=targets):
+                for target in targets:
+                    holder, key = self._place(target)
+                    del holder[key]
+            case ast.Expr(value=ast.Constant()) | ast.Import() | ast.ImportFrom():
+                pass
+            case _:
+                raise NotImplementedError
+
+    def _place(self, node: ast.expr) -> tuple[Any, Any]:
+        """The dict or list that holds `a`, `a.b` or `a[b]`, and the key there."""
+        match node:
+            case ast.Name(id=name):
+                return self.variables, name
+            case ast.Attribute(value=holder, attr=key):
+                return self._value(holder), key
+            case ast.Subscript(value=holder, slice=key):
+                return self._value(holder), _as_key(self._value(key))
+        raise NotImplementedError
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.List(elts=elements) | ast.Tuple(elts=elements):
+                return [self._value(each) for each in elements]
+            case ast.Set(elts=[ast.Set(elts=[reference])]):  # {{_base_.name}}
+                return self._value(reference)
+            case ast.Dict(keys=keys, values=values):
+                return self._dict([None if key is None else _as_key(self._value(key)) for key in keys], values, node)
+            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+                return self._dict([each.arg for each in keywords], [each.value for each in keywords], node)
+            case ast.Call(func=ast.Attribute(value=owner)) if isinstance(self._value(owner), dict | list):
+                raise NotImplementedError  # a method may change its owner
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                holder, key = self._place(node)
+                if (isinstance(holder, list) and isinstance(key, int)) or (isinstance(holder, dict) and key in holder):
+                    return holder[key]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return _computed(ast.Sub, 0, self._value(operand), node)
+            case ast.BinOp(left=left, op=kind, right=right):
+                return self._counted(_computed(type(kind), self._value(left), self._value(right), node))
+        return _unknown(node)
+
+    def _counted(self, value: Any) -> Any:
+        self.copies += len(value) if isinstance(value, str | list | dict) else 0
+        if self.copies > MOST_VALUES:
+            raise ZooError(f"{self.path}: its configuration is over the limit of {MOST_VALUES:,} values.")
+        return value
+
+    def _dict(self, keys: list[Any], values: list[ast.expr], node: ast.expr) -> Any:
+        """A key of None stands for `**value`."""
+        result = {}
+        for key, value in zip(keys, map(self._value, values), strict=True):
+            if key is not None:
+                result[key] = value
+            elif isinstance(value, dict):
+                result |= self._counted(value)
+            else:
+                return _unknown(node)
+        return result
+
+
+def _sets_base(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            return name == BASE
+    return False
+
+
+def _as_key(value: Any) -> Any:
+    return value if isinstance(value, str | int) else Unknown("a computed key")
+
+
+def _computed(kind: type, left: Any, right: Any, node: ast.expr) -> Any:
+    if kind is ast.Add and type(left) is type(right) and type(left) in (str, list):
+        return left + right
+    are_numbers = all(isinstance(each, int | float) and abs(each) < LARGEST_NUMBER for each in (left, right))
+    if kind not in ARITHMETIC or not are_numbers or (right == 0 and kind in (ast.Div, ast.FloorDiv)):
+        return _unknown(node)
+    return ARITHMETIC[kind](left, right)
+
+
+def _unknown(node: ast.expr) -> Unknown:
+    return Unknown(f"the expression in line {node.lineno}")

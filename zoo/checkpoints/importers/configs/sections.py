@@ -1,0 +1,114 @@
+"""Reading a configuration so that no setting can be overlooked."""
+
+from typing import Any, NoReturn
+
+from ....errors import ZooError
+from .trees import Unknown
+
+REQUIRED: Any = object()
+MOST_LAYERS = 32  # in one head
+
+
+class MissingSetting(ZooError):
+    """The configuration lacks a key, as opposed to asking for what we cannot do."""
+
+
+class Section:
+    """A dict that notes which keys were read. `check_all_read` then refuses the others, here and further down."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        if not isinstance(values, dict):
+            raise ZooError(f"{name} is {_shown(values)}, where a group of settings is needed.")
+        self.values = values
+        self.name = name
+        self.read: set[str] = set()
+        self.children: list[Section] = []
+
+    def get(self, key: str, default: Any = REQUIRED) -> Any:
+        self.read.add(key)
+        value = self.values.get(key, default)
+        if value is REQUIRED:
+            raise MissingSetting(f"{self.path(key)} is missing.")
+        if isinstance(value, Unknown):
+            raise ZooError(f"{self.path(key)} is {value}, which only running code would give. Write out its value.")
+        return value
+
+    def get_either(self, keys: tuple[str, ...], default: Any = REQUIRED) -> Any:
+        """For a setting that has been renamed. The newest name comes first."""
+        self.ignore(*keys)
+        return self.get(next((key for key in keys if key in self.values), keys[0]), default)
+
+    def find(self, *keys: str) -> Any:
+        """What lies at the end of these keys, or None. It is for facts that are good to have."""
+        value: Any = self.values
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def repeated(self, width: Any, key: str, default: Any = REQUIRED) -> list[Any]:
+        """`width` once for each of the layers that `key` counts."""
+        count = self.get(key, default)
+        if count not in range(MOST_LAYERS):
+            self.refuse(key, f"it must be a whole number below {MOST_LAYERS}")
+        return [width for _ in range(int(count))]
+
+    def section(self, key: str, default: Any = REQUIRED) -> "Section":
+        return self._child(self.get(key, default), self.path(key))
+
+    def sections(self, key: str) -> list["Section"]:
+        """For a list of sections, or one alone."""
+        values = self.get(key)
+        if not isinstance(values, list):
+            return [self.section(key)]
+        if not values:
+            self.refuse(key, "it is empty")
+        return [self._child(each, f"{self.path(key)}[{index}]") for index, each in enumerate(values)]
+
+    def one_of(self, key: str, supported: tuple | list, default: Any = REQUIRED) -> Any:
+        value = self.get(key, default)
+        if value not in supported:
+            self.refuse(key, f"only {' or '.join(map(_shown, supported))} is", value)
+        return value
+
+    def require(self, **values: Any) -> None:
+        """Each of these keys must have this value, which is also its default."""
+        for key, value in values.items():
+            self.one_of(key, [value], value)
+
+    def ignore(self, *keys: str) -> None:
+        """For settings that do not change what a trained model finds."""
+        self.read.update(keys)
+
+    def ignore_the_rest(self) -> None:
+        self.read.update(self.values)
+
+    def check_all_read(self) -> None:
+        for key in self.values:
+            if key not in self.read:
+                self.refuse(key, "it may change the results. If it does not, delete it from a copy of the file")
+        for child in self.children:
+            child.check_all_read()
+
+    def refuse(self, key: str, reason: str, value: Any = None) -> NoReturn:
+        raise ZooError(f"{self.path(key)} = {_shown(self.values.get(key, value))} is not supported: {reason}.")
+
+    def path(self, key: str) -> str:
+        return f"{self.name}.{key}" if self.name else key
+
+    def _child(self, values: Any, name: str) -> "Section":
+        self.children.append(Section(values, name))
+        return self.children[-1]
+
+
+def common(settings: list[dict[str, Any]], owners: str) -> dict[str, Any]:
+    """The settings of several parts, for which we have one set."""
+    for other in settings[1:]:
+        for key, value in settings[0].items():
+            if other[key] != value:
+                raise ZooError(f"{owners} differ in their {key}, {value} and {other[key]}, which is not supported.")
+    return settings[0]
+
+
+def _shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

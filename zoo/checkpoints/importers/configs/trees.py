@@ -1,0 +1,70 @@
+"""A configuration as nested dicts and lists."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....errors import ZooError
+
+MOST_BYTES = 4_000_000
+MOST_VALUES = 200_000  # mmdetection's largest dump has 30,000, most of them class names
+DEEPEST = 40
+MOST_FILES = 40  # that one configuration builds on
+
+
+class Unknown(NamedTuple):
+    """A value that only running code would give. It is refused if it is needed, and else does no harm."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return f"<{self.text}>"
+
+
+def read_config_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise ZooError(f"{path}: over the limit of {MOST_BYTES // 10**6} MB for a configuration.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ZooError(f"{path}: {error.strerror}.") from None
+
+
+def copied(tree: Any, source: object) -> Any:
+    """A copy that shares nothing, with lists for tuples. It is refused if it is endless or huge."""
+    count = 0
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal count
+        count += 1
+        if count > MOST_VALUES or depth > DEEPEST:
+            raise ZooError(
+                f"{source}: it holds itself, or is over the limit of {MOST_VALUES:,} values, {DEEPEST} deep."
+            )
+        if isinstance(value, dict):
+            return {key: copy(each, depth + 1) for key, each in value.items()}
+        if type(value) in (list, tuple):
+            return [copy(each, depth + 1) for each in value]
+        return value
+
+    return copy(tree, 0)
+
+
+def merged(base: dict, changes: dict) -> dict:
+    """Dicts are merged key by key, unless they say `_delete_`, and anything else is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = dict(value)
+            old = None if value.pop("_delete_", False) else result.get(key)
+            value = merged(old if isinstance(old, dict) else {}, value)
+        result[key] = value
+    return result
+
+
+def note_base(path: Path, seen: list[Path]) -> None:
+    """Counts a file that a configuration builds on."""
+    seen.append(path)
+    if len(seen) > MOST_FILES:
+        raise ZooError(f"{seen[0]}: it builds on itself, or on more than {MOST_FILES} files.")
+    if len(seen) > 1 and not path.is_file():
+        raise ZooError(f"{seen[0]}: it builds on {path}, which is missing. Give the whole dump that training wrote.")

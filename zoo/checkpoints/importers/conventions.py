@@ -1,0 +1,96 @@
+"""What detectron2 and mmdetection have in common, where they differ from torchvision."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import ZooError
+from ...registry.backbone_names import RESNET_BLOCKS
+from ...registry.spec import Spec
+from ..state_dicts import State
+
+Settings = dict[str, Any]
+Rule = tuple[str, str | Callable[[re.Match], str]]  # a pattern for the start of a key, and what takes its place
+
+STRIDES = [4, 8, 16, 32, 64]
+SHARED_SETTINGS: Settings = {
+    "resize_rounding": "nearest",
+    "round_anchors": False,
+    "anchor_strides": STRIDES,
+    "mask_aligned": True,
+}
+POOL_SIZES = {"box": 7, "mask": 14, "keypoint": 14}
+
+
+class Configured(NamedTuple):
+    """What a configuration says."""
+
+    settings: Settings
+    class_names: Any = None  # its own, without the background
+    implied_names: Sequence[str] = ()  # those of the public data set that it mentions
+    implied_by: str = ""  # that data set, in words
+
+
+def normalisation(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Settings:
+    """Theirs are for pixels up to 255, in the model's order of channels. Ours are up to 1, and in RGB order."""
+    step = -1 if channel_order == "bgr" else 1
+    return {
+        "channel_order": channel_order,
+        "image_mean": [value / 255 for value in mean[::step]],
+        "image_std": [value / 255 for value in std[::step]],
+    }
+
+
+def resnet_name(depth: int, groups: int, width: int) -> str:
+    if depth in RESNET_BLOCKS and (groups, width) == (1, 64):
+        return f"resnet{depth}"
+    if depth in (50, 101, 152) and groups > 1:
+        return f"resnext{depth}_{groups}x{width}d"
+    raise ZooError(f"a ResNet of depth {depth} with {groups} groups of width {width} is not supported.")
+
+
+def smallest_proposal(side: float) -> float:
+    """They keep sides above 0 where torchvision keeps those from a thousandth of a pixel, which comes to the same."""
+    return max(side, Spec.rpn_min_size)
+
+
+def cascade_settings(weights: list[Any], overlaps: Sequence[float]) -> Settings:
+    """From every stage's box weights, and the overlap from which it learnt."""
+    return {"bbox_reg_weights": weights[0], "cascade_reg_weights": weights[1:], "cascade_iou_thresh": overlaps[1:]}
+
+
+def renamed(state: State, rules: Sequence[Rule]) -> State:
+    """Each rule is applied in turn."""
+    result = {}
+    for key, values in state.items():
+        for pattern, replacement in rules:
+            key = re.sub(f"^{pattern}", replacement, key)
+        result[key] = values
+    return result
+
+
+def stage_name(index: str | None) -> str:
+    """Our name for the box stage that they number from 0, if they number it at all."""
+    return f"box{int(index) + 1}" if index and index != "0" else "box"
+
+
+def fc_name(index: int, spec: Spec) -> str:
+    """Our name for a box head's fully connected layer, counted from 0."""
+    return str(len(spec.box_convs) + 1 + 2 * index) if spec.box_convs else f"fc{6 + index}"
+
+
+def with_background_first(state: State, spec: Spec) -> State:
+    """They score the background last, and give it neither a box nor a mask. Ours is class 0, with unused ones."""
+    result = dict(state)
+    for key, values in state.items():
+        if not key.startswith("roi_heads.") or not values.ndim:
+            continue
+        if ".cls_score." in key:
+            result[key] = np.roll(values, 1, axis=0)
+        elif ".bbox_pred." in key and not spec.class_agnostic_boxes:
+            result[key] = np.concatenate([np.zeros_like(values[:4]), values])
+        elif ".mask_fcn_logits." in key and not spec.class_agnostic_masks:
+            result[key] = np.concatenate([np.zeros_like(values[:1]), values])
+    return result

@@ -1,0 +1,42 @@
+"""Putting a state dict into a model, or saying why it does not fit."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import nn
+
+from ..nn.roi_heads import part_classes
+from ..registry.spec import Spec
+from .state_dicts import State
+from .tensor_checks import check_fit, shapes_of
+
+
+def counted_layers(spec: Spec) -> dict[str, list[str]]:
+    """For each count among the settings, the layers whose shapes follow from it."""
+    layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"]}
+    for name, part in part_classes(spec).items():
+        for count, keys in part.counted_layers(spec).items():
+            layers.setdefault(count, []).extend(f"roi_heads.{name}_predictor.{key}" for key in keys)
+    return layers
+
+
+def load_tensors(
+    model: nn.Module, state: State, source: object, reset: Iterable[str] = (), hint: str | None = None
+) -> None:
+    """Loads strictly, but for the layers named in `reset`, which stay as they were built."""
+    prefixes = tuple(f"{layer}." for layer in reset)
+    own = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
+    given = {key: value for key, value in state.items() if not key.startswith(prefixes)}
+    check_fit(shapes_of(own), given, source, hint)
+    model.load_state_dict(as_tensors(given), strict=False)
+
+
+def as_tensors(state: State) -> dict[str, torch.Tensor]:
+    return {key: value if torch.is_tensor(value) else torch.from_numpy(value.copy()) for key, value in state.items()}
+
+
+def copy_frozen(source: nn.Module, target: nn.Module) -> None:
+    """Parameters of the same key are frozen alike."""
+    trained = {key: value.requires_grad for key, value in source.named_parameters()}
+    for key, value in target.named_parameters():
+        value.requires_grad_(trained.get(key, value.requires_grad))

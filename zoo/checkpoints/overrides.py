@@ -1,0 +1,51 @@
+"""Applying the keywords of `create_model` to a card."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ..errors import ZooError
+from ..registry.card import Card
+from ..registry.spec import Spec
+from .class_names import named_by_file, renamed, without_background
+from .layouts import anchor_settings
+
+LARGEST_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
+
+
+def overridden(card: Card, overrides: dict[str, Any]) -> Card:
+    settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
+    settings.pop("progress", None)
+    if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):
+        raise ZooError(
+            "The trunk's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
+        )
+    if generator := settings.pop("rpn_anchor_generator", None):
+        settings |= anchor_settings(generator)
+    label_file = settings.pop("labels", None)
+    if label_file is not None and (not isinstance(label_file, str | os.PathLike) or "label_names" in settings):
+        raise ZooError("labels names a file, and label_names is a list of names. Give one of the two.")
+    names = None
+    if given_names := settings.pop("label_names", None):
+        names = without_background(given_names, settings.get("num_classes", card.spec.num_classes))
+        if settings.setdefault("num_classes", len(names) + 1) != len(names) + 1:
+            raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
+    spec = card.spec.override(settings)
+    if "min_size" in settings or "max_size" in settings:
+        _check_size(spec, settings)
+    card = card.with_spec(spec)
+    if names:
+        return renamed(card, names)
+    return card if label_file is None else named_by_file(card, Path(label_file))
+
+
+def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
+    if max(spec.min_size) > LARGEST_MIN_SIZE:
+        raise ZooError(f"min_size may be up to {LARGEST_MIN_SIZE}. To look at a large image in full, use tiles.")
+    if spec.min_size[-1] > spec.max_size and "max_size" not in settings:
+        warnings.warn(
+            f"min_size={spec.min_size[-1]} has no effect, since max_size is {spec.max_size} and decides: the long side "
+            "is never resized beyond it. Raise max_size too.",
+            stacklevel=2,
+        )

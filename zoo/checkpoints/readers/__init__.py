@@ -1,0 +1,1 @@
+"""Reading model files without torch, and without running anything that they hold."""

@@ -1,0 +1,19 @@
+"""Writing files of weights. Needs no torch, and takes its tensors too."""
+
+import json
+
+import safetensors.numpy
+
+from ..files import PathLike, write_bytes
+from ..registry.card import Card
+from ..registry.documents import KEY
+from ..registry.state_hash import as_array
+from .state_dicts import State
+
+
+def write_checkpoint(path: PathLike, state: State, card: Card) -> None:
+    write_tensors(path, state, {KEY: json.dumps(card.to_dict())})
+
+
+def write_tensors(path: PathLike, state: State, metadata: dict[str, str]) -> None:
+    write_bytes(path, safetensors.numpy.save({key: as_array(value) for key, value in state.items()}, metadata))

@@ -1,0 +1,175 @@
+"""A model's folder for the Hub: checkpoint, exports, reports, model card and index."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints.factory import with_every_tensor
+from ..checkpoints.locate import CatalogueModel
+from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
+from ..checkpoints.readers.headers import EXPORTS, SUFFIXES, read_contract
+from ..checkpoints.resolve import ResolvedModel, resolve
+from ..checkpoints.saving import write_checkpoint
+from ..errors import ZooError
+from ..files import sha256, write_bytes, write_json
+from ..hub.cache import source_hash
+from ..hub.downloads import weights_file, weights_path
+from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
+from ..hub.model_cards import README, has_our_card, write_catalogue_card, write_model_card
+from ..inference.torch_engines import has_torchscript
+from ..outputs.earlier import keeping_earlier
+from ..registry import listing
+from ..registry.catalogue import list_models, manifests_of
+from ..registry.state_hash import state_hash
+from ..validation.probes import photos
+from ..validation.report import contract_lines
+from .export_model import MOST_SAMPLES, export_model
+
+UNFINISHED = ".rcnn_zoo_unfinished"  # marks a folder's files as ours until it has an index
+
+
+@dataclass(frozen=True)
+class Destination:
+    folder: Path
+    repo: str | None
+    private: bool
+    keeps_files: bool  # else the folder holds only what is not uploaded yet
+
+
+def publish_model(
+    resolved: ResolvedModel, to: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
+) -> None:
+    """In one commit, and in the subfolder `inside`. What an earlier run has finished is not done again."""
+    model = with_every_tensor(resolved)
+    folder = to.folder / inside
+    address = f"{to.repo}/{inside}".rstrip("/") if to.repo else None
+    identity = _identity(model, samples, address)
+    is_uploaded = address is not None and _made_from(read_if_present(f"{SCHEME}{address}", INDEX)) == identity
+    if (to.keeps_files or not is_uploaded) and not _is_written(model, folder, identity):
+        _write_model(model, folder, address, samples, allow_untrained, identity)
+    if is_uploaded:
+        print(f"{SCHEME}{address} is up to date.", flush=True)
+    elif to.repo:
+        upload(to.repo, to.folder, _all_files(model, folder), to.private)
+    if not to.keeps_files:
+        for path in _all_files(model, folder):
+            path.unlink(missing_ok=True)
+
+
+def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
+    names = list_models(pattern)
+    if not names:
+        raise ZooError(f"No model matches {pattern!r}.")
+    if to.keeps_files:
+        _check_free(to.folder, [])
+    for name in names:  # a download that fails shows before the slow part
+        weights_file(manifests_of(name)[0])
+    for name in names:
+        publish_model(resolve(CatalogueModel(name)), to, samples, inside=name)
+    write_catalogue_card(to.folder, to.repo, names)
+    if to.repo:
+        upload(to.repo, to.folder, [to.folder / README], to.private)
+    if not to.keeps_files:
+        (to.folder / README).unlink()
+
+
+def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
+    """Changes with all that the published files depend on."""
+    pictures = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MOST_SAMPLES)]
+    parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), pictures, address, has_torchscript()
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _made_from(index: bytes | None) -> str | None:
+    try:
+        return json.loads(index or "")["made_from"]
+    except (ValueError, KeyError, TypeError):  # none yet, or an earlier release's
+        return None
+
+
+def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
+    stem = re.sub(r"[^\w-]+", "_", model.card.name, flags=re.ASCII)
+    exports = ["onnx", "torchscript"] if has_torchscript() else ["onnx"]
+    return {format: folder / f"{stem}{SUFFIXES[format]}" for format in (*exports, "safetensors")}
+
+
+def _report_of(export: Path) -> Path:
+    return export.with_name(f"{export.name}.validation.json")
+
+
+def _all_files(model: ResolvedModel, folder: Path) -> list[Path]:
+    files = _model_files(model, folder)
+    reports = [_report_of(path) for format, path in files.items() if format in EXPORTS]
+    return [folder / INDEX, folder / README, *reports, *files.values()]
+
+
+def _index(files: dict[str, Path], identity: str) -> dict[str, Any]:
+    entries = {format: {"name": path.name, "sha256": sha256(path)} for format, path in files.items()}
+    return {"format_version": INDEX_VERSION, "files": entries, "made_from": identity}
+
+
+def _is_written(model: ResolvedModel, folder: Path, identity: str) -> bool:
+    if not all(path.is_file() for path in _all_files(model, folder)):
+        return False
+    index = (folder / INDEX).read_bytes()
+    return _made_from(index) == identity and json.loads(index) == _index(_model_files(model, folder), identity)
+
+
+def _write_model(
+    model: ResolvedModel, folder: Path, address: str | None, samples: Any, allow_untrained: bool, identity: str
+) -> None:
+    """The index is written last, so a folder that has one is whole."""
+    files = _model_files(model, folder)
+    _check_free(folder, files.values())
+    write_bytes(folder / UNFINISHED, b"")
+    for format, path in files.items():
+        if format in EXPORTS:
+            print(f"Exporting {path.name}", flush=True)
+            _remove_if_damaged(path)
+            write_json(_report_of(path), export_model(model, path, samples=samples, allow_untrained=allow_untrained))
+    with keeping_earlier(files["safetensors"], _weights_in):
+        write_checkpoint(files["safetensors"], model.tensors, model.card)
+
+    facts = [*listing.card_lines(model.card), *_origin(model), *contract_lines(read_contract(files["onnx"]))]
+    write_model_card(files["onnx"], address, model.card.spec.heads, facts)
+    write_json(folder / INDEX, _index(files, identity))
+    (folder / UNFINISHED).unlink()
+
+
+def _remove_if_damaged(export: Path) -> None:
+    """An earlier `publish` wrote it, but an export replaces only what it recognises."""
+    try:
+        read_contract(export)
+    except ZooError:
+        export.unlink(missing_ok=True)
+
+
+def _weights_in(checkpoint: Path) -> str | None:
+    with suppress(ZooError):  # a damaged one is written again
+        return state_hash(read_checkpoint_file(checkpoint).tensors)
+    return None
+
+
+def _check_free(folder: Path, files: Iterable[Path]) -> None:
+    """Only what an earlier `publish` wrote is replaced."""
+    if (folder / INDEX).is_file() or (folder / UNFINISHED).is_file() or has_our_card(folder):
+        return
+    for path in (folder / README, *files):
+        if path.exists():
+            raise ZooError(f"{path}: is there already. Choose an empty folder.")
+
+
+def _origin(model: ResolvedModel) -> Iterable[str]:
+    """The manifest's figures and licence, if these are its very weights and settings."""
+    name = model.card.name
+    for manifest in manifests_of(name):
+        if manifest.card(name) == model.card and weights_path(manifest).is_file():
+            original = with_every_tensor(resolve(CatalogueModel(name), manifest.tag))
+            if state_hash(original.tensors) == state_hash(model.tensors):
+                return listing.weights_lines(name, manifest)
+    return ()

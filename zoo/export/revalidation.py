@@ -1,0 +1,95 @@
+"""Validating a file that was exported earlier, against a model built from its settings and its weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints.importers.projects import our_tensors
+from ..checkpoints.load_tensors import load_tensors
+from ..checkpoints.locate import ModelFile, locate
+from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
+from ..checkpoints.readers.headers import read_contract
+from ..checkpoints.resolve import resolve
+from ..checkpoints.state_dicts import State
+from ..errors import ZooError
+from ..files import PathLike
+from ..graph.contract import Contract
+from ..hub.downloads import weights_path
+from ..nn.rcnn import RCNN
+from ..registry.catalogue import manifests_of
+from ..registry.state_hash import state_hash
+from ..validation.accuracy import load_labelled
+from ..validation.fp32_graph import UnknownWeights
+from ..validation.report import Disagreement
+from ..validation.validate import validate
+
+
+def revalidate(
+    path: Path,
+    against: PathLike | None = None,
+    samples: Any = None,
+    runtime: str | None = None,
+    data: PathLike | None = None,
+    images: PathLike | None = None,
+    max_ap_loss: float | None = None,
+) -> dict[str, Any]:
+    contract = read_contract(path)
+    if edit := (contract.validation or {}).get("edit"):
+        raise ZooError(
+            f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
+            "To validate it again, export that model again."
+        )
+    labelled = load_labelled(data, images, max_ap_loss, contract.card)
+    if samples is None and labelled is not None:
+        samples = labelled.samples
+    model = RCNN(contract.card).eval()
+    if against is None:
+        _load_recorded_weights(model, path, contract)
+    else:
+        load_tensors(model, _tensors_of(against, contract), against)
+    runs_cpu_graph = contract.passed_cpu_graph is not None and runtime != "openvino"
+    try:
+        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph)
+    except UnknownWeights:
+        # The exporter merges some layers of other people's trunks, so their weights are not among the model's.
+        from .onnx_capture import capture_onnx, weights_of
+
+        weights = weights_of(capture_onnx(model, contract))
+        report = validate(path, model, samples, runtime, labelled, weights, runs_cpu_graph)
+    if error := report.get("cpu_graph", {}).get("error"):
+        raise Disagreement(f"in the graph that Predictor rewrites it into for the CPU, {error}")
+    return report
+
+
+def _tensors_of(model: PathLike, contract: Contract) -> State:
+    location = locate(model, "safetensors")
+    if isinstance(location, ModelFile):
+        return our_tensors(read_checkpoint_file(location.path, location.key), contract.card.spec)
+    tensors = resolve(location, cascade_iou_thresh=contract.card.spec.cascade_iou_thresh).tensors
+    if not tensors:
+        raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
+    return tensors
+
+
+def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
+    """Those whose hash the file records."""
+    name = contract.card.name
+    for source in _likely_checkpoints(path, name):
+        try:
+            load_tensors(model, our_tensors(read_checkpoint_file(source), contract.card.spec), source)
+        except ZooError:
+            continue
+        if state_hash(model.state_dict()) == contract.checkpoint_sha256:
+            return
+    message = f"{path}: its weights are neither beside it nor in the cache. Name them with --against."
+    earlier = [tag for manifest in manifests_of(name) for tag in manifest.replaces]
+    if earlier:
+        message += f" If they are an earlier release's {' or '.join(earlier)}, see weights/README.md."
+    raise ZooError(message)
+
+
+def _likely_checkpoints(path: Path, name: str) -> Iterator[Path]:
+    yield path.with_suffix(".safetensors")
+    yield from (weights_path(manifest) for manifest in manifests_of(name))
+    for pattern in ("*.safetensors", "*.pth", "*.pkl"):
+        yield from sorted(path.parent.glob(pattern))

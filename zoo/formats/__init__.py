@@ -1,1 +1,0 @@
-"""Our stored files, and the description inside each. Needs no torch."""

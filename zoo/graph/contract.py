@@ -1,0 +1,119 @@
+"""What an exported file takes and gives, and the description inside it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from ..registry.card import Card
+from ..registry.documents import parsed
+from ..registry.presets import ALIGNED_OPSET, Preset
+
+THRESHOLDS = ("score_threshold", "nms_threshold")
+BOX_OUTPUTS = ("boxes", "scores", "labels", "num_detections")
+TENSORRT_TOP_K = 3840
+TARGET_VERSION = 3  # the first format version with targets
+
+Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
+
+
+@dataclass(frozen=True)
+class Contract:
+    card: Card
+    preset: Preset = field(default_factory=Preset)
+    checkpoint_sha256: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    validation: dict[str, Any] | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return ("images", *THRESHOLDS) if self.preset.tunable else ("images",)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return *BOX_OUTPUTS, *self.card.spec.head_outputs
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The model's own, under the names of a tunable file's inputs."""
+        spec = self.card.spec
+        return {"score_threshold": spec.box_score_thresh, "nms_threshold": spec.box_nms_thresh}
+
+    @property
+    def gains_by_cpu_graph(self) -> bool:
+        """Whether this ONNX file would run sooner in ONNX Runtime if it were rewritten for the CPU."""
+        preset = self.preset
+        if preset.target or (preset.opset or 0) < ALIGNED_OPSET:
+            return False
+        return preset.precision == "int8" or (preset.precision == "fp32" and self.card.spec.is_wide)
+
+    @property
+    def passed_cpu_graph(self) -> str | None:
+        """The fingerprint of the rewritten graph that passed for this file, if one did."""
+        return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
+
+    def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
+        """For images of this shape."""
+        spec = self.card.spec
+        rows = [batch, spec.box_detections_per_img]
+        ports: Signature = {"images": ("uint8", [batch, height, width, 3])}
+        if self.preset.tunable:
+            ports |= {name: ("float32", []) for name in THRESHOLDS}
+        ports["boxes"] = ("float32", [*rows, 4])
+        ports["scores"] = ("float32", rows)
+        ports["labels"] = ("int64", rows)
+        ports["num_detections"] = ("int64", [batch])
+        for name, shape in spec.head_outputs.items():
+            ports[name] = ("float32", [*rows, *shape])
+        if self.preset.paste_masks:
+            ports["masks"] = ("bool", [*rows, height, width])
+        return ports
+
+    def declared_signature(self) -> Signature:
+        """With the preset's dynamic axes by name."""
+        height, width = self.preset.size or ("height", "width")
+        return self.signature(self.preset.batch or "batch", height, width)
+
+    def to_dict(self) -> dict[str, Any]:
+        own = asdict(self)
+        del own["card"]
+        if self.preset.target is None:
+            del own["preset"]["target"]
+        else:
+            own["format_version"] = TARGET_VERSION
+        return self.card.to_dict() | own
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    @classmethod
+    def from_json(cls, text: str | bytes | None, source: object) -> Self:
+        with parsed(text, source) as document:
+            choices = document["preset"]
+            if choices["size"]:
+                choices["size"] = tuple(choices["size"])
+            return cls(
+                card=Card.from_dict(document),
+                preset=Preset(**choices),
+                checkpoint_sha256=document["checkpoint_sha256"],
+                versions=document["versions"],
+                validation=_without_borrowed_claims(document["validation"]),
+            )
+
+
+def unvalidated_report(template_runtime: str, warnings: list[str]) -> dict[str, Any]:
+    """Gives the report of a file that was filled from a template, and never compared with its own model."""
+    return {"passed": None, "other_weights": True, "template_validated_in": template_runtime, "warnings": warnings}
+
+
+def _without_borrowed_claims(report: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Release 5fcd05b copied a template's whole report into each file that it filled with other weights."""
+    if report and report.get("other_weights") and report["passed"]:
+        return unvalidated_report(report["runtime"], report["warnings"])
+    return report
+
+
+def top_k_warnings(largest: int) -> list[str]:
+    """For the report on a graph whose TopK nodes take up to this many values."""
+    if largest <= TENSORRT_TOP_K:
+        return []
+    return [f"TensorRT will not take this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]

@@ -1,0 +1,52 @@
+"""The graph templates that come with the package, and which of them serves a model."""
+
+import json
+import lzma
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..errors import ZooError
+from ..files import sha256
+from ..registry.catalogue import WEIGHTS
+from ..registry.spec import Spec
+from .template_settings import fixed_settings
+
+GRAPHS = WEIGHTS / "graphs"
+
+
+@dataclass(frozen=True)
+class Template:
+    """`weights/graphs/NAME.json`, which describes the graph beside it."""
+
+    name: str
+    spec: Spec  # of the model that was captured
+    sha256: str
+    validated: dict[str, dict[str, Any]]  # for each family, the description of a file that was filled and validated
+
+    @property
+    def path(self) -> Path:
+        return GRAPHS / f"{self.name}.onnx.xz"
+
+    def serves(self, spec: Spec) -> bool:
+        is_same = fixed_settings(spec, spec.heads) == fixed_settings(self.spec, spec.heads)
+        return is_same and spec.family in self.validated
+
+    def content(self) -> bytes:
+        if not self.path.is_file() or sha256(self.path) != self.sha256:
+            raise ZooError(f"{self.path}: the bundled file is missing or fails its checksum. Install rcnn-zoo again.")
+        return lzma.decompress(self.path.read_bytes())
+
+
+@cache
+def templates() -> list[Template]:
+    found = []
+    for path in sorted(GRAPHS.glob("*.json")):
+        entry = json.loads(path.read_bytes())
+        found.append(Template(path.stem, Spec.from_dict(entry["spec"]), entry["sha256"], entry["validated"]))
+    return found
+
+
+def template_for(spec: Spec) -> Template | None:
+    return next((template for template in templates() if template.serves(spec)), None)

@@ -1,0 +1,91 @@
+"""Keeping a graph to what TensorRT 10 takes, by the table in onnx-tensorrt's docs/operators.md."""
+
+from collections.abc import Iterator
+
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from .builder import Builder, attribute
+from .contract import TENSORRT_TOP_K
+from .edits import replace_nodes
+
+FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
+NUMBERS = (*FLOATS, TensorProto.INT32, TensorProto.INT64)
+# For each group of operators that our models may use, the types that their first input may have.
+OPERATORS = {
+    FLOATS: """AveragePool BatchNormalization Ceil Clip Conv ConvTranspose CumSum Einsum Elu Erf Exp Floor Gemm
+        GlobalAveragePool GroupNormalization HardSigmoid HardSwish InstanceNormalization IsInf LayerNormalization
+        LeakyRelu Log MatMul MaxPool Mish NonMaxSuppression NonZero Pow PRelu QuantizeLinear Reciprocal Resize RoiAlign
+        Round Sigmoid Softmax Softplus Sqrt Tanh""",
+    NUMBERS: """Abs Add ArgMax ArgMin Div Equal Gelu Greater GreaterOrEqual IsNaN Less LessOrEqual Max Min Mod Mul Neg
+        Pad Range ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu ScatterElements ScatterND Sign Sub
+        TopK""",
+    (*NUMBERS, TensorProto.BOOL): """Concat Constant ConstantOfShape Expand Flatten Gather GatherElements GatherND
+        Identity Reshape Shape Size Slice Split Squeeze Tile Transpose Trilu Unsqueeze Where""",
+    (*NUMBERS, TensorProto.BOOL, TensorProto.UINT8): "Cast CastLike",
+    (TensorProto.BOOL,): "And Not Or Xor",
+    (TensorProto.INT8,): "DequantizeLinear",
+}
+TYPES = {op: types for types, ops in OPERATORS.items() for op in ops.split()}
+# The input that must be a constant: the axes, or TopK's k.
+CONSTANT_INPUTS = {"CumSum": 1, "Squeeze": 1, "Unsqueeze": 1, "TopK": 1, "Slice": 3, "Pad": 3}
+CONSTANT_INPUTS |= {op: 1 for op in TYPES if op.startswith("Reduce")}
+# These can work on floats instead. Ours count boxes and cells, far below the 2**24 that float32 holds exactly.
+THROUGH_FLOATS = ("Shape", "NonZero", "Equal", "CumSum", "Clip")
+
+
+def rewrite_for_tensorrt(model: onnx.ModelProto) -> None:
+    """In place."""
+    types = _types_in(onnx.shape_inference.infer_shapes(model).graph)
+    build = Builder(model.graph, "tensorrt")
+    for node in model.graph.node:
+        op = node.op_type
+        if op not in THROUGH_FLOATS or types[node.input[0]] in TYPES[op]:
+            build.nodes.append(node)
+            continue
+        own_type = types[node.input[0]]
+        for index, name in enumerate(node.input[:1] if op == "CumSum" else node.input):
+            if name:
+                node.input[index] = build.add("Cast", name, to=TensorProto.FLOAT)
+        build.nodes.append(node)
+        if op in ("CumSum", "Clip"):
+            output = node.output[0]
+            node.output[0] = f"{output}.float"
+            build.add("Cast", node.output[0], output=output, to=own_type)
+    replace_nodes(model.graph, build.nodes)
+
+
+def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
+    """What the table excludes, in a graph whose types have been inferred."""
+    types = _types_in(graph)
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        op = node.op_type
+        if op not in TYPES:
+            yield f"TensorRT is not known to take the operator {op}"
+        elif node.input and types.get(node.input[0]) not in TYPES[op]:
+            yield f"TensorRT takes no {op} of {TensorProto.DataType.Name(types.get(node.input[0], 0)).lower()}"
+        elif fault := _broken_restriction(node, constants):
+            yield f"TensorRT takes no {op} {fault}"
+
+
+def _broken_restriction(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:
+    op = node.op_type
+    if op in CONSTANT_INPUTS and any(name not in ("", *constants) for name in node.input[CONSTANT_INPUTS[op] :][:1]):
+        return "whose axes or k are computed"
+    if op == "TopK" and numpy_helper.to_array(constants[node.input[1]]).item() >= TENSORRT_TOP_K:
+        return f"whose k is {TENSORRT_TOP_K} or more. Lower rpn_pre_nms_top_n_test"
+    if op in ("QuantizeLinear", "DequantizeLinear"):
+        zero_point = constants[node.input[2]]
+        if zero_point.data_type != TensorProto.INT8 or numpy_helper.to_array(zero_point).any():
+            return "that is unsigned, or whose zero point is not 0"
+    if op == "Resize" and (attribute(node, "mode", b"") == b"cubic" or attribute(node, "antialias", 0)):
+        return "that is cubic or antialiased"
+    if op == "ScatterND" and attribute(node, "reduction", b"none") != b"none":
+        return "with a reduction"
+    return None
+
+
+def _types_in(graph: onnx.GraphProto) -> dict[str, int]:
+    types = {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info, *graph.output)}
+    return types | {tensor.name: tensor.data_type for tensor in graph.initializer}

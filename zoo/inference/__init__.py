@@ -1,0 +1,1 @@
+"""Running any variant of a model on images, and the results."""

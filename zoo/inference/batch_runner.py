@@ -1,0 +1,221 @@
+"""Running an engine on a stream of pictures, in batches of one size."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ZooError, unknown
+from ..media.images import OnSpareBands, Picture, read_image
+from ..media.sources import each_source, frames_in, has_frames
+from ..media.video import Frame
+from ..registry.labels import Labels
+from . import tiles
+from .engine import Arrays, Engine, one_picture, scalars
+from .letterbox import Size, letterboxed, mapped_back
+from .result import Result, result_from
+from .tile_merging import merged
+
+# Held back while looking for others of the same size:
+WAITING_BATCHES = 3
+WAITING_BYTES = 250_000_000
+BATCH_PIXELS = 16_000_000
+LARGEST_RUN = 52_000_000  # pixels
+MOST_SHRINKING = 4  # beyond it, tiles are suggested
+
+OnError = Callable[[ZooError], None] | None
+
+
+class Waiting(NamedTuple):
+    picture: Picture | Frame  # what its Result keeps, to draw on
+    image: np.ndarray
+
+
+class BatchRunner:
+    def __init__(
+        self,
+        engine: Engine,
+        batch_size: int = 4,
+        score_threshold: float | None = None,
+        nms_threshold: float | None = None,
+        tile: int | None = None,
+        classes: Sequence[str] | str | None = None,
+    ) -> None:
+        tile = (engine.contract.card.tile if tile is None else tile) or None
+        if tile is not None and (not isinstance(tile, int) or tile < tiles.SMALLEST_TILE):
+            raise ZooError(f"tile is a side in pixels, and must be {tiles.SMALLEST_TILE} or more, not {tile!r}.")
+        self.engine = engine
+        self.contract = engine.contract
+        self.batch_size = self.contract.preset.batch or batch_size
+        self.score_threshold = score_threshold
+        self.thresholds = self._threshold_inputs(score_threshold, nms_threshold)
+        self.tile = tile
+        self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
+        self.has_suggested_tiles = False
+        self.has_noted_cap = False
+        self.has_noted_bands = False
+
+    @property
+    def drawing_threshold(self) -> float:
+        return self.contract.card.recommended_threshold if self.score_threshold is None else self.score_threshold
+
+    def _threshold_inputs(self, score_threshold: float | None, nms_threshold: float | None) -> Arrays:
+        own = self.contract.thresholds
+        wanted = {
+            "score_threshold": own["score_threshold"] if score_threshold is None else score_threshold,
+            "nms_threshold": own["nms_threshold"] if nms_threshold is None else nms_threshold,
+        }
+        if self.contract.preset.tunable:
+            return scalars(wanted)
+        if wanted["score_threshold"] < own["score_threshold"] or wanted["nms_threshold"] != own["nms_threshold"]:
+            raise ZooError(
+                f"This file's score threshold is {own['score_threshold']}, which can only be raised, and its NMS "
+                f"threshold is {own['nms_threshold']}. Export it with other ones, or with --tunable."
+            )
+        return {}
+
+    def stream(self, pictures: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
+        if every < 1:
+            raise ZooError("every must be 1 or more.")
+        waiting: list[Waiting] = []
+        for source in each_source(pictures):
+            for each in _read(source, every, on_error, self.note_spare_bands):
+                waiting.append(each)
+                del each  # so that a large picture is freed before the next is read
+                if self._is_time_to_run(waiting):
+                    # A tiled picture's pixels are freed before its result is drawn.
+                    results = list(self._results(waiting)) if self.tile else self._results(waiting)
+                    waiting = []
+                    yield from results
+        yield from self._results(waiting)
+
+    def _is_time_to_run(self, waiting: list[Waiting]) -> bool:
+        if self.tile or len(waiting) >= WAITING_BATCHES * self.batch_size:
+            return True
+        if sum(each.image.nbytes for each in waiting) > WAITING_BYTES:
+            return True
+        return len(waiting) == self.batch_size and len({each.image.shape for each in waiting}) == 1
+
+    def _results(self, waiting: list[Waiting]) -> Iterator[Result]:
+        images = [each.image for each in waiting]
+        detections = map(self._detect_in_tiles, images) if self.tile else self._detect(images)
+        for source, found in zip(waiting, detections, strict=True):
+            yield self._result(found, source)
+
+    def _detect(self, images: list[np.ndarray]) -> Iterator[Arrays]:
+        """In order. Each picture runs together with the next ones of its size."""
+        preset = self.contract.preset
+        sizes = [preset.size or _size_to_run(image) for image in images]
+        done: dict[int, Arrays] = {}
+        for turn, size in enumerate(sizes):
+            if turn not in done:
+                most = preset.batch or max(1, min(self.batch_size, BATCH_PIXELS // (size[0] * size[1])))
+                members = [index for index in range(turn, len(sizes)) if sizes[index] == size][:most]
+                done.update(zip(members, self._run([images[index] for index in members], size), strict=True))
+            yield done.pop(turn)
+
+    def _run(self, images: list[np.ndarray], size: Size) -> list[Arrays]:
+        batch = [letterboxed(image, size) for image in images]
+        while len(batch) < (self.contract.preset.batch or 0):
+            batch.append(batch[0])
+        outputs = self.engine({"images": np.stack(batch), **self.thresholds})
+        self._note_full_results(outputs["scores"])
+        return [mapped_back(one_picture(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
+
+    def note_spare_bands(self, bands: int) -> None:
+        if not self.has_noted_bands:
+            self.has_noted_bands = True
+            warnings.warn(
+                f"An image has {bands} bands, and the model takes three. Its first three are used.", stacklevel=2
+            )
+
+    def _note_full_results(self, scores: np.ndarray) -> None:
+        """Once, if even a picture's last detection is a confident one."""
+        if scores[:, -1:].max(initial=0) > self.drawing_threshold and not self.has_noted_cap:
+            self.has_noted_cap = True
+            warnings.warn(
+                f"An image has reached the maximum of {scores.shape[1]} detections, so objects may be missing. "
+                "Raise box_detections_per_img, for a name or a checkpoint, or at export.",
+                stacklevel=2,
+            )
+
+    def _detect_in_tiles(self, image: np.ndarray) -> Arrays:
+        assert self.tile is not None
+        views = tiles.tiles_of(image, self.tile)
+        if len(views) == 1:
+            return next(self._detect([image]))
+        if len(views) > tiles.MOST_TILES:
+            raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MOST_TILES}.")
+        scale = self._scale_of(image)
+        views.append(tiles.whole_of(image, scale))
+        found = list(map(tiles.in_picture, self._detect([view.image for view in views]), views))
+        return merged(found, [view.box for view in views], scale, self.contract.card.spec.class_agnostic_nms)
+
+    def _scale_of(self, image: np.ndarray) -> float:
+        """By how much the model resizes a picture."""
+        spec = self.contract.card.spec
+        return min(spec.min_size[-1] / min(_size_of(image)), spec.max_size / max(_size_of(image)))
+
+    def _result(self, found: Arrays, source: Waiting) -> Result:
+        result = result_from(found, _size_of(source.image), self.contract.card, source.picture, self.drawing_threshold)
+        if self.tile:
+            result = replace(result, _view=2 * self.tile)
+        else:
+            self._suggest_tiles(source.image)
+        if self.kept_labels is not None:
+            result = result[np.isin(result.labels, self.kept_labels)]
+        return result.above(self.score_threshold) if self.score_threshold else result
+
+    def _suggest_tiles(self, image: np.ndarray) -> None:
+        shrinking = 1 / self._scale_of(image)
+        if shrinking > MOST_SHRINKING and not self.has_suggested_tiles:
+            self.has_suggested_tiles = True
+            side = self.contract.card.spec.min_size[-1]
+            warnings.warn(
+                f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
+                f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",
+                stacklevel=2,
+            )
+
+
+def _size_of(image: np.ndarray) -> Size:
+    return image.shape[0], image.shape[1]
+
+
+def _size_to_run(image: np.ndarray) -> Size:
+    """A graph makes floats of the whole picture before it resizes it, so a huge one is shrunk first."""
+    height, width = _size_of(image)
+    if height * width <= LARGEST_RUN:
+        return height, width
+    scale = math.sqrt(BATCH_PIXELS / (height * width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
+    wanted = [classes] if isinstance(classes, str) else list(classes)
+    for name in wanted:
+        if name not in labels.names[1:]:
+            raise unknown("class", name, labels.names[1:])
+    return [label for label, name in enumerate(labels.names) if name in wanted]
+
+
+def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[Waiting]:
+    """A picture, or a video's frames."""
+    try:
+        if has_frames(source):
+            yield from (Waiting(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))
+        elif isinstance(source, Frame):
+            yield Waiting(source, source.image)
+        elif isinstance(source, str | os.PathLike | bytes):
+            yield Waiting(source, read_image(source, on_spare_bands))
+        else:
+            image = read_image(source, on_spare_bands).copy()  # a camera's reader may fill the same buffer again
+            yield Waiting(image, image)
+    except ZooError as error:
+        if on_error is None:
+            raise
+        on_error(error)

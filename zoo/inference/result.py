@@ -1,0 +1,232 @@
+"""One image's detections."""
+
+import io
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import ZooError, installed
+from ..media.drawing import Instance, draw
+from ..media.images import Picture, read_canvas
+from ..media.masks import paste_window, run_lengths
+from ..media.outlines import outlines_of
+from ..media.video import Frame
+from ..registry.card import Card
+from ..registry.labels import Labels
+from .engine import Arrays
+
+NOTEBOOK_SIDE = 1200
+FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """N detections, best first, in the pixels of the upright image. Each head's output is an attribute."""
+
+    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
+    scores: np.ndarray  # float32 [N]
+    labels: np.ndarray  # int64 [N]
+    masks: np.ndarray | None  # float32 [N, 28, 28] per box; bool [N, height, width] from a file that pastes them
+    keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, confidence
+    image_size: tuple[int, int]  # height, width
+    _legend: Labels = field(repr=False)
+    _picture: Picture | Frame | None = field(default=None, repr=False)
+    _drawing_threshold: float = field(default=0.5, repr=False)
+    _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
+    _mask_aligned: bool = field(default=False, repr=False)
+    _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled picture
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        outputs = vars(self).get("_other_outputs", {})
+        if name not in outputs:
+            raise AttributeError(f"'Result' object has no attribute {name!r}")
+        return outputs[name]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, which: Any) -> "Result":
+        """Some of the detections: by a number, a slice, a list of numbers, or a bool for each."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return replace(self, **_as_fields({name: values[rows] for name, values in self._outputs().items()}))
+
+    @property
+    def names(self) -> list[str]:
+        """Each detection's label as text."""
+        return [self._legend.names[label] for label in self.labels]
+
+    @property
+    def path(self) -> Path | None:
+        """The image's file or the frame's video, if it came from one."""
+        if isinstance(self._picture, Frame):
+            return self._picture.path
+        return Path(self._picture) if isinstance(self._picture, str | os.PathLike) else None
+
+    @property
+    def frame(self) -> int | None:
+        """Its number in the video, or among the pages of its file, counted from 0."""
+        return self._picture.number if isinstance(self._picture, Frame) else None
+
+    @property
+    def time(self) -> float | None:
+        """Seconds from the video's first frame."""
+        time = self._picture.time if isinstance(self._picture, Frame) else None
+        return None if time is None else round(float(time), 6)
+
+    def above(self, score: float) -> "Result":
+        """The detections that score at least this."""
+        return self[self.scores >= score]
+
+    def pasted_masks(self) -> np.ndarray:
+        """bool [N, height, width]. Made on each call, at one byte a pixel and mask."""
+        windows = self._windows()
+        pasted = np.zeros((len(self), *self.image_size), bool)
+        for canvas, (window, inside) in zip(pasted, windows, strict=True):
+            canvas[window] = inside
+        return pasted
+
+    def polygons(self) -> list[list[np.ndarray]]:
+        """For each mask, its separate parts as [P, 2] arrays of x and y. A seam of no width leads to each hole."""
+        return [outlines_of(window, inside) for window, inside in self._windows()]
+
+    def crops(self) -> list[Image.Image]:
+        """What is inside each box, in whole pixels."""
+        return list(self._crops())
+
+    def draw(self, score_threshold: float | None = None) -> Image.Image:
+        """The image with its detections, by default those above the threshold recommended for the weights."""
+        shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
+        return draw(self._canvas(), shown._instances(), self._legend.skeleton, self._view)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
+        columns: dict[str, list] = {"name": self.names, "label": self.labels.tolist()}
+        columns |= {"score": _rounded(self.scores, 6), "box": _rounded(self.boxes, 3)}
+        if self.masks is not None:
+            columns["polygons"] = [[part.tolist() for part in parts] for parts in self.polygons()]
+        if self.keypoints is not None:
+            columns["keypoints"] = _rounded(self.keypoints, 3)
+        columns |= {name: _rounded(values, 6) for name, values in self._other_outputs.items()}
+        detections = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return self._origin() | {"height": self.image_size[0], "width": self.image_size[1], "detections": detections}
+
+    def to_coco(self, image_id: int | str = 0) -> list[dict[str, Any]]:
+        """Rows of a COCO results list, with the data set's category ids, and `file_name` and `label` added.
+
+        A video's rows also have `frame` and `time`.
+        """
+        origin = self._origin()
+        rows = [
+            {
+                "image_id": image_id,
+                **origin,
+                "category_id": self._legend.ids[label],
+                "label": self._legend.names[label],
+                "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "score": round(float(score), 6),
+            }
+            for (x1, y1, x2, y2), score, label in zip(self.boxes.tolist(), self.scores, self.labels, strict=True)
+        ]
+        if self.masks is not None:
+            for row, (window, inside) in zip(rows, self._windows(), strict=True):
+                counts = run_lengths(window, inside, self.image_size)
+                row["segmentation"] = {"size": list(self.image_size), "counts": counts}
+        if self.keypoints is not None:
+            for row, joints in zip(rows, self.keypoints, strict=True):
+                row["keypoints"] = _rounded(joints.ravel(), 3)
+        for name, values in self._other_outputs.items():
+            for row, value in zip(rows, _rounded(values, 6), strict=True):
+                row[name] = value
+        return rows
+
+    def to_supervision(self, masks: bool = True) -> Any:
+        """A `supervision.Detections`, which trackers take. Its masks are at the image's size, and so optional."""
+        if not installed("supervision"):
+            raise ZooError("to_supervision needs the package supervision: install it.")
+        import supervision
+
+        data: dict[str, Any] = {"class_name": np.array(self.names, str), **self._other_outputs}
+        if self.keypoints is not None:
+            data["keypoints"] = self.keypoints
+        pasted = self.pasted_masks() if masks and self.masks is not None else None
+        return supervision.Detections(self.boxes, pasted, self.scores, self.labels, data=data)
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """How a notebook shows a result."""
+        if self._picture is None:
+            return None
+        drawing = self.draw()
+        drawing.thumbnail((NOTEBOOK_SIDE, NOTEBOOK_SIDE))
+        file = io.BytesIO()
+        drawing.save(file, "JPEG", quality=90)
+        return file.getvalue()
+
+    def _origin(self) -> dict[str, Any]:
+        origin: dict[str, Any] = {"file_name": self.path.as_posix() if self.path else None}
+        return origin if self.frame is None else origin | {"frame": self.frame, "time": self.time}
+
+    def _canvas(self) -> Image.Image:
+        assert self._picture is not None
+        return read_canvas(self._picture.image if isinstance(self._picture, Frame) else self._picture)
+
+    def _crops(self) -> Iterator[Image.Image]:
+        picture = self._canvas()
+        for x1, y1, x2, y2 in self.boxes.tolist():
+            right, bottom = min(math.ceil(x2), picture.width), min(math.ceil(y2), picture.height)
+            yield picture.crop((int(x1), int(y1), right, bottom))
+
+    def _outputs(self) -> Arrays:
+        """The arrays that the model gave, by name."""
+        present = {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
+        return present | self._other_outputs
+
+    def _instances(self) -> Iterator[Instance]:
+        """What is drawn of each detection. Masks get a colour each, so that neighbours can be told apart."""
+        for index, name in enumerate(self.names):
+            instance = Instance(self.boxes[index], f"{name} {self.scores[index]:.2f}", self.labels[index])
+            if self.masks is not None:
+                instance = instance._replace(mask=self._window(self.masks[index], self.boxes[index]), colour=index)
+            if self.keypoints is not None:
+                instance = instance._replace(keypoints=self.keypoints[index])
+            yield instance
+
+    def _windows(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """Each mask as the part of the image that it touches, so that only one is large at a time."""
+        if self.masks is None:
+            raise ZooError("This model gives no masks. Use a maskrcnn model.")
+        return (self._window(mask, box) for mask, box in zip(self.masks, self.boxes, strict=True))
+
+    def _window(self, mask: np.ndarray, box: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+        if mask.dtype == bool:
+            return (slice(0, mask.shape[0]), slice(0, mask.shape[1])), mask
+        window, probabilities = paste_window(mask, box, self.image_size, self._mask_aligned)
+        return window, probabilities > 0.5
+
+
+def result_from(
+    outputs: Arrays, image_size: tuple[int, int], card: Card, picture: Picture | Frame | None, drawing_threshold: float
+) -> Result:
+    """From one image's outputs by name, whichever heads the model has."""
+    return Result(
+        **_as_fields(outputs),
+        image_size=image_size,
+        _legend=card.labels,
+        _picture=picture,
+        _drawing_threshold=drawing_threshold,
+        _mask_aligned=card.spec.mask_aligned,
+    )
+
+
+def _as_fields(outputs: Arrays) -> dict[str, Any]:
+    others = {name: values for name, values in outputs.items() if name not in FIELDS}
+    return {**{name: outputs.get(name) for name in FIELDS}, "_other_outputs": others}
+
+
+def _rounded(values: np.ndarray, digits: int) -> list:
+    return values.astype(float).round(digits).tolist()

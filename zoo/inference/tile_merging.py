@@ -1,0 +1,137 @@
+"""Making one list of objects from the detections in overlapping views of a picture.
+
+Two detections are one object if their boxes agree in the part of the picture that both views show. So a piece that a
+tile cut off is matched with the whole, and with the next piece, but a small object in front of a large one is not.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..media.masks import mask_in_box
+from .box_iou import overlaps
+from .engine import Arrays
+
+SAME_OBJECT = 0.5  # IoU, in the part that both views show
+EDGE = 0.02  # of a view's side. A box that comes this near to a seam may be cut by it.
+CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
+PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
+UNSURE_WEIGHT = 0.3  # on a side of a box that is cut at a neighbouring side
+PLAIN_SIDE = 48  # pixels of the whole view. It would show an object of this size by itself.
+INSIDE = 0.7  # of a box's area
+PART_DOUBT = 0.6  # the share of its score that a likely part loses, if the object that holds it is certain
+SHARPNESS = 6  # the power of its score with which a member's box and mask count
+
+
+def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
+    """`found` has each view's detections in the picture's pixels, and is emptied.
+
+    The last view is the whole, which the model saw resized by `scale`.
+    """
+    frames = np.array(views, np.float32)
+    view_of = np.repeat(np.arange(len(found)), [len(each["scores"]) for each in found])
+    pool = {name: np.concatenate([each.pop(name) for each in found]) for name in list(found[0])}
+    cut_sides = _sides_at_a_seam(pool["boxes"], frames[view_of], frames[-1])
+    kinds = np.zeros_like(pool["labels"]) if across_classes else pool["labels"]
+    in_whole = view_of == len(frames) - 1
+    is_large = in_whole & (pool["boxes"][:, 2:] - pool["boxes"][:, :2] > frames[0, 2:] - frames[0, :2]).any(1)
+
+    leaders = []
+    for group in _groups(_matches(pool, kinds, view_of, frames), view_of):
+        # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
+        members = [row for row in group if is_large[row]] or group
+        leaders.append(_join(pool, members, cut_sides[members]))
+        box = pool["boxes"][leaders[-1]]
+        # A small object in front of a large one is whole in some tile, and too small for the whole view.
+        may_be_part = cut_sides[members].any(1).all() or np.sqrt(_area(box)) * scale > PLAIN_SIDE
+        if may_be_part and not in_whole[members].any():
+            holders = np.flatnonzero(is_large & (kinds == kinds[leaders[-1]]))
+            holders = holders[_area(_clipped(pool["boxes"][holders], box)) > INSIDE * _area(box)]
+            pool["scores"][leaders[-1]] *= 1 - PART_DOUBT * pool["scores"][holders].max(initial=0)
+    rows = np.array(leaders, int)
+    order = rows[np.argsort(-pool["scores"][rows], kind="stable")]
+    return {name: values[order] for name, values in pool.items()}
+
+
+def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """bool [N, 4]. The picture's own border is no seam."""
+    margins = np.tile(frames[:, 2:] - frames[:, :2], 2) * EDGE
+    return (np.abs(boxes - frames) <= margins) & (frames != picture)
+
+
+def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.ndarray) -> list[tuple[int, int]]:
+    """The pairs of rows that may be one object, the likeliest first."""
+    rows_of = np.split(np.arange(len(view_of)), np.searchsorted(view_of, np.arange(1, len(frames))))
+    matches = []
+    for view, rows in enumerate(rows_of):
+        shared = _clipped(frames, frames[view])
+        for other in np.flatnonzero(_area(shared[:view]) > 0):
+            others = rows_of[other]
+            overlap = overlaps(
+                _clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other])
+            )
+            for first, second in np.argwhere((overlap > SAME_OBJECT) & (kinds[rows, None] == kinds[others])):
+                pair = int(rows[first]), int(others[second])
+                likelihood = overlap[first, second] * np.sqrt(pool["scores"][list(pair)].prod())
+                matches.append((float(likelihood), pair))
+    return [pair for _, pair in sorted(matches, reverse=True)]
+
+
+def _groups(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[list[int]]:
+    """No group takes two detections of one view, since the model has already told those apart."""
+    group_of = [[row] for row in range(len(view_of))]
+    for first, second in matches:
+        kept, joining = group_of[first], group_of[second]
+        if set(view_of[kept]).isdisjoint(view_of[joining]):
+            kept += joining
+            for row in joining:
+                group_of[row] = kept
+    return [group for row, group in enumerate(group_of) if group[0] == row]
+
+
+def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
+    """Writes the object into its best member's row, and gives that."""
+    boxes = pool["boxes"][members]
+    scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
+    leader = members[scores.argmax()]
+    box = _joined_box(boxes, scores, cut_sides)
+    if "masks" in pool and len(members) > 1:
+        pool["masks"][leader] = _joined_mask(pool["masks"][members], boxes, scores, box)
+    if "keypoints" in pool:
+        joints = pool["keypoints"][members]
+        surest = (joints[..., 2] * scores[:, None]).argmax(0)
+        pool["keypoints"][leader] = joints[surest, np.arange(len(surest))]
+    pool["boxes"][leader] = box
+    pool["scores"][leader] = scores.max() * (PIECE_WEIGHT if cut_sides.all(0).any() else 1)
+    return leader
+
+
+def _joined_box(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) -> np.ndarray:
+    """Each side is the mean of the members that saw it or, if none is sure of it, the furthest that any reached.
+
+    A member that is cut at its top or bottom is not sure of the left and right either: the rest may be wider.
+    """
+    cut_across = np.roll(cut_sides, 1, axis=1) | np.roll(cut_sides, -1, axis=1)
+    weights = scores[:, None] ** SHARPNESS * np.where(cut_across, UNSURE_WEIGHT, 1) * ~cut_sides
+    mean = (weights * boxes).sum(0) / weights.sum(0).clip(1e-300)
+    furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+    box = np.where((~cut_sides & ~cut_across).any(0), mean, furthest)
+    return box if (box[2:] > box[:2]).all() else furthest
+
+
+def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Each cell of `box` is the mean of the members' masks that reach it."""
+    cells = masks.shape[1]
+    total, weights = np.zeros((2, cells, cells))
+    for mask, own_box, weight in zip(masks, boxes, scores**SHARPNESS, strict=True):
+        total += weight * mask_in_box(mask, own_box, box, cells)
+        weights += weight * mask_in_box(np.ones_like(mask), own_box, box, cells)
+    return total / weights.clip(1e-300)
+
+
+def _clipped(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    return boxes.clip(np.tile(frame[:2], 2), np.tile(frame[2:], 2))
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)

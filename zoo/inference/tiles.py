@@ -1,0 +1,64 @@
+"""The views of a large picture that a model is shown: overlapping tiles, and the whole."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..media.masks import mask_in_box
+from .engine import Arrays
+
+OVERLAP = 0.25  # of a tile's side, at least
+MASK_CELLS = 28
+SMALLEST_TILE = 32
+MOST_TILES = 20_000
+
+
+class View(NamedTuple):
+    box: tuple[int, int, int, int]  # x1, y1, x2, y2 in the picture
+    image: np.ndarray  # what the model is shown of it
+
+
+def tiles_of(image: np.ndarray, side: int) -> list[View]:
+    """All of one size, evenly spread."""
+    height, width = (min(side, length) for length in image.shape[:2])
+    views = []
+    for y in _starts(image.shape[0], side):
+        for x in _starts(image.shape[1], side):
+            views.append(View((x, y, x + width, y + height), image[y : y + height, x : x + width]))
+    return views
+
+
+def _starts(length: int, side: int) -> list[int]:
+    last = max(length - side, 0)
+    steps = math.ceil(last / (side * (1 - OVERLAP)))
+    return np.linspace(0, last, steps + 1).round().astype(int).tolist()
+
+
+def whole_of(image: np.ndarray, scale: float) -> View:
+    """Shrunk by the model's own `scale` here, since a graph would first make floats of every pixel."""
+    height, width = image.shape[:2]
+    if scale >= 1:
+        return View((0, 0, width, height), image)
+    step = max(1, int(1 / scale / 4))  # four samples each way are enough for a pixel
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    shrunk = Image.fromarray(image[::step, ::step]).resize(size, Image.Resampling.BILINEAR)
+    return View((0, 0, width, height), np.asarray(shrunk))
+
+
+def in_picture(found: Arrays, view: View) -> Arrays:
+    """A view's detections in the picture's pixels. Masks that a file has pasted go back into their boxes."""
+    found = dict(found)
+    height, width = view.image.shape[:2]
+    if "masks" in found and found["masks"].dtype == bool:
+        frame = np.array([0, 0, width, height])
+        pairs = zip(found["masks"], found["boxes"], strict=True)
+        masks = [mask_in_box(mask, frame, box, MASK_CELLS) for mask, box in pairs]
+        found["masks"] = np.array(masks, np.float32).reshape(-1, MASK_CELLS, MASK_CELLS)
+    corner, far_corner = np.array(view.box, np.float32).reshape(2, 2)
+    scale = (far_corner - corner) / np.array([width, height], np.float32)
+    found["boxes"] = found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
+    if "keypoints" in found:
+        found["keypoints"][..., :2] = found["keypoints"][..., :2] * scale + corner
+    return found

@@ -1,0 +1,141 @@
+"""Running the torch variants behind the graph contract."""
+
+import copy
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.export.passes import move_to_device_pass
+
+from ..checkpoints.edited_layers import has_own_forward
+from ..checkpoints.factory import build
+from ..checkpoints.readers.headers import format_of, read_contract
+from ..checkpoints.resolve import ResolvedModel
+from ..checkpoints.user_models import as_rcnn
+from ..errors import ZooError, first_line
+from ..graph.contract import Contract
+from ..library_warnings import quiet
+from ..nn.rcnn import RCNN
+from ..nn.reset_layers import check_trained
+from ..registry.card import Card
+from ..registry.documents import KEY
+from ..registry.presets import Preset
+from .devices import choose_device
+from .engine import Arrays, Options
+
+
+def has_torchscript() -> bool:
+    return sys.version_info[:2] < (3, 14) and hasattr(torch.jit, "script")
+
+
+def require_torchscript() -> None:
+    if not has_torchscript():
+        raise ZooError("TorchScript does not work from Python 3.14 on. Use a .pt2 or .onnx file instead.")
+
+
+def open_eager(model: Any, options: Options) -> "Eager":
+    """For a resolved MODEL argument, or for a user's own model, which stays as it is."""
+    if isinstance(model, ResolvedModel):
+        model = _if_trained(build(model), options)
+        return Eager(model.to(choose_device(options.device or "cpu")), threads=options.threads)
+    if isinstance(model, torch.jit.ScriptModule):
+        raise ZooError(f"A loaded TorchScript module has no '{KEY}' description. Pass the path of its file.")
+    if not isinstance(model, nn.Module):
+        raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
+    model = _if_trained(as_rcnn(model), options)
+    if has_own_forward(model):
+        raise ZooError(
+            "Predictor runs a model's parts, and would leave out its own forward or the hooks on it. Call the model "
+            "itself, or remove them."
+        )
+    if model.training or options.device:
+        model = copy.deepcopy(model).eval()
+    if options.device:
+        model.to(choose_device(options.device))
+    return Eager(model, model._describe(), options.threads)
+
+
+def _if_trained(model: RCNN, options: Options) -> RCNN:
+    if not options.allow_untrained:
+        check_trained(model, model._card.reset_layers)
+    return model
+
+
+class Eager:
+    """A model in eval mode. Its thresholds are free, as in a tunable file."""
+
+    def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None, direct: bool = False) -> None:
+        """`card` is for a model that may have changed since it was built. `direct` rules out Winograd's form."""
+        self.direct = direct
+        self.model = model
+        self.threads = threads
+        self.contract = Contract(card or model._card, Preset(tunable=True))
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        weight = next(self.model.parameters())
+        with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
+            tensors = _tensors(inputs, weight.device)
+            images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
+            found = self.model._detections(list(images), **tensors)
+            outputs = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels, **found.of_heads}
+            outputs["num_detections"] = found.real.sum(1)
+            return {name: outputs[name].cpu().numpy() for name in self.contract.outputs}
+
+
+class Program:
+    """A TorchScript or .pt2 file."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.contract = read_contract(path)
+        self.threads = options.threads
+        self.device = choose_device(options.device or "cpu")
+        is_torchscript = format_of(path) == "torchscript"
+        if is_torchscript:
+            require_torchscript()
+        try:
+            with quiet(), path.open("rb") as file:
+                if is_torchscript:
+                    self.module = torch.jit.load(file, self.device)
+                else:
+                    self.module = move_to_device_pass(torch.export.load(file), self.device).module()
+        except (RuntimeError, ValueError) as error:
+            raise ZooError(f"{path}: torch {torch.__version__} cannot load it: {first_line(error)}") from None
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        tensors = _tensors(inputs, self.device)
+        with running(self.threads):
+            outputs = self.module(*(tensors[name] for name in self.contract.inputs))
+        return {name: value.cpu().numpy() for name, value in zip(self.contract.outputs, outputs, strict=True)}
+
+
+def _tensors(inputs: Mapping[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.tensor(value, device=device) for name, value in inputs.items()}
+
+
+@cache
+def _first_process_to_run() -> int:
+    return os.getpid()
+
+
+@contextmanager
+def running(threads: int | None = None) -> Iterator[None]:
+    """torch has one thread count for the process, so it is put back after each call."""
+    before = torch.get_num_threads()
+    if _first_process_to_run() != os.getpid():
+        threads = 1  # after a fork, OpenMP would wait for ever for the parent's threads
+    try:
+        if threads:
+            torch.set_num_threads(threads)
+        # TorchScript's optimiser stalls on the second call and gains nothing here.
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            yield
+    finally:
+        if threads:
+            torch.set_num_threads(before)

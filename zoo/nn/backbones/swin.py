@@ -1,0 +1,152 @@
+"""The Swin Transformer (Liu et al., 2021) as mmdetection runs it.
+
+torchvision's stops shifting its windows on a small map, so it gives other results and exports for one size only.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...ops.target import plain_size
+
+HEAD_WIDTH = 32
+
+
+class Windows(NamedTuple):
+    """How the cells of a map, numbered by rows, fall into W windows of S cells."""
+
+    cells: Tensor  # [W, S]; the number after the last cell stands for padding
+    places: Tensor  # each cell's place in the flattened `cells`
+    penalty: Tensor  # [W, 1, S, S], between cells that only the shift has brought together
+
+
+def windows_of(height: int, width: int, side: int, shift: int, device: torch.device) -> Windows:
+    rows, row_places, rows_wrap = _along_axis(height, side, shift, device)
+    columns, column_places, columns_wrap = _along_axis(width, side, shift, device)
+    rows, rows_wrap = rows[:, None, :, None], rows_wrap[:, None, :, None]
+    columns, columns_wrap = columns[None, :, None, :], columns_wrap[None, :, None, :]
+    cells = torch.where((rows < height) & (columns < width), rows * width + columns, height * width)
+
+    window = (row_places // side)[:, None] * columns.size(1) + column_places // side
+    inside = (row_places % side)[:, None] * side + column_places % side
+    part = (rows_wrap * 2 + columns_wrap).flatten(2).flatten(0, 1)
+    penalty = (part[:, None, :, None] != part[:, None, None, :]).float() * -100.0
+    return Windows(cells.flatten(2).flatten(0, 1), (window * side * side + inside).flatten(), penalty)
+
+
+def _along_axis(length: int, side: int, shift: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The axis is padded to whole windows, and turned by `shift` as a ring.
+
+    Gives the position that each place [windows, side] reads, the place of each position, and which places wrapped.
+    """
+    count = plain_size((length + side - 1) // side)
+    read = torch.arange(count, device=device)[:, None] * side + torch.arange(side, device=device) + shift
+    wraps = (read >= count * side).long()
+    places = torch.arange(length, device=device) - shift
+    return read - wraps * (count * side), places + (places < 0).long() * (count * side), wraps
+
+
+class WindowAttention(nn.Module):
+    offsets: Tensor
+
+    def __init__(self, channels: int, side: int, is_shifted: bool) -> None:
+        super().__init__()
+        self.heads = channels // HEAD_WIDTH
+        self.head_width = HEAD_WIDTH
+        self.is_shifted = is_shifted
+        self.qkv = nn.Linear(channels, 3 * channels)
+        self.proj = nn.Linear(channels, channels)
+        self.relative_position_bias_table = nn.Parameter(torch.randn((2 * side - 1) ** 2, self.heads) * 0.02)
+        # For each pair of cells in a window, the table's row for the step from one to the other.
+        position = (torch.arange(side)[:, None] * (2 * side - 1) + torch.arange(side)).flatten()
+        self.register_buffer("offsets", position[:, None] - position + position[-1], persistent=False)
+
+    def forward(self, x: Tensor, windows: Windows) -> Tensor:
+        """`x` is [B, cells, C]."""
+        count, size = windows.cells.shape
+        batch = x.size(0)
+        grouped = F.pad(x, [0, 0, 0, 1]).index_select(1, windows.cells.flatten())
+        qkv = self.qkv(grouped.flatten(0, 1)).view(batch, count, size, 3, self.heads, self.head_width)
+        queries, keys, values = qkv.permute(3, 0, 1, 4, 2, 5).unbind(0)  # each [B, W, heads, S, width]
+        logits = (queries * self.head_width**-0.5) @ keys.transpose(3, 4)
+        logits = logits + self.relative_position_bias_table[self.offsets].permute(2, 0, 1)
+        if self.is_shifted:
+            logits = logits + windows.penalty
+        mixed = (logits.softmax(4).to(values.dtype) @ values).transpose(2, 3).reshape(batch, count * size, x.size(2))
+        return self.proj(mixed.index_select(1, windows.places).flatten(0, 1)).view(x.shape)
+
+
+class SwinBlock(nn.Module):
+    def __init__(self, channels: int, side: int, is_shifted: bool) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(channels)
+        self.attention = WindowAttention(channels, side, is_shifted)
+        self.norm2 = nn.LayerNorm(channels)
+        self.mlp = nn.Sequential(nn.Linear(channels, 4 * channels), nn.GELU(), nn.Linear(4 * channels, channels))
+
+    def forward(self, x: Tensor, windows: Windows) -> Tensor:
+        x = x + self.attention(self.norm1(x), windows)
+        # On a matrix, a linear layer exports as Gemm, which the lower precisions take.
+        return x + self.mlp(self.norm2(x).flatten(0, 1)).view(x.shape)
+
+
+class PatchEmbedding(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.projection = nn.Conv2d(3, channels, 4, 4)
+        self.norm = nn.LayerNorm(channels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.norm(self.projection(images).permute(0, 2, 3, 1))
+
+
+class PatchMerging(nn.Module):
+    """Halves the sides of [B, H, W, C], which are even, since images are padded to the coarsest stride."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(2 * channels)
+        self.reduction = nn.Linear(2 * channels, channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = x.reshape(x.size(0), x.size(1) // 2, 2, x.size(2) // 2, 2, x.size(3))
+        return self.reduction(self.norm(patches.permute(0, 1, 3, 5, 2, 4).flatten(3)))
+
+
+class SwinStage(nn.Module):
+    def __init__(self, downsample: nn.Module, channels: int, depth: int, side: int) -> None:
+        super().__init__()
+        self.side = side
+        self.downsample = downsample
+        self.blocks = nn.ModuleList(SwinBlock(channels, side, is_shifted=index % 2 == 1) for index in range(depth))
+        self.norm = nn.LayerNorm(channels)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """What the next stage takes, and the feature map."""
+        x = self.downsample(x)
+        height, width = x.size(1), x.size(2)
+        layouts = [windows_of(height, width, self.side, shift, x.device) for shift in [0, self.side // 2]]
+        x = x.flatten(1, 2)
+        for index, block in enumerate(self.blocks):
+            x = block(x, layouts[index % 2])
+        x = x.unflatten(1, [height, width])
+        return x, self.norm(x).permute(0, 3, 1, 2)
+
+
+class Swin(nn.Module):
+    def __init__(self, channels: int, depths: Sequence[int], window: int) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList([SwinStage(PatchEmbedding(channels), channels, depths[0], window)])
+        for depth in depths[1:]:
+            channels *= 2
+            self.stages.append(SwinStage(PatchMerging(channels), channels, depth, window))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = []
+        for stage in self.stages:
+            x, features = stage(x)
+            maps.append(features)
+        return maps

@@ -1,0 +1,130 @@
+"""Running a model over files, while another thread draws and writes."""
+
+import math
+import signal
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from ..errors import ZooError
+from ..inference.batch_runner import BatchRunner
+from ..inference.result import Result
+from ..media.images import count_pages
+from ..media.sources import frames_in, has_frames
+from ..media.video import count_frames, is_video
+from ..text import printable
+from .output_folder import OutputFolder
+from .progress_line import ProgressLine
+
+MOST_UNWRITTEN = 8
+LARGE_PICTURE = 20_000_000  # pixels. The next is not read until it is written.
+
+
+class FileRun:
+    def __init__(self, runner: BatchRunner, folder: OutputFolder, every: int) -> None:
+        self.runner = runner
+        self.folder = folder
+        self.every = every
+        self.failures = 0
+        self.writer = ThreadPoolExecutor(1)
+        self.unwritten: deque[Future] = deque()
+        self.has_failed_writing = False
+
+    def run(self, sources: list[Path]) -> None:
+        videos = {source for source in sources if has_frames(source)}
+        total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
+        total -= self.folder.journal.progress.open_frames
+        try:
+            with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "images") as line, self.writer:
+                for are_videos, group in groupby(sources, videos.__contains__):
+                    (self._run_videos if are_videos else self._run_pictures)(list(group), line)
+                self._wait(0)
+        finally:
+            self.folder.close()
+
+    def _frames_in(self, video: Path) -> int:
+        with suppress(ZooError):  # it is reported in its turn
+            return math.ceil((count_frames if is_video(video) else count_pages)(video) / self.every)
+        return 0
+
+    def _run_pictures(self, pictures: list[Path], line: ProgressLine) -> None:
+        for result in self.runner.stream(pictures, self._report):
+            self._later(self._write_picture, result, line)
+            self._wait(0 if math.prod(result.image_size) > LARGE_PICTURE else MOST_UNWRITTEN)
+
+    def _run_videos(self, videos: list[Path], line: ProgressLine) -> None:
+        for video in videos:
+            self._wait(0)
+            start = self.folder.journal.progress.open_frames * self.every
+            note_bands = self.runner.note_spare_bands
+            try:
+                for result in self.runner.stream(frames_in(video, self.every, start, note_bands)):
+                    self._later(self._write_frame, result, line)
+                    self._wait(MOST_UNWRITTEN)
+            except ZooError as error:
+                if self.has_failed_writing:
+                    raise
+                self._report(error)
+            self._later(self._finish_video, video)
+
+    def _write_picture(self, result: Result, line: ProgressLine) -> None:
+        drawing = self.folder.write(result)
+        counts = Counter(result.above(result._drawing_threshold).names).most_common()
+        found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
+        place = f" -> {drawing}" if drawing else ""
+        print(printable(f"{result.path}: {found} at a score of {result._drawing_threshold} or more{place}"))
+        line.advance()
+
+    def _write_frame(self, result: Result, line: ProgressLine) -> None:
+        self.folder.write(result)
+        line.advance()
+
+    def _finish_video(self, video: Path) -> None:
+        progress = self.folder.journal.progress
+        if progress.open_source is not None:
+            drawing = progress.drawings[progress.open_source]
+            frames = progress.open_frames
+            self.folder.finish_video()
+            place = f" -> {self.folder.folder / drawing}" if drawing else ""
+            others = " and those before it" if drawing.endswith(".jpg") and frames > 1 else ""
+            print(printable(f"{video}: {frames} frames{place}{others}"))
+
+    def _later(self, write: Callable[..., None], *arguments: Any) -> None:
+        def unless_one_has_failed() -> None:
+            """After a failure nothing more is written, so that the journal stays true."""
+            if self.has_failed_writing:
+                return
+            try:
+                write(*arguments)
+            except Exception:
+                self.has_failed_writing = True
+                raise
+
+        self.unwritten.append(self.writer.submit(unless_one_has_failed))
+
+    def _wait(self, most: int) -> None:
+        while self.unwritten and (len(self.unwritten) > most or self.unwritten[0].done()):
+            self.unwritten.popleft().result()
+
+    def _report(self, error: ZooError) -> None:
+        self.failures += 1
+        print(f"error: {printable(error)}", file=sys.stderr)
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C, so that the files are closed in good order."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

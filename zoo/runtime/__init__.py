@@ -1,1 +1,0 @@
-"""Reading pictures, running exported files, and their results. Needs no torch."""

@@ -1,0 +1,48 @@
+"""What torch.hub's entry points do."""
+
+from typing import Any
+
+from .checkpoints.factory import build, model_for_user
+from .checkpoints.locate import CatalogueModel
+from .checkpoints.resolve import resolve
+from .errors import ZooError, require, unknown
+from .export.filling import why_not_fillable
+from .export.model_files import cached_export
+from .export.programs import scripted
+from .nn.reset_layers import check_trained
+from .predictor import Predictor
+from .registry.presets import Preset
+
+VARIANTS = ("eager", "torchscript", "onnx")
+
+
+def load_variant(
+    name: str,
+    *,
+    weights: Any = "default",
+    pretrained: bool | None = None,
+    variant: str = "eager",
+    allow_untrained: bool = False,
+    **overrides: Any,
+) -> Any:
+    if variant not in VARIANTS:
+        raise unknown("variant", variant, VARIANTS)
+    if pretrained is not None and weights != "default":
+        raise ZooError("Give weights or pretrained, not both.")
+    if pretrained is False:
+        weights = None
+    location = CatalogueModel(name)
+    if variant == "eager":
+        return model_for_user(location, weights, allow_untrained, **overrides)
+    if variant == "torchscript":
+        eager = build(resolve(location, weights, **overrides))
+        if not allow_untrained:
+            check_trained(eager, eager._card.reset_layers)
+        return scripted(eager, Preset())
+    require('variant="onnx"', "", "onnx", "onnxruntime")
+    if weights == "default" and not overrides:
+        return Predictor(location, runtime="onnxruntime")
+    model = resolve(location, weights, **overrides)
+    if why_not_fillable(model):
+        return Predictor(cached_export(model, "onnx", allow_untrained))
+    return Predictor(model, runtime="onnxruntime")
