@@ -23,7 +23,7 @@ from zoo.validation.probes import photos
 from zoo.validation.validate import validate
 
 FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
-CALIBRATION_PICTURES = 8
+CALIBRATION_IMAGES = 8
 # Validation refuses its int8 file, in which 68% of the keypoints stay in place where 70% must. So that is not timed.
 WITHOUT_INT8 = "keypointrcnn_resnet50_fpn"
 warnings.simplefilter("ignore")
@@ -62,10 +62,10 @@ def our_file(shared: Path, name: str, kind: str) -> Path:
         write_filled(ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()}), draft)
         proto, contract = read_onnx(draft)
         contract = replace(contract, preset=replace(contract.preset, precision=kind))
-        pictures = photos(shared / "data/coco/train", CALIBRATION_PICTURES)
-        write_onnx(apply_preset(proto, contract, pictures), contract, draft)
+        images = photos(shared / "data/coco/train", CALIBRATION_IMAGES)
+        write_onnx(apply_preset(proto, contract, images), contract, draft)
 
-        report = validate(draft, model, [probe.image for probe in pictures], with_cpu_graph=True)
+        report = validate(draft, model, [probe.image for probe in images], with_cpu_graph=True)
         write_onnx(read_onnx(draft)[0], replace(contract, validation=report), draft)
         print(f"{path.name}: {report['detections']} detections agree, with {len(report['excused_ties'])} ties.")
     return path

@@ -1,4 +1,4 @@
-"""Runs one picture in a new process without torch, and prints its peak memory in MB: MODEL PICTURE [PROVIDER]"""
+"""Runs one image in a new process without torch, and prints its peak memory in MB: MODEL IMAGE [PROVIDER]"""
 
 import re
 import sys
@@ -8,6 +8,6 @@ import zoo
 
 sys.modules["torch"] = None  # `import zoo` does not load it, and now nothing can
 
-model, picture, *providers = sys.argv[1:]
-assert len(zoo.Predictor(model, providers=providers or None)(picture))
+model, image, *providers = sys.argv[1:]
+assert len(zoo.Predictor(model, providers=providers or None)(image))
 print(int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1000)

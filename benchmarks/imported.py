@@ -25,10 +25,10 @@ def row(environments: Path, work: Path, project: str, case: str) -> list[object]
     folder = run_theirs(environments, work, project, f"time-{case}")
     theirs = median(json.loads((folder / "seconds.json").read_bytes())[1:])
     predictor = zoo.Predictor(checkpoint_in(folder), runtime="onnxruntime")
-    picture = np.load(work / "pictures.npz")["pictures"][0]
+    image = np.load(work / "pictures.npz")["pictures"][0]
 
     def detect() -> None:
-        result = predictor(picture)
+        result = predictor(image)
         assert len(result)
         if result.masks is not None:
             result.pasted_masks()

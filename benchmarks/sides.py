@@ -1,4 +1,4 @@
-"""Each way to run a model, as a function from a uint8 picture to detections with masks pasted."""
+"""Each way to run a model, as a function from a uint8 image to detections with masks pasted."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -28,7 +28,7 @@ from zoo.training.trainer import Trainer
 SHARED = Path(sys.argv[1])
 IS_QUICK = sys.argv[2:] == ["quick"]
 NAMES = ["maskrcnn_resnet18_fpn_lite", "fasterrcnn_resnet50_fpn"] if IS_QUICK else reference(SHARED).NAMES
-SCORED_PICTURES = {"lite": 200, "fpn": 16}  # by the end of a model's name
+SCORED_IMAGES = {"lite": 200, "fpn": 16}  # by the end of a model's name
 LITE = [name for name in NAMES if name.endswith("lite")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
@@ -147,7 +147,7 @@ class TheirLoss(torch.nn.Module):
 
 
 def training() -> None:
-    """Every side gets the same two pictures at full size, and the same optimiser."""
+    """Every side gets the same two images at full size, and the same optimiser."""
 
     def row(name: str) -> list[object]:
         theirs = their_model(SHARED, name)
@@ -176,7 +176,7 @@ def accuracy() -> None:
     """Faster R-CNN's boxes are Mask R-CNN's."""
 
     def row(name: str, which: str) -> list[object]:
-        records = PEOPLE.records[: SCORED_PICTURES[name.rpartition("_")[2]]]
+        records = PEOPLE.records[: SCORED_IMAGES[name.rpartition("_")[2]]]
         scores = evaluate(our_predictor(SHARED, name, which)._runner.engine, records, PEOPLE.labels)
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
         return [name, which, len(records), *figures]

@@ -35,7 +35,7 @@ def mosaic_of(records: list[Record], path: Path) -> Record:
     width = max(sum(record.width for record in row) for row in rows)
     height = sum(max(record.height for record in row) for row in rows)
     canvas = np.full((height, width, 3), 114, np.uint8)
-    boxes, joints, shapes = [], [], []
+    boxes, keypoints, shapes = [], [], []
     y = 0
     for row in rows:
         x = 0
@@ -43,7 +43,7 @@ def mosaic_of(records: list[Record], path: Path) -> Record:
             window = np.s_[y : y + record.height, x : x + record.width]
             canvas[window] = read_image(record.path)
             boxes.append(record.boxes + np.float32([x, y, x, y]))
-            joints.append(record.keypoints + np.float32([x, y, 0]) * (record.keypoints[..., 2:] > 0))
+            keypoints.append(record.keypoints + np.float32([x, y, 0]) * (record.keypoints[..., 2:] > 0))
             for index, has_mask in enumerate(record.has_mask):
                 mask = np.zeros((height, width), np.uint8, order="F")
                 mask[window] = record.mask(index)
@@ -52,7 +52,7 @@ def mosaic_of(records: list[Record], path: Path) -> Record:
         y += max(record.height for record in row)
     Image.fromarray(canvas).save(path)
     fields = {key: np.concatenate([getattr(each, key) for each in records]) for key in ("labels", "crowd", "areas")}
-    fields |= {"boxes": np.concatenate(boxes), "keypoints": np.concatenate(joints), "shapes": tuple(shapes)}
+    fields |= {"boxes": np.concatenate(boxes), "keypoints": np.concatenate(keypoints), "shapes": tuple(shapes)}
     return replace(records[0], path=path, height=height, width=width, **fields)
 
 
@@ -67,7 +67,7 @@ def photos_and_mosaics(shared: Path, seed: int, folder: Path) -> tuple[list[Reco
 
 
 def with_sahi(path: Path, labels: Labels, method: str, metric: str) -> zoo.Result:
-    """Boxes only: SAHI has no joints, and merges masks as polygons, which would cost it AP."""
+    """Boxes only: SAHI has no keypoints, and merges masks as polygons, which would cost it AP."""
     from sahi.predict import get_sliced_prediction
 
     merging = {"postprocess_type": method, "postprocess_match_metric": metric, "force_postprocess_type": True}
@@ -94,7 +94,7 @@ def sahi_model() -> Any:
         def perform_inference(self, image: np.ndarray) -> None:
             key = hash(image.tobytes())
             if key not in seen:
-                seen[key] = replace(predictor(image), _picture=None)
+                seen[key] = replace(predictor(image), _source=None)
             self._original_predictions = seen[key]
 
         def _create_object_prediction_list_from_original_predictions(

@@ -38,7 +38,7 @@ class Task(NamedTuple):
     name: str
     family: str
     data: Path
-    test: Path  # pictures that choose nothing
+    test: Path  # images that choose nothing
     images: Path | None = None
 
 
@@ -61,7 +61,7 @@ def unpack_release() -> None:
 
 
 def measured(task: Task, side: str, seed: int) -> dict[str, Any]:
-    """The seconds and the validation AP after each epoch, and the best epoch's figures on the test pictures."""
+    """The seconds and the validation AP after each epoch, and the best epoch's figures on the test images."""
     folder = OUT / f"{task.name}-{side}-{seed}"
     if (folder / "measured.json").exists():
         return json.loads((folder / "measured.json").read_bytes())

@@ -1,4 +1,4 @@
-"""Draws the README's pictures with the bundled models: PYTHONPATH=tests python docs/output.py"""
+"""Draws the README's images with the bundled models: PYTHONPATH=tests python docs/output.py"""
 
 import tempfile
 from pathlib import Path
@@ -24,7 +24,7 @@ def video_frame() -> np.ndarray:
         return read_clip(Path(folder, "out/clip.mp4"))[1][1]
 
 
-def tiled_picture() -> np.ndarray:
+def tiled_image() -> np.ndarray:
     """A wall of 32 photos, placed so that the tiles cut through them."""
     photos = [Image.open(PHOTOS / f"{name}.jpg").convert("RGB").resize((400, 400)) for name in ("astronaut", "camera")]
     wall = Image.new("RGB", (3200, 1600))
@@ -37,4 +37,4 @@ def tiled_picture() -> np.ndarray:
 
 results = [zoo.Predictor(f"{family}rcnn_resnet18_fpn_lite")(PHOTOS / f"{photo}.jpg") for family, photo in PANELS]
 Image.fromarray(np.hstack([result.draw() for result in results])).save(HERE / "output.jpg", quality=85)
-Image.fromarray(np.hstack([video_frame(), tiled_picture()])).save(HERE / "jobs.jpg", quality=85)
+Image.fromarray(np.hstack([video_frame(), tiled_image()])).save(HERE / "jobs.jpg", quality=85)

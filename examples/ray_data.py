@@ -1,6 +1,6 @@
 """Runs a folder through Ray Data, with a predictor in each worker: python examples/ray_data.py MODEL FOLDER OUT
 
-It writes JSON lines, one for each picture. Set RAY_ADDRESS to use a cluster; MODEL is then a name or an hf:// address,
+It writes JSON lines, one for each image. Set RAY_ADDRESS to use a cluster; MODEL is then a name or an hf:// address,
 and the folders are ones that every machine reaches.
 """
 

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 import zoo
 
-MOST_BYTES = 50_000_000
+MAX_BYTES = 50_000_000
 
 app = FastAPI()
 predictor = zoo.Predictor(os.environ.get("MODEL", "maskrcnn_resnet18_fpn_lite"), score_threshold=0.5)
@@ -21,8 +21,8 @@ async def detect(request: Request) -> dict:
     content = bytearray()
     async for chunk in request.stream():
         content += chunk
-        if len(content) > MOST_BYTES:
-            raise HTTPException(413, f"A picture may have up to {MOST_BYTES} bytes.")
+        if len(content) > MAX_BYTES:
+            raise HTTPException(413, f"An image may have up to {MAX_BYTES} bytes.")
     try:  # threads may share a predictor
         return await run_in_threadpool(lambda: predictor(content).to_dict())
     except zoo.ZooError as error:

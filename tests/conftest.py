@@ -36,7 +36,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "data").is_dir():
-        pytest.skip("needs the labelled pictures and reference checkpoints in ../shared")
+        pytest.skip("needs the labelled images and reference checkpoints in ../shared")
     return SHARED
 
 

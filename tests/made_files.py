@@ -1,11 +1,11 @@
-"""Small data sets, written as the tests need them. Pictures are 100 wide and 80 high."""
+"""Small data sets, written as the tests need them. Images are 100 wide and 80 high."""
 
 import json
 
 from PIL import Image
 
 
-def picture(path, size=(100, 80), **options):
+def image(path, size=(100, 80), **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size, "grey").save(path, **options)
     return path
@@ -18,7 +18,7 @@ def text(path, content, encoding="utf-8"):
 
 
 def coco(path, annotations=({},), categories=None, images=("a.jpg",), encoding="utf-8"):
-    """Entries give only what differs from one cat in picture 1. The pictures are not written."""
+    """Entries give only what differs from one cat in image 1. The images are not written."""
     images = [{"file_name": image} if isinstance(image, str) else image for image in images]
     cat = {"image_id": 1, "category_id": 1, "bbox": [10, 20, 30, 40]}
     document = {
@@ -41,7 +41,7 @@ def voc(path, *objects, filename=None, size=(100, 80), start=""):
 
 
 def objects(dataset, split="train"):
-    """Each picture's file name, with the name and box of each of its objects."""
+    """Each image's file name, with the name and box of each of its objects."""
     return {
         record.path.name: [
             (dataset.labels.names[label], [round(value, 3) for value in box])

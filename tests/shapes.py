@@ -1,4 +1,4 @@
-"""A small synthetic data set in COCO's format: red discs and blue boxes, with joints on their outlines."""
+"""A small synthetic data set in COCO's format: red discs and blue boxes, with keypoints on their outlines."""
 
 import json
 
@@ -10,11 +10,11 @@ TINY = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 48, "rpn_p
 TINY |= {"rpn_pre_nms_top_n_train": 200, "rpn_post_nms_top_n_test": 50, "box_detections_per_img": 10}
 
 
-def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):
+def write_shapes(folder, count=30, keypoints=("top", "bottom"), empty=0):
     folder.mkdir(parents=True)
     random, images, annotations = np.random.default_rng(0), [], []
     for number in range(count):
-        picture = Image.fromarray(random.integers(150, 220, (128, 160, 3), np.uint8))
+        image = Image.fromarray(random.integers(150, 220, (128, 160, 3), np.uint8))
         images.append({"id": 2**40 + number, "file_name": f"{number}.png", "height": 128, "width": 160})
         for left in (5, 85) if number >= empty else ():
             category, size = int(random.choice(list(CATEGORIES))), random.uniform(32, 56, 2)
@@ -22,8 +22,8 @@ def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):
             angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
             outline = np.stack([np.sin(angles), -np.cos(angles)], 1)
             outline = corner + size * (1 + outline / (np.abs(outline).max(1, keepdims=True) if category else 1)) / 2
-            ImageDraw.Draw(picture).polygon(outline.ravel().tolist(), CATEGORIES[category][1])
-            points = outline[:: 24 // len(joints)]
+            ImageDraw.Draw(image).polygon(outline.ravel().tolist(), CATEGORIES[category][1])
+            points = outline[:: 24 // len(keypoints)]
             annotations.append(
                 {
                     "id": len(annotations),
@@ -36,8 +36,8 @@ def write_shapes(folder, count=30, joints=("top", "bottom"), empty=0):
                     ],
                 }
             )
-        picture.save(folder / f"{number}.png")
-    categories = [{"id": key, "name": name, "keypoints": list(joints)} for key, (name, _) in CATEGORIES.items()]
+        image.save(folder / f"{number}.png")
+    categories = [{"id": key, "name": name, "keypoints": list(keypoints)} for key, (name, _) in CATEGORIES.items()]
     (folder / "labels.json").write_text(
         json.dumps({"images": images, "annotations": annotations, "categories": categories})
     )

@@ -1,4 +1,4 @@
-"""Pictures, models and comparisons that tests share."""
+"""Images, models and comparisons that tests share."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ import zoo
 from zoo.checkpoints.resolve import resolve
 from zoo.cli import main
 from zoo.export.filling import write_filled
-from zoo.inference.engine import one_picture
+from zoo.inference.engine import detections_in_row
 from zoo.inference.torch_engines import Eager
 from zoo.registry.catalogue import manifests_of
 from zoo.validation.pairing import differences
@@ -55,9 +55,9 @@ def small(family):
 
 
 def run(engine, *images, **thresholds):
-    """Each picture's detections, from one batch."""
+    """Each image's detections, from one batch."""
     outputs = engine({"images": np.stack(images)} | {k: np.array(v, np.float32) for k, v in thresholds.items()})
-    return [one_picture(outputs, row) for row in range(len(images))]
+    return [detections_in_row(outputs, row) for row in range(len(images))]
 
 
 def eager(model, image, **thresholds):
@@ -65,11 +65,11 @@ def eager(model, image, **thresholds):
 
 
 def assert_agree(found, expected, least=1):
-    """Allows one joint to tie: neighbouring pixels of a broad peak differ by no more than a rounding error."""
+    """Allows one keypoint to tie: neighbouring pixels of a broad peak differ by no more than a rounding error."""
     assert len(expected["scores"]) >= least
     faults = list(differences(found, expected))
-    assert [each.text for each in faults if not each.joints] == []
-    assert sum(len(each.joints) for each in faults) <= 1, faults
+    assert [each.text for each in faults if not each.keypoints] == []
+    assert sum(len(each.keypoints) for each in faults) <= 1, faults
 
 
 def arrays(result):

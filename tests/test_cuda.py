@@ -18,7 +18,7 @@ from zoo.validation.pairing import paired
 
 GPU = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-PICTURES = [photo(), photo()[:, ::-1].copy(), photo(333, 200)]
+IMAGES = [photo(), photo()[:, ::-1].copy(), photo(333, 200)]
 
 
 @pytest.fixture
@@ -63,8 +63,8 @@ def test_each_torch_variant_agrees_with_the_processor(tmp_path, float32, family,
     source = copy.deepcopy(lite(family)).to(GPU)
     if suffix:
         zoo.export_model(source, source := tmp_path / f"model{suffix}")
-    for picture, result in zip(PICTURES, zoo.Predictor(source, device=GPU)(PICTURES), strict=True):
-        assert_agree(arrays(result), eager(lite(family), picture))
+    for image, result in zip(IMAGES, zoo.Predictor(source, device=GPU)(IMAGES), strict=True):
+        assert_agree(arrays(result), eager(lite(family), image))
 
 
 @pytest.mark.parametrize("name", ["maskrcnn_resnet50_fpn_v2", "fasterrcnn_mobilenet_v3_large_fpn"])

@@ -10,7 +10,7 @@ import pytest
 from support import ASTRONAUT, BOTH, LITE, ROOT, assert_agree, eager, lite, photo
 
 from zoo.export.model_files import catalogue_file
-from zoo.inference.engine import one_picture
+from zoo.inference.engine import detections_in_row
 
 
 def sh(*arguments, cwd, check=True):
@@ -70,4 +70,4 @@ def test_the_oldest_onnx_runtime_for_python_3_11(tmp_path, scripts):
     """
     for family, name in LITE.items():
         sh(scripts / "python", "-c", code, catalogue_file(name, "onnx"), cwd=tmp_path)
-        assert_agree(one_picture(dict(np.load(tmp_path / "out.npz")), 0), eager(lite(family), photo()))
+        assert_agree(detections_in_row(dict(np.load(tmp_path / "out.npz")), 0), eager(lite(family), photo()))

@@ -87,7 +87,7 @@ def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
 
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "mine.onnx").read_bytes()[:9999])
     give(page, tmp_path / "cut.onnx", "cut.onnx: it is not a whole ONNX file")
-    (tmp_path / "a.jpg").write_text("no picture")
+    (tmp_path / "a.jpg").write_text("no image")
     give(page, tmp_path / "a.jpg", "a.jpg: ")
 
 

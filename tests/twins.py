@@ -11,13 +11,13 @@ from torchvision.ops import FrozenBatchNorm2d
 import zoo
 from zoo.validation.pairing import paired
 
-# Small pictures and few regions, for the large architectures.
+# Small images and few regions, for the large architectures.
 REDUCED = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
 
 
 def torchvision_lite(family, **settings):
-    trunk = torchvision.models.resnet18(norm_layer=FrozenBatchNorm2d)
-    backbone = BackboneWithFPN(trunk, {f"layer{i + 1}": str(i) for i in range(4)}, [64, 128, 256, 512], 96)
+    body = torchvision.models.resnet18(norm_layer=FrozenBatchNorm2d)
+    backbone = BackboneWithFPN(body, {f"layer{i + 1}": str(i) for i in range(4)}, [64, 128, 256, 512], 96)
     parts = {"box_head": faster_rcnn.TwoMLPHead(96 * 49, 512), "box_predictor": faster_rcnn.FastRCNNPredictor(512, 2)}
     if family == "mask":
         parts["mask_head"] = mask_rcnn.MaskRCNNHeads(96, (96,) * 4, 1)
@@ -83,7 +83,7 @@ def conditioned(name, **settings):
 
 
 def assert_like_torchvision(ours, theirs, least=1):
-    """Compares two results in torchvision's layout, and gives how far each joint is off."""
+    """Compares two results in torchvision's layout, and gives how far each keypoint is off."""
     found, expected = ({key: value.numpy() for key, value in each.items()} for each in (ours, theirs))
     assert {key: (value.dtype, value.shape) for key, value in found.items()} == {
         key: (value.dtype, value.shape) for key, value in expected.items()

@@ -4,7 +4,7 @@ sha256: 9f466800
 licence: torchvision's (BSD-3-Clause); trained on COCO 2017, whose terms may also apply
 labels: person
 bn_eps: 1.0e-05
-about: torchvision's official checkpoint, for people and their 17 joints.
+about: torchvision's official checkpoint, for people and their 17 keypoints.
 figures: torchvision's own AP on COCO val2017
 default: false
 models:

@@ -8,8 +8,8 @@ licence: Apache-2.0; trained on COCO 2017, whose labels are the COCO Consortium'
 labels: person
 bn_eps: 1.0e-05
 recommended_threshold: 0.6
-about: Finds people only. Trained on 2,856 pictures, for the first run and as a start for fine-tuning.
-figures: person AP on 200 held-out pictures of COCO val2017
+about: Finds people only. Trained on 2,856 images, for the first run and as a start for fine-tuning.
+figures: person AP on 200 held-out images of COCO val2017
 models:
   fasterrcnn_resnet18_fpn_lite: {bbox: 0.332}
   maskrcnn_resnet18_fpn_lite: {bbox: 0.332, segm: 0.261}

@@ -13,22 +13,22 @@ from zoo.registry.catalogue import manifests_of
 from zoo.validation.report import report_lines
 
 # Below the manifest's figure, which is for all of val2017. The AP of a part of it scatters by about this much.
-MOST_AP_SHORTFALL = 0.02
+MAX_AP_SHORTFALL = 0.02
 
 
-def verify(name: str, annotations: Path, pictures: int) -> list[str]:
+def verify(name: str, annotations: Path, images: int) -> list[str]:
     """Gives the figures that fall short."""
     dataset = load_dataset(annotations)
     records = list(dataset.records)
-    records = records[:: max(1, len(records) // pictures)]
+    records = records[:: max(1, len(records) // images)]
     path = catalogue_file(name, "onnx")
     print(*report_lines(revalidate(path, name, samples=[record.path for record in records])), sep="\n")
     scores = evaluate(open_engine(path), records, dataset.labels)
     shortfalls = []
     for kind, claimed in manifests_of(name)[0].models[name].items():
-        line = f"{name}: {kind} AP {scores[kind]['AP']:.3f} on {len(records)} pictures; the manifest has {claimed:.3f}"
+        line = f"{name}: {kind} AP {scores[kind]['AP']:.3f} on {len(records)} images; the manifest has {claimed:.3f}"
         print(line)
-        if scores[kind]["AP"] < claimed - MOST_AP_SHORTFALL:
+        if scores[kind]["AP"] < claimed - MAX_AP_SHORTFALL:
             shortfalls.append(line)
     return shortfalls
 
@@ -39,4 +39,4 @@ if __name__ == "__main__":
     parser.add_argument("annotations", type=Path, help="instances_val2017.json, or person_keypoints_val2017.json")
     parser.add_argument("--pictures", type=int, default=1000, help="about how many to score, evenly spread")
     arguments = parser.parse_args()
-    sys.exit("\n".join(verify(arguments.name, arguments.annotations, arguments.pictures)) or None)
+    sys.exit("\n".join(verify(arguments.name, arguments.annotations, arguments.images)) or None)

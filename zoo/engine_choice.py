@@ -17,7 +17,7 @@ from .inference.onnx_engines import check_runtime, open_onnx
 from .registry.catalogue import find_spec
 from .registry.spec import Spec
 
-MOST_THREADS = 1024
+MAX_THREADS = 1024
 
 
 def open_engine(
@@ -26,8 +26,8 @@ def open_engine(
     """A name runs as ONNX on the processor. A checkpoint runs eagerly, unless torch is missing or ONNX is asked for."""
     options = options or Options()
     check_runtime(options.runtime)
-    if options.threads is not None and not 1 <= options.threads <= MOST_THREADS:
-        raise ZooError(f"threads must be 1 or more, and up to {MOST_THREADS}.")
+    if options.threads is not None and not 1 <= options.threads <= MAX_THREADS:
+        raise ZooError(f"threads must be 1 or more, and up to {MAX_THREADS}.")
     overrides = dict(overrides or {})
     if overrides.get("weights") == "default":
         del overrides["weights"]

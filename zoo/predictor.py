@@ -11,7 +11,7 @@ from .errors import ZooError
 from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
-from .media.sources import is_one_picture
+from .media.sources import is_single_image
 
 _LAST_REBUILT: dict[tuple[int, str], "Predictor"] = {}
 
@@ -96,7 +96,7 @@ class Predictor:
         A list, a folder, a glob pattern, a video or a stacked array gives a list of them.
         """
         results = list(self.stream(pictures))
-        return results[0] if is_one_picture(pictures) else results
+        return results[0] if is_single_image(pictures) else results
 
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1

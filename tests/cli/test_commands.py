@@ -26,7 +26,7 @@ def test_help_and_list_import_nothing_heavy():
     assert all(name in printed for name in zoo.list_models()) and "their owners' figure" in printed
 
 
-def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart(capsys):
+def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(capsys):
     for name, source in (("in/a/x.jpg", ASTRONAUT), ("in/b/X.jpg", CAMERA)):
         Path(name).parent.mkdir(parents=True)
         shutil.copy(source, name)
@@ -39,7 +39,7 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_pictures_of_one_name_apart
     assert {row["file_name"] for row in rows} == {"in/a/x.jpg", "in/b/X.jpg"} and len(rows[0]["keypoints"]) == 51
 
 
-def test_predict_never_draws_over_a_picture():
+def test_predict_never_draws_over_an_image():
     shutil.copy(ASTRONAUT, "a.jpg")
     Image.open(CAMERA).save("a.png")
     command("predict", LITE["faster"], "a.png", "-o", ".")

@@ -30,7 +30,7 @@ def test_a_combination_that_loses_more_than_its_parts_gives_way_to_a_milder_one(
     assert within(trials, 0.01)[0].choice == Choice(proposals=0.5, precision="int8")
 
 
-def test_too_few_pictures_and_other_formats_are_refused(tmp_path):
+def test_too_few_images_and_other_formats_are_refused(tmp_path):
     arguments = ["tune", LITE["faster"], "--set", "label_names=[disc]", "--data", write_shapes(tmp_path / "data", 4)]
     assert "ends in .onnx" in refusal(*arguments, "-o", tmp_path / "a.pt")
     assert "10 images or more" in refusal(*arguments, "-o", tmp_path / "a.onnx")

@@ -3,7 +3,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from made_files import CAT, coco, faults, objects, picture, text
+from made_files import CAT, coco, faults, image, objects, text
 from PIL import Image
 from pycocotools import mask as coco_mask
 
@@ -15,7 +15,7 @@ from zoo.media.images import read_image
 
 @pytest.fixture
 def file(tmp_path):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     return tmp_path / "labels.json"
 
 
@@ -60,12 +60,12 @@ def test_validation_data_with_no_class_in_common_is_refused(file):
     ],
 )
 def test_any_number_of_keypoints_is_read_with_its_flip_and_skeleton(file, names, flip):
-    joints = [[11 + index, 22, 2] for index in range(len(names))]
+    keypoints = [[11 + index, 22, 2] for index in range(len(names))]
     category = {"id": 1, "name": "cat", "keypoints": names, "skeleton": [[1, 2], [1, 99]]}
-    dataset = load_dataset(coco(file, [{"keypoints": np.ravel(joints).tolist()}, {}], [category]))
+    dataset = load_dataset(coco(file, [{"keypoints": np.ravel(keypoints).tolist()}, {}], [category]))
     assert (dataset.num_keypoints, dataset.flip) == (len(names), flip)
     assert dataset.labels.skeleton == (((0, 1),) if len(names) > 1 else ())
-    assert dataset.records[0].keypoints.tolist() == [joints, [[0, 0, 0]] * len(names)]
+    assert dataset.records[0].keypoints.tolist() == [keypoints, [[0, 0, 0]] * len(names)]
 
 
 @pytest.mark.parametrize("names", [["left_eye", "nose"], ["l_ear", "r_ear", "l_eye"], ["upright", "tail"]])
@@ -173,8 +173,8 @@ def test_a_broken_mask_leaves_the_box(file, segmentation):
         "café 1.jpg",
     ],
 )
-def test_pictures_are_found_by_paths_from_another_machine(tmp_path, name, encoding):
-    path = picture(tmp_path / "my photos" / unicodedata.normalize("NFD", "café 1.JPG"))
+def test_images_are_found_by_paths_from_another_machine(tmp_path, name, encoding):
+    path = image(tmp_path / "my photos" / unicodedata.normalize("NFD", "café 1.JPG"))
     row = {"image_id": "1", "category_id": 1.0, "bbox": ["10", "20", "30.0", "40"], "iscrowd": "0"}
     dataset = load_dataset(coco(tmp_path / "x.json", [row], images=[name], encoding=encoding))
     assert (objects(dataset), dataset.faults) == ({path.name: CAT}, [])
@@ -191,7 +191,7 @@ def test_two_categories_of_one_name_stay_apart_and_roboflows_parent_goes(file):
 
 
 @pytest.mark.parametrize(
-    ("annotations", "pictures"),
+    ("annotations", "images"),
     [
         ("{}/_annotations.coco.json", "{}"),  # Roboflow
         ("annotations/instances_{}.json", "images/{}"),  # CVAT
@@ -199,9 +199,9 @@ def test_two_categories_of_one_name_stay_apart_and_roboflows_parent_goes(file):
         ("{}.json", "{}"),
     ],
 )
-def test_splits_that_name_their_pictures_alike(tmp_path, annotations, pictures):
+def test_splits_that_name_their_images_alike(tmp_path, annotations, images):
     top = tmp_path / "unpacked" / "set"
-    paths = {split: picture(top / pictures.format(split) / "a.jpg") for split in ("Train", "valid", "test")}
+    paths = {split: image(top / images.format(split) / "a.jpg") for split in ("Train", "valid", "test")}
     for split in paths:
         coco(top / annotations.format(split))
     dataset = load_dataset(tmp_path)
@@ -210,17 +210,17 @@ def test_splits_that_name_their_pictures_alike(tmp_path, annotations, pictures):
     assert [record.path for record in load_dataset(top / annotations.format("valid")).records] == [paths["valid"]]
 
 
-def test_a_missing_picture_is_not_taken_from_another_folder(tmp_path):
+def test_a_missing_image_is_not_taken_from_another_folder(tmp_path):
     for name in ("images/train/c.jpg", "images/val/a.jpg", "images/val/b.jpg", "images/val/y/d.jpg"):
-        picture(tmp_path / name)
+        image(tmp_path / name)
     names = ["a.jpg", "b.jpg", "c.jpg", "x/d.jpg", "y/d.jpg"]
     dataset = load_dataset(coco(tmp_path / "annotations/val.json", images=names))
     assert [record.image_id for record in dataset.records] == [1, 2, 5]
     assert [fault.id for fault in dataset.faults] == ["image 3", "image 4"]
 
 
-def test_images_says_where_the_pictures_are(tmp_path):
-    paths = [picture(tmp_path / "set" / day / "a.jpg") for day in ("monday", "tuesday")]
+def test_images_says_where_the_images_are(tmp_path):
+    paths = [image(tmp_path / "set" / day / "a.jpg") for day in ("monday", "tuesday")]
     file = coco(tmp_path / "set/result.json")
     with pytest.raises(ZooError, match=r"could be .*--images"):
         load_dataset(file)

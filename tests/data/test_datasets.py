@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_files import CAT_LINE, coco, faults, picture, text, voc
+from made_files import CAT_LINE, coco, faults, image, text, voc
 from PIL import Image, ImageFile
 
 from zoo.data import hold_out, load_dataset
@@ -17,7 +17,7 @@ SQUARE = {"segmentation": [[10, 20, 40, 20, 40, 60, 10, 60]]}
 
 
 @pytest.mark.parametrize(
-    ("path", "pictures", "instances", "classes", "keypoints", "masks"),
+    ("path", "images", "instances", "classes", "keypoints", "masks"),
     [
         ("coco", [300, 200], 1333, 1, 17, True),
         ("coco/val", [200], 786, 1, 17, True),
@@ -33,9 +33,9 @@ SQUARE = {"segmentation": [[10, 20, 40, 20, 40, 60, 10, 60]]}
         ("tubes/train", [111], 185, 1, 2, False),
     ],
 )
-def test_the_shared_sets_load_as_they_lie(shared, path, pictures, instances, classes, keypoints, masks):
+def test_the_shared_sets_load_as_they_lie(shared, path, images, instances, classes, keypoints, masks):
     dataset = load_dataset(shared / "data" / path)
-    assert [len(records) for records in dataset.splits.values()] == pictures
+    assert [len(records) for records in dataset.splits.values()] == images
     assert sum(len(record.labels) for record in dataset.records) == instances
     assert (len(dataset.labels.names) - 1, dataset.num_keypoints, dataset.has_masks) == (classes, keypoints, masks)
 
@@ -50,7 +50,7 @@ def test_bccd_has_two_empty_boxes(shared):
 def many(top, count, form="coco"):
     names = [f"{number}.png" for number in range(count)]
     for name in names:
-        picture(top / name)
+        image(top / name)
         if form == "voc":
             voc((top / name).with_suffix(".xml"), filename=name)
         if form == "yolo":
@@ -79,21 +79,21 @@ def cost(folder):
 
 
 @pytest.mark.parametrize("form", ["coco", "voc", "yolo"])
-def test_loading_grows_with_the_annotations_and_decodes_no_picture(tmp_path, monkeypatch, form):
+def test_loading_grows_with_the_annotations_and_decodes_no_image(tmp_path, monkeypatch, form):
     small, large = many(tmp_path / "a", 20, form), many(tmp_path / "b", 200, form)
-    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("a picture was decoded"))
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("an image was decoded"))
     load_dataset(small)
     assert (np.divide(cost(large), cost(small)) < 11).all()
 
 
 def test_a_thousand_masks_are_not_decoded_at_once(tmp_path):
-    picture(tmp_path / "a.png", (1000, 1000))
+    image(tmp_path / "a.png", (1000, 1000))
     coco(tmp_path / "labels.json", [SQUARE] * 1000, images=[{"file_name": "a.png", "width": 1000, "height": 1000}])
     assert cost(tmp_path)[1] < 10_000_000
     assert load_dataset(tmp_path).records[0].mask(999).sum() == 1200
 
 
-def test_truncated_and_unreadable_pictures_are_found_on_loading(tmp_path):
+def test_truncated_and_unreadable_images_are_found_on_loading(tmp_path):
     names = ["whole.jpg", "trailer.jpg", "cut.jpg", "cut.png", "cut.bmp", "text.jpg", "lost.jpg"]
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (80, 100, 3), np.uint8))
     for path in (tmp_path / name for name in names[:5]):
@@ -131,13 +131,13 @@ def test_hold_out_is_seeded_and_the_same_in_any_folder(tmp_path):
 def test_hold_out_keeps_augmented_copies_together(tmp_path):
     names = [f"{source}_jpg.rf.{copy}{source}.jpg" for source in range(10) for copy in "abc"]
     for name in names:
-        picture(tmp_path / name)
+        image(tmp_path / name)
     sides = hold_out(load_dataset(coco(tmp_path / "labels.json", images=names)).records)
     assert [(len(side), len({record.path.name[0] for record in side})) for side in sides] == [(24, 8), (6, 2)]
 
 
 def test_the_summary_counts_sizes_and_names_faults(tmp_path):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     rows = [{"bbox": [0, 0, 32, 32]}, {"bbox": [0, 0, 2, 2]}, {"bbox": [0, 0, 0, 2]}, {"bbox": [0, 0, 2, 0]}]
     dataset = load_dataset(coco(tmp_path / "x.json", rows, [{"id": 1, "name": "[b]猫"}, {"id": 2, "name": "dog"}]))
     lines = [" ".join(line.split()) for line in summarise(dataset, [32, 64], 160, 1000, most_faults=1).splitlines()]

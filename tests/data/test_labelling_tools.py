@@ -6,14 +6,14 @@ import json
 
 import numpy as np
 import pytest
-from made_files import CAT, faults, objects, picture, text
+from made_files import CAT, faults, image, objects, text
 from PIL import Image
 
 from zoo import ZooError
 from zoo.data import load_dataset
 
 AS_PEOPLE_SAVE = pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-# label_studio_sdk's mask2rle, for a 100×80 picture that is painted from (10, 20) to (40, 22).
+# label_studio_sdk's mask2rle, for a 100×80 image that is painted from (10, 20) to (40, 22).
 BRUSH = [0, 0, 125, 0, 57, 27, 255, 31, 103, 0, 206, 255, 252, 4, 92, 3, 59, 255, 245, 184, 240, 0]
 
 
@@ -23,7 +23,7 @@ def write_json(path, document, encoding="utf-8"):
 
 @AS_PEOPLE_SAVE
 def test_labelme(tmp_path, encoding):
-    picture(tmp_path / "a.PNG")
+    image(tmp_path / "a.PNG")
     patch = io.BytesIO()
     Image.fromarray(np.uint8([[1, 0, 0], [1, 1, 1]])).save(patch, "PNG")
     painted = base64.b64encode(patch.getvalue()).decode()
@@ -36,7 +36,7 @@ def test_labelme(tmp_path, encoding):
         {"label": "lost", "shape_type": "point", "points": [[99, 1]]},
         {"label": "dog", "shape_type": "mask", "points": [[90, 75], [92, 76]], "mask": painted},
     ]
-    write_json(tmp_path / "a.JSON", {"shapes": shapes, "imagePath": "C:\\pictures\\a.png"}, encoding)
+    write_json(tmp_path / "a.JSON", {"shapes": shapes, "imagePath": "C:\\images\\a.png"}, encoding)
     dataset = load_dataset(tmp_path)
     (record,) = dataset.records
     assert dataset.labels.names[1:] == ("chat é", "dog") and record.has_mask.tolist() == [False, True, True]
@@ -49,7 +49,7 @@ def test_labelme(tmp_path, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
 def test_cvat_for_images(tmp_path, encoding):
     for subset in ("Train", "Validation"):
-        picture(tmp_path / "images" / subset / "a.jpg")
+        image(tmp_path / "images" / subset / "a.jpg")
     content = f"""<?xml version="1.0" encoding="{encoding}"?>\r\n<annotations><version>1.1</version><meta/>
     <image id="0" name="a.jpg" subset="Train" width="100" height="80">
       <box label="猫" xtl="40" ytl="20" xbr="60" ybr="60" rotation="90.0"/>
@@ -82,7 +82,7 @@ def test_cvat_for_images(tmp_path, encoding):
 
 def test_cvat_for_video(tmp_path):
     for frame in range(2):
-        picture(tmp_path / f"images/frame_00000{frame}.PNG")
+        image(tmp_path / f"images/frame_00000{frame}.PNG")
     boxes = "".join(f'<box frame="{n}" outside="{n}" xtl="10" ytl="20" xbr="40" ybr="60"/>' for n in range(2))
     text(tmp_path / "annotations.xml", f'<annotations><track id="0" label="cat">{boxes}</track></annotations>')
     assert objects(load_dataset(tmp_path)) == {"frame_000000.PNG": CAT}
@@ -97,8 +97,8 @@ CAT_IN_PER_CENT = {"x": 10, "y": 25, "width": 30, "height": 50, "rotation": 0, "
 
 @AS_PEOPLE_SAVE
 def test_label_studio(tmp_path, encoding):
-    picture(tmp_path / "images/my photo.jpg")
-    picture(tmp_path / "images/b.jpg")
+    image(tmp_path / "images/my photo.jpg")
+    image(tmp_path / "images/b.jpg")
     results = [
         region("a", CAT_IN_PER_CENT),
         region("b", {"x": 20, "y": 50, "width": 0.3, "keypointlabels": ["nose"]}, parentID="a"),
@@ -114,7 +114,7 @@ def test_label_studio(tmp_path, encoding):
             "data": {"image": "/data/upload/1/0a1b2c3d-my%20photo.jpg"},
             "annotations": [{"result": results, "updated_at": "2025-01-01"}, earlier],
         },
-        {"data": {"image": "/data/local-files/?d=pictures/b.jpg"}, "annotations": [earlier]},
+        {"data": {"image": "/data/local-files/?d=images/b.jpg"}, "annotations": [earlier]},
         {"data": {"image": "c.jpg"}, "annotations": [{"result": [], "was_cancelled": True}]},
     ]
     write_json(tmp_path / "project-1.json", tasks, encoding)
@@ -129,13 +129,13 @@ def test_label_studio(tmp_path, encoding):
 
 
 def test_label_studios_short_form(tmp_path):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     task = {"image": "s3://bucket/a.jpg", "annotation_id": 3, "label": [CAT_IN_PER_CENT | {"original_width": 100}]}
     assert objects(load_dataset(write_json(tmp_path / "min.json", [task]))) == {"a.jpg": CAT}
 
 
 def via_file(folder, attributes, encoding="utf-8", version=2):
-    picture(folder / "a.jpg")
+    image(folder / "a.jpg")
     shapes = [
         {"name": "rect", "x": "10", "y": 20, "width": "30", "height": 40},
         {"name": "polygon", "all_points_x": [0, 10, 10], "all_points_y": [0, 0, 10]},
@@ -170,7 +170,7 @@ def test_a_folder_of_instance_masks_as_in_penn_fudan(tmp_path, mode):
     values = np.zeros((80, 100), np.uint8)
     values[20:60, 10:40], values[0:5, 90:100] = 1, 2
     for name in ("Ped1", "Ped2"):
-        picture(tmp_path / f"PNGImages/{name}.png")
+        image(tmp_path / f"PNGImages/{name}.png")
     text(tmp_path / "Annotation/Ped1.txt", "# Compatible with PASCAL Annotation Version 1.00\nImage filename : a")
     text(tmp_path / "added-object-list.txt", "% Each line lists an object\n")
     (tmp_path / "PedMasks").mkdir()
@@ -180,11 +180,11 @@ def test_a_folder_of_instance_masks_as_in_penn_fudan(tmp_path, mode):
     assert (dataset.records[0].mask(0) == (values == 1)).all() and faults(dataset) == [("Ped2.png", "", "left out")]
 
 
-def test_a_smoothed_mask_and_one_whose_picture_is_in_another_split_are_named(tmp_path):
+def test_a_smoothed_mask_and_one_whose_image_is_in_another_split_are_named(tmp_path):
     square = Image.fromarray(np.pad(np.full((10, 10), 255, np.uint8), 10))
     for name, resampling in (("train/1", 0), ("train/2", Image.Resampling.BILINEAR), ("val/1", 0)):
         folder, stem = (tmp_path / name).parent, name[-1]
-        picture(tmp_path / f"train/images/{stem}.jpg")
+        image(tmp_path / f"train/images/{stem}.jpg")
         (folder / "masks").mkdir(parents=True, exist_ok=True)
         square.resize((100, 80), resampling).save(folder / f"masks/{stem}.png")
     dataset = load_dataset(tmp_path)
@@ -195,7 +195,7 @@ def test_a_smoothed_mask_and_one_whose_picture_is_in_another_split_are_named(tmp
 def test_a_leftover_xml_file_does_not_hide_labelmes(tmp_path):
     shapes = [{"label": "cat", "shape_type": "rectangle", "points": [[10, 20], [40, 60]]}]
     for name in "ab":
-        write_json(picture(tmp_path / f"{name}.jpg").with_suffix(".json"), {"shapes": shapes, "imagePath": ""})
+        write_json(image(tmp_path / f"{name}.jpg").with_suffix(".json"), {"shapes": shapes, "imagePath": ""})
     text(tmp_path / "a.xml", "<annotation/>")
     dataset = load_dataset(tmp_path)
     assert objects(dataset) == {"a.jpg": CAT, "b.jpg": CAT} and faults(dataset) == [("a.xml", "", "not read")]

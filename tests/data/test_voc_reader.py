@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from made_files import CAT, faults, objects, picture, text, voc, voc_object
+from made_files import CAT, faults, image, objects, text, voc, voc_object
 from PIL import Image
 
 from zoo.data import load_dataset
@@ -10,7 +10,7 @@ from zoo.errors import ZooError
 @pytest.fixture
 def top(tmp_path):
     for name in "abc":
-        picture(tmp_path / "JPEGImages" / f"{name}.jpg")
+        image(tmp_path / "JPEGImages" / f"{name}.jpg")
         voc(tmp_path / "Annotations" / f"{name}.xml")
     return tmp_path
 
@@ -32,13 +32,13 @@ def test_lists_give_the_splits_and_one_list_loads_alone(top):
 
 
 @pytest.mark.parametrize(
-    ("annotations", "pictures"),
+    ("annotations", "images"),
     [("", ""), ("Annotations", "images"), ("Annotations/day 1", "JPEGImages/day 1"), ("saved", "photos")],
     ids=["labelImg", "Label Studio", "CVAT", "labelImg with a save folder"],
 )
-def test_each_folder_layout_is_read(tmp_path, annotations, pictures):
-    picture(tmp_path / pictures / "a.jpg")
-    picture(tmp_path / pictures / "not labelled.jpg")
+def test_each_folder_layout_is_read(tmp_path, annotations, images):
+    image(tmp_path / images / "a.jpg")
+    image(tmp_path / images / "not labelled.jpg")
     voc(tmp_path / annotations / "a.xml", filename="renamed since.png")
     text(tmp_path / "ImageSets/Main/default.txt", "a\n")
     dataset = load_dataset(tmp_path)
@@ -49,7 +49,7 @@ def test_roboflows_folders_and_polygons(tmp_path):
     corners = [(10, 20), (40, 20), (40, 60), (10, 60)]
     polygon = "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(corners, 1))
     for split, name in (("train", "dog"), ("valid", "cat")):
-        picture(tmp_path / split / "a.jpg")
+        image(tmp_path / split / "a.jpg")
         voc(tmp_path / split / "a.xml", voc_object(name, more=f"<polygon>{polygon}</polygon>"))
     dataset = load_dataset(tmp_path)
     assert (dataset.labels.names[1:], dataset.labels.ids[1:]) == (("cat", "dog"), (1, 2))
@@ -67,7 +67,7 @@ def test_bad_boxes_are_named_and_difficult_ones_are_ignored(top):
     assert faults(dataset) == [("a.xml", f"object {n}", "object skipped") for n in range(1, 5)]
 
 
-def test_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top):
+def test_a_size_that_contradicts_the_image_is_named_but_zero_is_no_size(top):
     voc(top / "Annotations/a.xml", size=(80, 100))
     voc(top / "Annotations/b.xml", size=(0, 0))
     dataset = load_dataset(top)
@@ -76,7 +76,7 @@ def test_a_size_that_contradicts_the_picture_is_named_but_zero_is_no_size(top):
 
 
 def test_files_are_read_as_windows_saves_them(tmp_path):
-    picture(tmp_path / "JPEGImages/Zoë at 1.5 m.JPG")
+    image(tmp_path / "JPEGImages/Zoë at 1.5 m.JPG")
     thing = voc_object(" café\u00a0au lait\r\n", ("10.5", "20,25", " 40.0 ", "6e1"))
     voc(tmp_path / "Annotations/Zoë at 1.5 m.XML", thing, filename="D:\\new\\x.JPG", start="\ufeff")
     for line in ("Zoë at 1.5 m", "JPEGImages\\zoë at 1.5 m.jpg"):
@@ -111,7 +111,7 @@ def test_each_region_of_a_mask_file_goes_to_the_object_it_fits(top, form):
 
 
 def test_a_mask_of_another_size_is_named(top):
-    picture(top / "SegmentationObject/a.png", (50, 40))
+    image(top / "SegmentationObject/a.png", (50, 40))
     dataset = load_dataset(top)
     assert (dataset.has_masks, faults(dataset)) == (False, [("a.png", "", "masks dropped")])
 

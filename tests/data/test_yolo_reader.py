@@ -1,18 +1,18 @@
 import pytest
-from made_files import CAT, CAT_LINE, faults, objects, picture, text
+from made_files import CAT, CAT_LINE, faults, image, objects, text
 
 from zoo.data import load_dataset
 from zoo.errors import ZooError
 
 
 def labelled(top, lines=CAT_LINE, settings="names: [cat, dog]"):
-    picture(top / "images/train/a.jpg")
+    image(top / "images/train/a.jpg")
     text(top / "labels/train/a.txt", lines)
     return text(top / "data.yaml", f"train: images/train\n{settings}\n")
 
 
 @pytest.mark.parametrize(
-    ("pictures", "labels", "others"),
+    ("images", "labels", "others"),
     [
         ("", "", {"classes.txt": "cat\n"}),
         ("photos", "saved", {"saved/classes.txt": "cat\n"}),
@@ -27,8 +27,8 @@ def labelled(top, lines=CAT_LINE, settings="names: [cat, dog]"):
     ],
     ids=["labelImg", "labelImg with a save folder", "Label Studio", "CVAT", "CVAT Ultralytics", "Roboflow Darknet"],
 )
-def test_each_folder_layout_is_read(tmp_path, pictures, labels, others):
-    picture(tmp_path / pictures / "a.jpg")
+def test_each_folder_layout_is_read(tmp_path, images, labels, others):
+    image(tmp_path / images / "a.jpg")
     for name, content in {**others, f"./{labels}/a.txt": CAT_LINE}.items():
         text(tmp_path / name, content)
     dataset = load_dataset(tmp_path)
@@ -51,7 +51,7 @@ def test_bad_lines_are_named_and_skipped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "joints", "expected", "flip"),
+    ("settings", "keypoints", "expected", "flip"),
     [
         ("kpt_shape: [1, 3]", ".2 .5 1", [[20, 40, 1]], None),
         ("kpt_shape: [2, 2]\nflip_idx: [1, 0]", ".2 .5 0 0", [[20, 40, 2], [0, 0, 0]], (1, 0)),
@@ -59,8 +59,8 @@ def test_bad_lines_are_named_and_skipped(tmp_path):
         ("kpt_shape: [2, 2]\nkpt_names: {0: [left, right]}", ".2 .5 .3 .5", [[20, 40, 2], [30, 40, 2]], (1, 0)),
     ],
 )
-def test_poses_are_read_with_their_visibility_and_flip(tmp_path, settings, joints, expected, flip):
-    dataset = load_dataset(labelled(tmp_path, f"{CAT_LINE.strip()} {joints}", f"names: [cat]\n{settings}"))
+def test_poses_are_read_with_their_visibility_and_flip(tmp_path, settings, keypoints, expected, flip):
+    dataset = load_dataset(labelled(tmp_path, f"{CAT_LINE.strip()} {keypoints}", f"names: [cat]\n{settings}"))
     assert (objects(dataset), dataset.flip, dataset.faults) == ({"a.jpg": CAT}, flip, [])
     assert dataset.records[0].keypoints.tolist() == [expected]
 
@@ -88,8 +88,8 @@ def test_polygons_are_read_among_boxes(tmp_path):
     ],
 )
 def test_files_are_read_as_windows_saves_them(tmp_path, line):
-    picture(tmp_path / "Images/Train/Zoë 1.5.JPG")
-    picture(tmp_path / "Images/Train/empty.jpg")
+    image(tmp_path / "Images/Train/Zoë 1.5.JPG")
+    image(tmp_path / "Images/Train/empty.jpg")
     text(tmp_path / "Labels/Train/zoë 1.5.TXT", f"\ufeff{line}\r\n\r\n")
     text(tmp_path / "data.yaml", "\ufeffpath: C:\\Users\\me\\set\r\ntrain: images\\train\r\nnames: [cat]\r\n")
     dataset = load_dataset(tmp_path)
@@ -99,7 +99,7 @@ def test_files_are_read_as_windows_saves_them(tmp_path, line):
 def test_paths_that_start_above_the_yaml_file_are_found(tmp_path):
     top = tmp_path / "set"
     for folder in (top / "train", top / "valid", tmp_path / "train"):
-        picture(folder / "images/a.jpg")
+        image(folder / "images/a.jpg")
         text(folder / "labels/a.txt", CAT_LINE)
     text(top / "data.yaml", "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [cat]")
     dataset = load_dataset(top)
@@ -112,14 +112,14 @@ def test_paths_that_start_above_the_yaml_file_are_found(tmp_path):
 
 def test_other_files_in_the_folder_are_not_taken_for_data(tmp_path):
     for name in ("a", "b", "contact_sheet", "runs/sample"):
-        picture(tmp_path / f"{name}.jpg")
+        image(tmp_path / f"{name}.jpg")
     for name, content in {"a.txt": CAT_LINE, "b.txt": "", "classes.txt": "cat", "camera.xml": "<camera/>"}.items():
         text(tmp_path / name, content)
     dataset = load_dataset(tmp_path)
     assert (objects(dataset), faults(dataset)) == ({"a.jpg": CAT, "b.jpg": []}, [("runs", "", "left out")])
 
 
-def test_validation_pictures_do_not_stand_in_for_missing_training_ones(tmp_path):
+def test_validation_images_do_not_stand_in_for_missing_training_ones(tmp_path):
     text(labelled(tmp_path), "train: elsewhere\nval: images/train\nnames: [cat]")
     with pytest.raises(ZooError, match=r"nothing to train on.*'elsewhere' was not found"):
         load_dataset(tmp_path)
@@ -135,8 +135,8 @@ def test_a_validation_split_that_is_the_training_one_is_not_used(tmp_path):
     assert (list(dataset.splits), faults(dataset)) == (["train"], [("data.yaml", "val", "split not used")])
 
 
-def test_classes_without_names_and_labels_without_pictures_are_named(tmp_path):
-    picture(tmp_path / "set/images/a.jpg")
+def test_classes_without_names_and_labels_without_images_are_named(tmp_path):
+    image(tmp_path / "set/images/a.jpg")
     text(tmp_path / "set/labels/a.txt", "3" + CAT_LINE[1:])
     text(tmp_path / "set/labels/b.txt", CAT_LINE)
     dataset = load_dataset(tmp_path / "set")

@@ -1,4 +1,4 @@
-"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled pictures."""
+"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled images."""
 
 import re
 import runpy
@@ -19,7 +19,7 @@ from support import ASTRONAUT, LITE, ROOT, command, photo
 from zoo.cli import app
 from zoo.registry.catalogue import find_spec
 from zoo.registry.presets import resolve_preset
-from zoo.training.recipe_files import read_wishes
+from zoo.training.recipe_files import read_options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = dict.fromkeys(
@@ -76,7 +76,7 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
             if "base:" in text:
                 assert find_spec(file)
             elif page.stem == "training":
-                assert read_wishes(file, {}).recipe
+                assert read_options(file, {}).recipe
             else:
                 assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from made_files import coco, picture, text
+from made_files import coco, image, text
 from support import ASTRONAUT, CAMERA, command, python, refusal, small_file
 
 from zoo.data import load_dataset
@@ -13,16 +13,16 @@ from zoo.evaluation.results_files import read_results
 from zoo.evaluation.scoring import score_detections
 
 DOG = "<img src=x onerror=document.title='run'>$dog"
-PICTURE = "&lt;b&gt; & é.jpg"
+IMAGE = "&lt;b&gt; & é.jpg"
 
 
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     """Four cats. One is found twice, one is called a dog, one has a poor box and one is missed."""
     monkeypatch.chdir(tmp_path)
-    picture(tmp_path / PICTURE)
+    image(tmp_path / IMAGE)
     cats = [{"bbox": [25 * place, 0, 20, 20]} for place in range(4)]
-    coco(tmp_path / "labels.json", cats, [{"id": 1, "name": "cat"}, {"id": 5, "name": DOG}], [PICTURE])
+    coco(tmp_path / "labels.json", cats, [{"id": 1, "name": "cat"}, {"id": 5, "name": DOG}], [IMAGE])
     found = [(1, [0, 50, 20, 20]), (1, [0, 0, 20, 20]), (1, [1, 0, 20, 20]), (5, [25, 0, 20, 20]), (1, [50, 0, 20, 6])]
     rows = [
         {"image_id": "1", "category_id": category, "bbox": box, "score": 0.9 - place / 10}
@@ -58,7 +58,7 @@ def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
         page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((files / "report/report.html").as_uri())
-        assert DOG in page.inner_text("#classes") and PICTURE in page.inner_text("figcaption")
+        assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text("figcaption")
         assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [640, 640]
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
@@ -90,7 +90,7 @@ def test_predicts_own_results_score_as_the_model_does(tmp_path, monkeypatch):
 
 
 def test_rows_are_matched_by_split_and_name_and_a_degenerate_mask_is_an_empty_one(tmp_path):
-    picture(tmp_path / "val/1.jpg")
+    image(tmp_path / "val/1.jpg")
     square = [10, 20, 40, 20, 40, 60, 10, 60]
     categories = [{"id": 1, "name": "2"}, {"id": 2, "name": "1"}]
     dataset = load_dataset(coco(tmp_path / "val/a.json", [{"segmentation": [square]}], categories, ["1.jpg"]))

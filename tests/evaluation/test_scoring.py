@@ -14,12 +14,12 @@ from zoo.inference.result import Result
 from zoo.registry.labels import BACKGROUND, Labels
 
 
-def thing(index, category=1, joints=0, **more):
+def thing(index, category=1, keypoints=0, **more):
     """The square in one cell of a grid."""
     x, y = 20 * (index % 15), 20 * (index // 15)
     row = {"id": index, "image_id": 0, "category_id": category, "bbox": [x, y, 16, 16]}
     row["segmentation"] = [[x, y, x + 16, y, x + 16, y + 16, x, y + 16]]
-    row["keypoints"] = [value for joint in range(joints) for value in (x + 1 + 2 * joint, y + 8, 2)]
+    row["keypoints"] = [value for keypoint in range(keypoints) for value in (x + 1 + 2 * keypoint, y + 8, 2)]
     return row | more
 
 
@@ -49,9 +49,9 @@ def run(dataset, legend=None, **changes):
     return score(results, dataset.records, dataset.labels, legend)
 
 
-@pytest.mark.parametrize("joints", [1, 2, 6])
-def test_perfect_predictions_score_1_with_150_objects_no_areas_and_ids_from_0(make, capsys, joints):
-    scores = run(make([thing(index, joints=joints) for index in range(150)]))
+@pytest.mark.parametrize("keypoints", [1, 2, 6])
+def test_perfect_predictions_score_1_with_150_objects_no_areas_and_ids_from_0(make, capsys, keypoints):
+    scores = run(make([thing(index, keypoints=keypoints) for index in range(150)]))
     for kind in ("bbox", "segm", "keypoints"):
         figures = scores[kind]
         assert [figures[key] for key in ("AP", "AP50", "AP75", "AR")] == pytest.approx([1] * 4)
@@ -62,7 +62,7 @@ def test_perfect_predictions_score_1_with_150_objects_no_areas_and_ids_from_0(ma
 
 
 def test_no_predictions_score_0(make):
-    dataset = make([thing(0, joints=2)])
+    dataset = make([thing(0, keypoints=2)])
     scores = score([perfect(dataset.records[0], dataset.labels).above(2)], dataset.records, *[dataset.labels] * 2)
     assert [scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")] == [0, 0, 0]
     assert scores["threshold"] == {"score": None, "precision": None, "recall": 0}
@@ -79,7 +79,7 @@ def test_no_objects_give_no_figures(make):
 
 
 def test_only_the_kinds_that_both_sides_have(make):
-    dataset = make([thing(0, joints=2)])
+    dataset = make([thing(0, keypoints=2)])
     assert list(run(dataset, masks=None)) == ["bbox", "keypoints", "threshold", "unscored"]
     assert "keypoints" not in run(dataset, Labels.numbered(2, 3), keypoints=np.ones((1, 3, 3), np.float32))
     assert "segm" not in run(make([thing(0, segmentation=[])]))
@@ -94,15 +94,15 @@ def test_crowds_and_objects_without_masks_are_neither_missed_nor_wrong(make):
 
 
 @pytest.mark.parametrize(("stated", "expected"), [({}, 0.4), ({"sigmas": [0.5]}, 1)])
-def test_joints_other_than_cocos_use_the_stated_or_default_sigmas(make, stated, expected):
+def test_keypoints_other_than_cocos_use_the_stated_or_default_sigmas(make, stated, expected):
     # exp(-2² / (2 · 256 · (2 · 0.072)²)) is 0.686, which passes four of the ten thresholds.
-    dataset = make([thing(0, joints=1)], keypoints=["tip"], **stated)
+    dataset = make([thing(0, keypoints=1)], keypoints=["tip"], **stated)
     moved = dataset.records[0].keypoints + np.float32([2, 0, 0])
     assert run(dataset, keypoints=moved)["keypoints"]["AP"] == pytest.approx(expected)
 
 
-def test_joints_are_matched_by_name(make):
-    dataset = make([thing(0, joints=2)], keypoints=["head", "tail"])
+def test_keypoints_are_matched_by_name(make):
+    dataset = make([thing(0, keypoints=2)], keypoints=["head", "tail"])
     legend = replace(dataset.labels, keypoint_names=("tail", "head"))
     assert run(dataset, legend, keypoints=dataset.records[0].keypoints[:, ::-1])["keypoints"]["AP"] == pytest.approx(1)
 

@@ -29,15 +29,15 @@ def yaml_file(folder, backbone, more=""):
     + [(name, ".onnx") for name in ("regnet_y_400mf", "convnext_tiny")],
 )
 @pytest.mark.full
-def test_torchvisions_trunks_by_name(tmp_path, backbone, suffix):
+def test_torchvisions_backbones_by_name(tmp_path, backbone, suffix):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()
     assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}")["detections"] >= 30
 
 
 @pytest.mark.full
-def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
-    zoo.register_backbone("without_padding", Trunk)  # so that every cell of a blank image is alike
+def test_a_blank_images_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
+    zoo.register_backbone("without_padding", Backbone)  # so that every cell of a blank image is alike
     model = conditioned(yaml_file(tmp_path, "without_padding", "anchor_sizes: [[16], [32], [64]]"))
     blank, judge = Probe("a blank image", np.zeros((427, 300, 3), np.uint8), False), StrictJudge()
     thresholds = {"score_threshold": 0.05, "nms_threshold": 0.5}
@@ -51,7 +51,7 @@ def test_a_blank_pictures_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
         judge.add(blank, expected() | {"boxes": expected()["boxes"] / 2}, expected(), expected)
 
 
-class Trunk(torch.nn.Module):
+class Backbone(torch.nn.Module):
     def __init__(self, pretrained):
         super().__init__()
         self.fine, self.coarse = torch.nn.Conv2d(3, 8, 8, 8), torch.nn.Conv2d(8, 16, 2, 2)
@@ -65,7 +65,7 @@ def test_a_registered_builder(tmp_path):
     path = yaml_file(tmp_path, "two_layers", "anchor_sizes: [[16], [32], [64]]")
     with pytest.raises(zoo.ZooError, match="register_backbone"):
         zoo.create_model(path)
-    zoo.register_backbone("two_layers", Trunk)
+    zoo.register_backbone("two_layers", Backbone)
     model, box = conditioned(path), {"boxes": torch.tensor([[5.0, 5, 50, 60]]), "labels": torch.tensor([2])}
     sum(model([torch.rand(3, 99, 99)], [box]).values()).backward()
     assert model.backbone.body.fine.weight.grad.any()
@@ -74,12 +74,12 @@ def test_a_registered_builder(tmp_path):
 
 
 @pytest.mark.full
-def test_a_timm_trunk_trains_exports_and_reloads(tmp_path):
+def test_a_timm_backbone_trains_exports_and_reloads(tmp_path):
     import timm
 
     path = yaml_file(tmp_path, "timm/resnet18.a1_in1k")
-    trunk = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    assert zoo.create_model(path).backbone.body.conv1.weight.equal(trunk.conv1.weight)
+    backbone = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    assert zoo.create_model(path).backbone.body.conv1.weight.equal(backbone.conv1.weight)
     metrics = zoo.train(path, write_shapes(tmp_path / "data"), tmp_path / "run", epochs=10)
     assert metrics["val"]["bbox"]["AP50"] > 0.5
     zoo.export_model(zoo.load_model(tmp_path / "run/best.safetensors"), tmp_path / "a.pt", samples=tmp_path / "data")

@@ -16,7 +16,7 @@ from zoo.checkpoints.readers.headers import read_contract
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted
-from zoo.inference.engine import one_picture
+from zoo.inference.engine import detections_in_row
 from zoo.nn.transform import resized_size
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
@@ -84,7 +84,7 @@ def test_every_variant_resizes_alike(engine):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_picture_does_not_depend_on_its_batch(engine, variant):
+def test_an_image_does_not_depend_on_its_batch(engine, variant):
     a, b = photo(300, 400), photo(300, 400, CAMERA)
     images, model = [a, b, a[:, ::-1], b[:, ::-1], np.roll(a, 150, 1)], engine(variant)
     alone = [run(model, image)[0] for image in images]
@@ -120,7 +120,7 @@ def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
 
 @pytest.mark.xdist_group("strict")
 @pytest.mark.parametrize("suffix", [".onnx", ".pt"])
-def test_a_blank_picture_between_photos(strict_file, suffix, tmp_path):
+def test_a_blank_image_between_photos(strict_file, suffix, tmp_path):
     model, path, _ = strict_file
     if suffix == ".pt":
         zoo.export_model(model, path := tmp_path / "strict.pt")
@@ -133,7 +133,7 @@ def test_a_blank_picture_between_photos(strict_file, suffix, tmp_path):
     again, before, blank, after = *run(session, image), *run(session, image, image * 0, image)
     assert not len(blank["scores"])
     for found in (again, before, after):
-        assert_agree(found, one_picture(first, 0))
+        assert_agree(found, detections_in_row(first, 0))
 
 
 def test_no_proposals_at_all():
@@ -153,7 +153,7 @@ def test_no_proposals_at_all_in_onnx():
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_joints_third_column_is_a_confidence(engine, variant):
+def test_a_keypoints_third_column_is_a_confidence(engine, variant):
     found = run(engine(variant), photo())[0]
     assert_agree(found, eager(small("maskkeypoint"), photo()), least=7)
     confidence = found["keypoints"][..., 2]
@@ -186,7 +186,7 @@ def test_a_program_loads_with_torch_alone(tmp_path, suffix, options):
     python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
     names = ("boxes", "scores", "labels", "num_detections", "masks", "keypoints")
     outputs = {name: each.numpy() for name, each in zip(names, torch.load(tmp_path / "out.pt"), strict=True)}
-    assert_agree(one_picture(outputs, 0), eager(small("maskkeypoint"), photo()))
+    assert_agree(detections_in_row(outputs, 0), eager(small("maskkeypoint"), photo()))
     assert suffix == ".pt" or b"site-packages" not in (tmp_path / "model.pt2").read_bytes()
 
 

@@ -54,13 +54,13 @@ def test_losses_and_gradients_with_sampling_made_equal(family, monkeypatch):
     images, targets = [tensor(photo(448, 448)), tensor(photo(448, 560, CAMERA))], []
     for image in images:
         boxes = torch.tensor([[20.5, 15, 330, 440], [200, 100, 260, 230], [300, 300, 340, 350]])
-        joints = boxes[:, None, :2] + (torch.rand(3, 17, 2, generator=generator) * 1.2 - 0.1) * (
+        keypoints = boxes[:, None, :2] + (torch.rand(3, 17, 2, generator=generator) * 1.2 - 0.1) * (
             boxes[:, None, 2:] - boxes[:, None, :2]
         )
-        joints = torch.cat([joints, torch.randint(3, (3, 17, 1), generator=generator)], 2)
+        keypoints = torch.cat([keypoints, torch.randint(3, (3, 17, 1), generator=generator)], 2)
         masks = torch.stack([image[i] > 0.5 for i in range(3)]).to(torch.uint8)
         targets.append(
-            {"boxes": boxes, "labels": torch.ones(3, dtype=torch.int64), "masks": masks, "keypoints": joints}
+            {"boxes": boxes, "labels": torch.ones(3, dtype=torch.int64), "masks": masks, "keypoints": keypoints}
         )
     models = zoo.create_model(LITE[family], **SMALL).train(), torchvision_lite(family, **SMALL).train()
     with torch.enable_grad():
@@ -111,13 +111,13 @@ def test_a_wrong_box_is_not_taken_for_a_tie_with_torchvision():
 
 @pytest.mark.full
 @pytest.mark.parametrize("family", LITE)
-@pytest.mark.parametrize(("trunk", "count"), [("resnet18_fpn_lite", 40), ("resnet50_fpn", 3)])
-def test_trained_models_on_coco(reference, shared, family, trunk, count):
-    theirs = reference.build(f"{family}rcnn_{trunk}")
+@pytest.mark.parametrize(("backbone", "count"), [("resnet18_fpn_lite", 40), ("resnet50_fpn", 3)])
+def test_trained_models_on_coco(reference, shared, family, backbone, count):
+    theirs = reference.build(f"{family}rcnn_{backbone}")
     ours = zoo.from_torchvision(theirs)
     dataset = load_dataset(shared / "data/coco/annotations/person_keypoints_val.json")
     records = [record for record in dataset.records if same_resize(record, ours._describe().spec)]
-    records = records if family == "keypoint" and "lite" in trunk else records[:count]
+    records = records if family == "keypoint" and "lite" in backbone else records[:count]
     offsets, results, ties = [], ([], []), 0
     for record in records:
         image = [tensor(read_image(record.path))]
@@ -133,10 +133,10 @@ def test_trained_models_on_coco(reference, shared, family, trunk, count):
             ]
             side.append(zoo.Result(*fields, (record.height, record.width), ours._describe().labels))
     detections, offsets = sum(map(len, results[1])), torch.cat(offsets)
-    print(f"{detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} joints off")
+    print(f"{detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} keypoints off")
     assert detections > 5 * len(records) and ties <= max(1, 0.01 * len(records))
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
-    if family == "keypoint" and "lite" in trunk:
+    if family == "keypoint" and "lite" in backbone:
         both = [score(side, records, dataset.labels, dataset.labels)["keypoints"]["AP"] for side in results]
         print("keypoint AP", both)
         assert both[1] > 0.05 and np.ptp(both) <= 0.003

@@ -53,7 +53,7 @@ def test_users_keep_things_of_their_own_on_a_model():
     [
         pytest.param("transform.min_size", 160, "min_size", id="v5"),
         ("transform.antialias", True, "resize_antialias"),
-        ("rpn.smallest_side", 60, "rpn_min_size"),
+        ("rpn.min_size", 60, "rpn_min_size"),
     ],
 )
 def test_v6_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value, setting):

@@ -14,12 +14,12 @@ NOTHING = {"boxes": torch.zeros(0, 4), "labels": torch.zeros(0, dtype=torch.int6
 def person(height=224, width=300):
     masks = torch.zeros(1, height, width, dtype=torch.uint8)
     masks[:, 20:200, 30:180] = 1
-    joints = torch.tensor([100.0, 100, 2]).repeat(1, 17, 1)
+    keypoints = torch.tensor([100.0, 100, 2]).repeat(1, 17, 1)
     return {
         "boxes": torch.tensor([[30.0, 20, 180, 200]]),
         "labels": torch.tensor([1]),
         "masks": masks,
-        "keypoints": joints,
+        "keypoints": keypoints,
     }
 
 
@@ -93,7 +93,7 @@ def test_the_heads_see_no_padding_rows():
 
 @pytest.mark.parametrize("family", LITE)
 @pytest.mark.parametrize("targets", [[NOTHING, NOTHING], [NOTHING, person()]], ids=["empty", "mixed"])
-def test_pictures_without_objects_train_the_background(family, targets):
+def test_images_without_objects_train_the_background(family, targets):
     model = zoo.create_model(LITE[family], **SMALL).train()
     losses = model([tensor(photo(224, 300))] * 2, targets)
     sum(losses.values()).backward()

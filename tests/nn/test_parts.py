@@ -28,13 +28,15 @@ def test_both_heads_give_exactly_what_the_single_models_give():
 
 
 def test_a_result_with_both_heads_draws_and_writes_both():
-    both, masks, joints = (zoo.Predictor(name)(photo()) for name in (BOTH, LITE["mask"], LITE["keypoint"]))
+    both, masks, keypoints = (zoo.Predictor(name)(photo()) for name in (BOTH, LITE["mask"], LITE["keypoint"]))
     row = both.to_coco()[0]
     assert row["segmentation"] == masks.to_coco()[0]["segmentation"]
-    assert row["keypoints"] == pytest.approx(joints.to_coco()[0]["keypoints"], abs=0.05)
+    assert row["keypoints"] == pytest.approx(keypoints.to_coco()[0]["keypoints"], abs=0.05)
     drawn = np.array(both.draw())
     x, y = both.keypoints[0, 0, :2].astype(int)  # the nose
-    assert (drawn[y, x] == np.array(joints.draw())[y, x]).all() and (drawn[y, x] != np.array(masks.draw())[y, x]).any()
+    assert (drawn[y, x] == np.array(keypoints.draw())[y, x]).all() and (
+        drawn[y, x] != np.array(masks.draw())[y, x]
+    ).any()
     assert (drawn != photo()).any(2)[both.pasted_masks()[0]].mean() > 0.95
 
 
@@ -124,8 +126,8 @@ class EmbeddingHead(Head):
     def read_target(self, target):
         return {"embeddings": target.tensor("embeddings", target.count, 8)[target.rows]}
 
-    def loss(self, predictions, positives, objective):
-        wanted = torch.cat([each.truth.for_heads["embeddings"][each.owners] for each in positives])
+    def loss(self, predictions, positives, loss_options):
+        wanted = torch.cat([each.truth.head_targets["embeddings"][each.matched_idxs] for each in positives])
         return {"loss_embedding": (predictions.tanh() - wanted).square().mean()}
 
 

@@ -65,12 +65,12 @@ def test_pasted_masks_equal_torchvisions(pasting, count, height, width):
 
 
 @pytest.fixture(scope="module")
-def joints():
+def keypoints():
     return variants(ops.decode_keypoints, torch.rand(3, 17, 56, 56), random_boxes(3), dynamic=[[0], [0]])
 
 
 @pytest.mark.parametrize("people", [0, 1, 7])
-def test_joints_equal_torchvisions_and_confidence_is_the_mass_near_the_peak(joints, people):
+def test_keypoints_equal_torchvisions_and_confidence_is_the_mass_near_the_peak(keypoints, people):
     torch.manual_seed(people)
     sides = torch.tensor([[600, 900], [2, 3], [56, 56], [30.5, 200.2], [0.4, 9], [333, 111], [100, 57]])[:people]
     boxes = torch.cat([corner := torch.rand(people, 2) * 50, corner + sides], 1)
@@ -88,11 +88,11 @@ def test_joints_equal_torchvisions_and_confidence_is_the_mass_near_the_peak(join
     mass = heatmaps.flatten(2).softmax(2).view_as(heatmaps)
     confidence = torch.einsum("nkyx,nkx,nky->nk", mass, share[:, :, 0], share[:, :, 1])
     expected = torch.cat([places[..., :2], confidence[..., None]], 2)
-    assert_all_give(joints, (heatmaps, boxes), (expected, logits), atol=1e-3)
+    assert_all_give(keypoints, (heatmaps, boxes), (expected, logits), atol=1e-3)
     assert not people or confidence.std() > 0.1
 
 
-def test_autocast_moves_no_joint_and_no_mask():
+def test_autocast_moves_no_keypoint_and_no_mask():
     torch.manual_seed(0)
     maps, boxes = torch.rand(3, 2, 56, 56), random_boxes(3, 50, 400)
     with torch.autocast("cpu", torch.bfloat16):

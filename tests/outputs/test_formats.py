@@ -35,7 +35,7 @@ def photos():
         ),
     ],
 )
-def test_prelabels_are_read_back_with_the_same_boxes_masks_and_joints(photos, model, sets):
+def test_prelabels_are_read_back_with_the_same_boxes_masks_and_keypoints(photos, model, sets):
     command(
         "predict", small_file(model), "in", "--format", "coco-dataset,yolo", "--format", "labelme", "--threshold", 0.3
     )

@@ -6,18 +6,18 @@ import numpy as np
 
 from zoo.validation.pairing import MASK_IOU, PIXELS, SCORE, paired
 
-LEAST_DETECTIONS = 10
+MIN_DETECTIONS = 10
 
 
-def largest_gaps(predictor, pictures, their_results):
+def largest_gaps(predictor, images, their_results):
     """Fails unless every detection agrees as docs/validation.md defines.
 
     The one tie that is excused is a single pixel at the masks' threshold, which is over 1% of a very small mask.
     """
     gaps = {"detections": 0, "box": 0.0, "score": 0.0}
     excused = False
-    for picture, theirs in zip(pictures, their_results, strict=True):
-        ours = predictor(picture)
+    for image, theirs in zip(images, their_results, strict=True):
+        ours = predictor(image)
         pairs = paired(ours._outputs(), theirs)
         assert len(pairs) == len(ours) == len(theirs["scores"]), (len(pairs), len(ours), len(theirs["scores"]))
         rows = [pairs[row] for row in range(len(pairs))]
@@ -31,12 +31,12 @@ def largest_gaps(predictor, pictures, their_results):
                 if not excused and _differs_in_one_tied_pixel(ours[rows[row]], theirs["masks"][row]):
                     found["mask"][row], excused = 0, True
         if "keypoints" in theirs:
-            found["joint"] = ours.keypoints[rows, :, :2] - theirs["keypoints"][..., :2]
+            found["keypoint"] = ours.keypoints[rows, :, :2] - theirs["keypoints"][..., :2]
         gaps["detections"] += len(rows)
         for name, values in found.items():
             gaps[name] = max(gaps.get(name, 0.0), float(np.abs(values).max(initial=0)))
-    assert gaps["detections"] >= LEAST_DETECTIONS, gaps
-    for name, limit in (("box", PIXELS), ("score", SCORE), ("mask", 1 - MASK_IOU), ("joint", PIXELS)):
+    assert gaps["detections"] >= MIN_DETECTIONS, gaps
+    for name, limit in (("box", PIXELS), ("score", SCORE), ("mask", 1 - MASK_IOU), ("keypoint", PIXELS)):
         assert gaps.get(name, 0) <= limit, gaps
     return gaps
 

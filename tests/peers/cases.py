@@ -2,7 +2,7 @@
 
 import numpy as np
 
-HEIGHT, WIDTH = 200, 280  # not multiples of 32, and the top level's cells do not divide the padded picture
+HEIGHT, WIDTH = 200, 280  # not multiples of 32, and the top level's cells do not divide the padded image
 LITE_CLASSES = ["person", "decoy", "second decoy"]
 
 # `tensors` is "lite" for the bundled weights, "reference" for the ResNet-50 of ../shared/reference, or "random".
@@ -93,7 +93,7 @@ CASES = {"detectron2": DETECTRON2, "mmdetection": MMDETECTION}
 
 
 def save_results(path, results):
-    """`results` has a dict of arrays for each picture. Masks are at the picture's size."""
+    """`results` has a dict of arrays for each image. Masks are at the image's size."""
     np.savez_compressed(path, **{f"{index}/{name}": each[name] for index, each in enumerate(results) for name in each})
 
 

@@ -31,7 +31,7 @@ from zoo.tables import table
 HERE = Path(__file__).parent
 RECORDED = HERE / "recorded"
 SIZES = {"shrunk": (320, 533), "enlarged": (512, 853)}  # the photos' short sides are mostly from 400 to 480
-MOST_AP_CHANGE = 0.002
+MAX_AP_CHANGE = 0.002
 
 
 def prepare(work, shared):
@@ -62,11 +62,11 @@ def checkpoint_in(folder):
 
 
 def compare_case(folder):
-    pictures = np.load(folder.parents[1] / "pictures.npz")["pictures"]
-    gaps = largest_gaps(zoo.Predictor(checkpoint_in(folder)), pictures, load_results(folder / "results.npz"))
+    images = np.load(folder.parents[1] / "pictures.npz")["pictures"]
+    gaps = largest_gaps(zoo.Predictor(checkpoint_in(folder)), images, load_results(folder / "results.npz"))
     return [
         str(gaps["detections"]),
-        *(f"{gaps[key]:.1g}" if key in gaps else "" for key in ("box", "score", "mask", "joint")),
+        *(f"{gaps[key]:.1g}" if key in gaps else "" for key in ("box", "score", "mask", "keypoint")),
     ]
 
 
@@ -113,7 +113,7 @@ def main():
     jobs = arguments.jobs or [
         f"{project}/{job}" for project in CASES for job in (*CASES[project], "small", "catalogue", "ap")
     ]
-    agreement = [["Case", "Tensors", "Detections", "Box, px", "Score", "1 - mask IoU", "Joint, px"]]
+    agreement = [["Case", "Tensors", "Detections", "Box, px", "Score", "1 - mask IoU", "Keypoint, px"]]
     accuracy = [["Project", "Photos", "Kind", "Their AP", "Ours", "Change"]]
     failures = []
     warnings.simplefilter("ignore")
@@ -137,7 +137,7 @@ def main():
             shutil.rmtree(folder)
     print(table(agreement), table(accuracy), sep="\n\n")
     failures += [
-        f"{' '.join(row)}: AP changes too much" for row in accuracy[1:] if abs(float(row[-1])) >= MOST_AP_CHANGE
+        f"{' '.join(row)}: AP changes too much" for row in accuracy[1:] if abs(float(row[-1])) >= MAX_AP_CHANGE
     ]
     sys.exit("\n".join(failures) or None)
 

@@ -19,7 +19,7 @@ def put_tensors(model, kind, is_bgr, std, folder, detections):
         trained = {}
         recipe = recipes.random_recipe(shapes)
         _load(model, recipe, trained)
-        recipes.condition(model, recipe, lambda: detections(_pictures(work)[0]))
+        recipes.condition(model, recipe, lambda: detections(_images(work)[0]))
     else:
         trained = dict(np.load(work / f"{kind}.npz"))
         recipe = recipes.trained_recipe(shapes, trained, is_bgr, std)
@@ -32,7 +32,7 @@ def _load(model, recipe, trained):
     model.load_state_dict(model.state_dict() | tensors)
 
 
-def _pictures(work):
+def _images(work):
     return list(np.load(work / "pictures.npz")["pictures"])
 
 
@@ -56,7 +56,7 @@ def main(project_folder, jobs, build, save_small, official, case_for_photos):
             (folder / "entries.json").write_text(json.dumps(entries))
         elif job.startswith("time-"):
             detections = build(job.removeprefix("time-"), folder, (800, 1333))
-            seconds = timeit.repeat(partial(detections, _pictures(work)[0]), number=1, repeat=4)
+            seconds = timeit.repeat(partial(detections, _images(work)[0]), number=1, repeat=4)
             (folder / "seconds.json").write_text(json.dumps(seconds))
         elif job.startswith("photos-"):
             detections = build(case_for_photos, folder, tuple(int(side) for side in job.split("-")[1:]))
@@ -66,4 +66,4 @@ def main(project_folder, jobs, build, save_small, official, case_for_photos):
                 save_results(folder / f"{index}.npz", [detections(photo)])
         else:
             detections = build(job, folder)
-            save_results(folder / "results.npz", [detections(picture) for picture in _pictures(work)])
+            save_results(folder / "results.npz", [detections(image) for image in _images(work)])

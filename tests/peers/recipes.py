@@ -106,7 +106,7 @@ def _varied(values, rows, noise):
 
 
 def condition(model, recipe, predict):
-    """Scales each layer of a model with random tensors on a picture, so that it gives varied detections."""
+    """Scales each layer of a model with random tensors on an image, so that it gives varied detections."""
     import torch
 
     spreads = {"cls_score|fc_cls": 1.5, "bbox_pred|fc_reg|anchor_deltas|rpn_reg": 0.3, "mask.*(predictor|logits)$": 3.0}

@@ -15,7 +15,7 @@ RECORDED = Path(__file__).with_name("recorded")
 LITE_WEIGHTS = Path(__file__).parents[2] / "weights/resnet18_fpn_lite.safetensors"
 
 
-def pictures():
+def images():
     return np.load(RECORDED / "pictures.npz")["pictures"]
 
 

@@ -11,7 +11,7 @@ import torch
 from agreement import largest_gaps
 from cases import CASES, LITE_CLASSES
 from PIL import Image
-from recordings import official_entries, pictures, their_results, their_tensors, write_checkpoint
+from recordings import images, official_entries, their_results, their_tensors, write_checkpoint
 from shapes import write_shapes
 from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
 
@@ -51,7 +51,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize("case", TRAINED + QUICK + [full(case) for case in RANDOM if case not in QUICK])
 def test_eager_gives_what_the_project_gave(case, tmp_path):
     model = zoo.load_model(write_checkpoint(case, tmp_path))
-    largest_gaps(zoo.Predictor(model), pictures(), their_results(case))
+    largest_gaps(zoo.Predictor(model), images(), their_results(case))
 
 
 @pytest.mark.parametrize("case", ["mmdetection/swin", *map(full, OF_THE_CATALOGUE)])
@@ -64,7 +64,7 @@ def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_p
         "a.onnx",
         without=["torch"],
     )
-    largest_gaps(zoo.Predictor("a.onnx"), pictures(), their_results(case))
+    largest_gaps(zoo.Predictor("a.onnx"), images(), their_results(case))
 
 
 def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
@@ -80,7 +80,7 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
         {"mask_aligned": False},
     ):
         with pytest.raises(AssertionError):
-            largest_gaps(zoo.Predictor(path, **mistake), pictures(), their_results(case))
+            largest_gaps(zoo.Predictor(path, **mistake), images(), their_results(case))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
 @pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin")])
 def test_every_trained_tensor_gets_a_gradient(case, tmp_path):
     model = zoo.load_model(write_checkpoint(case, tmp_path)).train()
-    image = torch.from_numpy(pictures()[0]).permute(2, 0, 1)
+    image = torch.from_numpy(images()[0]).permute(2, 0, 1)
     target = {"boxes": torch.tensor([[10.0, 6, 200, 198]]), "labels": torch.tensor([1]), "masks": image[:1] > 99}
     sum(model([image], [target]).values()).backward()
     for key, value in model.named_parameters():
@@ -133,7 +133,7 @@ def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):
     arguments = ["convert", write_checkpoint(case, tmp_path), "-o", "a.safetensors"]
     assert "Cascade Mask R-CNN" in python("from zoo.cli import main; main()", *arguments, without=["torch"])
     predictor = zoo.Predictor("a.safetensors")
-    largest_gaps(predictor, pictures(), their_results(case))
+    largest_gaps(predictor, images(), their_results(case))
     assert predictor.metadata["labels"]["names"] == ("__background__", *LITE_CLASSES)
     assert predictor.metadata["labels"]["ids"] == (None, 0, 1, 2) and predictor.metadata["format_version"] == 2
 

@@ -54,7 +54,7 @@ EXPORTS = {
     "mask.fp16.onnx": "--precision fp16",
     "mask.int8.onnx": "--precision int8",
 }
-PICTURE = "data/0.jpg"
+IMAGE = "data/0.jpg"
 
 
 def command(line):
@@ -109,8 +109,8 @@ def write_stopped_predictions():
         command(f"predict {model} data/0.jpg data/1.jpg data/2.jpg -o {folder} --format coco,csv,yolo,coco-dataset")
 
 
-def detections(name, model, picture):
-    result = zoo.Predictor(model)(picture)
+def detections(name, model, image):
+    result = zoo.Predictor(model)(image)
     assert len(result) >= 2, name
     outputs = {key: getattr(result, key) for key in ("boxes", "scores", "labels", "masks", "keypoints")}
     return {f"{name}/{key}": values for key, values in outputs.items() if values is not None}
@@ -129,7 +129,7 @@ def write_files():
     files = [path for path in files if path.suffix != ".json"]
     results = {}
     for path in files:
-        results |= detections(path.as_posix(), path, PICTURE)
+        results |= detections(path.as_posix(), path, IMAGE)
     photo = next(Path(zoo.__file__).parent.rglob("astronaut.jpg"))
     for name in zoo.list_models("*_lite"):
         results |= detections(name, zoo.create_model(name, "PERSON_V2", box_score_thresh=0.3), photo)

@@ -1,4 +1,4 @@
-"""The trunk of the recorded files, which keeps them small. Its layers must never change."""
+"""The backbone of the recorded files, which keeps them small. Its layers must never change."""
 
 from torch import nn
 

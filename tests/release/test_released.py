@@ -25,7 +25,7 @@ FIRST = "97ba8ec"
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
 EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
-PICTURE = "data/0.jpg"
+IMAGE = "data/0.jpg"
 
 
 @pytest.fixture(params=[FIRST, *(pytest.param(each, marks=pytest.mark.full) for each in RELEASES if each != FIRST)])
@@ -81,7 +81,7 @@ def test_functions_commands_and_settings_are_still_there(release):
 def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, name):
     predictor = zoo.Predictor(name)
     assert plain(predictor.metadata) == json.loads(Path("descriptions.json").read_text())[name]
-    found, expected = arrays(predictor(PICTURE)), recorded(name)
+    found, expected = arrays(predictor(IMAGE)), recorded(name)
     if "int8" in name or "fp16" in name:  # each processor has its own kernels for these
         np.testing.assert_allclose(np.sort(found["boxes"][:2], 0), np.sort(expected["boxes"][:2], 0), atol=2)
     else:
@@ -105,10 +105,10 @@ def test_the_bundled_models_give_the_same_detections(files, family):
 @pytest.mark.full
 def test_a_model_file_and_a_preset_mean_the_same(files):
     model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
-    assert_agree(arrays(zoo.Predictor(model)(PICTURE)), recorded("keypoint.safetensors"), least=2)
+    assert_agree(arrays(zoo.Predictor(model)(IMAGE)), recorded("keypoint.safetensors"), least=2)
     zoo.export_model("mask.safetensors", "again.onnx", "preset.yaml", samples="data")
     again = zoo.Predictor("again.onnx")
-    assert_agree(arrays(again(PICTURE)), recorded("mask.preset.onnx"), least=2)
+    assert_agree(arrays(again(IMAGE)), recorded("mask.preset.onnx"), least=2)
     old = json.loads(Path("descriptions.json").read_text())["mask.preset.onnx"]
     for key in ("format_version", "spec", "labels", "preset", "checkpoint_sha256"):
         assert plain(again.metadata)[key] == old[key]
@@ -125,14 +125,14 @@ def test_a_half_finished_run_resumes_as_it_would_have(files, monkeypatch):
         assert ours["lr"] == theirs["lr"]
         # On another processor, rounding can change which regions are sampled.
         assert (ours["loss"], ours["val_loss"]) == pytest.approx((theirs["loss"], theirs["val_loss"]), rel=0.02)
-    assert len(zoo.Predictor("half_run/best.safetensors")(PICTURE).above(0.5)) == 2
+    assert len(zoo.Predictor("half_run/best.safetensors")(IMAGE).above(0.5)) == 2
 
 
 def test_a_published_folder_is_served_by_its_address(files, tmp_path):
     content = {path.name: path.read_bytes() for path in Path("published").iterdir()}
     with serving() as hub:
         hub.add("me/old", content)
-        done = command_against(hub, tmp_path, "predict", "hf://me/old", PICTURE, without=["torch"])
+        done = command_against(hub, tmp_path, "predict", "hf://me/old", IMAGE, without=["torch"])
     assert done.returncode == 0, done.stderr
     scores = [row["score"] for row in json.loads(Path("out/results.json").read_text())]
     assert scores == pytest.approx(recorded("published/mask.onnx")["scores"].tolist(), abs=1e-3)

@@ -13,7 +13,7 @@ from support import LITE, photo, small_file
 
 import zoo
 from zoo.media.images import displayed_size, read_image, read_pages
-from zoo.media.sources import find_pictures
+from zoo.media.sources import find_images
 
 RGB = photo(120, 160)
 GREY = RGB[..., 1]
@@ -198,4 +198,4 @@ def test_i6_a_linked_folder_is_read_and_a_video_named():
     Path("in/linked").symlink_to("../elsewhere")
     Path("in/circle").symlink_to(".")
     with pytest.warns(UserWarning, match="clip.mp4 is left out"):
-        assert find_pictures("in") == [Path("in/a.jpg"), Path("in/linked/b.jpg")]
+        assert find_images("in") == [Path("in/a.jpg"), Path("in/linked/b.jpg")]

@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 
 from zoo.errors import ZooError
 from zoo.media.images import displayed_size, read_image
-from zoo.media.sources import find_pictures
+from zoo.media.sources import find_images
 
 # Six blocks of different greys, so that no turn or mirror looks like another.
 UPRIGHT = np.kron(np.uint8([[0, 50, 100], [150, 200, 250]]), np.ones((16, 16), np.uint8))
@@ -69,17 +69,17 @@ def test_16_bits_are_scaled_and_not_clipped(tmp_path, suffix):
     np.testing.assert_array_equal(read_image(path), RGB)
 
 
-def test_a_picture_with_a_wrong_extension_accents_and_spaces_is_read(tmp_path):
+def test_an_image_with_a_wrong_extension_accents_and_spaces_is_read(tmp_path):
     path = saved(Image.fromarray(RGB), tmp_path / "Zoë's café 1.JPG", format="PNG")
     (tmp_path / "._Zoë's café 1.JPG").write_bytes(b"what macOS leaves on a memory stick")
-    assert find_pictures(tmp_path) == [path]
+    assert find_images(tmp_path) == [path]
     np.testing.assert_array_equal(read_image(str(path)), RGB)
 
 
 @pytest.mark.filterwarnings("ignore:Truncated File Read")
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp", "bmp"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.7])
-def test_a_truncated_picture_is_named(tmp_path, suffix, share):
+def test_a_truncated_image_is_named(tmp_path, suffix, share):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
     path = saved(Image.fromarray(noise), tmp_path / f"cut.{suffix}")
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
@@ -90,7 +90,7 @@ def test_a_truncated_picture_is_named(tmp_path, suffix, share):
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("read", [read_image, displayed_size])
 @pytest.mark.parametrize("side", [13_300, 60_000])
-def test_an_oversize_picture_is_refused_from_its_header(tmp_path, read, side):
+def test_an_oversize_image_is_refused_from_its_header(tmp_path, read, side):
     path = saved(Image.new("L", (1, 1)), tmp_path / "huge.png")
     data = bytearray(path.read_bytes())
     data[16:24] = struct.pack(">II", side, side)

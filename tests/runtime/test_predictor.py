@@ -53,7 +53,7 @@ def test_a_turned_photo_gives_the_upright_ones_result(predictor, tmp_path):
     assert_agree(arrays(predictor(tmp_path / "é 1.jpg")), arrays(predictor(photo())))
 
 
-def test_pictures_of_one_size_are_batched_and_come_back_in_order():
+def test_images_of_one_size_are_batched_and_come_back_in_order():
     predictor, shapes = zoo.Predictor(LITE["faster"], batch_size=2), []
     engine, sizes = predictor._runner.engine, [(100, 400), (90, 400), (100, 400), (100, 400), (90, 400)]
     predictor._runner.engine = lambda inputs: shapes.append(inputs["images"].shape[:2]) or engine(inputs)
@@ -101,9 +101,9 @@ def test_memory_is_flat_on_a_second_pass_through_many_sizes(count):
     code = f"""
         import re, sys, zoo
         from PIL import Image
-        predictor, picture = zoo.Predictor({LITE["mask"]!r}), Image.open(sys.argv[1])
+        predictor, image = zoo.Predictor({LITE["mask"]!r}), Image.open(sys.argv[1])
         for _ in range(2):
-            found = sum(len(predictor(picture.resize((700 + i, 150 + i)))) for i in range({count}))
+            found = sum(len(predictor(image.resize((700 + i, 150 + i)))) for i in range({count}))
             print(found, re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """
     found, first, again, second = map(int, python(code, ASTRONAUT).split())

@@ -35,7 +35,7 @@ def write_png(path, values):
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
 @pytest.mark.parametrize("channels", [1, 3, 4])
-def test_a_16_bit_picture_keeps_its_contrast(tmp_path, bits, channels):
+def test_a_16_bit_image_keeps_its_contrast(tmp_path, bits, channels):
     shown = photo(40, 50)[..., :channels]
     values = shown.astype(np.uint16) << (bits - 8)
     if channels == 4:
@@ -80,7 +80,7 @@ def test_captions_in_chinese_can_be_told_apart_and_a_font_can_be_chosen(monkeypa
         assert [fonts.legible(f"{name} 0.9", 12)[0] for name in "猫狗"] == ["U+732B 0.9", "U+72D7 0.9"]
 
 
-def test_a_picture_too_wide_for_jpeg_is_drawn_and_the_rest_go_on(tmp_path):
+def test_an_image_too_wide_for_jpeg_is_drawn_and_the_rest_go_on(tmp_path):
     Image.new("RGB", (70_000, 2)).save(tmp_path / "wide.png")
     command("predict", small_file(), tmp_path / "wide.png", ASTRONAUT, "-o", tmp_path / "out")
     assert Image.open(tmp_path / "out/wide.jpg").width > 60_000 and (tmp_path / "out/astronaut.jpg").exists()
@@ -218,13 +218,13 @@ def test_a_timm_backbone_with_channels_last_or_trained_at_one_size(tmp_path, nam
             assert len(model([tensor(photo(*size))])[0]["boxes"])
 
 
-def test_a_stream_with_one_picture_of_another_size_holds_few_back():
+def test_a_stream_with_one_image_of_another_size_holds_few_back():
     taken = []
 
-    def pictures():
+    def images():
         for number in range(200):
             taken.append(number)
             yield photo(90 if number == 1 else 60, 60)
 
-    next(zoo.Predictor(small_file(LITE["faster"])).stream(pictures()))
+    next(zoo.Predictor(small_file(LITE["faster"])).stream(images()))
     assert len(taken) <= 12

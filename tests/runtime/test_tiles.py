@@ -19,7 +19,7 @@ from zoo.registry.presets import Preset
 
 
 class PatchFinder:
-    """An object is the pixels of one red value, on black. Its two joints are its topmost green and blue pixels."""
+    """An object is the pixels of one red value, on black. Its two keypoints are its topmost green and blue pixels."""
 
     def __init__(self, pastes):
         self.contract = Contract(manifests_of(BOTH)[0].card(BOTH), Preset(batch=1, paste_masks=pastes))
@@ -34,9 +34,11 @@ class PatchFinder:
             ys, xs = np.nonzero(mask)
             box = np.float32([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
             marks = [np.argwhere(mask & (image[..., channel] > 0)) for channel in (1, 2)]
-            joints = [[*mark[0][::-1], 1] if len(mark) else [*box[:2], 0] for mark in marks]
-            rows.append((box, mask if self.contract.preset.paste_masks else mask_in_box(mask, frame, box, 28), joints))
-        boxes, masks, joints = (
+            keypoints = [[*mark[0][::-1], 1] if len(mark) else [*box[:2], 0] for mark in marks]
+            rows.append(
+                (box, mask if self.contract.preset.paste_masks else mask_in_box(mask, frame, box, 28), keypoints)
+            )
+        boxes, masks, keypoints = (
             zip(*rows, strict=True) if rows else (np.zeros((0, 4)), np.zeros((0, 28, 28)), np.zeros((0, 2, 3)))
         )
         outputs = {
@@ -44,12 +46,12 @@ class PatchFinder:
             "scores": np.full(len(rows), 0.9, np.float32),
             "labels": np.ones(len(rows), int),
         }
-        outputs |= {"masks": np.array(masks), "keypoints": np.float32(joints), "num_detections": np.array(len(rows))}
+        outputs |= {"masks": np.array(masks), "keypoints": np.float32(keypoints), "num_detections": np.array(len(rows))}
         return {name: values[None] for name, values in outputs.items()}
 
 
 @pytest.mark.parametrize("pastes", [False, True])
-def test_objects_are_joined_across_seams_with_their_masks_and_joints(pastes):
+def test_objects_are_joined_across_seams_with_their_masks_and_keypoints(pastes):
     boxes = np.array(
         [[10, 10, 60, 60], [150, 20, 260, 90], [20, 150, 680, 420], [300, 250, 330, 280], [640, 440, 700, 500]]
     )
@@ -69,7 +71,7 @@ def test_objects_are_joined_across_seams_with_their_masks_and_joints(pastes):
         assert (mask & wanted).sum() > 0.95 * (mask | wanted).sum()
 
 
-def test_people_that_the_whole_picture_hides_are_found_in_tiles():
+def test_people_that_the_whole_image_hides_are_found_in_tiles():
     canvas = np.full((700, 1500, 3), 114, np.uint8)
     corners = np.array([[30, 40], [470, 300], [1390, 590]])
     for x, y in corners:

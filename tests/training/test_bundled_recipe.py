@@ -10,7 +10,7 @@ from shapes import write_shapes
 from support import ROOT
 
 import zoo
-from zoo.evaluation.scoring import COCO_JOINTS
+from zoo.evaluation.scoring import COCO_KEYPOINTS
 from zoo.training import run
 
 BUNDLED = ROOT / "weights" / make.RESULT
@@ -20,7 +20,7 @@ BUNDLED = ROOT / "weights" / make.RESULT
 def labels(tmp_path):
     file = write_shapes(tmp_path / "data", 3) / "labels.json"
     document = json.loads(file.read_text())
-    document["categories"] = [{"id": 1, "name": "person", "keypoints": list(COCO_JOINTS)}]
+    document["categories"] = [{"id": 1, "name": "person", "keypoints": list(COCO_KEYPOINTS)}]
     for entry in document["annotations"]:
         entry |= {"category_id": 1, "keypoints": (entry["keypoints"] * 9)[:51]}
     return text(file, json.dumps(document))
@@ -30,19 +30,19 @@ def labels(tmp_path):
 def test_it_trains_every_layer_and_writes_a_file_like_the_bundled_one(labels, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
     short = (make.HERE / "recipe.yaml").read_text().replace("epochs: 5", "epochs: 2").replace("448", "192")
-    files = {"pictures": text(tmp_path / "ids.txt", str(2**40)), "recipe": text(tmp_path / "short.yaml", short)}
+    files = {"ids": text(tmp_path / "ids.txt", str(2**40)), "recipe": text(tmp_path / "short.yaml", short)}
     make.main(labels, images=labels.parent, start=BUNDLED, output=tmp_path / "run", **files)
     old, new = (safetensors.torch.load_file(path) for path in (BUNDLED, tmp_path / "run" / make.RESULT))
     assert (tmp_path / "run" / make.RESULT).stat().st_size == BUNDLED.stat().st_size
     assert [key for key in old if old[key].ndim > 1 and old[key].equal(new[key])] == []
 
 
-def test_a_listed_picture_that_the_labels_lack_is_named(labels, tmp_path):
-    with pytest.raises(zoo.ZooError, match=r"ids\.txt: the labels lack 1 of these pictures, such as 7"):
-        make.main(labels, images=tmp_path, start=BUNDLED, output=tmp_path, pictures=text(tmp_path / "ids.txt", "7"))
+def test_a_listed_image_that_the_labels_lack_is_named(labels, tmp_path):
+    with pytest.raises(zoo.ZooError, match=r"ids\.txt: the labels lack 1 of these images, such as 7"):
+        make.main(labels, images=tmp_path, start=BUNDLED, output=tmp_path, ids=text(tmp_path / "ids.txt", "7"))
 
 
-def test_no_training_picture_is_held_out(shared):
+def test_no_training_image_is_held_out(shared):
     held_out = json.loads((shared / "data/coco/annotations/person_keypoints_val.json").read_bytes())["images"]
     listed = set(map(int, (make.HERE / "pictures.txt").read_text().split()))
     assert (len(listed), len(held_out)) == (2856, 200) and not listed & {image["id"] for image in held_out}

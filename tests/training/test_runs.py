@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from made_files import coco, picture
+from made_files import coco, image
 from shapes import TINY, write_shapes
 from support import BOTH, LITE, command, python, refusal
 
@@ -74,17 +74,17 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
 
 
 @pytest.mark.parametrize(
-    "joints",
+    "keypoints",
     [["tip"], ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
 )
 @pytest.mark.full
-def test_other_numbers_of_joints_train_and_export(tmp_path, no_export, joints):
-    data = write_shapes(tmp_path / "data", 5, joints)
+def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoints):
+    data = write_shapes(tmp_path / "data", 5, keypoints)
     zoo.train(LITE["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
     zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
     predictor = zoo.Predictor(tmp_path / "a.pt")
-    assert predictor(data / "0.png").keypoints.shape[1:] == (len(joints), 3)
-    assert list(predictor.metadata["labels"]["keypoint_names"]) == joints
+    assert predictor(data / "0.png").keypoints.shape[1:] == (len(keypoints), 3)
+    assert list(predictor.metadata["labels"]["keypoint_names"]) == keypoints
 
 
 def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
@@ -148,7 +148,7 @@ def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_expo
         return losses(self, model, batch) * factor
 
     monkeypatch.setattr(trainer.Trainer, "loss", spoilt)
-    monkeypatch.setattr(trainer, "MOST_SKIPPED", 6)
+    monkeypatch.setattr(trainer, "MAX_SKIPPED", 6)
     with pytest.raises(zoo.ZooError, match="diverged"):
         zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, batch_size=2, **TINY)
     first, second = json.loads((tmp_path / "run/metrics.json").read_text())["epochs"]
@@ -158,7 +158,7 @@ def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_expo
 
 def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
     for name in "ab":
-        picture(tmp_path / f"{name}.jpg", comment=name)
+        image(tmp_path / f"{name}.jpg", comment=name)
     file = coco(tmp_path / "a.json", images=["a.jpg", "b.jpg"])
     assert "no masks" in refusal("train", LITE["mask"], "--data", file, "-o", tmp_path / "run")
     assert "split holds no objects" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run")
@@ -169,7 +169,7 @@ def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
 
 
 @pytest.mark.full
-def test_two_processes_of_which_one_gets_only_empty_pictures(tmp_path):
+def test_two_processes_of_which_one_gets_only_empty_images(tmp_path):
     write_shapes(tmp_path / "data", 10, empty=3)
     (tmp_path / "job.py").write_text(f"""
 import os, torch, zoo
@@ -177,7 +177,7 @@ from zoo.training import epochs, run
 rank, epoch_batches, train = int(os.environ["RANK"]), epochs.epoch_batches, epochs.Epochs.train
 def one_sided(records, *rest):
     own = [i for i, record in enumerate(records) if bool(len(record.labels)) != rank]
-    return [[key._replace(picture=own[key[0] % len(own)]) for key in keys] for keys in epoch_batches(records, *rest)]
+    return [[key._replace(image=own[key[0] % len(own)]) for key in keys] for keys in epoch_batches(records, *rest)]
 def recorded(self, *rest):
     train(self, *rest)
     torch.save(self.trainer.model.state_dict(), f"{{rank}}.pt")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from made_files import coco, picture
+from made_files import coco, image
 from PIL import ExifTags, Image, ImageDraw
 from shapes import write_shapes
 from support import LITE, linux_only, lite, python
@@ -41,18 +41,18 @@ def test_box_and_mask_cover_the_object_in_a_turned_photo(tmp_path, seed):
 
 @pytest.mark.parametrize("names", [("left_tip", "right_tip"), ("head", "tail")])
 def test_flips_swap_left_and_right_and_need_pairs(tmp_path, names):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     categories = [{"id": 1, "name": "cat", "keypoints": names}]
     dataset = load_dataset(coco(tmp_path / "a.json", [{"keypoints": [20, 30, 2, 35, 50, 1]}], categories))
     samples = Samples(dataset.records, SPEC.override({"family": "keypoint", "num_keypoints": 2}), dataset.flip, PLAIN)
-    joints = torch.cat([samples[Key(0, [seed])][1]["keypoints"] for seed in range(20)])
-    assert (joints[:, 0, 0] < joints[:, 1, 0]).all()
-    mirrored = joints[:, 0, 1] > joints[:, 1, 1]
+    keypoints = torch.cat([samples[Key(0, [seed])][1]["keypoints"] for seed in range(20)])
+    assert (keypoints[:, 0, 0] < keypoints[:, 1, 0]).all()
+    mirrored = keypoints[:, 0, 1] > keypoints[:, 1, 1]
     assert mirrored.any() == (names[0] == "left_tip") and not mirrored.all()
-    assert (joints[mirrored, 1, 2] != 1).all()
+    assert (keypoints[mirrored, 1, 2] != 1).all()
 
 
-def test_processes_share_out_every_picture_in_a_new_order_each_epoch(tmp_path):
+def test_processes_share_out_every_image_in_a_new_order_each_epoch(tmp_path):
     records = load_dataset(write_shapes(tmp_path / "data", 11)).records
     recipe = chosen_recipe({"crop": 0}, SPEC, SPEC, records, processes=2)
     epochs = [
@@ -66,8 +66,8 @@ def test_processes_share_out_every_picture_in_a_new_order_each_epoch(tmp_path):
     )
 
 
-def test_a_known_class_keeps_its_predictor_and_a_full_picture_raises_the_cap(tmp_path):
-    picture(tmp_path / "a.jpg")
+def test_a_known_class_keeps_its_predictor_and_a_full_image_raises_the_cap(tmp_path):
+    image(tmp_path / "a.jpg")
     dataset = load_dataset(coco(tmp_path / "a.json", [{}] * 150, [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]))
     old = zoo.create_model(LITE["faster"], label_names=["dog", "fox"])
     new = with_labels_of(old, dataset, {})
@@ -75,7 +75,7 @@ def test_a_known_class_keeps_its_predictor_and_a_full_picture_raises_the_cap(tmp
     assert new.roi_heads.detections_per_img == 200 and new.label_names[1:] == ["cat", "dog"]
 
 
-def test_pictures_are_read_only_when_a_step_needs_them(tmp_path):
+def test_images_are_read_only_when_a_step_needs_them(tmp_path):
     records = load_dataset(write_shapes(tmp_path / "data", 2)).records
     samples = Samples([replace(records[0], path=tmp_path / "absent.png"), records[1]], SPEC, None, PLAIN)
     assert len(samples[Key(1)][1]["boxes"]) == 2
@@ -86,7 +86,7 @@ def test_pictures_are_read_only_when_a_step_needs_them(tmp_path):
 @linux_only
 @pytest.mark.full
 def test_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
-    picture(tmp_path / "a.jpg", (1600, 1200))
+    image(tmp_path / "a.jpg", (1600, 1200))
     corners = [(40 * i, 48 * j) for i in range(40) for j in range(25)]
     objects = [{"bbox": [x, y, 36, 40], "segmentation": [[x, y, x + 36, y, x, y + 40]]} for x, y in corners]
     file = coco(tmp_path / "a.json", objects, images=[{"file_name": "a.jpg", "width": 1600, "height": 1200}])
@@ -107,7 +107,7 @@ def test_a_step_on_a_thousand_masks_takes_under_4_gb(tmp_path):
 
 
 @pytest.mark.parametrize("as_run_lengths", [False, True])
-def test_masks_boxes_and_joints_follow_the_pixels_and_a_mirror_swaps_the_sides(tmp_path, as_run_lengths):
+def test_masks_boxes_and_keypoints_follow_the_pixels_and_a_mirror_swaps_the_sides(tmp_path, as_run_lengths):
     """A green triangle, with a yellow left eye and a cyan right one."""
     drawing, outline = Image.new("RGB", (300, 200)), [100, 40, 220, 40, 120, 180]
     ImageDraw.Draw(drawing).polygon(outline, (0, 255, 0))
@@ -126,8 +126,8 @@ def test_masks_boxes_and_joints_follow_the_pixels_and_a_mirror_swaps_the_sides(t
         green = image[1] > 0.5
         assert (target["masks"].any(0).bool() ^ green).sum() < 0.06 * green.sum() + 30
         counts.add(len(target["boxes"]))
-        for box, joints in zip(target["boxes"], target["keypoints"], strict=True):
-            for place, (x, y, visibility) in enumerate(joints.long().tolist()):
+        for box, keypoints in zip(target["boxes"], target["keypoints"], strict=True):
+            for place, (x, y, visibility) in enumerate(keypoints.long().tolist()):
                 if visibility and min(x - box[0], y - box[1], box[2] - x, box[3] - y) > 1:
                     assert image[0 if visibility == 2 else 2, y, x] > 0.9
                     seen.add((place, visibility))
@@ -135,7 +135,7 @@ def test_masks_boxes_and_joints_follow_the_pixels_and_a_mirror_swaps_the_sides(t
 
 
 def test_what_is_left_of_a_cut_object_is_ignored_and_not_background(tmp_path):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     records = load_dataset(coco(tmp_path / "a.json", [{"bbox": [0, 0, 12, 80]}, {"bbox": [88, 0, 12, 80]}])).records
     flags = {}
     for ignores in (False, True):
@@ -145,12 +145,12 @@ def test_what_is_left_of_a_cut_object_is_ignored_and_not_background(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("picture_side", "side", "min_size", "crop"),
+    ("image_side", "side", "min_size", "crop"),
     [(2000, 40, 640, 256), (480, 10, 480, 256), (480, 50, 480, 256), (480, 400, 288, 0)],
 )
-def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, picture_side, side, min_size, crop):
-    picture(tmp_path / "a.jpg", (picture_side, picture_side))
-    images = [{"file_name": "a.jpg", "width": picture_side, "height": picture_side}]
+def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, image_side, side, min_size, crop):
+    image(tmp_path / "a.jpg", (image_side, image_side))
+    images = [{"file_name": "a.jpg", "width": image_side, "height": image_side}]
     records = load_dataset(coco(tmp_path / "a.json", [{"bbox": [0, 0, side, side]}], images=images)).records
     own = lite("mask")._card.spec
     spec = own.override(chosen_settings(own, records, 0, may_resize=True))
@@ -160,7 +160,7 @@ def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, picture_side, s
 
 @pytest.mark.parametrize(("objects", "crop", "batch_size"), [(2, 256, 2), (16, 0, 1)])
 def test_crowded_images_are_not_cropped(tmp_path, objects, crop, batch_size):
-    picture(tmp_path / "a.jpg", (480, 480))
+    image(tmp_path / "a.jpg", (480, 480))
     images = [{"file_name": "a.jpg", "width": 480, "height": 480}]
     boxes = [{"bbox": [120 * (number % 4), 120 * (number // 4), 90, 90]} for number in range(objects)]
     records = load_dataset(coco(tmp_path / "a.json", boxes, images=images)).records
@@ -170,7 +170,7 @@ def test_crowded_images_are_not_cropped(tmp_path, objects, crop, batch_size):
 
 
 def test_a_box_on_a_mosaics_seam_keeps_an_area(tmp_path):
-    picture(tmp_path / "a.jpg")
+    image(tmp_path / "a.jpg")
     boxes = [{"bbox": [x, y, 10, 10]} for x in range(0, 100, 10) for y in range(0, 80, 10)]
     samples = Samples(load_dataset(coco(tmp_path / "a.json", boxes)).records, SPEC, None, replace(PLAIN, mosaic=1))
     placed = torch.cat([samples[Key(0, [seed])][1]["boxes"] for seed in range(30)])

@@ -11,7 +11,7 @@ ROW_OUTPUTS = ("boxes", "scores", "labels", "masks", "keypoints")
 class Fault(NamedTuple):
     apply: object
     stage: str | None  # the one that the error must name
-    needs: str | None  # of the preset: "batches" of several pictures, a "dynamic batch" or a "dynamic size"
+    needs: str | None  # of the preset: "batches" of several images, a "dynamic batch" or a "dynamic size"
 
     def applies_to(self, preset):
         has = {"batches": preset.batch != 1, "dynamic batch": not preset.batch, "dynamic size": not preset.size}
@@ -113,7 +113,7 @@ def resize_with_aligned_corners(graph):
 
 
 @fault("resizing", needs="dynamic size")
-def picture_padded_with_ones(graph):
+def image_padded_with_ones(graph):
     pad = graph.nodes("Pad")[0]
     pad.input[:] = [*pad.input[:2], graph.constant(1.0)]
 
@@ -125,7 +125,7 @@ def size_baked_in(graph):
 
 
 @fault("resizing", needs="batches")
-def pictures_of_a_batch_blended(graph):
+def images_of_a_batch_blended(graph):
     def blend(pixels):
         mean = graph.node("ReduceMean", pixels, [0])
         return graph.node("Add", graph.node("Mul", pixels, 0.99), graph.node("Mul", mean, 0.01))
@@ -133,13 +133,13 @@ def pictures_of_a_batch_blended(graph):
     graph.change(graph.nodes("Resize")[0].output[0], blend)
 
 
-@fault("the trunk")
+@fault("the backbone")
 def swapped_weights(graph):
     first, second = graph.nodes("Conv")[1:3]
     first.input[1], second.input[1] = second.input[1], first.input[1]
 
 
-@fault("the trunk")
+@fault("the backbone")
 def bilinear_pyramid(graph):
     set_attribute(graph.nodes("Resize")[1], "mode", "linear")
 
@@ -178,7 +178,7 @@ def wrong_level_rule(graph):
 
 
 @fault("pooling", needs="batches")
-def roi_align_reads_picture_0(graph):
+def roi_align_reads_image_0(graph):
     for node in graph.nodes("RoiAlign"):
         node.input[2] = graph.node("Mul", node.input[2], 0)
 
@@ -195,7 +195,7 @@ def wrong_score_threshold(graph):
 
 
 @fault("the box head")
-def detections_invented_in_the_blank_picture(graph):
+def detections_invented_in_the_blank_image(graph):
     brightest = graph.node("ReduceMax", graph.node("Cast", "images", to=TensorProto.FLOAT), [1, 2, 3], keepdims=0)
     is_blank = graph.node("Unsqueeze", graph.node("Equal", brightest, 0.0), [1])
     reader = next(node for node in graph.graph.node if "score_threshold" in node.input)
@@ -296,21 +296,21 @@ def mask_probabilities_made_binary(graph):
 @fault("the keypoint head")
 def swapped_wrists(graph):
     order = [*range(9), 10, 9, *range(11, 17)]
-    graph.change_output("keypoints", lambda joints: graph.node("Gather", joints, order, axis=2))
+    graph.change_output("keypoints", lambda keypoints: graph.node("Gather", keypoints, order, axis=2))
 
 
 @fault("the keypoint head")
-def joints_off_by_half_a_pixel(graph):
-    def move(joints):
-        return graph.node("Add", joints, graph.node("Mul", graph.is_real(4), [0.5, 0.5, 0]))
+def keypoints_off_by_half_a_pixel(graph):
+    def move(keypoints):
+        return graph.node("Add", keypoints, graph.node("Mul", graph.is_real(4), [0.5, 0.5, 0]))
 
     graph.change_output("keypoints", move)
 
 
 @fault("the keypoint head")
 def constant_confidence(graph):
-    def replace_confidence(joints):
-        return graph.node("Where", [True, True, False], joints, graph.is_real(4))
+    def replace_confidence(keypoints):
+        return graph.node("Where", [True, True, False], keypoints, graph.is_real(4))
 
     graph.change_output("keypoints", replace_confidence)
 

@@ -18,7 +18,7 @@ IN_CI = {
     ("swapped_weights", "dynamic", "fp16"),
     ("wrong_nms_threshold_for_proposals", "dynamic", "fp32"),
     ("half_pixel_roi_align", "dynamic", "int8"),
-    ("roi_align_reads_picture_0", "dynamic", "int8"),
+    ("roi_align_reads_image_0", "dynamic", "int8"),
     ("best_detection_dropped", "dynamic", "fp32"),
     ("transposed_masks", "dynamic", "fp16"),
     ("swapped_wrists", "dynamic", "fp32"),

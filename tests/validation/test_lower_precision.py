@@ -37,7 +37,7 @@ def test_fp16_halves_the_file_and_keeps_boxes_in_fp32(tmp_path):
 
 
 @pytest.mark.full
-def test_int8_calibrated_with_a_blank_picture_runs_at_new_sizes(tmp_path):
+def test_int8_calibrated_with_a_blank_image_runs_at_new_sizes(tmp_path):
     samples = [photo(300 + 40 * i, 480, path) for i in range(4) for path in sorted(PHOTOS.glob("*.jpg"))]
     path = saved(*small_graph(precision="int8", samples=[*samples[:7], photo() * 0]), tmp_path)
     assert path.stat().st_size < 0.28 * catalogue_file(BOTH, "onnx").stat().st_size
@@ -58,7 +58,7 @@ def test_int8_that_is_badly_calibrated_fails(tmp_path):
     [
         ("shifted_boxes", "int8", r"the boxes are shifted by \+[45]\.\d%"),
         ("scaled_boxes", "fp16", r"the boxes are scaled by \+4\.0%"),
-        ("roi_align_reads_picture_0", "int8", "depends on its batch"),
+        ("roi_align_reads_image_0", "int8", "depends on its batch"),
     ],
 )
 def test_the_second_step_alone_sees_a_bias_and_a_leak(tmp_path, name, precision, cause):
@@ -103,8 +103,8 @@ def labelled(tmp_path):
     Image.fromarray(photo()).save(tmp_path / "a.png")
     boxes = eager(small("faster"), photo())["boxes"].tolist()
     objects = [{"bbox": [x1, y1, x2 - x1, y2 - y1]} for x1, y1, x2, y2 in boxes]
-    picture = {"file_name": "a.png", "width": 512, "height": 375}
-    return coco(tmp_path / "a.json", objects, [{"id": 1, "name": "person"}], [picture])
+    image = {"file_name": "a.png", "width": 512, "height": 375}
+    return coco(tmp_path / "a.json", objects, [{"id": 1, "name": "person"}], [image])
 
 
 @pytest.mark.full

@@ -9,7 +9,7 @@ from zoo.validation.strict import StrictJudge
 
 PHOTO = Probe("a photo", np.zeros((9, 9, 3), np.uint8))
 BLANK = Probe("a blank image", PHOTO.image, is_photo=False)
-# As x1, score, and the x of two joints.
+# As x1, score, and the x of two keypoints.
 BEST, RIVAL, OTHER, FAINT = (0, 0.98, 5, 6), (20, 0.98, 25, 26), (300, 0.6, 305, 306), (600, 0.05, 605, 606)
 
 
@@ -40,7 +40,7 @@ def judged(probe, found, expected, *nudged, judge=None):
         pytest.param([BEST, FAINT], [BEST], [BEST, FAINT], id="gained at the threshold"),
         pytest.param([RIVAL], [BEST], [RIVAL], id="swapped with its rival"),
         pytest.param([BEST, OTHER], [BEST, FAINT], [BEST, OTHER], id="swapped at the cap"),
-        pytest.param([(0, 0.98, 5, 7)], [BEST], [(0, 0.98, 5, 7)], id="a joint on the next pixel"),
+        pytest.param([(0, 0.98, 5, 7)], [BEST], [(0, 0.98, 5, 7)], id="a keypoint on the next pixel"),
     ],
 )
 def test_what_a_nudge_gives_is_excused_and_nothing_without_one(probe, found, expected, nudged):
@@ -60,9 +60,9 @@ def test_what_a_nudge_gives_is_excused_and_nothing_without_one(probe, found, exp
         pytest.param([RIVAL], [BEST], [BEST, RIVAL], id="replaced, where the nudge gives both"),
         pytest.param([BEST, moved(FAINT, 0.3)], [BEST], [BEST, FAINT], id="invented near one that the nudge gives"),
         pytest.param([BEST, (600, 0.5, 605, 606)], [BEST], [BEST, FAINT], id="gained with another score"),
-        pytest.param([BEST, (600, 0.05, 605, 699)], [BEST], [BEST, FAINT], id="gained with another joint"),
+        pytest.param([BEST, (600, 0.05, 605, 699)], [BEST], [BEST, FAINT], id="gained with another keypoint"),
         pytest.param([BEST, BEST], [BEST], [BEST], id="given twice"),
-        pytest.param([(0, 0.98, 5, 50)], [BEST], [(0, 0.98, 5, 7)], id="a joint far from the one the nudge moves"),
+        pytest.param([(0, 0.98, 5, 50)], [BEST], [(0, 0.98, 5, 7)], id="a keypoint far from the one the nudge moves"),
     ],
 )
 def test_a_change_in_the_same_place_is_not_enough(probe, found, expected, nudged):
@@ -77,7 +77,7 @@ def test_a_small_sample_of_photos_may_have_one_tie():
         judged(PHOTO, [RIVAL], [BEST], [RIVAL], judge=judge)
 
 
-def test_a_blank_picture_may_have_as_many_ties_as_one_nudge_makes():
+def test_a_blank_image_may_have_as_many_ties_as_one_nudge_makes():
     assert len(judged(BLANK, [BEST, OTHER, FAINT], [], [BEST, OTHER, FAINT])) == 3
     with pytest.raises(Disagreement, match="one of 3 differences, more than any nudge makes"):
         judged(BLANK, [BEST, OTHER, FAINT], [], [BEST], [OTHER], [FAINT])

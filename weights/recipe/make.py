@@ -16,7 +16,7 @@ from zoo.files import write_bytes
 HERE = Path(__file__).parent
 MODEL = "maskkeypointrcnn_resnet18_fpn_lite"
 RESULT = "resnet18_fpn_lite.safetensors"
-VAL_PICTURES = 200
+VAL_IMAGES = 200
 
 
 def main(
@@ -24,7 +24,7 @@ def main(
     images: Path,
     start: Path,
     output: Path,
-    pictures: Path = HERE / "pictures.txt",
+    ids: Path = HERE / "pictures.txt",
     recipe: Path = HERE / "recipe.yaml",
 ) -> None:
     """Train on COCO person keypoint files. The same command resumes a run that was stopped.
@@ -33,17 +33,17 @@ def main(
     ----------
     start
         The weights to go on from, with all three heads.
-    pictures
-        The ids of the pictures to use, one to a line.
+    ids
+        The ids of the images to use, one to a line.
     """
     documents = [read_json(path) for path in labels]
-    wanted = set(pictures.read_text().split())
+    wanted = set(ids.read_text().split())
     present = [str(image["id"]) for document in documents for image in document["images"]]
     if missing := sorted(wanted - set(present)):
-        raise zoo.ZooError(f"{pictures}: the labels lack {len(missing)} of these pictures, such as {missing[0]}.")
+        raise zoo.ZooError(f"{ids}: the labels lack {len(missing)} of these images, such as {missing[0]}.")
     others = [each for each in present if each not in wanted]
     data = _write_part(output / "labels/listed.json", documents, wanted)
-    val = _write_part(output / "labels/others.json", documents, set(others[:VAL_PICTURES]))
+    val = _write_part(output / "labels/others.json", documents, set(others[:VAL_IMAGES]))
     zoo.train(MODEL, data, output, val=val, images=images, weights=start, recipe=recipe, resume=True)
 
     state = safetensors.torch.load_file(output / "best.safetensors")

@@ -1,6 +1,6 @@
 """Finding a module that a user replaced or set differently, by comparing the model with a newly built twin.
 
-This sees what one run may not, such as a ReLU6 whose limit the picture never reaches.
+This sees what one run may not, such as a ReLU6 whose limit the image never reaches.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ NORMS = {"BatchNorm2d", "SyncBatchNorm", *FROZEN_NORMS}  # in eval mode they com
 DESCRIBED = {"Transform", "GeneralizedRCNNTransform", "AnchorGenerator", "LastLevelMaxPool"}
 # Our own package runs under the last name beside another copy of it: see hubconf.py.
 KNOWN_PACKAGES = ("torch.", "torchvision.", "timm.", "zoo.nn.", "zoo.ops.", "_rcnn_zoo_")
-# These choose among boxes, so code of the user's own in them may act on some pictures only.
+# These choose among boxes, so code of the user's own in them may act on some images only.
 DECIDING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
 
 

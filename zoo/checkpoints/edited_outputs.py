@@ -1,6 +1,6 @@
 """Finding where two models with the same tensors compute different things, by running both.
 
-A model may find nothing in a picture, or score many boxes alike, and then its results would prove nothing. So the
+A model may find nothing in an image, or score many boxes alike, and then its results would prove nothing. So the
 outputs of the layers that score and move boxes are compared and then replaced, on both sides, by the same seeded
 numbers. Any weights then give detections, in an order that rounding does not change.
 """
@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from ..errors import first_line
 
 TOLERANCE = 1e-3  # as a share of the tensor's largest value
-JOINT_PIXELS = 1.0  # for the median joint: torchvision's decoder picks another peak in some noisy heatmaps
-MOST_VALUES = 50_000  # kept of each tensor
+KEYPOINT_PIXELS = 1.0  # for the median keypoint: torchvision's decoder picks another peak in some noisy heatmaps
+MAX_VALUES = 50_000  # kept of each tensor
 BOXES = 12  # both proposals and detections, so that boxes of every score come through
 SEEDS = 3  # a rare tie differs for one seed, and an edit for all
 REPLACEMENT_RANGES = {"cls_logits": 2.0, "cls_score": 4.0, "bbox_pred": 0.5}  # by the name of the layer
@@ -50,13 +50,13 @@ def _make_quick(model: Any) -> None:
     model.roi_heads.score_thresh = 0.0
     model.roi_heads.detections_per_img = BOXES
     for module in model.modules():
-        if hasattr(module, "map_levels"):  # torchvision's pooler keeps the scales of the first picture that it saw
+        if hasattr(module, "map_levels"):  # torchvision's pooler keeps the scales of the first image that it saw
             module.scales = None
 
 
 def _run(model: nn.Module, seed: int) -> tuple[Log, dict[str, Tensor]]:
     generator = torch.Generator().manual_seed(seed)
-    picture = F.interpolate(torch.rand(1, 3, 12, 16, generator=generator), (96, 128), mode="bilinear")[0]
+    image = F.interpolate(torch.rand(1, 3, 12, 16, generator=generator), (96, 128), mode="bilinear")[0]
     log: Log = {}
     hooks = []
     for key, module in model.named_modules():
@@ -64,7 +64,7 @@ def _run(model: nn.Module, seed: int) -> tuple[Log, dict[str, Tensor]]:
         hooks.append(module.register_forward_hook(partial(_note_output, log, key, generator)))
     try:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            return log, model([picture])[0]
+            return log, model([image])[0]
     finally:
         for hook in hooks:
             hook.remove()
@@ -93,7 +93,7 @@ def _note(log: Log, key: str, side: str, values: Any) -> None:
     call = 0
     while (key, side, call) in log:
         call += 1
-    step = max(1, values.numel() // MOST_VALUES)
+    step = max(1, values.numel() // MAX_VALUES)
     if step % 2 == 0:  # it would keep to a few columns
         step += 1
     log[key, side, call] = values.flatten()[::step].clone()
@@ -124,7 +124,7 @@ def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[str
         if not isinstance(values, Tensor) or values.shape != wanted.shape:
             same = False
         elif name == "keypoints":
-            same = bool((values - wanted).abs().amax(-1).median() <= JOINT_PIXELS)
+            same = bool((values - wanted).abs().amax(-1).median() <= KEYPOINT_PIXELS)
         else:
             same = name == "keypoints_scores" or _close(values, wanted)
         if not same:

@@ -44,7 +44,7 @@ def model_for_user(
 
 
 def build(resolved: ResolvedModel) -> RCNN:
-    model = RCNN(resolved.card, resolved.pretrained_trunk)
+    model = RCNN(resolved.card, resolved.pretrained_backbone)
     layers = counted_layers(resolved.card.spec)
     reset = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
     if resolved.tensors:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..errors import ZooError, first_line
 from ..registry.yaml_files import read_yaml_as_text
 
-MOST_BYTES = 1_000_000_000  # COCO's own largest file has half of that
+MAX_BYTES = 1_000_000_000  # COCO's own largest file has half of that
 
 
 class LabelFile(NamedTuple):
@@ -23,8 +23,8 @@ class LabelFile(NamedTuple):
 def read_label_file(path: Path) -> LabelFile:
     """Reads a COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ZooError(f"{path}: over the limit of {MOST_BYTES // 10**9} GB for a file of labels.")
+        if path.stat().st_size > MAX_BYTES:
+            raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**9} GB for a file of labels.")
         if path.suffix.lower() in (".yaml", ".yml"):
             names = read_yaml_as_text(path)["names"]
             return _of_mapping(names) if isinstance(names, dict) else _of_list(names)
@@ -63,13 +63,13 @@ def _of_coco(document: dict[str, Any]) -> LabelFile:
     ids = [int(category["id"]) for category in categories]
     if len(set(ids)) < len(ids):
         raise ValueError("two categories have one id")
-    with_joints: Any = next((each for each in categories if each.get("keypoints")), {})
-    joints = tuple(map(str, with_joints.get("keypoints", ())))
-    limbs = [(int(first) - 1, int(second) - 1) for first, second in with_joints.get("skeleton") or ()]
+    with_keypoints: Any = next((each for each in categories if each.get("keypoints")), {})
+    keypoints = tuple(map(str, with_keypoints.get("keypoints", ())))
+    limbs = [(int(first) - 1, int(second) - 1) for first, second in with_keypoints.get("skeleton") or ()]
     return LabelFile(
         [str(category["name"]) for category in categories],
         ids,
         any(each.get("category_id") in (0, "0") for each in document.get("annotations") or ()),
-        joints,
-        tuple(limbs) if all(0 <= joint < len(joints) for limb in limbs for joint in limb) else (),
+        keypoints,
+        tuple(limbs) if all(0 <= keypoint < len(keypoints) for limb in limbs for keypoint in limb) else (),
     )

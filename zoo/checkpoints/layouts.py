@@ -24,7 +24,7 @@ RESNETS = {
 
 
 def counts_of(state: State) -> dict[str, int]:
-    """The numbers of classes, joints and anchors that the predictors were made for."""
+    """The numbers of classes, keypoints and anchors that the predictors were made for."""
     biases = {
         "num_classes": "roi_heads.box_predictor.cls_score.bias",
         "num_keypoints": "roi_heads.keypoint_predictor.kps_score_lowres.bias",
@@ -38,11 +38,11 @@ def heads_of(state: State) -> tuple[str, ...]:
 
 
 def layout_of(state: State) -> dict[str, Any]:
-    """The spec's structural settings, as far as the tensors show them. `backbone` is None for an unknown trunk."""
+    """The spec's structural settings, as far as the tensors show them. `backbone` is None for an unknown backbone."""
     pyramid = _widths(state, "backbone.fpn.layer_blocks.", rank=4)
     layout: dict[str, Any] = {
         "heads": heads_of(state),
-        "backbone": _trunk(state),
+        "backbone": _backbone(state),
         "fpn_channels": pyramid[0] if pyramid else None,
         "head_norm": "backbone.fpn.inner_blocks.0.1.weight" in state,
         "rpn_convs": len(_widths(state, "rpn.head.conv.", rank=4)),
@@ -81,7 +81,7 @@ def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
     return tuple(len(state[key]) for key in keys)
 
 
-def _trunk(state: State) -> str | None:
+def _backbone(state: State) -> str | None:
     last = state.get("backbone.body.16.0.weight")
     if last is not None and last.shape == (960, 160, 1, 1):
         return "mobilenet_v3_large"

@@ -11,7 +11,7 @@ from ..registry.spec import Spec
 from .class_names import named_by_file, renamed, without_background
 from .layouts import anchor_settings
 
-LARGEST_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
+MAX_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
 
 
 def overridden(card: Card, overrides: dict[str, Any]) -> Card:
@@ -19,7 +19,7 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
     settings.pop("progress", None)
     if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):
         raise ZooError(
-            "The trunk's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
+            "The backbone's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
         )
     if generator := settings.pop("rpn_anchor_generator", None):
         settings |= anchor_settings(generator)
@@ -41,8 +41,8 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
 
 
 def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
-    if max(spec.min_size) > LARGEST_MIN_SIZE:
-        raise ZooError(f"min_size may be up to {LARGEST_MIN_SIZE}. To look at a large image in full, use tiles.")
+    if max(spec.min_size) > MAX_MIN_SIZE:
+        raise ZooError(f"min_size may be up to {MAX_MIN_SIZE}. To look at a large image in full, use tiles.")
     if spec.min_size[-1] > spec.max_size and "max_size" not in settings:
         warnings.warn(
             f"min_size={spec.min_size[-1]} has no effect, since max_size is {spec.max_size} and decides: the long side "

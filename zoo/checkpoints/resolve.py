@@ -37,7 +37,7 @@ class ResolvedModel:
     tensors: State = field(default_factory=dict)  # empty for random ones
     source: str = ""  # of the tensors, for messages
     changed_counts: tuple[str, ...] = ()  # the tensors no longer fit the layers that follow from these
-    pretrained_trunk: bool = False
+    pretrained_backbone: bool = False
 
     @property
     def misfit_hint(self) -> str | None:
@@ -68,8 +68,8 @@ def resolve(
         spec = replace(named.spec, trainable_backbone_layers=EVERY_LAYER)
         return ResolvedModel(overridden(replace(named, spec=spec), overrides))
     if _is_tag(weights, "default") and not known:
-        # A user's own architecture has no detection weights, so by default it starts from its trunk's.
-        return ResolvedModel(overridden(named, overrides), pretrained_trunk=True)
+        # A user's own architecture has no detection weights, so by default it starts from its backbone's.
+        return ResolvedModel(overridden(named, overrides), pretrained_backbone=True)
     for manifest in known:
         if _is_tag(weights, manifest.tag, "default", *manifest.replaces):
             return _from_manifest(manifest, named.name, weights, overrides)

@@ -32,7 +32,7 @@ CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model
 def from_torchvision(model: nn.Module) -> RCNN:
     """A copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
 
-    The trunk must be a ResNet, ResNeXt or MobileNetV3-Large under the usual FPN. Both models are run, and anything
+    The backbone must be a ResNet, ResNeXt or MobileNetV3-Large under the usual FPN. Both models are run, and anything
     that we would compute differently is refused by name.
     """
     model = unwrapped(model)

@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import ZooError, installed, require
 from .options import Config, Device, Model, Providers, Settings, Threads, Trust, Weights, overrides, resolved_model
 
-MOST_PICTURES = 8
+MAX_IMAGES = 8
 
 
 def bench(
@@ -38,7 +38,7 @@ def bench(
 
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
-    images = [probe.image for probe in photos(samples, MOST_PICTURES)]
+    images = [probe.image for probe in photos(samples, MAX_IMAGES)]
     keywords = overrides(weights, settings, config)
     variants = _variants(resolved_model(model, keywords) if keywords else model, trust)
     predictors = _predictors(variants, device, providers, threads)

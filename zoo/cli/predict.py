@@ -34,7 +34,7 @@ def predict(
     threshold: float | None = None,
     format: list[str] | None = None,
     crops: bool = False,
-    pictures: Annotated[bool, Parameter(negative="--no-pictures")] = True,
+    drawings: Annotated[bool, Parameter(name="--pictures", negative="--no-pictures")] = True,
     classes: list[str] | None = None,
     tile: Tile = None,
     every: int = 1,
@@ -64,7 +64,7 @@ def predict(
         Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
     crops
         Save each object as an image of its own.
-    pictures
+    drawings
         Draw the detections.
     classes
         The names of the classes to keep. Repeat it, or use commas.
@@ -76,7 +76,7 @@ def predict(
     from ..outputs.earlier import locked
     from ..outputs.file_run import FileRun
     from ..outputs.journal import model_in_job
-    from ..outputs.output_folder import FORMATS, OutputFolder, Wanted
+    from ..outputs.output_folder import FORMATS, OutputFolder, OutputOptions
     from ..predictor import Predictor
 
     formats = _listed(format or ["coco"])
@@ -101,7 +101,7 @@ def predict(
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every}
-    folder = OutputFolder(output, sources, contract.card, Wanted(formats, pictures, crops, names), job)
+    folder = OutputFolder(output, sources, contract.card, OutputOptions(formats, drawings, crops, names), job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):
         folder.prepare(resume)

@@ -1,4 +1,4 @@
-"""What a data set holds and what is wrong with it, as text and as a picture."""
+"""What a data set holds and what is wrong with it, as text and as an image."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,8 +16,8 @@ from .records import Dataset, Record
 TILE_SIZE = 400  # of the longer side, in pixels
 TILE_GAP = 4
 COLUMNS = 4
-MOST_TILES = 16
-MOST_CAPTIONS = 12  # more would hide the objects
+MAX_TILES = 16
+MAX_CAPTIONS = 12  # more would hide the objects
 # An anchor overlaps a box of its shape by 0.5 or more while their sides are within this factor.
 ANCHOR_REACH = math.sqrt(2)
 ADVISED_ABOVE = 0.1  # the share of boxes out of the anchors' reach at which a remedy is offered
@@ -54,7 +54,7 @@ def _describe_counts(dataset: Dataset) -> Iterator[str]:
         "with a mask": _count_with_mask,
         "with keypoints": _count_with_keypoints,
         "crowds or difficult": _count_crowds,
-        "empty images": _count_empty_pictures,
+        "empty images": _count_empty_images,
     }
     for title, count in optional_rows.items():
         totals = [count(records) for records in splits]
@@ -99,7 +99,7 @@ def _count_crowds(records: list[Record]) -> int:
     return sum(int(record.crowd.sum()) for record in records)
 
 
-def _count_empty_pictures(records: list[Record]) -> int:
+def _count_empty_images(records: list[Record]) -> int:
     return sum(len(record.labels) == 0 for record in records)
 
 
@@ -136,7 +136,7 @@ def _resized_box_sizes(record: Record, min_size: int, max_size: int) -> np.ndarr
     return scale * np.sqrt(areas)
 
 
-def _describe_faults(dataset: Dataset, most: int | None) -> Iterator[str]:
+def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
     total = len(dataset.faults)
     if total == 0:
         yield "No faults."
@@ -144,7 +144,7 @@ def _describe_faults(dataset: Dataset, most: int | None) -> Iterator[str]:
         yield "1 fault:"
     else:
         yield f"{total} faults:"
-    shown = dataset.faults[:most]
+    shown = dataset.faults[:max_count]
     for fault in shown:
         yield f"  {fault}"
     if len(shown) < total:
@@ -152,7 +152,7 @@ def _describe_faults(dataset: Dataset, most: int | None) -> Iterator[str]:
 
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
-    """Up to 16 pictures with their annotations as they were read. The rarest classes are sure of a place."""
+    """Up to 16 images with their annotations as they were read. The rarest classes are sure of a place."""
     tiles = [draw_record(record, dataset.labels, TILE_SIZE) for record in _choose_records(dataset)]
     return side_by_side(tiles)
 
@@ -178,30 +178,30 @@ def _choose_records(dataset: Dataset) -> list[Record]:
     counts = np.bincount(np.concatenate([record.labels for record in records]))
     rarest_first = [label for label in counts.argsort(kind="stable") if counts[label] > 0]
     chosen = []
-    for label in rarest_first[: MOST_TILES // 2]:
+    for label in rarest_first[: MAX_TILES // 2]:
         chosen.append(next(record for record in records if label in record.labels))
 
-    positions = np.linspace(0, len(records) - 1, MOST_TILES).round().astype(int)
+    positions = np.linspace(0, len(records) - 1, MAX_TILES).round().astype(int)
     evenly_spaced = [records[position] for position in positions]
     # Every other one comes first, so that those which still fit span the whole data set.
     chosen += evenly_spaced[::2] + evenly_spaced[1::2]
     distinct = list(dict.fromkeys(chosen))
-    return distinct[:MOST_TILES]
+    return distinct[:MAX_TILES]
 
 
 def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
-    """Drawn after resizing, so that lines and captions are of one size whatever the picture's."""
+    """Drawn after resizing, so that lines and captions are of one size whatever the image's."""
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
-    picture = Image.fromarray(read_image(record.path)).resize((width, height), reducing_gap=2)
+    image = Image.fromarray(read_image(record.path)).resize((width, height), reducing_gap=2)
     _, first_of_each_class = np.unique(record.labels, return_index=True)
     has_mask = record.has_mask
 
     def instance(index: int) -> Instance:
         label = int(record.labels[index])
         caption = ""
-        if len(record.labels) <= MOST_CAPTIONS or index in first_of_each_class:
+        if len(record.labels) <= MAX_CAPTIONS or index in first_of_each_class:
             caption = labels.names[label]
             if record.crowd[index]:
                 caption += " (ignored)"
@@ -216,4 +216,4 @@ def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
         return Instance(record.boxes[index] * scale, caption, label, mask, keypoints)
 
     instances = (instance(index) for index in range(len(record.labels)))
-    return draw(picture, instances, labels.skeleton)
+    return draw(image, instances, labels.skeleton)

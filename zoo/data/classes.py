@@ -82,7 +82,7 @@ def _has_repeats(names: Sequence[str]) -> bool:
 
 
 def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
-    """The index in `source` of each of `target`'s joints: by name, or else by position. None if the counts differ."""
+    """Gives the index in `source` of each keypoint of `target`, by name or position. None if the counts differ."""
     source_names = [name_key(name) for name in source.keypoint_names]
     target_names = [name_key(name) for name in target.keypoint_names]
     if len(source_names) != len(target_names):

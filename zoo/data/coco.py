@@ -14,7 +14,7 @@ from ..errors import ZooError
 from ..registry.labels import Labels
 from . import coco_dialects
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names, join_datasets, make_labels
-from .file_search import PictureSearch
+from .file_search import ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
 from .splits import SPLIT_WORDS, split_of, words_in
@@ -26,13 +26,13 @@ CVAT_FILE = re.compile(r"(instances|person_keypoints)_(.+)")  # and its subset
 LIKE_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
-def read_file(file: Path, search: PictureSearch) -> Dataset | None:
+def read_file(file: Path, search: ImageSearch) -> Dataset | None:
     """None for JSON of another kind."""
     document = _checked(file, read_json(file))
     return _read_document(file, document, search, "train") if document else None
 
 
-def read_folder(files: list[Path], search: PictureSearch, only_split: str | None = None) -> Dataset | None:
+def read_folder(files: list[Path], search: ImageSearch, only_split: str | None = None) -> Dataset | None:
     """The COCO files among `files`, or those of one split. None if there are none."""
     split_of_file = {file: split_of(file.relative_to(search.root)) for file in files}
     kinds_and_splits = {(_file_kind(file), split) for file, split in split_of_file.items()}
@@ -63,7 +63,7 @@ def _file_kind(file: Path) -> str:
 
 
 def _subset_of(file: Path) -> str | None:
-    """CVAT names a file and a folder of pictures after each subset."""
+    """CVAT names a file and a folder of images after each subset."""
     match = CVAT_FILE.fullmatch(file.stem)
     return match[2] if match and (file.parent.parent / "images" / match[2]).is_dir() else None
 
@@ -93,7 +93,7 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
 
 
 def _parse_json(file: Path) -> JsonObject | None:
-    """Of a file that was found in a folder. None for one of another kind, or with pictures but no labels."""
+    """Of a file that was found in a folder. None for one of another kind, or with images but no labels."""
     try:
         document = read_json(file)
     except UnreadableError as error:
@@ -115,17 +115,17 @@ def _checked(file: Path, document: Any) -> JsonObject | None:
     return document
 
 
-def _read_document(file: Path, document: JsonObject, search: PictureSearch, split: str) -> Dataset:
+def _read_document(file: Path, document: JsonObject, search: ImageSearch, split: str) -> Dataset:
     builder = RecordBuilder()
-    coco_dialects.attach_label_studios_joints(file, document, builder)
+    coco_dialects.attach_label_studios_keypoints(file, document, builder)
     categories = _categories_by_id(file, document)
     labels, flip = _labels_and_flip(file, categories, document["annotations"], builder)
     label_of = {category_id: label for label, category_id in enumerate(labels.ids)}
     images = _images_by_id(file, document)
     subset = _subset_of(file)
     wanted = [[f"{subset}/{image['file_name']}" if subset else image["file_name"]] for image in images.values()]
-    pictures = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
-    coco_dialects.turn_label_studios_photos(document, dict(zip(images, pictures, strict=True)))
+    paths = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
+    coco_dialects.turn_label_studios_photos(document, dict(zip(images, paths, strict=True)))
     coco_dialects.settle_crowds(file, document["annotations"], builder)
     coco_dialects.settle_boxes(file, document["annotations"], images, builder)
 
@@ -144,11 +144,11 @@ def _read_document(file: Path, document: JsonObject, search: PictureSearch, spli
             annotations_of[image_id].append(_read_annotation(place, label_of[category_id], entry, keypoints))
 
     records = []
-    for (image_id, image), picture in zip(images.items(), pictures, strict=True):
+    for (image_id, image), path in zip(images.items(), paths, strict=True):
         stated_size = (image.get("height"), image.get("width"))
-        size = builder.picture_size(file, f"image {image_id}", picture, stated_size)
-        if size and isinstance(picture, Path):
-            records.append(builder.make_record(file, picture, image_id, size, annotations_of[image_id]))
+        size = builder.image_size(file, f"image {image_id}", path, stated_size)
+        if size and isinstance(path, Path):
+            records.append(builder.make_record(file, path, image_id, size, annotations_of[image_id]))
     return Dataset(labels, {split: records}, builder.faults, flip)
 
 
@@ -244,11 +244,11 @@ def _keypoint_names(category: JsonObject) -> list[str]:
 
 
 def _read_skeleton(links: Any, count: int) -> list[tuple[int, int]]:
-    """COCO counts joints from 1, but a file that mentions joint 0 cannot."""
-    joints = [to_number(joint) for joint in _flatten(links)]
-    first = 0 if 0 in joints else 1
+    """COCO counts keypoints from 1, but a file that mentions keypoint 0 cannot."""
+    keypoints = [to_number(keypoint) for keypoint in _flatten(links)]
+    first = 0 if 0 in keypoints else 1
     skeleton = []
-    for start, end in zip(joints[::2], joints[1::2], strict=False):
+    for start, end in zip(keypoints[::2], keypoints[1::2], strict=False):
         if first <= start < first + count and first <= end < first + count:
             skeleton.append((int(start) - first, int(end) - first))
     return skeleton

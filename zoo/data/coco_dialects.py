@@ -23,15 +23,15 @@ def _is_from_label_studio(document: JsonObject) -> bool:
     return isinstance(info, dict) and info.get("contributor") == "Label Studio"
 
 
-def turn_label_studios_photos(document: JsonObject, pictures: Mapping[Any, Path | str]) -> None:
+def turn_label_studios_photos(document: JsonObject, paths: Mapping[Any, Path | str]) -> None:
     """Its boxes are for the photo as displayed. Its stated size, and so its polygons, ignore the rotation tag."""
     if not _is_from_label_studio(document):
         return
     factors = {}
     for image in document["images"]:
-        picture = pictures[normalise_id(image["id"])]
-        with suppress(ZooError):  # it is named when the picture is read
-            height, width = displayed_size(picture)
+        path = paths[normalise_id(image["id"])]
+        with suppress(ZooError):  # it is named when the image is read
+            height, width = displayed_size(path)
             if height != width and (image.get("height"), image.get("width")) == (width, height):
                 image |= {"height": height, "width": width}
                 factors[normalise_id(image["id"])] = width / height, height / width
@@ -42,8 +42,8 @@ def turn_label_studios_photos(document: JsonObject, pictures: Mapping[Any, Path 
             entry |= {"segmentation": [points.ravel().tolist()], "bbox": None}
 
 
-def attach_label_studios_joints(file: Path, document: JsonObject, builder: RecordBuilder) -> None:
-    """It puts all the joints of a picture into one further annotation, of the class `default`."""
+def attach_label_studios_keypoints(file: Path, document: JsonObject, builder: RecordBuilder) -> None:
+    """It puts all the keypoints of an image into one further annotation, of the class `default`."""
     categories = document["categories"]
     default = [each for each in categories if each.get("name") == each.get("supercategory") == "default"]
     if not default or "keypoints" not in default[0]:
@@ -154,7 +154,7 @@ def _polygons_show_corners(boxes: list[tuple[JsonObject, np.ndarray]]) -> bool:
 
 
 def _sizes_suggest_corners(boxes: list[tuple[JsonObject, np.ndarray]], images: Mapping[Any, JsonObject]) -> bool:
-    """As corners all of them fit their pictures, and as sizes many do not."""
+    """As corners all of them fit their images, and as sizes many do not."""
     too_large = 0
     for entry, box in boxes:
         image = images.get(normalise_id(entry.get("image_id")), {})

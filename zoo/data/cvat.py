@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import PictureSearch
+from .file_search import ImageSearch
 from .geometry import ellipse, rectangle, turned
 from .masks import from_patch
 from .record_builder import RecordBuilder
@@ -25,7 +25,7 @@ def is_cvat(file: Path) -> bool:
     return b"<annotations>" in start and b"<annotation>" not in start
 
 
-def read_files(files: list[Path], search: PictureSearch) -> Dataset:
+def read_files(files: list[Path], search: ImageSearch) -> Dataset:
     pages = []
     for file in files:
         root = read_xml(file)
@@ -80,12 +80,12 @@ def _read_shape(element: Element, size: Size) -> list[Shape]:
         left, top, width, height = map(int, numbers("left", "top", "width", "height"))
         return [shape._replace(kind="mask", mask=from_patch(_patch(element, height, width, size), left, top, size))]
     if element.tag == "points":
-        return _joints(element, group)
+        return _keypoints(element, group)
     if element.tag == "skeleton":
         group = group or f"skeleton {id(element)}"
-        joints = [joint for child in element.iterfind("points") for joint in _joints(child, group)]
-        seen = [joint.points for joint in joints if joint.visibility]
-        return [shape._replace(kind="pose", points=seen, group=group), *joints] if seen else []
+        keypoints = [keypoint for child in element.iterfind("points") for keypoint in _keypoints(child, group)]
+        seen = [keypoint.points for keypoint in keypoints if keypoint.visibility]
+        return [shape._replace(kind="pose", points=seen, group=group), *keypoints] if seen else []
     raise ValueError(f"a {element.tag} is not read")
 
 
@@ -93,14 +93,14 @@ def _points(element: Element) -> list[list[float]]:
     return [[float(number) for number in pair.split(",")] for pair in element.attrib["points"].split(";")]
 
 
-def _joints(element: Element, group: str | None) -> list[Shape]:
+def _keypoints(element: Element, group: str | None) -> list[Shape]:
     """Several points under one label are numbered."""
     points = _points(element)
     visibility = 0 if is_true(element.get("outside")) else 1 if is_true(element.get("occluded")) else 2
     label = element.attrib["label"]
     names = [label] if len(points) == 1 else [f"{label}_{number}" for number in range(len(points))]
     pairs = zip(names, points, strict=True)
-    return [Shape("joint", name, point, group=group, visibility=visibility) for name, point in pairs]
+    return [Shape("keypoint", name, point, group=group, visibility=visibility) for name, point in pairs]
 
 
 def _patch(element: Element, height: int, width: int, size: Size) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import ZooError, first_line
 from .classes import MAX_KEYPOINTS, flip_from_names, make_labels
-from .file_search import PictureSearch
+from .file_search import ImageSearch
 from .geometry import box_around
 from .masks import bounding_box, checked_polygon, united
 from .record_builder import Annotation, RecordBuilder
@@ -18,30 +18,32 @@ from .splits import split_of
 from .text import tidy_name
 
 Size = tuple[int, int]
-LEAST_POINTS = {"box": 2, "outline": 3, "joint": 1, "pose": 1, "mask": 0}
-POSE_MARGIN = 0.1  # of the longer side, around the joints of a pose that has no box
+MIN_POINTS = {"box": 2, "outline": 3, "keypoint": 1, "pose": 1, "mask": 0}
+POSE_MARGIN = 0.1  # of the longer side, around the keypoints of a pose that has no box
 # What a value of the wrong kind or size raises.
 SIGNS_OF_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError)
 
 
 class Shape(NamedTuple):
-    kind: Literal["box", "outline", "mask", "joint", "pose"]  # a pose is an object that is known only by its joints
+    kind: Literal[
+        "box", "outline", "mask", "keypoint", "pose"
+    ]  # a pose is an object that is known only by its keypoints
     label: str
     points: Any = ()  # [P, 2] in pixels
     mask: bytes = b""  # compressed run lengths
     group: str | None = None
-    visibility: int = 2  # of a joint, as in COCO
+    visibility: int = 2  # of a keypoint, as in COCO
     crowd: bool = False
     place: str = ""
 
 
 class Page(NamedTuple):
-    """What a file says of one picture."""
+    """What a file says of one image."""
 
     file: Path
     place: str
     image_id: int | str
-    picture_names: list[str]
+    image_names: list[str]
     entries: list[tuple[str, Any]]  # each shape's place, and the shape in the tool's own form
     stated_size: Sequence[Any] = ()
     split: str | None = None  # if the file says so
@@ -50,32 +52,34 @@ class Page(NamedTuple):
 ShapeReader = Callable[[Any, Size], Iterable[Shape]]
 
 
-def read_pages(pages: list[Page], read_shapes: ShapeReader, search: PictureSearch, builder: RecordBuilder) -> Dataset:
+def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch, builder: RecordBuilder) -> Dataset:
     by_place = defaultdict(list)
     for page in pages:
         by_place[page.file.parent, page.split or split_of(page.file.parent.relative_to(search.root))].append(page)
     read = []
     for (folder, split), own_pages in by_place.items():
-        pictures = search.locate([page.picture_names for page in own_pages], folder, split)
-        for page, picture in zip(own_pages, pictures, strict=True):
-            size = builder.picture_size(page.file, page.place, picture, page.stated_size)
-            if size and isinstance(picture, Path):
+        images = search.locate([page.image_names for page in own_pages], folder, split)
+        for page, image in zip(own_pages, images, strict=True):
+            size = builder.image_size(page.file, page.place, image, page.stated_size)
+            if size and isinstance(image, Path):
                 objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)
-                read.append((split or "train", page, picture, size, objects))
+                read.append((split or "train", page, image, size, objects))
 
     every_object = [shapes for *_, objects in read for shapes in objects]
     classes = sorted({shapes[0].label for shapes in every_object})
-    joints = list(dict.fromkeys(shape.label for shapes in every_object for shape in shapes if shape.kind == "joint"))
-    if len(joints) > MAX_KEYPOINTS:
-        raise ZooError(f"{search.root}: {len(joints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
-    builder.num_keypoints = len(joints)
+    keypoints = list(
+        dict.fromkeys(shape.label for shapes in every_object for shape in shapes if shape.kind == "keypoint")
+    )
+    if len(keypoints) > MAX_KEYPOINTS:
+        raise ZooError(f"{search.root}: {len(keypoints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
+    builder.num_keypoints = len(keypoints)
     label_of = {name: label for label, name in enumerate(classes, 1)}
     splits: dict[str, list[Record]] = defaultdict(list)
-    for split, page, picture, size, objects in read:
-        annotations = [_annotation(shapes, label_of[shapes[0].label], joints, size) for shapes in objects]
-        splits[split].append(builder.make_record(page.file, picture, page.image_id, size, annotations))
-    labels = make_labels(dict(enumerate(classes, 1)), joints)
-    return Dataset(labels, dict(splits), builder.faults, flip_from_names(joints))
+    for split, page, image, size, objects in read:
+        annotations = [_annotation(shapes, label_of[shapes[0].label], keypoints, size) for shapes in objects]
+        splits[split].append(builder.make_record(page.file, image, page.image_id, size, annotations))
+    labels = make_labels(dict(enumerate(classes, 1)), keypoints)
+    return Dataset(labels, dict(splits), builder.faults, flip_from_names(keypoints))
 
 
 def _shapes(page: Page, read_shapes: ShapeReader, size: Size, builder: RecordBuilder) -> list[Shape]:
@@ -92,8 +96,8 @@ def _shapes(page: Page, read_shapes: ShapeReader, size: Size, builder: RecordBui
 
 def _checked(shape: Shape, size: Size) -> Shape:
     points = np.array(shape.points, float).reshape(-1, 2)
-    if len(points) < LEAST_POINTS[shape.kind] or not np.isfinite(points).all():
-        raise ValueError(f"it needs {LEAST_POINTS[shape.kind]} or more finite points")
+    if len(points) < MIN_POINTS[shape.kind] or not np.isfinite(points).all():
+        raise ValueError(f"it needs {MIN_POINTS[shape.kind]} or more finite points")
     if shape.kind == "outline":
         checked_polygon(points, *size)
     if shape.label is None or not tidy_name(shape.label):
@@ -102,31 +106,33 @@ def _checked(shape: Shape, size: Size) -> Shape:
 
 
 def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder) -> list[list[Shape]]:
-    """Each object's shapes, with its joints last."""
-    drawn_groups = {shape.group for shape in shapes if shape.kind not in ("joint", "pose")}
+    """Each object's shapes, with its keypoints last."""
+    drawn_groups = {shape.group for shape in shapes if shape.kind not in ("keypoint", "pose")}
     objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)
     for shape in shapes:
-        if shape.kind != "joint" and not (shape.kind == "pose" and shape.group in drawn_groups):
+        if shape.kind != "keypoint" and not (shape.kind == "pose" and shape.group in drawn_groups):
             objects[shape.group or shape.place, shape.label].append(shape)
 
     boxes = {key: _box(parts, size) for key, parts in objects.items()}
-    for joint in (shape for shape in shapes if shape.kind == "joint"):
-        x, y = joint.points[0]
-        owners = [key for key in objects if key[0] == joint.group][:1]
+    for keypoint in (shape for shape in shapes if shape.kind == "keypoint"):
+        x, y = keypoint.points[0]
+        owners = [key for key in objects if key[0] == keypoint.group][:1]
         if not owners:
             owners = [key for key, (x1, y1, x2, y2) in boxes.items() if x1 <= x <= x2 and y1 <= y <= y2]
         if len(owners) != 1:
             cause = f"the point is grouped with no object, and lies in {len(owners)} boxes"
-            builder.add_fault(page.file, joint.place, cause, "left out")
-        elif any(other.kind == "joint" and other.label == joint.label for other in objects[owners[0]]):
-            builder.add_fault(page.file, joint.place, f"its object has a point {joint.label!r} already", "left out")
+            builder.add_fault(page.file, keypoint.place, cause, "left out")
+        elif any(other.kind == "keypoint" and other.label == keypoint.label for other in objects[owners[0]]):
+            builder.add_fault(
+                page.file, keypoint.place, f"its object has a point {keypoint.label!r} already", "left out"
+            )
         else:
-            objects[owners[0]].append(joint)
+            objects[owners[0]].append(keypoint)
     return list(objects.values())
 
 
 def _box(shapes: list[Shape], size: Size) -> list[float]:
-    """That of an object's rectangles, or else of its masks and outlines, or else of its joints."""
+    """That of an object's rectangles, or else of its masks and outlines, or else of its keypoints."""
     corners = [shape.points for shape in shapes if shape.kind == "box"]
     if not corners:
         corners = [shape.points for shape in shapes if shape.kind == "outline"]
@@ -138,7 +144,7 @@ def _box(shapes: list[Shape], size: Size) -> list[float]:
     return [max(x1 - margin, 0), max(y1 - margin, 0), min(x2 + margin, size[1]), min(y2 + margin, size[0])]
 
 
-def _annotation(shapes: list[Shape], label: int, joints: list[str], size: Size) -> Annotation:
+def _annotation(shapes: list[Shape], label: int, keypoints: list[str], size: Size) -> Annotation:
     annotation = Annotation(shapes[0].place, label, _box(shapes, size), crowd=any(shape.crowd for shape in shapes))
     outlines = [shape.points.ravel() for shape in shapes if shape.kind == "outline"]
     masks = [shape.mask for shape in shapes if shape.kind == "mask"]
@@ -146,9 +152,9 @@ def _annotation(shapes: list[Shape], label: int, joints: list[str], size: Size) 
         annotation.segmentation = united([*masks, *((outline,) for outline in outlines)], size)
     else:
         annotation.segmentation = [outline.tolist() for outline in outlines]
-    if joints:
-        annotation.keypoints = np.zeros((len(joints), 3))
+    if keypoints:
+        annotation.keypoints = np.zeros((len(keypoints), 3))
         for shape in shapes:
-            if shape.kind == "joint":
-                annotation.keypoints[joints.index(shape.label)] = *shape.points[0], shape.visibility
+            if shape.kind == "keypoint":
+                annotation.keypoints[keypoints.index(shape.label)] = *shape.points[0], shape.visibility
     return annotation

@@ -23,24 +23,24 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
     return [path for path in files if path.suffix.lower() in suffixes]
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def images_in(folder: Path) -> list[Path]:
     """Those that are neither masks nor a contact sheet that `check` left there.
 
-    A mask is a file in a folder of masks that is named after a picture elsewhere.
+    A mask is a file in a folder of masks that is named after an image elsewhere.
     """
-    pictures = [path for path in with_suffix(files_in(folder), *SUFFIXES) if not path.stem.startswith("contact_sheet")]
-    maybe_masks = {path for path in pictures if _is_among_masks(path, folder)}
-    stems = {name_key(path.stem) for path in pictures if path not in maybe_masks}
-    return [path for path in pictures if path not in maybe_masks or picture_stem_of_mask(path) not in stems]
+    images = [path for path in with_suffix(files_in(folder), *SUFFIXES) if not path.stem.startswith("contact_sheet")]
+    maybe_masks = {path for path in images if _is_among_masks(path, folder)}
+    stems = {name_key(path.stem) for path in images if path not in maybe_masks}
+    return [path for path in images if path not in maybe_masks or image_stem_of_mask(path) not in stems]
 
 
 def _is_among_masks(path: Path, folder: Path) -> bool:
-    """Under `images`, a folder `masks` holds pictures of masks."""
+    """Under `images`, a folder `masks` holds images of masks."""
     parts = [part.lower() for part in path.parts[len(folder.parts) - 1 : -1]]
     return "images" not in parts and bool(MASK_FOLDERS & set(parts[1:]))
 
 
-def picture_stem_of_mask(mask: Path) -> str:
+def image_stem_of_mask(mask: Path) -> str:
     return MASK_ENDING.sub("", name_key(mask.stem))
 
 
@@ -90,7 +90,7 @@ def dataset_root(folder: Path) -> Path:
     for candidate in (folder, folder.parent):
         if candidate.name.lower() in ("annotations", "labels"):
             return candidate.parent
-    if ANNOTATION_FOLDER.search(folder.name) and not pictures_in(folder):
+    if ANNOTATION_FOLDER.search(folder.name) and not images_in(folder):
         return folder.parent
     return folder
 
@@ -129,16 +129,16 @@ class FileIndex:
 
 
 @dataclass(frozen=True)
-class PictureSearch:
-    """Where pictures may be: the folder that the user gave, then an annotation file's own and those up to `root`."""
+class ImageSearch:
+    """Where images may be: the folder that the user gave, then an annotation file's own and those up to `root`."""
 
     root: Path
     images: Path | None
 
     def locate(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[Path | str]:
-        """For each picture, given by the names that it may have, its file or the reason that there is none."""
+        """For each image, given by the names that it may have, its file or the reason that there is none."""
         matches = self._matches(wanted, folder, split)
-        # A file that several pictures match belongs to those that match it best.
+        # A file that several images match belongs to those that match it best.
         strongest: dict[Path, tuple[int, int]] = {}
         for match in matches:
             if match is not None:
@@ -159,7 +159,7 @@ class PictureSearch:
         return located
 
     def _matches(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[FileMatch | None]:
-        """Those of the first place that holds any of the pictures. The rest are looked for as they are written."""
+        """Those of the first place that holds any of the images. The rest are looked for as they are written."""
         places = [path for path in (folder, *folder.parents) if path.is_relative_to(self.root)]
         if self.images:
             places.insert(0, self.images)
@@ -173,13 +173,13 @@ class PictureSearch:
 
 
 def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None) -> list[FileMatch | None]:
-    pictures = pictures_in(place)
-    index = FileIndex(pictures, place)
-    split_of_folder = {folder: split_of(folder.relative_to(place)) for folder in {path.parent for path in pictures}}
+    images = images_in(place)
+    index = FileIndex(images, place)
+    split_of_folder = {folder: split_of(folder.relative_to(place)) for folder in {path.parent for path in images}}
     has_own_folder = split is not None and split in split_of_folder.values()
 
     def match_of(names: Sequence[str]) -> FileMatch | None:
-        """Splits often number their pictures alike, so one that has a folder or is named in the path keeps to it."""
+        """Splits often number their images alike, so one that has a folder or is named in the path keeps to it."""
         match = index.find(*names)
         stated = split_of(Path(*path_parts(names[0])[-3:-1]))
         if stated not in (split, *split_of_folder.values()) or not _is_relative(names[0]):

@@ -1,4 +1,4 @@
-"""Label Studio's JSON and JSON-MIN: a list of tasks, whose regions are in per cent of the picture."""
+"""Label Studio's JSON and JSON-MIN: a list of tasks, whose regions are in per cent of the image."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ZooError
 from ..media.images import SUFFIXES
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import PictureSearch, path_parts
+from .file_search import ImageSearch, path_parts
 from .geometry import ellipse, rectangle, turned
 from .masks import from_pixels
 from .record_builder import RecordBuilder
@@ -29,7 +29,7 @@ def is_label_studio(document: Any) -> bool:
     return is_full or any("annotation_id" in task for task in document)
 
 
-def read_files(files: list[Path], search: PictureSearch) -> Dataset:
+def read_files(files: list[Path], search: ImageSearch) -> Dataset:
     builder = RecordBuilder()
     pages = []
     for file in files:
@@ -38,7 +38,7 @@ def read_files(files: list[Path], search: PictureSearch) -> Dataset:
             task_id = task["id"] if isinstance(task.get("id"), int) else number
             try:
                 regions = _regions(task)
-                names = _picture_names(task)
+                names = _image_names(task)
             except (TypeError, AttributeError, KeyError, ValueError):
                 raise ZooError(f"{file}, task {task_id}: not in the form in which Label Studio exports.") from None
             if regions is None:
@@ -60,7 +60,7 @@ def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:
     return [tasks[row] for row in sorted(latest.values())]
 
 
-def _picture_names(task: JsonObject) -> list[str]:
+def _image_names(task: JsonObject) -> list[str]:
     """An uploaded file's name has a prefix, which the user's own copy lacks."""
     for value in task.get("data", task).values():
         if not isinstance(value, str):
@@ -106,7 +106,7 @@ def _read_shape(region: JsonObject, size: Size) -> list[Shape]:
     if "height" in region:
         width, height = scale * [region["width"], region["height"]]
         return [shape._replace(kind="box", points=turned(rectangle(x, y, x + width, y + height), degrees, (x, y)))]
-    return [shape._replace(kind="joint", points=[x, y], group=region.get("group"))]
+    return [shape._replace(kind="keypoint", points=[x, y], group=region.get("group"))]
 
 
 def _brush_mask(content: list[int], size: Size) -> np.ndarray:

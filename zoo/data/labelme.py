@@ -1,4 +1,4 @@
-"""labelme: a JSON file for each picture, with shapes. Shapes that share a `group_id` are one object."""
+"""labelme: a JSON file for each image, with shapes. Shapes that share a `group_id` are one object."""
 
 import base64
 import io
@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import PictureSearch, image_ids_from_paths
+from .file_search import ImageSearch, image_ids_from_paths
 from .geometry import ellipse
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .text import UnreadableError, is_true, read_json
 
-KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "joint"}
+KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "keypoint"}
 
 
 def is_labelme(document: Any) -> bool:
@@ -31,7 +31,7 @@ def is_labelme_file(file: Path) -> bool:
         return False
 
 
-def read_files(files: list[Path], search: PictureSearch) -> Dataset:
+def read_files(files: list[Path], search: ImageSearch) -> Dataset:
     """JSON files of other kinds are passed over."""
     builder = RecordBuilder()
     pages = []

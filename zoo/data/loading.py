@@ -10,7 +10,7 @@ from ..errors import ZooError
 from ..files import PathLike, files_in
 from . import coco, cvat, label_studio, labelme, mask_folders, via, voc, yolo
 from .classes import join_datasets, pair_classes
-from .file_search import PictureSearch, dataset_root, pictures_in, with_suffix
+from .file_search import ImageSearch, dataset_root, images_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
 from .text import UnreadableError, read_json
@@ -21,9 +21,9 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike | None = None) -> Dataset:
-    """Reads a folder or an annotation file, with no picture kept in memory and no mask decoded.
+    """Reads a folder or an annotation file, with no image kept in memory and no mask decoded.
 
-    `val` takes the place of `data`'s own validation split. `images` is the folder of the pictures.
+    `val` takes the place of `data`'s own validation split. `images` is the folder of the images.
     """
     images_folder = None
     if images is not None:
@@ -36,7 +36,7 @@ def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike |
     if len(dataset.labels.names) < 2:
         raise ZooError(f"{data}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-    faults = dataset.faults + _repeated_pictures(dataset)
+    faults = dataset.faults + _repeated_images(dataset)
     distinct_faults = list(dict.fromkeys(faults))
     return replace(dataset, splits=splits, faults=distinct_faults)
 
@@ -75,7 +75,7 @@ def _load_path(path: Path, images: Path | None) -> Dataset:
 
 
 def _check_usable(dataset: Dataset, path: Path) -> None:
-    """Refuses data that is left with no pictures, no training pictures, or none of its objects."""
+    """Refuses data that is left with no images, no training images, or none of its objects."""
     records = dataset.records
     empty_splits = [split for split, split_records in dataset.splits.items() if not split_records]
     skipped_objects = any(fault.action == "object skipped" for fault in dataset.faults)
@@ -94,7 +94,7 @@ def _check_usable(dataset: Dataset, path: Path) -> None:
 
 
 def _read_file(file: Path, images: Path | None) -> Dataset:
-    search = PictureSearch(dataset_root(file.parent), images)
+    search = ImageSearch(dataset_root(file.parent), images)
     suffix = file.suffix.lower()
     if suffix == ".json":
         return coco.read_file(file, search) or _read_tools_json([file], search) or _refuse_json(file)
@@ -120,7 +120,7 @@ def _refuse_json(file: Path) -> NoReturn:
 
 
 def _read_folder(folder: Path, images: Path | None) -> Dataset:
-    search = PictureSearch(dataset_root(folder), images)
+    search = ImageSearch(dataset_root(folder), images)
     files = files_in(folder)
     data_yaml = find_data_yaml(folder)
     if data_yaml:
@@ -159,7 +159,7 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
     raise ZooError(f"{folder}: found no annotations. They may be {FORMATS}.")
 
 
-def _read_tools_json(files: list[Path], search: PictureSearch) -> Dataset | None:
+def _read_tools_json(files: list[Path], search: ImageSearch) -> Dataset | None:
     """None if no file is labelme's, Label Studio's or VIA's."""
     own_files: dict[Any, list[Path]] = {label_studio: [], via: []}
     for file in files:
@@ -187,38 +187,38 @@ def _place_and_split(file: Path) -> tuple[Path, str]:
 
 
 def _looks_like_yolo(folder: Path, files: list[Path]) -> bool:
-    """Whether a text file that is named after a picture holds numbers."""
+    """Whether a text file that is named after an image holds numbers."""
     text_files = with_suffix(files, ".txt")
-    stems = {picture.stem for picture in pictures_in(folder)} if text_files else set()
+    stems = {image.stem for image in images_in(folder)} if text_files else set()
     return any(file.stem in stems and yolo.starts_like_labels(file) for file in text_files)
 
 
 def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
     """Whether there are XML files, and no fewer of them than of YOLO's or labelme's files."""
-    picture_stems = {picture.stem for picture in pictures_in(folder)}
-    label_files = [path for path in with_suffix(files, ".txt") if path.stem in picture_stems]
+    image_stems = {image.stem for image in images_in(folder)}
+    label_files = [path for path in with_suffix(files, ".txt") if path.stem in image_stems]
     xml_files = [path for path in with_suffix(files, ".xml") if not path.name.lower().endswith(".aux.xml")]  # GDAL's
-    json_files = [path for path in with_suffix(files, ".json") if path.stem in picture_stems]
+    json_files = [path for path in with_suffix(files, ".json") if path.stem in image_stems]
     if len(json_files) > len(xml_files) > 0 and labelme.is_labelme_file(json_files[0]):
         return False
     return len(xml_files) > 0 and len(xml_files) >= len(label_files)
 
 
 def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None:
-    """A folder of one split's pictures, such as val2017 or images/val, whose COCO file lies elsewhere."""
+    """A folder of one split's images, such as val2017 or images/val, whose COCO file lies elsewhere."""
     split = split_of(Path(folder.name))
     if not split:
         return None
     for root in folder.parents[:2]:
         files = with_suffix(files_in(root / "annotations"), ".json")
-        dataset = coco.read_folder(files, PictureSearch(root, images or folder), split)
+        dataset = coco.read_folder(files, ImageSearch(root, images or folder), split)
         if dataset:
             return dataset
     return None
 
 
-def _repeated_pictures(dataset: Dataset) -> list[Fault]:
-    """Pictures that are listed twice, which seen_images.py keeps from making a score too good."""
+def _repeated_images(dataset: Dataset) -> list[Fault]:
+    """Images that are listed twice, which seen_images.py keeps from making a score too good."""
     first_split_of: dict[Path, str] = {}
     faults = []
     for split in SPLITS:

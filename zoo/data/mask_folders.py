@@ -1,4 +1,4 @@
-"""Pictures with a folder of instance masks beside them, as in Penn-Fudan. Each value in a mask is one object."""
+"""Images with a folder of instance masks beside them, as in Penn-Fudan. Each value in a mask is one object."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from ..files import files_in
 from ..media.images import SUFFIXES
 from .classes import make_labels
-from .file_search import PictureSearch, image_ids_from_paths, picture_stem_of_mask, with_suffix
+from .file_search import ImageSearch, image_ids_from_paths, image_stem_of_mask, with_suffix
 from .masks import from_pixels
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
@@ -21,14 +21,14 @@ MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif")  # those that keep exa
 CLASS_NAME = "object"
 
 
-def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Dataset | None:
-    """None unless a folder that is named for masks holds files that are named after pictures."""
+def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset | None:
+    """None unless a folder that is named for masks holds files that are named after images."""
     masks = [path for path in with_suffix(files, *MASK_SUFFIXES) if _is_in_mask_folder(path.relative_to(folder))]
     others = files_in(search.images) if search.images else sorted(set(files) - set(masks))
-    pictures = defaultdict(list)
+    images = defaultdict(list)
     for path in with_suffix(others, *SUFFIXES):
-        pictures[name_key(path.stem)].append(path)
-    if not any(picture_stem_of_mask(mask) in pictures for mask in masks):
+        images[name_key(path.stem)].append(path)
+    if not any(image_stem_of_mask(mask) in images for mask in masks):
         return None
 
     builder = RecordBuilder()
@@ -36,18 +36,18 @@ def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Datas
     used = set()
     for mask, image_id in zip(masks, image_ids_from_paths(masks), strict=True):
         split = split_of(mask.parent.relative_to(folder))
-        found = pictures[picture_stem_of_mask(mask)]
+        found = images[image_stem_of_mask(mask)]
         splits_of = {path: split_of(path.parent.relative_to(search.images or folder)) for path in found}
         found = [path for path in found if splits_of[path] == split] or [
             path for path in found if not (split and splits_of[path])
         ]
-        picture = found[0] if len(found) == 1 else f"{len(found)} images have its name"
-        size = builder.picture_size(mask, "", picture)
-        if size and isinstance(picture, Path):
-            used.add(picture)
+        image = found[0] if len(found) == 1 else f"{len(found)} images have its name"
+        size = builder.image_size(mask, "", image)
+        if size and isinstance(image, Path):
+            used.add(image)
             annotations = _read_annotations(mask, size, builder)
             if annotations is not None:
-                splits[split or "train"].append(builder.make_record(mask, picture, image_id, size, annotations))
+                splits[split or "train"].append(builder.make_record(mask, image, image_id, size, annotations))
     folders = {path.parent for path in used}
     for path in with_suffix(others, *SUFFIXES):
         if path.parent in folders and path not in used:

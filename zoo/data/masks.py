@@ -22,7 +22,7 @@ def to_rle(shape: Shape, height: int, width: int) -> Rle:
 
 
 def to_pixels(rle: Rle) -> np.ndarray:
-    """uint8 [height, width]. Only for runs that fill the picture, as those of `checked_rle` and `to_rle` do."""
+    """uint8 [height, width]. Only for runs that fill the image, as those of `checked_rle` and `to_rle` do."""
     with warnings.catch_warnings():
         # pycocotools 2.0.11 gives this warning on every call under NumPy 2. The result is right.
         warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)
@@ -35,7 +35,7 @@ def from_pixels(inside: np.ndarray) -> bytes:
 
 
 def from_patch(patch: np.ndarray, left: int, top: int, size: tuple[int, int]) -> bytes:
-    """Of a mask that is stored as the part of the picture that it touches."""
+    """Of a mask that is stored as the part of the image that it touches."""
     canvas = Image.new("L", size[::-1])
     canvas.paste(Image.fromarray((patch > 0).astype(np.uint8)), (left, top))
     return from_pixels(np.asarray(canvas))
@@ -95,9 +95,9 @@ def _parse_compressed_runs(text: str) -> np.ndarray:
 
     pycocotools cannot do this check. Measured with 2.0.11:
 
-    - It gives no run lengths, only pixels, and it trusts the text. For runs that stop short of the picture it returns
+    - It gives no run lengths, only pixels, and it trusts the text. For runs that stop short of the image it returns
       uninitialised memory (values up to 234) with no error, and it reads past the end of text cut off in a number.
-    - Decoding costs time for every pixel. Loading 1,000 masks on 4000×3000 pictures takes 0.2 s with this parser, and
+    - Decoding costs time for every pixel. Loading 1,000 masks on 4000×3000 images takes 0.2 s with this parser, and
       13 s if each is decoded and encoded again to check it.
     """
     codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - ord("0")

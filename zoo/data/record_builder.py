@@ -17,7 +17,7 @@ from .records import Fault, Record
 from .text import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
-LARGEST_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
+MAX_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
 VISIBILITIES = (0, 1, 2)
 
 
@@ -36,7 +36,7 @@ class Annotation:
 
 @dataclass
 class RecordBuilder:
-    """Checks pictures and their annotations, makes records of what is sound, and collects the faults."""
+    """Checks images and their annotations, makes records of what is sound, and collects the faults."""
 
     num_keypoints: int = 0
     sigmas: tuple[float, ...] | None = None
@@ -52,33 +52,33 @@ class RecordBuilder:
             which = f"{first.name} and {len(others)} more label files are" if others else f"{first.name} is"
             self.add_fault(folder, "", f"{which} in no split", "not read")
 
-    def picture_size(
-        self, file: Path, place: str, picture: Path | str, stated_size: Sequence[Any] = ()
+    def image_size(
+        self, file: Path, place: str, image: Path | str, stated_size: Sequence[Any] = ()
     ) -> tuple[int, int] | None:
-        """The picture's (height, width), unless it is missing, damaged or not of the size that `file` states.
+        """The image's (height, width), unless it is missing, damaged or not of the size that `file` states.
 
-        `picture` is its path, or the reason that it was not found.
+        `image` is its path, or the reason that it was not found.
         """
         try:
-            if isinstance(picture, str):
-                raise ZooError(picture)
-            size = displayed_size(picture)
-            check_whole(picture, partial(self._note_spare_bands, picture))
-            _check_stated_size(picture, size, [to_number(side) for side in stated_size])
+            if isinstance(image, str):
+                raise ZooError(image)
+            size = displayed_size(image)
+            check_whole(image, partial(self._note_spare_bands, image))
+            _check_stated_size(image, size, [to_number(side) for side in stated_size])
         except ZooError as error:
             cause = str(error).removeprefix(f"{file}: ").rstrip(".")
             self.add_fault(file, place, cause, "image skipped")
             return None
-        if (pages := count_pages(picture)) > 1:
-            self.add_fault(picture, "", f"has {pages} pages", "the labels are taken to be the first one's")
+        if (pages := count_pages(image)) > 1:
+            self.add_fault(image, "", f"has {pages} pages", "the labels are taken to be the first one's")
         return size
 
-    def _note_spare_bands(self, picture: Path, bands: int) -> None:
+    def _note_spare_bands(self, image: Path, bands: int) -> None:
         """Equal faults count as one, so this is said once for each folder."""
-        self.add_fault(picture.parent, "", f"has images of {bands} bands", "their first three are used")
+        self.add_fault(image.parent, "", f"has images of {bands} bands", "their first three are used")
 
     def make_record(
-        self, file: Path, picture: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]
+        self, file: Path, image: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]
     ) -> Record:
         kept = []
         boxes = []
@@ -94,7 +94,7 @@ class RecordBuilder:
         areas = [annotation.area if 0 < annotation.area < math.inf else math.nan for annotation in kept]
         height, width = size
         return Record(
-            picture,
+            image,
             image_id,
             height,
             width,
@@ -137,7 +137,7 @@ class RecordBuilder:
     def _checked_box(
         self, file: Path, annotation: Annotation, shape: Shape | None, size: tuple[int, int]
     ) -> list[float] | None:
-        """The box, clipped to the picture. None if the object has to be skipped."""
+        """The box, clipped to the image. None if the object has to be skipped."""
 
         def skip(cause: str) -> None:
             self.add_fault(file, annotation.place, cause, "object skipped")
@@ -157,7 +157,7 @@ class RecordBuilder:
             skip(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
             return None
 
-        if min(size) > 10 and max(map(abs, box)) <= LARGEST_FRACTION and any(value % 1 for value in box):
+        if min(size) > 10 and max(map(abs, box)) <= MAX_FRACTION and any(value % 1 for value in box):
             skip(f"the box ({_as_text(box)}) seems to be in fractions of the image, and must be in pixels")
             return None
 
@@ -175,21 +175,21 @@ class RecordBuilder:
         far_corner = np.array([width, height])
         keypoints = np.zeros((len(annotations), self.num_keypoints, 3), np.float32)
         for row, annotation in zip(keypoints, annotations, strict=True):
-            joints = annotation.keypoints
-            if joints is None:
+            given = annotation.keypoints
+            if given is None:
                 continue
-            if odd := sorted(set(joints[:, 2].tolist()) - set(VISIBILITIES)):
+            if odd := sorted(set(given[:, 2].tolist()) - set(VISIBILITIES)):
                 cause = f"a keypoint's third value is {odd[0]:g}, and not 0, 1 or 2"
                 self.add_fault(file, annotation.place, cause, "taken as labelled if above 0")
-            positions = joints[:, :2]
-            labelled = joints[:, 2] > 0
+            positions = given[:, :2]
+            labelled = given[:, 2] > 0
             inside = ((positions >= -BORDER_TOLERANCE) & (positions <= far_corner + BORDER_TOLERANCE)).all(1)
             lost = np.flatnonzero(labelled & ~inside).tolist()
             if lost:
                 cause = f"keypoints {lost} are not in the image"
                 self.add_fault(file, annotation.place, cause, "taken as not labelled")
             usable = np.flatnonzero(labelled & inside)
-            row[usable] = joints[usable].clip(0, (width, height, 2))
+            row[usable] = given[usable].clip(0, (width, height, 2))
         return keypoints
 
 
@@ -207,14 +207,14 @@ def _is_list_of_pairs(items: list[Any]) -> bool:
     return all(isinstance(item, list) and len(item) == 2 and not isinstance(item[0], list) for item in items)
 
 
-def _check_stated_size(picture: Path, size: tuple[int, int], stated_size: list[float]) -> None:
+def _check_stated_size(image: Path, size: tuple[int, int], stated_size: list[float]) -> None:
     if not stated_size or not all(side > 0 for side in stated_size):
         return
     height, width = size
     stated_height, stated_width = stated_size
     if (stated_height, stated_width) == (height, width):
         return
-    message = f"{picture.name} is displayed at {width}×{height}, not {stated_width:g}×{stated_height:g}"
+    message = f"{image.name} is displayed at {width}×{height}, not {stated_width:g}×{stated_height:g}"
     if (stated_height, stated_width) == (width, height):
         message += " (was it labelled without its rotation tag?)"
     raise ZooError(message)

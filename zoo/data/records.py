@@ -25,16 +25,16 @@ class Fault:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Record:
-    """One picture and its N objects, in the pixels of the picture as it is displayed."""
+    """One image and its N objects, in the pixels of the image as it is displayed."""
 
     path: Path
     image_id: int | str
     height: int
     width: int
-    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2, inside the picture and never empty
+    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2, inside the image and never empty
     labels: np.ndarray  # int64 [N]: indices into Labels.names, from 1
     crowd: np.ndarray  # bool [N]: neither a positive nor a miss (COCO's iscrowd, VOC's difficult)
-    keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, visibility; all 0 for a joint that is not labelled
+    keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, visibility; all 0 for a keypoint that is not labelled
     areas: np.ndarray  # float64 [N]: as the file states them, or NaN
     shapes: tuple[Shape | None, ...] = field(repr=False)
     sigmas: tuple[float, ...] | None = None  # each keypoint's tolerance, where the data states it
@@ -65,7 +65,7 @@ class Dataset:
     labels: Labels
     splits: dict[str, list[Record]] = field(repr=False)  # "train", "val", "test"; a lone split is always "train"
     faults: list[Fault] = field(repr=False)
-    flip: tuple[int, ...] | None = None  # in a mirrored picture, joint k is the original's joint flip[k]
+    flip: tuple[int, ...] | None = None  # in a mirrored image, keypoint k is the original's keypoint flip[k]
 
     @property
     def records(self) -> list[Record]:

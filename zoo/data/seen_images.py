@@ -10,7 +10,7 @@ from ..errors import ZooError
 from ..files import sha256
 from ..registry.card import Card
 from .records import Dataset, Record
-from .splits import hold_out, original_picture
+from .splits import hold_out, original_image
 
 HASH_DIGITS = 12  # enough to tell a million images apart
 HELD_OUT_SHARE = 0.2
@@ -76,9 +76,9 @@ def without_seen(dataset: Dataset, seen: frozenset[str]) -> Dataset:
 
 def _divided(records: Sequence[Record], hashes: frozenset[str]) -> tuple[list[Record], list[Record]]:
     """Gives the records that have one of the hashes, with Roboflow's augmented copies of them, and then the others."""
-    originals = {original_picture(record) for record in records if hashes and _hashes_of(record) & hashes}
-    inside = [record for record in records if original_picture(record) in originals]
-    return inside, [record for record in records if original_picture(record) not in originals]
+    originals = {original_image(record) for record in records if hashes and _hashes_of(record) & hashes}
+    inside = [record for record in records if original_image(record) in originals]
+    return inside, [record for record in records if original_image(record) not in originals]
 
 
 def _hashes_of(record: Record) -> set[str]:

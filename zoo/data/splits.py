@@ -44,10 +44,10 @@ def split_around(file: PurePath) -> str | None:
 
 
 def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) -> tuple[list[Record], list[Record]]:
-    """(train, val), neither empty. Roboflow's augmented copies of one picture stay on one side."""
+    """(train, val), neither empty. Roboflow's augmented copies of one image stay on one side."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
-    originals = [original_picture(record) for record in records]
+    originals = [original_image(record) for record in records]
     copies = Counter(originals)
     if len(copies) < 2:
         raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
@@ -74,8 +74,8 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
     return train, val
 
 
-def original_picture(record: Record) -> str:
-    """A name that Roboflow's copies of one picture, `name.rf.HASH.jpg`, share."""
+def original_image(record: Record) -> str:
+    """A name that Roboflow's copies of one image, `name.rf.HASH.jpg`, share."""
     name = record.path.name
     if ".rf." in name:
         return name.partition(".rf.")[0]

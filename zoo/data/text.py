@@ -15,7 +15,7 @@ MAX_TEXT_BYTES = 100_000_000
 
 
 class UnreadableError(ZooError):
-    """Kept in two parts, so that a file about one picture can become a fault and not stop the rest."""
+    """Kept in two parts, so that a file about one image can become a fault and not stop the rest."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path}: {cause}.")

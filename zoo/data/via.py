@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import ZooError
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import PictureSearch
+from .file_search import ImageSearch
 from .geometry import ellipse, rectangle
 from .record_builder import RecordBuilder
 from .records import Dataset
@@ -25,7 +25,7 @@ def is_via(document: Any) -> bool:
     return bool(entries) and all(isinstance(each, dict) and {"filename", "regions"} <= set(each) for each in entries)
 
 
-def read_files(files: list[Path], search: PictureSearch) -> Dataset:
+def read_files(files: list[Path], search: ImageSearch) -> Dataset:
     builder = RecordBuilder()
     pages = []
     for file in files:
@@ -88,6 +88,6 @@ def _read_shape(class_attribute: str | None, region: JsonObject, size: Size) -> 
         raise ValueError(f"a {kind!r} is not read")
     centre = drawn["cx"], drawn["cy"]
     if kind == "point":
-        return [Shape("joint", label, centre)]
+        return [Shape("keypoint", label, centre)]
     radii = (drawn["r"], drawn["r"]) if kind == "circle" else (drawn["rx"], drawn["ry"])
     return [Shape("outline", label, ellipse(centre, radii, math.degrees(drawn.get("theta", 0))))]

@@ -1,4 +1,4 @@
-"""Pascal VOC: one XML file for each picture, and optional lists of the splits."""
+"""Pascal VOC: one XML file for each image, and optional lists of the splits."""
 
 import unicodedata
 from collections import defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..files import files_in
 from .classes import make_labels
-from .file_search import FileIndex, PictureSearch, image_ids_from_paths, path_parts, with_suffix
+from .file_search import FileIndex, ImageSearch, image_ids_from_paths, path_parts, with_suffix
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
@@ -26,12 +26,12 @@ class AnnotationFile(NamedTuple):
     """What one XML file says."""
 
     path: Path
-    picture_name: str
+    image_name: str
     stated_size: tuple[str, str]  # height and width
     annotations: list[Annotation]
 
 
-def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Dataset:
+def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset:
     """Splits are those of ImageSets/Main, or else those that the folders' names give."""
     builder = RecordBuilder()
     xml_files = with_suffix(files, ".xml")
@@ -50,7 +50,7 @@ def read_folder(folder: Path, files: list[Path], search: PictureSearch) -> Datas
     return _read_splits(splits, search, builder)
 
 
-def read_file(file: Path, search: PictureSearch) -> Dataset:
+def read_file(file: Path, search: ImageSearch) -> Dataset:
     """One list of ImageSets, or one XML file."""
     builder = RecordBuilder()
     xml_files = [file]
@@ -61,12 +61,12 @@ def read_file(file: Path, search: PictureSearch) -> Dataset:
 
 
 def is_image_set(file: Path) -> bool:
-    """Whether this is a list of pictures, such as ImageSets/Main/train.txt."""
+    """Whether this is a list of images, such as ImageSets/Main/train.txt."""
     return file.suffix.lower() == ".txt" and file.parent.parent.name.lower() == "imagesets"
 
 
 def _splits_from_lists(lists: list[Path], builder: RecordBuilder) -> dict[str, list[Path]]:
-    """Each split's XML files. `trainval` stands in for a missing `train`, less the validation pictures."""
+    """Each split's XML files. `trainval` stands in for a missing `train`, less the validation images."""
     splits: dict[str, list[Path]] = defaultdict(list)
     folders_with_train = {path.parent for path in lists if path.stem.lower() == "train"}
     for path in lists:
@@ -97,7 +97,7 @@ def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
 
 
 def _possible_stems(entry: str) -> list[str]:
-    """A line may add a picture's suffix, or the flag of a list for one class."""
+    """A line may add an image's suffix, or the flag of a list for one class."""
     without_suffix = entry.rpartition(".")[0]
     stems = [entry, without_suffix]
     fields = entry.rsplit(maxsplit=1)
@@ -106,7 +106,7 @@ def _possible_stems(entry: str) -> list[str]:
     return [stem for stem in stems if stem]
 
 
-def _read_splits(splits: dict[str, list[Path]], search: PictureSearch, builder: RecordBuilder) -> Dataset:
+def _read_splits(splits: dict[str, list[Path]], search: ImageSearch, builder: RecordBuilder) -> Dataset:
     provisional_labels: dict[str, int] = {}  # in the order met, until all the names are known
     mask_files = _mask_files(search.root)
     records_of = {}
@@ -138,7 +138,7 @@ def _mask_key(path: Path, root: Path) -> tuple[str, ...]:
 
 def _read_records(
     files: list[Path],
-    search: PictureSearch,
+    search: ImageSearch,
     mask_files: dict[tuple[str, ...], Path],
     provisional_labels: dict[str, int],
     builder: RecordBuilder,
@@ -153,26 +153,26 @@ def _read_records(
     folders = {file.parent for file in files}
     folder_splits = {split_of(folder.relative_to(search.root)) for folder in folders}
     split = folder_splits.pop() if len(folder_splits) == 1 else None
-    wanted = [_picture_names(xml, search.root) for xml in xml_files]
-    pictures = search.locate(wanted, search.root, split)
+    wanted = [_image_names(xml, search.root) for xml in xml_files]
+    images = search.locate(wanted, search.root, split)
     image_ids = image_ids_from_paths([xml.path for xml in xml_files])
 
     records = []
-    for xml, picture, image_id in zip(xml_files, pictures, image_ids, strict=True):
-        size = builder.picture_size(xml.path, "", picture, xml.stated_size)
-        if size and isinstance(picture, Path):
+    for xml, image, image_id in zip(xml_files, images, image_ids, strict=True):
+        size = builder.image_size(xml.path, "", image, xml.stated_size)
+        if size and isinstance(image, Path):
             mask_file = mask_files.get(_mask_key(xml.path, search.root))
             if mask_file:
                 attach_masks(mask_file, xml.annotations, size, builder)
-            records.append(builder.make_record(xml.path, picture, image_id, size, xml.annotations))
+            records.append(builder.make_record(xml.path, image, image_id, size, xml.annotations))
     return records
 
 
-def _picture_names(xml: AnnotationFile, root: Path) -> list[str]:
+def _image_names(xml: AnnotationFile, root: Path) -> list[str]:
     """The XML file's own name comes first: the one inside it goes stale when files are renamed."""
     stem = xml.path.relative_to(root).with_suffix("").as_posix()
-    suffix = PurePosixPath(*path_parts(xml.picture_name)).suffix
-    return [stem + suffix, stem, xml.picture_name]
+    suffix = PurePosixPath(*path_parts(xml.image_name)).suffix
+    return [stem + suffix, stem, xml.image_name]
 
 
 def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builder: RecordBuilder) -> AnnotationFile:

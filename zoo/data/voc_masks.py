@@ -1,4 +1,4 @@
-"""Pascal VOC's instance masks: one picture that holds the masks of all its objects."""
+"""Pascal VOC's instance masks: one image that holds the masks of all its objects."""
 
 from pathlib import Path
 

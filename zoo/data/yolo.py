@@ -1,4 +1,4 @@
-"""YOLO: one text file for each picture, with a box, a polygon or a pose on each line, in fractions of its size."""
+"""YOLO: one text file for each image, with a box, a polygon or a pose on each line, in fractions of its size."""
 
 import re
 from collections import defaultdict
@@ -11,11 +11,11 @@ from ..errors import ZooError
 from ..files import files_in
 from .classes import make_labels
 from .file_search import (
-    PictureSearch,
+    ImageSearch,
     dataset_root,
     find_ignoring_case,
     image_ids_from_paths,
-    pictures_in,
+    images_in,
     with_suffix,
 )
 from .record_builder import RecordBuilder
@@ -28,7 +28,7 @@ from .yolo_rows import note_poses_read_as_polygons, read_annotations
 README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
-def read_from_yaml(file: Path, search: PictureSearch) -> Dataset:
+def read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
     """The splits that a data.yaml names."""
     config = read_data_yaml(file)
     if not config.sources:
@@ -46,35 +46,35 @@ def read_from_yaml(file: Path, search: PictureSearch) -> Dataset:
             if path is None:
                 builder.add_fault(file, split, f"{source!r} was not found", "left out")
             elif path.is_dir():
-                splits[split] += _find_pictures(path, search, split)
+                splits[split] += _find_images(path, search, split)
                 label_files.update(_find_label_files(path))
             else:
                 search_near_list = replace(search, root=dataset_root(path.parent))
-                splits[split] += _listed_pictures(path, search_near_list, builder)
-    if all(picture.is_relative_to(file.parent) for pictures in splits.values() for picture in pictures):
-        _note_unlisted(pictures_in(file.parent), splits, builder)
+                splits[split] += _listed_images(path, search_near_list, builder)
+    if all(image.is_relative_to(file.parent) for images in splits.values() for image in images):
+        _note_unlisted(images_in(file.parent), splits, builder)
     return _read_splits(splits, label_files, config, builder)
 
 
-def _note_unlisted(pictures: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
-    listed = {picture for split_pictures in splits.values() for picture in split_pictures}
-    unlisted = [picture for picture in pictures if picture not in listed]
+def _note_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
+    listed = {image for split_images in splits.values() for image in split_images}
+    unlisted = [image for image in images if image not in listed]
     builder.add_unlisted(list(_pair_with_label_files(unlisted, set(), builder).values()))
 
 
-def read_folder(folder: Path, search: PictureSearch) -> Dataset | None:
+def read_folder(folder: Path, search: ImageSearch) -> Dataset | None:
     """A whole data set without a data.yaml, or one split's folder. None if it has no label files."""
     if not _find_label_files(folder):
         return None
     return _read_folder_with_config(folder, _nearest_config(folder), search)
 
 
-def read_file(file: Path, search: PictureSearch) -> Dataset:
-    """A list of pictures."""
+def read_file(file: Path, search: ImageSearch) -> Dataset:
+    """A list of images."""
     config = _nearest_config(file.parent)
     builder = _make_builder(config)
-    pictures = _listed_pictures(file, search, builder)
-    return _read_splits({"train": pictures}, set(), config, builder)
+    images = _listed_images(file, search, builder)
+    return _read_splits({"train": images}, set(), config, builder)
 
 
 def _make_builder(config: YoloConfig) -> RecordBuilder:
@@ -121,26 +121,26 @@ def _read_longest_names_file(files: list[Path]) -> YoloConfig:
     return longest
 
 
-def _read_folder_with_config(folder: Path, config: YoloConfig, search: PictureSearch) -> Dataset:
+def _read_folder_with_config(folder: Path, config: YoloConfig, search: ImageSearch) -> Dataset:
     """Splits are those of lists such as train.txt, or else those that the folders' names give."""
     builder = _make_builder(config)
     splits: dict[str, list[Path]] = defaultdict(list)
     lists = [path for path in with_suffix(sorted(folder.iterdir()), ".txt") if path.stem.lower() in SPLIT_WORDS]
-    pictures = _find_pictures(folder, search, split_of(Path(folder.name)))
-    picture_stems = {path.stem for path in pictures}
+    images = _find_images(folder, search, split_of(Path(folder.name)))
+    image_stems = {path.stem for path in images}
     for path in lists:
         name = path.stem.lower()
-        if path.stem not in picture_stems and name != "trainval":
-            splits[SPLIT_WORDS[name]] += _listed_pictures(path, search, builder)
+        if path.stem not in image_stems and name != "trainval":
+            splits[SPLIT_WORDS[name]] += _listed_images(path, search, builder)
     if splits:
-        _note_unlisted(pictures, splits, builder)
+        _note_unlisted(images, splits, builder)
         return _read_splits(splits, set(), config, builder)
 
     roots = [path for path in (search.images, folder, _images_folder_for(folder)) if path]
-    for picture in pictures:
-        root = next(path for path in roots if picture.is_relative_to(path))
-        split = split_of(picture.parent.relative_to(root)) or "train"
-        splits[split].append(picture)
+    for image in images:
+        root = next(path for path in roots if image.is_relative_to(path))
+        split = split_of(image.parent.relative_to(root)) or "train"
+        splits[split].append(image)
     return _read_splits(splits, set(_find_label_files(folder)), config, builder)
 
 
@@ -162,14 +162,14 @@ def _replace_folder_name(path: Path, old: str, new: str) -> Path:
     return path
 
 
-def _find_pictures(folder: Path, search: PictureSearch, split: str | None) -> list[Path]:
+def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[Path]:
     if not search.images:
-        return pictures_in(folder) or pictures_in(_images_folder_for(folder))
-    pictures = pictures_in(search.images)
+        return images_in(folder) or images_in(_images_folder_for(folder))
+    images = images_in(search.images)
     if not split:
-        return pictures
-    in_split = [path for path in pictures if split_of(path.parent.relative_to(search.images)) == split]
-    return in_split or pictures
+        return images
+    in_split = [path for path in images if split_of(path.parent.relative_to(search.images)) == split]
+    return in_split or images
 
 
 def _find_label_files(folder: Path) -> list[Path]:
@@ -192,47 +192,47 @@ def starts_like_labels(file: Path) -> bool:
         return not re.search(rb"[a-df-z]", re.sub(rb"#.*", b"", stream.read(200)).lower())
 
 
-def _listed_pictures(file: Path, search: PictureSearch, builder: RecordBuilder) -> list[Path]:
+def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> list[Path]:
     entries = read_list(file)
     wanted = [[name] for name in entries]
     located = search.locate(wanted, file.parent, split_of(Path(file.name)))
-    pictures = []
+    images = []
     for line, path_or_reason in zip(entries.values(), located, strict=True):
         if isinstance(path_or_reason, Path):
-            pictures.append(path_or_reason)
+            images.append(path_or_reason)
         else:
             builder.add_fault(file, f"line {line}", path_or_reason, "image skipped")
-    return list(dict.fromkeys(pictures))
+    return list(dict.fromkeys(images))
 
 
-def _pair_with_label_files(pictures: list[Path], label_files: set[Path], builder: RecordBuilder) -> dict[Path, Path]:
-    """Each picture's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
-    picture_folders = {picture.parent for picture in pictures}
-    labels_folder_of = {folder: _labels_folder_for(folder) for folder in picture_folders}
+def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: RecordBuilder) -> dict[Path, Path]:
+    """Each image's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
+    image_folders = {image.parent for image in images}
+    labels_folder_of = {folder: _labels_folder_for(folder) for folder in image_folders}
     nearby_files = []
-    for folder in {*picture_folders, *labels_folder_of.values()}:
+    for folder in {*image_folders, *labels_folder_of.values()}:
         nearby_files += with_suffix(folder.iterdir(), ".txt")
     known_files = {*nearby_files, *label_files}
-    # A file that is spelt exactly as one picture is that picture's alone.
-    exact = {place for picture in pictures for place in _label_places(picture, labels_folder_of)} & known_files
+    # A file that is spelt exactly as one image is that image's alone.
+    exact = {place for image in images for place in _label_places(image, labels_folder_of)} & known_files
     alike = {name_key(path): path for path in sorted(known_files - exact)}
 
     label_file_of = {}
-    unpaired_pictures = defaultdict(list)
-    for picture in pictures:
-        places = _label_places(picture, labels_folder_of)
+    unpaired_images = defaultdict(list)
+    for image in images:
+        places = _label_places(image, labels_folder_of)
         found = [place for place in places if place in exact] + [alike.get(name_key(place)) for place in places]
         label_file = next(filter(None, found), None)
         if label_file:
-            label_file_of[picture] = label_file
+            label_file_of[image] = label_file
         else:
-            unpaired_pictures[name_key(picture.stem)].append(picture)
+            unpaired_images[name_key(image.stem)].append(image)
 
     unpaired_files = defaultdict(list)
     for file in sorted(label_files - set(label_file_of.values())):
         unpaired_files[name_key(file.stem)].append(file)
     for stem, files in unpaired_files.items():
-        namesakes = unpaired_pictures[stem]
+        namesakes = unpaired_images[stem]
         if len(files) == 1 and len(namesakes) == 1 and not _in_different_splits(files[0], namesakes[0]):
             label_file_of[namesakes[0]] = files[0]
         elif stem not in SPLIT_WORDS:
@@ -242,30 +242,30 @@ def _pair_with_label_files(pictures: list[Path], label_files: set[Path], builder
     return label_file_of
 
 
-def _label_places(picture: Path, labels_folder_of: dict[Path, Path]) -> tuple[Path, Path]:
-    beside = picture.with_suffix(".txt")
-    return labels_folder_of[picture.parent] / beside.name, beside
+def _label_places(image: Path, labels_folder_of: dict[Path, Path]) -> tuple[Path, Path]:
+    beside = image.with_suffix(".txt")
+    return labels_folder_of[image.parent] / beside.name, beside
 
 
-def _in_different_splits(label_file: Path, picture: Path) -> bool:
+def _in_different_splits(label_file: Path, image: Path) -> bool:
     """Going by the two folders that each lies in."""
     label_split = split_around(label_file)
-    picture_split = split_around(picture)
-    return label_split is not None and picture_split is not None and label_split != picture_split
+    image_split = split_around(image)
+    return label_split is not None and image_split is not None and label_split != image_split
 
 
 def _read_splits(
     splits: dict[str, list[Path]], label_files: set[Path], config: YoloConfig, builder: RecordBuilder
 ) -> Dataset:
-    all_pictures = []
-    for pictures in splits.values():
-        all_pictures += pictures
-    label_file_of = _pair_with_label_files(all_pictures, label_files, builder)
-    if all_pictures and not label_file_of:
+    all_images = []
+    for images in splits.values():
+        all_images += images
+    label_file_of = _pair_with_label_files(all_images, label_files, builder)
+    if all_images and not label_file_of:
         raise ZooError(f"{config.file}: no image has a label file. For images/a.jpg that would be labels/a.txt.")
     records_of = {}
-    for split, pictures in splits.items():
-        labelled = _without_unlabelled_folders(pictures, label_file_of, builder)
+    for split, images in splits.items():
+        labelled = _without_unlabelled_folders(images, label_file_of, builder)
         records_of[split] = _read_records(labelled, label_file_of, config, builder)
 
     note_poses_read_as_polygons([record for records in records_of.values() for record in records], config, builder)
@@ -288,31 +288,31 @@ def _numbered_class_names(records_of: dict[str, list[Record]]) -> dict[int, str]
 
 
 def _without_unlabelled_folders(
-    pictures: list[Path], label_file_of: dict[Path, Path], builder: RecordBuilder
+    images: list[Path], label_file_of: dict[Path, Path], builder: RecordBuilder
 ) -> list[Path]:
     """Folders that nobody has labelled would teach that their objects are background."""
-    folders = {picture.parent for picture in pictures}
-    labelled_folders = {picture.parent for picture in pictures if picture in label_file_of}
+    folders = {image.parent for image in images}
+    labelled_folders = {image.parent for image in images if image in label_file_of}
     for folder in sorted(folders - labelled_folders):
         cause = "none of its images has a label file (an empty one marks background)"
         builder.add_fault(folder, "", cause, "left out")
-    return [picture for picture in pictures if picture.parent in labelled_folders]
+    return [image for image in images if image.parent in labelled_folders]
 
 
 def _read_records(
-    pictures: list[Path], label_file_of: dict[Path, Path], config: YoloConfig, builder: RecordBuilder
+    images: list[Path], label_file_of: dict[Path, Path], config: YoloConfig, builder: RecordBuilder
 ) -> list[Record]:
-    """With YOLO's class indices as labels. A picture without a label file is background."""
+    """With YOLO's class indices as labels. An image without a label file is background."""
     records = []
-    for picture, image_id in zip(pictures, image_ids_from_paths(pictures), strict=True):
-        file = label_file_of.get(picture, picture)
+    for image, image_id in zip(images, image_ids_from_paths(images), strict=True):
+        file = label_file_of.get(image, image)
         try:
-            lines = read_lines(file) if picture in label_file_of else []
+            lines = read_lines(file) if image in label_file_of else []
         except UnreadableError as error:
             builder.add_fault(file, "", error.cause, "image skipped")
             continue
-        size = builder.picture_size(picture, "", picture)
+        size = builder.image_size(image, "", image)
         if size:
             annotations = read_annotations(file, lines, size, config, builder)
-            records.append(builder.make_record(file, picture, image_id, size, annotations))
+            records.append(builder.make_record(file, image, image_id, size, annotations))
     return records

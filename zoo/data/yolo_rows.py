@@ -101,14 +101,14 @@ def _looks_like_predicted_pose(coordinates: np.ndarray) -> bool:
     """Whether a row that would be a polygon with a score is rather a box with triples of x, y and a confidence."""
     if len(coordinates) % 2 == 0 or len(coordinates) < 13 or (len(coordinates) - 4) % 3 == 2:
         return False
-    joints = coordinates[4 : 4 + (len(coordinates) - 4) // 3 * 3].reshape(-1, 3)[:, :2]
+    keypoints = coordinates[4 : 4 + (len(coordinates) - 4) // 3 * 3].reshape(-1, 3)[:, :2]
     pairs = coordinates[4:-1].reshape(-1, 2)
 
     def share_in_box(points: np.ndarray) -> float:
         return ((np.abs(points - coordinates[:2]) <= 0.6 * coordinates[2:4]).all(1) | ~points.any(1)).mean()
 
     # A polygon's points lie in the box that its first two would make, or do not, however they are grouped.
-    return share_in_box(joints) == 1 and share_in_box(pairs) < 0.7
+    return share_in_box(keypoints) == 1 and share_in_box(pairs) < 0.7
 
 
 def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:
@@ -124,13 +124,13 @@ def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -
 
 
 def note_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:
-    """A box with joints as x, y pairs is also a polygon. Poses are all of one length, and lie in their boxes."""
+    """A box with keypoints as x, y pairs is also a polygon. Poses are all of one length, and lie in their boxes."""
     shapes = [shape for record in records for shape in record.shapes]
     rows = [shape[0].reshape(-1, 2) for shape in shapes if isinstance(shape, tuple)]
     if config.keypoint_names or not rows or len(rows) < len(shapes) or len({len(row) for row in rows}) > 1:
         return
-    centres, sides, joints = np.split(np.array(rows), [1, 2], axis=1)
-    is_inside = (np.abs(joints - centres) <= 0.6 * sides).all(2) | ~joints.any(2)
+    centres, sides, keypoints = np.split(np.array(rows), [1, 2], axis=1)
+    is_inside = (np.abs(keypoints - centres) <= 0.6 * sides).all(2) | ~keypoints.any(2)
     if is_inside.mean() > 0.8:
-        cause = f"its rows could also be poses (for that, put kpt_shape: [{joints.shape[1]}, 2] into data.yaml)"
+        cause = f"its rows could also be poses (for that, put kpt_shape: [{keypoints.shape[1]}, 2] into data.yaml)"
         builder.add_fault(config.file, "", cause, "read as polygons")

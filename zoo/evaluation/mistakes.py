@@ -23,7 +23,7 @@ MISS = "misses"
 MISTAKES = (MISS, FALSE_ALARM, WRONG_CLASS, POOR_BOX, DUPLICATE)
 
 
-class Thing(NamedTuple):
+class LabelledObject(NamedTuple):
     """A labelled object."""
 
     record: Record
@@ -40,7 +40,7 @@ class Verdict(NamedTuple):
     record: Record
     detection: Row
     kind: str
-    thing: Thing | None  # the object that it found, or nearly did
+    matched: LabelledObject | None  # the object that it found, or nearly did
 
     @property
     def score(self) -> float:
@@ -54,28 +54,28 @@ class Verdict(NamedTuple):
 @dataclass(frozen=True)
 class Judgement:
     verdicts: list[Verdict]  # best first, and without those that only found a crowd
-    things: list[Thing]
+    objects: list[LabelledObject]
 
     def above(self, score: float) -> "Judgement":
-        return Judgement([verdict for verdict in self.verdicts if verdict.score >= score], self.things)
+        return Judgement([verdict for verdict in self.verdicts if verdict.score >= score], self.objects)
 
-    def found_by(self, *kinds: str) -> set[Thing | None]:
-        return {verdict.thing for verdict in self.verdicts if verdict.kind in kinds}
+    def found_by(self, *kinds: str) -> set[LabelledObject | None]:
+        return {verdict.matched for verdict in self.verdicts if verdict.kind in kinds}
 
 
 def judge(detections: Detections) -> Judgement:
     rows_of = defaultdict(list)
     for row in sorted(detections.rows, key=lambda row: -row["score"]):
         rows_of[row["image_id"]].append(row)
-    verdicts, things = [], []
+    verdicts, objects = [], []
     for record, image in detections.images.items():
         counts = np.isin(record.labels, detections.labels) & ~record.crowd
-        things += [Thing(record, row) for row in np.flatnonzero(counts).tolist()]
-        verdicts += _judge_picture(record, rows_of[image], counts)
-    return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), things)
+        objects += [LabelledObject(record, row) for row in np.flatnonzero(counts).tolist()]
+        verdicts += _judge_image(record, rows_of[image], counts)
+    return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), objects)
 
 
-def _judge_picture(record: Record, rows: list[Row], counts: np.ndarray) -> list[Verdict]:
+def _judge_image(record: Record, rows: list[Row], counts: np.ndarray) -> list[Verdict]:
     if not rows or not len(record.labels):
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
     true_boxes = np.hstack([record.boxes[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]]).astype(float)
@@ -93,10 +93,10 @@ def _judge_picture(record: Record, rows: list[Row], counts: np.ndarray) -> list[
             (POOR_BOX, counts & same_class, NEAR),
         ]
         verdict = Verdict(record, row, FALSE_ALARM, None)
-        for kind, meant, least in rules:
+        for kind, meant, min_iou in rules:
             best = int((overlap * meant).argmax())
-            if meant[best] and overlap[best] >= least:
-                verdict = Verdict(record, row, kind, Thing(record, best))
+            if meant[best] and overlap[best] >= min_iou:
+                verdict = Verdict(record, row, kind, LabelledObject(record, best))
                 is_free[best] &= kind != RIGHT
                 break
         if verdict.kind:
@@ -114,17 +114,17 @@ def _without(kind: str, judgement: Judgement) -> Judgement:
     """A missed object is taken away. A wrong class or box becomes right if its object is still free, or else goes."""
     if kind == MISS:
         noticed = judgement.found_by(RIGHT, WRONG_CLASS, POOR_BOX)
-        return Judgement(judgement.verdicts, [thing for thing in judgement.things if thing in noticed])
+        return Judgement(judgement.verdicts, [each for each in judgement.objects if each in noticed])
     taken = judgement.found_by(RIGHT)
     verdicts = []
     for verdict in judgement.verdicts:
         if verdict.kind != kind:
             verdicts.append(verdict)
-        elif verdict.thing is not None and verdict.thing not in taken:
-            taken.add(verdict.thing)
-            corrected = verdict.detection | {"category_id": verdict.thing.label}
+        elif verdict.matched is not None and verdict.matched not in taken:
+            taken.add(verdict.matched)
+            corrected = verdict.detection | {"category_id": verdict.matched.label}
             verdicts.append(verdict._replace(kind=RIGHT, detection=corrected))
-    return Judgement(verdicts, judgement.things)
+    return Judgement(verdicts, judgement.objects)
 
 
 def average_precision(judgement: Judgement) -> float:
@@ -133,7 +133,7 @@ def average_precision(judgement: Judgement) -> float:
     for verdict in judgement.verdicts:
         hits[verdict.label].append(verdict.kind == RIGHT)
     figures = []
-    for label, objects in zip(*np.unique([thing.label for thing in judgement.things], return_counts=True), strict=True):
+    for label, objects in zip(*np.unique([each.label for each in judgement.objects], return_counts=True), strict=True):
         right = np.cumsum(hits[label])
         precision = np.append(right / np.arange(1, len(right) + 1), 0)
         best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
@@ -145,7 +145,7 @@ def precision_and_recall(judgement: Judgement, thresholds: np.ndarray) -> tuple[
     """With all classes pooled. Precision is NaN where nothing is kept."""
     right = np.cumsum([0, *(verdict.kind == RIGHT for verdict in judgement.verdicts)])
     kept = np.searchsorted([-verdict.score for verdict in judgement.verdicts], -thresholds, side="right")
-    return right[kept] / np.where(kept, kept, np.nan), right[kept] / max(len(judgement.things), 1)
+    return right[kept] / np.where(kept, kept, np.nan), right[kept] / max(len(judgement.objects), 1)
 
 
 def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
@@ -153,11 +153,11 @@ def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
     counts: dict[tuple[int, int], int] = defaultdict(int)
     taken = judgement.found_by(RIGHT)
     for verdict in judgement.verdicts:
-        explains = verdict.kind == RIGHT or (verdict.kind == WRONG_CLASS and verdict.thing not in taken)
-        counts[verdict.thing.label if verdict.thing and explains else 0, verdict.label] += 1
+        explains = verdict.kind == RIGHT or (verdict.kind == WRONG_CLASS and verdict.matched not in taken)
+        counts[verdict.matched.label if verdict.matched and explains else 0, verdict.label] += 1
         if explains:
-            taken.add(verdict.thing)
-    for thing in judgement.things:
-        if thing not in taken:
-            counts[thing.label, 0] += 1
+            taken.add(verdict.matched)
+    for each in judgement.objects:
+        if each not in taken:
+            counts[each.label, 0] += 1
     return dict(counts)

@@ -27,9 +27,9 @@ from .scoring import KINDS, Detections
 
 TEMPLATE = Path(__file__).with_name("page.html")
 MARK = b'<meta name="generator" content="rcnn-zoo">'
-WORST_PICTURES = 8
-PICTURE_SIDE = 640
-MOST_CONFUSED_CLASSES = 20
+WORST_IMAGES = 8
+IMAGE_SIDE = 640
+MAX_CONFUSED_CLASSES = 20
 DEFAULT_THRESHOLD = 0.5
 MEANINGS = {
     mistakes.MISS: "Objects that no detection came near.",
@@ -51,7 +51,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
     shown = judgement.above(threshold)
     names = class_titles(detections.data_labels)
     kinds = [kind for kind in KINDS if kind in scores]
-    objects = Counter(thing.label for thing in judgement.things)
+    objects = Counter(each.label for each in judgement.objects)
     by_size = ([TITLES[kind], *(figure_text(scores[kind][figure]) for figure in FIGURES)] for kind in kinds)
     by_class = (
         [names[label], objects[label], *(figure_text(scores[kind]["per_class"][names[label]]) for kind in kinds)]
@@ -59,15 +59,15 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
     )
     page = Template(TEMPLATE.read_text("utf-8")).substitute(
         title=escape(title),
-        pictures=len(detections.images),
-        objects=len(judgement.things),
+        images=len(detections.images),
+        objects=len(judgement.objects),
         threshold=threshold_text(threshold),
         by_size=_table(["", *FIGURES], by_size),
         by_class=_table(["Class", "Objects", *(f"AP {TITLES[kind]}" for kind in kinds)], by_class),
         lost="\n".join(_lost_rows(judgement)),
         curves=_curves(judgement, threshold),
         confusion=_confusion_table(shown, names),
-        worst="\n".join(_worst_pictures(shown, detections.data_labels)) or "<p>No image has a mistake.</p>",
+        worst="\n".join(_worst_images(shown, detections.data_labels)) or "<p>No image has a mistake.</p>",
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
 
@@ -107,7 +107,7 @@ def _confusion_table(shown: Judgement, names: list[str]) -> str:
     for (true, given), count in counts.items():
         for label in {true, given} - {0}:
             wrong[label] += count * (true != given)
-    labels = [*sorted(label for label, _ in wrong.most_common(MOST_CONFUSED_CLASSES)), 0]
+    labels = [*sorted(label for label, _ in wrong.most_common(MAX_CONFUSED_CLASSES)), 0]
     header = "".join(f'<th class="turned">{escape(names[label]) if label else "missed"}</th>' for label in labels)
     lines = [f"<tr><th></th>{header}</tr>"]
     for true in labels:
@@ -121,17 +121,17 @@ def _confusion_table(shown: Judgement, names: list[str]) -> str:
     return "\n".join(lines)
 
 
-def _worst_pictures(shown: Judgement, labels: Labels) -> Iterator[str]:
+def _worst_images(shown: Judgement, labels: Labels) -> Iterator[str]:
     found = shown.found_by(RIGHT)
-    unfound = Counter(thing.record for thing in shown.things if thing not in found)
+    unfound = Counter(each.record for each in shown.objects if each not in found)
     wrong = Counter(verdict.record for verdict in shown.verdicts if verdict.kind != RIGHT)
-    for record, _ in (unfound + wrong).most_common(WORST_PICTURES):
-        truth = draw_record(record, labels, PICTURE_SIDE)
+    for record, _ in (unfound + wrong).most_common(WORST_IMAGES):
+        truth = draw_record(record, labels, IMAGE_SIDE)
         verdicts = [verdict for verdict in shown.verdicts if verdict.record is record]
         prediction = _draw_detections(record, verdicts, labels, truth.size)
         caption = f"<b>{escape(record.path.name)}</b>: {unfound[record]} not found, {wrong[record]} wrong"
-        pictures = _embedded(truth, "The labels") + _embedded(prediction, "The detections")
-        yield f"<figure><figcaption>{caption}</figcaption>{pictures}</figure>"
+        images = _embedded(truth, "The labels") + _embedded(prediction, "The detections")
+        yield f"<figure><figcaption>{caption}</figcaption>{images}</figure>"
 
 
 def _draw_detections(record: Record, verdicts: list[Verdict], labels: Labels, size: tuple[int, int]) -> Image.Image:
@@ -142,18 +142,18 @@ def _draw_detections(record: Record, verdicts: list[Verdict], labels: Labels, si
         row = verdict.detection
         x, y, width, height = np.array(row["bbox"]) * scale
         caption = "" if verdict.kind == RIGHT else f"{labels.names[verdict.label]} {verdict.score:.2f}"
-        mask = joints = None
+        mask = keypoints = None
         if "segmentation" in row:
             inside = Image.fromarray(to_pixels(row["segmentation"])).resize(size, Image.Resampling.NEAREST)
             mask = np.s_[0 : size[1], 0 : size[0]], np.array(inside, bool)
         if "keypoints" in row:
-            joints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1)
-        return Instance(np.array([x, y, x + width, y + height]), caption, verdict.label, mask, joints)
+            keypoints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1)
+        return Instance(np.array([x, y, x + width, y + height]), caption, verdict.label, mask, keypoints)
 
     return draw(read_canvas(record.path).resize(size, reducing_gap=2), map(instance, verdicts), labels.skeleton)
 
 
-def _embedded(picture: Image.Image, description: str) -> str:
+def _embedded(image: Image.Image, description: str) -> str:
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=85)
+    image.save(file, "JPEG", quality=85)
     return f'<img alt="{description}" src="data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}">'

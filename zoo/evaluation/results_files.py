@@ -15,24 +15,24 @@ from ..data.splits import split_around
 from ..data.text import name_key, normalise_id, read_json
 from ..errors import ZooError
 from ..registry.labels import Labels
-from .scoring import Detections, Row, labelled_kinds, numbered_pictures
+from .scoring import Detections, Row, labelled_kinds, numbered_images
 
 
 def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
     """Also gives notes on the rows that were left out.
 
-    A row's picture is found by its `file_name`, or else its `image_id`; its class by its `label`, or its `category_id`.
+    A row's image is found by its `file_name`, or else its `image_id`; its class by its `label`, or its `category_id`.
     """
     rows = read_json(file)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise ZooError(f"{file}: not a COCO results list, which has a row for each detection.")
-    images = numbered_pictures(records)
-    pictures = Pictures(records)
+    images = numbered_images(records)
+    index = ImageIndex(records)
     found = []
     elsewhere = unknown = 0
     for number, row in enumerate(rows, 1):
         try:
-            record = pictures.of(row)
+            record = index.of(row)
             label = _label_of(row, labels)
             elsewhere += record is None
             unknown += record is not None and label is None
@@ -58,7 +58,7 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
     return Detections(found, images, labels, list(range(1, len(labels.names))), kinds), notes
 
 
-class Pictures:
+class ImageIndex:
     def __init__(self, records: Sequence[Record]) -> None:
         self.by_id = {normalise_id(record.image_id): record for record in records}
         self.by_name = defaultdict(list)
@@ -66,13 +66,13 @@ class Pictures:
             self.by_name[name_key(record.path.name)].append(record)
 
     def of(self, row: Row) -> Record | None:
-        """Of pictures of one name, that with the longest end of its path in common."""
+        """Of images of one name, that with the longest end of its path in common."""
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
         split = split_around(Path(*parts))
         candidates = self.by_name[parts[-1]]
-        if split:  # splits often number their pictures alike
+        if split:  # splits often number their images alike
             candidates = [each for each in candidates if split_around(each.path) in (split, None)]
         for length in range(2, len(parts) + 1):
             if len(candidates) > 1:
@@ -102,11 +102,11 @@ def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
         checked["segmentation"] = to_rle(shape, *size)
         corners = np.reshape(bounding_box(shape, *size), (2, 2))
     if row.get("keypoints") and record.keypoints is not None:
-        joints = np.array(row["keypoints"], float).reshape(-1, 3)
-        if len(joints) == len(labels.keypoint_names) and np.isfinite(joints).all():
-            checked["keypoints"] = joints.ravel().tolist()
+        keypoints = np.array(row["keypoints"], float).reshape(-1, 3)
+        if len(keypoints) == len(labels.keypoint_names) and np.isfinite(keypoints).all():
+            checked["keypoints"] = keypoints.ravel().tolist()
             if corners is None:
-                corners = np.array([joints[:, :2].min(0), joints[:, :2].max(0)])
+                corners = np.array([keypoints[:, :2].min(0), keypoints[:, :2].max(0)])
     box = row["bbox"] if row.get("bbox") or corners is None else [*corners[0], *(corners[1] - corners[0])]
     x, y, width, height, score = numbers = np.array([*box, row["score"]], float).tolist()
     if not np.isfinite(numbers).all() or min(width, height) < 0:

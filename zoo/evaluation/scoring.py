@@ -24,18 +24,18 @@ from .matching import match_classes
 Row = dict[str, Any]
 KINDS = ("bbox", "segm", "keypoints")
 DEFAULT_SIGMA = 0.072
-COCO_JOINTS = (
+COCO_KEYPOINTS = (
     "nose",
     *(
-        f"{side}_{joint}"
-        for joint in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
+        f"{side}_{keypoint}"
+        for keypoint in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
         for side in ("left", "right")
     ),
 )
 
 
 class Detections(NamedTuple):
-    """What was found in a data set's pictures."""
+    """What was found in a data set's images."""
 
     rows: list[Row]  # as in results.json, with the data's labels for categories and the numbers of `images`
     images: dict[Record, int]
@@ -45,7 +45,7 @@ class Detections(NamedTuple):
 
 
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
-    """`score`, for what a model finds in the records' pictures."""
+    """`score`, for what a model finds in the records' images."""
     return score_detections(detections_of(engine, records, data_labels, tile))
 
 
@@ -61,7 +61,7 @@ def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels
     return _collected(results, records, data_labels, engine.contract.card.labels)
 
 
-def numbered_pictures(records: Sequence[Record]) -> dict[Record, int]:
+def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
     """pycocotools breaks ties between scores by image id, so ours keep the order of the data's."""
     if not records:
         raise ZooError("There are no images to evaluate on.")
@@ -81,7 +81,7 @@ def labelled_kinds(records: Sequence[Record]) -> list[str]:
 def _collected(
     results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> Detections:
-    images = numbered_pictures(records)
+    images = numbered_images(records)
     pairs = match_classes(model_labels, data_labels)
     order = keypoint_order(model_labels, data_labels)
     wanted = [kind for kind in labelled_kinds(records) if order or kind != "keypoints"]
@@ -153,7 +153,7 @@ def _evaluate(
     with redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_index(truth, images, labels), _index(found, images, labels), kind)
         settings = evaluation.params
-        # COCO scores 100 detections of a class in a picture, or 20 poses. Fuller pictures could never score 1.
+        # COCO scores 100 detections of a class in an image, or 20 poses. Fuller images could never score 1.
         counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
         fullest = max(Counter((row["image_id"], row["category_id"]) for row in counted).values(), default=0)
         settings.maxDets = [settings.maxDets[-1] if fullest <= settings.maxDets[-1] else max(len(found), 1)]
@@ -178,12 +178,12 @@ def _index(rows: list[Row], images: dict[Record, int], labels: list[int]) -> COC
 
 
 def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
-    """COCO's for its own joints, and for 17 that have no names, as in its YOLO form."""
-    if tuple(names) == Labels.numbered(1, len(COCO_JOINTS)).keypoint_names:
-        names = COCO_JOINTS
+    """COCO's for its own keypoints, and for 17 that have no names, as in its YOLO form."""
+    if tuple(names) == Labels.numbered(1, len(COCO_KEYPOINTS)).keypoint_names:
+        names = COCO_KEYPOINTS
     keys = [name.lower().replace(" ", "_").replace("-", "_") for name in names]
-    if sorted(keys) == sorted(COCO_JOINTS):
-        return [coco_sigmas[COCO_JOINTS.index(key)] for key in keys]
+    if sorted(keys) == sorted(COCO_KEYPOINTS):
+        return [coco_sigmas[COCO_KEYPOINTS.index(key)] for key in keys]
     return [DEFAULT_SIGMA] * len(names)
 
 
@@ -229,7 +229,7 @@ def _threshold(evaluation: COCOeval, found: list[Row], fixed: float | None) -> d
     right = hits.cumsum()[kept - 1]
     best = (right / (kept + objects)).argmax()
     return {
-        # Halfway to the next detection: the same result here, and room for new pictures.
+        # Halfway to the next detection: the same result here, and room for new images.
         "score": float(scores[kept[best] - 1 : kept[best] + 1].mean()),
         "precision": float(right[best] / kept[best]),
         "recall": float(right[best] / objects),

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 FORMATS = {SUFFIXES[format]: format for format in EXPORTS}
-MOST_SAMPLES = 16
-MOST_CALIBRATION_SAMPLES = 64
+MAX_SAMPLES = 16
+MAX_CALIBRATION_SAMPLES = 64
 
 
 def export_model(
@@ -70,21 +70,21 @@ def export_model(
     chosen = resolve_preset(preset, card.spec, format, precision=precision, target=target, **choices)
     warnings = _check_trained(model, allow_untrained)
 
-    # Bad pictures and labels are named before the slow part.
+    # Bad images and labels are named before the slow part.
     labelled = load_labelled(data, images, max_ap_loss, card)
     if samples is None and labelled is not None:
         samples = labelled.samples
     if chosen.precision == "int8" and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
-    pictures = photos(samples, MOST_CALIBRATION_SAMPLES if chosen.precision == "int8" else MOST_SAMPLES)
+    probes = photos(samples, MAX_CALIBRATION_SAMPLES if chosen.precision == "int8" else MAX_SAMPLES)
     contract = Contract(card, chosen, state_hash(model.state_dict()), library_versions(format))
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
         draft.touch()
-        exact_weights = _write(captured, edit, contract, format, draft, pictures)
+        exact_weights = _write(captured, edit, contract, format, draft, probes)
         try:
-            own_pictures = None if samples is None else [probe.image for probe in pictures]
-            report = validate(draft, model, own_pictures, None, labelled, exact_weights, with_cpu_graph=not edit)
+            own_images = None if samples is None else [probe.image for probe in probes]
+            report = validate(draft, model, own_images, None, labelled, exact_weights, with_cpu_graph=not edit)
         except Disagreement as error:
             advice = f" The model is edited: {edit}." if edit else ""
             raise Disagreement(
@@ -115,14 +115,14 @@ def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
 
 
 def _write(
-    model: RCNN, edit: str | None, contract: Contract, format: str, path: Path, pictures: list[Probe]
+    model: RCNN, edit: str | None, contract: Contract, format: str, path: Path, probes: list[Probe]
 ) -> "list[np.ndarray] | None":
     """Gives the weights as they were before rounding, for a lower precision."""
     try:
         if format == "onnx":
             from .onnx_capture import write_captured_onnx
 
-            return write_captured_onnx(model, contract, path, pictures)
+            return write_captured_onnx(model, contract, path, probes)
         write = programs.write_pt2 if format == "pt2" else programs.write_torchscript
         write(model, contract, path)
         return None

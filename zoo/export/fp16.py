@@ -1,7 +1,7 @@
 """Half precision for the layers.
 
 ONNX Runtime's `convert_float_to_float16` is not used. It passes fp16 between the nodes that it keeps in fp32, which
-moved a box by 106 px in a picture of 3000×4000. Its clean-up of those casts also merges a cast to integers with the
+moved a box by 106 px in an image of 3000×4000. Its clean-up of those casts also merges a cast to integers with the
 cast back, and so drops the rounding of pasted masks: their IoU with fp32's was 0.95 on 40 px objects, and here is 1.
 """
 

@@ -10,7 +10,7 @@ from ..nn.folding import fold_norms
 from ..nn.rcnn import RCNN, Detector
 from ..nn.transform import size_of
 from ..ops import paste_masks
-from ..ops.selection import spread, true_rows
+from ..ops.selection import scatter_rows, valid_rows
 from ..registry.presets import Preset
 
 
@@ -42,13 +42,15 @@ class _Graph(Detector):
         batch = self.transform.pad(resized, resized.size(2), resized.size(3))
         found = self._detect(batch, size_of(resized)[None], size_of(pixels)[None], score_threshold, nms_threshold)
 
-        of_heads = found.of_heads
+        head_outputs = found.head_outputs
         if self.paste:
             image_size = images.size(1), images.size(2)
-            of_heads["masks"] = _pasted(of_heads["masks"], found.boxes, found.real, image_size, self.mask_aligned)
-        outputs = found.boxes, found.scores, found.labels, found.real.long().sum(1)
+            head_outputs["masks"] = _pasted(
+                head_outputs["masks"], found.boxes, found.valid, image_size, self.mask_aligned
+            )
+        outputs = found.boxes, found.scores, found.labels, found.valid.long().sum(1)
         for name in self.head_outputs:  # TorchScript unrolls a loop over a constant, so the tuple can grow
-            outputs = outputs + (of_heads[name],)  # type: ignore[assignment]
+            outputs = outputs + (head_outputs[name],)  # type: ignore[assignment]
         return outputs
 
 
@@ -68,11 +70,11 @@ class TunableGraph(_Graph):
         return self.run(images, score_threshold, nms_threshold)
 
 
-def _pasted(masks: Tensor, boxes: Tensor, real: Tensor, size: tuple[int, int], aligned: bool) -> Tensor:
-    rows = true_rows(real)
+def _pasted(masks: Tensor, boxes: Tensor, valid: Tensor, size: tuple[int, int], aligned: bool) -> Tensor:
+    rows = valid_rows(valid)
     masks = masks.flatten(0, 1).index_select(0, rows)
     boxes = boxes.flatten(0, 1).index_select(0, rows)
-    return spread(paste_masks(masks, boxes, size, aligned) > 0.5, real)
+    return scatter_rows(paste_masks(masks, boxes, size, aligned) > 0.5, valid)
 
 
 def example_inputs(preset: Preset, tunable: bool) -> tuple[tuple[Tensor, ...], tuple[dict | None, ...]]:

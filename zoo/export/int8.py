@@ -19,7 +19,7 @@ from ..validation.probes import Probe, one_by_one
 PREDICTORS = ("rpn.head.cls_logits.", "rpn.head.bbox_pred.", "_predictor.")
 
 
-def to_int8(model: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -> onnx.ModelProto:
+def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
     nodes = list(layer_nodes(model.graph, skipped=PREDICTORS))
     filters = {node.input[1] for node in nodes if node.op_type in ("Conv", "Gemm")}
     for tensor in model.graph.initializer:
@@ -33,7 +33,7 @@ def to_int8(model: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -
         quantization.quantize_static(
             source,
             target,
-            _Calibration(contract, pictures),
+            _Calibration(contract, images),
             op_types_to_quantize=sorted({node.op_type for node in nodes}),
             nodes_to_quantize=[node.name for node in nodes],
             per_channel=True,
@@ -53,8 +53,8 @@ def to_int8(model: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -
 
 
 class _Calibration(quantization.CalibrationDataReader):
-    def __init__(self, contract: Contract, pictures: list[Probe]) -> None:
-        self.batches = one_by_one(pictures, contract.preset)
+    def __init__(self, contract: Contract, images: list[Probe]) -> None:
+        self.batches = one_by_one(images, contract.preset)
         self.thresholds = scalars(contract.thresholds) if contract.preset.tunable else {}
 
     def get_next(self) -> Any:

@@ -21,21 +21,21 @@ from .int8 import to_int8
 from .opsets import convert_opset
 
 
-def write_captured_onnx(model: RCNN, contract: Contract, path: Path, pictures: list[Probe]) -> list[np.ndarray] | None:
+def write_captured_onnx(model: RCNN, contract: Contract, path: Path, images: list[Probe]) -> list[np.ndarray] | None:
     """Gives the weights as they were before rounding, for a lower precision."""
     proto = capture_onnx(model, contract)
     exact_weights = None if contract.preset.precision == "fp32" else weights_of(proto)
-    write_onnx(apply_preset(proto, contract, pictures), contract, path)
+    write_onnx(apply_preset(proto, contract, images), contract, path)
     return exact_weights
 
 
-def apply_preset(proto: onnx.ModelProto, contract: Contract, pictures: list[Probe]) -> onnx.ModelProto:
-    """Gives a captured graph the preset's precision, target and opset. `pictures` calibrate int8."""
+def apply_preset(proto: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
+    """Gives a captured graph the preset's precision, target and opset. `images` calibrate int8."""
     preset = contract.preset
     if preset.precision == "fp16":
         to_fp16(proto.graph)
     elif preset.precision == "int8":
-        proto = to_int8(proto, contract, pictures)
+        proto = to_int8(proto, contract, images)
     if preset.target == "cpu":
         rewrite_for_cpu(proto.graph, contract.card.spec)
     elif preset.target == "tensorrt":

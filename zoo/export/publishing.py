@@ -28,7 +28,7 @@ from ..registry.catalogue import list_models, manifests_of
 from ..registry.state_hash import state_hash
 from ..validation.probes import photos
 from ..validation.report import contract_lines
-from .export_model import MOST_SAMPLES, export_model
+from .export_model import MAX_SAMPLES, export_model
 
 UNFINISHED = ".rcnn_zoo_unfinished"  # marks a folder's files as ours until it has an index
 
@@ -80,8 +80,8 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
 
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
     """Changes with all that the published files depend on."""
-    pictures = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MOST_SAMPLES)]
-    parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), pictures, address, has_torchscript()
+    images = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MAX_SAMPLES)]
+    parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), images, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 

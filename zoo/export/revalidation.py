@@ -51,7 +51,7 @@ def revalidate(
     try:
         report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph)
     except UnknownWeights:
-        # The exporter merges some layers of other people's trunks, so their weights are not among the model's.
+        # The exporter merges some layers of other people's backbones, so their weights are not among the model's.
         from .onnx_capture import capture_onnx, weights_of
 
         weights = weights_of(capture_onnx(model, contract))

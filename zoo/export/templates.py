@@ -58,7 +58,7 @@ class TemplateGraph(TunableGraph):
 
     @contextmanager
     def _counts(self, numbers: dict[str, int]) -> Iterator[None]:
-        """Has the predictors' outputs follow the numbers of classes and joints."""
+        """Has the predictors' outputs follow the numbers of classes and keypoints."""
         hooks = []
         for count in COUNTS:
             for key in counted_layers(self.spec).get(count, ()):

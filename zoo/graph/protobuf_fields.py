@@ -4,7 +4,7 @@ import os
 from typing import BinaryIO
 
 NUMBER, BYTES = 0, 2  # the wire types that an ONNX model's own fields have
-LONGEST_NUMBER = 10  # bytes
+MAX_NUMBER = 10  # bytes
 
 
 def field_start(number: int, length: int) -> bytes:
@@ -38,7 +38,7 @@ def fields_numbered(message: BinaryIO, number: int) -> list[bytes]:
 
 def _read_number(message: BinaryIO) -> int:
     number = 0
-    for place in range(LONGEST_NUMBER):
+    for place in range(MAX_NUMBER):
         (byte,) = message.read(1)  # a ValueError at the end
         number |= (byte & 127) << 7 * place
         if byte < 128:

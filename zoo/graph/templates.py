@@ -15,8 +15,8 @@ from .edits import replace_nodes
 from .template_settings import COUNTS, SIZES, THRESHOLD_INPUTS
 
 LAYOUT_KEY = "rcnn_zoo_layout"
-HEAD_NORM_EPS = 1e-5  # `bn_eps` is the trunk's
-LARGEST_CONSTANT = 1024  # values. A runtime computes larger ones when it loads the file, which so stays small.
+HEAD_NORM_EPS = 1e-5  # `bn_eps` is the backbone's
+MAX_CONSTANT = 1024  # values. A runtime computes larger ones when it loads the file, which so stays small.
 
 
 class Layout(NamedTuple):
@@ -95,7 +95,7 @@ def _fold_constants(model: onnx.ModelProto) -> None:
             constant.update(node.output)
             nodes.append(node)
     values = _outputs_of(nodes, model)
-    small = {name: value for name, value in values.items() if value.size <= LARGEST_CONSTANT}
+    small = {name: value for name, value in values.items() if value.size <= MAX_CONSTANT}
     others = [node for node in graph.node if not small.keys() >= set(node.output)]
     computed = {name for node in others for name in node.output}
     graph.initializer.extend(numpy_helper.from_array(small[name], name) for name in small if name not in computed)

@@ -1,4 +1,4 @@
-"""Running an engine on a stream of pictures, in batches of one size."""
+"""Running an engine on a stream of images, in batches of one size."""
 
 import math
 import os
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ZooError, unknown
-from ..media.images import OnSpareBands, Picture, read_image
+from ..media.images import ImageSource, OnSpareBands, read_image
 from ..media.sources import each_source, frames_in, has_frames
 from ..media.video import Frame
 from ..registry.labels import Labels
 from . import tiles
-from .engine import Arrays, Engine, one_picture, scalars
+from .engine import Arrays, Engine, detections_in_row, scalars
 from .letterbox import Size, letterboxed, mapped_back
 from .result import Result, result_from
 from .tile_merging import merged
@@ -24,14 +24,14 @@ from .tile_merging import merged
 WAITING_BATCHES = 3
 WAITING_BYTES = 250_000_000
 BATCH_PIXELS = 16_000_000
-LARGEST_RUN = 52_000_000  # pixels
-MOST_SHRINKING = 4  # beyond it, tiles are suggested
+MAX_RUN = 52_000_000  # pixels
+MAX_SHRINKING = 4  # beyond it, tiles are suggested
 
 OnError = Callable[[ZooError], None] | None
 
 
-class Waiting(NamedTuple):
-    picture: Picture | Frame  # what its Result keeps, to draw on
+class LoadedImage(NamedTuple):
+    source: ImageSource | Frame  # what its Result keeps, to draw on
     image: np.ndarray
 
 
@@ -46,8 +46,8 @@ class BatchRunner:
         classes: Sequence[str] | str | None = None,
     ) -> None:
         tile = (engine.contract.card.tile if tile is None else tile) or None
-        if tile is not None and (not isinstance(tile, int) or tile < tiles.SMALLEST_TILE):
-            raise ZooError(f"tile is a side in pixels, and must be {tiles.SMALLEST_TILE} or more, not {tile!r}.")
+        if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
+            raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
         self.contract = engine.contract
         self.batch_size = self.contract.preset.batch or batch_size
@@ -78,43 +78,43 @@ class BatchRunner:
             )
         return {}
 
-    def stream(self, pictures: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
+    def stream(self, images: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
         if every < 1:
             raise ZooError("every must be 1 or more.")
-        waiting: list[Waiting] = []
-        for source in each_source(pictures):
+        waiting: list[LoadedImage] = []
+        for source in each_source(images):
             for each in _read(source, every, on_error, self.note_spare_bands):
                 waiting.append(each)
-                del each  # so that a large picture is freed before the next is read
+                del each  # so that a large image is freed before the next is read
                 if self._is_time_to_run(waiting):
-                    # A tiled picture's pixels are freed before its result is drawn.
+                    # A tiled image's pixels are freed before its result is drawn.
                     results = list(self._results(waiting)) if self.tile else self._results(waiting)
                     waiting = []
                     yield from results
         yield from self._results(waiting)
 
-    def _is_time_to_run(self, waiting: list[Waiting]) -> bool:
+    def _is_time_to_run(self, waiting: list[LoadedImage]) -> bool:
         if self.tile or len(waiting) >= WAITING_BATCHES * self.batch_size:
             return True
         if sum(each.image.nbytes for each in waiting) > WAITING_BYTES:
             return True
         return len(waiting) == self.batch_size and len({each.image.shape for each in waiting}) == 1
 
-    def _results(self, waiting: list[Waiting]) -> Iterator[Result]:
+    def _results(self, waiting: list[LoadedImage]) -> Iterator[Result]:
         images = [each.image for each in waiting]
         detections = map(self._detect_in_tiles, images) if self.tile else self._detect(images)
-        for source, found in zip(waiting, detections, strict=True):
-            yield self._result(found, source)
+        for each, found in zip(waiting, detections, strict=True):
+            yield self._result(found, each)
 
     def _detect(self, images: list[np.ndarray]) -> Iterator[Arrays]:
-        """In order. Each picture runs together with the next ones of its size."""
+        """In order. Each image runs together with the next ones of its size."""
         preset = self.contract.preset
         sizes = [preset.size or _size_to_run(image) for image in images]
         done: dict[int, Arrays] = {}
         for turn, size in enumerate(sizes):
             if turn not in done:
-                most = preset.batch or max(1, min(self.batch_size, BATCH_PIXELS // (size[0] * size[1])))
-                members = [index for index in range(turn, len(sizes)) if sizes[index] == size][:most]
+                max_count = preset.batch or max(1, min(self.batch_size, BATCH_PIXELS // (size[0] * size[1])))
+                members = [index for index in range(turn, len(sizes)) if sizes[index] == size][:max_count]
                 done.update(zip(members, self._run([images[index] for index in members], size), strict=True))
             yield done.pop(turn)
 
@@ -124,7 +124,7 @@ class BatchRunner:
             batch.append(batch[0])
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
         self._note_full_results(outputs["scores"])
-        return [mapped_back(one_picture(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
+        return [mapped_back(detections_in_row(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
 
     def note_spare_bands(self, bands: int) -> None:
         if not self.has_noted_bands:
@@ -134,7 +134,7 @@ class BatchRunner:
             )
 
     def _note_full_results(self, scores: np.ndarray) -> None:
-        """Once, if even a picture's last detection is a confident one."""
+        """Once, if even an image's last detection is a confident one."""
         if scores[:, -1:].max(initial=0) > self.drawing_threshold and not self.has_noted_cap:
             self.has_noted_cap = True
             warnings.warn(
@@ -148,31 +148,31 @@ class BatchRunner:
         views = tiles.tiles_of(image, self.tile)
         if len(views) == 1:
             return next(self._detect([image]))
-        if len(views) > tiles.MOST_TILES:
-            raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MOST_TILES}.")
+        if len(views) > tiles.MAX_TILES:
+            raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MAX_TILES}.")
         scale = self._scale_of(image)
         views.append(tiles.whole_of(image, scale))
-        found = list(map(tiles.in_picture, self._detect([view.image for view in views]), views))
+        found = list(map(tiles.in_image, self._detect([view.image for view in views]), views))
         return merged(found, [view.box for view in views], scale, self.contract.card.spec.class_agnostic_nms)
 
     def _scale_of(self, image: np.ndarray) -> float:
-        """By how much the model resizes a picture."""
+        """By how much the model resizes an image."""
         spec = self.contract.card.spec
         return min(spec.min_size[-1] / min(_size_of(image)), spec.max_size / max(_size_of(image)))
 
-    def _result(self, found: Arrays, source: Waiting) -> Result:
-        result = result_from(found, _size_of(source.image), self.contract.card, source.picture, self.drawing_threshold)
+    def _result(self, found: Arrays, loaded: LoadedImage) -> Result:
+        result = result_from(found, _size_of(loaded.image), self.contract.card, loaded.source, self.drawing_threshold)
         if self.tile:
             result = replace(result, _view=2 * self.tile)
         else:
-            self._suggest_tiles(source.image)
+            self._suggest_tiles(loaded.image)
         if self.kept_labels is not None:
             result = result[np.isin(result.labels, self.kept_labels)]
         return result.above(self.score_threshold) if self.score_threshold else result
 
     def _suggest_tiles(self, image: np.ndarray) -> None:
         shrinking = 1 / self._scale_of(image)
-        if shrinking > MOST_SHRINKING and not self.has_suggested_tiles:
+        if shrinking > MAX_SHRINKING and not self.has_suggested_tiles:
             self.has_suggested_tiles = True
             side = self.contract.card.spec.min_size[-1]
             warnings.warn(
@@ -187,9 +187,9 @@ def _size_of(image: np.ndarray) -> Size:
 
 
 def _size_to_run(image: np.ndarray) -> Size:
-    """A graph makes floats of the whole picture before it resizes it, so a huge one is shrunk first."""
+    """A graph makes floats of the whole image before it resizes it, so a huge one is shrunk first."""
     height, width = _size_of(image)
-    if height * width <= LARGEST_RUN:
+    if height * width <= MAX_RUN:
         return height, width
     scale = math.sqrt(BATCH_PIXELS / (height * width))
     return max(1, round(height * scale)), max(1, round(width * scale))
@@ -203,18 +203,18 @@ def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
     return [label for label, name in enumerate(labels.names) if name in wanted]
 
 
-def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[Waiting]:
-    """A picture, or a video's frames."""
+def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[LoadedImage]:
+    """An image, or a video's frames."""
     try:
         if has_frames(source):
-            yield from (Waiting(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))
+            yield from (LoadedImage(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))
         elif isinstance(source, Frame):
-            yield Waiting(source, source.image)
+            yield LoadedImage(source, source.image)
         elif isinstance(source, str | os.PathLike | bytes):
-            yield Waiting(source, read_image(source, on_spare_bands))
+            yield LoadedImage(source, read_image(source, on_spare_bands))
         else:
             image = read_image(source, on_spare_bands).copy()  # a camera's reader may fill the same buffer again
-            yield Waiting(image, image)
+            yield LoadedImage(image, image)
     except ZooError as error:
         if on_error is None:
             raise

@@ -39,8 +39,8 @@ class Options:
         return self.runtime != "openvino" and not self.providers and self.session_options is None
 
 
-def one_picture(outputs: Arrays, row: int) -> Arrays:
-    """One picture's detections among an engine's outputs, without the padding."""
+def detections_in_row(outputs: Arrays, row: int) -> Arrays:
+    """One image's detections among an engine's outputs, without the padding."""
     count = outputs["num_detections"][row]
     return {name: values[row, :count].copy() for name, values in outputs.items() if name != "num_detections"}
 

@@ -1,4 +1,4 @@
-"""Fitting a picture into a file of one size, and mapping the detections back."""
+"""Fitting an image into a file of one size, and mapping the detections back."""
 
 import numpy as np
 from PIL import Image
@@ -11,7 +11,7 @@ Size = tuple[int, int]  # height, width
 
 
 def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
-    """The picture, scaled to fit, in the top left corner of a canvas."""
+    """The image, scaled to fit, in the top left corner of a canvas."""
     size = image.shape[0], image.shape[1]
     if size == canvas_size:
         return image
@@ -22,7 +22,7 @@ def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
 
 
 def mapped_back(found: Arrays, size: Size, canvas_size: Size) -> Arrays:
-    """From the canvas to the picture of `size`. Whatever lies in the padding is cut off."""
+    """From the canvas to the image of `size`. Whatever lies in the padding is cut off."""
     if size == canvas_size:
         return found
     on_canvas = _size_on_canvas(size, canvas_size)

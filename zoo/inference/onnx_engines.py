@@ -47,7 +47,7 @@ class OnnxRuntime:
         )
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
-            # A plan of memory is kept for every input shape ever seen, and never fits the next picture's detections.
+            # A plan of memory is kept for every input shape ever seen, and never fits the next image's detections.
             settings.enable_mem_pattern = False
         if options.threads:
             settings.intra_op_num_threads = options.threads

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..errors import ZooError, installed
 from ..media.drawing import Instance, draw
-from ..media.images import Picture, read_canvas
+from ..media.images import ImageSource, read_canvas
 from ..media.masks import paste_window, run_lengths
 from ..media.outlines import outlines_of
 from ..media.video import Frame
@@ -35,12 +35,12 @@ class Result:
     masks: np.ndarray | None  # float32 [N, 28, 28] per box; bool [N, height, width] from a file that pastes them
     keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, confidence
     image_size: tuple[int, int]  # height, width
-    _legend: Labels = field(repr=False)
-    _picture: Picture | Frame | None = field(default=None, repr=False)
+    _labels: Labels = field(repr=False)
+    _source: ImageSource | Frame | None = field(default=None, repr=False)
     _drawing_threshold: float = field(default=0.5, repr=False)
     _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
     _mask_aligned: bool = field(default=False, repr=False)
-    _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled picture
+    _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled image
 
     def __getattr__(self, name: str) -> np.ndarray:
         outputs = vars(self).get("_other_outputs", {})
@@ -59,24 +59,24 @@ class Result:
     @property
     def names(self) -> list[str]:
         """Each detection's label as text."""
-        return [self._legend.names[label] for label in self.labels]
+        return [self._labels.names[label] for label in self.labels]
 
     @property
     def path(self) -> Path | None:
         """The image's file or the frame's video, if it came from one."""
-        if isinstance(self._picture, Frame):
-            return self._picture.path
-        return Path(self._picture) if isinstance(self._picture, str | os.PathLike) else None
+        if isinstance(self._source, Frame):
+            return self._source.path
+        return Path(self._source) if isinstance(self._source, str | os.PathLike) else None
 
     @property
     def frame(self) -> int | None:
         """Its number in the video, or among the pages of its file, counted from 0."""
-        return self._picture.number if isinstance(self._picture, Frame) else None
+        return self._source.number if isinstance(self._source, Frame) else None
 
     @property
     def time(self) -> float | None:
         """Seconds from the video's first frame."""
-        time = self._picture.time if isinstance(self._picture, Frame) else None
+        time = self._source.time if isinstance(self._source, Frame) else None
         return None if time is None else round(float(time), 6)
 
     def above(self, score: float) -> "Result":
@@ -102,7 +102,7 @@ class Result:
     def draw(self, score_threshold: float | None = None) -> Image.Image:
         """The image with its detections, by default those above the threshold recommended for the weights."""
         shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
-        return draw(self._canvas(), shown._instances(), self._legend.skeleton, self._view)
+        return draw(self._canvas(), shown._instances(), self._labels.skeleton, self._view)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
@@ -126,8 +126,8 @@ class Result:
             {
                 "image_id": image_id,
                 **origin,
-                "category_id": self._legend.ids[label],
-                "label": self._legend.names[label],
+                "category_id": self._labels.ids[label],
+                "label": self._labels.names[label],
                 "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                 "score": round(float(score), 6),
             }
@@ -138,8 +138,8 @@ class Result:
                 counts = run_lengths(window, inside, self.image_size)
                 row["segmentation"] = {"size": list(self.image_size), "counts": counts}
         if self.keypoints is not None:
-            for row, joints in zip(rows, self.keypoints, strict=True):
-                row["keypoints"] = _rounded(joints.ravel(), 3)
+            for row, keypoints in zip(rows, self.keypoints, strict=True):
+                row["keypoints"] = _rounded(keypoints.ravel(), 3)
         for name, values in self._other_outputs.items():
             for row, value in zip(rows, _rounded(values, 6), strict=True):
                 row[name] = value
@@ -159,7 +159,7 @@ class Result:
 
     def _repr_jpeg_(self) -> bytes | None:
         """How a notebook shows a result."""
-        if self._picture is None:
+        if self._source is None:
             return None
         drawing = self.draw()
         drawing.thumbnail((NOTEBOOK_SIDE, NOTEBOOK_SIDE))
@@ -172,14 +172,14 @@ class Result:
         return origin if self.frame is None else origin | {"frame": self.frame, "time": self.time}
 
     def _canvas(self) -> Image.Image:
-        assert self._picture is not None
-        return read_canvas(self._picture.image if isinstance(self._picture, Frame) else self._picture)
+        assert self._source is not None
+        return read_canvas(self._source.image if isinstance(self._source, Frame) else self._source)
 
     def _crops(self) -> Iterator[Image.Image]:
-        picture = self._canvas()
+        image = self._canvas()
         for x1, y1, x2, y2 in self.boxes.tolist():
-            right, bottom = min(math.ceil(x2), picture.width), min(math.ceil(y2), picture.height)
-            yield picture.crop((int(x1), int(y1), right, bottom))
+            right, bottom = min(math.ceil(x2), image.width), min(math.ceil(y2), image.height)
+            yield image.crop((int(x1), int(y1), right, bottom))
 
     def _outputs(self) -> Arrays:
         """The arrays that the model gave, by name."""
@@ -210,14 +210,18 @@ class Result:
 
 
 def result_from(
-    outputs: Arrays, image_size: tuple[int, int], card: Card, picture: Picture | Frame | None, drawing_threshold: float
+    outputs: Arrays,
+    image_size: tuple[int, int],
+    card: Card,
+    image: ImageSource | Frame | None,
+    drawing_threshold: float,
 ) -> Result:
     """From one image's outputs by name, whichever heads the model has."""
     return Result(
         **_as_fields(outputs),
         image_size=image_size,
-        _legend=card.labels,
-        _picture=picture,
+        _labels=card.labels,
+        _source=image,
         _drawing_threshold=drawing_threshold,
         _mask_aligned=card.spec.mask_aligned,
     )

@@ -1,6 +1,6 @@
-"""Making one list of objects from the detections in overlapping views of a picture.
+"""Making one list of objects from the detections in overlapping views of an image.
 
-Two detections are one object if their boxes agree in the part of the picture that both views show. So a piece that a
+Two detections are one object if their boxes agree in the part of the image that both views show. So a piece that a
 tile cut off is matched with the whole, and with the next piece, but a small object in front of a large one is not.
 """
 
@@ -24,7 +24,7 @@ SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
 def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
-    """`found` has each view's detections in the picture's pixels, and is emptied.
+    """`found` has each view's detections in the image's pixels, and is emptied.
 
     The last view is the whole, which the model saw resized by `scale`.
     """
@@ -53,10 +53,10 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
     return {name: values[order] for name, values in pool.items()}
 
 
-def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, picture: np.ndarray) -> np.ndarray:
-    """bool [N, 4]. The picture's own border is no seam."""
+def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """bool [N, 4]. The image's own border is no seam."""
     margins = np.tile(frames[:, 2:] - frames[:, :2], 2) * EDGE
-    return (np.abs(boxes - frames) <= margins) & (frames != picture)
+    return (np.abs(boxes - frames) <= margins) & (frames != image)
 
 
 def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.ndarray) -> list[tuple[int, int]]:
@@ -98,9 +98,9 @@ def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
     if "masks" in pool and len(members) > 1:
         pool["masks"][leader] = _joined_mask(pool["masks"][members], boxes, scores, box)
     if "keypoints" in pool:
-        joints = pool["keypoints"][members]
-        surest = (joints[..., 2] * scores[:, None]).argmax(0)
-        pool["keypoints"][leader] = joints[surest, np.arange(len(surest))]
+        keypoints = pool["keypoints"][members]
+        surest = (keypoints[..., 2] * scores[:, None]).argmax(0)
+        pool["keypoints"][leader] = keypoints[surest, np.arange(len(surest))]
     pool["boxes"][leader] = box
     pool["scores"][leader] = scores.max() * (PIECE_WEIGHT if cut_sides.all(0).any() else 1)
     return leader

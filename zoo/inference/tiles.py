@@ -1,4 +1,4 @@
-"""The views of a large picture that a model is shown: overlapping tiles, and the whole."""
+"""The views of a large image that a model is shown: overlapping tiles, and the whole."""
 
 import math
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from .engine import Arrays
 
 OVERLAP = 0.25  # of a tile's side, at least
 MASK_CELLS = 28
-SMALLEST_TILE = 32
-MOST_TILES = 20_000
+MIN_TILE = 32
+MAX_TILES = 20_000
 
 
 class View(NamedTuple):
-    box: tuple[int, int, int, int]  # x1, y1, x2, y2 in the picture
+    box: tuple[int, int, int, int]  # x1, y1, x2, y2 in the image
     image: np.ndarray  # what the model is shown of it
 
 
@@ -47,8 +47,8 @@ def whole_of(image: np.ndarray, scale: float) -> View:
     return View((0, 0, width, height), np.asarray(shrunk))
 
 
-def in_picture(found: Arrays, view: View) -> Arrays:
-    """A view's detections in the picture's pixels. Masks that a file has pasted go back into their boxes."""
+def in_image(found: Arrays, view: View) -> Arrays:
+    """A view's detections in the image's pixels. Masks that a file has pasted go back into their boxes."""
     found = dict(found)
     height, width = view.image.shape[:2]
     if "masks" in found and found["masks"].dtype == bool:

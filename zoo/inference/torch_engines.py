@@ -84,8 +84,8 @@ class Eager:
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
             found = self.model._detections(list(images), **tensors)
-            outputs = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels, **found.of_heads}
-            outputs["num_detections"] = found.real.sum(1)
+            outputs = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels, **found.head_outputs}
+            outputs["num_detections"] = found.valid.sum(1)
             return {name: outputs[name].cpu().numpy() for name in self.contract.outputs}
 
 

@@ -1,4 +1,4 @@
-"""Boxes, masks, joints and captions on a picture."""
+"""Boxes, masks, keypoints and captions on an image."""
 
 import colorsys
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from ..text import printable
 from .fonts import legible
 
-JOINT_THRESHOLD = 0.2
+KEYPOINT_THRESHOLD = 0.2
 WHITE = (255, 255, 255)
 
 
@@ -18,17 +18,17 @@ class Instance(NamedTuple):
     box: np.ndarray  # x1, y1, x2, y2
     caption: str
     colour: int  # any index; equal ones give equal colours
-    mask: tuple[tuple[slice, slice], np.ndarray] | None = None  # a window of the picture, and bools of its shape
+    mask: tuple[tuple[slice, slice], np.ndarray] | None = None  # a window of the image, and bools of its shape
     keypoints: np.ndarray | None = None  # [K, 3]: x, y, confidence or visibility
 
 
 def draw(
-    picture: Image.Image,
+    image: Image.Image,
     instances: Iterable[Instance],
     skeleton: Sequence[tuple[int, int]] = (),
     view: int | None = None,
 ) -> Image.Image:
-    """Draws on an RGB picture, and returns it. Earlier instances come out on top.
+    """Draws on an RGB image, and returns it. Earlier instances come out on top.
 
     Lines and captions suit a view of `view` pixels of it, by default the whole.
     """
@@ -40,11 +40,11 @@ def draw(
             (rows, columns), inside = instance.mask
             if inside.size:
                 shade = Image.fromarray(inside.astype(np.uint8) * 128)
-                picture.paste(_colour(instance.colour), (columns.start, rows.start), shade)
+                image.paste(_colour(instance.colour), (columns.start, rows.start), shade)
         outlines.append(instance._replace(mask=None))
 
-    pen = ImageDraw.Draw(picture)
-    longest = max(picture.size)
+    pen = ImageDraw.Draw(image)
+    longest = max(image.size)
     unit = max(1, round(min(longest, view or longest) / 400))  # a line's width
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
@@ -52,30 +52,30 @@ def draw(
         pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=unit)
         if instance.keypoints is not None:
             bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
-            _draw_joints(pen, instance.keypoints, skeleton, bone_colour, unit)
+            _draw_keypoints(pen, instance.keypoints, skeleton, bone_colour, unit)
         if caption := " ".join(printable(instance.caption).split()):
             caption, font = legible(caption, max(11, 7 * unit))
             _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
-            x = max(0, min(x1, picture.width - width))
+            x = max(0, min(x1, image.width - width))
             y = max(0, y1 - height)
             pen.rectangle((x, y, x + width, y + height), fill=colour)
             pen.text((x + unit, y), caption, "black", font)
-    return picture
+    return image
 
 
-def _draw_joints(
+def _draw_keypoints(
     pen: ImageDraw.ImageDraw,
-    joints: np.ndarray,
+    keypoints: np.ndarray,
     skeleton: Sequence[tuple[int, int]],
     colour: tuple[int, ...],
     unit: int,
 ) -> None:
-    seen = joints[:, 2] >= JOINT_THRESHOLD
+    seen = keypoints[:, 2] >= KEYPOINT_THRESHOLD
     for a, b in skeleton:
         if seen[a] and seen[b]:
-            pen.line(joints[[a, b], :2].ravel().tolist(), colour, unit + 1)
+            pen.line(keypoints[[a, b], :2].ravel().tolist(), colour, unit + 1)
     for index in np.flatnonzero(seen).tolist():
-        pen.circle(joints[index, :2].tolist(), 1.5 * unit + 1, fill=_colour(index), outline="white")
+        pen.circle(keypoints[index, :2].tolist(), 1.5 * unit + 1, fill=_colour(index), outline="white")
 
 
 def _colour(index: int) -> tuple[int, ...]:

@@ -12,12 +12,12 @@ from ..files import PathLike
 from .image_files import ImageFile, check_size, opened, orientation_of, page_of
 from .intensity import Page, opaque_share, to_8_bits, white_level
 
-Picture = PathLike | bytes | Image.Image | np.ndarray
+ImageSource = PathLike | bytes | Image.Image | np.ndarray
 OnSpareBands = Callable[[int], None] | None  # is told how many bands an image has, if it has more than three
 
 STRIP_PIXELS = 4_000_000
 MAX_ARRAY_BANDS = 32
-# What makes a picture upright, for each value of its EXIF orientation tag.
+# What makes an image upright, for each value of its EXIF orientation tag.
 UPRIGHT_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -34,21 +34,21 @@ SUFFIXES = frozenset(
 )
 
 
-def is_picture(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def read_image(picture: Picture, on_spare_bands: OnSpareBands = None) -> np.ndarray:
+def read_image(source: ImageSource, on_spare_bands: OnSpareBands = None) -> np.ndarray:
     """Gives uint8 [height, width, 3], as a viewer would display it. Of a file with several pages, gives the first."""
-    return _pixels_of(_first_page(picture, on_spare_bands))
+    return _pixels_of(_first_page(source, on_spare_bands))
 
 
-def read_canvas(picture: Picture) -> Image.Image:
+def read_canvas(source: ImageSource) -> Image.Image:
     """Gives the same as a Pillow image that is the caller's own."""
-    page = _first_page(picture, None)
+    page = _first_page(source, None)
     if isinstance(page, np.ndarray):
         return Image.fromarray(page)
-    canvas = page.copy() if page is picture else page
+    canvas = page.copy() if page is source else page
     canvas.info = {}  # its tags and colour profile would be saved with it again
     return canvas
 
@@ -64,7 +64,7 @@ def count_pages(source: PathLike | bytes) -> int:
         return file.page_count
 
 
-def is_plain_picture(path: Path) -> bool:
+def is_plain_image(path: Path) -> bool:
     """Whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
     with opened(path) as file:
         if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
@@ -91,19 +91,19 @@ def check_whole(path: Path, on_spare_bands: OnSpareBands = None) -> None:
             next(_shown_pages(file, on_spare_bands))
 
 
-def _first_page(picture: Picture, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:
-    if isinstance(picture, np.ndarray):
-        return _scaled(_page_of_array(picture), None, on_spare_bands)
-    if isinstance(picture, Image.Image) and _is_unread_file(picture):  # Pillow itself would drop bits and bands
-        with opened(getattr(picture, "filename", "")) as file:
+def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:
+    if isinstance(source, np.ndarray):
+        return _scaled(_page_of_array(source), None, on_spare_bands)
+    if isinstance(source, Image.Image) and _is_unread_file(source):  # Pillow itself would drop bits and bands
+        with opened(getattr(source, "filename", "")) as file:
             if file.page_count == 1:
                 return next(_shown_pages(file, on_spare_bands))
-    if isinstance(picture, Image.Image):
-        check_size(picture.height, picture.width)
-        orientation_of(picture)  # before the pixels, so that the tags are those of the header
-        _load_without_mapping(picture)
-        return _upright(_as_rgb(picture), orientation_of(picture))
-    with opened(picture) as file:
+    if isinstance(source, Image.Image):
+        check_size(source.height, source.width)
+        orientation_of(source)  # before the pixels, so that the tags are those of the header
+        _load_without_mapping(source)
+        return _upright(_as_rgb(source), orientation_of(source))
+    with opened(source) as file:
         return next(_shown_pages(file, on_spare_bands))
 
 

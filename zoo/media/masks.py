@@ -1,4 +1,4 @@
-"""Per-box masks at picture size, in NumPy. docs/export.md gives the rule."""
+"""Per-box masks at image size, in NumPy. docs/export.md gives the rule."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ import numpy as np
 def paste_window(
     mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool = False
 ) -> tuple[tuple[slice, slice], np.ndarray]:
-    """The part of a picture of `size` that one mask touches, and the mask's probabilities there."""
+    """The part of an image of `size` that one mask touches, and the mask's probabilities there."""
     places = _aligned_places if aligned else _places_in_whole_pixels
     rows, row_places = places(box[1], box[3], mask.shape[0], size[0])
     columns, column_places = places(box[0], box[2], mask.shape[1], size[1])
@@ -35,7 +35,7 @@ def _aligned_places(low: np.float32, high: np.float32, cells: int, limit: int) -
 
 
 def run_lengths(window: tuple[slice, slice], inside: np.ndarray, size: tuple[int, int]) -> str:
-    """COCO's compressed form, from the window alone: a canvas would cost time for every pixel of the picture."""
+    """COCO's compressed form, from the window alone: a canvas would cost time for every pixel of the image."""
     from pycocotools.mask import frPyObjects
 
     height, width = size

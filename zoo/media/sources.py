@@ -1,4 +1,4 @@
-"""What a caller may pass as pictures: paths, folders, glob patterns, videos, bytes, arrays, and lists of those."""
+"""What a caller may pass as images: paths, folders, glob patterns, videos, bytes, arrays, and lists of those."""
 
 import glob
 import os
@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..files import PathLike, files_in
-from .images import SUFFIXES, OnSpareBands, Picture, count_pages, is_picture, read_pages
+from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image, read_pages
 from .video import Frame, frames_of, is_video
 
 # Cameras' raw files, and other images that we do not read.
@@ -36,7 +36,7 @@ UNREAD_SUFFIXES = {
 VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
 
 
-def is_one_picture(value: object) -> bool:
+def is_single_image(value: object) -> bool:
     if isinstance(value, str | os.PathLike):
         return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value)
     if isinstance(value, np.ndarray):
@@ -67,36 +67,36 @@ def frames_in(
         yield Frame(image, path, number)
 
 
-def each_source(pictures: Any) -> Iterator[Picture | Frame]:
+def each_source(images: Any) -> Iterator[ImageSource | Frame]:
     """Yields single images, and the files of videos and of several pages."""
-    is_tensor = hasattr(pictures, "detach")
-    if isinstance(pictures, bytes | bytearray):
-        yield bytes(pictures)
-    elif isinstance(pictures, str | os.PathLike):
-        yield from files_named(pictures)
-    elif is_one_picture(pictures):
-        yield pictures
-    elif isinstance(pictures, Iterable) and not is_tensor:
-        for each in pictures:
+    is_tensor = hasattr(images, "detach")
+    if isinstance(images, bytes | bytearray):
+        yield bytes(images)
+    elif isinstance(images, str | os.PathLike):
+        yield from files_named(images)
+    elif is_single_image(images):
+        yield images
+    elif isinstance(images, Iterable) and not is_tensor:
+        for each in images:
             yield from each_source(each)
     else:
-        raise ZooError(f"Expected a path, bytes, a Pillow image or a NumPy array, not {type(pictures).__name__}.")
+        raise ZooError(f"Expected a path, bytes, a Pillow image or a NumPy array, not {type(images).__name__}.")
 
 
 def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
-    """A folder's pictures, the pictures and videos that a pattern matches, or the one file."""
+    """A folder's images, the images and videos that a pattern matches, or the one file."""
     if Path(path).is_dir():
-        return find_pictures(path, skipped)
+        return find_images(path, skipped)
     if not _is_pattern(path):
         return [Path(path)]
     matches = sorted(map(Path, glob.glob(os.fspath(path), recursive=True)))  # noqa: PTH207, as it may be absolute
-    found = [match for match in matches if is_picture(match) or is_video(match)]
+    found = [match for match in matches if is_image(match) or is_video(match)]
     if not found:
         raise ZooError(f"{path}: no such file, and as a pattern it matches no image or video.")
     return found
 
 
-def find_pictures(folder: PathLike, skipped: Path | None = None) -> list[Path]:
+def find_images(folder: PathLike, skipped: Path | None = None) -> list[Path]:
     """Gives the images in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
     files = files_in(Path(folder))
     if skipped and Path(folder).resolve() in skipped.resolve().parents:

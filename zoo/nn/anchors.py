@@ -11,7 +11,7 @@ class Anchors(Part):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.base = [_centred(sizes, spec.aspect_ratios, spec.round_anchors) for sizes in spec.anchor_sizes]
-        self.strides = list(spec.anchor_strides) or [0 for _ in spec.anchor_sizes]  # 0 follows the picture
+        self.strides = list(spec.anchor_strides) or [0 for _ in spec.anchor_sizes]  # 0 follows the image
         del self.base[: spec.skipped_levels], self.strides[: spec.skipped_levels]
 
     def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A trunk under a feature pyramid (Lin et al., 2017)."""
+"""A backbone under a feature pyramid (Lin et al., 2017)."""
 
 from collections.abc import Sequence
 
@@ -66,7 +66,7 @@ class Backbone(Part):
 
 
 def _probe(body: nn.Module) -> tuple[list[int], list[int]]:
-    """The channels and strides of a trunk's maps."""
+    """The channels and strides of a backbone's maps."""
     try:
         with torch.no_grad():
             maps = body.eval()(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
-from ..ops.non_max_suppression import padded_nms, set_apart
-from ..ops.selection import spread, take, true_rows
+from ..ops.non_max_suppression import offset_by_group, padded_nms
+from ..ops.selection import batched_gather, scatter_rows, valid_rows
 from ..registry.spec import Spec
 from .layers import conv_stack, initialise
-from .loss_options import Objective
+from .loss_options import LossOptions
 from .part import Part
 from .region_network import RegionNetwork, rois_at
-from .sampler import Positives, Sampler, Truth
+from .sampler import GroundTruth, Positives, Sampler
 
 SCORED_IOU = (0.2, 0.85)  # where scores learn the fit, they rise from 0 to the full score between these
 FULL_SCORE = 0.99
@@ -95,18 +95,18 @@ class BoxStage(RegionNetwork):
         return self.predictor_settings(self.predictor)["num_classes"]
 
     def forward(
-        self, features: dict[str, Tensor], regions: Tensor, real: Tensor, sizes: Tensor
+        self, features: dict[str, Tensor], regions: Tensor, valid: Tensor, sizes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For regions [B, R, 4], the logits [B, R, 1 + C] with the background's first, and boxes [B, R, C, 4].
 
-        Also gives what the predictor read, with a row for each of `true_rows(real)`.
+        Also gives what the predictor read, with a row for each of `valid_rows(valid)`.
         """
-        hidden = self.head(self.roi_pool(features, rois_at(regions, true_rows(real))))
+        hidden = self.head(self.roi_pool(features, rois_at(regions, valid_rows(valid))))
         logits, deltas = self.predictor(hidden)
-        deltas = spread(self._for_each_class(deltas, logits.size(1)), real)[:, :, 1:]
+        deltas = scatter_rows(self._for_each_class(deltas, logits.size(1)), valid)[:, :, 1:]
         boxes = decode_boxes(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
         clipped = clip_boxes(boxes.flatten(1, 2), sizes)
-        return spread(logits.float(), real), clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
+        return scatter_rows(logits.float(), valid), clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
 
     def _for_each_class(self, deltas: Tensor, num_classes: int) -> Tensor:
         """The predictor's deltas as [R, num_classes, 4]."""
@@ -118,40 +118,40 @@ class BoxStage(RegionNetwork):
         self,
         features: dict[str, Tensor],
         proposals: list[Tensor],
-        truths: list[Truth],
+        truths: list[GroundTruth],
         seed: torch.Generator | None,
-        objective: Objective,
+        loss_options: LossOptions,
     ) -> tuple[dict[str, Tensor], list[Positives], list[Tensor]]:
         """The losses, and for each image the regions that hold an object and the boxes for the next stage."""
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
             boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
-            positive, negative, owners = self.settings.sampler.draw(boxes, truth, seed, objective.favours_rare)
+            positive, negative, matched_idxs = self.settings.sampler.draw(boxes, truth, seed, loss_options.favours_rare)
             sampled.append(boxes[torch.cat([positive, negative])])
-            labels += [truth.labels[owners], torch.zeros_like(negative)]
-            positives.append(Positives(boxes[positive], owners, truth))
+            labels += [truth.labels[matched_idxs], torch.zeros_like(negative)]
+            positives.append(Positives(boxes[positive], matched_idxs, truth))
         logits, deltas = self.predictor(self.head(self.roi_pool(features, sampled)))
         deltas = self._for_each_class(deltas.float(), logits.size(1))
-        losses = self._losses(logits.float(), deltas, torch.cat(labels), positives, objective)
+        losses = self._losses(logits.float(), deltas, torch.cat(labels), positives, loss_options)
 
         boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
-        refined = likeliest_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
+        refined = best_class_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
         return losses, positives, [_inside(each, truth) for each, truth in zip(refined, truths, strict=True)]
 
     def _losses(
-        self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], objective: Objective
+        self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], loss_options: LossOptions
     ) -> dict[str, Tensor]:
         """`labels` [R] are 0 for the background, and `positives` holds the other regions, in order."""
         rows = labels.nonzero()[:, 0]
         own_deltas = deltas[rows, labels[rows]]
         regions = torch.cat([each.regions for each in positives])
-        true_boxes = torch.cat([each.truth.boxes[each.owners] for each in positives])
+        true_boxes = torch.cat([each.truth.boxes[each.matched_idxs] for each in positives])
         wanted_deltas = encode_boxes(true_boxes, regions, self.weights)
         wanted_scores = labels
-        if objective.scores_fit:
+        if loss_options.scores_fit:
             refined = decode_boxes(own_deltas.detach(), regions, self.weights, self.limit_shrinking)
             wanted_scores = _scores_by_fit(logits, labels, iou(refined[:, None], true_boxes[:, None])[:, 0, 0])
-        box_errors = F.smooth_l1_loss(own_deltas, wanted_deltas, beta=objective.box_smoothing, reduction="sum")
+        box_errors = F.smooth_l1_loss(own_deltas, wanted_deltas, beta=loss_options.box_smoothing, reduction="sum")
         count = max(len(labels), 1)
         return {
             "loss_classifier": F.cross_entropy(logits, wanted_scores, reduction="sum") / count,
@@ -159,13 +159,13 @@ class BoxStage(RegionNetwork):
         }
 
 
-def likeliest_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
+def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
     """Of each region's boxes [B, R, C, 4], the one of its best class. It is the next stage's region."""
     best = scores.argmax(2)[:, :, None, None].expand(-1, -1, 1, 4)
     return boxes.gather(2, best)[:, :, 0]
 
 
-def best_detections(
+def select_detections(
     scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int, across_classes: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """From scores [B, R, C] and boxes [B, R, C, 4]: the best boxes, scores, labels and regions, and which are real."""
@@ -175,11 +175,11 @@ def best_detections(
     scores = scores.flatten(1)
     usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
     candidates = scores.masked_fill(~usable, float("-inf"))
-    rivals = boxes if across_classes else set_apart(boxes, classes)
-    index, real = padded_nms(rivals, candidates, nms_threshold, limit)
-    boxes = torch.where(real[:, :, None], take(boxes, index), 0.0)
-    scores = torch.where(real, scores.gather(1, index), 0.0)
-    return boxes, scores, (classes[index] + 1) * real, index // count, real
+    rivals = boxes if across_classes else offset_by_group(boxes, classes)
+    index, valid = padded_nms(rivals, candidates, nms_threshold, limit)
+    boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
+    scores = torch.where(valid, scores.gather(1, index), 0.0)
+    return boxes, scores, (classes[index] + 1) * valid, index // count, valid
 
 
 def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
@@ -192,7 +192,7 @@ def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
     return scores
 
 
-def _inside(boxes: Tensor, truth: Truth) -> Tensor:
+def _inside(boxes: Tensor, truth: GroundTruth) -> Tensor:
     """The boxes cut to the image, without those that have no area there."""
     height, width = truth.size
     boxes = clip_boxes(boxes[None], boxes.new_tensor([[width, height]]))[0]

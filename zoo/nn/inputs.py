@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ..errors import ZooError
-from .sampler import Truth
+from .sampler import GroundTruth
 from .transform import size_of
 
-BRIGHTEST = 16.0  # augmentation may overshoot 1, but not by this much
-DARKEST = -0.5
+MAX_VALUE = 16.0  # augmentation may overshoot 1, but not by this much
+MIN_VALUE = -0.5
 NORMALISED = (
     "has values well below 0, so it seems to be normalised already. The model normalises by itself: leave out "
     "Normalize, and pass values from 0 to 1. If it was trained with both, set image_mean and image_std to do both."
@@ -42,10 +42,10 @@ def _checked_image(image: Any, which: str, dtype: torch.dtype, subtracts_mean: b
         image = image.to(dtype) / 255
     elif not image.is_floating_point():
         raise ZooError(f"{which} is {image.dtype}. Pass uint8, or floats from 0 to 1.")
-    elif not image.detach().amax() <= BRIGHTEST:  # also NaN
+    elif not image.detach().amax() <= MAX_VALUE:  # also NaN
         top = float(image.detach().amax())
         raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
-    elif subtracts_mean and image.detach().amin() < DARKEST:
+    elif subtracts_mean and image.detach().amin() < MIN_VALUE:
         raise ZooError(f"{which} {NORMALISED}")
     return image.to(dtype).expand(3, -1, -1)
 
@@ -81,7 +81,7 @@ class TargetReader:
             raise ZooError(f"{self.which}: {key!r} has shape {list(value.shape)}, not {list(shape)}.")
         return value
 
-    def truth(self, num_classes: int) -> Truth:
+    def truth(self, num_classes: int) -> GroundTruth:
         """The boxes and labels, in the resized image's pixels."""
         boxes = self.boxes
         labels = self.tensor("labels", self.count).long()
@@ -94,4 +94,4 @@ class TargetReader:
                 f"{self.which}: label {labels[bad][0]} is not from 1 to {num_classes - 1}; 0 is the background."
             )
         boxes = boxes * self.scale.repeat(2)
-        return Truth(boxes[self.rows], labels[self.rows], boxes[self.crowd], self.rows, self.size)
+        return GroundTruth(boxes[self.rows], labels[self.rows], boxes[self.crowd], self.rows, self.size)

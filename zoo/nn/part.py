@@ -67,7 +67,8 @@ class Part(nn.Module):
         places = {}
         for key, part in self.named_modules():
             for attribute, setting in getattr(part, "stored_as", ()):
-                places[attribute] = places[setting] = f"{key}.{attribute}".removeprefix(".")
+                places[setting] = f"{key}.{attribute}".removeprefix(".")
+                places.setdefault(attribute, places[setting])
         return places
 
     def _looks_like_a_setting(self, name: str) -> bool:

@@ -13,10 +13,10 @@ from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
 from .assigned_settings import assigned_settings
 from .backbone import Backbone
-from .backbones.factory import build_trunk
+from .backbones.factory import build_backbone
 from .inputs import TargetReader, checked_images
 from .layers import check_variances
-from .loss_options import Objective
+from .loss_options import LossOptions
 from .part import Part, mark_as_built
 from .reset_layers import check_trained
 from .roi_heads import RoIHeads
@@ -45,18 +45,18 @@ class Detector(Part):
     ) -> Detections:
         """Sizes are [B, 2], as width and height."""
         features = self.backbone(batch)
-        proposals, real = self.rpn(batch, sizes, list(features.values()))
+        proposals, valid = self.rpn(batch, sizes, list(features.values()))
         scale = original_sizes / sizes
-        return self.roi_heads(features, proposals, real, sizes, scale, score_threshold, nms_threshold)
+        return self.roi_heads(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
 
 
 class RCNN(Detector):
-    """A trunk, a pyramid, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
+    """A backbone, a pyramid, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
 
-    def __init__(self, card: Card, pretrained_trunk: bool = False) -> None:
+    def __init__(self, card: Card, pretrained_backbone: bool = False) -> None:
         spec = card.spec
         backbone = Backbone(
-            build_trunk(spec, pretrained_trunk), spec.fpn_channels, spec.norm_in("fpn"), spec.skipped_levels
+            build_backbone(spec, pretrained_backbone), spec.fpn_channels, spec.norm_in("fpn"), spec.skipped_levels
         )
         levels = len(backbone.fpn.strides) + 1
         if len(spec.anchor_sizes) != levels:
@@ -86,7 +86,7 @@ class RCNN(Detector):
         images = checked_images(images, next(self.parameters()).dtype, any(self.transform.image_mean))
         if targets is not None:
             self._note_idle_norms()
-            return self._losses(images, targets, Objective())
+            return self._losses(images, targets, LossOptions())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
         if self._card.reset_layers and not self._allows_untrained:
@@ -120,15 +120,15 @@ class RCNN(Detector):
             nms_threshold = sizes.new_tensor(self.roi_heads.nms_thresh)
         original_sizes = torch.stack([size_of(image) for image in images])
         found = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
-        if not found.real.any():
+        if not found.valid.any():
             check_variances(self)
         return found
 
     def _unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
         """torchvision's layout: a dict for each image."""
         heads = self.roi_heads.second_stage().heads
-        padded = {"boxes": found.boxes, "labels": found.labels, "scores": found.scores, **found.of_heads}
-        counts = found.real.sum(1).tolist()
+        padded = {"boxes": found.boxes, "labels": found.labels, "scores": found.scores, **found.head_outputs}
+        counts = found.valid.sum(1).tolist()
         results = []
         for index, image in enumerate(images):
             result = {name: values[index, : counts[index]] for name, values in padded.items()}
@@ -157,26 +157,26 @@ class RCNN(Detector):
         return resized, batch, torch.stack([size_of(image) for image in resized])
 
     def _losses(
-        self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]], objective: Objective
+        self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]], loss_options: LossOptions
     ) -> dict[str, Tensor]:
         if isinstance(targets, Mapping) or len(targets) != len(images):
             raise ZooError(f"targets must be a list with one dict for each of the {len(images)} images.")
         second_stage = self.roi_heads.second_stage()
         num_classes = second_stage.first_stage.num_classes()
-        resized, batch, sizes = self._batch(images, objective.resizes, self._is_learning)
+        resized, batch, sizes = self._batch(images, loss_options.resizes, self._is_learning)
         truths = []
         for index, target in enumerate(targets):
             reader = TargetReader(target, f"Target {index}", images[index], resized[index])
             truth = reader.truth(num_classes)
             if reader.count:
                 for head in second_stage.heads:
-                    truth.for_heads.update(head.read_target(reader))
+                    truth.head_targets.update(head.read_target(reader))
             truths.append(truth)
 
         seed = None if self._is_learning else torch.Generator().manual_seed(0)
         features = self.backbone(batch)
-        proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed, objective)
-        return second_stage.losses(features, proposals, truths, seed, objective) | rpn_losses
+        proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed, loss_options)
+        return second_stage.losses(features, proposals, truths, seed, loss_options) | rpn_losses
 
     def _describe(self) -> Card:
         """The card, with what the user has assigned since the model was built.

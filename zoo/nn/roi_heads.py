@@ -59,13 +59,13 @@ class RoIHeads(Part):
         self,
         features: dict[str, Tensor],
         proposals: Tensor,
-        real: Tensor,
+        valid: Tensor,
         sizes: Tensor,
         scale: Tensor,
         score_threshold: Tensor,
         nms_threshold: Tensor,
     ) -> Detections:
-        return self.second_stage()(features, proposals, real, sizes, scale, score_threshold, nms_threshold)
+        return self.second_stage()(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
 
     def second_stage(self) -> SecondStage:
         stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]

@@ -5,14 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
-from ..ops.non_max_suppression import padded_nms, set_apart
-from ..ops.selection import padded_topk, take
+from ..ops.non_max_suppression import offset_by_group, padded_nms
+from ..ops.selection import batched_gather, padded_topk
 from ..registry.spec import Spec
 from .anchors import Anchors
 from .layers import conv_stack, initialise
-from .loss_options import Objective
+from .loss_options import LossOptions
 from .part import Part
-from .sampler import Sampler, Truth
+from .sampler import GroundTruth, Sampler
 
 
 class RPNHead(Part):
@@ -85,7 +85,7 @@ class RPN(Part):
     stored_as = (
         ("nms_thresh", "rpn_nms_thresh"),
         ("score_thresh", "rpn_score_thresh"),
-        ("smallest_side", "rpn_min_size"),
+        ("min_size", "rpn_min_size"),
     )
 
     def __init__(self, spec: Spec) -> None:
@@ -94,7 +94,7 @@ class RPN(Part):
         self.head = RPNHead(spec.fpn_channels, spec.anchors_per_cell, spec.rpn_convs)
         self._pre_nms_top_n = {"training": spec.rpn_pre_nms_top_n_train, "testing": spec.rpn_pre_nms_top_n_test}
         self._post_nms_top_n = {"training": spec.rpn_post_nms_top_n_train, "testing": spec.rpn_post_nms_top_n_test}
-        self.smallest_side = spec.rpn_min_size
+        self.min_size = spec.rpn_min_size
         self.limit_shrinking = spec.limit_shrinking
         self.nms_thresh = spec.rpn_nms_thresh
         self.score_thresh = spec.rpn_score_thresh
@@ -121,30 +121,28 @@ class RPN(Part):
         for i, level in enumerate(levels):  # the top-k comes first, so that only those anchors are made and decoded
             logit, index = padded_topk(logits[i].detach(), per_level)
             best.append(logit)
-            moves.append(take(deltas[i].detach(), index))
+            moves.append(batched_gather(deltas[i].detach(), index))
             anchors.append(self.anchors(i, index, level, images))
         logit = torch.cat(best, 1)
         boxes = decode_boxes(torch.cat(moves, 1), torch.cat(anchors, 1), limit_shrinking=self.limit_shrinking)
         boxes = clip_boxes(boxes, sizes)
-        usable = (
-            (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.smallest_side)
-        )
+        usable = (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.min_size)
 
         # Ranking by logit keeps apart the scores that a sigmoid would round to one value.
         level_of = torch.arange(logit.size(1), device=logit.device) // per_level
         threshold = torch.tensor(self.nms_thresh, device=logit.device)
         scores = logit.masked_fill(~usable, float("-inf"))
-        index, real = padded_nms(set_apart(boxes, level_of), scores, threshold, self._post_nms_top_n[mode])
-        return take(boxes, index), real
+        index, valid = padded_nms(offset_by_group(boxes, level_of), scores, threshold, self._post_nms_top_n[mode])
+        return batched_gather(boxes, index), valid
 
     def losses(
         self,
         images: Tensor,
         sizes: Tensor,
         levels: list[Tensor],
-        truths: list[Truth],
+        truths: list[GroundTruth],
         seed: torch.Generator | None,
-        objective: Objective,
+        loss_options: LossOptions,
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
         """Each image's proposals, and the two losses.
 
@@ -154,16 +152,16 @@ class RPN(Part):
         in_patches = torch.is_grad_enabled() and images.is_cpu and _works_in_patches(self.head)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not in_patches):
             logits, deltas = self.head(levels)
-        proposals, real = self.propose(images, sizes, levels, logits, deltas, "training")
+        proposals, valid = self.propose(images, sizes, levels, logits, deltas, "training")
         every = [torch.arange(level.size(1), device=images.device) for level in logits]
         anchors = torch.cat([self.anchors(i, index, levels[i], images) for i, index in enumerate(every)])
 
         positives, negatives, wanted = [], [], []
         for i, truth in enumerate(truths):
-            positive, negative, owner = self.sampler.draw(anchors, truth, seed)
+            positive, negative, matched_idx = self.sampler.draw(anchors, truth, seed)
             positives.append(positive + i * len(anchors))
             negatives.append(negative + i * len(anchors))
-            wanted.append(encode_boxes(truth.boxes[owner], anchors[positive]))
+            wanted.append(encode_boxes(truth.boxes[matched_idx], anchors[positive]))
         positive = torch.cat(positives)
         sampled = torch.cat(positives + negatives)
         if in_patches:
@@ -172,11 +170,11 @@ class RPN(Part):
             logit = torch.cat(logits, 1).flatten()[sampled]
             delta = torch.cat(deltas, 1).flatten(0, 1)[sampled]
         delta = delta[: len(positive)].float()
-        box_errors = F.smooth_l1_loss(delta, torch.cat(wanted), beta=objective.box_smoothing, reduction="sum")
+        box_errors = F.smooth_l1_loss(delta, torch.cat(wanted), beta=loss_options.box_smoothing, reduction="sum")
         is_object = (torch.arange(len(sampled), device=logit.device) < len(positive)).float()
         count = max(len(sampled), 1)
         losses = {
             "loss_objectness": F.binary_cross_entropy_with_logits(logit, is_object, reduction="sum") / count,
             "loss_rpn_box_reg": box_errors / count,
         }
-        return [boxes[keep] for boxes, keep in zip(proposals, real, strict=True)], losses
+        return [boxes[keep] for boxes, keep in zip(proposals, valid, strict=True)], losses

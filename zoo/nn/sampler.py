@@ -12,7 +12,7 @@ CHUNK = 64  # true boxes at a time: a thousand of them against every anchor woul
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """One image's objects, in the resized image's pixels."""
 
     boxes: Tensor  # [N, 4]
@@ -20,20 +20,20 @@ class Truth:
     crowds: Tensor  # [M, 4]: neither object nor background
     rows: Tensor  # [N]: each object's row in the target that it came from
     size: tuple[int, int]  # height, width
-    for_heads: dict[str, Tensor] = field(default_factory=dict)  # what each head read from the target
+    head_targets: dict[str, Tensor] = field(default_factory=dict)  # what each head read from the target
 
 
 class Positives(NamedTuple):
     """One image's sampled regions that hold an object."""
 
     regions: Tensor  # [P, 4]
-    owners: Tensor  # [P]: each region's object in `truth`
-    truth: Truth
+    matched_idxs: Tensor  # [P]: each region's object in `truth`
+    truth: GroundTruth
 
     def at_most(self, count: int) -> "Positives":
         """Objects take turns, so that one with many regions does not crowd out the others."""
-        kept = _in_turns(self.owners)[:count]
-        return Positives(self.regions[kept], self.owners[kept], self.truth)
+        kept = _in_turns(self.matched_idxs)[:count]
+        return Positives(self.regions[kept], self.matched_idxs[kept], self.truth)
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ class Sampler:
     keep_closest: bool = False  # every object also claims the candidates that fit it best
 
     def draw(
-        self, candidates: Tensor, truth: Truth, seed: torch.Generator | None, favours_rare: bool = False
+        self, candidates: Tensor, truth: GroundTruth, seed: torch.Generator | None, favours_rare: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Indices of the sampled positives and negatives among candidates [M, 4], and each positive's object."""
         best = candidates.new_zeros(len(candidates))
-        owner = torch.zeros_like(best, dtype=torch.int64)
+        matched_idx = torch.zeros_like(best, dtype=torch.int64)
         closest = torch.zeros_like(best, dtype=torch.bool)
         for start in range(0, len(truth.boxes), CHUNK):
             quality = iou(truth.boxes[start : start + CHUNK], candidates)
             value, index = quality.max(0)
-            owner = torch.where(value > best, index + start, owner)
+            matched_idx = torch.where(value > best, index + start, matched_idx)
             best = torch.maximum(best, value)
             if self.keep_closest:
                 closest |= (quality == quality.amax(1, keepdim=True).clamp(min=1e-12)).any(0)
@@ -67,8 +67,8 @@ class Sampler:
         count = int(self.size * self.positive_fraction)
         positives = _random_choice(positive, len(positive) if favours_rare else count, seed)
         if favours_rare:
-            positives = positives[_in_turns(truth.labels[owner[positives]])[:count]]
-        return positives, _random_choice(negative, self.size - len(positives), seed), owner[positives]
+            positives = positives[_in_turns(truth.labels[matched_idx[positives]])[:count]]
+        return positives, _random_choice(negative, self.size - len(positives), seed), matched_idx[positives]
 
 
 def _in_turns(groups: Tensor) -> Tensor:

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..ops.selection import spread, take
+from ..ops.selection import batched_gather, scatter_rows
 from ..registry.spec import Spec
-from .box_stage import BoxStage, best_detections, likeliest_boxes
+from .box_stage import BoxStage, best_class_boxes, select_detections
 from .heads import Head
-from .loss_options import Objective
-from .sampler import Positives, Truth
+from .loss_options import LossOptions
+from .sampler import GroundTruth, Positives
 
 
 class Detections(NamedTuple):
-    """In the original pixels, best first, and zero where `real` is false."""
+    """In the original pixels, best first, and zero where `valid` is false."""
 
     boxes: Tensor  # [B, D, 4]
     scores: Tensor  # [B, D]
     labels: Tensor  # [B, D]
-    real: Tensor  # [B, D]
-    of_heads: dict[str, Tensor]  # [B, D, ...], by name
+    valid: Tensor  # [B, D]
+    head_outputs: dict[str, Tensor]  # [B, D, ...], by name
 
 
 class SecondStage(nn.Module):
@@ -40,35 +40,37 @@ class SecondStage(nn.Module):
         self,
         features: dict[str, Tensor],
         proposals: Tensor,
-        real: Tensor,
+        valid: Tensor,
         sizes: Tensor,
         scale: Tensor,
         score_threshold: Tensor,
         nms_threshold: Tensor,
     ) -> Detections:
         """`sizes` [B, 2] are the resized images' widths and heights, and `scale` leads back to the original ones."""
-        logits, boxes, hidden = self.first_stage(features, proposals, real, sizes)
+        logits, boxes, hidden = self.first_stage(features, proposals, valid, sizes)
         every_stage = [logits]
         for stage in self.further_stages:
-            logits, boxes, hidden = stage(features, likeliest_boxes(logits[:, :, 1:], boxes), real, sizes)
+            logits, boxes, hidden = stage(features, best_class_boxes(logits[:, :, 1:], boxes), valid, sizes)
             every_stage.append(logits)
         class_scores = self._scores(every_stage)
-        scores = torch.where(real[:, :, None], class_scores[:, :, 1:], 0.0)
+        scores = torch.where(valid[:, :, None], class_scores[:, :, 1:], 0.0)
         boxes, scores, labels, regions, kept = self.select(scores, boxes, score_threshold, nms_threshold)
 
-        of_heads: dict[str, Tensor] = {}
+        head_outputs: dict[str, Tensor] = {}
         for head in self.heads:
-            of_heads.update(head(features, boxes, labels, kept, scale))
+            head_outputs.update(head(features, boxes, labels, kept, scale))
         if self.gives_class_scores:
-            of_heads["class_scores"] = torch.where(kept[:, :, None], take(class_scores, regions), 0.0)
+            head_outputs["class_scores"] = torch.where(kept[:, :, None], batched_gather(class_scores, regions), 0.0)
         if self.gives_embeddings:
-            of_heads["embeddings"] = torch.where(kept[:, :, None], take(spread(hidden.float(), real), regions), 0.0)
-        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, of_heads)
+            head_outputs["embeddings"] = torch.where(
+                kept[:, :, None], batched_gather(scatter_rows(hidden.float(), valid), regions), 0.0
+            )
+        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, head_outputs)
 
     def select(
         self, scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        return best_detections(scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms)
+        return select_detections(scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms)
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """From each stage's logits [B, R, 1 + C]."""
@@ -82,19 +84,19 @@ class SecondStage(nn.Module):
         self,
         features: dict[str, Tensor],
         proposals: list[Tensor],
-        truths: list[Truth],
+        truths: list[GroundTruth],
         seed: torch.Generator | None,
-        objective: Objective,
+        loss_options: LossOptions,
     ) -> dict[str, Tensor]:
         positives: list[Positives]
-        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed, objective)
+        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed, loss_options)
         for number, stage in enumerate(self.further_stages, 2):
-            further, _, refined = stage.losses(features, refined, truths, seed, objective)
+            further, _, refined = stage.losses(features, refined, truths, seed, loss_options)
             losses |= {f"{name}_{number}": loss for name, loss in further.items()}
-        if objective.head_regions:
-            positives = [each.at_most(objective.head_regions) for each in positives]
+        if loss_options.head_regions:
+            positives = [each.at_most(loss_options.head_regions) for each in positives]
         # The heads run even with no positives: under DDP every process must give every weight a gradient.
         for head in self.heads:
             predictions = head.predict(features, [each.regions for each in positives])
-            losses |= head.loss(predictions, positives, objective)
+            losses |= head.loss(predictions, positives, loss_options)
         return losses

@@ -1,4 +1,4 @@
-"""From heatmaps to joints.
+"""From heatmaps to keypoints.
 
 The published decoder resizes each box's heatmaps bicubically to the box's size in pixels and takes the best pixel.
 This finds that pixel without the resize: a coarse look at the whole box, then two closer ones near each good spot.

@@ -5,7 +5,7 @@ import torchvision
 from torch import Tensor
 
 from .boxes import iou
-from .selection import take
+from .selection import batched_gather
 from .target import has_native_kernels, to_onnx, to_program
 
 State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' count, and their indices
@@ -30,7 +30,7 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     groups = torch.unique(torch.cat([idxs, idxs.new_zeros([1])]), return_inverse=True)[1]
     # This comes first, since the farthest box decides how far apart the groups are set.
     boxes = _empty_if_out_of_range(boxes)
-    return _surviving_indices(set_apart(boxes[None], groups)[0], scores, iou_threshold)
+    return _surviving_indices(offset_by_group(boxes[None], groups)[0], scores, iou_threshold)
 
 
 def _with_spare_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,7 +52,7 @@ def _surviving_indices(boxes: Tensor, scores: Tensor, iou_threshold: float) -> T
     return index[0][kept[0]]
 
 
-def set_apart(boxes: Tensor, groups: Tensor) -> Tensor:
+def offset_by_group(boxes: Tensor, groups: Tensor) -> Tensor:
     """Moves each group of boxes [B, N, 4] to its own cell of a square grid, so that one NMS serves them all.
 
     `groups` [N] counts from 0. On a line, 90 classes would reach coordinates where float32 steps by 0.01 px.
@@ -79,7 +79,7 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     # Blocks that fit the cache suit a processor; on a GPU each block costs a synchronisation.
     block = 2048 if boxes.is_cuda else 192
     order, present = _best_first(scores, block)
-    boxes = take(boxes, order)
+    boxes = batched_gather(boxes, order)
     start = order.new_zeros([])
     count = order.new_zeros([order.size(0), 1])
     chosen = order.new_zeros([order.size(0), limit + 1])  # the last column takes what is not kept
@@ -132,7 +132,9 @@ def _step(
     candidates = boxes.index_select(1, index)
     alive = present.index_select(1, index)
     if rivals > 0:
-        survivors = take(boxes, chosen[:, :rivals]) * (torch.arange(rivals, device=boxes.device) < count)[:, :, None]
+        survivors = (
+            batched_gather(boxes, chosen[:, :rivals]) * (torch.arange(rivals, device=boxes.device) < count)[:, :, None]
+        )
         alive = alive & ~(iou(candidates, survivors).nan_to_num_(0.0).amax(2) > threshold)
     kept = _settle(alive, (iou(candidates, candidates) > threshold).triu(1).float())
     place = count + kept.cumsum(1)

@@ -1,4 +1,4 @@
-"""Bilinear resizing, with or without the smoothing that Pillow does when it shrinks a picture."""
+"""Bilinear resizing, with or without the smoothing that Pillow does when it shrinks an image."""
 
 import torch
 import torch.nn.functional as F

@@ -48,7 +48,7 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
         if to_onnx():  # the ONNX operator breaks ties by index already
             best, index = values.topk(k)
             return best, index
-    # torch.topk breaks ties in no fixed order, and a blank picture is all ties. Two passes cost less than a sort.
+    # torch.topk breaks ties in no fixed order, and a blank image is all ties. Two passes cost less than a sort.
     size = values.size(-1)
     last = values.topk(k).values[..., -1:] if k > 0 else values
     earliness = torch.arange(size, 0, -1, dtype=torch.int32, device=values.device)
@@ -57,12 +57,12 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, index.gather(-1, order)
 
 
-def take(values: Tensor, index: Tensor) -> Tensor:
+def batched_gather(values: Tensor, index: Tensor) -> Tensor:
     """`values[b, index[b, i]]`, for values [B, N, C] and index [B, I]."""
     return values.gather(1, index[:, :, None].expand(-1, -1, values.size(2)))
 
 
-def true_rows(valid: Tensor) -> Tensor:
+def valid_rows(valid: Tensor) -> Tensor:
     """Where the flattened `valid` holds. Row 0 is always among them, as runtimes differ on an empty batch."""
     flat = valid.flatten()
     rows = (flat | (torch.arange(flat.size(0), device=flat.device) == 0)).nonzero()[:, 0]
@@ -72,8 +72,8 @@ def true_rows(valid: Tensor) -> Tensor:
     return rows
 
 
-def spread(values: Tensor, valid: Tensor) -> Tensor:
-    """Puts values [R, ...], one for each of `true_rows(valid)`, back in the shape of `valid`, among zeros."""
+def scatter_rows(values: Tensor, valid: Tensor) -> Tensor:
+    """Puts values [R, ...], one for each of `valid_rows(valid)`, back in the shape of `valid`, among zeros."""
     flat = valid.flatten().long()
     position = (flat.cumsum(0) + (1 - flat[0])) * flat
     padded = torch.cat([values.new_zeros([1] + list(values.shape[1:])), values])

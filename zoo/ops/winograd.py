@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..graph.cpu.winograd_matrices import FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA
+from ..graph.cpu.winograd_matrices import FILTERS, INPUTS, MIN_AREA, MIN_CHANNELS, OUTPUTS
 
 PLAIN = ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation and groups
 
@@ -17,13 +17,15 @@ def matrices() -> list[Tensor]:
     return [torch.from_numpy(matrix) for matrix in (INPUTS, FILTERS, OUTPUTS)]
 
 
-def is_quicker(maps: Tensor, weight: Tensor, fewest: int = FEWEST_CHANNELS, smallest: int = SMALLEST_AREA) -> bool:
+def is_quicker(maps: Tensor, weight: Tensor, min_channels: int = MIN_CHANNELS, min_area: int = MIN_AREA) -> bool:
     """Than the direct form. The limits are arguments because TorchScript cannot read a module's constants."""
     if maps.dim() != 4 or not maps.is_cpu or maps.dtype != torch.float32 or list(weight.shape[2:]) != [3, 3]:
         return False
     channels = min(weight.size(0), weight.size(1))
     area = maps.size(2) * maps.size(3)
-    return (channels >= fewest and area >= smallest) or (channels >= 2 * fewest and area * maps.size(0) >= smallest)
+    return (channels >= min_channels and area >= min_area) or (
+        channels >= 2 * min_channels and area * maps.size(0) >= min_area
+    )
 
 
 def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms: list[Tensor]) -> Tensor:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from ..files import atomic
 from ..registry.card import Card
-from .prelabels import PreLabels, copy_picture, labelled_joints
+from .prelabels import PreLabels, copy_image, labelled_keypoints
 from .writer import GrowingFile, Item
 
 SUBSET = "default"
@@ -34,10 +34,10 @@ class CocoDataset(PreLabels):
 
     def write_labels(self, item: Item) -> None:
         shown = item.shown
-        picture = copy_picture(item, self.target / "images" / SUBSET)
+        image = copy_image(item, self.target / "images" / SUBSET)
         height, width = shown.image_size
         images, annotations = self.growing
-        images.add(_lines([{"id": item.image_id, "file_name": picture.name, "height": height, "width": width}]))
+        images.add(_lines([{"id": item.image_id, "file_name": image.name, "height": height, "width": width}]))
 
         rows: list[dict[str, Any]] = []
         for (x1, y1, x2, y2), label, score in zip(shown.boxes.tolist(), shown.labels, shown.scores, strict=True):
@@ -49,9 +49,9 @@ class CocoDataset(PreLabels):
                 if parts:
                     row |= {"segmentation": [part.ravel().tolist() for part in parts], "area": int(inside.sum())}
         if shown.keypoints is not None:
-            for row, joints in zip(rows, labelled_joints(shown.keypoints).round(3).tolist(), strict=True):
-                row["keypoints"] = [value for x, y, visibility in joints for value in (x, y, int(visibility))]
-                row["num_keypoints"] = len(joints)
+            for row, keypoints in zip(rows, labelled_keypoints(shown.keypoints).round(3).tolist(), strict=True):
+                row["keypoints"] = [value for x, y, visibility in keypoints for value in (x, y, int(visibility))]
+                row["num_keypoints"] = len(keypoints)
         annotations.add(_lines(rows))
 
     def close(self) -> None:
@@ -66,11 +66,12 @@ class CocoDataset(PreLabels):
 
     def _categories(self) -> list[dict[str, Any]]:
         labels = self.card.labels
-        joints = {}
-        if self.card.spec.joints:
-            joints = {"keypoints": labels.keypoint_names, "skeleton": [(a + 1, b + 1) for a, b in labels.skeleton]}
+        keypoints = {}
+        if self.card.spec.keypoints:
+            keypoints = {"keypoints": labels.keypoint_names, "skeleton": [(a + 1, b + 1) for a, b in labels.skeleton]}
         return [
-            {"id": key, "name": labels.names[label], "supercategory": "", **joints} for label, key in self.ids.items()
+            {"id": key, "name": labels.names[label], "supercategory": "", **keypoints}
+            for label, key in self.ids.items()
         ]
 
 

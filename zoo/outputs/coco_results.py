@@ -7,7 +7,7 @@ from ..registry.card import Card
 from .writer import GrowingFile, Item, Writer
 
 ROW_KEYS = {"image_id", "file_name", "category_id", "label", "bbox", "score"}
-LONGEST_ROW = 10_000_000
+MAX_ROW = 10_000_000
 
 
 class CocoResults(Writer):
@@ -19,7 +19,7 @@ class CocoResults(Writer):
     def wrote(path: Path) -> bool:
         """Only the first row is read, since the file may be huge."""
         with path.open(encoding="utf-8", errors="replace") as file:
-            start = file.read(LONGEST_ROW).strip()
+            start = file.read(MAX_ROW).strip()
         if start in ("", "[]"):
             return True
         try:

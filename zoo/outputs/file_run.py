@@ -22,8 +22,8 @@ from ..text import printable
 from .output_folder import OutputFolder
 from .progress_line import ProgressLine
 
-MOST_UNWRITTEN = 8
-LARGE_PICTURE = 20_000_000  # pixels. The next is not read until it is written.
+MAX_UNWRITTEN = 8
+LARGE_IMAGE = 20_000_000  # pixels. The next is not read until it is written.
 
 
 class FileRun:
@@ -43,7 +43,7 @@ class FileRun:
         try:
             with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "images") as line, self.writer:
                 for are_videos, group in groupby(sources, videos.__contains__):
-                    (self._run_videos if are_videos else self._run_pictures)(list(group), line)
+                    (self._run_videos if are_videos else self._run_images)(list(group), line)
                 self._wait(0)
         finally:
             self.folder.close()
@@ -53,10 +53,10 @@ class FileRun:
             return math.ceil((count_frames if is_video(video) else count_pages)(video) / self.every)
         return 0
 
-    def _run_pictures(self, pictures: list[Path], line: ProgressLine) -> None:
-        for result in self.runner.stream(pictures, self._report):
-            self._later(self._write_picture, result, line)
-            self._wait(0 if math.prod(result.image_size) > LARGE_PICTURE else MOST_UNWRITTEN)
+    def _run_images(self, images: list[Path], line: ProgressLine) -> None:
+        for result in self.runner.stream(images, self._report):
+            self._later(self._write_image, result, line)
+            self._wait(0 if math.prod(result.image_size) > LARGE_IMAGE else MAX_UNWRITTEN)
 
     def _run_videos(self, videos: list[Path], line: ProgressLine) -> None:
         for video in videos:
@@ -66,14 +66,14 @@ class FileRun:
             try:
                 for result in self.runner.stream(frames_in(video, self.every, start, note_bands)):
                     self._later(self._write_frame, result, line)
-                    self._wait(MOST_UNWRITTEN)
+                    self._wait(MAX_UNWRITTEN)
             except ZooError as error:
                 if self.has_failed_writing:
                     raise
                 self._report(error)
             self._later(self._finish_video, video)
 
-    def _write_picture(self, result: Result, line: ProgressLine) -> None:
+    def _write_image(self, result: Result, line: ProgressLine) -> None:
         drawing = self.folder.write(result)
         counts = Counter(result.above(result._drawing_threshold).names).most_common()
         found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
@@ -108,8 +108,8 @@ class FileRun:
 
         self.unwritten.append(self.writer.submit(unless_one_has_failed))
 
-    def _wait(self, most: int) -> None:
-        while self.unwritten and (len(self.unwritten) > most or self.unwritten[0].done()):
+    def _wait(self, max_count: int) -> None:
+        while self.unwritten and (len(self.unwritten) > max_count or self.unwritten[0].done()):
             self.unwritten.popleft().result()
 
     def _report(self, error: ZooError) -> None:

@@ -106,7 +106,7 @@ def _results_of(description: dict[str, Any]) -> dict[str, Any]:
 def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
     """It had whole paths, no hashes of the sources, a hash of exported weights only, and polygons in `yolo`."""
     _, _, description, weights_hash = job["model"]
-    job = job | _results_of(description) | {"polygons in yolo": True}
+    job = job | _results_of(description) | {"polygons in yolo": True, "drawings": job["pictures"]}
     if weights_hash:
         job["set of weights"] = weights_hash
     for line in lines:

@@ -1,18 +1,18 @@
-"""Pre-labels as labelme keeps them: a JSON file beside each picture."""
+"""Pre-labels as labelme keeps them: a JSON file beside each image."""
 
 from typing import Any
 
 import numpy as np
 
 from ..files import write_json
-from .prelabels import MODEL_LABELLED, UNSURE, PreLabels, copy_picture, labelled_joints
+from .prelabels import MODEL_LABELLED, UNSURE, PreLabels, copy_image, labelled_keypoints
 from .writer import Item
 
 VERSION = "5.0.0"  # of labelme, whose files these match
 
 
 class Labelme(PreLabels):
-    """An object is a group of shapes: a rectangle, the polygons of its mask, and a point for each joint."""
+    """An object is a group of shapes: a rectangle, the polygons of its mask, and a point for each keypoint."""
 
     format = "labelme"
 
@@ -26,19 +26,19 @@ class Labelme(PreLabels):
             shapes += [_shape("polygon", name, part, group) for part in polygons[group]]
             if shown.keypoints is None:
                 continue
-            for title, joint in zip(
-                self.card.labels.keypoint_names, labelled_joints(shown.keypoints[group]), strict=True
+            for title, keypoint in zip(
+                self.card.labels.keypoint_names, labelled_keypoints(shown.keypoints[group]), strict=True
             ):
-                point = _shape("point", title, joint[None, :2], group)
-                shapes.append(point | {"flags": {"occluded": bool(joint[2] == UNSURE)}})
-        picture = copy_picture(item, self.target)
+                point = _shape("point", title, keypoint[None, :2], group)
+                shapes.append(point | {"flags": {"occluded": bool(keypoint[2] == UNSURE)}})
+        image = copy_image(item, self.target)
         document: dict[str, Any] = {
             "version": VERSION,
             "flags": {MODEL_LABELLED.lower(): True},
             "description": self.note,
             "shapes": shapes,
         }
-        document |= {"imagePath": picture.name, "imageData": None}
+        document |= {"imagePath": image.name, "imageData": None}
         document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
         item.files.append(self.target / f"{item.name}.json")
         write_json(item.files[-1], document, indent=None)

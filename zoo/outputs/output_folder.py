@@ -42,11 +42,11 @@ CROPS = "crops"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutputOptions:
     """What is to be written."""
 
     formats: Sequence[str]
-    pictures: bool
+    drawings: bool
     crops: bool
     classes: Sequence[str] | None
 
@@ -54,7 +54,9 @@ class Wanted:
 class OutputFolder:
     """No result in the folder changes before the first new one. Then the earlier run's go to `earlier`."""
 
-    def __init__(self, folder: Path, sources: list[Path], card: Card, wanted: Wanted, job: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, sources: list[Path], card: Card, wanted: OutputOptions, job: dict[str, Any]
+    ) -> None:
         self.folder = folder
         self.card = card
         self.wanted = wanted
@@ -167,7 +169,7 @@ class OutputFolder:
             writer.write(item)
         if self.wanted.crops and len(item.shown):
             self._save_crops(item, result.path)
-        drawing = self._draw(item, result.path, name) if self.wanted.pictures else None
+        drawing = self._draw(item, result.path, name) if self.wanted.drawings else None
         line |= {"name": name, "stem": stem, "drawing": drawing.name if drawing else "", "shown": len(item.shown)}
         line["files"] = [path.relative_to(self.folder).as_posix() for path in item.files]
         self.journal.add(line | state_of(self.growing))
@@ -183,7 +185,7 @@ class OutputFolder:
         return name
 
     def _new_id(self, result: Result, source: str) -> int:
-        """A picture's place among the inputs, unless a resumed run has used that. Frames come after all those."""
+        """An image's place among the inputs, unless a resumed run has used that. Frames come after all those."""
         number = self.numbers[source]
         if result.frame is None and number not in self.journal.progress.ids:
             return number
@@ -196,7 +198,7 @@ class OutputFolder:
             save_drawing(crop, item.files[-1])
 
     def _draw(self, item: Item, source: Path, name: str) -> Path:
-        frame = item.result._picture
+        frame = item.result._source
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
             path = self.places.claim(self.folder, item.name, ".jpg", source)
             save_drawing(item.result.draw(), path)
@@ -252,7 +254,7 @@ def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
     return [path for path in found if not is_output(path.resolve())]
 
 
-def _writers(folder: Path, card: Card, wanted: Wanted) -> list[Writer]:
+def _writers(folder: Path, card: Card, wanted: OutputOptions) -> list[Writer]:
     kinds = [FORMATS[name] for name in wanted.formats]
     if Yolo in kinds and "mask" in card.spec.heads:
         kinds.append(YoloPolygons)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import atomic, write_bytes
-from ..media.drawing import JOINT_THRESHOLD
-from ..media.images import is_plain_picture
+from ..media.drawing import KEYPOINT_THRESHOLD
+from ..media.images import is_plain_image
 from .writer import Item, Writer
 
 NOTE_FILE = "README.txt"
@@ -19,7 +19,7 @@ SURE, UNSURE = 2, 1  # COCO's "visible", and "labelled but not visible"
 
 
 class PreLabels(Writer):
-    """Writes into a folder of its own, with copies of the pictures."""
+    """Writes into a folder of its own, with copies of the images."""
 
     format: ClassVar[str]
 
@@ -56,15 +56,15 @@ def is_prelabel_folder(folder: Path) -> bool:
     return note.is_file() and note.read_bytes().startswith(MODEL_LABELLED.encode())
 
 
-def copy_picture(item: Item, folder: Path) -> Path:
-    item.files.append(_copied_picture(item, folder))
+def copy_image(item: Item, folder: Path) -> Path:
+    item.files.append(_copied_image(item, folder))
     return item.files[-1]
 
 
-def _copied_picture(item: Item, folder: Path) -> Path:
-    """Labelling tools differ on rotation tags and rarer formats, so such a picture is saved as the model saw it."""
+def _copied_image(item: Item, folder: Path) -> Path:
+    """Labelling tools differ on rotation tags and rarer formats, so such an image is saved as the model saw it."""
     source = item.result.path
-    if source is not None and item.result.frame is None and is_plain_picture(source):
+    if source is not None and item.result.frame is None and is_plain_image(source):
         target = folder / f"{item.name}{source.suffix}"
         with atomic(target) as draft:
             shutil.copyfile(source, draft)
@@ -76,8 +76,8 @@ def _copied_picture(item: Item, folder: Path) -> Path:
     return target
 
 
-def labelled_joints(keypoints: np.ndarray) -> np.ndarray:
-    """[..., 3] with a visibility for the confidence. An unsure joint stays, since it is quicker to move than to add."""
-    joints = keypoints.astype(float)
-    joints[..., 2] = np.where(joints[..., 2] >= JOINT_THRESHOLD, SURE, UNSURE)
-    return joints
+def labelled_keypoints(keypoints: np.ndarray) -> np.ndarray:
+    """Replaces each confidence by a visibility. An unsure keypoint stays, since moving is quicker than adding."""
+    labelled = keypoints.astype(float)
+    labelled[..., 2] = np.where(labelled[..., 2] >= KEYPOINT_THRESHOLD, SURE, UNSURE)
+    return labelled

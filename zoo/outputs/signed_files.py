@@ -20,12 +20,12 @@ HEADER_BYTES = 1024
 # A video ends in an MP4 box of the kind that players skip: its length, its kind, and then the note.
 VIDEO_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
 FIGURE_NOTE = b"Made by rcnn-zoo: "  # after the end of an image, where viewers do not look
-LARGEST_JPEG_SIDE = 65_500
+MAX_JPEG_SIDE = 65_500
 
 
 def save_drawing(drawing: Image.Image, path: Path) -> None:
     """The note is a JPEG comment."""
-    drawing.thumbnail((LARGEST_JPEG_SIDE, LARGEST_JPEG_SIDE))
+    drawing.thumbnail((MAX_JPEG_SIDE, MAX_JPEG_SIDE))
     buffer = io.BytesIO()
     drawing.save(buffer, "JPEG", quality=92, comment=SIGNATURE + ZEROS)
     content = buffer.getvalue()

@@ -1,4 +1,4 @@
-"""`results.csv`, with a row for each object, and `counts.csv`, with one for each picture or frame."""
+"""`results.csv`, with a row for each object, and `counts.csv`, with one for each image or frame."""
 
 import codecs
 import csv

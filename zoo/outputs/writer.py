@@ -14,7 +14,7 @@ from ..registry.card import Card
 
 @dataclass(frozen=True)
 class Item:
-    """One picture's or frame's result, ready to be written."""
+    """One image's or frame's result, ready to be written."""
 
     result: Result
     shown: Result  # its detections that score high enough to be drawn, counted and taken as labels
@@ -73,7 +73,7 @@ class Writer:
 
     @property
     def shared_files(self) -> list[Path]:
-        """Those that hold all the pictures' results, and so are changed by a run that resumes."""
+        """Those that hold all the images' results, and so are changed by a run that resumes."""
         return [each.path for each in self.growing]
 
     @staticmethod

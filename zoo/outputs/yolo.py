@@ -9,7 +9,7 @@ import yaml
 from ..files import write_bytes
 from ..inference.result import Result
 from ..media.outlines import joined
-from .prelabels import PreLabels, copy_picture, labelled_joints
+from .prelabels import PreLabels, copy_image, labelled_keypoints
 from .writer import Item
 
 
@@ -28,14 +28,14 @@ class Yolo(PreLabels):
         names = [" ".join(labels.names[label].split()) for label in self.labels]
         description: dict[str, Any] = {"train": "images", "names": dict(enumerate(names))}
         if self.writes_poses:
-            description["kpt_shape"] = [self.card.spec.joints, 3]
+            description["kpt_shape"] = [self.card.spec.keypoints, 3]
             description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
         text = f"# {self.note}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
         _write_text(self.target / "data.yaml", text)
         _write_text(self.target / "classes.txt", "".join(f"{name}\n" for name in names))
 
     def write_labels(self, item: Item) -> None:
-        copy_picture(item, self.target / "images")
+        copy_image(item, self.target / "images")
         lines = []
         for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
             lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
@@ -48,8 +48,8 @@ class Yolo(PreLabels):
         boxes = np.concatenate([corners.mean(1), corners[:, 1] - corners[:, 0]], 1)
         if self.writes_poses:
             assert shown.keypoints is not None
-            joints = labelled_joints(shown.keypoints) / [*size, 1]
-            return [np.concatenate([box, each.ravel()]) for box, each in zip(boxes, joints, strict=True)]
+            keypoints = labelled_keypoints(shown.keypoints) / [*size, 1]
+            return [np.concatenate([box, each.ravel()]) for box, each in zip(boxes, keypoints, strict=True)]
         if not self.writes_polygons:
             return list(boxes)
         pairs = zip(boxes, shown.polygons(), strict=True)

@@ -1,4 +1,4 @@
-"""The trunks that other projects' checkpoints need, beside those that torchvision has by name."""
+"""The backbones that other projects' checkpoints need, beside those that torchvision has by name."""
 
 from typing import NamedTuple
 

@@ -33,11 +33,11 @@ class Card:
 
     @classmethod
     def unlabelled(cls, name: str, spec: Spec) -> Self:
-        return cls(name, spec, Labels.numbered(spec.num_classes, spec.joints))
+        return cls(name, spec, Labels.numbered(spec.num_classes, spec.keypoints))
 
     def with_spec(self, spec: Spec) -> Self:
         """Gives the card other settings. Another number of classes drops all that was known of the old ones."""
-        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.joints))
+        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.keypoints))
         if spec.num_classes == self.spec.num_classes:
             return card
         return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")

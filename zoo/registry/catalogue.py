@@ -44,7 +44,7 @@ class Manifest:
 
     def card(self, name: str) -> Card:
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
-        labels = find_labels(self.labels).resized(spec.num_classes, spec.joints)
+        labels = find_labels(self.labels).resized(spec.num_classes, spec.keypoints)
         is_converted = self.source in ("detectron2", "mmdetection")
         credit = f"Converted from {self.url}. Licence: {self.licence}." if is_converted else ""
         return Card(name, spec, labels, self.recommended_threshold, credit=credit)

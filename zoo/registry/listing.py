@@ -33,7 +33,7 @@ def _class_names(manifest: Manifest) -> list[str]:
 
 
 def _rank(name: str, sort: str) -> tuple:
-    """Best first, among the models whose AP was measured on the same classes and pictures."""
+    """Best first, among the models whose AP was measured on the same classes and images."""
     manifest = manifests_of(name)[0]
     figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
     return manifest.source == "bundled", manifest.labels == "person", -figures.get(sort, 0)
@@ -90,7 +90,7 @@ def card_lines(card: Card) -> Iterator[str]:
     if card.names_from:
         yield names_note(card)
     if card.labels.keypoint_names:
-        yield f"Keypoints ({spec.joints}): {', '.join(card.labels.keypoint_names)}"
+        yield f"Keypoints ({spec.keypoints}): {', '.join(card.labels.keypoint_names)}"
     if card.credit:
         yield card.credit
 

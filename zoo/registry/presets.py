@@ -16,10 +16,10 @@ TARGETS = ("cpu", "tensorrt")
 TENSORRT_OPSET = 20  # its highest
 ALIGNED_OPSET = 16
 NATIVE_OPSET = 18
-LOWEST_OPSET = 11
-HIGHEST_OPSET = 21
-LARGEST_BATCH = 256
-LARGEST_SIDE = 16_384
+MIN_OPSET = 11
+MAX_OPSET = 21
+MAX_BATCH = 256
+MAX_SIDE = 16_384
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
         settings["size"] = parse_size(settings["size"])
     if format == "onnx":
         settings.setdefault("opset", NATIVE_OPSET)
-        if spec.roi_aligned and settings["opset"] in range(LOWEST_OPSET, ALIGNED_OPSET):
+        if spec.roi_aligned and settings["opset"] in range(MIN_OPSET, ALIGNED_OPSET):
             raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     preset = Preset(name, **settings)
     _check(preset, spec, format)
@@ -80,15 +80,15 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
 
 
 def _default_size(spec: Spec) -> tuple[int, int]:
-    """A 4:3 picture at the model's own size."""
+    """A 4:3 image at the model's own size."""
     height = spec.min_size[-1]
     width = min(height * 4 // 3, spec.max_size)
     return height, max(height, width)
 
 
 def _check(preset: Preset, spec: Spec, format: str) -> None:
-    if preset.batch is not None and not (type(preset.batch) is int and 1 <= preset.batch <= LARGEST_BATCH):
-        raise ZooError(f"batch must be from 1 to {LARGEST_BATCH}, not {preset.batch!r}.")
+    if preset.batch is not None and not (type(preset.batch) is int and 1 <= preset.batch <= MAX_BATCH):
+        raise ZooError(f"batch must be from 1 to {MAX_BATCH}, not {preset.batch!r}.")
     for key in ("paste_masks", "tunable"):
         if not isinstance(getattr(preset, key), bool):
             raise ZooError(f"{key} must be true or false.")
@@ -116,12 +116,10 @@ def _check_target(preset: Preset, format: str) -> None:
 def _check_opset(opset: int, precision: str) -> None:
     if type(opset) is not int:
         raise ZooError(f"opset must be a whole number, not {opset!r}.")
-    if opset < LOWEST_OPSET:
-        raise ZooError(
-            f"opset {opset} lacks Range, CumSum and GatherElements. The lowest that works is {LOWEST_OPSET}."
-        )
-    if opset > HIGHEST_OPSET:
-        raise ZooError(f"ONNX Runtime has no RoiAlign for opset {opset}. The highest that works is {HIGHEST_OPSET}.")
+    if opset < MIN_OPSET:
+        raise ZooError(f"opset {opset} lacks Range, CumSum and GatherElements. The lowest that works is {MIN_OPSET}.")
+    if opset > MAX_OPSET:
+        raise ZooError(f"ONNX Runtime has no RoiAlign for opset {opset}. The highest that works is {MAX_OPSET}.")
     if precision == "int8" and opset < 13:
         raise ZooError("int8 needs opset 13 or later, which has a scale per channel.")
 
@@ -132,6 +130,6 @@ def parse_size(size: Any) -> tuple[int, int]:
     sides = [int(side) for side in match.groups()] if match else size
     if not isinstance(sides, list | tuple) or [type(side) for side in sides] != [int, int]:
         raise ZooError(f"size must be a height and a width, such as 480x640, not {size!r}.")
-    if not 1 <= min(sides) <= max(sides) <= LARGEST_SIDE:
-        raise ZooError(f"size must have sides from 1 to {LARGEST_SIDE}, not {size!r}.")
+    if not 1 <= min(sides) <= max(sides) <= MAX_SIDE:
+        raise ZooError(f"size must have sides from 1 to {MAX_SIDE}, not {size!r}.")
     return sides[0], sides[1]

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from ..errors import ZooError, unknown
 
-LARGEST = 100_000  # for any count or size: far above real models, and below what would hang the machine
+MAX_COUNT = 100_000  # for any count or size: far above real models, and below what would hang the machine
 MAY_BE_ZERO = {"trainable_backbone_layers", "bn_eps", "image_mean", "roi_sampling_ratio", "skipped_levels"}
 MAY_BE_EMPTY = {"heads", "box_convs", "cascade_iou_thresh", "cascade_reg_weights", "anchor_strides", "extra_outputs"}
 
@@ -43,7 +43,7 @@ def _checked_number(key: str, value: Any, kind: type) -> Any:
         raise ZooError(f"{key} must be a whole number, not {value!r}.")
 
     is_share = key.endswith(("_thresh", "_fraction"))
-    highest = 1 if is_share or key in ("image_mean", "image_std") else LARGEST
+    highest = 1 if is_share or key in ("image_mean", "image_std") else MAX_COUNT
     if is_share or key in MAY_BE_ZERO:
         if not 0 <= float(number) <= highest:
             raise ZooError(f"{key} must be from 0 to {highest}, not {value!r}.")

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from ..errors import ZooError, unknown
 from .setting_values import checked_value
 
-MOST_BOX_STAGES = 5
+MAX_BOX_STAGES = 5
 
 
 class HeadOutput(NamedTuple):
@@ -127,10 +127,10 @@ class Spec:
             raise ZooError("num_classes counts the background, so it must be 2 or more.")
         if self.size_divisible % 32:
             raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
-        if len(self.cascade_iou_thresh) >= MOST_BOX_STAGES:
-            raise ZooError(f"cascade_iou_thresh may have up to {MOST_BOX_STAGES - 1} values.")
-        if self.mask_branches > MOST_BOX_STAGES:
-            raise ZooError(f"mask_branches may be up to {MOST_BOX_STAGES}.")
+        if len(self.cascade_iou_thresh) >= MAX_BOX_STAGES:
+            raise ZooError(f"cascade_iou_thresh may have up to {MAX_BOX_STAGES - 1} values.")
+        if self.mask_branches > MAX_BOX_STAGES:
+            raise ZooError(f"mask_branches may be up to {MAX_BOX_STAGES}.")
         lengths = [len(weights) for weights in self.cascade_reg_weights]
         if lengths and lengths != [4 for _ in self.cascade_iou_thresh]:
             raise ZooError("cascade_reg_weights must have a list of 4 values for each value of cascade_iou_thresh.")
@@ -189,7 +189,7 @@ class Spec:
         return outputs | {name: EXTRA_OUTPUTS[name](self) for name in self.extra_outputs}
 
     @property
-    def joints(self) -> int:
+    def keypoints(self) -> int:
         """The keypoints that the model gives: none without a keypoint head."""
         return self.num_keypoints if "keypoint" in self.heads else 0
 

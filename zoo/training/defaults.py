@@ -22,24 +22,24 @@ FEWER_SAMPLES = {
     "box_positive_fraction": 0.4,
 }
 BATCH_SIZE = 2
-FEW_PICTURES = 300  # a smaller set is short of steps, and gets batches of one
-PICTURES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
-FEWEST_EPOCHS = 7
-EPOCHS_OF_WHOLE_PICTURES = 11  # or more. Rising resolution makes them cheap.
-MOST_EPOCHS = 60
-FEWEST_VAL_PICTURES = 32
+FEW_IMAGES = 300  # a smaller set is short of steps, and gets batches of one
+IMAGES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
+MIN_EPOCHS = 7
+EPOCHS_OF_WHOLE_IMAGES = 11  # or more. Rising resolution makes them cheap.
+MAX_EPOCHS = 60
+MIN_VAL_IMAGES = 32
 
 # The resolution is changed only to bring the small objects into this range, in pixels.
 SMALL_OBJECTS = (24, 64)
 SCALES = (0.6, 4 / 3)
-SMALLEST_SIZE = 256
+MIN_SIZE = 256
 CROP_OVER_LARGE_OBJECTS = 1.3
-SMALLEST_CROP = 256
-WORTH_CROPPING = 0.6  # of a picture's area
-CROWDED = 0.3  # the share of a picture that its boxes cover, from which every crop would cut many objects
-CROPS_COVER = 0.6  # of the pictures' area in an epoch, which is enough since most are placed on objects
-START_SCALE = 0.6  # for pictures that are not cropped
-TRUNK_FACTORS = (0.5, 1.0)
+MIN_CROP = 256
+WORTH_CROPPING = 0.6  # of an image's area
+CROWDED = 0.3  # the share of an image that its boxes cover, from which every crop would cut many objects
+CROPS_COVER = 0.6  # of the images' area in an epoch, which is enough since most are placed on objects
+START_SCALE = 0.6  # for images that are not cropped
+BACKBONE_FACTORS = (0.5, 1.0)
 USUAL_WEIGHT = 0.1  # the size of weights for which that factor is 1
 ANY_ANGLE = 0.3  # the length of the mean of the poses' directions, below which there is no usual way up
 
@@ -62,36 +62,36 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:
     """The defaults, with what is `given` in their place. `own` is the model before the changes, and `spec` after."""
     keys: dict[str, Any] = dict(DEFAULTS)
-    keys["val_pictures"] = max(FEWEST_VAL_PICTURES, len(records) // 5)
-    keys["quarter_turns"] = bool(spec.joints) and _poses_lie_at_any_angle(records)
+    keys["val_pictures"] = max(MIN_VAL_IMAGES, len(records) // 5)
+    keys["quarter_turns"] = bool(spec.keypoints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
     crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
     # With crops, the optimiser would take too large a share of a step of one.
-    keys["batch_size"] = 1 if not crop and len(records) < FEW_PICTURES else BATCH_SIZE
+    keys["batch_size"] = 1 if not crop and len(records) < FEW_IMAGES else BATCH_SIZE
 
     area = sum(math.prod(shown_size(record, spec, tile)) for record in records)
-    pictures = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)
+    per_epoch = max(len(records), round(CROPS_COVER * area / crop**2)) if crop else len(records)
     own_area = sum(math.prod(shown_size(record, own)) for record in records)
-    epochs = max(PICTURES_SEEN / len(records), 0 if crop else EPOCHS_OF_WHOLE_PICTURES)
-    epochs *= min(1, own_area / area)  # enlarged pictures take longer
-    keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), FEWEST_EPOCHS), MOST_EPOCHS)
+    epochs = max(IMAGES_SEEN / len(records), 0 if crop else EPOCHS_OF_WHOLE_IMAGES)
+    epochs *= min(1, own_area / area)  # enlarged images take longer
+    keys["epochs"] = 0 if given.get("time") else min(max(round(epochs), MIN_EPOCHS), MAX_EPOCHS)
 
     keys |= given | {"crop": crop}
     # Adam's best rate falls with the layers' width, and rises with the root of the batch.
     batch = keys["batch_size"] * keys.get("accumulate", 1) * processes
     keys.setdefault("lr", 0.05 / spec.fpn_channels * math.sqrt(batch / BATCH_SIZE))
-    return Recipe(**keys, processes=processes, pictures=pictures)
+    return Recipe(**keys, processes=processes, pictures=per_epoch)
 
 
-def chosen_trunk_lr(trunk: nn.Module) -> float:
-    """Adam's steps do not grow with the weights, so a trunk whose weights are large needs a higher rate."""
-    sizes = [float(weight.detach().square().mean().sqrt()) for weight in trunk.parameters() if weight.ndim > 1]
-    return round(float(np.clip(np.median(sizes or [0]) / USUAL_WEIGHT, *TRUNK_FACTORS)), 1)
+def chosen_trunk_lr(backbone: nn.Module) -> float:
+    """Adam's steps do not grow with the weights, so a backbone whose weights are large needs a higher rate."""
+    sizes = [float(weight.detach().square().mean().sqrt()) for weight in backbone.parameters() if weight.ndim > 1]
+    return round(float(np.clip(np.median(sizes or [0]) / USUAL_WEIGHT, *BACKBONE_FACTORS)), 1)
 
 
 def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
-    """The picture's height and width at the scale at which the model sees it."""
+    """The image's height and width at the scale at which the model sees it."""
     if tile and max(record.height, record.width) > tile:
         return [max(1, side * _tile_side(spec) // tile) for side in (record.height, record.width)]
     return resized_size(record.height, record.width, max(spec.min_size), spec.max_size)
@@ -106,17 +106,17 @@ def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
     small = _size_quantile(spec, records, 0.15, lambda sides: np.sqrt(sides.prod(1)))
     scale = float(np.clip(np.clip(small, *SMALL_OBJECTS) / small, *SCALES))
     own_resolution = float(np.median([record.height / shown_size(record, spec)[0] for record in records]))
-    if scale > 1:  # enlarging a picture adds no detail
+    if scale > 1:  # enlarging an image adds no detail
         return max(1, min(scale, own_resolution))
-    return min(1, max(scale, SMALLEST_SIZE / spec.min_size[-1]))
+    return min(1, max(scale, MIN_SIZE / spec.min_size[-1]))
 
 
 def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:
-    """A side that holds nearly every object, or 0 if that would be most of a picture or would cut many objects."""
+    """A side that holds nearly every object, or 0 if that would be most of an image or would cut many objects."""
     if np.median([_covered_share(record) for record in records]) >= CROWDED:
         return 0
     large = _size_quantile(spec, records, 0.95, lambda sides: sides.max(1))
-    side = max(SMALLEST_CROP, _in_steps_of_32(CROP_OVER_LARGE_OBJECTS * large))
+    side = max(MIN_CROP, _in_steps_of_32(CROP_OVER_LARGE_OBJECTS * large))
     area = np.median([math.prod(shown_size(record, spec)) for record in records])
     return side if side**2 <= WORTH_CROPPING * area else 0
 
@@ -141,9 +141,9 @@ def _size_quantile(spec: Spec, records: Sequence[Record], share: float, size_of:
 
 
 def _poses_lie_at_any_angle(records: Sequence[Record]) -> bool:
-    """By the line between the first and the last joint. Upright people who face either way do not count."""
-    joints = np.concatenate([record.keypoints for record in records if record.keypoints is not None])
-    lines = (joints[:, -1] - joints[:, 0])[(joints[:, 0, 2] > 0) & (joints[:, -1, 2] > 0)]
+    """By the line between the first and the last keypoint. Upright people who face either way do not count."""
+    keypoints = np.concatenate([record.keypoints for record in records if record.keypoints is not None])
+    lines = (keypoints[:, -1] - keypoints[:, 0])[(keypoints[:, 0, 2] > 0) & (keypoints[:, -1, 2] > 0)]
     lines = lines[lines[:, :2].any(1)]
     angles = np.arctan2(lines[:, 1], lines[:, 0])
     return len(angles) >= 20 and all(abs(np.exp(1j * times * angles).mean()) < ANY_ANGLE for times in (1, 2))

@@ -25,8 +25,8 @@ from .samples import Key, Samples, epoch_batches
 from .trainer import Loss, Trainer
 
 SAVE_EVERY = 120  # seconds, and after each epoch
-MOST_WORKERS = 8
-LOSS_EVERY = 4  # of a limited set of validation pictures
+MAX_WORKERS = 8
+LOSS_EVERY = 4  # of a limited set of validation images
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -142,16 +142,16 @@ class Epochs:
 
     @torch.no_grad()
     def _validation_loss(self, records: Sequence[Record]) -> float | None:
-        """Of whole pictures or, for a run on tiles, of one tile of each, which is the same every time."""
+        """Of whole images or, for a run on tiles, of one tile of each, which is the same every time."""
         keys = [[Key(index, [index] if self.recipe.tile else None, progress=1)] for index in range(len(records))]
         samples = Samples(records, self.run.card.spec, self.dataset.flip, self.recipe)
         loss = Loss(self.trainer.average, self.recipe)
         return _mean([float(self.trainer.loss(loss, batch)) for batch in self._loader(samples, keys)])
 
 
-def validation_records(records: Sequence[Record], most: int) -> list[Record]:
-    """Evenly spread, and with a picture of each class that those would miss. A limit of 0 keeps all."""
-    places = np.linspace(0, len(records) - 1, min(most or len(records), len(records))).round().astype(int)
+def validation_records(records: Sequence[Record], max_count: int) -> list[Record]:
+    """Evenly spread, and with an image of each class that those would miss. A limit of 0 keeps all."""
+    places = np.linspace(0, len(records) - 1, min(max_count or len(records), len(records))).round().astype(int)
     chosen = [records[place] for place in places]
     seen = {label for record in chosen for label in record.labels[~record.crowd].tolist()}
     for record in records:
@@ -173,4 +173,4 @@ def _workers(recipe: Recipe, device: torch.device) -> int:
     # A processor that trains has no cores to spare. Off Linux, workers would run the caller's script again.
     if device.type == "cpu" or sys.platform != "linux":
         return 0
-    return min(MOST_WORKERS, len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return min(MAX_WORKERS, len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

@@ -30,8 +30,8 @@ from .run_folder import BEST, EXPORT, REPORT, RunRecord
 TILES_TO_VALIDATE = 8
 
 
-def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool) -> dict[str, Any]:
-    """Exports the best epoch, and measures that file. A torch Dataset's pictures are not kept after the run."""
+def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool) -> dict[str, Any]:
+    """Exports the best epoch, and measures that file. A torch Dataset's images are not kept after the run."""
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
@@ -58,7 +58,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_pictures: bool)
     draw_samples(engine, dataset.splits["val"], folder, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 
-    example = str(shown[0].path) if keeps_pictures else "photo.jpg"
+    example = str(shown[0].path) if keeps_images else "photo.jpg"
     words = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
     command = quoted(words)

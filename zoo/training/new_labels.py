@@ -1,4 +1,4 @@
-"""Giving a model the classes and joints of a data set."""
+"""Giving a model the classes and keypoints of a data set."""
 
 import math
 from dataclasses import replace
@@ -14,12 +14,12 @@ from ..errors import ZooError
 from ..nn.rcnn import RCNN
 from ..registry.card import Card
 
-# For each setting, how many it must allow for each object of the fullest picture.
+# For each setting, how many it must allow for each object of the fullest image.
 ROOM_PER_OBJECT = {"box_detections_per_img": 1.25, "rpn_post_nms_top_n_test": 3, "rpn_pre_nms_top_n_test": 3}
 
 
 def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any] | None = None) -> RCNN:
-    """A copy with predictors for the data's labels, and room for its fullest picture.
+    """A copy with predictors for the data's labels, and room for its fullest image.
 
     It also takes the `chosen` settings. The `fixed` ones stay.
     """
@@ -31,7 +31,7 @@ def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any], chosen:
     advised = (chosen or {}) | _advised_settings(model, dataset)
     settings |= {key: value for key, value in advised.items() if key not in fixed}
     spec = old.spec.override(settings)
-    labels = dataset.labels if spec.joints else replace(dataset.labels, keypoint_names=(), skeleton=())
+    labels = dataset.labels if spec.keypoints else replace(dataset.labels, keypoint_names=(), skeleton=())
     new = RCNN(Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out))
 
     layers = counted_layers(spec)
@@ -39,8 +39,8 @@ def with_labels_of(model: RCNN, dataset: Dataset, fixed: dict[str, Any], chosen:
     for key, value in state.items():
         if key.rpartition(".")[0] in layers["num_classes"]:
             state[key] = _rows_for(labels.names, old.labels.names, value)
-    same_joints = labels.keypoint_names == old.labels.keypoint_names
-    load_tensors(new, state, old.name, reset=[] if same_joints else layers.get("num_keypoints", []))
+    same_keypoints = labels.keypoint_names == old.labels.keypoint_names
+    load_tensors(new, state, old.name, reset=[] if same_keypoints else layers.get("num_keypoints", []))
     copy_frozen(model, new)
     return new
 
@@ -67,7 +67,7 @@ def _advised_settings(model: RCNN, dataset: Dataset) -> dict[str, Any]:
             settings[key] = max(getattr(spec, key), math.ceil(room * fullest / 100) * 100)
     norms = [module for module in model.modules() if isinstance(module, FrozenBatchNorm2d)]
     if norms and not any(map(has_statistics, norms)):
-        settings["backbone_norm"] = "batch"  # frozen, they would leave a random trunk with no normalisation at all
+        settings["backbone_norm"] = "batch"  # frozen, they would leave a random backbone with no normalisation at all
     return settings
 
 

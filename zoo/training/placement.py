@@ -1,4 +1,4 @@
-"""Where a picture lands on a training canvas: its zoom, position, flips and turns."""
+"""Where an image lands on a training canvas: its zoom, position, flips and turns."""
 
 import math
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from torchvision.transforms.v2 import functional as F
 
 from .recipe import Recipe
 
-ROTATED_SHARE = 0.35  # of the pictures, where the recipe rotates. A rotated object's box is only an estimate.
+ROTATED_SHARE = 0.35  # of the images, where the recipe rotates. A rotated object's box is only an estimate.
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A window of the picture is resized, flipped, turned clockwise, and cut to `size`. All pairs are x and y."""
+    """A window of the image is resized, flipped, turned clockwise, and cut to `size`. All pairs are x and y."""
 
     corner: np.ndarray
     shown: np.ndarray  # the window's sides
@@ -45,10 +45,10 @@ class Placement:
         reach = np.linalg.norm(self.matrix * half[:, None, :], axis=2)
         return np.concatenate([centre - reach, centre + reach], 1)
 
-    def pixels(self, picture: Tensor, mode: InterpolationMode) -> Tensor:
+    def pixels(self, image: Tensor, mode: InterpolationMode) -> Tensor:
         """Of [C, H, W]. It is resized without smoothing, as the model does."""
         left, top, width, height = map(int, (*self.corner, *self.shown))
-        pixels = F.resized_crop(picture, top, left, height, width, self.resized[::-1].tolist(), mode, antialias=False)
+        pixels = F.resized_crop(image, top, left, height, width, self.resized[::-1].tolist(), mode, antialias=False)
         flipped_axes = [axis for axis, flips in zip((2, 1), self.flips, strict=True) if flips]
         pixels = pixels.flip(flipped_axes).rot90(-self.quarters, (1, 2))
         if not self.degrees:
@@ -66,7 +66,7 @@ def random_placement(
     recipe: Recipe,
     random: np.random.Generator,
 ) -> Placement:
-    """For a picture of `sides`, at about `scale`, in a cell of `size`. It shows the box `focus` if it can.
+    """For an image of `sides`, at about `scale`, in a cell of `size`. It shows the box `focus` if it can.
 
     What a recipe switches off draws no random number, so that runs of format version 1 go on as they would have.
     """
@@ -75,7 +75,7 @@ def random_placement(
     factors = recipe.zoom ** random.uniform(-1, 1) * recipe.stretch ** random.uniform(-1, 1, 2)[::-1]
     shown = np.maximum(cell / scale * factors, 1).round()
 
-    # The window is a part of the picture, or all of it with a margin.
+    # The window is a part of the image, or all of it with a margin.
     first, last = np.zeros(2), sides - shown
     if focus is not None:
         limits = np.sort([first, last], axis=0)

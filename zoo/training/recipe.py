@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ..errors import ZooError, unknown
 
 WARM_UP_SHARE = 0.05  # of the run
-LONGEST_WARM_UP = 1000  # steps
+MAX_WARM_UP = 1000  # steps
 FINAL_SHARE = 0.02  # of the highest rate
 FIRST_KEYS = ("epochs", "batch_size", "lr", "seed", "processes", "pictures")  # all that format version 1 stores
 OF_THE_RUN = ("processes", "pictures")
@@ -39,7 +39,7 @@ class Recipe:
     accumulate: int = between(1, 10**4, 1)
     workers: int = between(-1, 1000, -1)  # -1 follows the device
     trunk_lr: float = between(0, 100, 0.5)  # a factor
-    predictor_lr: float = between(0, 100, 1.0)  # a factor, for the layers that learn the classes and joints
+    predictor_lr: float = between(0, 100, 1.0)  # a factor, for the layers that learn the classes and keypoints
     freeze: tuple[str, ...] = ()
     val_pictures: int = between(0, 10**9)
     losses: Literal["fit", "torchvision"] = "torchvision"
@@ -100,7 +100,7 @@ class Recipe:
     def rate(self, step: int, seconds: float = 0.0) -> float:
         """A linear warm-up, then half a cosine."""
         steps = self.length(step, seconds)
-        warm_up_steps = max(1, min(WARM_UP_SHARE * steps, LONGEST_WARM_UP))
+        warm_up_steps = max(1, min(WARM_UP_SHARE * steps, MAX_WARM_UP))
         warm = min(1, (step + 1) / warm_up_steps)
         return self.lr * warm * (FINAL_SHARE + (1 - FINAL_SHARE) * (1 + math.cos(math.pi * step / steps)) / 2)
 

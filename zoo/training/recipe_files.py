@@ -24,20 +24,20 @@ AUGMENTATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-class Wishes(NamedTuple):
+class TrainingOptions(NamedTuple):
     recipe: dict[str, Any]
     settings: dict[str, Any]  # the model's, as `create_model` takes them
 
 
-def read_wishes(file: PathLike | None, keywords: Mapping[str, Any]) -> Wishes:
+def read_options(file: PathLike | None, keywords: Mapping[str, Any]) -> TrainingOptions:
     """A keyword that is not the recipe's is the model's."""
-    from_file = _read_file(Path(file)) if file is not None else Wishes({}, {})
+    from_file = _read_file(Path(file)) if file is not None else TrainingOptions({}, {})
     own = {key: value for key, value in keywords.items() if key in (*KEYS, "augment")}
     settings = {key: value for key, value in keywords.items() if key not in own}
-    return Wishes(from_file.recipe | _checked_recipe(own), from_file.settings | settings)
+    return TrainingOptions(from_file.recipe | _checked_recipe(own), from_file.settings | settings)
 
 
-def _read_file(file: Path) -> Wishes:
+def _read_file(file: Path) -> TrainingOptions:
     document = read_yaml(file)
     try:
         if document.pop("format_version", VERSION) != VERSION:
@@ -48,7 +48,7 @@ def _read_file(file: Path) -> Wishes:
         for key in settings:
             if key not in SETTINGS:
                 raise unknown("setting", key, SETTINGS)
-        return Wishes(_checked_recipe(document), settings)
+        return TrainingOptions(_checked_recipe(document), settings)
     except ZooError as error:
         raise ZooError(f"{file}: {error}") from None
 

@@ -11,7 +11,7 @@ from PIL import Image
 from torchvision.transforms.v2.functional import to_pil_image
 
 from ..data import Record
-from ..data.check import MOST_CAPTIONS, TILE_SIZE, side_by_side
+from ..data.check import MAX_CAPTIONS, TILE_SIZE, side_by_side
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
 from ..inference.batch_runner import BatchRunner
@@ -22,7 +22,7 @@ from ..registry.labels import Labels
 from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
 from .samples import Key, Sample, Samples
 
-MOST_SAMPLES = 8
+MAX_SAMPLES = 8
 AUGMENTED_SAMPLES = 12
 
 
@@ -61,7 +61,7 @@ def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]
 
 
 def draw_samples(engine: Engine, records: Sequence[Record], folder: Path, tile: int | None) -> None:
-    chosen = records[:: max(1, len(records) // MOST_SAMPLES)][:MOST_SAMPLES]
+    chosen = records[:: max(1, len(records) // MAX_SAMPLES)][:MAX_SAMPLES]
     results = BatchRunner(engine, tile=tile).stream(record.path for record in chosen)
     for number, (record, result) in enumerate(zip(chosen, results, strict=True), 1):
         with atomic(folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
@@ -86,10 +86,10 @@ def _drawn(sample: Sample, labels: Labels) -> Image.Image:
 
     def instance(row: int) -> Instance:
         label = int(arrays["labels"][row])
-        caption = labels.names[label] if len(arrays["labels"]) <= MOST_CAPTIONS else ""
+        caption = labels.names[label] if len(arrays["labels"]) <= MAX_CAPTIONS else ""
         mask = (whole, arrays["masks"][row] > 0) if "masks" in arrays else None
-        joints = arrays["keypoints"][row] if "keypoints" in arrays else None
-        return Instance(arrays["boxes"][row], caption, label, mask, joints)
+        keypoints = arrays["keypoints"][row] if "keypoints" in arrays else None
+        return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
 
     return draw(to_pil_image(image), map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()), labels.skeleton)
 

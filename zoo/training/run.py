@@ -27,15 +27,15 @@ from .epochs import Callback, Epochs
 from .final_export import finish
 from .new_labels import with_labels_of
 from .processes import Processes, join_processes
-from .recipe_files import Wishes, check_recipe_is_free, read_wishes, write_recipe
+from .recipe_files import TrainingOptions, check_recipe_is_free, read_options, write_recipe
 from .reporting import log_to_tensorboard
 from .run_folder import RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
 from .starting_model import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
 
-MOST_FAULTS = 20
-SCRATCH = "rcnn-zoo-dataset-"  # the temporary folder for a torch Dataset's pictures
+MAX_FAULTS = 20
+SCRATCH = "rcnn-zoo-dataset-"  # the temporary folder for a torch Dataset's images
 
 
 def train(
@@ -67,7 +67,7 @@ def train(
     only the first process gets metrics.
     """
     folder = Path(output)
-    wishes = read_wishes(recipe, {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides)
+    options = read_options(recipe, {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides)
     callbacks: list[Callback] = [callback] if callback else []
     if tensorboard:
         require("Logging to TensorBoard", "tensorboard", "tensorboard")
@@ -75,24 +75,24 @@ def train(
     with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
             earlier = earlier_run(folder, resume, processes)
-            labelled = _dataset(data, val, images, wishes, Path(scratch))
+            labelled = _dataset(data, val, images, options, Path(scratch))
             if earlier:
-                check_same_start(earlier[0], folder, model, weights, wishes.settings)
+                check_same_start(earlier[0], folder, model, weights, options.settings)
                 dataset = _splits_of_run(labelled, earlier[0])
-                run, trainer = _resume_run(*earlier, folder, dataset, wishes.recipe, processes)
+                run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes)
             else:
-                run, trainer, dataset = _begin_run(model, weights, labelled, wishes, processes)
+                run, trainer, dataset = _begin_run(model, weights, labelled, options, processes)
             run.card = replace(run.card, tile=run.recipe.tile)
             del earlier
             if processes.is_first:
                 until_the_end.enter_context(locked(folder))
-                _open_folder(folder, run, wishes, is_new=not trainer.step)
+                _open_folder(folder, run, options, is_new=not trainer.step)
                 _announce(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
         return finish(run, dataset, folder, isinstance(data, str | os.PathLike)) if processes.is_first else {}
 
 
-def _dataset(data: Any, val: Any, images: PathLike | None, wishes: Wishes, scratch: Path) -> Dataset:
+def _dataset(data: Any, val: Any, images: PathLike | None, options: TrainingOptions, scratch: Path) -> Dataset:
     splits = {"train": data} if val is None else {"train": data, "val": val}
     are_paths = [isinstance(source, str | os.PathLike) for source in splits.values()]
     if all(are_paths):
@@ -102,7 +102,7 @@ def _dataset(data: Any, val: Any, images: PathLike | None, wishes: Wishes, scrat
         return dataset
     if any(are_paths):
         raise ZooError("data and val must both be paths, or both be Datasets.")
-    return copy_datasets(splits, wishes.settings.pop("label_names", None), scratch)
+    return copy_datasets(splits, options.settings.pop("label_names", None), scratch)
 
 
 def _splits_of_run(labelled: Dataset, run: RunRecord) -> Dataset:
@@ -132,30 +132,30 @@ def _holds_out(labelled: Dataset, dataset: Dataset) -> bool:
 
 
 def _begin_run(
-    source: Any, weights: PathLike | None, labelled: Dataset, wishes: Wishes, processes: Processes
+    source: Any, weights: PathLike | None, labelled: Dataset, options: TrainingOptions, processes: Processes
 ) -> tuple[RunRecord, Trainer, Dataset]:
-    torch.manual_seed(wishes.recipe.get("seed", 0))
-    model, start = starting_model(source, weights, wishes.settings)
+    torch.manual_seed(options.recipe.get("seed", 0))
+    model, start = starting_model(source, weights, options.settings)
     dataset = splits_to_train(labelled, model._card)
     model._card = _with_split(model._card, labelled, dataset)
     own = model._card.spec
-    model = with_labels_of(model, dataset, wishes.settings, _chosen_settings(source, model, dataset, wishes))
+    model = with_labels_of(model, dataset, options.settings, _chosen_settings(source, model, dataset, options))
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
-    given = {"trunk_lr": chosen_trunk_lr(model.backbone.body)} | wishes.recipe
+    given = {"trunk_lr": chosen_trunk_lr(model.backbone.body)} | options.recipe
     recipe = chosen_recipe(given, own, model._card.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
     return RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start), trainer, dataset
 
 
-def _chosen_settings(source: Any, model: RCNN, dataset: Dataset, wishes: Wishes) -> dict[str, Any]:
+def _chosen_settings(source: Any, model: RCNN, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
     """Only a catalogue model's size was not its user's choice."""
     records = dataset.splits["train"]
     is_name = isinstance(source, str) and source in list_models()
-    may_resize = is_name and not {"min_size", "max_size"} & set(wishes.settings) and _has_objects(records)
-    settings = chosen_settings(model._card.spec, records, wishes.recipe.get("tile", 0), may_resize)
-    if "min_size" in wishes.settings and wishes.recipe.get("tile"):  # tiles are then shown at that size
+    may_resize = is_name and not {"min_size", "max_size"} & set(options.settings) and _has_objects(records)
+    settings = chosen_settings(model._card.spec, records, options.recipe.get("tile", 0), may_resize)
+    if "min_size" in options.settings and options.recipe.get("tile"):  # tiles are then shown at that size
         settings["max_size"] = model._card.spec.min_size[-1]
     return settings
 
@@ -196,18 +196,18 @@ def _resume_run(
 
 
 def _may_be_read_differently(run: RunRecord, dataset: Dataset) -> bool:
-    """The readers have been corrected since format version 1, so such a run needs only the same classes and joints."""
+    """The readers have been corrected since format version 1, so such a run needs only the same labels."""
     labels = run.card.labels
-    has_same_joints = not run.card.spec.joints or labels.keypoint_names == dataset.labels.keypoint_names
-    return run.recipe.format_version == 1 and labels.names == dataset.labels.names and has_same_joints
+    has_same_keypoints = not run.card.spec.keypoints or labels.keypoint_names == dataset.labels.keypoint_names
+    return run.recipe.format_version == 1 and labels.names == dataset.labels.names and has_same_keypoints
 
 
-def _open_folder(folder: Path, run: RunRecord, wishes: Wishes, is_new: bool) -> None:
+def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new: bool) -> None:
     check_page_is_free(folder / REPORT)
     if is_new:
         check_free(folder)  # again, now that no other run can start
         check_recipe_is_free(folder / RECIPE)
-        keys = [key for key in SETTINGS if key in (*wishes.settings, *FEWER_SAMPLES, "min_size", "max_size")]
+        keys = [key for key in SETTINGS if key in (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")]
         write_recipe(folder / RECIPE, run.recipe, {key: getattr(run.card.spec, key) for key in keys})
 
 
@@ -215,9 +215,9 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Data
     spec = run.card.spec
     recipe = run.recipe
     anchor_sizes = [size for level in spec.anchor_sizes for size in level]
-    if recipe.tile:  # box sizes in a picture that is shrunk whole would mislead
+    if recipe.tile:  # box sizes in an image that is shrunk whole would mislead
         anchor_sizes = []
-    print(summarise(dataset, anchor_sizes, spec.min_size[-1], spec.max_size, MOST_FAULTS), end="\n\n")
+    print(summarise(dataset, anchor_sizes, spec.min_size[-1], spec.max_size, MAX_FAULTS), end="\n\n")
     if left_out := len(labelled.records) - len(dataset.records):
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
     if _holds_out(labelled, dataset):

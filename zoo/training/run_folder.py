@@ -97,7 +97,7 @@ def check_free(folder: Path) -> None:
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Changes with the pictures' names, their splits and their labels, but not when the folder is moved."""
+    """Changes with the images' names, their splits and their labels, but not when the folder is moved."""
     digest = hashlib.sha256(ascii(dataset.labels.names).encode())
     for split in ("train", "val"):
         for record in dataset.splits[split]:

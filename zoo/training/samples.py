@@ -21,17 +21,17 @@ from .recipe import Recipe
 Target = dict[str, Tensor]
 Sample = tuple[Tensor, Target]
 
-LEAST_VISIBLE = 0.3  # of a box's area; an object cut down further is not learnt
+MIN_VISIBLE = 0.3  # of a box's area; an object cut down further is not learnt
 THINNEST = 0.01  # pixels. Less of a box may be a rounding error.
 FOCUSED_SHARE = 0.7  # of the crops, which are placed on an object. The others also teach the background.
-KEPT_BYTES = 1_000_000_000  # of decoded pictures
+KEPT_BYTES = 1_000_000_000  # of decoded images
 PATCHES = 8
 
 
 class Key(NamedTuple):
-    """One sample, which is the same every time. Without a seed, it is the whole picture as it is."""
+    """One sample, which is the same every time. Without a seed, it is the whole image as it is."""
 
-    picture: int
+    image: int
     seed: Sequence[int] | None = None
     progress: float = 0.0  # of the run
 
@@ -40,7 +40,7 @@ class Samples(torch.utils.data.Dataset):
     def __init__(
         self, records: Sequence[Record], spec: Spec, flip: tuple[int, ...] | None, recipe: Recipe, keeps: bool = False
     ) -> None:
-        """With `keeps`, pictures stay in memory once they are decoded, as far as there is room."""
+        """With `keeps`, images stay in memory once they are decoded, as far as there is room."""
         self.records = records
         self.spec = spec
         self.flip = flip
@@ -50,7 +50,7 @@ class Samples(torch.utils.data.Dataset):
         self.room = KEPT_BYTES if keeps else 0
 
     def __getitem__(self, key: Key) -> Sample:
-        image, target = self._plain(key.picture) if key.seed is None else self._augmented(key)
+        image, target = self._plain(key.image) if key.seed is None else self._augmented(key)
         return F.to_dtype(image, scale=True), target
 
     def _plain(self, index: int) -> Sample:
@@ -67,14 +67,14 @@ class Samples(torch.utils.data.Dataset):
             recipe = replace(recipe, rotate=0, mosaic=0, cover=0)
         growth = min(1, key.progress / mixing_ends) if mixing_ends else 1
         scale = recipe.start_scale + (1 - recipe.start_scale) * growth
-        height, width = shown_size(self.records[key.picture], self.spec, recipe.tile)
+        height, width = shown_size(self.records[key.image], self.spec, recipe.tile)
         sides = [min(side, recipe.crop or side) for side in (width, height)]
         size = _scaled(sides[0], scale), _scaled(sides[1], scale)
 
         if recipe.mosaic and random.random() < recipe.mosaic:
-            image, target = self._mosaic(key.picture, size, scale, recipe, random)
+            image, target = self._mosaic(key.image, size, scale, recipe, random)
         else:
-            image, target = self._random_view(key.picture, size, scale, bool(recipe.crop), recipe, random)
+            image, target = self._random_view(key.image, size, scale, bool(recipe.crop), recipe, random)
         for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
             image = adjust(image, random.uniform(1 - recipe.colour, 1 + recipe.colour))
         if recipe.cover and random.random() < recipe.cover:
@@ -94,8 +94,8 @@ class Samples(torch.utils.data.Dataset):
         sides = np.array([record.width, record.height])
         scales = np.array(shown_size(record, self.spec, recipe.tile)[::-1]) / sides * scale
         focus = self._focus(record, random) if is_part else None
-        # Without known pairs, a mirrored picture would teach left as right.
-        may_mirror = self.flip is not None or not self.spec.joints
+        # Without known pairs, a mirrored image would teach left as right.
+        may_mirror = self.flip is not None or not self.spec.keypoints
         return self._placed(index, random_placement(sides, scales, size, focus, may_mirror, recipe, random))
 
     def _focus(self, record: Record, random: np.random.Generator) -> np.ndarray | None:
@@ -109,7 +109,7 @@ class Samples(torch.utils.data.Dataset):
     def _mosaic(
         self, index: int, size: tuple[int, int], scale: float, recipe: Recipe, random: np.random.Generator
     ) -> Sample:
-        """Parts of this picture and three others."""
+        """Parts of this image and three others."""
         width, height = size
         canvas = torch.empty(3, height, width, dtype=torch.uint8)
         targets = []
@@ -126,17 +126,17 @@ class Samples(torch.utils.data.Dataset):
 
     def _placed(self, index: int, placement: Placement) -> Sample:
         record = self.records[index]
-        image = placement.pixels(self._picture(index), InterpolationMode.BILINEAR)
+        image = placement.pixels(self._image(index), InterpolationMode.BILINEAR)
         whole = placement.boxes(record.boxes.astype(float))
         boxes = whole.clip(0, placement.size * 2).astype(np.float32)
-        is_cut = _areas(boxes) <= LEAST_VISIBLE * _areas(whole)
+        is_cut = _areas(boxes) <= MIN_VISIBLE * _areas(whole)
         # As a crowd, what is left of a cut object is neither object nor background.
         rows = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(1) > THINNEST if self.recipe.ignore_cut else ~is_cut)
         arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
-        if self.spec.joints and record.keypoints is not None:
-            joints = record.keypoints[rows][:, self.flip] if placement.is_mirrored else record.keypoints[rows]
-            points = placement.points(joints[..., :2])
-            visible = joints[..., 2:] * ((points >= 0) & (points <= placement.size)).all(2, keepdims=True)
+        if self.spec.keypoints and record.keypoints is not None:
+            keypoints = record.keypoints[rows][:, self.flip] if placement.is_mirrored else record.keypoints[rows]
+            points = placement.points(keypoints[..., :2])
+            visible = keypoints[..., 2:] * ((points >= 0) & (points <= placement.size)).all(2, keepdims=True)
             arrays["keypoints"] = np.concatenate([points, visible], 2, dtype=np.float32)
         if "mask" in self.spec.heads:
             arrays["masks"] = np.empty((len(rows), *image.shape[1:]), np.uint8)
@@ -152,14 +152,14 @@ class Samples(torch.utils.data.Dataset):
             return to_pixels(to_rle(polygons, *placement.size[::-1]))
         return placement.pixels(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0].numpy()
 
-    def _picture(self, index: int) -> Tensor:
+    def _image(self, index: int) -> Tensor:
         if index in self.kept:
             return self.kept[index]
-        picture = torch.from_numpy(read_image(self.records[index].path)).permute(2, 0, 1)
-        if picture.nbytes <= self.room:
-            self.kept[index] = picture
-            self.room -= picture.nbytes
-        return picture
+        image = torch.from_numpy(read_image(self.records[index].path)).permute(2, 0, 1)
+        if image.nbytes <= self.room:
+            self.kept[index] = image
+            self.room -= image.nbytes
+        return image
 
 
 def _scaled(side: int, scale: float) -> int:
@@ -172,7 +172,7 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def _covered(image: Tensor, random: np.random.Generator) -> Tensor:
-    """With small patches from elsewhere in it, so that hidden joints are learnt too."""
+    """With small patches from elsewhere in it, so that hidden keypoints are learnt too."""
     sides = np.array(image.shape[1:])
     covered = image.clone()
     for _ in range(PATCHES):
@@ -183,7 +183,7 @@ def _covered(image: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def epoch_batches(records: Sequence[Record], recipe: Recipe, epoch: int, rank: int) -> Iterator[list[Key]]:
-    """One process's keys for each step of an epoch. Upright pictures go together, which saves padding."""
+    """One process's keys for each step of an epoch. Upright images go together, which saves padding."""
     random = np.random.default_rng([recipe.seed, epoch])
     places = recipe.steps_per_epoch * recipe.processes * recipe.step_size
     order = np.resize(random.permutation(len(records)), places).tolist()

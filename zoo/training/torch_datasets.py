@@ -16,11 +16,11 @@ from ..errors import ZooError
 from ..media.images import read_canvas
 from ..registry.labels import BACKGROUND, Labels
 
-MOST_CLASSES = 100_000
+MAX_CLASSES = 100_000
 
 
 def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path) -> Dataset:
-    """Reads each item once, and keeps its picture in `folder`. `names` may begin with the background."""
+    """Reads each item once, and keeps its image in `folder`. `names` may begin with the background."""
     builder = RecordBuilder()
     read = {split: _read_items(items, split, folder) for split, items in splits.items()}
     annotations = [each for items in read.values() for _, _, found in items for each in found]
@@ -54,18 +54,18 @@ def _read_items(items: Any, split: str, folder: Path) -> list[tuple[Path, tuple[
         item = items[index]
         try:
             image, target = item
-            picture = _as_picture(image)
-            annotations = _annotations(target, (picture.height, picture.width))
+            canvas = _as_image(image)
+            annotations = _annotations(target, (canvas.height, canvas.width))
         except (ValueError, TypeError, LookupError) as error:
             cause = error if isinstance(error, ZooError) else "it must be an image, and a dict with boxes and labels."
             raise ZooError(f"Item {index} of the {split} Dataset: {cause}") from None
         path = folder / split / f"{index}.png"
-        picture.save(path, compress_level=1)
-        read.append((path, (picture.height, picture.width), annotations))
+        canvas.save(path, compress_level=1)
+        read.append((path, (canvas.height, canvas.width), annotations))
     return read
 
 
-def _as_picture(image: Any) -> Image.Image:
+def _as_image(image: Any) -> Image.Image:
     if not torch.is_tensor(image):
         return read_canvas(image)
     if image.ndim != 3 or len(image) not in (1, 3, 4):
@@ -89,7 +89,7 @@ def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annot
     annotations = []
     for row, box in enumerate(boxes.tolist()):
         annotation = Annotation(f"object {row}", int(arrays["labels"][row]), box)
-        if not 0 < annotation.label < MOST_CLASSES:
+        if not 0 < annotation.label < MAX_CLASSES:
             raise ZooError(f"it has the label {annotation.label}. Labels count from 1, since 0 is the background.")
         if "masks" in arrays:
             mask = arrays["masks"][row]
@@ -97,8 +97,10 @@ def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annot
                 raise ZooError(f"its masks are {list(mask.shape)}, but its image is {list(size)}.")
             annotation.segmentation = from_pixels(mask > 0) if mask.any() else None
         if "keypoints" in arrays:
-            joints = arrays["keypoints"][row].astype(float)
-            annotation.keypoints = joints if joints.shape[1] == 3 else np.column_stack([joints, np.ones(len(joints))])
+            keypoints = arrays["keypoints"][row].astype(float)
+            annotation.keypoints = (
+                keypoints if keypoints.shape[1] == 3 else np.column_stack([keypoints, np.ones(len(keypoints))])
+            )
         annotation.crowd = "iscrowd" in arrays and bool(arrays["iscrowd"][row])
         annotations.append(annotation)
     return annotations

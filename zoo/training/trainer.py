@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from ..errors import ZooError
 from ..inference.devices import mixed_precision
-from ..nn.loss_options import Objective
+from ..nn.loss_options import LossOptions
 from ..nn.rcnn import RCNN
 from .frozen_parts import frozen_parts
 from .processes import Processes
 from .recipe import Recipe
 from .samples import Sample, Target
 
-MOST_SKIPPED = 25  # steps in a row with no finite gradient
+MAX_SKIPPED = 25  # steps in a row with no finite gradient
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 5.0
 CLASS_LAYERS = ("cls_score", "mask_fcn_logits", "kps_score_lowres")
@@ -33,17 +33,17 @@ class Loss(nn.Module):
         self.model = model
         fits = recipe.losses == "fit"
         self.weights = FIT_WEIGHTS if fits else {}
-        self.objective = Objective(
+        self.loss_options = LossOptions(
             scores_fit=fits,
-            box_smoothing=0 if fits else Objective.box_smoothing,
-            joint_spread=1 if fits else 0,
+            box_smoothing=0 if fits else LossOptions.box_smoothing,
+            keypoint_sigma=1 if fits else 0,
             favours_rare=fits,
             head_regions=recipe.head_regions or None,
             resizes=recipe.format_version == 1,
         )
 
     def forward(self, images: list[Tensor], targets: list[Target]) -> Tensor:
-        losses = self.model._losses(images, targets, self.objective)
+        losses = self.model._losses(images, targets, self.loss_options)
         return torch.stack([self.weights.get(name, 1) * loss for name, loss in losses.items()]).sum()
 
 
@@ -111,8 +111,8 @@ class Trainer:
         self.scaler.update()
         self.step += 1
         self.skipped = 0 if finite else self.skipped + 1
-        if self.skipped >= MOST_SKIPPED:
-            raise ZooError(f"The training diverged: {MOST_SKIPPED} steps in a row gave NaN. Try a lower --lr.")
+        if self.skipped >= MAX_SKIPPED:
+            raise ZooError(f"The training diverged: {MAX_SKIPPED} steps in a row gave NaN. Try a lower --lr.")
         return loss.item() if finite else None
 
     def _add_gradients(self, samples: Sequence[Sample]) -> Tensor:

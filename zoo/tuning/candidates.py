@@ -26,7 +26,7 @@ from ..registry.presets import NATIVE_OPSET, Preset
 from ..validation.probes import Probe
 from .search import Choice, Trial
 
-FEWEST_PROPOSALS = 20
+MIN_PROPOSALS = 20
 
 
 class Candidates:
@@ -45,7 +45,7 @@ class Candidates:
             settings["min_size"] = max(1, round(spec.min_size[-1] * choice.size / 32)) * 32
             settings["max_size"] = round(spec.max_size * settings["min_size"] / spec.min_size[-1])
         if choice.proposals != 1:
-            proposals = max(round(spec.rpn_post_nms_top_n_test * choice.proposals), FEWEST_PROPOSALS)
+            proposals = max(round(spec.rpn_post_nms_top_n_test * choice.proposals), MIN_PROPOSALS)
             settings["rpn_post_nms_top_n_test"] = min(proposals, spec.rpn_post_nms_top_n_test)
         if choice.skipped_levels:
             settings["skipped_levels"] = spec.skipped_levels + choice.skipped_levels
@@ -88,7 +88,7 @@ class Candidates:
 
 
 class _Timed:
-    """An engine that notes how long each picture takes, without its decoding and scoring."""
+    """An engine that notes how long each image takes, without its decoding and scoring."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

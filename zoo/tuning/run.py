@@ -1,4 +1,4 @@
-"""From a model and labelled pictures to the quickest file that keeps its accuracy."""
+"""From a model and labelled images to the quickest file that keeps its accuracy."""
 
 import tempfile
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ from .candidates import Candidates
 from .plot import plot_trials
 from .search import Choice, Trial, search, within
 
-FEWEST_PICTURES = 10
-ENOUGH_PICTURES = 100
-CALIBRATION_PICTURES = 16
-TIMED_PICTURES = 4
-MOST_CONFIRMATIONS = 4  # each further try makes it likelier that one passes by luck
+MIN_IMAGES = 10
+ENOUGH_IMAGES = 100
+CALIBRATION_IMAGES = 16
+TIMED_IMAGES = 4
+MAX_CONFIRMATIONS = 4  # each further try makes it likelier that one passes by luck
 STEPS: dict[str, tuple] = {
     "proposals": (0.5, 0.25, 0.1),
     "size": (0.87, 0.73, 0.6, 0.47),
@@ -41,7 +41,7 @@ def tune(
     output: Path,
     images: PathLike | None,
     max_ap_loss: float,
-    most_pictures: int,
+    max_images: int,
     threads: int | None,
 ) -> dict[str, Any]:
     """Writes the file and a plot beside it, and gives the file's validation report."""
@@ -49,16 +49,16 @@ def tune(
         raise ZooError(f"{output}: name a file that ends in .onnx.")
     labelled = load_labelled(data, images, max_ap_loss, model.card)
     assert labelled is not None
-    for_search, for_confirming = _halves(labelled.records, most_pictures, data)
+    for_search, for_confirming = _halves(labelled.records, max_images, data)
     unseen = {record.path for record in for_confirming}
-    calibration = photos([path for path in labelled.samples if path not in unseen], CALIBRATION_PICTURES)
+    calibration = photos([path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         candidates = Candidates(model, calibration, Path(folder), threads)
         trials = _search(candidates, for_search, labelled)
         print(f"\nConfirming on {len(for_confirming)} other images.")
         baseline = _reported(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
-        for trial in within(trials, max_ap_loss)[:MOST_CONFIRMATIONS]:
+        for trial in within(trials, max_ap_loss)[:MAX_CONFIRMATIONS]:
             again = _reported(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
             if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, output)):
                 chosen = trial.choice
@@ -73,11 +73,11 @@ def tune(
     return report
 
 
-def _halves(records: Sequence[Record], most: int, data: PathLike) -> tuple[list[Record], list[Record]]:
-    if min(len(records), most) < FEWEST_PICTURES:
-        raise ZooError(f"{data}: tuning needs {FEWEST_PICTURES} images or more, and has {min(len(records), most)}.")
-    shuffled = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:most]]
-    if len(shuffled) < ENOUGH_PICTURES:
+def _halves(records: Sequence[Record], max_count: int, data: PathLike) -> tuple[list[Record], list[Record]]:
+    if min(len(records), max_count) < MIN_IMAGES:
+        raise ZooError(f"{data}: tuning needs {MIN_IMAGES} images or more, and has {min(len(records), max_count)}.")
+    shuffled = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:max_count]]
+    if len(shuffled) < ENOUGH_IMAGES:
         print(f"With only {len(shuffled)} images, AP varies by chance more than small losses do.")
     return shuffled[::2], shuffled[1::2]
 
@@ -130,7 +130,7 @@ def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, A
 def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
     """The two take turns, since the trials were timed minutes apart."""
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
-    inputs = [{"images": read_image(record.path)[None]} for record in records[:TIMED_PICTURES]]
+    inputs = [{"images": read_image(record.path)[None]} for record in records[:TIMED_IMAGES]]
     before, after = interleaved(engines, inputs, rounds=3).values()
     print(
         f"It is {before.milliseconds / after.milliseconds:.1f} times as fast: {after} against {before}. "

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-MOST_COMBINATIONS = 4
-LEAST_GAIN = 0.97  # a step that keeps more of the time than this may be no quicker at all
+MAX_COMBINATIONS = 4
+MIN_GAIN = 0.97  # a step that keeps more of the time than this may be no quicker at all
 
 
 class Choice(NamedTuple):
@@ -21,7 +21,7 @@ class Choice(NamedTuple):
 
 class Trial(NamedTuple):
     choice: Choice
-    seconds: float  # for a picture
+    seconds: float  # for an image
     ap: dict[str, float]  # of boxes, and of what the heads give
 
     def loss(self, baseline: "Trial") -> float:
@@ -44,11 +44,11 @@ def search(measure: Callable[[Choice], Trial], steps: Mapping[str, Iterable[Any]
             trials[trial.choice] = trial
             if trial.loss(baseline) > max_loss:
                 break
-            if trial.seconds < LEAST_GAIN * baseline.seconds:
+            if trial.seconds < MIN_GAIN * baseline.seconds:
                 usable[axis].append(trial)
 
     allowed = max_loss
-    for _ in range(MOST_COMBINATIONS):
+    for _ in range(MAX_COMBINATIONS):
         choice, predicted = _most_promising(usable, baseline, allowed, trials)
         if choice is None:
             break
@@ -61,7 +61,7 @@ def search(measure: Callable[[Choice], Trial], steps: Mapping[str, Iterable[Any]
 def within(trials: list[Trial], max_loss: float) -> list[Trial]:
     """Those that lose no more than this and are quicker than the baseline, the quickest first."""
     baseline = trials[0]
-    good = [each for each in trials if each.loss(baseline) <= max_loss and each.seconds < LEAST_GAIN * baseline.seconds]
+    good = [each for each in trials if each.loss(baseline) <= max_loss and each.seconds < MIN_GAIN * baseline.seconds]
     return sorted(good, key=lambda trial: trial.seconds)
 
 

@@ -1,4 +1,4 @@
-"""A file's AP on labelled pictures, against that of its graph in float32."""
+"""A file's AP on labelled images, against that of its graph in float32."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -9,7 +9,7 @@ import numpy as np
 from ..checkpoints.readers.headers import read_contract
 from ..errors import ZooError, first_line
 from ..graph.onnx_files import read_onnx, write_onnx
-from ..inference.engine import Arrays, Options, one_picture
+from ..inference.engine import Arrays, Options, detections_in_row
 from ..inference.onnx_copies import write_copy
 from ..inference.onnx_engines import OnnxRuntime
 from .pairing import differences
@@ -46,7 +46,7 @@ def judge_cpu_graph(path: Path) -> dict[str, Any]:
     for pair in zip(found, expected, strict=True):
         for difference in differences(*pair):
             # The rewriting leaves the decoder alone. So from equal heatmaps, another keypoint can only be a tie.
-            if not (difference.joints and all(map(_are_equal, heatmaps, expected_heatmaps))):
+            if not (difference.keypoints and all(map(_are_equal, heatmaps, expected_heatmaps))):
                 return {"passed": False, "error": difference.text}
     return {"passed": True, "compared_with": "the file as it is written", "fingerprint": fingerprint}
 
@@ -70,7 +70,7 @@ def _detections(path: Path, images: np.ndarray, further: list[str]) -> tuple[lis
     except Exception as error:  # the runtime's errors share no other base
         raise ZooError(f"it does not run: {first_line(error)}") from None
     others = [outputs.pop(name) for name in further]
-    return [one_picture(outputs, row) for row in range(len(images))], others
+    return [detections_in_row(outputs, row) for row in range(len(images))], others
 
 
 def _are_equal(logits: np.ndarray, expected: np.ndarray) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..inference.box_iou import overlaps
 from ..inference.engine import Arrays
-from .pairing import differences, gaps, joint_gaps, paired, row_of
+from .pairing import differences, gaps, keypoint_gaps, paired, row_of
 from .report import Disagreement
 
-CLEAR_DETECTIONS = 10  # per picture
+CLEAR_DETECTIONS = 10  # per image
 # The least mean that passes. Rounding changes which of two rival boxes survives NMS, so int8 files that lose under
 # 0.01 AP give a mean box IoU of 0.85 to 0.9.
 FLOORS = {
@@ -20,7 +20,7 @@ FLOORS = {
 BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
 # A rounded weight is off in the same way for every box, so some bias is rounding: correct files had up to 0.2% in fp16
 # and 0.5% in int8.
-MOST_BIAS = {"fp16": 0.005, "int8": 0.02}
+MAX_BIAS = {"fp16": 0.005, "int8": 0.02}
 
 
 class DriftJudge:
@@ -46,10 +46,10 @@ class DriftJudge:
     def verdict(self) -> dict[str, Any]:
         errors = np.concatenate(self.box_errors)
         bias = dict(zip(BIASES, np.median(errors, 0).tolist(), strict=True)) if len(errors) else {}
-        most = MOST_BIAS[self.precision]
+        max_bias = MAX_BIAS[self.precision]
         for column, (name, value) in enumerate(bias.items()):
-            if abs(value) > most and _is_shared(errors[:, column]):
-                text = f"in {self.precision}, {_bias_text(name, value)}, where up to {most:.1%} is rounding"
+            if abs(value) > max_bias and _is_shared(errors[:, column]):
+                text = f"in {self.precision}, {_bias_text(name, value)}, where up to {max_bias:.1%} is rounding"
                 raise Disagreement(text, stage="rounding", bias=bias)
 
         means = {name: float(np.mean(values)) for name, values in self.measures.items() if values}
@@ -66,7 +66,7 @@ class DriftJudge:
 
 
 def changed_by_batch(found: Arrays, alone: Arrays) -> int:
-    """How many of a picture's detections in a batch are not the ones that the same file gives for it alone."""
+    """How many of an image's detections in a batch are not the ones that the same file gives for it alone."""
     changed = 0
     for difference in differences(found, alone):
         if difference.found_row is None or difference.expected_row is None or difference.output in ("boxes", "scores"):
@@ -80,13 +80,13 @@ def changed_by_batch(found: Arrays, alone: Arrays) -> int:
 
 
 def describe_bias(found: Arrays, expected: Arrays) -> str | None:
-    """For a picture that has failed: the shift or scale that most of its boxes share, if there is one."""
+    """For an image that has failed: the shift or scale that most of its boxes share, if there is one."""
     errors = _box_errors(found, expected)
     if len(errors) < 2:
         return None
     medians = np.median(errors, 0)
     worst = int(np.abs(medians).argmax())
-    if abs(medians[worst]) > MOST_BIAS["fp16"] and _is_shared(errors[:, worst]):
+    if abs(medians[worst]) > MAX_BIAS["fp16"] and _is_shared(errors[:, worst]):
         return _bias_text(BIASES[worst], medians[worst])
     return None
 
@@ -123,8 +123,8 @@ def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
     if "mask" in gap:
         measures["mask_iou"] = 1 - gap["mask"].size
     if "keypoints" in expected:
-        near = joint_gaps(found, expected)[0] <= 1 + 0.05 * (box[2:] - box[:2]).max()
-        # By confidence: a joint that is out of sight has a flat heatmap, whose peak may be anywhere.
+        near = keypoint_gaps(found, expected)[0] <= 1 + 0.05 * (box[2:] - box[:2]).max()
+        # By confidence: a keypoint that is out of sight has a flat heatmap, whose peak may be anywhere.
         measures["joints_in_place"] = float(np.average(near, weights=expected["keypoints"][:, 2] + 1e-9))
     return measures
 

@@ -1,4 +1,4 @@
-"""Pairing two sides' detections in one picture, and finding where they disagree."""
+"""Pairing two sides' detections in one image, and finding where they disagree."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from ..inference.engine import Arrays
 from ..media.masks import paste_window
 
 PIXELS = 0.05
-SCORE = 1e-3  # also for a joint's confidence, and for the values of a head that has no rule below
+SCORE = 1e-3  # also for a keypoint's confidence, and for the values of a head that has no rule below
 MASK_IOU = 0.99
 MASK_PROBABILITY = 0.02  # pasting interpolates them, so their values move a mask's outline
 # An entry that the reference adds to each detection, where its mask is pasted by the rule of `mask_aligned`.
@@ -32,7 +32,7 @@ class Difference(NamedTuple):
     size: float | None  # None if only one side has the detection
     found_row: int | None
     expected_row: int | None
-    joints: frozenset[int] = frozenset()  # set if nothing else differs
+    keypoints: frozenset[int] = frozenset()  # set if nothing else differs
 
 
 def same_label_overlaps(first: Arrays, second: Arrays) -> np.ndarray:
@@ -40,10 +40,10 @@ def same_label_overlaps(first: Arrays, second: Arrays) -> np.ndarray:
     return overlaps(first["boxes"], second["boxes"]) * (first["labels"][:, None] == second["labels"])
 
 
-def paired(found: Arrays, expected: Arrays, least: float = 0.5) -> dict[int, int]:
+def paired(found: Arrays, expected: Arrays, min_iou: float = 0.5) -> dict[int, int]:
     """The row of `found` for each row of `expected` that has one: of the same label, best overlap first."""
     quality = same_label_overlaps(expected, found)
-    candidates = sorted(np.argwhere(quality >= least).tolist(), key=lambda at: -quality[*at])
+    candidates = sorted(np.argwhere(quality >= min_iou).tolist(), key=lambda at: -quality[*at])
     pairs: dict[int, int] = {}
     for expected_row, found_row in candidates:
         if expected_row not in pairs and found_row not in pairs.values():
@@ -56,7 +56,7 @@ def row_of(detections: Arrays, row: int) -> Arrays:
 
 
 def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
-    """Between two single detections, in all but their joints. The keys are those of the report."""
+    """Between two single detections, in all but their keypoints. The keys are those of the report."""
     sizes = {}
     for name in expected:
         if name == "boxes":
@@ -79,14 +79,14 @@ def first_excess(found: Arrays, expected: Arrays) -> Gap | None:
     return next((gap for gap in gaps(found, expected).values() if not gap.size <= gap.tolerance), None)
 
 
-def joint_gaps(found: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """Between two single detections, for each joint: in pixels, and in confidence."""
+def keypoint_gaps(found: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Between two single detections, for each keypoint: in pixels, and in confidence."""
     moved = np.abs(found["keypoints"] - expected["keypoints"]) if "keypoints" in expected else np.zeros((0, 3))
     return moved[:, :2].max(1), moved[:, 2]
 
 
-def wrong_joints(found: Arrays, expected: Arrays) -> frozenset[int]:
-    pixels, confidence = joint_gaps(found, expected)
+def wrong_keypoints(found: Arrays, expected: Arrays) -> frozenset[int]:
+    pixels, confidence = keypoint_gaps(found, expected)
     return frozenset(np.flatnonzero(~((pixels <= PIXELS) & (confidence <= SCORE))).tolist())
 
 
@@ -102,29 +102,29 @@ def differences(found: Arrays, expected: Arrays) -> Iterator[Difference]:
         if gap := first_excess(ours, theirs):
             text = f"{gap.wording.format(gap.size)}, for {_named(theirs)}"
             yield Difference(text, gap.output, gap.size, pairs[row], row)
-        elif joints := wrong_joints(ours, theirs):
-            pixels, confidence = joint_gaps(ours, theirs)
-            joint = max(joints, key=lambda joint: pixels[joint])
-            by = f"{pixels[joint]:.3g} px and {confidence[joint]:.3g} in confidence"
-            text = f"joint {joint} is off by {by}, for {_named(theirs)}"
-            yield Difference(text, "keypoints", float(pixels[joint]), pairs[row], row, joints)
+        elif keypoints := wrong_keypoints(ours, theirs):
+            pixels, confidence = keypoint_gaps(ours, theirs)
+            keypoint = max(keypoints, key=lambda keypoint: pixels[keypoint])
+            by = f"{pixels[keypoint]:.3g} px and {confidence[keypoint]:.3g} in confidence"
+            text = f"keypoint {keypoint} is off by {by}, for {_named(theirs)}"
+            yield Difference(text, "keypoints", float(pixels[keypoint]), pairs[row], row, keypoints)
     for row in range(len(found["scores"])):
         if row not in pairs.values():
             yield Difference(f"only the file has {_named(row_of(found, row))}", "boxes", None, row, None)
 
 
 def gaps_within_tolerance(found: Arrays, expected: Arrays) -> Iterator[tuple[str, float]]:
-    """The gaps of the detections and joints that agree, under the report's keys."""
+    """The gaps of the detections and keypoints that agree, under the report's keys."""
     for expected_row, found_row in paired(found, expected).items():
         ours = row_of(found, found_row)
         theirs = row_of(expected, expected_row)
         if first_excess(ours, theirs):
             continue
         yield from ((key, gap.size) for key, gap in gaps(ours, theirs).items())
-        pixels, confidence = joint_gaps(ours, theirs)
-        for joint in set(range(len(pixels))) - wrong_joints(ours, theirs):
-            yield "joint", float(pixels[joint])
-            yield "confidence", float(confidence[joint])
+        pixels, confidence = keypoint_gaps(ours, theirs)
+        for keypoint in set(range(len(pixels))) - wrong_keypoints(ours, theirs):
+            yield "joint", float(pixels[keypoint])
+            yield "confidence", float(confidence[keypoint])
 
 
 def _largest(errors: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The pictures that a file is validated and calibrated on."""
+"""The images that a file is validated and calibrated on."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ..media.sources import each_source
 from ..registry.presets import Preset
 
 PHOTOS = Path(__file__).with_name("photos")
-LONGEST = 1600  # pixels; the models see no more, and pasted masks grow with the picture
+MAX_SIDE = 1600  # pixels; the models see no more, and pasted masks grow with the image
 PHOTOS_IN_BATCHES = 5
 
 
@@ -33,35 +33,35 @@ class Probe:
         return Probe(self.name, np.array(resized), self.is_photo)
 
 
-def photos(samples: Any, most: int) -> list[Probe]:
-    """Up to `most` of the user's pictures, evenly spread, or else ours. Names stay out, as the report is shared."""
+def photos(samples: Any, max_count: int) -> list[Probe]:
+    """Up to `max_count` of the user's images, evenly spread, or else ours. Names stay out, as the report is shared."""
     if samples is None:
         return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
-    pictures: list[Any] = list(each_source(samples))
-    if not pictures:
+    images: list[Any] = list(each_source(samples))
+    if not images:
         raise ZooError("samples holds no images.")
     probes = []
-    for index in np.linspace(0, len(pictures) - 1, min(most, len(pictures))).round().astype(int):
-        image = read_image(pictures[index])
-        scale = min(1, LONGEST / max(image.shape))
+    for index in np.linspace(0, len(images) - 1, min(max_count, len(images))).round().astype(int):
+        image = read_image(images[index])
+        scale = min(1, MAX_SIDE / max(image.shape))
         height, width = (max(1, round(side * scale)) for side in image.shape[:2])
         probes.append(Probe(f"sample {index + 1}", image).at(height, width))
     return probes
 
 
-def crops(pictures: list[Probe], count: int) -> Iterator[Probe]:
-    """Further views of the pictures in turn, each with 1% more cut from every edge."""
-    for percent, probe in enumerate(islice(cycle(pictures), count), 1):
+def crops(images: list[Probe], count: int) -> Iterator[Probe]:
+    """Further views of the images in turn, each with 1% more cut from every edge."""
+    for percent, probe in enumerate(islice(cycle(images), count), 1):
         height, width = probe.image.shape[:2]
         top = height * percent // 100
         left = width * percent // 100
         yield Probe(f"{probe.name}, cropped by {percent}%,", probe.image[top : height - top, left : width - left])
 
 
-def batches(pictures: list[Probe], preset: Preset) -> list[list[Probe]]:
-    """Photos at several sizes and batch sizes, a blank picture and tiny ones, as far as the preset allows."""
-    mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in pictures]
-    first, second, third, fourth, fifth = islice(cycle(pictures + mirrored), PHOTOS_IN_BATCHES)
+def batches(images: list[Probe], preset: Preset) -> list[list[Probe]]:
+    """Photos at several sizes and batch sizes, a blank image and tiny ones, as far as the preset allows."""
+    mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in images]
+    first, second, third, fourth, fifth = islice(cycle(images + mirrored), PHOTOS_IN_BATCHES)
     blank = Probe("a blank image", np.zeros_like(first.image), is_photo=False)
     groups = [
         (first.image.shape[:2], [first]),
@@ -79,8 +79,8 @@ def batches(pictures: list[Probe], preset: Preset) -> list[list[Probe]]:
     return list(_in_presets_batch(resized, preset))
 
 
-def one_by_one(pictures: Iterable[Probe], preset: Preset) -> Iterator[list[Probe]]:
-    groups = ([probe.at(*preset.size) if preset.size else probe] for probe in pictures)
+def one_by_one(images: Iterable[Probe], preset: Preset) -> Iterator[list[Probe]]:
+    groups = ([probe.at(*preset.size) if preset.size else probe] for probe in images)
     return _in_presets_batch(groups, preset)
 
 
@@ -91,6 +91,6 @@ def _in_presets_batch(groups: Iterable[list[Probe]], preset: Preset) -> Iterator
         count = preset.batch or len(probes)
         for start in range(0, len(probes), count):
             batch = probes[start : start + count]
-            # At random, since a repeating order would hide a leak between rows that hold the same picture.
+            # At random, since a repeating order would hide a leak between rows that hold the same image.
             fill = random.integers(len(probes), size=count - len(batch))
             yield batch + [probes[index] for index in fill]

@@ -3,20 +3,20 @@
 import numpy as np
 import torch
 
-from ..inference.engine import Arrays, one_picture, scalars
+from ..inference.engine import Arrays, detections_in_row, scalars
 from ..inference.torch_engines import Eager, running
 from ..nn.rcnn import RCNN
 from .pairing import ALIGNED
 from .probes import Probe
 from .tie_breaking import ties_broken_like
 
-# The spreads of the noise, in grey levels: far less than any picture can hold. They stand for a runtime's rounding.
+# The spreads of the noise, in grey levels: far less than any image can hold. They stand for a runtime's rounding.
 NOISE_LEVELS = (0.003, 0.01, 0.001, 0.03)
 THRESHOLD_SHIFT = 1e-5
 
 
 class Reference:
-    """It sees each picture alone, and keeps its results."""
+    """It sees each image alone, and keeps its results."""
 
     def __init__(self, model: RCNN) -> None:
         self.model = model
@@ -45,7 +45,7 @@ class Reference:
             return self._run(probe.image, thresholds)
 
     def _run(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
-        found = one_picture(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+        found = detections_in_row(self.engine({"images": image[None], **scalars(thresholds)}), 0)
         if self.model._card.spec.mask_aligned:
             found[ALIGNED] = np.ones(len(found["scores"]), bool)
         return found

@@ -45,10 +45,10 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _verdict_lines(report: dict[str, Any]) -> Iterator[str]:
-    pictures = sum(len(batch["pictures"]) for batch in report["batches"])
+    images = sum(len(batch["pictures"]) for batch in report["batches"])
     before_rounding = " before rounding" if "bias" in report else ""
     yield (
-        f"Validated in {report['runtime']}: {report['detections']} detections in {pictures} images agree with "
+        f"Validated in {report['runtime']}: {report['detections']} detections in {images} images agree with "
         f"eager{before_rounding}."
     )
     if gaps := report.get("largest_gaps"):

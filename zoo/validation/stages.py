@@ -19,13 +19,13 @@ class Stage(NamedTuple):
 
 
 def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, output: str) -> Stage:
-    """`found` is the file's trace for a batch, and `expected` eager's for its picture `row`. `output` has failed."""
+    """`found` is the file's trace for a batch, and `expected` eager's for its image `row`. `output` has failed."""
     resized = _padded_like(found.resized[row], expected.resized[0])
     if evidence := _tensor_gap("the resized image", resized, expected.resized[0], TOLERANCE):
         return Stage("resizing", evidence)
     for level, (ours, theirs) in enumerate(zip(found.levels, expected.levels, strict=True)):
         if evidence := _tensor_gap(f"level {level} of the pyramid", ours[row], theirs[0], TOLERANCE):
-            return Stage("the trunk", evidence)
+            return Stage("the backbone", evidence)
 
     box_stages = 1 + len(spec.cascade_iou_thresh)
     head = next((name for name in spec.heads if HEADS[name].name == output), None)
@@ -42,11 +42,9 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
     return Stage(f"the {head or 'box'} head", "the stages before it agree")
 
 
-def _padded_like(picture: np.ndarray, padded: np.ndarray) -> np.ndarray:
+def _padded_like(image: np.ndarray, padded: np.ndarray) -> np.ndarray:
     """In a file of one size, the exporter leaves the padding to the first convolution."""
-    return np.pad(
-        picture, [(0, max(0, wanted - size)) for size, wanted in zip(picture.shape, padded.shape, strict=True)]
-    )
+    return np.pad(image, [(0, max(0, wanted - size)) for size, wanted in zip(image.shape, padded.shape, strict=True)])
 
 
 def _pooling_gap(found: Pooling, row: int, expected: Pooling, source_of_boxes: str) -> Stage | None:
@@ -54,7 +52,7 @@ def _pooling_gap(found: Pooling, row: int, expected: Pooling, source_of_boxes: s
     present = distances.min(1) <= PIXELS
     if (~present).mean() > LOST_SHARE:
         return Stage(source_of_boxes, f"the file lacks {(~present).sum()} of eager's {len(present)} boxes there")
-    # Two pictures can have the same box. One that is filed under another row counts only if this row lacks it.
+    # Two images can have the same box. One that is filed under another row counts only if this row lacks it.
     in_this_row = found.rois[:, 0] == row
     nearest = np.where(in_this_row, distances, distances + PIXELS).argmin(1)
     values = found.values[nearest[present]]

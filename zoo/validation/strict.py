@@ -40,7 +40,7 @@ class StrictJudge:
         if probe.is_photo:
             self._count(expected, tie_counts)
         elif tie_counts:
-            _check_flat_picture(probe, list(tie_counts), expected, nudged_results())
+            _check_flat_image(probe, list(tie_counts), expected, nudged_results())
         for key, size in gaps_within_tolerance(found, expected):
             self.largest_gaps[key] = max(size, self.largest_gaps.get(key, 0.0))
 
@@ -50,7 +50,7 @@ class StrictJudge:
             self.totals["joints"] += expected["keypoints"][..., 0].size
         lost = gained = 0
         for difference, count in tie_counts.items():
-            if difference.joints:
+            if difference.keypoints:
                 self.ties["joints"] += count
             elif difference.found_row is None:
                 lost += 1
@@ -67,7 +67,7 @@ class StrictJudge:
         return {**self.totals, "largest_gaps": self.largest_gaps, "excused_ties": self.excused}
 
 
-def _check_flat_picture(probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays]) -> None:
+def _check_flat_image(probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays]) -> None:
     """Here each place is like the next, so the model itself sets the limit: the most that one nudge changes."""
     for result in nudged:
         if len(list(differences(result, expected))) >= len(ties):

@@ -81,8 +81,8 @@ class _TieBreaker:
             region = (distances / PIXELS + score_gaps / SCORE_ROUNDING).argmin()
             if distances[region] <= PIXELS:
                 ranks[0, region, label - 1] = scores[0, region, label - 1] + SCORE_ROUNDING
-        kept_boxes, _, labels, regions, real = select(ranks * (scores > 0), boxes, *thresholds)
-        return kept_boxes, scores[0, regions, labels - 1] * real, labels, regions, real
+        kept_boxes, _, labels, regions, valid = select(ranks * (scores > 0), boxes, *thresholds)
+        return kept_boxes, scores[0, regions, labels - 1] * valid, labels, regions, valid
 
     def _decode_keypoints(self, decode: Callable, heatmaps: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Takes the pixel that the file chose, where the model's own heatmap is as high there as at its peak."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..inference.engine import Arrays
-from .pairing import Difference, first_excess, row_of, same_label_overlaps, wrong_joints
+from .pairing import Difference, first_excess, row_of, same_label_overlaps, wrong_keypoints
 
 SAME_BOX = 0.99
 RIVAL = 0.3  # the overlap from which another box may have taken a detection's place
@@ -22,24 +22,24 @@ def ties_behind(
     detection = row_of(found, difference.found_row)
     if difference.expected_row is None and _overlaps(detection, expected).max(initial=0) >= SAME_BOX:
         return None  # a second copy of a detection
-    # A nudge may give the detection and yet move one of its joints, so each joint may be shown by another nudge.
-    joints_to_show = difference.joints or frozenset(range(len(detection.get("keypoints", ()))))
+    # A nudge may give the detection and yet move one of its keypoints, so each keypoint may be shown by another nudge.
+    keypoints_to_show = difference.keypoints or frozenset(range(len(detection.get("keypoints", ()))))
     nudges_used = 0
     for nudged in nudged_results:
         twin = _twin_in(nudged, detection)
-        if twin is None or (not difference.joints and _keeps_expected_row(difference, expected, nudged)):
+        if twin is None or (not difference.keypoints and _keeps_expected_row(difference, expected, nudged)):
             continue
-        shown = joints_to_show - wrong_joints(detection, twin)
+        shown = keypoints_to_show - wrong_keypoints(detection, twin)
         if shown:
             nudges_used += 1
-            joints_to_show -= shown
-        if not joints_to_show:
-            return nudges_used if difference.joints else 1
+            keypoints_to_show -= shown
+        if not keypoints_to_show:
+            return nudges_used if difference.keypoints else 1
     return None
 
 
 def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:
-    """The nudged detection that agrees with the file's, within the tolerances, in all but its joints."""
+    """The nudged detection that agrees with the file's, within the tolerances, in all but its keypoints."""
     for row in np.flatnonzero(_overlaps(detection, nudged) > 0).tolist():
         twin = row_of(nudged, row)
         if first_excess(detection, twin) is None:

@@ -13,7 +13,7 @@ from ..inference.engine import Arrays, Engine
 from ..inference.torch_engines import Eager, Program, running
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
-from ..ops.selection import true_rows
+from ..ops.selection import valid_rows
 
 
 class Pooling(NamedTuple):
@@ -119,8 +119,8 @@ def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
     """Compiled modules take no hooks, so the parts are called in turn, up to the first pooler."""
     resized, batch = _resized_and_padded(graph, images)
     features = graph.backbone(batch)
-    proposals, real = graph.rpn(batch, size_of(resized)[None], list(features.values()))
-    rois = rois_at(proposals, true_rows(real))
+    proposals, valid = graph.rpn(batch, size_of(resized)[None], list(features.values()))
+    rois = rois_at(proposals, valid_rows(valid))
     pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
     pooling = Pooling(rois.numpy(), pooler(features, rois).numpy())
     return Trace(batch.numpy(), _pooled_levels(features), [pooling])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import first_line
-from ..inference.engine import Arrays, Engine, one_picture, scalars
+from ..inference.engine import Arrays, Engine, detections_in_row, scalars
 from ..inference.torch_engines import Program
 from .drift import DriftJudge, changed_by_batch
 from .inspection import output_faults
@@ -22,7 +22,7 @@ from .strict import StrictJudge
 from .traces import eager_trace, objectness_in, onnx_trace, program_trace
 
 # Of the detections. Sums in float32 may be added in another order in a batch, and rounding then magnifies that.
-MOST_CHANGED_BY_BATCH = 0.05
+MAX_CHANGED_BY_BATCH = 0.05
 
 
 class OpenFile:
@@ -47,7 +47,7 @@ class OpenFile:
             raise Disagreement(f"{where} it does not run: {first_line(error)}", probe=str(batch[0])) from None
         for fault in output_faults(outputs, inputs["images"], self.engine.contract):
             raise Disagreement(f"{where} {fault}", probe=str(batch[0]), stage="the outputs")
-        return [one_picture(outputs, row) for row in range(len(batch))]
+        return [detections_in_row(outputs, row) for row in range(len(batch))]
 
 
 class StrictTrial:
@@ -62,7 +62,7 @@ class StrictTrial:
         for batch in batches:
             rows = file.run(batch)
             for row, probe in enumerate(batch):
-                # A fixed batch repeats its pictures. A row that also repeats the result has been judged.
+                # A fixed batch repeats its images. A row that also repeats the result has been judged.
                 if any(batch[earlier] is probe and _same(rows[earlier], rows[row]) for earlier in range(row)):
                     continue
                 nudged = cache(partial(self._nudged, file, batch, row, rows[row]))
@@ -101,7 +101,7 @@ class StrictTrial:
 
 
 def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
-    """An fp16 or int8 file as it is: its drift and bias, and whether a picture's result depends on its batch."""
+    """An fp16 or int8 file as it is: its drift and bias, and whether an image's result depends on its batch."""
     preset = file.engine.contract.preset
     judge = DriftJudge(preset.precision)
     compared = 0
@@ -120,7 +120,7 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
                 compared += len(alone["scores"])
                 changes[probe] += changed_by_batch(found, alone)
     changed = changes.total()
-    if changed > MOST_CHANGED_BY_BATCH * compared:
+    if changed > MAX_CHANGED_BY_BATCH * compared:
         worst = str(changes.most_common(1)[0][0])
         text = f"an image's result depends on its batch: {changed} of {compared} detections change, most for {worst}"
         raise Disagreement(text, stage="rounding", probe=worst)

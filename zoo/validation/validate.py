@@ -54,9 +54,9 @@ def validate(
     `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
     """
     contract = read_contract(path)
-    pictures = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
-    probes = batches(pictures, contract.preset)
-    judge = partial(_judge, Reference(model), pictures, probes, runtime, labelled, exact_weights)
+    images = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
+    probes = batches(images, contract.preset)
+    judge = partial(_judge, Reference(model), images, probes, runtime, labelled, exact_weights)
     report = judge(path)
     if with_cpu_graph and contract.gains_by_cpu_graph:
         with tempfile.TemporaryDirectory() as folder:
@@ -72,7 +72,7 @@ def validate(
 
 def _judge(
     reference: Reference,
-    pictures: list[Probe],
+    images: list[Probe],
     probes: list[list[Probe]],
     runtime: str | None,
     labelled: LabelledData | None,
@@ -107,8 +107,8 @@ def _judge(
         report |= trial.judge.verdict()
 
         if is_rounded:
-            further = pictures[PHOTOS_IN_BATCHES:]
-            further += crops(pictures, ROUNDING_VIEWS - PHOTOS_IN_BATCHES - len(further))
+            further = images[PHOTOS_IN_BATCHES:]
+            further += crops(images, ROUNDING_VIEWS - PHOTOS_IN_BATCHES - len(further))
             judged = _without_score_threshold(file, Path(folder), runtime) if found_nothing else file
             report |= judge_rounding(judged, reference, [*probes, *one_by_one(further, preset)])
         if labelled is not None:

@@ -89,7 +89,7 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, nam
 
 
 def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
-    """With the checkpoint's own numbers of classes and joints, and its own names if it has any."""
+    """With the checkpoint's own numbers of classes and keypoints, and its own names if it has any."""
     counts = counts_of(our_tensors(checkpoint, spec))
     spec = spec.override({key: count for key, count in counts.items() if key.startswith("num_")})
     meta = as_dict(checkpoint.meta)

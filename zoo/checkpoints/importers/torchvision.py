@@ -46,19 +46,19 @@ def torchvision_card(model: Any) -> Card:
     return Card.unlabelled(_name_for(spec, models_like(state)), spec)
 
 
-def _norm_settings(trunk: nn.Module) -> dict[str, Any]:
+def _norm_settings(backbone: nn.Module) -> dict[str, Any]:
     norms = [
         module
-        for module in trunk.modules()
+        for module in backbone.modules()
         if isinstance(module, FrozenBatchNorm2d | nn.BatchNorm2d | nn.SyncBatchNorm)
     ]
     if len({norm.eps for norm in norms}) != 1:
-        _refuse("its trunk does not use batch norm with one eps throughout")
+        _refuse("its backbone does not use batch norm with one eps throughout")
     return {"bn_eps": norms[0].eps, "backbone_norm": "frozen" if isinstance(norms[0], FrozenBatchNorm2d) else "batch"}
 
 
 def _name_for(spec: Spec, alike: list[str]) -> str:
-    """Of the catalogue's models with these layers, the one whose picture size is nearest."""
+    """Of the catalogue's models with these layers, the one whose image size is nearest."""
     alike = [name for name in alike if find_spec(name).heads == spec.heads]
     if not alike:
         return f"{spec.family}rcnn_{spec.backbone}_fpn"

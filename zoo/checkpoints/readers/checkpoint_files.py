@@ -23,12 +23,12 @@ from .stored_arrays import STORAGE_TYPES, StorageReader, flat_values, is_array, 
 
 Tensors = dict[str, np.ndarray]
 
-MOST_FILE_BYTES = 16_000_000_000  # with an optimiser's state
-MOST_TENSOR_BYTES = 4_000_000_000  # an ONNX file holds half of that
-MOST_GROWTH = 8  # the tensors' size over the file's. Trained weights hardly compress, and are seldom shared.
+MAX_FILE_BYTES = 16_000_000_000  # with an optimiser's state
+MAX_TENSOR_BYTES = 4_000_000_000  # an ONNX file holds half of that
+MAX_GROWTH = 8  # the tensors' size over the file's. Trained weights hardly compress, and are seldom shared.
 SMALL_FILE_BYTES = 10_000_000
-LONGEST_KEY = 1000
-DEEPEST_WRAPPING = 8
+MAX_KEY = 1000
+MAX_WRAPPING = 8
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 SAFETENSORS_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": STORAGE_TYPES["torch.BFloat16Storage"]}
 SAFETENSORS_TYPES |= {"I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
@@ -49,14 +49,14 @@ def read_checkpoint_file(path: PathLike, key: str | None = None) -> Checkpoint:
     if format in EXPORTS:
         raise ZooError(f"{path}: an exported {format} file, not a checkpoint. Run it with Predictor or `predict`.")
     size = Path(path).stat().st_size
-    if size > MOST_FILE_BYTES:
-        raise ZooError(f"{path}: over the limit of {MOST_FILE_BYTES // 10**9} GB for a checkpoint.")
+    if size > MAX_FILE_BYTES:
+        raise ZooError(f"{path}: over the limit of {MAX_FILE_BYTES // 10**9} GB for a checkpoint.")
     if format == "safetensors":
         card = read_card(path)
         tensors = _safetensors(Path(path))
         return Checkpoint(_one_detector(tensors, path, key) or tensors, card)
 
-    limit = min(MOST_TENSOR_BYTES, max(SMALL_FILE_BYTES, MOST_GROWTH * size))
+    limit = min(MAX_TENSOR_BYTES, max(SMALL_FILE_BYTES, MAX_GROWTH * size))
     with Path(path).open("rb") as file, _naming(path, "the checkpoint is damaged or cut short"):
         is_zip = file.read(2) == b"PK"
         file.seek(0)
@@ -101,12 +101,12 @@ def _every_tensor(content: Any) -> dict[str, Call]:
     waiting = deque([("", content, 0)])
     while waiting:
         prefix, holder, depth = waiting.popleft()
-        if id(holder) in seen or depth >= DEEPEST_WRAPPING:
+        if id(holder) in seen or depth >= MAX_WRAPPING:
             continue
         seen.add(id(holder))
         is_state_dict = bool(detector_prefixes(as_dict(holder)))  # then a dict among its tensors is no part of it
         for key, value in as_dict(holder).items():
-            if len(prefix) + len(key) > LONGEST_KEY:
+            if len(prefix) + len(key) > MAX_KEY:
                 continue
             if is_array(value):
                 tensors[prefix + key] = value
@@ -143,13 +143,13 @@ def _is_layer_beside(name: str, prefix: str) -> bool:
 
 def _state_dict(content: Any, path: PathLike) -> dict[str, Call]:
     """Gives the tensors of a file in which no detector is found, so that a later error can say what they are."""
-    for _ in range(DEEPEST_WRAPPING):
+    for _ in range(MAX_WRAPPING):
         wrapper = next((key for key in USUAL_KEYS if key in as_dict(content)), None)
         if wrapper is None:
             break
         content = as_dict(content)[wrapper]
     else:
-        raise ZooError(f"{path}: its {wrapper!r} holds itself, or is nested more than {DEEPEST_WRAPPING} deep.")
+        raise ZooError(f"{path}: its {wrapper!r} holds itself, or is nested more than {MAX_WRAPPING} deep.")
     items = as_dict(content)
     if isinstance(content, Call) and not items and not is_array(content):
         raise ZooError(

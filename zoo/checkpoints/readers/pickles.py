@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
-MOST_STEPS = 2_000_000  # a checkpoint with 1,000 tensors and its optimiser's state takes 100,000
-LONGEST_LINE = 100_000
+MAX_STEPS = 2_000_000  # a checkpoint with 1,000 tensors and its optimiser's state takes 100,000
+MAX_LINE = 100_000
 CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 SHORT_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 # By the end of the opcode's name. These push their argument.
@@ -64,13 +64,13 @@ def read_pickle(file: IO[bytes], size: int, references: list[Reference] | None =
     """The next pickle in a file of `size` bytes. Each of its references is also added to `references`."""
     reader = _Reader([] if references is None else references)
     try:
-        for opcode, argument, _ in islice(pickletools.genops(_Bounded(file, size)), MOST_STEPS):  # type: ignore[arg-type]
+        for opcode, argument, _ in islice(pickletools.genops(_Bounded(file, size)), MAX_STEPS):  # type: ignore[arg-type]
             if opcode.name == "STOP":
                 return reader.stack.pop()
             reader.step(opcode.name, argument)
     except (ValueError, IndexError, KeyError, TypeError, OverflowError) as error:
         raise BadPickle(f"its pickle cannot be read ({str(error)[:80]})") from None
-    raise BadPickle(f"its pickle is over the limit of {MOST_STEPS:,} steps")
+    raise BadPickle(f"its pickle is over the limit of {MAX_STEPS:,} steps")
 
 
 class _Bounded:
@@ -86,7 +86,7 @@ class _Bounded:
         return self.file.read(count)
 
     def readline(self) -> bytes:
-        return self.file.readline(LONGEST_LINE)
+        return self.file.readline(MAX_LINE)
 
 
 class _Reader:

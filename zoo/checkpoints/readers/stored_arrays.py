@@ -8,7 +8,7 @@ import numpy as np
 
 from .pickles import BadPickle, Call, Name, Reference
 
-MOST_AXES = 8
+MAX_AXES = 8
 # torch's storage classes. NumPy lacks bfloat16, which is the upper half of a float32.
 STORAGE_TYPES = {
     "torch.DoubleStorage": "<f8",
@@ -94,6 +94,6 @@ def _numpy_array(call: Call) -> np.ndarray:
 
 
 def _counts(values: Any) -> list[int]:
-    if len(values) > MOST_AXES or not all(type(value) is int and 0 <= value < 2**40 for value in values):
+    if len(values) > MAX_AXES or not all(type(value) is int and 0 <= value < 2**40 for value in values):
         raise BadPickle("its shape is impossible")
     return list(values)

@@ -68,7 +68,7 @@ def _declare_shortcuts(build: Builder) -> None:
         stage = node.op_type == "Conv" and LAST_OF_BOTTLENECK.fullmatch(node.input[1])
         if stage and (addition := build.only_reader(node.output[0], "Add")):
             sides = [f"{stage[1]}_height", f"{stage[1]}_width"]
-            shapes |= dict.fromkeys(addition.input, ("trunk_batch", build.channels(node)[1], *sides))
+            shapes |= dict.fromkeys(addition.input, ("backbone_batch", build.channels(node)[1], *sides))
     for name, shape in shapes.items():
         build.graph.value_info.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
 

@@ -13,7 +13,7 @@ from .pixel_tables import Table
 SAMPLES = 2  # along each axis of a bin. Each lies between two pixels, so a bin reads 16.
 TAPS = (2 * SAMPLES) ** 2
 BLOCK_BYTES = 12_000_000  # of taps, which all at once would take most of a gigabyte
-MOST_BLOCKS = 48
+MAX_BLOCKS = 48
 HALF, ONE, ZERO = np.float32(0.5), np.float32(1), np.float32(0)
 
 
@@ -33,7 +33,7 @@ def pooled(build: Builder, source: Table, node: onnx.NodeProto, spec: Spec) -> T
     bins = attribute(node, "output_height", 1)
     most_regions = spec.rpn_post_nms_top_n_test if bins == 7 else spec.box_detections_per_img
     tap_bytes = most_regions * bins**2 * TAPS * spec.fpn_channels * 4
-    blocks = min(math.ceil(tap_bytes / BLOCK_BYTES), MOST_BLOCKS, bins**2)
+    blocks = min(math.ceil(tap_bytes / BLOCK_BYTES), MAX_BLOCKS, bins**2)
     # One spare region gives a level that has none something to work on, and another fills up the last block.
     spare = 2
     boxes = build.add("Pad", node.input[1], [0, 0, spare, 0])

@@ -8,19 +8,19 @@ import onnx
 
 from ..builder import Builder
 from .pixel_tables import Table, with_row_of_zeros
-from .winograd_matrices import CELLS, FEWEST_CHANNELS, FILTERS, INPUTS, OUTPUTS, SMALLEST_AREA, TILE
+from .winograd_matrices import CELLS, FILTERS, INPUTS, MIN_AREA, MIN_CHANNELS, OUTPUTS, TILE
 
 BLOCK_BYTES = 20_000_000  # of patches, which so stay in the cache
-MOST_BLOCKS = 16
-LARGEST_KEPT = 128 * 128  # pairs of channels. Transformed filters are five times as large: 200 MB for ResNet-50.
+MAX_BLOCKS = 16
+MAX_KEPT = 128 * 128  # pairs of channels. Transformed filters are five times as large: 200 MB for ResNet-50.
 
 
 def blocks_for(channels: tuple[int, int], area: float | None) -> int:
     """In how many parts to work, or 0 where the direct form is as quick. `area` is None for pooled regions."""
-    if min(channels) < FEWEST_CHANNELS or (area is not None and area < SMALLEST_AREA):
+    if min(channels) < MIN_CHANNELS or (area is not None and area < MIN_AREA):
         return 0
     patch_bytes = (area or 0) / TILE**2 * CELLS * max(channels) * 4
-    return max(1, round(min(patch_bytes / BLOCK_BYTES, MOST_BLOCKS)))
+    return max(1, round(min(patch_bytes / BLOCK_BYTES, MAX_BLOCKS)))
 
 
 def convolved(build: Builder, source: Table, conv: onnx.NodeProto, blocks: int, has_relu: bool) -> Table:
@@ -44,7 +44,7 @@ def _transformed_filters(build: Builder, source: Table, conv: onnx.NodeProto) ->
     """[CELLS, inputs, outputs]."""
     inputs, outputs = build.channels(conv)
     matrix = build.constant(FILTERS)
-    if inputs * outputs > LARGEST_KEPT:
+    if inputs * outputs > MAX_KEPT:
         # This changes no value. But as it reads the layer's input, the product is made in each call and then freed.
         matrix = build.add("Expand", matrix, build.add("Min", build.size(source.rows, 0), [1]))
     filters = build.reshape(build.add("Transpose", conv.input[1], perm=[2, 3, 1, 0]), 9, -1)

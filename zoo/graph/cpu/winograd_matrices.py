@@ -29,5 +29,5 @@ FILTERS = _along_both_axes(_evaluation(3))  # [49, 9]
 OUTPUTS = _along_both_axes(_evaluation(TILE).T)  # [25, 49]
 
 # Where the form pays, in graphs and in torch alike.
-FEWEST_CHANNELS = 128  # with fewer, the transforms cost more than the products save
-SMALLEST_AREA = 1600  # on a smaller map, reading the transformed filters does
+MIN_CHANNELS = 128  # with fewer, the transforms cost more than the products save
+MIN_AREA = 1600  # on a smaller map, reading the transformed filters does

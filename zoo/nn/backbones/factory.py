@@ -49,7 +49,7 @@ class Stages(nn.ModuleDict, Part):
 
 
 class NormedStages(nn.Module):
-    """A layer norm on each of a trunk's maps."""
+    """A layer norm on each of a backbone's maps."""
 
     def __init__(self, stages: Stages, channels: Sequence[int]) -> None:
         super().__init__()
@@ -63,45 +63,45 @@ class NormedStages(nn.Module):
         return maps
 
 
-def build_trunk(spec: Spec, pretrained: bool) -> nn.Module:
-    """The trunk, with its norms frozen or not. Only `pretrained` fetches anything."""
+def build_backbone(spec: Spec, pretrained: bool) -> nn.Module:
+    """The backbone, with its norms frozen or not. Only `pretrained` fetches anything."""
     name = spec.backbone
     if name in REGISTERED:
-        trunk = REGISTERED[name](pretrained)
+        backbone = REGISTERED[name](pretrained)
     elif name.startswith("timm/"):
-        trunk = _timm(name.removeprefix("timm/"), pretrained, spec.backbone_norm == "frozen")
+        backbone = _timm(name.removeprefix("timm/"), pretrained, spec.backbone_norm == "frozen")
     elif name in _torchvision_names():
-        trunk = _stages(_torchvision(name, pretrained), spec)
+        backbone = _stages(_torchvision(name, pretrained), spec)
     elif name in CONVNEXTS:
         net = _torchvision(name.removeprefix("mmdet/"), pretrained)
         channels = [len(stage[0].layer_scale) for stage in net.features[1::2]]
-        trunk = NormedStages(_stages(net, spec), channels)
+        backbone = NormedStages(_stages(net, spec), channels)
     elif name in SWINS or re.fullmatch(RESNEXT, name):
         if pretrained:
             raise ZooError(f"There are no ImageNet weights for {name}. Give `weights`: a checkpoint, or None.")
-        trunk = Swin(*SWINS[name]) if name in SWINS else _stages(_resnext(name), spec)
+        backbone = Swin(*SWINS[name]) if name in SWINS else _stages(_resnext(name), spec)
     else:
         error = unknown("backbone", name, [*_torchvision_names(), *CONVNEXTS, *SWINS, *REGISTERED])
         raise ZooError(f"{error} One of your own needs zoo.register_backbone first.")
-    _set_norms(trunk, spec.backbone_norm)
+    _set_norms(backbone, spec.backbone_norm)
     if spec.stride_in_1x1:
-        _move_strides(trunk)
-    return trunk
+        _move_strides(backbone)
+    return backbone
 
 
-def _set_norms(trunk: nn.Module, kind: str) -> None:
-    for key, module in list(trunk.named_modules()):
+def _set_norms(backbone: nn.Module, kind: str) -> None:
+    for key, module in list(backbone.named_modules()):
         if type(module) is not nn.BatchNorm2d:
             continue
         if kind == "frozen":  # another network may use a norm's input again
-            trunk.set_submodule(key, FrozenNorm(module, inplace=isinstance(trunk, Stages)))
+            backbone.set_submodule(key, FrozenNorm(module, inplace=isinstance(backbone, Stages)))
         elif kind == "group":
-            trunk.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
+            backbone.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
 
 
-def _move_strides(trunk: nn.Module) -> None:
+def _move_strides(backbone: nn.Module) -> None:
     """The first ResNets, which detectron2 still uses, take their stride in the 1×1 convolution."""
-    for block in trunk.modules():
+    for block in backbone.modules():
         if isinstance(block, Bottleneck):
             block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
 
@@ -165,21 +165,21 @@ def _timm(name: str, pretrained: bool, frozen: bool) -> nn.Module:
     if name.startswith("swin"):
         options["strict_img_size"] = False  # it would otherwise take only the size that it was trained at
     try:
-        trunk = timm.create_model(name, **options)
+        backbone = timm.create_model(name, **options)
     except (RuntimeError, OSError, TypeError) as error:
         raise ZooError(f"The backbone timm/{name} cannot be built: {error}") from None
-    for key, module in list(trunk.named_modules()):
+    for key, module in list(backbone.named_modules()):
         if frozen and isinstance(module, timm.layers.BatchNormAct2d):
-            trunk.set_submodule(key, timm.layers.freeze_batch_norm_2d(module))
-    return ChannelsFirst(trunk) if getattr(trunk, "output_fmt", None) == "NHWC" else trunk
+            backbone.set_submodule(key, timm.layers.freeze_batch_norm_2d(module))
+    return ChannelsFirst(backbone) if getattr(backbone, "output_fmt", None) == "NHWC" else backbone
 
 
 class ChannelsFirst(nn.Module):
-    """For a trunk whose maps are [B, H, W, C], as Swin's are."""
+    """For a backbone whose maps are [B, H, W, C], as Swin's are."""
 
-    def __init__(self, trunk: nn.Module) -> None:
+    def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
-        self.trunk = trunk
+        self.backbone = backbone
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return [each.permute(0, 3, 1, 2) for each in self.trunk(images)]
+        return [each.permute(0, 3, 1, 2) for each in self.backbone(images)]

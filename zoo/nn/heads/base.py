@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from ...ops.selection import spread, true_rows
+from ...ops.selection import scatter_rows, valid_rows
 from ...registry.spec import Spec
 from ..inputs import TargetReader
-from ..loss_options import Objective
+from ..loss_options import LossOptions
 from ..region_network import RegionNetwork, rois_at
 from ..sampler import Positives
 
@@ -18,13 +18,13 @@ class Head(RegionNetwork):
         super().__init__(roi_pool, head, predictor)
 
     def forward(
-        self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, real: Tensor, scale: Tensor
+        self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, valid: Tensor, scale: Tensor
     ) -> dict[str, Tensor]:
         """The outputs [B, D, ...] by name. The layers see real rows only: padding is left out, and put back after."""
-        rows = true_rows(real)
+        rows = valid_rows(valid)
         rois = rois_at(boxes, rows)
         decoded = self.decode(self.predict(features, rois), rois[:, 1:], labels.flatten().index_select(0, rows))
-        padded = {name: spread(values, real) for name, values in decoded.items()}
+        padded = {name: scatter_rows(values, valid) for name, values in decoded.items()}
         return self.to_original_pixels(padded, scale)
 
     def predict(self, features: dict[str, Tensor], regions: Tensor | list[Tensor]) -> Tensor:
@@ -43,9 +43,9 @@ class Head(RegionNetwork):
         return {}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
-        """What the loss needs of one image that has objects. It comes back as `Truth.for_heads`."""
+        """What the loss needs of one image that has objects. It comes back as `GroundTruth.head_targets`."""
         return {}
 
-    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
+    def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
         """The losses by name. `predictions` has a row for each of the images' positive regions, in order."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""A heatmap for each joint of each region (He et al., 2017)."""
+"""A heatmap for each keypoint of each region (He et al., 2017)."""
 
 from itertools import chain
 from typing import Any
@@ -11,7 +11,7 @@ from ...ops import decode_keypoints
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
-from ..loss_options import Objective
+from ..loss_options import LossOptions
 from ..part import Part
 from ..sampler import Positives
 from .base import Head
@@ -60,15 +60,17 @@ class KeypointHead(Head):
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
         predictor: Any = self.predictor
-        joints = predictor.kps_score_lowres.out_channels
-        keypoints = target.tensor("keypoints", target.count, joints, 3)[target.rows].float()
+        count = predictor.kps_score_lowres.out_channels
+        keypoints = target.tensor("keypoints", target.count, count, 3)[target.rows].float()
         return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
 
-    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
-        """Cross-entropy over the cells of the heatmaps [R, K, S, S], for each labelled joint inside its region."""
-        joints = [predictions.new_zeros(0, predictions.size(1), 3)]
-        joints += [each.truth.for_heads["keypoints"][each.owners] for each in positives if len(each.owners)]
-        keypoints = torch.cat(joints)
+    def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
+        """Cross-entropy over the cells of the heatmaps [R, K, S, S], for each labelled keypoint inside its region."""
+        per_image = [predictions.new_zeros(0, predictions.size(1), 3)]
+        per_image += [
+            each.truth.head_targets["keypoints"][each.matched_idxs] for each in positives if len(each.matched_idxs)
+        ]
+        keypoints = torch.cat(per_image)
         points = keypoints[..., :2]
         regions = torch.cat([each.regions for each in positives])
         low = regions[:, None, :2]
@@ -78,16 +80,16 @@ class KeypointHead(Head):
         place = (points - low) * (side / (high - low))
         cell = torch.where(points == high, side - 1, place.floor().long())
         usable = ((cell >= 0) & (cell < side)).all(2) & (keypoints[..., 2] > 0)
-        if objective.joint_spread:
-            wanted = _gaussians(place[usable], side, objective.joint_spread)
+        if loss_options.keypoint_sigma:
+            wanted = _gaussians(place[usable], side, loss_options.keypoint_sigma)
         else:
             wanted = (cell[..., 1] * side + cell[..., 0])[usable]
         total = F.cross_entropy(predictions.flatten(2)[usable].float(), wanted, reduction="sum")
         return {"loss_keypoint": total / max(len(wanted), 1)}
 
 
-def _gaussians(places: Tensor, side: int, spread: float) -> Tensor:
+def _gaussians(places: Tensor, side: int, sigma: float) -> Tensor:
     """For places [N, 2] in cells, flat maps [N, side * side] that each sum to 1."""
-    distances = (torch.arange(side, device=places.device) + 0.5 - places[..., None]) / spread
+    distances = (torch.arange(side, device=places.device) + 0.5 - places[..., None]) / sigma
     along_x, along_y = (distances.square() / -2).softmax(2).unbind(1)
     return (along_y[:, :, None] * along_x[:, None, :]).flatten(1)

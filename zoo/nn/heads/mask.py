@@ -12,7 +12,7 @@ from ...ops import paste_masks
 from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
-from ..loss_options import Objective
+from ..loss_options import LossOptions
 from ..sampler import Positives
 from .base import Head
 
@@ -77,12 +77,12 @@ class MaskHead(Head):
         return {"masks": paste_masks(result["masks"], result["boxes"], image_size, self.aligned)[:, None]}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
-        """The masks stay as given, crowds included, since only a few of a thousand are needed: see `Truth.rows`."""
+        """Gives the masks as they are, crowds included, since only a few are needed: see `GroundTruth.rows`."""
         return {"masks": target.tensor("masks", target.count, *target.original_size)}
 
-    def loss(self, predictions: Tensor, positives: list[Positives], objective: Objective) -> dict[str, Tensor]:
+    def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
         """Cross-entropy against each region's object. An object with an empty mask has none, and counts for nothing."""
-        labels = torch.cat([each.truth.labels[each.owners] for each in positives])
+        labels = torch.cat([each.truth.labels[each.matched_idxs] for each in positives])
         targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
         wanted = torch.cat([masks for masks, _ in targets])
         known = torch.cat([exists for _, exists in targets])
@@ -103,11 +103,11 @@ def _new_branch(spec: Spec) -> tuple[nn.Module, nn.Module]:
 
 def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
     """The true masks inside the regions, and which exist. Only the masks in use are resized and made float."""
-    regions, owners, truth = positives
+    regions, matched_idxs, truth = positives
     if not len(regions):
         return regions.new_zeros(0, side, side), regions.new_zeros(0)
-    used, which = owners.unique(return_inverse=True)
-    masks = (truth.for_heads["masks"][truth.rows[used], None] != 0).to(torch.uint8)
+    used, which = matched_idxs.unique(return_inverse=True)
+    masks = (truth.head_targets["masks"][truth.rows[used], None] != 0).to(torch.uint8)
     exists = masks.flatten(1).amax(1)[which].float()
     if masks.shape[2:] != truth.size:
         masks = F.interpolate(masks, truth.size)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import ZooError, first_line
-from .trees import MOST_BYTES, MOST_VALUES, Unknown, copied, merged, note_base, read_config_bytes
+from .trees import MAX_BYTES, MAX_VALUES, Unknown, copied, merged, note_base, read_config_bytes
 
 BASE = "_base_"
 ARITHMETIC = {
@@ -17,8 +17,8 @@ ARITHMETIC = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
 }
-LARGEST_NUMBER = 1e15
-MOST_STATEMENTS = 500
+MAX_NUMBER = 1e15
+MAX_STATEMENTS = 500
 
 
 def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
@@ -29,13 +29,13 @@ def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, 
 
 def parse_python_config(text: str | bytes, path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
     """`path` is the configuration's own file, or the checkpoint that holds it."""
-    if len(text) > MOST_BYTES:
-        raise ZooError(f"{path}: its configuration is over the limit of {MOST_BYTES // 10**6} MB.")
+    if len(text) > MAX_BYTES:
+        raise ZooError(f"{path}: its configuration is over the limit of {MAX_BYTES // 10**6} MB.")
     try:
         with warnings.catch_warnings(action="ignore"):  # about escapes in Windows paths
             statements = ast.parse(text).body
-        if len(statements) > MOST_STATEMENTS:
-            raise ZooError(f"{path}: its configuration is over the limit of {MOST_STATEMENTS} statements.")
+        if len(statements) > MAX_STATEMENTS:
+            raise ZooError(f"{path}: its configuration is over the limit of {MAX_STATEMENTS} statements.")
         return _File(path, seen or [path]).read(statements)
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise ZooError(f"{path}: its configuration is not valid Python: {first_line(error)}.") from None
@@ -122,8 +122,8 @@ class _File:
 
     def _counted(self, value: Any) -> Any:
         self.copies += len(value) if isinstance(value, str | list | dict) else 0
-        if self.copies > MOST_VALUES:
-            raise ZooError(f"{self.path}: its configuration is over the limit of {MOST_VALUES:,} values.")
+        if self.copies > MAX_VALUES:
+            raise ZooError(f"{self.path}: its configuration is over the limit of {MAX_VALUES:,} values.")
         return value
 
     def _dict(self, keys: list[Any], values: list[ast.expr], node: ast.expr) -> Any:
@@ -153,7 +153,7 @@ def _as_key(value: Any) -> Any:
 def _computed(kind: type, left: Any, right: Any, node: ast.expr) -> Any:
     if kind is ast.Add and type(left) is type(right) and type(left) in (str, list):
         return left + right
-    are_numbers = all(isinstance(each, int | float) and abs(each) < LARGEST_NUMBER for each in (left, right))
+    are_numbers = all(isinstance(each, int | float) and abs(each) < MAX_NUMBER for each in (left, right))
     if kind not in ARITHMETIC or not are_numbers or (right == 0 and kind in (ast.Div, ast.FloorDiv)):
         return _unknown(node)
     return ARITHMETIC[kind](left, right)

@@ -6,7 +6,7 @@ from ....errors import ZooError
 from .trees import Unknown
 
 REQUIRED: Any = object()
-MOST_LAYERS = 32  # in one head
+MAX_LAYERS = 32  # in one head
 
 
 class MissingSetting(ZooError):
@@ -48,8 +48,8 @@ class Section:
     def repeated(self, width: Any, key: str, default: Any = REQUIRED) -> list[Any]:
         """`width` once for each of the layers that `key` counts."""
         count = self.get(key, default)
-        if count not in range(MOST_LAYERS):
-            self.refuse(key, f"it must be a whole number below {MOST_LAYERS}")
+        if count not in range(MAX_LAYERS):
+            self.refuse(key, f"it must be a whole number below {MAX_LAYERS}")
         return [width for _ in range(int(count))]
 
     def section(self, key: str, default: Any = REQUIRED) -> "Section":

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from ....errors import ZooError
 
-MOST_BYTES = 4_000_000
-MOST_VALUES = 200_000  # mmdetection's largest dump has 30,000, most of them class names
-DEEPEST = 40
-MOST_FILES = 40  # that one configuration builds on
+MAX_BYTES = 4_000_000
+MAX_VALUES = 200_000  # mmdetection's largest dump has 30,000, most of them class names
+MAX_DEPTH = 40
+MAX_FILES = 40  # that one configuration builds on
 
 
 class Unknown(NamedTuple):
@@ -22,8 +22,8 @@ class Unknown(NamedTuple):
 
 def read_config_bytes(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ZooError(f"{path}: over the limit of {MOST_BYTES // 10**6} MB for a configuration.")
+        if path.stat().st_size > MAX_BYTES:
+            raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a configuration.")
         return path.read_bytes()
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}.") from None
@@ -36,9 +36,9 @@ def copied(tree: Any, source: object) -> Any:
     def copy(value: Any, depth: int) -> Any:
         nonlocal count
         count += 1
-        if count > MOST_VALUES or depth > DEEPEST:
+        if count > MAX_VALUES or depth > MAX_DEPTH:
             raise ZooError(
-                f"{source}: it holds itself, or is over the limit of {MOST_VALUES:,} values, {DEEPEST} deep."
+                f"{source}: it holds itself, or is over the limit of {MAX_VALUES:,} values, {MAX_DEPTH} deep."
             )
         if isinstance(value, dict):
             return {key: copy(each, depth + 1) for key, each in value.items()}
@@ -64,7 +64,7 @@ def merged(base: dict, changes: dict) -> dict:
 def note_base(path: Path, seen: list[Path]) -> None:
     """Counts a file that a configuration builds on."""
     seen.append(path)
-    if len(seen) > MOST_FILES:
-        raise ZooError(f"{seen[0]}: it builds on itself, or on more than {MOST_FILES} files.")
+    if len(seen) > MAX_FILES:
+        raise ZooError(f"{seen[0]}: it builds on itself, or on more than {MAX_FILES} files.")
     if len(seen) > 1 and not path.is_file():
         raise ZooError(f"{seen[0]}: it builds on {path}, which is missing. Give the whole dump that training wrote.")

@@ -10,7 +10,7 @@ import yaml
 
 from ....errors import ZooError
 from ....registry.yaml_files import read_yaml_with
-from .trees import DEEPEST, Unknown, copied, merged, note_base
+from .trees import MAX_DEPTH, Unknown, copied, merged, note_base
 
 INTERPOLATION = re.compile(r"\$\{(\.*)([\w.]+)\}")  # omegaconf's: ${a.b} from the top, ${..b} from further up
 
@@ -47,7 +47,7 @@ def _decoded(value: Any, parents: list[Any], path: Path) -> Any:
         return {key: _decoded(each, [*parents, value], path) for key, each in value.items()}
     if isinstance(value, list):
         return [_decoded(each, [*parents, value], path) for each in value]
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         if not isinstance(value, str) or "${" not in value:
             return _literal(value)
         value, parents = _looked_up(value, parents)

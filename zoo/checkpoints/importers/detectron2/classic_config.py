@@ -13,7 +13,7 @@ from ..conventions import (
     smallest_proposal,
 )
 from . import values
-from .values import HEAD_NORMS, IS_ALIGNED, TRUNK_NORMS, chosen
+from .values import BACKBONE_NORMS, HEAD_NORMS, IS_ALIGNED, chosen
 
 SAMPLING_KEYS = ("IOU_THRESHOLDS", "IOU_LABELS", "BATCH_SIZE_PER_IMAGE", "POSITIVE_FRACTION")
 BOX_LOSS_KEYS = ("BBOX_REG_LOSS_TYPE", "BBOX_REG_LOSS_WEIGHT", "SMOOTH_L1_BETA")
@@ -33,7 +33,7 @@ def read_classic_config(config: Section) -> Configured:
     config.one_of("VERSION", [2], 2)
     model = config.section("MODEL")
     model.require(META_ARCHITECTURE="GeneralizedRCNN")
-    settings = values.SETTINGS | _trunk_and_pyramid(model)
+    settings = values.SETTINGS | _backbone_and_pyramid(model)
     settings |= _rpn(model, settings["fpn_channels"])
     settings |= _second_stage(model)
     settings |= _input(config.section("INPUT", {}), model)
@@ -69,7 +69,7 @@ def _input(section: Section, model: Section) -> Settings:
     return settings
 
 
-def _trunk_and_pyramid(model: Section) -> Settings:
+def _backbone_and_pyramid(model: Section) -> Settings:
     backbone = model.section("BACKBONE", {})
     if backbone.get("NAME", "build_resnet_backbone") == "build_resnet_backbone":
         backbone.refuse("NAME", "it makes a C4 or DC5 model, without an FPN", "build_resnet_backbone")
@@ -80,17 +80,17 @@ def _trunk_and_pyramid(model: Section) -> Settings:
     if any(resnet.get("DEFORM_ON_PER_STAGE", [])):
         resnet.refuse("DEFORM_ON_PER_STAGE", "it asks for deformable convolutions")
     resnet.ignore("DEFORM_MODULATED", "DEFORM_NUM_GROUPS")
-    resnet.one_of("OUT_FEATURES", [values.TRUNK_MAPS], ["res4"])
+    resnet.one_of("OUT_FEATURES", [values.BACKBONE_MAPS], ["res4"])
     resnet.require(RES5_DILATION=1, STEM_OUT_CHANNELS=64)
     depth = resnet.get("DEPTH", 50)
     resnet.one_of("RES2_OUT_CHANNELS", [256 if depth >= 50 else 64], 256)
 
     fpn = model.section("FPN", {})
-    fpn.one_of("IN_FEATURES", [values.TRUNK_MAPS], [])
+    fpn.one_of("IN_FEATURES", [values.BACKBONE_MAPS], [])
     fpn.require(FUSE_TYPE="sum")
     return {
         "backbone": resnet_name(depth, resnet.get("NUM_GROUPS", 1), resnet.get("WIDTH_PER_GROUP", 64)),
-        "backbone_norm": chosen(resnet, "NORM", TRUNK_NORMS, "FrozenBN"),
+        "backbone_norm": chosen(resnet, "NORM", BACKBONE_NORMS, "FrozenBN"),
         "stride_in_1x1": resnet.get("STRIDE_IN_1X1", True),
         "fpn_channels": fpn.get("OUT_CHANNELS", 256),
         "fpn_norm": chosen(fpn, "NORM", HEAD_NORMS, ""),

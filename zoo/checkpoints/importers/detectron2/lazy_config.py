@@ -17,7 +17,7 @@ from ..conventions import (
     smallest_proposal,
 )
 from . import values
-from .values import HEAD_NORMS, IS_ALIGNED, TRUNK_NORMS, chosen
+from .values import BACKBONE_NORMS, HEAD_NORMS, IS_ALIGNED, chosen
 
 TARGET = "_target_"
 SAMPLING_KEYS = ("batch_size_per_image", "positive_fraction")
@@ -28,7 +28,7 @@ def read_lazy_config(config: Section, state: State) -> Configured:
     """`state` shows which norm a lambda stands for, since a dump cannot hold one."""
     model = _part(config, "model", "GeneralizedRCNN")
     model.ignore("vis_period")
-    settings = values.SETTINGS | _trunk_and_pyramid(model, state)
+    settings = values.SETTINGS | _backbone_and_pyramid(model, state)
     settings |= _rpn(_part(model, "proposal_generator", "RPN"), settings["fpn_channels"])
     settings |= _second_stage(model, state)
 
@@ -84,19 +84,19 @@ def _resizing(mapper: Section) -> Settings:
     return settings
 
 
-def _trunk_and_pyramid(model: Section, state: State) -> Settings:
+def _backbone_and_pyramid(model: Section, state: State) -> Settings:
     fpn = _part(model, "backbone", "FPN")
-    fpn.one_of("in_features", [values.TRUNK_MAPS])
+    fpn.one_of("in_features", [values.BACKBONE_MAPS])
     fpn.require(fuse_type="sum", square_pad=0)
     _part(fpn, "top_block", "LastLevelMaxPool")
     resnet = _part(fpn, "bottom_up", "ResNet")
-    resnet.one_of("out_features", [values.TRUNK_MAPS])
+    resnet.one_of("out_features", [values.BACKBONE_MAPS])
     resnet.ignore("freeze_at")
     stem = _part(resnet, "stem", "BasicStem")
     stem.require(in_channels=3, out_channels=64)
     stages = _part(resnet, "stages", "make_default_stages")
     stages.require(num_groups=1, dilation=1)
-    norms = [_norm(each, "norm", TRUNK_NORMS, "BN", state, "backbone.bottom_up.") for each in (stem, stages)]
+    norms = [_norm(each, "norm", BACKBONE_NORMS, "BN", state, "backbone.bottom_up.") for each in (stem, stages)]
     return common([{"backbone_norm": norm} for norm in norms], "The stem and the stages") | {
         "backbone": resnet_name(stages.get("depth"), 1, 64),
         "stride_in_1x1": stages.get("stride_in_1x1", False),

@@ -8,11 +8,11 @@ from ..configs.sections import Section
 from ..conventions import SHARED_SETTINGS, STRIDES, Configured, Settings
 
 SETTINGS = SHARED_SETTINGS | {"resize_antialias": True}  # it resizes with Pillow
-TRUNK_MAPS = ["res2", "res3", "res4", "res5"]
+BACKBONE_MAPS = ["res2", "res3", "res4", "res5"]
 POOLED_LEVELS = ["p2", "p3", "p4", "p5"]
 RPN_LEVELS = [*POOLED_LEVELS, "p6"]
 BATCH_NORMS = ("BN", "SyncBN", "nnSyncBN", "naiveSyncBN", "naiveSyncBN_N")  # at inference they are all the same
-TRUNK_NORMS = {"FrozenBN": "frozen", "GN": "group", **dict.fromkeys(BATCH_NORMS, "batch")}
+BACKBONE_NORMS = {"FrozenBN": "frozen", "GN": "group", **dict.fromkeys(BATCH_NORMS, "batch")}
 HEAD_NORMS: dict[Any, str] = {
     "": "none",
     None: "none",

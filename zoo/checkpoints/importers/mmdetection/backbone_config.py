@@ -1,4 +1,4 @@
-"""The trunk and the pyramid."""
+"""The backbone and the pyramid."""
 
 from ....registry.backbone_names import CONVNEXTS, SWINS, SwinSize
 from ..configs.sections import Section
@@ -8,7 +8,7 @@ from .values import norm_of, part, type_of
 EVERY_STAGE = [0, 1, 2, 3]
 
 
-def trunk_and_pyramid(model: Section) -> Settings:
+def backbone_and_pyramid(model: Section) -> Settings:
     backbone = model.section("backbone")
     kind = type_of(backbone, "ResNet", "ResNeXt", "SwinTransformer", "ConvNeXt")
     if model.get("neck", None) is None:

@@ -10,7 +10,7 @@ from ..conventions import (
     cascade_settings,
     smallest_proposal,
 )
-from .backbone_config import trunk_and_pyramid
+from .backbone_config import backbone_and_pyramid
 from .pipeline_config import configured, input_settings
 from .values import norm_of, part, type_of
 
@@ -23,7 +23,7 @@ COPIED_WHEN_BUILT = ("train_cfg", "test_cfg")  # the model overwrites its parts'
 
 def read_config(config: Section) -> Configured:
     model = part(config, "model", "FasterRCNN", "MaskRCNN", "CascadeRCNN")
-    settings = SETTINGS | trunk_and_pyramid(model)
+    settings = SETTINGS | backbone_and_pyramid(model)
     # Early releases of version 2 keep these two beside the model.
     test = (model if "test_cfg" in model.values else config).section("test_cfg")
     stages = (model if "train_cfg" in model.values else config).find("train_cfg", "rcnn")

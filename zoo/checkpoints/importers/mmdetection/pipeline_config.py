@@ -1,4 +1,4 @@
-"""What happens to a picture before the model sees it, and what the classes are called."""
+"""What happens to an image before the model sees it, and what the classes are called."""
 
 from typing import Any
 
@@ -109,7 +109,7 @@ def _preprocessor(section: Section) -> Settings:
     section.require(pad_value=0)
     section.ignore("pad_mask", "mask_pad_value", "pad_seg", "seg_pad_value")
     section.ignore("boxtype2tensor", "non_blocking", "batch_augments")
-    swaps = [section.get("bgr_to_rgb", False), section.get("rgb_to_bgr", False)]  # of pictures that are loaded as BGR
+    swaps = [section.get("bgr_to_rgb", False), section.get("rgb_to_bgr", False)]  # of images that are loaded as BGR
     mean = section.get("mean", None) or [0, 0, 0]
     std = section.get("std", None) or [1, 1, 1]
     divisor = section.get("pad_size_divisor", 1)

@@ -36,14 +36,14 @@ def is_theirs(state: State) -> bool:
 def converted(state: State, spec: Spec) -> State:
     # Version 2 keeps a second, averaged copy of the tensors under `ema_`, and swaps the two before it saves.
     needed = [key for key in state if not key.startswith("ema_") and not key.endswith("relative_position_index")]
-    state = renamed({key: state[key] for key in needed}, [*_trunk_rules(spec), *_detector_rules(spec)])
+    state = renamed({key: state[key] for key in needed}, [*_backbone_rules(spec), *_detector_rules(spec)])
     for key, values in state.items():
         if key.endswith(".layer_scale"):
             state[key] = values.reshape(-1, 1, 1)
     return with_background_first(state, spec)
 
 
-def _trunk_rules(spec: Spec) -> list[Rule]:
+def _backbone_rules(spec: Spec) -> list[Rule]:
     if spec.backbone in SWINS:
         return SWIN_RULES
     return CONVNEXT_RULES if spec.backbone in CONVNEXTS else RESNET_RULES

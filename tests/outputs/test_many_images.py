@@ -45,7 +45,7 @@ def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(ho
         assert Path("out", name).read_bytes() == Path("whole", name).read_bytes(), name
 
 
-def test_resuming_takes_in_new_pictures_and_refuses_other_options():
+def test_resuming_takes_in_new_images_and_refuses_other_options():
     write_photos(2, first=5)
     arguments = ["predict", small_file(LITE["faster"]), "in"]
     command(*arguments)
@@ -68,7 +68,7 @@ def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypa
 
 @linux_only
 @pytest.mark.full
-def test_memory_is_flat_from_200_pictures_to_2000():
+def test_memory_is_flat_from_200_images_to_2000():
     code = """
         from zoo.cli import main
         main()
