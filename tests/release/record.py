@@ -1,4 +1,4 @@
-"""Records a release: one small file of each kind that it stores, and its results.
+"""Records a release: one small file of each kind that it stores, its results, and the examples of its manual.
 
     git worktree add ../released COMMIT
     PYTHONPATH=../released python tests/release/record.py tests/release/COMMIT
@@ -7,6 +7,7 @@ It uses the public interface alone, so that it runs with any release. A recorded
 """
 
 import json
+import re
 import shutil
 import sys
 import tarfile
@@ -86,8 +87,8 @@ def write_half_run():
     steps = []
 
     def stop(*_):
-        steps.append(None)
-        if len(steps) == 12:
+        steps.append(Path("half_run/metrics.json").exists())
+        if sum(steps) == 4:
             raise KeyboardInterrupt
 
     arguments = {"epochs": 3, "lr": 0.001, "device": "cpu"}
@@ -140,6 +141,14 @@ def write_files():
     Path("resumed_metrics.json").write_text(json.dumps(write_half_run()))
 
 
+def examples():
+    """The code blocks of each page of the release's manual."""
+    root = Path(zoo.__file__).parents[1]
+    pages = [root / "README.md", *sorted((root / "docs").glob("*.md"))]
+    found = {page.stem: re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S) for page in pages}
+    return {page: [block for block in blocks if block[0] != "text"] for page, blocks in found.items()}
+
+
 def anonymous(entry):
     return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
@@ -147,6 +156,7 @@ def anonymous(entry):
 if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     target.mkdir(exist_ok=True)
+    (target / "examples.json").write_text(json.dumps(examples(), indent=1) + "\n")
     register_small_trunk()
     torch.cpu.get_capabilities = dict  # so that it trains in float32 on any processor
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
