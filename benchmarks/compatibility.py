@@ -13,10 +13,10 @@ from itertools import product
 from pathlib import Path
 
 import torch
+from printing import markdown_table
 
 import zoo
 from zoo.files import write_bytes, write_json
-from zoo.tables import table
 from zoo.validation.validate import validate
 
 ROOT = Path(__file__).parents[1]
@@ -59,6 +59,6 @@ if __name__ == "__main__":
         results = list(pool.map(run_cells, *zip(*rows, strict=True)))
     lines = [["Model", "Preset", *COLUMNS.values()]]
     lines += [[f"`{name}`", preset, *cells.values()] for (name, preset), cells in zip(rows, results, strict=True)]
-    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + table(lines, markdown=True) + "\n"
+    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + markdown_table(lines[0], lines[1:]) + "\n"
     write_bytes(PAGE, text.encode())
     sys.exit(any("fails" in cells.values() for cells in results))

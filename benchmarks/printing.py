@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from zoo.tables import table
+
+def markdown_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    titles = list(header)
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (titles, ["---"] * len(titles), *rows))
 
 
 def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    print(f"\n{title}\n\n{table(cells, markdown=True)}", flush=True)
+    print(f"\n{title}\n\n{markdown_table(header, rows)}", flush=True)

@@ -9,11 +9,14 @@ from typing import Any
 import zoo
 from zoo.cli import COMMANDS, app
 from zoo.registry.listing import chosen_models, model_tables
-from zoo.tables import table
 
 ROOT = Path(__file__).parents[1]
 NOTE = "<!-- `make docs` writes this page from the code. -->"
 START, END = "<!-- make docs: the catalogue -->", "<!-- end of the catalogue -->"
+
+
+def table(rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
 
 
 def commands() -> Iterator[str]:
@@ -21,12 +24,12 @@ def commands() -> Iterator[str]:
     yield f"{app.help} `python -m zoo` is the same command as `rcnn-zoo`."
     for command in COMMANDS:
         name = command.__name__.rstrip("_")
-        arguments = app[name].assemble_argument_collection(parse_docstring=True)
+        arguments = [each for each in app[name].assemble_argument_collection(parse_docstring=True) if not each.children]
         positional = [each.name.upper() for each in arguments if each.field_info.is_positional_only]
         yield f"## {name}"
         yield inspect.cleandoc(command.__doc__ or "").partition("\n\nParameters")[0]
         yield f"```text\nrcnn-zoo {' '.join([name, *positional])} [OPTIONS]\n```"
-        yield table([["Argument", "Default", "Meaning"], *map(argument_row, arguments)], markdown=True)
+        yield table([["Argument", "Default", "Meaning"], *map(argument_row, arguments)])
 
 
 def argument_row(argument: Any) -> list[str]:
@@ -69,7 +72,7 @@ def described(name: str, value: Any) -> Iterator[str]:
 def catalogue() -> Iterator[str]:
     for title, (header, *rows) in model_tables(chosen_models("*", None, None, None, "box")).items():
         yield title
-        yield table([header, *([f"`{name}`", *cells] for name, *cells in rows)], markdown=True)
+        yield table([header, *([f"`{name}`", *cells] for name, *cells in rows)])
 
 
 def pages() -> dict[Path, str]:

@@ -1,3 +1,3 @@
-# The defaults of zoo/registry/spec.py are this model's.
+# The defaults of zoo/registry/settings.py are this model's.
 family: faster
 backbone: resnet50

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from support import BOTH, SMALL, small
+from support import SMALL, small
 
 from zoo.checkpoints.resolve import resolve
 from zoo.export.filling import write_filled
@@ -59,9 +59,7 @@ _cached = cache(_converted)
 def _captured(preset):
     card = small("maskkeypoint")._card
     contract = Contract(card, resolve_preset(preset, card.spec, "onnx", **PRESETS[preset]))
-    if preset != "dynamic":
-        return capture_onnx(small("maskkeypoint"), contract).SerializeToString(), contract
-    return small_bundled_graph(BOTH).SerializeToString(), contract
+    return capture_onnx(small("maskkeypoint"), contract).SerializeToString(), contract
 
 
 def small_bundled_graph(name):

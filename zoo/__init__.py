@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .checkpoints.user_models import from_torchvision, save_model
     from .export.export_model import export_model
     from .inference.result import Result
-    from .nn.backbones.factory import register_backbone
+    from .nn.backbones.registered import register_backbone
     from .predictor import Predictor
     from .registry.catalogue import list_models
     from .training.run import train
@@ -47,7 +47,7 @@ _MODULES = {
     "list_models": "registry.catalogue",
     "load_model": "checkpoints.factory",
     "ops": "ops",
-    "register_backbone": "nn.backbones.factory",
+    "register_backbone": "nn.backbones.registered",
     "save_model": "checkpoints.user_models",
     "train": "training.run",
 }

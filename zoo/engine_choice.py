@@ -1,38 +1,36 @@
-"""Choosing the variant that runs a MODEL argument or a model."""
+"""Choosing the engine that runs a MODEL argument or a model.
+
+An exported file runs as what it is, and a model object runs eagerly. A name or a checkpoint runs in the runtime that
+is asked for. By default that is ONNX Runtime, or torch if its file would have to be exported or the device is a GPU.
+"""
 
 import os
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from .checkpoints.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
 from .checkpoints.readers.headers import EXPORTS
 from .checkpoints.resolve import ResolvedModel, resolve
 from .errors import ZooError, installed, require
-from .export.filling import needs_torch, why_not_fillable, write_filled
-from .export.model_files import catalogue_file, cpu_graph_verdict
+from .export.filling import why_not_fillable
+from .export.model_files import model_file
 from .inference.engine import Engine, Options
-from .inference.onnx_engines import check_runtime, open_onnx
+from .inference.onnx_engines import open_onnx
 from .registry.catalogue import find_spec
 from .registry.spec import Spec
-
-MAX_THREADS = 1024
 
 
 def open_engine(
     model: Any, options: Options | None = None, trust: bool = False, overrides: dict[str, Any] | None = None
 ) -> Engine:
-    """A name runs as ONNX on the processor. A checkpoint runs eagerly, unless torch is missing or ONNX is asked for."""
+    """Opens the engine for what `Predictor` takes. `overrides` are the keywords of `create_model`."""
     options = options or Options()
-    check_runtime(options.runtime)
-    if options.threads is not None and not 1 <= options.threads <= MAX_THREADS:
-        raise ZooError(f"threads must be 1 or more, and up to {MAX_THREADS}.")
     overrides = dict(overrides or {})
     if overrides.get("weights") == "default":
         del overrides["weights"]
     if isinstance(model, str | os.PathLike):
-        model = locate(model, "safetensors" if overrides else "onnx", trust)
+        wants_checkpoint = overrides or options.runtime == "torch"
+        model = locate(model, "safetensors" if wants_checkpoint else "onnx", trust)
     if options.device == "auto" and options.runtime != "openvino":
         options = replace(options, device=_present_accelerator(model, options))
     if isinstance(model, ArchitectureFile) and "weights" not in overrides:
@@ -41,28 +39,33 @@ def open_engine(
         return _open_export(model, options, overrides)
     if overrides and not isinstance(model, Location):
         raise ZooError(f"{', '.join(overrides)}: such keywords go with a name or a checkpoint, not with a built model.")
+    if not isinstance(model, Location | ResolvedModel):
+        return _open_in_torch(model, options)
 
-    is_name = isinstance(model, CatalogueModel)
-    prefers_onnx = is_name and options.device in (None, "cpu") and installed("onnx") and installed("onnxruntime")
-    wants_onnx = prefers_onnx or options.ask_for_onnx or not installed("torch")
-    if is_name and wants_onnx and not overrides and not _threshold_changes(find_spec(model.name), options):
-        return open_onnx(catalogue_file(model.name, "onnx"), options)
-    if isinstance(model, Location):
+    # A plain name stays unresolved, so that its file comes from the cache without its weights being read.
+    is_plain = isinstance(model, CatalogueModel) and not overrides | _threshold_changes(find_spec(model.name), options)
+    if isinstance(model, Location) and not is_plain:
         model = resolve(model, **overrides)
-    if isinstance(model, ResolvedModel) and wants_onnx:
-        reason = why_not_fillable(model)
-        if reason is None:
-            return _open_filled(model, options)
-        if not installed("torch"):
-            raise needs_torch(model, reason)
-    _check_for_torch("this model", options)
-    from .inference.torch_engines import open_eager
+    if not _runs_as_onnx(model, options):
+        return _open_in_torch(resolve(model) if isinstance(model, Location) else model, options)
+    if isinstance(model, ResolvedModel):
+        spec = model.card.spec.override(_threshold_changes(model.card.spec, options))
+        model = replace(model, card=model.card.with_spec(spec))
+    with model_file(model, "onnx", allow_untrained=options.allow_untrained) as path:
+        return open_onnx(path, options)
 
-    return open_eager(model, options)
+
+def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bool:
+    if options.runtime == "torch":
+        return False
+    if options.ask_for_onnx or not installed("torch"):
+        return True
+    needs_export = isinstance(model, ResolvedModel) and why_not_fillable(model)
+    return not needs_export and options.device in (None, "cpu") and installed("onnx") and installed("onnxruntime")
 
 
 def _present_accelerator(model: Any, options: Options) -> str | None:
-    """What `auto` stands for. ONNX Runtime chooses its device by provider, and so stays on the processor."""
+    """Gives the device that `auto` stands for. ONNX Runtime chooses its own by provider, and so gets none."""
     is_onnx = isinstance(model, ModelFile) and model.format == "onnx"
     if is_onnx or options.ask_for_onnx or not installed("torch"):
         return None
@@ -79,35 +82,23 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
             "Name the model or the checkpoint that it was exported from"
             + (f", such as {checkpoint}." if checkpoint.is_file() else ".")
         )
-    if file.format == "onnx":
-        return open_onnx(file.path, options)
-    _check_for_torch(file.argument, options)
-    from .inference.torch_engines import Program
-
-    return Program(file.path, options)
+    return open_onnx(file.path, options) if file.format == "onnx" else _open_in_torch(file, options)
 
 
-def _check_for_torch(what: str, options: Options) -> None:
+def _open_in_torch(model: Any, options: Options) -> Engine:
     if options.ask_for_onnx:
-        raise ZooError("A runtime, providers and session options are for ONNX files. Export the model first.")
-    require(f"Running {what}", "torch", "torch", "torchvision")
+        raise ZooError("Providers, session options and ONNX's runtimes are for ONNX files. Export the model first.")
+    require(f"Running {model.argument if isinstance(model, ModelFile) else 'it'}", "torch", "torch", "torchvision")
+    from .inference.torch_engines import Program, open_eager
+
+    return Program(model.path, options) if isinstance(model, ModelFile) else open_eager(model, options)
 
 
 def _threshold_changes(spec: Spec, options: Options) -> dict[str, float]:
-    """What a graph needs in order to run with the options' thresholds. A higher score needs no other graph."""
+    """Gives the settings that a graph needs for the options' thresholds. A higher score needs no other graph."""
     changes = {}
-    if options.score_threshold is not None and options.score_threshold < spec.box_score_thresh:
+    if options.score_threshold is not None and options.score_threshold < spec.box.score_thresh:
         changes["box_score_thresh"] = options.score_threshold
-    if options.nms_threshold is not None and options.nms_threshold != spec.box_nms_thresh:
+    if options.nms_threshold is not None and options.nms_threshold != spec.box.nms_thresh:
         changes["box_nms_thresh"] = options.nms_threshold
     return changes
-
-
-def _open_filled(model: ResolvedModel, options: Options) -> Engine:
-    """The file is not kept: it takes a second to make, and each setting that was tried would leave another."""
-    spec = model.card.spec.override(_threshold_changes(model.card.spec, options))
-    model = replace(model, card=replace(model.card, spec=spec))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "model.onnx")
-        write_filled(model, path, cpu_graph_verdict(model) if options.may_rewrite else None)
-        return open_onnx(path, options)

@@ -12,6 +12,7 @@ from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
 from .media.sources import is_single_image
+from .registry.checks import Count, checked
 
 _LAST_REBUILT: dict[tuple[int, str], "Predictor"] = {}
 
@@ -28,8 +29,8 @@ class Predictor:
     """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on images.
 
     `score_threshold` drops weaker detections. In an exported file that is not tunable it can only be raised, and
-    `nms_threshold` is fixed. `runtime` is "onnxruntime" or "openvino". `providers` and `session_options` go to
-    the runtime, and `device` to OpenVINO or torch. TorchScript and .pt2 files are programs, so one from `hf://`
+    `nms_threshold` is fixed. `runtime` is "onnxruntime", "openvino" or "torch". `providers` and `session_options` go
+    to the runtime, and `device` to OpenVINO or torch. TorchScript and .pt2 files are programs, so one from `hf://`
     needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
     and `min_size`.
 
@@ -56,11 +57,7 @@ class Predictor:
         allow_untrained: bool = False,
         **overrides: Any,
     ) -> None:
-        for name, value in (("score_threshold", score_threshold), ("nms_threshold", nms_threshold)):
-            if value is not None and not 0 <= value <= 1:
-                raise ZooError(f"{name} must be from 0 to 1, not {value}.")
-        if batch_size < 1:
-            raise ZooError("batch_size must be 1 or more.")
+        batch_size = checked("batch_size", batch_size, Count)
         options = Options(
             runtime, threads, device, providers, session_options, score_threshold, nms_threshold, allow_untrained
         )

@@ -1,25 +1,23 @@
-"""Tables, for a terminal or for Markdown."""
+"""Tables for a terminal."""
 
 from collections.abc import Container, Sequence
+from io import StringIO
 
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from .text import printable
 
 
-def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,), markdown: bool = False) -> str:
-    """The first row is the header. The columns numbered in `left` are aligned left, and the rest right."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    if markdown:
-        header, *body = rows
-        rule = ["---"] * len(header)
-        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        cells = []
-        for column, cell in enumerate(row):
-            padding = " " * (widths[column] - cell_len(cell))  # some letters are two cells wide
-            cells.append(cell + padding if column in left else padding + cell)
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)
+def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """Lays out rows under the first as a header. The columns numbered in `left` are aligned left, the rest right."""
+    header, *body = ([Text(printable(cell)) for cell in row] for row in rows)
+    grid = Table(box=None, pad_edge=False)
+    for number, title in enumerate(header):
+        grid.add_column(title, justify="left" if number in left else "right")
+    for row in body:
+        grid.add_row(*row)
+    text = StringIO()
+    Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(grid)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

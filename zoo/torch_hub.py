@@ -6,8 +6,6 @@ from .checkpoints.factory import build, model_for_user
 from .checkpoints.locate import CatalogueModel
 from .checkpoints.resolve import resolve
 from .errors import ZooError, require, unknown
-from .export.filling import why_not_fillable
-from .export.model_files import cached_export
 from .export.programs import scripted
 from .nn.reset_layers import check_trained
 from .predictor import Predictor
@@ -40,9 +38,4 @@ def load_variant(
             check_trained(eager, eager._card.reset_layers)
         return scripted(eager, Preset())
     require('variant="onnx"', "", "onnx", "onnxruntime")
-    if weights == "default" and not overrides:
-        return Predictor(location, runtime="onnxruntime")
-    model = resolve(location, weights, **overrides)
-    if why_not_fillable(model):
-        return Predictor(cached_export(model, "onnx", allow_untrained))
-    return Predictor(model, runtime="onnxruntime")
+    return Predictor(location, runtime="onnxruntime", allow_untrained=allow_untrained, weights=weights, **overrides)

@@ -88,7 +88,7 @@ def test_k5_the_advice_for_a_pickled_model_keeps_its_anchors():
     with pytest.raises(zoo.ZooError) as refused:
         zoo.load_model("a.pt")
     exec(str(refused.value).rpartition(": ")[2], {"zoo": zoo, "torch": torch, "PATH": "a.pt"})
-    assert resolve("model.safetensors").card.spec.anchor_sizes == anchors.sizes
+    assert resolve("model.safetensors").card.spec.anchors.sizes == anchors.sizes
 
 
 @pytest.mark.parametrize(("early_keys", "smallest"), [("", 32), ("model['rpn_head']['anchor_scales'] = [4]", 16)])
@@ -96,7 +96,7 @@ def test_k6_an_early_configuration_takes_the_anchors_that_it_lacks_from_the_name
     config = re.sub(r"anchor_generator=dict\(.*?\),", "", config_text(MMDETECTION), flags=re.DOTALL)
     path = write_checkpoint(MMDETECTION, tmp_path, f"{config}\n{early_keys}")
     spec = resolve("maskrcnn_resnet50_fpn_mmdetection_1x", path).card.spec
-    assert spec.anchor_sizes[0] == (smallest,) and spec.aspect_ratios == (0.5, 1, 2)
+    assert spec.anchors.sizes[0] == (smallest,) and spec.anchors.aspect_ratios == (0.5, 1, 2)
 
 
 def test_k7_a_configuration_that_was_dumped_after_building_loads(tmp_path):

@@ -1,5 +1,6 @@
 """Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled images."""
 
+import json
 import re
 import runpy
 import shlex
@@ -36,30 +37,39 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
 
 
+def manuals():
+    """Each page's blocks: today's, and then each release's where they are no longer the same."""
+    today = {page.stem: [list(block) for block in blocks(page) if block[0] != "text"] for page in PAGES}
+    found = {("today", page): each for page, each in today.items()}
+    for path in sorted(ROOT.glob("tests/release/*/examples.json")):
+        released = json.loads(path.read_bytes())
+        found |= {(path.parent.name, page): each for page, each in released.items() if each != today.get(page)}
+    return found
+
+
 @pytest.mark.parametrize(
-    "page",
+    ("page", "examples"),
     [
-        pytest.param(page, marks=SLOW.get(page.stem, ()))
-        for page in PAGES
-        if any(kind in RUN for kind, _ in blocks(page))
+        pytest.param(page, examples, marks=SLOW.get(page, ()), id=f"{release}-{page}")
+        for (release, page), examples in manuals().items()
+        if any(kind in RUN for kind, _ in examples)
     ],
-    ids=lambda p: p.name,
 )
-def test_snippets_run(page, tmp_path, monkeypatch, capsys):
+def test_snippets_run(page, examples, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ASTRONAUT, "photo.jpg")
     write_shapes(tmp_path / "my_images", 10)
-    if page.stem == "cookbook":
+    if page == "cookbook":
         write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
         Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
-    if page.stem == "data":
+    if page == "data":
         command("predict", LITE["mask"], "photo.jpg", "--format", "coco-dataset", "-o", "model_labelled")
         shutil.move("model_labelled/coco-dataset", "my_people")
     for project, (case, folder) in THEIR_RUNS.items():
-        if page.stem in (project, "own-checkpoint"):
+        if page in (project, "own-checkpoint"):
             write_checkpoint(case, tmp_path / folder)
             (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
-    for kind, text in blocks(page):
+    for kind, text in examples:
         if kind == "sh":
             for line in text.splitlines():
                 program, *arguments = shlex.split(line)
@@ -75,14 +85,14 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
             (file := tmp_path / "a.yaml").write_text(text)
             if "base:" in text:
                 assert find_spec(file)
-            elif page.stem == "training":
+            elif page == "training":
                 assert read_options(file, {}).recipe
             else:
                 assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
 
 
 def test_commands_that_need_an_account_a_download_or_real_data_have_valid_options():
-    texts = [text for page in PAGES for kind, text in blocks(page) if not kind]
+    texts = [text for examples in manuals().values() for kind, text in examples if not kind]
     lines = [line for text in texts for line in text.splitlines() if line.startswith("rcnn-zoo ")]
     assert lines
     for line in lines:

@@ -1,7 +1,7 @@
 """The official architectures, on random weights that were conditioned to give detections."""
 
 import pytest
-from support import OF_TORCHVISION
+from support import OF_TORCHVISION, OFFICIAL_IN_CI
 from twins import REDUCED, conditioned
 
 import zoo
@@ -12,8 +12,9 @@ DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn"
 
 @pytest.mark.parametrize(
     ("name", "suffix"),
-    [(name, ".pt") for name in OF_TORCHVISION] + [(name, ".onnx") for name in DISTINCT],
+    [(OFFICIAL_IN_CI, ".onnx")]
+    + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in OF_TORCHVISION]
+    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in DISTINCT],
 )
-@pytest.mark.full
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
     assert zoo.export_model(conditioned(name, **REDUCED), tmp_path / f"a{suffix}")["detections"] >= 50

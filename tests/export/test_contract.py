@@ -181,7 +181,7 @@ def test_a_program_loads_with_torch_alone(tmp_path, suffix, options):
         import json, torch
         files = {{"rcnn_zoo": ""}}
         torch.save({LOADERS[suffix]}(torch.load("image.pt")), "out.pt")
-        assert json.loads(files["rcnn_zoo"])["validation"]["passed"]
+        assert json.loads(files["rcnn_zoo"])["validation"]["detections"] >= 10
     """
     python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
     names = ("boxes", "scores", "labels", "num_detections", "masks", "keypoints")

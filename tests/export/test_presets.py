@@ -106,7 +106,7 @@ def test_the_graph_does_not_depend_on_the_examples_pixels_size_or_batch(monkeypa
         torch.from_numpy(np.stack([photo(97, 500)] * 3)),
     ]
     contract = Contract(lite("faster")._card, Preset(opset=18))
-    graphs, (inputs, axes) = set(), onnx_capture.example_inputs(contract.preset, tunable=True)
+    graphs, (inputs, axes) = set(), onnx_capture.example_inputs(Contract(contract.card, Preset(tunable=True)))
     for example in examples:
         monkeypatch.setattr(onnx_capture, "example_inputs", lambda *_, each=example, **__: ((each, *inputs[1:]), axes))
         graphs.add(computation(onnx_capture.capture_onnx(lite("faster"), contract)))

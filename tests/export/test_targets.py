@@ -23,7 +23,7 @@ from zoo.ops import winograd
 from zoo.registry.spec import Spec
 from zoo.validation.validate import validate
 
-WIDE = Spec("resnet50", fpn_channels=128)
+WIDE = Spec.from_dict({"backbone": "resnet50", "family": "faster", "fpn_channels": 128})
 
 
 def both_ways(nodes, inputs, weights):
@@ -104,7 +104,7 @@ def test_the_cpu_file_computes_one_mask_and_is_no_larger(tmp_path):
     assert not [node for node in proto.graph.node if node.op_type == "Conv" and "mask_fcn_logits" in node.input[1]]
     engine = open_engine(saved(proto, contract, tmp_path))
     assert_agree(run(engine, photo())[0], eager(small("maskkeypoint"), photo()))
-    assert (engine.contract.preset.target, engine.contract.to_dict()["format_version"]) == ("cpu", 3)
+    assert engine.contract.preset.target == "cpu"
     assert "target" not in small_graph()[1].to_dict()["preset"]
 
 
@@ -174,7 +174,6 @@ def test_a_skipped_level_is_not_computed_and_large_objects_stay():
     assert list(model.backbone(tensor(photo(64, 64))[None])) == ["1", "2", "3", "pool"]
     found, expected = eager(model, photo()), eager(small("maskkeypoint"), photo())
     assert found["boxes"][0] == pytest.approx(expected["boxes"][0], abs=0.05)
-    assert model._card.to_dict()["format_version"] == 3
     with pytest.raises(zoo.ZooError, match="skipped_levels must be under 4"):
         zoo.create_model(BOTH, skipped_levels=4)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import torch
-from support import CAMERA, LITE, OF_TORCHVISION, SMALL, lite, photo, tensor
+from support import CAMERA, LITE, OF_TORCHVISION, OFFICIAL_IN_CI, SMALL, lite, photo, tensor
 from twins import REDUCED, assert_like_torchvision, conditioned, stock, torchvision_lite
 
 import zoo
@@ -28,8 +28,9 @@ def test_lite_detections_for_a_list_of_mixed_sizes(family):
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
 
 
-@pytest.mark.parametrize("name", OF_TORCHVISION)
-@pytest.mark.full
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == OFFICIAL_IN_CI else pytest.mark.full) for name in OF_TORCHVISION]
+)
 def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name):
     ours, theirs = conditioned(name, **REDUCED), stock(name, **REDUCED)
     theirs.load_state_dict(ours.state_dict())
@@ -86,8 +87,10 @@ def test_from_torchvision_takes_the_settings_and_refuses_what_it_would_get_wrong
 def same_resize(record, spec):
     """torchvision's floating-point rule is a pixel off for some sizes."""
     sides = record.height, record.width
-    scale = min(spec.min_size[-1] / min(sides), spec.max_size / max(sides))
-    return [int(side * scale) for side in sides] == resized_size(*sides, spec.min_size[-1], spec.max_size)
+    scale = min(spec.transform.min_size[-1] / min(sides), spec.transform.max_size / max(sides))
+    return [int(side * scale) for side in sides] == resized_size(
+        *sides, spec.transform.min_size[-1], spec.transform.max_size
+    )
 
 
 def torchvision_gives_it_under_a_nudge(ours, theirs, image):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
 from zoo.nn.heads import Head
-from zoo.registry.spec import HEADS, HeadOutput
+from zoo.registry.settings import HEADS, RegionSettings, setting
 
 CASCADE = {"cascade_iou_thresh": [0.6, 0.7]}
 
@@ -51,20 +52,20 @@ def test_a_torchvision_model_with_both_heads_is_converted():
 
 
 @pytest.mark.parametrize(
-    ("settings", "family", "version"),
+    ("settings", "family"),
     [
-        ({"family": "keypoint"}, "keypoint", 1),
-        ({"heads": []}, "faster", 1),
-        ({"heads": "mask", "family": "mask"}, "mask", 1),
-        ({"heads": ["keypoint", "mask"]}, "maskkeypoint", 2),
-        ({"family": "faster", **CASCADE}, "faster", 2),
+        ({"family": "keypoint"}, "keypoint"),
+        ({"heads": []}, "faster"),
+        ({"heads": "mask", "family": "mask"}, "mask"),
+        ({"heads": ["keypoint", "mask"]}, "maskkeypoint"),
+        ({"family": "faster", **CASCADE}, "faster"),
     ],
 )
-def test_family_and_heads_say_the_same_and_a_file_has_the_lowest_version(tmp_path, capsys, settings, family, version):
+def test_family_and_heads_say_the_same(tmp_path, capsys, settings, family):
     zoo.save_model(zoo.create_model(BOTH, **settings), tmp_path / "a.safetensors")
     command("info", tmp_path / "a.safetensors", "--json")
     document = json.loads(capsys.readouterr().out)
-    assert (document["spec"]["family"], document["format_version"]) == (family, version)
+    assert (document["spec"]["family"], document["format_version"]) == (family, 4)
     assert zoo.load_model(tmp_path / "a.safetensors")._card.spec == lite("maskkeypoint")._card.spec.override(settings)
 
 
@@ -111,14 +112,21 @@ def test_every_stage_and_head_has_a_loss_and_gets_gradients(targets):
     assert targets[0] is NOTHING or all(each.any() for each in gradients)
 
 
+@dataclass(frozen=True)
+class EmbeddingSettings(RegionSettings):
+    pool_size: int = setting(3, "embedding_pool_size")
+
+    @property
+    def outputs(self):
+        return {"embeddings": (8,)}
+
+
 class EmbeddingHead(Head):
     """All that a third head has to write."""
 
-    pool_size = 3
-
     @classmethod
-    def new_layers(cls, spec):
-        return nn.Flatten(), nn.Linear(spec.fpn_channels * cls.pool_size**2, 8)
+    def new_layers(cls, settings, channels):
+        return nn.Flatten(), nn.Linear(channels * settings.pool_size**2, 8)
 
     def decode(self, predictions, boxes, labels):
         return {"embeddings": predictions.tanh()}
@@ -132,9 +140,9 @@ class EmbeddingHead(Head):
 
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-def test_a_third_head_needs_its_own_file_and_one_line_in_the_settings(tmp_path, monkeypatch, suffix):
+def test_a_third_head_needs_its_own_file_and_its_settings(tmp_path, monkeypatch, suffix):
     monkeypatch.setitem(sys.modules, "zoo.nn.heads.embedding", SimpleNamespace(EmbeddingHead=EmbeddingHead))
-    monkeypatch.setitem(HEADS, "embedding", HeadOutput("embeddings", lambda spec: (8,)))
+    monkeypatch.setitem(HEADS, "embedding", EmbeddingSettings)
     model = zoo.create_model(LITE["mask"], None, heads=["embedding", "mask"], **SMALL)
     model.load_state_dict(small("mask").state_dict(), strict=False)
     assert model([tensor(photo(224, 300))], [person() | {"embeddings": torch.ones(1, 8)}])["loss_embedding"] > 0

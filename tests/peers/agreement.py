@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.validation.pairing import MASK_IOU, PIXELS, SCORE, paired
+from zoo.validation.pairing import paired
 
+# These are the tolerances that the manual promises. They stand here so that loosening the product's cannot pass.
+PIXELS, SCORE, MASK_IOU = 0.05, 1e-3, 0.99
 MIN_DETECTIONS = 10
 
 

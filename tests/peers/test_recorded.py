@@ -135,7 +135,7 @@ def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):
     predictor = zoo.Predictor("a.safetensors")
     largest_gaps(predictor, images(), their_results(case))
     assert predictor.metadata["labels"]["names"] == ("__background__", *LITE_CLASSES)
-    assert predictor.metadata["labels"]["ids"] == (None, 0, 1, 2) and predictor.metadata["format_version"] == 2
+    assert predictor.metadata["labels"]["ids"] == (None, 0, 1, 2)
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from shapes import write_shapes
 from support import LITE, linux_only, lite, python
 
 import zoo
+from zoo.checkpoints.user_models import model_to_train
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels
 from zoo.training.defaults import chosen_recipe, chosen_settings
-from zoo.training.new_labels import with_labels_of
+from zoo.training.new_labels import build_for_data
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples, epoch_batches
 
@@ -70,7 +71,7 @@ def test_a_known_class_keeps_its_predictor_and_a_full_image_raises_the_cap(tmp_p
     image(tmp_path / "a.jpg")
     dataset = load_dataset(coco(tmp_path / "a.json", [{}] * 150, [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]))
     old = zoo.create_model(LITE["faster"], label_names=["dog", "fox"])
-    new = with_labels_of(old, dataset, {})
+    new = build_for_data(model_to_train(old), dataset, {}, {})
     assert new.roi_heads.box_predictor.cls_score.weight[2].equal(old.roi_heads.box_predictor.cls_score.weight[1])
     assert new.roi_heads.detections_per_img == 200 and new.label_names[1:] == ["cat", "dog"]
 
@@ -154,7 +155,7 @@ def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, image_side, sid
     records = load_dataset(coco(tmp_path / "a.json", [{"bbox": [0, 0, side, side]}], images=images)).records
     own = lite("mask")._card.spec
     spec = own.override(chosen_settings(own, records, 0, may_resize=True))
-    assert (spec.min_size[-1], chosen_recipe({}, own, spec, records, 1).crop) == (min_size, crop)
+    assert (spec.transform.min_size[-1], chosen_recipe({}, own, spec, records, 1).crop) == (min_size, crop)
     assert "min_size" not in chosen_settings(own, records, 0, may_resize=False)
 
 

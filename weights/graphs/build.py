@@ -54,8 +54,8 @@ def _template_name(model: str) -> str:
 
 def build(template: str, names: list[str]) -> None:
     head_settings: dict[str, Any] = {}
-    for spec in map(find_spec, names):
-        head_settings |= {key: value for key, value in vars(spec).items() if any(head in key for head in spec.heads)}
+    for spec in map(find_spec, reversed(names)):  # the first model's come last, and so hold
+        head_settings |= spec.inference_settings(spec.heads)
     heads = {head for name in names for head in find_spec(name).heads}
     model = zoo.create_model(names[0], None, heads=list(heads), **head_settings)
     content = capture_template(model).SerializeToString()

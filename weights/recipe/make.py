@@ -10,8 +10,8 @@ import cyclopts
 import safetensors.torch
 
 import zoo
-from zoo.data.text import read_json
 from zoo.files import write_bytes
+from zoo.text_files import read_json
 
 HERE = Path(__file__).parent
 MODEL = "maskkeypointrcnn_resnet18_fpn_lite"

@@ -74,7 +74,7 @@ def named_by_file(card: Card, path: Path) -> Card:
     if not file.names:
         raise ZooError(f"{path}: names no classes.")
     card = _named_by_list(card, file.names, path) if file.ids is None else _named_by_categories(card, file, path)
-    if len(file.keypoint_names) == card.spec.keypoints:
+    if len(file.keypoint_names) == card.spec.num_keypoints:
         card = replace(card, labels=replace(card.labels, keypoint_names=file.keypoint_names, skeleton=file.skeleton))
     return card
 
@@ -156,7 +156,7 @@ def _filled_up(labels: Labels, spec: Spec) -> Labels:
     names = Labels.numbered(spec.num_classes).names[len(labels.names) :]
     first = max(key for key in labels.ids if key is not None) + 1
     filled = replace(labels, names=labels.names + names, ids=(*labels.ids, *range(first, first + len(names))))
-    return filled.resized(spec.num_classes, spec.keypoints)
+    return filled.resized(spec.num_classes, spec.num_keypoints)
 
 
 def _check_count(card: Card, named: int, path: Path) -> None:

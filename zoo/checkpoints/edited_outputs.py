@@ -54,9 +54,10 @@ def _make_quick(model: Any) -> None:
             module.scales = None
 
 
-def _run(model: nn.Module, seed: int) -> tuple[Log, dict[str, Tensor]]:
+def _run(model: Any, seed: int) -> tuple[Log, dict[str, Tensor]]:
     generator = torch.Generator().manual_seed(seed)
-    image = F.interpolate(torch.rand(1, 3, 12, 16, generator=generator), (96, 128), mode="bilinear")[0]
+    noise = torch.rand(1, len(model.transform.image_mean), 12, 16, generator=generator)
+    image = F.interpolate(noise, (96, 128), mode="bilinear")[0]
     log: Log = {}
     hooks = []
     for key, module in model.named_modules():

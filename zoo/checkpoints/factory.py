@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import layer_hashes
-from .load_tensors import counted_layers, load_tensors
+from .load_tensors import as_tensor, counted_layers, load_tensors
 from .locate import Location, locate_file
 from .resolve import ResolvedModel, resolve
 
@@ -44,15 +47,34 @@ def model_for_user(
 
 
 def build(resolved: ResolvedModel) -> RCNN:
+    """Builds the model in eval mode, and notes in its card which layers were given new values.
+
+    With other classes, a class that the tensors know by name keeps its rows, and a new one starts as their mean. With
+    other keypoints or anchors, the layers that predict them start at random.
+    """
     model = RCNN(resolved.card, resolved.pretrained_backbone)
     layers = counted_layers(resolved.card.spec)
-    reset = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
+    changed = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
     if resolved.tensors:
-        load_tensors(model, resolved.tensors, resolved.source, reset, resolved.misfit_hint)
-    if reset:
-        hashes = {layer: layer_hashes(model, layer) for layer in reset}
-        model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
+        rows = {
+            key: _rows_for(resolved.card.labels.names, resolved.row_names, values)
+            for key, values in resolved.tensors.items()
+            if resolved.row_names and key.rpartition(".")[0] in layers["num_classes"]
+        }
+        at_random = [layer for layer in changed if f"{layer}.weight" not in rows]
+        load_tensors(model, resolved.tensors | rows, resolved.source, at_random, resolved.misfit_hint)
+    hashes = {layer: layer_hashes(model, layer) for layer in changed}
+    model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     return model.eval()
+
+
+def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Tensor:
+    """Gives a layer's rows for these classes. From the mean object, a new class learns faster than from noise."""
+    values = as_tensor(values).float()
+    if len(values) % len(known):  # loading will say that it does not fit
+        return values
+    rows = values.unflatten(0, (len(known), -1))
+    return torch.cat([rows[known.index(name)] if name in known else rows[1:].mean(0) for name in names])
 
 
 def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:

@@ -1,13 +1,12 @@
 """Reading the file of `--labels`. class_names.py decides which of a model's rows each entry names."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import ZooError, first_line
-from ..registry.yaml_files import read_yaml_as_text
+import yaml
 
-MAX_BYTES = 1_000_000_000  # COCO's own largest file has half of that
+from ..errors import ZooError, first_line
+from ..text_files import read_json, read_lines, read_yaml
 
 
 class LabelFile(NamedTuple):
@@ -23,22 +22,15 @@ class LabelFile(NamedTuple):
 def read_label_file(path: Path) -> LabelFile:
     """Reads a COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**9} GB for a file of labels.")
         if path.suffix.lower() in (".yaml", ".yml"):
-            names = read_yaml_as_text(path)["names"]
+            names = read_yaml(path, yaml.BaseLoader)["names"]
             return _of_mapping(names) if isinstance(names, dict) else _of_list(names)
         if path.suffix.lower() != ".json":
-            lines = path.read_text("utf-8-sig").splitlines()
-            return _of_list([line.strip() for line in lines if line.strip()])
-        document = json.loads(path.read_bytes())
+            return _of_list([line for line in read_lines(path) if line])
+        document = read_json(path)
         return _of_list(document) if isinstance(document, list) else _of_coco(document)
     except ZooError:
         raise
-    except OSError as error:
-        raise ZooError(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ZooError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except KeyError as error:
         raise ZooError(f"{path}: it has no {error}.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:

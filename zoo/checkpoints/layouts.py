@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import ZooError
 from ..registry.catalogue import find_spec, list_models
-from ..registry.spec import HEADS
+from ..registry.settings import HEADS
+from ..registry.spec import Spec
 from .state_dicts import State
 
 # Blocks in layer3, and the shape of the first 3×3 convolution there.
@@ -31,6 +32,11 @@ def counts_of(state: State) -> dict[str, int]:
         "anchors_per_cell": "rpn.head.cls_logits.bias",
     }
     return {count: math.prod(state[key].shape) for count, key in biases.items() if key in state}
+
+
+def with_counts_of(state: State, spec: Spec) -> Spec:
+    """Gives the spec with the numbers of classes and keypoints that the tensors were made for."""
+    return spec.override({key: count for key, count in counts_of(state).items() if key.startswith("num_")})
 
 
 def heads_of(state: State) -> tuple[str, ...]:
@@ -60,8 +66,8 @@ def models_like(state: State) -> list[str]:
     layout = layout_of(state)
     names = []
     for name in list_models():
-        spec = find_spec(name)
-        if spec.round_anchors and all(getattr(spec, key) == value for key, value in layout.items()):
+        settings = find_spec(name).to_dict()
+        if settings["round_anchors"] and settings | layout == settings:
             names.append(name)
     return names
 

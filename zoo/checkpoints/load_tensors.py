@@ -1,11 +1,12 @@
 """Putting a state dict into a model, or saying why it does not fit."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import nn
 
-from ..nn.roi_heads import part_classes
+from ..nn.roi_heads import region_parts
 from ..registry.spec import Spec
 from .state_dicts import State
 from .tensor_checks import check_fit, shapes_of
@@ -14,8 +15,8 @@ from .tensor_checks import check_fit, shapes_of
 def counted_layers(spec: Spec) -> dict[str, list[str]]:
     """For each count among the settings, the layers whose shapes follow from it."""
     layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"]}
-    for name, part in part_classes(spec).items():
-        for count, keys in part.counted_layers(spec).items():
+    for name, (part, settings) in region_parts(spec).items():
+        for count, keys in part.counted_layers(settings).items():
             layers.setdefault(count, []).extend(f"roi_heads.{name}_predictor.{key}" for key in keys)
     return layers
 
@@ -28,11 +29,11 @@ def load_tensors(
     own = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
     given = {key: value for key, value in state.items() if not key.startswith(prefixes)}
     check_fit(shapes_of(own), given, source, hint)
-    model.load_state_dict(as_tensors(given), strict=False)
+    model.load_state_dict({key: as_tensor(value) for key, value in given.items()}, strict=False)
 
 
-def as_tensors(state: State) -> dict[str, torch.Tensor]:
-    return {key: value if torch.is_tensor(value) else torch.from_numpy(value.copy()) for key, value in state.items()}
+def as_tensor(values: Any) -> torch.Tensor:
+    return values if torch.is_tensor(values) else torch.from_numpy(values.copy())
 
 
 def copy_frozen(source: nn.Module, target: nn.Module) -> None:

@@ -41,11 +41,12 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
 
 
 def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
-    if max(spec.min_size) > MAX_MIN_SIZE:
+    min_size, max_size = spec.transform.min_size, spec.transform.max_size
+    if max(min_size) > MAX_MIN_SIZE:
         raise ZooError(f"min_size may be up to {MAX_MIN_SIZE}. To look at a large image in full, use tiles.")
-    if spec.min_size[-1] > spec.max_size and "max_size" not in settings:
+    if min_size[-1] > max_size and "max_size" not in settings:
         warnings.warn(
-            f"min_size={spec.min_size[-1]} has no effect, since max_size is {spec.max_size} and decides: the long side "
-            "is never resized beyond it. Raise max_size too.",
+            f"min_size={min_size[-1]} has no effect, since max_size is {max_size} and decides: the long side is never "
+            "resized beyond it. Raise max_size too.",
             stacklevel=2,
         )

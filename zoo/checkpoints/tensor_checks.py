@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ..errors import ZooError
-from ..registry.spec import HEADS
+from ..registry.settings import HEADS
 from .layouts import heads_of, likely_model
 from .state_dicts import STEP_COUNTER, State
 

@@ -14,7 +14,7 @@ from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..nn.roi_heads import present_heads
 from ..registry.card import Card
-from ..registry.spec import HEADS
+from ..registry.settings import HEADS
 from .edited_layers import first_changed_layer
 from .edited_outputs import first_changed_output
 from .factory import build
@@ -51,11 +51,12 @@ def save_model(model: Any, path: PathLike) -> None:
     write_checkpoint(path, twin.state_dict(), twin._card)
 
 
-def model_to_train(model: Any) -> RCNN:
-    """A copy on the CPU that is shown to do the same, and that the run's checkpoints can hold."""
+def model_to_train(model: Any) -> ResolvedModel:
+    """Gives a copy of the model's settings and tensors, once they are shown to describe all that it does."""
     model = unwrapped(model)
     refusal = f"The model cannot be trained: {{edit}}. {CHECKPOINT_ADVICE}"
-    return _proven_twin(model, _card_of(model), refusal, for_training=True)
+    twin = _proven_twin(model, _card_of(model), refusal, for_training=True)
+    return ResolvedModel(twin._card, twin.state_dict(), "The model")
 
 
 def as_rcnn(model: Any) -> RCNN:

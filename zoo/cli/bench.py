@@ -1,10 +1,19 @@
 """`rcnn-zoo bench`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import ZooError, installed, require
-from .options import Config, Device, Model, Providers, Settings, Threads, Trust, Weights, overrides, resolved_model
+from ..errors import ZooError, installed
+from .options import (
+    AS_IT_IS,
+    Device,
+    Model,
+    ModelOptions,
+    Providers,
+    Threads,
+    Trust,
+)
 
 MAX_IMAGES = 8
 
@@ -15,9 +24,7 @@ def bench(
     *,
     samples: Path | None = None,
     rounds: int = 5,
-    weights: Weights = "default",
-    config: Config = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
     device: Device = None,
     providers: Providers = None,
     threads: Threads = None,
@@ -39,9 +46,7 @@ def bench(
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
     images = [probe.image for probe in photos(samples, MAX_IMAGES)]
-    keywords = overrides(weights, settings, config)
-    variants = _variants(resolved_model(model, keywords) if keywords else model, trust)
-    predictors = _predictors(variants, device, providers, threads)
+    predictors = _predictors(_variants(model, model_options, trust), device, providers, threads)
     rows = [[f"{len(images)} images, {rounds} rounds", "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():
         detections = sum(len(result) for result in predictors[name](images))
@@ -49,34 +54,26 @@ def bench(
     print(table(rows))
 
 
-def _variants(model: Any, trust: bool) -> dict[str, Any]:
-    """What `Predictor` takes for each variant that there is of the model."""
-    from ..checkpoints.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
+def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
+    """Gives what `Predictor` takes for each variant that there is of the model."""
+    from ..checkpoints.locate import CatalogueModel, ModelFile, locate
     from ..checkpoints.readers.headers import EXPORTS
-    from ..export.model_files import cached_export, catalogue_file
+    from ..export.model_files import model_file
 
-    if isinstance(model, str):
-        model = locate(model, "onnx", trust)
-    if isinstance(model, ArchitectureFile):
-        raise model.lacks_weights()
-    if isinstance(model, ModelFile) and model.format in EXPORTS:
-        return {model.format: model}
-    if isinstance(model, CatalogueModel) and not installed("torch"):
-        return {"onnx": catalogue_file(model.name, "onnx")}
-    require("Timing a checkpoint", "torch", "torch", "torchvision")
+    location = None if options.keywords() else locate(model, "onnx", trust)
+    if isinstance(location, ModelFile) and location.format in EXPORTS:
+        return {location.format: location}
+    if not installed("torch"):
+        return {"onnx": location or options.resolve(model)}
     from ..checkpoints.factory import with_every_tensor
-    from ..checkpoints.resolve import resolve
     from ..inference.torch_engines import has_torchscript
 
-    resolved = with_every_tensor(resolve(model) if isinstance(model, Location) else model)
+    resolved = with_every_tensor(options.resolve(model))
     variants: dict[str, Any] = {"eager": resolved}
     if has_torchscript():
-        variants["torchscript"] = cached_export(resolved, "torchscript", allow_untrained=True)
-    if isinstance(model, CatalogueModel):
-        variants["onnx"] = catalogue_file(model.name, "onnx")
-    else:
-        variants["onnx"] = cached_export(resolved, "onnx", allow_untrained=True)
-    return variants
+        with model_file(resolved, "torchscript", allow_untrained=True) as path:
+            variants["torchscript"] = path  # an export stays in the cache
+    return variants | {"onnx": location if isinstance(location, CatalogueModel) else resolved}
 
 
 def _predictors(variants: dict[str, Any], device: Device, providers: Providers, threads: Threads) -> dict[str, Any]:
@@ -85,15 +82,13 @@ def _predictors(variants: dict[str, Any], device: Device, providers: Providers, 
     alone = len(variants) == 1  # then an option that does not suit it is an error
     predictors = {}
     for name, source in variants.items():
+        opened = partial(Predictor, source, threads=threads, allow_untrained=True)
         if name != "onnx":
             title = f"{name} on {device}" if device else name
-            own_providers = providers if alone else None
-            predictors[title] = Predictor(
-                source, threads=threads, device=device, providers=own_providers, allow_untrained=True
-            )
+            predictors[title] = opened(runtime="torch", device=device, providers=providers if alone else None)
             continue
         title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
-        predictors[title] = Predictor(source, threads=threads, device=device if alone else None, providers=providers)
+        predictors[title] = opened(runtime="onnxruntime", device=device if alone else None, providers=providers)
         if installed("openvino"):
-            predictors["openvino"] = Predictor(source, threads=threads, runtime="openvino")
+            predictors["openvino"] = opened(runtime="openvino")
     return predictors

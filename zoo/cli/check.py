@@ -35,6 +35,13 @@ def check(
     found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
-    print(summarise(dataset, [size for level in spec.anchor_sizes for size in level], spec.min_size[-1], spec.max_size))
+    print(
+        summarise(
+            dataset,
+            [size for level in spec.anchors.sizes for size in level],
+            spec.transform.min_size[-1],
+            spec.transform.max_size,
+        )
+    )
     sheet = save_figure(output, lambda draft: contact_sheet(dataset).save(draft, quality=90))
     print(f"\nContact sheet: {sheet}" + ("" if sheet == output else f", since {output} is a file of yours"))

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from ..errors import ZooError
-from .options import Config, LabelFile, Output, Settings, overrides
+from .options import Config, LabelFile, ModelOptions, Output, Settings
 
 FORMATS = {".safetensors": "safetensors", ".onnx": "onnx"}
 
@@ -35,7 +35,7 @@ def convert(
     source = locate_file(checkpoint, "safetensors")
     if output.exists() and output.samefile(source.path):
         raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
-    model = resolve(source, **overrides("default", settings, config, labels))
+    model = resolve(source, **ModelOptions(config=config, labels=labels, settings=settings).keywords())
     if format == "safetensors" and output.exists():  # the same weights may get other names or settings
         check_replaceable(output, "checkpoint")
         own = without_spare_heads(model.tensors, model.card.spec.heads)

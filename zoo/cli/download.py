@@ -4,7 +4,13 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import Config, LabelFile, Model, Output, Settings, Trust, Weights, overrides
+from .options import (
+    AS_IT_IS,
+    Model,
+    ModelOptions,
+    Output,
+    Trust,
+)
 
 
 def download(
@@ -14,10 +20,7 @@ def download(
     format: Literal["onnx", "torchscript", "safetensors"] = "onnx",
     output: Output = Path(),
     trust: Trust = False,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
 ) -> None:
     """Get one self-contained file of a model. ONNX and safetensors need no torch.
 
@@ -26,31 +29,24 @@ def download(
     output
         The folder to put it in.
     """
-    import tempfile
-
     from ..checkpoints.locate import CatalogueModel, ModelFile, locate
-    from ..checkpoints.readers.headers import SUFFIXES
     from ..checkpoints.resolve import resolve
-    from ..export.model_files import catalogue_file, write_model_file
+    from ..export.model_files import model_file
     from ..hub.hugging_face import is_address
 
-    keywords = overrides(weights, settings, config, labels)
+    keywords = model_options.keywords()
     location = locate(model, "safetensors" if keywords else format, trust)
     if not isinstance(location, CatalogueModel) and not is_address(model):
         raise ZooError(
             f"{model}: is a file already. Name a model of the catalogue, or hf://owner/repo. For a checkpoint, see "
             "`rcnn-zoo convert`."
         )
-    if keywords:
-        resolved = resolve(location, **keywords)
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, f"{Path(resolved.card.name).name}{SUFFIXES[format]}")
-            write_model_file(resolved, source, format)
-            _copy(source, output)
-    elif isinstance(location, ModelFile):
+    if isinstance(location, ModelFile) and not keywords:
         _copy(location.path, output)
-    else:
-        _copy(catalogue_file(model, format, trust), output)
+        return
+    wanted = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
+    with model_file(wanted, format, trust) as path:
+        _copy(path, output)
 
 
 def _copy(source: Path, folder: Path) -> None:

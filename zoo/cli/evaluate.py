@@ -5,20 +5,13 @@ from typing import Any, Literal
 
 from ..errors import ZooError
 from .options import (
-    AllowUntrained,
-    Config,
+    AS_IT_IS,
+    BY_DEFAULT,
     Data,
-    Device,
     Images,
-    LabelFile,
-    Providers,
-    Runtime,
-    Settings,
-    Threads,
+    ModelOptions,
+    RunOptions,
     Tile,
-    Trust,
-    Weights,
-    overrides,
 )
 
 
@@ -32,16 +25,8 @@ def eval_(
     tile: Tile = None,
     json: Path | None = None,
     report: Path | None = None,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
-    runtime: Runtime = None,
-    device: Device = None,
-    providers: Providers = None,
-    threads: Threads = None,
-    trust: Trust = False,
-    allow_untrained: AllowUntrained = False,
+    model_options: ModelOptions = AS_IT_IS,
+    run_options: RunOptions = BY_DEFAULT,
 ) -> None:
     """Measure COCO AP, and recommend a score threshold.
 
@@ -58,26 +43,24 @@ def eval_(
     """
     from ..data import load_dataset
     from ..data.seen_images import image_hashes, splits_to_score
-    from ..engine_choice import open_engine
     from ..evaluation import format_scores
     from ..evaluation.page import check_page_is_free, write_page
     from ..evaluation.results_files import read_results
     from ..evaluation.scoring import detections_of, score_detections
     from ..files import write_json
-    from ..inference.engine import Options
     from ..outputs.earlier import keeping_earlier
+    from ..predictor import Predictor
 
     labelled = load_dataset(data, images=images)
     if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     if report:
         check_page_is_free(report / "report.html")
-    keywords = overrides(weights, settings, config, labels)
+    keywords = model_options.keywords()
     is_results_file = model.lower().endswith(".json")
     if is_results_file and (keywords or tile):
         raise ZooError(f"{model}: holds results, so options for a model do not apply.")
-    options = Options(runtime, threads, device, providers, allow_untrained=allow_untrained)
-    engine = None if is_results_file else open_engine(model, options, trust, keywords)
+    engine = None if is_results_file else Predictor(model, **vars(run_options), **keywords)._runner.engine
     dataset = splits_to_score(labelled, engine.contract.card) if engine else labelled
     chosen = _chosen_split(split, labelled, dataset, data)
     records = dataset.splits[chosen]

@@ -4,20 +4,16 @@ from typing import Literal
 
 from ..errors import require
 from .options import (
+    AS_IT_IS,
     AllowUntrained,
-    Config,
     Images,
     Json,
-    LabelFile,
     MaxApLoss,
     Model,
+    ModelOptions,
     Output,
     Samples,
     ScoringData,
-    Settings,
-    Weights,
-    overrides,
-    resolved_model,
 )
 from .reports import failure_as_json, print_report
 
@@ -27,10 +23,7 @@ def export(
     /,
     *,
     output: Output,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
     samples: Samples = None,
     preset: str | None = None,
     size: str | None = None,
@@ -77,10 +70,8 @@ def export(
         to TensorRT's operators. By default the graph suits every runtime.
     """
     require("Export", "torch", "torch", "torchvision")
-    keywords = overrides(weights, settings, config, labels)
-    if extra := [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]:
-        keywords["extra_outputs"] = extra
-    resolved = resolved_model(model, keywords)
+    extra = [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]
+    resolved = model_options.resolve(model, **{"extra_outputs": extra} if extra else {})
     from ..export.export_model import export_model
     from ..export.model_files import keeping_other_weights
 

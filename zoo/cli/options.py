@@ -1,11 +1,12 @@
 """Options that several commands share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..errors import ZooError, unknown
+from ..errors import ZooError
 
 Model = Annotated[str, Parameter(help="A name from `rcnn-zoo list`, a model's file, or hf://owner/repo.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
@@ -24,7 +25,7 @@ Tile = Annotated[
     int | None, Parameter(help="Also look at large images in tiles of this many pixels; by default as in training.")
 ]
 Samples = Annotated[Path | None, Parameter(help="A folder of your own images, to validate and calibrate on.")]
-Runtime = Annotated[str | None, Parameter(help="For ONNX: onnxruntime or openvino.")]
+Runtime = Annotated[str | None, Parameter(help="onnxruntime or openvino. A name or a checkpoint also runs in torch.")]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
 Device = Annotated[
     str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")
@@ -37,37 +38,60 @@ Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
 
 
-def overrides(
-    weights: str, settings: list[str] | None, config: Path | None = None, labels: Path | None = None
-) -> dict[str, Any]:
-    """`create_model`'s keywords, for the options that were given."""
-    import yaml
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """The options that say which weights, labels and settings a MODEL has."""
 
-    from ..registry.spec import SETTINGS
+    weights: Weights = "default"
+    config: Config = None
+    labels: LabelFile = None
+    settings: Settings = None
 
-    known = [*SETTINGS, "label_names"]
-    found: dict[str, Any] = {key: path for key, path in (("config", config), ("labels", labels)) if path}
-    if weights != "default":
-        found["weights"] = None if weights.lower() == "none" else weights
-    for setting in settings or ():
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not equals or not text:
-            raise ZooError(f"--set {setting}: expected KEY=VALUE.")
-        if key not in known:
-            raise unknown("setting", key, known)
-        try:  # names stay text: a class may be called `no`
-            found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
-        except (yaml.YAMLError, ValueError):
-            raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
-    return found
+    def keywords(self) -> dict[str, Any]:
+        """Gives the keywords of `create_model` for the options that were given."""
+        import yaml
+
+        from ..registry.spec import check_keywords
+
+        found: dict[str, Any] = {key: getattr(self, key) for key in ("config", "labels") if getattr(self, key)}
+        if self.weights != "default":
+            found["weights"] = None if self.weights.lower() == "none" else self.weights
+        for setting in self.settings or ():
+            key, equals, text = (part.strip() for part in setting.partition("="))
+            if not equals or not text:
+                raise ZooError(f"--set {setting}: expected KEY=VALUE.")
+            check_keywords([key], "label_names")
+            try:  # names stay text: a class may be called `no`
+                found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
+            except (yaml.YAMLError, ValueError):
+                raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
+        return found
+
+    def resolve(self, model: str, **further: Any) -> Any:
+        """Gives the settings, labels and tensors that a MODEL argument means with these options."""
+        from ..checkpoints.locate import ArchitectureFile, locate
+        from ..checkpoints.resolve import resolve
+
+        keywords = self.keywords() | further
+        location = locate(model, "safetensors")
+        if isinstance(location, ArchitectureFile) and "weights" not in keywords:
+            raise location.lacks_weights()
+        return resolve(location, **keywords)
 
 
-def resolved_model(model: str, keywords: dict[str, Any]) -> Any:
-    """The settings, labels and tensors that the argument and its `overrides` mean."""
-    from ..checkpoints.locate import ArchitectureFile, locate
-    from ..checkpoints.resolve import resolve
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The options that say where a model runs. They are keywords of `Predictor`."""
 
-    location = locate(model, "safetensors")
-    if isinstance(location, ArchitectureFile) and "weights" not in keywords:
-        raise location.lacks_weights()
-    return resolve(location, **keywords)
+    runtime: Runtime = None
+    device: Device = None
+    providers: Providers = None
+    threads: Threads = None
+    trust: Trust = False
+    allow_untrained: AllowUntrained = False
+
+
+AS_IT_IS = ModelOptions()
+BY_DEFAULT = RunOptions()

@@ -8,20 +8,13 @@ from cyclopts import Parameter
 
 from ..errors import ZooError, require, unknown
 from .options import (
-    AllowUntrained,
-    Config,
-    Device,
-    LabelFile,
+    AS_IT_IS,
+    BY_DEFAULT,
     Model,
+    ModelOptions,
     Output,
-    Providers,
-    Runtime,
-    Settings,
-    Threads,
+    RunOptions,
     Tile,
-    Trust,
-    Weights,
-    overrides,
 )
 
 
@@ -39,16 +32,8 @@ def predict(
     tile: Tile = None,
     every: int = 1,
     resume: bool = False,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
-    runtime: Runtime = None,
-    device: Device = None,
-    providers: Providers = None,
-    threads: Threads = None,
-    trust: Trust = False,
-    allow_untrained: AllowUntrained = False,
+    model_options: ModelOptions = AS_IT_IS,
+    run_options: RunOptions = BY_DEFAULT,
 ) -> None:
     """Draw a model's detections on images and videos, and write them to files.
 
@@ -86,17 +71,9 @@ def predict(
     if every < 1:
         raise ZooError("every must be 1 or more.")
     sources = _sources(images, output)
-    keywords = overrides(weights, settings, config, labels)
+    keywords = model_options.keywords()
     names = _listed(classes) if classes else None
-    running: dict[str, Any] = {
-        "runtime": runtime,
-        "device": device,
-        "providers": providers,
-        "threads": threads,
-        "trust": trust,
-        "allow_untrained": allow_untrained,
-    }
-    predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **running | keywords)
+    predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **vars(run_options), **keywords)
 
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))

@@ -6,7 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import AllowUntrained, Config, LabelFile, Samples, Settings, Weights, overrides, resolved_model
+from .options import (
+    AS_IT_IS,
+    AllowUntrained,
+    ModelOptions,
+    Samples,
+)
 
 
 def publish(
@@ -16,10 +21,7 @@ def publish(
     repo: str | None = None,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     private: bool = False,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
     samples: Samples = None,
     allow_untrained: AllowUntrained = False,
 ) -> None:
@@ -45,10 +47,10 @@ def publish(
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
     is_pattern = "*" in model
-    keywords = overrides(weights, settings, config, labels)
+    keywords = model_options.keywords()
     if is_pattern and keywords:
         raise ZooError("--weights, --config, --labels and --set go with one model, not with a pattern.")
-    resolved = None if is_pattern else resolved_model(model, keywords)
+    resolved = None if is_pattern else model_options.resolve(model)
     if repo:
         repo = create_repository(repo, private)  # a missing login shows before the slow part
     # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import require
-from .options import Config, Data, Images, LabelFile, Model, Output, Settings, Val, Weights, overrides
+from .options import (
+    AS_IT_IS,
+    Data,
+    Images,
+    Model,
+    ModelOptions,
+    Output,
+    Val,
+)
 
 
 def train(
@@ -16,10 +24,7 @@ def train(
     output: Output,
     val: Val = None,
     images: Images = None,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
     epochs: int | None = None,
     batch_size: int | None = None,
     lr: float | None = None,
@@ -79,7 +84,7 @@ def train(
     keywords: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed, "recipe": recipe}
     keywords |= {"time": time, "patience": patience, "augment": augment, "freeze": freeze, "tile": tile}
     keywords |= {"accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
-    keywords |= overrides(weights, settings, config, labels)
+    keywords |= model_options.keywords()
     try:
         train(model, data, output, val=val, images=images, device=device, resume=resume, **keywords)
     except KeyboardInterrupt:

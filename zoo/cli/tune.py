@@ -2,17 +2,13 @@
 
 from ..errors import require
 from .options import (
-    Config,
+    AS_IT_IS,
     Data,
     Images,
-    LabelFile,
     Model,
+    ModelOptions,
     Output,
-    Settings,
     Threads,
-    Weights,
-    overrides,
-    resolved_model,
 )
 from .reports import print_report
 
@@ -26,10 +22,7 @@ def tune(
     max_ap_loss: float = 0.01,
     most_images: int = 400,
     images: Images = None,
-    weights: Weights = "default",
-    config: Config = None,
-    labels: LabelFile = None,
-    settings: Settings = None,
+    model_options: ModelOptions = AS_IT_IS,
     threads: Threads = None,
 ) -> None:
     """Find the quickest settings that keep a model's accuracy on your images, and export them.
@@ -44,7 +37,7 @@ def tune(
         How many images to use. One half chooses the settings, and the other confirms them.
     """
     require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
-    resolved = resolved_model(model, overrides(weights, settings, config, labels))
+    resolved = model_options.resolve(model)
     from ..export.model_files import keeping_other_weights
     from ..tuning.run import tune
 

@@ -12,13 +12,14 @@ import numpy as np
 
 from ..errors import ZooError
 from ..registry.labels import Labels
+from ..text_files import MAX_JSON_BYTES, UnreadableError, read_bytes, read_json
 from . import coco_dialects
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names, join_datasets, make_labels
 from .file_search import ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
 from .splits import SPLIT_WORDS, split_of, words_in
-from .text import MAX_JSON_BYTES, UnreadableError, is_true, normalise_id, read_bytes, read_json, tidy_name, to_number
+from .text import is_true, normalise_id, tidy_name, to_number
 
 JsonObject = dict[str, Any]
 SECTIONS = ("images", "annotations", "categories")

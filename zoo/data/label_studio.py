@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import SUFFIXES
+from ..text_files import read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import ImageSearch, path_parts
 from .geometry import ellipse, rectangle, turned
@@ -16,7 +17,6 @@ from .masks import from_pixels
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
-from .text import read_json
 
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 JsonObject = dict[str, Any]

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..text_files import UnreadableError, read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import ImageSearch, image_ids_from_paths
 from .geometry import ellipse
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
-from .text import UnreadableError, is_true, read_json
+from .text import is_true
 
 KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "keypoint"}
 

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 
 from ..errors import ZooError
 from ..files import PathLike, files_in
+from ..text_files import UnreadableError, read_json
 from . import coco, cvat, label_studio, labelme, mask_folders, via, voc, yolo
 from .classes import join_datasets, pair_classes
 from .file_search import ImageSearch, dataset_root, images_in, with_suffix
 from .records import Dataset, Fault
 from .splits import SPLITS, split_of
-from .text import UnreadableError, read_json
 from .yolo_config import find_data_yaml, is_names_file
 
 FORMATS = "COCO JSON, Pascal VOC, YOLO, instance masks, or the files of CVAT, Label Studio, labelme or VIA"

@@ -1,6 +1,5 @@
-"""Annotation files as bytes, lines, names and numbers."""
+"""The names, numbers and flags in annotation files, however they are spelt."""
 
-import json
 import math
 import re
 import unicodedata
@@ -8,48 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import ZooError
-
-MAX_JSON_BYTES = 2_000_000_000
-MAX_TEXT_BYTES = 100_000_000
-
-
-class UnreadableError(ZooError):
-    """Kept in two parts, so that a file about one image can become a fault and not stop the rest."""
-
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path}: {cause}.")
-        self.cause = cause
-
-
-def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    try:
-        if path.stat().st_size > limit:
-            raise UnreadableError(path, f"over the limit of {limit // 10**6} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise UnreadableError(path, str(error.strerror)) from None
-
-
-def read_json(path: Path) -> Any:
-    data = read_bytes(path, MAX_JSON_BYTES)
-    try:
-        return json.loads(data)
-    except UnicodeDecodeError as error:
-        raise UnreadableError(path, f"not UTF-8 text, at byte {error.start}. Save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise UnreadableError(path, f"not valid JSON: {error}") from None
-
-
-def read_lines(path: Path) -> list[str]:
-    """Stripped lines, with the blank ones left in so that they can be counted."""
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UnreadableError(path, f"not UTF-8 text, at byte {error.start} (save it as UTF-8)") from None
-    if "\0" in text:
-        raise UnreadableError(path, "not UTF-8 text (save it as UTF-8)")
-    return [line.strip() for line in text.splitlines()]
+from ..text_files import read_lines
 
 
 def read_list(path: Path) -> dict[str, int]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
+from ..text_files import read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import ImageSearch
 from .geometry import ellipse, rectangle
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
-from .text import name_key, read_json, to_number
+from .text import name_key, to_number
 
 CLASS_ATTRIBUTES = ("class", "label", "category", "type", "name", "object")  # the likeliest first
 UNNAMED = "object"

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..files import files_in
+from ..text_files import UnreadableError
 from .classes import make_labels
 from .file_search import FileIndex, ImageSearch, image_ids_from_paths, path_parts, with_suffix
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
-from .text import UnreadableError, is_true, read_list, tidy_name, to_number
+from .text import is_true, read_list, tidy_name, to_number
 from .voc_masks import attach_masks
 from .xml_files import Element, read_xml
 

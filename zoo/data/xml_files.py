@@ -5,7 +5,7 @@ from typing import Any
 
 from lxml import etree
 
-from .text import UnreadableError, read_bytes
+from ..text_files import UnreadableError, read_bytes
 
 Element = Any
 MAX_XML_BYTES = 500_000_000

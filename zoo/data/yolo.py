@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import files_in
+from ..text_files import UnreadableError, read_lines
 from .classes import make_labels
 from .file_search import (
     ImageSearch,
@@ -21,7 +22,7 @@ from .file_search import (
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_around, split_of
-from .text import UnreadableError, name_key, read_lines, read_list
+from .text import name_key, read_list
 from .yolo_config import YoloConfig, find_data_yaml, is_names_file, read_data_yaml, read_names_file
 from .yolo_rows import note_poses_read_as_polygons, read_annotations
 

@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from ..errors import ZooError
-from ..registry.yaml_files import read_yaml_as_text
+from ..text_files import UnreadableError, read_json, read_lines, read_yaml
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names
 from .file_search import find_ignoring_case, path_parts, with_suffix
 from .splits import SPLIT_WORDS, split_of
-from .text import UnreadableError, name_key, read_json, read_lines, tidy_name, to_number
+from .text import name_key, tidy_name, to_number
 
 NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 MAX_UNNAMED_CLASSES = 100_000
@@ -73,7 +73,7 @@ def find_data_yaml(folder: Path) -> Path | None:
 
 def _lists_classes(file: Path) -> bool:
     try:
-        return "names" in read_yaml_as_text(file)
+        return "names" in read_yaml(file, yaml.BaseLoader)
     except ZooError:
         return False
 
@@ -101,7 +101,7 @@ def _label_studios_numbers(file: Path) -> dict[int, str]:
 
 
 def read_data_yaml(file: Path) -> YoloConfig:
-    document = {name_key(key): value for key, value in read_yaml_as_text(file).items()}
+    document = {name_key(key): value for key, value in read_yaml(file, yaml.BaseLoader).items()}
     _check_numbered_once(file)
     root = str(document.get("path", ""))
     config = YoloConfig(file, _class_names(file, document), root, _split_sources(document))

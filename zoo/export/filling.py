@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..checkpoints.resolve import ResolvedModel
 from ..checkpoints.state_dicts import State
 from ..checkpoints.tensor_checks import check_fit
-from ..errors import ZooError, require
+from ..errors import require
 from ..graph.contract import Contract, top_k_warnings, unvalidated_report
 from ..graph.onnx_files import write_onnx_with_tensors
 from ..graph.template_index import Template, template_for
@@ -80,12 +80,8 @@ def _with_report(contract: Contract, validated: dict[str, Any], cpu_graph: dict[
     report = validated["validation"]
     spec = contract.card.spec
     if (contract.checkpoint_sha256, spec) != (validated["checkpoint_sha256"], Spec.from_dict(validated["spec"])):
-        warnings = [OTHER_WEIGHTS, *top_k_warnings(spec.rpn_pre_nms_top_n_test)]
+        warnings = [OTHER_WEIGHTS, *top_k_warnings(spec.rpn.pre_nms_top_n_test)]
         report = unvalidated_report(report["runtime"], warnings)
     if cpu_graph:
         report = report | {"cpu_graph": cpu_graph}
     return replace(contract, versions=validated["versions"] | {"rcnn-zoo": __version__}, validation=report)
-
-
-def needs_torch(model: ResolvedModel, reason: str) -> ZooError:
-    return ZooError(f"{model.card.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")

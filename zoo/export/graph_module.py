@@ -6,34 +6,39 @@ from typing import Any, Final
 import torch
 from torch import Tensor
 
+from ..graph.contract import Contract
 from ..nn.folding import fold_norms
 from ..nn.rcnn import RCNN, Detector
+from ..nn.second_stage import named_outputs
 from ..nn.transform import size_of
 from ..ops import paste_masks
 from ..ops.selection import scatter_rows, valid_rows
 from ..registry.presets import Preset
 
+EXAMPLE_SIZES: dict[Any, int] = {"batch": 2, "height": 300, "width": 410}  # none is 1, which torch would fix
+
 
 class _Graph(Detector):
     """A private copy of an eval-mode model on the CPU, with its batch norms folded."""
 
-    head_outputs: Final[tuple[str, ...]]
+    output_names: Final[tuple[str, ...]]
 
     def __init__(self, model: RCNN, preset: Preset) -> None:
         model = copy.deepcopy(model).requires_grad_(False)
         fold_norms(model)
         super().__init__(model.transform, model.backbone, model.rpn, model.roi_heads)
-        self.min_size = model._card.spec.min_size[-1]
-        self.head_outputs = tuple(model._card.spec.head_outputs)
-        height, width = preset.size or (0, 0)
-        self.fixed_shape = [preset.batch or 0, height, width, 3]  # 0 for a dynamic axis
+        self.min_size = model._card.spec.transform.min_size[-1]
+        contract = Contract(model._card, preset)
+        self.output_names = contract.outputs
+        _, shape = contract.declared_signature()["images"]
+        self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]
         self.paste = preset.paste_masks
-        self.mask_aligned = model._card.spec.mask_aligned
+        self.mask_aligned = model._card.spec.mask.pastes_aligned
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
         if images.dtype != torch.uint8 or images.dim() != 4:
-            raise ValueError("images must be uint8 [batch, height, width, 3]")
+            raise ValueError("images must be uint8 [batch, height, width, channels]")
         for axis, size in enumerate(self.fixed_shape):
             if size != 0 and images.size(axis) != size:
                 raise ValueError(f"images must have {size} on axis {axis}")
@@ -42,15 +47,13 @@ class _Graph(Detector):
         batch = self.transform.pad(resized, resized.size(2), resized.size(3))
         found = self._detect(batch, size_of(resized)[None], size_of(pixels)[None], score_threshold, nms_threshold)
 
-        head_outputs = found.head_outputs
+        named = named_outputs(found)
         if self.paste:
             image_size = images.size(1), images.size(2)
-            head_outputs["masks"] = _pasted(
-                head_outputs["masks"], found.boxes, found.valid, image_size, self.mask_aligned
-            )
-        outputs = found.boxes, found.scores, found.labels, found.valid.long().sum(1)
-        for name in self.head_outputs:  # TorchScript unrolls a loop over a constant, so the tuple can grow
-            outputs = outputs + (head_outputs[name],)  # type: ignore[assignment]
+            named["masks"] = _pasted(named["masks"], found.boxes, found.valid, image_size, self.mask_aligned)
+        outputs = ()
+        for name in self.output_names:  # TorchScript unrolls a loop over a constant, so the tuple can grow
+            outputs = outputs + (named[name],)  # type: ignore[assignment]
         return outputs
 
 
@@ -58,8 +61,8 @@ class Graph(_Graph):
     def __init__(self, model: RCNN, preset: Preset) -> None:
         super().__init__(model, preset)
         # Buffers, so that validation can make a copy that differs in nothing else.
-        self.register_buffer("score_threshold", torch.tensor(model._card.spec.box_score_thresh))
-        self.register_buffer("nms_threshold", torch.tensor(model._card.spec.box_nms_thresh))
+        for name, value in Contract(model._card).thresholds.items():
+            self.register_buffer(name, torch.tensor(value))
 
     def forward(self, images: Tensor) -> Any:
         return self.run(images, self.score_threshold, self.nms_threshold)  # type: ignore[arg-type]
@@ -77,15 +80,10 @@ def _pasted(masks: Tensor, boxes: Tensor, valid: Tensor, size: tuple[int, int], 
     return scatter_rows(paste_masks(masks, boxes, size, aligned) > 0.5, valid)
 
 
-def example_inputs(preset: Preset, tunable: bool) -> tuple[tuple[Tensor, ...], tuple[dict | None, ...]]:
-    """Inputs to capture the graph with, and their dynamic axes. No example's size is 1, which torch would fix."""
-    height, width = preset.size or (300, 410)
-    images = torch.zeros(preset.batch or 2, height, width, 3, dtype=torch.uint8)
-    axes = {}
-    if preset.batch is None:
-        axes[0] = torch.export.Dim.DYNAMIC
-    if preset.size is None:
-        axes[1] = axes[2] = torch.export.Dim.DYNAMIC
-    if not tunable:
-        return (images,), (axes,)
-    return (images, torch.tensor(0.05), torch.tensor(0.5)), (axes, None, None)
+def example_inputs(contract: Contract) -> tuple[tuple[Tensor, ...], tuple[dict | None, ...]]:
+    """Gives inputs to capture the graph with, and the dynamic axes of each."""
+    inputs, axes = [], []
+    for dtype, shape in map(contract.declared_signature().__getitem__, contract.inputs):
+        inputs.append(torch.zeros([EXAMPLE_SIZES.get(size, size) for size in shape], dtype=getattr(torch, dtype)))
+        axes.append({axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(shape) if isinstance(size, str)})
+    return tuple(inputs), tuple(axes)

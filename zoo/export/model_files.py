@@ -1,10 +1,14 @@
-"""Getting a model's self-contained file: published, filled into a bundled graph, or else exported here and kept."""
+"""Getting a model's self-contained file. Every command but `export` and `publish` gets its files here.
+
+An ONNX file is filled from a template where one fits the model, and is otherwise exported, which needs torch.
+"""
 
 import hashlib
 import json
 import sys
 import tempfile
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,64 +17,109 @@ from ..checkpoints.readers.headers import SUFFIXES, check_replaceable, read_cont
 from ..checkpoints.resolve import ResolvedModel, resolve
 from ..checkpoints.saving import write_checkpoint
 from ..checkpoints.tensor_checks import without_spare_heads
-from ..errors import installed, require
+from ..errors import ZooError, installed, require
 from ..files import atomic, write_json
+from ..graph.contract import Contract
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
+from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
-from .filling import check_shapes, needs_torch, why_not_fillable, write_filled
+from .filling import check_shapes, why_not_fillable, write_filled
+
+
+def write_model_file(
+    model: ResolvedModel, path: Path, format: str, allow_untrained: bool = False, is_draft: bool = False
+) -> None:
+    """Writes the model's file with the default preset. A draft is an ONNX file that is only timed, and not checked."""
+    reason = _why_torch_is_needed(model, format)
+    if reason and not installed("torch"):
+        raise ZooError(f"{model.card.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
+    if format == "safetensors":
+        _write_checked_checkpoint(model, path)
+    elif not reason:
+        with atomic(path) as filled:
+            write_filled(model, filled, None if is_draft else _cpu_graph_verdict(model))
+    elif is_draft:
+        from ..checkpoints.factory import build
+        from .onnx_capture import write_captured_onnx
+
+        write_captured_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
+    else:
+        from .export_model import export_model
+
+        print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
+        export_model(model, path, allow_untrained=allow_untrained)
+
+
+@contextmanager
+def model_file(
+    model: CatalogueModel | ResolvedModel, format: str, trust: bool = False, allow_untrained: bool = False
+) -> Iterator[Path]:
+    """Yields the model's file. The catalogue's files and all exports are kept in the cache.
+
+    Other files take a second to make, and each setting that was tried would leave another, so they are not kept.
+    """
+    if isinstance(model, CatalogueModel):
+        yield catalogue_file(model.name, format, trust)
+    elif _why_torch_is_needed(model, format) and installed("torch"):
+        from ..checkpoints.factory import with_every_tensor
+
+        whole = with_every_tensor(model)
+        identity = f"{state_hash(whole.tensors)} {whole.card.to_dict()!a} {allow_untrained}"
+        yield _cached(whole.card.name, identity, format, lambda: whole, allow_untrained)
+    else:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, Path(model.card.name).name + SUFFIXES[format])
+            write_model_file(model, path, format)
+            yield path
 
 
 def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
-    """With the default weights and settings."""
+    """Gives a catalogue model's file with its default weights and settings. A published one is downloaded."""
     is_bundled = manifests_of(name)[0].file is not None and format != "torchscript"
-    address = hugging_face.catalogue_address(name)
-    if address and not is_bundled:
-        try:
+    if (address := hugging_face.catalogue_address(name)) and not is_bundled:
+        with suppress(hugging_face.NotPublished):
             return locate_file(address, format, trust).path
-        except hugging_face.NotPublished:
-            pass
-    if format == "torchscript":
-        require(f"A TorchScript file of {name}", "torch", "torch", "torchvision")
-        return cached_export(resolve(CatalogueModel(name)), format)
-    path = cache_folder() / "catalogue" / source_hash()[:16] / f"{name}{SUFFIXES[format]}"
-    return cached(path, lambda path: write_model_file(resolve(CatalogueModel(name)), path, format))
-
-
-def write_model_file(model: ResolvedModel, path: Path, format: str) -> None:
-    """In the quickest way that there is. Only a file that no template can give is exported, which needs torch."""
-    if format == "safetensors":
-        _write_checked_checkpoint(model, path)
-        return
-    reason = why_not_fillable(model) if format == "onnx" else f"it is wanted as {format}"
-    if reason is None:
-        with atomic(path) as draft:
-            write_filled(model, draft, cpu_graph_verdict(model))
-        return
-    if not installed("torch"):
-        raise needs_torch(model, reason)
-    from .export_model import export_model
-
-    print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
-    export_model(model, path)
+    return _cached(name, name, format, lambda: resolve(CatalogueModel(name)))
 
 
 def keeping_other_weights(path: Path) -> AbstractContextManager:
-    """For a command that writes an export. An earlier one may be the only copy of its weights, and is then kept."""
+    """Guards a path that a command exports to. An earlier export may be the only copy of its weights, and is kept."""
     check_replaceable(path, "export")
     return keeping_earlier(path, lambda each: read_contract(each).checkpoint_sha256)
 
 
-def cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
+def _why_torch_is_needed(model: ResolvedModel, format: str) -> str | None:
+    if format == "safetensors":
+        return "some of its layers must be drawn anew" if not model.tensors or model.changed_counts else None
+    return why_not_fillable(model) if format == "onnx" else f"it is wanted as {format}"
+
+
+def _cached(
+    name: str, identity: str, format: str, model: Callable[[], ResolvedModel], allow_untrained: bool = False
+) -> Path:
+    def write(path: Path) -> None:
+        path.unlink(missing_ok=True)  # it is damaged
+        write_model_file(model(), path, format, allow_untrained)
+
+    return cached(cache_folder() / "built" / _cache_key(identity) / (Path(name).name + SUFFIXES[format]), write)
+
+
+def _cache_key(identity: str) -> str:
+    """Gives a file name that also changes with the code, so that an earlier release's file is never served."""
+    return hashlib.sha256(f"{source_hash()} {identity}".encode()).hexdigest()[:32]
+
+
+def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
     """Judges the quicker graph of a fillable model, if it has one. That takes seconds, so the verdict is kept."""
     if not model.card.spec.is_wide:
         return None
-    identity = f"{source_hash()} {state_hash(model.tensors)} {model.card.spec!a}"
-    note = cache_folder() / "verdicts" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+    note = cache_folder() / "verdicts" / _cache_key(f"{state_hash(model.tensors)} {model.card.spec!a}")
     with suppress(OSError, ValueError):
         return json.loads(note.read_bytes())
+
     require("An ONNX file", "", "onnx", "onnxruntime")
     from ..validation.cpu_graphs import judge_cpu_graph
 
@@ -83,29 +132,11 @@ def cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
 
 
 def _write_checked_checkpoint(model: ResolvedModel, path: Path) -> None:
+    """Writes the tensors once they are shown to fit: by a template, or else by building the model."""
     if why_not_fillable(model) and installed("torch"):
         from ..checkpoints.factory import with_every_tensor
 
         model = with_every_tensor(model)
-    elif not model.tensors or model.changed_counts:
-        raise needs_torch(model, "some of its layers must be drawn at random")
     elif installed("onnx"):
         check_shapes(model)
     write_checkpoint(path, without_spare_heads(model.tensors, model.card.spec.heads), model.card)
-
-
-def cached_export(resolved: ResolvedModel, format: str, allow_untrained: bool = False) -> Path:
-    """The model's default export in this format. Other weights, settings or code give another."""
-    from ..checkpoints.factory import with_every_tensor
-    from .export_model import export_model
-
-    model = with_every_tensor(resolved)
-    identity = f"{source_hash()} {state_hash(model.tensors)} {model.card.to_dict()!a} {allow_untrained}"
-    folder = cache_folder() / "built" / hashlib.sha256(identity.encode()).hexdigest()[:16]
-
-    def write(path: Path) -> None:
-        print(f"Building {path.name}, once. That can take a minute or two.", file=sys.stderr)
-        path.unlink(missing_ok=True)  # it is damaged
-        export_model(model, path, allow_untrained=allow_untrained)
-
-    return cached(folder / f"{Path(model.card.name).name}{SUFFIXES[format]}", write)

@@ -1,5 +1,6 @@
 """Capturing the graph as ONNX."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from ..graph.contract import THRESHOLDS, Contract
+from ..graph.contract import Contract
 from ..graph.cpu.rewrite import rewrite_for_cpu
 from ..graph.onnx_files import write_onnx
 from ..graph.tensorrt import rewrite_for_tensorrt
@@ -51,12 +52,13 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
     preset = contract.preset
     # The thresholds are captured as inputs even for a fixed file. So they stay two tensors with known names, neither
     # folded nor merged, and validation can make a copy that differs in nothing else.
-    inputs, shapes = example_inputs(preset, tunable=True)
+    tunable = replace(contract, preset=replace(preset, tunable=True))
+    inputs, shapes = example_inputs(tunable)
     with quiet():
         program = torch.onnx.export(
             TunableGraph(model, preset),
             inputs,
-            input_names=["images", *THRESHOLDS],
+            input_names=tunable.inputs,
             output_names=contract.outputs,
             dynamic_shapes=shapes,
             opset_version=NATIVE_OPSET,

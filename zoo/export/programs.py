@@ -47,7 +47,7 @@ def write_torchscript(model: RCNN, contract: Contract, path: Path) -> None:
 
 
 def write_pt2(model: RCNN, contract: Contract, path: Path) -> None:
-    inputs, shapes = example_inputs(contract.preset, contract.preset.tunable)
+    inputs, shapes = example_inputs(contract)
     # Without this setting, torch assumes that no dynamic size is ever 1.
     with quiet(), torch.fx.experimental._config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         program = torch.export.export(_graph(model, contract.preset), inputs, dynamic_shapes=shapes)

@@ -65,7 +65,7 @@ def _tensors_of(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
         return our_tensors(read_checkpoint_file(location.path, location.key), contract.card.spec)
-    tensors = resolve(location, cascade_iou_thresh=contract.card.spec.cascade_iou_thresh).tensors
+    tensors = resolve(location, cascade_iou_thresh=contract.card.spec.box.cascade_iou_thresh).tensors
     if not tensors:
         raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
     return tensors
@@ -81,11 +81,7 @@ def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
             continue
         if state_hash(model.state_dict()) == contract.checkpoint_sha256:
             return
-    message = f"{path}: its weights are neither beside it nor in the cache. Name them with --against."
-    earlier = [tag for manifest in manifests_of(name) for tag in manifest.replaces]
-    if earlier:
-        message += f" If they are an earlier release's {' or '.join(earlier)}, see weights/README.md."
-    raise ZooError(message)
+    raise ZooError(f"{path}: its weights are neither beside it nor in the cache. Name them with --against.")
 
 
 def _likely_checkpoints(path: Path, name: str) -> Iterator[Path]:

@@ -62,7 +62,7 @@ class TemplateGraph(TunableGraph):
         hooks = []
         for count in COUNTS:
             for key in counted_layers(self.spec).get(count, ()):
-                hook = partial(_with_count, getattr(self.spec, count), numbers[count])
+                hook = partial(_with_count, self.spec.counts[count], numbers[count])
                 hooks.append(self.get_submodule(key).register_forward_hook(hook))
         yield
         for handle in hooks:
@@ -76,7 +76,7 @@ def _with_count(own_count: int, count: int, layer: nn.Module, inputs: tuple, out
 
 def capture_template(model: RCNN) -> onnx.ModelProto:
     graph = TemplateGraph(model)
-    (images,), (image_axes,) = example_inputs(Preset(), tunable=False)
+    (images,), (image_axes,) = example_inputs(Contract(model._card))
     thresholds = {key: torch.tensor(0.5) for key in THRESHOLD_INPUTS}
     numbers = EXAMPLE_SIZES | EXAMPLE_COUNTS
     with quiet():
@@ -117,12 +117,12 @@ def _drop_stand_ins(proto: onnx.ModelProto) -> None:
 
 
 def _layout(model: RCNN) -> dict[str, Any]:
-    """What the filling needs to know of the model's state dict: see `formats.templates.Layout`."""
+    """What the filling needs to know of the model's state dict: see `graph.templates.Layout`."""
     spec = model._card.spec
     shapes: dict[str, list[Any]] = {key: list(value.shape) for key, value in model.state_dict().items()}
     for count in COUNTS:
         for key in counted_layers(spec).get(count, ()):
             weight_axis = 1 if isinstance(model.get_submodule(key), nn.ConvTranspose2d) else 0
             for shape, axis in ((shapes[f"{key}.weight"], weight_axis), (shapes[f"{key}.bias"], 0)):
-                shape[axis] = [count, shape[axis] // getattr(spec, count)]
+                shape[axis] = [count, shape[axis] // spec.counts[count]]
     return {"shapes": shapes, "norms": dict(foldable_norms(model))}

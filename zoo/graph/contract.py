@@ -9,9 +9,8 @@ from ..registry.documents import parsed
 from ..registry.presets import ALIGNED_OPSET, Preset
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
-BOX_OUTPUTS = ("boxes", "scores", "labels", "num_detections")
+INPUTS = ("images", *THRESHOLDS)
 TENSORRT_TOP_K = 3840
-TARGET_VERSION = 3  # the first format version with targets
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
 
@@ -26,17 +25,17 @@ class Contract:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return ("images", *THRESHOLDS) if self.preset.tunable else ("images",)
+        return tuple(name for name in self.declared_signature() if name in INPUTS)
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return *BOX_OUTPUTS, *self.card.spec.head_outputs
+        return tuple(name for name in self.declared_signature() if name not in INPUTS)
 
     @property
     def thresholds(self) -> dict[str, float]:
         """The model's own, under the names of a tunable file's inputs."""
         spec = self.card.spec
-        return {"score_threshold": spec.box_score_thresh, "nms_threshold": spec.box_nms_thresh}
+        return {"score_threshold": spec.box.score_thresh, "nms_threshold": spec.box.nms_thresh}
 
     @property
     def gains_by_cpu_graph(self) -> bool:
@@ -52,10 +51,10 @@ class Contract:
         return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
-        """For images of this shape."""
+        """Gives the graph's inputs and outputs, in order, for images of this shape. All else follows from this."""
         spec = self.card.spec
-        rows = [batch, spec.box_detections_per_img]
-        ports: Signature = {"images": ("uint8", [batch, height, width, 3])}
+        rows = [batch, spec.box.detections_per_img]
+        ports: Signature = {"images": ("uint8", [batch, height, width, spec.transform.in_channels])}
         if self.preset.tunable:
             ports |= {name: ("float32", []) for name in THRESHOLDS}
         ports["boxes"] = ("float32", [*rows, 4])
@@ -76,10 +75,6 @@ class Contract:
     def to_dict(self) -> dict[str, Any]:
         own = asdict(self)
         del own["card"]
-        if self.preset.target is None:
-            del own["preset"]["target"]
-        else:
-            own["format_version"] = TARGET_VERSION
         return self.card.to_dict() | own
 
     def to_json(self) -> str:
@@ -88,12 +83,9 @@ class Contract:
     @classmethod
     def from_json(cls, text: str | bytes | None, source: object) -> Self:
         with parsed(text, source) as document:
-            choices = document["preset"]
-            if choices["size"]:
-                choices["size"] = tuple(choices["size"])
             return cls(
                 card=Card.from_dict(document),
-                preset=Preset(**choices),
+                preset=Preset(**document["preset"]),
                 checkpoint_sha256=document["checkpoint_sha256"],
                 versions=document["versions"],
                 validation=_without_borrowed_claims(document["validation"]),

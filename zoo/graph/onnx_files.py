@@ -20,7 +20,7 @@ METADATA_PROPS, ENTRY_KEY, ENTRY_VALUE = 14, 1, 2  # field numbers in onnx.proto
 
 
 def read_onnx_contract(path: Path) -> Contract:
-    """Steps over the graph. Importing onnx and parsing the weights would take longer than a lite model's first run."""
+    """Reads a file's description, and steps over its graph."""
     try:
         with path.open("rb") as file:
             entries = [BytesIO(entry) for entry in fields_numbered(file, METADATA_PROPS)]

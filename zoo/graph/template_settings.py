@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..registry.spec import HEADS, Spec
+from ..registry.spec import Spec
 
 SIZES = ("min_size", "max_size", "rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img")
 COUNTS = ("num_classes", "num_keypoints")
@@ -13,14 +13,14 @@ THRESHOLD_INPUTS = {
     "rpn_score_thresh": "rpn_score_threshold",
     "rpn_nms_thresh": "rpn_nms_threshold",
 }
-FOR_TRAINING = ("_train", "_iou_thresh", "_batch_size_per_image", "_positive_fraction", "trainable_backbone_layers")
+NORMALISING_NODES = {"image_mean": "Sub", "image_std": "Div"}  # the node whose constant holds each
+APPLIED_BY_FILLING = ("bn_eps", "class_agnostic_nms")
 
 
 def fixed_settings(spec: Spec, heads: tuple[str, ...]) -> dict[str, Any]:
-    """What a template fixes for a model with these of its heads. It serves any model that has the same."""
-    settings = vars(spec) | {"box_stages": spec.box_stages}
-    settings["backbone_norm"] = spec.backbone_norm == "group"  # frozen or not, a batch norm is folded
-    left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, "heads", "bn_eps", "cascade_reg_weights", "class_agnostic_nms"}
-    for head in set(HEADS) - set(heads):
-        left_open |= {key for key in settings if head in key}
-    return {key: value for key, value in settings.items() if key not in left_open and not key.endswith(FOR_TRAINING)}
+    """Gives what a template fixes for a model with these of its heads. It serves any model that has the same."""
+    settings = spec.inference_settings(heads)
+    settings["backbone_norm"] = spec.backbone.norm == "group"  # frozen or not, a batch norm is folded
+    settings["cascade_iou_thresh"] = settings["cascade_reg_weights"] = spec.box.stages
+    left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, *NORMALISING_NODES, *APPLIED_BY_FILLING}
+    return {key: value for key, value in settings.items() if key not in left_open}

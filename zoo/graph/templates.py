@@ -9,10 +9,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..errors import ZooError
-from ..registry.spec import HEADS, Spec
+from ..registry.settings import HEADS
+from ..registry.spec import Spec
 from .contract import THRESHOLDS, Contract
 from .edits import replace_nodes
-from .template_settings import COUNTS, SIZES, THRESHOLD_INPUTS
+from .norm_folding import NORM_TENSORS, folded
+from .template_settings import COUNTS, NORMALISING_NODES, SIZES, THRESHOLD_INPUTS
 
 LAYOUT_KEY = "rcnn_zoo_layout"
 HEAD_NORM_EPS = 1e-5  # `bn_eps` is the backbone's
@@ -33,30 +35,30 @@ def layout_for(template: onnx.ModelProto, spec: Spec) -> Layout:
     shapes = {}
     for key, shape in stored["shapes"].items():
         if not key.startswith(unused):
-            shapes[key] = [size if isinstance(size, int) else getattr(spec, size[0]) * size[1] for size in shape]
+            shapes[key] = [size if isinstance(size, int) else spec.counts[size[0]] * size[1] for size in shape]
     return Layout(shapes, {conv: norm for conv, norm in stored["norms"].items() if not conv.startswith(unused)})
 
 
 def fold_norms(tensors: dict[str, np.ndarray], layout: Layout, spec: Spec) -> None:
     """In place. Each convolution takes over the work of its batch norm."""
     for conv, norm in layout.norms.items():
-        parts = ("weight", "bias", "running_mean", "running_var")
-        weight, bias, mean, variance = (tensors[f"{norm}.{part}"].astype(np.float32) for part in parts)
-        eps = spec.bn_eps if norm.startswith("backbone.body.") else HEAD_NORM_EPS
-        if not (variance + eps > 0).all():
+        values = {part: tensors[f"{norm}.{part}"].astype(np.float32) for part in NORM_TENSORS}
+        eps = spec.backbone.bn_eps if norm.startswith("backbone.body.") else HEAD_NORM_EPS
+        if not (values["running_var"] + eps > 0).all():
             raise ZooError(f"{norm} has a variance of 0, so these weights need a bn_eps above {eps}.")
-        factor = weight / np.sqrt(variance + np.float32(eps))
-        tensors[f"{conv}.bias"] = bias + (tensors.get(f"{conv}.bias", 0) - mean) * factor
-        tensors[f"{conv}.weight"] = tensors[f"{conv}.weight"] * factor[:, None, None, None]
+        weight, bias = f"{conv}.weight", f"{conv}.bias"
+        tensors[weight], tensors[bias] = folded(tensors[weight], tensors.get(bias), values, eps)
 
 
 def set_up(template: onnx.ModelProto, contract: Contract) -> list[str]:
     """Gives the template the contract's settings and outputs, in place. Returns the tensors that it still lacks."""
     graph = template.graph
     spec = contract.card.spec
-    numbers = {key: getattr(spec, key) for key in (*SIZES, *COUNTS)} | {"min_size": spec.min_size[-1]}
+    values = spec.to_dict()
+    _set_normalisation(graph, values)
+    numbers = {key: values[key] for key in (*SIZES, *COUNTS)} | {"min_size": spec.transform.min_size[-1]}
     settings: dict[str, Any] = {key: np.array(number, np.int64) for key, number in numbers.items()}
-    settings |= {name: np.array(getattr(spec, key), np.float32) for key, name in THRESHOLD_INPUTS.items()}
+    settings |= {name: np.array(values[key], np.float32) for key, name in THRESHOLD_INPUTS.items()}
     graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in settings.items())
     open_inputs = [port.name for port in graph.input if port.name != "images" and port.name not in settings]
 
@@ -64,12 +66,21 @@ def set_up(template: onnx.ModelProto, contract: Contract) -> list[str]:
     del graph.input[:], graph.output[:], template.metadata_props[:]
     graph.input.append(ports[0])
     graph.output.extend(ports[1:])
-    if spec.class_agnostic_nms:
+    if spec.box.class_agnostic_nms:
         _let_classes_compete(graph)
     replace_nodes(graph, graph.node)  # which drops the heads that are not wanted
     _fold_constants(template)
     read = {name for node in graph.node for name in node.input}
     return [name for name in open_inputs if name in read]
+
+
+def _set_normalisation(graph: onnx.GraphProto, settings: dict[str, Any]) -> None:
+    """Replaces the two constants with a value for each channel, which are for pixels up to 255."""
+    constants = {tensor.name: tensor for tensor in graph.initializer if tensor.dims == [settings["in_channels"], 1, 1]}
+    for key, op in NORMALISING_NODES.items():
+        (name,) = [node.input[1] for node in graph.node if node.op_type == op and node.input[1] in constants]
+        values = np.array(settings[key], np.float32)[:, None, None] * np.float32(255)
+        constants[name].CopyFrom(numpy_helper.from_array(values, name))
 
 
 def _let_classes_compete(graph: onnx.GraphProto) -> None:

@@ -45,6 +45,7 @@ class BatchRunner:
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
     ) -> None:
+        engine.contract.card.spec.transform.require_rgb("Predicting")
         tile = (engine.contract.card.tile if tile is None else tile) or None
         if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
@@ -152,13 +153,15 @@ class BatchRunner:
             raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MAX_TILES}.")
         scale = self._scale_of(image)
         views.append(tiles.whole_of(image, scale))
-        found = list(map(tiles.in_image, self._detect([view.image for view in views]), views))
-        return merged(found, [view.box for view in views], scale, self.contract.card.spec.class_agnostic_nms)
+        spec = self.contract.card.spec
+        in_views = zip(self._detect([view.image for view in views]), views, strict=True)
+        found = [tiles.in_image(each, view, spec.mask.size) for each, view in in_views]
+        return merged(found, [view.box for view in views], scale, spec.box.class_agnostic_nms)
 
     def _scale_of(self, image: np.ndarray) -> float:
         """By how much the model resizes an image."""
         spec = self.contract.card.spec
-        return min(spec.min_size[-1] / min(_size_of(image)), spec.max_size / max(_size_of(image)))
+        return min(spec.transform.min_size[-1] / min(_size_of(image)), spec.transform.max_size / max(_size_of(image)))
 
     def _result(self, found: Arrays, loaded: LoadedImage) -> Result:
         result = result_from(found, _size_of(loaded.image), self.contract.card, loaded.source, self.drawing_threshold)
@@ -174,7 +177,7 @@ class BatchRunner:
         shrinking = 1 / self._scale_of(image)
         if shrinking > MAX_SHRINKING and not self.has_suggested_tiles:
             self.has_suggested_tiles = True
-            side = self.contract.card.spec.min_size[-1]
+            side = self.contract.card.spec.transform.min_size[-1]
             warnings.warn(
                 f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
                 f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",

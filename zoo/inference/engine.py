@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 import numpy as np
 
 from ..graph.contract import Contract
+from ..registry.checks import Between, Share, checked
+
+MAX_THREADS = 1024
+ORIGIN = np.zeros(2, np.float32)
 
 Arrays = dict[str, np.ndarray]
 
@@ -19,7 +23,7 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Options:
-    runtime: str | None = None  # for ONNX files: "onnxruntime" or "openvino"
+    runtime: str | None = None
     threads: int | None = None
     device: str | None = None
     providers: Sequence[Any] | None = None
@@ -29,9 +33,15 @@ class Options:
     nms_threshold: float | None = None
     allow_untrained: bool = False  # whether a model may predict with layers that were reset
 
+    def __post_init__(self) -> None:
+        checked("runtime", self.runtime, Literal["onnxruntime", "openvino", "torch"] | None)
+        checked("threads", self.threads, Annotated[int, Between(1, MAX_THREADS)] | None)
+        checked("score_threshold", self.score_threshold, Share | None)
+        checked("nms_threshold", self.nms_threshold, Share | None)
+
     @property
     def ask_for_onnx(self) -> bool:
-        return bool(self.runtime or self.providers or self.session_options)
+        return bool(self.runtime not in (None, "torch") or self.providers or self.session_options)
 
     @property
     def may_rewrite(self) -> bool:
@@ -48,3 +58,12 @@ def detections_in_row(outputs: Arrays, row: int) -> Arrays:
 def scalars(thresholds: Mapping[str, float]) -> Arrays:
     """Thresholds as a tunable engine takes them."""
     return {name: np.array(value, np.float32) for name, value in thresholds.items()}
+
+
+def moved(found: Arrays, scale: np.ndarray, corner: np.ndarray = ORIGIN) -> Arrays:
+    """Maps detections from a view's pixels to the image's. `scale` and the view's `corner` are x and y."""
+    result = found | {"boxes": found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)}
+    if "keypoints" in found:
+        result["keypoints"] = found["keypoints"].copy()
+        result["keypoints"][..., :2] = found["keypoints"][..., :2] * scale + corner
+    return result

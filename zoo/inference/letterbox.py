@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from .engine import Arrays
+from .engine import Arrays, moved
 
 PADDING = (124, 116, 104)  # ImageNet's mean, which the models see as zero
 
@@ -29,12 +29,12 @@ def mapped_back(found: Arrays, size: Size, canvas_size: Size) -> Arrays:
     limit = np.array(size[::-1], np.float32)
     scale = limit / np.array(on_canvas[::-1], np.float32)
     starts_inside = (found["boxes"][:, :2] * scale < limit).all(1)
-    found = {name: values[starts_inside] for name, values in found.items()}
+    found = moved({name: values[starts_inside] for name, values in found.items()}, scale)
 
-    uncut_boxes = found["boxes"] * np.tile(scale, 2)
+    uncut_boxes = found["boxes"]
     found["boxes"] = np.minimum(uncut_boxes, np.tile(limit, 2))
     if "keypoints" in found:
-        found["keypoints"][..., :2] = np.minimum(found["keypoints"][..., :2] * scale, limit)
+        found["keypoints"][..., :2] = np.minimum(found["keypoints"][..., :2], limit)
     if "masks" in found and found["masks"].dtype == bool:
         rows = _nearest_pixels(size[0], on_canvas[0])
         columns = _nearest_pixels(size[1], on_canvas[1])

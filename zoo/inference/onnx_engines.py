@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.readers.headers import read_contract
-from ..errors import ZooError, first_line, require, unknown
+from ..errors import ZooError, first_line, require
 from .engine import Arrays, Engine, Options
 from .onnx_copies import prepared
 
-RUNTIMES = ("onnxruntime", "openvino")
 GPU_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 GPU_REMEDY = (
     " onnxruntime and onnxruntime-gpu overwrite each other's files. To get the GPU's back, run:"
@@ -23,13 +22,9 @@ GPU_REMEDY = (
 
 
 def open_onnx(path: Path, options: Options) -> Engine:
-    check_runtime(options.runtime)
+    if options.runtime == "torch":
+        raise ZooError(f"{path}: an ONNX file runs in onnxruntime or openvino. For torch, name its checkpoint.")
     return OpenVino(path, options) if options.runtime == "openvino" else OnnxRuntime(path, options)
-
-
-def check_runtime(runtime: str | None) -> None:
-    if runtime is not None and runtime not in RUNTIMES:
-        raise unknown("runtime", runtime, RUNTIMES)
 
 
 class OnnxRuntime:

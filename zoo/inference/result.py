@@ -32,7 +32,7 @@ class Result:
     boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
     scores: np.ndarray  # float32 [N]
     labels: np.ndarray  # int64 [N]
-    masks: np.ndarray | None  # float32 [N, 28, 28] per box; bool [N, height, width] from a file that pastes them
+    masks: np.ndarray | None  # float32 [N, M, M] per box; bool [N, height, width] from a file that pastes them
     keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, confidence
     image_size: tuple[int, int]  # height, width
     _labels: Labels = field(repr=False)
@@ -223,7 +223,7 @@ def result_from(
         _labels=card.labels,
         _source=image,
         _drawing_threshold=drawing_threshold,
-        _mask_aligned=card.spec.mask_aligned,
+        _mask_aligned=card.spec.mask.pastes_aligned,
     )
 
 

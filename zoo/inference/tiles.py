@@ -7,10 +7,9 @@ import numpy as np
 from PIL import Image
 
 from ..media.masks import mask_in_box
-from .engine import Arrays
+from .engine import Arrays, moved
 
 OVERLAP = 0.25  # of a tile's side, at least
-MASK_CELLS = 28
 MIN_TILE = 32
 MAX_TILES = 20_000
 
@@ -47,18 +46,14 @@ def whole_of(image: np.ndarray, scale: float) -> View:
     return View((0, 0, width, height), np.asarray(shrunk))
 
 
-def in_image(found: Arrays, view: View) -> Arrays:
+def in_image(found: Arrays, view: View, mask_size: int) -> Arrays:
     """A view's detections in the image's pixels. Masks that a file has pasted go back into their boxes."""
     found = dict(found)
     height, width = view.image.shape[:2]
     if "masks" in found and found["masks"].dtype == bool:
         frame = np.array([0, 0, width, height])
         pairs = zip(found["masks"], found["boxes"], strict=True)
-        masks = [mask_in_box(mask, frame, box, MASK_CELLS) for mask, box in pairs]
-        found["masks"] = np.array(masks, np.float32).reshape(-1, MASK_CELLS, MASK_CELLS)
+        masks = [mask_in_box(mask, frame, box, mask_size) for mask, box in pairs]
+        found["masks"] = np.array(masks, np.float32).reshape(-1, mask_size, mask_size)
     corner, far_corner = np.array(view.box, np.float32).reshape(2, 2)
-    scale = (far_corner - corner) / np.array([width, height], np.float32)
-    found["boxes"] = found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
-    if "keypoints" in found:
-        found["keypoints"][..., :2] = found["keypoints"][..., :2] * scale + corner
-    return found
+    return moved(found, (far_corner - corner) / np.array([width, height], np.float32), corner)

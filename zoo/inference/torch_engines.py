@@ -24,6 +24,7 @@ from ..graph.contract import Contract
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained
+from ..nn.second_stage import named_outputs
 from ..registry.card import Card
 from ..registry.documents import KEY
 from ..registry.presets import Preset
@@ -83,9 +84,7 @@ class Eager:
         with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
-            found = self.model._detections(list(images), **tensors)
-            outputs = {"boxes": found.boxes, "scores": found.scores, "labels": found.labels, **found.head_outputs}
-            outputs["num_detections"] = found.valid.sum(1)
+            outputs = named_outputs(self.model._detections(list(images), **tensors))
             return {name: outputs[name].cpu().numpy() for name in self.contract.outputs}
 
 

@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor
 
-from ..registry.spec import Spec
+from ..registry.settings import AnchorSettings
 from .part import Part
 
 
 class Anchors(Part):
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, settings: AnchorSettings) -> None:
         super().__init__()
-        self.base = [_centred(sizes, spec.aspect_ratios, spec.round_anchors) for sizes in spec.anchor_sizes]
-        self.strides = list(spec.anchor_strides) or [0 for _ in spec.anchor_sizes]  # 0 follows the image
-        del self.base[: spec.skipped_levels], self.strides[: spec.skipped_levels]
+        self.base = [_centred(sizes, settings.aspect_ratios, settings.in_whole_pixels) for sizes in settings.sizes]
+        self.strides = list(settings.strides) or [0 for _ in settings.sizes]  # 0 follows the image
+        del self.base[: settings.skipped_levels], self.strides[: settings.skipped_levels]
 
     def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:
         """The anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
 from ..ops.non_max_suppression import offset_by_group, padded_nms
 from ..ops.selection import batched_gather, scatter_rows, valid_rows
-from ..registry.spec import Spec
+from ..registry.settings import BoxSettings
 from .layers import conv_stack, initialise
 from .loss_options import LossOptions
 from .part import Part
@@ -31,15 +31,15 @@ class StageSettings:
     sampler: Sampler
 
 
-def stage_settings(spec: Spec) -> list[StageSettings]:
-    overlaps = [(spec.box_fg_iou_thresh, spec.box_bg_iou_thresh)]
-    overlaps += [(overlap, overlap) for overlap in spec.cascade_iou_thresh]
+def stage_settings(settings: BoxSettings) -> list[StageSettings]:
+    overlaps = [(settings.fg_iou_thresh, settings.bg_iou_thresh)]
+    overlaps += [(overlap, overlap) for overlap in settings.cascade_iou_thresh]
     stages = []
-    for name, (foreground, background) in zip(spec.box_stages, overlaps, strict=True):
-        x, y, width, height = spec.box_stages[name]
-        sampler = Sampler(foreground, background, spec.box_batch_size_per_image, spec.box_positive_fraction)
+    for name, (foreground, background) in zip(settings.stages, overlaps, strict=True):
+        x, y, width, height = settings.stages[name]
+        sampler = Sampler(foreground, background, settings.batch_size_per_image, settings.positive_fraction)
         stages.append(
-            StageSettings(name, (x, y, width, height), spec.class_agnostic_boxes, spec.limit_shrinking, sampler)
+            StageSettings(name, (x, y, width, height), settings.is_class_agnostic, settings.limit_shrinking, sampler)
         )
     return stages
 
@@ -57,8 +57,6 @@ class BoxPredictor(Part):
 
 
 class BoxStage(RegionNetwork):
-    pool_size = 7
-
     def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: StageSettings) -> None:
         super().__init__(roi_pool, head, predictor)
         self.weights = settings.weights
@@ -67,25 +65,24 @@ class BoxStage(RegionNetwork):
         self.settings = settings
 
     @classmethod
-    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
+    def new_layers(cls, settings: BoxSettings, channels: int) -> tuple[nn.Module, nn.Module]:
         """Optional convolutions, then fully connected layers. Without convolutions they have the papers' names."""
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
-        channels = spec.box_convs[-1] if spec.box_convs else spec.fpn_channels
-        inputs = channels * cls.pool_size**2
-        for number, width in enumerate(spec.box_fcs, 6):
+        inputs = (channels, *settings.convs)[-1] * settings.pool_size**2
+        for number, width in enumerate(settings.fcs, 6):
             layers[f"fc{number}"] = nn.Linear(inputs, width)
             layers[f"relu{number}"] = nn.ReLU(inplace=True)
             inputs = width
-        if spec.box_convs:
-            convs = conv_stack(spec.fpn_channels, spec.box_convs, spec.norm_in("box"))
+        if settings.convs:
+            convs = conv_stack(channels, settings.convs, settings.norm)
             hidden = nn.Sequential(*convs, *layers.values())
         else:
             hidden = nn.Sequential(OrderedDict(layers))
-        return hidden, BoxPredictor(inputs, spec.num_classes, spec.class_agnostic_boxes)
+        return hidden, BoxPredictor(inputs, settings.num_classes, settings.is_class_agnostic)
 
     @classmethod
-    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
-        return {"num_classes": ("cls_score",) if spec.class_agnostic_boxes else ("cls_score", "bbox_pred")}
+    def counted_layers(cls, settings: BoxSettings) -> dict[str, tuple[str, ...]]:
+        return {"num_classes": ("cls_score",) if settings.is_class_agnostic else ("cls_score", "bbox_pred")}
 
     @classmethod
     def predictor_settings(cls, predictor: Any) -> dict[str, int]:

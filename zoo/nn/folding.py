@@ -7,14 +7,17 @@ from typing import Any
 from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from .backbones.factory import Stages
-from .layers import FrozenNorm
+from ..graph.norm_folding import folded
+from .layers import FrozenNorm, Stages
 
 
 def fold_norms(model: nn.Module) -> None:
     """Merges each batch norm into the convolution that feeds it."""
     for conv_key, norm_key in list(foldable_norms(model)):
-        _fold(model.get_submodule(conv_key), model.get_submodule(norm_key))
+        conv: Any = model.get_submodule(conv_key)
+        norm: Any = model.get_submodule(norm_key)
+        values = folded(conv.weight, conv.bias, norm.state_dict(), norm.eps)
+        conv.weight, conv.bias = (nn.Parameter(each.detach(), requires_grad=False) for each in values)
         model.set_submodule(norm_key, nn.Identity())
 
 
@@ -32,12 +35,3 @@ def foldable_norms(model: nn.Module) -> Iterator[tuple[str, str]]:
 def _can_fold(conv: nn.Module, norm: nn.Module) -> bool:
     has_hooks = conv._forward_hooks or norm._forward_pre_hooks or norm._forward_hooks
     return type(conv) is nn.Conv2d and type(norm) in (FrozenNorm, nn.BatchNorm2d, nn.SyncBatchNorm) and not has_hooks
-
-
-def _fold(conv: Any, norm: Any) -> None:
-    factor = (norm.weight * (norm.running_var + norm.eps).rsqrt()).detach()
-    old_bias = 0 if conv.bias is None else conv.bias
-    bias = norm.bias + (old_bias - norm.running_mean) * factor
-    factor = factor[:, None, None, None]
-    conv.weight = nn.Parameter((conv.weight * factor).detach(), requires_grad=False)
-    conv.bias = nn.Parameter(bias.detach(), requires_grad=False)

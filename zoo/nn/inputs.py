@@ -18,25 +18,28 @@ NORMALISED = (
 )
 
 
-def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype, subtracts_mean: bool) -> list[Tensor]:
-    """Float [3, H, W] tensors from 0 to 1. Also takes uint8, grey, a stacked batch and one image alone."""
+def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype, mean: list[float]) -> list[Tensor]:
+    """Gives float [C, H, W] tensors from 0 to 1, with a channel for each value of the model's `mean`.
+
+    It also takes uint8, grey, a stacked batch and one image alone.
+    """
     if isinstance(images, Tensor):
         images = list(images) if images.ndim == 4 else [images]
     if not isinstance(images, list | tuple) or not images:
         raise ZooError("The model takes a list of one or more [3, height, width] tensors. For files, use Predictor.")
-    return [_checked_image(image, f"Image {i}", dtype, subtracts_mean) for i, image in enumerate(images)]
+    return [_checked_image(image, f"Image {i}", dtype, mean) for i, image in enumerate(images)]
 
 
-def _checked_image(image: Any, which: str, dtype: torch.dtype, subtracts_mean: bool) -> Tensor:
+def _checked_image(image: Any, which: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
     if not isinstance(image, Tensor):
         raise ZooError(f"{which} is a {type(image).__name__}, not a tensor. For files and arrays, use Predictor.")
-    if image.ndim != 3 or image.size(0) not in (1, 3) or not image.numel():
+    if image.ndim != 3 or image.size(0) not in (1, len(mean)) or not image.numel():
         hint = ""
-        if image.ndim == 3 and image.size(0) == 4:
+        if image.ndim == 3 and image.size(0) == 4 and len(mean) == 3:
             hint = " It looks like RGBA: pass image[:3]."
         elif image.ndim == 3 and image.size(2) in (1, 3, 4):
             hint = " Its channels seem to be last: pass image.permute(2, 0, 1)."
-        raise ZooError(f"{which} has shape {list(image.shape)}, not [3, height, width].{hint}")
+        raise ZooError(f"{which} has shape {list(image.shape)}, not [{len(mean)}, height, width].{hint}")
     image = image.as_subclass(Tensor)
     if image.dtype == torch.uint8:
         image = image.to(dtype) / 255
@@ -45,9 +48,9 @@ def _checked_image(image: Any, which: str, dtype: torch.dtype, subtracts_mean: b
     elif not image.detach().amax() <= MAX_VALUE:  # also NaN
         top = float(image.detach().amax())
         raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
-    elif subtracts_mean and image.detach().amin() < MIN_VALUE:
+    elif any(mean) and image.detach().amin() < MIN_VALUE:
         raise ZooError(f"{which} {NORMALISED}")
-    return image.to(dtype).expand(3, -1, -1)
+    return image.to(dtype).expand(len(mean), -1, -1)
 
 
 class TargetReader:

@@ -1,6 +1,6 @@
 """Building blocks that several parts share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import torch
@@ -9,8 +9,25 @@ from torch import Tensor, nn
 from torchvision.ops import FrozenBatchNorm2d
 
 from ..errors import ZooError
+from .part import Part
 
 NORM_GROUPS = 32
+
+
+class Stages(nn.ModuleDict, Part):
+    """Runs layers in order, and gives the outputs of those that `taps` names."""
+
+    def __init__(self, layers: Mapping[str, nn.Module], taps: Sequence[str]) -> None:
+        super().__init__(layers)
+        self.taps = list(taps)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = []
+        for name, layer in self.items():
+            x = layer(x)
+            if name in self.taps:
+                maps.append(x)
+        return maps
 
 
 class FrozenNorm(FrozenBatchNorm2d):

@@ -3,7 +3,6 @@
 A plain `nn.Module` takes any name, so a misspelt setting, or one that only torchvision has, would do nothing.
 """
 
-from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
@@ -12,8 +11,8 @@ from torchvision.models.detection import anchor_utils, roi_heads, rpn, transform
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 
 from ..errors import ZooError
-from ..registry.setting_values import checked_value
-from ..registry.spec import SETTINGS, Spec
+from ..registry.checks import checked
+from ..registry.spec import setting_types
 
 # Ours are called in another way than these.
 TORCHVISION_PARTS = (
@@ -26,7 +25,6 @@ TORCHVISION_PARTS = (
     MultiScaleRoIAlign,
 )
 TORCHVISION_PRIVATE_NAMES = ("_skip_resize",)  # other private names belong to libraries that wrap a model
-SETTING_TYPES = {setting.name: setting.type for setting in fields(Spec)}
 ADVICE = "Give create_model a keyword instead, such as min_size or rpn_anchor_generator."
 
 
@@ -47,8 +45,8 @@ class Part(nn.Module):
         if isinstance(value, TORCHVISION_PARTS):
             raise ZooError(f"{title} cannot be torchvision's {type(value).__name__}. {ADVICE}")
         if key := dict(self.stored_as).get(name):
-            checked = checked_value(key, value.tolist() if isinstance(value, Tensor) else value, SETTING_TYPES[key])
-            return list(checked) if isinstance(getattr(self, name), list) else checked
+            value = checked(key, value.tolist() if isinstance(value, Tensor) else value, setting_types()[key])
+            return list(value) if isinstance(getattr(self, name), list) else value
         if name in self.read_only and value != getattr(self, name):
             raise ZooError(f"{title} follows from the layers, and cannot be changed. {ADVICE}")
         is_private = name.startswith("_") and name not in TORCHVISION_PRIVATE_NAMES
@@ -72,7 +70,7 @@ class Part(nn.Module):
         return places
 
     def _looks_like_a_setting(self, name: str) -> bool:
-        return bool(get_close_matches(name, [*SETTINGS, *self._places_of_settings()], cutoff=0.8))
+        return bool(get_close_matches(name, [*setting_types(), *self._places_of_settings()], cutoff=0.8))
 
 
 def mark_as_built(model: nn.Module) -> None:

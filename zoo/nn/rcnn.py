@@ -13,7 +13,6 @@ from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
 from .assigned_settings import assigned_settings
 from .backbone import Backbone
-from .backbones.factory import build_backbone
 from .inputs import TargetReader, checked_images
 from .layers import check_variances
 from .loss_options import LossOptions
@@ -21,7 +20,7 @@ from .part import Part, mark_as_built
 from .reset_layers import check_trained
 from .roi_heads import RoIHeads
 from .rpn import RPN
-from .second_stage import Detections
+from .second_stage import Detections, named_outputs
 from .transform import Transform, size_of
 
 IDLE_NORMS = (
@@ -51,24 +50,26 @@ class Detector(Part):
 
 
 class RCNN(Detector):
-    """A backbone, a pyramid, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
+    """A backbone, a neck, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
 
     def __init__(self, card: Card, pretrained_backbone: bool = False) -> None:
         spec = card.spec
-        backbone = Backbone(
-            build_backbone(spec, pretrained_backbone), spec.fpn_channels, spec.norm_in("fpn"), spec.skipped_levels
-        )
-        levels = len(backbone.fpn.strides) + 1
-        if len(spec.anchor_sizes) != levels:
-            raise ZooError(f"anchor_sizes has {len(spec.anchor_sizes)} levels, but {spec.backbone} gives {levels}.")
-        super().__init__(Transform(spec), backbone, RPN(spec), RoIHeads(spec, backbone.fpn.strides))
+        backbone = Backbone(spec.backbone, spec.neck, pretrained_backbone)
+        levels = backbone.fpn.levels()
+        if spec.anchors.levels != len(levels.names):
+            raise ZooError(
+                f"anchor_sizes has {spec.anchors.levels} levels, but {spec.backbone.name} gives {len(levels.names)} "
+                f"with neck = {spec.neck.name}."
+            )
+        rpn = RPN(spec.rpn, spec.anchors, levels.channels)
+        super().__init__(Transform(spec.transform), backbone, rpn, RoIHeads(spec, levels))
         self._card = card
         self._allows_untrained = False
         mark_as_built(self)
 
     def _keeps(self, name: str, value: Any) -> bool:
         """Users keep things of their own on a whole model, such as a loss or a list of names."""
-        is_true_setting = getattr(self._card.spec, name, None) == value if isinstance(value, int | str) else False
+        is_true_setting = isinstance(value, int | str) and self._card.spec.to_dict().get(name) == value
         return super()._keeps(name, value) or is_true_setting or not self._looks_like_a_setting(name)
 
     @property
@@ -83,7 +84,7 @@ class RCNN(Detector):
 
         In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
         """
-        images = checked_images(images, next(self.parameters()).dtype, any(self.transform.image_mean))
+        images = checked_images(images, next(self.parameters()).dtype, self.transform.image_mean)
         if targets is not None:
             self._note_idle_norms()
             return self._losses(images, targets, LossOptions())
@@ -127,8 +128,8 @@ class RCNN(Detector):
     def _unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
         """torchvision's layout: a dict for each image."""
         heads = self.roi_heads.second_stage().heads
-        padded = {"boxes": found.boxes, "labels": found.labels, "scores": found.scores, **found.head_outputs}
-        counts = found.valid.sum(1).tolist()
+        padded = named_outputs(found)
+        counts = padded.pop("num_detections").tolist()
         results = []
         for index, image in enumerate(images):
             result = {name: values[index, : counts[index]] for name, values in padded.items()}

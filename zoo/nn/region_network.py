@@ -1,18 +1,17 @@
 """What box stages and per-box heads have in common."""
 
-from typing import ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..ops import MultiScaleRoIAlign
-from ..registry.spec import Spec
+from ..registry.settings import RegionSettings
+from .necks import Levels
 
 
 class RegionNetwork(nn.Module):
-    """Pools each region from the pyramid, and passes it through hidden layers and a predictor."""
-
-    pool_size: ClassVar[int]
+    """Pools each region from the levels, and passes it through hidden layers and a predictor."""
 
     def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module) -> None:
         super().__init__()
@@ -21,20 +20,12 @@ class RegionNetwork(nn.Module):
         self.predictor = predictor
 
     @classmethod
-    def new_pooler(cls, spec: Spec, strides: list[int]) -> nn.Module:
-        levels = [str(level) for level in range(spec.skipped_levels, len(strides))]
-        strides = strides[spec.skipped_levels :]
-        return MultiScaleRoIAlign(
-            levels, cls.pool_size, spec.roi_sampling_ratio, strides=strides, aligned=spec.roi_aligned
-        )
-
-    @classmethod
-    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
-        """The hidden layers and the predictor, with random weights."""
+    def new_layers(cls, settings: Any, channels: int) -> tuple[nn.Module, nn.Module]:
+        """Builds the hidden layers and the predictor, for pooled features of so many channels."""
         raise NotImplementedError
 
     @classmethod
-    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
+    def counted_layers(cls, settings: Any) -> dict[str, tuple[str, ...]]:
         """For each count among the settings, the layers of the predictor whose shapes follow from it."""
         return {}
 
@@ -42,6 +33,12 @@ class RegionNetwork(nn.Module):
     def predictor_settings(cls, predictor: nn.Module) -> dict[str, int]:
         """The settings that change when a user puts in another predictor."""
         return {}
+
+
+def new_pooler(settings: RegionSettings, levels: Levels) -> nn.Module:
+    names, strides = list(levels.pooled), list(levels.pooled.values())
+    size = settings.pool_size
+    return MultiScaleRoIAlign(names, size, settings.sampling_ratio, strides=strides, aligned=settings.roi_aligned)
 
 
 def rois_at(boxes: Tensor, rows: Tensor) -> Tensor:

@@ -4,20 +4,22 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..registry.spec import HEADS, Spec
+from ..registry.settings import HEADS, RegionSettings
+from ..registry.spec import Spec
 from .box_stage import BoxStage, stage_settings
 from .heads import head_class
+from .necks import Levels
 from .part import Part
-from .region_network import RegionNetwork
+from .region_network import RegionNetwork, new_pooler
 from .second_stage import Detections, SecondStage
 
 LAYERS = ("roi_pool", "head", "predictor")
 
 
-def part_classes(spec: Spec) -> dict[str, type[RegionNetwork]]:
-    """A model's box stages and per-box heads, by name."""
-    parts: dict[str, type[RegionNetwork]] = dict.fromkeys(spec.box_stages, BoxStage)
-    return parts | {name: head_class(name) for name in spec.heads}
+def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSettings]]:
+    """Gives the class and the settings of each of a model's box stages and per-box heads, by name."""
+    stages = dict.fromkeys(spec.box.stages, (BoxStage, spec.box))
+    return {**stages, **{name: (head_class(name), spec.head_settings[name]) for name in spec.heads}}
 
 
 def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
@@ -42,18 +44,18 @@ class RoIHeads(Part):
     )
     read_only = ("spec",)
 
-    def __init__(self, spec: Spec, strides: list[int]) -> None:
+    def __init__(self, spec: Spec, levels: Levels) -> None:
         super().__init__()
         self.spec = spec
-        self.stage_settings = stage_settings(spec)
-        for name, part in part_classes(spec).items():
-            self._set_layers(name, part.new_pooler(spec, strides), *part.new_layers(spec))
+        self.stage_settings = stage_settings(spec.box)
+        for name, (part, settings) in region_parts(spec).items():
+            self._set_layers(name, new_pooler(settings, levels), *part.new_layers(settings, levels.channels))
         for name in HEADS:
             if name not in spec.heads:
-                self._set_layers(name, head_class(name).new_pooler(spec, strides), None, None)
-        self.score_thresh = spec.box_score_thresh
-        self.nms_thresh = spec.box_nms_thresh
-        self.detections_per_img = spec.box_detections_per_img
+                self._set_layers(name, new_pooler(spec.head_settings[name], levels), None, None)
+        self.score_thresh = spec.box.score_thresh
+        self.nms_thresh = spec.box.nms_thresh
+        self.detections_per_img = spec.box.detections_per_img
 
     def forward(
         self,
@@ -69,8 +71,8 @@ class RoIHeads(Part):
 
     def second_stage(self) -> SecondStage:
         stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]
-        heads = [head_class(name)(*self._layers(name), self.spec) for name in present_heads(self)]
-        return SecondStage(stages, heads, self.detections_per_img, self.spec)
+        heads = [head_class(name)(*self._layers(name), self.spec.head_settings[name]) for name in present_heads(self)]
+        return SecondStage(stages, heads, self.detections_per_img, self.spec.box)
 
     def _layers(self, part: str) -> tuple[Any, Any, Any]:
         roi_pool, head, predictor = (getattr(self, f"{part}_{layer}") for layer in LAYERS)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
 from ..ops.non_max_suppression import offset_by_group, padded_nms
 from ..ops.selection import batched_gather, padded_topk
-from ..registry.spec import Spec
+from ..registry.settings import AnchorSettings, RPNSettings
 from .anchors import Anchors
 from .layers import conv_stack, initialise
 from .loss_options import LossOptions
@@ -88,21 +88,21 @@ class RPN(Part):
         ("min_size", "rpn_min_size"),
     )
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, settings: RPNSettings, anchors: AnchorSettings, channels: int) -> None:
         super().__init__()
-        self.anchors = Anchors(spec)
-        self.head = RPNHead(spec.fpn_channels, spec.anchors_per_cell, spec.rpn_convs)
-        self._pre_nms_top_n = {"training": spec.rpn_pre_nms_top_n_train, "testing": spec.rpn_pre_nms_top_n_test}
-        self._post_nms_top_n = {"training": spec.rpn_post_nms_top_n_train, "testing": spec.rpn_post_nms_top_n_test}
-        self.min_size = spec.rpn_min_size
-        self.limit_shrinking = spec.limit_shrinking
-        self.nms_thresh = spec.rpn_nms_thresh
-        self.score_thresh = spec.rpn_score_thresh
+        self.anchors = Anchors(anchors)
+        self.head = RPNHead(channels, anchors.per_cell, settings.convs)
+        self._pre_nms_top_n = {"training": settings.pre_nms_top_n_train, "testing": settings.pre_nms_top_n_test}
+        self._post_nms_top_n = {"training": settings.post_nms_top_n_train, "testing": settings.post_nms_top_n_test}
+        self.min_size = settings.min_size
+        self.limit_shrinking = settings.limit_shrinking
+        self.nms_thresh = settings.nms_thresh
+        self.score_thresh = settings.score_thresh
         self.sampler = Sampler(
-            spec.rpn_fg_iou_thresh,
-            spec.rpn_bg_iou_thresh,
-            spec.rpn_batch_size_per_image,
-            spec.rpn_positive_fraction,
+            settings.fg_iou_thresh,
+            settings.bg_iou_thresh,
+            settings.batch_size_per_image,
+            settings.positive_fraction,
             keep_closest=True,
         )
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.selection import batched_gather, scatter_rows
-from ..registry.spec import Spec
+from ..registry.settings import BoxSettings
 from .box_stage import BoxStage, best_class_boxes, select_detections
 from .heads import Head
 from .loss_options import LossOptions
@@ -24,17 +24,25 @@ class Detections(NamedTuple):
     head_outputs: dict[str, Tensor]  # [B, D, ...], by name
 
 
+def named_outputs(found: Detections) -> dict[str, Tensor]:
+    """Gives the detections under the names that the graph contract has for them."""
+    counts = found.valid.long().sum(1)
+    outputs = {"boxes": found.boxes, "labels": found.labels, "scores": found.scores, "num_detections": counts}
+    outputs.update(found.head_outputs)
+    return outputs
+
+
 class SecondStage(nn.Module):
-    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, spec: Spec) -> None:
+    def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, settings: BoxSettings) -> None:
         super().__init__()
         self.first_stage = stages[0]
         self.further_stages: Any = nn.ModuleList(stages[1:])
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
-        self.averages_logits = spec.cascade_average == "logits"
-        self.class_agnostic_nms = spec.class_agnostic_nms
-        self.gives_class_scores = "class_scores" in spec.extra_outputs
-        self.gives_embeddings = "embeddings" in spec.extra_outputs
+        self.averages_logits = settings.cascade_average == "logits"
+        self.class_agnostic_nms = settings.class_agnostic_nms
+        self.gives_class_scores = "class_scores" in settings.extra_outputs
+        self.gives_embeddings = "embeddings" in settings.extra_outputs
 
     def forward(
         self,

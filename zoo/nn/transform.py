@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..ops.resize import resize
 from ..ops.target import plain_size
-from ..registry.spec import Spec
+from ..registry.settings import TransformSettings
 from .part import Part
 
 
@@ -16,19 +16,20 @@ class Transform(Part):
         ("antialias", "resize_antialias"),
     )
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, settings: TransformSettings) -> None:
         super().__init__()
-        self.min_size = spec.min_size
-        self.max_size = spec.max_size
-        self.image_mean = list(spec.image_mean)
-        self.image_std = list(spec.image_std)
-        self.size_divisible = spec.size_divisible
-        self.rounds_to_nearest = spec.resize_rounding == "nearest"
-        self.antialias = spec.resize_antialias
-        self.gives_bgr = spec.channel_order == "bgr"
+        self.min_size = settings.min_size
+        self.max_size = settings.max_size
+        self.image_mean = list(settings.image_mean)
+        self.image_std = list(settings.image_std)
+        self.size_divisible = settings.size_divisible
+        self.rounds_to_nearest = settings.rounding == "nearest"
+        self.antialias = settings.antialias
+        self.gives_bgr = settings.channel_order == "bgr"
+        self.reversed_channels = list(reversed(range(settings.in_channels)))
 
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
-        """Resizes and normalises RGB [B, 3, H, W], whose values go from 0 to `white`."""
+        """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white`."""
         size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
         return self.normalise(resize(images, size, self.antialias), white)
 
@@ -37,7 +38,7 @@ class Transform(Part):
         std = torch.tensor(self.image_std, dtype=images.dtype, device=images.device)[:, None, None]
         images = (images - mean * white) / (std * white)
         if self.gives_bgr:
-            images = images.index_select(1, torch.tensor([2, 1, 0], device=images.device))
+            images = images.index_select(1, torch.tensor(self.reversed_channels, device=images.device))
         return images
 
     def pad(self, images: Tensor, height: int, width: int) -> Tensor:

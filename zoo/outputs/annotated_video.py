@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from ..files import atomic, naming
-from .signed_files import sign_video
+from .signed_files import sign
 
 TICK = Fraction(1, 90_000)
 # With no latency each frame is on the disk at once, and the encoder leaves the cores to the model.
@@ -63,7 +63,7 @@ class AnnotatedVideo:
             self.container.close()
         with atomic(target) as path:
             self._copy_to_mp4(path)
-            sign_video(path)
+            sign(path)
 
     def _copy_to_mp4(self, path: Path) -> None:
         options = {"movflags": "faststart"}  # so that a browser can play it while it loads

@@ -67,7 +67,7 @@ class CocoDataset(PreLabels):
     def _categories(self) -> list[dict[str, Any]]:
         labels = self.card.labels
         keypoints = {}
-        if self.card.spec.keypoints:
+        if self.card.spec.num_keypoints:
             keypoints = {"keypoints": labels.keypoint_names, "skeleton": [(a + 1, b + 1) for a, b in labels.skeleton]}
         return [
             {"id": key, "name": labels.names[label], "supercategory": "", **keypoints}

@@ -20,7 +20,7 @@ from ..media.sources import frames_in, has_frames
 from ..media.video import count_frames, is_video
 from ..text import printable
 from .output_folder import OutputFolder
-from .progress_line import ProgressLine
+from .progress_line import progress_line
 
 MAX_UNWRITTEN = 8
 LARGE_IMAGE = 20_000_000  # pixels. The next is not read until it is written.
@@ -40,10 +40,11 @@ class FileRun:
         videos = {source for source in sources if has_frames(source)}
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames
+        unit = "frames" if videos else "images"
         try:
-            with _stopping_on_sigterm(), ProgressLine(total, "frames" if videos else "images") as line, self.writer:
+            with _stopping_on_sigterm(), progress_line(total, unit) as advance, self.writer:
                 for are_videos, group in groupby(sources, videos.__contains__):
-                    (self._run_videos if are_videos else self._run_images)(list(group), line)
+                    (self._run_videos if are_videos else self._run_images)(list(group), advance)
                 self._wait(0)
         finally:
             self.folder.close()
@@ -53,19 +54,19 @@ class FileRun:
             return math.ceil((count_frames if is_video(video) else count_pages)(video) / self.every)
         return 0
 
-    def _run_images(self, images: list[Path], line: ProgressLine) -> None:
+    def _run_images(self, images: list[Path], advance: Callable) -> None:
         for result in self.runner.stream(images, self._report):
-            self._later(self._write_image, result, line)
+            self._later(self._write_image, result, advance)
             self._wait(0 if math.prod(result.image_size) > LARGE_IMAGE else MAX_UNWRITTEN)
 
-    def _run_videos(self, videos: list[Path], line: ProgressLine) -> None:
+    def _run_videos(self, videos: list[Path], advance: Callable) -> None:
         for video in videos:
             self._wait(0)
             start = self.folder.journal.progress.open_frames * self.every
             note_bands = self.runner.note_spare_bands
             try:
                 for result in self.runner.stream(frames_in(video, self.every, start, note_bands)):
-                    self._later(self._write_frame, result, line)
+                    self._later(self._write_frame, result, advance)
                     self._wait(MAX_UNWRITTEN)
             except ZooError as error:
                 if self.has_failed_writing:
@@ -73,17 +74,17 @@ class FileRun:
                 self._report(error)
             self._later(self._finish_video, video)
 
-    def _write_image(self, result: Result, line: ProgressLine) -> None:
+    def _write_image(self, result: Result, advance: Callable) -> None:
         drawing = self.folder.write(result)
         counts = Counter(result.above(result._drawing_threshold).names).most_common()
         found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
         place = f" -> {drawing}" if drawing else ""
         print(printable(f"{result.path}: {found} at a score of {result._drawing_threshold} or more{place}"))
-        line.advance()
+        advance()
 
-    def _write_frame(self, result: Result, line: ProgressLine) -> None:
+    def _write_frame(self, result: Result, advance: Callable) -> None:
         self.folder.write(result)
-        line.advance()
+        advance()
 
     def _finish_video(self, video: Path) -> None:
         progress = self.folder.journal.progress

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import ZooError
 from ..graph.contract import Contract
 from ..registry.documents import parsed
+from ..registry.spec import Spec
 from .writer import GrowingFile
 
 FILE = ".progress.jsonl"
@@ -99,7 +100,9 @@ def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -
 
 
 def _results_of(description: dict[str, Any]) -> dict[str, Any]:
-    model = {key: description[key] for key in ("spec", "recommended_threshold")}
+    """An earlier release's description lacks the settings that are newer, so they are filled in."""
+    spec = json.loads(json.dumps(Spec.from_dict(description["spec"]).to_dict()))
+    model = {"spec": spec, "recommended_threshold": description["recommended_threshold"]}
     return {"model": model, "list of class names or ids": description["labels"]}
 
 

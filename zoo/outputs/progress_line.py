@@ -2,43 +2,33 @@
 
 import sys
 import time
-from datetime import timedelta
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
-from rich.live import Live
-from rich.text import Text
+from rich.progress import Progress, TimeRemainingColumn
 
-LOG_INTERVAL = 10  # seconds between lines, where the output is not a terminal
+LOG_INTERVAL = 10  # seconds between lines, where the output is not a terminal and rich shows nothing
 
 
-class ProgressLine:
-    def __init__(self, total: int, unit: str) -> None:
-        self.total = total
-        self.unit = unit
-        self.count = 0
-        self.started = self.logged = time.monotonic()
-        self.console = Console(stderr=True)
-        # What is printed meanwhile appears above the line.
-        self.live = Live(console=self.console, transient=True, redirect_stdout=sys.stdout.isatty())
+@contextmanager
+def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
+    """Yields a function to call after each image or frame. What is printed meanwhile appears above the bar."""
+    console = Console(stderr=True)
+    bar = Progress(
+        console=console, disable=not console.is_terminal, transient=True, redirect_stdout=sys.stdout.isatty()
+    )
+    task = bar.tasks[bar.add_task("", total=total)]
+    logged = time.monotonic()
 
-    def __enter__(self) -> "ProgressLine":
-        if self.console.is_terminal:
-            self.live.start()
-        return self
+    def advance() -> None:
+        nonlocal logged
+        bar.advance(task.id)
+        rate = task.completed / max(task.elapsed or 0, 1e-3)
+        bar.update(task.id, description=f"{task.completed} of {total} {unit}, {rate:.1f} a second")
+        if bar.disable and time.monotonic() - logged >= LOG_INTERVAL:
+            logged = time.monotonic()
+            print(f"{task.description}, {TimeRemainingColumn().render(task)} left", file=sys.stderr, flush=True)
 
-    def __exit__(self, *_: object) -> None:
-        self.live.stop()
-
-    def advance(self) -> None:
-        self.count += 1
-        now = time.monotonic()
-        rate = self.count / max(now - self.started, 1e-3)
-        text = f"{self.count} {self.unit}, {rate:.1f} a second"
-        if self.count <= self.total:  # a video's header may understate its length
-            left = timedelta(seconds=round((self.total - self.count) / rate))
-            text = f"{self.count} of {self.total} {self.unit}, {rate:.1f} a second, {left} left"
-        if self.console.is_terminal:
-            self.live.update(Text(text))
-        elif now - self.logged >= LOG_INTERVAL:
-            self.logged = now
-            print(text, file=sys.stderr, flush=True)
+    with bar:
+        yield advance

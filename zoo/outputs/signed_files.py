@@ -17,14 +17,13 @@ from ..files import atomic, write_bytes
 SIGNATURE = b"Drawn by rcnn-zoo: "
 ZEROS = b"0" * 64  # in the hash's place, while it is taken
 HEADER_BYTES = 1024
-# A video ends in an MP4 box of the kind that players skip: its length, its kind, and then the note.
-VIDEO_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
-FIGURE_NOTE = b"Made by rcnn-zoo: "  # after the end of an image, where viewers do not look
+# A video or a figure ends in this note. Image viewers do not look there, and to a player it is an MP4 box to skip.
+END_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
 MAX_JPEG_SIDE = 65_500
 
 
 def save_drawing(drawing: Image.Image, path: Path) -> None:
-    """The note is a JPEG comment."""
+    """Saves a JPEG with its hash in a comment. Trainers take one with bytes after its end for damaged."""
     drawing.thumbnail((MAX_JPEG_SIDE, MAX_JPEG_SIDE))
     buffer = io.BytesIO()
     drawing.save(buffer, "JPEG", quality=92, comment=SIGNATURE + ZEROS)
@@ -36,41 +35,33 @@ def save_figure(path: Path, save: Callable[[Path], object]) -> Path:
     """Has a contact sheet or a plot saved, and gives its path. That has a number added if `path` is the user's file."""
     target = path
     number = 1
-    while os.path.lexists(target) and not _is_our_figure(target):
+    while _belongs_to_user(target):
         number += 1
         target = path.with_stem(f"{path.stem}_{number}")
     with atomic(target) as draft:
         save(draft)
-        digest = _digest_of_start(draft, draft.stat().st_size)
-        with draft.open("ab") as file:
-            file.write(FIGURE_NOTE + digest)
+        sign(draft)
     return target
 
 
-def _is_our_figure(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    content, _, digest = path.read_bytes().rpartition(FIGURE_NOTE)
-    return hashlib.sha256(content).hexdigest().encode() == digest
-
-
-def sign_video(path: Path) -> None:
+def sign(path: Path) -> None:
+    """Appends the note with the file's hash."""
     digest = _digest_of_start(path, path.stat().st_size)
     with path.open("ab") as file:
-        file.write(VIDEO_NOTE + digest)
+        file.write(END_NOTE + digest)
 
 
 def is_ours(path: Path) -> bool:
     if not path.is_file():
         return False
     size = path.stat().st_size
-    note_size = len(VIDEO_NOTE + ZEROS)
+    note_size = len(END_NOTE + ZEROS)
     with path.open("rb") as file:
         signed = re.search(SIGNATURE + b"([0-9a-f]{64})", file.read(HEADER_BYTES))
         file.seek(max(0, size - note_size))
         end = file.read()
-    if end.startswith(VIDEO_NOTE):
-        return end == VIDEO_NOTE + _digest_of_start(path, size - note_size)
+    if end.startswith(END_NOTE):
+        return end == END_NOTE + _digest_of_start(path, size - note_size)
     if not signed:
         return False
     return hashlib.sha256(path.read_bytes().replace(signed[1], ZEROS, 1)).hexdigest().encode() == signed[1]

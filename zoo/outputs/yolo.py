@@ -28,7 +28,7 @@ class Yolo(PreLabels):
         names = [" ".join(labels.names[label].split()) for label in self.labels]
         description: dict[str, Any] = {"train": "images", "names": dict(enumerate(names))}
         if self.writes_poses:
-            description["kpt_shape"] = [self.card.spec.keypoints, 3]
+            description["kpt_shape"] = [self.card.spec.num_keypoints, 3]
             description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
         text = f"# {self.note}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
         _write_text(self.target / "data.yaml", text)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
 from ..errors import ZooError
+from .documents import FORMAT_VERSION
 from .labels import Labels
 from .spec import Spec
 
@@ -33,36 +34,21 @@ class Card:
 
     @classmethod
     def unlabelled(cls, name: str, spec: Spec) -> Self:
-        return cls(name, spec, Labels.numbered(spec.num_classes, spec.keypoints))
+        return cls(name, spec, Labels.numbered(spec.num_classes, spec.num_keypoints))
 
     def with_spec(self, spec: Spec) -> Self:
         """Gives the card other settings. Another number of classes drops all that was known of the old ones."""
-        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.keypoints))
+        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.num_keypoints))
         if spec.num_classes == self.spec.num_classes:
             return card
         return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")
 
     def to_dict(self) -> dict[str, Any]:
-        document = {
-            "format_version": self.spec.format_version,
-            "name": self.name,
-            "spec": self.spec.to_dict(),
-            "labels": asdict(self.labels),
-            "recommended_threshold": self.recommended_threshold,
-        }
-        if self.reset_layers:
-            document["reset_layers"] = self.reset_layers
-        if self.credit:
-            document["credit"] = self.credit
-        if self.origin != "torchvision":
-            document["origin"] = self.origin
-        if self.names_from:
-            document["names_from"] = self.names_from
-        if self.tile:
-            document["tile"] = self.tile
-        if self.trained_on:
-            document["split"] = {"train": " ".join(sorted(self.trained_on)), "val": " ".join(sorted(self.held_out))}
-        return document
+        """Gives the description that files store."""
+        document = asdict(self) | {"spec": self.spec.to_dict()}
+        split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
+        document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
+        return {"format_version": FORMAT_VERSION} | document
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:

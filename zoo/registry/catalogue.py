@@ -1,6 +1,7 @@
 """The architectures in `models/` and the weights manifests in `weights/`."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 
 from ..errors import ZooError, unknown
 from ..files import PathLike
+from ..text_files import read_yaml
 from .card import Card
 from .labels import Labels
 from .spec import Spec
-from .yaml_files import read_yaml
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel holds the two folders inside the package; a checkout, beside it.
@@ -40,11 +41,11 @@ class Manifest:
     url: str | None = None
     default: bool = True
     recommended_threshold: float = 0.5
-    replaces: dict[str, str] = field(default_factory=dict)  # the tags and hashes of files bundled before this one
+    earlier_sha256: Sequence[str] = ()  # of files that earlier releases bundled, which have the same labels
 
     def card(self, name: str) -> Card:
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
-        labels = find_labels(self.labels).resized(spec.num_classes, spec.keypoints)
+        labels = find_labels(self.labels).resized(spec.num_classes, spec.num_keypoints)
         is_converted = self.source in ("detectron2", "mmdetection")
         credit = f"Converted from {self.url}. Licence: {self.licence}." if is_converted else ""
         return Card(name, spec, labels, self.recommended_threshold, credit=credit)

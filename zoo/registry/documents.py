@@ -8,12 +8,12 @@ from typing import Any
 from ..errors import ZooError, first_line
 
 KEY = "rcnn_zoo"
-# Of a model's description. Version 2 adds models with several heads or box stages, and 3 targets and skipped levels.
-NEWEST_VERSION = 3
+# Of a model's description. A key that an earlier version lacks has its default there, so all are read alike.
+FORMAT_VERSION = 4
 
 
 @contextmanager
-def parsed(text: str | bytes | None, source: object, newest: int = NEWEST_VERSION) -> Iterator[dict[str, Any]]:
+def parsed(text: str | bytes | None, source: object, newest: int = FORMAT_VERSION) -> Iterator[dict[str, Any]]:
     """Yields one of our documents, of a version that we know. Faults met while using it name `source`."""
     if not text:
         raise ZooError(f"{source}: not written by rcnn-zoo: it has no '{KEY}' description.")

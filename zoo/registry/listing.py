@@ -77,12 +77,13 @@ def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
 def card_lines(card: Card) -> Iterator[str]:
     spec = card.spec
     kind = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
-    if spec.cascade_iou_thresh:
+    if spec.box.cascade_iou_thresh:
         kind = f"Cascade {kind}"
-    yield f"{card.name}: {kind} R-CNN on {spec.backbone}"
-    yield f"Images are resized to a short side of {spec.min_size[-1]}, at most {spec.max_size} long."
+    yield f"{card.name}: {kind} R-CNN on {spec.backbone.name}"
+    transform = spec.transform
+    yield f"Images are resized to a short side of {transform.min_size[-1]}, at most {transform.max_size} long."
     yield (
-        f"Up to {spec.box_detections_per_img} detections, scored above {spec.box_score_thresh}; "
+        f"Up to {spec.box.detections_per_img} detections, scored above {spec.box.score_thresh}; "
         f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."
     )
     names = [name for name in card.labels.names[1:] if name != "N/A"]
@@ -90,7 +91,7 @@ def card_lines(card: Card) -> Iterator[str]:
     if card.names_from:
         yield names_note(card)
     if card.labels.keypoint_names:
-        yield f"Keypoints ({spec.keypoints}): {', '.join(card.labels.keypoint_names)}"
+        yield f"Keypoints ({spec.num_keypoints}): {', '.join(card.labels.keypoint_names)}"
     if card.credit:
         yield card.credit
 

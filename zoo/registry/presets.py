@@ -3,37 +3,40 @@
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from ..errors import ZooError, unknown
 from ..files import PathLike
+from ..text_files import read_yaml
 from .catalogue import is_yaml
+from .checks import Between, Checked
 from .spec import Spec
-from .yaml_files import read_yaml
 
-PRECISIONS = ("fp32", "fp16", "int8")
-TARGETS = ("cpu", "tensorrt")
 TENSORRT_OPSET = 20  # its highest
 ALIGNED_OPSET = 16
 NATIVE_OPSET = 18
-MIN_OPSET = 11
-MAX_OPSET = 21
+INT8_OPSET = 13  # the first with a scale for each channel
+MIN_OPSET = 11  # the first with Range, CumSum and GatherElements
+MAX_OPSET = 21  # ONNX Runtime has no RoiAlign for later ones
 MAX_BATCH = 256
 MAX_SIDE = 16_384
 
+Precision = Literal["fp32", "fp16", "int8"]
+Side = Annotated[int, Between(1, MAX_SIDE)]
+
 
 @dataclass(frozen=True)
-class Preset:
+class Preset(Checked):
     """The choices made at export. A `batch` or `size` of None is dynamic."""
 
     name: str = "dynamic"
-    batch: int | None = None
-    size: tuple[int, int] | None = None  # height, width
+    batch: Annotated[int, Between(1, MAX_BATCH)] | None = None
+    size: Annotated[tuple[Side, Side], Between(2, 2)] | None = None  # height, width
     paste_masks: bool = False
     tunable: bool = False
-    precision: str = "fp32"
-    opset: int | None = None  # ONNX only
-    target: str | None = None  # None gives a graph that suits every runtime
+    precision: Precision = "fp32"
+    opset: Annotated[int, Between(MIN_OPSET, MAX_OPSET)] | None = None  # ONNX only
+    target: Literal["cpu", "tensorrt"] | None = None  # None gives a graph that suits every runtime
 
 
 def resolve_preset(preset: PathLike | None, spec: Spec, format: str, **choices: Any) -> Preset:
@@ -68,12 +71,10 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
             settings[axis] = None
         elif settings[axis] == "fixed":
             settings[axis] = default
-    if settings["size"] is not None:
-        settings["size"] = parse_size(settings["size"])
+    if isinstance(settings["size"], str):
+        settings["size"] = _parsed_size(settings["size"])
     if format == "onnx":
         settings.setdefault("opset", NATIVE_OPSET)
-        if spec.roi_aligned and settings["opset"] in range(MIN_OPSET, ALIGNED_OPSET):
-            raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     preset = Preset(name, **settings)
     _check(preset, spec, format)
     return preset
@@ -81,55 +82,32 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
 
 def _default_size(spec: Spec) -> tuple[int, int]:
     """A 4:3 image at the model's own size."""
-    height = spec.min_size[-1]
-    width = min(height * 4 // 3, spec.max_size)
+    height = spec.transform.min_size[-1]
+    width = min(height * 4 // 3, spec.transform.max_size)
     return height, max(height, width)
 
 
 def _check(preset: Preset, spec: Spec, format: str) -> None:
-    if preset.batch is not None and not (type(preset.batch) is int and 1 <= preset.batch <= MAX_BATCH):
-        raise ZooError(f"batch must be from 1 to {MAX_BATCH}, not {preset.batch!r}.")
-    for key in ("paste_masks", "tunable"):
-        if not isinstance(getattr(preset, key), bool):
-            raise ZooError(f"{key} must be true or false.")
+    """Refuses choices that do not go with each other, with the model or with the format."""
+    opset = preset.opset or NATIVE_OPSET
     if preset.paste_masks and "mask" not in spec.heads:
         raise ZooError("paste_masks needs a Mask R-CNN.")
-    if preset.precision not in PRECISIONS:
-        raise unknown("precision", preset.precision, PRECISIONS)
     if format != "onnx" and (preset.opset is not None or preset.precision != "fp32"):
         raise ZooError("opset and precision are for ONNX files only.")
-    if preset.opset is not None:
-        _check_opset(preset.opset, preset.precision)
-    if preset.target is not None:
-        _check_target(preset, format)
-
-
-def _check_target(preset: Preset, format: str) -> None:
-    if preset.target not in TARGETS:
-        raise unknown("target", preset.target, TARGETS)
-    if format != "onnx" and (format, preset.target) != ("torchscript", "cpu"):
+    if spec.box.roi_aligned and opset < ALIGNED_OPSET:
+        raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
+    if preset.precision == "int8" and opset < INT8_OPSET:
+        raise ZooError(f"int8 needs opset {INT8_OPSET} or later, which has a scale per channel.")
+    if preset.precision != "fp32":
+        spec.transform.require_rgb(f"Judging {preset.precision}")
+    if preset.target and format != "onnx" and (format, preset.target) != ("torchscript", "cpu"):
         raise ZooError("The target cpu is for ONNX and TorchScript files, and tensorrt is for ONNX files.")
-    if preset.target == "tensorrt" and (preset.opset or 0) > TENSORRT_OPSET:
-        raise ZooError(f"TensorRT reads opsets up to {TENSORRT_OPSET}, not {preset.opset}.")
+    if preset.target == "tensorrt" and opset > TENSORRT_OPSET:
+        raise ZooError(f"TensorRT reads opsets up to {TENSORRT_OPSET}, not {opset}.")
 
 
-def _check_opset(opset: int, precision: str) -> None:
-    if type(opset) is not int:
-        raise ZooError(f"opset must be a whole number, not {opset!r}.")
-    if opset < MIN_OPSET:
-        raise ZooError(f"opset {opset} lacks Range, CumSum and GatherElements. The lowest that works is {MIN_OPSET}.")
-    if opset > MAX_OPSET:
-        raise ZooError(f"ONNX Runtime has no RoiAlign for opset {opset}. The highest that works is {MAX_OPSET}.")
-    if precision == "int8" and opset < 13:
-        raise ZooError("int8 needs opset 13 or later, which has a scale per channel.")
-
-
-def parse_size(size: Any) -> tuple[int, int]:
-    """(height, width), from a pair or from text such as 480x640."""
-    match = re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", size) if isinstance(size, str) else None
-    sides = [int(side) for side in match.groups()] if match else size
-    if not isinstance(sides, list | tuple) or [type(side) for side in sides] != [int, int]:
-        raise ZooError(f"size must be a height and a width, such as 480x640, not {size!r}.")
-    if not 1 <= min(sides) <= max(sides) <= MAX_SIDE:
-        raise ZooError(f"size must have sides from 1 to {MAX_SIDE}, not {size!r}.")
-    return sides[0], sides[1]
+def _parsed_size(text: str) -> tuple[str, ...]:
+    match = re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", text)
+    if not match:
+        raise ZooError(f"size must be a height and a width, such as 480x640, not {text!r}.")
+    return match.groups()

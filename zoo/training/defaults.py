@@ -9,10 +9,10 @@ from torch import nn
 
 from ..data import Record
 from ..nn.transform import resized_size
+from ..registry.settings import BoxSettings, RPNSettings
 from ..registry.spec import Spec
 from .recipe import Recipe
 
-DEFAULTS = {"losses": "fit", "head_regions": 24, "ignore_cut": True, "plain_share": 0.15, "predictor_lr": 10}
 # For the model's settings that are still at torchvision's values.
 FEWER_SAMPLES = {
     "rpn_pre_nms_top_n_train": 500,
@@ -46,24 +46,25 @@ ANY_ANGLE = 0.3  # the length of the mean of the poses' directions, below which 
 
 def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize: bool) -> dict[str, Any]:
     """Changes to the model."""
-    usual = Spec(spec.backbone)
-    settings: dict[str, Any] = {
-        key: value for key, value in FEWER_SAMPLES.items() if getattr(spec, key) == getattr(usual, key)
-    }
+    own, usual = spec.to_dict(), RPNSettings().to_dict() | BoxSettings().to_dict()
+    settings: dict[str, Any] = {key: value for key, value in FEWER_SAMPLES.items() if own[key] == usual[key]}
     if tile:
         return settings | {"min_size": tile, "max_size": tile}
     scale = _better_scale(spec, records) if may_resize else 1
     if scale != 1:
-        min_size = _in_steps_of_32(spec.min_size[-1] * scale)
-        settings |= {"min_size": min_size, "max_size": round(spec.max_size * min_size / spec.min_size[-1])}
+        min_size = _in_steps_of_32(spec.transform.min_size[-1] * scale)
+        settings |= {
+            "min_size": min_size,
+            "max_size": round(spec.transform.max_size * min_size / spec.transform.min_size[-1]),
+        }
     return settings
 
 
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:
     """The defaults, with what is `given` in their place. `own` is the model before the changes, and `spec` after."""
-    keys: dict[str, Any] = dict(DEFAULTS)
+    keys: dict[str, Any] = {}
     keys["val_pictures"] = max(MIN_VAL_IMAGES, len(records) // 5)
-    keys["quarter_turns"] = bool(spec.keypoints) and _poses_lie_at_any_angle(records)
+    keys["quarter_turns"] = bool(spec.num_keypoints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
     crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
     keys["start_scale"] = 1 if crop else START_SCALE
@@ -80,11 +81,11 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     keys |= given | {"crop": crop}
     # Adam's best rate falls with the layers' width, and rises with the root of the batch.
     batch = keys["batch_size"] * keys.get("accumulate", 1) * processes
-    keys.setdefault("lr", 0.05 / spec.fpn_channels * math.sqrt(batch / BATCH_SIZE))
+    keys.setdefault("lr", 0.05 / spec.neck.channels * math.sqrt(batch / BATCH_SIZE))
     return Recipe(**keys, processes=processes, pictures=per_epoch)
 
 
-def chosen_trunk_lr(backbone: nn.Module) -> float:
+def chosen_backbone_factor(backbone: nn.Module) -> float:
     """Adam's steps do not grow with the weights, so a backbone whose weights are large needs a higher rate."""
     sizes = [float(weight.detach().square().mean().sqrt()) for weight in backbone.parameters() if weight.ndim > 1]
     return round(float(np.clip(np.median(sizes or [0]) / USUAL_WEIGHT, *BACKBONE_FACTORS)), 1)
@@ -94,12 +95,12 @@ def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
     """The image's height and width at the scale at which the model sees it."""
     if tile and max(record.height, record.width) > tile:
         return [max(1, side * _tile_side(spec) // tile) for side in (record.height, record.width)]
-    return resized_size(record.height, record.width, max(spec.min_size), spec.max_size)
+    return resized_size(record.height, record.width, max(spec.transform.min_size), spec.transform.max_size)
 
 
 def _tile_side(spec: Spec) -> int:
     """In the model's pixels."""
-    return min(spec.min_size[-1], spec.max_size)
+    return min(spec.transform.min_size[-1], spec.transform.max_size)
 
 
 def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
@@ -108,7 +109,7 @@ def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
     own_resolution = float(np.median([record.height / shown_size(record, spec)[0] for record in records]))
     if scale > 1:  # enlarging an image adds no detail
         return max(1, min(scale, own_resolution))
-    return min(1, max(scale, MIN_SIZE / spec.min_size[-1]))
+    return min(1, max(scale, MIN_SIZE / spec.transform.min_size[-1]))
 
 
 def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:

@@ -66,10 +66,7 @@ def random_placement(
     recipe: Recipe,
     random: np.random.Generator,
 ) -> Placement:
-    """For an image of `sides`, at about `scale`, in a cell of `size`. It shows the box `focus` if it can.
-
-    What a recipe switches off draws no random number, so that runs of format version 1 go on as they would have.
-    """
+    """Places an image of `sides`, at about `scale`, in a cell of `size`. It shows the box `focus` if it can."""
     quarters = int(random.integers(4)) if recipe.quarter_turns else 0
     cell = np.array(size[::-1] if quarters % 2 else size)
     factors = recipe.zoom ** random.uniform(-1, 1) * recipe.stretch ** random.uniform(-1, 1, 2)[::-1]

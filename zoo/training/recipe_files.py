@@ -8,9 +8,9 @@ import yaml
 
 from ..errors import ZooError, unknown
 from ..files import PathLike, write_bytes
-from ..registry.spec import SETTINGS
-from ..registry.yaml_files import read_yaml
-from .recipe import KEYS, Recipe, checked
+from ..registry.spec import check_keywords, setting_types
+from ..text_files import read_yaml
+from .recipe import KEYS, Recipe, parsed_value
 
 VERSION = 1
 FIRST_LINE = "# What this run used. Copy it, change it, and pass it to a new run with --recipe.\n"
@@ -45,9 +45,7 @@ def _read_file(file: Path) -> TrainingOptions:
         settings = document.pop("settings", None) or {}
         if not isinstance(settings, dict):
             raise ZooError("settings must hold lines of the form 'key: value'.")
-        for key in settings:
-            if key not in SETTINGS:
-                raise unknown("setting", key, SETTINGS)
+        check_keywords(settings)
         return TrainingOptions(_checked_recipe(document), settings)
     except ZooError as error:
         raise ZooError(f"{file}: {error}") from None
@@ -61,11 +59,11 @@ def _checked_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
             raise unknown("augmentation", name, AUGMENTATIONS)
         recipe = AUGMENTATIONS[name] | recipe
     for key in recipe:
-        if key in SETTINGS:
+        if key in setting_types():
             raise ZooError(f"{key} is a setting of the model. Put it under 'settings:'.")
         if key not in KEYS:
             raise unknown("recipe key", key, (*KEYS, "augment", "settings"))
-    return {key: checked(key, value) for key, value in recipe.items()}
+    return {key: parsed_value(key, value) for key, value in recipe.items()}
 
 
 def check_recipe_is_free(path: Path) -> None:

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from ..checkpoints.load_tensors import copy_frozen
+from ..checkpoints.user_models import unwrapped
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
 from ..data.seen_images import image_hashes, splits_to_train, with_held_out, without_seen
@@ -21,11 +23,11 @@ from ..nn.rcnn import RCNN
 from ..outputs.earlier import locked
 from ..registry.card import Card
 from ..registry.catalogue import list_models
-from ..registry.spec import SETTINGS
-from .defaults import FEWER_SAMPLES, chosen_recipe, chosen_settings, chosen_trunk_lr
+from ..registry.spec import Spec
+from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings
 from .epochs import Callback, Epochs
 from .final_export import finish
-from .new_labels import with_labels_of
+from .new_labels import build_for_data
 from .processes import Processes, join_processes
 from .recipe_files import TrainingOptions, check_recipe_is_free, read_options, write_recipe
 from .reporting import log_to_tensorboard
@@ -135,28 +137,30 @@ def _begin_run(
     source: Any, weights: PathLike | None, labelled: Dataset, options: TrainingOptions, processes: Processes
 ) -> tuple[RunRecord, Trainer, Dataset]:
     torch.manual_seed(options.recipe.get("seed", 0))
-    model, start = starting_model(source, weights, options.settings)
-    dataset = splits_to_train(labelled, model._card)
+    resolved, start = starting_model(source, weights, options.settings)
+    dataset = splits_to_train(labelled, resolved.card)
+    own = resolved.card.spec
+    model = build_for_data(resolved, dataset, options.settings, _chosen_settings(source, own, dataset, options))
     model._card = _with_split(model._card, labelled, dataset)
-    own = model._card.spec
-    model = with_labels_of(model, dataset, options.settings, _chosen_settings(source, model, dataset, options))
+    if isinstance(source, torch.nn.Module):
+        copy_frozen(unwrapped(source), model)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
-    given = {"trunk_lr": chosen_trunk_lr(model.backbone.body)} | options.recipe
+    given = {"trunk_lr": chosen_backbone_factor(model.backbone.body)} | options.recipe
     recipe = chosen_recipe(given, own, model._card.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
     return RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start), trainer, dataset
 
 
-def _chosen_settings(source: Any, model: RCNN, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
+def _chosen_settings(source: Any, spec: Spec, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
     """Only a catalogue model's size was not its user's choice."""
     records = dataset.splits["train"]
     is_name = isinstance(source, str) and source in list_models()
     may_resize = is_name and not {"min_size", "max_size"} & set(options.settings) and _has_objects(records)
-    settings = chosen_settings(model._card.spec, records, options.recipe.get("tile", 0), may_resize)
+    settings = chosen_settings(spec, records, options.recipe.get("tile", 0), may_resize)
     if "min_size" in options.settings and options.recipe.get("tile"):  # tiles are then shown at that size
-        settings["max_size"] = model._card.spec.min_size[-1]
+        settings["max_size"] = spec.transform.min_size[-1]
     return settings
 
 
@@ -179,8 +183,9 @@ def _resume_run(
     processes: Processes,
 ) -> tuple[RunRecord, Trainer]:
     if run.data != fingerprint(dataset):
-        if not _may_be_read_differently(run, dataset):
+        if not (run.is_from_first_release and _has_same_labels(run.card, dataset)):
             raise another_run(run, folder, "on other images or labels")
+        run.data = fingerprint(dataset)
         note = "Either they were edited, or the release that began it misread some. It goes on with today's."
         warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
     if run.recipe.tile and not given.get("crop"):  # tiles are always crops
@@ -195,11 +200,9 @@ def _resume_run(
     return run, trainer
 
 
-def _may_be_read_differently(run: RunRecord, dataset: Dataset) -> bool:
-    """The readers have been corrected since format version 1, so such a run needs only the same labels."""
-    labels = run.card.labels
-    has_same_keypoints = not run.card.spec.keypoints or labels.keypoint_names == dataset.labels.keypoint_names
-    return run.recipe.format_version == 1 and labels.names == dataset.labels.names and has_same_keypoints
+def _has_same_labels(card: Card, dataset: Dataset) -> bool:
+    has_same_keypoints = not card.spec.num_keypoints or card.labels.keypoint_names == dataset.labels.keypoint_names
+    return card.labels.names == dataset.labels.names and has_same_keypoints
 
 
 def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new: bool) -> None:
@@ -207,17 +210,20 @@ def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new:
     if is_new:
         check_free(folder)  # again, now that no other run can start
         check_recipe_is_free(folder / RECIPE)
-        keys = [key for key in SETTINGS if key in (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")]
-        write_recipe(folder / RECIPE, run.recipe, {key: getattr(run.card.spec, key) for key in keys})
+        keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
+        settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
+        write_recipe(folder / RECIPE, run.recipe, settings)
 
 
 def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
     spec = run.card.spec
     recipe = run.recipe
-    anchor_sizes = [size for level in spec.anchor_sizes for size in level]
+    anchor_sizes = [size for level in spec.anchors.sizes for size in level]
     if recipe.tile:  # box sizes in an image that is shrunk whole would mislead
         anchor_sizes = []
-    print(summarise(dataset, anchor_sizes, spec.min_size[-1], spec.max_size, MAX_FAULTS), end="\n\n")
+    print(
+        summarise(dataset, anchor_sizes, spec.transform.min_size[-1], spec.transform.max_size, MAX_FAULTS), end="\n\n"
+    )
     if left_out := len(labelled.records) - len(dataset.records):
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
     if _holds_out(labelled, dataset):

@@ -30,6 +30,14 @@ AUGMENTED = "augmented.jpg"
 REPORT = "report.html"
 TENSORBOARD = "tensorboard"
 STATE_KEY = "rcnn_zoo_run"
+# Release 97ba8ec stored only the schedule. With these values, its runs go on learning from the same losses.
+FIRST_RELEASES_RECIPE = {
+    "losses": "torchvision",
+    "predictor_lr": 1,
+    "head_regions": 0,
+    "plain_share": 0,
+    "ignore_cut": False,
+}
 
 
 @dataclass
@@ -43,7 +51,8 @@ class RunRecord:
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
     seconds: float = 0.0  # spent so far, in a run that has a time
-    start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_points.py
+    start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_model.py
+    is_from_first_release: bool = False  # whose readers got some labels wrong, so that the fingerprint may differ
 
     @property
     def best(self) -> dict[str, Any]:
@@ -52,8 +61,7 @@ class RunRecord:
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
         own = asdict(self) | {"recipe": self.recipe.to_dict()}
-        own["format_version"] = max(self.card.spec.format_version, self.recipe.format_version)
-        del own["card"]
+        del own["card"], own["is_from_first_release"]
         write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | own)})
 
     @classmethod
@@ -61,13 +69,14 @@ class RunRecord:
         with parsed(text, folder / STATE) as document:
             return cls(
                 card=Card.from_dict(document),
-                recipe=Recipe(**document["recipe"]),
+                recipe=Recipe(**FIRST_RELEASES_RECIPE | document["recipe"]),
                 data=document["data"],
                 frozen=document["frozen"],
                 epochs=document["epochs"],
                 losses=document["losses"],
                 seconds=document.get("seconds", 0.0),
                 start=document.get("start", {}),
+                is_from_first_release="losses" not in document["recipe"],
             )
 
 

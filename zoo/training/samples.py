@@ -95,7 +95,7 @@ class Samples(torch.utils.data.Dataset):
         scales = np.array(shown_size(record, self.spec, recipe.tile)[::-1]) / sides * scale
         focus = self._focus(record, random) if is_part else None
         # Without known pairs, a mirrored image would teach left as right.
-        may_mirror = self.flip is not None or not self.spec.keypoints
+        may_mirror = self.flip is not None or not self.spec.num_keypoints
         return self._placed(index, random_placement(sides, scales, size, focus, may_mirror, recipe, random))
 
     def _focus(self, record: Record, random: np.random.Generator) -> np.ndarray | None:
@@ -133,7 +133,7 @@ class Samples(torch.utils.data.Dataset):
         # As a crowd, what is left of a cut object is neither object nor background.
         rows = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(1) > THINNEST if self.recipe.ignore_cut else ~is_cut)
         arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
-        if self.spec.keypoints and record.keypoints is not None:
+        if self.spec.num_keypoints and record.keypoints is not None:
             keypoints = record.keypoints[rows][:, self.flip] if placement.is_mirrored else record.keypoints[rows]
             points = placement.points(keypoints[..., :2])
             visible = keypoints[..., 2:] * ((points >= 0) & (points <= placement.size)).all(2, keepdims=True)
@@ -145,9 +145,9 @@ class Samples(torch.utils.data.Dataset):
         return image, {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def _placed_mask(self, record: Record, row: int, placement: Placement) -> np.ndarray:
-        """Polygons are filled on the canvas, which is quicker and sharper. Runs of format version 1 did not do so."""
+        """Gives an object's mask on the canvas. Polygons are filled there, which is quicker and sharper."""
         shape = record.shapes[row]
-        if isinstance(shape, tuple) and self.recipe.format_version > 1:
+        if isinstance(shape, tuple):
             polygons = tuple(placement.points(polygon.reshape(-1, 2)).ravel() for polygon in shape)
             return to_pixels(to_rle(polygons, *placement.size[::-1]))
         return placement.pixels(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0].numpy()

@@ -2,37 +2,47 @@
 
 import json
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.factory import build
 from ..checkpoints.resolve import ResolvedModel, resolve
 from ..checkpoints.user_models import model_to_train
 from ..errors import ZooError
 from ..files import PathLike
-from ..nn.rcnn import RCNN
-from ..registry.spec import SETTINGS
+from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
 from .run_folder import BEST, RunRecord
 
 LAYERS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes
 
 
-def starting_model(model: Any, weights: PathLike | None, settings: dict[str, Any]) -> tuple[RCNN, dict[str, Any]]:
-    """Gives a model of the run's own, and plain data by which to know it again."""
-    start = _resolved(model, weights, settings)
-    return build(start) if isinstance(start, ResolvedModel) else start, _described(start, settings)
+def starting_model(
+    model: Any, weights: PathLike | None, settings: dict[str, Any]
+) -> tuple[ResolvedModel, dict[str, Any]]:
+    """Gives the model that the arguments of `train` mean, and plain data by which to know it again."""
+    if isinstance(model, str | os.PathLike):
+        start = resolve(model, weights, **settings)
+        weights_hash = state_hash(start.tensors)
+    elif settings or weights != "default":
+        raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
+    else:
+        start = model_to_train(model)
+        weights_hash = None  # a script that is run again draws its new layers anew
+    implied = {"family": "heads", "label_names": "num_classes"}
+    given = [implied.get(key, key) for key in settings]
+    return start, {"settings": _plain(start.card.spec), "given": given, "weights": weights_hash}
 
 
 def check_same_start(
     run: RunRecord, folder: Path, model: Any, weights: PathLike | None, settings: dict[str, Any]
 ) -> None:
     """A setting may be left out, and the run's own checkpoint may stand for the model."""
-    start = _described(_resolved(model, weights, settings), settings)
+    _, start = starting_model(model, weights, settings)
     spec = run.card.spec
-    wanted = spec.override({key: value for key, value in settings.items() if key in SETTINGS and value is not None})
-    before, now = _plain(asdict(spec)), _plain(asdict(wanted))
+    wanted = spec.override(
+        {key: value for key, value in settings.items() if key in setting_types() and value is not None}
+    )
+    before, now = _plain(spec), _plain(wanted)
     is_own_checkpoint = any(_is_file(each, folder / BEST) for each in (model, weights))
     if run.start and not is_own_checkpoint:
         kept = [key for key in start["settings"] if key not in (*start["given"], *run.start["given"])]
@@ -56,31 +66,10 @@ def another_run(run: RunRecord, folder: Path, how: str) -> ZooError:
     )
 
 
-def _resolved(model: Any, weights: PathLike | None, settings: dict[str, Any]) -> ResolvedModel | RCNN:
-    if isinstance(model, str | os.PathLike):
-        return resolve(model, weights, **settings)
-    if settings or weights != "default":
-        raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
-    return model_to_train(model)
-
-
-def _described(start: ResolvedModel | RCNN, given: dict[str, Any]) -> dict[str, Any]:
-    """A model object's weights are not hashed, since a script that is run again draws its new layers anew."""
-    if isinstance(start, ResolvedModel):
-        card, weights = start.card, state_hash(start.tensors)
-    else:
-        card, weights = start._card, None
-    implied = {"family": "heads", "label_names": "num_classes"}
-    return {
-        "settings": _plain(asdict(card.spec)),
-        "given": [implied.get(key, key) for key in given],
-        "weights": weights,
-    }
-
-
 def _is_file(argument: Any, path: Path) -> bool:
     return isinstance(argument, str | os.PathLike) and Path(argument).resolve() == path.resolve()
 
 
-def _plain(data: dict[str, Any]) -> dict[str, Any]:
-    return json.loads(json.dumps(data))
+def _plain(spec: Spec) -> dict[str, Any]:
+    """Gives the settings as a run's state stores them."""
+    return {key: value for key, value in json.loads(json.dumps(spec.to_dict())).items() if key != "family"}

@@ -39,7 +39,7 @@ class Loss(nn.Module):
             keypoint_sigma=1 if fits else 0,
             favours_rare=fits,
             head_regions=recipe.head_regions or None,
-            resizes=recipe.format_version == 1,
+            resizes=False,
         )
 
     def forward(self, images: list[Tensor], targets: list[Target]) -> Tensor:

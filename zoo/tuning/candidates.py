@@ -8,21 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.factory import build
 from ..checkpoints.readers.headers import read_contract
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..evaluation.scoring import KINDS, evaluate
-from ..export.filling import why_not_fillable, write_filled
-from ..export.onnx_capture import apply_preset, write_captured_onnx
-from ..graph.contract import Contract
+from ..export.model_files import write_model_file
+from ..export.onnx_capture import apply_preset
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
 from ..inference.onnx_engines import open_onnx
 from ..media.images import read_image
 from ..registry.labels import Labels
-from ..registry.presets import NATIVE_OPSET, Preset
 from ..validation.probes import Probe
 from .search import Choice, Trial
 
@@ -42,13 +39,13 @@ class Candidates:
         spec = self.model.card.spec
         settings: dict[str, Any] = {}
         if choice.size != 1:
-            settings["min_size"] = max(1, round(spec.min_size[-1] * choice.size / 32)) * 32
-            settings["max_size"] = round(spec.max_size * settings["min_size"] / spec.min_size[-1])
+            settings["min_size"] = max(1, round(spec.transform.min_size[-1] * choice.size / 32)) * 32
+            settings["max_size"] = round(spec.transform.max_size * settings["min_size"] / spec.transform.min_size[-1])
         if choice.proposals != 1:
-            proposals = max(round(spec.rpn_post_nms_top_n_test * choice.proposals), MIN_PROPOSALS)
-            settings["rpn_post_nms_top_n_test"] = min(proposals, spec.rpn_post_nms_top_n_test)
+            proposals = max(round(spec.rpn.post_nms_top_n_test * choice.proposals), MIN_PROPOSALS)
+            settings["rpn_post_nms_top_n_test"] = min(proposals, spec.rpn.post_nms_top_n_test)
         if choice.skipped_levels:
-            settings["skipped_levels"] = spec.skipped_levels + choice.skipped_levels
+            settings["skipped_levels"] = spec.neck.skipped_levels + choice.skipped_levels
         return settings
 
     def model_for(self, choice: Choice) -> ResolvedModel:
@@ -80,10 +77,8 @@ class Candidates:
             proto, contract = read_onnx(self._file(choice._replace(precision="fp32")))
             contract = replace(contract, preset=replace(contract.preset, precision=choice.precision))
             write_onnx(apply_preset(proto, contract, self.calibration), contract, path)
-        elif why_not_fillable(model):
-            write_captured_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
         else:
-            write_filled(model, path)
+            write_model_file(model, path, "onnx", is_draft=True)
         return path
 
 

@@ -94,7 +94,7 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
 
     steps = dict(STEPS)
     spec = candidates.model.card.spec
-    if spec.skipped_levels + 2 >= len(spec.anchor_sizes):  # only one level is left to pool from
+    if spec.anchors.levels <= 2:  # only one level is left to pool from
         del steps["skipped_levels"]
     if installed("openvino"):
         steps["runtime"] = ("openvino",)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+from ..registry.presets import Precision
+
 MAX_COMBINATIONS = 4
 MIN_GAIN = 0.97  # a step that keeps more of the time than this may be no quicker at all
 
@@ -15,7 +17,7 @@ class Choice(NamedTuple):
     size: float = 1.0  # a factor
     proposals: float = 1.0  # a factor
     skipped_levels: int = 0  # further ones
-    precision: str = "fp32"
+    precision: Precision = "fp32"
     runtime: str = "onnxruntime"
 
 

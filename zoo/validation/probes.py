@@ -28,9 +28,10 @@ class Probe:
     def __str__(self) -> str:
         return f"{self.name} at {self.image.shape[0]}x{self.image.shape[1]}"
 
-    def at(self, height: int, width: int) -> "Probe":
+    def at(self, height: int, width: int, channels: int = 3) -> "Probe":
+        """Gives the probe resized. Its red, green and blue take turns to fill the channels."""
         resized = Image.fromarray(self.image).resize((width, height), Image.Resampling.BILINEAR)
-        return Probe(self.name, np.array(resized), self.is_photo)
+        return Probe(self.name, np.asarray(resized).take(range(channels), axis=2, mode="wrap"), self.is_photo)
 
 
 def photos(samples: Any, max_count: int) -> list[Probe]:
@@ -58,8 +59,8 @@ def crops(images: list[Probe], count: int) -> Iterator[Probe]:
         yield Probe(f"{probe.name}, cropped by {percent}%,", probe.image[top : height - top, left : width - left])
 
 
-def batches(images: list[Probe], preset: Preset) -> list[list[Probe]]:
-    """Photos at several sizes and batch sizes, a blank image and tiny ones, as far as the preset allows."""
+def batches(images: list[Probe], preset: Preset, channels: int = 3) -> list[list[Probe]]:
+    """Gives photos at several sizes and batch sizes, a blank image and tiny ones, as far as the preset allows."""
     mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in images]
     first, second, third, fourth, fifth = islice(cycle(images + mirrored), PHOTOS_IN_BATCHES)
     blank = Probe("a blank image", np.zeros_like(first.image), is_photo=False)
@@ -75,7 +76,7 @@ def batches(images: list[Probe], preset: Preset) -> list[list[Probe]]:
     resized = []
     for size, probes in groups:
         height, width = preset.size or size
-        resized.append([probe.at(height, width) for probe in probes])
+        resized.append([probe.at(height, width, channels) for probe in probes])
     return list(_in_presets_batch(resized, preset))
 
 

@@ -46,7 +46,7 @@ class Reference:
 
     def _run(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
         found = detections_in_row(self.engine({"images": image[None], **scalars(thresholds)}), 0)
-        if self.model._card.spec.mask_aligned:
+        if self.model._card.spec.mask.pastes_aligned:
             found[ALIGNED] = np.ones(len(found["scores"]), bool)
         return found
 

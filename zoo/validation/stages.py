@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..registry.spec import HEADS, Spec
+from ..registry.spec import Spec
 from .pairing import PIXELS
 from .traces import Pooling, Trace
 
@@ -24,11 +24,11 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
     if evidence := _tensor_gap("the resized image", resized, expected.resized[0], TOLERANCE):
         return Stage("resizing", evidence)
     for level, (ours, theirs) in enumerate(zip(found.levels, expected.levels, strict=True)):
-        if evidence := _tensor_gap(f"level {level} of the pyramid", ours[row], theirs[0], TOLERANCE):
+        if evidence := _tensor_gap(f"level {level} of the features", ours[row], theirs[0], TOLERANCE):
             return Stage("the backbone", evidence)
 
-    box_stages = 1 + len(spec.cascade_iou_thresh)
-    head = next((name for name in spec.heads if HEADS[name].name == output), None)
+    box_stages = 1 + len(spec.box.cascade_iou_thresh)
+    head = next((name for name in spec.heads if output in spec.head_settings[name].outputs), None)
     poolings = list(zip(found.poolings, expected.poolings, strict=False))
     relevant = poolings[:box_stages]
     if head is not None:

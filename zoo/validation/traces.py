@@ -22,8 +22,8 @@ class Pooling(NamedTuple):
 
 
 class Trace(NamedTuple):
-    resized: np.ndarray  # [B, 3, H, W], normalised, and padded unless the first layer does that
-    levels: list[np.ndarray]  # of the pyramid
+    resized: np.ndarray  # [B, C, H, W], normalised, and padded unless the first layer does that
+    levels: list[np.ndarray]  # those that regions are pooled from
     poolings: list[Pooling]  # of the box stages and then the heads, as far as the file shows them
 
 
@@ -33,7 +33,7 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
     poolings = []
 
     def note_backbone(module: nn.Module, arguments: tuple, features: dict[str, Tensor]) -> None:
-        backbone_calls.append((arguments[0].numpy(), _pooled_levels(features)))
+        backbone_calls.append((arguments[0].numpy(), _pooled_levels(features, model.roi_heads.box_roi_pool)))
 
     def note_pooling(module: nn.Module, arguments: tuple, values: Tensor) -> None:
         poolings.append(Pooling(arguments[1].numpy(), values.numpy().copy()))
@@ -97,8 +97,7 @@ def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray
 def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray]:
     """They are what the first TopK nodes read."""
     proto, contract = read_onnx(path)
-    levels = len(contract.card.spec.anchor_sizes) - contract.card.spec.skipped_levels
-    names = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"][:levels]
+    names = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"][: contract.card.spec.anchors.levels]
     for name in names:
         proto.graph.output.add().name = name
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -123,7 +122,7 @@ def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
     rois = rois_at(proposals, valid_rows(valid))
     pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
     pooling = Pooling(rois.numpy(), pooler(features, rois).numpy())
-    return Trace(batch.numpy(), _pooled_levels(features), [pooling])
+    return Trace(batch.numpy(), _pooled_levels(features, pooler), [pooling])
 
 
 def _resized_and_padded(graph: Any, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,21 +141,16 @@ def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:
             if isinstance(values.get(node), Tensor):
                 nodes_of.setdefault(key, []).append(node)
 
-    def first_input(key: str, columns: int) -> Tensor:
-        """The first tensor that a module reads whose second axis has this size."""
-        read = (values[source] for node in nodes_of[key] for source in node.all_input_nodes)
-        return next(each for each in read if isinstance(each, Tensor) and each.shape[1:2] == (columns,))
+    def read_by(key: str, rank: int) -> list[np.ndarray]:
+        """Gives the tensors of this rank that a module reads and does not compute itself, in order."""
+        sources = dict.fromkeys(source for node in nodes_of[key] for source in node.all_input_nodes)
+        read = [values[source] for source in sources if source not in nodes_of[key]]
+        return [each.numpy() for each in read if isinstance(each, Tensor) and each.ndim == rank]
 
-    levels = []
-    poolings = []
-    for key, nodes in nodes_of.items():
-        output = values[nodes[-1]].numpy()
-        if key.rpartition(".")[0] == "backbone.fpn.layer_blocks":
-            levels.append(output)
-        elif key.endswith("roi_pool"):
-            poolings.append(Pooling(first_input(key, 5).numpy(), output))
-    return Trace(first_input("backbone.body", 3).numpy(), levels, poolings)
+    poolers = [key for key in nodes_of if key.endswith("roi_pool")]
+    poolings = [Pooling(read_by(key, 2)[0], values[nodes_of[key][-1]].numpy()) for key in poolers]
+    return Trace(read_by("backbone.body", 4)[0], read_by(poolers[0], 4), poolings)
 
 
-def _pooled_levels(features: dict[str, Tensor]) -> list[np.ndarray]:
-    return [level.numpy() for name, level in features.items() if name != "pool"]
+def _pooled_levels(features: dict[str, Tensor], pooler: Any) -> list[np.ndarray]:
+    return [features[name].numpy() for name in pooler.featmap_names]

@@ -90,8 +90,8 @@ class StrictTrial:
             if isinstance(file.engine, Program):
                 found = program_trace(file.engine, file.inputs(batch))
             else:
-                pyramid = self.reference.model.backbone.fpn
-                found = onnx_trace(file.path, file.inputs(batch), pyramid.strides[pyramid.skipped :])
+                levels = self.reference.model.backbone.fpn.levels()
+                found = onnx_trace(file.path, file.inputs(batch), list(levels.pooled.values()))
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
             stage = first_differing_stage(found, row, expected, file.engine.contract.card.spec, error.facts["output"])

@@ -55,7 +55,8 @@ def validate(
     """
     contract = read_contract(path)
     images = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
-    probes = batches(images, contract.preset)
+    channels = contract.card.spec.transform.in_channels
+    probes = batches(images, contract.preset, channels)
     judge = partial(_judge, Reference(model), images, probes, runtime, labelled, exact_weights)
     report = judge(path)
     if with_cpu_graph and contract.gains_by_cpu_graph:

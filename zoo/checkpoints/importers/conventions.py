@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import ZooError
 from ...registry.backbone_names import RESNET_BLOCKS
+from ...registry.settings import RPNSettings
 from ...registry.spec import Spec
 from ..state_dicts import State
 
@@ -21,7 +22,6 @@ SHARED_SETTINGS: Settings = {
     "anchor_strides": STRIDES,
     "mask_aligned": True,
 }
-POOL_SIZES = {"box": 7, "mask": 14, "keypoint": 14}
 
 
 class Configured(NamedTuple):
@@ -53,7 +53,7 @@ def resnet_name(depth: int, groups: int, width: int) -> str:
 
 def smallest_proposal(side: float) -> float:
     """They keep sides above 0 where torchvision keeps those from a thousandth of a pixel, which comes to the same."""
-    return max(side, Spec.rpn_min_size)
+    return max(side, RPNSettings.min_size)
 
 
 def cascade_settings(weights: list[Any], overlaps: Sequence[float]) -> Settings:
@@ -78,7 +78,7 @@ def stage_name(index: str | None) -> str:
 
 def fc_name(index: int, spec: Spec) -> str:
     """Our name for a box head's fully connected layer, counted from 0."""
-    return str(len(spec.box_convs) + 1 + 2 * index) if spec.box_convs else f"fc{6 + index}"
+    return str(len(spec.box.convs) + 1 + 2 * index) if spec.box.convs else f"fc{6 + index}"
 
 
 def with_background_first(state: State, spec: Spec) -> State:
@@ -89,8 +89,8 @@ def with_background_first(state: State, spec: Spec) -> State:
             continue
         if ".cls_score." in key:
             result[key] = np.roll(values, 1, axis=0)
-        elif ".bbox_pred." in key and not spec.class_agnostic_boxes:
+        elif ".bbox_pred." in key and not spec.box.is_class_agnostic:
             result[key] = np.concatenate([np.zeros_like(values[:4]), values])
-        elif ".mask_fcn_logits." in key and not spec.class_agnostic_masks:
+        elif ".mask_fcn_logits." in key and not spec.mask.is_class_agnostic:
             result[key] = np.concatenate([np.zeros_like(values[:1]), values])
     return result

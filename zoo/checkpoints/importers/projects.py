@@ -7,9 +7,10 @@ from typing import Any
 
 from ...errors import ZooError, first_line
 from ...registry.card import Card, Origin
-from ...registry.spec import HEADS, Spec
+from ...registry.settings import HEADS
+from ...registry.spec import Spec
 from ..class_names import imported_card
-from ..layouts import counts_of
+from ..layouts import with_counts_of
 from ..readers.checkpoint_files import Checkpoint, as_dict
 from ..state_dicts import State, with_current_keys
 from .configs.python_configs import parse_python_config, read_python_config
@@ -34,7 +35,7 @@ def project_of(checkpoint: Checkpoint) -> Origin | None:
 
 def follows(spec: Spec, project: str) -> bool:
     """Whether a model has the project's conventions. Tensors do not show them, and would fit torchvision's too."""
-    return not spec.round_anchors and spec.limit_shrinking == (project == "mmdetection")
+    return not spec.anchors.in_whole_pixels and spec.box.limit_shrinking == (project == "mmdetection")
 
 
 def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
@@ -90,8 +91,7 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, nam
 
 def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
     """With the checkpoint's own numbers of classes and keypoints, and its own names if it has any."""
-    counts = counts_of(our_tensors(checkpoint, spec))
-    spec = spec.override({key: count for key, count in counts.items() if key.startswith("num_")})
+    spec = with_counts_of(our_tensors(checkpoint, spec), spec)
     meta = as_dict(checkpoint.meta)
     dataset = as_dict(meta.get("dataset_meta"))
     _, own_names, implied_names, implied_by = configured or Configured({})
@@ -151,15 +151,15 @@ def _plainest(spec: Spec) -> Spec:
     """The same model, with every setting that makes no difference left at its default."""
     changes: dict[str, Any] = {}
     for key in ("fpn_norm", "box_norm", "mask_norm"):
-        if getattr(spec, key) == "none" or (key == "box_norm" and not spec.box_convs):
+        if spec.to_dict()[key] == "none" or (key == "box_norm" and not spec.box.convs):
             changes[key] = "head_norm"
-    if spec.backbone in ("resnet18", "resnet34"):
+    if spec.backbone.name in ("resnet18", "resnet34"):
         changes["stride_in_1x1"] = False
-    if spec.override({"cascade_reg_weights": ()}).box_stages == spec.box_stages:
+    if spec.override({"cascade_reg_weights": ()}).box.stages == spec.box.stages:
         changes["cascade_reg_weights"] = ()
     return spec.override(changes)
 
 
 def _name_of(spec: Spec, project: str) -> str:
-    cascade = "cascade_" if spec.cascade_iou_thresh else ""
-    return f"{cascade}{spec.family}rcnn_{spec.backbone.rpartition('/')[2]}_fpn_{project}"
+    cascade = "cascade_" if spec.box.cascade_iou_thresh else ""
+    return f"{cascade}{spec.family}rcnn_{spec.backbone.name.rpartition('/')[2]}_fpn_{project}"

@@ -30,8 +30,6 @@ def torchvision_card(model: Any) -> Card:
         _refuse("it has a fixed input size; export with --preset static instead")
     if not isinstance(model.backbone.fpn.extra_blocks, LastLevelMaxPool):
         _refuse("its FPN's extra level is not a max pool")
-    if model.rpn.min_size != Spec.rpn_min_size:
-        _refuse(f"rpn has min_size {model.rpn.min_size}, not {Spec.rpn_min_size}")
 
     settings |= _norm_settings(model.backbone.body)
     settings |= assigned_settings(model)
@@ -61,8 +59,8 @@ def _name_for(spec: Spec, alike: list[str]) -> str:
     """Of the catalogue's models with these layers, the one whose image size is nearest."""
     alike = [name for name in alike if find_spec(name).heads == spec.heads]
     if not alike:
-        return f"{spec.family}rcnn_{spec.backbone}_fpn"
-    return min(alike, key=lambda name: abs(find_spec(name).min_size[-1] - spec.min_size[-1]))
+        return f"{spec.family}rcnn_{spec.backbone.name}_fpn"
+    return min(alike, key=lambda name: abs(find_spec(name).transform.min_size[-1] - spec.transform.min_size[-1]))
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -39,10 +39,10 @@ def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> str:
             table = tables.get(source) or as_table(build, source, build.channels(node)[0])
             write_map(build, _projected(build, table, node), output)
         elif can_gather(node, spec):
-            table = tables.get(source) or _padded_table(build, source, spec.fpn_channels)
+            table = tables.get(source) or _padded_table(build, source, spec.neck.channels)
             write_map(build, pooled(build, table, node, spec), output)
         elif node.op_type == "Transpose" and _is_cast_of_images(build, source):
-            _put_channels_first(build, node)
+            _put_channels_first(build, node, spec.transform.in_channels)
         else:
             build.nodes.append(node)
     replace_nodes(graph, build.nodes)
@@ -75,7 +75,7 @@ def _declare_shortcuts(build: Builder) -> None:
 
 def _usual_areas(graph: onnx.GraphProto, spec: Spec) -> dict[str, float]:
     """Of the maps of a whole 4:3 image, roughly. They decide only which layers are rewritten, and in what blocks."""
-    long_side = min(spec.min_size[-1] * 4 / 3, spec.max_size)
+    long_side = min(spec.transform.min_size[-1] * 4 / 3, spec.transform.max_size)
     resized = [node.input[0] for node in graph.node if node.op_type == "Conv"][:1]
     areas = dict.fromkeys(resized, long_side**2 * 3 / 4)
     for node in graph.node:
@@ -108,11 +108,11 @@ def _is_cast_of_images(build: Builder, tensor: str) -> bool:
     return any(tensor in node.output for node in build.readers["images"] if node.op_type == "Cast")
 
 
-def _put_channels_first(build: Builder, transpose: onnx.NodeProto) -> None:
+def _put_channels_first(build: Builder, transpose: onnx.NodeProto, channels: int) -> None:
     """For int8, the runtime would move a plain Transpose past the resizing and normalising, which are then slow."""
     pixels = transpose.input[0]
-    planes = build.add("Transpose", build.reshape(pixels, 0, -1, 3), perm=[0, 2, 1])
-    build.reshape(planes, 0, 3, build.size(pixels, 1), build.size(pixels, 2), output=transpose.output[0])
+    planes = build.add("Transpose", build.reshape(pixels, 0, -1, channels), perm=[0, 2, 1])
+    build.reshape(planes, 0, channels, build.size(pixels, 1), build.size(pixels, 2), output=transpose.output[0])
 
 
 def _projected(build: Builder, source: Table, conv: onnx.NodeProto) -> Table:

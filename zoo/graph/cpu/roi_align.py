@@ -31,8 +31,8 @@ def can_gather(node: onnx.NodeProto, spec: Spec) -> bool:
 
 def pooled(build: Builder, source: Table, node: onnx.NodeProto, spec: Spec) -> Table:
     bins = attribute(node, "output_height", 1)
-    most_regions = spec.rpn_post_nms_top_n_test if bins == 7 else spec.box_detections_per_img
-    tap_bytes = most_regions * bins**2 * TAPS * spec.fpn_channels * 4
+    max_regions = spec.rpn.post_nms_top_n_test if bins == spec.box.pool_size else spec.box.detections_per_img
+    tap_bytes = max_regions * bins**2 * TAPS * spec.neck.channels * 4
     blocks = min(math.ceil(tap_bytes / BLOCK_BYTES), MAX_BLOCKS, bins**2)
     # One spare region gives a level that has none something to work on, and another fills up the last block.
     spare = 2

@@ -10,7 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...errors import ZooError
 from ...ops.target import plain_size
+from ...registry.backbone_names import SWINS
+from ...registry.settings import BackboneSettings
 
 HEAD_WIDTH = 32
 
@@ -150,3 +153,13 @@ class Swin(nn.Module):
             x, features = stage(x)
             maps.append(features)
         return maps
+
+
+def names() -> list[str]:
+    return list(SWINS)
+
+
+def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
+    if settings.name in SWINS and pretrained:
+        raise ZooError(f"There are no ImageNet weights for {settings.name}. Give `weights`: a checkpoint, or None.")
+    return Swin(*SWINS[settings.name]) if settings.name in SWINS else None

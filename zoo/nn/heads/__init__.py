@@ -1,4 +1,4 @@
-"""The per-box heads. To add one, write its file here and list it in `HEADS` in zoo/registry/spec.py."""
+"""The per-box heads. To add one, write its file here and list it in `HEADS` in zoo/registry/settings.py."""
 
 import importlib
 

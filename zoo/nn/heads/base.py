@@ -1,9 +1,10 @@
 """What every per-box head does."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from ...ops.selection import scatter_rows, valid_rows
-from ...registry.spec import Spec
 from ..inputs import TargetReader
 from ..loss_options import LossOptions
 from ..region_network import RegionNetwork, rois_at
@@ -13,8 +14,8 @@ from ..sampler import Positives
 class Head(RegionNetwork):
     """Adds outputs to each detection. A head writes `new_layers`, `decode` and `loss`, and the rest if it needs to."""
 
-    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, spec: Spec) -> None:
-        """`spec` is for a head that has settings beside its layers."""
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: Any) -> None:
+        """Takes the layers, and the settings for a head that reads any while it runs."""
         super().__init__(roi_pool, head, predictor)
 
     def forward(

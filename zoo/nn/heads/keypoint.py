@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...ops import decode_keypoints
-from ...registry.spec import Spec
+from ...registry.settings import KeypointSettings
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
 from ..loss_options import LossOptions
@@ -28,16 +28,14 @@ class KeypointPredictor(Part):
 
 
 class KeypointHead(Head):
-    pool_size = 14
-
     @classmethod
-    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
-        blocks = conv_stack(spec.fpn_channels, spec.keypoint_convs)
+    def new_layers(cls, settings: KeypointSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+        blocks = conv_stack(channels, settings.convs)
         hidden = nn.Sequential(*chain.from_iterable(blocks))  # torchvision numbers these layers in one run
-        return hidden, KeypointPredictor(spec.keypoint_convs[-1], spec.num_keypoints)
+        return hidden, KeypointPredictor(settings.convs[-1], settings.num_keypoints)
 
     @classmethod
-    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
+    def counted_layers(cls, settings: KeypointSettings) -> dict[str, tuple[str, ...]]:
         return {"num_keypoints": ("kps_score_lowres",)}
 
     @classmethod

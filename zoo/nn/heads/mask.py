@@ -9,7 +9,7 @@ import torchvision
 from torch import Tensor, nn
 
 from ...ops import paste_masks
-from ...registry.spec import Spec
+from ...registry.settings import MaskSettings
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
 from ..loss_options import LossOptions
@@ -34,28 +34,26 @@ class PredictorBranches(nn.ModuleList):
 
 
 class MaskHead(Head):
-    pool_size = 14
-
-    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, spec: Spec) -> None:
-        super().__init__(roi_pool, head, predictor, spec)
-        self.branches = spec.mask_branches
-        self.is_class_agnostic = spec.class_agnostic_masks
-        self.aligned = spec.mask_aligned
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: MaskSettings) -> None:
+        super().__init__(roi_pool, head, predictor, settings)
+        self.branches = settings.branches
+        self.is_class_agnostic = settings.is_class_agnostic
+        self.aligned = settings.pastes_aligned
 
     @classmethod
-    def new_layers(cls, spec: Spec) -> tuple[nn.Module, nn.Module]:
-        hidden, predictors = zip(*(_new_branch(spec) for _ in range(spec.mask_branches)), strict=True)
-        if spec.mask_branches == 1:
+    def new_layers(cls, settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+        hidden, predictors = zip(*(_new_branch(settings, channels) for _ in range(settings.branches)), strict=True)
+        if settings.branches == 1:
             return hidden[0], predictors[0]
         return HiddenBranches(hidden), PredictorBranches(predictors)
 
     @classmethod
-    def counted_layers(cls, spec: Spec) -> dict[str, tuple[str, ...]]:
-        if spec.class_agnostic_masks:
+    def counted_layers(cls, settings: MaskSettings) -> dict[str, tuple[str, ...]]:
+        if settings.is_class_agnostic:
             return {}
-        if spec.mask_branches == 1:
+        if settings.branches == 1:
             return {"num_classes": ("mask_fcn_logits",)}
-        return {"num_classes": tuple(f"{branch}.mask_fcn_logits" for branch in range(spec.mask_branches))}
+        return {"num_classes": tuple(f"{branch}.mask_fcn_logits" for branch in range(settings.branches))}
 
     @classmethod
     def predictor_settings(cls, predictor: Any) -> dict[str, int]:
@@ -91,10 +89,10 @@ class MaskHead(Head):
         return {"loss_mask": (errors.mean((1, 2, 3)) * known).sum() / known.sum().clamp(min=1)}
 
 
-def _new_branch(spec: Spec) -> tuple[nn.Module, nn.Module]:
-    hidden = nn.Sequential(*conv_stack(spec.fpn_channels, spec.mask_convs, spec.norm_in("mask")))
-    upsample = nn.ConvTranspose2d(spec.mask_convs[-1], spec.mask_hidden, 2, 2)
-    logits = nn.Conv2d(spec.mask_hidden, 1 if spec.class_agnostic_masks else spec.num_classes, 1)
+def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+    hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))
+    upsample = nn.ConvTranspose2d(settings.convs[-1], settings.hidden, 2, 2)
+    logits = nn.Conv2d(settings.hidden, 1 if settings.is_class_agnostic else settings.num_classes, 1)
     initialise(upsample)
     initialise(logits, std=0.001)
     predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)

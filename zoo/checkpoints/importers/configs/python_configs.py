@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import ZooError, first_line
-from .trees import MAX_BYTES, MAX_VALUES, Unknown, copied, merged, note_base, read_config_bytes
+from ....text_files import MAX_CONFIG_BYTES, read_bytes
+from .trees import MAX_VALUES, Unknown, copied, merged, note_base
 
 BASE = "_base_"
 ARITHMETIC = {
@@ -24,13 +25,13 @@ MAX_STATEMENTS = 500
 def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
     seen = [] if seen is None else seen
     note_base(path, seen)
-    return parse_python_config(read_config_bytes(path), path, seen)
+    return parse_python_config(read_bytes(path, MAX_CONFIG_BYTES), path, seen)
 
 
 def parse_python_config(text: str | bytes, path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
     """`path` is the configuration's own file, or the checkpoint that holds it."""
-    if len(text) > MAX_BYTES:
-        raise ZooError(f"{path}: its configuration is over the limit of {MAX_BYTES // 10**6} MB.")
+    if len(text) > MAX_CONFIG_BYTES:
+        raise ZooError(f"{path}: its configuration is over the limit of {MAX_CONFIG_BYTES // 10**6} MB.")
     try:
         with warnings.catch_warnings(action="ignore"):  # about escapes in Windows paths
             statements = ast.parse(text).body

@@ -52,6 +52,14 @@ class Section:
             self.refuse(key, f"it must be a whole number below {MAX_LAYERS}")
         return [width for _ in range(int(count))]
 
+    def side(self, key: str) -> Any:
+        """Gives the side of a square, which may be written once or as a height and a width."""
+        value = self.get(key)
+        sides = value if isinstance(value, list) else [value]
+        if len(set(sides)) != 1:
+            self.refuse(key, "only a square is")
+        return sides[0]
+
     def section(self, key: str, default: Any = REQUIRED) -> "Section":
         return self._child(self.get(key, default), self.path(key))
 
@@ -101,12 +109,12 @@ class Section:
 
 
 def common(settings: list[dict[str, Any]], owners: str) -> dict[str, Any]:
-    """The settings of several parts, for which we have one set."""
-    for other in settings[1:]:
-        for key, value in settings[0].items():
-            if other[key] != value:
-                raise ZooError(f"{owners} differ in their {key}, {value} and {other[key]}, which is not supported.")
-    return settings[0]
+    """Joins the settings of several parts, and refuses a key on which two of them differ."""
+    joined: dict[str, Any] = {}
+    for key, value in (item for each in settings for item in each.items()):
+        if joined.setdefault(key, value) != value:
+            raise ZooError(f"{owners} differ in their {key}, {joined[key]} and {value}, which is not supported.")
+    return joined
 
 
 def _shown(value: Any) -> str:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from ....errors import ZooError
 
-MAX_BYTES = 4_000_000
 MAX_VALUES = 200_000  # mmdetection's largest dump has 30,000, most of them class names
 MAX_DEPTH = 40
 MAX_FILES = 40  # that one configuration builds on
@@ -18,15 +17,6 @@ class Unknown(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<{self.text}>"
-
-
-def read_config_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ZooError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a configuration.")
-        return path.read_bytes()
-    except OSError as error:
-        raise ZooError(f"{path}: {error.strerror}.") from None
 
 
 def copied(tree: Any, source: object) -> Any:

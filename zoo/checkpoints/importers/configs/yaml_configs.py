@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ....errors import ZooError
-from ....registry.yaml_files import read_yaml_with
+from ....text_files import read_yaml
 from .trees import MAX_DEPTH, Unknown, copied, merged, note_base
 
 INTERPOLATION = re.compile(r"\$\{(\.*)([\w.]+)\}")  # omegaconf's: ${a.b} from the top, ${..b} from further up
@@ -33,7 +33,7 @@ TolerantLoader.add_multi_constructor("tag:yaml.org,2002:python/", _python_value)
 def read_yaml_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
     seen = [] if seen is None else seen
     note_base(path, seen)
-    tree = copied(read_yaml_with(path, TolerantLoader), path)
+    tree = copied(read_yaml(path, TolerantLoader), path)
     tree = copied(_decoded(tree, [], path), path)
     base = tree.pop("_BASE_", None)
     if base is None:

@@ -4,7 +4,6 @@ import re
 
 from ..configs.sections import Section, common
 from ..conventions import (
-    POOL_SIZES,
     Configured,
     Settings,
     cascade_settings,
@@ -145,8 +144,8 @@ def _second_stage(model: Section) -> Settings:
 
 
 def _pooler(head: Section, name: str) -> Settings:
-    head.one_of("POOLER_RESOLUTION", [POOL_SIZES[name]], 14)
     return {
+        f"{name}_pool_size": head.get("POOLER_RESOLUTION", 14),
         "roi_aligned": chosen(head, "POOLER_TYPE", IS_ALIGNED, "ROIAlignV2"),
         "roi_sampling_ratio": head.get("POOLER_SAMPLING_RATIO", 0),
     }

@@ -7,7 +7,6 @@ from ...state_dicts import State
 from ..configs.sections import Section, common
 from ..configs.trees import Unknown
 from ..conventions import (
-    POOL_SIZES,
     STRIDES,
     Configured,
     Settings,
@@ -154,10 +153,10 @@ def _second_stage(model: Section, state: State) -> Settings:
 def _pooler(roi_heads: Section, name: str) -> Settings:
     roi_heads.one_of(f"{name}_in_features", [values.POOLED_LEVELS])
     pooler = _part(roi_heads, f"{name}_pooler", "ROIPooler")
-    pooler.one_of("output_size", [POOL_SIZES[name], [POOL_SIZES[name], POOL_SIZES[name]]])
     pooler.one_of("scales", [[1 / stride for stride in STRIDES[:-1]]])
     pooler.require(canonical_box_size=224, canonical_level=4)
     return {
+        f"{name}_pool_size": pooler.side("output_size"),
         "roi_aligned": chosen(pooler, "pooler_type", IS_ALIGNED, None),
         "roi_sampling_ratio": pooler.get("sampling_ratio"),
     }

@@ -56,7 +56,7 @@ def _rules(spec: Spec) -> list[Rule]:
 
 def _by_ratio_then_size(values: np.ndarray, spec: Spec) -> np.ndarray:
     """It orders a cell's anchors by size and then by ratio. A tensor that does not fit is named later."""
-    if not values.ndim or len(values) % spec.anchors_per_cell:
+    if not values.ndim or len(values) % spec.anchors.per_cell:
         return values
-    by_size = values.reshape(len(spec.anchor_sizes[0]), len(spec.aspect_ratios), -1)
+    by_size = values.reshape(len(spec.anchors.sizes[0]), len(spec.anchors.aspect_ratios), -1)
     return by_size.swapaxes(0, 1).reshape(values.shape)

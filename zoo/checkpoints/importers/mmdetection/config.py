@@ -2,7 +2,6 @@
 
 from ..configs.sections import Section, common
 from ..conventions import (
-    POOL_SIZES,
     SHARED_SETTINGS,
     STRIDES,
     Configured,
@@ -146,17 +145,18 @@ def _pooler(extractor: Section, name: str) -> Settings:
     extractor.require(finest_scale=56)
     extractor.ignore("out_channels")
     layer = part(extractor, "roi_layer", "RoIAlign")
-    layer.one_of("out_size" if "out_size" in layer.values else "output_size", [POOL_SIZES[name]])
+    side = layer.side("out_size" if "out_size" in layer.values else "output_size")
     layer.require(pool_mode="avg")
     layer.ignore("use_torchvision")
     ratio = layer.get_either(("sampling_ratio", "sample_num"), 0)
-    return {"roi_aligned": layer.get("aligned", True), "roi_sampling_ratio": ratio}
+    return {f"{name}_pool_size": side, "roi_aligned": layer.get("aligned", True), "roi_sampling_ratio": ratio}
 
 
 def _box_head(head: Section) -> Settings:
     convs, fcs = BOX_HEADS[type_of(head, *BOX_HEADS)]
     head.require(num_cls_convs=0, num_cls_fcs=0, num_reg_convs=0, num_reg_fcs=0, conv_cfg=None)
-    head.require(with_avg_pool=False, with_cls=True, with_reg=True, roi_feat_size=7, predict_box_type="hbox")
+    head.require(with_avg_pool=False, with_cls=True, with_reg=True, predict_box_type="hbox")
+    head.ignore("roi_feat_size")  # the pooler has it too
     head.require(reg_predictor_cfg={"type": "Linear"}, cls_predictor_cfg={"type": "Linear"})
     head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox")
     _check_class_loss(head, use_sigmoid=False)
@@ -171,7 +171,8 @@ def _box_head(head: Section) -> Settings:
 
 def _mask_head(head: Section) -> Settings:
     type_of(head, "FCNMaskHead")
-    head.require(roi_feat_size=14, conv_kernel_size=3, conv_cfg=None, predictor_cfg={"type": "Conv"})
+    head.require(conv_kernel_size=3, conv_cfg=None, predictor_cfg={"type": "Conv"})
+    head.ignore("roi_feat_size")
     head.require(upsample_cfg={"type": "deconv", "scale_factor": 2})
     head.ignore("in_channels", "num_classes", "loss_mask")
     width = head.get("conv_out_channels", 256)

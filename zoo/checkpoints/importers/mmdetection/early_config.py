@@ -21,8 +21,8 @@ def upgrade(tree: dict[str, Any], named: Spec | None) -> None:
     rpn = model["rpn_head"]
     anchors = {new: rpn.pop(old) for old, new in ANCHOR_KEYS.items() if old in rpn}
     if named is not None:
-        scales = [size / STRIDES[0] for size in named.anchor_sizes[0]]
-        anchors = {"scales": scales, "ratios": list(named.aspect_ratios), "strides": STRIDES} | anchors
+        scales = [size / STRIDES[0] for size in named.anchors.sizes[0]]
+        anchors = {"scales": scales, "ratios": list(named.anchors.aspect_ratios), "strides": STRIDES} | anchors
     if anchors:
         rpn["anchor_generator"] = {"type": "AnchorGenerator", **anchors}
     box_heads = as_dict(model.get("roi_head")).get("bbox_head", [])

@@ -44,14 +44,14 @@ def converted(state: State, spec: Spec) -> State:
 
 
 def _backbone_rules(spec: Spec) -> list[Rule]:
-    if spec.backbone in SWINS:
+    if spec.backbone.name in SWINS:
         return SWIN_RULES
-    return CONVNEXT_RULES if spec.backbone in CONVNEXTS else RESNET_RULES
+    return CONVNEXT_RULES if spec.backbone.name in CONVNEXTS else RESNET_RULES
 
 
 def _detector_rules(spec: Spec) -> list[Rule]:
     def branch(index: str | None) -> str:
-        return f"{index}." if index and spec.mask_branches > 1 else ""
+        return f"{index}." if index and spec.mask.branches > 1 else ""
 
     box_head = rf"roi_head\.bbox_head\.{STAGE}"
     mask_head = rf"roi_head\.mask_head\.{STAGE}"

@@ -1,4 +1,4 @@
-"""One default run, by whichever release of `zoo` is on the path: python training_side.py MODEL DATA FOLDER KEYWORDS
+"""One default run for training.py: python training_run.py MODEL DATA FOLDER KEYWORDS
 
 It uses one thread and counts processor time, so that runs can share a machine. The export at the end is left out, since
 it is the same for every recipe. The best checkpoint so far is kept after each epoch.

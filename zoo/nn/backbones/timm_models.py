@@ -1,0 +1,45 @@
+"""timm's networks, named `timm/NAME`."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ...errors import ZooError, require
+from ...registry.settings import BackboneSettings
+
+
+class ChannelsFirst(nn.Module):
+    """Wraps a backbone whose maps are [B, H, W, C], as Swin's are."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [each.permute(0, 3, 1, 2) for each in self.backbone(images)]
+
+
+def names() -> list[str]:
+    return ["timm/NAME"]
+
+
+def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
+    if not settings.name.startswith("timm/"):
+        return None
+    require(f"The backbone {settings.name}", "timm", "timm")
+    import timm
+
+    name = settings.name.removeprefix("timm/")
+    if not timm.is_model(name):
+        raise ZooError(f"The backbone timm/{name} is not among timm.list_models().")
+    options: dict[str, Any] = {"pretrained": pretrained, "features_only": True, "out_indices": (-4, -3, -2, -1)}
+    if name.startswith("swin"):
+        options["strict_img_size"] = False  # it would otherwise take only the size that it was trained at
+    try:
+        backbone = timm.create_model(name, **options)
+    except (RuntimeError, OSError, TypeError) as error:
+        raise ZooError(f"The backbone timm/{name} cannot be built: {error}") from None
+    for key, module in list(backbone.named_modules()):
+        if settings.norm == "frozen" and isinstance(module, timm.layers.BatchNormAct2d):
+            backbone.set_submodule(key, timm.layers.freeze_batch_norm_2d(module))
+    return ChannelsFirst(backbone) if getattr(backbone, "output_fmt", None) == "NHWC" else backbone

@@ -1,0 +1,32 @@
+"""The necks, which turn a backbone's maps into the levels that the RPN and the poolers read.
+
+The setting `neck: NAME` builds the class `Neck` of NAME.py here, so a new neck is one new file.
+"""
+
+import importlib
+import pkgutil
+from typing import Any, NamedTuple
+
+from ...errors import unknown
+from ...registry.settings import NeckSettings
+
+
+class MapShape(NamedTuple):
+    channels: int
+    stride: int  # pixels for each cell
+
+
+class Levels(NamedTuple):
+    """Describes what a neck gives: a dict of maps by name, fine to coarse. The RPN reads them all."""
+
+    channels: int  # of every level
+    names: list[str]
+    pooled: dict[str, int]  # the stride of each level that regions are pooled from
+
+
+def build_neck(settings: NeckSettings, maps: list[MapShape]) -> Any:
+    """Builds a neck for a backbone that gives these maps. Its method `levels()` describes its output."""
+    known = [file.name for file in pkgutil.iter_modules(__path__)]
+    if settings.name not in known:
+        raise unknown("neck", settings.name, known)
+    return importlib.import_module(f".{settings.name}", __name__).Neck(settings, maps)
