@@ -30,6 +30,8 @@ def pytest_runtest_teardown(item):
 def private_cache(tmp_path_factory):
     os.environ["RCNN_ZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
+    own = tmp_path_factory.getbasetemp()
+    os.environ["FOLDER_OF_TEST_RUN"] = str(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own)
     os.environ.pop("RCNN_ZOO_REPO", None)
 
 

@@ -1,5 +1,6 @@
 """ONNX files of the lite model with both heads at a small size, shared between tests."""
 
+import os
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -7,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from filelock import FileLock
 from onnx import numpy_helper
 from support import SMALL, small
 
 from zoo.checkpoints.resolve import resolve
 from zoo.export.filling import write_filled
 from zoo.export.onnx_capture import apply_preset, capture_onnx
+from zoo.files import write_bytes
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.registry.presets import resolve_preset
@@ -59,7 +62,12 @@ _cached = cache(_converted)
 def _captured(preset):
     card = small("maskkeypoint")._card
     contract = Contract(card, resolve_preset(preset, card.spec, "onnx", **PRESETS[preset]))
-    return capture_onnx(small("maskkeypoint"), contract).SerializeToString(), contract
+    # A capture takes most of a minute, so pytest's processes share it.
+    path = Path(os.environ["FOLDER_OF_TEST_RUN"], f"captured_{preset}.onnx")
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            write_bytes(path, capture_onnx(small("maskkeypoint"), contract).SerializeToString())
+    return path.read_bytes(), contract
 
 
 def small_bundled_graph(name):

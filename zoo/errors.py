@@ -13,7 +13,7 @@ class ZooError(ValueError):
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ZooError:
-    """An error for a name that is not among `choices`, offering the nearest ones."""
+    """Gives an error for a name that is not among `choices`, offering the nearest ones."""
     choices = list(choices)
     if near := difflib.get_close_matches(str(name), choices, n=3, cutoff=0.5):
         return ZooError(f"Unknown {kind} {name!r}. Did you mean {' or '.join(near)}?")
@@ -40,5 +40,5 @@ def require_torch(purpose: str, oldest: tuple[int, int]) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's error, for use inside one of ours."""
+    """Gives the gist of a library's error, for use inside one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]

@@ -74,7 +74,7 @@ def digest(path: PathLike, algorithm: str) -> str:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The files in a folder and below it, in order, without hidden ones. Links are followed, but not in circles."""
+    """Gives the files in a folder and below it, in order, without hidden ones. Links are followed once."""
     found = []
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         here = Path(parent)

@@ -68,19 +68,19 @@ class Predictor:
         self._arguments = Arguments(uuid.uuid4().hex, _portable(model), keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A runtime's session cannot be pickled, so another process makes its own from the same arguments."""
+        # A runtime's session cannot be pickled, so another process makes its own from the same arguments.
         if not isinstance(self._arguments.keywords["session_options"], dict | None):
             raise ZooError("A Predictor with session_options cannot be pickled. Make one in each process.")
         return _rebuilt, (self._arguments,)
 
     @property
     def label_names(self) -> list[str]:
-        """What each label means; the first is the background."""
+        """Gives the name of each label. The first is the background."""
         return list(self._runner.contract.card.labels.names)
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """The description inside the file."""
+        """Gives the description inside the file, in today's format."""
         return self._runner.contract.to_dict()
 
     @overload
@@ -88,7 +88,7 @@ class Predictor:
     @overload
     def __call__(self, pictures: Any) -> Any: ...
     def __call__(self, pictures: Any) -> Any:
-        """A Result for a path, encoded bytes, a Pillow image or an RGB array.
+        """Gives a Result for a path, encoded bytes, a Pillow image or an RGB array.
 
         A list, a folder, a glob pattern, a video or a stacked array gives a list of them.
         """
@@ -98,7 +98,7 @@ class Predictor:
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
     ) -> Iterator[Result]:
-        """Results in order, with only a few images in memory.
+        """Yields the results in order, with only a few images in memory.
 
         `on_error` takes an unreadable image's error. Of a video, each `every`-th frame is used.
         """
@@ -106,13 +106,13 @@ class Predictor:
 
 
 def _portable(value: Any) -> Any:
-    """A file's path in a form that another process, in another folder, can open."""
+    """Gives a file's path in a form that another process, in another folder, can open."""
     is_file = isinstance(value, str | os.PathLike) and Path(value).is_file()
     return Path(value).absolute() if is_file else value
 
 
 def _rebuilt(arguments: Arguments) -> Predictor:
-    """A pool sends the predictor again with each task, so a process keeps the last one that it made."""
+    # A pool sends the predictor again with each task, so a process keeps the last one that it made.
     key = os.getpid(), arguments.identity
     predictor = _LAST_REBUILT.get(key) or Predictor(arguments.model, **arguments.keywords)
     _LAST_REBUILT.clear()

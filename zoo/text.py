@@ -6,5 +6,5 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: object) -> str:
-    """With escape codes, changes of direction and halves of surrogate pairs spelt out, as in `\\x1b`."""
+    """Spells out escape codes, changes of direction and halves of surrogate pairs, as in `\\x1b`."""
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))

@@ -42,7 +42,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_lines(path: Path) -> list[str]:
-    """Stripped lines, with the blank ones left in so that they can be counted."""
+    """Gives the stripped lines, with the blank ones left in so that they can be counted."""
     try:
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:

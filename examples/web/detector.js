@@ -8,7 +8,7 @@ const PADDING = "rgb(124 116 104)"; // what the models see as zero
 export async function openDetector(bytes) {
   const about = description(bytes);
   const session = await ort.InferenceSession.create(bytes);
-  return { about, detect: (picture) => detect(session, about, picture), close: () => session.release() };
+  return { about, detect: (image) => detect(session, about, image), close: () => session.release() };
 }
 
 // onnxruntime-web does not expose a file's metadata, so it is read from the protobuf: field 14 holds key-value pairs.
@@ -35,16 +35,16 @@ function* fields(bytes) {
   }
 }
 
-async function detect(session, { preset, spec, labels }, picture) {
-  // A file of one size gets the picture in the top left corner of a canvas.
-  const [height, width] = preset.size ?? [picture.height, picture.width];
-  const scale = Math.min(height / picture.height, width / picture.width);
+async function detect(session, { preset, spec, labels }, image) {
+  // A file of one size gets the image in the top left corner of a canvas.
+  const [height, width] = preset.size ?? [image.height, image.width];
+  const scale = Math.min(height / image.height, width / image.width);
   const pen = new OffscreenCanvas(width, height).getContext("2d");
   pen.fillStyle = PADDING;
   pen.fillRect(0, 0, width, height);
   pen.fillStyle = "white"; // behind transparent parts
-  pen.fillRect(0, 0, picture.width * scale, picture.height * scale);
-  pen.drawImage(picture, 0, 0, picture.width * scale, picture.height * scale);
+  pen.fillRect(0, 0, image.width * scale, image.height * scale);
+  pen.drawImage(image, 0, 0, image.width * scale, image.height * scale);
   const rgba = pen.getImageData(0, 0, width, height).data;
   const batch = preset.batch ?? 1;
   const rgb = new Uint8Array(batch * height * width * 3);

@@ -1,15 +1,15 @@
 // Boxes, masks and skeletons on a canvas.
 
 const LONGEST = 1400; // pixels; a larger photo is shown smaller
-const JOINT_THRESHOLD = 0.2;
+const KEYPOINT_THRESHOLD = 0.2;
 
-export function draw(canvas, picture, detections, skeleton, longest = LONGEST) {
-  const scale = Math.min(1, longest / Math.max(picture.width, picture.height));
-  canvas.width = Math.max(1, picture.width * scale);
-  canvas.height = Math.max(1, picture.height * scale);
+export function draw(canvas, image, detections, skeleton, longest = LONGEST) {
+  const scale = Math.min(1, longest / Math.max(image.width, image.height));
+  canvas.width = Math.max(1, image.width * scale);
+  canvas.height = Math.max(1, image.height * scale);
   const pen = canvas.getContext("2d");
   const unit = Math.max(1, canvas.width / 400, canvas.height / 400);
-  pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  pen.drawImage(image, 0, 0, canvas.width, canvas.height);
   pen.lineWidth = 1.5 * unit;
   pen.font = `${10 * unit}px system-ui, sans-serif`;
   pen.textBaseline = "top";
@@ -18,7 +18,7 @@ export function draw(canvas, picture, detections, skeleton, longest = LONGEST) {
     pen.strokeStyle = pen.fillStyle = `hsl(${180 + 137.5 * (mask || keypoints ? i : label)} 100% 65%)`;
     const [x1, y1, x2, y2] = box.map((value) => value * scale);
     if (mask) drawMask(pen, mask, scale);
-    if (keypoints) drawJoints(pen, keypoints, skeleton, scale, unit);
+    if (keypoints) drawKeypoints(pen, keypoints, skeleton, scale, unit);
     pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
     const caption = `${name} ${score.toFixed(2)}`;
     const top = Math.max(0, y1 - 12 * unit);
@@ -48,18 +48,18 @@ function drawMask(pen, { values, columns, frame }, scale) {
   pen.drawImage(layer.canvas, x1, y1);
 }
 
-function drawJoints(pen, keypoints, skeleton, scale, unit) {
-  const seen = (joint) => keypoints[3 * joint + 2] >= JOINT_THRESHOLD;
-  const place = (joint) => [keypoints[3 * joint] * scale, keypoints[3 * joint + 1] * scale];
+function drawKeypoints(pen, keypoints, skeleton, scale, unit) {
+  const seen = (keypoint) => keypoints[3 * keypoint + 2] >= KEYPOINT_THRESHOLD;
+  const place = (keypoint) => [keypoints[3 * keypoint] * scale, keypoints[3 * keypoint + 1] * scale];
   pen.beginPath();
   for (const [a, b] of skeleton.filter((pair) => pair.every(seen))) {
     pen.moveTo(...place(a));
     pen.lineTo(...place(b));
   }
   pen.stroke();
-  for (let joint = 0; joint < keypoints.length / 3; joint++) {
+  for (let keypoint = 0; keypoint < keypoints.length / 3; keypoint++) {
     pen.beginPath();
-    if (seen(joint)) pen.arc(...place(joint), 3 * unit, 0, 2 * Math.PI);
+    if (seen(keypoint)) pen.arc(...place(keypoint), 3 * unit, 0, 2 * Math.PI);
     pen.fill();
   }
 }

@@ -3,15 +3,15 @@ import { openDetector } from "./detector.js";
 import { draw } from "./drawing.js";
 import { saveDetections, saveDrawing } from "./saving.js";
 
-const MOST_PIXELS = 60e6;
+const MAX_PIXELS = 60e6;
 const CHECKPOINT = /\.(pt2?|pth|pkl|safetensors)$/i;
 const element = (id) => document.getElementById(id);
 const ownModels = new Map(); // from an option of the menu to its file's bytes
 
 let detector = null;
 let openOption = null; // the menu's entry for the detector
-let picture = null;
-let pictureName = "";
+let image = null;
+let imageName = "";
 let thresholdWasMoved = false;
 let queue = Promise.resolve();
 export let detections = [];
@@ -31,7 +31,7 @@ function update(...steps) {
     }
     if (openOption) openOption.selected = true; // the menu names the model that runs, also after a failure
     let outcome = "";
-    if (detector && picture && faults.length < steps.length) {
+    if (detector && image && faults.length < steps.length) {
       outcome = await detect().catch((error) => void faults.push(`${openOption.text}: ${error.message ?? error}.`));
     }
     say([...faults, outcome].join(" ").trim(), faults.length > 0);
@@ -44,7 +44,7 @@ async function detect() {
   element("saving").disabled = element("nothing").hidden = true;
   show();
   const began = performance.now();
-  detections = await detector.detect(picture);
+  detections = await detector.detect(image);
   element("saving").disabled = false;
   show();
   return `${detector.about.name} took ${Math.round(performance.now() - began)} ms.`;
@@ -59,13 +59,13 @@ async function useModel(blob, option) {
   if (!thresholdWasMoved) element("threshold").value = opened.about.recommended_threshold;
 }
 
-async function usePicture(blob, name) {
+async function useImage(blob, name) {
   // It is turned by its rotation tag.
   const opened = await createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(() => null);
   if (!opened) throw new Error("it is neither a photo that this browser reads nor an ONNX file");
-  if (opened.width * opened.height > MOST_PIXELS) throw new Error(`it is over ${MOST_PIXELS / 1e6} megapixels`);
-  picture = opened;
-  pictureName = name;
+  if (opened.width * opened.height > MAX_PIXELS) throw new Error(`it is over ${MAX_PIXELS / 1e6} megapixels`);
+  image = opened;
+  imageName = name;
 }
 
 async function fetched(name) {
@@ -90,7 +90,7 @@ async function addModel(file) {
 
 async function open(file) {
   if (CHECKPOINT.test(file.name)) throw new Error("this page takes ONNX. Make that with `rcnn-zoo export`");
-  return file.name.toLowerCase().endsWith(".onnx") ? addModel(file) : usePicture(file, file.name);
+  return file.name.toLowerCase().endsWith(".onnx") ? addModel(file) : useImage(file, file.name);
 }
 
 function take(files) {
@@ -100,9 +100,9 @@ function take(files) {
 const shown = () => detections.filter(({ score }) => score >= element("threshold").valueAsNumber);
 
 function show() {
-  if (!detector || !picture) return;
+  if (!detector || !image) return;
   element("shown").textContent = element("threshold").valueAsNumber.toFixed(2);
-  draw(element("canvas"), picture, shown(), detector.about.labels.skeleton);
+  draw(element("canvas"), image, shown(), detector.about.labels.skeleton);
   const item = ({ name, score }) =>
     Object.assign(document.createElement("li"), { textContent: `${name} ${score.toFixed(2)}` });
   element("found").replaceChildren(...shown().map(item));
@@ -118,11 +118,11 @@ element("files").onchange = ({ target }) => {
   take(target.files);
   target.value = ""; // else choosing the same file again would go unnoticed
 };
-element("save-drawing").onclick = () => saveDrawing(pictureName, picture, shown(), detector.about.labels.skeleton);
-element("save-detections").onclick = () => saveDetections(pictureName, picture, shown());
+element("save-drawing").onclick = () => saveDrawing(imageName, image, shown(), detector.about.labels.skeleton);
+element("save-detections").onclick = () => saveDetections(imageName, image, shown());
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
   take(event.dataTransfer.files);
 };
-update(["astronaut.jpg", async () => usePicture(await fetched("astronaut.jpg"), "astronaut.jpg")], chosenModel());
+update(["astronaut.jpg", async () => useImage(await fetched("astronaut.jpg"), "astronaut.jpg")], chosenModel());

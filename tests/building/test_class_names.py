@@ -188,5 +188,6 @@ def test_n6_the_stored_origin_and_no_setting_decides_the_order():
     assert rows_of(bare(3), labels=file, limit_shrinking=True) == [(3, "cat"), (7, "dog")]
     stored = Card.from_dict(replace(bare(3), origin="mmdetection").to_dict())
     assert rows_of(stored, labels=file, limit_shrinking=False) == [(7, "dog"), (3, "cat")]
-    of_5fcd05b = Card.from_dict(replace(bare(3), credit="Converted from mmdetection.").to_dict())
-    assert of_5fcd05b.origin == "mmdetection"
+    of_5fcd05b = replace(bare(3), credit="Converted from mmdetection.").to_dict()
+    del of_5fcd05b["origin"]
+    assert Card.from_dict(of_5fcd05b).origin == "mmdetection"

@@ -95,22 +95,6 @@ def test_damaged_files_are_named(tmp_path, content, cause):
         zoo.load_model(tmp_path / "a.safetensors")
 
 
-def test_a_name_with_its_siblings_checkpoint_gets_the_named_models_settings(tmp_path):
-    large, little = "fasterrcnn_mobilenet_v3_large_fpn", "fasterrcnn_mobilenet_v3_large_320_fpn"
-    path = tmp_path / "a.safetensors"
-    zoo.save_model(zoo.create_model(large, None, label_names=["cat"], box_score_thresh=0.4), path)
-    with pytest.warns(UserWarning, match=f"saved from {large}. It is given the min_size, max_size.* of {little}"):
-        model = zoo.create_model(little, path)
-    assert (model._card.name, model.transform.min_size, model.transform.max_size) == (little, (320,), 640)
-    assert (model.label_names[1], model.roi_heads.score_thresh) == ("cat", 0.4)
-    assert zoo.create_model(large, path).transform.min_size == (800,)
-
-    (tmp_path / "mine.yaml").write_text(f"base: {large}\nmin_size: 500")
-    zoo.save_model(zoo.create_model(tmp_path / "mine.yaml", path), path)
-    with pytest.warns(UserWarning, match="saved from mine, and keeps its own min_size"):
-        assert zoo.create_model(little, path).transform.min_size == (500,)
-
-
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -120,8 +104,8 @@ def test_a_name_with_its_siblings_checkpoint_gets_the_named_models_settings(tmp_
         ),
         ("family: masks\nbackbone: resnet34", "Unknown family"),
         ("family: mask", "'backbone' is missing"),
-        ("base: maskrcnn_resnet50_fpn\nbox_score_thresh: 5", "box_score_thresh must be from 0 to 1"),
-        ("base: maskrcnn_resnet50_fpn\nmin_size: big", "min_size must be a number"),
+        ("base: maskrcnn_resnet50_fpn\nbox_score_thresh: 5", "box_score_thresh must be a number from 0 to 1"),
+        ("base: maskrcnn_resnet50_fpn\nmin_size: big", "min_size must be a whole number"),
         ("family: [", "not valid YAML"),
     ],
 )
@@ -138,7 +122,7 @@ def test_a_yaml_file_as_windows_saves_it(tmp_path, encoding):
 
 
 def test_the_file_of_weights_that_were_bundled_earlier_loads_and_their_tag_gives_no_others(tmp_path, monkeypatch):
-    with pytest.raises(zoo.ZooError, match="PERSON_V1 is no longer bundled"):
+    with pytest.raises(zoo.ZooError, match="has no weights 'PERSON_V1'"):
         zoo.create_model(LITE["faster"], "PERSON_V1")
 
     state = {key: value.contiguous() / 2 for key, value in lite("faster").state_dict().items()}

@@ -12,6 +12,7 @@ from PIL import Image, ImageFile
 from zoo.data import hold_out, load_dataset
 from zoo.data.check import contact_sheet, summarise
 from zoo.errors import ZooError
+from zoo.registry.catalogue import find_spec
 
 SQUARE = {"segmentation": [[10, 20, 40, 20, 40, 60, 10, 60]]}
 
@@ -140,12 +141,15 @@ def test_the_summary_counts_sizes_and_names_faults(tmp_path):
     image(tmp_path / "a.jpg")
     rows = [{"bbox": [0, 0, 32, 32]}, {"bbox": [0, 0, 2, 2]}, {"bbox": [0, 0, 0, 2]}, {"bbox": [0, 0, 2, 0]}]
     dataset = load_dataset(coco(tmp_path / "x.json", rows, [{"id": 1, "name": "[b]猫"}, {"id": 2, "name": "dog"}]))
-    lines = [" ".join(line.split()) for line in summarise(dataset, [32, 64], 160, 1000, most_faults=1).splitlines()]
+    spec = find_spec("fasterrcnn_resnet50_fpn").override(
+        {"anchor_sizes": [[32], [64]], "min_size": 160, "max_size": 1000}
+    )
+    lines = [" ".join(line.split()) for line in summarise(dataset, spec, max_faults=1).splitlines()]
     expected = {"[b]猫 2", "No objects for: dog.", "under 23 px 1 50%", "near anchor 32 0 0%", "near anchor 64 1 50%"}
     assert expected <= set(lines)
     assert lines[-2].endswith("x.json, annotation 3: the box is 0 wide and 2 high; object skipped.")
     assert lines[-1].startswith("and 1 more")
-    assert "annotation 4" in summarise(dataset, [32], 160, 1000)
+    assert "annotation 4" in summarise(dataset, spec)
 
 
 def test_the_contact_sheet_draws_the_mask_where_it_is(tmp_path):

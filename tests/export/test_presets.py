@@ -10,7 +10,7 @@ from zoo.engine_choice import open_engine
 from zoo.export import onnx_capture
 from zoo.export.programs import scripted
 from zoo.graph.contract import Contract
-from zoo.inference.box_iou import overlaps
+from zoo.media.box_iou import box_iou
 from zoo.registry.presets import Preset, resolve_preset
 
 SPEC = lite("mask")._describe().spec
@@ -40,8 +40,8 @@ def test_a_preset_of_ones_own(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("-o a.onnx --opset 10", "The lowest that works is 11"),
-        ("-o a.onnx --opset 22", "no RoiAlign for opset 22"),
+        ("-o a.onnx --opset 10", "from 11 to 21, not 10"),
+        ("-o a.onnx --opset 22", "from 11 to 21, not 22"),
         ("-o a.onnx --preset dynamic --size 9x9", "has a dynamic size"),
         ("-o a.onnx --size 640", "a height and a width"),
         ("-o a.onnx --paste-masks", "needs a Mask R-CNN"),
@@ -88,8 +88,8 @@ def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
     model = zoo.create_model(LITE[family], min_size=300, max_size=600)
     command("export", LITE[family], "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
     found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
-    row = overlaps(expected["boxes"][:1], found["boxes"]).argmax()
-    assert overlaps(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
+    row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
+    assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
     if family == "keypoint":
         assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15
     else:

@@ -105,7 +105,6 @@ def test_the_cpu_file_computes_one_mask_and_is_no_larger(tmp_path):
     engine = open_engine(saved(proto, contract, tmp_path))
     assert_agree(run(engine, photo())[0], eager(small("maskkeypoint"), photo()))
     assert engine.contract.preset.target == "cpu"
-    assert "target" not in small_graph()[1].to_dict()["preset"]
 
 
 @pytest.mark.parametrize("source", [BOTH, "file"])

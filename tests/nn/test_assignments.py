@@ -29,7 +29,7 @@ def assigned(place, value):
         ("transform.fixed_size", (200, 200), "Nothing reads Transform.fixed_size"),
         ("transform._skip_resize", True, "Nothing reads"),
         ("transform", GeneralizedRCNNTransform(200, 300, [0] * 3, [1] * 3), "cannot be torchvision's"),
-        ("transform.min_size", "large", "min_size must be a number"),
+        ("transform.min_size", "large", "min_size must be a whole number"),
         ("roi_heads.score_threshold", 0.5, "Did you mean score_thresh"),
         ("roi_heads.box_predictor.num_classes", 5, "Nothing reads"),
         ("rpn.post_nms_top_n", 10, "Nothing reads"),

@@ -8,7 +8,7 @@ from clips import moving, read_clip, write_clip
 from support import command, python, refusal, small_file
 
 import zoo
-from zoo.inference.box_iou import overlaps
+from zoo.media.box_iou import box_iou
 from zoo.outputs.output_folder import OutputFolder
 
 UNEVEN = [0, 0.04, 0.05, 0.2, 0.25, 0.7, 0.74]
@@ -35,7 +35,7 @@ def test_a_phones_clip_of_odd_size_and_uneven_rate_keeps_its_times_and_is_uprigh
     assert len({row["image_id"] for row in rows}) == len(UNEVEN)
     best = next(row for row in rows if row["frame"] == 2)
     x, y, width, height = best["bbox"]
-    assert best["time"] == 0.05 and overlaps(np.array([[x, y, x + width, y + height]]), still.boxes[:1]) > 0.8
+    assert best["time"] == 0.05 and box_iou(np.array([[x, y, x + width, y + height]]), still.boxes[:1]) > 0.8
 
 
 def test_stream_skips_frames_without_torch():

@@ -52,7 +52,6 @@ def edited(case, key, value):
         (CLASSIC, "MODEL.ANCHOR_GENERATOR.OFFSET", 0.5),
         (CLASSIC, "MODEL.ROI_BOX_HEAD.USE_SIGMOID_CE", True),
         (CLASSIC, "MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIPool"),
-        (CLASSIC, "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION", 28),
         (CLASSIC, "MODEL.ROI_HEADS.SOFT_NMS_ENABLED", True),
         (CLASSIC, "MODEL.ROI_BOX_HEAD.NUM_FC", 10**12),
         (CLASSIC, "MODEL.FPN.FUSE_TYPE", "avg"),
@@ -79,6 +78,10 @@ def edited(case, key, value):
 def test_a_setting_that_is_not_supported_is_refused_by_name(case, key, value):
     with pytest.raises(zoo.ZooError, match=rf"a\.(py|yaml): {re.escape(key)} = .* is not supported"):
         edited(case, key, value)
+
+
+def test_a_poolers_size_is_read():
+    assert edited(CLASSIC, "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION", 28).spec.head_outputs == {"masks": (56, 56)}
 
 
 def test_a_value_of_the_wrong_kind_names_the_file():

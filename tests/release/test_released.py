@@ -99,7 +99,8 @@ def test_a_model_file_and_a_preset_mean_the_same(files):
     assert_holds(plain(again.metadata), {key: old[key] for key in ("spec", "labels", "preset", "checkpoint_sha256")})
 
 
-def test_a_half_finished_run_resumes_as_it_would_have(files, monkeypatch):
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_half_finished_run_goes_on(release, files, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # float32, as it was recorded
     monkeypatch.setattr(run, "finish", lambda *_: {})
     assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) == 1
@@ -109,8 +110,10 @@ def test_a_half_finished_run_resumes_as_it_would_have(files, monkeypatch):
     assert found["epochs"][0] == expected["epochs"][0]
     for ours, theirs in zip(found["epochs"][1:], expected["epochs"][1:], strict=True):
         assert ours["lr"] == theirs["lr"]
-        # On another processor, rounding can change which regions are sampled.
-        assert (ours["loss"], ours["val_loss"]) == pytest.approx((theirs["loss"], theirs["val_loss"]), rel=0.02)
+        if release == FIRST:  # it is migrated to today's trainer, which draws its masks in another way
+            assert ours["AP"] > 0.9 * theirs["AP"] > 0.5
+        else:  # on another processor, rounding can change which regions are sampled
+            assert (ours["loss"], ours["val_loss"]) == pytest.approx((theirs["loss"], theirs["val_loss"]), rel=0.02)
     assert len(zoo.Predictor("half_run/best.safetensors")(IMAGE).above(0.5)) == 2
 
 

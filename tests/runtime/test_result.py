@@ -17,7 +17,7 @@ from twins import conditioned
 
 import zoo
 from zoo.data.masks import to_pixels, to_rle
-from zoo.inference.box_iou import overlaps
+from zoo.media.box_iou import box_iou
 from zoo.media.masks import run_lengths
 from zoo.media.outlines import joined, outlines_of
 
@@ -100,7 +100,7 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
     for agnostic in (False, True):
         found = zoo.Predictor(path, class_agnostic_nms=agnostic, runtime="onnxruntime")(photo())
         assert_agree(arrays(found), eager(zoo.load_model(path, class_agnostic_nms=agnostic), photo()), least=20)
-        assert (np.triu(overlaps(found.boxes, found.boxes), 1).max() <= 0.5) == agnostic
+        assert (np.triu(box_iou(found.boxes, found.boxes), 1).max() <= 0.5) == agnostic
 
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])

@@ -157,7 +157,7 @@ def test_escape_codes_and_half_a_surrogate_pair_are_shown_as_text(tmp_path, caps
 
 
 def test_numbers_of_twenty_digits_get_a_plain_error(tmp_path):
-    assert "up to 1024" in refusal("predict", small_file(), ASTRONAUT, "--threads", 10**19)
+    assert "from 1 to 1024" in refusal("predict", small_file(), ASTRONAUT, "--threads", 10**19)
     assert "seed must be" in refusal("train", LITE["faster"], "--data", tmp_path, "-o", tmp_path, "--seed", 10**19)
 
 

@@ -12,7 +12,7 @@ from support import BOTH, LITE, arrays, assert_agree, command, linux_only, photo
 import zoo
 from zoo.graph.contract import Contract
 from zoo.inference.batch_runner import BatchRunner
-from zoo.inference.box_iou import overlaps
+from zoo.media.box_iou import box_iou
 from zoo.media.masks import mask_in_box
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
@@ -63,7 +63,7 @@ def test_objects_are_joined_across_seams_with_their_masks_and_keypoints(pastes):
     (result,) = BatchRunner(PatchFinder(pastes), tile=200).stream(image)
     result = result.above(0.5)
     assert len(result) == len(boxes)
-    result = result[overlaps(boxes, result.boxes).argmax(1)]
+    result = result[box_iou(boxes, result.boxes).argmax(1)]
     np.testing.assert_array_equal(result.boxes, boxes)
     np.testing.assert_array_equal(result.keypoints[..., :2], boxes[:, [[0, 1], [2, 1]]] + [[2, 2], [-2, 2]])
     uncut = [mask_in_box(image[..., 0] == red, np.array([0, 0, 700, 500]), box, 28) for red, box in enumerate(boxes, 1)]
@@ -83,8 +83,8 @@ def test_people_that_the_whole_image_hides_are_found_in_tiles():
     with warnings.catch_warnings(action="error"):
         result = tiled(canvas).above(0.4)
     person = plain(photo(110, 110)).boxes[0] + np.tile(corners, 2)
-    assert overlaps(person, result.boxes).max(1).min() > 0.5
-    assert (overlaps(person, result.boxes) > 0.5).sum(1).tolist() == [1, 1, 1]
+    assert box_iou(person, result.boxes).max(1).min() > 0.5
+    assert (box_iou(person, result.boxes) > 0.5).sum(1).tolist() == [1, 1, 1]
     assert_agree(arrays(tiled(photo(200, 300))), arrays(plain(photo(200, 300))))
     with pytest.raises(zoo.ZooError, match="tile is a side in pixels"):
         zoo.Predictor(small_file(), tile=2)
@@ -93,7 +93,7 @@ def test_people_that_the_whole_image_hides_are_found_in_tiles():
 def test_i9_an_object_larger_than_a_tile_is_found_once():
     image = photo(1280, 1280)
     whole, tiled = (zoo.Predictor(LITE["faster"], tile=tile)(image).above(0.6) for tile in (None, 480))
-    assert len(whole) == len(tiled) == 1 and overlaps(whole.boxes, tiled.boxes) > 0.9
+    assert len(whole) == len(tiled) == 1 and box_iou(whole.boxes, tiled.boxes) > 0.9
 
 
 @pytest.mark.full

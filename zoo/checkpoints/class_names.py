@@ -42,7 +42,7 @@ def imported_card(card: Card, stored: Sequence[Any], implied: Sequence[str] = ()
 
 
 def without_background(given: Any, num_classes: int) -> list[str]:
-    """torchvision's users list the background first, and others leave it out."""
+    """Gives the names without the background, which torchvision's users list first and others leave out."""
     if isinstance(given, str):
         raise ZooError("label_names must be a list of names.")
     names = [str(name) for name in given]
@@ -144,7 +144,7 @@ def _in_order(card: Card, names: Sequence[str]) -> Reading:
 
 
 def _counted_from_0(names: Sequence[str], spec: Spec) -> Labels:
-    """COCO's classes get COCO's ids, and others their class numbers."""
+    # COCO's classes get COCO's ids, and others their class numbers.
     for known in (find_labels("coco80"), find_labels("person")):
         if tuple(name.replace("_", " ") for name in names) == known.names[1:]:
             return _filled_up(known, spec)
@@ -165,7 +165,7 @@ def _check_count(card: Card, named: int, path: Path) -> None:
 
 
 def _check_against_public_order(card: Card, reading: Reading, path: Path) -> None:
-    """For a file that leaves rows unnamed. If all its classes are COCO's, the model may have them in COCO's rows."""
+    """Refuses a file that leaves rows unnamed if its classes are COCO's, since they may be in COCO's rows."""
     public = find_labels("coco" if card.origin == "torchvision" else "coco80").names
     if len(public) == card.spec.num_classes and set(_names(reading).values()) <= set(public):
         other = {public.index(name): (name, 0) for name, _ in reading.values()}
@@ -175,7 +175,7 @@ def _check_against_public_order(card: Card, reading: Reading, path: Path) -> Non
 
 
 def _with_checked_reading(card: Card, reading: Reading, path: Path) -> Card:
-    """A file may rename the classes. It may not move a name that the checkpoint has to another row."""
+    # A file may rename the classes. It may not move a name that the checkpoint has to another row.
     known = _known_rows(card)
     own_names = set(_names(known).values())
     if any(name in own_names and _names(known).get(row) != name for row, name in _names(reading).items()):
@@ -192,7 +192,7 @@ def _with_checked_reading(card: Card, reading: Reading, path: Path) -> Card:
 
 
 def _with_reading(card: Card, reading: Reading) -> Card:
-    """The rows that the reading leaves out get stand-in names, and ids that no other row has."""
+    # The rows that the reading leaves out get stand-in names, and ids that no other row has.
     spare_ids = count(max(key for _, key in reading.values()) + 1)
     stand_ins = Labels.numbered(card.spec.num_classes).names
     rows = [reading.get(row) or (stand_ins[row], next(spare_ids)) for row in range(1, len(stand_ins))]
@@ -201,7 +201,7 @@ def _with_reading(card: Card, reading: Reading) -> Card:
 
 
 def _with_ids(card: Card, ids: dict[str, int]) -> Card:
-    """The classes keep their names and rows. One that `ids` lacks keeps its id too, unless that is now another's."""
+    # The classes keep their names and rows. One that `ids` lacks keeps its id too, unless that is now another's.
     own_ids = [key or 0 for key in card.labels.ids]
     spare_ids = count(max(*own_ids, *ids.values()) + 1)
     reading = {}

@@ -45,13 +45,13 @@ def first_changed_layer(model: nn.Module, twin: nn.Module, for_training: bool) -
 
 
 def has_own_forward(model: RCNN) -> bool:
-    """Whether calling the model may do more than running its parts."""
+    """Tells whether calling the model may do more than running its parts."""
     has_hooks = bool(model._forward_hooks or model._forward_pre_hooks)
     return has_hooks or "forward" in _own_methods(model)
 
 
 def _own_methods(module: nn.Module) -> list[str]:
-    """The library's methods that the user has replaced, in a subclass or on the object."""
+    """Gives the library's methods that the user has replaced, in a subclass or on the object."""
     classes = type(module).__mro__
     library_class = next(each for each in classes if each.__module__.startswith(KNOWN_PACKAGES))
     namespaces = [vars(module), *(vars(each) for each in classes[: classes.index(library_class)])]
@@ -64,7 +64,7 @@ def _own_methods(module: nn.Module) -> list[str]:
 
 
 def _addition(layer: nn.Module, parent: nn.Module, for_training: bool) -> str | None:
-    """For a layer that the twin lacks. Only a container runs whatever is put in it."""
+    """Describes a layer that the twin lacks, if it would run. Only a container runs whatever is put in it."""
     if isinstance(layer, nn.Identity) or not isinstance(parent, nn.Sequential | nn.ModuleDict):
         return None
     if isinstance(layer, nn.Dropout | nn.Dropout2d) and not for_training:
@@ -100,7 +100,7 @@ def _change_in_layer(layer: nn.Module, expected: nn.Module, for_training: bool) 
 
 
 def _options(layer: nn.Module) -> dict[str, Any]:
-    """A layer's plain attributes, such as `stride` and `eps`."""
+    """Gives a layer's plain attributes, such as `stride` and `eps`."""
     options: dict[str, Any] = {}
     for name, value in vars(layer).items():
         if name.startswith("_"):

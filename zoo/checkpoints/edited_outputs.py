@@ -26,7 +26,7 @@ Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and 
 
 
 def first_changed_output(model: Any, twin: Any) -> str | None:
-    """Both are private copies on the CPU, and are changed."""
+    """Says where a model first computes something else than its twin. Both are private copies, and are changed."""
     for each in (model, twin):
         _make_quick(each)
     change = None
@@ -101,7 +101,7 @@ def _note(log: Log, key: str, side: str, values: Any) -> None:
 
 
 def _changes_inside(log: Log, expected_log: Log) -> Iterator[str]:
-    """In the order in which the model ran. torchvision's containers pass on other types, and are not in both logs."""
+    # In the order in which the model ran. torchvision's containers pass on other types, and are not in both logs.
     for (key, side, call), values in log.items():
         expected = expected_log.get((key, side, call))
         if expected is None or _close(values, expected):

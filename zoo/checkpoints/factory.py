@@ -17,7 +17,7 @@ ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect
 
 
 def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
-    """A model in eval mode, from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
+    """Builds a model in eval mode from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
 
     `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
     model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
@@ -29,7 +29,7 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
 
 
 def load_model(source: PathLike, **overrides: Any) -> RCNN:
-    """The model that a checkpoint or `hf://owner/repo` describes, in eval mode.
+    """Builds the model that a checkpoint or `hf://owner/repo` describes, in eval mode.
 
     The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
     it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.

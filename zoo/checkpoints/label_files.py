@@ -44,7 +44,7 @@ def _of_list(names: Any) -> LabelFile:
 
 
 def _of_mapping(names: dict[str, Any]) -> LabelFile:
-    """Keys that count from 0 are YOLO's way to write a list."""
+    # Keys that count from 0 are YOLO's way to write a list.
     listed = _of_list([names[key] for key in sorted(names, key=int)])
     ids = sorted(map(int, names))
     return listed if ids == list(range(len(ids))) else listed._replace(ids=ids)

@@ -25,7 +25,7 @@ RESNETS = {
 
 
 def counts_of(state: State) -> dict[str, int]:
-    """The numbers of classes, keypoints and anchors that the predictors were made for."""
+    """Gives the numbers of classes, keypoints and anchors that the predictors were made for."""
     biases = {
         "num_classes": "roi_heads.box_predictor.cls_score.bias",
         "num_keypoints": "roi_heads.keypoint_predictor.kps_score_lowres.bias",
@@ -44,7 +44,7 @@ def heads_of(state: State) -> tuple[str, ...]:
 
 
 def layout_of(state: State) -> dict[str, Any]:
-    """The spec's structural settings, as far as the tensors show them. `backbone` is None for an unknown backbone."""
+    """Gives the structural settings, as far as the tensors show them. `backbone` is None for an unknown one."""
     pyramid = _widths(state, "backbone.fpn.layer_blocks.", rank=4)
     layout: dict[str, Any] = {
         "heads": heads_of(state),
@@ -62,7 +62,7 @@ def layout_of(state: State) -> dict[str, Any]:
 
 
 def models_like(state: State) -> list[str]:
-    """The catalogue's models that have these layers, and torchvision's conventions."""
+    """Gives the catalogue's models that have these layers, and torchvision's conventions."""
     layout = layout_of(state)
     names = []
     for name in list_models():
@@ -73,7 +73,7 @@ def models_like(state: State) -> list[str]:
 
 
 def anchor_settings(generator: Any) -> dict[str, Any]:
-    """The spec's keys for a torchvision AnchorGenerator."""
+    """Gives the spec's keys for a torchvision AnchorGenerator."""
     ratios = {tuple(level) for level in generator.aspect_ratios}
     if len(ratios) != 1:
         raise ZooError("aspect_ratios must be the same on every level.")
@@ -81,7 +81,7 @@ def anchor_settings(generator: Any) -> dict[str, Any]:
 
 
 def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
-    """The output channels of the convolutions (rank 4) or linear layers (rank 2) under `prefix`, in order."""
+    """Gives the output channels of the convolutions (rank 4) or linear layers (rank 2) under `prefix`, in order."""
     keys = [key for key, value in state.items() if key.startswith(prefix) and value.ndim == rank]
     keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
     return tuple(len(state[key]) for key in keys)

@@ -13,7 +13,7 @@ from .tensor_checks import check_fit, shapes_of
 
 
 def counted_layers(spec: Spec) -> dict[str, list[str]]:
-    """For each count among the settings, the layers whose shapes follow from it."""
+    """Gives the layers whose shapes follow from each of the spec's counts."""
     layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"]}
     for name, (part, settings) in region_parts(spec).items():
         for count, keys in part.counted_layers(settings).items():
@@ -37,7 +37,7 @@ def as_tensor(values: Any) -> torch.Tensor:
 
 
 def copy_frozen(source: nn.Module, target: nn.Module) -> None:
-    """Parameters of the same key are frozen alike."""
+    """Freezes the parameters of `target` as those of the same key in `source` are."""
     trained = {key: value.requires_grad for key, value in source.named_parameters()}
     for key, value in target.named_parameters():
         value.requires_grad_(trained.get(key, value.requires_grad))

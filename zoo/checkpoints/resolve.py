@@ -45,7 +45,7 @@ class ResolvedModel:
 
     @property
     def misfit_hint(self) -> str | None:
-        """What to say of an imported model's tensors that do not fit. The catalogue's models are no help there."""
+        """Gives the advice for an imported model's tensors that do not fit, where the catalogue is no help."""
         return "Is this the configuration that it was trained with?" if self.card.credit else None
 
 

@@ -18,7 +18,7 @@ def shapes_of(state: State) -> Shapes:
 
 
 def check_fit(needed: Shapes, given: State, source: object, hint: str | None = None) -> None:
-    """By default the hint names the catalogue's models that the tensors would fit."""
+    """Refuses tensors that are not those needed. The default hint names the catalogue's models that they fit."""
     faults = mismatches(needed, shapes_of(without_spare_heads(given, heads_of(dict(needed)))))
     if faults:
         shown = "; ".join(faults[:FAULTS_SHOWN])
@@ -31,7 +31,7 @@ def check_fit(needed: Shapes, given: State, source: object, hint: str | None = N
 
 
 def mismatches(own: Shapes, given: Shapes) -> list[str]:
-    """What keeps the `given` tensors from standing in for a model's `own`."""
+    """Lists what keeps the `given` tensors from standing in for a model's `own`."""
     needed = [key for key in own if not key.endswith(STEP_COUNTER)]
     faults = [f"{key} is missing" for key in needed if key not in given]
     for key in needed:
@@ -42,7 +42,7 @@ def mismatches(own: Shapes, given: Shapes) -> list[str]:
 
 
 def without_spare_heads(state: State, wanted: tuple[str, ...]) -> State:
-    """A file with several heads serves each model that has some of them."""
+    """Drops the tensors of unwanted heads from a file that has several, which so serves each of their models."""
     if len(heads_of(state)) < 2:
         return state
     spare = tuple(f"roi_heads.{head}_" for head in HEADS if head not in wanted)

@@ -30,7 +30,7 @@ CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model
 
 
 def from_torchvision(model: nn.Module) -> RCNN:
-    """A copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
+    """Gives a copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
 
     The backbone must be a ResNet, ResNeXt or MobileNetV3-Large under the usual FPN. Both models are run, and anything
     that we would compute differently is refused by name.
@@ -121,7 +121,7 @@ def _proven_twin(model: nn.Module, card: Card, refusal: str, for_training: bool 
 
 
 def _twin_and_edit(model: nn.Module, card: Card, for_training: bool = False) -> tuple[RCNN, str | None]:
-    """The model that the card and the tensors give, and the first thing in which `model` differs from it."""
+    """Gives the model that the card and the tensors give, and the first thing in which `model` differs from it."""
     with torch.random.fork_rng(devices=[]):
         twin = RCNN(card).eval()
         given = _private_copy(model)
@@ -137,7 +137,7 @@ def _twin_and_edit(model: nn.Module, card: Card, for_training: bool = False) -> 
 
 
 def _private_copy(model: nn.Module) -> Any:
-    """In float32 and eval mode on the CPU, without the layers of a head that is switched off."""
+    """Copies a model in float32 and eval mode to the CPU, without the layers of a head that is switched off."""
     # What users keep on a model, such as its last losses or a log writer, often cannot be copied, and need not be.
     shared = {}
     for module in model.modules():

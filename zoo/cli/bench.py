@@ -5,15 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError, installed
-from .options import (
-    AS_IT_IS,
-    Device,
-    Model,
-    ModelOptions,
-    Providers,
-    Threads,
-    Trust,
-)
+from .options import AS_IT_IS, Device, Model, ModelOptions, Providers, Threads, Trust
 
 MAX_IMAGES = 8
 

@@ -35,13 +35,6 @@ def check(
     found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
-    print(
-        summarise(
-            dataset,
-            [size for level in spec.anchors.sizes for size in level],
-            spec.transform.min_size[-1],
-            spec.transform.max_size,
-        )
-    )
+    print(summarise(dataset, spec))
     sheet = save_figure(output, lambda draft: contact_sheet(dataset).save(draft, quality=90))
     print(f"\nContact sheet: {sheet}" + ("" if sheet == output else f", since {output} is a file of yours"))

@@ -4,13 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ZooError
-from .options import (
-    AS_IT_IS,
-    Model,
-    ModelOptions,
-    Output,
-    Trust,
-)
+from .options import AS_IT_IS, Model, ModelOptions, Output, Trust
 
 
 def download(

@@ -4,15 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import ZooError
-from .options import (
-    AS_IT_IS,
-    BY_DEFAULT,
-    Data,
-    Images,
-    ModelOptions,
-    RunOptions,
-    Tile,
-)
+from .options import AS_IT_IS, BY_DEFAULT, Data, Images, ModelOptions, RunOptions, Tile
 
 
 def eval_(
@@ -91,7 +83,7 @@ def eval_(
 
 
 def _chosen_split(split: str | None, labelled: Any, unseen: Any, data: Path) -> str:
-    """`labelled` is the data set as it was read, and `unseen` the same with its splits fit to score the model on."""
+    """Gives the split to score. `labelled` is the data as it was read, and `unseen` what is fit to score on."""
     chosen = split or next((each for each in ("val", "test") if each in unseen.splits | labelled.splits), "train")
     if chosen in labelled.splits and chosen not in unseen.splits:
         raise ZooError(f"{data}: the model was trained on every image of the {chosen} split, so its AP would mislead.")

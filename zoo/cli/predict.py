@@ -7,15 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ..errors import ZooError, require, unknown
-from .options import (
-    AS_IT_IS,
-    BY_DEFAULT,
-    Model,
-    ModelOptions,
-    Output,
-    RunOptions,
-    Tile,
-)
+from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, RunOptions, Tile
 
 
 def predict(
@@ -95,7 +87,7 @@ def predict(
 
 
 def _weights_hash(engine: Any) -> str:
-    """An exported file records it, and an eager model has the tensors."""
+    # An exported file records it, and an eager model has the tensors.
     from ..registry.state_hash import state_hash
 
     return state_hash(engine.model.state_dict()) if hasattr(engine, "model") else engine.contract.checkpoint_sha256
@@ -106,7 +98,7 @@ def _listed(values: list[str]) -> list[str]:
 
 
 def _sources(arguments: list[Path], output: Path) -> list[Path]:
-    """Each file once, in the order given."""
+    """Gives each file once, in the order given."""
     from ..media.sources import files_named
     from ..media.video import is_video
     from ..outputs.output_folder import without_earlier_outputs

@@ -6,12 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import (
-    AS_IT_IS,
-    AllowUntrained,
-    ModelOptions,
-    Samples,
-)
+from .options import AS_IT_IS, AllowUntrained, ModelOptions, Samples
 
 
 def publish(

@@ -5,15 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import require
-from .options import (
-    AS_IT_IS,
-    Data,
-    Images,
-    Model,
-    ModelOptions,
-    Output,
-    Val,
-)
+from .options import AS_IT_IS, Data, Images, Model, ModelOptions, Output, Val
 
 
 def train(

@@ -1,15 +1,7 @@
 """`rcnn-zoo tune`."""
 
 from ..errors import require
-from .options import (
-    AS_IT_IS,
-    Data,
-    Images,
-    Model,
-    ModelOptions,
-    Output,
-    Threads,
-)
+from .options import AS_IT_IS, Data, Images, Model, ModelOptions, Output, Threads
 from .reports import print_report
 
 

@@ -1,15 +1,7 @@
 """`rcnn-zoo validate`."""
 
 from ..errors import ZooError, require
-from .options import (
-    Images,
-    Json,
-    MaxApLoss,
-    Runtime,
-    Samples,
-    ScoringData,
-    Trust,
-)
+from .options import Images, Json, MaxApLoss, Runtime, Samples, ScoringData, Trust
 from .reports import failure_as_json, print_report
 
 

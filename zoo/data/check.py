@@ -1,7 +1,8 @@
 """What a data set holds and what is wrong with it, as text and as an image."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -9,6 +10,7 @@ from PIL import Image
 from ..media.drawing import Instance, draw
 from ..media.images import read_image
 from ..registry.labels import Labels, class_titles
+from ..registry.spec import Spec
 from ..tables import table
 from ..text import printable
 from .records import Dataset, Record
@@ -21,17 +23,19 @@ MAX_CAPTIONS = 12  # more would hide the objects
 # An anchor overlaps a box of its shape by 0.5 or more while their sides are within this factor.
 ANCHOR_REACH = math.sqrt(2)
 ADVISED_ABOVE = 0.1  # the share of boxes out of the anchors' reach at which a remedy is offered
+# The rows that are shown only if they are not all 0, and what each counts in an image.
+OPTIONAL_ROWS: dict[str, Callable[[Record], Any]] = {
+    "with a mask": lambda each: each.has_mask[~each.crowd].sum(),
+    "with keypoints": lambda each: each.keypoints is not None and each.keypoints[~each.crowd, :, 2].any(1).sum(),
+    "crowds or difficult": lambda each: each.crowd.sum(),
+    "empty images": lambda each: len(each.labels) == 0,
+}
 
 
-def summarise(
-    dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int, most_faults: int | None = None
-) -> str:
-    """Counts, box sizes as a model of these settings sees them, and the faults: all, or the first `most_faults`."""
-    sections = [
-        _describe_counts(dataset),
-        _describe_box_sizes(dataset, anchor_sizes, min_size, max_size),
-        _describe_faults(dataset, most_faults),
-    ]
+def summarise(dataset: Dataset, spec: Spec | None, max_faults: int | None = None) -> str:
+    """Describes the counts, the box sizes as a model of these settings sees them, and up to `max_faults` faults."""
+    box_sizes = _describe_box_sizes(dataset, spec) if spec else ()
+    sections = [_describe_counts(dataset), box_sizes, _describe_faults(dataset, max_faults)]
     paragraphs = ["\n".join(lines) for lines in sections]
     return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
 
@@ -50,14 +54,8 @@ def _describe_counts(dataset: Dataset) -> Iterator[str]:
     ]
     for label in class_labels:
         rows.append(_row(f"  {titles[label]}", per_class[:, label]))
-    optional_rows = {
-        "with a mask": _count_with_mask,
-        "with keypoints": _count_with_keypoints,
-        "crowds or difficult": _count_crowds,
-        "empty images": _count_empty_images,
-    }
-    for title, count in optional_rows.items():
-        totals = [count(records) for records in splits]
+    for title, count in OPTIONAL_ROWS.items():
+        totals = [sum(int(count(record)) for record in records) for records in splits]
         if any(totals):
             rows.append(_row(title, totals))
     yield table(rows)
@@ -82,36 +80,16 @@ def _objects_per_class(records: list[Record], num_labels: int) -> np.ndarray:
     return counts
 
 
-def _count_with_mask(records: list[Record]) -> int:
-    return sum(int(record.has_mask[~record.crowd].sum()) for record in records)
-
-
-def _count_with_keypoints(records: list[Record]) -> int:
-    total = 0
-    for record in records:
-        if record.keypoints is not None:
-            visibilities = record.keypoints[~record.crowd, :, 2]
-            total += int(visibilities.any(axis=1).sum())
-    return total
-
-
-def _count_crowds(records: list[Record]) -> int:
-    return sum(int(record.crowd.sum()) for record in records)
-
-
-def _count_empty_images(records: list[Record]) -> int:
-    return sum(len(record.labels) == 0 for record in records)
-
-
-def _describe_box_sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_size: int, max_size: int) -> Iterator[str]:
-    sizes = np.concatenate([_resized_box_sizes(record, min_size, max_size) for record in dataset.records])
-    if len(sizes) == 0 or not anchor_sizes:
+def _describe_box_sizes(dataset: Dataset, spec: Spec) -> Iterator[str]:
+    min_size, max_size = spec.transform.min_size[-1], spec.transform.max_size
+    sizes = np.concatenate([_resized_box_sizes(record, spec) for record in dataset.records])
+    if len(sizes) == 0:
         return
     low, middle, high = np.percentile(sizes, (5, 50, 95))
     yield f"Box sizes (root of the area), with images resized to a short side of {min_size}, at most {max_size} long:"
     yield f"5% are under {low:.0f} px, half under {middle:.0f} px, 95% under {high:.0f} px."
 
-    anchors = np.unique(anchor_sizes)
+    anchors = np.unique(spec.anchors.sizes)
     lowest = anchors[0] / ANCHOR_REACH
     highest = anchors[-1] * ANCHOR_REACH
     between_anchors = np.sqrt(anchors[:-1] * anchors[1:])
@@ -127,23 +105,15 @@ def _describe_box_sizes(dataset: Dataset, anchor_sizes: Sequence[float], min_siz
         yield "Many boxes are larger than the largest anchor. A smaller min_size or larger anchors may help."
 
 
-def _resized_box_sizes(record: Record, min_size: int, max_size: int) -> np.ndarray:
-    short_side = min(record.height, record.width)
-    long_side = max(record.height, record.width)
-    scale = min(min_size / short_side, max_size / long_side)
+def _resized_box_sizes(record: Record, spec: Spec) -> np.ndarray:
     boxes = record.boxes[~record.crowd]
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    return scale * np.sqrt(areas)
+    return spec.transform.scale_for(record.height, record.width) * np.sqrt(areas)
 
 
 def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
     total = len(dataset.faults)
-    if total == 0:
-        yield "No faults."
-    elif total == 1:
-        yield "1 fault:"
-    else:
-        yield f"{total} faults:"
+    yield {0: "No faults.", 1: "1 fault:"}.get(total, f"{total} faults:")
     shown = dataset.faults[:max_count]
     for fault in shown:
         yield f"  {fault}"
@@ -152,7 +122,7 @@ def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
 
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
-    """Up to 16 images with their annotations as they were read. The rarest classes are sure of a place."""
+    """Draws up to 16 images with their annotations as they were read. The rarest classes are sure of a place."""
     tiles = [draw_record(record, dataset.labels, TILE_SIZE) for record in _choose_records(dataset)]
     return side_by_side(tiles)
 
@@ -172,9 +142,7 @@ def side_by_side(tiles: Sequence[Image.Image]) -> Image.Image:
 
 
 def _choose_records(dataset: Dataset) -> list[Record]:
-    records = [record for record in dataset.records if len(record.labels) > 0]
-    if not records:
-        records = dataset.records
+    records = [record for record in dataset.records if len(record.labels) > 0] or dataset.records
     counts = np.bincount(np.concatenate([record.labels for record in records]))
     rarest_first = [label for label in counts.argsort(kind="stable") if counts[label] > 0]
     chosen = []
@@ -190,7 +158,7 @@ def _choose_records(dataset: Dataset) -> list[Record]:
 
 
 def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
-    """Drawn after resizing, so that lines and captions are of one size whatever the image's."""
+    """Draws a record at a longer side of `side`, so that lines and captions are of one size in every image."""
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))

@@ -23,7 +23,7 @@ OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 def make_labels(
     names: Mapping[int, str], keypoint_names: Sequence[str] = (), skeleton: Sequence[tuple[int, int]] = ()
 ) -> Labels:
-    """Classes in order of id."""
+    """Gives the labels for these classes, in order of id."""
     ids = sorted(names)
     class_names = [names[class_id] for class_id in ids]
     return Labels((BACKGROUND, *class_names), (None, *ids), tuple(keypoint_names), tuple(skeleton))
@@ -48,7 +48,7 @@ def checked_sigmas(file: Path, values: Any, count: int) -> tuple[float, ...] | N
 
 
 def pair_classes(source: Labels, target: Labels) -> dict[int, int]:
-    """`source`'s labels as `target`'s, by name. Where a name is used twice, its exact spelling or its id decides."""
+    """Pairs the labels of `source` with those of `target` by name. For a repeated name, spelling or id decides."""
     target_labels_by_name = _labels_by_name(target)
     pairs = {}
     for name, source_labels in _labels_by_name(source).items():
@@ -93,7 +93,7 @@ def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
 
 
 def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
-    """Both, under `base`'s labels. Classes that only `other`, read from `origin`, uses are added at the end."""
+    """Joins two data sets under the labels of `base`. Classes that only `other` uses are added at the end."""
     labels, new_label_of = _joined_labels(base, other)
     order = keypoint_order(other.labels, base.labels)
     if order is None and base.num_keypoints and other.num_keypoints:
@@ -117,7 +117,7 @@ def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
 
 
 def _joined_labels(base: Dataset, other: Dataset) -> tuple[Labels, np.ndarray]:
-    """The classes of both, and what each of `other`'s labels becomes among them."""
+    """Gives the classes of both, and what each of `other`'s labels becomes among them."""
     pairs = pair_classes(other.labels, base.labels)
     used_labels = set()
     for record in other.records:

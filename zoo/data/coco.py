@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby
@@ -28,13 +29,13 @@ LIKE_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
 def read_file(file: Path, search: ImageSearch) -> Dataset | None:
-    """None for JSON of another kind."""
+    """Reads one COCO file, and gives None for JSON of another kind."""
     document = _checked(file, read_json(file))
     return _read_document(file, document, search, "train") if document else None
 
 
 def read_folder(files: list[Path], search: ImageSearch, only_split: str | None = None) -> Dataset | None:
-    """The COCO files among `files`, or those of one split. None if there are none."""
+    """Reads the COCO files among `files`, or those of one split, and gives None if there are none."""
     split_of_file = {file: split_of(file.relative_to(search.root)) for file in files}
     kinds_and_splits = {(_file_kind(file), split) for file, split in split_of_file.items()}
     splits_per_kind = Counter(kind for kind, _ in kinds_and_splits)
@@ -57,20 +58,20 @@ def read_folder(files: list[Path], search: ImageSearch, only_split: str | None =
 
 
 def _file_kind(file: Path) -> str:
-    """What a file's name says besides its split or subset: `instances` for `instances_val2017.json`."""
+    """Gives what a file's name says besides its split or subset: `instances` for `instances_val2017.json`."""
     if _subset_of(file):
         return "instances" if file.name.startswith("instances") else "person keypoints"
     return " ".join(word for word in words_in(file.stem) if word not in SPLIT_WORDS)
 
 
 def _subset_of(file: Path) -> str | None:
-    """CVAT names a file and a folder of images after each subset."""
+    # CVAT names a file and a folder of images after each subset.
     match = CVAT_FILE.fullmatch(file.stem)
     return match[2] if match and (file.parent.parent / "images" / match[2]).is_dir() else None
 
 
 def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[tuple[Path, JsonObject, list[Path]]]:
-    """Of one split's files, the kind that has the most splits, and then `instances`; with the files passed over."""
+    """Yields one split's files of the kind that has the most splits, or `instances`, with those passed over."""
 
     def rank(file: Path) -> tuple[int, bool, bool]:
         kind = _file_kind(file)
@@ -94,7 +95,7 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
 
 
 def _parse_json(file: Path) -> JsonObject | None:
-    """Of a file that was found in a folder. None for one of another kind, or with images but no labels."""
+    """Parses a file that was found in a folder. One of another kind, or without labels, gives None."""
     try:
         document = read_json(file)
     except UnreadableError as error:
@@ -183,7 +184,7 @@ def _categories_by_id(file: Path, document: JsonObject) -> dict[int, JsonObject]
 
 
 def _category_zero_is_no_class(categories: dict[int, JsonObject], entries: list[JsonObject]) -> bool:
-    """Roboflow lists the project itself as category 0, the parent of the real ones; other tools, the background."""
+    # Roboflow lists the project itself as category 0, the parent of the real ones; other tools, the background.
     if any(normalise_id(entry.get("category_id")) == 0 for entry in entries):
         return False
     zero = categories[0]
@@ -196,7 +197,7 @@ def _category_zero_is_no_class(categories: dict[int, JsonObject], entries: list[
 def _labels_and_flip(
     file: Path, categories: dict[int, JsonObject], entries: list[JsonObject], builder: RecordBuilder
 ) -> tuple[Labels, tuple[int, ...] | None]:
-    """Also sets the builder's keypoints: those of the category that has most."""
+    """Gives the labels and the flip, and sets the builder's keypoints: those of the category that has most."""
     names = {category_id: tidy_name(category["name"]) for category_id, category in categories.items()}
     usual_count = _usual_keypoint_count(entries)
     if usual_count is None:
@@ -225,16 +226,10 @@ def _labels_and_flip(
 
 
 def _usual_keypoint_count(entries: list[JsonObject]) -> int | None:
-    """None if no annotation has keypoints."""
-    counts: Counter[int] = Counter()
-    for entry in entries:
-        values = _flatten(entry.get("keypoints"))
-        if values:
-            counts[len(values) // 3] += 1
-    if not counts:
-        return None
-    count, _ = counts.most_common(1)[0]
-    return count
+    """Gives the commonest number of keypoints, or None if no annotation has any."""
+    poses = filter(None, (_flatten(entry.get("keypoints")) for entry in entries))
+    counts = [len(values) // 3 for values in poses]
+    return statistics.mode(counts) if counts else None
 
 
 def _keypoint_names(category: JsonObject) -> list[str]:
@@ -245,7 +240,7 @@ def _keypoint_names(category: JsonObject) -> list[str]:
 
 
 def _read_skeleton(links: Any, count: int) -> list[tuple[int, int]]:
-    """COCO counts keypoints from 1, but a file that mentions keypoint 0 cannot."""
+    # COCO counts keypoints from 1, but a file that mentions keypoint 0 cannot.
     keypoints = [to_number(keypoint) for keypoint in _flatten(links)]
     first = 0 if 0 in keypoints else 1
     skeleton = []
@@ -256,16 +251,10 @@ def _read_skeleton(links: Any, count: int) -> list[tuple[int, int]]:
 
 
 def _flatten(values: Any) -> list[Any]:
-    """A list, or a list of lists, as one list."""
+    """Gives a list, or a list of lists, as one list."""
     if not isinstance(values, list):
         return []
-    flat = []
-    for item in values:
-        if isinstance(item, list):
-            flat.extend(item)
-        else:
-            flat.append(item)
-    return flat
+    return [value for item in values for value in (item if isinstance(item, list) else [item])]
 
 
 def _read_keypoints(
@@ -295,7 +284,7 @@ def _read_annotation(place: str, label: int, entry: JsonObject, keypoints: np.nd
 
 
 def _read_box(bbox: Any) -> tuple[float, float, float, float] | None:
-    """x1, y1, x2, y2 from COCO's x, y, width, height. All NaN, which is named later, unless there are four values."""
+    """Turns COCO's x, y, width, height into x1, y1, x2, y2. Anything but four values gives NaN, to be named later."""
     if not bbox:
         return None
     values = [to_number(value) for value in _flatten(bbox)]

@@ -24,7 +24,7 @@ def _is_from_label_studio(document: JsonObject) -> bool:
 
 
 def turn_label_studios_photos(document: JsonObject, paths: Mapping[Any, Path | str]) -> None:
-    """Its boxes are for the photo as displayed. Its stated size, and so its polygons, ignore the rotation tag."""
+    """Turns Label Studio's stated sizes and polygons, which ignore a photo's rotation tag as its boxes do not."""
     if not _is_from_label_studio(document):
         return
     factors = {}
@@ -43,7 +43,7 @@ def turn_label_studios_photos(document: JsonObject, paths: Mapping[Any, Path | s
 
 
 def attach_label_studios_keypoints(file: Path, document: JsonObject, builder: RecordBuilder) -> None:
-    """It puts all the keypoints of an image into one further annotation, of the class `default`."""
+    """Gives objects their keypoints, which Label Studio puts into one further annotation of the class `default`."""
     categories = document["categories"]
     default = [each for each in categories if each.get("name") == each.get("supercategory") == "default"]
     if not default or "keypoints" not in default[0]:
@@ -78,7 +78,7 @@ def _holds(entry: JsonObject, pose: JsonObject) -> bool:
 
 
 def settle_crowds(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
-    """CVAT sets `iscrowd` for a crowd, and also for any mask that was painted. Crowds are never most of a class."""
+    """Tells crowds from painted masks, for both of which CVAT sets `iscrowd`. Crowds are never most of a class."""
     unclear = defaultdict(list)
     plain: Counter[Any] = Counter()
     for entry in entries:
@@ -140,7 +140,7 @@ def settle_boxes(
 
 
 def _polygons_show_corners(boxes: list[tuple[JsonObject, np.ndarray]]) -> bool:
-    """By a vote among the first objects that have a polygon."""
+    """Tells whether the boxes are corners, by a vote among the first objects that have a polygon."""
     votes = []
     for entry, box in boxes[:1000]:
         points = _polygon_points(entry)
@@ -154,7 +154,7 @@ def _polygons_show_corners(boxes: list[tuple[JsonObject, np.ndarray]]) -> bool:
 
 
 def _sizes_suggest_corners(boxes: list[tuple[JsonObject, np.ndarray]], images: Mapping[Any, JsonObject]) -> bool:
-    """As corners all of them fit their images, and as sizes many do not."""
+    """Tells whether all the boxes fit their images as corners, while many do not as sizes."""
     too_large = 0
     for entry, box in boxes:
         image = images.get(normalise_id(entry.get("image_id")), {})
@@ -166,7 +166,7 @@ def _sizes_suggest_corners(boxes: list[tuple[JsonObject, np.ndarray]], images: M
 
 
 def _numbers(entry: JsonObject) -> np.ndarray | None:
-    """Its bbox, if that is four finite numbers. Any other is named later."""
+    """Gives an entry's bbox, if that is four finite numbers. Any other is named later."""
     bbox = entry.get("bbox")
     if not isinstance(bbox, list) or len(bbox) != 4:
         return None

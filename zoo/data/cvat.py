@@ -19,7 +19,7 @@ START_BYTES = 4096
 
 
 def is_cvat(file: Path) -> bool:
-    """By its root, <annotations>. Pascal VOC's has no s."""
+    """Tells whether an XML file is CVAT's, by its root, <annotations>. Pascal VOC's has no s."""
     with file.open("rb") as stream:
         start = stream.read(START_BYTES).replace(b"\0", b"").lower()
     return b"<annotations>" in start and b"<annotation>" not in start
@@ -47,7 +47,7 @@ def _pages_of_images(file: Path, root: Element) -> list[Page]:
 
 
 def _pages_of_tracks(file: Path, root: Element) -> list[Page]:
-    """Only the frames that show something, since the others may not have been looked at."""
+    """Gives only the frames that show something, since the others may not have been looked at."""
     entries = defaultdict(list)
     for track in root.iterfind("track"):
         for shape in track:
@@ -94,7 +94,7 @@ def _points(element: Element) -> list[list[float]]:
 
 
 def _keypoints(element: Element, group: str | None) -> list[Shape]:
-    """Several points under one label are numbered."""
+    # Several points under one label are numbered.
     points = _points(element)
     visibility = 0 if is_true(element.get("outside")) else 1 if is_true(element.get("occluded")) else 2
     label = element.attrib["label"]
@@ -104,7 +104,7 @@ def _keypoints(element: Element, group: str | None) -> list[Shape]:
 
 
 def _patch(element: Element, height: int, width: int, size: Size) -> np.ndarray:
-    """The runs go along the rows, and begin with the background."""
+    # The runs go along the rows, and begin with the background.
     runs = [int(run) for run in element.attrib["rle"].split(",")]
     if height > size[0] + 1 or width > size[1] + 1 or min(runs) < 0 or sum(runs) != height * width:
         raise ValueError("its run lengths do not fit its size")

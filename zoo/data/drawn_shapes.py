@@ -25,9 +25,7 @@ SIGNS_OF_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowE
 
 
 class Shape(NamedTuple):
-    kind: Literal[
-        "box", "outline", "mask", "keypoint", "pose"
-    ]  # a pose is an object that is known only by its keypoints
+    kind: Literal["box", "outline", "mask", "keypoint", "pose"]  # a pose is an object known only by its keypoints
     label: str
     points: Any = ()  # [P, 2] in pixels
     mask: bytes = b""  # compressed run lengths
@@ -106,7 +104,7 @@ def _checked(shape: Shape, size: Size) -> Shape:
 
 
 def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder) -> list[list[Shape]]:
-    """Each object's shapes, with its keypoints last."""
+    """Gives each object's shapes, with its keypoints last."""
     drawn_groups = {shape.group for shape in shapes if shape.kind not in ("keypoint", "pose")}
     objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)
     for shape in shapes:
@@ -132,7 +130,7 @@ def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder
 
 
 def _box(shapes: list[Shape], size: Size) -> list[float]:
-    """That of an object's rectangles, or else of its masks and outlines, or else of its keypoints."""
+    """Gives the box of an object's rectangles, or else of its masks and outlines, or else of its keypoints."""
     corners = [shape.points for shape in shapes if shape.kind == "box"]
     if not corners:
         corners = [shape.points for shape in shapes if shape.kind == "outline"]

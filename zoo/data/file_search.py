@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -24,7 +25,7 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """Those that are neither masks nor a contact sheet that `check` left there.
+    """Gives a folder's images that are neither masks nor a contact sheet that `check` left there.
 
     A mask is a file in a folder of masks that is named after an image elsewhere.
     """
@@ -35,7 +36,7 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def _is_among_masks(path: Path, folder: Path) -> bool:
-    """Under `images`, a folder `masks` holds images of masks."""
+    # Under `images`, a folder `masks` holds images of masks.
     parts = [part.lower() for part in path.parts[len(folder.parts) - 1 : -1]]
     return "images" not in parts and bool(MASK_FOLDERS & set(parts[1:]))
 
@@ -45,12 +46,12 @@ def image_stem_of_mask(mask: Path) -> str:
 
 
 def path_parts(name: str) -> list[str]:
-    """The parts of a path written on any system."""
+    """Gives the parts of a path written on any system."""
     return [part for part in re.split(r"[\\/]", name.strip()) if part not in ("", ".")]
 
 
 def find_ignoring_case(path: Path) -> Path | None:
-    """The path as it is spelt on the disk, which Windows users need not have kept to."""
+    """Gives the path as it is spelt on the disk, which Windows users need not have kept to."""
     try:
         if path.drive.startswith("\\\\"):  # a network share that only the file names
             return None
@@ -70,13 +71,9 @@ def find_ignoring_case(path: Path) -> Path | None:
 
 
 def shared_depth(paths: Iterable[Path]) -> int:
-    """How many parts all the paths start with."""
-    depth = 0
-    for parts_at_depth in zip(*(path.parts for path in paths), strict=False):
-        if len(set(parts_at_depth)) > 1:
-            break
-        depth += 1
-    return depth
+    """Counts the parts that all the paths start with."""
+    levels = zip(*(path.parts for path in paths), strict=False)
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
 
 
 def image_ids_from_paths(paths: Sequence[Path]) -> list[str]:
@@ -86,7 +83,7 @@ def image_ids_from_paths(paths: Sequence[Path]) -> list[str]:
 
 
 def dataset_root(folder: Path) -> Path:
-    """The data set's folder, given that of its annotations."""
+    """Gives the data set's folder, given that of its annotations."""
     for candidate in (folder, folder.parent):
         if candidate.name.lower() in ("annotations", "labels"):
             return candidate.parent
@@ -115,7 +112,7 @@ class FileIndex:
                 self._by_tail[without_suffix].append(path)
 
     def find(self, *names: str) -> FileMatch | None:
-        """The files that share the longest end with the first of `names` that fits any."""
+        """Gives the files that share the longest end with the first of `names` that fits any."""
         for rank, name in enumerate(names):
             for parts in (path_parts(name), path_parts(unquote(name))):
                 for start in range(len(parts)):
@@ -136,7 +133,7 @@ class ImageSearch:
     images: Path | None
 
     def locate(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[Path | str]:
-        """For each image, given by the names that it may have, its file or the reason that there is none."""
+        """Gives each image's file, or the reason that there is none. `wanted` has each image's possible names."""
         matches = self._matches(wanted, folder, split)
         # A file that several images match belongs to those that match it best.
         strongest: dict[Path, tuple[int, int]] = {}
@@ -159,7 +156,7 @@ class ImageSearch:
         return located
 
     def _matches(self, wanted: Sequence[Sequence[str]], folder: Path, split: str | None) -> list[FileMatch | None]:
-        """Those of the first place that holds any of the images. The rest are looked for as they are written."""
+        """Gives the matches in the first place that holds any image. The rest are looked for as they are written."""
         places = [path for path in (folder, *folder.parents) if path.is_relative_to(self.root)]
         if self.images:
             places.insert(0, self.images)
@@ -179,7 +176,7 @@ def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None)
     has_own_folder = split is not None and split in split_of_folder.values()
 
     def match_of(names: Sequence[str]) -> FileMatch | None:
-        """Splits often number their images alike, so one that has a folder or is named in the path keeps to it."""
+        # Splits often number their images alike, so one that has a folder or is named in the path keeps to it.
         match = index.find(*names)
         stated = split_of(Path(*path_parts(names[0])[-3:-1]))
         if stated not in (split, *split_of_folder.values()) or not _is_relative(names[0]):
@@ -210,7 +207,7 @@ def _match_as_written(folder: Path, name: str) -> FileMatch | None:
 
 
 def _nearest_paths(paths: list[Path], target: Path) -> list[Path]:
-    """Those that share the most folders with `target`; one beside it comes first."""
+    """Gives the paths that share the most folders with `target`. One beside it comes first."""
     ranks = [(shared_depth([path, target]), path.parent == target.parent) for path in paths]
     best = max(ranks)
     return [path for path, rank in zip(paths, ranks, strict=True) if rank == best]

@@ -18,7 +18,7 @@ def ellipse(centre: Sequence[float], radii: Sequence[float], degrees: float = 0)
 
 
 def turned(points: np.ndarray, degrees: float, pivot: Sequence[float] | np.ndarray) -> np.ndarray:
-    """Clockwise on the screen."""
+    """Turns points about the pivot, clockwise on the screen."""
     if not degrees:
         return points
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))

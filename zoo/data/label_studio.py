@@ -52,7 +52,7 @@ def read_files(files: list[Path], search: ImageSearch) -> Dataset:
 
 
 def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:
-    """JSON-MIN repeats a task for each of its annotations."""
+    # JSON-MIN repeats a task for each of its annotations.
     if "data" in tasks[0]:
         return tasks
     in_order = sorted(enumerate(tasks), key=lambda pair: str(pair[1].get("updated_at", "")))
@@ -61,7 +61,7 @@ def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:
 
 
 def _image_names(task: JsonObject) -> list[str]:
-    """An uploaded file's name has a prefix, which the user's own copy lacks."""
+    # An uploaded file's name has a prefix, which the user's own copy lacks.
     for value in task.get("data", task).values():
         if not isinstance(value, str):
             continue
@@ -73,7 +73,7 @@ def _image_names(task: JsonObject) -> list[str]:
 
 
 def _regions(task: JsonObject) -> list[JsonObject] | None:
-    """Of the annotation that is marked as the truth, or else the latest. None if the task has none."""
+    """Gives the regions of the annotation that is marked as the truth, or else of the latest, or None."""
     if "data" not in task:  # JSON-MIN
         lists = [value for value in task.values() if isinstance(value, list)]
         regions = [each for values in lists for each in values if isinstance(each, dict) and "original_width" in each]
@@ -110,7 +110,7 @@ def _read_shape(region: JsonObject, size: Size) -> list[Shape]:
 
 
 def _brush_mask(content: list[int], size: Size) -> np.ndarray:
-    """The bytes are a stream of bits with RGBA values, in blocks that either repeat one value or list them."""
+    # The bytes are a stream of bits with RGBA values, in blocks that either repeat one value or list them.
     bits = "".join(f"{byte:08b}" for byte in bytes(content))
     position = 0
 

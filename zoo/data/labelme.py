@@ -33,7 +33,7 @@ def is_labelme_file(file: Path) -> bool:
 
 
 def read_files(files: list[Path], search: ImageSearch) -> Dataset:
-    """JSON files of other kinds are passed over."""
+    """Reads labelme's files, and passes over JSON of other kinds."""
     builder = RecordBuilder()
     pages = []
     for file, image_id in zip(files, image_ids_from_paths(files), strict=True):

@@ -62,7 +62,7 @@ def _replace_validation_split(dataset: Dataset, path: Path, images: Path | None)
 
 
 def _load_path(path: Path, images: Path | None) -> Dataset:
-    """Without empty splits. A lone split is called "train"."""
+    """Reads a folder or a file, and drops empty splits. A lone split is called "train"."""
     try:
         dataset = _read_folder(path, images) if path.is_dir() else _read_file(path, images)
     except OSError as error:
@@ -160,7 +160,7 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
 
 
 def _read_tools_json(files: list[Path], search: ImageSearch) -> Dataset | None:
-    """None if no file is labelme's, Label Studio's or VIA's."""
+    """Reads the files of labelme, Label Studio or VIA, and gives None if there are none."""
     own_files: dict[Any, list[Path]] = {label_studio: [], via: []}
     for file in files:
         try:
@@ -187,14 +187,14 @@ def _place_and_split(file: Path) -> tuple[Path, str]:
 
 
 def _looks_like_yolo(folder: Path, files: list[Path]) -> bool:
-    """Whether a text file that is named after an image holds numbers."""
+    """Tells whether a text file that is named after an image holds numbers."""
     text_files = with_suffix(files, ".txt")
     stems = {image.stem for image in images_in(folder)} if text_files else set()
     return any(file.stem in stems and yolo.starts_like_labels(file) for file in text_files)
 
 
 def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
-    """Whether there are XML files, and no fewer of them than of YOLO's or labelme's files."""
+    """Tells whether there are XML files, and no fewer of them than of YOLO's or labelme's files."""
     image_stems = {image.stem for image in images_in(folder)}
     label_files = [path for path in with_suffix(files, ".txt") if path.stem in image_stems]
     xml_files = [path for path in with_suffix(files, ".xml") if not path.name.lower().endswith(".aux.xml")]  # GDAL's
@@ -205,7 +205,7 @@ def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
 
 
 def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None:
-    """A folder of one split's images, such as val2017 or images/val, whose COCO file lies elsewhere."""
+    """Reads a folder of one split's images, such as val2017 or images/val, whose COCO file lies elsewhere."""
     split = split_of(Path(folder.name))
     if not split:
         return None
@@ -218,7 +218,7 @@ def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None
 
 
 def _repeated_images(dataset: Dataset) -> list[Fault]:
-    """Images that are listed twice, which seen_images.py keeps from making a score too good."""
+    """Gives a fault for each image that is listed twice. seen_images.py keeps those out of the scores."""
     first_split_of: dict[Path, str] = {}
     faults = []
     for split in SPLITS:

@@ -22,7 +22,7 @@ CLASS_NAME = "object"
 
 
 def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset | None:
-    """None unless a folder that is named for masks holds files that are named after images."""
+    """Reads a folder whose masks are named after its images, and gives None if it has no such masks."""
     masks = [path for path in with_suffix(files, *MASK_SUFFIXES) if _is_in_mask_folder(path.relative_to(folder))]
     others = files_in(search.images) if search.images else sorted(set(files) - set(masks))
     images = defaultdict(list)
@@ -60,7 +60,7 @@ def _is_in_mask_folder(path: Path) -> bool:
 
 
 def _has_soft_edges(values: np.ndarray, regions: list[int]) -> bool:
-    """Several values, of which the highest is white, and most of the others have no pixel inside their own region."""
+    """Tells whether the highest value is white, and most others have no pixel inside their own region."""
     if len(regions) < 4 or regions[-1] not in (255, WHITE):
         return False
     corner = values[:-1, :-1]

@@ -22,7 +22,7 @@ def to_rle(shape: Shape, height: int, width: int) -> Rle:
 
 
 def to_pixels(rle: Rle) -> np.ndarray:
-    """uint8 [height, width]. Only for runs that fill the image, as those of `checked_rle` and `to_rle` do."""
+    """Decodes runs into uint8 [height, width]. They must fill the image, as those of `checked_rle` and `to_rle` do."""
     with warnings.catch_warnings():
         # pycocotools 2.0.11 gives this warning on every call under NumPy 2. The result is right.
         warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)
@@ -35,7 +35,7 @@ def from_pixels(inside: np.ndarray) -> bytes:
 
 
 def from_patch(patch: np.ndarray, left: int, top: int, size: tuple[int, int]) -> bytes:
-    """Of a mask that is stored as the part of the image that it touches."""
+    """Gives the run lengths of a mask that is stored as the part of the image that it touches."""
     canvas = Image.new("L", size[::-1])
     canvas.paste(Image.fromarray((patch > 0).astype(np.uint8)), (left, top))
     return from_pixels(np.asarray(canvas))
@@ -46,7 +46,7 @@ def united(shapes: Sequence[Shape], size: tuple[int, int]) -> bytes:
 
 
 def bounding_box(shape: Shape, height: int, width: int) -> list[float]:
-    """The box around a mask, as x1, y1, x2, y2."""
+    """Gives the box around a mask, as x1, y1, x2, y2."""
     if isinstance(shape, bytes):
         x, y, box_width, box_height = coco_mask.toBbox(to_rle(shape, height, width)).tolist()
         return [x, y, x + box_width, y + box_height]
@@ -74,7 +74,7 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
 
 
 def checked_rle(rle: dict[str, Any], height: int, width: int, may_be_empty: bool = False) -> bytes:
-    """Compressed run lengths, from COCO's plain or compressed form."""
+    """Gives the compressed run lengths, from COCO's plain or compressed form."""
     if rle.get("size", [height, width]) != [height, width]:
         raise ZooError(f"the mask's size is {rle['size']}, but the image's height and width are {[height, width]}")
     counts = rle.get("counts")

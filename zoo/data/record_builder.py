@@ -46,7 +46,7 @@ class RecordBuilder:
         self.faults.append(Fault(file, place, str(cause), action))
 
     def add_unlisted(self, label_files: Sequence[Path]) -> None:
-        """One fault for each folder."""
+        """Notes one fault for each folder of label files that are in no split."""
         for folder, files in groupby(sorted(label_files), lambda file: file.parent):
             first, *others = files
             which = f"{first.name} and {len(others)} more label files are" if others else f"{first.name} is"
@@ -55,7 +55,7 @@ class RecordBuilder:
     def image_size(
         self, file: Path, place: str, image: Path | str, stated_size: Sequence[Any] = ()
     ) -> tuple[int, int] | None:
-        """The image's (height, width), unless it is missing, damaged or not of the size that `file` states.
+        """Gives the image's (height, width), unless it is missing, damaged or not of the size that `file` states.
 
         `image` is its path, or the reason that it was not found.
         """
@@ -74,7 +74,7 @@ class RecordBuilder:
         return size
 
     def _note_spare_bands(self, image: Path, bands: int) -> None:
-        """Equal faults count as one, so this is said once for each folder."""
+        # Equal faults count as one, so this is said once for each folder.
         self.add_fault(image.parent, "", f"has images of {bands} bands", "their first three are used")
 
     def make_record(
@@ -137,7 +137,7 @@ class RecordBuilder:
     def _checked_box(
         self, file: Path, annotation: Annotation, shape: Shape | None, size: tuple[int, int]
     ) -> list[float] | None:
-        """The box, clipped to the image. None if the object has to be skipped."""
+        """Gives the box clipped to the image, or None if the object has to be skipped."""
 
         def skip(cause: str) -> None:
             self.add_fault(file, annotation.place, cause, "object skipped")
@@ -194,7 +194,7 @@ class RecordBuilder:
 
 
 def _clip(coordinate: float, limit: int) -> float:
-    """Rounded as a record keeps it, so that a box which float32 would make empty is seen to be so."""
+    """Clips and rounds a coordinate as a record keeps it, so that a box which float32 makes empty is seen to be so."""
     clipped = min(max(coordinate, 0), limit)
     return float(np.float32(clipped))
 

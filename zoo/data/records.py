@@ -41,11 +41,11 @@ class Record:
 
     @property
     def has_mask(self) -> np.ndarray:
-        """bool [N]."""
+        """Tells for each object whether it has a mask."""
         return np.array([shape is not None for shape in self.shapes], bool)
 
     def rle(self, index: int) -> Rle:
-        """One object's mask, run-length encoded. An object that has none gives its box."""
+        """Gives one object's mask, run-length encoded. An object that has none gives its box."""
         shape = self.shapes[index]
         if not shape:
             x1, y1, x2, y2 = self.boxes[index]
@@ -54,7 +54,7 @@ class Record:
         return to_rle(shape, self.height, self.width)
 
     def mask(self, index: int) -> np.ndarray:
-        """One object's mask as uint8 [height, width], 0 or 1, decoded on each call. All 0 if it has none."""
+        """Decodes one object's mask as uint8 [height, width], 0 or 1. It is all 0 if the object has none."""
         if self.shapes[index] is None:
             return np.zeros((self.height, self.width), np.uint8)
         return to_pixels(self.rle(index))
@@ -69,11 +69,8 @@ class Dataset:
 
     @property
     def records(self) -> list[Record]:
-        """Those of all the splits."""
-        records = []
-        for split_records in self.splits.values():
-            records += split_records
-        return records
+        """Gives the records of all the splits."""
+        return [record for records in self.splits.values() for record in records]
 
     @property
     def has_masks(self) -> bool:

@@ -82,7 +82,7 @@ def _divided(records: Sequence[Record], hashes: frozenset[str]) -> tuple[list[Re
 
 
 def _hashes_of(record: Record) -> set[str]:
-    """An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes."""
+    # An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes.
     status = record.path.stat()
     hashes = {_hash_of_file(record.path, status.st_mtime_ns, status.st_size)}
     if len(record.boxes):

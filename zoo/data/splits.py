@@ -23,12 +23,12 @@ SPLIT_WORDS = {
 
 
 def words_in(name: str) -> list[str]:
-    """In lower case: `my`, `train` and `set` for `myTrain_set2`."""
+    """Gives a name's words in lower case: `my`, `train` and `set` for `myTrain_set2`."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def split_of(path: PurePath) -> str | None:
-    """The split named in a relative path, such as `images/val2017`. A part that is only the word counts most."""
+    """Gives the split named in a relative path, such as `images/val2017`. A part that is only the word counts most."""
     words_of_parts = [words_in(part) for part in path.parts]
     single_words_first = sorted(words_of_parts, key=lambda words: len(words) > 1)
     for words in single_words_first:
@@ -39,16 +39,15 @@ def split_of(path: PurePath) -> str | None:
 
 
 def split_around(file: PurePath) -> str | None:
-    """The split that the file's folder names, or the one above it: `train/images/a.jpg` or `images/train/a.jpg`."""
+    """Gives the split that the file's folder names, or the one above: `train/images/a.jpg`, `images/val/a.jpg`."""
     return split_of(PurePath(*file.parts[-3:-1]))
 
 
 def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) -> tuple[list[Record], list[Record]]:
-    """(train, val), neither empty. Roboflow's augmented copies of one image stay on one side."""
+    """Divides records into training and validation ones, neither empty. Roboflow's copies of an image stay together."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
-    originals = [original_image(record) for record in records]
-    copies = Counter(originals)
+    copies = Counter(map(original_image, records))
     if len(copies) < 2:
         raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
 
@@ -64,18 +63,12 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
         held_out.add(original)
         still_wanted -= copies[original]
 
-    train = []
-    val = []
-    for record, original in zip(records, originals, strict=True):
-        if original in held_out:
-            val.append(record)
-        else:
-            train.append(record)
-    return train, val
+    train = [record for record in records if original_image(record) not in held_out]
+    return train, [record for record in records if original_image(record) in held_out]
 
 
 def original_image(record: Record) -> str:
-    """A name that Roboflow's copies of one image, `name.rf.HASH.jpg`, share."""
+    """Gives a name that Roboflow's copies of one image, `name.rf.HASH.jpg`, share."""
     name = record.path.name
     if ".rf." in name:
         return name.partition(".rf.")[0]

@@ -11,7 +11,7 @@ from ..text_files import read_lines
 
 
 def read_list(path: Path) -> dict[str, int]:
-    """The different entries of a list of files, each with its line number."""
+    """Gives the different entries of a list of files, each with its line number."""
     entries = {}
     for line_number, line in enumerate(read_lines(path), 1):
         if line and not line.startswith("#"):
@@ -20,17 +20,17 @@ def read_list(path: Path) -> dict[str, int]:
 
 
 def tidy_name(name: object) -> str:
-    """A name with plain single spaces, and with its accents composed: macOS stores them apart."""
+    """Gives a name with plain single spaces, and with its accents composed: macOS stores them apart."""
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def name_key(name: object) -> str:
-    """A name as it is compared."""
+    """Gives a name as it is compared."""
     return tidy_name(name).casefold()
 
 
 def to_number(value: Any) -> float:
-    """NaN for what is not a number. Text may have a decimal comma, but "1,234" could be a thousand."""
+    """Gives a value as a number, or NaN. Text may have a decimal comma, but "1,234" could be a thousand."""
     if isinstance(value, str):
         after_comma = value.strip().partition(",")[2]
         could_be_thousands = len(after_comma) == 3 and not value.startswith("0,")
@@ -43,7 +43,7 @@ def to_number(value: Any) -> float:
 
 
 def normalise_id(value: Any) -> int | str:
-    """One id, whether it is written 7, 7.0 or "7"."""
+    """Gives one id, whether it is written 7, 7.0 or "7"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = str(value).strip()
@@ -54,7 +54,7 @@ def normalise_id(value: Any) -> int | str:
 
 
 def is_crowd_attribute(attributes: Mapping[Any, Any]) -> bool:
-    """CVAT has no crowds of its own, so its users add an attribute."""
+    """Tells whether the attributes mark a crowd. CVAT has none of its own, so its users add one."""
     return any(is_true(value) for key, value in attributes.items() if re.fullmatch("(is[ _]?)?crowd", name_key(key)))
 
 

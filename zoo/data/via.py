@@ -51,7 +51,7 @@ def _entries(document: Any) -> list[Any]:
 
 
 def _values(region: Any) -> dict[str, str]:
-    """The attributes that are filled in. A checkbox holds its ticked options."""
+    """Gives the attributes that are filled in. A checkbox holds its ticked options."""
     attributes = region.get("region_attributes") if isinstance(region, dict) else None
     values = {}
     for key, value in attributes.items() if isinstance(attributes, dict) else ():
@@ -62,7 +62,7 @@ def _values(region: Any) -> dict[str, str]:
 
 
 def _class_attribute(pages: list[Page], builder: RecordBuilder) -> str | None:
-    """VIA has no classes, only attributes that its user names."""
+    # VIA has no classes, only attributes that its user names.
     keys = list(Counter(key for page in pages for _, region in page.entries for key in _values(region)))
     if len(keys) < 2:
         return keys[0] if keys else None

@@ -33,7 +33,7 @@ class AnnotationFile(NamedTuple):
 
 
 def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset:
-    """Splits are those of ImageSets/Main, or else those that the folders' names give."""
+    """Reads a folder. Its splits are those of ImageSets/Main, or else those that the folders' names give."""
     builder = RecordBuilder()
     xml_files = with_suffix(files, ".xml")
     lists = [path for path in files if is_image_set(path) and path.parent.name.lower() == "main"]
@@ -52,7 +52,7 @@ def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset
 
 
 def read_file(file: Path, search: ImageSearch) -> Dataset:
-    """One list of ImageSets, or one XML file."""
+    """Reads one list of ImageSets, or one XML file."""
     builder = RecordBuilder()
     xml_files = [file]
     if is_image_set(file):
@@ -62,12 +62,12 @@ def read_file(file: Path, search: ImageSearch) -> Dataset:
 
 
 def is_image_set(file: Path) -> bool:
-    """Whether this is a list of images, such as ImageSets/Main/train.txt."""
+    """Tells whether this is a list of images, such as ImageSets/Main/train.txt."""
     return file.suffix.lower() == ".txt" and file.parent.parent.name.lower() == "imagesets"
 
 
 def _splits_from_lists(lists: list[Path], builder: RecordBuilder) -> dict[str, list[Path]]:
-    """Each split's XML files. `trainval` stands in for a missing `train`, less the validation images."""
+    """Gives each split's XML files. `trainval`, less the validation images, stands in for a missing `train`."""
     splits: dict[str, list[Path]] = defaultdict(list)
     folders_with_train = {path.parent for path in lists if path.stem.lower() == "train"}
     for path in lists:
@@ -98,7 +98,7 @@ def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
 
 
 def _possible_stems(entry: str) -> list[str]:
-    """A line may add an image's suffix, or the flag of a list for one class."""
+    # A line may add an image's suffix, or the flag of a list for one class.
     without_suffix = entry.rpartition(".")[0]
     stems = [entry, without_suffix]
     fields = entry.rsplit(maxsplit=1)
@@ -132,7 +132,7 @@ def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
 
 
 def _mask_key(path: Path, root: Path) -> tuple[str, ...]:
-    """What the paths of an XML file and of its mask have in common."""
+    """Gives what the paths of an XML file and of its mask have in common."""
     parts = [unicodedata.normalize("NFC", part).lower() for part in path.relative_to(root).with_suffix("").parts]
     return tuple(part for part in parts if part not in ("annotations", *INSTANCE_MASK_FOLDERS))
 
@@ -170,7 +170,7 @@ def _read_records(
 
 
 def _image_names(xml: AnnotationFile, root: Path) -> list[str]:
-    """The XML file's own name comes first: the one inside it goes stale when files are renamed."""
+    # The XML file's own name comes first: the one inside it goes stale when files are renamed.
     stem = xml.path.relative_to(root).with_suffix("").as_posix()
     suffix = PurePosixPath(*path_parts(xml.image_name)).suffix
     return [stem + suffix, stem, xml.image_name]

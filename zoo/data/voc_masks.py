@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
-from pycocotools.mask import iou
 
 from ..errors import first_line
+from ..media.box_iou import box_iou
 from .masks import bounding_box, from_pixels
 from .record_builder import Annotation, RecordBuilder
 
@@ -41,7 +41,7 @@ def attach_masks(file: Path, annotations: list[Annotation], size: tuple[int, int
 def read_regions(
     file: Path, size: tuple[int, int], builder: RecordBuilder, action: str
 ) -> tuple[np.ndarray, list[int], int | None] | None:
-    """A number for each pixel, the numbers in use, and that for outlines. A fault is noted with `action`."""
+    """Gives a number for each pixel, the numbers in use, and that for outlines. A fault is noted with `action`."""
     height, width = size
     try:
         values, void = _read_mask_file(file)
@@ -57,7 +57,7 @@ def read_regions(
 
 
 def _attach_white_in_boxes(values: np.ndarray, annotations: list[Annotation], boxes: np.ndarray) -> None:
-    """In a black and white mask, an object has the white in its box."""
+    # In a black and white mask, an object has the white in its box.
     for annotation, (x1, y1, x2, y2) in zip(annotations, boxes.round().astype(int), strict=True):
         inside = np.zeros(values.shape, bool, order="F")
         inside[y1:y2, x1:x2] = values[y1:y2, x1:x2] > 0
@@ -72,8 +72,7 @@ def _attach_best_fitting(
     if not masks or not annotations:
         return 0
     mask_boxes = np.array([bounding_box(mask, *size) for mask in masks])
-    is_crowd = [0] * len(boxes)
-    overlaps = np.nan_to_num(iou(_as_coco_boxes(mask_boxes), _as_coco_boxes(boxes), is_crowd))
+    overlaps = box_iou(mask_boxes, boxes)
     paired = 0
     while overlaps.max() >= MIN_OVERLAP:
         mask_index, object_index = np.unravel_index(overlaps.argmax(), overlaps.shape)
@@ -84,13 +83,8 @@ def _attach_best_fitting(
     return paired
 
 
-def _as_coco_boxes(boxes: np.ndarray) -> np.ndarray:
-    """x, y, width, height from x1, y1, x2, y2."""
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-
-
 def _read_mask_file(file: Path) -> tuple[np.ndarray, int | None]:
-    """One number for each pixel, 0 for the background, and the number that VOC keeps for outlines."""
+    """Gives one number for each pixel, 0 for the background, and the number that VOC keeps for outlines."""
     with Image.open(file) as stored:
         image = ImageOps.exif_transpose(stored)
     if image.mode == "P":

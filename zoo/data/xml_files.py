@@ -12,7 +12,7 @@ MAX_XML_BYTES = 500_000_000
 
 
 def read_xml(file: Path) -> Element:
-    """The root, with every tag in lower case. The parser honours the encoding that the file declares."""
+    """Gives the root, with every tag in lower case. The parser honours the encoding that the file declares."""
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(read_bytes(file, MAX_XML_BYTES).lstrip(), parser)

@@ -11,14 +11,7 @@ from ..errors import ZooError
 from ..files import files_in
 from ..text_files import UnreadableError, read_lines
 from .classes import make_labels
-from .file_search import (
-    ImageSearch,
-    dataset_root,
-    find_ignoring_case,
-    image_ids_from_paths,
-    images_in,
-    with_suffix,
-)
+from .file_search import ImageSearch, dataset_root, find_ignoring_case, image_ids_from_paths, images_in, with_suffix
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_around, split_of
@@ -30,7 +23,7 @@ README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
 def read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
-    """The splits that a data.yaml names."""
+    """Reads the splits that a data.yaml names."""
     config = read_data_yaml(file)
     if not config.sources:
         return _read_folder_with_config(file.parent, config, search)
@@ -64,14 +57,14 @@ def _note_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: R
 
 
 def read_folder(folder: Path, search: ImageSearch) -> Dataset | None:
-    """A whole data set without a data.yaml, or one split's folder. None if it has no label files."""
+    """Reads a whole data set without a data.yaml, or one split's folder. It gives None without label files."""
     if not _find_label_files(folder):
         return None
     return _read_folder_with_config(folder, _nearest_config(folder), search)
 
 
 def read_file(file: Path, search: ImageSearch) -> Dataset:
-    """A list of images."""
+    """Reads a list of images."""
     config = _nearest_config(file.parent)
     builder = _make_builder(config)
     images = _listed_images(file, search, builder)
@@ -83,7 +76,7 @@ def _make_builder(config: YoloConfig) -> RecordBuilder:
 
 
 def _nearest_config(folder: Path) -> YoloConfig:
-    """The nearest class names: in the folder, beside its labels, or up to two folders above."""
+    """Gives the nearest class names: in the folder, beside its labels, or up to two folders above."""
     own_files = files_in(folder) + files_in(_labels_folder_for(folder))
     own_names_files = [path for path in own_files if is_names_file(path)]
     for place in (folder, *folder.parents[:2]):
@@ -99,7 +92,7 @@ def _nearest_config(folder: Path) -> YoloConfig:
 
 
 def _describes(data_yaml: Path, folder: Path) -> bool:
-    """Whether a file further up is this folder's, and not another project's."""
+    """Tells whether a file further up is this folder's, and not another project's."""
     try:
         config = read_data_yaml(data_yaml)
     except ZooError:
@@ -113,7 +106,7 @@ def _describes(data_yaml: Path, folder: Path) -> bool:
 
 
 def _read_longest_names_file(files: list[Path]) -> YoloConfig:
-    """labelImg adds names as it meets them, so one list may be the start of another."""
+    # labelImg adds names as it meets them, so one list may be the start of another.
     configs = [read_names_file(file) for file in files]
     longest = max(configs, key=lambda config: len(config.names))
     for config in configs:
@@ -123,7 +116,7 @@ def _read_longest_names_file(files: list[Path]) -> YoloConfig:
 
 
 def _read_folder_with_config(folder: Path, config: YoloConfig, search: ImageSearch) -> Dataset:
-    """Splits are those of lists such as train.txt, or else those that the folders' names give."""
+    """Reads a folder. Its splits are those of lists such as train.txt, or else those that the folders' names give."""
     builder = _make_builder(config)
     splits: dict[str, list[Path]] = defaultdict(list)
     lists = [path for path in with_suffix(sorted(folder.iterdir()), ".txt") if path.stem.lower() in SPLIT_WORDS]
@@ -154,7 +147,7 @@ def _images_folder_for(folder: Path) -> Path:
 
 
 def _replace_folder_name(path: Path, old: str, new: str) -> Path:
-    """The folder that has `new` where this has its last `old`, if there is one. Otherwise the path itself."""
+    """Gives the folder that has `new` where this has its last `old`, if there is one. Otherwise the path itself."""
     parts = list(path.parts)
     for index in reversed(range(len(parts))):
         if parts[index].lower() == old:
@@ -183,12 +176,12 @@ def _find_label_files(folder: Path) -> list[Path]:
 
 
 def _is_prose(file: Path) -> bool:
-    """A readme or a licence, unlike the labels of `license_plate.jpg`."""
+    """Tells whether a text file is a readme or a licence, unlike the labels of `license_plate.jpg`."""
     return bool(README_OR_LICENCE.match(file.name)) and not starts_like_labels(file)
 
 
 def starts_like_labels(file: Path) -> bool:
-    """With numbers, or with nothing. An `e` may be an exponent's."""
+    """Tells whether a file starts with numbers, or is empty. An `e` may be an exponent's."""
     with file.open("rb") as stream:
         return not re.search(rb"[a-df-z]", re.sub(rb"#.*", b"", stream.read(200)).lower())
 
@@ -207,7 +200,7 @@ def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> l
 
 
 def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: RecordBuilder) -> dict[Path, Path]:
-    """Each image's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
+    """Gives each image's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
     image_folders = {image.parent for image in images}
     labels_folder_of = {folder: _labels_folder_for(folder) for folder in image_folders}
     nearby_files = []
@@ -249,7 +242,7 @@ def _label_places(image: Path, labels_folder_of: dict[Path, Path]) -> tuple[Path
 
 
 def _in_different_splits(label_file: Path, image: Path) -> bool:
-    """Going by the two folders that each lies in."""
+    """Tells whether two files are in different splits, going by the two folders that each lies in."""
     label_split = split_around(label_file)
     image_split = split_around(image)
     return label_split is not None and image_split is not None and label_split != image_split
@@ -303,7 +296,7 @@ def _without_unlabelled_folders(
 def _read_records(
     images: list[Path], label_file_of: dict[Path, Path], config: YoloConfig, builder: RecordBuilder
 ) -> list[Record]:
-    """With YOLO's class indices as labels. An image without a label file is background."""
+    """Gives records with YOLO's class indices as labels. An image without a label file is background."""
     records = []
     for image, image_id in zip(images, image_ids_from_paths(images), strict=True):
         file = label_file_of.get(image, image)

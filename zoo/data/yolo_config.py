@@ -30,7 +30,7 @@ class YoloConfig:
     sigmas: tuple[float, ...] | None = None
 
     def resolve(self, source: str) -> Path | None:
-        """The folder or list meant by a path that may come from another machine."""
+        """Gives the folder or list meant by a path that may come from another machine."""
         folder = self.file.parent
         root = folder / self.root.replace("\\", "/")
         parts = path_parts(source)
@@ -60,7 +60,7 @@ def is_names_file(path: Path) -> bool:
 
 
 def find_data_yaml(folder: Path) -> Path | None:
-    """The folder's data.yaml, or its one other YAML file that lists classes."""
+    """Gives the folder's data.yaml, or its one other YAML file that lists classes."""
     visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     yaml_files = with_suffix(visible, ".yaml", ".yml")
     files = [path for path in yaml_files if path.stem.lower() == "data"]
@@ -79,7 +79,7 @@ def _lists_classes(file: Path) -> bool:
 
 
 def read_names_file(file: Path) -> YoloConfig:
-    """One name on each line. Blank lines at the end are nothing, but earlier ones would shift the classes."""
+    """Reads one name from each line. Blank lines at the end are nothing, but earlier ones would shift the classes."""
     lines = read_lines(file)
     while lines and not lines[-1]:
         lines.pop()
@@ -94,7 +94,7 @@ def read_names_file(file: Path) -> YoloConfig:
 
 
 def _label_studios_numbers(file: Path) -> dict[int, str]:
-    """Its label files use the ids in notes.json, which its classes.txt need not follow."""
+    # Its label files use the ids in notes.json, which its classes.txt need not follow.
     with suppress(UnreadableError, KeyError, TypeError, ValueError):
         return {int(category["id"]): tidy_name(category["name"]) for category in read_json(file)["categories"]}
     return {}
@@ -119,7 +119,7 @@ def read_data_yaml(file: Path) -> YoloConfig:
 
 
 def _check_numbered_once(file: Path) -> None:
-    """A YAML parser keeps the last of two equal keys, and says nothing."""
+    # A YAML parser keeps the last of two equal keys, and says nothing.
     root: Any = yaml.compose(file.read_bytes(), yaml.BaseLoader)
     for key, node in root.value:
         if name_key(key.value) == "names" and isinstance(node, yaml.MappingNode):
@@ -182,7 +182,7 @@ def _class_names(file: Path, document: dict[str, Any]) -> dict[int, str]:
 
 
 def _whole_numbers(values: Any) -> list[int]:
-    """Empty unless all are whole and not negative."""
+    """Gives the values as integers, or none unless all are whole and not negative."""
     if not isinstance(values, list):
         return []
     numbers = [to_number(value) for value in values]

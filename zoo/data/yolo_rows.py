@@ -40,7 +40,7 @@ def _numbers_in_line(line: str) -> list[float]:
 
 
 def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], config: YoloConfig) -> Annotation:
-    """`values` are one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
+    """Reads one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
     if not np.isfinite(values).all():
         raise ZooError("holds something that is not a finite number")
     class_index = _checked_class_index(float(values[0]), config)
@@ -89,7 +89,7 @@ def _checked_class_index(index: float, config: YoloConfig) -> int:
 
 
 def _looks_like_pose(coordinates: np.ndarray) -> bool:
-    """Whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
+    """Tells whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
     after_box = coordinates[4:]
     if len(after_box) == 0 or len(after_box) % 3 != 0:
         return False
@@ -98,7 +98,7 @@ def _looks_like_pose(coordinates: np.ndarray) -> bool:
 
 
 def _looks_like_predicted_pose(coordinates: np.ndarray) -> bool:
-    """Whether a row that would be a polygon with a score is rather a box with triples of x, y and a confidence."""
+    """Tells whether a row that would be a polygon with a score is rather a box with x, y, confidence triples."""
     if len(coordinates) % 2 == 0 or len(coordinates) < 13 or (len(coordinates) - 4) % 3 == 2:
         return False
     keypoints = coordinates[4 : 4 + (len(coordinates) - 4) // 3 * 3].reshape(-1, 3)[:, :2]
@@ -112,7 +112,7 @@ def _looks_like_predicted_pose(coordinates: np.ndarray) -> bool:
 
 
 def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:
-    """[K, 3] in pixels. Where no visibility is given, a keypoint at 0, 0 or below 0 is not labelled."""
+    """Gives keypoints [K, 3] in pixels. Where no visibility is given, one at 0, 0 or below 0 is not labelled."""
     points = values.reshape(-1, keypoint_size)
     positions = points[:, :2]
     if keypoint_size == 3:
@@ -124,7 +124,7 @@ def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -
 
 
 def note_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:
-    """A box with keypoints as x, y pairs is also a polygon. Poses are all of one length, and lie in their boxes."""
+    """Notes a fault if the polygons could be poses, which are all of one length and lie in their boxes."""
     shapes = [shape for record in records for shape in record.shapes]
     rows = [shape[0].reshape(-1, 2) for shape in shapes if isinstance(shape, tuple)]
     if config.keypoint_names or not rows or len(rows) < len(shapes) or len({len(row) for row in rows}) > 1:

@@ -8,7 +8,7 @@ from ..registry.labels import Labels
 
 
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
-    """The data's label for each of the model's that it has."""
+    """Gives the data's label for each of the model's that it has."""
     count = len(model.names)
     if not model.are_numbered:
         pairs = pair_classes(model, data)

@@ -12,20 +12,16 @@ from .scoring import Detections, Row
 
 MATCH = 0.5  # IoU
 NEAR = 0.1  # the IoU below which a detection has nothing to do with an object
-RIGHT, WRONG_CLASS, POOR_BOX, DUPLICATE, FALSE_ALARM = (
-    "right",
-    "wrong classes",
-    "poor boxes",
-    "duplicates",
-    "false alarms",
-)
+RIGHT = "right"
+WRONG_CLASS = "wrong classes"
+POOR_BOX = "poor boxes"
+DUPLICATE = "duplicates"
+FALSE_ALARM = "false alarms"
 MISS = "misses"
 MISTAKES = (MISS, FALSE_ALARM, WRONG_CLASS, POOR_BOX, DUPLICATE)
 
 
 class LabelledObject(NamedTuple):
-    """A labelled object."""
-
     record: Record
     row: int
 
@@ -35,7 +31,7 @@ class LabelledObject(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """On one detection."""
+    """What kind of mistake one detection is, if any."""
 
     record: Record
     detection: Row
@@ -105,13 +101,13 @@ def _judge_image(record: Record, rows: list[Row], counts: np.ndarray) -> list[Ve
 
 
 def lost_ap(judgement: Judgement) -> dict[str, float]:
-    """By how much AP50 would rise if one kind of mistake were put right. The parts need not add up to the whole."""
+    """Gives the rise in AP50 if each kind of mistake were put right. The parts need not add up to the whole."""
     now = average_precision(judgement)
     return {kind: max(0.0, average_precision(_without(kind, judgement)) - now) for kind in MISTAKES}
 
 
 def _without(kind: str, judgement: Judgement) -> Judgement:
-    """A missed object is taken away. A wrong class or box becomes right if its object is still free, or else goes."""
+    # A missed object is taken away. A wrong class or box becomes right if its object is still free, or else goes.
     if kind == MISS:
         noticed = judgement.found_by(RIGHT, WRONG_CLASS, POOR_BOX)
         return Judgement(judgement.verdicts, [each for each in judgement.objects if each in noticed])
@@ -128,7 +124,7 @@ def _without(kind: str, judgement: Judgement) -> Judgement:
 
 
 def average_precision(judgement: Judgement) -> float:
-    """COCO's AP50, without its cap on detections."""
+    """Gives COCO's AP50, without its cap on detections."""
     hits = defaultdict(list)
     for verdict in judgement.verdicts:
         hits[verdict.label].append(verdict.kind == RIGHT)
@@ -142,14 +138,14 @@ def average_precision(judgement: Judgement) -> float:
 
 
 def precision_and_recall(judgement: Judgement, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With all classes pooled. Precision is NaN where nothing is kept."""
+    """Gives precision and recall at each threshold, with all classes pooled. Precision is NaN where nothing is kept."""
     right = np.cumsum([0, *(verdict.kind == RIGHT for verdict in judgement.verdicts)])
     kept = np.searchsorted([-verdict.score for verdict in judgement.verdicts], -thresholds, side="right")
     return right[kept] / np.where(kept, kept, np.nan), right[kept] / max(len(judgement.objects), 1)
 
 
 def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
-    """How often each true label was given each label. 0 stands for no object, and for no detection."""
+    """Counts how often each true label was given each label. 0 stands for no object, and for no detection."""
     counts: dict[tuple[int, int], int] = defaultdict(int)
     taken = judgement.found_by(RIGHT)
     for verdict in judgement.verdicts:

@@ -87,7 +87,7 @@ def _lost_rows(judgement: Judgement) -> Iterator[str]:
 
 
 def _curves(judgement: Judgement, threshold: float) -> str:
-    """The inside of an SVG whose axes go from 0 to 500 and from 300 up to 0."""
+    """Gives the inside of an SVG whose axes go from 0 to 500 and from 300 up to 0."""
     thresholds = np.linspace(0, 1, 201)
     parts = []
     for share in np.linspace(0, 1, 6):
@@ -135,7 +135,7 @@ def _worst_images(shown: Judgement, labels: Labels) -> Iterator[str]:
 
 
 def _draw_detections(record: Record, verdicts: list[Verdict], labels: Labels, size: tuple[int, int]) -> Image.Image:
-    """Only mistakes get a caption."""
+    # Only mistakes get a caption.
     scale = size[0] / record.width
 
     def instance(verdict: Verdict) -> Instance:

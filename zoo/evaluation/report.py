@@ -12,7 +12,7 @@ FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR")
 
 
 def format_scores(scores: dict[str, Any]) -> str:
-    """A table of what `score` returns. A dash stands for a figure that is undefined."""
+    """Gives a table of what `score` returns. A dash stands for a figure that is undefined."""
     kinds = [kind for kind in KINDS if kind in scores]
     parts = []
     if kinds:
@@ -35,7 +35,7 @@ def format_scores(scores: dict[str, Any]) -> str:
 
 
 def threshold_text(score: float) -> str:
-    """Rounded down, so that the last detection stays in."""
+    """Writes a threshold rounded down, so that the last detection stays in."""
     return f"{math.floor(round(score * 1000, 3)) / 1000:.3f}"
 
 

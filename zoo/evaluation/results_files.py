@@ -20,7 +20,7 @@ from .scoring import Detections, Row, labelled_kinds, numbered_images
 
 
 def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
-    """Also gives notes on the rows that were left out.
+    """Gives a results file's detections, and notes on the rows that were left out.
 
     A row's image is found by its `file_name`, or else its `image_id`; its class by its `label`, or its `category_id`.
     """
@@ -67,7 +67,7 @@ class ImageIndex:
             self.by_name[name_key(record.path.name)].append(record)
 
     def of(self, row: Row) -> Record | None:
-        """Of images of one name, that with the longest end of its path in common."""
+        """Gives a row's record. Of several of one name, it is that with the longest end of its path in common."""
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]

@@ -18,20 +18,14 @@ from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Engine
 from ..inference.result import Result
+from ..registry.catalogue import find_labels
 from ..registry.labels import Labels, class_titles
 from .matching import match_classes
 
 Row = dict[str, Any]
 KINDS = ("bbox", "segm", "keypoints")
 DEFAULT_SIGMA = 0.072
-COCO_KEYPOINTS = (
-    "nose",
-    *(
-        f"{side}_{keypoint}"
-        for keypoint in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
-        for side in ("left", "right")
-    ),
-)
+COCO_KEYPOINTS = find_labels("person").keypoint_names
 
 
 class Detections(NamedTuple):
@@ -45,14 +39,14 @@ class Detections(NamedTuple):
 
 
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
-    """`score`, for what a model finds in the records' images."""
+    """Scores what an engine finds in the records' images."""
     return score_detections(detections_of(engine, records, data_labels, tile))
 
 
 def score(
     results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> dict[str, Any]:
-    """`results` holds one for each record, in order, and is read one at a time."""
+    """Scores `results`, which holds one for each record, in order, and is read one at a time."""
     return score_detections(_collected(results, records, data_labels, model_labels))
 
 
@@ -62,7 +56,7 @@ def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels
 
 
 def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
-    """pycocotools breaks ties between scores by image id, so ours keep the order of the data's."""
+    """Numbers the images in the order of their ids, by which pycocotools breaks ties between scores."""
     if not records:
         raise ZooError("There are no images to evaluate on.")
     ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
@@ -96,7 +90,7 @@ def _collected(
 
 
 def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
-    """COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
+    """Gives COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
 
     A figure that is undefined is None. With a `threshold`, no other is looked for.
     """
@@ -116,7 +110,7 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
 def _detections(
     result: Result, image: int, pairs: dict[int, int], masks: bool, order: list[int] | None
 ) -> Iterator[Row]:
-    """The rows of results.json, so that scoring that file gives the same figures."""
+    """Yields the rows of results.json, so that scoring that file gives the same figures."""
     keypoints = result.keypoints[:, order] if order and result.keypoints is not None else None
     rows = replace(result, masks=result.masks if masks else None, keypoints=keypoints, _other_outputs={}).to_coco(image)
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
@@ -166,7 +160,7 @@ def _evaluate(
 
 
 def _index(rows: list[Row], images: dict[Record, int], labels: list[int]) -> COCO:
-    """Rows are numbered from 1, as pycocotools takes a match with row 0 for none."""
+    # Rows are numbered from 1, as pycocotools takes a match with row 0 for none.
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image, "height": record.height, "width": record.width} for record, image in images.items()],
@@ -178,7 +172,7 @@ def _index(rows: list[Row], images: dict[Record, int], labels: list[int]) -> COC
 
 
 def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
-    """COCO's for its own keypoints, and for 17 that have no names, as in its YOLO form."""
+    """Gives COCO's sigmas for its own keypoints, and for 17 that have no names, as in its YOLO form."""
     if tuple(names) == Labels.numbered(1, len(COCO_KEYPOINTS)).keypoint_names:
         names = COCO_KEYPOINTS
     keys = [name.lower().replace(" ", "_").replace("-", "_") for name in names]
@@ -203,7 +197,7 @@ def _figures(evaluation: COCOeval, titles: list[str]) -> dict[str, Any]:
 
 
 def _mean(values: np.ndarray) -> float | None:
-    """pycocotools writes -1 where there is nothing to find."""
+    # pycocotools writes -1 where there is nothing to find.
     defined = values[values > -1]
     return float(defined.mean()) if defined.size else None
 

@@ -18,7 +18,7 @@ class Timing(NamedTuple):
 
 
 def interleaved(sides: Mapping[str, Callable[[Any], Any]], inputs: Sequence[Any], rounds: int) -> dict[str, Timing]:
-    """Each side takes each input in turn, after a round of warming up."""
+    """Times each side. They take each input in turn, after a round of warming up."""
     seconds = {name: np.zeros(rounds + 1) for name in sides}
     for turn in range(rounds + 1):
         for each in inputs:

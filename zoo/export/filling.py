@@ -76,7 +76,7 @@ def _fitting_template(template: Template, model: ResolvedModel) -> tuple["onnx.M
 
 
 def _with_report(contract: Contract, validated: dict[str, Any], cpu_graph: dict[str, Any] | None) -> Contract:
-    """A file has the template's own report only if it is the very file that was validated when that was made."""
+    # A file has the template's own report only if it is the very file that was validated when that was made.
     report = validated["validation"]
     spec = contract.card.spec
     if (contract.checkpoint_sha256, spec) != (validated["checkpoint_sha256"], Spec.from_dict(validated["spec"])):

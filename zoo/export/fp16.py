@@ -14,7 +14,7 @@ from ..graph.layer_nodes import layer_nodes, operands
 
 
 def to_fp16(graph: onnx.GraphProto) -> None:
-    """In place. Each layer reads and writes `NAME.fp16`, with casts where it meets the rest of the graph."""
+    """Has each layer read and write `NAME.fp16`, in place, with casts where it meets the rest of the graph."""
     layers = {node.name for node in layer_nodes(graph)}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     halved: set[str] = set()

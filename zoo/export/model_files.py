@@ -82,6 +82,8 @@ def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
     if (address := hugging_face.catalogue_address(name)) and not is_bundled:
         with suppress(hugging_face.NotPublished):
             return locate_file(address, format, trust).path
+    if format == "torchscript":  # before the weights are downloaded
+        require(f"A TorchScript file of {name}", "torch", "torch", "torchvision")
     return _cached(name, name, format, lambda: resolve(CatalogueModel(name)))
 
 

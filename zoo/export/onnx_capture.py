@@ -81,7 +81,7 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
 
 
 def strip_notes(graph: onnx.GraphProto) -> None:
-    """The exporter's notes hold source paths, and its symbolic shapes are names that runtimes take for promises."""
+    """Removes the exporter's notes, which hold source paths, and its symbolic shapes, which runtimes would trust."""
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]

@@ -15,7 +15,7 @@ NEEDLESS = ("allowzero", "num_outputs")  # no size that we reshape to is 0, and 
 
 
 def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    """In place. None of our operators changes its meaning from 18 to 21."""
+    """Converts a graph to an opset, in place. None of our operators changes its meaning from 18 to 21."""
     if opset < NATIVE_OPSET:
         replace_nodes(model.graph, _Downgrade(model, opset).nodes)
     del model.opset_import[:]
@@ -69,7 +69,7 @@ class _Downgrade:
         self.nodes.append(helper.make_node(op, inputs, outputs, outputs[0], **self._known(op, attributes)))
 
     def _bounded(self, op: str, inputs: list[str]) -> str:
-        """Min, Max or Clip, as comparisons."""
+        """Writes Min, Max or Clip as comparisons."""
         value, *bounds = inputs
         kinds = ["Max", "Min"] if op == "Clip" else [op for _ in bounds]
         for kind, bound in zip(kinds, bounds, strict=False):
@@ -79,7 +79,7 @@ class _Downgrade:
         return value
 
     def _known(self, op: str, attributes: dict) -> dict:
-        """The attributes that the older operator has. Any other must have its default."""
+        """Gives the attributes that the older operator has. Any other must have its default."""
         try:
             old, new = (defs.get_schema(op, version).attributes for version in (self.opset, NATIVE_OPSET))
         except defs.SchemaError:

@@ -31,7 +31,7 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
 
 
 def _forget_freed_builtins(model: torch.nn.Module) -> None:
-    """TorchScript knows its builtins by their `id`, even freed ones. A layer's attribute may now have such an `id`."""
+    # TorchScript knows its builtins by their `id`, even freed ones. A layer's attribute may now have such an `id`.
     builtins = torch.jit._builtins._get_builtin_table()
     for module in model.modules():
         for value in vars(module).values():
@@ -66,7 +66,7 @@ def replace_description(path: Path, contract: Contract) -> None:
 
 
 def _write_archive(archive: BytesIO, contract: Contract, path: Path) -> None:
-    """torch's own writer aborts the process on a full disk, and on Windows cannot open a path with accents."""
+    # torch's own writer aborts the process on a full disk, and on Windows cannot open a path with accents.
     with atomic(path) as draft, zipfile.ZipFile(archive) as old, zipfile.ZipFile(draft, "w") as new:
         for entry in old.infolist():
             if entry.filename.endswith(".debug_pkl"):  # it holds the source files' paths and text

@@ -44,7 +44,7 @@ class Destination:
 def publish_model(
     resolved: ResolvedModel, to: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
 ) -> None:
-    """In one commit, and in the subfolder `inside`. What an earlier run has finished is not done again."""
+    """Publishes a model in one commit, in the subfolder `inside`. What an earlier run has finished is not redone."""
     model = with_every_tensor(resolved)
     folder = to.folder / inside
     address = f"{to.repo}/{inside}".rstrip("/") if to.repo else None
@@ -79,7 +79,7 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
 
 
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
-    """Changes with all that the published files depend on."""
+    """Gives a hash of all that the published files depend on."""
     images = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MAX_SAMPLES)]
     parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), images, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
@@ -123,7 +123,7 @@ def _is_written(model: ResolvedModel, folder: Path, identity: str) -> bool:
 def _write_model(
     model: ResolvedModel, folder: Path, address: str | None, samples: Any, allow_untrained: bool, identity: str
 ) -> None:
-    """The index is written last, so a folder that has one is whole."""
+    # The index is written last, so a folder that has one is whole.
     files = _model_files(model, folder)
     _check_free(folder, files.values())
     write_bytes(folder / UNFINISHED, b"")
@@ -142,7 +142,7 @@ def _write_model(
 
 
 def _remove_if_damaged(export: Path) -> None:
-    """An earlier `publish` wrote it, but an export replaces only what it recognises."""
+    # An earlier `publish` wrote it, but an export replaces only what it recognises.
     try:
         read_contract(export)
     except ZooError:
@@ -156,7 +156,7 @@ def _weights_in(checkpoint: Path) -> str | None:
 
 
 def _check_free(folder: Path, files: Iterable[Path]) -> None:
-    """Only what an earlier `publish` wrote is replaced."""
+    # Only what an earlier `publish` wrote is replaced.
     if (folder / INDEX).is_file() or (folder / UNFINISHED).is_file() or has_our_card(folder):
         return
     for path in (folder / README, *files):
@@ -165,7 +165,7 @@ def _check_free(folder: Path, files: Iterable[Path]) -> None:
 
 
 def _origin(model: ResolvedModel) -> Iterable[str]:
-    """The manifest's figures and licence, if these are its very weights and settings."""
+    """Gives the manifest's figures and licence, if these are its very weights and settings."""
     name = model.card.name
     for manifest in manifests_of(name):
         if manifest.card(name) == model.card and weights_path(manifest).is_file():

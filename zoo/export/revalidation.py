@@ -72,7 +72,7 @@ def _tensors_of(model: PathLike, contract: Contract) -> State:
 
 
 def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
-    """Those whose hash the file records."""
+    """Loads the weights whose hash the file records."""
     name = contract.card.name
     for source in _likely_checkpoints(path, name):
         try:

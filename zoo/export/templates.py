@@ -49,7 +49,7 @@ class TemplateGraph(TunableGraph):
 
     @contextmanager
     def _rpn_thresholds(self, thresholds: dict[str, Tensor]) -> Iterator[None]:
-        """The exporter refuses a module that is left holding new tensors."""
+        # The exporter refuses a module that is left holding new tensors.
         rpn = vars(self.rpn)
         before = {name: rpn[name] for name in ("score_thresh", "nms_thresh")}
         rpn.update({name: thresholds[f"rpn_{name}"] for name in before})
@@ -117,7 +117,7 @@ def _drop_stand_ins(proto: onnx.ModelProto) -> None:
 
 
 def _layout(model: RCNN) -> dict[str, Any]:
-    """What the filling needs to know of the model's state dict: see `graph.templates.Layout`."""
+    """Gives what the filling needs to know of the model's state dict: see `graph.templates.Layout`."""
     spec = model._card.spec
     shapes: dict[str, list[Any]] = {key: list(value.shape) for key, value in model.state_dict().items()}
     for count in COUNTS:

@@ -12,7 +12,7 @@ class Builder:
     """Collects a graph's nodes in running order. An input is a tensor's name, or numbers that become a constant."""
 
     def __init__(self, graph: onnx.GraphProto, prefix: str) -> None:
-        """New tensors' names start with `prefix`."""
+        """Starts from a graph. The names of new tensors start with `prefix`."""
         self.graph = graph
         self.prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
@@ -35,7 +35,7 @@ class Builder:
         return self._known[key]
 
     def constant(self, values: Any) -> str:
-        """Whole numbers become int64."""
+        """Adds a constant and gives its name. Whole numbers become int64."""
         array = np.asarray(values)
         key = (array.dtype.str, array.shape, array.tobytes())
         if key not in self._known:
@@ -44,7 +44,7 @@ class Builder:
         return self._known[key]
 
     def numbers(self, *sizes: int | str) -> str:
-        """One list, from plain numbers and tensors that each hold one."""
+        """Gives one list, from plain numbers and tensors that each hold one."""
         if all(isinstance(size, int) for size in sizes):
             return self.constant(sizes)
         return self.add("Concat", *(size if isinstance(size, str) else [size] for size in sizes), axis=0)
@@ -59,17 +59,17 @@ class Builder:
         return self.add("Div", self.add("Add", size, [divisor - 1]), [divisor])
 
     def counting(self, *sizes: int | str) -> str:
-        """0, 1, 2 and so on, in this shape."""
+        """Gives a tensor of this shape that holds 0, 1, 2 and so on."""
         count = self.add("ReduceProd", self.numbers(*sizes), keepdims=0)
         return self.reshape(self.add("Range", 0, count, 1), *sizes)
 
     def only_reader(self, tensor: str, op: str) -> onnx.NodeProto | None:
-        """The node of this type that reads the tensor, if no other does."""
+        """Gives the node of this type that reads the tensor, if no other does."""
         readers = self.readers[tensor]
         return readers[0] if len(readers) == 1 and readers[0].op_type == op else None
 
     def is_plain_conv(self, node: onnx.NodeProto, side: int) -> bool:
-        """With float32 filters of this side, and an output of its input's size."""
+        """Tells whether a node is a convolution with float32 filters of this side that keeps its input's size."""
         if node.op_type != "Conv" or node.input[1] not in self.weights:
             return False
         weight = self.weights[node.input[1]]
@@ -82,7 +82,7 @@ class Builder:
         )
 
     def channels(self, conv: onnx.NodeProto) -> tuple[int, int]:
-        """Those that it reads, and those that it gives."""
+        """Gives the numbers of channels that a convolution reads and writes."""
         outputs, inputs = self.weights[conv.input[1]].dims[:2]
         return inputs, outputs
 

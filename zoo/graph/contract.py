@@ -33,13 +33,13 @@ class Contract:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """The model's own, under the names of a tunable file's inputs."""
+        """Gives the model's own thresholds, under the names of a tunable file's inputs."""
         spec = self.card.spec
         return {"score_threshold": spec.box.score_thresh, "nms_threshold": spec.box.nms_thresh}
 
     @property
     def gains_by_cpu_graph(self) -> bool:
-        """Whether this ONNX file would run sooner in ONNX Runtime if it were rewritten for the CPU."""
+        """Tells whether this ONNX file would run sooner in ONNX Runtime if it were rewritten for the CPU."""
         preset = self.preset
         if preset.target or (preset.opset or 0) < ALIGNED_OPSET:
             return False
@@ -47,7 +47,7 @@ class Contract:
 
     @property
     def passed_cpu_graph(self) -> str | None:
-        """The fingerprint of the rewritten graph that passed for this file, if one did."""
+        """Gives the fingerprint of the rewritten graph that passed for this file, if one did."""
         return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
@@ -68,7 +68,7 @@ class Contract:
         return ports
 
     def declared_signature(self) -> Signature:
-        """With the preset's dynamic axes by name."""
+        """Gives the signature with the preset's dynamic axes by name."""
         height, width = self.preset.size or ("height", "width")
         return self.signature(self.preset.batch or "batch", height, width)
 
@@ -98,14 +98,14 @@ def unvalidated_report(template_runtime: str, warnings: list[str]) -> dict[str, 
 
 
 def _without_borrowed_claims(report: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Release 5fcd05b copied a template's whole report into each file that it filled with other weights."""
+    # Release 5fcd05b copied a template's whole report into each file that it filled with other weights.
     if report and report.get("other_weights") and report["passed"]:
         return unvalidated_report(report["runtime"], report["warnings"])
     return report
 
 
 def top_k_warnings(largest: int) -> list[str]:
-    """For the report on a graph whose TopK nodes take up to this many values."""
+    """Gives the report's warnings for a graph whose TopK nodes take up to this many values."""
     if largest <= TENSORRT_TOP_K:
         return []
     return [f"TensorRT will not take this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]

@@ -9,7 +9,7 @@ BETWEEN_LAYERS = ("Relu", "Add", "Mul", "MaxPool", "Resize", "HardSwish", "HardS
 
 
 def layer_nodes(graph: onnx.GraphProto, skipped: tuple[str, ...] = ()) -> Iterator[onnx.NodeProto]:
-    """The layers, but those whose weights have a skipped name, and the nodes that work on layers' outputs alone."""
+    """Yields the layers, but those whose weights have a skipped name, and the nodes that read only their outputs."""
     layer_outputs: set[str] = set()
     for node in graph.node:
         if node.op_type in WEIGHTED:
@@ -22,12 +22,12 @@ def layer_nodes(graph: onnx.GraphProto, skipped: tuple[str, ...] = ()) -> Iterat
 
 
 def operands(node: onnx.NodeProto) -> list[str]:
-    """The inputs that hold activations or weights, as opposed to sizes and scales."""
+    """Gives the inputs that hold activations or weights, as opposed to sizes and scales."""
     return list(node.input if node.op_type in (*WEIGHTED, "Add", "Mul") else node.input[:1])
 
 
 def rounded_outside_layers(graph: onnx.GraphProto) -> Iterator[str]:
-    """The tensors that an fp16 or int8 graph rounds, though no layer gives or reads them."""
+    """Yields the tensors that an fp16 or int8 graph rounds, though no layer gives or reads them."""
     read_by_layers = {node.input[0] for node in graph.node if node.op_type in WEIGHTED}
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and node.output[0] in read_by_layers:

@@ -8,7 +8,7 @@ MAX_NUMBER = 10  # bytes
 
 
 def field_start(number: int, length: int) -> bytes:
-    """The tag for a field of bytes, and its length in groups of seven bits."""
+    """Gives the tag for a field of bytes, and its length in groups of seven bits."""
     start = [number << 3 | BYTES]
     while length > 127:
         start.append(length & 127 | 128)
@@ -17,7 +17,7 @@ def field_start(number: int, length: int) -> bytes:
 
 
 def fields_numbered(message: BinaryIO, number: int) -> list[bytes]:
-    """The content of each field of bytes that has this number. A damaged message raises ValueError."""
+    """Gives the content of each field of bytes that has this number. A damaged message raises ValueError."""
     end = message.seek(0, os.SEEK_END)
     message.seek(0)
     found = []

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 
 def layout_for(template: onnx.ModelProto, spec: Spec) -> Layout:
-    """A stored size is a number, or the name of a count and its factor."""
+    """Gives the state dict that a template takes. A stored size is a number, or a count's name and its factor."""
     stored = json.loads(next(entry.value for entry in template.metadata_props if entry.key == LAYOUT_KEY))
     unused = tuple(f"roi_heads.{head}_" for head in HEADS if head not in spec.heads)
     shapes = {}
@@ -40,7 +40,7 @@ def layout_for(template: onnx.ModelProto, spec: Spec) -> Layout:
 
 
 def fold_norms(tensors: dict[str, np.ndarray], layout: Layout, spec: Spec) -> None:
-    """In place. Each convolution takes over the work of its batch norm."""
+    """Has each convolution take over the work of its batch norm, in place."""
     for conv, norm in layout.norms.items():
         values = {part: tensors[f"{norm}.{part}"].astype(np.float32) for part in NORM_TENSORS}
         eps = spec.backbone.bn_eps if norm.startswith("backbone.body.") else HEAD_NORM_EPS
@@ -84,7 +84,7 @@ def _set_normalisation(graph: onnx.GraphProto, settings: dict[str, Any]) -> None
 
 
 def _let_classes_compete(graph: onnx.GraphProto) -> None:
-    """The last NMS reads boxes to which an offset for each class was added. It now reads the boxes themselves."""
+    # The last NMS reads boxes to which an offset for each class was added. It now reads the boxes themselves.
     nms = [node for node in graph.node if node.op_type == "NonMaxSuppression"][-1]
     addition = next(node for node in graph.node if nms.input[0] in node.output)
     assert addition.op_type == "Add"

@@ -35,7 +35,7 @@ THROUGH_FLOATS = ("Shape", "NonZero", "Equal", "CumSum", "Clip")
 
 
 def rewrite_for_tensorrt(model: onnx.ModelProto) -> None:
-    """In place."""
+    """Rewrites, in place, the operators that TensorRT takes only on floats."""
     types = _types_in(onnx.shape_inference.infer_shapes(model).graph)
     build = Builder(model.graph, "tensorrt")
     for node in model.graph.node:
@@ -56,7 +56,7 @@ def rewrite_for_tensorrt(model: onnx.ModelProto) -> None:
 
 
 def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
-    """What the table excludes, in a graph whose types have been inferred."""
+    """Yields what the table excludes, in a graph whose types have been inferred."""
     types = _types_in(graph)
     constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:

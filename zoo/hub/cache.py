@@ -34,7 +34,7 @@ def cached(path: Path, write: Callable[[Path], None]) -> Path:
 
 @cache
 def source_hash() -> str:
-    """Changes with the code and the catalogue, so that a file built by an earlier release is not served."""
+    """Hashes the code and the catalogue, so that a file built by an earlier release is not served."""
     files = [*sorted(PACKAGE.rglob("*.py")), *sorted(MODELS.glob("*.yaml")), *sorted(WEIGHTS.rglob("*.yaml"))]
     files += sorted(WEIGHTS.glob("graphs/*.json"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -19,7 +19,7 @@ BUNDLED_EXAMPLE = "maskrcnn_resnet18_fpn_lite"
 
 
 def weights_path(manifest: Manifest) -> Path:
-    """Where the file is, or will be. Downloads share torch's folder, so torchvision's copies are used."""
+    """Says where the file is, or will be. Downloads share torch's folder, so torchvision's copies are used."""
     if manifest.file:
         return WEIGHTS / manifest.file
     if torch := sys.modules.get("torch"):  # torch.hub.set_dir may have moved it
@@ -30,7 +30,7 @@ def weights_path(manifest: Manifest) -> Path:
 
 
 def weights_file(manifest: Manifest) -> Path:
-    """The checked file. A damaged copy in the cache is fetched again, and an interrupted download goes on."""
+    """Gives the checked file. A damaged copy in the cache is fetched again, and an interrupted download goes on."""
     path = weights_path(manifest)
     if _is_whole(path, manifest):
         return path
@@ -69,7 +69,7 @@ def _fetch(manifest: Manifest, url: str, path: Path) -> None:
 
 
 def _download_the_rest(url: str, part: Path) -> bool:
-    """Whether all of it has now arrived."""
+    """Downloads what the partial file lacks, and tells whether all of it has now arrived."""
     have = part.stat().st_size if part.exists() else 0
     headers = {"User-Agent": f"rcnn-zoo/{__version__}"}  # some hosts refuse Python's own
     if have:
@@ -100,7 +100,7 @@ def _download_the_rest(url: str, part: Path) -> bool:
 
 
 def _show_progress(before: int, received: int, size: int) -> None:
-    """One line that is rewritten. A library's bar would be one more package for torch.hub's users to install."""
+    """Rewrites one line. A library's bar would be one more package for torch.hub's users to install."""
     if size and 100 * received // size > 100 * before // size:
         end = "\n" if received >= size else ""
         print(f"\r{received / 1e6:.0f} of {size / 1e6:.0f} MB", end=end, file=sys.stderr, flush=True)

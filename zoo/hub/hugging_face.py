@@ -29,13 +29,13 @@ def is_address(model: object) -> bool:
 
 
 def catalogue_address(name: str) -> str | None:
-    """Where a catalogue model's prebuilt files are, if the user has named a repository of them."""
+    """Says where a catalogue model's prebuilt files are, if the user has named a repository of them."""
     repo = os.environ.get(CATALOGUE_SETTING, "").removeprefix(SCHEME).strip("/")
     return f"{SCHEME}{repo}/{name}" if repo else None
 
 
 def fetch(address: str, format: str) -> Path:
-    """The cached copy of the file that the address names or, for a published model, of its file in `format`."""
+    """Gives the cached copy of the file that the address names or, for a published model, of its file in `format`."""
     repo, revision, inside = _parts(address)
     if inside.suffix in FILE_SUFFIXES:
         return _download(address, repo, revision, inside)
@@ -56,7 +56,7 @@ def fetch(address: str, format: str) -> Path:
 
 
 def read_if_present(address: str, name: str) -> bytes | None:
-    """A file in the address's folder, if it has one."""
+    """Gives a file in the address's folder, if it has one."""
     repo, revision, inside = _parts(address)
     try:
         return _download(address, repo, revision, inside / name).read_bytes()
@@ -65,7 +65,7 @@ def read_if_present(address: str, name: str) -> bytes | None:
 
 
 def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
-    """The repository, the revision if one is given, and the path inside."""
+    """Gives the repository, the revision if one is given, and the path inside."""
     match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?", address)
     if not match:
         raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
@@ -94,7 +94,7 @@ def _check_private(repo: str) -> None:
 
 
 def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
-    """In one commit, so that nobody sees an index without its files."""
+    """Uploads the files in one commit, so that nobody sees an index without its files."""
     if private:  # again, since the exports take minutes
         _check_private(repo)
     with _client(repo, "the upload failed", writes=True) as client:
@@ -134,7 +134,7 @@ def _client(address: str, failure: str, writes: bool = False) -> Iterator[Any]:
 
 
 def _refusal(error: Exception, client: Any, writes: bool) -> str | None:
-    """The Hub's reason, and the remedy. It does not tell anyone without access whether a private repository exists."""
+    """Gives the Hub's reason and the remedy. It tells nobody without access whether a private repository exists."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     if writes and status in (401, 403):
         return f"your token is wrong, or may not write there. {LOG_IN_TO_WRITE}"

@@ -47,7 +47,7 @@ def has_our_card(folder: Path) -> bool:
 
 
 def _write(folder: Path, repo: str | None, task: str, text: str) -> None:
-    """Whatever the owner wrote outside our part of an existing card, here or on the Hub, stays."""
+    # Whatever the owner wrote outside our part of an existing card, here or on the Hub, stays.
     old = None
     if (folder / README).is_file():
         old = (folder / README).read_bytes()

@@ -108,7 +108,7 @@ class BatchRunner:
             yield self._result(found, each)
 
     def _detect(self, images: list[np.ndarray]) -> Iterator[Arrays]:
-        """In order. Each image runs together with the next ones of its size."""
+        """Yields each image's detections in order. An image runs together with the next ones of its size."""
         preset = self.contract.preset
         sizes = [preset.size or _size_to_run(image) for image in images]
         done: dict[int, Arrays] = {}
@@ -135,7 +135,7 @@ class BatchRunner:
             )
 
     def _note_full_results(self, scores: np.ndarray) -> None:
-        """Once, if even an image's last detection is a confident one."""
+        """Warns once if even an image's last detection is a confident one."""
         if scores[:, -1:].max(initial=0) > self.drawing_threshold and not self.has_noted_cap:
             self.has_noted_cap = True
             warnings.warn(
@@ -151,17 +151,12 @@ class BatchRunner:
             return next(self._detect([image]))
         if len(views) > tiles.MAX_TILES:
             raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MAX_TILES}.")
-        scale = self._scale_of(image)
-        views.append(tiles.whole_of(image, scale))
         spec = self.contract.card.spec
+        scale = spec.transform.scale_for(*_size_of(image))
+        views.append(tiles.whole_of(image, scale))
         in_views = zip(self._detect([view.image for view in views]), views, strict=True)
         found = [tiles.in_image(each, view, spec.mask.size) for each, view in in_views]
         return merged(found, [view.box for view in views], scale, spec.box.class_agnostic_nms)
-
-    def _scale_of(self, image: np.ndarray) -> float:
-        """By how much the model resizes an image."""
-        spec = self.contract.card.spec
-        return min(spec.transform.min_size[-1] / min(_size_of(image)), spec.transform.max_size / max(_size_of(image)))
 
     def _result(self, found: Arrays, loaded: LoadedImage) -> Result:
         result = result_from(found, _size_of(loaded.image), self.contract.card, loaded.source, self.drawing_threshold)
@@ -174,10 +169,11 @@ class BatchRunner:
         return result.above(self.score_threshold) if self.score_threshold else result
 
     def _suggest_tiles(self, image: np.ndarray) -> None:
-        shrinking = 1 / self._scale_of(image)
+        transform = self.contract.card.spec.transform
+        shrinking = 1 / transform.scale_for(*_size_of(image))
         if shrinking > MAX_SHRINKING and not self.has_suggested_tiles:
             self.has_suggested_tiles = True
-            side = self.contract.card.spec.transform.min_size[-1]
+            side = transform.min_size[-1]
             warnings.warn(
                 f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
                 f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",
@@ -190,7 +186,7 @@ def _size_of(image: np.ndarray) -> Size:
 
 
 def _size_to_run(image: np.ndarray) -> Size:
-    """A graph makes floats of the whole image before it resizes it, so a huge one is shrunk first."""
+    # A graph makes floats of the whole image before it resizes it, so a huge one is shrunk first.
     height, width = _size_of(image)
     if height * width <= MAX_RUN:
         return height, width
@@ -207,7 +203,7 @@ def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
 
 
 def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[LoadedImage]:
-    """An image, or a video's frames."""
+    """Yields an image, or a video's frames."""
     try:
         if has_frames(source):
             yield from (LoadedImage(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))

@@ -8,7 +8,7 @@ from ..errors import ZooError, first_line
 
 
 def choose_device(name: str | torch.device) -> torch.device:
-    """From cpu, cuda, cuda:N, mps, or auto for the best one present."""
+    """Gives the device for cpu, cuda, cuda:N or mps, or for auto the best one present."""
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     kind, _, index = str(name).lower().partition(":")
     if kind == "auto":
@@ -28,7 +28,7 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def _fault_at_start(device: torch.device) -> str | None:
-    """torch counts a GPU even if its driver is too old, or if this build has no kernels for it."""
+    # torch counts a GPU even if its driver is too old, or if this build has no kernels for it.
     try:
         (torch.zeros(1, device=device) + 1).item()
     except (RuntimeError, AssertionError) as error:
@@ -37,7 +37,7 @@ def _fault_at_start(device: torch.device) -> str | None:
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
-    """The half type that the hardware computes in. Emulating one would be slower than float32."""
+    """Gives the half type that the hardware computes in. Emulating one would be slower than float32."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         if major >= 8:

@@ -45,18 +45,18 @@ class Options:
 
     @property
     def may_rewrite(self) -> bool:
-        """Whoever names providers or session options gets the graph as it was written."""
+        """Tells whether the CPU graph may run. With providers or session options, the file runs as it was written."""
         return self.runtime != "openvino" and not self.providers and self.session_options is None
 
 
 def detections_in_row(outputs: Arrays, row: int) -> Arrays:
-    """One image's detections among an engine's outputs, without the padding."""
+    """Gives one image's detections among an engine's outputs, without the padding."""
     count = outputs["num_detections"][row]
     return {name: values[row, :count].copy() for name, values in outputs.items() if name != "num_detections"}
 
 
 def scalars(thresholds: Mapping[str, float]) -> Arrays:
-    """Thresholds as a tunable engine takes them."""
+    """Gives the thresholds as a tunable engine takes them."""
     return {name: np.array(value, np.float32) for name, value in thresholds.items()}
 
 

@@ -11,7 +11,7 @@ Size = tuple[int, int]  # height, width
 
 
 def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
-    """The image, scaled to fit, in the top left corner of a canvas."""
+    """Gives the image, scaled to fit, in the top left corner of a canvas."""
     size = image.shape[0], image.shape[1]
     if size == canvas_size:
         return image
@@ -22,7 +22,7 @@ def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
 
 
 def mapped_back(found: Arrays, size: Size, canvas_size: Size) -> Arrays:
-    """From the canvas to the image of `size`. Whatever lies in the padding is cut off."""
+    """Maps detections from the canvas to the image of `size`, and cuts off whatever lies in the padding."""
     if size == canvas_size:
         return found
     on_canvas = _size_on_canvas(size, canvas_size)
@@ -54,7 +54,7 @@ def _nearest_pixels(side: int, side_on_canvas: int) -> np.ndarray:
 
 
 def _cut_masks(masks: np.ndarray, uncut_boxes: np.ndarray, boxes: np.ndarray) -> None:
-    """A mask spans its box, so it is cut with it."""
+    # A mask spans its box, so it is cut with it.
     kept_cells = (boxes[:, 2:] - uncut_boxes[:, :2]) / (uncut_boxes[:, 2:] - uncut_boxes[:, :2]) * masks.shape[-1]
     for index in np.flatnonzero((boxes != uncut_boxes).any(1)):
         part = 0, 0, float(kept_cells[index, 0]), float(kept_cells[index, 1])

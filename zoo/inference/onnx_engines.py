@@ -106,7 +106,7 @@ class OpenVino:
 
 
 def _import_openvino() -> Any:
-    """Importing OpenVINO reports to its makers, unless the telemetry package is missing: then it uses a stub."""
+    # Importing OpenVINO reports to its makers, unless the telemetry package is missing: then it uses a stub.
     require("OpenVINO", "openvino", "openvino")
     hidden = "openvino_telemetry" not in sys.modules
     if hidden:

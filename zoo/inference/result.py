@@ -52,25 +52,25 @@ class Result:
         return len(self.scores)
 
     def __getitem__(self, which: Any) -> "Result":
-        """Some of the detections: by a number, a slice, a list of numbers, or a bool for each."""
+        """Gives some of the detections: by a number, a slice, a list of numbers, or a bool for each."""
         rows = np.atleast_1d(np.arange(len(self))[which])
         return replace(self, **_as_fields({name: values[rows] for name, values in self._outputs().items()}))
 
     @property
     def names(self) -> list[str]:
-        """Each detection's label as text."""
+        """Gives each detection's label as text."""
         return [self._labels.names[label] for label in self.labels]
 
     @property
     def path(self) -> Path | None:
-        """The image's file or the frame's video, if it came from one."""
+        """Gives the image's file or the frame's video, if it came from one."""
         if isinstance(self._source, Frame):
             return self._source.path
         return Path(self._source) if isinstance(self._source, str | os.PathLike) else None
 
     @property
     def frame(self) -> int | None:
-        """Its number in the video, or among the pages of its file, counted from 0."""
+        """Gives its number in the video, or among the pages of its file, counted from 0."""
         return self._source.number if isinstance(self._source, Frame) else None
 
     @property
@@ -80,11 +80,11 @@ class Result:
         return None if time is None else round(float(time), 6)
 
     def above(self, score: float) -> "Result":
-        """The detections that score at least this."""
+        """Gives the detections that score at least this."""
         return self[self.scores >= score]
 
     def pasted_masks(self) -> np.ndarray:
-        """bool [N, height, width]. Made on each call, at one byte a pixel and mask."""
+        """Gives the masks as bool [N, height, width]. They are made on each call, at one byte a pixel and mask."""
         windows = self._windows()
         pasted = np.zeros((len(self), *self.image_size), bool)
         for canvas, (window, inside) in zip(pasted, windows, strict=True):
@@ -92,20 +92,20 @@ class Result:
         return pasted
 
     def polygons(self) -> list[list[np.ndarray]]:
-        """For each mask, its separate parts as [P, 2] arrays of x and y. A seam of no width leads to each hole."""
+        """Gives each mask's separate parts as [P, 2] arrays of x and y. A seam of no width leads to each hole."""
         return [outlines_of(window, inside) for window, inside in self._windows()]
 
     def crops(self) -> list[Image.Image]:
-        """What is inside each box, in whole pixels."""
+        """Gives what is inside each box, in whole pixels."""
         return list(self._crops())
 
     def draw(self, score_threshold: float | None = None) -> Image.Image:
-        """The image with its detections, by default those above the threshold recommended for the weights."""
+        """Gives the image with its detections, by default those above the threshold recommended for the weights."""
         shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
         return draw(self._canvas(), shown._instances(), self._labels.skeleton, self._view)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
+        """Gives plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
         columns: dict[str, list] = {"name": self.names, "label": self.labels.tolist()}
         columns |= {"score": _rounded(self.scores, 6), "box": _rounded(self.boxes, 3)}
         if self.masks is not None:
@@ -117,7 +117,7 @@ class Result:
         return self._origin() | {"height": self.image_size[0], "width": self.image_size[1], "detections": detections}
 
     def to_coco(self, image_id: int | str = 0) -> list[dict[str, Any]]:
-        """Rows of a COCO results list, with the data set's category ids, and `file_name` and `label` added.
+        """Gives the rows of a COCO results list, with the data set's category ids, and `file_name` and `label` added.
 
         A video's rows also have `frame` and `time`.
         """
@@ -146,7 +146,7 @@ class Result:
         return rows
 
     def to_supervision(self, masks: bool = True) -> Any:
-        """A `supervision.Detections`, which trackers take. Its masks are at the image's size, and so optional."""
+        """Gives a `supervision.Detections`, which trackers take. Its masks are at the image's size, and so optional."""
         if not installed("supervision"):
             raise ZooError("to_supervision needs the package supervision: install it.")
         import supervision
@@ -158,7 +158,7 @@ class Result:
         return supervision.Detections(self.boxes, pasted, self.scores, self.labels, data=data)
 
     def _repr_jpeg_(self) -> bytes | None:
-        """How a notebook shows a result."""
+        """Gives the drawing that a notebook shows."""
         if self._source is None:
             return None
         drawing = self.draw()
@@ -182,12 +182,12 @@ class Result:
             yield image.crop((int(x1), int(y1), right, bottom))
 
     def _outputs(self) -> Arrays:
-        """The arrays that the model gave, by name."""
+        """Gives the arrays that the model gave, by name."""
         present = {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
         return present | self._other_outputs
 
     def _instances(self) -> Iterator[Instance]:
-        """What is drawn of each detection. Masks get a colour each, so that neighbours can be told apart."""
+        """Yields what is drawn of each detection. Masks get a colour each, so that neighbours can be told apart."""
         for index, name in enumerate(self.names):
             instance = Instance(self.boxes[index], f"{name} {self.scores[index]:.2f}", self.labels[index])
             if self.masks is not None:
@@ -197,7 +197,7 @@ class Result:
             yield instance
 
     def _windows(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
-        """Each mask as the part of the image that it touches, so that only one is large at a time."""
+        """Yields each mask as the part of the image that it touches, so that only one is large at a time."""
         if self.masks is None:
             raise ZooError("This model gives no masks. Use a maskrcnn model.")
         return (self._window(mask, box) for mask, box in zip(self.masks, self.boxes, strict=True))
@@ -216,7 +216,7 @@ def result_from(
     image: ImageSource | Frame | None,
     drawing_threshold: float,
 ) -> Result:
-    """From one image's outputs by name, whichever heads the model has."""
+    """Makes a Result from one image's outputs by name, whichever heads the model has."""
     return Result(
         **_as_fields(outputs),
         image_size=image_size,

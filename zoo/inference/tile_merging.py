@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..media.box_iou import box_iou
 from ..media.masks import mask_in_box
-from .box_iou import overlaps
 from .engine import Arrays
 
 SAME_OBJECT = 0.5  # IoU, in the part that both views show
@@ -24,7 +24,7 @@ SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
 def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
-    """`found` has each view's detections in the image's pixels, and is emptied.
+    """Joins the views' detections, which `found` holds in the image's pixels, into objects. It empties `found`.
 
     The last view is the whole, which the model saw resized by `scale`.
     """
@@ -54,20 +54,20 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
 
 
 def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """bool [N, 4]. The image's own border is no seam."""
+    """Tells which of the boxes' sides [N, 4] lie at a seam. The image's own border is no seam."""
     margins = np.tile(frames[:, 2:] - frames[:, :2], 2) * EDGE
     return (np.abs(boxes - frames) <= margins) & (frames != image)
 
 
 def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs of rows that may be one object, the likeliest first."""
+    """Gives the pairs of rows that may be one object, the likeliest first."""
     rows_of = np.split(np.arange(len(view_of)), np.searchsorted(view_of, np.arange(1, len(frames))))
     matches = []
     for view, rows in enumerate(rows_of):
         shared = _clipped(frames, frames[view])
         for other in np.flatnonzero(_area(shared[:view]) > 0):
             others = rows_of[other]
-            overlap = overlaps(
+            overlap = box_iou(
                 _clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other])
             )
             for first, second in np.argwhere((overlap > SAME_OBJECT) & (kinds[rows, None] == kinds[others])):
@@ -78,7 +78,7 @@ def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.nd
 
 
 def _groups(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[list[int]]:
-    """No group takes two detections of one view, since the model has already told those apart."""
+    # No group takes two detections of one view, since the model has already told those apart.
     group_of = [[row] for row in range(len(view_of))]
     for first, second in matches:
         kept, joining = group_of[first], group_of[second]
@@ -120,7 +120,7 @@ def _joined_box(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) ->
 
 
 def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Each cell of `box` is the mean of the members' masks that reach it."""
+    """Gives the mask for `box`, in which each cell is the mean of the members' masks that reach it."""
     cells = masks.shape[1]
     total, weights = np.zeros((2, cells, cells))
     for mask, own_box, weight in zip(masks, boxes, scores**SHARPNESS, strict=True):

@@ -20,7 +20,7 @@ class View(NamedTuple):
 
 
 def tiles_of(image: np.ndarray, side: int) -> list[View]:
-    """All of one size, evenly spread."""
+    """Gives overlapping tiles of one size, evenly spread."""
     height, width = (min(side, length) for length in image.shape[:2])
     views = []
     for y in _starts(image.shape[0], side):
@@ -36,7 +36,7 @@ def _starts(length: int, side: int) -> list[int]:
 
 
 def whole_of(image: np.ndarray, scale: float) -> View:
-    """Shrunk by the model's own `scale` here, since a graph would first make floats of every pixel."""
+    """Gives the whole image shrunk by the model's `scale`, since a graph would first make floats of every pixel."""
     height, width = image.shape[:2]
     if scale >= 1:
         return View((0, 0, width, height), image)
@@ -47,7 +47,7 @@ def whole_of(image: np.ndarray, scale: float) -> View:
 
 
 def in_image(found: Arrays, view: View, mask_size: int) -> Arrays:
-    """A view's detections in the image's pixels. Masks that a file has pasted go back into their boxes."""
+    """Gives a view's detections in the image's pixels. Masks that a file has pasted go back into their boxes."""
     found = dict(found)
     height, width = view.image.shape[:2]
     if "masks" in found and found["masks"].dtype == bool:

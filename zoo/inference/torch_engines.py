@@ -42,7 +42,7 @@ def require_torchscript() -> None:
 
 
 def open_eager(model: Any, options: Options) -> "Eager":
-    """For a resolved MODEL argument, or for a user's own model, which stays as it is."""
+    """Opens a resolved MODEL argument, or a user's own model, which stays as it is."""
     if isinstance(model, ResolvedModel):
         model = _if_trained(build(model), options)
         return Eager(model.to(choose_device(options.device or "cpu")), threads=options.threads)
@@ -73,7 +73,7 @@ class Eager:
     """A model in eval mode. Its thresholds are free, as in a tunable file."""
 
     def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None, direct: bool = False) -> None:
-        """`card` is for a model that may have changed since it was built. `direct` rules out Winograd's form."""
+        """Takes a model, and its `card` if it has changed since it was built. `direct` rules out Winograd's form."""
         self.direct = direct
         self.model = model
         self.threads = threads
@@ -125,7 +125,7 @@ def _first_process_to_run() -> int:
 
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
-    """torch has one thread count for the process, so it is put back after each call."""
+    """Runs a block without gradients on so many threads. torch has one count for the process, which is put back."""
     before = torch.get_num_threads()
     if _first_process_to_run() != os.getpid():
         threads = 1  # after a fork, OpenMP would wait for ever for the parent's threads

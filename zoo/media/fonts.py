@@ -17,7 +17,7 @@ NO_LETTER = "\uffff"
 
 
 def legible(caption: str, size: int) -> tuple[str, Font]:
-    """The caption and its font. Letters that no font has are given by number, so that captions can be told apart."""
+    """Gives a caption and its font. Letters that no font has are given by number, so that captions still differ."""
     chosen = os.environ.get(FONT_SETTING)
     fonts = _fonts(size, chosen)
     font = min(fonts, key=lambda each: sum(not _has(each, letter) for letter in caption))

@@ -17,13 +17,7 @@ from .intensity import Page
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH_AT = 24
-PAGED_FORMATS = (
-    "TIFF",
-    "GIF",
-    "PNG",
-    "WEBP",
-    "AVIF",
-)  # a JPEG's or a HEIC's further images are previews and depth maps
+PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's further images are previews
 # What the decoders raise for a damaged file.
 SIGNS_OF_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, TypeError, struct.error)
 
@@ -75,7 +69,7 @@ class ImageFile:
 
     @property
     def is_deep(self) -> bool:
-        """Whether Pillow would keep only the high byte of each value."""
+        """Tells whether Pillow would keep only the high byte of each value."""
         is_deep_png = self.image.format == "PNG" and self.start[PNG_DEPTH_AT] == 16
         is_deep_ppm = self.start.startswith(b"P6") and self._ppm_white() > 255
         return is_deep_png or is_deep_ppm or (self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA"))
@@ -115,7 +109,7 @@ class ImageFile:
 
 @contextmanager
 def opened(source: PathLike | bytes) -> Iterator[ImageFile]:
-    """Whatever goes wrong with the file while it is open becomes a ZooError that names it."""
+    """Opens an image file. Whatever goes wrong while it is open becomes a ZooError that names it."""
     name = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
         with ExitStack() as closing:

@@ -65,7 +65,7 @@ def count_pages(source: PathLike | bytes) -> int:
 
 
 def is_plain_image(path: Path) -> bool:
-    """Whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
+    """Tells whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
     with opened(path) as file:
         if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
             return False
@@ -108,13 +108,13 @@ def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Imag
 
 
 def _is_unread_file(image: Image.Image) -> bool:
-    """Whether a TIFF or PNG has only been opened, and so cannot have been edited."""
+    """Tells whether a TIFF or PNG has only been opened, and so cannot have been edited."""
     path = getattr(image, "filename", "")
     return image.format in ("TIFF", "PNG") and bool(getattr(image, "tile", None) and path) and Path(path).is_file()
 
 
 def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Image.Image | np.ndarray]:
-    """A deep stack is read twice: for its scale, and then for its pixels."""
+    # A deep stack is read twice: for its scale, and then for its pixels.
     white = None
     for page in file.pages():
         if isinstance(page, Image.Image):
@@ -132,7 +132,7 @@ def _scaled(page: Page, white: float | None, on_spare_bands: OnSpareBands) -> np
 
 
 def _upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | np.ndarray:
-    """ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped."""
+    # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
     if orientation not in UPRIGHT_TRANSPOSES:
         return image
     canvas = Image.fromarray(image) if isinstance(image, np.ndarray) else image
@@ -140,7 +140,7 @@ def _upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image |
 
 
 def _pixels_of(image: Image.Image | np.ndarray) -> np.ndarray:
-    """In strips, since Pillow's own conversion holds two more copies of the image."""
+    """Copies an image into an array in strips, since Pillow's own conversion holds two more copies of it."""
     if isinstance(image, np.ndarray):
         return image
     pixels = np.empty((image.height, image.width, 3), np.uint8)
@@ -165,7 +165,7 @@ def _as_rgb(image: Image.Image) -> Image.Image | np.ndarray:
 
 
 def _load_without_mapping(image: Image.Image) -> None:
-    """Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned."""
+    # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         filename, image.filename = image.filename, ""
         try:

@@ -90,7 +90,7 @@ def opaque_share(band: np.ndarray) -> float:
 
 
 def _opaque(alpha: np.ndarray, white: float) -> float:
-    """Alpha fills its type, or else has the colours' own depth."""
+    # Alpha fills its type, or else has the colours' own depth.
     full = 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
     return white if alpha.max() == white else full
 

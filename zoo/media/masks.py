@@ -6,7 +6,7 @@ import numpy as np
 def paste_window(
     mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool = False
 ) -> tuple[tuple[slice, slice], np.ndarray]:
-    """The part of an image of `size` that one mask touches, and the mask's probabilities there."""
+    """Gives the part of an image of `size` that one mask touches, and the mask's probabilities there."""
     places = _aligned_places if aligned else _places_in_whole_pixels
     rows, row_places = places(box[1], box[3], mask.shape[0], size[0])
     columns, column_places = places(box[0], box[2], mask.shape[1], size[1])
@@ -18,7 +18,7 @@ def _weights(places: np.ndarray, cells: int) -> np.ndarray:
 
 
 def _places_in_whole_pixels(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
-    """Along one axis, the pixels that the mask touches, and where each lies among its cells."""
+    """Gives the pixels that the mask touches along one axis, and where each lies among its cells."""
     centre = (high + low) * np.float32(0.5)
     half = (high - low) * np.float32(0.5) * np.float32((cells + 2) / cells)
     first, last = int(centre - half), int(centre + half)
@@ -35,7 +35,7 @@ def _aligned_places(low: np.float32, high: np.float32, cells: int, limit: int) -
 
 
 def run_lengths(window: tuple[slice, slice], inside: np.ndarray, size: tuple[int, int]) -> str:
-    """COCO's compressed form, from the window alone: a canvas would cost time for every pixel of the image."""
+    """Gives COCO's compressed runs from the window alone, since a canvas would cost time for every pixel."""
     from pycocotools.mask import frPyObjects
 
     height, width = size
@@ -50,7 +50,7 @@ def run_lengths(window: tuple[slice, slice], inside: np.ndarray, size: tuple[int
 
 
 def mask_in_box(mask: np.ndarray, own_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:
-    """A mask that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
+    """Gives a mask that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
     weights = []
     for axis in (1, 0):
         centres = box[axis] + (np.arange(cells) + 0.5) * (box[axis + 2] - box[axis]) / cells

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def outlines_of(window: tuple[slice, slice], inside: np.ndarray) -> list[np.ndarray]:
-    """[P, 2] as x and y for each separate part, largest first. A seam of no width leads to each hole."""
+    """Gives x and y [P, 2] for each separate part, largest first. A seam of no width leads to each hole."""
     from contourpy import contour_generator
 
     if not inside.any():
@@ -20,7 +20,7 @@ def outlines_of(window: tuple[slice, slice], inside: np.ndarray) -> list[np.ndar
 
 
 def joined(rings: list[np.ndarray]) -> np.ndarray:
-    """One polygon that goes from the first ring to each of the others, round it, and back the same way."""
+    """Gives one polygon that goes from the first ring to each of the others, round it, and back the same way."""
     whole = rings[0]
     for ring in rings[1:]:
         start = np.square(ring - whole.mean(0)).sum(1).argmin()
@@ -31,7 +31,7 @@ def joined(rings: list[np.ndarray]) -> np.ndarray:
 
 
 def _corners(ring: np.ndarray) -> np.ndarray:
-    """Without the points that lie on a straight line."""
+    """Drops the points of a ring that lie on a straight line."""
     coming = ring - np.roll(ring, 1, axis=0)
     going = np.roll(ring, -1, axis=0) - ring
     return ring[coming[:, 0] * going[:, 1] != coming[:, 1] * going[:, 0]]

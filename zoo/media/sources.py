@@ -18,21 +18,8 @@ from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image, 
 from .video import Frame, frames_of, is_video
 
 # Cameras' raw files, and other images that we do not read.
-UNREAD_SUFFIXES = {
-    ".dng",
-    ".cr2",
-    ".cr3",
-    ".nef",
-    ".arw",
-    ".raf",
-    ".orf",
-    ".rw2",
-    ".dcm",
-    ".czi",
-    ".nd2",
-    ".jxl",
-    ".exr",
-}
+UNREAD_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
+UNREAD_SUFFIXES |= {".dcm", ".czi", ".nd2", ".jxl", ".exr"}
 VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
 
 
@@ -47,7 +34,7 @@ def is_single_image(value: object) -> bool:
 
 
 def has_frames(source: object) -> bool:
-    """Whether this is a video, or an image file of several pages."""
+    """Tells whether this is a video, or an image file of several pages."""
     if is_video(source):
         return True
     with suppress(ZooError):  # it is reported when it is read
@@ -84,7 +71,7 @@ def each_source(images: Any) -> Iterator[ImageSource | Frame]:
 
 
 def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
-    """A folder's images, the images and videos that a pattern matches, or the one file."""
+    """Gives a folder's images, the images and videos that a pattern matches, or the one file."""
     if Path(path).is_dir():
         return find_images(path, skipped)
     if not _is_pattern(path):
@@ -118,5 +105,5 @@ def find_images(folder: PathLike, skipped: Path | None = None) -> list[Path]:
 
 
 def _is_pattern(path: PathLike) -> bool:
-    """A file that is really called so wins."""
+    # A file that is really called so wins.
     return glob.has_magic(os.fspath(path)) and not os.path.lexists(path)

@@ -38,7 +38,7 @@ class Tiff:
             raise ZooError("the TIFF file is damaged or cut short.")
 
     def _lacks_pages(self) -> bool:
-        """The last page points to none. tifffile stops quietly at one that points past the end."""
+        # The last page points to none. tifffile stops quietly at one that points past the end.
         layout = self.file.tiff
         self.file.filehandle.seek(self.file.pages.next_page_offset or 0)
         (offset,) = struct.unpack(layout.offsetformat, self.file.filehandle.read(layout.offsetsize))
@@ -46,7 +46,7 @@ class Tiff:
 
     @property
     def has_plain_colours(self) -> bool:
-        """False for CMYK, Lab and the like, which need converting."""
+        """Tells whether the colours need no converting, as CMYK and Lab do."""
         pages = [each.keyframe for each in self.stacks]
         return all(page.photometric in PLAIN_COLOURS or _is_decoded_to_rgb(page) for page in pages)
 
@@ -56,7 +56,7 @@ class Tiff:
 
     @property
     def sizes(self) -> list[tuple[int, int]]:
-        """The height and width of each image, as stored."""
+        """Gives the height and width of each image, as stored."""
         sizes = []
         for stack in self.stacks:
             *counts, height, width, _ = _shape_of(stack)
@@ -91,7 +91,7 @@ class Tiff:
         return Page(values[..., :3], alpha, no_data, white, values.shape[2], tags.photometric == PHOTOMETRIC.MINISWHITE)
 
     def _stated_white(self, page: Any, dtype: np.dtype) -> float | None:
-        """A tag that only repeats the range of the type says nothing."""
+        # A tag that only repeats the range of the type says nothing.
         if dtype.kind == "f":
             return None
         whites = [2 ** int(np.max(page.bitspersample)) - 1]
@@ -126,7 +126,7 @@ def _shape_of(stack: Any) -> list[int]:
 
 
 def _is_alpha(band: np.ndarray, page: Any) -> bool:
-    """GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows."""
+    # GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows.
     if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
         return False
     is_map = page.is_geotiff or any(

@@ -44,7 +44,7 @@ def is_video(value: object) -> bool:
 
 
 def frames_of(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
-    """Each `every`-th frame from the number `start` on. The next one is decoded while the caller works."""
+    """Yields each `every`-th frame from the number `start` on. The next one is decoded while the caller works."""
     frames = _decoded(path, every, start)
     with ThreadPoolExecutor(1) as decoder:
         coming = decoder.submit(next, frames, None)
@@ -54,7 +54,7 @@ def frames_of(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
 
 
 def count_frames(path: Path) -> int:
-    """As the header has it, or 0 if that says nothing."""
+    """Gives the number of frames that the header states, or 0 if it states none."""
     with open_video(path) as container:
         stream = container.streams.video[0]
         return stream.frames or round((container.duration or 0) / 1e6 * (stream.average_rate or 0))
@@ -112,7 +112,7 @@ def _readable_frames(container: Any, stream: Any, faults: list[str]) -> Iterator
 
 
 def _stated_seconds(container: Any, stream: Any) -> float:
-    """The container's own length may be that of its sound."""
+    # The container's own length may be that of its sound.
     if stream.duration:
         return stream.duration * stream.time_base
     return 0 if container.streams.audio else (container.duration or 0) / 1e6
@@ -134,7 +134,7 @@ def _as_shown(frame: Any, stream: Any, path: Path) -> np.ndarray:
 
 
 def _transformed(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """A display matrix shows the pixel x, y at ax + cy, bx + dy. So it can mirror as well as turn."""
+    # A display matrix shows the pixel x, y at ax + cy, bx + dy. So it can mirror as well as turn.
     a, b, c, d = matrix[[0, 1, 3, 4]].tolist()
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b

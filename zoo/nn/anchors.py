@@ -15,7 +15,7 @@ class Anchors(Part):
         del self.base[: settings.skipped_levels], self.strides[: settings.skipped_levels]
 
     def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:
-        """The anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""
+        """Gives the anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""
         base = torch.tensor(self.base[level], device=index.device)
         cell = index // base.size(0)
         row = cell // features.size(3)
@@ -29,7 +29,7 @@ class Anchors(Part):
 
 
 def _centred(sizes: tuple[float, ...], ratios: tuple[float, ...], in_whole_pixels: bool) -> list[list[float]]:
-    """One box round the origin for each ratio of height to width and each size."""
+    """Gives one box round the origin for each ratio of height to width and each size."""
     stretch = torch.tensor(ratios).sqrt()[:, None]
     sides = torch.tensor(sizes)
     half = torch.stack([1 / stretch * sides, stretch * sides], 2).flatten(0, 1) / 2

@@ -12,7 +12,7 @@ from .transform import Transform
 
 
 def assigned_settings(model: Any) -> dict[str, Any]:
-    """Read once, when a user passes in a model. All other code takes its settings from the model's card."""
+    """Reads the settings from a model that a user passes in. All other code takes them from the model's card."""
     transform, rpn, roi_heads = model.transform, model.rpn, model.roi_heads
     settings: dict[str, Any] = {
         "heads": present_heads(roi_heads),

@@ -66,7 +66,7 @@ class BoxStage(RegionNetwork):
 
     @classmethod
     def new_layers(cls, settings: BoxSettings, channels: int) -> tuple[nn.Module, nn.Module]:
-        """Optional convolutions, then fully connected layers. Without convolutions they have the papers' names."""
+        """Builds any convolutions, then fully connected layers. Without convolutions those have the papers' names."""
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
         inputs = (channels, *settings.convs)[-1] * settings.pool_size**2
         for number, width in enumerate(settings.fcs, 6):
@@ -94,7 +94,7 @@ class BoxStage(RegionNetwork):
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, valid: Tensor, sizes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For regions [B, R, 4], the logits [B, R, 1 + C] with the background's first, and boxes [B, R, C, 4].
+        """Takes regions [B, R, 4], and gives logits [B, R, 1 + C], the background's first, and boxes [B, R, C, 4].
 
         Also gives what the predictor read, with a row for each of `valid_rows(valid)`.
         """
@@ -106,7 +106,7 @@ class BoxStage(RegionNetwork):
         return scatter_rows(logits.float(), valid), clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
 
     def _for_each_class(self, deltas: Tensor, num_classes: int) -> Tensor:
-        """The predictor's deltas as [R, num_classes, 4]."""
+        """Gives the predictor's deltas as [R, num_classes, 4]."""
         if self.is_class_agnostic:
             return deltas[:, None].expand(-1, num_classes, 4)
         return deltas.unflatten(1, [num_classes, 4])
@@ -119,7 +119,7 @@ class BoxStage(RegionNetwork):
         seed: torch.Generator | None,
         loss_options: LossOptions,
     ) -> tuple[dict[str, Tensor], list[Positives], list[Tensor]]:
-        """The losses, and for each image the regions that hold an object and the boxes for the next stage."""
+        """Gives the losses, and for each image the regions that hold an object and the boxes for the next stage."""
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
             boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
@@ -138,7 +138,7 @@ class BoxStage(RegionNetwork):
     def _losses(
         self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], loss_options: LossOptions
     ) -> dict[str, Tensor]:
-        """`labels` [R] are 0 for the background, and `positives` holds the other regions, in order."""
+        """Gives the two losses. `labels` [R] are 0 for the background, and `positives` holds the other regions."""
         rows = labels.nonzero()[:, 0]
         own_deltas = deltas[rows, labels[rows]]
         regions = torch.cat([each.regions for each in positives])
@@ -157,7 +157,7 @@ class BoxStage(RegionNetwork):
 
 
 def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
-    """Of each region's boxes [B, R, C, 4], the one of its best class. It is the next stage's region."""
+    """Gives the box of each region's best class, from boxes [B, R, C, 4]. It is the next stage's region."""
     best = scores.argmax(2)[:, :, None, None].expand(-1, -1, 1, 4)
     return boxes.gather(2, best)[:, :, 0]
 
@@ -165,7 +165,7 @@ def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
 def select_detections(
     scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int, across_classes: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """From scores [B, R, C] and boxes [B, R, C, 4]: the best boxes, scores, labels and regions, and which are real."""
+    """Takes scores [B, R, C] and boxes [B, R, C, 4]. Gives the best boxes, scores, labels, regions and validity."""
     count = scores.size(2)
     classes = torch.arange(count, device=scores.device).repeat(scores.size(1))
     boxes = boxes.flatten(1, 2)
@@ -180,7 +180,7 @@ def select_detections(
 
 
 def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
-    """Probabilities like `logits`. A positive region's class gets a share by its `fit`, and the background the rest."""
+    """Gives target probabilities. A positive region's class gets a share by its `fit`, and the background the rest."""
     rows = labels.nonzero()[:, 0]
     low, high = SCORED_IOU
     scores = torch.zeros_like(logits)
@@ -190,7 +190,7 @@ def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
 
 
 def _inside(boxes: Tensor, truth: GroundTruth) -> Tensor:
-    """The boxes cut to the image, without those that have no area there."""
+    """Gives the boxes cut to the image, without those that have no area there."""
     height, width = truth.size
     boxes = clip_boxes(boxes[None], boxes.new_tensor([[width, height]]))[0]
     return boxes[sides_at_least(boxes, 1e-2)]

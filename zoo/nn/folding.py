@@ -22,7 +22,7 @@ def fold_norms(model: nn.Module) -> None:
 
 
 def foldable_norms(model: nn.Module) -> Iterator[tuple[str, str]]:
-    """The keys of each such convolution and its norm."""
+    """Yields the keys of each such convolution and its norm."""
     for parent_key, parent in model.named_modules():
         # Only in these is a norm known to be the one user of the sibling before it.
         if not isinstance(parent, nn.Sequential | Stages | BasicBlock | Bottleneck):

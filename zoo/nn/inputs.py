@@ -74,7 +74,7 @@ class TargetReader:
         self.rows = (~self.crowd).nonzero()[:, 0]  # the objects that are learnt
 
     def tensor(self, key: str, *shape: int) -> Tensor:
-        """The entry under `key`, which must have this shape."""
+        """Gives the entry under `key`, which must have this shape."""
         if not isinstance(self.target.get(key), Tensor):
             raise ZooError(f"{self.which} needs a tensor under {key!r}.")
         value = self.target[key].as_subclass(Tensor).to(self.device)
@@ -85,7 +85,7 @@ class TargetReader:
         return value
 
     def truth(self, num_classes: int) -> GroundTruth:
-        """The boxes and labels, in the resized image's pixels."""
+        """Gives the boxes and labels, in the resized image's pixels."""
         boxes = self.boxes
         labels = self.tensor("labels", self.count).long()
         bad = ~((boxes[:, 2:] > boxes[:, :2]).all(1) & boxes.isfinite().all(1))

@@ -48,7 +48,7 @@ class FrozenNorm(FrozenBatchNorm2d):
         return x.mul_(scale).add_(shift) if self.inplace else torch.addcmul(shift, x, scale)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """`half()` leaves the statistics in float32. Trained variances go down to 1e-16, and fp16 only to 6e-8."""
+        # `half()` leaves the statistics in float32. Trained variances go down to 1e-16, and fp16 only to 6e-8.
 
         def unless_to_fp16(values: Tensor) -> Tensor:
             converted = fn(values)
@@ -58,7 +58,7 @@ class FrozenNorm(FrozenBatchNorm2d):
 
 
 def check_variances(model: nn.Module) -> None:
-    """A norm that divides by 0 gives NaN, and the model finds nothing. Saving in fp16 turns tiny variances into 0."""
+    """Refuses a norm that divides by 0, which would find nothing. Saving in fp16 turns tiny variances into 0."""
     for key, norm in model.named_modules():
         if isinstance(norm, FrozenNorm | nn.BatchNorm2d) and norm.eps == 0 and not norm.get_buffer("running_var").all():
             raise ZooError(f"{key} has a variance of 0, so these weights need a bn_eps above 0.")
@@ -87,7 +87,7 @@ def conv_block(inputs: int, outputs: int, kernel: int = 3, norm: str = "none", r
 
 
 def conv_stack(inputs: int, widths: Sequence[int], norm: str = "none") -> list[nn.Sequential]:
-    """3×3 convolutions with ReLU, with He's initial weights."""
+    """Builds 3×3 convolutions with ReLU, with He's initial weights."""
     blocks = [conv_block(a, b, norm=norm) for a, b in zip([inputs, *widths], widths, strict=False)]
     for block in blocks:
         initialise(block)
@@ -95,7 +95,7 @@ def conv_stack(inputs: int, widths: Sequence[int], norm: str = "none") -> list[n
 
 
 def initialise(module: nn.Module, std: float | None = None) -> None:
-    """Zero biases, and normal weights: of the given spread, or else He's."""
+    """Sets biases to zero, and draws normal weights with the given `std`, or else with He's."""
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             if std is None:

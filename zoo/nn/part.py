@@ -57,7 +57,7 @@ class Part(nn.Module):
         return value
 
     def _keeps(self, name: str, value: Any) -> bool:
-        """Whether the user may keep something of their own under this new name. A subclass's code may read any."""
+        """Tells whether the user may keep something of their own under this new name. A subclass may read any."""
         return not type(self).__module__.startswith(str(__package__))
 
     def _places_of_settings(self) -> dict[str, str]:

@@ -42,7 +42,7 @@ class Detector(Part):
     def _detect(
         self, batch: Tensor, sizes: Tensor, original_sizes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> Detections:
-        """Sizes are [B, 2], as width and height."""
+        """Gives the detections in a padded batch. Sizes are [B, 2], as width and height."""
         features = self.backbone(batch)
         proposals, valid = self.rpn(batch, sizes, list(features.values()))
         scale = original_sizes / sizes
@@ -68,19 +68,19 @@ class RCNN(Detector):
         mark_as_built(self)
 
     def _keeps(self, name: str, value: Any) -> bool:
-        """Users keep things of their own on a whole model, such as a loss or a list of names."""
+        # Users keep things of their own on a whole model, such as a loss or a list of names.
         is_true_setting = isinstance(value, int | str) and self._card.spec.to_dict().get(name) == value
         return super()._keeps(name, value) or is_true_setting or not self._looks_like_a_setting(name)
 
     @property
     def label_names(self) -> list[str]:
-        """What each label means; the first is the background."""
+        """Gives the name of each label. The first is the background."""
         return list(self._describe().labels.names)
 
     def forward(
         self, images: Tensor | Sequence[Tensor], targets: Sequence[Mapping[str, Tensor]] | None = None
     ) -> list[dict[str, Tensor]] | dict[str, Tensor]:
-        """One dict of detections per image or, given targets, one dict of losses.
+        """Gives one dict of detections per image or, given targets, one dict of losses.
 
         In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
         """
@@ -99,7 +99,7 @@ class RCNN(Detector):
 
     @property
     def _is_learning(self) -> bool:
-        """Whether losses are sampled at random. Lightning trains a model in whichever mode it was given."""
+        """Tells whether losses are sampled at random. Lightning trains a model in whichever mode it was given."""
         return self.training or torch.is_grad_enabled()
 
     def _note_idle_norms(self) -> None:
@@ -107,7 +107,7 @@ class RCNN(Detector):
             warnings.warn(IDLE_NORMS, stacklevel=1)
 
     def _quickest_convolutions(self) -> AbstractContextManager:
-        """Winograd's, for plain inference on a processor. A narrow model has too few layers that gain by them."""
+        """Switches on Winograd's form for plain inference on a processor, in a model that is wide enough to gain."""
         gains = self._card.spec.is_wide and next(self.parameters()).is_cpu
         return WinogradMode() if gains and is_plain_inference() else nullcontext()
 
@@ -126,7 +126,7 @@ class RCNN(Detector):
         return found
 
     def _unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
-        """torchvision's layout: a dict for each image."""
+        """Gives the detections in torchvision's layout, a dict for each image."""
         heads = self.roi_heads.second_stage().heads
         padded = named_outputs(found)
         counts = padded.pop("num_detections").tolist()
@@ -141,7 +141,7 @@ class RCNN(Detector):
     def _batch(
         self, images: list[Tensor], resizes: bool = True, at_random: bool = False
     ) -> tuple[list[Tensor], Tensor, Tensor]:
-        """The resized images, the batch that pads them to one size, and their sizes."""
+        """Gives the resized images, the batch that pads them to one size, and their sizes."""
         sides = self.transform.min_size
         if at_random:
             chosen = [sides[index] for index in torch.randint(len(sides), [len(images)]).tolist()]
@@ -180,7 +180,7 @@ class RCNN(Detector):
         return second_stage.losses(features, proposals, truths, seed, loss_options) | rpn_losses
 
     def _describe(self) -> Card:
-        """The card, with what the user has assigned since the model was built.
+        """Gives the card, with what the user has assigned since the model was built.
 
         Other releases call this on a model from torch.hub, which runs its own copy of the package.
         """

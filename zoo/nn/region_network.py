@@ -26,12 +26,12 @@ class RegionNetwork(nn.Module):
 
     @classmethod
     def counted_layers(cls, settings: Any) -> dict[str, tuple[str, ...]]:
-        """For each count among the settings, the layers of the predictor whose shapes follow from it."""
+        """Gives the layers of the predictor whose shapes follow from each of the spec's counts."""
         return {}
 
     @classmethod
     def predictor_settings(cls, predictor: nn.Module) -> dict[str, int]:
-        """The settings that change when a user puts in another predictor."""
+        """Gives the settings that change when a user puts in another predictor."""
         return {}
 
 
@@ -42,6 +42,6 @@ def new_pooler(settings: RegionSettings, levels: Levels) -> nn.Module:
 
 
 def rois_at(boxes: Tensor, rows: Tensor) -> Tensor:
-    """Some rows of the flattened boxes [B, N, 4], each led by its image's index."""
+    """Gives some rows of the flattened boxes [B, N, 4], each led by its image's index."""
     image = (rows // boxes.size(1))[:, None].float()
     return torch.cat([image, boxes.flatten(0, 1).index_select(0, rows)], 1)

@@ -23,7 +23,7 @@ def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSetti
 
 
 def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
-    """As in torchvision, setting one of a head's layers to None switches that head off."""
+    """Gives the heads that are on. As in torchvision, setting one of a head's layers to None switches it off."""
     present = []
     for name in HEADS:
         if all(getattr(roi_heads, f"{name}_{layer}", None) is not None for layer in LAYERS):

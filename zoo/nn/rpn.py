@@ -24,7 +24,7 @@ class RPNHead(Part):
         initialise(self, std=0.01)
 
     def forward(self, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """For each level, objectness logits [B, N] and box deltas [B, N, 4], in the anchors' order."""
+        """Gives each level's objectness logits [B, N] and box deltas [B, N, 4], in the anchors' order."""
         logits: list[Tensor] = []
         deltas: list[Tensor] = []
         for level in levels:
@@ -34,7 +34,7 @@ class RPNHead(Part):
         return logits, deltas
 
     def at_anchors(self, levels: list[Tensor], image: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits [N] and deltas [N, 4] of some images' anchors, from the patches around their cells alone."""
+        """Gives logits [N] and deltas [N, 4] of some images' anchors, from the patches around their cells alone."""
         shapes = self.cls_logits.out_channels
         patches, inside = _patches(levels, image, anchor // shapes, reach=len(self.conv))
         for conv in (layer for layer in self.conv.modules() if isinstance(layer, nn.Conv2d)):
@@ -48,7 +48,7 @@ class RPNHead(Part):
 
 
 def _patches(levels: list[Tensor], image: Tensor, cell: Tensor, reach: int) -> tuple[Tensor, Tensor]:
-    """The squares [N, C, S, S] around cells that are counted through the levels, and which of their cells exist."""
+    """Gives the squares [N, C, S, S] around cells that are counted through the levels, and which cells exist."""
     steps = torch.arange(-reach, reach + 1, device=cell.device)
     parts, insides, places = [], [], []
     for level in levels:
@@ -67,7 +67,7 @@ def _patches(levels: list[Tensor], image: Tensor, cell: Tensor, reach: int) -> t
 
 
 def _works_in_patches(head: nn.Module) -> bool:
-    """False for a head that its user has edited or hooked."""
+    """Tells whether the head can run on patches, which it cannot if its user has edited or hooked it."""
     if type(head) is not RPNHead or type(head.conv) is not nn.Sequential:
         return False
     for block in head.conv:
@@ -107,7 +107,7 @@ class RPN(Part):
         )
 
     def forward(self, images: Tensor, sizes: Tensor, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Proposals [B, R, 4], best first, and which of them are real [B, R]. `sizes` [B, 2] leave out the padding."""
+        """Gives proposals [B, R, 4], best first, and which are valid [B, R]. `sizes` [B, 2] leave out the padding."""
         logits, deltas = self.head(levels)
         return self.propose(images, sizes, levels, logits, deltas, "testing")
 
@@ -144,7 +144,7 @@ class RPN(Part):
         seed: torch.Generator | None,
         loss_options: LossOptions,
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Each image's proposals, and the two losses.
+        """Gives each image's proposals, and the two losses.
 
         Only a few hundred anchors are learnt from. On a processor it is quicker to compute those again than to pass
         gradients through the whole maps.

@@ -31,7 +31,7 @@ class Positives(NamedTuple):
     truth: GroundTruth
 
     def at_most(self, count: int) -> "Positives":
-        """Objects take turns, so that one with many regions does not crowd out the others."""
+        """Keeps `count` regions. Objects take turns, so that one with many regions does not crowd out the others."""
         kept = _in_turns(self.matched_idxs)[:count]
         return Positives(self.regions[kept], self.matched_idxs[kept], self.truth)
 
@@ -47,7 +47,7 @@ class Sampler:
     def draw(
         self, candidates: Tensor, truth: GroundTruth, seed: torch.Generator | None, favours_rare: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Indices of the sampled positives and negatives among candidates [M, 4], and each positive's object."""
+        """Gives the indices of positives and negatives drawn from candidates [M, 4], and each positive's object."""
         best = candidates.new_zeros(len(candidates))
         matched_idx = torch.zeros_like(best, dtype=torch.int64)
         closest = torch.zeros_like(best, dtype=torch.bool)
@@ -72,7 +72,7 @@ class Sampler:
 
 
 def _in_turns(groups: Tensor) -> Tensor:
-    """An order of the rows: the first of each group, then the second of each, and so on."""
+    """Gives an order of the rows: the first of each group, then the second of each, and so on."""
     ordered, order = groups.sort(stable=True)
     earlier_of_same_group = torch.empty_like(groups)
     earlier_of_same_group[order] = torch.arange(len(groups), device=groups.device) - torch.searchsorted(

@@ -54,7 +54,7 @@ class SecondStage(nn.Module):
         score_threshold: Tensor,
         nms_threshold: Tensor,
     ) -> Detections:
-        """`sizes` [B, 2] are the resized images' widths and heights, and `scale` leads back to the original ones."""
+        """Gives the detections. `sizes` [B, 2] are the resized images' sides, and `scale` leads to the originals."""
         logits, boxes, hidden = self.first_stage(features, proposals, valid, sizes)
         every_stage = [logits]
         for stage in self.further_stages:
@@ -81,7 +81,7 @@ class SecondStage(nn.Module):
         return select_detections(scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms)
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
-        """From each stage's logits [B, R, 1 + C]."""
+        """Turns each stage's logits [B, R, 1 + C] into one set of scores."""
         if len(logits) == 1:
             return logits[0].softmax(2)
         if self.averages_logits:

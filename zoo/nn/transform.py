@@ -49,7 +49,7 @@ class Transform(Part):
 
 
 def resized_size(height: int, width: int, min_size: int, max_size: int, to_nearest: bool = False) -> list[int]:
-    """The short side becomes `min_size`, unless the long one would pass `max_size`. Integers agree everywhere."""
+    """Gives the height and width with a short side of `min_size` and a long one of at most `max_size`, in integers."""
     short, long = min(height, width), max(height, width)
     sides: list[int] = []
     for side in [height, width]:
@@ -66,7 +66,7 @@ def _divided(number: int, divisor: int, to_nearest: bool) -> int:
 
 
 def size_of(images: Tensor) -> Tensor:
-    """Width and height of [..., H, W], as a float32 tensor."""
+    """Gives the width and height of [..., H, W], as a float32 tensor."""
     return torch.stack(
         [torch.full([], images.size(axis), dtype=torch.float32, device=images.device) for axis in [-1, -2]]
     )

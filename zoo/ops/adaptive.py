@@ -48,7 +48,7 @@ def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices
 
 
 def _max_pool(input: Tensor, output_size: list[int], return_indices: bool = False) -> Tensor:
-    """`adaptive_avg_pool` with maxima. `return_indices=True` adds where each lies in the flattened pooled axes."""
+    """Pools as `adaptive_avg_pool` does, with maxima. `return_indices=True` adds where each lies."""
     return _max_pool_with_indices(input, output_size)[0]
 
 

@@ -9,7 +9,7 @@ Weights = tuple[float, float, float, float]
 
 
 def encode_boxes(boxes: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
-    """The weighted dx, dy, log dw and log dh that move `references` [..., 4] onto `boxes` [..., 4]."""
+    """Gives the weighted dx, dy, log dw and log dh that move `references` [..., 4] onto `boxes` [..., 4]."""
     centre, size = _centre_and_size(boxes)
     base_centre, base_size = _centre_and_size(references)
     deltas = torch.cat([(centre - base_centre) / base_size, (size / base_size).log()], -1)
@@ -19,7 +19,7 @@ def encode_boxes(boxes: Tensor, references: Tensor, weights: Weights = (1.0, 1.0
 def decode_boxes(
     deltas: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0), limit_shrinking: bool = False
 ) -> Tensor:
-    """The inverse of `encode_boxes`, in float32 at least.
+    """Applies the deltas of `encode_boxes` to the references, in float32 at least.
 
     A side grows by a factor of 1000 / 16 at most. With `limit_shrinking` it also shrinks by no more, as in mmdetection.
     """
@@ -48,7 +48,7 @@ def area(boxes: Tensor) -> Tensor:
 
 
 def intersection(first: Tensor, second: Tensor) -> Tensor:
-    """The area shared by each of first [..., M, 4] with each of second [..., N, 4], as [..., M, N]."""
+    """Gives the area shared by each of first [..., M, 4] with each of second [..., N, 4], as [..., M, N]."""
     # Coordinates go first, so that the loops over N read adjacent numbers.
     a = first.movedim(-1, 0).unsqueeze(-1)
     b = second.movedim(-1, 0).contiguous().unsqueeze(-2)
@@ -58,7 +58,7 @@ def intersection(first: Tensor, second: Tensor) -> Tensor:
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
-    """Intersection over union, shaped like `intersection`. It is NaN between two empty boxes."""
+    """Gives the intersection over union, shaped like `intersection`. It is NaN between two empty boxes."""
     shared = intersection(first, second)
     return shared.div_((area(first).unsqueeze(-1) + area(second).unsqueeze(-2)).sub_(shared))
 

@@ -48,7 +48,7 @@ def keypoints_at(heatmaps: Tensor, boxes: Tensor, sides: Tensor, share: Tensor) 
 
 
 def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) -> Tensor:
-    """The best few [N, K, count, 2] of an S × S grid of the box's pixels: all of them, for a small box."""
+    """Gives the best few [N, K, count, 2] of an S × S grid of the box's pixels: all of them, for a small box."""
     cells = heatmaps.size(3)
     cell = torch.arange(cells, device=heatmaps.device)
     grid = _nearest_pixel(cell.float() * stride[:, :, :, None])  # [N, 1, 2, S]
@@ -72,7 +72,7 @@ def _nearest_pixel(place: Tensor) -> Tensor:
 
 
 def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-    """The best pixel within four steps of each of the spots [N, K, M, 2], and its logit [N, K, M]."""
+    """Gives the best pixel within four steps of each of the spots [N, K, M, 2], and its logit [N, K, M]."""
     cells = heatmaps.size(3)
     device = heatmaps.device
     pixels = pixels[:, :, None, :, None]
@@ -100,6 +100,6 @@ def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tup
 
 
 def _cubic(distance: Tensor) -> Tensor:
-    """Keys's kernel with a = -0.75, as in torch's bicubic resize."""
+    """Gives Keys's kernel with a = -0.75, as in torch's bicubic resize."""
     d = distance.abs().clamp(max=2.0)
     return (d - 1) * torch.where(d <= 1, (1.25 * d - 1) * d - 1, -0.75 * (d - 2) * (d - 2))

@@ -22,7 +22,7 @@ def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int], align
 
 
 def _weights(low: Tensor, high: Tensor, cells: int, pixels: int, aligned: bool) -> Tensor:
-    """How much each pixel of one axis takes from each mask cell: [N, pixels, cells]."""
+    """Gives how much each pixel of one axis takes from each mask cell, as [N, pixels, cells]."""
     pixel = torch.arange(pixels, device=low.device).float()
     if aligned:
         at = (pixel + 0.5 - low[:, None]) * cells / (high - low)[:, None].clamp(min=1e-6) - 0.5

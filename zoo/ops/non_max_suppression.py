@@ -12,7 +12,7 @@ State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' 
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    """Indices of the boxes [N, 4] that no better surviving box overlaps by more than the threshold, best first.
+    """Gives the indices of the boxes [N, 4] that no better kept box overlaps by more than the threshold, best first.
 
     Of equal scores the earlier box is better. A box scored -inf or NaN is never kept. A box with a coordinate that is
     not finite, or is 2**24 or more from 0, overlaps nothing: it is kept, and suppresses no other.
@@ -22,7 +22,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    """`nms` in which only boxes with equal `idxs` [N] compete. The ids may be any integers.
+    """Runs `nms` in which only boxes with equal `idxs` [N] compete. The ids may be any integers.
 
     As there, a box with a coordinate that is not finite, or is 2**24 or more from 0, overlaps nothing.
     """
@@ -34,14 +34,14 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 
 
 def _with_spare_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Both in float32. One more box, which is never kept, spares every runtime an empty input."""
+    """Gives both in float32, with one more box that is never kept. It spares every runtime an empty input."""
     boxes = torch.cat([boxes.float(), boxes.new_zeros([1, 4]).float()])
     scores = torch.cat([scores.float(), scores.new_full([1], float("-inf")).float()])
     return boxes, scores
 
 
 def _empty_if_out_of_range(boxes: Tensor) -> Tensor:
-    """An empty box overlaps nothing in any runtime. From 2**24 on, float32 cannot hold every whole pixel."""
+    # An empty box overlaps nothing in any runtime. From 2**24 on, float32 cannot hold every whole pixel.
     in_range = (boxes.abs() < 2.0**24).all(1, keepdim=True)  # false for NaN too
     return boxes.masked_fill(~in_range, 0.0)
 
@@ -66,9 +66,9 @@ def offset_by_group(boxes: Tensor, groups: Tensor) -> Tensor:
 
 
 def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """NMS within each row of boxes [B, N, 4] and scores [B, N], where a score of -inf marks padding.
+    """Runs NMS within each row of boxes [B, N, 4] and scores [B, N], where a score of -inf marks padding.
 
-    Gives the best `limit` survivors' indices [B, limit], and which of those are real.
+    Gives the best `limit` survivors' indices [B, limit], and which of those are valid.
     """
     boxes, scores = boxes.detach(), scores.detach()
     if not torch.jit.is_scripting():
@@ -102,7 +102,7 @@ def _captured_steps(boxes: Tensor, present: Tensor, threshold: Tensor, block: in
 
 
 def _best_first(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
-    """The order of the scores, and which places hold a candidate, with a block of padding at the end."""
+    """Gives the order of the scores, and which places hold a candidate, with a block of padding at the end."""
     present = scores > float("-inf")
     scores = scores.masked_fill(~present, float("-inf"))
     index = torch.arange(scores.size(1), device=scores.device)
@@ -144,7 +144,7 @@ def _step(
 
 
 def _settle(alive: Tensor, beats: Tensor) -> Tensor:
-    """Greedy NMS is the one fixed point of "keep what no kept box beats", reached in a few rounds."""
+    # Greedy NMS is the one fixed point of "keep what no kept box beats", reached in a few rounds.
     before = alive
     kept = _unbeaten(alive, alive, beats)
     if to_program():

@@ -80,7 +80,7 @@ class MultiScaleRoIAlign(nn.Module):
 
 
 def _join(parts: list[Tensor], place: Tensor) -> Tensor:
-    """Rows `place` of the parts put end to end, in the memory layout that `roi_align` gave them."""
+    """Gives the rows `place` of the parts put end to end, in the memory layout that `roi_align` gave them."""
     if not torch.jit.is_scripting():
         if to_onnx():
             return torch.cat(parts).index_select(0, place)

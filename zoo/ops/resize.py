@@ -17,7 +17,7 @@ def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
 
 
 def _smoothly_resized_rows(images: Tensor, height: int) -> Tensor:
-    """Each new row is a mean of the old ones within one new row of it, weighted by a triangle."""
+    """Resizes along the rows. Each is a mean of the old ones within one new row of it, weighted by a triangle."""
     old_height = images.size(2)
     scale = torch.full([], old_height, dtype=torch.float32) / torch.full([], height, dtype=torch.float32)
     reach = scale.clamp(min=1.0)

@@ -70,7 +70,7 @@ def roi_pool(
     output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
 ) -> Tensor:
-    """The maximum over each bin of each box, with corners rounded to whole pixels. A bin outside the map is 0."""
+    """Gives the maximum in each bin of each box, with corners rounded to whole pixels. A bin outside the map is 0."""
     rois = as_rois(boxes)
     height, width = pair(output_size)
     if not torch.jit.is_scripting():
@@ -88,7 +88,7 @@ def roi_pool(
 
 
 def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
-    """[K, 5] rows of image index and box."""
+    """Gives the boxes as [K, 5] rows, each led by its image's index."""
     if isinstance(boxes, Tensor):
         if boxes.dim() != 2 or boxes.size(1) != 5:
             raise ValueError(
@@ -112,7 +112,7 @@ def _table(features: Tensor) -> Tensor:
 
 
 def _bags(features: Tensor, rois: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Table rows [K * bins, taps], from each axis's pixels [K, bins, taps]."""
+    """Gives table rows [K * bins, taps], from each axis's pixels [K, bins, taps]."""
     rows = (rows + rois[:, 0, None, None].long() * features.size(2)) * features.size(3)
     return (rows[:, :, None, :, None] + columns[:, None, :, None, :]).flatten(3).flatten(0, 2)
 
@@ -133,7 +133,7 @@ def _ragged_sums(table: Tensor, rows: Tensor, row_weights: Tensor, columns: Tens
 
 
 def _taps(start: Tensor, side: Tensor, bins: int, ratio: int, limit: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, the pixels that each bin reads and their weights, both [K, bins, 2 * samples]."""
+    """Gives the pixels that each bin reads along one axis, and their weights, both [K, bins, 2 * samples]."""
     step = (side / bins)[:, None, None]
     samples = torch.full_like(step, ratio) if ratio > 0 else step.ceil()
     sample = torch.arange(ratio if ratio > 0 else _largest(samples), device=start.device)
@@ -148,7 +148,7 @@ def _taps(start: Tensor, side: Tensor, bins: int, ratio: int, limit: int) -> tup
 
 
 def _windows(first: Tensor, last: Tensor, bins: int, limit: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, each bin's pixels [K, bins, longest], with the last one repeated, and whether it has any."""
+    """Gives each bin's pixels [K, bins, longest] along one axis, with the last repeated, and whether it has any."""
     edges = torch.arange(bins + 1, device=first.device) * ((last - first + 1).clamp(min=1) / bins)[:, None]
     start = (edges[:, :-1].floor() + first[:, None]).clamp(0, limit).long()
     stop = (edges[:, 1:].ceil() + first[:, None]).clamp(0, limit).long()

@@ -7,7 +7,7 @@ from .target import to_onnx, to_program
 
 
 def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
-    """The `min(k, size)` largest values along `dim`, largest first, and their indices. Ties go to the lower index.
+    """Gives the `min(k, size)` largest values along `dim`, in order, and their indices. Ties go to the lower index.
 
     NaN ranks last, below -inf.
     """
@@ -20,7 +20,7 @@ def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
 
 
 def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
-    """Each runtime orders NaN in its own way, so none is given one to compare."""
+    # Each runtime orders NaN in its own way, so none is given one to compare.
     if not values.is_floating_point():
         return padded_topk(values, k)[1]
     is_nan = values.isnan()
@@ -33,7 +33,7 @@ def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
 
 
 def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Exactly k of the last axis. Where it is too short, the rest are -inf, with indices that are safe to gather."""
+    """Gives exactly k of the last axis. If that is too short, the rest are -inf, with indices that are safe to use."""
     shape = list(values.shape[:-1]) + [k]
     if values.is_floating_point():
         padding = values.new_full(shape, float("-inf"))
@@ -58,12 +58,12 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def batched_gather(values: Tensor, index: Tensor) -> Tensor:
-    """`values[b, index[b, i]]`, for values [B, N, C] and index [B, I]."""
+    """Gives `values[b, index[b, i]]`, for values [B, N, C] and index [B, I]."""
     return values.gather(1, index[:, :, None].expand(-1, -1, values.size(2)))
 
 
 def valid_rows(valid: Tensor) -> Tensor:
-    """Where the flattened `valid` holds. Row 0 is always among them, as runtimes differ on an empty batch."""
+    """Gives the rows in which the flattened `valid` holds, and always row 0, as runtimes differ on an empty batch."""
     flat = valid.flatten()
     rows = (flat | (torch.arange(flat.size(0), device=flat.device) == 0)).nonzero()[:, 0]
     if not torch.jit.is_scripting():

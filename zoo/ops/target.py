@@ -13,19 +13,19 @@ def to_onnx() -> bool:
 
 
 def to_program() -> bool:
-    """True under torch.export, which the ONNX exporter also uses."""
+    """Tells whether this runs under torch.export, which the ONNX exporter also uses."""
     if not torch.jit.is_scripting():
         return torch.compiler.is_exporting()
     return False
 
 
 def has_native_kernels(values: Tensor) -> bool:
-    """Eagerly on a GPU, one kernel of torchvision's replaces many small ones. Saved programs must do without them."""
+    """Tells whether torchvision's kernels may run, which is eagerly on a GPU. Saved programs do without them."""
     return values.is_cuda and not to_program()
 
 
 def plain_size(size: int) -> int:
-    """A positive size, unchanged. The exporter forgets its formula, which it would drag through every later shape."""
+    """Gives a positive size unchanged. The exporter forgets its formula, which it would drag through later shapes."""
     if not torch.jit.is_scripting():
         if isinstance(size, torch.SymInt):
             size = torch.full([], size, dtype=torch.int64).item()
@@ -34,7 +34,7 @@ def plain_size(size: int) -> int:
 
 
 def exact_product(first: Tensor, second: Tensor) -> Tensor:
-    """A matrix product that autocast leaves alone: these hold positions, which half precision would move."""
+    """Multiplies matrices outside autocast, since they hold positions, which half precision would move."""
     if not torch.jit.is_scripting():
         if torch.is_autocast_enabled(first.device.type):
             with torch.autocast(first.device.type, enabled=False):

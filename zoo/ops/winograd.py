@@ -18,7 +18,7 @@ def matrices() -> list[Tensor]:
 
 
 def is_quicker(maps: Tensor, weight: Tensor, min_channels: int = MIN_CHANNELS, min_area: int = MIN_AREA) -> bool:
-    """Than the direct form. The limits are arguments because TorchScript cannot read a module's constants."""
+    """Tells whether Winograd's form beats the direct one. TorchScript needs the limits as arguments."""
     if maps.dim() != 4 or not maps.is_cpu or maps.dtype != torch.float32 or list(weight.shape[2:]) != [3, 3]:
         return False
     channels = min(weight.size(0), weight.size(1))
@@ -29,7 +29,7 @@ def is_quicker(maps: Tensor, weight: Tensor, min_channels: int = MIN_CHANNELS, m
 
 
 def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms: list[Tensor]) -> Tensor:
-    """What `F.conv2d` gives with a padding of 1, with the channels last in memory. `transforms` are `matrices()`."""
+    """Convolves as `F.conv2d` does with a padding of 1, with the channels last. `transforms` are `matrices()`."""
     of_inputs, of_filters, of_outputs = transforms
     batch, inputs, height, width = maps.shape
     outputs = weight.size(0)
@@ -53,7 +53,7 @@ def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms:
 
 
 def _patch_places(batch: int, height: int, width: int, tile: int = 5, per_block: int = 160) -> list[Tensor]:
-    """For each block, its patches' pixels [7, 7, tiles]. The number after the last pixel's stands for padding."""
+    """Gives each block's patches' pixels [7, 7, tiles]. The number after the last pixel's stands for padding."""
     pixels = batch * height * width
     padding = [1, 1 + -width % tile, 1, 1 + -height % tile]
     places = F.pad(torch.arange(pixels).view(batch, height, width), padding, value=float(pixels))
@@ -62,7 +62,7 @@ def _patch_places(batch: int, height: int, width: int, tile: int = 5, per_block:
 
 
 def is_plain_inference() -> bool:
-    """With no gradients, no autocast, and nothing that captures the calls."""
+    """Tells whether this runs with no gradients, no autocast, and nothing that captures the calls."""
     is_captured = torch.jit.is_tracing() or torch.compiler.is_compiling()
     return not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or is_captured)
 

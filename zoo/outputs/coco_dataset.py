@@ -25,7 +25,7 @@ class CocoDataset(PreLabels):
 
     @property
     def shared_files(self) -> list[Path]:
-        """CVAT looks for boxes and masks under one name, and for skeletons under another."""
+        """Gives the annotation files. CVAT looks for skeletons under another name than boxes and masks."""
         heads = self.card.spec.heads
         kinds = ["instances"] if heads != ("keypoint",) else []
         if "keypoint" in heads:
@@ -80,7 +80,7 @@ def _lines(rows: list[dict[str, Any]]) -> bytes:
 
 
 def _write_list(file: IO[str], name: str, source: Path) -> None:
-    """A row without an id gets its number."""
+    # A row without an id gets its number.
     file.write(f',\n"{name}": [')
     with source.open() as lines:
         for number, line in enumerate(lines, 1):

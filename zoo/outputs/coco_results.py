@@ -17,7 +17,7 @@ class CocoResults(Writer):
 
     @staticmethod
     def wrote(path: Path) -> bool:
-        """Only the first row is read, since the file may be huge."""
+        """Tells whether `predict` wrote a file. Only the first row is read, since the file may be huge."""
         with path.open(encoding="utf-8", errors="replace") as file:
             start = file.read(MAX_ROW).strip()
         if start in ("", "[]"):

@@ -55,7 +55,7 @@ def move_to_earlier(folder: Path, paths: Iterable[Path], what: str, copied: Sequ
 
 @contextmanager
 def keeping_earlier(path: Path, identity: Callable[[Path], object] = sha256) -> Iterator[None]:
-    """For a block that replaces a file atomically. The earlier file is kept if its `identity` is not the new one's."""
+    """Guards a block that replaces a file atomically. The earlier file is kept if its `identity` differs."""
     if not path.is_file() or not path.stat().st_size:
         yield
         return

@@ -98,7 +98,7 @@ class FileRun:
 
     def _later(self, write: Callable[..., None], *arguments: Any) -> None:
         def unless_one_has_failed() -> None:
-            """After a failure nothing more is written, so that the journal stays true."""
+            # After a failure nothing more is written, so that the journal stays true.
             if self.has_failed_writing:
                 return
             try:
@@ -120,7 +120,7 @@ class FileRun:
 
 @contextmanager
 def _stopping_on_sigterm() -> Iterator[None]:
-    """As on Ctrl-C, so that the files are closed in good order."""
+    """Treats SIGTERM as Ctrl-C, so that the files are closed in good order."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

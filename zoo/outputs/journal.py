@@ -52,7 +52,7 @@ class Progress:
 
 class Journal:
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
-        """`job` holds all that decides the results, as plain data."""
+        """Starts a journal for a `job`, which holds all that decides the results, as plain data."""
         self.file = GrowingFile(path, _encoded({"format_version": VERSION, "job": job}))
         self.progress = Progress()
 
@@ -90,7 +90,7 @@ def read_journal(folder: Path) -> tuple[dict[str, Any], list[Line]]:
 
 
 def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -> None:
-    """What an earlier release did not record is taken to be the same."""
+    """Refuses to resume another job. What an earlier release did not record is taken to be the same."""
     changed = [key for key, value in json.loads(json.dumps(job)).items() if earlier.get(key, value) != value]
     if changed:
         raise ZooError(
@@ -100,14 +100,14 @@ def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -
 
 
 def _results_of(description: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release's description lacks the settings that are newer, so they are filled in."""
+    # An earlier release's description lacks the settings that are newer, so they are filled in.
     spec = json.loads(json.dumps(Spec.from_dict(description["spec"]).to_dict()))
     model = {"spec": spec, "recommended_threshold": description["recommended_threshold"]}
     return {"model": model, "list of class names or ids": description["labels"]}
 
 
 def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
-    """It had whole paths, no hashes of the sources, a hash of exported weights only, and polygons in `yolo`."""
+    """Migrates a journal that has whole paths, no hashes of the sources, and polygons in `yolo`."""
     _, _, description, weights_hash = job["model"]
     job = job | _results_of(description) | {"polygons in yolo": True, "drawings": job["pictures"]}
     if weights_hash:

@@ -84,7 +84,7 @@ class OutputFolder:
             writer.check_free(self.earlier_files)
 
     def _files_of_earlier_runs(self) -> list[Path]:
-        """The journal comes first, so that a half-moved run cannot be resumed. Folders of labels stay in place."""
+        # The journal comes first, so that a half-moved run cannot be resumed. Folders of labels stay in place.
         journalled: set[str] = set()
         with suppress(ZooError, OSError):
             journalled = {name for line in read_journal(self.folder)[1][-2:] for name in line.get("lengths", ())}
@@ -140,7 +140,7 @@ class OutputFolder:
         return places[sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT)) :]
 
     def remaining(self) -> list[Path]:
-        """An interrupted video comes first."""
+        """Gives the sources that are still to do. An interrupted video comes first."""
         progress = self.journal.progress
         left = [key for key in self.sources if key not in progress.done]
         return [self.sources[key] for key in sorted(left, key=lambda key: key != progress.open_source)]
@@ -185,7 +185,7 @@ class OutputFolder:
         return name
 
     def _new_id(self, result: Result, source: str) -> int:
-        """An image's place among the inputs, unless a resumed run has used that. Frames come after all those."""
+        """Gives an image's place among the inputs, unless a resumed run has used that. Frames come after all those."""
         number = self.numbers[source]
         if result.frame is None and number not in self.journal.progress.ids:
             return number
@@ -215,7 +215,7 @@ class OutputFolder:
         return self.video
 
     def finish_video(self) -> None:
-        """After its last frame."""
+        """Closes the video after its last frame."""
         source = self.journal.progress.open_source
         if source is not None:
             self._close_video()
@@ -229,7 +229,7 @@ class OutputFolder:
             video.finish(self.folder / progress.drawings[progress.open_source])
 
     def close(self) -> None:
-        """Also after an interruption, so that every file is whole."""
+        """Completes every file. It is also called after an interruption."""
         if not self.is_open:
             return
         self._close_video()
@@ -241,7 +241,7 @@ class OutputFolder:
 
 
 def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
-    """For the files of a folder or a pattern that may take in the output folder."""
+    """Drops what earlier runs wrote from the files of a folder or a pattern that takes in the output folder."""
     root = folder.resolve()
     copies = [
         root / name for name in (*FORMATS, YoloPolygons.format, YoloPoses.format) if is_prelabel_folder(root / name)

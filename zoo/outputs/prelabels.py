@@ -45,7 +45,7 @@ class PreLabels(Writer):
         self.write_labels(item)
 
     def write_description(self) -> None:
-        """The files that are about the whole set."""
+        """Writes the files that are about the whole set."""
 
     def write_labels(self, item: Item) -> None:
         raise NotImplementedError
@@ -62,7 +62,7 @@ def copy_image(item: Item, folder: Path) -> Path:
 
 
 def _copied_image(item: Item, folder: Path) -> Path:
-    """Labelling tools differ on rotation tags and rarer formats, so such an image is saved as the model saw it."""
+    # Labelling tools differ on rotation tags and rarer formats, so such an image is saved as the model saw it.
     source = item.result.path
     if source is not None and item.result.frame is None and is_plain_image(source):
         target = folder / f"{item.name}{source.suffix}"

@@ -18,7 +18,8 @@ def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
     bar = Progress(
         console=console, disable=not console.is_terminal, transient=True, redirect_stdout=sys.stdout.isatty()
     )
-    task = bar.tasks[bar.add_task("", total=total)]
+    bar.add_task("", total=total)
+    (task,) = bar.tasks
     logged = time.monotonic()
 
     def advance() -> None:

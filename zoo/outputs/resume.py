@@ -85,7 +85,7 @@ def _moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
 
 
 def _is_named_alike(source: Path, key: str, line: Line) -> bool:
-    """Version 1 of the journal lacks the name as it was given, so there the file's folder must have the same name."""
+    # Version 1 of the journal lacks the name as it was given, so there the file's folder must have the same name.
     if "given" in line:
         return source.as_posix() == line["given"]
     return _shared_ending(source.as_posix(), key) >= min(2, len(source.parts))

@@ -87,7 +87,7 @@ class Places:
         return path
 
     def find(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
-        """For a stem that this run uses only once."""
+        """Gives a free path for a stem that this run uses only once."""
         if source.resolve().parent == folder.resolve() or _belongs_to_user(folder / f"{stem}{suffix}"):
             stem += ".detections"
         path = folder / f"{stem}{suffix}"

@@ -57,6 +57,6 @@ def _lines(rows: Iterable[list[Any]]) -> bytes:
 
 
 def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a name that begins like a formula."""
+    # A spreadsheet would run a name that begins like a formula.
     is_risky = isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS)
     return f"'{cell}" if is_risky else cell

@@ -60,7 +60,7 @@ class GrowingFile:
 
 class Writer:
     def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
-        """`labels` are those of the classes that can occur."""
+        """Starts a writer for a folder. `labels` are those of the classes that can occur."""
         self.folder = folder
         self.card = card
         self.labels = labels
@@ -68,17 +68,17 @@ class Writer:
 
     @property
     def target(self) -> Path:
-        """The file or folder to tell the user of."""
+        """Gives the file or folder to tell the user of."""
         return self.growing[0].path
 
     @property
     def shared_files(self) -> list[Path]:
-        """Those that hold all the images' results, and so are changed by a run that resumes."""
+        """Gives the files that hold all the images' results, and so are changed by a run that resumes."""
         return [each.path for each in self.growing]
 
     @staticmethod
     def wrote(path: Path) -> bool:
-        """Whether a file with the name of one of its growing files looks like an earlier run's."""
+        """Tells whether a file with the name of one of its growing files looks like an earlier run's."""
         return False
 
     def check_free(self, earlier_files: Container[Path]) -> None:
@@ -93,4 +93,4 @@ class Writer:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Also after an interruption."""
+        """Completes the files. It is also called after an interruption."""

@@ -47,8 +47,10 @@ class Card:
         """Gives the description that files store."""
         document = asdict(self) | {"spec": self.spec.to_dict()}
         split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
-        document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
-        return {"format_version": FORMAT_VERSION} | document
+        if self.trained_on:
+            document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
+        given = {key: value for key, value in document.items() if value not in ("", {})}
+        return {"format_version": FORMAT_VERSION} | given
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
@@ -70,7 +72,7 @@ class Card:
 
 
 def _origin_in(document: dict[str, Any], labels: Labels) -> Origin:
-    """Release 5fcd05b stored it in the credit alone, which fine-tuning kept. A model without names was not tuned."""
+    # Release 5fcd05b stored it in the credit alone, which fine-tuning kept. A model without names was not tuned.
     for origin in get_args(Origin):
         is_credited = labels.are_numbered and document.get("credit") == f"Converted from {origin}."
         if document.get("origin") == origin or is_credited:

@@ -52,12 +52,12 @@ class Manifest:
 
     @property
     def checksum(self) -> tuple[str, str]:
-        """The algorithm, by hashlib's name, and how the file's digest starts."""
+        """Gives the algorithm, by hashlib's name, and how the file's digest starts."""
         return ("sha256", self.sha256) if self.sha256 else ("md5", self.md5)
 
 
 def list_models(pattern: str = "*") -> list[str]:
-    """The catalogue's names that match a shell-style pattern."""
+    """Gives the catalogue's names that match a shell-style pattern."""
     return sorted(path.stem for path in MODELS.glob("*.yaml") if fnmatchcase(path.stem, pattern))
 
 
@@ -66,7 +66,7 @@ def is_yaml(model: PathLike) -> bool:
 
 
 def find_spec(model: PathLike) -> Spec:
-    """The spec of a catalogue name, or of a user's YAML file."""
+    """Gives the spec of a catalogue name, or of a user's YAML file."""
     if is_yaml(model):
         return _read_spec(Path(model))
     if model not in list_models():
@@ -81,7 +81,7 @@ def _catalogue_spec(name: str) -> Spec:
 
 @cache
 def find_labels(name: str) -> Labels:
-    """One of the sets in `weights/labels`."""
+    """Gives one of the sets in `weights/labels`."""
     return Labels.from_dict(read_yaml(WEIGHTS / "labels" / f"{name}.yaml"))
 
 
@@ -104,5 +104,5 @@ def manifests() -> tuple[Manifest, ...]:
 
 
 def manifests_of(name: str) -> list[Manifest]:
-    """A model's weights, the default first."""
+    """Gives a model's weights, the default first."""
     return sorted((each for each in manifests() if name in each.models), key=lambda each: not each.default)

@@ -22,7 +22,7 @@ class Labels:
 
     @classmethod
     def numbered(cls, num_classes: int, num_keypoints: int = 0) -> Self:
-        """Stand-in names, for weights that came without any."""
+        """Gives stand-in names, for weights that came without any."""
         return cls(
             (BACKGROUND, *(f"class_{i}" for i in range(1, num_classes))),
             (None, *range(1, num_classes)),
@@ -31,11 +31,11 @@ class Labels:
 
     @property
     def are_numbered(self) -> bool:
-        """Whether the classes have only stand-in names."""
+        """Tells whether the classes have only stand-in names."""
         return self.names == self.numbered(len(self.names)).names
 
     def resized(self, num_classes: int, num_keypoints: int) -> Self:
-        """These names where their number is still right, and stand-ins where it is not."""
+        """Gives these names where their number is still right, and stand-ins where it is not."""
         labels = self
         numbered = self.numbered(num_classes, num_keypoints)
         if len(self.names) != num_classes:
@@ -56,7 +56,7 @@ class Labels:
 
 
 def class_titles(labels: Labels) -> list[str]:
-    """The names, with the id added to any that is used twice."""
+    """Gives the names, with the id added to any that is used twice."""
     uses = Counter(labels.names)
     pairs = zip(labels.names, labels.ids, strict=True)
     return [f"{name} (id {key})" if uses[name] > 1 else name for name, key in pairs]

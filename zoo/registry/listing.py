@@ -11,7 +11,7 @@ KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
 
 
 def chosen_models(pattern: str, task: str | None, finds: str | None, source: str | None, sort: str) -> list[str]:
-    """`task` and `sort` are values of KINDS. `sort` may also be "name"."""
+    """Gives the names that pass the filters, in order. `task` and `sort` are values of KINDS, or `sort` is "name"."""
     names = list_models(pattern)
     if task in ("mask", "keypoint"):
         names = [name for name in names if task in find_spec(name).heads]
@@ -33,14 +33,14 @@ def _class_names(manifest: Manifest) -> list[str]:
 
 
 def _rank(name: str, sort: str) -> tuple:
-    """Best first, among the models whose AP was measured on the same classes and images."""
+    """Gives a key that sorts best first, among the models whose AP was measured on the same classes and images."""
     manifest = manifests_of(name)[0]
     figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
     return manifest.source == "bundled", manifest.labels == "person", -figures.get(sort, 0)
 
 
 def model_tables(names: list[str]) -> dict[str, list[list[str]]]:
-    """A table under its title for each group of models whose AP can be compared. Its first row is the header."""
+    """Gives a table, with a header row, under the title of each group of models whose AP can be compared."""
     groups: dict[str, list[str]] = {}
     for name in names:
         groups.setdefault(_group_title(manifests_of(name)[0]), []).append(name)
@@ -104,7 +104,7 @@ def names_note(card: Card) -> str:
 
 
 def about(name: str) -> str:
-    """All that the catalogue says of one of its models."""
+    """Gives all that the catalogue says of one of its models."""
     known = manifests_of(name)
     lines = list(card_lines(replace(known[0].card(name), credit="")))  # the weights' own lines say more
     for manifest in known:

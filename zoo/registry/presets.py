@@ -40,7 +40,7 @@ class Preset(Checked):
 
 
 def resolve_preset(preset: PathLike | None, spec: Spec, format: str, **choices: Any) -> Preset:
-    """`choices` are Preset's fields, None where not given. With no preset, the axes that are given are fixed."""
+    """Gives the Preset for a name or file, and `choices` of its fields. With no preset, the given axes are fixed."""
     given = {key: value for key, value in choices.items() if value is not None}
     built_in = read_yaml(Path(__file__).with_name("presets.yaml"))
     if preset is None:
@@ -58,7 +58,7 @@ def resolve_preset(preset: PathLike | None, spec: Spec, format: str, **choices: 
 
 
 def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spec, format: str) -> Preset:
-    """A preset's entry with the user's choices in it."""
+    """Gives a preset's entry with the user's choices in it."""
     keys = [field.name for field in fields(Preset) if field.name != "name"]
     for key in entry:
         if key not in keys:
@@ -81,7 +81,7 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
 
 
 def _default_size(spec: Spec) -> tuple[int, int]:
-    """A 4:3 image at the model's own size."""
+    """Gives a 4:3 image at the model's own size."""
     height = spec.transform.min_size[-1]
     width = min(height * 4 // 3, spec.transform.max_size)
     return height, max(height, width)

@@ -78,6 +78,10 @@ class TransformSettings(PartSettings):
         if self.size_divisible % 32:
             raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
 
+    def scale_for(self, height: int, width: int) -> float:
+        """Gives the factor by which an image of this size is resized for inference."""
+        return min(self.min_size[-1] / min(height, width), self.max_size / max(height, width))
+
     def require_rgb(self, purpose: str) -> None:
         """Refuses a model of other channels, for a job that reads images from files."""
         if self.in_channels != 3:
@@ -123,7 +127,7 @@ class AnchorSettings(PartSettings):
 
     @property
     def levels(self) -> int:
-        """The number of levels on which anchors are placed."""
+        """Gives the number of levels on which anchors are placed."""
         return len(self.sizes) - self.skipped_levels
 
 
@@ -154,7 +158,7 @@ class RegionSettings(PartSettings):
 
     @property
     def outputs(self) -> dict[str, tuple[int, ...]]:
-        """The float32 outputs that the part adds to the graph contract, each with its shape for one detection."""
+        """Gives the float32 outputs that the part adds to the graph contract, each with its shape for one detection."""
         return {}
 
 
@@ -195,7 +199,7 @@ class BoxSettings(RegionSettings, NormSettings):
 
     @property
     def stages(self) -> dict[str, tuple[float, ...]]:
-        """Each stage's name among the layers, and its box weights. By default the n-th has n times the first's."""
+        """Gives each stage's name among the layers, and its box weights. By default the n-th's are n-fold."""
         numbers = range(2, len(self.cascade_iou_thresh) + 2)
         further = self.cascade_reg_weights or [tuple(number * each for each in self.reg_weights) for number in numbers]
         return {"box": self.reg_weights} | {f"box{number}": further[number - 2] for number in numbers}
@@ -214,7 +218,7 @@ class MaskSettings(RegionSettings, NormSettings):
 
     @property
     def size(self) -> int:
-        """The side of a mask, in cells. The predictor doubles that of the pooled features."""
+        """Gives the side of a mask, in cells. The predictor doubles that of the pooled features."""
         return 2 * self.pool_size
 
     @property

@@ -74,7 +74,7 @@ class Spec:
 
     @property
     def family(self) -> str:
-        """The heads in one word, as in the models' names."""
+        """Gives the heads in one word, as in the models' names."""
         return _family_of(self.heads)
 
     @property
@@ -83,7 +83,7 @@ class Spec:
 
     @property
     def head_outputs(self) -> dict[str, tuple[int, ...]]:
-        """The name of each output beyond the boxes, scores and labels, and its shape for one detection."""
+        """Gives the name of each output beyond the boxes, scores and labels, and its shape for one detection."""
         parts = [*(self.head_settings[name] for name in self.heads), self.box]
         return {name: shape for part in parts for name, shape in part.outputs.items()}
 
@@ -93,18 +93,18 @@ class Spec:
 
     @property
     def num_keypoints(self) -> int:
-        """The keypoints that the model gives, which are none without a keypoint head."""
+        """Gives the keypoints that the model gives, which are none without a keypoint head."""
         return self.counts["num_keypoints"] if "keypoint" in self.heads else 0
 
     @property
     def counts(self) -> dict[str, int]:
-        """The numbers from which the predictors' shapes follow."""
+        """Gives the numbers from which the predictors' shapes follow."""
         keypoints = self.head_settings["keypoint"].num_keypoints
         return {"anchors_per_cell": self.anchors.per_cell, "num_classes": self.num_classes, "num_keypoints": keypoints}
 
     @property
     def is_wide(self) -> bool:
-        """Whether its neck has enough channels to gain by Winograd's convolutions and by pooling as gathers."""
+        """Tells whether its neck has enough channels to gain by Winograd's convolutions and by pooling as gathers."""
         return self.neck.name != "none" and self.neck.channels >= 128
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def state_hash(state: Mapping[str, Any]) -> str:
-    """SHA-256 of the floating-point tensors' names and float32 values: the same from any file that holds them."""
+    """Hashes the floating-point tensors' names and float32 values, which gives the same for any file of them."""
     digest = hashlib.sha256()
     for key, value in sorted(state.items()):
         values = as_array(value)

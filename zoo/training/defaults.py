@@ -45,7 +45,7 @@ ANY_ANGLE = 0.3  # the length of the mean of the poses' directions, below which 
 
 
 def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize: bool) -> dict[str, Any]:
-    """Changes to the model."""
+    """Gives the changes that a run makes to the model's settings."""
     own, usual = spec.to_dict(), RPNSettings().to_dict() | BoxSettings().to_dict()
     settings: dict[str, Any] = {key: value for key, value in FEWER_SAMPLES.items() if own[key] == usual[key]}
     if tile:
@@ -61,7 +61,7 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
 
 
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:
-    """The defaults, with what is `given` in their place. `own` is the model before the changes, and `spec` after."""
+    """Gives the defaults, with what is `given` in their place. `own` is the model before the changes, `spec` after."""
     keys: dict[str, Any] = {}
     keys["val_pictures"] = max(MIN_VAL_IMAGES, len(records) // 5)
     keys["quarter_turns"] = bool(spec.num_keypoints) and _poses_lie_at_any_angle(records)
@@ -86,20 +86,20 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
 
 
 def chosen_backbone_factor(backbone: nn.Module) -> float:
-    """Adam's steps do not grow with the weights, so a backbone whose weights are large needs a higher rate."""
+    """Gives the backbone's share of the rate. Adam's steps do not grow with the weights, so large ones need more."""
     sizes = [float(weight.detach().square().mean().sqrt()) for weight in backbone.parameters() if weight.ndim > 1]
     return round(float(np.clip(np.median(sizes or [0]) / USUAL_WEIGHT, *BACKBONE_FACTORS)), 1)
 
 
 def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
-    """The image's height and width at the scale at which the model sees it."""
+    """Gives the image's height and width at the scale at which the model sees it."""
     if tile and max(record.height, record.width) > tile:
         return [max(1, side * _tile_side(spec) // tile) for side in (record.height, record.width)]
     return resized_size(record.height, record.width, max(spec.transform.min_size), spec.transform.max_size)
 
 
 def _tile_side(spec: Spec) -> int:
-    """In the model's pixels."""
+    """Gives a tile's side in the model's pixels."""
     return min(spec.transform.min_size[-1], spec.transform.max_size)
 
 
@@ -113,7 +113,7 @@ def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
 
 
 def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:
-    """A side that holds nearly every object, or 0 if that would be most of an image or would cut many objects."""
+    """Gives a side that holds nearly every object, or 0 if that would be most of an image or would cut many objects."""
     if np.median([_covered_share(record) for record in records]) >= CROWDED:
         return 0
     large = _size_quantile(spec, records, 0.95, lambda sides: sides.max(1))
@@ -128,7 +128,7 @@ def _covered_share(record: Record) -> float:
 
 
 def _size_quantile(spec: Spec, records: Sequence[Record], share: float, size_of: Any) -> float:
-    """Each class counts alike, as it does in AP."""
+    # Each class counts alike, as it does in AP.
     sides, labels = [], []
     for record in records:
         boxes = record.boxes[~record.crowd] * shown_size(record, spec)[0] / record.height
@@ -142,7 +142,7 @@ def _size_quantile(spec: Spec, records: Sequence[Record], share: float, size_of:
 
 
 def _poses_lie_at_any_angle(records: Sequence[Record]) -> bool:
-    """By the line between the first and the last keypoint. Upright people who face either way do not count."""
+    """Tells whether poses have no usual way up, by the line from their first keypoint to their last."""
     keypoints = np.concatenate([record.keypoints for record in records if record.keypoints is not None])
     lines = (keypoints[:, -1] - keypoints[:, 0])[(keypoints[:, 0, 2] > 0) & (keypoints[:, -1, 2] > 0)]
     lines = lines[lines[:, :2].any(1)]

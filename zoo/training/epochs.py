@@ -123,7 +123,7 @@ class Epochs:
         write_progress(run, self.folder)
 
     def _summary(self) -> dict[str, Any]:
-        """The epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
+        """Gives the epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
         records = validation_records(self.dataset.splits["val"], self.recipe.val_pictures)
         with self.trainer.autocast():
             engine = Eager(self.trainer.average, self.run.card)
@@ -142,7 +142,7 @@ class Epochs:
 
     @torch.no_grad()
     def _validation_loss(self, records: Sequence[Record]) -> float | None:
-        """Of whole images or, for a run on tiles, of one tile of each, which is the same every time."""
+        """Gives the loss on whole images or, for a run on tiles, on one tile of each, which is the same every time."""
         keys = [[Key(index, [index] if self.recipe.tile else None, progress=1)] for index in range(len(records))]
         samples = Samples(records, self.run.card.spec, self.dataset.flip, self.recipe)
         loss = Loss(self.trainer.average, self.recipe)
@@ -150,7 +150,7 @@ class Epochs:
 
 
 def validation_records(records: Sequence[Record], max_count: int) -> list[Record]:
-    """Evenly spread, and with an image of each class that those would miss. A limit of 0 keeps all."""
+    """Gives evenly spread records, with an image of each class that those would miss. A limit of 0 keeps all."""
     places = np.linspace(0, len(records) - 1, min(max_count or len(records), len(records))).round().astype(int)
     chosen = [records[place] for place in places]
     seen = {label for record in chosen for label in record.labels[~record.crowd].tolist()}

@@ -20,7 +20,7 @@ PARTS = {
 
 
 def frozen_parts(model: nn.Module, recipe: Recipe) -> list[str]:
-    """Their keys. `recipe.freeze` holds names of parts, or keys of modules."""
+    """Gives the keys of what stays as it is. `recipe.freeze` holds names of parts, or keys of modules."""
     parameters = dict(model.named_parameters())
     norms = {key: module for key, module in model.named_modules() if isinstance(module, nn.BatchNorm2d)}
     frozen = [key for key, norm in norms.items() if has_statistics(norm) and recipe.batch_size < BATCH_FOR_NORMS]

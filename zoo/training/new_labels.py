@@ -68,5 +68,5 @@ def _room_for_objects(spec: Spec, dataset: Dataset) -> dict[str, Any]:
 
 
 def has_statistics(norm: Any) -> bool:
-    """False for a batch norm that has seen no data."""
+    """Tells whether a batch norm has seen any data."""
     return bool(norm.running_mean.any())

@@ -39,14 +39,14 @@ class Placement:
         return (points - self.corner - self.shown / 2) @ self.matrix.T + np.array(self.size) / 2
 
     def boxes(self, boxes: np.ndarray) -> np.ndarray:
-        """[N, 4], uncut. A rotated one goes round the ellipse inside it, which fits better (Kalra et al., 2021)."""
+        """Places boxes [N, 4], uncut. A rotated one goes round the ellipse inside it (Kalra et al., 2021)."""
         centre = self.points((boxes[:, :2] + boxes[:, 2:]) / 2)
         half = (boxes[:, 2:] - boxes[:, :2]) / 2
         reach = np.linalg.norm(self.matrix * half[:, None, :], axis=2)
         return np.concatenate([centre - reach, centre + reach], 1)
 
     def pixels(self, image: Tensor, mode: InterpolationMode) -> Tensor:
-        """Of [C, H, W]. It is resized without smoothing, as the model does."""
+        """Places an image [C, H, W]. It is resized without smoothing, as the model does."""
         left, top, width, height = map(int, (*self.corner, *self.shown))
         pixels = F.resized_crop(image, top, left, height, width, self.resized[::-1].tolist(), mode, antialias=False)
         flipped_axes = [axis for axis, flips in zip((2, 1), self.flips, strict=True) if flips]
@@ -97,7 +97,7 @@ def _rotation(degrees: float) -> np.ndarray:
 
 
 def mosaic_cells(size: tuple[int, int], random: np.random.Generator) -> list[tuple[int, int, int, int]]:
-    """Four parts of a canvas, each as x1, y1, x2, y2."""
+    """Gives four parts of a canvas, each as x1, y1, x2, y2."""
     width, height = size
     x, y = (random.uniform(0.3, 0.7, 2) * size).round().astype(int).tolist()
     cells = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]

@@ -23,11 +23,11 @@ class Processes:
 
     @property
     def is_first(self) -> bool:
-        """True for the one process that prints, validates and writes."""
+        """Tells whether this is the one process that prints, validates and writes."""
         return self.rank == 0
 
     def share(self, data: bytes) -> bytes:
-        """The first process's bytes, so that other machines need not see its folder."""
+        """Gives the first process's bytes, so that other machines need not see its folder."""
         if self.count == 1:
             return data
         length = torch.tensor(len(data), device=self.device)
@@ -39,7 +39,7 @@ class Processes:
         return buffer.cpu().numpy().tobytes()
 
     def agree(self, number: float) -> float:
-        """The first process's number."""
+        """Gives the first process's number."""
         if self.count == 1:
             return number
         value = torch.tensor(number, dtype=torch.float64, device=self.device)

@@ -65,7 +65,7 @@ class Recipe(Checked):
 
     @property
     def step_size(self) -> int:
-        """The samples that one process takes for one step of the optimiser."""
+        """Gives the samples that one process takes for one step of the optimiser."""
         return self.batch_size * self.accumulate
 
     @property
@@ -77,23 +77,23 @@ class Recipe(Checked):
         return self.epochs * self.steps_per_epoch
 
     def length(self, step: int, seconds: float) -> float:
-        """The steps of the whole run: those of its epochs or, if fewer, those that its time allows at this pace."""
+        """Gives the steps of the whole run: those of its epochs or, if fewer, what its time allows at this pace."""
         by_time = step * self.time / seconds if self.time and step and seconds else math.inf
         return max(step, min(self.steps or math.inf, by_time))
 
     def progress(self, step: int, seconds: float = 0.0) -> float:
-        """From 0 to 1."""
+        """Gives the share of the run that is done, from 0 to 1."""
         return step / self.length(step, seconds)
 
     def rate(self, step: int, seconds: float = 0.0) -> float:
-        """A linear warm-up, then half a cosine."""
+        """Gives the learning rate, which follows a linear warm-up and then half a cosine."""
         steps = self.length(step, seconds)
         warm_up_steps = max(1, min(WARM_UP_SHARE * steps, MAX_WARM_UP))
         warm = min(1, (step + 1) / warm_up_steps)
         return self.lr * warm * (FINAL_SHARE + (1 - FINAL_SHARE) * (1 + math.cos(math.pi * step / steps)) / 2)
 
     def averaging(self, step: int) -> float:
-        """This step's share in the averaged weights, which so remember about the last tenth of the steps taken."""
+        """Gives this step's share in the averaged weights, which remember about the last tenth of the steps."""
         return max(10 / (step + 10), 2e-4)
 
 

@@ -30,7 +30,7 @@ class TrainingOptions(NamedTuple):
 
 
 def read_options(file: PathLike | None, keywords: Mapping[str, Any]) -> TrainingOptions:
-    """A keyword that is not the recipe's is the model's."""
+    """Reads a recipe file and the keywords over it. A keyword that is not the recipe's is the model's."""
     from_file = _read_file(Path(file)) if file is not None else TrainingOptions({}, {})
     own = {key: value for key, value in keywords.items() if key in (*KEYS, "augment")}
     settings = {key: value for key, value in keywords.items() if key not in own}

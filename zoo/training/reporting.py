@@ -69,7 +69,7 @@ def draw_samples(engine: Engine, records: Sequence[Record], folder: Path, tile: 
 
 
 def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
-    """Samples like those of the run, from its start to its end."""
+    """Draws samples like those of the run, from its start to its end."""
     drawings = []
     for number in range(AUGMENTED_SAMPLES):
         share = number / AUGMENTED_SAMPLES

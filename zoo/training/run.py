@@ -154,7 +154,7 @@ def _begin_run(
 
 
 def _chosen_settings(source: Any, spec: Spec, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
-    """Only a catalogue model's size was not its user's choice."""
+    # Only a catalogue model's size was not its user's choice.
     records = dataset.splits["train"]
     is_name = isinstance(source, str) and source in list_models()
     may_resize = is_name and not {"min_size", "max_size"} & set(options.settings) and _has_objects(records)
@@ -216,14 +216,9 @@ def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new:
 
 
 def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
-    spec = run.card.spec
     recipe = run.recipe
-    anchor_sizes = [size for level in spec.anchors.sizes for size in level]
-    if recipe.tile:  # box sizes in an image that is shrunk whole would mislead
-        anchor_sizes = []
-    print(
-        summarise(dataset, anchor_sizes, spec.transform.min_size[-1], spec.transform.max_size, MAX_FAULTS), end="\n\n"
-    )
+    # With tiles, the sizes of boxes in an image that is shrunk whole would mislead.
+    print(summarise(dataset, None if recipe.tile else run.card.spec, MAX_FAULTS), end="\n\n")
     if left_out := len(labelled.records) - len(dataset.records):
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
     if _holds_out(labelled, dataset):

@@ -56,7 +56,7 @@ class RunRecord:
 
     @property
     def best(self) -> dict[str, Any]:
-        """The epoch with the highest AP; of equals, the last."""
+        """Gives the epoch with the highest AP, or the last of equal ones."""
         return max(reversed(self.epochs), key=lambda epoch: epoch["AP"])
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
@@ -81,7 +81,7 @@ class RunRecord:
 
 
 def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRecord, dict[str, Tensor]] | None:
-    """The run to go on with, and its tensors. Only the first process looks into the folder."""
+    """Gives the run to go on with, and its tensors. Only the first process looks into the folder."""
     text = content = b""
     if processes.is_first and resume and (folder / STATE).is_file():
         text = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
@@ -96,7 +96,7 @@ def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRe
 
 
 def check_free(folder: Path) -> None:
-    """A new run may overwrite nothing."""
+    """Refuses a folder in which a new run would overwrite anything."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder}: the output must be a folder.")
     for name in (STATE, BEST, EXPORT, METRICS, CURVES, SAMPLES, REPORT):
@@ -106,7 +106,7 @@ def check_free(folder: Path) -> None:
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Changes with the images' names, their splits and their labels, but not when the folder is moved."""
+    """Hashes the images' names, their splits and their labels. Moving the folder does not change it."""
     digest = hashlib.sha256(ascii(dataset.labels.names).encode())
     for split in ("train", "val"):
         for record in dataset.splits[split]:

@@ -40,7 +40,7 @@ class Samples(torch.utils.data.Dataset):
     def __init__(
         self, records: Sequence[Record], spec: Spec, flip: tuple[int, ...] | None, recipe: Recipe, keeps: bool = False
     ) -> None:
-        """With `keeps`, images stay in memory once they are decoded, as far as there is room."""
+        """Takes the records. With `keeps`, decoded images stay in memory as far as there is room."""
         self.records = records
         self.spec = spec
         self.flip = flip
@@ -99,7 +99,7 @@ class Samples(torch.utils.data.Dataset):
         return self._placed(index, random_placement(sides, scales, size, focus, may_mirror, recipe, random))
 
     def _focus(self, record: Record, random: np.random.Generator) -> np.ndarray | None:
-        """The box of an object to show. One of a rare class is likelier."""
+        """Gives the box of an object to show. One of a rare class is likelier."""
         rows = np.flatnonzero(~record.crowd)
         if not len(rows) or random.random() >= FOCUSED_SHARE:
             return None
@@ -109,7 +109,7 @@ class Samples(torch.utils.data.Dataset):
     def _mosaic(
         self, index: int, size: tuple[int, int], scale: float, recipe: Recipe, random: np.random.Generator
     ) -> Sample:
-        """Parts of this image and three others."""
+        """Gives parts of this image and three others."""
         width, height = size
         canvas = torch.empty(3, height, width, dtype=torch.uint8)
         targets = []
@@ -163,7 +163,7 @@ class Samples(torch.utils.data.Dataset):
 
 
 def _scaled(side: int, scale: float) -> int:
-    """A smaller canvas ends where the model's padding would."""
+    # A smaller canvas ends where the model's padding would.
     return side if scale == 1 else min(side, max(32, round(side * scale / 32) * 32))
 
 
@@ -172,7 +172,7 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def _covered(image: Tensor, random: np.random.Generator) -> Tensor:
-    """With small patches from elsewhere in it, so that hidden keypoints are learnt too."""
+    """Covers parts of an image with small patches from elsewhere in it, so that hidden keypoints are learnt too."""
     sides = np.array(image.shape[1:])
     covered = image.clone()
     for _ in range(PATCHES):
@@ -183,7 +183,7 @@ def _covered(image: Tensor, random: np.random.Generator) -> Tensor:
 
 
 def epoch_batches(records: Sequence[Record], recipe: Recipe, epoch: int, rank: int) -> Iterator[list[Key]]:
-    """One process's keys for each step of an epoch. Upright images go together, which saves padding."""
+    """Yields one process's keys for each step of an epoch. Upright images go together, which saves padding."""
     random = np.random.default_rng([recipe.seed, epoch])
     places = recipe.steps_per_epoch * recipe.processes * recipe.step_size
     order = np.resize(random.permutation(len(records)), places).tolist()

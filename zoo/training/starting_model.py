@@ -36,7 +36,7 @@ def starting_model(
 def check_same_start(
     run: RunRecord, folder: Path, model: Any, weights: PathLike | None, settings: dict[str, Any]
 ) -> None:
-    """A setting may be left out, and the run's own checkpoint may stand for the model."""
+    """Refuses to resume with another model. A setting may be left out, and the run's checkpoint may be named."""
     _, start = starting_model(model, weights, settings)
     spec = run.card.spec
     wanted = spec.override(

@@ -49,7 +49,7 @@ class Loss(nn.Module):
 
 class Trainer:
     def __init__(self, model: RCNN, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None) -> None:
-        """`frozen` names the parameters and batch norms that stay as they are. A resumed run passes its own."""
+        """Prepares a model. `frozen` names the parameters and norms that stay as they are, in a resumed run."""
         self.frozen = frozen_parts(model, recipe) if frozen is None else list(frozen)
         for key, value in model.named_parameters():
             value.requires_grad_(key not in self.frozen)
@@ -87,7 +87,7 @@ class Trainer:
             return learner([image.to(device) for image, _ in batch], targets)
 
     def advance(self, samples: Sequence[Sample], seconds: float = 0.0) -> float | None:
-        """One step, and its loss. One whose gradient is not finite changes no weight and gives None.
+        """Takes one step and gives its loss. If the gradient is not finite, it changes no weight and gives None.
 
         `seconds` is how long the run has taken so far.
         """
@@ -116,7 +116,7 @@ class Trainer:
         return loss.item() if finite else None
 
     def _add_gradients(self, samples: Sequence[Sample]) -> Tensor:
-        """Batch by batch. Processes exchange gradients only after the last."""
+        """Adds up the gradients batch by batch. Processes exchange them only after the last."""
         starts = range(0, len(samples), self.recipe.batch_size)
         losses = []
         for start in starts:

@@ -28,14 +28,14 @@ MIN_PROPOSALS = 20
 
 class Candidates:
     def __init__(self, model: ResolvedModel, calibration: list[Probe], folder: Path, threads: int | None) -> None:
-        """The files in `folder` are not validated. The one that is chosen is exported anew."""
+        """Takes the model, and a `folder` for files that are not validated. The chosen one is exported anew."""
         self.model = model
         self.calibration = calibration
         self.folder = folder
         self.threads = threads
 
     def settings(self, choice: Choice) -> dict[str, Any]:
-        """Those that differ from the model's."""
+        """Gives the settings in which a choice differs from the model."""
         spec = self.model.card.spec
         settings: dict[str, Any] = {}
         if choice.size != 1:

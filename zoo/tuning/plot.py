@@ -10,7 +10,7 @@ from .search import Choice, Trial
 
 
 def plot_trials(trials: list[Trial], chosen: Choice, max_loss: float, path: Path) -> Path:
-    """A panel for each kind of AP. The points are numbered as the printed rows are, and the first is the baseline."""
+    """Plots a panel for each kind of AP. The points are numbered as the printed rows are, the baseline first."""
     baseline = trials[0]
     figure = Figure(figsize=(2 + 4.5 * len(baseline.ap), 4.5), layout="constrained")
     for axes, kind in zip(figure.subplots(1, len(baseline.ap), squeeze=False)[0], baseline.ap, strict=True):

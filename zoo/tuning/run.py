@@ -113,7 +113,7 @@ def _in_words(candidates: Candidates, choice: Choice) -> str:
 
 
 def _exported(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any] | None:
-    """None if it fails validation, which int8 can do while it keeps its AP."""
+    """Exports a choice and gives its report, or None if it fails validation, as int8 can while it keeps its AP."""
     try:
         return _export(candidates, choice, output)
     except Disagreement as error:
@@ -128,7 +128,7 @@ def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, A
 
 
 def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
-    """The two take turns, since the trials were timed minutes apart."""
+    # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
     inputs = [{"images": read_image(record.path)[None]} for record in records[:TIMED_IMAGES]]
     before, after = interleaved(engines, inputs, rounds=3).values()

@@ -27,12 +27,12 @@ class Trial(NamedTuple):
     ap: dict[str, float]  # of boxes, and of what the heads give
 
     def loss(self, baseline: "Trial") -> float:
-        """In the kind of AP that falls most."""
+        """Gives the loss against the baseline, in the kind of AP that falls most."""
         return max(baseline.ap[kind] - self.ap[kind] for kind in baseline.ap)
 
 
 def search(measure: Callable[[Choice], Trial], steps: Mapping[str, Iterable[Any]], max_loss: float) -> list[Trial]:
-    """All that was measured, the baseline first. `steps` has the values for each axis, the mildest first.
+    """Gives every trial, the baseline first. `steps` has the values for each axis, the mildest first.
 
     Each axis is tried alone. Those trials predict every combination, and the most promising ones are measured.
     """
@@ -61,7 +61,7 @@ def search(measure: Callable[[Choice], Trial], steps: Mapping[str, Iterable[Any]
 
 
 def within(trials: list[Trial], max_loss: float) -> list[Trial]:
-    """Those that lose no more than this and are quicker than the baseline, the quickest first."""
+    """Gives the trials that lose no more than this and are quicker than the baseline, the quickest first."""
     baseline = trials[0]
     good = [each for each in trials if each.loss(baseline) <= max_loss and each.seconds < MIN_GAIN * baseline.seconds]
     return sorted(good, key=lambda trial: trial.seconds)
@@ -70,7 +70,7 @@ def within(trials: list[Trial], max_loss: float) -> list[Trial]:
 def _most_promising(
     usable: dict[str, list[Trial]], baseline: Trial, allowed: float, trials: dict[Choice, Trial]
 ) -> tuple[Choice | None, float]:
-    """The quickest untried combination, if times multiply and losses add up, and its predicted loss."""
+    """Gives the quickest untried combination, if times multiply and losses add up, and its predicted loss."""
     candidates = []
     for parts in product(*usable.values()):
         choice = Choice(**{axis: getattr(part.choice, axis) for axis, part in zip(usable, parts, strict=True)})

@@ -46,7 +46,7 @@ def load_labelled(
 
 
 def judge_accuracy(engine: Engine, fp32_engine: Engine | None, labelled: LabelledData) -> dict[str, Any]:
-    """The report's entry. `fp32_engine` is None for a file that is in float32 itself."""
+    """Gives the report's entry. `fp32_engine` is None for a file that is in float32 itself."""
     figures = _average_precisions(engine, labelled)
     entry: dict[str, Any] = {"pictures": len(labelled.records), "AP": figures}
     if fp32_engine is None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.box_iou import overlaps
 from ..inference.engine import Arrays
+from ..media.box_iou import box_iou
 from .pairing import differences, gaps, keypoint_gaps, paired, row_of
 from .report import Disagreement
 
@@ -66,7 +66,7 @@ class DriftJudge:
 
 
 def changed_by_batch(found: Arrays, alone: Arrays) -> int:
-    """How many of an image's detections in a batch are not the ones that the same file gives for it alone."""
+    """Counts an image's detections in a batch that are not the ones that the same file gives for it alone."""
     changed = 0
     for difference in differences(found, alone):
         if difference.found_row is None or difference.expected_row is None or difference.output in ("boxes", "scores"):
@@ -80,7 +80,7 @@ def changed_by_batch(found: Arrays, alone: Arrays) -> int:
 
 
 def describe_bias(found: Arrays, expected: Arrays) -> str | None:
-    """For an image that has failed: the shift or scale that most of its boxes share, if there is one."""
+    """Describes the shift or scale that most boxes of an image that has failed share, if there is one."""
     errors = _box_errors(found, expected)
     if len(errors) < 2:
         return None
@@ -92,7 +92,7 @@ def describe_bias(found: Arrays, expected: Arrays) -> str | None:
 
 
 def _is_shared(errors: np.ndarray) -> bool:
-    """Whether their median is more than three standard errors from 0, which scatter alone seldom gives."""
+    """Tells whether their median is more than three standard errors from 0, which scatter alone seldom gives."""
     median = np.median(errors)
     deviation = 1.48 * np.median(np.abs(errors - median))  # the standard one, were they normal
     standard_error = 1.25 * deviation / np.sqrt(len(errors))
@@ -106,7 +106,7 @@ def _bias_text(name: str, value: float) -> str:
 
 
 def _box_errors(found: Arrays, expected: Arrays) -> np.ndarray:
-    """The BIASES of each pair of boxes, as [N, 4]."""
+    """Gives the BIASES of each pair of boxes, as [N, 4]."""
     pairs = paired(found, expected)
     ours = found["boxes"][list(pairs.values())].astype(float)
     theirs = expected["boxes"][list(pairs)].astype(float)
@@ -116,10 +116,10 @@ def _box_errors(found: Arrays, expected: Arrays) -> np.ndarray:
 
 
 def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
-    """Between two single detections, by the keys of FLOORS."""
+    """Gives the closeness of two single detections, by the keys of FLOORS."""
     box = expected["boxes"]
     gap = gaps(found, expected)
-    measures = {"box_iou": overlaps(found["boxes"][None], box[None]).item(), "score_closeness": 1 - gap["score"].size}
+    measures = {"box_iou": box_iou(found["boxes"][None], box[None]).item(), "score_closeness": 1 - gap["score"].size}
     if "mask" in gap:
         measures["mask_iou"] = 1 - gap["mask"].size
     if "keypoints" in expected:
@@ -130,6 +130,6 @@ def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
 
 
 def _clearest(detections: Arrays) -> list[int]:
-    """Those that score at least half as much as the best."""
+    """Gives the detections that score at least half as much as the best."""
     scores = detections["scores"][:CLEAR_DETECTIONS]
     return np.flatnonzero(scores >= 0.5 * scores.max(initial=0)).tolist()

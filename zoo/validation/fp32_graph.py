@@ -19,7 +19,7 @@ class UnknownWeights(Disagreement):
 
 
 def restore_fp32(proto: onnx.ModelProto, exact_weights: Sequence[np.ndarray]) -> None:
-    """In place. Each rounded weight becomes the exact one that it was made from, and activations stay in float32."""
+    """Replaces each rounded weight, in place, by the exact one that it was made from. Activations stay in float32."""
     graph = proto.graph
     for name in rounded_outside_layers(graph):
         raise Disagreement(f"it rounds {name}, where all but the layers must stay in fp32", stage="the graph")
@@ -47,7 +47,7 @@ def restore_fp32(proto: onnx.ModelProto, exact_weights: Sequence[np.ndarray]) ->
 
 
 def _dequantised(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> tuple[np.ndarray, np.ndarray]:
-    """A weight's values, and the step between the values that it can take."""
+    """Gives a weight's values, and the step between the values that it can take."""
     whole, step, *zero_point = (numpy_helper.to_array(tensors[name]) for name in node.input)
     shape = [1 for _ in whole.shape]
     if step.size > 1:
@@ -60,14 +60,14 @@ def _dequantised(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> tuple
 
 
 def _stands_for_relu(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> bool:
-    """The quantiser drops a ReLU but keeps its output's name: a range that starts at 0 does the same."""
+    # The quantiser drops a ReLU but keeps its output's name: a range that starts at 0 does the same.
     if node.op_type != "QuantizeLinear" or not node.input[0].startswith("relu"):
         return False
     return not numpy_helper.to_array(tensors[node.input[2]]).any()
 
 
 def _original(name: str, rounded: np.ndarray, reach: np.ndarray, exact_weights: Sequence[np.ndarray]) -> np.ndarray:
-    """Found by value, since the passes over a graph rename and repeat tensors."""
+    """Finds a rounded tensor's original by value, since the passes over a graph rename and repeat tensors."""
     step = max(1, rounded.size // SAMPLE)
     sample = rounded.ravel()[::step].astype(np.float32)
     candidates = [each for each in exact_weights if each.shape == rounded.shape and each.dtype == np.float32]

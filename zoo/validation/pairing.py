@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inference.box_iou import overlaps
 from ..inference.engine import Arrays
+from ..media.box_iou import box_iou
 from ..media.masks import paste_window
 
 PIXELS = 0.05
@@ -36,12 +36,12 @@ class Difference(NamedTuple):
 
 
 def same_label_overlaps(first: Arrays, second: Arrays) -> np.ndarray:
-    """The IoU of each detection of one side with each of the other, or 0 where their labels differ."""
-    return overlaps(first["boxes"], second["boxes"]) * (first["labels"][:, None] == second["labels"])
+    """Gives the IoU of each detection of one side with each of the other, or 0 where their labels differ."""
+    return box_iou(first["boxes"], second["boxes"]) * (first["labels"][:, None] == second["labels"])
 
 
 def paired(found: Arrays, expected: Arrays, min_iou: float = 0.5) -> dict[int, int]:
-    """The row of `found` for each row of `expected` that has one: of the same label, best overlap first."""
+    """Gives the row of `found` for each row of `expected` that has one: of the same label, best overlap first."""
     quality = same_label_overlaps(expected, found)
     candidates = sorted(np.argwhere(quality >= min_iou).tolist(), key=lambda at: -quality[*at])
     pairs: dict[int, int] = {}
@@ -56,7 +56,7 @@ def row_of(detections: Arrays, row: int) -> Arrays:
 
 
 def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
-    """Between two single detections, in all but their keypoints. The keys are those of the report."""
+    """Gives the gaps between two single detections, in all but their keypoints, under the report's keys."""
     sizes = {}
     for name in expected:
         if name == "boxes":
@@ -75,12 +75,12 @@ def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
 
 
 def first_excess(found: Arrays, expected: Arrays) -> Gap | None:
-    """The first gap between two single detections that is past its tolerance."""
+    """Gives the first gap between two single detections that is past its tolerance."""
     return next((gap for gap in gaps(found, expected).values() if not gap.size <= gap.tolerance), None)
 
 
 def keypoint_gaps(found: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """Between two single detections, for each keypoint: in pixels, and in confidence."""
+    """Gives the gaps between two single detections for each keypoint, in pixels and in confidence."""
     moved = np.abs(found["keypoints"] - expected["keypoints"]) if "keypoints" in expected else np.zeros((0, 3))
     return moved[:, :2].max(1), moved[:, 2]
 
@@ -91,7 +91,7 @@ def wrong_keypoints(found: Arrays, expected: Arrays) -> frozenset[int]:
 
 
 def differences(found: Arrays, expected: Arrays) -> Iterator[Difference]:
-    """One for each detection that is outside the tolerances."""
+    """Yields a difference for each detection that is outside the tolerances."""
     pairs = paired(found, expected)
     for row in range(len(expected["scores"])):
         theirs = row_of(expected, row)
@@ -114,7 +114,7 @@ def differences(found: Arrays, expected: Arrays) -> Iterator[Difference]:
 
 
 def gaps_within_tolerance(found: Arrays, expected: Arrays) -> Iterator[tuple[str, float]]:
-    """The gaps of the detections and keypoints that agree, under the report's keys."""
+    """Yields the gaps of the detections and keypoints that agree, under the report's keys."""
     for expected_row, found_row in paired(found, expected).items():
         ours = row_of(found, found_row)
         theirs = row_of(expected, expected_row)
@@ -132,7 +132,7 @@ def _largest(errors: np.ndarray) -> float:
 
 
 def _mask_iou(found: np.ndarray, expected: np.ndarray, box: np.ndarray, aligned: bool) -> float:
-    """Both are taken in one box, whose own error is judged apart. A cell within SCORE of a half counts for neither."""
+    """Gives two masks' IoU in one box, whose error is judged apart. A cell within SCORE of a half does not count."""
     if found.dtype == bool and expected.dtype != bool:
         window, probabilities = paste_window(expected, box, (found.shape[0], found.shape[1]), aligned)
         expected = np.zeros(found.shape, np.float32)

@@ -35,7 +35,7 @@ class Probe:
 
 
 def photos(samples: Any, max_count: int) -> list[Probe]:
-    """Up to `max_count` of the user's images, evenly spread, or else ours. Names stay out, as the report is shared."""
+    """Gives up to `max_count` of the user's images, or else ours. Their names stay out, as the report is shared."""
     if samples is None:
         return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
     images: list[Any] = list(each_source(samples))
@@ -51,7 +51,7 @@ def photos(samples: Any, max_count: int) -> list[Probe]:
 
 
 def crops(images: list[Probe], count: int) -> Iterator[Probe]:
-    """Further views of the images in turn, each with 1% more cut from every edge."""
+    """Yields further views of the images in turn, each with 1% more cut from every edge."""
     for percent, probe in enumerate(islice(cycle(images), count), 1):
         height, width = probe.image.shape[:2]
         top = height * percent // 100
@@ -86,7 +86,7 @@ def one_by_one(images: Iterable[Probe], preset: Preset) -> Iterator[list[Probe]]
 
 
 def _in_presets_batch(groups: Iterable[list[Probe]], preset: Preset) -> Iterator[list[Probe]]:
-    """Groups of one size each, cut or filled up to a fixed batch."""
+    """Yields groups of one size each, cut or filled up to a fixed batch."""
     random = np.random.default_rng(0)
     for probes in groups:
         count = preset.batch or len(probes)

@@ -24,7 +24,7 @@ class Reference:
         self.results: dict[tuple, Arrays] = {}
 
     def __call__(self, probe: Probe, thresholds: dict[str, float], nudge: int | None = None) -> Arrays:
-        """Each even nudge draws new noise, and the odd one after it goes the opposite way."""
+        """Gives the model's result. Each even nudge draws new noise, and the odd one after it goes the opposite way."""
         key = probe, tuple(thresholds.values()), nudge
         if key not in self.results:
             image = probe.image
@@ -51,7 +51,7 @@ class Reference:
         return found
 
     def own_forward_changes(self, probe: Probe) -> str | None:
-        """How calling the model differs from running its parts, which are all that a file holds."""
+        """Says how calling the model differs from running its parts, which are all that a file holds."""
         model = self.model
         images = [torch.tensor(probe.image.copy()).permute(2, 0, 1) / 255]
         with running():

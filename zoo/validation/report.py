@@ -30,7 +30,7 @@ def contract_lines(contract: Contract) -> Iterator[str]:
 
 
 def report_lines(report: dict[str, Any]) -> Iterator[str]:
-    """Also for the reports in earlier releases' files, which lack some of these keys."""
+    """Yields the lines of a report. Those in earlier releases' files lack some of the keys."""
     if report.get("other_weights"):
         runtime = report["template_validated_in"]
         yield f"Not compared with its model. Its graph was validated with other weights, in {runtime}."

@@ -19,7 +19,7 @@ class Stage(NamedTuple):
 
 
 def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, output: str) -> Stage:
-    """`found` is the file's trace for a batch, and `expected` eager's for its image `row`. `output` has failed."""
+    """Names the first stage in which the file's trace `found` differs, in its `row`, from eager's `expected`."""
     resized = _padded_like(found.resized[row], expected.resized[0])
     if evidence := _tensor_gap("the resized image", resized, expected.resized[0], TOLERANCE):
         return Stage("resizing", evidence)
@@ -43,7 +43,7 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
 
 
 def _padded_like(image: np.ndarray, padded: np.ndarray) -> np.ndarray:
-    """In a file of one size, the exporter leaves the padding to the first convolution."""
+    # In a file of one size, the exporter leaves the padding to the first convolution.
     return np.pad(image, [(0, max(0, wanted - size)) for size, wanted in zip(image.shape, padded.shape, strict=True)])
 
 

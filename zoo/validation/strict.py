@@ -24,7 +24,7 @@ class StrictJudge:
         self.largest_gaps: dict[str, float] = {}
 
     def add(self, probe: Probe, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays]) -> None:
-        """`nudged(n)` is the model's result under the n-th nudge. The first is aimed, and the others are noise."""
+        """Judges one image. `nudged(n)` is the model's result under the n-th nudge: first an aimed one, then noise."""
 
         def nudged_results() -> Iterator[Arrays]:
             return map(nudged, range(1 + (PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES)))
@@ -68,7 +68,7 @@ class StrictJudge:
 
 
 def _check_flat_image(probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays]) -> None:
-    """Here each place is like the next, so the model itself sets the limit: the most that one nudge changes."""
+    """Judges a flat image, where each place is like the next. The limit is the most that one nudge changes."""
     for result in nudged:
         if len(list(differences(result, expected))) >= len(ties):
             return

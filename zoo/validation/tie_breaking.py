@@ -30,7 +30,7 @@ SCORE_ROUNDING = 1e-5
 
 @contextmanager
 def ties_broken_like(model: RCNN, found: Arrays, objectness: list[np.ndarray]) -> Iterator[None]:
-    """`found` holds a file's detections for one image, and `objectness` its RPN's logits for each level, if known."""
+    """Has the model break its ties as in a file's detections `found`, and its RPN's logits `objectness` if known."""
     breaker = _TieBreaker(found, objectness)
     hook = model.rpn.head.register_forward_hook(breaker.rank_anchors)
     vars(model.roi_heads)["second_stage"] = partial(breaker.second_stage, model.roi_heads.second_stage)
@@ -48,7 +48,7 @@ class _TieBreaker:
         self.scale = torch.ones(2)  # from the resized image's pixels to the file's, as x and y
 
     def rank_anchors(self, head: nn.Module, inputs: tuple, outputs: Any) -> Any:
-        """These logits only rank the anchors, so the file's take their place where the two are equal to rounding."""
+        """Takes the file's logits where they equal the model's to rounding, since they only rank the anchors."""
         logits, deltas = outputs
         logits = list(logits)
         for level, values in enumerate(self.objectness[: len(logits)]):
@@ -71,7 +71,7 @@ class _TieBreaker:
         self.scale = inputs[4][0]
 
     def _select(self, select: Callable, scores: Tensor, boxes: Tensor, *thresholds: Tensor) -> tuple[Tensor, ...]:
-        """Scores are [1, R, C] and boxes [1, R, C, 4]. The file's boxes rank a little higher, and the others lower."""
+        """Selects from scores [1, R, C] and boxes [1, R, C, 4], with the file's boxes ranked a little higher."""
         ranks = scores - SCORE_ROUNDING
         for box, score, label in zip(self.found["boxes"], self.found["scores"], self.found["labels"], strict=True):
             if not 0 < label <= scores.size(2):

@@ -14,7 +14,7 @@ RIVAL = 0.3  # the overlap from which another box may have taken a detection's p
 def ties_behind(
     difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays]
 ) -> int | None:
-    """How many ties it takes to explain the difference, or None if the nudges do not explain it."""
+    """Counts the ties that explain the difference, or gives None if the nudges do not explain it."""
     if difference.found_row is None:
         is_shown = any(_lacks_it_too(difference, found, expected, nudged) for nudged in nudged_results)
         return 1 if is_shown else None
@@ -39,7 +39,7 @@ def ties_behind(
 
 
 def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:
-    """The nudged detection that agrees with the file's, within the tolerances, in all but its keypoints."""
+    """Gives the nudged detection that agrees with the file's, within the tolerances, in all but its keypoints."""
     for row in np.flatnonzero(_overlaps(detection, nudged) > 0).tolist():
         twin = row_of(nudged, row)
         if first_excess(detection, twin) is None:
@@ -48,14 +48,14 @@ def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:
 
 
 def _keeps_expected_row(difference: Difference, expected: Arrays, nudged: Arrays) -> bool:
-    """If so, the file's detection has not replaced the expected one: that one is simply lost."""
+    # If so, the file's detection has not replaced the expected one: that one is simply lost.
     if difference.expected_row is None:
         return False
     return _twin_in(nudged, row_of(expected, difference.expected_row)) is not None
 
 
 def _lacks_it_too(difference: Difference, found: Arrays, expected: Arrays, nudged: Arrays) -> bool:
-    """Whatever the nudged model has in the lost detection's place, be it that detection moved, the file must have."""
+    # Whatever the nudged model has in the lost detection's place, be it that detection moved, the file must have.
     assert difference.expected_row is not None
     if len(found["scores"]) < len(nudged["scores"]):
         return False

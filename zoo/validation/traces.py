@@ -51,7 +51,7 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
 
 
 def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
-    """The first convolution reads the resized batch, and each pooler is one RoiAlign for each level."""
+    """Traces a file. Its first convolution reads the resized batch, and a pooler is one RoiAlign for each level."""
     import onnxruntime
 
     proto = read_onnx(path)[0]
@@ -95,7 +95,7 @@ def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray
 
 
 def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray]:
-    """They are what the first TopK nodes read."""
+    """Gives the RPN's logits, which are what the first TopK nodes read."""
     proto, contract = read_onnx(path)
     names = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"][: contract.card.spec.anchors.levels]
     for name in names:
@@ -115,7 +115,7 @@ def program_trace(program: Program, inputs: Arrays) -> Trace:
 
 
 def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
-    """Compiled modules take no hooks, so the parts are called in turn, up to the first pooler."""
+    # Compiled modules take no hooks, so the parts are called in turn, up to the first pooler.
     resized, batch = _resized_and_padded(graph, images)
     features = graph.backbone(batch)
     proposals, valid = graph.rpn(batch, size_of(resized)[None], list(features.values()))
@@ -131,7 +131,7 @@ def _resized_and_padded(graph: Any, images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:
-    """Each node records the modules that it was captured in, and a module's last node gives its output."""
+    # Each node records the modules that it was captured in, and a module's last node gives its output.
     interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
     interpreter.run(*tensors)
     values: dict[Any, Any] = interpreter.env

@@ -38,7 +38,7 @@ class OpenFile:
         return {"images": np.stack([probe.image for probe in batch]), **thresholds}
 
     def run(self, batch: list[Probe]) -> list[Arrays]:
-        """Each row's detections, from outputs that keep the contract."""
+        """Gives each row's detections, from outputs that keep the contract."""
         inputs = self.inputs(batch)
         where = f"for {batch[0]}, in a batch of {len(batch)},"
         try:
@@ -101,7 +101,7 @@ class StrictTrial:
 
 
 def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
-    """An fp16 or int8 file as it is: its drift and bias, and whether an image's result depends on its batch."""
+    """Judges an fp16 or int8 file as it is: its drift and bias, and whether a result depends on its batch."""
     preset = file.engine.contract.preset
     judge = DriftJudge(preset.precision)
     compared = 0

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
 
 from ..checkpoints.edited_layers import has_own_forward
 from ..checkpoints.readers.headers import format_of, read_contract
@@ -48,7 +47,7 @@ def validate(
     exact_weights: Sequence[np.ndarray] | None = None,
     with_cpu_graph: bool = False,
 ) -> dict[str, Any]:
-    """The report on a file that agrees with `model`, which is on the CPU in eval mode. Else raises Disagreement.
+    """Gives the report on a file that agrees with `model`, on the CPU in eval mode. Else it raises Disagreement.
 
     `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
     `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
@@ -184,10 +183,6 @@ def _without_score_threshold(file: OpenFile, folder: Path, runtime: str | None) 
         program = Program(file.path, Options())
         program.module.score_threshold.zero_()
         return OpenFile(file.path, program, thresholds)
-    proto = read_onnx(file.path)[0]
-    for tensor in proto.graph.initializer:
-        if tensor.name == "score_threshold":
-            tensor.CopyFrom(numpy_helper.from_array(np.zeros((), np.float32), tensor.name))
     path = folder / f"unthresholded_{file.path.name}"
-    path.write_bytes(proto.SerializeToString())
+    write_copy(file.path, path, 0.0, for_cpu=False)
     return OpenFile(path, _open_onnx(path, runtime), thresholds)

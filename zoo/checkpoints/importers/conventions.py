@@ -52,17 +52,17 @@ def resnet_name(depth: int, groups: int, width: int) -> str:
 
 
 def smallest_proposal(side: float) -> float:
-    """They keep sides above 0 where torchvision keeps those from a thousandth of a pixel, which comes to the same."""
+    """Gives our `rpn_min_size` for theirs. Their 0 comes to the same as torchvision's thousandth of a pixel."""
     return max(side, RPNSettings.min_size)
 
 
 def cascade_settings(weights: list[Any], overlaps: Sequence[float]) -> Settings:
-    """From every stage's box weights, and the overlap from which it learnt."""
+    """Gives a cascade's settings from every stage's box weights, and the overlap from which it learnt."""
     return {"bbox_reg_weights": weights[0], "cascade_reg_weights": weights[1:], "cascade_iou_thresh": overlaps[1:]}
 
 
 def renamed(state: State, rules: Sequence[Rule]) -> State:
-    """Each rule is applied in turn."""
+    """Gives the tensors with each rule applied to their keys in turn."""
     result = {}
     for key, values in state.items():
         for pattern, replacement in rules:
@@ -72,17 +72,17 @@ def renamed(state: State, rules: Sequence[Rule]) -> State:
 
 
 def stage_name(index: str | None) -> str:
-    """Our name for the box stage that they number from 0, if they number it at all."""
+    """Gives our name for the box stage that they number from 0, if they number it at all."""
     return f"box{int(index) + 1}" if index and index != "0" else "box"
 
 
 def fc_name(index: int, spec: Spec) -> str:
-    """Our name for a box head's fully connected layer, counted from 0."""
+    """Gives our name for a box head's fully connected layer, counted from 0."""
     return str(len(spec.box.convs) + 1 + 2 * index) if spec.box.convs else f"fc{6 + index}"
 
 
 def with_background_first(state: State, spec: Spec) -> State:
-    """They score the background last, and give it neither a box nor a mask. Ours is class 0, with unused ones."""
+    """Moves the background from their last row to our first, and gives it the box and mask that theirs lacks."""
     result = dict(state)
     for key, values in state.items():
         if not key.startswith("roi_heads.") or not values.ndim:

@@ -29,17 +29,17 @@ CONFIG_BESIDE = ("config.yaml", "config.yml")  # detectron2's trainers write the
 
 
 def project_of(checkpoint: Checkpoint) -> Origin | None:
-    """None for ours and torchvision's."""
+    """Gives the project that wrote a checkpoint, or None for ours and torchvision's."""
     return next((name for name, project in PROJECTS.items() if project.is_theirs(checkpoint.tensors)), None)
 
 
 def follows(spec: Spec, project: str) -> bool:
-    """Whether a model has the project's conventions. Tensors do not show them, and would fit torchvision's too."""
+    """Tells whether a model has the project's conventions. Its tensors would fit under any others too."""
     return not spec.anchors.in_whole_pixels and spec.box.limit_shrinking == (project == "mmdetection")
 
 
 def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
-    """The tensors of any checkpoint, for the model that `spec` describes."""
+    """Gives the tensors of any checkpoint, for the model that `spec` describes."""
     project = project_of(checkpoint)
     if project is None:
         return with_current_keys(checkpoint.tensors)
@@ -50,7 +50,7 @@ def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
 
 
 def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, named: Spec | None = None) -> Card | None:
-    """The card that the given configuration describes, or else the one in or beside the file. None if there is none.
+    """Gives the card that the given configuration describes, or else the one in or beside the file, or None.
 
     `named` holds the settings of a model that the user has named. It supplies what an early configuration lacks.
     """
@@ -90,7 +90,7 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, nam
 
 
 def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
-    """With the checkpoint's own numbers of classes and keypoints, and its own names if it has any."""
+    """Gives a card with the checkpoint's own numbers of classes and keypoints, and its own names if it has any."""
     spec = with_counts_of(our_tensors(checkpoint, spec), spec)
     meta = as_dict(checkpoint.meta)
     dataset = as_dict(meta.get("dataset_meta"))
@@ -113,7 +113,7 @@ def lacks_config(checkpoint: Checkpoint, source: str) -> ZooError:
 
 
 def _find_config(checkpoint: Checkpoint, project: str, path: Path, config: Path | None) -> tuple[Any, str] | None:
-    """The configuration's tree, and its name for messages."""
+    """Gives the configuration's tree, and its name for messages."""
     if config is None and project == "detectron2":
         config = next((path.with_name(name) for name in CONFIG_BESIDE if path.with_name(name).is_file()), None)
     if config is not None:
@@ -148,7 +148,7 @@ def _read_settings(config: Section, project: str, checkpoint: Checkpoint) -> Con
 
 
 def _plainest(spec: Spec) -> Spec:
-    """The same model, with every setting that makes no difference left at its default."""
+    """Gives the same model, with every setting that makes no difference left at its default."""
     changes: dict[str, Any] = {}
     for key in ("fpn_norm", "box_norm", "mask_norm"):
         if spec.to_dict()[key] == "none" or (key == "box_norm" and not spec.box.convs):

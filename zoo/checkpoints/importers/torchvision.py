@@ -17,7 +17,7 @@ from ..layouts import anchor_settings, heads_of, layout_of, models_like
 
 
 def torchvision_card(model: Any) -> Card:
-    """The card of our model that has this one's layers and settings."""
+    """Gives the card of our model that has this one's layers and settings."""
     if not isinstance(model, FasterRCNN):
         raise ZooError(f"Expected a Faster, Mask or Keypoint R-CNN, not a {type(model).__name__}.")
     state = model.state_dict()
@@ -56,7 +56,7 @@ def _norm_settings(backbone: nn.Module) -> dict[str, Any]:
 
 
 def _name_for(spec: Spec, alike: list[str]) -> str:
-    """Of the catalogue's models with these layers, the one whose image size is nearest."""
+    """Gives the catalogue's model with these layers whose image size is nearest."""
     alike = [name for name in alike if find_spec(name).heads == spec.heads]
     if not alike:
         return f"{spec.family}rcnn_{spec.backbone.name}_fpn"

@@ -75,7 +75,7 @@ def read_checkpoint_file(path: PathLike, key: str | None = None) -> Checkpoint:
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    """The items of a pickled dict of any class, and none for anything else."""
+    """Gives the items of a pickled dict of any class, and none for anything else."""
     if isinstance(value, Call):
         if value.name == "collections.OrderedDict" and value.arguments:  # Python 2 passed it a list of pairs
             pairs = value.arguments[0] if isinstance(value.arguments[0], list) else []
@@ -137,7 +137,7 @@ def _one_detector(tensors: dict[str, Any], path: PathLike, key: str | None) -> d
 
 
 def _is_layer_beside(name: str, prefix: str) -> bool:
-    """Whether a tensor is a layer's weight, or a normalisation, of a module that wraps the detector."""
+    """Tells whether a tensor is a layer's weight, or a normalisation, of a module that wraps the detector."""
     return not name.startswith(prefix) and name.rpartition(".")[2] in ("weight", "mean", "std")
 
 
@@ -166,7 +166,7 @@ def _state_dict(content: Any, path: PathLike) -> dict[str, Call]:
 
 
 def _open_zip(file: IO[bytes], limit: int) -> tuple[Any, StorageReader]:
-    """What torch.save has written since 1.6: one pickle, and an entry for each storage."""
+    """Opens what torch.save has written since 1.6: one pickle, and an entry for each storage."""
     archive = zipfile.ZipFile(file)
     entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
     if "data.pkl" not in entries:
@@ -193,7 +193,7 @@ def _open_zip(file: IO[bytes], limit: int) -> tuple[Any, StorageReader]:
 
 
 def _open_pickles(file: IO[bytes], size: int) -> tuple[Any, StorageReader]:
-    """A plain pickle, or torch's legacy form: five pickles, then each storage after its count of values."""
+    """Opens a plain pickle, or torch's legacy form: five pickles, then each storage after its count of values."""
     content = read_pickle(file, size)
     if type(content) is not int or content != LEGACY_MAGIC:
         return content, cache(_storage_in_pickle)
@@ -224,7 +224,7 @@ def _open_pickles(file: IO[bytes], size: int) -> tuple[Any, StorageReader]:
 
 
 def _storage_in_pickle(storage: Call) -> np.ndarray:
-    """`pickle.dump` writes each storage as a small legacy file of its own."""
+    # `pickle.dump` writes each storage as a small legacy file of its own.
     if storage.name != "torch.storage._load_from_bytes":
         raise BadPickle("its values are not in the file")
     content = storage.arguments[0]
@@ -236,7 +236,7 @@ def _storage_in_pickle(storage: Call) -> np.ndarray:
 
 
 def _safetensors(path: Path) -> Tensors:
-    """The library's NumPy loader has no bfloat16."""
+    # The library's NumPy loader has no bfloat16.
     import safetensors
 
     tensors = {}

@@ -19,7 +19,7 @@ EXPORTS = ("onnx", *PROGRAMS)
 
 
 def format_of(path: PathLike) -> Format:
-    """Told by the content, since a `.pt` may be a state dict or TorchScript."""
+    """Gives a file's format by its content, since a `.pt` may be a state dict or TorchScript."""
     try:
         with Path(path).open("rb") as file:
             start = file.read(32)
@@ -49,7 +49,7 @@ def _format_of_archive(path: PathLike) -> Format:
 
 
 def read_contract(path: PathLike) -> Contract:
-    """An exported file's description. A program is not loaded for it."""
+    """Gives an exported file's description. A program is not loaded for it."""
     format = format_of(path)
     if format not in EXPORTS:
         raise ZooError(f"{path}: not an exported file. Make one with `rcnn-zoo export`.")
@@ -75,12 +75,12 @@ def check_replaceable(path: Path, by: str) -> None:
 
 
 def is_description_entry(name: str) -> bool:
-    """Whether this entry of a TorchScript or .pt2 archive is our document."""
+    """Tells whether this entry of a TorchScript or .pt2 archive is our document."""
     return name.endswith(f"/extra/{KEY}")
 
 
 def read_card(path: PathLike) -> Card | None:
-    """A checkpoint's description, or None for bare weights."""
+    """Gives a checkpoint's description, or None for bare weights."""
     if format_of(path) != "safetensors":
         return None
     text = safetensors_metadata(path).get(KEY)
@@ -91,7 +91,7 @@ def read_card(path: PathLike) -> Card | None:
 
 
 def safetensors_metadata(path: PathLike) -> dict[str, str]:
-    """Also checks that the file is as long as its header says."""
+    """Gives a safetensors file's metadata, and checks that the file is as long as its header says."""
     import safetensors
 
     try:

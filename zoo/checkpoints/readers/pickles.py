@@ -61,7 +61,7 @@ class Reference:
 
 
 def read_pickle(file: IO[bytes], size: int, references: list[Reference] | None = None) -> Any:
-    """The next pickle in a file of `size` bytes. Each of its references is also added to `references`."""
+    """Reads the next pickle in a file of `size` bytes. Each of its references is also added to `references`."""
     reader = _Reader([] if references is None else references)
     try:
         for opcode, argument, _ in islice(pickletools.genops(_Bounded(file, size)), MAX_STEPS):  # type: ignore[arg-type]
@@ -172,7 +172,7 @@ def _call(function: Any, arguments: Any) -> Any:
 
 
 def _fill(target: Any, keys_and_values: list[Any]) -> Any:
-    """Keys of other kinds are left out: hashing them could take any time, and no checkpoint needs them."""
+    # Keys of other kinds are left out: hashing them could take any time, and no checkpoint needs them.
     if not isinstance(target, dict):
         raise ValueError("it sets items on something that is not a dict")
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):

@@ -37,7 +37,7 @@ def is_array(value: Any) -> bool:
 
 
 def to_array(call: Call, read_storage: StorageReader) -> np.ndarray:
-    """For a value that `is_array`. Raises ValueError, TypeError or the like if its arguments make no sense."""
+    """Gives the array for a value that `is_array`. Senseless arguments raise ValueError, TypeError or the like."""
     if NUMPY_ARRAYS.fullmatch(call.name):
         return _numpy_array(call)
     if call.name in PARAMETERS:
@@ -51,7 +51,7 @@ def to_array(call: Call, read_storage: StorageReader) -> np.ndarray:
 
 
 def storage_of(reference: Any) -> tuple[str, str]:
-    """The key of a storage that is kept beside the pickle, and the type of its values."""
+    """Gives the key of a storage that is kept beside the pickle, and the type of its values."""
     if not isinstance(reference, Reference):
         raise BadPickle("its values are not in the file")
     _, kind, key = reference.key[:3]
@@ -69,7 +69,7 @@ def flat_values(content: bytes | bytearray, dtype: str) -> np.ndarray:
 
 
 def _view(values: np.ndarray, offset: int, shape: list[int], strides: list[int]) -> np.ndarray:
-    """NumPy checks that the view stays inside the values."""
+    # NumPy checks that the view stays inside the values.
     step = values.itemsize
     return np.ndarray(shape, values.dtype, values, offset * step, [stride * step for stride in strides])
 

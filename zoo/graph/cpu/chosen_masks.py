@@ -7,7 +7,7 @@ from ..edits import replace_nodes
 
 
 def compute_chosen_masks(graph: onnx.GraphProto) -> None:
-    """In place. Each region takes its class's filter, and multiplies its own features by that."""
+    """Rewrites the graph in place, so that each region multiplies its features by its own class's filter alone."""
     build = Builder(graph, "chosen_masks")
     for node in graph.node:
         sources = [build.producers.get(name) for name in node.input]

@@ -15,7 +15,7 @@ class Table(NamedTuple):
 
 
 def as_table(build: Builder, feature_map: str, channels: int) -> Table:
-    """Of a map [B, C, H, W]."""
+    """Turns a map [B, C, H, W] into a table."""
     channels_last = build.add("Transpose", feature_map, perm=[0, 2, 3, 1])
     places = build.counting(*(build.size(channels_last, axis) for axis in range(3)))
     return Table(build.reshape(channels_last, -1, channels), places)

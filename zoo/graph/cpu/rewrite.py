@@ -62,7 +62,7 @@ def _fingerprint(graph: onnx.GraphProto, own_tensors: set[str]) -> str:
 
 
 def _declare_shortcuts(build: Builder) -> None:
-    """The runtime adds a shortcut inside a bottleneck's last convolution only if it knows the shapes to be equal."""
+    # The runtime adds a shortcut inside a bottleneck's last convolution only if it knows the shapes to be equal.
     shapes: dict[str, tuple] = {}
     for node in build.graph.node:
         stage = node.op_type == "Conv" and LAST_OF_BOTTLENECK.fullmatch(node.input[1])
@@ -74,7 +74,7 @@ def _declare_shortcuts(build: Builder) -> None:
 
 
 def _usual_areas(graph: onnx.GraphProto, spec: Spec) -> dict[str, float]:
-    """Of the maps of a whole 4:3 image, roughly. They decide only which layers are rewritten, and in what blocks."""
+    """Estimates each map's area for a 4:3 image. That decides only which layers are rewritten, and in what blocks."""
     long_side = min(spec.transform.min_size[-1] * 4 / 3, spec.transform.max_size)
     resized = [node.input[0] for node in graph.node if node.op_type == "Conv"][:1]
     areas = dict.fromkeys(resized, long_side**2 * 3 / 4)
@@ -86,13 +86,13 @@ def _usual_areas(graph: onnx.GraphProto, spec: Spec) -> dict[str, float]:
 
 
 def _padded_table(build: Builder, feature_map: str, channels: int) -> Table:
-    """The copy also keeps the runtime from dequantising an int8 map anew for each block that reads it."""
+    # The copy also keeps the runtime from dequantising an int8 map anew for each block that reads it.
     rows, places = as_table(build, feature_map, channels)
     return Table(with_row_of_zeros(build, [rows], channels), places)
 
 
 def _is_predictor(build: Builder, node: onnx.NodeProto) -> bool:
-    """A 1×1 convolution to fewer channels, as the RPN's are. Its output is quicker to put in order than its input."""
+    """Tells whether a node is a 1×1 convolution to fewer channels, whose output is the quicker to put in order."""
     if not build.is_plain_conv(node, side=1):
         return False
     inputs, outputs = build.channels(node)
@@ -100,7 +100,7 @@ def _is_predictor(build: Builder, node: onnx.NodeProto) -> bool:
 
 
 def _is_dequantised(build: Builder, tensor: str) -> bool:
-    """The runtime keeps int8 maps with their channels last, so they are tables already."""
+    # The runtime keeps int8 maps with their channels last, so they are tables already.
     return tensor in build.producers and build.producers[tensor].op_type == "DequantizeLinear"
 
 
@@ -109,7 +109,7 @@ def _is_cast_of_images(build: Builder, tensor: str) -> bool:
 
 
 def _put_channels_first(build: Builder, transpose: onnx.NodeProto, channels: int) -> None:
-    """For int8, the runtime would move a plain Transpose past the resizing and normalising, which are then slow."""
+    # For int8, the runtime would move a plain Transpose past the resizing and normalising, which are then slow.
     pixels = transpose.input[0]
     planes = build.add("Transpose", build.reshape(pixels, 0, -1, channels), perm=[0, 2, 1])
     build.reshape(planes, 0, channels, build.size(pixels, 1), build.size(pixels, 2), output=transpose.output[0])

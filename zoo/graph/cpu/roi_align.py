@@ -18,7 +18,7 @@ HALF, ONE, ZERO = np.float32(0.5), np.float32(1), np.float32(0)
 
 
 def can_gather(node: onnx.NodeProto, spec: Spec) -> bool:
-    """Not where the number of samples follows each region's size."""
+    """Tells whether a RoiAlign can be written as gathers. It cannot if its samples follow each region's size."""
     return (
         node.op_type == "RoiAlign"
         and spec.is_wide
@@ -59,7 +59,7 @@ def pooled(build: Builder, source: Table, node: onnx.NodeProto, spec: Spec) -> T
 
 
 def _taps(build: Builder, node: onnx.NodeProto, boxes: str, axis: int, size: str) -> tuple[str, str]:
-    """Along x or y: the pixel before each sample and then the one after each, and their weights."""
+    """Gives, along x or y, the pixel before each sample and then the one after each, and their weights."""
     start = build.add("Gather", boxes, [axis], axis=1)
     side = build.add("Sub", build.add("Gather", boxes, [axis + 2], axis=1), start)
     if attribute(node, "coordinate_transformation_mode", b"half_pixel") == b"half_pixel":

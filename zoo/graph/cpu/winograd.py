@@ -16,7 +16,7 @@ MAX_KEPT = 128 * 128  # pairs of channels. Transformed filters are five times as
 
 
 def blocks_for(channels: tuple[int, int], area: float | None) -> int:
-    """In how many parts to work, or 0 where the direct form is as quick. `area` is None for pooled regions."""
+    """Gives the number of blocks to work in, or 0 if the direct form is as quick. `area` is None for regions."""
     if min(channels) < MIN_CHANNELS or (area is not None and area < MIN_AREA):
         return 0
     patch_bytes = (area or 0) / TILE**2 * CELLS * max(channels) * 4
@@ -41,7 +41,7 @@ def convolved(build: Builder, source: Table, conv: onnx.NodeProto, blocks: int, 
 
 
 def _transformed_filters(build: Builder, source: Table, conv: onnx.NodeProto) -> str:
-    """[CELLS, inputs, outputs]."""
+    """Gives a convolution's filters in Winograd's form, [CELLS, inputs, outputs]."""
     inputs, outputs = build.channels(conv)
     matrix = build.constant(FILTERS)
     if inputs * outputs > MAX_KEPT:
@@ -52,7 +52,7 @@ def _transformed_filters(build: Builder, source: Table, conv: onnx.NodeProto) ->
 
 
 def _tiling(build: Builder, places: str, blocks: int) -> tuple[str, str]:
-    """The rows that each block's patches read [blocks, CELLS, tiles], and each output pixel's row [B, H, W]."""
+    """Gives the rows that each block's patches read [blocks, CELLS, tiles], and each output pixel's row [B, H, W]."""
     batch, height, width = (build.size(places, axis) for axis in range(3))
     down, across = build.divided_up(height, TILE), build.divided_up(width, TILE)
     tiles = build.add("Mul", batch, build.add("Mul", down, across))
@@ -74,6 +74,6 @@ def _tiling(build: Builder, places: str, blocks: int) -> tuple[str, str]:
 
 
 def _patch_lines(build: Builder, tiles: str) -> str:
-    """Along one axis of the padded map, the lines that each patch covers [7, tiles]."""
+    """Gives the lines [7, tiles] that each patch covers along one axis of the padded map."""
     starts = build.add("Mul", build.counting(tiles), TILE)
     return build.add("Add", starts, np.arange(TILE + 2)[:, None])

@@ -16,7 +16,7 @@ POINTS = (0, 0.5, -0.5, 1, -1.25, 2)  # and infinity. Larger ones give larger ro
 
 
 def _evaluation(terms: int) -> np.ndarray:
-    """From a polynomial's coefficients to its values at the points. Its value at infinity is its last coefficient."""
+    """Gives the matrix from a polynomial's coefficients to its values at the points, and at infinity."""
     return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 

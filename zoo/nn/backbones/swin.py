@@ -68,7 +68,7 @@ class WindowAttention(nn.Module):
         self.register_buffer("offsets", position[:, None] - position + position[-1], persistent=False)
 
     def forward(self, x: Tensor, windows: Windows) -> Tensor:
-        """`x` is [B, cells, C]."""
+        """Mixes the cells of `x` [B, cells, C] within their windows."""
         count, size = windows.cells.shape
         batch = x.size(0)
         grouped = F.pad(x, [0, 0, 0, 1]).index_select(1, windows.cells.flatten())
@@ -128,7 +128,7 @@ class SwinStage(nn.Module):
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """What the next stage takes, and the feature map."""
+        """Gives what the next stage takes, and the feature map."""
         x = self.downsample(x)
         height, width = x.size(1), x.size(2)
         layouts = [windows_of(height, width, self.side, shift, x.device) for shift in [0, self.side // 2]]

@@ -6,6 +6,6 @@ from .base import Head
 
 
 def head_class(name: str) -> type[Head]:
-    """`MaskHead` from mask.py for "mask", and so on."""
+    """Gives `MaskHead` from mask.py for "mask", and so on."""
     module = importlib.import_module(f".{name}", __name__)
     return getattr(module, f"{name.capitalize()}Head")

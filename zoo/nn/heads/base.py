@@ -21,7 +21,7 @@ class Head(RegionNetwork):
     def forward(
         self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, valid: Tensor, scale: Tensor
     ) -> dict[str, Tensor]:
-        """The outputs [B, D, ...] by name. The layers see real rows only: padding is left out, and put back after."""
+        """Gives the outputs [B, D, ...] by name. The layers see valid rows only, and the padding is put back after."""
         rows = valid_rows(valid)
         rois = rois_at(boxes, rows)
         decoded = self.decode(self.predict(features, rois), rois[:, 1:], labels.flatten().index_select(0, rows))
@@ -32,21 +32,21 @@ class Head(RegionNetwork):
         return self.predictor(self.head(self.roi_pool(features, regions)))
 
     def decode(self, predictions: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """From the predictor's output for R boxes to the outputs [R, ...] by name."""
+        """Turns the predictor's output for R boxes into the outputs [R, ...] by name."""
         raise NotImplementedError
 
     def to_original_pixels(self, outputs: dict[str, Tensor], scale: Tensor) -> dict[str, Tensor]:
-        """For outputs that hold positions. `scale` [B, 2] is the original width and height over the resized ones."""
+        """Rescales outputs that hold positions. `scale` [B, 2] is the original size over the resized one."""
         return outputs
 
     def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
-        """The entries of one image's result that torchvision lays out in another way than the graph contract."""
+        """Gives the entries of one image's result that torchvision lays out in another way than the graph contract."""
         return {}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
-        """What the loss needs of one image that has objects. It comes back as `GroundTruth.head_targets`."""
+        """Gives what the loss needs of one image that has objects. It comes back as `GroundTruth.head_targets`."""
         return {}
 
     def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
-        """The losses by name. `predictions` has a row for each of the images' positive regions, in order."""
+        """Gives the losses by name. `predictions` has a row for each of the images' positive regions, in order."""
         raise NotImplementedError

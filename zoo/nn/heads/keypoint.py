@@ -52,7 +52,7 @@ class KeypointHead(Head):
         return outputs
 
     def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
-        """A constant 1 in place of the confidence."""
+        """Gives the keypoints with a constant 1 in place of the confidence."""
         points = result["keypoints"][..., :2]
         return {"keypoints": torch.cat([points, torch.ones_like(points[..., :1])], 2)}
 
@@ -63,7 +63,7 @@ class KeypointHead(Head):
         return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
 
     def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
-        """Cross-entropy over the cells of the heatmaps [R, K, S, S], for each labelled keypoint inside its region."""
+        """Gives the cross-entropy over the heatmaps' cells [R, K, S, S], for the labelled keypoints in each region."""
         per_image = [predictions.new_zeros(0, predictions.size(1), 3)]
         per_image += [
             each.truth.head_targets["keypoints"][each.matched_idxs] for each in positives if len(each.matched_idxs)
@@ -87,7 +87,7 @@ class KeypointHead(Head):
 
 
 def _gaussians(places: Tensor, side: int, sigma: float) -> Tensor:
-    """For places [N, 2] in cells, flat maps [N, side * side] that each sum to 1."""
+    """Turns places [N, 2], in cells, into flat maps [N, side * side] that each sum to 1."""
     distances = (torch.arange(side, device=places.device) + 0.5 - places[..., None]) / sigma
     along_x, along_y = (distances.square() / -2).softmax(2).unbind(1)
     return (along_y[:, :, None] * along_x[:, None, :]).flatten(1)

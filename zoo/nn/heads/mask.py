@@ -26,7 +26,7 @@ class HiddenBranches(nn.ModuleList):
 
 class PredictorBranches(nn.ModuleList):
     def forward(self, hidden: list[Tensor]) -> Tensor:
-        """The branches' logits, one after another along the channels."""
+        """Gives the branches' logits, one after another along the channels."""
         logits: list[Tensor] = []
         for index, branch in enumerate(self):
             logits.append(branch(hidden[index]))
@@ -63,7 +63,7 @@ class MaskHead(Head):
         return {"masks": self._own_class(predictions, labels).sigmoid().mean(1)}
 
     def _own_class(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """From every branch's masks for every class [R, branches * C, M, M], each region's own [R, branches, M, M]."""
+        """Picks each region's own masks [R, branches, M, M] from those of every class [R, branches * C, M, M]."""
         if self.is_class_agnostic:
             return logits.float()
         starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
@@ -71,7 +71,7 @@ class MaskHead(Head):
         return logits.gather(1, index).float()
 
     def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
-        """Masks at image size."""
+        """Gives the masks at the image's size."""
         return {"masks": paste_masks(result["masks"], result["boxes"], image_size, self.aligned)[:, None]}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
@@ -79,7 +79,7 @@ class MaskHead(Head):
         return {"masks": target.tensor("masks", target.count, *target.original_size)}
 
     def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
-        """Cross-entropy against each region's object. An object with an empty mask has none, and counts for nothing."""
+        """Gives the cross-entropy against each region's object. An object with an empty mask counts for nothing."""
         labels = torch.cat([each.truth.labels[each.matched_idxs] for each in positives])
         targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
         wanted = torch.cat([masks for masks, _ in targets])
@@ -100,7 +100,7 @@ def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Mo
 
 
 def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
-    """The true masks inside the regions, and which exist. Only the masks in use are resized and made float."""
+    """Gives the true masks inside the regions, and which exist. Only the masks in use are resized and made float."""
     regions, matched_idxs, truth = positives
     if not len(regions):
         return regions.new_zeros(0, side, side), regions.new_zeros(0)

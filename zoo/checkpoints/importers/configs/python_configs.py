@@ -29,7 +29,7 @@ def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, 
 
 
 def parse_python_config(text: str | bytes, path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
-    """`path` is the configuration's own file, or the checkpoint that holds it."""
+    """Gives the values in a configuration's text. `path` is its own file, or the checkpoint that holds it."""
     if len(text) > MAX_CONFIG_BYTES:
         raise ZooError(f"{path}: its configuration is over the limit of {MAX_CONFIG_BYTES // 10**6} MB.")
     try:
@@ -87,7 +87,7 @@ class _File:
                 raise NotImplementedError
 
     def _place(self, node: ast.expr) -> tuple[Any, Any]:
-        """The dict or list that holds `a`, `a.b` or `a[b]`, and the key there."""
+        """Gives the dict or list that holds `a`, `a.b` or `a[b]`, and the key there."""
         match node:
             case ast.Name(id=name):
                 return self.variables, name
@@ -128,7 +128,7 @@ class _File:
         return value
 
     def _dict(self, keys: list[Any], values: list[ast.expr], node: ast.expr) -> Any:
-        """A key of None stands for `**value`."""
+        # A key of None stands for `**value`.
         result = {}
         for key, value in zip(keys, map(self._value, values), strict=True):
             if key is not None:

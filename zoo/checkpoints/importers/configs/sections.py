@@ -34,19 +34,19 @@ class Section:
         return value
 
     def get_either(self, keys: tuple[str, ...], default: Any = REQUIRED) -> Any:
-        """For a setting that has been renamed. The newest name comes first."""
+        """Gives a setting that has been renamed, under any of its keys. The newest comes first."""
         self.ignore(*keys)
         return self.get(next((key for key in keys if key in self.values), keys[0]), default)
 
     def find(self, *keys: str) -> Any:
-        """What lies at the end of these keys, or None. It is for facts that are good to have."""
+        """Gives what lies at the end of these keys, or None. It is for facts that are good to have."""
         value: Any = self.values
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
     def repeated(self, width: Any, key: str, default: Any = REQUIRED) -> list[Any]:
-        """`width` once for each of the layers that `key` counts."""
+        """Gives `width` once for each of the layers that `key` counts."""
         count = self.get(key, default)
         if count not in range(MAX_LAYERS):
             self.refuse(key, f"it must be a whole number below {MAX_LAYERS}")
@@ -64,7 +64,7 @@ class Section:
         return self._child(self.get(key, default), self.path(key))
 
     def sections(self, key: str) -> list["Section"]:
-        """For a list of sections, or one alone."""
+        """Gives the sections under a key, which holds a list of them or one alone."""
         values = self.get(key)
         if not isinstance(values, list):
             return [self.section(key)]
@@ -79,12 +79,12 @@ class Section:
         return value
 
     def require(self, **values: Any) -> None:
-        """Each of these keys must have this value, which is also its default."""
+        """Refuses any of these keys that has another value than this, which is also its default."""
         for key, value in values.items():
             self.one_of(key, [value], value)
 
     def ignore(self, *keys: str) -> None:
-        """For settings that do not change what a trained model finds."""
+        """Passes over settings that do not change what a trained model finds."""
         self.read.update(keys)
 
     def ignore_the_rest(self) -> None:

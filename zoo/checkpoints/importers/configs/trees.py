@@ -20,7 +20,7 @@ class Unknown(NamedTuple):
 
 
 def copied(tree: Any, source: object) -> Any:
-    """A copy that shares nothing, with lists for tuples. It is refused if it is endless or huge."""
+    """Gives a copy that shares nothing, with lists for tuples. It is refused if it is endless or huge."""
     count = 0
 
     def copy(value: Any, depth: int) -> Any:
@@ -40,7 +40,7 @@ def copied(tree: Any, source: object) -> Any:
 
 
 def merged(base: dict, changes: dict) -> dict:
-    """Dicts are merged key by key, unless they say `_delete_`, and anything else is replaced."""
+    """Merges dicts key by key, unless they say `_delete_`, and replaces anything else."""
     result = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict):

@@ -42,7 +42,7 @@ def read_yaml_config(path: Path, seen: list[Path] | None = None) -> dict[str, An
 
 
 def _decoded(value: Any, parents: list[Any], path: Path) -> Any:
-    """With references looked up, and with tuples that were written as text."""
+    """Gives a value with its references looked up, and with the tuples that were written as text."""
     if isinstance(value, dict):
         return {key: _decoded(each, [*parents, value], path) for key, each in value.items()}
     if isinstance(value, list):
@@ -55,7 +55,7 @@ def _decoded(value: Any, parents: list[Any], path: Path) -> Any:
 
 
 def _looked_up(text: str, parents: list[Any]) -> tuple[Any, list[Any]]:
-    """The value that a reference means, and the dicts and lists that hold it."""
+    """Gives the value that a reference means, and the dicts and lists that hold it."""
     match = INTERPOLATION.fullmatch(text)
     if not match or len(match[1]) > len(parents):
         return Unknown(text), parents
@@ -69,7 +69,7 @@ def _looked_up(text: str, parents: list[Any]) -> tuple[Any, list[Any]]:
 
 
 def _literal(value: Any) -> Any:
-    """detectron2 reads `(640, 800)` and `1e-3`, which are text to YAML, as Python does."""
+    # detectron2 reads `(640, 800)` and `1e-3`, which are text to YAML, as Python does.
     if isinstance(value, str) and re.fullmatch(r"[(\[\d-].{0,1000}|True|False", value):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return ast.literal_eval(value)

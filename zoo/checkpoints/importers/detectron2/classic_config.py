@@ -3,14 +3,7 @@
 import re
 
 from ..configs.sections import Section, common
-from ..conventions import (
-    Configured,
-    Settings,
-    cascade_settings,
-    normalisation,
-    resnet_name,
-    smallest_proposal,
-)
+from ..conventions import Configured, Settings, cascade_settings, normalisation, resnet_name, smallest_proposal
 from . import values
 from .values import BACKBONE_NORMS, HEAD_NORMS, IS_ALIGNED, chosen
 
@@ -50,7 +43,7 @@ def read_classic_config(config: Section) -> Configured:
 
 
 def _ignore_keys_without_effect(section: Section) -> None:
-    """Any other key was added by a project's own code, which may act on it when it predicts."""
+    # Any other key was added by a project's own code, which may act on it when it predicts.
     section.ignore(*WITHOUT_EFFECT[section.name].split())
     section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
 

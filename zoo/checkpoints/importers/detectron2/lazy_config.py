@@ -6,15 +6,7 @@ from typing import Any
 from ...state_dicts import State
 from ..configs.sections import Section, common
 from ..configs.trees import Unknown
-from ..conventions import (
-    STRIDES,
-    Configured,
-    Settings,
-    cascade_settings,
-    normalisation,
-    resnet_name,
-    smallest_proposal,
-)
+from ..conventions import STRIDES, Configured, Settings, cascade_settings, normalisation, resnet_name, smallest_proposal
 from . import values
 from .values import BACKBONE_NORMS, HEAD_NORMS, IS_ALIGNED, chosen
 
@@ -24,7 +16,7 @@ LOSS_KEYS = ("loss_weight", "box_reg_loss_type", "smooth_l1_beta")
 
 
 def read_lazy_config(config: Section, state: State) -> Configured:
-    """`state` shows which norm a lambda stands for, since a dump cannot hold one."""
+    """Reads a lazy configuration. `state` shows which norm a lambda stands for, since a dump cannot hold one."""
     model = _part(config, "model", "GeneralizedRCNN")
     model.ignore("vis_period")
     settings = values.SETTINGS | _backbone_and_pyramid(model, state)
@@ -48,7 +40,7 @@ def _part(parent: Section, key: str, *classes: str) -> Section:
 
 
 def _class_of(section: Section, *supported: str) -> str:
-    """A dump gives the shortest path to a class, which differs between releases."""
+    # A dump gives the shortest path to a class, which differs between releases.
     target = str(section.get(TARGET))
     name = target.rpartition(".")[2]
     if name not in supported or not target.startswith("detectron2.") or ".projects." in target:

@@ -55,7 +55,7 @@ def _rules(spec: Spec) -> list[Rule]:
 
 
 def _by_ratio_then_size(values: np.ndarray, spec: Spec) -> np.ndarray:
-    """It orders a cell's anchors by size and then by ratio. A tensor that does not fit is named later."""
+    # It orders a cell's anchors by size and then by ratio. A tensor that does not fit is named later.
     if not values.ndim or len(values) % spec.anchors.per_cell:
         return values
     by_size = values.reshape(len(spec.anchors.sizes[0]), len(spec.anchors.aspect_ratios), -1)

@@ -28,7 +28,7 @@ def chosen(section: Section, key: str, meanings: dict, default: Any) -> Any:
 
 
 def anchor_settings(sizes: Any, ratios: Any) -> Settings:
-    """Either is a list for each level, or one for all."""
+    """Gives the anchors' settings. `sizes` and `ratios` each hold a list for every level, or one for all."""
     ratios = _for_each_level(ratios)
     if any(level != ratios[0] for level in ratios):
         raise ZooError(f"anchors' aspect ratios that differ between levels are not supported: {ratios}.")
@@ -48,7 +48,7 @@ def rpn_depth(section: Section, key: str, channels: int) -> int:
 
 
 def configured(settings: Settings, datasets: Any) -> Configured:
-    """Its files hold no class names, only the names of the data sets to train on."""
+    """Adds the class names that the training sets imply, since detectron2's files hold none."""
     first = str(datasets[0] if isinstance(datasets, list) and datasets else datasets)
     return Configured(settings, None, _class_names(first), f"{first}, the data set in its configuration")
 

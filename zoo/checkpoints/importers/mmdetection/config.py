@@ -1,14 +1,7 @@
 """A whole configuration: the detector's kind, its RPN and its second stage."""
 
 from ..configs.sections import Section, common
-from ..conventions import (
-    SHARED_SETTINGS,
-    STRIDES,
-    Configured,
-    Settings,
-    cascade_settings,
-    smallest_proposal,
-)
+from ..conventions import SHARED_SETTINGS, STRIDES, Configured, Settings, cascade_settings, smallest_proposal
 from .backbone_config import backbone_and_pyramid
 from .pipeline_config import configured, input_settings
 from .values import norm_of, part, type_of
@@ -131,7 +124,7 @@ def _for_each_stage(roi_head: Section, key: str, count: int) -> list[Section]:
 
 
 def _overlaps(training_stages: object, count: int) -> list[float]:
-    """They matter only for fine-tuning, so the paper's serve where a configuration has none."""
+    # They matter only for fine-tuning, so the paper's serve where a configuration has none.
     if isinstance(training_stages, list) and len(training_stages) == count:
         found = [Section(stage, "train_cfg.rcnn").find("assigner", "pos_iou_thr") for stage in training_stages]
         if all(isinstance(overlap, float) for overlap in found):

@@ -59,7 +59,7 @@ def _steps(steps: list[Section], scale: Any = None) -> Settings:
 
 
 def _step(step: Section, scale: Any = None) -> Settings:
-    """`scale` is that of version 2's MultiScaleFlipAug, for the steps inside it."""
+    # `scale` is that of version 2's MultiScaleFlipAug, for the steps inside it.
     kind = type_of(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
     if kind in LOADING:
         step.require(color_type="color", channel_order="bgr")

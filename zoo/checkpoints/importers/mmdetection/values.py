@@ -8,7 +8,7 @@ SCOPES = ("mmdet.", "mmpretrain.", "mmcls.", "mmcv.", "torch.nn.")
 
 
 def type_of(section: Section, *supported: str, default: str = REQUIRED) -> str:
-    """Without its package. The keys that only say how to start training are passed over."""
+    """Gives a section's type without its package. Keys that only say how to start training are passed over."""
     section.ignore("init_cfg", "pretrained", "_scope_")
     name = str(section.get("type", default))
     if name.startswith(SCOPES):  # the dump of a configuration that imports its classes has their whole paths

@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The IoU of each of [M, 4] boxes with each of [N, 4]."""
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Gives the IoU of each of [M, 4] boxes with each of [N, 4]."""
     a = first[:, None].astype(float)
     b = second[None].astype(float)
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
