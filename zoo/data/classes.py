@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import ZooError
 from ..registry.labels import BACKGROUND, Labels
 from .records import Dataset, Record
-from .text import name_key, to_number
+from .values import name_key, to_number
 
 MAX_KEYPOINTS = 1000
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")  # as in leftEye and LHip

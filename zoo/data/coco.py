@@ -20,7 +20,7 @@ from .file_search import ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
 from .splits import SPLIT_WORDS, split_of, words_in
-from .text import is_true, normalise_id, tidy_name, to_number
+from .values import is_true, normalise_id, tidy_name, to_number
 
 JsonObject = dict[str, Any]
 SECTIONS = ("images", "annotations", "categories")

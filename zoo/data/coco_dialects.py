@@ -12,7 +12,7 @@ from ..errors import ZooError
 from ..media.images import displayed_size
 from .geometry import box_around, rectangle, turned
 from .record_builder import RecordBuilder
-from .text import is_crowd_attribute, is_true, normalise_id, to_number
+from .values import is_crowd_attribute, is_true, normalise_id, to_number
 
 JsonObject = dict[str, Any]
 SAME_BOX = 2.0  # pixels

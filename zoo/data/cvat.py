@@ -12,7 +12,7 @@ from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
-from .text import is_crowd_attribute, is_true, to_number
+from .values import is_crowd_attribute, is_true, to_number
 from .xml_files import Element, read_xml
 
 START_BYTES = 4096

@@ -15,7 +15,7 @@ from .masks import bounding_box, checked_polygon, united
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import split_of
-from .text import tidy_name
+from .values import tidy_name
 
 Size = tuple[int, int]
 MIN_POINTS = {"box": 2, "outline": 3, "keypoint": 1, "pose": 1, "mask": 0}

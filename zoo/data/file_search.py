@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from ..files import files_in
 from ..media.images import SUFFIXES
 from .splits import split_of
-from .text import name_key
+from .values import name_key
 
 MASK_FOLDERS = {"segmentationobject", "segmentationclass", "masks"}
 MASK_ENDING = re.compile(r"[-_. ](masks?|instances?|seg|gt)$")

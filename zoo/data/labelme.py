@@ -16,7 +16,7 @@ from .geometry import ellipse
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
-from .text import is_true
+from .values import is_true
 
 KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "keypoint"}
 

@@ -13,7 +13,7 @@ from .masks import from_pixels
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import split_of, words_in
-from .text import name_key
+from .values import name_key
 from .voc_masks import WHITE, read_regions
 
 MASK_WORDS = {"mask", "masks", "instances", "segmentationobject"}

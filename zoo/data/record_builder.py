@@ -14,7 +14,7 @@ from ..errors import ZooError
 from ..media.images import check_whole, count_pages, displayed_size
 from .masks import Shape, bounding_box, checked_polygon, checked_rle
 from .records import Fault, Record
-from .text import to_number
+from .values import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
 MAX_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner

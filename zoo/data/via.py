@@ -14,7 +14,7 @@ from .geometry import ellipse, rectangle
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
-from .text import name_key, to_number
+from .values import name_key, to_number
 
 CLASS_ATTRIBUTES = ("class", "label", "category", "type", "name", "object")  # the likeliest first
 UNNAMED = "object"

@@ -15,7 +15,7 @@ from .file_search import FileIndex, ImageSearch, image_ids_from_paths, path_part
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_of
-from .text import is_true, read_list, tidy_name, to_number
+from .values import is_true, read_list, tidy_name, to_number
 from .voc_masks import attach_masks
 from .xml_files import Element, read_xml
 

@@ -15,7 +15,7 @@ from .file_search import ImageSearch, dataset_root, find_ignoring_case, image_id
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .splits import SPLIT_WORDS, split_around, split_of
-from .text import name_key, read_list
+from .values import name_key, read_list
 from .yolo_config import YoloConfig, find_data_yaml, is_names_file, read_data_yaml, read_names_file
 from .yolo_rows import note_poses_read_as_polygons, read_annotations
 

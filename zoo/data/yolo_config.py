@@ -12,7 +12,7 @@ from ..text_files import UnreadableError, read_json, read_lines, read_yaml
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names
 from .file_search import find_ignoring_case, path_parts, with_suffix
 from .splits import SPLIT_WORDS, split_of
-from .text import name_key, tidy_name, to_number
+from .values import name_key, tidy_name, to_number
 
 NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 MAX_UNNAMED_CLASSES = 100_000

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import ZooError
 from .record_builder import Annotation, RecordBuilder
 from .records import Record
-from .text import to_number
+from .values import to_number
 from .yolo_config import YoloConfig
 
 MAX_FRACTION = 2  # beyond it a coordinate must be in pixels or per cent

@@ -12,7 +12,7 @@ from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
 from ..data.records import Record
 from ..data.splits import split_around
-from ..data.text import name_key, normalise_id
+from ..data.values import name_key, normalise_id
 from ..errors import ZooError
 from ..registry.labels import Labels
 from ..text_files import read_json

@@ -14,8 +14,8 @@ CLEAR_DETECTIONS = 10  # per image
 # The least mean that passes. Rounding changes which of two rival boxes survives NMS, so int8 files that lose under
 # 0.01 AP give a mean box IoU of 0.85 to 0.9.
 FLOORS = {
-    "fp16": {"found_again": 0.9, "box_iou": 0.97, "score_closeness": 0.99, "mask_iou": 0.97, "joints_in_place": 0.9},
-    "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "joints_in_place": 0.7},
+    "fp16": {"found_again": 0.9, "box_iou": 0.97, "score_closeness": 0.99, "mask_iou": 0.97, "keypoints_in_place": 0.9},
+    "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "keypoints_in_place": 0.7},
 }
 BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
 # A rounded weight is off in the same way for every box, so some bias is rounding: correct files had up to 0.2% in fp16
@@ -125,7 +125,7 @@ def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
     if "keypoints" in expected:
         near = keypoint_gaps(found, expected)[0] <= 1 + 0.05 * (box[2:] - box[:2]).max()
         # By confidence: a keypoint that is out of sight has a flat heatmap, whose peak may be anywhere.
-        measures["joints_in_place"] = float(np.average(near, weights=expected["keypoints"][:, 2] + 1e-9))
+        measures["keypoints_in_place"] = float(np.average(near, weights=expected["keypoints"][:, 2] + 1e-9))
     return measures
 
 

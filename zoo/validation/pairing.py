@@ -123,7 +123,7 @@ def gaps_within_tolerance(found: Arrays, expected: Arrays) -> Iterator[tuple[str
         yield from ((key, gap.size) for key, gap in gaps(ours, theirs).items())
         pixels, confidence = keypoint_gaps(ours, theirs)
         for keypoint in set(range(len(pixels))) - wrong_keypoints(ours, theirs):
-            yield "joint", float(pixels[keypoint])
+            yield "keypoint", float(pixels[keypoint])
             yield "confidence", float(confidence[keypoint])
 
 

@@ -18,8 +18,8 @@ FLAT_NUDGES = 128
 
 class StrictJudge:
     def __init__(self) -> None:
-        self.totals = {"detections": 0, "joints": 0}  # in the photos
-        self.ties = {"detections": 0, "joints": 0}  # in the photos
+        self.totals = {"detections": 0, "keypoints": 0}  # in the photos
+        self.ties = {"detections": 0, "keypoints": 0}  # in the photos
         self.excused: list[str] = []
         self.largest_gaps: dict[str, float] = {}
 
@@ -47,11 +47,11 @@ class StrictJudge:
     def _count(self, expected: Arrays, tie_counts: dict[Difference, int]) -> None:
         self.totals["detections"] += len(expected["scores"])
         if "keypoints" in expected:
-            self.totals["joints"] += expected["keypoints"][..., 0].size
+            self.totals["keypoints"] += expected["keypoints"][..., 0].size
         lost = gained = 0
         for difference, count in tie_counts.items():
             if difference.keypoints:
-                self.ties["joints"] += count
+                self.ties["keypoints"] += count
             elif difference.found_row is None:
                 lost += 1
             elif difference.expected_row is None:
