@@ -191,3 +191,9 @@ def test_n6_the_stored_origin_and_no_setting_decides_the_order():
     of_5fcd05b = replace(bare(3), credit="Converted from mmdetection.").to_dict()
     del of_5fcd05b["origin"]
     assert Card.from_dict(of_5fcd05b).origin == "mmdetection"
+
+
+def test_an_empty_name_is_refused(tmp_path):
+    (tmp_path / "names.yaml").write_text("names:\n  0:\n  1: dog\n")
+    with pytest.raises(zoo.ZooError, match=r"names\.yaml: .*a name is empty"):
+        rows_of(bare(3), labels=tmp_path / "names.yaml")

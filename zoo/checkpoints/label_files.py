@@ -40,6 +40,8 @@ def read_label_file(path: Path) -> LabelFile:
 def _of_list(names: Any) -> LabelFile:
     if not isinstance(names, list) or not all(isinstance(name, str) and "\0" not in name for name in names):
         raise ValueError("each name must be text")
+    if not all(name.strip() for name in names):
+        raise ValueError("a name is empty. Write N/A for an unused row")
     return LabelFile(names)
 
 
