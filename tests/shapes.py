@@ -10,9 +10,9 @@ TINY = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 48, "rpn_p
 TINY |= {"rpn_pre_nms_top_n_train": 200, "rpn_post_nms_top_n_test": 50, "box_detections_per_img": 10}
 
 
-def write_shapes(folder, count=30, keypoints=("top", "bottom"), empty=0):
+def write_shapes(folder, count=30, keypoints=("top", "bottom"), empty=0, seed=0):
     folder.mkdir(parents=True)
-    random, images, annotations = np.random.default_rng(0), [], []
+    random, images, annotations = np.random.default_rng(seed), [], []
     for number in range(count):
         image = Image.fromarray(random.integers(150, 220, (128, 160, 3), np.uint8))
         images.append({"id": 2**40 + number, "file_name": f"{number}.png", "height": 128, "width": 160})

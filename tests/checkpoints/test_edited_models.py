@@ -145,9 +145,7 @@ def test_from_torchvision_sees_other_anchors_and_box_arithmetic_in_a_model_that_
     theirs = torchvision_lite("faster", box_score_thresh=1.0)
     assert zoo.from_torchvision(theirs).roi_heads.score_thresh == 1.0
     theirs.rpn.min_size = 12
-    with pytest.raises(zoo.ZooError, match="rpn has min_size 12"):
-        zoo.from_torchvision(theirs)
-    theirs.rpn.min_size = 1e-3
+    assert zoo.from_torchvision(theirs).rpn.min_size == 12
     theirs.rpn.anchor_generator.cell_anchors[0] += 0.5
     with pytest.raises(zoo.ZooError, match="rpn computes something else"):
         zoo.from_torchvision(theirs)

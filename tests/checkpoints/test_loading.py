@@ -31,7 +31,7 @@ def test_a_checkpoint_that_does_not_fit_gets_its_keys_and_its_likely_model(tmp_p
 
 @pytest.mark.full
 def test_new_classes_renew_only_the_predictors_and_a_new_process_gets_the_same(tmp_path):
-    model = zoo.create_model(LITE["mask"], label_names=["cat", "dög"], bn_eps=1e-3, **SMALL)
+    model = zoo.create_model(LITE["mask"], label_names=["cat", "dög"], bn_eps=1e-3, allow_untrained=True, **SMALL)
     old = lite("mask").state_dict()
     new = {key.rpartition(".")[0] for key, value in model.state_dict().items() if not value.equal(old[key])}
     assert {key.rpartition(".")[2] for key in new} == {"cls_score", "bbox_pred", "mask_fcn_logits"} and len(new) == 3
@@ -39,7 +39,7 @@ def test_new_classes_renew_only_the_predictors_and_a_new_process_gets_the_same(t
     torch.save(image := tensor(photo()), tmp_path / "image.pt")
     code = """
         import torch, zoo
-        model = zoo.load_model("a.safetensors")
+        model = zoo.load_model("a.safetensors", allow_untrained=True)
         assert model.label_names[1:] == ["cat", "d\\xf6g"] and model.backbone.body.bn1.eps == 1e-3
         torch.save(torch.no_grad()(model)([torch.load("image.pt")]), "out.pt")
     """
@@ -127,7 +127,8 @@ def test_the_file_of_weights_that_were_bundled_earlier_loads_and_their_tag_gives
 
     state = {key: value.contiguous() / 2 for key, value in lite("faster").state_dict().items()}
     safetensors.torch.save_file(state, tmp_path / "old.safetensors")
-    monkeypatch.setitem(manifests_of(LITE["faster"])[0].replaces, "PERSON_V1", sha256(tmp_path / "old.safetensors"))
+    manifest = manifests_of(LITE["faster"])[0]
+    monkeypatch.setitem(vars(manifest), "earlier_sha256", [sha256(tmp_path / "old.safetensors")])
     model = zoo.create_model(LITE["faster"], tmp_path / "old.safetensors")
     assert model.label_names[1:] == ["person"]
     torch.testing.assert_close(model.state_dict(), state, atol=0, rtol=0)

@@ -134,8 +134,9 @@ class TheirDataset(torch.utils.data.Dataset):
 @pytest.mark.full
 def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
     options = {"epochs": 1, **TINY}
-    zoo.train(FASTER, data, tmp_path / "files", val=data, **options)
-    theirs = {"val": TheirDataset(data, to_pil_image), "label_names": ["__background__", "disc", "box"]}
+    val = write_shapes(tmp_path / "val", 2, seed=1)
+    zoo.train(FASTER, data, tmp_path / "files", val=val, **options)
+    theirs = {"val": TheirDataset(val, to_pil_image), "label_names": ["__background__", "disc", "box"]}
     record = zoo.train(FASTER, TheirDataset(data), tmp_path / "theirs", **theirs, **options)
     torch.testing.assert_close(weights(tmp_path / "theirs"), weights(tmp_path / "files"), atol=0, rtol=0)
     assert record.card.labels.names[1:] == ("disc", "box")
