@@ -194,9 +194,10 @@ def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys)
     other = write_checkpoint("mmdetection/mask", tmp_path)
     assert "holds other weights" in refusal("convert", other, "-o", "a.safetensors")
     assert "takes no configuration" in refusal("predict", "a.safetensors", ASTRONAUT, *options)
-    assert "reads images and boxes in another way" in refusal(
-        "predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors"
-    )
+    command("predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors", "-o", "named")
+    assert "keeps its own anchor_sizes" in capsys.readouterr().err
+    boxes = [[row["bbox"] for row in json.loads(Path(each, "results.json").read_text())] for each in ("named", "out")]
+    assert boxes[0] == boxes[1] != []
 
 
 def test_a_model_zoo_pickle_gives_the_same_as_a_pth(tmp_path):
