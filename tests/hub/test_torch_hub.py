@@ -59,6 +59,7 @@ def test_a_missing_dependency_is_named_by_hub(tmp_path):
 
 
 @pytest.mark.parametrize("first", ["import models, utils, zoo", "pass"], ids=["before", "after"])
+@pytest.mark.full
 def test_the_callers_own_modules_stay_theirs(tmp_path, first):
     for name in ("models.py", "utils.py", "zoo/__init__.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

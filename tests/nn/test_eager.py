@@ -121,6 +121,7 @@ def test_validation_losses_repeat_and_change_nothing():
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
 
 
+@pytest.mark.full
 def test_a_step_under_autocast_has_the_losses_of_fp32():
     model, batch = zoo.create_model(BOTH, **SMALL), ([tensor(photo(224, 300))], [person()])
     with torch.autocast("cpu", torch.bfloat16):

@@ -87,6 +87,7 @@ def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoi
     assert list(predictor.metadata["labels"]["keypoint_names"]) == keypoints
 
 
+@pytest.mark.full
 def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
     zoo.train(LITE["mask"], data, tmp_path / "whole", epochs=2, **TINY)
     code = f"""

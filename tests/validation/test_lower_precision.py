@@ -61,6 +61,7 @@ def test_int8_that_is_badly_calibrated_fails(tmp_path):
         ("roi_align_reads_image_0", "int8", "depends on its batch"),
     ],
 )
+@pytest.mark.full
 def test_the_second_step_alone_sees_a_bias_and_a_leak(tmp_path, name, precision, cause):
     proto, contract = small_graph(precision=precision)
     FAULTS[name].apply(proto)

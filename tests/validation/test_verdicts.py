@@ -46,6 +46,7 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
 
 
 @pytest.mark.parametrize("wrong_row", range(4))
+@pytest.mark.full
 def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
     model = small("faster")
     contract = Contract(model._card, Preset(batch=4))

@@ -26,6 +26,7 @@ from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
+from ..text import printable
 from .filling import check_shapes, why_not_fillable, write_filled
 
 
@@ -125,6 +126,7 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
     require("An ONNX file", "", "onnx", "onnxruntime")
     from ..validation.cpu_graphs import judge_cpu_graph
 
+    print(f"Checking the quicker graph of {printable(model.card.name)} for the CPU, once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         write_filled(model, Path(folder, "model.onnx"))
         verdict = judge_cpu_graph(Path(folder, "model.onnx"))
