@@ -77,6 +77,7 @@ def test_predict_keeps_another_programs_results(content):
 @pytest.mark.parametrize(
     ("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")]
 )
+@pytest.mark.full
 def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
     command("download", LITE["mask"], "--format", format, "-o", "files")
     (path,) = Path("files").iterdir()

@@ -84,6 +84,7 @@ def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
+@pytest.mark.full
 def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
     model = zoo.create_model(LITE[family], min_size=300, max_size=600)
     command("export", LITE[family], "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")

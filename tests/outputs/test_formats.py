@@ -35,6 +35,7 @@ def photos():
         ),
     ],
 )
+@pytest.mark.full
 def test_prelabels_are_read_back_with_the_same_boxes_masks_and_keypoints(photos, model, sets):
     command(
         "predict", small_file(model), "in", "--format", "coco-dataset,yolo", "--format", "labelme", "--threshold", 0.3

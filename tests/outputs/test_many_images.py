@@ -23,6 +23,7 @@ def write_photos(count, first=0):
 
 @linux_only
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
+@pytest.mark.full
 def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(how):
     write_photos(30)
     arguments = ["predict", small_file(LITE["mask"]), "in", *FORMATS]

@@ -119,6 +119,7 @@ def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
         (OSError(errno.ENOSPC, "No space left on device"), "error: {state}: No space left on device."),
     ],
 )
+@pytest.mark.full
 def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_export, monkeypatch, mishap, outcome):
     folder, write, before = tmp_path / "run", Path.write_bytes, {}
 
