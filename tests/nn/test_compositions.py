@@ -16,6 +16,7 @@ from twins import REDUCED, assert_like_torchvision, conditioned
 
 import zoo
 from zoo.nn import backbones, necks
+from zoo.nn.layers import Stages
 
 NO_NECK = {"neck": "none", "anchor_sizes": [[32, 64, 128]], "box_pool_size": 5, "mask_pool_size": 8}
 
@@ -108,3 +109,13 @@ def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path, suffix)
         zoo.Predictor(tmp_path / f"a{suffix}")
     with pytest.raises(zoo.ZooError, match="must have 4 values each"):
         zoo.create_model(LITE["faster"], None, in_channels=4)
+
+
+def test_stride_in_1x1_also_applies_to_a_registered_backbone():
+    def resnet(pretrained):
+        layers = dict(list(torchvision.models.resnet50().named_children())[:-2])
+        return Stages(layers, ["layer1", "layer2", "layer3", "layer4"])
+
+    zoo.register_backbone("own_resnet", resnet)
+    block = zoo.create_model(LITE["faster"], None, backbone="own_resnet", stride_in_1x1=True).backbone.body.layer2[0]
+    assert (block.conv1.stride, block.conv2.stride) == ((2, 2), (1, 1))

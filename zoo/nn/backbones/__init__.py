@@ -9,6 +9,7 @@ import pkgutil
 from types import ModuleType
 
 from torch import nn
+from torchvision.models.resnet import Bottleneck
 
 from ...errors import ZooError, unknown
 from ...registry.settings import BackboneSettings
@@ -25,6 +26,8 @@ def build_backbone(settings: BackboneSettings, pretrained: bool) -> nn.Module:
         if (backbone := family.build(settings, pretrained)) is not None:
             _set_norms(backbone, settings.norm)
             _set_in_channels(backbone, settings.in_channels)
+            if settings.stride_in_1x1:
+                _move_strides(backbone)
             return backbone
     error = unknown("backbone", settings.name, [name for family in families() for name in family.names()])
     raise ZooError(f"{error} One of your own needs zoo.register_backbone first.")
@@ -38,6 +41,13 @@ def _set_norms(backbone: nn.Module, kind: str) -> None:
             backbone.set_submodule(key, FrozenNorm(module, inplace=isinstance(backbone, Stages)))
         elif kind == "group":
             backbone.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
+
+
+def _move_strides(backbone: nn.Module) -> None:
+    """Has each bottleneck take its stride in the 1×1 convolution, as the first ResNets and detectron2's do."""
+    for block in backbone.modules():
+        if isinstance(block, Bottleneck):
+            block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
 
 
 def _set_in_channels(backbone: nn.Module, channels: int) -> None:

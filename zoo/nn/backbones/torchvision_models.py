@@ -55,8 +55,6 @@ def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
         if isinstance(module, nn.BatchNorm2d):
             module.eps = settings.bn_eps
             module.momentum = 0.1
-        elif isinstance(module, Bottleneck) and settings.stride_in_1x1:  # as in the first ResNets, and in detectron2
-            module.conv1.stride, module.conv2.stride = module.conv2.stride, module.conv1.stride
     stages = _without_classifier(net, settings.trainable_layers)
     if name in CONVNEXTS:
         return NormedStages(stages, [len(stage[0].layer_scale) for stage in net.features[1::2]])
