@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
 
 from ..errors import ZooError
-from ..registry.checks import Between, Checked, Count, CountOrZero, Share, checked
+from ..registry.checks import Between, Checked, CountOrZero, Share, checked
 from ..registry.settings import Names
 
 WARM_UP_SHARE = 0.05  # of the run
@@ -16,6 +16,7 @@ OF_THE_RUN = ("processes", "pictures")
 UNITS = {"h": 3600, "m": 60, "s": 1}
 MIN_SIDE = 64  # pixels, of a tile or a crop
 
+PerStep = Annotated[int, Between(1, 10**4)]
 Factor = Annotated[float, Between(0, 100)]
 Side = Annotated[int, Between(0, 4096)]
 
@@ -25,14 +26,14 @@ class Recipe(Checked):
     """docs/training.md explains each key, and defaults.py fits some of them to the data. 0 switches a key off."""
 
     epochs: Annotated[int, Between(0, 10**6)] = 0
-    batch_size: Count = 2  # for each process
+    batch_size: PerStep = 2  # for each process
     lr: Annotated[float, Between(1e-12, 0.999)] = 1e-4
     seed: Annotated[int, Between(0, 2**63 - 1)] = 0
-    processes: Count = 1
+    processes: Annotated[int, Between(1, 10**6)] = 1
     pictures: Annotated[int, Between(1, 10**12)] = 1  # samples in an epoch
     time: Annotated[float, Between(0, 10**9)] = 0  # seconds
     patience: Annotated[int, Between(0, 10**6)] = 0
-    accumulate: Count = 1
+    accumulate: PerStep = 1
     workers: Annotated[int, Between(-1, 1000)] = -1  # -1 follows the device
     trunk_lr: Factor = 0.5  # for the backbone
     predictor_lr: Factor = 10  # for the layers that learn the classes and keypoints
