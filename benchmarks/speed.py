@@ -156,7 +156,7 @@ def training() -> None:
         if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
             predictor.register_forward_hook(lambda _, __, heatmaps: heatmaps.contiguous())
         records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]
-        plain = Recipe(epochs=1000, lr=1e-6)
+        plain = Recipe(epochs=1000, lr=1e-6, losses="torchvision", head_regions=0, ignore_cut=False)
         batch = [Samples(records, spec, None, plain)[Key(index)] for index in range(2)]
         usual = zoo.create_model(name, None, **chosen_settings(spec, records, 0, may_resize=False))
         usual.load_state_dict(same.state_dict())

@@ -63,7 +63,8 @@ def checkpoint_in(folder):
 
 def compare_case(folder):
     images = np.load(folder.parents[1] / "pictures.npz")["pictures"]
-    gaps = largest_gaps(zoo.Predictor(checkpoint_in(folder)), images, load_results(folder / "results.npz"))
+    eager = zoo.Predictor(checkpoint_in(folder), runtime="torch")
+    gaps = largest_gaps(eager, images, load_results(folder / "results.npz"))
     return [
         str(gaps["detections"]),
         *(f"{gaps[key]:.1g}" if key in gaps else "" for key in ("box", "score", "mask", "keypoint")),
