@@ -57,8 +57,9 @@ def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
 def with_held_out(dataset: Dataset, hashes: frozenset[str]) -> Dataset:
     """Makes these images of the training split, with any copies of them, the validation split."""
     records = dataset.splits["train"]
-    val = [record for record in records if _hashes_of(record) & hashes]
-    train = [record for record in records if not _hashes_of(record) & hashes]
+    held_out = {record for record in records if _hashes_of(record) & hashes}
+    val = [record for record in records if record in held_out]
+    train = [record for record in records if record not in held_out]
     if not train:
         raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
     others = {split: records for split, records in dataset.splits.items() if split == "test"}

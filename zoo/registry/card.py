@@ -45,7 +45,8 @@ class Card:
 
     def to_dict(self) -> dict[str, Any]:
         """Gives the description that files store."""
-        document = asdict(self) | {"spec": self.spec.to_dict()}
+        document = vars(self) | {"spec": self.spec.to_dict(), "labels": asdict(self.labels)}
+        document["reset_layers"] = dict(self.reset_layers)
         split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
         if self.trained_on:
             document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
