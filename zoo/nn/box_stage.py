@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
-from ..ops.non_max_suppression import offset_by_group, padded_nms
+from ..ops.non_max_suppression import nms_by_class
 from ..ops.selection import batched_gather, scatter_rows, valid_rows
 from ..registry.settings import BoxSettings
 from .layers import conv_stack, initialise
@@ -158,8 +158,7 @@ class BoxStage(RegionNetwork):
 
 def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
     """Gives the box of each region's best class, from boxes [B, R, C, 4]. It is the next stage's region."""
-    best = scores.argmax(2)[:, :, None, None].expand(-1, -1, 1, 4)
-    return boxes.gather(2, best)[:, :, 0]
+    return batched_gather(boxes, scores.argmax(2)[:, :, None])[:, :, 0]
 
 
 def select_detections(
@@ -172,10 +171,9 @@ def select_detections(
     scores = scores.flatten(1)
     usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
     candidates = scores.masked_fill(~usable, float("-inf"))
-    rivals = boxes if across_classes else offset_by_group(boxes, classes)
-    index, valid = padded_nms(rivals, candidates, nms_threshold, limit)
+    index, valid = nms_by_class(boxes, candidates, None if across_classes else classes, nms_threshold, limit)
     boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
-    scores = torch.where(valid, scores.gather(1, index), 0.0)
+    scores = torch.where(valid, batched_gather(scores, index), 0.0)
     return boxes, scores, (classes[index] + 1) * valid, index // count, valid
 
 

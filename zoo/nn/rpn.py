@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
-from ..ops.non_max_suppression import offset_by_group, padded_nms
+from ..ops.non_max_suppression import nms_by_level
 from ..ops.selection import batched_gather, padded_topk
 from ..registry.settings import AnchorSettings, RPNSettings
 from .anchors import Anchors
@@ -129,10 +129,9 @@ class RPN(Part):
         usable = (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.min_size)
 
         # Ranking by logit keeps apart the scores that a sigmoid would round to one value.
-        level_of = torch.arange(logit.size(1), device=logit.device) // per_level
         threshold = torch.tensor(self.nms_thresh, device=logit.device)
         scores = logit.masked_fill(~usable, float("-inf"))
-        index, valid = padded_nms(offset_by_group(boxes, level_of), scores, threshold, self._post_nms_top_n[mode])
+        index, valid = nms_by_level(boxes, scores, per_level, threshold, self._post_nms_top_n[mode])
         return batched_gather(boxes, index), valid
 
     def losses(

@@ -7,7 +7,7 @@ This finds that pixel without the resize: a coarse look at the whole box, then t
 import torch
 from torch import Tensor
 
-from .selection import padded_topk
+from .selection import batched_gather, padded_topk
 from .target import exact_product
 
 
@@ -32,7 +32,7 @@ def decode_keypoints(heatmaps: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
     spots, _ = _climb(heatmaps, pixels, spots, step)
     spots, logits = _climb(heatmaps, pixels, spots, (step / 8).ceil())
     logit, best = logits.max(2, keepdim=True)
-    peak = spots.gather(2, best[:, :, :, None].expand(-1, -1, 1, 2))[:, :, 0]
+    peak = batched_gather(spots, best)[:, :, 0]
 
     return keypoints_at(heatmaps, boxes, sides, (peak + 0.5) / pixels), logit[:, :, 0] + top[:, :, 0, 0]
 
@@ -61,9 +61,9 @@ def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) 
     values = values + (outside[:, :, 1, :, None] + outside[:, :, 0, None, :])
     # The best spots lie in the best rows, and a top-k over those is far shorter than one over the grid.
     rows = padded_topk(values.amax(3), count)[1]
-    best = padded_topk(values.gather(2, rows[:, :, :, None].expand(-1, -1, -1, cells)).flatten(2), count)[1]
+    best = padded_topk(batched_gather(values, rows).flatten(2), count)[1]
     row = best // cells
-    spots = torch.stack([best - row * cells, rows.gather(2, row)], 3).float()
+    spots = torch.stack([best - row * cells, batched_gather(rows, row)], 3).float()
     return _nearest_pixel(spots * stride[:, :, None])
 
 
@@ -84,18 +84,18 @@ def _climb(heatmaps: Tensor, pixels: Tensor, spots: Tensor, step: Tensor) -> tup
     # Only cells near the spot are read, so pixels more than two cells from it are out of reach.
     centre = ((torch.minimum(spots[:, :, :, :, None], pixels - 1) + 0.5) * scale - 0.5).floor()
     taps = centre + torch.arange(-3, 5, device=device).float()  # [N, K, M, 2, 8]
-    weights = _cubic(at[:, :, :, :, :, None] - taps[:, :, :, :, None, :])
+    x_weights, y_weights = [_cubic(at[:, :, :, axis, :, None] - taps[:, :, :, axis, None, :]) for axis in [0, 1]]
     outside = ((at - centre - 0.5).abs() > 2.5).float() * -1e9
     taps = taps.clamp(0.0, cells - 1.0).long()
     index = taps[:, :, :, 1, :, None] * cells + taps[:, :, :, 0, None, :]
-    patches = heatmaps.flatten(2).gather(2, index.flatten(2)).reshape(index.shape)
-    values = exact_product(exact_product(weights[:, :, :, 1], patches), weights[:, :, :, 0].transpose(3, 4))
+    patches = batched_gather(heatmaps.flatten(2), index.flatten(2)).reshape(index.shape)
+    values = exact_product(exact_product(y_weights, patches), x_weights.transpose(3, 4))
     values = values + (outside[:, :, :, 1, :, None] + outside[:, :, :, 0, None, :])
 
     logits, best = values.flatten(3).max(3, keepdim=True)
     row = best // 9
-    x = grid[:, :, :, 0].gather(3, best - row * 9)
-    y = grid[:, :, :, 1].gather(3, row)
+    x = batched_gather(grid[:, :, :, 0], best - row * 9)
+    y = batched_gather(grid[:, :, :, 1], row)
     return torch.cat([x, y], 3), logits[:, :, :, 0]
 
 

@@ -5,6 +5,8 @@ import torchvision
 from torch import Tensor
 
 from .boxes import iou
+from .edge import suppression as edge
+from .edge.capture import to_edge
 from .selection import batched_gather
 from .target import has_native_kernels, to_onnx, to_program
 
@@ -50,6 +52,25 @@ def _surviving_indices(boxes: Tensor, scores: Tensor, iou_threshold: float) -> T
     threshold = torch.tensor(iou_threshold, device=boxes.device)
     index, kept = padded_nms(boxes[None], scores[None], threshold, boxes.size(0))
     return index[0][kept[0]]
+
+
+def nms_by_level(boxes: Tensor, scores: Tensor, per_level: int, threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Runs `padded_nms` within levels, each of which is a run of `per_level` boxes, best first."""
+    if not torch.jit.is_scripting():
+        if to_edge():
+            return edge.nms_by_level(boxes, scores, per_level, threshold, limit)
+    level_of = torch.arange(scores.size(1), device=scores.device) // per_level
+    return padded_nms(offset_by_group(boxes, level_of), scores, threshold, limit)
+
+
+def nms_by_class(
+    boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: Tensor, limit: int
+) -> tuple[Tensor, Tensor]:
+    """Runs `padded_nms` within `classes` [N], or else among all boxes."""
+    if not torch.jit.is_scripting():
+        if to_edge():
+            return edge.nms_by_class(boxes, scores, classes, threshold, limit)
+    return padded_nms(boxes if classes is None else offset_by_group(boxes, classes), scores, threshold, limit)
 
 
 def offset_by_group(boxes: Tensor, groups: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from .boxes import area
+from .edge import pooling as edge
+from .edge.capture import to_edge
 from .roi_pooling import as_rois, pair, roi_align
 from .target import to_onnx
 
@@ -47,6 +49,9 @@ class MultiScaleRoIAlign(nn.Module):
     ) -> Tensor:
         """Gives [K, C, height, width], in the order of `boxes`: [K, 5] rows, or one [N, 4] tensor per image."""
         rois = as_rois(boxes)
+        if not torch.jit.is_scripting():
+            if to_edge():
+                return edge.pooled(self, x, rois)
         maps = [x[name] for name in self.featmap_names]
         strides = self._strides(maps, image_shapes, rois)
         size = area(rois[:, 1:]).nan_to_num(0.0).clamp(min=1e-6).sqrt()

@@ -4,13 +4,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .edge.capture import to_edge
 from .target import plain_size, to_onnx
 
 
 def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
     """Resizes [B, C, H, W] to a height and a width."""
     if not torch.jit.is_scripting():
-        if antialias and to_onnx():  # Resize has `antialias` only from opset 18, and few runtimes follow it
+        if to_edge() and list(images.shape[2:]) == size:
+            return images
+        if antialias and (
+            to_onnx() or to_edge()
+        ):  # Resize has `antialias` only from opset 18, and few runtimes follow it
             tall = _smoothly_resized_rows(images, size[0])
             return _smoothly_resized_rows(tall.transpose(2, 3), size[1]).transpose(2, 3)
     return F.interpolate(images, size, mode="bilinear", align_corners=False, antialias=antialias)
@@ -28,6 +33,8 @@ def _smoothly_resized_rows(images: Tensor, height: int) -> Tensor:
     weights = torch.where((rows >= 0) & (rows < old_height), weights, 0.0)
     weights = weights / weights.sum(1, keepdim=True)
     index = torch.minimum(rows.clamp(min=0.0), torch.full([], old_height - 1, dtype=torch.float32)).long()
+    if to_edge():
+        return sum(images.index_select(2, index[:, tap]) * weights[:, tap, None] for tap in range(taps))  # type: ignore[return-value]
     shape = (images.size(0), images.size(1), height, taps, images.size(3))
     near = torch.onnx.ops.symbolic("Gather", (images, index), {"axis": 2}, dtype=images.dtype, shape=shape)
     return (weights[:, None] @ near).squeeze(3)

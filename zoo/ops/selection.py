@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .edge import selection as edge
+from .edge.capture import to_edge
 from .target import to_onnx, to_program
 
 
@@ -34,6 +36,9 @@ def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
 
 def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Gives exactly k of the last axis. If that is too short, the rest are -inf, with indices that are safe to use."""
+    if not torch.jit.is_scripting():
+        if to_edge():
+            return edge.padded_topk(values, k)
     shape = list(values.shape[:-1]) + [k]
     if values.is_floating_point():
         padding = values.new_full(shape, float("-inf"))
@@ -58,12 +63,23 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def batched_gather(values: Tensor, index: Tensor) -> Tensor:
-    """Gives `values[b, index[b, i]]`, for values [B, N, C] and index [B, I]."""
-    return values.gather(1, index[:, :, None].expand(-1, -1, values.size(2)))
+    """Gives `values[b, index[b, i]]`, for values [B, N, ...] and index [B, I]. B may be several axes."""
+    if not torch.jit.is_scripting():
+        if to_edge():
+            return edge.batched_gather(values, index)
+    axes = index.dim()
+    if axes == values.dim():
+        return values.gather(axes - 1, index)
+    for _ in range(values.dim() - axes):
+        index = index.unsqueeze(-1)
+    return values.gather(axes - 1, index.expand([-1] * axes + list(values.shape[axes:])))
 
 
 def valid_rows(valid: Tensor) -> Tensor:
     """Gives the rows in which the flattened `valid` holds, and always row 0, as runtimes differ on an empty batch."""
+    if not torch.jit.is_scripting():
+        if to_edge():  # where the layers run on every row
+            return torch.arange(valid.numel())
     flat = valid.flatten()
     rows = (flat | (torch.arange(flat.size(0), device=flat.device) == 0)).nonzero()[:, 0]
     if not torch.jit.is_scripting():
@@ -74,6 +90,9 @@ def valid_rows(valid: Tensor) -> Tensor:
 
 def scatter_rows(values: Tensor, valid: Tensor) -> Tensor:
     """Puts values [R, ...], one for each of `valid_rows(valid)`, back in the shape of `valid`, among zeros."""
+    if not torch.jit.is_scripting():
+        if to_edge():
+            return edge.zeroed_rows(values, valid)
     flat = valid.flatten().long()
     position = (flat.cumsum(0) + (1 - flat[0])) * flat
     padded = torch.cat([values.new_zeros([1] + list(values.shape[1:])), values])

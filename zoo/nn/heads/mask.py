@@ -9,6 +9,7 @@ import torchvision
 from torch import Tensor, nn
 
 from ...ops import paste_masks
+from ...ops.selection import batched_gather
 from ...registry.settings import MaskSettings
 from ..inputs import TargetReader
 from ..layers import conv_stack, initialise
@@ -67,8 +68,7 @@ class MaskHead(Head):
         if self.is_class_agnostic:
             return logits.float()
         starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
-        index = (labels[:, None] + starts)[:, :, None, None].expand(-1, -1, logits.size(2), logits.size(3))
-        return logits.gather(1, index).float()
+        return batched_gather(logits, labels[:, None] + starts).float()
 
     def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
         """Gives the masks at the image's size."""
