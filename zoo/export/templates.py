@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..checkpoints.load_tensors import counted_layers
 from ..graph.contract import Contract
 from ..graph.edits import replace_nodes
+from ..graph.opencv import rewrite_for_opencv
 from ..graph.template_settings import COUNTS, SIZES, THRESHOLD_INPUTS
 from ..graph.templates import LAYOUT_KEY
 from ..library_warnings import quiet
@@ -101,6 +102,7 @@ def capture_template(model: RCNN) -> onnx.ModelProto:
         program.optimize()
     proto = program.model_proto
     _drop_stand_ins(proto)
+    rewrite_for_opencv(proto.graph)
     strip_notes(proto.graph)
     onnx.helper.set_model_props(proto, {LAYOUT_KEY: json.dumps(_layout(model))})
     return proto
