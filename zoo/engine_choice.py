@@ -9,14 +9,15 @@ from dataclasses import replace
 from typing import Any
 
 from .checkpoints.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
-from .checkpoints.readers.headers import EXPORTS
+from .checkpoints.readers.headers import EXPORTS, PROGRAMS
 from .checkpoints.resolve import ResolvedModel, resolve
 from .errors import ZooError, installed, require
 from .export.filling import why_not_fillable
 from .export.model_files import model_file
 from .inference.engine import Engine, Options
-from .inference.onnx_engines import open_onnx
+from .inference.runtimes import open_file
 from .registry.catalogue import find_spec
+from .registry.presets import EDGE_FORMATS
 from .registry.spec import Spec
 
 
@@ -37,6 +38,9 @@ def open_engine(
         raise model.lacks_weights()
     if isinstance(model, ModelFile) and model.format in EXPORTS:
         return _open_export(model, options, overrides)
+    for format, runtime in EDGE_FORMATS.items():
+        if options.runtime == runtime:
+            raise ZooError(f"{runtime} runs .{format} files. Make one with `rcnn-zoo export MODEL -o model.{format}`.")
     if overrides and not isinstance(model, Location):
         raise ZooError(f"{', '.join(overrides)}: such keywords go with a name or a checkpoint, not with a built model.")
     if not isinstance(model, Location | ResolvedModel):
@@ -52,7 +56,7 @@ def open_engine(
         spec = model.card.spec.override(_threshold_changes(model.card.spec, options))
         model = replace(model, card=model.card.with_spec(spec))
     with model_file(model, "onnx", allow_untrained=options.allow_untrained) as path:
-        return open_onnx(path, options)
+        return open_file(path, options)
 
 
 def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bool:
@@ -66,8 +70,8 @@ def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bo
 
 def _present_accelerator(model: Any, options: Options) -> str | None:
     """Gives the device that `auto` stands for. ONNX Runtime chooses its own by provider, and so gets none."""
-    is_onnx = isinstance(model, ModelFile) and model.format == "onnx"
-    if is_onnx or options.ask_for_onnx or not installed("torch"):
+    is_converted = isinstance(model, ModelFile) and model.format in ("onnx", *EDGE_FORMATS)
+    if is_converted or options.ask_for_onnx or not installed("torch"):
         return None
     from .inference.devices import choose_device
 
@@ -82,7 +86,7 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
             "Name the model or the checkpoint that it was exported from"
             + (f", such as {checkpoint}." if checkpoint.is_file() else ".")
         )
-    return open_onnx(file.path, options) if file.format == "onnx" else _open_in_torch(file, options)
+    return _open_in_torch(file, options) if file.format in PROGRAMS else open_file(file.path, options)
 
 
 def _open_in_torch(model: Any, options: Options) -> Engine:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -16,21 +17,36 @@ WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yields a hidden sibling of `path`, with the same suffix, that replaces it if the block succeeds."""
+    """Yields a hidden sibling of `path`, with the same suffix, that replaces it if the block succeeds.
+
+    The block may make it a folder, for a format that is one.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
     try:
         yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        _replace(draft, path)
+        for written in files_in(draft) if draft.is_dir() else [draft]:
+            with written.open("r+b") as file:
+                os.fsync(file.fileno())
+        if draft.is_dir() and path.is_dir():
+            _replace_folder(draft, path)
+        else:
+            _replace(draft, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    """Removes a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -53,6 +69,18 @@ def _replace(draft: Path, path: Path) -> None:
         except PermissionError:
             time.sleep(seconds)
     draft.replace(path)
+
+
+def _replace_folder(draft: Path, path: Path) -> None:
+    """No system replaces a folder in one step. Between the two, the old one is whole under a name beside it."""
+    old = path.with_name(f"{path.stem}.replaced{draft.name}")
+    _replace(path, old)
+    try:
+        _replace(draft, path)
+    except OSError:
+        old.replace(path)
+        raise
+    remove(old)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

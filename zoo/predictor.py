@@ -29,8 +29,9 @@ class Predictor:
     """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on images.
 
     `score_threshold` drops weaker detections. In an exported file that is not tunable it can only be raised, and
-    `nms_threshold` is fixed. `runtime` is "onnxruntime", "openvino" or "torch". `providers` and `session_options` go
-    to the runtime, and `device` to OpenVINO or torch. TorchScript and .pt2 files are programs, so one from `hf://`
+    `nms_threshold` is fixed. `runtime` is "onnxruntime", "openvino", "opencv" or "torch"; a .tflite, .pte or
+    .mlpackage file has its own. `providers` and `session_options` go to the runtime, and `device` to OpenVINO or torch.
+    TorchScript and .pt2 files are programs, so one from `hf://`
     needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
     and `min_size`.
 
@@ -107,7 +108,8 @@ class Predictor:
 
 def _portable(value: Any) -> Any:
     """Gives a file's path in a form that another process, in another folder, can open."""
-    is_file = isinstance(value, str | os.PathLike) and Path(value).is_file()
+    is_path = isinstance(value, str | os.PathLike)
+    is_file = is_path and (Path(value).is_file() or Path(value).suffix == ".mlpackage")
     return Path(value).absolute() if is_file else value
 
 

@@ -9,7 +9,7 @@ from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small
 import zoo
 from zoo.checkpoints.factory import build
 from zoo.checkpoints.resolve import resolve
-from zoo.inference.onnx_engines import OnnxRuntime
+from zoo.inference.runtimes import OnnxRuntime
 from zoo.inference.torch_engines import Eager
 
 

@@ -17,8 +17,8 @@ from zoo.engine_choice import open_engine
 from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted
 from zoo.inference.engine import detections_in_row
-from zoo.nn.transform import resized_size
 from zoo.registry.catalogue import manifests_of
+from zoo.registry.image_sizes import resized_size
 from zoo.registry.presets import Preset
 from zoo.registry.state_hash import state_hash
 from zoo.validation.probes import Probe

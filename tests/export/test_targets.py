@@ -122,7 +122,7 @@ def faults(proto):
 
 
 def test_the_tensorrt_file_keeps_to_the_operator_table(tmp_path):
-    refused = ("Shape of uint8", "CumSum of int64", "NonZero of bool", "Equal of bool")
+    refused = ("Shape of uint8", "CumSum of int64", "NonZero of bool")
     assert faults(small_graph()[0]) == {f"TensorRT takes no {what}" for what in refused}
     proto, contract = small_graph(target="tensorrt")
     assert not faults(proto)

@@ -11,7 +11,7 @@ import zoo
 from zoo.data import load_dataset
 from zoo.evaluation import score
 from zoo.media.images import read_image
-from zoo.nn.transform import resized_size
+from zoo.registry.image_sizes import resized_size
 
 
 @pytest.fixture(autouse=True)

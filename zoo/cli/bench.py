@@ -1,11 +1,12 @@
 """`rcnn-zoo bench`."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError, installed
-from .options import AS_IT_IS, Device, Model, ModelOptions, Providers, Threads, Trust
+from .options import AS_IT_IS, Device, Model, ModelOptions, Providers, Runtime, Threads, Trust
 
 MAX_IMAGES = 8
 
@@ -17,6 +18,7 @@ def bench(
     samples: Path | None = None,
     rounds: int = 5,
     model_options: ModelOptions = AS_IT_IS,
+    runtime: Runtime = None,
     device: Device = None,
     providers: Providers = None,
     threads: Threads = None,
@@ -38,7 +40,7 @@ def bench(
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
     images = [probe.image for probe in photos(samples, MAX_IMAGES)]
-    predictors = _predictors(_variants(model, model_options, trust), device, providers, threads)
+    predictors = _predictors(_variants(model, model_options, trust), runtime, device, providers, threads)
     rows = [[f"{len(images)} images, {rounds} rounds", "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():
         detections = sum(len(result) for result in predictors[name](images))
@@ -68,13 +70,21 @@ def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
     return variants | {"onnx": location if isinstance(location, CatalogueModel) else resolved}
 
 
-def _predictors(variants: dict[str, Any], device: Device, providers: Providers, threads: Threads) -> dict[str, Any]:
+def _predictors(
+    variants: dict[str, Any], runtime: Runtime, device: Device, providers: Providers, threads: Threads
+) -> dict[str, Any]:
     from ..predictor import Predictor
+    from ..registry.presets import EDGE_FORMATS
 
     alone = len(variants) == 1  # then an option that does not suit it is an error
     predictors = {}
     for name, source in variants.items():
         opened = partial(Predictor, source, threads=threads, allow_untrained=True)
+        if runtime or name in EDGE_FORMATS:
+            if alone or (name == "onnx") == (runtime != "torch"):
+                title = name if runtime == "torch" else runtime or EDGE_FORMATS[name]
+                predictors[title] = opened(runtime=runtime, device=device, providers=providers)
+            continue
         if name != "onnx":
             title = f"{name} on {device}" if device else name
             predictors[title] = opened(runtime="torch", device=device, providers=providers if alone else None)
@@ -83,4 +93,6 @@ def _predictors(variants: dict[str, Any], device: Device, providers: Providers, 
         predictors[title] = opened(runtime="onnxruntime", device=device if alone else None, providers=providers)
         if installed("openvino"):
             predictors["openvino"] = opened(runtime="openvino")
+        with suppress(ZooError):  # unless OpenCV 5 is installed, and takes this file
+            predictors["opencv"] = opened(runtime="opencv")
     return predictors

@@ -1,8 +1,10 @@
 """`rcnn-zoo export`."""
 
+from pathlib import Path
 from typing import Literal
 
 from ..errors import require
+from ..files import files_in
 from .options import (
     AS_IT_IS,
     AllowUntrained,
@@ -34,7 +36,15 @@ def export(
     class_scores: bool = False,
     embeddings: bool = False,
     precision: Literal["fp32", "fp16", "int8"] | None = None,
-    target: Literal["cpu", "tensorrt"] | None = None,
+    target: Literal["cpu", "tensorrt", "edge"] | None = None,
+    nms_rounds: int | None = None,
+    nms_candidates: int | None = None,
+    channels_first: bool | None = None,
+    float_input: bool | None = None,
+    bgr: bool | None = None,
+    runtime: Literal["onnxruntime", "openvino", "opencv"] | None = None,
+    sidecar: bool = False,
+    triton: Path | None = None,
     data: ScoringData = None,
     images: Images = None,
     max_ap_loss: MaxApLoss = None,
@@ -46,15 +56,16 @@ def export(
     Parameters
     ----------
     output
-        A .onnx, .pt (TorchScript) or .pt2 file.
+        A .onnx, .pt (TorchScript), .pt2, .tflite (LiteRT), .pte (ExecuTorch) or .mlpackage (Core ML) file.
     preset
-        dynamic, dynamic-size, dynamic-batch, static or a YAML file. By default, whatever is not given is dynamic.
+        dynamic, dynamic-size, dynamic-batch, static, torchvision, mmdeploy or a YAML file. By default, whatever is
+        not given is dynamic.
     size
         One image size, as HEIGHTxWIDTH.
     batch
         One batch size.
     opset
-        From 11 to 21; by default 18.
+        From 11 to 21; by default 18, and 17 for the target edge.
     paste_masks
         Give masks at the image's size.
     tunable
@@ -64,10 +75,26 @@ def export(
     embeddings
         Also give each detection's features from the box head.
     precision
-        For ONNX. int8 needs --samples or --data.
+        For ONNX and .tflite. In ONNX, int8 needs --samples or --data.
     target
-        Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a CPU, and tensorrt keeps
-        to TensorRT's operators. By default the graph suits every runtime.
+        Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a CPU, tensorrt keeps to
+        TensorRT's operators, and edge has fixed shapes and plain operators, for OpenCV and small runtimes.
+    nms_rounds
+        For the target edge, the rounds of each NMS.
+    nms_candidates
+        For the target edge, how many of the best scored boxes enter the last NMS.
+    channels_first
+        Take images as [batch, 3, height, width].
+    float_input
+        Take images as float32 from 0 to 1.
+    bgr
+        Take the channels in OpenCV's order.
+    runtime
+        Where an ONNX file is validated.
+    sidecar
+        Also write the class names and the threshold, as FILE.json and FILE.labels.txt.
+    triton
+        Also add the file to this model's folder in a Triton repository, with its config.pbtxt.
     """
     require("Export", "torch", "torch", "torchvision")
     extra = [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]
@@ -87,6 +114,14 @@ def export(
             tunable=tunable,
             precision=precision,
             target=target,
+            nms_rounds=nms_rounds,
+            nms_candidates=nms_candidates,
+            channels_first=channels_first,
+            float_input=float_input,
+            bgr=bgr,
+            runtime=runtime,
+            sidecar=sidecar,
+            triton=triton,
             samples=samples,
             data=data,
             images=images,
@@ -95,4 +130,5 @@ def export(
         )
     print_report(report, json)
     if not json:
-        print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
+        size_in_bytes = sum(each.stat().st_size for each in (files_in(output) if output.is_dir() else [output]))
+        print(f"Wrote {output} ({size_in_bytes / 1e6:.1f} MB).")

@@ -25,7 +25,9 @@ Tile = Annotated[
     int | None, Parameter(help="Also look at large images in tiles of this many pixels; by default as in training.")
 ]
 Samples = Annotated[Path | None, Parameter(help="A folder of your own images, to validate and calibrate on.")]
-Runtime = Annotated[str | None, Parameter(help="onnxruntime or openvino. A name or a checkpoint also runs in torch.")]
+Runtime = Annotated[
+    str | None, Parameter(help="For ONNX: onnxruntime, openvino or opencv. A name or a checkpoint also runs in torch.")
+]
 Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
 Device = Annotated[
     str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")

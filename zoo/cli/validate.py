@@ -23,7 +23,7 @@ def validate(
     Parameters
     ----------
     file
-        An ONNX, TorchScript or .pt2 file that rcnn-zoo exported.
+        A file that rcnn-zoo exported.
     against
         The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
     """

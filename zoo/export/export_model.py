@@ -1,29 +1,32 @@
 """A model in, a validated file out."""
 
+import tempfile
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from ..checkpoints.readers.headers import EXPORTS, SUFFIXES, check_replaceable, format_of
+from ..checkpoints.readers.headers import EXPORTS, PROGRAMS, SUFFIXES, check_replaceable, read_contract
 from ..checkpoints.user_models import model_to_export
-from ..errors import ZooError, first_line, require
+from ..errors import ZooError, require
 from ..files import PathLike, atomic
 from ..graph.contract import Contract
-from ..graph.onnx_files import read_onnx, write_onnx
+from ..inference.runtimes import runtime_for
+from ..inference.runtimes.core_ml import has_core_ml
+from ..inference.runtimes.opencv import import_opencv
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained, untrained_layers
-from ..registry.presets import resolve_preset
+from ..registry.presets import EDGE_FORMATS, EDGE_OPSET, resolve_preset
 from ..registry.state_hash import state_hash
-from ..validation.probes import Probe, photos
+from ..validation.probes import photos
 from ..validation.report import Disagreement
 from ..version import __version__
-from . import programs
-
-if TYPE_CHECKING:
-    import numpy as np
+from .converters import converter_versions
+from .sidecars import sidecars_of, write_sidecars
+from .triton import check_servable, write_triton_folder
+from .writer import Writer
 
 FORMATS = {SUFFIXES[format]: format for format in EXPORTS}
 MAX_SAMPLES = 16
@@ -42,17 +45,29 @@ def export_model(
     tunable: bool | None = None,
     precision: str | None = None,
     target: str | None = None,
+    nms_rounds: int | None = None,
+    nms_candidates: int | None = None,
+    channels_first: bool | None = None,
+    float_input: bool | None = None,
+    bgr: bool | None = None,
+    runtime: str | None = None,
+    sidecar: bool = False,
+    triton: PathLike | None = None,
     samples: Any = None,
     data: PathLike | None = None,
     images: PathLike | None = None,
     max_ap_loss: float | None = None,
     allow_untrained: bool = False,
 ) -> dict[str, Any]:
-    """Writes ONNX (.onnx), TorchScript (.pt) or a torch.export program (.pt2), and returns its validation report.
+    """Writes a model as one file, and returns its validation report.
 
-    `model` is ours, torchvision's, or what `create_model` takes. It is exported as it is, with any edits, and is not
-    changed. `preset` is a name or a YAML file; by default every axis is dynamic for which neither `size` (height,
-    width) nor `batch` is given. `target` is "cpu" or "tensorrt", for a graph that is written for that one place.
+    The path's ending chooses ONNX (.onnx), TorchScript (.pt), torch.export (.pt2), LiteRT (.tflite), ExecuTorch (.pte)
+    or Core ML (.mlpackage). `model` is ours, torchvision's, or what `create_model` takes. It is exported as it is, with
+    any edits, and is not changed. `preset` is a name or a YAML file; by default every axis is dynamic for which neither
+    `size` (height, width) nor `batch` is given. `target` is "cpu", "tensorrt" or "edge", for a graph that is written
+    for such a place. `runtime` is the one in which an ONNX file is validated. `sidecar` also writes the class names and
+    the threshold beside the file, and `triton` is a model's folder to add it to.
+
     `samples` are images, or a folder of them, to validate and calibrate on. `data` is a
     labelled data set, with its images in `images` if need be: the report then holds the file's AP, and a lower
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
@@ -60,50 +75,78 @@ def export_model(
     """
     path = Path(path)
     format = check_writable(path)
-    require("Export", "torch", "onnx", *(("onnxruntime", "onnxscript") if format == "onnx" else ()))
+    versions = library_versions(format, runtime)
     from ..validation.accuracy import load_labelled
-    from ..validation.validate import validate
 
     model, captured, edit = model_to_export(model)
     card = model._card
-    choices = {"size": size, "batch": batch, "opset": opset, "paste_masks": paste_masks, "tunable": tunable}
-    chosen = resolve_preset(preset, card.spec, format, precision=precision, target=target, **choices)
+    choices: dict[str, Any] = {"size": size, "batch": batch, "opset": opset, "precision": precision}
+    choices |= {"paste_masks": paste_masks, "tunable": tunable, "nms_rounds": nms_rounds}
+    choices |= {"nms_candidates": nms_candidates, "channels_first": channels_first, "float_input": float_input}
+    choices |= {"bgr": bgr, "target": target}
+    chosen = resolve_preset(preset, card.spec, format, **choices)
     warnings = _check_trained(model, allow_untrained)
+    if triton is not None:
+        check_servable(Path(triton), chosen, format)
 
     # Bad images and labels are named before the slow part.
     labelled = load_labelled(data, images, max_ap_loss, card)
     if samples is None and labelled is not None:
         samples = labelled.samples
-    if chosen.precision == "int8" and samples is None:
+    calibrates = chosen.precision == "int8" and format == "onnx"
+    if calibrates and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
-    probes = photos(samples, MAX_CALIBRATION_SAMPLES if chosen.precision == "int8" else MAX_SAMPLES)
-    contract = Contract(card, chosen, state_hash(model.state_dict()), library_versions(format))
+    probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES)
+    contract = Contract(card, chosen, state_hash(model.state_dict()), versions, runtime=EDGE_FORMATS.get(format))
+    writer = Writer(captured, edit, format, probes)
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
-        draft.touch()
-        exact_weights = _write(captured, edit, contract, format, draft, probes)
+        draft.mkdir() if format == "mlpackage" else draft.touch()
+        writer.write(contract, draft)
         try:
             own_images = None if samples is None else [probe.image for probe in probes]
-            report = validate(draft, model, own_images, None, labelled, exact_weights, with_cpu_graph=not edit)
+            report = _validated(draft, model, writer, own_images, runtime, labelled)
         except Disagreement as error:
             advice = f" The model is edited: {edit}." if edit else ""
             raise Disagreement(
                 f"{path} failed validation and was not written: {error}.{advice}", **error.facts
             ) from None
+        except ZooError as error:
+            raise ZooError(str(error).replace(str(draft), str(path))) from None
         report["warnings"] += warnings
         if edit:
             report["edit"] = edit
-        _replace_description(draft, replace(contract, validation=report))
+        writer.replace_description(replace(contract, validation=report), draft)
+
+    if sidecar or any(each.exists() for each in sidecars_of(path)):  # an earlier export's must not pass for this one's
+        write_sidecars(path, contract)
+    if triton is not None:
+        write_triton_folder(Path(triton), path, contract)
     return report
 
 
 def check_writable(path: Path) -> str:
     """Gives the format that the name asks for."""
     format = FORMATS.get(path.suffix.lower())
-    if format is None or path.is_dir():
-        raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript) or .pt2.")
+    if format is None or (path.is_dir() and format != "mlpackage"):
+        raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript), .pt2, .tflite, .pte or .mlpackage.")
     check_replaceable(path, "export")
     return format
+
+
+def _validated(path: Path, model: RCNN, writer: Writer, images: Any, runtime: str | None, labelled: Any) -> dict:
+    """Gives the report on a file. Where Core ML cannot run, the same graph is validated as ONNX in its place."""
+    from ..validation.validate import validate
+
+    if writer.format != "mlpackage" or has_core_ml():
+        return validate(path, model, images, runtime, labelled, writer.exact_weights, not writer.edit, writer.write)
+    contract = read_contract(path)
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in = Path(folder, "model.onnx")
+        as_onnx = replace(contract, preset=replace(contract.preset, opset=EDGE_OPSET), runtime=None)
+        replace(writer, format="onnx").write(as_onnx, stand_in)
+        report = validate(stand_in, model, images, None, labelled)
+    return {"passed": None, "warnings": report.pop("warnings"), "same_graph_as_onnx": report}
 
 
 def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
@@ -114,37 +157,24 @@ def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
     return [f"These layers were reset and are untrained: {layers}."] if layers else []
 
 
-def _write(
-    model: RCNN, edit: str | None, contract: Contract, format: str, path: Path, probes: list[Probe]
-) -> "list[np.ndarray] | None":
-    """Gives the weights as they were before rounding, for a lower precision."""
-    try:
-        if format == "onnx":
-            from .onnx_capture import write_captured_onnx
-
-            return write_captured_onnx(model, contract, path, probes)
-        write = programs.write_pt2 if format == "pt2" else programs.write_torchscript
-        write(model, contract, path)
-        return None
-    except (ZooError, OSError):
-        raise
-    except Exception as error:  # torch's exporters share no other base
-        cause = f"The model is edited: {edit}. " if edit else ""
-        raise ZooError(f"torch cannot capture this model as {format}. {cause}It says: {first_line(error)}") from error
-
-
-def _replace_description(path: Path, contract: Contract) -> None:
-    if format_of(path) == "onnx":
-        write_onnx(read_onnx(path)[0], contract, path)
-    else:
-        programs.replace_description(path, contract)
-
-
-def library_versions(format: str) -> dict[str, str]:
+def library_versions(format: str, runtime: str | None = None) -> dict[str, str]:
+    """Gives the versions of the libraries that write and run a format, or names those that are missing."""
+    require("Export", "torch", "torch", "onnx", *(() if format in PROGRAMS else ("onnxruntime", "onnxscript")))
     versions = {"rcnn-zoo": __version__, "torch": str(torch.__version__)}
-    if format == "onnx":
-        import onnxruntime  # its distribution has several names
+    if format in PROGRAMS:
+        if runtime:
+            raise ZooError("A runtime is for ONNX files.")
+        return versions
+    runtime = runtime_for(format, runtime, f"The format {format}")
+    if format in EDGE_FORMATS:
+        return versions | converter_versions(runtime)
+    import onnxruntime  # its distribution has several names
 
-        versions |= {name: metadata.version(name) for name in ("onnx", "onnxscript")}
-        versions["onnxruntime"] = onnxruntime.__version__
+    versions |= {name: metadata.version(name) for name in ("onnx", "onnxscript")}
+    versions["onnxruntime"] = onnxruntime.__version__
+    if runtime == "opencv":
+        versions["opencv"] = import_opencv().__version__
+    elif runtime == "openvino":
+        require("OpenVINO", "openvino", "openvino")
+        versions["openvino"] = metadata.version("openvino")
     return versions

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..graph.contract import Contract
 from ..nn.folding import fold_norms
 from ..nn.rcnn import RCNN, Detector
-from ..nn.second_stage import named_outputs
+from ..nn.second_stage import Detections, named_outputs
 from ..nn.transform import size_of
 from ..ops import paste_masks
 from ..ops.selection import scatter_rows, valid_rows
@@ -18,7 +18,7 @@ from ..registry.presets import Preset
 EXAMPLE_SIZES: dict[Any, int] = {"batch": 2, "height": 300, "width": 410}  # none is 1, which torch would fix
 
 
-class _Graph(Detector):
+class BaseGraph(Detector):
     """A private copy of an eval-mode model on the CPU, with its batch norms folded."""
 
     output_names: Final[tuple[str, ...]]
@@ -30,34 +30,49 @@ class _Graph(Detector):
         self.min_size = model._card.spec.transform.min_size[-1]
         contract = Contract(model._card, preset)
         self.output_names = contract.outputs
-        _, shape = contract.declared_signature()["images"]
+        dtype, shape = contract.declared_signature()[contract.inputs[0]]
+        self.input_rule = f"images must be {dtype} [{', '.join(map(str, shape))}]"
         self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]
+        self.channels_first = preset.channels_first
+        self.float_input = preset.float_input
+        self.bgr = preset.bgr
         self.paste = preset.paste_masks
         self.mask_aligned = model._card.spec.mask.pastes_aligned
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
-        if images.dtype != torch.uint8 or images.dim() != 4:
-            raise ValueError("images must be uint8 [batch, height, width, channels]")
+        if images.dtype != (torch.float32 if self.float_input else torch.uint8) or images.dim() != 4:
+            raise ValueError(self.input_rule)
         for axis, size in enumerate(self.fixed_shape):
             if size != 0 and images.size(axis) != size:
                 raise ValueError(f"images must have {size} on axis {axis}")
-        pixels = images.float().permute(0, 3, 1, 2)  # TensorRT cannot transpose uint8
-        resized = self.transform(pixels, self.min_size, 255.0)
-        batch = self.transform.pad(resized, resized.size(2), resized.size(3))
-        found = self._detect(batch, size_of(resized)[None], size_of(pixels)[None], score_threshold, nms_threshold)
-
-        named = named_outputs(found)
-        if self.paste:
-            image_size = images.size(1), images.size(2)
-            named["masks"] = _pasted(named["masks"], found.boxes, found.valid, image_size, self.mask_aligned)
+        named = self.outputs_by_name(images, score_threshold, nms_threshold)
         outputs = ()
         for name in self.output_names:  # TorchScript unrolls a loop over a constant, so the tuple can grow
             outputs = outputs + (named[name],)  # type: ignore[assignment]
         return outputs
 
+    def outputs_by_name(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> dict[str, Tensor]:
+        pixels = images.float()  # first, since TensorRT cannot transpose uint8
+        if not self.channels_first:
+            pixels = pixels.permute(0, 3, 1, 2)
+        if self.bgr:
+            pixels = pixels.index_select(1, torch.tensor([2, 1, 0], device=pixels.device))
+        resized = self.transform(pixels, self.min_size, 1.0 if self.float_input else 255.0)
+        found = self.detect(resized, size_of(pixels), score_threshold, nms_threshold)
+        named = named_outputs(found)
+        if self.paste:
+            image_size = pixels.size(2), pixels.size(3)
+            named["masks"] = _pasted(named["masks"], found.boxes, found.valid, image_size, self.mask_aligned)
+        return named
 
-class Graph(_Graph):
+    def detect(self, resized: Tensor, size: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Detections:
+        """Gives the detections in normalised images, scaled to a width and height of `size`."""
+        batch = self.transform.pad(resized, resized.size(2), resized.size(3))
+        return self._detect(batch, size_of(resized)[None], size[None], score_threshold, nms_threshold)
+
+
+class Graph(BaseGraph):
     def __init__(self, model: RCNN, preset: Preset) -> None:
         super().__init__(model, preset)
         # Buffers, so that validation can make a copy that differs in nothing else.
@@ -68,7 +83,7 @@ class Graph(_Graph):
         return self.run(images, self.score_threshold, self.nms_threshold)  # type: ignore[arg-type]
 
 
-class TunableGraph(_Graph):
+class TunableGraph(BaseGraph):
     def forward(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
         return self.run(images, score_threshold, nms_threshold)
 

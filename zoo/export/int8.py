@@ -12,6 +12,7 @@ from onnxruntime import quantization
 from ..graph.contract import Contract
 from ..graph.layer_nodes import layer_nodes
 from ..inference.engine import scalars
+from ..inference.interfaces import file_inputs
 from ..library_warnings import quiet
 from ..validation.probes import Probe, one_by_one
 
@@ -54,6 +55,7 @@ def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> 
 
 class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, contract: Contract, images: list[Probe]) -> None:
+        self.contract = contract
         self.batches = one_by_one(images, contract.preset)
         self.thresholds = scalars(contract.thresholds) if contract.preset.tunable else {}
 
@@ -61,7 +63,7 @@ class _Calibration(quantization.CalibrationDataReader):
         batch = next(self.batches, None)
         if batch is None:
             return None
-        return {"images": np.stack([probe.image for probe in batch]), **self.thresholds}
+        return file_inputs(self.contract, {"images": np.stack([probe.image for probe in batch]), **self.thresholds})
 
 
 def _diffuse_rounding(tensor: onnx.TensorProto) -> None:

@@ -7,19 +7,25 @@ import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
+from onnxscript import optimizer
 
-from ..graph.contract import Contract
+from ..graph.contract import BOUNDS, Contract
 from ..graph.cpu.rewrite import rewrite_for_cpu
+from ..graph.edge import rewrite_for_edge
 from ..graph.onnx_files import write_onnx
+from ..graph.opencv import rewrite_for_opencv
 from ..graph.tensorrt import rewrite_for_tensorrt
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..registry.presets import NATIVE_OPSET
 from ..validation.probes import Probe
+from .converted_graph import ConvertedGraph
 from .fp16 import to_fp16
-from .graph_module import TunableGraph, example_inputs
+from .graph_module import example_inputs
 from .int8 import to_int8
 from .opsets import convert_opset
+
+MAX_FOLDED = 10**7  # values in a tensor
 
 
 def write_captured_onnx(model: RCNN, contract: Contract, path: Path, images: list[Probe]) -> list[np.ndarray] | None:
@@ -56,18 +62,22 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
     inputs, shapes = example_inputs(tunable)
     with quiet():
         program = torch.onnx.export(
-            TunableGraph(model, preset),
+            ConvertedGraph(model, contract),
             inputs,
             input_names=tunable.inputs,
             output_names=contract.outputs,
             dynamic_shapes=shapes,
             opset_version=NATIVE_OPSET,
             dynamo=True,
+            optimize=not preset.is_edge,
             verbose=False,
         )
     assert program is not None
+    if preset.is_edge:  # all that follows from the sizes alone becomes a constant, however large
+        optimizer.optimize(program.model, input_size_limit=MAX_FOLDED, output_size_limit=MAX_FOLDED)
     proto = program.model_proto
     graph = proto.graph
+    rewrite_for_opencv(graph)
     if not preset.tunable:
         del graph.input[1:]
         for name, value in contract.thresholds.items():
@@ -76,6 +86,9 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
     signature = contract.declared_signature()
     for port in (*graph.input, *graph.output):
         port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, signature[port.name][1]))
+    if preset.is_edge:
+        spec = contract.card.spec
+        rewrite_for_edge(proto, max(spec.num_classes, spec.box.detections_per_img, sum(BOUNDS)))
     strip_notes(graph)
     return proto
 

@@ -22,6 +22,7 @@ from ..validation.accuracy import load_labelled
 from ..validation.fp32_graph import UnknownWeights
 from ..validation.report import Disagreement
 from ..validation.validate import validate
+from .converters import Converter
 
 
 def revalidate(
@@ -47,9 +48,9 @@ def revalidate(
         _load_recorded_weights(model, path, contract)
     else:
         load_tensors(model, _tensors_of(against, contract), against)
-    runs_cpu_graph = contract.passed_cpu_graph is not None and runtime != "openvino"
+    runs_cpu_graph = contract.passed_cpu_graph is not None
     try:
-        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph)
+        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph, Converter(model).write)
     except UnknownWeights:
         # The exporter merges some layers of other people's backbones, so their weights are not among the model's.
         from .onnx_capture import capture_onnx, weights_of

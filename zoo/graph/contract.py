@@ -9,7 +9,13 @@ from ..registry.documents import parsed
 from ..registry.presets import ALIGNED_OPSET, Preset
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
-INPUTS = ("images", *THRESHOLDS)
+INPUTS = ("images", "input", *THRESHOLDS)
+PER_IMAGE = ("num_detections", "overflow")  # the other outputs have a row for each detection
+# The bits of `overflow`, each with the option that raises its bound.
+OUT_OF_ROUNDS, OUT_OF_CANDIDATES = 1, 2
+BOUNDS = {OUT_OF_ROUNDS: "nms_rounds", OUT_OF_CANDIDATES: "nms_candidates"}
+# What stands for the contract's types in the runtimes that lack them.
+OTHER_TYPES = {"litert": {"int64": "int32"}, "coreml": {"int64": "int32", "uint8": "float32", "bool": "float32"}}
 TENSORRT_TOP_K = 3840
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
@@ -22,6 +28,7 @@ class Contract:
     checkpoint_sha256: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     validation: dict[str, Any] | None = None
+    runtime: str | None = None  # for a format that only one runtime opens
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -51,7 +58,7 @@ class Contract:
         return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
-        """Gives the graph's inputs and outputs, in order, for images of this shape. All else follows from this."""
+        """Gives what every engine takes and gives, in order, for images of this shape. All else follows from this."""
         spec = self.card.spec
         rows = [batch, spec.box.detections_per_img]
         ports: Signature = {"images": ("uint8", [batch, height, width, spec.transform.in_channels])}
@@ -65,12 +72,32 @@ class Contract:
             ports[name] = ("float32", [*rows, *shape])
         if self.preset.paste_masks:
             ports["masks"] = ("bool", [*rows, height, width])
+        if self.preset.interface == "torchvision" and "keypoints" in ports:
+            ports["keypoints_scores"] = ("float32", [*rows, spec.num_keypoints])
+        if self.preset.is_edge:
+            ports["overflow"] = ("int64", [batch])
         return ports
 
     def declared_signature(self) -> Signature:
-        """Gives the signature with the preset's dynamic axes by name."""
-        height, width = self.preset.size or ("height", "width")
-        return self.signature(self.preset.batch or "batch", height, width)
+        """Gives the file's own inputs and outputs, which its preset may lay out otherwise. Dynamic axes have names."""
+        preset = self.preset
+        batch = preset.batch or "batch"
+        height, width = preset.size or ("height", "width")
+        ports = self.signature(batch, height, width)
+        channels = self.card.spec.transform.in_channels
+        shape = [batch, channels, height, width] if preset.channels_first else [batch, height, width, channels]
+        ports["images"] = ("float32" if preset.float_input else "uint8", shape)
+        if preset.interface:
+            ports = _as_torchvision(ports) if preset.interface == "torchvision" else _as_mmdeploy(ports)
+        types = OTHER_TYPES.get(self.runtime or "", {})
+        return {name: (types.get(dtype, dtype), shape) for name, (dtype, shape) in ports.items()}
+
+    def passed_bounds(self, overflow: int) -> str:
+        """Words an edge file's output `overflow`, with the remedy."""
+        keys = [key for bit, key in BOUNDS.items() if overflow & bit]
+        bounds = " and ".join(f"{key} = {getattr(self.preset, key)}" for key in keys)
+        options = " and ".join(f"--{key.replace('_', '-')}" for key in keys)
+        return f"NMS passed the file's {bounds}, so detections may differ. Export it with more {options}"
 
     def to_dict(self) -> dict[str, Any]:
         own = asdict(self)
@@ -89,7 +116,26 @@ class Contract:
                 checkpoint_sha256=document["checkpoint_sha256"],
                 versions=document["versions"],
                 validation=_without_borrowed_claims(document["validation"]),
+                runtime=document.get("runtime"),
             )
+
+
+def _as_torchvision(ports: Signature) -> Signature:
+    """It takes one image, and gives a row for each detection. Masks are probabilities at the image's size."""
+    image = ports["images"][1][1:]
+    theirs: Signature = {"images": ("float32", image)}
+    for name in ("boxes", "labels", "scores", "masks", "keypoints", "keypoints_scores"):
+        if name in ports:
+            theirs[name] = (ports[name][0], ["detections", *ports[name][1][2:]])
+    if "masks" in ports:
+        theirs["masks"] = ("float32", ["detections", 1, *image[1:]])
+    return theirs
+
+
+def _as_mmdeploy(ports: Signature) -> Signature:
+    """It takes resized and normalised images, and gives each box and its score in one row."""
+    theirs: Signature = {"input": ports["images"], "dets": ("float32", [*ports["scores"][1], 5])}
+    return theirs | {name: ports[name] for name in ("labels", "masks", "overflow") if name in ports}
 
 
 def unvalidated_report(template_runtime: str, warnings: list[str]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """An ONNX graph and our description, read and written as one file."""
 
 from collections.abc import Mapping
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,21 +10,19 @@ from ..errors import ZooError, require
 from ..files import naming
 from ..registry.documents import KEY
 from .contract import Contract
-from .protobuf_fields import field_start, fields_numbered
+from .protobuf_fields import field_start, value_for_key
 
 if TYPE_CHECKING:
     import onnx
 
-METADATA_PROPS, ENTRY_KEY, ENTRY_VALUE = 14, 1, 2  # field numbers in onnx.proto
+METADATA_PROPS = 14  # its field number in onnx.proto
 
 
 def read_onnx_contract(path: Path) -> Contract:
     """Reads a file's description, and steps over its graph."""
     try:
         with path.open("rb") as file:
-            entries = [BytesIO(entry) for entry in fields_numbered(file, METADATA_PROPS)]
-        ours = [entry for entry in entries if fields_numbered(entry, ENTRY_KEY) == [KEY.encode()]]
-        text = b"".join(fields_numbered(ours[-1], ENTRY_VALUE)) if ours else None
+            text = value_for_key(file, METADATA_PROPS, KEY)
     except ValueError:
         raise _damaged(path) from None
     return Contract.from_json(text, path)

@@ -4,9 +4,11 @@ onnx can only parse a whole file. For the description of one of 237 MB, that too
 """
 
 import os
+from io import BytesIO
 from typing import BinaryIO
 
 NUMBER, BYTES = 0, 2  # the wire types that an ONNX model's own fields have
+ENTRY_KEY, ENTRY_VALUE = 1, 2  # the fields of an entry in a map
 MAX_NUMBER = 10  # bytes
 
 
@@ -37,6 +39,13 @@ def fields_numbered(message: BinaryIO, number: int) -> list[bytes]:
         else:
             message.seek(length, os.SEEK_CUR)
     return found
+
+
+def value_for_key(message: BinaryIO, number: int, key: str) -> bytes | None:
+    """Looks a key up in the map of texts that has this field number."""
+    entries = [BytesIO(entry) for entry in fields_numbered(message, number)]
+    found = [entry for entry in entries if fields_numbered(entry, ENTRY_KEY) == [key.encode()]]
+    return b"".join(fields_numbered(found[-1], ENTRY_VALUE)) if found else None
 
 
 def _read_number(message: BinaryIO) -> int:

@@ -17,7 +17,7 @@ INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and has
 INDEX_VERSION = 1
 CATALOGUE_SETTING = "RCNN_ZOO_REPO"
 LOG_IN_TO_WRITE = "Run `hf auth login` with a token that may write to it."
-FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2")
+FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2", ".tflite", ".pte")
 
 
 class NotPublished(ZooError):

@@ -35,6 +35,11 @@ class LoadedImage(NamedTuple):
     image: np.ndarray
 
 
+class Found(NamedTuple):
+    detections: Arrays
+    overflow: int  # an edge file's output of that name
+
+
 class BatchRunner:
     def __init__(
         self,
@@ -107,11 +112,11 @@ class BatchRunner:
         for each, found in zip(waiting, detections, strict=True):
             yield self._result(found, each)
 
-    def _detect(self, images: list[np.ndarray]) -> Iterator[Arrays]:
+    def _detect(self, images: list[np.ndarray]) -> Iterator[Found]:
         """Yields each image's detections in order. An image runs together with the next ones of its size."""
         preset = self.contract.preset
         sizes = [preset.size or _size_to_run(image) for image in images]
-        done: dict[int, Arrays] = {}
+        done: dict[int, Found] = {}
         for turn, size in enumerate(sizes):
             if turn not in done:
                 max_count = preset.batch or max(1, min(self.batch_size, BATCH_PIXELS // (size[0] * size[1])))
@@ -119,13 +124,17 @@ class BatchRunner:
                 done.update(zip(members, self._run([images[index] for index in members], size), strict=True))
             yield done.pop(turn)
 
-    def _run(self, images: list[np.ndarray], size: Size) -> list[Arrays]:
+    def _run(self, images: list[np.ndarray], size: Size) -> list[Found]:
         batch = [letterboxed(image, size) for image in images]
         while len(batch) < (self.contract.preset.batch or 0):
             batch.append(batch[0])
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
         self._note_full_results(outputs["scores"])
-        return [mapped_back(detections_in_row(outputs, row), _size_of(image), size) for row, image in enumerate(images)]
+        overflows = outputs.get("overflow", np.zeros(len(batch), int))
+        return [
+            Found(mapped_back(detections_in_row(outputs, row), _size_of(image), size), int(overflows[row]))
+            for row, image in enumerate(images)
+        ]
 
     def note_spare_bands(self, bands: int) -> None:
         if not self.has_noted_bands:
@@ -144,7 +153,7 @@ class BatchRunner:
                 stacklevel=2,
             )
 
-    def _detect_in_tiles(self, image: np.ndarray) -> Arrays:
+    def _detect_in_tiles(self, image: np.ndarray) -> Found:
         assert self.tile is not None
         views = tiles.tiles_of(image, self.tile)
         if len(views) == 1:
@@ -154,12 +163,19 @@ class BatchRunner:
         spec = self.contract.card.spec
         scale = spec.transform.scale_for(*_size_of(image))
         views.append(tiles.whole_of(image, scale))
-        in_views = zip(self._detect([view.image for view in views]), views, strict=True)
-        found = [tiles.in_image(each, view, spec.mask.size) for each, view in in_views]
-        return merged(found, [view.box for view in views], scale, spec.box.class_agnostic_nms)
+        found = []
+        overflow = 0
+        for each, view in zip(self._detect([view.image for view in views]), views, strict=True):
+            found.append(tiles.in_image(each.detections, view, spec.mask.size))
+            overflow |= each.overflow
+        return Found(merged(found, [view.box for view in views], scale, spec.box.class_agnostic_nms), overflow)
 
-    def _result(self, found: Arrays, loaded: LoadedImage) -> Result:
-        result = result_from(found, _size_of(loaded.image), self.contract.card, loaded.source, self.drawing_threshold)
+    def _result(self, found: Found, loaded: LoadedImage) -> Result:
+        size = _size_of(loaded.image)
+        result = result_from(found.detections, size, self.contract.card, loaded.source, self.drawing_threshold)
+        if found.overflow:
+            result = replace(result, overflow=True)
+            warnings.warn(f"{result.path or 'An image'}: {self.contract.passed_bounds(found.overflow)}.", stacklevel=2)
         if self.tile:
             result = replace(result, _view=2 * self.tile)
         else:

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Protocol
 
 import numpy as np
 
-from ..graph.contract import Contract
+from ..graph.contract import PER_IMAGE, Contract
 from ..registry.checks import Between, Share, checked
 
 MAX_THREADS = 1024
 ORIGIN = np.zeros(2, np.float32)
 
+Runtime = Literal["onnxruntime", "openvino", "opencv", "litert", "executorch", "coreml", "torch"]
 Arrays = dict[str, np.ndarray]
 
 
@@ -34,7 +35,7 @@ class Options:
     allow_untrained: bool = False  # whether a model may predict with layers that were reset
 
     def __post_init__(self) -> None:
-        checked("runtime", self.runtime, Literal["onnxruntime", "openvino", "torch"] | None)
+        checked("runtime", self.runtime, Runtime | None)
         checked("threads", self.threads, Annotated[int, Between(1, MAX_THREADS)] | None)
         checked("score_threshold", self.score_threshold, Share | None)
         checked("nms_threshold", self.nms_threshold, Share | None)
@@ -46,13 +47,13 @@ class Options:
     @property
     def may_rewrite(self) -> bool:
         """Tells whether the CPU graph may run. With providers or session options, the file runs as it was written."""
-        return self.runtime != "openvino" and not self.providers and self.session_options is None
+        return self.runtime in (None, "onnxruntime") and not self.providers and self.session_options is None
 
 
 def detections_in_row(outputs: Arrays, row: int) -> Arrays:
     """Gives one image's detections among an engine's outputs, without the padding."""
     count = outputs["num_detections"][row]
-    return {name: values[row, :count].copy() for name, values in outputs.items() if name != "num_detections"}
+    return {name: values[row, :count].copy() for name, values in outputs.items() if name not in PER_IMAGE}
 
 
 def scalars(thresholds: Mapping[str, float]) -> Arrays:

@@ -41,6 +41,7 @@ class Result:
     _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
     _mask_aligned: bool = field(default=False, repr=False)
     _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled image
+    overflow: bool = False  # whether an edge file passed a bound of its NMS, so that its detections may differ
 
     def __getattr__(self, name: str) -> np.ndarray:
         outputs = vars(self).get("_other_outputs", {})
@@ -169,6 +170,8 @@ class Result:
 
     def _origin(self) -> dict[str, Any]:
         origin: dict[str, Any] = {"file_name": self.path.as_posix() if self.path else None}
+        if self.overflow:
+            origin["overflow"] = True
         return origin if self.frame is None else origin | {"frame": self.frame, "time": self.time}
 
     def _canvas(self) -> Image.Image:

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch.export.passes import move_to_device_pass
 
 from ..checkpoints.edited_layers import has_own_forward
 from ..checkpoints.factory import build
-from ..checkpoints.readers.headers import format_of, read_contract
+from ..checkpoints.readers.headers import format_of
 from ..checkpoints.resolve import ResolvedModel
 from ..checkpoints.user_models import as_rcnn
 from ..errors import ZooError, first_line
@@ -30,6 +30,7 @@ from ..registry.documents import KEY
 from ..registry.presets import Preset
 from .devices import choose_device
 from .engine import Arrays, Options
+from .file_engine import FileEngine
 
 
 def has_torchscript() -> bool:
@@ -80,20 +81,24 @@ class Eager:
         self.contract = Contract(card or model._card, Preset(tunable=True))
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        outputs = self.every_output(inputs)
+        return {name: outputs[name] for name in self.contract.outputs}
+
+    def every_output(self, inputs: Mapping[str, np.ndarray], resizes: bool = True) -> Arrays:
+        """Gives also the outputs that the graph contract leaves out."""
         weight = next(self.model.parameters())
         with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
-            outputs = named_outputs(self.model._detections(list(images), **tensors))
-            return {name: outputs[name].cpu().numpy() for name in self.contract.outputs}
+            outputs = named_outputs(self.model._detections(list(images), resizes=resizes, **tensors))
+            return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
-class Program:
+class Program(FileEngine):
     """A TorchScript or .pt2 file."""
 
     def __init__(self, path: Path, options: Options) -> None:
-        self.contract = read_contract(path)
-        self.threads = options.threads
+        super().__init__(path, options)
         self.device = choose_device(options.device or "cpu")
         is_torchscript = format_of(path) == "torchscript"
         if is_torchscript:
@@ -107,11 +112,11 @@ class Program:
         except (RuntimeError, ValueError) as error:
             raise ZooError(f"{path}: torch {torch.__version__} cannot load it: {first_line(error)}") from None
 
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+    def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         tensors = _tensors(inputs, self.device)
-        with running(self.threads):
+        with running(self.options.threads):
             outputs = self.module(*(tensors[name] for name in self.contract.inputs))
-        return {name: value.cpu().numpy() for name, value in zip(self.contract.outputs, outputs, strict=True)}
+        return {name: outputs[self.contract.outputs.index(name)].cpu().numpy() for name in names}
 
 
 def _tensors(inputs: Mapping[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:

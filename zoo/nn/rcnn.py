@@ -112,9 +112,13 @@ class RCNN(Detector):
         return WinogradMode() if gains and is_plain_inference() else nullcontext()
 
     def _detections(
-        self, images: list[Tensor], score_threshold: Tensor | None = None, nms_threshold: Tensor | None = None
+        self,
+        images: list[Tensor],
+        score_threshold: Tensor | None = None,
+        nms_threshold: Tensor | None = None,
+        resizes: bool = True,
     ) -> Detections:
-        _, batch, sizes = self._batch(images)
+        _, batch, sizes = self._batch(images, resizes)
         if score_threshold is None:
             score_threshold = sizes.new_tensor(self.roi_heads.score_thresh)
         if nms_threshold is None:

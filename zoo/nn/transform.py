@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..ops.resize import resize
 from ..ops.target import plain_size
+from ..registry.image_sizes import resized_size
 from ..registry.settings import TransformSettings
 from .part import Part
 
@@ -31,7 +32,7 @@ class Transform(Part):
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
         """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white`."""
         size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
-        return self.normalise(resize(images, size, self.antialias), white)
+        return self.normalise(resize(images, [plain_size(side) for side in size], self.antialias), white)
 
     def normalise(self, images: Tensor, white: float = 1.0) -> Tensor:
         mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
@@ -46,23 +47,6 @@ class Transform(Part):
         step = self.size_divisible
         height, width = [plain_size((side + step - 1) // step) * step for side in [height, width]]
         return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])
-
-
-def resized_size(height: int, width: int, min_size: int, max_size: int, to_nearest: bool = False) -> list[int]:
-    """Gives the height and width with a short side of `min_size` and a long one of at most `max_size`, in integers."""
-    short, long = min(height, width), max(height, width)
-    sides: list[int] = []
-    for side in [height, width]:
-        by_short_side = _divided(side * min_size, short, to_nearest)
-        by_long_side = _divided(side * max_size, long, to_nearest)
-        sides.append(plain_size(max(min(by_short_side, by_long_side), 1)))
-    return sides
-
-
-def _divided(number: int, divisor: int, to_nearest: bool) -> int:
-    if to_nearest:
-        return (2 * number + divisor) // (2 * divisor)
-    return number // divisor
 
 
 def size_of(images: Tensor) -> Tensor:

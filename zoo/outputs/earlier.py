@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import ZooError
-from ..files import atomic, sha256
+from ..files import atomic, remove, sha256
 from ..text import printable
 
 EARLIER = "earlier"
@@ -56,21 +56,21 @@ def move_to_earlier(folder: Path, paths: Iterable[Path], what: str, copied: Sequ
 @contextmanager
 def keeping_earlier(path: Path, identity: Callable[[Path], object] = sha256) -> Iterator[None]:
     """Guards a block that replaces a file atomically. The earlier file is kept if its `identity` differs."""
-    if not path.is_file() or not path.stat().st_size:
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         yield
         return
     spare = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
     before = identity(path)
     try:
         with atomic(spare) as draft:
-            shutil.copyfile(path, draft)
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
         yield
     finally:
         if spare.exists() and identity(path) != before:
             target = _new_subfolder(path.parent)
             spare.rename(target / path.name)
             _say(f"The earlier {path.name} is", target)
-        spare.unlink(missing_ok=True)
+        remove(spare)
 
 
 def _new_subfolder(folder: Path) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from ..data import Record
-from ..nn.transform import resized_size
+from ..registry.image_sizes import resized_size
 from ..registry.settings import BoxSettings, RPNSettings
 from ..registry.spec import Spec
 from .recipe import Recipe

@@ -20,7 +20,7 @@ from ..export.export_model import export_model
 from ..files import atomic
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Options
-from ..inference.onnx_engines import open_onnx
+from ..inference.runtimes import open_file
 from ..media.images import read_image
 from ..registry.card import Card
 from .epochs import validation_records
@@ -39,7 +39,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool) -
     if tile:
         samples = [_tile_of_an_object(record, tile) for record in validation_records(shown, TILES_TO_VALIDATE)]
     report = export_model(folder / BEST, folder / EXPORT, samples=samples)
-    engine = open_onnx(folder / EXPORT, Options())
+    engine = open_file(folder / EXPORT, Options())
     detections = {
         split: detections_of(engine, dataset.splits[split], dataset.labels, tile)
         for split in ("val", "test")

@@ -17,7 +17,7 @@ from ..export.onnx_capture import apply_preset
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
-from ..inference.onnx_engines import open_onnx
+from ..inference.runtimes import open_file
 from ..media.images import read_image
 from ..registry.labels import Labels
 from ..validation.probes import Probe
@@ -59,7 +59,7 @@ class Candidates:
             rewritten = path.with_suffix(".cpu.onnx")
             write_copy(path, rewritten, None, for_cpu=True)
             path = rewritten
-        return open_onnx(path, Options(choice.runtime, self.threads))
+        return open_file(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
         engine = _Timed(self.engine(choice))

@@ -11,7 +11,7 @@ from ..errors import ZooError, first_line
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Options, detections_in_row
 from ..inference.onnx_copies import write_copy
-from ..inference.onnx_engines import OnnxRuntime
+from ..inference.runtimes.onnx_runtime import OnnxRuntime
 from .pairing import differences
 from .probes import photos
 

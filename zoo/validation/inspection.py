@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..errors import first_line
-from ..graph.contract import Contract, top_k_warnings
+from ..graph.contract import PER_IMAGE, Contract, top_k_warnings
 from ..graph.tensorrt import tensorrt_faults
 from ..inference.engine import Arrays
 
@@ -38,6 +38,11 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
     if TensorProto.DOUBLE in types:
         yield "it holds float64 values"
     shapes = {each.name: _signature(each)[1] for each in graph.value_info}
+    if contract.preset.is_edge:
+        shapes |= {port.name: _signature(port)[1] for port in graph.output}
+        for node in graph.node:
+            if not all(isinstance(size, int) for name in node.output for size in shapes.get(name, ["unknown"])):
+                yield f"the shape of a {node.op_type}'s output is not fixed, as the target edge needs"
     for node, k in _top_ks(graph):
         axis = next((each.i for each in node.attribute if each.name == "axis"), -1)
         shape = shapes.get(node.input[0])
@@ -62,7 +67,7 @@ def output_faults(outputs: Arrays, images: np.ndarray, contract: Contract) -> It
     for name, values in outputs.items():
         if not np.isfinite(values).all():
             yield f"{name} holds NaN or infinity"
-        if name != "num_detections" and values[padding].any():
+        if name not in PER_IMAGE and values[padding].any():
             yield f"{name} is not zero past num_detections"
     num_classes = contract.card.spec.num_classes
     if outputs["labels"].max() >= num_classes:

@@ -3,9 +3,11 @@
 import numpy as np
 import torch
 
+from ..graph.contract import Contract
 from ..inference.engine import Arrays, detections_in_row, scalars
 from ..inference.torch_engines import Eager, running
 from ..nn.rcnn import RCNN
+from ..registry.presets import Preset
 from .pairing import ALIGNED
 from .probes import Probe
 from .tie_breaking import ties_broken_like
@@ -18,7 +20,9 @@ THRESHOLD_SHIFT = 1e-5
 class Reference:
     """It sees each image alone, and keeps its results."""
 
-    def __init__(self, model: RCNN) -> None:
+    def __init__(self, model: RCNN, preset: Preset | None = None) -> None:
+        """Takes the preset of the file, whose interface may ask for other results than the graph contract."""
+        self.preset = preset or Preset()
         self.model = model
         self.engine = Eager(model, direct=True)
         self.results: dict[tuple, Arrays] = {}
@@ -45,7 +49,11 @@ class Reference:
             return self._run(probe.image, thresholds)
 
     def _run(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
-        found = detections_in_row(self.engine({"images": image[None], **scalars(thresholds)}), 0)
+        outputs = self.engine.every_output({"images": image[None], **scalars(thresholds)}, self.preset.resizes)
+        ports = Contract(self.model._card, self.preset).signature(1, *image.shape[:2])
+        found = detections_in_row({name: outputs[name] for name in ports if name in outputs}, 0)
+        if self.preset.interface == "torchvision" and "keypoints" in found:
+            found["keypoints"][..., 2] = 1
         if self.model._card.spec.mask.pastes_aligned:
             found[ALIGNED] = np.ones(len(found["scores"]), bool)
         return found

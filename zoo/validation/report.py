@@ -21,6 +21,12 @@ def contract_lines(contract: Contract) -> Iterator[str]:
     opset = f", opset {preset.opset}" if preset.opset else ""
     target = f", for {preset.target}" if preset.target else ""
     yield f"Preset {preset.name}, {preset.precision}{opset}{target}"
+    if preset.is_edge:
+        yield f"  NMS has {preset.nms_rounds} rounds and {preset.nms_candidates} candidates."
+    if preset.interface == "mmdeploy":
+        yield "  It takes images that are resized and normalised already."
+    else:
+        yield f"  It takes {'BGR' if preset.bgr else 'RGB'} from 0 to {1 if preset.float_input else 255}."
     for name, (dtype, shape) in contract.declared_signature().items():
         direction = "in " if name in contract.inputs else "out"
         yield f"  {direction} {name}: {dtype} [{', '.join(map(str, shape))}]"
@@ -34,6 +40,9 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     if report.get("other_weights"):
         runtime = report["template_validated_in"]
         yield f"Not compared with its model. Its graph was validated with other weights, in {runtime}."
+    elif same_graph := report.get("same_graph_as_onnx"):
+        yield "Unvalidated: Core ML runs only on macOS. On a Mac, `rcnn-zoo validate FILE` checks this file."
+        yield f"  As ONNX, the same graph agrees with eager in {same_graph['detections']} detections."
     else:
         yield from _verdict_lines(report)
     if cpu_graph := report.get("cpu_graph"):

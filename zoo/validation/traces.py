@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..graph.onnx_files import read_onnx
 from ..inference.engine import Arrays, Engine
+from ..inference.interfaces import file_inputs
 from ..inference.torch_engines import Eager, Program, running
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
@@ -54,7 +55,7 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
     """Traces a file. Its first convolution reads the resized batch, and a pooler is one RoiAlign for each level."""
     import onnxruntime
 
-    proto = read_onnx(path)[0]
+    proto, contract = read_onnx(path)
     first_layer = next(node for node in proto.graph.node if node.op_type == "Conv")
     aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
     names = [first_layer.input[0], *(name for node in aligns for name in (*node.input, node.output[0]))]
@@ -62,7 +63,7 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
     for name in names:
         proto.graph.output.add().name = name
     session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
-    values = dict(zip(names, session.run(names, inputs), strict=True))
+    values = dict(zip(names, session.run(names, file_inputs(contract, inputs)), strict=True))
 
     poolings = []
     for start in range(0, len(aligns), len(strides)):
@@ -81,14 +82,13 @@ def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray
     if not isinstance(engine, Program):
         return _onnx_objectness(path, engine, inputs)
     graph: Any = engine.module
-    tensors = [torch.tensor(inputs[name]) for name in engine.contract.inputs]
     with running():
         if isinstance(graph, torch.jit.ScriptModule):
             script: Any = graph
-            features = script.backbone(_resized_and_padded(script, tensors[0])[1])
+            features = script.backbone(_resized_and_padded(script, torch.tensor(inputs["images"]))[1])
             return [level.numpy() for level in script.rpn.head(list(features.values()))[0]]
         interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
-        interpreter.run(*tensors)
+        interpreter.run(*_arguments(engine, inputs))
     values: dict[Any, Any] = interpreter.env
     layers = [node for node in values if any("cls_logits.weight" in str(each.target) for each in node.all_input_nodes)]
     return [values[node].permute(0, 2, 3, 1).flatten(1).numpy() for node in layers]
@@ -103,15 +103,19 @@ def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "objectness.onnx")
         copy.write_bytes(proto.SerializeToString())
-        return list(type(engine)(copy, engine.options).run(names, inputs).values())
+        return list(type(engine)(copy, engine.options).run(names, file_inputs(contract, inputs)).values())
 
 
 def program_trace(program: Program, inputs: Arrays) -> Trace:
-    tensors = [torch.tensor(inputs[name]) for name in program.contract.inputs]
     with running():
         if isinstance(program.module, torch.jit.ScriptModule):
-            return _torchscript_trace(program.module, tensors[0])
-        return _pt2_trace(program.module, tensors)
+            return _torchscript_trace(program.module, torch.tensor(inputs["images"]))
+        return _pt2_trace(program.module, _arguments(program, inputs))
+
+
+def _arguments(program: Program, inputs: Arrays) -> list[Tensor]:
+    own = file_inputs(program.contract, inputs)
+    return [torch.tensor(own[name]) for name in program.contract.inputs]
 
 
 def _torchscript_trace(graph: Any, images: Tensor) -> Trace:

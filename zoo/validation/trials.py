@@ -14,6 +14,7 @@ from ..inference.engine import Arrays, Engine, detections_in_row, scalars
 from ..inference.torch_engines import Program
 from .drift import DriftJudge, changed_by_batch
 from .inspection import output_faults
+from .pairing import differences
 from .probes import Probe
 from .reference import Reference
 from .report import Disagreement
@@ -32,6 +33,7 @@ class OpenFile:
         self.path = path
         self.engine = engine
         self.thresholds = thresholds
+        self.overflow = np.zeros(0, np.int64)  # for each row of the last batch
 
     def inputs(self, batch: list[Probe]) -> Arrays:
         thresholds = scalars(self.thresholds) if self.engine.contract.preset.tunable else {}
@@ -47,6 +49,7 @@ class OpenFile:
             raise Disagreement(f"{where} it does not run: {first_line(error)}", probe=str(batch[0])) from None
         for fault in output_faults(outputs, inputs["images"], self.engine.contract):
             raise Disagreement(f"{where} {fault}", probe=str(batch[0]), stage="the outputs")
+        self.overflow = outputs.get("overflow", np.zeros(len(batch), np.int64))
         return [detections_in_row(outputs, row) for row in range(len(batch))]
 
 
@@ -57,6 +60,7 @@ class StrictTrial:
         self.reference = reference
         self.judge = StrictJudge()
         self.log: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
 
     def run(self, file: OpenFile, batches: Iterable[list[Probe]]) -> None:
         for batch in batches:
@@ -65,13 +69,28 @@ class StrictTrial:
                 # A fixed batch repeats its images. A row that also repeats the result has been judged.
                 if any(batch[earlier] is probe and _same(rows[earlier], rows[row]) for earlier in range(row)):
                     continue
-                nudged = cache(partial(self._nudged, file, batch, row, rows[row]))
-                try:
-                    self.judge.add(probe, rows[row], self.reference(probe, file.thresholds), nudged)
-                except Disagreement as error:
-                    raise self._explained(error, file, batch, row) from None
+                self._judge_row(file, batch, row, rows[row])
             counts = [len(found["scores"]) for found in rows]
             self.log.append({"pictures": [str(probe) for probe in batch], "detections": counts, **file.thresholds})
+
+    def _judge_row(self, file: OpenFile, batch: list[Probe], row: int, found: Arrays) -> None:
+        probe = batch[row]
+        expected = self.reference(probe, file.thresholds)
+        passed_bounds = ""
+        if overflow := int(file.overflow[row]):
+            passed_bounds = file.engine.contract.passed_bounds(overflow)
+            if not probe.is_photo and any(differences(found, expected)):
+                # In a flat image, equal boxes form a chain as long as the image is wide. The file has said so.
+                self.warnings.append(f"The file flags {probe} in its output `overflow`, and differs there.")
+                return
+            if probe.is_photo:
+                self.warnings.append(f"For {probe}, {passed_bounds}.")
+        try:
+            self.judge.add(probe, found, expected, cache(partial(self._nudged, file, batch, row, found)))
+        except Disagreement as error:
+            if passed_bounds:
+                raise Disagreement(f"{error}. {passed_bounds}", **error.facts, stage="the bounds of NMS") from None
+            raise self._explained(error, file, batch, row) from None
 
     def _nudged(self, file: OpenFile, batch: list[Probe], row: int, found: Arrays, number: int) -> Arrays:
         if number:

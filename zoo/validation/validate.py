@@ -1,6 +1,5 @@
 """The steps of a validation, in order."""
 
-import copy
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -10,17 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.edited_layers import has_own_forward
-from ..checkpoints.readers.headers import format_of, read_contract
-from ..errors import ZooError
+from ..checkpoints.readers.headers import PROGRAMS, format_of, read_contract
 from ..graph.onnx_files import read_onnx
-from ..inference.engine import Engine, Options
+from ..inference.engine import Options
 from ..inference.onnx_copies import write_copy
-from ..inference.onnx_engines import open_onnx
-from ..inference.torch_engines import Program
-from ..nn.folding import fold_norms
+from ..inference.runtimes import runtime_for
 from ..nn.rcnn import RCNN
 from .accuracy import LabelledData, judge_accuracy
-from .fp32_graph import restore_fp32
+from .copies import Convert, Copies
 from .inspection import graph_faults, graph_warnings
 from .probes import PHOTOS_IN_BATCHES, Probe, batches, crops, one_by_one, photos
 from .reference import Reference
@@ -46,19 +42,22 @@ def validate(
     labelled: LabelledData | None = None,
     exact_weights: Sequence[np.ndarray] | None = None,
     with_cpu_graph: bool = False,
+    convert: Convert | None = None,
 ) -> dict[str, Any]:
     """Gives the report on a file that agrees with `model`, on the CPU in eval mode. Else it raises Disagreement.
 
     `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
     `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
+    `convert` writes the model anew, where a copy of a .tflite, .pte or .mlpackage file is needed.
     """
     contract = read_contract(path)
     images = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
     channels = contract.card.spec.transform.in_channels
     probes = batches(images, contract.preset, channels)
-    judge = partial(_judge, Reference(model), images, probes, runtime, labelled, exact_weights)
+    copies = Copies(model, runtime, exact_weights, convert)
+    judge = partial(_judge, Reference(model, contract.preset), images, probes, copies, labelled)
     report = judge(path)
-    if with_cpu_graph and contract.gains_by_cpu_graph:
+    if with_cpu_graph and contract.gains_by_cpu_graph and Options(runtime).may_rewrite:
         with tempfile.TemporaryDirectory() as folder:
             rewritten = Path(folder, path.name)
             fingerprint = write_copy(path, rewritten, None, for_cpu=True)
@@ -74,46 +73,46 @@ def _judge(
     reference: Reference,
     images: list[Probe],
     probes: list[list[Probe]],
-    runtime: str | None,
+    copies: Copies,
     labelled: LabelledData | None,
-    exact_weights: Sequence[np.ndarray] | None,
     path: Path,
 ) -> dict[str, Any]:
     """Gives the report on one graph, or raises Disagreement."""
     model = reference.model
     format = format_of(path)
     warnings = _inspect_graph(path) if format == "onnx" else []
-    file = _open(path, runtime)
+    file = copies.open(path)
     preset = file.engine.contract.preset
     is_rounded = preset.precision != "fp32"
     trial = StrictTrial(reference)
     with tempfile.TemporaryDirectory() as folder:
-        exact = file
-        if is_rounded:
-            exact = _open(_write_restored(path, exact_weights or _folded_weights(model), Path(folder)), runtime)
+        exact = copies.in_fp32(file, Path(folder)) if is_rounded else file
         trial.run(exact, probes)
         if preset.tunable:
             trial.run(OpenFile(exact.path, exact.engine, OTHER_THRESHOLDS), probes[:1])
         found_nothing = not any(len(reference(probe, file.thresholds)["scores"]) for probe in _photos_in(probes))
         if found_nothing:
-            trial.run(_without_score_threshold(exact, Path(folder), runtime), probes)
+            trial.run(copies.without_score_threshold(exact, Path(folder)), probes)
             warnings.append(NOTHING_FOUND)
         if not trial.judge.totals["detections"]:
             raise Disagreement("the model finds nothing in the photos at any threshold, so nothing can be compared")
         if has_own_forward(model):
             _check_own_forward(reference, probes)
             warnings.append(OWN_FORWARD)
-        report = {"passed": True, "runtime": (runtime or "onnxruntime") if format == "onnx" else format}
+        report = {
+            "passed": True,
+            "runtime": format if format in PROGRAMS else runtime_for(format, copies.runtime, path),
+        }
         report |= trial.judge.verdict()
 
         if is_rounded:
             further = images[PHOTOS_IN_BATCHES:]
             further += crops(images, ROUNDING_VIEWS - PHOTOS_IN_BATCHES - len(further))
-            judged = _without_score_threshold(file, Path(folder), runtime) if found_nothing else file
+            judged = copies.without_score_threshold(file, Path(folder)) if found_nothing else file
             report |= judge_rounding(judged, reference, [*probes, *one_by_one(further, preset)])
         if labelled is not None:
             report["accuracy"] = judge_accuracy(file.engine, exact.engine if is_rounded else None, labelled)
-    return report | {"batches": trial.log, "warnings": warnings}
+    return report | {"batches": trial.log, "warnings": warnings + trial.warnings}
 
 
 def _inspect_graph(path: Path) -> list[str]:
@@ -122,28 +121,6 @@ def _inspect_graph(path: Path) -> list[str]:
     for fault in graph_faults(proto, contract):
         raise Disagreement(fault, stage="the graph")
     return graph_warnings(proto)
-
-
-def _open(path: Path, runtime: str | None) -> OpenFile:
-    if format_of(path) == "onnx":
-        engine = _open_onnx(path, runtime)
-    elif runtime:
-        raise ZooError("A runtime is for ONNX files.")
-    else:
-        engine = Program(path, Options())
-    return OpenFile(path, engine, engine.contract.thresholds)
-
-
-def _open_onnx(path: Path, runtime: str | None) -> Engine:
-    if runtime not in (None, "onnxruntime"):
-        return open_onnx(path, Options(runtime))
-    import onnxruntime
-
-    settings = onnxruntime.SessionOptions()
-    settings.enable_mem_pattern = False
-    # Its threads would go on spinning after a run, while the eager model needs the cores.
-    settings.add_session_config_entry("session.force_spinning_stop", "1")
-    return open_onnx(path, Options(session_options=settings))
 
 
 def _photos_in(probes: list[list[Probe]]) -> list[Probe]:
@@ -159,30 +136,3 @@ def _check_own_forward(reference: Reference, probes: list[list[Probe]]) -> None:
                 probe=str(probe),
                 stage="the model's own forward",
             )
-
-
-def _folded_weights(model: RCNN) -> list[np.ndarray]:
-    folded = copy.deepcopy(model)
-    fold_norms(folded)
-    return [value.numpy() for value in folded.state_dict().values()]
-
-
-def _write_restored(path: Path, exact_weights: Sequence[np.ndarray], folder: Path) -> Path:
-    proto = read_onnx(path)[0]
-    restore_fp32(proto, exact_weights)
-    restored = folder / "restored.onnx"
-    restored.write_bytes(proto.SerializeToString())
-    return restored
-
-
-def _without_score_threshold(file: OpenFile, folder: Path, runtime: str | None) -> OpenFile:
-    thresholds = file.thresholds | {"score_threshold": 0.0}
-    if file.engine.contract.preset.tunable:
-        return OpenFile(file.path, file.engine, thresholds)
-    if isinstance(file.engine, Program):
-        program = Program(file.path, Options())
-        program.module.score_threshold.zero_()
-        return OpenFile(file.path, program, thresholds)
-    path = folder / f"unthresholded_{file.path.name}"
-    write_copy(file.path, path, 0.0, for_cpu=False)
-    return OpenFile(path, _open_onnx(path, runtime), thresholds)

@@ -8,18 +8,23 @@ from typing import Literal
 from ...errors import ZooError
 from ...files import PathLike
 from ...graph.contract import Contract
+from ...graph.edge_files import read_appended_contract, read_package_contract
 from ...graph.onnx_files import read_onnx_contract
 from ...registry.card import Card
 from ...registry.documents import KEY, parsed
+from ...registry.presets import EDGE_FORMATS
 
-Format = Literal["safetensors", "pickle", "onnx", "torchscript", "pt2"]
+Format = Literal["safetensors", "pickle", "onnx", "torchscript", "pt2", "tflite", "pte", "mlpackage"]
 SUFFIXES = {"safetensors": ".safetensors", "onnx": ".onnx", "torchscript": ".pt", "pt2": ".pt2"}
+SUFFIXES |= {format: f".{format}" for format in EDGE_FORMATS}
 PROGRAMS = ("torchscript", "pt2")
-EXPORTS = ("onnx", *PROGRAMS)
+EXPORTS = ("onnx", *PROGRAMS, *EDGE_FORMATS)
 
 
 def format_of(path: PathLike) -> Format:
     """Gives a file's format by its content, since a `.pt` may be a state dict or TorchScript."""
+    if Path(path).suffix.lower() == ".mlpackage" and Path(path).is_dir():
+        return "mlpackage"
     try:
         with Path(path).open("rb") as file:
             start = file.read(32)
@@ -29,6 +34,8 @@ def format_of(path: PathLike) -> Format:
         raise ZooError(f"{path}: {error.strerror}.") from None
     except (zipfile.BadZipFile, NotImplementedError, ValueError):  # the last two for a damaged version or name
         raise ZooError(f"{path}: the file is damaged or cut short.") from None
+    if start[4:8] in (b"TFL3", b"ET12"):  # a flatbuffer's offset, then its kind
+        return "tflite" if start[4:8] == b"TFL3" else "pte"
     if start[4:9] == b"\0\0\0\0{":  # the header's length, then the header
         return "safetensors"
     if start.startswith(b"\x80"):
@@ -37,7 +44,7 @@ def format_of(path: PathLike) -> Format:
         return "onnx"
     if start.startswith(b"version https://git-lfs"):
         raise ZooError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    raise ZooError(f"{path}: not a model file. Expected safetensors, a state dict, ONNX, TorchScript or .pt2.")
+    raise ZooError(f"{path}: not a model file. Expected safetensors, a state dict, or an exported file.")
 
 
 def _format_of_archive(path: PathLike) -> Format:
@@ -55,6 +62,8 @@ def read_contract(path: PathLike) -> Contract:
         raise ZooError(f"{path}: not an exported file. Make one with `rcnn-zoo export`.")
     if format == "onnx":
         return read_onnx_contract(Path(path))
+    if format in EDGE_FORMATS:
+        return (read_package_contract if format == "mlpackage" else read_appended_contract)(Path(path))
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if is_description_entry(name)]
         return Contract.from_json(archive.read(names[0]) if names else None, path)
@@ -62,7 +71,7 @@ def read_contract(path: PathLike) -> Contract:
 
 def check_replaceable(path: Path, by: str) -> None:
     """Refuses a path that holds anything but an earlier export, or an earlier checkpoint, of ours. `by` says which."""
-    if not path.is_file() or not path.stat().st_size:
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
     held = "a file that rcnn-zoo did not write"
     with suppress(ZooError):

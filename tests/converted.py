@@ -1,0 +1,18 @@
+"""A file's graph, run eagerly behind the engines' interface. It saves CI the minute that a capture takes."""
+
+import torch
+
+from zoo.export.converted_graph import ConvertedGraph
+from zoo.graph.contract import Contract
+from zoo.inference.file_engine import FileEngine
+from zoo.registry.presets import resolve_preset
+
+
+class Uncaptured(FileEngine):
+    def __init__(self, model, preset=None, **choices):
+        self.contract = Contract(model._card, resolve_preset(preset, model._card.spec, "onnx", **choices))
+        self.graph = ConvertedGraph(model, self.contract)
+
+    def run(self, names, inputs):
+        outputs = self.graph(*(torch.tensor(inputs[name]) for name in self.contract.inputs))
+        return {name: outputs[name].numpy() for name in names}

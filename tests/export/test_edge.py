@@ -1,0 +1,148 @@
+"""The target edge: fixed shapes, plain operators, and bounds that are never passed in silence."""
+
+import json
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from converted import Uncaptured
+from recordings import write_checkpoint
+from small_graphs import small_graph
+from support import ASTRONAUT, BOTH, LITE, SMALL, assert_agree, command, eager, photo, refusal, run, small
+from twins import REDUCED, conditioned
+
+import zoo
+from zoo.graph.onnx_files import read_onnx
+from zoo.graph.tensorrt import tensorrt_faults
+from zoo.inference.batch_runner import BatchRunner
+from zoo.validation.inspection import graph_faults
+from zoo.validation.probes import Probe
+from zoo.validation.reference import Reference
+from zoo.validation.trials import OpenFile, StrictTrial
+
+SIZE = 240, 320
+FEW = SMALL | {"box_detections_per_img": 12}
+# docs/runtimes.md has the same list. A backbone may add its own layers.
+OPERATORS = """Abs Add Cast Ceil Clip Concat Conv ConvTranspose Div Exp Expand Floor Gather Gemm MatMul Max MaxPool Min
+    Mul Pad ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Sub TopK Transpose"""
+
+
+def operators_in(path):
+    return {node.op_type for node in onnx.load(path).graph.node}
+
+
+def edge(model, **choices):
+    return Uncaptured(model, target="edge", size=SIZE, **choices)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"extra_outputs": ["class_scores", "embeddings"], "cascade_iou_thresh": [0.6]},
+        {"roi_aligned": True, "roi_sampling_ratio": 0, "resize_antialias": True, "rpn_post_nms_top_n_test": 60},
+    ],
+    ids=["cascade", "detectron2's conventions"],
+)
+def test_the_same_model_code_gives_the_same_detections_for_each_image_of_a_batch(settings):
+    model = zoo.create_model(BOTH, **FEW, **settings)
+    images = photo(*SIZE), photo(*SIZE)[:, ::-1]
+    for found, image in zip(run(edge(model, batch=2), *images), images, strict=True):
+        assert_agree(found, eager(model, image), least=2)
+
+
+@pytest.mark.parametrize(("bound", "tile"), [("nms_rounds", None), ("nms_candidates", 400)])
+def test_a_passed_bound_is_reported_with_the_image_and_the_remedy(bound, tile):
+    runner = BatchRunner(edge(small("faster"), **{bound: 2}), tile=tile)
+    with pytest.warns(UserWarning, match=f"astronaut.jpg: .*{bound} = 2.*--{bound.replace('_', '-')}"):
+        (result,) = runner.stream(ASTRONAUT)
+    assert result.overflow and result[:1].to_coco()[0]["overflow"] and result.to_dict()["overflow"]
+
+
+def test_an_image_within_the_bounds_is_not_reported():
+    with warnings.catch_warnings(action="error"):
+        (result,) = BatchRunner(edge(small("faster"))).stream(ASTRONAUT)
+    assert len(result) and not result.overflow and "overflow" not in result.to_dict()
+
+
+def test_validation_fails_where_a_bound_changes_a_photo_and_notes_a_flat_image():
+    engine = edge(small("faster"), nms_candidates=1)
+    file = OpenFile(None, engine, engine.contract.thresholds)
+    trial = StrictTrial(Reference(small("faster")))
+    with pytest.raises(zoo.ZooError, match=r"the file lacks .* more --nms-candidates"):
+        trial.run(file, [[Probe("a photo", photo(*SIZE))]])
+    trial.run(file, [[Probe("a flat image", photo(*SIZE), is_photo=False)]])
+    assert "flags a flat image" in trial.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["a.onnx", "--target", "edge", "--preset", "dynamic-size"], "one size and one batch"),
+        (["a.onnx", "--nms-rounds", 9], "for the target edge"),
+        (["a.onnx", "--target", "edge", "--nms-candidates", 5000], "from 1 to 4096"),
+        (["a.onnx", "--target", "edge", "--set", "rpn_pre_nms_top_n_test=6000"], "4096 at most"),
+        (["a.pt", "--target", "edge"], "nor edge"),
+        (["a.pte", "--runtime", "opencv"], "runs in executorch"),
+    ],
+)
+def test_what_cannot_be_is_refused_before_the_capture(options, cause):
+    assert cause in refusal("export", LITE["faster"], "-o", *options)
+
+
+@pytest.mark.full
+def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command(tmp_path, capsys):
+    path = tmp_path / "edge.onnx"
+    command("export", BOTH, "--target", "edge", "--set", "box_detections_per_img=20", "-o", path, "--json")
+    assert json.loads(capsys.readouterr().out)["detections"] > 20
+    proto, contract = read_onnx(path)
+    assert (contract.preset.batch, contract.preset.size) == (1, (480, 640))
+    assert operators_in(path) <= set(OPERATORS.split())
+    inferred = onnx.shape_inference.infer_shapes(proto).graph
+    assert onnx.TensorProto.BOOL not in {each.type.tensor_type.elem_type for each in inferred.value_info}
+    assert set(tensorrt_faults(inferred)) == set()
+
+    for runtime in ("opencv", "openvino"):
+        command("validate", path, "--runtime", runtime)
+        assert f"Validated in {runtime}" in capsys.readouterr().out
+    command("predict", path, ASTRONAUT, "--runtime", "opencv", "-o", tmp_path / "out")
+    assert json.loads((tmp_path / "out/results.json").read_bytes())[0]["score"] > 0.8
+    command("bench", path, "--rounds", 1)
+    assert "opencv" in capsys.readouterr().out
+
+
+@pytest.mark.full
+def test_a_graph_whose_shapes_follow_the_data_is_no_edge_file():
+    assert any("is not fixed" in fault for fault in graph_faults(*small_graph("static", target="edge")))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("case", "own_layers"),
+    [
+        ("detectron2/cascade", ""),
+        ("detectron2/mask_and_keypoint", ""),
+        ("mmdetection/swin", "Erf LayerNormalization Split"),
+    ],
+)
+def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
+    model = zoo.load_model(write_checkpoint(case, tmp_path), **REDUCED)
+    report = zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(200, 260), runtime="opencv")
+    assert report["detections"] >= 10
+    assert operators_in(tmp_path / "a.onnx") <= {*OPERATORS.split(), *own_layers.split()}
+
+
+@pytest.mark.full
+def test_eighty_classes_in_a_batch_with_pasted_masks_and_free_thresholds(tmp_path):
+    model = conditioned("maskrcnn_resnet50_fpn", **REDUCED)
+    options = {"size": (192, 256), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
+    assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["detections"] >= 30
+    assert operators_in(tmp_path / "a.onnx") <= set(OPERATORS.split())
+    assert len(np.unique(zoo.Predictor(tmp_path / "a.onnx")(ASTRONAUT).labels)) > 1
+
+
+@pytest.mark.full
+def test_an_edge_file_in_int8_is_judged_as_any_other(tmp_path):
+    model = zoo.create_model(LITE["mask"], **FEW)
+    options = {"size": SIZE, "precision": "int8", "samples": ASTRONAUT.parent, "float_input": True, "bgr": True}
+    assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["means"]["box_iou"] > 0.8

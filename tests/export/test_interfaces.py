@@ -1,0 +1,123 @@
+"""Files that fit a program which is already there: other inputs, and other exporters' inputs and outputs."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from converted import Uncaptured
+from recordings import write_checkpoint
+from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, refusal, run, small, tensor
+from twins import assert_like_torchvision, torchvision_lite
+
+import zoo
+from zoo.export.programs import scripted
+from zoo.registry.presets import Preset
+
+LAYOUT = {"channels_first": True, "float_input": True, "bgr": True}
+
+
+def ports(session):
+    return [(port.type, len(port.shape)) for port in (*session.get_inputs(), *session.get_outputs())]
+
+
+@pytest.mark.parametrize("key", LAYOUT)
+def test_each_input_option_takes_what_it_says(key):
+    image = photo(240, 320)
+    given = {
+        "channels_first": image.transpose(2, 0, 1),
+        "float_input": image / np.float32(255),
+        "bgr": image[..., ::-1],
+    }
+    engine = Uncaptured(small("faster"), **{key: True})
+    expected = eager(small("faster"), image)
+    assert_agree(run(engine, image)[0], expected)
+    best = engine.run(["boxes"], {"images": given[key][None].copy()})["boxes"][0, 0]
+    assert best == pytest.approx(expected["boxes"][0], abs=0.05)
+
+
+@pytest.mark.parametrize("threshold", [0.05, 1.0])
+def test_the_torchvision_preset_gives_what_the_eager_model_gives(threshold):
+    model = zoo.create_model(BOTH, box_score_thresh=threshold, **SMALL)
+    engine = Uncaptured(model, "torchvision")
+    assert engine.contract.outputs == ("boxes", "labels", "scores", "masks", "keypoints", "keypoints_scores")
+    found = engine.graph(tensor(photo(240, 320)))
+    with torch.no_grad():
+        (expected,) = model([tensor(photo(240, 320))])
+    assert (assert_like_torchvision(found, expected, least=threshold < 1) > 0.05).sum() <= 1
+    assert len(run(engine, photo(240, 320))[0]["masks"]) == len(expected["scores"])
+
+
+@pytest.mark.parametrize("settings", [{}, {"resize_antialias": True, "channel_order": "bgr"}])
+def test_predictor_prepares_images_for_the_mmdeploy_preset_as_the_model_does(settings):
+    model = zoo.create_model(LITE["mask"], **SMALL, **settings)
+    assert_agree(run(Uncaptured(model, "mmdeploy"), photo())[0], eager(model, photo()))
+
+
+def test_the_mmdeploy_preset_takes_normalised_images_and_counts_labels_from_the_first_class():
+    image = photo(224, 288)
+    mean, std = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
+    engine = Uncaptured(small("mask"), "mmdeploy")
+    found = engine.run(engine.contract.outputs, {"input": ((image - mean) / std).transpose(2, 0, 1)[None]})
+    expected = eager(small("mask"), image)
+    count = len(expected["scores"])
+    assert {name: (each.dtype, each.shape) for name, each in found.items()} == {
+        "dets": (np.float32, (1, 100, 5)),
+        "labels": (np.int64, (1, 100)),
+        "masks": (np.float32, (1, 100, 28, 28)),
+    }
+    assert count and not found["labels"].any() and not found["dets"][0, count:].any()
+    np.testing.assert_allclose(found["dets"][0, :count], np.c_[expected["boxes"], expected["scores"]], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (BOTH, ["a.onnx", "--preset", "mmdeploy"], "no place for keypoints"),
+        (BOTH, ["a.onnx", "--preset", "torchvision", "--batch", 2], "have batch = 1"),
+        (BOTH, ["a.onnx", "--preset", "torchvision", "--target", "edge"], "a row for each detection"),
+        (BOTH, ["a.onnx", "--preset", "torchvision", "--bgr"], "have bgr = False"),
+        (BOTH, ["a.pt", "--preset", "torchvision"], "for ONNX files"),
+    ],
+)
+def test_what_the_other_exporter_cannot_give_is_refused(model, options, cause):
+    assert cause in refusal("export", model, "-o", *options)
+
+
+@pytest.mark.full
+def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path):
+    assert zoo.export_model(small("mask"), tmp_path / "a.pt", **LAYOUT)["detections"]
+    with pytest.raises(torch.jit.Error, match=r"float32 \[batch, 3, height, width\]"):
+        scripted(small("faster"), Preset(**LAYOUT))(torch.zeros(1, 3, 64, 64, dtype=torch.uint8))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["mask", "keypoint"])
+def test_the_torchvision_preset_replaces_torchvisions_own_file(family, tmp_path):
+    model = torchvision_lite(family, **SMALL)
+    axes = {"input_names": ["images"], "dynamic_axes": {"images": [1, 2]}}
+    torch.onnx.export(model, ([tensor(photo())],), tmp_path / "theirs.onnx", opset_version=11, dynamo=False, **axes)
+    assert zoo.export_model(model, tmp_path / "ours.onnx", "torchvision")["detections"]
+    ours, theirs = (onnxruntime.InferenceSession(tmp_path / name) for name in ("ours.onnx", "theirs.onnx"))
+    assert ports(ours) == ports(theirs)
+
+    names = [port.name for port in ours.get_outputs()]
+    feed = {"images": tensor(photo()).numpy()}
+    found, expected = (
+        dict(zip(names, map(torch.tensor, each.run(None, feed)), strict=True)) for each in (ours, theirs)
+    )
+    assert (assert_like_torchvision(found, expected, least=3) > 0.05).sum() <= 1
+    if family == "mask":
+        torch.testing.assert_close(found["masks"], expected["masks"], atol=1e-3, rtol=0)
+    assert zoo.Predictor(tmp_path / "ours.onnx")([photo(), photo()])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", [{}, {"target": "edge", "size": (256, 320)}], ids=["dynamic", "edge"])
+def test_the_mmdeploy_preset_validates_and_opens(options, tmp_path):
+    model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=20)
+    assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", **options)["detections"]
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]
+    assert names[:4] == ["input", "dets", "labels", "masks"]
+    found = arrays(zoo.Predictor(tmp_path / "a.onnx")(photo()))
+    assert found["boxes"][0] == pytest.approx(eager(model, photo())["boxes"][0], abs=40 if options else 0.05)

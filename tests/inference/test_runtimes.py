@@ -1,0 +1,63 @@
+"""Opening each runtime's files. tests/runtimes writes and runs them, where their converters are installed."""
+
+import pytest
+from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, photo, refusal, small, small_file
+
+import zoo
+from zoo.checkpoints.readers.headers import read_contract
+from zoo.files import atomic
+from zoo.graph.edge_files import write_with_description
+from zoo.inference.runtimes import core_ml
+from zoo.validation.validate import validate
+
+STARTS = {"tflite": b"\x1c\0\0\0TFL3", "pte": b"\x1c\0\0\0ET12"}
+
+
+def test_the_default_file_runs_in_opencv():
+    found = zoo.Predictor(small_file(), runtime="opencv")(photo())
+    assert_agree(arrays(found), eager(small("maskkeypoint"), photo()), least=3)
+
+
+@pytest.mark.full
+def test_the_default_file_validates_in_opencv():
+    assert validate(small_file(), small("maskkeypoint"), runtime="opencv")["detections"] > 20
+
+
+@pytest.mark.parametrize("format", STARTS)
+def test_a_description_is_read_without_the_runtime_and_a_cut_file_is_named(format, tmp_path):
+    path = tmp_path / f"a.{format}"
+    contract = read_contract(small_file())
+    write_with_description(STARTS[format] + bytes(999), contract, path)
+    assert read_contract(path) == contract
+    assert "not in opencv" in refusal("predict", path, ASTRONAUT, "--runtime", "opencv")
+    path.write_bytes(path.read_bytes()[:-100])
+    assert f"{path}: it has no 'rcnn_zoo' description. It is cut short" in refusal("info", path)
+    assert "did not write" in refusal("export", BOTH, "-o", path)
+
+
+def test_a_folder_that_is_no_package_of_ours_is_named_and_never_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(core_ml, "has_core_ml", lambda: False)
+    (path := tmp_path / "a.mlpackage").mkdir()
+    assert "damaged or cut short" in refusal("info", path)
+    assert "did not write" in refusal("export", BOTH, "-o", path)
+    with pytest.raises(zoo.ZooError, match="only on macOS"):
+        zoo.Predictor(path)
+
+
+def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
+    def write(name, fails=False):
+        with atomic(tmp_path / "a.mlpackage") as draft:
+            draft.mkdir()
+            (draft / name).touch()
+            assert not fails
+
+    write("first")
+    write("second")
+    with pytest.raises(AssertionError):
+        write("third", fails=True)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.mlpackage", "second"]
+
+
+def test_a_name_in_a_phones_runtime_is_told_to_export():
+    with pytest.raises(zoo.ZooError, match=r"-o model\.tflite"):
+        zoo.Predictor(BOTH, runtime="litert")

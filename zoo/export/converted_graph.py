@@ -1,0 +1,63 @@
+"""The graph for files that run without torch: also in edge form, and with other exporters' inputs and outputs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..graph.contract import OUT_OF_CANDIDATES, OUT_OF_ROUNDS, Contract
+from ..nn.rcnn import RCNN
+from ..nn.second_stage import named_outputs
+from ..nn.transform import size_of
+from ..ops import paste_masks
+from ..ops.edge.capture import Capture, edge_forms
+from ..ops.selection import valid_rows
+from .graph_module import BaseGraph
+
+
+class ConvertedGraph(BaseGraph):
+    """Gives the file's outputs by name. Thresholds that are not passed are the model's own."""
+
+    def __init__(self, model: RCNN, contract: Contract) -> None:
+        super().__init__(model, contract.preset)
+        self.contract = contract
+        self.paste = self.paste and not contract.preset.interface
+
+    def forward(
+        self, images: Tensor, score_threshold: Tensor | None = None, nms_threshold: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        if score_threshold is None or nms_threshold is None:
+            score_threshold, nms_threshold = map(torch.tensor, self.contract.thresholds.values())
+        preset = self.contract.preset
+        interfaces: dict[Any, Any] = {"torchvision": self._as_torchvision, "mmdeploy": self._as_mmdeploy}
+        outputs = interfaces.get(preset.interface, self.outputs_by_name)
+        if preset.nms_rounds and preset.nms_candidates:
+            capture = Capture(preset.nms_rounds, preset.nms_candidates, self.contract.runtime in (None, "litert"))
+            with edge_forms(capture, self.backbone):
+                named = outputs(images, score_threshold, nms_threshold)
+            rounds, candidates = capture.passed_bounds()
+            named["overflow"] = rounds * OUT_OF_ROUNDS + candidates * OUT_OF_CANDIDATES
+        else:
+            named = outputs(images, score_threshold, nms_threshold)
+        ports = self.contract.declared_signature()
+        return {name: named[name].to(getattr(torch, ports[name][0])) for name in self.output_names}
+
+    def _as_torchvision(self, image: Tensor, *thresholds: Tensor) -> dict[str, Tensor]:
+        padded = self.outputs_by_name(image[None], *thresholds)
+        is_real = padded["scores"][0] > 0
+        rows = valid_rows(is_real)  # never empty, so that masks can be pasted
+        found = {name: values[0].index_select(0, rows) for name, values in padded.items() if name in self.output_names}
+        if "masks" in found:
+            size = image.size(1), image.size(2)
+            found["masks"] = paste_masks(found["masks"], found["boxes"], size, self.mask_aligned)[:, None]
+        if "keypoints" in found:
+            points = found["keypoints"][..., :2]
+            found["keypoints"] = torch.cat([points, torch.ones_like(points[..., :1])], 2)
+        rows = is_real.nonzero()[:, 0]
+        return {name: values.index_select(0, rows) for name, values in found.items()}
+
+    def _as_mmdeploy(self, normalised: Tensor, *thresholds: Tensor) -> dict[str, Tensor]:
+        named = named_outputs(self.detect(normalised, size_of(normalised), *thresholds))
+        named["dets"] = torch.cat([named["boxes"], named["scores"][:, :, None]], 2)
+        named["labels"] = (named["labels"] - 1).clamp(min=0)  # it has no label for the background
+        return named

@@ -1,0 +1,35 @@
+"""The last changes to an edge graph in ONNX, which spare small runtimes some operators."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from .builder import Builder, attribute
+from .edits import replace_nodes
+
+RESHAPES = ("Squeeze", "Unsqueeze", "Flatten", "Reshape")
+
+
+def rewrite_for_edge(model: onnx.ModelProto, largest_output: int) -> None:
+    """Writes every change of shape as one Reshape, and looks up whole outputs, up to `largest_output`, in a table."""
+    graph = model.graph
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    shapes = {
+        each.name: [dim.dim_value for dim in each.type.tensor_type.shape.dim]
+        for each in (*inferred.value_info, *inferred.output)
+    }
+    outputs = {port.name for port in graph.output}
+    build = Builder(graph, "edge")
+    for node in graph.node:
+        source, output = node.input[0], node.output[0]
+        if node.op_type in RESHAPES and shapes.get(output) and all(shapes[output]):
+            while source in build.producers and build.producers[source].op_type in RESHAPES:
+                source = build.producers[source].input[0]
+            build.reshape(source, *shapes[output], output=output)
+        elif node.op_type == "Cast" and output in outputs and attribute(node, "to", 0) == TensorProto.INT64:
+            # tract reads a cast to int64 as a size, which it cannot return.
+            index = build.add("Cast", source, to=TensorProto.INT32)
+            build.add("Gather", np.arange(largest_output + 1), index, output=output)
+        else:
+            build.nodes.append(node)
+    replace_nodes(graph, build.nodes)

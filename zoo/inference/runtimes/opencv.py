@@ -1,0 +1,44 @@
+"""Running an ONNX file in OpenCV."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import ZooError, require
+from ..engine import Arrays, Options
+from ..file_engine import FileEngine
+
+
+class OpenCV(FileEngine):
+    title = "OpenCV"
+
+    def __init__(self, path: Path, options: Options) -> None:
+        cv2 = import_opencv()
+        super().__init__(path, options)
+        self.refuse_options("device", "providers", "session_options")
+        if options.threads:
+            cv2.setNumThreads(options.threads)  # it has one count for the process
+        with self.loading():
+            # From bytes, since on Windows it cannot open a path with accents.
+            self.net = cv2.dnn.readNetFromONNX(np.fromfile(path, np.uint8))
+        self.lock = threading.Lock()
+
+    def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
+        with self.lock:
+            for name, values in inputs.items():
+                self.net.setInput(values, name)
+            return {name: values.copy() for name, values in zip(names, self.net.forward(list(names)), strict=True)}
+
+
+def import_opencv() -> Any:
+    require("OpenCV", "opencv", "cv2")
+    import cv2
+
+    if int(cv2.__version__.split(".")[0]) < 5:
+        raise ZooError(
+            f"Running a file here needs OpenCV 5, and this is {cv2.__version__}: install 'rcnn-zoo[opencv]'."
+        )
+    return cv2
