@@ -103,4 +103,7 @@ def test_each_template_agrees_with_todays_code(template):
     model = conditioned(names[-1], **REDUCED)
     zoo.save_model(model, "a.safetensors")
     found = zoo.Predictor("a.safetensors", runtime="onnxruntime")(photo(640, 480))
-    assert_agree(arrays(found), eager(model, photo(640, 480)), least=10)
+    expected = eager(model, photo(640, 480))
+    assert_agree(arrays(found), expected, least=10)
+    if "mobilenet" not in template.name:  # OpenCV needs its edge file
+        assert_agree(arrays(zoo.Predictor("a.safetensors", runtime="opencv")(photo(640, 480))), expected)

@@ -107,7 +107,7 @@ def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command
         assert f"Validated in {runtime}" in capsys.readouterr().out
     command("predict", path, ASTRONAUT, "--runtime", "opencv", "-o", tmp_path / "out")
     assert json.loads((tmp_path / "out/results.json").read_bytes())[0]["score"] > 0.8
-    command("bench", path, "--rounds", 1)
+    command("bench", path, "--rounds", 1, "--runtime", "opencv")
     assert "opencv" in capsys.readouterr().out
 
 
@@ -122,7 +122,7 @@ def test_a_graph_whose_shapes_follow_the_data_is_no_edge_file():
     [
         ("detectron2/cascade", ""),
         ("detectron2/mask_and_keypoint", ""),
-        ("mmdetection/swin", "Erf LayerNormalization Split"),
+        ("mmdetection/swin", "Erf LayerNormalization"),
     ],
 )
 def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
@@ -130,6 +130,15 @@ def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
     report = zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(200, 260), runtime="opencv")
     assert report["detections"] >= 10
     assert operators_in(tmp_path / "a.onnx") <= {*OPERATORS.split(), *own_layers.split()}
+
+
+@pytest.mark.full
+def test_mobilenet_needs_its_edge_file_in_opencv(tmp_path):
+    model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **REDUCED)
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    with pytest.raises(zoo.ZooError, match="Export the model with --target edge"):
+        zoo.Predictor(tmp_path / "a.safetensors", runtime="opencv")(ASTRONAUT)
+    assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", runtime="opencv")["detections"] >= 10
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 """Files that fit a program which is already there: other inputs, and other exporters' inputs and outputs."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -91,6 +92,7 @@ def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.filterwarnings("ignore")  # of torchvision's own export
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 def test_the_torchvision_preset_replaces_torchvisions_own_file(family, tmp_path):
     model = torchvision_lite(family, **SMALL)
@@ -101,23 +103,24 @@ def test_the_torchvision_preset_replaces_torchvisions_own_file(family, tmp_path)
     assert ports(ours) == ports(theirs)
 
     names = [port.name for port in ours.get_outputs()]
-    feed = {"images": tensor(photo()).numpy()}
+    image = photo(448, 576)  # half of each side is whole, so that both files resize it alike
+    feed = {"images": tensor(image).numpy()}
     found, expected = (
         dict(zip(names, map(torch.tensor, each.run(None, feed)), strict=True)) for each in (ours, theirs)
     )
     assert (assert_like_torchvision(found, expected, least=3) > 0.05).sum() <= 1
     if family == "mask":
         torch.testing.assert_close(found["masks"], expected["masks"], atol=1e-3, rtol=0)
-    assert zoo.Predictor(tmp_path / "ours.onnx")([photo(), photo()])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
+    assert zoo.Predictor(tmp_path / "ours.onnx")([image, image])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
+    assert "score_threshold" in {name for node in onnx.load(tmp_path / "ours.onnx").graph.node for name in node.input}
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("options", [{}, {"target": "edge", "size": (256, 320)}], ids=["dynamic", "edge"])
+@pytest.mark.parametrize("options", [{}, {"target": "edge", "size": (224, 288)}], ids=["dynamic", "edge"])
 def test_the_mmdeploy_preset_validates_and_opens(options, tmp_path):
-    model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=20)
+    model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=12, **SMALL)
     assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", **options)["detections"]
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]
     assert names[:4] == ["input", "dets", "labels", "masks"]
-    found = arrays(zoo.Predictor(tmp_path / "a.onnx")(photo()))
-    assert found["boxes"][0] == pytest.approx(eager(model, photo())["boxes"][0], abs=40 if options else 0.05)
+    assert_agree(arrays(zoo.Predictor(tmp_path / "a.onnx")(photo(224, 288))), eager(model, photo(224, 288)))

@@ -1,6 +1,5 @@
 """`rcnn-zoo bench`."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,6 +92,4 @@ def _predictors(
         predictors[title] = opened(runtime="onnxruntime", device=device if alone else None, providers=providers)
         if installed("openvino"):
             predictors["openvino"] = opened(runtime="openvino")
-        with suppress(ZooError):  # unless OpenCV 5 is installed, and takes this file
-            predictors["opencv"] = opened(runtime="opencv")
     return predictors

@@ -123,7 +123,7 @@ class Contract:
 def _as_torchvision(ports: Signature) -> Signature:
     """It takes one image, and gives a row for each detection. Masks are probabilities at the image's size."""
     image = ports["images"][1][1:]
-    theirs: Signature = {"images": ("float32", image)}
+    theirs: Signature = {"images": ("float32", image)} | {name: ports[name] for name in THRESHOLDS if name in ports}
     for name in ("boxes", "labels", "scores", "masks", "keypoints", "keypoints_scores"):
         if name in ports:
             theirs[name] = (ports[name][0], ["detections", *ports[name][1][2:]])
@@ -134,7 +134,8 @@ def _as_torchvision(ports: Signature) -> Signature:
 
 def _as_mmdeploy(ports: Signature) -> Signature:
     """It takes resized and normalised images, and gives each box and its score in one row."""
-    theirs: Signature = {"input": ports["images"], "dets": ("float32", [*ports["scores"][1], 5])}
+    theirs: Signature = {"input": ports["images"]} | {name: ports[name] for name in THRESHOLDS if name in ports}
+    theirs["dets"] = ("float32", [*ports["scores"][1], 5])
     return theirs | {name: ports[name] for name in ("labels", "masks", "overflow") if name in ports}
 
 

@@ -1,4 +1,4 @@
-"""Two small changes to a captured graph, without which OpenCV 5 cannot run it. Neither changes a result."""
+"""Three small changes to a captured graph, without which OpenCV 5 cannot run it. None changes a result."""
 
 import numpy as np
 import onnx
@@ -7,24 +7,39 @@ from .builder import Builder
 from .edits import replace_nodes
 
 ONE, ZERO = np.float32(1), np.zeros(1, np.float32)
-COMPARISONS = ("Less", "Greater")
 
 
 def rewrite_for_opencv(graph: onnx.GraphProto) -> None:
-    """OpenCV has no Equal for bool, which the exporter's floor division uses, and its NMS takes no negative scores."""
     build = Builder(graph, "opencv")
-    suppressions = [node for node in graph.node if node.op_type == "NonMaxSuppression"]
+    suppressions = [node.name for node in graph.node if node.op_type == "NonMaxSuppression"]
     for node in graph.node:
-        sources = [build.producers[name].op_type for name in node.input if name in build.producers]
-        if node.op_type == "Equal" and any(op in COMPARISONS for op in sources):
+        if node.op_type == "Equal" and _sources(build, node.input[0], 0) == ["Less"]:
+            # It has no Equal for bool, which the exporter's floor division uses.
             build.add("Not", build.add("Xor", *node.input), output=node.output[0])
-            continue
-        if node in suppressions[:1]:  # the RPN's, which ranks by logit
-            node.input[1] = _positive(build, node.input[1])
-        if node in suppressions:
-            node.input[4] = build.constant(ZERO)
-        build.nodes.append(node)
+        elif node.op_type == "Mul" and _sources(build, node.input[1], 1, 0, 0) == ["Mul", "Add", "Erf"]:
+            # It crashes on a GELU that does not halve last.
+            half, gate = build.producers[node.input[1]].input
+            build.add("Mul", build.add("Mul", node.input[0], gate), half, output=node.output[0])
+        else:
+            # Its NMS takes no negative scores. The first is the RPN's, which ranks by logit.
+            if node.name in suppressions[:1]:
+                node.input[1] = _positive(build, node.input[1])
+            if node.name in suppressions:
+                node.input[4] = build.constant(ZERO)
+            build.nodes.append(node)
     replace_nodes(graph, build.nodes)
+
+
+def _sources(build: Builder, tensor: str, *inputs: int) -> list[str]:
+    """Gives the operators that lead to a tensor, going back through one numbered input of each."""
+    operators = []
+    for index in inputs:
+        node = build.producers.get(tensor)
+        if node is None or index >= len(node.input):
+            break
+        operators.append(node.op_type)
+        tensor = node.input[index]
+    return operators
 
 
 def _positive(build: Builder, logits: str) -> str:

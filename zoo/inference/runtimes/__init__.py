@@ -1,4 +1,4 @@
-"""One module for each runtime that runs without torch's own. Each imports its library only when a file is opened."""
+"""One module for each runtime but torch. Each imports its library only when a file is opened."""
 
 from pathlib import Path
 

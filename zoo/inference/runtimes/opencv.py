@@ -27,10 +27,18 @@ class OpenCV(FileEngine):
         self.lock = threading.Lock()
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
-        with self.lock:
-            for name, values in inputs.items():
-                self.net.setInput(values, name)
-            return {name: values.copy() for name, values in zip(names, self.net.forward(list(names)), strict=True)}
+        try:
+            with self.lock:
+                for name, values in inputs.items():
+                    self.net.setInput(values, name)
+                outputs = self.net.forward(list(names))
+                return {name: values.copy() for name, values in zip(names, outputs, strict=True)}
+        except import_opencv().error as error:
+            advice = "" if self.contract.preset.is_edge else " Export the model with --target edge."
+            raise ZooError(f"{self.path}: OpenCV cannot run it.{advice} It says: {self.gist(error)}") from None
+
+    def gist(self, error: Exception) -> str:
+        return " ".join(str(error).rpartition("error: ")[2].split())[:300]
 
 
 def import_opencv() -> Any:
