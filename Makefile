@@ -7,10 +7,15 @@ BIN := .venv/bin
 # glibc keeps the memory that torch frees, where it would otherwise ask the system for every large tensor anew.
 KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=200000000 MALLOC_TRIM_THRESHOLD_=400000000
 PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+RUNTIMES := executorch litert other
+PACKAGES_executorch := --editable '.[executorch,coreml]'
+PACKAGES_litert := --editable '.[litert-torch]'
+PACKAGES_other := tract MNN 'opencv-python-headless<5' 'tritonclient[grpc]'
+SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-full lint bench bench-quick bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: demo test test-full test-runtimes lint bench bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -19,8 +24,29 @@ demo: .venv/installed
 test: .venv/installed
 	$(PYTEST) -m "not full"
 
-test-full: .venv/examples
+test-full: .venv/examples examples/node/node_modules out/cpp/detect
 	$(PYTEST)
+	$(MAKE) --jobs 2 test-runtimes
+
+test-runtimes: $(RUNTIMES:%=test-in-%)
+
+test-in-%: $(PEERS)/%/installed
+	OMP_NUM_THREADS=1 $(PEERS)/$*/bin/python -m pytest --basetemp $(PEERS)/$*/tmp tests/runtimes
+
+# These runtimes' packages conflict, so each set has an environment that adds to .venv, and shares its torch.
+$(RUNTIMES:%=$(PEERS)/%/installed): $(PEERS)/%/installed: .venv/installed
+	$(PYTHON) -m venv $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python -c $(SITE))')" > "$$($(@D)/bin/python -c $(SITE))/base.pth"
+	$(@D)/bin/pip install --quiet $$($(BIN)/pip freeze | grep '^torch==') $(PACKAGES_$*)
+	touch $@
+
+out/cpp/detect: $(wildcard examples/cpp/*) $(PEERS)/cpp/installed
+	$(PEERS)/cpp/bin/cmake -S examples/cpp -B $(@D) -DCMAKE_PREFIX_PATH=$(abspath $(PEERS)/cpp)
+	$(PEERS)/cpp/bin/cmake --build $(@D)
+
+$(PEERS)/cpp/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'onnxruntime-cpp=*=*cpu' cmake libjpeg-turbo nlohmann_json
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -33,6 +59,13 @@ bench: .venv/installed
 
 bench-quick: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA) quick
+
+bench-runtimes: $(RUNTIMES:%=$(PEERS)/%/installed)
+	$(BIN)/python benchmarks/edge_bounds.py $(DATA)
+	$(BIN)/python benchmarks/runtimes.py $(DATA) onnx
+	$(PEERS)/litert/bin/python benchmarks/runtimes.py $(DATA) tflite
+	$(PEERS)/executorch/bin/python benchmarks/runtimes.py $(DATA) pte
+	$(BIN)/python benchmarks/runtimes.py $(DATA) resnet50
 
 bench-training: .venv/installed
 	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py $(DATA) $(SEEDS)
@@ -70,8 +103,8 @@ $(PEERS)/mmdetection/installed:
 web: .venv/installed examples/web/node_modules
 	$(BIN)/python examples/web/serve.py
 
-examples/web/node_modules: examples/web/package-lock.json
-	cd examples/web && npm ci --ignore-scripts --no-audit --no-fund
+examples/%/node_modules: examples/%/package-lock.json
+	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
 .venv/examples: .venv/installed

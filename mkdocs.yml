@@ -22,6 +22,7 @@ nav:
       - Run a model: predicting.md
       - Common jobs: cookbook.md
       - Export my own checkpoint: own-checkpoint.md
+      - Where will it run?: runtimes.md
       - Name the classes: class-names.md
       - Make a model faster: faster.md
       - Fine-tune: training.md

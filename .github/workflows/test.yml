@@ -34,3 +34,16 @@ jobs:
       # The commands of `make lint` and `make test`, since Windows has no make.
       - run: ruff check && ruff format --check && mypy && lint-imports --no-cache
       - run: pytest -n auto --maxprocesses 4 --dist loadgroup -m "not full"
+  core-ml:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    env:
+      ORT_DISABLE_TELEMETRY: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --no-cache-dir --editable '.[dev,coreml]'
+      # It exports an .mlpackage, and runs `validate`, `predict`, `eval` and `bench` on it.
+      - run: pytest tests/runtimes/test_core_ml.py

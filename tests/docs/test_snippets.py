@@ -24,7 +24,18 @@ from zoo.training.recipe_files import read_options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = dict.fromkeys(
-    ["README", "export", "faster", "own-checkpoint", "publishing", "torchvision", "training", "tutorial", "validation"],
+    [
+        "README",
+        "export",
+        "faster",
+        "own-checkpoint",
+        "publishing",
+        "runtimes",
+        "torchvision",
+        "training",
+        "tutorial",
+        "validation",
+    ],
     pytest.mark.full,
 )
 OTHER_PAGES = ("CHANGELOG.md", "models/README.md", "weights/README.md")

@@ -1,0 +1,29 @@
+"""Writing an .mlpackage, and running it: in Core ML on a Mac, and elsewhere in a stand-in."""
+
+import pytest
+from checks import FEW, SIZE, assert_opens_everywhere
+from support import ASTRONAUT, BOTH, command, refusal
+
+import zoo
+from zoo.inference.runtimes import core_ml
+
+pytestmark = pytest.mark.full
+coremltools = pytest.importorskip("coremltools", reason="needs the extra coreml, as in `make test-runtimes`")
+
+
+def test_a_package_with_both_heads_validates_and_opens_everywhere(tmp_path, capsys, monkeypatch):
+    model = zoo.create_model(BOTH, **FEW)
+    path = tmp_path / "a.mlpackage"
+    report = zoo.export_model(model, path, size=SIZE)
+    if core_ml.has_core_ml():
+        assert report["passed"] and report["runtime"] == "coreml"
+    else:
+        import core_ml_stand_in
+
+        assert report["passed"] is None and report["same_graph_as_onnx"]["detections"]
+        command("info", path)
+        assert "Unvalidated" in capsys.readouterr().out
+        assert "only on macOS" in refusal("predict", path, ASTRONAUT, "-o", tmp_path / "out")
+        monkeypatch.setattr(core_ml, "has_core_ml", lambda: True)
+        monkeypatch.setattr(coremltools.models, "MLModel", core_ml_stand_in.Model)
+    assert_opens_everywhere(path, model, "coreml", capsys)
