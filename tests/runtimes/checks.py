@@ -31,5 +31,5 @@ def assert_opens_everywhere(path, model, runtime, capsys):
     assert runtime in capsys.readouterr().out
 
     command("predict", path, ASTRONAUT, "--format", "coco-dataset", "-o", path.parent / "model_labelled")
-    command("eval", path, "--data", path.parent / "model_labelled/coco-dataset", "-o", path.parent / "scores")
+    command("eval", path, "--data", path.parent / "model_labelled/coco-dataset")
     assert "1.000" in capsys.readouterr().out
