@@ -14,6 +14,9 @@ from printing import print_table
 
 import zoo
 from zoo.checkpoints.resolve import resolve
+from zoo.data import load_dataset
+from zoo.engine_choice import open_engine
+from zoo.evaluation.scoring import evaluate
 from zoo.evaluation.timing import interleaved
 from zoo.export.model_files import write_model_file
 from zoo.validation.probes import photos
@@ -27,7 +30,7 @@ def exported(model: Any, name: str, **options: Any) -> Path:
     if not (path := FILES / name).exists():
         began = time.perf_counter()
         report = zoo.export_model(model, path, **options)
-        print(f"{name}: {time.perf_counter() - began:.0f} s, {report.get('accuracy', '')} {report['warnings']}")
+        print(f"{name}: {time.perf_counter() - began:.0f} s, with the warnings {report['warnings']}")
     return path
 
 
@@ -60,12 +63,8 @@ def time_lite(shared: Path, suffix: str) -> None:
             sides[f"{runtime}, default"] = default, {"runtime": runtime}
             sides[f"{runtime}, edge"] = edge, {"runtime": runtime}
     if suffix == "tflite":
-        labels = {
-            "data": shared / "data/coco/annotations/person_keypoints_val.json",
-            "images": shared / "data/coco/val",
-        }
         for precision in ("fp16", "int8"):
-            sides[precision] = exported(model, f"lite_20.{precision}.tflite", precision=precision, **labels), {}
+            sides[precision] = exported(model, f"lite_20.{precision}.tflite", precision=precision), {}
     images = [probe.at(480, 640).image for probe in photos(shared / "data/coco/val", 4)]
     print_times(f"{LITE} at 480×640", sides, images, 5)
 
@@ -90,6 +89,18 @@ def time_resnet50(shared: Path) -> None:
             print(f"Peak memory of the {key} file: {int(subprocess.check_output(command))} MB")
 
 
+def print_litert_accuracy(shared: Path) -> None:
+    labelled = load_dataset(shared / "data/coco/annotations/person_keypoints_val.json", images=shared / "data/coco/val")
+    (records,) = labelled.splits.values()
+    rows = []
+    for name in ("edge", "fp16", "int8"):
+        scores = evaluate(open_engine(FILES / f"lite_20.{name}.tflite"), records, labelled.labels)
+        rows.append([name, *(f"{scores[kind]['AP']:.3f}" for kind in ("bbox", "segm"))])
+    print_table(f"LiteRT on {len(records)} images", ["", "Box AP", "Mask AP"], rows)
+
+
 if __name__ == "__main__":
     shared, part = Path(sys.argv[1]), sys.argv[2]
     time_resnet50(shared) if part == "resnet50" else time_lite(shared, part)
+    if part == "tflite":
+        print_litert_accuracy(shared)

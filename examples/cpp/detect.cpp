@@ -74,6 +74,8 @@ int main(int count, char** arguments) try {
   auto description = session.GetModelMetadata().LookupCustomMetadataMapAllocated("rcnn_zoo", allocator);
   if (!description) throw std::runtime_error(std::string(arguments[1]) + ": not written by rcnn-zoo.");
   auto about = nlohmann::json::parse(description.get());
+  if (about["preset"].value("bgr", false) || about["preset"]["target"] == "edge")
+    throw std::runtime_error("This example takes a file that was exported with neither --bgr nor --target edge.");
 
   Image image = read_jpeg(arguments[2]);
   int64_t shape[] = {1, image.height, image.width, 3};

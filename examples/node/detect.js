@@ -10,12 +10,14 @@ const COLOURS = [[255, 56, 56], [0, 194, 255], [72, 249, 10], [203, 56, 255], [2
 
 const [model, source, target] = process.argv.slice(2);
 const about = JSON.parse(await readFile(`${model}.json`, "utf8"));
+if (about.bgr) throw new Error(`${model} takes BGR. Export it without --bgr.`);
 const upright = sharp(source).rotate().flatten({ background: "white" }).toColourspace("srgb");
 const { data: pixels, info } = await upright.raw().toBuffer({ resolveWithObject: true });
 const { width, height } = info;
 
 const session = await ort.InferenceSession.create(model);
 const out = await session.run({ images: new ort.Tensor("uint8", pixels, [1, height, width, 3]) });
+if (out.overflow?.data[0]) console.error("NMS passed a bound of this edge file, so detections may differ.");
 const cells = out.masks.dims[3];
 
 for (let row = 0; row < out.scores.size && out.scores.data[row] >= about.recommended_threshold; row++) {

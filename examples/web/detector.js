@@ -7,6 +7,8 @@ const PADDING = "rgb(124 116 104)"; // what the models see as zero
 
 export async function openDetector(bytes) {
   const about = description(bytes);
+  const { bgr, float_input, channels_first } = about.preset;
+  if (bgr || float_input || channels_first) throw new Error("this page needs a file with the default input, uint8 RGB");
   const session = await ort.InferenceSession.create(bytes);
   return { about, detect: (image) => detect(session, about, image), close: () => session.release() };
 }
@@ -60,7 +62,7 @@ async function detect(session, { preset, spec, labels }, image) {
     const size = tensor.dims.slice(2).reduce((a, b) => a * b);
     return tensor.data.subarray(i * size, (i + 1) * size);
   };
-  return Array.from({ length: Number(out.num_detections.data[0]) }, (_, i) => {
+  const detections = Array.from({ length: Number(out.num_detections.data[0]) }, (_, i) => {
     const box = Array.from(row(out.boxes, i), (value) => value / scale);
     const label = Number(out.labels.data[i]);
     return {
@@ -76,4 +78,5 @@ async function detect(session, { preset, spec, labels }, image) {
       },
     };
   });
+  return Object.assign(detections, { overflow: Boolean(out.overflow?.data[0]) });
 }

@@ -47,7 +47,8 @@ async function detect() {
   detections = await detector.detect(image);
   element("saving").disabled = false;
   show();
-  return `${detector.about.name} took ${Math.round(performance.now() - began)} ms.`;
+  const note = detections.overflow ? " NMS passed a bound of this edge file, so detections may differ." : "";
+  return `${detector.about.name} took ${Math.round(performance.now() - began)} ms.${note}`;
 }
 
 async function useModel(blob, option) {

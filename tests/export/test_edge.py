@@ -82,6 +82,7 @@ def test_validation_fails_where_a_bound_changes_a_photo_and_notes_a_flat_image()
         (["a.onnx", "--nms-rounds", 9], "for the target edge"),
         (["a.onnx", "--target", "edge", "--nms-candidates", 5000], "from 1 to 4096"),
         (["a.onnx", "--target", "edge", "--set", "rpn_pre_nms_top_n_test=6000"], "4096 at most"),
+        (["a.onnx", "--target", "edge", "--batch", 256], "50 megapixels"),
         (["a.pt", "--target", "edge"], "nor edge"),
         (["a.pte", "--runtime", "opencv"], "runs in executorch"),
     ],

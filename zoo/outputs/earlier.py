@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import ZooError
-from ..files import atomic, remove, sha256
+from ..files import atomic, is_occupied, remove, sha256
 from ..text import printable
 
 EARLIER = "earlier"
@@ -56,7 +56,7 @@ def move_to_earlier(folder: Path, paths: Iterable[Path], what: str, copied: Sequ
 @contextmanager
 def keeping_earlier(path: Path, identity: Callable[[Path], object] = sha256) -> Iterator[None]:
     """Guards a block that replaces a file atomically. The earlier file is kept if its `identity` differs."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
+    if not is_occupied(path):
         yield
         return
     spare = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")

@@ -1,5 +1,6 @@
 """The choices that are made at export, and checking them."""
 
+import math
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -27,6 +28,7 @@ EDGE_OPSET = 17  # the first with LayerNormalization; several small runtimes lac
 NMS_ROUNDS = 32
 CANDIDATES_PER_PROPOSAL = 2
 MAX_NMS_ROUNDS = 500
+MAX_EDGE_PIXELS = 50_000_000  # so that float32 can number the cells of the feature maps
 
 # The formats that hold nothing but edge graphs, each with the one runtime that opens it.
 EDGE_FORMATS = {"tflite": "litert", "pte": "executorch", "mlpackage": "coreml"}
@@ -172,6 +174,9 @@ def _check_target(preset: Preset, spec: Spec, format: str) -> None:
         return
     if not (preset.size and preset.batch):
         raise ZooError(f"The target edge has one size and one batch, which the preset {preset.name} does not fix.")
+    pixels = preset.batch * math.prod(preset.size) * max(spec.transform.scale_for(*preset.size), 1) ** 2
+    if pixels > MAX_EDGE_PIXELS:
+        raise ZooError(f"The target edge takes {MAX_EDGE_PIXELS // 10**6} megapixels in a batch. Lower batch or size.")
     for key in ("rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img"):
         if (count := spec.to_dict()[key]) > MAX_NMS_BOXES:
             raise ZooError(f"The target edge takes a {key} of {MAX_NMS_BOXES} at most, not {count}. Lower it.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import ZooError
-from ...files import PathLike
+from ...files import PathLike, is_occupied
 from ...graph.contract import Contract
 from ...graph.edge_files import read_appended_contract, read_package_contract
 from ...graph.onnx_files import read_onnx_contract
@@ -71,7 +71,7 @@ def read_contract(path: PathLike) -> Contract:
 
 def check_replaceable(path: Path, by: str) -> None:
     """Refuses a path that holds anything but an earlier export, or an earlier checkpoint, of ours. `by` says which."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
+    if not is_occupied(path):
         return
     held = "a file that rcnn-zoo did not write"
     with suppress(ZooError):

@@ -29,8 +29,8 @@ class CoreML(FileEngine):
             import coremltools
 
             # The Neural Engine computes in fp16, in which a box's area overflows.
-            self.model = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_AND_GPU)
+            self.package = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_AND_GPU)
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
-        outputs = self.model.predict({name: np.atleast_1d(values) for name, values in inputs.items()})
+        outputs = self.package.predict({name: np.atleast_1d(values) for name, values in inputs.items()})
         return {name: outputs[name] for name in names}
