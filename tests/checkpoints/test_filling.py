@@ -105,5 +105,4 @@ def test_each_template_agrees_with_todays_code(template):
     found = zoo.Predictor("a.safetensors", runtime="onnxruntime")(photo(640, 480))
     expected = eager(model, photo(640, 480))
     assert_agree(arrays(found), expected, least=10)
-    if "mobilenet" not in template.name:  # OpenCV needs its edge file
-        assert_agree(arrays(zoo.Predictor("a.safetensors", runtime="opencv")(photo(640, 480))), expected)
+    assert_agree(arrays(zoo.Predictor("a.safetensors", runtime="opencv")(photo(640, 480))), expected)

@@ -134,11 +134,8 @@ def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
 
 
 @pytest.mark.full
-def test_mobilenet_needs_its_edge_file_in_opencv(tmp_path):
+def test_a_backbone_with_gates_validates_in_opencv(tmp_path):
     model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **REDUCED)
-    zoo.save_model(model, tmp_path / "a.safetensors")
-    with pytest.raises(zoo.ZooError, match="Export the model with --target edge"):
-        zoo.Predictor(tmp_path / "a.safetensors", runtime="opencv")(ASTRONAUT)
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", runtime="opencv")["detections"] >= 10
 
 

@@ -50,7 +50,7 @@ def test_a_preset_of_ones_own(tmp_path):
         ("-o a.onnx --set box_score_thresh", "KEY=VALUE"),
         ("-o a.onnx --max-ap-loss 0.1", "need --data"),
         ("-o a.onnx --data absent", "absent: no such file"),
-        ("-o a.pt --precision fp16", "ONNX files only"),
+        ("-o a.pt --precision fp16", "ONNX and .tflite files only"),
         ("-o a.engine", "ends in .onnx"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Three small changes to a captured graph, without which OpenCV 5 cannot run it. None changes a result."""
+"""Four small changes to a captured graph, without which OpenCV 5 cannot run it. None changes a result."""
 
 import numpy as np
 import onnx
@@ -7,6 +7,7 @@ from .builder import Builder
 from .edits import replace_nodes
 
 ONE, ZERO = np.float32(1), np.zeros(1, np.float32)
+GATES = (["HardSigmoid", "Conv"], ["Sigmoid", "Conv"])
 
 
 def rewrite_for_opencv(graph: onnx.GraphProto) -> None:
@@ -20,6 +21,9 @@ def rewrite_for_opencv(graph: onnx.GraphProto) -> None:
             # It crashes on a GELU that does not halve last.
             half, gate = build.producers[node.input[1]].input
             build.add("Mul", build.add("Mul", node.input[0], gate), half, output=node.output[0])
+        elif node.op_type == "Mul" and _sources(build, node.input[0], 0, 0) in GATES:
+            # It takes a squeeze-and-excitation gate for a swish. This ReLU does nothing but hide that pattern.
+            build.add("Mul", build.add("Relu", node.input[0]), node.input[1], output=node.output[0])
         else:
             # Its NMS takes no negative scores. The first is the RPN's, which ranks by logit.
             if node.name in suppressions[:1]:

@@ -34,7 +34,7 @@ class OpenCV(FileEngine):
                 outputs = self.net.forward(list(names))
                 return {name: values.copy() for name, values in zip(names, outputs, strict=True)}
         except import_opencv().error as error:
-            advice = "" if self.contract.preset.is_edge else " Export the model with --target edge."
+            advice = "" if self.contract.preset.is_edge else " Export it again, if need be with --target edge."
             raise ZooError(f"{self.path}: OpenCV cannot run it.{advice} It says: {self.gist(error)}") from None
 
     def gist(self, error: Exception) -> str:
