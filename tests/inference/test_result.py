@@ -93,6 +93,7 @@ def test_only_the_named_classes_are_kept(tmp_path):
         zoo.Predictor(path, classes="persons")
 
 
+@pytest.mark.full
 def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_graph(tmp_path):
     zoo.save_model(
         conditioned(BOTH, num_classes=5, **SMALL, box_detections_per_img=30), path := tmp_path / "a.safetensors"

@@ -13,13 +13,10 @@ from zoo.validation.validate import validate
 STARTS = {"tflite": b"\x1c\0\0\0TFL3", "pte": b"\x1c\0\0\0ET12"}
 
 
-def test_the_default_file_runs_in_opencv():
+@pytest.mark.full
+def test_the_default_file_runs_and_validates_in_opencv():
     found = zoo.Predictor(small_file(), runtime="opencv")(photo())
     assert_agree(arrays(found), eager(small("maskkeypoint"), photo()), least=3)
-
-
-@pytest.mark.full
-def test_the_default_file_validates_in_opencv():
     assert validate(small_file(), small("maskkeypoint"), runtime="opencv")["detections"] > 20
 
 

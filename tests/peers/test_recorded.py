@@ -54,7 +54,7 @@ def test_eager_gives_what_the_project_gave(case, tmp_path):
     largest_gaps(zoo.Predictor(model), images(), their_results(case))
 
 
-@pytest.mark.parametrize("case", ["mmdetection/swin", *map(full, OF_THE_CATALOGUE)])
+@pytest.mark.parametrize("case", [full(case) for case in ("mmdetection/swin", *OF_THE_CATALOGUE)])
 def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_path):
     python(
         "from zoo.cli import main; main()",
@@ -67,6 +67,7 @@ def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_p
     largest_gaps(zoo.Predictor("a.onnx"), images(), their_results(case))
 
 
+@pytest.mark.full
 def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
     case = "mmdetection/cascade_mask"
     path = write_checkpoint(case, tmp_path)
