@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, overload
 
 from .engine_choice import open_engine
 from .errors import ZooError
+from .files import is_occupied
 from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
@@ -108,8 +109,7 @@ class Predictor:
 
 def _portable(value: Any) -> Any:
     """Gives a file's path in a form that another process, in another folder, can open."""
-    is_path = isinstance(value, str | os.PathLike)
-    is_file = is_path and (Path(value).is_file() or Path(value).suffix == ".mlpackage")
+    is_file = isinstance(value, str | os.PathLike) and is_occupied(Path(value))
     return Path(value).absolute() if is_file else value
 
 

@@ -13,9 +13,8 @@ def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
     if not torch.jit.is_scripting():
         if to_edge() and list(images.shape[2:]) == size:
             return images
-        if antialias and (
-            to_onnx() or to_edge()
-        ):  # Resize has `antialias` only from opset 18, and few runtimes follow it
+        # Resize has `antialias` only from opset 18, and few runtimes follow it.
+        if antialias and (to_onnx() or to_edge()):
             tall = _smoothly_resized_rows(images, size[0])
             return _smoothly_resized_rows(tall.transpose(2, 3), size[1]).transpose(2, 3)
     return F.interpolate(images, size, mode="bilinear", align_corners=False, antialias=antialias)
