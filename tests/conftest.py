@@ -4,6 +4,7 @@ import os
 import platform
 
 import pytest
+import torch
 from hypothesis import settings
 from support import SHARED
 
@@ -33,6 +34,12 @@ def private_cache(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     os.environ["FOLDER_OF_TEST_RUN"] = str(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own)
     os.environ.pop("RCNN_ZOO_REPO", None)
+
+
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """Without it, a test's random numbers would depend on which tests its process ran before."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -104,7 +104,9 @@ def test_images_without_objects_train_the_background(family, targets):
 
 
 def test_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_box():
-    model, image = zoo.create_model(LITE["mask"], **SMALL), [tensor(photo(224, 300))]
+    # Every proposal is learnt from, so that no random sample decides.
+    model = zoo.create_model(LITE["mask"], box_batch_size_per_image=400, rpn_post_nms_top_n_train=300, **SMALL)
+    image = [tensor(photo(224, 300))]
     crowd = model(image, [person() | {"iscrowd": torch.tensor([1])}])
     assert crowd["loss_box_reg"] == crowd["loss_rpn_box_reg"] == crowd["loss_mask"] == 0
     assert crowd["loss_classifier"] < model(image, [NOTHING])["loss_classifier"]
