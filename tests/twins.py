@@ -44,11 +44,17 @@ def conditioned(name, **settings):
     """Random weights, scaled layer by layer on a photo until the model gives varied detections."""
     torch.manual_seed(0)
     model = zoo.create_model(name, weights=None, **settings)
+    condition(model, tensor(photo()))
+    return model
+
+
+def condition(model, image):
+    """Scales the random weights of a model, ours or torchvision's."""
     for key, values in model.state_dict().items():  # as built, norms would do nothing, and ConvNeXt's blocks too
         is_norm = values.ndim == 1 and key.endswith((".weight", ".running_var"))
         if is_norm or key.endswith(".layer_scale"):
             values.uniform_(0.7, 1.3)
-        elif key.endswith(".running_mean"):
+        elif key.endswith(".running_mean") or ".rel_pos_" in key or key.endswith(".conv_offset.weight"):
             values.normal_(0, 0.1)
     if predictor := model.roi_heads.keypoint_predictor:  # smooth, as trained heatmaps are, and no chequerboard
         kernel, ramp = predictor.kps_score_lowres.weight.data, torch.tensor([1.0, 3, 3, 1])
@@ -77,9 +83,8 @@ def conditioned(name, **settings):
         if ".fc1" not in key and ".fc2" not in key
     }
     with torch.no_grad():
-        model([tensor(photo())])
+        model([image])
     assert not hooks
-    return model
 
 
 def assert_like_torchvision(ours, theirs, least=1):

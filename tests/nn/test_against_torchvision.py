@@ -79,8 +79,8 @@ def test_from_torchvision_takes_the_settings_and_refuses_what_it_would_get_wrong
     theirs = torchvision_lite("mask", box_score_thresh=0.2, box_nms_thresh=0.3, image_mean=[0.4, 0.4, 0.4], **SMALL)
     image = [tensor(photo(448, 448))]
     assert_like_torchvision(zoo.from_torchvision(theirs)(image)[0], theirs(image)[0])
-    theirs.roi_heads.mask_roi_pool.sampling_ratio = 0
-    with pytest.raises(zoo.ZooError, match="mask_roi_pool has sampling_ratio 0"):
+    theirs.rpn.box_coder.weights = (2.0, 2.0, 1.0, 1.0)
+    with pytest.raises(zoo.ZooError, match="rpn computes something else"):
         zoo.from_torchvision(theirs)
 
 

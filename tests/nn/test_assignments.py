@@ -7,7 +7,10 @@ import pytest
 import torch
 from support import LITE, SMALL, assert_agree, eager, photo, small, tensor
 from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.rpn import RPNHead
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
+from torchvision.ops import MultiScaleRoIAlign
+from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
 from zoo.validation.pairing import differences
@@ -25,8 +28,8 @@ def assigned(place, value):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("rpn.anchor_generator", AnchorGenerator(), "rpn_anchor_generator"),
-        ("transform.fixed_size", (200, 200), "Nothing reads Transform.fixed_size"),
+        ("rpn.anchor_generator", AnchorGenerator(), "has 1 levels, and the model 5"),
+        ("roi_heads.box_roi_pool", MultiScaleRoIAlign(["res4"], 7, 2), "reads the levels"),
         ("transform._skip_resize", True, "Nothing reads"),
         ("transform", GeneralizedRCNNTransform(200, 300, [0] * 3, [1] * 3), "cannot be torchvision's"),
         ("transform.min_size", "large", "min_size must be a whole number"),
@@ -71,6 +74,64 @@ def test_v6_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value
 def test_v6_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, place, value):
     with pytest.raises(zoo.ZooError, match=f"cannot be saved: {place.replace('.', ' has ')}"):
         zoo.save_model(assigned(place, value), tmp_path / "a.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("rpn.anchor_generator", AnchorGenerator(((24,), (48,), (96,), (192,), (384,)), ((0.6, 1.0, 2.5),) * 5)),
+        ("roi_heads.box_roi_pool", MultiScaleRoIAlign(["1", "2", "3"], 7, 0, canonical_scale=100)),
+        ("roi_heads.mask_roi_pool", MultiScaleRoIAlign(["0", "1", "2", "3"], 28, 2)),
+        ("transform.fixed_size", (256, 160)),
+    ],
+)
+@torch.no_grad()
+def test_v5_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path, place, value):
+    image = [tensor(photo(448, 448))]
+    ours, theirs = copy.deepcopy(small("mask")), torchvision_lite("mask", **SMALL)
+    for model in (ours, theirs):
+        owner, _, name = place.rpartition(".")
+        setattr(attrgetter(owner)(model), name, copy.deepcopy(value))
+    zoo.save_model(ours, tmp_path / "a.safetensors")
+    for model in (ours, zoo.load_model(tmp_path / "a.safetensors")):
+        assert_like_torchvision(model(image)[0], theirs(image)[0])
+    with pytest.raises(AssertionError):
+        assert_like_torchvision(small("mask")(image)[0], theirs(image)[0])
+
+
+def test_more_anchors_need_a_head_for_them(tmp_path):
+    model = assigned("rpn.anchor_generator", AnchorGenerator(((32, 48),) * 5, ((0.5, 1.0, 2.0),) * 5))
+    with pytest.raises(zoo.ZooError, match=r"6 anchors for each cell.*RPNHead\(96, 6\)"):
+        model([tensor(photo())])
+    model.rpn.head = RPNHead(model.backbone.out_channels, model.rpn.anchor_generator.num_anchors_per_location()[0])
+    assert model([tensor(photo())], [TARGET])["loss_objectness"] > 0
+    zoo.save_model(model, tmp_path / "a.safetensors")
+    assert zoo.load_model(tmp_path / "a.safetensors").rpn.head.cls_logits.weight.equal(model.rpn.head.cls_logits.weight)
+
+
+@torch.no_grad()
+def test_the_transform_is_called_as_torchvisions_is():
+    images = [tensor(photo(448, 448)), tensor(photo(300, 600))]
+    (ours, targets), (theirs, _) = (
+        small("faster").transform(images),
+        torchvision_lite("faster", **SMALL).transform(images),
+    )
+    assert targets is None and ours.image_sizes == theirs.image_sizes
+    torch.testing.assert_close(ours.tensors, theirs.tensors, atol=1e-4, rtol=0)
+    with pytest.raises(zoo.ZooError, match=r"call model\(images, targets\)"):
+        small("faster").transform(images, [TARGET, TARGET])
+
+
+@torch.no_grad()
+def test_a_whole_model_compiles_as_torchvisions_does(tmp_path):
+    model, images = small("maskkeypoint"), [tensor(photo()), tensor(photo(300, 200))]
+    torch.jit.script(model).save(tmp_path / "a.pt")
+    losses, results = torch.jit.load(tmp_path / "a.pt")(images)
+    assert losses == {}
+    for found, expected in zip(results, model(images), strict=True):
+        assert_like_torchvision(found, expected)
+    with pytest.raises(zoo.ZooError, match=r"Call model\.eval"):
+        torch.jit.script(copy.deepcopy(model).train())
 
 
 def test_v7_half_precision_keeps_a_variance_that_it_cannot_hold(tmp_path):

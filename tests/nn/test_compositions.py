@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from support import BOTH, LITE, SMALL, assert_agree, eager, photo, small, tensor
+from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small, tensor
 from test_eager import person
 from torchvision.models import detection
 from torchvision.models.detection import faster_rcnn, mask_rcnn
@@ -105,8 +105,8 @@ def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path, suffix)
     model.load_state_dict(state)
     assert_agree(eager(model, np.dstack([photo(), photo()[::-1, :, 0]])), eager(small("faster"), photo()), least=3)
     assert zoo.export_model(model, tmp_path / f"a{suffix}")["detections"] >= 10
-    with pytest.raises(zoo.ZooError, match="reads images as RGB, and this model has in_channels = 4"):
-        zoo.Predictor(tmp_path / f"a{suffix}")
+    found = zoo.Predictor(tmp_path / f"a{suffix}")(np.dstack([photo(), photo()[::-1, :, 0]]))
+    assert_agree(arrays(found), eager(small("faster"), photo()), least=3)
     with pytest.raises(zoo.ZooError, match="must have 4 values each"):
         zoo.create_model(LITE["faster"], None, in_channels=4)
 

@@ -161,10 +161,10 @@ def test_the_rpns_loss_on_patches_has_the_gradients_of_the_whole_maps(monkeypatc
     model = zoo.create_model(FASTER, None, rpn_convs=depth, min_size=96, rpn_batch_size_per_image=2000).train()
     images = [tensor(photo(96, 128)), tensor(photo(96, 100))]
     targets = [{"boxes": torch.tensor([[0.0, 0, 40, 50], [20, 5, 99, 96]]), "labels": torch.tensor([1, 1])}] * 2
-    assert rpn._works_in_patches(model.rpn.head)
+    assert rpn.works_in_patches(model.rpn.head)
     gradients = []
     for in_patches in (True, False):
-        monkeypatch.setattr(rpn, "_works_in_patches", lambda _, answer=in_patches: answer)
+        monkeypatch.setattr(rpn, "works_in_patches", lambda _, answer=in_patches: answer)
         torch.manual_seed(0)
         losses = model(images, targets)
         wanted = [*model.rpn.parameters(), *model.backbone.fpn.parameters()]

@@ -60,7 +60,7 @@ def test_v3_anchors_follow_the_file_only_where_they_tie(error, is_rounding):
 
     def rounded(head, inputs, outputs):
         logits = [level + noise_like(level, error) for level in outputs[0]]
-        objectness.extend(level[0].numpy() for level in logits)
+        objectness.extend(level[0].permute(1, 2, 0).flatten().numpy() for level in logits)
         return logits, outputs[1]
 
     model, stand_in = new_model(), new_model()

@@ -14,7 +14,7 @@ THRESHOLD_INPUTS = {
     "rpn_nms_thresh": "rpn_nms_threshold",
 }
 NORMALISING_NODES = {"image_mean": "Sub", "image_std": "Div"}  # the node whose constant holds each
-APPLIED_BY_FILLING = ("bn_eps", "class_agnostic_nms")
+APPLIED_BY_FILLING = ("bn_eps", "class_agnostic_nms", "box_scoring")
 
 
 def fixed_settings(spec: Spec, heads: tuple[str, ...]) -> dict[str, Any]:

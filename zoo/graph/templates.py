@@ -68,6 +68,8 @@ def set_up(template: onnx.ModelProto, contract: Contract) -> list[str]:
     graph.output.extend(ports[1:])
     if spec.box.class_agnostic_nms:
         _let_classes_compete(graph)
+    if spec.box.scoring == "sigmoid":
+        _score_classes_apart(graph)
     replace_nodes(graph, graph.node)  # which drops the heads that are not wanted
     _fold_constants(template)
     read = {name for node in graph.node for name in node.input}
@@ -89,6 +91,15 @@ def _let_classes_compete(graph: onnx.GraphProto) -> None:
     addition = next(node for node in graph.node if nms.input[0] in node.output)
     assert addition.op_type == "Add"
     nms.input[0] = addition.input[0]
+
+
+def _score_classes_apart(graph: onnx.GraphProto) -> None:
+    # The classes' softmax is the first after the RPN's NMS. Those before it are a transformer's.
+    nodes = [node for node in graph.node if node.op_type in ("NonMaxSuppression", "Softmax")]
+    softmax = nodes[[node.op_type for node in nodes].index("NonMaxSuppression") + 1]
+    assert softmax.op_type == "Softmax"
+    softmax.op_type = "Sigmoid"
+    del softmax.attribute[:]
 
 
 def _port(name: str, dtype: str, shape: list) -> onnx.ValueInfoProto:

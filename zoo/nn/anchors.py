@@ -8,11 +8,19 @@ from .part import Part
 
 
 class Anchors(Part):
+    read_only = ("sizes", "aspect_ratios", "settings")
+
     def __init__(self, settings: AnchorSettings) -> None:
         super().__init__()
-        self.base = [_centred(sizes, settings.aspect_ratios, settings.in_whole_pixels) for sizes in settings.sizes]
+        self.settings = settings
+        self.sizes, self.aspect_ratios = settings.sizes, settings.ratios  # by level, as torchvision has them
+        levels = zip(settings.sizes, settings.ratios, strict=True)
+        self.base = [_centred(sizes, ratios, settings.in_whole_pixels) for sizes, ratios in levels]
         self.strides = list(settings.strides) or [0 for _ in settings.sizes]  # 0 follows the image
         del self.base[: settings.skipped_levels], self.strides[: settings.skipped_levels]
+
+    def num_anchors_per_location(self) -> list[int]:
+        return [len(level) for level in self.base]
 
     def forward(self, level: int, index: Tensor, features: Tensor, images: Tensor) -> Tensor:
         """Gives the anchors [..., 4] at `index` [...], which counts a level's rows, then columns, then shapes."""

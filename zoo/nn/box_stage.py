@@ -29,6 +29,8 @@ class StageSettings:
     is_class_agnostic: bool  # it gives one box for all classes
     limit_shrinking: bool
     sampler: Sampler
+    num_classes: int
+    is_sigmoid: bool  # each class is scored by itself
 
 
 def stage_settings(settings: BoxSettings) -> list[StageSettings]:
@@ -38,9 +40,8 @@ def stage_settings(settings: BoxSettings) -> list[StageSettings]:
     for name, (foreground, background) in zip(settings.stages, overlaps, strict=True):
         x, y, width, height = settings.stages[name]
         sampler = Sampler(foreground, background, settings.batch_size_per_image, settings.positive_fraction)
-        stages.append(
-            StageSettings(name, (x, y, width, height), settings.is_class_agnostic, settings.limit_shrinking, sampler)
-        )
+        shared = settings.is_class_agnostic, settings.limit_shrinking, sampler, settings.num_classes
+        stages.append(StageSettings(name, (x, y, width, height), *shared, settings.scoring == "sigmoid"))
     return stages
 
 
@@ -68,7 +69,11 @@ class BoxStage(RegionNetwork):
     def new_layers(cls, settings: BoxSettings, channels: int) -> tuple[nn.Module, nn.Module]:
         """Builds any convolutions, then fully connected layers. Without convolutions those have the papers' names."""
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
-        inputs = (channels, *settings.convs)[-1] * settings.pool_size**2
+        inputs = (channels, *settings.convs)[-1]
+        if settings.fcs:
+            inputs *= settings.side**2
+        else:
+            layers = {"mean": nn.AdaptiveAvgPool2d(1)} | layers
         for number, width in enumerate(settings.fcs, 6):
             layers[f"fc{number}"] = nn.Linear(inputs, width)
             layers[f"relu{number}"] = nn.ReLU(inplace=True)
@@ -89,7 +94,8 @@ class BoxStage(RegionNetwork):
         return {"num_classes": predictor.cls_score.out_features}
 
     def num_classes(self) -> int:
-        return self.predictor_settings(self.predictor)["num_classes"]
+        """Gives the classes of a predictor that the user may have swapped."""
+        return getattr(getattr(self.predictor, "cls_score", None), "out_features", self.settings.num_classes)
 
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, valid: Tensor, sizes: Tensor
@@ -144,16 +150,17 @@ class BoxStage(RegionNetwork):
         regions = torch.cat([each.regions for each in positives])
         true_boxes = torch.cat([each.truth.boxes[each.matched_idxs] for each in positives])
         wanted_deltas = encode_boxes(true_boxes, regions, self.weights)
-        wanted_scores = labels
+        wanted_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
         if loss_options.scores_fit:
             refined = decode_boxes(own_deltas.detach(), regions, self.weights, self.limit_shrinking)
             wanted_scores = _scores_by_fit(logits, labels, iou(refined[:, None], true_boxes[:, None])[:, 0, 0])
         box_errors = F.smooth_l1_loss(own_deltas, wanted_deltas, beta=loss_options.box_smoothing, reduction="sum")
+        if self.settings.is_sigmoid:
+            class_errors = F.binary_cross_entropy_with_logits(logits[:, 1:], wanted_scores[:, 1:], reduction="sum")
+        else:
+            class_errors = F.cross_entropy(logits, wanted_scores, reduction="sum")
         count = max(len(labels), 1)
-        return {
-            "loss_classifier": F.cross_entropy(logits, wanted_scores, reduction="sum") / count,
-            "loss_box_reg": box_errors / count,
-        }
+        return {"loss_classifier": class_errors / count, "loss_box_reg": box_errors / count}
 
 
 def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
@@ -162,7 +169,13 @@ def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
 
 
 def select_detections(
-    scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor, limit: int, across_classes: bool
+    scores: Tensor,
+    boxes: Tensor,
+    score_threshold: Tensor,
+    nms_threshold: Tensor,
+    limit: int,
+    across_classes: bool,
+    final_nms_threshold: float = 1.0,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Takes scores [B, R, C] and boxes [B, R, C, 4]. Gives the best boxes, scores, labels, regions and validity."""
     count = scores.size(2)
@@ -172,6 +185,11 @@ def select_detections(
     usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
     candidates = scores.masked_fill(~usable, float("-inf"))
     index, valid = nms_by_class(boxes, candidates, None if across_classes else classes, nms_threshold, limit)
+    if final_nms_threshold < 1:
+        kept = torch.where(valid, batched_gather(scores, index), float("-inf"))
+        threshold = torch.tensor(final_nms_threshold, device=scores.device)
+        places, valid = nms_by_class(batched_gather(boxes, index), kept, None, threshold, limit)
+        index = batched_gather(index, places)
     boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
     scores = torch.where(valid, batched_gather(scores, index), 0.0)
     return boxes, scores, (classes[index] + 1) * valid, index // count, valid

@@ -8,7 +8,7 @@ from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
 from ..graph.norm_folding import folded
-from .layers import FrozenNorm, Stages
+from .layers import DeformConv2d, FrozenNorm, Stages
 
 
 def fold_norms(model: nn.Module) -> None:
@@ -34,4 +34,5 @@ def foldable_norms(model: nn.Module) -> Iterator[tuple[str, str]]:
 
 def _can_fold(conv: nn.Module, norm: nn.Module) -> bool:
     has_hooks = conv._forward_hooks or norm._forward_pre_hooks or norm._forward_hooks
-    return type(conv) is nn.Conv2d and type(norm) in (FrozenNorm, nn.BatchNorm2d, nn.SyncBatchNorm) and not has_hooks
+    is_batch_norm = type(norm) in (FrozenNorm, nn.BatchNorm2d, nn.SyncBatchNorm)
+    return type(conv) in (nn.Conv2d, DeformConv2d) and is_batch_norm and not has_hooks

@@ -6,12 +6,15 @@ from typing import Self
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torchvision.models.convnext import LayerNorm2d
 from torchvision.ops import FrozenBatchNorm2d
 
 from ..errors import ZooError
+from ..ops.deformable import deformed_patches
 from .part import Part
 
 NORM_GROUPS = 32
+LAYER_NORM_EPS = 1e-6
 
 
 class Stages(nn.ModuleDict, Part):
@@ -75,12 +78,41 @@ class GroupNorm(nn.GroupNorm):
         return F.group_norm(x.contiguous(), self.num_groups, self.weight, self.bias, self.eps)
 
 
-def conv_block(inputs: int, outputs: int, kernel: int = 3, norm: str = "none", relu: bool = True) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=norm == "none")]
-    if norm == "batch":
-        layers.append(nn.BatchNorm2d(outputs))
-    elif norm == "group":
-        layers.append(GroupNorm(outputs))
+class DeformConv2d(nn.Conv2d):
+    """Takes the place of a 3×3 convolution. Its offsets start at 0."""
+
+    def __init__(self, conv: nn.Conv2d, offset_groups: int, is_modulated: bool) -> None:
+        if conv.in_channels % offset_groups:
+            raise ZooError(f"deformable_groups must divide a layer's {conv.in_channels} channels.")
+        super().__init__(conv.in_channels, conv.out_channels, 3, 3, groups=conv.groups, bias=False)
+        self.weight = conv.weight
+        self.step, self.reach = conv.stride[0], conv.dilation[0]
+        self.offset_channels = 18 * offset_groups
+        self.is_modulated = is_modulated
+        channels = (27 if is_modulated else 18) * offset_groups
+        self.conv_offset = nn.Conv2d(conv.in_channels, channels, 3, self.step, self.reach, self.reach)
+        initialise(self.conv_offset, std=0.0)
+        self.conv_offset.requires_grad_(conv.weight.requires_grad)
+
+    def forward(self, x: Tensor) -> Tensor:
+        predicted = self.conv_offset(x)
+        shares = predicted[:, self.offset_channels :].sigmoid() if self.is_modulated else None
+        patches = deformed_patches(x, predicted[:, : self.offset_channels], shares, self.step, self.reach)
+        return F.conv2d(patches, self.weight, self.bias, 3, 0, 1, self.groups)
+
+
+def norm_layers(kind: str, channels: int) -> list[nn.Module]:
+    """Builds one norm for maps, or none."""
+    if kind == "layer":
+        return [LayerNorm2d(channels, LAYER_NORM_EPS)]
+    return [] if kind == "none" else [nn.BatchNorm2d(channels) if kind == "batch" else GroupNorm(channels)]
+
+
+def conv_block(
+    inputs: int, outputs: int, kernel: int = 3, norm: str = "none", relu: bool = True, stride: int = 1
+) -> nn.Sequential:
+    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=norm == "none")]
+    layers += norm_layers(norm, outputs)
     if relu:
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers)

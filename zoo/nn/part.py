@@ -14,12 +14,11 @@ from ..errors import ZooError
 from ..registry.checks import checked
 from ..registry.spec import setting_types
 
-# Ours are called in another way than these.
+# Ours are called in another way than these. The parts that hold anchors and poolers convert them first.
 TORCHVISION_PARTS = (
     anchor_utils.AnchorGenerator,
     roi_heads.RoIHeads,
     rpn.RegionProposalNetwork,
-    rpn.RPNHead,
     transform.GeneralizedRCNNTransform,
     FeaturePyramidNetwork,
     MultiScaleRoIAlign,
@@ -45,7 +44,8 @@ class Part(nn.Module):
         if isinstance(value, TORCHVISION_PARTS):
             raise ZooError(f"{title} cannot be torchvision's {type(value).__name__}. {ADVICE}")
         if key := dict(self.stored_as).get(name):
-            value = checked(key, value.tolist() if isinstance(value, Tensor) else value, setting_types()[key])
+            value = value.tolist() if isinstance(value, Tensor) else value
+            value = checked(key, () if value is None else value, setting_types()[key])
             return list(value) if isinstance(getattr(self, name), list) else value
         if name in self.read_only and value != getattr(self, name):
             raise ZooError(f"{title} follows from the layers, and cannot be changed. {ADVICE}")

@@ -9,18 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ZooError
+from ..ops.target import forget_freed_builtins
 from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
+from ..registry.own_modules import PLACES, Modules
 from .assigned_settings import assigned_settings
 from .backbone import Backbone
+from .detector import Detector, ListDetector
 from .inputs import TargetReader, checked_images
 from .layers import check_variances
 from .loss_options import LossOptions
-from .part import Part, mark_as_built
+from .part import mark_as_built
 from .reset_layers import check_trained
 from .roi_heads import RoIHeads
 from .rpn import RPN
-from .second_stage import Detections, named_outputs
+from .second_stage import Detections
 from .transform import Transform, size_of
 
 IDLE_NORMS = (
@@ -29,40 +32,24 @@ IDLE_NORMS = (
 )
 
 
-class Detector(Part):
-    """Inference on a padded batch. The eager model and the exported graphs differ only in what surrounds this."""
-
-    def __init__(self, transform: Transform, backbone: Backbone, rpn: RPN, roi_heads: RoIHeads) -> None:
-        super().__init__()
-        self.transform = transform
-        self.backbone = backbone
-        self.rpn = rpn
-        self.roi_heads = roi_heads
-
-    def _detect(
-        self, batch: Tensor, sizes: Tensor, original_sizes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
-    ) -> Detections:
-        """Gives the detections in a padded batch. Sizes are [B, 2], as width and height."""
-        features = self.backbone(batch)
-        proposals, valid = self.rpn(batch, sizes, list(features.values()))
-        scale = original_sizes / sizes
-        return self.roi_heads(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
-
-
 class RCNN(Detector):
     """A backbone, a neck, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
 
-    def __init__(self, card: Card, pretrained_backbone: bool = False) -> None:
+    def __init__(self, card: Card, pretrained_backbone: bool = False, modules: Modules | None = None) -> None:
+        """Builds the model that the card describes, around the user's `modules` if it has places for any."""
         spec = card.spec
-        backbone = Backbone(spec.backbone, spec.neck, pretrained_backbone)
+        own = _needed_modules(card, modules or {})
+        backbone = Backbone(spec, pretrained_backbone, own.get("backbone"))
         levels = backbone.fpn.levels()
         if spec.anchors.levels != len(levels.names):
             raise ZooError(
                 f"anchor_sizes has {spec.anchors.levels} levels, but {spec.backbone.name} gives {len(levels.names)} "
                 f"with neck = {spec.neck.name}."
             )
-        rpn = RPN(spec.rpn, spec.anchors, levels.channels)
-        super().__init__(Transform(spec.transform), backbone, rpn, RoIHeads(spec, levels))
+        if "backbone" in own and spec.anchors.strides not in ((), strides := tuple(levels.strides.values())):
+            raise ZooError(f"backbone: its maps have the strides {strides}, and the anchors {spec.anchors.strides}.")
+        rpn = RPN(spec.rpn, spec.anchors, levels.channels, own.get("rpn_head"))
+        super().__init__(Transform(spec.transform), backbone, rpn, RoIHeads(spec, levels, pretrained_backbone, own))
         self._card = card
         self._allows_untrained = False
         mark_as_built(self)
@@ -95,7 +82,7 @@ class RCNN(Detector):
             self._allows_untrained = True  # so that the layers are hashed only once
         with self._quickest_convolutions():
             found = self._detections(images)
-        return self._unpadded(found, images)
+        return self.roi_heads.second_stage().unpadded(found, images)
 
     @property
     def _is_learning(self) -> bool:
@@ -129,23 +116,11 @@ class RCNN(Detector):
             check_variances(self)
         return found
 
-    def _unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
-        """Gives the detections in torchvision's layout, a dict for each image."""
-        heads = self.roi_heads.second_stage().heads
-        padded = named_outputs(found)
-        counts = padded.pop("num_detections").tolist()
-        results = []
-        for index, image in enumerate(images):
-            result = {name: values[index, : counts[index]] for name, values in padded.items()}
-            for head in heads:
-                result |= head.eager_result(result, (image.size(1), image.size(2)))
-            results.append(result)
-        return results
-
     def _batch(
         self, images: list[Tensor], resizes: bool = True, at_random: bool = False
     ) -> tuple[list[Tensor], Tensor, Tensor]:
         """Gives the resized images, the batch that pads them to one size, and their sizes."""
+        self.rpn.check_head()
         sides = self.transform.min_size
         if at_random:
             chosen = [sides[index] for index in torch.randint(len(sides), [len(images)]).tolist()]
@@ -155,10 +130,7 @@ class RCNN(Detector):
             resized = [self.transform(image[None], side) for image, side in zip(images, chosen, strict=True)]
         else:
             resized = [self.transform.normalise(image[None]) for image in images]
-        height = max(image.size(2) for image in resized)
-        width = max(image.size(3) for image in resized)
-        batch = torch.cat([self.transform.pad(image, height, width) for image in resized])
-        batch = batch.contiguous(memory_format=torch.channels_last)
+        batch = self.transform.batched(resized).contiguous(memory_format=torch.channels_last)
         return resized, batch, torch.stack([size_of(image) for image in resized])
 
     def _losses(
@@ -188,4 +160,31 @@ class RCNN(Detector):
 
         Other releases call this on a model from torch.hub, which runs its own copy of the package.
         """
-        return self._card.with_spec(self._card.spec.override(assigned_settings(self)))
+        self.rpn.check_head()
+        spec = self._card.spec
+        assigned = assigned_settings(self, self.roi_heads._levels, spec.neck.skipped_levels)
+        return self._card.with_spec(spec.override(assigned))
+
+    def __prepare_scriptable__(self) -> ListDetector:
+        """Gives TorchScript's compiler the module to take in place of this one."""
+        if self.training:
+            raise ZooError("A compiled model only predicts. Call model.eval() first.")
+        scriptable = ListDetector(self)
+        forget_freed_builtins(scriptable)
+        return scriptable
+
+
+def own_modules_of(model: nn.Module, card: Card) -> dict[str, nn.Module]:
+    """Gives what a model has in the places that its card keeps for the user's own modules."""
+    return {name: model.get_submodule(PLACES[name]) for name in card.spec.own_modules}
+
+
+def _needed_modules(card: Card, given: Modules) -> dict[str, nn.Module]:
+    names = card.spec.own_modules
+    if not given.keys() >= set(names):
+        keywords = ", ".join(f"{name}=module" for name in names)
+        raise ZooError(
+            f"{card.name} holds modules of your own, whose code no file stores. Give them in Python: "
+            f"zoo.load_model(checkpoint, {keywords}). Its exported files need none."
+        )
+    return {name: given[name].cpu() for name in names}

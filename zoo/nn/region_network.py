@@ -5,10 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..ops import MultiScaleRoIAlign
-from ..registry.settings import RegionSettings
-from .necks import Levels
-
 
 class RegionNetwork(nn.Module):
     """Pools each region from the levels, and passes it through hidden layers and a predictor."""
@@ -33,12 +29,6 @@ class RegionNetwork(nn.Module):
     def predictor_settings(cls, predictor: nn.Module) -> dict[str, int]:
         """Gives the settings that change when a user puts in another predictor."""
         return {}
-
-
-def new_pooler(settings: RegionSettings, levels: Levels) -> nn.Module:
-    names, strides = list(levels.pooled), list(levels.pooled.values())
-    size = settings.pool_size
-    return MultiScaleRoIAlign(names, size, settings.sampling_ratio, strides=strides, aligned=settings.roi_aligned)
 
 
 def rois_at(boxes: Tensor, rows: Tensor) -> Tensor:

@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import torchvision
 from torch import Tensor, nn
 
+from ..registry.own_modules import Modules
 from ..registry.settings import HEADS, RegionSettings
 from ..registry.spec import Spec
+from .backbone import build_shared_head
 from .box_stage import BoxStage, stage_settings
 from .heads import head_class
 from .necks import Levels
 from .part import Part
-from .region_network import RegionNetwork, new_pooler
+from .poolers import converted_pooler, new_pooler
+from .region_network import RegionNetwork
 from .second_stage import Detections, SecondStage
 
 LAYERS = ("roi_pool", "head", "predictor")
@@ -44,18 +48,33 @@ class RoIHeads(Part):
     )
     read_only = ("spec",)
 
-    def __init__(self, spec: Spec, levels: Levels) -> None:
+    def __init__(self, spec: Spec, levels: Levels, pretrained: bool, own: Modules) -> None:
         super().__init__()
         self.spec = spec
         self.stage_settings = stage_settings(spec.box)
+        self._levels = levels
+        self.shared_head: nn.Module | None = None
+        channels, skipped = levels.channels, spec.neck.skipped_levels
+        if spec.box.shared_head:
+            self.shared_head, channels = build_shared_head(spec.backbone, pretrained)
         for name, (part, settings) in region_parts(spec).items():
-            self._set_layers(name, new_pooler(settings, levels), *part.new_layers(settings, levels.channels))
+            self._set_layers(name, new_pooler(settings, levels, skipped), *part.new_layers(settings, channels))
         for name in HEADS:
             if name not in spec.heads:
-                self._set_layers(name, new_pooler(spec.head_settings[name], levels), None, None)
+                self._set_layers(name, new_pooler(spec.head_settings[name], levels, skipped), None, None)
+        for name, module in own.items():
+            if hasattr(self, name):
+                setattr(self, name, self._converted(module))
         self.score_thresh = spec.box.score_thresh
         self.nms_thresh = spec.box.nms_thresh
         self.detections_per_img = spec.box.detections_per_img
+
+    def _checked(self, name: str, value: Any) -> Any:
+        return super()._checked(name, self._converted(value))
+
+    def _converted(self, module: Any) -> Any:
+        is_theirs = type(module) is torchvision.ops.MultiScaleRoIAlign
+        return converted_pooler(module, self._levels, self.spec.box.roi_aligned) if is_theirs else module
 
     def forward(
         self,
@@ -76,7 +95,7 @@ class RoIHeads(Part):
 
     def _layers(self, part: str) -> tuple[Any, Any, Any]:
         roi_pool, head, predictor = (getattr(self, f"{part}_{layer}") for layer in LAYERS)
-        return roi_pool, head, predictor
+        return roi_pool, head if self.shared_head is None else nn.Sequential(self.shared_head, head), predictor
 
     def _set_layers(self, part: str, *modules: nn.Module | None) -> None:
         for layer, module in zip(LAYERS, modules, strict=True):

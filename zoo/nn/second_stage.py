@@ -40,7 +40,9 @@ class SecondStage(nn.Module):
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
         self.averages_logits = settings.cascade_average == "logits"
+        self.is_sigmoid = settings.scoring == "sigmoid"
         self.class_agnostic_nms = settings.class_agnostic_nms
+        self.final_nms_thresh = settings.final_nms_thresh
         self.gives_class_scores = "class_scores" in settings.extra_outputs
         self.gives_embeddings = "embeddings" in settings.extra_outputs
 
@@ -78,15 +80,33 @@ class SecondStage(nn.Module):
     def select(
         self, scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        return select_detections(scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms)
+        return select_detections(
+            scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms, self.final_nms_thresh
+        )
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """Turns each stage's logits [B, R, 1 + C] into one set of scores."""
         if len(logits) == 1:
-            return logits[0].softmax(2)
+            return self._probabilities(logits[0])
         if self.averages_logits:
-            return torch.stack(logits).mean(0).softmax(2)
-        return torch.stack(logits).softmax(3).mean(0)
+            return self._probabilities(torch.stack(logits).mean(0))
+        return self._probabilities(torch.stack(logits)).mean(0)
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.is_sigmoid else logits.softmax(logits.dim() - 1)
+
+    def unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
+        """Gives the detections in torchvision's layout, a dict for each image."""
+        padded = named_outputs(found)
+        counts: list[int] = padded["num_detections"].tolist()
+        del padded["num_detections"]
+        results: list[dict[str, Tensor]] = []
+        for index, image in enumerate(images):
+            result = {name: values[index, : counts[index]] for name, values in padded.items()}
+            for head in self.heads:
+                result.update(head.eager_result(result, (image.size(1), image.size(2))))
+            results.append(result)
+        return results
 
     def losses(
         self,

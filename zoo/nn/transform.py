@@ -1,9 +1,14 @@
 """Resizing, normalising and padding."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torchvision.models.detection.image_list import ImageList
 
+from ..errors import ZooError
 from ..ops.resize import resize
 from ..ops.target import plain_size
 from ..registry.image_sizes import resized_size
@@ -13,14 +18,19 @@ from .part import Part
 
 class Transform(Part):
     stored_as = (
-        *((name, name) for name in ("min_size", "max_size", "image_mean", "image_std", "size_divisible")),
+        *((name, name) for name in ("min_size", "max_size", "fixed_size", "image_mean", "image_std", "size_divisible")),
         ("antialias", "resize_antialias"),
+        ("resizes", "resize"),
     )
+    fixed_size: list[int]  # a width and a height, or empty
 
     def __init__(self, settings: TransformSettings) -> None:
         super().__init__()
         self.min_size = settings.min_size
         self.max_size = settings.max_size
+        self.fixed_size = list(settings.fixed_size)
+        self.resizes = settings.resize
+        self.pads_to_square = settings.pad_to_square
         self.image_mean = list(settings.image_mean)
         self.image_std = list(settings.image_std)
         self.size_divisible = settings.size_divisible
@@ -29,9 +39,28 @@ class Transform(Part):
         self.gives_bgr = settings.channel_order == "bgr"
         self.reversed_channels = list(reversed(range(settings.in_channels)))
 
+    def __call__(self, images: Any, *args: Any, **kwargs: Any) -> Any:
+        """Takes torchvision's arguments too, and then gives what its transform gives."""
+        if args and isinstance(args[0], int | torch.SymInt):
+            return super().__call__(images, *args, **kwargs)
+        return self._as_torchvision(images, *args, **kwargs)
+
+    def _as_torchvision(
+        self, images: Sequence[Tensor], targets: Sequence[Mapping[str, Tensor]] | None = None
+    ) -> tuple[ImageList, None]:
+        if targets is not None:
+            raise ZooError("The model resizes targets by itself: call model(images, targets).")
+        resized = [self(image[None], self.min_size[-1]) for image in images]
+        return ImageList(self.batched(resized), [(each.size(2), each.size(3)) for each in resized]), None
+
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
         """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white`."""
-        size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
+        if len(self.fixed_size) > 0:
+            size = [self.fixed_size[1], self.fixed_size[0]]
+        elif self.resizes:
+            size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
+        else:
+            return self.normalise(images, white)
         return self.normalise(resize(images, [plain_size(side) for side in size], self.antialias), white)
 
     def normalise(self, images: Tensor, white: float = 1.0) -> Tensor:
@@ -42,8 +71,16 @@ class Transform(Part):
             images = images.index_select(1, torch.tensor(self.reversed_channels, device=images.device))
         return images
 
+    def batched(self, images: list[Tensor]) -> Tensor:
+        """Pads images [1, C, H, W] to one size, and joins them."""
+        height = max([image.size(2) for image in images])
+        width = max([image.size(3) for image in images])
+        return torch.cat([self.pad(image, height, width) for image in images])
+
     def pad(self, images: Tensor, height: int, width: int) -> Tensor:
         """Adds zeros below and to the right, up to the first multiples of the stride that hold this size."""
+        if self.pads_to_square:
+            height = width = max(self.max_size, max(height, width))
         step = self.size_divisible
         height, width = [plain_size((side + step - 1) // step) * step for side in [height, width]]
         return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])

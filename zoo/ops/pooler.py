@@ -30,7 +30,7 @@ class MultiScaleRoIAlign(nn.Module):
         *,
         strides: Sequence[int] = (),
         aligned: bool = False,
-        canonical_scale: int = 224,
+        canonical_scale: float = 224,
         canonical_level: int = 4,
     ) -> None:
         super().__init__()

@@ -37,3 +37,18 @@ def _smoothly_resized_rows(images: Tensor, height: int) -> Tensor:
     shape = (images.size(0), images.size(1), height, taps, images.size(3))
     near = torch.onnx.ops.symbolic("Gather", (images, index), {"axis": 2}, dtype=images.dtype, shape=shape)
     return (weights[:, None] @ near).squeeze(3)
+
+
+def resampled(table: Tensor, length: int, cubic: bool) -> Tensor:
+    """Resizes a small table [..., rows, C] to `length` rows, as `F.interpolate` does, by one matrix product."""
+    rows = table.size(-2)
+    taps = torch.arange(-2, rows + 2, device=table.device)  # beyond the table, its edge is repeated
+    step = rows / torch.full([], length, dtype=torch.float32, device=table.device)
+    at = (torch.arange(length, device=table.device).float() + 0.5) * step - 0.5
+    distance = (at[:, None] - taps.float()).abs()
+    weights = (1 - distance).relu()
+    if cubic:  # Keys's kernel, with torch's coefficient of -0.75
+        near = (1.25 * distance - 2.25) * distance * distance + 1
+        far = -0.75 * (distance - 1) * (distance - 2) * (distance - 2)
+        weights = torch.where(distance <= 1, near, torch.where(distance < 2, far, 0.0))
+    return weights.to(table.dtype) @ table.index_select(table.dim() - 2, taps.clamp(0, rows - 1))

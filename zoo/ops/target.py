@@ -40,3 +40,12 @@ def exact_product(first: Tensor, second: Tensor) -> Tensor:
             with torch.autocast(first.device.type, enabled=False):
                 return first @ second
     return first @ second
+
+
+def forget_freed_builtins(model: torch.nn.Module) -> None:
+    """Prepares a model for TorchScript, which knows even freed builtins by their `id`. An attribute may have one."""
+    builtins = torch.jit._builtins._get_builtin_table()
+    for module in model.modules():
+        for value in vars(module).values():
+            if not callable(value):
+                builtins.pop(id(value), None)

@@ -136,6 +136,8 @@ def _default_candidates(spec: Spec) -> int:
 
 def _default_size(spec: Spec) -> tuple[int, int]:
     """Gives a 4:3 image at the model's own size."""
+    if spec.transform.fixed_size:
+        return spec.transform.fixed_size[1], spec.transform.fixed_size[0]
     height = spec.transform.min_size[-1]
     width = min(height * 4 // 3, spec.transform.max_size)
     return height, max(height, width)
@@ -154,8 +156,6 @@ def _check(preset: Preset, spec: Spec, format: str) -> None:
         raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     if preset.precision == "int8" and opset < INT8_OPSET:
         raise ZooError(f"int8 needs opset {INT8_OPSET} or later, which has a scale per channel.")
-    if preset.precision != "fp32":
-        spec.transform.require_rgb(f"Judging {preset.precision}")
     if preset.bgr and spec.transform.in_channels != 3:
         raise ZooError(f"bgr is for three channels, and this model has {spec.transform.in_channels}.")
 

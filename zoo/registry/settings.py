@@ -6,21 +6,26 @@ Stored files may lack a setting that is newer than they are, so a default must n
 
 # ruff: noqa: RUF009 (`setting` gives a field)
 
-from dataclasses import Field, dataclass, field, fields
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Annotated, Any, Literal, Self
 
 from ..errors import ZooError
 from .checks import Between, Checked, Count, CountOrZero, Positive, Share
+from .image_sizes import resized_size
 
 MAX_BOX_STAGES = 5
 MAX_POOL_SIZE = 112
 
 Counts = tuple[Count, ...]
+CountsOrNone = Annotated[Counts, Between(0)]
+LevelNumbers = Annotated[tuple[CountOrZero, ...], Between(0)]  # the finest level is 0
 Names = Annotated[tuple[str, ...], Between(0)]
 BoxWeights = Annotated[tuple[Positive, ...], Between(4, 4)]
 NumClasses = Annotated[int, Between(2)]  # with the background
 PoolSize = Annotated[int, Between(1, MAX_POOL_SIZE)]
-PartNorm = Literal["head_norm", "none", "batch", "group"]  # the first follows the setting of that name
+PartNorm = Literal["head_norm", "none", "batch", "group", "layer"]  # the first follows the setting of that name
+PartSampling = Annotated[int, Between(-1)]  # -1 follows roi_sampling_ratio
 
 
 def setting(default: Any, keyword: str = "", for_training: bool = False) -> Any:
@@ -34,6 +39,10 @@ class PartSettings(Checked):
     def keywords(cls) -> dict[str, Field]:
         """Gives the part's fields by their keywords."""
         return {each.metadata.get("keyword") or each.name: each for each in fields(cls)}
+
+    def override(self, settings: Mapping[str, Any]) -> Self:
+        """Gives the part with other values for these of its keywords."""
+        return replace(self, **{self.keywords()[key].name: value for key, value in settings.items()})
 
     def to_dict(self, with_training: bool = True) -> dict[str, Any]:
         """Gives the part's values by their keywords."""
@@ -53,7 +62,7 @@ class NormSettings(PartSettings):
 
     @property
     def norm(self) -> str:
-        """Gives "none", "batch" or "group"."""
+        """Gives "none", "batch", "group" or "layer"."""
         if self.own_norm != "head_norm":
             return self.own_norm
         return "batch" if self.head_norm else "none"
@@ -63,10 +72,13 @@ class NormSettings(PartSettings):
 class TransformSettings(PartSettings):
     min_size: Counts = (800,)  # training picks one at random, and inference takes the last
     max_size: Count = 1333
+    fixed_size: Annotated[Counts, Between(0, 2)] = ()  # a width and a height, in place of those two
+    resize: bool = True
     in_channels: Count = 3
     image_mean: tuple[Share, ...] = (0.485, 0.456, 0.406)
     image_std: tuple[Annotated[float, Between(1e-12, 1)], ...] = (0.229, 0.224, 0.225)
     size_divisible: Count = 32
+    pad_to_square: bool = False  # whose side is max_size
     channel_order: Literal["rgb", "bgr"] = "rgb"
     rounding: Literal["down", "nearest"] = setting("down", "resize_rounding")
     antialias: bool = setting(False, "resize_antialias")
@@ -75,17 +87,29 @@ class TransformSettings(PartSettings):
         super().__post_init__()
         if not len(self.image_mean) == len(self.image_std) == self.in_channels:
             raise ZooError(f"image_mean and image_std must have {self.in_channels} values each, as in_channels says.")
-        if self.size_divisible % 32:
-            raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
+        if len(self.fixed_size) == 1 or (self.fixed_size and not self.resize):
+            raise ZooError("fixed_size must be a width and a height, and does not go with resize = false.")
+
+    @property
+    def resizing(self) -> str:
+        """Says what is done to an image's size."""
+        if self.fixed_size:
+            return f"resized to a width of {self.fixed_size[0]} and a height of {self.fixed_size[1]}"
+        by_sides = f"resized to a short side of {self.min_size[-1]}, at most {self.max_size} long"
+        return by_sides if self.resize else "left at their own size"
+
+    def resized(self, height: int, width: int, min_size: int | None = None) -> list[int]:
+        """Gives the height and width to which an image is resized."""
+        if self.fixed_size or not self.resize:
+            return list(self.fixed_size[::-1]) or [height, width]
+        return resized_size(height, width, min_size or self.min_size[-1], self.max_size, self.rounding == "nearest")
 
     def scale_for(self, height: int, width: int) -> float:
         """Gives the factor by which an image of this size is resized for inference."""
+        if self.fixed_size or not self.resize:
+            new_height, new_width = self.resized(height, width)
+            return min(new_height / height, new_width / width)
         return min(self.min_size[-1] / min(height, width), self.max_size / max(height, width))
-
-    def require_rgb(self, purpose: str) -> None:
-        """Refuses a model of other channels, for a job that reads images from files."""
-        if self.in_channels != 3:
-            raise ZooError(f"{purpose} reads images as RGB, and this model has in_channels = {self.in_channels}.")
 
 
 @dataclass(frozen=True)
@@ -94,8 +118,22 @@ class BackboneSettings(PartSettings):
     in_channels: Count = 3
     norm: Literal["frozen", "batch", "group"] = setting("frozen", "backbone_norm")
     bn_eps: Annotated[float, Between(0)] = 1e-5
+    returned_layers: CountsOrNone = ()  # the maps that the neck reads, counted from 1
+    map_names: Names = setting((), "backbone_maps")  # the keys to take from a module that gives a dict
     stride_in_1x1: bool = False
+    is_dilated: bool = setting(False, "dilated_last_stage")
+    deformable_stages: CountsOrNone = ()  # counted from 1
+    deformable_modulated: bool = False
+    deformable_groups: Count = 1
+    vit_image_size: Count = 1024  # for which ViTDet's tables of relative positions are made
     trainable_layers: CountOrZero = setting(3, "trainable_backbone_layers", for_training=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if list(self.returned_layers) != sorted(set(self.returned_layers)):
+            raise ZooError(f"returned_layers must rise, unlike {list(self.returned_layers)}.")
+        if (self.deformable_stages or self.is_dilated) and self.name in ("resnet18", "resnet34"):
+            raise ZooError(f"deformable_stages and dilated_last_stage need bottlenecks, which {self.name} lacks.")
 
 
 @dataclass(frozen=True)
@@ -104,22 +142,39 @@ class NeckSettings(NormSettings):
     channels: Count = setting(256, "fpn_channels")
     own_norm: PartNorm = setting("head_norm", "fpn_norm")
     skipped_levels: CountOrZero = 0
+    extra_levels: Annotated[int, Between(0, 4)] = setting(1, "fpn_extra_levels")
+    # They take every second cell of the level before, or are convolutions on the pyramid's or the backbone's last map.
+    extra_source: Literal["pool", "pyramid", "backbone"] = setting("pool", "fpn_extra_source")
+    extra_relu: bool = setting(True, "fpn_extra_relu")  # between two such convolutions
+
+    @property
+    def is_pyramid(self) -> bool:
+        """Tells whether the neck has layers, rather than passing on the backbone's maps."""
+        return self.name not in ("none", "own")
 
 
 @dataclass(frozen=True)
 class AnchorSettings(PartSettings):
     sizes: tuple[tuple[Positive, ...], ...] = setting(((32,), (64,), (128,), (256,), (512,)), "anchor_sizes")
     aspect_ratios: tuple[Positive, ...] = (0.5, 1.0, 2.0)
+    aspect_ratios_by_level: Annotated[tuple[tuple[Positive, ...], ...], Between(0)] = ()  # if the levels differ
     in_whole_pixels: bool = setting(True, "round_anchors")
-    strides: Annotated[Counts, Between(0)] = setting((), "anchor_strides")
+    strides: CountsOrNone = setting((), "anchor_strides")
     skipped_levels: CountOrZero = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len({len(sizes) for sizes in self.sizes}) > 1:
+        if len(self.ratios) != len(self.sizes) or self.ratios[0] != self.aspect_ratios:
+            raise ZooError("aspect_ratios_by_level must have a list for each level, and start with aspect_ratios.")
+        if len({len(sizes) * len(ratios) for sizes, ratios in zip(self.sizes, self.ratios, strict=True)}) > 1:
             raise ZooError("anchor_sizes must have as many sizes on every level, since the levels share one head.")
         if self.strides and len(self.strides) != len(self.sizes):
             raise ZooError("anchor_strides must have a value for each level of anchor_sizes.")
+
+    @property
+    def ratios(self) -> tuple[tuple[float, ...], ...]:
+        """Gives the aspect ratios of each level."""
+        return self.aspect_ratios_by_level or (self.aspect_ratios,) * len(self.sizes)
 
     @property
     def per_cell(self) -> int:
@@ -129,6 +184,12 @@ class AnchorSettings(PartSettings):
     def levels(self) -> int:
         """Gives the number of levels on which anchors are placed."""
         return len(self.sizes) - self.skipped_levels
+
+
+def anchor_settings(sizes: Any, ratios: Any) -> dict[str, Any]:
+    """Gives the settings for sizes and aspect ratios that are both listed by level, as in an AnchorGenerator."""
+    by_level = ratios if len({tuple(level) for level in ratios}) > 1 else ()
+    return {"anchor_sizes": sizes, "aspect_ratios": ratios[0], "aspect_ratios_by_level": by_level}
 
 
 @dataclass(frozen=True)
@@ -153,8 +214,21 @@ class RegionSettings(PartSettings):
     """What box stages and per-box heads have in common: each pools its regions and adds outputs."""
 
     pool_size: PoolSize = 7
-    sampling_ratio: CountOrZero = setting(2, "roi_sampling_ratio")
+    pool_levels: LevelNumbers = ()  # none stands for those that the neck has for pooling
+    own_sampling_ratio: PartSampling = -1
+    roi_sampling_ratio: CountOrZero = 2
     roi_aligned: bool = False
+    canonical_scale: Positive = 224.0  # the side from which a region is pooled at a stride of 16
+    shared_head: bool = False  # the ResNet's last stage runs on each pooled region, before the part's own layers
+
+    @property
+    def sampling_ratio(self) -> int:
+        return self.roi_sampling_ratio if self.own_sampling_ratio < 0 else self.own_sampling_ratio
+
+    @property
+    def side(self) -> int:
+        """Gives the side of what the part's own layers read."""
+        return (self.pool_size + 1) // 2 if self.shared_head else self.pool_size
 
     @property
     def outputs(self) -> dict[str, tuple[int, ...]]:
@@ -165,16 +239,21 @@ class RegionSettings(PartSettings):
 @dataclass(frozen=True)
 class BoxSettings(RegionSettings, NormSettings):
     pool_size: PoolSize = setting(7, "box_pool_size")
-    convs: Annotated[Counts, Between(0)] = setting((), "box_convs")
-    fcs: Counts = setting((1024, 1024), "box_fcs")
+    pool_levels: LevelNumbers = setting((), "box_pool_levels")
+    own_sampling_ratio: PartSampling = setting(-1, "box_sampling_ratio")
+    canonical_scale: Positive = setting(224.0, "box_canonical_scale")
+    convs: CountsOrNone = setting((), "box_convs")
+    fcs: CountsOrNone = setting((1024, 1024), "box_fcs")  # without any, the cells are averaged
     own_norm: PartNorm = setting("head_norm", "box_norm")
     num_classes: NumClasses = 91
     is_class_agnostic: bool = setting(False, "class_agnostic_boxes")
     reg_weights: BoxWeights = setting((10.0, 10.0, 5.0, 5.0), "bbox_reg_weights")
     limit_shrinking: bool = False
+    scoring: Literal["softmax", "sigmoid"] = setting("softmax", "box_scoring")
     score_thresh: Share = setting(0.05, "box_score_thresh")
     nms_thresh: Share = setting(0.5, "box_nms_thresh")
     class_agnostic_nms: bool = False
+    final_nms_thresh: Share = 1.0  # of a further NMS among the detections, across their classes
     detections_per_img: Count = setting(100, "box_detections_per_img")
     extra_outputs: Annotated[tuple[Literal["class_scores", "embeddings"], ...], Between(0)] = ()
     # One further stage for each value: the overlap from which that stage learns a box as an object.
@@ -191,10 +270,12 @@ class BoxSettings(RegionSettings, NormSettings):
         object.__setattr__(self, "extra_outputs", tuple(sorted(set(self.extra_outputs))))
         if len(self.cascade_reg_weights) not in (0, len(self.cascade_iou_thresh)):
             raise ZooError("cascade_reg_weights must have a list of 4 values for each value of cascade_iou_thresh.")
+        if "embeddings" in self.extra_outputs and not self.fcs:
+            raise ZooError("embeddings are the output of the last of box_fcs, and this model has none.")
 
     @property
     def outputs(self) -> dict[str, tuple[int, ...]]:
-        shapes = {"class_scores": (self.num_classes,), "embeddings": (self.fcs[-1],)}
+        shapes = {"class_scores": (self.num_classes,), "embeddings": self.fcs[-1:]}
         return {name: shapes[name] for name in self.extra_outputs}
 
     @property
@@ -208,7 +289,11 @@ class BoxSettings(RegionSettings, NormSettings):
 @dataclass(frozen=True)
 class MaskSettings(RegionSettings, NormSettings):
     pool_size: PoolSize = setting(14, "mask_pool_size")
-    convs: Counts = setting((256,) * 4, "mask_convs")
+    pool_levels: LevelNumbers = setting((), "mask_pool_levels")
+    own_sampling_ratio: PartSampling = setting(-1, "mask_sampling_ratio")
+    canonical_scale: Positive = setting(224.0, "mask_canonical_scale")
+    convs: CountsOrNone = setting((256,) * 4, "mask_convs")
+    own_size: CountOrZero = setting(0, "mask_size")  # which only a user's own layers need
     hidden: Count = setting(256, "mask_hidden")
     own_norm: PartNorm = setting("head_norm", "mask_norm")
     num_classes: NumClasses = 91
@@ -219,7 +304,7 @@ class MaskSettings(RegionSettings, NormSettings):
     @property
     def size(self) -> int:
         """Gives the side of a mask, in cells. The predictor doubles that of the pooled features."""
-        return 2 * self.pool_size
+        return self.own_size or 2 * self.side
 
     @property
     def outputs(self) -> dict[str, tuple[int, ...]]:
@@ -229,6 +314,9 @@ class MaskSettings(RegionSettings, NormSettings):
 @dataclass(frozen=True)
 class KeypointSettings(RegionSettings):
     pool_size: Annotated[int, Between(2, MAX_POOL_SIZE)] = setting(14, "keypoint_pool_size")
+    pool_levels: LevelNumbers = setting((), "keypoint_pool_levels")
+    own_sampling_ratio: PartSampling = setting(-1, "keypoint_sampling_ratio")
+    canonical_scale: Positive = setting(224.0, "keypoint_canonical_scale")
     convs: Counts = setting((512,) * 8, "keypoint_convs")
     num_keypoints: Count = 17
 

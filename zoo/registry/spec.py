@@ -6,7 +6,9 @@ from itertools import combinations
 from typing import Any, Self
 
 from ..errors import ZooError, unknown
+from .backbone_names import is_resnet
 from .checks import checked
+from .own_modules import OwnModules
 from .settings import (
     HEADS,
     AnchorSettings,
@@ -20,7 +22,15 @@ from .settings import (
     TransformSettings,
 )
 
-PARTS: list[Any] = [TransformSettings, BackboneSettings, NeckSettings, AnchorSettings, RPNSettings, BoxSettings]
+PARTS: list[Any] = [
+    TransformSettings,
+    BackboneSettings,
+    NeckSettings,
+    AnchorSettings,
+    RPNSettings,
+    BoxSettings,
+    OwnModules,
+]
 
 
 @dataclass(frozen=True)
@@ -31,8 +41,18 @@ class Spec:
     anchors: AnchorSettings
     rpn: RPNSettings
     box: BoxSettings
+    own: OwnModules
     head_settings: dict[str, Any]  # of every kind of head, so that one can be switched on later
     heads: tuple[str, ...]  # those that the model has
+
+    def __post_init__(self) -> None:
+        if self.neck.is_pyramid and self.transform.size_divisible % 32:
+            raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
+        if self.box.shared_head:
+            if not is_resnet(self.backbone.name) or self.backbone.returned_layers != (3,) or self.neck.is_pyramid:
+                raise ZooError("shared_head needs a ResNet or ResNeXt with returned_layers = [3], and no neck.")
+        if self.mask.own_size and not any(name.startswith("mask_") for name in self.own.names):
+            raise ZooError("mask_size is for mask layers of your own. Ours give twice mask_pool_size.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -65,7 +85,7 @@ class Spec:
 
     def parts(self, heads: tuple[str, ...]) -> list[PartSettings]:
         """Gives the settings of the parts that every model has, and of these heads."""
-        shared = [self.transform, self.backbone, self.neck, self.anchors, self.rpn, self.box]
+        shared = [self.transform, self.backbone, self.neck, self.anchors, self.rpn, self.box, self.own]
         return shared + [self.head_settings[name] for name in heads]
 
     def inference_settings(self, heads: tuple[str, ...]) -> dict[str, Any]:
@@ -80,6 +100,11 @@ class Spec:
     @property
     def mask(self) -> MaskSettings:
         return self.head_settings["mask"]
+
+    @property
+    def own_modules(self) -> tuple[str, ...]:
+        """Gives the keywords of the user's modules, without those of heads that are switched off."""
+        return tuple(name for name in self.own.names if name.split("_")[0] not in set(HEADS) - set(self.heads))
 
     @property
     def head_outputs(self) -> dict[str, tuple[int, ...]]:
@@ -105,7 +130,7 @@ class Spec:
     @property
     def is_wide(self) -> bool:
         """Tells whether its neck has enough channels to gain by Winograd's convolutions and by pooling as gathers."""
-        return self.neck.name != "none" and self.neck.channels >= 128
+        return self.neck.is_pyramid and self.neck.channels >= 128
 
 
 def setting_types() -> dict[str, Any]:

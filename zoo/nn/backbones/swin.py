@@ -4,52 +4,16 @@ torchvision's stops shifting its windows on a small map, so it gives other resul
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...errors import ZooError
-from ...ops.target import plain_size
 from ...registry.backbone_names import SWINS
 from ...registry.settings import BackboneSettings
+from ..windows import Windows, in_windows, windows_of
+from . import check_no_download
 
 HEAD_WIDTH = 32
-
-
-class Windows(NamedTuple):
-    """How the cells of a map, numbered by rows, fall into W windows of S cells."""
-
-    cells: Tensor  # [W, S]; the number after the last cell stands for padding
-    places: Tensor  # each cell's place in the flattened `cells`
-    penalty: Tensor  # [W, 1, S, S], between cells that only the shift has brought together
-
-
-def windows_of(height: int, width: int, side: int, shift: int, device: torch.device) -> Windows:
-    rows, row_places, rows_wrap = _along_axis(height, side, shift, device)
-    columns, column_places, columns_wrap = _along_axis(width, side, shift, device)
-    rows, rows_wrap = rows[:, None, :, None], rows_wrap[:, None, :, None]
-    columns, columns_wrap = columns[None, :, None, :], columns_wrap[None, :, None, :]
-    cells = torch.where((rows < height) & (columns < width), rows * width + columns, height * width)
-
-    window = (row_places // side)[:, None] * columns.size(1) + column_places // side
-    inside = (row_places % side)[:, None] * side + column_places % side
-    part = (rows_wrap * 2 + columns_wrap).flatten(2).flatten(0, 1)
-    penalty = (part[:, None, :, None] != part[:, None, None, :]).float() * -100.0
-    return Windows(cells.flatten(2).flatten(0, 1), (window * side * side + inside).flatten(), penalty)
-
-
-def _along_axis(length: int, side: int, shift: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """The axis is padded to whole windows, and turned by `shift` as a ring.
-
-    Gives the position that each place [windows, side] reads, the place of each position, and which places wrapped.
-    """
-    count = plain_size((length + side - 1) // side)
-    read = torch.arange(count, device=device)[:, None] * side + torch.arange(side, device=device) + shift
-    wraps = (read >= count * side).long()
-    places = torch.arange(length, device=device) - shift
-    return read - wraps * (count * side), places + (places < 0).long() * (count * side), wraps
 
 
 class WindowAttention(nn.Module):
@@ -71,7 +35,7 @@ class WindowAttention(nn.Module):
         """Mixes the cells of `x` [B, cells, C] within their windows."""
         count, size = windows.cells.shape
         batch = x.size(0)
-        grouped = F.pad(x, [0, 0, 0, 1]).index_select(1, windows.cells.flatten())
+        grouped = in_windows(x, windows)
         qkv = self.qkv(grouped.flatten(0, 1)).view(batch, count, size, 3, self.heads, self.head_width)
         queries, keys, values = qkv.permute(3, 0, 1, 4, 2, 5).unbind(0)  # each [B, W, heads, S, width]
         logits = (queries * self.head_width**-0.5) @ keys.transpose(3, 4)
@@ -160,6 +124,7 @@ def names() -> list[str]:
 
 
 def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
-    if settings.name in SWINS and pretrained:
-        raise ZooError(f"There are no ImageNet weights for {settings.name}. Give `weights`: a checkpoint, or None.")
-    return Swin(*SWINS[settings.name]) if settings.name in SWINS else None
+    if settings.name not in SWINS:
+        return None
+    check_no_download(settings.name, pretrained)
+    return Swin(*SWINS[settings.name])

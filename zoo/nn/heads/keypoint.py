@@ -28,6 +28,11 @@ class KeypointPredictor(Part):
 
 
 class KeypointHead(Head):
+    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: KeypointSettings) -> None:
+        super().__init__(roi_pool, head, predictor, settings)
+        layer = getattr(predictor, "kps_score_lowres", None)  # the user may have swapped the predictor
+        self.count = getattr(layer, "out_channels", settings.num_keypoints)
+
     @classmethod
     def new_layers(cls, settings: KeypointSettings, channels: int) -> tuple[nn.Module, nn.Module]:
         blocks = conv_stack(channels, settings.convs)
@@ -57,9 +62,7 @@ class KeypointHead(Head):
         return {"keypoints": torch.cat([points, torch.ones_like(points[..., :1])], 2)}
 
     def read_target(self, target: TargetReader) -> dict[str, Tensor]:
-        predictor: Any = self.predictor
-        count = predictor.kps_score_lowres.out_channels
-        keypoints = target.tensor("keypoints", target.count, count, 3)[target.rows].float()
+        keypoints = target.tensor("keypoints", target.count, self.count, 3)[target.rows].float()
         return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
 
     def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:

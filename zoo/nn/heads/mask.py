@@ -91,7 +91,7 @@ class MaskHead(Head):
 
 def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
     hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))
-    upsample = nn.ConvTranspose2d(settings.convs[-1], settings.hidden, 2, 2)
+    upsample = nn.ConvTranspose2d((channels, *settings.convs)[-1], settings.hidden, 2, 2)
     logits = nn.Conv2d(settings.hidden, 1 if settings.is_class_agnostic else settings.num_classes, 1)
     initialise(upsample)
     initialise(logits, std=0.001)

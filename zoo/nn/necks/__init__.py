@@ -14,6 +14,7 @@ from ...registry.settings import NeckSettings
 class MapShape(NamedTuple):
     channels: int
     stride: int  # pixels for each cell
+    name: str = ""
 
 
 class Levels(NamedTuple):
@@ -21,12 +22,20 @@ class Levels(NamedTuple):
 
     channels: int  # of every level
     names: list[str]
-    pooled: dict[str, int]  # the stride of each level that regions are pooled from
+    pooled: dict[str, int]  # the stride of each level that regions are usually pooled from
+
+    @property
+    def strides(self) -> dict[str, int]:
+        """Gives every level's stride. One that serves only the RPN has twice that of the level before."""
+        strides: dict[str, int] = {}
+        for name in self.names:
+            strides[name] = self.pooled.get(name) or 2 * max(strides.values())
+        return strides
 
 
 def build_neck(settings: NeckSettings, maps: list[MapShape]) -> Any:
     """Builds a neck for a backbone that gives these maps. Its method `levels()` describes its output."""
-    known = [file.name for file in pkgutil.iter_modules(__path__)]
+    known = [file.name for file in pkgutil.iter_modules(__path__) if not file.name.startswith("_")]
     if settings.name not in known:
         raise unknown("neck", settings.name, known)
     return importlib.import_module(f".{settings.name}", __name__).Neck(settings, maps)

@@ -10,7 +10,7 @@ from . import Levels, MapShape
 class Neck(Part):
     def __init__(self, settings: NeckSettings, maps: list[MapShape]) -> None:
         super().__init__()
-        self._channels, self._stride = maps[-1]
+        self._channels, self._stride, _ = maps[-1]
 
     def levels(self) -> Levels:
         return Levels(self._channels, ["0"], {"0": self._stride})

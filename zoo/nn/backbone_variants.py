@@ -1,0 +1,66 @@
+"""The changes that settings make to a backbone once its family has built it."""
+
+from torch import nn
+from torchvision.models.resnet import Bottleneck
+
+from ..errors import ZooError
+from ..registry.settings import BackboneSettings
+from .layers import DeformConv2d, FrozenNorm, GroupNorm, Stages
+
+
+def apply_settings(backbone: nn.Module, settings: BackboneSettings) -> None:
+    _set_norms(backbone, settings.norm)
+    _set_in_channels(backbone, settings.in_channels)
+    if settings.stride_in_1x1:
+        _move_strides(backbone)
+    if settings.is_dilated:
+        _dilate(_stage(backbone, 4, "dilated_last_stage"))
+    for number in settings.deformable_stages:
+        _deform(_stage(backbone, number, "deformable_stages"), settings)
+
+
+def _set_norms(backbone: nn.Module, kind: str) -> None:
+    for key, module in list(backbone.named_modules()):
+        if type(module) is not nn.BatchNorm2d:
+            continue
+        if kind == "frozen":  # another network may use a norm's input again
+            backbone.set_submodule(key, FrozenNorm(module, inplace=isinstance(backbone, Stages)))
+        elif kind == "group":
+            backbone.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
+
+
+def _set_in_channels(backbone: nn.Module, channels: int) -> None:
+    """Spreads the first convolution's RGB filters evenly over other channels, so that grey gives what it gave."""
+    first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
+    if first is not None and first.in_channels == 3 != channels:
+        first.weight = nn.Parameter(first.weight.detach().sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels)
+        first.in_channels = channels
+
+
+def _move_strides(backbone: nn.Module) -> None:
+    """Has each bottleneck take its stride in the 1×1 convolution, as the first ResNets and detectron2's do."""
+    for block in backbone.modules():
+        if isinstance(block, Bottleneck):
+            block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
+
+
+def _stage(backbone: nn.Module, number: int, setting: str) -> nn.Module:
+    for name, stage in backbone.named_children():
+        if isinstance(backbone, Stages) and name in (f"layer{number}", f"block{number}"):
+            return stage
+    raise ZooError(f"{setting} needs stage {number} of a ResNet, a ResNeXt or a RegNet.")
+
+
+def _dilate(stage: nn.Module) -> None:
+    """Has a stage keep its map's size, and reach as far as before."""
+    for layer in stage.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.stride = 1, 1
+            if layer.kernel_size == (3, 3):
+                layer.dilation = layer.padding = 2, 2
+
+
+def _deform(stage: nn.Module, settings: BackboneSettings) -> None:
+    for key, layer in list(stage.named_modules()):
+        if type(layer) is nn.Conv2d and layer.kernel_size == (3, 3):
+            stage.set_submodule(key, DeformConv2d(layer, settings.deformable_groups, settings.deformable_modulated))

@@ -1,0 +1,51 @@
+"""Inference, as every variant runs it."""
+
+import torch
+from torch import Tensor
+
+from .backbone import Backbone
+from .part import Part
+from .roi_heads import RoIHeads
+from .rpn import RPN
+from .second_stage import Detections
+from .transform import Transform, size_of
+
+
+class Detector(Part):
+    """Inference on a padded batch. The eager model and the exported graphs differ only in what surrounds this."""
+
+    def __init__(self, transform: Transform, backbone: Backbone, rpn: RPN, roi_heads: RoIHeads) -> None:
+        super().__init__()
+        self.transform = transform
+        self.backbone = backbone
+        self.rpn = rpn
+        self.roi_heads = roi_heads
+
+    def _detect(
+        self, batch: Tensor, sizes: Tensor, original_sizes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
+    ) -> Detections:
+        """Gives the detections in a padded batch. Sizes are [B, 2], as width and height."""
+        features = self.backbone(batch)
+        proposals, valid = self.rpn(batch, sizes, list(features.values()))
+        scale = original_sizes / sizes
+        return self.roi_heads(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
+
+
+class ListDetector(Detector):
+    """What TorchScript compiles in place of a whole model. It is called as torchvision's compiled models are."""
+
+    def __init__(self, model: Detector) -> None:
+        super().__init__(model.transform, model.backbone, model.rpn, model.roi_heads)
+        self.thresholds = model.roi_heads.score_thresh, model.roi_heads.nms_thresh
+        self.roi_heads = model.roi_heads.second_stage()  # type: ignore[assignment]
+        self.training = False
+
+    def forward(self, images: list[Tensor]) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:
+        """Gives no losses, and one dict of detections for each image."""
+        resized = [self.transform(image[None], self.transform.min_size[-1]) for image in images]
+        sizes = torch.stack([size_of(image) for image in resized])
+        original_sizes = torch.stack([size_of(image) for image in images])
+        score_threshold, nms_threshold = [torch.tensor(each, device=sizes.device) for each in list(self.thresholds)]
+        found = self._detect(self.transform.batched(resized), sizes, original_sizes, score_threshold, nms_threshold)
+        losses: dict[str, Tensor] = {}
+        return losses, self.roi_heads.unpadded(found, images)  # type: ignore[operator]
