@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ZooError, unknown
-from ..media.images import ImageSource, OnSpareBands, read_image
+from ..media.channels import from_rgb, read_channels
+from ..media.images import ImageSource, OnSpareBands
 from ..media.sources import each_source, frames_in, has_frames
 from ..media.video import Frame
 from ..registry.labels import Labels
@@ -50,7 +51,6 @@ class BatchRunner:
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
     ) -> None:
-        engine.contract.card.spec.transform.require_rgb("Predicting")
         tile = (engine.contract.card.tile if tile is None else tile) or None
         if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
@@ -89,7 +89,9 @@ class BatchRunner:
             raise ZooError("every must be 1 or more.")
         waiting: list[LoadedImage] = []
         for source in each_source(images):
-            for each in _read(source, every, on_error, self.note_spare_bands):
+            for each in _read(
+                source, self.contract.card.spec.transform.in_channels, every, on_error, self.note_spare_bands
+            ):
                 waiting.append(each)
                 del each  # so that a large image is freed before the next is read
                 if self._is_time_to_run(waiting):
@@ -218,18 +220,21 @@ def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
     return [label for label, name in enumerate(labels.names) if name in wanted]
 
 
-def _read(source: Any, every: int, on_error: OnError, on_spare_bands: OnSpareBands) -> Iterator[LoadedImage]:
+def _read(
+    source: Any, channels: int, every: int, on_error: OnError, on_spare_bands: OnSpareBands
+) -> Iterator[LoadedImage]:
     """Yields an image, or a video's frames."""
     try:
         if has_frames(source):
-            yield from (LoadedImage(frame, frame.image) for frame in frames_in(source, every, 0, on_spare_bands))
+            for frame in frames_in(source, every, 0, on_spare_bands):
+                yield LoadedImage(frame, from_rgb(frame.image, channels))
         elif isinstance(source, Frame):
-            yield LoadedImage(source, source.image)
+            yield LoadedImage(source, from_rgb(source.image, channels))
         elif isinstance(source, str | os.PathLike | bytes):
-            yield LoadedImage(source, read_image(source, on_spare_bands))
+            yield LoadedImage(source, read_channels(source, channels, on_spare_bands))
         else:
-            image = read_image(source, on_spare_bands).copy()  # a camera's reader may fill the same buffer again
-            yield LoadedImage(image, image)
+            image = read_channels(source, channels, on_spare_bands).copy()  # a camera may fill the same buffer again
+            yield LoadedImage(image if channels == 3 else image[..., : 3 if channels > 3 else 1], image)
     except ZooError as error:
         if on_error is None:
             raise

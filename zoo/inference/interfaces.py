@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from ..graph.contract import OTHER_TYPES, Contract
-from ..registry.image_sizes import resized_size
 from .engine import Arrays
 
 
@@ -64,7 +63,7 @@ def _input_size(size: tuple[int, int], contract: Contract) -> list[int]:
     transform = contract.card.spec.transform
     if not contract.preset.resizes:
         return list(size)
-    return resized_size(*size, transform.min_size[-1], transform.max_size, transform.rounding == "nearest")
+    return transform.resized(*size)
 
 
 def _preprocessed(images: np.ndarray, contract: Contract) -> np.ndarray:

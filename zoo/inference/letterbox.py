@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from ..media.channels import resized
 from .engine import Arrays, moved
 
 PADDING = (124, 116, 104)  # ImageNet's mean, which the models see as zero
@@ -16,9 +17,9 @@ def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
     if size == canvas_size:
         return image
     height, width = _size_on_canvas(size, canvas_size)
-    canvas = Image.new("RGB", canvas_size[::-1], PADDING)
-    canvas.paste(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
-    return np.asarray(canvas)
+    canvas = np.full((*canvas_size, image.shape[2]), np.resize(PADDING, image.shape[2]), np.uint8)
+    canvas[:height, :width] = resized(image, height, width)
+    return canvas
 
 
 def mapped_back(found: Arrays, size: Size, canvas_size: Size) -> Arrays:

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
+from ..media.channels import resized
 from ..media.masks import mask_in_box
 from .engine import Arrays, moved
 
@@ -41,9 +41,8 @@ def whole_of(image: np.ndarray, scale: float) -> View:
     if scale >= 1:
         return View((0, 0, width, height), image)
     step = max(1, int(1 / scale / 4))  # four samples each way are enough for a pixel
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    shrunk = Image.fromarray(image[::step, ::step]).resize(size, Image.Resampling.BILINEAR)
-    return View((0, 0, width, height), np.asarray(shrunk))
+    shrunk = resized(image[::step, ::step], max(1, round(height * scale)), max(1, round(width * scale)))
+    return View((0, 0, width, height), shrunk)
 
 
 def in_image(found: Arrays, view: View, mask_size: int) -> Arrays:

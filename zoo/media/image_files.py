@@ -130,8 +130,8 @@ def page_of(values: np.ndarray) -> Page:
     """Takes [height, width] or [height, width, bands]. The last of two or four bands is alpha."""
     values = np.atleast_3d(values)
     if values.shape[2] in (2, 4):
-        return Page(values[..., :-1], values[..., -1])
-    return Page(values[..., :3], bands=values.shape[2])
+        return Page(values[..., :-1], values[..., -1], every_band=values)
+    return Page(values[..., :3], bands=values.shape[2], every_band=values)
 
 
 def orientation_of(image: Image.Image) -> int:

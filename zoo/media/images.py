@@ -102,7 +102,7 @@ def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Imag
         check_size(source.height, source.width)
         orientation_of(source)  # before the pixels, so that the tags are those of the header
         _load_without_mapping(source)
-        return _upright(_as_rgb(source), orientation_of(source))
+        return upright(_as_rgb(source), orientation_of(source))
     with opened(source) as file:
         return next(_shown_pages(file, on_spare_bands))
 
@@ -118,11 +118,11 @@ def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Imag
     white = None
     for page in file.pages():
         if isinstance(page, Image.Image):
-            yield _upright(_as_rgb(page), file.orientation)
+            yield upright(_as_rgb(page), file.orientation)
             continue
         if white is None and page.colour.dtype != np.uint8 and file.page_count > 1:
             white = white_level(each for each in file.pages() if isinstance(each, Page))
-        yield _upright(_scaled(page, white, on_spare_bands), file.orientation)
+        yield upright(_scaled(page, white, on_spare_bands), file.orientation)
 
 
 def _scaled(page: Page, white: float | None, on_spare_bands: OnSpareBands) -> np.ndarray:
@@ -131,7 +131,7 @@ def _scaled(page: Page, white: float | None, on_spare_bands: OnSpareBands) -> np
     return to_8_bits(page, white or white_level([page]))
 
 
-def _upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | np.ndarray:
+def upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | np.ndarray:
     # ImageOps.exif_transpose also writes the tags again, and fails on any that a camera mistyped.
     if orientation not in UPRIGHT_TRANSPOSES:
         return image

@@ -27,6 +27,7 @@ class Page(NamedTuple):
     stated_white: float | None = None  # by the file's tags
     bands: int = 3  # how many the file has, beside alpha
     is_inverted: bool = False  # its lowest value is white
+    every_band: np.ndarray | None = None  # with alpha, if `colour` leaves any out
 
 
 def white_level(pages: Iterable[Page]) -> float:

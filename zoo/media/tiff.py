@@ -77,7 +77,7 @@ class Tiff:
         if values.dtype.kind not in "buif":
             raise ZooError(f"its pixels are {values.dtype}, which is no brightness.")
         values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
-        alpha = None
+        stored, alpha = values, None
         if values.shape[2] in (2, 4) and _is_alpha(values[..., -1], tags):
             values, alpha = values[..., :-1], values[..., -1]
         if tags.photometric == PHOTOMETRIC.PALETTE and values.shape[2] <= 2:
@@ -88,7 +88,8 @@ class Tiff:
         with suppress(TypeError, ValueError):  # it is text, and some writers put "None"
             no_data = float(tags.tags.valueof(NO_DATA_TAG))
         white = self._stated_white(tags, values.dtype)
-        return Page(values[..., :3], alpha, no_data, white, values.shape[2], tags.photometric == PHOTOMETRIC.MINISWHITE)
+        is_inverted = tags.photometric == PHOTOMETRIC.MINISWHITE
+        return Page(values[..., :3], alpha, no_data, white, values.shape[2], is_inverted, stored)
 
     def _stated_white(self, page: Any, dtype: np.dtype) -> float | None:
         # A tag that only repeats the range of the type says nothing.

@@ -18,7 +18,7 @@ from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import open_file
-from ..media.images import read_image
+from ..media.channels import read_channels
 from ..registry.labels import Labels
 from ..validation.probes import Probe
 from .search import Choice, Trial
@@ -62,8 +62,9 @@ class Candidates:
         return open_file(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
+        channels = self.model.card.spec.transform.in_channels
         engine = _Timed(self.engine(choice))
-        engine.engine({"images": read_image(records[0].path)[None]})  # the first call is slow
+        engine.engine({"images": read_channels(records[0].path, channels)[None]})  # the first call is slow
         scores = evaluate(engine, records, labels)
         figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
         return Trial(choice, float(np.median(engine.seconds)), figures)

@@ -13,7 +13,7 @@ from ..errors import ZooError, installed
 from ..evaluation.timing import interleaved
 from ..export.export_model import check_writable, export_model
 from ..files import PathLike
-from ..media.images import read_image
+from ..media.channels import read_channels
 from ..registry.listing import KINDS
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
@@ -51,7 +51,11 @@ def tune(
     assert labelled is not None
     for_search, for_confirming = _halves(labelled.records, max_images, data)
     unseen = {record.path for record in for_confirming}
-    calibration = photos([path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES)
+    calibration = photos(
+        [path for path in labelled.samples if path not in unseen],
+        CALIBRATION_IMAGES,
+        model.card.spec.transform.in_channels,
+    )
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         candidates = Candidates(model, calibration, Path(folder), threads)
@@ -94,8 +98,11 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
 
     steps = dict(STEPS)
     spec = candidates.model.card.spec
-    if spec.anchors.levels <= 2:  # only one level is left to pool from
+    pooled_levels = spec.anchors.levels - spec.neck.extra_levels
+    if pooled_levels <= 1 or not spec.neck.is_pyramid or spec.neck.name == "pafpn":  # none can be left out
         del steps["skipped_levels"]
+    if spec.transform.fixed_size or not spec.transform.resize:
+        del steps["size"]
     if installed("openvino"):
         steps["runtime"] = ("openvino",)
     return search(measure, steps, labelled.max_ap_loss)
@@ -130,7 +137,8 @@ def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, A
 def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
     # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
-    inputs = [{"images": read_image(record.path)[None]} for record in records[:TIMED_IMAGES]]
+    channels = candidates.model.card.spec.transform.in_channels
+    inputs = [{"images": read_channels(record.path, channels)[None]} for record in records[:TIMED_IMAGES]]
     before, after = interleaved(engines, inputs, rounds=3).values()
     print(
         f"It is {before.milliseconds / after.milliseconds:.1f} times as fast: {after} against {before}. "
