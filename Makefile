@@ -15,7 +15,7 @@ SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-full test-runtimes lint bench bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: accepted-configs demo test test-full test-runtimes lint bench bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/installed
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -90,14 +90,21 @@ graphs: .venv/installed
 peers: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
 	PYTHONPATH=tests $(BIN)/python tests/peers/compare.py $(PEERS) $(DATA) $(ARGS)
 
+accepted-configs: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
+	$(BIN)/python tests/peers/accepted_configs.py $(PEERS) $(ARGS)
+
+# timm and transformers serve the backbones in the clones of `--sources`.
 $(PEERS)/detectron2/installed:
-	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'detectron2=0.6=cpu_py312*'
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'detectron2=0.6=cpu_py312*' pip
+	$(@D)/bin/python -m pip install --quiet --no-deps timm==1.0.15
+	$(@D)/bin/python -m pip install --quiet transformers==4.36.2 scipy
 	touch $@
 
 # mmpretrain, which holds the ConvNeXt, is not on conda-forge.
 $(PEERS)/mmdetection/installed:
 	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge mmdet=3.3.0 'mmcv=2.1.0=cpu*' torchvision pip
 	$(@D)/bin/python -m pip install --quiet mmpretrain==1.2.0 'numpy<2'
+	$(@D)/bin/python -m pip install --quiet --no-deps timm==0.9.16
 	touch $@
 
 web: .venv/installed examples/web/node_modules

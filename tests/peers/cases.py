@@ -20,6 +20,13 @@ LITE_DETECTRON2 = {
 }
 FEW = {"MODEL.RPN.POST_NMS_TOPK_TEST": 60, "TEST.DETECTIONS_PER_IMAGE": 10}
 MASK_R50 = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
+SMALL_RESNET = {"MODEL.RESNETS.DEPTH": 18, "MODEL.RESNETS.RES2_OUT_CHANNELS": 64}
+NARROW = {"MODEL.ROI_BOX_HEAD.FC_DIM": 128, "MODEL.ROI_MASK_HEAD.CONV_DIM": 32}
+VIT_MAPS = ["layer3", "layer5", "layer7", "layer11"]
+DOCUMENTS = FEW | {"MODEL.BACKBONE.NAME": "build_vit_fpn_backbone", "MODEL.FPN.IN_FEATURES": VIT_MAPS}
+DOCUMENTS |= {"MODEL.VIT.POS_TYPE": "abs", "MODEL.PIXEL_STD": [127.5] * 3, "INPUT.FORMAT": "RGB"}
+TINY_VIT = {"model.backbone.net.embed_dim": 192, "model.backbone.net.num_heads": 3, "model.backbone.square_pad": 288}
+VITDET = "projects/ViTDet/configs"
 DETECTRON2 = {
     "mask_and_keypoint": (MASK_R50, "lite", LITE_DETECTRON2 | {"MODEL.KEYPOINT_ON": True}),
     "cascade": ("Misc/cascade_mask_rcnn_R_50_FPN_3x.yaml", "lite", LITE_DETECTRON2),
@@ -48,6 +55,55 @@ DETECTRON2 = {
     "lazy_lsj": ("new_baselines/mask_rcnn_R_50_FPN_400ep_LSJ.py", "random", {}),
     "lazy_cascade": ("common/models/cascade_rcnn.py", "random", {}),
     "lazy_keypoint": ("common/models/keypoint_rcnn_fpn.py", "reference", {}),
+    "c4": ("COCO-InstanceSegmentation/mask_rcnn_R_50_C4_3x.yaml", "random", FEW),
+    "lazy_c4": ("common/models/mask_rcnn_c4.py", "random", {}),
+    "dc5": ("COCO-InstanceSegmentation/mask_rcnn_R_50_DC5_3x.yaml", "random", FEW | NARROW),
+    "deformable": ("Misc/mask_rcnn_R_50_FPN_3x_dconv_c3-c5.yaml", "random", FEW),
+    "lazy_regnet": ("new_baselines/mask_rcnn_regnety_4gf_dds_FPN_100ep_LSJ.py", "random", {}),
+    "grey_p3_p7": (
+        MASK_R50,
+        "random",
+        FEW
+        | SMALL_RESNET
+        | NARROW
+        | {"MODEL.BACKBONE.NAME": "build_retinanet_resnet_fpn_backbone", "MODEL.FPN.OUT_CHANNELS": 64}
+        | {f"MODEL.{key}": ["res3", "res4", "res5"] for key in ("RESNETS.OUT_FEATURES", "FPN.IN_FEATURES")}
+        | {"MODEL.RPN.IN_FEATURES": ["p3", "p4", "p5", "p6", "p7"], "MODEL.ROI_HEADS.IN_FEATURES": ["p3", "p4"]}
+        | {"MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS": [[0.5, 1.0], [1.0, 3.0], [0.5, 2.0], [1.0, 2.0], [0.3, 1.0]]}
+        | {"MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": 5, "MODEL.ROI_MASK_HEAD.POOLER_SAMPLING_RATIO": 3}
+        | {"MODEL.PIXEL_MEAN": [110.0], "MODEL.PIXEL_STD": [60.0], "INPUT.MIN_SIZE_TEST": 0, "INPUT.MAX_SIZE_TEST": 99},
+    ),
+    "own_backbone": (
+        MASK_R50,
+        "random",
+        FEW | NARROW | {"MODEL.BACKBONE.NAME": "build_gated_fpn", "MODEL.FPN.IN_FEATURES": ["a", "b", "c", "d"]},
+    ),
+    "own_pyramid": (MASK_R50, "random", FEW | NARROW | {"MODEL.BACKBONE.NAME": "build_gated_pyramid"}),
+    "vitdet": (f"{VITDET}/COCO/mask_rcnn_vitdet_b_100ep.py", "random", TINY_VIT),
+    "vitdet_lvis": (
+        f"{VITDET}/LVIS/cascade_mask_rcnn_vitdet_b_100ep.py",
+        "random",
+        {"model.backbone.square_pad": 288},
+    ),
+    "lazy_swin": (
+        f"{VITDET}/COCO/cascade_mask_rcnn_swin_b_in21k_50ep.py",
+        "random",
+        {"model.backbone.square_pad": 288, "model.backbone.bottom_up.embed_dim": 96}
+        | {"model.backbone.bottom_up.depths": [2, 2, 6, 2], "model.backbone.bottom_up.num_heads": [3, 6, 12, 24]},
+    ),
+    "swint": (
+        MASK_R50,
+        "random",
+        FEW
+        | {"MODEL.BACKBONE.NAME": "build_swint_fpn_backbone"}
+        | {"MODEL.FPN.IN_FEATURES": ["stage2", "stage3", "stage4", "stage5"]},
+    ),
+    "dit": (MASK_R50, "random", DOCUMENTS | {"MODEL.VIT.NAME": "dit_base_patch16"}),
+    "layoutlmv3": (
+        MASK_R50,
+        "random",
+        DOCUMENTS | {"MODEL.VIT.NAME": "layoutlmv3_base", "MODEL.META_ARCHITECTURE": "VLGeneralizedRCNN"},
+    ),
 }
 # For measuring AP: no keypoint head, and few masks, since both are slow.
 DETECTRON2_FOR_PHOTOS = (MASK_R50, "lite", LITE_DETECTRON2 | {"TEST.DETECTIONS_PER_IMAGE": 30})
@@ -65,6 +121,10 @@ LITE_BOX_HEAD = {"in_channels": 96, "fc_out_channels": 512, "num_classes": 3}
 LITE_MASK_HEAD = {"in_channels": 96, "conv_out_channels": 96, "num_classes": 3}
 FEW_MMDETECTION = {"test_cfg.rpn.max_per_img": 60, "test_cfg.rcnn.max_per_img": 10}
 CONVNEXT = "convnext/cascade-mask-rcnn_convnext-t-p4-w7_fpn_4conv1fc-giou_amp-ms-crop-3x_coco.py"
+MASK_MMDETECTION = "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py"
+NARROW_MMDETECTION = {"roi_head.bbox_head.fc_out_channels": 128}
+GATED = {"backbone": {"_delete_": True, "type": "GatedNet"}, "neck.in_channels": [16, 24, 32, 48]}
+FIRST_WIDTHS = {"neck.in_channels": [96, 192, 384, 768]}
 MMDETECTION = {
     "mask": ("mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py", "lite", LITE_MMDETECTION),
     "cascade_mask": ("cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py", "lite", LITE_MMDETECTION),
@@ -88,8 +148,74 @@ MMDETECTION = {
     ),
     "swin": ("swin/mask-rcnn_swin-t-p4-w7_fpn_1x_coco.py", "random", FEW_MMDETECTION),
     "convnext_cascade": (CONVNEXT, "random", FEW_MMDETECTION),
+    "c4": ("mask_rcnn/mask-rcnn_r50-caffe-c4_1x_coco.py", "random", FEW_MMDETECTION),
+    "dc5": ("faster_rcnn/faster-rcnn_r50-caffe-dc5_1x_coco.py", "random", FEW_MMDETECTION | NARROW_MMDETECTION),
+    "deformable": ("dcn/mask-rcnn_r50-dconv-c3-c5_fpn_1x_coco.py", "random", FEW_MMDETECTION),
+    "modulated": ("dcnv2/faster-rcnn_r50-mdconv-group4-c3-c5_fpn_1x_coco.py", "random", FEW_MMDETECTION),
+    "hrnet": ("hrnet/mask-rcnn_hrnetv2p-w18-1x_coco.py", "random", FEW_MMDETECTION),
+    "regnet": (
+        "regnet/mask-rcnn_regnetx-3.2GF-mdconv-c3-c5_fpn_1x_coco.py",
+        "random",
+        FEW_MMDETECTION | {"backbone.arch": "regnetx_4.0gf", "neck.in_channels": [80, 240, 560, 1360]},
+    ),
+    "pafpn_p3_p7": (
+        "pafpn/faster-rcnn_r50_pafpn_1x_coco.py",
+        "random",
+        FEW_MMDETECTION
+        | NARROW_MMDETECTION
+        | {"backbone.depth": 18, "neck.in_channels": [64, 128, 256, 512]}
+        | {"neck.start_level": 1, "neck.add_extra_convs": "on_output"}
+        | {"rpn_head.anchor_generator.strides": [8, 16, 32, 64, 128]}
+        | {
+            "roi_head.bbox_roi_extractor.featmap_strides": [8, 16, 32, 64],
+            "roi_head.bbox_roi_extractor.finest_scale": 20,
+        },
+    ),
+    "own_backbone": (MASK_MMDETECTION, "random", FEW_MMDETECTION | NARROW_MMDETECTION | GATED),
+    "own_pyramid": (
+        MASK_MMDETECTION,
+        "random",
+        FEW_MMDETECTION
+        | NARROW_MMDETECTION
+        | {"backbone": GATED["backbone"], "neck": {"_delete_": True, "type": "Widening"}},
+    ),
+    "first_swin": (
+        MASK_MMDETECTION,
+        "random",
+        FEW_MMDETECTION
+        | FIRST_WIDTHS
+        | {
+            "backbone": {
+                "_delete_": True,
+                "type": "SwinTransformer",
+                "embed_dim": 96,
+                "ape": False,
+                "use_checkpoint": False,
+            }
+        },
+    ),
+    "first_convnext": (
+        MASK_MMDETECTION,
+        "random",
+        FEW_MMDETECTION
+        | FIRST_WIDTHS
+        | {
+            "backbone": {
+                "_delete_": True,
+                "type": "ConvNeXt",
+                "in_chans": 3,
+                "depths": [3, 3, 9, 3],
+                "dims": [96, 192, 384, 768],
+            }
+        },
+    ),
 }
 CASES = {"detectron2": DETECTRON2, "mmdetection": MMDETECTION}
+# These need clones, since no package has their code: see checkouts.py.
+FROM_CLONES = {
+    "detectron2": ("vitdet", "vitdet_lvis", "lazy_swin", "swint", "dit", "layoutlmv3", "catalogue"),
+    "mmdetection": ("first_swin", "first_convnext"),
+}
 
 
 def save_results(path, results):

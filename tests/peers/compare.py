@@ -1,13 +1,15 @@
 """`make peers`: has detectron2 and mmdetection save checkpoints and predict, and compares our results with theirs.
 
-    compare.py ENVIRONMENTS SHARED [--record] [PROJECT/CASE ...]
+    compare.py ENVIRONMENTS SHARED [--record] [--sources CLONES] [PROJECT/CASE ...]
 
 `--record` renews the results that the tests keep. Without cases, all run, and the effect of resizing on AP is measured.
+The cases that need clones of repositories are skipped without `--sources`: docs/importing.md lists them.
 """
 
 import argparse
 import json
 import lzma
+import os
 import shutil
 import subprocess
 import sys
@@ -16,8 +18,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import official_configs
 from agreement import largest_gaps
-from cases import CASES, HEIGHT, WIDTH, load_results
+from cases import CASES, FROM_CLONES, HEIGHT, WIDTH, load_results
+from recordings import own_modules
 from safetensors.numpy import load_file
 from support import ASTRONAUT, CAMERA, ROOT, photo
 
@@ -49,9 +53,10 @@ def prepare(work, shared):
     np.savez(work / "reference.npz", **keypoints | reference.build("maskrcnn_resnet50_fpn").state_dict())
 
 
-def run_theirs(environments, work, project, job):
+def run_theirs(environments, work, project, job, sources=None):
     command = [environments / project / "bin/python", "-W", "ignore", HERE / f"run_{project}.py", work / project, job]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    environment = os.environ | ({"PEER_SOURCES": str(sources.resolve())} if sources else {})
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
     return work / project / job
 
 
@@ -63,7 +68,7 @@ def checkpoint_in(folder):
 
 def compare_case(folder):
     images = np.load(folder.parents[1] / "pictures.npz")["pictures"]
-    eager = zoo.Predictor(checkpoint_in(folder), runtime="torch")
+    eager = zoo.Predictor(checkpoint_in(folder), runtime="torch", **own_modules(f"{folder.parent.name}/{folder.name}"))
     gaps = largest_gaps(eager, images, load_results(folder / "results.npz"))
     return [
         str(gaps["detections"]),
@@ -109,10 +114,11 @@ def main():
     parser.add_argument("environments", type=Path)
     parser.add_argument("shared", type=Path)
     parser.add_argument("--record", action="store_true")
+    parser.add_argument("--sources", type=Path)
     parser.add_argument("jobs", nargs="*")
     arguments = parser.parse_intermixed_args()
     jobs = arguments.jobs or [
-        f"{project}/{job}" for project in CASES for job in (*CASES[project], "small", "catalogue", "ap")
+        f"{project}/{job}" for project in CASES for job in (*CASES[project], "small", "catalogue", "configs", "ap")
     ]
     agreement = [["Case", "Tensors", "Detections", "Box, px", "Score", "1 - mask IoU", "Keypoint, px"]]
     accuracy = [["Project", "Photos", "Kind", "Their AP", "Ours", "Change"]]
@@ -126,8 +132,16 @@ def main():
             if job == "ap":
                 accuracy += ap_rows(arguments.environments, work, project, arguments.shared)
                 continue
+            if job == "configs":
+                if arguments.record:
+                    official_configs.record(arguments.environments, project)
+                continue
+            needs_clones = job in FROM_CLONES[project]
+            if needs_clones and not arguments.sources:
+                print("  skipped, since it needs --sources")
+                continue
             try:
-                folder = run_theirs(arguments.environments, work, project, job)
+                folder = run_theirs(arguments.environments, work, project, job, needs_clones and arguments.sources)
                 if job in CASES[project]:
                     agreement.append([f"{project}/{job}", CASES[project][job][1], *compare_case(folder)])
             except (AssertionError, zoo.ZooError, subprocess.CalledProcessError) as error:

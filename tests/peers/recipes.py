@@ -142,7 +142,13 @@ def condition(model, recipe, predict):
         return hook
 
     for key, layer in model.named_modules():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d | torch.nn.Linear):
+        is_plain = isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d | torch.nn.Linear)
+        if is_plain and not (key.endswith("attn.qkv") and layer.bias is None):  # DiT reads that layer's weight only
             hooks[key] = layer.register_forward_hook(normalise(key))
+    for key, values in model.named_parameters():
+        is_unhooked = key.endswith(".weight") and values.ndim > 1 and key.removesuffix(".weight") not in hooks
+        if is_unhooked or "rel_pos_" in key:
+            factor = recipe["tensors"][key]["factor"] = float(f"{(3 / values[0].numel()) ** 0.5:.3g}")
+            values.data *= factor
     predict()
     assert not hooks, list(hooks)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from cases import LITE_CLASSES, load_results
+from own_networks import GatedNet, GatedPyramid, Widening
 from recipes import tensors_of
 from safetensors.numpy import load_file
 
@@ -17,6 +18,17 @@ LITE_WEIGHTS = Path(__file__).parents[2] / "weights/resnet18_fpn_lite.safetensor
 
 def images():
     return np.load(RECORDED / "pictures.npz")["pictures"]
+
+
+def own_modules(case):
+    """The keywords with which a user would load a case whose backbone we do not implement."""
+    backbones = {
+        "detectron2/own_backbone": lambda: GatedNet("abcd"),
+        "detectron2/own_pyramid": GatedPyramid,
+        "mmdetection/own_backbone": GatedNet,
+        "mmdetection/own_pyramid": lambda: torch.nn.Sequential(GatedNet(), Widening()),
+    }
+    return {"backbone": backbones[case]()} if case in backbones else {}
 
 
 def their_results(case):

@@ -2,10 +2,13 @@
 
 import logging
 import pickle
+import re
 import sys
 from pathlib import Path
 
+import checkouts
 import numpy as np
+import own_networks
 import peer_side
 import torch
 from cases import DETECTRON2, DETECTRON2_FOR_PHOTOS, HEIGHT, WIDTH
@@ -13,22 +16,78 @@ from detectron2 import model_zoo
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import LazyConfig, get_cfg, instantiate
 from detectron2.engine import DefaultPredictor
-from detectron2.layers import NaiveSyncBatchNorm
-from detectron2.modeling import build_model
+from detectron2.layers import NaiveSyncBatchNorm, ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone, build_model
+from detectron2.modeling.backbone.fpn import LastLevelMaxPool
+from omegaconf import OmegaConf
+from PIL import Image
+
+
+@BACKBONE_REGISTRY.register()
+def build_gated_fpn(cfg, input_shape):
+    class Gated(own_networks.GatedNet, Backbone):
+        def output_shape(self):
+            sizes = zip(self.names, own_networks.WIDTHS, (4, 8, 16, 32), strict=True)
+            return {name: ShapeSpec(channels=width, stride=stride) for name, width, stride in sizes}
+
+    return FPN(Gated(cfg.MODEL.FPN.IN_FEATURES), cfg.MODEL.FPN.IN_FEATURES, 256, top_block=LastLevelMaxPool())
+
+
+@BACKBONE_REGISTRY.register()
+def build_gated_pyramid(cfg, input_shape):
+    class Gated(own_networks.GatedPyramid, Backbone):
+        def output_shape(self):
+            return {f"p{level}": ShapeSpec(channels=256, stride=2**level) for level in range(2, 7)}
+
+    return Gated()
+
+
+def add_project(cfg, options):
+    """Imports the repository that holds the case's backbone, and adds its keys."""
+    name = options.get("MODEL.VIT.NAME", "")
+    if "swint" in options.get("MODEL.BACKBONE.NAME", ""):
+        checkouts.module_from("SwinT_detectron2/swint/swin_transformer.py", "swint")
+        checkouts.module_from("SwinT_detectron2/swint/config.py", "swint").add_swint_config(cfg)
+    elif name:
+        ditod = (
+            "unilm/dit/object_detection/ditod" if "dit" in name else "unilm/layoutlmv3/examples/object_detection/ditod"
+        )
+        if "layoutlmv3" in name:
+            add_layoutlmv3()
+            checkouts.module_from(f"{ditod}/rcnn_vl.py", "ditod")
+        checkouts.module_from(f"{ditod}/backbone.py", "ditod")
+        checkouts.module_from(f"{ditod}/config.py", "ditod").add_vit_config(cfg)
+
+
+def add_layoutlmv3():
+    files = "unilm/layoutlmv3/layoutlmft/models/layoutlmv3"
+    modeling = checkouts.module_from(f"{files}/modeling_layoutlmv3.py", "lmv3", ["layoutlmft", "layoutlmft.models"])
+    sys.modules["layoutlmft.models.layoutlmv3"] = modeling
+    # In place of the config.json of microsoft/layoutlmv3-base, whose sizes are BERT's defaults.
+    config = modeling.LayoutLMv3Config(layer_norm_eps=1e-5)
+    sys.modules["transformers"].AutoConfig.from_pretrained = lambda _: config
 
 
 def classic(config, options, folder, size):
     cfg = get_cfg()
+    add_project(cfg, options)
     cfg.merge_from_file(model_zoo.get_config_file(config))
-    options = options | {"MODEL.DEVICE": "cpu", "MODEL.WEIGHTS": "", "INPUT.MIN_SIZE_TEST": size[0]}
-    cfg.merge_from_list([each for pair in (options | {"INPUT.MAX_SIZE_TEST": size[1]}).items() for each in pair])
+    usual = {"MODEL.DEVICE": "cpu", "MODEL.WEIGHTS": "", "INPUT.MIN_SIZE_TEST": size[0], "INPUT.MAX_SIZE_TEST": size[1]}
+    cfg.merge_from_list([each for pair in (usual | options).items() for each in pair])
     (folder / "config.yaml").write_text(cfg.dump())
     predictor = DefaultPredictor(cfg)
-    return predictor.model, lambda image: predictor(image[:, :, ::-1]), cfg.INPUT.FORMAT == "BGR"
+
+    def predict(image):
+        is_grey = len(cfg.MODEL.PIXEL_MEAN) == 1
+        return predictor(np.array(Image.fromarray(image).convert("L"))[:, :, None] if is_grey else image[:, :, ::-1])
+
+    return predictor.model, predict, cfg.INPUT.FORMAT == "BGR"
 
 
-def lazy(config, folder):
+def lazy(config, options, folder):
     cfg = model_zoo.get_config(config)
+    for key, value in options.items():
+        OmegaConf.update(cfg, key, value, merge=False)
     if "dataloader" not in cfg:
         cfg.dataloader = model_zoo.get_config("common/data/coco.py").dataloader
     resize = cfg.dataloader.test.mapper.augmentations[0]
@@ -39,16 +98,18 @@ def lazy(config, folder):
         predictor.test_topk_per_image = 10
     LazyConfig.save(cfg, str(folder / "config.yaml"))
     model = instantiate(cfg.model).eval()
+    is_bgr = cfg.dataloader.test.mapper.image_format == "BGR"
 
     def predict(image):
-        return model([{"image": torch.tensor(image[:, :, ::-1].transpose(2, 0, 1).astype(np.float32))}])[0]
+        pixels = image[:, :, ::-1] if is_bgr else image
+        return model([{"image": torch.tensor(pixels.transpose(2, 0, 1).astype(np.float32))}])[0]
 
-    return model, predict, True
+    return model, predict, is_bgr
 
 
 def build(name, folder, size=(HEIGHT, WIDTH)):
     config, tensors, options = DETECTRON2_FOR_PHOTOS if name == "photos" else DETECTRON2[name]
-    made = lazy(config, folder) if config.endswith(".py") else classic(config, options, folder, size)
+    made = lazy(config, options, folder) if config.endswith(".py") else classic(config, options, folder, size)
     model, predict, is_bgr = made
 
     def detections(image):
@@ -84,12 +145,19 @@ def save_small(folder):
     np.savez(folder / "small.npz", **model.state_dict())
 
 
+def address_of(config):
+    if not config.startswith("projects/ViTDet/"):
+        return model_zoo.get_checkpoint_url(config)
+    table = (checkouts.SOURCES / "detectron2/projects/ViTDet/README.md").read_text()
+    return re.search(rf'href="{config.removeprefix("projects/ViTDet/")}".*?href="(.*?)"', table, re.DOTALL)[1]
+
+
 def official(config, folder):
     """A model of its zoo, the dump of its configuration, and the address of its checkpoint."""
     cfg = model_zoo.get_config(config)
     if config.endswith(".py"):
         LazyConfig.save(cfg, str(folder / "dump"))
-        return instantiate(cfg.model), (folder / "dump").read_text(), model_zoo.get_checkpoint_url(config)
+        return instantiate(cfg.model), (folder / "dump").read_text(), address_of(config)
     cfg.MODEL.DEVICE = "cpu"
     return build_model(cfg), cfg.dump(), model_zoo.get_checkpoint_url(config)
 

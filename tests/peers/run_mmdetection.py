@@ -6,22 +6,43 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cases
-import mmdet
+import checkouts
+import mmdet.models
 import numpy as np
+import own_networks
 import peer_side
 import torch
 import yaml
 from mmdet.apis import inference_detector, init_detector
+from mmdet.registry import MODELS
 from mmengine import Config
 from mmengine.logging import MessageHub
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 
 CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
+FIRST_REPOSITORIES = {
+    "first_swin": ("Swin-Transformer-Object-Detection/mmdet/models/backbones/swin_transformer.py", "SwinTransformer"),
+    "first_convnext": ("ConvNeXt/object_detection/mmdet/models/backbones/convnext.py", "ConvNeXt"),
+}
+
+
+def register_backbones(case):
+    for network in (own_networks.GatedNet, own_networks.Widening):
+        MODELS.register_module(module=network, force=True)
+    if case in FIRST_REPOSITORIES:  # written for mmdetection 2, whose registry and loader they import
+        path, name = FIRST_REPOSITORIES[case]
+        sys.modules["first.builder"] = SimpleNamespace(
+            BACKBONES=SimpleNamespace(register_module=lambda: lambda each: each)
+        )
+        mmdet.utils.get_root_logger = None
+        module = checkouts.module_from(path, "first.backbones", ["first", "mmcv_custom"])
+        MODELS.register_module(module=getattr(module, name), force=True)
 
 
 def build(name, folder, size=(cases.HEIGHT, cases.WIDTH)):
     config, tensors, options = cases.MMDETECTION[name]
+    register_backbones(name)
     cfg = Config.fromfile(CONFIGS / config)
     cfg.merge_from_dict({f"model.{key}": value for key, value in options.items()})
     if tensors == "lite":

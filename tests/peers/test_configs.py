@@ -30,7 +30,7 @@ def card_of(name, text):
 
 def edited(case, key, value):
     """The recorded configuration with one setting changed, as a user would change it."""
-    if case == PYTHON:
+    if case.startswith("mmdetection"):
         return card_of("a.py", f"{config_text(case)}\n{key} = {value!r}")
     tree = yaml.safe_load(re.sub(r"!!python/\S+", "", config_text(case)))
     *parents, last = key.split(".")
@@ -44,13 +44,12 @@ def edited(case, key, value):
 @pytest.mark.parametrize(
     ("case", "key", "value"),
     [
-        (CLASSIC, "MODEL.RESNETS.DEFORM_ON_PER_STAGE", [False, True, True, True]),
-        (CLASSIC, "MODEL.BACKBONE.NAME", "build_resnet_backbone"),
-        (CLASSIC, "MODEL.ROI_HEADS.NAME", "Res5ROIHeads"),
+        (CLASSIC, "MODEL.RESNETS.RADIX", 2),
+        (CLASSIC, "MODEL.BACKBONE.NAME", "build_vovnet_fpn_backbone"),
+        (CLASSIC, "MODEL.ROI_HEADS.NAME", "CustomCascadeROIHeads"),
         (CLASSIC, "MODEL.ROI_MASK_HEAD.NAME", "PointRendMaskHead"),
         (CLASSIC, "MODEL.META_ARCHITECTURE", "RetinaNet"),
         (CLASSIC, "MODEL.ANCHOR_GENERATOR.OFFSET", 0.5),
-        (CLASSIC, "MODEL.ROI_BOX_HEAD.USE_SIGMOID_CE", True),
         (CLASSIC, "MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIPool"),
         (CLASSIC, "MODEL.ROI_HEADS.SOFT_NMS_ENABLED", True),
         (CLASSIC, "MODEL.ROI_BOX_HEAD.NUM_FC", 10**12),
@@ -59,8 +58,17 @@ def edited(case, key, value):
         (LAZY, "model.backbone._target_", "detectron2.modeling.SimpleFeaturePyramid"),
         (LAZY, "model.roi_heads.mask_head._target_", "mine.MaskRCNNConvUpsampleHead"),
         (LAZY, "model.backbone.bottom_up.stages.block_class", "detectron2.modeling.DeformBottleneckBlock"),
-        (LAZY, "model.backbone.norm", "LN"),
-        (PYTHON, "model.backbone.dcn", {"type": "DCN"}),
+        (LAZY, "model.backbone.norm", "IN"),
+        ("detectron2/vitdet", "model.backbone.net.window_block_indexes", [0, 1]),
+        ("detectron2/vitdet", "model.backbone.net.residual_block_indexes", [2]),
+        ("detectron2/dit", "MODEL.VIT.POS_TYPE", "shared_rel"),
+        ("detectron2/swint", "MODEL.SWINT.APE", True),
+        ("detectron2/layoutlmv3", "MODEL.IMAGE_ONLY", False),
+        ("mmdetection/deformable", "model.backbone.dcn.fallback_on_stride", True),
+        ("mmdetection/first_swin", "model.backbone.ape", True),
+        ("mmdetection/hrnet", "model.neck.pooling_type", "MAX"),
+        ("mmdetection/c4", "model.roi_head.shared_head.dilation", 2),
+        (PYTHON, "model.neck.add_extra_convs", "on_lateral"),
         (PYTHON, "model.neck", None),
         (PYTHON, "custom_hooks", [{"type": "RFSearchHook"}]),
         (PYTHON, "model.type", "PointRend"),
@@ -72,7 +80,7 @@ def edited(case, key, value):
         (PYTHON, "model.roi_head.bbox_head.bbox_coder.clip_border", False),
         (PYTHON, "model.roi_head.something_new", 1),
         (PYTHON, "model.data_preprocessor.pad_value", 114),
-        (PYTHON, "test_dataloader.dataset.pipeline[1].keep_ratio", False),
+        (PYTHON, "test_dataloader.dataset.pipeline[1].interpolation", "bicubic"),
     ],
 )
 def test_a_setting_that_is_not_supported_is_refused_by_name(case, key, value):
@@ -162,9 +170,12 @@ def test_code_is_never_run(name, addition):
         ("a.py", "model = dict(type=input())", "model.type is .*only running code"),
         ("a.py", "model = dict()\nfor x in [1]:\n  model.type = x", "line 2: this needs running"),
         ("a.py", "model = dict()\nx = model.pop('type')", "line 2: this needs running"),
+        ("a.py", "_base_ = 'absent.py'", "builds on .*absent.py, which is missing"),
+        ("a.py", "a = list(range(10**12))", "over the limit"),
+        ("a.py", "a = range(999)\nb = [[[0 for x in a] for y in a] for z in a]", "over the limit"),
         ("a.py", "model = dict(", "not valid Python"),
         ("a.py", "_base_ = 'a.py'", "builds on itself"),
-        ("a.py", "_base_ = 'mmdet::absent.py'", "builds on .*absent.py, which is missing"),
+        ("a.py", "_base_ = 'mmdet::absent.py'", "builds on mmdet::absent.py. That is not among"),
         ("a.py", "a = [0]\n" + "a = [a, a]\n" * 30, "over the limit"),
         ("a.py", "a = dict()\na.b = a", "holds itself"),
         ("a.py", "a = [0]\n" + "a = a + a\n" * 16 + "b = [" + "a + a," * 2500 + "]", "over the limit"),
@@ -181,7 +192,7 @@ def test_a_configuration_that_cannot_be_parsed_says_why(name, text, cause):
         card_of(name, text)
 
 
-@pytest.mark.parametrize("key", ["NMS_THRESH_CLASS_AGNOSTIC", "MODEL.SOFT_NMS", "INPUT.TEST_SIZE", "TEST.TOP_CLASSES"])
+@pytest.mark.parametrize("key", ["NMS_THRESH_OF_WORDS", "MODEL.SOFT_NMS", "INPUT.TEST_SIZE", "TEST.TOP_CLASSES"])
 def test_v8_a_key_that_a_project_added_is_named(key):
     with pytest.raises(zoo.ZooError, match=f"{key} = 0.1 is not supported"):
         edited(CLASSIC, key, 0.1)

@@ -11,7 +11,7 @@ import torch
 from agreement import largest_gaps
 from cases import CASES, LITE_CLASSES
 from PIL import Image
-from recordings import images, official_entries, their_results, their_tensors, write_checkpoint
+from recordings import images, official_entries, own_modules, their_results, their_tensors, write_checkpoint
 from shapes import write_shapes
 from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
 
@@ -27,14 +27,22 @@ from zoo.registry.labels import Labels
 KINDS = {f"{project}/{name}": case[1] for project in CASES for name, case in CASES[project].items()}
 TRAINED = [case for case in KINDS if KINDS[case] == "lite"]
 RANDOM = [case for case in KINDS if KINDS[case] == "random"]
-QUICK = ["detectron2/group_norm", "mmdetection/swin"]
+QUICK = ["detectron2/group_norm", "mmdetection/swin", "detectron2/vitdet", "detectron2/grey_p3_p7"]
+QUICK += ["mmdetection/modulated", "mmdetection/pafpn_p3_p7", "mmdetection/own_backbone", "mmdetection/own_pyramid"]
+QUICK += ["detectron2/own_backbone"]
 CASCADES = ["detectron2/cascade", "mmdetection/cascade_mask"]
 OF_THE_CATALOGUE = [
     "detectron2/resnext",
     "detectron2/lazy_lsj",
     "detectron2/lazy_cascade",
     "mmdetection/convnext_cascade",
+    "detectron2/c4",
+    "detectron2/deformable",
+    "detectron2/vitdet_lvis",
 ]
+# Between them, these hold each kind of backbone, neck and head that only imported models have.
+FEATURES = ["detectron2/grey_p3_p7", "detectron2/vitdet", "detectron2/c4", "detectron2/layoutlmv3", "detectron2/dit"]
+FEATURES += ["mmdetection/regnet", "mmdetection/hrnet", "mmdetection/pafpn_p3_p7", "mmdetection/dc5"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is code")
 
@@ -50,7 +58,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("case", TRAINED + QUICK + [full(case) for case in RANDOM if case not in QUICK])
 def test_eager_gives_what_the_project_gave(case, tmp_path):
-    model = zoo.load_model(write_checkpoint(case, tmp_path))
+    model = zoo.load_model(write_checkpoint(case, tmp_path), **own_modules(case))
     largest_gaps(zoo.Predictor(model), images(), their_results(case))
 
 
@@ -98,10 +106,19 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
         full("detectron2/group_norm", ".pt", {}),
         full("mmdetection/swin", ".pt", {}),
         full("mmdetection/convnext_cascade", ".pt", {}),
+        *(full(case, ".pt", {}) for case in FEATURES if "dc5" not in case),
+        full("detectron2/grey_p3_p7", ".onnx", {}),
+        full("detectron2/vitdet", ".onnx", {"target": "edge", "size": (200, 280)}),
+        full("detectron2/vitdet", ".pt2", {}),
+        full("detectron2/layoutlmv3", ".onnx", {}),
+        full("mmdetection/hrnet", ".onnx", {}),
+        full("mmdetection/regnet", ".onnx", {"precision": "fp16"}),
+        full("mmdetection/own_pyramid", ".onnx", {}),
     ],
 )
 def test_imported_models_export(case, suffix, options, tmp_path):
-    assert zoo.export_model(write_checkpoint(case, tmp_path), f"a{suffix}", **options)["detections"] > 30
+    model = resolve(write_checkpoint(case, tmp_path), **own_modules(case))
+    assert zoo.export_model(model, f"a{suffix}", **options)["detections"] > 30
 
 
 def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
@@ -109,10 +126,10 @@ def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
         zoo.export_model(write_checkpoint("detectron2/anchors", tmp_path), "a.onnx", opset=13)
 
 
-@pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin")])
+@pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin"), *map(full, FEATURES)])
 def test_every_trained_tensor_gets_a_gradient(case, tmp_path):
     model = zoo.load_model(write_checkpoint(case, tmp_path)).train()
-    image = torch.from_numpy(images()[0]).permute(2, 0, 1)
+    image = torch.from_numpy(images()[0]).permute(2, 0, 1)[: len(model.transform.image_mean)]
     target = {"boxes": torch.tensor([[10.0, 6, 200, 198]]), "labels": torch.tensor([1]), "masks": image[:1] > 99}
     sum(model([image], [target]).values()).backward()
     for key, value in model.named_parameters():

@@ -144,8 +144,8 @@ def _in_order(card: Card, names: Sequence[str]) -> Reading:
 
 
 def _counted_from_0(names: Sequence[str], spec: Spec) -> Labels:
-    # COCO's classes get COCO's ids, and others their class numbers.
-    for known in (find_labels("coco80"), find_labels("person")):
+    # COCO's and LVIS's classes get their ids there, and others their class numbers.
+    for known in map(find_labels, ("coco80", "person", "lvis")):
         if tuple(name.replace("_", " ") for name in names) == known.names[1:]:
             return _filled_up(known, spec)
     return _filled_up(Labels((BACKGROUND, *names), (None, *range(len(names)))), spec)

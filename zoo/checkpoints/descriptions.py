@@ -1,12 +1,22 @@
 """What a model says of itself, without running it or needing torch."""
 
+from pathlib import Path
+
 from ..files import PathLike
 from ..graph.contract import Contract
 from ..registry.card import Card
 from ..registry.catalogue import find_spec, manifests_of
+from .importers.projects import card_of_config, project_of_config
 from .locate import ArchitectureFile, CatalogueModel, Location
 from .readers.headers import EXPORTS, read_card, read_contract
 from .resolve import resolve
+
+
+def describe_config(argument: PathLike) -> Card | None:
+    """Gives the model of a configuration of detectron2 or mmdetection, or None for any other argument."""
+    path = Path(argument)
+    project = project_of_config(path) if path.is_file() else None
+    return card_of_config(path, project) if project else None
 
 
 def describe(location: Location, config: PathLike | None = None) -> Card | Contract:

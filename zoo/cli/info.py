@@ -7,21 +7,23 @@ from .options import Config, Model
 
 
 def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
-    """Describe a model or a file.
+    """Describe a model or a file. Given a configuration alone, say whether its model can be imported.
 
     Parameters
     ----------
     json
         Print the whole description, as JSON.
     """
-    from ..checkpoints.descriptions import describe
+    from ..checkpoints.descriptions import describe, describe_config
     from ..checkpoints.locate import CatalogueModel, locate
     from ..graph.contract import Contract
     from ..registry import listing
     from ..validation.report import contract_lines
 
-    location = locate(model, trust=True)  # nothing is run
-    description = describe(location, config)
+    configured = describe_config(model)
+    location = None if configured else locate(model, trust=True)  # nothing is run
+    description = describe(location, config) if location else configured
+    assert description is not None
     if json:
         print(dumps(description.to_dict(), indent=2))
         return
@@ -31,4 +33,6 @@ def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
         lines = [listing.about(location.name)]
     else:
         lines = list(listing.card_lines(description))
+    if configured:
+        lines.append(f"A checkpoint with this configuration can be imported from {configured.origin}.")
     print(printable("\n".join(lines)))

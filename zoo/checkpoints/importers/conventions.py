@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import ZooError
-from ...registry.backbone_names import RESNET_BLOCKS
+from ...registry.backbone_names import CONVNEXT_SIZES, REGNETS, RESNET_BLOCKS, SWINS, SwinSize
 from ...registry.settings import RPNSettings
 from ...registry.spec import Spec
 from ..state_dicts import State
@@ -19,7 +19,6 @@ STRIDES = [4, 8, 16, 32, 64]
 SHARED_SETTINGS: Settings = {
     "resize_rounding": "nearest",
     "round_anchors": False,
-    "anchor_strides": STRIDES,
     "mask_aligned": True,
 }
 
@@ -33,11 +32,22 @@ class Configured(NamedTuple):
     implied_by: str = ""  # that data set, in words
 
 
+class OwnBackbone(NamedTuple):
+    """A module that the user has brought, in place of the backbone that the configuration names."""
+
+    module: Any
+    has_neck: bool
+
+
+OWN_BACKBONE: Settings = {"backbone": "own", "own_modules": ["backbone"]}
+
+
 def normalisation(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Settings:
     """Theirs are for pixels up to 255, in the model's order of channels. Ours are up to 1, and in RGB order."""
     step = -1 if channel_order == "bgr" else 1
     return {
-        "channel_order": channel_order,
+        "in_channels": len(mean),
+        "channel_order": channel_order if len(mean) > 1 else "rgb",
         "image_mean": [value / 255 for value in mean[::step]],
         "image_std": [value / 255 for value in std[::step]],
     }
@@ -49,6 +59,38 @@ def resnet_name(depth: int, groups: int, width: int) -> str:
     if depth in (50, 101, 152) and groups > 1:
         return f"resnext{depth}_{groups}x{width}d"
     raise ZooError(f"a ResNet of depth {depth} with {groups} groups of width {width} is not supported.")
+
+
+def regnet_name(*size: Any) -> str:
+    """Takes the values of a `RegNetSize`."""
+    return _name_in(REGNETS, size, f"a RegNet with a depth, w_0, w_a, w_m, group width and SE ratio of {size}")
+
+
+def swin_name(channels: int, depths: Sequence[int], heads: Sequence[int], window: int) -> str:
+    if list(heads) != [channels // 32 * 2**stage for stage in range(4)]:
+        raise ZooError(f"a Swin of {channels} channels with {heads} heads is not supported.")
+    size = SwinSize(channels, tuple(depths), window)
+    return _name_in(SWINS, size, f"a Swin of {channels} channels, depths {depths} and a window of {window}")
+
+
+def convnext_name(depths: Sequence[int], widths: Sequence[int]) -> str:
+    sizes = {
+        name: ([3, 3, depth, 3], [first * 2**i for i in range(4)]) for (first, depth), name in CONVNEXT_SIZES.items()
+    }
+    return _name_in(sizes, (list(depths), list(widths)), f"a ConvNeXt of depths {depths} and widths {widths}")
+
+
+def _name_in(sizes: dict[str, Any], size: tuple, description: str) -> str:
+    for name, known in sizes.items():
+        if known == size:
+            return name
+    raise ZooError(f"{description} is not supported.")
+
+
+def deformable_settings(is_on: Sequence[bool], is_modulated: bool, groups: int) -> Settings:
+    stages = [number for number, each in enumerate(is_on, 1) if each]
+    settings = {"deformable_stages": stages, "deformable_modulated": is_modulated, "deformable_groups": groups}
+    return settings if stages else {}
 
 
 def smallest_proposal(side: float) -> float:
@@ -69,6 +111,15 @@ def renamed(state: State, rules: Sequence[Rule]) -> State:
             key = re.sub(f"^{pattern}", replacement, key)
         result[key] = values
     return result
+
+
+def taken_from(state: State, prefix: str) -> State:
+    """Removes the tensors under a prefix from `state`, and gives them without it."""
+    return {key.removeprefix(prefix): state.pop(key) for key in list(state) if key.startswith(prefix)}
+
+
+def under(prefix: str, state: State) -> State:
+    return {prefix + key: values for key, values in state.items()}
 
 
 def stage_name(index: str | None) -> str:

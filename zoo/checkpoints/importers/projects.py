@@ -1,5 +1,6 @@
 """A checkpoint of detectron2 or mmdetection, with its configuration, as our card and tensors."""
 
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +10,20 @@ from ...errors import ZooError, first_line
 from ...registry.card import Card, Origin
 from ...registry.settings import HEADS
 from ...registry.spec import Spec
+from ...text_files import MAX_CONFIG_BYTES, read_bytes
 from ..class_names import imported_card
 from ..layouts import with_counts_of
 from ..readers.checkpoint_files import Checkpoint, as_dict
-from ..state_dicts import State, with_current_keys
-from .configs.python_configs import parse_python_config, read_python_config
-from .configs.sections import MissingSetting, Section
-from .configs.yaml_configs import read_yaml_config
-from .conventions import Configured
+from ..state_dicts import OWN_PREFIX, State, with_current_keys
+from .configs.python_configs import parse_python_config
+from .configs.sections import MissingSetting
+from .conventions import Configured, OwnBackbone, taken_from, under
 from .detectron2 import tensors as detectron2
-from .detectron2.classic_config import read_classic_config
-from .detectron2.lazy_config import read_lazy_config
+from .detectron2.classic_config import is_overlay
 from .mmdetection import early_config
 from .mmdetection import tensors as mmdetection
-from .mmdetection.config import read_config as read_mmdetection_config
+from .overlays import with_base
+from .settings_reader import PARSING_ERRORS, read_config_file, read_settings
 
 PROJECTS: dict[Origin, Any] = {"detectron2": detectron2, "mmdetection": mmdetection}
 CONFIG_BESIDE = ("config.yaml", "config.yml")  # detectron2's trainers write the first
@@ -41,44 +42,39 @@ def follows(spec: Spec, project: str) -> bool:
 def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
     """Gives the tensors of any checkpoint, for the model that `spec` describes."""
     project = project_of(checkpoint)
+    tensors = dict(checkpoint.tensors)
+    own = under("backbone.body.", taken_from(tensors, OWN_PREFIX))
     if project is None:
-        return with_current_keys(checkpoint.tensors)
-    state = PROJECTS[project].converted(checkpoint.tensors, spec)
+        return (tensors if checkpoint.card else with_current_keys(tensors)) | own
+    state = PROJECTS[project].converted(tensors, spec) | own
     # Both projects pass over the tensors of a head that the configuration switches off.
     unused = tuple(f"roi_heads.{head}_" for head in HEADS if head not in spec.heads)
     return {key: values for key, values in state.items() if not key.startswith(unused)}
 
 
-def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, named: Spec | None = None) -> Card | None:
+def configured_card(
+    checkpoint: Checkpoint, path: Path, config: Path | None, named: Card | None = None, own: OwnBackbone | None = None
+) -> Card | None:
     """Gives the card that the given configuration describes, or else the one in or beside the file, or None.
 
-    `named` holds the settings of a model that the user has named. It supplies what an early configuration lacks.
+    `named` is a model that the user has named. It supplies what an early configuration or an overlay lacks.
     """
     project = project_of(checkpoint)
     assert project is not None
-    try:
-        found = _find_config(checkpoint, project, path, config)
-    except ZooError:
-        raise
-    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError, OSError) as error:
-        raise ZooError(f"{config or path}: its configuration cannot be parsed ({first_line(error)}).") from None
+    found = _find_config(checkpoint, project, path, config)
     if found is None:
         return None
     tree, source = found
-    is_early = project == "mmdetection" and early_config.is_early(tree)
-    named = named if named and follows(named, project) else None
+    named = named if named and follows(named.spec, project) else None
+    may_fall_back = named and project == "mmdetection" and early_config.is_early(tree)
     try:
-        if is_early:
-            early_config.upgrade(tree, named)
-        configured = _read_settings(Section(tree, ""), project, checkpoint)
-        spec = _plainest(Spec.from_dict(configured.settings))
-    except ZooError as error:
-        if is_early and named and isinstance(error, MissingSetting):
-            warnings.warn(f"{source}: {error} So the named model's settings are used.", stacklevel=2)
-            return None
-        raise ZooError(f"{source}: {error}") from None
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        raise ZooError(f"{source}: a setting has a value of the wrong kind ({first_line(error)}).") from None
+        tree = _completed(tree, source, project, checkpoint.tensors, named)
+        spec, configured = read_settings(tree, source, project, checkpoint.tensors, own)
+    except MissingSetting as error:
+        if not may_fall_back:
+            raise
+        warnings.warn(f"{error} So the named model's settings are used.", stacklevel=2)
+        return None
 
     card = card_for(checkpoint, _name_of(spec, project), spec, configured)
     if card.spec.num_classes != spec.num_classes:
@@ -87,6 +83,40 @@ def configured_card(checkpoint: Checkpoint, path: Path, config: Path | None, nam
             stacklevel=2,
         )
     return card
+
+
+def project_of_config(path: Path) -> Origin | None:
+    """Gives the project whose configuration a file is, or None for any other file."""
+    suffix = path.suffix.lower()
+    if suffix not in (".py", ".yaml", ".yml"):
+        return None
+    if suffix == ".py":
+        is_lazy = re.search(rb"^(from|import) (detectron2|\.)", read_bytes(path, MAX_CONFIG_BYTES), re.MULTILINE)
+        return "detectron2" if is_lazy else "mmdetection"
+    tree = read_config_file(path, None)
+    if "type" in as_dict(tree.get("model")):
+        return "mmdetection"
+    return "detectron2" if "model" in tree or any(str(key).isupper() for key in tree) else None
+
+
+def card_of_config(path: Path, project: Origin) -> Card:
+    """Gives the model that a configuration describes, without a checkpoint."""
+    tree = _completed(read_config_file(path, project), str(path), project, None, None)
+    spec, configured = read_settings(tree, str(path), project)
+    card = replace(Card.unlabelled(_name_of(spec, project), spec), origin=project)
+    return imported_card(card, [configured.class_names], configured.implied_names, configured.implied_by)
+
+
+def _completed(tree: dict[str, Any], source: str, project: str, state: State | None, named: Card | None) -> Any:
+    """Gives a tree with what an overlay or an early configuration lacks."""
+    try:
+        if project == "detectron2" and is_overlay(tree):
+            return with_base(tree, source, state, named.name if named else None)
+        if project == "mmdetection" and early_config.is_early(tree):
+            early_config.upgrade(tree, named.spec if named else None)
+    except (TypeError, AttributeError) as error:
+        raise ZooError(f"{source}: a setting has a value of the wrong kind ({first_line(error)}).") from None
+    return tree
 
 
 def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
@@ -117,49 +147,21 @@ def _find_config(checkpoint: Checkpoint, project: str, path: Path, config: Path 
     if config is None and project == "detectron2":
         config = next((path.with_name(name) for name in CONFIG_BESIDE if path.with_name(name).is_file()), None)
     if config is not None:
-        return _read_config_file(config, project), str(config)
+        return read_config_file(config, project), str(config)
     meta = as_dict(checkpoint.meta)
     text = meta.get("cfg") or meta.get("config")  # version 3's key, and version 2's
     if project == "mmdetection" and isinstance(text, str):
-        return parse_python_config(text, path), f"{path}: in its configuration"
+        try:
+            return parse_python_config(text, path), f"{path}: in its configuration"
+        except ZooError:
+            raise
+        except PARSING_ERRORS as error:
+            raise ZooError(f"{path}: its configuration cannot be parsed ({first_line(error)}).") from None
     return None
-
-
-def _read_config_file(path: Path, project: str) -> dict[str, Any]:
-    if path.suffix.lower() != ".py":
-        return read_yaml_config(path)
-    if project == "detectron2":
-        raise ZooError(
-            f"{path}: a lazy configuration is a program, and is not run. Give the config.yaml that training wrote, "
-            "or write one with detectron2's LazyConfig.save."
-        )
-    return read_python_config(path)
-
-
-def _read_settings(config: Section, project: str, checkpoint: Checkpoint) -> Configured:
-    if project == "mmdetection":
-        configured = read_mmdetection_config(config)
-    elif "model" in config.values:
-        configured = read_lazy_config(config, checkpoint.tensors)
-    else:
-        configured = read_classic_config(config)
-    config.check_all_read()
-    return configured
-
-
-def _plainest(spec: Spec) -> Spec:
-    """Gives the same model, with every setting that makes no difference left at its default."""
-    changes: dict[str, Any] = {}
-    for key in ("fpn_norm", "box_norm", "mask_norm"):
-        if spec.to_dict()[key] == "none" or (key == "box_norm" and not spec.box.convs):
-            changes[key] = "head_norm"
-    if spec.backbone.name in ("resnet18", "resnet34"):
-        changes["stride_in_1x1"] = False
-    if spec.override({"cascade_reg_weights": ()}).box.stages == spec.box.stages:
-        changes["cascade_reg_weights"] = ()
-    return spec.override(changes)
 
 
 def _name_of(spec: Spec, project: str) -> str:
     cascade = "cascade_" if spec.box.cascade_iou_thresh else ""
-    return f"{cascade}{spec.family}rcnn_{spec.backbone.name.rpartition('/')[2]}_fpn_{project}"
+    neck = "c4" if spec.box.shared_head else "dc5" if spec.backbone.is_dilated else spec.neck.name
+    neck = "" if neck in ("none", "own", "simple") else f"_{neck}"
+    return f"{cascade}{spec.family}rcnn_{spec.backbone.name.rpartition('/')[2]}{neck}_{project}"

@@ -1,8 +1,10 @@
-"""Reading a configuration so that no setting can be overlooked."""
+"""Reading a configuration so that no setting can be overlooked, and every obstacle is named."""
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ....errors import ZooError
+from ....errors import ZooError, first_line
 from .trees import Unknown
 
 REQUIRED: Any = object()
@@ -13,16 +15,47 @@ class MissingSetting(ZooError):
     """The configuration lacks a key, as opposed to asking for what we cannot do."""
 
 
-class Section:
-    """A dict that notes which keys were read. `check_all_read` then refuses the others, here and further down."""
+class Obstacle(NamedTuple):
+    error: ZooError
+    is_in_backbone: bool = False  # or in the neck, so that a module of the user's would get round it
 
-    def __init__(self, values: Any, name: str) -> None:
+
+@dataclass
+class Reading:
+    """What the sections of one configuration share."""
+
+    obstacles: list[Obstacle] = field(default_factory=list)
+    unchecked: list["Section"] = field(default_factory=list)
+
+
+class Section:
+    """A dict that notes which keys were read. The others are refused, once the part that holds them has been read."""
+
+    def __init__(self, values: Any, name: str, reading: Reading) -> None:
         if not isinstance(values, dict):
             raise ZooError(f"{name} is {_shown(values)}, where a group of settings is needed.")
         self.values = values
         self.name = name
+        self.reading = reading
         self.read: set[str] = set()
-        self.children: list[Section] = []
+
+    def attempt(self, read: Callable[..., Any], *arguments: Any, is_backbone: bool = False) -> Any:
+        """Reads one part of the model. If that fails, it notes why and gives no settings, and the others go on."""
+        obstacles, unchecked = self.reading.obstacles, self.reading.unchecked
+        known, first = len(obstacles), len(unchecked)
+        settings = {}
+        try:
+            settings = read(*arguments)
+            for section in unchecked[first:]:
+                section.check_all_read()
+        except ZooError as error:
+            obstacles.append(Obstacle(error))
+        except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
+            obstacles.append(Obstacle(ZooError(f"a setting has a value of the wrong kind ({first_line(error)}).")))
+        del unchecked[first:]
+        if is_backbone:
+            obstacles[known:] = [Obstacle(each.error, True) for each in obstacles[known:]]
+        return settings
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
         self.read.add(key)
@@ -49,7 +82,7 @@ class Section:
         """Gives `width` once for each of the layers that `key` counts."""
         count = self.get(key, default)
         if count not in range(MAX_LAYERS):
-            self.refuse(key, f"it must be a whole number below {MAX_LAYERS}")
+            raise self.refusal(key, f"it must be a whole number below {MAX_LAYERS}")
         return [width for _ in range(int(count))]
 
     def side(self, key: str) -> Any:
@@ -69,13 +102,15 @@ class Section:
         if not isinstance(values, list):
             return [self.section(key)]
         if not values:
-            self.refuse(key, "it is empty")
+            raise self.refusal(key, "it is empty")
         return [self._child(each, f"{self.path(key)}[{index}]") for index, each in enumerate(values)]
 
     def one_of(self, key: str, supported: tuple | list, default: Any = REQUIRED) -> Any:
+        """Gives a setting's value. For one that is refused it gives the first supported one, to read on with."""
         value = self.get(key, default)
         if value not in supported:
             self.refuse(key, f"only {' or '.join(map(_shown, supported))} is", value)
+            return supported[0]
         return value
 
     def require(self, **values: Any) -> None:
@@ -94,18 +129,24 @@ class Section:
         for key in self.values:
             if key not in self.read:
                 self.refuse(key, "it may change the results. If it does not, delete it from a copy of the file")
-        for child in self.children:
-            child.check_all_read()
 
-    def refuse(self, key: str, reason: str, value: Any = None) -> NoReturn:
-        raise ZooError(f"{self.path(key)} = {_shown(self.values.get(key, value))} is not supported: {reason}.")
+    def refuse(self, key: str, reason: str, value: Any = None) -> None:
+        """Notes an obstacle after which the rest of the part can still be read."""
+        self.reading.obstacles.append(Obstacle(self.refusal(key, reason, value)))
+
+    def refusal(self, key: str, reason: str, value: Any = None) -> ZooError:
+        return ZooError(f"{self.path(key)} = {_shown(self.values.get(key, value))} is not supported: {reason}.")
+
+    def loose(self, values: Any, name: str) -> "Section":
+        """Gives a section whose unread keys do no harm."""
+        return Section(values, name, self.reading)
 
     def path(self, key: str) -> str:
         return f"{self.name}.{key}" if self.name else key
 
     def _child(self, values: Any, name: str) -> "Section":
-        self.children.append(Section(values, name))
-        return self.children[-1]
+        self.reading.unchecked.append(self.loose(values, name))
+        return self.reading.unchecked[-1]
 
 
 def common(settings: list[dict[str, Any]], owners: str) -> dict[str, Any]:

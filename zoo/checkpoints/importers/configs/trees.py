@@ -51,6 +51,16 @@ def merged(base: dict, changes: dict) -> dict:
     return result
 
 
+def base_file(config: Path, name: str) -> Path:
+    """Finds the file that a configuration builds on, also if the folder with both has been moved since."""
+    path = config.parent / Path(name).expanduser()
+    candidates = [path, path.with_name(path.name + config.suffix)]
+    if Path(name).is_absolute():  # the longest tail first, and at least a folder and a file
+        tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts) - 1)]
+        candidates += [folder / tail for tail in tails for folder in config.absolute().parents]
+    return next((each for each in candidates if each.is_file()), path)
+
+
 def note_base(path: Path, seen: list[Path]) -> None:
     """Counts a file that a configuration builds on."""
     seen.append(path)

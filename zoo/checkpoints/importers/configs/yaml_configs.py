@@ -10,7 +10,8 @@ import yaml
 
 from ....errors import ZooError
 from ....text_files import read_yaml
-from .trees import MAX_DEPTH, Unknown, copied, merged, note_base
+from .python_configs import expression_value
+from .trees import MAX_DEPTH, Unknown, base_file, copied, merged, note_base
 
 INTERPOLATION = re.compile(r"\$\{(\.*)([\w.]+)\}")  # omegaconf's: ${a.b} from the top, ${..b} from further up
 
@@ -24,6 +25,12 @@ def _python_value(loader: TolerantLoader, tag: str, node: Any) -> Any:
         return loader.construct_sequence(node, deep=True)
     if tag.startswith("name:") and "<" not in tag:
         return tag.removeprefix("name:")
+    if tag == "object/apply:eval":  # detectron2's own files compute their anchors so
+        return expression_value(str(loader.construct_sequence(node, deep=True)[0]))
+    if tag == "object/apply:functools.partial":
+        function, arguments, keywords, _ = loader.construct_mapping(node, deep=True)["state"]
+        if isinstance(function, str) and not arguments:
+            return {"_partial_": function, **keywords}
     return Unknown(tag)
 
 
@@ -38,7 +45,7 @@ def read_yaml_config(path: Path, seen: list[Path] | None = None) -> dict[str, An
     base = tree.pop("_BASE_", None)
     if base is None:
         return tree
-    return merged(read_yaml_config(path.parent / Path(str(base)).expanduser(), seen), tree)
+    return merged(read_yaml_config(base_file(path, str(base)), seen), tree)
 
 
 def _decoded(value: Any, parents: list[Any], path: Path) -> Any:

@@ -1,45 +1,62 @@
 """The configurations with keys in capitals. A key that is left out has detectron2's default."""
 
 import re
+from typing import Any
 
 from ..configs.sections import Section, common
-from ..conventions import Configured, Settings, cascade_settings, normalisation, resnet_name, smallest_proposal
+from ..conventions import Configured, OwnBackbone, Settings, cascade_settings, smallest_proposal
 from . import values
-from .values import BACKBONE_NORMS, HEAD_NORMS, IS_ALIGNED, chosen
+from .classic_backbones import backbone_and_neck, builder_of
+from .values import HEAD_NORMS, IS_ALIGNED, chosen
 
 SAMPLING_KEYS = ("IOU_THRESHOLDS", "IOU_LABELS", "BATCH_SIZE_PER_IMAGE", "POSITIVE_FRACTION")
 BOX_LOSS_KEYS = ("BBOX_REG_LOSS_TYPE", "BBOX_REG_LOSS_WEIGHT", "SMOOTH_L1_BETA")
 CASCADE_WEIGHTS = [[10.0, 10.0, 5.0, 5.0], [20.0, 20.0, 10.0, 10.0], [30.0, 30.0, 15.0, 15.0]]
-# For each group, the keys of detectron2 and of its own projects that serve training, or parts that were not chosen.
+# For each group, the keys of detectron2 and of well-known projects that serve training, or parts that were not chosen.
 WITHOUT_EFFECT = {
     "": "CUDNN_BENCHMARK DATALOADER FLOAT32_PRECISION GLOBAL SOLVER",
     "MODEL": "DEVICE LOAD_PROPOSALS PANOPTIC_FPN POINT_HEAD RETINANET SEM_SEG_HEAD WEIGHTS "
-    "ROI_BOX_CASCADE_HEAD ROI_KEYPOINT_HEAD ROI_MASK_HEAD",
+    "ROI_BOX_CASCADE_HEAD ROI_KEYPOINT_HEAD ROI_MASK_HEAD CONFIG_PATH",
+    "MODEL.ROI_HEADS": "PROPOSAL_APPEND_GT USE_DROPLOSS DROPLOSS_IOU_THRESH",
+    "MODEL.ROI_BOX_HEAD": "PRIOR_PROB CAT_FREQ_PATH EQL_FREQ_CAT EQL_CAT_INFO "
+    "HIERARCHY_PATH HIERARCHY_IGNORE HIERARCHY_POS_PARENTS",
     "INPUT": "COLOR_AUG_SSD CROP MASK_FORMAT RANDOM_FLIP",
     "TEST": "EXPECTED_RESULTS KEYPOINT_OKS_SIGMAS PRECISE_BN",
 }
+OTHER_DETECTORS = ("RetinaNet", "ProposalNetwork", "SemanticSegmentor")
+READ_BY_PARTS = (
+    "ANCHOR_GENERATOR KEYPOINT_ON MASK_ON PIXEL_MEAN PIXEL_STD PROPOSAL_GENERATOR ROI_BOX_HEAD ROI_HEADS RPN"
+)
 NOT_FOR_INFERENCE = re.compile(r"(^|_)(TRAIN|TRAINING|LOSS|SEED|PERIOD|DIR|WANDB|MLFLOW|TENSORBOARD)(_|$)")
 
 
-def read_classic_config(config: Section) -> Configured:
+def is_overlay(tree: dict[str, Any]) -> bool:
+    """Tells whether a file names no part of the model, and so was merged onto another in code."""
+    model = tree.get("MODEL") or {}
+    parts = [model.get(group) or {} for group in ("BACKBONE", "ROI_HEADS")]
+    return "model" not in tree and "META_ARCHITECTURE" not in model and not any("NAME" in part for part in parts)
+
+
+def read_classic_config(config: Section, own: OwnBackbone | None) -> Configured:
     config.one_of("VERSION", [2], 2)
     model = config.section("MODEL")
-    model.require(META_ARCHITECTURE="GeneralizedRCNN")
-    settings = values.SETTINGS | _backbone_and_pyramid(model)
-    settings |= _rpn(model, settings["fpn_channels"])
-    settings |= _second_stage(model)
-    settings |= _input(config.section("INPUT", {}), model)
+    if model.find("META_ARCHITECTURE") in OTHER_DETECTORS:
+        raise model.refusal("META_ARCHITECTURE", "it is not an R-CNN")
+    model.one_of("META_ARCHITECTURE", ["GeneralizedRCNN", "VLGeneralizedRCNN"], "GeneralizedRCNN")
+    model.require(IMAGE_ONLY=True)  # LayoutLMv3's, which can also read text
+    model.ignore(*READ_BY_PARTS.split())
+    config.ignore("INPUT", "TEST", "DATASETS")
 
-    test = config.section("TEST", {})
-    settings["box_detections_per_img"] = test.get("DETECTIONS_PER_IMAGE", 100)
-    augmentation = test.section("AUG", {})
-    augmentation.require(ENABLED=False)
-    datasets = config.section("DATASETS", {})
-    for section in (augmentation, datasets):
-        section.ignore_the_rest()
-    for section in (config, model, test):
+    levels = model.find("RPN", "IN_FEATURES") or ["res4"]
+    settings = values.SETTINGS | backbone_and_neck(model, levels, own)
+    settings |= model.attempt(_rpn, model, levels, own)
+    settings |= model.attempt(_second_stage, model, levels)
+    settings |= model.attempt(_input, config, model)
+    settings |= model.attempt(_test, config)
+    config.section("AUG", {}).ignore("DETR")  # DiT's, for training
+    for section in (config, model):
         _ignore_keys_without_effect(section)
-    return values.configured(settings, datasets.values.get("TRAIN"))
+    return values.configured(settings, config.find("DATASETS", "TRAIN"))
 
 
 def _ignore_keys_without_effect(section: Section) -> None:
@@ -48,48 +65,27 @@ def _ignore_keys_without_effect(section: Section) -> None:
     section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
 
 
-def _input(section: Section, model: Section) -> Settings:
-    order = section.one_of("FORMAT", ["BGR", "RGB"], "BGR").lower()
-    settings = normalisation(
-        model.get("PIXEL_MEAN", [103.53, 116.28, 123.675]), model.get("PIXEL_STD", [1, 1, 1]), order
-    )
-    settings["min_size"] = section.get("MIN_SIZE_TEST", 800)
-    if settings["min_size"] == 0:
-        section.refuse("MIN_SIZE_TEST", "give the short side that your images have")
-    settings["max_size"] = section.get("MAX_SIZE_TEST", 1333)
+def _input(config: Section, model: Section) -> Settings:
+    section = config.section("INPUT", {})
     _ignore_keys_without_effect(section)
-    return settings
+    mean, std = model.get("PIXEL_MEAN", [103.53, 116.28, 123.675]), model.get("PIXEL_STD", [1, 1, 1])
+    settings = values.size_settings(section.get("MIN_SIZE_TEST", 800), section.get("MAX_SIZE_TEST", 1333))
+    return settings | values.pixel_settings(section, "FORMAT", "BGR", mean, std)
 
 
-def _backbone_and_pyramid(model: Section) -> Settings:
-    backbone = model.section("BACKBONE", {})
-    if backbone.get("NAME", "build_resnet_backbone") == "build_resnet_backbone":
-        backbone.refuse("NAME", "it makes a C4 or DC5 model, without an FPN", "build_resnet_backbone")
-    backbone.require(NAME="build_resnet_fpn_backbone")
-    backbone.ignore("FREEZE_AT")
-
-    resnet = model.section("RESNETS", {})
-    if any(resnet.get("DEFORM_ON_PER_STAGE", [])):
-        resnet.refuse("DEFORM_ON_PER_STAGE", "it asks for deformable convolutions")
-    resnet.ignore("DEFORM_MODULATED", "DEFORM_NUM_GROUPS")
-    resnet.one_of("OUT_FEATURES", [values.BACKBONE_MAPS], ["res4"])
-    resnet.require(RES5_DILATION=1, STEM_OUT_CHANNELS=64)
-    depth = resnet.get("DEPTH", 50)
-    resnet.one_of("RES2_OUT_CHANNELS", [256 if depth >= 50 else 64], 256)
-
-    fpn = model.section("FPN", {})
-    fpn.one_of("IN_FEATURES", [values.BACKBONE_MAPS], [])
-    fpn.require(FUSE_TYPE="sum")
+def _test(config: Section) -> Settings:
+    test = config.section("TEST", {})
+    _ignore_keys_without_effect(test)
+    augmentation = test.section("AUG", {})
+    augmentation.require(ENABLED=False)
+    augmentation.ignore_the_rest()
     return {
-        "backbone": resnet_name(depth, resnet.get("NUM_GROUPS", 1), resnet.get("WIDTH_PER_GROUP", 64)),
-        "backbone_norm": chosen(resnet, "NORM", BACKBONE_NORMS, "FrozenBN"),
-        "stride_in_1x1": resnet.get("STRIDE_IN_1X1", True),
-        "fpn_channels": fpn.get("OUT_CHANNELS", 256),
-        "fpn_norm": chosen(fpn, "NORM", HEAD_NORMS, ""),
+        "box_detections_per_img": test.get("DETECTIONS_PER_IMAGE", 100),
+        "final_nms_thresh": config.get("NMS_THRESH_CLASS_AGNOSTIC", 1.0),  # deepdoctection's
     }
 
 
-def _rpn(model: Section, channels: int) -> Settings:
+def _rpn(model: Section, levels: list[str], own: OwnBackbone | None) -> Settings:
     generator = model.section("PROPOSAL_GENERATOR", {})
     generator.require(NAME="RPN")
     anchors = model.section("ANCHOR_GENERATOR", {})
@@ -97,12 +93,12 @@ def _rpn(model: Section, channels: int) -> Settings:
     anchors.ignore("ANGLES")
     rpn = model.section("RPN", {})
     rpn.require(HEAD_NAME="StandardRPNHead", BBOX_REG_WEIGHTS=[1, 1, 1, 1])
-    rpn.one_of("IN_FEATURES", [values.RPN_LEVELS], ["res4"])
-    rpn.ignore(*SAMPLING_KEYS, *BOX_LOSS_KEYS, "BOUNDARY_THRESH", "LOSS_WEIGHT")
+    rpn.ignore(*SAMPLING_KEYS, *BOX_LOSS_KEYS, "IN_FEATURES", "BOUNDARY_THRESH", "LOSS_WEIGHT")
     rpn.ignore("PRE_NMS_TOPK_TRAIN", "POST_NMS_TOPK_TRAIN")
+    strides = values.strides_of(levels, model.find("RESNETS", "RES5_DILATION") == 2, own)
     sizes = anchors.get("SIZES", [[32, 64, 128, 256, 512]])
-    return values.anchor_settings(sizes, anchors.get("ASPECT_RATIOS", [[0.5, 1.0, 2.0]])) | {
-        "rpn_convs": values.rpn_depth(rpn, "CONV_DIMS", channels),
+    return values.anchors_for(sizes, anchors.get("ASPECT_RATIOS", [[0.5, 1.0, 2.0]]), strides) | {
+        "rpn_convs": values.rpn_depth(rpn, "CONV_DIMS", model.find("FPN", "OUT_CHANNELS") or 256),
         "rpn_min_size": smallest_proposal(generator.get("MIN_SIZE", 0)),
         "rpn_pre_nms_top_n_test": rpn.get("PRE_NMS_TOPK_TEST", 6000),
         "rpn_post_nms_top_n_test": rpn.get("POST_NMS_TOPK_TEST", 1000),
@@ -110,19 +106,25 @@ def _rpn(model: Section, channels: int) -> Settings:
     }
 
 
-def _second_stage(model: Section) -> Settings:
+def _second_stage(model: Section, levels: list[str]) -> Settings:
     roi_heads = model.section("ROI_HEADS", {})
-    kind = roi_heads.one_of("NAME", ["StandardROIHeads", "CascadeROIHeads"], "Res5ROIHeads")
-    roi_heads.one_of("IN_FEATURES", [values.POOLED_LEVELS], ["res4"])
-    roi_heads.ignore(*SAMPLING_KEYS, "PROPOSAL_APPEND_GT")
+    kinds = ["StandardROIHeads", "CascadeROIHeads", "Res5ROIHeads"]
+    # Anyone may use this name. CutLER's and UniDet's differ from the cascade in training only.
+    if "USE_DROPLOSS" in roi_heads.values or builder_of(model) == "build_p67_resnet_fpn_backbone":
+        kinds.append("CustomCascadeROIHeads")
+    kind = roi_heads.one_of("NAME", kinds, "Res5ROIHeads")
+    roi_heads.ignore(*SAMPLING_KEYS)
+    _ignore_keys_without_effect(roi_heads)
+    is_c4 = kind == "Res5ROIHeads"
     settings = {
         "num_classes": roi_heads.get("NUM_CLASSES", 80) + 1,
         "box_score_thresh": roi_heads.get("SCORE_THRESH_TEST", 0.05),
         "box_nms_thresh": roi_heads.get("NMS_THRESH_TEST", 0.5),
+        "shared_head": is_c4,
     }
     parts = {"box": model.section("ROI_BOX_HEAD", {})}
-    settings |= _box_head(parts["box"])
-    if kind == "CascadeROIHeads":
+    settings |= _box_head(parts["box"], is_c4)
+    if kind.endswith("CascadeROIHeads"):
         cascade = model.section("ROI_BOX_CASCADE_HEAD", {})
         weights = cascade.get("BBOX_REG_WEIGHTS", CASCADE_WEIGHTS)
         settings |= cascade_settings(weights, cascade.get("IOUS", [0.5, 0.6, 0.7]))
@@ -133,28 +135,41 @@ def _second_stage(model: Section) -> Settings:
         parts["keypoint"] = model.section("ROI_KEYPOINT_HEAD", {})
         settings |= _keypoint_head(parts["keypoint"])
     settings["heads"] = [name for name in parts if name != "box"]
-    return settings | common([_pooler(section, name) for name, section in parts.items()], "The heads' poolers")
+
+    pooled = values.level_numbers(roi_heads, "IN_FEATURES", levels, ["res4"])
+    poolers = []
+    for name, section in parts.items():  # in a C4 model, the box head's pooler serves all
+        section.ignore("POOLER_RESOLUTION", "POOLER_TYPE", "POOLER_SAMPLING_RATIO")
+        poolers.append(_pooler(parts["box"] if is_c4 else section, name) | {f"{name}_pool_levels": pooled})
+    return settings | common(poolers, "The heads' poolers")
 
 
 def _pooler(head: Section, name: str) -> Settings:
     return {
         f"{name}_pool_size": head.get("POOLER_RESOLUTION", 14),
         "roi_aligned": chosen(head, "POOLER_TYPE", IS_ALIGNED, "ROIAlignV2"),
-        "roi_sampling_ratio": head.get("POOLER_SAMPLING_RATIO", 0),
+        f"{name}_sampling_ratio": head.get("POOLER_SAMPLING_RATIO", 0),
     }
 
 
-def _box_head(head: Section) -> Settings:
+def _box_head(head: Section, is_c4: bool) -> Settings:
+    head.ignore(*BOX_LOSS_KEYS)
+    _ignore_keys_without_effect(head)
+    settings = {
+        "box_scoring": "sigmoid" if head.get("USE_SIGMOID_CE", False) else "softmax",
+        "bbox_reg_weights": head.get("BBOX_REG_WEIGHTS", CASCADE_WEIGHTS[0]),
+        "class_agnostic_boxes": head.get("CLS_AGNOSTIC_BBOX_REG", False),
+    }
+    if is_c4:
+        head.ignore("NAME", "CONV_DIM", "NUM_CONV", "FC_DIM", "NUM_FC", "NORM")
+        return settings | {"box_fcs": []}
     head.one_of("NAME", ["FastRCNNConvFCHead"], "")
-    head.require(USE_SIGMOID_CE=False)
-    head.ignore(*BOX_LOSS_KEYS, "TRAIN_ON_PRED_BOXES")
-    head.ignore("USE_FED_LOSS", "FED_LOSS_FREQ_WEIGHT_POWER", "FED_LOSS_NUM_CLASSES")
-    return {
+    if head.get("NUM_FC", 0) == 0:
+        head.refuse("NUM_FC", "the box head needs a fully connected layer", 0)
+    return settings | {
         "box_convs": head.repeated(head.get("CONV_DIM", 256), "NUM_CONV", 0),
         "box_fcs": head.repeated(head.get("FC_DIM", 1024), "NUM_FC", 0),
         "box_norm": chosen(head, "NORM", HEAD_NORMS, ""),
-        "bbox_reg_weights": head.get("BBOX_REG_WEIGHTS", CASCADE_WEIGHTS[0]),
-        "class_agnostic_boxes": head.get("CLS_AGNOSTIC_BBOX_REG", False),
     }
 
 

@@ -5,13 +5,13 @@ from typing import Any
 from ....errors import ZooError
 from ....registry.catalogue import find_labels
 from ..configs.sections import Section
-from ..conventions import Configured, Settings, normalisation
+from ..conventions import Settings, normalisation
 from .values import part, type_of
 
-LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam")
+LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam", "LoadMultiChannelImageFromFiles")
 WITHOUT_EFFECT = ("LoadAnnotations", "PackDetInputs", "ImageToTensor", "DefaultFormatBundle", "Collect", "RandomFlip")
 # In their order, each under a setting that it gives.
-NEEDED_STEPS = {
+ORDERED_STEPS = {
     "min_size": "Resize",
     "image_mean": "Normalize",
     "size_divisible": "Pad",
@@ -19,79 +19,103 @@ NEEDED_STEPS = {
 DATASETS = {"test_dataloader": "dataset", "data": "test"}  # where versions 3 and 2 keep the test set
 
 
-def input_settings(config: Section, model: Section) -> Settings:
+def input_settings(config: Section, model: Section, has_pyramid: bool) -> Settings:
     dataset = _test_set(config)
-    settings = _steps(dataset.sections("pipeline"))
-    for step in dataset.children:
-        step.check_all_read()
+    channels = model.find("backbone", "in_channels") or model.find("backbone", "in_chans") or 3
+    settings = _steps(dataset.sections("pipeline"), channels)
     if model.get("data_preprocessor", None) is not None:
         if "image_mean" in settings:
             model.refuse("data_preprocessor", "the test pipeline normalises too")
-        settings |= _preprocessor(part(model, "data_preprocessor", "DetDataPreprocessor"))
-    for key, step_name in NEEDED_STEPS.items():
-        if key not in settings:
-            raise ZooError(f"{dataset.path('pipeline')} without a {step_name}, or its equal, is not supported.")
-    return settings
+        settings |= _preprocessor(part(model, "data_preprocessor", "DetDataPreprocessor"), channels)
+    if "image_mean" not in settings:
+        raise ZooError(f"{dataset.path('pipeline')} without a Normalize, or its equal, is not supported.")
+    divisor = settings.setdefault("size_divisible", 1)
+    if has_pyramid and divisor % 32:
+        raise ZooError(f"padding to a multiple of {divisor} is not supported: a pyramid needs one of 32.")
+    return settings | {"resize": "min_size" in settings}
 
 
 def _test_set(config: Section) -> Section:
     for outer, inner in DATASETS.items():
         if config.find(outer, inner) is None:
             continue
-        dataset = Section(config.find(outer, inner), f"{outer}.{inner}")
+        dataset = config.loose(config.find(outer, inner), f"{outer}.{inner}")
         while "pipeline" not in dataset.values:  # a wrapper, such as ConcatDataset
-            dataset = dataset.sections("datasets" if "datasets" in dataset.values else "dataset")[0]
+            key = "datasets" if "datasets" in dataset.values else "dataset"
+            wrapped = dataset.get(key)
+            dataset = config.loose(wrapped[0] if isinstance(wrapped, list) else wrapped, dataset.path(key))
         return dataset
     if "test_pipeline" in config.values:
-        return Section({"pipeline": config.get("test_pipeline")}, "test")
+        return config.loose({"pipeline": config.get("test_pipeline")}, "test")
     raise ZooError("it has no test pipeline, which says how images are resized.")
 
 
-def _steps(steps: list[Section], scale: Any = None) -> Settings:
+def _steps(steps: list[Section], channels: int, outer: Section | None = None) -> Settings:
+    """`outer` is version 2's MultiScaleFlipAug, for the steps inside it."""
     settings: Settings = {}
     for step in steps:
-        own = _step(step, scale)
-        order = [key for key in (*settings, *own) if key in NEEDED_STEPS]
-        if order != [key for key in NEEDED_STEPS if key in order]:
-            step.refuse("type", f"only one each of {', '.join(NEEDED_STEPS.values())} is, in that order")
+        own = _step(step, channels, outer)
+        order = [key for key in (*settings, *own) if key in ORDERED_STEPS]
+        if order != [key for key in ORDERED_STEPS if key in order]:
+            step.refuse("type", f"only one each of {', '.join(ORDERED_STEPS.values())} is, in that order")
         settings |= own
     return settings
 
 
-def _step(step: Section, scale: Any = None) -> Settings:
-    # `scale` is that of version 2's MultiScaleFlipAug, for the steps inside it.
+def _step(step: Section, channels: int, outer: Section | None) -> Settings:
     kind = type_of(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
     if kind in LOADING:
-        step.require(color_type="color", channel_order="bgr")
+        # Of a file with further channels, OpenCV reverses the first three only, which no setting here describes.
+        if channels > 3 and kind == "LoadImageFromFile":
+            step.refuse("type", f"the order in which it gives {channels} channels is not")
+        step.one_of(
+            "color_type",
+            ["color"] if channels == 3 else ["grayscale", "unchanged"],
+            "color" if channels == 3 else "unchanged",
+        )
+        step.require(channel_order="bgr")
         step.ignore("backend_args", "file_client_args", "to_float32", "imdecode_backend", "ignore_empty")
         return {}
     if kind == "MultiScaleFlipAug":
         step.require(flip=False)
-        step.ignore("flip_direction")
-        return _steps(step.sections("transforms"), _one_scale(step, "img_scale"))
+        step.ignore("flip_direction", "img_scale", "scale_factor")
+        return _steps(step.sections("transforms"), channels, step)
     if kind == "Resize":
-        return _resize(step, scale)
+        return _resize(step, outer)
     if kind == "Normalize":
-        return normalisation(step.get("mean"), step.get("std"), "rgb" if step.get("to_rgb", True) else "bgr")
-    if kind == "Pad" and scale is not None:  # version 3 pads here before normalising, which gives other values
+        return _normalisation(step.get("mean"), step.get("std"), step.get("to_rgb", True), channels)
+    if kind == "Pad" and outer:  # version 3 pads here before normalising, which gives other values
         step.require(size=None, pad_to_square=False, pad_val=0)
         return {"size_divisible": step.get("size_divisor")}
-    if kind == "Pad" or (kind == "RandomFlip" and scale is None):
+    if kind == "Pad" or (kind == "RandomFlip" and not outer):
         step.refuse("type", "in this place it changes the image")
     step.ignore_the_rest()
     return {}
 
 
-def _resize(step: Section, scale: Any) -> Settings:
-    step.one_of("keep_ratio", [True], scale is not None)
+def _normalisation(mean: list[float], std: list[float], is_swapped: bool, channels: int) -> Settings:
+    """Three channels are loaded as BGR. One value serves all channels."""
+    if is_swapped and channels > 3:
+        raise ZooError(f"swapping red and blue in {channels} channels is not supported.")
+    mean, std = (each * channels if len(each) == 1 else each for each in (mean, std))
+    if len(mean) != channels:
+        raise ZooError(f"the backbone takes {channels} channels, and the mean has {len(mean)}.")
+    return normalisation(mean, std, "bgr" if channels == 3 and not is_swapped else "rgb")
+
+
+def _resize(step: Section, outer: Section | None) -> Settings:
     step.require(interpolation="bilinear")
     step.ignore("bbox_clip_border", "clip_object_border")
-    if scale is None:
-        scale = _one_scale(step, "scale")
-    else:
-        step.ignore("img_scale")  # the outer one wins
     uses_pillow = step.one_of("backend", ["cv2", "pillow"], "cv2") == "pillow"
-    return {"min_size": min(scale), "max_size": max(scale), "resize_antialias": uses_pillow}
+    keeps_ratio = step.get("keep_ratio", outer is not None)
+    sizes, key = (outer, "img_scale") if outer else (step, "scale")
+    step.ignore("img_scale" if outer else "scale")  # the outer one wins
+    if sizes.find(key) is None:
+        sizes.one_of("scale_factor", [1, [1], [1, 1]])
+        return {}
+    scale = _one_scale(sizes, key)
+    settings = {"min_size": min(scale), "max_size": max(scale), "resize_antialias": uses_pillow}
+    return settings if keeps_ratio else settings | {"fixed_size": scale}
 
 
 def _one_scale(step: Section, key: str) -> list[int]:
@@ -105,23 +129,26 @@ def _one_scale(step: Section, key: str) -> list[int]:
     return scale[0]
 
 
-def _preprocessor(section: Section) -> Settings:
+def _preprocessor(section: Section, channels: int) -> Settings:
     section.require(pad_value=0)
     section.ignore("pad_mask", "mask_pad_value", "pad_seg", "seg_pad_value")
     section.ignore("boxtype2tensor", "non_blocking", "batch_augments")
     swaps = [section.get("bgr_to_rgb", False), section.get("rgb_to_bgr", False)]  # of images that are loaded as BGR
-    mean = section.get("mean", None) or [0, 0, 0]
-    std = section.get("std", None) or [1, 1, 1]
-    divisor = section.get("pad_size_divisor", 1)
-    if divisor % 32:
-        section.refuse("pad_size_divisor", "only a multiple of 32 is", divisor)
-    return normalisation(mean, std, "rgb" if any(swaps) else "bgr") | {"size_divisible": divisor}
+    mean = section.get("mean", None) or [0]
+    std = section.get("std", None) or [1]
+    return _normalisation(mean, std, any(swaps), channels) | {"size_divisible": section.get("pad_size_divisor", 1)}
 
 
-def configured(settings: Settings, config: Section) -> Configured:
-    """Adds the test set's own class names, or COCO's for a CocoDataset that gives none."""
-    dataset = _test_set(config)
+def class_names(config: Section) -> dict[str, Any]:
+    """Gives the fields of `Configured` for the test set's own names, or COCO's for a CocoDataset that gives none."""
+    try:
+        dataset = _test_set(config)
+    except ZooError:  # reading the pipeline has named the cause
+        return {}
     names = dataset.find("metainfo", "classes") or dataset.find("classes")
     if names is None and dataset.find("type") == "CocoDataset":
-        return Configured(settings, None, find_labels("coco80").names[1:], "CocoDataset, which its configuration uses")
-    return Configured(settings, names)
+        return {
+            "implied_names": find_labels("coco80").names[1:],
+            "implied_by": "CocoDataset, which its configuration uses",
+        }
+    return {"class_names": names}

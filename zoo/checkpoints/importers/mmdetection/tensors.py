@@ -1,32 +1,11 @@
 """mmdetection's tensors under our keys."""
 
-from ....registry.backbone_names import CONVNEXTS, SWINS
 from ....registry.spec import Spec
 from ...state_dicts import State
-from ..conventions import Rule, fc_name, renamed, stage_name, with_background_first
+from ..backbone_tensors import converted_backbone
+from ..conventions import Rule, fc_name, renamed, stage_name, taken_from, under, with_background_first
 
 STAGE = r"(?:(\d+)\.)?"
-RESNET_RULES: list[Rule] = [(r"backbone\.", "backbone.body."), (r"(backbone\..*)gn(\d)\.", r"\1bn\2.")]
-SWIN_RULES: list[Rule] = [
-    # There a stage ends by halving its map, and here the next one begins so.
-    (r"backbone\.stages\.(\d)\.downsample\.", lambda m: f"backbone.stages.{int(m[1]) + 1}.downsample."),
-    (r"backbone\.patch_embed\.", "backbone.stages.0.downsample."),
-    (r"backbone\.norm(\d)\.", r"backbone.stages.\1.norm."),
-    (r"(backbone\..*)attn\.w_msa\.", r"\1attention."),
-    (r"(backbone\..*)ffn\.layers\.0\.0\.", r"\1mlp.0."),
-    (r"(backbone\..*)ffn\.layers\.1\.", r"\1mlp.2."),
-    (r"backbone\.", "backbone.body."),
-]
-CONVNEXT_RULES: list[Rule] = [
-    (r"backbone\.stages\.(\d)\.", lambda m: f"backbone.body.stages.{2 * int(m[1]) + 1}."),
-    (r"backbone\.downsample_layers\.(\d)\.", lambda m: f"backbone.body.stages.{2 * int(m[1])}."),
-    (r"backbone\.norm(\d)\.", r"backbone.body.norms.\1."),
-    (r"(backbone\..*)\.depthwise_conv\.", r"\1.block.0."),
-    (r"(backbone\..*)\.norm\.", r"\1.block.2."),
-    (r"(backbone\..*)\.pointwise_conv1\.", r"\1.block.3."),
-    (r"(backbone\..*)\.pointwise_conv2\.", r"\1.block.5."),
-    (r"(backbone\..*)\.gamma$", r"\1.layer_scale"),
-]
 
 
 def is_theirs(state: State) -> bool:
@@ -35,18 +14,28 @@ def is_theirs(state: State) -> bool:
 
 def converted(state: State, spec: Spec) -> State:
     # Version 2 keeps a second, averaged copy of the tensors under `ema_`, and swaps the two before it saves.
-    needed = [key for key in state if not key.startswith("ema_") and not key.endswith("relative_position_index")]
-    state = renamed({key: state[key] for key in needed}, [*_backbone_rules(spec), *_detector_rules(spec)])
-    for key, values in state.items():
-        if key.endswith(".layer_scale"):
-            state[key] = values.reshape(-1, 1, 1)
-    return with_background_first(state, spec)
+    state = {key: values for key, values in state.items() if not key.startswith("ema_")}
+    body = converted_backbone(taken_from(state, "backbone."), spec.backbone.name)
+    shared = converted_backbone(taken_from(state, "roi_head.shared_head.layer4."), spec.backbone.name)
+    state = renamed(state, [*_neck_rules(spec), *_detector_rules(spec)])
+    return with_background_first(state | under("backbone.body.", body) | under("roi_heads.shared_head.", shared), spec)
 
 
-def _backbone_rules(spec: Spec) -> list[Rule]:
-    if spec.backbone.name in SWINS:
-        return SWIN_RULES
-    return CONVNEXT_RULES if spec.backbone.name in CONVNEXTS else RESNET_RULES
+def _neck_rules(spec: Spec) -> list[Rule]:
+    # The convolutions of the extra levels follow those of the others in one list.
+    first = len(spec.anchors.sizes) - spec.neck.extra_levels
+    extra = range(0 if spec.neck.extra_source == "pool" else spec.neck.extra_levels)
+    return [
+        *(
+            (rf"neck\.fpn_convs\.{first + index}\.conv\.", f"backbone.fpn.extra_blocks.p{6 + index}.")
+            for index in extra
+        ),
+        (r"neck\.lateral_convs\.", "backbone.fpn.inner_blocks."),
+        (r"neck\.fpn_convs\.", "backbone.fpn.layer_blocks."),
+        (r"neck\.downsample_convs\.", "backbone.fpn.down_blocks."),
+        (r"neck\.pafpn_convs\.", "backbone.fpn.output_blocks."),
+        (r"neck\.reduction_conv\.conv\.", "backbone.fpn.reduction.0."),
+    ]
 
 
 def _detector_rules(spec: Spec) -> list[Rule]:
@@ -56,8 +45,6 @@ def _detector_rules(spec: Spec) -> list[Rule]:
     box_head = rf"roi_head\.bbox_head\.{STAGE}"
     mask_head = rf"roi_head\.mask_head\.{STAGE}"
     return [
-        (r"neck\.lateral_convs\.", "backbone.fpn.inner_blocks."),
-        (r"neck\.fpn_convs\.", "backbone.fpn.layer_blocks."),
         (r"rpn_head\.rpn_conv\.(weight|bias)", r"rpn.head.conv.0.0.\1"),
         (r"rpn_head\.rpn_conv\.", "rpn.head.conv."),
         (r"rpn_head\.rpn_cls\.", "rpn.head.cls_logits."),

@@ -10,12 +10,24 @@ SCOPES = ("mmdet.", "mmpretrain.", "mmcls.", "mmcv.", "torch.nn.")
 def type_of(section: Section, *supported: str, default: str = REQUIRED) -> str:
     """Gives a section's type without its package. Keys that only say how to start training are passed over."""
     section.ignore("init_cfg", "pretrained", "_scope_")
-    name = str(section.get("type", default))
-    if name.startswith(SCOPES):  # the dump of a configuration that imports its classes has their whole paths
-        name = name.rpartition(".")[2]
+    name = _plain_name(str(section.get("type", default)))
+    if name not in supported:
+        raise section.refusal("type", f"only {' or '.join(supported)} is")
+    return name
+
+
+def container_type(section: Section, *supported: str) -> str:
+    """Gives the type of a section that holds parts. For one that is refused, the parts are still read."""
+    name = _plain_name(str(section.get("type")))
     if name not in supported:
         section.refuse("type", f"only {' or '.join(supported)} is")
+    section.ignore("init_cfg", "pretrained", "_scope_")
     return name
+
+
+def _plain_name(name: str) -> str:
+    # The dump of a configuration that imports its classes has their whole paths.
+    return name.rpartition(".")[2] if name.startswith(SCOPES) else name
 
 
 def part(parent: Section, key: str, *supported: str) -> Section:
