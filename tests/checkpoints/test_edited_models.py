@@ -9,7 +9,7 @@ from shapes import write_shapes
 from support import LITE, SMALL, arrays, assert_agree, command, eager, photo, refusal, small, tensor
 from torch import nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
-from twins import stock, torchvision_lite
+from twins import assert_like_torchvision, stock, torchvision_lite
 
 import zoo
 from zoo.validation.pairing import differences
@@ -132,7 +132,20 @@ def test_save_model_refuses_an_edit_by_name(tmp_path, edit, cause):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize(("edit", "cause"), [edit for edit in EDITS if edit[0] is not added_layer])
+@pytest.mark.parametrize(
+    ("edit", "part"),
+    [(other_eps, "backbone"), (hook_on_a_layer, "backbone"), (relu6, "mask_predictor"), (own_forward, "box_head")],
+)
+@torch.no_grad()
+def test_from_torchvision_keeps_an_edited_part_as_it_is(edit, part):
+    theirs, image = torchvision_lite("mask", **SMALL), [tensor(photo(448, 448))]
+    edit(theirs)
+    ours = zoo.from_torchvision(theirs)
+    assert ours._card.spec.own_modules == (part,)
+    assert_like_torchvision(ours(image)[0], theirs(image)[0])
+
+
+@pytest.mark.parametrize(("edit", "cause"), [edit for edit in EDITS if "own forward" in edit[1]])
 def test_from_torchvision_refuses_an_edit_by_name(edit, cause):
     theirs = torchvision_lite("mask")
     edit(theirs)

@@ -6,8 +6,10 @@ This sees what one run may not, such as a ReLU6 whose limit the image never reac
 from typing import Any
 
 from torch import nn
+from torchvision.ops import MultiScaleRoIAlign
 
 from ..nn.part import Part
+from ..nn.poolers import converted_pooler
 from ..nn.rcnn import RCNN
 
 # By name, since another release's classes are other objects.
@@ -21,10 +23,14 @@ KNOWN_PACKAGES = ("torch.", "torchvision.", "timm.", "zoo.nn.", "zoo.ops.", "_rc
 DECIDING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
 
 
-def first_changed_layer(model: nn.Module, twin: nn.Module, for_training: bool) -> str | None:
+def first_changed_layer(model: nn.Module, twin: RCNN, for_training: bool) -> str | None:
     expected_modules = dict(twin.named_modules())
     for key, module in model.named_modules():
         expected = expected_modules.get(key)
+        if type(module) is MultiScaleRoIAlign and key.startswith("roi_heads."):
+            if key.removeprefix("roi_heads.").partition("_")[0] not in ("box", *twin._card.spec.heads):
+                continue
+            module = converted_pooler(module, twin.roi_heads._levels)
         # A run in eval mode says nothing of what a replaced module does in training.
         is_replaced = type(module) is not type(expected) and expected is not None
         if key in DECIDING_MODULES or (for_training and is_replaced):
@@ -92,8 +98,6 @@ def _change_in_layer(layer: nn.Module, expected: nn.Module, for_training: bool) 
     options = _options(layer)
     for name, value in _options(expected).items():
         given = options.get(name, value)
-        if name == "featmap_names":  # torchvision's poolers also list levels that the pyramid lacks
-            given = [level for level in given if level in (*value, "pool")]
         if given != value and name not in without_effect:
             return f"has {name} {given}, not {value}"
     return None

@@ -5,6 +5,7 @@ outputs of the layers that score and move boxes are compared and then replaced, 
 numbers. Any weights then give detections, in an order that rounding does not change.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from ..errors import first_line
 
@@ -20,7 +22,8 @@ KEYPOINT_PIXELS = 1.0  # for the median keypoint: torchvision's decoder picks an
 MAX_VALUES = 50_000  # kept of each tensor
 BOXES = 12  # both proposals and detections, so that boxes of every score come through
 SEEDS = 3  # a rare tie differs for one seed, and an edit for all
-REPLACEMENT_RANGES = {"cls_logits": 2.0, "cls_score": 4.0, "bbox_pred": 0.5}  # by the name of the layer
+# For the parts that score and move boxes, the range of their logits and of their deltas.
+REPLACEMENT_RANGES = {r"rpn\.head": (2.0, 0.5), r"roi_heads\.box\d?_predictor": (4.0, 0.5)}
 
 Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
 
@@ -80,10 +83,17 @@ def _note_input(log: Log, key: str, module: nn.Module, inputs: tuple) -> None:
 
 
 def _note_output(log: Log, key: str, generator: torch.Generator, module: nn.Module, inputs: tuple, output: Any) -> Any:
-    _note(log, key, "output", output)
-    spread = REPLACEMENT_RANGES.get(key.rpartition(".")[2])
-    if spread is None:
+    spreads = next((each for pattern, each in REPLACEMENT_RANGES.items() if re.fullmatch(pattern, key)), None)
+    for values in tree_leaves(output) if spreads or key == "backbone" else [output]:
+        _note(log, key, "output", values)
+    if spreads is None:
         return output
+    return tuple(
+        tree_map(partial(_seeded, generator, spread), each) for spread, each in zip(spreads, output, strict=True)
+    )
+
+
+def _seeded(generator: torch.Generator, spread: float, output: Tensor) -> Tensor:
     evenly_spaced = torch.randperm(output.numel(), generator=generator) + torch.rand([], generator=generator)
     return ((evenly_spaced / output.numel() - 0.5) * spread).reshape(output.shape)
 

@@ -6,13 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..errors import ZooError
 from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import layer_hashes
-from .load_tensors import as_tensor, counted_layers, load_tensors
+from .load_tensors import as_tensor, counted_layers, freeze_like, load_tensors
 from .locate import Location, locate_file
 from .resolve import ResolvedModel, resolve
 
+COUNTING_PARTS = {
+    "anchors_per_cell": ["rpn_head"],
+    "num_classes": ["box_predictor", "mask_predictor"],
+    "num_keypoints": ["keypoint_predictor"],
+}
 ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
 
 
@@ -33,6 +39,8 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
 
     The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
     it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
+    `backbone` is a module of yours to take the feature maps from, with or without the neck. It gets its tensors from
+    the checkpoint, and becomes a part of the model.
     """
     return model_for_user(locate_file(source, "safetensors"), **overrides)
 
@@ -52,7 +60,8 @@ def build(resolved: ResolvedModel) -> RCNN:
     With other classes, a class that the tensors know by name keeps its rows, and a new one starts as their mean. With
     other keypoints or anchors, the layers that predict them start at random.
     """
-    model = RCNN(resolved.card, resolved.pretrained_backbone)
+    model = RCNN(resolved.card, resolved.pretrained_backbone, resolved.modules)
+    _check_counts_can_change(resolved)
     layers = counted_layers(resolved.card.spec)
     changed = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
     if resolved.tensors:
@@ -63,9 +72,17 @@ def build(resolved: ResolvedModel) -> RCNN:
         }
         at_random = [layer for layer in changed if f"{layer}.weight" not in rows]
         load_tensors(model, resolved.tensors | rows, resolved.source, at_random, resolved.misfit_hint)
+    freeze_like(model, resolved.trained)
     hashes = {layer: layer_hashes(model, layer) for layer in changed}
     model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     return model.eval()
+
+
+def _check_counts_can_change(resolved: ResolvedModel) -> None:
+    for count in resolved.changed_counts:
+        for name in set(COUNTING_PARTS[count]) & set(resolved.card.spec.own_modules):
+            wanted = resolved.card.spec.counts[count]
+            raise ZooError(f"{name} is your own module, so it cannot be made anew for {count} = {wanted}. Build it so.")
 
 
 def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Tensor:
@@ -80,4 +97,4 @@ def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Te
 def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
     """Draws the random tensors now, so that all the files and models that are made from the result agree."""
     model = build(resolved)
-    return ResolvedModel(model._card, model.state_dict(), resolved.source)
+    return ResolvedModel(model._card, model.state_dict(), resolved.source, modules=resolved.modules)

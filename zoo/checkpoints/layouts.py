@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from ..errors import ZooError
+from ..registry.backbone_names import MOBILENET_STAGES
 from ..registry.catalogue import find_spec, list_models
 from ..registry.settings import HEADS
 from ..registry.spec import Spec
@@ -21,6 +21,12 @@ RESNETS = {
     (23, 1024, 16): "resnext101_64x4d",
     (6, 512, 512): "wide_resnet50_2",
     (23, 512, 512): "wide_resnet101_2",
+}
+# A layer that tells each from the others.
+MOBILENETS = {
+    "mobilenet_v2": ("backbone.body.4.conv.2.weight", (32, 144, 1, 1)),
+    "mobilenet_v3_small": ("backbone.body.4.block.3.0.weight", (40, 96, 1, 1)),
+    "mobilenet_v3_large": ("backbone.body.4.block.3.0.weight", (40, 72, 1, 1)),
 }
 
 
@@ -45,16 +51,21 @@ def heads_of(state: State) -> tuple[str, ...]:
 
 def layout_of(state: State) -> dict[str, Any]:
     """Gives the structural settings, as far as the tensors show them. `backbone` is None for an unknown one."""
-    pyramid = _widths(state, "backbone.fpn.layer_blocks.", rank=4)
     layout: dict[str, Any] = {
         "heads": heads_of(state),
         "backbone": _backbone(state),
-        "fpn_channels": pyramid[0] if pyramid else None,
-        "head_norm": "backbone.fpn.inner_blocks.0.1.weight" in state,
+        "head_norm": "backbone.fpn.inner_blocks.0.1.running_var" in state,
         "rpn_convs": len(_widths(state, "rpn.head.conv.", rank=4)),
         "box_convs": _widths(state, "roi_heads.box_head.", rank=4),
         "box_fcs": _widths(state, "roi_heads.box_head.", rank=2),
     }
+    if layout["backbone"]:
+        layout |= _backbone_and_neck(state, layout["backbone"])
+    pooled = (*_widths(state, "rpn.head.conv.", rank=4)[:1], *layout["box_convs"])
+    if pooled and (fcs := _layers(state, "roi_heads.box_head.", rank=2)):
+        layout["box_pool_size"] = math.isqrt(fcs[0].shape[1] // pooled[-1])
+    for upsampling in _layers(state, "roi_heads.mask_predictor.conv5_mask.", rank=4):
+        layout["mask_hidden"] = upsampling.shape[1]
     for head in ("mask", "keypoint"):  # those that torchvision has
         if head in layout["heads"]:
             layout[f"{head}_convs"] = _widths(state, f"roi_heads.{head}_head.", rank=4)
@@ -72,25 +83,50 @@ def models_like(state: State) -> list[str]:
     return names
 
 
-def anchor_settings(generator: Any) -> dict[str, Any]:
-    """Gives the spec's keys for a torchvision AnchorGenerator."""
-    ratios = {tuple(level) for level in generator.aspect_ratios}
-    if len(ratios) != 1:
-        raise ZooError("aspect_ratios must be the same on every level.")
-    return {"anchor_sizes": generator.sizes, "aspect_ratios": ratios.pop()}
+def _layers(state: State, prefix: str, rank: int) -> list[Any]:
+    """Gives the weights of the convolutions (rank 4) or linear layers (rank 2) under `prefix`, in order."""
+    keys = [key for key, value in state.items() if key.startswith(prefix) and value.ndim == rank]
+    keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
+    return [state[key] for key in keys]
 
 
 def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
-    """Gives the output channels of the convolutions (rank 4) or linear layers (rank 2) under `prefix`, in order."""
-    keys = [key for key, value in state.items() if key.startswith(prefix) and value.ndim == rank]
-    keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
-    return tuple(len(state[key]) for key in keys)
+    return tuple(map(len, _layers(state, prefix, rank)))
+
+
+def _backbone_and_neck(state: State, backbone: str) -> dict[str, Any]:
+    """Gives the input channels and the neck. The channels of the pyramid's inputs show which maps it reads."""
+    stages = MOBILENET_STAGES.get(backbone, ("layer1", "layer2", "layer3", "layer4"))
+    widths = [each[-1] for stage in stages if (each := _widths(state, f"backbone.body.{stage}.", rank=4))]
+    stem = _layers(state, "backbone.body.0." if backbone in MOBILENET_STAGES else "backbone.body.conv1.", rank=4)
+    layout: dict[str, Any] = {"in_channels": stem[0].shape[1] if stem else 3}
+    laterals = _layers(state, "backbone.fpn.inner_blocks.", rank=4)
+    if not laterals:
+        return layout | {"neck": "none", "returned_layers": () if len(widths) == len(stages) else (len(widths),)}
+
+    inputs = [each.shape[1] for each in laterals]
+    returned = tuple(number for number, width in enumerate(widths, 1) if width in inputs)
+    usual = (4, 5) if backbone in MOBILENET_STAGES else (1, 2, 3, 4)
+    layout |= {
+        "neck": "fpn",
+        "fpn_channels": len(laterals[0]),
+        "returned_layers": () if returned == usual else returned,
+    }
+    if extra := _layers(state, "backbone.fpn.extra_blocks.", rank=4):
+        reads_pyramid = extra[0].shape[1] == len(laterals[0])
+        layout |= {"fpn_extra_levels": len(extra), "fpn_extra_source": "pyramid" if reads_pyramid else "backbone"}
+    return layout
+
+
+def level_count(state: State) -> int:
+    maps = len(_layers(state, "backbone.fpn.inner_blocks.", rank=4))
+    return maps + (len(_layers(state, "backbone.fpn.extra_blocks.", rank=4)) or 1)
 
 
 def _backbone(state: State) -> str | None:
-    last = state.get("backbone.body.16.0.weight")
-    if last is not None and last.shape == (960, 160, 1, 1):
-        return "mobilenet_v3_large"
+    for mobilenet, (key, shape) in MOBILENETS.items():
+        if key in state and tuple(state[key].shape) == shape:
+            return mobilenet
     conv = state.get("backbone.body.layer3.0.conv2.weight")
     if conv is None or conv.ndim != 4:
         return None
@@ -102,5 +138,7 @@ def _backbone(state: State) -> str | None:
 
 
 def likely_model(state: State) -> str:
-    names = models_like(state)
-    return f"It looks like {' or '.join(names)}." if names else "It matches no model of the catalogue."
+    if names := models_like(state):
+        return f"It looks like {' or '.join(names)}."
+    advice = f" Its backbone is {backbone}: try it without a model's name." if (backbone := _backbone(state)) else ""
+    return f"It matches no model of the catalogue.{advice}"

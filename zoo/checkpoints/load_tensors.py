@@ -14,8 +14,10 @@ from .tensor_checks import check_fit, shapes_of
 
 def counted_layers(spec: Spec) -> dict[str, list[str]]:
     """Gives the layers whose shapes follow from each of the spec's counts."""
-    layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"]}
+    layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"], "num_classes": []}
     for name, (part, settings) in region_parts(spec).items():
+        if f"{name}_predictor" in spec.own_modules:
+            continue
         for count, keys in part.counted_layers(settings).items():
             layers.setdefault(count, []).extend(f"roi_heads.{name}_predictor.{key}" for key in keys)
     return layers
@@ -36,8 +38,10 @@ def as_tensor(values: Any) -> torch.Tensor:
     return values if torch.is_tensor(values) else torch.from_numpy(values.copy())
 
 
-def copy_frozen(source: nn.Module, target: nn.Module) -> None:
-    """Freezes the parameters of `target` as those of the same key in `source` are."""
-    trained = {key: value.requires_grad for key, value in source.named_parameters()}
-    for key, value in target.named_parameters():
+def trained_parameters(model: nn.Module) -> dict[str, bool]:
+    return {key: value.requires_grad for key, value in model.named_parameters()}
+
+
+def freeze_like(model: nn.Module, trained: dict[str, bool]) -> None:
+    for key, value in model.named_parameters():
         value.requires_grad_(trained.get(key, value.requires_grad))

@@ -7,14 +7,15 @@ from typing import Any
 
 from ..errors import ZooError
 from ..registry.card import Card
+from ..registry.settings import anchor_settings
 from ..registry.spec import Spec
 from .class_names import named_by_file, renamed, without_background
-from .layouts import anchor_settings
 
 MAX_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
 
 
-def overridden(card: Card, overrides: dict[str, Any]) -> Card:
+def plain_keywords(overrides: dict[str, Any]) -> dict[str, Any]:
+    """Gives the keywords without those that only torchvision's builders have."""
     settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
     settings.pop("progress", None)
     if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):
@@ -22,7 +23,12 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
             "The backbone's weights come with `weights`. To start from ImageNet's, name a YAML file of your own."
         )
     if generator := settings.pop("rpn_anchor_generator", None):
-        settings |= anchor_settings(generator)
+        settings |= anchor_settings(generator.sizes, generator.aspect_ratios)
+    return settings
+
+
+def overridden(card: Card, overrides: dict[str, Any]) -> Card:
+    settings = plain_keywords(overrides)
     label_file = settings.pop("labels", None)
     if label_file is not None and (not isinstance(label_file, str | os.PathLike) or "label_names" in settings):
         raise ZooError("labels names a file, and label_names is a list of names. Give one of the two.")
@@ -42,6 +48,10 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
 
 def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
     min_size, max_size = spec.transform.min_size, spec.transform.max_size
+    if spec.transform.fixed_size or not spec.transform.resize:
+        raise ZooError(
+            "min_size and max_size would have no effect, since this model has a fixed_size or resize = false."
+        )
     if max(min_size) > MAX_MIN_SIZE:
         raise ZooError(f"min_size may be up to {MAX_MIN_SIZE}. To look at a large image in full, use tiles.")
     if min_size[-1] > max_size and "max_size" not in settings:

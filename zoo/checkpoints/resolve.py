@@ -5,7 +5,7 @@ come last. The lines of a user's YAML file count as keywords.
 """
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,16 @@ from ..hub.downloads import weights_file
 from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, manifests, manifests_of
 from ..registry.listing import names_note
+from ..registry.own_modules import PLACES, Modules, modules_among
 from ..registry.spec import Spec
 from ..text_files import read_yaml
+from .bare_weights import card_for_state
 from .importers import projects
-from .layouts import counts_of, likely_model, with_counts_of
+from .importers.conventions import OWN_BACKBONE, OwnBackbone
+from .importers.own_backbones import with_own_backbone
+from .layouts import counts_of
 from .locate import CatalogueModel, Location, ModelFile, locate, locate_file
-from .overrides import overridden
+from .overrides import overridden, plain_keywords
 from .readers.checkpoint_files import Checkpoint, read_checkpoint_file
 from .state_dicts import State, with_current_keys
 
@@ -42,6 +46,8 @@ class ResolvedModel:
     changed_counts: tuple[str, ...] = ()  # the layers that follow from these keys of `Spec.counts` need new values
     row_names: tuple[str, ...] = ()  # the classes that the tensors were trained for, if the card has others
     pretrained_backbone: bool = False
+    trained: dict[str, bool] = field(default_factory=dict)  # for a user's model, whether each parameter is to learn
+    modules: Modules = field(default_factory=dict)  # the user's own, for the places that the card keeps for them
 
     @property
     def misfit_hint(self) -> str | None:
@@ -53,11 +59,22 @@ def resolve(
     model: PathLike | Location, weights: Any = "default", config: PathLike | None = None, **overrides: Any
 ) -> ResolvedModel:
     """Takes the arguments of `create_model`, and gives what they mean. It needs no torch."""
+    modules = modules_among(overrides)
+    settings = {key: value for key, value in overrides.items() if key not in modules}
+    resolved = _resolved(model, weights, config, settings, modules.get("backbone"))
+    for name in modules.keys() - set(resolved.card.spec.own_modules):
+        raise ZooError(f"{name}: these weights were not trained with such a module. Assign it to model.{PLACES[name]}.")
+    return replace(resolved, modules=modules)
+
+
+def _resolved(
+    model: PathLike | Location, weights: Any, config: PathLike | None, overrides: dict[str, Any], backbone: Any
+) -> ResolvedModel:
     location = model if isinstance(model, Location) else locate(model, "safetensors")
     if isinstance(location, ModelFile):
         if weights != "default":
             raise ZooError(f"{location.argument} brings its own weights. Name an architecture to use {weights}.")
-        return _from_file(location, config, None, {}, overrides)
+        return _from_file(location, config, None, {}, overrides, backbone)
 
     is_name = isinstance(location, CatalogueModel)
     source: Any = location.name if isinstance(location, CatalogueModel) else location.path
@@ -72,14 +89,16 @@ def resolve(
             )
         lines = {} if is_name else read_yaml(source)
         lines = {key: value for key, value in lines.items() if key not in ("base", *OF_THE_TENSORS)}
-        return _from_file(locate_file(weights, "safetensors"), config, named, lines, overrides)
+        return _from_file(locate_file(weights, "safetensors"), config, named, lines, overrides, backbone)
 
     if config is not None:
         raise ZooError(f"{config}: a configuration goes with a checkpoint of detectron2 or mmdetection. Name that too.")
     if manifest:
-        card = manifest.card(named.name)
-        checkpoint = read_checkpoint_file(weights_file(manifest))
+        checkpoint, own = _for_backbone(read_checkpoint_file(weights_file(manifest)), backbone)
+        card = _around(manifest.card(named.name), own)
         return _with_tensors(card, overridden(card, overrides), checkpoint, str(weights))
+    if backbone is not None:  # as in torchvision, a module that states its `out_channels` gives the levels
+        named = _around(named, OwnBackbone(backbone, hasattr(backbone, "out_channels")))
     # A user's own architecture has no detection weights, so by default it starts from its backbone's.
     if weights is None:
         named = named.with_spec(named.spec.override({"trainable_backbone_layers": EVERY_LAYER}))
@@ -87,22 +106,46 @@ def resolve(
 
 
 def _from_file(
-    file: ModelFile, config: PathLike | None, named: Card | None, lines: dict[str, Any], overrides: dict[str, Any]
+    file: ModelFile,
+    config: PathLike | None,
+    named: Card | None,
+    lines: dict[str, Any],
+    overrides: dict[str, Any],
+    backbone: Any,
 ) -> ResolvedModel:
     """Applies the rule to a file of weights. `named` is the model that was named with it, and `lines` its YAML."""
-    checkpoint = read_checkpoint_file(file.path, file.key)
-    card = _own_card(checkpoint, file, config, named) or _supplied_card(checkpoint, file, named)
+    checkpoint, own = _for_backbone(read_checkpoint_file(file.path, file.key), backbone)
+    card = _own_card(checkpoint, file, config, named, own)
+    card = _around(card or _supplied_card(checkpoint, file, named, lines | plain_keywords(overrides)), own)
+    named = named and _around(named, own)
     wanted = overridden(card.with_spec(card.spec.override(lines)), overrides)
     if named and (kept := _differences(wanted.spec, named.spec) & _differences(card.spec, named.spec) - {*overrides}):
         warnings.warn(
             f"{file.argument} was saved from {card.name}, and keeps its own {', '.join(sorted(kept))}, which differ "
             f"from those of {named.name}. Pass any that you want changed.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return _with_tensors(card, wanted, checkpoint, file.argument)
 
 
-def _own_card(checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None) -> Card | None:
+def _for_backbone(checkpoint: Checkpoint, module: Any) -> tuple[Checkpoint, OwnBackbone | None]:
+    """Sets aside the tensors for a user's backbone, unless the checkpoint was saved with one."""
+    if module is None or (checkpoint.card and "backbone" in checkpoint.card.spec.own_modules):
+        return checkpoint, None
+    return with_own_backbone(checkpoint, projects.project_of(checkpoint), module)
+
+
+def _around(card: Card, own: OwnBackbone | None) -> Card:
+    """Gives the card with a place for the user's backbone."""
+    if own is None or "backbone" in card.spec.own_modules:
+        return card
+    settings = {"own_modules": ["backbone", *card.spec.own_modules], "returned_layers": ()}
+    return card.with_spec(card.spec.override(OWN_BACKBONE | settings | ({"neck": "own"} if own.has_neck else {})))
+
+
+def _own_card(
+    checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None, own: OwnBackbone | None
+) -> Card | None:
     """Gives what a checkpoint says that it is: by its description, its hash or its configuration."""
     project = projects.project_of(checkpoint)
     if config is not None and project is None:
@@ -116,23 +159,16 @@ def _own_card(checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, 
             return manifest.card(*manifest.models)
     if project is None:
         return None
-    spec = named.spec if named else None
-    return projects.configured_card(checkpoint, file.path, Path(config) if config else None, spec)
+    return projects.configured_card(checkpoint, file.path, Path(config) if config else None, named, own)
 
 
-def _supplied_card(checkpoint: Checkpoint, file: ModelFile, named: Card | None) -> Card:
-    """Gives the named model's card, with the numbers of classes and keypoints of tensors that have no description."""
+def _supplied_card(checkpoint: Checkpoint, file: ModelFile, named: Card | None, given: dict[str, Any]) -> Card:
+    """Gives the card for tensors that have no description."""
     if project := projects.project_of(checkpoint):
         if named is None or not projects.follows(named.spec, project):
             raise projects.lacks_config(checkpoint, file.argument)
         return projects.card_for(checkpoint, named.name, named.spec)
-    state = with_current_keys(checkpoint.tensors)
-    if named is None:
-        raise ZooError(
-            f"{file.argument} holds bare weights, which do not say what model they are for. {likely_model(state)} "
-            "Name it: create_model(NAME, weights=FILE), or NAME --weights FILE."
-        )
-    return Card.unlabelled(named.name, with_counts_of(state, named.spec))
+    return card_for_state(with_current_keys(checkpoint.tensors), file.argument, named, given)
 
 
 def _differences(spec: Spec, named: Spec) -> set[str]:

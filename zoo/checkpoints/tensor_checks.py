@@ -26,7 +26,11 @@ def check_fit(needed: Shapes, given: State, source: object, hint: str | None = N
             shown += f"; and {len(faults) - FAULTS_SHOWN} more"
         raise ZooError(f"{source} does not fit this model: {shown}. {hint or likely_model(given)}")
     for key in needed:
-        if key in given and not (math.isfinite(given[key].min()) and math.isfinite(given[key].max())):
+        if (
+            key in given
+            and all(needed[key])
+            and not (math.isfinite(given[key].min()) and math.isfinite(given[key].max()))
+        ):
             raise ZooError(f"{source}: {key} holds NaN or infinity. The training that made it diverged.")
 
 

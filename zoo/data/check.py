@@ -81,15 +81,14 @@ def _objects_per_class(records: list[Record], num_labels: int) -> np.ndarray:
 
 
 def _describe_box_sizes(dataset: Dataset, spec: Spec) -> Iterator[str]:
-    min_size, max_size = spec.transform.min_size[-1], spec.transform.max_size
     sizes = np.concatenate([_resized_box_sizes(record, spec) for record in dataset.records])
     if len(sizes) == 0:
         return
     low, middle, high = np.percentile(sizes, (5, 50, 95))
-    yield f"Box sizes (root of the area), with images resized to a short side of {min_size}, at most {max_size} long:"
+    yield f"Box sizes (root of the area), with images {spec.transform.resizing}:"
     yield f"5% are under {low:.0f} px, half under {middle:.0f} px, 95% under {high:.0f} px."
 
-    anchors = np.unique(spec.anchors.sizes)
+    anchors = np.unique(np.concatenate(spec.anchors.sizes))
     lowest = anchors[0] / ANCHOR_REACH
     highest = anchors[-1] * ANCHOR_REACH
     between_anchors = np.sqrt(anchors[:-1] * anchors[1:])

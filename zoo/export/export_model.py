@@ -78,7 +78,7 @@ def export_model(
     versions = library_versions(format, runtime)
     from ..validation.accuracy import load_labelled
 
-    model, captured, edit = model_to_export(model)
+    model, captured, edit, original = model_to_export(model)
     card = model._card
     choices: dict[str, Any] = {"size": size, "batch": batch, "opset": opset, "precision": precision}
     choices |= {"paste_masks": paste_masks, "tunable": tunable, "nms_rounds": nms_rounds}
@@ -96,7 +96,7 @@ def export_model(
     calibrates = chosen.precision == "int8" and format == "onnx"
     if calibrates and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
-    probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES)
+    probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES, card.spec.transform.in_channels)
     contract = Contract(card, chosen, state_hash(model.state_dict()), versions, runtime=EDGE_FORMATS.get(format))
     writer = Writer(captured, edit, format, probes)
 
@@ -105,7 +105,7 @@ def export_model(
         writer.write(contract, draft)
         try:
             own_images = None if samples is None else [probe.image for probe in probes]
-            report = _validated(draft, model, writer, own_images, runtime, labelled)
+            report = _validated(draft, model, writer, own_images, runtime, labelled, original)
         except Disagreement as error:
             advice = f" The model is edited: {edit}." if edit else ""
             raise Disagreement(
@@ -134,18 +134,21 @@ def check_writable(path: Path) -> str:
     return format
 
 
-def _validated(path: Path, model: RCNN, writer: Writer, images: Any, runtime: str | None, labelled: Any) -> dict:
+def _validated(
+    path: Path, model: RCNN, writer: Writer, images: Any, runtime: str | None, labelled: Any, original: Any
+) -> dict:
     """Gives the report on a file. Where Core ML cannot run, the same graph is validated as ONNX in its place."""
     from ..validation.validate import validate
 
     if writer.format != "mlpackage" or has_core_ml():
-        return validate(path, model, images, runtime, labelled, writer.exact_weights, not writer.edit, writer.write)
+        is_plain = not writer.edit and not model._card.spec.own_modules  # the rewriting for a CPU knows our layers only
+        return validate(path, model, images, runtime, labelled, writer.exact_weights, is_plain, writer.write, original)
     contract = read_contract(path)
     with tempfile.TemporaryDirectory() as folder:
         stand_in = Path(folder, "model.onnx")
         as_onnx = replace(contract, preset=replace(contract.preset, opset=EDGE_OPSET), runtime=None)
         replace(writer, format="onnx").write(as_onnx, stand_in)
-        report = validate(stand_in, model, images, None, labelled)
+        report = validate(stand_in, model, images, None, labelled, original=original)
     return {"passed": None, "warnings": report.pop("warnings"), "same_graph_as_onnx": report}
 
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ..graph.contract import Contract
+from ..nn.detector import Detector
 from ..nn.folding import fold_norms
-from ..nn.rcnn import RCNN, Detector
+from ..nn.rcnn import RCNN
 from ..nn.second_stage import Detections, named_outputs
 from ..nn.transform import size_of
 from ..ops import paste_masks

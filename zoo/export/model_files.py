@@ -64,7 +64,7 @@ def model_file(
     """
     if isinstance(model, CatalogueModel):
         yield catalogue_file(model.name, format, trust)
-    elif _why_torch_is_needed(model, format) and installed("torch"):
+    elif _why_torch_is_needed(model, format) and installed("torch") and not model.modules:  # no hash covers their code
         from ..checkpoints.factory import with_every_tensor
 
         whole = with_every_tensor(model)
@@ -73,7 +73,7 @@ def model_file(
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder, Path(model.card.name).name + SUFFIXES[format])
-            write_model_file(model, path, format)
+            write_model_file(model, path, format, allow_untrained)
             yield path
 
 

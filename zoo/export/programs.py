@@ -13,6 +13,7 @@ from ..graph.contract import Contract
 from ..inference.torch_engines import require_torchscript
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
+from ..ops.target import forget_freed_builtins
 from ..ops.winograd import use_winograd_layers
 from ..registry.documents import KEY
 from ..registry.presets import Preset
@@ -25,18 +26,9 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
     graph.roi_heads = graph.roi_heads.second_stage()  # compiled code cannot put the parts together for each call
     if preset.target == "cpu":
         use_winograd_layers(graph)
-    _forget_freed_builtins(graph)
+    forget_freed_builtins(graph)
     with quiet():
         return torch.jit.script(graph)
-
-
-def _forget_freed_builtins(model: torch.nn.Module) -> None:
-    # TorchScript knows its builtins by their `id`, even freed ones. A layer's attribute may now have such an `id`.
-    builtins = torch.jit._builtins._get_builtin_table()
-    for module in model.modules():
-        for value in vars(module).values():
-            if not callable(value):
-                builtins.pop(id(value), None)
 
 
 def write_torchscript(model: RCNN, contract: Contract, path: Path) -> None:

@@ -14,6 +14,7 @@ from ..registry.presets import EDGE_FORMATS
 from ..validation.probes import Probe
 from . import programs
 from .converters import Converter
+from .culprits import culprit_of
 
 
 @dataclass
@@ -43,9 +44,10 @@ class Writer:
             raise
         except Exception as error:  # the exporters' errors share no other base
             cause = f"The model is edited: {self.edit}. " if self.edit else ""
+            cause += culprit_of(error, self.model)
             who = EDGE_FORMATS.get(self.format, "torch")
-            text = f"{who} cannot capture this model as {self.format}. {cause}It says: {first_line(error)}"
-            raise ZooError(text) from error
+            said = first_line(error.__cause__ or error)
+            raise ZooError(f"{who} cannot capture this model as {self.format}. {cause}It says: {said}") from error
 
     def replace_description(self, contract: Contract, path: Path) -> None:
         if self.format == "onnx":

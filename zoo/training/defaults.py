@@ -8,7 +8,6 @@ import numpy as np
 from torch import nn
 
 from ..data import Record
-from ..registry.image_sizes import resized_size
 from ..registry.settings import BoxSettings, RPNSettings
 from ..registry.spec import Spec
 from .recipe import Recipe
@@ -49,8 +48,9 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
     own, usual = spec.to_dict(), RPNSettings().to_dict() | BoxSettings().to_dict()
     settings: dict[str, Any] = {key: value for key, value in FEWER_SAMPLES.items() if own[key] == usual[key]}
     if tile:
-        return settings | {"min_size": tile, "max_size": tile}
-    scale = _better_scale(spec, records) if may_resize else 1
+        return settings | {"min_size": tile, "max_size": tile, "fixed_size": (), "resize": True}
+    follows_sides = spec.transform.resize and not spec.transform.fixed_size
+    scale = _better_scale(spec, records) if may_resize and follows_sides else 1
     if scale != 1:
         min_size = _in_steps_of_32(spec.transform.min_size[-1] * scale)
         settings |= {
@@ -67,7 +67,7 @@ def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequenc
     keys["quarter_turns"] = bool(spec.num_keypoints) and _poses_lie_at_any_angle(records)
     tile = given.get("tile", 0)
     crop = (given.get("crop") or _tile_side(spec)) if tile else given.get("crop", _useful_crop(spec, records))
-    keys["start_scale"] = 1 if crop else START_SCALE
+    keys["start_scale"] = 1 if crop or _has_one_size(spec) else START_SCALE
     # With crops, the optimiser would take too large a share of a step of one.
     keys["batch_size"] = 1 if not crop and len(records) < FEW_IMAGES else BATCH_SIZE
 
@@ -95,7 +95,12 @@ def shown_size(record: Record, spec: Spec, tile: int = 0) -> list[int]:
     """Gives the image's height and width at the scale at which the model sees it."""
     if tile and max(record.height, record.width) > tile:
         return [max(1, side * _tile_side(spec) // tile) for side in (record.height, record.width)]
-    return resized_size(record.height, record.width, max(spec.transform.min_size), spec.transform.max_size)
+    return spec.transform.resized(record.height, record.width, max(spec.transform.min_size))
+
+
+def _has_one_size(spec: Spec) -> bool:
+    """Tells whether smaller images would be padded again, or may be refused by the backbone."""
+    return spec.transform.pad_to_square or bool(spec.transform.fixed_size)
 
 
 def _tile_side(spec: Spec) -> int:
@@ -114,7 +119,7 @@ def _better_scale(spec: Spec, records: Sequence[Record]) -> float:
 
 def _useful_crop(spec: Spec, records: Sequence[Record]) -> int:
     """Gives a side that holds nearly every object, or 0 if that would be most of an image or would cut many objects."""
-    if np.median([_covered_share(record) for record in records]) >= CROWDED:
+    if _has_one_size(spec) or np.median([_covered_share(record) for record in records]) >= CROWDED:
         return 0
     large = _size_quantile(spec, records, 0.95, lambda sides: sides.max(1))
     side = max(MIN_CROP, _in_steps_of_32(CROP_OVER_LARGE_OBJECTS * large))

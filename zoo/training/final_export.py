@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
+from ..checkpoints.resolve import resolve
 from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
 from ..evaluation import format_scores
@@ -21,8 +22,9 @@ from ..files import atomic
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Options
 from ..inference.runtimes import open_file
-from ..media.images import read_image
+from ..media.channels import read_channels
 from ..registry.card import Card
+from ..registry.own_modules import Modules
 from .epochs import validation_records
 from .reporting import draw_samples, write_progress
 from .run_folder import BEST, EXPORT, REPORT, RunRecord
@@ -30,15 +32,18 @@ from .run_folder import BEST, EXPORT, REPORT, RunRecord
 TILES_TO_VALIDATE = 8
 
 
-def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool) -> dict[str, Any]:
+def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, modules: Modules) -> dict[str, Any]:
     """Exports the best epoch, and measures that file. A torch Dataset's images are not kept after the run."""
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
     samples: list[Any] = [record.path for record in shown]
     if tile:
-        samples = [_tile_of_an_object(record, tile) for record in validation_records(shown, TILES_TO_VALIDATE)]
-    report = export_model(folder / BEST, folder / EXPORT, samples=samples)
+        channels = run.card.spec.transform.in_channels
+        samples = [
+            _tile_of_an_object(record, tile, channels) for record in validation_records(shown, TILES_TO_VALIDATE)
+        ]
+    report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples)
     engine = open_file(folder / EXPORT, Options())
     detections = {
         split: detections_of(engine, dataset.splits[split], dataset.labels, tile)
@@ -73,8 +78,8 @@ def _describe_files(folder: Path, card: Card) -> None:
         write_onnx(proto, replace(contract, card=card), draft)
 
 
-def _tile_of_an_object(record: Record, tile: int) -> np.ndarray:
+def _tile_of_an_object(record: Record, tile: int, channels: int) -> np.ndarray:
     centre = (record.boxes[0, :2] + record.boxes[0, 2:]) / 2
     last = np.maximum([record.width - tile, record.height - tile], 0)
     x, y = (centre - tile / 2).clip(0, last).astype(int)
-    return read_image(record.path)[y : y + tile, x : x + tile].copy()
+    return read_channels(record.path, channels)[y : y + tile, x : x + tile].copy()

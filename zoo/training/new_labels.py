@@ -33,9 +33,13 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
     labels = dataset.labels if spec.num_keypoints else replace(dataset.labels, keypoint_names=(), skeleton=())
     card = Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
     changed = start.changed_counts
-    if labels.keypoint_names != old.labels.keypoint_names:
+    changed += tuple(key for key, count in settings.items() if count != old.spec.counts[key])
+    if labels.keypoint_names != old.labels.keypoint_names and "keypoint_predictor" not in spec.own_modules:
         changed += ("num_keypoints",)
-    model = build(replace(start, card=card, changed_counts=changed, row_names=start.row_names or old.labels.names))
+    # A predictor of the user's own keeps its rows, so the other predictor's must stay in the same order.
+    keeps_rows = set(spec.own_modules) & {"box_predictor", "mask_predictor"}
+    row_names = () if keeps_rows else start.row_names or old.labels.names
+    model = build(replace(start, card=card, changed_counts=changed, row_names=row_names))
 
     # Frozen, they would leave a random backbone with no normalisation at all. Only the built model shows that.
     norms = [module for module in model.modules() if isinstance(module, FrozenBatchNorm2d)]
@@ -46,7 +50,6 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
 
 
 def _counts_for(card: Card, dataset: Dataset) -> dict[str, Any]:
-    card.spec.transform.require_rgb("Training")
     counts = {"num_classes": len(dataset.labels.names)}
     if "mask" in card.spec.heads and not dataset.has_masks:
         raise ZooError(f"The data has no masks for {card.name} to learn. Train a model without a mask head on it.")

@@ -91,7 +91,11 @@ def _drawn(sample: Sample, labels: Labels) -> Image.Image:
         keypoints = arrays["keypoints"][row] if "keypoints" in arrays else None
         return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
 
-    return draw(to_pil_image(image), map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()), labels.skeleton)
+    return draw(
+        to_pil_image(image[:3] if len(image) > 2 else image[:1].expand(3, -1, -1)),
+        map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()),
+        labels.skeleton,
+    )
 
 
 def log_to_tensorboard(folder: Path, entry: dict[str, Any]) -> None:

@@ -11,8 +11,7 @@ from typing import Any
 
 import torch
 
-from ..checkpoints.load_tensors import copy_frozen
-from ..checkpoints.user_models import unwrapped
+from ..checkpoints.resolve import ResolvedModel
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
 from ..data.seen_images import image_hashes, splits_to_train, with_held_out, without_seen
@@ -23,6 +22,7 @@ from ..nn.rcnn import RCNN
 from ..outputs.earlier import locked
 from ..registry.card import Card
 from ..registry.catalogue import list_models
+from ..registry.own_modules import Modules
 from ..registry.spec import Spec
 from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings
 from .epochs import Callback, Epochs
@@ -77,24 +77,29 @@ def train(
     with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
             earlier = earlier_run(folder, resume, processes)
-            labelled = _dataset(data, val, images, options, Path(scratch))
+            names = None if isinstance(data, str | os.PathLike) else options.settings.pop("label_names", None)
+            torch.manual_seed(options.recipe.get("seed", 0))
+            resolved, start = starting_model(model, weights, options.settings)
+            with torch.random.fork_rng(devices=[]):  # a Dataset may draw random numbers
+                labelled = _dataset(data, val, images, names, Path(scratch), resolved.card.spec)
             if earlier:
-                check_same_start(earlier[0], folder, model, weights, options.settings)
+                check_same_start(earlier[0], folder, start, options.settings, model, weights)
                 dataset = _splits_of_run(labelled, earlier[0])
-                run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes)
+                run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes, resolved.modules)
             else:
-                run, trainer, dataset = _begin_run(model, weights, labelled, options, processes)
+                run, trainer, dataset = _begin_run(model, resolved, start, labelled, options, processes)
             run.card = replace(run.card, tile=run.recipe.tile)
-            del earlier
+            modules = resolved.modules
+            del earlier, resolved
             if processes.is_first:
                 until_the_end.enter_context(locked(folder))
                 _open_folder(folder, run, options, is_new=not trainer.step)
                 _announce(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
-        return finish(run, dataset, folder, isinstance(data, str | os.PathLike)) if processes.is_first else {}
+        return finish(run, dataset, folder, isinstance(data, str | os.PathLike), modules) if processes.is_first else {}
 
 
-def _dataset(data: Any, val: Any, images: PathLike | None, options: TrainingOptions, scratch: Path) -> Dataset:
+def _dataset(data: Any, val: Any, images: PathLike | None, names: Any, scratch: Path, spec: Spec) -> Dataset:
     splits = {"train": data} if val is None else {"train": data, "val": val}
     are_paths = [isinstance(source, str | os.PathLike) for source in splits.values()]
     if all(are_paths):
@@ -104,7 +109,7 @@ def _dataset(data: Any, val: Any, images: PathLike | None, options: TrainingOpti
         return dataset
     if any(are_paths):
         raise ZooError("data and val must both be paths, or both be Datasets.")
-    return copy_datasets(splits, options.settings.pop("label_names", None), scratch)
+    return copy_datasets(splits, names, scratch, spec.transform.in_channels)
 
 
 def _splits_of_run(labelled: Dataset, run: RunRecord) -> Dataset:
@@ -134,16 +139,17 @@ def _holds_out(labelled: Dataset, dataset: Dataset) -> bool:
 
 
 def _begin_run(
-    source: Any, weights: PathLike | None, labelled: Dataset, options: TrainingOptions, processes: Processes
+    source: Any,
+    resolved: ResolvedModel,
+    start: dict[str, Any],
+    labelled: Dataset,
+    options: TrainingOptions,
+    processes: Processes,
 ) -> tuple[RunRecord, Trainer, Dataset]:
-    torch.manual_seed(options.recipe.get("seed", 0))
-    resolved, start = starting_model(source, weights, options.settings)
     dataset = splits_to_train(labelled, resolved.card)
     own = resolved.card.spec
     model = build_for_data(resolved, dataset, options.settings, _chosen_settings(source, own, dataset, options))
     model._card = _with_split(model._card, labelled, dataset)
-    if isinstance(source, torch.nn.Module):
-        copy_frozen(unwrapped(source), model)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
@@ -181,6 +187,7 @@ def _resume_run(
     dataset: Dataset,
     given: dict[str, Any],
     processes: Processes,
+    modules: Modules,
 ) -> tuple[RunRecord, Trainer]:
     if run.data != fingerprint(dataset):
         if not (run.is_from_first_release and _has_same_labels(run.card, dataset)):
@@ -195,7 +202,7 @@ def _resume_run(
         before = getattr(run.recipe, key)
         if value != before:
             raise another_run(run, folder, f"with {key} = {before}, not {value}")
-    trainer = Trainer(RCNN(run.card), run.recipe, processes, run.frozen)
+    trainer = Trainer(RCNN(run.card, modules=modules), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
     return run, trainer
 

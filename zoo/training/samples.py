@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as F
 
 from ..data import Record
 from ..data.masks import to_pixels, to_rle
-from ..media.images import read_image
+from ..media.channels import read_channels
 from ..registry.spec import Spec
 from .defaults import shown_size
 from .placement import Placement, mosaic_cells, random_placement
@@ -75,8 +75,10 @@ class Samples(torch.utils.data.Dataset):
             image, target = self._mosaic(key.image, size, scale, recipe, random)
         else:
             image, target = self._random_view(key.image, size, scale, bool(recipe.crop), recipe, random)
+        colours = image if len(image) == 3 else image[:, None]  # other channels are each a grey image
         for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
-            image = adjust(image, random.uniform(1 - recipe.colour, 1 + recipe.colour))
+            colours = adjust(colours, random.uniform(1 - recipe.colour, 1 + recipe.colour))
+        image = colours.reshape(image.shape)
         if recipe.cover and random.random() < recipe.cover:
             image = _covered(image, random)
         return image, target
@@ -111,7 +113,7 @@ class Samples(torch.utils.data.Dataset):
     ) -> Sample:
         """Gives parts of this image and three others."""
         width, height = size
-        canvas = torch.empty(3, height, width, dtype=torch.uint8)
+        canvas = torch.empty(self.spec.transform.in_channels, height, width, dtype=torch.uint8)
         targets = []
         for x1, y1, x2, y2 in mosaic_cells(size, random):
             canvas[:, y1:y2, x1:x2], target = self._random_view(index, (x2 - x1, y2 - y1), scale, True, recipe, random)
@@ -155,7 +157,9 @@ class Samples(torch.utils.data.Dataset):
     def _image(self, index: int) -> Tensor:
         if index in self.kept:
             return self.kept[index]
-        image = torch.from_numpy(read_image(self.records[index].path)).permute(2, 0, 1)
+        image = torch.from_numpy(read_channels(self.records[index].path, self.spec.transform.in_channels)).permute(
+            2, 0, 1
+        )
         if image.nbytes <= self.room:
             self.kept[index] = image
             self.room -= image.nbytes

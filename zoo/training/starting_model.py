@@ -1,7 +1,9 @@
 """The model that a run begins with, and checking that `--resume` names the same one."""
 
+import copy
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from ..checkpoints.resolve import ResolvedModel, resolve
 from ..checkpoints.user_models import model_to_train
 from ..errors import ZooError
 from ..files import PathLike
+from ..registry.own_modules import modules_among
 from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
 from .run_folder import BEST, RunRecord
@@ -22,6 +25,7 @@ def starting_model(
     """Gives the model that the arguments of `train` mean, and plain data by which to know it again."""
     if isinstance(model, str | os.PathLike):
         start = resolve(model, weights, **settings)
+        start = replace(start, modules=copy.deepcopy(start.modules))
         weights_hash = state_hash(start.tensors)
     elif settings or weights != "default":
         raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
@@ -34,16 +38,16 @@ def starting_model(
 
 
 def check_same_start(
-    run: RunRecord, folder: Path, model: Any, weights: PathLike | None, settings: dict[str, Any]
+    run: RunRecord, folder: Path, start: dict[str, Any], settings: dict[str, Any], *files: Any
 ) -> None:
-    """Refuses to resume with another model. A setting may be left out, and the run's checkpoint may be named."""
-    _, start = starting_model(model, weights, settings)
+    """Refuses to resume with another model. A setting may be left out, and one of `files` be the run's checkpoint."""
+    settings = {key: value for key, value in settings.items() if key not in modules_among(settings)}
     spec = run.card.spec
     wanted = spec.override(
         {key: value for key, value in settings.items() if key in setting_types() and value is not None}
     )
     before, now = _plain(spec), _plain(wanted)
-    is_own_checkpoint = any(_is_file(each, folder / BEST) for each in (model, weights))
+    is_own_checkpoint = any(_is_file(each, folder / BEST) for each in files)
     if run.start and not is_own_checkpoint:
         kept = [key for key in start["settings"] if key not in (*start["given"], *run.start["given"])]
         before |= {key: run.start["settings"].get(key, start["settings"][key]) for key in kept}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 import torch
 from PIL import Image
 
@@ -13,16 +14,16 @@ from ..data.classes import make_labels
 from ..data.masks import from_pixels
 from ..data.record_builder import Annotation, RecordBuilder
 from ..errors import ZooError
-from ..media.images import read_canvas
+from ..media.channels import read_channels
 from ..registry.labels import BACKGROUND, Labels
 
 MAX_CLASSES = 100_000
 
 
-def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path) -> Dataset:
+def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path, channels: int = 3) -> Dataset:
     """Reads each item once, and keeps its image in `folder`. `names` may begin with the background."""
     builder = RecordBuilder()
-    read = {split: _read_items(items, split, folder) for split, items in splits.items()}
+    read = {split: _read_items(items, split, folder, channels) for split, items in splits.items()}
     annotations = [each for items in read.values() for _, _, found in items for each in found]
     counts = {len(each.keypoints) for each in annotations if each.keypoints is not None}
     if len(counts) > 1:
@@ -45,7 +46,9 @@ def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder
     return Dataset(make_labels(dict(enumerate(classes, 1)), numbered.keypoint_names), records, builder.faults)
 
 
-def _read_items(items: Any, split: str, folder: Path) -> list[tuple[Path, tuple[int, int], list[Annotation]]]:
+def _read_items(
+    items: Any, split: str, folder: Path, channels: int
+) -> list[tuple[Path, tuple[int, int], list[Annotation]]]:
     if not hasattr(items, "__len__") or not hasattr(items, "__getitem__") or not len(items):
         raise ZooError(f"The {split} data must be a path, or a Dataset with a length and one item or more.")
     (folder / split).mkdir()
@@ -54,27 +57,32 @@ def _read_items(items: Any, split: str, folder: Path) -> list[tuple[Path, tuple[
         item = items[index]
         try:
             image, target = item
-            canvas = _as_image(image)
-            annotations = _annotations(target, (canvas.height, canvas.width))
+            pixels = read_channels(_as_array(image) if torch.is_tensor(image) else image, channels)
+            size = pixels.shape[0], pixels.shape[1]
+            annotations = _annotations(target, size)
         except (ValueError, TypeError, LookupError) as error:
             cause = error if isinstance(error, ZooError) else "it must be an image, and a dict with boxes and labels."
             raise ZooError(f"Item {index} of the {split} Dataset: {cause}") from None
-        path = folder / split / f"{index}.png"
-        canvas.save(path, compress_level=1)
-        read.append((path, (canvas.height, canvas.width), annotations))
+        read.append((_saved(pixels, folder / split / str(index)), size, annotations))
     return read
 
 
-def _as_image(image: Any) -> Image.Image:
-    if not torch.is_tensor(image):
-        return read_canvas(image)
-    if image.ndim != 3 or len(image) not in (1, 3, 4):
+def _saved(pixels: np.ndarray, stem: Path) -> Path:
+    if pixels.shape[2] not in (1, 3):
+        tifffile.imwrite(stem.with_suffix(".tif"), pixels, photometric="minisblack", planarconfig="contig")
+        return stem.with_suffix(".tif")
+    Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(stem.with_suffix(".png"), compress_level=1)
+    return stem.with_suffix(".png")
+
+
+def _as_array(image: torch.Tensor) -> np.ndarray:
+    if image.ndim != 3 or len(image) > min(image.shape[1:]):
         raise ZooError(f"its image has shape {list(image.shape)}, not [3, height, width].")
     if image.is_floating_point():
         if not (image.min() > -0.01 and image.max() < 1.01):
             raise ZooError("its floats must go from 0 to 1. Leave out Normalize, since the model does that.")
         image = (image * 255).round().clamp(0, 255).to(torch.uint8)
-    return read_canvas(image.permute(1, 2, 0).numpy(force=True))
+    return image.permute(1, 2, 0).numpy(force=True)
 
 
 def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:

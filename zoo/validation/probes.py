@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ..errors import ZooError
+from ..media.channels import read_channels, resized
 from ..media.images import read_image
 from ..media.sources import each_source
 from ..registry.presets import Preset
@@ -28,23 +28,22 @@ class Probe:
     def __str__(self) -> str:
         return f"{self.name} at {self.image.shape[0]}x{self.image.shape[1]}"
 
-    def at(self, height: int, width: int, channels: int = 3) -> "Probe":
-        """Gives the probe resized. Its red, green and blue take turns to fill the channels."""
-        resized = Image.fromarray(self.image).resize((width, height), Image.Resampling.BILINEAR)
-        return Probe(self.name, np.asarray(resized).take(range(channels), axis=2, mode="wrap"), self.is_photo)
+    def at(self, height: int, width: int) -> "Probe":
+        return Probe(self.name, resized(self.image, height, width), self.is_photo)
 
 
-def photos(samples: Any, max_count: int) -> list[Probe]:
+def photos(samples: Any, max_count: int, channels: int = 3) -> list[Probe]:
     """Gives up to `max_count` of the user's images, or else ours. Their names stay out, as the report is shared."""
-    if samples is None:
-        return [Probe(path.stem, read_image(path)) for path in sorted(PHOTOS.glob("*.jpg"))]
+    if samples is None:  # red, green and blue take turns to fill the channels
+        paths = sorted(PHOTOS.glob("*.jpg"))
+        return [Probe(path.stem, read_image(path).take(range(channels), axis=2, mode="wrap")) for path in paths]
     images: list[Any] = list(each_source(samples))
     if not images:
         raise ZooError("samples holds no images.")
     probes = []
     for index in np.linspace(0, len(images) - 1, min(max_count, len(images))).round().astype(int):
-        image = read_image(images[index])
-        scale = min(1, MAX_SIDE / max(image.shape))
+        image = read_channels(images[index], channels)
+        scale = min(1, MAX_SIDE / max(image.shape[:2]))
         height, width = (max(1, round(side * scale)) for side in image.shape[:2])
         probes.append(Probe(f"sample {index + 1}", image).at(height, width))
     return probes
@@ -59,7 +58,7 @@ def crops(images: list[Probe], count: int) -> Iterator[Probe]:
         yield Probe(f"{probe.name}, cropped by {percent}%,", probe.image[top : height - top, left : width - left])
 
 
-def batches(images: list[Probe], preset: Preset, channels: int = 3) -> list[list[Probe]]:
+def batches(images: list[Probe], preset: Preset) -> list[list[Probe]]:
     """Gives photos at several sizes and batch sizes, a blank image and tiny ones, as far as the preset allows."""
     mirrored = [Probe(f"{each.name}, mirrored,", each.image[:, ::-1]) for each in images]
     first, second, third, fourth, fifth = islice(cycle(images + mirrored), PHOTOS_IN_BATCHES)
@@ -73,11 +72,11 @@ def batches(images: list[Probe], preset: Preset, channels: int = 3) -> list[list
         groups.append(((9, 13), [Probe("a tiny image", first.image, is_photo=False)]))
         # The strip gives the smallest feature maps that there can be, and so the shortest input to each top-k.
         groups.append(((1, 2000), [Probe("a strip", first.image, is_photo=False)]))
-    resized = []
+    sized = []
     for size, probes in groups:
         height, width = preset.size or size
-        resized.append([probe.at(height, width, channels) for probe in probes])
-    return list(_in_presets_batch(resized, preset))
+        sized.append([probe.at(height, width) for probe in probes])
+    return list(_in_presets_batch(sized, preset))
 
 
 def one_by_one(images: Iterable[Probe], preset: Preset) -> Iterator[list[Probe]]:

@@ -1,5 +1,7 @@
 """What the user's model gives for a probe, as it is and under a nudge."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -8,9 +10,10 @@ from ..inference.engine import Arrays, detections_in_row, scalars
 from ..inference.torch_engines import Eager, running
 from ..nn.rcnn import RCNN
 from ..registry.presets import Preset
-from .pairing import ALIGNED
+from .pairing import ALIGNED, differences
 from .probes import Probe
 from .tie_breaking import ties_broken_like
+from .torchvision_results import TorchvisionResults
 
 # The spreads of the noise, in grey levels: far less than any image can hold. They stand for a runtime's rounding.
 NOISE_LEVELS = (0.003, 0.01, 0.001, 0.03)
@@ -20,10 +23,16 @@ THRESHOLD_SHIFT = 1e-5
 class Reference:
     """It sees each image alone, and keeps its results."""
 
-    def __init__(self, model: RCNN, preset: Preset | None = None) -> None:
-        """Takes the preset of the file, whose interface may ask for other results than the graph contract."""
+    def __init__(self, model: RCNN, preset: Preset | None = None, original: Any = None) -> None:
+        """Takes the preset of the file, whose interface may ask for other results than the graph contract.
+
+        `original` is the torchvision model that `model` was converted from. It gives the results for photos. In a flat
+        image it orders equal scores at will, and it cannot take a strip.
+        """
         self.preset = preset or Preset()
         self.model = model
+        is_comparable = original is not None and self.preset.resizes
+        self.original = TorchvisionResults(original, model._card.spec.transform) if is_comparable else None
         self.engine = Eager(model, direct=True)
         self.results: dict[tuple, Arrays] = {}
 
@@ -38,18 +47,25 @@ class Reference:
                 noise = np.random.default_rng(draw).standard_normal(image.shape, np.float32)
                 image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise
                 thresholds = {name: value + sign * THRESHOLD_SHIFT for name, value in thresholds.items()}
-            self.results[key] = self._run(image, thresholds)
+            self.results[key] = self._run(image, thresholds, probe.is_photo)
         return self.results[key]
 
     def with_ties_like(
         self, probe: Probe, thresholds: dict[str, float], found: Arrays, objectness: list[np.ndarray]
     ) -> Arrays:
         """Gives the model's result when it breaks its ties as a file did."""
+        if self.original and probe.is_photo:  # our model shows a tie of the original's only where the two agree
+            expected = self(probe, thresholds)
+            if any(differences(self._run(probe.image, thresholds), expected)):
+                return expected
         with ties_broken_like(self.model, found, objectness):
             return self._run(probe.image, thresholds)
 
-    def _run(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
-        outputs = self.engine.every_output({"images": image[None], **scalars(thresholds)}, self.preset.resizes)
+    def _run(self, image: np.ndarray, thresholds: dict[str, float], asks_original: bool = False) -> Arrays:
+        if self.original and asks_original:
+            outputs = self.original(image, thresholds)
+        else:
+            outputs = self.engine.every_output({"images": image[None], **scalars(thresholds)}, self.preset.resizes)
         ports = Contract(self.model._card, self.preset).signature(1, *image.shape[:2])
         found = detections_in_row({name: outputs[name] for name in ports if name in outputs}, 0)
         if self.preset.interface == "torchvision" and "keypoints" in found:

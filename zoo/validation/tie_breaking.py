@@ -32,13 +32,12 @@ SCORE_ROUNDING = 1e-5
 def ties_broken_like(model: RCNN, found: Arrays, objectness: list[np.ndarray]) -> Iterator[None]:
     """Has the model break its ties as in a file's detections `found`, and its RPN's logits `objectness` if known."""
     breaker = _TieBreaker(found, objectness)
-    hook = model.rpn.head.register_forward_hook(breaker.rank_anchors)
+    vars(model.rpn)["predict"] = partial(breaker.rank_anchors, model.rpn.predict)
     vars(model.roi_heads)["second_stage"] = partial(breaker.second_stage, model.roi_heads.second_stage)
     try:
         yield
     finally:
-        hook.remove()
-        del vars(model.roi_heads)["second_stage"]
+        del vars(model.rpn)["predict"], vars(model.roi_heads)["second_stage"]
 
 
 class _TieBreaker:
@@ -47,10 +46,9 @@ class _TieBreaker:
         self.objectness = objectness
         self.scale = torch.ones(2)  # from the resized image's pixels to the file's, as x and y
 
-    def rank_anchors(self, head: nn.Module, inputs: tuple, outputs: Any) -> Any:
+    def rank_anchors(self, predict: Callable, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """Takes the file's logits where they equal the model's to rounding, since they only rank the anchors."""
-        logits, deltas = outputs
-        logits = list(logits)
+        logits, deltas = predict(levels)
         for level, values in enumerate(self.objectness[: len(logits)]):
             own = logits[level]
             if len(values) >= own.size(1):  # a graph pads them

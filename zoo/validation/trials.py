@@ -109,8 +109,8 @@ class StrictTrial:
             if isinstance(file.engine, Program):
                 found = program_trace(file.engine, file.inputs(batch))
             else:
-                levels = self.reference.model.backbone.fpn.levels()
-                found = onnx_trace(file.path, file.inputs(batch), list(levels.pooled.values()))
+                pooler: Any = self.reference.model.roi_heads.box_roi_pool
+                found = onnx_trace(file.path, file.inputs(batch), pooler.strides)
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
             stage = first_differing_stage(found, row, expected, file.engine.contract.card.spec, error.facts["output"])

@@ -43,19 +43,21 @@ def validate(
     exact_weights: Sequence[np.ndarray] | None = None,
     with_cpu_graph: bool = False,
     convert: Convert | None = None,
+    original: Any = None,
 ) -> dict[str, Any]:
     """Gives the report on a file that agrees with `model`, on the CPU in eval mode. Else it raises Disagreement.
 
     `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
     `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
     `convert` writes the model anew, where a copy of a .tflite, .pte or .mlpackage file is needed.
+    `original` is the torchvision model that `model` was converted from, with which the file is then compared.
     """
     contract = read_contract(path)
-    images = photos(samples, PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS)
-    channels = contract.card.spec.transform.in_channels
-    probes = batches(images, contract.preset, channels)
+    count = PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS
+    images = photos(samples, count, contract.card.spec.transform.in_channels)
+    probes = batches(images, contract.preset)
     copies = Copies(model, runtime, exact_weights, convert)
-    judge = partial(_judge, Reference(model, contract.preset), images, probes, copies, labelled)
+    judge = partial(_judge, Reference(model, contract.preset, original), images, probes, copies, labelled)
     report = judge(path)
     if with_cpu_graph and contract.gains_by_cpu_graph and Options(runtime).may_rewrite:
         with tempfile.TemporaryDirectory() as folder:
@@ -103,7 +105,7 @@ def _judge(
             "passed": True,
             "runtime": format if format in PROGRAMS else runtime_for(format, copies.runtime, path),
         }
-        report |= trial.judge.verdict()
+        report |= trial.judge.verdict() | ({"compared_with": "torchvision"} if reference.original else {})
 
         if is_rounded:
             further = images[PHOTOS_IN_BATCHES:]
