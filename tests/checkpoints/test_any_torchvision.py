@@ -202,9 +202,8 @@ def test_what_settings_describe_is_saved_and_loads_from_a_state_dict(tmp_path, b
     if not_shown is None:
         return
     torch.save(theirs.state_dict(), tmp_path / "a.pth")
-    sizes = {"fixed_size": theirs.transform.fixed_size, "min_size": None, "max_size": None}
     with pytest.warns(UserWarning, match="these are torchvision's defaults: .*aspect_ratios"):
-        ours = zoo.load_model(tmp_path / "a.pth", **REDUCED | (sizes if sizes["fixed_size"] else {}), **not_shown)
+        ours = zoo.load_model(tmp_path / "a.pth", fixed_size=theirs.transform.fixed_size, **REDUCED, **not_shown)
     assert_same(ours, theirs)
 
 

@@ -173,6 +173,8 @@ def test_code_is_never_run(name, addition):
         ("a.py", "_base_ = 'absent.py'", "builds on .*absent.py, which is missing"),
         ("a.py", "a = list(range(10**12))", "over the limit"),
         ("a.py", "a = range(999)\nb = [[[0 for x in a] for y in a] for z in a]", "over the limit"),
+        ("a.py", "a = range(40000)\nb = [max(a) for x in a]", "over the limit"),
+        ("a.py", "b = [[" + "0," * 9999 + "] for x in range(9999)]", "over the limit"),
         ("a.py", "model = dict(", "not valid Python"),
         ("a.py", "_base_ = 'a.py'", "builds on itself"),
         ("a.py", "_base_ = 'mmdet::absent.py'", "builds on mmdet::absent.py. That is not among"),

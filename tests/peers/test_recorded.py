@@ -109,6 +109,8 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
         *(full(case, ".pt", {}) for case in FEATURES if "dc5" not in case),
         full("detectron2/grey_p3_p7", ".onnx", {}),
         full("detectron2/vitdet", ".onnx", {"target": "edge", "size": (200, 280)}),
+        full("detectron2/c4", ".onnx", {"target": "edge", "size": (200, 280)}),
+        full("mmdetection/modulated", ".onnx", {"target": "edge", "size": (200, 280)}),
         full("detectron2/vitdet", ".pt2", {}),
         full("detectron2/layoutlmv3", ".onnx", {}),
         full("mmdetection/hrnet", ".onnx", {}),
@@ -144,6 +146,14 @@ def test_an_imported_cascade_is_fine_tuned_and_exported(case, tmp_path):
     command("train", path, *options, "--data", write_shapes(tmp_path / "data", 30), "-o", "run", "--epochs", 5)
     assert json.loads(Path("run/metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.5
     assert zoo.Predictor("run/best.onnx").metadata["spec"]["roi_aligned"]
+
+
+@pytest.mark.full
+def test_a_vitdet_that_scores_by_sigmoid_is_fine_tuned_and_exported(tmp_path):
+    path, data = write_checkpoint("detectron2/vitdet", tmp_path), write_shapes(tmp_path / "data", 20)
+    settings = {"min_size": 128, "max_size": 160, "size_divisible": 32, "box_batch_size_per_image": 24}
+    metrics = zoo.train(path, data, "run", epochs=10, box_scoring="sigmoid", head_regions=4, **settings)
+    assert metrics["val"]["bbox"]["AP50"] > 0.5
 
 
 def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):

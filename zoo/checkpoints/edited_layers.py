@@ -11,6 +11,7 @@ from torchvision.ops import MultiScaleRoIAlign
 from ..nn.part import Part
 from ..nn.poolers import converted_pooler
 from ..nn.rcnn import RCNN
+from ..registry.settings import HEADS
 
 # By name, since another release's classes are other objects.
 FROZEN_NORMS = {"FrozenBatchNorm2d", "FrozenNorm"}
@@ -25,11 +26,12 @@ DECIDING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
 
 def first_changed_layer(model: nn.Module, twin: RCNN, for_training: bool) -> str | None:
     expected_modules = dict(twin.named_modules())
+    unused_poolers = [f"roi_heads.{head}_roi_pool" for head in HEADS if head not in twin._card.spec.heads]
     for key, module in model.named_modules():
         expected = expected_modules.get(key)
+        if key in unused_poolers:
+            continue
         if type(module) is MultiScaleRoIAlign and key.startswith("roi_heads."):
-            if key.removeprefix("roi_heads.").partition("_")[0] not in ("box", *twin._card.spec.heads):
-                continue
             module = converted_pooler(module, twin.roi_heads._levels)
         # A run in eval mode says nothing of what a replaced module does in training.
         is_replaced = type(module) is not type(expected) and expected is not None

@@ -39,16 +39,18 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
             raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
     spec = card.spec.override(settings)
     if "min_size" in settings or "max_size" in settings:
-        _check_size(spec, settings)
+        _check_size(spec, card.spec, settings)
     card = card.with_spec(spec)
     if names:
         return renamed(card, names)
     return card if label_file is None else named_by_file(card, Path(label_file))
 
 
-def _check_size(spec: Spec, settings: dict[str, Any]) -> None:
+def _check_size(spec: Spec, before: Spec, settings: dict[str, Any]) -> None:
     min_size, max_size = spec.transform.min_size, spec.transform.max_size
-    if spec.transform.fixed_size or not spec.transform.resize:
+    is_changed = (min_size, max_size) != (before.transform.min_size, before.transform.max_size)
+    is_overruled = spec.transform.fixed_size or not spec.transform.resize
+    if is_changed and is_overruled and not {"fixed_size", "resize"} & set(settings):
         raise ZooError(
             "min_size and max_size would have no effect, since this model has a fixed_size or resize = false."
         )

@@ -1,7 +1,7 @@
 """Classifying and refining regions (Girshick, 2015). A cascade has several such stages (Cai and Vasconcelos, 2018)."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ class StageSettings:
     is_class_agnostic: bool  # it gives one box for all classes
     limit_shrinking: bool
     sampler: Sampler
-    num_classes: int
+    num_classes: int = field(compare=False)  # as it was built: the user may swap the predictor
     is_sigmoid: bool  # each class is scored by itself
 
 

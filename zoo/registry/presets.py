@@ -178,8 +178,10 @@ def _check_target(preset: Preset, spec: Spec, format: str) -> None:
     if pixels > MAX_EDGE_PIXELS:
         raise ZooError(f"The target edge takes {MAX_EDGE_PIXELS // 10**6} megapixels in a batch. Lower batch or size.")
     for key in ("rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img"):
-        if (count := spec.to_dict()[key]) > MAX_NMS_BOXES:
-            raise ZooError(f"The target edge takes a {key} of {MAX_NMS_BOXES} at most, not {count}. Lower it.")
+        # The RPN's NMS has a matrix for each level, so one level alone may be larger.
+        most = 2 * MAX_NMS_BOXES if key.startswith("rpn_pre") and spec.anchors.levels == 1 else MAX_NMS_BOXES
+        if (count := spec.to_dict()[key]) > most:
+            raise ZooError(f"The target edge takes a {key} of {most} at most, not {count}. Lower it.")
 
 
 def _check_interface(preset: Preset, spec: Spec, format: str) -> None:

@@ -218,6 +218,7 @@ def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new:
         check_free(folder)  # again, now that no other run can start
         check_recipe_is_free(folder / RECIPE)
         keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
+        keys += ("fixed_size", "resize") if run.recipe.tile else ()  # which tiles overrule
         settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
         write_recipe(folder / RECIPE, run.recipe, settings)
 

@@ -26,7 +26,7 @@ ARITHMETIC = {
 }
 # Each gives plain data from plain data. Those that give sequences give lists, as tuples are lists here.
 FUNCTIONS: dict[str, Any] = {"dict": dict, "list": list, "tuple": list, "len": len, "int": int, "float": float}
-FUNCTIONS |= {"min": min, "max": max, "round": round, "range": range, "zip": zip, "enumerate": enumerate}
+FUNCTIONS |= {"min": min, "max": max, "range": range, "zip": zip, "enumerate": enumerate}
 MAX_NUMBER = 1e15
 MAX_STATEMENTS = 500
 
@@ -148,7 +148,7 @@ class _File:
         return _unknown(node)
 
     def _called(self, function: Any, node: ast.Call) -> Any:
-        arguments = [self._value(each) for each in node.args]
+        arguments = [self._counted(self._value(each)) for each in node.args]
         keywords = self._dict([each.arg for each in node.keywords], [each.value for each in node.keywords], node)
         if any(isinstance(each, Unknown) for each in (*arguments, keywords)):
             return _unknown(node)
@@ -163,6 +163,7 @@ class _File:
     def _for_each(self, name: str, items: Any, node: ast.ListComp) -> Any:
         if not isinstance(items, list):
             return _unknown(node)
+        self.copies += len(items) * sum(isinstance(each, ast.expr) for each in ast.walk(node.elt))
         outer, result = self.variables, []
         for item in self._counted(items):
             self.variables = outer | {name: item}
