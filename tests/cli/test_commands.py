@@ -24,6 +24,8 @@ def test_help_and_list_import_nothing_heavy():
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
     assert all(name in printed for name in zoo.list_models()) and "their owners' figure" in printed
+    first_table = printed.partition("Start with one of these")[2].partition("\n\n")[0].splitlines()[2:]
+    assert 3 <= len(first_table) <= 8 and {line.split()[0] for line in first_table} <= set(zoo.list_models())
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(capsys):
@@ -131,7 +133,7 @@ def test_list_filters_and_sorts(capsys):
         return [line.split() for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[2:]]
 
     rows = listed("--finds", "Traffic_Light", "--task", "mask", "--source", "detectron2")
-    assert len(rows) == 7 and all("maskrcnn" in row[0] and row[-1] == "detectron2" for row in rows)
+    assert len(rows) == 14 and all("maskrcnn" in row[0] and row[-1] == "detectron2" for row in rows)
     assert [row[2] for row in rows] == sorted((row[2] for row in rows), reverse=True)
     assert [row[0] for row in listed("lite", "--task", "box", "--finds", "person")] == [LITE["faster"]]
     assert "No model matches" in refusal("list", "--finds", "car", "--task", "keypoint")

@@ -57,7 +57,7 @@ def build(template: str, names: list[str]) -> None:
     for spec in map(find_spec, reversed(names)):  # the first model's come last, and so hold
         head_settings |= spec.inference_settings(spec.heads)
     heads = {head for name in names for head in find_spec(name).heads}
-    model = zoo.create_model(names[0], None, heads=list(heads), **head_settings)
+    model = zoo.create_model(names[0], None, heads=list(heads), **head_settings | {"box_scoring": "softmax"})
     content = capture_template(model).SerializeToString()
     validated = {model._card.spec.family: _validated(content, model) for model in _models_to_validate(names)}
 
@@ -70,7 +70,7 @@ def build(template: str, names: list[str]) -> None:
 
 def _models_to_validate(names: list[str]) -> list[RCNN]:
     """One of each family. The bundled ones have their own weights, and the others random ones that find things."""
-    by_family = {find_spec(name).family: name for name in names}
+    by_family = {find_spec(name).family: name for name in names}  # the last of each, which is LVIS's if there is one
     if manifests_of(names[0])[0].file:
         return [zoo.create_model(name) for name in by_family.values()]
     models = [conditioned(name, **REDUCED, **OTHER_COUNTS) for name in by_family.values()]

@@ -16,7 +16,7 @@ def list_(
     source: Literal["bundled", "torchvision", "detectron2", "mmdetection"] | None = None,
     sort: Literal["box", "mask", "keypoint", "name"] | None = None,
 ) -> None:
-    """List the catalogue's models, best first.
+    """List the catalogue's models: a few to start with, and then all of them, best first.
 
     Parameters
     ----------
@@ -31,13 +31,15 @@ def list_(
     sort
         The AP to sort by. By default it is that of the task.
     """
-    from ..registry.listing import chosen_models, model_tables
+    from ..registry.listing import RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
     from ..tables import table
 
     has_wildcards = any(character in pattern for character in "*?[")
     names = chosen_models(pattern if has_wildcards else f"*{pattern}*", task, finds, source, sort or task or "box")
     if not names:
         raise ZooError(f"No model matches {pattern!r}{' and these filters' if task or finds or source else ''}.")
-    for title, rows in model_tables(names).items():
+    is_whole = pattern == "*" and not (task or finds or source or sort)
+    tables = {RECOMMENDED_TITLE: recommended_table()} if is_whole else {}
+    for title, rows in (tables | model_tables(names)).items():
         print(title, table(rows, left=range(len(rows[0]))), sep="\n", end="\n\n")
     print(FOOTNOTE)

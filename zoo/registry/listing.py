@@ -8,6 +8,17 @@ from .card import Card
 from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
 
 KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
+RECOMMENDED = {
+    "A first run, and quick fine-tuning": "maskrcnn_resnet18_fpn_lite",
+    "Boxes on a small processor": "fasterrcnn_mobilenet_v3_large_fpn",
+    "Most jobs": "maskrcnn_resnet50_fpn_v2",
+    "The highest AP": "cascade_maskrcnn_vitdet_large_detectron2_100ep",
+    "The most classes": "cascade_maskrcnn_vitdet_large_lvis_detectron2_100ep",
+    "Keypoints": "keypointrcnn_resnet50_fpn_detectron2_3x",
+}
+RECOMMENDED_TITLE = (
+    "Start with one of these. AP compares only for the same classes, and the lite model's is on 200 images."
+)
 
 
 def chosen_models(pattern: str, task: str | None, finds: str | None, source: str | None, sort: str) -> list[str]:
@@ -21,10 +32,10 @@ def chosen_models(pattern: str, task: str | None, finds: str | None, source: str
         names = [name for name in names if manifests_of(name)[0].source == source]
     if finds is not None:
         wanted = finds.lower().replace("_", " ")
-        known = sorted({each for manifest in manifests() for each in _class_names(manifest)})
+        known = sorted({each for manifest in manifests() for each in _searchable_names(manifest)})
         if wanted not in known:
             raise unknown("class", finds, known)
-        names = [name for name in names if wanted in _class_names(manifests_of(name)[0])]
+        names = [name for name in names if wanted in _searchable_names(manifests_of(name)[0])]
     return names if sort == "name" else sorted(names, key=lambda name: _rank(name, sort))
 
 
@@ -32,11 +43,31 @@ def _class_names(manifest: Manifest) -> list[str]:
     return [name for name in find_labels(manifest.labels).names[1:] if name != "N/A"]
 
 
+def _searchable_names(manifest: Manifest) -> set[str]:
+    """Gives the names in lower case, also without LVIS's notes: "car (automobile)" is found as "car"."""
+    names = {name.lower() for name in _class_names(manifest)}
+    return names | {name.partition(" (")[0] for name in names}
+
+
 def _rank(name: str, sort: str) -> tuple:
     """Gives a key that sorts best first, among the models whose AP was measured on the same classes and images."""
     manifest = manifests_of(name)[0]
     figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
-    return manifest.source == "bundled", manifest.labels == "person", -figures.get(sort, 0)
+    return manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis", -figures.get(sort, 0)
+
+
+def recommended_table() -> list[list[str]]:
+    """Gives a header row, and a row for each of the few models that most people should choose from."""
+    (_, *figures, _), *rows = _model_rows(list(RECOMMENDED.values()))
+    table = [["Model", "For", "Finds", *figures]]
+    for purpose, (name, *cells, _) in zip(RECOMMENDED, rows, strict=True):
+        table.append([name, purpose, _finds(manifests_of(name)[0]), *cells])
+    return table
+
+
+def _finds(manifest: Manifest) -> str:
+    count = len(_class_names(manifest))
+    return "People" if count == 1 else f"{count:,} classes"
 
 
 def model_tables(names: list[str]) -> dict[str, list[list[str]]]:
@@ -50,8 +81,9 @@ def model_tables(names: list[str]) -> dict[str, list[list[str]]]:
 def _group_title(manifest: Manifest) -> str:
     if manifest.source == "bundled":
         return "People, with small bundled weights. AP is for people in 200 images of COCO val2017."
-    finds = "People" if manifest.labels == "person" else f"{len(_class_names(manifest))} classes"
-    return f"{finds}, with official weights. AP is their owners' figure, for {finds.lower()} in COCO val2017."
+    finds = _finds(manifest)
+    images = "LVIS v1 val" if manifest.labels == "lvis" else "COCO val2017"
+    return f"{finds}, with official weights. AP is their owners' figure, for {finds.lower()} in {images}."
 
 
 def _model_rows(names: list[str]) -> Iterator[list[str]]:
@@ -80,8 +112,7 @@ def card_lines(card: Card) -> Iterator[str]:
     if spec.box.cascade_iou_thresh:
         kind = f"Cascade {kind}"
     yield f"{card.name}: {kind} R-CNN on {spec.backbone.name}"
-    transform = spec.transform
-    yield f"Images are resized to a short side of {transform.min_size[-1]}, at most {transform.max_size} long."
+    yield f"Images are {spec.transform.resizing}."
     yield (
         f"Up to {spec.box.detections_per_img} detections, scored above {spec.box.score_thresh}; "
         f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."

@@ -1,0 +1,2 @@
+base: maskrcnn_vitdet_base_detectron2_100ep
+backbone: vitdet_large

@@ -1,0 +1,12 @@
+tag: COCO_V1
+source: detectron2
+url: https://dl.fbaipublicfiles.com/detectron2/ViTDet/COCO/mask_rcnn_vitdet_b/f325346929/model_final_61ccd1.pkl
+md5: "61ccd1"
+licence: Not stated for these files. detectron2's model zoo is under CC BY-SA 3.0, and MAE, from which they were trained, under CC BY-NC 4.0, which rules out commercial use
+is_permissive: false
+labels: coco80
+config: projects/ViTDet/configs/COCO/mask_rcnn_vitdet_b_100ep.py
+about: detectron2's official checkpoint, for COCO's 80 classes. Its download is untested.
+figures: detectron2's own AP on COCO val2017
+models:
+  maskrcnn_vitdet_base_detectron2_100ep: {bbox: 0.516, segm: 0.459}
