@@ -33,6 +33,7 @@ nav:
       - Come from mmdetection: mmdetection.md
   - When something goes wrong: troubleshooting.md
   - Reference:
+      - Models: models.md
       - Command line: commands.md
       - Python: python.md
       - Images and video: images.md

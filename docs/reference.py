@@ -8,7 +8,7 @@ from typing import Any
 
 import zoo
 from zoo.cli import COMMANDS, app
-from zoo.registry.listing import chosen_models, model_tables
+from zoo.registry.listing import RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
 
 ROOT = Path(__file__).parents[1]
 NOTE = "<!-- `make docs` writes this page from the code. -->"
@@ -69,10 +69,19 @@ def described(name: str, value: Any) -> Iterator[str]:
         yield text
 
 
+def model_table(rows: list[list[str]]) -> str:
+    return table([rows[0], *([f"`{name}`", *cells] for name, *cells in rows[1:])])
+
+
 def catalogue() -> Iterator[str]:
-    for title, (header, *rows) in model_tables(chosen_models("*", None, None, None, "box")).items():
-        yield title
-        yield table([header, *([f"`{name}`", *cells] for name, *cells in rows)])
+    yield "# Models"
+    yield (
+        "Give any of these names to a command, to `zoo.create_model` or to torch.hub. `rcnn-zoo info NAME` shows a "
+        "model's source and licence. The downloads of the official weights are untested."
+    )
+    yield from (RECOMMENDED_TITLE, model_table(recommended_table()), "## All models")
+    for title, rows in model_tables(chosen_models("*", None, None, None, "box")).items():
+        yield from (title, model_table(rows))
 
 
 def pages() -> dict[Path, str]:
@@ -80,8 +89,14 @@ def pages() -> dict[Path, str]:
     return {
         ROOT / "docs/commands.md": "\n\n".join([NOTE, *commands()]) + "\n",
         ROOT / "docs/python.md": "\n\n".join([NOTE, *python()]) + "\n",
+        ROOT / "docs/models.md": "\n\n".join([NOTE, *catalogue()]) + "\n",
         ROOT / "README.md": "\n\n".join(
-            [readme.partition(START)[0] + START, *catalogue(), END + readme.partition(END)[2]]
+            [
+                readme.partition(START)[0] + START,
+                RECOMMENDED_TITLE,
+                model_table(recommended_table()),
+                END + readme.partition(END)[2],
+            ]
         ),
     }
 
