@@ -174,3 +174,18 @@ def test_v8_deepdoctections_further_nms_is_followed(tmp_path):
     assert 1 < len(kept) < len(plain)
     assert zoo.Predictor(path)(images()[0]).boxes == pytest.approx(plain.boxes[kept], abs=1e-3)
     assert zoo.export_model(path, "a.pt", "static")["detections"] >= 5
+
+
+def test_levels_that_are_not_what_the_configuration_says_are_refused():
+    with pytest.raises(zoo.ZooError, match=r"strides \[4, 8, 16, 32, 64\] on levels of \[8, 16, 32, 64, 128\]"):
+        card_of("a.py", IN_PACKAGE + "model = dict(neck=dict(start_level=1))")
+    written("base.yaml", config_text("detectron2/cascade"))
+    with pytest.raises(zoo.ZooError, match=r"an RPN that reads \['p3', 'p4', 'p5', 'p6'\] of a pyramid on \['res2'"):
+        card_of("a.yaml", "_BASE_: base.yaml\nMODEL: {RPN: {IN_FEATURES: [p3, p4, p5, p6]}}")
+
+
+def test_a_users_backbone_that_asks_for_squares_gets_them(tmp_path):
+    module = GatedPyramid()
+    module.padding_constraints = {"square_size": 320}
+    model = zoo.load_model(write_checkpoint("detectron2/own_pyramid", tmp_path), backbone=module)
+    assert model.transform([torch.zeros(3, 100, 150)])[0].tensors.shape[2:] == (320, 320)

@@ -70,6 +70,9 @@ def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_p
         write_checkpoint(case, tmp_path),
         "-o",
         "a.onnx",
+        *(
+            ["--set", "size_divisible=32"] if "vitdet" in case else []
+        ),  # which gives the same square, and has a template
         without=["torch"],
     )
     largest_gaps(zoo.Predictor("a.onnx"), images(), their_results(case))

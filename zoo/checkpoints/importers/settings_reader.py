@@ -66,9 +66,22 @@ def _refusal(obstacles: list[Obstacle], source: str) -> ZooError:
     return (MissingSetting if is_incomplete else ZooError)("\n".join(lines))
 
 
+def _check_strides(spec: Spec) -> None:
+    """Refuses strides that are not the levels'. The projects would pool by the stated ones, and we by the true ones."""
+    if spec.own_modules:  # only building the model shows them
+        return
+    numbers = (1, 2, 3, 4) if spec.neck.name == "simple" else spec.backbone.returned_layers or (1, 2, 3, 4)
+    strides = [16 if number == 4 and spec.backbone.is_dilated else 2 ** (number + 1) for number in numbers]
+    if spec.neck.is_pyramid:
+        strides += [strides[-1] * 2**extra for extra in range(1, spec.neck.extra_levels + 1)]
+    if list(spec.anchors.strides) != strides:
+        raise ZooError(f"anchors at the strides {list(spec.anchors.strides)} on levels of {strides} are not supported.")
+
+
 def _plainest_spec(settings: dict[str, Any]) -> Spec:
     """Gives the model that the settings describe, with every one that makes no difference left at its default."""
     spec = Spec.from_dict(settings)
+    _check_strides(spec)
     own = spec.to_dict()
     changes: dict[str, Any] = {"roi_sampling_ratio": spec.box.sampling_ratio}
     for key in ("fpn_norm", "box_norm", "mask_norm"):

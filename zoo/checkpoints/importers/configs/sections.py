@@ -26,6 +26,7 @@ class Reading:
 
     obstacles: list[Obstacle] = field(default_factory=list)
     unchecked: list["Section"] = field(default_factory=list)
+    last_key: str = ""
 
 
 class Section:
@@ -51,7 +52,8 @@ class Section:
         except ZooError as error:
             obstacles.append(Obstacle(error))
         except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-            obstacles.append(Obstacle(ZooError(f"a setting has a value of the wrong kind ({first_line(error)}).")))
+            text = f"a setting has a value of the wrong kind, at or before {self.reading.last_key}"
+            obstacles.append(Obstacle(ZooError(f"{text} ({first_line(error)}).")))
         del unchecked[first:]
         if is_backbone:
             obstacles[known:] = [Obstacle(each.error, True) for each in obstacles[known:]]
@@ -59,6 +61,7 @@ class Section:
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
         self.read.add(key)
+        self.reading.last_key = self.path(key)
         value = self.values.get(key, default)
         if value is REQUIRED:
             raise MissingSetting(f"{self.path(key)} is missing.")

@@ -51,7 +51,7 @@ def read_classic_config(config: Section, own: OwnBackbone | None) -> Configured:
     settings = values.SETTINGS | backbone_and_neck(model, levels, own)
     settings |= model.attempt(_rpn, model, levels, own)
     settings |= model.attempt(_second_stage, model, levels)
-    settings |= model.attempt(_input, config, model)
+    settings |= model.attempt(_input, config, model, own)
     settings |= model.attempt(_test, config)
     config.section("AUG", {}).ignore("DETR")  # DiT's, for training
     for section in (config, model):
@@ -65,11 +65,13 @@ def _ignore_keys_without_effect(section: Section) -> None:
     section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
 
 
-def _input(config: Section, model: Section) -> Settings:
+def _input(config: Section, model: Section, own: OwnBackbone | None) -> Settings:
     section = config.section("INPUT", {})
     _ignore_keys_without_effect(section)
     mean, std = model.get("PIXEL_MEAN", [103.53, 116.28, 123.675]), model.get("PIXEL_STD", [1, 1, 1])
     settings = values.size_settings(section.get("MIN_SIZE_TEST", 800), section.get("MAX_SIZE_TEST", 1333))
+    constraints = getattr(own.module, "padding_constraints", {}) if own else {}
+    settings |= values.square_padding(constraints.get("square_size", 0), settings)
     return settings | values.pixel_settings(section, "FORMAT", "BGR", mean, std)
 
 

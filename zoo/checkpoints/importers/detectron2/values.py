@@ -1,5 +1,6 @@
 """The values that detectron2's two kinds of configuration share."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -63,7 +64,7 @@ def returned_layers(wanted: Sequence[str], maps: Sequence[Any], given: Sequence[
 def top_levels(maps: Sequence[str], levels: Sequence[str], source: str) -> Settings:
     """Gives the settings of the levels that the RPN reads beyond one for each of the pyramid's maps."""
     extra = len(levels) - len(maps)
-    first = int(levels[0][1:])
+    first = 6 - len(maps)  # the last map gives p5, to whose stride images are padded
     is_in_order = list(levels) == [f"p{first + index}" for index in range(len(levels))]
     if not is_in_order or extra not in ((0, 1) if source == "pool" else (2,)):
         raise ZooError(f"an RPN that reads {levels} of a pyramid on {maps} is not supported.")
@@ -85,10 +86,12 @@ def own_neck(levels: Sequence[str], own: OwnBackbone) -> Settings:
 
 def square_padding(side: int, settings: Settings) -> Settings:
     """Gives the settings for a neck that asks for squares of this side, or for none with 0."""
-    if not side or "max_size" not in settings:
+    if not side:
         return {}
-    if side % 32 or side < settings["max_size"]:
-        raise ZooError(f"a square_pad of {side} is not supported: it must be a multiple of 32, and hold the image.")
+    if side % 32 or side < settings.get("max_size", math.inf):
+        raise ZooError(
+            f"a square_pad of {side} is not supported: it must be a multiple of 32, and hold any resized image."
+        )
     return {"pad_to_square": True} | ({} if side == settings["max_size"] else {"size_divisible": side})
 
 

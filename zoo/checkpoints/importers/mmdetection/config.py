@@ -46,10 +46,6 @@ def read_config(config: Section, own: OwnBackbone | None) -> Configured:
     test_cfg = test.section("test_cfg")
     test_cfg.ignore("rpn", "rcnn")
     settings |= model.attempt(_rpn, model, test_cfg)
-    levels = model.find("neck", "num_outs") or (1 if settings.get("neck") == "none" else None)
-    strides: Any = settings.get("anchor_strides")
-    if levels and strides and len(strides) != levels:
-        model.refuse("rpn_head", f"its anchors need a stride for each of the {levels} levels")
     settings |= model.attempt(_second_stage, model, stages, settings)
     settings |= model.attempt(_thresholds, test_cfg)
     settings |= model.attempt(input_settings, config, model, settings.get("neck") not in ("none", "own"))
