@@ -74,7 +74,7 @@ def other_levels_and_poolers():
         rpn_anchor_generator=generator,
         box_roi_pool=MultiScaleRoIAlign(["1", "2", "p6"], 5, 0, canonical_scale=60, canonical_level=5),
         mask_roi_pool=MultiScaleRoIAlign(["0", "1"], 28, 3, canonical_scale=90),
-        mask_head=MaskRCNNHeads(256, (16,), 1),
+        mask_head=MaskRCNNHeads(256, (16,), 1, norm_layer=nn.BatchNorm2d),
         mask_predictor=MaskRCNNPredictor(16, 8, 3),
         **narrow_head(256, 5),
         **REDUCED,

@@ -189,3 +189,11 @@ def test_a_users_backbone_that_asks_for_squares_gets_them(tmp_path):
     module.padding_constraints = {"square_size": 320}
     model = zoo.load_model(write_checkpoint("detectron2/own_pyramid", tmp_path), backbone=module)
     assert model.transform([torch.zeros(3, 100, 150)])[0].tensors.shape[2:] == (320, 320)
+
+
+def test_cutlers_cascade_and_a_group_that_is_switched_off_change_nothing():
+    plain = card_of("base.yaml", config_text("detectron2/cascade"))
+    text = (
+        "MODEL: {ROI_HEADS: {NAME: CustomCascadeROIHeads, USE_DROPLOSS: True}}\nMULTI_DATASET: {ENABLED: False, A: 1}"
+    )
+    assert card_of("a.yaml", f"_BASE_: base.yaml\n{text}") == plain

@@ -59,6 +59,10 @@ def layout_of(state: State) -> dict[str, Any]:
         "box_convs": _widths(state, "roi_heads.box_head.", rank=4),
         "box_fcs": _widths(state, "roi_heads.box_head.", rank=2),
     }
+    for part in ("box", "mask"):
+        has_norms = f"roi_heads.{part}_head.0.1.running_var" in state
+        if f"roi_heads.{part}_head.0.0.weight" in state and has_norms != layout["head_norm"]:
+            layout[f"{part}_norm"] = "batch" if has_norms else "none"
     if layout["backbone"]:
         layout |= _backbone_and_neck(state, layout["backbone"])
     pooled = (*_widths(state, "rpn.head.conv.", rank=4)[:1], *layout["box_convs"])

@@ -67,8 +67,7 @@ def torchvision_card(model: Any, own: Collection[str]) -> Card:
     settings: dict[str, Any] = layout_of(state) | {"own_modules": list(own)}
     if "backbone" in own:
         settings = {key: value for key, value in settings.items() if key not in OF_THE_BACKBONE}
-        settings |= {"backbone": "own", "neck": "own", "head_norm": False}
-        settings |= {"box_norm": _norm_in(model, "box_head"), "mask_norm": _norm_in(model, "mask_head")}
+        settings |= {"backbone": "own", "neck": "own"}
     else:
         norm = _norms(model)[0]
         settings |= {"bn_eps": norm.eps, "backbone_norm": "frozen" if isinstance(norm, FrozenBatchNorm2d) else "batch"}
@@ -93,11 +92,6 @@ def torchvision_card(model: Any, own: Collection[str]) -> Card:
 def _norms(model: Any) -> list[Any]:
     body = getattr(model.backbone, "body", model.backbone)
     return [module for module in body.modules() if isinstance(module, BATCH_NORMS)]
-
-
-def _norm_in(model: Any, part: str) -> str:
-    layers = getattr(model.roi_heads, part, None) or nn.Identity()
-    return "batch" if any(isinstance(each, BATCH_NORMS) for each in layers.modules()) else "head_norm"
 
 
 def _in_channels(model: Any) -> int:

@@ -50,7 +50,7 @@ def read_classic_config(config: Section, own: OwnBackbone | None) -> Configured:
     levels = model.find("RPN", "IN_FEATURES") or ["res4"]
     settings = values.SETTINGS | backbone_and_neck(model, levels, own)
     settings |= model.attempt(_rpn, model, levels, own)
-    settings |= model.attempt(_second_stage, model, levels)
+    settings |= model.attempt(_second_stage, model, levels, _is_cutler_or_unidet(config, model))
     settings |= model.attempt(_input, config, model, own)
     settings |= model.attempt(_test, config)
     config.section("AUG", {}).ignore("DETR")  # DiT's, for training
@@ -63,6 +63,7 @@ def _ignore_keys_without_effect(section: Section) -> None:
     # Any other key was added by a project's own code, which may act on it when it predicts.
     section.ignore(*WITHOUT_EFFECT[section.name].split())
     section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
+    section.ignore(*(key for key in section.values if section.find(key, "ENABLED") is False))
 
 
 def _input(config: Section, model: Section, own: OwnBackbone | None) -> Settings:
@@ -108,11 +109,16 @@ def _rpn(model: Section, levels: list[str], own: OwnBackbone | None) -> Settings
     }
 
 
-def _second_stage(model: Section, levels: list[str]) -> Settings:
+def _is_cutler_or_unidet(config: Section, model: Section) -> bool:
+    """Anyone may call a class CustomCascadeROIHeads. These two projects' differ from detectron2's in training only."""
+    marks = [config.find("DATALOADER", "COPY_PASTE"), model.find("ROI_HEADS", "USE_DROPLOSS")]
+    return marks != [None, None] or builder_of(model) == "build_p67_resnet_fpn_backbone"
+
+
+def _second_stage(model: Section, levels: list[str], knows_custom_cascade: bool) -> Settings:
     roi_heads = model.section("ROI_HEADS", {})
     kinds = ["StandardROIHeads", "CascadeROIHeads", "Res5ROIHeads"]
-    # Anyone may use this name. CutLER's and UniDet's differ from the cascade in training only.
-    if "USE_DROPLOSS" in roi_heads.values or builder_of(model) == "build_p67_resnet_fpn_backbone":
+    if knows_custom_cascade:
         kinds.append("CustomCascadeROIHeads")
     kind = roi_heads.one_of("NAME", kinds, "Res5ROIHeads")
     roi_heads.ignore(*SAMPLING_KEYS)
