@@ -1,7 +1,8 @@
-"""Four small changes to a captured graph, without which OpenCV 5 cannot run it. None changes a result."""
+"""Five small changes to a captured graph, without which OpenCV 5 cannot run it. None changes a result."""
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from .builder import Builder
 from .edits import replace_nodes
@@ -24,6 +25,9 @@ def rewrite_for_opencv(graph: onnx.GraphProto) -> None:
         elif node.op_type == "Mul" and _sources(build, node.input[0], 0, 0) in GATES:
             # It takes a squeeze-and-excitation gate for a swish. This ReLU does nothing but hide that pattern.
             build.add("Mul", build.add("Relu", node.input[0]), node.input[1], output=node.output[0])
+        elif node.op_type == "Pow" and _is_whole_two(build, node.input[1]):
+            # It miscomputes the power of an integer, such as the area of a square map.
+            build.add("Mul", node.input[0], node.input[0], output=node.output[0])
         else:
             # Its NMS takes no negative scores. The first is the RPN's, which ranks by logit.
             if node.name in suppressions[:1]:
@@ -44,6 +48,12 @@ def _sources(build: Builder, tensor: str, *inputs: int) -> list[str]:
         operators.append(node.op_type)
         tensor = node.input[index]
     return operators
+
+
+def _is_whole_two(build: Builder, tensor: str) -> bool:
+    constant = build.weights.get(tensor)
+    is_whole = constant is not None and constant.data_type == onnx.TensorProto.INT64
+    return is_whole and numpy_helper.to_array(build.weights[tensor]).tolist() == 2
 
 
 def _positive(build: Builder, logits: str) -> str:
