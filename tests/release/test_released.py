@@ -15,8 +15,13 @@ from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite,
 import zoo
 from zoo.checkpoints.readers.headers import safetensors_metadata
 from zoo.data import load_dataset
+from zoo.inference.engine import Options
+from zoo.inference.runtimes import open_file
+from zoo.inference.torch_engines import Program
+from zoo.media.images import read_image
 from zoo.training import run
 from zoo.training.run_folder import RunRecord
+from zoo.validation.traces import objectness_in
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/files.tar.xz"))
@@ -80,6 +85,16 @@ def test_an_exported_file_passes_todays_validation(files, name, capsys):
     command("validate", name, "--samples", "data", "--json")
     report = json.loads(capsys.readouterr().out)
     assert report["detections"] >= 10 and report["largest_gaps"]["box"] < 0.05
+
+
+def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):
+    inputs = {"images": read_image(IMAGE)[None]}
+    program, graph = Path("keypoint.pt"), Path("keypoint.onnx")
+    found = objectness_in(program, Program(program, Options()), inputs)
+    expected = objectness_in(graph, open_file(graph, Options()), inputs)
+    assert len(found) == len(expected) > 0
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours[0], theirs[np.isfinite(theirs)], atol=1e-3)  # without the padding for top-k
 
 
 @pytest.mark.parametrize("family", LITE)

@@ -86,7 +86,8 @@ def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray
         if isinstance(graph, torch.jit.ScriptModule):
             script: Any = graph
             features = script.backbone(_resized_and_padded(script, torch.tensor(inputs["images"]))[1])
-            return [level.numpy() for level in script.rpn.predict(list(features.values()))[0]]
+            logits, _ = script.rpn.head(list(features.values()))
+            return [level.movedim(1, -1).flatten(1).numpy() for level in logits]
         interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
         interpreter.run(*_arguments(engine, inputs))
     values: dict[Any, Any] = interpreter.env
