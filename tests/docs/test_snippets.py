@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from cases import LITE_CLASSES
 from clips import write_clip
+from markdown.extensions.toc import slugify
 from PIL import Image
 from recordings import write_checkpoint
 from shapes import write_shapes
@@ -131,4 +132,6 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
         assert path.exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower(), anchor
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [slugify(heading, "-") for heading in headings]
