@@ -12,9 +12,8 @@ DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn"
 
 @pytest.mark.parametrize(
     ("name", "suffix"),
-    [(OFFICIAL_IN_CI, ".onnx")]
-    + [pytest.param(name, ".pt", marks=pytest.mark.full) for name in OF_TORCHVISION]
-    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in DISTINCT],
+    [pytest.param(name, ".pt", marks=() if name == OFFICIAL_IN_CI else pytest.mark.full) for name in OF_TORCHVISION]
+    + [pytest.param(name, ".onnx", marks=pytest.mark.full) for name in (OFFICIAL_IN_CI, *DISTINCT)],
 )
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
     assert zoo.export_model(conditioned(name, **REDUCED), tmp_path / f"a{suffix}")["detections"] >= 50
