@@ -71,5 +71,5 @@ def _room_for_objects(spec: Spec, dataset: Dataset) -> dict[str, Any]:
 
 
 def has_statistics(norm: Any) -> bool:
-    """Tells whether a batch norm has seen any data."""
-    return bool(norm.running_mean.any())
+    """Tells whether a batch norm has seen any data. Caffe's ResNets, and so detectron2's, keep that in the bias."""
+    return bool(norm.running_mean.any() or (norm.bias is not None and norm.bias.any()))
