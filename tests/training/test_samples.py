@@ -12,7 +12,7 @@ import zoo
 from zoo.checkpoints.user_models import model_to_train
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels
-from zoo.training.defaults import chosen_recipe, chosen_settings
+from zoo.training.defaults import chosen_recipe, chosen_settings, room_for_objects
 from zoo.training.new_labels import build_for_data
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples, epoch_batches
@@ -71,7 +71,7 @@ def test_a_known_class_keeps_its_predictor_and_a_full_image_raises_the_cap(tmp_p
     image(tmp_path / "a.jpg")
     dataset = load_dataset(coco(tmp_path / "a.json", [{}] * 150, [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]))
     old = zoo.create_model(LITE["faster"], label_names=["dog", "fox"])
-    new = build_for_data(model_to_train(old), dataset, {}, {})
+    new = build_for_data(model_to_train(old), dataset, {}, room_for_objects(old._card.spec, dataset.records, 0))
     assert new.roi_heads.box_predictor.cls_score.weight[2].equal(old.roi_heads.box_predictor.cls_score.weight[1])
     assert new.roi_heads.detections_per_img == 200 and new.label_names[1:] == ["cat", "dog"]
 

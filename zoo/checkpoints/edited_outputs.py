@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ..errors import first_line
+from ..media.bands import stored_ranges
+from ..registry.settings import TransformSettings
 
 TOLERANCE = 1e-3  # as a share of the tensor's largest value
 KEYPOINT_PIXELS = 1.0  # for the median keypoint: torchvision's decoder picks another peak in some noisy heatmaps
@@ -32,11 +34,12 @@ def first_changed_output(model: Any, twin: Any) -> str | None:
     """Says where a model first computes something else than its twin. Both are private copies, and are changed."""
     for each in (model, twin):
         _make_quick(each)
+    transform = twin._card.spec.transform
     change = None
     for seed in range(SEEDS):
-        expected_log, expected = _run(twin, seed)
+        expected_log, expected = _run(twin, seed, transform)
         try:
-            log, result = _run(model, seed)
+            log, result = _run(model, seed, transform)
         except Exception as error:  # it is the user's code
             return f"it fails on an image, with {type(error).__name__}: {first_line(error)}"
         change = next(_changes_inside(log, expected_log), None) or next(_changes_in_result(result, expected), None)
@@ -57,10 +60,13 @@ def _make_quick(model: Any) -> None:
             module.scales = None
 
 
-def _run(model: Any, seed: int) -> tuple[Log, dict[str, Tensor]]:
+def _run(model: Any, seed: int, transform: TransformSettings) -> tuple[Log, dict[str, Tensor]]:
     generator = torch.Generator().manual_seed(seed)
-    noise = torch.rand(1, len(model.transform.image_mean), 12, 16, generator=generator)
+    noise = torch.rand(1, transform.input_bands, 12, 16, generator=generator)
     image = F.interpolate(noise, (96, 128), mode="bilinear")[0]
+    if transform.band_ranges:
+        black, white = torch.from_numpy(stored_ranges(transform)).float()[..., None, None]
+        image = black + image * (white - black)
     log: Log = {}
     hooks = []
     for key, module in model.named_modules():

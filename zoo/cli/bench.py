@@ -38,8 +38,9 @@ def bench(
 
     if rounds < 1:
         raise ZooError("rounds must be 1 or more.")
-    images = [probe.image for probe in photos(samples, MAX_IMAGES)]
     predictors = _predictors(_variants(model, model_options, trust), runtime, device, providers, threads)
+    transform = next(iter(predictors.values()))._runner.transform
+    images = [probe.image for probe in photos(samples, MAX_IMAGES, transform)]
     rows = [[f"{len(images)} images, {rounds} rounds", "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():
         detections = sum(len(result) for result in predictors[name](images))

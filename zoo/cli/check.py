@@ -1,8 +1,10 @@
 """`rcnn-zoo check`."""
 
 from pathlib import Path
+from typing import Any
 
 from ..errors import ZooError
+from ..text import printable
 from .options import Data, Images, Output, Val
 
 
@@ -36,5 +38,24 @@ def check(
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images)
     print(summarise(dataset, spec))
-    sheet = save_figure(output, lambda draft: contact_sheet(dataset).save(draft, quality=90))
+    transform = _shown_bands(dataset)
+    sheet = save_figure(output, lambda draft: contact_sheet(dataset, transform).save(draft, quality=90))
     print(f"\nContact sheet: {sheet}" + ("" if sheet == output else f", since {output} is a file of yours"))
+
+
+def _shown_bands(dataset: Any) -> Any:
+    """Prints the bands' ranges, and gives the settings by which a run would read the images."""
+    from ..data.band_ranges import MAX_BANDS, survey_bands
+    from ..data.check import describe_bands
+    from ..registry.settings import RGB
+
+    try:
+        survey = survey_bands(dataset)
+    except ZooError as error:
+        print(f"\n{printable(error)}")
+        return RGB
+    if survey is None:
+        return RGB
+    print(f"\n{describe_bands(survey)}")
+    settings = survey.settings(range(1, min(survey.layout.bands, MAX_BANDS) + 1), RGB)
+    return RGB.override(settings)

@@ -33,7 +33,7 @@ def eval_(
     report
         A folder for report.html, which shows where the model errs.
     """
-    from ..data import load_dataset
+    from ..data.loading import data_name, load_dataset
     from ..data.seen_images import image_hashes, splits_to_score
     from ..evaluation import format_scores
     from ..evaluation.page import check_page_is_free, write_page
@@ -54,7 +54,7 @@ def eval_(
         raise ZooError(f"{model}: holds results, so options for a model do not apply.")
     engine = None if is_results_file else Predictor(model, **vars(run_options), **keywords)._runner.engine
     dataset = splits_to_score(labelled, engine.contract.card) if engine else labelled
-    chosen = _chosen_split(split, labelled, dataset, data)
+    chosen = _chosen_split(split, labelled, dataset, data_name(data))
     records = dataset.splits[chosen]
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
     print(f"{len(records)} images{which}.")
@@ -76,13 +76,15 @@ def eval_(
         with keeping_earlier(json):
             write_json(json, scores)
     if report:
-        title = f"{Path(model).name} on {data.absolute().name}" + (f", {chosen} split" if which else "")
+        title = f"{Path(model).name} on {data_name([path.absolute().name for path in data])}" + (
+            f", {chosen} split" if which else ""
+        )
         with keeping_earlier(report / "report.html"):
             write_page(report / "report.html", title, detections, scores)
         print(f"\nReport: {report / 'report.html'}")
 
 
-def _chosen_split(split: str | None, labelled: Any, unseen: Any, data: Path) -> str:
+def _chosen_split(split: str | None, labelled: Any, unseen: Any, data: str) -> str:
     """Gives the split to score. `labelled` is the data as it was read, and `unseen` what is fit to score on."""
     chosen = split or next((each for each in ("val", "test") if each in unseen.splits | labelled.splits), "train")
     if chosen in labelled.splits and chosen not in unseen.splits:

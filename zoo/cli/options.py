@@ -10,7 +10,9 @@ from ..errors import ZooError
 
 Model = Annotated[str, Parameter(help="A name from `rcnn-zoo list`, a model's file, or hf://owner/repo.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Data = Annotated[Path, Parameter(help="A folder or an annotation file, as the labelling tool saved it.")]
+Data = Annotated[
+    list[Path], Parameter(help="A folder or an annotation file, as the labelling tool saved it. May be repeated.")
+]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
 Images = Annotated[Path | None, Parameter(help="The folder of the images, if it cannot be worked out.")]
 Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]

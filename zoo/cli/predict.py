@@ -22,6 +22,7 @@ def predict(
     drawings: Annotated[bool, Parameter(name="--pictures", negative="--no-pictures")] = True,
     classes: list[str] | None = None,
     tile: Tile = None,
+    pixel_size: str | None = None,
     every: int = 1,
     resume: bool = False,
     model_options: ModelOptions = AS_IT_IS,
@@ -38,18 +39,22 @@ def predict(
     threshold
         The lowest score to keep. By default results.json has every detection, and all else the confident ones.
     format
-        Any of coco (the default), csv, coco-dataset, yolo and labelme. Repeat it, or use commas.
+        Any of coco (the default), csv, geojson, coco-dataset, voc, yolo and labelme. Repeat it, or use commas.
     crops
         Save each object as an image of its own.
     drawings
         Draw the detections.
     classes
         The names of the classes to keep. Repeat it, or use commas.
+    pixel_size
+        For the CSV's lengths and areas, such as 0.325um or 0.6m. By default it is what each file says.
     every
         Use every N-th frame of a video.
     resume
         Go on where the run in this folder stopped.
     """
+    from ..media.georeference import georeference_of
+    from ..media.pixel_sizes import parse_pixel_size
     from ..outputs.earlier import locked
     from ..outputs.file_run import FileRun
     from ..outputs.journal import model_in_job
@@ -62,7 +67,13 @@ def predict(
             raise unknown("format", name, FORMATS)
     if every < 1:
         raise ZooError("every must be 1 or more.")
+    if pixel_size and "csv" not in formats:
+        raise ZooError("--pixel-size is for the lengths and areas of --format csv. Add that.")
+    size = parse_pixel_size(pixel_size) if pixel_size else None
     sources = _sources(images, output)
+    if "geojson" in formats:  # a map that cannot be placed is named before the slow part
+        for source in sources:
+            georeference_of(source)
     keywords = model_options.keywords()
     names = _listed(classes) if classes else None
     predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **vars(run_options), **keywords)
@@ -70,7 +81,7 @@ def predict(
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every}
-    folder = OutputFolder(output, sources, contract.card, OutputOptions(formats, drawings, crops, names), job)
+    folder = OutputFolder(output, sources, contract.card, OutputOptions(formats, drawings, crops, names, size), job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):
         folder.prepare(resume)

@@ -28,6 +28,7 @@ def train(
     patience: int | None = None,
     augment: Literal["photos", "aerial", "none"] | None = None,
     freeze: list[str] | None = None,
+    bands: str | None = None,
     tile: int | None = None,
     accumulate: int | None = None,
     workers: int | None = None,
@@ -61,6 +62,8 @@ def train(
         aerial adds vertical flips and quarter turns, which also suit microscope images.
     freeze
         Parts that stay as they are: trunk (the backbone), pyramid, rpn, box, mask, keypoint, or a module's key.
+    bands
+        The bands to learn from, such as 4,1,2; by default all. rgb reads each image as a viewer shows it.
     tile
         Train on crops of this many pixels at full resolution. The model then predicts in such tiles.
     accumulate
@@ -75,7 +78,7 @@ def train(
 
     keywords: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed, "recipe": recipe}
     keywords |= {"time": time, "patience": patience, "augment": augment, "freeze": freeze, "tile": tile}
-    keywords |= {"accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
+    keywords |= {"bands": bands, "accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
     keywords |= model_options.keywords()
     try:
         train(model, data, output, val=val, images=images, device=device, resume=resume, **keywords)

@@ -1,4 +1,4 @@
-"""COCO, Pascal VOC and YOLO data sets, all read into one record type. docs/data.md gives the rules."""
+"""Data sets in any format, all read into one record type. docs/data.md gives the rules."""
 
 from .loading import load_dataset
 from .records import Dataset, Fault, Record

@@ -8,11 +8,14 @@ import numpy as np
 from PIL import Image
 
 from ..media.drawing import Instance, draw
-from ..media.images import read_image
+from ..media.large_images import viewed
 from ..registry.labels import Labels, class_titles
+from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec
 from ..tables import table
 from ..text import printable
+from .band_ranges import BandSurvey
+from .masks import at_size
 from .records import Dataset, Record
 
 TILE_SIZE = 400  # of the longer side, in pixels
@@ -38,6 +41,12 @@ def summarise(dataset: Dataset, spec: Spec | None, max_faults: int | None = None
     sections = [_describe_counts(dataset), box_sizes, _describe_faults(dataset, max_faults)]
     paragraphs = ["\n".join(lines) for lines in sections]
     return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
+
+
+def describe_bands(survey: BandSurvey) -> str:
+    rows = [[str(band), f"{black:g}", f"{white:g}"] for band, (black, white) in enumerate(survey.ranges, 1)]
+    no_data = "".join(f", in which {value:g} means no data" for value in survey.no_data)
+    return f"The images have {survey.layout}{no_data}.\n{table([['band', 'from', 'to'], *rows])}"
 
 
 def _describe_counts(dataset: Dataset) -> Iterator[str]:
@@ -120,9 +129,9 @@ def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
         yield f"  and {total - len(shown)} more, which `rcnn-zoo check` lists."
 
 
-def contact_sheet(dataset: Dataset) -> Image.Image:
+def contact_sheet(dataset: Dataset, transform: TransformSettings = RGB) -> Image.Image:
     """Draws up to 16 images with their annotations as they were read. The rarest classes are sure of a place."""
-    tiles = [draw_record(record, dataset.labels, TILE_SIZE) for record in _choose_records(dataset)]
+    tiles = [draw_record(record, dataset.labels, TILE_SIZE, transform) for record in _choose_records(dataset)]
     return side_by_side(tiles)
 
 
@@ -156,12 +165,12 @@ def _choose_records(dataset: Dataset) -> list[Record]:
     return distinct[:MAX_TILES]
 
 
-def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
+def draw_record(record: Record, labels: Labels, side: int, transform: TransformSettings) -> Image.Image:
     """Draws a record at a longer side of `side`, so that lines and captions are of one size in every image."""
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
-    image = Image.fromarray(read_image(record.path)).resize((width, height), reducing_gap=2)
+    image = viewed(record.path, transform).resize((width, height), reducing_gap=2)
     _, first_of_each_class = np.unique(record.labels, return_index=True)
     has_mask = record.has_mask
 
@@ -172,11 +181,7 @@ def draw_record(record: Record, labels: Labels, side: int) -> Image.Image:
             caption = labels.names[label]
             if record.crowd[index]:
                 caption += " (ignored)"
-        mask = None
-        if has_mask[index]:
-            resized = Image.fromarray(record.mask(index)).resize((width, height), Image.Resampling.NEAREST)
-            whole_tile = (slice(0, height), slice(0, width))
-            mask = (whole_tile, np.array(resized, bool))
+        mask = at_size(record.rle(index), height, width) if has_mask[index] else None
         keypoints = None
         if record.keypoints is not None:
             keypoints = record.keypoints[index] * (scale, scale, 1)

@@ -45,6 +45,7 @@ class Page(NamedTuple):
     entries: list[tuple[str, Any]]  # each shape's place, and the shape in the tool's own form
     stated_size: Sequence[Any] = ()
     split: str | None = None  # if the file says so
+    image: Path | None = None  # if it has been found already
 
 
 ShapeReader = Callable[[Any, Size], Iterable[Shape]]
@@ -56,8 +57,10 @@ def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch,
         by_place[page.file.parent, page.split or split_of(page.file.parent.relative_to(search.root))].append(page)
     read = []
     for (folder, split), own_pages in by_place.items():
-        images = search.locate([page.image_names for page in own_pages], folder, split)
-        for page, image in zip(own_pages, images, strict=True):
+        wanted = [page.image_names for page in own_pages if not page.image]
+        images = iter(search.locate(wanted, folder, split) if wanted else ())
+        for page in own_pages:
+            image = page.image or next(images)
             size = builder.image_size(page.file, page.place, image, page.stated_size)
             if size and isinstance(image, Path):
                 objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)

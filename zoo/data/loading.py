@@ -1,6 +1,7 @@
 """From a path that a user gives to a data set: which format it is, and which splits."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -9,20 +10,24 @@ from typing import Any, NoReturn
 from ..errors import ZooError
 from ..files import PathLike, files_in
 from ..text_files import UnreadableError, read_json
-from . import coco, cvat, label_studio, labelme, mask_folders, via, voc, yolo
+from . import coco, cvat, geojson, label_studio, labelme, mask_folders, via, voc, yolo
 from .classes import join_datasets, pair_classes
 from .file_search import ImageSearch, dataset_root, images_in, with_suffix
 from .records import Dataset, Fault
+from .rounds import with_next_round
 from .splits import SPLITS, split_of
 from .yolo_config import find_data_yaml, is_names_file
 
-FORMATS = "COCO JSON, Pascal VOC, YOLO, instance masks, or the files of CVAT, Label Studio, labelme or VIA"
+FORMATS = "COCO JSON, Pascal VOC, YOLO, GeoJSON, instance masks, or the files of CVAT, Label Studio, labelme or VIA"
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
-def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike | None = None) -> Dataset:
+def load_dataset(
+    data: PathLike | Sequence[PathLike], val: PathLike | None = None, images: PathLike | None = None
+) -> Dataset:
     """Reads a folder or an annotation file, with no image kept in memory and no mask decoded.
 
+    Several are joined, and a later copy of an image takes the place of the earlier one.
     `val` takes the place of `data`'s own validation split. `images` is the folder of the images.
     """
     images_folder = None
@@ -30,15 +35,23 @@ def load_dataset(data: PathLike, val: PathLike | None = None, images: PathLike |
         images_folder = _existing_path(images)
         if not images_folder.is_dir():
             raise ZooError(f"{images_folder}: --images must be a folder.")
-    dataset = _load_path(_existing_path(data), images_folder)
+    first, *later = paths = [data] if isinstance(data, str | os.PathLike) else data
+    dataset = _load_path(_existing_path(first), images_folder)
+    for path in map(_existing_path, later):
+        dataset = with_next_round(dataset, _load_path(path, images_folder), path)
     if val is not None:
         dataset = _replace_validation_split(dataset, _existing_path(val), images_folder)
     if len(dataset.labels.names) < 2:
-        raise ZooError(f"{data}: the annotations name no class.")
+        raise ZooError(f"{data_name(paths)}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
     faults = dataset.faults + _repeated_images(dataset)
     distinct_faults = list(dict.fromkeys(faults))
     return replace(dataset, splits=splits, faults=distinct_faults)
+
+
+def data_name(data: PathLike | Sequence[PathLike]) -> str:
+    """Gives what `load_dataset` was given, for a message."""
+    return str(data) if isinstance(data, str | os.PathLike) else " and ".join(map(str, data))
 
 
 def _existing_path(path: PathLike) -> Path:
@@ -96,6 +109,8 @@ def _check_usable(dataset: Dataset, path: Path) -> None:
 def _read_file(file: Path, images: Path | None) -> Dataset:
     search = ImageSearch(dataset_root(file.parent), images)
     suffix = file.suffix.lower()
+    if suffix == ".geojson":
+        return geojson.read_files([file], search)
     if suffix == ".json":
         return coco.read_file(file, search) or _read_tools_json([file], search) or _refuse_json(file)
     if suffix == ".xml" and cvat.is_cvat(file):
@@ -135,6 +150,8 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
     dataset = coco.read_folder(with_suffix(files, ".json"), search)
     if dataset:
         return dataset
+    if geojson_files := with_suffix(files, ".geojson"):
+        return geojson.read_files(geojson_files, search)
     cvat_files = [file for file in with_suffix(files, ".xml") if cvat.is_cvat(file)]
     if cvat_files:
         return cvat.read_files(cvat_files, search)
@@ -160,7 +177,7 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
 
 
 def _read_tools_json(files: list[Path], search: ImageSearch) -> Dataset | None:
-    """Reads the files of labelme, Label Studio or VIA, and gives None if there are none."""
+    """Reads the files of labelme, Label Studio or VIA, or GeoJSON, and gives None if there are none."""
     own_files: dict[Any, list[Path]] = {label_studio: [], via: []}
     for file in files:
         try:
@@ -169,6 +186,8 @@ def _read_tools_json(files: list[Path], search: ImageSearch) -> Dataset | None:
             continue
         if labelme.is_labelme(document):
             return labelme.read_files(files, search)
+        if geojson.is_geojson(document):
+            return geojson.read_files(files, search)
         if label_studio.is_label_studio(document):
             own_files[label_studio].append(file)
         elif via.is_via(document):

@@ -30,6 +30,25 @@ def to_pixels(rle: Rle) -> np.ndarray:
     return np.ascontiguousarray(pixels)
 
 
+def sampled(rle: Rle, rows: np.ndarray, columns: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+    """Gives a mask at these rising rows and columns, without decoding all of it.
+
+    Only the part of them that the mask's box covers is given: as two slices, and bools of that shape.
+    """
+    x, y, width, height = coco_mask.toBbox(rle)
+    window = slice(*np.searchsorted(rows, [y, y + height])), slice(*np.searchsorted(columns, [x, x + width]))
+    counts = rle["counts"]
+    ends = _parse_compressed_runs(counts if isinstance(counts, str) else counts.decode()).cumsum()
+    places = columns[window[1]].astype(np.int64) * rle["size"][0] + rows[window[0], None]
+    return window, np.searchsorted(ends, places, side="right") % 2 == 1
+
+
+def at_size(rle: Rle, height: int, width: int) -> tuple[tuple[slice, slice], np.ndarray]:
+    """Gives a mask as `sampled` does, for the image resized to this size."""
+    pairs = zip((height, width), rle["size"], strict=True)
+    return sampled(rle, *(((np.arange(side) + 0.5) * own / side).astype(int) for side, own in pairs))
+
+
 def from_pixels(inside: np.ndarray) -> bytes:
     return coco_mask.encode(np.asfortranarray(inside, np.uint8))["counts"]
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import check_whole, count_pages, displayed_size
+from ..media.large_images import large_tiff
 from .masks import Shape, bounding_box, checked_polygon, checked_rle
 from .records import Fault, Record
 from .values import to_number
@@ -63,7 +63,8 @@ class RecordBuilder:
             if isinstance(image, str):
                 raise ZooError(image)
             size = displayed_size(image)
-            check_whole(image, partial(self._note_spare_bands, image))
+            if not large_tiff(image):  # which reads all of it
+                check_whole(image)
             _check_stated_size(image, size, [to_number(side) for side in stated_size])
         except ZooError as error:
             cause = str(error).removeprefix(f"{file}: ").rstrip(".")
@@ -72,10 +73,6 @@ class RecordBuilder:
         if (pages := count_pages(image)) > 1:
             self.add_fault(image, "", f"has {pages} pages", "the labels are taken to be the first one's")
         return size
-
-    def _note_spare_bands(self, image: Path, bands: int) -> None:
-        # Equal faults count as one, so this is said once for each folder.
-        self.add_fault(image.parent, "", f"has images of {bands} bands", "their first three are used")
 
     def make_record(
         self, file: Path, image: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]

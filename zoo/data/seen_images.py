@@ -84,13 +84,17 @@ def _divided(records: Sequence[Record], hashes: frozenset[str]) -> tuple[list[Re
 
 def _hashes_of(record: Record) -> set[str]:
     # An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes.
-    status = record.path.stat()
-    hashes = {_hash_of_file(record.path, status.st_mtime_ns, status.st_size)}
+    hashes = {file_hash(record.path)}
     if len(record.boxes):
         boxes = sorted(record.boxes.round().astype(int).tolist())
         name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
         hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
     return hashes
+
+
+def file_hash(path: Path) -> str:
+    status = path.stat()
+    return _hash_of_file(path, status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(1_000_000)

@@ -75,10 +75,11 @@ def _judge_image(record: Record, rows: list[Row], counts: np.ndarray) -> list[Ve
     if not rows or not len(record.labels):
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
     true_boxes = np.hstack([record.boxes[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]]).astype(float)
-    overlaps = iou(np.array([row["bbox"] for row in rows], float), true_boxes, record.crowd.astype(np.uint8))
+    is_crowd = record.crowd.astype(np.uint8)
     is_free = counts.copy()
     verdicts = []
-    for row, overlap in zip(rows, np.nan_to_num(overlaps), strict=True):
+    for row in rows:  # one by one, since a large image's pairs would not fit in memory
+        overlap = np.nan_to_num(iou(np.array([row["bbox"]], float), true_boxes, is_crowd)[0])
         same_class = record.labels == row["category_id"]
         # The first that applies: which objects are meant, and the least overlap with one of them.
         rules = [

@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 
 from ..data.check import draw_record
-from ..data.masks import to_pixels
+from ..data.masks import at_size
 from ..data.records import Record
 from ..errors import ZooError
 from ..files import write_bytes
 from ..media.drawing import Instance, draw
-from ..media.images import read_canvas
-from ..registry.labels import Labels, class_titles
+from ..media.large_images import viewed
+from ..registry.labels import class_titles
 from . import mistakes
 from .mistakes import RIGHT, Judgement, Verdict
 from .report import FIGURES, TITLES, figure_text, threshold_text
@@ -67,7 +67,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
         lost="\n".join(_lost_rows(judgement)),
         curves=_curves(judgement, threshold),
         confusion=_confusion_table(shown, names),
-        worst="\n".join(_worst_images(shown, detections.data_labels)) or "<p>No image has a mistake.</p>",
+        worst="\n".join(_worst_images(shown, detections)) or "<p>No image has a mistake.</p>",
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
 
@@ -121,20 +121,24 @@ def _confusion_table(shown: Judgement, names: list[str]) -> str:
     return "\n".join(lines)
 
 
-def _worst_images(shown: Judgement, labels: Labels) -> Iterator[str]:
+def _worst_images(shown: Judgement, detections: Detections) -> Iterator[str]:
+    labels = detections.data_labels
     found = shown.found_by(RIGHT)
     unfound = Counter(each.record for each in shown.objects if each not in found)
     wrong = Counter(verdict.record for verdict in shown.verdicts if verdict.kind != RIGHT)
     for record, _ in (unfound + wrong).most_common(WORST_IMAGES):
-        truth = draw_record(record, labels, IMAGE_SIDE)
+        truth = draw_record(record, labels, IMAGE_SIDE, detections.transform)
         verdicts = [verdict for verdict in shown.verdicts if verdict.record is record]
-        prediction = _draw_detections(record, verdicts, labels, truth.size)
+        prediction = _draw_detections(record, verdicts, detections, truth.size)
         caption = f"<b>{escape(record.path.name)}</b>: {unfound[record]} not found, {wrong[record]} wrong"
         images = _embedded(truth, "The labels") + _embedded(prediction, "The detections")
         yield f"<figure><figcaption>{caption}</figcaption>{images}</figure>"
 
 
-def _draw_detections(record: Record, verdicts: list[Verdict], labels: Labels, size: tuple[int, int]) -> Image.Image:
+def _draw_detections(
+    record: Record, verdicts: list[Verdict], detections: Detections, size: tuple[int, int]
+) -> Image.Image:
+    labels = detections.data_labels
     # Only mistakes get a caption.
     scale = size[0] / record.width
 
@@ -144,13 +148,14 @@ def _draw_detections(record: Record, verdicts: list[Verdict], labels: Labels, si
         caption = "" if verdict.kind == RIGHT else f"{labels.names[verdict.label]} {verdict.score:.2f}"
         mask = keypoints = None
         if "segmentation" in row:
-            inside = Image.fromarray(to_pixels(row["segmentation"])).resize(size, Image.Resampling.NEAREST)
-            mask = np.s_[0 : size[1], 0 : size[0]], np.array(inside, bool)
+            mask = at_size(row["segmentation"], size[1], size[0])
         if "keypoints" in row:
             keypoints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1)
         return Instance(np.array([x, y, x + width, y + height]), caption, verdict.label, mask, keypoints)
 
-    return draw(read_canvas(record.path).resize(size, reducing_gap=2), map(instance, verdicts), labels.skeleton)
+    return draw(
+        viewed(record.path, detections.transform).resize(size, reducing_gap=2), map(instance, verdicts), labels.skeleton
+    )
 
 
 def _embedded(image: Image.Image, description: str) -> str:

@@ -20,6 +20,8 @@ from ..inference.engine import Engine
 from ..inference.result import Result
 from ..registry.catalogue import find_labels
 from ..registry.labels import Labels, class_titles
+from ..registry.settings import RGB, TransformSettings
+from .crowded_images import in_parts
 from .matching import match_classes
 
 Row = dict[str, Any]
@@ -36,6 +38,7 @@ class Detections(NamedTuple):
     data_labels: Labels
     labels: list[int]  # those of the data's that are scored
     kinds: list[str]
+    transform: TransformSettings = RGB  # by which the images are shown
 
 
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
@@ -52,7 +55,8 @@ def score(
 
 def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
     results = BatchRunner(engine, tile=tile).stream(record.path for record in records)
-    return _collected(results, records, data_labels, engine.contract.card.labels)
+    card = engine.contract.card
+    return _collected(results, records, data_labels, card.labels)._replace(transform=card.spec.transform)
 
 
 def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
@@ -94,7 +98,7 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
 
     A figure that is undefined is None. With a `threshold`, no other is looked for.
     """
-    found, images, data_labels, labels, kinds = detections
+    found, images, data_labels, labels, kinds, _ = detections
     titles = class_titles(data_labels)
     scores: dict[str, Any] = {}
     for kind in kinds:
@@ -144,12 +148,13 @@ def _truth(record: Record, image: int, kind: str, labels: list[int]) -> Iterator
 def _evaluate(
     truth: list[Row], found: list[Row], images: dict[Record, int], labels: list[int], kind: str, legend: Labels
 ) -> COCOeval:
+    # COCO scores 100 detections of a class in an image, or 20 poses. Fuller images could never score 1.
+    counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
+    fullest = max(Counter((row["image_id"], row["category_id"]) for row in counted).values(), default=0)
+    truth, found, sizes = in_parts(truth, found, images)
     with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(truth, images, labels), _index(found, images, labels), kind)
+        evaluation = COCOeval(_index(truth, sizes, labels), _index(found, sizes, labels), kind)
         settings = evaluation.params
-        # COCO scores 100 detections of a class in an image, or 20 poses. Fuller images could never score 1.
-        counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
-        fullest = max(Counter((row["image_id"], row["category_id"]) for row in counted).values(), default=0)
         settings.maxDets = [settings.maxDets[-1] if fullest <= settings.maxDets[-1] else max(len(found), 1)]
         if kind == "keypoints":
             stated = next((record.sigmas for record in images if record.sigmas), None)
@@ -159,11 +164,11 @@ def _evaluate(
     return evaluation
 
 
-def _index(rows: list[Row], images: dict[Record, int], labels: list[int]) -> COCO:
+def _index(rows: list[Row], images: dict[int, Record], labels: list[int]) -> COCO:
     # Rows are numbered from 1, as pycocotools takes a match with row 0 for none.
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": image, "height": record.height, "width": record.width} for record, image in images.items()],
+        "images": [{"id": image, "height": record.height, "width": record.width} for image, record in images.items()],
         "categories": [{"id": label} for label in labels],
         "annotations": [{**row, "id": number} for number, row in enumerate(rows, 1)],
     }

@@ -33,7 +33,8 @@ class ConvertedGraph(BaseGraph):
         outputs = interfaces.get(preset.interface, self.outputs_by_name)
         if preset.nms_rounds and preset.nms_candidates:
             capture = Capture(preset.nms_rounds, preset.nms_candidates, self.contract.runtime in (None, "litert"))
-            with edge_forms(capture, self.backbone):
+            # The backbone may be anyone's. Stored pixels may be NaN, which no product removes.
+            with edge_forms(capture, self.backbone, self.transform.band_scaling):
                 named = outputs(images, score_threshold, nms_threshold)
             rounds, candidates = capture.passed_bounds()
             named["overflow"] = rounds * OUT_OF_ROUNDS + candidates * OUT_OF_CANDIDATES

@@ -96,7 +96,7 @@ def export_model(
     calibrates = chosen.precision == "int8" and format == "onnx"
     if calibrates and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
-    probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES, card.spec.transform.in_channels)
+    probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES, card.spec.transform)
     contract = Contract(card, chosen, state_hash(model.state_dict()), versions, runtime=EDGE_FORMATS.get(format))
     writer = Writer(captured, edit, format, probes)
 

@@ -35,14 +35,15 @@ class BaseGraph(Detector):
         self.input_rule = f"images must be {dtype} [{', '.join(map(str, shape))}]"
         self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]
         self.channels_first = preset.channels_first
-        self.float_input = preset.float_input
+        self.input_type = getattr(torch, dtype)
+        self.white = 1.0 if preset.float_input else 255.0
         self.bgr = preset.bgr
         self.paste = preset.paste_masks
         self.mask_aligned = model._card.spec.mask.pastes_aligned
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
-        if images.dtype != (torch.float32 if self.float_input else torch.uint8) or images.dim() != 4:
+        if images.dtype != self.input_type or images.dim() != 4:
             raise ValueError(self.input_rule)
         for axis, size in enumerate(self.fixed_shape):
             if size != 0 and images.size(axis) != size:
@@ -59,7 +60,7 @@ class BaseGraph(Detector):
             pixels = pixels.permute(0, 3, 1, 2)
         if self.bgr:
             pixels = pixels.index_select(1, torch.tensor([2, 1, 0], device=pixels.device))
-        resized = self.transform(pixels, self.min_size, 1.0 if self.float_input else 255.0)
+        resized = self.transform(pixels, self.min_size, self.white)
         found = self.detect(resized, size_of(pixels), score_threshold, nms_threshold)
         named = named_outputs(found)
         if self.paste:

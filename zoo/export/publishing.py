@@ -80,7 +80,8 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
 
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
     """Gives a hash of all that the published files depend on."""
-    images = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in photos(samples, MAX_SAMPLES)]
+    probes = photos(samples, MAX_SAMPLES, model.card.spec.transform)
+    images = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in probes]
     parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), images, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 

@@ -11,7 +11,9 @@ from ..registry.presets import Preset
 from .sidecars import write_label_lines
 
 MAX_BATCH_SIZE = 8
-TYPES = {"uint8": "TYPE_UINT8", "float32": "TYPE_FP32", "int64": "TYPE_INT64", "bool": "TYPE_BOOL"}
+TYPES = {name: f"TYPE_{name.upper()}" for name in ("uint8", "uint16", "int16", "int64", "bool")} | {
+    "float32": "TYPE_FP32"
+}
 
 
 def check_servable(folder: Path, preset: Preset, format: str) -> None:

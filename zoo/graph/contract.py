@@ -61,7 +61,7 @@ class Contract:
         """Gives what every engine takes and gives, in order, for images of this shape. All else follows from this."""
         spec = self.card.spec
         rows = [batch, spec.box.detections_per_img]
-        ports: Signature = {"images": ("uint8", [batch, height, width, spec.transform.in_channels])}
+        ports: Signature = {"images": (spec.transform.input_type, [batch, height, width, spec.transform.input_bands])}
         if self.preset.tunable:
             ports |= {name: ("float32", []) for name in THRESHOLDS}
         ports["boxes"] = ("float32", [*rows, 4])
@@ -84,9 +84,12 @@ class Contract:
         batch = preset.batch or "batch"
         height, width = preset.size or ("height", "width")
         ports = self.signature(batch, height, width)
-        channels = self.card.spec.transform.in_channels
+        dtype, (*_, channels) = ports["images"]
         shape = [batch, channels, height, width] if preset.channels_first else [batch, height, width, channels]
-        ports["images"] = ("float32" if preset.float_input else "uint8", shape)
+        lacks_type = (
+            preset.target in ("edge", "tensorrt") and dtype != "uint8"
+        )  # their runtimes have no 16-bit integers
+        ports["images"] = ("float32" if preset.float_input or lacks_type else dtype, shape)
         if preset.interface:
             ports = _as_torchvision(ports) if preset.interface == "torchvision" else _as_mmdeploy(ports)
         types = OTHER_TYPES.get(self.runtime or "", {})

@@ -5,13 +5,15 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import ZooError, unknown
-from ..media.channels import from_rgb, read_channels
-from ..media.images import ImageSource, OnSpareBands
+from ..media.channels import read_channels
+from ..media.images import ImageSource
+from ..media.large_images import Pixels, open_image
 from ..media.sources import each_source, frames_in, has_frames
 from ..media.video import Frame
 from ..registry.labels import Labels
@@ -23,7 +25,7 @@ from .tile_merging import merged
 
 # Held back while looking for others of the same size:
 WAITING_BATCHES = 3
-WAITING_BYTES = 250_000_000
+WAITING_VALUES = 250_000_000
 BATCH_PIXELS = 16_000_000
 MAX_RUN = 52_000_000  # pixels
 MAX_SHRINKING = 4  # beyond it, tiles are suggested
@@ -33,7 +35,7 @@ OnError = Callable[[ZooError], None] | None
 
 class LoadedImage(NamedTuple):
     source: ImageSource | Frame  # what its Result keeps, to draw on
-    image: np.ndarray
+    image: Pixels
 
 
 class Found(NamedTuple):
@@ -56,6 +58,7 @@ class BatchRunner:
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
         self.contract = engine.contract
+        self.transform = self.contract.card.spec.transform
         self.batch_size = self.contract.preset.batch or batch_size
         self.score_threshold = score_threshold
         self.thresholds = self._threshold_inputs(score_threshold, nms_threshold)
@@ -89,9 +92,7 @@ class BatchRunner:
             raise ZooError("every must be 1 or more.")
         waiting: list[LoadedImage] = []
         for source in each_source(images):
-            for each in _read(
-                source, self.contract.card.spec.transform.in_channels, every, on_error, self.note_spare_bands
-            ):
+            for each in self._read(source, every, on_error):
                 waiting.append(each)
                 del each  # so that a large image is freed before the next is read
                 if self._is_time_to_run(waiting):
@@ -101,15 +102,36 @@ class BatchRunner:
                     yield from results
         yield from self._results(waiting)
 
+    def frames(self, source: Any, every: int, start: int = 0) -> Iterator[Frame]:
+        """Yields a video's frames or a file's pages, as `stream` takes them."""
+        return frames_in(source, self.transform, every, start, self._note_spare_bands)
+
+    def _read(self, source: Any, every: int, on_error: OnError) -> Iterator[LoadedImage]:
+        """Yields an image, or a video's frames."""
+        try:
+            if has_frames(source) or isinstance(source, Frame):
+                for frame in [source] if isinstance(source, Frame) else self.frames(source, every):
+                    yield LoadedImage(frame, read_channels(frame.image, self.transform))
+            elif isinstance(source, str | os.PathLike | bytes):
+                read = open_image if self.tile else read_channels
+                yield LoadedImage(source, read(source, self.transform, self._note_spare_bands))
+            else:  # a camera may fill the same buffer again
+                image = read_channels(source, self.transform, self._note_spare_bands).copy()
+                yield LoadedImage(image, image)
+        except ZooError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+
     def _is_time_to_run(self, waiting: list[LoadedImage]) -> bool:
         if self.tile or len(waiting) >= WAITING_BATCHES * self.batch_size:
             return True
-        if sum(each.image.nbytes for each in waiting) > WAITING_BYTES:
+        if sum(math.prod(each.image.shape) for each in waiting) > WAITING_VALUES:
             return True
         return len(waiting) == self.batch_size and len({each.image.shape for each in waiting}) == 1
 
     def _results(self, waiting: list[LoadedImage]) -> Iterator[Result]:
-        images = [each.image for each in waiting]
+        images: list[Any] = [each.image for each in waiting]
         detections = map(self._detect_in_tiles, images) if self.tile else self._detect(images)
         for each, found in zip(waiting, detections, strict=True):
             yield self._result(found, each)
@@ -127,7 +149,7 @@ class BatchRunner:
             yield done.pop(turn)
 
     def _run(self, images: list[np.ndarray], size: Size) -> list[Found]:
-        batch = [letterboxed(image, size) for image in images]
+        batch = [letterboxed(image, size, self.transform) for image in images]
         while len(batch) < (self.contract.preset.batch or 0):
             batch.append(batch[0])
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
@@ -138,7 +160,7 @@ class BatchRunner:
             for row, image in enumerate(images)
         ]
 
-    def note_spare_bands(self, bands: int) -> None:
+    def _note_spare_bands(self, bands: int) -> None:
         if not self.has_noted_bands:
             self.has_noted_bands = True
             warnings.warn(
@@ -155,22 +177,24 @@ class BatchRunner:
                 stacklevel=2,
             )
 
-    def _detect_in_tiles(self, image: np.ndarray) -> Found:
+    def _detect_in_tiles(self, image: Pixels) -> Found:
         assert self.tile is not None
-        views = tiles.tiles_of(image, self.tile)
-        if len(views) == 1:
-            return next(self._detect([image]))
-        if len(views) > tiles.MAX_TILES:
-            raise ZooError(f"tile {self.tile} gives {len(views)} tiles, over the limit of {tiles.MAX_TILES}.")
+        boxes = tiles.tiles_of(*_size_of(image), self.tile)
+        if len(boxes) == 1:
+            return next(self._detect([image[:, :]]))
+        if len(boxes) > tiles.MAX_TILES:
+            raise ZooError(f"tile {self.tile} gives {len(boxes)} tiles, over the limit of {tiles.MAX_TILES}.")
         spec = self.contract.card.spec
         scale = spec.transform.scale_for(*_size_of(image))
-        views.append(tiles.whole_of(image, scale))
-        found = []
+        views = chain(tiles.views_with_data(image, boxes), [tiles.whole_of(image, scale)])
+        found, seen = [], []
         overflow = 0
-        for each, view in zip(self._detect([view.image for view in views]), views, strict=True):
-            found.append(tiles.in_image(each.detections, view, spec.mask.size))
-            overflow |= each.overflow
-        return Found(merged(found, [view.box for view in views], scale, spec.box.class_agnostic_nms), overflow)
+        while batch := list(islice(views, self.batch_size)):
+            for each, view in zip(self._detect([view.image for view in batch]), batch, strict=True):
+                found.append(tiles.in_image(each.detections, view, spec.mask.size))
+                seen.append(view.box)
+                overflow |= each.overflow
+        return Found(merged(found, seen, scale, spec.box.class_agnostic_nms), overflow)
 
     def _result(self, found: Found, loaded: LoadedImage) -> Result:
         size = _size_of(loaded.image)
@@ -186,12 +210,11 @@ class BatchRunner:
             result = result[np.isin(result.labels, self.kept_labels)]
         return result.above(self.score_threshold) if self.score_threshold else result
 
-    def _suggest_tiles(self, image: np.ndarray) -> None:
-        transform = self.contract.card.spec.transform
-        shrinking = 1 / transform.scale_for(*_size_of(image))
+    def _suggest_tiles(self, image: Pixels) -> None:
+        shrinking = 1 / self.transform.scale_for(*_size_of(image))
         if shrinking > MAX_SHRINKING and not self.has_suggested_tiles:
             self.has_suggested_tiles = True
-            side = transform.min_size[-1]
+            side = self.transform.min_size[-1]
             warnings.warn(
                 f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
                 f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",
@@ -199,7 +222,7 @@ class BatchRunner:
             )
 
 
-def _size_of(image: np.ndarray) -> Size:
+def _size_of(image: Pixels) -> Size:
     return image.shape[0], image.shape[1]
 
 
@@ -218,24 +241,3 @@ def _labels_named(classes: Sequence[str] | str, labels: Labels) -> list[int]:
         if name not in labels.names[1:]:
             raise unknown("class", name, labels.names[1:])
     return [label for label, name in enumerate(labels.names) if name in wanted]
-
-
-def _read(
-    source: Any, channels: int, every: int, on_error: OnError, on_spare_bands: OnSpareBands
-) -> Iterator[LoadedImage]:
-    """Yields an image, or a video's frames."""
-    try:
-        if has_frames(source):
-            for frame in frames_in(source, every, 0, on_spare_bands):
-                yield LoadedImage(frame, from_rgb(frame.image, channels))
-        elif isinstance(source, Frame):
-            yield LoadedImage(source, from_rgb(source.image, channels))
-        elif isinstance(source, str | os.PathLike | bytes):
-            yield LoadedImage(source, read_channels(source, channels, on_spare_bands))
-        else:
-            image = read_channels(source, channels, on_spare_bands).copy()  # a camera may fill the same buffer again
-            yield LoadedImage(image if channels == 3 else image[..., : 3 if channels > 3 else 1], image)
-    except ZooError as error:
-        if on_error is None:
-            raise
-        on_error(error)

@@ -10,7 +10,7 @@ from .engine import Arrays
 
 
 def file_inputs(contract: Contract, inputs: Mapping[str, np.ndarray]) -> Arrays:
-    """Gives the file's inputs, from uint8 RGB images [B, H, W, C] and any thresholds."""
+    """Gives the file's inputs, from an engine's images [B, H, W, C] and any thresholds."""
     preset = contract.preset
     name = contract.inputs[0]
     others = dict(inputs)
@@ -19,11 +19,11 @@ def file_inputs(contract: Contract, inputs: Mapping[str, np.ndarray]) -> Arrays:
         images = images[..., ::-1]
     if preset.channels_first:
         images = images.transpose(0, 3, 1, 2)
-    if preset.float_input:
+    if preset.float_input and not contract.card.spec.transform.band_ranges:
         images = images / np.float32(255)
     if preset.interface:
         images = images[0] if preset.interface == "torchvision" else _preprocessed(images, contract)
-    dtype = OTHER_TYPES.get(contract.runtime or "", {}).get(images.dtype.name, images.dtype)
+    dtype, _ = contract.declared_signature()[name]
     return {name: np.ascontiguousarray(images, dtype), **others}
 
 

@@ -3,21 +3,23 @@
 import numpy as np
 from PIL import Image
 
+from ..media.bands import from_8_bits
 from ..media.channels import resized
+from ..registry.settings import TransformSettings
 from .engine import Arrays, moved
 
-PADDING = (124, 116, 104)  # ImageNet's mean, which the models see as zero
+PADDING = np.array([124, 116, 104])  # ImageNet's mean, which the models see as zero
 
 Size = tuple[int, int]  # height, width
 
 
-def letterboxed(image: np.ndarray, canvas_size: Size) -> np.ndarray:
+def letterboxed(image: np.ndarray, canvas_size: Size, transform: TransformSettings) -> np.ndarray:
     """Gives the image, scaled to fit, in the top left corner of a canvas."""
     size = image.shape[0], image.shape[1]
     if size == canvas_size:
         return image
     height, width = _size_on_canvas(size, canvas_size)
-    canvas = np.full((*canvas_size, image.shape[2]), np.resize(PADDING, image.shape[2]), np.uint8)
+    canvas = np.full((*canvas_size, image.shape[2]), from_8_bits(PADDING, transform))
     canvas[:height, :width] = resized(image, height, width)
     return canvas
 

@@ -13,13 +13,15 @@ from PIL import Image
 
 from ..errors import ZooError, installed
 from ..media.drawing import Instance, draw
-from ..media.images import ImageSource, read_canvas
+from ..media.images import ImageSource
+from ..media.large_images import LargeImage, large_tiff, shown, viewed
 from ..media.masks import paste_window, run_lengths
 from ..media.outlines import outlines_of
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import Labels
-from .engine import Arrays
+from ..registry.settings import RGB, TransformSettings
+from .engine import Arrays, moved
 
 NOTEBOOK_SIDE = 1200
 FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
@@ -41,6 +43,7 @@ class Result:
     _other_outputs: Arrays = field(default_factory=dict, repr=False)  # of the heads that have no field above
     _mask_aligned: bool = field(default=False, repr=False)
     _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled image
+    _transform: TransformSettings = field(default=RGB, repr=False)
     overflow: bool = False  # whether an edge file passed a bound of its NMS, so that its detections may differ
 
     def __getattr__(self, name: str) -> np.ndarray:
@@ -101,9 +104,17 @@ class Result:
         return list(self._crops())
 
     def draw(self, score_threshold: float | None = None) -> Image.Image:
-        """Gives the image with its detections, by default those above the threshold recommended for the weights."""
-        shown = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
-        return draw(self._canvas(), shown._instances(), self._labels.skeleton, self._view)
+        """Gives the image with its detections, by default those above the threshold recommended for the weights.
+
+        An image of over 175 megapixels is drawn smaller, and without captions.
+        """
+        kept = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
+        canvas = self._canvas()
+        if canvas.size[::-1] == self.image_size:
+            return draw(canvas, kept._instances(), self._labels.skeleton, self._view)
+        scale = np.array(canvas.size, np.float32) / np.array(self.image_size[::-1], np.float32)
+        kept = replace(kept, image_size=canvas.size[::-1], **_as_fields(moved(kept._outputs(), scale)))
+        return draw(canvas, (each._replace(caption="") for each in kept._instances()), self._labels.skeleton, 1)
 
     def to_dict(self) -> dict[str, Any]:
         """Gives plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
@@ -174,15 +185,24 @@ class Result:
             origin["overflow"] = True
         return origin if self.frame is None else origin | {"frame": self.frame, "time": self.time}
 
-    def _canvas(self) -> Image.Image:
+    @property
+    def _image(self) -> ImageSource:
         assert self._source is not None
-        return read_canvas(self._source.image if isinstance(self._source, Frame) else self._source)
+        return self._source.image if isinstance(self._source, Frame) else self._source
+
+    def _canvas(self) -> Image.Image:
+        return viewed(self._image, self._transform, in_full=True)
 
     def _crops(self) -> Iterator[Image.Image]:
-        image = self._canvas()
+        windows = large_tiff(self._image)
+        image = LargeImage(windows, self._transform) if windows else self._canvas()
+        height, width = self.image_size
         for x1, y1, x2, y2 in self.boxes.tolist():
-            right, bottom = min(math.ceil(x2), image.width), min(math.ceil(y2), image.height)
-            yield image.crop((int(x1), int(y1), right, bottom))
+            left, top, right, bottom = int(x1), int(y1), min(math.ceil(x2), width), min(math.ceil(y2), height)
+            if isinstance(image, LargeImage):
+                yield shown(image[top:bottom, left:right], self._transform)
+            else:
+                yield image.crop((left, top, right, bottom))
 
     def _outputs(self) -> Arrays:
         """Gives the arrays that the model gave, by name."""
@@ -226,6 +246,7 @@ def result_from(
         _labels=card.labels,
         _source=image,
         _drawing_threshold=drawing_threshold,
+        _transform=card.spec.transform,
         _mask_aligned=card.spec.mask.pastes_aligned,
     )
 

@@ -26,7 +26,7 @@ SHARPNESS = 6  # the power of its score with which a member's box and mask count
 def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
     """Joins the views' detections, which `found` holds in the image's pixels, into objects. It empties `found`.
 
-    The last view is the whole, which the model saw resized by `scale`.
+    The tiles come row by row. The last view is the whole, which the model saw resized by `scale`.
     """
     frames = np.array(views, np.float32)
     view_of = np.repeat(np.arange(len(found)), [len(each["scores"]) for each in found])
@@ -36,6 +36,7 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
     in_whole = view_of == len(frames) - 1
     is_large = in_whole & (pool["boxes"][:, 2:] - pool["boxes"][:, :2] > frames[0, 2:] - frames[0, :2]).any(1)
 
+    large = np.flatnonzero(is_large)
     leaders = []
     for group in _groups(_matches(pool, kinds, view_of, frames), view_of):
         # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
@@ -45,7 +46,7 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
         # A small object in front of a large one is whole in some tile, and too small for the whole view.
         may_be_part = cut_sides[members].any(1).all() or np.sqrt(_area(box)) * scale > PLAIN_SIDE
         if may_be_part and not in_whole[members].any():
-            holders = np.flatnonzero(is_large & (kinds == kinds[leaders[-1]]))
+            holders = large[kinds[large] == kinds[leaders[-1]]]
             holders = holders[_area(_clipped(pool["boxes"][holders], box)) > INSIDE * _area(box)]
             pool["scores"][leaders[-1]] *= 1 - PART_DOUBT * pool["scores"][holders].max(initial=0)
     rows = np.array(leaders, int)
@@ -62,13 +63,14 @@ def _sides_at_a_seam(boxes: np.ndarray, frames: np.ndarray, image: np.ndarray) -
 def _matches(pool: Arrays, kinds: np.ndarray, view_of: np.ndarray, frames: np.ndarray) -> list[tuple[int, int]]:
     """Gives the pairs of rows that may be one object, the likeliest first."""
     rows_of = np.split(np.arange(len(view_of)), np.searchsorted(view_of, np.arange(1, len(frames))))
+    first_near = np.searchsorted(frames[:, 3], frames[:, 1], side="right")  # those before it end above the view
     matches = []
     for view, rows in enumerate(rows_of):
-        shared = _clipped(frames, frames[view])
-        for other in np.flatnonzero(_area(shared[:view]) > 0):
-            others = rows_of[other]
+        shared = _clipped(frames[first_near[view] : view], frames[view])
+        for place in np.flatnonzero(_area(shared) > 0):
+            others = rows_of[first_near[view] + place]
             overlap = box_iou(
-                _clipped(pool["boxes"][rows], shared[other]), _clipped(pool["boxes"][others], shared[other])
+                _clipped(pool["boxes"][rows], shared[place]), _clipped(pool["boxes"][others], shared[place])
             )
             for first, second in np.argwhere((overlap > SAME_OBJECT) & (kinds[rows, None] == kinds[others])):
                 pair = int(rows[first]), int(others[second])

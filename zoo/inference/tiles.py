@@ -1,32 +1,41 @@
 """The views of a large image that a model is shown: overlapping tiles, and the whole."""
 
 import math
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..media.channels import resized
+from ..media.large_images import LargeImage, Pixels
 from ..media.masks import mask_in_box
 from .engine import Arrays, moved
 
 OVERLAP = 0.25  # of a tile's side, at least
 MIN_TILE = 32
-MAX_TILES = 20_000
+MAX_TILES = 100_000
+
+Box = tuple[int, int, int, int]  # x1, y1, x2, y2 in the image
 
 
 class View(NamedTuple):
-    box: tuple[int, int, int, int]  # x1, y1, x2, y2 in the image
+    box: Box
     image: np.ndarray  # what the model is shown of it
 
 
-def tiles_of(image: np.ndarray, side: int) -> list[View]:
-    """Gives overlapping tiles of one size, evenly spread."""
-    height, width = (min(side, length) for length in image.shape[:2])
-    views = []
-    for y in _starts(image.shape[0], side):
-        for x in _starts(image.shape[1], side):
-            views.append(View((x, y, x + width, y + height), image[y : y + height, x : x + width]))
-    return views
+def tiles_of(height: int, width: int, side: int) -> list[Box]:
+    """Gives overlapping tiles of one size, evenly spread, row by row."""
+    corners = product(_starts(height, side), _starts(width, side))
+    return [(x, y, x + min(side, width), y + min(side, height)) for y, x in corners]
+
+
+def views_with_data(image: Pixels, tiles: list[Box]) -> Iterator[View]:
+    """Reads each tile in its turn. One that is all of one colour, as those without data are, is passed over."""
+    for x1, y1, x2, y2 in tiles:
+        pixels = image[y1:y2, x1:x2]
+        if (pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any():
+            yield View((x1, y1, x2, y2), pixels)
 
 
 def _starts(length: int, side: int) -> list[int]:
@@ -35,14 +44,18 @@ def _starts(length: int, side: int) -> list[int]:
     return np.linspace(0, last, steps + 1).round().astype(int).tolist()
 
 
-def whole_of(image: np.ndarray, scale: float) -> View:
+def whole_of(image: Pixels, scale: float) -> View:
     """Gives the whole image shrunk by the model's `scale`, since a graph would first make floats of every pixel."""
     height, width = image.shape[:2]
-    if scale >= 1:
+    if isinstance(image, LargeImage):
+        samples = image.overview()
+        scale = min(scale, len(samples) / height)
+    elif scale >= 1:
         return View((0, 0, width, height), image)
-    step = max(1, int(1 / scale / 4))  # four samples each way are enough for a pixel
-    shrunk = resized(image[::step, ::step], max(1, round(height * scale)), max(1, round(width * scale)))
-    return View((0, 0, width, height), shrunk)
+    else:
+        step = max(1, int(1 / scale / 4))  # four samples each way are enough for a pixel
+        samples = image[::step, ::step]
+    return View((0, 0, width, height), resized(samples, max(1, round(height * scale)), max(1, round(width * scale))))
 
 
 def in_image(found: Arrays, view: View, mask_size: int) -> Arrays:

@@ -89,7 +89,9 @@ class Eager:
         weight = next(self.model.parameters())
         with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
             tensors = _tensors(inputs, weight.device)
-            images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype) / 255
+            images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
+            if not self.contract.card.spec.transform.band_ranges:
+                images = images / 255
             outputs = named_outputs(self.model._detections(list(images), resizes=resizes, **tensors))
             return {name: values.cpu().numpy() for name, values in outputs.items()}
 

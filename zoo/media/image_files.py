@@ -15,6 +15,7 @@ from ..files import PathLike
 from .intensity import Page
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
+MAX_WINDOWED_PIXELS = 2_000_000_000  # pycocotools numbers a mask's pixels in 31 bits
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH_AT = 24
 PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's further images are previews
@@ -35,7 +36,8 @@ class ImageFile:
             self._open_tiff(closing)
         if self.tiff is None:
             self._open_with_pillow(closing)
-        check_size(*self.size)
+        if not (self.has_windows and 0 < self.size[0] * self.size[1] <= MAX_WINDOWED_PIXELS):
+            check_size(*self.size)
 
     def _open_tiff(self, closing: ExitStack) -> None:
         require("A TIFF file", "", "tifffile", "imagecodecs")
@@ -47,7 +49,6 @@ class ImageFile:
         if tiff.has_plain_colours:
             self.tiff = tiff
             self.size, self.orientation = tiff.sizes[0], tiff.orientation
-            check_size(*max(tiff.sizes, key=lambda size: size[0] * size[1]))
 
     def _open_with_pillow(self, closing: ExitStack) -> None:
         if self.start[4:8] == b"ftyp" and not self.start[8:].startswith(b"avi"):
@@ -60,6 +61,11 @@ class ImageFile:
         self.size = self.image.height, self.image.width
         # Pillow's TIFF reader applies the tag itself.
         self.orientation = 1 if self.image.format == "TIFF" else orientation_of(self.image)
+
+    @property
+    def has_windows(self) -> bool:
+        """Tells whether a part of the image can be read without the rest."""
+        return self.tiff is not None and self.tiff.has_windows
 
     @property
     def page_count(self) -> int:
@@ -81,6 +87,7 @@ class ImageFile:
     def pages(self) -> Iterator[Page | Image.Image]:
         """Decodes each page in turn. A Pillow image is good only until the next is read."""
         if self.tiff:
+            check_size(*max(self.tiff.sizes, key=lambda size: size[0] * size[1]))
             yield from self.tiff.pages()
         elif self.is_deep:
             yield self._deep_page()
@@ -110,11 +117,16 @@ class ImageFile:
 @contextmanager
 def opened(source: PathLike | bytes) -> Iterator[ImageFile]:
     """Opens an image file. Whatever goes wrong while it is open becomes a ZooError that names it."""
+    with naming_image(source), ExitStack() as closing:
+        file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
+        yield ImageFile(file, closing)
+
+
+@contextmanager
+def naming_image(source: PathLike | bytes) -> Iterator[None]:
     name = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
-        with ExitStack() as closing:
-            file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
-            yield ImageFile(file, closing)
+        yield
     except Image.DecompressionBombError:
         raise ZooError(f"{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except UnidentifiedImageError:
@@ -141,4 +153,9 @@ def orientation_of(image: Image.Image) -> int:
 
 def check_size(height: int, width: int) -> None:
     if not 0 < height * width <= MAX_PIXELS:
-        raise ZooError(f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.")
+        hint = (
+            f" With --tile, a tiled TIFF may have {MAX_WINDOWED_PIXELS // 10**9} gigapixels." if height * width else ""
+        )
+        raise ZooError(
+            f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.{hint}"
+        )

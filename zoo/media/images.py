@@ -78,7 +78,7 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
         return file.size[::-1] if file.orientation in SIDEWAYS_ORIENTATIONS else file.size
 
 
-def check_whole(path: Path, on_spare_bands: OnSpareBands = None) -> None:
+def check_whole(path: Path) -> None:
     """Raises ZooError for a file that is damaged anywhere, in the quickest way that its format allows."""
     with opened(path) as file:
         format = None if file.tiff or file.is_deep else file.image.format
@@ -88,7 +88,9 @@ def check_whole(path: Path, on_spare_bands: OnSpareBands = None) -> None:
             file.image.draft("L", (1, 1))
             file.image.load()
         else:
-            next(_shown_pages(file, on_spare_bands))
+            page = next(file.pages())
+            if isinstance(page, Image.Image):
+                _as_rgb(page)
 
 
 def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:

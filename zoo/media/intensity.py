@@ -29,6 +29,15 @@ class Page(NamedTuple):
     is_inverted: bool = False  # its lowest value is white
     every_band: np.ndarray | None = None  # with alpha, if `colour` leaves any out
 
+    @property
+    def stored(self) -> np.ndarray:
+        return self.colour if self.every_band is None else self.every_band
+
+    def with_values(self, stored: np.ndarray) -> "Page":
+        """Gives the page for another part of the same image."""
+        alpha = None if self.alpha is None else stored[..., -1]
+        return self._replace(colour=stored[..., : self.colour.shape[2]], alpha=alpha, every_band=stored)
+
 
 def white_level(pages: Iterable[Page]) -> float:
     """Gives the value that stands for white in all the pages that are deeper than 8 bits."""
@@ -38,9 +47,9 @@ def white_level(pages: Iterable[Page]) -> float:
     for page in pages:
         if page.colour.dtype != np.uint8:
             values = _without_gaps(page.colour, page.no_data)
-            brightest = max(brightest, _brightest_patch(values.max(2)))
+            brightest = max(brightest, brightest_patch(values.max(2)))
             if values.dtype.kind != "u":
-                darkest = min(darkest, -_brightest_patch(-values.min(2).astype(np.float32)))
+                darkest = min(darkest, -brightest_patch(-values.min(2).astype(np.float32)))
             stated = page.stated_white
             is_float = values.dtype.kind == "f"
 
@@ -101,11 +110,17 @@ def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
     if no_data is None or values.dtype == np.uint8:
         return values
-    is_gap = np.isclose(values, no_data, rtol=1e-5, atol=0) if values.dtype.kind == "f" else values == no_data
-    return np.where(is_gap, 0, values)
+    return np.where(gaps_in(values, no_data), 0, values)
 
 
-def _brightest_patch(values: np.ndarray) -> float:
+def gaps_in(values: np.ndarray, no_data: float | None) -> np.ndarray:
+    """Tells which values hold no data. In 8 bits that value is also a real brightness, and stays one."""
+    if values.dtype.kind == "f":  # the tag is text, with fewer digits than a float
+        return ~np.isfinite(values) | np.isclose(values, np.nan if no_data is None else no_data, rtol=1e-5, atol=0)
+    return np.zeros(values.shape, bool) if no_data is None or values.dtype == np.uint8 else values == no_data
+
+
+def brightest_patch(values: np.ndarray) -> float:
     """Gives the highest value that many squares of 2×2 pixels reach. Hot pixels and hot lines fill no such square."""
     outliers = min(MAX_OUTLIERS, values.size // 100)
     if outliers and min(values.shape) > 2:

@@ -7,6 +7,11 @@ import numpy as np
 
 def outlines_of(window: tuple[slice, slice], inside: np.ndarray) -> list[np.ndarray]:
     """Gives x and y [P, 2] for each separate part, largest first. A seam of no width leads to each hole."""
+    return [joined(rings) for rings in rings_of(window, inside)]
+
+
+def rings_of(window: tuple[slice, slice], inside: np.ndarray) -> list[list[np.ndarray]]:
+    """Gives each separate part, largest first, as its outer ring and then its holes."""
     from contourpy import contour_generator
 
     if not inside.any():
@@ -15,8 +20,8 @@ def outlines_of(window: tuple[slice, slice], inside: np.ndarray) -> list[np.ndar
     contours: Any = contour_generator(z=np.pad(inside, 1).astype(float), fill_type="OuterOffset").filled(0.5, 2)
     parts = []
     for points, starts in zip(*contours, strict=True):
-        parts.append(joined([_corners(ring[:-1] + corner) for ring in np.split(points, starts[1:-1])]))
-    return sorted(parts, key=lambda part: -np.ptp(part, axis=0).prod())
+        parts.append([_corners(ring[:-1] + corner) for ring in np.split(points, starts[1:-1])])
+    return sorted(parts, key=lambda rings: -np.ptp(rings[0], axis=0).prod())
 
 
 def joined(rings: list[np.ndarray]) -> np.ndarray:

@@ -14,7 +14,10 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..files import PathLike, files_in
-from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image, read_pages
+from ..registry.settings import TransformSettings
+from .bands import BandLayout
+from .channels import read_every_page
+from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image
 from .video import Frame, frames_of, is_video
 
 # Cameras' raw files, and other images that we do not read.
@@ -43,14 +46,17 @@ def has_frames(source: object) -> bool:
 
 
 def frames_in(
-    source: PathLike | bytes, every: int, start: int = 0, on_spare_bands: OnSpareBands = None
+    source: PathLike | bytes, transform: TransformSettings, every: int, start: int, on_spare_bands: OnSpareBands
 ) -> Iterator[Frame]:
     """Yields each `every`-th frame of a video, or page of an image file, from the number `start` on."""
     path = None if isinstance(source, bytes) else Path(source)
     if path and is_video(path):
+        if (transform.input_type, transform.input_bands) not in (("uint8", 3), ("uint8", 1)):
+            layout = BandLayout(transform.input_bands, transform.input_type)
+            raise ZooError(f"{path}: a video's frames are RGB, and the model takes {layout}.")
         yield from frames_of(path, every, start)
         return
-    for number, image in islice(enumerate(read_pages(source, on_spare_bands)), start, None, every):
+    for number, image in islice(enumerate(read_every_page(source, transform, on_spare_bands)), start, None, every):
         yield Frame(image, path, number)
 
 

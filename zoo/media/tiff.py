@@ -17,6 +17,7 @@ from .intensity import Page, opaque_share
 
 MAX_BANDS = 32  # of an array whose axes have no names
 MAX_PAGE_BYTES = 4_000_000_000
+MAX_SEGMENT_BYTES = 200_000_000  # of a compressed tile or strip, for a file that is read by windows
 PREVIEWS = ("thumbnail", "label", "macro", "overview")  # slide scanners add these to the image
 NO_DATA_TAG, GDAL_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG = 42113, 42112, 33550, 34264
 PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -51,6 +52,10 @@ class Tiff:
         return all(page.photometric in PLAIN_COLOURS or _is_decoded_to_rgb(page) for page in pages)
 
     @property
+    def is_map(self) -> bool:
+        return _is_placed(self.stacks[0].keyframe)
+
+    @property
     def orientation(self) -> int:
         return int(self.stacks[0].keyframe.tags.valueof("Orientation", 1))
 
@@ -63,6 +68,27 @@ class Tiff:
             sizes += [(height, width)] * math.prod(counts)
         return sizes
 
+    @property
+    def has_windows(self) -> bool:
+        """Tells whether this is one upright image, whose tiles or strips can be read one by one."""
+        stack = self.stacks[0]
+        page = stack.keyframe
+        if (
+            self.sizes != [(page.imagelength, page.imagewidth)]
+            or self.orientation != 1
+            or stack.dtype.kind not in "uif"
+        ):
+            return False
+        has_every_band = len(self.band_pages) * page.samplesperpixel == _shape_of(stack)[-1]
+        has_parts = page.is_final or math.prod(page.chunks) * stack.dtype.itemsize <= MAX_SEGMENT_BYTES
+        return has_every_band and has_parts and page.photometric != PHOTOMETRIC.PALETTE
+
+    @property
+    def band_pages(self) -> list[Any]:
+        """Gives the pages that hold the first image's bands. ImageJ and OME files have one for each."""
+        stack = self.stacks[0]
+        return [page for page in stack if page] if isinstance(stack, tifffile.TiffPageSeries) else [stack]
+
     def pages(self) -> Iterator[Page]:
         for stack in self.stacks:
             shape = _shape_of(stack)
@@ -71,9 +97,9 @@ class Tiff:
             values = stack.asarray(out="memmap" if math.prod(shape[:-3]) > 1 else None)
             values = values.reshape(stack.shape).transpose(_axes_in_order(stack)).reshape(shape)
             for index in np.ndindex(*shape[:-3]):
-                yield self._page(np.asarray(values[index]), stack.keyframe)
+                yield self.page_of(np.asarray(values[index]), stack.keyframe)
 
-    def _page(self, values: np.ndarray, tags: Any) -> Page:
+    def page_of(self, values: np.ndarray, tags: Any) -> Page:
         if values.dtype.kind not in "buif":
             raise ZooError(f"its pixels are {values.dtype}, which is no brightness.")
         values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
@@ -130,7 +156,9 @@ def _is_alpha(band: np.ndarray, page: Any) -> bool:
     # GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows.
     if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
         return False
-    is_map = page.is_geotiff or any(
-        tag in page.tags for tag in (GDAL_TAG, NO_DATA_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG)
-    )
+    is_map = _is_placed(page) or GDAL_TAG in page.tags or NO_DATA_TAG in page.tags
     return opaque_share(band) > (0.9 if is_map else 0.5)
+
+
+def _is_placed(page: Any) -> bool:
+    return page.is_geotiff or PIXEL_SCALE_TAG in page.tags or TRANSFORMATION_TAG in page.tags

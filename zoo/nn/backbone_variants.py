@@ -29,9 +29,13 @@ def _set_norms(backbone: nn.Module, kind: str) -> None:
             backbone.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
 
 
+def first_layer(backbone: nn.Module) -> nn.Conv2d | None:
+    return next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
+
+
 def _set_in_channels(backbone: nn.Module, channels: int) -> None:
     """Spreads the first convolution's RGB filters evenly over other channels, so that grey gives what it gave."""
-    first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
+    first = first_layer(backbone)
     if first is not None and first.in_channels == 3 != channels:
         first.weight = nn.Parameter(first.weight.detach().sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels)
         first.in_channels = channels

@@ -1,12 +1,12 @@
 """Checking what callers pass to the eager model, so that nothing is silently wrong."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..errors import ZooError
+from ..registry.settings import TransformSettings
 from .sampler import GroundTruth
 from .transform import size_of
 
@@ -18,21 +18,40 @@ NORMALISED = (
 )
 
 
-def checked_images(images: Tensor | Sequence[Tensor], dtype: torch.dtype, mean: list[float]) -> list[Tensor]:
+def checked_images(
+    images: Tensor | Sequence[Tensor], dtype: torch.dtype, mean: list[float], settings: TransformSettings
+) -> list[Tensor]:
     """Gives float [C, H, W] tensors from 0 to 1, with a channel for each value of the model's `mean`.
 
-    It also takes uint8, grey, a stacked batch and one image alone.
+    It also takes uint8, grey, a stacked batch and one image alone. A model with band ranges takes the stored values.
     """
     if isinstance(images, Tensor):
         images = list(images) if images.ndim == 4 else [images]
     if not isinstance(images, list | tuple) or not images:
         raise ZooError("The model takes a list of one or more [3, height, width] tensors. For files, use Predictor.")
+    for i, image in enumerate(images):
+        if not isinstance(image, Tensor):
+            raise ZooError(f"Image {i} is a {type(image).__name__}, not a tensor. For files and arrays, use Predictor.")
+    if settings.band_ranges:
+        return [_checked_bands(image, f"Image {i}", settings).to(dtype) for i, image in enumerate(images)]
     return [_checked_image(image, f"Image {i}", dtype, mean) for i, image in enumerate(images)]
 
 
-def _checked_image(image: Any, which: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
-    if not isinstance(image, Tensor):
-        raise ZooError(f"{which} is a {type(image).__name__}, not a tensor. For files and arrays, use Predictor.")
+def _checked_bands(image: Tensor, which: str, settings: TransformSettings) -> Tensor:
+    if image.ndim != 3 or image.size(0) != settings.image_bands or not image.numel():
+        raise ZooError(f"{which} has shape {list(image.shape)}, not [{settings.image_bands}, height, width].")
+    if image.is_floating_point():
+        is_scaled = settings.pixel_type != "float32" and image.amax() <= 1 and bool(image.frac().any())
+    else:
+        is_scaled = (image.dtype == torch.uint8) != (settings.pixel_type == "uint8")
+    if is_scaled:
+        raise ZooError(
+            f"{which} seems to be scaled. The model does that itself: pass the {settings.pixel_type} values."
+        )
+    return image.as_subclass(Tensor)
+
+
+def _checked_image(image: Tensor, which: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
     if image.ndim != 3 or image.size(0) not in (1, len(mean)) or not image.numel():
         hint = ""
         if image.ndim == 3 and image.size(0) == 4 and len(mean) == 3:

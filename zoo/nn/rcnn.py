@@ -71,7 +71,8 @@ class RCNN(Detector):
 
         In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
         """
-        images = checked_images(images, next(self.parameters()).dtype, self.transform.image_mean)
+        dtype = next(self.parameters()).dtype
+        images = checked_images(images, dtype, self.transform.image_mean, self._card.spec.transform)
         if targets is not None:
             self._note_idle_norms()
             return self._losses(images, targets, LossOptions())

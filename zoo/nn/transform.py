@@ -13,6 +13,7 @@ from ..ops.resize import resize
 from ..ops.target import plain_size
 from ..registry.image_sizes import resized_size
 from ..registry.settings import TransformSettings
+from .band_scaling import BandScaling
 from .part import Part
 
 
@@ -38,6 +39,7 @@ class Transform(Part):
         self.antialias = settings.antialias
         self.gives_bgr = settings.channel_order == "bgr"
         self.reversed_channels = list(reversed(range(settings.in_channels)))
+        self.band_scaling = BandScaling(settings) if settings.band_ranges else None
 
     def __call__(self, images: Any, *args: Any, **kwargs: Any) -> Any:
         """Takes torchvision's arguments too, and then gives what its transform gives."""
@@ -54,7 +56,10 @@ class Transform(Part):
         return ImageList(self.batched(resized), [(each.size(2), each.size(3)) for each in resized]), None
 
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
-        """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white`."""
+        """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white` or over the band ranges."""
+        if self.band_scaling is not None:
+            images = self.band_scaling(images)
+            white = 1.0
         if len(self.fixed_size) > 0:
             size = [self.fixed_size[1], self.fixed_size[0]]
         elif self.resizes:

@@ -16,7 +16,7 @@ from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
 from ..media.images import count_pages
-from ..media.sources import frames_in, has_frames
+from ..media.sources import has_frames
 from ..media.video import count_frames, is_video
 from ..text import printable
 from .output_folder import OutputFolder
@@ -63,9 +63,8 @@ class FileRun:
         for video in videos:
             self._wait(0)
             start = self.folder.journal.progress.open_frames * self.every
-            note_bands = self.runner.note_spare_bands
             try:
-                for result in self.runner.stream(frames_in(video, self.every, start, note_bands)):
+                for result in self.runner.stream(self.runner.frames(video, self.every, start)):
                     self._later(self._write_frame, result, advance)
                     self._wait(MAX_UNWRITTEN)
             except ZooError as error:

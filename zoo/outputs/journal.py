@@ -107,9 +107,10 @@ def _results_of(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
-    """Migrates a journal that has whole paths, no hashes of the sources, and polygons in `yolo`."""
+    """Migrates a journal that has whole paths, no hashes of the sources, polygons in `yolo` and fewer columns."""
     _, _, description, weights_hash = job["model"]
-    job = job | _results_of(description) | {"polygons in yolo": True, "drawings": job["pictures"]}
+    job = job | _results_of(description) | {"polygons in yolo": True, "short rows in csv": True}
+    job["drawings"] = job["pictures"]
     if weights_hash:
         job["set of weights"] = weights_hash
     for line in lines:

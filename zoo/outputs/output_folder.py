@@ -12,18 +12,21 @@ import numpy as np
 from ..errors import ZooError
 from ..files import sha256
 from ..inference.result import Result
+from ..media.pixel_sizes import PixelSize
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import UNUSED_CLASS
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .earlier import EARLIER, move_to_earlier
+from .geojson import GeoJson
 from .journal import FILE, Journal, Line, check_same_job, read_journal, source_key
 from .labelme import Labelme
 from .prelabels import is_prelabel_folder
 from .resume import check_unedited, match_sources, rewrite, state_of
 from .signed_files import Places, is_ours, save_drawing
-from .spreadsheets import Spreadsheets
+from .spreadsheets import FIRST_COLUMNS, Spreadsheets
+from .voc import Voc
 from .writer import GrowingFile, Item, Writer
 from .yolo import Yolo, YoloPolygons, YoloPoses
 
@@ -36,6 +39,8 @@ FORMATS: dict[str, type[Writer]] = {
     "coco-dataset": CocoDataset,
     "yolo": Yolo,
     "labelme": Labelme,
+    "voc": Voc,
+    "geojson": GeoJson,
 }
 VIDEO_DRAFT = ".video.nut"
 CROPS = "crops"
@@ -49,6 +54,7 @@ class OutputOptions:
     drawings: bool
     crops: bool
     classes: Sequence[str] | None
+    pixel_size: PixelSize | None = None
 
 
 class OutputFolder:
@@ -105,7 +111,14 @@ class OutputFolder:
             for writer in self.writers:
                 if type(writer) is Yolo:
                     writer.writes_polygons = "mask" in self.card.spec.heads
-            self.journal = Journal(self.folder / FILE, job | self.job)
+        if job.get("short rows in csv"):
+            self.writers = [
+                Spreadsheets(self.folder, self.card, each.labels, columns=FIRST_COLUMNS)
+                if isinstance(each, Spreadsheets)
+                else each
+                for each in self.writers
+            ]
+        self.journal = Journal(self.folder / FILE, job | self.job)
         check_unedited(self.folder, self.writers, lines)
         changed = match_sources(self.folder, lines, self.sources)
         kept = [line.get("source") not in changed for line in lines]
@@ -262,4 +275,7 @@ def _writers(folder: Path, card: Card, wanted: OutputOptions) -> list[Writer]:
         kinds.append(YoloPoses)
     names = wanted.classes or card.labels.names[1:]
     labels = [label for label, name in enumerate(card.labels.names) if label and name in names and name != UNUSED_CLASS]
-    return [kind(folder, card, labels) for kind in kinds]
+    return [
+        Spreadsheets(folder, card, labels, wanted.pixel_size) if kind is Spreadsheets else kind(folder, card, labels)
+        for kind in kinds
+    ]

@@ -9,8 +9,10 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import atomic, write_bytes
+from ..media.channels import read_channels, write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.images import is_plain_image
+from ..media.large_images import large_tiff
 from .writer import Item, Writer
 
 NOTE_FILE = "README.txt"
@@ -63,12 +65,16 @@ def copy_image(item: Item, folder: Path) -> Path:
 
 def _copied_image(item: Item, folder: Path) -> Path:
     # Labelling tools differ on rotation tags and rarer formats, so such an image is saved as the model saw it.
+    # A large image stays as it is, and so do the bands that the next round of training needs.
     source = item.result.path
-    if source is not None and item.result.frame is None and is_plain_image(source):
+    has_bands = bool(item.result._transform.band_ranges)
+    if source and item.result.frame is None and (has_bands or is_plain_image(source) or large_tiff(source)):
         target = folder / f"{item.name}{source.suffix}"
         with atomic(target) as draft:
             shutil.copyfile(source, draft)
         return target
+    if has_bands:
+        return write_bands(folder / f"{item.name}.tif", read_channels(item.result._image, item.result._transform))
     is_lossy = item.result.time is not None or (source is not None and source.suffix.lower() in (".jpg", ".jpeg"))
     target = folder / f"{item.name}{'.jpg' if is_lossy else '.png'}"
     with atomic(target) as draft:

@@ -3,47 +3,106 @@
 import codecs
 import csv
 import io
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..errors import ZooError
+from ..inference.result import Result
+from ..media.georeference import Georeference, georeference_of
+from ..media.pixel_sizes import PixelSize, microscope_pixel_size
 from ..registry.card import Card
 from ..registry.labels import class_titles
 from .writer import GrowingFile, Item, Writer
 
 ORIGIN = ["file", "frame", "time"]
-OBJECT_COLUMNS = [*ORIGIN, "name", "score", "x1", "y1", "x2", "y2", "mask_area"]
+FIRST_COLUMNS = [*ORIGIN, "name", "score", "x1", "y1", "x2", "y2", "mask_area"]  # all that release 5fcd05b wrote
+IN_PIXELS = ["centre_x", "centre_y", "width", "height"]
+IN_UNITS = ["unit", "width_in_units", "height_in_units", "mask_area_in_units"]
+OBJECT_COLUMNS = [*FIRST_COLUMNS, *IN_PIXELS, *IN_UNITS, "map_x", "map_y"]
 COUNT_COLUMNS = [*ORIGIN, "total"]
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 class Spreadsheets(Writer):
-    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        card: Card,
+        labels: list[int],
+        pixel_size: PixelSize | None = None,
+        columns: list[str] = OBJECT_COLUMNS,
+    ) -> None:
+        """A `pixel_size` takes the place of each file's own."""
         super().__init__(folder, card, labels)
+        self.pixel_size = pixel_size
+        self.columns = columns
         titles = class_titles(card.labels)
         self.growing = [
-            GrowingFile(folder / "results.csv", _header(OBJECT_COLUMNS)),
+            GrowingFile(folder / "results.csv", _header(columns)),
             GrowingFile(folder / "counts.csv", _header([*COUNT_COLUMNS, *(titles[label] for label in labels)])),
         ]
 
     @staticmethod
     def wrote(path: Path) -> bool:
-        start = _header(OBJECT_COLUMNS) if path.name == "results.csv" else _header(COUNT_COLUMNS).rstrip()
+        start = _header(FIRST_COLUMNS if path.name == "results.csv" else COUNT_COLUMNS).rstrip()
         with path.open("rb") as file:
             return file.read(len(start)) in (start, b"")
 
     def write(self, item: Item) -> None:
         shown = item.shown
         origin = [shown._origin()["file_name"], shown.frame, shown.time]
-        areas: list[int | None] = [None for _ in shown.scores]
-        if shown.masks is not None:
-            areas = [int(inside.sum()) for _, inside in shown._windows()]
-        rows = []
-        for name, score, box, area in zip(shown.names, shown.scores.tolist(), shown.boxes.tolist(), areas, strict=True):
-            rows.append([*origin, name, round(score, 4), *(round(value, 2) for value in box), area])
+        cells = _measured(shown, self.pixel_size)
+        empty = [None] * len(shown)
+        rows = zip(*(cells.get(column, empty) for column in self.columns[len(ORIGIN) :]), strict=True)
         objects, counts = self.growing
-        objects.add(_lines(rows))
+        objects.add(_lines([*origin, *row] for row in rows))
         counts.add(_lines([[*origin, len(shown), *(int((shown.labels == label).sum()) for label in self.labels)]]))
+
+
+def _measured(shown: Result, pixel_size: PixelSize | None) -> dict[str, list]:
+    """Gives the columns that are known."""
+    boxes = shown.boxes.astype(float)
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    cells: dict[str, list] = {"name": shown.names, "score": shown.scores.astype(float).round(4).tolist()}
+    in_pixels = np.column_stack([boxes, centres, sides]).round(2).T.tolist()
+    cells |= dict(zip(["x1", "y1", "x2", "y2", *IN_PIXELS], in_pixels, strict=True))
+    if shown.masks is not None:
+        cells["mask_area"] = [int(inside.sum()) for _, inside in shown._windows()]
+    if not len(shown) or shown.path is None:
+        return cells
+
+    place = _place_of(shown.path) if shown.time is None else None
+    if place:
+        cells["map_x"], cells["map_y"] = place.to_map(centres).round(9).T.tolist()
+        metres = place.metres_at(shown.image_size[1] / 2, shown.image_size[0] / 2)
+        pixel_size = pixel_size or (metres and PixelSize(*metres, "m"))
+    if shown.time is None:
+        pixel_size = pixel_size or microscope_pixel_size(shown.path)
+    if pixel_size:
+        width, height, unit = pixel_size
+        cells["unit"] = [unit] * len(shown)
+        cells["width_in_units"] = _times(sides[:, 0], width)
+        cells["height_in_units"] = _times(sides[:, 1], height)
+        if "mask_area" in cells:
+            cells["mask_area_in_units"] = _times(cells["mask_area"], width * height)
+    return cells
+
+
+def _place_of(path: Path) -> Georeference | None:
+    try:
+        return georeference_of(path)
+    except ZooError as error:  # the columns in pixels are right all the same
+        cause = str(error).removeprefix(f"{path}: ")
+        warnings.warn(f"results.csv has no metres for some maps: {cause}", stacklevel=1)
+        return None
+
+
+def _times(values: Iterable[float], factor: float) -> list[float]:
+    return [float(f"{value * factor:.6g}") for value in values]
 
 
 def _header(columns: list[str]) -> bytes:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..errors import unknown
 from .card import Card
 from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
+from .settings import TransformSettings
 
 KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
 RECOMMENDED = {
@@ -113,6 +114,8 @@ def card_lines(card: Card) -> Iterator[str]:
         kind = f"Cascade {kind}"
     yield f"{card.name}: {kind} R-CNN on {spec.backbone.name}"
     yield f"Images are {spec.transform.resizing}."
+    if spec.transform.band_ranges:
+        yield bands_line(spec.transform)
     yield (
         f"Up to {spec.box.detections_per_img} detections, scored above {spec.box.score_thresh}; "
         f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."
@@ -125,6 +128,13 @@ def card_lines(card: Card) -> Iterator[str]:
         yield f"Keypoints ({spec.num_keypoints}): {', '.join(card.labels.keypoint_names)}"
     if card.credit:
         yield card.credit
+
+
+def bands_line(transform: TransformSettings) -> str:
+    ranges = dict(zip(transform.channel_bands, transform.band_ranges, strict=True))
+    read = ", ".join(f"{band} ({black:g} to {white:g})" for band, (black, white) in ranges.items())
+    no_data = "".join(f" The value {value:g} means no data." for value in transform.no_data)
+    return f"Of {transform.image_bands} in {transform.pixel_type}, the model reads the bands {read}.{no_data}"
 
 
 def names_note(card: Card) -> str:

@@ -54,7 +54,7 @@ class Preset(Checked):
     nms_rounds: Annotated[int, Between(1, MAX_NMS_ROUNDS)] | None = None  # edge only
     nms_candidates: Annotated[int, Between(1, MAX_NMS_BOXES)] | None = None  # edge only
     channels_first: bool = False
-    float_input: bool = False  # from 0 to 1
+    float_input: bool = False  # from 0 to 1, or the stored values for a model with band ranges
     bgr: bool = False
     interface: Literal["torchvision", "mmdeploy"] | None = None  # another exporter's inputs and outputs
 
@@ -156,6 +156,8 @@ def _check(preset: Preset, spec: Spec, format: str) -> None:
         raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     if preset.precision == "int8" and opset < INT8_OPSET:
         raise ZooError(f"int8 needs opset {INT8_OPSET} or later, which has a scale per channel.")
+    if spec.transform.band_ranges and (preset.bgr or preset.interface):
+        raise ZooError(f"{preset.interface or 'bgr'} is for photos, and this model takes its bands as they are stored.")
     if preset.bgr and spec.transform.in_channels != 3:
         raise ZooError(f"bgr is for three channels, and this model has {spec.transform.in_channels}.")
 

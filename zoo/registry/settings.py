@@ -16,6 +16,7 @@ from .image_sizes import resized_size
 
 MAX_BOX_STAGES = 5
 MAX_POOL_SIZE = 112
+MAX_FLOAT = 3.5e38  # just above float32's
 
 Counts = tuple[Count, ...]
 CountsOrNone = Annotated[Counts, Between(0)]
@@ -25,6 +26,8 @@ BoxWeights = Annotated[tuple[Positive, ...], Between(4, 4)]
 NumClasses = Annotated[int, Between(2)]  # with the background
 PoolSize = Annotated[int, Between(1, MAX_POOL_SIZE)]
 PartNorm = Literal["head_norm", "none", "batch", "group", "layer"]  # the first follows the setting of that name
+PixelValue = Annotated[float, Between(-MAX_FLOAT, MAX_FLOAT)]
+BandRange = Annotated[tuple[PixelValue, ...], Between(2, 2)]
 PartSampling = Annotated[int, Between(-1)]  # -1 follows roi_sampling_ratio
 
 
@@ -82,6 +85,12 @@ class TransformSettings(PartSettings):
     channel_order: Literal["rgb", "bgr"] = "rgb"
     rounding: Literal["down", "nearest"] = setting("down", "resize_rounding")
     antialias: bool = setting(False, "resize_antialias")
+    # A model with band ranges takes pixels as they are stored. Any other takes 8 bits, and ignores the next four.
+    band_ranges: Annotated[tuple[BandRange, ...], Between(0)] = ()  # each channel's black and white
+    channel_bands: CountsOrNone = ()  # the band that each channel reads, counted from 1
+    image_bands: Count = 3  # how many an image has
+    pixel_type: Literal["uint8", "uint16", "int16", "float32"] = "uint8"
+    no_data: Annotated[tuple[PixelValue, ...], Between(0, 1)] = ()  # the value that counts as black, as NaN does
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,6 +98,23 @@ class TransformSettings(PartSettings):
             raise ZooError(f"image_mean and image_std must have {self.in_channels} values each, as in_channels says.")
         if len(self.fixed_size) == 1 or (self.fixed_size and not self.resize):
             raise ZooError("fixed_size must be a width and a height, and does not go with resize = false.")
+        if {len(self.band_ranges), len(self.channel_bands)} not in ({0}, {self.in_channels}):
+            raise ZooError(f"band_ranges and channel_bands must have {self.in_channels} values each, or none.")
+        if max(self.channel_bands, default=0) > self.image_bands:
+            raise ZooError(
+                f"channel_bands names band {max(self.channel_bands)}, and image_bands is {self.image_bands}."
+            )
+        if any(white <= black for black, white in self.band_ranges):
+            raise ZooError("Each of band_ranges must go from a lower value to a higher one.")
+
+    @property
+    def input_bands(self) -> int:
+        """Gives the number of bands in an image that the model takes."""
+        return self.image_bands if self.band_ranges else self.in_channels
+
+    @property
+    def input_type(self) -> str:
+        return self.pixel_type if self.band_ranges else "uint8"
 
     @property
     def resizing(self) -> str:
@@ -327,3 +353,7 @@ class KeypointSettings(RegionSettings):
 
 # The per-box heads, in the order of their outputs. Each is the file of its name in zoo/nn/heads.
 HEADS: dict[str, type[RegionSettings]] = {"mask": MaskSettings, "keypoint": KeypointSettings}
+
+RGB = TransformSettings()  # for reading an image as a viewer shows it
+# A scaled band is cut off here, well beyond its black and white. So one wild value cannot drown its surroundings.
+SCALED_LIMITS = (-1.0, 2.0)

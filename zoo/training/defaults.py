@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ FEWER_SAMPLES = {
     "box_batch_size_per_image": 160,
     "box_positive_fraction": 0.4,
 }
+# For each setting, how many it must allow for each object of the fullest image.
+ROOM_PER_OBJECT = {"box_detections_per_img": 1.25, "rpn_post_nms_top_n_test": 3, "rpn_pre_nms_top_n_test": 3}
 BATCH_SIZE = 2
 FEW_IMAGES = 300  # a smaller set is short of steps, and gets batches of one
 IMAGES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
@@ -58,6 +61,24 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
             "max_size": round(spec.transform.max_size * min_size / spec.transform.min_size[-1]),
         }
     return settings
+
+
+def room_for_objects(spec: Spec, records: Sequence[Record], tile: int) -> dict[str, Any]:
+    """Gives higher maximums, if the fullest image or tile needs them."""
+    fullest = max(_most_objects(record, tile) for record in records)
+    if fullest <= spec.box.detections_per_img:
+        return {}
+    own = spec.to_dict()
+    return {key: max(own[key], math.ceil(room * fullest / 100) * 100) for key, room in ROOM_PER_OBJECT.items()}
+
+
+def _most_objects(record: Record, tile: int) -> int:
+    boxes = record.boxes[~record.crowd]
+    if not tile or not len(boxes):
+        return len(boxes)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    grids = ((centres + shift) // tile for shift in product((0, tile / 2), repeat=2))
+    return max(int(np.unique(cells, axis=0, return_counts=True)[1].max()) for cells in grids)
 
 
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:

@@ -1,5 +1,6 @@
 """The end of a run: exporting the best epoch, and measuring that file."""
 
+import math
 import os
 import shlex
 import subprocess
@@ -22,9 +23,10 @@ from ..files import atomic
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Options
 from ..inference.runtimes import open_file
-from ..media.channels import read_channels
+from ..media.large_images import open_image, window_around
 from ..registry.card import Card
 from ..registry.own_modules import Modules
+from ..registry.settings import TransformSettings
 from .epochs import validation_records
 from .reporting import draw_samples, write_progress
 from .run_folder import BEST, EXPORT, REPORT, RunRecord
@@ -39,10 +41,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
     samples: list[Any] = [record.path for record in shown]
     if tile:
-        channels = run.card.spec.transform.in_channels
-        samples = [
-            _tile_of_an_object(record, tile, channels) for record in validation_records(shown, TILES_TO_VALIDATE)
-        ]
+        samples = _tiles_of_objects(validation_records(shown, TILES_TO_VALIDATE), tile, run.card.spec.transform)
     report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples)
     engine = open_file(folder / EXPORT, Options())
     detections = {
@@ -78,8 +77,11 @@ def _describe_files(folder: Path, card: Card) -> None:
         write_onnx(proto, replace(contract, card=card), draft)
 
 
-def _tile_of_an_object(record: Record, tile: int, channels: int) -> np.ndarray:
-    centre = (record.boxes[0, :2] + record.boxes[0, 2:]) / 2
-    last = np.maximum([record.width - tile, record.height - tile], 0)
-    x, y = (centre - tile / 2).clip(0, last).astype(int)
-    return read_channels(record.path, channels)[y : y + tile, x : x + tile].copy()
+def _tiles_of_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:
+    tiles = []
+    for record in records:
+        image = open_image(record.path, transform)
+        count = max(1, TILES_TO_VALIDATE // len(records))
+        for x1, y1, x2, y2 in record.boxes[:: math.ceil(len(record.boxes) / count)].tolist():
+            tiles.append(window_around(image, (x1 + x2) / 2, (y1 + y2) / 2, tile))
+    return tiles

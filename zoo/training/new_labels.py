@@ -1,6 +1,5 @@
 """Giving a model the classes and keypoints of a data set."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +11,10 @@ from ..data import Dataset
 from ..errors import ZooError
 from ..nn.rcnn import RCNN
 from ..registry.card import Card
-from ..registry.spec import Spec
-
-# For each setting, how many it must allow for each object of the fullest image.
-ROOM_PER_OBJECT = {"box_detections_per_img": 1.25, "rpn_post_nms_top_n_test": 3, "rpn_pre_nms_top_n_test": 3}
 
 
 def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any]) -> RCNN:
-    """Builds the model with the data's labels, the `chosen` settings, and room for the fullest image.
+    """Builds the model with the data's labels and the `chosen` settings.
 
     The `fixed` settings are the user's, and stay.
     """
@@ -28,8 +23,7 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
     for key, count in settings.items():
         if fixed.get(key, count) != count:
             raise ZooError(f"{key} comes from the data, which needs {count}. Leave it out.")
-    advised = chosen | _room_for_objects(old.spec, dataset)
-    spec = old.spec.override(settings | {key: value for key, value in advised.items() if key not in fixed})
+    spec = old.spec.override(settings | {key: value for key, value in chosen.items() if key not in fixed})
     labels = dataset.labels if spec.num_keypoints else replace(dataset.labels, keypoint_names=(), skeleton=())
     card = Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
     changed = start.changed_counts
@@ -60,14 +54,6 @@ def _counts_for(card: Card, dataset: Dataset) -> dict[str, Any]:
             )
         counts["num_keypoints"] = dataset.num_keypoints
     return counts
-
-
-def _room_for_objects(spec: Spec, dataset: Dataset) -> dict[str, Any]:
-    fullest = max(int((~record.crowd).sum()) for record in dataset.records)
-    if fullest <= spec.box.detections_per_img:
-        return {}
-    own = spec.to_dict()
-    return {key: max(own[key], math.ceil(room * fullest / 100) * 100) for key, room in ROOM_PER_OBJECT.items()}
 
 
 def has_statistics(norm: Any) -> bool:

@@ -35,6 +35,12 @@ class Placement:
         scales = self.resized / self.shown * np.where(self.flips, -1, 1)
         return _rotation(self.degrees) @ _rotation(90 * self.quarters).round() @ np.diag(scales)
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """Gives the rows and columns of the image that are shown."""
+        (left, top), (right, bottom) = (each.clip(0).astype(int) for each in (self.corner, self.corner + self.shown))
+        return slice(top, bottom), slice(left, right)
+
     def points(self, points: np.ndarray) -> np.ndarray:
         return (points - self.corner - self.shown / 2) @ self.matrix.T + np.array(self.size) / 2
 
@@ -46,8 +52,8 @@ class Placement:
         return np.concatenate([centre - reach, centre + reach], 1)
 
     def pixels(self, image: Tensor, mode: InterpolationMode) -> Tensor:
-        """Places an image [C, H, W]. It is resized without smoothing, as the model does."""
-        left, top, width, height = map(int, (*self.corner, *self.shown))
+        """Places an image's `window`, as [C, H, W]. It is resized without smoothing, as the model does."""
+        left, top, width, height = map(int, (*self.corner.clip(max=0), *self.shown))
         pixels = F.resized_crop(image, top, left, height, width, self.resized[::-1].tolist(), mode, antialias=False)
         flipped_axes = [axis for axis, flips in zip((2, 1), self.flips, strict=True) if flips]
         pixels = pixels.flip(flipped_axes).rot90(-self.quarters, (1, 2))

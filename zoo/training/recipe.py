@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
 
+from ..data.band_ranges import MAX_BANDS
 from ..errors import ZooError
 from ..registry.checks import Between, Checked, CountOrZero, Share, checked
 from ..registry.settings import Names
@@ -41,6 +42,7 @@ class Recipe(Checked):
     val_pictures: Annotated[int, Between(0, 10**9)] = 0
     losses: Literal["fit", "torchvision"] = "fit"
     head_regions: CountOrZero = 24
+    bands: str = "all"  # or "rgb", or numbers from 1 with commas between
     tile: Side = 0
     crop: Side = 0
     start_scale: Annotated[float, Between(0.25, 1)] = 1
@@ -104,10 +106,23 @@ KEYS = tuple(key for key in TYPES if key not in OF_THE_RUN)  # those that users 
 
 def parsed_value(key: str, value: Any) -> Any:
     """Gives what a user wrote for a key as the recipe holds it: a time in seconds, and parts to freeze one by one."""
+    if key == "bands":
+        return _bands(value)
     value = checked(key, _seconds(value) if key == "time" and isinstance(value, str) else value, TYPES[key])
     if key in ("tile", "crop") and 0 < value < MIN_SIDE:
         raise ZooError(f"{key} is a side in pixels, and must be {MIN_SIDE} or more, not {value!r}.")
     return tuple(part.strip() for name in value for part in name.split(",")) if key == "freeze" else value
+
+
+def _bands(value: Any) -> str:
+    text = (
+        (",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)).replace(" ", "").lower()
+    )
+    numbers = text.split(",")
+    are_numbers = re.fullmatch(r"[1-9]\d{0,3}(,[1-9]\d{0,3})*", text) and len(set(numbers)) == len(numbers) <= MAX_BANDS
+    if not are_numbers and text not in ("all", "rgb"):
+        raise ZooError(f"bands must be all, rgb, or up to {MAX_BANDS} numbers from 1 such as 4,1,2, not {value!r}.")
+    return text
 
 
 def _seconds(value: str) -> float:

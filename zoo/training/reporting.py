@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from torchvision.transforms.v2.functional import to_pil_image
 
 from ..data import Record
 from ..data.check import MAX_CAPTIONS, TILE_SIZE, side_by_side
@@ -16,6 +15,7 @@ from ..evaluation.report import TITLES
 from ..files import atomic, write_json
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Engine
+from ..media.bands import false_colours
 from ..media.drawing import Instance, draw
 from ..outputs.signed_files import save_figure
 from ..registry.labels import Labels
@@ -91,11 +91,9 @@ def _drawn(sample: Sample, labels: Labels) -> Image.Image:
         keypoints = arrays["keypoints"][row] if "keypoints" in arrays else None
         return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
 
-    return draw(
-        to_pil_image(image[:3] if len(image) > 2 else image[:1].expand(3, -1, -1)),
-        map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()),
-        labels.skeleton,
-    )
+    channels = image.permute(1, 2, 0).numpy()
+    canvas = Image.fromarray(false_colours(channels, np.median(channels.clip(0, 0.9), (0, 1))))
+    return draw(canvas, map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()), labels.skeleton)
 
 
 def log_to_tensorboard(folder: Path, entry: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ import torch
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
+from ..data.loading import data_name
 from ..data.seen_images import image_hashes, splits_to_train, with_held_out, without_seen
 from ..errors import ZooError, require
 from ..evaluation.page import check_page_is_free
@@ -22,13 +23,16 @@ from ..nn.rcnn import RCNN
 from ..outputs.earlier import locked
 from ..registry.card import Card
 from ..registry.catalogue import list_models
+from ..registry.listing import bands_line
 from ..registry.own_modules import Modules
 from ..registry.spec import Spec
-from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings
+from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings, room_for_objects
 from .epochs import Callback, Epochs
 from .final_export import finish
+from .new_bands import fit_to_bands
 from .new_labels import build_for_data
 from .processes import Processes, join_processes
+from .recipe import Recipe
 from .recipe_files import TrainingOptions, check_recipe_is_free, read_options, write_recipe
 from .reporting import log_to_tensorboard
 from .run_folder import RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
@@ -61,8 +65,9 @@ def train(
 ) -> dict[str, Any]:
     """Fine-tunes a model on labelled images, exports the best epoch, and returns `metrics.json`.
 
-    `data` and `val` are paths, or torch Datasets in torchvision's form, whose classes `label_names` names. `model` and
-    `weights` are those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
+    `data` and `val` are paths, or torch Datasets in torchvision's form, whose classes `label_names` names. `data` may
+    also be a list of paths, one for each round of labels. `model` and `weights` are
+    those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
     the recipe, such as `time="10m"`, which take precedence over the `recipe` file, or settings of the model.
 
     `callback` gets each epoch's figures. `resume` goes on exactly where the run in `output` stopped. Under torchrun,
@@ -77,7 +82,7 @@ def train(
     with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
             earlier = earlier_run(folder, resume, processes)
-            names = None if isinstance(data, str | os.PathLike) else options.settings.pop("label_names", None)
+            names = None if _is_on_disk(data) else options.settings.pop("label_names", None)
             torch.manual_seed(options.recipe.get("seed", 0))
             resolved, start = starting_model(model, weights, options.settings)
             with torch.random.fork_rng(devices=[]):  # a Dataset may draw random numbers
@@ -96,20 +101,28 @@ def train(
                 _open_folder(folder, run, options, is_new=not trainer.step)
                 _announce(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
-        return finish(run, dataset, folder, isinstance(data, str | os.PathLike), modules) if processes.is_first else {}
+        return finish(run, dataset, folder, _is_on_disk(data), modules) if processes.is_first else {}
+
+
+def _is_on_disk(data: Any) -> bool:
+    """Tells whether this is a path or a list of paths, rather than a torch Dataset."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return isinstance(first, str | os.PathLike)
 
 
 def _dataset(data: Any, val: Any, images: PathLike | None, names: Any, scratch: Path, spec: Spec) -> Dataset:
     splits = {"train": data} if val is None else {"train": data, "val": val}
-    are_paths = [isinstance(source, str | os.PathLike) for source in splits.values()]
+    are_paths = [_is_on_disk(source) for source in splits.values()]
     if all(are_paths):
         dataset = load_dataset(data, val, images)
         if "train" not in dataset.splits:
-            raise ZooError(f"{data}: has no train split, only {' and '.join(dataset.splits)}. Name one as the data.")
+            raise ZooError(
+                f"{data_name(data)}: has no train split, only {' and '.join(dataset.splits)}. Name one as the data."
+            )
         return dataset
     if any(are_paths):
         raise ZooError("data and val must both be paths, or both be Datasets.")
-    return copy_datasets(splits, names, scratch, spec.transform.in_channels)
+    return copy_datasets(splits, names, scratch, spec.transform)
 
 
 def _splits_of_run(labelled: Dataset, run: RunRecord) -> Dataset:
@@ -149,6 +162,7 @@ def _begin_run(
     dataset = splits_to_train(labelled, resolved.card)
     own = resolved.card.spec
     model = build_for_data(resolved, dataset, options.settings, _chosen_settings(source, own, dataset, options))
+    fit_to_bands(model, dataset, options.recipe.get("bands", Recipe.bands))
     model._card = _with_split(model._card, labelled, dataset)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
@@ -167,7 +181,7 @@ def _chosen_settings(source: Any, spec: Spec, dataset: Dataset, options: Trainin
     settings = chosen_settings(spec, records, options.recipe.get("tile", 0), may_resize)
     if "min_size" in options.settings and options.recipe.get("tile"):  # tiles are then shown at that size
         settings["max_size"] = spec.transform.min_size[-1]
-    return settings
+    return settings | room_for_objects(spec, dataset.records, options.recipe.get("tile", 0))
 
 
 def _has_objects(records: list[Record]) -> bool:
@@ -227,6 +241,8 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Data
     recipe = run.recipe
     # With tiles, the sizes of boxes in an image that is shrunk whole would mislead.
     print(summarise(dataset, None if recipe.tile else run.card.spec, MAX_FAULTS), end="\n\n")
+    if run.card.spec.transform.band_ranges:
+        print(bands_line(run.card.spec.transform))
     if left_out := len(labelled.records) - len(dataset.records):
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
     if _holds_out(labelled, dataset):

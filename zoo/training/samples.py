@@ -11,8 +11,9 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from ..data import Record
-from ..data.masks import to_pixels, to_rle
-from ..media.channels import read_channels
+from ..data.masks import sampled, to_pixels, to_rle
+from ..media.bands import scaled
+from ..media.large_images import open_image
 from ..registry.spec import Spec
 from .defaults import shown_size
 from .placement import Placement, mosaic_cells, random_placement
@@ -46,7 +47,7 @@ class Samples(torch.utils.data.Dataset):
         self.flip = flip
         self.recipe = recipe
         self.class_counts = np.bincount(np.concatenate([record.labels for record in records]))
-        self.kept: dict[int, Tensor] = {}
+        self.kept: dict[int, np.ndarray] = {}
         self.room = KEPT_BYTES if keeps else 0
 
     def __getitem__(self, key: Key) -> Sample:
@@ -75,10 +76,7 @@ class Samples(torch.utils.data.Dataset):
             image, target = self._mosaic(key.image, size, scale, recipe, random)
         else:
             image, target = self._random_view(key.image, size, scale, bool(recipe.crop), recipe, random)
-        colours = image if len(image) == 3 else image[:, None]  # other channels are each a grey image
-        for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
-            colours = adjust(colours, random.uniform(1 - recipe.colour, 1 + recipe.colour))
-        image = colours.reshape(image.shape)
+        image = (_varied_bands if self.spec.transform.band_ranges else _varied_colours)(image, recipe.colour, random)
         if recipe.cover and random.random() < recipe.cover:
             image = _covered(image, random)
         return image, target
@@ -113,7 +111,8 @@ class Samples(torch.utils.data.Dataset):
     ) -> Sample:
         """Gives parts of this image and three others."""
         width, height = size
-        canvas = torch.empty(self.spec.transform.in_channels, height, width, dtype=torch.uint8)
+        dtype = torch.float32 if self.spec.transform.band_ranges else torch.uint8
+        canvas = torch.empty(self.spec.transform.in_channels, height, width, dtype=dtype)
         targets = []
         for x1, y1, x2, y2 in mosaic_cells(size, random):
             canvas[:, y1:y2, x1:x2], target = self._random_view(index, (x2 - x1, y2 - y1), scale, True, recipe, random)
@@ -128,7 +127,7 @@ class Samples(torch.utils.data.Dataset):
 
     def _placed(self, index: int, placement: Placement) -> Sample:
         record = self.records[index]
-        image = placement.pixels(self._image(index), InterpolationMode.BILINEAR)
+        image = placement.pixels(self._channels(index, placement.window), InterpolationMode.BILINEAR)
         whole = placement.boxes(record.boxes.astype(float))
         boxes = whole.clip(0, placement.size * 2).astype(np.float32)
         is_cut = _areas(boxes) <= MIN_VISIBLE * _areas(whole)
@@ -152,18 +151,37 @@ class Samples(torch.utils.data.Dataset):
         if isinstance(shape, tuple):
             polygons = tuple(placement.points(polygon.reshape(-1, 2)).ravel() for polygon in shape)
             return to_pixels(to_rle(polygons, *placement.size[::-1]))
-        return placement.pixels(torch.from_numpy(record.mask(row))[None], InterpolationMode.NEAREST_EXACT)[0].numpy()
-
-    def _image(self, index: int) -> Tensor:
-        if index in self.kept:
-            return self.kept[index]
-        image = torch.from_numpy(read_channels(self.records[index].path, self.spec.transform.in_channels)).permute(
-            2, 0, 1
+        rows, columns = (
+            np.arange(end)[part] for part, end in zip(placement.window, (record.height, record.width), strict=True)
         )
-        if image.nbytes <= self.room:
+        mask = np.zeros((len(rows), len(columns)), np.uint8)
+        window, inside = sampled(record.rle(row), rows, columns)
+        mask[window] = inside
+        return placement.pixels(torch.from_numpy(mask)[None], InterpolationMode.NEAREST_EXACT)[0].numpy()
+
+    def _channels(self, index: int, window: tuple[slice, slice]) -> Tensor:
+        """Gives a part of an image: in 8 bits, or as floats that are scaled by the model's band ranges."""
+        transform = self.spec.transform
+        image = self.kept[index] if index in self.kept else open_image(self.records[index].path, transform)
+        if index not in self.kept and isinstance(image, np.ndarray) and image.nbytes <= self.room:
             self.kept[index] = image
             self.room -= image.nbytes
-        return image
+        pixels = scaled(image[window], transform) if transform.band_ranges else image[window]
+        return torch.from_numpy(pixels).permute(2, 0, 1)
+
+
+def _varied_colours(image: Tensor, most: float, random: np.random.Generator) -> Tensor:
+    colours = image if len(image) == 3 else image[:, None]  # other channels are each a grey image
+    for adjust in (F.adjust_brightness, F.adjust_contrast, F.adjust_saturation):
+        colours = adjust(colours, random.uniform(1 - most, 1 + most))
+    return colours.reshape(image.shape)
+
+
+def _varied_bands(image: Tensor, most: float, random: np.random.Generator) -> Tensor:
+    """Varies the brightness and contrast of all bands alike, and each band's gain by half as much, as stains do."""
+    brightness, contrast = random.uniform(1 - most, 1 + most, 2)
+    gains = torch.from_numpy(random.uniform(1 - most / 2, 1 + most / 2, (len(image), 1, 1))).float()
+    return image.mean((1, 2), keepdim=True).lerp(image, contrast) * gains * brightness
 
 
 def _scaled(side: int, scale: float) -> int:

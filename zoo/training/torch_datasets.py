@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 import torch
 from PIL import Image
 
@@ -14,16 +13,20 @@ from ..data.classes import make_labels
 from ..data.masks import from_pixels
 from ..data.record_builder import Annotation, RecordBuilder
 from ..errors import ZooError
-from ..media.channels import read_channels
+from ..media.bands import BandLayout
+from ..media.channels import read_channels, stored_page, write_bands
 from ..registry.labels import BACKGROUND, Labels
+from ..registry.settings import TransformSettings
 
 MAX_CLASSES = 100_000
 
 
-def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path, channels: int = 3) -> Dataset:
+def copy_datasets(
+    splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path, transform: TransformSettings
+) -> Dataset:
     """Reads each item once, and keeps its image in `folder`. `names` may begin with the background."""
     builder = RecordBuilder()
-    read = {split: _read_items(items, split, folder, channels) for split, items in splits.items()}
+    read = {split: _read_items(items, split, folder, transform) for split, items in splits.items()}
     annotations = [each for items in read.values() for _, _, found in items for each in found]
     counts = {len(each.keypoints) for each in annotations if each.keypoints is not None}
     if len(counts) > 1:
@@ -47,7 +50,7 @@ def copy_datasets(splits: Mapping[str, Any], names: Sequence[str] | None, folder
 
 
 def _read_items(
-    items: Any, split: str, folder: Path, channels: int
+    items: Any, split: str, folder: Path, transform: TransformSettings
 ) -> list[tuple[Path, tuple[int, int], list[Annotation]]]:
     if not hasattr(items, "__len__") or not hasattr(items, "__getitem__") or not len(items):
         raise ZooError(f"The {split} data must be a path, or a Dataset with a length and one item or more.")
@@ -57,7 +60,7 @@ def _read_items(
         item = items[index]
         try:
             image, target = item
-            pixels = read_channels(_as_array(image) if torch.is_tensor(image) else image, channels)
+            pixels = _pixels(image, transform)
             size = pixels.shape[0], pixels.shape[1]
             annotations = _annotations(target, size)
         except (ValueError, TypeError, LookupError) as error:
@@ -67,22 +70,27 @@ def _read_items(
     return read
 
 
+def _pixels(image: Any, transform: TransformSettings) -> np.ndarray:
+    """Gives a photo in 8 bits, and any other image as it is."""
+    if torch.is_tensor(image):
+        if image.ndim != 3 or len(image) > min(image.shape[1:]):
+            raise ZooError(f"its image has shape {list(image.shape)}, not [3, height, width].")
+        is_for_8_bits = len(image) in (1, 3, transform.in_channels) and not transform.band_ranges
+        if image.is_floating_point() and is_for_8_bits:
+            if not (image.min() > -0.01 and image.max() < 1.01):
+                raise ZooError("its floats must go from 0 to 1. Leave out Normalize, since the model does that.")
+            image = (image * 255).round().clamp(0, 255).to(torch.uint8)
+        image = image.permute(1, 2, 0).numpy(force=True)
+    page = stored_page(image)
+    layout = BandLayout.of(page)
+    return read_channels(image, transform) if layout.is_photo else page.stored[..., : layout.bands]
+
+
 def _saved(pixels: np.ndarray, stem: Path) -> Path:
-    if pixels.shape[2] not in (1, 3):
-        tifffile.imwrite(stem.with_suffix(".tif"), pixels, photometric="minisblack", planarconfig="contig")
-        return stem.with_suffix(".tif")
+    if not BandLayout(pixels.shape[2], pixels.dtype.name).is_photo:
+        return write_bands(stem.with_suffix(".tif"), pixels)
     Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(stem.with_suffix(".png"), compress_level=1)
     return stem.with_suffix(".png")
-
-
-def _as_array(image: torch.Tensor) -> np.ndarray:
-    if image.ndim != 3 or len(image) > min(image.shape[1:]):
-        raise ZooError(f"its image has shape {list(image.shape)}, not [3, height, width].")
-    if image.is_floating_point():
-        if not (image.min() > -0.01 and image.max() < 1.01):
-            raise ZooError("its floats must go from 0 to 1. Leave out Normalize, since the model does that.")
-        image = (image * 255).round().clamp(0, 255).to(torch.uint8)
-    return image.permute(1, 2, 0).numpy(force=True)
 
 
 def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:

@@ -12,6 +12,7 @@ from ..errors import ZooError
 from ..inference.devices import mixed_precision
 from ..nn.loss_options import LossOptions
 from ..nn.rcnn import RCNN
+from ..registry.settings import TransformSettings
 from .frozen_parts import frozen_parts
 from .processes import Processes
 from .recipe import Recipe
@@ -20,6 +21,7 @@ from .samples import Sample, Target
 MAX_SKIPPED = 25  # steps in a row with no finite gradient
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 5.0
+USUAL_STD = 0.2  # or more, as image_std
 CLASS_LAYERS = ("cls_score", "mask_fcn_logits", "kps_score_lowres")
 # Under `losses: fit`, boxes and scores count double, since all else is measured on what they find.
 FIT_WEIGHTS = {"loss_mask": 0.5, "loss_keypoint": 0.25}
@@ -50,7 +52,11 @@ class Loss(nn.Module):
 class Trainer:
     def __init__(self, model: RCNN, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None) -> None:
         """Prepares a model. `frozen` names the parameters and norms that stay as they are, in a resumed run."""
-        self.frozen = frozen_parts(model, recipe) if frozen is None else list(frozen)
+        first_layer = _first_layers_weight(model)
+        transform = model._card.spec.transform
+        if frozen is None:  # the filters for further bands start at zero, and must learn whatever else is frozen
+            frozen = [key for key in frozen_parts(model, recipe) if key != first_layer or not _is_widened(transform)]
+        self.frozen = list(frozen)
         for key, value in model.named_parameters():
             value.requires_grad_(key not in self.frozen)
         self.recipe = recipe
@@ -68,7 +74,8 @@ class Trainer:
         self.trained = {key: value for key, value in self.model.named_parameters() if value.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, value in self.trained.items():
-            groups.setdefault((_share_of_rate(key, recipe), WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
+            share = _first_layers_share(transform, recipe) if key == first_layer else _share_of_rate(key, recipe)
+            groups.setdefault((share, WEIGHT_DECAY if value.ndim > 1 else 0.0), []).append(value)
         self.optimiser = torch.optim.AdamW(
             [{"params": values, "share": share, "weight_decay": decay} for (share, decay), values in groups.items()],
             fused=True,
@@ -158,6 +165,20 @@ def _share_of_rate(key: str, recipe: Recipe) -> float:
     if "backbone.body." in key:
         return recipe.trunk_lr
     return recipe.predictor_lr if key.split(".")[-2] in CLASS_LAYERS else 1.0
+
+
+def _first_layers_weight(model: RCNN) -> str | None:
+    return next((key for key, value in model.named_parameters() if value.ndim == 4 and "backbone.body." in key), None)
+
+
+def _is_widened(transform: TransformSettings) -> bool:
+    return len(transform.band_ranges) > 3
+
+
+def _first_layers_share(transform: TransformSettings, recipe: Recipe) -> float:
+    """Adam's steps do not shrink with the weights, which are tiny for an unscaled input, such as detectron2's."""
+    scale = min(1, max(transform.image_std) / USUAL_STD)
+    return scale * (recipe.predictor_lr if _is_widened(transform) else recipe.trunk_lr)
 
 
 def _floats(model: nn.Module) -> list[Tensor]:

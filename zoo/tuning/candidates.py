@@ -18,9 +18,8 @@ from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import open_file
-from ..media.channels import read_channels
 from ..registry.labels import Labels
-from ..validation.probes import Probe
+from ..validation.probes import Probe, photos
 from .search import Choice, Trial
 
 MIN_PROPOSALS = 20
@@ -62,9 +61,9 @@ class Candidates:
         return open_file(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
-        channels = self.model.card.spec.transform.in_channels
+        (first,) = photos(records[0].path, 1, self.model.card.spec.transform)
         engine = _Timed(self.engine(choice))
-        engine.engine({"images": read_channels(records[0].path, channels)[None]})  # the first call is slow
+        engine.engine({"images": first.image[None]})  # the first call is slow
         scores = evaluate(engine, records, labels)
         figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
         return Trial(choice, float(np.median(engine.seconds)), figures)

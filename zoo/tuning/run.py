@@ -9,11 +9,11 @@ import numpy as np
 
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
+from ..data.loading import data_name
 from ..errors import ZooError, installed
 from ..evaluation.timing import interleaved
 from ..export.export_model import check_writable, export_model
 from ..files import PathLike
-from ..media.channels import read_channels
 from ..registry.listing import KINDS
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
@@ -37,7 +37,7 @@ STEPS: dict[str, tuple] = {
 
 def tune(
     model: ResolvedModel,
-    data: PathLike,
+    data: Sequence[PathLike],
     output: Path,
     images: PathLike | None,
     max_ap_loss: float,
@@ -49,12 +49,10 @@ def tune(
         raise ZooError(f"{output}: name a file that ends in .onnx.")
     labelled = load_labelled(data, images, max_ap_loss, model.card)
     assert labelled is not None
-    for_search, for_confirming = _halves(labelled.records, max_images, data)
+    for_search, for_confirming = _halves(labelled.records, max_images, data_name(data))
     unseen = {record.path for record in for_confirming}
     calibration = photos(
-        [path for path in labelled.samples if path not in unseen],
-        CALIBRATION_IMAGES,
-        model.card.spec.transform.in_channels,
+        [path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES, model.card.spec.transform
     )
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -77,7 +75,7 @@ def tune(
     return report
 
 
-def _halves(records: Sequence[Record], max_count: int, data: PathLike) -> tuple[list[Record], list[Record]]:
+def _halves(records: Sequence[Record], max_count: int, data: str) -> tuple[list[Record], list[Record]]:
     if min(len(records), max_count) < MIN_IMAGES:
         raise ZooError(f"{data}: tuning needs {MIN_IMAGES} images or more, and has {min(len(records), max_count)}.")
     shuffled = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:max_count]]
@@ -137,8 +135,10 @@ def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, A
 def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
     # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
-    channels = candidates.model.card.spec.transform.in_channels
-    inputs = [{"images": read_channels(record.path, channels)[None]} for record in records[:TIMED_IMAGES]]
+    paths = [record.path for record in records[:TIMED_IMAGES]]
+    inputs = [
+        {"images": probe.image[None]} for probe in photos(paths, TIMED_IMAGES, candidates.model.card.spec.transform)
+    ]
     before, after = interleaved(engines, inputs, rounds=3).values()
     print(
         f"It is {before.milliseconds / after.milliseconds:.1f} times as fast: {after} against {before}. "

@@ -1,5 +1,6 @@
 """A file's AP on labelled images, against that of its graph in float32."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ class LabelledData:
 
 
 def load_labelled(
-    data: PathLike | None, images: PathLike | None, max_ap_loss: float | None, card: Card
+    data: PathLike | Sequence[PathLike] | None, images: PathLike | None, max_ap_loss: float | None, card: Card
 ) -> LabelledData | None:
     if data is None:
         if images is not None or max_ap_loss is not None:

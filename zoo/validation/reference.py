@@ -8,6 +8,7 @@ import torch
 from ..graph.contract import Contract
 from ..inference.engine import Arrays, detections_in_row, scalars
 from ..inference.torch_engines import Eager, running
+from ..media.bands import stored_ranges
 from ..nn.rcnn import RCNN
 from ..registry.presets import Preset
 from .pairing import ALIGNED, differences
@@ -45,10 +46,16 @@ class Reference:
                 draw, is_opposite = divmod(nudge, 2)
                 sign = -1 if is_opposite else 1
                 noise = np.random.default_rng(draw).standard_normal(image.shape, np.float32)
-                image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise
+                image = image + sign * NOISE_LEVELS[draw % len(NOISE_LEVELS)] * noise * self._grey_level(image)
                 thresholds = {name: value + sign * THRESHOLD_SHIFT for name, value in thresholds.items()}
             self.results[key] = self._run(image, thresholds, probe.is_photo)
         return self.results[key]
+
+    def _grey_level(self, image: np.ndarray) -> np.ndarray:
+        """Gives a 255th of each value's range. A value that stands for no data gets 0, and so stays one."""
+        transform = self.model._card.spec.transform
+        black, white = stored_ranges(transform).astype(np.float32)
+        return (white - black) / 255 * ~np.isin(image, transform.no_data)
 
     def with_ties_like(
         self, probe: Probe, thresholds: dict[str, float], found: Arrays, objectness: list[np.ndarray]
@@ -77,7 +84,8 @@ class Reference:
     def own_forward_changes(self, probe: Probe) -> str | None:
         """Says how calling the model differs from running its parts, which are all that a file holds."""
         model = self.model
-        images = [torch.tensor(probe.image.copy()).permute(2, 0, 1) / 255]
+        image = torch.tensor(probe.image.copy()).permute(2, 0, 1).float()
+        images = [image if model._card.spec.transform.band_ranges else image / 255]
         with running():
             called = model(images)
             plain = RCNN.forward(model, images)

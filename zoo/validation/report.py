@@ -25,6 +25,8 @@ def contract_lines(contract: Contract) -> Iterator[str]:
         yield f"  NMS has {preset.nms_rounds} rounds and {preset.nms_candidates} candidates."
     if preset.interface == "mmdeploy":
         yield "  It takes images that are resized and normalised already."
+    elif contract.card.spec.transform.band_ranges:
+        yield "  It takes the pixels as they are stored, and scales them itself."
     else:
         yield f"  It takes {'BGR' if preset.bgr else 'RGB'} from 0 to {1 if preset.float_input else 255}."
     for name, (dtype, shape) in contract.declared_signature().items():

@@ -54,8 +54,8 @@ def validate(
     """
     contract = read_contract(path)
     count = PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS
-    images = photos(samples, count, contract.card.spec.transform.in_channels)
-    probes = batches(images, contract.preset)
+    images = photos(samples, count, contract.card.spec.transform)
+    probes = batches(images, contract.preset, contract.card.spec.transform)
     copies = Copies(model, runtime, exact_weights, convert)
     judge = partial(_judge, Reference(model, contract.preset, original), images, probes, copies, labelled)
     report = judge(path)

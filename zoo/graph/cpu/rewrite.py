@@ -42,7 +42,7 @@ def rewrite_for_cpu(graph: onnx.GraphProto, spec: Spec) -> str:
             table = tables.get(source) or _padded_table(build, source, spec.neck.channels)
             write_map(build, pooled(build, table, node, spec), output)
         elif node.op_type == "Transpose" and _is_cast_of_images(build, source):
-            _put_channels_first(build, node, spec.transform.in_channels)
+            _put_channels_first(build, node, spec.transform.input_bands)
         else:
             build.nodes.append(node)
     replace_nodes(graph, build.nodes)

@@ -1,7 +1,7 @@
 """The state of one run of a model in its edge form."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -42,16 +42,16 @@ def current_capture() -> Capture:
 
 
 @contextmanager
-def edge_forms(capture: Capture, backbone: nn.Module) -> Iterator[None]:
-    """Has the operations take their edge forms, in floats alone. The backbone may be anyone's, and runs as it is."""
+def edge_forms(capture: Capture, *as_they_are: nn.Module | None) -> Iterator[None]:
+    """Has the operations take their edge forms, in floats alone, but for those inside the modules that are named."""
     token = _CAPTURE.set(capture)
     floats = AsFloats()
     try:
-        with (
-            floats,
-            backbone.register_forward_pre_hook(lambda *_: floats.pause(True)),
-            backbone.register_forward_hook(lambda *_: floats.pause(False)),
-        ):
+        with floats, ExitStack() as hooks:
+            for module in as_they_are:
+                if module is not None:
+                    hooks.enter_context(module.register_forward_pre_hook(lambda *_: floats.pause(True)))
+                    hooks.enter_context(module.register_forward_hook(lambda *_: floats.pause(False)))
             yield
     finally:
         _CAPTURE.reset(token)

@@ -1,0 +1,85 @@
+"""Images that may be larger than memory: their parts as a model takes them, and a view for people."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..registry.settings import TransformSettings
+from .bands import composite
+from .channels import channels_of, read_channels
+from .image_files import MAX_PIXELS, naming_image, opened
+from .images import ImageSource, OnSpareBands, read_canvas
+from .intensity import Page
+from .tiff_windows import TiffWindows, white_of, windows_of
+
+MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
+
+
+class LargeImage:
+    """It stands in for an array [height, width, bands], and reads a window when it is indexed by two slices."""
+
+    def __init__(self, windows: TiffWindows, transform: TransformSettings) -> None:
+        self.windows = windows
+        self.transform = transform
+        self.white = None if transform.band_ranges else white_of(windows)
+        self.shape = (*windows.shape[:2], self[:1, :1].shape[2])  # which refuses an image of other bands
+
+    def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
+        return self._channels(self.windows.window(*window))
+
+    def overview(self) -> np.ndarray:
+        return self._channels(self.windows.overview())
+
+    def _channels(self, page: Page) -> np.ndarray:
+        with naming_image(self.windows.path):
+            return channels_of(page, self.transform, self.white)
+
+
+Pixels = np.ndarray | LargeImage
+
+
+def large_tiff(source: ImageSource, min_pixels: int = 0) -> TiffWindows | None:
+    """Opens a file by windows, if it allows that and is too large to be read whole."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    with opened(source) as file:
+        pixels = file.size[0] * file.size[1]
+        if not file.has_windows or pixels <= min_pixels:
+            return None
+        is_large = pixels > MAX_PIXELS or file.tiff.stacks[0].nbytes > MAX_WHOLE_BYTES
+    return windows_of(Path(source)) if is_large else None
+
+
+def open_image(source: ImageSource, transform: TransformSettings, on_spare_bands: OnSpareBands = None) -> Pixels:
+    """Gives the model's input, for a caller that looks only at windows of it."""
+    windows = large_tiff(source)
+    if windows is None:
+        return read_channels(source, transform, on_spare_bands)
+    if on_spare_bands and not transform.band_ranges and transform.in_channels <= 3 < windows.page.bands:
+        on_spare_bands(windows.page.bands)
+    return LargeImage(windows, transform)
+
+
+def window_around(image: Pixels, x: float, y: float, side: int) -> np.ndarray:
+    """Gives a square that is centred on a point, as far as the image allows."""
+    top, left = (
+        int(np.clip(at - side / 2, 0, max(end - side, 0))) for at, end in zip((y, x), image.shape, strict=False)
+    )
+    return image[top : top + side, left : left + side].copy()
+
+
+def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = False) -> Image.Image:
+    """Gives RGB to draw on. Of a large TIFF it is an overview, unless it is wanted `in_full` and can be held."""
+    if windows := large_tiff(source, MAX_PIXELS if in_full else 0):
+        return shown(LargeImage(windows, transform).overview(), transform)
+    if transform.band_ranges or transform.in_channels == 2:
+        return shown(read_channels(source, transform), transform)
+    return read_canvas(source)
+
+
+def shown(image: np.ndarray, transform: TransformSettings) -> Image.Image:
+    """Gives a model's input as RGB."""
+    rgb = composite(image, transform) if transform.band_ranges else image.take(range(3), axis=2, mode="wrap")
+    return Image.fromarray(rgb)

@@ -1,0 +1,124 @@
+"""Reading a large TIFF part by part, with tifffile's decoder for single tiles and strips."""
+
+import math
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .image_files import naming_image, opened
+from .intensity import Page, white_level
+
+OVERVIEW_SIDE = 4096
+OVERVIEW_BYTES = 100_000_000
+BLOCK_PIXELS = 4_000_000  # that are read at a time for the overview
+
+
+class TiffWindows:
+    """It keeps no file open, so that it can be used after a fork."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with opened(path) as file:
+            self.layout = file.tiff.stacks[0].keyframe
+            self.decode = self.layout.decode
+            self.segments = [(page.dataoffsets, page.databytecounts) for page in file.tiff.band_pages]
+            self.stored_type = self.layout.dtype.newbyteorder(file.tiff.file.byteorder)
+            self.is_mapped = all(page.is_final for page in file.tiff.band_pages)
+            self.shape = (*file.size, len(self.segments) * self.layout.samplesperpixel)
+            # Whether a band is alpha, and which value is white, hold for the whole image.
+            whole = file.tiff.page_of(_overview(self), self.layout)
+        self.page = whole.with_values(whole.stored[:0].copy())
+
+    def window(self, rows: slice, columns: slice) -> Page:
+        top, bottom, _ = rows.indices(self.shape[0])
+        left, right, _ = columns.indices(self.shape[1])
+        with naming_image(self.path):
+            if self.layout.is_tiled or self.is_mapped:
+                return self.page.with_values(self.read(top, bottom, left, right))
+            return self.page.with_values(_whole_rows(self, top, bottom)[:, left:right].copy())
+
+    def overview(self) -> Page:
+        """Gives every n-th pixel of every n-th row."""
+        with naming_image(self.path):
+            return self.page.with_values(_overview(self))
+
+    @property
+    def segment_size(self) -> tuple[int, int]:
+        if self.layout.is_tiled:
+            return self.layout.tilelength, self.layout.tilewidth
+        return 1 if self.is_mapped else self.layout.rowsperstrip, self.shape[1]
+
+    def read(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        planes, _, _, _, samples = self.layout.shaped
+        # A sparse file leaves out the tiles that hold no data.
+        shape = bottom - top, right - left, len(self.segments), planes, samples
+        values = np.full(shape, self.layout.nodata, self.layout.dtype)
+        with self.path.open("rb") as file:
+            for number, (offsets, lengths) in enumerate(self.segments):
+                if self.is_mapped:
+                    mapped = np.memmap(file, self.stored_type, "r", offsets[0], self.layout.shaped)
+                    values[:, :, number] = mapped[:, 0, top:bottom, left:right].transpose(1, 2, 0, 3)
+                    continue
+                for index in self._segments_in(top, bottom, left, right):
+                    if lengths[index]:
+                        file.seek(offsets[index])
+                        self._paste(file.read(lengths[index]), index, values[:, :, number], top, left)
+        return values.reshape(*shape[:2], self.shape[2])
+
+    def _segments_in(self, top: int, bottom: int, left: int, right: int) -> list[int]:
+        height, width = self.segment_size
+        down, across = math.ceil(self.shape[0] / height), math.ceil(self.shape[1] / width)
+        rows = range(top // height, math.ceil(bottom / height))
+        columns = range(left // width, math.ceil(right / width))
+        planes = range(self.layout.shaped[0])
+        return [(plane * down + row) * across + column for plane, row, column in product(planes, rows, columns)]
+
+    def _paste(self, content: bytes, index: int, window: np.ndarray, top: int, left: int) -> None:
+        segment, (plane, _, y, x, _), _ = self.decode(content, index, jpegtables=self.layout.jpegtables)
+        target = window[max(y - top, 0) :, max(x - left, 0) :, plane]
+        part = segment[0, max(top - y, 0) :, max(left - x, 0) :][: target.shape[0], : target.shape[1]]
+        target[: part.shape[0], : part.shape[1]] = part
+
+
+def windows_of(path: Path) -> TiffWindows:
+    """Opens a file that `has_windows`. The first time, that reads all of it, and so finds any damage."""
+    status = path.stat()
+    return _windows(path.absolute(), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(1000)
+def _windows(path: Path, *version: Any) -> TiffWindows:
+    return TiffWindows(path)
+
+
+@lru_cache(1000)
+def white_of(windows: TiffWindows) -> float:
+    overview = windows.overview()
+    with naming_image(windows.path):
+        return white_level([overview])
+
+
+@lru_cache(1)
+def _whole_rows(windows: TiffWindows, top: int, bottom: int) -> np.ndarray:
+    # A strip is as wide as the image, so the next tile of the row needs the same strips.
+    return windows.read(top, bottom, 0, windows.shape[1])
+
+
+@lru_cache(1)
+def _overview(windows: TiffWindows) -> np.ndarray:
+    height, width, bands = windows.shape
+    image_bytes = height * width * bands * windows.stored_type.itemsize
+    step = math.ceil(max(max(height, width) / OVERVIEW_SIDE, math.sqrt(image_bytes / OVERVIEW_BYTES)))
+    overview = np.empty((math.ceil(height / step), math.ceil(width / step), bands), windows.layout.dtype)
+
+    segment_height, segment_width = windows.segment_size
+    block_width = segment_width * max(1, math.isqrt(BLOCK_PIXELS) // segment_width)
+    block_height = segment_height * max(1, BLOCK_PIXELS // block_width // segment_height)
+    for top, left in product(range(0, height, block_height), range(0, width, block_width)):
+        block = windows.read(top, min(top + block_height, height), left, min(left + block_width, width))
+        samples = block[-top % step :: step, -left % step :: step]
+        overview[math.ceil(top / step) :, math.ceil(left / step) :][: len(samples), : samples.shape[1]] = samples
+    return overview
