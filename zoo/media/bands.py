@@ -78,7 +78,7 @@ def scaled(values: np.ndarray, transform: TransformSettings) -> np.ndarray:
 
 
 def composite(values: np.ndarray, transform: TransformSettings) -> np.ndarray:
-    """Gives 8-bit RGB to look at. The first three channels are its colours, and further ones tint what stands out."""
+    """Gives 8-bit RGB to look at. The first three channels are its colours, and further ones tint what is brighter."""
     sample = values[:: max(1, values.shape[0] // 256), :: max(1, values.shape[1] // 256)]
     usual = np.median(scaled(sample, transform).clip(0, 0.9), (0, 1))
     rows = max(1, STRIP_PIXELS // values.shape[1])
@@ -90,7 +90,8 @@ def false_colours(channels: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """Takes scaled channels, and the usual value of each, below 1."""
     channels = channels.clip(0, 1)
     rgb = channels.take(range(3), axis=2, mode="wrap")
+    brightness = rgb.max(2, keepdims=True)
     for index in range(3, channels.shape[2]):
-        excess = ((channels[..., index, None] - usual[index]) / (1 - usual[index])).clip(0)
-        rgb += TINT_OPACITY * excess**2 * (TINTS[(index - 3) % len(TINTS)] - rgb)
+        excess = ((channels[..., index, None] - np.maximum(brightness, usual[index])) / (1 - usual[index])).clip(0, 1)
+        rgb += TINT_OPACITY * excess * (TINTS[(index - 3) % len(TINTS)] - rgb)
     return (255 * rgb).round().astype(np.uint8)
