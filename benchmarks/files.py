@@ -14,7 +14,7 @@ import torch
 import zoo
 from zoo.checkpoints.resolve import ResolvedModel
 from zoo.export.filling import write_filled
-from zoo.export.onnx_capture import apply_preset
+from zoo.export.onnx_presets import apply_preset
 from zoo.files import atomic
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.media.images import read_image

@@ -56,3 +56,9 @@ def reference(shared):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@pytest.fixture(autouse=True)
+def no_mps(monkeypatch):
+    """GitHub's macOS runners report one that fails."""
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)

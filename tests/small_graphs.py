@@ -14,7 +14,8 @@ from support import SMALL, small
 
 from zoo.checkpoints.resolve import resolve
 from zoo.export.filling import write_filled
-from zoo.export.onnx_capture import apply_preset, capture_onnx
+from zoo.export.onnx_capture import capture_onnx
+from zoo.export.onnx_presets import apply_preset
 from zoo.files import write_bytes
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx

@@ -53,9 +53,17 @@ jobs:
         env:
           NAME: ${{ matrix.name }}
           KIND: ${{ startsWith(matrix.name, 'keypoint') && 'person_keypoints' || 'instances' }}
+      - run: touch "$NAME"
+        env:
+          NAME: ${{ matrix.name }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.name }}
+          path: ${{ matrix.name }}
+  # It also runs if some models failed, as when their owner's host is down, and takes only those that passed.
   publish:
     needs: verify
-    if: inputs.repo != ''
+    if: ${{ !cancelled() && inputs.repo != '' }}
     runs-on: ubuntu-latest
     timeout-minutes: 300
     steps:
@@ -64,7 +72,14 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install --no-cache-dir '.[torch]'
-      - run: rcnn-zoo publish "$MODELS" --repo "$REPO"
+      - uses: actions/download-artifact@v4
+        with:
+          path: verified
+          merge-multiple: true
+      - run: |
+          names=$(python -c "import os, zoo; print(*(name for name in zoo.list_models(os.environ['MODELS'])
+          if name.endswith('_lite') or os.path.exists(f'verified/{name}')), sep=',')")
+          rcnn-zoo publish "$names," --repo "$REPO"
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           MODELS: ${{ inputs.models }}

@@ -12,14 +12,17 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import safetensors.torch
 import torch
 from recordings import their_tensors
-from support import ASTRONAUT, BOTH, OF_TORCHVISION, ROOT, command, photo, python, tensor
+from support import ASTRONAUT, BOTH, OF_TORCHVISION, ROOT, command, photo, python, refusal, tensor
 from torchvision.models import get_model_weights
 from twins import REDUCED, assert_like_torchvision, conditioned, stock
 
 import zoo
-from zoo.checkpoints import resolve
+from zoo.checkpoints import first_use, resolve
+from zoo.export import publishing
+from zoo.files import write_bytes
 from zoo.hub.downloads import weights_file, weights_path
 from zoo.registry import catalogue
 
@@ -65,6 +68,7 @@ def serve(monkeypatch, tmp_path):
     server.requests, server.sent, server.spoilt, server.takes_ranges = 0, 0, [], True
     threading.Thread(target=server.serve_forever, daemon=True).start()
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv(first_use.SKIP, "1")  # most stand-ins have random weights
 
     def serve(body, name=NAME):
         server.body, manifest = body, catalogue.manifests_of(name)[0]
@@ -107,14 +111,107 @@ def test_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once(se
     assert server.requests == 1 and zoo.create_model(NAME).label_names[18] == "dog"
 
 
-def test_a_spoilt_download_is_a_checksum_error_and_the_retry_is_clean(serve):
+def test_a_spoilt_download_is_fetched_again_and_so_is_a_damaged_copy(serve):
     server, manifest = serve(b"weights" * 1000)
-    server.spoilt = [b"Weights" * 1000]
+    server.spoilt = [b"Weights" * 1000, b"WEights" * 1000]
     with pytest.raises(zoo.ZooError, match="checksum error"):
         weights_file(manifest)
     assert [path for path in weights_path(manifest).parent.iterdir() if path.suffix != ".lock"] == []
+    server.spoilt = [b"Weights" * 1000]
     weights_file(manifest).write_bytes(b"damaged in the cache")
     assert weights_file(manifest).read_bytes() == server.body
+
+
+def test_h2_a_whole_file_with_another_hash_is_named_with_both_and_not_fetched_for_ever(serve):
+    server, manifest = serve(b"weights")
+    server.body = b"replaced"
+    both = f"starts {hashlib.sha256(server.body).hexdigest()[:8]}, not {manifest.sha256}"
+    for _ in range(2):
+        with pytest.raises(zoo.ZooError, match=f"arrives whole, but its sha256 {both}"):
+            weights_file(manifest)
+    assert server.requests == 2
+
+
+def test_h2_a_download_that_drops_five_times_finishes(serve):
+    server, manifest = serve(bytes(range(256)) * 1000)
+    server.spoilt = [server.body[: 1000 * count] for count in range(1, 6)]
+    assert weights_file(manifest).read_bytes() == server.body
+
+
+def test_h2_a_damaged_file_that_was_placed_by_hand_is_named_by_its_checksum(serve):
+    server, manifest = serve(b"weights")
+    server.shutdown()
+    server.server_close()
+    write_bytes(weights_path(manifest), b"weigh")
+    with pytest.raises(zoo.ZooError, match=rf"checksum error: its sha256 starts \w+, not {manifest.sha256}"):
+        weights_file(manifest)
+
+
+def test_h1_a_mirror_stands_in_for_the_owners_host(serve, tmp_path, monkeypatch):
+    server, manifest = serve(b"weights")
+    write_bytes(tmp_path / "mirror" / weights_path(manifest).name, b"weights")
+    monkeypatch.setenv("RCNN_ZOO_MIRROR", (tmp_path / "mirror").as_uri())
+    assert weights_file(manifest).read_bytes() == b"weights" and server.requests == 0
+
+
+def test_h1_a_host_that_is_down_holds_up_only_its_own_models(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv("RCNN_ZOO_MIRROR", (tmp_path / "empty").as_uri())
+    published = []
+    monkeypatch.setattr(publishing, "publish_model", lambda *_, inside: published.append(inside))
+    message = refusal("publish", f"{NAME},{BOTH}", "-o", tmp_path / "out")
+    assert published == [BOTH] and f"could not be fetched: {NAME}" in message
+
+
+def test_h3_a_lite_model_runs_where_the_home_folder_cannot_be_written(tmp_path):
+    (tmp_path / "home").touch()  # a file, since root may write to any folder
+    environment = {"HOME": tmp_path / "home", "RCNN_ZOO_CACHE": "", "XDG_CACHE_HOME": ""}
+    code = f"import zoo; print(zoo.Predictor({BOTH!r})({str(ASTRONAUT)!r}).names[0])"
+    assert python(code, env=environment).strip() == "person"
+
+
+def stand_in(serve, monkeypatch, tmp_path, edit):
+    """Serves the bundled weights, edited, as if they were official ones."""
+    state = safetensors.torch.load_file(ROOT / "weights/resnet18_fpn_lite.safetensors")
+    key, change = edit
+    state[key] = change(state[key].float()).contiguous()
+    bundled = replace(catalogue.manifests_of(BOTH)[0], file=None, url="/stand_in.safetensors")
+    monkeypatch.setattr(catalogue, "manifests", lambda: (bundled,))
+    serve(safetensors.torch.save(state), BOTH)
+    monkeypatch.delenv(first_use.SKIP)
+    monkeypatch.setenv("RCNN_ZOO_CACHE", str(tmp_path / "cache"))
+
+
+FIRST = "backbone.body.conv1.weight"
+
+
+@pytest.mark.parametrize(
+    ("edit", "fault"),
+    [
+        ((FIRST, lambda filters: filters.flip(1)), "red and blue the other way round"),
+        ((FIRST, lambda filters: filters * 57), "does not find the person"),
+        pytest.param((FIRST, lambda filters: filters / 255), "does not find the person", marks=pytest.mark.full),
+        pytest.param(("roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg), "mask", marks=pytest.mark.full),
+        pytest.param(
+            ("roi_heads.keypoint_predictor.kps_score_lowres.weight", lambda each: each.flip(1)),
+            "misplaces",
+            marks=pytest.mark.full,
+        ),
+    ],
+)
+def test_official_weights_that_would_be_wrong_are_named_and_leave_no_file(serve, monkeypatch, tmp_path, edit, fault):
+    stand_in(serve, monkeypatch, tmp_path, edit)
+    assert re.search(f"{BOTH} fails its first check: .*{fault}", refusal("download", BOTH, "-o", tmp_path))
+    assert re.search(fault, refusal("export", BOTH, "-o", tmp_path / "a.onnx", "--set", "min_size=64"))
+    assert list(tmp_path.rglob("*.onnx")) == []
+
+
+@pytest.mark.parametrize("use", [zoo.create_model, zoo.Predictor])
+def test_official_weights_that_are_right_are_checked_once(serve, monkeypatch, tmp_path, use, capsys):
+    stand_in(serve, monkeypatch, tmp_path, (FIRST, torch.clone))
+    for _ in range(2):
+        use(BOTH, min_size=64)
+    assert capsys.readouterr().err.count("on a known photo") == 1
 
 
 def test_two_processes_at_once_leave_one_good_file(serve):
@@ -129,7 +226,7 @@ def test_two_processes_at_once_leave_one_good_file(serve):
 def test_a_download_that_was_cut_short_goes_on(serve, takes_ranges, capsys):
     server, manifest = serve(bytes(range(256)) * 1000)
     server.takes_ranges = takes_ranges
-    server.spoilt = [server.body[:length] for length in (1000, 5000, 9000)]
+    server.spoilt = [server.body[:length] for length in (1000, 5000, 9000, 9000, 9000, 9000)]
     with pytest.raises(zoo.ZooError, match="goes on from where it stopped"):
         weights_file(manifest)
     assert weights_file(manifest).read_bytes() == server.body

@@ -9,7 +9,7 @@ from support import ASTRONAUT, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, phot
 
 import zoo
 from zoo.export import graph_module
-from zoo.export.onnx_capture import apply_preset
+from zoo.export.onnx_presets import apply_preset
 from zoo.export.programs import write_torchscript
 from zoo.graph.contract import Contract
 from zoo.inference.engine import Options

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,8 @@ from ..errors import ZooError
 from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import layer_hashes
+from ..nn.second_stage import named_outputs
+from .first_use import Unchecked, check_first_use
 from .load_tensors import as_tensor, counted_layers, freeze_like, load_tensors
 from .locate import Location, locate_file
 from .resolve import ResolvedModel, resolve
@@ -60,6 +63,7 @@ def build(resolved: ResolvedModel) -> RCNN:
     With other classes, a class that the tensors know by name keeps its rows, and a new one starts as their mean. With
     other keypoints or anchors, the layers that predict them start at random.
     """
+    check_first_use(resolved.unchecked, _detect_eagerly)
     model = RCNN(resolved.card, resolved.pretrained_backbone, resolved.modules)
     _check_counts_can_change(resolved)
     layers = counted_layers(resolved.card.spec)
@@ -76,6 +80,14 @@ def build(resolved: ResolvedModel) -> RCNN:
     hashes = {layer: layer_hashes(model, layer) for layer in changed}
     model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     return model.eval()
+
+
+@torch.no_grad()
+def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.ndarray]:
+    with torch.random.fork_rng(devices=[]):  # so that a seeded program draws the same numbers on its first run
+        model = build(ResolvedModel(unchecked.card, unchecked.tensors, unchecked.card.name))
+    found = model._detections([torch.from_numpy(image).permute(2, 0, 1) / 255])
+    return {name: values.numpy() for name, values in named_outputs(found).items()}
 
 
 def _check_counts_can_change(resolved: ResolvedModel) -> None:

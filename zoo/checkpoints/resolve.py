@@ -23,6 +23,7 @@ from ..registry.own_modules import PLACES, Modules, modules_among
 from ..registry.spec import Spec
 from ..text_files import read_yaml
 from .bare_weights import card_for_state
+from .first_use import Unchecked, note_to_earn
 from .importers import projects
 from .importers.conventions import OWN_BACKBONE, OwnBackbone
 from .importers.own_backbones import with_own_backbone
@@ -48,6 +49,7 @@ class ResolvedModel:
     pretrained_backbone: bool = False
     trained: dict[str, bool] = field(default_factory=dict)  # for a user's model, whether each parameter is to learn
     modules: Modules = field(default_factory=dict)  # the user's own, for the places that the card keeps for them
+    unchecked: Unchecked | None = None  # official weights that must pass their first check before anything is made
 
     @property
     def misfit_hint(self) -> str | None:
@@ -96,7 +98,10 @@ def _resolved(
     if manifest:
         checkpoint, own = _for_backbone(read_checkpoint_file(weights_file(manifest)), backbone)
         card = _around(manifest.card(named.name), own)
-        return _with_tensors(card, overridden(card, overrides), checkpoint, str(weights))
+        resolved = _with_tensors(card, overridden(card, overrides), checkpoint, str(weights))
+        if own is None and (note := note_to_earn(named.name, manifest)):
+            return replace(resolved, unchecked=Unchecked(card, projects.our_tensors(checkpoint, card.spec), note))
+        return resolved
     if backbone is not None:  # as in torchvision, a module that states its `out_channels` gives the levels
         named = _around(named, OwnBackbone(backbone, hasattr(backbone, "out_channels")))
     # A user's own architecture has no detection weights, so by default it starts from its backbone's.

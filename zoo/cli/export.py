@@ -35,7 +35,7 @@ def export(
     tunable: bool | None = None,
     class_scores: bool = False,
     embeddings: bool = False,
-    precision: Literal["fp32", "fp16", "int8"] | None = None,
+    precision: Literal["fp32", "fp16", "bf16", "int8"] | None = None,
     target: Literal["cpu", "tensorrt", "edge"] | None = None,
     nms_rounds: int | None = None,
     nms_candidates: int | None = None,
@@ -75,7 +75,7 @@ def export(
     embeddings
         Also give each detection's features from the box head.
     precision
-        For ONNX and .tflite. In ONNX, int8 needs --samples or --data.
+        fp16 and int8 are for ONNX and .tflite, and bf16 is for .pt and .pt2. In ONNX, int8 needs --samples or --data.
     target
         Write the graph for one place. cpu is quicker in ONNX Runtime or TorchScript on a CPU, tensorrt keeps to
         TensorRT's operators, and edge has fixed shapes and plain operators, for OpenCV and small runtimes.

@@ -36,7 +36,9 @@ Device = Annotated[
 ]
 Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
 ScoringData = Annotated[Path | None, Parameter(help="Labelled images. The report then holds the file's AP on them.")]
-MaxApLoss = Annotated[float | None, Parameter(help="With --data, the AP that fp16 or int8 may lose; by default 0.01.")]
+MaxApLoss = Annotated[
+    float | None, Parameter(help="With --data, the AP that a lower precision may lose; by default 0.01.")
+]
 AllowUntrained = Annotated[bool, Parameter(help="Use layers that were reset and have not been trained since.")]
 Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a failure, as JSON.")]
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]

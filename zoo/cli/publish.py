@@ -25,7 +25,8 @@ def publish(
     Parameters
     ----------
     model
-        One model, or a pattern such as '*' for those of the catalogue, each in a folder of its own.
+        One model, or several of the catalogue: a pattern such as '*', or names with commas between. Each then gets a
+        folder of its own.
     repo
         OWNER/NAME on the Hugging Face Hub. It is created if need be.
     output
@@ -41,7 +42,7 @@ def publish(
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
-    is_pattern = "*" in model
+    is_pattern = "*" in model or ("," in model and not Path(model).exists())
     keywords = model_options.keywords()
     if is_pattern and keywords:
         raise ZooError("--weights, --config, --labels and --set go with one model, not with a pattern.")

@@ -12,6 +12,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..checkpoints.first_use import Unchecked, check_first_use
 from ..checkpoints.locate import CatalogueModel, locate_file
 from ..checkpoints.readers.headers import SUFFIXES, check_replaceable, read_contract
 from ..checkpoints.resolve import ResolvedModel, resolve
@@ -22,6 +25,8 @@ from ..files import atomic, write_json
 from ..graph.contract import Contract
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
+from ..inference.engine import Arrays, Options
+from ..inference.runtimes import open_file
 from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
@@ -37,6 +42,8 @@ def write_model_file(
     reason = _why_torch_is_needed(model, format)
     if reason and not installed("torch"):
         raise ZooError(f"{model.card.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
+    if not reason:  # whatever is made with torch is checked as it is built
+        check_first_use(model.unchecked, _detect_without_torch)
     if format == "safetensors":
         _write_checked_checkpoint(model, path)
     elif not reason:
@@ -44,9 +51,9 @@ def write_model_file(
             write_filled(model, filled, None if is_draft else _cpu_graph_verdict(model))
     elif is_draft:
         from ..checkpoints.factory import build
-        from .onnx_capture import write_captured_onnx
+        from .onnx_presets import write_model_as_onnx
 
-        write_captured_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
+        write_model_as_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
     else:
         from .export_model import export_model
 
@@ -92,6 +99,12 @@ def keeping_other_weights(path: Path) -> AbstractContextManager:
     """Guards a path that a command exports to. An earlier export may be the only copy of its weights, and is kept."""
     check_replaceable(path, "export")
     return keeping_earlier(path, lambda each: read_contract(each).checkpoint_sha256)
+
+
+def _detect_without_torch(unchecked: Unchecked, image: np.ndarray) -> Arrays:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        write_filled(ResolvedModel(unchecked.card, unchecked.tensors, unchecked.card.name), Path(folder, "model.onnx"))
+        return open_file(Path(folder, "model.onnx"), Options())({"images": image[None]})
 
 
 def _why_torch_is_needed(model: ResolvedModel, format: str) -> str | None:

@@ -17,6 +17,7 @@ from ..ops.target import forget_freed_builtins
 from ..ops.winograd import use_winograd_layers
 from ..registry.documents import KEY
 from ..registry.presets import Preset
+from .bf16 import to_bf16
 from .graph_module import Graph, TunableGraph, example_inputs
 
 
@@ -68,4 +69,7 @@ def _write_archive(archive: BytesIO, contract: Contract, path: Path) -> None:
 
 
 def _graph(model: RCNN, preset: Preset) -> Any:
-    return TunableGraph(model, preset) if preset.tunable else Graph(model, preset)
+    graph = TunableGraph(model, preset) if preset.tunable else Graph(model, preset)
+    if preset.precision == "bf16":
+        to_bf16(graph)
+    return graph

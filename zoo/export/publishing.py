@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from ..checkpoints.saving import write_checkpoint
 from ..errors import ZooError
 from ..files import sha256, write_bytes, write_json
 from ..hub.cache import source_hash
-from ..hub.downloads import weights_file, weights_path
+from ..hub.downloads import Unreachable, weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
 from ..hub.model_cards import README, has_our_card, write_catalogue_card, write_model_card
 from ..inference.torch_engines import has_torchscript
@@ -62,13 +63,27 @@ def publish_model(
 
 
 def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
-    names = list_models(pattern)
+    """Takes one pattern, or several with commas between. A host that is down holds up only its own models."""
+    names = sorted({name for each in pattern.split(",") for name in list_models(each.strip())})
     if not names:
         raise ZooError(f"No model matches {pattern!r}.")
     if to.keeps_files:
         _check_free(to.folder, [])
+    left_out = {}
     for name in names:  # a download that fails shows before the slow part
-        weights_file(manifests_of(name)[0])
+        try:
+            weights_file(manifests_of(name)[0])
+        except Unreachable as error:
+            left_out[name] = error
+            print(f"{name} is left out: {error}", file=sys.stderr)
+    names = [name for name in names if name not in left_out]
+    if names:
+        _publish_all(names, to, samples)
+    if left_out:
+        raise ZooError(f"{len(names)} models are published. These could not be fetched: {', '.join(left_out)}.")
+
+
+def _publish_all(names: list[str], to: Destination, samples: Any) -> None:
     for name in names:
         publish_model(resolve(CatalogueModel(name)), to, samples, inside=name)
     write_catalogue_card(to.folder, to.repo, names)

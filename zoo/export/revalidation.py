@@ -8,7 +8,7 @@ from ..checkpoints.importers.projects import our_tensors
 from ..checkpoints.load_tensors import load_tensors
 from ..checkpoints.locate import ModelFile, locate
 from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
-from ..checkpoints.readers.headers import read_contract
+from ..checkpoints.readers.headers import format_of, read_contract
 from ..checkpoints.resolve import resolve
 from ..checkpoints.state_dicts import State
 from ..errors import ZooError
@@ -22,7 +22,7 @@ from ..validation.accuracy import load_labelled
 from ..validation.fp32_graph import UnknownWeights
 from ..validation.report import Disagreement
 from ..validation.validate import validate
-from .converters import Converter
+from .writer import Writer
 
 
 def revalidate(
@@ -48,12 +48,14 @@ def revalidate(
         _load_recorded_weights(model, path, contract)
     else:
         load_tensors(model, _tensors_of(against, contract), against)
+    write_again = Writer(model, None, format_of(path), []).write
     runs_cpu_graph = contract.passed_cpu_graph is not None
     try:
-        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph, Converter(model).write)
+        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph, write_again)
     except UnknownWeights:
         # The exporter merges some layers of other people's backbones, so their weights are not among the model's.
-        from .onnx_capture import capture_onnx, weights_of
+        from .onnx_capture import capture_onnx
+        from .onnx_presets import weights_of
 
         weights = weights_of(capture_onnx(model, contract))
         report = validate(path, model, samples, runtime, labelled, weights, runs_cpu_graph)

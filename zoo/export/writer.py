@@ -32,9 +32,9 @@ class Writer:
     def write(self, contract: Contract, path: Path) -> None:
         try:
             if self.format == "onnx":
-                from .onnx_capture import write_captured_onnx
+                from .onnx_presets import write_model_as_onnx
 
-                self.exact_weights = write_captured_onnx(self.model, contract, path, self.probes)
+                self.exact_weights = write_model_as_onnx(self.model, contract, path, self.probes, bool(self.edit))
             elif self.format in EDGE_FORMATS:
                 self.converter.write(contract, path)
             else:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from ..registry.spec import Spec
 from .builder import Builder, attribute
 from .contract import TENSORRT_TOP_K
 from .edits import replace_nodes
 
+MAX_NMS_BOXES = 5000  # INMSLayer's TopK box limit, for one image
 FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 NUMBERS = (*FLOATS, TensorProto.INT32, TensorProto.INT64)
 # For each group of operators that our models may use, the types that their first input may have.
@@ -67,6 +69,24 @@ def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
             yield f"TensorRT takes no {op} of {TensorProto.DataType.Name(types.get(node.input[0], 0)).lower()}"
         elif fault := _broken_restriction(node, constants):
             yield f"TensorRT takes no {op} {fault}"
+
+
+def nms_warnings(spec: Spec) -> Iterator[str]:
+    """Names each NMS that may get more boxes than TensorRT's takes. It drops the weakest of them without a word."""
+    limit = f"TensorRT's NMS takes only the best {MAX_NMS_BOXES} boxes"
+    if (count := spec.rpn.pre_nms_top_n_test * spec.anchors.levels) > MAX_NMS_BOXES:
+        yield (
+            f"{limit}, and the RPN gives it up to {count}, so proposals may differ. "
+            f"Set rpn_pre_nms_top_n_test to {MAX_NMS_BOXES // spec.anchors.levels} or less."
+        )
+    classes = spec.num_classes - 1
+    if spec.box.scoring == "softmax" and spec.box.score_thresh:  # a proposal's scores add up to 1
+        classes = min(classes, int(1 / spec.box.score_thresh))
+    if (count := spec.rpn.post_nms_top_n_test * classes) > MAX_NMS_BOXES:
+        yield (
+            f"{limit}, and up to {count} can pass box_score_thresh. In an image with more than {MAX_NMS_BOXES} such "
+            "boxes, the weakest detections may be missing."
+        )
 
 
 def _broken_restriction(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:

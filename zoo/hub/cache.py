@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +18,18 @@ def cache_home() -> Path:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("RCNN_ZOO_CACHE") or cache_home() / "rcnn-zoo").expanduser()
+    """Gives the user's folder. Where the usual one cannot be written, a temporary one serves this process."""
+    if chosen := os.environ.get("RCNN_ZOO_CACHE"):
+        return Path(chosen).expanduser()
+    usual = cache_home() / "rcnn-zoo"
+    with suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+    return usual if os.access(usual, os.W_OK) else Path(_temporary_folder().name)
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(prefix="rcnn-zoo-", ignore_cleanup_errors=True)
 
 
 def cached(path: Path, write: Callable[[Path], None]) -> Path:

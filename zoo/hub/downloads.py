@@ -14,8 +14,13 @@ from ..version import __version__
 from .cache import cache_home
 
 TIMEOUT = 20  # seconds of silence
-ATTEMPTS = 3
+ATTEMPTS = 3  # in a row that bring nothing new
+MIRROR = "RCNN_ZOO_MIRROR"  # the address of a folder that holds the files under their own names
 BUNDLED_EXAMPLE = "maskrcnn_resnet18_fpn_lite"
+
+
+class Unreachable(ZooError):
+    """The host gave no file."""
 
 
 def weights_path(manifest: Manifest) -> Path:
@@ -41,7 +46,8 @@ def weights_file(manifest: Manifest) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         if not _is_whole(path, manifest):  # another process may have fetched it meanwhile
-            _fetch(manifest, manifest.url, path)
+            mirror = os.environ.get(MIRROR)
+            _fetch(manifest, f"{mirror.rstrip('/')}/{path.name}" if mirror else manifest.url, path)
     return path
 
 
@@ -51,21 +57,55 @@ def _is_whole(path: Path, manifest: Manifest) -> bool:
 
 
 def _fetch(manifest: Manifest, url: str, path: Path) -> None:
+    """A download that fails its checksum is fetched once more. If that is the same, the host has another file."""
+    rejected = path.with_name(f"{path.name}.rejected")
+    if rejected.exists():
+        raise _another_file(manifest, url, rejected)
+    if path.exists():
+        print(f"{path}: its {_mismatch(manifest, path)}, so it is fetched again.", file=sys.stderr)
     if not manifest.is_permissive:
         print(f"The licence of these weights: {manifest.licence}.", file=sys.stderr)
-    print(f"Downloading {url}", file=sys.stderr)
     part = path.with_name(f".{path.name}.part")
-    if not any(_download_the_rest(url, part) for _ in range(ATTEMPTS)):
-        raise ZooError(f"{url}: the download was cut short. Try again: it goes on from where it stopped.")
-    if not _is_whole(part, manifest):
-        algorithm, start = manifest.checksum
-        found = digest(part, algorithm)[: len(start[:8])]
+    mismatches = []
+    for _ in range(2):
+        try:
+            _download(url, part)
+        except Unreachable as error:
+            if path.exists():
+                raise Unreachable(f"{path}: checksum error: its {_mismatch(manifest, path)}. {error}") from None
+            raise
+        if _is_whole(part, manifest):
+            part.replace(path)
+            return
+        if _mismatch(manifest, part) in mismatches:
+            raise _another_file(manifest, url, part.replace(rejected))
+        mismatches.append(_mismatch(manifest, part))
         part.unlink()
-        raise ZooError(
-            f"{url}: checksum error: the download's {algorithm} starts {found}, not {start[:8]}. It was damaged or "
-            "altered, and was not kept. Try again."
-        )
-    part.replace(path)
+    raise ZooError(f"{url}: checksum error: the download's {mismatches[-1]}. It was damaged twice. Try again.")
+
+
+def _mismatch(manifest: Manifest, path: Path) -> str:
+    algorithm, start = manifest.checksum
+    return f"{algorithm} starts {digest(path, algorithm)[: len(start[:8])]}, not {start[:8]}"
+
+
+def _another_file(manifest: Manifest, url: str, rejected: Path) -> ZooError:
+    return ZooError(
+        f"{url}: checksum error: the file arrives whole, but its {_mismatch(manifest, rejected)}. It may have been "
+        f"replaced or altered. It is kept as {rejected}, and is not fetched again until you delete that."
+    )
+
+
+def _download(url: str, part: Path) -> None:
+    """Goes on for as long as the download gets further."""
+    print(f"Downloading {url}", file=sys.stderr)
+    furthest = failures = 0
+    while not _download_the_rest(url, part):
+        size = part.stat().st_size
+        failures = 0 if size > furthest else failures + 1
+        furthest = max(size, furthest)
+        if failures == ATTEMPTS:
+            raise Unreachable(f"{url}: the download was cut short. Try again: it goes on from where it stopped.")
 
 
 def _download_the_rest(url: str, part: Path) -> bool:
@@ -76,12 +116,12 @@ def _download_the_rest(url: str, part: Path) -> bool:
         headers["Range"] = f"bytes={have}-"
     try:
         response = urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=TIMEOUT)
-    except (OSError, HTTPException) as error:
+    except (OSError, HTTPException, ValueError) as error:
         if have and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             return True
-        raise ZooError(
-            f"{url} cannot be reached ({getattr(error, 'reason', error)}). Put the file in {part.parent} yourself, "
-            f"or use a bundled model, which needs no download, such as {BUNDLED_EXAMPLE}."
+        raise Unreachable(
+            f"{url} cannot be reached ({getattr(error, 'reason', error)}). Set {MIRROR} to another address, put the "
+            f"file in {part.parent} yourself, or use a bundled model, such as {BUNDLED_EXAMPLE}."
         ) from None
     is_resumed = response.status == HTTPStatus.PARTIAL_CONTENT  # a host may send the whole file all the same
     with response, part.open("ab" if is_resumed else "wb") as file:

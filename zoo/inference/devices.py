@@ -6,6 +6,11 @@ import torch
 
 from ..errors import ZooError, first_line
 
+NO_CUDA = (
+    " This build of torch has no CUDA, like the one that pip installs on Windows. Uninstall torch and torchvision, and "
+    "install them with the command for CUDA from https://pytorch.org/get-started/locally/."
+)
+
 
 def choose_device(name: str | torch.device) -> torch.device:
     """Gives the device for cpu, cuda, cuda:N or mps, or for auto the best one present."""
@@ -20,7 +25,8 @@ def choose_device(name: str | torch.device) -> torch.device:
     if kind not in present or not (index or "0").isdecimal():
         raise ZooError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
     if int(index or 0) >= present[kind]:
-        raise ZooError(f"The device {name} is not present: torch finds {present[kind]} of that kind.")
+        hint = NO_CUDA if kind == "cuda" and not torch.backends.cuda.is_built() else ""
+        raise ZooError(f"The device {name} is not present: torch finds {present[kind]} of that kind.{hint}")
     device = torch.device(str(name).lower())
     if fault := _fault_at_start(device):
         raise ZooError(f"The device {name} is present but cannot start: {fault}")
@@ -44,6 +50,10 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
             return torch.bfloat16
         if major == 7:
             return torch.float16
-    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+    if device.type == "cpu" and processor_has_bf16():
         return torch.bfloat16
     return None
+
+
+def processor_has_bf16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -65,7 +65,7 @@ def _neighbours(places: Tensor, length: int) -> tuple[list[Tensor], list[Tensor]
 
 def _weighted_rows(table: Tensor, index: list[Tensor], weights: list[Tensor]) -> Tensor:
     if not torch.jit.is_scripting():
-        if to_onnx() or to_edge():
+        if to_onnx() or to_edge() or table.is_mps:  # MPS has no embedding_bag before torch 2.10
             parts = [table.index_select(0, rows) * shares[:, None] for rows, shares in zip(index, weights, strict=True)]
             return sum(parts[1:], parts[0])
     return F.embedding_bag(torch.stack(index, 1), table, mode="sum", per_sample_weights=torch.stack(weights, 1))

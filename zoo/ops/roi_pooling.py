@@ -78,6 +78,9 @@ def roi_pool(
             attributes: dict = {"pooled_shape": [height, width], "spatial_scale": float(spatial_scale)}
             shape = (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("MaxRoiPool", (input, rois), attributes, dtype=input.dtype, shape=shape)
+        if has_native_kernels(input):
+            exact = at_least_float32(input)
+            return torchvision.ops.roi_pool(exact, rois.to(exact.dtype), (height, width), spatial_scale).to(input.dtype)
     corners = rois[:, 1:] * spatial_scale
     corners = (corners + 0.5 * corners.sign()).trunc()  # halves go away from zero, as in C
     rows, rows_filled = _windows(corners[:, 1], corners[:, 3], height, input.size(2))

@@ -20,8 +20,11 @@ def to_program() -> bool:
 
 
 def has_native_kernels(values: Tensor) -> bool:
-    """Tells whether torchvision's kernels may run, which is eagerly on a GPU. Saved programs do without them."""
-    return values.is_cuda and not to_program()
+    """Tells whether torchvision's kernels may run, which is eagerly on a GPU. Saved programs do without them.
+
+    On MPS they also stand in for `embedding_bag`, which torch has there only from 2.10 on.
+    """
+    return (values.is_cuda or values.is_mps) and not to_program()
 
 
 def plain_size(size: int) -> int:

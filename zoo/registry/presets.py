@@ -35,7 +35,7 @@ EDGE_FORMATS = {"tflite": "litert", "pte": "executorch", "mlpackage": "coreml"}
 ONNX_RUNTIMES = ("onnxruntime", "openvino", "opencv")
 
 Target = Literal["cpu", "tensorrt", "edge"]
-Precision = Literal["fp32", "fp16", "int8"]
+Precision = Literal["fp32", "fp16", "bf16", "int8"]
 Side = Annotated[int, Between(1, MAX_SIDE)]
 
 
@@ -150,8 +150,10 @@ def _check(preset: Preset, spec: Spec, format: str) -> None:
         raise ZooError("paste_masks needs a Mask R-CNN.")
     if format != "onnx" and preset.opset is not None:
         raise ZooError("opset is for ONNX files only.")
-    if format not in ("onnx", "tflite") and preset.precision != "fp32":
-        raise ZooError("precision is for ONNX and .tflite files only.")
+    if preset.precision == "bf16" and format not in ("torchscript", "pt2"):
+        raise ZooError("bf16 is for .pt and .pt2 files. ONNX Runtime has no such layers for a CPU, so use int8 there.")
+    if preset.precision in ("fp16", "int8") and format not in ("onnx", "tflite"):
+        raise ZooError(f"The precision {preset.precision} is for ONNX and .tflite files only. A .pt file takes bf16.")
     if spec.box.roi_aligned and opset < ALIGNED_OPSET and not preset.is_edge:
         raise ZooError(f"This model pools with aligned RoIAlign, which needs opset {ALIGNED_OPSET} or later.")
     if preset.precision == "int8" and opset < INT8_OPSET:

@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from ..checkpoints.factory import build
 from ..checkpoints.readers.headers import read_contract
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..evaluation.scoring import KINDS, evaluate
 from ..export.model_files import write_model_file
-from ..export.onnx_capture import apply_preset
+from ..export.onnx_presets import apply_preset
+from ..export.programs import write_torchscript
+from ..graph.contract import Contract
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import open_file
+from ..inference.torch_engines import Program
 from ..registry.labels import Labels
+from ..registry.presets import Preset
 from ..validation.probes import Probe, photos
 from .search import Choice, Trial
 
@@ -53,6 +58,10 @@ class Candidates:
 
     def engine(self, choice: Choice) -> Engine:
         """Opens the graph that `Predictor` would run, if the choice were exported."""
+        if choice.precision == "bf16":
+            model = build(self.model_for(choice))
+            write_torchscript(model, Contract(model._card, Preset(precision="bf16")), self.folder / "bf16.pt")
+            return Program(self.folder / "bf16.pt", Options(threads=self.threads))
         path = self._file(choice)
         if choice.runtime != "openvino" and read_contract(path).gains_by_cpu_graph:
             rewritten = path.with_suffix(".cpu.onnx")

@@ -13,14 +13,16 @@ from ..data.loading import data_name
 from ..errors import ZooError, installed
 from ..evaluation.timing import interleaved
 from ..export.export_model import check_writable, export_model
+from ..export.model_files import keeping_other_weights
 from ..files import PathLike
+from ..inference.devices import processor_has_bf16
 from ..registry.listing import KINDS
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
 from ..validation.report import Disagreement
 from .candidates import Candidates
 from .plot import plot_trials
-from .search import Choice, Trial, search, within
+from .search import MIN_GAIN, Choice, Trial, search, within
 
 MIN_IMAGES = 10
 ENOUGH_IMAGES = 100
@@ -63,14 +65,16 @@ def tune(
         for trial in within(trials, max_ap_loss)[:MAX_CONFIRMATIONS]:
             again = _reported(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
             if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, output)):
-                chosen = trial.choice
+                chosen = again
                 _print_gain(candidates, again, baseline, for_confirming)
                 break
         else:
             print("No quicker choice was confirmed, so the model is exported as it is.")
-            chosen = Choice()
-            report = _export(candidates, chosen, output)
-    plot = plot_trials(trials, chosen, max_ap_loss, output.with_name(f"{output.name}.tuning.png"))
+            chosen = baseline
+            report = _export(candidates, chosen.choice, output)
+        if processor_has_bf16():
+            _try_bf16(candidates, chosen, baseline, for_confirming, labelled, output.with_suffix(".bf16.pt"))
+    plot = plot_trials(trials, chosen.choice, max_ap_loss, output.with_name(f"{output.name}.tuning.png"))
     print(f"{plot} shows AP against time.")
     return report
 
@@ -104,6 +108,18 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
     if installed("openvino"):
         steps["runtime"] = ("openvino",)
     return search(measure, steps, labelled.max_ap_loss)
+
+
+def _try_bf16(
+    candidates: Candidates, chosen: Trial, baseline: Trial, records: list[Record], labelled: LabelledData, output: Path
+) -> None:
+    """Tries the chosen settings in bf16. That is a TorchScript file, so it is written beside the ONNX file."""
+    choice = chosen.choice._replace(precision="bf16", runtime="torch")
+    trial = _reported(candidates, candidates.measure(choice, records, labelled.labels))
+    if trial.loss(baseline) <= labelled.max_ap_loss and trial.seconds < MIN_GAIN * chosen.seconds:
+        with keeping_other_weights(output):
+            if _exported(candidates, choice, output):
+                print(f"Where torch is at hand, {output} is quicker still on this processor.")
 
 
 def _reported(candidates: Candidates, trial: Trial, number: str = "") -> Trial:

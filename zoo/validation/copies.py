@@ -37,7 +37,7 @@ class Copies:
     def in_fp32(self, file: OpenFile, folder: Path) -> OpenFile:
         contract = file.engine.contract
         path = folder / f"restored{file.path.suffix}"
-        if contract.runtime:
+        if contract.runtime or isinstance(file.engine, Program):
             return self._converted(replace(contract, preset=replace(contract.preset, precision="fp32")), path)
         proto = read_onnx(file.path)[0]
         restore_fp32(proto, self.exact_weights or _folded_weights(self.model))

@@ -15,12 +15,13 @@ CLEAR_DETECTIONS = 10  # per image
 # 0.01 AP give a mean box IoU of 0.85 to 0.9.
 FLOORS = {
     "fp16": {"found_again": 0.9, "box_iou": 0.97, "score_closeness": 0.99, "mask_iou": 0.97, "keypoints_in_place": 0.9},
+    "bf16": {"found_again": 0.9, "box_iou": 0.9, "score_closeness": 0.97, "mask_iou": 0.9, "keypoints_in_place": 0.8},
     "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "keypoints_in_place": 0.7},
 }
 BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
 # A rounded weight is off in the same way for every box, so some bias is rounding: correct files had up to 0.2% in fp16
 # and 0.5% in int8.
-MAX_BIAS = {"fp16": 0.005, "int8": 0.02}
+MAX_BIAS = {"fp16": 0.005, "bf16": 0.01, "int8": 0.02}
 
 
 class DriftJudge:

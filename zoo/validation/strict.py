@@ -1,5 +1,6 @@
 """The float32 verdict: every detection agrees, but for a few that are shown to be ties."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ EXCUSED_SHARE = 0.01
 PHOTO_NUDGES = 16
 # Noise also shows the ties of an overlap with its threshold, and of a box's side with a whole number of pixels.
 FLAT_NUDGES = 128
+# Each level of noise, in both directions. If none of these changes anything, the model is near no tie.
+FIRST_NUDGES = 8
 
 
 class StrictJudge:
@@ -23,14 +26,31 @@ class StrictJudge:
         self.excused: list[str] = []
         self.largest_gaps: dict[str, float] = {}
 
-    def add(self, probe: Probe, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays]) -> None:
-        """Judges one image. `nudged(n)` is the model's result under the n-th nudge: first an aimed one, then noise."""
+    def add(
+        self, probe: Probe, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays], room: float = math.inf
+    ) -> None:
+        """Judges one image. `nudged(n)` is the model's result under the n-th nudge: first an aimed one, then noise.
+
+        `room` is the number of detections in all the photos. Differences that are too many to be ties need no nudges.
+        """
 
         def nudged_results() -> Iterator[Arrays]:
-            return map(nudged, range(1 + (PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES)))
+            has_changed = False
+            for number in range(1 + (PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES)):
+                if number > FIRST_NUDGES and not has_changed:
+                    return
+                yield (result := nudged(number))
+                has_changed = has_changed or any(differences(result, expected))
+
+        found_differences = list(differences(found, expected))
+        keypoints_each = expected["keypoints"].shape[1] if "keypoints" in expected else 1
+        fewest = _ties_by_kind(dict.fromkeys(found_differences, 1))
+        is_too_many = fewest["detections"] > _allowed(room) or fewest["keypoints"] > _allowed(room * keypoints_each)
+        if probe.is_photo and is_too_many:
+            raise _disagreement(probe, found_differences[0], describe_bias(found, expected))
 
         tie_counts = {}
-        for difference in differences(found, expected):
+        for difference in found_differences:
             count = ties_behind(difference, found, expected, nudged_results())
             if count is None:
                 raise _disagreement(probe, difference, describe_bias(found, expected))
@@ -48,23 +68,32 @@ class StrictJudge:
         self.totals["detections"] += len(expected["scores"])
         if "keypoints" in expected:
             self.totals["keypoints"] += expected["keypoints"][..., 0].size
-        lost = gained = 0
-        for difference, count in tie_counts.items():
-            if difference.keypoints:
-                self.ties["keypoints"] += count
-            elif difference.found_row is None:
-                lost += 1
-            elif difference.expected_row is None:
-                gained += 1
-            else:
-                self.ties["detections"] += 1
-        self.ties["detections"] += max(lost, gained)  # two that swap places are one tie
+        for kind, count in _ties_by_kind(tie_counts).items():
+            self.ties[kind] += count
 
     def verdict(self) -> dict[str, Any]:
         for kind, count in self.ties.items():
-            if count > max(1, EXCUSED_SHARE * self.totals[kind]):
+            if count > _allowed(self.totals[kind]):
                 raise Disagreement(f"{count} of {self.totals[kind]} {kind} are ties, too many; for {self.excused[0]}")
         return {**self.totals, "largest_gaps": self.largest_gaps, "excused_ties": self.excused}
+
+
+def _allowed(total: float) -> float:
+    return max(1, EXCUSED_SHARE * total)
+
+
+def _ties_by_kind(tie_counts: dict[Difference, int]) -> dict[str, int]:
+    keypoints = changed = lost = gained = 0
+    for difference, count in tie_counts.items():
+        if difference.keypoints:
+            keypoints += count
+        elif difference.found_row is None:
+            lost += 1
+        elif difference.expected_row is None:
+            gained += 1
+        else:
+            changed += 1
+    return {"detections": changed + max(lost, gained), "keypoints": keypoints}  # two that swap places are one tie
 
 
 def _check_flat_image(probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays]) -> None:

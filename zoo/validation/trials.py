@@ -61,8 +61,13 @@ class StrictTrial:
         self.judge = StrictJudge()
         self.log: list[dict[str, Any]] = []
         self.warnings: list[str] = []
+        self.room = 0  # the detections in all the photos
 
-    def run(self, file: OpenFile, batches: Iterable[list[Probe]]) -> None:
+    def run(self, file: OpenFile, batches: list[list[Probe]]) -> None:
+        # The rows of a fixed batch may repeat an image and yet differ, so each counts.
+        photos = [probe for batch in batches for probe in batch if probe.is_photo]
+        expected = sum(len(self.reference(probe, file.thresholds)["scores"]) for probe in photos)
+        self.room = self.judge.totals["detections"] + expected
         for batch in batches:
             rows = file.run(batch)
             for row, probe in enumerate(batch):
@@ -86,7 +91,7 @@ class StrictTrial:
             if probe.is_photo:
                 self.warnings.append(f"For {probe}, {passed_bounds}.")
         try:
-            self.judge.add(probe, found, expected, cache(partial(self._nudged, file, batch, row, found)))
+            self.judge.add(probe, found, expected, cache(partial(self._nudged, file, batch, row, found)), self.room)
         except Disagreement as error:
             if passed_bounds:
                 raise Disagreement(f"{error}. {passed_bounds}", **error.facts, stage="the bounds of NMS") from None

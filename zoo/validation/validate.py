@@ -11,6 +11,7 @@ import numpy as np
 from ..checkpoints.edited_layers import has_own_forward
 from ..checkpoints.readers.headers import PROGRAMS, format_of, read_contract
 from ..graph.onnx_files import read_onnx
+from ..graph.tensorrt import nms_warnings
 from ..inference.engine import Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import runtime_for
@@ -49,7 +50,7 @@ def validate(
 
     `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
     `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
-    `convert` writes the model anew, where a copy of a .tflite, .pte or .mlpackage file is needed.
+    `convert` writes the model anew, where a copy is needed of a file that is not ONNX.
     `original` is the torchvision model that `model` was converted from, with which the file is then compared.
     """
     contract = read_contract(path)
@@ -122,7 +123,8 @@ def _inspect_graph(path: Path) -> list[str]:
     proto, contract = read_onnx(path)
     for fault in graph_faults(proto, contract):
         raise Disagreement(fault, stage="the graph")
-    return graph_warnings(proto)
+    is_for_tensorrt = contract.preset.target == "tensorrt"
+    return [*graph_warnings(proto), *(nms_warnings(contract.card.spec) if is_for_tensorrt else ())]
 
 
 def _photos_in(probes: list[list[Probe]]) -> list[Probe]:

@@ -1,0 +1,39 @@
+"""bf16 programs. A processor without the instructions gives the same results, slowly."""
+
+import pytest
+import torch
+from support import BOTH, SMALL, command, photo, refusal, small
+
+import zoo
+from zoo.export.programs import scripted
+from zoo.registry.presets import Preset
+
+
+def test_bf16_is_refused_for_onnx_with_the_format_that_takes_it(tmp_path):
+    assert "bf16 is for .pt and .pt2" in refusal("export", BOTH, "--precision", "bf16", "-o", tmp_path / "a.onnx")
+
+
+def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
+    program = scripted(small("maskkeypoint"), Preset(precision="bf16"))
+    exact = {
+        key.split(".")[-3] for key, each in program.state_dict().items() if each.dtype == torch.float32 and each.ndim
+    }
+    assert exact >= {"cls_logits", "cls_score", "bbox_pred", "mask_fcn_logits", "kps_score_lowres"}
+    assert sum(each.nbytes for each in program.parameters()) < 0.51 * sum(
+        p.nbytes for p in small("maskkeypoint").parameters()
+    )
+    with torch.no_grad(), torch.jit.optimized_execution(False):
+        boxes, scores, _, _, masks, keypoints = program(torch.from_numpy(photo())[None])
+    assert {each.dtype for each in (boxes, scores, masks, keypoints)} == {torch.float32}
+    expected = zoo.Predictor(small("maskkeypoint"))(photo())
+    assert scores[0, 0] == pytest.approx(expected.scores[0], abs=0.03) and expected.scores[0] > 0.5
+    assert (boxes[0, 0] != boxes[0, 0].bfloat16()).any()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suffix", [".pt", ".pt2"])
+def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, suffix, capsys):
+    report = zoo.export_model(zoo.create_model(BOTH, **SMALL), tmp_path / f"a{suffix}", precision="bf16")
+    assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
+    command("validate", tmp_path / f"a{suffix}")
+    assert "After rounding" in capsys.readouterr().out

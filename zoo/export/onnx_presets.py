@@ -1,0 +1,68 @@
+"""A model's ONNX graph, in the precision, target and opset of a preset."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from ..graph.contract import Contract
+from ..graph.cpu.rewrite import rewrite_for_cpu
+from ..graph.onnx_files import read_onnx, write_onnx
+from ..graph.template_index import template_for
+from ..graph.templates import layout_for
+from ..graph.tensorrt import rewrite_for_tensorrt
+from ..nn.rcnn import RCNN
+from ..registry.presets import NATIVE_OPSET, Preset
+from ..validation.probes import Probe
+from .filling import write_from_template
+from .fp16 import to_fp16
+from .opsets import convert_opset
+
+
+def write_model_as_onnx(
+    model: RCNN, contract: Contract, path: Path, images: list[Probe], is_edited: bool = False
+) -> list[np.ndarray] | None:
+    """Gives the weights as they were before rounding, for a lower precision."""
+    proto = None if is_edited else _from_template(model, contract, path)
+    if proto is None:
+        from .onnx_capture import capture_onnx
+
+        proto = capture_onnx(model, contract)
+    exact_weights = None if contract.preset.precision == "fp32" else weights_of(proto)
+    write_onnx(apply_preset(proto, contract, images), contract, path)
+    return exact_weights
+
+
+def _from_template(model: RCNN, contract: Contract, scratch: Path) -> onnx.ModelProto | None:
+    """Gives the graph that a capture would give, in a tenth of the time, if one with the same inputs is bundled."""
+    preset = contract.preset
+    template = template_for(contract.card.spec)
+    as_captured = replace(preset, name=Preset.name, precision="fp32", opset=None, target=None)
+    if template is None or preset.is_edge or as_captured != Preset():
+        return None
+    proto = onnx.load_model_from_string(template.content())
+    state = {key: values.numpy() for key, values in model.state_dict().items()}
+    write_from_template(proto, layout_for(proto, contract.card.spec), state, contract, scratch)
+    return read_onnx(scratch)[0]
+
+
+def apply_preset(proto: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
+    """Gives a captured graph the preset's precision, target and opset. `images` calibrate int8."""
+    preset = contract.preset
+    if preset.precision == "fp16":
+        to_fp16(proto.graph)
+    elif preset.precision == "int8":
+        from .int8 import to_int8
+
+        proto = to_int8(proto, contract, images)
+    if preset.target == "cpu":
+        rewrite_for_cpu(proto.graph, contract.card.spec)
+    elif preset.target == "tensorrt":
+        rewrite_for_tensorrt(proto)
+    return convert_opset(proto, preset.opset or NATIVE_OPSET)
+
+
+def weights_of(proto: onnx.ModelProto) -> list[np.ndarray]:
+    return [numpy_helper.to_array(tensor) for tensor in proto.graph.initializer]
