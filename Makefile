@@ -17,7 +17,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: accepted-configs demo test test-full test-runtimes lint bench bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
-demo: .venv/installed
+demo: .venv/demo
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
 	$(BIN)/rcnn-zoo predict out/demo.onnx zoo/validation/photos -o out/demo
 
@@ -108,7 +108,7 @@ $(PEERS)/mmdetection/installed:
 	touch $@
 
 web: .venv/installed examples/web/node_modules
-	$(BIN)/python examples/web/serve.py
+	$(BIN)/python examples/web/serve.py $(PORT)
 
 examples/%/node_modules: examples/%/package-lock.json
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund
@@ -118,7 +118,13 @@ examples/%/node_modules: examples/%/package-lock.json
 	$(BIN)/pip install --quiet --editable '.[dev,examples]'
 	touch $@
 
+# The demo needs no development tools.
+.venv/demo: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[torch]'
+	touch $@
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@
+	touch $@ .venv/demo

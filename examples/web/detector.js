@@ -8,7 +8,8 @@ const PADDING = "rgb(124 116 104)"; // what the models see as zero
 export async function openDetector(bytes) {
   const about = description(bytes);
   const { bgr, float_input, channels_first } = about.preset;
-  if (bgr || float_input || channels_first) throw new Error("this page needs a file with the default input, uint8 RGB");
+  const isOther = bgr || float_input || channels_first || about.spec.band_ranges?.length;
+  if (isOther) throw new Error("this page needs a file with the default input, uint8 RGB");
   const session = await ort.InferenceSession.create(bytes);
   return { about, detect: (image) => detect(session, about, image), close: () => session.release() };
 }
@@ -62,15 +63,16 @@ async function detect(session, { preset, spec, labels }, image) {
     const size = tensor.dims.slice(2).reduce((a, b) => a * b);
     return tensor.data.subarray(i * size, (i + 1) * size);
   };
+  const inPhoto = (value, axis) => Math.min(value, axis % 2 ? image.height : image.width); // not in the padding
   const detections = Array.from({ length: Number(out.num_detections.data[0]) }, (_, i) => {
     const box = Array.from(row(out.boxes, i), (value) => value / scale);
     const label = Number(out.labels.data[i]);
     return {
-      box,
+      box: box.map(inPhoto),
       label,
       name: labels.names[label],
       score: out.scores.data[i],
-      keypoints: out.keypoints && Array.from(row(out.keypoints, i), (value, j) => (j % 3 < 2 ? value / scale : value)),
+      keypoints: out.keypoints && Array.from(row(out.keypoints, i), (value, j) => (j % 3 < 2 ? inPhoto(value / scale, j % 3) : value)),
       mask: out.masks && {
         values: row(out.masks, i),
         columns: out.masks.dims[3],
@@ -78,5 +80,6 @@ async function detect(session, { preset, spec, labels }, image) {
       },
     };
   });
-  return Object.assign(detections, { overflow: Boolean(out.overflow?.data[0]) });
+  const visible = detections.filter(({ box: [x1, y1, x2, y2] }) => x1 < x2 && y1 < y2);
+  return Object.assign(visible, { overflow: Boolean(out.overflow?.data[0]) });
 }

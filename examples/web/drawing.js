@@ -22,9 +22,11 @@ export function draw(canvas, image, detections, skeleton, longest = LONGEST) {
     pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
     const caption = `${name} ${score.toFixed(2)}`;
     const top = Math.max(0, y1 - 12 * unit);
-    pen.fillRect(x1, top, pen.measureText(caption).width + 4 * unit, 12 * unit);
+    const width = pen.measureText(caption).width + 4 * unit;
+    const left = Math.max(0, Math.min(x1, canvas.width - width));
+    pen.fillRect(left, top, width, 12 * unit);
     pen.fillStyle = "black";
-    pen.fillText(caption, x1 + 2 * unit, top + unit);
+    pen.fillText(caption, left + 2 * unit, top + unit);
   }
 }
 

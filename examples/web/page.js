@@ -48,7 +48,7 @@ async function detect() {
   element("saving").disabled = false;
   show();
   const note = detections.overflow ? " NMS passed a bound of this edge file, so detections may differ." : "";
-  return `${detector.about.name} took ${Math.round(performance.now() - began)} ms.${note}`;
+  return `${detector.about.name} took ${Math.round(performance.now() - began)} ms for ${imageName}.${note}`;
 }
 
 async function useModel(blob, option) {

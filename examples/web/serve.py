@@ -32,6 +32,10 @@ class Handler(SimpleHTTPRequestHandler):
 
 if __name__ == "__main__":
     address = "127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8000
-    with ThreadingHTTPServer(address, partial(Handler, directory=str(Path(__file__).parent))) as server:
+    try:
+        server = ThreadingHTTPServer(address, partial(Handler, directory=str(Path(__file__).parent)))
+    except OSError as error:
+        sys.exit(f"Port {address[1]} cannot be used: {error.strerror}. Choose another, as in `make web PORT=8080`.")
+    with server:
         print(f"Open http://127.0.0.1:{server.server_port}/", flush=True)
         server.serve_forever()

@@ -9,6 +9,7 @@ from support import ASTRONAUT, CAMERA, command, python, refusal, small_file
 
 from zoo.data import load_dataset
 from zoo.evaluation import mistakes
+from zoo.evaluation.page import write_page
 from zoo.evaluation.results_files import read_results
 from zoo.evaluation.scoring import score_detections
 
@@ -58,10 +59,24 @@ def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
         page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((files / "report/report.html").as_uri())
-        assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text("figcaption")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [640, 640]
+        assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text(".pair figcaption")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+        # S6: no table is cut off, and the two images stack.
+        assert all(each.bounding_box()["width"] <= 390 for each in page.locator("table").all())
+        first, second = (each.bounding_box() for each in page.locator(".pair img").all())
+        assert second["y"] >= first["y"] + first["height"]
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_s5_the_page_has_an_example_of_each_kind_of_mistake_and_says_which_scores_count(files):
+    dataset = load_dataset("labels.json")
+    detections, _ = read_results(files / "found.json", dataset.records, dataset.labels)
+    write_page(files / "report.html", "", detections, score_detections(detections, threshold=0.25))
+    page = (files / "report.html").read_text("utf-8")
+    assert [page.count(f'alt="An example of {kind}"') for kind in mistakes.MISTAKES] == [1] * 5
+    assert page.count("count every detection") == page.count("counts every detection") == 1
+    assert page.count("only the scores from 0.250 on") == 2
 
 
 def test_anothers_page_stays_and_a_faulty_results_file_is_named(files):

@@ -112,3 +112,10 @@ def test_without_the_extra_it_is_named():
     write_clip("a.mp4", EVEN[:1])
     done = python("from zoo.cli import main; main()", "predict", small_file(), "a.mp4", without=["av"], check=False)
     assert "install 'rcnn-zoo[video]'" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_s4_an_escape_code_in_a_videos_name_is_shown_as_text(tmp_path, capsys):
+    clip = write_clip(tmp_path / "a\x1b[31m.mp4", [0, 0.04])
+    command("predict", small_file(), clip, "-o", tmp_path / "b\x1b[31m")
+    printed = "".join(capsys.readouterr())
+    assert "a\\x1b[31m.mp4: 2 frames" in printed and "\x1b" not in printed

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ..errors import ZooError, require, unknown
+from ..text import printable
 from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, RunOptions, Tile
 
 
@@ -94,7 +95,7 @@ def predict(
         raise ZooError(f"{run.failures} of {len(sources)} images could not be read.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
-    print(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}")
+    print(printable(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}"))
 
 
 def _weights_hash(engine: Any) -> str:

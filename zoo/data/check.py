@@ -25,6 +25,7 @@ MAX_TILES = 16
 MAX_CAPTIONS = 12  # more would hide the objects
 # An anchor overlaps a box of its shape by 0.5 or more while their sides are within this factor.
 ANCHOR_REACH = math.sqrt(2)
+SHAPE_REACH = 2.25  # the same for an anchor of the box's area, and the factor between their aspect ratios
 ADVISED_ABOVE = 0.1  # the share of boxes out of the anchors' reach at which a remedy is offered
 # The rows that are shown only if they are not all 0, and what each counts in an image.
 OPTIONAL_ROWS: dict[str, Callable[[Record], Any]] = {
@@ -111,6 +112,20 @@ def _describe_box_sizes(dataset: Dataset, spec: Spec) -> Iterator[str]:
         yield "Many boxes are smaller than the smallest anchor. A larger min_size or smaller anchors may help."
     if counts[-1] > ADVISED_ABOVE * len(sizes):
         yield "Many boxes are larger than the largest anchor. A smaller min_size or larger anchors may help."
+    yield from _describe_box_shapes(dataset, spec)
+
+
+def _describe_box_shapes(dataset: Dataset, spec: Spec) -> Iterator[str]:
+    boxes = np.concatenate([record.boxes[~record.crowd] for record in dataset.records])
+    ratios = (boxes[:, 3] - boxes[:, 1]) / (boxes[:, 2] - boxes[:, 0])
+    own = np.unique(np.concatenate(spec.anchors.ratios))
+    misfits = ratios[np.abs(np.log(ratios[:, None] / own)).min(1) > math.log(SHAPE_REACH)]
+    if len(misfits) > ADVISED_ABOVE * len(ratios):
+        typical = np.quantile(misfits, 0.5, method="lower")
+        yield (
+            f"The anchors do not fit the shape of {len(misfits) / len(ratios):.0%} of the boxes, whose height is about "
+            f"{typical:.2g} times their width. Add that to aspect_ratios, which are {own.tolist()}."
+        )
 
 
 def _resized_box_sizes(record: Record, spec: Spec) -> np.ndarray:

@@ -46,6 +46,7 @@ class Page(NamedTuple):
     stated_size: Sequence[Any] = ()
     split: str | None = None  # if the file says so
     image: Path | None = None  # if it has been found already
+    unpack_image: Callable[[], Path | str] | None = None  # for a file that holds a copy of its image
 
 
 ShapeReader = Callable[[Any, Size], Iterable[Shape]]
@@ -61,6 +62,8 @@ def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch,
         images = iter(search.locate(wanted, folder, split) if wanted else ())
         for page in own_pages:
             image = page.image or next(images)
+            if isinstance(image, str) and page.unpack_image:
+                image = page.unpack_image()
             size = builder.image_size(page.file, page.place, image, page.stated_size)
             if size and isinstance(image, Path):
                 objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)
@@ -120,7 +123,11 @@ def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder
         owners = [key for key in objects if key[0] == keypoint.group][:1]
         if not owners:
             owners = [key for key, (x1, y1, x2, y2) in boxes.items() if x1 <= x <= x2 and y1 <= y <= y2]
-        if len(owners) != 1:
+        if not objects:
+            builder.add_fault(
+                page.file, keypoint.place, "is a point, and the image has no box for it", "object skipped"
+            )
+        elif len(owners) != 1:
             cause = f"the point is grouped with no object, and lies in {len(owners)} boxes"
             builder.add_fault(page.file, keypoint.place, cause, "left out")
         elif any(other.kind == "keypoint" and other.label == keypoint.label for other in objects[owners[0]]):

@@ -16,6 +16,7 @@ from .splits import split_of
 from .values import name_key
 
 MASK_FOLDERS = {"segmentationobject", "segmentationclass", "masks"}
+PREVIEW_FOLDER = re.compile(r"(Annotations|SegmentationClass|SegmentationObject)?Visualization")
 MASK_ENDING = re.compile(r"[-_. ](masks?|instances?|seg|gt)$")
 ANNOTATION_FOLDER = re.compile(r"^ann|annot|label|xml|json", re.IGNORECASE)
 
@@ -25,11 +26,12 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """Gives a folder's images that are neither masks nor a contact sheet that `check` left there.
+    """Gives a folder's images that are neither masks, nor labelme's previews, nor a contact sheet of `check`.
 
     A mask is a file in a folder of masks that is named after an image elsewhere.
     """
     images = [path for path in with_suffix(files_in(folder), *SUFFIXES) if not path.stem.startswith("contact_sheet")]
+    images = [path for path in images if not PREVIEW_FOLDER.fullmatch(path.parent.name)]
     maybe_masks = {path for path in images if _is_among_masks(path, folder)}
     stems = {name_key(path.stem) for path in images if path not in maybe_masks}
     return [path for path in images if path not in maybe_masks or image_stem_of_mask(path) not in stems]

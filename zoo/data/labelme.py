@@ -1,14 +1,19 @@
 """labelme: a JSON file for each image, with shapes. Shapes that share a `group_id` are one object."""
 
 import base64
+import hashlib
 import io
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ..files import write_bytes
+from ..hub.cache import cache_folder, cached
+from ..media.images import SUFFIXES
 from ..text_files import UnreadableError, read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
 from .file_search import ImageSearch, image_ids_from_paths
@@ -48,8 +53,21 @@ def read_files(files: list[Path], search: ImageSearch) -> Dataset:
             # The file's own name comes first: the one inside it goes stale when files are renamed.
             stated = str(document["imagePath"])
             names = [file.stem + Path(stated).suffix, file.stem, stated]
-            pages.append(Page(file, "", image_id, names, entries, size))
+            unpack = partial(_unpacked_image, file) if document.get("imageData") else None
+            pages.append(Page(file, "", image_id, names, entries, size, unpack_image=unpack))
     return read_pages(pages, _read_shape, search, builder)
+
+
+def _unpacked_image(file: Path) -> Path | str:
+    """Puts the image that a file holds into the cache, since the data's own folder is not ours to write to."""
+    document = read_json(file)
+    try:
+        content = base64.b64decode(document["imageData"])
+    except (ValueError, TypeError):
+        return "its image was not found, and its imageData is damaged"
+    suffix = Path(str(document["imagePath"])).suffix.lower()
+    folder = cache_folder() / "images" / hashlib.sha256(content).hexdigest()[:32]
+    return cached(folder / (file.stem + (suffix if suffix in SUFFIXES else ".png")), partial(write_bytes, data=content))
 
 
 def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:

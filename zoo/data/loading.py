@@ -16,6 +16,7 @@ from .file_search import ImageSearch, dataset_root, images_in, with_suffix
 from .records import Dataset, Fault
 from .rounds import with_next_round
 from .splits import SPLITS, split_of
+from .values import name_key
 from .yolo_config import find_data_yaml, is_names_file
 
 FORMATS = "COCO JSON, Pascal VOC, YOLO, GeoJSON, instance masks, or the files of CVAT, Label Studio, labelme or VIA"
@@ -44,7 +45,7 @@ def load_dataset(
     if len(dataset.labels.names) < 2:
         raise ZooError(f"{data_name(paths)}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-    faults = dataset.faults + _repeated_images(dataset)
+    faults = dataset.faults + _repeated_images(dataset) + _near_namesakes(dataset, _existing_path(first))
     distinct_faults = list(dict.fromkeys(faults))
     return replace(dataset, splits=splits, faults=distinct_faults)
 
@@ -248,3 +249,14 @@ def _repeated_images(dataset: Dataset) -> list[Fault]:
             else:
                 first_split_of[record.path] = split
     return faults
+
+
+def _near_namesakes(dataset: Dataset, path: Path) -> list[Fault]:
+    """Gives a fault for classes that differ only in case, which is most often a slip in typing."""
+    spellings: dict[str, set[str]] = {}
+    for name in dataset.labels.names[1:]:
+        spellings.setdefault(name_key(name), set()).add(name)
+    causes = [
+        f"has the classes {' and '.join(map(repr, sorted(each)))}" for each in spellings.values() if len(each) > 1
+    ]
+    return [Fault(path, "", cause, "kept apart, so spell them alike if they are one") for cause in causes]

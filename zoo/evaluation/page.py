@@ -13,15 +13,12 @@ import numpy as np
 from PIL import Image
 
 from ..data.check import draw_record
-from ..data.masks import at_size
-from ..data.records import Record
 from ..errors import ZooError
 from ..files import write_bytes
-from ..media.drawing import Instance, draw
-from ..media.large_images import viewed
 from ..registry.labels import class_titles
 from . import mistakes
-from .mistakes import RIGHT, Judgement, Verdict
+from .marks import Mark, close_up, marks_of, varied, whole_image
+from .mistakes import RIGHT, Judgement
 from .report import FIGURES, TITLES, figure_text, threshold_text
 from .scoring import KINDS, Detections
 
@@ -29,7 +26,8 @@ TEMPLATE = Path(__file__).with_name("page.html")
 MARK = b'<meta name="generator" content="rcnn-zoo">'
 WORST_IMAGES = 8
 IMAGE_SIDE = 640
-MAX_CONFUSED_CLASSES = 20
+EXAMPLES = 6
+MAX_CONFUSIONS = 20
 DEFAULT_THRESHOLD = 0.5
 MEANINGS = {
     mistakes.MISS: "Objects that no detection came near.",
@@ -52,7 +50,9 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
     names = class_titles(detections.data_labels)
     kinds = [kind for kind in KINDS if kind in scores]
     objects = Counter(each.label for each in judgement.objects)
-    by_size = ([TITLES[kind], *(figure_text(scores[kind][figure]) for figure in FIGURES)] for kind in kinds)
+    marks = marks_of(shown, names)
+    lost = dict(sorted(mistakes.lost_ap(judgement).items(), key=lambda entry: -entry[1]))
+    by_size = ([figure, *(figure_text(scores[kind][figure]) for kind in kinds)] for figure in FIGURES)
     by_class = (
         [names[label], objects[label], *(figure_text(scores[kind]["per_class"][names[label]]) for kind in kinds)]
         for label in detections.labels
@@ -62,12 +62,13 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
         images=len(detections.images),
         objects=len(judgement.objects),
         threshold=threshold_text(threshold),
-        by_size=_table(["", *FIGURES], by_size),
+        by_size=_table(["", *(TITLES[kind].capitalize() for kind in kinds)], by_size),
         by_class=_table(["Class", "Objects", *(f"AP {TITLES[kind]}" for kind in kinds)], by_class),
-        lost="\n".join(_lost_rows(judgement)),
+        lost="\n".join(_lost_rows(lost)),
+        examples="\n".join(_examples(marks, lost, detections)),
         curves=_curves(judgement, threshold),
         confusion=_confusion_table(shown, names),
-        worst="\n".join(_worst_images(shown, detections)) or "<p>No image has a mistake.</p>",
+        worst="\n".join(_worst_images(marks, detections)) or "<p>No image has a mistake.</p>",
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
 
@@ -78,12 +79,10 @@ def _table(header: list[str], rows: Iterable[list[Any]]) -> str:
     return "\n".join(f"<tr>{line}</tr>" for line in lines)
 
 
-def _lost_rows(judgement: Judgement) -> Iterator[str]:
-    lost = mistakes.lost_ap(judgement)
-    for kind in sorted(lost, key=lambda kind: -lost[kind]):
-        bar = f'<div class="bar" style="width:{lost[kind] / max(*lost.values(), 0.01):.0%}"></div>'
-        cells = f'<td>{lost[kind]:.3f}</td><td class="bars">{bar}</td><td class="words">{MEANINGS[kind]}</td>'
-        yield f"<tr><td>{kind.capitalize()}</td>{cells}</tr>"
+def _lost_rows(lost: dict[str, float]) -> Iterator[str]:
+    for kind, cost in lost.items():
+        bar = f'<div class="bar" style="width:{cost / max(*lost.values(), 0.01):.0%}"></div>'
+        yield f'<tr><td>{kind.capitalize()}</td><td>{cost:.3f}</td><td class="bars">{bar}</td></tr>'
 
 
 def _curves(judgement: Judgement, threshold: float) -> str:
@@ -102,60 +101,40 @@ def _curves(judgement: Judgement, threshold: float) -> str:
 
 
 def _confusion_table(shown: Judgement, names: list[str]) -> str:
+    """Lists the pairs, since a matrix of many classes fits no screen."""
     counts = mistakes.confusions(shown)
-    wrong: Counter[int] = Counter()
-    for (true, given), count in counts.items():
-        for label in {true, given} - {0}:
-            wrong[label] += count * (true != given)
-    labels = [*sorted(label for label, _ in wrong.most_common(MAX_CONFUSED_CLASSES)), 0]
-    header = "".join(f'<th class="turned">{escape(names[label]) if label else "missed"}</th>' for label in labels)
-    lines = [f"<tr><th></th>{header}</tr>"]
-    for true in labels:
-        total = sum(count for (label, _), count in counts.items() if label == true) or 1
-        cells = []
-        for given in labels:
-            count = counts.get((true, given), 0)
-            colour = "46 160 67" if true == given else "230 80 60"
-            cells.append(f'<td style="background:rgb({colour} / {0.7 * count / total:.2f})">{count or ""}</td>')
-        lines.append(f"<tr><th>{escape(names[true]) if true else 'no object'}</th>{''.join(cells)}</tr>")
-    return "\n".join(lines)
+    totals: Counter[int] = Counter()
+    for (true, _), count in counts.items():
+        totals[true] += count
+    wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
+    rows = []
+    for (true, given), count in wrong.most_common(MAX_CONFUSIONS):
+        share = f"{count / totals[true]:.0%}" if true else ""
+        rows.append([names[true] if true else "no object", names[given] if given else "nothing", count, share])
+    return _table(["Labelled as", "Detected as", "Count", "Of the class"], rows)
 
 
-def _worst_images(shown: Judgement, detections: Detections) -> Iterator[str]:
-    labels = detections.data_labels
-    found = shown.found_by(RIGHT)
-    unfound = Counter(each.record for each in shown.objects if each not in found)
-    wrong = Counter(verdict.record for verdict in shown.verdicts if verdict.kind != RIGHT)
-    for record, _ in (unfound + wrong).most_common(WORST_IMAGES):
-        truth = draw_record(record, labels, IMAGE_SIDE, detections.transform)
-        verdicts = [verdict for verdict in shown.verdicts if verdict.record is record]
-        prediction = _draw_detections(record, verdicts, detections, truth.size)
-        caption = f"<b>{escape(record.path.name)}</b>: {unfound[record]} not found, {wrong[record]} wrong"
-        images = _embedded(truth, "The labels") + _embedded(prediction, "The detections")
-        yield f"<figure><figcaption>{caption}</figcaption>{images}</figure>"
+def _examples(every_mark: list[Mark], kinds: Iterable[str], detections: Detections) -> Iterator[str]:
+    for kind in kinds:
+        marks = [mark for mark in every_mark if mark.kind == kind]
+        yield f'<h3>{kind.capitalize()}: {len(marks)}</h3><p>{MEANINGS[kind]}</p><div class="examples">'
+        for mark in varied(marks, EXAMPLES):
+            caption = f"{escape(mark.caption)}<br><small>{escape(mark.record.path.name)}</small>"
+            image = _embedded(close_up(mark, detections.transform), f"An example of {kind}")
+            yield f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
+        yield "</div>"
 
 
-def _draw_detections(
-    record: Record, verdicts: list[Verdict], detections: Detections, size: tuple[int, int]
-) -> Image.Image:
-    labels = detections.data_labels
-    # Only mistakes get a caption.
-    scale = size[0] / record.width
-
-    def instance(verdict: Verdict) -> Instance:
-        row = verdict.detection
-        x, y, width, height = np.array(row["bbox"]) * scale
-        caption = "" if verdict.kind == RIGHT else f"{labels.names[verdict.label]} {verdict.score:.2f}"
-        mask = keypoints = None
-        if "segmentation" in row:
-            mask = at_size(row["segmentation"], size[1], size[0])
-        if "keypoints" in row:
-            keypoints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1)
-        return Instance(np.array([x, y, x + width, y + height]), caption, verdict.label, mask, keypoints)
-
-    return draw(
-        viewed(record.path, detections.transform).resize(size, reducing_gap=2), map(instance, verdicts), labels.skeleton
-    )
+def _worst_images(marks: list[Mark], detections: Detections) -> Iterator[str]:
+    wrong = [mark for mark in marks if mark.kind != RIGHT]
+    for record, _ in Counter(mark.record for mark in wrong).most_common(WORST_IMAGES):
+        truth = draw_record(record, detections.data_labels, IMAGE_SIDE, detections.transform)
+        judged = whole_image([mark for mark in marks if mark.record is record], truth.size, detections)
+        counts = Counter(mark.kind for mark in wrong if mark.record is record)
+        summary = ", ".join(f"{kind}: {count}" for kind, count in counts.most_common())
+        images = _embedded(truth, "The labels") + _embedded(judged, "The detections")
+        caption = f"<b>{escape(record.path.name)}</b> ({summary})"
+        yield f'<figure class="pair"><figcaption>{caption}</figcaption>{images}</figure>'
 
 
 def _embedded(image: Image.Image, description: str) -> str:

@@ -1,6 +1,6 @@
 """Reading a COCO results list, ours or another program's, for scoring."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +61,11 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
 
 class ImageIndex:
     def __init__(self, records: Sequence[Record]) -> None:
-        self.by_id = {normalise_id(record.image_id): record for record in records}
+        # Formats without ids are scored by their images' numbers, as in COCO's 000000000139.jpg.
+        numbered = [(int(record.path.stem), record) for record in records if _has_number_for_a_name(record)]
+        counts = Counter(number for number, _ in numbered)
+        self.by_id: dict[Any, Record] = {number: record for number, record in numbered if counts[number] == 1}
+        self.by_id |= {normalise_id(record.image_id): record for record in records}
         self.by_name = defaultdict(list)
         for record in records:
             self.by_name[name_key(record.path.name)].append(record)
@@ -81,6 +85,10 @@ class ImageIndex:
         if len(candidates) > 1:
             raise ZooError(f"{row['file_name']!r} could be {candidates[0].path} or {candidates[1].path}")
         return candidates[0] if candidates else None
+
+
+def _has_number_for_a_name(record: Record) -> bool:
+    return isinstance(record.image_id, str) and record.path.stem.isascii() and record.path.stem.isdecimal()
 
 
 def _label_of(row: Row, labels: Labels) -> int | None:

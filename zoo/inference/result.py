@@ -114,7 +114,9 @@ class Result:
             return draw(canvas, kept._instances(), self._labels.skeleton, self._view)
         scale = np.array(canvas.size, np.float32) / np.array(self.image_size[::-1], np.float32)
         kept = replace(kept, image_size=canvas.size[::-1], **_as_fields(moved(kept._outputs(), scale)))
-        return draw(canvas, (each._replace(caption="") for each in kept._instances()), self._labels.skeleton, 1)
+        return draw(
+            canvas, (each._replace(caption="") for each in kept._instances()), self._labels.skeleton, line_width=1
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Gives plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""

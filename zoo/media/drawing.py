@@ -27,6 +27,7 @@ def draw(
     instances: Iterable[Instance],
     skeleton: Sequence[tuple[int, int]] = (),
     view: int | None = None,
+    line_width: int | None = None,
 ) -> Image.Image:
     """Draws on an RGB image, and returns it. Earlier instances come out on top.
 
@@ -45,7 +46,7 @@ def draw(
 
     pen = ImageDraw.Draw(image)
     longest = max(image.size)
-    unit = max(1, round(min(longest, view or longest) / 400))  # a line's width
+    unit = line_width or max(1, round(min(longest, view or longest) / 400))
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
         x1, y1, x2, y2 = instance.box.tolist()

@@ -12,7 +12,7 @@ from .channels import channels_of, read_channels
 from .image_files import MAX_PIXELS, naming_image, opened
 from .images import ImageSource, OnSpareBands, read_canvas
 from .intensity import Page
-from .tiff_windows import TiffWindows, white_of, windows_of
+from .tiff_windows import OVERVIEW_SIDE, TiffWindows, white_of, windows_of
 
 MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
 
@@ -77,6 +77,17 @@ def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = Fa
     if transform.band_ranges or transform.in_channels == 2:
         return shown(read_channels(source, transform), transform)
     return read_canvas(source)
+
+
+def shown_window(path: Path, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
+    """Gives the RGB inside x1, y1, x2, y2. Of a large image, a large part comes from its overview."""
+    left, top, right, bottom = box
+    windows = large_tiff(path)
+    if windows and max(right - left, bottom - top) <= OVERVIEW_SIDE:
+        return shown(LargeImage(windows, transform)[top:bottom, left:right], transform)
+    image = viewed(path, transform)
+    scale = image.width / windows.shape[1] if windows else 1
+    return image.crop((left * scale, top * scale, right * scale, bottom * scale))
 
 
 def shown(image: np.ndarray, transform: TransformSettings) -> Image.Image:
