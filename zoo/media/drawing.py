@@ -1,7 +1,7 @@
 """Boxes, masks, keypoints and captions on an image."""
 
 import colorsys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from .fonts import legible
 
 KEYPOINT_THRESHOLD = 0.2
 WHITE = (255, 255, 255)
+CAPTIONS_SHARE = 0.1  # of the image; more would hide the objects of a crowded one
 
 
 class Instance(NamedTuple):
@@ -54,14 +55,23 @@ def draw(
         if instance.keypoints is not None:
             bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
             _draw_keypoints(pen, instance.keypoints, skeleton, bone_colour, unit)
-        if caption := " ".join(printable(instance.caption).split()):
+    for instance, caption, font, (width, height) in reversed(list(_captions(pen, outlines, unit, image.size))):
+        x = max(0, min(float(instance.box[0]), image.width - width))
+        y = max(0, float(instance.box[1]) - height)
+        pen.rectangle((x, y, x + width, y + height), fill=_colour(instance.colour))
+        pen.text((x + unit, y), caption, "black", font)
+    return image
+
+
+def _captions(pen: ImageDraw.ImageDraw, instances: list[Instance], unit: int, size: tuple[int, int]) -> Iterator[tuple]:
+    """Yields each instance with its caption's text, font and size, until they cover their share of the image."""
+    room = CAPTIONS_SHARE * size[0] * size[1]
+    for instance in instances:
+        if room > 0 and (caption := " ".join(printable(instance.caption).split())):
             caption, font = legible(caption, max(11, 7 * unit))
             _, _, width, height = pen.textbbox((2 * unit, unit), caption, font)
-            x = max(0, min(x1, image.width - width))
-            y = max(0, y1 - height)
-            pen.rectangle((x, y, x + width, y + height), fill=colour)
-            pen.text((x + unit, y), caption, "black", font)
-    return image
+            room -= width * height
+            yield instance, caption, font, (width, height)
 
 
 def _draw_keypoints(
