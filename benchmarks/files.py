@@ -24,8 +24,6 @@ from zoo.validation.validate import validate
 
 FILES = Path("out/bench")  # they are kept between runs, so remove it after changing the code
 CALIBRATION_IMAGES = 8
-# Validation refuses its int8 file, in which 68% of the keypoints stay in place where 70% must. So that is not timed.
-WITHOUT_INT8 = "keypointrcnn_resnet50_fpn"
 warnings.simplefilter("ignore")
 
 
@@ -84,7 +82,7 @@ def their_file(shared: Path, name: str) -> Path:
 def make_files(shared: Path, names: list[str]) -> None:
     for name in names:
         their_file(shared, name)
-        for kind in ("fp32", "script") if name == WITHOUT_INT8 else ("fp32", "int8", "script"):
+        for kind in ("fp32", "int8", "script"):
             our_file(shared, name, kind)
 
 

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 import profiles
 import torch
-from files import FILES, WITHOUT_INT8, make_files, our_file, reference, their_model
+from files import FILES, make_files, our_file, reference, their_model
 from PIL import Image
 from printing import print_table
 from sides import THREADS, our_predictor, side
@@ -28,7 +28,6 @@ from zoo.training.trainer import Trainer
 SHARED = Path(sys.argv[1])
 IS_QUICK = sys.argv[2:] == ["quick"]
 NAMES = ["maskrcnn_resnet18_fpn_lite", "fasterrcnn_resnet50_fpn"] if IS_QUICK else reference(SHARED).NAMES
-SCORED_IMAGES = {"lite": 200, "fpn": 16}  # by the end of a model's name
 LITE = [name for name in NAMES if name.endswith("lite")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
@@ -50,10 +49,9 @@ def times() -> None:
     measured = {}
 
     def row(name: str) -> list[object]:
-        wanted = [which for which in order if name != WITHOUT_INT8 or "int8" not in which]
-        sides = {which: side(SHARED, name, which) for which in wanted}
+        sides = {which: side(SHARED, name, which) for which in order}
         measured[name] = interleaved(sides, PHOTOS[: 4 if name in LITE else 1], rounds=3)
-        return [name, *(measured[name].get(which, "") for which in order)]
+        return [name, *(measured[name][which] for which in order)]
 
     print_table("Time for an image", ["", *order], map(row, NAMES))
     ratios = []
@@ -176,13 +174,13 @@ def accuracy() -> None:
     """Faster R-CNN's boxes are Mask R-CNN's."""
 
     def row(name: str, which: str) -> list[object]:
-        records = PEOPLE.records[: SCORED_IMAGES[name.rpartition("_")[2]]]
+        records = PEOPLE.records
         scores = evaluate(our_predictor(SHARED, name, which)._runner.engine, records, PEOPLE.labels)
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
         return [name, which, len(records), *figures]
 
     sides = "onnx", "int8", "openvino-int8"
-    names = [name for name in NAMES if not name.startswith("faster") and name != WITHOUT_INT8]
+    names = [name for name in NAMES if not name.startswith("faster")]
     rows = (row(name, which) for name in names for which in sides)
     print_table("AP for people", ["", "", "images", "boxes", "masks", "keypoints"], rows)
 
