@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eage
 
 import zoo
 from zoo.export.model_files import catalogue_file
+from zoo.registry import listing
+from zoo.registry.catalogue import manifests_of
+from zoo.registry.costs import cost_of
 
 
 @pytest.fixture(autouse=True)
@@ -153,3 +157,23 @@ def test_eval_never_writes_over_the_labels(tmp_path):
     assert "--json names the file to write" in refusal(
         "eval", LITE["faster"], "--data", data, "--json", data / "labels.json"
     )
+
+
+def test_list_leads_with_a_quick_a_balanced_and_a_best_model_that_know_every_class(capsys):
+    command("list", "--finds", "car,dog", "--finds", "bus")
+    picks, *_ = capsys.readouterr().out.split("\n\n")
+    rows = [line for line in picks.splitlines() if "Masks, " in line]
+    assert [line.split("Masks, ")[1].split()[0] for line in rows] == ["quick", "balanced", "best"]
+    assert "Keypoints" not in picks and all(re.search(r"\d× +\d+ MB$", line) for line in rows)
+    command("list", "--finds", "car,toothpick")
+    assert "80 classes" not in capsys.readouterr().out
+    command("info", "maskrcnn_resnet50_fpn")
+    assert re.search(r"Time on a CPU: [\d.]+× .* Download: 178 MB", capsys.readouterr().out)
+
+
+def test_every_model_has_its_costs_and_each_pick_is_slower_and_better_than_the_one_before():
+    assert all(cost_of(name).time > 0 for name in zoo.list_models())
+    for task, names in listing.RECOMMENDED.items():
+        times = [cost_of(name).time for name in names]
+        figures = [manifests_of(name)[0].models[name][listing.KIND_OF_TASK[task]] for name in names]
+        assert times == sorted(times) and figures == sorted(figures)

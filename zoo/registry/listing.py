@@ -1,29 +1,49 @@
 """The catalogue in words, for the command line, torch.hub and model cards."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import unknown
 from .card import Card
 from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
+from .costs import UNIT, cost_of
 from .settings import TransformSettings
 
 KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
+PICKS = ("Quick", "Balanced", "Best")
 RECOMMENDED = {
-    "A first run, and quick fine-tuning": "maskrcnn_resnet18_fpn_lite",
-    "Boxes on a small processor": "fasterrcnn_mobilenet_v3_large_fpn",
-    "Most jobs": "maskrcnn_resnet50_fpn_v2",
-    "The highest AP": "cascade_maskrcnn_vitdet_large_detectron2_100ep",
-    "The most classes": "cascade_maskrcnn_vitdet_large_lvis_detectron2_100ep",
-    "Keypoints": "keypointrcnn_resnet50_fpn_detectron2_3x",
+    "Boxes": (
+        "fasterrcnn_mobilenet_v3_large_fpn",
+        "fasterrcnn_resnet50_fpn_v2",
+        "cascade_maskrcnn_vitdet_large_detectron2_100ep",
+    ),
+    "Masks": (
+        "maskrcnn_resnet50_fpn_detectron2_3x",
+        "maskrcnn_convnext_tiny_fpn_mmdetection_3x",
+        "cascade_maskrcnn_vitdet_large_detectron2_100ep",
+    ),
+    "Keypoints": (
+        "keypointrcnn_resnet18_fpn_lite",
+        "keypointrcnn_resnet50_fpn_detectron2_3x",
+        "keypointrcnn_resnet101_fpn_detectron2_3x",
+    ),
+    "Rare classes": (
+        "maskrcnn_vitdet_base_lvis_detectron2_100ep",
+        "cascade_maskrcnn_vitdet_base_lvis_detectron2_100ep",
+        "cascade_maskrcnn_vitdet_large_lvis_detectron2_100ep",
+    ),
 }
+KIND_OF_TASK = {"Boxes": "bbox", "Masks": "segm", "Keypoints": "keypoints", "Rare classes": "segm"}
 RECOMMENDED_TITLE = (
-    "Start with one of these. AP compares only for the same classes, and the lite model's is on 200 images."
+    "Start with one of these. AP is for the row's task, and compares only within it; a lite model's is on 200 images."
+)
+COSTS_NOTE = (
+    f"Time is for one image on a CPU, as a multiple of that of {UNIT}. A download's size is that of its tensors."
 )
 
 
-def chosen_models(pattern: str, task: str | None, finds: str | None, source: str | None, sort: str) -> list[str]:
-    """Gives the names that pass the filters, in order. `task` and `sort` are values of KINDS, or `sort` is "name"."""
+def chosen_models(pattern: str, task: str | None, finds: Sequence[str], source: str | None, sort: str) -> list[str]:
+    """Gives the names that pass the filters, in order. `task` is a value of KINDS, and `sort` one, "time" or "name"."""
     names = list_models(pattern)
     if task in ("mask", "keypoint"):
         names = [name for name in names if task in find_spec(name).heads]
@@ -31,11 +51,11 @@ def chosen_models(pattern: str, task: str | None, finds: str | None, source: str
         names = [name for name in names if not find_spec(name).heads]
     if source is not None:
         names = [name for name in names if manifests_of(name)[0].source == source]
-    if finds is not None:
-        wanted = finds.lower().replace("_", " ")
-        known = sorted({each for manifest in manifests() for each in _searchable_names(manifest)})
+    known = sorted({each for manifest in manifests() for each in _searchable_names(manifest)}) if finds else []
+    for text in finds:
+        wanted = text.lower().replace("_", " ")
         if wanted not in known:
-            raise unknown("class", finds, known)
+            raise unknown("class", text, known)
         names = [name for name in names if wanted in _searchable_names(manifests_of(name)[0])]
     return names if sort == "name" else sorted(names, key=lambda name: _rank(name, sort))
 
@@ -54,16 +74,24 @@ def _rank(name: str, sort: str) -> tuple:
     """Gives a key that sorts best first, among the models whose AP was measured on the same classes and images."""
     manifest = manifests_of(name)[0]
     figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
-    return manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis", -figures.get(sort, 0)
+    place = cost_of(name).time if sort == "time" else -figures.get(sort, 0)
+    return manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis", place
 
 
-def recommended_table() -> list[list[str]]:
-    """Gives a header row, and a row for each of the few models that most people should choose from."""
-    (_, *figures, _), *rows = _model_rows(list(RECOMMENDED.values()))
-    table = [["Model", "For", "Finds", *figures]]
-    for purpose, (name, *cells, _) in zip(RECOMMENDED, rows, strict=True):
-        table.append([name, purpose, _finds(manifests_of(name)[0]), *cells])
+def recommended_table(among: Container[str] | None = None) -> list[list[str]]:
+    """Gives a header row, and a row for a quick, a balanced and the best model for each task."""
+    table = [["Model", "For", "Finds", "AP", "Time", "Download"]]
+    for task, names in RECOMMENDED.items():
+        for pick, name in zip(PICKS, names, strict=True):
+            if among is None or name in among:
+                manifest = manifests_of(name)[0]
+                figure = manifest.models[name][KIND_OF_TASK[task]]
+                table.append([name, f"{task}, {pick.lower()}", _finds(manifest), f"{figure:.3f}", *_cost_cells(name)])
     return table
+
+
+def _cost_cells(name: str) -> list[str]:
+    return [f"{cost_of(name).time:g}×", cost_of(name).download]
 
 
 def _finds(manifest: Manifest) -> str:
@@ -90,9 +118,10 @@ def _group_title(manifest: Manifest) -> str:
 def _model_rows(names: list[str]) -> Iterator[list[str]]:
     figures = {name: manifests_of(name)[0].models[name] for name in names}
     kinds = [kind for kind in KINDS if any(kind in each for each in figures.values())]
-    yield ["Model", *(f"{KINDS[kind].capitalize()} AP" for kind in kinds), "Weights"]
+    yield ["Model", *(f"{KINDS[kind].capitalize()} AP" for kind in kinds), "Time", "Download", "Weights"]
     for name, own in figures.items():
-        yield [name, *(f"{own[kind]:.3f}" if kind in own else "" for kind in kinds), manifests_of(name)[0].source]
+        cells = [f"{own[kind]:.3f}" if kind in own else "" for kind in kinds]
+        yield [name, *cells, *_cost_cells(name), manifests_of(name)[0].source]
 
 
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
@@ -148,6 +177,8 @@ def about(name: str) -> str:
     """Gives all that the catalogue says of one of its models."""
     known = manifests_of(name)
     lines = list(card_lines(replace(known[0].card(name), credit="")))  # the weights' own lines say more
+    time, download = _cost_cells(name)
+    lines.append(f"Time on a CPU: {time} that of {UNIT}. Download: {download}.")
     for manifest in known:
         lines += weights_lines(name, manifest)
     return "\n".join(lines)
