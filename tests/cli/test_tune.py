@@ -1,5 +1,7 @@
 """The search, on a made-up model whose best choice is known, and the command on real photos."""
 
+import math
+
 import pytest
 from PIL import Image
 from shapes import write_shapes
@@ -37,12 +39,15 @@ def test_too_few_images_and_other_formats_are_refused(tmp_path):
 
 
 @pytest.mark.full
-def test_the_command_exports_what_it_confirmed(shared, tmp_path, capsys):
+def test_the_command_exports_what_it_confirmed(shared, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("zoo.tuning.run.processor_has_bf16", lambda: True)
+    monkeypatch.setattr("zoo.tuning.run.MIN_GAIN", math.inf)  # so that bf16 counts as quicker on any processor
     data = shared / "data/coco/annotations/person_keypoints_val.json"
     options = ["--max-ap-loss", 0.1, "--most-images", 16, *SMALL_OPTIONS]
     command("tune", LITE["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)
     printed = capsys.readouterr().out
     description = zoo.Predictor(tmp_path / "a.onnx").metadata
     assert "Confirming on 8 other images" in printed and description["validation"]["detections"]
-    assert printed.rpartition("Exporting ")[2].startswith(description["preset"]["precision"])
+    assert printed.split("Exporting ")[-2].startswith(description["preset"]["precision"])
+    assert zoo.Predictor(tmp_path / "a.bf16.pt").metadata["preset"]["precision"] == "bf16"
     assert Image.open(tmp_path / "a.onnx.tuning.png").width > 400

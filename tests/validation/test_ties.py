@@ -5,7 +5,7 @@ import pytest
 
 from zoo.validation.probes import Probe
 from zoo.validation.report import Disagreement
-from zoo.validation.strict import StrictJudge
+from zoo.validation.strict import FIRST_NUDGES, StrictJudge
 
 PHOTO = Probe("a photo", np.zeros((9, 9, 3), np.uint8))
 BLANK = Probe("a blank image", PHOTO.image, is_photo=False)
@@ -81,3 +81,17 @@ def test_a_blank_image_may_have_as_many_ties_as_one_nudge_makes():
     assert len(judged(BLANK, [BEST, OTHER, FAINT], [], [BEST, OTHER, FAINT])) == 3
     with pytest.raises(Disagreement, match="one of 3 differences, more than any nudge makes"):
         judged(BLANK, [BEST, OTHER, FAINT], [], [BEST], [OTHER], [FAINT])
+
+
+def test_differences_that_are_too_many_to_be_ties_are_refused_without_a_nudge():
+    expected = [moved(OTHER, 200 * row) for row in range(10)]
+    found = detections(*(moved(each, 3) for each in expected))
+    with pytest.raises(Disagreement, match="for a photo"):
+        StrictJudge().add(PHOTO, found, detections(*expected), lambda _: pytest.fail("It was nudged."), room=100)
+
+
+def test_a_model_that_the_first_nudges_do_not_change_is_not_nudged_further():
+    asked = set()
+    with pytest.raises(Disagreement, match="for a photo"):
+        StrictJudge().add(PHOTO, detections(RIVAL), detections(BEST), lambda n: asked.add(n) or detections(BEST))
+    assert max(asked) == FIRST_NUDGES
