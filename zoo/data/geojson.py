@@ -112,14 +112,15 @@ def _images_of(file: Path, document: Any, search: ImageSearch, is_alone: bool) -
 def _page(file: Path, image: Path, features: list[Feature], document: Any) -> Page:
     """Gives the features that lie on an image, in its pixels."""
     place = georeference_of(image)
-    if place is None and _stated_crs(file, document):
+    crs = _stated_crs(file, document)
+    if place is None and crs:
         raise UnreadableError(file, f"it is on a map, and {image.name} does not say where it lies")
     rings = [ring for feature in features for polygon in feature.polygons for ring in polygon]
     try:
         height, width = displayed_size(image)
         if place and rings:
             points = np.concatenate(rings)
-            in_pixels = place.to_pixels(points, _stated_crs(file, document) or _implied_crs(points, place))
+            in_pixels = place.to_pixels(points, crs or _implied_crs(points, place))
             rings = np.split(in_pixels, np.cumsum([len(ring) for ring in rings])[:-1])
     except ZooError as error:
         raise UnreadableError(file, str(error).rstrip(".")) from None
