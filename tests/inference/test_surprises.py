@@ -217,6 +217,9 @@ def test_a_timm_backbone_with_channels_last_or_trained_at_one_size(tmp_path, nam
         assert model.backbone(torch.rand(1, 3, 96, 160))["0"].shape == (1, 96, 24, 40)
         for size in ((375, 512), (500, 130)):
             assert len(model([tensor(photo(*size))])[0]["boxes"])
+    if name.startswith("swin"):
+        with pytest.raises(zoo.ZooError, match="only for one size of image"):
+            zoo.export_model(model, tmp_path / "a.onnx", allow_untrained=True)
 
 
 def test_a_stream_with_one_image_of_another_size_holds_few_back():

@@ -86,6 +86,9 @@ def export_model(
     choices |= {"bgr": bgr, "target": target}
     chosen = resolve_preset(preset, card.spec, format, **choices)
     warnings = _check_trained(model, allow_untrained)
+    if card.spec.backbone.name.startswith("timm/swin") and format != "torchscript" and not chosen.size:
+        # torch would take many minutes to find that out.
+        raise ZooError(f"{path}: timm's Swin can be exported only for one size of image. Give it with --size.")
     if triton is not None:
         check_servable(Path(triton), chosen, format)
 
