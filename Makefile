@@ -15,7 +15,7 @@ SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: accepted-configs demo test test-full test-runtimes lint bench bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: accepted-configs demo test test-full test-runtimes lint bench bench-costs bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/demo
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -67,8 +67,12 @@ bench-runtimes: $(RUNTIMES:%=$(PEERS)/%/installed)
 	$(PEERS)/executorch/bin/python benchmarks/runtimes.py $(DATA) pte
 	$(BIN)/python benchmarks/runtimes.py $(DATA) resnet50
 
+bench-costs: .venv/installed
+	$(BIN)/python benchmarks/costs.py
+
 bench-training: .venv/installed
 	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py $(DATA) $(SEEDS)
+	$(KEEP_MEMORY) OMP_NUM_THREADS=1 $(BIN)/python benchmarks/large_models.py $(DATA)
 
 compatibility: .venv/installed
 	$(BIN)/python benchmarks/compatibility.py

@@ -26,6 +26,8 @@ nav:
       - Name the classes: class-names.md
       - Make a model faster: faster.md
       - Fine-tune: training.md
+      - Count and measure cells: microscopy.md
+      - Find objects on a map: aerial.md
       - Check data and measure accuracy: data.md
       - Download and publish: publishing.md
       - Come from torchvision: torchvision.md

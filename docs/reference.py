@@ -8,11 +8,14 @@ from typing import Any
 
 import zoo
 from zoo.cli import COMMANDS, app
-from zoo.registry.listing import RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
+from zoo.registry.listing import COSTS_NOTE, RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
 
 ROOT = Path(__file__).parents[1]
 NOTE = "<!-- `make docs` writes this page from the code. -->"
-START, END = "<!-- make docs: the catalogue -->", "<!-- end of the catalogue -->"
+COSTS_METHOD = (
+    "`make bench-costs` timed each model in ONNX Runtime on two cores of an Intel Xeon with AVX-512, at its own image "
+    "size, on a photo of 640×480. The weights were random, with 20 detections. Single times vary by about 20%."
+)
 
 
 def table(rows: list[list[str]]) -> str:
@@ -79,25 +82,31 @@ def catalogue() -> Iterator[str]:
         "Give any of these names to a command, to `zoo.create_model` or to torch.hub. `rcnn-zoo info NAME` shows a "
         "model's source and licence. The downloads of the official weights are untested."
     )
-    yield from (RECOMMENDED_TITLE, model_table(recommended_table()), "## All models")
-    for title, rows in model_tables(chosen_models("*", None, None, None, "box")).items():
+    yield from (RECOMMENDED_TITLE, model_table(recommended_table()), COSTS_NOTE, COSTS_METHOD, "## All models")
+    for title, rows in model_tables(chosen_models("*", None, [], None, "box")).items():
         yield from (title, model_table(rows))
 
 
+def with_section(page: str, name: str, *paragraphs: str) -> str:
+    """Replaces what stands between the two comments of that name."""
+    start, end = f"<!-- make docs: {name} -->", f"<!-- end of {name} -->"
+    return "\n\n".join([page.partition(start)[0] + start, *paragraphs, end + page.partition(end)[2]])
+
+
+def readme() -> str:
+    page = (ROOT / "README.md").read_text("utf-8")
+    page = with_section(page, "the catalogue", RECOMMENDED_TITLE, model_table(recommended_table()), COSTS_NOTE)
+    paragraphs = (ROOT / "docs/speed.md").read_text("utf-8").split("\n\n")
+    (start,) = [place for place, each in enumerate(paragraphs) if each.startswith("| Ours | Against torchvision's")]
+    return with_section(page, "the speeds", *paragraphs[start : start + 2])  # the table, and what it rests on
+
+
 def pages() -> dict[Path, str]:
-    readme = (ROOT / "README.md").read_text("utf-8")
     return {
         ROOT / "docs/commands.md": "\n\n".join([NOTE, *commands()]) + "\n",
         ROOT / "docs/python.md": "\n\n".join([NOTE, *python()]) + "\n",
         ROOT / "docs/models.md": "\n\n".join([NOTE, *catalogue()]) + "\n",
-        ROOT / "README.md": "\n\n".join(
-            [
-                readme.partition(START)[0] + START,
-                RECOMMENDED_TITLE,
-                model_table(recommended_table()),
-                END + readme.partition(END)[2],
-            ]
-        ),
+        ROOT / "README.md": readme(),
     }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from cases import LITE_CLASSES
 from clips import write_clip
+from drawn_bands import write_bands_data
 from markdown.extensions.toc import slugify
 from PIL import Image
 from recordings import write_checkpoint
@@ -29,6 +30,7 @@ SLOW = dict.fromkeys(
         "README",
         "export",
         "faster",
+        "microscopy",
         "own-checkpoint",
         "publishing",
         "runtimes",
@@ -74,6 +76,8 @@ def test_snippets_run(page, examples, tmp_path, monkeypatch, capsys):
     if page == "cookbook":
         write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
         Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
+    if page == "microscopy":
+        write_bands_data(tmp_path / "my_cells", 10)
     if page == "data":
         command("predict", LITE["mask"], "photo.jpg", "--format", "coco-dataset", "-o", "model_labelled")
         shutil.move("model_labelled/coco-dataset", "my_people")

@@ -44,6 +44,11 @@ Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
 
 
+def listed(values: list[str]) -> list[str]:
+    """Gives each value once, of an option that may be repeated or hold commas."""
+    return list(dict.fromkeys(part.strip() for value in values for part in value.split(",")))
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:

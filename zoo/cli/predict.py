@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from ..errors import ZooError, require, unknown
 from ..text import printable
-from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, RunOptions, Tile
+from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, RunOptions, Tile, listed
 
 
 def predict(
@@ -62,7 +62,7 @@ def predict(
     from ..outputs.output_folder import FORMATS, OutputFolder, OutputOptions
     from ..predictor import Predictor
 
-    formats = _listed(format or ["coco"])
+    formats = listed(format or ["coco"])
     for name in formats:
         if name not in FORMATS:
             raise unknown("format", name, FORMATS)
@@ -76,7 +76,7 @@ def predict(
         for source in sources:
             georeference_of(source)
     keywords = model_options.keywords()
-    names = _listed(classes) if classes else None
+    names = listed(classes) if classes else None
     predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **vars(run_options), **keywords)
 
     contract = predictor._runner.contract
@@ -103,10 +103,6 @@ def _weights_hash(engine: Any) -> str:
     from ..registry.state_hash import state_hash
 
     return state_hash(engine.model.state_dict()) if hasattr(engine, "model") else engine.contract.checkpoint_sha256
-
-
-def _listed(values: list[str]) -> list[str]:
-    return list(dict.fromkeys(part.strip() for value in values for part in value.split(",")))
 
 
 def _sources(arguments: list[Path], output: Path) -> list[Path]:
