@@ -39,8 +39,8 @@ def run_lengths(window: tuple[slice, slice], inside: np.ndarray, size: tuple[int
     from pycocotools.mask import frPyObjects
 
     height, width = size
-    changes = np.diff(inside.T, axis=1, prepend=False, append=False)  # down each column
-    columns, rows = np.divmod(np.flatnonzero(changes), changes.shape[1])
+    changes = np.diff(inside, axis=0, prepend=False, append=False)  # down each column
+    rows, columns = np.divmod(np.flatnonzero(changes), max(changes.shape[1], 1))
     places = (columns + window[1].start) * height + rows + window[0].start
     # A run that leaves the bottom of one column and enters the top of the next is one run.
     places, uses = np.unique(places, return_counts=True)

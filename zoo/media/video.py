@@ -78,6 +78,9 @@ def open_video(path: Path) -> Any:
 
 def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
     with open_video(path) as container:
+        from av.video.reformatter import VideoReformatter
+
+        converter = VideoReformatter()  # a frame's own would be set up anew each time
         stream = container.streams.video[0]
         interval = 1 / Fraction(stream.average_rate or DEFAULT_RATE)
         first = None
@@ -90,7 +93,7 @@ def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
             time = stamp - first if stamp - first > time else time + duration  # stamps may jump back
             duration = (frame.duration or 0) * stream.time_base or interval
             if number % every == 0 and number >= start:
-                yield Frame(_as_shown(frame, stream, path), path, number, time, duration * every)
+                yield Frame(_as_shown(frame, stream, converter, path), path, number, time, duration * every)
         if number < 0:
             raise ZooError(f"{path}: none of its frames can be decoded{f' ({faults[0]})' if faults else ''}.")
         if faults or _stated_seconds(container, stream) - time - duration > MISSING_SECONDS:
@@ -118,16 +121,16 @@ def _stated_seconds(container: Any, stream: Any) -> float:
     return 0 if container.streams.audio else (container.duration or 0) / 1e6
 
 
-def _as_shown(frame: Any, stream: Any, path: Path) -> np.ndarray:
+def _as_shown(frame: Any, stream: Any, converter: Any, path: Path) -> np.ndarray:
     """Gives the frame as a player shows it: with square pixels, in ordinary colours, and upright."""
     width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
     if width * frame.height > MAX_PIXELS:
         raise ZooError(f"{path}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
     if frame.color_trc in (PQ, HLG):
-        signal = frame.to_ndarray(format="rgb48le", width=width)
+        signal = converter.reformat(frame, width, format="rgb48le").to_ndarray()
         pixels = tone_mapped(signal, frame.color_trc, frame.color_primaries == BT2020)
     else:
-        pixels = frame.to_ndarray(format="rgb24", width=width)
+        pixels = converter.reformat(frame, width, format="rgb24").to_ndarray()
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         pixels = _transformed(pixels, np.frombuffer(matrix, np.int32))
     return np.ascontiguousarray(pixels)

@@ -9,6 +9,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from ..files import atomic, naming
 from .signed_files import sign
@@ -28,6 +29,7 @@ class AnnotatedVideo:
         self.container: Any = None
         self.stream: Any = None
         self.last_duration = Fraction(1, 25)
+        self.converter = VideoReformatter()  # a frame's own would be set up anew each time
         if kept_frames:
             earlier = draft.replace(draft.with_suffix(".earlier"))
             for frame in islice(readable_frames(earlier), kept_frames):
@@ -39,8 +41,8 @@ class AnnotatedVideo:
         if height % 2 or width % 2:  # the form of H.264 that players know needs even sides
             pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
         self.last_duration = duration
-        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        self._encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709"), time)
+        frame = av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
+        self._encode(self.converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU709), time)
 
     def _encode(self, frame: Any, time: Fraction) -> None:
         if self.container is None:
