@@ -46,15 +46,15 @@ def as_tensor(image: np.ndarray) -> torch.Tensor:
 
 
 def our_file(shared: Path, name: str, kind: str) -> Path:
-    """`kind` is "script", "fp32" or "int8". An ONNX file is the portable one, which Predictor rewrites."""
-    path = FILES / f"{name}.{kind}.{'pt' if kind == 'script' else 'onnx'}"
+    """`kind` is "script", "bf16", "fp32" or "int8". An ONNX file is the portable one, which Predictor rewrites."""
+    path = FILES / f"{name}.{kind}.{'onnx' if kind in ('fp32', 'int8') else 'pt'}"
     if path.exists():
         return path
     model = zoo.from_torchvision(their_model(shared, name))
     labels = manifests_of(name)[0].card(name).labels
     model._card = replace(model._card, labels=labels)
-    if kind == "script":
-        zoo.export_model(model, path, target="cpu")
+    if path.suffix == ".pt":
+        zoo.export_model(model, path, **({"target": "cpu"} if kind == "script" else {"precision": kind}))
         return path
     with atomic(path) as draft:
         write_filled(ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()}), draft)

@@ -17,6 +17,7 @@ OUR_SIDES: dict[str, tuple[str, dict[str, Any]]] = {
     "portable": ("fp32", {"providers": ["CPUExecutionProvider"]}),  # the graph as it is written
     "onnx": ("fp32", {}),
     "int8": ("int8", {}),
+    "bf16": ("bf16", {}),
     "openvino-int8": ("int8", {"runtime": "openvino"}),
 }
 

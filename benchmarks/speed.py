@@ -179,9 +179,9 @@ def accuracy() -> None:
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
         return [name, which, len(records), *figures]
 
-    sides = "onnx", "int8", "openvino-int8"
     names = [name for name in NAMES if not name.startswith("faster")]
-    rows = (row(name, which) for name in names for which in sides)
+    lite_sides = "openvino-int8", "bf16"  # on ResNet-50 they would take an hour
+    rows = (row(name, which) for name in names for which in ("onnx", "int8", *(lite_sides if name in LITE else ())))
     print_table("AP for people", ["", "", "images", "boxes", "masks", "keypoints"], rows)
 
 

@@ -197,7 +197,7 @@ def test_a_norm_that_caffe_folded_counts_as_trained():
 @pytest.mark.full
 def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(tmp_path):
     data, test = write_bands_data(tmp_path / "data", 30), write_bands_data(tmp_path / "test", 12, seed=1)
-    metrics = zoo.train(LITE["mask"], data, "run", val=test, epochs=8, **TINY)
+    metrics = zoo.train(LITE["mask"], data, "run", val=test, epochs=3, **TINY)
     assert metrics["val"]["segm"]["AP50"] > 0.9
     command("export", "run/best.safetensors", "-o", "int8.onnx", "--precision", "int8", "--samples", data)
     command("eval", "int8.onnx", "--data", test, "--json", "scores.json", "--report", "report")
