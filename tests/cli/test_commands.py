@@ -29,7 +29,7 @@ def test_help_and_list_import_nothing_heavy():
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
     assert all(name in printed for name in zoo.list_models()) and "their owners' figure" in printed
     first_table = printed.partition("Start with one of these")[2].partition("\n\n")[0].splitlines()[2:]
-    assert 3 <= len(first_table) <= 8 and {line.split()[0] for line in first_table} <= set(zoo.list_models())
+    assert len(first_table) == 12 and {line.split()[0] for line in first_table} <= set(zoo.list_models())
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(capsys):
