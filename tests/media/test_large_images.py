@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from drawn_bands import write_features
 from PIL import Image
-from support import LITE, SMALL_OPTIONS, arrays, assert_agree, linux_only, photo, python, small_file
+from support import LITE, SMALL_OPTIONS, arrays, assert_agree, command, linux_only, photo, python, small_file
 
 import zoo
 from zoo.data import load_dataset
@@ -144,3 +144,10 @@ def test_an_image_of_30000_pixels_is_predicted_scored_and_trained_on_in_under_2_
     write_features(tmp_path / "val/b.geojson", features)
     options = ["--data", "out/geojson", "--val", "val", "--tile", 256, "--time", "10s", "-o", "run"]
     assert peak("train", LITE["mask"], *options) < 2_000_000
+
+
+def test_predicted_geojson_is_read_with_its_image_and_not_with_the_drawing_of_it(tmp_path):
+    source = tiff(PHOTO, tile=(64, 64))
+    command("predict", small_file(), source, "--format", "geojson")
+    (record,) = load_dataset("out/geojson").records
+    assert (tmp_path / "out/a.jpg").exists() and record.path.samefile(source) and len(record.labels)

@@ -166,9 +166,9 @@ class ImageSearch:
             matches = _matches_in(place, wanted, split)
             if any(matches):
                 return [
-                    match or _match_as_written(folder, names[0]) for match, names in zip(matches, wanted, strict=True)
+                    match or match_as_written(folder, names[0]) for match, names in zip(matches, wanted, strict=True)
                 ]
-        return [_match_as_written(folder, names[0]) for names in wanted]
+        return [match_as_written(folder, names[0]) for names in wanted]
 
 
 def _matches_in(place: Path, wanted: Sequence[Sequence[str]], split: str | None) -> list[FileMatch | None]:
@@ -198,7 +198,7 @@ def _is_relative(name: str) -> bool:
     return not PureWindowsPath(name).anchor
 
 
-def _match_as_written(folder: Path, name: str) -> FileMatch | None:
+def match_as_written(folder: Path, name: str) -> FileMatch | None:
     path = os.path.normpath(folder / name.replace("\\", "/"))
     # Windows would go to the network for a path that starts with two slashes.
     if path.startswith(("\\\\", "//")):

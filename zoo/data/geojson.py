@@ -12,7 +12,7 @@ from ..media.images import displayed_size
 from ..media.outlines import joined
 from ..text_files import UnreadableError, read_json
 from .drawn_shapes import SIGNS_OF_DAMAGE, Page, Shape, Size, read_pages
-from .file_search import ImageSearch, image_ids_from_paths, images_in
+from .file_search import ImageSearch, image_ids_from_paths, images_in, match_as_written
 from .record_builder import RecordBuilder
 from .records import Dataset
 from .splits import split_of
@@ -98,6 +98,8 @@ def _polygons(geometry: dict[str, Any]) -> list[list[np.ndarray]]:
 def _images_of(file: Path, document: Any, search: ImageSearch, is_alone: bool) -> list[Path]:
     """Gives the image that the file names or is named after. A lone file may also be for all that are there."""
     stated = document.get("image") if isinstance(document, dict) else None
+    if isinstance(stated, str) and not search.images and (match := match_as_written(file.parent, stated)):
+        return match.paths  # a search by name would first find predict's drawing of it
     names = [stated, file.stem] if isinstance(stated, str) else [file.stem]
     (image,) = search.locate([names], file.parent, split_of(file.parent.relative_to(search.root)))
     if isinstance(image, Path):
