@@ -31,9 +31,9 @@ def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("suffix", [".pt", ".pt2"])
-def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, suffix, capsys):
-    report = zoo.export_model(zoo.create_model(BOTH, **SMALL), tmp_path / f"a{suffix}", precision="bf16")
+@pytest.mark.parametrize(("suffix", "preset"), [(".pt", None), (".pt2", "static")])
+def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, suffix, preset, capsys):
+    report = zoo.export_model(zoo.create_model(BOTH, **SMALL), tmp_path / f"a{suffix}", preset, precision="bf16")
     assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
     command("validate", tmp_path / f"a{suffix}")
     assert "After rounding" in capsys.readouterr().out
