@@ -103,6 +103,9 @@ def _images_of(file: Path, document: Any, search: ImageSearch, is_alone: bool) -
     names = [stated, file.stem] if isinstance(stated, str) else [file.stem]
     (image,) = search.locate([names], file.parent, split_of(file.parent.relative_to(search.root)))
     if isinstance(image, Path):
+        if stated and not search.images and image.parent.resolve() == file.resolve().parent.parent:
+            cause = f"its image {stated!r} has moved, and {image.name} may be a drawing of it"
+            raise UnreadableError(file, f"{cause} (--images says where the images are)")
         return [image]
     present = images_in(search.images or search.root) if is_alone and not stated else []
     maps = present if len(present) == 1 else [path for path in present if georeference_of(path)]
