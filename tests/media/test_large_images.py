@@ -12,7 +12,7 @@ from support import LITE, SMALL_OPTIONS, arrays, assert_agree, command, linux_on
 import zoo
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels, sampled, to_rle
-from zoo.media import large_images, tiff_windows
+from zoo.media import image_files, tiff_windows
 from zoo.media.images import read_image
 from zoo.media.large_images import LargeImage, open_image
 from zoo.registry.settings import RGB
@@ -29,7 +29,7 @@ GREY = {"photometric": "minisblack"}
 @pytest.fixture(autouse=True)
 def every_tiff_is_large(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(large_images, "MAX_WHOLE_BYTES", 0)
+    monkeypatch.setattr(image_files, "MAX_WHOLE_BYTES", 0)
     monkeypatch.setattr(tiff_windows, "BLOCK_PIXELS", 20_000)
 
 

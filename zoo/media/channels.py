@@ -10,7 +10,8 @@ from ..errors import ZooError
 from ..files import PathLike, atomic
 from ..registry.settings import TransformSettings
 from .bands import as_stored
-from .image_files import check_size, opened, page_of
+from .image_files import check_size, page_of
+from .image_parts import PartOfFile, opened_image
 from .images import UPRIGHT_TRANSPOSES, ImageSource, OnSpareBands, read_image, read_pages, upright
 from .intensity import Page, opaque_share, to_8_bits, white_level
 
@@ -23,8 +24,10 @@ def read_channels(source: ImageSource, transform: TransformSettings, on_spare_ba
         return _from_rgb(read_image(source, on_spare_bands), transform)
     if isinstance(source, np.ndarray | Image.Image):
         return channels_of(stored_page(source), transform)
-    with opened(source) as file:
-        return channels_of(_upright_page(next(file.pages()), file.orientation), transform)
+    with opened_image(source) as file:
+        page = _upright_page(next(file.pages()), file.orientation)
+        needs_white = isinstance(file, PartOfFile) and not transform.band_ranges and page.stored.dtype != np.uint8
+        return channels_of(page, transform, file.white(of_every_band=True) if needs_white else None)
 
 
 def read_every_page(
@@ -34,7 +37,7 @@ def read_every_page(
     if not transform.band_ranges:
         yield from read_pages(source, on_spare_bands)
         return
-    with opened(source) as file:
+    with opened_image(source) as file:
         for page in file.pages():
             yield as_stored(_upright_page(page, file.orientation), transform)
 
@@ -51,7 +54,7 @@ def channels_of(page: Page, transform: TransformSettings, white: float | None = 
         raise ZooError(
             f"the model takes [height, width, {transform.in_channels}], and the image is {list(values.shape)}."
         )
-    page = page._replace(colour=values, alpha=None)
+    page = page.as_bands()
     white = white or white_level([page])
     bands = [to_8_bits(page._replace(colour=band[..., None]), white)[..., 0] for band in values.transpose(2, 0, 1)]
     return np.stack(bands, 2)
@@ -62,7 +65,7 @@ def stored_page(source: ImageSource) -> Page:
     if isinstance(source, Image.Image):
         return _upright_page(source, 1)
     if not isinstance(source, np.ndarray):
-        with opened(source) as file:
+        with opened_image(source) as file:
             return _upright_page(next(file.pages()), file.orientation)
     if source.ndim not in (2, 3) or source.dtype.kind not in "uif":
         raise ZooError(

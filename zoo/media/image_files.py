@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -12,10 +12,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import ZooError, first_line, require
 from ..files import PathLike
-from .intensity import Page
+from .intensity import Page, white_level
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 MAX_WINDOWED_PIXELS = 2_000_000_000  # pycocotools numbers a mask's pixels in 31 bits
+MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
+SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH_AT = 24
 PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's further images are previews
@@ -68,6 +70,19 @@ class ImageFile:
         return self.tiff is not None and self.tiff.has_windows
 
     @property
+    def is_large(self) -> bool:
+        """Tell whether the file is better read by windows than whole."""
+        if not self.has_windows:
+            return False
+        height, width = self.tiff.sizes[0]
+        return height * width > MAX_PIXELS or self.tiff.stacks[0].nbytes > MAX_WHOLE_BYTES
+
+    @property
+    def planes(self) -> list[tuple[int, int]] | None:
+        """Return each page's z and t, or None if the file does not name its axes."""
+        return self.tiff.planes if self.tiff else None
+
+    @property
     def page_count(self) -> int:
         if self.tiff:
             return len(self.tiff.sizes)
@@ -85,18 +100,25 @@ class ImageFile:
         return tiles[0].args[-1] if tiles and tiles[0].codec_name == "ppm" else 255
 
     def pages(self) -> Iterator[Page | Image.Image]:
-        """Decodes each page in turn. A Pillow image is good only until the next is read."""
+        """Decode each page in turn. A Pillow image is good only until the next is read."""
+        return map(self.page, range(self.page_count))
+
+    def page(self, number: int) -> Page | Image.Image:
         if self.tiff:
-            check_size(*max(self.tiff.sizes, key=lambda size: size[0] * size[1]))
-            yield from self.tiff.pages()
-        elif self.is_deep:
-            yield self._deep_page()
-        elif self.page_count == 1:
-            yield self.image
-        else:
-            for number in range(self.page_count):
-                self.image.seek(number)
-                yield self.image
+            check_size(*self.tiff.sizes[number])
+            return self.tiff.page(number)
+        if self.is_deep:
+            return self._deep_page()
+        if number != self.image.tell() and self.image.format in PAGED_FORMATS:
+            self.image.seek(number)
+        if self.image.mode.startswith("I") or self.image.mode == "F":  # Pillow's conversion would clip these to white
+            return page_of(np.array(self.image))
+        return self.image
+
+    def white(self, of_every_band: bool = False) -> float:
+        """Return the value that stands for white in all the pages, by their colours or by every band."""
+        pages = (page for page in self.pages() if isinstance(page, Page))
+        return white_level(page.as_bands() if of_every_band else page for page in pages)
 
     def _deep_page(self) -> Page:
         require("An image in deep colour", "", "imagecodecs")
@@ -114,12 +136,18 @@ class ImageFile:
         return page_of(imagecodecs.png_decode(content))._replace(stated_white=2 ** bits[0] - 1 if has_tag else None)
 
 
+def version_of(path: Path) -> tuple[Path, int, int]:
+    """Return a key for caches that changes when the file does."""
+    status = path.stat()
+    return path.absolute(), status.st_mtime_ns, status.st_size
+
+
 @contextmanager
-def opened(source: PathLike | bytes) -> Iterator[ImageFile]:
-    """Opens an image file. Whatever goes wrong while it is open becomes a ZooError that names it."""
+def opened(source: PathLike | bytes, kind: Callable[..., ImageFile] = ImageFile) -> Iterator[ImageFile]:
+    """Open a whole image file. Whatever goes wrong while it is open becomes a ZooError that names it."""
     with naming_image(source), ExitStack() as closing:
         file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
-        yield ImageFile(file, closing)
+        yield kind(file, closing)
 
 
 @contextmanager
@@ -132,7 +160,7 @@ def naming_image(source: PathLike | bytes) -> Iterator[None]:
     except UnidentifiedImageError:
         raise ZooError(f"{name}: not an image in a known format. Save it as JPEG or PNG.") from None
     except ZooError as error:
-        raise ZooError(f"{name}: {error}") from None
+        raise ZooError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
     except SIGNS_OF_DAMAGE as error:
         cause = getattr(error, "strerror", None) or f"the image is damaged or cut short ({first_line(error)})."
         raise ZooError(f"{name}: {cause}") from None

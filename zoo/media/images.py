@@ -9,8 +9,10 @@ from PIL import Image, TiffImagePlugin
 
 from ..errors import ZooError
 from ..files import PathLike
-from .image_files import ImageFile, check_size, opened, orientation_of, page_of
+from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, orientation_of, page_of
+from .image_parts import PartOfFile, opened_image
 from .intensity import Page, opaque_share, to_8_bits, white_level
+from .tiff_windows import windows_of
 
 ImageSource = PathLike | bytes | Image.Image | np.ndarray
 OnSpareBands = Callable[[int], None] | None  # is told how many bands an image has, if it has more than three
@@ -27,7 +29,6 @@ UPRIGHT_TRANSPOSES = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
     | {".ppm", ".pgm", ".heic", ".heif", ".hif", ".btf", ".geotiff"}
@@ -55,18 +56,20 @@ def read_canvas(source: ImageSource) -> Image.Image:
 
 def read_pages(source: PathLike | bytes, on_spare_bands: OnSpareBands = None) -> Iterator[np.ndarray]:
     """Yields every page of a file, all on one scale of brightness."""
-    with opened(source) as file:
+    with opened_image(source) as file:
         yield from map(_pixels_of, _shown_pages(file, on_spare_bands))
 
 
 def count_pages(source: PathLike | bytes) -> int:
-    with opened(source) as file:
+    with opened_image(source) as file:
         return file.page_count
 
 
 def is_plain_image(path: Path) -> bool:
     """Tells whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
-    with opened(path) as file:
+    with opened_image(path) as file:
+        if isinstance(file, PartOfFile):
+            return False
         if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
             return False
         return file.image.mode in ("RGB", "L") and file.orientation == 1 and not file.is_deep
@@ -74,19 +77,21 @@ def is_plain_image(path: Path) -> bool:
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
     """Gives (height, width) after the rotation tag, from the header alone."""
-    with opened(path) as file:
+    with opened_image(path) as file:
         return file.size[::-1] if file.orientation in SIDEWAYS_ORIENTATIONS else file.size
 
 
-def check_whole(path: Path) -> None:
+def check_whole(path: PathLike) -> None:
     """Raises ZooError for a file that is damaged anywhere, in the quickest way that its format allows."""
-    with opened(path) as file:
-        format = None if file.tiff or file.is_deep else file.image.format
+    with opened_image(path) as file:
+        format = None if file.tiff or file.is_deep or file.image.tell() else file.image.format
         if format == "PNG":
             file.image.verify()  # each chunk has a checksum
         elif format in ("JPEG", "MPO"):
             file.image.draft("L", (1, 1))
             file.image.load()
+        elif file.is_large:
+            windows_of(Path(path))
         else:
             page = next(file.pages())
             if isinstance(page, Image.Image):
@@ -97,7 +102,7 @@ def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Imag
     if isinstance(source, np.ndarray):
         return _scaled(_page_of_array(source), None, on_spare_bands)
     if isinstance(source, Image.Image) and _is_unread_file(source):  # Pillow itself would drop bits and bands
-        with opened(getattr(source, "filename", "")) as file:
+        with opened_image(getattr(source, "filename", "")) as file:
             if file.page_count == 1:
                 return next(_shown_pages(file, on_spare_bands))
     if isinstance(source, Image.Image):
@@ -105,7 +110,7 @@ def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Imag
         orientation_of(source)  # before the pixels, so that the tags are those of the header
         _load_without_mapping(source)
         return upright(_as_rgb(source), orientation_of(source))
-    with opened(source) as file:
+    with opened_image(source) as file:
         return next(_shown_pages(file, on_spare_bands))
 
 
@@ -122,8 +127,8 @@ def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Imag
         if isinstance(page, Image.Image):
             yield upright(_as_rgb(page), file.orientation)
             continue
-        if white is None and page.colour.dtype != np.uint8 and file.page_count > 1:
-            white = white_level(each for each in file.pages() if isinstance(each, Page))
+        if white is None and page.colour.dtype != np.uint8 and (file.page_count > 1 or isinstance(file, PartOfFile)):
+            white = file.white()
         yield upright(_scaled(page, white, on_spare_bands), file.orientation)
 
 

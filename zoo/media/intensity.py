@@ -1,7 +1,7 @@
 """Bringing deep and floating-point pixels to 8 bits, on one scale for all of a file's pages."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,17 @@ class Page(NamedTuple):
         """Gives the page for another part of the same image."""
         alpha = None if self.alpha is None else stored[..., -1]
         return self._replace(colour=stored[..., : self.colour.shape[2]], alpha=alpha, every_band=stored)
+
+    def cropped(self, rows: slice, columns: slice) -> "Page":
+        """Return a copy of one window."""
+        arrays: dict[str, Any] = {
+            name: value for name, value in self._asdict().items() if isinstance(value, np.ndarray)
+        }
+        return self._replace(**{name: value[rows, columns].copy() for name, value in arrays.items()})
+
+    def as_bands(self) -> "Page":
+        """Return the page with every band as a colour, alpha too."""
+        return self._replace(colour=self.stored, alpha=None)
 
 
 def white_level(pages: Iterable[Page]) -> float:

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ..files import PathLike
 from ..registry.settings import TransformSettings
 from .bands import composite
 from .channels import channels_of, read_channels
-from .image_files import MAX_PIXELS, naming_image, opened
+from .image_files import MAX_PIXELS, naming_image
+from .image_parts import ImagePart, opened_image
 from .images import ImageSource, OnSpareBands, read_canvas
 from .intensity import Page
 from .tiff_windows import OVERVIEW_SIDE, TiffWindows, white_of, windows_of
-
-MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
 
 
 class LargeImage:
@@ -23,7 +23,7 @@ class LargeImage:
     def __init__(self, windows: TiffWindows, transform: TransformSettings) -> None:
         self.windows = windows
         self.transform = transform
-        self.white = None if transform.band_ranges else white_of(windows)
+        self.white = None if transform.band_ranges else white_of(windows, transform.in_channels not in (1, 3))
         self.shape = (*windows.shape[:2], self[:1, :1].shape[2])  # which refuses an image of other bands
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
@@ -44,12 +44,9 @@ def large_tiff(source: ImageSource, min_pixels: int = 0) -> TiffWindows | None:
     """Opens a file by windows, if it allows that and is too large to be read whole."""
     if not isinstance(source, str | os.PathLike):
         return None
-    with opened(source) as file:
-        pixels = file.size[0] * file.size[1]
-        if not file.has_windows or pixels <= min_pixels:
-            return None
-        is_large = pixels > MAX_PIXELS or file.tiff.stacks[0].nbytes > MAX_WHOLE_BYTES
-    return windows_of(Path(source)) if is_large else None
+    with opened_image(source) as file:
+        is_large = file.is_large and file.size[0] * file.size[1] > min_pixels
+    return windows_of(Path(source), source.box if isinstance(source, ImagePart) else None) if is_large else None
 
 
 def open_image(source: ImageSource, transform: TransformSettings, on_spare_bands: OnSpareBands = None) -> Pixels:
@@ -79,7 +76,7 @@ def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = Fa
     return read_canvas(source)
 
 
-def shown_window(path: Path, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
+def shown_window(path: PathLike, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
     """Gives the RGB inside x1, y1, x2, y2. Of a large image, a large part comes from its overview."""
     left, top, right, bottom = box
     windows = large_tiff(path)

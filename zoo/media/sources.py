@@ -17,6 +17,7 @@ from ..files import PathLike, files_in
 from ..registry.settings import TransformSettings
 from .bands import BandLayout
 from .channels import read_every_page
+from .image_parts import ImagePart
 from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image
 from .video import Frame, frames_of, is_video
 
@@ -27,6 +28,8 @@ VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a patter
 
 
 def is_single_image(value: object) -> bool:
+    if isinstance(value, ImagePart):
+        return True
     if isinstance(value, str | os.PathLike):
         return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value)
     if isinstance(value, np.ndarray):
@@ -65,7 +68,7 @@ def each_source(images: Any) -> Iterator[ImageSource | Frame]:
     is_tensor = hasattr(images, "detach")
     if isinstance(images, bytes | bytearray):
         yield bytes(images)
-    elif isinstance(images, str | os.PathLike):
+    elif isinstance(images, str | os.PathLike) and not isinstance(images, ImagePart):
         yield from files_named(images)
     elif is_single_image(images):
         yield images

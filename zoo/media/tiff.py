@@ -4,8 +4,8 @@ import logging
 import math
 import re
 import struct
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class Tiff:
     def orientation(self) -> int:
         return int(self.stacks[0].keyframe.tags.valueof("Orientation", 1))
 
-    @property
+    @cached_property
     def sizes(self) -> list[tuple[int, int]]:
         """Gives the height and width of each image, as stored."""
         sizes = []
@@ -89,15 +89,28 @@ class Tiff:
         stack = self.stacks[0]
         return [page for page in stack if page] if isinstance(stack, tifffile.TiffPageSeries) else [stack]
 
-    def pages(self) -> Iterator[Page]:
-        for stack in self.stacks:
-            shape = _shape_of(stack)
-            if math.prod(shape[-3:]) * stack.dtype.itemsize > MAX_PAGE_BYTES:
-                raise ZooError(f"with all its bands, the image is over the limit of {MAX_PAGE_BYTES // 10**9} GB.")
-            values = stack.asarray(out="memmap" if math.prod(shape[:-3]) > 1 else None)
-            values = values.reshape(stack.shape).transpose(_axes_in_order(stack)).reshape(shape)
-            for index in np.ndindex(*shape[:-3]):
-                yield self.page_of(np.asarray(values[index]), stack.keyframe)
+    @cached_property
+    def places(self) -> list[tuple[Any, tuple[int, ...]]]:
+        """Return each image's stack, and its index along the axes that are neither rows, columns nor bands."""
+        return [(stack, index) for stack in self.stacks for index in np.ndindex(*_shape_of(stack)[:-3])]
+
+    @property
+    def planes(self) -> list[tuple[int, int]] | None:
+        """Return each image's z and t, or None if the file does not name its axes."""
+        if not any({"Z", "T"} & set(stack.axes) for stack in self.stacks):
+            return None
+        planes = []
+        for stack, index in self.places:
+            along = dict(zip((axis for axis in _axes_of(stack) if axis not in "YXB"), index, strict=True))
+            planes.append((along.get("Z", 0), along.get("T", 0)))
+        return planes
+
+    def page(self, number: int) -> Page:
+        stack, index = self.places[number]
+        shape = _shape_of(stack)[-3:]
+        if math.prod(shape) * stack.dtype.itemsize > MAX_PAGE_BYTES:
+            raise ZooError(f"with all its bands, the image is over the limit of {MAX_PAGE_BYTES // 10**9} GB.")
+        return self.page_of(_values_at(stack, index).reshape(shape), stack.keyframe)
 
     def page_of(self, values: np.ndarray, tags: Any) -> Page:
         if values.dtype.kind not in "buif":
@@ -150,6 +163,30 @@ def _shape_of(stack: Any) -> list[int]:
     """Gives [..., height, width, bands]."""
     shape = [stack.shape[axis] for axis in _axes_in_order(stack)]
     return shape if "B" in _axes_of(stack) else [*shape, 1]
+
+
+def _values_at(stack: Any, index: tuple[int, ...]) -> np.ndarray:
+    """Decode one image of a stack, from only the TIFF pages that hold it. Its bands come last."""
+    axes = _axes_of(stack)
+    along = iter(index)
+    window = [slice(None) if axis in "YXB" else slice(at := next(along), at + 1) for axis in axes]
+    outer = len(axes) - stack.keyframe.ndim  # the axes that run across pages
+    if not index:
+        values = stack.asarray().reshape(stack.shape)
+    elif getattr(stack, "dataoffset", None) is not None:
+        stored_type = stack.dtype.newbyteorder(stack.parent.byteorder)
+        handle = stack.parent.filehandle
+        if handle.is_file:
+            values = np.array(handle.memmap_array(stored_type, stack.shape, stack.dataoffset)[tuple(window)])
+        else:
+            values = stack.asarray().reshape(stack.shape)[tuple(window)]
+    elif outer > 0 and stack.shape[outer:] == stack.keyframe.shape:
+        numbers = np.arange(math.prod(stack.shape[:outer])).reshape(stack.shape[:outer])[tuple(window[:outer])]
+        values = stack.asarray(key=numbers.ravel().tolist()).reshape(*numbers.shape, *stack.keyframe.shape)
+        values = values[(..., *window[outer:])]
+    else:
+        values = stack.asarray().reshape(stack.shape)[tuple(window)]
+    return values.transpose(_axes_in_order(stack))
 
 
 def _is_alpha(band: np.ndarray, page: Any) -> bool:

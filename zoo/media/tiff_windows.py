@@ -1,15 +1,17 @@
 """Reading a large TIFF part by part, with tifffile's decoder for single tiles and strips."""
 
+import copy
 import math
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .image_files import naming_image, opened
+from .image_files import naming_image, opened, version_of
 from .intensity import Page, white_level
+
+Box = tuple[int, int, int, int]  # x1, y1, x2, y2
 
 OVERVIEW_SIDE = 4096
 OVERVIEW_BYTES = 100_000_000
@@ -28,9 +30,18 @@ class TiffWindows:
             self.stored_type = self.layout.dtype.newbyteorder(file.tiff.file.byteorder)
             self.is_mapped = all(page.is_final for page in file.tiff.band_pages)
             self.shape = (*file.size, len(self.segments) * self.layout.samplesperpixel)
+            self.whole = self  # of which this may be a part
+            self.corner = 0, 0  # its top and left in that
             # Whether a band is alpha, and which value is white, hold for the whole image.
             whole = file.tiff.page_of(_overview(self), self.layout)
         self.page = whole.with_values(whole.stored[:0].copy())
+
+    def cropped(self, box: Box) -> "TiffWindows":
+        """Return the windows of one rectangle, counted from its corner."""
+        left, top, right, bottom = box
+        part = copy.copy(self)
+        part.corner, part.shape = (top, left), (bottom - top, right - left, self.shape[2])
+        return part
 
     def window(self, rows: slice, columns: slice) -> Page:
         top, bottom, _ = rows.indices(self.shape[0])
@@ -49,9 +60,11 @@ class TiffWindows:
     def segment_size(self) -> tuple[int, int]:
         if self.layout.is_tiled:
             return self.layout.tilelength, self.layout.tilewidth
-        return 1 if self.is_mapped else self.layout.rowsperstrip, self.shape[1]
+        return 1 if self.is_mapped else self.layout.rowsperstrip, self.layout.imagewidth
 
     def read(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        top, bottom = top + self.corner[0], bottom + self.corner[0]
+        left, right = left + self.corner[1], right + self.corner[1]
         planes, _, _, _, samples = self.layout.shaped
         # A sparse file leaves out the tiles that hold no data.
         shape = bottom - top, right - left, len(self.segments), planes, samples
@@ -70,7 +83,7 @@ class TiffWindows:
 
     def _segments_in(self, top: int, bottom: int, left: int, right: int) -> list[int]:
         height, width = self.segment_size
-        down, across = math.ceil(self.shape[0] / height), math.ceil(self.shape[1] / width)
+        down, across = math.ceil(self.layout.imagelength / height), math.ceil(self.layout.imagewidth / width)
         rows = range(top // height, math.ceil(bottom / height))
         columns = range(left // width, math.ceil(right / width))
         planes = range(self.layout.shaped[0])
@@ -83,22 +96,24 @@ class TiffWindows:
         target[: part.shape[0], : part.shape[1]] = part
 
 
-def windows_of(path: Path) -> TiffWindows:
-    """Opens a file that `has_windows`. The first time, that reads all of it, and so finds any damage."""
-    status = path.stat()
-    return _windows(path.absolute(), status.st_mtime_ns, status.st_size)
+def windows_of(path: Path, box: Box | None = None) -> TiffWindows:
+    """Open a file that `has_windows`, or a part of it. The first time, that reads all of it, and finds any damage."""
+    return _windows(path.absolute(), box, version_of(path))
 
 
 @lru_cache(1000)
-def _windows(path: Path, *version: Any) -> TiffWindows:
-    return TiffWindows(path)
+def _windows(path: Path, box: Box | None, version: object) -> TiffWindows:
+    return _windows(path, None, version).cropped(box) if box else TiffWindows(path)
 
 
 @lru_cache(1000)
-def white_of(windows: TiffWindows) -> float:
+def white_of(windows: TiffWindows, of_every_band: bool) -> float:
+    """Return the value that stands for white in the whole file, by its colours or by every band."""
+    if windows.whole is not windows:
+        return white_of(windows.whole, of_every_band)
     overview = windows.overview()
     with naming_image(windows.path):
-        return white_level([overview])
+        return white_level([overview.as_bands() if of_every_band else overview])
 
 
 @lru_cache(1)

@@ -1,0 +1,129 @@
+"""One page or one rectangle of an image file, and the page that holds each plane of a stack."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import IO
+
+from PIL import Image
+
+from ..errors import ZooError
+from ..files import PathLike
+from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, opened, version_of
+from .intensity import Page
+from .tiff_windows import Box, white_of, windows_of
+
+
+@dataclass(frozen=True)
+class ImagePart(os.PathLike[str]):
+    """A part of a file, which every reader takes as an image of one page, on the whole file's scale of brightness.
+
+    Args:
+        path: The file.
+        page: The page's number, counted from 0.
+        box: x1, y1, x2, y2 in the page's displayed pixels, or None for all of it.
+    """
+
+    path: Path
+    page: int = 0
+    box: Box | None = None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+class PartOfFile(ImageFile):
+    """An open file that shows only one part of itself."""
+
+    def __init__(self, file: IO[bytes], closing: ExitStack, part: ImagePart) -> None:
+        super().__init__(file, closing)
+        self.part = part
+        if not 0 <= part.page < super().page_count:
+            raise ZooError(f"it has no page {part.page + 1}.")
+        if self.tiff:
+            self.size = self.tiff.sizes[part.page]
+        elif part.page:
+            self.image.seek(part.page)
+            self.size = self.image.height, self.image.width
+        self.box = _stored_box(part.box, self.size, self.orientation) if part.box else (0, 0, *self.size[::-1])
+        left, top, right, bottom = self.box
+        self.size = bottom - top, right - left
+
+    def pages(self) -> Iterator[Page | Image.Image]:
+        left, top, right, bottom = self.box
+        if self.is_large:
+            check_size(*self.size)
+            yield windows_of(self.part.path).window(slice(top, bottom), slice(left, right))
+            return
+        page = self.page(self.part.page)
+        if isinstance(page, Page):
+            yield page.cropped(slice(top, bottom), slice(left, right))
+        else:
+            yield page.crop(self.box)
+
+    @property
+    def page_count(self) -> int:
+        return 1
+
+    def white(self, of_every_band: bool = False) -> float:
+        if self.is_large:
+            return white_of(windows_of(self.part.path), of_every_band)
+        return _white_of_file(self.part.path, of_every_band, version_of(self.part.path))
+
+
+@lru_cache(1000)
+def _white_of_file(path: Path, of_every_band: bool, version: object) -> float:
+    with opened(path) as file:
+        return file.white(of_every_band)
+
+
+def opened_image(source: PathLike | bytes) -> AbstractContextManager[ImageFile]:
+    """Open an image file, or the part of one that an `ImagePart` stands for."""
+    return opened(source, partial(PartOfFile, part=source)) if isinstance(source, ImagePart) else opened(source)
+
+
+def page_of_plane(path: PathLike, z: int, t: int) -> int:
+    """Return the number of the page at a focal plane `z` and a time point `t`, both counted from 0.
+
+    Where a file does not name its axes, Bio-Formats counts its pages as t and ImageJ as z, so either is accepted.
+    """
+    with opened(Path(path)) as file:
+        planes = file.planes
+        if planes is None and min(z, t) == 0 and z + t < file.page_count:
+            return z + t
+        if planes is None or (z, t) not in planes:
+            raise ZooError(f"it has no plane at z = {z} and t = {t}.")
+        return planes.index((z, t))
+
+
+def plane_of_page(path: PathLike, page: int) -> tuple[int, int]:
+    """Return a page's z and t. Pages without named axes are time points, as they are to Bio-Formats.
+
+    Each series of a file counts its own planes, and `page_of_plane` finds those of the first.
+    """
+    with opened(Path(path)) as file:
+        if not 0 <= page < file.page_count:
+            raise ZooError(f"it has no page {page + 1}.")
+        planes = file.planes
+        return (0, page) if planes is None else planes[page]
+
+
+def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:
+    """Convert a box in displayed pixels to the pixels of an image that is stored at (height, width)."""
+    height, width = size
+    left, top, right, bottom = box
+    if orientation in SIDEWAYS_ORIENTATIONS:
+        left, top, right, bottom = top, left, bottom, right
+    if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+        raise ZooError(f"the rectangle {box} does not lie inside the image.")
+    if orientation in (2, 3, 7, 8):
+        left, right = width - right, width - left
+    if orientation in (3, 4, 6, 7):
+        top, bottom = height - bottom, height - top
+    return left, top, right, bottom
