@@ -1,6 +1,7 @@
 """Scientific and deep images are read as they were meant."""
 
 import struct
+import tomllib
 import zlib
 from pathlib import Path
 
@@ -8,12 +9,17 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from packaging.requirements import Requirement
 from PIL import Image
-from support import LITE, photo, small_file
+from support import LITE, ROOT, photo, small_file
 
 import zoo
+from zoo.media import image_files
 from zoo.media.images import displayed_size, read_image, read_pages
-from zoo.media.sources import find_images
+from zoo.media.large_images import open_image, viewed
+from zoo.media.sources import find_images, has_frames
+from zoo.media.value_ranges import range_note, with_pixel_range
+from zoo.registry import settings
 
 RGB = photo(120, 160)
 GREY = RGB[..., 1]
@@ -96,6 +102,41 @@ def test_i5_an_iphones_heic_is_read():
     )
 
 
+def test_an_avif_file_is_read_and_the_lowest_pillow_that_is_allowed_can_do_so():
+    Path("a.avif").write_bytes(imagecodecs.avif_encode(RGB, level=100))
+    np.testing.assert_allclose(read_image("a.avif"), RGB, atol=3)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    (pillow,) = (each for each in map(Requirement, project["dependencies"]) if each.name.lower() == "pillow")
+    assert "11.2.1" not in pillow.specifier  # whose wheels lack AVIF
+
+
+def test_a_slide_in_a_folder_is_one_image_without_its_previews():
+    Path("in").mkdir()
+    description = "Aperio Image Library v12\n160x120|AppMag = 20|MPP = 0.5"
+    with tifffile.TiffWriter("in/a.svs") as file:
+        file.write(RGB, tile=(64, 64), description=description, metadata=None)
+        file.write(RGB[::4, ::4], description="Aperio Image Library v12\nthumbnail", metadata=None)
+        file.write(RGB[::2, ::2], tile=(64, 64), description=description, metadata=None)
+        file.write(RGB[:40, :40], description="Aperio Image Library v12\nlabel", subfiletype=1, metadata=None)
+    Path("in/b.bif").touch()
+    with pytest.warns(UserWarning, match="b.bif is left out"):
+        (path,) = find_images("in")
+    np.testing.assert_array_equal(list(read_pages(path)), [RGB])
+
+
+def test_a_leica_slide_is_read_without_its_overview():
+    images = "".join(
+        f'<image name="{name}"><pixels><dimension r="0" ifd="{ifd}"/></pixels><view sizeX="{side}" sizeY="{side}"/>'
+        "</image>"
+        for ifd, (name, side) in enumerate([("slide", 900), ("scan", 50)])
+    )
+    with tifffile.TiffWriter("a.scn") as file:
+        description = f'<?xml version="1.0"?><scn><collection sizeX="900" sizeY="900">{images}</collection></scn>'
+        file.write(RGB[::2, ::2], description=description, metadata=None)
+        file.write(RGB, metadata=None)
+    np.testing.assert_array_equal(list(read_pages("a.scn")), [RGB])
+
+
 def test_arrays_and_pillow_images_are_read_as_their_files_are():
     np.testing.assert_array_equal(read_image(np.dstack([TWELVE_BITS, INFRARED.astype(np.uint16) << 4])), RGB)
     np.testing.assert_array_equal(read_image(Image.open(tiff(TWELVE_BITS, photometric="rgb"))), RGB)
@@ -122,6 +163,58 @@ def test_small_bright_objects_on_a_dark_ground_set_the_scale():
     y, x = np.mgrid[:512, :512]
     values = (100 + 3900 * np.exp(-((x - 200) ** 2 + (y - 300) ** 2) / 100)).astype(np.uint16)
     np.testing.assert_array_equal(read_image(values)[..., 0], values >> 4)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_an_untagged_images_scale_never_jumps(dtype):
+    def mean_at(brightest):
+        return read_image((RGB * (brightest / 255)).astype(dtype)).mean()
+
+    assert mean_at(4200) == pytest.approx(mean_at(4000), rel=0.06)  # the images themselves differ by 5%
+    means = np.array([mean_at(brightest) for brightest in 255 * 1.05 ** np.arange(114)])
+    assert np.abs(np.diff(np.log(means))).max() < 0.08
+    assert means.min() > 0.7 * RGB.mean()
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_stated_range_takes_the_place_of_the_images_own(is_large, monkeypatch):
+    monkeypatch.setattr(image_files, "MAX_WHOLE_BYTES", 0 if is_large else 10**9)
+    transform = with_pixel_range(settings.RGB, (-1000, 3095))
+    values = ((RGB // 8).astype(np.int16) << 4) - 1000
+    values[:9], expected = -9999, RGB // 8
+    expected[:9] = 0
+    path = tiff(values, photometric="rgb", extratags=[(42113, "s", 0, "-9999")])
+    np.testing.assert_array_equal(open_image(path, transform)[:, :], expected)
+    np.testing.assert_array_equal(viewed(path, transform), expected)
+    np.testing.assert_array_equal(open_image(RGB, transform), RGB)
+    with pytest.raises(zoo.ZooError, match="black and a higher white"):
+        with_pixel_range(settings.RGB, (5, 5))
+
+
+@pytest.mark.parametrize("black", [0, 400, 20_000])
+def test_values_far_from_a_models_ranges_get_a_note(black):
+    ranges = {"band_ranges": [(black, black + 4080)] * 3, "channel_bands": [1, 2, 3], "pixel_type": "float32"}
+    transform = settings.RGB.override(ranges)
+    values = black + np.float32(TWELVE_BITS)
+    for factor in (16, 1 / 8):
+        assert f"was trained on {black} to {black + 4080}" in range_note(values * factor, transform)
+    empty = black + np.random.default_rng(0).normal(50, 10, values.shape)
+    with_hot_pixel = values.copy()
+    with_hot_pixel[5, 5] = 10**6
+    for usual in (values, black + TWELVE_BITS / 2, empty, with_hot_pixel, np.full(values.shape, black)):
+        assert range_note(usual, transform) is None
+
+
+@pytest.mark.parametrize("options", [{}, {"metadata": None}, {"compression": "zlib"}])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_plain_pages_are_bands_to_a_model_of_as_many(options, is_large, monkeypatch):
+    monkeypatch.setattr(image_files, "MAX_WHOLE_BYTES", 0 if is_large else 10**9)
+    ranges = {"band_ranges": [(0, 4095)] * 3, "channel_bands": [1, 2, 3], "pixel_type": "uint16"}
+    five = settings.RGB.override(ranges | {"image_bands": 5})
+    path = tiff(bands_first(EIGHT_BANDS[..., :5]), **options)
+    np.testing.assert_array_equal(open_image(path, five)[:, :], EIGHT_BANDS[..., :5])
+    assert not has_frames(path, five) and has_frames(path)
+    assert has_frames(tiff(bands_first(EIGHT_BANDS[..., :5]), imagej=True, metadata={"axes": "ZYX"}), five)
 
 
 def test_pixels_without_data_do_not_set_the_scale():

@@ -96,8 +96,8 @@ def sparse_tiff(side, photos_at):
 def test_a_huge_image_needs_tiles_and_has_a_limit():
     with pytest.raises(zoo.ZooError, match=r"175 megapixels, not 20000×20000\. With --tile"):
         zoo.Predictor(small_file())(sparse_tiff(20_000, [(0, 0)]))
-    with pytest.raises(zoo.ZooError, match=r"not 50000×50000.* may have 2 gigapixels"):
-        zoo.Predictor(small_file(), tile=512)(sparse_tiff(50_000, [(0, 0)]))
+    with pytest.raises(zoo.ZooError, match=r"a\.tif: .* 46000×46000 has 2\.12 gigapixels, and the limit is 2,"):
+        zoo.Predictor(small_file(), tile=512)(sparse_tiff(46_000, [(0, 0)]))
 
 
 def test_damage_far_into_the_file_is_named_before_any_tile_is_run(tmp_path):

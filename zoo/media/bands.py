@@ -52,6 +52,8 @@ def as_stored(page: Page, transform: TransformSettings) -> np.ndarray:
 def gaps_of(page: Page) -> np.ndarray:
     """Tells for each value, beside alpha, whether it holds no data."""
     gaps = gaps_in(page.stored[..., : BandLayout.of(page).bands], page.no_data)
+    if page.mask is not None:
+        gaps |= ~page.mask[..., None]
     return gaps if page.alpha is None else gaps | (page.alpha == 0)[..., None]
 
 

@@ -8,46 +8,51 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..files import PathLike, atomic
-from ..registry.settings import TransformSettings
+from ..registry.settings import RGB, TransformSettings
 from .bands import as_stored
-from .image_files import check_size, page_of
-from .image_parts import PartOfFile, opened_image
-from .images import UPRIGHT_TRANSPOSES, ImageSource, OnSpareBands, read_image, read_pages, upright
-from .intensity import Page, opaque_share, to_8_bits, white_level
-
-PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "F")  # of Pillow's, beside those of whole numbers. Their values are the bands.
+from .image_files import ImageFile, check_size, page_of, page_of_image
+from .image_parts import opened_image
+from .images import UPRIGHT_TRANSPOSES, ImageSource, OnSpareBands, read_image, read_pages, shared_range, upright
+from .intensity import Page, PixelRange, opaque_share, range_of, to_8_bits
+from .value_ranges import pixel_range_of
 
 
 def read_channels(source: ImageSource, transform: TransformSettings, on_spare_bands: OnSpareBands = None) -> np.ndarray:
-    """Gives the model's input, as [height, width, bands]."""
+    """Return the model's input, as [height, width, bands]."""
     if _takes_colours(transform):
-        return _from_rgb(read_image(source, on_spare_bands), transform)
+        return _from_rgb(read_image(source, on_spare_bands, pixel_range_of(transform)), transform)
     if isinstance(source, np.ndarray | Image.Image):
-        return channels_of(stored_page(source), transform)
-    with opened_image(source) as file:
-        page = _upright_page(next(file.pages()), file.orientation)
-        needs_white = isinstance(file, PartOfFile) and not transform.band_ranges and page.stored.dtype != np.uint8
-        return channels_of(page, transform, file.white(of_every_band=True) if needs_white else None)
+        return channels_of(stored_page(source), transform, pixel_range_of(transform))
+    with opened_image(source, transform) as file:
+        return next(_channels_of_pages(file, transform))
 
 
 def read_every_page(
     source: PathLike | bytes, transform: TransformSettings, on_spare_bands: OnSpareBands = None
 ) -> Iterator[np.ndarray]:
-    """Yields each page of a file, in a form that `read_channels` takes."""
-    if not transform.band_ranges:
-        yield from read_pages(source, on_spare_bands)
+    """Yield each page of a file, in a form that `read_channels` accepts."""
+    if _takes_colours(transform):
+        yield from read_pages(source, on_spare_bands, pixel_range_of(transform))
         return
-    with opened_image(source) as file:
-        for page in file.pages():
-            yield as_stored(_upright_page(page, file.orientation), transform)
+    with opened_image(source, transform) as file:
+        yield from _channels_of_pages(file, transform)
 
 
-def channels_of(page: Page, transform: TransformSettings, white: float | None = None) -> np.ndarray:
-    """Gives the model's input. For a model of 8 bits, `white` is that of the image of which the page is a part."""
+def _channels_of_pages(file: ImageFile, transform: TransformSettings) -> Iterator[np.ndarray]:
+    pixel_range = pixel_range_of(transform)
+    for stored in file.pages():
+        page = _upright_page(stored, file.orientation)
+        if not transform.band_ranges:
+            pixel_range = pixel_range or shared_range(file, page, of_every_band=True)
+        yield channels_of(page, transform, pixel_range)
+
+
+def channels_of(page: Page, transform: TransformSettings, pixel_range: PixelRange | None = None) -> np.ndarray:
+    """Return the model's input. For a model of 8 bits, `pixel_range` takes the place of the page's own."""
     if transform.band_ranges:
         return as_stored(page, transform)
     if _takes_colours(transform):
-        return _from_rgb(to_8_bits(page, white or white_level([page])), transform)
+        return _from_rgb(to_8_bits(page, pixel_range or range_of(page)), transform)
     # All bands come to 8 bits on one scale. Alpha is a band like any other.
     values = page.stored
     if values.shape[2] != transform.in_channels:
@@ -55,17 +60,17 @@ def channels_of(page: Page, transform: TransformSettings, white: float | None = 
             f"the model takes [height, width, {transform.in_channels}], and the image is {list(values.shape)}."
         )
     page = page.as_bands()
-    white = white or white_level([page])
-    bands = [to_8_bits(page._replace(colour=band[..., None]), white)[..., 0] for band in values.transpose(2, 0, 1)]
-    return np.stack(bands, 2)
+    pixel_range = pixel_range or range_of(page)
+    bands = (page._replace(colour=band[..., None]) for band in values.transpose(2, 0, 1))
+    return np.stack([to_8_bits(band, pixel_range)[..., 0] for band in bands], 2)
 
 
-def stored_page(source: ImageSource) -> Page:
-    """Gives an image's values, upright. Of a file with several pages, gives the first."""
+def stored_page(source: ImageSource, transform: TransformSettings = RGB) -> Page:
+    """Return the first page's values, upright. Plain pages that match the bands of `transform` are bands."""
     if isinstance(source, Image.Image):
         return _upright_page(source, 1)
     if not isinstance(source, np.ndarray):
-        with opened_image(source) as file:
+        with opened_image(source, transform) as file:
             return _upright_page(next(file.pages()), file.orientation)
     if source.ndim not in (2, 3) or source.dtype.kind not in "uif":
         raise ZooError(
@@ -79,14 +84,14 @@ def stored_page(source: ImageSource) -> Page:
 
 def _upright_page(page: Page | Image.Image, orientation: int) -> Page:
     if isinstance(page, Image.Image):
-        is_plain = page.mode in PLAIN_MODES or page.mode.startswith("I")
-        page = page_of(np.array(page if is_plain else page.convert("RGB")))
+        page = page_of_image(page)
     if orientation not in UPRIGHT_TRANSPOSES:
         return page
     # Pillow turns few types, so it turns the pixels' numbers.
     height, width, bands = page.stored.shape
     numbers = np.asarray(upright(np.arange(height * width, dtype=np.int32).reshape(height, width), orientation))
-    return page.with_values(page.stored.reshape(-1, bands)[numbers])
+    mask = None if page.mask is None else page.mask.ravel()[numbers]
+    return page.with_values(page.stored.reshape(-1, bands)[numbers], mask)
 
 
 def _takes_colours(transform: TransformSettings) -> bool:

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..errors import ZooError, first_line, require
 from ..files import PathLike
 from .intensity import Page, white_level
+from .mask_bands import MaskSource, mask_file_of, read_mask
 
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 MAX_WINDOWED_PIXELS = 2_000_000_000  # pycocotools numbers a mask's pixels in 31 bits
@@ -20,6 +21,7 @@ MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wher
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH_AT = 24
+PLAIN_MODES = ("L", "LA", "RGB", "RGBA")  # of Pillow's 8-bit modes, those whose values are the bands
 PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's further images are previews
 # What the decoders raise for a damaged file.
 SIGNS_OF_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, TypeError, struct.error)
@@ -28,8 +30,10 @@ SIGNS_OF_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, Loo
 class ImageFile:
     """An open file. `orientation` is its EXIF tag, which none of its sizes or pages has had applied yet."""
 
-    def __init__(self, file: IO[bytes], closing: ExitStack) -> None:
+    def __init__(self, file: IO[bytes], closing: ExitStack, bands: int) -> None:
         self.file = file
+        self.path = None if isinstance(file, io.BytesIO) else Path(file.name)
+        self.bands = bands
         self.start = file.read(32)
         file.seek(0)
         self.tiff: Any = None
@@ -38,16 +42,23 @@ class ImageFile:
             self._open_tiff(closing)
         if self.tiff is None:
             self._open_with_pillow(closing)
-        if not (self.has_windows and 0 < self.size[0] * self.size[1] <= MAX_WINDOWED_PIXELS):
-            check_size(*self.size)
+        self._check_size()
+
+    def _check_size(self) -> None:
+        height, width = self.size
+        if not (self.has_windows and height * width):
+            check_size(height, width)
+        elif height * width > MAX_WINDOWED_PIXELS:
+            raise ZooError(
+                f"an image of {width}×{height} has {height * width / 10**9:.2f} gigapixels, and the limit is "
+                f"{MAX_WINDOWED_PIXELS // 10**9}, even in tiles. Cut it into smaller files."
+            )
 
     def _open_tiff(self, closing: ExitStack) -> None:
         require("A TIFF file", "", "tifffile", "imagecodecs")
-        import tifffile
-
         from .tiff import Tiff
 
-        tiff = Tiff(closing.enter_context(tifffile.TiffFile(self.file)))
+        tiff = Tiff(self.file, self.path, closing, self.bands)
         if tiff.has_plain_colours:
             self.tiff = tiff
             self.size, self.orientation = tiff.sizes[0], tiff.orientation
@@ -75,7 +86,7 @@ class ImageFile:
         if not self.has_windows:
             return False
         height, width = self.tiff.sizes[0]
-        return height * width > MAX_PIXELS or self.tiff.stacks[0].nbytes > MAX_WHOLE_BYTES
+        return height * width > MAX_PIXELS or self.tiff.image_bytes > MAX_WHOLE_BYTES
 
     @property
     def planes(self) -> list[tuple[int, int]] | None:
@@ -103,7 +114,23 @@ class ImageFile:
         """Decode each page in turn. A Pillow image is good only until the next is read."""
         return map(self.page, range(self.page_count))
 
+    @property
+    def mask_source(self) -> MaskSource | None:
+        """Return where the first page's mask band is, if it has one."""
+        if self.tiff and self.tiff.has_mask:
+            return self.file.getvalue() if isinstance(self.file, io.BytesIO) else self.path
+        return mask_file_of(self.path) if self.path else None
+
     def page(self, number: int) -> Page | Image.Image:
+        """Decode one page."""
+        page = self._unmasked_page(number)
+        if number or not (mask_source := self.mask_source):
+            return page
+        page = page if isinstance(page, Page) else page_of_image(page)
+        height, width = page.colour.shape[:2]
+        return page._replace(mask=read_mask(mask_source, slice(0, height), slice(0, width)))
+
+    def _unmasked_page(self, number: int) -> Page | Image.Image:
         if self.tiff:
             check_size(*self.tiff.sizes[number])
             return self.tiff.page(number)
@@ -111,9 +138,7 @@ class ImageFile:
             return self._deep_page()
         if number != self.image.tell() and self.image.format in PAGED_FORMATS:
             self.image.seek(number)
-        if self.image.mode.startswith("I") or self.image.mode == "F":  # Pillow's conversion would clip these to white
-            return page_of(np.array(self.image))
-        return self.image
+        return page_of_image(self.image) if has_deep_mode(self.image) else self.image
 
     def white(self, of_every_band: bool = False) -> float:
         """Return the value that stands for white in all the pages, by their colours or by every band."""
@@ -143,11 +168,17 @@ def version_of(path: Path) -> tuple[Path, int, int]:
 
 
 @contextmanager
-def opened(source: PathLike | bytes, kind: Callable[..., ImageFile] = ImageFile) -> Iterator[ImageFile]:
-    """Open a whole image file. Whatever goes wrong while it is open becomes a ZooError that names it."""
+def opened(source: PathLike | bytes, bands: int = 0, kind: Callable[..., ImageFile] = ImageFile) -> Iterator[ImageFile]:
+    """Open a whole image file. Whatever goes wrong while it is open becomes a ZooError that names it.
+
+    Args:
+        source: The file or its content.
+        bands: A TIFF of exactly so many pages, whose axes have no names, is one image with these as its bands.
+        kind: What makes the open file.
+    """
     with naming_image(source), ExitStack() as closing:
         file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
-        yield kind(file, closing)
+        yield kind(file, closing, bands)
 
 
 @contextmanager
@@ -174,6 +205,17 @@ def page_of(values: np.ndarray) -> Page:
     return Page(values[..., :3], bands=values.shape[2], every_band=values)
 
 
+def has_deep_mode(image: Image.Image) -> bool:
+    """Tell whether Pillow's conversion to RGB would clip an image's values to white."""
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def page_of_image(image: Image.Image) -> Page:
+    """Return a Pillow image's bands, or its RGB if its values are no brightness, as those of a palette."""
+    is_plain = image.mode in PLAIN_MODES or has_deep_mode(image)
+    return page_of(np.array(image if is_plain else image.convert("RGB")))
+
+
 def orientation_of(image: Image.Image) -> int:
     """Reads the header's tags, which the image keeps from then on. PNG's own method decodes every pixel for more."""
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
@@ -181,9 +223,6 @@ def orientation_of(image: Image.Image) -> int:
 
 def check_size(height: int, width: int) -> None:
     if not 0 < height * width <= MAX_PIXELS:
-        hint = (
-            f" With --tile, a tiled TIFF may have {MAX_WINDOWED_PIXELS // 10**9} gigapixels." if height * width else ""
-        )
-        raise ZooError(
-            f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}.{hint}"
-        )
+        hint = f" With --tile, a tiled TIFF of one page may have {MAX_WINDOWED_PIXELS // 10**9} gigapixels."
+        limits = f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}."
+        raise ZooError(limits + hint if height * width else limits)

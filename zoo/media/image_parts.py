@@ -12,7 +12,8 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..files import PathLike
-from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, opened, version_of
+from ..registry.settings import RGB, TransformSettings
+from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, naming_image, opened, version_of
 from .intensity import Page
 from .tiff_windows import Box, white_of, windows_of
 
@@ -41,8 +42,8 @@ class ImagePart(os.PathLike[str]):
 class PartOfFile(ImageFile):
     """An open file that shows only one part of itself."""
 
-    def __init__(self, file: IO[bytes], closing: ExitStack, part: ImagePart) -> None:
-        super().__init__(file, closing)
+    def __init__(self, file: IO[bytes], closing: ExitStack, bands: int, part: ImagePart) -> None:
+        super().__init__(file, closing, bands)
         self.part = part
         if not 0 <= part.page < super().page_count:
             raise ZooError(f"it has no page {part.page + 1}.")
@@ -59,7 +60,7 @@ class PartOfFile(ImageFile):
         left, top, right, bottom = self.box
         if self.is_large:
             check_size(*self.size)
-            yield windows_of(self.part.path).window(slice(top, bottom), slice(left, right))
+            yield windows_of(self.part.path, self.bands).window(slice(top, bottom), slice(left, right))
             return
         page = self.page(self.part.page)
         if isinstance(page, Page):
@@ -73,19 +74,20 @@ class PartOfFile(ImageFile):
 
     def white(self, of_every_band: bool = False) -> float:
         if self.is_large:
-            return white_of(windows_of(self.part.path), of_every_band)
-        return _white_of_file(self.part.path, of_every_band, version_of(self.part.path))
+            return white_of(windows_of(self.part.path, self.bands), of_every_band)
+        return _white_of_file(self.part.path, self.bands, of_every_band, version_of(self.part.path))
 
 
 @lru_cache(1000)
-def _white_of_file(path: Path, of_every_band: bool, version: object) -> float:
-    with opened(path) as file:
+def _white_of_file(path: Path, bands: int, of_every_band: bool, version: object) -> float:
+    with opened(path, bands) as file:
         return file.white(of_every_band)
 
 
-def opened_image(source: PathLike | bytes) -> AbstractContextManager[ImageFile]:
-    """Open an image file, or the part of one that an `ImagePart` stands for."""
-    return opened(source, partial(PartOfFile, part=source)) if isinstance(source, ImagePart) else opened(source)
+def opened_image(source: PathLike | bytes, transform: TransformSettings = RGB) -> AbstractContextManager[ImageFile]:
+    """Open an image file, or the part of one that an `ImagePart` stands for, as it is to a model."""
+    bands = transform.input_bands if transform.band_ranges or transform.in_channels not in (1, 3) else 0
+    return opened(source, bands, partial(PartOfFile, part=source) if isinstance(source, ImagePart) else ImageFile)
 
 
 def page_of_plane(path: PathLike, z: int, t: int) -> int:
@@ -93,13 +95,11 @@ def page_of_plane(path: PathLike, z: int, t: int) -> int:
 
     Where a file does not name its axes, Bio-Formats counts its pages as t and ImageJ as z, so either is accepted.
     """
-    with opened(Path(path)) as file:
-        planes = file.planes
-        if planes is None and min(z, t) == 0 and z + t < file.page_count:
-            return z + t
-        if planes is None or (z, t) not in planes:
-            raise ZooError(f"it has no plane at z = {z} and t = {t}.")
-        return planes.index((z, t))
+    planes, are_named = _planes(Path(path))
+    plane = (z, t) if are_named or t else (0, z)
+    if plane not in planes:
+        raise ZooError(f"{path}: it has no plane at z = {z} and t = {t}.")
+    return planes.index(plane)
 
 
 def plane_of_page(path: PathLike, page: int) -> tuple[int, int]:
@@ -107,11 +107,23 @@ def plane_of_page(path: PathLike, page: int) -> tuple[int, int]:
 
     Each series of a file counts its own planes, and `page_of_plane` finds those of the first.
     """
-    with opened(Path(path)) as file:
-        if not 0 <= page < file.page_count:
-            raise ZooError(f"it has no page {page + 1}.")
-        planes = file.planes
-        return (0, page) if planes is None else planes[page]
+    planes, _ = _planes(Path(path))
+    if not 0 <= page < len(planes):
+        raise ZooError(f"{path}: it has no page {page + 1}.")
+    return planes[page]
+
+
+def _planes(path: Path) -> tuple[list[tuple[int, int]], bool]:
+    """Return each page's z and t, and whether the file names those axes."""
+    with naming_image(path):
+        return _planes_of_version(path, version_of(path))
+
+
+@lru_cache(16)
+def _planes_of_version(path: Path, version: object) -> tuple[list[tuple[int, int]], bool]:
+    with opened(path) as file:
+        named = file.planes
+        return named or [(0, page) for page in range(file.page_count)], named is not None
 
 
 def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:

@@ -9,9 +9,18 @@ from PIL import Image, TiffImagePlugin
 
 from ..errors import ZooError
 from ..files import PathLike
-from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, orientation_of, page_of
+from ..registry.settings import RGB, TransformSettings
+from .image_files import (
+    SIDEWAYS_ORIENTATIONS,
+    ImageFile,
+    check_size,
+    has_deep_mode,
+    orientation_of,
+    page_of,
+    page_of_image,
+)
 from .image_parts import PartOfFile, opened_image
-from .intensity import Page, opaque_share, to_8_bits, white_level
+from .intensity import Page, PixelRange, opaque_share, range_of, to_8_bits
 from .tiff_windows import windows_of
 
 ImageSource = PathLike | bytes | Image.Image | np.ndarray
@@ -31,7 +40,8 @@ UPRIGHT_TRANSPOSES = {
 }
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2"}
-    | {".ppm", ".pgm", ".heic", ".heif", ".hif", ".btf", ".geotiff"}
+    | {".ppm", ".pgm", ".heic", ".heif", ".hif", ".btf", ".tf2", ".tf8", ".geotiff"}
+    | {".svs", ".ndpi", ".scn", ".qptiff", ".ptif", ".ptiff", ".lsm", ".stk"}  # scanners' and microscopes' TIFFs
 )
 
 
@@ -39,14 +49,22 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def read_image(source: ImageSource, on_spare_bands: OnSpareBands = None) -> np.ndarray:
-    """Gives uint8 [height, width, 3], as a viewer would display it. Of a file with several pages, gives the first."""
-    return _pixels_of(_first_page(source, on_spare_bands))
+def read_image(
+    source: ImageSource, on_spare_bands: OnSpareBands = None, pixel_range: PixelRange | None = None
+) -> np.ndarray:
+    """Return uint8 [height, width, 3], as a viewer would display it.
+
+    Args:
+        source: The image. Of a file with several pages, the first is read.
+        on_spare_bands: Is called with the number of bands, if there are more than three.
+        pixel_range: The black and white of values that are deeper than 8 bits, in place of the image's own.
+    """
+    return _pixels_of(_first_page(source, on_spare_bands, pixel_range))
 
 
-def read_canvas(source: ImageSource) -> Image.Image:
-    """Gives the same as a Pillow image that is the caller's own."""
-    page = _first_page(source, None)
+def read_canvas(source: ImageSource, pixel_range: PixelRange | None = None) -> Image.Image:
+    """Return what `read_image` does, as a Pillow image that is the caller's own."""
+    page = _first_page(source, None, pixel_range)
     if isinstance(page, np.ndarray):
         return Image.fromarray(page)
     canvas = page.copy() if page is source else page
@@ -54,25 +72,34 @@ def read_canvas(source: ImageSource) -> Image.Image:
     return canvas
 
 
-def read_pages(source: PathLike | bytes, on_spare_bands: OnSpareBands = None) -> Iterator[np.ndarray]:
-    """Yields every page of a file, all on one scale of brightness."""
+def read_pages(
+    source: PathLike | bytes, on_spare_bands: OnSpareBands = None, pixel_range: PixelRange | None = None
+) -> Iterator[np.ndarray]:
+    """Yield every page of a file as `read_image` returns the first, all on one scale of brightness."""
     with opened_image(source) as file:
-        yield from map(_pixels_of, _shown_pages(file, on_spare_bands))
+        yield from map(_pixels_of, _shown_pages(file, on_spare_bands, pixel_range))
 
 
-def count_pages(source: PathLike | bytes) -> int:
-    with opened_image(source) as file:
+def count_pages(source: PathLike | bytes, transform: TransformSettings = RGB) -> int:
+    """Return the number of images in a file, for a model with that transform."""
+    with opened_image(source, transform) as file:
         return file.page_count
 
 
 def is_plain_image(path: Path) -> bool:
     """Tells whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
     with opened_image(path) as file:
-        if isinstance(file, PartOfFile):
+        if isinstance(file, PartOfFile) or file.mask_source:
             return False
         if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
             return False
         return file.image.mode in ("RGB", "L") and file.orientation == 1 and not file.is_deep
+
+
+def is_self_contained(path: Path) -> bool:
+    """Tell whether a copy of this file alone is the same image, with no bands or mask left behind in other files."""
+    with opened_image(path) as file:
+        return not (file.tiff and file.tiff.other_files) and file.mask_source in (None, path)
 
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
@@ -91,27 +118,30 @@ def check_whole(path: PathLike) -> None:
             file.image.draft("L", (1, 1))
             file.image.load()
         elif file.is_large:
-            windows_of(Path(path))
+            windows_of(Path(path), file.bands)
         else:
             page = next(file.pages())
             if isinstance(page, Image.Image):
                 _as_rgb(page)
 
 
-def _first_page(source: ImageSource, on_spare_bands: OnSpareBands) -> Image.Image | np.ndarray:
+def _first_page(
+    source: ImageSource, on_spare_bands: OnSpareBands, pixel_range: PixelRange | None
+) -> Image.Image | np.ndarray:
     if isinstance(source, np.ndarray):
-        return _scaled(_page_of_array(source), None, on_spare_bands)
+        return _scaled(_page_of_array(source), pixel_range, on_spare_bands)
     if isinstance(source, Image.Image) and _is_unread_file(source):  # Pillow itself would drop bits and bands
         with opened_image(getattr(source, "filename", "")) as file:
             if file.page_count == 1:
-                return next(_shown_pages(file, on_spare_bands))
+                return next(_shown_pages(file, on_spare_bands, pixel_range))
     if isinstance(source, Image.Image):
         check_size(source.height, source.width)
         orientation_of(source)  # before the pixels, so that the tags are those of the header
         _load_without_mapping(source)
-        return upright(_as_rgb(source), orientation_of(source))
+        shown = _scaled(page_of_image(source), pixel_range, None) if has_deep_mode(source) else _as_rgb(source)
+        return upright(shown, orientation_of(source))
     with opened_image(source) as file:
-        return next(_shown_pages(file, on_spare_bands))
+        return next(_shown_pages(file, on_spare_bands, pixel_range))
 
 
 def _is_unread_file(image: Image.Image) -> bool:
@@ -120,22 +150,27 @@ def _is_unread_file(image: Image.Image) -> bool:
     return image.format in ("TIFF", "PNG") and bool(getattr(image, "tile", None) and path) and Path(path).is_file()
 
 
-def _shown_pages(file: ImageFile, on_spare_bands: OnSpareBands) -> Iterator[Image.Image | np.ndarray]:
-    # A deep stack is read twice: for its scale, and then for its pixels.
-    white = None
+def _shown_pages(
+    file: ImageFile, on_spare_bands: OnSpareBands, pixel_range: PixelRange | None
+) -> Iterator[Image.Image | np.ndarray]:
     for page in file.pages():
         if isinstance(page, Image.Image):
             yield upright(_as_rgb(page), file.orientation)
             continue
-        if white is None and page.colour.dtype != np.uint8 and (file.page_count > 1 or isinstance(file, PartOfFile)):
-            white = file.white()
-        yield upright(_scaled(page, white, on_spare_bands), file.orientation)
+        pixel_range = pixel_range or shared_range(file, page)
+        yield upright(_scaled(page, pixel_range, on_spare_bands), file.orientation)
 
 
-def _scaled(page: Page, white: float | None, on_spare_bands: OnSpareBands) -> np.ndarray:
+def shared_range(file: ImageFile, page: Page, of_every_band: bool = False) -> PixelRange | None:
+    """Return the whole file's black and white, if a deep page is only a part of it. That reads all of the file."""
+    is_part = file.page_count > 1 or isinstance(file, PartOfFile)
+    return PixelRange(0, file.white(of_every_band)) if is_part and page.colour.dtype != np.uint8 else None
+
+
+def _scaled(page: Page, pixel_range: PixelRange | None, on_spare_bands: OnSpareBands) -> np.ndarray:
     if page.bands > 3 and on_spare_bands:
         on_spare_bands(page.bands)
-    return to_8_bits(page, white or white_level([page]))
+    return to_8_bits(page, pixel_range or range_of(page))
 
 
 def upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | np.ndarray:
@@ -157,10 +192,8 @@ def _pixels_of(image: Image.Image | np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _as_rgb(image: Image.Image) -> Image.Image | np.ndarray:
+def _as_rgb(image: Image.Image) -> Image.Image:
     image.load()
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these to white
-        return _scaled(page_of(np.asarray(image)), None, None)
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _apply_cmyk_profile(image)
     if image.has_transparency_data:

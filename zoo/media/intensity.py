@@ -11,11 +11,19 @@ DEPTHS = (8, 10, 12, 14, 16, 20, 24, 28, 32)  # cameras store 10, 12 or 14 bits 
 MAX_OUTLIERS = 64  # pixels, and at most one in a hundred
 MAX_BLEMISH = 0.005  # of the image, for a cluster that is far brighter than all else
 GAP = 3  # how many times brighter that is
-FLOAT_OVERSHOOT = 1.25  # resizing takes floats past the depth that they came from
+# As shares of a depth's highest value:
+FILLED = 0.75  # an image that is this bright has that depth
+UNFILLED = 0.5  # one that is no brighter than this is scaled by its own brightest value
+FLOAT_OVERSHOOT = (1.25, 2.0)  # resizing takes floats past 255. Beyond the second, they are a camera's counts.
 MAX_FLOAT = 2.0  # of an image from 0 to 1, in which highlights and clouds overshoot
 MIN_COUNTED_FLOAT = 16.0  # from here on, floats are a camera's counts
 MIN_SHARE_OF_WHITE = -0.25  # noise and filters undershoot, but not by this much
 STRIP_PIXELS = 1_000_000
+
+
+class PixelRange(NamedTuple):
+    black: float
+    white: float
 
 
 class Page(NamedTuple):
@@ -28,15 +36,16 @@ class Page(NamedTuple):
     bands: int = 3  # how many the file has, beside alpha
     is_inverted: bool = False  # its lowest value is white
     every_band: np.ndarray | None = None  # with alpha, if `colour` leaves any out
+    mask: np.ndarray | None = None  # bool [height, width], true where the file's mask band says that there is data
 
     @property
     def stored(self) -> np.ndarray:
         return self.colour if self.every_band is None else self.every_band
 
-    def with_values(self, stored: np.ndarray) -> "Page":
+    def with_values(self, stored: np.ndarray, mask: np.ndarray | None = None) -> "Page":
         """Gives the page for another part of the same image."""
         alpha = None if self.alpha is None else stored[..., -1]
-        return self._replace(colour=stored[..., : self.colour.shape[2]], alpha=alpha, every_band=stored)
+        return self._replace(colour=stored[..., : self.colour.shape[2]], alpha=alpha, every_band=stored, mask=mask)
 
     def cropped(self, rows: slice, columns: slice) -> "Page":
         """Return a copy of one window."""
@@ -58,6 +67,8 @@ def white_level(pages: Iterable[Page]) -> float:
     for page in pages:
         if page.colour.dtype != np.uint8:
             values = _without_gaps(page.colour, page.no_data)
+            for shown in (page.mask, page.alpha):
+                values = values if shown is None else np.where(shown[..., None], values, 0)
             brightest = max(brightest, brightest_patch(values.max(2)))
             if values.dtype.kind != "u":
                 darkest = min(darkest, -brightest_patch(-values.min(2).astype(np.float32)))
@@ -69,37 +80,61 @@ def white_level(pages: Iterable[Page]) -> float:
     elif is_float and brightest <= MAX_FLOAT:
         white = 1.0
     else:
-        room = FLOAT_OVERSHOOT if is_float else 1
-        white = next((2.0**bits - 1 for bits in DEPTHS if brightest < room * 2**bits), brightest)
+        white = _white_for(brightest, is_float)
     is_between = is_float and not stated and MAX_FLOAT < brightest < MIN_COUNTED_FLOAT
     if is_between or darkest < MIN_SHARE_OF_WHITE * white:
         raise ZooError(
             f"its values go from {darkest:.3g} to {brightest:.3g}, which shows neither black nor white. "
-            "Scale them to go from 0 to 1."
+            "Scale them to go from 0 to 1, or give predict their range with --pixel-range or pixel_range."
         )
     return white
 
 
-def to_8_bits(page: Page, white: float) -> np.ndarray:
-    """Gives uint8 [height, width, 3]. Transparent parts are white, and pixels without data black."""
+def range_of(page: Page) -> PixelRange:
+    """Return the black and white of an image that has no other pages."""
+    return PixelRange(0, white_level([page]))
+
+
+def _white_for(brightest: float, is_float: bool) -> float:
+    """Return the white of an image that states none. It is the brightest value, or a depth's highest one near that.
+
+    It never jumps, so images of nearly the same brightness look nearly the same.
+    """
+    knots = [(255.0, 255.0)]  # the brightest value, and its white
+    if is_float:
+        knots += [(255 * FLOAT_OVERSHOOT[0], 255), (255 * FLOAT_OVERSHOOT[1], 255 * FLOAT_OVERSHOOT[1])]
+    for full in (2.0**bits - 1 for bits in DEPTHS[1:]):
+        knots += [(UNFILLED * full, UNFILLED * full), (FILLED * full, full), (full, full)]
+    brightnesses, whites = np.transpose(knots)
+    return float(np.interp(brightest, brightnesses, whites, right=brightest))
+
+
+def to_8_bits(page: Page, pixel_range: PixelRange) -> np.ndarray:
+    """Return uint8 [height, width, 3]. Transparent parts are white, and pixels without data black."""
+    black, white = pixel_range
     height, width, bands = page.colour.shape
     if page.colour.dtype == np.uint8:
-        white = min(page.stated_white or 255, 255)
-        if (white, bands) == (255, 3) and page.alpha is None and not page.is_inverted:
+        black, white = 0, min(page.stated_white or 255, 255)
+        if (white, bands) == (255, 3) and page.alpha is None and page.mask is None and not page.is_inverted:
             return np.ascontiguousarray(page.colour)
     opaque = 1.0 if page.alpha is None else _opaque(page.alpha, white)
+    span = white - black
     pixels = np.zeros((height, width, 3), np.uint8)
     step = max(1, STRIP_PIXELS // width)
     for top in range(0, height, step):
         rows = slice(top, top + step)
-        values = _without_gaps(page.colour[rows], page.no_data).astype(np.float32)
+        values = _without_gaps(page.colour[rows], page.no_data).astype(np.float32) - black
+        if black:
+            values[gaps_in(page.colour[rows], page.no_data)] = 0
         # Deep whole numbers lose their low bits, so that 8-bit values which were shifted up come back exactly.
-        values = np.floor(values * (256 / (white + 1))) if white > 255 else values * (255 / white)
+        values = np.floor(values * (256 / (span + 1))) if span > 255 else values * (255 / span)
         values = 255 - values.clip(0, 255) if page.is_inverted else values.clip(0, 255)
         if page.alpha is not None:
             opacity = page.alpha[rows, :, None] / np.float32(opaque)
             values = 255 + (values - 255) * opacity.clip(0, 1)
         pixels[rows, :, : 3 if bands == 1 else bands] = values.round()
+    if page.mask is not None:
+        pixels[~page.mask] = 0
     return pixels
 
 
@@ -112,8 +147,10 @@ def opaque_share(band: np.ndarray) -> float:
 
 def _opaque(alpha: np.ndarray, white: float) -> float:
     # Alpha fills its type, or else has the colours' own depth.
-    full = 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
-    return white if alpha.max() == white else full
+    top = float(alpha.max())
+    if top == white or (top >= 255 and top in [2**bits - 1 for bits in DEPTHS]):
+        return top
+    return 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
 
 
 def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import ZooError
-from .image_files import opened
+from .image_files import SIDEWAYS_ORIENTATIONS, opened
 
 MICRONS = "µm"
 # In µm. ImageJ writes the sign for micro as an escape.
 UNITS = {
+    "pm": 1e-6,
+    "Å": 1e-4,
+    "\\u00C5": 1e-4,
     "nm": 1e-3,
     "um": 1,
     "µm": 1,
@@ -40,21 +43,34 @@ def parse_pixel_size(text: str) -> PixelSize:
     return PixelSize(sides[0], sides[1], MICRONS if UNITS.get(match[3]) == 1 else match[3])
 
 
-def microscope_pixel_size(path: Path) -> PixelSize | None:
-    """Reads OME's, ImageJ's or Aperio's tags. A plain resolution in dpi is for printing, and says nothing."""
-    with suppress(ZooError), opened(path) as file:  # a video has none, and neither has a file whose tags are odd
-        if file.tiff and (sides := _microns(file.tiff.file)) and all(0 < side < math.inf for side in sides):
-            width, height = sides[::-1] if file.orientation > 4 else sides
-            return PixelSize(width, height, MICRONS)
+def microscope_pixel_sizes(path: Path) -> list[PixelSize | None]:
+    """Return each page's pixel size by a microscope's or a scanner's tags. A video has an empty list."""
+    with suppress(ZooError), opened(path) as file:
+        if file.tiff:
+            return [_pixel_size(file.tiff, number) for number in range(file.page_count)]
+    return []
+
+
+def _pixel_size(tiff: Any, number: int) -> PixelSize | None:
+    with suppress(LookupError, ValueError, ZeroDivisionError):  # a tag is missing or odd
+        width, height = _microns(tiff, number)
+        if 0 < width < math.inf and 0 < height < math.inf:
+            sides = (height, width) if tiff.orientation in SIDEWAYS_ORIENTATIONS else (width, height)
+            return PixelSize(*sides, MICRONS)
     return None
 
 
-def _microns(file: Any) -> list[float] | None:
-    page = file.pages.first
-    if file.is_ome:
-        stated = dict(reversed(re.findall(r"""PhysicalSize(\w+)=["']([^"']*)""", file.ome_metadata)))
-        return [float(stated[axis]) * UNITS[stated.get(f"{axis}Unit", MICRONS).replace("&#181;", "µ")] for axis in "XY"]
+def _microns(tiff: Any, number: int) -> list[float]:
+    """Return a pixel's sides as it is stored. Any other file's resolution is for printing, and says nothing."""
+    file = tiff.file
+    page = tiff.places[number][0].keyframe
+    if "PhysicalSizeX" in (ome := tiff.ome_pixels(number)):
+        return [float(ome[f"PhysicalSize{axis}"]) * UNITS[ome.get(f"PhysicalSize{axis}Unit", MICRONS)] for axis in "XY"]
     if file.is_imagej:
-        return [UNITS[file.imagej_metadata["unit"]] / per_unit for per_unit in page.resolution if per_unit]
-    aperio = re.search(rf"\|\s*MPP = ({NUMBER})", page.description)
-    return [float(aperio[1])] * 2 if aperio else None
+        stated = file.imagej_metadata
+        units = stated["unit"], stated.get("yunit", stated["unit"])
+        return [UNITS[unit] / per_unit for unit, per_unit in zip(units, page.resolution, strict=True)]
+    if file.is_ndpi or file.is_qpi:
+        return [1 / per_micron for per_micron in page.get_resolution("micrometer")]
+    aperio = re.search(rf"\|\s*MPP = ({NUMBER})", file.pages.first.description)
+    return [float(aperio[1])] * 2 if aperio else []

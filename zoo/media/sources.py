@@ -14,37 +14,41 @@ from PIL import Image
 
 from ..errors import ZooError
 from ..files import PathLike, files_in
-from ..registry.settings import TransformSettings
+from ..registry.settings import RGB, TransformSettings
 from .bands import BandLayout
 from .channels import read_every_page
+from .image_files import opened
 from .image_parts import ImagePart
 from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image
 from .video import Frame, frames_of, is_video
 
 # Cameras' raw files, and other images that we do not read.
 UNREAD_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
-UNREAD_SUFFIXES |= {".dcm", ".czi", ".nd2", ".jxl", ".exr"}
+UNREAD_SUFFIXES |= {".dcm", ".czi", ".nd2", ".jxl", ".exr", ".lif", ".vsi", ".mrxs"}
+UNREAD_SUFFIXES |= {".bif"}  # a TIFF whose tiles overlap, and which tifffile does not stitch
+OME_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
 VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
 
 
-def is_single_image(value: object) -> bool:
+def is_single_image(value: object, transform: TransformSettings = RGB) -> bool:
+    """Tell whether a model with that transform returns one result for this, and not a list."""
     if isinstance(value, ImagePart):
         return True
     if isinstance(value, str | os.PathLike):
-        return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value)
+        return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value, transform)
     if isinstance(value, np.ndarray):
         return value.ndim != 4
     if isinstance(value, bytes | bytearray):
-        return not has_frames(bytes(value))
+        return not has_frames(bytes(value), transform)
     return isinstance(value, Image.Image | Frame)
 
 
-def has_frames(source: object) -> bool:
-    """Tells whether this is a video, or an image file of several pages."""
+def has_frames(source: object, transform: TransformSettings = RGB) -> bool:
+    """Tell whether this is a video, or an image file of several pages that are not the bands of `transform`."""
     if is_video(source):
         return True
     with suppress(ZooError):  # it is reported when it is read
-        return isinstance(source, str | os.PathLike | bytes) and count_pages(source) > 1
+        return isinstance(source, str | os.PathLike | bytes) and count_pages(source, transform) > 1
     return False
 
 
@@ -82,14 +86,29 @@ def each_source(images: Any) -> Iterator[ImageSource | Frame]:
 def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
     """Gives a folder's images, the images and videos that a pattern matches, or the one file."""
     if Path(path).is_dir():
-        return find_images(path, skipped)
+        return without_further_bands(find_images(path, skipped))
     if not _is_pattern(path):
         return [Path(path)]
     matches = sorted(map(Path, glob.glob(os.fspath(path), recursive=True)))  # noqa: PTH207, as it may be absolute
     found = [match for match in matches if is_image(match) or is_video(match)]
     if not found:
         raise ZooError(f"{path}: no such file, and as a pattern it matches no image or video.")
-    return found
+    return without_further_bands(found)
+
+
+def without_further_bands(paths: list[Path]) -> list[Path]:
+    """Drop each file that holds only further bands of images that another of the files begins."""
+    listed = {os.path.realpath(path) for path in paths}
+    return [path for path in paths if _first_band_file(path) not in listed]
+
+
+def _first_band_file(path: Path) -> str | None:
+    if path.suffix.lower() not in OME_SUFFIXES:
+        return None
+    with suppress(ZooError), opened(path) as file:  # a fault is reported when the file is read
+        if file.tiff and (first := file.tiff.first_band_file):
+            return os.path.realpath(first)
+    return None
 
 
 def find_images(folder: PathLike, skipped: Path | None = None) -> list[Path]:

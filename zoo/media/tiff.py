@@ -4,9 +4,12 @@ import logging
 import math
 import re
 import struct
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -14,11 +17,13 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import ZooError
 from .intensity import Page, opaque_share
+from .ome import PREVIEWS, OwnImages, own_images
 
 MAX_BANDS = 32  # of an array whose axes have no names
 MAX_PAGE_BYTES = 4_000_000_000
 MAX_SEGMENT_BYTES = 200_000_000  # of a compressed tile or strip, for a file that is read by windows
-PREVIEWS = ("thumbnail", "label", "macro", "overview")  # slide scanners add these to the image
+MAX_OVERVIEWS = 32
+KINDS_OF_SETS = ("ome", "mmstack", "ndtiff")  # of tifffile's series, which may span several files
 NO_DATA_TAG, GDAL_TAG, PIXEL_SCALE_TAG, TRANSFORMATION_TAG = 42113, 42112, 33550, 34264
 PLAIN_COLOURS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 
@@ -28,15 +33,56 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters 
 class Tiff:
     """A stack is a page or a series of tifffile's. Either may hold several images, with their bands in any place."""
 
-    def __init__(self, file: tifffile.TiffFile) -> None:
-        self.file = file
-        if file.series and file.series[0].kind not in ("generic", "uniform"):
-            stacks: list[Any] = [each for each in file.series if each.name.lower() not in PREVIEWS]
-        else:
-            stacks = [page.aspage() for page in file.pages]
-        self.stacks = [each for each in stacks if not (each.keyframe.is_reduced or each.keyframe.is_mask)] or stacks[:1]
+    def __init__(self, content: IO[bytes], path: Path | None, closing: ExitStack, bands: int) -> None:
+        """Open a file. If it has as many plain pages as a model has `bands`, they are one image's bands."""
+        self.file = closing.enter_context(tifffile.TiffFile(content))
+        self.ome = OwnImages(None, {}, [])
+        if self.file.is_ome:
+            self.ome = own_images(self.file.ome_metadata or "", path)
+            content.seek(0)
+            options: dict[str, Any] = {"omexml": self.ome.xml} if self.ome.xml else {"is_ome": False}
+            self.file = closing.enter_context(tifffile.TiffFile(content, **options))
+        self.stacks = _stacks_of(self.file, bands)
         if not self.stacks or self._lacks_pages():
             raise ZooError("the TIFF file is damaged or cut short.")
+        # Each image's stack, and its index along the axes that are neither rows, columns nor bands.
+        self.places = [(stack, index) for stack in self.stacks for index in np.ndindex(*_shape_of(stack)[:-3])]
+        self.places = [place for place in self.places if self._holds_part_of(*place)] or self.places[:1]
+
+    def _holds_part_of(self, stack: Any, index: tuple[int, ...]) -> bool:
+        if getattr(stack, "kind", "") not in KINDS_OF_SETS:
+            return True
+        return any(page is not None and page.parent is self.file for page in _pages_at(stack, index))
+
+    @property
+    def other_files(self) -> list[Path]:
+        """Return the other files that hold bands of the first image."""
+        others = [page for page in self.band_pages if page is not None and page.parent is not self.file]
+        return list(dict.fromkeys(Path(page.parent.filehandle.path) for page in others))
+
+    @property
+    def first_band_file(self) -> Path | None:
+        """Return the other file that holds the first band of all these images, if this one has only further bands."""
+        if getattr(self.stacks[0], "kind", "") not in KINDS_OF_SETS:
+            return None
+        firsts = [_pages_at(*place)[0] for place in self.places]
+        if any(page is None or page.parent is self.file for page in firsts):
+            return None
+        return Path(firsts[0].parent.filehandle.path)
+
+    def ome_pixels(self, number: int) -> dict[str, str]:
+        """Return the attributes of the OME Pixels element that describes an image, if there is one."""
+        name = getattr(self.places[number][0], "name", "")
+        return self.ome.pixels.get(name) or next(iter(self.ome.pixels.values()), {})
+
+    @property
+    def has_mask(self) -> bool:
+        """Tell whether the first image has GDAL's internal mask band."""
+        if getattr(self.stacks[0], "kind", "shaped") != "shaped":
+            return False
+        pages = (page.aspage() for page in islice(self.file.pages, MAX_OVERVIEWS))
+        first_of_full_size = next((page for page in islice(pages, 1, None) if not page.is_reduced), None)
+        return first_of_full_size is not None and bool(first_of_full_size.is_mask)
 
     def _lacks_pages(self) -> bool:
         # The last page points to none. tifffile stops quietly at one that points past the end.
@@ -62,22 +108,21 @@ class Tiff:
     @cached_property
     def sizes(self) -> list[tuple[int, int]]:
         """Gives the height and width of each image, as stored."""
-        sizes = []
-        for stack in self.stacks:
-            *counts, height, width, _ = _shape_of(stack)
-            sizes += [(height, width)] * math.prod(counts)
-        return sizes
+        shapes = (_shape_of(stack) for stack, _ in self.places)
+        return [(shape[-3], shape[-2]) for shape in shapes]
 
     @property
     def has_windows(self) -> bool:
         """Tells whether this is one upright image, whose tiles or strips can be read one by one."""
-        stack = self.stacks[0]
+        stack, _ = self.places[0]
         page = stack.keyframe
         if (
             self.sizes != [(page.imagelength, page.imagewidth)]
             or self.orientation != 1
             or stack.dtype.kind not in "uif"
         ):
+            return False
+        if any(each is None or each.keyframe.hash != page.hash for each in self.band_pages):
             return False
         has_every_band = len(self.band_pages) * page.samplesperpixel == _shape_of(stack)[-1]
         has_parts = page.is_final or math.prod(page.chunks) * stack.dtype.itemsize <= MAX_SEGMENT_BYTES
@@ -86,19 +131,19 @@ class Tiff:
     @property
     def band_pages(self) -> list[Any]:
         """Gives the pages that hold the first image's bands. ImageJ and OME files have one for each."""
-        stack = self.stacks[0]
-        return [page for page in stack if page] if isinstance(stack, tifffile.TiffPageSeries) else [stack]
+        return _pages_at(*self.places[0])
 
-    @cached_property
-    def places(self) -> list[tuple[Any, tuple[int, ...]]]:
-        """Return each image's stack, and its index along the axes that are neither rows, columns nor bands."""
-        return [(stack, index) for stack in self.stacks for index in np.ndindex(*_shape_of(stack)[:-3])]
+    @property
+    def image_bytes(self) -> int:
+        """Return the size of the first image's values."""
+        stack, _ = self.places[0]
+        return math.prod(_shape_of(stack)[-3:]) * stack.dtype.itemsize
 
     @property
     def planes(self) -> list[tuple[int, int]] | None:
         """Return each image's z and t, or None if the file does not name its axes."""
         if not any({"Z", "T"} & set(stack.axes) for stack in self.stacks):
-            return None
+            return [(z, 0) for z in range(len(self.places))] if self.file.is_imagej else None
         planes = []
         for stack, index in self.places:
             along = dict(zip((axis for axis in _axes_of(stack) if axis not in "YXB"), index, strict=True))
@@ -110,14 +155,18 @@ class Tiff:
         shape = _shape_of(stack)[-3:]
         if math.prod(shape) * stack.dtype.itemsize > MAX_PAGE_BYTES:
             raise ZooError(f"with all its bands, the image is over the limit of {MAX_PAGE_BYTES // 10**9} GB.")
-        return self.page_of(_values_at(stack, index).reshape(shape), stack.keyframe)
+        if self.ome.missing and any(page is None for page in _pages_at(stack, index)):
+            raise ZooError(f"a part of it is in {self.ome.missing[0]}, which is not beside it.")
+        return self.page_of(_values_at(stack, index).reshape(shape), number)
 
-    def page_of(self, values: np.ndarray, tags: Any) -> Page:
+    def page_of(self, values: np.ndarray, number: int) -> Page:
+        """Describe the values [height, width, bands] of the image with that number."""
+        tags = self.places[number][0].keyframe
         if values.dtype.kind not in "buif":
             raise ZooError(f"its pixels are {values.dtype}, which is no brightness.")
         values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
         stored, alpha = values, None
-        if values.shape[2] in (2, 4) and _is_alpha(values[..., -1], tags):
+        if _has_alpha(values, tags):
             values, alpha = values[..., :-1], values[..., -1]
         if tags.photometric == PHOTOMETRIC.PALETTE and values.shape[2] <= 2:
             palette = tags.colormap.T
@@ -126,20 +175,44 @@ class Tiff:
         no_data = None
         with suppress(TypeError, ValueError):  # it is text, and some writers put "None"
             no_data = float(tags.tags.valueof(NO_DATA_TAG))
-        white = self._stated_white(tags, values.dtype)
+        white = _stated_white(tags, values.dtype, self.ome_pixels(number))
         is_inverted = tags.photometric == PHOTOMETRIC.MINISWHITE
         return Page(values[..., :3], alpha, no_data, white, values.shape[2], is_inverted, stored)
 
-    def _stated_white(self, page: Any, dtype: np.dtype) -> float | None:
-        # A tag that only repeats the range of the type says nothing.
-        if dtype.kind == "f":
-            return None
-        whites = [2 ** int(np.max(page.bitspersample)) - 1]
-        if dtype != np.uint8:
-            whites += [np.max(page.tags.valueof(name, 0)) for name in ("MaxSampleValue", "SMaxSampleValue")]
-        if bits := re.search(r'SignificantBits="(\d\d?)"', self.file.ome_metadata or ""):
-            whites.append(2 ** int(bits[1]) - 1)
-        return min((float(white) for white in whites if 0 < white < np.iinfo(dtype).max), default=None)
+
+def _stacks_of(file: tifffile.TiffFile, bands: int) -> list[Any]:
+    series = file.series
+    if len(series) == 1 and series[0].axes in ("QYX", "IYX") and series[0].shape[0] == len(series[0]) == bands:
+        return [tifffile.TiffPageSeries(list(series[0]), series[0].shape, series[0].dtype, "CYX", parent=file)]
+    if series and series[0].kind not in ("generic", "uniform"):
+        previews = _previews_of(file)
+        stacks: list[Any] = [each for each in series if each.name.lower() not in previews]
+    else:
+        stacks = [page.aspage() for page in file.pages]
+    return [each for each in stacks if not (each.keyframe.is_reduced or each.keyframe.is_mask)] or stacks[:1]
+
+
+def _previews_of(file: tifffile.TiffFile) -> set[str]:
+    """Return the names of the series that a slide scanner adds to the scan, in lower case."""
+    names = {*PREVIEWS, "map"} if file.is_ndpi else set(PREVIEWS)
+    if file.is_scn:  # Leica's overview is the image that spans the whole slide
+        for slide in ElementTree.fromstring(file.scn_metadata or "").iterfind("{*}collection"):
+            whole = f"{{*}}view[@sizeX='{slide.get('sizeX')}'][@sizeY='{slide.get('sizeY')}']"
+            images = slide.findall("{*}image")
+            names |= {each.get("name", "").lower() for each in images if images[1:] and each.find(whole) is not None}
+    return names
+
+
+def _stated_white(page: Any, dtype: np.dtype, ome_pixels: dict[str, str]) -> float | None:
+    # A tag that only repeats the range of the type says nothing.
+    if dtype.kind == "f":
+        return None
+    whites = [2 ** int(np.max(page.bitspersample)) - 1]
+    if dtype != np.uint8:
+        whites += [np.max(page.tags.valueof(name, 0)) for name in ("MaxSampleValue", "SMaxSampleValue")]
+    if re.fullmatch(r"\d\d?", bits := ome_pixels.get("SignificantBits", "")):
+        whites.append(2 ** int(bits) - 1)
+    return min((float(white) for white in whites if 0 < white < np.iinfo(dtype).max), default=None)
 
 
 def _is_decoded_to_rgb(page: Any) -> bool:
@@ -165,36 +238,53 @@ def _shape_of(stack: Any) -> list[int]:
     return shape if "B" in _axes_of(stack) else [*shape, 1]
 
 
+def _window_at(stack: Any, index: tuple[int, ...]) -> tuple[slice, ...]:
+    """Return the slices that cut one image out of a stack's values."""
+    along = iter(index)
+    return tuple(slice(None) if axis in "YXB" else slice(at := next(along), at + 1) for axis in _axes_of(stack))
+
+
+def _page_numbers_at(stack: Any, index: tuple[int, ...]) -> np.ndarray:
+    """Return the numbers of the TIFF pages that hold one image, along the axes that run across pages."""
+    counts = stack.shape[: len(stack.shape) - stack.keyframe.ndim]
+    along = [np.arange(count)[part] for count, part in zip(counts, _window_at(stack, index), strict=False)]
+    return np.ravel_multi_index(np.ix_(*along), counts) if counts else np.zeros((), int)
+
+
+def _pages_at(stack: Any, index: tuple[int, ...]) -> list[Any]:
+    """Return the TIFF pages that hold one image. They may be in other files, and None stands for a missing one."""
+    if not isinstance(stack, tifffile.TiffPageSeries):
+        return [stack]
+    return [stack[number] for number in _page_numbers_at(stack, index).ravel().tolist() if number < len(stack)]
+
+
 def _values_at(stack: Any, index: tuple[int, ...]) -> np.ndarray:
     """Decode one image of a stack, from only the TIFF pages that hold it. Its bands come last."""
-    axes = _axes_of(stack)
-    along = iter(index)
-    window = [slice(None) if axis in "YXB" else slice(at := next(along), at + 1) for axis in axes]
-    outer = len(axes) - stack.keyframe.ndim  # the axes that run across pages
-    if not index:
-        values = stack.asarray().reshape(stack.shape)
-    elif getattr(stack, "dataoffset", None) is not None:
-        stored_type = stack.dtype.newbyteorder(stack.parent.byteorder)
-        handle = stack.parent.filehandle
-        if handle.is_file:
-            values = np.array(handle.memmap_array(stored_type, stack.shape, stack.dataoffset)[tuple(window)])
-        else:
-            values = stack.asarray().reshape(stack.shape)[tuple(window)]
-    elif outer > 0 and stack.shape[outer:] == stack.keyframe.shape:
-        numbers = np.arange(math.prod(stack.shape[:outer])).reshape(stack.shape[:outer])[tuple(window[:outer])]
-        values = stack.asarray(key=numbers.ravel().tolist()).reshape(*numbers.shape, *stack.keyframe.shape)
-        values = values[(..., *window[outer:])]
+    window = _window_at(stack, index)
+    page_shape = stack.keyframe.shape
+    is_series = bool(index) and isinstance(stack, tifffile.TiffPageSeries)
+    if is_series and stack.dataoffset is not None and not stack.is_multifile and stack.parent.filehandle.is_file:
+        file = stack.keyframe.parent
+        stored_type = stack.dtype.newbyteorder(file.byteorder)
+        values = np.array(file.filehandle.memmap_array(stored_type, stack.shape, stack.dataoffset)[window])
+    elif is_series and not stack.is_truncated and stack.shape[-len(page_shape) :] == page_shape:
+        numbers = _page_numbers_at(stack, index)
+        values = stack.asarray(key=numbers.ravel().tolist()).reshape(*numbers.shape, *page_shape)
+        values = values[(..., *window[numbers.ndim :])]
     else:
-        values = stack.asarray().reshape(stack.shape)[tuple(window)]
+        values = stack.asarray().reshape(stack.shape)[window]
     return values.transpose(_axes_in_order(stack))
 
 
-def _is_alpha(band: np.ndarray, page: Any) -> bool:
-    # GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows.
-    if not {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples):
+def _has_alpha(values: np.ndarray, page: Any) -> bool:
+    """Tell whether the last band is alpha."""
+    if not page.extrasamples or page.extrasamples[-1] not in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
         return False
+    if values.shape[2] not in (2, 4):
+        return values.shape[2] > 1
+    # GDAL tags any fourth 8-bit band as alpha, also near-infrared. A map's true alpha is opaque where it shows.
     is_map = _is_placed(page) or GDAL_TAG in page.tags or NO_DATA_TAG in page.tags
-    return opaque_share(band) > (0.9 if is_map else 0.5)
+    return opaque_share(values[..., -1]) > (0.9 if is_map else 0.5)
 
 
 def _is_placed(page: Any) -> bool:

@@ -5,11 +5,13 @@ import math
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .image_files import naming_image, opened, version_of
 from .intensity import Page, white_level
+from .mask_bands import read_mask
 
 Box = tuple[int, int, int, int]  # x1, y1, x2, y2
 
@@ -18,22 +20,34 @@ OVERVIEW_BYTES = 100_000_000
 BLOCK_PIXELS = 4_000_000  # that are read at a time for the overview
 
 
+class BandPage(NamedTuple):
+    """Where the tiles or strips of one TIFF page are. An OME-TIFF may have a file for each."""
+
+    path: Path
+    offsets: tuple[int, ...]
+    lengths: tuple[int, ...]
+    jpeg_tables: bytes | None
+    jpeg_header: bytes | None
+
+
 class TiffWindows:
     """It keeps no file open, so that it can be used after a fork."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bands: int) -> None:
         self.path = path
-        with opened(path) as file:
-            self.layout = file.tiff.stacks[0].keyframe
+        with opened(path, bands) as file:
+            pages = file.tiff.band_pages
+            self.layout = pages[0].keyframe
             self.decode = self.layout.decode
-            self.segments = [(page.dataoffsets, page.databytecounts) for page in file.tiff.band_pages]
-            self.stored_type = self.layout.dtype.newbyteorder(file.tiff.file.byteorder)
-            self.is_mapped = all(page.is_final for page in file.tiff.band_pages)
+            self.segments = [_band_page(page) for page in pages]
+            self.stored_type = self.layout.dtype.newbyteorder(self.layout.parent.byteorder)
+            self.is_mapped = all(page.is_final for page in pages)
             self.shape = (*file.size, len(self.segments) * self.layout.samplesperpixel)
+            self.mask_source = file.mask_source
             self.whole = self  # of which this may be a part
             self.corner = 0, 0  # its top and left in that
             # Whether a band is alpha, and which value is white, hold for the whole image.
-            whole = file.tiff.page_of(_overview(self), self.layout)
+            whole = file.tiff.page_of(_overview(self), 0)
         self.page = whole.with_values(whole.stored[:0].copy())
 
     def cropped(self, box: Box) -> "TiffWindows":
@@ -48,13 +62,27 @@ class TiffWindows:
         left, right, _ = columns.indices(self.shape[1])
         with naming_image(self.path):
             if self.layout.is_tiled or self.is_mapped:
-                return self.page.with_values(self.read(top, bottom, left, right))
-            return self.page.with_values(_whole_rows(self, top, bottom)[:, left:right].copy())
+                values = self.read(top, bottom, left, right)
+            else:
+                values = _whole_rows(self, top, bottom)[:, left:right].copy()
+            return self.page.with_values(values, self._mask(top, bottom, left, right))
 
     def overview(self) -> Page:
         """Gives every n-th pixel of every n-th row."""
         with naming_image(self.path):
-            return self.page.with_values(_overview(self))
+            return self.page.with_values(_overview(self), self._mask(0, self.shape[0], 0, self.shape[1], self.step))
+
+    @property
+    def step(self) -> int:
+        """Return the distance between the overview's pixels."""
+        image_bytes = math.prod(self.shape) * self.stored_type.itemsize
+        return math.ceil(max(max(self.shape[:2]) / OVERVIEW_SIDE, math.sqrt(image_bytes / OVERVIEW_BYTES)))
+
+    def _mask(self, top: int, bottom: int, left: int, right: int, step: int = 1) -> np.ndarray | None:
+        if self.mask_source is None or bottom <= top or right <= left:
+            return None
+        y, x = self.corner
+        return read_mask(self.mask_source, slice(y + top, y + bottom), slice(x + left, x + right), step)
 
     @property
     def segment_size(self) -> tuple[int, int]:
@@ -69,16 +97,16 @@ class TiffWindows:
         # A sparse file leaves out the tiles that hold no data.
         shape = bottom - top, right - left, len(self.segments), planes, samples
         values = np.full(shape, self.layout.nodata, self.layout.dtype)
-        with self.path.open("rb") as file:
-            for number, (offsets, lengths) in enumerate(self.segments):
+        for number, page in enumerate(self.segments):
+            with page.path.open("rb") as file:
                 if self.is_mapped:
-                    mapped = np.memmap(file, self.stored_type, "r", offsets[0], self.layout.shaped)
+                    mapped = np.memmap(file, self.stored_type, "r", page.offsets[0], self.layout.shaped)
                     values[:, :, number] = mapped[:, 0, top:bottom, left:right].transpose(1, 2, 0, 3)
                     continue
                 for index in self._segments_in(top, bottom, left, right):
-                    if lengths[index]:
-                        file.seek(offsets[index])
-                        self._paste(file.read(lengths[index]), index, values[:, :, number], top, left)
+                    if page.lengths[index]:
+                        file.seek(page.offsets[index])
+                        self._paste(file.read(page.lengths[index]), page, index, values[:, :, number], top, left)
         return values.reshape(*shape[:2], self.shape[2])
 
     def _segments_in(self, top: int, bottom: int, left: int, right: int) -> list[int]:
@@ -89,21 +117,27 @@ class TiffWindows:
         planes = range(self.layout.shaped[0])
         return [(plane * down + row) * across + column for plane, row, column in product(planes, rows, columns)]
 
-    def _paste(self, content: bytes, index: int, window: np.ndarray, top: int, left: int) -> None:
-        segment, (plane, _, y, x, _), _ = self.decode(content, index, jpegtables=self.layout.jpegtables)
+    def _paste(self, content: bytes, page: BandPage, index: int, window: np.ndarray, top: int, left: int) -> None:
+        decoded = self.decode(content, index, jpegtables=page.jpeg_tables, jpegheader=page.jpeg_header)
+        segment, (plane, _, y, x, _), _ = decoded
         target = window[max(y - top, 0) :, max(x - left, 0) :, plane]
         part = segment[0, max(top - y, 0) :, max(left - x, 0) :][: target.shape[0], : target.shape[1]]
         target[: part.shape[0], : part.shape[1]] = part
 
 
-def windows_of(path: Path, box: Box | None = None) -> TiffWindows:
+def _band_page(page: Any) -> BandPage:
+    path = Path(page.parent.filehandle.path)
+    return BandPage(path, page.dataoffsets, page.databytecounts, page.jpegtables, page.keyframe.jpegheader)
+
+
+def windows_of(path: Path, bands: int, box: Box | None = None) -> TiffWindows:
     """Open a file that `has_windows`, or a part of it. The first time, that reads all of it, and finds any damage."""
-    return _windows(path.absolute(), box, version_of(path))
+    return _windows(path.absolute(), bands, box, version_of(path))
 
 
 @lru_cache(1000)
-def _windows(path: Path, box: Box | None, version: object) -> TiffWindows:
-    return _windows(path, None, version).cropped(box) if box else TiffWindows(path)
+def _windows(path: Path, bands: int, box: Box | None, version: object) -> TiffWindows:
+    return _windows(path, bands, None, version).cropped(box) if box else TiffWindows(path, bands)
 
 
 @lru_cache(1000)
@@ -125,8 +159,7 @@ def _whole_rows(windows: TiffWindows, top: int, bottom: int) -> np.ndarray:
 @lru_cache(1)
 def _overview(windows: TiffWindows) -> np.ndarray:
     height, width, bands = windows.shape
-    image_bytes = height * width * bands * windows.stored_type.itemsize
-    step = math.ceil(max(max(height, width) / OVERVIEW_SIDE, math.sqrt(image_bytes / OVERVIEW_BYTES)))
+    step = windows.step
     overview = np.empty((math.ceil(height / step), math.ceil(width / step), bands), windows.layout.dtype)
 
     segment_height, segment_width = windows.segment_size
