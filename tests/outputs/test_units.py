@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyogrio
 import pytest
 import rasterio
 import tifffile
@@ -16,6 +17,7 @@ from support import LITE, command, photo, python, refusal, small_file
 
 import zoo
 from zoo.data import load_dataset
+from zoo.media.georeference import LON_LAT, Georeference, georeference_of, parse_crs
 from zoo.media.outlines import rings_of
 from zoo.outputs.geojson import _geometry
 
@@ -77,7 +79,7 @@ def test_any_other_image_gets_annotations_in_pixels_as_qupath_reads_them():
 def test_holes_and_parts_are_rings_that_close_and_turn_as_the_standard_says():
     mask = np.zeros((9, 12), bool)
     mask[1:8, 1:8], mask[3:5, 3:5], mask[2, 10] = True, False, True
-    geometry = _geometry(rings_of(np.s_[0:9, 0:12], mask), None, None)
+    geometry = _geometry(rings_of(np.s_[0:9, 0:12], mask), None)
     (outer, hole), (speck,) = geometry["coordinates"]
     np.testing.assert_array_equal(features.rasterize([geometry], mask.shape), mask)
     for ring, sign in ((outer, 1), (hole, -1), (speck, 1)):
@@ -105,6 +107,12 @@ def microscope(**options):
         (lambda: a_map(crs="EPSG:3857", transform=rasterio.Affine(1, 0, 0, 0, -1, 8_399_738)), [], (0.5, 0.5), "m"),
         (lambda: a_map(crs="EPSG:4326", transform=rasterio.Affine(1e-5, 0, 0, 0, -1e-5, 60)), [], (0.558, 1.114), "m"),
         (lambda: microscope(imagej=True, resolution=(4, 2), metadata={"unit": "micron"}), [], (0.25, 0.5), "µm"),
+        (
+            lambda: microscope(imagej=True, resolution=(4, 0.002), metadata={"unit": "um", "yunit": "nm"}),
+            [],
+            (0.25, 0.5),
+            "µm",
+        ),
         (
             lambda: microscope(
                 ome=True, metadata={"PhysicalSizeX": 0.3, "PhysicalSizeY": 300, "PhysicalSizeYUnit": "nm"}
@@ -189,3 +197,66 @@ def test_voc_holds_the_boxes_and_reads_back():
     Image.fromarray(photo()).save("a.png")
     expected = predicted("a.png", "voc")
     assert objects(load_dataset("out/voc")) == {"a.png": [("person", box) for box in expected.boxes.round().tolist()]}
+
+
+MARS = "+proj=eqc +R=3396190 +units=m"
+ED50_BY_SHIFT = "+proj=utm +zone=33 +ellps=intl +towgs84=-87,-98,-121"
+LOCAL = 'LOCAL_CS["Site grid",UNIT["metre",1]]'
+
+
+@pytest.mark.parametrize("crs", [LOCAL, MARS, "+proj=longlat +R=3396190", None, ED50_BY_SHIFT, "EPSG:2193+7839"])
+def test_geojson_states_the_maps_own_crs_for_gdal_and_for_us(crs):
+    transform = rasterio.Affine(0.01, 0, 20, 0, -0.01, 40)  # which could pass for degrees
+    masks = predicted(a_map(crs=crs, transform=transform), "geojson").pasted_masks()
+    document = json.loads(Path("out/geojson/a.geojson").read_text())
+    geometry = document["features"][0]["geometry"]
+    np.testing.assert_array_equal(features.rasterize([geometry], (375, 512), transform=transform), masks[0])
+
+    place = georeference_of("a.tif")
+    assert place.is_on_earth == (crs in (ED50_BY_SHIFT, "EPSG:2193+7839"))
+    point = np.array([[10.0, 20.0]])
+    for text in (document["crs"]["properties"]["name"], pyogrio.read_info("out/geojson/a.geojson")["crs"]):
+        stated = parse_crs(text)
+        assert not Georeference(place.matrix, stated).is_on_earth or place.is_on_earth
+        np.testing.assert_allclose(place.to_pixels(place.to_map(point), stated), point, atol=0.01)
+        if place.is_on_earth:
+            in_degrees = Georeference(place.matrix, stated).to_map(point, LON_LAT)
+            np.testing.assert_allclose(in_degrees, place.to_map(point, LON_LAT), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "area"),
+    [
+        ("EPSG:32611", rasterio.Affine(0.5, 0.3, 435_000, 0, -0.5, 3_778_000), 0.25),
+        ("EPSG:3857", rasterio.Affine(1, 0.6, 0, 0, -1, 8_399_738), 0.251),
+        (MARS, rasterio.Affine(2, 0, 0, 0, -2, 0), 4),
+    ],
+)
+def test_areas_are_true_on_a_sheared_map_and_on_mars(crs, transform, area):
+    predicted(a_map(crs=crs, transform=transform), "csv")
+    row = rows()[0]
+    assert float(row["mask_area_in_units"]) / int(row["mask_area"]) == pytest.approx(area, rel=0.002)
+
+
+def predict_pages(format):
+    command("predict", small_file(LITE["mask"]), "a.tif", "--format", format, "--threshold", 0.6, "--no-pictures")
+
+
+def test_each_series_has_its_own_pixel_size():
+    with tifffile.TiffWriter("a.tif", ome=True) as file:
+        for side in (1.0, 0.25):
+            file.write(photo(), metadata={"PhysicalSizeX": side, "PhysicalSizeY": side})
+    predict_pages("csv")
+    assert {row["frame"]: float(row["mask_area_in_units"]) / int(row["mask_area"]) for row in rows()} == pytest.approx(
+        {"0": 1, "1": 0.0625}, rel=1e-4
+    )
+
+
+def test_a_pages_geojson_names_its_image_and_its_plane():
+    stack = np.zeros((2, 3, 375, 512, 3), np.uint8)
+    stack[1, 2] = photo()
+    tifffile.imwrite("a.tif", stack, imagej=True, metadata={"axes": "TZYXS"})
+    predict_pages("geojson")
+    document = json.loads(Path("out/geojson/a_000005.geojson").read_text())
+    assert (document["image"], document["page"]) == ("../../a.tif", 5)
+    assert [each["geometry"]["plane"] for each in document["features"]] == [{"c": -1, "z": 2, "t": 1}]

@@ -67,6 +67,13 @@ class AnnotatedVideo:
             self._copy_to_mp4(path)
             sign(path)
 
+    def discard(self) -> None:
+        """Remove the draft, and write no MP4."""
+        if self.container is not None:
+            with suppress(av.FFmpegError):
+                self.container.close()
+        self.draft.unlink(missing_ok=True)
+
     def _copy_to_mp4(self, path: Path) -> None:
         options = {"movflags": "faststart"}  # so that a browser can play it while it loads
         with av.open(str(self.draft.absolute())) as source, av.open(str(path.absolute()), "w", "mp4", options) as mp4:

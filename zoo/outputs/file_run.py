@@ -16,9 +16,10 @@ from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
 from ..media.images import count_pages
-from ..media.sources import has_frames
+from ..media.sources import has_frames, without_further_bands
 from ..media.video import count_frames, is_video
 from ..text import printable
+from .bad_images import BadImageError
 from .output_folder import OutputFolder
 from .progress_line import progress_line
 
@@ -31,13 +32,19 @@ class FileRun:
         self.runner = runner
         self.folder = folder
         self.every = every
-        self.failures = 0
+        self.errors: list[str] = []  # both threads add to it
+        self.bad_videos: set[Path] = set()
         self.writer = ThreadPoolExecutor(1)
         self.unwritten: deque[Future] = deque()
         self.has_failed_writing = False
 
+    @property
+    def failures(self) -> int:
+        return len(self.errors)
+
     def run(self, sources: list[Path]) -> None:
-        videos = {source for source in sources if has_frames(source)}
+        sources = [source for source in without_further_bands(sources) if self._can_be_written(source)]
+        videos = {source for source in sources if has_frames(source, self.runner.transform)}
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames
         unit = "frames" if videos else "images"
@@ -49,9 +56,19 @@ class FileRun:
         finally:
             self.folder.close()
 
+    def _can_be_written(self, source: Path) -> bool:
+        try:
+            for writer in self.folder.writers:
+                writer.check_source(source)
+        except ZooError as error:
+            self._report(error)
+            return False
+        return True
+
     def _frames_in(self, video: Path) -> int:
         with suppress(ZooError):  # it is reported in its turn
-            return math.ceil((count_frames if is_video(video) else count_pages)(video) / self.every)
+            count = count_frames(video) if is_video(video) else count_pages(video)
+            return math.ceil(count / self.every)
         return 0
 
     def _run_images(self, images: list[Path], advance: Callable) -> None:
@@ -67,14 +84,21 @@ class FileRun:
                 for result in self.runner.stream(self.runner.frames(video, self.every, start)):
                     self._later(self._write_frame, result, advance)
                     self._wait(MAX_UNWRITTEN)
+                    if video in self.bad_videos:
+                        break
             except ZooError as error:
                 if self.has_failed_writing:
                     raise
-                self._report(error)
+                self._later(self._give_up_video, video, error)
             self._later(self._finish_video, video)
 
     def _write_image(self, result: Result, advance: Callable) -> None:
-        drawing = self.folder.write(result)
+        try:
+            drawing = self.folder.write(result)
+        except BadImageError as error:
+            self._report(error)
+            advance()
+            return
         counts = Counter(result.above(result._drawing_threshold).names).most_common()
         found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
         place = f" -> {drawing}" if drawing else ""
@@ -82,8 +106,20 @@ class FileRun:
         advance()
 
     def _write_frame(self, result: Result, advance: Callable) -> None:
-        self.folder.write(result)
+        assert result.path is not None
+        if result.path in self.bad_videos:
+            return
+        try:
+            self.folder.write(result)
+        except BadImageError as error:
+            self._give_up_video(result.path, error)
         advance()
+
+    def _give_up_video(self, video: Path, error: ZooError) -> None:
+        """Report a video's first fault. Its frames so far are kept, since the journal allows no gap among them."""
+        if video not in self.bad_videos:
+            self.bad_videos.add(video)
+            self._report(error)
 
     def _finish_video(self, video: Path) -> None:
         progress = self.folder.journal.progress
@@ -97,7 +133,7 @@ class FileRun:
 
     def _later(self, write: Callable[..., None], *arguments: Any) -> None:
         def unless_one_has_failed() -> None:
-            # After a failure nothing more is written, so that the journal stays true.
+            # After a failure of the disk nothing more is written, so that the journal stays true.
             if self.has_failed_writing:
                 return
             try:
@@ -113,7 +149,7 @@ class FileRun:
             self.unwritten.popleft().result()
 
     def _report(self, error: ZooError) -> None:
-        self.failures += 1
+        self.errors.append(str(error))
         print(f"error: {printable(error)}", file=sys.stderr)
 
 

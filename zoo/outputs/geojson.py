@@ -1,18 +1,25 @@
 """A GeoJSON file for each image: on the map for QGIS if the image is a map, and otherwise in pixels for QuPath."""
 
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..files import write_json
 from ..inference.result import Result
-from ..media.georeference import LON_LAT, Georeference, georeference_of
+from ..media.georeference import Georeference, crs_name, georeference_of
+from ..media.image_parts import plane_of_page
 from ..media.outlines import rings_of
+from ..registry.card import Card
 from .journal import source_key
 from .prelabels import PreLabels
 from .writer import Item
 
 Polygon = list[np.ndarray]  # its outer ring, and then its holes
+
+DEFAULT_CRS = "urn:ogc:def:crs:EPSG::4326"  # of a file that names none
+ALL_CHANNELS = -1  # in QuPath's planes
 
 
 class GeoJson(PreLabels):
@@ -20,21 +27,33 @@ class GeoJson(PreLabels):
 
     format = "geojson"
 
+    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
+        super().__init__(folder, card, labels)
+        self.place_of = lru_cache(1)(georeference_of)  # once for all of a file's pages
+
+    def check_source(self, source: Path) -> None:
+        georeference_of(source)
+
     def write_labels(self, item: Item) -> None:
         shown = item.shown
         assert shown.path is not None
-        place = georeference_of(shown.path)
+        place = self.place_of(shown.path)
         document: dict[str, Any] = {"type": "FeatureCollection", "description": self.note}
-        if shown.frame is None:
+        plane = {}
+        if shown.time is None:  # a video's frame is in no image file
             document["image"] = source_key(shown.path, self.target)
-        # In the image's own system no change of datum can shift the outlines. GDAL reads its name from `crs`.
-        authority = place and place.crs and place.crs.to_authority()
-        if authority and authority != ("EPSG", "4326"):
-            document["crs"] = {"type": "name", "properties": {"name": "urn:ogc:def:crs:{}::{}".format(*authority)}}
+        if shown.time is None and shown.frame is not None:
+            document["page"] = shown.frame  # which also tells a file's series apart, unlike a plane
+            z, t = plane_of_page(shown.path, shown.frame)
+            plane = {"plane": {"c": ALL_CHANNELS, "z": z, "t": t}}
+            document |= plane  # for a page without any object
+        # In the image's own CRS no change of datum can shift the outlines. GDAL reads its name from `crs`.
+        if place and (crs := crs_name(place.crs)) != DEFAULT_CRS:
+            document["crs"] = {"type": "name", "properties": {"name": crs}}
         document["features"] = [
             {
                 "type": "Feature",
-                "geometry": _geometry(polygons, place, None if authority else LON_LAT),
+                "geometry": _geometry(polygons, place) | plane,
                 "properties": _properties(name, round(score, 4), is_map=place is not None),
             }
             for polygons, name, score in zip(_polygons(shown), shown.names, shown.scores.tolist(), strict=True)
@@ -51,10 +70,10 @@ def _polygons(shown: Result) -> list[list[Polygon]]:
     return [rings_of(*mask) or box for mask, box in zip(shown._windows(), boxes, strict=True)]
 
 
-def _geometry(polygons: list[Polygon], place: Georeference | None, crs: Any) -> dict[str, Any]:
+def _geometry(polygons: list[Polygon], place: Georeference | None) -> dict[str, Any]:
     parts = []
     for rings in polygons:
-        placed = [place.to_map(ring, crs) for ring in rings] if place else rings
+        placed = [place.to_map(ring) for ring in rings] if place else rings
         parts.append([_closed(ring, is_hole=number > 0) for number, ring in enumerate(placed)])
     if len(parts) == 1:
         return {"type": "Polygon", "coordinates": parts[0]}

@@ -16,6 +16,7 @@ from ..media.pixel_sizes import PixelSize
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import UNUSED_CLASS
+from .bad_images import BadImageError, is_fault_of_image
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .earlier import EARLIER, move_to_earlier
@@ -165,9 +166,30 @@ class OutputFolder:
         self.is_open = True
 
     def write(self, result: Result) -> Path | None:
-        """Gives the path of its drawing or video."""
+        """Write one result in every format or in none, and return the path of its drawing or video.
+
+        Raises:
+            BadImageError: If the cause lies with this image, so that others can still be written.
+        """
         if not self.is_open:
             self._begin()
+        assert result.path is not None
+        states = [(file, file.length, file.checksum) for file in self.growing.values()]
+        files: list[Path] = []
+        try:
+            return self._write(result, files)
+        except Exception as error:
+            if not is_fault_of_image(error, result.path):
+                raise
+            for file, length, checksum in states:
+                file.cut_back(length, checksum)
+            for path in files:
+                with suppress(OSError):  # it may never have been written
+                    path.unlink()
+            raise BadImageError.of(error, result.path) from error
+
+    def _write(self, result: Result, files: list[Path]) -> Path | None:
+        """Write one result, and add to `files` each file that is for it alone."""
         assert result.path is not None
         source = source_key(result.path, self.folder)
         line: Line = {"source": source, "frame": result.frame, "id": self._new_id(result, source)}
@@ -177,7 +199,7 @@ class OutputFolder:
             line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         shown = result.above(result._drawing_threshold)
-        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem)
+        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem, files)
         for writer in self.writers:
             writer.write(item)
         if self.wanted.crops and len(item.shown):
@@ -234,6 +256,9 @@ class OutputFolder:
             self._close_video()
             self.journal.add({"source": source, "finished": True})
             (self.folder / VIDEO_DRAFT).unlink(missing_ok=True)
+        elif self.video is not None:  # its very first frame failed
+            self.video.discard()
+            self.video = None
 
     def _close_video(self) -> None:
         progress = self.journal.progress

@@ -11,8 +11,8 @@ from ..errors import ZooError
 from ..files import atomic, write_bytes
 from ..media.channels import read_channels, write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
-from ..media.images import is_plain_image
-from ..media.large_images import large_tiff
+from ..media.images import is_plain_image, is_self_contained
+from ..media.large_images import large_tiff, open_image, write_tiles
 from .writer import Item, Writer
 
 NOTE_FILE = "README.txt"
@@ -68,7 +68,10 @@ def _copied_image(item: Item, folder: Path) -> Path:
     # A large image stays as it is, and so do the bands that the next round of training needs.
     source = item.result.path
     has_bands = bool(item.result._transform.band_ranges)
-    if source and item.result.frame is None and (has_bands or is_plain_image(source) or large_tiff(source)):
+    is_whole_file = source is not None and item.result.frame is None
+    if source and is_whole_file and not is_self_contained(source) and (has_bands or large_tiff(source)):
+        return write_tiles(folder / f"{item.name}.tif", open_image(source, item.result._transform))
+    if source and is_whole_file and (has_bands or is_plain_image(source) or large_tiff(source)):
         target = folder / f"{item.name}{source.suffix}"
         with atomic(target) as draft:
             shutil.copyfile(source, draft)

@@ -5,15 +5,16 @@ import csv
 import io
 import warnings
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import ZooError
+from ..errors import ZooError, installed
 from ..inference.result import Result
 from ..media.georeference import Georeference, georeference_of
-from ..media.pixel_sizes import PixelSize, microscope_pixel_size
+from ..media.pixel_sizes import PixelSize, microscope_pixel_sizes
 from ..registry.card import Card
 from ..registry.labels import class_titles
 from .writer import GrowingFile, Item, Writer
@@ -40,6 +41,8 @@ class Spreadsheets(Writer):
         super().__init__(folder, card, labels)
         self.pixel_size = pixel_size
         self.columns = columns
+        self.place_of = lru_cache(1)(_place_of)  # once for all of a file's pages
+        self.pixel_sizes_of = lru_cache(1)(microscope_pixel_sizes)
         titles = class_titles(card.labels)
         self.growing = [
             GrowingFile(folder / "results.csv", _header(columns)),
@@ -55,40 +58,55 @@ class Spreadsheets(Writer):
     def write(self, item: Item) -> None:
         shown = item.shown
         origin = [shown._origin()["file_name"], shown.frame, shown.time]
-        cells = _measured(shown, self.pixel_size)
+        cells = _in_pixels(shown)
+        if len(shown):
+            cells |= self._in_units(shown, cells.get("mask_area"))
         empty = [None] * len(shown)
         rows = zip(*(cells.get(column, empty) for column in self.columns[len(ORIGIN) :]), strict=True)
         objects, counts = self.growing
         objects.add(_lines([*origin, *row] for row in rows))
         counts.add(_lines([[*origin, len(shown), *(int((shown.labels == label).sum()) for label in self.labels)]]))
 
+    def _in_units(self, shown: Result, mask_areas: list[int] | None) -> dict[str, list]:
+        """Return the columns in the world's units that are known."""
+        assert shown.path is not None
+        centres, sides = _centres_and_sides(shown)
+        cells: dict[str, list] = {}
+        metres = None
+        if place := self.place_of(shown.path):
+            cells["map_x"], cells["map_y"] = place.to_map(centres).round(9).T.tolist()
+            metres = None if self.pixel_size else _metres_at(place, centres, shown.path)
 
-def _measured(shown: Result, pixel_size: PixelSize | None) -> dict[str, list]:
-    """Gives the columns that are known."""
+        if metres is not None:
+            unit, (width, height, area) = "m", metres.T
+        elif pixel_size := self.pixel_size or self._stated_pixel_size(shown.path, shown.frame or 0):
+            width, height, unit = pixel_size
+            area = width * height
+        else:
+            return cells
+        cells["unit"] = [unit] * len(shown)
+        cells["width_in_units"] = _significant(sides[:, 0] * width)
+        cells["height_in_units"] = _significant(sides[:, 1] * height)
+        if mask_areas is not None:
+            cells["mask_area_in_units"] = _significant(np.array(mask_areas) * area)
+        return cells
+
+    def _stated_pixel_size(self, path: Path, page: int) -> PixelSize | None:
+        sizes = self.pixel_sizes_of(path)
+        return sizes[page] if sizes else None
+
+
+def _centres_and_sides(shown: Result) -> tuple[np.ndarray, np.ndarray]:
     boxes = shown.boxes.astype(float)
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+
+
+def _in_pixels(shown: Result) -> dict[str, list]:
     cells: dict[str, list] = {"name": shown.names, "score": shown.scores.astype(float).round(4).tolist()}
-    in_pixels = np.column_stack([boxes, centres, sides]).round(2).T.tolist()
+    in_pixels = np.column_stack([shown.boxes, *_centres_and_sides(shown)]).round(2).T.tolist()
     cells |= dict(zip(["x1", "y1", "x2", "y2", *IN_PIXELS], in_pixels, strict=True))
     if shown.masks is not None:
         cells["mask_area"] = [int(inside.sum()) for _, inside in shown._windows()]
-    if not len(shown) or shown.path is None:
-        return cells
-
-    place = _place_of(shown.path) if shown.time is None else None
-    if place:
-        cells["map_x"], cells["map_y"] = place.to_map(centres).round(9).T.tolist()
-        metres = place.metres_at(shown.image_size[1] / 2, shown.image_size[0] / 2)
-        pixel_size = pixel_size or (metres and PixelSize(*metres, "m"))
-    if shown.time is None:
-        pixel_size = pixel_size or microscope_pixel_size(shown.path)
-    if pixel_size:
-        width, height, unit = pixel_size
-        cells["unit"] = [unit] * len(shown)
-        cells["width_in_units"] = _times(sides[:, 0], width)
-        cells["height_in_units"] = _times(sides[:, 1], height)
-        if "mask_area" in cells:
-            cells["mask_area_in_units"] = _times(cells["mask_area"], width * height)
     return cells
 
 
@@ -97,12 +115,21 @@ def _place_of(path: Path) -> Georeference | None:
         return georeference_of(path)
     except ZooError as error:  # the columns in pixels are right all the same
         cause = str(error).removeprefix(f"{path}: ")
-        warnings.warn(f"results.csv has no metres for some maps: {cause}", stacklevel=1)
+        which = path if installed("rasterio") else "maps"
+        warnings.warn(f"results.csv has no metres for {which}: {cause}", stacklevel=1)
         return None
 
 
-def _times(values: Iterable[float], factor: float) -> list[float]:
-    return [float(f"{value * factor:.6g}") for value in values]
+def _metres_at(place: Georeference, centres: np.ndarray, path: Path) -> np.ndarray | None:
+    try:
+        return place.metres_at(centres)
+    except ZooError as error:
+        warnings.warn(f"results.csv has no metres for {path}: {error}", stacklevel=1)
+        return None
+
+
+def _significant(values: Iterable[float]) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
 
 
 def _header(columns: list[str]) -> bytes:

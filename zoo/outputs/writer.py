@@ -51,6 +51,11 @@ class GrowingFile:
         self.length += len(content)
         self.checksum = zlib.crc32(content, self.checksum)
 
+    def cut_back(self, length: int, checksum: int) -> None:
+        """Undo what was added since the file had this length and checksum."""
+        self.length, self.checksum = length, checksum
+        self._write_at_end(b"")
+
     def _write_at_end(self, content: bytes) -> None:
         with naming(self.path), self.path.open("r+b") as file:
             file.seek(self.length)
@@ -88,6 +93,9 @@ class Writer:
                 raise ZooError(
                     f"{path}: was not written by `predict`, and is in the way. Choose another folder with -o."
                 )
+
+    def check_source(self, source: Path) -> None:
+        """Raise ZooError, before the model runs, if an image's results could not be written."""
 
     def write(self, item: Item) -> None:
         raise NotImplementedError
