@@ -13,9 +13,10 @@ from PIL import Image
 
 from ..errors import ZooError, installed
 from ..media.drawing import Instance, draw
+from ..media.image_files import MAX_PIXELS
 from ..media.images import ImageSource
 from ..media.large_images import LargeImage, large_tiff, shown, viewed
-from ..media.masks import paste_window, run_lengths
+from ..media.masks import Inside, Window, binary_window, run_lengths
 from ..media.outlines import outlines_of
 from ..media.video import Frame
 from ..registry.card import Card
@@ -44,7 +45,7 @@ class Result:
     _mask_aligned: bool = field(default=False, repr=False)
     _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled image
     _transform: TransformSettings = field(default=RGB, repr=False)
-    overflow: bool = False  # whether an edge file passed a bound of its NMS, so that its detections may differ
+    overflow: bool = False  # whether a bound on proposals, detections or NMS may have cut or changed the result
 
     def __getattr__(self, name: str) -> np.ndarray:
         outputs = vars(self).get("_other_outputs", {})
@@ -100,7 +101,7 @@ class Result:
         return [outlines_of(window, inside) for window, inside in self._windows()]
 
     def crops(self) -> list[Image.Image]:
-        """Gives what is inside each box, in whole pixels."""
+        """Return what is inside each box, in whole pixels. A box of over 175 megapixels comes from an overview."""
         return list(self._crops())
 
     def draw(self, score_threshold: float | None = None) -> Image.Image:
@@ -201,10 +202,14 @@ class Result:
         height, width = self.image_size
         for x1, y1, x2, y2 in self.boxes.tolist():
             left, top, right, bottom = int(x1), int(y1), min(math.ceil(x2), width), min(math.ceil(y2), height)
-            if isinstance(image, LargeImage):
+            if not isinstance(image, LargeImage):
+                yield image.crop((left, top, right, bottom))
+            elif (right - left) * (bottom - top) <= MAX_PIXELS:
                 yield shown(image[top:bottom, left:right], self._transform)
             else:
-                yield image.crop((left, top, right, bottom))
+                overview = shown(image.overview(), self._transform)
+                scale = overview.width / width
+                yield overview.crop((left * scale, top * scale, right * scale, bottom * scale))
 
     def _outputs(self) -> Arrays:
         """Gives the arrays that the model gave, by name."""
@@ -216,22 +221,22 @@ class Result:
         for index, name in enumerate(self.names):
             instance = Instance(self.boxes[index], f"{name} {self.scores[index]:.2f}", self.labels[index])
             if self.masks is not None:
-                instance = instance._replace(mask=self._window(self.masks[index], self.boxes[index]), colour=index)
+                window, inside = self._window(self.masks[index], self.boxes[index])
+                instance = instance._replace(mask=(window, np.asarray(inside)), colour=index)
             if self.keypoints is not None:
                 instance = instance._replace(keypoints=self.keypoints[index])
             yield instance
 
-    def _windows(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+    def _windows(self) -> Iterator[tuple[Window, Inside]]:
         """Yields each mask as the part of the image that it touches, so that only one is large at a time."""
         if self.masks is None:
             raise ZooError("This model gives no masks. Use a maskrcnn model.")
         return (self._window(mask, box) for mask, box in zip(self.masks, self.boxes, strict=True))
 
-    def _window(self, mask: np.ndarray, box: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+    def _window(self, mask: np.ndarray, box: np.ndarray) -> tuple[Window, Inside]:
         if mask.dtype == bool:
             return (slice(0, mask.shape[0]), slice(0, mask.shape[1])), mask
-        window, probabilities = paste_window(mask, box, self.image_size, self._mask_aligned)
-        return window, probabilities > 0.5
+        return binary_window(mask, box, self.image_size, self._mask_aligned)
 
 
 def result_from(

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..media.box_iou import box_iou
-from ..media.image_files import MAX_PIXELS
 from ..media.masks import mask_in_box
 from .engine import Arrays
 
@@ -21,7 +20,6 @@ UNSURE_WEIGHT = 0.3  # on a side of a box that is cut at a neighbouring side
 PLAIN_SIDE = 48  # pixels of the whole view. It would show an object of this size by itself.
 INSIDE = 0.7  # of a box's area
 PART_DOUBT = 0.6  # the share of its score that a likely part loses, if the object that holds it is certain
-MAX_OBJECT_PIXELS = 50_000_000  # in an image larger than memory, since a mask takes 5 bytes a pixel to paste
 SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
@@ -31,9 +29,6 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
     The tiles come row by row. The last view is the whole, which the model saw resized by `scale`.
     """
     frames = np.array(views, np.float32)
-    if _area(frames[-1]) > MAX_PIXELS:
-        fits = _area(found[-1]["boxes"]) <= MAX_OBJECT_PIXELS
-        found[-1] = {name: values[fits] for name, values in found[-1].items()}
     view_of = np.repeat(np.arange(len(found)), [len(each["scores"]) for each in found])
     pool = {name: np.concatenate([each.pop(name) for each in found]) for name in list(found[0])}
     cut_sides = _sides_at_a_seam(pool["boxes"], frames[view_of], frames[-1])
