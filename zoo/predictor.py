@@ -100,9 +100,12 @@ class Predictor:
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
     ) -> Iterator[Result]:
-        """Yields the results in order, with only a few images in memory.
+        """Yield the results in order, with only a few images in memory.
 
-        `on_error` takes an unreadable image's error. Of a video, each `every`-th frame is used.
+        Args:
+            pictures: Anything that a call accepts, or a generator of such things.
+            on_error: Gets the error of each image that cannot be read or run, and the other images go on.
+            every: Use every N-th frame of each video or file of pages, and every N-th of the single images.
         """
         return self._runner.stream(pictures, on_error, every)
 

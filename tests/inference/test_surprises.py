@@ -3,7 +3,6 @@
 import json
 import struct
 import sys
-import warnings
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -84,15 +83,6 @@ def test_an_image_too_wide_for_jpeg_is_drawn_and_the_rest_go_on(tmp_path):
     Image.new("RGB", (70_000, 2)).save(tmp_path / "wide.png")
     command("predict", small_file(), tmp_path / "wide.png", ASTRONAUT, "-o", tmp_path / "out")
     assert Image.open(tmp_path / "out/wide.jpg").width > 60_000 and (tmp_path / "out/astronaut.jpg").exists()
-
-
-def test_reaching_the_maximum_of_detections_is_said_once():
-    predictor = zoo.Predictor(LITE["faster"], box_detections_per_img=1, batch_size=1, **SMALL)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always")
-        predictor([photo(), photo()])
-        zoo.Predictor(small_file())(photo())
-    assert [str(note.message)[:49] for note in notes] == ["An image has reached the maximum of 1 detections,"]
 
 
 def test_a_min_size_that_cannot_act_is_named():

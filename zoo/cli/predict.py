@@ -92,7 +92,7 @@ def predict(
             print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
             raise
     if run.failures:
-        raise ZooError(f"{run.failures} of {len(sources)} images could not be read.")
+        raise ZooError(f"{run.failures} of {len(sources)} images failed. The errors above name them.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
     print(printable(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}"))

@@ -3,23 +3,26 @@
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, count, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ZooError, unknown
+from ..errors import ZooError, first_line, unknown
 from ..media.channels import read_channels
 from ..media.images import ImageSource
 from ..media.large_images import Pixels, open_image
-from ..media.sources import each_source, frames_in, has_frames
+from ..media.sources import each_source, frames_in, has_frames, is_single_image
 from ..media.video import Frame
 from ..registry.labels import Labels
 from . import tiles
 from .engine import Arrays, Engine, detections_in_row, scalars
 from .letterbox import Size, letterboxed, mapped_back
+from .reached_bounds import bounds_note, reached_bounds
 from .result import Result, result_from
 from .tile_merging import merged
 
@@ -41,6 +44,7 @@ class LoadedImage(NamedTuple):
 class Found(NamedTuple):
     detections: Arrays
     overflow: int  # an edge file's output of that name
+    reached: frozenset[str]  # the bounds on proposals and detections that may have cut the result
 
 
 class BatchRunner:
@@ -65,7 +69,6 @@ class BatchRunner:
         self.tile = tile
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
         self.has_suggested_tiles = False
-        self.has_noted_cap = False
         self.has_noted_bands = False
 
     @property
@@ -88,40 +91,44 @@ class BatchRunner:
         return {}
 
     def stream(self, images: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
+        """Yield the results in order. `Predictor.stream` describes the arguments."""
         if every < 1:
             raise ZooError("every must be 1 or more.")
         waiting: list[LoadedImage] = []
-        for source in each_source(images):
-            for each in self._read(source, every, on_error):
+        still_numbers = count()
+        for source in _sources(images, on_error):
+            for each in self._read(source, every, still_numbers, on_error):
                 waiting.append(each)
                 del each  # so that a large image is freed before the next is read
                 if self._is_time_to_run(waiting):
-                    # A tiled image's pixels are freed before its result is drawn.
-                    results = list(self._results(waiting)) if self.tile else self._results(waiting)
+                    results = self._results(waiting, on_error)
                     waiting = []
-                    yield from results
-        yield from self._results(waiting)
+                    # A tiled image's pixels are freed before its result is drawn.
+                    yield from list(results) if self.tile else results
+        yield from self._results(waiting, on_error)
 
     def frames(self, source: Any, every: int, start: int = 0) -> Iterator[Frame]:
         """Yields a video's frames or a file's pages, as `stream` takes them."""
         return frames_in(source, self.transform, every, start, self._note_spare_bands)
 
-    def _read(self, source: Any, every: int, on_error: OnError) -> Iterator[LoadedImage]:
-        """Yields an image, or a video's frames."""
-        try:
-            if has_frames(source) or isinstance(source, Frame):
-                for frame in [source] if isinstance(source, Frame) else self.frames(source, every):
+    def _read(self, source: Any, every: int, still_numbers: Iterator[int], on_error: OnError) -> Iterator[LoadedImage]:
+        """Yield each `every`-th frame of a video, or a single image if it is an `every`-th one."""
+        with _reporting(source, on_error):
+            if has_frames(source):
+                for frame in self.frames(source, every):
                     yield LoadedImage(frame, read_channels(frame.image, self.transform))
-            elif isinstance(source, str | os.PathLike | bytes):
-                read = open_image if self.tile else read_channels
-                yield LoadedImage(source, read(source, self.transform, self._note_spare_bands))
-            else:  # a camera may fill the same buffer again
-                image = read_channels(source, self.transform, self._note_spare_bands).copy()
-                yield LoadedImage(image, image)
-        except ZooError as error:
-            if on_error is None:
-                raise
-            on_error(error)
+            elif next(still_numbers) % every == 0:
+                yield self._loaded(source)
+
+    def _loaded(self, source: Any) -> LoadedImage:
+        if isinstance(source, Frame):
+            return LoadedImage(source, read_channels(source.image, self.transform))
+        if isinstance(source, str | os.PathLike | bytes):
+            read = open_image if self.tile else read_channels
+            return LoadedImage(source, read(source, self.transform, self._note_spare_bands))
+        # A camera may fill the same buffer again.
+        image = read_channels(source, self.transform, self._note_spare_bands).copy()
+        return LoadedImage(image, image)
 
     def _is_time_to_run(self, waiting: list[LoadedImage]) -> bool:
         if self.tile or len(waiting) >= WAITING_BATCHES * self.batch_size:
@@ -130,10 +137,20 @@ class BatchRunner:
             return True
         return len(waiting) == self.batch_size and len({each.image.shape for each in waiting}) == 1
 
-    def _results(self, waiting: list[LoadedImage]) -> Iterator[Result]:
+    def _results(self, waiting: list[LoadedImage], on_error: OnError) -> Iterator[Result]:
         images: list[Any] = [each.image for each in waiting]
         detections = map(self._detect_in_tiles, images) if self.tile else self._detect(images)
-        for each, found in zip(waiting, detections, strict=True):
+        for turn, each in enumerate(waiting):
+            try:
+                found = next(detections)
+            except Exception:
+                if len(waiting) == 1:
+                    with _reporting(each.source, on_error):
+                        raise
+                else:  # any image of its batch may be the cause, so each of the rest runs alone
+                    for alone in waiting[turn:]:
+                        yield from self._results([alone], on_error)
+                return
             yield self._result(found, each)
 
     def _detect(self, images: list[np.ndarray]) -> Iterator[Found]:
@@ -153,12 +170,13 @@ class BatchRunner:
         while len(batch) < (self.contract.preset.batch or 0):
             batch.append(batch[0])
         outputs = self.engine({"images": np.stack(batch), **self.thresholds})
-        self._note_full_results(outputs["scores"])
         overflows = outputs.get("overflow", np.zeros(len(batch), int))
-        return [
-            Found(mapped_back(detections_in_row(outputs, row), _size_of(image), size), int(overflows[row]))
-            for row, image in enumerate(images)
-        ]
+        found = []
+        for row, image in enumerate(images):
+            detections = mapped_back(detections_in_row(outputs, row), _size_of(image), size)
+            reached = reached_bounds(detections["scores"], self.contract.card, self.drawing_threshold)
+            found.append(Found(detections, int(overflows[row]), reached))
+        return found
 
     def _note_spare_bands(self, bands: int) -> None:
         if not self.has_noted_bands:
@@ -167,59 +185,92 @@ class BatchRunner:
                 f"An image has {bands} bands, and the model takes three. Its first three are used.", stacklevel=2
             )
 
-    def _note_full_results(self, scores: np.ndarray) -> None:
-        """Warns once if even an image's last detection is a confident one."""
-        if scores[:, -1:].max(initial=0) > self.drawing_threshold and not self.has_noted_cap:
-            self.has_noted_cap = True
-            warnings.warn(
-                f"An image has reached the maximum of {scores.shape[1]} detections, so objects may be missing. "
-                "Raise box_detections_per_img, for a name or a checkpoint, or at export.",
-                stacklevel=2,
-            )
-
     def _detect_in_tiles(self, image: Pixels) -> Found:
         assert self.tile is not None
         boxes = tiles.tiles_of(*_size_of(image), self.tile)
         if len(boxes) == 1:
             return next(self._detect([image[:, :]]))
-        if len(boxes) > tiles.MAX_TILES:
-            raise ZooError(f"tile {self.tile} gives {len(boxes)} tiles, over the limit of {tiles.MAX_TILES}.")
         spec = self.contract.card.spec
         scale = spec.transform.scale_for(*_size_of(image))
         views = chain(tiles.views_with_data(image, boxes), [tiles.whole_of(image, scale)])
-        found, seen = [], []
+        found, seen, reached = [], [], []
         overflow = 0
         while batch := list(islice(views, self.batch_size)):
             for each, view in zip(self._detect([view.image for view in batch]), batch, strict=True):
                 found.append(tiles.in_image(each.detections, view, spec.mask.size))
                 seen.append(view.box)
+                reached.append(each.reached)
                 overflow |= each.overflow
-        return Found(merged(found, seen, scale, spec.box.class_agnostic_nms), overflow)
+        in_tiles = frozenset().union(*reached[:-1])  # what the whole view has no room for, the tiles have shown
+        return Found(merged(found, seen, scale, spec.box.class_agnostic_nms), overflow, in_tiles)
 
     def _result(self, found: Found, loaded: LoadedImage) -> Result:
         size = _size_of(loaded.image)
         result = result_from(found.detections, size, self.contract.card, loaded.source, self.drawing_threshold)
+        name = _name_of(loaded.source) or "An image"
         if found.overflow:
-            result = replace(result, overflow=True)
-            warnings.warn(f"{result.path or 'An image'}: {self.contract.passed_bounds(found.overflow)}.", stacklevel=2)
+            warnings.warn(f"{name}: {self.contract.passed_bounds(found.overflow)}.", stacklevel=2)
+        if found.reached:
+            warnings.warn(f"{name} {bounds_note(found.reached, self.contract.card.spec)}", stacklevel=2)
+        result = replace(result, overflow=bool(found.overflow or found.reached))
         if self.tile:
             result = replace(result, _view=2 * self.tile)
-        else:
-            self._suggest_tiles(loaded.image)
+        self._suggest_tiles(size)
         if self.kept_labels is not None:
             result = result[np.isin(result.labels, self.kept_labels)]
         return result.above(self.score_threshold) if self.score_threshold else result
 
-    def _suggest_tiles(self, image: Pixels) -> None:
-        shrinking = 1 / self.transform.scale_for(*_size_of(image))
+    def _suggest_tiles(self, size: Size) -> None:
+        """Warn once if the closest view that the model gets of an image, whole or in tiles, is shrunk too far."""
+        height, width = (min(side, self.tile or side) for side in size)
+        shrinking = 1 / self.transform.scale_for(height, width)
         if shrinking > MAX_SHRINKING and not self.has_suggested_tiles:
             self.has_suggested_tiles = True
+            view = "An image" if (height, width) == size else "A tile"
+            tiles = "smaller tiles" if self.tile else "tiles"
             side = self.transform.min_size[-1]
             warnings.warn(
-                f"An image of {image.shape[1]}×{image.shape[0]} is shrunk {shrinking:.1f} times for this model, so "
-                f"small objects are missed. To look at it in tiles, pass --tile {side} or tile={side}.",
+                f"{view} of {width}×{height} is shrunk {shrinking:.1f} times for this model, so small objects are "
+                f"missed. To look at it in {tiles}, pass --tile {side} or tile={side}.",
                 stacklevel=2,
             )
+
+
+def _sources(images: Any, on_error: OnError) -> Iterator[Any]:
+    """Yield what `each_source` does, and go on after an entry of a list that names no images."""
+    is_one_entry = is_single_image(images) or isinstance(images, str | bytes | bytearray) or hasattr(images, "detach")
+    if isinstance(images, Iterable) and not is_one_entry:
+        for entry in images:
+            yield from _sources(entry, on_error)
+    else:
+        with _reporting(images, on_error):
+            yield from each_source(images)
+
+
+@contextmanager
+def _reporting(source: Any, on_error: OnError) -> Iterator[None]:
+    """Give a failure the name of its image, and pass it to `on_error` if there is one."""
+    try:
+        yield
+    except Warning:  # the caller has asked for warnings to be raised
+        raise
+    except Exception as error:  # decoders and runtimes share no other base
+        is_ours = isinstance(error, ZooError)
+        if on_error is None and not is_ours:
+            raise
+        cause = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+        name = _name_of(source)
+        is_named = name is None or cause.startswith((name, str(Path(name))))
+        named = ZooError(cause if is_named else f"{name}: {cause}")
+        if on_error is None:
+            raise named from None
+        on_error(named)
+
+
+def _name_of(source: Any) -> str | None:
+    """Return the path of an image's file or a frame's video, if it has one."""
+    file = source.path if isinstance(source, Frame) else source
+    return os.fspath(file) if isinstance(file, str | os.PathLike) else None
 
 
 def _size_of(image: Pixels) -> Size:

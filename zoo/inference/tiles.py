@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import ZooError
 from ..media.channels import resized
 from ..media.large_images import LargeImage, Pixels
 from ..media.masks import mask_in_box
@@ -26,8 +27,13 @@ class View(NamedTuple):
 
 def tiles_of(height: int, width: int, side: int) -> list[Box]:
     """Gives overlapping tiles of one size, evenly spread, row by row."""
-    corners = product(_starts(height, side), _starts(width, side))
-    return [(x, y, x + min(side, width), y + min(side, height)) for y, x in corners]
+    tops, lefts = _starts(height, side), _starts(width, side)
+    if (count := len(tops) * len(lefts)) > MAX_TILES:
+        raise ZooError(
+            f"at {width}×{height} it has {count:,} tiles of {side} pixels, over the limit of {MAX_TILES:,} tiles. "
+            "Choose a larger tile."
+        )
+    return [(x, y, x + min(side, width), y + min(side, height)) for y, x in product(tops, lefts)]
 
 
 def views_with_data(image: Pixels, tiles: list[Box]) -> Iterator[View]:

@@ -1,0 +1,37 @@
+"""Telling from an image's scores whether a bound may have cut its result. That needs nothing more of any variant."""
+
+import numpy as np
+
+from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT, bounds_of, wider_bounds
+from ..registry.card import Card
+from ..registry.spec import Spec
+
+
+def reached_bounds(scores: np.ndarray, card: Card, threshold: float) -> frozenset[str]:
+    """Return the keywords of the bounds that may have cut detections which score at least `threshold`."""
+    # Far below the recommended threshold, most detections are no objects, and draw few proposals.
+    object_threshold = np.clip(threshold, card.recommended_threshold / 2, card.recommended_threshold)
+    objects = int((scores >= object_threshold).sum())
+    reached = set(wider_bounds(card.spec, objects))
+    if (scores >= threshold).sum() >= card.spec.box.detections_per_img:
+        reached.add(DETECTIONS)
+    return frozenset(reached)
+
+
+def bounds_note(reached: frozenset[str], spec: Spec) -> str:
+    """Word what `reached_bounds` returned, with the remedy. The note follows the image's name."""
+    bounds = bounds_of(spec)
+    proposals = [key for key in PROPOSALS_PER_OBJECT if key in reached]
+    causes = []
+    if DETECTIONS in reached:
+        causes.append(f"has reached the maximum of {bounds[DETECTIONS]} detections")
+    if proposals:
+        causes.append("is too crowded for " + " and ".join(f"{key} = {bounds[key]}" for key in proposals))
+    if DETECTIONS in reached:
+        remedy = f"Raise {DETECTIONS}, and the bounds on proposals follow unless you set them"
+    else:
+        remedy = "Raise " + " and ".join(f"{key} to {2 * bounds[key]} or more" for key in proposals)
+    return (
+        f"{' and '.join(causes)}, so objects may be missing. {remedy}. "
+        "Do so for a name or a checkpoint, or at export, or else use smaller tiles."
+    )
