@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from ..data import Record
+from ..registry.bounds import wider_bounds
 from ..registry.settings import BoxSettings, RPNSettings
 from ..registry.spec import Spec
 from .recipe import Recipe
@@ -21,8 +22,7 @@ FEWER_SAMPLES = {
     "box_batch_size_per_image": 160,
     "box_positive_fraction": 0.4,
 }
-# For each setting, how many it must allow for each object of the fullest image.
-ROOM_PER_OBJECT = {"box_detections_per_img": 1.25, "rpn_post_nms_top_n_test": 3, "rpn_pre_nms_top_n_test": 3}
+SPARE_ROOM = 1.25  # the bounds allow this many objects for each of the fullest image
 BATCH_SIZE = 2
 FEW_IMAGES = 300  # a smaller set is short of steps, and gets batches of one
 IMAGES_SEEN = 1400  # at the model's own size, so that a small set gets more epochs
@@ -63,22 +63,31 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
     return settings
 
 
-def room_for_objects(spec: Spec, records: Sequence[Record], tile: int) -> dict[str, Any]:
-    """Gives higher maximums, if the fullest image or tile needs them."""
-    fullest = max(_most_objects(record, tile) for record in records)
-    if fullest <= spec.box.detections_per_img:
-        return {}
-    own = spec.to_dict()
-    return {key: max(own[key], math.ceil(room * fullest / 100) * 100) for key, room in ROOM_PER_OBJECT.items()}
+def room_for_objects(spec: Spec, records: Sequence[Record], tile: int) -> dict[str, int]:
+    """Return wider bounds, if the fullest image or tile needs them. The trained model later measures them."""
+    return room_for(spec, max(fullest_window(record, tile)[0] for record in records))
 
 
-def _most_objects(record: Record, tile: int) -> int:
+def room_for(spec: Spec, objects: int) -> dict[str, int]:
+    """Return the bounds that must be wider for this many objects and some to spare, in whole hundreds."""
+    needed = wider_bounds(spec, math.ceil(SPARE_ROOM * objects))
+    return {key: math.ceil(bound / 100) * 100 for key, bound in needed.items()}
+
+
+def fullest_window(record: Record, tile: int) -> tuple[int, tuple[int, int, int, int]]:
+    """Return the most objects that the model sees at once, and that tile or the whole image as x1, y1, x2, y2."""
     boxes = record.boxes[~record.crowd]
-    if not tile or not len(boxes):
-        return len(boxes)
+    size = np.array([record.width, record.height])
+    if not tile:
+        return len(boxes), (0, 0, record.width, record.height)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    grids = ((centres + shift) // tile for shift in product((0, tile / 2), repeat=2))
-    return max(int(np.unique(cells, axis=0, return_counts=True)[1].max()) for cells in grids)
+    most, corner = 0, np.zeros(2)
+    for shift in product((0, tile / 2), repeat=2):
+        cells, counts = np.unique((centres + shift) // tile, axis=0, return_counts=True)
+        if counts.max(initial=0) > most:
+            most, corner = int(counts.max()), cells[counts.argmax()] * tile - shift
+    left, top = np.minimum(corner, size - tile).clip(0).astype(int).tolist()
+    return most, (left, top, min(left + tile, record.width), min(top + tile, record.height))
 
 
 def chosen_recipe(given: dict[str, Any], own: Spec, spec: Spec, records: Sequence[Record], processes: int) -> Recipe:

@@ -28,6 +28,7 @@ from ..registry.card import Card
 from ..registry.own_modules import Modules
 from ..registry.settings import TransformSettings
 from .epochs import validation_records
+from .measured_bounds import measured_bounds
 from .reporting import draw_samples, write_progress
 from .run_folder import BEST, EXPORT, REPORT, RunRecord
 
@@ -36,6 +37,7 @@ TILES_TO_VALIDATE = 8
 
 def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, modules: Modules) -> dict[str, Any]:
     """Exports the best epoch, and measures that file. A torch Dataset's images are not kept after the run."""
+    card = _with_measured_bounds(run, dataset, folder, modules)
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
@@ -51,7 +53,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     }
     # An epoch's threshold came from some of the images, perhaps in half precision. The run's is that of its file.
     best = score_detections(detections["val"]._replace(kinds=["bbox"]))["threshold"]["score"]
-    card = replace(run.card, recommended_threshold=float(threshold_text(best or run.card.recommended_threshold)))
+    card = replace(card, recommended_threshold=float(threshold_text(best or run.card.recommended_threshold)))
     _describe_files(folder, card)
     engine.contract = replace(engine.contract, card=card)
 
@@ -68,6 +70,19 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     command = quoted(words)
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
     return metrics
+
+
+def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Card:
+    """Store in the best checkpoint the bounds that its fullest images need, and return the run's card with them."""
+    best = resolve(folder / BEST, **modules)
+    best = replace(best, card=best.card.with_spec(run.card.spec))  # a run that is resumed may have widened them before
+    records = [*dataset.splits["train"], *dataset.splits["val"]]
+    bounds = measured_bounds(best, records, run.recipe.tile, fixed=run.start.get("given", ()))
+    spec = run.card.spec.override(bounds)
+    write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, best.card.with_spec(spec))
+    if bounds:
+        print("The fullest images need " + ", ".join(f"{key} = {bound}" for key, bound in bounds.items()) + ".")
+    return run.card.with_spec(spec)
 
 
 def _describe_files(folder: Path, card: Card) -> None:
