@@ -11,6 +11,7 @@ from pycocotools import mask as coco_mask
 from support import LITE, photo, small_file
 
 import zoo
+from zoo.data.masks import to_pixels
 from zoo.media import masks
 from zoo.media.box_iou import box_iou
 from zoo.media.outlines import rings_of
@@ -33,7 +34,7 @@ def test_a_mask_that_is_not_pasted_has_the_pixels_runs_area_and_outline_of_one_t
     ((window, inside),) = person._windows()
     assert isinstance(inside, masks.LargeMask) and pasted.sum() > 20_000
 
-    from_runs = coco_mask.decode(person.to_coco()[0]["segmentation"])
+    from_runs = to_pixels(person.to_coco()[0]["segmentation"])
     parts = rings_of(window, inside)
     outline = shapely.MultiPolygon([(outer, holes) for outer, *holes in parts])
     rows, columns = np.indices(pasted.shape) + 0.5
