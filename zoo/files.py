@@ -3,16 +3,21 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 PathLike = str | os.PathLike[str]
 WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds
+DRAFT_LOCK = re.compile(r"\.[0-9a-f]{12}\.part-lock")
+ENTRIES_PER_WRITE = 100  # how much of a folder may be searched for abandoned drafts, on average, for each write
+
+_writes_until_search: dict[Path, int] = {}  # for large folders only
 
 
 @contextmanager
@@ -22,23 +27,72 @@ def atomic(path: PathLike) -> Iterator[Path]:
     The block may make it a folder, for a format that is one.
     """
     path = Path(path)
+    with hidden_draft(path) as draft:
+        try:
+            yield draft
+            for written in files_in(draft) if draft.is_dir() else [draft]:
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
+            if draft.is_dir() and path.is_dir():
+                _replace_folder(draft, path)
+            else:
+                _replace(draft, path)
+        except OSError as error:
+            if error.errno and error.filename in (None, str(draft)):
+                raise OSError(error.errno, error.strerror, str(path)) from error
+            raise
+
+
+@contextmanager
+def hidden_draft(path: Path) -> Iterator[Path]:
+    """Yield an unused hidden name beside `path`, with the same suffix, and remove whatever has it afterwards.
+
+    A lock file stands beside the draft, and the system lifts its lock when the process dies. So a later write into the
+    folder can tell the drafts of killed processes from those in use, and removes them.
+    """
+    from filelock import FileLock
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
-    try:
+    _remove_abandoned_drafts(path.parent.absolute())
+    stem = f".{uuid.uuid4().hex[:12]}.part"
+    lock_file = path.with_name(f"{stem}-lock")
+    draft = path.with_name(f"{stem}{path.suffix}")
+    with ExitStack() as stack:
+        stack.callback(_remove_lock_file, lock_file)
+        try:
+            stack.enter_context(FileLock(lock_file))
+        except (OSError, NotImplementedError):  # a draft without a lock file is never taken for abandoned
+            _remove_lock_file(lock_file)
+        stack.callback(remove, draft)
         yield draft
-        for written in files_in(draft) if draft.is_dir() else [draft]:
-            with written.open("r+b") as file:
-                os.fsync(file.fileno())
-        if draft.is_dir() and path.is_dir():
-            _replace_folder(draft, path)
-        else:
-            _replace(draft, path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
-    finally:
-        remove(draft)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts whose locks are free. A large folder is seldom searched, so writes take linear time."""
+    from filelock import FileLock
+
+    if writes_left := _writes_until_search.pop(folder, 0):
+        _writes_until_search[folder] = writes_left - 1
+        return
+    try:
+        names = [path.name for path in folder.iterdir()]
+    except OSError:  # a folder may allow writing and no reading
+        return
+    if len(names) >= ENTRIES_PER_WRITE:
+        _writes_until_search[folder] = len(names) // ENTRIES_PER_WRITE
+    for lock_name in filter(DRAFT_LOCK.fullmatch, names):
+        # A lock that is held raises Timeout, which is an OSError.
+        with suppress(OSError, NotImplementedError), FileLock(folder / lock_name, timeout=0):
+            stem = lock_name.removesuffix("-lock")
+            for name in names:
+                if name.startswith(stem) and name != lock_name:
+                    remove(folder / name)
+            _remove_lock_file(folder / lock_name)  # on Windows, filelock does that as it lets go
+
+
+def _remove_lock_file(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def is_occupied(path: Path) -> bool:
