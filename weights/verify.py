@@ -1,4 +1,4 @@
-"""Fetches one model of the catalogue, validates its ONNX file against the real weights, and scores it on COCO."""
+"""Fetch one model of the catalogue, validate its ONNX file against the real weights, and score it on COCO."""
 
 import argparse
 import sys
@@ -6,10 +6,11 @@ from pathlib import Path
 
 from zoo.data import load_dataset
 from zoo.engine_choice import open_engine
+from zoo.errors import ZooError
 from zoo.evaluation import evaluate
 from zoo.export.model_files import catalogue_file
 from zoo.export.revalidation import revalidate
-from zoo.registry.catalogue import manifests_of
+from zoo.registry.catalogue import find_spec, manifests_of
 from zoo.validation.report import report_lines
 
 # Below the manifest's figure, which is for all of val2017. The AP of a part of it scatters by about this much.
@@ -17,15 +18,24 @@ MAX_AP_SHORTFALL = 0.02
 
 
 def verify(name: str, annotations: Path, images: int) -> list[str]:
-    """Gives the figures that fall short."""
+    """Return the figures that fall short of the manifest's, on about this many evenly spread images."""
+    find_spec(name)  # an unknown name is refused before the labels are read
+    manifest = manifests_of(name)[0]
     dataset = load_dataset(annotations)
     records = list(dataset.records)
     records = records[:: max(1, len(records) // images)]
     path = catalogue_file(name, "onnx")
-    print(*report_lines(revalidate(path, name, samples=[record.path for record in records])), sep="\n")
+    report = revalidate(path, name, samples=[record.path for record in records])
+    print(*report_lines(report), sep="\n")
+    if manifest.labels == "lvis":
+        print(f"{name}: its AP is not checked, since the manifest's is for LVIS's classes and labels.")
+        return []
+
     scores = evaluate(open_engine(path), records, dataset.labels)
     shortfalls = []
-    for kind, claimed in manifests_of(name)[0].models[name].items():
+    for kind, claimed in manifest.models[name].items():
+        if kind not in scores:
+            raise ZooError(f"{annotations}: has no labels on which to measure the {kind} AP of {name}.")
         line = f"{name}: {kind} AP {scores[kind]['AP']:.3f} on {len(records)} images; the manifest has {claimed:.3f}"
         print(line)
         if scores[kind]["AP"] < claimed - MAX_AP_SHORTFALL:
@@ -37,6 +47,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
     parser.add_argument("annotations", type=Path, help="instances_val2017.json, or person_keypoints_val2017.json")
-    parser.add_argument("--pictures", type=int, default=1000, help="about how many to score, evenly spread")
+    parser.add_argument("--images", type=int, default=1000, help="about how many to score, evenly spread")
     arguments = parser.parse_args()
-    sys.exit("\n".join(verify(arguments.name, arguments.annotations, arguments.images)) or None)
+    try:
+        sys.exit("\n".join(verify(arguments.name, arguments.annotations, arguments.images)) or None)
+    except ZooError as error:
+        sys.exit(str(error))

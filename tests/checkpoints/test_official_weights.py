@@ -188,8 +188,7 @@ FIRST = "backbone.body.conv1.weight"
 @pytest.mark.parametrize(
     ("edit", "fault"),
     [
-        ((FIRST, lambda filters: filters.flip(1)), "red and blue the other way round"),
-        ((FIRST, lambda filters: filters * 57), "does not find the person"),
+        ((FIRST, lambda filters: filters / 57), "does not find the person"),
         pytest.param((FIRST, lambda filters: filters / 255), "does not find the person", marks=pytest.mark.full),
         pytest.param(("roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg), "mask", marks=pytest.mark.full),
         pytest.param(
@@ -212,6 +211,11 @@ def test_official_weights_that_are_right_are_checked_once(serve, monkeypatch, tm
     for _ in range(2):
         use(BOTH, min_size=64)
     assert capsys.readouterr().err.count("on a known photo") == 1
+
+
+def test_official_weights_are_not_refused_for_the_look_of_their_first_filters(serve, monkeypatch, tmp_path):
+    stand_in(serve, monkeypatch, tmp_path, (FIRST, lambda filters: filters.flip(1)))
+    assert zoo.Predictor(BOTH, **REDUCED)(ASTRONAUT).names[0] == "person"
 
 
 def test_two_processes_at_once_leave_one_good_file(serve):

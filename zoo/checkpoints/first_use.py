@@ -22,18 +22,18 @@ from .state_dicts import State
 SKIP = "RCNN_ZOO_SKIP_FIRST_CHECK"
 PHOTO = PACKAGE / "validation" / "photos" / "astronaut.jpg"
 PHOTO_SIZE = 512, 512
-# Model-labelled, in the photo's pixels, and judged loosely.
+# The numbers below are calibrated: tests/checkpoints/test_first_use.py holds right and broken models to a margin on
+# either side of each. At a short side of 800 the person is so large that right models miss her.
+SHORT_SIDE = 320
+# Model-labelled, in the photo's pixels.
 BOX = np.array([[15, 12, 370, 510]])
-ON_THE_PERSON = {(225, 130): True, (200, 400): True, (340, 60): False, (70, 70): False}
+ON_THE_PERSON = {(225, 130): True, (340, 60): False}
 KEYPOINTS = {"nose": (222, 124), "left_eye": (244, 105), "right_eye": (201, 104)}
 MIN_IOU = 0.5
 MIN_SCORE = 0.3
-MIN_SCORE_AMONG_MANY = 0.05  # LVIS seldom labels its people, so its models doubt them
-MANY_CLASSES = 100
-KEYPOINT_REACH = 20  # pixels
-# Photos hold more of their fine detail in red than in blue, and trained first layers weigh the two accordingly. In nine
-# ResNets, ConvNeXts, MobileNets and transformers the ratio was 1.07 to 1.34, and so under 0.94 with the two swapped.
-MIN_RED_OVER_BLUE = 0.95
+KEYPOINT_REACH = 50  # pixels
+# The sets of classes in which every person is labelled. LVIS labels few of its people, so right models may miss one.
+LABELS_WITH_PEOPLE = ("coco", "coco80", "person")
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -48,7 +48,7 @@ class Unchecked(NamedTuple):
 
 def note_to_earn(name: str, manifest: Manifest) -> Path | None:
     """Gives the path of the note that these weights still lack, if they need one."""
-    if manifest.url is None or os.environ.get(SKIP):
+    if manifest.url is None or manifest.labels not in LABELS_WITH_PEOPLE or os.environ.get(SKIP):
         return None
     note = cache_folder() / "checked" / f"{name}.{manifest.checksum[1]}"
     return None if note.exists() else note
@@ -59,9 +59,10 @@ def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.nda
     if model is None or model.note.exists():
         return
     print(f"Checking {model.card.name} on a known photo, once.", file=sys.stderr)
-    outputs = detect(model, read_image(PHOTO))
+    card = model.card.with_spec(model.card.spec.override({"min_size": SHORT_SIDE}))
+    outputs = detect(model._replace(card=card), read_image(PHOTO))
     found = {name: values[0] for name, values in outputs.items()}
-    for fault in (*_faults_of_detections(found, model.card), *_faults_of_first_layer(model)):
+    for fault in _faults_of_detections(found, card):
         raise ZooError(
             f"{model.card.name} fails its first check: {fault}. Its results would be wrong, so it is not used. Please "
             f"report this, and choose another model. To use it all the same, set {SKIP}=1."
@@ -73,7 +74,7 @@ def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.nda
 def _faults_of_detections(found: Arrays, card: Card) -> Iterator[str]:
     is_person = np.array(card.labels.names)[found["labels"]] == "person"
     scores = found["scores"] * is_person * (box_iou(BOX, found["boxes"])[0] >= MIN_IOU)
-    if not scores.max() >= (MIN_SCORE_AMONG_MANY if card.spec.num_classes > MANY_CLASSES else MIN_SCORE):
+    if not scores.max() >= MIN_SCORE:
         yield "it does not find the person in a known photo"
         return
     best = scores.argmax()
@@ -88,22 +89,3 @@ def _faults_of_detections(found: Arrays, card: Card) -> Iterator[str]:
             point = found["keypoints"][best, card.labels.keypoint_names.index(name), :2]
             if not np.hypot(*(point - place)) <= KEYPOINT_REACH:
                 yield f"it misplaces the {name} of the person in a known photo"
-
-
-def _faults_of_first_layer(model: Unchecked) -> Iterator[str]:
-    """A model finds people almost as well with red and blue swapped, so that shows only in its filters."""
-    transform = model.card.spec.transform
-    for key, values in model.tensors.items():
-        if key.startswith("backbone.body.") and len(values.shape) == 4 and values.shape[1] == 3:
-            filters = np.asarray(values, float)[:, :: -1 if transform.channel_order == "bgr" else 1]
-            if red_over_blue(filters / np.reshape(transform.image_std, (3, 1, 1))) < MIN_RED_OVER_BLUE:
-                yield "its first layer seems to expect red and blue the other way round"
-
-
-def red_over_blue(filters: np.ndarray) -> float:
-    """Compares the fine detail that filters [N, RGB, height, width] take from the two. Each live one counts alike."""
-    energies = np.square(filters).sum((1, 2, 3))
-    is_live = energies > 1e-3 * np.median(energies)
-    detail = sum(np.square(np.diff(filters[is_live], axis=axis)).sum((2, 3)) for axis in (2, 3))
-    red, _, blue = (detail / energies[is_live, None]).sum(0)
-    return float(np.sqrt(red / blue))

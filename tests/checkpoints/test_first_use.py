@@ -1,0 +1,60 @@
+"""The calibration of the check on official weights: right models pass with a margin, and broken ones fail with one."""
+
+import pytest
+import torch
+from support import BOTH
+
+import zoo
+from zoo.checkpoints import first_use
+from zoo.checkpoints.factory import _detect_eagerly
+from zoo.registry.catalogue import manifests, manifests_of
+
+FIRST = "backbone.body.conv1.weight"
+STRICTER = {"MIN_SCORE": 0.8, "MIN_IOU": 0.8, "KEYPOINT_REACH": first_use.KEYPOINT_REACH / 3}
+LOOSER = {"MIN_SCORE": first_use.MIN_SCORE / 2, "KEYPOINT_REACH": first_use.KEYPOINT_REACH * 2}
+# The lite model still finds the person in pixels that are too large, so the check cannot show that fault in it.
+FAULTS_OF_RESNET50 = [(FIRST, lambda filters: filters * 57, "does not find")]
+FAULTS = [
+    (FIRST, lambda filters: filters / 57, "does not find"),
+    (FIRST, lambda filters: filters / 255, "does not find"),
+    ("roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg, "mask does not fit"),
+    ("roi_heads.keypoint_predictor.kps_score_lowres.weight", lambda each: each.flip(1), "misplaces"),
+]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[BOTH, *(pytest.param(f"{each}rcnn_resnet50_fpn", marks=pytest.mark.full) for each in ("mask", "keypoint"))],
+)
+def trained(request):
+    """The card and tensors of a model with trained weights."""
+    name = request.param
+    model = zoo.create_model(name) if name == BOTH else request.getfixturevalue("reference").build(name)
+    card = manifests_of(name)[0].card(name)
+    return card.with_spec(card.spec.override({"bn_eps": 1e-5, "box_detections_per_img": 20})), model.state_dict()
+
+
+def check(card, tensors, folder, monkeypatch, limits):
+    for name, value in limits.items():
+        monkeypatch.setattr(first_use, name, value)
+    first_use.check_first_use(first_use.Unchecked(card, tensors, folder / "passed"), _detect_eagerly)
+
+
+def test_right_weights_pass_much_stricter_limits(trained, tmp_path, monkeypatch):
+    check(*trained, tmp_path, monkeypatch, STRICTER)
+    assert (tmp_path / "passed").exists()
+
+
+def test_broken_weights_fail_much_looser_limits(trained, tmp_path, monkeypatch):
+    card, tensors = trained
+    for key, change, fault in FAULTS + ([] if card.name == BOTH else FAULTS_OF_RESNET50):
+        if key in tensors:
+            with pytest.raises(zoo.ZooError, match=fault):
+                check(card, tensors | {key: change(tensors[key])}, tmp_path, monkeypatch, LOOSER)
+
+
+def test_every_official_model_is_checked_but_those_for_lvis(monkeypatch):
+    monkeypatch.delenv(first_use.SKIP, raising=False)
+    official = [(name, manifest) for manifest in manifests() if manifest.url for name in manifest.models]
+    unchecked = [name for name, manifest in official if first_use.note_to_earn(name, manifest) is None]
+    assert sorted(unchecked) == zoo.list_models("*_lvis_*") != []
