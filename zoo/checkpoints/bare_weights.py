@@ -25,6 +25,7 @@ def card_for_state(state: State, source: str, named: Card | None, given: dict[st
             "Name it: create_model(NAME, weights=FILE), or NAME --weights FILE."
         )
     if named is not None and not (is_unusual and _is_varied_by(named.spec, layout)):
+        _note_what_is_assumed(named.spec, source, named, given)
         return Card.unlabelled(named.name, with_counts_of(state, named.spec))
 
     settings = named.spec.to_dict() if named else _torchvisions_defaults(state, layout)
@@ -37,8 +38,7 @@ def card_for_state(state: State, source: str, named: Card | None, given: dict[st
         spec = with_counts_of(state, Spec.from_dict(settings))
     except ZooError as error:
         raise ZooError(f"{source}: {error}") from None
-    if named is None:
-        _note_what_is_assumed(spec, source, given)
+    _note_what_is_assumed(spec, source, named, given)
     pyramid = "_fpn" if spec.neck.is_pyramid else ""
     return Card.unlabelled(named.name if named else f"{spec.family}rcnn_{spec.backbone.name}{pyramid}", spec)
 
@@ -68,12 +68,19 @@ def _usual_anchors(state: State, source: str) -> Any:
     return USUAL_ANCHORS[levels, per_cell]
 
 
-def _note_what_is_assumed(spec: Spec, source: str, given: dict[str, Any]) -> None:
+def _note_what_is_assumed(spec: Spec, source: str, named: Card | None, given: dict[str, Any]) -> None:
+    """Warn of the settings that the tensors do not show and the user did not give, and say where each came from."""
     keys = ["anchor_sizes", "aspect_ratios", "image_mean", "image_std", *(f"{head}_pool_size" for head in spec.heads)]
     keys += [] if "fixed_size" in given else ["min_size", "max_size"]
-    if assumed := [f"{key} = {spec.to_dict()[key]}" for key in keys if key not in given]:
-        warnings.warn(
-            f"{source} holds bare weights, so these are torchvision's defaults: {'; '.join(assumed)}. "
-            "Pass any that you had changed.",
-            stacklevel=2,
-        )
+    settings = spec.to_dict()
+    by_origin: dict[str, list[str]] = {}
+    for key in keys:
+        if key in given:
+            continue
+        origin = "torchvision's defaults"
+        if named and named.spec.to_dict()[key] == settings[key]:
+            origin = f"the settings of {named.name}"
+        by_origin.setdefault(origin, []).append(f"{key} = {settings[key]}")
+    if by_origin:
+        assumed = ", and ".join(f"these are {origin}: {'; '.join(values)}" for origin, values in by_origin.items())
+        warnings.warn(f"{source} holds bare weights, so {assumed}. Pass any that you had changed.", stacklevel=2)

@@ -1,17 +1,20 @@
 """Building a model from its settings and tensors."""
 
+import copy
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import ZooError
 from ..files import PathLike
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import layer_hashes
 from ..nn.second_stage import named_outputs
+from ..registry.own_modules import Modules
 from .first_use import Unchecked, check_first_use
 from .load_tensors import as_tensor, counted_layers, freeze_like, load_tensors
 from .locate import Location, locate_file
@@ -23,6 +26,8 @@ COUNTING_PARTS = {
     "num_keypoints": ["keypoint_predictor"],
 }
 ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
+
+_modules_in_models: WeakSet[nn.Module] = WeakSet()
 
 
 def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
@@ -43,7 +48,7 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
     The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
     it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
     `backbone` is a module of yours to take the feature maps from, with or without the neck. It gets its tensors from
-    the checkpoint, and becomes a part of the model.
+    the checkpoint, and becomes a part of the model. A module that is a part of an earlier model is copied first.
     """
     return model_for_user(locate_file(source, "safetensors"), **overrides)
 
@@ -64,7 +69,7 @@ def build(resolved: ResolvedModel) -> RCNN:
     other keypoints or anchors, the layers that predict them start at random.
     """
     check_first_use(resolved.unchecked, _detect_eagerly)
-    model = RCNN(resolved.card, resolved.pretrained_backbone, resolved.modules)
+    model = RCNN(resolved.card, resolved.pretrained_backbone, _unshared(resolved.modules))
     _check_counts_can_change(resolved)
     layers = counted_layers(resolved.card.spec)
     changed = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
@@ -79,7 +84,14 @@ def build(resolved: ResolvedModel) -> RCNN:
     freeze_like(model, resolved.trained)
     hashes = {layer: layer_hashes(model, layer) for layer in changed}
     model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
+    _modules_in_models.update(model.modules())
     return model.eval()
+
+
+def _unshared(modules: Modules) -> Modules:
+    """Return the user's modules, or copies if one has a layer of an earlier model, which loading would change."""
+    is_shared = any(layer in _modules_in_models for module in modules.values() for layer in module.modules())
+    return copy.deepcopy(dict(modules)) if is_shared else modules
 
 
 @torch.no_grad()

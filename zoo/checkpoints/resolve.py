@@ -32,6 +32,7 @@ from .locate import CatalogueModel, Location, ModelFile, locate, locate_file
 from .overrides import overridden, plain_keywords
 from .readers.checkpoint_files import Checkpoint, read_checkpoint_file
 from .state_dicts import State, with_current_keys
+from .tensor_checks import without_heads
 
 EVERY_LAYER = 6
 OF_THE_TENSORS = ("num_classes", "num_keypoints", "bn_eps", "backbone_norm")  # no name or YAML file knows these better
@@ -186,7 +187,8 @@ def _with_tensors(card: Card, wanted: Card, checkpoint: Checkpoint, source: str)
     """Gives the `wanted` model with the tensors of a checkpoint, which `card` describes."""
     if wanted.names_from:
         warnings.warn(f"{source}: {names_note(wanted)}", stacklevel=2)
-    state = projects.our_tensors(checkpoint, wanted.spec)
+    switched_off = set(card.spec.heads) - set(wanted.spec.heads)
+    state = without_heads(projects.our_tensors(checkpoint, wanted.spec), switched_off)
     stored = counts_of(state)
     changed = [
         key for key, count in wanted.spec.counts.items() if count not in (card.spec.counts[key], stored.get(key))

@@ -1,7 +1,7 @@
 """Checking that a checkpoint's tensors are those that a model needs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import ZooError
 from ..registry.settings import HEADS
@@ -49,5 +49,10 @@ def without_spare_heads(state: State, wanted: tuple[str, ...]) -> State:
     """Drops the tensors of unwanted heads from a file that has several, which so serves each of their models."""
     if len(heads_of(state)) < 2:
         return state
-    spare = tuple(f"roi_heads.{head}_" for head in HEADS if head not in wanted)
-    return {key: value for key, value in state.items() if not key.startswith(spare)}
+    return without_heads(state, set(HEADS) - set(wanted))
+
+
+def without_heads(state: State, heads: Iterable[str]) -> State:
+    """Return the tensors that belong to none of these heads."""
+    prefixes = tuple(f"roi_heads.{head}_" for head in heads)
+    return {key: value for key, value in state.items() if not key.startswith(prefixes)}

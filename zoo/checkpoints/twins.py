@@ -1,6 +1,7 @@
 """A user's model beside its twin: the model that our settings and its tensors give."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -31,7 +32,11 @@ def twin_of(model: Any, for_training: bool = False, keeps_modules: bool = True) 
     Where settings do not describe a part of torchvision's, the twin gets a copy of that part, with `keeps_modules`.
     """
     if hasattr(model, "_describe"):  # through plain data, since torch.hub's copy of this package has its own classes
-        return _compared(private_copy(model), Card.from_dict(model._describe().to_dict()), for_training)
+        described = model._describe()
+        card = replace(
+            Card.from_dict(described.to_dict()), original_settings=vars(described).get("original_settings", {})
+        )
+        return _compared(private_copy(model), card, for_training)
     check_is_rcnn(model)
     own = set() if has_known_backbone(model) else {"backbone"}
     if own and not keeps_modules:

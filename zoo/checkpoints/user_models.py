@@ -12,6 +12,7 @@ from torch import nn
 from ..errors import ZooError
 from ..files import PathLike
 from ..nn.rcnn import RCNN, own_modules_of
+from ..registry.thresholds import card_to_store
 from .factory import build
 from .importers.torchvision import check_is_rcnn
 from .load_tensors import trained_parameters
@@ -47,7 +48,7 @@ def save_model(model: Any, path: PathLike) -> None:
     twin = _proven_twin(model, f"The model cannot be saved: {{edit}}. {CHECKPOINT_ADVICE}", keeps_modules=False)
     if names := twin._card.spec.own_modules:
         warnings.warn(f"{path} holds no code, so load_model will need your {' and '.join(names)} again.", stacklevel=2)
-    write_checkpoint(path, twin.state_dict(), twin._card)
+    write_checkpoint(path, twin.state_dict(), card_to_store(twin._card))
 
 
 def model_to_train(model: Any) -> ResolvedModel:

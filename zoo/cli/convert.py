@@ -1,6 +1,7 @@
 """`rcnn-zoo convert`."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 from ..errors import ZooError
 from .options import Config, LabelFile, ModelOptions, Output, Settings
@@ -28,6 +29,7 @@ def convert(
     from ..export.model_files import keeping_other_weights, write_model_file
     from ..registry.listing import card_lines
     from ..registry.state_hash import state_hash
+    from ..registry.thresholds import card_to_store
 
     format = FORMATS.get(output.suffix.lower())
     if format is None or output.is_dir():
@@ -36,6 +38,7 @@ def convert(
     if output.exists() and output.samefile(source.path):
         raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
     model = resolve(source, **ModelOptions(config=config, labels=labels, settings=settings).keywords())
+    model = replace(model, card=card_to_store(model.card))
     if format == "safetensors" and output.exists():  # the same weights may get other names or settings
         check_replaceable(output, "checkpoint")
         own = without_spare_heads(model.tensors, model.card.spec.heads)

@@ -1,5 +1,6 @@
 """`rcnn-zoo download`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +28,7 @@ def download(
     from ..checkpoints.resolve import resolve
     from ..export.model_files import model_file
     from ..hub.hugging_face import is_address
+    from ..registry.thresholds import card_to_store
 
     keywords = model_options.keywords()
     location = locate(model, "safetensors" if keywords else format, trust)
@@ -39,6 +41,8 @@ def download(
         _copy(location.path, output)
         return
     wanted = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
+    if not isinstance(wanted, CatalogueModel):
+        wanted = replace(wanted, card=card_to_store(wanted.card))
     with model_file(wanted, format, trust) as path:
         _copy(path, output)
 

@@ -18,8 +18,10 @@ from ..inference.runtimes.core_ml import has_core_ml
 from ..inference.runtimes.opencv import import_opencv
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained, untrained_layers
+from ..registry.card import Card
 from ..registry.presets import EDGE_FORMATS, EDGE_OPSET, resolve_preset
 from ..registry.state_hash import state_hash
+from ..registry.thresholds import changes_since_run, unmeasured_note, with_threshold
 from ..validation.probes import photos
 from ..validation.report import Disagreement
 from ..version import __version__
@@ -72,6 +74,9 @@ def export_model(
     labelled data set, with its images in `images` if need be: the report then holds the file's AP, and a lower
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
     unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
+
+    A trained model whose settings were changed since its run does not keep that run's threshold. With `data` a new
+    one is measured; without, the file has the default, and its report says so.
     """
     path = Path(path)
     format = check_writable(path)
@@ -86,9 +91,6 @@ def export_model(
     choices |= {"bgr": bgr, "target": target}
     chosen = resolve_preset(preset, card.spec, format, **choices)
     warnings = _check_trained(model, allow_untrained)
-    if card.spec.backbone.name.startswith("timm/swin") and format != "torchscript" and not chosen.size:
-        # torch would take many minutes to find that out.
-        raise ZooError(f"{path}: timm's Swin can be exported only for one size of image. Give it with --size.")
     if triton is not None:
         check_servable(Path(triton), chosen, format)
 
@@ -100,6 +102,18 @@ def export_model(
     if calibrates and samples is None:
         raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
     probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES, card.spec.transform)
+    if card.spec.backbone.name.startswith("timm/swin") and format != "torchscript" and not chosen.size:
+        # torch would take many minutes to find that out.
+        if samples is None or preset is not None:
+            raise ZooError(f"{path}: timm's Swin can be exported only for one size of image. Give it with --size.")
+        height, width = (max(probe.image.shape[axis] for probe in probes) for axis in (0, 1))
+        chosen = resolve_preset(None, card.spec, format, **choices | {"size": (height, width)})
+        warnings.append(f"timm's Swin needs one size of image, so the file has that of the samples, {height}x{width}.")
+    if changes_since_run(card):
+        threshold = _best_threshold(model, labelled) if labelled else None
+        if threshold is None:
+            warnings.append(unmeasured_note(card))
+        card = with_threshold(card, threshold or Card.recommended_threshold)
     contract = Contract(card, chosen, state_hash(model.state_dict()), versions, runtime=EDGE_FORMATS.get(format))
     writer = Writer(captured, edit, format, probes)
 
@@ -153,6 +167,17 @@ def _validated(
         replace(writer, format="onnx").write(as_onnx, stand_in)
         report = validate(stand_in, model, images, None, labelled, original=original)
     return {"passed": None, "warnings": report.pop("warnings"), "same_graph_as_onnx": report}
+
+
+def _best_threshold(model: RCNN, labelled: Any) -> float | None:
+    """Measure the threshold that best balances precision and recall, if the model finds anything."""
+    from ..evaluation.report import threshold_text
+    from ..evaluation.scoring import detections_of, score_detections
+    from ..inference.torch_engines import Eager
+
+    detections = detections_of(Eager(model), labelled.records, labelled.labels, None)
+    best = score_detections(detections._replace(kinds=["bbox"]))["threshold"]["score"]
+    return float(threshold_text(best)) if best else None
 
 
 def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:

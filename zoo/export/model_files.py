@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
+from ..registry.thresholds import with_threshold
 from ..text import printable
 from .filling import check_shapes, why_not_fillable, write_filled
 
@@ -58,7 +60,9 @@ def write_model_file(
         from .export_model import export_model
 
         print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
-        export_model(model, path, allow_untrained=allow_untrained)
+        # It keeps its threshold, as a filled file does, so that all runtimes agree.
+        card = with_threshold(model.card, model.card.recommended_threshold)
+        export_model(replace(model, card=card), path, allow_untrained=allow_untrained)
 
 
 @contextmanager

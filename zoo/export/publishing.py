@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from ..outputs.earlier import keeping_earlier
 from ..registry import listing
 from ..registry.catalogue import list_models, manifests_of
 from ..registry.state_hash import state_hash
+from ..registry.thresholds import card_to_store
 from ..validation.probes import photos
 from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model
@@ -46,7 +47,7 @@ def publish_model(
     resolved: ResolvedModel, to: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
 ) -> None:
     """Publishes a model in one commit, in the subfolder `inside`. What an earlier run has finished is not redone."""
-    model = with_every_tensor(resolved)
+    model = with_every_tensor(replace(resolved, card=card_to_store(resolved.card)))
     folder = to.folder / inside
     address = f"{to.repo}/{inside}".rstrip("/") if to.repo else None
     identity = _identity(model, samples, address)
@@ -152,7 +153,7 @@ def _write_model(
         write_checkpoint(files["safetensors"], model.tensors, model.card)
 
     facts = [*listing.card_lines(model.card), *_origin(model), *contract_lines(read_contract(files["onnx"]))]
-    write_model_card(files["onnx"], address, model.card.spec.heads, facts)
+    write_model_card(files["onnx"], address, model.card, facts)
     write_json(folder / INDEX, _index(files, identity))
     (folder / UNFINISHED).unlink()
 

@@ -11,12 +11,14 @@ from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
 from ..checkpoints.readers.headers import format_of, read_contract
 from ..checkpoints.resolve import resolve
 from ..checkpoints.state_dicts import State
+from ..checkpoints.tensor_checks import without_heads
 from ..errors import ZooError
 from ..files import PathLike
 from ..graph.contract import Contract
 from ..hub.downloads import weights_path
 from ..nn.rcnn import RCNN
 from ..registry.catalogue import manifests_of
+from ..registry.settings import HEADS
 from ..registry.state_hash import state_hash
 from ..validation.accuracy import load_labelled
 from ..validation.fp32_graph import UnknownWeights
@@ -47,7 +49,7 @@ def revalidate(
     if against is None:
         _load_recorded_weights(model, path, contract)
     else:
-        load_tensors(model, _tensors_of(against, contract), against)
+        load_tensors(model, _for_heads_of(contract, _tensors_of(against, contract)), against)
     write_again = Writer(model, None, format_of(path), []).write
     runs_cpu_graph = contract.passed_cpu_graph is not None
     try:
@@ -62,6 +64,11 @@ def revalidate(
     if error := report.get("cpu_graph", {}).get("error"):
         raise Disagreement(f"in the graph that Predictor rewrites it into for the CPU, {error}")
     return report
+
+
+def _for_heads_of(contract: Contract, tensors: State) -> State:
+    """Drop the tensors of the heads that were switched off for the export."""
+    return without_heads(tensors, set(HEADS) - set(contract.card.spec.heads))
 
 
 def _tensors_of(model: PathLike, contract: Contract) -> State:
@@ -79,7 +86,8 @@ def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
     name = contract.card.name
     for source in _likely_checkpoints(path, name):
         try:
-            load_tensors(model, our_tensors(read_checkpoint_file(source), contract.card.spec), source)
+            tensors = our_tensors(read_checkpoint_file(source), contract.card.spec)
+            load_tensors(model, _for_heads_of(contract, tensors), source)
         except ZooError:
             continue
         if state_hash(model.state_dict()) == contract.checkpoint_sha256:

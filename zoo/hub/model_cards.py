@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..files import write_bytes
+from ..registry.card import Card
+from ..registry.listing import input_pixels
 from ..text import printable
 from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
 
@@ -17,22 +19,36 @@ USAGE = """
 ```python
 import zoo
 
-result = zoo.Predictor("{source}")("photo.jpg")  # needs no torch
+result = zoo.Predictor("{source}")("{image}")  # needs no torch
 ```
 
-The ONNX file also runs in plain ONNX Runtime: it takes RGB pixels as decoded, and gives boxes in those pixels.
+The ONNX file also runs in plain ONNX Runtime: it accepts {pixels}, and returns boxes in those pixels.
 Rows past `num_detections` are zero.
+"""
+TILES = """
+The model was trained on tiles of {tile}×{tile} pixels, and the ONNX file does not cut them. `Predictor` does. In plain
+ONNX Runtime, pass it one such tile at a time, and merge the detections: a whole large image is shrunk, and its objects
+are missed.
 """
 # The Hub takes one task for a model, so the first head that has one decides.
 TASKS = {"mask": "image-segmentation", "keypoint": "keypoint-detection"}
 DEFAULT_TASK = "object-detection"
 
 
-def write_model_card(onnx_file: Path, repo: str | None, heads: Iterable[str], facts: Iterable[str]) -> None:
+def write_model_card(onnx_file: Path, repo: str | None, card: Card, facts: Iterable[str]) -> None:
+    """Write the README.md beside a model's ONNX file, with the `facts` and how to use it."""
     # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
     block = "".join(f"    {line}\n" for line in printable("\n".join(facts)).splitlines())
-    usage = USAGE.format(source=f"{SCHEME}{repo}" if repo else onnx_file.name)
-    task = next((TASKS[head] for head in heads if head in TASKS), DEFAULT_TASK)
+    transform = card.spec.transform
+    is_for_photos = (transform.input_bands, transform.input_type) == (3, "uint8")
+    usage = USAGE.format(
+        source=f"{SCHEME}{repo}" if repo else onnx_file.name,
+        image="photo.jpg" if is_for_photos else "image.tif",
+        pixels=input_pixels(transform),
+    )
+    if card.tile:
+        usage += TILES.format(tile=card.tile)
+    task = next((TASKS[head] for head in card.spec.heads if head in TASKS), DEFAULT_TASK)
     _write(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
 
 

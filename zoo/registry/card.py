@@ -27,6 +27,8 @@ class Card:
     # Short hashes of the images that `train` has ever taught these weights, and of those that it last set aside.
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     held_out: frozenset[str] = field(default=frozenset(), repr=False)
+    # The settings that the threshold came with, once they have been changed. Files do not store them.
+    original_settings: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
@@ -38,14 +40,17 @@ class Card:
 
     def with_spec(self, spec: Spec) -> Self:
         """Gives the card other settings. Another number of classes drops all that was known of the old ones."""
-        card = replace(self, spec=spec, labels=self.labels.resized(spec.num_classes, spec.num_keypoints))
+        labels = self.labels.resized(spec.num_classes, spec.num_keypoints)
+        card = replace(self, spec=spec, labels=labels, original_settings={})
         if spec.num_classes == self.spec.num_classes:
-            return card
+            original_settings = self.original_settings or self.spec.inference_settings(self.spec.heads)
+            return replace(card, original_settings=original_settings)
         return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")
 
     def to_dict(self) -> dict[str, Any]:
         """Gives the description that files store."""
         document = vars(self) | {"spec": self.spec.to_dict(), "labels": asdict(self.labels)}
+        del document["original_settings"]
         document["reset_layers"] = dict(self.reset_layers)
         split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
         if self.trained_on:

@@ -142,7 +142,12 @@ def card_lines(card: Card) -> Iterator[str]:
     if spec.box.cascade_iou_thresh:
         kind = f"Cascade {kind}"
     yield f"{card.name}: {kind} R-CNN on {spec.backbone.name}"
-    yield f"Images are {spec.transform.resizing}."
+    if card.tile:
+        yield (
+            f"It was trained on tiles of {card.tile}×{card.tile} pixels, so an image is first cut into such tiles. "
+            "`rcnn-zoo predict` and `Predictor` do that; any other program must do it too."
+        )
+    yield f"{'Tiles' if card.tile else 'Images'} are {spec.transform.resizing}."
     if spec.transform.band_ranges:
         yield bands_line(spec.transform)
     yield (
@@ -164,6 +169,14 @@ def bands_line(transform: TransformSettings) -> str:
     read = ", ".join(f"{band} ({black:g} to {white:g})" for band, (black, white) in ranges.items())
     no_data = "".join(f" The value {value:g} means no data." for value in transform.no_data)
     return f"Of {transform.image_bands} in {transform.pixel_type}, the model reads the bands {read}.{no_data}"
+
+
+def input_pixels(transform: TransformSettings) -> str:
+    """Describe the pixels that a model's exported file accepts."""
+    if not transform.band_ranges and transform.in_channels == 3:
+        return "RGB pixels as decoded"
+    bands = "1 band" if transform.input_bands == 1 else f"{transform.input_bands} bands"
+    return f"{bands} of {transform.input_type} pixels as they are stored"
 
 
 def names_note(card: Card) -> str:
