@@ -88,7 +88,7 @@ def test_each_channel_comes_from_its_own_file(options, monkeypatch):
 @pytest.mark.parametrize("inputs", [["in"], ["in/*.tif"], NAMES])
 def test_an_image_with_a_file_for_each_channel_is_counted_once(inputs):
     write_set(list(PHOTO.transpose(2, 0, 1)), "C")
-    assert counted(*inputs) == [(NAMES[0], 1)]
+    assert counted(*inputs) == counted(*inputs, "--resume") == [(NAMES[0], 1)]
 
 
 def test_prelabels_get_every_channel_of_a_large_image(monkeypatch):

@@ -37,7 +37,7 @@ def own_images(xml: str, path: Path | None) -> OwnImages:
         if (blocks and not own) or image.get("Name", "").lower() in PREVIEWS:
             root.remove(image)
             continue
-        others = [block for block in blocks if _file_of(block) is not None and _may_share_a_plane(block, own)]
+        others = _sharing_planes([block for block in blocks if _file_of(block) is not None], own)
         absent = [block for block in others if not _neighbour(path, _file_of(block) or "")]
         missing += [_file_of(block) or "" for block in absent]
         own_channels = {block.get("FirstC", "0") for block in own}
@@ -73,11 +73,12 @@ def _file_of(block: Element) -> str | None:
     return None if reference is None else reference.get("FileName", "")
 
 
-def _may_share_a_plane(block: Element, own: list[Element]) -> bool:
-    """Tell whether a block may hold a channel of this file's planes. The other blocks' files need not be opened."""
-    if not _is_one_plane(block):
-        return True
-    return any(not _is_one_plane(each) or _plane(each) == _plane(block) for each in own)
+def _sharing_planes(blocks: list[Element], own: list[Element]) -> list[Element]:
+    """Return the blocks that may hold a channel of this file's planes. The others' files need not be opened."""
+    if not all(map(_is_one_plane, own)):
+        return blocks
+    planes = set(map(_plane, own))
+    return [block for block in blocks if not _is_one_plane(block) or _plane(block) in planes]
 
 
 def _is_one_plane(block: Element) -> bool:

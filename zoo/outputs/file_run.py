@@ -16,7 +16,7 @@ from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
 from ..media.images import count_pages
-from ..media.sources import has_frames, without_further_bands
+from ..media.sources import has_frames
 from ..media.video import count_frames, is_video
 from ..text import printable
 from .bad_images import BadImageError
@@ -43,7 +43,7 @@ class FileRun:
         return len(self.errors)
 
     def run(self, sources: list[Path]) -> None:
-        sources = [source for source in without_further_bands(sources) if self._can_be_written(source)]
+        sources = [source for source in sources if self._can_be_written(source)]
         videos = {source for source in sources if has_frames(source, self.runner.transform)}
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames

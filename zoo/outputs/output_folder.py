@@ -13,6 +13,7 @@ from ..errors import ZooError
 from ..files import sha256
 from ..inference.result import Result
 from ..media.pixel_sizes import PixelSize
+from ..media.sources import without_further_bands
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import UNUSED_CLASS
@@ -70,7 +71,7 @@ class OutputFolder:
         self.job = job | vars(wanted)
         self.writers = _writers(folder, card, wanted)
         self.journal = Journal(folder / FILE, self.job)
-        self.sources = {source_key(source, folder): source for source in sources}
+        self.sources = {source_key(source, folder): source for source in without_further_bands(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.places = Places(sources)
         self.names: set[str] = set()
