@@ -37,7 +37,8 @@ class Predictor:
     and `min_size`.
 
     With `tile`, a large image is also looked at in overlapping tiles of that side. By default that is as in training,
-    and 0 means none. `classes` names those to keep.
+    and 0 means none. `classes` names those to keep. `pixel_range` is the black and white of images of more than 8
+    bits, such as (0, 4095), for a model of photos.
     A model whose layers were reset and not trained since is refused, unless `allow_untrained` is set.
     """
 
@@ -56,6 +57,7 @@ class Predictor:
         trust: bool = False,
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
+        pixel_range: tuple[float, float] | None = None,
         allow_untrained: bool = False,
         **overrides: Any,
     ) -> None:
@@ -64,9 +66,10 @@ class Predictor:
             runtime, threads, device, providers, session_options, score_threshold, nms_threshold, allow_untrained
         )
         engine = open_engine(model, options, trust, overrides)
-        self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes)
+        self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes, pixel_range)
         keywords: dict[str, Any] = {key: _portable(value) for key, value in overrides.items()}
         keywords |= vars(options) | {"batch_size": batch_size, "trust": trust, "tile": tile, "classes": classes}
+        keywords["pixel_range"] = pixel_range
         self._arguments = Arguments(uuid.uuid4().hex, _portable(model), keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,7 +98,7 @@ class Predictor:
         A list, a folder, a glob pattern, a video or a stacked array gives a list of them.
         """
         results = list(self.stream(pictures))
-        return results[0] if is_single_image(pictures) else results
+        return results[0] if is_single_image(pictures, self._runner.transform) else results
 
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1

@@ -23,6 +23,7 @@ def predict(
     drawings: Annotated[bool, Parameter(name="--pictures", negative="--no-pictures")] = True,
     classes: list[str] | None = None,
     tile: Tile = None,
+    pixel_range: tuple[float, float] | None = None,
     pixel_size: str | None = None,
     every: int = 1,
     resume: bool = False,
@@ -47,6 +48,8 @@ def predict(
         Draw the detections.
     classes
         The names of the classes to keep. Repeat it, or use commas.
+    pixel_range
+        Black and white in images of more than 8 bits, such as 0 4095. By default each image is scaled by itself.
     pixel_size
         For the CSV's lengths and areas, such as 0.325um or 0.6m. By default it is what each file says.
     every
@@ -54,7 +57,6 @@ def predict(
     resume
         Go on where the run in this folder stopped.
     """
-    from ..media.georeference import georeference_of
     from ..media.pixel_sizes import parse_pixel_size
     from ..outputs.earlier import locked
     from ..outputs.file_run import FileRun
@@ -72,16 +74,13 @@ def predict(
         raise ZooError("--pixel-size is for the lengths and areas of --format csv. Add that.")
     size = parse_pixel_size(pixel_size) if pixel_size else None
     sources = _sources(images, output)
-    if "geojson" in formats:  # a map that cannot be placed is named before the slow part
-        for source in sources:
-            georeference_of(source)
-    keywords = model_options.keywords()
+    keywords: dict[str, Any] = model_options.keywords() | {"pixel_range": pixel_range}
     names = listed(classes) if classes else None
     predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=names, **vars(run_options), **keywords)
 
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
-    job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every}
+    job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
     folder = OutputFolder(output, sources, contract.card, OutputOptions(formats, drawings, crops, names, size), job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):

@@ -15,8 +15,9 @@ import numpy as np
 from ..errors import ZooError, first_line, unknown
 from ..media.channels import read_channels
 from ..media.images import ImageSource
-from ..media.large_images import Pixels, open_image
+from ..media.large_images import Pixels, open_image, range_note_for
 from ..media.sources import each_source, frames_in, has_frames, is_single_image
+from ..media.value_ranges import with_pixel_range
 from ..media.video import Frame
 from ..registry.labels import Labels
 from . import tiles
@@ -56,13 +57,14 @@ class BatchRunner:
         nms_threshold: float | None = None,
         tile: int | None = None,
         classes: Sequence[str] | str | None = None,
+        pixel_range: Sequence[float] | None = None,
     ) -> None:
         tile = (engine.contract.card.tile if tile is None else tile) or None
         if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
         self.contract = engine.contract
-        self.transform = self.contract.card.spec.transform
+        self.transform = with_pixel_range(self.contract.card.spec.transform, pixel_range)
         self.batch_size = self.contract.preset.batch or batch_size
         self.score_threshold = score_threshold
         self.thresholds = self._threshold_inputs(score_threshold, nms_threshold)
@@ -70,6 +72,7 @@ class BatchRunner:
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
         self.has_suggested_tiles = False
         self.has_noted_bands = False
+        self.last_out_of_range: str | None = None  # the file, so that its pages get one note
 
     @property
     def drawing_threshold(self) -> float:
@@ -114,7 +117,7 @@ class BatchRunner:
     def _read(self, source: Any, every: int, still_numbers: Iterator[int], on_error: OnError) -> Iterator[LoadedImage]:
         """Yield each `every`-th frame of a video, or a single image if it is an `every`-th one."""
         with _reporting(source, on_error):
-            if has_frames(source):
+            if has_frames(source, self.transform):
                 for frame in self.frames(source, every):
                     yield LoadedImage(frame, read_channels(frame.image, self.transform))
             elif next(still_numbers) % every == 0:
@@ -213,6 +216,11 @@ class BatchRunner:
         if found.reached:
             warnings.warn(f"{name} {bounds_note(found.reached, self.contract.card.spec)}", stacklevel=2)
         result = replace(result, overflow=bool(found.overflow or found.reached))
+        result = replace(result, _transform=self.transform)
+        is_noted = bool(result.frame) and name == self.last_out_of_range
+        if not is_noted and (note := range_note_for(loaded.image, self.transform)):
+            self.last_out_of_range = name
+            warnings.warn(f"{name}: {note}", stacklevel=2)
         if self.tile:
             result = replace(result, _view=2 * self.tile)
         self._suggest_tiles(size)

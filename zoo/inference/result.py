@@ -197,7 +197,7 @@ class Result:
         return viewed(self._image, self._transform, in_full=True)
 
     def _crops(self) -> Iterator[Image.Image]:
-        windows = large_tiff(self._image)
+        windows = large_tiff(self._image, transform=self._transform)
         image = LargeImage(windows, self._transform) if windows else self._canvas()
         height, width = self.image_size
         for x1, y1, x2, y2 in self.boxes.tolist():
