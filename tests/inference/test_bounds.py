@@ -50,8 +50,8 @@ def test_proposals_follow_a_raised_maximum_unless_they_are_set(settings, expecte
     ("key", "bound", "words"),
     [
         (DETECTIONS, 10, f"has reached the maximum of 10 detections.*Raise {DETECTIONS}"),
-        (POST, 10, f"is too crowded for {POST} = 10, .*Raise {POST} to 20"),
-        (PRE, 4, f"is too crowded for {PRE} = 4, .*Raise {PRE} to 8"),
+        (POST, 10, f"is too crowded for {POST} = 10, .*Raise {POST} to 500"),
+        (PRE, 4, f"is too crowded for {PRE} = 4, .*Raise {PRE} to 1000"),
     ],
 )
 def test_a_bound_that_cuts_a_result_is_reported_for_each_such_image(tmp_path, runtime, key, bound, words):

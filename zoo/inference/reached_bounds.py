@@ -30,7 +30,8 @@ def bounds_note(reached: frozenset[str], spec: Spec) -> str:
     if DETECTIONS in reached:
         remedy = f"Raise {DETECTIONS}, and the bounds on proposals follow unless you set them"
     else:
-        remedy = "Raise " + " and ".join(f"{key} to {2 * bounds[key]} or more" for key in proposals)
+        needed = wider_bounds(spec, bounds[DETECTIONS])
+        remedy = "Raise " + " and ".join(f"{key} to {needed[key]}" for key in proposals)
     return (
         f"{' and '.join(causes)}, so objects may be missing. {remedy}. "
         "Do so for a name or a checkpoint, or at export, or else use smaller tiles."
