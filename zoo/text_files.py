@@ -41,15 +41,15 @@ def read_json(path: Path) -> Any:
         raise UnreadableError(path, f"not valid JSON: {error}") from None
 
 
-def read_lines(path: Path) -> list[str]:
-    """Gives the stripped lines, with the blank ones left in so that they can be counted."""
+def read_lines(path: Path, strip: bool = True) -> list[str]:
+    """Return the lines, stripped unless told otherwise, with the blank ones left in so that they can be counted."""
     try:
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UnreadableError(path, f"not UTF-8 text, at byte {error.start} (save it as UTF-8)") from None
     if "\0" in text:
         raise UnreadableError(path, "not UTF-8 text (save it as UTF-8)")
-    return [line.strip() for line in text.splitlines()]
+    return [line.strip() if strip else line for line in text.splitlines()]
 
 
 def read_yaml(path: Any, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml.SafeLoader) -> dict[str, Any]:

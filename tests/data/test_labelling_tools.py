@@ -189,7 +189,7 @@ def test_a_smoothed_mask_and_one_whose_image_is_in_another_split_are_named(tmp_p
         square.resize((100, 80), resampling).save(folder / f"masks/{stem}.png")
     dataset = load_dataset(tmp_path)
     assert [len(record.labels) for record in dataset.records] == [1]
-    assert [name for name, _, action in faults(dataset) if action == "image skipped"] == ["2.png", "1.png"]
+    assert [name for name, _, action in faults(dataset) if action == "image skipped"] == ["1.png", "2.png"]
 
 
 def test_a_leftover_xml_file_does_not_hide_labelmes(tmp_path):

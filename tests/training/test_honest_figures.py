@@ -14,7 +14,8 @@ from support import LITE, command, refusal
 import zoo
 from zoo.checkpoints.readers.headers import read_card
 from zoo.data import load_dataset
-from zoo.data.seen_images import image_hashes, splits_to_train
+from zoo.data.image_hashes import image_hashes
+from zoo.data.seen_images import splits_to_train
 from zoo.training import epochs, final_export, run
 
 NAME = LITE["faster"]

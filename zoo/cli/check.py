@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import ZooError
 from ..text import printable
-from .options import Data, Images, Output, Val
+from .options import Data, DataFormat, Images, Output, Val
 
 
 def check(
@@ -13,6 +13,7 @@ def check(
     data: Data,
     val: Val = None,
     images: Images = None,
+    data_format: DataFormat = None,
     model: str = "fasterrcnn_resnet18_fpn_lite",
     output: Output = Path("contact_sheet.jpg"),
 ) -> None:
@@ -36,7 +37,7 @@ def check(
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
     found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
-    dataset = load_dataset(data, val, images)
+    dataset = load_dataset(data, val, images, data_format)
     print(summarise(dataset, spec))
     transform = _shown_bands(dataset)
     sheet = save_figure(output, lambda draft: contact_sheet(dataset, transform).save(draft, quality=90))

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import ZooError
-from .options import AS_IT_IS, BY_DEFAULT, Data, Images, ModelOptions, RunOptions, Tile
+from ..text import printable
+from .options import AS_IT_IS, BY_DEFAULT, Data, DataFormat, Images, ModelOptions, RunOptions, Tile
 
 
 def eval_(
@@ -14,6 +15,7 @@ def eval_(
     data: Data,
     split: Literal["train", "val", "test"] | None = None,
     images: Images = None,
+    data_format: DataFormat = None,
     tile: Tile = None,
     json: Path | None = None,
     report: Path | None = None,
@@ -33,8 +35,10 @@ def eval_(
     report
         A folder for report.html, which shows where the model errs.
     """
+    from ..data.check import describe_reading
+    from ..data.image_hashes import image_hashes
     from ..data.loading import data_name, load_dataset
-    from ..data.seen_images import image_hashes, splits_to_score
+    from ..data.seen_images import splits_to_score
     from ..evaluation import format_scores
     from ..evaluation.page import check_page_is_free, write_page
     from ..evaluation.results_files import read_results
@@ -43,7 +47,7 @@ def eval_(
     from ..outputs.earlier import keeping_earlier
     from ..predictor import Predictor
 
-    labelled = load_dataset(data, images=images)
+    labelled = load_dataset(data, None, images, data_format)
     if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
         raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
     if report:
@@ -57,7 +61,9 @@ def eval_(
     chosen = _chosen_split(split, labelled, dataset, data_name(data))
     records = dataset.splits[chosen]
     which = f" of the {chosen} split" if len(dataset.splits) > 1 else ""
-    print(f"{len(records)} images{which}.")
+    print(printable("\n".join([*describe_reading(labelled), f"{len(records)} images{which}."])))
+    if parts := [record for record in records if record.region]:
+        print(printable(f"Of {parts[0].path.name}, only the part {parts[0].region} is scored."))
     if chosen != "train" and len(labelled.splits.get(chosen, labelled.records)) > len(records):
         print("The images that the model was trained on are left out.")
     elif engine and engine.contract.card.trained_on and image_hashes(records) & engine.contract.card.trained_on:

@@ -13,6 +13,13 @@ Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[
     list[Path], Parameter(help="A folder or an annotation file, as the labelling tool saved it. May be repeated.")
 ]
+DataFormat = Annotated[
+    str | None,
+    Parameter(
+        help="The format to read, where a folder holds several: coco, voc, yolo, csv, masks, geojson, geopackage, "
+        "shapefile, cvat, label-studio, labelme or via."
+    ),
+]
 Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
 Images = Annotated[Path | None, Parameter(help="The folder of the images, if it cannot be worked out.")]
 Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]

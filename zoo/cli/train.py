@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import require
-from .options import AS_IT_IS, Data, Images, Model, ModelOptions, Output, Val
+from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Val
 
 
 def train(
@@ -16,6 +16,7 @@ def train(
     output: Output,
     val: Val = None,
     images: Images = None,
+    data_format: DataFormat = None,
     model_options: ModelOptions = AS_IT_IS,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -81,7 +82,17 @@ def train(
     keywords |= {"bands": bands, "accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
     keywords |= model_options.keywords()
     try:
-        train(model, data, output, val=val, images=images, device=device, resume=resume, **keywords)
+        train(
+            model,
+            data,
+            output,
+            val=val,
+            images=images,
+            data_format=data_format,
+            device=device,
+            resume=resume,
+            **keywords,
+        )
     except KeyboardInterrupt:
         print("\nStopped. The same command with --resume goes on from the last saved step.", file=sys.stderr)
         raise

@@ -84,9 +84,9 @@ def layout_of(path: Path) -> BandLayout:
 
 
 def _pages_to_measure(record: Record) -> Iterator[Page]:
-    windows = large_tiff(record.path)
+    windows = large_tiff(record.source)
     if windows is None:
-        yield stored_page(record.path)
+        yield stored_page(record.source)
         return
     for box in record.boxes[:: max(1, len(record.boxes) // WINDOWS)]:
         left, top = ((box[:2] + box[2:] - WINDOW_SIDE) / 2).clip(0).astype(int)

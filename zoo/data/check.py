@@ -39,9 +39,21 @@ OPTIONAL_ROWS: dict[str, Callable[[Record], Any]] = {
 def summarise(dataset: Dataset, spec: Spec | None, max_faults: int | None = None) -> str:
     """Describes the counts, the box sizes as a model of these settings sees them, and up to `max_faults` faults."""
     box_sizes = _describe_box_sizes(dataset, spec) if spec else ()
-    sections = [_describe_counts(dataset), box_sizes, _describe_faults(dataset, max_faults)]
+    sections = [describe_reading(dataset), _describe_counts(dataset), box_sizes, _describe_faults(dataset, max_faults)]
     paragraphs = ["\n".join(lines) for lines in sections]
     return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
+
+
+def describe_reading(dataset: Dataset) -> Iterator[str]:
+    """Name the formats that were read, and the images that were left out for want of labels."""
+    if dataset.formats:
+        yield f"Read as {' and '.join(dataset.formats)}."
+    if dataset.unlabelled:
+        first, *others = dataset.unlabelled
+        subject = (
+            f"{first} and {len(others)} more have no labels, and are" if others else f"{first} has no labels, and is"
+        )
+        yield f"{subject} left out."
 
 
 def describe_bands(survey: BandSurvey) -> str:
@@ -185,7 +197,7 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
-    image = viewed(record.path, transform).resize((width, height), reducing_gap=2)
+    image = viewed(record.source, transform).resize((width, height), reducing_gap=2)
     _, first_of_each_class = np.unique(record.labels, return_index=True)
     has_mask = record.has_mask
 

@@ -15,6 +15,7 @@ from .records import Dataset, Record
 from .values import name_key, to_number
 
 MAX_KEYPOINTS = 1000
+UNNAMED = "object"  # the class of labels that name none
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")  # as in leftEye and LHip
 SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -113,7 +114,24 @@ def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
     splits = dict(base.splits)
     for split, records in other.splits.items():
         splits[split] = splits.get(split, []) + [relabel(record) for record in records]
-    return Dataset(labels, splits, base.faults + other.faults, base.flip)
+    formats = tuple(dict.fromkeys(base.formats + other.formats))
+    return Dataset(labels, splits, base.faults + other.faults, base.flip, formats, base.unlabelled + other.unlabelled)
+
+
+def has_stand_in_names(labels: Labels) -> bool:
+    """Tell whether a data set's classes are only numbered, or are the one class of labels that name none."""
+    names = labels.names[1:]
+    return names == (UNNAMED,) or all(re.fullmatch(r"(class_)?\d+", name) for name in names)
+
+
+def with_class_names(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Give these names to the classes of a data set that has as many, and only stand-in names for them."""
+    own = dataset.labels.names[1:]
+    if not has_stand_in_names(dataset.labels) or len(own) != len(names) or set(own) == set(names):
+        return dataset
+    by_number = sorted(own, key=lambda name: (len(name), name))  # as text, 10 comes before 2
+    name_of = dict(zip(by_number, names, strict=True))
+    return replace(dataset, labels=replace(dataset.labels, names=(BACKGROUND, *(name_of[name] for name in own))))
 
 
 def _joined_labels(base: Dataset, other: Dataset) -> tuple[Labels, np.ndarray]:

@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,30 +13,89 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
+from ..files import files_in
 from ..registry.labels import Labels
 from ..text_files import MAX_JSON_BYTES, UnreadableError, read_bytes, read_json
 from . import coco_dialects
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names, join_datasets, make_labels
-from .file_search import ImageSearch
+from .file_search import with_suffix
+from .pairing import ImageSearch, Wanted
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
+from .source import Source
 from .splits import SPLIT_WORDS, split_of, words_in
 from .values import is_true, normalise_id, tidy_name, to_number
 
 JsonObject = dict[str, Any]
 SECTIONS = ("images", "annotations", "categories")
+NOT_COCO = "not COCO JSON, which has the lists 'images', 'annotations' and 'categories'"
+PARSED_ONCE_BYTES = 20_000_000  # a larger file is detected by the names of its lists
 CVAT_FILE = re.compile(r"(instances|person_keypoints)_(.+)")  # and its subset
 LIKE_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
-def read_file(file: Path, search: ImageSearch) -> Dataset | None:
-    """Reads one COCO file, and gives None for JSON of another kind."""
-    document = _checked(file, read_json(file))
-    return _read_document(file, document, search, "train") if document else None
+def detect(source: Source) -> list[Path]:
+    """Return the JSON files that look like COCO's, if one of them is, or is damaged."""
+    candidates = [file for file in source.with_suffix(".json") if source.is_file or _may_be_coco(file)]
+    smallest_first = sorted(candidates, key=lambda file: file.stat().st_size)
+    return candidates if any(_is_coco(file, source.is_file) for file in smallest_first) else []
 
 
-def read_folder(files: list[Path], search: ImageSearch, only_split: str | None = None) -> Dataset | None:
-    """Reads the COCO files among `files`, or those of one split, and gives None if there are none."""
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read one file, or the files of a folder's splits."""
+    if source.is_file:
+        document = _checked(source.path, read_json(source.path))
+        if document is None:
+            raise ZooError(f"{source.path}: {NOT_COCO}.")
+        return _read_document(source.path, document, source.search, "train")
+    return _read_splits(files, source.search)
+
+
+def detect_above(source: Source) -> list[Path]:
+    """Return the files for a folder of one split's images, such as val2017 or images/val, which lie further up."""
+    split = None if source.is_file else split_of(Path(source.path.name))
+    for root in source.path.parents[:2] if split else ():
+        files = [file for file in files_in(root / "annotations") if split_of(file.relative_to(root)) == split]
+        if detect(replace(source, files=files)):
+            return with_suffix(files_in(root / "annotations"), ".json")
+    return []
+
+
+def read_above(files: list[Path], source: Source) -> Dataset:
+    """Read the split that a folder of images is named after."""
+    root = next(root for root in source.path.parents if files[0].is_relative_to(root / "annotations"))
+    search = ImageSearch(root, source.search.images or source.path)
+    return _read_splits(files, search, split_of(Path(source.path.name)))
+
+
+def _may_be_coco(file: Path) -> bool:
+    if _is_named_like_coco(file) or file.stat().st_size > MAX_JSON_BYTES:
+        return True
+    try:
+        content = read_bytes(file, MAX_JSON_BYTES).replace(b"\0", b"")
+    except UnreadableError:
+        return False
+    return b'"categories"' in content or bool(LIKE_COCO.search(content))
+
+
+def _is_coco(file: Path, is_named: bool) -> bool:
+    """Tell whether a file is COCO's. In a folder it must have annotations. One that is damaged counts."""
+    try:
+        if (
+            file.stat().st_size > PARSED_ONCE_BYTES
+            and len(set(LIKE_COCO.findall(read_bytes(file, MAX_JSON_BYTES)))) == 3
+        ):
+            return True
+        return bool(_checked(file, read_json(file)) if is_named else _parse_json(file))
+    except ZooError:  # reading names the cause
+        return True
+
+
+def _is_named_like_coco(file: Path) -> bool:
+    return bool({"instances", "annotations", "coco"} & set(words_in(file.stem)))
+
+
+def _read_splits(files: list[Path], search: ImageSearch, only_split: str | None = None) -> Dataset:
     split_of_file = {file: split_of(file.relative_to(search.root)) for file in files}
     kinds_and_splits = {(_file_kind(file), split) for file, split in split_of_file.items()}
     splits_per_kind = Counter(kind for kind, _ in kinds_and_splits)
@@ -54,6 +114,8 @@ def read_folder(files: list[Path], search: ImageSearch, only_split: str | None =
             for path in passed_over:
                 part.faults.append(Fault(path, "", f"{file.name} is of the same split", "not read"))
             dataset = join_datasets(dataset, part, file) if dataset else part
+    if dataset is None:
+        raise ZooError(f"{files[0]}: {NOT_COCO}.")
     return dataset
 
 
@@ -95,13 +157,12 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
 
 
 def _parse_json(file: Path) -> JsonObject | None:
-    """Parses a file that was found in a folder. One of another kind, or without labels, gives None."""
+    """Parse a file. One of another kind, or without labels, gives None."""
     try:
         document = read_json(file)
     except UnreadableError as error:
         is_json_lines = "Extra data" in error.cause
-        is_named_like_coco = {"instances", "annotations", "coco"} & set(words_in(file.stem))
-        if is_named_like_coco or (not is_json_lines and LIKE_COCO.search(read_bytes(file, MAX_JSON_BYTES))):
+        if _is_named_like_coco(file) or (not is_json_lines and LIKE_COCO.search(read_bytes(file, MAX_JSON_BYTES))):
             raise
         return None
     return _checked(file, document) if isinstance(document, dict) and "annotations" in document else None
@@ -125,8 +186,9 @@ def _read_document(file: Path, document: JsonObject, search: ImageSearch, split:
     label_of = {category_id: label for label, category_id in enumerate(labels.ids)}
     images = _images_by_id(file, document)
     subset = _subset_of(file)
-    wanted = [[f"{subset}/{image['file_name']}" if subset else image["file_name"]] for image in images.values()]
-    paths = search.locate(wanted, file.parent, split_of(file.relative_to(search.root)))
+    names = [f"{subset}/{image['file_name']}" if subset else image["file_name"] for image in images.values()]
+    named_split = split_of(file.relative_to(search.root))
+    paths = [pair.image for pair in search.pair([Wanted([name], file.parent, named_split) for name in names])]
     coco_dialects.turn_label_studios_photos(document, dict(zip(images, paths, strict=True)))
     coco_dialects.settle_crowds(file, document["annotations"], builder)
     coco_dialects.settle_boxes(file, document["annotations"], images, builder)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import displayed_size
-from .geometry import box_around, rectangle, turned
+from .geometry import box_around, rectangle, turned, visible_box
 from .record_builder import RecordBuilder
 from .values import is_crowd_attribute, is_true, normalise_id, to_number
 
@@ -134,7 +134,9 @@ def settle_boxes(
         degrees = to_number(_cvat_attributes(entry).get("rotation", 0))
         if degrees and np.isfinite(degrees) and not entry.get("segmentation") and (box[2:] > 0).all():
             corners = rectangle(*box[:2], *(box[:2] + box[2:]))
-            box = np.array(box_around(turned(corners, degrees, corners.mean(0))))
+            image = images.get(normalise_id(entry.get("image_id")), {})
+            height, width = np.nan_to_num([to_number(image.get("height")), to_number(image.get("width"))])
+            box = np.array(visible_box(turned(corners, degrees, corners.mean(0)), height, width))
             box[2:] -= box[:2]
         entry["bbox"] = box.tolist()
 

@@ -6,31 +6,29 @@ from pathlib import Path
 import numpy as np
 
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import ImageSearch
 from .geometry import ellipse, rectangle, turned
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
+from .source import Source, start_of
 from .splits import split_of
 from .values import is_crowd_attribute, is_true, to_number
 from .xml_files import Element, read_xml
 
-START_BYTES = 4096
+
+def detect(source: Source) -> list[Path]:
+    """Return the XML files whose root is <annotations>. Pascal VOC's has no s."""
+    starts = {file: start_of(file) for file in source.with_suffix(".xml")}
+    return [file for file, start in starts.items() if b"<annotations>" in start and b"<annotation>" not in start]
 
 
-def is_cvat(file: Path) -> bool:
-    """Tells whether an XML file is CVAT's, by its root, <annotations>. Pascal VOC's has no s."""
-    with file.open("rb") as stream:
-        start = stream.read(START_BYTES).replace(b"\0", b"").lower()
-    return b"<annotations>" in start and b"<annotation>" not in start
-
-
-def read_files(files: list[Path], search: ImageSearch) -> Dataset:
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read files for images or for video."""
     pages = []
     for file in files:
         root = read_xml(file)
         pages += _pages_of_images(file, root) or _pages_of_tracks(file, root)
-    return read_pages(pages, _read_shape, search, RecordBuilder())
+    return read_pages(pages, _read_shape, source.search, RecordBuilder())
 
 
 def _pages_of_images(file: Path, root: Element) -> list[Page]:

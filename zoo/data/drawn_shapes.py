@@ -9,10 +9,10 @@ import numpy as np
 
 from ..errors import ZooError, first_line
 from .classes import MAX_KEYPOINTS, flip_from_names, make_labels
-from .file_search import ImageSearch
-from .geometry import box_around
+from .geometry import box_around, clipped, visible_box
 from .masks import bounding_box, checked_polygon, united
-from .record_builder import Annotation, RecordBuilder
+from .pairing import ImageSearch, Wanted
+from .record_builder import MAX_REACH, Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import split_of
 from .values import tidy_name
@@ -47,27 +47,37 @@ class Page(NamedTuple):
     split: str | None = None  # if the file says so
     image: Path | None = None  # if it has been found already
     unpack_image: Callable[[], Path | str] | None = None  # for a file that holds a copy of its image
+    is_whole_file: bool = False  # whether the file is for this image alone
+    page: int | None = None  # of the image's file, if the labels say so
 
 
 ShapeReader = Callable[[Any, Size], Iterable[Shape]]
 
 
 def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch, builder: RecordBuilder) -> Dataset:
+    """Pair each page with its image, and make its shapes objects.
+
+    Args:
+        pages: What the files say of each image.
+        read_shapes: Converts one entry of a page to shapes, given the image's height and width.
+        search: Where the images are.
+        builder: Collects the faults.
+    """
     by_place = defaultdict(list)
     for page in pages:
-        by_place[page.file.parent, page.split or split_of(page.file.parent.relative_to(search.root))].append(page)
+        split = page.split or split_of(page.file.parent.relative_to(search.root))
+        by_place[page.file.parent, split].append(page._replace(split=split))
+    pages = [page for own_pages in by_place.values() for page in own_pages]
+    pairs = iter(search.pair([_wanted(page) for page in pages if not page.image]))
     read = []
-    for (folder, split), own_pages in by_place.items():
-        wanted = [page.image_names for page in own_pages if not page.image]
-        images = iter(search.locate(wanted, folder, split) if wanted else ())
-        for page in own_pages:
-            image = page.image or next(images)
-            if isinstance(image, str) and page.unpack_image:
-                image = page.unpack_image()
-            size = builder.image_size(page.file, page.place, image, page.stated_size)
-            if size and isinstance(image, Path):
-                objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)
-                read.append((split or "train", page, image, size, objects))
+    for page in pages:
+        image = page.image or next(pairs).image
+        if isinstance(image, str) and page.unpack_image:
+            image = page.unpack_image()
+        size = builder.image_size(page.file, page.place, image, page.stated_size, page.page)
+        if size and isinstance(image, Path):
+            objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)
+            read.append((page.split or "train", page, image, size, objects))
 
     every_object = [shapes for *_, objects in read for shapes in objects]
     classes = sorted({shapes[0].label for shapes in every_object})
@@ -81,9 +91,13 @@ def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch,
     splits: dict[str, list[Record]] = defaultdict(list)
     for split, page, image, size, objects in read:
         annotations = [_annotation(shapes, label_of[shapes[0].label], keypoints, size) for shapes in objects]
-        splits[split].append(builder.make_record(page.file, image, page.image_id, size, annotations))
+        splits[split].append(builder.make_record(page.file, image, page.image_id, size, annotations, page.page))
     labels = make_labels(dict(enumerate(classes, 1)), keypoints)
     return Dataset(labels, dict(splits), builder.faults, flip_from_names(keypoints))
+
+
+def _wanted(page: Page) -> Wanted:
+    return Wanted(page.image_names, page.file.parent, page.split, page.file if page.is_whole_file else None)
 
 
 def _shapes(page: Page, read_shapes: ShapeReader, size: Size, builder: RecordBuilder) -> list[Shape]:
@@ -91,19 +105,19 @@ def _shapes(page: Page, read_shapes: ShapeReader, size: Size, builder: RecordBui
     for place, entry in page.entries:
         place = f"{page.place}, {place}" if page.place else place
         try:
-            shapes += [_checked(shape, size)._replace(place=place) for shape in read_shapes(entry, size)]
+            shapes += [_checked(shape)._replace(place=place) for shape in read_shapes(entry, size)]
         except SIGNS_OF_DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
             builder.add_fault(page.file, place, cause, "object skipped")
     return shapes
 
 
-def _checked(shape: Shape, size: Size) -> Shape:
+def _checked(shape: Shape) -> Shape:
     points = np.array(shape.points, float).reshape(-1, 2)
     if len(points) < MIN_POINTS[shape.kind] or not np.isfinite(points).all():
         raise ValueError(f"it needs {MIN_POINTS[shape.kind]} or more finite points")
     if shape.kind == "outline":
-        checked_polygon(points, *size)
+        checked_polygon(points, MAX_REACH, MAX_REACH)
     if shape.label is None or not tidy_name(shape.label):
         raise ValueError("it has no label")
     return shape._replace(points=points, label=tidy_name(shape.label))
@@ -141,7 +155,7 @@ def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder
 
 def _box(shapes: list[Shape], size: Size) -> list[float]:
     """Gives the box of an object's rectangles, or else of its masks and outlines, or else of its keypoints."""
-    corners = [shape.points for shape in shapes if shape.kind == "box"]
+    corners = [_visible_corners(shape.points, size) for shape in shapes if shape.kind == "box"]
     if not corners:
         corners = [shape.points for shape in shapes if shape.kind == "outline"]
         corners += [np.reshape(bounding_box(shape.mask, *size), (2, 2)) for shape in shapes if shape.kind == "mask"]
@@ -152,12 +166,19 @@ def _box(shapes: list[Shape], size: Size) -> list[float]:
     return [max(x1 - margin, 0), max(y1 - margin, 0), min(x2 + margin, size[1]), min(y2 + margin, size[0])]
 
 
+def _visible_corners(points: np.ndarray, size: Size) -> np.ndarray:
+    """Return a rectangle's corners. Those of a turned one are of the part that the image shows."""
+    is_turned = len(points) == 4 and len(np.unique(points[:, 0])) > 2
+    return np.reshape(visible_box(points, *size), (2, 2)) if is_turned else points
+
+
 def _annotation(shapes: list[Shape], label: int, keypoints: list[str], size: Size) -> Annotation:
     annotation = Annotation(shapes[0].place, label, _box(shapes, size), crowd=any(shape.crowd for shape in shapes))
     outlines = [shape.points.ravel() for shape in shapes if shape.kind == "outline"]
     masks = [shape.mask for shape in shapes if shape.kind == "mask"]
     if masks:
-        annotation.segmentation = united([*masks, *((outline,) for outline in outlines)], size)
+        parts = [part for outline in outlines for part in clipped(outline.reshape(-1, 2), (0, 0, size[1], size[0]))]
+        annotation.segmentation = united([*masks, *((part.ravel(),) for part in parts)], size)
     else:
         annotation.segmentation = [outline.tolist() for outline in outlines]
     if keypoints:

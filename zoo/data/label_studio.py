@@ -11,25 +11,33 @@ from ..errors import ZooError
 from ..media.images import SUFFIXES
 from ..text_files import read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import ImageSearch, path_parts
+from .file_search import path_parts
 from .geometry import ellipse, rectangle, turned
 from .masks import from_pixels
 from .record_builder import RecordBuilder
 from .records import Dataset
-from .splits import split_of
+from .source import Source
+from .splits import check_one_for_each_split, split_of
 
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 JsonObject = dict[str, Any]
 
 
-def is_label_studio(document: Any) -> bool:
+def detect(source: Source) -> list[Path]:
+    """Return the exports in JSON or JSON-MIN."""
+    return source.json_files(b"[", _is_label_studio)
+
+
+def _is_label_studio(document: Any) -> bool:
     if not isinstance(document, list) or not document or not all(isinstance(task, dict) for task in document):
         return False
     is_full = "data" in document[0] and bool({"annotations", "completions"} & set(document[0]))
     return is_full or any("annotation_id" in task for task in document)
 
 
-def read_files(files: list[Path], search: ImageSearch) -> Dataset:
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the tasks that have been labelled."""
+    check_one_for_each_split(files)
     builder = RecordBuilder()
     pages = []
     for file in files:
@@ -48,7 +56,7 @@ def read_files(files: list[Path], search: ImageSearch) -> Dataset:
             pages.append(Page(file, f"task {task_id}", task_id, names, entries, split=split_of(Path(file.name))))
         if unlabelled:
             builder.add_fault(file, "", f"{unlabelled} tasks were skipped or never labelled", "left out")
-    return read_pages(pages, _read_shape, search, builder)
+    return read_pages(pages, _read_shape, source.search, builder)
 
 
 def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:

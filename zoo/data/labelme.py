@@ -16,46 +16,47 @@ from ..hub.cache import cache_folder, cached
 from ..media.images import SUFFIXES
 from ..text_files import UnreadableError, read_json
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import ImageSearch, image_ids_from_paths
+from .file_search import image_ids_from_paths
 from .geometry import ellipse
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
+from .source import Source
 from .values import is_true
 
 KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "keypoint"}
 
 
-def is_labelme(document: Any) -> bool:
-    return isinstance(document, dict) and isinstance(document.get("shapes"), list) and "imagePath" in document
+def detect(source: Source) -> list[Path]:
+    """Return the JSON files that have labelme's shapes."""
+    return source.json_files(b'"shapes"', _is_labelme)
 
 
-def is_labelme_file(file: Path) -> bool:
-    try:
-        return is_labelme(read_json(file))
-    except UnreadableError:
-        return False
-
-
-def read_files(files: list[Path], search: ImageSearch) -> Dataset:
-    """Reads labelme's files, and passes over JSON of other kinds."""
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the files. Any other JSON file that is damaged may have been one of them, and is named."""
     builder = RecordBuilder()
     pages = []
-    for file, image_id in zip(files, image_ids_from_paths(files), strict=True):
+    every_file = source.with_suffix(".json")
+    for file, image_id in zip(every_file, image_ids_from_paths(every_file), strict=True):
         try:
             document = read_json(file)
         except UnreadableError as error:
             builder.add_fault(file, "", error.cause, "image skipped")
             continue
-        if is_labelme(document):
+        if _is_labelme(document):
             entries = [(f"shape {number}", entry) for number, entry in enumerate(document["shapes"], 1)]
             size = document.get("imageHeight"), document.get("imageWidth")
             # The file's own name comes first: the one inside it goes stale when files are renamed.
             stated = str(document["imagePath"])
-            names = [file.stem + Path(stated).suffix, file.stem, stated]
+            stem = file.with_suffix("").as_posix()
+            names = [stem + Path(stated).suffix, stem, stated]
             unpack = partial(_unpacked_image, file) if document.get("imageData") else None
-            pages.append(Page(file, "", image_id, names, entries, size, unpack_image=unpack))
-    return read_pages(pages, _read_shape, search, builder)
+            pages.append(Page(file, "", image_id, names, entries, size, unpack_image=unpack, is_whole_file=True))
+    return read_pages(pages, _read_shape, source.search, builder)
+
+
+def _is_labelme(document: Any) -> bool:
+    return isinstance(document, dict) and isinstance(document.get("shapes"), list) and "imagePath" in document
 
 
 def _unpacked_image(file: Path) -> Path | str:

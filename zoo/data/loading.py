@@ -3,51 +3,79 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from ..errors import ZooError
+from ..errors import ZooError, unknown
 from ..files import PathLike, files_in
-from ..text_files import UnreadableError, read_json
-from . import coco, cvat, geojson, label_studio, labelme, mask_folders, via, voc, yolo
-from .classes import join_datasets, pair_classes
-from .file_search import ImageSearch, dataset_root, images_in, with_suffix
+from ..text_files import read_json
+from .classes import join_datasets, pair_classes, with_class_names
+from .coco import NOT_COCO
+from .csv_boxes import COLUMNS_NEEDED
+from .file_search import dataset_root, prelabel_folders, without_predictions
+from .left_out import left_out_faults, unknown_files, unlabelled_images
+from .mask_folders import lossy_masks
+from .pairing import ImageSearch
+from .readers import FORMAT_NAMES, READERS, Detected, choose_reader, detect_formats, is_last_resort
 from .records import Dataset, Fault
 from .rounds import with_next_round
-from .splits import SPLITS, split_of
+from .source import Source
+from .splits import SPLITS
 from .values import name_key
-from .yolo_config import find_data_yaml, is_names_file
+from .xml_files import read_xml
+from .yolo import detect_yaml
 
-FORMATS = "COCO JSON, Pascal VOC, YOLO, GeoJSON, instance masks, or the files of CVAT, Label Studio, labelme or VIA"
+FORMATS = ", ".join(dict.fromkeys(reader.title for reader in READERS))
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def load_dataset(
-    data: PathLike | Sequence[PathLike], val: PathLike | None = None, images: PathLike | None = None
+    data: PathLike | Sequence[PathLike],
+    val: PathLike | None = None,
+    images: PathLike | None = None,
+    data_format: str | None = None,
+    class_names: Sequence[str] = (),
 ) -> Dataset:
-    """Reads a folder or an annotation file, with no image kept in memory and no mask decoded.
+    """Read a folder or an annotation file, with no image kept in memory and no mask decoded.
 
-    Several are joined, and a later copy of an image takes the place of the earlier one.
-    `val` takes the place of `data`'s own validation split. `images` is the folder of the images.
+    Args:
+        data: The folder or file. Several are joined, and a later copy of an image takes the earlier one's place.
+        val: Data that takes the place of `data`'s own validation split.
+        images: The folder of the images, if it cannot be worked out.
+        data_format: The format to read, or several with commas between, of which the first that is present is read.
+        class_names: Names for the classes of labels that have none, such as masks.
+
+    Raises:
+        ZooError: If nothing can be used, or a file that describes the whole set is unreadable or ambiguous.
     """
     images_folder = None
     if images is not None:
         images_folder = _existing_path(images)
         if not images_folder.is_dir():
             raise ZooError(f"{images_folder}: --images must be a folder.")
+    formats = [name.strip().lower() for name in data_format.split(",")] if data_format else []
+    for name in set(formats) - set(FORMAT_NAMES):
+        raise unknown("data format", name, FORMAT_NAMES)
+    # One name holds for each round by itself. Several are for all rounds together, as one may lack a class.
+    only_name = class_names if len(class_names) == 1 else ()
+    load = partial(_load_path, images=images_folder, formats=formats, class_names=only_name)
+
     first, *later = paths = [data] if isinstance(data, str | os.PathLike) else data
-    dataset = _load_path(_existing_path(first), images_folder)
+    dataset = load(_existing_path(first))
     for path in map(_existing_path, later):
-        dataset = with_next_round(dataset, _load_path(path, images_folder), path)
+        dataset = with_next_round(dataset, load(path), path)
     if val is not None:
-        dataset = _replace_validation_split(dataset, _existing_path(val), images_folder)
+        dataset = _replace_validation_split(dataset, load(_existing_path(val)), _existing_path(val))
+    dataset = with_class_names(dataset, class_names)
     if len(dataset.labels.names) < 2:
         raise ZooError(f"{data_name(paths)}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
     faults = dataset.faults + _repeated_images(dataset) + _near_namesakes(dataset, _existing_path(first))
     distinct_faults = list(dict.fromkeys(faults))
-    return replace(dataset, splits=splits, faults=distinct_faults)
+    used = {record.path for record in dataset.records}
+    unlabelled = tuple(path for path in dict.fromkeys(dataset.unlabelled) if path not in used)
+    return replace(dataset, splits=splits, faults=distinct_faults, unlabelled=unlabelled)
 
 
 def data_name(data: PathLike | Sequence[PathLike]) -> str:
@@ -62,8 +90,7 @@ def _existing_path(path: PathLike) -> Path:
     return absolute
 
 
-def _replace_validation_split(dataset: Dataset, path: Path, images: Path | None) -> Dataset:
-    other = _load_path(path, images)
+def _replace_validation_split(dataset: Dataset, other: Dataset, path: Path) -> Dataset:
     if len(other.labels.names) > 1 and not pair_classes(other.labels, dataset.labels):
         raise ZooError(
             f"{path}: shares no class with the training data. It has {', '.join(other.labels.names[1:11])}, "
@@ -75,17 +102,16 @@ def _replace_validation_split(dataset: Dataset, path: Path, images: Path | None)
     return join_datasets(dataset, validation, path)
 
 
-def _load_path(path: Path, images: Path | None) -> Dataset:
+def _load_path(path: Path, images: Path | None, formats: Sequence[str], class_names: Sequence[str]) -> Dataset:
     """Reads a folder or a file, and drops empty splits. A lone split is called "train"."""
     try:
-        dataset = _read_folder(path, images) if path.is_dir() else _read_file(path, images)
+        dataset = _read(path, images, formats)
     except OSError as error:
         raise ZooError(f"{error.filename or path}: {error.strerror}.") from None
-    _check_usable(dataset, path)
     splits = {split: records for split, records in dataset.splits.items() if records}
     if len(splits) == 1:
         splits = {"train": dataset.records}
-    return replace(dataset, splits=splits)
+    return with_class_names(replace(dataset, splits=splits), class_names)
 
 
 def _check_usable(dataset: Dataset, path: Path) -> None:
@@ -107,147 +133,89 @@ def _check_usable(dataset: Dataset, path: Path) -> None:
     raise ZooError(f"{path}: nothing in it can be used. {cause}")
 
 
-def _read_file(file: Path, images: Path | None) -> Dataset:
-    search = ImageSearch(dataset_root(file.parent), images)
-    suffix = file.suffix.lower()
-    if suffix == ".geojson":
-        return geojson.read_files([file], search)
-    if suffix == ".json":
-        return coco.read_file(file, search) or _read_tools_json([file], search) or _refuse_json(file)
-    if suffix == ".xml" and cvat.is_cvat(file):
-        return cvat.read_files([file], search)
-    if suffix in (".yaml", ".yml"):
-        return yolo.read_from_yaml(file, search)
-    if suffix == ".xml" or voc.is_image_set(file):
-        return voc.read_file(file, search)
-    if suffix == ".data" or is_names_file(file):
-        return _read_folder(search.root, images)
-    if suffix == ".txt":
-        return yolo.read_file(file, search)
-    advice = "Unpack it first." if suffix in ARCHIVE_SUFFIXES else f"Give {FORMATS}."
-    raise ZooError(f"{file}: not an annotation file. {advice}")
+def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
+    """Read a folder or a file in one format, and name the labels that this leaves out."""
+    everything = _source(path, images)
+    source = replace(everything, files=without_predictions(everything.files, everything.path))
+    predictions = prelabel_folders(everything.files, everything.path)
+    detected = detect_formats(source)
+    if predictions and all(map(is_last_resort, detected)):  # no labels of people's are beside them
+        source, predictions = everything, []
+        detected = detect_formats(source)
+    reader = choose_reader(detected, formats)
+    if reader is None:
+        _refuse(source, detected, formats)
+
+    try:
+        dataset = reader.read(detected[reader], source)
+        _check_usable(dataset, path)
+    except ZooError:
+        if is_last_resort(reader) and not source.is_file:  # a stray text file must not hide the true cause
+            _check_other_files(source)
+        raise
+    unlabelled = unlabelled_images(dataset, source)
+    faults = dataset.faults + left_out_faults(dataset, source, detected, reader, unlabelled)
+    cause = "holds a model's labels (a --data of its own adds them)"
+    faults += [Fault(folder, "", cause, "not read") for folder in predictions]
+    return replace(dataset, faults=faults, formats=(reader.title,), unlabelled=tuple(unlabelled))
 
 
-def _refuse_json(file: Path) -> NoReturn:
-    raise ZooError(
-        f"{file}: not COCO JSON, which has the lists 'images', 'annotations' and 'categories', nor a file of "
-        "Label Studio, labelme or VIA 1 or 2."
-    )
-
-
-def _read_folder(folder: Path, images: Path | None) -> Dataset:
-    search = ImageSearch(dataset_root(folder), images)
-    files = files_in(folder)
-    data_yaml = find_data_yaml(folder)
-    if data_yaml:
-        return yolo.read_from_yaml(data_yaml, search)
-
-    children = {path.relative_to(folder).parts[0] for path in files}
-    if len(children) == 1:  # as when an archive is unpacked into a folder of its own
-        only_child = folder / children.pop()
+def _source(path: Path, images: Path | None) -> Source:
+    if not path.is_dir():
+        return Source(path, [path], ImageSearch(dataset_root(path.parent), images))
+    source = Source(path, files_in(path), ImageSearch(dataset_root(path), images))
+    children = {file.parts[len(path.parts)] for file in source.files}
+    if len(children) == 1 and not detect_yaml(source):  # as when an archive is unpacked into a folder of its own
+        only_child = path / children.pop()
         if only_child.is_dir() and only_child.name.lower() != "images":
-            return _read_folder(only_child, images)
-
-    dataset = coco.read_folder(with_suffix(files, ".json"), search)
-    if dataset:
-        return dataset
-    if geojson_files := with_suffix(files, ".geojson"):
-        return geojson.read_files(geojson_files, search)
-    cvat_files = [file for file in with_suffix(files, ".xml") if cvat.is_cvat(file)]
-    if cvat_files:
-        return cvat.read_files(cvat_files, search)
-    if _looks_like_voc(folder, files):
-        dataset = voc.read_folder(folder, files, search)
-        stems = {record.path.stem for record in dataset.records}
-        for file in with_suffix(files, ".json"):
-            if file.stem not in stems and labelme.is_labelme_file(file):
-                dataset.faults.append(Fault(file, "", "is of another format than the rest", "not read"))
-        return dataset
-    if not _looks_like_yolo(folder, files):
-        dataset = _read_tools_json(with_suffix(files, ".json"), search)
-        if dataset:
-            for file in with_suffix(files, ".xml"):
-                dataset.faults.append(Fault(file, "", "is of another format than the rest", "not read"))
-        dataset = dataset or mask_folders.read_folder(folder, files, search)
-    dataset = dataset or yolo.read_folder(folder, search) or _read_coco_split_folder(folder, images)
-    if dataset:
-        return dataset
-    for file in with_suffix(files, ".json"):
-        read_json(file)  # a damaged one may be the cause
-    raise ZooError(f"{folder}: found no annotations. They may be {FORMATS}.")
+            return _source(only_child, images)
+    return source
 
 
-def _read_tools_json(files: list[Path], search: ImageSearch) -> Dataset | None:
-    """Reads the files of labelme, Label Studio or VIA, or GeoJSON, and gives None if there are none."""
-    own_files: dict[Any, list[Path]] = {label_studio: [], via: []}
-    for file in files:
-        try:
-            document = read_json(file)
-        except UnreadableError:
-            continue
-        if labelme.is_labelme(document):
-            return labelme.read_files(files, search)
-        if geojson.is_geojson(document):
-            return geojson.read_files(files, search)
-        if label_studio.is_label_studio(document):
-            own_files[label_studio].append(file)
-        elif via.is_via(document):
-            own_files[via].append(file)
-    for reader, found in own_files.items():
-        for first, second in pairwise(sorted(found, key=_place_and_split)):
-            if _place_and_split(first) == _place_and_split(second):  # such as an export and a later one
-                raise ZooError(f"{first} and {second} could each be the annotations. Name the one that you mean.")
-        if found:
-            return reader.read_files(found, search)
-    return None
+def _refuse(source: Source, detected: Detected, formats: Sequence[str]) -> NoReturn:
+    """Say why no format can be read."""
+    present = dict.fromkeys(reader.name for reader in detected if not is_last_resort(reader))
+    if formats and present:
+        raise ZooError(f"{source.path}: holds no labels as {' or '.join(formats)}, only as {' and '.join(present)}.")
+    _check_other_files(source)
+    if source.is_file:
+        advice = "Unpack it first." if source.path.suffix.lower() in ARCHIVE_SUFFIXES else f"Give one of: {FORMATS}."
+        raise ZooError(f"{source.path}: not an annotation file. {advice}")
+    raise ZooError(f"{source.path}: found no annotations. They may be one of: {FORMATS}.")
 
 
-def _place_and_split(file: Path) -> tuple[Path, str]:
-    return file.parent, split_of(Path(file.name)) or ""
-
-
-def _looks_like_yolo(folder: Path, files: list[Path]) -> bool:
-    """Tells whether a text file that is named after an image holds numbers."""
-    text_files = with_suffix(files, ".txt")
-    stems = {image.stem for image in images_in(folder)} if text_files else set()
-    return any(file.stem in stems and yolo.starts_like_labels(file) for file in text_files)
-
-
-def _looks_like_voc(folder: Path, files: list[Path]) -> bool:
-    """Tells whether there are XML files, and no fewer of them than of YOLO's or labelme's files."""
-    image_stems = {image.stem for image in images_in(folder)}
-    label_files = [path for path in with_suffix(files, ".txt") if path.stem in image_stems]
-    xml_files = [path for path in with_suffix(files, ".xml") if not path.name.lower().endswith(".aux.xml")]  # GDAL's
-    json_files = [path for path in with_suffix(files, ".json") if path.stem in image_stems]
-    if len(json_files) > len(xml_files) > 0 and labelme.is_labelme_file(json_files[0]):
-        return False
-    return len(xml_files) > 0 and len(xml_files) >= len(label_files)
-
-
-def _read_coco_split_folder(folder: Path, images: Path | None) -> Dataset | None:
-    """Reads a folder of one split's images, such as val2017 or images/val, whose COCO file lies elsewhere."""
-    split = split_of(Path(folder.name))
-    if not split:
-        return None
-    for root in folder.parents[:2]:
-        files = with_suffix(files_in(root / "annotations"), ".json")
-        dataset = coco.read_folder(files, ImageSearch(root, images or folder), split)
-        if dataset:
-            return dataset
-    return None
+def _check_other_files(source: Source) -> None:
+    """Name a file that was probably meant as the labels, with the reason that no reader takes it."""
+    if masks := lossy_masks(source):
+        raise ZooError(f"{masks[0]}: its format does not keep exact values. Save the masks as PNG or TIFF.")
+    files = {file: file.suffix.lower() for file in unknown_files(source) or source.files}
+    for file, suffix in files.items():  # a damaged one is the likeliest cause
+        if suffix in (".json", ".xml"):
+            (read_json if suffix == ".json" else read_xml)(file)
+    causes = {
+        ".json": f"{NOT_COCO}, nor GeoJSON, nor a file of Label Studio, labelme or VIA 1 or 2",
+        ".xml": "not Pascal VOC, whose root is <annotation>, nor CVAT's XML, whose root is <annotations>",
+        ".csv": COLUMNS_NEEDED,
+        ".tsv": COLUMNS_NEEDED,
+        ".xlsx": "a workbook is not read. Save it as CSV in UTF-8",
+    }
+    for file, suffix in files.items():
+        if suffix in causes:
+            start = "" if source.is_file else f"{source.path}: found no annotations. "
+            raise ZooError(f"{start}{file}: {causes[suffix]}.")
 
 
 def _repeated_images(dataset: Dataset) -> list[Fault]:
     """Gives a fault for each image that is listed twice. seen_images.py keeps those out of the scores."""
-    first_split_of: dict[Path, str] = {}
+    first_split_of: dict[object, str] = {}
     faults = []
     for split in SPLITS:
         for record in dataset.splits.get(split, ()):
-            if record.path in first_split_of:
-                cause = f"is in {first_split_of[record.path]}, and again in {split}"
+            if record.source in first_split_of:
+                cause = f"is in {first_split_of[record.source]}, and again in {split}"
                 faults.append(Fault(record.path, "", cause, "both kept, but never scored if trained on"))
             else:
-                first_split_of[record.path] = split
+                first_split_of[record.source] = split
     return faults
 
 

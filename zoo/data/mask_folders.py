@@ -1,85 +1,195 @@
-"""Images with a folder of instance masks beside them, as in Penn-Fudan. Each value in a mask is one object."""
+"""Images with masks that are named after them: label images, binary masks, or a file for each object."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ..files import files_in
-from ..media.images import SUFFIXES
-from .classes import make_labels
-from .file_search import ImageSearch, image_ids_from_paths, image_stem_of_mask, with_suffix
+from ..errors import ZooError
+from ..media.images import SUFFIXES, count_pages
+from ..media.label_images import IMAGE_ENDING, LabelImage, find_label_images, is_cellpose_extra
+from .classes import UNNAMED, make_labels
+from .file_search import image_ids_from_paths
+from .label_images import MAX_OBJECTS, WHITES, read_label_image, run_lengths_by_value
 from .masks import from_pixels
-from .record_builder import Annotation, RecordBuilder
+from .pairing import FileIndex, Wanted
+from .record_builder import Annotation, RecordBuilder, cause_in
 from .records import Dataset, Record
-from .splits import split_of, words_in
-from .values import name_key
-from .voc_masks import WHITE, read_regions
+from .source import Source
+from .splits import split_of
 
-MASK_WORDS = {"mask", "masks", "instances", "segmentationobject"}
-MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif")  # those that keep exact values
-CLASS_NAME = "object"
+LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", ".heif", ".hif")
+CLASS_MASKS = "segmentationclass"  # Pascal VOC's folder, beside that for objects
+MAX_CLASSES = 16  # a mask with so few values may hold a number for each class
+MIN_SCATTER = 3  # separate regions for each value, from which the values are more likely classes than objects
+
+Size = tuple[int, int]
 
 
-def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset | None:
-    """Reads a folder whose masks are named after its images, and gives None if it has no such masks."""
-    masks = [path for path in with_suffix(files, *MASK_SUFFIXES) if _is_in_mask_folder(path.relative_to(folder))]
-    others = files_in(search.images) if search.images else sorted(set(files) - set(masks))
-    images = defaultdict(list)
-    for path in with_suffix(others, *SUFFIXES):
-        images[name_key(path.stem)].append(path)
-    if not any(image_stem_of_mask(mask) in images for mask in masks):
-        return None
+class MaskedPage(NamedTuple):
+    """One image, or one page of it, with its masks."""
 
+    file: Path
+    image: Path
+    page: int | None
+    size: Size
+    objects: dict[str, bytes]  # compressed run lengths, by their place in the file
+    pieces: dict[str, bytes] | None = None  # the separate regions of a mask that has only one value
+    is_white: bool = False  # whether that value is white
+    is_scattered: bool = False  # whether it looks like a mask of classes
+
+
+def detect(source: Source) -> list[Path]:
+    """Return the masks that are named after images, and are in a format that keeps exact values."""
+    return [mask for mask in _masks_and_images(source)[0] if mask.suffix.lower() not in LOSSY_SUFFIXES]
+
+
+def lossy_masks(source: Source) -> list[Path]:
+    """Return the masks that are not read, since their format blurs the values."""
+    return [mask for mask in _masks_and_images(source)[0] if mask.suffix.lower() in LOSSY_SUFFIXES]
+
+
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the masks as objects of one class."""
     builder = RecordBuilder()
+    masks, images = _masks_and_images(source)
+    groups = _paired({file: masks[file] for file in files}, images, source, builder)
+    image_ids = dict(
+        zip(groups, image_ids_from_paths([_named_path(each, masks) for each in groups.values()]), strict=True)
+    )
+    pages = []
+    for image, own_files in groups.items():
+        if size := builder.image_size(own_files[0], "", image):
+            try:
+                pages += list(_read_pages(own_files, masks[own_files[0]].is_one_object, image, size, builder))
+            except ZooError as error:
+                builder.add_fault(own_files[0], "", cause_in(error, own_files[0]), "image skipped")
+
+    # In a set of label images, a lone value is one object, however many pieces show of it.
+    has_label_images = any(page.pieces is None and len(page.objects) > 1 for page in pages)
     splits: dict[str, list[Record]] = defaultdict(list)
-    used = set()
-    for mask, image_id in zip(masks, image_ids_from_paths(masks), strict=True):
-        split = split_of(mask.parent.relative_to(folder))
-        found = images[image_stem_of_mask(mask)]
-        splits_of = {path: split_of(path.parent.relative_to(search.images or folder)) for path in found}
-        found = [path for path in found if splits_of[path] == split] or [
-            path for path in found if not (split and splits_of[path])
-        ]
-        image = found[0] if len(found) == 1 else f"{len(found)} images have its name"
-        size = builder.image_size(mask, "", image)
-        if size and isinstance(image, Path):
-            used.add(image)
-            annotations = _read_annotations(mask, size, builder)
-            if annotations is not None:
-                splits[split or "train"].append(builder.make_record(mask, image, image_id, size, annotations))
-    folders = {path.parent for path in used}
-    for path in with_suffix(others, *SUFFIXES):
-        if path.parent in folders and path not in used:
-            builder.add_fault(path, "", "has no mask", "left out")
-    return Dataset(make_labels({1: CLASS_NAME}), dict(splits), builder.faults)
+    for page in pages:
+        objects = page.objects
+        if page.pieces is not None and (page.is_white or not has_label_images):
+            objects = page.pieces
+            cause = "some masks have only one value beside 0, so objects that touch cannot be told apart"
+            builder.add_fault(source.path, "", cause, "each separate region is taken as one object")
+        annotations = [Annotation(place, 1, None, mask) for place, mask in objects.items()]
+        record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
+        splits[split_of(page.file.parent.relative_to(source.path)) or "train"].append(record)
+
+    if 2 * sum(page.is_scattered for page in pages) > len(pages):
+        cause = "the masks' values each cover many separate regions, as those of classes do (save one for each object)"
+        builder.add_fault(source.path, "", cause, "each value is taken as one object")
+    folders = {image.parent for image in groups}
+    for image in images:
+        if image.parent in folders and image not in groups:
+            builder.add_fault(image, "", "has no mask", "left out")
+    return Dataset(make_labels({1: UNNAMED}), dict(splits), builder.faults)
 
 
-def _is_in_mask_folder(path: Path) -> bool:
-    return any(MASK_WORDS & {*words_in(part), part.lower()} for part in path.parent.parts)
+def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
+    if source.is_file:
+        return {}, []
+    files = source.with_suffix(*SUFFIXES)
+    search = source.search
+    elsewhere = search.images_in(search.images) if search.images else []
+    masks = find_label_images(files, source.path, sorted(set(elsewhere) - set(files)))
+    candidates = elsewhere if search.images else search.images_in(source.path)
+    images = [path for path in candidates if path not in masks and not is_cellpose_extra(path)]
+    return {file: label for file, label in masks.items() if file.parent.name.lower() != CLASS_MASKS}, images
+
+
+def _named_path(files: list[Path], masks: dict[Path, LabelImage]) -> Path:
+    """Return the path from which an image's id is made."""
+    label = masks[files[0]]
+    return files[0].parent.parent / f"{label.image_stem}.png" if label.is_one_object else files[0]
+
+
+def _paired(
+    masks: dict[Path, LabelImage], images: list[Path], source: Source, builder: RecordBuilder
+) -> dict[Path, list[Path]]:
+    """Return each image's mask files."""
+    wanted = []
+    for file, label in masks.items():
+        folder = file.parent.relative_to(source.path)
+        names = [(folder / f"{label.image_stem}{ending}").as_posix() for ending in ("", IMAGE_ENDING)]
+        wanted.append(Wanted(names, source.path, split_of(folder), file))
+    pairs = source.search.pair(wanted, FileIndex(images, source.search.images or source.path))
+
+    groups: dict[Path, list[Path]] = {}
+    # People's masks come before those that Cellpose predicted.
+    for file, pair in sorted(zip(masks, pairs, strict=True), key=lambda each: each[0].stem.endswith("_cp_masks")):
+        if isinstance(pair.image, str):
+            builder.add_fault(file, "", pair.image, "image skipped")
+        elif pair.image not in groups:
+            groups[pair.image] = [file]
+        elif masks[file].is_one_object and masks[groups[pair.image][0]].is_one_object:
+            groups[pair.image].append(file)
+        else:
+            builder.add_fault(file, "", f"{groups[pair.image][0]} is for the same image", "not read")
+    return groups
+
+
+def _read_pages(
+    files: list[Path], are_objects: bool, image: Path, size: Size, builder: RecordBuilder
+) -> Iterator[MaskedPage]:
+    if are_objects:
+        yield MaskedPage(files[0].parent, image, None, size, _one_object_each(files, size, builder))
+        return
+    (file,) = files
+    pages = count_pages(file)
+    if pages > 1 and pages != count_pages(image):
+        raise ZooError(f"it has {pages} pages, and its image has {count_pages(image)}")
+    for page in range(pages):
+        values, regions, void = read_label_image(file, size, page)
+        if _has_soft_edges(values, regions):
+            raise ZooError(
+                "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
+            )
+        masks = run_lengths_by_value(values)
+        objects = {f"value {value}": mask for value, mask in masks.items() if value != void or len(masks) == 1}
+        masked = MaskedPage(file, image, page if pages > 1 else None, size, objects)
+        if len(regions) == 1:
+            pieces = {f"region {number}": mask for number, mask in run_lengths_by_value(_pieces(values > 0)).items()}
+            masked = masked._replace(pieces=pieces, is_white=regions[0] in WHITES)
+        elif 0 < len(regions) <= MAX_CLASSES:
+            counts = [_pieces(values == region).max() for region in regions if region != void]
+            masked = masked._replace(is_scattered=bool(np.mean(counts) >= MIN_SCATTER))
+        yield masked
+
+
+def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> dict[str, bytes]:
+    objects = {}
+    for file in files:
+        try:
+            values, regions, _ = read_label_image(file, size)
+        except ZooError as error:
+            builder.add_fault(file, "", cause_in(error, file), "object skipped")
+            continue
+        if regions:  # an edge may be smoothed
+            objects[file.name] = from_pixels(values > regions[-1] / 2)
+        else:
+            builder.add_fault(file, "", "the mask is empty", "left out")
+    return objects
+
+
+def _pieces(inside: np.ndarray) -> np.ndarray:
+    """Number the connected regions. Pixels that touch at a corner are connected, as in Fiji and scikit-image."""
+    from scipy import ndimage
+
+    numbers, count = ndimage.label(inside, np.ones((3, 3)))
+    if count > MAX_OBJECTS:
+        raise ZooError(f"the mask has over {MAX_OBJECTS} objects")
+    return numbers
 
 
 def _has_soft_edges(values: np.ndarray, regions: list[int]) -> bool:
-    """Tells whether the highest value is white, and most others have no pixel inside their own region."""
-    if len(regions) < 4 or regions[-1] not in (255, WHITE):
+    """Tell whether the highest value is white, and most others have no pixel inside their own region."""
+    if len(regions) < 4 or regions[-1] not in WHITES:
         return False
     corner = values[:-1, :-1]
     solid = np.unique(corner[(corner == values[1:, :-1]) & (corner == values[:-1, 1:]) & (corner == values[1:, 1:])])
     return 2 * len(solid) < len(regions)
-
-
-def _read_annotations(file: Path, size: tuple[int, int], builder: RecordBuilder) -> list[Annotation] | None:
-    read = read_regions(file, size, builder, "image skipped")
-    if read is None:
-        return None
-    values, regions, void = read
-    if _has_soft_edges(values, regions):
-        cause = "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
-        builder.add_fault(file, "", cause, "image skipped")
-        return None
-    if len(regions) == 1 and regions[0] >= 255:
-        cause = "some masks are black and white, and so cannot tell objects apart"
-        builder.add_fault(file.parent, "", cause, "each of those is taken as one object")
-    elif void in regions:
-        regions.remove(void)
-    return [Annotation(f"value {region}", 1, None, from_pixels(values == region)) for region in regions]

@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
+from ..media.image_parts import ImagePart
 from ..media.images import check_whole, count_pages, displayed_size
 from ..media.large_images import large_tiff
+from .geometry import clipped
 from .masks import Shape, bounding_box, checked_polygon, checked_rle
-from .records import Fault, Record
+from .records import PAGE_MARK, Fault, Record
 from .values import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
 MAX_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
+MAX_REACH = 1_000_000  # pixels. A polygon is clipped before it is filled, so it may reach far outside.
 VISIBILITIES = (0, 1, 2)
 
 
@@ -41,6 +44,7 @@ class RecordBuilder:
     num_keypoints: int = 0
     sigmas: tuple[float, ...] | None = None
     faults: list[Fault] = field(default_factory=list)
+    page_counts: dict[Path, int] = field(default_factory=dict)  # of the images that have several pages
 
     def add_fault(self, file: Path, place: str, cause: object, action: str) -> None:
         self.faults.append(Fault(file, place, str(cause), action))
@@ -53,7 +57,7 @@ class RecordBuilder:
             self.add_fault(folder, "", f"{which} in no split", "not read")
 
     def image_size(
-        self, file: Path, place: str, image: Path | str, stated_size: Sequence[Any] = ()
+        self, file: Path, place: str, image: Path | str, stated_size: Sequence[Any] = (), page: int | None = None
     ) -> tuple[int, int] | None:
         """Gives the image's (height, width), unless it is missing, damaged or not of the size that `file` states.
 
@@ -62,27 +66,48 @@ class RecordBuilder:
         try:
             if isinstance(image, str):
                 raise ZooError(image)
-            size = displayed_size(image)
-            if not large_tiff(image):  # which reads all of it
-                check_whole(image)
+            source = ImagePart(image, page) if page else image
+            size = displayed_size(source)
+            if not large_tiff(source):  # which reads all of it
+                check_whole(source)
             _check_stated_size(image, size, [to_number(side) for side in stated_size])
         except ZooError as error:
-            cause = str(error).removeprefix(f"{file}: ").rstrip(".")
-            self.add_fault(file, place, cause, "image skipped")
+            self.add_fault(file, place, cause_in(error, file), "image skipped")
             return None
         if (pages := count_pages(image)) > 1:
-            self.add_fault(image, "", f"has {pages} pages", "the labels are taken to be the first one's")
+            self.page_counts[image] = pages
         return size
 
     def make_record(
-        self, file: Path, image: Path, image_id: int | str, size: tuple[int, int], annotations: Iterable[Annotation]
+        self,
+        file: Path,
+        image: Path,
+        image_id: int | str,
+        size: tuple[int, int],
+        annotations: Iterable[Annotation],
+        page: int | None = None,
     ) -> Record:
+        """Check an image's annotations, and return the record of those that are sound.
+
+        Args:
+            file: The label file, for the faults.
+            image: The image's file.
+            image_id: Its id in the data set.
+            size: Its height and width, from `image_size`.
+            annotations: Its objects, as the file states them.
+            page: The page that they are on, if the file says so.
+        """
+        if page is None and image in self.page_counts:
+            cause = f"has {self.page_counts[image]} pages"
+            self.add_fault(image, "", cause, "the labels are taken to be the first one's")
         kept = []
         boxes = []
         shapes = []
         for annotation in annotations:
             shape = self._checked_shape(file, annotation, size)
             box = self._checked_box(file, annotation, shape, size)
+            if box and isinstance(shape, tuple):
+                box, shape = self._inside_image(file, annotation, box, shape, size)
             if box:
                 kept.append(annotation)
                 boxes.append(box)
@@ -92,7 +117,7 @@ class RecordBuilder:
         height, width = size
         return Record(
             image,
-            image_id,
+            f"{image_id}{PAGE_MARK}{page}" if page else image_id,
             height,
             width,
             boxes=np.array(boxes, np.float32).reshape(-1, 4),
@@ -102,7 +127,33 @@ class RecordBuilder:
             areas=np.array(areas),
             shapes=tuple(shapes),
             sigmas=self.sigmas,
+            page=(page or 0) if image in self.page_counts else None,
         )
+
+    def _inside_image(
+        self,
+        file: Path,
+        annotation: Annotation,
+        box: list[float],
+        polygons: tuple[np.ndarray, ...],
+        size: tuple[int, int],
+    ) -> tuple[list[float] | None, Shape | None]:
+        """Clip polygons that leave the image, and shrink the box to the part that is left."""
+        height, width = size
+        frame = np.array([0, 0, width, height])
+        bounds = np.array(bounding_box(polygons, height, width))
+        if np.abs(bounds - bounds.clip(0, np.tile(frame[2:], 2))).max() <= BORDER_TOLERANCE:
+            return box, polygons
+        parts = tuple(part.ravel() for polygon in polygons for part in clipped(polygon.reshape(-1, 2), frame.tolist()))
+        if parts:
+            x1, y1, x2, y2 = np.array(bounding_box(parts, height, width), np.float32).tolist()
+            x1, y1, x2, y2 = max(x1, box[0]), max(y1, box[1]), min(x2, box[2]), min(y2, box[3])
+            if x1 < x2 and y1 < y2:
+                return [x1, y1, x2, y2], parts
+        if self.faults and (self.faults[-1].id, self.faults[-1].action) == (annotation.place, "clipped"):
+            self.faults.pop()
+        self.add_fault(file, annotation.place, f"the polygon is outside the {width}×{height} image", "object skipped")
+        return None, None
 
     def _checked_shape(self, file: Path, annotation: Annotation, size: tuple[int, int]) -> Shape | None:
         segmentation = annotation.segmentation
@@ -126,7 +177,7 @@ class RecordBuilder:
             if not values:
                 continue
             try:
-                polygons.append(checked_polygon(values, *size))
+                polygons.append(checked_polygon(values, MAX_REACH, MAX_REACH))
             except ZooError as error:
                 self.add_fault(file, annotation.place, error, "polygon dropped")
         return tuple(polygons) if polygons else None
@@ -158,14 +209,14 @@ class RecordBuilder:
             skip(f"the box ({_as_text(box)}) seems to be in fractions of the image, and must be in pixels")
             return None
 
-        clipped = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]
-        if clipped[2] <= clipped[0] or clipped[3] <= clipped[1]:
+        inside = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]
+        if inside[2] <= inside[0] or inside[3] <= inside[1]:
             skip(f"the box ({_as_text(box)}) is outside the {width}×{height} image")
             return None
-        if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, clipped, strict=True)):
+        if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, inside, strict=True)):
             cause = f"the box ({_as_text(box)}) is partly outside the {width}×{height} image"
             self.add_fault(file, annotation.place, cause, "clipped")
-        return clipped
+        return inside
 
     def _checked_keypoints(self, file: Path, annotations: list[Annotation], size: tuple[int, int]) -> np.ndarray:
         height, width = size
@@ -190,10 +241,14 @@ class RecordBuilder:
         return keypoints
 
 
+def cause_in(error: object, file: Path) -> str:
+    """Return an error's message as the cause of a fault, which names the file itself."""
+    return str(error).removeprefix(f"{file}: ").rstrip(".")
+
+
 def _clip(coordinate: float, limit: int) -> float:
     """Clips and rounds a coordinate as a record keeps it, so that a box which float32 makes empty is seen to be so."""
-    clipped = min(max(coordinate, 0), limit)
-    return float(np.float32(clipped))
+    return float(np.float32(min(max(coordinate, 0), limit)))
 
 
 def _as_text(box: Sequence[float]) -> str:

@@ -5,8 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..media.image_parts import ImagePart
 from ..registry.labels import Labels
 from .masks import Rle, Shape, to_pixels, to_rle
+
+PAGE_MARK = "#page"  # in an id, before the number of a page after the first
+Box = tuple[int, int, int, int]  # x1, y1, x2, y2
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,15 @@ class Record:
     areas: np.ndarray  # float64 [N]: as the file states them, or NaN
     shapes: tuple[Shape | None, ...] = field(repr=False)
     sigmas: tuple[float, ...] | None = None  # each keypoint's tolerance, where the data states it
+    page: int | None = None  # for a file that has several, counted from 0
+    region: Box | None = None  # if the record is for only this part of the image
+    aliases: frozenset[str] = frozenset()  # further hashes by which a trained model knows the image
+
+    @property
+    def source(self) -> Path | ImagePart:
+        """Return what the pixels are read from."""
+        is_whole_file = self.page is None and self.region is None
+        return self.path if is_whole_file else ImagePart(self.path, self.page or 0, self.region)
 
     @property
     def has_mask(self) -> np.ndarray:
@@ -66,6 +79,9 @@ class Dataset:
     splits: dict[str, list[Record]] = field(repr=False)  # "train", "val", "test"; a lone split is always "train"
     faults: list[Fault] = field(repr=False)
     flip: tuple[int, ...] | None = None  # in a mirrored image, keypoint k is the original's keypoint flip[k]
+    formats: tuple[str, ...] = ()  # the titles of those that were read
+    unlabelled: tuple[Path, ...] = ()  # images beside the others that have no labels, and are left out
+    label_files: frozenset[Path] = frozenset()  # that a reader used beside those that it detected
 
     @property
     def records(self) -> list[Record]:

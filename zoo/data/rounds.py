@@ -1,61 +1,54 @@
-"""Adding a later round of labels to a data set. An image that both have keeps its file and its split."""
+"""Adding a later round of labels to a data set. Labels always keep the pixels that they were drawn on."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-from ..media.channels import stored_page
-from ..media.large_images import large_tiff
 from .classes import join_datasets
+from .image_hashes import image_hashes
 from .records import Dataset, Fault, Record
-from .seen_images import file_hash
-
-THUMBNAIL = 24, 24
-MAX_CHANGE = 0.04  # of the range of values, in any cell of a thumbnail. Saving as a JPEG changes less.
+from .same_image import EarlierImages
 
 
 def with_next_round(base: Dataset, later: Dataset, origin: Path) -> Dataset:
+    """Join two rounds. An image that both have gets the later labels, and keeps its id and its split.
+
+    Args:
+        base: The earlier rounds.
+        later: The round to add.
+        origin: The folder or file of that round, for messages and ids.
+    """
     joined = join_datasets(base, later, origin)
-    earlier = set(base.records)
-    by_hash, by_name = defaultdict(list), defaultdict(list)
-    for record in base.records:
-        by_hash[file_hash(record.path)].append(record)
-        by_name[record.path.stem, record.height, record.width].append(record)
+    earlier_records = set(base.records)
+    earlier = EarlierImages(base.records)
+    ids = {record.image_id for record in earlier_records}
 
     changes: dict[Record, Record | None] = {}
-    ids = {record.image_id for record in earlier}
+    namesakes = 0
     for record in joined.records:
-        if record in earlier:
+        if record in earlier_records:
             continue
-        namesakes = by_name[record.path.stem, record.height, record.width]
-        copies = by_hash[file_hash(record.path)] or [each for each in namesakes if _look_alike(each.path, record.path)]
-        if copies:
+        same_files = earlier.same_files(record)
+        if copies := same_files or earlier.originals(record):
             changes[record] = None
-            changes |= {each: replace(record, path=each.path, image_id=each.image_id) for each in copies}
-        elif record.image_id in ids:
-            changes[record] = replace(record, image_id=f"{origin.name}/{record.image_id}")
+            for copy in copies:
+                path = copy.path if same_files else record.path
+                # A model that was trained on the earlier file must not be scored on this one.
+                changes[copy] = replace(record, path=path, image_id=copy.image_id, aliases=image_hashes([copy]))
+            continue
+        namesakes += earlier.has_namesake(record)
+        image_id = record.image_id
+        while image_id in ids:
+            image_id = f"{origin.name}/{image_id}"
+        changes[record] = replace(record, image_id=image_id)
 
     splits = {
         split: [kept for record in records if (kept := changes.get(record, record))]
         for split, records in joined.splits.items()
     }
     faults = list(joined.faults)
-    if count := len(earlier & changes.keys()):
+    if count := len(earlier_records & changes.keys()):
         faults.append(Fault(origin, "", f"has {count} of the earlier images again", "its labels replace theirs"))
+    if namesakes:
+        cause = f"has the names of {namesakes} of the earlier images, with other pixels"
+        faults.append(Fault(origin, "", cause, "all are kept, each with its own labels"))
     return replace(joined, splits={split: records for split, records in splits.items() if records}, faults=faults)
-
-
-def _look_alike(first: Path, second: Path) -> bool:
-    """Tells whether one file is the other saved again. Cameras give different images the same name."""
-    ours, theirs = _thumbnail(first), _thumbnail(second)
-    return bool(np.abs(ours - theirs).max() <= MAX_CHANGE * np.ptp(ours))
-
-
-def _thumbnail(path: Path) -> np.ndarray:
-    windows = large_tiff(path)
-    page = windows.overview() if windows else stored_page(path)
-    brightness = np.nan_to_num(page.colour.mean(2, dtype=np.float32))
-    return np.asarray(Image.fromarray(brightness).resize(THUMBNAIL, Image.Resampling.BOX))

@@ -1,23 +1,14 @@
 """Keeping the images that a model was trained on out of its scores. docs/data.md gives the rules."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 
 from ..errors import ZooError
-from ..files import sha256
 from ..registry.card import Card
+from .image_hashes import hashes_of, image_hashes
+from .image_split import with_earlier_cuts
 from .records import Dataset, Record
-from .splits import hold_out, original_image
-
-HASH_DIGITS = 12  # enough to tell a million images apart
-HELD_OUT_SHARE = 0.2
-
-
-def image_hashes(records: Iterable[Record]) -> frozenset[str]:
-    return frozenset().union(*map(_hashes_of, records))
+from .splits import HELD_OUT_SHARE, hold_out, original_image
 
 
 def splits_to_score(dataset: Dataset, card: Card) -> Dataset:
@@ -28,7 +19,7 @@ def splits_to_score(dataset: Dataset, card: Card) -> Dataset:
     if not card.trained_on:
         return dataset
     if len(dataset.splits) == 1:
-        seen, unseen = _divided(dataset.records, card.trained_on)
+        seen, unseen = _divided(with_earlier_cuts(dataset, card).records, card.trained_on)
         return replace(dataset, splits={"train": seen, "val": unseen}) if seen and unseen else dataset
     return without_seen(dataset, card.trained_on)
 
@@ -57,7 +48,7 @@ def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
 def with_held_out(dataset: Dataset, hashes: frozenset[str]) -> Dataset:
     """Makes these images of the training split, with any copies of them, the validation split."""
     records = dataset.splits["train"]
-    held_out = {record for record in records if _hashes_of(record) & hashes}
+    held_out = {record for record in records if hashes_of(record) & hashes}
     val = [record for record in records if record in held_out]
     train = [record for record in records if record not in held_out]
     if not train:
@@ -77,26 +68,6 @@ def without_seen(dataset: Dataset, seen: frozenset[str]) -> Dataset:
 
 def _divided(records: Sequence[Record], hashes: frozenset[str]) -> tuple[list[Record], list[Record]]:
     """Gives the records that have one of the hashes, with Roboflow's augmented copies of them, and then the others."""
-    originals = {original_image(record) for record in records if hashes and _hashes_of(record) & hashes}
+    originals = {original_image(record) for record in records if hashes and hashes_of(record) & hashes}
     inside = [record for record in records if original_image(record) in originals]
     return inside, [record for record in records if original_image(record) not in originals]
-
-
-def _hashes_of(record: Record) -> set[str]:
-    # An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes.
-    hashes = {file_hash(record.path)}
-    if len(record.boxes):
-        boxes = sorted(record.boxes.round().astype(int).tolist())
-        name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
-        hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
-    return hashes
-
-
-def file_hash(path: Path) -> str:
-    status = path.stat()
-    return _hash_of_file(path, status.st_mtime_ns, status.st_size)
-
-
-@lru_cache(1_000_000)
-def _hash_of_file(path: Path, *version: int) -> str:
-    return sha256(path)[:HASH_DIGITS]

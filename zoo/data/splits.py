@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from ..errors import ZooError
-from .records import Record
+from .records import PAGE_MARK, Record
 
 SPLITS = ("train", "val", "test")
+HELD_OUT_SHARE = 0.2
 SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -43,7 +44,18 @@ def split_around(file: PurePath) -> str | None:
     return split_of(PurePath(*file.parts[-3:-1]))
 
 
-def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) -> tuple[list[Record], list[Record]]:
+def check_one_for_each_split(files: Sequence[PurePath]) -> None:
+    """Refuse two files for one split in one folder, such as an export and a later one."""
+    first_of: dict[tuple[PurePath, str | None], PurePath] = {}
+    for file in files:
+        first = first_of.setdefault((file.parent, split_of(PurePath(file.name))), file)
+        if first != file:
+            raise ZooError(f"{first} and {file} could each be the annotations. Name the one that you mean.")
+
+
+def hold_out(
+    records: Sequence[Record], fraction: float = HELD_OUT_SHARE, seed: int = 0
+) -> tuple[list[Record], list[Record]]:
     """Divides records into training and validation ones, neither empty. Roboflow's copies of an image stay together."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
@@ -68,8 +80,9 @@ def hold_out(records: Sequence[Record], fraction: float = 0.2, seed: int = 0) ->
 
 
 def original_image(record: Record) -> str:
-    """Gives a name that Roboflow's copies of one image, `name.rf.HASH.jpg`, share."""
+    """Return a name that the pages of a file share, and Roboflow's copies of one image, `name.rf.HASH.jpg`."""
     name = record.path.name
-    if ".rf." in name:
+    if ".rf." in name and not record.region:
         return name.partition(".rf.")[0]
-    return f"{name} {record.image_id}"
+    image_id = str(record.image_id).partition(PAGE_MARK)[0]
+    return f"{name} {image_id} {record.region}" if record.region else f"{name} {image_id}"

@@ -24,6 +24,11 @@ def tidy_name(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
+def class_name(value: object) -> str:
+    """Return a class's name, which is the same for the number 1 and for 1.0, as a table may hold it."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", tidy_name(value))
+
+
 def name_key(name: object) -> str:
     """Gives a name as it is compared."""
     return tidy_name(name).casefold()

@@ -8,25 +8,33 @@ from typing import Any
 
 from ..errors import ZooError
 from ..text_files import read_json
+from .classes import UNNAMED
 from .drawn_shapes import Page, Shape, Size, read_pages
-from .file_search import ImageSearch
 from .geometry import ellipse, rectangle
 from .record_builder import RecordBuilder
 from .records import Dataset
-from .splits import split_of
+from .source import Source
+from .splits import check_one_for_each_split, split_of
 from .values import name_key, to_number
 
 CLASS_ATTRIBUTES = ("class", "label", "category", "type", "name", "object")  # the likeliest first
-UNNAMED = "object"
 JsonObject = dict[str, Any]
 
 
-def is_via(document: Any) -> bool:
+def detect(source: Source) -> list[Path]:
+    """Return the projects and their exports."""
+    return source.json_files(b'"regions"', _is_via)
+
+
+def _is_via(document: Any) -> bool:
     entries = _entries(document)
     return bool(entries) and all(isinstance(each, dict) and {"filename", "regions"} <= set(each) for each in entries)
 
 
-def read_files(files: list[Path], search: ImageSearch) -> Dataset:
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the images that have regions."""
+    check_one_for_each_split(files)
+    search = source.search
     builder = RecordBuilder()
     pages = []
     for file in files:

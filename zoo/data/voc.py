@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file for each image, and optional lists of the splits."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
@@ -11,14 +12,18 @@ import numpy as np
 from ..files import files_in
 from ..text_files import UnreadableError
 from .classes import make_labels
-from .file_search import FileIndex, ImageSearch, image_ids_from_paths, path_parts, with_suffix
+from .file_search import image_ids_from_paths, path_parts, with_suffix
+from .pairing import FileIndex, ImageSearch, Wanted
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
+from .source import Source, start_of
 from .splits import SPLIT_WORDS, split_of
 from .values import is_true, read_list, tidy_name, to_number
 from .voc_masks import attach_masks
 from .xml_files import Element, read_xml
 
+ROOT_TAG = re.compile(rb"<(\w+:)?annotation[\s/>]")
+SIDECARS = (".aux.xml", ".shp.xml")  # of GDAL and ArcGIS
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 INSTANCE_MASK_FOLDERS = ("segmentationobject", "masks")
 
@@ -32,10 +37,24 @@ class AnnotationFile(NamedTuple):
     annotations: list[Annotation]
 
 
-def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset:
-    """Reads a folder. Its splits are those of ImageSets/Main, or else those that the folders' names give."""
+def detect(source: Source) -> list[Path]:
+    """Return the XML files whose root is <annotation>, or a list of ImageSets that is given by itself."""
+    if source.is_file and is_image_set(source.path):
+        return [source.path]
+    return [file for file in source.with_suffix(".xml") if ROOT_TAG.search(start_of(file))]
+
+
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read a folder, a list of ImageSets, or one XML file."""
+    if source.is_file:
+        return _read_file(source.path, source.search)
+    return _read_folder(source.path, source.files, source.search)
+
+
+def _read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset:
+    """Read a folder. Its splits are those of ImageSets/Main, or else those that the folders' names give."""
     builder = RecordBuilder()
-    xml_files = with_suffix(files, ".xml")
+    xml_files = [file for file in with_suffix(files, ".xml") if not file.name.lower().endswith(SIDECARS)]
     lists = [path for path in files if is_image_set(path) and path.parent.name.lower() == "main"]
     splits = _splits_from_lists(lists, builder)
     if not splits:
@@ -51,13 +70,13 @@ def read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset
     return _read_splits(splits, search, builder)
 
 
-def read_file(file: Path, search: ImageSearch) -> Dataset:
+def _read_file(file: Path, search: ImageSearch) -> Dataset:
     """Reads one list of ImageSets, or one XML file."""
     builder = RecordBuilder()
     xml_files = [file]
     if is_image_set(file):
         xml_files = _listed_xml_files(file, builder)
-        search = replace(search, root=file.parents[2])
+        search = ImageSearch(file.parents[2], search.images)
     return _read_splits({"train": xml_files}, search, builder)
 
 
@@ -89,7 +108,7 @@ def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
     xml_files = []
     for entry, line in read_list(list_file).items():
         candidates = [f"Annotations/{stem}.xml" for stem in _possible_stems(entry)]
-        match = index.find(*candidates)
+        match = index.find(Wanted(candidates, root))
         if match:
             xml_files.append(match.paths[0])
         else:
@@ -119,7 +138,8 @@ def _read_splits(splits: dict[str, list[Path]], search: ImageSearch, builder: Re
     for split, records in records_of.items():
         records_of[split] = [replace(record, labels=final_labels[record.labels]) for record in records]
     labels = make_labels(dict(enumerate(names, 1)))
-    return Dataset(labels, records_of, builder.faults)
+    listed = {file for files in splits.values() for file in files}
+    return Dataset(labels, records_of, builder.faults, label_files=frozenset({*listed, *mask_files.values()}))
 
 
 def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
@@ -154,8 +174,8 @@ def _read_records(
     folders = {file.parent for file in files}
     folder_splits = {split_of(folder.relative_to(search.root)) for folder in folders}
     split = folder_splits.pop() if len(folder_splits) == 1 else None
-    wanted = [_image_names(xml, search.root) for xml in xml_files]
-    images = search.locate(wanted, search.root, split)
+    wanted = [Wanted(_image_names(xml, search.root), search.root, split, xml.path) for xml in xml_files]
+    images = [pair.image for pair in search.pair(wanted)]
     image_ids = image_ids_from_paths([xml.path for xml in xml_files])
 
     records = []

@@ -11,18 +11,76 @@ from ..errors import ZooError
 from ..files import files_in
 from ..text_files import UnreadableError, read_lines
 from .classes import make_labels
-from .file_search import ImageSearch, dataset_root, find_ignoring_case, image_ids_from_paths, images_in, with_suffix
+from .file_search import (
+    dataset_root,
+    find_ignoring_case,
+    image_ids_from_paths,
+    images_in,
+    shared_depth,
+    with_suffix,
+    without_predictions,
+)
+from .pairing import FileIndex, ImageSearch, Wanted
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
+from .source import Source
 from .splits import SPLIT_WORDS, split_around, split_of
-from .values import name_key, read_list
-from .yolo_config import YoloConfig, find_data_yaml, is_names_file, read_data_yaml, read_names_file
+from .values import read_list
+from .yolo_config import (
+    YoloConfig,
+    data_yaml_candidates,
+    find_data_yaml,
+    is_names_file,
+    read_data_yaml,
+    read_names_file,
+)
 from .yolo_rows import note_poses_read_as_polygons, read_annotations
 
 README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
-def read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
+def detect_yaml(source: Source) -> list[Path]:
+    """Return the data.yaml, or the files that could each be it."""
+    return source.with_suffix(".yaml", ".yml") if source.is_file else data_yaml_candidates(source.path)
+
+
+def read_yaml(files: list[Path], source: Source) -> Dataset:
+    """Read the data set that a data.yaml describes."""
+    file = source.path if source.is_file else find_data_yaml(source.path)
+    assert file is not None
+    return _read_from_yaml(file, source.search)
+
+
+def detect(source: Source) -> list[Path]:
+    """Return the text files that are named after an image, if one of them holds numbers."""
+    text_files = [] if source.is_file else source.with_suffix(".txt")
+    if not text_files:
+        return []
+    stems = {image.stem for image in _find_images(source.path, source.search, None)}
+    namesakes = [file for file in text_files if file.stem in stems]
+    return namesakes if any(map(starts_like_labels, namesakes)) else []
+
+
+def detect_any_text(source: Source) -> list[Path]:
+    """Return the files that may be labels, lists of images or class names."""
+    if not source.is_file:
+        return _find_label_files(source.path)
+    return source.with_suffix(".txt", ".data", ".names", ".labels")
+
+
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read a data set without a data.yaml, one split's folder, or a list of images."""
+    if source.is_file and source.path.suffix.lower() == ".txt" and not is_names_file(source.path):
+        config = _nearest_config(source.path.parent)
+        builder = _make_builder(config)
+        return _read_splits({"train": _listed_images(source.path, source.search, builder)}, set(), config, builder)
+    folder = source.search.root if source.is_file else source.path
+    if source.is_file and (data_yaml := find_data_yaml(folder)):
+        return _read_from_yaml(data_yaml, source.search)
+    return _read_folder_with_config(folder, _nearest_config(folder), source.search)
+
+
+def _read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
     """Reads the splits that a data.yaml names."""
     config = read_data_yaml(file)
     if not config.sources:
@@ -43,7 +101,7 @@ def read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
                 splits[split] += _find_images(path, search, split)
                 label_files.update(_find_label_files(path))
             else:
-                search_near_list = replace(search, root=dataset_root(path.parent))
+                search_near_list = ImageSearch(dataset_root(path.parent), search.images)
                 splits[split] += _listed_images(path, search_near_list, builder)
     if all(image.is_relative_to(file.parent) for images in splits.values() for image in images):
         _note_unlisted(images_in(file.parent), splits, builder)
@@ -56,28 +114,13 @@ def _note_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: R
     builder.add_unlisted(list(_pair_with_label_files(unlisted, set(), builder).values()))
 
 
-def read_folder(folder: Path, search: ImageSearch) -> Dataset | None:
-    """Reads a whole data set without a data.yaml, or one split's folder. It gives None without label files."""
-    if not _find_label_files(folder):
-        return None
-    return _read_folder_with_config(folder, _nearest_config(folder), search)
-
-
-def read_file(file: Path, search: ImageSearch) -> Dataset:
-    """Reads a list of images."""
-    config = _nearest_config(file.parent)
-    builder = _make_builder(config)
-    images = _listed_images(file, search, builder)
-    return _read_splits({"train": images}, set(), config, builder)
-
-
 def _make_builder(config: YoloConfig) -> RecordBuilder:
     return RecordBuilder(len(config.keypoint_names), config.sigmas)
 
 
 def _nearest_config(folder: Path) -> YoloConfig:
     """Gives the nearest class names: in the folder, beside its labels, or up to two folders above."""
-    own_files = files_in(folder) + files_in(_labels_folder_for(folder))
+    own_files = _own_files(folder) + _own_files(_labels_folder_for(folder))
     own_names_files = [path for path in own_files if is_names_file(path)]
     for place in (folder, *folder.parents[:2]):
         data_yaml = find_data_yaml(place)
@@ -158,8 +201,8 @@ def _replace_folder_name(path: Path, old: str, new: str) -> Path:
 
 def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[Path]:
     if not search.images:
-        return images_in(folder) or images_in(_images_folder_for(folder))
-    images = images_in(search.images)
+        return search.images_in(folder) or search.images_in(_images_folder_for(folder))
+    images = search.images_in(search.images)
     if not split:
         return images
     in_split = [path for path in images if split_of(path.parent.relative_to(search.images)) == split]
@@ -168,11 +211,17 @@ def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[P
 
 def _find_label_files(folder: Path) -> list[Path]:
     for place in (_labels_folder_for(folder), folder):
-        text_files = with_suffix(files_in(place), ".txt")
+        text_files = with_suffix(_own_files(place), ".txt")
         files = [path for path in text_files if not is_names_file(path) and not _is_prose(path)]
         if files:
             return files
     return []
+
+
+def _own_files(folder: Path) -> list[Path]:
+    files = files_in(folder)
+    own = without_predictions(files, folder)
+    return own if with_suffix(own, ".txt") else files
 
 
 def _is_prose(file: Path) -> bool:
@@ -188,8 +237,8 @@ def starts_like_labels(file: Path) -> bool:
 
 def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> list[Path]:
     entries = read_list(file)
-    wanted = [[name] for name in entries]
-    located = search.locate(wanted, file.parent, split_of(Path(file.name)))
+    split = split_of(Path(file.name))
+    located = [pair.image for pair in search.pair([Wanted([name], file.parent, split) for name in entries])]
     images = []
     for line, path_or_reason in zip(entries.values(), located, strict=True):
         if isinstance(path_or_reason, Path):
@@ -200,45 +249,38 @@ def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> l
 
 
 def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: RecordBuilder) -> dict[Path, Path]:
-    """Gives each image's label file: under `labels` for `images`, or beside it, or else the only one of its name."""
-    image_folders = {image.parent for image in images}
-    labels_folder_of = {folder: _labels_folder_for(folder) for folder in image_folders}
-    nearby_files = []
-    for folder in {*image_folders, *labels_folder_of.values()}:
-        nearby_files += with_suffix(folder.iterdir(), ".txt")
-    known_files = {*nearby_files, *label_files}
-    # A file that is spelt exactly as one image is that image's alone.
-    exact = {place for image in images for place in _label_places(image, labels_folder_of)} & known_files
-    alike = {name_key(path): path for path in sorted(known_files - exact)}
+    """Return each image's label file: under `labels` for `images`, or beside it, or else the nearest of its name."""
+    images = list(dict.fromkeys(images))
+    image_folders = sorted({image.parent for image in images})
+    images_folder_of = {folder: folder for folder in image_folders}
+    images_folder_of |= {_labels_folder_for(folder): folder for folder in image_folders}
+    nearby = [file for folder in images_folder_of for file in with_suffix(folder.iterdir(), ".txt")]
+    files = sorted({*nearby, *label_files}, key=lambda file: (images_folder_of.get(file.parent) == file.parent, file))
+    names = [(images_folder_of.get(file.parent, file.parent) / file.stem).as_posix() for file in files]
+    root = Path(*images[0].parts[: shared_depth(image_folders)]) if images else Path()
+    wanted = [Wanted([name], root, label_file=Path(name)) for name in names]
+    pairs = ImageSearch(root, None).pair(wanted, FileIndex(images, root))
 
-    label_file_of = {}
-    unpaired_images = defaultdict(list)
-    for image in images:
-        places = _label_places(image, labels_folder_of)
-        found = [place for place in places if place in exact] + [alike.get(name_key(place)) for place in places]
-        label_file = next(filter(None, found), None)
-        if label_file:
-            label_file_of[image] = label_file
-        else:
-            unpaired_images[name_key(image.stem)].append(image)
-
-    unpaired_files = defaultdict(list)
-    for file in sorted(label_files - set(label_file_of.values())):
-        unpaired_files[name_key(file.stem)].append(file)
-    for stem, files in unpaired_files.items():
-        namesakes = unpaired_images[stem]
-        if len(files) == 1 and len(namesakes) == 1 and not _in_different_splits(files[0], namesakes[0]):
-            label_file_of[namesakes[0]] = files[0]
-        elif stem not in SPLIT_WORDS:
-            for file in files:
-                cause = "no image goes with it (--images says where the images are)"
-                builder.add_fault(file, "", cause, "not read")
+    label_file_of: dict[Path, Path] = {}
+    for file, pair in zip(files, pairs, strict=True):
+        own_folder = images_folder_of.get(file.parent)
+        # a.jpg and a.png in one folder share a.txt, as in YOLO's own loaders.
+        found = pair.candidates if all(image.parent == pair.candidates[0].parent for image in pair.candidates) else ()
+        found = [image for image in found if _may_belong(file, image, own_folder, file in label_files)]
+        free = [image for image in found if image not in label_file_of]
+        label_file_of |= dict.fromkeys(free, file)
+        if not free and file in label_files and file.stem.lower() not in SPLIT_WORDS:
+            cause = f"{label_file_of[found[0]]} is for its image" if found else "no image goes with it"
+            builder.add_fault(file, "", cause if found else f"{cause} (--images says where the images are)", "not read")
     return label_file_of
 
 
-def _label_places(image: Path, labels_folder_of: dict[Path, Path]) -> tuple[Path, Path]:
-    beside = image.with_suffix(".txt")
-    return labels_folder_of[image.parent] / beside.name, beside
+def _may_belong(file: Path, image: Path, own_folder: Path | None, is_label_file: bool) -> bool:
+    """Tell whether a text file may be an image's, given the folder of images that the file's own folder mirrors."""
+    if image.parent == own_folder:
+        return True
+    is_in_reach = own_folder is None or image.is_relative_to(own_folder)
+    return is_label_file and is_in_reach and not _in_different_splits(file, image)
 
 
 def _in_different_splits(label_file: Path, image: Path) -> bool:
@@ -270,7 +312,8 @@ def _read_splits(
     class_ids = np.array(sorted(names), np.int64)
     for split, records in records_of.items():
         records_of[split] = [replace(record, labels=class_ids.searchsorted(record.labels) + 1) for record in records]
-    return Dataset(make_labels(names, config.keypoint_names), records_of, builder.faults, config.flip)
+    labels = make_labels(names, config.keypoint_names)
+    return Dataset(labels, records_of, builder.faults, config.flip, label_files=frozenset(label_file_of.values()))
 
 
 def _numbered_class_names(records_of: dict[str, list[Record]]) -> dict[int, str]:

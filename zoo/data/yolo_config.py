@@ -59,13 +59,17 @@ def is_names_file(path: Path) -> bool:
     return path.name.lower() in NAME_FILES or path.suffix.lower() == ".names"
 
 
-def find_data_yaml(folder: Path) -> Path | None:
-    """Gives the folder's data.yaml, or its one other YAML file that lists classes."""
+def data_yaml_candidates(folder: Path) -> list[Path]:
+    """Return the folder's data.yaml, or else its YAML files that list classes."""
     visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     yaml_files = with_suffix(visible, ".yaml", ".yml")
-    files = [path for path in yaml_files if path.stem.lower() == "data"]
-    if not files:
-        files = [path for path in yaml_files if _lists_classes(path)]
+    named_so = [path for path in yaml_files if path.stem.lower() == "data"]
+    return named_so or [path for path in yaml_files if _lists_classes(path)]
+
+
+def find_data_yaml(folder: Path) -> Path | None:
+    """Return the folder's data.yaml, or its one other YAML file that lists classes."""
+    files = data_yaml_candidates(folder)
     if len(files) > 1:
         raise ZooError(f"{files[0]} and {files[1]} could each describe the data. Name the one that you mean.")
     return files[0] if files else None

@@ -69,7 +69,7 @@ def close_up(mark: Mark, transform: TransformSettings) -> Image.Image:
     sides = np.minimum(max(CONTEXT * np.ptp(corners, axis=0).max(), MIN_CONTEXT), size).astype(int)
     corner = ((corners.min(0) + corners.max(0) - sides) / 2).clip(0, size - sides).astype(int)
     scale = CLOSE_UP_SIDE / sides.max()
-    image = shown_window(mark.record.path, transform, (*corner.tolist(), *(corner + sides).tolist()))
+    image = shown_window(mark.record.source, transform, (*corner.tolist(), *(corner + sides).tolist()))
     image = image.resize((sides * scale).round().clip(1).astype(int).tolist())
     if mark.true_box is not None:
         ImageDraw.Draw(image).rectangle(((mark.true_box - np.tile(corner, 2)) * scale).tolist(), outline="white")
@@ -88,6 +88,6 @@ def whole_image(marks: list[Mark], size: tuple[int, int], detections: Detections
         keypoints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1) if "keypoints" in row else None
         return Instance(mark.box * scale, *KINDS[mark.kind], mask, keypoints)
 
-    image = viewed(record.path, detections.transform).resize(size, reducing_gap=2)
+    image = viewed(record.source, detections.transform).resize(size, reducing_gap=2)
     ordered = sorted(marks, key=lambda mark: mark.kind == RIGHT)
     return draw(image, map(instance, ordered), detections.data_labels.skeleton)

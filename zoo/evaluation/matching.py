@@ -2,7 +2,7 @@
 
 import warnings
 
-from ..data.classes import pair_classes
+from ..data.classes import has_stand_in_names, pair_classes
 from ..errors import ZooError
 from ..registry.labels import Labels
 
@@ -11,7 +11,7 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
     """Gives the data's label for each of the model's that it has."""
     count = len(model.names)
     if not model.are_numbered:
-        pairs = pair_classes(model, data)
+        pairs = pair_classes(model, data) or _pair_unnamed_data(model, data)
     elif count == len(data.names):
         pairs = {label: label for label in range(1, count)}
     elif model.ids[1] != 0 and all(key in model.ids for key in data.ids[1:]):  # from 0, they are not a data set's
@@ -31,6 +31,15 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
             f"The model's classes have no names, so it is scored with {shown}. --labels names them.", stacklevel=2
         )
     return pairs
+
+
+def _pair_unnamed_data(model: Labels, data: Labels) -> dict[int, int]:
+    """Pair the classes of data without names: a lone one with a lone one, and several if they have the same ids."""
+    is_lone = len(model.names) == len(data.names) == 2
+    if not has_stand_in_names(data) or not (is_lone or model.ids == data.ids):
+        return {}
+    warnings.warn(f"The data's classes have no names, so they are scored as {_some(model)}.", stacklevel=3)
+    return {label: label for label in range(1, len(model.names))}
 
 
 def _some(labels: Labels) -> str:

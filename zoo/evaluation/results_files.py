@@ -76,7 +76,7 @@ class ImageIndex:
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
         split = split_around(Path(*parts))
-        candidates = self.by_name[parts[-1]]
+        candidates = [each for each in self.by_name[parts[-1]] if each.page in (None, row.get("frame") or 0)]
         if split:  # splits often number their images alike
             candidates = [each for each in candidates if split_around(each.path) in (split, None)]
         for length in range(2, len(parts) + 1):

@@ -54,7 +54,7 @@ def score(
 
 
 def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
-    results = BatchRunner(engine, tile=tile).stream(record.path for record in records)
+    results = BatchRunner(engine, tile=tile).stream(record.source for record in records)
     card = engine.contract.card
     return _collected(results, records, data_labels, card.labels)._replace(transform=card.spec.transform)
 

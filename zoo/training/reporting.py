@@ -62,7 +62,7 @@ def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]
 
 def draw_samples(engine: Engine, records: Sequence[Record], folder: Path, tile: int | None) -> None:
     chosen = records[:: max(1, len(records) // MAX_SAMPLES)][:MAX_SAMPLES]
-    results = BatchRunner(engine, tile=tile).stream(record.path for record in chosen)
+    results = BatchRunner(engine, tile=tile).stream(record.source for record in chosen)
     for number, (record, result) in enumerate(zip(chosen, results, strict=True), 1):
         with atomic(folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
             result.draw().save(draft, quality=90)

@@ -14,8 +14,10 @@ import torch
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
+from ..data.image_hashes import image_hashes
+from ..data.image_split import cut_for_training, with_earlier_cuts
 from ..data.loading import data_name
-from ..data.seen_images import image_hashes, splits_to_train, with_held_out, without_seen
+from ..data.seen_images import splits_to_train, with_held_out, without_seen
 from ..errors import ZooError, require
 from ..evaluation.page import check_page_is_free
 from ..files import PathLike
@@ -35,7 +37,7 @@ from .processes import Processes, join_processes
 from .recipe import Recipe
 from .recipe_files import TrainingOptions, check_recipe_is_free, read_options, write_recipe
 from .reporting import log_to_tensorboard
-from .run_folder import RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
+from .run_folder import READERS_VERSION, RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
 from .starting_model import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
@@ -51,6 +53,7 @@ def train(
     *,
     val: Any = None,
     images: PathLike | None = None,
+    data_format: str | None = None,
     weights: PathLike | None = "default",
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -66,7 +69,8 @@ def train(
     """Fine-tunes a model on labelled images, exports the best epoch, and returns `metrics.json`.
 
     `data` and `val` are paths, or torch Datasets in torchvision's form, whose classes `label_names` names. `data` may
-    also be a list of paths, one for each round of labels. `model` and `weights` are
+    also be a list of paths, one for each round of labels. `data_format` chooses among the formats in a folder, and
+    `label_names` also names the classes of labels that have none, such as masks. `model` and `weights` are
     those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
     the recipe, such as `time="10m"`, which take precedence over the `recipe` file, or settings of the model.
 
@@ -85,13 +89,18 @@ def train(
             names = None if _is_on_disk(data) else options.settings.pop("label_names", None)
             torch.manual_seed(options.recipe.get("seed", 0))
             resolved, start = starting_model(model, weights, options.settings)
+            if _is_on_disk(data):
+                names = _given_class_names(resolved.card, options, earlier[0] if earlier else None)
             with torch.random.fork_rng(devices=[]):  # a Dataset may draw random numbers
-                labelled = _dataset(data, val, images, names, Path(scratch), resolved.card.spec)
+                labelled = _dataset(data, val, images, data_format, names, Path(scratch), resolved.card.spec)
             if earlier:
+                labelled = with_earlier_cuts(labelled, earlier[0].card)
                 check_same_start(earlier[0], folder, start, options.settings, model, weights)
                 dataset = _splits_of_run(labelled, earlier[0])
                 run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes, resolved.modules)
             else:
+                labelled, card = cut_for_training(labelled, resolved.card)
+                resolved = replace(resolved, card=card)
                 run, trainer, dataset = _begin_run(model, resolved, start, labelled, options, processes)
             run.card = replace(run.card, tile=run.recipe.tile)
             modules = resolved.modules
@@ -110,11 +119,28 @@ def _is_on_disk(data: Any) -> bool:
     return isinstance(first, str | os.PathLike)
 
 
-def _dataset(data: Any, val: Any, images: PathLike | None, names: Any, scratch: Path, spec: Spec) -> Dataset:
+def _given_class_names(card: Card, options: TrainingOptions, earlier: RunRecord | None) -> tuple[str, ...]:
+    """Return the names that the user gave with the model. A run that is resumed keeps those that it began with."""
+    if earlier:
+        return earlier.card.labels.names[1:]
+    is_given = any(options.settings.get(key) for key in ("labels", "label_names"))
+    return card.labels.names[1:] if is_given else ()
+
+
+def _dataset(
+    data: Any, val: Any, images: PathLike | None, data_format: str | None, names: Any, scratch: Path, spec: Spec
+) -> Dataset:
     splits = {"train": data} if val is None else {"train": data, "val": val}
     are_paths = [_is_on_disk(source) for source in splits.values()]
     if all(are_paths):
-        dataset = load_dataset(data, val, images)
+        dataset = load_dataset(data, val, images, data_format, names)
+        own_names = dataset.labels.names[1:]
+        if names and set(names).isdisjoint(own_names):
+            warnings.warn(
+                f"The new model gets the data's classes, {', '.join(own_names[:8])}. The names that were given apply "
+                "only to the starting weights, or to as many classes that have no names.",
+                stacklevel=3,
+            )
         if "train" not in dataset.splits:
             raise ZooError(
                 f"{data_name(data)}: has no train split, only {' and '.join(dataset.splits)}. Name one as the data."
@@ -204,11 +230,12 @@ def _resume_run(
     modules: Modules,
 ) -> tuple[RunRecord, Trainer]:
     if run.data != fingerprint(dataset):
-        if not (run.is_from_first_release and _has_same_labels(run.card, dataset)):
+        if not (run.readers_version < READERS_VERSION and _has_same_labels(run.card, dataset)):
             raise another_run(run, folder, "on other images or labels")
         run.data = fingerprint(dataset)
         note = "Either they were edited, or the release that began it misread some. It goes on with today's."
         warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
+    run.readers_version = READERS_VERSION
     if run.recipe.tile and not given.get("crop"):  # tiles are always crops
         given = given | {"crop": run.recipe.crop}
     run.recipe = replace(run.recipe, workers=given.get("workers", run.recipe.workers))  # they change no result
@@ -245,7 +272,9 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Data
         print(bands_line(run.card.spec.transform))
     if left_out := len(labelled.records) - len(dataset.records):
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
-    if _holds_out(labelled, dataset):
+    if regions := [record for record in dataset.splits["val"] if record.region]:
+        print(f"{regions[0].path.name} is cut in two, and its part {regions[0].region} is held out for validation.")
+    elif _holds_out(labelled, dataset):
         print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
     precision = str(trainer.half or torch.float32).removeprefix("torch.")
     length = f"{recipe.epochs} epochs" if recipe.epochs else "epochs"

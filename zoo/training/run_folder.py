@@ -30,6 +30,7 @@ AUGMENTED = "augmented.jpg"
 REPORT = "report.html"
 TENSORBOARD = "tensorboard"
 STATE_KEY = "rcnn_zoo_run"
+READERS_VERSION = 2  # it rises when the same files give other labels, and so another fingerprint
 # Release 97ba8ec stored only the schedule. With these values, its runs go on learning from the same losses.
 FIRST_RELEASES_RECIPE = {
     "losses": "torchvision",
@@ -52,7 +53,7 @@ class RunRecord:
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
     seconds: float = 0.0  # spent so far, in a run that has a time
     start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_model.py
-    is_from_first_release: bool = False  # whose readers got some labels wrong, so that the fingerprint may differ
+    readers_version: int = READERS_VERSION
 
     @property
     def best(self) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class RunRecord:
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
         own = asdict(self) | {"recipe": self.recipe.to_dict()}
-        del own["card"], own["is_from_first_release"]
+        del own["card"]
         write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | own)})
 
     @classmethod
@@ -76,7 +77,7 @@ class RunRecord:
                 losses=document["losses"],
                 seconds=document.get("seconds", 0.0),
                 start=document.get("start", {}),
-                is_from_first_release="losses" not in document["recipe"],
+                readers_version=document.get("readers_version", 1),
             )
 
 
@@ -111,6 +112,8 @@ def fingerprint(dataset: Dataset) -> str:
     for split in ("train", "val"):
         for record in dataset.splits[split]:
             digest.update(ascii((split, record.path.name)).encode())
+            if record.page or record.region:
+                digest.update(ascii((record.page, record.region)).encode())
             parts: list[Any] = [record.boxes, record.labels, record.crowd, record.keypoints]
             for shape in record.shapes:
                 parts += shape if isinstance(shape, tuple) else [shape]

@@ -162,7 +162,7 @@ class Samples(torch.utils.data.Dataset):
     def _channels(self, index: int, window: tuple[slice, slice]) -> Tensor:
         """Gives a part of an image: in 8 bits, or as floats that are scaled by the model's band ranges."""
         transform = self.spec.transform
-        image = self.kept[index] if index in self.kept else open_image(self.records[index].path, transform)
+        image = self.kept[index] if index in self.kept else open_image(self.records[index].source, transform)
         if index not in self.kept and isinstance(image, np.ndarray) and image.nbytes <= self.room:
             self.kept[index] = image
             self.room -= image.nbytes

@@ -1,0 +1,160 @@
+"""Boxes in a table, with a row for each object: as DeepForest, Roboflow, TensorFlow and Keras RetinaNet have them."""
+
+import csv
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import ZooError
+from ..media.images import SUFFIXES
+from ..text_files import UnreadableError, read_lines
+from .classes import UNNAMED
+from .drawn_shapes import Page, Shape, Size, read_pages
+from .record_builder import RecordBuilder
+from .records import Dataset
+from .source import Source, start_of
+from .splits import split_of
+from .values import class_name, to_number
+
+DELIMITERS = ",;\t|"
+HEADER_LINES = 20  # the header may have a title above it
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# The headings of each column, in lower case and without punctuation, the likeliest first.
+HEADINGS = {
+    "image": ("imagepath", "filename", "filepath", "imagename", "image", "path", "file", "imageid"),
+    "xmin": ("xmin", "x1", "left"),
+    "ymin": ("ymin", "y1", "top"),
+    "xmax": ("xmax", "x2", "right"),
+    "ymax": ("ymax", "y2", "bottom"),
+    "class": ("class", "classname", "label", "labelname", "category", "species", "name", "classid"),
+    "height": ("imageheight", "height"),
+    "width": ("imagewidth", "width"),
+    "split": ("split", "subset", "set"),
+}
+WITHOUT_HEADER = {"image": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}  # Keras RetinaNet's
+PREDICTIONS = ["file", "frame", "time"]  # how the header of predict's results.csv begins
+COLUMNS_NEEDED = "a CSV file needs a column for the image, such as filename, and xmin, ymin, xmax and ymax"
+
+Row = dict[str, str]
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    columns: dict[str, int]
+    first_row: int  # the index of its line
+
+
+def detect(source: Source) -> list[Path]:
+    """Return the tables that have columns for an image and a box."""
+    files = source.with_suffix(".csv", ".tsv")
+    return [file for file in files if _layout(start_of(file).decode("ascii", "ignore").splitlines())]
+
+
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the tables. An image that has only a row without a box is background."""
+    builder = RecordBuilder()
+    split_of_file = {file: split_of(file.relative_to(source.search.root)) for file in files}
+    has_training_file = "train" in split_of_file.values()
+    pages: dict[tuple[Path, str | None, str], Page] = {}
+    for file, split in split_of_file.items():
+        if split is None and has_training_file:
+            builder.add_fault(file, "", "names no split", "not read")
+            continue
+        for page in _pages(file, split, builder):
+            key = file.parent, page.split, page.image_names[0]
+            pages[key] = _merged(pages[key], page) if key in pages else page
+    return read_pages(list(pages.values()), _read_shape, source.search, builder)
+
+
+def _layout(lines: Sequence[str]) -> Layout | None:
+    """Find the header and the delimiter: those by which a line names all the columns that are needed."""
+    for index, line in enumerate(lines[:HEADER_LINES]):
+        for delimiter in DELIMITERS:
+            cells = [cell.strip(' "') for cell in line.split(delimiter)]
+            headings = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
+            if headings[: len(PREDICTIONS)] == PREDICTIONS:
+                return None
+            columns = {
+                column: headings.index(present[0])
+                for column, options in HEADINGS.items()
+                if (present := [option for option in options if option in headings])
+            }
+            if {"image", *CORNERS} <= set(columns):
+                return Layout(delimiter, columns, index + 1)
+            if not any(lines[:index]) and _is_retinanet_row(cells):
+                return Layout(delimiter, WITHOUT_HEADER, index)
+    return None
+
+
+def _is_retinanet_row(cells: list[str]) -> bool:
+    if len(cells) != len(WITHOUT_HEADER) or Path(cells[0]).suffix.lower() not in SUFFIXES:
+        return False
+    return all(re.fullmatch(r"[-\d.,]*", cell) for cell in cells[1:5])
+
+
+def _rows(file: Path) -> Iterator[tuple[str, Row]]:
+    """Yield each row that is not blank, with its place in the file."""
+    lines = read_lines(file, strip=False)
+    layout = _layout(lines)
+    if layout is None:
+        raise UnreadableError(file, COLUMNS_NEEDED)
+    header = lines[layout.first_row - 1] if layout.first_row else None
+    body = ["" if line == header else line for line in lines[layout.first_row :]]  # joined files repeat it
+    table = csv.reader(body, delimiter=layout.delimiter, skipinitialspace=True)
+    try:
+        for cells in table:
+            row = {name: "".join(cells[index : index + 1]).strip() for name, index in layout.columns.items()}
+            if any(row.values()):
+                yield f"line {layout.first_row + table.line_num}", row
+    except csv.Error as error:
+        raise UnreadableError(file, f"line {layout.first_row + table.line_num} is not valid CSV: {error}") from None
+
+
+def _pages(file: Path, split: str | None, builder: RecordBuilder) -> Iterator[Page]:
+    rows_by_image = defaultdict(list)
+    for place, row in _rows(file):
+        if row["image"]:
+            rows_by_image[row["image"], split_of(Path(row.get("split", ""))) or split].append((place, row))
+        else:
+            builder.add_fault(file, place, "names no image", "object skipped")
+    for (name, own_split), rows in rows_by_image.items():
+        entries = [(place, row) for place, row in rows if not _is_background(row)]
+        first = rows[0][1]
+        stated_size = () if all(_states_box_size(row) for _, row in entries) else (first["height"], first["width"])
+        yield Page(file, name, name, [name], entries, stated_size, own_split)
+
+
+def _is_background(row: Row) -> bool:
+    # DeepForest writes a box of zeros, and Keras RetinaNet leaves the cells empty.
+    return all(not row[corner] or to_number(row[corner]) == 0 for corner in CORNERS)
+
+
+def _states_box_size(row: Row) -> bool:
+    """Tell whether `width` and `height` are missing or are the box's own, and so not the image's."""
+    if not {"height", "width"} <= set(row):
+        return True
+    x1, y1, x2, y2 = (to_number(row[corner]) for corner in CORNERS)
+    return abs(x2 - x1 - to_number(row["width"])) <= 1 and abs(y2 - y1 - to_number(row["height"])) <= 1
+
+
+def _merged(first: Page, second: Page) -> Page:
+    """Join two tables' rows for one image, if each holds other classes."""
+    classes = [{row.get("class") for _, row in page.entries} for page in (first, second)]
+    if classes[0] & classes[1]:
+        raise ZooError(f"{first.file} and {second.file} could each be the annotations. Name the one that you mean.")
+    further = [(f"{second.file.name} {place}", row) for place, row in second.entries]
+    return first._replace(entries=first.entries + further)
+
+
+def _read_shape(row: Row, size: Size) -> list[Shape]:
+    corners = [to_number(row[corner]) for corner in CORNERS]
+    for name, value in zip(CORNERS, corners, strict=True):
+        if math.isnan(value):
+            raise ValueError(f"its {name} {row[name]!r} is no plain number")
+    x1, y1, x2, y2 = corners
+    if x2 < x1 or y2 < y1:
+        raise ValueError(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
+    return [Shape("box", class_name(row.get("class", UNNAMED)), corners)]

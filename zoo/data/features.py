@@ -1,0 +1,63 @@
+"""Layers of polygons with properties, as GeoJSON, shapefiles and GeoPackages hold them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from .geometry import as_polygons
+from .values import class_name
+
+# The properties that may hold the class, the likeliest first. A shapefile cuts names to ten letters.
+CLASS_KEYS = ("class", "classification", "classifica", "class_name", "classname", "label", "category", "species")
+
+Plane = tuple[int, int]  # z and t
+
+
+class Feature(NamedTuple):
+    place: str  # in the file
+    name: str | None  # of its class
+    geometry: Any  # shapely's Polygon or MultiPolygon
+    plane: Plane | None = None  # None unless the file states it
+
+
+class Layer(NamedTuple):
+    file: Path
+    name: str  # the file's stem, or the layer's own name in a file that has several
+    features: list[Feature]
+    crs: str | None = None  # as the file states it
+    image: str | None = None  # the path of its image, if the file states it
+    page: int | None = None  # of its image, if the file says that the whole layer is for one
+
+
+def class_names(rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
+    """Return the class of each feature, from its properties.
+
+    A property that no feature fills in is passed over. Of the others, the first of `CLASS_KEYS` that a feature has
+    decides, even if it is empty there. QuPath's `classification`, which is an object, comes before all.
+    """
+    tables = [{key.lower(): _as_name(value) for key, value in row.items()} for row in rows]
+    keys = [key for key in CLASS_KEYS if any(table.get(key) for table in tables)]
+    if any(isinstance(row.get("classification"), dict) for row in rows):
+        keys.insert(0, "classification")
+    return [next((table[key] for key in keys if key in table), None) for table in tables]
+
+
+def _as_name(value: Any) -> str | None:
+    if isinstance(value, dict):  # QuPath gives a derived class as its several names
+        names = value.get("names")
+        value = value.get("name") or (": ".join(map(str, names)) if isinstance(names, list) else None)
+    is_missing = value is None or (isinstance(value, float | np.floating) and np.isnan(value))
+    return None if is_missing else class_name(value) or None
+
+
+def checked_geometry(geometry: Any) -> Any:
+    """Return a geometry as flat polygons, or raise a ValueError that says why it is none."""
+    if geometry is None or geometry.is_empty or not np.isfinite(shapely.get_coordinates(geometry)).all():
+        raise ValueError("it has no usable geometry")
+    polygons = as_polygons(geometry)
+    if not polygons:
+        raise ValueError(f"a {geometry.geom_type} has no area")
+    return shapely.force_2d(polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons))

@@ -1,0 +1,37 @@
+"""The short hashes by which a trained model knows its images."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from ..files import sha256
+from .records import Record
+
+HASH_DIGITS = 12  # enough to tell a million images apart
+
+
+def image_hashes(records: Iterable[Record]) -> frozenset[str]:
+    return frozenset().union(*map(hashes_of, records))
+
+
+def hashes_of(record: Record) -> set[str]:
+    # An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes.
+    if record.region:
+        return set(record.aliases)
+    hashes = {file_hash(record.path), *record.aliases}
+    if len(record.boxes):
+        boxes = sorted(record.boxes.round().astype(int).tolist())
+        name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
+        hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
+    return hashes
+
+
+def file_hash(path: Path) -> str:
+    status = path.stat()
+    return _hash_of_file(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(1_000_000)
+def _hash_of_file(path: Path, *version: int) -> str:
+    return sha256(path)[:HASH_DIGITS]

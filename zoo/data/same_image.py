@@ -1,0 +1,88 @@
+"""Telling, without any tolerance, which earlier images a file is a copy of."""
+
+import hashlib
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from ..media.channels import stored_page
+from ..media.image_files import opened
+from ..media.images import read_image
+from ..media.large_images import large_tiff
+from .band_ranges import layout_of
+from .image_hashes import file_hash
+from .records import Record
+
+MAX_ENCODINGS = 4  # that are tried for one name. A tool saves all its copies alike, and a camera's are no copies.
+
+Encoding = tuple[Any, ...]  # a JPEG's mode, subsampling and quantisation tables
+
+
+class EarlierImages:
+    """The images of the earlier rounds of labels. Each is decoded only if a later file has its name and size."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._by_content = defaultdict(list)
+        self._by_name = defaultdict(list)
+        for record in records:
+            self._by_content[_content(record)].append(record)
+            self._by_name[_name(record)].append(record)
+        self._by_pixels: dict[tuple, dict[Encoding | None, dict[bytes, list[Record]]]] = defaultdict(dict)
+
+    def same_files(self, later: Record) -> list[Record]:
+        """Return the records whose files have the same bytes, under any name."""
+        return self._by_content.get(_content(later), [])
+
+    def has_namesake(self, later: Record) -> bool:
+        """Tell whether an earlier image has this one's name and size."""
+        return _name(later) in self._by_name
+
+    def originals(self, later: Record) -> list[Record]:
+        """Return the namesakes that have the same pixels, or that give them when they are saved as this JPEG was."""
+        if not self.has_namesake(later) or large_tiff(later.source):
+            return []
+        indices = self._by_pixels[_name(later)]
+        digest = _digest(later, None)
+        for encoding in dict.fromkeys((None, _encoding(later))):
+            if encoding not in indices and len(indices) <= MAX_ENCODINGS:
+                indices[encoding] = defaultdict(list)
+                for record in self._by_name[_name(later)]:
+                    indices[encoding][_digest(record, encoding)].append(record)
+            if originals := indices.get(encoding, {}).get(digest):
+                return originals
+        return []
+
+
+def _content(record: Record) -> tuple[str, int]:
+    return file_hash(record.path), record.page or 0
+
+
+def _name(record: Record) -> tuple[str, int, int, int]:
+    return record.path.stem, record.page or 0, record.height, record.width
+
+
+def _encoding(record: Record) -> Encoding | None:
+    with opened(record.path) as file:
+        if not isinstance(file.image, JpegImagePlugin.JpegImageFile) or file.image.mode not in ("L", "RGB"):
+            return None
+        tables = tuple(tuple(table) for table in file.image.quantization.values())
+        return file.image.mode, JpegImagePlugin.get_sampling(file.image), tables
+
+
+def _digest(record: Record, encoding: Encoding | None) -> bytes:
+    """Hash an image's pixels: as they are, or as they are after being saved as a JPEG."""
+    if large_tiff(record.source):
+        return b""
+    if encoding:
+        mode, subsampling, tables = encoding
+        saved = io.BytesIO()
+        image = Image.fromarray(read_image(record.source)).convert(mode)
+        image.save(saved, "JPEG", subsampling=subsampling, qtables=[list(table) for table in tables])
+        pixels = read_image(saved.getvalue())
+    else:
+        pixels = read_image(record.source) if layout_of(record.path).is_photo else stored_page(record.source).stored
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
