@@ -41,7 +41,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     shown = [record for record in dataset.splits["val"] if len(record.labels)]
-    samples: list[Any] = [record.path for record in shown]
+    samples: list[Any] = [record.source for record in shown]
     if tile:
         samples = _tiles_of_objects(validation_records(shown, TILES_TO_VALIDATE), tile, run.card.spec.transform)
     report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples)
@@ -95,7 +95,7 @@ def _describe_files(folder: Path, card: Card) -> None:
 def _tiles_of_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:
     tiles = []
     for record in records:
-        image = open_image(record.path, transform)
+        image = open_image(record.source, transform)
         count = max(1, TILES_TO_VALIDATE // len(records))
         for x1, y1, x2, y2 in record.boxes[:: math.ceil(len(record.boxes) / count)].tolist():
             tiles.append(window_around(image, (x1 + x2) / 2, (y1 + y2) / 2, tile))

@@ -74,7 +74,7 @@ def _scene(record: Record, window: tuple[int, int, int, int], spec: Spec) -> Sce
     boxes = record.boxes[~record.crowd] - (left, top, left, top)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     is_inside = ((centres >= 0) & (centres <= (right - left, bottom - top))).all(1)
-    return Scene(open_image(record.path, spec.transform)[top:bottom, left:right], boxes[is_inside])
+    return Scene(open_image(record.source, spec.transform)[top:bottom, left:right], boxes[is_inside])
 
 
 def _count(model: ResolvedModel, bounds: dict[str, int], scenes: list[Scene]) -> Count:

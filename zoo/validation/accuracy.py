@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
@@ -19,7 +18,7 @@ DEFAULT_MAX_AP_LOSS = 0.01
 class LabelledData:
     records: list[Any]  # to score on
     labels: Labels
-    samples: list[Path]  # to validate and calibrate on: of the training split, if there are several
+    samples: list[PathLike]  # to validate and calibrate on: of the training split, if there are several
     max_ap_loss: float
 
 
@@ -42,7 +41,7 @@ def load_labelled(
     dataset = splits_to_score(load_dataset(data, images=images), card)
     match_classes(card.labels, dataset.labels)
     records = next(dataset.splits[split] for split in ("val", "test", "train") if split in dataset.splits)
-    samples = [record.path for record in dataset.splits.get("train", records)]
+    samples: list[PathLike] = [record.source for record in dataset.splits.get("train", records)]
     return LabelledData(records, dataset.labels, samples, max_ap_loss)
 
 
