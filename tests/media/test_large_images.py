@@ -152,5 +152,5 @@ def test_predicted_geojson_is_read_with_its_image_and_not_with_the_drawing_of_it
     (record,) = load_dataset("out/geojson").records
     assert (tmp_path / "out/a.jpg").exists() and record.path.samefile(source) and len(record.labels)
     (tmp_path / source).unlink()
-    with pytest.raises(zoo.ZooError, match=r"has moved, and a\.jpg may be a drawing"):
+    with pytest.raises(zoo.ZooError, match=r"a\.tif' was not found"):
         load_dataset("out/geojson")

@@ -20,6 +20,7 @@ from .channels import read_every_page
 from .image_files import opened
 from .image_parts import ImagePart
 from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image
+from .label_images import masks_among
 from .video import Frame, frames_of, is_video
 
 # Cameras' raw files, and other images that we do not read.
@@ -27,6 +28,8 @@ UNREAD_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2
 UNREAD_SUFFIXES |= {".dcm", ".czi", ".nd2", ".jxl", ".exr", ".lif", ".vsi", ".mrxs"}
 UNREAD_SUFFIXES |= {".bif"}  # a TIFF whose tiles overlap, and which tifffile does not stitch
 OME_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
+RAW_ADVICE = "Save such files as JPEG, PNG or TIFF."
+MASK_ADVICE = "Such files are the masks of other images. To run one, name it."
 VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
 
 
@@ -118,11 +121,13 @@ def find_images(folder: PathLike, skipped: Path | None = None) -> list[Path]:
         root = skipped.resolve()
         files = [path for path in files if root not in path.resolve().parents]
     found = [path for path in files if path.suffix.lower() in SUFFIXES]
+    masks = masks_among(found, Path(folder))
+    found = sorted(set(found) - set(masks), key=lambda path: path.parts)
     videos = [path for path in files if is_video(path)]
     raw = [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]
     notes = [
         f"{paths[0]}{f' and {len(paths) - 1} more are' if paths[1:] else ' is'} left out. {advice}"
-        for paths, advice in ((videos, VIDEO_ADVICE), (raw, "Save such files as JPEG, PNG or TIFF."))
+        for paths, advice in ((videos, VIDEO_ADVICE), (raw, RAW_ADVICE), (masks, MASK_ADVICE))
         if paths
     ]
     if not found:

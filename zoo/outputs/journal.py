@@ -9,11 +9,12 @@ from typing import Any
 
 from ..errors import ZooError
 from ..graph.contract import Contract
+from ..markers import JOURNAL
 from ..registry.documents import parsed
 from ..registry.spec import Spec
 from .writer import GrowingFile
 
-FILE = ".progress.jsonl"
+FILE = JOURNAL
 VERSION = 2
 Line = dict[str, Any]
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..files import write_json
-from .prelabels import MODEL_LABELLED, UNSURE, PreLabels, copy_image, labelled_keypoints
+from ..markers import MODEL_LABELLED
+from .prelabels import UNSURE, PreLabels, copy_image, labelled_keypoints
 from .writer import Item
 
 VERSION = "5.0.0"  # of labelme, whose files these match

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import ZooError
 from ..files import sha256
 from ..inference.result import Result
+from ..markers import is_prelabel_folder
 from ..media.pixel_sizes import PixelSize
 from ..media.sources import without_further_bands
 from ..media.video import Frame
@@ -24,7 +25,6 @@ from .earlier import EARLIER, move_to_earlier
 from .geojson import GeoJson
 from .journal import FILE, Journal, Line, check_same_job, read_journal, source_key
 from .labelme import Labelme
-from .prelabels import is_prelabel_folder
 from .resume import check_unedited, match_sources, rewrite, state_of
 from .signed_files import Places, is_ours, save_drawing
 from .spreadsheets import FIRST_COLUMNS, Spreadsheets

@@ -9,14 +9,13 @@ import numpy as np
 
 from ..errors import ZooError
 from ..files import atomic, write_bytes
+from ..markers import MODEL_LABELLED, NOTE_FILE
 from ..media.channels import read_channels, write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.images import is_plain_image, is_self_contained
 from ..media.large_images import large_tiff, open_image, write_tiles
 from .writer import Item, Writer
 
-NOTE_FILE = "README.txt"
-MODEL_LABELLED = "Model-labelled"
 SURE, UNSURE = 2, 1  # COCO's "visible", and "labelled but not visible"
 
 
@@ -51,11 +50,6 @@ class PreLabels(Writer):
 
     def write_labels(self, item: Item) -> None:
         raise NotImplementedError
-
-
-def is_prelabel_folder(folder: Path) -> bool:
-    note = folder / NOTE_FILE
-    return note.is_file() and note.read_bytes().startswith(MODEL_LABELLED.encode())
 
 
 def copy_image(item: Item, folder: Path) -> Path:

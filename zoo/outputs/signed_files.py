@@ -13,10 +13,9 @@ from pathlib import Path
 from PIL import Image
 
 from ..files import atomic, write_bytes
+from ..markers import HEADER_BYTES, SIGNATURE
 
-SIGNATURE = b"Drawn by rcnn-zoo: "
 ZEROS = b"0" * 64  # in the hash's place, while it is taken
-HEADER_BYTES = 1024
 # A video or a figure ends in this note. Image viewers do not look there, and to a player it is an MP4 box to skip.
 END_NOTE = (8 + len(SIGNATURE + ZEROS)).to_bytes(4, "big") + b"free" + SIGNATURE
 MAX_JPEG_SIDE = 65_500
