@@ -2,14 +2,13 @@
 
 import shutil
 import sys
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from ..errors import ZooError
-from ..files import atomic, is_occupied, remove, sha256
+from ..files import atomic, hidden_draft, is_occupied, sha256
 from ..text import printable
 
 EARLIER = "earlier"
@@ -59,18 +58,17 @@ def keeping_earlier(path: Path, identity: Callable[[Path], object] = sha256) -> 
     if not is_occupied(path):
         yield
         return
-    spare = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
     before = identity(path)
-    try:
+    with hidden_draft(path) as spare:
         with atomic(spare) as draft:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)
-        yield
-    finally:
-        if spare.exists() and identity(path) != before:
-            target = _new_subfolder(path.parent)
-            spare.rename(target / path.name)
-            _say(f"The earlier {path.name} is", target)
-        remove(spare)
+        try:
+            yield
+        finally:
+            if identity(path) != before:
+                target = _new_subfolder(path.parent)
+                spare.rename(target / path.name)
+                _say(f"The earlier {path.name} is", target)
 
 
 def _new_subfolder(folder: Path) -> Path:
