@@ -12,6 +12,7 @@ from support import LITE, photo, small_file
 
 import zoo
 from zoo.data.masks import to_pixels
+from zoo.inference.tile_merging import CUT_WEIGHT, PIECE_WEIGHT, merged
 from zoo.media import masks
 from zoo.media.box_iou import box_iou
 from zoo.media.outlines import rings_of
@@ -70,3 +71,16 @@ def test_a_person_who_fills_an_image_larger_than_memory_is_found(tmp_path):
     area = coco_mask.area(found.to_coco()[0]["segmentation"])
     assert area > masks.MAX_PASTED_PIXELS and area == pytest.approx(expected.pasted_masks().sum() * zoom**2, rel=0.15)
     assert max(found.draw().size) <= 4096
+
+
+def scores_beside_an_object_of(side, box):
+    """Merge a person in one tile with an object that fills the image, and return the scores over the person's own."""
+    person = zoo.Predictor(small_file(LITE["faster"]))(photo(512, 512))[0]
+    found = [person._outputs() | {"boxes": np.float32([each])} for each in (box, [0, 0, side, side])]
+    return merged(found, [(0, 0, 512, 512), (0, 0, side, side)], 224 / side)["scores"] / person.scores[0]
+
+
+@pytest.mark.parametrize("box", [[100, 100, 512, 300], [20, 20, 512, 490]])
+def test_a_person_at_a_seam_is_no_part_of_an_object_that_dwarfs_the_tile(box):
+    assert scores_beside_an_object_of(30_000, box) == pytest.approx([1, CUT_WEIGHT * PIECE_WEIGHT])
+    assert scores_beside_an_object_of(2000, box)[1:].sum() < 0.8 * CUT_WEIGHT * PIECE_WEIGHT

@@ -18,6 +18,7 @@ CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
 PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
 UNSURE_WEIGHT = 0.3  # on a side of a box that is cut at a neighbouring side
 PLAIN_SIDE = 48  # pixels of the whole view. It would show an object of this size by itself.
+MAX_TILES_ACROSS = 8  # of a larger object, a tile shows too little for the model to take it for that object
 INSIDE = 0.7  # of a box's area
 PART_DOUBT = 0.6  # the share of its score that a likely part loses, if the object that holds it is certain
 SHARPNESS = 6  # the power of its score with which a member's box and mask count
@@ -37,16 +38,21 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
     is_large = in_whole & (pool["boxes"][:, 2:] - pool["boxes"][:, :2] > frames[0, 2:] - frames[0, :2]).any(1)
 
     large = np.flatnonzero(is_large)
+    dwarfs_tiles = is_large & (_area(pool["boxes"]) > MAX_TILES_ACROSS**2 * _area(frames[0]))
+    shown_in_parts = np.flatnonzero(is_large & ~dwarfs_tiles)
+    matches = [pair for pair in _matches(pool, kinds, view_of, frames) if not dwarfs_tiles[list(pair)].any()]
     leaders = []
-    for group in _groups(_matches(pool, kinds, view_of, frames), view_of):
+    for group in _groups(matches, view_of):
         # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
         members = [row for row in group if is_large[row]] or group
         leaders.append(_join(pool, members, cut_sides[members]))
         box = pool["boxes"][leaders[-1]]
         # A small object in front of a large one is whole in some tile, and too small for the whole view.
-        may_be_part = cut_sides[members].any(1).all() or np.sqrt(_area(box)) * scale > PLAIN_SIDE
+        is_plain = np.sqrt(_area(box)) * scale > PLAIN_SIDE
+        may_be_part = is_plain or cut_sides[members].any(1).all()
         if may_be_part and not in_whole[members].any():
-            holders = large[kinds[large] == kinds[leaders[-1]]]
+            holders = large if is_plain else shown_in_parts
+            holders = holders[kinds[holders] == kinds[leaders[-1]]]
             holders = holders[_area(_clipped(pool["boxes"][holders], box)) > INSIDE * _area(box)]
             pool["scores"][leaders[-1]] *= 1 - PART_DOUBT * pool["scores"][holders].max(initial=0)
     rows = np.array(leaders, int)
