@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
+from ..registry.bounds import with_keywords
 from ..registry.card import Card
 from ..registry.settings import anchor_settings
 from ..registry.spec import Spec
@@ -37,7 +38,7 @@ def overridden(card: Card, overrides: dict[str, Any]) -> Card:
         names = without_background(given_names, settings.get("num_classes", card.spec.num_classes))
         if settings.setdefault("num_classes", len(names) + 1) != len(names) + 1:
             raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
-    spec = card.spec.override(settings)
+    spec = with_keywords(card.spec, settings)
     if "min_size" in settings or "max_size" in settings:
         _check_size(spec, card.spec, settings)
     card = card.with_spec(spec)
