@@ -17,6 +17,7 @@ from zoo.export.filling import write_filled
 from zoo.export.onnx_presets import apply_preset
 from zoo.files import atomic
 from zoo.graph.onnx_files import read_onnx, write_onnx
+from zoo.inference.onnx_copies import write_copy
 from zoo.media.images import read_image
 from zoo.registry.catalogue import manifests_of
 from zoo.validation.probes import photos
@@ -66,6 +67,17 @@ def our_file(shared: Path, name: str, kind: str) -> Path:
         report = validate(draft, model, [probe.image for probe in images], with_cpu_graph=True)
         write_onnx(read_onnx(draft)[0], replace(contract, validation=report), draft)
         print(f"{path.name}: {report['detections']} detections agree, with {len(report['excused_ties'])} ties.")
+    return path
+
+
+def our_cpu_file(shared: Path, name: str, kind: str) -> Path:
+    """Return our ONNX file as `Predictor` rewrites it for the CPU."""
+    portable = our_file(shared, name, kind)
+    if not (path := portable.with_suffix(".cpu.onnx")).exists():
+        with atomic(path) as draft:
+            write_copy(portable, draft, None, for_cpu=True)
+            proto, contract = read_onnx(draft)
+            write_onnx(proto, replace(contract, validation=None), draft)  # so that it is not rewritten again
     return path
 
 

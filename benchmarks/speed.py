@@ -9,7 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 import profiles
 import torch
-from files import FILES, make_files, our_file, reference, their_model
+from files import make_files, our_cpu_file, our_file, reference, their_model
 from PIL import Image
 from printing import print_table
 from sides import THREADS, our_predictor, side
@@ -79,8 +79,8 @@ def stages() -> None:
 
 def operators() -> None:
     def row(name: str, kind: str) -> list[object]:
-        portable = our_file(SHARED, name, kind)
-        before, after = (profiles.operators(path, PHOTOS[0]) for path in (portable, portable.with_suffix(".cpu.onnx")))
+        paths = our_file(SHARED, name, kind), our_cpu_file(SHARED, name, kind)
+        before, after = (profiles.operators(path, PHOTOS[0]) for path in paths)
         return [name, kind, *(f"{before[key]:.0f} → {after[key]:.0f}" for key in before)]
 
     rows = (row(name, kind) for name in NAMES if name.startswith("faster") for kind in ("fp32", "int8"))
@@ -96,7 +96,7 @@ def memory() -> None:
     def row(name: str) -> list[object]:
         path = our_file(SHARED, name, "fp32")
         portable = in_fresh_process(path, PATHS[0], "CPUExecutionProvider")
-        peaks = [in_fresh_process(each, PATHS[0]) for each in (FILES / f"{name}.fp32.cpu.onnx", path)]
+        peaks = [in_fresh_process(each, PATHS[0]) for each in (our_cpu_file(SHARED, name, "fp32"), path)]
         return [name, portable, *(f"{peak}, {peak / portable:.2f}×" for peak in peaks)]
 
     header = ["", "portable", "for the CPU", "rewritten when opened"]
@@ -151,6 +151,7 @@ def training() -> None:
         theirs = their_model(SHARED, name)
         same = zoo.from_torchvision(theirs)
         spec = same._describe().spec
+        theirs._card = same._card  # from which the trainer reads the input's settings
         if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
             predictor.register_forward_hook(lambda _, __, heatmaps: heatmaps.contiguous())
         records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]

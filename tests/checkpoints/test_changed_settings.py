@@ -96,6 +96,19 @@ def test_an_export_at_another_size_says_so_and_measures_its_threshold_on_data(tm
     assert best > 0.55
 
 
+@pytest.mark.full
+def test_timms_swin_is_exported_at_the_size_of_its_samples_as_a_run_does_it(tmp_path, monkeypatch):
+    def stop(writer, contract, path):
+        raise InterruptedError(f"size {contract.preset.size}")
+
+    monkeypatch.setattr("zoo.export.writer.Writer.write", stop)  # the capture would take a minute
+    (tmp_path / "a.yaml").write_text(f"base: {LITE['faster']}\nbackbone: timm/swin_tiny_patch4_window7_224")
+    with pytest.raises(InterruptedError, match=r"size \(120, 160\)"):
+        zoo.export_model(
+            resolve(tmp_path / "a.yaml", None), tmp_path / "a.onnx", samples=[photo(120, 90), photo(80, 160)]
+        )
+
+
 def test_info_and_the_model_card_name_the_tiles_and_the_bands(tmp_path, capsys):
     checkpoint = run_checkpoint(tmp_path, settings=BANDS, tile=192)
     command("info", checkpoint)

@@ -1,0 +1,178 @@
+"""Each benchmark runs to its table, with few images, small models and short runs. The figures mean nothing."""
+
+import concurrent.futures
+import inspect
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+import torch
+from made_files import text
+from script_runs import Code, copy_script, run_script, write_data_sets, write_reference
+from shapes import TINY
+from support import LITE, ROOT, SMALL, linux_only
+from twins import torchvision_lite
+
+import zoo
+from zoo.checkpoints.resolve import ResolvedModel, resolve
+from zoo.evaluation import timing
+from zoo.export import model_files
+from zoo.export.export_model import export_model
+from zoo.export.filling import why_not_fillable, write_filled
+from zoo.registry import costs
+from zoo.training import epochs, run
+
+pytestmark = [pytest.mark.full, linux_only, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture
+def benchmark(tmp_path, monkeypatch, capsys):
+    """Return a function that runs a copy of a benchmark, with other constants, and returns what it printed."""
+    shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web", "node"))
+    write_data_sets(tmp_path / "shared/data")
+    write_reference(tmp_path / "shared")
+    monkeypatch.chdir(tmp_path)
+    interleaved = timing.interleaved
+    monkeypatch.setattr(timing, "interleaved", lambda sides, inputs, rounds: interleaved(sides, inputs[:1], 1))
+
+    def run_benchmark(name, *arguments, **constants):
+        assert run_script(copy_script(f"benchmarks/{name}", tmp_path, **constants), *arguments) == 0
+        return capsys.readouterr().out
+
+    threads = torch.get_num_threads()
+    yield run_benchmark
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def quick_exports(monkeypatch):
+    """Exports have their own tests. Here each is an ONNX file from a template, whatever was asked for."""
+
+    def fill(model, path, *arguments, **options):
+        inspect.signature(export_model).bind(model, path, *arguments, **options)
+        if isinstance(model, torch.nn.Module):
+            model = ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()})
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        model = model if isinstance(model, ResolvedModel) else resolve(model)
+        write_filled(resolve(LITE["mask"], **SMALL) if why_not_fillable(model) else model, path)
+        return {"detections": 1, "warnings": []}
+
+    monkeypatch.setattr(zoo, "export_model", fill)
+
+
+@pytest.fixture
+def quick_runs(monkeypatch):
+    """Scripts that a benchmark starts run in this process, one at a time, and train for one epoch."""
+    real_run, train = subprocess.run, zoo.train
+
+    def run_here(command, **options):
+        if command[0] != sys.executable:
+            return real_run(command, **options)
+        with monkeypatch.context() as patches:
+            for module, name in ((time, "monotonic"), (epochs, "epoch_line"), (run, "finish")):
+                patches.setattr(module, name, getattr(module, name))  # training_run.py replaces these
+            assert run_script(*command[1:]) == 0
+
+    monkeypatch.setattr(subprocess, "run", run_here)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    short = {"epochs": 1, "time": None}
+    monkeypatch.setattr(zoo, "train", lambda *arguments, **options: train(*arguments, **TINY | options | short))
+
+
+def test_every_benchmark_is_run_here():
+    source = Path(__file__).read_text("utf-8")
+    others = {"fresh_process", "training_run", "tutorial_loop", "printing", "profiles", "sides"}  # which those run
+    others.add("imported")  # which is run with the peers' scripts
+    assert {path.stem for path in (ROOT / "benchmarks").glob("*.py") if f'"{path.name}"' not in source} <= others
+
+
+def test_speed_and_its_files(benchmark):
+    name = LITE["faster"]
+    assert "detections agree" in benchmark("files.py", "shared", name)
+    parts = ["files", "times", "stages", "operators", "start", "training"]
+    assert benchmark("speed.py", "shared", *parts).count(f"| {name} |") == 7
+    assert f"| {name} |" in benchmark("speed.py", "shared", "memory", LITE=[])
+
+    for kind in ("fp32.onnx", "int8.onnx", "script.pt"):  # the other parts take a Mask R-CNN's files
+        shutil.copy(f"out/bench/{name}.{kind}", f"out/bench/{LITE['mask']}.{kind}")
+    with patch.object(zoo, "create_model", partial(zoo.create_model, min_size=64, rpn_post_nms_top_n_test=5)):
+        printed = benchmark("speed.py", "shared", "shapes", "accuracy", NAMES=[LITE["mask"]], LITE=[])
+    assert "| script |" in printed and re.search(r"\| int8 \| 4 \| 0\.[1-9]", printed)
+
+
+@pytest.mark.parametrize(
+    ("part", "row"),
+    [("onnx", "| opencv, edge |"), ("tflite", "LiteRT on 4 images"), ("resnet50", "Peak memory of the edge file")],
+)
+def test_runtimes(benchmark, quick_exports, part, row, monkeypatch):
+    monkeypatch.setattr(model_files, "write_model_file", lambda model, path, *_, **__: zoo.export_model(model, path))
+    assert row in benchmark("runtimes.py", "shared", part, LITE_SETTINGS=SMALL | {"box_detections_per_img": 5})
+
+
+def test_compatibility(benchmark, quick_exports, monkeypatch):
+    monkeypatch.setattr(concurrent.futures, "ProcessPoolExecutor", lambda *_: concurrent.futures.ThreadPoolExecutor(1))
+    page = text(Path("docs/compatibility.md"), (ROOT / "docs/compatibility.md").read_text("utf-8"))
+    benchmark("compatibility.py", MODELS=[LITE["faster"]], PRESETS=("dynamic",))
+    assert page.read_text("utf-8").splitlines()[-1].count("✓") == 4
+
+
+def test_costs(benchmark, monkeypatch):
+    monkeypatch.setattr(zoo, "list_models", lambda: [LITE["faster"], "fasterrcnn_mobilenet_v3_large_320_fpn"])
+    monkeypatch.setattr(costs, "COSTS", Path("costs.json"))
+    benchmark("costs.py", ENOUGH_SECONDS=1e-9)
+    assert [each["megabytes"] for each in json.loads(Path("costs.json").read_text()).values()] == [78, 0]
+
+
+def test_edge_bounds(benchmark):
+    assert f"| {LITE['faster']} | 5 |" in benchmark("edge_bounds.py", "shared", MODELS={LITE["faster"]: 4})
+
+
+def test_gpu_on_a_cpu(benchmark, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "No GPU")
+    monkeypatch.setattr("twins.torchvision_lite", partial(torchvision_lite, min_size=64, rpn_post_nms_top_n_test=5))
+    constants = {"(DEVICE, ROUNDS, CALLS)": ("cpu", 1, 1), "(FAMILIES, BACKBONES)": (["mask"], ["resnet18_fpn_lite"])}
+    assert "| Times faster |" in benchmark("gpu.py", **constants)
+
+
+def test_large_image(benchmark):
+    assert re.search(r"\| 1024 \| [1-9]", benchmark("large_image.py", 1024))
+
+
+def test_tiles(benchmark):
+    pytest.importorskip("sahi")
+    assert re.search(r"SAHI, with NMS \| [01]\.", benchmark("tiles.py", "shared", 0, SIDE=2))
+
+
+def test_video(benchmark):
+    assert re.search(r"\| [\d.]+ \| [\d.]+ \| \d+% \|", benchmark("video.py", 2, SIZE=(120, 160)))
+
+
+def test_training(benchmark, quick_runs):
+    assert re.findall(r"\| (\w+) \| 3 \|", benchmark("training.py", "shared", 3)) == ["facades", "bccd", "tubes"]
+
+
+@pytest.fixture
+def random_timm(monkeypatch):
+    """ImageNet weights would be downloaded."""
+    timm = pytest.importorskip("timm")
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, False, **options))
+
+
+def test_large_models(benchmark, quick_runs):
+    start = "resnet50_as_in_detectron2"  # which is made from resnet50
+    printed = benchmark("large_models.py", "shared", SECONDS=0, STARTS=Code(f"[{start}]"))
+    assert re.search(rf"\| {start} \| 0\.\d+ \| 0\.", printed)
+
+
+def test_int8_backbones(benchmark, quick_runs, quick_exports, random_timm):
+    assert re.search(r"\| swin \| 0\.\d+ → 0\.", benchmark("int8_backbones.py", "shared", "swin"))
