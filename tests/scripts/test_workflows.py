@@ -33,7 +33,8 @@ PROGRAMS = {
     **{name: f'exec {PYTHON} -m {name} "$@" --help' for name in ("pip", "playwright", "ruff", "mypy")},
     "lint-imports": f'exec {shlex.quote(sysconfig.get_path("scripts"))}/lint-imports "$@" --help',
     "npm": 'test "$1" = ci -a -f package-lock.json',
-    "pytest": f'exec {PYTHON} -m pytest "$@" --collect-only -qq',
+    # Its status is 5 if a file skips itself, as Core ML's does without that extra.
+    "pytest": f'{PYTHON} -m pytest "$@" --collect-only -qq || test $? = 5',
 }
 
 
