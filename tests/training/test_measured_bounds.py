@@ -58,3 +58,11 @@ def test_both_files_of_a_run_carry_the_measured_bounds(tmp_path, monkeypatch):
         predictor = zoo.Predictor(tmp_path / "run" / name)
         bounds = bounds_of(predictor._runner.contract.card.spec)
         assert bounds[PRE] == 150 and bounds[POST] >= 100 and len(predictor(CROWD).above(0.5)) == ROWS**2
+
+
+def test_a_run_that_raised_the_maximum_resumes_without_naming_it_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "finish", lambda record, *_: bounds_of(record.card.spec))
+    data, val = write_crowd(tmp_path / "data"), write_crowd(tmp_path / "val", margin=1)
+    arguments = LITE["faster"], data, tmp_path / "run"
+    first = zoo.train(*arguments, val=val, epochs=1, box_detections_per_img=120, **SIZE)
+    assert first[PRE] == 1200 and zoo.train(*arguments, val=val, resume=True) == first

@@ -267,7 +267,8 @@ def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new:
 def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
     recipe = run.recipe
     # With tiles, the sizes of boxes in an image that is shrunk whole would mislead.
-    print(summarise(dataset, None if recipe.tile else run.card.spec, MAX_FAULTS), end="\n\n")
+    is_tiled = recipe.tile and any(max(each.height, each.width) > recipe.tile for each in dataset.records)
+    print(summarise(dataset, None if is_tiled else run.card.spec, MAX_FAULTS), end="\n\n")
     if run.card.spec.transform.band_ranges:
         print(bands_line(run.card.spec.transform))
     if left_out := len(labelled.records) - len(dataset.records):

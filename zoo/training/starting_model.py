@@ -11,6 +11,7 @@ from ..checkpoints.resolve import ResolvedModel, resolve
 from ..checkpoints.user_models import model_to_train
 from ..errors import ZooError
 from ..files import PathLike
+from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT
 from ..registry.own_modules import modules_among
 from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
@@ -49,7 +50,10 @@ def check_same_start(
     before, now = _plain(spec), _plain(wanted)
     is_own_checkpoint = any(_is_file(each, folder / BEST) for each in files)
     if run.start and not is_own_checkpoint:
-        kept = [key for key in start["settings"] if key not in (*start["given"], *run.start["given"])]
+        given = {*start["given"], *run.start["given"]}
+        if DETECTIONS in given:  # the bounds on proposals follow it
+            given.update(PROPOSALS_PER_OBJECT)
+        kept = [key for key in start["settings"] if key not in given]
         before |= {key: run.start["settings"].get(key, start["settings"][key]) for key in kept}
         now |= {key: start["settings"][key] for key in kept}
     else:  # release 5fcd05b kept no record of the start

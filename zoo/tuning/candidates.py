@@ -1,6 +1,7 @@
 """A model's ONNX file for each choice, and what it scores."""
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -73,7 +74,9 @@ class Candidates:
         (first,) = photos(records[0].path, 1, self.model.card.spec.transform)
         engine = _Timed(self.engine(choice))
         engine.engine({"images": first.image[None]})  # the first call is slow
-        scores = evaluate(engine, records, labels)
+        with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures
+            warnings.filterwarnings("ignore", ".* is too crowded for")
+            scores = evaluate(engine, records, labels)
         figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
         return Trial(choice, float(np.median(engine.seconds)), figures)
 
