@@ -39,6 +39,12 @@ def test_rows_without_a_box_mark_background_and_faulty_rows_are_named(tmp_path):
     assert dataset.unlabelled == (tmp_path / "d.jpg",)
 
 
+def test_rows_that_spell_one_image_differently_are_joined(tmp_path):
+    image(tmp_path / "my a.jpg")
+    text(tmp_path / "labels.csv", f"{HEADER}my {ROW}./my\u00a0{ROW}")
+    assert [len(record.labels) for record in load_dataset(tmp_path).records] == [2]
+
+
 def test_a_column_may_name_the_split(tmp_path):
     image(tmp_path / "a.jpg"), image(tmp_path / "b.jpg")
     text(tmp_path / "all.csv", f"split,{HEADER}train,{ROW}valid,{ROW.replace('a.jpg', 'b.jpg')}")

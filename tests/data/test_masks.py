@@ -65,8 +65,17 @@ def test_among_label_images_a_lone_object_in_two_pieces_stays_one(tmp_path):
     assert [len(record.labels) for record in dataset.records] == [1, 3] and dataset.faults == []
 
 
-def test_masks_of_classes_are_named_as_that(tmp_path):
-    assert "as those of classes do" in str(*data_set(tmp_path, (cells(12) + 5) // 6).faults)
+def test_each_region_of_a_mask_of_classes_is_an_object_of_its_class(tmp_path):
+    dataset = data_set(tmp_path, 3 * ((cells(12) + 5) // 6))
+    assert [name for name, _ in objects(dataset)["0.tif"]] == ["class_3"] * 6 + ["class_6"] * 6
+    assert "a value for each class" in str(*dataset.faults)
+    assert load_dataset(tmp_path, class_names=["live", "dead"]).labels.names[1:] == ("live", "dead")
+
+
+def test_stray_pixels_do_not_make_objects_classes(tmp_path):
+    values = cells(2)
+    values[100, :20:2], values[102, :20:2] = 1, 2
+    assert len(data_set(tmp_path, values).records[0].labels) == 2
 
 
 def test_a_mask_of_0_and_1_gives_each_voc_box_its_part(tmp_path):

@@ -136,6 +136,15 @@ def test_label_files_and_images_that_are_left_out_are_named(tmp_path, capsys, fi
     assert "1 fault:" in output and "not read" in output and all(name in output for name in files)
 
 
+def test_an_image_with_labels_of_another_kind_is_no_background_for_yolo(tmp_path):
+    for name in ("a", "empty", "other"):
+        image(tmp_path / f"{name}.jpg")
+    for name, content in {"a.txt": CAT_LINE, "classes.txt": "cat", "other.json": "{}"}.items():
+        text(tmp_path / name, content)
+    dataset = load_dataset(tmp_path)
+    assert objects(dataset) == {"a.jpg": CAT, "empty.jpg": []} and faults(dataset) == [("other.json", "", "not read")]
+
+
 def test_data_format_chooses_among_a_folders_formats(tmp_path, capsys):
     image(tmp_path / "data/a.jpg")
     coco(tmp_path / "data/labels.json", categories=[{"id": 1, "name": "dog"}])

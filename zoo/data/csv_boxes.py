@@ -17,7 +17,7 @@ from .record_builder import RecordBuilder
 from .records import Dataset
 from .source import Source, start_of
 from .splits import split_of
-from .values import class_name, to_number
+from .values import class_name, tidy_name, to_number
 
 DELIMITERS = ",;\t|"
 HEADER_LINES = 20  # the header may have a title above it
@@ -102,7 +102,7 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
     if layout is None:
         raise UnreadableError(file, COLUMNS_NEEDED)
     header = lines[layout.first_row - 1] if layout.first_row else None
-    body = ["" if line == header else line for line in lines[layout.first_row :]]  # joined files repeat it
+    body = ["" if line == header else f"{line}\n" for line in lines[layout.first_row :]]  # joined files repeat it
     table = csv.reader(body, delimiter=layout.delimiter, skipinitialspace=True)
     try:
         for cells in table:
@@ -117,7 +117,8 @@ def _pages(file: Path, split: str | None, builder: RecordBuilder) -> Iterator[Pa
     rows_by_image = defaultdict(list)
     for place, row in _rows(file):
         if row["image"]:
-            rows_by_image[row["image"], split_of(Path(row.get("split", ""))) or split].append((place, row))
+            name = tidy_name(row["image"]).replace("\\", "/").removeprefix("./")  # rows may spell it differently
+            rows_by_image[name, split_of(Path(row.get("split", ""))) or split].append((place, row))
         else:
             builder.add_fault(file, place, "names no image", "object skipped")
     for (name, own_split), rows in rows_by_image.items():

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..media.images import SUFFIXES
@@ -18,6 +19,19 @@ LABEL_SUFFIXES = [".json", ".jsonl", ".ndjson", ".xml", ".txt", ".csv", ".tsv", 
 LABEL_SUFFIXES += [".npz", ".pkl", ".h5", ".roi", ".zip", ".qpdata", ".kml", ".gml", ".fgb", ".parquet", ".tfrecord"]
 NO_LABELS = re.compile(r"^(readme|licen[cs]e|_?classes\.|notes\.json)|\.(aux|shp)\.xml$", re.IGNORECASE)
 LABEL_ENDING = re.compile(r"[-_. ](seg|rois?|roiset|labels?|annotations?|gt)$")
+
+
+def without_false_backgrounds(dataset: Dataset, source: Source) -> Dataset:
+    """Drop the images that YOLO takes for background, having no text file, though they have labels of another kind."""
+    labelled = {name_key(file.stem) for file in dataset.label_files}
+    files = [file for file in unknown_files(source) if file.suffix.lower() != ".txt"]
+    companions = {file.suffix for file in files if _image_stems(file) & labelled}  # such as each image's metadata
+    stems = {stem for file in files if file.suffix not in companions for stem in _image_stems(file)} - labelled
+    splits = {
+        split: [record for record in records if len(record.labels) or name_key(record.path.stem) not in stems]
+        for split, records in dataset.splits.items()
+    }
+    return replace(dataset, splits=splits)
 
 
 def unlabelled_images(dataset: Dataset, source: Source) -> list[Path]:
@@ -59,9 +73,7 @@ def left_out_faults(
             faults += grouped_faults(others, "in another form than the files that were read")
 
     unknown = [file for file in unknown_files(source) if file not in explained]
-    # YOLO takes an image without a text file for background, and such an image may be labelled otherwise.
-    backgrounds = [record.path for record in dataset.records if chosen.name == "yolo" and not len(record.labels)]
-    stems = {name_key(path.stem) for path in (*unlabelled, *backgrounds)}
+    stems = {name_key(path.stem) for path in unlabelled}
     namesakes = [file for file in unknown if _image_stems(file) & stems]
     # One file may also hold the labels of many images.
     used_stems = {name_key(record.path.stem) for record in dataset.records}

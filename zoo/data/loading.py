@@ -14,7 +14,7 @@ from .classes import join_datasets, pair_classes, with_class_names
 from .coco import NOT_COCO
 from .csv_boxes import COLUMNS_NEEDED
 from .file_search import dataset_root, prelabel_folders, without_predictions
-from .left_out import left_out_faults, unknown_files, unlabelled_images
+from .left_out import left_out_faults, unknown_files, unlabelled_images, without_false_backgrounds
 from .mask_folders import lossy_masks
 from .pairing import ImageSearch
 from .readers import FORMAT_NAMES, READERS, Detected, choose_reader, detect_formats, is_last_resort
@@ -153,6 +153,8 @@ def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
         if is_last_resort(reader) and not source.is_file:  # a stray text file must not hide the true cause
             _check_other_files(source)
         raise
+    if reader.name == "yolo":
+        dataset = without_false_backgrounds(dataset, source)
     unlabelled = unlabelled_images(dataset, source)
     faults = dataset.faults + left_out_faults(dataset, source, detected, reader, unlabelled)
     cause = "holds a model's labels (a --data of its own adds them)"

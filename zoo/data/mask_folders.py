@@ -24,8 +24,15 @@ LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", "
 CLASS_MASKS = "segmentationclass"  # Pascal VOC's folder, beside that for objects
 MAX_CLASSES = 16  # a mask with so few values may hold a number for each class
 MIN_SCATTER = 3  # separate regions for each value, from which the values are more likely classes than objects
+MIN_PIECE = 0.1  # of a value's largest region. A smaller one is a speck, and no sign of scatter.
 
 Size = tuple[int, int]
+
+
+class Region(NamedTuple):
+    place: str  # in the file
+    value: int
+    mask: bytes  # compressed run lengths
 
 
 class MaskedPage(NamedTuple):
@@ -35,10 +42,9 @@ class MaskedPage(NamedTuple):
     image: Path
     page: int | None
     size: Size
-    objects: dict[str, bytes]  # compressed run lengths, by their place in the file
-    pieces: dict[str, bytes] | None = None  # the separate regions of a mask that has only one value
-    is_white: bool = False  # whether that value is white
-    is_scattered: bool = False  # whether it looks like a mask of classes
+    objects: list[Region]  # one for each value
+    pieces: list[Region] | None = None  # one for each connected region, if there are few values
+    is_scattered: bool = False  # whether its values each cover several regions, as those of classes do
 
 
 def detect(source: Source) -> list[Path]:
@@ -67,27 +73,37 @@ def read(files: list[Path], source: Source) -> Dataset:
             except ZooError as error:
                 builder.add_fault(own_files[0], "", cause_in(error, own_files[0]), "image skipped")
 
-    # In a set of label images, a lone value is one object, however many pieces show of it.
-    has_label_images = any(page.pieces is None and len(page.objects) > 1 for page in pages)
+    are_classes = _are_classes(pages)
+    values = sorted({region.value for page in pages for region in page.objects})
+    names = {value: f"class_{value}" for value in values} if are_classes else {1: UNNAMED}
+    label_of = {value: label for label, value in enumerate(names, 1)} if are_classes else {}
+    has_label_images = any(len(page.objects) > 1 for page in pages)
     splits: dict[str, list[Record]] = defaultdict(list)
     for page in pages:
-        objects = page.objects
-        if page.pieces is not None and (page.is_white or not has_label_images):
-            objects = page.pieces
-            cause = "some masks have only one value beside 0, so objects that touch cannot be told apart"
+        regions = page.objects
+        # In a set of label images, a lone value is one object, however many pieces show of it.
+        is_binary = len(regions) == 1 and (regions[0].value in WHITES or not has_label_images)
+        if page.pieces and (are_classes or is_binary):
+            regions = page.pieces
+            kind = "the masks have a value for each class" if are_classes else "some masks are binary"
+            cause = f"{kind}, so objects that touch cannot be told apart"
             builder.add_fault(source.path, "", cause, "each separate region is taken as one object")
-        annotations = [Annotation(place, 1, None, mask) for place, mask in objects.items()]
+        annotations = [Annotation(place, label_of.get(value, 1), None, mask) for place, value, mask in regions]
         record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
         splits[split_of(page.file.parent.relative_to(source.path)) or "train"].append(record)
 
-    if 2 * sum(page.is_scattered for page in pages) > len(pages):
-        cause = "the masks' values each cover many separate regions, as those of classes do (save one for each object)"
-        builder.add_fault(source.path, "", cause, "each value is taken as one object")
     folders = {image.parent for image in groups}
     for image in images:
         if image.parent in folders and image not in groups:
             builder.add_fault(image, "", "has no mask", "left out")
-    return Dataset(make_labels({1: UNNAMED}), dict(splits), builder.faults)
+    return Dataset(make_labels(names), dict(splits), builder.faults)
+
+
+def _are_classes(pages: list[MaskedPage]) -> bool:
+    """Tell whether the set has few values, and most of its masks with several are scattered."""
+    values = {region.value for page in pages for region in page.objects}
+    scattered = [page.is_scattered for page in pages if len(page.objects) > 1]
+    return len(values) <= MAX_CLASSES and 2 * sum(scattered) > len(scattered)
 
 
 def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
@@ -150,19 +166,26 @@ def _read_pages(
                 "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
             )
         masks = run_lengths_by_value(values)
-        objects = {f"value {value}": mask for value, mask in masks.items() if value != void or len(masks) == 1}
+        objects = [
+            Region(f"value {value}", value, masks[value]) for value in regions if value != void or not regions[1:]
+        ]
         masked = MaskedPage(file, image, page if pages > 1 else None, size, objects)
-        if len(regions) == 1:
-            pieces = {f"region {number}": mask for number, mask in run_lengths_by_value(_pieces(values > 0)).items()}
-            masked = masked._replace(pieces=pieces, is_white=regions[0] in WHITES)
-        elif 0 < len(regions) <= MAX_CLASSES:
-            counts = [_pieces(values == region).max() for region in regions if region != void]
-            masked = masked._replace(is_scattered=bool(np.mean(counts) >= MIN_SCATTER))
-        yield masked
+        yield _with_pieces(masked, values) if 0 < len(objects) <= MAX_CLASSES else masked
 
 
-def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> dict[str, bytes]:
-    objects = {}
+def _with_pieces(page: MaskedPage, values: np.ndarray) -> MaskedPage:
+    pieces, counts = [], []
+    for _, value, _ in page.objects:
+        numbers = _connected_regions(values == value)
+        areas = np.bincount(numbers[numbers > 0])
+        counts.append(np.count_nonzero(areas >= MIN_PIECE * areas.max()))
+        masks = run_lengths_by_value(numbers)
+        pieces += [Region(f"value {value}, region {number}", value, mask) for number, mask in masks.items()]
+    return page._replace(pieces=pieces, is_scattered=bool(np.mean(counts) >= MIN_SCATTER))
+
+
+def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> list[Region]:
+    objects = []
     for file in files:
         try:
             values, regions, _ = read_label_image(file, size)
@@ -170,13 +193,13 @@ def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> d
             builder.add_fault(file, "", cause_in(error, file), "object skipped")
             continue
         if regions:  # an edge may be smoothed
-            objects[file.name] = from_pixels(values > regions[-1] / 2)
+            objects.append(Region(file.name, 1, from_pixels(values > regions[-1] / 2)))
         else:
             builder.add_fault(file, "", "the mask is empty", "left out")
     return objects
 
 
-def _pieces(inside: np.ndarray) -> np.ndarray:
+def _connected_regions(inside: np.ndarray) -> np.ndarray:
     """Number the connected regions. Pixels that touch at a corner are connected, as in Fiji and scikit-image."""
     from scipy import ndimage
 

@@ -70,9 +70,9 @@ class FileIndex:
     def _nearest(self, tail: str, spelling: str, wanted: Wanted) -> tuple[bool, Sequence[Path]]:
         # Thousands of images may share one name, so they are sorted into their folders only once.
         key = tail, spelling, self._allowed_splits(wanted)
-        if key not in self._namesakes:
-            self._namesakes[key] = self._by_folder(*key)
-        is_exact, by_folder = self._namesakes[key]
+        is_exact, by_folder = self._namesakes.get(key) or self._by_folder(*key)
+        if len(self._by_tail[tail]) > 1:
+            self._namesakes[key] = is_exact, by_folder
         target = wanted.label_file or wanted.folder / wanted.names[0]
         for folder in (*target.parents, Path()):
             if paths := by_folder.get((folder, folder == target.parent)) or by_folder.get((folder, False)):

@@ -71,7 +71,7 @@ class Candidates:
         return open_file(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
-        (first,) = photos(records[0].path, 1, self.model.card.spec.transform)
+        (first,) = photos([records[0].source], 1, self.model.card.spec.transform)
         engine = _Timed(self.engine(choice))
         engine.engine({"images": first.image[None]})  # the first call is slow
         with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures

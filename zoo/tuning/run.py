@@ -52,7 +52,7 @@ def tune(
     labelled = load_labelled(data, images, max_ap_loss, model.card)
     assert labelled is not None
     for_search, for_confirming = _halves(labelled.records, max_images, data_name(data))
-    unseen = {record.path for record in for_confirming}
+    unseen = {record.source for record in for_confirming}
     calibration = photos(
         [path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES, model.card.spec.transform
     )
@@ -151,7 +151,7 @@ def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, A
 def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: list[Record]) -> None:
     # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
-    paths = [record.path for record in records[:TIMED_IMAGES]]
+    paths = [record.source for record in records[:TIMED_IMAGES]]
     inputs = [
         {"images": probe.image[None]} for probe in photos(paths, TIMED_IMAGES, candidates.model.card.spec.transform)
     ]
