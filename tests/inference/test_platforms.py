@@ -1,9 +1,11 @@
 """What is said on platforms that cannot be run here."""
 
+import warnings
 from types import SimpleNamespace
 
 import pytest
 import torch
+from support import photo, small_file
 
 import zoo
 from zoo.graph.tensorrt import nms_warnings
@@ -18,6 +20,31 @@ def test_h4_a_torch_without_cuda_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     with pytest.raises(zoo.ZooError, match=r"has no CUDA.*Windows.*get-started"):
         choose_device("cuda")
+
+
+@pytest.mark.parametrize("provider", [CUDA, "TensorrtExecutionProvider", "CPUExecutionProvider"])
+def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkeypatch, provider):
+    """The stand-in, like ONNX Runtime, falls back to the CPU unless the libraries are loaded already."""
+    import onnxruntime
+
+    loaded = []
+
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, path, options, providers):
+            self.started = providers if loaded else ["CPUExecutionProvider"]
+            super().__init__(path, options, ["CPUExecutionProvider"])
+
+        def get_providers(self):
+            return self.started
+
+    file = small_file()
+    assert callable(onnxruntime.preload_dlls)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: loaded.append(True))
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    with warnings.catch_warnings(action="ignore"):  # about this build's lack of CUDA kernels
+        assert len(zoo.Predictor(file, providers=[provider])(photo()))
+    assert bool(loaded) == (provider != "CPUExecutionProvider")
 
 
 def test_h5_mps_pools_without_embedding_bag(monkeypatch):

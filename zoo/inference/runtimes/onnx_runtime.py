@@ -37,6 +37,8 @@ class OnnxRuntime(FileEngine):
         _check_providers(
             names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime", GPU_REMEDY
         )
+        if set(names) & set(GPU_PROVIDERS):
+            onnxruntime.preload_dlls()  # CUDA and cuDNN from pip lie where the system's loader does not look
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
             # A plan of memory is kept for every input shape ever seen, and never fits the next image's detections.
