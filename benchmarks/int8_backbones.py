@@ -76,7 +76,7 @@ def trained(name: str, data: Path) -> Path:
 
 def row(name: str, data: Path) -> list[object]:
     dataset = load_dataset(data)
-    samples = [record.path for record in dataset.splits["train"][:8]]
+    samples = [record.source for record in dataset.splits["train"][:8]]
     files = {precision: OUT / f"{name}.{precision}.onnx" for precision in ("fp32", "int8")}
     for precision, path in files.items():
         try:

@@ -41,7 +41,7 @@ def mosaic_of(records: list[Record], path: Path) -> Record:
         x = 0
         for record in row:
             window = np.s_[y : y + record.height, x : x + record.width]
-            canvas[window] = read_image(record.path)
+            canvas[window] = read_image(record.source)
             boxes.append(record.boxes + np.float32([x, y, x, y]))
             keypoints.append(record.keypoints + np.float32([x, y, 0]) * (record.keypoints[..., 2:] > 0))
             for index, has_mask in enumerate(record.has_mask):
@@ -114,7 +114,7 @@ def main(shared: Path, seed: int) -> None:
     paths = [record.path for record in mosaics]
     plain = zoo.Predictor(MODEL)
     runs = {
-        "The photos alone": (photos, plain.stream(record.path for record in photos)),
+        "The photos alone": (photos, plain.stream(record.source for record in photos)),
         "Mosaics, whole": (mosaics, plain.stream(paths)),
         f"Mosaics, tile={TILE}": (mosaics, zoo.Predictor(MODEL, tile=TILE).stream(paths)),
         f"Mosaics, tile={OWN_SIZE}": (mosaics, zoo.Predictor(MODEL, tile=OWN_SIZE).stream(paths)),

@@ -20,7 +20,7 @@ BATCH_SIZE = 2
 
 
 def sample(record: Record) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-    image = torch.from_numpy(read_image(record.path)).permute(2, 0, 1) / 255
+    image = torch.from_numpy(read_image(record.source)).permute(2, 0, 1) / 255
     boxes = torch.tensor(record.boxes)
     if torch.rand([]) < 0.5:
         image = image.flip(2)

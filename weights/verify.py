@@ -25,7 +25,7 @@ def verify(name: str, annotations: Path, images: int) -> list[str]:
     records = list(dataset.records)
     records = records[:: max(1, len(records) // images)]
     path = catalogue_file(name, "onnx")
-    report = revalidate(path, name, samples=[record.path for record in records])
+    report = revalidate(path, name, samples=[record.source for record in records])
     print(*report_lines(report), sep="\n")
     if manifest.labels == "lvis":
         print(f"{name}: its AP is not checked, since the manifest's is for LVIS's classes and labels.")
