@@ -8,6 +8,7 @@ from ..files import files_in
 from .options import (
     AS_IT_IS,
     AllowUntrained,
+    DataFormat,
     Images,
     Json,
     MaxApLoss,
@@ -47,6 +48,7 @@ def export(
     triton: Path | None = None,
     data: ScoringData = None,
     images: Images = None,
+    data_format: DataFormat = None,
     max_ap_loss: MaxApLoss = None,
     allow_untrained: AllowUntrained = False,
     json: Json = False,
@@ -125,6 +127,7 @@ def export(
             samples=samples,
             data=data,
             images=images,
+            data_format=data_format,
             max_ap_loss=max_ap_loss,
             allow_untrained=allow_untrained,
         )

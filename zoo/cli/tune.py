@@ -1,7 +1,7 @@
 """`rcnn-zoo tune`."""
 
 from ..errors import require
-from .options import AS_IT_IS, Data, Images, Model, ModelOptions, Output, Threads
+from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Threads
 from .reports import print_report
 
 
@@ -14,6 +14,7 @@ def tune(
     max_ap_loss: float = 0.01,
     most_images: int = 400,
     images: Images = None,
+    data_format: DataFormat = None,
     model_options: ModelOptions = AS_IT_IS,
     threads: Threads = None,
 ) -> None:
@@ -34,5 +35,5 @@ def tune(
     from ..tuning.run import tune
 
     with keeping_other_weights(output):
-        print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads), False)
+        print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads, data_format), False)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

@@ -1,7 +1,7 @@
 """`rcnn-zoo validate`."""
 
 from ..errors import ZooError, require
-from .options import Images, Json, MaxApLoss, Runtime, Samples, ScoringData, Trust
+from .options import DataFormat, Images, Json, MaxApLoss, Runtime, Samples, ScoringData, Trust
 from .reports import failure_as_json, print_report
 
 
@@ -15,6 +15,7 @@ def validate(
     trust: Trust = False,
     data: ScoringData = None,
     images: Images = None,
+    data_format: DataFormat = None,
     max_ap_loss: MaxApLoss = None,
     json: Json = False,
 ) -> None:
@@ -35,7 +36,7 @@ def validate(
     path = locate_file(file, "onnx", trust).path
     try:
         with failure_as_json(json):
-            report = revalidate(path, against, samples, runtime, data, images, max_ap_loss)
+            report = revalidate(path, against, samples, runtime, data, images, max_ap_loss, data_format)
     except Disagreement as error:
         raise ZooError(f"{file} failed validation: {error}.") from None
     print_report(report, json)

@@ -58,6 +58,7 @@ def export_model(
     samples: Any = None,
     data: PathLike | None = None,
     images: PathLike | None = None,
+    data_format: str | None = None,
     max_ap_loss: float | None = None,
     allow_untrained: bool = False,
 ) -> dict[str, Any]:
@@ -74,6 +75,8 @@ def export_model(
     labelled data set, with its images in `images` if need be: the report then holds the file's AP, and a lower
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
     unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
+
+    `data_format` chooses among the formats in the folder of `data`.
 
     A trained model whose settings were changed since its run does not keep that run's threshold. With `data` a new
     one is measured; without, the file has the default, and its report says so.
@@ -95,7 +98,7 @@ def export_model(
         check_servable(Path(triton), chosen, format)
 
     # Bad images and labels are named before the slow part.
-    labelled = load_labelled(data, images, max_ap_loss, card)
+    labelled = load_labelled(data, images, max_ap_loss, card, data_format)
     if samples is None and labelled is not None:
         samples = labelled.samples
     calibrates = chosen.precision == "int8" and format == "onnx"

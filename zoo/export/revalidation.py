@@ -35,6 +35,7 @@ def revalidate(
     data: PathLike | None = None,
     images: PathLike | None = None,
     max_ap_loss: float | None = None,
+    data_format: str | None = None,
 ) -> dict[str, Any]:
     contract = read_contract(path)
     if edit := (contract.validation or {}).get("edit"):
@@ -42,7 +43,7 @@ def revalidate(
             f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
             "To validate it again, export that model again."
         )
-    labelled = load_labelled(data, images, max_ap_loss, contract.card)
+    labelled = load_labelled(data, images, max_ap_loss, contract.card, data_format)
     if samples is None and labelled is not None:
         samples = labelled.samples
     model = RCNN(contract.card).eval()

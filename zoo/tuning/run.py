@@ -45,11 +45,12 @@ def tune(
     max_ap_loss: float,
     max_images: int,
     threads: int | None,
+    data_format: str | None = None,
 ) -> dict[str, Any]:
     """Writes the file and a plot beside it, and gives the file's validation report."""
     if check_writable(output) != "onnx":
         raise ZooError(f"{output}: name a file that ends in .onnx.")
-    labelled = load_labelled(data, images, max_ap_loss, model.card)
+    labelled = load_labelled(data, images, max_ap_loss, model.card, data_format)
     assert labelled is not None
     for_search, for_confirming = _halves(labelled.records, max_images, data_name(data))
     unseen = {record.source for record in for_confirming}

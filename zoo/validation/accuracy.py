@@ -23,7 +23,11 @@ class LabelledData:
 
 
 def load_labelled(
-    data: PathLike | Sequence[PathLike] | None, images: PathLike | None, max_ap_loss: float | None, card: Card
+    data: PathLike | Sequence[PathLike] | None,
+    images: PathLike | None,
+    max_ap_loss: float | None,
+    card: Card,
+    data_format: str | None = None,
 ) -> LabelledData | None:
     if data is None:
         if images is not None or max_ap_loss is not None:
@@ -38,7 +42,7 @@ def load_labelled(
     from ..data.seen_images import splits_to_score
     from ..evaluation.matching import match_classes
 
-    dataset = splits_to_score(load_dataset(data, images=images), card)
+    dataset = splits_to_score(load_dataset(data, images=images, data_format=data_format), card)
     match_classes(card.labels, dataset.labels)
     records = next(dataset.splits[split] for split in ("val", "test", "train") if split in dataset.splits)
     samples: list[PathLike] = [record.source for record in dataset.splits.get("train", records)]
