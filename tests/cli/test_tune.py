@@ -1,13 +1,18 @@
 """The search, on a made-up model whose best choice is known, and the command on real photos."""
 
 import math
+from dataclasses import replace
 
 import pytest
+from made_files import coco
 from PIL import Image
 from shapes import write_shapes
-from support import LITE, SMALL_OPTIONS, command, refusal
+from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, refusal
 
 import zoo
+from zoo.checkpoints.resolve import resolve
+from zoo.data import load_dataset
+from zoo.tuning.candidates import Candidates
 from zoo.tuning.search import Choice, Trial, search, within
 
 STEPS = {"proposals": (0.5, 0.25), "size": (0.8, 0.6, 0.4), "precision": ("int8",), "runtime": ("openvino",)}
@@ -25,6 +30,20 @@ def made_up(choice, penalty_for_both=0.0):
 def test_the_quickest_combination_within_the_loss_is_found():
     trials = search(made_up, STEPS, 0.01)  # which would fail on the size after one that lost too much
     assert within(trials, 0.01)[0].choice == Choice(size=0.8, proposals=0.5, precision="int8")
+
+
+def test_a_choice_at_another_size_gets_a_threshold_of_its_own(tmp_path):
+    model = resolve(LITE["faster"], **SMALL)
+    card = replace(model.card, recommended_threshold=0.999, trained_on=frozenset(["0"]), original_settings={})
+    candidates = Candidates(replace(model, card=card), [], tmp_path, 1)
+    photo = {"file_name": ASTRONAUT.name, "width": 512, "height": 512}
+    labels = coco(tmp_path / "a.json", [{"bbox": [15, 12, 355, 498]}], [{"id": 1, "name": "person"}], [photo])
+    dataset = load_dataset(labels, images=ASTRONAUT.parent)
+    for choice in (Choice(), Choice(size=0.87)):
+        candidates.measure(choice, dataset.records, dataset.labels)
+    assert candidates.model_for(Choice()).card.recommended_threshold == 0.999
+    threshold = candidates.model_for(Choice(size=0.87)).card.recommended_threshold
+    assert threshold == pytest.approx(candidates.thresholds[Choice(size=0.87)]) and 0.2 < threshold < 0.99
 
 
 def test_a_combination_that_loses_more_than_its_parts_gives_way_to_a_milder_one():

@@ -13,6 +13,7 @@ from ..checkpoints.factory import build
 from ..checkpoints.readers.headers import read_contract
 from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
+from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS, evaluate
 from ..export.model_files import write_model_file
 from ..export.onnx_presets import apply_preset
@@ -23,8 +24,10 @@ from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import open_file
 from ..inference.torch_engines import Program
+from ..registry.card import Card
 from ..registry.labels import Labels
 from ..registry.presets import Preset
+from ..registry.thresholds import changes_since_run, with_threshold
 from ..validation.probes import Probe, photos
 from .search import Choice, Trial
 
@@ -38,6 +41,7 @@ class Candidates:
         self.calibration = calibration
         self.folder = folder
         self.threads = threads
+        self.thresholds: dict[Choice, float] = {}  # the best score threshold in each choice's latest trial
 
     def settings(self, choice: Choice) -> dict[str, Any]:
         """Gives the settings in which a choice differs from the model."""
@@ -54,8 +58,11 @@ class Candidates:
         return settings
 
     def model_for(self, choice: Choice) -> ResolvedModel:
-        card = self.model.card
-        return replace(self.model, card=replace(card, spec=card.spec.override(self.settings(choice))))
+        """Return the model with a choice's settings, and with its trial's threshold if its run's no longer holds."""
+        card = self.model.card.with_spec(self.model.card.spec.override(self.settings(choice)))
+        if changes_since_run(card):
+            card = with_threshold(card, self.thresholds.get(choice, Card.recommended_threshold))
+        return replace(self.model, card=card)
 
     def engine(self, choice: Choice) -> Engine:
         """Opens the graph that `Predictor` would run, if the choice were exported."""
@@ -77,6 +84,8 @@ class Candidates:
         with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures
             warnings.filterwarnings("ignore", ".* is too crowded for")
             scores = evaluate(engine, records, labels)
+        if threshold := scores["threshold"]["score"]:
+            self.thresholds[choice] = float(threshold_text(threshold))
         figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
         return Trial(choice, float(np.median(engine.seconds)), figures)
 
