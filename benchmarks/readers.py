@@ -13,7 +13,7 @@ from printing import print_table
 from zoo.data import load_dataset
 
 TESTS = Path(__file__).parents[1] / "tests"
-sys.path += [str(TESTS), str(TESTS / "data")]
+sys.path += [str(TESTS), str(Path(TESTS, "data"))]
 
 
 def seconds_to_load(layout: str, count: int) -> float:

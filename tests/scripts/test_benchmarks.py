@@ -94,6 +94,10 @@ def test_every_benchmark_is_run_here():
     assert {path.stem for path in (ROOT / "benchmarks").glob("*.py") if f'"{path.name}"' not in source} <= others
 
 
+def test_readers(benchmark):
+    assert "| csv, as DeepForest |" in benchmark("readers.py", "2", TESTS=str(ROOT / "tests"))
+
+
 def test_speed_and_its_files(benchmark):
     name = LITE["faster"]
     assert "detections agree" in benchmark("files.py", "shared", name)
