@@ -45,6 +45,13 @@ def test_rows_that_spell_one_image_differently_are_joined(tmp_path):
     assert [len(record.labels) for record in load_dataset(tmp_path).records] == [2]
 
 
+def test_four_corners_give_the_box_around_them_and_a_missing_class_is_named(tmp_path):
+    image(tmp_path / "a.jpg")
+    text(tmp_path / "labels.csv", "filename,x1,y1,x2,y2,x3,y3,x4,y4,sort\na.jpg,10,10,50,14,46,54,6,50,cat")
+    dataset = load_dataset(tmp_path)
+    assert objects(dataset) == {"a.jpg": [("object", [6, 10, 50, 54])]} and "no column" in str(*dataset.faults)
+
+
 def test_a_column_may_name_the_split(tmp_path):
     image(tmp_path / "a.jpg"), image(tmp_path / "b.jpg")
     text(tmp_path / "all.csv", f"split,{HEADER}train,{ROW}valid,{ROW.replace('a.jpg', 'b.jpg')}")

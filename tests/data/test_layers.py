@@ -95,6 +95,14 @@ def test_qupaths_cells_are_the_objects_and_the_annotation_around_them_is_not(tmp
     assert objects(load_dataset(tmp_path)) == {"a.png": [(name or "object", list(BOX))]}
 
 
+def test_an_annotation_with_a_class_stays_an_object_when_it_holds_other_annotations(tmp_path):
+    save(tmp_path / "a.png", GREY)
+    tuft = feature(shapely.box(*BOX), objectType="annotation", classification={"name": "tuft"})
+    whole = feature(shapely.box(0, 0, 90, 90), classification={"name": "glomerulus"}, childObjects=[tuft])
+    geojson(tmp_path / "a.geojson", [whole])
+    assert [name for name, _ in objects(load_dataset(tmp_path))["a.png"]] == ["glomerulus", "tuft"]
+
+
 def on_plane(box, z, t=0):
     entry = feature(shapely.box(*box), classification={"name": "cat"})
     return entry | {"geometry": entry["geometry"] | {"plane": {"c": -1, "z": z, "t": t}}}

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import tifffile
+from drawn_bands import save_bands
 from label_writers import save
 from made_files import faults, objects, voc, voc_object
 from PIL import Image
@@ -70,6 +71,43 @@ def test_each_region_of_a_mask_of_classes_is_an_object_of_its_class(tmp_path):
     assert [name for name, _ in objects(dataset)["0.tif"]] == ["class_3"] * 6 + ["class_6"] * 6
     assert "a value for each class" in str(*dataset.faults)
     assert load_dataset(tmp_path, class_names=["live", "dead"]).labels.names[1:] == ("live", "dead")
+
+
+def test_one_mask_with_two_values_does_not_merge_the_objects_of_binary_ones(tmp_path):
+    dataset = data_set(tmp_path, cells(6).clip(0, 1), cells(6).clip(0, 1), cells(3))
+    assert [len(record.labels) for record in dataset.records] == [6, 6, 3]
+
+
+def test_masks_that_each_show_one_class_keep_it(tmp_path):
+    dataset = data_set(tmp_path, cells(2).clip(0, 1), 2 * cells(2).clip(0, 1))
+    assert [record.labels.tolist() for record in dataset.records] == [[1, 1], [2, 2]]
+
+
+@pytest.mark.parametrize("names", [["nuclei"], ["nuclei", "more"]])
+def test_a_label_image_in_an_images_own_folder_gives_every_object(tmp_path, names):
+    save(tmp_path / "a/images/a.png", GREY)
+    for name in names:
+        save(tmp_path / f"a/masks/{name}.png", cells(6, np.uint8))
+    assert len(load_dataset(tmp_path).records[0].labels) == 6 * len(names)
+
+
+@pytest.mark.parametrize("colour", [0, 255])
+def test_what_is_transparent_is_background(tmp_path, colour):
+    pixels = np.full((150, 200, 4), colour, np.uint8)
+    pixels[..., 3] = 255 * (cells(6) > 0)
+    assert len(data_set(tmp_path, pixels, name="masks/{}.png").records[0].labels) == 6
+
+
+def test_the_value_for_no_data_is_background(tmp_path):
+    save(tmp_path / "a.tif", GREY)
+    save_bands(tmp_path / "a_masks.tif", np.where(cells(3), cells(3), 255).astype(np.uint8), no_data=255)
+    assert len(load_dataset(tmp_path).records[0].labels) == 3
+
+
+def test_a_folder_of_masks_may_be_given_with_its_images(tmp_path):
+    save(tmp_path / "images/a.png", GREY)
+    save(tmp_path / "masks/a.png", cells(3, np.uint8))
+    assert len(load_dataset(tmp_path / "masks", images=tmp_path / "images").records[0].labels) == 3
 
 
 def test_stray_pixels_do_not_make_objects_classes(tmp_path):

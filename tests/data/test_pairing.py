@@ -61,10 +61,55 @@ def test_a_file_for_each_class_labels_one_map(tmp_path, has_property):
     assert objects(load_dataset(tmp_path)) == {"scene.tif": [("cars", list(BOX)), ("trees", [50, 10, 70, 30])]}
 
 
-def test_the_labels_of_two_years_are_not_both_laid_on_both_years_maps(tmp_path):
-    for year in (2019, 2020):
+@pytest.mark.parametrize("pattern", ["{}", "ortho_{}_cars", "cars{}"])
+def test_the_labels_of_a_year_go_to_that_years_map_alone(tmp_path, pattern):
+    for year in (2019, 2020, 2021):
         save_map(tmp_path / f"ortho_{year}.tif", GREY)
-        geojson(tmp_path / f"{year}.geojson", [feature(on_map(BOX), label="car")], UTM)
+    for year in (2019, 2020):
+        geojson(tmp_path / f"{pattern.format(year)}.geojson", [feature(on_map(BOX), label=year)], UTM)
+    assert objects(load_dataset(tmp_path)) == {f"ortho_{year}.tif": [(str(year), list(BOX))] for year in (2019, 2020)}
+
+
+@pytest.mark.parametrize(
+    ("labels", "name"),
+    [("slide1_v2", "slide1"), ("tumor", "slide1"), ("annotations (1)", "slide"), ("CMU-1.svs - Series 1", "CMU-1")],
+)
+def test_a_lone_file_whose_name_is_no_other_images_is_for_the_lone_image(tmp_path, labels, name):
+    save(tmp_path / f"{name}.png", GREY)
+    geojson(tmp_path / f"{labels}.geojson", A_CAT)
+    assert objects(load_dataset(tmp_path)) == {f"{name}.png": CAT}
+
+
+@pytest.mark.parametrize(
+    ("second", "shift", "cause"), [("trees_v2", 0.5, "could each be"), ("trees_val", 40, "different splits")]
+)
+def test_two_versions_or_two_splits_of_one_maps_labels_are_not_merged(tmp_path, second, shift, cause):
+    save_map(tmp_path / "o.tif", GREY)
+    geojson(tmp_path / "trees_train.geojson", [feature(on_map(BOX))], UTM)
+    moved = feature(on_map(np.add(BOX, (shift, 0, shift, 0))))
+    geojson(tmp_path / f"{second}.geojson", [moved], UTM)
+    with pytest.raises(ZooError, match=cause):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("data_format", ["coco", "csv", "voc", "geojson", "masks"])
+def test_labels_for_a_missing_image_do_not_move_to_another_folders_unlabelled_namesake(tmp_path, data_format):
+    for name in ("day1/b.png", "day2/a.png"):
+        image(tmp_path / name)
+    coco(tmp_path / "x.json", [{"image_id": 1}, {"image_id": 2}], images=["day1/a.png", "day1/b.png"])
+    text(tmp_path / "x.csv", "day1/a.png,10,20,40,60,cat\nday1/b.png,10,20,40,60,cat")
+    for stem in "ab":
+        voc(tmp_path / f"day1/{stem}.xml")
+        geojson(tmp_path / f"day1/{stem}.geojson", A_CAT)
+        save(tmp_path / f"day1/masks/{stem}.png", np.pad(np.ones((40, 30), np.uint8), ((20, 20), (10, 60))))
+    dataset = load_dataset(tmp_path, data_format=data_format)
+    assert list(objects(dataset)) == ["b.png"] and "was not found" in str(dataset.faults[0])
+
+
+def test_two_files_that_could_each_be_for_either_map_of_one_place_are_refused(tmp_path):
+    for year, name in ((2019, "before"), (2020, "after")):
+        save_map(tmp_path / f"ortho_{year}.tif", GREY)
+        geojson(tmp_path / f"{name}.geojson", [feature(on_map(BOX), label="car")], UTM)
     with pytest.raises(ZooError, match=r"could be for ortho_2019\.tif or ortho_2020\.tif"):
         load_dataset(tmp_path)
 

@@ -22,6 +22,7 @@ from .values import class_name, tidy_name, to_number
 DELIMITERS = ",;\t|"
 HEADER_LINES = 20  # the header may have a title above it
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+FURTHER_CORNERS = ("x3", "y3", "x4", "y4")  # of a turned box, whose first two are x1, y1 and x2, y2
 # The headings of each column, in lower case and without punctuation, the likeliest first.
 HEADINGS = {
     "image": ("imagepath", "filename", "filepath", "imagename", "image", "path", "file", "imageid"),
@@ -29,9 +30,10 @@ HEADINGS = {
     "ymin": ("ymin", "y1", "top"),
     "xmax": ("xmax", "x2", "right"),
     "ymax": ("ymax", "y2", "bottom"),
-    "class": ("class", "classname", "label", "labelname", "category", "species", "name", "classid"),
+    "class": ("class", "classname", "label", "labelname", "category", "species", "name", "classid", "type", "celltype"),
     "height": ("imageheight", "height"),
     "width": ("imagewidth", "width"),
+    **{name: (name,) for name in FURTHER_CORNERS},
     "split": ("split", "subset", "set"),
 }
 WITHOUT_HEADER = {"image": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}  # Keras RetinaNet's
@@ -115,7 +117,10 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
 
 def _pages(file: Path, split: str | None, builder: RecordBuilder) -> Iterator[Page]:
     rows_by_image = defaultdict(list)
-    for place, row in _rows(file):
+    rows_in_file = list(_rows(file))
+    if rows_in_file and "class" not in rows_in_file[0][1]:
+        builder.add_fault(file, "", "has no column `class` or `label`", f"the class is {UNNAMED!r}")
+    for place, row in rows_in_file:
         if row["image"]:
             name = tidy_name(row["image"]).replace("\\", "/").removeprefix("./")  # rows may spell it differently
             rows_by_image[name, split_of(Path(row.get("split", ""))) or split].append((place, row))
@@ -151,11 +156,12 @@ def _merged(first: Page, second: Page) -> Page:
 
 
 def _read_shape(row: Row, size: Size) -> list[Shape]:
-    corners = [to_number(row[corner]) for corner in CORNERS]
-    for name, value in zip(CORNERS, corners, strict=True):
-        if math.isnan(value):
-            raise ValueError(f"its {name} {row[name]!r} is no plain number")
-    x1, y1, x2, y2 = corners
-    if x2 < x1 or y2 < y1:
+    columns = CORNERS + FURTHER_CORNERS if set(FURTHER_CORNERS) <= set(row) else CORNERS
+    numbers = [to_number(row[column]) for column in columns]
+    for column, number in zip(columns, numbers, strict=True):
+        if math.isnan(number):
+            raise ValueError(f"its {column} {row[column]!r} is no plain number")
+    x1, y1, x2, y2, *further = numbers
+    if not further and (x2 < x1 or y2 < y1):
         raise ValueError(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
-    return [Shape("box", class_name(row.get("class", UNNAMED)), corners)]
+    return [Shape("box", class_name(row.get("class", UNNAMED)), numbers)]

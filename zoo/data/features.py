@@ -35,14 +35,16 @@ class Layer(NamedTuple):
 def class_names(rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
     """Return the class of each feature, from its properties.
 
-    A property that no feature fills in is passed over. Of the others, the first of `CLASS_KEYS` that a feature has
-    decides, even if it is empty there. QuPath's `classification`, which is an object, comes before all.
+    The first of `CLASS_KEYS` that a feature fills in decides. QuPath's `classification`, which is an object, comes
+    before all. Any other column of that name is passed over where the layer has a `class`.
     """
     tables = [{key.lower(): _as_name(value) for key, value in row.items()} for row in rows]
     keys = [key for key in CLASS_KEYS if any(table.get(key) for table in tables)]
     if any(isinstance(row.get("classification"), dict) for row in rows):
         keys.insert(0, "classification")
-    return [next((table[key] for key in keys if key in table), None) for table in tables]
+    elif "class" in keys:
+        keys = [key for key in keys if not key.startswith("classifica")]
+    return [next(filter(None, map(table.get, keys)), None) for table in tables]
 
 
 def _as_name(value: Any) -> str | None:

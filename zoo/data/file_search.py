@@ -1,6 +1,7 @@
 """Listing a data set's images, and paths as people write them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -36,7 +37,7 @@ def without_predictions(files: list[Path], folder: Path) -> list[Path]:
 def images_in(folder: Path) -> list[Path]:
     """Return a folder's images, without masks, labelme's previews, and what `check` and `predict` drew or copied.
 
-    A mask is a file in a folder of masks that is named after an image elsewhere.
+    A mask is a file in a folder of masks that is named after an image elsewhere, or most of whose neighbours are.
     """
     files = files_in(folder)
     output_folders = {each.parent for each in prelabel_folders(files, folder)}
@@ -48,7 +49,10 @@ def images_in(folder: Path) -> list[Path]:
     images = [path for path in images if not PREVIEW_FOLDER.fullmatch(path.parent.name)]
     maybe_masks = {path for path in images if _is_among_masks(path, folder)}
     stems = {name_key(path.stem) for path in images if path not in maybe_masks}
-    return [path for path in images if path not in maybe_masks or _image_stem_of_mask(path) not in stems]
+    masks = {path for path in maybe_masks if _image_stem_of_mask(path) in stems}
+    named, present = (Counter(path.parent for path in paths) for paths in (masks, maybe_masks))
+    masks |= {path for path in maybe_masks if 2 * named[path.parent] >= present[path.parent]}
+    return [path for path in images if path not in masks]
 
 
 def _is_among_masks(path: Path, folder: Path) -> bool:

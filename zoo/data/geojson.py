@@ -19,6 +19,7 @@ from .source import Source
 
 # QuPath's kinds of object, with the ids that its version 0.2 wrote.
 DETECTIONS = ("cell", "detection", "PathCellObject", "PathDetectionObject")
+ANNOTATIONS = ("annotation", "PathAnnotationObject")
 CONTAINERS = ("root", "tmaCore", "tma_core", "PathRootObject", "TMACoreObject")
 
 JsonObject = dict[str, Any]
@@ -75,14 +76,22 @@ def _read_layer(file: Path, builder: RecordBuilder) -> Layer:
 
 
 def _flattened(entries: list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    """Yield the objects of QuPath's hierarchy. An annotation that has objects under it is only their region."""
+    """Yield the objects of QuPath's hierarchy, without those that are only the region of the objects under them."""
     for number, entry in enumerate(entries, 1):
         members = (entry if isinstance(entry, dict) else {}) | _properties(entry)
         children = members.get("childObjects") or members.get("children")
         children = [child for child in children if _is_geojson(child)] if isinstance(children, list) else []
-        if _kind(entry) in DETECTIONS or not (children or _kind(entry) in CONTAINERS):
+        if not _is_region(entry, children):
             yield f"{prefix}{number}", entry
         yield from _flattened(children, f"{prefix}{number}.")
+
+
+def _is_region(entry: Any, children: list[Any]) -> bool:
+    """Tell whether this is an annotation in which cells were detected, or one without a class that holds others."""
+    if not children or _kind(entry) in DETECTIONS:
+        return _kind(entry) in CONTAINERS
+    has_class = any(class_names([_properties(entry)]))
+    return not has_class or any(_kind(child) not in ANNOTATIONS for child in children)
 
 
 def _without_regions(features: list[Feature], is_detection: list[bool]) -> list[Feature]:

@@ -14,6 +14,7 @@ from ..media.image_parts import ImagePart
 
 MAX_OBJECTS = 100_000
 MAX_COLOURS = 4096  # a file with more is a photo
+MAX_BLACK_SHARE = 0.5  # a mask that is blacker is an empty one with a transparent border
 WHITE = 0xFFFFFF
 WHITES = (255, 65535, WHITE)
 VOID_COLOUR = 0xE0E0C0
@@ -69,18 +70,31 @@ def run_lengths_by_value(values: np.ndarray) -> dict[int, bytes]:
 
 
 def _read_values(file: Path, page: int) -> tuple[np.ndarray, int | None]:
-    with opened(file) as stored:
-        has_palette = stored.tiff.stacks[0].keyframe.colormap is not None if stored.tiff else stored.image.mode == "P"
-        is_tiff = bool(stored.tiff)
+    with opened(file) as header:
+        has_palette = header.tiff.stacks[0].keyframe.colormap is not None if header.tiff else header.image.mode == "P"
+        is_tiff = bool(header.tiff)
     if is_tiff and not has_palette:
-        return _one_number_a_pixel(stored_page(ImagePart(file, page)).colour)
+        stored = stored_page(ImagePart(file, page))
+        values, void = _one_number_a_pixel(stored.colour)
+        has_objects = ((values > 0) & (values != stored.no_data)).any()  # else that value is the objects' own
+        values = np.where(values == stored.no_data, 0, values) if has_objects else values
+        return _where_shown(values, stored.mask if stored.alpha is None else stored.alpha > 0), void
     with naming_image(file), Image.open(file) as image:
         image.seek(page)
         upright = ImageOps.exif_transpose(image)
     if has_palette:  # the indices, since a palette may repeat a colour
         return np.asarray(upright), VOID_INDEX
     is_grey = upright.mode in ("L", "F") or upright.mode.startswith("I")
-    return _one_number_a_pixel(np.atleast_3d(np.asarray(upright if is_grey else upright.convert("RGB"))))
+    values, void = _one_number_a_pixel(np.atleast_3d(np.asarray(upright if is_grey else upright.convert("RGB"))))
+    return _where_shown(values, np.asarray(upright.getchannel("A")) > 0 if "A" in upright.mode else None), void
+
+
+def _where_shown(values: np.ndarray, is_shown: np.ndarray | None) -> np.ndarray:
+    """Make transparent pixels background. If all the others are black, those are the objects."""
+    if is_shown is None or is_shown.all():
+        return values
+    is_black_on_transparent = not values[is_shown].any() and is_shown.mean() < MAX_BLACK_SHARE
+    return np.where(is_shown, WHITE if is_black_on_transparent else values, 0)
 
 
 def _one_number_a_pixel(values: np.ndarray) -> tuple[np.ndarray, int | None]:

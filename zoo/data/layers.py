@@ -1,10 +1,12 @@
 """From layers of features to records: which images each layer is for, and which page each feature is on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+import shapely
 
 from ..errors import ZooError
 from ..media.georeference import georeference_of, parse_crs
@@ -16,17 +18,15 @@ from .drawn_shapes import Page, Shape, Size, read_pages
 from .features import Feature, Layer
 from .file_search import image_ids_from_paths
 from .geometry import outlines
+from .layer_rules import labelled_maps, may_be_for, on_the_same_maps, shortened_names, without_other_dates
 from .pairing import ImageSearch, Wanted, path_as_written
 from .placing import Canvas, Placed, in_pixels, on_maps
 from .record_builder import RecordBuilder, cause_in
 from .records import Dataset
-from .splits import SPLIT_WORDS, split_of, words_in
+from .splits import split_of
 from .values import name_key
 
-# A name of only these words says what a file holds, and cannot be meant for another image.
-GENERAL_WORDS = {"label", "labels", "annotation", "annotations", "objects", "detections", "export", "features"}
-GENERAL_WORDS |= {"polygons", "shapes", "regions", "rois", "cells", "nuclei", "qupath", "all", *SPLIT_WORDS}
-MOST = 0.5  # of a feature or of a map, from which that map counts as labelled
+SAME_OBJECT = 0.5  # IoU
 
 
 class Labelled(NamedTuple):
@@ -65,7 +65,7 @@ def read_layers(layers: list[Layer], search: ImageSearch, builder: RecordBuilder
     for (place, split), own in by_place.items():
         images = [image for image in placer.images_for(place, split) if image not in taken] if place else []
         labelled += placer.among(own, images, is_only_image=not taken)
-    pages = _pages(_with_classes(labelled, builder), search, builder)
+    pages = _pages(_with_classes(_without_copies(labelled, search), builder), search, builder)
     return read_pages(pages, _read_shape, search, builder)
 
 
@@ -162,8 +162,14 @@ class Placer:
             return self._on_maps([layer for layer, _ in unpaired], maps)
 
         labelled = []
+        by_stem = defaultdict(list)
+        for image in images:
+            by_stem[name_key(image.stem).removesuffix(".ome")].append(image)
         for layer, refusal in unpaired:
-            if len(images) == 1 and is_only_image and _may_be_for(layer, images[0]):
+            namesakes = next(filter(None, map(by_stem.get, shortened_names(layer.name))), [])
+            if len(namesakes) == 1:
+                labelled += self.on_image(layer, namesakes[0], is_namesake=False)
+            elif len(images) == 1 and is_only_image and may_be_for(layer, images[0]):
                 labelled += self.on_image(layer, images[0], is_namesake=False)
             elif len(images) == 1:
                 self._skip(layer, f"it is not named after {images[0].name} (if it is for that image, name it so)")
@@ -178,13 +184,15 @@ class Placer:
                 self.builder.add_fault(canvas.path, "", cause_in(placed, canvas.path), "image skipped")
             else:
                 placed_on[canvas.path] = placed
-        placed_on = {image: placed_on[image] for image in _labelled_maps(placed_on)}
+        placed_on = {image: placed_on[image] for image in labelled_maps(placed_on)}
 
         features_on: dict[int, dict[Path, list[Feature]]] = defaultdict(lambda: defaultdict(list))
         for image, placed in placed_on.items():
             for each in placed:
                 features_on[each.layer][image].append(each.feature)
-        ambiguous = _on_the_same_maps(layers, features_on)
+        for index, own in features_on.items():
+            features_on[index] = without_other_dates(layers[index], own)
+        ambiguous = on_the_same_maps(layers, features_on)
         labelled = []
         for index, layer in enumerate(layers):
             own = features_on[index]
@@ -209,51 +217,49 @@ def _canvas(image: Path) -> Canvas:
     return Canvas(image, *displayed_size(image), georeference_of(image))
 
 
-def _may_be_for(layer: Layer, image: Path) -> bool:
-    """Tell whether a layer's name is that of the image with general words around it, or only such words."""
-    stem = name_key(image.stem).removesuffix(".ome")
-    rest = layer.name.lower().replace(stem, " ", 1)
-    for name in (layer.name, rest):
-        words = set(words_in(name))
-        classes = {word for feature in layer.features for word in words_in(feature.name or "")}
-        is_general = all(word in GENERAL_WORDS or {word, word.removesuffix("s")} & classes for word in words)
-        if words and is_general and not any(letter.isdigit() for letter in name):
-            return True
-    return False
+def _without_copies(labelled: list[Labelled], search: ImageSearch) -> list[Labelled]:
+    """Keep an object once that several layers have. Refuse layers that are versions, or splits, of one image's."""
+    by_image = defaultdict(list)
+    for each in labelled:
+        by_image[each.image, each.layer.page].append(each)
+    kept = []
+    for (image, _), own in by_image.items():
+        if splits := {_split(each.layer, search): each.layer for each in own if not each.is_namesake}:
+            first, *others = splits.values()
+            if others and None not in splits:
+                raise ZooError(
+                    f"{_title(first)} and {_title(others[0])} are for different splits, and both lie on {image.name}. "
+                    "Cut the image into one for each split, or join the layers, so that a strip is held out."
+                )
+        kept += _without_repeated_objects(own) if own[1:] else own
+    return kept
 
 
-def _labelled_maps(placed_on: dict[Path, list[Placed]]) -> list[Path]:
-    """Return the maps that somebody has labelled. The edge of a neighbour's object does not show that."""
-    total: dict[tuple[int, str], float] = defaultdict(float)
-    largest: dict[tuple[int, str], float] = defaultdict(float)
-    for placed in placed_on.values():
-        for each in placed:
-            key = each.layer, each.feature.place
-            total[key] += each.share
-            largest[key] = max(largest[key], each.share)
+def _without_repeated_objects(layers: list[Labelled]) -> list[Labelled]:
+    features = [(index, feature) for index, each in enumerate(layers) for feature in each.features]
+    geometries = shapely.make_valid(np.array([feature.geometry for _, feature in features], object))
+    original_of: dict[int, int] = {}  # the layer that has it already, for each row of `features`
+    for row, other in shapely.STRtree(geometries).query(geometries, "intersects").T.tolist():
+        (index, feature), (other_index, other_feature) = features[row], features[other]
+        if other_index < index and (feature.name, feature.plane) == (other_feature.name, other_feature.plane):
+            shared = geometries[row].intersection(geometries[other]).area
+            if shared > SAME_OBJECT * geometries[row].union(geometries[other]).area:
+                original_of[row] = other_index
 
-    def is_at_home(each: Placed) -> bool:
-        key = each.layer, each.feature.place
-        return max(each.share, each.cover) >= MOST or (each.share == largest[key] and total[key] >= MOST)
+    repeats = Counter((original, features[row][0]) for row, original in original_of.items())
+    for (first, second), count in repeats.items():
+        if 2 * count > min(len(layers[first].features), len(layers[second].features)):
+            titles = _title(layers[first].layer), _title(layers[second].layer)
+            raise ZooError("{} and {} could each be the annotations. Name the one that you mean.".format(*titles))
+    dropped = {(features[row][0], features[row][1].place) for row in original_of}
+    return [
+        each._replace(features=[feature for feature in each.features if (index, feature.place) not in dropped])
+        for index, each in enumerate(layers)
+    ]
 
-    return [image for image, placed in placed_on.items() if any(map(is_at_home, placed))]
 
-
-def _on_the_same_maps(
-    layers: list[Layer], features_on: dict[int, dict[Path, list[Feature]]]
-) -> dict[int, Sequence[Path]]:
-    """Find layers that share a class and each lie wholly on the same several maps, as those of two years do."""
-    covering = {
-        index: tuple(image for image, features in own.items() if len(features) == len(layers[index].features))
-        for index, own in features_on.items()
-    }
-    classes = {index: {feature.name for feature in layers[index].features} for index in covering}
-    uses = Counter((covering[index], name) for index in covering for name in classes[index])
-    return {
-        index: images
-        for index, images in covering.items()
-        if len(images) > 1 and any(uses[images, name] > 1 for name in classes[index])
-    }
+def _title(layer: Layer) -> str:
+    return str(layer.file) if layer.name == layer.file.stem else f"the layer {layer.name} of {layer.file}"
 
 
 def _with_classes(labelled: list[Labelled], builder: RecordBuilder) -> list[Labelled]:
@@ -267,7 +273,8 @@ def _with_classes(labelled: list[Labelled], builder: RecordBuilder) -> list[Labe
     result = []
     for each in labelled:
         if each.features and not any(feature.name for feature in each.layer.features):
-            name = each.layer.name if each.layer.name in class_layers else UNNAMED
+            own_name = each.layer.name.removeprefix(each.image.stem).lstrip("-_. ")
+            name = own_name if each.layer.name in class_layers else UNNAMED
             cause = "some files' features have no property `class` or `label`"
             builder.add_fault(each.layer.file.parent, "", cause, f"their class is {name!r}")
             each = each._replace(features=[feature._replace(name=name) for feature in each.features])
@@ -289,13 +296,8 @@ def _pages(labelled: list[Labelled], search: ImageSearch, builder: RecordBuilder
         for number, features in _by_page(each, builder).items():
             empty = Page(file, "", image_id, [], [], split=split, image=each.image, page=number)
             page = pages.setdefault((each.image, number or 0), empty)
-            known = {(feature.name, feature.geometry) for _, feature in page.entries}  # a layer may be saved twice
             origin = "" if page.file == file else f" of {file}"
-            page.entries.extend(
-                (feature.place + origin, feature._replace(place=feature.place + origin))
-                for feature in features
-                if not known or (feature.name, feature.geometry) not in known
-            )
+            page.entries.extend((each.place + origin, each._replace(place=each.place + origin)) for each in features)
     return list(pages.values())
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..markers import JOURNAL
 from ..media.images import SUFFIXES
 from ..media.label_images import find_label_images, is_cellpose_extra
 from .file_search import with_suffix
@@ -17,6 +18,7 @@ from .values import name_key
 
 LABEL_SUFFIXES = [".json", ".jsonl", ".ndjson", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".ods", ".mat", ".npy"]
 LABEL_SUFFIXES += [".npz", ".pkl", ".h5", ".roi", ".zip", ".qpdata", ".kml", ".gml", ".fgb", ".parquet", ".tfrecord"]
+RESULT_FILES = ("results.json", "results.csv", "counts.csv")  # predict's
 NO_LABELS = re.compile(r"^(readme|licen[cs]e|_?classes\.|notes\.json)|\.(aux|shp)\.xml$", re.IGNORECASE)
 LABEL_ENDING = re.compile(r"[-_. ](seg|rois?|roiset|labels?|annotations?|gt)$")
 
@@ -83,7 +85,8 @@ def left_out_faults(
 
 def unknown_files(source: Source) -> list[Path]:
     """Return the files that may hold labels, going by their suffix."""
-    return [file for file in source.with_suffix(*LABEL_SUFFIXES) if not NO_LABELS.search(file.name)]
+    files = [file for file in source.with_suffix(*LABEL_SUFFIXES) if not NO_LABELS.search(file.name)]
+    return [file for file in files if not (file.name in RESULT_FILES and file.with_name(JOURNAL).exists())]
 
 
 def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:

@@ -1,7 +1,7 @@
 """Images with masks that are named after them: label images, binary masks, or a file for each object."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from ..media.label_images import IMAGE_ENDING, LabelImage, find_label_images, is
 from .classes import UNNAMED, make_labels
 from .file_search import image_ids_from_paths
 from .label_images import MAX_OBJECTS, WHITES, read_label_image, run_lengths_by_value
-from .masks import from_pixels
 from .pairing import FileIndex, Wanted
 from .record_builder import Annotation, RecordBuilder, cause_in
 from .records import Dataset, Record
@@ -23,7 +22,8 @@ from .splits import split_of
 LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", ".heif", ".hif")
 CLASS_MASKS = "segmentationclass"  # Pascal VOC's folder, beside that for objects
 MAX_CLASSES = 16  # a mask with so few values may hold a number for each class
-MIN_SCATTER = 3  # separate regions for each value, from which the values are more likely classes than objects
+CLASS_SCATTER = 2  # regions for each value on average, from which the values are classes and not objects
+MAX_OBJECT_PIECES = 2  # one value that covers more regions, alone in its file, is not one object
 MIN_PIECE = 0.1  # of a value's largest region. A smaller one is a speck, and no sign of scatter.
 
 Size = tuple[int, int]
@@ -44,7 +44,7 @@ class MaskedPage(NamedTuple):
     size: Size
     objects: list[Region]  # one for each value
     pieces: list[Region] | None = None  # one for each connected region, if there are few values
-    is_scattered: bool = False  # whether its values each cover several regions, as those of classes do
+    scatter: Sequence[int] = ()  # how many regions each value covers, beside specks
 
 
 def detect(source: Source) -> list[Path]:
@@ -77,17 +77,22 @@ def read(files: list[Path], source: Source) -> Dataset:
     values = sorted({region.value for page in pages for region in page.objects})
     names = {value: f"class_{value}" for value in values} if are_classes else {1: UNNAMED}
     label_of = {value: label for label, value in enumerate(names, 1)} if are_classes else {}
-    has_label_images = any(len(page.objects) > 1 for page in pages)
+    counts = [len(page.objects) for page in pages if page.objects]
+    are_label_images = 2 * sum(count > 1 for count in counts) >= len(counts)
     splits: dict[str, list[Record]] = defaultdict(list)
     for page in pages:
         regions = page.objects
-        # In a set of label images, a lone value is one object, however many pieces show of it.
-        is_binary = len(regions) == 1 and (regions[0].value in WHITES or not has_label_images)
+        # Among label images, a lone value may be one object of which something hides the middle.
+        is_binary = len(page.scatter) == 1 and (
+            regions[0].value in WHITES or page.scatter[0] > MAX_OBJECT_PIECES or not are_label_images
+        )
         if page.pieces and (are_classes or is_binary):
             regions = page.pieces
             kind = "the masks have a value for each class" if are_classes else "some masks are binary"
             cause = f"{kind}, so objects that touch cannot be told apart"
             builder.add_fault(source.path, "", cause, "each separate region is taken as one object")
+        elif len(page.scatter) > 1 and np.mean(page.scatter) > (1 + CLASS_SCATTER) / 2:
+            builder.add_fault(page.file, "", "its values each cover several regions", "each value is one object")
         annotations = [Annotation(place, label_of.get(value, 1), None, mask) for place, value, mask in regions]
         record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
         splits[split_of(page.file.parent.relative_to(source.path)) or "train"].append(record)
@@ -100,10 +105,11 @@ def read(files: list[Path], source: Source) -> Dataset:
 
 
 def _are_classes(pages: list[MaskedPage]) -> bool:
-    """Tell whether the set has few values, and most of its masks with several are scattered."""
+    """Tell whether the set has a few values, which each cover several regions of an image."""
     values = {region.value for page in pages for region in page.objects}
-    scattered = [page.is_scattered for page in pages if len(page.objects) > 1]
-    return len(values) <= MAX_CLASSES and 2 * sum(scattered) > len(scattered)
+    is_binary = len(values - set(WHITES)) < 2 and all(len(page.objects) < 2 for page in pages)
+    scatter = [count for page in pages for count in page.scatter]
+    return not is_binary and len(values) <= MAX_CLASSES and bool(np.mean(scatter) >= CLASS_SCATTER)
 
 
 def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
@@ -112,7 +118,9 @@ def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path
     files = source.with_suffix(*SUFFIXES)
     search = source.search
     elsewhere = search.images_in(search.images) if search.images else []
-    masks = find_label_images(files, source.path, sorted(set(elsewhere) - set(files)))
+    # With the images elsewhere, the folder itself may be the one for masks.
+    root = source.path.parent if search.images and not search.images.is_relative_to(source.path) else source.path
+    masks = find_label_images(files, root, sorted(set(elsewhere) - set(files)))
     candidates = elsewhere if search.images else search.images_in(source.path)
     images = [path for path in candidates if path not in masks and not is_cellpose_extra(path)]
     return {file: label for file, label in masks.items() if file.parent.name.lower() != CLASS_MASKS}, images
@@ -152,7 +160,7 @@ def _paired(
 def _read_pages(
     files: list[Path], are_objects: bool, image: Path, size: Size, builder: RecordBuilder
 ) -> Iterator[MaskedPage]:
-    if are_objects:
+    if are_objects and len(files) > 1:
         yield MaskedPage(files[0].parent, image, None, size, _one_object_each(files, size, builder))
         return
     (file,) = files
@@ -174,14 +182,13 @@ def _read_pages(
 
 
 def _with_pieces(page: MaskedPage, values: np.ndarray) -> MaskedPage:
-    pieces, counts = [], []
+    pieces, scatter = [], []
     for _, value, _ in page.objects:
         numbers = _connected_regions(values == value)
-        areas = np.bincount(numbers[numbers > 0])
-        counts.append(np.count_nonzero(areas >= MIN_PIECE * areas.max()))
+        scatter.append(_count_large_regions(numbers))
         masks = run_lengths_by_value(numbers)
         pieces += [Region(f"value {value}, region {number}", value, mask) for number, mask in masks.items()]
-    return page._replace(pieces=pieces, is_scattered=bool(np.mean(counts) >= MIN_SCATTER))
+    return page._replace(pieces=pieces, scatter=scatter)
 
 
 def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> list[Region]:
@@ -192,11 +199,23 @@ def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> l
         except ZooError as error:
             builder.add_fault(file, "", cause_in(error, file), "object skipped")
             continue
-        if regions:  # an edge may be smoothed
-            objects.append(Region(file.name, 1, from_pixels(values > regions[-1] / 2)))
-        else:
+        if not regions:
             builder.add_fault(file, "", "the mask is empty", "left out")
+            continue
+        if len(regions) == 1 or _has_soft_edges(values, regions):
+            values = (values > regions[-1] / 2).astype(np.uint8)
+            numbers = _connected_regions(values)
+            values = numbers if _count_large_regions(numbers) > MAX_OBJECT_PIECES else values
+        masks = run_lengths_by_value(values)
+        if len(masks) > 1:
+            builder.add_fault(file, "", f"holds {len(masks)} objects, and not one", "each is read")
+        objects += [Region(file.name, 1, mask) for mask in masks.values()]
     return objects
+
+
+def _count_large_regions(numbers: np.ndarray) -> int:
+    areas = np.bincount(numbers[numbers > 0])
+    return int(np.count_nonzero(areas >= MIN_PIECE * areas.max()))
 
 
 def _connected_regions(inside: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Pairing labels with images, for every format. Labels often name an image by a path on somebody else's machine."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -11,6 +12,8 @@ from .file_search import images_in, path_parts, shared_depth
 from .splits import split_of
 from .values import name_key
 
+# Folders that are named after what they hold, and so say nothing of where an image came from.
+GENERAL_FOLDER = re.compile(r"^(ann|im(age|g))|annot|label|xml|json|mask|images$", re.IGNORECASE)
 WHERE_HINT = "--images says where the images are"
 
 
@@ -56,6 +59,11 @@ class FileIndex:
                 for key in {tail, without_suffix, without_suffix.removesuffix(".ome")}:
                     self._by_tail[key].append(path)
         self._splits = set(self._split_of_folder.values())
+        self._parents_of: dict[str, set[Path]] = defaultdict(set)  # of the folders that hold files, by their name
+        for folder in self._split_of_folder:
+            for each in (folder, *folder.parents)[: len(folder.parts) - len(place.parts)]:
+                if not (GENERAL_FOLDER.search(each.name) or split_of(Path(each.name))):
+                    self._parents_of[name_key(each.name)].add(each.parent)
 
     def find(self, wanted: Wanted) -> Match | None:
         """Return the nearest of the files that share the longest end with the first name that fits any."""
@@ -64,8 +72,16 @@ class FileIndex:
                 for start, tail in enumerate(_tails(parts)):
                     if tail in self._by_tail:
                         is_exact, paths = self._nearest(tail, parts[-1], wanted)
-                        return Match((-rank, len(parts) - start, is_exact), paths) if paths else None
+                        if not paths or self._is_in_rival_folder(paths[0], parts[:start]):
+                            return None
+                        return Match((-rank, len(parts) - start, is_exact), paths)
         return None
+
+    def _is_in_rival_folder(self, path: Path, unmatched: Sequence[str]) -> bool:
+        """Tell whether labels that ask for `day1/a.png` would get `day2/a.png`, although `day1` is there too."""
+        own_folders = set(map(name_key, path.parts))
+        names = [name for name in map(name_key, unmatched[-2:]) if name not in own_folders]
+        return any(not self._parents_of.get(name, set()).isdisjoint(path.parent.parents) for name in names)
 
     def _nearest(self, tail: str, spelling: str, wanted: Wanted) -> tuple[bool, Sequence[Path]]:
         # Thousands of images may share one name, so they are sorted into their folders only once.
