@@ -109,7 +109,7 @@ def _are_classes(pages: list[MaskedPage]) -> bool:
     values = {region.value for page in pages for region in page.objects}
     is_binary = len(values - set(WHITES)) < 2 and all(len(page.objects) < 2 for page in pages)
     scatter = [count for page in pages for count in page.scatter]
-    return not is_binary and len(values) <= MAX_CLASSES and bool(np.mean(scatter) >= CLASS_SCATTER)
+    return not is_binary and len(values) <= MAX_CLASSES and sum(scatter) >= CLASS_SCATTER * max(len(scatter), 1)
 
 
 def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
