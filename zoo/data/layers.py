@@ -11,7 +11,7 @@ from ..media.label_images import find_label_images
 from .features import Feature, Layer
 from .layer_records import Labelled, layer_split, read_labelled
 from .layer_rules import labelled_maps, may_be_for, on_the_same_maps, shortened_names, without_other_dates
-from .pairing import ImageSearch, Wanted, path_as_written
+from .pairing import ImageSearch, Pair, Wanted, path_as_written
 from .placing import Canvas, Placed, in_pixels, on_maps
 from .record_builder import RecordBuilder, cause_in
 from .records import Dataset
@@ -31,10 +31,11 @@ def read_layers(layers: list[Layer], search: ImageSearch, builder: RecordBuilder
     layers = [layer for layer in layers if placer.has_known_system(layer)]
     labelled: list[Labelled] = []
     unpaired = defaultdict(list)
-    for layer, image in zip(layers, _namesakes(layers, search), strict=True):
+    for layer, pair in zip(layers, _namesakes(layers, search), strict=True):
+        image = pair.image
         if isinstance(image, Path):
             labelled += placer.on_image(layer, image, is_namesake=True)
-        elif layer.image or "could be" in image:
+        elif layer.image or pair.candidates:
             builder.add_fault(layer.file, "", image, "image skipped")
         else:
             unpaired[layer.file.parent, layer_split(layer, search)].append((layer, image))
@@ -49,7 +50,7 @@ def read_layers(layers: list[Layer], search: ImageSearch, builder: RecordBuilder
     return read_labelled(labelled, search, builder)
 
 
-def _namesakes(layers: list[Layer], search: ImageSearch) -> list[Path | str]:
+def _namesakes(layers: list[Layer], search: ImageSearch) -> list[Pair]:
     """Return the image that each layer names or is named after, or the reason that there is none."""
     wanted = []
     for layer in layers:
@@ -61,7 +62,7 @@ def _namesakes(layers: list[Layer], search: ImageSearch) -> list[Path | str]:
             wanted.append(Wanted([f"{folder.as_posix()}/{name}" for name in names], folder, split, layer.file))
     stated = [each.image and not search.images and path_as_written(each.file.parent, each.image) for each in layers]
     pairs = iter(search.pair([each for each, image in zip(wanted, stated, strict=True) if not image]))
-    return [image or next(pairs).image for image in stated]
+    return [Pair([image]) if image else next(pairs) for image in stated]
 
 
 class Placer:
