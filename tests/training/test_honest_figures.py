@@ -50,7 +50,8 @@ def names(records):
 def test_t2_eval_scores_the_fifth_that_the_run_set_aside(capsys, split, count):
     command("eval", "run/best.safetensors", "--data", "data", *split)
     printed = capsys.readouterr().out
-    assert printed.startswith(f"{count} images of the") and ("was trained on these" in printed) == (count == 8)
+    assert printed.startswith(f"Read as COCO JSON.\n{count} images of the")
+    assert ("was trained on these" in printed) == (count == 8)
 
 
 def test_t3_a_later_run_validates_on_no_earlier_training_image(tmp_path):
@@ -71,7 +72,7 @@ def test_t2_images_that_were_saved_again_are_still_known(tmp_path, capsys):
     for path in shutil.copytree("data", tmp_path / "again").glob("*.png"):
         Image.open(path).copy().save(path, compress_level=1)
     command("eval", "run/best.safetensors", "--data", tmp_path / "again")
-    assert capsys.readouterr().out.startswith("2 images of the val split")
+    assert capsys.readouterr().out.startswith("Read as COCO JSON.\n2 images of the val split")
 
 
 def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):

@@ -130,7 +130,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
         """From the second epoch on."""
         if not (folder / "curves.png").exists():
             return write(path, content)
-        before.update(files())
+        before.update({name: digest for name, digest in files().items() if name != f"{path.stem}-lock"})  # the draft's
         write(path, content[: len(content) // 2])
         raise mishap
 
