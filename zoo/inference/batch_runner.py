@@ -238,8 +238,8 @@ class BatchRunner:
             tiles = "smaller tiles" if self.tile else "tiles"
             side = self.transform.min_size[-1]
             warnings.warn(
-                f"{view} of {width}×{height} is shrunk {shrinking:.1f} times for this model, so small objects are "
-                f"missed. To look at it in {tiles}, pass --tile {side} or tile={side}.",
+                f"{view} of {width}×{height} is shrunk {shrinking:.1f} times for this model, so "
+                f"small objects are missed. To look at it in {tiles}, pass --tile {side} or tile={side}.",
                 stacklevel=2,
             )
 
