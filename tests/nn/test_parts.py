@@ -14,6 +14,7 @@ from torch import nn
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
+from zoo.graph.template_index import templates
 from zoo.nn.heads import Head
 from zoo.registry.settings import HEADS, RegionSettings, setting
 
@@ -141,6 +142,7 @@ class EmbeddingHead(Head):
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
 def test_a_third_head_needs_its_own_file_and_its_settings(tmp_path, monkeypatch, suffix):
+    assert templates()  # which are then read before the head exists, whichever tests ran earlier
     monkeypatch.setitem(sys.modules, "zoo.nn.heads.embedding", SimpleNamespace(EmbeddingHead=EmbeddingHead))
     monkeypatch.setitem(HEADS, "embedding", EmbeddingSettings)
     model = zoo.create_model(LITE["mask"], None, heads=["embedding", "mask"], **SMALL)

@@ -30,8 +30,9 @@ class Template:
         return GRAPHS / f"{self.name}.onnx.xz"
 
     def serves(self, spec: Spec) -> bool:
-        is_same = fixed_settings(spec, spec.heads) == fixed_settings(self.spec, spec.heads)
-        return is_same and spec.family in self.validated
+        if spec.family not in self.validated:  # it may have a head that this template has no settings for
+            return False
+        return fixed_settings(spec, spec.heads) == fixed_settings(self.spec, spec.heads)
 
     def content(self) -> bytes:
         if not self.path.is_file() or sha256(self.path) != self.sha256:
