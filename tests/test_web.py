@@ -159,13 +159,13 @@ def test_after_leaving_and_coming_back_the_menu_still_names_the_model(page):
     assert page.text_content("#status").startswith(page.input_value("#model"))
 
 
-def test_s7_of_several_photos_the_page_names_the_one_that_it_shows(page, tmp_path):
+def test_of_several_photos_the_page_names_the_one_that_it_shows(page, tmp_path):
     for name in "abc":
         Image.fromarray(photo(120, 160)).save(tmp_path / f"{name}.png")
     give(page, [small_file(LITE["keypoint"]), *sorted(tmp_path.glob("*.png"))], "ms for c.png")
 
 
-def test_s7_a_caption_at_the_right_edge_is_whole(page):
+def test_a_caption_at_the_right_edge_is_whole(page):
     code = """async () => {
         const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
         let end = 0;
@@ -179,13 +179,13 @@ def test_s7_a_caption_at_the_right_edge_is_whole(page):
 
 
 @pytest.mark.full
-def test_s7_a_file_of_one_size_gives_boxes_inside_the_photo(page, tmp_path):
+def test_a_file_of_one_size_gives_boxes_inside_the_photo(page, tmp_path):
     Image.fromarray(photo(400, 400)[:250, :230]).save(tmp_path / "narrow.png")
     give(page, [saved(*small_graph("dynamic-batch"), tmp_path), tmp_path / "narrow.png"], " took")
     assert max(row["box"][2] for row in page.evaluate(READ)) == 230
 
 
-def test_s7_a_port_that_is_in_use_gets_a_plain_message(page):
+def test_a_port_that_is_in_use_gets_a_plain_message(page):
     port = page.url.split(":")[2].strip("/")
     done = subprocess.run([sys.executable, FOLDER / "serve.py", port], capture_output=True, text=True, timeout=60)
     assert done.stderr.startswith(f"Port {port} cannot be used") and "Traceback" not in done.stderr

@@ -71,7 +71,7 @@ def test_row_18_of_91_is_a_dog_with_the_id_18(labels):
     assert (row["label"], row["category_id"]) == ("dog", DOG)
 
 
-def test_n2_a_text_file_and_label_names_give_the_same_ids():
+def test_a_text_file_and_label_names_give_the_same_ids():
     assert rows_of(bare(2), labels=text_file(["person"])) == rows_of(bare(2), label_names=["person"]) == [(1, "person")]
 
 
@@ -125,7 +125,7 @@ def test_a_file_cannot_move_a_name_that_the_checkpoint_has():
         rows_of(card, labels=text_file(["cat", "dog"]))
 
 
-def test_n3_nothing_predicts_with_a_predictor_that_names_have_reset():
+def test_nothing_predicts_with_a_predictor_that_names_have_reset():
     torch.save(dog_finder(), "a.pth")
     options = [LITE["faster"], ASTRONAUT, "--weights", "a.pth", "--set", f"label_names={COCO_80}", *SMALL_OPTIONS]
     assert "were reset" in refusal("predict", *options) and not Path("out").exists()
@@ -157,14 +157,14 @@ def card_with_80_outputs(case, config, meta=None):
 
 
 @pytest.mark.filterwarnings("ignore:.*which are used")
-def test_n4_an_mmdetection_checkpoint_keeps_its_own_names_beside_spare_outputs():
+def test_an_mmdetection_checkpoint_keeps_its_own_names_beside_spare_outputs():
     names = tuple(f"thing {number}" for number in range(20))
     meta = {"cfg": config_text("mmdetection/mask"), "dataset_meta": {"classes": names}}
     labels = card_with_80_outputs("mmdetection/mask", None, meta).labels
     assert labels.names[1:22] == (*names, "class_21") and labels.ids[1:3] == (0, 1)
 
 
-def test_n5_names_that_follow_from_a_data_sets_name_say_so(capsys):
+def test_names_that_follow_from_a_data_sets_name_say_so(capsys):
     config = config_text("detectron2/anchors").replace("NUM_CLASSES: 3", "NUM_CLASSES: 80")
     Path("config.yaml").write_text(config.replace("- mine", "- coco_2017_train"))
     tensors = their_tensors("detectron2/anchors")
@@ -183,7 +183,7 @@ def test_n5_names_that_follow_from_a_data_sets_name_say_so(capsys):
     assert not own.names_from and own.labels.ids[1:] == tuple(range(80))
 
 
-def test_n6_the_stored_origin_and_no_setting_decides_the_order():
+def test_the_stored_origin_and_no_setting_decides_the_order():
     file = coco_file([(7, "dog"), (3, "cat")])
     assert rows_of(bare(3), labels=file, limit_shrinking=True) == [(3, "cat"), (7, "dog")]
     stored = Card.from_dict(replace(bare(3), origin="mmdetection").to_dict())

@@ -122,7 +122,7 @@ def test_a_spoilt_download_is_fetched_again_and_so_is_a_damaged_copy(serve):
     assert weights_file(manifest).read_bytes() == server.body
 
 
-def test_h2_a_whole_file_with_another_hash_is_named_with_both_and_not_fetched_for_ever(serve):
+def test_a_whole_file_with_another_hash_is_named_with_both_and_not_fetched_for_ever(serve):
     server, manifest = serve(b"weights")
     server.body = b"replaced"
     both = f"starts {hashlib.sha256(server.body).hexdigest()[:8]}, not {manifest.sha256}"
@@ -132,13 +132,13 @@ def test_h2_a_whole_file_with_another_hash_is_named_with_both_and_not_fetched_fo
     assert server.requests == 2
 
 
-def test_h2_a_download_that_drops_five_times_finishes(serve):
+def test_a_download_that_drops_five_times_finishes(serve):
     server, manifest = serve(bytes(range(256)) * 1000)
     server.spoilt = [server.body[: 1000 * count] for count in range(1, 6)]
     assert weights_file(manifest).read_bytes() == server.body
 
 
-def test_h2_a_damaged_file_that_was_placed_by_hand_is_named_by_its_checksum(serve):
+def test_a_damaged_file_that_was_placed_by_hand_is_named_by_its_checksum(serve):
     server, manifest = serve(b"weights")
     server.shutdown()
     server.server_close()
@@ -147,14 +147,14 @@ def test_h2_a_damaged_file_that_was_placed_by_hand_is_named_by_its_checksum(serv
         weights_file(manifest)
 
 
-def test_h1_a_mirror_stands_in_for_the_owners_host(serve, tmp_path, monkeypatch):
+def test_a_mirror_stands_in_for_the_owners_host(serve, tmp_path, monkeypatch):
     server, manifest = serve(b"weights")
     write_bytes(tmp_path / "mirror" / weights_path(manifest).name, b"weights")
     monkeypatch.setenv("RCNN_ZOO_MIRROR", (tmp_path / "mirror").as_uri())
     assert weights_file(manifest).read_bytes() == b"weights" and server.requests == 0
 
 
-def test_h1_a_host_that_is_down_holds_up_only_its_own_models(tmp_path, monkeypatch):
+def test_a_host_that_is_down_holds_up_only_its_own_models(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setenv("RCNN_ZOO_MIRROR", (tmp_path / "empty").as_uri())
     published = []
@@ -163,7 +163,7 @@ def test_h1_a_host_that_is_down_holds_up_only_its_own_models(tmp_path, monkeypat
     assert published == [BOTH] and f"could not be fetched: {NAME}" in message
 
 
-def test_h3_a_lite_model_runs_where_the_home_folder_cannot_be_written(tmp_path):
+def test_a_lite_model_runs_where_the_home_folder_cannot_be_written(tmp_path):
     (tmp_path / "home").touch()  # a file, since root may write to any folder
     environment = {"HOME": tmp_path / "home", "RCNN_ZOO_CACHE": "", "XDG_CACHE_HOME": ""}
     code = f"import zoo; print(zoo.Predictor({BOTH!r})({str(ASTRONAUT)!r}).names[0])"

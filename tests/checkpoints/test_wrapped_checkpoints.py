@@ -54,7 +54,7 @@ def test_the_tensors_show_where_the_detector_is(saved):
 
 
 @pytest.mark.parametrize("is_flat", [False, True])
-def test_k3_of_two_detectors_it_says_which_is_taken_and_how_to_take_the_other(is_flat):
+def test_of_two_detectors_it_says_which_is_taken_and_how_to_take_the_other(is_flat):
     state = small("faster").state_dict()
     other = {key: values * 0.5 for key, values in state.items()}
     flat = prefixed("model_ema.module.", state) | prefixed("model.", other)
@@ -74,7 +74,7 @@ def with_compiled_backbone(model):
 
 @pytest.mark.parametrize("wrap", [torch.compile, torch.nn.DataParallel, AveragedModel, with_compiled_backbone])
 @pytest.mark.parametrize("is_ours", [True, pytest.param(False, marks=pytest.mark.full)])
-def test_k4_a_wrapped_model_is_saved(wrap, is_ours):
+def test_a_wrapped_model_is_saved(wrap, is_ours):
     wrapped = wrap(copy.deepcopy(small("faster")) if is_ours else torchvision_lite("faster", **SMALL))
     keys = list(wrapped.state_dict())
     zoo.save_model(wrapped, "a.safetensors")
@@ -82,7 +82,7 @@ def test_k4_a_wrapped_model_is_saved(wrap, is_ours):
     assert list(wrapped.state_dict()) == keys
 
 
-def test_k5_the_advice_for_a_pickled_model_keeps_its_anchors():
+def test_the_advice_for_a_pickled_model_keeps_its_anchors():
     anchors = AnchorGenerator(((16,), (24,), (48,), (96,), (160,)), ((0.5, 1.0, 2.0),) * 5)
     torch.save(torchvision_lite("faster", rpn_anchor_generator=anchors), "a.pt")
     with pytest.raises(zoo.ZooError) as refused:
@@ -92,14 +92,14 @@ def test_k5_the_advice_for_a_pickled_model_keeps_its_anchors():
 
 
 @pytest.mark.parametrize(("early_keys", "smallest"), [("", 32), ("model['rpn_head']['anchor_scales'] = [4]", 16)])
-def test_k6_an_early_configuration_takes_the_anchors_that_it_lacks_from_the_name(tmp_path, early_keys, smallest):
+def test_an_early_configuration_takes_the_anchors_that_it_lacks_from_the_name(tmp_path, early_keys, smallest):
     config = re.sub(r"anchor_generator=dict\(.*?\),", "", config_text(MMDETECTION), flags=re.DOTALL)
     path = write_checkpoint(MMDETECTION, tmp_path, f"{config}\n{early_keys}")
     spec = resolve("maskrcnn_resnet50_fpn_mmdetection_1x", path).card.spec
     assert spec.anchors.sizes[0] == (smallest,) and spec.anchors.aspect_ratios == (0.5, 1, 2)
 
 
-def test_k7_a_configuration_that_was_dumped_after_building_loads(tmp_path):
+def test_a_configuration_that_was_dumped_after_building_loads(tmp_path):
     expected = resolve(write_checkpoint(MMDETECTION, tmp_path)).card
     lines = [
         f"model['{head}']['{key}'] = model['{key}']['{stage}']"

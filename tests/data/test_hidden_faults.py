@@ -9,7 +9,7 @@ from zoo.data import load_dataset
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg", "b.tif"])
-def test_t6_an_image_that_is_damaged_in_the_middle_is_named_and_skipped(tmp_path, name):
+def test_an_image_that_is_damaged_in_the_middle_is_named_and_skipped(tmp_path, name):
     image(tmp_path / "a.jpg")
     noise = np.random.default_rng(0).integers(0, 9, (80, 100, 3), np.uint8)
     Image.fromarray(noise).save(tmp_path / name, compression="tiff_adobe_deflate", progressive=True)
@@ -22,7 +22,7 @@ def test_t6_an_image_that_is_damaged_in_the_middle_is_named_and_skipped(tmp_path
     assert [name in fault.cause and fault.action for fault in dataset.faults] == ["image skipped"]
 
 
-def test_t7_each_box_of_a_voc_object_is_read_but_not_its_parts(tmp_path):
+def test_each_box_of_a_voc_object_is_read_but_not_its_parts(tmp_path):
     second = "<bndbox><xmin>50</xmin><ymin>5</ymin><xmax>90</xmax><ymax>30</ymax></bndbox>"
     image(tmp_path / "a.jpg")
     voc(tmp_path / "a.xml", voc_object(more=f"{second}<part><name>head</name>{second}</part>"))
@@ -30,7 +30,7 @@ def test_t7_each_box_of_a_voc_object_is_read_but_not_its_parts(tmp_path):
 
 
 @pytest.mark.parametrize("third", [0.7, 3, -1])
-def test_t7_a_keypoints_third_value_that_is_no_visibility_is_named(tmp_path, third):
+def test_a_keypoints_third_value_that_is_no_visibility_is_named(tmp_path, third):
     image(tmp_path / "a.jpg")
     categories = [{"id": 1, "name": "cat", "keypoints": ["nose"]}]
     dataset = load_dataset(coco(tmp_path / "labels.json", [{"keypoints": [20, 30, third]}], categories))

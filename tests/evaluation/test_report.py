@@ -69,7 +69,7 @@ def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
 
 
-def test_s5_the_page_has_an_example_of_each_kind_of_mistake_and_says_which_scores_count(files):
+def test_the_page_has_an_example_of_each_kind_of_mistake_and_says_which_scores_count(files):
     dataset = load_dataset("labels.json")
     detections, _ = read_results(files / "found.json", dataset.records, dataset.labels)
     write_page(files / "report.html", "", detections, score_detections(detections, threshold=0.25))

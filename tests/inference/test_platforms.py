@@ -15,7 +15,7 @@ from zoo.ops import roi_pool, roi_pooling, target
 from zoo.registry.catalogue import find_spec
 
 
-def test_h4_a_torch_without_cuda_says_how_to_get_one(monkeypatch):
+def test_a_torch_without_cuda_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     with pytest.raises(zoo.ZooError, match=r"has no CUDA.*Windows.*get-started"):
@@ -47,7 +47,7 @@ def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkey
     assert bool(loaded) == (provider != "CPUExecutionProvider")
 
 
-def test_h5_mps_pools_without_embedding_bag(monkeypatch):
+def test_mps_pools_without_embedding_bag(monkeypatch):
     assert target.has_native_kernels(SimpleNamespace(is_cuda=False, is_mps=True))
     inputs = torch.rand(1, 4, 20, 20), torch.tensor([[0.0, 2, 3, 15, 12]]), 3
     expected = roi_pool(*inputs), zoo.ops.roi_align(*inputs)
@@ -56,7 +56,7 @@ def test_h5_mps_pools_without_embedding_bag(monkeypatch):
     torch.testing.assert_close((roi_pool(*inputs), zoo.ops.roi_align(*inputs)), expected)
 
 
-def test_h6_more_boxes_than_tensorrts_nms_takes_are_named():
+def test_more_boxes_than_tensorrts_nms_takes_are_named():
     lite = find_spec("fasterrcnn_resnet18_fpn_lite")
     assert list(nms_warnings(lite)) == []
     (of_rpn,) = nms_warnings(lite.override({"rpn_pre_nms_top_n_test": 2000}))
@@ -69,14 +69,14 @@ def test_h6_more_boxes_than_tensorrts_nms_takes_are_named():
     ("ranges", "opset", "is_noted"),
     [([(10, OPEN_ENDED)], 18, True), ([(10, OPEN_ENDED)], 15, False), ([(10, 15), (16, 21)], 18, False)],
 )
-def test_h6_a_cuda_provider_without_the_files_roi_align_is_named(ranges, opset, is_noted, recwarn):
+def test_a_cuda_provider_without_the_files_roi_align_is_named(ranges, opset, is_noted, recwarn):
     kernels = [SimpleNamespace(provider=CUDA, op_name="RoiAlign", version_range=each) for each in ranges]
     state = SimpleNamespace(get_all_opkernel_def=lambda: kernels)
     _note_pooling_on_cpu(opset, SimpleNamespace(capi=SimpleNamespace(_pybind_state=state)))
     assert any("RoiAlign-16" in str(each.message) for each in recwarn) == is_noted
 
 
-def test_h6_onnx_runtime_lists_its_kernels_in_the_form_that_is_read():
+def test_onnx_runtime_lists_its_kernels_in_the_form_that_is_read():
     import onnxruntime
 
     kernels = onnxruntime.capi._pybind_state.get_all_opkernel_def()

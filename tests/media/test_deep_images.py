@@ -49,14 +49,14 @@ def bands_first(values):
 
 @pytest.mark.parametrize("save", [tiff, png, np.asarray])
 @pytest.mark.parametrize("hot", [np.s_[7, 9], np.s_[::20, ::20], np.s_[:, 50], np.s_[3:9, 3:9], np.s_[20:30, 20:30]])
-def test_i1_hot_pixels_change_no_other_pixel(save, hot):
+def test_hot_pixels_change_no_other_pixel(save, hot):
     values, expected = TWELVE_BITS.copy(), RGB.copy()
     values[hot], expected[hot] = 65535, 255
     np.testing.assert_array_equal(read_image(save(values)), expected)
 
 
 @pytest.mark.parametrize("tags", [GEO, []])
-def test_i2_near_infrared_that_is_tagged_as_alpha_is_a_band(tags):
+def test_near_infrared_that_is_tagged_as_alpha_is_a_band(tags):
     path = tiff(np.dstack([RGB, INFRARED]), photometric="rgb", extrasamples=["unassalpha"], extratags=tags)
     np.testing.assert_array_equal(read_image(path), RGB)
 
@@ -96,7 +96,7 @@ def test_a_tiff_gives_the_pixels_of_its_png(values, options):
     np.testing.assert_array_equal(page, RGB)
 
 
-def test_i5_an_iphones_heic_is_read():
+def test_an_iphones_heic_is_read():
     np.testing.assert_allclose(
         read_image(Path(__file__).with_name("astronaut.heic")).mean((0, 1)), RGB.mean((0, 1)), atol=2
     )
@@ -260,7 +260,7 @@ def test_pages_share_one_scale_and_previews_are_no_pages():
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.webp", "a.png"])
-def test_i4_every_page_is_a_frame(name):
+def test_every_page_is_a_frame(name):
     Image.new("RGB", (320, 240), "white").save(name, save_all=True, append_images=[Image.fromarray(photo(240, 320))])
     predictor = zoo.Predictor(small_file(LITE["faster"]), score_threshold=0.6)
     for source in (name, Path(name).read_bytes()):
@@ -284,7 +284,7 @@ def test_spare_bands_are_mentioned_once():
     assert len(notes) == 1 and all(len(each) for each in results)
 
 
-def test_i6_a_linked_folder_is_read_and_a_video_named():
+def test_a_linked_folder_is_read_and_a_video_named():
     for name in ("in/a.jpg", "elsewhere/b.jpg", "in/clip.mp4"):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).touch()

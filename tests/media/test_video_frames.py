@@ -29,14 +29,14 @@ def assert_shows_the_photo(path):
         (0, 1, -1, 0, np.rot90(SHOWN)),
     ],
 )
-def test_i7_a_display_matrix_may_mirror(tmp_path, a, b, c, d, stored):
+def test_a_display_matrix_may_mirror(tmp_path, a, b, c, d, stored):
     matrix = [a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30]
     assert_shows_the_photo(
         write_stored(tmp_path / "a.mp4", stored, prepare=lambda each: each.set_display_matrix(matrix))
     )
 
 
-def test_i8_wide_pixels_become_square(tmp_path):
+def test_wide_pixels_become_square(tmp_path):
     assert_shows_the_photo(write_stored(tmp_path / "a.mp4", photo(240, 160), sample_aspect_ratio=Fraction(2)))
 
 
@@ -53,7 +53,7 @@ def as_hlg(nits):
 
 
 @pytest.mark.parametrize(("encode", "transfer"), [(as_pq, 16), (as_hlg, 18)])
-def test_i8_hdr_is_not_washed_out(tmp_path, encode, transfer):
+def test_hdr_is_not_washed_out(tmp_path, encode, transfer):
     signal = (encode(203 * (SHOWN / 255) ** 2.2 @ TO_BT2020.T) * 65535).astype(np.uint16)
     assert np.abs(signal / 257 - SHOWN).mean() > 15
     assert_shows_the_photo(
@@ -72,5 +72,5 @@ def test_i8_hdr_is_not_washed_out(tmp_path, encode, transfer):
         ("a.y4m", "rawvideo", "yuv4mpegpipe"),
     ],
 )
-def test_i10_other_kinds_of_video_file_run(tmp_path, name, codec, format):
+def test_other_kinds_of_video_file_run(tmp_path, name, codec, format):
     assert_shows_the_photo(write_stored(tmp_path / name, SHOWN, codec, format))

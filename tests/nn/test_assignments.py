@@ -42,7 +42,7 @@ def assigned(place, value):
         ("num_classes", 5, "Nothing reads"),
     ],
 )
-def test_v5_an_assignment_that_would_do_nothing_raises(place, value, message):
+def test_an_assignment_that_would_do_nothing_raises(place, value, message):
     with pytest.raises(zoo.ZooError, match=message):
         assigned(place, value)
 
@@ -59,7 +59,7 @@ def test_users_keep_things_of_their_own_on_a_model():
         ("rpn.min_size", 60, "rpn_min_size"),
     ],
 )
-def test_v6_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value, setting):
+def test_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value, setting):
     model = assigned(place, value)
     found = eager(model, photo())
     assert list(differences(found, eager(small("faster"), photo())))
@@ -71,7 +71,7 @@ def test_v6_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value
 @pytest.mark.parametrize(
     ("place", "value"), [("rpn.limit_shrinking", True), ("transform.rounds_to_nearest", True), ("rpn.sampler", None)]
 )
-def test_v6_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, place, value):
+def test_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, place, value):
     with pytest.raises(zoo.ZooError, match=f"cannot be saved: {place.replace('.', ' has ')}"):
         zoo.save_model(assigned(place, value), tmp_path / "a.safetensors")
 
@@ -86,7 +86,7 @@ def test_v6_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, p
     ],
 )
 @torch.no_grad()
-def test_v5_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path, place, value):
+def test_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path, place, value):
     image = [tensor(photo(448, 448))]
     ours, theirs = copy.deepcopy(small("mask")), torchvision_lite("mask", **SMALL)
     for model in (ours, theirs):
@@ -134,7 +134,7 @@ def test_a_whole_model_compiles_as_torchvisions_does(tmp_path):
         torch.jit.script(copy.deepcopy(model).train())
 
 
-def test_v7_half_precision_keeps_a_variance_that_it_cannot_hold(tmp_path):
+def test_half_precision_keeps_a_variance_that_it_cannot_hold(tmp_path):
     model = zoo.create_model(LITE["faster"], bn_eps=0, min_size=128, max_size=160, rpn_post_nms_top_n_test=20)
     for key, variances in model.named_buffers():
         if key.endswith("running_var"):
@@ -154,7 +154,7 @@ def test_v7_half_precision_keeps_a_variance_that_it_cannot_hold(tmp_path):
         zoo.create_model(LITE["faster"], tmp_path / "a.pth", bn_eps=0, **SMALL)([tensor(photo())])
 
 
-def test_t5_a_model_that_was_never_put_in_training_mode_learns_as_if_it_were():
+def test_a_model_that_was_never_put_in_training_mode_learns_as_if_it_were():
     def losses(model):
         torch.manual_seed(1)
         return [sum(model([tensor(photo())], [TARGET]).values()).item() for _ in range(2)]

@@ -62,7 +62,7 @@ def rows_by_file(folder):
     return sorted((row["file_name"], row["score"], row["bbox"]) for row in rows)
 
 
-def test_o1_earlier_and_edited_results_are_kept_and_the_command_says_where(capsys):
+def test_earlier_and_edited_results_are_kept_and_the_command_says_where(capsys):
     write_photos("day1", "a", "b")
     write_photos("day2", "b", "c")
     predict("day1", "--format", "coco,csv")
@@ -79,14 +79,14 @@ def test_o1_earlier_and_edited_results_are_kept_and_the_command_says_where(capsy
     assert contents("out/earlier/1") == before and counted("out/earlier/2") == ["b.jpg", "c.jpg"]
 
 
-def test_o2_no_crop_of_an_earlier_run_passes_for_a_new_one():
+def test_no_crop_of_an_earlier_run_passes_for_a_new_one():
     predict(ASTRONAUT, CAMERA, "--crops", "--threshold", 0.1)
     predict(ASTRONAUT, "--crops", "--threshold", 0.9)
     predict(ASTRONAUT, "--crops", "--threshold", 0.9, "-o", "alone")
     assert contents("out") == contents("alone") and len(list(Path("out/earlier/1/crops/person").iterdir())) > 2
 
 
-def test_o3_a_second_run_into_one_folder_is_refused(tmp_path):
+def test_a_second_run_into_one_folder_is_refused(tmp_path):
     data = write_shapes(tmp_path / "data", 4)
     with locked(Path("out")):
         assert "another run is writing there" in refusal("predict", small_file(), ASTRONAUT)
@@ -94,7 +94,7 @@ def test_o3_a_second_run_into_one_folder_is_refused(tmp_path):
     assert not contents("out")
 
 
-def test_o4_resuming_with_a_replaced_checkpoint_is_refused():
+def test_resuming_with_a_replaced_checkpoint_is_refused():
     model = zoo.create_model(LITE["faster"], min_size=128)
     zoo.save_model(model, "best.safetensors")
     command("predict", "best.safetensors", ASTRONAUT)
@@ -113,7 +113,7 @@ def test_o4_resuming_with_a_replaced_checkpoint_is_refused():
         ("project/out", "moved", "project/in", "moved"),
     ],
 )
-def test_o5_nothing_is_counted_twice_after_a_folder_is_renamed(old, new, images, output):
+def test_nothing_is_counted_twice_after_a_folder_is_renamed(old, new, images, output):
     write_photos("project/in", "a", "b")
     predict("project/in", "-o", "project/out", "--format", "csv")
     Path(old).rename(new)
@@ -124,7 +124,7 @@ def test_o5_nothing_is_counted_twice_after_a_folder_is_renamed(old, new, images,
 
 
 @pytest.mark.parametrize("name", ["a", "b"])
-def test_o5_a_replaced_image_is_run_again_and_its_corrected_labels_are_kept(name):
+def test_a_replaced_image_is_run_again_and_its_corrected_labels_are_kept(name):
     write_photos("in", "a", "b", "c")
     predict("in", *EVERY_FILE)
     before = rows_by_file("out")
@@ -168,7 +168,7 @@ def test_each_page_is_drawn_and_counted_and_a_stack_resumes(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["holiday.jpg", "holiday.png", "holiday.webp"])
-def test_o6_check_leaves_a_photo_and_replaces_only_its_own_sheet(tmp_path, name):
+def test_check_leaves_a_photo_and_replaces_only_its_own_sheet(tmp_path, name):
     data = write_shapes(tmp_path / "data", 2)
     Image.fromarray(photo()).save(name)
     content = Path(name).read_bytes()
@@ -178,7 +178,7 @@ def test_o6_check_leaves_a_photo_and_replaces_only_its_own_sheet(tmp_path, name)
     assert own.read_bytes() == content and np.asarray(Image.open(sheet)).any()
 
 
-def test_o6_a_model_file_replaces_no_other_kind_of_file():
+def test_a_model_file_replaces_no_other_kind_of_file():
     for name in ("theirs.onnx", "theirs.pt", "theirs.safetensors"):
         Path(name).write_bytes(b"\x08\x07 another program's")
     zoo.save_model(small("faster"), "a.safetensors")
@@ -189,7 +189,7 @@ def test_o6_a_model_file_replaces_no_other_kind_of_file():
     assert {path.read_bytes() for path in Path().glob("theirs.*")} == {b"\x08\x07 another program's"}
 
 
-def test_o6_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
+def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
     for family in ("faster", "faster", "mask"):
         zoo.save_model(small(family), "a.safetensors")
         command("convert", "a.safetensors", "-o", "a.onnx")
@@ -204,7 +204,7 @@ def test_o6_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
 
 
 @pytest.mark.parametrize("write", [write_torchscript, pytest.param(write_pt2, marks=pytest.mark.full)])
-def test_o7_a_program_holds_no_path_of_this_machine(write):
+def test_a_program_holds_no_path_of_this_machine(write):
     write(small("mask"), Contract(small("mask")._card, Preset(batch=1, size=(240, 320))), Path("a.pt"))
     with zipfile.ZipFile("a.pt") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
@@ -213,7 +213,7 @@ def test_o7_a_program_holds_no_path_of_this_machine(write):
     assert len(zoo.Predictor("a.pt")(ASTRONAUT))
 
 
-def test_o8_each_yolo_row_of_a_mask_model_is_its_objects_box():
+def test_each_yolo_row_of_a_mask_model_is_its_objects_box():
     predict(ASTRONAUT, "--format", "yolo", "--threshold", 0.6)
     ((_, x, y, width, height),) = np.loadtxt("out/yolo/labels/astronaut.txt", ndmin=2) * 512
     box = zoo.Predictor(small_file(LITE["mask"]))(ASTRONAUT).boxes[0]
@@ -221,7 +221,7 @@ def test_o8_each_yolo_row_of_a_mask_model_is_its_objects_box():
 
 
 @posix_only
-def test_o9_a_full_disk_leaves_valid_results_that_resume():
+def test_a_full_disk_leaves_valid_results_that_resume():
     write_photos("in", *"abcdefgh")
     arguments = ["predict", small_file(LITE["mask"]), "in", "--no-pictures"]
     command(*arguments, "-o", "whole")
@@ -235,7 +235,7 @@ def test_o9_a_full_disk_leaves_valid_results_that_resume():
 @posix_only
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["a.pt2", "a.pt", "a.onnx"])
-def test_o9_a_full_disk_during_an_export_is_named(name):
+def test_a_full_disk_during_an_export_is_named(name):
     arguments = ["export", LITE["faster"], "-o", name, "--preset", "static", *SMALL_OPTIONS]
     done = python(WITH_LITTLE_ROOM, 5_000_000, *arguments, check=False)
     assert (done.returncode, done.stderr.strip()) == (1, f"error: {name}: File too large.")

@@ -114,7 +114,7 @@ def test_without_the_extra_it_is_named():
     assert "install 'rcnn-zoo[video]'" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_s4_an_escape_code_in_a_videos_name_is_shown_as_text(tmp_path, capsys):
+def test_an_escape_code_in_a_videos_name_is_shown_as_text(tmp_path, capsys):
     clip = write_clip(tmp_path / "a\x1b[31m.mp4", [0, 0.04])
     command("predict", small_file(), clip, "-o", tmp_path / "b\x1b[31m")
     printed = "".join(capsys.readouterr())

@@ -195,7 +195,7 @@ def test_a_configuration_that_cannot_be_parsed_says_why(name, text, cause):
 
 
 @pytest.mark.parametrize("key", ["NMS_THRESH_OF_WORDS", "MODEL.SOFT_NMS", "INPUT.TEST_SIZE", "TEST.TOP_CLASSES"])
-def test_v8_a_key_that_a_project_added_is_named(key):
+def test_a_key_that_a_project_added_is_named(key):
     with pytest.raises(zoo.ZooError, match=f"{key} = 0.1 is not supported"):
         edited(CLASSIC, key, 0.1)
 

@@ -47,14 +47,14 @@ def names(records):
 
 
 @pytest.mark.parametrize(("split", "count"), [([], 2), (["--split", "val"], 2), (["--split", "train"], 8)])
-def test_t2_eval_scores_the_fifth_that_the_run_set_aside(capsys, split, count):
+def test_eval_scores_the_fifth_that_the_run_set_aside(capsys, split, count):
     command("eval", "run/best.safetensors", "--data", "data", *split)
     printed = capsys.readouterr().out
     assert printed.startswith(f"Read as COCO JSON.\n{count} images of the")
     assert ("was trained on these" in printed) == (count == 8)
 
 
-def test_t3_a_later_run_validates_on_no_earlier_training_image(tmp_path):
+def test_a_later_run_validates_on_no_earlier_training_image(tmp_path):
     first = read_card("run/best.safetensors")
     zoo.train("run/best.safetensors", "more", tmp_path / "later", epochs=1)
     later = read_card(tmp_path / "later/best.safetensors")
@@ -68,7 +68,7 @@ def test_t3_a_later_run_validates_on_no_earlier_training_image(tmp_path):
     assert not later.trained_on & later.held_out and ".png" not in json.dumps(later.to_dict())
 
 
-def test_t2_images_that_were_saved_again_are_still_known(tmp_path, capsys):
+def test_images_that_were_saved_again_are_still_known(tmp_path, capsys):
     for path in shutil.copytree("data", tmp_path / "again").glob("*.png"):
         Image.open(path).copy().save(path, compress_level=1)
     command("eval", "run/best.safetensors", "--data", tmp_path / "again")
@@ -95,7 +95,7 @@ def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):
         (NAME, [*OPTIONS, "--set", "min_size=150"], "began with min_size = [128], not [150]"),
     ],
 )
-def test_t4_resuming_with_another_model_or_setting_is_refused(model, options, cause):
+def test_resuming_with_another_model_or_setting_is_refused(model, options, cause):
     if "other.pth" in options:
         torch.save({key: values * 2 for key, values in zoo.create_model(NAME).state_dict().items()}, "other.pth")
     assert cause in refusal("train", model, *options, "--data", "data", "-o", "run", "--resume")
@@ -108,7 +108,7 @@ def test_a_run_resumes_with_the_same_model_or_its_own_checkpoint(arguments, caps
 
 
 @pytest.mark.full
-def test_t1_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch, capsys):
+def test_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch, capsys):
     summary = epochs.Epochs._summary
     monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
     monkeypatch.setattr(run, "finish", final_export.finish)

@@ -34,7 +34,7 @@ def count_differences(model, stand_in, probe, objectness=()):
 
 
 @pytest.mark.parametrize(("error", "is_rounding"), [(5e-5, True), (1e-2, False)])
-def test_v2_a_keypoint_follows_the_file_only_where_the_heatmap_ties(error, is_rounding):
+def test_a_keypoint_follows_the_file_only_where_the_heatmap_ties(error, is_rounding):
     def two_peaks(left_lead):
         def hook(layer, inputs, heatmaps):
             heatmaps = torch.zeros_like(heatmaps)
@@ -52,7 +52,7 @@ def test_v2_a_keypoint_follows_the_file_only_where_the_heatmap_ties(error, is_ro
 
 
 @pytest.mark.parametrize(("error", "is_rounding"), [(1e-4, True), (1e-1, False)])
-def test_v3_anchors_follow_the_file_only_where_they_tie(error, is_rounding):
+def test_anchors_follow_the_file_only_where_they_tie(error, is_rounding):
     objectness = []
 
     def all_equal(layer, inputs, logits):
@@ -84,7 +84,7 @@ def test_boxes_follow_the_file_only_where_their_scores_tie(error, is_rounding):
 
 
 @pytest.mark.full
-def test_v2_the_reference_lite_keypoint_model_exports(shared, tmp_path):
+def test_the_reference_lite_keypoint_model_exports(shared, tmp_path):
     weights = shared / "reference" / "resnet18_fpn_lite.safetensors"
     report = zoo.export_model(zoo.create_model("keypointrcnn_resnet18_fpn_lite", weights), tmp_path / "a.onnx")
     assert report["detections"] >= 20
@@ -92,6 +92,6 @@ def test_v2_the_reference_lite_keypoint_model_exports(shared, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["a.onnx", "a.pt"])
-def test_v3_the_reference_resnet50_keypoint_model_exports_for_the_cpu(reference, tmp_path, name):
+def test_the_reference_resnet50_keypoint_model_exports_for_the_cpu(reference, tmp_path, name):
     report = zoo.export_model(reference.build("keypointrcnn_resnet50_fpn"), tmp_path / name, target="cpu")
     assert report["detections"] >= 20

@@ -59,7 +59,7 @@ def validated_file(folder):
 
 
 @pytest.mark.full
-def test_v1_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, monkeypatch):
+def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, monkeypatch):
     path, report = validated_file(tmp_path)
     assert report["cpu_graph"]["compared_with"] == "eager" and runs_rewritten(path, monkeypatch)
     break_the_rewriting(monkeypatch)
@@ -67,25 +67,25 @@ def test_v1_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_pat
     assert "in the graph that Predictor rewrites it into" in refusal("validate", path, "--against", BOTH)
 
 
-def test_v1_a_file_whose_quicker_graph_fails_runs_as_it_is_written(tmp_path, monkeypatch):
+def test_a_file_whose_quicker_graph_fails_runs_as_it_is_written(tmp_path, monkeypatch):
     break_the_rewriting(monkeypatch)
     path, report = validated_file(tmp_path)
     assert report["cpu_graph"]["passed"] is False and not runs_rewritten(path, monkeypatch)
 
 
-def test_v1_a_file_exported_earlier_runs_as_it_is_written(tmp_path, monkeypatch):
+def test_a_file_exported_earlier_runs_as_it_is_written(tmp_path, monkeypatch):
     assert not runs_rewritten(saved(*small_graph(), tmp_path), monkeypatch)
 
 
 @pytest.mark.parametrize("is_broken", [False, True])
-def test_v1_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, monkeypatch, is_broken):
+def test_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, monkeypatch, is_broken):
     if is_broken:
         break_the_rewriting(monkeypatch)
     write_model_file(resolve(BOTH, **SMALL), tmp_path / "a.onnx", "onnx")
     assert runs_rewritten(tmp_path / "a.onnx", monkeypatch) != is_broken
 
 
-def test_v4_a_filled_file_claims_nothing_of_another_runs_results(tmp_path, capsys):
+def test_a_filled_file_claims_nothing_of_another_runs_results(tmp_path, capsys):
     command("download", LITE["faster"], "--set", "min_size=200", "-o", tmp_path)
     path = tmp_path / f"{LITE['faster']}.onnx"
     proto, contract = read_onnx(path)
