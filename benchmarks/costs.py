@@ -15,13 +15,13 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo.checkpoints.factory import with_every_tensor
-from zoo.checkpoints.resolve import resolve
+from zoo.building.factory import with_every_tensor
 from zoo.export.filling import write_filled
 from zoo.files import write_json
 from zoo.inference.onnx_copies import write_copy
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.costs import COSTS, UNIT
+from zoo.resolving.resolve import resolve
 from zoo.validation.probes import PHOTOS
 
 PROGRESS = Path("out/bench-costs.json")

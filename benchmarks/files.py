@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 import zoo
-from zoo.checkpoints.resolve import ResolvedModel
 from zoo.export.filling import write_filled
 from zoo.export.onnx_presets import apply_preset
 from zoo.files import atomic
@@ -20,6 +19,7 @@ from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.inference.onnx_copies import write_copy
 from zoo.media.images import read_image
 from zoo.registry.catalogue import manifests_of
+from zoo.resolving.resolve import ResolvedModel
 from zoo.validation.probes import photos
 from zoo.validation.validate import validate
 

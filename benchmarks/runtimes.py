@@ -13,12 +13,12 @@ from files import FILES, their_model
 from printing import print_table
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.data import load_dataset
 from zoo.engine_choice import open_engine
 from zoo.evaluation.scoring import evaluate
 from zoo.evaluation.timing import interleaved
 from zoo.export.model_files import write_model_file
+from zoo.resolving.resolve import resolve
 from zoo.validation.probes import photos
 
 LITE = "maskrcnn_resnet18_fpn_lite"

@@ -12,7 +12,6 @@ from filelock import FileLock
 from onnx import numpy_helper
 from support import SMALL, small
 
-from zoo.checkpoints.resolve import resolve
 from zoo.export.filling import write_filled
 from zoo.export.onnx_capture import capture_onnx
 from zoo.export.onnx_presets import apply_preset
@@ -20,6 +19,7 @@ from zoo.files import write_bytes
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.registry.presets import resolve_preset
+from zoo.resolving.resolve import resolve
 from zoo.validation.probes import photos
 
 PRESETS = {

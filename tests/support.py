@@ -13,12 +13,12 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.cli import main
 from zoo.export.filling import write_filled
 from zoo.inference.engine import detections_in_row
 from zoo.inference.torch_engines import Eager
 from zoo.registry.catalogue import manifests_of
+from zoo.resolving.resolve import resolve
 from zoo.validation.pairing import differences
 
 ROOT = Path(__file__).parents[1]

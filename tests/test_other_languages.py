@@ -9,7 +9,7 @@ from PIL import Image
 from support import ASTRONAUT, ROOT, small_file
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.export.sidecars import write_sidecars
 
 pytestmark = pytest.mark.full

@@ -12,10 +12,10 @@ from .errors import TORCH_TO_EXPORT, TORCH_TO_RUN, ZooError, require_torch
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .checkpoints.factory import create_model, load_model
-    from .checkpoints.user_models import from_torchvision, save_model
+    from .building.factory import create_model, load_model
     from .export.export_model import export_model
     from .inference.result import Result
+    from .live_models.user_models import from_torchvision, save_model
     from .nn.backbones.registered import register_backbone
     from .predictor import Predictor
     from .registry.catalogue import list_models
@@ -41,14 +41,14 @@ __all__ = [
 _MODULES = {
     "Predictor": "predictor",
     "Result": "inference.result",
-    "create_model": "checkpoints.factory",
+    "create_model": "building.factory",
     "export_model": "export.export_model",
-    "from_torchvision": "checkpoints.user_models",
+    "from_torchvision": "live_models.user_models",
     "list_models": "registry.catalogue",
-    "load_model": "checkpoints.factory",
+    "load_model": "building.factory",
     "ops": "ops",
     "register_backbone": "nn.backbones.registered",
-    "save_model": "checkpoints.user_models",
+    "save_model": "live_models.user_models",
     "train": "training.run",
 }
 _WITHOUT_TORCH = ("Predictor", "Result", "list_models")

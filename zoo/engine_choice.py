@@ -8,9 +8,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from .checkpoints.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
-from .checkpoints.readers.headers import EXPORTS, PROGRAMS
-from .checkpoints.resolve import ResolvedModel, resolve
+from .checkpoints.headers import EXPORTS, PROGRAMS
 from .errors import ZooError, installed, require
 from .export.filling import why_not_fillable
 from .export.model_files import model_file
@@ -19,6 +17,8 @@ from .inference.runtimes import open_file
 from .registry.catalogue import find_spec
 from .registry.presets import EDGE_FORMATS
 from .registry.spec import Spec
+from .resolving.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
+from .resolving.resolve import ResolvedModel, resolve
 
 
 def open_engine(

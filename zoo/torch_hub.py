@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from .checkpoints.factory import build, model_for_user
-from .checkpoints.locate import CatalogueModel
-from .checkpoints.resolve import resolve
+from .building.factory import build, model_for_user
 from .errors import ZooError, require, unknown
 from .export.programs import scripted
 from .nn.reset_layers import check_trained
 from .predictor import Predictor
 from .registry.presets import Preset
+from .resolving.locate import CatalogueModel
+from .resolving.resolve import resolve
 
 VARIANTS = ("eager", "torchscript", "onnx")
 

@@ -23,7 +23,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from twins import REDUCED, assert_like_torchvision, condition, torchvision_lite
 
 import zoo
-from zoo.checkpoints import user_models
+from zoo.live_models import user_models
 from zoo.validation.report import Disagreement
 
 RATIOS = (0.5, 1.0, 2.0)

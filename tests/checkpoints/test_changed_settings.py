@@ -9,14 +9,14 @@ import torch
 from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, photo, small
 
 import zoo
-from zoo.checkpoints.readers.headers import read_card, read_contract
-from zoo.checkpoints.resolve import resolve
+from zoo.checkpoints.headers import read_card, read_contract
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.data import load_dataset
 from zoo.engine_choice import open_engine
 from zoo.evaluation import evaluate
 from zoo.hub.model_cards import write_model_card
 from zoo.registry.thresholds import card_to_store
+from zoo.resolving.resolve import resolve
 
 RUNS_THRESHOLD = 0.123
 BANDS = {"band_ranges": [[0, 900]] * 3, "channel_bands": [1, 2, 1], "image_bands": 2, "pixel_type": "int16"}

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from recordings import RECORDED
 
 from zoo import ZooError
-from zoo.checkpoints.readers.checkpoint_files import read_checkpoint_file
+from zoo.checkpoints.checkpoint_files import read_checkpoint_file
 
 VALUES = torch.arange(24.0).reshape(2, 3, 4) / 8
 STATE = collections.OrderedDict(

@@ -11,12 +11,12 @@ from recordings import config_text, their_tensors
 from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, lite, refusal
 
 import zoo
-from zoo.checkpoints.importers.projects import configured_card
-from zoo.checkpoints.overrides import overridden
-from zoo.checkpoints.readers.checkpoint_files import Checkpoint
-from zoo.checkpoints.resolve import resolve
+from zoo.checkpoints.checkpoint_files import Checkpoint
+from zoo.importers.projects import configured_card
 from zoo.registry.card import Card
 from zoo.registry.catalogue import find_labels, find_spec, manifests_of
+from zoo.resolving.overrides import overridden
+from zoo.resolving.resolve import resolve
 
 COCO = find_labels("coco")
 COCO_80 = list(find_labels("coco80").names[1:])

@@ -11,7 +11,7 @@ from support import ASTRONAUT, BOTH, LITE, SMALL, arrays, assert_agree, command,
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.export.model_files import catalogue_file
 from zoo.graph.template_index import GRAPHS, template_for, templates
 from zoo.registry.catalogue import find_spec, manifests

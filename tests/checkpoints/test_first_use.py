@@ -5,9 +5,9 @@ import torch
 from support import BOTH
 
 import zoo
-from zoo.checkpoints import first_use
-from zoo.checkpoints.factory import _detect_eagerly
+from zoo.building.factory import _detect_eagerly
 from zoo.registry.catalogue import manifests, manifests_of
+from zoo.resolving import first_use
 
 FIRST = "backbone.body.conv1.weight"
 STRICTER = {"MIN_SCORE": 0.8, "MIN_IOU": 0.8, "KEYPOINT_REACH": first_use.KEYPOINT_REACH / 3}

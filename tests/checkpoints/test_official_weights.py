@@ -20,11 +20,11 @@ from torchvision.models import get_model_weights
 from twins import REDUCED, assert_like_torchvision, conditioned, stock
 
 import zoo
-from zoo.checkpoints import first_use, resolve
 from zoo.export import publishing
 from zoo.files import write_bytes
 from zoo.hub.downloads import weights_file, weights_path
 from zoo.registry import catalogue
+from zoo.resolving import first_use, resolve
 
 NAME = "maskrcnn_resnet50_fpn"
 

@@ -7,10 +7,10 @@ import torch
 from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small
 
 import zoo
-from zoo.checkpoints.factory import build
-from zoo.checkpoints.resolve import resolve
+from zoo.building.factory import build
 from zoo.inference.runtimes import OnnxRuntime
 from zoo.inference.torch_engines import Eager
+from zoo.resolving.resolve import resolve
 
 
 @pytest.fixture(scope="module")

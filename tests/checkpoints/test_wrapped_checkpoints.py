@@ -13,7 +13,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from twins import torchvision_lite
 
 import zoo
-from zoo.checkpoints.resolve import resolve
+from zoo.resolving.resolve import resolve
 
 NAME = LITE["faster"]
 MMDETECTION = "mmdetection/mask"

@@ -10,8 +10,8 @@ from shapes import write_shapes
 from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, refusal
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.data import load_dataset
+from zoo.resolving.resolve import resolve
 from zoo.tuning.candidates import Candidates
 from zoo.tuning.search import Choice, Trial, search, within
 

@@ -61,7 +61,7 @@ def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
         page.goto((files / "report/report.html").as_uri())
         assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text(".pair figcaption")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-        # S6: no table is cut off, and the two images stack.
+        # No table is cut off, and the two images stack.
         assert all(each.bounding_box()["width"] <= 390 for each in page.locator("table").all())
         first, second = (each.bounding_box() for each in page.locator(".pair img").all())
         assert second["y"] >= first["y"] + first["height"]

@@ -7,7 +7,7 @@ import pytest
 from support import LITE, SMALL, refusal, small_file
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.export.sidecars import write_sidecars
 from zoo.export.triton import write_triton_folder
 

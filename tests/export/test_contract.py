@@ -12,7 +12,7 @@ from small_graphs import small_graph
 from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo, python, run, small
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted

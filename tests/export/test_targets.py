@@ -12,7 +12,6 @@ from support import BOTH, SMALL, arrays, assert_agree, eager, photo, refusal, ru
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import write_model_file
 from zoo.graph.cpu.rewrite import rewrite_for_cpu
@@ -21,6 +20,7 @@ from zoo.graph.tensorrt import rewrite_for_tensorrt, tensorrt_faults
 from zoo.inference.torch_engines import Eager
 from zoo.ops import winograd
 from zoo.registry.spec import Spec
+from zoo.resolving.resolve import resolve
 from zoo.validation.validate import validate
 
 WIDE = Spec.from_dict({"backbone": "resnet50", "family": "faster", "fpn_channels": 128})

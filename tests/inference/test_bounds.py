@@ -8,8 +8,8 @@ from PIL import Image
 from support import ASTRONAUT, CAMERA, LITE, SMALL, photo
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.registry.bounds import bounds_of
+from zoo.resolving.resolve import resolve
 
 PRE, POST, DETECTIONS = "rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img"
 SIDE = 96  # of each person's photo

@@ -4,7 +4,7 @@ import pytest
 from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, photo, refusal, small, small_file
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.files import atomic
 from zoo.graph.edge_files import write_with_description
 from zoo.inference.runtimes import core_ml

@@ -12,7 +12,7 @@ from pathlib import Path
 from official_configs import FOLDERS, folder_of, is_rcnn, trees_of
 
 import zoo
-from zoo.checkpoints.descriptions import describe_config
+from zoo.resolving.descriptions import describe_config
 
 
 def report(title, paths):

@@ -4,10 +4,10 @@ import json
 import lzma
 from contextlib import suppress
 
-from zoo.checkpoints.importers.configs.official import FOLDER
-from zoo.checkpoints.importers.configs.trees import Unknown
-from zoo.checkpoints.importers.settings_reader import read_config_file
 from zoo.errors import ZooError
+from zoo.importers.configs.official import FOLDER
+from zoo.importers.configs.trees import Unknown
+from zoo.importers.settings_reader import read_config_file
 from zoo.registry.catalogue import manifests
 
 FOLDERS = {"detectron2": "detectron2/model_zoo/configs", "mmdetection": "mmdet/.mim/configs"}

@@ -9,9 +9,9 @@ import yaml
 from recordings import config_text, official_entries
 
 import zoo
-from zoo.checkpoints.importers.configs.python_configs import read_python_config
-from zoo.checkpoints.importers.projects import configured_card
-from zoo.checkpoints.readers.checkpoint_files import Checkpoint
+from zoo.checkpoints.checkpoint_files import Checkpoint
+from zoo.importers.configs.python_configs import read_python_config
+from zoo.importers.projects import configured_card
 from zoo.registry.catalogue import find_spec
 
 CLASSIC, LAZY, PYTHON = "detectron2/cascade", "detectron2/lazy_cascade", "mmdetection/mask"

@@ -11,10 +11,10 @@ from recordings import config_text, images, official_entries, their_results, wri
 from support import ASTRONAUT, command, python, refusal
 
 import zoo
-from zoo.checkpoints.descriptions import describe_config
-from zoo.checkpoints.importers import projects
-from zoo.checkpoints.readers.checkpoint_files import Checkpoint
+from zoo.checkpoints.checkpoint_files import Checkpoint
+from zoo.importers import projects
 from zoo.registry.catalogue import find_spec
+from zoo.resolving.descriptions import describe_config
 
 MASK = "maskrcnn_resnet50_fpn_mmdetection_1x"
 IN_PACKAGE = "_base_ = 'mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py'\n"

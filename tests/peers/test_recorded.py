@@ -16,13 +16,13 @@ from shapes import write_shapes
 from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
 
 import zoo
-from zoo.checkpoints.importers import projects
-from zoo.checkpoints.readers.checkpoint_files import Checkpoint
-from zoo.checkpoints.resolve import ResolvedModel, resolve
+from zoo.checkpoints.checkpoint_files import Checkpoint
 from zoo.evaluation.matching import match_classes
 from zoo.export.filling import check_shapes
+from zoo.importers import projects
 from zoo.registry.catalogue import manifests
 from zoo.registry.labels import Labels
+from zoo.resolving.resolve import ResolvedModel, resolve
 
 KINDS = {f"{project}/{name}": case[1] for project in CASES for name, case in CASES[project].items()}
 TRAINED = [case for case in KINDS if KINDS[case] == "lite"]

@@ -13,7 +13,7 @@ from stand_in import command_against, serving
 from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal
 
 import zoo
-from zoo.checkpoints.readers.headers import safetensors_metadata
+from zoo.checkpoints.headers import safetensors_metadata
 from zoo.data import load_dataset
 from zoo.inference.engine import Options
 from zoo.inference.runtimes import open_file

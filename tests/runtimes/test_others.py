@@ -9,7 +9,7 @@ from checks import FEW, SIZE
 from support import BOTH, assert_agree, eager, photo, small_file
 
 import zoo
-from zoo.checkpoints.readers.headers import read_contract
+from zoo.checkpoints.headers import read_contract
 from zoo.export.triton import write_triton_folder
 from zoo.inference.engine import detections_in_row
 

@@ -21,12 +21,12 @@ from support import LITE, ROOT, SMALL, linux_only
 from twins import torchvision_lite
 
 import zoo
-from zoo.checkpoints.resolve import ResolvedModel, resolve
 from zoo.evaluation import timing
 from zoo.export import model_files
 from zoo.export.export_model import export_model
 from zoo.export.filling import why_not_fillable, write_filled
 from zoo.registry import costs
+from zoo.resolving.resolve import ResolvedModel, resolve
 from zoo.training import epochs, run
 
 pytestmark = [pytest.mark.full, linux_only, pytest.mark.filterwarnings("ignore")]

@@ -25,9 +25,9 @@ from support import BOTH, LITE, ROOT, SMALL, command, linux_only, small
 
 import zoo
 from zoo import cli
-from zoo.checkpoints.resolve import resolve
 from zoo.data import load_dataset
 from zoo.export.filling import write_filled
+from zoo.resolving.resolve import resolve
 from zoo.training import run
 
 full = pytest.mark.full

@@ -12,7 +12,7 @@ from shapes import TINY, write_shapes
 from support import LITE, command, refusal
 
 import zoo
-from zoo.checkpoints.readers.headers import read_card
+from zoo.checkpoints.headers import read_card
 from zoo.data import load_dataset
 from zoo.data.image_hashes import image_hashes
 from zoo.data.seen_images import splits_to_train

@@ -8,9 +8,9 @@ from PIL import Image
 from support import LITE, photo
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.data import load_dataset
 from zoo.registry.bounds import bounds_of
+from zoo.resolving.resolve import resolve
 from zoo.training import run
 from zoo.training.measured_bounds import measured_bounds
 

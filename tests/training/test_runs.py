@@ -62,7 +62,7 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
         command("eval", folder / file, "--data", data, "--json", "scores.json")
         figures.append([json.loads(Path("scores.json").read_text())[kind]["AP"] for kind in kinds])
     assert figures[0] == pytest.approx(figures[1], abs=0.002) and min(figures[0]) > 0.4
-    assert figures[0] == [metrics["val"][kind]["AP"] for kind in kinds]  # T2: of the fifth that was set aside
+    assert figures[0] == [metrics["val"][kind]["AP"] for kind in kinds]  # of the fifth that was set aside
     (threshold,) = {zoo.Predictor(folder / file).metadata["recommended_threshold"] for file in ("best.onnx", BEST)}
     assert threshold == metrics["val"]["threshold"]["score"]  # T1
     assert f"threshold: {threshold:.3f}" in printed and f"{threshold:.3f}" in (folder / "report.html").read_text()

@@ -9,9 +9,9 @@ from shapes import write_shapes
 from support import LITE, linux_only, lite, python
 
 import zoo
-from zoo.checkpoints.user_models import model_to_train
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels
+from zoo.live_models.user_models import model_to_train
 from zoo.training.defaults import chosen_recipe, chosen_settings, room_for_objects
 from zoo.training.new_labels import build_for_data
 from zoo.training.recipe import Recipe

@@ -11,11 +11,11 @@ from small_graphs import saved, small_graph
 from support import ASTRONAUT, BOTH, LITE, SMALL, command, photo, refusal, small
 
 import zoo
-from zoo.checkpoints.resolve import resolve
 from zoo.export.model_files import write_model_file
 from zoo.graph.cpu import rewrite
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.registry.spec import Spec
+from zoo.resolving.resolve import resolve
 from zoo.validation.validate import validate
 
 

@@ -1,1 +1,1 @@
-"""From a MODEL argument to settings and tensors, from those to a model, and from a model to a checkpoint."""
+"""Read and write files of weights without torch, and without running anything that they hold."""

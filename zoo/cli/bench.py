@@ -50,16 +50,16 @@ def bench(
 
 def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
     """Gives what `Predictor` takes for each variant that there is of the model."""
-    from ..checkpoints.locate import CatalogueModel, ModelFile, locate
-    from ..checkpoints.readers.headers import EXPORTS
+    from ..checkpoints.headers import EXPORTS
     from ..export.model_files import model_file
+    from ..resolving.locate import CatalogueModel, ModelFile, locate
 
     location = None if options.keywords() else locate(model, "onnx", trust)
     if isinstance(location, ModelFile) and location.format in EXPORTS:
         return {location.format: location}
     if not installed("torch"):
         return {"onnx": location or options.resolve(model)}
-    from ..checkpoints.factory import with_every_tensor
+    from ..building.factory import with_every_tensor
     from ..inference.torch_engines import has_torchscript
 
     resolved = with_every_tensor(options.resolve(model))

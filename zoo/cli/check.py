@@ -26,12 +26,12 @@ def check(
     output
         The contact sheet: a .jpg, .png or .webp file.
     """
-    from ..checkpoints.descriptions import describe
-    from ..checkpoints.locate import locate
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
     from ..graph.contract import Contract
     from ..outputs.signed_files import save_figure
+    from ..resolving.descriptions import describe
+    from ..resolving.locate import locate
 
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")

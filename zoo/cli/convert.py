@@ -21,15 +21,15 @@ def convert(
     output
         A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
     """
-    from ..checkpoints.locate import locate_file
-    from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
-    from ..checkpoints.readers.headers import check_replaceable
-    from ..checkpoints.resolve import resolve
+    from ..checkpoints.checkpoint_files import read_checkpoint_file
+    from ..checkpoints.headers import check_replaceable
     from ..checkpoints.tensor_checks import without_spare_heads
     from ..export.model_files import keeping_other_weights, write_model_file
     from ..registry.listing import card_lines
     from ..registry.state_hash import state_hash
     from ..registry.thresholds import card_to_store
+    from ..resolving.locate import locate_file
+    from ..resolving.resolve import resolve
 
     format = FORMATS.get(output.suffix.lower())
     if format is None or output.is_dir():

@@ -24,11 +24,11 @@ def download(
     output
         The folder to put it in.
     """
-    from ..checkpoints.locate import CatalogueModel, ModelFile, locate
-    from ..checkpoints.resolve import resolve
     from ..export.model_files import model_file
     from ..hub.hugging_face import is_address
     from ..registry.thresholds import card_to_store
+    from ..resolving.locate import CatalogueModel, ModelFile, locate
+    from ..resolving.resolve import resolve
 
     keywords = model_options.keywords()
     location = locate(model, "safetensors" if keywords else format, trust)

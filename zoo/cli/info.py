@@ -14,10 +14,10 @@ def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
     json
         Print the whole description, as JSON.
     """
-    from ..checkpoints.descriptions import describe, describe_config
-    from ..checkpoints.locate import CatalogueModel, locate
     from ..graph.contract import Contract
     from ..registry import listing
+    from ..resolving.descriptions import describe, describe_config
+    from ..resolving.locate import CatalogueModel, locate
     from ..validation.report import contract_lines
 
     configured = describe_config(model)

@@ -88,8 +88,8 @@ class ModelOptions:
 
     def resolve(self, model: str, **further: Any) -> Any:
         """Gives the settings, labels and tensors that a MODEL argument means with these options."""
-        from ..checkpoints.locate import ArchitectureFile, locate
-        from ..checkpoints.resolve import resolve
+        from ..resolving.locate import ArchitectureFile, locate
+        from ..resolving.resolve import resolve
 
         keywords = self.keywords() | further
         location = locate(model, "safetensors")

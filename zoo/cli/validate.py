@@ -29,8 +29,8 @@ def validate(
         The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
     """
     require("Validation", "torch", "torch", "torchvision")
-    from ..checkpoints.locate import locate_file
     from ..export.revalidation import revalidate
+    from ..resolving.locate import locate_file
     from ..validation.report import Disagreement
 
     path = locate_file(file, "onnx", trust).path

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from ..checkpoints.readers.headers import EXPORTS, PROGRAMS, SUFFIXES, check_replaceable, read_contract
-from ..checkpoints.user_models import model_to_export
+from ..checkpoints.headers import EXPORTS, PROGRAMS, SUFFIXES, check_replaceable, read_contract
 from ..errors import ZooError, require
 from ..files import PathLike, atomic
 from ..graph.contract import Contract
 from ..inference.runtimes import runtime_for
 from ..inference.runtimes.core_ml import has_core_ml
 from ..inference.runtimes.opencv import import_opencv
+from ..live_models.user_models import model_to_export
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained, untrained_layers
 from ..registry.card import Card

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..checkpoints.resolve import ResolvedModel
 from ..checkpoints.state_dicts import State
 from ..checkpoints.tensor_checks import check_fit
 from ..errors import require
@@ -14,6 +13,7 @@ from ..graph.template_index import Template, template_for
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.spec import Spec
 from ..registry.state_hash import state_hash
+from ..resolving.resolve import ResolvedModel
 from ..version import __version__
 
 if TYPE_CHECKING:

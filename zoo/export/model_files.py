@@ -15,10 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.first_use import Unchecked, check_first_use
-from ..checkpoints.locate import CatalogueModel, locate_file
-from ..checkpoints.readers.headers import SUFFIXES, check_replaceable, read_contract
-from ..checkpoints.resolve import ResolvedModel, resolve
+from ..checkpoints.headers import SUFFIXES, check_replaceable, read_contract
 from ..checkpoints.saving import write_checkpoint
 from ..checkpoints.tensor_checks import without_spare_heads
 from ..errors import ZooError, installed, require
@@ -33,6 +30,9 @@ from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
 from ..registry.thresholds import with_threshold
+from ..resolving.first_use import Unchecked, check_first_use
+from ..resolving.locate import CatalogueModel, locate_file
+from ..resolving.resolve import ResolvedModel, resolve
 from ..text import printable
 from .filling import check_shapes, why_not_fillable, write_filled
 
@@ -52,7 +52,7 @@ def write_model_file(
         with atomic(path) as filled:
             write_filled(model, filled, None if is_draft else _cpu_graph_verdict(model))
     elif is_draft:
-        from ..checkpoints.factory import build
+        from ..building.factory import build
         from .onnx_presets import write_model_as_onnx
 
         write_model_as_onnx(build(model), Contract(model.card, Preset(opset=NATIVE_OPSET)), path, [])
@@ -76,7 +76,7 @@ def model_file(
     if isinstance(model, CatalogueModel):
         yield catalogue_file(model.name, format, trust)
     elif _why_torch_is_needed(model, format) and installed("torch") and not model.modules:  # no hash covers their code
-        from ..checkpoints.factory import with_every_tensor
+        from ..building.factory import with_every_tensor
 
         whole = with_every_tensor(model)
         identity = f"{state_hash(whole.tensors)} {whole.card.to_dict()!a} {allow_untrained}"
@@ -155,7 +155,7 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
 def _write_checked_checkpoint(model: ResolvedModel, path: Path) -> None:
     """Writes the tensors once they are shown to fit: by a template, or else by building the model."""
     if why_not_fillable(model) and installed("torch"):
-        from ..checkpoints.factory import with_every_tensor
+        from ..building.factory import with_every_tensor
 
         model = with_every_tensor(model)
     elif installed("onnx"):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..checkpoints.readers.headers import is_description_entry
+from ..checkpoints.headers import is_description_entry
 from ..files import atomic
 from ..graph.contract import Contract
 from ..inference.torch_engines import require_torchscript

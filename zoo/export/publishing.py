@@ -10,11 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.factory import with_every_tensor
-from ..checkpoints.locate import CatalogueModel
-from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
-from ..checkpoints.readers.headers import EXPORTS, SUFFIXES, read_contract
-from ..checkpoints.resolve import ResolvedModel, resolve
+from ..building.factory import with_every_tensor
+from ..checkpoints.checkpoint_files import read_checkpoint_file
+from ..checkpoints.headers import EXPORTS, SUFFIXES, read_contract
 from ..checkpoints.saving import write_checkpoint
 from ..errors import ZooError
 from ..files import sha256, write_bytes, write_json
@@ -28,6 +26,8 @@ from ..registry import listing
 from ..registry.catalogue import list_models, manifests_of
 from ..registry.state_hash import state_hash
 from ..registry.thresholds import card_to_store
+from ..resolving.locate import CatalogueModel
+from ..resolving.resolve import ResolvedModel, resolve
 from ..validation.probes import photos
 from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model

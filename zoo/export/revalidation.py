@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.importers.projects import our_tensors
-from ..checkpoints.load_tensors import load_tensors
-from ..checkpoints.locate import ModelFile, locate
-from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
-from ..checkpoints.readers.headers import format_of, read_contract
-from ..checkpoints.resolve import resolve
+from ..building.load_tensors import load_tensors
+from ..checkpoints.checkpoint_files import read_checkpoint_file
+from ..checkpoints.headers import format_of, read_contract
 from ..checkpoints.state_dicts import State
 from ..checkpoints.tensor_checks import without_heads
 from ..errors import ZooError
 from ..files import PathLike
 from ..graph.contract import Contract
 from ..hub.downloads import weights_path
+from ..importers.projects import our_tensors
 from ..nn.rcnn import RCNN
 from ..registry.catalogue import manifests_of
 from ..registry.settings import HEADS
 from ..registry.state_hash import state_hash
+from ..resolving.locate import ModelFile, locate
+from ..resolving.resolve import resolve
 from ..validation.accuracy import load_labelled
 from ..validation.fp32_graph import UnknownWeights
 from ..validation.report import Disagreement

@@ -13,7 +13,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from ..checkpoints.load_tensors import counted_layers
+from ..building.load_tensors import counted_layers
 from ..graph.contract import Contract
 from ..graph.edits import replace_nodes
 from ..graph.opencv import rewrite_for_opencv

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoints.readers.headers import read_contract
+from ..checkpoints.headers import read_contract
 from ..errors import ZooError, first_line
 from .engine import Arrays, Options
 from .interfaces import engine_outputs, file_inputs

@@ -14,20 +14,20 @@ import torch
 from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
 
-from ..checkpoints.edited_layers import has_own_forward
-from ..checkpoints.factory import build
-from ..checkpoints.readers.headers import format_of
-from ..checkpoints.resolve import ResolvedModel
-from ..checkpoints.user_models import as_rcnn
+from ..building.factory import build
+from ..checkpoints.headers import format_of
 from ..errors import ZooError, first_line
 from ..graph.contract import Contract
 from ..library_warnings import quiet
+from ..live_models.edited_layers import has_own_forward
+from ..live_models.user_models import as_rcnn
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained
 from ..nn.second_stage import named_outputs
 from ..registry.card import Card
 from ..registry.documents import KEY
 from ..registry.presets import Preset
+from ..resolving.resolve import ResolvedModel
 from .devices import choose_device
 from .engine import Arrays, Options
 from .file_engine import FileEngine

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.readers.checkpoint_files import read_checkpoint_file
-from ..checkpoints.resolve import resolve
+from ..checkpoints.checkpoint_files import read_checkpoint_file
 from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
 from ..evaluation import format_scores
@@ -27,6 +26,7 @@ from ..media.large_images import open_image, window_around
 from ..registry.card import Card
 from ..registry.own_modules import Modules
 from ..registry.settings import TransformSettings
+from ..resolving.resolve import resolve
 from .epochs import validation_records
 from .measured_bounds import measured_bounds
 from .reporting import draw_samples, write_progress

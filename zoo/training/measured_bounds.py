@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Options
@@ -16,6 +15,7 @@ from ..media.box_iou import box_iou
 from ..media.large_images import open_image
 from ..registry.bounds import PROPOSALS_PER_OBJECT, bounds_of, wider_bounds
 from ..registry.spec import Spec
+from ..resolving.resolve import ResolvedModel
 from .defaults import fullest_window, room_for
 
 FULLEST_IMAGES = 3

@@ -5,12 +5,12 @@ from typing import Any
 
 from torchvision.ops import FrozenBatchNorm2d
 
-from ..checkpoints.factory import build
-from ..checkpoints.resolve import ResolvedModel
+from ..building.factory import build
 from ..data import Dataset
 from ..errors import ZooError
 from ..nn.rcnn import RCNN
 from ..registry.card import Card
+from ..resolving.resolve import ResolvedModel
 
 
 def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any]) -> RCNN:

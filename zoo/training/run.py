@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from ..checkpoints.resolve import ResolvedModel
 from ..data import Dataset, Record, hold_out, load_dataset
 from ..data.check import summarise
 from ..data.image_hashes import image_hashes
@@ -28,6 +27,7 @@ from ..registry.catalogue import list_models
 from ..registry.listing import bands_line
 from ..registry.own_modules import Modules
 from ..registry.spec import Spec
+from ..resolving.resolve import ResolvedModel
 from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings, room_for_objects
 from .epochs import Callback, Epochs
 from .final_export import finish

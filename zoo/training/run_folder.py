@@ -9,7 +9,7 @@ from typing import Any, Self
 import safetensors.torch
 from torch import Tensor
 
-from ..checkpoints.readers.headers import safetensors_metadata
+from ..checkpoints.headers import safetensors_metadata
 from ..checkpoints.saving import write_tensors
 from ..data import Dataset
 from ..errors import ZooError

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.resolve import ResolvedModel, resolve
-from ..checkpoints.user_models import model_to_train
 from ..errors import ZooError
 from ..files import PathLike
+from ..live_models.user_models import model_to_train
 from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT
 from ..registry.own_modules import modules_among
 from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
+from ..resolving.resolve import ResolvedModel, resolve
 from .run_folder import BEST, RunRecord
 
 LAYERS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.factory import build
-from ..checkpoints.readers.headers import read_contract
-from ..checkpoints.resolve import ResolvedModel
+from ..building.factory import build
+from ..checkpoints.headers import read_contract
 from ..data import Record
 from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS, evaluate
@@ -28,6 +27,7 @@ from ..registry.card import Card
 from ..registry.labels import Labels
 from ..registry.presets import Preset
 from ..registry.thresholds import changes_since_run, with_threshold
+from ..resolving.resolve import ResolvedModel
 from ..validation.probes import Probe, photos
 from .search import Choice, Trial
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.resolve import ResolvedModel
 from ..data import Record
 from ..data.loading import data_name
 from ..errors import ZooError, installed
@@ -17,6 +16,7 @@ from ..export.model_files import keeping_other_weights
 from ..files import PathLike
 from ..inference.devices import processor_has_bf16
 from ..registry.listing import KINDS
+from ..resolving.resolve import ResolvedModel
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
 from ..validation.report import Disagreement

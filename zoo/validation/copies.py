@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoints.readers.headers import PROGRAMS, format_of
+from ..checkpoints.headers import PROGRAMS, format_of
 from ..errors import ZooError
 from ..graph.contract import Contract
 from ..graph.onnx_files import read_onnx

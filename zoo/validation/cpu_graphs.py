@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.readers.headers import read_contract
+from ..checkpoints.headers import read_contract
 from ..errors import ZooError, first_line
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Options, detections_in_row

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.edited_layers import has_own_forward
-from ..checkpoints.readers.headers import PROGRAMS, format_of, read_contract
+from ..checkpoints.headers import PROGRAMS, format_of, read_contract
 from ..graph.onnx_files import read_onnx
 from ..graph.tensorrt import nms_warnings
 from ..inference.engine import Options
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes import runtime_for
+from ..live_models.edited_layers import has_own_forward
 from ..nn.rcnn import RCNN
 from .accuracy import LabelledData, judge_accuracy
 from .copies import Convert, Copies

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...checkpoints.readers.headers import format_of
+from ...checkpoints.headers import format_of
 from ...errors import ZooError
 from ...registry.presets import EDGE_FORMATS, ONNX_RUNTIMES
 from ..engine import Options

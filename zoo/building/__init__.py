@@ -1,0 +1,1 @@
+"""Build a PyTorch model from its settings and tensors."""

@@ -1,0 +1,47 @@
+"""Putting a state dict into a model, or saying why it does not fit."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..checkpoints.state_dicts import State
+from ..checkpoints.tensor_checks import check_fit, shapes_of
+from ..nn.roi_heads import region_parts
+from ..registry.spec import Spec
+
+
+def counted_layers(spec: Spec) -> dict[str, list[str]]:
+    """Gives the layers whose shapes follow from each of the spec's counts."""
+    layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"], "num_classes": []}
+    for name, (part, settings) in region_parts(spec).items():
+        if f"{name}_predictor" in spec.own_modules:
+            continue
+        for count, keys in part.counted_layers(settings).items():
+            layers.setdefault(count, []).extend(f"roi_heads.{name}_predictor.{key}" for key in keys)
+    return layers
+
+
+def load_tensors(
+    model: nn.Module, state: State, source: object, reset: Iterable[str] = (), hint: str | None = None
+) -> None:
+    """Loads strictly, but for the layers named in `reset`, which stay as they were built."""
+    prefixes = tuple(f"{layer}." for layer in reset)
+    own = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
+    given = {key: value for key, value in state.items() if not key.startswith(prefixes)}
+    check_fit(shapes_of(own), given, source, hint)
+    model.load_state_dict({key: as_tensor(value) for key, value in given.items()}, strict=False)
+
+
+def as_tensor(values: Any) -> torch.Tensor:
+    return values if torch.is_tensor(values) else torch.from_numpy(values.copy())
+
+
+def trained_parameters(model: nn.Module) -> dict[str, bool]:
+    return {key: value.requires_grad for key, value in model.named_parameters()}
+
+
+def freeze_like(model: nn.Module, trained: dict[str, bool]) -> None:
+    for key, value in model.named_parameters():
+        value.requires_grad_(trained.get(key, value.requires_grad))

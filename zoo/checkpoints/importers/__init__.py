@@ -1,1 +1,0 @@
-"""Other projects' models and files, as our settings and tensors."""

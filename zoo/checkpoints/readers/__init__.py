@@ -1,1 +1,0 @@
-"""Reading model files without torch, and without running anything that they hold."""

@@ -1,0 +1,1 @@
+"""Translate the configurations and tensors of detectron2 and mmdetection into ours."""

@@ -1,0 +1,1 @@
+"""Turn a MODEL argument into settings, labels and tensors, without torch."""
