@@ -271,12 +271,12 @@ def test_it_exports_and_is_validated_against_the_torchvision_model(tmp_path, bui
 
 def test_a_conversion_that_differs_from_the_torchvision_model_fails_validation(tmp_path, monkeypatch):
     def shifted(*arguments):
-        twin = proven_twin(*arguments)
-        twin.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
-        return twin
+        ours = converted(*arguments)
+        ours.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
+        return ours
 
-    proven_twin = user_models._proven_twin
-    monkeypatch.setattr(user_models, "_proven_twin", shifted)
+    converted = user_models._converted
+    monkeypatch.setattr(user_models, "_converted", shifted)
     with pytest.raises(Disagreement, match="failed validation"):
         zoo.export_model(torchvision_lite("faster", **SMALL), tmp_path / "a.pt", "static")
 

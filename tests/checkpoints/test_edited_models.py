@@ -1,6 +1,7 @@
 """An edit to a model is kept, or refused by name. It is never lost."""
 
 import copy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,6 +13,8 @@ from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from twins import assert_like_torchvision, stock, torchvision_lite
 
 import zoo
+from zoo.live_models import rebuilding
+from zoo.live_models.edit import Change, Edit
 from zoo.validation.pairing import differences
 
 
@@ -94,6 +97,25 @@ def edited(*edits):
     return model
 
 
+@pytest.fixture
+def searches(monkeypatch):
+    monkeypatch.setattr(rebuilding, "_compared", Mock(wraps=rebuilding._compared))
+    return rebuilding._compared
+
+
+def test_an_edit_holds_its_place_and_both_values():
+    edit = rebuilding.rebuild(edited(relu6)).edit
+    assert edit == Edit(Change.LAYER_TYPE, "roi_heads.mask_predictor.relu", found="ReLU6", expected="ReLU")
+    assert edit.part == "mask_predictor"
+
+
+def test_predictor_searches_a_torchvision_model_once_and_ours_not_at_all(searches):
+    zoo.Predictor(edited(silu))
+    assert searches.call_count == 0
+    zoo.Predictor(torchvision_lite("faster", **SMALL))
+    assert searches.call_count == 1
+
+
 @pytest.mark.parametrize(
     ("edits", "suffix"),
     [
@@ -102,13 +124,14 @@ def edited(*edits):
         pytest.param([silu, other_eps], ".pt2", marks=pytest.mark.full),
     ],
 )
-def test_an_export_gives_the_edited_models_detections(tmp_path, edits, suffix):
+def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits, suffix):
     model, path, image = edited(*edits), tmp_path / f"a{suffix}", photo(240, 320)
     report = zoo.export_model(model, path, size=(240, 320), batch=1)
     found = arrays(zoo.Predictor(path)(image))
     assert_agree(found, eager(model, image), least=3)
     assert list(differences(found, eager(small("mask"), image)))
     assert report["edit"].startswith("backbone.body.layer")
+    assert searches.call_count == 1
     assert "was exported from an edited model (backbone.body.layer" in refusal("validate", path)
 
 

@@ -1,4 +1,4 @@
-"""Building a model from its settings and tensors."""
+"""Build a model from its settings and tensors."""
 
 import copy
 from dataclasses import replace
@@ -31,7 +31,7 @@ _modules_in_models: WeakSet[nn.Module] = WeakSet()
 
 
 def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
-    """Builds a model in eval mode from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
+    """Build a model in eval mode from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
 
     `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
     model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
@@ -43,7 +43,7 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
 
 
 def load_model(source: PathLike, **overrides: Any) -> RCNN:
-    """Builds the model that a checkpoint or `hf://owner/repo` describes, in eval mode.
+    """Build the model that a checkpoint or `hf://owner/repo` describes, in eval mode.
 
     The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
     it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
@@ -56,14 +56,14 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
 def model_for_user(
     model: PathLike | Location, weights: Any = "default", allow_untrained: bool = False, **overrides: Any
 ) -> RCNN:
-    """Builds an eager model. Whoever asks for new predictors by number may try them, as training loops do at first."""
+    """Build an eager model. Whoever asks for new predictors by number may try them, as training loops do at first."""
     built = build(resolve(model, weights, **overrides))
     built._allows_untrained = allow_untrained or any(overrides.get(key) is not None for key in ASKING_FOR_NEW_LAYERS)
     return built
 
 
 def build(resolved: ResolvedModel) -> RCNN:
-    """Builds the model in eval mode, and notes in its card which layers were given new values.
+    """Build the model in eval mode, and note in its card which layers were given new values.
 
     With other classes, a class that the tensors know by name keeps its rows, and a new one starts as their mean. With
     other keypoints or anchors, the layers that predict them start at random.
@@ -110,7 +110,7 @@ def _check_counts_can_change(resolved: ResolvedModel) -> None:
 
 
 def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Tensor:
-    """Gives a layer's rows for these classes. From the mean object, a new class learns faster than from noise."""
+    """Return a layer's rows for these classes. From the mean object, a new class learns faster than from noise."""
     values = as_tensor(values).float()
     if len(values) % len(known):  # loading will say that it does not fit
         return values
@@ -119,6 +119,6 @@ def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Te
 
 
 def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
-    """Draws the random tensors now, so that all the files and models that are made from the result agree."""
+    """Draw the random tensors now, so that all the files and models that are made from the result agree."""
     model = build(resolved)
     return ResolvedModel(model._card, model.state_dict(), resolved.source, modules=resolved.modules)

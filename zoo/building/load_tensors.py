@@ -1,4 +1,4 @@
-"""Putting a state dict into a model, or saying why it does not fit."""
+"""Put a state dict into a model, or say why it does not fit."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,7 @@ from ..registry.spec import Spec
 
 
 def counted_layers(spec: Spec) -> dict[str, list[str]]:
-    """Gives the layers whose shapes follow from each of the spec's counts."""
+    """Return the layers whose shapes follow from each of the spec's counts."""
     layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"], "num_classes": []}
     for name, (part, settings) in region_parts(spec).items():
         if f"{name}_predictor" in spec.own_modules:
@@ -26,7 +26,7 @@ def counted_layers(spec: Spec) -> dict[str, list[str]]:
 def load_tensors(
     model: nn.Module, state: State, source: object, reset: Iterable[str] = (), hint: str | None = None
 ) -> None:
-    """Loads strictly, but for the layers named in `reset`, which stay as they were built."""
+    """Load strictly, but for the layers named in `reset`, which stay as they were built."""
     prefixes = tuple(f"{layer}." for layer in reset)
     own = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
     given = {key: value for key, value in state.items() if not key.startswith(prefixes)}

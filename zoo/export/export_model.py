@@ -135,7 +135,7 @@ def export_model(
             raise ZooError(str(error).replace(str(draft), str(path))) from None
         report["warnings"] += warnings
         if edit:
-            report["edit"] = edit
+            report["edit"] = str(edit)
         writer.replace_description(replace(contract, validation=report), draft)
 
     if sidecar or any(each.exists() for each in sidecars_of(path)):  # an earlier export's must not pass for this one's

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import ZooError, first_line
 from ..graph.contract import Contract
 from ..graph.onnx_files import read_onnx, write_onnx
+from ..live_models.edit import Edit
 from ..nn.rcnn import RCNN
 from ..registry.presets import EDGE_FORMATS
 from ..validation.probes import Probe
@@ -20,7 +21,7 @@ from .culprits import culprit_of
 @dataclass
 class Writer:
     model: RCNN
-    edit: str | None  # the first thing in which the model differs from its settings
+    edit: Edit | None  # the first thing in which the model differs from its settings
     format: str
     probes: list[Probe]  # to calibrate on
     exact_weights: list[np.ndarray] | None = field(default=None, init=False)  # of an ONNX file, before rounding

@@ -1,4 +1,4 @@
-"""Finding a module that a user replaced or set differently, by comparing the model with a newly built twin.
+"""Find a module that a user replaced or set differently, by comparing the model with its rebuilt copy.
 
 This sees what one run may not, such as a ReLU6 whose limit the image never reaches.
 """
@@ -12,11 +12,12 @@ from ..nn.part import Part
 from ..nn.poolers import converted_pooler
 from ..nn.rcnn import RCNN
 from ..registry.settings import HEADS
+from .edit import Change, Edit
 
-# By name, since another release's classes are other objects.
+# By name, since torch.hub's copy of this package has its own classes.
 FROZEN_NORMS = {"FrozenBatchNorm2d", "FrozenNorm"}
 NORMS = {"BatchNorm2d", "SyncBatchNorm", *FROZEN_NORMS}  # in eval mode they compute the same
-# Their attributes are settings, which the twin was built from.
+# Their attributes are settings, which the copy was rebuilt from.
 DESCRIBED = {"Transform", "GeneralizedRCNNTransform", "AnchorGenerator", "LastLevelMaxPool"}
 # Our own package runs under the last name beside another copy of it: see hubconf.py.
 KNOWN_PACKAGES = ("torch.", "torchvision.", "timm.", "zoo.nn.", "zoo.ops.", "_rcnn_zoo_")
@@ -24,42 +25,43 @@ KNOWN_PACKAGES = ("torch.", "torchvision.", "timm.", "zoo.nn.", "zoo.ops.", "_rc
 DECIDING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
 
 
-def first_changed_layer(model: nn.Module, twin: RCNN, for_training: bool) -> str | None:
-    expected_modules = dict(twin.named_modules())
-    unused_poolers = [f"roi_heads.{head}_roi_pool" for head in HEADS if head not in twin._card.spec.heads]
+def first_changed_layer(model: nn.Module, rebuilt: RCNN, for_training: bool) -> Edit | None:
+    """Return the first module that differs from the one in its place in `rebuilt`, without running either model."""
+    expected_modules = dict(rebuilt.named_modules())
+    unused_poolers = [f"roi_heads.{head}_roi_pool" for head in HEADS if head not in rebuilt._card.spec.heads]
     for key, module in model.named_modules():
         expected = expected_modules.get(key)
         if key in unused_poolers:
             continue
         if type(module) is MultiScaleRoIAlign and key.startswith("roi_heads."):
-            module = converted_pooler(module, twin.roi_heads._levels)
+            module = converted_pooler(module, rebuilt.roi_heads._levels)
         # A run in eval mode says nothing of what a replaced module does in training.
         is_replaced = type(module) is not type(expected) and expected is not None
         if key in DECIDING_MODULES or (for_training and is_replaced):
             if methods := _own_methods(module):
-                return f"{key or 'the model'} has its own {methods[0]}"
+                return Edit(Change.OWN_METHOD, key, methods[0])
         if isinstance(module, Part) and isinstance(expected, Part):
-            change = _change_in_part(module, expected)
+            edit = _change_in_part(key, module, expected)
         elif list(module.children()) or type(module).__name__ in DESCRIBED:
             continue
         elif expected is not None:
-            change = _change_in_layer(module, expected, for_training)
+            edit = _change_in_layer(key, module, expected, for_training)
         else:
             parent = model.get_submodule(key.rpartition(".")[0])
-            change = _addition(module, parent, for_training)
-        if change:
-            return f"{key} {change}"
+            edit = _addition(key, module, parent, for_training)
+        if edit:
+            return edit
     return None
 
 
 def has_own_forward(model: RCNN) -> bool:
-    """Tells whether calling the model may do more than running its parts."""
+    """Tell whether calling the model may do more than running its parts."""
     has_hooks = bool(model._forward_hooks or model._forward_pre_hooks)
     return has_hooks or "forward" in _own_methods(model)
 
 
 def _own_methods(module: nn.Module) -> list[str]:
-    """Gives the library's methods that the user has replaced, in a subclass or on the object."""
+    """Return the library's methods that the user has replaced, in a subclass or on the object."""
     classes = type(module).__mro__
     library_class = next(each for each in classes if each.__module__.startswith(KNOWN_PACKAGES))
     namespaces = [vars(module), *(vars(each) for each in classes[: classes.index(library_class)])]
@@ -71,42 +73,42 @@ def _own_methods(module: nn.Module) -> list[str]:
     return replaced
 
 
-def _addition(layer: nn.Module, parent: nn.Module, for_training: bool) -> str | None:
-    """Describes a layer that the twin lacks, if it would run. Only a container runs whatever is put in it."""
+def _addition(key: str, layer: nn.Module, parent: nn.Module, for_training: bool) -> Edit | None:
+    """Judge a layer that the rebuilt copy lacks. It is an edit if it would run, as whatever is in a container does."""
     if isinstance(layer, nn.Identity) or not isinstance(parent, nn.Sequential | nn.ModuleDict):
         return None
     if isinstance(layer, nn.Dropout | nn.Dropout2d) and not for_training:
         return None
-    return f"is an added {type(layer).__name__}"
+    return Edit(Change.ADDED_LAYER, key, found=type(layer).__name__)
 
 
-def _change_in_part(part: Part, expected: Part) -> str | None:
-    """Compares every attribute, so that one which no setting stores cannot be lost."""
+def _change_in_part(key: str, part: Part, expected: Part) -> Edit | None:
+    """Compare every attribute, so that one which no setting stores cannot be lost."""
     for name, value in vars(expected).items():
         is_compared = not name.startswith("_") and name not in ("training", *part.read_only)
         if is_compared and getattr(part, name) != value:
-            return f"has {name} {getattr(part, name)}, not {value}"
+            return Edit(Change.ATTRIBUTE, key, name, getattr(part, name), value)
     return None
 
 
-def _change_in_layer(layer: nn.Module, expected: nn.Module, for_training: bool) -> str | None:
+def _change_in_layer(key: str, layer: nn.Module, expected: nn.Module, for_training: bool) -> Edit | None:
     kind = type(layer).__name__
     expected_kind = type(expected).__name__
     alike = FROZEN_NORMS if for_training else NORMS
     if kind != expected_kind and not {kind, expected_kind} <= alike:
-        return f"is a {kind}, not a {expected_kind}"
+        return Edit(Change.LAYER_TYPE, key, found=kind, expected=expected_kind)
 
     without_effect = ("training", "inplace") if for_training else ("training", "inplace", "momentum")
     options = _options(layer)
     for name, value in _options(expected).items():
         given = options.get(name, value)
         if given != value and name not in without_effect:
-            return f"has {name} {given}, not {value}"
+            return Edit(Change.ATTRIBUTE, key, name, given, value)
     return None
 
 
 def _options(layer: nn.Module) -> dict[str, Any]:
-    """Gives a layer's plain attributes, such as `stride` and `eps`."""
+    """Return a layer's plain attributes, such as `stride` and `eps`."""
     options: dict[str, Any] = {}
     for name, value in vars(layer).items():
         if name.startswith("_"):

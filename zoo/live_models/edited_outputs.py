@@ -1,4 +1,4 @@
-"""Finding where two models with the same tensors compute different things, by running both.
+"""Find where two models with the same tensors compute different things, by running both.
 
 A model may find nothing in an image, or score many boxes alike, and then its results would prove nothing. So the
 outputs of the layers that score and move boxes are compared and then replaced, on both sides, by the same seeded
@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ..errors import first_line
 from ..media.bands import stored_ranges
 from ..registry.settings import TransformSettings
+from .edit import Change, Edit
 
 TOLERANCE = 1e-3  # as a share of the tensor's largest value
 KEYPOINT_PIXELS = 1.0  # for the median keypoint: torchvision's decoder picks another peak in some noisy heatmaps
@@ -30,22 +31,22 @@ REPLACEMENT_RANGES = {r"rpn\.head": (2.0, 0.5), r"roi_heads\.box\d?_predictor": 
 Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
 
 
-def first_changed_output(model: Any, twin: Any) -> str | None:
-    """Says where a model first computes something else than its twin. Both are private copies, and are changed."""
-    for each in (model, twin):
+def first_changed_output(model: Any, rebuilt: Any) -> Edit | None:
+    """Return where a model first computes something else than its rebuilt copy. Both are private, and are changed."""
+    for each in (model, rebuilt):
         _make_quick(each)
-    transform = twin._card.spec.transform
-    change = None
+    transform = rebuilt._card.spec.transform
+    edit = None
     for seed in range(SEEDS):
-        expected_log, expected = _run(twin, seed, transform)
+        expected_log, expected = _run(rebuilt, seed, transform)
         try:
             log, result = _run(model, seed, transform)
         except Exception as error:  # it is the user's code
-            return f"it fails on an image, with {type(error).__name__}: {first_line(error)}"
-        change = next(_changes_inside(log, expected_log), None) or next(_changes_in_result(result, expected), None)
-        if change is None:
+            return Edit(Change.FAILURE, name=type(error).__name__, found=first_line(error))
+        edit = next(_changes_inside(log, expected_log), None) or next(_changes_in_result(result, expected), None)
+        if edit is None:
             break
-    return change
+    return edit
 
 
 def _make_quick(model: Any) -> None:
@@ -116,14 +117,13 @@ def _note(log: Log, key: str, side: str, values: Any) -> None:
     log[key, side, call] = values.flatten()[::step].clone()
 
 
-def _changes_inside(log: Log, expected_log: Log) -> Iterator[str]:
+def _changes_inside(log: Log, expected_log: Log) -> Iterator[Edit]:
     # In the order in which the model ran. torchvision's containers pass on other types, and are not in both logs.
     for (key, side, call), values in log.items():
         expected = expected_log.get((key, side, call))
         if expected is None or _close(values, expected):
             continue
-        culprit = key if side == "output" else _source_of_input(key)
-        yield f"{culprit} computes something else than the usual module in its place"
+        yield Edit(Change.OUTPUT, key if side == "output" else _source_of_input(key))
 
 
 def _source_of_input(key: str) -> str:
@@ -131,11 +131,10 @@ def _source_of_input(key: str) -> str:
         return "transform"
     if key == "roi_heads.box_roi_pool":
         return "rpn"
-    parent = key.rpartition(".")[0]
-    return parent or "the model's own forward"
+    return key.rpartition(".")[0]
 
 
-def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[str]:
+def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[Edit]:
     for name, wanted in expected.items():
         values = result.get(name) if isinstance(result, dict) else None
         if not isinstance(values, Tensor) or values.shape != wanted.shape:
@@ -145,7 +144,7 @@ def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[str
         else:
             same = name == "keypoints_scores" or _close(values, wanted)
         if not same:
-            yield f"roi_heads, or the model's own forward, gives other {name} than the usual one"
+            yield Edit(Change.RESULT, "roi_heads", name)
 
 
 def _close(values: Tensor, expected: Tensor) -> bool:

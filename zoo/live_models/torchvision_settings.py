@@ -38,7 +38,7 @@ def check_is_rcnn(model: Any) -> None:
 
 
 def with_our_keys(model: Any, keeps_backbone: bool) -> Any:
-    """Gives the same model, on the same modules, with its backbone under `backbone.body` as ours is."""
+    """Return the same model, on the same modules, with its backbone under `backbone.body` as ours is."""
     backbone = model.backbone
     if hasattr(backbone, "fpn") and not keeps_backbone:
         return model
@@ -51,7 +51,7 @@ def with_our_keys(model: Any, keeps_backbone: bool) -> Any:
 
 
 def has_known_backbone(model: Any) -> bool:
-    """Tells whether settings may describe the backbone. Only comparing the two models shows that they do."""
+    """Tell whether settings may describe the backbone. Only comparing the two models shows that they do."""
     model = with_our_keys(model, keeps_backbone=False)
     layout = layout_of(model.state_dict())
     fits_pyramid = layout.get("neck") == "none" or model.transform.size_divisible % 32 == 0
@@ -59,7 +59,7 @@ def has_known_backbone(model: Any) -> bool:
 
 
 def torchvision_card(model: Any, own: Collection[str]) -> Card:
-    """Gives the card of our model that has this one's layers and settings, and its `own` modules in their places.
+    """Return the card of our model that has this one's layers and settings, and its `own` modules in their places.
 
     `model` is a private copy, with our keys.
     """
@@ -101,7 +101,7 @@ def _in_channels(model: Any) -> int:
 
 
 def _levels(model: Any, channels: int, is_pyramid: bool) -> Levels:
-    """Gives the names and the channels of the backbone's maps, and which are usually pooled."""
+    """Return the names and the channels of the backbone's maps, and which are usually pooled."""
     sizes = {"fixed_size": model.transform.fixed_size or (), "size_divisible": model.transform.size_divisible}
     transform = TransformSettings(in_channels=channels, image_mean=(0,) * channels, image_std=(1,) * channels, **sizes)
     maps = map_shapes(model.backbone, transform, OWN_PROBE_SIDE)
@@ -112,7 +112,7 @@ def _levels(model: Any, channels: int, is_pyramid: bool) -> Levels:
 
 @torch.no_grad()
 def _measured(roi_heads: Any, part: str, channels: int, has_own_head: bool) -> dict[str, Any]:
-    """Gives the settings of a part with a module of the user's own, from the shapes that it gives."""
+    """Return the settings of a part with a module of the user's own, from the shapes that it gives."""
     pooler, head, predictor = (getattr(roi_heads, f"{part}_{layer}") for layer in ("roi_pool", "head", "predictor"))
     try:
         hidden = head(torch.zeros(2, channels, *pooler.output_size))
@@ -128,7 +128,7 @@ def _measured(roi_heads: Any, part: str, channels: int, has_own_head: bool) -> d
 
 
 def _stand_in_widths(part: str, hidden: Any) -> dict[str, Any]:
-    """Gives one layer that is as wide as a head's output, since our predictor is built for that."""
+    """Return one layer that is as wide as a head's output, since our predictor is built for that."""
     width = hidden.size(1) if torch.is_tensor(hidden) else 1
     return (
         {"box_convs": (), "box_fcs": (width,), "box_norm": "head_norm"}
@@ -148,7 +148,7 @@ def _sampling(model: Any) -> dict[str, Any]:
 
 
 def _name_for(spec: Spec, alike: list[str]) -> str:
-    """Gives the catalogue's model with these layers whose image size is nearest."""
+    """Return the catalogue's model with these layers whose image size is nearest."""
     alike = [name for name in alike if find_spec(name).heads == spec.heads and not spec.own_modules]
     if not alike:
         return f"{spec.family}rcnn_{spec.backbone.name}{'_fpn' if spec.neck.is_pyramid else ''}"

@@ -1,4 +1,4 @@
-"""Models that users pass in as objects: ours, perhaps edited; torchvision's; or ours from another release."""
+"""Models that users pass in as objects: ours, perhaps edited; torchvision's; or ours from torch.hub."""
 
 import copy
 import os
@@ -18,72 +18,72 @@ from ..files import PathLike
 from ..nn.rcnn import RCNN, own_modules_of
 from ..registry.thresholds import card_to_store
 from ..resolving.resolve import ResolvedModel, resolve
+from .edit import Edit
+from .rebuilding import private_copy, rebuild
 from .torchvision_settings import check_is_rcnn
-from .twins import private_copy, twin_of
 
 WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel, torch.optim.swa_utils.AveragedModel)
-CANNOT_CONVERT = "This model cannot be converted: {edit}."
 CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model` keeps edited layers."
 
 
 def from_torchvision(model: nn.Module) -> RCNN:
-    """Gives a copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
+    """Return a copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
 
     A backbone, head or predictor that no setting describes is copied as it is. Both models are run, and anything else
     that we would compute differently is refused by name.
     """
     model = unwrapped(model)
     check_is_rcnn(model)
-    ours = _proven_twin(model, "This torchvision model cannot be converted: {edit}.")
-    return ours.to(next(model.parameters()).device).train(model.training)
+    return as_rcnn(model)
 
 
 def save_model(model: Any, path: PathLike) -> None:
-    """Writes a safetensors file that holds the model's weights, settings and labels, for `load_model`.
+    """Write a safetensors file that holds the model's weights, settings and labels, for `load_model`.
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
     """
     check_replaceable(Path(path), "checkpoint")
-    model = unwrapped(model)
-    twin = _proven_twin(model, f"The model cannot be saved: {{edit}}. {CHECKPOINT_ADVICE}", keeps_modules=False)
-    if names := twin._card.spec.own_modules:
+    rebuilt, edit = rebuild(unwrapped(model), keeps_modules=False)
+    if edit:
+        raise ZooError(f"The model cannot be saved: {edit}. {CHECKPOINT_ADVICE}")
+    if names := rebuilt._card.spec.own_modules:
         warnings.warn(f"{path} holds no code, so load_model will need your {' and '.join(names)} again.", stacklevel=2)
-    write_checkpoint(path, twin.state_dict(), card_to_store(twin._card))
+    write_checkpoint(path, rebuilt.state_dict(), card_to_store(rebuilt._card))
 
 
 def model_to_train(model: Any) -> ResolvedModel:
-    """Gives a copy of the model's settings and tensors, once they are shown to describe all that it does."""
-    model = unwrapped(model)
-    refusal = f"The model cannot be trained: {{edit}}. {CHECKPOINT_ADVICE}"
-    twin = _proven_twin(model, refusal, for_training=True)
+    """Return a copy of the model's settings and tensors, once they are shown to describe all that it does."""
+    rebuilt, edit = rebuild(unwrapped(model), for_training=True)
+    if edit:
+        raise ZooError(f"The model cannot be trained: {edit}. {CHECKPOINT_ADVICE}")
     return ResolvedModel(
-        twin._card,
-        twin.state_dict(),
+        rebuilt._card,
+        rebuilt.state_dict(),
         "The model",
-        trained=trained_parameters(twin),
-        modules=own_modules_of(twin, twin._card),
+        trained=trained_parameters(rebuilt),
+        modules=own_modules_of(rebuilt, rebuilt._card),
     )
 
 
 def as_rcnn(model: Any) -> RCNN:
-    """Ours as it is. Another is converted, and keeps its device and mode."""
+    """Return a model of ours as it is, and convert any other, keeping its device and mode."""
     model = unwrapped(model)
     if isinstance(model, RCNN):
         return model
-    ours = _proven_twin(model, CANNOT_CONVERT)
-    return ours.to(next(model.parameters()).device).train(model.training)
+    return _converted(model).to(next(model.parameters()).device).train(model.training)
 
 
 class ModelToExport(NamedTuple):
     """Both models are private, in float32 and eval mode, on the CPU."""
 
     reference: RCNN  # what the file must agree with
-    captured: RCNN  # the same; or its twin, free of hooks that only watch, if that is shown to do the same
-    edit: str | None = None  # the first one that the settings do not describe
+    captured: RCNN  # the same; or its rebuilt copy, free of hooks that only watch, if that is shown to do the same
+    edit: Edit | None = None  # the first one that the settings do not describe
     original: nn.Module | None = None  # the user's torchvision model, of which both are a conversion
 
 
 def model_to_export(model: Any) -> ModelToExport:
+    """Prepare whatever `export_model` accepts, and find its edit."""
     if isinstance(model, str | os.PathLike):
         model = resolve(model)
     model = unwrapped(model)
@@ -91,16 +91,16 @@ def model_to_export(model: Any) -> ModelToExport:
         ours = build(model)
         return ModelToExport(ours, ours)
     if not isinstance(model, RCNN):
-        ours = _proven_twin(model, CANNOT_CONVERT)
+        ours = _converted(model)
         return ModelToExport(ours, ours, original=None if hasattr(model, "_describe") else private_copy(model))
-    twin, edit = twin_of(model)
+    rebuilt, edit = rebuild(model)
     reference = private_copy(model)
-    reference._card = twin._card
-    return ModelToExport(reference, reference if edit else twin, edit)
+    reference._card = rebuilt._card
+    return ModelToExport(reference, reference if edit else rebuilt, edit)
 
 
 def unwrapped(model: Any) -> Any:
-    """Takes off the wrappers that compile, distribute or average a model or its parts. The model stays as it is."""
+    """Take off the wrappers that compile, distribute or average a model or its parts. The model stays as it is."""
     if not isinstance(model, nn.Module):
         return model
     if isinstance(model, WRAPPERS):
@@ -115,8 +115,9 @@ def unwrapped(model: Any) -> Any:
     return plain
 
 
-def _proven_twin(model: nn.Module, refusal: str, for_training: bool = False, keeps_modules: bool = True) -> RCNN:
-    twin, edit = twin_of(model, for_training, keeps_modules)
+def _converted(model: nn.Module) -> RCNN:
+    """Return our model for torchvision's or torch.hub's, once it is shown to compute the same."""
+    rebuilt, edit = rebuild(model)
     if edit:
-        raise ZooError(refusal.format(edit=edit))
-    return twin
+        raise ZooError(f"This model cannot be converted: {edit}.")
+    return rebuilt

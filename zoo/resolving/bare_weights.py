@@ -16,7 +16,7 @@ NOT_SHOWN = ("anchor_sizes", "aspect_ratios", "aspect_ratios_by_level", "image_m
 
 
 def card_for_state(state: State, source: str, named: Card | None, given: dict[str, Any]) -> Card:
-    """Reads the layers from the tensors. The `named` model and the `given` settings supply what those do not show."""
+    """Read the layers from the tensors. The `named` model and the `given` settings supply what those do not show."""
     layout = layout_of(state)
     is_unusual = layout["backbone"] is not None and not models_like(state)
     if named is None and not is_unusual:
@@ -44,7 +44,7 @@ def card_for_state(state: State, source: str, named: Card | None, given: dict[st
 
 
 def _is_varied_by(spec: Spec, layout: dict[str, Any]) -> bool:
-    """Tells whether the tensors may be of this model with changes that torchvision's own classes allow."""
+    """Tell whether the tensors may be of this model with changes that torchvision's own classes allow."""
     has_plain_parts = spec.neck.name == "fpn" and not spec.box.cascade_iou_thresh and not spec.own_modules
     has_plain_norms = {spec.neck.own_norm, spec.box.own_norm, spec.mask.own_norm} == {"head_norm"}
     is_torchvisions = has_plain_parts and has_plain_norms and spec.anchors.in_whole_pixels and spec.mask.branches == 1

@@ -13,7 +13,7 @@ from .resolve import resolve
 
 
 def describe_config(argument: PathLike) -> Card | None:
-    """Gives the model of a configuration of detectron2 or mmdetection, or None for any other argument."""
+    """Return the model of a configuration of detectron2 or mmdetection, or None for any other argument."""
     path = Path(argument)
     project = project_of_config(path) if path.is_file() else None
     return card_of_config(path, project) if project else None

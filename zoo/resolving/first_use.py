@@ -1,4 +1,4 @@
-"""Checking official weights when they are first used, on a photo whose person is known. Needs no torch."""
+"""Check official weights when they are first used, on a photo whose person is known. Needs no torch."""
 
 import os
 import sys
@@ -47,7 +47,7 @@ class Unchecked(NamedTuple):
 
 
 def note_to_earn(name: str, manifest: Manifest) -> Path | None:
-    """Gives the path of the note that these weights still lack, if they need one."""
+    """Return the path of the note that these weights still lack, if they need one."""
     if manifest.url is None or manifest.labels not in LABELS_WITH_PEOPLE or os.environ.get(SKIP):
         return None
     note = cache_folder() / "checked" / f"{name}.{manifest.checksum[1]}"
@@ -55,7 +55,7 @@ def note_to_earn(name: str, manifest: Manifest) -> Path | None:
 
 
 def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.ndarray], Arrays]) -> None:
-    """Refuses a model that does not find the person. `detect` gives the graph contract's outputs for one image."""
+    """Refuse a model that does not find the person. `detect` gives the graph contract's outputs for one image."""
     if model is None or model.note.exists():
         return
     print(f"Checking {model.card.name} on a known photo, once.", file=sys.stderr)

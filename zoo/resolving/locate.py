@@ -39,7 +39,7 @@ Location = CatalogueModel | ArchitectureFile | ModelFile
 
 
 def locate(model: PathLike, wanted: str = "onnx", trust: bool = False) -> Location:
-    """Says what a MODEL argument stands for. `wanted` is the format to fetch from an address that holds several."""
+    """Say what a MODEL argument stands for. `wanted` is the format to fetch from an address that holds several."""
     if hugging_face.is_address(model):
         return locate_file(model, wanted, trust)
     path = Path(model)
@@ -53,7 +53,7 @@ def locate(model: PathLike, wanted: str = "onnx", trust: bool = False) -> Locati
 
 
 def locate_file(source: PathLike, wanted: str = "onnx", trust: bool = False) -> ModelFile:
-    """Finds the file for an argument that can only be a path or an address."""
+    """Find the file for an argument that can only be a path or an address."""
     if not hugging_face.is_address(source):
         file, _, key = str(source).rpartition("#")
         if not Path(source).exists() and Path(file).is_file():

@@ -1,4 +1,4 @@
-"""Applying the keywords of `create_model` to a card."""
+"""Apply the keywords of `create_model` to a card."""
 
 import os
 import warnings
@@ -16,7 +16,7 @@ MAX_MIN_SIZE = 8192  # at which one level of a pyramid takes 6 GB
 
 
 def plain_keywords(overrides: dict[str, Any]) -> dict[str, Any]:
-    """Gives the keywords without those that only torchvision's builders have."""
+    """Return the keywords without those that only torchvision's builders have."""
     settings = {key: value for key, value in overrides.items() if value is not None}  # torchvision's "not given"
     settings.pop("progress", None)
     if settings.pop("weights_backbone", None) or settings.pop("pretrained_backbone", None):

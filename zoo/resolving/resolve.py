@@ -54,14 +54,14 @@ class ResolvedModel:
 
     @property
     def misfit_hint(self) -> str | None:
-        """Gives the advice for an imported model's tensors that do not fit, where the catalogue is no help."""
+        """Return the advice for an imported model's tensors that do not fit, where the catalogue is no help."""
         return "Is this the configuration that it was trained with?" if self.card.credit else None
 
 
 def resolve(
     model: PathLike | Location, weights: Any = "default", config: PathLike | None = None, **overrides: Any
 ) -> ResolvedModel:
-    """Takes the arguments of `create_model`, and gives what they mean. It needs no torch."""
+    """Take the arguments of `create_model`, and return what they mean. It needs no torch."""
     modules = modules_among(overrides)
     settings = {key: value for key, value in overrides.items() if key not in modules}
     resolved = _resolved(model, weights, config, settings, modules.get("backbone"))
@@ -119,7 +119,7 @@ def _from_file(
     overrides: dict[str, Any],
     backbone: Any,
 ) -> ResolvedModel:
-    """Applies the rule to a file of weights. `named` is the model that was named with it, and `lines` its YAML."""
+    """Apply the rule to a file of weights. `named` is the model that was named with it, and `lines` its YAML."""
     checkpoint, own = _for_backbone(read_checkpoint_file(file.path, file.key), backbone)
     card = _own_card(checkpoint, file, config, named, own)
     card = _around(card or _supplied_card(checkpoint, file, named, lines | plain_keywords(overrides)), own)
@@ -135,14 +135,14 @@ def _from_file(
 
 
 def _for_backbone(checkpoint: Checkpoint, module: Any) -> tuple[Checkpoint, OwnBackbone | None]:
-    """Sets aside the tensors for a user's backbone, unless the checkpoint was saved with one."""
+    """Set aside the tensors for a user's backbone, unless the checkpoint was saved with one."""
     if module is None or (checkpoint.card and "backbone" in checkpoint.card.spec.own_modules):
         return checkpoint, None
     return with_own_backbone(checkpoint, projects.project_of(checkpoint), module)
 
 
 def _around(card: Card, own: OwnBackbone | None) -> Card:
-    """Gives the card with a place for the user's backbone."""
+    """Return the card with a place for the user's backbone."""
     if own is None or "backbone" in card.spec.own_modules:
         return card
     settings = {"own_modules": ["backbone", *card.spec.own_modules], "returned_layers": ()}
@@ -152,7 +152,7 @@ def _around(card: Card, own: OwnBackbone | None) -> Card:
 def _own_card(
     checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None, own: OwnBackbone | None
 ) -> Card | None:
-    """Gives what a checkpoint says that it is: by its description, its hash or its configuration."""
+    """Return what a checkpoint says that it is: by its description, its hash or its configuration."""
     project = projects.project_of(checkpoint)
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
@@ -169,7 +169,7 @@ def _own_card(
 
 
 def _supplied_card(checkpoint: Checkpoint, file: ModelFile, named: Card | None, given: dict[str, Any]) -> Card:
-    """Gives the card for tensors that have no description."""
+    """Return the card for tensors that have no description."""
     if project := projects.project_of(checkpoint):
         if named is None or not projects.follows(named.spec, project):
             raise projects.lacks_config(checkpoint, file.argument)
@@ -178,13 +178,13 @@ def _supplied_card(checkpoint: Checkpoint, file: ModelFile, named: Card | None, 
 
 
 def _differences(spec: Spec, named: Spec) -> set[str]:
-    """Gives the settings in which a model detects otherwise than the one that was named."""
+    """Return the settings in which a model detects otherwise than the one that was named."""
     ours, theirs = ({"heads": each.heads} | each.inference_settings(spec.heads) for each in (spec, named))
     return {key for key, value in ours.items() if value != theirs[key] and key not in OF_THE_TENSORS}
 
 
 def _with_tensors(card: Card, wanted: Card, checkpoint: Checkpoint, source: str) -> ResolvedModel:
-    """Gives the `wanted` model with the tensors of a checkpoint, which `card` describes."""
+    """Return the `wanted` model with the tensors of a checkpoint, which `card` describes."""
     if wanted.names_from:
         warnings.warn(f"{source}: {names_note(wanted)}", stacklevel=2)
     switched_off = set(card.spec.heads) - set(wanted.spec.heads)
@@ -199,7 +199,7 @@ def _with_tensors(card: Card, wanted: Card, checkpoint: Checkpoint, source: str)
 
 
 def _further_stages(state: State, spec: Spec) -> State:
-    """Gives tensors for the stages that make a model a cascade. Each starts out doing what the first stage does."""
+    """Return tensors for the stages that make a model a cascade. Each starts out doing what the first stage does."""
     tensors = {}
     for name, weights in list(spec.box.stages.items())[1:]:
         for key, values in state.items():
@@ -213,13 +213,13 @@ def _further_stages(state: State, spec: Spec) -> State:
 
 
 def _is_tag(weights: object, *tags: str) -> bool:
-    """Tells whether `weights` is one of the tags. One of torchvision's weight enums counts by its name."""
+    """Tell whether `weights` is one of the tags. One of torchvision's weight enums counts by its name."""
     name = weights if isinstance(weights, str | Path) else getattr(weights, "name", None)
     return isinstance(name, str) and name.lower() in (tag.lower() for tag in tags)
 
 
 def _manifest_of(path: Path, project: str | None) -> Manifest | None:
-    """Gives the manifest of a file that the catalogue knows, under whatever name it is kept."""
+    """Return the manifest of a file that the catalogue knows, under whatever name it is kept."""
     sources = [project] if project else ["bundled", "torchvision"]
     digest_by = cache(partial(digest, path))
     for manifest in manifests():

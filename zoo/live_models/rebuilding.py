@@ -1,4 +1,4 @@
-"""A user's model beside its twin: the model that our settings and its tensors give."""
+"""A user's model beside its rebuilt copy: the model that our settings and its tensors give."""
 
 import copy
 from dataclasses import replace
@@ -16,43 +16,49 @@ from ..nn.roi_heads import present_heads
 from ..registry.card import Card
 from ..registry.own_modules import PLACES
 from ..registry.settings import HEADS
+from .edit import Change, Edit
 from .edited_layers import first_changed_layer
 from .edited_outputs import first_changed_output
 from .torchvision_settings import check_is_rcnn, has_known_backbone, torchvision_card, with_our_keys
 
 
-class Twin(NamedTuple):
+class Rebuilt(NamedTuple):
     model: RCNN  # private, in float32 and eval mode, on the CPU
-    edit: str | None  # the first thing in which the user's model differs. It starts with a module's key, if it can.
+    edit: Edit | None  # the first thing in which the user's model differs
 
 
-def twin_of(model: Any, for_training: bool = False, keeps_modules: bool = True) -> Twin:
-    """Builds the twin of a model of ours or of torchvision's.
+def rebuild(model: Any, for_training: bool = False, keeps_modules: bool = True) -> Rebuilt:
+    """Rebuild a model of ours or of torchvision's from its settings and tensors, and find what that loses.
 
-    Where settings do not describe a part of torchvision's, the twin gets a copy of that part, with `keeps_modules`.
+    This is the only search for edits. Its callers pass on the edit that it returns.
+
+    Args:
+        model: The user's model, without wrappers. It is not changed.
+        for_training: Also count the edits that act only in training, such as dropout.
+        keeps_modules: Copy each part of a torchvision model that no setting describes.
     """
     if hasattr(model, "_describe"):  # through plain data, since torch.hub's copy of this package has its own classes
         described = model._describe()
-        card = replace(
-            Card.from_dict(described.to_dict()), original_settings=vars(described).get("original_settings", {})
-        )
+        original_settings = getattr(described, "original_settings", {})  # that copy may be of another release
+        card = replace(Card.from_dict(described.to_dict()), original_settings=original_settings)
         return _compared(private_copy(model), card, for_training)
     check_is_rcnn(model)
     own = set() if has_known_backbone(model) else {"backbone"}
     if own and not keeps_modules:
         raise ZooError("No setting describes this model's backbone. To keep it, convert with from_torchvision first.")
     own |= _without_layers_of_ours(model) if keeps_modules else set()
+    # One part at a time, since an edited part also makes those after it look different.
     while True:
         given = with_our_keys(private_copy(model), keeps_backbone="backbone" in own)
-        twin = _compared(given, torchvision_card(given, own), for_training)
-        part = _part_with(twin.edit or "")
+        rebuilt = _compared(given, torchvision_card(given, own), for_training)
+        part = rebuilt.edit.part if rebuilt.edit else None
         if part is None or part in own or not keeps_modules:
-            return twin
+            return rebuilt
         own.add(part)
 
 
 def _without_layers_of_ours(model: Any) -> set[str]:
-    """Gives the parts whose tensors would not even give valid settings."""
+    """Return the parts whose tensors would not even give valid settings."""
     state = model.state_dict()
     needed = {"rpn_head": "conv.0.0.weight", "box_predictor": "cls_score.weight", "keypoint_head": "0.weight"}
     needed |= {"keypoint_predictor": "kps_score_lowres.weight"}
@@ -60,32 +66,23 @@ def _without_layers_of_ours(model: Any) -> set[str]:
     return {name for name, key in needed.items() if name.startswith(parts) and f"{PLACES[name]}.{key}" not in state}
 
 
-def _part_with(edit: str) -> str | None:
-    """Gives the keyword of the part that an edit lies in, if that may be a user's module."""
-    key = edit.partition(" ")[0] + "."
-    places = PLACES | {"backbone": "backbone"}  # with its neck
-    return next((name for name, place in places.items() if key.startswith(f"{place}.")), None)
-
-
-def _compared(given: nn.Module, card: Card, for_training: bool) -> Twin:
-    """`given` is a private copy of the user's model, and is used up."""
+def _compared(given: nn.Module, card: Card, for_training: bool) -> Rebuilt:
+    """Build the card's model, and compare layers, tensors and outputs. `given` is a private copy, and is used up."""
     with torch.random.fork_rng(devices=[]):
         modules = own_modules_of(private_copy(given), card) if card.spec.own_modules else {}
-        twin = RCNN(card, modules=modules).eval()
-        edit = first_changed_layer(given, twin, for_training)
-        if edit:
-            return Twin(twin, edit)
+        ours = RCNN(card, modules=modules).eval()
+        if edit := first_changed_layer(given, ours, for_training):
+            return Rebuilt(ours, edit)
         state = given.state_dict()
-        faults = mismatches(shapes_of(twin.state_dict()), shapes_of(state))
-        if faults:
-            return Twin(twin, faults[0])
-        load_tensors(twin, state, "The model")
-        freeze_like(twin, trained_parameters(given))
-        return Twin(twin, first_changed_output(given, private_copy(twin)))
+        for mismatch in mismatches(shapes_of(ours.state_dict()), shapes_of(state)):
+            return Rebuilt(ours, Edit(Change.TENSOR, mismatch.key, found=mismatch))
+        load_tensors(ours, state, "The model")
+        freeze_like(ours, trained_parameters(given))
+        return Rebuilt(ours, first_changed_output(given, private_copy(ours)))
 
 
 def private_copy(model: nn.Module) -> Any:
-    """Copies a model in float32 and eval mode to the CPU, without the layers of a head that is switched off."""
+    """Copy a model in float32 and eval mode to the CPU, without the layers of a head that is switched off."""
     # What users keep on a model, such as its last losses or a log writer, often cannot be copied, and need not be.
     shared = {}
     for module in model.modules():
