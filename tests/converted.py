@@ -3,9 +3,9 @@
 import torch
 
 from zoo.export.converted_graph import ConvertedGraph
+from zoo.export.preset_choice import resolve_preset
 from zoo.graph.contract import Contract
 from zoo.inference.file_engine import FileEngine
-from zoo.registry.presets import resolve_preset
 
 
 class Uncaptured(FileEngine):

@@ -15,10 +15,10 @@ from support import SMALL, small
 from zoo.export.filling import write_filled
 from zoo.export.onnx_capture import capture_onnx
 from zoo.export.onnx_presets import apply_preset
+from zoo.export.preset_choice import resolve_preset
 from zoo.files import write_bytes
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
-from zoo.registry.presets import resolve_preset
 from zoo.resolving.resolve import resolve
 from zoo.validation.probes import photos
 

@@ -9,8 +9,8 @@ from PIL import Image
 from support import ASTRONAUT, ROOT, small_file
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.export.sidecars import write_sidecars
+from zoo.formats import read_contract
 
 pytestmark = pytest.mark.full
 # Each example's command, and what `make test-full` makes for it.

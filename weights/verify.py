@@ -9,6 +9,7 @@ from zoo.engine_choice import open_engine
 from zoo.errors import ZooError
 from zoo.evaluation import evaluate
 from zoo.export.model_files import catalogue_file
+from zoo.export.options import ValidationOptions
 from zoo.export.revalidation import revalidate
 from zoo.registry.catalogue import find_spec, manifests_of
 from zoo.validation.report import report_lines
@@ -25,7 +26,7 @@ def verify(name: str, annotations: Path, images: int) -> list[str]:
     records = list(dataset.records)
     records = records[:: max(1, len(records) // images)]
     path = catalogue_file(name, "onnx")
-    report = revalidate(path, name, samples=[record.source for record in records])
+    report = revalidate(path, name, ValidationOptions(samples=[record.source for record in records]))
     print(*report_lines(report), sep="\n")
     if manifest.labels == "lvis":
         print(f"{name}: its AP is not checked, since the manifest's is for LVIS's classes and labels.")

@@ -8,14 +8,12 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from .checkpoints.headers import EXPORTS, PROGRAMS
-from .errors import ZooError, installed, require
+from .errors import ZooError, installed, require, unknown
 from .export.filling import why_not_fillable
 from .export.model_files import model_file
+from .formats import backends, open_file
 from .inference.engine import Engine, Options
-from .inference.runtimes import open_file
 from .registry.catalogue import find_spec
-from .registry.presets import EDGE_FORMATS
 from .registry.spec import Spec
 from .resolving.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
 from .resolving.resolve import ResolvedModel, resolve
@@ -26,6 +24,9 @@ def open_engine(
 ) -> Engine:
     """Opens the engine for what `Predictor` takes. `overrides` are the keywords of `create_model`."""
     options = options or Options()
+    runtimes = [name for backend in backends().values() for name in backend.runtimes] + ["torch"]
+    if options.runtime not in (None, *runtimes):
+        raise unknown("runtime", options.runtime, runtimes)
     overrides = dict(overrides or {})
     if overrides.get("weights") == "default":
         del overrides["weights"]
@@ -36,11 +37,9 @@ def open_engine(
         options = replace(options, device=_present_accelerator(model, options))
     if isinstance(model, ArchitectureFile) and "weights" not in overrides:
         raise model.lacks_weights()
-    if isinstance(model, ModelFile) and model.format in EXPORTS:
+    if isinstance(model, ModelFile) and model.backend:
         return _open_export(model, options, overrides)
-    for format, runtime in EDGE_FORMATS.items():
-        if options.runtime == runtime:
-            raise ZooError(f"{runtime} runs .{format} files. Make one with `rcnn-zoo export MODEL -o model.{format}`.")
+    _check_runs_without_export(options.runtime)
     if overrides and not isinstance(model, Location):
         raise ZooError(f"{', '.join(overrides)}: such keywords go with a name or a checkpoint, not with a built model.")
     if not isinstance(model, Location | ResolvedModel):
@@ -59,6 +58,14 @@ def open_engine(
         return open_file(path, options)
 
 
+def _check_runs_without_export(runtime: str | None) -> None:
+    """Refuse a runtime whose files are not made on the spot, as ONNX files are."""
+    fitting = [backend for backend in backends().values() if runtime in backend.runtimes]
+    if fitting and not any(backend.holds_onnx for backend in fitting):
+        suffix = fitting[0].suffix
+        raise ZooError(f"{runtime} runs {suffix} files. Make one with `rcnn-zoo export MODEL -o model{suffix}`.")
+
+
 def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bool:
     if options.runtime == "torch":
         return False
@@ -70,7 +77,7 @@ def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bo
 
 def _present_accelerator(model: Any, options: Options) -> str | None:
     """Gives the device that `auto` stands for. ONNX Runtime chooses its own by provider, and so gets none."""
-    is_converted = isinstance(model, ModelFile) and model.format in ("onnx", *EDGE_FORMATS)
+    is_converted = isinstance(model, ModelFile) and model.backend and not model.backend.is_program
     if is_converted or options.ask_for_onnx or not installed("torch"):
         return None
     from .inference.devices import choose_device
@@ -86,16 +93,20 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
             "Name the model or the checkpoint that it was exported from"
             + (f", such as {checkpoint}." if checkpoint.is_file() else ".")
         )
-    return _open_in_torch(file, options) if file.format in PROGRAMS else open_file(file.path, options)
+    if file.backend and file.backend.is_program:
+        return _open_in_torch(file, options)
+    return open_file(file.path, options)
 
 
 def _open_in_torch(model: Any, options: Options) -> Engine:
     if options.ask_for_onnx:
         raise ZooError("Providers, session options and ONNX's runtimes are for ONNX files. Export the model first.")
     require(f"Running {model.argument if isinstance(model, ModelFile) else 'it'}", "torch", "torch", "torchvision")
-    from .inference.torch_engines import Program, open_eager
+    if isinstance(model, ModelFile):
+        return open_file(model.path, replace(options, runtime=None))
+    from .live_models.eager_engine import open_eager
 
-    return Program(model.path, options) if isinstance(model, ModelFile) else open_eager(model, options)
+    return open_eager(model, options)
 
 
 def _threshold_changes(spec: Spec, options: Options) -> dict[str, float]:

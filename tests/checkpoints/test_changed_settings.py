@@ -9,11 +9,12 @@ import torch
 from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, photo, small
 
 import zoo
-from zoo.checkpoints.headers import read_card, read_contract
+from zoo.checkpoints.headers import read_card
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.data import load_dataset
 from zoo.engine_choice import open_engine
 from zoo.evaluation import evaluate
+from zoo.formats import read_contract
 from zoo.hub.model_cards import write_model_card
 from zoo.registry.thresholds import card_to_store
 from zoo.resolving.resolve import resolve

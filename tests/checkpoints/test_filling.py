@@ -11,8 +11,8 @@ from support import ASTRONAUT, BOTH, LITE, SMALL, arrays, assert_agree, command,
 from twins import REDUCED, conditioned
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.export.model_files import catalogue_file
+from zoo.formats import read_contract
 from zoo.graph.template_index import GRAPHS, template_for, templates
 from zoo.registry.catalogue import find_spec, manifests
 

@@ -8,7 +8,7 @@ from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small
 
 import zoo
 from zoo.building.factory import build
-from zoo.inference.runtimes import OnnxRuntime
+from zoo.inference.runtimes.onnx_runtime import OnnxRuntime
 from zoo.inference.torch_engines import Eager
 from zoo.resolving.resolve import resolve
 

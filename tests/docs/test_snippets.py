@@ -20,8 +20,8 @@ from shapes import write_shapes
 from support import ASTRONAUT, LITE, ROOT, command, photo
 
 from zoo.cli import app
+from zoo.export.preset_choice import resolve_preset
 from zoo.registry.catalogue import find_spec
-from zoo.registry.presets import resolve_preset
 from zoo.training.recipe_files import read_options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -5,7 +5,8 @@ from small_graphs import saved, set_constant, small_graph
 from support import small
 
 from zoo.engine_choice import open_engine
-from zoo.export.programs import write_torchscript
+from zoo.export.writer import Writer
+from zoo.formats import backends
 from zoo.graph.contract import Contract
 
 
@@ -21,7 +22,7 @@ def engine(tmp_path_factory):
             set_constant(proto, "score_threshold", score_threshold)
             return open_engine(saved(proto, contract, folder))
         model = small("maskkeypoint")
-        write_torchscript(model, Contract(model._card), folder / "model.pt")
+        Writer(model, backends()["torchscript"]).write(Contract(model._card), folder / "model.pt")
         program = open_engine(folder / "model.pt")
         program.module.score_threshold.fill_(score_threshold)
         return program

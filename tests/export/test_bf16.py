@@ -10,7 +10,8 @@ from zoo.registry.presets import Preset
 
 
 def test_bf16_is_refused_for_onnx_with_the_format_that_takes_it(tmp_path):
-    assert "bf16 is for .pt and .pt2" in refusal("export", BOTH, "--precision", "bf16", "-o", tmp_path / "a.onnx")
+    message = refusal("export", BOTH, "--precision", "bf16", "-o", tmp_path / "a.onnx")
+    assert "use int8 there. It is supported by .pt and .pt2." in message
 
 
 def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():

@@ -7,9 +7,9 @@ import pytest
 from support import LITE, SMALL, refusal, small_file
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.export.sidecars import write_sidecars
 from zoo.export.triton import write_triton_folder
+from zoo.formats import read_contract
 
 
 def contract_with(name="person", **choices):
@@ -43,7 +43,7 @@ def test_a_second_export_is_tritons_next_version_and_an_edited_configuration_is_
     assert {(tmp_path / version / "model.onnx").read_bytes() for version in "12"} == {small_file().read_bytes()}
 
 
-@pytest.mark.parametrize(("options", "cause"), [(["a.pt"], "an ONNX file"), (["a.onnx", "--tunable"], "--tunable")])
+@pytest.mark.parametrize(("options", "cause"), [(["a.pt"], "by .onnx"), (["a.onnx", "--tunable"], "--tunable")])
 def test_what_triton_cannot_serve_is_refused(options, cause):
     assert cause in refusal("export", LITE["faster"], "--triton", "models/people", "-o", *options)
 

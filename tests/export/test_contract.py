@@ -12,10 +12,10 @@ from small_graphs import small_graph
 from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo, python, run, small
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted
+from zoo.formats import read_contract
 from zoo.inference.engine import detections_in_row
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.image_sizes import resized_size

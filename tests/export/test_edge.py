@@ -79,12 +79,15 @@ def test_validation_fails_where_a_bound_changes_a_photo_and_notes_a_flat_image()
     ("options", "cause"),
     [
         (["a.onnx", "--target", "edge", "--preset", "dynamic-size"], "one size and one batch"),
-        (["a.onnx", "--nms-rounds", 9], "for the target edge"),
+        (["a.onnx", "--nms-rounds", 9], "It is supported by the target edge."),
         (["a.onnx", "--target", "edge", "--nms-candidates", 5000], "from 1 to 4096"),
-        (["a.onnx", "--target", "edge", "--set", "rpn_pre_nms_top_n_test=6000"], "4096 at most"),
+        (
+            ["a.onnx", "--target", "edge", "--set", "rpn_pre_nms_top_n_test=6000"],
+            "which accepts 1 to 4096",
+        ),
         (["a.onnx", "--target", "edge", "--batch", 256], "50 megapixels"),
-        (["a.pt", "--target", "edge"], "nor edge"),
-        (["a.pte", "--runtime", "opencv"], "runs in executorch"),
+        (["a.pt", "--target", "edge"], "target=edge is not supported by .pt, which accepts only the default or cpu"),
+        (["a.pte", "--runtime", "opencv"], "by .pte, which accepts only executorch. It is supported by .onnx."),
     ],
 )
 def test_what_cannot_be_is_refused_before_the_capture(options, cause):

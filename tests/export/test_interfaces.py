@@ -73,11 +73,11 @@ def test_the_mmdeploy_preset_takes_normalised_images_and_counts_labels_from_the_
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (BOTH, ["a.onnx", "--preset", "mmdeploy"], "no place for keypoints"),
-        (BOTH, ["a.onnx", "--preset", "torchvision", "--batch", 2], "have batch = 1"),
+        (BOTH, ["a.onnx", "--preset", "mmdeploy"], "output=keypoints is not supported by the interface mmdeploy"),
+        (BOTH, ["a.onnx", "--preset", "torchvision", "--batch", 2], "batch=2 is not supported by the interface"),
         (BOTH, ["a.onnx", "--preset", "torchvision", "--target", "edge"], "a row for each detection"),
-        (BOTH, ["a.onnx", "--preset", "torchvision", "--bgr"], "have bgr = False"),
-        (BOTH, ["a.pt", "--preset", "torchvision"], "for ONNX files"),
+        (BOTH, ["a.onnx", "--preset", "torchvision", "--bgr"], "bgr=True is not supported by the interface"),
+        (BOTH, ["a.pt", "--preset", "torchvision"], "It is supported by .onnx."),
     ],
 )
 def test_what_the_other_exporter_cannot_give_is_refused(model, options, cause):

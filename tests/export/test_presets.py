@@ -8,10 +8,11 @@ from support import LITE, arrays, assert_agree, command, eager, lite, photo, ref
 import zoo
 from zoo.engine_choice import open_engine
 from zoo.export import onnx_capture
+from zoo.export.preset_choice import resolve_preset
 from zoo.export.programs import scripted
 from zoo.graph.contract import Contract
 from zoo.media.box_iou import box_iou
-from zoo.registry.presets import Preset, resolve_preset
+from zoo.registry.presets import Preset
 
 SPEC = lite("mask")._describe().spec
 
@@ -50,7 +51,7 @@ def test_a_preset_of_ones_own(tmp_path):
         ("-o a.onnx --set box_score_thresh", "KEY=VALUE"),
         ("-o a.onnx --max-ap-loss 0.1", "need --data"),
         ("-o a.onnx --data absent", "absent: no such file"),
-        ("-o a.pt --precision fp16", "ONNX and .tflite files only"),
+        ("-o a.pt --precision fp16", "only fp32 or bf16. It is supported by .onnx and .tflite."),
         ("-o a.engine", "ends in .onnx"),
     ],
 )

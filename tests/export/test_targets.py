@@ -160,8 +160,8 @@ def test_unsigned_quantisation_is_named():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["a.pt2", "--target", "cpu"], "for ONNX and TorchScript"),
-        (["a.onnx", "--target", "tensorrt", "--opset", 21], "20"),
+        (["a.pt2", "--target", "cpu"], "It is supported by .onnx and .pt."),
+        (["a.onnx", "--target", "tensorrt", "--opset", 21], "which accepts 11 to 20"),
     ],
 )
 def test_a_target_that_cannot_be_is_refused(options, cause):

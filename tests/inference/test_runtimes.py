@@ -4,10 +4,9 @@ import pytest
 from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, photo, refusal, small, small_file
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.files import atomic
-from zoo.graph.edge_files import write_with_description
-from zoo.inference.runtimes import core_ml
+from zoo.formats import backends, read_contract
+from zoo.formats.mlpackage import MlPackage
 from zoo.validation.validate import validate
 
 STARTS = {"tflite": b"\x1c\0\0\0TFL3", "pte": b"\x1c\0\0\0ET12"}
@@ -24,16 +23,16 @@ def test_the_default_file_runs_and_validates_in_opencv():
 def test_a_description_is_read_without_the_runtime_and_a_cut_file_is_named(format, tmp_path):
     path = tmp_path / f"a.{format}"
     contract = read_contract(small_file())
-    write_with_description(STARTS[format] + bytes(999), contract, path)
+    backends()[format].save(STARTS[format] + bytes(999), contract, path)
     assert read_contract(path) == contract
-    assert "not in opencv" in refusal("predict", path, ASTRONAUT, "--runtime", "opencv")
+    assert f"runtime=opencv is not supported by .{format}" in refusal("predict", path, ASTRONAUT, "--runtime", "opencv")
     path.write_bytes(path.read_bytes()[:-100])
     assert f"{path}: it has no 'rcnn_zoo' description. It is cut short" in refusal("info", path)
     assert "did not write" in refusal("export", BOTH, "-o", path)
 
 
 def test_a_folder_that_is_no_package_of_ours_is_named_and_never_replaced(tmp_path, monkeypatch):
-    monkeypatch.setattr(core_ml, "has_core_ml", lambda: False)
+    monkeypatch.setattr(MlPackage, "runs_here", lambda _: False)
     (path := tmp_path / "a.mlpackage").mkdir()
     assert "damaged or cut short" in refusal("info", path)
     assert "did not write" in refusal("export", BOTH, "-o", path)

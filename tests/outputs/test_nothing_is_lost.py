@@ -16,7 +16,8 @@ from shapes import write_shapes
 from support import ASTRONAUT, CAMERA, LITE, ROOT, SMALL_OPTIONS, command, photo, python, refusal, small, small_file
 
 import zoo
-from zoo.export.programs import write_pt2, write_torchscript
+from zoo.export.writer import Writer
+from zoo.formats import backends
 from zoo.graph.contract import Contract
 from zoo.outputs.earlier import locked
 from zoo.outputs.output_folder import OutputFolder
@@ -203,9 +204,10 @@ def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
     assert Counter(path.name for path in Path("scores").rglob("*.*")) == {"a.json": 2, "report.html": 2}
 
 
-@pytest.mark.parametrize("write", [write_torchscript, pytest.param(write_pt2, marks=pytest.mark.full)])
-def test_a_program_holds_no_path_of_this_machine(write):
-    write(small("mask"), Contract(small("mask")._card, Preset(batch=1, size=(240, 320))), Path("a.pt"))
+@pytest.mark.parametrize("format", ["torchscript", pytest.param("pt2", marks=pytest.mark.full)])
+def test_a_program_holds_no_path_of_this_machine(format):
+    contract = Contract(small("mask")._card, Preset(batch=1, size=(240, 320)))
+    Writer(small("mask"), backends()[format]).write(contract, Path("a.pt"))
     with zipfile.ZipFile("a.pt") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
     for path in (ROOT, Path(torch.__file__).parent, Path(sys.base_prefix)):

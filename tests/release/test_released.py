@@ -15,9 +15,8 @@ from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite,
 import zoo
 from zoo.checkpoints.headers import safetensors_metadata
 from zoo.data import load_dataset
+from zoo.formats import open_file
 from zoo.inference.engine import Options
-from zoo.inference.runtimes import open_file
-from zoo.inference.torch_engines import Program
 from zoo.media.images import read_image
 from zoo.training import run
 from zoo.training.run_folder import RunRecord
@@ -90,7 +89,7 @@ def test_an_exported_file_passes_todays_validation(files, name, capsys):
 def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):
     inputs = {"images": read_image(IMAGE)[None]}
     program, graph = Path("keypoint.pt"), Path("keypoint.onnx")
-    found = objectness_in(program, Program(program, Options()), inputs)
+    found = objectness_in(program, open_file(program, Options()), inputs)
     expected = objectness_in(graph, open_file(graph, Options()), inputs)
     assert len(found) == len(expected) > 0
     for ours, theirs in zip(found, expected, strict=True):

@@ -5,7 +5,7 @@ from checks import FEW, SIZE, assert_opens_everywhere
 from support import ASTRONAUT, BOTH, command, refusal
 
 import zoo
-from zoo.inference.runtimes import core_ml
+from zoo.formats.mlpackage import MlPackage
 
 pytestmark = pytest.mark.full
 coremltools = pytest.importorskip("coremltools", reason="needs the extra coreml, as in `make test-runtimes`")
@@ -15,7 +15,7 @@ def test_a_package_with_both_heads_validates_and_opens_everywhere(tmp_path, caps
     model = zoo.create_model(BOTH, **FEW)
     path = tmp_path / "a.mlpackage"
     report = zoo.export_model(model, path, size=SIZE)
-    if core_ml.has_core_ml():
+    if MlPackage().runs_here():
         assert report["passed"] and report["runtime"] == "coreml"
     else:
         import core_ml_stand_in
@@ -24,6 +24,6 @@ def test_a_package_with_both_heads_validates_and_opens_everywhere(tmp_path, caps
         command("info", path)
         assert "Unvalidated" in capsys.readouterr().out
         assert "only on macOS" in refusal("predict", path, ASTRONAUT, "-o", tmp_path / "out")
-        monkeypatch.setattr(core_ml, "has_core_ml", lambda: True)
+        monkeypatch.setattr(MlPackage, "runs_here", lambda _: True)
         monkeypatch.setattr(coremltools.models, "MLModel", core_ml_stand_in.Model)
     assert_opens_everywhere(path, model, "coreml", capsys)

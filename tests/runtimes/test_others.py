@@ -9,8 +9,8 @@ from checks import FEW, SIZE
 from support import BOTH, assert_agree, eager, photo, small_file
 
 import zoo
-from zoo.checkpoints.headers import read_contract
 from zoo.export.triton import write_triton_folder
+from zoo.formats import read_contract
 from zoo.inference.engine import detections_in_row
 
 pytestmark = pytest.mark.full

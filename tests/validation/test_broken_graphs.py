@@ -8,7 +8,7 @@ from small_graphs import PRESETS, saved, small_graph
 from support import refusal, small
 
 import zoo
-from zoo.registry.presets import resolve_preset
+from zoo.export.preset_choice import resolve_preset
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
 from zoo.validation.validate import validate

@@ -10,7 +10,8 @@ from support import ASTRONAUT, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, phot
 import zoo
 from zoo.export import graph_module
 from zoo.export.onnx_presets import apply_preset
-from zoo.export.programs import write_torchscript
+from zoo.export.writer import Writer
+from zoo.formats.torchscript import BACKEND as TORCHSCRIPT
 from zoo.graph.contract import Contract
 from zoo.inference.engine import Options
 from zoo.inference.torch_engines import Program
@@ -50,7 +51,7 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
 def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
     model = small("faster")
     contract = Contract(model._card, Preset(batch=4))
-    write_torchscript(model, contract, tmp_path / "a.pt")
+    Writer(model, TORCHSCRIPT).write(contract, tmp_path / "a.pt")
 
     class WrongInOneRow(Program):
         def __call__(self, inputs):
@@ -58,7 +59,8 @@ def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
             outputs["boxes"][wrong_row, 0] += 1
             return outputs
 
-    file = OpenFile(tmp_path / "a.pt", WrongInOneRow(tmp_path / "a.pt", Options()), contract.thresholds)
+    engine = WrongInOneRow(tmp_path / "a.pt", contract, Options(), TORCHSCRIPT.load)
+    file = OpenFile(tmp_path / "a.pt", engine, contract.thresholds)
     one_photo_four_times = batches(photos([photo(100, 300)], 1), contract.preset)[:1]
     with pytest.raises(Disagreement, match=f"in row {wrong_row} of a batch of 4.*a box is off by 1 px"):
         StrictTrial(Reference(model)).run(file, one_photo_four_times)

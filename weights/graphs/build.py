@@ -19,6 +19,7 @@ from zoo.export.export_model import library_versions
 from zoo.export.filling import write_from_template
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
+from zoo.formats.onnx import BACKEND as ONNX
 from zoo.graph.contract import Contract
 from zoo.graph.template_index import GRAPHS
 from zoo.graph.template_settings import fixed_settings
@@ -82,7 +83,7 @@ def _models_to_validate(names: list[str]) -> list[RCNN]:
 def _validated(content: bytes, model: RCNN) -> dict[str, Any]:
     proto = onnx.load_model_from_string(content)
     state = {key: value.numpy() for key, value in model.state_dict().items()}
-    contract = Contract(model._card, Preset(opset=NATIVE_OPSET), state_hash(state), library_versions("onnx"))
+    contract = Contract(model._card, Preset(opset=NATIVE_OPSET), state_hash(state), library_versions(ONNX))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "filled.onnx")
         write_from_template(proto, layout_for(proto, model._card.spec), state, contract, path)

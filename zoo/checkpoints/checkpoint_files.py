@@ -15,8 +15,9 @@ import numpy as np
 
 from ..errors import ZooError, first_line
 from ..files import PathLike
+from ..formats import CHECKPOINT_FORMATS, format_of
 from ..registry.card import Card
-from .headers import EXPORTS, format_of, read_card
+from .headers import read_card
 from .pickles import BadPickle, Call, Reference, read_pickle
 from .state_dict_search import USUAL_KEYS, detector_prefixes, under_prefix, without_wrappers
 from .stored_arrays import STORAGE_TYPES, StorageReader, flat_values, is_array, storage_of, to_array
@@ -46,7 +47,7 @@ class Checkpoint(NamedTuple):
 def read_checkpoint_file(path: PathLike, key: str | None = None) -> Checkpoint:
     """Reads one detector's tensors. `key` chooses among several. All else, such as an optimiser's state, is skipped."""
     format = format_of(path)
-    if format in EXPORTS:
+    if format not in CHECKPOINT_FORMATS:
         raise ZooError(f"{path}: an exported {format} file, not a checkpoint. Run it with Predictor or `predict`.")
     size = Path(path).stat().st_size
     if size > MAX_FILE_BYTES:

@@ -50,12 +50,11 @@ def bench(
 
 def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
     """Gives what `Predictor` takes for each variant that there is of the model."""
-    from ..checkpoints.headers import EXPORTS
     from ..export.model_files import model_file
     from ..resolving.locate import CatalogueModel, ModelFile, locate
 
     location = None if options.keywords() else locate(model, "onnx", trust)
-    if isinstance(location, ModelFile) and location.format in EXPORTS:
+    if isinstance(location, ModelFile) and location.backend:
         return {location.format: location}
     if not installed("torch"):
         return {"onnx": location or options.resolve(model)}
@@ -73,24 +72,24 @@ def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
 def _predictors(
     variants: dict[str, Any], runtime: Runtime, device: Device, providers: Providers, threads: Threads
 ) -> dict[str, Any]:
+    from ..formats import backends
     from ..predictor import Predictor
-    from ..registry.presets import EDGE_FORMATS
 
     alone = len(variants) == 1  # then an option that does not suit it is an error
     predictors = {}
     for name, source in variants.items():
         opened = partial(Predictor, source, threads=threads, allow_untrained=True)
-        if runtime or name in EDGE_FORMATS:
-            if alone or (name == "onnx") == (runtime != "torch"):
-                title = name if runtime == "torch" else runtime or EDGE_FORMATS[name]
+        runtimes = list(backends()[name].runtimes) if name in backends() else []  # none for what runs in torch
+        if runtime:
+            if alone or bool(runtimes) == (runtime != "torch"):
+                title = name if runtime == "torch" else runtime
                 predictors[title] = opened(runtime=runtime, device=device, providers=providers)
-            continue
-        if name != "onnx":
+        elif runtimes:
+            title = f"{runtimes[0]} on {providers[0]}" if providers else runtimes[0]
+            predictors[title] = opened(runtime=runtimes[0], device=device if alone else None, providers=providers)
+            if "openvino" in runtimes and installed("openvino"):
+                predictors["openvino"] = opened(runtime="openvino")
+        else:
             title = f"{name} on {device}" if device else name
             predictors[title] = opened(runtime="torch", device=device, providers=providers if alone else None)
-            continue
-        title = f"onnxruntime on {providers[0]}" if providers else "onnxruntime"
-        predictors[title] = opened(runtime="onnxruntime", device=device if alone else None, providers=providers)
-        if installed("openvino"):
-            predictors["openvino"] = opened(runtime="openvino")
     return predictors

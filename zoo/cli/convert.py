@@ -34,23 +34,24 @@ def convert(
     format = FORMATS.get(output.suffix.lower())
     if format is None or output.is_dir():
         raise ZooError(f"{output}: name a file that ends in .safetensors or .onnx.")
+    is_export = format != "safetensors"
     source = locate_file(checkpoint, "safetensors")
     if output.exists() and output.samefile(source.path):
         raise ZooError(f"{output}: is the checkpoint itself. Choose another name.")
     model = resolve(source, **ModelOptions(config=config, labels=labels, settings=settings).keywords())
     model = replace(model, card=card_to_store(model.card))
-    if format == "safetensors" and output.exists():  # the same weights may get other names or settings
+    if not is_export and output.exists():  # the same weights may get other names or settings
         check_replaceable(output, "checkpoint")
         own = without_spare_heads(model.tensors, model.card.spec.heads)
         if state_hash(read_checkpoint_file(output).tensors) != state_hash(own):
             raise ZooError(
                 f"{output}: holds other weights, which this would replace. Remove it, or choose another name."
             )
-    with keeping_other_weights(output) if format == "onnx" else nullcontext():
+    with keeping_other_weights(output) if is_export else nullcontext():
         write_model_file(model, output, format)
     print(*card_lines(model.card), sep="\n")
     if model.card.labels.are_numbered:
         print("The checkpoint does not name its classes. Give their names with --labels.")
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
-    if format == "onnx":
+    if is_export:
         print(f"With torch, this checks it against the checkpoint: rcnn-zoo validate {output} --against {checkpoint}")

@@ -98,39 +98,17 @@ def export(
     triton
         Also add the file to this model's folder in a Triton repository, with its config.pbtxt.
     """
+    from ..export.options import ExportOptions
+
+    options = ExportOptions.from_arguments(locals())
     require("Export", "torch", "torch", "torchvision")
     extra = [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]
     resolved = model_options.resolve(model, **{"extra_outputs": extra} if extra else {})
-    from ..export.export_model import export_model
+    from ..export.export_model import export_with_options
     from ..export.model_files import keeping_other_weights
 
     with keeping_other_weights(output), failure_as_json(json):
-        report = export_model(
-            resolved,
-            output,
-            preset,
-            size=size,
-            batch=batch,
-            opset=opset,
-            paste_masks=paste_masks,
-            tunable=tunable,
-            precision=precision,
-            target=target,
-            nms_rounds=nms_rounds,
-            nms_candidates=nms_candidates,
-            channels_first=channels_first,
-            float_input=float_input,
-            bgr=bgr,
-            runtime=runtime,
-            sidecar=sidecar,
-            triton=triton,
-            samples=samples,
-            data=data,
-            images=images,
-            data_format=data_format,
-            max_ap_loss=max_ap_loss,
-            allow_untrained=allow_untrained,
-        )
+        report = export_with_options(resolved, output, options)
     print_report(report, json)
     if not json:
         size_in_bytes = sum(each.stat().st_size for each in (files_in(output) if output.is_dir() else [output]))

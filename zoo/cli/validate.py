@@ -28,6 +28,9 @@ def validate(
     against
         The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
     """
+    from ..export.options import ValidationOptions
+
+    options = ValidationOptions.from_arguments(locals())
     require("Validation", "torch", "torch", "torchvision")
     from ..export.revalidation import revalidate
     from ..resolving.locate import locate_file
@@ -36,7 +39,7 @@ def validate(
     path = locate_file(file, "onnx", trust).path
     try:
         with failure_as_json(json):
-            report = revalidate(path, against, samples, runtime, data, images, max_ap_loss, data_format)
+            report = revalidate(path, against, options)
     except Disagreement as error:
         raise ZooError(f"{file} failed validation: {error}.") from None
     print_report(report, json)

@@ -1,1 +1,1 @@
-"""Capturing a model as ONNX, TorchScript or .pt2."""
+"""Capturing a model for a format's backend, and keeping the file once it is validated."""

@@ -18,9 +18,10 @@ from .graph_module import BaseGraph
 class ConvertedGraph(BaseGraph):
     """Gives the file's outputs by name. Thresholds that are not passed are the model's own."""
 
-    def __init__(self, model: RCNN, contract: Contract) -> None:
+    def __init__(self, model: RCNN, contract: Contract, topk_orders_ties: bool = True) -> None:
         super().__init__(model, contract.preset)
         self.contract = contract
+        self.topk_orders_ties = topk_orders_ties  # in the file's runtime. ONNX prescribes it.
         self.paste = self.paste and not contract.preset.interface
 
     def forward(
@@ -32,7 +33,7 @@ class ConvertedGraph(BaseGraph):
         interfaces: dict[Any, Any] = {"torchvision": self._as_torchvision, "mmdeploy": self._as_mmdeploy}
         outputs = interfaces.get(preset.interface, self.outputs_by_name)
         if preset.nms_rounds and preset.nms_candidates:
-            capture = Capture(preset.nms_rounds, preset.nms_candidates, self.contract.runtime in (None, "litert"))
+            capture = Capture(preset.nms_rounds, preset.nms_candidates, self.topk_orders_ties)
             # The backbone may be anyone's. Stored pixels may be NaN, which no product removes.
             with edge_forms(capture, self.backbone, self.transform.band_scaling):
                 named = outputs(images, score_threshold, nms_threshold)

@@ -2,35 +2,32 @@
 
 import tempfile
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..checkpoints.headers import EXPORTS, PROGRAMS, SUFFIXES, check_replaceable, read_contract
+from ..checkpoints.headers import check_replaceable
 from ..errors import ZooError, require
 from ..files import PathLike, atomic
+from ..formats import Backend, backends, check_supported
 from ..graph.contract import Contract
-from ..inference.runtimes import runtime_for
-from ..inference.runtimes.core_ml import has_core_ml
-from ..inference.runtimes.opencv import import_opencv
 from ..live_models.user_models import model_to_export
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained, untrained_layers
 from ..registry.card import Card
-from ..registry.presets import EDGE_FORMATS, EDGE_OPSET, resolve_preset
 from ..registry.state_hash import state_hash
+from ..registry.support import listed
 from ..registry.thresholds import changes_since_run, unmeasured_note, with_threshold
 from ..validation.probes import photos
 from ..validation.report import Disagreement
 from ..version import __version__
-from .converters import converter_versions
+from .options import ExportOptions
+from .preset_choice import resolve_preset
 from .sidecars import sidecars_of, write_sidecars
 from .triton import check_servable, write_triton_folder
 from .writer import Writer
 
-FORMATS = {SUFFIXES[format]: format for format in EXPORTS}
 MAX_SAMPLES = 16
 MAX_CALIBRATION_SAMPLES = 64
 
@@ -81,51 +78,52 @@ def export_model(
     A trained model whose settings were changed since its run does not keep that run's threshold. With `data` a new
     one is measured; without, the file has the default, and its report says so.
     """
-    path = Path(path)
-    format = check_writable(path)
-    versions = library_versions(format, runtime)
-    from ..validation.accuracy import load_labelled
+    return export_with_options(model, Path(path), ExportOptions.from_arguments(locals()))
+
+
+def export_with_options(model: Any, path: Path, options: ExportOptions) -> dict[str, Any]:
+    """Do what `export_model` does, with its keywords as one object."""
+    backend = check_writable(path)
+    asked = {"runtime": options.runtime, "triton": options.triton}
+    check_supported(backend, [(option, value) for option, value in asked.items() if value is not None])
+    versions = library_versions(backend, options.runtime)
 
     model, captured, edit, original = model_to_export(model)
     card = model._card
-    choices: dict[str, Any] = {"size": size, "batch": batch, "opset": opset, "precision": precision}
-    choices |= {"paste_masks": paste_masks, "tunable": tunable, "nms_rounds": nms_rounds}
-    choices |= {"nms_candidates": nms_candidates, "channels_first": channels_first, "float_input": float_input}
-    choices |= {"bgr": bgr, "target": target}
-    chosen = resolve_preset(preset, card.spec, format, **choices)
-    warnings = _check_trained(model, allow_untrained)
-    if triton is not None:
-        check_servable(Path(triton), chosen, format)
+    preset = resolve_preset(options.preset, card.spec, backend.name, **options.choices)
+    warnings = _check_trained(model, options.allow_untrained)
+    if options.triton is not None:
+        check_servable(Path(options.triton), preset)
 
     # Bad images and labels are named before the slow part.
-    labelled = load_labelled(data, images, max_ap_loss, card, data_format)
-    if samples is None and labelled is not None:
-        samples = labelled.samples
-    calibrates = chosen.precision == "int8" and format == "onnx"
+    labelled, samples = options.load_images(card)
+    calibrates = preset.precision in backend.calibrated_precisions
     if calibrates and samples is None:
-        raise ZooError("int8 needs samples to calibrate on: a folder of images like those the model will see.")
+        raise ZooError(
+            f"{preset.precision} needs samples to calibrate on: a folder of images like those the model will see."
+        )
     probes = photos(samples, MAX_CALIBRATION_SAMPLES if calibrates else MAX_SAMPLES, card.spec.transform)
-    if card.spec.backbone.name.startswith("timm/swin") and format != "torchscript" and not chosen.size:
+    if card.spec.backbone.name.startswith("timm/swin") and backend.is_traced and not preset.size:
         # torch would take many minutes to find that out.
-        if samples is None or preset is not None:
+        if samples is None or options.preset is not None:
             raise ZooError(f"{path}: timm's Swin can be exported only for one size of image. Give it with --size.")
         height, width = (max(probe.image.shape[axis] for probe in probes) for axis in (0, 1))
-        chosen = resolve_preset(None, card.spec, format, **choices | {"size": (height, width)})
+        preset = resolve_preset(None, card.spec, backend.name, **{**options.choices, "size": (height, width)})
         warnings.append(f"timm's Swin needs one size of image, so the file has that of the samples, {height}x{width}.")
     if changes_since_run(card):
         threshold = _best_threshold(model, labelled) if labelled else None
         if threshold is None:
             warnings.append(unmeasured_note(card))
         card = with_threshold(card, threshold or Card.recommended_threshold)
-    contract = Contract(card, chosen, state_hash(model.state_dict()), versions, runtime=EDGE_FORMATS.get(format))
-    writer = Writer(captured, edit, format, probes)
+    contract = backend.contract_for(Contract(card, preset, state_hash(model.state_dict()), versions))
+    writer = Writer(captured, backend, edit, probes)
 
     with atomic(path) as draft, torch.autocast("cpu", enabled=False):
-        draft.mkdir() if format == "mlpackage" else draft.touch()
+        draft.mkdir() if backend.is_folder else draft.touch()
         writer.write(contract, draft)
         try:
             own_images = None if samples is None else [probe.image for probe in probes]
-            report = _validated(draft, model, writer, own_images, runtime, labelled, original)
+            report = _validated(draft, model, writer, own_images, options.runtime, labelled, original)
         except Disagreement as error:
             advice = f" The model is edited: {edit}." if edit else ""
             raise Disagreement(
@@ -136,38 +134,45 @@ def export_model(
         report["warnings"] += warnings
         if edit:
             report["edit"] = str(edit)
-        writer.replace_description(replace(contract, validation=report), draft)
+        backend.replace_description(writer, replace(contract, validation=report), draft)
 
-    if sidecar or any(each.exists() for each in sidecars_of(path)):  # an earlier export's must not pass for this one's
+    # An earlier export's sidecars must not pass for this one's.
+    if options.sidecar or any(each.exists() for each in sidecars_of(path)):
         write_sidecars(path, contract)
-    if triton is not None:
-        write_triton_folder(Path(triton), path, contract)
+    if options.triton is not None:
+        write_triton_folder(Path(options.triton), path, contract)
     return report
 
 
-def check_writable(path: Path) -> str:
-    """Gives the format that the name asks for."""
-    format = FORMATS.get(path.suffix.lower())
-    if format is None or (path.is_dir() and format != "mlpackage"):
-        raise ZooError(f"{path}: name a file that ends in .onnx, .pt (TorchScript), .pt2, .tflite, .pte or .mlpackage.")
+def check_writable(path: Path) -> Backend:
+    """Return the backend of the format that the name asks for."""
+    by_suffix = {backend.suffix: backend for backend in backends().values()}
+    backend = by_suffix.get(path.suffix.lower())
+    if backend is None or (path.is_dir() and not backend.is_folder):
+        raise ZooError(f"{path}: name a file that ends in {listed(by_suffix)}.")
     check_replaceable(path, "export")
-    return format
+    return backend
 
 
 def _validated(
     path: Path, model: RCNN, writer: Writer, images: Any, runtime: str | None, labelled: Any, original: Any
 ) -> dict:
-    """Gives the report on a file. Where Core ML cannot run, the same graph is validated as ONNX in its place."""
+    """Return the report on a file. Where its runtime cannot run, the same graph is validated as ONNX in its place."""
     from ..validation.validate import validate
 
-    if writer.format != "mlpackage" or has_core_ml():
+    backend = writer.backend
+    if backend.runs_here():
         is_plain = not writer.edit and not model._card.spec.own_modules  # the rewriting for a CPU knows our layers only
-        return validate(path, model, images, runtime, labelled, writer.exact_weights, is_plain, writer.write, original)
-    contract = read_contract(path)
+        with_cpu_graph = is_plain and backend.holds_onnx
+        return validate(
+            path, model, images, runtime, labelled, writer.exact_weights, with_cpu_graph, writer.write, original
+        )
+    contract = backend.describe(path)
+    onnx = backends()["onnx"]
+    preset = replace(contract.preset, opset=onnx.default_opset(contract.preset.target))
     with tempfile.TemporaryDirectory() as folder:
         stand_in = Path(folder, "model.onnx")
-        as_onnx = replace(contract, preset=replace(contract.preset, opset=EDGE_OPSET), runtime=None)
-        replace(writer, format="onnx").write(as_onnx, stand_in)
+        replace(writer, backend=onnx).write(onnx.contract_for(replace(contract, preset=preset)), stand_in)
         report = validate(stand_in, model, images, None, labelled, original=original)
     return {"passed": None, "warnings": report.pop("warnings"), "same_graph_as_onnx": report}
 
@@ -191,24 +196,7 @@ def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
     return [f"These layers were reset and are untrained: {layers}."] if layers else []
 
 
-def library_versions(format: str, runtime: str | None = None) -> dict[str, str]:
-    """Gives the versions of the libraries that write and run a format, or names those that are missing."""
-    require("Export", "torch", "torch", "onnx", *(() if format in PROGRAMS else ("onnxruntime", "onnxscript")))
-    versions = {"rcnn-zoo": __version__, "torch": str(torch.__version__)}
-    if format in PROGRAMS:
-        if runtime:
-            raise ZooError("A runtime is for ONNX files.")
-        return versions
-    runtime = runtime_for(format, runtime, f"The format {format}")
-    if format in EDGE_FORMATS:
-        return versions | converter_versions(runtime)
-    import onnxruntime  # its distribution has several names
-
-    versions |= {name: metadata.version(name) for name in ("onnx", "onnxscript")}
-    versions["onnxruntime"] = onnxruntime.__version__
-    if runtime == "opencv":
-        versions["opencv"] = import_opencv().__version__
-    elif runtime == "openvino":
-        require("OpenVINO", "openvino", "openvino")
-        versions["openvino"] = metadata.version("openvino")
-    return versions
+def library_versions(backend: Backend, runtime: str | None = None) -> dict[str, str]:
+    """Return the versions of the libraries that write and run a format, or name those that are missing."""
+    require("Export", "torch", "torch", "onnx", *(() if backend.is_program else ("onnxruntime", "onnxscript")))
+    return {"rcnn-zoo": __version__, "torch": str(torch.__version__)} | backend.versions(runtime)

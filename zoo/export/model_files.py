@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.headers import SUFFIXES, check_replaceable, read_contract
+from ..checkpoints.headers import check_replaceable
 from ..checkpoints.saving import write_checkpoint
 from ..checkpoints.tensor_checks import without_spare_heads
 from ..errors import ZooError, installed, require
 from ..files import atomic, write_json
+from ..formats import backends, open_file, read_contract
 from ..graph.contract import Contract
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..inference.engine import Arrays, Options
-from ..inference.runtimes import open_file
 from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
@@ -83,19 +83,21 @@ def model_file(
         yield _cached(whole.card.name, identity, format, lambda: whole, allow_untrained)
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path = Path(folder, Path(model.card.name).name + SUFFIXES[format])
+            path = Path(folder, file_name(model.card.name, format))
             write_model_file(model, path, format, allow_untrained)
             yield path
 
 
 def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
     """Gives a catalogue model's file with its default weights and settings. A published one is downloaded."""
-    is_bundled = manifests_of(name)[0].file is not None and format != "torchscript"
+    backend = backends().get(format)
+    is_exported = backend is not None and not backend.holds_onnx  # and not built from a template
+    is_bundled = manifests_of(name)[0].file is not None and not is_exported
     if (address := hugging_face.catalogue_address(name)) and not is_bundled:
         with suppress(hugging_face.NotPublished):
             return locate_file(address, format, trust).path
-    if format == "torchscript":  # before the weights are downloaded
-        require(f"A TorchScript file of {name}", "torch", "torch", "torchvision")
+    if is_exported:  # before the weights are downloaded
+        require(f"A {format} file of {name}", "torch", "torch", "torchvision")
     return _cached(name, name, format, lambda: resolve(CatalogueModel(name)))
 
 
@@ -114,7 +116,12 @@ def _detect_without_torch(unchecked: Unchecked, image: np.ndarray) -> Arrays:
 def _why_torch_is_needed(model: ResolvedModel, format: str) -> str | None:
     if format == "safetensors":
         return "some of its layers must be drawn anew" if not model.tensors or model.changed_counts else None
-    return why_not_fillable(model) if format == "onnx" else f"it is wanted as {format}"
+    return why_not_fillable(model) if backends()[format].holds_onnx else f"it is wanted as {format}"
+
+
+def file_name(name: str, format: str) -> str:
+    """Return the name of a model's checkpoint or export."""
+    return Path(name).name + (".safetensors" if format == "safetensors" else backends()[format].suffix)
 
 
 def _cached(
@@ -124,7 +131,7 @@ def _cached(
         path.unlink(missing_ok=True)  # it is damaged
         write_model_file(model(), path, format, allow_untrained)
 
-    return cached(cache_folder() / "built" / _cache_key(identity) / (Path(name).name + SUFFIXES[format]), write)
+    return cached(cache_folder() / "built" / _cache_key(identity) / file_name(name, format), write)
 
 
 def _cache_key(identity: str) -> str:

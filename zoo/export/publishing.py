@@ -12,10 +12,10 @@ from typing import Any
 
 from ..building.factory import with_every_tensor
 from ..checkpoints.checkpoint_files import read_checkpoint_file
-from ..checkpoints.headers import EXPORTS, SUFFIXES, read_contract
 from ..checkpoints.saving import write_checkpoint
 from ..errors import ZooError
 from ..files import sha256, write_bytes, write_json
+from ..formats import CHECKPOINT_FORMATS, read_contract
 from ..hub.cache import source_hash
 from ..hub.downloads import Unreachable, weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
@@ -31,6 +31,7 @@ from ..resolving.resolve import ResolvedModel, resolve
 from ..validation.probes import photos
 from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model
+from .model_files import file_name
 
 UNFINISHED = ".rcnn_zoo_unfinished"  # marks a folder's files as ours until it has an index
 
@@ -112,7 +113,7 @@ def _made_from(index: bytes | None) -> str | None:
 def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
     stem = re.sub(r"[^\w-]+", "_", model.card.name, flags=re.ASCII)
     exports = ["onnx", "torchscript"] if has_torchscript() else ["onnx"]
-    return {format: folder / f"{stem}{SUFFIXES[format]}" for format in (*exports, "safetensors")}
+    return {format: folder / file_name(stem, format) for format in (*exports, "safetensors")}
 
 
 def _report_of(export: Path) -> Path:
@@ -121,7 +122,7 @@ def _report_of(export: Path) -> Path:
 
 def _all_files(model: ResolvedModel, folder: Path) -> list[Path]:
     files = _model_files(model, folder)
-    reports = [_report_of(path) for format, path in files.items() if format in EXPORTS]
+    reports = [_report_of(path) for format, path in files.items() if format not in CHECKPOINT_FORMATS]
     return [folder / INDEX, folder / README, *reports, *files.values()]
 
 
@@ -145,7 +146,7 @@ def _write_model(
     _check_free(folder, files.values())
     write_bytes(folder / UNFINISHED, b"")
     for format, path in files.items():
-        if format in EXPORTS:
+        if format not in CHECKPOINT_FORMATS:
             print(f"Exporting {path.name}", flush=True)
             _remove_if_damaged(path)
             write_json(_report_of(path), export_model(model, path, samples=samples, allow_untrained=allow_untrained))

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..building.load_tensors import load_tensors
 from ..checkpoints.checkpoint_files import read_checkpoint_file
-from ..checkpoints.headers import format_of, read_contract
 from ..checkpoints.state_dicts import State
 from ..checkpoints.tensor_checks import without_heads
 from ..errors import ZooError
 from ..files import PathLike
+from ..formats import backend_of, read_contract
 from ..graph.contract import Contract
 from ..hub.downloads import weights_path
 from ..importers.projects import our_tensors
@@ -20,48 +20,38 @@ from ..registry.settings import HEADS
 from ..registry.state_hash import state_hash
 from ..resolving.locate import ModelFile, locate
 from ..resolving.resolve import resolve
-from ..validation.accuracy import load_labelled
 from ..validation.fp32_graph import UnknownWeights
 from ..validation.report import Disagreement
 from ..validation.validate import validate
+from .options import ValidationOptions
 from .writer import Writer
 
 
-def revalidate(
-    path: Path,
-    against: PathLike | None = None,
-    samples: Any = None,
-    runtime: str | None = None,
-    data: PathLike | None = None,
-    images: PathLike | None = None,
-    max_ap_loss: float | None = None,
-    data_format: str | None = None,
-) -> dict[str, Any]:
+def revalidate(path: Path, against: PathLike | None, options: ValidationOptions) -> dict[str, Any]:
+    """Return a new report on a file. `against` has its weights, which by default are searched for."""
     contract = read_contract(path)
     if edit := (contract.validation or {}).get("edit"):
         raise ZooError(
             f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
             "To validate it again, export that model again."
         )
-    labelled = load_labelled(data, images, max_ap_loss, contract.card, data_format)
-    if samples is None and labelled is not None:
-        samples = labelled.samples
+    labelled, samples = options.load_images(contract.card)
     model = RCNN(contract.card).eval()
     if against is None:
         _load_recorded_weights(model, path, contract)
     else:
         load_tensors(model, _for_heads_of(contract, _tensors_of(against, contract)), against)
-    write_again = Writer(model, None, format_of(path), []).write
+    write_again = Writer(model, backend_of(path)).write
     runs_cpu_graph = contract.passed_cpu_graph is not None
     try:
-        report = validate(path, model, samples, runtime, labelled, None, runs_cpu_graph, write_again)
+        report = validate(path, model, samples, options.runtime, labelled, None, runs_cpu_graph, write_again)
     except UnknownWeights:
         # The exporter merges some layers of other people's backbones, so their weights are not among the model's.
         from .onnx_capture import capture_onnx
         from .onnx_presets import weights_of
 
         weights = weights_of(capture_onnx(model, contract))
-        report = validate(path, model, samples, runtime, labelled, weights, runs_cpu_graph)
+        report = validate(path, model, samples, options.runtime, labelled, weights, runs_cpu_graph)
     if error := report.get("cpu_graph", {}).get("error"):
         raise Disagreement(f"in the graph that Predictor rewrites it into for the CPU, {error}")
     return report

@@ -16,9 +16,7 @@ TYPES = {name: f"TYPE_{name.upper()}" for name in ("uint8", "uint16", "int16", "
 }
 
 
-def check_servable(folder: Path, preset: Preset, format: str) -> None:
-    if format != "onnx":
-        raise ZooError("A Triton folder holds an ONNX file.")
+def check_servable(folder: Path, preset: Preset) -> None:
     if preset.tunable:
         raise ZooError("A tunable file's thresholds have no axis, and Triton's inputs need one. Leave out --tunable.")
     if folder.exists() and not folder.is_dir():

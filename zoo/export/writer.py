@@ -1,59 +1,66 @@
 """Writing a model in any one of the formats, before it is validated."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import ZooError, first_line
+from ..formats import Backend
 from ..graph.contract import Contract
-from ..graph.onnx_files import read_onnx, write_onnx
 from ..live_models.edit import Edit
 from ..nn.rcnn import RCNN
-from ..registry.presets import EDGE_FORMATS
+from ..registry.presets import Preset
 from ..validation.probes import Probe
-from . import programs
-from .converters import Converter
+from .converted_graph import ConvertedGraph
 from .culprits import culprit_of
+from .graph_module import example_inputs
+from .programs import scripted, torch_graph
 
 
 @dataclass
 class Writer:
-    model: RCNN
-    edit: Edit | None  # the first thing in which the model differs from its settings
-    format: str
-    probes: list[Probe]  # to calibrate on
-    exact_weights: list[np.ndarray] | None = field(default=None, init=False)  # of an ONNX file, before rounding
+    """Writes one model's files in one format. It is the `Source` from which the backend takes the model."""
 
-    @cached_property
-    def converter(self) -> Converter:
-        return Converter(self.model)
+    model: RCNN
+    backend: Backend
+    edit: Edit | None = None  # the first thing in which the model differs from its settings
+    probes: list[Probe] = field(default_factory=list)  # to calibrate on
+    exact_weights: list[np.ndarray] | None = field(default=None, init=False)  # of an ONNX file, before quantisation
+    conversions: dict[tuple, Any] = field(default_factory=dict, init=False)
 
     def write(self, contract: Contract, path: Path) -> None:
         try:
-            if self.format == "onnx":
-                from .onnx_presets import write_model_as_onnx
-
-                self.exact_weights = write_model_as_onnx(self.model, contract, path, self.probes, bool(self.edit))
-            elif self.format in EDGE_FORMATS:
-                self.converter.write(contract, path)
-            else:
-                write = programs.write_pt2 if self.format == "pt2" else programs.write_torchscript
-                write(self.model, contract, path)
+            self.backend.write(self, contract, path)
         except (ZooError, OSError):
             raise
         except Exception as error:  # the exporters' errors share no other base
             cause = f"The model is edited: {self.edit}. " if self.edit else ""
             cause += culprit_of(error, self.model)
-            who = EDGE_FORMATS.get(self.format, "torch")
+            who = contract.runtime or "torch"
             said = first_line(error.__cause__ or error)
-            raise ZooError(f"{who} cannot capture this model as {self.format}. {cause}It says: {said}") from error
+            raise ZooError(f"{who} cannot capture this model as {self.backend.name}. {cause}It says: {said}") from error
 
-    def replace_description(self, contract: Contract, path: Path) -> None:
-        if self.format == "onnx":
-            write_onnx(read_onnx(path)[0], contract, path)
-        elif self.format in EDGE_FORMATS:
-            self.converter.write(contract, path)
-        else:
-            programs.replace_description(path, contract)
+    def module(self, preset: Preset) -> Any:
+        return torch_graph(self.model, preset)
+
+    def example_inputs(self, contract: Contract) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        return example_inputs(contract)
+
+    def scripted(self, preset: Preset) -> Any:
+        return scripted(self.model, preset)
+
+    def converted(self, contract: Contract, convert: Callable[[Any, dict[str, Any]], Any]) -> Any:
+        key = replace(contract.preset, precision="fp32"), *contract.thresholds.values()
+        if key not in self.conversions:
+            graph = ConvertedGraph(self.model, contract, self.backend.topk_orders_ties)
+            inputs = dict(zip(contract.inputs, example_inputs(contract)[0], strict=True))
+            self.conversions[key] = convert(graph, inputs)
+        return self.conversions[key]
+
+    def write_onnx(self, contract: Contract, path: Path) -> None:
+        from .onnx_presets import write_model_as_onnx
+
+        self.exact_weights = write_model_as_onnx(self.model, contract, path, self.probes, bool(self.edit))

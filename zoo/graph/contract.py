@@ -1,6 +1,7 @@
 """What an exported file takes and gives, and the description inside it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -14,8 +15,6 @@ PER_IMAGE = ("num_detections", "overflow")  # the other outputs have a row for e
 # The bits of `overflow`, each with the option that raises its bound.
 OUT_OF_ROUNDS, OUT_OF_CANDIDATES = 1, 2
 BOUNDS = {OUT_OF_ROUNDS: "nms_rounds", OUT_OF_CANDIDATES: "nms_candidates"}
-# What stands for the contract's types in the runtimes that lack them.
-OTHER_TYPES = {"litert": {"int64": "int32"}, "coreml": {"int64": "int32", "uint8": "float32", "bool": "float32"}}
 TENSORRT_TOP_K = 3840
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
@@ -29,6 +28,8 @@ class Contract:
     versions: dict[str, str] = field(default_factory=dict)
     validation: dict[str, Any] | None = None
     runtime: str | None = None  # for a format that only one runtime opens
+    # What stands for the types that the file's format lacks. Its backend knows them, so files do not store them.
+    other_types: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -92,8 +93,7 @@ class Contract:
         ports["images"] = ("float32" if preset.float_input or lacks_type else dtype, shape)
         if preset.interface:
             ports = _as_torchvision(ports) if preset.interface == "torchvision" else _as_mmdeploy(ports)
-        types = OTHER_TYPES.get(self.runtime or "", {})
-        return {name: (types.get(dtype, dtype), shape) for name, (dtype, shape) in ports.items()}
+        return {name: (self.other_types.get(dtype, dtype), shape) for name, (dtype, shape) in ports.items()}
 
     def passed_bounds(self, overflow: int) -> str:
         """Words an edge file's output `overflow`, with the remedy."""
@@ -104,7 +104,7 @@ class Contract:
 
     def to_dict(self) -> dict[str, Any]:
         own = asdict(self)
-        del own["card"]
+        del own["card"], own["other_types"]
         return self.card.to_dict() | own
 
     def to_json(self) -> str:

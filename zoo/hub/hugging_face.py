@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,7 +17,6 @@ INDEX = "rcnn_zoo.json"  # beside a published model's files: their names and has
 INDEX_VERSION = 1
 CATALOGUE_SETTING = "RCNN_ZOO_REPO"
 LOG_IN_TO_WRITE = "Run `hf auth login` with a token that may write to it."
-FILE_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".pt2", ".tflite", ".pte")
 
 
 class NotPublished(ZooError):
@@ -34,10 +33,10 @@ def catalogue_address(name: str) -> str | None:
     return f"{SCHEME}{repo}/{name}" if repo else None
 
 
-def fetch(address: str, format: str) -> Path:
-    """Gives the cached copy of the file that the address names or, for a published model, of its file in `format`."""
+def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
+    """Return the cached copy of a file with one of these `suffixes`, or of a published model's file in `format`."""
     repo, revision, inside = _parts(address)
-    if inside.suffix in FILE_SUFFIXES:
+    if inside.suffix in suffixes:
         return _download(address, repo, revision, inside)
 
     index = _download(address, repo, revision, inside / INDEX)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ..registry.checks import Between, Share, checked
 MAX_THREADS = 1024
 ORIGIN = np.zeros(2, np.float32)
 
-Runtime = Literal["onnxruntime", "openvino", "opencv", "litert", "executorch", "coreml", "torch"]
 Arrays = dict[str, np.ndarray]
 
 
@@ -35,7 +34,6 @@ class Options:
     allow_untrained: bool = False  # whether a model may predict with layers that were reset
 
     def __post_init__(self) -> None:
-        checked("runtime", self.runtime, Runtime | None)
         checked("threads", self.threads, Annotated[int, Between(1, MAX_THREADS)] | None)
         checked("score_threshold", self.score_threshold, Share | None)
         checked("nms_threshold", self.nms_threshold, Share | None)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..checkpoints.headers import read_contract
 from ..errors import ZooError, first_line
+from ..graph.contract import Contract
 from .engine import Arrays, Options
 from .interfaces import engine_outputs, file_inputs
 
@@ -16,10 +16,10 @@ from .interfaces import engine_outputs, file_inputs
 class FileEngine:
     title: str  # the runtime's name, for messages
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, contract: Contract, options: Options) -> None:
         self.path = path
         self.options = options
-        self.contract = read_contract(path)
+        self.contract = contract
         self.process = os.getpid()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from ..graph.contract import OTHER_TYPES, Contract
+from ..graph.contract import Contract
 from .engine import Arrays
 
 
@@ -34,7 +34,7 @@ def engine_outputs(contract: Contract, outputs: Arrays, images: np.ndarray) -> A
     if contract.preset.interface == "mmdeploy":
         size = images.shape[1], images.shape[2]
         return _from_mmdeploy(outputs, np.array(size, np.float32) / np.array(_input_size(size, contract), np.float32))
-    if contract.runtime in OTHER_TYPES:
+    if contract.other_types:
         ports = contract.signature(*images.shape[:3])
         return {name: values.astype(ports[name][0], copy=False) for name, values in outputs.items()}
     return outputs

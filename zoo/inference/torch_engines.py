@@ -1,9 +1,8 @@
 """Running the torch variants behind the graph contract."""
 
-import copy
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -11,23 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.export.passes import move_to_device_pass
+from torch import Tensor
 
-from ..building.factory import build
-from ..checkpoints.headers import format_of
 from ..errors import ZooError, first_line
 from ..graph.contract import Contract
 from ..library_warnings import quiet
-from ..live_models.edited_layers import has_own_forward
-from ..live_models.user_models import as_rcnn
 from ..nn.rcnn import RCNN
-from ..nn.reset_layers import check_trained
 from ..nn.second_stage import named_outputs
 from ..registry.card import Card
-from ..registry.documents import KEY
 from ..registry.presets import Preset
-from ..resolving.resolve import ResolvedModel
 from .devices import choose_device
 from .engine import Arrays, Options
 from .file_engine import FileEngine
@@ -40,34 +31,6 @@ def has_torchscript() -> bool:
 def require_torchscript() -> None:
     if not has_torchscript():
         raise ZooError("TorchScript does not work from Python 3.14 on. Use a .pt2 or .onnx file instead.")
-
-
-def open_eager(model: Any, options: Options) -> "Eager":
-    """Opens a resolved MODEL argument, or a user's own model, which stays as it is."""
-    if isinstance(model, ResolvedModel):
-        model = _if_trained(build(model), options)
-        return Eager(model.to(choose_device(options.device or "cpu")), threads=options.threads)
-    if isinstance(model, torch.jit.ScriptModule):
-        raise ZooError(f"A loaded TorchScript module has no '{KEY}' description. Pass the path of its file.")
-    if not isinstance(model, nn.Module):
-        raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
-    model = _if_trained(as_rcnn(model), options)
-    if has_own_forward(model):
-        raise ZooError(
-            "Predictor runs a model's parts, and would leave out its own forward or the hooks on it. Call the model "
-            "itself, or remove them."
-        )
-    if model.training or options.device:
-        model = copy.deepcopy(model).eval()
-    if options.device:
-        model.to(choose_device(options.device))
-    return Eager(model, model._describe(), options.threads)
-
-
-def _if_trained(model: RCNN, options: Options) -> RCNN:
-    if not options.allow_untrained:
-        check_trained(model, model._card.reset_layers)
-    return model
 
 
 class Eager:
@@ -99,18 +62,15 @@ class Eager:
 class Program(FileEngine):
     """A TorchScript or .pt2 file."""
 
-    def __init__(self, path: Path, options: Options) -> None:
-        super().__init__(path, options)
+    def __init__(self, path: Path, contract: Contract, options: Options, load: Callable[..., Any]) -> None:
+        """Open a file with its format's `load`, which returns the module for an open file and a device."""
+        super().__init__(path, contract, options)
         self.device = choose_device(options.device or "cpu")
-        is_torchscript = format_of(path) == "torchscript"
-        if is_torchscript:
-            require_torchscript()
         try:
             with quiet(), path.open("rb") as file:
-                if is_torchscript:
-                    self.module = torch.jit.load(file, self.device)
-                else:
-                    self.module = move_to_device_pass(torch.export.load(file), self.device).module()
+                self.module = load(file, self.device)
+        except ZooError:
+            raise
         except (RuntimeError, ValueError) as error:
             raise ZooError(f"{path}: torch {torch.__version__} cannot load it: {first_line(error)}") from None
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..checkpoints.headers import EXPORTS, read_card, read_contract
+from ..checkpoints.headers import read_card
 from ..files import PathLike
 from ..graph.contract import Contract
 from ..importers.projects import card_of_config, project_of_config
@@ -24,6 +24,6 @@ def describe(location: Location, config: PathLike | None = None) -> Card | Contr
         return manifests_of(location.name)[0].card(location.name)
     if isinstance(location, ArchitectureFile):
         return Card.unlabelled(location.path.stem, find_spec(location.path))
-    if location.format in EXPORTS:
-        return read_contract(location.path)
+    if location.backend:
+        return location.backend.describe(location.path)
     return read_card(location.path) or resolve(location, config=config).card

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..checkpoints.headers import PROGRAMS, Format, format_of
 from ..errors import ZooError, unknown
 from ..files import PathLike
+from ..formats import Backend, backends, format_of
 from ..hub import hugging_face
 from ..registry.catalogue import is_yaml, list_models
 
@@ -30,9 +30,14 @@ class ModelFile:
     """A checkpoint or an exported file on this machine."""
 
     path: Path
-    format: Format
+    format: str
     argument: str  # as the user gave it, for messages
     key: str | None = None  # of the detector to take from a checkpoint that holds several, as in `last.pth#model_ema`
+
+    @property
+    def backend(self) -> Backend | None:
+        """Return the backend of an exported file, or None for a checkpoint."""
+        return backends().get(self.format)
 
 
 Location = CatalogueModel | ArchitectureFile | ModelFile
@@ -59,8 +64,9 @@ def locate_file(source: PathLike, wanted: str = "onnx", trust: bool = False) -> 
         if not Path(source).exists() and Path(file).is_file():
             return ModelFile(Path(file), format_of(file), str(source), key)
         return ModelFile(Path(source), format_of(source), str(source))
-    path = hugging_face.fetch(str(source), wanted)
-    format = format_of(path)
-    if format in PROGRAMS and not trust:
+    suffixes = [".safetensors", ".pth", *(each.suffix for each in backends().values() if not each.is_folder)]
+    path = hugging_face.fetch(str(source), wanted, suffixes)
+    fetched = ModelFile(path, format_of(path), str(source))
+    if fetched.backend and fetched.backend.is_program and not trust:
         raise ZooError(f"{source} is a program, which can run any code. If you trust it, pass --trust or trust=True.")
-    return ModelFile(path, format, str(source))
+    return fetched

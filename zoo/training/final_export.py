@@ -19,9 +19,9 @@ from ..evaluation.report import threshold_text
 from ..evaluation.scoring import detections_of, score_detections
 from ..export.export_model import export_model
 from ..files import atomic
+from ..formats import open_file
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Options
-from ..inference.runtimes import open_file
 from ..media.large_images import open_image, window_around
 from ..registry.card import Card
 from ..registry.own_modules import Modules

@@ -10,7 +10,7 @@ import numpy as np
 from ..data import Record
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Options
-from ..inference.torch_engines import open_eager
+from ..live_models.eager_engine import open_eager
 from ..media.box_iou import box_iou
 from ..media.large_images import open_image
 from ..registry.bounds import PROPOSALS_PER_OBJECT, bounds_of, wider_bounds

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..building.factory import build
-from ..checkpoints.headers import read_contract
 from ..data import Record
 from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS, evaluate
 from ..export.model_files import write_model_file
 from ..export.onnx_presets import apply_preset
-from ..export.programs import write_torchscript
+from ..export.writer import Writer
+from ..formats import backends, open_file, read_contract
 from ..graph.contract import Contract
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
-from ..inference.runtimes import open_file
-from ..inference.torch_engines import Program
 from ..registry.card import Card
 from ..registry.labels import Labels
 from ..registry.presets import Preset
@@ -68,8 +66,9 @@ class Candidates:
         """Opens the graph that `Predictor` would run, if the choice were exported."""
         if choice.precision == "bf16":
             model = build(self.model_for(choice))
-            write_torchscript(model, Contract(model._card, Preset(precision="bf16")), self.folder / "bf16.pt")
-            return Program(self.folder / "bf16.pt", Options(threads=self.threads))
+            contract = Contract(model._card, Preset(precision="bf16"))
+            Writer(model, backends()["torchscript"]).write(contract, self.folder / "bf16.pt")
+            return open_file(self.folder / "bf16.pt", Options(threads=self.threads))
         path = self._file(choice)
         if choice.runtime != "openvino" and read_contract(path).gains_by_cpu_graph:
             rewritten = path.with_suffix(".cpu.onnx")

@@ -48,7 +48,7 @@ def tune(
     data_format: str | None = None,
 ) -> dict[str, Any]:
     """Writes the file and a plot beside it, and gives the file's validation report."""
-    if check_writable(output) != "onnx":
+    if not check_writable(output).holds_onnx:
         raise ZooError(f"{output}: name a file that ends in .onnx.")
     labelled = load_labelled(data, images, max_ap_loss, model.card, data_format)
     assert labelled is not None

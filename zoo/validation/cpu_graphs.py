@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.headers import read_contract
 from ..errors import ZooError, first_line
+from ..formats import read_contract
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Options, detections_in_row
 from ..inference.onnx_copies import write_copy
@@ -64,7 +64,7 @@ def _add_heatmaps(path: Path, copy: Path) -> str:
 
 def _detections(path: Path, images: np.ndarray, further: list[str]) -> tuple[list[Arrays], list[np.ndarray]]:
     """Gives each image's detections, and the `further` outputs."""
-    engine = OnnxRuntime(path, Options(providers=["CPUExecutionProvider"]))
+    engine = OnnxRuntime(path, read_contract(path), Options(providers=["CPUExecutionProvider"]))
     try:
         outputs = engine.run([*engine.contract.outputs, *further], {"images": images})
     except Exception as error:  # the runtime's errors share no other base

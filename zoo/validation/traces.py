@@ -104,7 +104,7 @@ def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "objectness.onnx")
         copy.write_bytes(proto.SerializeToString())
-        return list(type(engine)(copy, engine.options).run(names, file_inputs(contract, inputs)).values())
+        return list(type(engine)(copy, contract, engine.options).run(names, file_inputs(contract, inputs)).values())
 
 
 def program_trace(program: Program, inputs: Arrays) -> Trace:

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoints.headers import PROGRAMS, format_of, read_contract
+from ..formats import backend_of, read_contract
 from ..graph.onnx_files import read_onnx
 from ..graph.tensorrt import nms_warnings
 from ..inference.engine import Options
 from ..inference.onnx_copies import write_copy
-from ..inference.runtimes import runtime_for
 from ..live_models.edited_layers import has_own_forward
 from ..nn.rcnn import RCNN
 from .accuracy import LabelledData, judge_accuracy
@@ -82,8 +81,8 @@ def _judge(
 ) -> dict[str, Any]:
     """Gives the report on one graph, or raises Disagreement."""
     model = reference.model
-    format = format_of(path)
-    warnings = _inspect_graph(path) if format == "onnx" else []
+    backend = backend_of(path)
+    warnings = _inspect_graph(path) if backend.holds_onnx else []
     file = copies.open(path)
     preset = file.engine.contract.preset
     is_rounded = preset.precision != "fp32"
@@ -102,10 +101,7 @@ def _judge(
         if has_own_forward(model):
             _check_own_forward(reference, probes)
             warnings.append(OWN_FORWARD)
-        report = {
-            "passed": True,
-            "runtime": format if format in PROGRAMS else runtime_for(format, copies.runtime, path),
-        }
+        report = {"passed": True, "runtime": backend.runtime_name(copies.runtime)}
         report |= trial.judge.verdict() | ({"compared_with": "torchvision"} if reference.original else {})
 
         if is_rounded:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ZooError, require
+from ...graph.contract import Contract
 from ...registry.presets import ALIGNED_OPSET
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
@@ -25,7 +26,7 @@ GPU_REMEDY = (
 class OnnxRuntime(FileEngine):
     title = "ONNX Runtime"
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, contract: Contract, options: Options) -> None:
         require("Running an ONNX file", "", "onnxruntime")
         import onnxruntime
 
@@ -45,7 +46,7 @@ class OnnxRuntime(FileEngine):
             settings.enable_mem_pattern = False
         if options.threads:
             settings.intra_op_num_threads = options.threads
-        super().__init__(path, options)
+        super().__init__(path, contract, options)
         with self.loading(), prepared(path, self.contract, options) as source:
             self.session = onnxruntime.InferenceSession(source, settings, providers)
         _check_providers(names, self.session.get_providers(), "did not start")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ZooError, require
+from ...graph.contract import Contract
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
 
@@ -15,9 +16,9 @@ from ..file_engine import FileEngine
 class OpenCV(FileEngine):
     title = "OpenCV"
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, contract: Contract, options: Options) -> None:
         cv2 = import_opencv()
-        super().__init__(path, options)
+        super().__init__(path, contract, options)
         self.refuse_options("device", "providers", "session_options")
         if options.threads:
             cv2.setNumThreads(options.threads)  # it has one count for the process

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ZooError, require
+from ...graph.contract import Contract
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
 from ..onnx_copies import prepared
@@ -19,11 +20,11 @@ class OpenVino(FileEngine):
 
     title = "OpenVINO"
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, contract: Contract, options: Options) -> None:
         if options.providers:
             raise ZooError("Providers belong to ONNX Runtime. Choose OpenVINO's device with `device`.")
         openvino = _import_openvino()
-        super().__init__(path, options)
+        super().__init__(path, contract, options)
         # Left alone, it computes in bfloat16 where it can, box coordinates included.
         settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32"}
         if options.threads:

@@ -1,0 +1,80 @@
+"""A .tflite file, which runs in LiteRT."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import require
+from ..graph.contract import Contract
+from ..inference.engine import Arrays, Options
+from ..inference.file_engine import FileEngine
+from ._edge import EdgeBackend
+
+# The layers, by the names of their tensors. Box arithmetic also has products with constants, which must stay exact.
+LAYERS = r"torch\.nn\.modules\.(conv|linear)"
+# In int8 their rounding would move boxes and make scores equal, and they cost little.
+PREDICTORS = "cls_logits|cls_score|bbox_pred|mask_fcn_logits|kps_score_lowres"
+
+
+class LiteRT(FileEngine):
+    title = "LiteRT"
+
+    def __init__(self, path: Path, contract: Contract, options: Options) -> None:
+        require("Running a .tflite file", "litert", "ai_edge_litert")
+        from ai_edge_litert.interpreter import Interpreter
+
+        super().__init__(path, contract, options)
+        self.refuse_options("device", "providers", "session_options")
+        with self.loading():
+            interpreter = Interpreter(model_content=path.read_bytes(), num_threads=options.threads or os.cpu_count())
+            self.runner = interpreter.get_signature_runner()
+        self.lock = threading.Lock()
+
+    def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
+        self.refuse_fork()
+        with self.lock:
+            outputs = self.runner(**inputs)
+        return {name: outputs[name] for name in names}
+
+
+class TfLite(EdgeBackend):
+    name = "tflite"
+    suffix = ".tflite"
+    precisions = ("fp32", "fp16", "int8")
+    runtimes = {"litert": LiteRT}
+    extra = "litert-torch"
+    packages = ("litert-torch", "ai-edge-litert", "ai-edge-quantizer")
+    other_types = {"int64": "int32"}
+    topk_orders_ties = True
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        return start[4:8] == b"TFL3"  # a flatbuffer's offset, then its kind
+
+    def convert(self, graph: Any, inputs: dict[str, Any]) -> bytes:
+        import litert_torch
+
+        return litert_torch.convert(graph, sample_kwargs=inputs).model_content()
+
+    def save(self, converted: bytes, contract: Contract, path: Path) -> None:
+        precision = contract.preset.precision
+        super().save(converted if precision == "fp32" else _quantised(converted, precision), contract, path)
+
+
+def _quantised(converted: bytes, precision: str) -> bytes:
+    """Quantise the layers' weights. In int8, LiteRT also quantises each layer's input, by the range that it finds."""
+    from ai_edge_quantizer import Quantizer
+
+    quantizer = Quantizer(bytearray(converted))
+    for operator in ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_2D_TRANSPOSE", "FULLY_CONNECTED"):
+        if precision == "fp16":
+            quantizer.add_weight_only_config(LAYERS, operator, 16, algorithm_key="float_casting")
+        else:
+            quantizer.add_dynamic_config(f"^(?!.*({PREDICTORS})).*{LAYERS}", operator, 8)
+    return bytes(quantizer.quantize().quantized_model)
+
+
+BACKEND = TfLite()
