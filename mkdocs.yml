@@ -39,6 +39,7 @@ nav:
       - Command line: commands.md
       - Python: python.md
       - Images and video: images.md
+      - Files that are in the way: files.md
       - Exported files: export.md
       - Operations: ops.md
       - Compatibility: compatibility.md

@@ -12,9 +12,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .errors import ZooError
+
 PathLike = str | os.PathLike[str]
 WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds
 DRAFT_LOCK = re.compile(r"\.[0-9a-f]{12}\.part-lock")
+FOLDER_LOCK = ".rcnn_zoo.lock"
 ENTRIES_PER_WRITE = 100  # how much of a folder may be searched for abandoned drafts, on average, for each write
 
 _writes_until_search: dict[Path, int] = {}  # for large folders only
@@ -93,6 +96,23 @@ def _remove_abandoned_drafts(folder: Path) -> None:
 def _remove_lock_file(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder, and create it. The system lifts the lock when a process dies."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / FOLDER_LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise ZooError(f"{folder}: another run is writing there. Wait for it, or choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def is_occupied(path: Path) -> bool:

@@ -52,48 +52,21 @@ def test_predict_never_draws_over_an_image():
     assert Path("a.jpg").read_bytes() == ASTRONAUT.read_bytes() and Path("a.detections.jpg").is_file()
 
 
-def test_predict_replaces_its_own_drawings_and_no_other_file():
-    Path("photos").mkdir()
-    shutil.copy(ASTRONAUT, "a.jpg")
-    shutil.copy(CAMERA, "photos/a.jpg")
-    for _ in range(2):
-        command("predict", LITE["faster"], "a.jpg", "-o", "photos")
-    assert Path("photos/a.jpg").read_bytes() == CAMERA.read_bytes()
-    assert sorted(path.name for path in Path("photos").glob("[!.]*")) == [
-        "a.detections.jpg",
-        "a.jpg",
-        "earlier",
-        "results.json",
-    ]
-
-    drawing = Image.open("photos/a.detections.jpg")
-    drawing.rotate(90).save("photos/a.detections.jpg", comment=drawing.info["comment"])
-    edited = Path("photos/a.detections.jpg").read_bytes()
-    command("predict", LITE["faster"], "a.jpg", "-o", "photos")
-    assert Path("photos/a.detections.jpg").read_bytes() == edited and Path("photos/a.detections_2.jpg").is_file()
-
-
-@pytest.mark.parametrize("content", ['{"accuracy": 0.9}', '[{"image_id": 1, "bbox": [0, 0, 1, 1]}]', "notes"])
-def test_predict_keeps_another_programs_results(content):
-    Path("results.json").write_text(content)
-    assert "was not written by `predict`" in refusal("predict", LITE["faster"], ASTRONAUT, "-o", ".")
-    assert Path("results.json").read_text() == content
-
-
 @pytest.mark.parametrize(
     ("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")]
 )
 @pytest.mark.full
 def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
     command("download", LITE["mask"], "--format", format, "-o", "files")
-    (path,) = Path("files").iterdir()
+    (path,) = Path("files").glob("[!.]*")
     assert path.name == LITE["mask"] + suffix
     assert_agree(arrays(zoo.Predictor(path)(photo())), eager(lite("mask"), photo()))
     command("info", path)
     command("predict", path, ASTRONAUT)
     assert "Classes (1): person" in capsys.readouterr().out and json.loads(Path("out/results.json").read_text())
     path.write_text("mine")
-    assert "a different file is there" in refusal("download", LITE["mask"], "--format", format, "-o", "files")
+    command("download", LITE["mask"], "--format", format, "-o", "files")
+    assert Path("files/earlier/1", path.name).read_text() == "mine"
 
 
 def test_a_damaged_file_in_the_cache_is_made_again():

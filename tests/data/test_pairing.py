@@ -1,7 +1,6 @@
 """Which labels belong to which image, and which format is read."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -140,8 +139,7 @@ def test_predictions_beside_peoples_labels_are_read_only_if_their_folder_is_name
     data = tmp_path / "data"
     source = save(data / "images/a.png", photo())
     geojson(data / "a.geojson", A_CAT)
-    for _ in range(2):  # the first run's drawing moves to `earlier`
-        shutil.rmtree(data / written, ignore_errors=True)
+    for _ in range(2):  # the first run's files move to `earlier`
         command(
             "predict", small_file(LITE["faster"]), source, "--format", f"{written},csv", "--threshold", 0.2, "-o", data
         )
@@ -150,6 +148,14 @@ def test_predictions_beside_peoples_labels_are_read_only_if_their_folder_is_name
     assert faults(dataset) == [(written, "", "not read")]
     (record,) = load_dataset([data, data / written]).records
     assert record.path == source and len(record.labels) and 1 not in record.labels
+
+
+def test_a_labelled_photo_is_read_though_it_is_named_like_a_mask(tmp_path):
+    for name in ("a", "a_mask"):
+        image(tmp_path / f"images/{name}.jpg")
+        text(tmp_path / f"labels/{name}.txt", CAT_LINE)
+    text(tmp_path / "classes.txt", "cat")
+    assert objects(load_dataset(tmp_path)) == {"a.jpg": CAT, "a_mask.jpg": CAT}
 
 
 def test_a_folder_that_holds_only_predictions_is_read(tmp_path):

@@ -79,9 +79,10 @@ def test_the_page_has_an_example_of_each_kind_of_mistake_and_says_which_scores_c
     assert page.count("only the scores from 0.250 on") == 2
 
 
-def test_anothers_page_stays_and_a_faulty_results_file_is_named(files):
+def test_anothers_page_is_kept_and_a_faulty_results_file_is_named(files):
     text(files / "report.html", "mine")
-    assert "not replaced" in refusal("eval", "found.json", "--data", "labels.json", "--report", ".")
+    command("eval", "found.json", "--data", "labels.json", "--report", ".", "--overwrite")
+    assert (files / "earlier/1/report.html").read_text() == "mine"
     for content, message in [
         ("{}", "not a COCO results list"),
         ('[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3]}]', "row 1: it needs"),
@@ -92,13 +93,13 @@ def test_anothers_page_stays_and_a_faulty_results_file_is_named(files):
 
 def test_predicts_own_results_score_as_the_model_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command("predict", small_file(), ASTRONAUT, CAMERA, "--format", "coco-dataset", "--threshold", 0.1)
+    command("predict", small_file(), ASTRONAUT, CAMERA, "--format", "coco-dataset", "--threshold", 0.1, "-o", "first")
     command("predict", small_file(), CAMERA, ASTRONAUT, "--threshold", 0.3, "-o", "second")  # with other image ids
     figures = []
     for model in (small_file(), "out/results.json", "second/results.json"):
         if model == "out/results.json":
             command("predict", small_file(), CAMERA, ASTRONAUT)
-        command("eval", model, "--data", "out/coco-dataset", "--json", "ap.json", "--report", ".")
+        command("eval", model, "--data", "first/coco-dataset", "--json", "ap.json", "--report", ".")
         scores = json.loads((tmp_path / "ap.json").read_text())
         figures.append([scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")])
     assert figures[0] == figures[1] == pytest.approx([1, 1, 1]) and 0 < figures[2][0] < 1

@@ -7,6 +7,7 @@ import pytest
 from support import LITE, SMALL, refusal, small_file
 
 import zoo
+from zoo.earlier import FileGuard
 from zoo.export.sidecars import write_sidecars
 from zoo.export.triton import write_triton_folder
 from zoo.formats import read_contract
@@ -19,7 +20,7 @@ def contract_with(name="person", **choices):
 
 
 def test_each_label_keeps_its_line_whatever_its_name_holds(tmp_path):
-    write_sidecars(tmp_path / "a.onnx", contract_with('café\n"2"'))
+    write_sidecars(FileGuard(tmp_path), tmp_path / "a.onnx", contract_with('café\n"2"'))
     assert (tmp_path / "a.onnx.labels.txt").read_text("utf-8").splitlines() == ["background", 'café "2"']
     about = json.loads((tmp_path / "a.onnx.json").read_bytes())
     assert about["names"][1] == 'café\n"2"' and 0 < about["recommended_threshold"] < 1
@@ -27,17 +28,17 @@ def test_each_label_keeps_its_line_whatever_its_name_holds(tmp_path):
 
 
 def test_mmdeploys_names_start_at_the_first_class(tmp_path):
-    write_sidecars(tmp_path / "a.onnx", contract_with(interface="mmdeploy"))
+    write_sidecars(FileGuard(tmp_path), tmp_path / "a.onnx", contract_with(interface="mmdeploy"))
     assert (tmp_path / "a.onnx.labels.txt").read_text() == "person\n"
 
 
 def test_a_second_export_is_tritons_next_version_and_an_edited_configuration_is_kept(tmp_path):
-    write_triton_folder(tmp_path, small_file(), contract_with())
+    write_triton_folder(FileGuard(tmp_path, overwrite=True), small_file(), contract_with())
     configuration = (tmp_path / "config.pbtxt").read_text()
     assert 'input { name: "images" data_type: TYPE_UINT8 dims: [-1, -1, 3] }' in configuration
     assert '"num_detections" data_type: TYPE_INT64 dims: [1] reshape { shape: [] }' in configuration
     (tmp_path / "config.pbtxt").write_text("mine")
-    write_triton_folder(tmp_path, small_file(), contract_with(batch=1))
+    write_triton_folder(FileGuard(tmp_path, overwrite=True), small_file(), contract_with(batch=1))
     assert "max_batch_size: 0" in (tmp_path / "config.pbtxt").read_text()
     assert (tmp_path / "earlier/1/config.pbtxt").read_text() == "mine"
     assert {(tmp_path / version / "model.onnx").read_bytes() for version in "12"} == {small_file().read_bytes()}

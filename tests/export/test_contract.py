@@ -17,6 +17,7 @@ from zoo.export.model_files import catalogue_file
 from zoo.export.programs import scripted
 from zoo.formats import read_contract
 from zoo.inference.engine import detections_in_row
+from zoo.markers import RECORD
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.image_sizes import resized_size
 from zoo.registry.presets import Preset
@@ -114,7 +115,9 @@ def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
     assert_agree(found, eager(model, photo()))
     assert found["scores"].min() > 0.7 and len(found["scores"]) < len(eager(small("mask"), photo())["scores"])
     assert len(report["warnings"]) == 1 and "TensorRT will not take" in report["warnings"][0]
-    assert read_contract(path).validation == report and [each.name for each in path.parent.iterdir()] == [path.name]
+    assert read_contract(path).validation == report and [
+        each.name for each in path.parent.iterdir() if each.name != RECORD
+    ] == [path.name]
     assert b"site-packages" not in path.read_bytes()
 
 

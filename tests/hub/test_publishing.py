@@ -5,7 +5,7 @@ import json
 import pytest
 from stand_in import READ_TOKEN, serving
 from stand_in import command_against as cli
-from support import ASTRONAUT, LITE, SMALL, command, refusal
+from support import ASTRONAUT, LITE, SMALL, command
 
 import zoo
 
@@ -113,7 +113,7 @@ def test_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
     assert "checksum" in cli(hub, tmp_path, "download", "hf://me/cells", "-o", "got").stderr
     assert not (tmp_path / "got").exists()
     assert cli(hub, tmp_path, "download", "hf://me/cells", "-o", "got").returncode == 0
-    (path,) = (tmp_path / "got").iterdir()
+    (path,) = (tmp_path / "got").glob("[!.]*")
     assert path.read_bytes() == hub.repos["me/cells"]["main"][1][path.name]
 
 
@@ -124,17 +124,14 @@ def test_one_setting_names_a_prebuilt_catalogue(hub, tmp_path):
     assert done.returncode == 0 and json.loads((tmp_path / "out/results.json").read_text())
 
 
-def test_a_folder_with_other_peoples_files_is_left_alone(tmp_path):
-    (tmp_path / "README.md").write_text("mine")
-    assert "is there already" in refusal("publish", LITE["faster"], "-o", tmp_path)
-    assert (tmp_path / "README.md").read_text() == "mine"
-
-
 @pytest.mark.full
 def test_a_pattern_builds_a_catalogue(tmp_path, capsys):
+    (tmp_path / "README.md").write_text("my secret")
     for exports in (2, 0):
         command("publish", "faster*lite", "-o", tmp_path)
         assert capsys.readouterr().out.count("Exporting") == exports
     assert LITE["faster"] in (tmp_path / "README.md").read_text()
+    assert "my secret" not in (tmp_path / "README.md").read_text()
+    assert (tmp_path / "earlier/1/README.md").read_text() == "my secret"
     assert "AP: box 0." in (tmp_path / LITE["faster"] / "README.md").read_text()
     assert len(json.loads((tmp_path / LITE["faster"] / "rcnn_zoo.json").read_text())["files"]) == 3

@@ -28,14 +28,12 @@ def test_a_description_is_read_without_the_runtime_and_a_cut_file_is_named(forma
     assert f"runtime=opencv is not supported by .{format}" in refusal("predict", path, ASTRONAUT, "--runtime", "opencv")
     path.write_bytes(path.read_bytes()[:-100])
     assert f"{path}: it has no 'rcnn_zoo' description. It is cut short" in refusal("info", path)
-    assert "did not write" in refusal("export", BOTH, "-o", path)
 
 
-def test_a_folder_that_is_no_package_of_ours_is_named_and_never_replaced(tmp_path, monkeypatch):
+def test_a_folder_that_is_no_package_of_ours_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(MlPackage, "runs_here", lambda _: False)
     (path := tmp_path / "a.mlpackage").mkdir()
     assert "damaged or cut short" in refusal("info", path)
-    assert "did not write" in refusal("export", BOTH, "-o", path)
     with pytest.raises(zoo.ZooError, match="only on macOS"):
         zoo.Predictor(path)
 

@@ -56,7 +56,8 @@ def test_an_image_that_cannot_be_drawn_leaves_nothing_in_any_format(predict, err
     (line,) = (line for line in capsys.readouterr().err.splitlines() if "b.png" in line)
     assert cause in line and names_with_results() == ["a", "c"]
     assert not list(Path("out").rglob("b[._]*"))
-    assert not any(b"b.png" in path.read_bytes() for path in Path("out").rglob("*.*") if path.is_file())
+    results = set(Path("out").rglob("*.*")) - {Path("out/.progress.jsonl")}  # which lists files that were begun
+    assert not any(b"b.png" in path.read_bytes() for path in results if path.is_file())
     command(*predict, "in", *EVERY_FILE, "--resume")
     assert names_with_results() == ["a", "c", "b"] and Path("out/b.jpg").is_file()
 

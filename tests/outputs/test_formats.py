@@ -66,9 +66,9 @@ def test_corrected_labels_are_never_replaced(photos):
     command(*arguments)
     path = Path("out/coco-dataset/annotations/instances_default.json")
     path.write_text("corrected")
-    assert "perhaps corrected labels" in refusal(*arguments)
     assert "was edited since" in refusal(*arguments, "--resume")
-    assert path.read_text() == "corrected"
+    command(*arguments, "--overwrite")
+    assert Path("out/earlier/1", path.relative_to("out")).read_text() == "corrected" != path.read_text()
 
 
 def test_spreadsheets_and_crops(photos):
@@ -90,9 +90,7 @@ def test_spreadsheets_and_crops(photos):
     assert Image.open(crops[0]).size == result.crops()[0].size and not Path("out/results.json").exists()
 
 
-def test_another_programs_spreadsheet_stays():
-    Path("counts.csv").write_text("mine")
-    assert "was not written by `predict`" in refusal("predict", small_file(), ASTRONAUT, "--format", "csv", "-o", ".")
+def test_a_misspelt_format_is_named():
     assert "Did you mean labelme" in refusal("predict", small_file(), ASTRONAUT, "--format", "label-me")
 
 

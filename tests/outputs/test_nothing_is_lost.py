@@ -17,9 +17,9 @@ from support import ASTRONAUT, CAMERA, LITE, ROOT, SMALL_OPTIONS, command, photo
 
 import zoo
 from zoo.export.writer import Writer
+from zoo.files import locked
 from zoo.formats import backends
 from zoo.graph.contract import Contract
-from zoo.outputs.earlier import locked
 from zoo.outputs.output_folder import OutputFolder
 from zoo.registry.presets import Preset
 
@@ -169,30 +169,32 @@ def test_each_page_is_drawn_and_counted_and_a_stack_resumes(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["holiday.jpg", "holiday.png", "holiday.webp"])
-def test_check_leaves_a_photo_and_replaces_only_its_own_sheet(tmp_path, name):
+def test_check_keeps_a_photo_that_has_the_sheets_name(tmp_path, name):
     data = write_shapes(tmp_path / "data", 2)
     Image.fromarray(photo()).save(name)
     content = Path(name).read_bytes()
     for _ in range(2):
-        command("check", "--data", data, "-o", name)
-    own, sheet = sorted(Path().glob("holiday*"))
-    assert own.read_bytes() == content and np.asarray(Image.open(sheet)).any()
+        command("check", "--data", data, "-o", name, "--overwrite")
+    assert contents("earlier/1") == {name: content} and len(list(Path("earlier").iterdir())) == 1
+    assert Path(name).read_bytes() != content and np.asarray(Image.open(name)).any()
+    assert "is an input" in refusal("check", "--data", data, "-o", data / "0.png")
 
 
-def test_a_model_file_replaces_no_other_kind_of_file():
-    for name in ("theirs.onnx", "theirs.pt", "theirs.safetensors"):
+def test_a_model_file_replaces_no_other_file_and_never_its_source():
+    for name in ("theirs.onnx", "theirs.safetensors"):
         Path(name).write_bytes(b"\x08\x07 another program's")
-    zoo.save_model(small("faster"), "a.safetensors")
-    assert "did not write" in refusal("export", LITE["faster"], "-o", "theirs.pt")
-    assert "did not write" in refusal("convert", "a.safetensors", "-o", "theirs.onnx")
-    with pytest.raises(zoo.ZooError, match="did not write"):
-        zoo.save_model(small("faster"), "theirs.safetensors")
-    assert {path.read_bytes() for path in Path().glob("theirs.*")} == {b"\x08\x07 another program's"}
+    for family in ("mask", "faster"):
+        zoo.save_model(small(family), "theirs.safetensors", overwrite=True)
+    command("convert", "theirs.safetensors", "-o", "theirs.onnx", "--overwrite")
+    assert [path.read_bytes() for path in Path("earlier").rglob("*.*")] == [b"\x08\x07 another program's"] * 2
+    assert "is an input" in refusal("convert", "theirs.safetensors", "-o", "theirs.safetensors")
+    torch.save(small("faster").state_dict(), "weights.pt")
+    assert "is an input" in refusal("export", LITE["faster"], "--weights", "weights.pt", "-o", "weights.pt")
 
 
 def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
     for family in ("faster", "faster", "mask"):
-        zoo.save_model(small(family), "a.safetensors")
+        zoo.save_model(small(family), "a.safetensors", overwrite=True)
         command("convert", "a.safetensors", "-o", "a.onnx")
     assert [zoo.Predictor(path)(ASTRONAUT).masks for path in Path("earlier").rglob("*.onnx")] == [None]
 
@@ -201,7 +203,9 @@ def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
         first = json.loads((data / "labels.json").read_text())["annotations"][0]
         Path("results.json").write_text(json.dumps([first | {"score": score}]))
         command("eval", "results.json", "--data", data, "--json", "scores/a.json", "--report", "scores")
-    assert Counter(path.name for path in Path("scores").rglob("*.*")) == {"a.json": 2, "report.html": 2}
+    assert Counter(path.name for path in Path("scores").rglob("[!.]*.*")) == {"a.json": 2, "report.html": 2}
+    for name in ("results.json", data / "labels.json"):
+        assert "is an input" in refusal("eval", "results.json", "--data", data, "--json", name)
 
 
 @pytest.mark.parametrize("format", ["torchscript", pytest.param("pt2", marks=pytest.mark.full)])

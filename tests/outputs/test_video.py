@@ -75,8 +75,10 @@ def test_only_our_own_video_is_replaced():
     assert sorted(path.name for path in Path().glob("*.mp4")) == ["a.detections.mp4", "a.mp4"]
     assert Path("a.mp4").read_bytes() == content
     Path("a.detections.mp4").write_bytes(content)
-    command("predict", small_file(), "a.mp4", "-o", ".")
-    assert Path("a.detections.mp4").read_bytes() == content
+    command("predict", small_file(), "a.mp4", "-o", ".", "--overwrite")
+    command("predict", small_file(), "a.mp4", "-o", ".", "--overwrite")
+    assert not Path("earlier/3").exists()
+    assert Path("earlier/2/a.detections.mp4").read_bytes() == content
 
 
 @pytest.mark.parametrize("draft_is_cut", [False, True])
@@ -99,7 +101,11 @@ def test_an_interrupted_video_plays_and_resumes(monkeypatch, draft_is_cut):
         draft = Path("out/.video.nut")
         draft.write_bytes(draft.read_bytes()[: draft.stat().st_size // 2])
     command(*arguments, "--resume")
-    assert counts() == counts("whole") and not Path("out/.video.nut").exists()
+    assert (
+        counts() == counts("whole")
+        and not Path("out/.video.nut").exists()
+        and not list(Path("out").glob("earlier/*/*.mp4"))
+    )
     rows = [json.loads(Path(folder, "results.json").read_text()) for folder in ("out", "whole")]
     assert [row["image_id"] for row in rows[0]] == [row["image_id"] for row in rows[1]]
     for (time, pixels), (expected_time, expected) in zip(

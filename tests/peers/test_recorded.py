@@ -223,7 +223,10 @@ def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys)
     assert "Give their names with --labels" in capsys.readouterr().out
     command("convert", path, *options, "-o", "a.safetensors", "--set", "label_names=[a, b, c]")
     other = write_checkpoint("mmdetection/mask", tmp_path)
-    assert "holds other weights" in refusal("convert", other, "-o", "a.safetensors")
+    command("convert", path, *options, "-o", "b.safetensors")
+    first = Path("b.safetensors").read_bytes()
+    command("convert", other, "-o", "b.safetensors")
+    assert Path("earlier/2/b.safetensors").read_bytes() == first
     assert "takes no configuration" in refusal("predict", "a.safetensors", ASTRONAUT, *options)
     command("predict", "fasterrcnn_resnet18_fpn_lite", ASTRONAUT, "--weights", "a.safetensors", "-o", "named")
     assert "keeps its own anchor_sizes" in capsys.readouterr().err

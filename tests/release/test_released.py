@@ -1,6 +1,8 @@
 """The files that each release stored still open. record.py made the folders beside this file."""
 
+import csv
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from shapes import write_shapes
 from small_trunk import register_small_trunk
 from stand_in import command_against, serving
 from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal
@@ -25,6 +28,8 @@ from zoo.validation.traces import objectness_in
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/files.tar.xz"))
 FIRST = "97ba8ec"
+WITH_JOURNALS = [each for each in RELEASES if each != FIRST]
+STOPPED_PREDICTIONS = [(each, f"predicted_{kind}") for each in WITH_JOURNALS for kind in ("onnx", "safetensors")]
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
 EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
@@ -156,28 +161,68 @@ def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release,
 
 
 @only(FIRST)
-def test_a_run_resumes_on_data_that_is_now_read_differently(files, monkeypatch):
+def test_a_run_that_stored_no_split_never_validates_on_what_it_may_have_trained_on(files, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
-    monkeypatch.setattr(run, "fingerprint", lambda _: "another")
-    with pytest.warns(UserWarning, match="not quite those"):
+    labels = json.loads(Path("data/labels.json").read_text())
+    labels["annotations"].pop()
+    Path("data/labels.json").write_text(json.dumps(labels))
+    with pytest.raises(zoo.ZooError, match="give --val"):
         zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
+    unseen = write_shapes(Path("unseen"), 2, seed=1)
+    with pytest.warns(UserWarning, match="not quite those"):
+        zoo.train("mask.safetensors", "data", "half_run", val=unseen, resume=True, device="cpu")
     assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) > 1
 
 
-@only("5fcd05b")
+def visible_files(folder):
+    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and not path.is_relative_to(folder / "earlier")]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+@pytest.mark.parametrize("release", WITH_JOURNALS)
 @pytest.mark.parametrize("model", ["mask.safetensors", "published/mask.onnx"])
-def test_a_stopped_prediction_resumes_in_another_place(files, model):
+def test_a_stopped_prediction_resumes_in_another_place_and_in_todays_layout(release, files, model):
     folder = Path(f"predicted_{Path(model).suffix[1:]}")
     before = json.loads((folder / "results.json").read_text())
+    (folder / "yolo/labels/1.txt").write_text("0 0.5 0.5 0.25 0.25\n")  # a correction
     images = [f"data/{number}.jpg" for number in range(5)]
-    command("predict", model, *images, "-o", folder, "--format", "coco,csv,yolo,coco-dataset", "--resume")
+    options = ["--format", "coco,csv,yolo,coco-dataset"]
+    for count in (4, 5):
+        command("predict", model, *images[:count], "-o", folder, *options, "--resume")
     rows = json.loads((folder / "results.json").read_text())
     assert rows[: len(before)] == before != [] and not (folder / "earlier").exists()
     assert sorted({(row["image_id"], row["file_name"]) for row in rows}) == list(enumerate(images, 1))
-    assert len((folder / "counts.csv").read_text().splitlines()) == 1 + len(images)
-    for name in ("yolo", "coco-dataset"):
+    assert (folder / "yolo/labels/1.txt").read_text() == "0 0.5 0.5 0.25 0.25\n"
+
+    command("predict", model, *images, "-o", "fresh", *options)
+    assert visible_files(folder).keys() == visible_files(Path("fresh")).keys()
+    assert table(folder / "counts.csv") == table(Path("fresh/counts.csv"))
+    for ours, fresh in zip(table(folder / "results.csv"), table(Path("fresh/results.csv")), strict=True):
+        assert list(ours) == list(fresh) and (ours["file"], ours["map_y"]) == (fresh["file"], "")
+        for column in ("x1", "centre_y", "width"):
+            assert float(ours[column]) == pytest.approx(float(fresh[column]), abs=0.1)
+    boxes, fresh_boxes = (np.loadtxt(each / "yolo/labels/0.txt") for each in (folder, Path("fresh")))
+    np.testing.assert_allclose(boxes, fresh_boxes, atol=0.04)  # those of version 1 come from its polygons
+    for name in ("yolo-seg", "coco-dataset"):
         records = load_dataset(folder / name).records
-        assert len(records) == len(images) and all(record.has_mask.all() for record in records)
+        assert len(records) == len(images) and records[0].has_mask.all() and records[-1].has_mask.all()
+
+
+@pytest.mark.parametrize(("release", "name"), STOPPED_PREDICTIONS)
+@pytest.mark.parametrize("options", [[], ["--overwrite"]])
+def test_a_new_prediction_gets_a_releases_files_out_of_the_way(release, files, name, options):
+    folder = Path(name)
+    before = visible_files(folder)
+    shutil.copy(IMAGE, folder / "photo.jpg")
+    command("predict", "published/mask.onnx", folder, "-o", folder, *options)
+    assert sorted(visible_files(folder)) == ["photo.detections.jpg", "photo.jpg", "results.json"]
+    for name in ("results.json", "results.csv", "counts.csv") if options else ():  # it kept no hashes of the others
+        del before[name]
+    assert visible_files(folder / "earlier/1") == before
 
 
 @only("5fcd05b")

@@ -9,6 +9,7 @@ from checks import FEW, SIZE
 from support import BOTH, assert_agree, eager, photo, small_file
 
 import zoo
+from zoo.earlier import FileGuard
 from zoo.export.triton import write_triton_folder
 from zoo.formats import read_contract
 from zoo.inference.engine import detections_in_row
@@ -72,6 +73,6 @@ def test_tritons_schema_takes_the_configuration(path):
 
     fixed = text_format.Parse((path.parent / "people/config.pbtxt").read_text(), ModelConfig())
     assert fixed.max_batch_size == 0 and list(fixed.input[0].dims) == [1, *SIZE, 3]
-    write_triton_folder(path.parent / "any", small_file(), read_contract(small_file()))
+    write_triton_folder(FileGuard(path.parent / "any"), small_file(), read_contract(small_file()))
     batched = text_format.Parse((path.parent / "any/config.pbtxt").read_text(), ModelConfig())
     assert [port.name for port in batched.output if port.HasField("reshape")] == ["num_detections"]

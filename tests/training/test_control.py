@@ -54,6 +54,22 @@ def test_the_saved_recipe_repeats_the_run_and_frozen_parts_stay(tmp_path, data, 
     assert "fpn" in changed and "body" not in changed
 
 
+def test_a_new_run_moves_the_last_one_whole_or_deletes_what_is_unchanged_of_it(tmp_path, data, no_export):
+    folder = tmp_path / "run"
+
+    def train(**options):
+        zoo.train(FASTER, data, folder, epochs=1, freeze=["trunk"], **TINY, **options)
+        return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+    first = train()
+    train(seed=1)
+    assert {path.name: path.read_bytes() for path in (folder / "earlier/1").iterdir()} == first
+    text(folder / "recipe.yaml", "my notes")
+    train(overwrite=True)
+    assert [path.read_text() for path in (folder / "earlier/2").iterdir()] == ["my notes"]
+    assert "is an input" in refusal("train", folder / "best.safetensors", "--data", data, "-o", folder, "--overwrite")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -73,7 +89,7 @@ def test_a_faulty_recipe_is_named(tmp_path, line, message):
 
 def test_a_users_own_recipe_in_the_folder_stays_and_an_unknown_part_is_named(tmp_path, data):
     file = text(tmp_path / "run/recipe.yaml", "epochs: 1")
-    assert "would replace it" in refusal("train", FASTER, "--data", data, "-o", file.parent, "--recipe", file)
+    assert "is an input" in refusal("train", FASTER, "--data", data, "-o", file.parent, "--recipe", file)
     assert "part to freeze 'mask'" in refusal("train", FASTER, "--data", data, "-o", file.parent, "--freeze", "mask")
     assert file.read_text() == "epochs: 1"
 

@@ -14,6 +14,7 @@ from support import BOTH, LITE, command, python, refusal
 
 import zoo
 from zoo.files import sha256
+from zoo.markers import RECORD
 from zoo.training import run, trainer
 from zoo.training.run_folder import BEST
 
@@ -70,7 +71,10 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
     command("predict", folder / "best.onnx", data, "--threshold", 0.5)
     found = {(row["category_id"], row["label"]) for row in json.loads(Path("out/results.json").read_text())}
     assert found == {(0, "disc"), (90, "<b>box</b>")}
-    assert "holds a run already" in refusal("train", name, "--data", data, "-o", folder)
+    monkeypatch.setattr(run.Epochs, "train", lambda *_: None)
+    monkeypatch.setattr(run, "finish", lambda *_: {})
+    command("train", name, "--data", data, "-o", folder, "--overwrite")
+    assert [path.name for path in folder.glob("[!.]*")] == ["recipe.yaml"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +128,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
     folder, write, before = tmp_path / "run", Path.write_bytes, {}
 
     def files():
-        return {path.name: sha256(path) for path in folder.iterdir()}
+        return {path.name: sha256(path) for path in folder.iterdir() if path.name != RECORD}
 
     def half(path, content):
         """From the second epoch on."""

@@ -1,27 +1,10 @@
-"""What a checkpoint says of itself without being loaded, and whether a model's file may be replaced."""
-
-from contextlib import suppress
-from pathlib import Path
+"""What a checkpoint says of itself without being loaded."""
 
 from ..errors import ZooError
-from ..files import PathLike, is_occupied
-from ..formats import CHECKPOINT_FORMATS, format_of, read_contract
+from ..files import PathLike
+from ..formats import format_of
 from ..registry.card import Card
 from ..registry.documents import KEY, parsed
-
-
-def check_replaceable(path: Path, by: str) -> None:
-    """Refuses a path that holds anything but an earlier export, or an earlier checkpoint, of ours. `by` says which."""
-    if not is_occupied(path):
-        return
-    held = "a file that rcnn-zoo did not write"
-    with suppress(ZooError):
-        is_export = format_of(path) not in CHECKPOINT_FORMATS
-        is_ours = read_contract(path) if is_export else read_card(path)
-        if is_ours and is_export == (by == "export"):
-            return
-        held = "an exported file" if is_export else "a checkpoint"
-    raise ZooError(f"{path}: holds {held}, which the {by} would replace. Choose another name.")
 
 
 def read_card(path: PathLike) -> Card | None:

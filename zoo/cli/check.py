@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import ZooError
 from ..text import printable
-from .options import Data, DataFormat, Images, Output, Val
+from .options import Data, DataFormat, Images, Output, Overwrite, Val
 
 
 def check(
@@ -16,6 +16,7 @@ def check(
     data_format: DataFormat = None,
     model: str = "fasterrcnn_resnet18_fpn_lite",
     output: Output = Path("contact_sheet.jpg"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Count a data set's objects, list its faults and draw a contact sheet.
 
@@ -28,8 +29,8 @@ def check(
     """
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
+    from ..earlier import FileGuard
     from ..graph.contract import Contract
-    from ..outputs.signed_files import save_figure
     from ..resolving.descriptions import describe
     from ..resolving.locate import locate
 
@@ -38,10 +39,13 @@ def check(
     found = describe(locate(model, trust=True))  # nothing is run
     spec = (found.card if isinstance(found, Contract) else found).spec
     dataset = load_dataset(data, val, images, data_format)
+    guard = FileGuard(output.parent, overwrite, dataset.files)
+    guard.check(output)
     print(summarise(dataset, spec))
     transform = _shown_bands(dataset)
-    sheet = save_figure(output, lambda draft: contact_sheet(dataset, transform).save(draft, quality=90))
-    print(f"\nContact sheet: {sheet}" + ("" if sheet == output else f", since {output} is a file of yours"))
+    with guard.writing(output) as draft:
+        contact_sheet(dataset, transform).save(draft, quality=90)
+    print(f"\nContact sheet: {output}")
 
 
 def _shown_bands(dataset: Any) -> Any:

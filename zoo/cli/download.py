@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from ..earlier import FileGuard
 from ..errors import ZooError
-from .options import AS_IT_IS, Model, ModelOptions, Output, Trust
+from .options import AS_IT_IS, Model, ModelOptions, Output, Overwrite, Trust
 
 
 def download(
@@ -15,6 +16,7 @@ def download(
     format: Literal["onnx", "torchscript", "safetensors"] = "onnx",
     output: Output = Path(),
     trust: Trust = False,
+    overwrite: Overwrite = False,
     model_options: ModelOptions = AS_IT_IS,
 ) -> None:
     """Get one self-contained file of a model. ONNX and safetensors need no torch.
@@ -37,25 +39,23 @@ def download(
             f"{model}: is a file already. Name a model of the catalogue, or hf://owner/repo. For a checkpoint, see "
             "`rcnn-zoo convert`."
         )
+    guard = FileGuard(output, overwrite, model_options.files(model))
     if isinstance(location, ModelFile) and not keywords:
-        _copy(location.path, output)
+        _copy(location.path, guard)
         return
     wanted = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
     if not isinstance(wanted, CatalogueModel):
         wanted = replace(wanted, card=card_to_store(wanted.card))
     with model_file(wanted, format, trust) as path:
-        _copy(path, output)
+        _copy(path, guard)
 
 
-def _copy(source: Path, folder: Path) -> None:
+def _copy(source: Path, guard: FileGuard) -> None:
     import shutil
 
-    from ..files import atomic, sha256
+    from ..files import sha256
 
-    target = folder / source.name
-    digest = sha256(source)
-    if target.exists() and sha256(target) != digest:
-        raise ZooError(f"{target}: a different file is there already. Remove it, or choose another folder with -o.")
-    with atomic(target) as draft:
+    target = guard.folder / source.name
+    with guard.writing(target) as draft:
         shutil.copyfile(source, draft)
-    print(f"{target}: {target.stat().st_size / 1e6:.1f} MB, SHA-256 {digest}")
+    print(f"{target}: {target.stat().st_size / 1e6:.1f} MB, SHA-256 {sha256(target)}")

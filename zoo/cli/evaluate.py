@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..errors import ZooError
 from ..text import printable
-from .options import AS_IT_IS, BY_DEFAULT, Data, DataFormat, Images, ModelOptions, RunOptions, Tile
+from .options import AS_IT_IS, BY_DEFAULT, Data, DataFormat, Images, ModelOptions, Overwrite, RunOptions, Tile
 
 
 def eval_(
@@ -19,6 +19,7 @@ def eval_(
     tile: Tile = None,
     json: Path | None = None,
     report: Path | None = None,
+    overwrite: Overwrite = False,
     model_options: ModelOptions = AS_IT_IS,
     run_options: RunOptions = BY_DEFAULT,
 ) -> None:
@@ -39,19 +40,21 @@ def eval_(
     from ..data.image_hashes import image_hashes
     from ..data.loading import data_name, load_dataset
     from ..data.seen_images import splits_to_score
+    from ..earlier import FileGuard
     from ..evaluation import format_scores
-    from ..evaluation.page import check_page_is_free, write_page
+    from ..evaluation.page import write_page
     from ..evaluation.results_files import read_results
     from ..evaluation.scoring import detections_of, score_detections
     from ..files import write_json
-    from ..outputs.earlier import keeping_earlier
     from ..predictor import Predictor
 
     labelled = load_dataset(data, None, images, data_format)
-    if json and json.exists() and json.stat().st_size and b'"unscored"' not in json.read_bytes():
-        raise ZooError(f"{json}: holds something other than figures. --json names the file to write.")
-    if report:
-        check_page_is_free(report / "report.html")
+    page = report / "report.html" if report else None
+    inputs = [*model_options.files(model), *labelled.files]
+    guards = {}
+    for path in filter(None, (json, page)):
+        guards[path.parent] = FileGuard(path.parent, overwrite, inputs)
+        guards[path.parent].check(path)
     keywords = model_options.keywords()
     is_results_file = model.lower().endswith(".json")
     if is_results_file and (keywords or tile):
@@ -79,15 +82,15 @@ def eval_(
     scores = score_detections(detections)
     print(f"\n{format_scores(scores)}")
     if json:
-        with keeping_earlier(json):
-            write_json(json, scores)
-    if report:
+        with guards[json.parent].writing(json) as draft:
+            write_json(draft, scores)
+    if page:
         title = f"{Path(model).name} on {data_name([path.absolute().name for path in data])}" + (
             f", {chosen} split" if which else ""
         )
-        with keeping_earlier(report / "report.html"):
-            write_page(report / "report.html", title, detections, scores)
-        print(f"\nReport: {report / 'report.html'}")
+        with guards[page.parent].writing(page) as draft:
+            write_page(draft, title, detections, scores)
+        print(f"\nReport: {page}")
 
 
 def _chosen_split(split: str | None, labelled: Any, unseen: Any, data: str) -> str:

@@ -15,6 +15,7 @@ from .options import (
     Model,
     ModelOptions,
     Output,
+    Overwrite,
     Samples,
     ScoringData,
 )
@@ -51,6 +52,7 @@ def export(
     data_format: DataFormat = None,
     max_ap_loss: MaxApLoss = None,
     allow_untrained: AllowUntrained = False,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Write a model as one validated file.
@@ -105,10 +107,9 @@ def export(
     extra = [name for name, wanted in (("class_scores", class_scores), ("embeddings", embeddings)) if wanted]
     resolved = model_options.resolve(model, **{"extra_outputs": extra} if extra else {})
     from ..export.export_model import export_with_options
-    from ..export.model_files import keeping_other_weights
 
-    with keeping_other_weights(output), failure_as_json(json):
-        report = export_with_options(resolved, output, options)
+    with failure_as_json(json):
+        report = export_with_options(resolved, output, options, model_options.files(model))
     print_report(report, json)
     if not json:
         size_in_bytes = sum(each.stat().st_size for each in (files_in(output) if output.is_dir() else [output]))

@@ -47,6 +47,9 @@ MaxApLoss = Annotated[
     float | None, Parameter(help="With --data, the AP that a lower precision may lose; by default 0.01.")
 ]
 AllowUntrained = Annotated[bool, Parameter(help="Use layers that were reset and have not been trained since.")]
+Overwrite = Annotated[
+    bool, Parameter(help="Delete the last run's files instead of moving them to earlier/. Edited ones still move.")
+]
 Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a failure, as JSON.")]
 Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
 
@@ -85,6 +88,11 @@ class ModelOptions:
             except (yaml.YAMLError, ValueError):
                 raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
         return found
+
+    def files(self, model: str) -> list[str | Path | None]:
+        """Return the arguments that may name a file which is read."""
+        checkpoints = [model, self.weights]
+        return [*checkpoints, *(each.rpartition("#")[0] for each in checkpoints), self.config, self.labels]
 
     def resolve(self, model: str, **further: Any) -> Any:
         """Gives the settings, labels and tensors that a MODEL argument means with these options."""

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from ..earlier import FileGuard
 from ..errors import ZooError, require, unknown
+from ..files import locked
 from ..text import printable
-from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, RunOptions, Tile, listed
+from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, Overwrite, RunOptions, Tile, listed
 
 
 def predict(
@@ -27,6 +29,7 @@ def predict(
     pixel_size: str | None = None,
     every: int = 1,
     resume: bool = False,
+    overwrite: Overwrite = False,
     model_options: ModelOptions = AS_IT_IS,
     run_options: RunOptions = BY_DEFAULT,
 ) -> None:
@@ -58,7 +61,6 @@ def predict(
         Go on where the run in this folder stopped.
     """
     from ..media.pixel_sizes import parse_pixel_size
-    from ..outputs.earlier import locked
     from ..outputs.file_run import FileRun
     from ..outputs.journal import model_in_job
     from ..outputs.output_folder import FORMATS, OutputFolder, OutputOptions
@@ -81,7 +83,8 @@ def predict(
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
-    folder = OutputFolder(output, sources, contract.card, OutputOptions(formats, drawings, crops, names, size), job)
+    guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
+    folder = OutputFolder(guard, sources, contract.card, OutputOptions(formats, drawings, crops, names, size), job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):
         folder.prepare(resume)
@@ -113,7 +116,9 @@ def _sources(arguments: list[Path], output: Path) -> list[Path]:
     sources: dict[Path, Path] = {}
     for argument in arguments:
         found = files_named(argument, output)
-        for path in found if found == [argument] else without_earlier_outputs(found, output):
+        if found != [argument]:  # a folder of images may also be the output of another run
+            found = without_earlier_outputs(without_earlier_outputs(found, output), argument)
+        for path in found:
             sources.setdefault(path.absolute(), path)
     if not sources:
         raise ZooError(f"{arguments[0]}: holds nothing but earlier drawings.")

@@ -6,7 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..errors import ZooError, require
-from .options import AS_IT_IS, AllowUntrained, ModelOptions, Samples
+from ..files import locked
+from .options import AS_IT_IS, AllowUntrained, ModelOptions, Overwrite, Samples
 
 
 def publish(
@@ -19,6 +20,7 @@ def publish(
     model_options: ModelOptions = AS_IT_IS,
     samples: Samples = None,
     allow_untrained: AllowUntrained = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Upload a checkpoint, its validated exports and a model card, or write them to a folder.
 
@@ -38,7 +40,6 @@ def publish(
     from ..export.publishing import Destination, publish_catalogue, publish_model
     from ..hub.cache import cache_folder
     from ..hub.hugging_face import SCHEME, create_repository
-    from ..outputs.earlier import locked
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
@@ -50,7 +51,8 @@ def publish(
     if repo:
         repo = create_repository(repo, private)  # a missing login shows before the slow part
     # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.
-    to = Destination(output or cache_folder() / "publishing" / str(repo), repo, private, keeps_files=bool(output))
+    folder = output or cache_folder() / "publishing" / str(repo)
+    to = Destination(folder, repo, private, bool(output), overwrite or not output, model_options.files(model))
     with locked(to.folder):
         if resolved is None:
             publish_catalogue(model, to, samples)

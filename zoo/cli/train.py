@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import require
-from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Val
+from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Overwrite, Val
 
 
 def train(
@@ -24,6 +24,7 @@ def train(
     seed: int | None = None,
     device: str = "auto",
     resume: bool = False,
+    overwrite: Overwrite = False,
     recipe: Path | None = None,
     time: str | None = None,
     patience: int | None = None,
@@ -91,6 +92,7 @@ def train(
             data_format=data_format,
             device=device,
             resume=resume,
+            overwrite=overwrite,
             **keywords,
         )
     except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """`rcnn-zoo tune`."""
 
 from ..errors import require
-from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Threads
+from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Overwrite, Threads
 from .reports import print_report
 
 
@@ -17,6 +17,7 @@ def tune(
     data_format: DataFormat = None,
     model_options: ModelOptions = AS_IT_IS,
     threads: Threads = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the quickest settings that keep a model's accuracy on your images, and export them.
 
@@ -31,9 +32,9 @@ def tune(
     """
     require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
     resolved = model_options.resolve(model)
-    from ..export.model_files import keeping_other_weights
+    from ..earlier import FileGuard
     from ..tuning.run import tune
 
-    with keeping_other_weights(output):
-        print_report(tune(resolved, data, output, images, max_ap_loss, most_images, threads, data_format), False)
+    guard = FileGuard(output.parent, overwrite, model_options.files(model))
+    print_report(tune(resolved, data, output, guard, images, max_ap_loss, most_images, threads, data_format), False)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

@@ -115,7 +115,9 @@ def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
     for split, records in other.splits.items():
         splits[split] = splits.get(split, []) + [relabel(record) for record in records]
     formats = tuple(dict.fromkeys(base.formats + other.formats))
-    return Dataset(labels, splits, base.faults + other.faults, base.flip, formats, base.unlabelled + other.unlabelled)
+    unlabelled = base.unlabelled + other.unlabelled
+    label_files = base.label_files | other.label_files
+    return Dataset(labels, splits, base.faults + other.faults, base.flip, formats, unlabelled, label_files)
 
 
 def has_stand_in_names(labels: Labels) -> bool:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..files import files_in
-from ..markers import JOURNAL, NOTE_FILE, is_drawing, is_prelabel_folder
+from ..markers import NOTE_FILE, is_prelabel_folder, without_earlier, without_outputs
 from ..media.images import SUFFIXES
 from ..media.label_images import MASK_ENDING
 from .values import name_key
@@ -21,6 +21,11 @@ def with_suffix(files: Iterable[Path], *suffixes: str) -> list[Path]:
     return [path for path in files if path.suffix.lower() in suffixes]
 
 
+def data_files(folder: Path) -> list[Path]:
+    """Return the files in a folder and below it, without those that commands have moved to `earlier`."""
+    return without_earlier(files_in(folder), folder)
+
+
 def prelabel_folders(files: Iterable[Path], folder: Path) -> list[Path]:
     """Return the subfolders in which `predict` wrote labels, given the folder's files."""
     with_note = {file.parent for file in files if file.name == NOTE_FILE} - {folder}
@@ -28,9 +33,8 @@ def prelabel_folders(files: Iterable[Path], folder: Path) -> list[Path]:
 
 
 def without_predictions(files: list[Path], folder: Path) -> list[Path]:
-    """Drop the labels and the copies of images that `predict` wrote below a folder, also those of its earlier runs."""
+    """Drop the labels and the copies of images that `predict` wrote below a folder."""
     marked = set(prelabel_folders(files, folder))
-    marked |= {earlier for each in marked for earlier in each.parent.glob(f"earlier/*/{each.name}")}
     return [file for file in files if marked.isdisjoint(file.parents)] if marked else files
 
 
@@ -38,13 +42,13 @@ def images_in(folder: Path) -> list[Path]:
     """Return a folder's images, without masks, labelme's previews, and what `check` and `predict` drew or copied.
 
     A mask is a file in a folder of masks that is named after an image elsewhere, or most of whose neighbours are.
+    That is narrower than `find_label_images`, since labels may well be for a photo called `a_mask.jpg`.
     """
-    files = files_in(folder)
-    output_folders = {each.parent for each in prelabel_folders(files, folder)}
-    output_folders |= {parent for parent in {file.parent for file in files} if (parent / JOURNAL).exists()}
-    drawings = {file for file in with_suffix(files, ".jpg") if file.parent in output_folders and is_drawing(file)}
-    files = [file for file in files if file not in drawings]
-    images = with_suffix(without_predictions(files, folder), *SUFFIXES) or with_suffix(files, *SUFFIXES)
+    files = data_files(folder)
+    images = without_outputs(with_suffix(without_predictions(files, folder), *SUFFIXES), folder)
+    if not images:  # a folder that holds only predictions is read
+        marked = set(prelabel_folders(files, folder))
+        images = [path for path in with_suffix(files, *SUFFIXES) if not marked.isdisjoint(path.parents)]
     images = [path for path in images if not path.stem.startswith("contact_sheet")]
     images = [path for path in images if not PREVIEW_FOLDER.fullmatch(path.parent.name)]
     maybe_masks = {path for path in images if _is_among_masks(path, folder)}

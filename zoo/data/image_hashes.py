@@ -1,12 +1,13 @@
-"""The short hashes by which a trained model knows its images."""
+"""The short hashes by which a trained model knows its images, and a run its data."""
 
 import hashlib
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from ..files import sha256
-from .records import Record
+from .records import Dataset, Record
 
 HASH_DIGITS = 12  # enough to tell a million images apart
 
@@ -25,6 +26,23 @@ def hashes_of(record: Record) -> set[str]:
         name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
         hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
     return hashes
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """Hash the images' names, their splits and their labels. Moving the folder does not change it."""
+    digest = hashlib.sha256(ascii(dataset.labels.names).encode())
+    for split in ("train", "val"):
+        for record in dataset.splits[split]:
+            digest.update(ascii((split, record.path.name)).encode())
+            if record.page or record.region:
+                digest.update(ascii((record.page, record.region)).encode())
+            parts: list[Any] = [record.boxes, record.labels, record.crowd, record.keypoints]
+            for shape in record.shapes:
+                parts += shape if isinstance(shape, tuple) else [shape]
+            for part in parts:
+                if part is not None:
+                    digest.update(bytes(part))
+    return digest.hexdigest()
 
 
 def file_hash(path: Path) -> str:

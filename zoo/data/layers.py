@@ -7,7 +7,6 @@ from pathlib import Path
 from ..errors import ZooError
 from ..media.georeference import georeference_of, parse_crs
 from ..media.images import displayed_size
-from ..media.label_images import find_label_images
 from .features import Feature, Layer
 from .layer_records import Labelled, layer_split, read_labelled
 from .layer_rules import labelled_maps, may_be_for, on_the_same_maps, shortened_names, without_other_dates
@@ -89,7 +88,7 @@ class Placer:
     def _images_for(self, place: Path, split: str | None) -> list[Path]:
         """Return the images in a split's own folder or, if it has none, those outside the other splits' folders."""
         images = self.search.images_in(place)
-        masks = find_label_images(images, place)
+        masks = self.search.label_images(images, place)
         by_split = defaultdict(list)
         for image in images:
             if image not in masks:

@@ -1,39 +1,18 @@
 """Naming the label files and the images that reading a folder in one format leaves out."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from ..markers import JOURNAL
 from ..media.images import SUFFIXES
-from ..media.label_images import find_label_images, is_cellpose_extra
+from ..media.label_images import is_cellpose_extra
 from .file_search import with_suffix
 from .readers import Detected, Reader, is_last_resort
 from .records import Dataset, Fault
 from .source import Source
 from .splits import words_in
+from .unknown_files import image_stems_of, unknown_files
 from .values import name_key
-
-LABEL_SUFFIXES = [".json", ".jsonl", ".ndjson", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".ods", ".mat", ".npy"]
-LABEL_SUFFIXES += [".npz", ".pkl", ".h5", ".roi", ".zip", ".qpdata", ".kml", ".gml", ".fgb", ".parquet", ".tfrecord"]
-RESULT_FILES = ("results.json", "results.csv", "counts.csv")  # predict's
-NO_LABELS = re.compile(r"^(readme|licen[cs]e|_?classes\.|notes\.json)|\.(aux|shp)\.xml$", re.IGNORECASE)
-LABEL_ENDING = re.compile(r"[-_. ](seg|rois?|roiset|labels?|annotations?|gt)$")
-
-
-def without_false_backgrounds(dataset: Dataset, source: Source) -> Dataset:
-    """Drop the images that YOLO takes for background, having no text file, though they have labels of another kind."""
-    labelled = {name_key(file.stem) for file in dataset.label_files}
-    files = [file for file in unknown_files(source) if file.suffix.lower() != ".txt"]
-    companions = {file.suffix for file in files if _image_stems(file) & labelled}  # such as each image's metadata
-    stems = {stem for file in files if file.suffix not in companions for stem in _image_stems(file)} - labelled
-    splits = {
-        split: [record for record in records if len(record.labels) or name_key(record.path.stem) not in stems]
-        for split, records in dataset.splits.items()
-    }
-    return replace(dataset, splits=splits)
 
 
 def unlabelled_images(dataset: Dataset, source: Source) -> list[Path]:
@@ -44,7 +23,7 @@ def unlabelled_images(dataset: Dataset, source: Source) -> list[Path]:
     folders = {path.parent for path in used}
     images = with_suffix(source.files, *SUFFIXES)
     others = [path for path in images if path.parent in folders and path not in used and not is_cellpose_extra(path)]
-    masks = find_label_images(images, source.path) if others else {}
+    masks = source.search.label_images(images, source.path) if others else {}
     known = set(source.search.images_in(source.path)) if others else set()
     return [path for path in others if path in known and path not in masks]
 
@@ -76,17 +55,11 @@ def left_out_faults(
 
     unknown = [file for file in unknown_files(source) if file not in explained]
     stems = {name_key(path.stem) for path in unlabelled}
-    namesakes = [file for file in unknown if _image_stems(file) & stems]
+    namesakes = [file for file in unknown if image_stems_of(file) & stems]
     # One file may also hold the labels of many images.
     used_stems = {name_key(record.path.stem) for record in dataset.records}
-    lists = [file for file in unknown if unlabelled and not _image_stems(file) & used_stems and not _is_notes(file)]
+    lists = [file for file in unknown if unlabelled and not image_stems_of(file) & used_stems and not _is_notes(file)]
     return faults + grouped_faults(namesakes or lists, "of a kind that is not known")
-
-
-def unknown_files(source: Source) -> list[Path]:
-    """Return the files that may hold labels, going by their suffix."""
-    files = [file for file in source.with_suffix(*LABEL_SUFFIXES) if not NO_LABELS.search(file.name)]
-    return [file for file in files if not (file.name in RESULT_FILES and file.with_name(JOURNAL).exists())]
 
 
 def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:
@@ -105,9 +78,3 @@ def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:
 def _is_notes(file: Path) -> bool:
     """Tell whether this is a text file whose name does not speak of labels, as those of lists and notes do not."""
     return file.suffix.lower() == ".txt" and not {"labels", "annotations", "gt"} & set(words_in(file.stem))
-
-
-def _image_stems(file: Path) -> set[str]:
-    """Return the stems of the images that a file may be named after: `a` for `a.jpg.json` and for `a_seg.npy`."""
-    stem = name_key(file.stem)
-    return {stem, Path(stem).stem, LABEL_ENDING.sub("", stem)}

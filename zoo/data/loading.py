@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..errors import ZooError, unknown
-from ..files import PathLike, files_in
+from ..files import PathLike
 from ..text_files import read_json
 from .classes import join_datasets, pair_classes, with_class_names
 from .coco import NOT_COCO
 from .csv_boxes import COLUMNS_NEEDED
-from .file_search import dataset_root, prelabel_folders, without_predictions
-from .left_out import left_out_faults, unknown_files, unlabelled_images, without_false_backgrounds
+from .file_search import data_files, dataset_root, prelabel_folders, without_predictions
+from .left_out import left_out_faults, unlabelled_images
 from .mask_folders import lossy_masks
 from .pairing import ImageSearch
 from .readers import FORMAT_NAMES, READERS, Detected, choose_reader, detect_formats, is_last_resort
@@ -22,6 +22,7 @@ from .records import Dataset, Fault
 from .rounds import with_next_round
 from .source import Source
 from .splits import SPLITS
+from .unknown_files import unknown_files
 from .values import name_key
 from .xml_files import read_xml
 from .yolo import detect_yaml
@@ -153,19 +154,18 @@ def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
         if is_last_resort(reader) and not source.is_file:  # a stray text file must not hide the true cause
             _check_other_files(source)
         raise
-    if reader.name == "yolo":
-        dataset = without_false_backgrounds(dataset, source)
     unlabelled = unlabelled_images(dataset, source)
     faults = dataset.faults + left_out_faults(dataset, source, detected, reader, unlabelled)
     cause = "holds a model's labels (a --data of its own adds them)"
     faults += [Fault(folder, "", cause, "not read") for folder in predictions]
-    return replace(dataset, faults=faults, formats=(reader.title,), unlabelled=tuple(unlabelled))
+    files = dataset.label_files.union(detected[reader])
+    return replace(dataset, faults=faults, formats=(reader.title,), unlabelled=tuple(unlabelled), label_files=files)
 
 
 def _source(path: Path, images: Path | None) -> Source:
     if not path.is_dir():
         return Source(path, [path], ImageSearch(dataset_root(path.parent), images))
-    source = Source(path, files_in(path), ImageSearch(dataset_root(path), images))
+    source = Source(path, data_files(path), ImageSearch(dataset_root(path), images))
     children = {file.parts[len(path.parts)] for file in source.files}
     if len(children) == 1 and not detect_yaml(source):  # as when an archive is unpacked into a folder of its own
         only_child = path / children.pop()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import SUFFIXES, count_pages
-from ..media.label_images import IMAGE_ENDING, LabelImage, find_label_images, is_cellpose_extra
+from ..media.label_images import IMAGE_ENDING, LabelImage, is_cellpose_extra
 from .classes import UNNAMED, make_labels
 from .file_search import image_ids_from_paths
 from .label_images import MAX_OBJECTS, WHITES, read_label_image, run_lengths_by_value
@@ -120,7 +120,7 @@ def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path
     elsewhere = search.images_in(search.images) if search.images else []
     # With the images elsewhere, the folder itself may be the one for masks.
     root = source.path.parent if search.images and not search.images.is_relative_to(source.path) else source.path
-    masks = find_label_images(files, root, sorted(set(elsewhere) - set(files)))
+    masks = search.label_images(files, root, sorted(set(elsewhere) - set(files)))
     candidates = elsewhere if search.images else search.images_in(source.path)
     images = [path for path in candidates if path not in masks and not is_cellpose_extra(path)]
     return {file: label for file, label in masks.items() if file.parent.name.lower() != CLASS_MASKS}, images

@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from ..media.label_images import LabelImage, find_label_images
 from .file_search import images_in, path_parts, shared_depth
 from .splits import split_of
 from .values import name_key
@@ -131,6 +132,7 @@ class ImageSearch:
         self.root = root
         self.images = images
         self._images_in: dict[Path, list[Path]] = {}
+        self._label_images: dict[tuple, dict[Path, LabelImage]] = {}
         self._indices: dict[Path, FileIndex] = {}
 
     def places(self, folder: Path) -> list[Path]:
@@ -143,6 +145,13 @@ class ImageSearch:
         if place not in self._images_in:
             self._images_in[place] = images_in(place)
         return self._images_in[place]
+
+    def label_images(self, files: Sequence[Path], root: Path, elsewhere: Sequence[Path] = ()) -> dict[Path, LabelImage]:
+        """Return what `find_label_images` does, which runs only once for the same files."""
+        key = tuple(files), root, tuple(elsewhere)
+        if key not in self._label_images:
+            self._label_images[key] = find_label_images(files, root, elsewhere)
+        return self._label_images[key]
 
     def pair(self, wanted: Sequence[Wanted], among: FileIndex | None = None) -> list[Pair]:
         """Pair labels with images, in time that is linear in their numbers.

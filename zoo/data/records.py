@@ -81,12 +81,17 @@ class Dataset:
     flip: tuple[int, ...] | None = None  # in a mirrored image, keypoint k is the original's keypoint flip[k]
     formats: tuple[str, ...] = ()  # the titles of those that were read
     unlabelled: tuple[Path, ...] = ()  # images beside the others that have no labels, and are left out
-    label_files: frozenset[Path] = frozenset()  # that a reader used beside those that it detected
+    label_files: frozenset[Path] = frozenset()  # that were read
 
     @property
     def records(self) -> list[Record]:
         """Gives the records of all the splits."""
         return [record for records in self.splits.values() for record in records]
+
+    @property
+    def files(self) -> list[Path]:
+        """The images and the label files."""
+        return [*(record.path for record in self.records), *self.label_files]
 
     @property
     def has_masks(self) -> bool:

@@ -45,6 +45,18 @@ def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
     return with_held_out(checked, image_hashes(val))
 
 
+def with_split(card: Card, labelled: Dataset, dataset: Dataset) -> Card:
+    """Record in a card how a run divides `labelled`, the data as it was read, into `dataset`."""
+    held_out = dataset.splits["val"] if holds_out(labelled, dataset) else []
+    trained_on = card.trained_on | image_hashes(dataset.splits["train"])
+    return replace(card, trained_on=trained_on, held_out=image_hashes(held_out))
+
+
+def holds_out(labelled: Dataset, dataset: Dataset) -> bool:
+    """Tell whether `dataset` validates on a part of the training split of `labelled`."""
+    return len(dataset.splits["train"]) < len(labelled.splits["train"])
+
+
 def with_held_out(dataset: Dataset, hashes: frozenset[str]) -> Dataset:
     """Makes these images of the training split, with any copies of them, the validation split."""
     records = dataset.splits["train"]

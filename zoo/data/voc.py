@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..files import files_in
 from ..text_files import UnreadableError
 from .classes import make_labels
-from .file_search import image_ids_from_paths, path_parts, with_suffix
+from .file_search import data_files, image_ids_from_paths, path_parts, with_suffix
 from .pairing import FileIndex, ImageSearch, Wanted
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
@@ -104,7 +103,7 @@ def _splits_from_lists(lists: list[Path], builder: RecordBuilder) -> dict[str, l
 
 def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
     root = list_file.parents[2]
-    index = FileIndex(with_suffix(files_in(root), ".xml"), root)
+    index = FileIndex(with_suffix(data_files(root), ".xml"), root)
     xml_files = []
     for entry, line in read_list(list_file).items():
         candidates = [f"Annotations/{stem}.xml" for stem in _possible_stems(entry)]
@@ -144,7 +143,7 @@ def _read_splits(splits: dict[str, list[Path]], search: ImageSearch, builder: Re
 
 def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
     mask_files = {}
-    for path in with_suffix(files_in(root), ".png"):
+    for path in with_suffix(data_files(root), ".png"):
         folders = path.parent.relative_to(root).parts
         if any(folder.lower() in INSTANCE_MASK_FOLDERS for folder in folders):
             mask_files[_mask_key(path, root)] = path

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ZooError
-from ..files import files_in
 from ..text_files import UnreadableError, read_lines
 from .classes import make_labels
 from .file_search import (
+    data_files,
     dataset_root,
     find_ignoring_case,
     image_ids_from_paths,
@@ -25,7 +25,8 @@ from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .source import Source
 from .splits import SPLIT_WORDS, split_around, split_of
-from .values import read_list
+from .unknown_files import image_stems_of, unknown_files
+from .values import name_key, read_list
 from .yolo_config import (
     YoloConfig,
     data_yaml_candidates,
@@ -48,7 +49,7 @@ def read_yaml(files: list[Path], source: Source) -> Dataset:
     """Read the data set that a data.yaml describes."""
     file = source.path if source.is_file else find_data_yaml(source.path)
     assert file is not None
-    return _read_from_yaml(file, source.search)
+    return _without_false_backgrounds(_read_from_yaml(file, source.search), source)
 
 
 def detect(source: Source) -> list[Path]:
@@ -70,6 +71,23 @@ def detect_any_text(source: Source) -> list[Path]:
 
 def read(files: list[Path], source: Source) -> Dataset:
     """Read a data set without a data.yaml, one split's folder, or a list of images."""
+    return _without_false_backgrounds(_read_without_yaml(source), source)
+
+
+def _without_false_backgrounds(dataset: Dataset, source: Source) -> Dataset:
+    """Drop the images that YOLO takes for background, having no text file, though they have labels of another kind."""
+    labelled = {name_key(file.stem) for file in dataset.label_files}
+    files = [file for file in unknown_files(source) if file.suffix.lower() != ".txt"]
+    companions = {file.suffix for file in files if image_stems_of(file) & labelled}  # such as each image's metadata
+    stems = {stem for file in files if file.suffix not in companions for stem in image_stems_of(file)} - labelled
+    splits = {
+        split: [record for record in records if len(record.labels) or name_key(record.path.stem) not in stems]
+        for split, records in dataset.splits.items()
+    }
+    return replace(dataset, splits=splits)
+
+
+def _read_without_yaml(source: Source) -> Dataset:
     if source.is_file and source.path.suffix.lower() == ".txt" and not is_names_file(source.path):
         config = _nearest_config(source.path.parent)
         builder = _make_builder(config)
@@ -219,7 +237,7 @@ def _find_label_files(folder: Path) -> list[Path]:
 
 
 def _own_files(folder: Path) -> list[Path]:
-    files = files_in(folder)
+    files = data_files(folder)
     own = without_predictions(files, folder)
     return own if with_suffix(own, ".txt") else files
 

@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from ..data.check import draw_record
-from ..errors import ZooError
 from ..files import write_bytes
 from ..registry.labels import class_titles
 from . import mistakes
@@ -23,7 +22,6 @@ from .report import FIGURES, TITLES, figure_text, threshold_text
 from .scoring import KINDS, Detections
 
 TEMPLATE = Path(__file__).with_name("page.html")
-MARK = b'<meta name="generator" content="rcnn-zoo">'
 WORST_IMAGES = 8
 IMAGE_SIDE = 640
 EXAMPLES = 6
@@ -36,11 +34,6 @@ MEANINGS = {
     mistakes.POOR_BOX: "The right class, at an IoU from 0.1 to 0.5.",
     mistakes.DUPLICATE: "A second detection of an object that was already found.",
 }
-
-
-def check_page_is_free(path: Path) -> None:
-    if path.exists() and MARK not in path.read_bytes()[:1000]:
-        raise ZooError(f"{path}: was not written by rcnn-zoo, so it is not replaced. Choose another folder.")
 
 
 def write_page(path: Path, title: str, detections: Detections, scores: dict[str, Any]) -> None:

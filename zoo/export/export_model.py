@@ -1,15 +1,16 @@
 """A model in, a validated file out."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..checkpoints.headers import check_replaceable
+from ..earlier import FileGuard
 from ..errors import ZooError, require
-from ..files import PathLike, atomic
+from ..files import PathLike
 from ..formats import Backend, backends, check_supported
 from ..graph.contract import Contract
 from ..live_models.user_models import model_to_export
@@ -58,6 +59,7 @@ def export_model(
     data_format: str | None = None,
     max_ap_loss: float | None = None,
     allow_untrained: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Writes a model as one file, and returns its validation report.
 
@@ -73,7 +75,8 @@ def export_model(
     precision may lose `max_ap_loss`, by default 0.01. Layers that were reset and not trained since are refused,
     unless `allow_untrained` is set. A file that fails is not kept: ZooError says where it first differs.
 
-    `data_format` chooses among the formats in the folder of `data`.
+    `data_format` chooses among the formats in the folder of `data`. A file that is in the way moves to `earlier`. With
+    `overwrite`, one that the last export wrote is replaced instead.
 
     A trained model whose settings were changed since its run does not keep that run's threshold. With `data` a new
     one is measured; without, the file has the default, and its report says so.
@@ -81,9 +84,13 @@ def export_model(
     return export_with_options(model, Path(path), ExportOptions.from_arguments(locals()))
 
 
-def export_with_options(model: Any, path: Path, options: ExportOptions) -> dict[str, Any]:
-    """Do what `export_model` does, with its keywords as one object."""
+def export_with_options(
+    model: Any, path: Path, options: ExportOptions, inputs: Sequence[object] = ()
+) -> dict[str, Any]:
+    """Do what `export_model` does, with its keywords as one object. `inputs` are further files that must stay."""
     backend = check_writable(path)
+    guard = FileGuard(path.parent, options.overwrite, [model, options.preset, options.data, *inputs])
+    guard.check(path, *sidecars_of(path))
     asked = {"runtime": options.runtime, "triton": options.triton}
     check_supported(backend, [(option, value) for option, value in asked.items() if value is not None])
     versions = library_versions(backend, options.runtime)
@@ -118,7 +125,7 @@ def export_with_options(model: Any, path: Path, options: ExportOptions) -> dict[
     contract = backend.contract_for(Contract(card, preset, state_hash(model.state_dict()), versions))
     writer = Writer(captured, backend, edit, probes)
 
-    with atomic(path) as draft, torch.autocast("cpu", enabled=False):
+    with guard.writing(path) as draft, torch.autocast("cpu", enabled=False):
         draft.mkdir() if backend.is_folder else draft.touch()
         writer.write(contract, draft)
         try:
@@ -138,9 +145,9 @@ def export_with_options(model: Any, path: Path, options: ExportOptions) -> dict[
 
     # An earlier export's sidecars must not pass for this one's.
     if options.sidecar or any(each.exists() for each in sidecars_of(path)):
-        write_sidecars(path, contract)
+        write_sidecars(guard, path, contract)
     if options.triton is not None:
-        write_triton_folder(Path(options.triton), path, contract)
+        write_triton_folder(FileGuard(Path(options.triton), options.overwrite), path, contract)
     return report
 
 
@@ -150,7 +157,6 @@ def check_writable(path: Path) -> Backend:
     backend = by_suffix.get(path.suffix.lower())
     if backend is None or (path.is_dir() and not backend.is_folder):
         raise ZooError(f"{path}: name a file that ends in {listed(by_suffix)}.")
-    check_replaceable(path, "export")
     return backend
 
 

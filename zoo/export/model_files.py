@@ -8,24 +8,22 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..checkpoints.headers import check_replaceable
 from ..checkpoints.saving import write_checkpoint
 from ..checkpoints.tensor_checks import without_spare_heads
 from ..errors import ZooError, installed, require
 from ..files import atomic, write_json
-from ..formats import backends, open_file, read_contract
+from ..formats import backends, open_file
 from ..graph.contract import Contract
 from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..inference.engine import Arrays, Options
-from ..outputs.earlier import keeping_earlier
 from ..registry.catalogue import manifests_of
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
@@ -62,7 +60,7 @@ def write_model_file(
         print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
         # It keeps its threshold, as a filled file does, so that all runtimes agree.
         card = with_threshold(model.card, model.card.recommended_threshold)
-        export_model(replace(model, card=card), path, allow_untrained=allow_untrained)
+        export_model(replace(model, card=card), path, allow_untrained=allow_untrained, overwrite=True)
 
 
 @contextmanager
@@ -99,12 +97,6 @@ def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
     if is_exported:  # before the weights are downloaded
         require(f"A {format} file of {name}", "torch", "torch", "torchvision")
     return _cached(name, name, format, lambda: resolve(CatalogueModel(name)))
-
-
-def keeping_other_weights(path: Path) -> AbstractContextManager:
-    """Guards a path that a command exports to. An earlier export may be the only copy of its weights, and is kept."""
-    check_replaceable(path, "export")
-    return keeping_earlier(path, lambda each: read_contract(each).checkpoint_sha256)
 
 
 def _detect_without_torch(unchecked: Unchecked, image: np.ndarray) -> Arrays:

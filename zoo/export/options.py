@@ -43,6 +43,7 @@ class ExportOptions(ValidationOptions):
     sidecar: bool
     triton: PathLike | None
     allow_untrained: bool
+    overwrite: bool
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:

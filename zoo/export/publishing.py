@@ -4,24 +4,22 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..building.factory import with_every_tensor
-from ..checkpoints.checkpoint_files import read_checkpoint_file
 from ..checkpoints.saving import write_checkpoint
+from ..earlier import FileGuard
 from ..errors import ZooError
-from ..files import sha256, write_bytes, write_json
+from ..files import sha256, write_json
 from ..formats import CHECKPOINT_FORMATS, read_contract
 from ..hub.cache import source_hash
 from ..hub.downloads import Unreachable, weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
 from ..hub.model_cards import README, has_our_card, write_catalogue_card, write_model_card
 from ..inference.torch_engines import has_torchscript
-from ..outputs.earlier import keeping_earlier
 from ..registry import listing
 from ..registry.catalogue import list_models, manifests_of
 from ..registry.state_hash import state_hash
@@ -33,8 +31,6 @@ from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model
 from .model_files import file_name
 
-UNFINISHED = ".rcnn_zoo_unfinished"  # marks a folder's files as ours until it has an index
-
 
 @dataclass(frozen=True)
 class Destination:
@@ -42,6 +38,11 @@ class Destination:
     repo: str | None
     private: bool
     keeps_files: bool  # else the folder holds only what is not uploaded yet
+    overwrite: bool = False
+    inputs: Sequence[object] = ()
+
+    def guard(self, inside: str = "") -> FileGuard:
+        return FileGuard(self.folder / inside, self.overwrite, self.inputs)
 
 
 def publish_model(
@@ -54,7 +55,7 @@ def publish_model(
     identity = _identity(model, samples, address)
     is_uploaded = address is not None and _made_from(read_if_present(f"{SCHEME}{address}", INDEX)) == identity
     if (to.keeps_files or not is_uploaded) and not _is_written(model, folder, identity):
-        _write_model(model, folder, address, samples, allow_untrained, identity)
+        _write_model(model, to.guard(inside), address, samples, allow_untrained, identity)
     if is_uploaded:
         print(f"{SCHEME}{address} is up to date.", flush=True)
     elif to.repo:
@@ -69,8 +70,6 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
     names = sorted({name for each in pattern.split(",") for name in list_models(each.strip())})
     if not names:
         raise ZooError(f"No model matches {pattern!r}.")
-    if to.keeps_files:
-        _check_free(to.folder, [])
     left_out = {}
     for name in names:  # a download that fails shows before the slow part
         try:
@@ -88,6 +87,7 @@ def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
 def _publish_all(names: list[str], to: Destination, samples: Any) -> None:
     for name in names:
         publish_model(resolve(CatalogueModel(name)), to, samples, inside=name)
+    _clear_foreign_readme(to.guard())
     write_catalogue_card(to.folder, to.repo, names)
     if to.repo:
         upload(to.repo, to.folder, [to.folder / README], to.private)
@@ -139,47 +139,32 @@ def _is_written(model: ResolvedModel, folder: Path, identity: str) -> bool:
 
 
 def _write_model(
-    model: ResolvedModel, folder: Path, address: str | None, samples: Any, allow_untrained: bool, identity: str
+    model: ResolvedModel, guard: FileGuard, address: str | None, samples: Any, allow_untrained: bool, identity: str
 ) -> None:
-    # The index is written last, so a folder that has one is whole.
+    folder = guard.folder
+    guard.check(*_all_files(model, folder))
+    with guard.staging() as stage:
+        staged = _model_files(model, stage)
+        for format, path in staged.items():
+            if format not in CHECKPOINT_FORMATS:
+                print(f"Exporting {path.name}", flush=True)
+                report = export_model(model, path, samples=samples, allow_untrained=allow_untrained)
+                write_json(_report_of(path), report)
+        write_checkpoint(staged["safetensors"], model.tensors, model.card)
+        guard.clear(folder / INDEX)  # it is written last, so a folder that has one is whole
+
     files = _model_files(model, folder)
-    _check_free(folder, files.values())
-    write_bytes(folder / UNFINISHED, b"")
-    for format, path in files.items():
-        if format not in CHECKPOINT_FORMATS:
-            print(f"Exporting {path.name}", flush=True)
-            _remove_if_damaged(path)
-            write_json(_report_of(path), export_model(model, path, samples=samples, allow_untrained=allow_untrained))
-    with keeping_earlier(files["safetensors"], _weights_in):
-        write_checkpoint(files["safetensors"], model.tensors, model.card)
-
     facts = [*listing.card_lines(model.card), *_origin(model), *contract_lines(read_contract(files["onnx"]))]
+    _clear_foreign_readme(guard)
     write_model_card(files["onnx"], address, model.card, facts)
-    write_json(folder / INDEX, _index(files, identity))
-    (folder / UNFINISHED).unlink()
+    with guard.writing(folder / INDEX) as draft:
+        write_json(draft, _index(files, identity))
 
 
-def _remove_if_damaged(export: Path) -> None:
-    # An earlier `publish` wrote it, but an export replaces only what it recognises.
-    try:
-        read_contract(export)
-    except ZooError:
-        export.unlink(missing_ok=True)
-
-
-def _weights_in(checkpoint: Path) -> str | None:
-    with suppress(ZooError):  # a damaged one is written again
-        return state_hash(read_checkpoint_file(checkpoint).tensors)
-    return None
-
-
-def _check_free(folder: Path, files: Iterable[Path]) -> None:
-    # Only what an earlier `publish` wrote is replaced.
-    if (folder / INDEX).is_file() or (folder / UNFINISHED).is_file() or has_our_card(folder):
-        return
-    for path in (folder / README, *files):
-        if path.exists():
-            raise ZooError(f"{path}: is there already. Choose an empty folder.")
+def _clear_foreign_readme(guard: FileGuard) -> None:
+    """Move a README that is no model card of ours, whose text would otherwise be published around the card."""
+    if not has_our_card(guard.folder):
+        guard.clear(guard.folder / README)
 
 
 def _origin(model: ResolvedModel) -> Iterable[str]:

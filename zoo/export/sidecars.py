@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..files import write_bytes, write_json
+from ..earlier import FileGuard
+from ..files import write_json
 from ..graph.contract import Contract
-from ..outputs.earlier import keeping_earlier
 from ..text import printable
 
 SIDECAR_VERSION = 1
@@ -14,7 +14,7 @@ def sidecars_of(path: Path) -> tuple[Path, Path]:
     return path.with_name(f"{path.name}.json"), path.with_name(f"{path.name}.labels.txt")
 
 
-def write_sidecars(path: Path, contract: Contract) -> None:
+def write_sidecars(guard: FileGuard, path: Path, contract: Contract) -> None:
     card = contract.card
     ports = {name: {"type": dtype, "shape": shape} for name, (dtype, shape) in contract.declared_signature().items()}
     document = {
@@ -29,16 +29,15 @@ def write_sidecars(path: Path, contract: Contract) -> None:
         "outputs": {name: ports[name] for name in contract.outputs},
     }
     description, labels = sidecars_of(path)
-    with keeping_earlier(description):
-        write_json(description, document)
-    write_label_lines(labels, contract)
+    with guard.writing(description) as draft:
+        write_json(draft, document)
+    write_label_lines(guard, labels, contract)
 
 
-def write_label_lines(path: Path, contract: Contract) -> None:
+def write_label_lines(guard: FileGuard, path: Path, contract: Contract) -> None:
     """Writes a line for each label, from 0."""
     lines = [" ".join(printable(name).splitlines()) + "\n" for name in label_names(contract)]
-    with keeping_earlier(path):
-        write_bytes(path, "".join(lines).encode())
+    guard.write_bytes(path, "".join(lines).encode())
 
 
 def label_names(contract: Contract) -> list[str]:

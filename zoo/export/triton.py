@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
+from ..earlier import FileGuard
 from ..errors import ZooError
-from ..files import atomic, write_bytes
+from ..files import atomic
 from ..graph.contract import Contract
-from ..outputs.earlier import keeping_earlier
 from ..registry.presets import Preset
 from .sidecars import write_label_lines
 
@@ -23,15 +23,15 @@ def check_servable(folder: Path, preset: Preset) -> None:
         raise ZooError(f"{folder}: is a file. Name the model's folder in Triton's repository.")
 
 
-def write_triton_folder(folder: Path, file: Path, contract: Contract) -> None:
+def write_triton_folder(guard: FileGuard, file: Path, contract: Contract) -> None:
     """Adds the file as the model's next version, which is the one that Triton serves by default."""
+    folder = guard.folder
     version = 1 + max((int(each.name) for each in folder.glob("*") if each.name.isdecimal()), default=0)
     with atomic(folder / str(version)) as draft:
         draft.mkdir()
         shutil.copyfile(file, draft / "model.onnx")
-    write_label_lines(folder / "labels.txt", contract)
-    with keeping_earlier(folder / "config.pbtxt"):
-        write_bytes(folder / "config.pbtxt", _configuration(contract).encode())
+    write_label_lines(guard, folder / "labels.txt", contract)
+    guard.write_bytes(folder / "config.pbtxt", _configuration(contract).encode())
 
 
 def _configuration(contract: Contract) -> str:

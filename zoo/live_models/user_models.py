@@ -11,8 +11,8 @@ from torch import nn
 
 from ..building.factory import build
 from ..building.load_tensors import trained_parameters
-from ..checkpoints.headers import check_replaceable
 from ..checkpoints.saving import write_checkpoint
+from ..earlier import FileGuard
 from ..errors import ZooError
 from ..files import PathLike
 from ..nn.rcnn import RCNN, own_modules_of
@@ -37,18 +37,19 @@ def from_torchvision(model: nn.Module) -> RCNN:
     return as_rcnn(model)
 
 
-def save_model(model: Any, path: PathLike) -> None:
+def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a safetensors file that holds the model's weights, settings and labels, for `load_model`.
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
+    A file that is in the way moves to `earlier`. With `overwrite`, the one that was last saved there is replaced.
     """
-    check_replaceable(Path(path), "checkpoint")
     rebuilt, edit = rebuild(unwrapped(model), keeps_modules=False)
     if edit:
         raise ZooError(f"The model cannot be saved: {edit}. {CHECKPOINT_ADVICE}")
     if names := rebuilt._card.spec.own_modules:
         warnings.warn(f"{path} holds no code, so load_model will need your {' and '.join(names)} again.", stacklevel=2)
-    write_checkpoint(path, rebuilt.state_dict(), card_to_store(rebuilt._card))
+    with FileGuard(Path(path).parent, overwrite).writing(Path(path)) as draft:
+        write_checkpoint(draft, rebuilt.state_dict(), card_to_store(rebuilt._card))
 
 
 def model_to_train(model: Any) -> ResolvedModel:

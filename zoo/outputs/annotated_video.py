@@ -12,7 +12,6 @@ import numpy as np
 from av.video.reformatter import Colorspace, VideoReformatter
 
 from ..files import atomic, naming
-from .signed_files import sign
 
 TICK = Fraction(1, 90_000)
 # With no latency each frame is on the disk at once, and the encoder leaves the cores to the model.
@@ -65,7 +64,6 @@ class AnnotatedVideo:
             self.container.close()
         with atomic(target) as path:
             self._copy_to_mp4(path)
-            sign(path)
 
     def discard(self) -> None:
         """Remove the draft, and write no MP4."""

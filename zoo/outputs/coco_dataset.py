@@ -32,7 +32,7 @@ class CocoDataset(PreLabels):
             kinds.append("person_keypoints")
         return [self.target / "annotations" / f"{kind}_{SUBSET}.json" for kind in kinds]
 
-    def write_labels(self, item: Item) -> None:
+    def write(self, item: Item) -> None:
         shown = item.shown
         image = copy_image(item, self.target / "images" / SUBSET)
         height, width = shown.image_size

@@ -34,7 +34,7 @@ class GeoJson(PreLabels):
     def check_source(self, source: Path) -> None:
         georeference_of(source)
 
-    def write_labels(self, item: Item) -> None:
+    def write(self, item: Item) -> None:
         shown = item.shown
         assert shown.path is not None
         place = self.place_of(shown.path)
@@ -58,8 +58,7 @@ class GeoJson(PreLabels):
             }
             for polygons, name, score in zip(_polygons(shown), shown.names, shown.scores.tolist(), strict=True)
         ]
-        item.files.append(self.target / f"{item.name}.geojson")
-        write_json(item.files[-1], document, indent=None)
+        write_json(item.new_file(self.target / f"{item.name}.geojson"), document, indent=None)
 
 
 def _polygons(shown: Result) -> list[list[Polygon]]:

@@ -1,4 +1,9 @@
-"""The record from which a run of `predict` resumes: a line for the job, and then one for each image or frame."""
+"""The record from which a run of `predict` resumes, and which says what it wrote.
+
+The first line holds the job. Each image or frame gets a line with an `id`, and each video a last one that says
+`finished`. Lines with `written` hold the hashes of files, and a run that ends in good order adds one with the `hashes`
+of those that hold all the results.
+"""
 
 import json
 import os
@@ -9,13 +14,10 @@ from typing import Any
 
 from ..errors import ZooError
 from ..graph.contract import Contract
-from ..markers import JOURNAL
-from ..registry.documents import parsed
 from ..registry.spec import Spec
 from .writer import GrowingFile
 
-FILE = JOURNAL
-VERSION = 2
+VERSION = 3
 Line = dict[str, Any]
 
 
@@ -64,7 +66,7 @@ class Journal:
 
 def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
     """Gives a job's entries for its model. They hold no path, so that the files can be moved."""
-    entries = _results_of(contract.card.to_dict()) | {"set of weights": weights_hash}
+    entries = results_of(contract.card.to_dict()) | {"set of weights": weights_hash}
     return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 
@@ -73,21 +75,6 @@ def source_key(source: Path, folder: Path) -> str:
     with suppress(ValueError):  # Windows has no way from one drive to another
         return Path(os.path.relpath(source, folder)).as_posix()
     return source.absolute().as_posix()
-
-
-def read_journal(folder: Path) -> tuple[dict[str, Any], list[Line]]:
-    """Gives a folder's job and its lines, in today's form. A kill may have cut the last line short."""
-    lines = []
-    with (folder / FILE).open("rb") as file, parsed(file.readline(), folder / FILE, VERSION) as start:
-        for text in file:
-            try:
-                line = json.loads(text) if text.endswith(b"\n") else None
-            except ValueError:
-                line = None
-            if not isinstance(line, dict):
-                break
-            lines.append(line)
-        return _from_version_1(start["job"], lines, folder) if start["format_version"] == 1 else (start["job"], lines)
 
 
 def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -> None:
@@ -100,24 +87,11 @@ def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -
         )
 
 
-def _results_of(description: dict[str, Any]) -> dict[str, Any]:
-    # An earlier release's description lacks the settings that are newer, so they are filled in.
+def results_of(description: dict[str, Any]) -> dict[str, Any]:
+    """Return the parts of a model's description that decide its results, with any setting that it lacks."""
     spec = json.loads(json.dumps(Spec.from_dict(description["spec"]).to_dict()))
     model = {"spec": spec, "recommended_threshold": description["recommended_threshold"]}
     return {"model": model, "list of class names or ids": description["labels"]}
-
-
-def _from_version_1(job: dict[str, Any], lines: list[Line], folder: Path) -> tuple[dict[str, Any], list[Line]]:
-    """Migrates a journal that has whole paths, no hashes of the sources, polygons in `yolo` and fewer columns."""
-    _, _, description, weights_hash = job["model"]
-    job = job | _results_of(description) | {"polygons in yolo": True, "short rows in csv": True}
-    job["drawings"] = job["pictures"]
-    if weights_hash:
-        job["set of weights"] = weights_hash
-    for line in lines:
-        if whole_path := line.get("source") or line.get("finished"):
-            line["source"] = source_key(Path(whole_path), folder)
-    return job, lines
 
 
 def _encoded(line: Line) -> bytes:

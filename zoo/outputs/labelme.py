@@ -17,7 +17,7 @@ class Labelme(PreLabels):
 
     format = "labelme"
 
-    def write_labels(self, item: Item) -> None:
+    def write(self, item: Item) -> None:
         shown = item.shown
         polygons = shown.polygons() if shown.masks is not None else [[] for _ in shown.scores]
         shapes = []
@@ -41,8 +41,7 @@ class Labelme(PreLabels):
         }
         document |= {"imagePath": image.name, "imageData": None}
         document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
-        item.files.append(self.target / f"{item.name}.json")
-        write_json(item.files[-1], document, indent=None)
+        write_json(item.new_file(self.target / f"{item.name}.json"), document, indent=None)
 
 
 def _shape(kind: str, label: str, points: np.ndarray, group: int) -> dict[str, Any]:

@@ -1,35 +1,41 @@
 """One run's output folder: it names each result, hands it to the writers, and keeps the journal."""
 
+import hashlib
+import io
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
-from ..errors import ZooError
-from ..files import sha256
+from ..earlier import FileGuard, hashes_of
+from ..files import sha256, write_bytes
 from ..inference.result import Result
-from ..markers import is_prelabel_folder
+from ..markers import DRAWN, JOURNAL, Written, is_output, is_prelabel_folder, read_lines, without_earlier, written_files
 from ..media.pixel_sizes import PixelSize
 from ..media.sources import without_further_bands
 from ..media.video import Frame
 from ..registry.card import Card
+from ..registry.documents import parsed
 from ..registry.labels import UNUSED_CLASS
 from .bad_images import BadImageError, is_fault_of_image
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
-from .earlier import EARLIER, move_to_earlier
 from .geojson import GeoJson
-from .journal import FILE, Journal, Line, check_same_job, read_journal, source_key
+from .journal import VERSION, Journal, Line, check_same_job, source_key
 from .labelme import Labelme
+from .migration import migrate_folder, migrated_job, unlisted_crops
+from .prelabels import PreLabels
 from .resume import check_unedited, match_sources, rewrite, state_of
-from .signed_files import Places, is_ours, save_drawing
-from .spreadsheets import FIRST_COLUMNS, Spreadsheets
+from .spreadsheets import Spreadsheets
 from .voc import Voc
-from .writer import GrowingFile, Item, Writer
+from .writer import CROPS, GrowingFile, Item, Writer
 from .yolo import Yolo, YoloPolygons, YoloPoses
 
 if TYPE_CHECKING:
@@ -44,8 +50,9 @@ FORMATS: dict[str, type[Writer]] = {
     "voc": Voc,
     "geojson": GeoJson,
 }
+LABEL_FOLDERS = [kind.format for kind in (*FORMATS.values(), YoloPolygons, YoloPoses) if issubclass(kind, PreLabels)]
 VIDEO_DRAFT = ".video.nut"
-CROPS = "crops"
+MAX_JPEG_SIDE = 65_500
 
 
 @dataclass(frozen=True)
@@ -60,22 +67,21 @@ class OutputOptions:
 
 
 class OutputFolder:
-    """No result in the folder changes before the first new one. Then the earlier run's go to `earlier`."""
+    """No result in the folder changes before the first new one. Then the last run's get out of the way."""
 
     def __init__(
-        self, folder: Path, sources: list[Path], card: Card, wanted: OutputOptions, job: dict[str, Any]
+        self, guard: FileGuard, sources: list[Path], card: Card, wanted: OutputOptions, job: dict[str, Any]
     ) -> None:
-        self.folder = folder
-        self.card = card
+        self.guard = guard
+        self.folder = folder = guard.folder
         self.wanted = wanted
         self.job = job | vars(wanted)
         self.writers = _writers(folder, card, wanted)
-        self.journal = Journal(folder / FILE, self.job)
+        self.journal = Journal(folder / JOURNAL, self.job)
         self.sources = {source_key(source, folder): source for source in without_further_bands(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
-        self.places = Places(sources)
-        self.names: set[str] = set()
-        self.earlier_files: list[Path] = []
+        self.names: set[str] = set()  # the items' stems, in lower case, since Windows and macOS ignore case
+        self.drawings: set[str] = set()  # the names of their drawings, likewise
         self.video: AnnotatedVideo | None = None
         self.is_open = False
 
@@ -83,64 +89,91 @@ class OutputFolder:
     def growing(self) -> dict[str, GrowingFile]:
         return {file.path.name: file for writer in self.writers for file in writer.growing}
 
-    def prepare(self, resume: bool) -> None:
-        if resume and (self.folder / FILE).is_file():
-            self._resume()
-            return
-        self.earlier_files = self._files_of_earlier_runs()
-        for writer in self.writers:
-            writer.check_free(self.earlier_files)
+    @property
+    def shared_files(self) -> list[Path]:
+        return [path for writer in self.writers for path in writer.shared_files]
 
-    def _files_of_earlier_runs(self) -> list[Path]:
-        # The journal comes first, so that a half-moved run cannot be resumed. Folders of labels stay in place.
-        journalled: set[str] = set()
-        with suppress(ZooError, OSError):
-            journalled = {name for line in read_journal(self.folder)[1][-2:] for name in line.get("lengths", ())}
-        files = [self.folder / FILE, self.folder / VIDEO_DRAFT]
-        for kind in (CocoResults, Spreadsheets):
-            paths = [path for path in kind(self.folder, self.card, []).shared_files if path.is_file()]
-            files += [path for path in paths if path.name in journalled or kind.wrote(path)]
-        inputs = {source.resolve() for source in self.sources.values()}
-        for pattern in ("*.jpg", "*.mp4", f"{CROPS}/*/*.jpg"):
-            files += [path for path in self.folder.glob(pattern) if path.resolve() not in inputs and is_ours(path)]
-        return files
+    @property
+    def targets(self) -> list[Path]:
+        """The files and folders that the formats need for themselves."""
+        return [*(writer.target for writer in self.writers), *self.shared_files]
+
+    def prepare(self, resume: bool) -> None:
+        self.guard.last_run = _written_to(self.folder)
+        if resume and (self.folder / JOURNAL).is_file():
+            self._resume()
+        else:
+            self.guard.check(*self.targets)
+
+    def _begin(self) -> None:
+        self._clear_last_run()
+        self.guard.clear(*self.targets)
+        self.journal.file.begin()
+        self.journal.add({"written": dict.fromkeys(map(self._name, self.shared_files))})
+        for file in self.growing.values():
+            file.begin()
+        self._open()
+
+    def _clear_last_run(self) -> None:
+        """Clear all its files, also those of other formats. A folder of labels counts as one, to stay usable."""
+        listed = {name.partition("/")[0] for name in self.guard.last_run}
+        label_folders = [name for name in LABEL_FOLDERS if name in listed or is_prelabel_folder(self.folder / name)]
+        others = [name for name in self.guard.last_run if name.partition("/")[0] not in label_folders]
+        # Without the first of these the run cannot be resumed, and the journal lists whatever a kill leaves behind.
+        others.sort(key=lambda name: name.endswith((".jpg", ".mp4")))
+        for name in (VIDEO_DRAFT, JOURNAL):
+            self.guard.last_run |= hashes_of(self.folder / name, name)
+        files = [name for name in (*others, VIDEO_DRAFT, JOURNAL) if (self.folder / name).is_file()]
+        self._clear([*label_folders, *files])
+
+    def _clear(self, names: Iterable[str], overwrite: bool = False) -> None:
+        """Clear files of an earlier run, except those that are inputs of this one."""
+        paths = [self.folder / name for name in names]
+        self.guard.clear(*(path for path in paths if not self.guard.holds_input(path)), overwrite=overwrite)
+
+    def _open(self) -> None:
+        self._add_hashes(path for writer in self.writers for path in writer.describe())
+        self.is_open = True
 
     def _resume(self) -> None:
-        job, lines = read_journal(self.folder)
+        with (self.folder / JOURNAL).open("rb") as file, parsed(file.readline(), file.name, VERSION) as start:
+            job = migrated_job(start["job"], start["format_version"])
         check_same_job(job, self.job, self.folder)
-        if job.get("polygons in yolo"):  # the run goes on as it began
-            self.writers = [writer for writer in self.writers if not isinstance(writer, YoloPolygons)]
-            for writer in self.writers:
-                if type(writer) is Yolo:
-                    writer.writes_polygons = "mask" in self.card.spec.heads
-        if job.get("short rows in csv"):
-            self.writers = [
-                Spreadsheets(self.folder, self.card, each.labels, columns=FIRST_COLUMNS)
-                if isinstance(each, Spreadsheets)
-                else each
-                for each in self.writers
-            ]
-        self.journal = Journal(self.folder / FILE, job | self.job)
-        check_unedited(self.folder, self.writers, lines)
+        lines = list(read_lines(self.folder / JOURNAL))[1:]
+        migrate_folder(self.folder, job, lines, self.sources)
+        self.journal = Journal(self.folder / JOURNAL, job | self.job)
+        check_unedited(self.guard, self.writers, lines)
         changed = match_sources(self.folder, lines, self.sources)
         kept = [line.get("source") not in changed for line in lines]
         for index in self._frames_to_redo(lines):
             kept[index] = False
-        stale = [line for line in lines if line.get("source") in changed and "id" in line]
-        stale_files = [self.folder / name for line in stale for name in (line["drawing"], *line.get("files", ()))]
-        shared = [path for writer in self.writers for path in writer.shared_files if changed]
-        move_to_earlier(
-            self.folder, stale_files, "Some images have changed, and are run again. Their old results are", shared
-        )
-        rewrite(self.journal, list(self.growing.values()), lines, kept)
+        self._clear_dropped(lines, kept, changed)
+        written = {name: digest for name, digest in self.guard.last_run.items() if (self.folder / name).exists()}
+        rewrite(self.journal, list(self.growing.values()), lines, kept, written)
 
         items = [line for line, is_kept in zip(lines, kept, strict=True) if is_kept and "id" in line]
-        self.names = {line.get(key, "").lower() for line in items for key in ("name", "stem")}
-        self.places = Places([*self.sources.values(), *{self.folder / line["drawing"] for line in items}])
+        self.names = {line[key].lower() for line in items for key in ("name", "stem")}
+        self.drawings = {line["drawing"].lower() for line in items}
         progress = self.journal.progress
         if progress.open_source and progress.drawings[progress.open_source].endswith(".mp4"):
             self._open_video(progress.open_frames)
-        self.is_open = True
+        self._open()
+
+    def _clear_dropped(self, lines: list[Line], kept: list[bool], changed: set[str]) -> None:
+        """Clear the results of the sources that have changed, and then what the stopped run left unfinished."""
+        if changed:
+            print("note: some images have changed, and are run again.", file=sys.stderr)
+            if not self.guard.overwrite:
+                self.guard.keep_copies(*self.shared_files)
+        stale = _files_of(line for line in lines if line.get("source") in changed)
+        self._clear(name for name in self.guard.last_run if name in stale)
+
+        finished = {line["source"] for line in lines if "finished" in line}
+        open_videos = _files_of(line for line in lines if line.get("source") not in finished)
+        unfinished = _files_of(lines) | {name for name in self.guard.last_run if name.endswith(".jpg")}
+        unfinished -= _files_of(compress(lines, kept))
+        unfinished |= {name for name in open_videos if name.endswith(".mp4")}  # it is made again from its draft
+        self._clear((name for name in self.guard.last_run if name in unfinished), overwrite=True)
 
     def _frames_to_redo(self, lines: list[Line]) -> list[int]:
         """Gives the lines of an interrupted video whose frames its draft lacks, or all if it is no input now."""
@@ -159,12 +192,6 @@ class OutputFolder:
         progress = self.journal.progress
         left = [key for key in self.sources if key not in progress.done]
         return [self.sources[key] for key in sorted(left, key=lambda key: key != progress.open_source)]
-
-    def _begin(self) -> None:
-        move_to_earlier(self.folder, self.earlier_files, "The folder's earlier results are")
-        for file in (self.journal.file, *self.growing.values()):
-            file.begin()
-        self.is_open = True
 
     def write(self, result: Result) -> Path | None:
         """Write one result in every format or in none, and return the path of its drawing or video.
@@ -200,16 +227,24 @@ class OutputFolder:
             line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         shown = result.above(result._drawing_threshold)
-        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem, files)
+        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem, self.guard, files)
         for writer in self.writers:
             writer.write(item)
+        self._add_hashes(files)
         if self.wanted.crops and len(item.shown):
             self._save_crops(item, result.path)
         drawing = self._draw(item, result.path, name) if self.wanted.drawings else None
+        line["files"] = [self._name(path) for path in files if path != drawing]
         line |= {"name": name, "stem": stem, "drawing": drawing.name if drawing else "", "shown": len(item.shown)}
-        line["files"] = [path.relative_to(self.folder).as_posix() for path in item.files]
         self.journal.add(line | state_of(self.growing))
         return drawing
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def _add_hashes(self, paths: Iterable[Path]) -> None:
+        if hashes := {self._name(path): sha256(path) for path in paths}:
+            self.journal.add({"written": hashes})
 
     def _new_name(self, stem: str) -> str:
         name = stem
@@ -230,19 +265,41 @@ class OutputFolder:
     def _save_crops(self, item: Item, source: Path) -> None:
         for number, (name, crop) in enumerate(zip(item.shown.names, item.shown._crops(), strict=True), 1):
             folder = self.folder / CROPS / (re.sub(r"[^\w -]", "_", name).strip()[:100] or "_")
-            item.files.append(self.places.find(folder, f"{item.name}_{number}", ".jpg", source))
-            save_drawing(crop, item.files[-1])
+            self._save_jpeg(crop, item.new_file(self._free_path(folder, f"{item.name}_{number}", ".jpg", source)))
 
     def _draw(self, item: Item, source: Path, name: str) -> Path:
         frame = item.result._source
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
-            path = self.places.claim(self.folder, item.name, ".jpg", source)
-            save_drawing(item.result.draw(), path)
-            return path
-        video = self.video or self._open_video()
-        video.add(np.asarray(item.result.draw()), frame.time, frame.duration)
-        known = self.journal.progress.drawings.get(source_key(source, self.folder))
-        return self.folder / known if known else self.places.claim(self.folder, name, ".mp4", source)
+            path = item.new_file(self._free_path(self.folder, item.name, ".jpg", source))
+            self._save_jpeg(item.result.draw(), path)
+        else:
+            video = self.video or self._open_video()
+            video.add(np.asarray(item.result.draw()), frame.time, frame.duration)
+            if known := self.journal.progress.drawings.get(source_key(source, self.folder)):
+                return self.folder / known
+            path = item.new_file(self._free_path(self.folder, name, ".mp4", source))
+        self.drawings.add(path.name.lower())
+        return path
+
+    def _save_jpeg(self, image: Image.Image, path: Path) -> None:
+        image.thumbnail((MAX_JPEG_SIDE, MAX_JPEG_SIDE))
+        buffer = io.BytesIO()
+        image.save(buffer, "JPEG", quality=92)
+        content = buffer.getvalue()
+        # It is listed before it exists, so that no kill leaves one that passes for a photo.
+        self.journal.add({"written": {self._name(path): hashlib.sha256(content).hexdigest()}})
+        write_bytes(path, content)
+
+    def _free_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
+        """Return a path that is neither an input's nor that of another drawing of this run."""
+        if source.resolve().parent == folder.resolve() or self.guard.holds_input(folder / f"{stem}{suffix}"):
+            stem += DRAWN
+        path = folder / f"{stem}{suffix}"
+        number = 1
+        while self._name(path).lower() in self.drawings or self.guard.holds_input(path):
+            number += 1
+            path = folder / f"{stem}_{number}{suffix}"
+        return path
 
     def _open_video(self, kept_frames: int = 0) -> "AnnotatedVideo":
         from .annotated_video import AnnotatedVideo
@@ -265,32 +322,39 @@ class OutputFolder:
         progress = self.journal.progress
         video, self.video = self.video, None
         if video is not None and progress.open_source is not None:
-            video.finish(self.folder / progress.drawings[progress.open_source])
+            path = self.folder / progress.drawings[progress.open_source]
+            video.finish(path)
+            self._add_hashes([path])
 
     def close(self) -> None:
         """Completes every file. It is also called after an interruption."""
         if not self.is_open:
             return
         self._close_video()
-        hashes: dict[str, str] = {}
         for writer in self.writers:
             writer.close()
-            hashes |= {path.relative_to(self.folder).as_posix(): sha256(path) for path in writer.shared_files}
-        self.journal.add({"hashes": hashes})
+        paths = dict.fromkeys([*self.shared_files, *(file.path for file in self.growing.values())])
+        self.journal.add({"hashes": {self._name(path): sha256(path) for path in paths}})
 
 
 def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
-    """Drops what earlier runs wrote from the files of a folder or a pattern that takes in the output folder."""
+    """Drop what `predict` wrote to a folder from the files that another folder or a pattern gave."""
     root = folder.resolve()
-    copies = [
-        root / name for name in (*FORMATS, YoloPolygons.format, YoloPoses.format) if is_prelabel_folder(root / name)
-    ]
-    copies += [each for copy in copies for each in root.glob(f"{EARLIER}/*/{copy.name}")]
+    written = _written_to(root)
+    label_folders = {root / name for name in LABEL_FOLDERS if is_prelabel_folder(root / name)}
+    real_paths = [path.resolve() for path in found]
+    outside_labels = [path for path in without_earlier(real_paths, root) if label_folders.isdisjoint(path.parents)]
+    inputs = {path for path in outside_labels if not is_output(path, root, written)}
+    return [path for path, real_path in zip(found, real_paths, strict=True) if real_path in inputs]
 
-    def is_output(path: Path) -> bool:
-        return root in path.parents and (any(each in path.parents for each in copies) or is_ours(path))
 
-    return [path for path in found if not is_output(path.resolve())]
+def _written_to(folder: Path) -> Written:
+    crops = [name for names in unlisted_crops(folder).values() for name in names]
+    return dict.fromkeys(crops) | written_files(folder / JOURNAL)
+
+
+def _files_of(lines: Iterable[Line]) -> set[str]:
+    return {name for line in lines if "id" in line for name in (line["drawing"], *line["files"])}
 
 
 def _writers(folder: Path, card: Card, wanted: OutputOptions) -> list[Writer]:

@@ -20,40 +20,26 @@ from ..registry.labels import class_titles
 from .writer import GrowingFile, Item, Writer
 
 ORIGIN = ["file", "frame", "time"]
-FIRST_COLUMNS = [*ORIGIN, "name", "score", "x1", "y1", "x2", "y2", "mask_area"]  # all that release 5fcd05b wrote
+CORNERS = ["x1", "y1", "x2", "y2"]
 IN_PIXELS = ["centre_x", "centre_y", "width", "height"]
 IN_UNITS = ["unit", "width_in_units", "height_in_units", "mask_area_in_units"]
-OBJECT_COLUMNS = [*FIRST_COLUMNS, *IN_PIXELS, *IN_UNITS, "map_x", "map_y"]
+OBJECT_COLUMNS = [*ORIGIN, "name", "score", *CORNERS, "mask_area", *IN_PIXELS, *IN_UNITS, "map_x", "map_y"]
 COUNT_COLUMNS = [*ORIGIN, "total"]
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 class Spreadsheets(Writer):
-    def __init__(
-        self,
-        folder: Path,
-        card: Card,
-        labels: list[int],
-        pixel_size: PixelSize | None = None,
-        columns: list[str] = OBJECT_COLUMNS,
-    ) -> None:
+    def __init__(self, folder: Path, card: Card, labels: list[int], pixel_size: PixelSize | None = None) -> None:
         """A `pixel_size` takes the place of each file's own."""
         super().__init__(folder, card, labels)
         self.pixel_size = pixel_size
-        self.columns = columns
         self.place_of = lru_cache(1)(_place_of)  # once for all of a file's pages
         self.pixel_sizes_of = lru_cache(1)(microscope_pixel_sizes)
         titles = class_titles(card.labels)
         self.growing = [
-            GrowingFile(folder / "results.csv", _header(columns)),
-            GrowingFile(folder / "counts.csv", _header([*COUNT_COLUMNS, *(titles[label] for label in labels)])),
+            GrowingFile(folder / "results.csv", csv_header(OBJECT_COLUMNS)),
+            GrowingFile(folder / "counts.csv", csv_header([*COUNT_COLUMNS, *(titles[label] for label in labels)])),
         ]
-
-    @staticmethod
-    def wrote(path: Path) -> bool:
-        start = _header(FIRST_COLUMNS if path.name == "results.csv" else COUNT_COLUMNS).rstrip()
-        with path.open("rb") as file:
-            return file.read(len(start)) in (start, b"")
 
     def write(self, item: Item) -> None:
         shown = item.shown
@@ -62,10 +48,10 @@ class Spreadsheets(Writer):
         if len(shown):
             cells |= self._in_units(shown, cells.get("mask_area"))
         empty = [None] * len(shown)
-        rows = zip(*(cells.get(column, empty) for column in self.columns[len(ORIGIN) :]), strict=True)
+        rows = zip(*(cells.get(column, empty) for column in OBJECT_COLUMNS[len(ORIGIN) :]), strict=True)
         objects, counts = self.growing
-        objects.add(_lines([*origin, *row] for row in rows))
-        counts.add(_lines([[*origin, len(shown), *(int((shown.labels == label).sum()) for label in self.labels)]]))
+        objects.add(csv_lines([*origin, *row] for row in rows))
+        counts.add(csv_lines([[*origin, len(shown), *(int((shown.labels == label).sum()) for label in self.labels)]]))
 
     def _in_units(self, shown: Result, mask_areas: list[int] | None) -> dict[str, list]:
         """Return the columns in the world's units that are known."""
@@ -104,7 +90,7 @@ def _centres_and_sides(shown: Result) -> tuple[np.ndarray, np.ndarray]:
 def _in_pixels(shown: Result) -> dict[str, list]:
     cells: dict[str, list] = {"name": shown.names, "score": shown.scores.astype(float).round(4).tolist()}
     in_pixels = np.column_stack([shown.boxes, *_centres_and_sides(shown)]).round(2).T.tolist()
-    cells |= dict(zip(["x1", "y1", "x2", "y2", *IN_PIXELS], in_pixels, strict=True))
+    cells |= dict(zip([*CORNERS, *IN_PIXELS], in_pixels, strict=True))
     if shown.masks is not None:
         cells["mask_area"] = [int(inside.sum()) for _, inside in shown._windows()]
     return cells
@@ -132,11 +118,11 @@ def _significant(values: Iterable[float]) -> list[float]:
     return [float(f"{value:.6g}") for value in values]
 
 
-def _header(columns: list[str]) -> bytes:
-    return codecs.BOM_UTF8 + _lines([columns])  # without the mark, Excel takes another encoding
+def csv_header(columns: list[str]) -> bytes:
+    return codecs.BOM_UTF8 + csv_lines([columns])  # without the mark, Excel takes another encoding
 
 
-def _lines(rows: Iterable[list[Any]]) -> bytes:
+def csv_lines(rows: Iterable[list[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
     return text.getvalue().encode(errors="backslashreplace")

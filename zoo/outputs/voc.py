@@ -13,7 +13,7 @@ class Voc(PreLabels):
 
     format = "voc"
 
-    def write_labels(self, item: Item) -> None:
+    def write(self, item: Item) -> None:
         shown = item.shown
         image = copy_image(item, self.target / "JPEGImages")
         height, width = shown.image_size
@@ -31,8 +31,8 @@ class Voc(PreLabels):
                 SubElement(entry, "bndbox"), xmin=x1, ymin=y1, xmax=max(box[2], x1 + 1), ymax=max(box[3], y1 + 1)
             )
         indent(document)
-        item.files.append(self.target / "Annotations" / f"{item.name}.xml")
-        write_bytes(item.files[-1], tostring(document, "utf-8") + b"\n")
+        path = item.new_file(self.target / "Annotations" / f"{item.name}.xml")
+        write_bytes(path, tostring(document, "utf-8") + b"\n")
 
 
 def _with_fields(element: Element, **fields: object) -> Element:

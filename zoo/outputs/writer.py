@@ -1,15 +1,16 @@
 """What every format's writer has in common."""
 
 import zlib
-from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import ZooError
+from ..earlier import FileGuard
 from ..files import naming, write_bytes
 from ..inference.result import Result
 from ..registry.card import Card
+
+CROPS = "crops"
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,14 @@ class Item:
     shown: Result  # its detections that score high enough to be drawn, counted and taken as labels
     image_id: int
     name: str  # a file's stem that no other item has
+    guard: FileGuard
     files: list[Path] = field(default_factory=list)  # that were written for it alone
+
+    def new_file(self, path: Path) -> Path:
+        """Clear the way for a file that is for this item alone, and return its path."""
+        self.guard.clear(path)
+        self.files.append(path)
+        return path
 
 
 class GrowingFile:
@@ -81,18 +89,9 @@ class Writer:
         """Gives the files that hold all the images' results, and so are changed by a run that resumes."""
         return [each.path for each in self.growing]
 
-    @staticmethod
-    def wrote(path: Path) -> bool:
-        """Tells whether a file with the name of one of its growing files looks like an earlier run's."""
-        return False
-
-    def check_free(self, earlier_files: Container[Path]) -> None:
-        """Refuses to start where anything but an earlier run's file is in the way."""
-        for path in self.shared_files:
-            if path.exists() and path not in earlier_files:
-                raise ZooError(
-                    f"{path}: was not written by `predict`, and is in the way. Choose another folder with -o."
-                )
+    def describe(self) -> list[Path]:
+        """Write the files that are about the whole set, unless they are there, and return them."""
+        return []
 
     def check_source(self, source: Path) -> None:
         """Raise ZooError, before the model runs, if an image's results could not be written."""

@@ -1,6 +1,5 @@
 """Pre-labels as YOLO text files, laid out as Label Studio imports them, with a data.yaml for other tools."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ class Yolo(PreLabels):
     def writes_poses(self) -> bool:
         return self.card.spec.heads == ("keypoint",)
 
-    def write_description(self) -> None:
+    def descriptions(self) -> dict[str, str]:
         labels = self.card.labels
         names = [" ".join(labels.names[label].split()) for label in self.labels]
         description: dict[str, Any] = {"train": "images", "names": dict(enumerate(names))}
@@ -31,16 +30,14 @@ class Yolo(PreLabels):
             description["kpt_shape"] = [self.card.spec.num_keypoints, 3]
             description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
         text = f"# {self.note}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
-        _write_text(self.target / "data.yaml", text)
-        _write_text(self.target / "classes.txt", "".join(f"{name}\n" for name in names))
+        return {"data.yaml": text, "classes.txt": "".join(f"{name}\n" for name in names)}
 
-    def write_labels(self, item: Item) -> None:
+    def write(self, item: Item) -> None:
         copy_image(item, self.target / "images")
         lines = []
         for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
             lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
-        item.files.append(self.target / "labels" / f"{item.name}.txt")
-        _write_text(item.files[-1], "".join(lines))
+        write_bytes(item.new_file(self.target / "labels" / f"{item.name}.txt"), "".join(lines).encode())
 
     def _rows(self, shown: Result) -> list[np.ndarray]:
         size = np.array(shown.image_size[::-1], float)
@@ -67,7 +64,3 @@ class YoloPoses(Yolo):
     @property
     def writes_poses(self) -> bool:
         return True
-
-
-def _write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="backslashreplace"))

@@ -13,6 +13,7 @@ import numpy as np
 from ..checkpoints.checkpoint_files import read_checkpoint_file
 from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
+from ..earlier import FileGuard
 from ..evaluation import format_scores
 from ..evaluation.page import write_page
 from ..evaluation.report import threshold_text
@@ -44,7 +45,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     samples: list[Any] = [record.source for record in shown]
     if tile:
         samples = _tiles_of_objects(validation_records(shown, TILES_TO_VALIDATE), tile, run.card.spec.transform)
-    report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples)
+    report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples, overwrite=True)
     engine = open_file(folder / EXPORT, Options())
     detections = {
         split: detections_of(engine, dataset.splits[split], dataset.labels, tile)
@@ -55,13 +56,16 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     best = score_detections(detections["val"]._replace(kinds=["bbox"]))["threshold"]["score"]
     card = replace(card, recommended_threshold=float(threshold_text(best or run.card.recommended_threshold)))
     _describe_files(folder, card)
+    guard = FileGuard(folder, overwrite=True)  # a finished run that is resumed replaces its own files
+    guard.record(folder / EXPORT)
     engine.contract = replace(engine.contract, card=card)
 
     scores = {split: score_detections(found, card.recommended_threshold) for split, found in detections.items()}
     for split, figures in scores.items():
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(figures)}")
-    write_page(folder / REPORT, f"{run.card.name} on the validation images", detections["val"], scores["val"])
-    draw_samples(engine, dataset.splits["val"], folder, tile)
+    with guard.writing(folder / REPORT) as draft:
+        write_page(draft, f"{run.card.name} on the validation images", detections["val"], scores["val"])
+    draw_samples(engine, dataset.splits["val"], guard, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 
     example = str(shown[0].path) if keeps_images else "photo.jpg"

@@ -66,11 +66,6 @@ def _checked_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
     return {key: parsed_value(key, value) for key, value in recipe.items()}
 
 
-def check_recipe_is_free(path: Path) -> None:
-    if path.exists() and not path.read_bytes().startswith(FIRST_LINE.encode()):
-        raise ZooError(f"{path}: the run would replace it with the recipe that it uses. Move it, or choose another -o.")
-
-
 def write_recipe(path: Path, recipe: Recipe, settings: Mapping[str, Any]) -> None:
     document = {"format_version": VERSION, **{key: getattr(recipe, key) for key in KEYS}, "settings": dict(settings)}
     write_bytes(path, (FIRST_LINE + yaml.safe_dump(document, sort_keys=False, default_flow_style=None)).encode())

@@ -11,13 +11,13 @@ from PIL import Image
 
 from ..data import Record
 from ..data.check import MAX_CAPTIONS, TILE_SIZE, side_by_side
+from ..earlier import FileGuard
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Engine
 from ..media.bands import false_colours
 from ..media.drawing import Instance, draw
-from ..outputs.signed_files import save_figure
 from ..registry.labels import Labels
 from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
 from .samples import Key, Sample, Samples
@@ -60,11 +60,11 @@ def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]
     return metrics
 
 
-def draw_samples(engine: Engine, records: Sequence[Record], folder: Path, tile: int | None) -> None:
+def draw_samples(engine: Engine, records: Sequence[Record], guard: FileGuard, tile: int | None) -> None:
     chosen = records[:: max(1, len(records) // MAX_SAMPLES)][:MAX_SAMPLES]
     results = BatchRunner(engine, tile=tile).stream(record.source for record in chosen)
     for number, (record, result) in enumerate(zip(chosen, results, strict=True), 1):
-        with atomic(folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
+        with guard.writing(guard.folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
             result.draw().save(draft, quality=90)
 
 
@@ -76,7 +76,8 @@ def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
         drawing = _drawn(samples[Key(int(share * len(samples.records)), [number], share)], labels)
         drawing.thumbnail((TILE_SIZE, TILE_SIZE))
         drawings.append(drawing)
-    save_figure(folder / AUGMENTED, lambda draft: side_by_side(drawings).save(draft, quality=90))
+    with FileGuard(folder, overwrite=True).writing(folder / AUGMENTED) as draft:
+        side_by_side(drawings).save(draft, quality=90)
 
 
 def _drawn(sample: Sample, labels: Labels) -> Image.Image:

@@ -11,17 +11,16 @@ from typing import Any
 
 import torch
 
-from ..data import Dataset, Record, hold_out, load_dataset
+from ..data import Dataset, Record, load_dataset
 from ..data.check import summarise
-from ..data.image_hashes import image_hashes
+from ..data.image_hashes import fingerprint
 from ..data.image_split import cut_for_training, with_earlier_cuts
 from ..data.loading import data_name
-from ..data.seen_images import splits_to_train, with_held_out, without_seen
+from ..data.seen_images import holds_out, splits_to_train, with_held_out, with_split, without_seen
+from ..earlier import FileGuard
 from ..errors import ZooError, require
-from ..evaluation.page import check_page_is_free
-from ..files import PathLike
+from ..files import PathLike, locked
 from ..nn.rcnn import RCNN
-from ..outputs.earlier import locked
 from ..registry.card import Card
 from ..registry.catalogue import list_models
 from ..registry.listing import bands_line
@@ -31,13 +30,14 @@ from ..resolving.resolve import ResolvedModel
 from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings, room_for_objects
 from .epochs import Callback, Epochs
 from .final_export import finish
+from .migration import with_recovered_split
 from .new_bands import fit_to_bands
 from .new_labels import build_for_data
 from .processes import Processes, join_processes
 from .recipe import Recipe
-from .recipe_files import TrainingOptions, check_recipe_is_free, read_options, write_recipe
+from .recipe_files import TrainingOptions, read_options, write_recipe
 from .reporting import log_to_tensorboard
-from .run_folder import READERS_VERSION, RECIPE, REPORT, RunRecord, check_free, earlier_run, fingerprint
+from .run_folder import READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, earlier_run
 from .starting_model import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
@@ -61,6 +61,7 @@ def train(
     seed: int | None = None,
     device: str = "auto",
     resume: bool = False,
+    overwrite: bool = False,
     recipe: PathLike | None = None,
     callback: Callback | None = None,
     tensorboard: bool = False,
@@ -74,8 +75,9 @@ def train(
     those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
     the recipe, such as `time="10m"`, which take precedence over the `recipe` file, or settings of the model.
 
-    `callback` gets each epoch's figures. `resume` goes on exactly where the run in `output` stopped. Under torchrun,
-    only the first process gets metrics.
+    `callback` gets each epoch's figures. `resume` goes on exactly where the run in `output` stopped. Otherwise a run
+    that is there moves to `earlier`, or is deleted if `overwrite` is set. Under torchrun, only the first process
+    gets metrics.
     """
     folder = Path(output)
     options = read_options(recipe, {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides)
@@ -96,7 +98,8 @@ def train(
             if earlier:
                 labelled = with_earlier_cuts(labelled, earlier[0].card)
                 check_same_start(earlier[0], folder, start, options.settings, model, weights)
-                dataset = _splits_of_run(labelled, earlier[0])
+                earlier[0].card = with_recovered_split(earlier[0].card, earlier[0].data, labelled, folder, val)
+                dataset = _splits_of_run(labelled, earlier[0].card)
                 run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes, resolved.modules)
             else:
                 labelled, card = cut_for_training(labelled, resolved.card)
@@ -107,7 +110,11 @@ def train(
             del earlier, resolved
             if processes.is_first:
                 until_the_end.enter_context(locked(folder))
-                _open_folder(folder, run, options, is_new=not trainer.step)
+                inputs = [model, weights, recipe, *options.settings.values(), *labelled.files]
+                guard = FileGuard(folder, overwrite, inputs)
+                if not trainer.step:
+                    _begin_folder(guard, run, options)
+                until_the_end.callback(guard.record, *(folder / name for name in REWRITTEN))
                 _announce(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
         return finish(run, dataset, folder, _is_on_disk(data), modules) if processes.is_first else {}
@@ -151,30 +158,10 @@ def _dataset(
     return copy_datasets(splits, names, scratch, spec.transform)
 
 
-def _splits_of_run(labelled: Dataset, run: RunRecord) -> Dataset:
-    """Divides the data as a run did when it began. Release 5fcd05b stored no split, and drew it anew each time."""
-    if run.start:
-        dataset = without_seen(labelled, run.card.trained_on)
-        return (
-            with_held_out(dataset, run.card.held_out) if run.card.held_out or "val" not in dataset.splits else dataset
-        )
-    dataset = labelled
-    if "val" not in labelled.splits:
-        kept, held_out = hold_out(labelled.splits["train"])
-        dataset = replace(labelled, splits=labelled.splits | {"train": kept, "val": held_out})
-    run.card = _with_split(run.card, labelled, dataset)
-    return dataset
-
-
-def _with_split(card: Card, labelled: Dataset, dataset: Dataset) -> Card:
-    held_out = dataset.splits["val"] if _holds_out(labelled, dataset) else []
-    return replace(
-        card, trained_on=card.trained_on | image_hashes(dataset.splits["train"]), held_out=image_hashes(held_out)
-    )
-
-
-def _holds_out(labelled: Dataset, dataset: Dataset) -> bool:
-    return len(dataset.splits["train"]) < len(labelled.splits["train"])
+def _splits_of_run(labelled: Dataset, card: Card) -> Dataset:
+    """Divide the data by the split that a run stored when it began."""
+    dataset = without_seen(labelled, card.trained_on)
+    return with_held_out(dataset, card.held_out) if card.held_out or "val" not in dataset.splits else dataset
 
 
 def _begin_run(
@@ -189,7 +176,7 @@ def _begin_run(
     own = resolved.card.spec
     model = build_for_data(resolved, dataset, options.settings, _chosen_settings(source, own, dataset, options))
     fit_to_bands(model, dataset, options.recipe.get("bands", Recipe.bands))
-    model._card = _with_split(model._card, labelled, dataset)
+    model._card = with_split(model._card, labelled, dataset)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
@@ -253,15 +240,14 @@ def _has_same_labels(card: Card, dataset: Dataset) -> bool:
     return card.labels.names == dataset.labels.names and has_same_keypoints
 
 
-def _open_folder(folder: Path, run: RunRecord, options: TrainingOptions, is_new: bool) -> None:
-    check_page_is_free(folder / REPORT)
-    if is_new:
-        check_free(folder)  # again, now that no other run can start
-        check_recipe_is_free(folder / RECIPE)
-        keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
-        keys += ("fixed_size", "resize") if run.recipe.tile else ()  # which tiles overrule
-        settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
-        write_recipe(folder / RECIPE, run.recipe, settings)
+def _begin_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) -> None:
+    """Get any earlier run out of the way, and write the new one's recipe."""
+    guard.clear(*(guard.folder / name for name in RUN_FILES))
+    keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
+    keys += ("fixed_size", "resize") if run.recipe.tile else ()  # which tiles overrule
+    settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
+    with guard.writing(guard.folder / RECIPE) as draft:
+        write_recipe(draft, run.recipe, settings)
 
 
 def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
@@ -275,7 +261,7 @@ def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Data
         print(f"{left_out} validation or test images are left out, since the model is trained on them.")
     if regions := [record for record in dataset.splits["val"] if record.region]:
         print(f"{regions[0].path.name} is cut in two, and its part {regions[0].region} is held out for validation.")
-    elif _holds_out(labelled, dataset):
+    elif holds_out(labelled, dataset):
         print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
     precision = str(trainer.half or torch.float32).removeprefix("torch.")
     length = f"{recipe.epochs} epochs" if recipe.epochs else "epochs"

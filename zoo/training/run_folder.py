@@ -1,6 +1,5 @@
 """A run's folder, and the state that lets it go on."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,10 +10,10 @@ from torch import Tensor
 
 from ..checkpoints.headers import safetensors_metadata
 from ..checkpoints.saving import write_tensors
-from ..data import Dataset
 from ..errors import ZooError
 from ..registry.card import Card
 from ..registry.documents import parsed
+from .migration import migrated_state
 from .processes import Processes
 from .recipe import Recipe
 
@@ -30,15 +29,10 @@ AUGMENTED = "augmented.jpg"
 REPORT = "report.html"
 TENSORBOARD = "tensorboard"
 STATE_KEY = "rcnn_zoo_run"
+# The files that a run rewrites as it goes, and all of its files. The state is first, so a half-moved run cannot resume.
+REWRITTEN = (STATE, BEST, METRICS, CURVES, TENSORBOARD)
+RUN_FILES = (*REWRITTEN, EXPORT, SAMPLES, RECIPE, AUGMENTED, REPORT)
 READERS_VERSION = 2  # it rises when the same files give other labels, and so another fingerprint
-# Release 97ba8ec stored only the schedule. With these values, its runs go on learning from the same losses.
-FIRST_RELEASES_RECIPE = {
-    "losses": "torchvision",
-    "predictor_lr": 1,
-    "head_regions": 0,
-    "plain_share": 0,
-    "ignore_cut": False,
-}
 
 
 @dataclass
@@ -67,17 +61,18 @@ class RunRecord:
 
     @classmethod
     def from_json(cls, text: bytes, folder: Path) -> Self:
-        with parsed(text, folder / STATE) as document:
+        with parsed(text, folder / STATE) as stored:
+            document = migrated_state(stored)
             return cls(
                 card=Card.from_dict(document),
-                recipe=Recipe(**FIRST_RELEASES_RECIPE | document["recipe"]),
+                recipe=Recipe(**document["recipe"]),
                 data=document["data"],
                 frozen=document["frozen"],
                 epochs=document["epochs"],
                 losses=document["losses"],
-                seconds=document.get("seconds", 0.0),
-                start=document.get("start", {}),
-                readers_version=document.get("readers_version", 1),
+                seconds=document["seconds"],
+                start=document["start"],
+                readers_version=document["readers_version"],
             )
 
 
@@ -87,37 +82,10 @@ def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRe
     if processes.is_first and resume and (folder / STATE).is_file():
         text = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
         content = (folder / STATE).read_bytes()
-    elif processes.is_first:
-        check_free(folder)
+    elif processes.is_first and folder.exists() and not folder.is_dir():
+        raise ZooError(f"{folder}: the output must be a folder.")
     text = processes.share(text)
     content = processes.share(content)
     if not content:
         return None
     return RunRecord.from_json(text, folder), safetensors.torch.load(content)
-
-
-def check_free(folder: Path) -> None:
-    """Refuses a folder in which a new run would overwrite anything."""
-    if folder.exists() and not folder.is_dir():
-        raise ZooError(f"{folder}: the output must be a folder.")
-    for name in (STATE, BEST, EXPORT, METRICS, CURVES, SAMPLES, REPORT):
-        if (folder / name).exists():
-            advice = "Add --resume to go on with it, or choose" if name == STATE else "Choose"
-            raise ZooError(f"{folder}: holds a run already ({name}). {advice} another folder.")
-
-
-def fingerprint(dataset: Dataset) -> str:
-    """Hashes the images' names, their splits and their labels. Moving the folder does not change it."""
-    digest = hashlib.sha256(ascii(dataset.labels.names).encode())
-    for split in ("train", "val"):
-        for record in dataset.splits[split]:
-            digest.update(ascii((split, record.path.name)).encode())
-            if record.page or record.region:
-                digest.update(ascii((record.page, record.region)).encode())
-            parts: list[Any] = [record.boxes, record.labels, record.crowd, record.keypoints]
-            for shape in record.shapes:
-                parts += shape if isinstance(shape, tuple) else [shape]
-            for part in parts:
-                if part is not None:
-                    digest.update(bytes(part))
-    return digest.hexdigest()

@@ -56,7 +56,7 @@ def check_same_start(
         kept = [key for key in start["settings"] if key not in given]
         before |= {key: run.start["settings"].get(key, start["settings"][key]) for key in kept}
         now |= {key: start["settings"][key] for key in kept}
-    else:  # release 5fcd05b kept no record of the start
+    else:  # only the layers can be compared
         now |= {key: start["settings"][key] for key in LAYERS}
 
     for key, value in now.items():

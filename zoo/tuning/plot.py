@@ -4,12 +4,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..outputs.signed_files import save_figure
 from ..registry.listing import KINDS
 from .search import Choice, Trial
 
 
-def plot_trials(trials: list[Trial], chosen: Choice, max_loss: float, path: Path) -> Path:
+def plot_trials(trials: list[Trial], chosen: Choice, max_loss: float, path: Path) -> None:
     """Plots a panel for each kind of AP. The points are numbered as the printed rows are, the baseline first."""
     baseline = trials[0]
     figure = Figure(figsize=(2 + 4.5 * len(baseline.ap), 4.5), layout="constrained")
@@ -27,4 +26,4 @@ def plot_trials(trials: list[Trial], chosen: Choice, max_loss: float, path: Path
         axes.set(xlabel="milliseconds for an image", ylabel=f"{KINDS[kind]} AP", xlim=0)
         axes.grid(alpha=0.3)
         axes.legend()
-    return save_figure(path, lambda draft: figure.savefig(draft, dpi=90))
+    figure.savefig(path, dpi=90)

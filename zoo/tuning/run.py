@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data import Record
 from ..data.loading import data_name
+from ..earlier import FileGuard
 from ..errors import ZooError, installed
 from ..evaluation.timing import interleaved
 from ..export.export_model import check_writable, export_model
-from ..export.model_files import keeping_other_weights
 from ..files import PathLike
 from ..inference.devices import processor_has_bf16
 from ..registry.listing import KINDS
@@ -41,6 +41,7 @@ def tune(
     model: ResolvedModel,
     data: Sequence[PathLike],
     output: Path,
+    guard: FileGuard,
     images: PathLike | None,
     max_ap_loss: float,
     max_images: int,
@@ -50,6 +51,9 @@ def tune(
     """Writes the file and a plot beside it, and gives the file's validation report."""
     if not check_writable(output).holds_onnx:
         raise ZooError(f"{output}: name a file that ends in .onnx.")
+    bf16_file = output.with_suffix(".bf16.pt")
+    plot = output.with_name(f"{output.name}.tuning.png")
+    guard.check(output, bf16_file, plot)
     labelled = load_labelled(data, images, max_ap_loss, model.card, data_format)
     assert labelled is not None
     for_search, for_confirming = _halves(labelled.records, max_images, data_name(data))
@@ -58,24 +62,30 @@ def tune(
         [path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES, model.card.spec.transform
     )
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, guard.staging() as stage:
+        staged = stage / output.name
         candidates = Candidates(model, calibration, Path(folder), threads)
         trials = _search(candidates, for_search, labelled)
         print(f"\nConfirming on {len(for_confirming)} other images.")
         baseline = _reported(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
         for trial in within(trials, max_ap_loss)[:MAX_CONFIRMATIONS]:
             again = _reported(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
-            if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, output)):
+            if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, staged)):
                 chosen = again
                 _print_gain(candidates, again, baseline, for_confirming)
                 break
         else:
             print("No quicker choice was confirmed, so the model is exported as it is.")
             chosen = baseline
-            report = _export(candidates, chosen.choice, output)
-        if processor_has_bf16():
-            _try_bf16(candidates, chosen, baseline, for_confirming, labelled, output.with_suffix(".bf16.pt"))
-    plot = plot_trials(trials, chosen.choice, max_ap_loss, output.with_name(f"{output.name}.tuning.png"))
+            report = _export(candidates, chosen.choice, staged)
+        has_bf16_file = processor_has_bf16() and _try_bf16(
+            candidates, chosen, baseline, for_confirming, labelled, stage / bf16_file.name
+        )
+        plot_trials(trials, chosen.choice, max_ap_loss, stage / plot.name)
+    if has_bf16_file:
+        print(f"Where torch is at hand, {bf16_file} is quicker still on this processor.")
+    else:
+        guard.clear(bf16_file)  # an earlier run's must not pass for this one's
     print(f"{plot} shows AP against time.")
     return report
 
@@ -113,14 +123,13 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
 
 def _try_bf16(
     candidates: Candidates, chosen: Trial, baseline: Trial, records: list[Record], labelled: LabelledData, output: Path
-) -> None:
-    """Tries the chosen settings in bf16. That is a TorchScript file, so it is written beside the ONNX file."""
+) -> bool:
+    """Export the chosen settings in bf16, as TorchScript, if that is faster. Return whether it was written."""
     choice = chosen.choice._replace(precision="bf16", runtime="torch")
     trial = _reported(candidates, candidates.measure(choice, records, labelled.labels))
     if trial.loss(baseline) <= labelled.max_ap_loss and trial.seconds < MIN_GAIN * chosen.seconds:
-        with keeping_other_weights(output):
-            if _exported(candidates, choice, output):
-                print(f"Where torch is at hand, {output} is quicker still on this processor.")
+        return _exported(candidates, choice, output) is not None
+    return False
 
 
 def _reported(candidates: Candidates, trial: Trial, number: str = "") -> Trial:

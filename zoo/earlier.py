@@ -1,0 +1,168 @@
+"""The one rule for files that are in the way of a command's output.
+
+Such a file moves to `earlier/`, and an input never moves. With `overwrite`, a file is deleted instead if it is still
+exactly as the last run wrote it.
+"""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from .errors import ZooError
+from .files import PathLike, atomic, files_in, hidden_draft, is_occupied, remove, sha256
+from .markers import EARLIER, RECORD, Written, written_files
+from .text import printable
+
+
+class FileGuard:
+    """Apply the rule to one run's output folder. All that it moves goes to one new subfolder of `earlier`.
+
+    Args:
+        folder: The folder that the run writes to.
+        overwrite: Whether to delete the last run's files instead of moving them.
+        inputs: The files that the run reads. Anything that is not the path of a file is ignored.
+    """
+
+    def __init__(self, folder: Path, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
+        self.folder = folder
+        self.overwrite = overwrite
+        self.inputs = [each for each in inputs if isinstance(each, str | os.PathLike)]
+
+    @cached_property
+    def last_run(self) -> Written:
+        """The files that `overwrite` may delete. `predict` sets them from its journal."""
+        return written_files(self.folder / RECORD)
+
+    def holds_input(self, path: Path) -> bool:
+        """Tell whether this is an input, under any name, or a folder with one in it."""
+        identities = map(_identity, files_in(path) if path.is_dir() else [path])
+        return any(identity and identity in self._input_identities for identity in identities)
+
+    def check(self, *paths: Path) -> None:
+        """Refuse to write where an input is."""
+        for path in filter(self.holds_input, paths):
+            verb = "holds" if path.is_dir() else "is"
+            raise ZooError(f"{path}: {verb} an input of this command, and is in the way. Choose another output.")
+
+    def clear(self, *paths: Path, overwrite: bool = False) -> None:
+        """Get files and folders out of the way, in order. A folder is moved or deleted only as a whole.
+
+        Args:
+            paths: Places in the guard's folder or below it. They need not exist.
+            overwrite: Whether to overwrite these even if the run does not.
+        """
+        self.check(*paths)
+        for path in filter(os.path.lexists, paths):
+            if (overwrite or self.overwrite) and self._is_as_written(path):
+                remove(path)
+            else:
+                self._move(path)
+            for parent in path.relative_to(self.folder).parents[:-1]:
+                with suppress(OSError):  # unless it is empty
+                    (self.folder / parent).rmdir()
+
+    def keep_copies(self, *paths: Path) -> None:
+        """Copy files that are about to be changed in place."""
+        for path in filter(Path.is_file, paths):
+            with atomic(self._earlier / self._name(path)) as draft:
+                shutil.copyfile(path, draft)
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Yield a draft that takes the place of `path` if the block succeeds. Until then nothing is moved."""
+        self.check(path)
+        with atomic(path) as draft:
+            yield draft
+            new = hashes_of(draft, self._name(path))
+            if is_occupied(path) or (draft.is_dir() and path.exists()):
+                old = hashes_of(path, self._name(path))
+                if old != new and not (self.overwrite and old.items() <= self.last_run.items()):
+                    self._move(path)
+        self._append_to_record(new)
+
+    def write_bytes(self, path: Path, content: bytes) -> None:
+        with self.writing(path) as draft:
+            draft.write_bytes(content)
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield a hidden folder whose files all move into the guard's if the block succeeds."""
+        with hidden_draft(self.folder / "staging") as stage:
+            stage.mkdir()
+            try:
+                yield stage
+            except ZooError as error:
+                error.args = (str(error).replace(str(stage), str(self.folder)),)
+                raise
+            for staged in files_in(stage):
+                with self.writing(self.folder / staged.name) as draft:
+                    staged.rename(draft)
+
+    def record(self, *paths: Path) -> None:
+        """List files or folders as this run's, if it wrote them without `writing`."""
+        for path in filter(Path.exists, paths):
+            self._append_to_record(hashes_of(path, self._name(path)))
+
+    @cached_property
+    def _input_identities(self) -> set[tuple[int, int] | None]:
+        return set(map(_identity, self.inputs))
+
+    @cached_property
+    def _earlier(self) -> Path:
+        (self.folder / EARLIER).mkdir(exist_ok=True)
+        for number in count(1):
+            subfolder = self.folder / EARLIER / str(number)
+            with suppress(FileExistsError):
+                subfolder.mkdir()
+                break
+        print(printable(f"note: the files that were in the way are kept in {subfolder}."), file=sys.stderr)
+        return subfolder
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+    def _is_as_written(self, path: Path) -> bool:
+        return not path.is_symlink() and hashes_of(path, self._name(path)).items() <= self.last_run.items()
+
+    def _move(self, path: Path) -> None:
+        target = self._earlier / self._name(path)
+        if os.path.lexists(target):  # this run has moved a file of that name before
+            del self._earlier
+            target = self._earlier / self._name(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # another process was first
+            shutil.move(path, target)
+
+    def _append_to_record(self, written: Written) -> None:
+        if written.items() <= self.last_run.items():
+            return
+        # Without the line, a later run only moves what it could have deleted.
+        with suppress(OSError), (self.folder / RECORD).open("a") as record:
+            record.write(json.dumps({"written": written}) + "\n")
+
+
+def hashes_of(path: Path, name: str) -> Written:
+    """Return the hash of a file under `name`, or those of all the files in a folder, hidden ones too."""
+    if path.is_file():
+        return {name: sha256(path)}
+    if path.is_symlink() or not path.is_dir():
+        return {name: ""}  # which no run wrote
+    hashes: Written = {}
+    for child in path.iterdir():
+        hashes |= hashes_of(child, f"{name}/{child.name}")
+    return hashes
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    """Return what all the names of a file share, through links and whatever their case."""
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino

@@ -1,0 +1,160 @@
+"""Bringing a folder that an earlier release of `predict` wrote into today's form, so that its run can go on.
+
+Version 2 of the journal lacks only the hashes of the files that were written. Version 1 also has whole paths, no hashes
+of the sources and no lists of files. Its `results.csv` has fewer columns, and its `yolo` has a mask model's polygons.
+A run that began in version 1 keeps those files in a journal of version 2, whose job then has the two keys below.
+"""
+
+import csv
+import io
+import os
+import shutil
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..files import atomic, files_in, sha256
+from ..markers import DRAWN, JOURNAL, is_prelabel_folder, read_lines
+from .journal import Journal, Line, results_of, source_key
+from .resume import check_hashes, check_start, checksum_of, edited, shared_ending
+from .spreadsheets import OBJECT_COLUMNS, csv_header, csv_lines
+from .writer import CROPS
+from .yolo import Yolo, YoloPolygons
+
+POLYGONS_IN_YOLO = "polygons in yolo"
+SHORT_ROWS = "short rows in csv"
+CSV = "results.csv"
+
+
+def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return a journal's job in today's form."""
+    if version > 1:
+        return job | results_of(job["model"] | {"labels": job["list of class names or ids"]})
+    _, _, description, weights_hash = job["model"]
+    job = job | results_of(description) | {"drawings": job["pictures"], POLYGONS_IN_YOLO: True, SHORT_ROWS: True}
+    return job | {"set of weights": weights_hash} if weights_hash else job
+
+
+def migrate_folder(folder: Path, job: dict[str, Any], lines: list[Line], sources: dict[str, Path]) -> None:
+    """Upgrade the files of a run that began in version 1, with its `job` and `lines`. People's edits are kept."""
+    if not job.pop(SHORT_ROWS, False):
+        return
+    check_hashes(folder, lines)
+    _complete_sources(folder, lines, sources)
+    crops = unlisted_crops(folder)
+    items = [line for line in lines if "id" in line]
+    for line in items:
+        line.setdefault("stem", _stem(line))
+        line.setdefault("files", crops[line["stem"]])
+    if job.pop(POLYGONS_IN_YOLO) and "mask" in job["model"]["spec"]["heads"] and Yolo.format in job["formats"]:
+        _separate_polygons(folder / Yolo.format, folder / YoloPolygons.format)
+
+    with atomic(folder / JOURNAL) as journal_draft, ExitStack() as stack:  # the journal is replaced last
+        if items and CSV in items[-1]["lengths"]:
+            draft = stack.enter_context(atomic(folder / CSV))
+            _add_columns(folder / CSV, draft, items)
+            if "hashes" in lines[-1]:
+                lines[-1]["hashes"][CSV] = sha256(draft)
+        journal = Journal(journal_draft, job)
+        journal.file.begin()
+        for line in lines:
+            journal.add(line)
+
+
+def unlisted_crops(folder: Path) -> dict[str, list[str]]:
+    """Return the crops that lines of version 1 stand for, by the stem of their image or frame."""
+    stems = {_stem(line) for line in read_lines(folder / JOURNAL) if "id" in line and "files" not in line}
+    crops = defaultdict(list)
+    for path in folder.glob(f"{CROPS}/*/*.jpg") if stems else ():
+        stem, _, number = path.stem.removesuffix(DRAWN).rpartition("_")
+        if stem in stems and number.isdecimal():
+            crops[stem].append(path.relative_to(folder).as_posix())
+    return crops
+
+
+def _stem(line: Line) -> str:
+    return line["name"] if line["frame"] is None else f"{line['name']}_{line['frame']:06}"
+
+
+def _complete_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> None:
+    """Give each line its source's key, and the first line of each source its name and hash."""
+    for line in lines:
+        if "finished" in line:
+            line.setdefault("source", line["finished"])
+        if "source" in line and Path(line["source"]).is_absolute():
+            line["source"] = source_key(Path(line["source"]), folder)
+
+    first_lines = {line["source"]: line for line in reversed(lines) if "id" in line}
+    new_by_name = defaultdict(list)
+    for key, path in sources.items():
+        if key not in first_lines:
+            new_by_name[path.name].append(path)
+    stopped = (folder / JOURNAL).stat().st_mtime
+    for key, line in first_lines.items():
+        path = Path(os.path.normpath(folder / key))
+        if not path.exists():  # it was moved, if a new source has its name and that of its folder
+            endings = {each: shared_ending(each.as_posix(), key) for each in new_by_name[path.name]}
+            alike = [each for each, parts in endings.items() if parts >= min(2, len(each.parts))]
+            path = max(alike, key=endings.__getitem__, default=path)
+        line.setdefault("given", path.as_posix())
+        if "sha256" not in line:  # a file that is newer than the journal is run again
+            line["sha256"] = sha256(path) if path.is_file() and path.stat().st_mtime <= stopped else ""
+
+
+def _separate_polygons(boxes: Path, polygons: Path) -> None:
+    """Rename a YOLO set of polygons, and put the boxes around those in its place. Either step may be done already."""
+    if not is_prelabel_folder(polygons) and boxes.exists():
+        boxes.rename(polygons)
+    if boxes.exists() or not polygons.exists():
+        return
+    with atomic(boxes) as draft:
+        shutil.copytree(polygons, draft)
+        for path in files_in(draft / "labels"):
+            rows = [row.split() for row in path.read_text(errors="replace").splitlines()]
+            path.write_text("".join(" ".join(_as_box(row)) + "\n" for row in rows), errors="replace", newline="\n")
+
+
+def _as_box(row: list[str]) -> list[str]:
+    """Return a YOLO row with a box in place of its polygon. Any other row stays as it is."""
+    try:
+        points = np.array(row[1:], float).reshape(-1, 2)
+    except ValueError:
+        return row
+    if len(points) < 3:
+        return row
+    low, high = points.min(0), points.max(0)
+    return [row[0], *(f"{number:.7g}" for number in (*(low + high) / 2, *high - low))]
+
+
+def _add_columns(path: Path, draft: Path, items: list[Line]) -> None:
+    """Copy `results.csv` with today's columns, and update the lines' lengths. Those in units stay empty."""
+    last = items[-1]
+    check_start(path, last)
+    with path.open("rb") as old, draft.open("wb") as new:
+        old.readline()
+        new.write(csv_header(OBJECT_COLUMNS))
+        for line in items:
+            text = old.read(line["lengths"][CSV] - old.tell()).decode(errors="replace")
+            try:
+                new.write(csv_lines(map(_with_centre_and_size, csv.reader(io.StringIO(text, newline="")))))
+            except ValueError:
+                raise edited(path) from None
+            line["lengths"][CSV] = new.tell()
+        shutil.copyfileobj(old, new)  # what a kill left, or a person added
+    last.setdefault("checksums", {})[CSV] = checksum_of(draft, last["lengths"][CSV])
+
+
+def _with_centre_and_size(row: list[str]) -> list[Any]:
+    *start, x1, y1, x2, y2, mask_area = row
+    low, high = np.array([[x1, y1], [x2, y2]], float)
+    cells = [
+        *start,
+        *low.tolist(),
+        *high.tolist(),
+        mask_area,
+        *np.concatenate([(low + high) / 2, high - low]).round(2).tolist(),
+    ]
+    return cells + [None] * (len(OBJECT_COLUMNS) - len(cells))
