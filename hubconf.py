@@ -67,7 +67,9 @@ def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
 
 def _about(name: str) -> str:
     # hub checks `dependencies` only after running this file, so a missing one must not fail here.
-    return importlib.import_module(".registry.listing", _ZOO).about(name) if importlib.util.find_spec("yaml") else name
+    if not all(map(importlib.util.find_spec, ("yaml", "numpy", "PIL"))):
+        return name
+    return importlib.import_module(".registry.listing", _ZOO).about(name)
 
 
 _ZOO = _import_package()

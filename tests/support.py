@@ -17,9 +17,9 @@ from zoo.cli import main
 from zoo.export.filling import write_filled
 from zoo.inference.engine import detections_in_row
 from zoo.inference.torch_engines import Eager
-from zoo.registry.catalogue import manifests_of
+from zoo.registry.catalogue import find_spec, manifests_of
 from zoo.resolving.resolve import resolve
-from zoo.validation.pairing import differences
+from zoo.validation import pairing
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -31,6 +31,7 @@ OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].so
 OFFICIAL_IN_CI = "maskrcnn_resnet50_fpn"
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
+OUTPUTS = find_spec(BOTH).head_outputs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
 
@@ -65,12 +66,16 @@ def eager(model, image, **thresholds):
     return run(Eager(model, model._describe()), image, **thresholds)[0]
 
 
+def differences(found, expected):
+    return pairing.differences(found, expected, {name: OUTPUTS[name] for name in OUTPUTS if name in expected})
+
+
 def assert_agree(found, expected, least=1):
     """Allows one keypoint to tie: neighbouring pixels of a broad peak differ by no more than a rounding error."""
     assert len(expected["scores"]) >= least
     faults = list(differences(found, expected))
-    assert [each.text for each in faults if not each.keypoints] == []
-    assert sum(len(each.keypoints) for each in faults) <= 1, faults
+    assert [each.text for each in faults if not each.points] == []
+    assert sum(len(each.points) for each in faults) <= 1, faults
 
 
 def arrays(result):

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from shapes import write_shapes
-from support import LITE, SMALL, arrays, assert_agree, command, eager, photo, refusal, small, tensor
+from support import LITE, SMALL, arrays, assert_agree, command, differences, eager, photo, refusal, small, tensor
 from torch import nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from twins import assert_like_torchvision, stock, torchvision_lite
@@ -15,7 +15,6 @@ from twins import assert_like_torchvision, stock, torchvision_lite
 import zoo
 from zoo.live_models import rebuilding
 from zoo.live_models.edit import Change, Edit
-from zoo.validation.pairing import differences
 
 
 class GeluHead(TwoMLPHead):

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 import torch
 from small_graphs import small_graph
-from support import BOTH, CAMERA, LITE, SMALL, assert_agree, eager, lite, photo, python, run, small
+from support import BOTH, CAMERA, LITE, OUTPUTS, SMALL, assert_agree, eager, lite, photo, python, run, small
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -57,7 +57,7 @@ def test_the_bundled_graphs_pass_validation(family, runtime):
 def test_any_size_agrees_in_the_pixels_passed_in(engine, variant, size):
     is_photo = size[0] > 64
     thresholds = {"score_threshold": 0.05 if is_photo else 0.0, "nms_threshold": 0.5}  # so that each has detections
-    probe, judge = Probe("a photo", photo(*size), is_photo), StrictJudge()
+    probe, judge = Probe("a photo", photo(*size), is_photo), StrictJudge(OUTPUTS)
     expected = partial(Reference(small("maskkeypoint")), probe, thresholds)
     found = run(engine(variant, thresholds["score_threshold"]), probe.image)[0]
     judge.add(probe, found, expected(), expected)

@@ -77,7 +77,7 @@ def scores_beside_an_object_of(side, box):
     """Merge a person in one tile with an object that fills the image, and return the scores over the person's own."""
     person = zoo.Predictor(small_file(LITE["faster"]))(photo(512, 512))[0]
     found = [person._outputs() | {"boxes": np.float32([each])} for each in (box, [0, 0, side, side])]
-    return merged(found, [(0, 0, 512, 512), (0, 0, side, side)], 224 / side)["scores"] / person.scores[0]
+    return merged(found, {}, [(0, 0, 512, 512), (0, 0, side, side)], 224 / side)["scores"] / person.scores[0]
 
 
 @pytest.mark.parametrize("box", [[100, 100, 512, 300], [20, 20, 512, 490]])

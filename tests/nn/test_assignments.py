@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import pytest
 import torch
-from support import LITE, SMALL, assert_agree, eager, photo, small, tensor
+from support import LITE, SMALL, assert_agree, differences, eager, photo, small, tensor
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
@@ -13,7 +13,6 @@ from torchvision.ops import MultiScaleRoIAlign
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
-from zoo.validation.pairing import differences
 
 TARGET = {"boxes": torch.tensor([[20.0, 15, 360, 370]]), "labels": torch.tensor([1])}
 

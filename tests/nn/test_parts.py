@@ -1,9 +1,7 @@
 """A detector is any set of heads after one or more box stages."""
 
+import copy
 import json
-import sys
-from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +12,7 @@ from torch import nn
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
-from zoo.graph.template_index import templates
-from zoo.nn.heads import Head
-from zoo.registry.settings import HEADS, RegionSettings, setting
+from zoo.media.output_kinds import BoxMap
 
 CASCADE = {"cascade_iou_thresh": [0.6, 0.7]}
 
@@ -113,45 +109,24 @@ def test_every_stage_and_head_has_a_loss_and_gets_gradients(targets):
     assert targets[0] is NOTHING or all(each.any() for each in gradients)
 
 
-@dataclass(frozen=True)
-class EmbeddingSettings(RegionSettings):
-    pool_size: int = setting(3, "embedding_pool_size")
-
-    @property
-    def outputs(self):
-        return {"embeddings": (8,)}
-
-
-class EmbeddingHead(Head):
-    """All that a third head has to write."""
-
-    @classmethod
-    def new_layers(cls, settings, channels):
-        return nn.Flatten(), nn.Linear(channels * settings.pool_size**2, 8)
-
-    def decode(self, predictions, boxes, labels):
-        return {"embeddings": predictions.tanh()}
-
-    def read_target(self, target):
-        return {"embeddings": target.tensor("embeddings", target.count, 8)[target.rows]}
-
-    def loss(self, predictions, positives, loss_options):
-        wanted = torch.cat([each.truth.head_targets["embeddings"][each.matched_idxs] for each in positives])
-        return {"loss_embedding": (predictions.tanh() - wanted).square().mean()}
+def test_the_heads_are_kept_between_calls_and_follow_a_layer_that_is_replaced():
+    roi_heads = copy.deepcopy(small("mask").roi_heads)
+    (head,) = roi_heads.second_stage().heads
+    assert roi_heads.second_stage().heads[0] is head and head.predictor is roi_heads.mask_predictor
+    for replace in (setattr, nn.Module.add_module):
+        replace(roi_heads, "mask_predictor", layer := nn.Identity())
+        assert roi_heads.second_stage().heads[0].predictor is layer
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-def test_a_third_head_needs_its_own_file_and_its_settings(tmp_path, monkeypatch, suffix):
-    assert templates()  # which are then read before the head exists, whichever tests ran earlier
-    monkeypatch.setitem(sys.modules, "zoo.nn.heads.embedding", SimpleNamespace(EmbeddingHead=EmbeddingHead))
-    monkeypatch.setitem(HEADS, "embedding", EmbeddingSettings)
-    model = zoo.create_model(LITE["mask"], None, heads=["embedding", "mask"], **SMALL)
-    model.load_state_dict(small("mask").state_dict(), strict=False)
-    assert model([tensor(photo(224, 300))], [person() | {"embeddings": torch.ones(1, 8)}])["loss_embedding"] > 0
+@pytest.mark.parametrize("blends", [True, False])
+def test_maps_in_a_box_are_cut_with_it_and_joined_where_each_tile_reaches(blends):
+    output = BoxMap("maps", (2, 4, 4), blends=blends)
+    steps = np.broadcast_to(np.float32([[[1, 1, 2, 2]], [[3, 3, 4, 4]]]), (1, 2, 4, 4))
+    cut = output.cut(steps, np.float32([[0, 0, 40, 10]]), (10, 20), (10, 20))
+    assert (cut[0, :, :, :3] == np.float32([1, 3])[:, None, None]).all() and (cut[0, 0, 0, 3] > 1) == blends
 
-    zoo.save_model(model, tmp_path / "a.safetensors")
-    report = zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}", size=(240, 320), batch=1)
-    assert report["largest_gaps"]["embeddings"] < 1e-3
-    result = zoo.Predictor(tmp_path / f"a{suffix}")(photo(240, 320))
-    assert_agree(result._outputs(), eager(model, photo(240, 320)), least=3)
-    assert result.embeddings.std() > 0.01 and result.above(result.scores[1]).embeddings.shape == (2, 8)
+    halves = np.float32([5, 7])[:, None, None, None] * np.ones((2, 2, 4, 4), np.float32)
+    boxes = np.float32([[0, 0, 30, 10], [20, 0, 40, 10]])
+    joined = output.joined(halves, boxes, np.float32([0.9, 0.8]), np.float32([0, 0, 40, 10]))
+    assert joined[..., [0, 1, 3]] == pytest.approx(np.broadcast_to([5, 5, 7], (2, 4, 3)))
+    assert (5.1 < joined[0, 0, 2] < 6) if blends else joined[0, 0, 2] == 5

@@ -89,7 +89,7 @@ def test_a_setting_that_is_not_supported_is_refused_by_name(case, key, value):
 
 
 def test_a_poolers_size_is_read():
-    assert edited(CLASSIC, "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION", 28).spec.head_outputs == {"masks": (56, 56)}
+    assert edited(CLASSIC, "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION", 28).spec.mask.size == 56
 
 
 def test_a_value_of_the_wrong_kind_names_the_file():

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from support import BOTH, SMALL, photo
+from support import BOTH, SMALL, differences, photo
 
 import zoo
-from zoo.validation.pairing import differences
 from zoo.validation.probes import Probe
 from zoo.validation.reference import Reference
 

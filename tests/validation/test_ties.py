@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from zoo.media.output_kinds import Points
 from zoo.validation.probes import Probe
 from zoo.validation.report import Disagreement
 from zoo.validation.strict import FIRST_NUDGES, StrictJudge
 
+OUTPUTS = {"keypoints": Points("keypoints", (2, 3))}
 PHOTO = Probe("a photo", np.zeros((9, 9, 3), np.uint8))
 BLANK = Probe("a blank image", PHOTO.image, is_photo=False)
 # As x1, score, and the x of two keypoints.
@@ -26,7 +28,7 @@ def moved(row, pixels):
 
 def judged(probe, found, expected, *nudged, judge=None):
     """Under any further nudge, the model gives what it gives without one."""
-    judge = judge or StrictJudge()
+    judge = judge or StrictJudge(OUTPUTS)
     results = dict(enumerate(nudged))
     judge.add(probe, detections(*found), detections(*expected), lambda n: detections(*results.get(n, expected)))
     return judge.verdict()["excused_ties"]
@@ -71,7 +73,7 @@ def test_a_change_in_the_same_place_is_not_enough(probe, found, expected, nudged
 
 
 def test_a_small_sample_of_photos_may_have_one_tie():
-    judge = StrictJudge()
+    judge = StrictJudge(OUTPUTS)
     assert len(judged(PHOTO, [RIVAL], [BEST], [RIVAL], judge=judge)) == 1
     with pytest.raises(Disagreement, match="2 of 2 detections are ties, too many"):
         judged(PHOTO, [RIVAL], [BEST], [RIVAL], judge=judge)
@@ -87,11 +89,11 @@ def test_differences_that_are_too_many_to_be_ties_are_refused_without_a_nudge():
     expected = [moved(OTHER, 200 * row) for row in range(10)]
     found = detections(*(moved(each, 3) for each in expected))
     with pytest.raises(Disagreement, match="for a photo"):
-        StrictJudge().add(PHOTO, found, detections(*expected), lambda _: pytest.fail("It was nudged."), room=100)
+        StrictJudge(OUTPUTS).add(PHOTO, found, detections(*expected), lambda _: pytest.fail("It was nudged."), room=100)
 
 
 def test_a_model_that_the_first_nudges_do_not_change_is_not_nudged_further():
     asked = set()
     with pytest.raises(Disagreement, match="for a photo"):
-        StrictJudge().add(PHOTO, detections(RIVAL), detections(BEST), lambda n: asked.add(n) or detections(BEST))
+        StrictJudge(OUTPUTS).add(PHOTO, detections(RIVAL), detections(BEST), lambda n: asked.add(n) or detections(BEST))
     assert max(asked) == FIRST_NUDGES

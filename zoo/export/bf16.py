@@ -1,14 +1,13 @@
 """bfloat16 for the layers of a torch program."""
 
 import copy
+from fnmatch import fnmatchcase
 
 import torch
 from torch import Tensor, nn
 
 from ..nn.detector import Detector
-
-# The last layers cost little, and rounding their outputs would move boxes and make scores equal.
-LAST_LAYERS = ("cls_logits", "cls_score", "bbox_pred", "mask_fcn_logits", "kps_score_lowres")
+from ..nn.roi_heads import present_heads
 
 
 class Cast(nn.Module):
@@ -21,11 +20,17 @@ class Cast(nn.Module):
 
 
 def to_bf16(graph: Detector) -> None:
-    """Converts the layers in place. Resizing, boxes and NMS stay in fp32, and pooling always computes in it."""
+    """Convert the layers in place. Resizing, boxes and NMS stay in fp32, and pooling always computes in it."""
+    spec = graph.roi_heads.spec.override({"heads": present_heads(graph.roi_heads)})
+    patterns = spec.fp32_layers("bf16")
+    exact: dict[str, nn.Module] = {}
+    for key, module in graph.named_modules():
+        is_inside_another = any(key.startswith(f"{outer}.") for outer in exact)
+        if not is_inside_another and any(fnmatchcase(key, pattern) for pattern in patterns):
+            exact[key] = copy.deepcopy(module)
     heads = [module for name, module in graph.roi_heads.named_children() if not name.endswith("roi_pool")]
     for part in (graph.backbone, graph.rpn.head, *heads):
-        exact = {key: copy.deepcopy(each) for key, each in part.named_modules() if key.split(".")[-1] in LAST_LAYERS}
         part.to(torch.bfloat16)
-        for key, layer in exact.items():
-            part.set_submodule(key, nn.Sequential(Cast(torch.float32), layer))
+    for key, module in exact.items():
+        graph.set_submodule(key, nn.Sequential(Cast(torch.float32), module))
     graph.backbone.body = nn.Sequential(Cast(torch.bfloat16), graph.backbone.body)

@@ -11,11 +11,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ..graph.edits import replace_nodes
 from ..graph.layer_nodes import layer_nodes, operands
+from ..registry.spec import Spec
 
 
-def to_fp16(graph: onnx.GraphProto) -> None:
+def to_fp16(graph: onnx.GraphProto, spec: Spec) -> None:
     """Has each layer read and write `NAME.fp16`, in place, with casts where it meets the rest of the graph."""
-    layers = {node.name for node in layer_nodes(graph)}
+    layers = {node.name for node in layer_nodes(graph, spec.fp32_layers("fp16"))}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     halved: set[str] = set()
     nodes = []

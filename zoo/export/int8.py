@@ -16,16 +16,9 @@ from ..inference.interfaces import file_inputs
 from ..library_warnings import quiet
 from ..validation.probes import Probe, one_by_one
 
-# They cost little, and rounding their outputs would move boxes and make scores equal.
-PREDICTORS = ("rpn.head.cls_logits.", "rpn.head.bbox_pred.", "_predictor.")
-# Half of a ResNet-50's rounding error arises here. It makes rival boxes swap, and their keypoints with them.
-FIRST_STAGE = ("backbone.body.conv1.", "backbone.body.layer1.")
-
 
 def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
-    spec = contract.card.spec
-    exact = PREDICTORS + (FIRST_STAGE if spec.num_keypoints and spec.is_wide else ())
-    nodes = list(layer_nodes(model.graph, skipped=exact))
+    nodes = list(layer_nodes(model.graph, contract.card.spec.fp32_layers("int8")))
     filters = {node.input[1] for node in nodes if node.op_type in ("Conv", "Gemm")}
     for tensor in model.graph.initializer:
         if tensor.name in filters:

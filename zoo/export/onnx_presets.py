@@ -52,7 +52,7 @@ def apply_preset(proto: onnx.ModelProto, contract: Contract, images: list[Probe]
     """Gives a captured graph the preset's precision, target and opset. `images` calibrate int8."""
     preset = contract.preset
     if preset.precision == "fp16":
-        to_fp16(proto.graph)
+        to_fp16(proto.graph, contract.card.spec)
     elif preset.precision == "int8":
         from .int8 import to_int8
 

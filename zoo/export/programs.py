@@ -17,7 +17,7 @@ from .graph_module import Graph, TunableGraph
 def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
     require_torchscript()
     graph = torch_graph(model, preset)
-    graph.roi_heads = graph.roi_heads.second_stage()  # compiled code cannot put the parts together for each call
+    graph.roi_heads = graph.roi_heads.second_stage()  # which has the layers as its own children, as TorchScript needs
     if preset.target == "cpu":
         use_winograd_layers(graph)
     forget_freed_builtins(graph)

@@ -1,6 +1,7 @@
 """A .tflite file, which runs in LiteRT."""
 
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,8 +17,6 @@ from ._edge import EdgeBackend
 
 # The layers, by the names of their tensors. Box arithmetic also has products with constants, which must stay exact.
 LAYERS = r"torch\.nn\.modules\.(conv|linear)"
-# In int8 their rounding would move boxes and make scores equal, and they cost little.
-PREDICTORS = "cls_logits|cls_score|bbox_pred|mask_fcn_logits|kps_score_lowres"
 
 
 class LiteRT(FileEngine):
@@ -61,19 +60,23 @@ class TfLite(EdgeBackend):
 
     def save(self, converted: bytes, contract: Contract, path: Path) -> None:
         precision = contract.preset.precision
-        super().save(converted if precision == "fp32" else _quantised(converted, precision), contract, path)
+        super().save(converted if precision == "fp32" else _quantised(converted, contract), contract, path)
 
 
-def _quantised(converted: bytes, precision: str) -> bytes:
+def _quantised(converted: bytes, contract: Contract) -> bytes:
     """Quantise the layers' weights. In int8, LiteRT also quantises each layer's input, by the range that it finds."""
     from ai_edge_quantizer import Quantizer
 
+    is_fp16 = contract.preset.precision == "fp16"
+    fp32_layers = contract.card.spec.fp32_layers("fp16" if is_fp16 else "dynamic_int8")
+    own_names = "|".join(re.split(r"[.*]", key)[-1] for key in fp32_layers)  # a tensor's name holds these, not keys
+    layers = f"^(?!.*({own_names})).*{LAYERS}" if own_names else LAYERS
     quantizer = Quantizer(bytearray(converted))
     for operator in ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_2D_TRANSPOSE", "FULLY_CONNECTED"):
-        if precision == "fp16":
-            quantizer.add_weight_only_config(LAYERS, operator, 16, algorithm_key="float_casting")
+        if is_fp16:
+            quantizer.add_weight_only_config(layers, operator, 16, algorithm_key="float_casting")
         else:
-            quantizer.add_dynamic_config(f"^(?!.*({PREDICTORS})).*{LAYERS}", operator, 8)
+            quantizer.add_dynamic_config(layers, operator, 8)
     return bytes(quantizer.quantize().quantized_model)
 
 

@@ -69,8 +69,8 @@ class Contract:
         ports["scores"] = ("float32", rows)
         ports["labels"] = ("int64", rows)
         ports["num_detections"] = ("int64", [batch])
-        for name, shape in spec.head_outputs.items():
-            ports[name] = ("float32", [*rows, *shape])
+        for name, output in spec.head_outputs.items():
+            ports[name] = (output.dtype, [*rows, *output.shape])
         if self.preset.paste_masks:
             ports["masks"] = ("bool", [*rows, height, width])
         if self.preset.interface == "torchvision" and "keypoints" in ports:

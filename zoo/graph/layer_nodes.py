@@ -1,6 +1,7 @@
 """Which nodes of a graph take a lower precision. Box arithmetic is never among them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 import onnx
 
@@ -8,12 +9,12 @@ WEIGHTED = ("Conv", "ConvTranspose", "Gemm")
 BETWEEN_LAYERS = ("Relu", "Add", "Mul", "MaxPool", "Resize", "HardSwish", "HardSigmoid")
 
 
-def layer_nodes(graph: onnx.GraphProto, skipped: tuple[str, ...] = ()) -> Iterator[onnx.NodeProto]:
-    """Yields the layers, but those whose weights have a skipped name, and the nodes that read only their outputs."""
+def layer_nodes(graph: onnx.GraphProto, fp32_layers: Sequence[str]) -> Iterator[onnx.NodeProto]:
+    """Yield the layers, but those in `Spec.fp32_layers`, and the nodes that read only their outputs."""
     layer_outputs: set[str] = set()
     for node in graph.node:
         if node.op_type in WEIGHTED:
-            chosen = not any(name in node.input[1] for name in skipped)
+            chosen = not any(fnmatchcase(node.input[1], f"{key}.*") for key in fp32_layers)
         else:
             chosen = node.op_type in BETWEEN_LAYERS and layer_outputs.issuperset(operands(node))
         if chosen:

@@ -20,9 +20,10 @@ from ..media.sources import each_source, frames_in, has_frames, is_single_image
 from ..media.value_ranges import with_pixel_range
 from ..media.video import Frame
 from ..registry.labels import Labels
+from ..registry.outputs import Size
 from . import tiles
 from .engine import Arrays, Engine, detections_in_row, scalars
-from .letterbox import Size, letterboxed, mapped_back
+from .letterbox import letterboxed, mapped_back
 from .reached_bounds import bounds_note, reached_bounds
 from .result import Result, result_from
 from .tile_merging import merged
@@ -64,6 +65,7 @@ class BatchRunner:
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
         self.contract = engine.contract
+        self.head_outputs = self.contract.card.spec.head_outputs
         self.transform = with_pixel_range(self.contract.card.spec.transform, pixel_range)
         self.batch_size = self.contract.preset.batch or batch_size
         self.score_threshold = score_threshold
@@ -176,7 +178,7 @@ class BatchRunner:
         overflows = outputs.get("overflow", np.zeros(len(batch), int))
         found = []
         for row, image in enumerate(images):
-            detections = mapped_back(detections_in_row(outputs, row), _size_of(image), size)
+            detections = mapped_back(detections_in_row(outputs, row), self.head_outputs, _size_of(image), size)
             reached = reached_bounds(detections["scores"], self.contract.card, self.drawing_threshold)
             found.append(Found(detections, int(overflows[row]), reached))
         return found
@@ -200,12 +202,12 @@ class BatchRunner:
         overflow = 0
         while batch := list(islice(views, self.batch_size)):
             for each, view in zip(self._detect([view.image for view in batch]), batch, strict=True):
-                found.append(tiles.in_image(each.detections, view, spec.mask.size))
+                found.append(tiles.in_image(each.detections, self.head_outputs, view))
                 seen.append(view.box)
                 reached.append(each.reached)
                 overflow |= each.overflow
         in_tiles = frozenset().union(*reached[:-1])  # what the whole view has no room for, the tiles have shown
-        return Found(merged(found, seen, scale, spec.box.class_agnostic_nms), overflow, in_tiles)
+        return Found(merged(found, self.head_outputs, seen, scale, spec.box.class_agnostic_nms), overflow, in_tiles)
 
     def _result(self, found: Found, loaded: LoadedImage) -> Result:
         size = _size_of(loaded.image)

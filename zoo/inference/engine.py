@@ -8,6 +8,7 @@ import numpy as np
 
 from ..graph.contract import PER_IMAGE, Contract
 from ..registry.checks import Between, Share, checked
+from ..registry.outputs import Outputs
 
 MAX_THREADS = 1024
 ORIGIN = np.zeros(2, np.float32)
@@ -59,10 +60,7 @@ def scalars(thresholds: Mapping[str, float]) -> Arrays:
     return {name: np.array(value, np.float32) for name, value in thresholds.items()}
 
 
-def moved(found: Arrays, scale: np.ndarray, corner: np.ndarray = ORIGIN) -> Arrays:
-    """Maps detections from a view's pixels to the image's. `scale` and the view's `corner` are x and y."""
-    result = found | {"boxes": found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)}
-    if "keypoints" in found:
-        result["keypoints"] = found["keypoints"].copy()
-        result["keypoints"][..., :2] = found["keypoints"][..., :2] * scale + corner
-    return result
+def moved(found: Arrays, outputs: Outputs, scale: np.ndarray, corner: np.ndarray = ORIGIN) -> Arrays:
+    """Map detections from a view's pixels to the image's. `scale` and the view's `corner` are x and y."""
+    boxes = found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
+    return found | {"boxes": boxes} | {name: each.moved(found[name], scale, corner) for name, each in outputs.items()}

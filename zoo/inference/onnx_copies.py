@@ -31,7 +31,7 @@ def prepared(path: Path, contract: Contract, options: Options) -> Iterator[Path]
 
 
 def _raised_threshold(contract: Contract, options: Options) -> float | None:
-    # Inside the graph, it spares the mask and keypoint heads the detections that would be dropped afterwards.
+    # Inside the graph, it spares the heads the detections that would be dropped afterwards.
     if options.score_threshold is None or contract.preset.tunable or not contract.card.spec.heads:
         return None
     # The graph keeps the scores above its threshold, and a Predictor those from its threshold on.

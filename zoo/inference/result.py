@@ -21,6 +21,7 @@ from ..media.outlines import outlines_of
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.labels import Labels
+from ..registry.outputs import Outputs
 from ..registry.settings import RGB, TransformSettings
 from .engine import Arrays, moved
 
@@ -46,6 +47,7 @@ class Result:
     _view: int | None = field(default=None, repr=False)  # the side that lines and captions suit, for a tiled image
     _transform: TransformSettings = field(default=RGB, repr=False)
     overflow: bool = False  # whether a bound on proposals, detections or NMS may have cut or changed the result
+    _head_outputs: Outputs = field(default_factory=dict, repr=False)  # as the model declares them
 
     def __getattr__(self, name: str) -> np.ndarray:
         outputs = vars(self).get("_other_outputs", {})
@@ -111,13 +113,17 @@ class Result:
         """
         kept = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
         canvas = self._canvas()
-        if canvas.size[::-1] == self.image_size:
-            return draw(canvas, kept._instances(), self._labels.skeleton, self._view)
-        scale = np.array(canvas.size, np.float32) / np.array(self.image_size[::-1], np.float32)
-        kept = replace(kept, image_size=canvas.size[::-1], **_as_fields(moved(kept._outputs(), scale)))
-        return draw(
-            canvas, (each._replace(caption="") for each in kept._instances()), self._labels.skeleton, line_width=1
-        )
+        is_shrunk = canvas.size[::-1] != self.image_size
+        if is_shrunk:
+            scale = np.array(canvas.size, np.float32) / np.array(self.image_size[::-1], np.float32)
+            outputs = moved(kept._outputs(), kept._declared(), scale)
+            kept = replace(kept, image_size=canvas.size[::-1], **_as_fields(outputs))
+        for name, output in kept._declared().items():
+            output.draw(canvas, getattr(kept, name), kept.boxes)
+        if is_shrunk:
+            instances = (each._replace(caption="") for each in kept._instances())
+            return draw(canvas, instances, self._labels.skeleton, line_width=1)
+        return draw(canvas, kept._instances(), self._labels.skeleton, self._view)
 
     def to_dict(self) -> dict[str, Any]:
         """Gives plain data for JSON: the image's facts, and its `detections`. A mask is given as polygons."""
@@ -216,6 +222,10 @@ class Result:
         present = {name: getattr(self, name) for name in FIELDS if getattr(self, name) is not None}
         return present | self._other_outputs
 
+    def _declared(self) -> Outputs:
+        """Return the declarations of the heads' outputs, but for any that a caller has replaced with None."""
+        return {name: output for name, output in self._head_outputs.items() if name in self._outputs()}
+
     def _instances(self) -> Iterator[Instance]:
         """Yields what is drawn of each detection. Masks get a colour each, so that neighbours can be told apart."""
         for index, name in enumerate(self.names):
@@ -254,6 +264,7 @@ def result_from(
         _source=image,
         _drawing_threshold=drawing_threshold,
         _transform=card.spec.transform,
+        _head_outputs=card.spec.head_outputs,
         _mask_aligned=card.spec.mask.pastes_aligned,
     )
 
@@ -264,4 +275,4 @@ def _as_fields(outputs: Arrays) -> dict[str, Any]:
 
 
 def _rounded(values: np.ndarray, digits: int) -> list:
-    return values.astype(float).round(digits).tolist()
+    return (values.astype(float).round(digits) if values.dtype.kind == "f" else values).tolist()

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..media.box_iou import box_iou
-from ..media.masks import mask_in_box
+from ..media.output_kinds import SHARPNESS
+from ..registry.outputs import Outputs
 from .engine import Arrays
 
 SAME_OBJECT = 0.5  # IoU, in the part that both views show
@@ -21,10 +22,11 @@ PLAIN_SIDE = 48  # pixels of the whole view. It would show an object of this siz
 MAX_TILES_ACROSS = 8  # of a larger object, a tile shows too little for the model to take it for that object
 INSIDE = 0.7  # of a box's area
 PART_DOUBT = 0.6  # the share of its score that a likely part loses, if the object that holds it is certain
-SHARPNESS = 6  # the power of its score with which a member's box and mask count
 
 
-def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, across_classes: bool = False) -> Arrays:
+def merged(
+    found: list[Arrays], outputs: Outputs, views: Sequence[Sequence[int]], scale: float, across_classes: bool = False
+) -> Arrays:
     """Joins the views' detections, which `found` holds in the image's pixels, into objects. It empties `found`.
 
     The tiles come row by row. The last view is the whole, which the model saw resized by `scale`.
@@ -45,7 +47,7 @@ def merged(found: list[Arrays], views: Sequence[Sequence[int]], scale: float, ac
     for group in _groups(matches, view_of):
         # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
         members = [row for row in group if is_large[row]] or group
-        leaders.append(_join(pool, members, cut_sides[members]))
+        leaders.append(_join(pool, outputs, members, cut_sides[members]))
         box = pool["boxes"][leaders[-1]]
         # A small object in front of a large one is whole in some tile, and too small for the whole view.
         is_plain = np.sqrt(_area(box)) * scale > PLAIN_SIDE
@@ -97,18 +99,15 @@ def _groups(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[list[in
     return [group for row, group in enumerate(group_of) if group[0] == row]
 
 
-def _join(pool: Arrays, members: list[int], cut_sides: np.ndarray) -> int:
+def _join(pool: Arrays, outputs: Outputs, members: list[int], cut_sides: np.ndarray) -> int:
     """Writes the object into its best member's row, and gives that."""
     boxes = pool["boxes"][members]
     scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
     leader = members[scores.argmax()]
     box = _joined_box(boxes, scores, cut_sides)
-    if "masks" in pool and len(members) > 1:
-        pool["masks"][leader] = _joined_mask(pool["masks"][members], boxes, scores, box)
-    if "keypoints" in pool:
-        keypoints = pool["keypoints"][members]
-        surest = (keypoints[..., 2] * scores[:, None]).argmax(0)
-        pool["keypoints"][leader] = keypoints[surest, np.arange(len(surest))]
+    if len(members) > 1:
+        for name, output in outputs.items():
+            pool[name][leader] = output.joined(pool[name][members], boxes, scores, box)
     pool["boxes"][leader] = box
     pool["scores"][leader] = scores.max() * (PIECE_WEIGHT if cut_sides.all(0).any() else 1)
     return leader
@@ -125,16 +124,6 @@ def _joined_box(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) ->
     furthest = np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
     box = np.where((~cut_sides & ~cut_across).any(0), mean, furthest)
     return box if (box[2:] > box[:2]).all() else furthest
-
-
-def _joined_mask(masks: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Gives the mask for `box`, in which each cell is the mean of the members' masks that reach it."""
-    cells = masks.shape[1]
-    total, weights = np.zeros((2, cells, cells))
-    for mask, own_box, weight in zip(masks, boxes, scores**SHARPNESS, strict=True):
-        total += weight * mask_in_box(mask, own_box, box, cells)
-        weights += weight * mask_in_box(np.ones_like(mask), own_box, box, cells)
-    return total / weights.clip(1e-300)
 
 
 def _clipped(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:

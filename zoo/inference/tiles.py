@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ZooError
 from ..media.channels import resized
 from ..media.large_images import LargeImage, Pixels
-from ..media.masks import mask_in_box
+from ..registry.outputs import Outputs
 from .engine import Arrays, moved
 
 OVERLAP = 0.25  # of a tile's side, at least
@@ -64,14 +64,9 @@ def whole_of(image: Pixels, scale: float) -> View:
     return View((0, 0, width, height), resized(samples, max(1, round(height * scale)), max(1, round(width * scale))))
 
 
-def in_image(found: Arrays, view: View, mask_size: int) -> Arrays:
-    """Gives a view's detections in the image's pixels. Masks that a file has pasted go back into their boxes."""
-    found = dict(found)
+def in_image(found: Arrays, outputs: Outputs, view: View) -> Arrays:
+    """Return a view's detections in the image's pixels. What a file has pasted goes back into its box."""
+    found = found | {name: output.unpasted(found[name], found["boxes"]) for name, output in outputs.items()}
     height, width = view.image.shape[:2]
-    if "masks" in found and found["masks"].dtype == bool:
-        frame = np.array([0, 0, width, height])
-        pairs = zip(found["masks"], found["boxes"], strict=True)
-        masks = [mask_in_box(mask, frame, box, mask_size) for mask, box in pairs]
-        found["masks"] = np.array(masks, np.float32).reshape(-1, mask_size, mask_size)
     corner, far_corner = np.array(view.box, np.float32).reshape(2, 2)
-    return moved(found, (far_corner - corner) / np.array([width, height], np.float32), corner)
+    return moved(found, outputs, (far_corner - corner) / np.array([width, height], np.float32), corner)

@@ -94,8 +94,9 @@ def private_copy(model: nn.Module) -> Any:
     except (TypeError, RuntimeError) as error:
         raise ZooError(f"The model holds something that cannot be copied: {first_line(error)}") from None
     for head in set(HEADS) - set(present_heads(private.roi_heads)):
-        setattr(private.roi_heads, f"{head}_head", None)
-        setattr(private.roi_heads, f"{head}_predictor", None)
+        for layer in HEADS[head].layers[1:]:  # all but the pooler
+            if hasattr(private.roi_heads, f"{head}_{layer}"):  # another release's model may not know the head
+                setattr(private.roi_heads, f"{head}_{layer}", None)
     private._allows_untrained = True  # it is run only to be compared
     private.zero_grad()
     return private.cpu().float().eval()

@@ -121,12 +121,12 @@ def run_lengths(window: Window, inside: Inside, size: tuple[int, int]) -> str:
 
 
 def mask_in_box(mask: np.ndarray, own_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:
-    """Return a mask that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
+    """Return a mask [..., M, M] that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
     weights = []
     for axis in (1, 0):
         centres = box[axis] + (np.arange(cells) + 0.5) * (box[axis + 2] - box[axis]) / cells
         share = (centres - own_box[axis]) / (own_box[axis + 2] - own_box[axis])
-        own_cells = mask.shape[1 - axis]
+        own_cells = mask.shape[-1 - axis]
         places = (share * own_cells - 0.5).clip(0, own_cells - 1)
         weights.append(_weights(places, own_cells) * ((share >= 0) & (share <= 1))[:, None])
     return weights[0] @ mask @ weights[1].T

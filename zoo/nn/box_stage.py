@@ -58,8 +58,8 @@ class BoxPredictor(Part):
 
 
 class BoxStage(RegionNetwork):
-    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: StageSettings) -> None:
-        super().__init__(roi_pool, head, predictor)
+    def __init__(self, settings: StageSettings, *layers: nn.Module) -> None:
+        super().__init__(*layers)
         self.weights = settings.weights
         self.is_class_agnostic = settings.is_class_agnostic
         self.limit_shrinking = settings.limit_shrinking

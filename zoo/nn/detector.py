@@ -37,7 +37,7 @@ class ListDetector(Detector):
     def __init__(self, model: Detector) -> None:
         super().__init__(model.transform, model.backbone, model.rpn, model.roi_heads)
         self.thresholds = model.roi_heads.score_thresh, model.roi_heads.nms_thresh
-        self.roi_heads = model.roi_heads.second_stage()  # type: ignore[assignment]
+        self.roi_heads = model.roi_heads.new_second_stage()  # type: ignore[assignment]
         self.training = False
 
     def forward(self, images: list[Tensor]) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:

@@ -6,7 +6,6 @@ from typing import Any
 from ..errors import ZooError
 from ..ops import MultiScaleRoIAlign
 from ..registry.settings import RegionSettings
-from ..registry.spec import setting_types
 from .necks import Levels
 
 
@@ -47,8 +46,7 @@ def pooler_settings(poolers: dict[str, Any], levels: Levels, skipped: int = 0) -
             f"{part}_pool_levels": () if list(read.values()) == list(levels.pooled) else tuple(read),
             f"{part}_sampling_ratio": -1 if samples[part] == samples["box"] else samples[part],
         }
-    known = setting_types()  # a further kind of head need not have them all
-    return {key: value for key, value in settings.items() if key in known}
+    return settings
 
 
 def _canonical_scale(pooler: Any) -> float:

@@ -16,8 +16,8 @@ class RegionNetwork(nn.Module):
         self.predictor = predictor
 
     @classmethod
-    def new_layers(cls, settings: Any, channels: int) -> tuple[nn.Module, nn.Module]:
-        """Builds the hidden layers and the predictor, for pooled features of so many channels."""
+    def new_layers(cls, settings: Any, channels: int) -> tuple[nn.Module, ...]:
+        """Build each of `settings.layers` but the pooler, for pooled features of so many channels."""
         raise NotImplementedError
 
     @classmethod

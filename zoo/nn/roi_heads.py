@@ -1,5 +1,7 @@
 """The layers of the second stage, under torchvision's names."""
 
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import torchvision
@@ -17,8 +19,6 @@ from .poolers import converted_pooler, new_pooler
 from .region_network import RegionNetwork
 from .second_stage import Detections, SecondStage
 
-LAYERS = ("roi_pool", "head", "predictor")
-
 
 def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSettings]]:
     """Gives the class and the settings of each of a model's box stages and per-box heads, by name."""
@@ -29,16 +29,25 @@ def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSetti
 def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
     """Gives the heads that are on. As in torchvision, setting one of a head's layers to None switches it off."""
     present = []
-    for name in HEADS:
-        if all(getattr(roi_heads, f"{name}_{layer}", None) is not None for layer in LAYERS):
+    for name, settings in HEADS.items():
+        if all(getattr(roi_heads, f"{name}_{layer}", None) is not None for layer in settings.layers):
             present.append(name)
     return tuple(present)
 
 
-class RoIHeads(Part):
-    """Holds `box_roi_pool`, `box_head` and `box_predictor`, and the same three for each further part.
+@dataclass(frozen=True)
+class _Built:
+    """A second stage, and what it was built from."""
 
-    State dicts need these flat names, and users assign to them. So the parts are put together from them for each call.
+    sources: list[Any]
+    second_stage: SecondStage
+
+
+class RoIHeads(Part):
+    """Shows the layers of the box stages and heads as `box_roi_pool`, `box_head`, `box_predictor` and so on.
+
+    Only these flat names are registered with torch, so state dicts, `named_modules` and exported graphs all have them.
+    The modules that run the layers are in `second_stage`.
     """
 
     stored_as = (
@@ -53,15 +62,18 @@ class RoIHeads(Part):
         self.spec = spec
         self.stage_settings = stage_settings(spec.box)
         self._levels = levels
+        self._built: _Built | None = None
         self.shared_head: nn.Module | None = None
         channels, skipped = levels.channels, spec.neck.skipped_levels
         if spec.box.shared_head:
             self.shared_head, channels = build_shared_head(spec.backbone, pretrained)
         for name, (part, settings) in region_parts(spec).items():
-            self._set_layers(name, new_pooler(settings, levels, skipped), *part.new_layers(settings, channels))
-        for name in HEADS:
+            self._set_layers(
+                name, settings, new_pooler(settings, levels, skipped), *part.new_layers(settings, channels)
+            )
+        for name, settings in spec.head_settings.items():
             if name not in spec.heads:
-                self._set_layers(name, new_pooler(spec.head_settings[name], levels, skipped), None, None)
+                self._set_layers(name, settings, new_pooler(settings, levels, skipped))
         for name, module in own.items():
             if hasattr(self, name):
                 setattr(self, name, self._converted(module))
@@ -89,14 +101,31 @@ class RoIHeads(Part):
         return self.second_stage()(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
 
     def second_stage(self) -> SecondStage:
-        stages = [BoxStage(*self._layers(each.name), each) for each in self.stage_settings]
-        heads = [head_class(name)(*self._layers(name), self.spec.head_settings[name]) for name in present_heads(self)]
+        """Return the box stages and heads. They are the same modules on each call, until a layer is replaced."""
+        # Libraries replace layers without `__setattr__`, as `add_module` and `DataParallel` do.
+        sources = [*self._modules.items(), *self.stage_settings]
+        built = self._built
+        if built is None or built.sources != sources:
+            built = self._built = _Built(sources, self.new_second_stage())
+        built.second_stage.limit = self.detections_per_img
+        return built.second_stage
+
+    def new_second_stage(self) -> SecondStage:
+        """Build the box stages and heads around the present layers."""
+        stages = [BoxStage(each, *self._layers(each.name, self.spec.box)) for each in self.stage_settings]
+        heads = []
+        for name in present_heads(self):
+            settings = self.spec.head_settings[name]
+            heads.append(head_class(name)(settings, *self._layers(name, settings)))
         return SecondStage(stages, heads, self.detections_per_img, self.spec.box)
 
-    def _layers(self, part: str) -> tuple[Any, Any, Any]:
-        roi_pool, head, predictor = (getattr(self, f"{part}_{layer}") for layer in LAYERS)
-        return roi_pool, head if self.shared_head is None else nn.Sequential(self.shared_head, head), predictor
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_built": None}  # it may still hold layers that were replaced
 
-    def _set_layers(self, part: str, *modules: nn.Module | None) -> None:
-        for layer, module in zip(LAYERS, modules, strict=True):
+    def _layers(self, part: str, settings: RegionSettings) -> tuple[Any, ...]:
+        roi_pool, head, *others = (getattr(self, f"{part}_{layer}") for layer in settings.layers)
+        return roi_pool, head if self.shared_head is None else nn.Sequential(self.shared_head, head), *others
+
+    def _set_layers(self, part: str, settings: RegionSettings, *modules: nn.Module) -> None:
+        for layer, module in zip_longest(settings.layers, modules):
             setattr(self, f"{part}_{layer}", module)

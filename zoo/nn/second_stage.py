@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..ops.selection import batched_gather, scatter_rows
+from ..ops.roi_pooling import as_rois
+from ..ops.selection import batched_gather, scatter_rows, valid_rows
 from ..registry.settings import BoxSettings
 from .box_stage import BoxStage, best_class_boxes, select_detections
-from .heads import Head
+from .head import Head, Regions
 from .loss_options import LossOptions
+from .region_network import rois_at
 from .sampler import GroundTruth, Positives
 
 
@@ -66,9 +68,7 @@ class SecondStage(nn.Module):
         scores = torch.where(valid[:, :, None], class_scores[:, :, 1:], 0.0)
         boxes, scores, labels, regions, kept = self.select(scores, boxes, score_threshold, nms_threshold)
 
-        head_outputs: dict[str, Tensor] = {}
-        for head in self.heads:
-            head_outputs.update(head(features, boxes, labels, kept, scale))
+        head_outputs = self._head_outputs(features, boxes, labels, kept, scale)
         if self.gives_class_scores:
             head_outputs["class_scores"] = torch.where(kept[:, :, None], batched_gather(class_scores, regions), 0.0)
         if self.gives_embeddings:
@@ -76,6 +76,22 @@ class SecondStage(nn.Module):
                 kept[:, :, None], batched_gather(scatter_rows(hidden.float(), valid), regions), 0.0
             )
         return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, head_outputs)
+
+    def _head_outputs(
+        self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, valid: Tensor, scale: Tensor
+    ) -> dict[str, Tensor]:
+        """Return the heads' outputs [B, D, ...]. They see valid rows only, and the padding is put back after."""
+        outputs: dict[str, Tensor] = {}
+        if len(self.heads) > 0:
+            rows = valid_rows(valid)
+            rois = rois_at(boxes, rows)
+            row_labels = labels.flatten().index_select(0, rows)
+            for head in self.heads:
+                outputs.update(head(Regions(features, rois, row_labels, outputs)))
+        padded = {name: scatter_rows(values, valid) for name, values in outputs.items()}
+        for head in self.heads:
+            padded = head.to_original_pixels(padded, scale)
+        return padded
 
     def select(
         self, scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
@@ -123,8 +139,19 @@ class SecondStage(nn.Module):
             losses |= {f"{name}_{number}": loss for name, loss in further.items()}
         if loss_options.head_regions:
             positives = [each.at_most(loss_options.head_regions) for each in positives]
+        return losses | self._head_losses(features, positives, loss_options)
+
+    def _head_losses(
+        self, features: dict[str, Tensor], positives: list[Positives], loss_options: LossOptions
+    ) -> dict[str, Tensor]:
+        labels = torch.cat([each.truth.labels[each.matched_idxs] for each in positives])
+        regions = Regions(features, as_rois([each.regions for each in positives]), labels, {})
+        read = {name for head in self.heads for name in head.settings.reads}
+        losses: dict[str, Tensor] = {}
         # The heads run even with no positives: under DDP every process must give every weight a gradient.
         for head in self.heads:
-            predictions = head.predict(features, [each.regions for each in positives])
-            losses |= head.loss(predictions, positives, loss_options)
+            predictions = head.predict(regions)
+            losses |= head.loss(predictions, regions, positives, loss_options)
+            if any(output.name in read for output in head.settings.outputs):
+                regions.earlier.update(head.decode(predictions, regions))
         return losses

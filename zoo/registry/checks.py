@@ -5,7 +5,7 @@ A dataclass states each rule in its field's type. pydantic would do this too, bu
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from numbers import Integral, Real
 from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
@@ -34,8 +34,13 @@ class Checked:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            key = field.metadata.get("keyword") or field.name
-            object.__setattr__(self, field.name, checked(key, getattr(self, field.name), field.type))
+            value = checked(self.keyword_of(field), getattr(self, field.name), field.type)
+            object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def keyword_of(cls, field: Field) -> str:
+        """Return the name by which users address a field."""
+        return field.metadata.get("keyword") or field.name
 
 
 def checked(key: str, value: Any, kind: Any) -> Any:

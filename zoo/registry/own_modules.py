@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import unknown
-from .settings import Names, PartSettings, setting
+from .settings import HEADS, BoxSettings, Names, PartSettings, RegionSettings, setting
 
+_REGION_PARTS: list[type[RegionSettings]] = [BoxSettings, *HEADS.values()]
 # By torchvision's keyword for each.
 PLACES = {"backbone": "backbone.body", "rpn_head": "rpn.head"} | {
-    f"{part}_{layer}": f"roi_heads.{part}_{layer}"
-    for part in ("box", "mask", "keypoint")
-    for layer in ("roi_pool", "head", "predictor")
+    f"{part.name}_{layer}": f"roi_heads.{part.name}_{layer}" for part in _REGION_PARTS for layer in part.layers
 }
 
 Modules = Mapping[str, Any]  # by those keywords

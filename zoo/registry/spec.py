@@ -8,16 +8,18 @@ from typing import Any, Self
 from ..errors import ZooError, unknown
 from .backbone_names import is_resnet
 from .checks import checked
+from .outputs import Outputs
 from .own_modules import OwnModules
 from .settings import (
+    BELOW_FP16,
     HEADS,
     AnchorSettings,
     BackboneSettings,
     BoxSettings,
-    MaskSettings,
     Names,
     NeckSettings,
     PartSettings,
+    Precision,
     RPNSettings,
     TransformSettings,
 )
@@ -31,6 +33,8 @@ PARTS: list[Any] = [
     BoxSettings,
     OwnModules,
 ]
+RPN_LAST_LAYERS = ("rpn.head.*cls_logits", "rpn.head.*bbox_pred")
+FIRST_STAGE = ("backbone.body.conv1", "backbone.body.layer1")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class Spec:
                 raise ZooError("shared_head needs a ResNet or ResNeXt with returned_layers = [3], and no neck.")
         if self.mask.own_size and not any(name.startswith("mask_") for name in self.own.names):
             raise ZooError("mask_size is for mask layers of your own. Ours give twice mask_pool_size.")
+        earlier: set[str] = set()
+        for name in self.heads:
+            head = self.head_settings[name]
+            if missing := sorted(set(head.reads) - earlier):
+                raise ZooError(f"The head {name} reads {' and '.join(missing)}. Add the head for that to `heads`.")
+            earlier.update(output.name for output in head.outputs)
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -69,11 +79,21 @@ class Spec:
         return cls(*map(made, PARTS), {name: made(part) for name, part in HEADS.items()}, _heads_in(settings))  # type: ignore[call-arg]
 
     def to_dict(self) -> dict[str, Any]:
-        """Gives every setting by its keyword."""
+        """Return the settings by their keywords, as files store them."""
+        stored = []
+        for name, head in self.head_settings.items():
+            if name in self.heads or head.is_always_stored or self._has_own_values(head):
+                stored.append(name)
         settings = {"family": self.family, "heads": self.heads}
-        for part in self.parts(tuple(self.head_settings)):
+        for part in self.parts(tuple(stored)):
             settings |= part.to_dict()
         return settings
+
+    def _has_own_values(self, head: PartSettings) -> bool:
+        """Tell whether a setting that only this head has was changed."""
+        shared = {key for part in PARTS for key in part.keywords()}
+        values = head.to_dict()
+        return any(values[key] != field.default for key, field in head.keywords().items() if key not in shared)
 
     def override(self, settings: Mapping[str, Any]) -> Self:
         """Gives a spec in which these keywords have other values."""
@@ -98,7 +118,7 @@ class Spec:
         return _family_of(self.heads)
 
     @property
-    def mask(self) -> MaskSettings:
+    def mask(self) -> Any:
         return self.head_settings["mask"]
 
     @property
@@ -107,10 +127,20 @@ class Spec:
         return tuple(name for name in self.own.names if name.split("_")[0] not in set(HEADS) - set(self.heads))
 
     @property
-    def head_outputs(self) -> dict[str, tuple[int, ...]]:
-        """Gives the name of each output beyond the boxes, scores and labels, and its shape for one detection."""
+    def head_outputs(self) -> Outputs:
+        """Return the declaration of each output beyond the boxes, scores and labels. A later head's replaces any."""
         parts = [*(self.head_settings[name] for name in self.heads), self.box]
-        return {name: shape for part in parts for name, shape in part.outputs.items()}
+        return {output.name: output for part in parts for output in part.outputs}
+
+    def fp32_layers(self, precision: Precision) -> list[str]:
+        """Return the keys of the modules that stay in fp32 at a lower precision. A * stands for any text."""
+        heads = {name: self.head_settings[name] for name in self.heads}
+        keys = list(RPN_LAST_LAYERS) if precision in BELOW_FP16 else []
+        for name, part in (dict.fromkeys(self.box.stages, self.box) | heads).items():
+            keys += [f"roi_heads.{name}_{key}" for key, kept_in in part.fp32_layers.items() if precision in kept_in]
+        if precision == "int8" and self.is_wide and any(head.needs_fp32_first_stage for head in heads.values()):
+            keys += FIRST_STAGE
+        return keys
 
     @property
     def num_classes(self) -> int:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from torch import nn
 
 from ..errors import ZooError, unknown
+from ..registry.settings import HEADS
 from .new_labels import has_statistics
 from .recipe import Recipe
 
@@ -14,8 +15,7 @@ PARTS = {
     "pyramid": "backbone.fpn",
     "rpn": "rpn",
     "box": "roi_heads.box*",
-    "mask": "roi_heads.mask_*",
-    "keypoint": "roi_heads.keypoint_*",
+    **{head: f"roi_heads.{head}_*" for head in HEADS},
 }
 
 

@@ -12,7 +12,7 @@ from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Options, detections_in_row
 from ..inference.onnx_copies import write_copy
 from ..inference.runtimes.onnx_runtime import OnnxRuntime
-from .pairing import differences
+from .pairing import differences, point_outputs
 from .probes import photos
 
 SIZE = 333, 501
@@ -23,11 +23,13 @@ LOGIT_TOLERANCE = 1e-3  # which moves a probability by a thousandth of itself
 def judge_cpu_graph(path: Path) -> dict[str, Any]:
     """Gives the report's `cpu_graph` entry. Only a model can show a tie among boxes, so here every such one fails."""
     images = np.stack([probe.at(*SIZE).image for probe in photos(None, 2)])
+    outputs = read_contract(path).card.spec.head_outputs
+    layers = {each.name: each.heatmaps for each in point_outputs(outputs) if each.heatmaps}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "copy.onnx")
         further = []
-        if "keypoints" in read_contract(path).outputs:
-            further.append(_add_heatmaps(path, Path(folder, "heatmaps.onnx")))
+        if layers:
+            further = _add_heatmaps(path, Path(folder, "heatmaps.onnx"), list(layers.values()))
             path = Path(folder, "heatmaps.onnx")
         threshold = None
         expected, expected_heatmaps = _detections(path, images, further)
@@ -44,22 +46,24 @@ def judge_cpu_graph(path: Path) -> dict[str, Any]:
     if not any(len(each["scores"]) for each in expected):
         return {"passed": False, "error": "the file finds nothing in the photos, so nothing can be compared"}
     for pair in zip(found, expected, strict=True):
-        for difference in differences(*pair):
-            # The rewriting leaves the decoder alone. So from equal heatmaps, another keypoint can only be a tie.
-            if not (difference.keypoints and all(map(_are_equal, heatmaps, expected_heatmaps))):
+        for difference in differences(*pair, outputs):
+            # The rewriting leaves the decoder alone. So from equal heatmaps, another point can only be a tie.
+            are_peaks = difference.points and all(name in layers for name, _ in difference.points)
+            if not (are_peaks and all(map(_are_equal, heatmaps, expected_heatmaps))):
                 return {"passed": False, "error": difference.text}
     return {"passed": True, "compared_with": "the file as it is written", "fingerprint": fingerprint}
 
 
-def _add_heatmaps(path: Path, copy: Path) -> str:
-    """Writes the file with the keypoint head's logits as a further output, and gives their name."""
+def _add_heatmaps(path: Path, copy: Path, layers: list[str]) -> list[str]:
+    """Write the file with the logits of these layers as further outputs, and return their names."""
     proto, contract = read_onnx(path)
-    (name,) = [
-        node.output[0] for node in proto.graph.node if any("kps_score_lowres.weight" in each for each in node.input)
-    ]
-    proto.graph.output.add().name = name
+    names = []
+    for layer in layers:
+        (name,) = [node.output[0] for node in proto.graph.node if any(f"{layer}.weight" in each for each in node.input)]
+        proto.graph.output.add().name = name
+        names.append(name)
     write_onnx(proto, contract, copy)
-    return name
+    return names
 
 
 def _detections(path: Path, images: np.ndarray, further: list[str]) -> tuple[list[Arrays], list[np.ndarray]]:

@@ -1,22 +1,24 @@
 """The verdict on rounding to a lower precision: how far the detections drift, and whether they drift one way."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..inference.engine import Arrays
 from ..media.box_iou import box_iou
-from .pairing import differences, gaps, keypoint_gaps, paired, row_of
+from ..registry.outputs import Outputs, largest
+from .pairing import differences, paired, row_of
 from .report import Disagreement
 
 CLEAR_DETECTIONS = 10  # per image
 # The least mean that passes. Rounding changes which of two rival boxes survives NMS, so int8 files that lose under
 # 0.01 AP give a mean box IoU of 0.85 to 0.9.
 FLOORS = {
-    "fp16": {"found_again": 0.9, "box_iou": 0.97, "score_closeness": 0.99, "mask_iou": 0.97, "keypoints_in_place": 0.9},
-    "bf16": {"found_again": 0.9, "box_iou": 0.9, "score_closeness": 0.97, "mask_iou": 0.9, "keypoints_in_place": 0.8},
-    "int8": {"found_again": 0.85, "box_iou": 0.8, "score_closeness": 0.9, "mask_iou": 0.8, "keypoints_in_place": 0.7},
+    "found_again": {"fp16": 0.9, "bf16": 0.9, "int8": 0.85},
+    "box_iou": {"fp16": 0.97, "bf16": 0.9, "int8": 0.8},
+    "score_closeness": {"fp16": 0.99, "bf16": 0.97, "int8": 0.9},
 }
 BIASES = ("shift_x", "shift_y", "scale_x", "scale_y")  # each as a share of the box's side
 # A rounded weight is off in the same way for every box, so some bias is rounding: correct files had up to 0.2% in fp16
@@ -27,8 +29,10 @@ MAX_BIAS = {"fp16": 0.005, "bf16": 0.01, "int8": 0.02}
 class DriftJudge:
     """Compares each side's clearest detections in the photos with the other side's."""
 
-    def __init__(self, precision: str) -> None:
+    def __init__(self, precision: str, outputs: Outputs) -> None:
         self.precision = precision
+        self.outputs = outputs
+        self.floors = {"found_again": FLOORS["found_again"][precision]}
         self.detections = 0
         self.measures: dict[str, list[float]] = defaultdict(list)
         self.box_errors = [np.zeros((0, len(BIASES)))]
@@ -41,8 +45,9 @@ class DriftJudge:
             self.detections += 1
             self.measures["found_again"].append(row in pairs)
             if row in pairs:
-                for name, value in _closeness(row_of(found, pairs[row]), row_of(expected, row)).items():
+                for name, value, floors in _closeness(row_of(found, pairs[row]), row_of(expected, row), self.outputs):
                     self.measures[name].append(value)
+                    self.floors[name] = floors[self.precision]
 
     def verdict(self) -> dict[str, Any]:
         errors = np.concatenate(self.box_errors)
@@ -55,7 +60,7 @@ class DriftJudge:
 
         means = {name: float(np.mean(values)) for name, values in self.measures.items() if values}
         for name, mean in means.items():
-            floor = FLOORS[self.precision][name]
+            floor = self.floors[name]
             if not mean >= floor:
                 raise Disagreement(
                     f"{self.precision} loses too much: {name} is {mean:.3f} over {self.detections} detections, and "
@@ -66,16 +71,16 @@ class DriftJudge:
         return {"means": means, "bias": bias}
 
 
-def changed_by_batch(found: Arrays, alone: Arrays) -> int:
+def changed_by_batch(found: Arrays, alone: Arrays, outputs: Outputs) -> int:
     """Counts an image's detections in a batch that are not the ones that the same file gives for it alone."""
     changed = 0
-    for difference in differences(found, alone):
+    for difference in differences(found, alone, outputs):
         if difference.found_row is None or difference.expected_row is None or difference.output in ("boxes", "scores"):
             changed += 1
             continue
         # A head reads its boxes' last digits, and rounds what it reads. So it may drift as far as rounding takes it.
-        measures = _closeness(row_of(found, difference.found_row), row_of(alone, difference.expected_row))
-        if any(value < FLOORS["int8"][name] for name, value in measures.items()):
+        measures = _closeness(row_of(found, difference.found_row), row_of(alone, difference.expected_row), outputs)
+        if any(value < floors["int8"] for _, value, floors in measures):
             changed += 1
     return changed
 
@@ -116,18 +121,13 @@ def _box_errors(found: Arrays, expected: Arrays) -> np.ndarray:
     return np.concatenate([(low + high) / 2 / sides, (high - low) / sides], 1)
 
 
-def _closeness(found: Arrays, expected: Arrays) -> dict[str, float]:
-    """Gives the closeness of two single detections, by the keys of FLOORS."""
-    box = expected["boxes"]
-    gap = gaps(found, expected)
-    measures = {"box_iou": box_iou(found["boxes"][None], box[None]).item(), "score_closeness": 1 - gap["score"].size}
-    if "mask" in gap:
-        measures["mask_iou"] = 1 - gap["mask"].size
-    if "keypoints" in expected:
-        near = keypoint_gaps(found, expected)[0] <= 1 + 0.05 * (box[2:] - box[:2]).max()
-        # By confidence: a keypoint that is out of sight has a flat heatmap, whose peak may be anywhere.
-        measures["keypoints_in_place"] = float(np.average(near, weights=expected["keypoints"][:, 2] + 1e-9))
-    return measures
+def _closeness(found: Arrays, expected: Arrays, outputs: Outputs) -> Iterator[tuple[str, float, Mapping[str, float]]]:
+    """Yield each measure of how close two single detections are: its key in the report, its value and its floors."""
+    yield "box_iou", box_iou(found["boxes"][None], expected["boxes"][None]).item(), FLOORS["box_iou"]
+    yield "score_closeness", 1 - largest(found["scores"] - expected["scores"]), FLOORS["score_closeness"]
+    for output in outputs.values():
+        if output.floors:
+            yield *output.closeness(found, expected), output.floors
 
 
 def _clearest(detections: Arrays) -> list[int]:

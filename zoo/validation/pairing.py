@@ -7,23 +7,13 @@ import numpy as np
 
 from ..inference.engine import Arrays
 from ..media.box_iou import box_iou
-from ..media.masks import paste_window
+from ..media.output_kinds import Points
+from ..registry.outputs import Gap, Output, Outputs, largest
 
 PIXELS = 0.05
-SCORE = 1e-3  # also for a keypoint's confidence, and for the values of a head that has no rule below
-MASK_IOU = 0.99
-MASK_PROBABILITY = 0.02  # pasting interpolates them, so their values move a mask's outline
-# An entry that the reference adds to each detection, where its mask is pasted by the rule of `mask_aligned`.
-ALIGNED = "mask_aligned"
+SCORE = 1e-3
 
-
-class Gap(NamedTuple):
-    """How far apart two detections are in one respect."""
-
-    output: str
-    size: float
-    tolerance: float
-    wording: str
+Point = tuple[str, int]  # the name of an output that holds points, and the number of one of them
 
 
 class Difference(NamedTuple):
@@ -32,7 +22,7 @@ class Difference(NamedTuple):
     size: float | None  # None if only one side has the detection
     found_row: int | None
     expected_row: int | None
-    keypoints: frozenset[int] = frozenset()  # set if nothing else differs
+    points: frozenset[Point] = frozenset()  # set if nothing else differs
 
 
 def same_label_overlaps(first: Arrays, second: Arrays) -> np.ndarray:
@@ -55,43 +45,47 @@ def row_of(detections: Arrays, row: int) -> Arrays:
     return {name: values[row] for name, values in detections.items()}
 
 
-def gaps(found: Arrays, expected: Arrays) -> dict[str, Gap]:
-    """Gives the gaps between two single detections, in all but their keypoints, under the report's keys."""
-    sizes = {}
-    for name in expected:
-        if name == "boxes":
-            sizes["box"] = Gap(name, _largest(found[name] - expected[name]), PIXELS, "a box is off by {:.3g} px")
-        elif name == "scores":
-            sizes["score"] = Gap(name, _largest(found[name] - expected[name]), SCORE, "a score is off by {:.3g}")
-        elif name == "masks":
-            lost = 1 - _mask_iou(found[name], expected[name], found["boxes"], ALIGNED in expected)
-            sizes["mask"] = Gap(name, lost, 1 - MASK_IOU, "a mask's IoU is {:.3g} below 1")
-            if found[name].dtype != bool:
-                error = _largest(found[name] - expected[name])
-                sizes["mask_probability"] = Gap(name, error, MASK_PROBABILITY, "a mask's probability is off by {:.3g}")
-        elif name not in ("labels", "keypoints", ALIGNED):
-            sizes[name] = Gap(name, _largest(found[name] - expected[name]), SCORE, name + " is off by {:.3g}")
+def point_outputs(outputs: Outputs) -> list[Points]:
+    return [output for output in outputs.values() if isinstance(output, Points)]
+
+
+def gaps(found: Arrays, expected: Arrays, outputs: Outputs) -> dict[str, Gap]:
+    """Return the gaps between two single detections, in all but their points, under the report's keys."""
+    sizes = {
+        "box": Gap("boxes", largest(found["boxes"] - expected["boxes"]), PIXELS, "a box is off by {:.3g} px"),
+        "score": Gap("scores", largest(found["scores"] - expected["scores"]), SCORE, "a score is off by {:.3g}"),
+    }
+    for name, values in expected.items():
+        if name not in ("boxes", "scores", "labels"):
+            output = outputs.get(name) or Output(name, values.shape)  # one that only a preset adds
+            sizes |= output.gaps(found, expected)
     return sizes
 
 
-def first_excess(found: Arrays, expected: Arrays) -> Gap | None:
-    """Gives the first gap between two single detections that is past its tolerance."""
-    return next((gap for gap in gaps(found, expected).values() if not gap.size <= gap.tolerance), None)
+def first_excess(found: Arrays, expected: Arrays, outputs: Outputs) -> Gap | None:
+    """Return the first gap between two single detections that is past its tolerance."""
+    return next((gap for gap in gaps(found, expected, outputs).values() if not gap.size <= gap.tolerance), None)
 
 
-def keypoint_gaps(found: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """Gives the gaps between two single detections for each keypoint, in pixels and in confidence."""
-    moved = np.abs(found["keypoints"] - expected["keypoints"]) if "keypoints" in expected else np.zeros((0, 3))
-    return moved[:, :2].max(1), moved[:, 2]
+def point_gaps(found: Arrays, expected: Arrays, outputs: Outputs) -> dict[Point, tuple[float, float]]:
+    """Return the gaps between two single detections for each point, in pixels and in confidence."""
+    sizes = {}
+    for output in point_outputs(outputs):
+        for number, (pixels, confidence) in enumerate(zip(*output.point_gaps(found, expected), strict=True)):
+            sizes[output.name, number] = float(pixels), float(confidence)
+    return sizes
 
 
-def wrong_keypoints(found: Arrays, expected: Arrays) -> frozenset[int]:
-    pixels, confidence = keypoint_gaps(found, expected)
-    return frozenset(np.flatnonzero(~((pixels <= PIXELS) & (confidence <= SCORE))).tolist())
+def wrong_points(found: Arrays, expected: Arrays, outputs: Outputs) -> frozenset[Point]:
+    wrong = set()
+    for (name, number), (pixels, confidence) in point_gaps(found, expected, outputs).items():
+        if not (pixels <= PIXELS and confidence <= outputs[name].tolerance):
+            wrong.add((name, number))
+    return frozenset(wrong)
 
 
-def differences(found: Arrays, expected: Arrays) -> Iterator[Difference]:
-    """Yields a difference for each detection that is outside the tolerances."""
+def differences(found: Arrays, expected: Arrays, outputs: Outputs) -> Iterator[Difference]:
+    """Yield a difference for each detection that is outside the tolerances. `outputs` declares those of the heads."""
     pairs = paired(found, expected)
     for row in range(len(expected["scores"])):
         theirs = row_of(expected, row)
@@ -99,49 +93,38 @@ def differences(found: Arrays, expected: Arrays) -> Iterator[Difference]:
             yield Difference(f"the file lacks {_named(theirs)}", "boxes", None, None, row)
             continue
         ours = row_of(found, pairs[row])
-        if gap := first_excess(ours, theirs):
+        if gap := first_excess(ours, theirs, outputs):
             text = f"{gap.wording.format(gap.size)}, for {_named(theirs)}"
             yield Difference(text, gap.output, gap.size, pairs[row], row)
-        elif keypoints := wrong_keypoints(ours, theirs):
-            pixels, confidence = keypoint_gaps(ours, theirs)
-            keypoint = max(keypoints, key=lambda keypoint: pixels[keypoint])
-            by = f"{pixels[keypoint]:.3g} px and {confidence[keypoint]:.3g} in confidence"
-            text = f"keypoint {keypoint} is off by {by}, for {_named(theirs)}"
-            yield Difference(text, "keypoints", float(pixels[keypoint]), pairs[row], row, keypoints)
+        elif points := wrong_points(ours, theirs, outputs):
+            sizes = point_gaps(ours, theirs, outputs)
+            name, number = max(sorted(points), key=lambda point: sizes[point][0])
+            pixels, confidence = sizes[name, number]
+            by = f"{pixels:.3g} px and {confidence:.3g} in confidence"
+            text = f"{_singular(name)} {number} is off by {by}, for {_named(theirs)}"
+            yield Difference(text, name, pixels, pairs[row], row, points)
     for row in range(len(found["scores"])):
         if row not in pairs.values():
             yield Difference(f"only the file has {_named(row_of(found, row))}", "boxes", None, row, None)
 
 
-def gaps_within_tolerance(found: Arrays, expected: Arrays) -> Iterator[tuple[str, float]]:
-    """Yields the gaps of the detections and keypoints that agree, under the report's keys."""
+def gaps_within_tolerance(found: Arrays, expected: Arrays, outputs: Outputs) -> Iterator[tuple[str, float]]:
+    """Yield the gaps of the detections and points that agree, under the report's keys."""
     for expected_row, found_row in paired(found, expected).items():
         ours = row_of(found, found_row)
         theirs = row_of(expected, expected_row)
-        if first_excess(ours, theirs):
+        if first_excess(ours, theirs, outputs):
             continue
-        yield from ((key, gap.size) for key, gap in gaps(ours, theirs).items())
-        pixels, confidence = keypoint_gaps(ours, theirs)
-        for keypoint in set(range(len(pixels))) - wrong_keypoints(ours, theirs):
-            yield "keypoint", float(pixels[keypoint])
-            yield "confidence", float(confidence[keypoint])
+        yield from ((key, gap.size) for key, gap in gaps(ours, theirs, outputs).items())
+        wrong = wrong_points(ours, theirs, outputs)
+        for (name, number), (pixels, confidence) in point_gaps(ours, theirs, outputs).items():
+            if (name, number) not in wrong:
+                yield _singular(name), pixels
+                yield "confidence", confidence
 
 
-def _largest(errors: np.ndarray) -> float:
-    return float(np.abs(errors).max())
-
-
-def _mask_iou(found: np.ndarray, expected: np.ndarray, box: np.ndarray, aligned: bool) -> float:
-    """Gives two masks' IoU in one box, whose error is judged apart. A cell within SCORE of a half does not count."""
-    if found.dtype == bool and expected.dtype != bool:
-        window, probabilities = paste_window(expected, box, (found.shape[0], found.shape[1]), aligned)
-        expected = np.zeros(found.shape, np.float32)
-        expected[window] = probabilities
-    clear = np.abs(expected - 0.5) > SCORE
-    ours = (found > 0.5) & clear
-    theirs = (expected > 0.5) & clear
-    union = (ours | theirs).sum()
-    return float((ours & theirs).sum() / union) if union else 1.0
+def _singular(name: str) -> str:
+    return name.removesuffix("s")
 
 
 def _named(detection: Arrays) -> str:

@@ -11,7 +11,7 @@ from ..inference.torch_engines import Eager, running
 from ..media.bands import stored_ranges
 from ..nn.rcnn import RCNN
 from ..registry.presets import Preset
-from .pairing import ALIGNED, differences
+from .pairing import differences, point_outputs
 from .probes import Probe
 from .tie_breaking import ties_broken_like
 from .torchvision_results import TorchvisionResults
@@ -32,6 +32,7 @@ class Reference:
         """
         self.preset = preset or Preset()
         self.model = model
+        self.outputs = model._card.spec.head_outputs
         is_comparable = original is not None and self.preset.resizes
         self.original = TorchvisionResults(original, model._card.spec.transform) if is_comparable else None
         self.engine = Eager(model, direct=True)
@@ -63,7 +64,7 @@ class Reference:
         """Gives the model's result when it breaks its ties as a file did."""
         if self.original and probe.is_photo:  # our model shows a tie of the original's only where the two agree
             expected = self(probe, thresholds)
-            if any(differences(self._run(probe.image, thresholds), expected)):
+            if any(differences(self._run(probe.image, thresholds), expected, self.outputs)):
                 return expected
         with ties_broken_like(self.model, found, objectness):
             return self._run(probe.image, thresholds)
@@ -75,10 +76,9 @@ class Reference:
             outputs = self.engine.every_output({"images": image[None], **scalars(thresholds)}, self.preset.resizes)
         ports = Contract(self.model._card, self.preset).signature(1, *image.shape[:2])
         found = detections_in_row({name: outputs[name] for name in ports if name in outputs}, 0)
-        if self.preset.interface == "torchvision" and "keypoints" in found:
-            found["keypoints"][..., 2] = 1
-        if self.model._card.spec.mask.pastes_aligned:
-            found[ALIGNED] = np.ones(len(found["scores"]), bool)
+        if self.preset.interface == "torchvision":  # whose points have no confidence
+            for output in point_outputs(self.outputs):
+                found[output.name][..., 2] = 1
         return found
 
     def own_forward_changes(self, probe: Probe) -> str | None:

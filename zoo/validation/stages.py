@@ -28,7 +28,7 @@ def first_differing_stage(found: Trace, row: int, expected: Trace, spec: Spec, o
             return Stage("the backbone", evidence)
 
     box_stages = 1 + len(spec.box.cascade_iou_thresh)
-    head = next((name for name in spec.heads if output in spec.head_settings[name].outputs), None)
+    head = {each.name: name for name in spec.heads for each in spec.head_settings[name].outputs}.get(output)
     poolings = list(zip(found.poolings, expected.poolings, strict=False))
     relevant = poolings[:box_stages]
     if head is not None:

@@ -5,14 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..inference.engine import Arrays
-from .pairing import Difference, first_excess, row_of, same_label_overlaps, wrong_keypoints
+from ..registry.outputs import Outputs
+from .pairing import Difference, first_excess, point_gaps, row_of, same_label_overlaps, wrong_points
 
 SAME_BOX = 0.99
 RIVAL = 0.3  # the overlap from which another box may have taken a detection's place
 
 
 def ties_behind(
-    difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays]
+    difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays], outputs: Outputs
 ) -> int | None:
     """Counts the ties that explain the difference, or gives None if the nudges do not explain it."""
     if difference.found_row is None:
@@ -22,36 +23,36 @@ def ties_behind(
     detection = row_of(found, difference.found_row)
     if difference.expected_row is None and _overlaps(detection, expected).max(initial=0) >= SAME_BOX:
         return None  # a second copy of a detection
-    # A nudge may give the detection and yet move one of its keypoints, so each keypoint may be shown by another nudge.
-    keypoints_to_show = difference.keypoints or frozenset(range(len(detection.get("keypoints", ()))))
+    # A nudge may give the detection and yet move one of its points, so each point may be shown by another nudge.
+    points_to_show = difference.points or frozenset(point_gaps(detection, detection, outputs))
     nudges_used = 0
     for nudged in nudged_results:
-        twin = _twin_in(nudged, detection)
-        if twin is None or (not difference.keypoints and _keeps_expected_row(difference, expected, nudged)):
+        twin = _twin_in(nudged, detection, outputs)
+        if twin is None or (not difference.points and _keeps_expected_row(difference, expected, nudged, outputs)):
             continue
-        shown = keypoints_to_show - wrong_keypoints(detection, twin)
+        shown = points_to_show - wrong_points(detection, twin, outputs)
         if shown:
             nudges_used += 1
-            keypoints_to_show -= shown
-        if not keypoints_to_show:
-            return nudges_used if difference.keypoints else 1
+            points_to_show -= shown
+        if not points_to_show:
+            return nudges_used if difference.points else 1
     return None
 
 
-def _twin_in(nudged: Arrays, detection: Arrays) -> Arrays | None:
-    """Gives the nudged detection that agrees with the file's, within the tolerances, in all but its keypoints."""
+def _twin_in(nudged: Arrays, detection: Arrays, outputs: Outputs) -> Arrays | None:
+    """Gives the nudged detection that agrees with the file's, within the tolerances, in all but its points."""
     for row in np.flatnonzero(_overlaps(detection, nudged) > 0).tolist():
         twin = row_of(nudged, row)
-        if first_excess(detection, twin) is None:
+        if first_excess(detection, twin, outputs) is None:
             return twin
     return None
 
 
-def _keeps_expected_row(difference: Difference, expected: Arrays, nudged: Arrays) -> bool:
+def _keeps_expected_row(difference: Difference, expected: Arrays, nudged: Arrays, outputs: Outputs) -> bool:
     # If so, the file's detection has not replaced the expected one: that one is simply lost.
     if difference.expected_row is None:
         return False
-    return _twin_in(nudged, row_of(expected, difference.expected_row)) is not None
+    return _twin_in(nudged, row_of(expected, difference.expected_row), outputs) is not None
 
 
 def _lacks_it_too(difference: Difference, found: Arrays, expected: Arrays, nudged: Arrays) -> bool:

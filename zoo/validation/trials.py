@@ -58,7 +58,7 @@ class StrictTrial:
 
     def __init__(self, reference: Reference) -> None:
         self.reference = reference
-        self.judge = StrictJudge()
+        self.judge = StrictJudge(reference.outputs)
         self.log: list[dict[str, Any]] = []
         self.warnings: list[str] = []
         self.room = 0  # the detections in all the photos
@@ -84,7 +84,7 @@ class StrictTrial:
         passed_bounds = ""
         if overflow := int(file.overflow[row]):
             passed_bounds = file.engine.contract.passed_bounds(overflow)
-            if not probe.is_photo and any(differences(found, expected)):
+            if not probe.is_photo and any(differences(found, expected, self.reference.outputs)):
                 # In a flat image, equal boxes form a chain as long as the image is wide. The file has said so.
                 self.warnings.append(f"The file flags {probe} in its output `overflow`, and differs there.")
                 return
@@ -127,7 +127,7 @@ class StrictTrial:
 def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
     """Judges an fp16 or int8 file as it is: its drift and bias, and whether a result depends on its batch."""
     preset = file.engine.contract.preset
-    judge = DriftJudge(preset.precision)
+    judge = DriftJudge(preset.precision, reference.outputs)
     compared = 0
     changes: Counter[Probe] = Counter()
     for batch in batches:
@@ -142,7 +142,7 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
                 alone = file.run([probe for _ in range(preset.batch or 1)])[0]
             for found in own_rows:
                 compared += len(alone["scores"])
-                changes[probe] += changed_by_batch(found, alone)
+                changes[probe] += changed_by_batch(found, alone, reference.outputs)
     changed = changes.total()
     if changed > MAX_CHANGED_BY_BATCH * compared:
         worst = str(changes.most_common(1)[0][0])

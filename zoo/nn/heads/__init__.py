@@ -1,11 +1,36 @@
-"""The per-box heads. To add one, write its file here and list it in `HEADS` in zoo/registry/settings.py."""
+"""The heads, which add outputs to each detection. Each is one file here, and is found without being listed.
+
+The file `name.py`, whose name is one word, has two halves. The first declares `NameSettings` and imports no torch,
+since ONNX files are written and run without it. The second is a function that defines `NameHead`: see `deferred`.
+"""
 
 import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
 
-from .base import Head
 
-
-def head_class(name: str) -> type[Head]:
-    """Gives `MaskHead` from mask.py for "mask", and so on."""
+def head_class(name: str) -> Any:
+    """Return `NameHead` from name.py."""
     module = importlib.import_module(f".{name}", __name__)
     return getattr(module, f"{name.capitalize()}Head")
+
+
+def deferred(define: Callable[[], dict[str, Any]]) -> Callable[[str], Any]:
+    """Return a module's `__getattr__`, which runs `define` when one of the classes in it is first asked for.
+
+    `define` returns its `locals()`. They become the module's globals, where pickle and TorchScript look for them.
+    """
+    namespace = vars(sys.modules[define.__module__])
+
+    def get_class(name: str) -> Any:
+        if name[:1].isupper():
+            for key, value in define().items():
+                if isinstance(value, type) and value.__module__ == define.__module__:
+                    value.__qualname__ = key
+                namespace.setdefault(key, value)
+        if name not in namespace:
+            raise AttributeError(f"module {define.__module__!r} has no attribute {name!r}")
+        return namespace[name]
+
+    return get_class

@@ -1,114 +1,221 @@
 """A small mask for each region (He et al., 2017)."""
 
+# ruff: noqa: RUF009 (`setting` returns a field)
+
 from collections import OrderedDict
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-import torch
-import torch.nn.functional as F
-import torchvision
-from torch import Tensor, nn
+import numpy as np
 
-from ...ops import paste_masks
-from ...ops.selection import batched_gather
-from ...registry.settings import MaskSettings
-from ..inputs import TargetReader
-from ..layers import conv_stack, initialise
-from ..loss_options import LossOptions
-from ..sampler import Positives
-from .base import Head
+from ...media.masks import mask_in_box, paste_window
+from ...media.output_kinds import BoxMap
+from ...registry.checks import Between, Count, CountOrZero
+from ...registry.outputs import Arrays, Gap, Output, Size, largest
+from ...registry.settings import (
+    BELOW_FP16,
+    MAX_BOX_STAGES,
+    CountsOrNone,
+    Fp32Layers,
+    HeadSettings,
+    NormSettings,
+    NumClasses,
+    PartNorm,
+    PoolSize,
+    setting,
+)
+from . import deferred
 
-
-class HiddenBranches(nn.ModuleList):
-    """The hidden layers of several mask branches, whose masks are averaged. mmdetection's cascades have three."""
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        return [branch(x) for branch in self]
-
-
-class PredictorBranches(nn.ModuleList):
-    def forward(self, hidden: list[Tensor]) -> Tensor:
-        """Gives the branches' logits, one after another along the channels."""
-        logits: list[Tensor] = []
-        for index, branch in enumerate(self):
-            logits.append(branch(hidden[index]))
-        return torch.cat(logits, 1)
+MIN_IOU = 0.99
+PROBABILITY_TOLERANCE = 0.02  # pasting interpolates probabilities, so their values move a mask's outline
+FLOORS = {"fp16": 0.97, "bf16": 0.9, "int8": 0.8}  # of the mean IoU
 
 
-class MaskHead(Head):
-    def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module, settings: MaskSettings) -> None:
-        super().__init__(roi_pool, head, predictor, settings)
-        self.branches = settings.branches
-        self.is_class_agnostic = settings.is_class_agnostic
-        self.aligned = settings.pastes_aligned
+@dataclass(frozen=True, kw_only=True)
+class Masks(BoxMap):
+    """Probabilities that span each box, or from a file that pastes them, bool [height, width]."""
 
-    @classmethod
-    def new_layers(cls, settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
-        hidden, predictors = zip(*(_new_branch(settings, channels) for _ in range(settings.branches)), strict=True)
-        if settings.branches == 1:
-            return hidden[0], predictors[0]
-        return HiddenBranches(hidden), PredictorBranches(predictors)
+    pastes_aligned: bool
 
-    @classmethod
-    def counted_layers(cls, settings: MaskSettings) -> dict[str, tuple[str, ...]]:
-        if settings.is_class_agnostic:
-            return {}
-        if settings.branches == 1:
-            return {"num_classes": ("mask_fcn_logits",)}
-        return {"num_classes": tuple(f"{branch}.mask_fcn_logits" for branch in range(settings.branches))}
+    def cut(self, values: np.ndarray, boxes: np.ndarray, size: Size, size_on_canvas: Size) -> np.ndarray:
+        if values.dtype != bool:
+            return super().cut(values, boxes, size, size_on_canvas)
+        rows, columns = map(_nearest_pixels, size, size_on_canvas)
+        return values[:, rows[:, None], columns]
 
-    @classmethod
-    def predictor_settings(cls, predictor: Any) -> dict[str, int]:
-        return {"mask_hidden": predictor.conv5_mask.out_channels}
+    def unpasted(self, values: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        if values.dtype != bool:
+            return values
+        frame = np.array([0, 0, values.shape[2], values.shape[1]])
+        masks = [mask_in_box(mask, frame, box, self.shape[0]) for mask, box in zip(values, boxes, strict=True)]
+        return np.array(masks, np.float32).reshape(-1, *self.shape)
 
-    def decode(self, predictions: Tensor, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return {"masks": self._own_class(predictions, labels).sigmoid().mean(1)}
+    def gaps(self, found: Arrays, expected: Arrays) -> dict[str, Gap]:
+        gaps = {"mask": Gap(self.name, 1 - self._iou(found, expected), 1 - MIN_IOU, "a mask's IoU is {:.3g} below 1")}
+        if found[self.name].dtype != bool:
+            error = largest(found[self.name] - expected[self.name])
+            wording = "a mask's probability is off by {:.3g}"
+            gaps["mask_probability"] = Gap(self.name, error, PROBABILITY_TOLERANCE, wording)
+        return gaps
 
-    def _own_class(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Picks each region's own masks [R, branches, M, M] from those of every class [R, branches * C, M, M]."""
-        if self.is_class_agnostic:
-            return logits.float()
-        starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
-        return batched_gather(logits, labels[:, None] + starts).float()
+    def closeness(self, found: Arrays, expected: Arrays) -> tuple[str, float]:
+        return "mask_iou", self._iou(found, expected)
 
-    def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
-        """Gives the masks at the image's size."""
-        return {"masks": paste_masks(result["masks"], result["boxes"], image_size, self.aligned)[:, None]}
-
-    def read_target(self, target: TargetReader) -> dict[str, Tensor]:
-        """Gives the masks as they are, crowds included, since only a few are needed: see `GroundTruth.rows`."""
-        return {"masks": target.tensor("masks", target.count, *target.original_size)}
-
-    def loss(self, predictions: Tensor, positives: list[Positives], loss_options: LossOptions) -> dict[str, Tensor]:
-        """Gives the cross-entropy against each region's object. An object with an empty mask counts for nothing."""
-        labels = torch.cat([each.truth.labels[each.matched_idxs] for each in positives])
-        targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
-        wanted = torch.cat([masks for masks, _ in targets])
-        known = torch.cat([exists for _, exists in targets])
-        logits = self._own_class(predictions, labels)
-        errors = F.binary_cross_entropy_with_logits(logits, wanted[:, None].expand_as(logits), reduction="none")
-        return {"loss_mask": (errors.mean((1, 2, 3)) * known).sum() / known.sum().clamp(min=1)}
+    def _iou(self, found: Arrays, expected: Arrays) -> float:
+        """Return the IoU in one box, whose error is judged apart. A cell within `tolerance` of a half is left out."""
+        mask, wanted = found[self.name], expected[self.name]
+        if mask.dtype == bool and wanted.dtype != bool:
+            height, width = mask.shape
+            window, probabilities = paste_window(wanted, found["boxes"], (height, width), self.pastes_aligned)
+            wanted = np.zeros(mask.shape, np.float32)
+            wanted[window] = probabilities
+        clear = np.abs(wanted - 0.5) > self.tolerance
+        ours = (mask > 0.5) & clear
+        theirs = (wanted > 0.5) & clear
+        union = (ours | theirs).sum()
+        return float((ours & theirs).sum() / union) if union else 1.0
 
 
-def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
-    hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))
-    upsample = nn.ConvTranspose2d((channels, *settings.convs)[-1], settings.hidden, 2, 2)
-    logits = nn.Conv2d(settings.hidden, 1 if settings.is_class_agnostic else settings.num_classes, 1)
-    initialise(upsample)
-    initialise(logits, std=0.001)
-    predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)
-    return hidden, nn.Sequential(predictor)
+def _nearest_pixels(side: int, side_on_canvas: int) -> np.ndarray:
+    return ((np.arange(side) + 0.5) * side_on_canvas / side).astype(int)
 
 
-def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
-    """Gives the true masks inside the regions, and which exist. Only the masks in use are resized and made float."""
-    regions, matched_idxs, truth = positives
-    if not len(regions):
-        return regions.new_zeros(0, side, side), regions.new_zeros(0)
-    used, which = matched_idxs.unique(return_inverse=True)
-    masks = (truth.head_targets["masks"][truth.rows[used], None] != 0).to(torch.uint8)
-    exists = masks.flatten(1).amax(1)[which].float()
-    if masks.shape[2:] != truth.size:
-        masks = F.interpolate(masks, truth.size)
-    # With one channel and one sample per pixel, torchvision's kernel is the faster one.
-    rois = torch.cat([which[:, None], regions], 1)
-    return torchvision.ops.roi_align(masks.float(), rois, side, aligned=aligned)[:, 0].float(), exists
+@dataclass(frozen=True)
+class MaskSettings(HeadSettings, NormSettings):
+    order = 0
+    is_always_stored = True
+
+    pool_size: PoolSize = setting(14, "mask_pool_size")
+    convs: CountsOrNone = setting((256,) * 4, "mask_convs")
+    own_size: CountOrZero = setting(0, "mask_size")  # which only a user's own layers need
+    hidden: Count = setting(256, "mask_hidden")
+    own_norm: PartNorm = setting("head_norm", "mask_norm")
+    num_classes: NumClasses = 91
+    is_class_agnostic: bool = setting(False, "class_agnostic_masks")
+    branches: Annotated[int, Between(1, MAX_BOX_STAGES)] = setting(1, "mask_branches")
+    pastes_aligned: bool = setting(False, "mask_aligned")
+
+    @property
+    def size(self) -> int:
+        """Return the side of a mask, in cells. The predictor doubles that of the pooled features."""
+        return self.own_size or 2 * self.side
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Masks("masks", (self.size, self.size), floors=FLOORS, pastes_aligned=self.pastes_aligned)]
+
+    @property
+    def fp32_layers(self) -> Fp32Layers:
+        return {"predictor": ("int8",), "predictor.*mask_fcn_logits": BELOW_FP16}
+
+
+def _with_torch() -> dict[str, Any]:
+    import torch
+    import torch.nn.functional as F
+    import torchvision
+    from torch import Tensor, nn
+
+    from ...ops import paste_masks
+    from ...ops.selection import batched_gather
+    from ..head import Head, Regions
+    from ..inputs import TargetReader
+    from ..layers import conv_stack, initialise
+    from ..loss_options import LossOptions
+    from ..sampler import Positives
+
+    class HiddenBranches(nn.ModuleList):
+        """The hidden layers of several mask branches, whose masks are averaged. mmdetection's cascades have three."""
+
+        def forward(self, x: Tensor) -> list[Tensor]:
+            return [branch(x) for branch in self]
+
+    class PredictorBranches(nn.ModuleList):
+        def forward(self, hidden: list[Tensor]) -> Tensor:
+            """Return the branches' logits, one after another along the channels."""
+            logits: list[Tensor] = []
+            for index, branch in enumerate(self):
+                logits.append(branch(hidden[index]))
+            return torch.cat(logits, 1)
+
+    class MaskHead(Head):
+        def __init__(self, settings: MaskSettings, *layers: nn.Module) -> None:
+            super().__init__(settings, *layers)
+            self.branches = settings.branches
+            self.is_class_agnostic = settings.is_class_agnostic
+            self.aligned = settings.pastes_aligned
+
+        @classmethod
+        def new_layers(cls, settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+            hidden, predictors = zip(*(_new_branch(settings, channels) for _ in range(settings.branches)), strict=True)
+            if settings.branches == 1:
+                return hidden[0], predictors[0]
+            return HiddenBranches(hidden), PredictorBranches(predictors)
+
+        @classmethod
+        def counted_layers(cls, settings: MaskSettings) -> dict[str, tuple[str, ...]]:
+            if settings.is_class_agnostic:
+                return {}
+            if settings.branches == 1:
+                return {"num_classes": ("mask_fcn_logits",)}
+            return {"num_classes": tuple(f"{branch}.mask_fcn_logits" for branch in range(settings.branches))}
+
+        @classmethod
+        def predictor_settings(cls, predictor: Any) -> dict[str, int]:
+            return {"mask_hidden": predictor.conv5_mask.out_channels}
+
+        def decode(self, predictions: Tensor, regions: Regions) -> dict[str, Tensor]:
+            return {"masks": self._own_class(predictions, regions.labels).sigmoid().mean(1)}
+
+        def _own_class(self, logits: Tensor, labels: Tensor) -> Tensor:
+            """Pick each region's own masks [R, branches, M, M] from those of every class [R, branches * C, M, M]."""
+            if self.is_class_agnostic:
+                return logits.float()
+            starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
+            return batched_gather(logits, labels[:, None] + starts).float()
+
+        def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
+            """Return the masks at the image's size."""
+            return {"masks": paste_masks(result["masks"], result["boxes"], image_size, self.aligned)[:, None]}
+
+        def read_target(self, target: TargetReader) -> dict[str, Tensor]:
+            """Return the masks as they are, crowds included, since only a few are needed: see `GroundTruth.rows`."""
+            return {"masks": target.tensor("masks", target.count, *target.original_size)}
+
+        def loss(
+            self, predictions: Tensor, regions: Regions, positives: list[Positives], loss_options: LossOptions
+        ) -> dict[str, Tensor]:
+            """Return the cross-entropy against each region's object. One with an empty mask counts for nothing."""
+            targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
+            wanted = torch.cat([masks for masks, _ in targets])
+            known = torch.cat([exists for _, exists in targets])
+            logits = self._own_class(predictions, regions.labels)
+            errors = F.binary_cross_entropy_with_logits(logits, wanted[:, None].expand_as(logits), reduction="none")
+            return {"loss_mask": (errors.mean((1, 2, 3)) * known).sum() / known.sum().clamp(min=1)}
+
+    def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+        hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))
+        upsample = nn.ConvTranspose2d((channels, *settings.convs)[-1], settings.hidden, 2, 2)
+        logits = nn.Conv2d(settings.hidden, 1 if settings.is_class_agnostic else settings.num_classes, 1)
+        initialise(upsample)
+        initialise(logits, std=0.001)
+        predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)
+        return hidden, nn.Sequential(predictor)
+
+    def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
+        """Return the true masks inside the regions, and which exist. Only those in use are resized and made float."""
+        regions, matched_idxs, truth = positives
+        if not len(regions):
+            return regions.new_zeros(0, side, side), regions.new_zeros(0)
+        used, which = matched_idxs.unique(return_inverse=True)
+        masks = (truth.head_targets["masks"][truth.rows[used], None] != 0).to(torch.uint8)
+        exists = masks.flatten(1).amax(1)[which].float()
+        if masks.shape[2:] != truth.size:
+            masks = F.interpolate(masks, truth.size)
+        # With one channel and one sample per pixel, torchvision's kernel is the faster one.
+        rois = torch.cat([which[:, None], regions], 1)
+        return torchvision.ops.roi_align(masks.float(), rois, side, aligned=aligned)[:, 0].float(), exists
+
+    return locals()
+
+
+__getattr__ = deferred(_with_torch)

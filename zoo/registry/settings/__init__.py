@@ -1,0 +1,52 @@
+"""The settings of each part of a detector. Those that torchvision has keep its keywords and defaults.
+
+Users address a setting by a flat keyword, which sets every part that has it. docs/architecture.md explains each.
+Stored files may lack a setting that is newer than they are, so a default must never change.
+"""
+
+from .base import Counts, CountsOrNone, Names, NormSettings, PartNorm, PartSettings, setting
+from .features import BackboneSettings, NeckSettings
+from .heads import HEADS, HeadSettings
+from .proposals import AnchorSettings, RPNSettings, anchor_settings
+from .regions import (
+    BELOW_FP16,
+    MAX_BOX_STAGES,
+    MAX_POOL_SIZE,
+    BoxSettings,
+    Fp32Layers,
+    NumClasses,
+    PoolSize,
+    Precision,
+    RegionSettings,
+)
+from .transform import RGB, SCALED_LIMITS, PixelValue, TransformSettings
+
+__all__ = [
+    "BELOW_FP16",
+    "HEADS",
+    "MAX_BOX_STAGES",
+    "MAX_POOL_SIZE",
+    "RGB",
+    "SCALED_LIMITS",
+    "AnchorSettings",
+    "BackboneSettings",
+    "BoxSettings",
+    "Counts",
+    "CountsOrNone",
+    "Fp32Layers",
+    "HeadSettings",
+    "Names",
+    "NeckSettings",
+    "NormSettings",
+    "NumClasses",
+    "PartNorm",
+    "PartSettings",
+    "PixelValue",
+    "PoolSize",
+    "Precision",
+    "RPNSettings",
+    "RegionSettings",
+    "TransformSettings",
+    "anchor_settings",
+    "setting",
+]
