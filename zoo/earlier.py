@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from .errors import ZooError
-from .files import PathLike, atomic, files_in, hidden_draft, is_occupied, remove, sha256
+from .files import PathLike, atomic, files_in, hidden_draft, remove, sha256
 from .markers import EARLIER, RECORD, Written, written_files
 from .text import printable
 
@@ -80,7 +80,8 @@ class FileGuard:
         with atomic(path) as draft:
             yield draft
             new = hashes_of(draft, self._name(path))
-            if is_occupied(path) or (draft.is_dir() and path.exists()):
+            has_content = path.is_file() and path.stat().st_size > 0
+            if has_content or (draft.is_dir() and path.exists()):
                 old = hashes_of(path, self._name(path))
                 if old != new and not (self.overwrite and old.items() <= self.last_run.items()):
                     self._move(path)

@@ -115,11 +115,6 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def is_occupied(path: Path) -> bool:
-    """Tells whether writing here would replace something: a file with content, or a package, which is a folder."""
-    return path.suffix.lower() == ".mlpackage" if path.is_dir() else path.is_file() and path.stat().st_size > 0
-
-
 def remove(path: Path) -> None:
     """Removes a file or a folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

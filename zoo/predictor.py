@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, overload
 
 from .engine_choice import open_engine
 from .errors import ZooError
-from .files import is_occupied
 from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
@@ -115,8 +114,11 @@ class Predictor:
 
 def _portable(value: Any) -> Any:
     """Gives a file's path in a form that another process, in another folder, can open."""
-    is_file = isinstance(value, str | os.PathLike) and is_occupied(Path(value))
-    return Path(value).absolute() if is_file else value
+    if not isinstance(value, str | os.PathLike):
+        return value
+    path = Path(value)
+    is_package = path.is_dir() and path.suffix  # a folder without a suffix may share a model's name by chance
+    return path.absolute() if path.is_file() or is_package else value
 
 
 def _rebuilt(arguments: Arguments) -> Predictor:

@@ -43,7 +43,7 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
         runtime = report["template_validated_in"]
         yield f"Not compared with its model. Its graph was validated with other weights, in {runtime}."
     elif same_graph := report.get("same_graph_as_onnx"):
-        yield "Unvalidated: Core ML runs only on macOS. On a Mac, `rcnn-zoo validate FILE` checks this file."
+        yield "Unvalidated: its runtime needs another operating system. There, `rcnn-zoo validate FILE` checks it."
         yield f"  As ONNX, the same graph agrees with eager in {same_graph['detections']} detections."
     else:
         yield from _verdict_lines(report)
