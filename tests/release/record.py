@@ -3,18 +3,21 @@
     git worktree add ../released COMMIT
     PYTHONPATH=../released python tests/release/record.py tests/release/COMMIT
 
-It uses the public interface alone, so that it runs with any release. A recorded folder is never changed.
+It uses the public interface alone. A recorded folder is never changed.
 """
 
+import errno
 import json
 import re
 import shutil
 import sys
 import tarfile
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
+from unittest.mock import patch
 
+import av
 import numpy as np
 import torch
 from PIL import Image
@@ -54,6 +57,7 @@ EXPORTS = {
     "mask.preset.onnx": "--preset preset.yaml",
     "mask.fp16.onnx": "--precision fp16",
     "mask.int8.onnx": "--precision int8",
+    "mask.edge.onnx": "--target edge --size 128x160",
 }
 IMAGE = "data/0.jpg"
 
@@ -110,6 +114,28 @@ def write_stopped_predictions():
         command(f"predict {model} data/0.jpg data/1.jpg data/2.jpg -o {folder} --format coco,csv,yolo,coco-dataset")
 
 
+def write_stopped_video():
+    """Stop a run with every kind of output by a full disk, after two images and three frames of a video."""
+    with av.open("clip.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, width=160, height=128)
+        for number in range(6):
+            container.mux(stream.encode(av.VideoFrame.from_image(Image.open(f"data/{number}.jpg"))))
+        container.mux(stream.encode())
+    drawn = []
+
+    def draw(result, *arguments, **options):
+        drawn.append(result)
+        if len(drawn) == 6:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real_draw(result, *arguments, **options)
+
+    real_draw = zoo.Result.draw
+    options = "--format coco,csv,geojson,coco-dataset,voc,yolo,labelme --crops"
+    with patch.object(zoo.Result, "draw", draw), suppress(SystemExit):
+        command(f"predict published/mask.onnx data/0.jpg data/1.jpg clip.mp4 -o predicted_video {options}")
+    assert len(drawn) == 6
+
+
 def detections(name, model, image):
     result = zoo.Predictor(model)(image)
     assert len(result) >= 2, name
@@ -123,7 +149,7 @@ def write_files():
     Path("preset.yaml").write_text(PRESET)
     for name, options in EXPORTS.items():
         if not Path(name).exists():
-            command(f"export {name.partition('.')[0]}.safetensors -o {name} --samples data {options}")
+            command(f"export {name.partition('.')[0]}.safetensors -o {name} --samples data --sidecar {options}")
     command("publish mask.safetensors -o published --samples data")
 
     files = [*Path().glob("*.safetensors"), *map(Path, EXPORTS), *Path("published").glob("mask.*")]
@@ -138,6 +164,7 @@ def write_files():
     descriptions = {path.as_posix(): zoo.Predictor(path).metadata for path in files}
     Path("descriptions.json").write_text(json.dumps(descriptions))
     write_stopped_predictions()
+    write_stopped_video()
     Path("resumed_metrics.json").write_text(json.dumps(write_half_run()))
 
 
