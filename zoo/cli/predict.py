@@ -62,8 +62,9 @@ def predict(
     """
     from ..media.pixel_sizes import parse_pixel_size
     from ..outputs.file_run import FileRun
+    from ..outputs.formats import FORMATS, OutputOptions
     from ..outputs.journal import model_in_job
-    from ..outputs.output_folder import FORMATS, OutputFolder, OutputOptions
+    from ..outputs.output_folder import OutputFolder
     from ..predictor import Predictor
 
     formats = listed(format or ["coco"])
@@ -111,7 +112,7 @@ def _sources(arguments: list[Path], output: Path) -> list[Path]:
     """Gives each file once, in the order given."""
     from ..media.sources import files_named
     from ..media.video import is_video
-    from ..outputs.output_folder import without_earlier_outputs
+    from ..outputs.last_run import without_earlier_outputs
 
     sources: dict[Path, Path] = {}
     for argument in arguments:

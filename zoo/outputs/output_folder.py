@@ -4,66 +4,35 @@ import hashlib
 import io
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-from ..earlier import FileGuard, hashes_of
+from ..earlier import FileGuard
 from ..files import sha256, write_bytes
 from ..inference.result import Result
-from ..markers import DRAWN, JOURNAL, Written, is_output, is_prelabel_folder, read_lines, without_earlier, written_files
-from ..media.pixel_sizes import PixelSize
+from ..markers import DRAWN, JOURNAL, read_lines
 from ..media.sources import without_further_bands
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.documents import parsed
 from ..registry.labels import UNUSED_CLASS
 from .bad_images import BadImageError, is_fault_of_image
-from .coco_dataset import CocoDataset
-from .coco_results import CocoResults
-from .geojson import GeoJson
+from .formats import OutputOptions, writers_for
 from .journal import VERSION, Journal, Line, check_same_job, source_key
-from .labelme import Labelme
-from .migration import migrate_folder, migrated_job, unlisted_crops
-from .prelabels import PreLabels
+from .last_run import VIDEO_DRAFT, clear_dropped, clear_last_run, written_to
+from .migration import migrate_folder, migrated_job
 from .resume import check_unedited, match_sources, rewrite, state_of
-from .spreadsheets import Spreadsheets
-from .voc import Voc
-from .writer import CROPS, GrowingFile, Item, Writer
-from .yolo import Yolo, YoloPolygons, YoloPoses
+from .writer import CROPS, GrowingFile, Item
 
 if TYPE_CHECKING:
     from .annotated_video import AnnotatedVideo
 
-FORMATS: dict[str, type[Writer]] = {
-    "coco": CocoResults,
-    "csv": Spreadsheets,
-    "coco-dataset": CocoDataset,
-    "yolo": Yolo,
-    "labelme": Labelme,
-    "voc": Voc,
-    "geojson": GeoJson,
-}
-LABEL_FOLDERS = [kind.format for kind in (*FORMATS.values(), YoloPolygons, YoloPoses) if issubclass(kind, PreLabels)]
-VIDEO_DRAFT = ".video.nut"
 MAX_JPEG_SIDE = 65_500
-
-
-@dataclass(frozen=True)
-class OutputOptions:
-    """What is to be written."""
-
-    formats: Sequence[str]
-    drawings: bool
-    crops: bool
-    classes: Sequence[str] | None
-    pixel_size: PixelSize | None = None
 
 
 class OutputFolder:
@@ -76,7 +45,7 @@ class OutputFolder:
         self.folder = folder = guard.folder
         self.wanted = wanted
         self.job = job | vars(wanted)
-        self.writers = _writers(folder, card, wanted)
+        self.writers = writers_for(folder, card, wanted)
         self.journal = Journal(folder / JOURNAL, self.job)
         self.sources = {source_key(source, folder): source for source in without_further_bands(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
@@ -99,37 +68,20 @@ class OutputFolder:
         return [*(writer.target for writer in self.writers), *self.shared_files]
 
     def prepare(self, resume: bool) -> None:
-        self.guard.last_run = _written_to(self.folder)
+        self.guard.last_run = written_to(self.folder)
         if resume and (self.folder / JOURNAL).is_file():
             self._resume()
         else:
             self.guard.check(*self.targets)
 
     def _begin(self) -> None:
-        self._clear_last_run()
+        clear_last_run(self.guard)
         self.guard.clear(*self.targets)
         self.journal.file.begin()
         self.journal.add({"written": dict.fromkeys(map(self._name, self.shared_files))})
         for file in self.growing.values():
             file.begin()
         self._open()
-
-    def _clear_last_run(self) -> None:
-        """Clear all its files, also those of other formats. A folder of labels counts as one, to stay usable."""
-        listed = {name.partition("/")[0] for name in self.guard.last_run}
-        label_folders = [name for name in LABEL_FOLDERS if name in listed or is_prelabel_folder(self.folder / name)]
-        others = [name for name in self.guard.last_run if name.partition("/")[0] not in label_folders]
-        # Without the first of these the run cannot be resumed, and the journal lists whatever a kill leaves behind.
-        others.sort(key=lambda name: name.endswith((".jpg", ".mp4")))
-        for name in (VIDEO_DRAFT, JOURNAL):
-            self.guard.last_run |= hashes_of(self.folder / name, name)
-        files = [name for name in (*others, VIDEO_DRAFT, JOURNAL) if (self.folder / name).is_file()]
-        self._clear([*label_folders, *files])
-
-    def _clear(self, names: Iterable[str], overwrite: bool = False) -> None:
-        """Clear files of an earlier run, except those that are inputs of this one."""
-        paths = [self.folder / name for name in names]
-        self.guard.clear(*(path for path in paths if not self.guard.holds_input(path)), overwrite=overwrite)
 
     def _open(self) -> None:
         self._add_hashes(path for writer in self.writers for path in writer.describe())
@@ -147,7 +99,11 @@ class OutputFolder:
         kept = [line.get("source") not in changed for line in lines]
         for index in self._frames_to_redo(lines):
             kept[index] = False
-        self._clear_dropped(lines, kept, changed)
+        if changed:
+            print("note: some images have changed, and are run again.", file=sys.stderr)
+        if changed and not self.guard.overwrite:
+            self.guard.keep_copies(*self.shared_files)
+        clear_dropped(self.guard, lines, kept, changed)
         written = {name: digest for name, digest in self.guard.last_run.items() if (self.folder / name).exists()}
         rewrite(self.journal, list(self.growing.values()), lines, kept, written)
 
@@ -158,22 +114,6 @@ class OutputFolder:
         if progress.open_source and progress.drawings[progress.open_source].endswith(".mp4"):
             self._open_video(progress.open_frames)
         self._open()
-
-    def _clear_dropped(self, lines: list[Line], kept: list[bool], changed: set[str]) -> None:
-        """Clear the results of the sources that have changed, and then what the stopped run left unfinished."""
-        if changed:
-            print("note: some images have changed, and are run again.", file=sys.stderr)
-            if not self.guard.overwrite:
-                self.guard.keep_copies(*self.shared_files)
-        stale = _files_of(line for line in lines if line.get("source") in changed)
-        self._clear(name for name in self.guard.last_run if name in stale)
-
-        finished = {line["source"] for line in lines if "finished" in line}
-        open_videos = _files_of(line for line in lines if line.get("source") not in finished)
-        unfinished = _files_of(lines) | {name for name in self.guard.last_run if name.endswith(".jpg")}
-        unfinished -= _files_of(compress(lines, kept))
-        unfinished |= {name for name in open_videos if name.endswith(".mp4")}  # it is made again from its draft
-        self._clear((name for name in self.guard.last_run if name in unfinished), overwrite=True)
 
     def _frames_to_redo(self, lines: list[Line]) -> list[int]:
         """Gives the lines of an interrupted video whose frames its draft lacks, or all if it is no input now."""
@@ -335,37 +275,3 @@ class OutputFolder:
             writer.close()
         paths = dict.fromkeys([*self.shared_files, *(file.path for file in self.growing.values())])
         self.journal.add({"hashes": {self._name(path): sha256(path) for path in paths}})
-
-
-def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
-    """Drop what `predict` wrote to a folder from the files that another folder or a pattern gave."""
-    root = folder.resolve()
-    written = _written_to(root)
-    label_folders = {root / name for name in LABEL_FOLDERS if is_prelabel_folder(root / name)}
-    real_paths = [path.resolve() for path in found]
-    outside_labels = [path for path in without_earlier(real_paths, root) if label_folders.isdisjoint(path.parents)]
-    inputs = {path for path in outside_labels if not is_output(path, root, written)}
-    return [path for path, real_path in zip(found, real_paths, strict=True) if real_path in inputs]
-
-
-def _written_to(folder: Path) -> Written:
-    crops = [name for names in unlisted_crops(folder).values() for name in names]
-    return dict.fromkeys(crops) | written_files(folder / JOURNAL)
-
-
-def _files_of(lines: Iterable[Line]) -> set[str]:
-    return {name for line in lines if "id" in line for name in (line["drawing"], *line["files"])}
-
-
-def _writers(folder: Path, card: Card, wanted: OutputOptions) -> list[Writer]:
-    kinds = [FORMATS[name] for name in wanted.formats]
-    if Yolo in kinds and "mask" in card.spec.heads:
-        kinds.append(YoloPolygons)
-    if Yolo in kinds and {"mask", "keypoint"} <= set(card.spec.heads):
-        kinds.append(YoloPoses)
-    names = wanted.classes or card.labels.names[1:]
-    labels = [label for label, name in enumerate(card.labels.names) if label and name in names and name != UNUSED_CLASS]
-    return [
-        Spreadsheets(folder, card, labels, wanted.pixel_size) if kind is Spreadsheets else kind(folder, card, labels)
-        for kind in kinds
-    ]
