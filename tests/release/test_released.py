@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from clips import read_clip
 from shapes import write_shapes
 from small_trunk import register_small_trunk
 from stand_in import command_against, serving
@@ -30,6 +31,8 @@ RELEASES = sorted(path.parent.name for path in HERE.glob("*/files.tar.xz"))
 FIRST = "97ba8ec"
 WITH_JOURNALS = [each for each in RELEASES if each != FIRST]
 STOPPED_PREDICTIONS = [(each, f"predicted_{kind}") for each in WITH_JOURNALS for kind in ("onnx", "safetensors")]
+WITH_VIDEOS = [each for each in WITH_JOURNALS if each != "5fcd05b"]
+STOPPED_PREDICTIONS += [(each, "predicted_video") for each in WITH_VIDEOS]
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
 EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
@@ -210,6 +213,20 @@ def test_a_stopped_prediction_resumes_in_another_place_and_in_todays_layout(rele
     for name in ("yolo-seg", "coco-dataset"):
         records = load_dataset(folder / name).records
         assert len(records) == len(images) and records[0].has_mask.all() and records[-1].has_mask.all()
+
+
+@pytest.mark.parametrize("release", WITH_VIDEOS)
+def test_a_prediction_that_was_stopped_in_a_video_goes_on_in_every_format(release, files):
+    folder = Path("predicted_video")
+    arguments = ["predict", "published/mask.onnx", "data/0.jpg", "data/1.jpg", "clip.mp4", "--crops"]
+    arguments += ["--format", "coco,csv,geojson,coco-dataset,voc,yolo,labelme"]
+    (folder / "labelme/0.json").write_text("corrected")
+    command(*arguments, "-o", folder, "--resume")
+    command(*arguments, "-o", "fresh")
+    assert visible_files(folder).keys() == visible_files(Path("fresh")).keys()
+    assert table(folder / "counts.csv") == table(Path("fresh/counts.csv")) and table(folder / "results.csv")
+    assert len(read_clip(folder / "clip.mp4")) == 6 and (folder / "labelme/0.json").read_text() == "corrected"
+    assert len(load_dataset(folder / "coco-dataset").records) == 8
 
 
 @pytest.mark.parametrize(("release", "name"), STOPPED_PREDICTIONS)

@@ -8,14 +8,13 @@ from ..earlier import FileGuard, hashes_of
 from ..markers import JOURNAL, Written, is_output, is_prelabel_folder, without_earlier, written_files
 from .formats import LABEL_FOLDERS
 from .journal import Line
-from .migration import unlisted_crops
+from .migration import signed_jpegs
 
 VIDEO_DRAFT = ".video.nut"
 
 
 def written_to(folder: Path) -> Written:
-    crops = [name for names in unlisted_crops(folder).values() for name in names]
-    return dict.fromkeys(crops) | written_files(folder / JOURNAL)
+    return dict.fromkeys(signed_jpegs(folder)) | written_files(folder / JOURNAL)
 
 
 def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:

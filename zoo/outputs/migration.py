@@ -27,6 +27,8 @@ from .yolo import Yolo, YoloPolygons
 POLYGONS_IN_YOLO = "polygons in yolo"
 SHORT_ROWS = "short rows in csv"
 CSV = "results.csv"
+SIGNATURE = b"Drawn by rcnn-zoo: "
+HEADER_BYTES = 1024
 
 
 def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
@@ -44,11 +46,8 @@ def migrate_folder(folder: Path, job: dict[str, Any], lines: list[Line], sources
         return
     check_hashes(folder, lines)
     _complete_sources(folder, lines, sources)
-    crops = unlisted_crops(folder)
     items = [line for line in lines if "id" in line]
-    for line in items:
-        line.setdefault("stem", _stem(line))
-        line.setdefault("files", crops[line["stem"]])
+    _complete_files(folder, items)
     if job.pop(POLYGONS_IN_YOLO) and "mask" in job["model"]["spec"]["heads"] and Yolo.format in job["formats"]:
         _separate_polygons(folder / Yolo.format, folder / YoloPolygons.format)
 
@@ -64,19 +63,27 @@ def migrate_folder(folder: Path, job: dict[str, Any], lines: list[Line], sources
             journal.add(line)
 
 
-def unlisted_crops(folder: Path) -> dict[str, list[str]]:
-    """Return the crops that lines of version 1 stand for, by the stem of their image or frame."""
-    stems = {_stem(line) for line in read_lines(folder / JOURNAL) if "id" in line and "files" not in line}
+def signed_jpegs(folder: Path) -> list[str]:
+    """Return the drawings and crops beside an old journal, which may not list them all. They have a signature."""
+    if next(read_lines(folder / JOURNAL), {}).get("format_version") not in (1, 2):
+        return []
+    names = []
+    for path in filter(Path.is_file, (*folder.glob("*.jpg"), *folder.glob(f"{CROPS}/*/*.jpg"))):
+        with path.open("rb") as file:
+            if SIGNATURE in file.read(HEADER_BYTES):
+                names.append(path.relative_to(folder).as_posix())
+    return names
+
+
+def _complete_files(folder: Path, items: list[Line]) -> None:
+    """Give each line its stem and its crops."""
     crops = defaultdict(list)
-    for path in folder.glob(f"{CROPS}/*/*.jpg") if stems else ():
-        stem, _, number = path.stem.removesuffix(DRAWN).rpartition("_")
-        if stem in stems and number.isdecimal():
-            crops[stem].append(path.relative_to(folder).as_posix())
-    return crops
-
-
-def _stem(line: Line) -> str:
-    return line["name"] if line["frame"] is None else f"{line['name']}_{line['frame']:06}"
+    for name in signed_jpegs(folder):
+        if name.startswith(f"{CROPS}/"):
+            crops[Path(name).stem.removesuffix(DRAWN).rpartition("_")[0]].append(name)
+    for line in items:
+        line.setdefault("stem", line["name"] if line["frame"] is None else f"{line['name']}_{line['frame']:06}")
+        line.setdefault("files", crops[line["stem"]])
 
 
 def _complete_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> None:
