@@ -11,6 +11,7 @@ from support import LITE, SMALL_OPTIONS, command, python
 
 from zoo import files
 from zoo.files import atomic, write_bytes
+from zoo.markers import RECORD
 
 WRITER = """
 import sys
@@ -79,7 +80,7 @@ def test_many_writes_into_one_folder_read_a_bounded_number_of_entries_each(tmp_p
 
 
 @pytest.mark.full
-def test_an_export_that_was_killed_leaves_nothing_hidden_after_the_same_command(tmp_path):
+def test_an_export_that_was_killed_leaves_no_draft_after_the_same_command(tmp_path):
     arguments = ["export", LITE["faster"], *SMALL_OPTIONS, "-o", tmp_path / "a.pt"]
     command(*arguments)
     code = """
@@ -91,5 +92,5 @@ def test_an_export_that_was_killed_leaves_nothing_hidden_after_the_same_command(
     """
     assert python(code, *arguments, check=False).returncode == 9
     assert sum(path.stat().st_size for path in tmp_path.glob(".*")) > 50e6
-    command(*arguments)
-    assert names_in(tmp_path) == ["a.pt"]
+    command(*arguments, "--overwrite")
+    assert names_in(tmp_path) == [RECORD, "a.pt"]
