@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 HEIGHT, WIDTH = 192, 256
 CORNERS = {"coin": 24, "card": 4}
-SPLITS = {"train": 32, "valid": 10}
+SPLITS = {"train": 16, "valid": 6}
 PLACES = [(64, 50), (190, 60), (120, 140)]
 random = np.random.default_rng(0)
 

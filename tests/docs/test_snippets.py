@@ -1,4 +1,4 @@
-"""Runs each page's `sh` and `python` blocks, in order, in a folder that holds photo.jpg and labelled images."""
+"""Run each page's `sh` and `python` blocks in order, and compare what each prints with the `output` block after it."""
 
 import json
 import re
@@ -7,109 +7,187 @@ import shlex
 import shutil
 import subprocess
 import sys
+from fnmatch import fnmatch
 
-import numpy as np
 import pytest
-from cases import LITE_CLASSES
-from clips import write_clip
-from drawn_bands import write_bands_data
+from claims import holds
 from markdown.extensions.toc import slugify
-from PIL import Image
-from recordings import write_checkpoint
-from shapes import write_shapes
-from support import ASTRONAUT, LITE, ROOT, command, photo
+from running import Reader, steps_of
+from support import ROOT
 
 from zoo.cli import app
 from zoo.export.preset_choice import resolve_preset
+from zoo.media.box_iou import box_iou
 from zoo.registry.catalogue import find_spec
+from zoo.resolving.first_use import BOX as ASTRONAUT_BOX
 from zoo.training.recipe_files import read_options
 
+pytestmark = pytest.mark.xdist_group("docs")  # so that the pages share their steps
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = dict.fromkeys(
-    [
-        "README",
-        "export",
-        "faster",
-        "microscopy",
-        "own-checkpoint",
-        "publishing",
-        "runtimes",
-        "torchvision",
-        "training",
-        "tutorial",
-        "validation",
-    ],
-    pytest.mark.full,
-)
 OTHER_PAGES = ("CHANGELOG.md", "models/README.md", "weights/README.md")
-RUN = ("sh", "python", "yaml")
-
-THEIR_RUNS = {"detectron2": ("detectron2/anchors", "output"), "mmdetection": ("mmdetection/mask", "work_dirs")}
-
-
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+QUICK = ("architecture", "class-names", "data", "detectron2", "images", "index", "ops")
+RUN = ("sh", "python")
+FILE_NAME = r"[\w*][\w./*-]*\.(?:jpg|png|tif|mp4|json|csv|html|txt|yaml|onnx|pt|pth|safetensors)\b"
+NOTHING_FOUND = r"\[\]|\(0,|Size\(\[0|\bnan\b"
 
 
-def manuals():
-    """Each page's blocks: today's, and then each release's where they are no longer the same."""
-    today = {page.stem: [list(block) for block in blocks(page) if block[0] != "text"] for page in PAGES}
-    found = {("today", page): each for page, each in today.items()}
-    for path in sorted(ROOT.glob("tests/release/*/examples.json")):
-        released = json.loads(path.read_bytes())
-        found |= {(path.parent.name, page): each for page, each in released.items() if each != today.get(page)}
-    return found
+def blocks(text):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", text, re.M | re.S)
+
+
+TODAY = {page.stem: blocks(page.read_text("utf-8")) for page in PAGES}
+RELEASED = {
+    (path.parent.name, page): found
+    for path in sorted(ROOT.glob("tests/release/*/examples.json"))
+    for page, found in json.loads(path.read_bytes()).items()
+}
+
+
+def blocks_of_every_manual(wanted):
+    return {text for found in (*TODAY.values(), *RELEASED.values()) for kind, text in found if kind == wanted}
+
+
+def examples(found):
+    """Return the steps of each example, with the output that its page states."""
+    listed = []
+    for kind, text in found:
+        if kind in RUN:
+            listed.append([steps_of(kind, text), ""])
+        elif kind == "output":
+            listed[-1][1] += text
+    return listed
+
+
+def cases(manuals):
+    return [
+        pytest.param(page, found, marks=() if page in QUICK else pytest.mark.full, id=f"{release}-{page}")
+        for (release, page), found in manuals.items()
+        if examples(found)
+    ]
+
+
+@pytest.fixture(scope="module")
+def shared_steps(tmp_path_factory):
+    store = tmp_path_factory.mktemp("steps")
+    yield {}, store
+    shutil.rmtree(store)
+
+
+def run_soundly(step, reader):
+    """Run a step, and check what holds for every example, whether or not its page states an output."""
+    printed, written, results, _ = reader.run(step)
+    without_comments = re.sub("#.*", "", step.code)
+    without_suggested_commands = re.sub(r"(?m)^ *rcnn-zoo .*", "", printed)
+    for name in re.findall(FILE_NAME, f"{without_comments}\n{without_suggested_commands}"):
+        assert any(fnmatch(f"/{path}", f"*/{name}") for path in reader.writers), f"there is no {name}"
+    for target in re.findall(r" -o (\S+)", step.code):
+        assert any(f"{path}/".startswith(f"{target}/") for path in written), f"nothing was written to {target}"
+    if "print(" in step.code:
+        assert re.search("[1-9]", printed) and not re.search(NOTHING_FOUND, printed), f"it prints nothing: {printed}"
+    assert not results or any(map(len, results)), "it detects nothing"
+    people = [each.boxes for each in results if each.path and each.path.name == "photo.jpg" and "person" in each.names]
+    assert not people or any(box_iou(ASTRONAUT_BOX, boxes).max() > 0.5 for boxes in people), "it misses the astronaut"
+    return printed
+
+
+def check_page(found, reader):
+    for steps, stated in examples(found):
+        printed = "".join(run_soundly(step, reader) for step in steps)
+        assert holds(stated, printed), f"{steps[-1].code}\nThe page states:\n{stated}\nIt prints:\n{printed}"
+
+
+@pytest.mark.parametrize(("page", "found"), cases({("today", page): found for page, found in TODAY.items()}))
+def test_each_example_gives_what_its_page_states(page, found, tmp_path, shared_steps):
+    check_page(found, Reader(tmp_path, *shared_steps, page))
+
+
+@pytest.mark.parametrize(("page", "found"), cases(RELEASED))
+def test_the_examples_of_released_manuals_still_run_and_detect(page, found, tmp_path, shared_steps):
+    """A step that today's manual still has is not run again, and is held to today's output by the test above."""
+    reader = Reader(tmp_path, *shared_steps, page)
+    for steps, _ in examples(found):
+        for step in steps:
+            run_soundly(step, reader)
 
 
 @pytest.mark.parametrize(
-    ("page", "examples"),
+    ("stated", "printed", "is_true"),
     [
-        pytest.param(page, examples, marks=SLOW.get(page, ()), id=f"{release}-{page}")
-        for (release, page), examples in manuals().items()
-        if any(kind in RUN for kind, _ in examples)
+        ("[0.94 0.47]", "[0.9428925  0.47178692]\n", True),
+        ("[0.94 0.47]", "[0.9428925  0.49]", False),
+        ("[0.94]", "[0.9428925  0.47178692]", False),
+        ("[[9.9 377.1]]", "[[ 9.924e+00  3.80e+02]]", True),
+        ("(100, 28, 28)", "(101, 28, 28)", False),
+        ("Found 3.", "Found 4.", False),
+        ("0.5", "-0.5", False),
+        ("1 person", "1 decoy", False),
+        ("AP ~0.9, ~30 in all", "AP 0.75, 28 in all", True),
+        ("AP ~0.9", "AP 0.7", False),
+        ("Epoch 1...\nAP 0.90 ...", "Epoch 1: AP 0.10, 3 s\nEpoch 2: AP 0.91, 4 s", True),
+        ("N detections", "82 detections", True),
+        ("N detections", "0 detections", False),
+        ("... a ... b", "b a", False),
+        ("", "0.5", False),
     ],
 )
-def test_snippets_run(page, examples, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(ASTRONAUT, "photo.jpg")
-    write_shapes(tmp_path / "my_images", 10)
-    if page == "cookbook":
-        write_clip(tmp_path / "clip.mp4", [0, 0.04, 0.08])
-        Image.fromarray(np.tile(photo(500, 500), (1, 2, 1))).save("large.jpg")
-    if page == "microscopy":
-        write_bands_data(tmp_path / "my_cells", 10)
-    if page == "data":
-        command("predict", LITE["mask"], "photo.jpg", "--format", "coco-dataset", "-o", "model_labelled")
-        shutil.move("model_labelled/coco-dataset", "my_people")
-    for project, (case, folder) in THEIR_RUNS.items():
-        if page in (project, "own-checkpoint"):
-            write_checkpoint(case, tmp_path / folder)
-            (tmp_path / "classes.txt").write_text("\n".join(LITE_CLASSES))
-    for kind, text in examples:
-        if kind == "sh":
-            for line in text.splitlines():
-                program, *arguments = shlex.split(line)
-                if program == "python":
-                    subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
-                else:
-                    command(*arguments)
-        elif kind == "python":
-            capsys.readouterr()
-            exec(text.replace('torch.hub.load("."', f"torch.hub.load({str(ROOT)!r}"), {})
-            assert "print(" not in text or re.search(r"\d\.\d", capsys.readouterr().out)
-        elif kind == "yaml":
-            (file := tmp_path / "a.yaml").write_text(text)
-            if "base:" in text:
-                assert find_spec(file)
-            elif page == "training":
-                assert read_options(file, {}).recipe
-            else:
-                assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
+def test_a_stated_output_allows_only_elisions_and_close_figures(stated, printed, is_true):
+    assert holds(stated, printed) is is_true
+
+
+DETECT = """import zoo
+model = zoo.create_model("fasterrcnn_resnet18_fpn_lite", min_size=224, box_score_thresh={})
+result = zoo.Predictor(model)("photo.jpg")
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "stated", "fault"),
+    [
+        ("print(0.5)\n", "0.7\n", "The page states"),
+        ("print(0.5)\n", "", "The page states"),
+        ("print(0.5)\n", "...\n", "states nothing"),
+        ("print('Wrote 1 model.onnx')\n", "Wrote 1 model.onnx\n", "there is no model.onnx"),
+        ("print(1, [])\n", "1 []\n", "it prints nothing"),
+        (DETECT.format(1.0), "", "it detects nothing"),
+        (DETECT.format(0.5) + "result.boxes[:] /= 4\n", "", "it misses the astronaut"),
+    ],
+    ids=["wrong", "unstated", "all left out", "no file", "empty", "no detections", "wrong detections"],
+)
+def test_a_page_fails_if_its_example_does_not_give_what_it_should(tmp_path, shared_steps, code, stated, fault):
+    reader = Reader(tmp_path, *shared_steps)
+    with pytest.raises(AssertionError, match=fault):
+        check_page(blocks(f"```python\n{code}```\n\n```output\n{stated}```\n"), reader)
+
+
+def test_a_step_is_run_again_only_if_a_file_that_it_names_came_from_another_step(tmp_path, shared_steps):
+    def read_after_writing(number, folder):
+        folder.mkdir()
+        reader = Reader(folder, *shared_steps)
+        reader.run(*steps_of("python", f"import pathlib; pathlib.Path('a.txt').write_text('{number}')"))
+        assert (folder / "a.txt").read_text() == str(number)
+        return reader.run(*steps_of("python", "import pathlib; print(pathlib.Path('a.txt').read_text())"))
+
+    first = read_after_writing(1, tmp_path / "first")
+    assert read_after_writing(1, tmp_path / "same") is first
+    assert read_after_writing(2, tmp_path / "other").printed == "2\n"
+
+
+def test_the_yaml_examples_are_a_valid_model_recipe_or_preset(tmp_path):
+    texts = blocks_of_every_manual("yaml")
+    assert len(texts) >= 3
+    for text in texts:
+        (file := tmp_path / "a.yaml").write_text(text)
+        if "base:" in text:
+            assert find_spec(file)
+        elif "augment:" in text:
+            assert read_options(file, {}).recipe
+        else:
+            assert resolve_preset(file, find_spec("maskrcnn_resnet50_fpn"), "onnx")
 
 
 def test_commands_that_need_an_account_a_download_or_real_data_have_valid_options():
-    texts = [text for examples in manuals().values() for kind, text in examples if not kind]
-    lines = [line for text in texts for line in text.splitlines() if line.startswith("rcnn-zoo ")]
+    lines = [line for text in blocks_of_every_manual("") for line in text.splitlines() if line.startswith("rcnn-zoo ")]
     assert lines
     for line in lines:
         app.parse_args(shlex.split(line)[1:], exit_on_error=False)
