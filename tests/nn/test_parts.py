@@ -118,6 +118,14 @@ def test_the_heads_are_kept_between_calls_and_follow_a_layer_that_is_replaced():
         assert roi_heads.second_stage().heads[0].predictor is layer
 
 
+def test_the_heads_follow_the_mode_and_leave_that_of_their_layers():
+    roi_heads = copy.deepcopy(small("mask").roi_heads)
+    assert not roi_heads.eval().second_stage().heads[0].training
+    roi_heads.train().mask_head.eval()
+    (head,) = roi_heads.second_stage().heads
+    assert head.training and head.predictor.training and not head.head.training
+
+
 @pytest.mark.parametrize("blends", [True, False])
 def test_maps_in_a_box_are_cut_with_it_and_joined_where_each_tile_reaches(blends):
     output = BoxMap("maps", (2, 4, 4), blends=blends)

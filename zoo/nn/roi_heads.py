@@ -1,5 +1,6 @@
 """The layers of the second stage, under torchvision's names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -26,10 +27,10 @@ def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSetti
     return {**stages, **{name: (head_class(name), spec.head_settings[name]) for name in spec.heads}}
 
 
-def present_heads(roi_heads: nn.Module) -> tuple[str, ...]:
-    """Gives the heads that are on. As in torchvision, setting one of a head's layers to None switches it off."""
+def present_heads(roi_heads: nn.Module, known: Mapping[str, Any] = HEADS) -> tuple[str, ...]:
+    """Return the heads that are on. As in torchvision, setting one of a head's layers to None switches it off."""
     present = []
-    for name, settings in HEADS.items():
+    for name, settings in known.items():
         if all(getattr(roi_heads, f"{name}_{layer}", None) is not None for layer in settings.layers):
             present.append(name)
     return tuple(present)
@@ -101,23 +102,25 @@ class RoIHeads(Part):
         return self.second_stage()(features, proposals, valid, sizes, scale, score_threshold, nms_threshold)
 
     def second_stage(self) -> SecondStage:
-        """Return the box stages and heads. They are the same modules on each call, until a layer is replaced."""
+        """Return the box stages and heads. They are the same modules on each call, until what they hold changes."""
         # Libraries replace layers without `__setattr__`, as `add_module` and `DataParallel` do.
-        sources = [*self._modules.items(), *self.stage_settings]
+        sources = [*self._modules.items(), *self.stage_settings, self.detections_per_img, self.training]
         built = self._built
         if built is None or built.sources != sources:
             built = self._built = _Built(sources, self.new_second_stage())
-        built.second_stage.limit = self.detections_per_img
         return built.second_stage
 
     def new_second_stage(self) -> SecondStage:
         """Build the box stages and heads around the present layers."""
         stages = [BoxStage(each, *self._layers(each.name, self.spec.box)) for each in self.stage_settings]
         heads = []
-        for name in present_heads(self):
+        for name in present_heads(self, self.spec.head_settings):  # torch.compile would trace the search for HEADS
             settings = self.spec.head_settings[name]
             heads.append(head_class(name)(settings, *self._layers(name, settings)))
-        return SecondStage(stages, heads, self.detections_per_img, self.spec.box)
+        second_stage = SecondStage(stages, heads, self.detections_per_img, self.spec.box)
+        for module in (second_stage, *stages, *heads):
+            module.training = self.training  # `train` would also reach the layers, some of which may be frozen
+        return second_stage
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_built": None}  # it may still hold layers that were replaced
