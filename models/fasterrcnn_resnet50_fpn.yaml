@@ -1,3 +1,3 @@
-# The defaults of zoo/registry/settings.py are this model's.
+# The defaults in zoo/registry/settings and zoo/nn/heads are this model's.
 family: faster
 backbone: resnet50

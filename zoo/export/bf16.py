@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..nn.detector import Detector
-from ..nn.roi_heads import present_heads
+from ..registry.spec import Spec
 
 
 class Cast(nn.Module):
@@ -19,9 +19,8 @@ class Cast(nn.Module):
         return values.to(self.dtype)
 
 
-def to_bf16(graph: Detector) -> None:
+def to_bf16(graph: Detector, spec: Spec) -> None:
     """Convert the layers in place. Resizing, boxes and NMS stay in fp32, and pooling always computes in it."""
-    spec = graph.roi_heads.spec.override({"heads": present_heads(graph.roi_heads)})
     patterns = spec.fp32_layers("bf16")
     exact: dict[str, nn.Module] = {}
     for key, module in graph.named_modules():

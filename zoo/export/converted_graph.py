@@ -9,7 +9,6 @@ from ..graph.contract import OUT_OF_CANDIDATES, OUT_OF_ROUNDS, Contract
 from ..nn.rcnn import RCNN
 from ..nn.second_stage import named_outputs
 from ..nn.transform import size_of
-from ..ops import paste_masks
 from ..ops.edge.capture import Capture, edge_forms
 from ..ops.selection import valid_rows
 from .graph_module import BaseGraph
@@ -49,12 +48,8 @@ class ConvertedGraph(BaseGraph):
         is_real = padded["scores"][0] > 0
         rows = valid_rows(is_real)  # never empty, so that masks can be pasted
         found = {name: values[0].index_select(0, rows) for name, values in padded.items() if name in self.output_names}
-        if "masks" in found:
-            size = image.size(1), image.size(2)
-            found["masks"] = paste_masks(found["masks"], found["boxes"], size, self.mask_aligned)[:, None]
-        if "keypoints" in found:
-            points = found["keypoints"][..., :2]
-            found["keypoints"] = torch.cat([points, torch.ones_like(points[..., :1])], 2)
+        for head in self.roi_heads.second_stage().heads:
+            found.update(head.eager_result(found, (image.size(1), image.size(2))))
         rows = is_real.nonzero()[:, 0]
         return {name: values.index_select(0, rows) for name, values in found.items()}
 

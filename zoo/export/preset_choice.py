@@ -28,7 +28,7 @@ def resolve_preset(preset: PathLike | None, spec: Spec, format: str, **choices: 
         given.setdefault("target", backend.targets[0])
     built_in = read_yaml(Path(__file__).with_name("presets.yaml"))
     if preset is None:
-        axes = _default_axes(backend, given.get("target")) | {axis: "fixed" for axis in AXES if axis in given}
+        axes = _default_axes(given.get("target")) | {axis: "fixed" for axis in AXES if axis in given}
         preset = next(name for name, entry in built_in.items() if entry == axes)
     if not is_yaml(preset):
         if preset not in built_in:
@@ -51,7 +51,7 @@ def _combined(name: str, entry: dict[str, Any], given: dict[str, Any], spec: Spe
             raise ZooError(f"The preset {name} has a dynamic {key}. Leave out one of the two.")
     settings = _with_interface(entry | given, spec)
     target = settings.get("target")
-    settings = _default_axes(backend, target) | {"opset": backend.default_opset(target)} | settings
+    settings = _default_axes(target) | {"opset": backend.default_opset(target)} | settings
     for axis, default in (("batch", 1), ("size", _default_size(spec))):
         if settings[axis] == "dynamic":
             settings[axis] = None
@@ -77,10 +77,9 @@ def _with_interface(settings: dict[str, Any], spec: Spec) -> dict[str, Any]:
     return {option: value for option, value in only_values.items() if hasattr(Preset, option)} | settings
 
 
-def _default_axes(backend: Backend, target: object) -> dict[str, str]:
-    """Say of each axis whether it is dynamic, as it is wherever the format and the target allow that."""
-    dynamic = () if target == "edge" else backend.dynamic_axes
-    return {axis: "dynamic" if axis in dynamic else "fixed" for axis in AXES}
+def _default_axes(target: object) -> dict[str, str]:
+    """Say of each axis whether it is dynamic, as it is wherever the target allows that."""
+    return dict.fromkeys(AXES, "fixed" if target == "edge" else "dynamic")
 
 
 def _default_candidates(spec: Spec) -> int:

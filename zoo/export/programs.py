@@ -17,7 +17,7 @@ from .graph_module import Graph, TunableGraph
 def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
     require_torchscript()
     graph = torch_graph(model, preset)
-    graph.roi_heads = graph.roi_heads.second_stage()  # which has the layers as its own children, as TorchScript needs
+    graph.roi_heads = graph.roi_heads.new_second_stage()  # whose children are the layers, as TorchScript needs
     if preset.target == "cpu":
         use_winograd_layers(graph)
     forget_freed_builtins(graph)
@@ -28,5 +28,5 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
 def torch_graph(model: RCNN, preset: Preset) -> Any:
     graph = TunableGraph(model, preset) if preset.tunable else Graph(model, preset)
     if preset.precision == "bf16":
-        to_bf16(graph)
+        to_bf16(graph, model._card.spec)
     return graph

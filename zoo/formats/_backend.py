@@ -11,7 +11,7 @@ from ..errors import require
 from ..graph.contract import Contract
 from ..inference.engine import Options
 from ..inference.file_engine import FileEngine
-from ..registry.presets import AXES, Preset
+from ..registry.presets import Preset
 from ..registry.support import Support
 
 # The options that only change the graph, and so need nothing of a format.
@@ -52,7 +52,6 @@ class Backend(ABC):
     precisions: tuple[str, ...] = ("fp32",)
     targets: tuple[str | None, ...] = (None,)  # the first is the default
     options: tuple[str, ...] = GRAPH_OPTIONS  # of OPTIONS
-    dynamic_axes: tuple[str, ...] = AXES
     runtimes: ClassVar[Mapping[str, type[FileEngine]]] = {}  # the first is the default
     reasons: ClassVar[Mapping[str, str]] = {}  # by option, a sentence to add to its refusal
 
@@ -122,6 +121,5 @@ class Backend(ABC):
     def support(self) -> Support:
         """Return the declarations above, by the option that each restricts."""
         values: dict[str, tuple] = {option: () for option in OPTIONS if option not in self.options}
-        values |= {"precision": self.precisions, "target": self.targets}
-        values |= {"dynamic_axis": self.dynamic_axes, "runtime": tuple(self.runtimes)}
+        values |= {"precision": self.precisions, "target": self.targets, "runtime": tuple(self.runtimes)}
         return Support(self.suffix, values, self.reasons)

@@ -19,8 +19,6 @@ class EdgeBackend(Backend):
     """By default the description is a zip archive at the file's end, which is how LiteRT's own tools attach files."""
 
     targets = ("edge",)
-    dynamic_axes = ()
-    reasons = {"dynamic_axis": "It has one size and one batch, so choose a preset that fixes both, or none."}
 
     @abstractmethod
     def convert(self, graph: Any, inputs: dict[str, Any]) -> Any:

@@ -28,7 +28,6 @@ from . import deferred
 
 MIN_IOU = 0.99
 PROBABILITY_TOLERANCE = 0.02  # pasting interpolates probabilities, so their values move a mask's outline
-FLOORS = {"fp16": 0.97, "bf16": 0.9, "int8": 0.8}  # of the mean IoU
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +101,7 @@ class MaskSettings(HeadSettings, NormSettings):
 
     @property
     def outputs(self) -> list[Output]:
-        return [Masks("masks", (self.size, self.size), floors=FLOORS, pastes_aligned=self.pastes_aligned)]
+        return [Masks("masks", (self.size, self.size), pastes_aligned=self.pastes_aligned)]
 
     @property
     def fp32_layers(self) -> Fp32Layers:

@@ -4,6 +4,8 @@ Users address a setting by a flat keyword, which sets every part that has it. do
 Stored files may lack a setting that is newer than they are, so a default must never change.
 """
 
+# ruff: noqa: F401 (this file gathers the names)
+
 from .base import Counts, CountsOrNone, Names, NormSettings, PartNorm, PartSettings, setting
 from .features import BackboneSettings, NeckSettings
 from .heads import HEADS, HeadSettings
@@ -20,33 +22,3 @@ from .regions import (
     RegionSettings,
 )
 from .transform import RGB, SCALED_LIMITS, PixelValue, TransformSettings
-
-__all__ = [
-    "BELOW_FP16",
-    "HEADS",
-    "MAX_BOX_STAGES",
-    "MAX_POOL_SIZE",
-    "RGB",
-    "SCALED_LIMITS",
-    "AnchorSettings",
-    "BackboneSettings",
-    "BoxSettings",
-    "Counts",
-    "CountsOrNone",
-    "Fp32Layers",
-    "HeadSettings",
-    "Names",
-    "NeckSettings",
-    "NormSettings",
-    "NumClasses",
-    "PartNorm",
-    "PartSettings",
-    "PixelValue",
-    "PoolSize",
-    "Precision",
-    "RPNSettings",
-    "RegionSettings",
-    "TransformSettings",
-    "anchor_settings",
-    "setting",
-]
