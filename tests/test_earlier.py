@@ -64,6 +64,17 @@ def test_nothing_moves_for_a_write_that_fails(tmp_path):
     assert str(caught.value) == f"{path} failed" and list(tmp_path.iterdir()) == [path] and path.read_text() == "mine"
 
 
+def test_a_disk_that_fills_at_the_last_step_leaves_the_old_file_in_its_place(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path = text(tmp_path / "a", "mine")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        FileGuard(tmp_path).write_bytes(path, b"new")
+    assert path.read_text() == "mine"
+
+
 def test_a_damaged_record_names_no_file_outside_its_folder(tmp_path):
     names = ["../a", "/etc/a", "b/../../a", "a"]
     record = text(tmp_path / RECORD, '{"cut\n' + json.dumps({"written": dict.fromkeys(names, "0")}) + "\n")

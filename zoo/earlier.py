@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from .errors import ZooError
-from .files import PathLike, atomic, files_in, hidden_draft, remove, sha256
+from .files import PathLike, atomic, copy_file, files_in, hidden_draft, remove, sha256
 from .markers import EARLIER, RECORD, Written, written_files
 from .text import printable
 
@@ -36,7 +36,7 @@ class FileGuard:
 
     @cached_property
     def last_run(self) -> Written:
-        """The files that `overwrite` may delete. `predict` sets them from its journal."""
+        """The files that `overwrite` may delete. A caller that keeps its own list sets them."""
         return written_files(self.folder / RECORD)
 
     def holds_input(self, path: Path) -> bool:
@@ -57,12 +57,12 @@ class FileGuard:
             paths: Places in the guard's folder or below it. They need not exist.
             overwrite: Whether to overwrite these even if the run does not.
         """
-        self.check(*paths)
+        self.check(*filter(os.path.lexists, paths))
         for path in filter(os.path.lexists, paths):
             if (overwrite or self.overwrite) and self._is_as_written(path):
                 remove(path)
             else:
-                self._move(path)
+                shutil.move(path, self._place_in_earlier(path))
             for parent in path.relative_to(self.folder).parents[:-1]:
                 with suppress(OSError):  # unless it is empty
                     (self.folder / parent).rmdir()
@@ -70,8 +70,7 @@ class FileGuard:
     def keep_copies(self, *paths: Path) -> None:
         """Copy files that are about to be changed in place."""
         for path in filter(Path.is_file, paths):
-            with atomic(self._earlier / self._name(path)) as draft:
-                shutil.copyfile(path, draft)
+            copy_file(path, self._earlier / self._name(path))
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
@@ -84,7 +83,7 @@ class FileGuard:
             if has_content or (draft.is_dir() and path.exists()):
                 old = hashes_of(path, self._name(path))
                 if old != new and not (self.overwrite and old.items() <= self.last_run.items()):
-                    self._move(path)
+                    self._keep(path, draft)
         self._append_to_record(new)
 
     def write_bytes(self, path: Path, content: bytes) -> None:
@@ -131,14 +130,22 @@ class FileGuard:
     def _is_as_written(self, path: Path) -> bool:
         return not path.is_symlink() and hashes_of(path, self._name(path)).items() <= self.last_run.items()
 
-    def _move(self, path: Path) -> None:
-        target = self._earlier / self._name(path)
-        if os.path.lexists(target):  # this run has moved a file of that name before
-            del self._earlier
-            target = self._earlier / self._name(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
+    def _keep(self, path: Path, draft: Path) -> None:
+        """Put what a draft will replace in `earlier`. A file is linked there, so that its name is never missing."""
+        target = self._place_in_earlier(path)
+        if draft.is_file():
+            with suppress(OSError, NotImplementedError):  # not every file system has hard links
+                os.link(path, target, follow_symlinks=False)
+                return
         with suppress(FileNotFoundError):  # another process was first
             shutil.move(path, target)
+
+    def _place_in_earlier(self, path: Path) -> Path:
+        if os.path.lexists(self._earlier / self._name(path)):  # this run has moved a file of that name before
+            del self._earlier
+        target = self._earlier / self._name(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
 
     def _append_to_record(self, written: Written) -> None:
         if written.items() <= self.last_run.items():

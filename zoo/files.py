@@ -162,6 +162,11 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         draft.write_bytes(data)
 
 
+def copy_file(source: PathLike, path: PathLike) -> None:
+    with atomic(path) as draft:
+        shutil.copyfile(source, draft)
+
+
 def write_json(path: PathLike, document: Any, indent: int | None = 2) -> None:
     write_bytes(path, (json.dumps(document, indent=indent) + "\n").encode())
 

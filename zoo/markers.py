@@ -12,9 +12,12 @@ from .files import sha256
 JOURNAL = ".progress.jsonl"  # lists the files of the last run of `predict`
 RECORD = ".rcnn_zoo.written"  # lists those of the other commands, in lines of the same form
 EARLIER = "earlier"
+CROPS = "crops"
 NOTE_FILE = "README.txt"
 MODEL_LABELLED = "Model-labelled"
 DRAWN = ".detections"  # in a drawing's name, where the plain one would be an image's
+SIGNATURE = b"Drawn by rcnn-zoo: "  # in the header of each JPEG beside a journal of version 1 or 2
+HEADER_BYTES = 1024
 
 # The SHA-256 of each file as it was written, or None if that is not known, by its path below the folder.
 Written = dict[str, str | None]
@@ -49,13 +52,28 @@ def written_files(listing: Path) -> Written:
     return {name: digest for name, digest in written.items() if _stays_inside(name)}
 
 
-def is_output(file: Path, folder: Path, written: Written) -> bool:
+def written_by_predict(folder: Path) -> Written:
+    """Return the files of the last run of `predict` in a folder."""
+    return dict.fromkeys(signed_jpegs(folder)) | written_files(folder / JOURNAL)
+
+
+def signed_jpegs(folder: Path) -> list[str]:
+    """Return the drawings and crops beside an old journal, which may not list them all."""
+    if next(read_lines(folder / JOURNAL), {}).get("format_version") not in (1, 2):
+        return []
+    names = []
+    for path in filter(Path.is_file, (*folder.glob("*.jpg"), *folder.glob(f"{CROPS}/*/*.jpg"))):
+        with path.open("rb") as file:
+            if SIGNATURE in file.read(HEADER_BYTES):
+                names.append(path.relative_to(folder).as_posix())
+    return names
+
+
+def _is_output(file: Path, folder: Path, written: Written) -> bool:
     """Tell whether a file is one that was `written` to a folder, and so no image to run or to train on.
 
     An edited one still is. But a changed file with a photo's plain name may be a photo by now.
     """
-    if not written or not file.is_relative_to(folder):
-        return False
     name = file.relative_to(folder).as_posix()
     if file.parent != folder:
         return name in written
@@ -67,11 +85,11 @@ def without_outputs(files: list[Path], folder: Path) -> list[Path]:
 
     @cache
     def listings(place: Path) -> list[tuple[Path, Written]]:
-        written = written_files(place / RECORD) | written_files(place / JOURNAL)
+        written = written_files(place / RECORD) | written_by_predict(place)
         above = listings(place.parent) if folder in place.parents else []
         return [(place, written), *above] if written else above
 
-    return [file for file in files if not any(is_output(file, *listing) for listing in listings(file.parent))]
+    return [file for file in files if not any(_is_output(file, *listing) for listing in listings(file.parent))]
 
 
 def without_earlier(files: list[Path], folder: Path) -> list[Path]:

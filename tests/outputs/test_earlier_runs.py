@@ -73,6 +73,26 @@ def test_runs_into_the_folder_of_the_images_move_no_input_and_take_no_output_for
     assert Path("out/results.json").read_bytes() == first["results.json"]
 
 
+@pytest.mark.parametrize("images", ["in", "in/**/*.jpg", "in/day/*.jpg"])
+def test_the_outputs_of_runs_into_other_folders_are_no_inputs(images):
+    Path("in/day").mkdir(parents=True)
+    shutil.copy(ASTRONAUT, "in/day/a.jpg")
+    for folder in ("in/day", "in/first"):
+        predict("in/day/a.jpg", "-o", folder, "--crops", "--format", "yolo")
+    predict(images)
+    assert sorted(contents("out")) == ["a.jpg", "results.json"]
+    predict("in/first/crops/*/a_1.jpg")
+    assert sorted(contents("out")) == ["a_1.jpg", "results.json"]
+
+
+def test_images_of_one_name_are_numbered_past_the_names_that_are_taken():
+    for name in ("1/a", "2/a", "3/a_3", "4/a", "5/a"):
+        Path("in", name).parent.mkdir(parents=True)
+        Image.new("RGB", (32, 32)).save(f"in/{name}.png")
+    predict("in")
+    assert sorted(contents("out")) == ["a.jpg", "a_2.jpg", "a_3.jpg", "a_4.jpg", "a_5.jpg", "results.json"]
+
+
 def test_a_photo_that_has_replaced_a_drawing_is_an_input():
     predict(ASTRONAUT)
     shutil.copy(CAMERA, "out/astronaut.jpg")

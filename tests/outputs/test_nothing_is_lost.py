@@ -1,5 +1,6 @@
 """No command loses, mixes or leaks what is the user's."""
 
+import copy
 import csv
 import json
 import shutil
@@ -190,6 +191,20 @@ def test_a_model_file_replaces_no_other_file_and_never_its_source():
     assert "is an input" in refusal("convert", "theirs.safetensors", "-o", "theirs.safetensors")
     torch.save(small("faster").state_dict(), "weights.pt")
     assert "is an input" in refusal("export", LITE["faster"], "--weights", "weights.pt", "-o", "weights.pt")
+
+
+def test_a_loop_replaces_its_own_checkpoint_and_keeps_any_other():
+    path = Path("last.safetensors")
+    zoo.save_model(small("faster"), path)
+    of_another_model = path.read_bytes()
+    model = copy.deepcopy(small("faster"))
+    for threshold in (0.1, 0.2):
+        model.roi_heads.score_thresh = threshold
+        zoo.save_model(model, path)
+    assert zoo.load_model(path).roi_heads.score_thresh == 0.2
+    path.write_bytes(b"mine")
+    zoo.save_model(model, path)
+    assert [each.read_bytes() for each in sorted(Path("earlier").glob("*/*"))] == [of_another_model, b"mine"]
 
 
 def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):

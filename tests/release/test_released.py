@@ -21,6 +21,7 @@ from zoo.checkpoints.headers import safetensors_metadata
 from zoo.data import load_dataset
 from zoo.formats import open_file
 from zoo.inference.engine import Options
+from zoo.markers import JOURNAL
 from zoo.media.images import read_image
 from zoo.training import run
 from zoo.training.run_folder import RunRecord
@@ -213,6 +214,26 @@ def test_a_stopped_prediction_resumes_in_another_place_and_in_todays_layout(rele
     for name in ("yolo-seg", "coco-dataset"):
         records = load_dataset(folder / name).records
         assert len(records) == len(images) and records[0].has_mask.all() and records[-1].has_mask.all()
+
+
+@only("5fcd05b")
+def test_an_upgrade_that_is_interrupted_before_the_journal_is_replaced_can_be_repeated(files, monkeypatch):
+    folder, replace = Path("predicted_onnx"), Path.replace
+    shutil.copytree(folder, "whole")
+    arguments = ["predict", "published/mask.onnx", *(f"data/{number}.jpg" for number in range(4)), "--resume"]
+    arguments += ["--format", "coco,csv,yolo,coco-dataset"]
+
+    def fails_for_the_journal(draft, path):
+        if path.name == JOURNAL:
+            raise OSError(28, "No space left on device")
+        return replace(draft, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", fails_for_the_journal)
+        assert "No space" in refusal(*arguments, "-o", folder)
+    for output in (folder, "whole"):
+        command(*arguments, "-o", output)
+    assert visible_files(folder) == visible_files(Path("whole")) and table(folder / "results.csv")
 
 
 @pytest.mark.parametrize("release", WITH_VIDEOS)

@@ -118,7 +118,8 @@ def _sources(arguments: list[Path], output: Path) -> list[Path]:
     for argument in arguments:
         found = files_named(argument, output)
         if found != [argument]:  # a folder of images may also be the output of another run
-            found = without_earlier_outputs(without_earlier_outputs(found, output), argument)
+            searched = next(folder for folder in (argument, *argument.parents) if folder.is_dir())
+            found = without_earlier_outputs(without_earlier_outputs(found, output), searched)
         for path in found:
             sources.setdefault(path.absolute(), path)
     if not sources:

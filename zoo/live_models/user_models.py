@@ -5,6 +5,7 @@ import os
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import nn
@@ -12,9 +13,10 @@ from torch import nn
 from ..building.factory import build
 from ..building.load_tensors import trained_parameters
 from ..checkpoints.saving import write_checkpoint
-from ..earlier import FileGuard
+from ..earlier import FileGuard, hashes_of
 from ..errors import ZooError
 from ..files import PathLike
+from ..markers import Written
 from ..nn.rcnn import RCNN, own_modules_of
 from ..registry.thresholds import card_to_store
 from ..resolving.resolve import ResolvedModel, resolve
@@ -24,6 +26,9 @@ from .torchvision_settings import check_is_rcnn
 
 WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel, torch.optim.swa_utils.AveragedModel)
 CHECKPOINT_ADVICE = "A checkpoint holds settings and tensors only. `export_model` keeps edited layers."
+
+# The hash of what each model object last saved to each path.
+_saved_files: WeakKeyDictionary[nn.Module, dict[Path, Written]] = WeakKeyDictionary()
 
 
 def from_torchvision(model: nn.Module) -> RCNN:
@@ -41,15 +46,22 @@ def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a safetensors file that holds the model's weights, settings and labels, for `load_model`.
 
     The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
-    A file that is in the way moves to `earlier`. With `overwrite`, the one that was last saved there is replaced.
+    Saving one model object to one path again, as a training loop does, replaces its own file. Any other file that is
+    in the way moves to `earlier`. With `overwrite`, one that `save_model` wrote from another model is replaced too.
     """
     rebuilt, edit = rebuild(unwrapped(model), keeps_modules=False)
     if edit:
         raise ZooError(f"The model cannot be saved: {edit}. {CHECKPOINT_ADVICE}")
     if names := rebuilt._card.spec.own_modules:
         warnings.warn(f"{path} holds no code, so load_model will need your {' and '.join(names)} again.", stacklevel=2)
-    with FileGuard(Path(path).parent, overwrite).writing(Path(path)) as draft:
+    path = Path(path)
+    saved = _saved_files.setdefault(model, {})
+    guard = FileGuard(path.parent, overwrite=True)
+    if not overwrite:
+        guard.last_run = saved.get(path.absolute(), {})
+    with guard.writing(path) as draft:
         write_checkpoint(draft, rebuilt.state_dict(), card_to_store(rebuilt._card))
+    saved[path.absolute()] = hashes_of(path, path.name)
 
 
 def model_to_train(model: Any) -> ResolvedModel:

@@ -1,12 +1,12 @@
 """A GeoJSON file for each image: on the map for QGIS if the image is a map, and otherwise in pixels for QuPath."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..files import write_json
 from ..inference.result import Result
 from ..media.georeference import Georeference, crs_name, georeference_of
 from ..media.image_parts import plane_of_page
@@ -58,7 +58,7 @@ class GeoJson(PreLabels):
             }
             for polygons, name, score in zip(_polygons(shown), shown.names, shown.scores.tolist(), strict=True)
         ]
-        write_json(item.new_file(self.target / f"{item.name}.geojson"), document, indent=None)
+        item.write_bytes(self.target / f"{item.name}.geojson", f"{json.dumps(document)}\n".encode())
 
 
 def _polygons(shown: Result) -> list[list[Polygon]]:

@@ -1,10 +1,10 @@
 """Pre-labels as labelme keeps them: a JSON file beside each image."""
 
+import json
 from typing import Any
 
 import numpy as np
 
-from ..files import write_json
 from ..markers import MODEL_LABELLED
 from .prelabels import UNSURE, PreLabels, copy_image, labelled_keypoints
 from .writer import Item
@@ -41,7 +41,7 @@ class Labelme(PreLabels):
         }
         document |= {"imagePath": image.name, "imageData": None}
         document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
-        write_json(item.new_file(self.target / f"{item.name}.json"), document, indent=None)
+        item.write_bytes(self.target / f"{item.name}.json", f"{json.dumps(document)}\n".encode())
 
 
 def _shape(kind: str, label: str, points: np.ndarray, group: int) -> dict[str, Any]:

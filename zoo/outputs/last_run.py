@@ -5,26 +5,20 @@ from itertools import compress
 from pathlib import Path
 
 from ..earlier import FileGuard, hashes_of
-from ..markers import JOURNAL, Written, is_output, is_prelabel_folder, without_earlier, written_files
+from ..markers import JOURNAL, is_prelabel_folder, without_earlier, without_outputs
 from .formats import LABEL_FOLDERS
 from .journal import Line
-from .migration import signed_jpegs
 
 VIDEO_DRAFT = ".video.nut"
 
 
-def written_to(folder: Path) -> Written:
-    return dict.fromkeys(signed_jpegs(folder)) | written_files(folder / JOURNAL)
-
-
 def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
-    """Drop what `predict` wrote to a folder from the files that another folder or a pattern gave."""
+    """Drop what commands wrote in a folder, or below it, from the files that a folder or a pattern gave."""
     root = folder.resolve()
-    written = written_to(root)
     label_folders = {root / name for name in LABEL_FOLDERS if is_prelabel_folder(root / name)}
     real_paths = [path.resolve() for path in found]
     outside_labels = [path for path in without_earlier(real_paths, root) if label_folders.isdisjoint(path.parents)]
-    inputs = {path for path in outside_labels if not is_output(path, root, written)}
+    inputs = set(without_outputs(outside_labels, root))
     return [path for path, real_path in zip(found, real_paths, strict=True) if real_path in inputs]
 
 

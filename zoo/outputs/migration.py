@@ -16,19 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from ..files import atomic, files_in, sha256
-from ..markers import DRAWN, JOURNAL, is_prelabel_folder, read_lines
+from ..earlier import FileGuard
+from ..files import atomic, copy_file, files_in, sha256
+from ..markers import CROPS, DRAWN, JOURNAL, is_prelabel_folder, signed_jpegs
 from .journal import Journal, Line, results_of, source_key
 from .resume import check_hashes, check_start, checksum_of, edited, shared_ending
 from .spreadsheets import OBJECT_COLUMNS, csv_header, csv_lines
-from .writer import CROPS
 from .yolo import Yolo, YoloPolygons
 
 POLYGONS_IN_YOLO = "polygons in yolo"
 SHORT_ROWS = "short rows in csv"
 CSV = "results.csv"
-SIGNATURE = b"Drawn by rcnn-zoo: "
-HEADER_BYTES = 1024
+OLD_CSV = ".results.old.csv"  # a copy, until the journal fits the new one
 
 
 def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
@@ -40,10 +39,14 @@ def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
     return job | {"set of weights": weights_hash} if weights_hash else job
 
 
-def migrate_folder(folder: Path, job: dict[str, Any], lines: list[Line], sources: dict[str, Path]) -> None:
+def migrate_folder(guard: FileGuard, job: dict[str, Any], lines: list[Line], sources: dict[str, Path]) -> None:
     """Upgrade the files of a run that began in version 1, with its `job` and `lines`. People's edits are kept."""
     if not job.pop(SHORT_ROWS, False):
         return
+    folder = guard.folder
+    if (folder / OLD_CSV).is_file():  # an upgrade was interrupted, and begins again
+        guard.keep_copies(folder / CSV)
+        (folder / OLD_CSV).replace(folder / CSV)
     check_hashes(folder, lines)
     _complete_sources(folder, lines, sources)
     items = [line for line in lines if "id" in line]
@@ -55,24 +58,14 @@ def migrate_folder(folder: Path, job: dict[str, Any], lines: list[Line], sources
         if items and CSV in items[-1]["lengths"]:
             draft = stack.enter_context(atomic(folder / CSV))
             _add_columns(folder / CSV, draft, items)
+            copy_file(folder / CSV, folder / OLD_CSV)
             if "hashes" in lines[-1]:
                 lines[-1]["hashes"][CSV] = sha256(draft)
         journal = Journal(journal_draft, job)
         journal.file.begin()
         for line in lines:
             journal.add(line)
-
-
-def signed_jpegs(folder: Path) -> list[str]:
-    """Return the drawings and crops beside an old journal, which may not list them all. They have a signature."""
-    if next(read_lines(folder / JOURNAL), {}).get("format_version") not in (1, 2):
-        return []
-    names = []
-    for path in filter(Path.is_file, (*folder.glob("*.jpg"), *folder.glob(f"{CROPS}/*/*.jpg"))):
-        with path.open("rb") as file:
-            if SIGNATURE in file.read(HEADER_BYTES):
-                names.append(path.relative_to(folder).as_posix())
-    return names
+    (folder / OLD_CSV).unlink(missing_ok=True)
 
 
 def _complete_files(folder: Path, items: list[Line]) -> None:

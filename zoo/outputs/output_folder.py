@@ -4,7 +4,6 @@ import hashlib
 import io
 import re
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from PIL import Image
 from ..earlier import FileGuard
 from ..files import sha256, write_bytes
 from ..inference.result import Result
-from ..markers import DRAWN, JOURNAL, read_lines
+from ..markers import CROPS, DRAWN, JOURNAL, read_lines, written_by_predict
 from ..media.sources import without_further_bands
 from ..media.video import Frame
 from ..registry.card import Card
@@ -24,10 +23,10 @@ from ..registry.labels import UNUSED_CLASS
 from .bad_images import BadImageError, is_fault_of_image
 from .formats import OutputOptions, writers_for
 from .journal import VERSION, Journal, Line, check_same_job, source_key
-from .last_run import VIDEO_DRAFT, clear_dropped, clear_last_run, written_to
+from .last_run import VIDEO_DRAFT, clear_dropped, clear_last_run
 from .migration import migrate_folder, migrated_job
 from .resume import check_unedited, match_sources, rewrite, state_of
-from .writer import CROPS, GrowingFile, Item
+from .writer import GrowingFile, Item
 
 if TYPE_CHECKING:
     from .annotated_video import AnnotatedVideo
@@ -50,6 +49,7 @@ class OutputFolder:
         self.sources = {source_key(source, folder): source for source in without_further_bands(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.names: set[str] = set()  # the items' stems, in lower case, since Windows and macOS ignore case
+        self.last_numbers: dict[str, int] = {}  # that each stem got, so that many of one name take linear time
         self.drawings: set[str] = set()  # the names of their drawings, likewise
         self.video: AnnotatedVideo | None = None
         self.is_open = False
@@ -68,7 +68,7 @@ class OutputFolder:
         return [*(writer.target for writer in self.writers), *self.shared_files]
 
     def prepare(self, resume: bool) -> None:
-        self.guard.last_run = written_to(self.folder)
+        self.guard.last_run = written_by_predict(self.folder)
         if resume and (self.folder / JOURNAL).is_file():
             self._resume()
         else:
@@ -84,7 +84,7 @@ class OutputFolder:
         self._open()
 
     def _open(self) -> None:
-        self._add_hashes(path for writer in self.writers for path in writer.describe())
+        self._add_hashes({path: None for writer in self.writers for path in writer.describe()})
         self.is_open = True
 
     def _resume(self) -> None:
@@ -92,7 +92,7 @@ class OutputFolder:
             job = migrated_job(start["job"], start["format_version"])
         check_same_job(job, self.job, self.folder)
         lines = list(read_lines(self.folder / JOURNAL))[1:]
-        migrate_folder(self.folder, job, lines, self.sources)
+        migrate_folder(self.guard, job, lines, self.sources)
         self.journal = Journal(self.folder / JOURNAL, job | self.job)
         check_unedited(self.guard, self.writers, lines)
         changed = match_sources(self.folder, lines, self.sources)
@@ -143,7 +143,7 @@ class OutputFolder:
             self._begin()
         assert result.path is not None
         states = [(file, file.length, file.checksum) for file in self.growing.values()]
-        files: list[Path] = []
+        files: dict[Path, str | None] = {}
         try:
             return self._write(result, files)
         except Exception as error:
@@ -156,7 +156,7 @@ class OutputFolder:
                     path.unlink()
             raise BadImageError.of(error, result.path) from error
 
-    def _write(self, result: Result, files: list[Path]) -> Path | None:
+    def _write(self, result: Result, files: dict[Path, str | None]) -> Path | None:
         """Write one result, and add to `files` each file that is for it alone."""
         assert result.path is not None
         source = source_key(result.path, self.folder)
@@ -167,7 +167,8 @@ class OutputFolder:
             line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         shown = result.above(result._drawing_threshold)
-        item = Item(result, shown[np.array(shown.names, object) != UNUSED_CLASS], line["id"], stem, self.guard, files)
+        shown = shown[np.array(shown.names, object) != UNUSED_CLASS]
+        item = Item(result, shown, line["id"], stem, self.guard, line.get("sha256"), files)
         for writer in self.writers:
             writer.write(item)
         self._add_hashes(files)
@@ -182,16 +183,18 @@ class OutputFolder:
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
 
-    def _add_hashes(self, paths: Iterable[Path]) -> None:
-        if hashes := {self._name(path): sha256(path) for path in paths}:
+    def _add_hashes(self, files: dict[Path, str | None]) -> None:
+        """List files in the journal. Only those whose hash is not given are read."""
+        if hashes := {self._name(path): digest or sha256(path) for path, digest in files.items()}:
             self.journal.add({"written": hashes})
 
     def _new_name(self, stem: str) -> str:
         name = stem
-        number = 1
+        number = self.last_numbers.get(stem, 1)
         while name.lower() in self.names:
             number += 1
             name = f"{stem}_{number}"
+            self.last_numbers[stem] = number
         self.names.add(name.lower())
         return name
 
@@ -227,7 +230,7 @@ class OutputFolder:
         image.save(buffer, "JPEG", quality=92)
         content = buffer.getvalue()
         # It is listed before it exists, so that no kill leaves one that passes for a photo.
-        self.journal.add({"written": {self._name(path): hashlib.sha256(content).hexdigest()}})
+        self._add_hashes({path: hashlib.sha256(content).hexdigest()})
         write_bytes(path, content)
 
     def _free_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
@@ -264,7 +267,7 @@ class OutputFolder:
         if video is not None and progress.open_source is not None:
             path = self.folder / progress.drawings[progress.open_source]
             video.finish(path)
-            self._add_hashes([path])
+            self._add_hashes({path: None})
 
     def close(self) -> None:
         """Completes every file. It is also called after an interruption."""

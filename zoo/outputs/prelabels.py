@@ -1,12 +1,11 @@
 """What the formats of labels for people to correct have in common."""
 
-import shutil
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from ..files import atomic, write_bytes
+from ..files import atomic, copy_file, write_bytes
 from ..markers import MODEL_LABELLED, NOTE_FILE
 from ..media.channels import read_channels, write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
@@ -44,8 +43,8 @@ class PreLabels(Writer):
 
 
 def copy_image(item: Item, folder: Path) -> Path:
-    def target(suffix: str) -> Path:
-        return item.new_file(folder / f"{item.name}{suffix}")
+    def target(suffix: str, sha256: str | None = None) -> Path:
+        return item.new_file(folder / f"{item.name}{suffix}", sha256)
 
     # Labelling tools differ on rotation tags and rarer formats, so such an image is saved as the model saw it.
     # A large image stays as it is, and so do the bands that the next round of training needs.
@@ -55,9 +54,8 @@ def copy_image(item: Item, folder: Path) -> Path:
     if source and is_whole_file and not is_self_contained(source) and (has_bands or large_tiff(source)):
         return write_tiles(target(".tif"), open_image(source, item.result._transform))
     if source and is_whole_file and (has_bands or is_plain_image(source) or large_tiff(source)):
-        copy = target(source.suffix)
-        with atomic(copy) as draft:
-            shutil.copyfile(source, draft)
+        copy = target(source.suffix, item.source_sha256)
+        copy_file(source, copy)
         return copy
     if has_bands:
         return write_bands(target(".tif"), read_channels(item.result._image, item.result._transform))

@@ -2,7 +2,6 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..files import write_bytes
 from ..text import printable
 from .prelabels import PreLabels, copy_image
 from .writer import Item
@@ -31,8 +30,7 @@ class Voc(PreLabels):
                 SubElement(entry, "bndbox"), xmin=x1, ymin=y1, xmax=max(box[2], x1 + 1), ymax=max(box[3], y1 + 1)
             )
         indent(document)
-        path = item.new_file(self.target / "Annotations" / f"{item.name}.xml")
-        write_bytes(path, tostring(document, "utf-8") + b"\n")
+        item.write_bytes(self.target / "Annotations" / f"{item.name}.xml", tostring(document, "utf-8") + b"\n")
 
 
 def _with_fields(element: Element, **fields: object) -> Element:

@@ -1,16 +1,15 @@
 """What every format's writer has in common."""
 
+import hashlib
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..earlier import FileGuard
 from ..files import naming, write_bytes
 from ..inference.result import Result
 from ..registry.card import Card
-
-CROPS = "crops"
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,17 @@ class Item:
     image_id: int
     name: str  # a file's stem that no other item has
     guard: FileGuard
-    files: list[Path] = field(default_factory=list)  # that were written for it alone
+    source_sha256: str | None  # known for an image, and for the first frame of a video
+    files: dict[Path, str | None]  # that were written for it alone, with their hashes where those were at hand
 
-    def new_file(self, path: Path) -> Path:
+    def new_file(self, path: Path, sha256: str | None = None) -> Path:
         """Clear the way for a file that is for this item alone, and return its path."""
         self.guard.clear(path)
-        self.files.append(path)
+        self.files[path] = sha256
         return path
+
+    def write_bytes(self, path: Path, content: bytes) -> None:
+        write_bytes(self.new_file(path, hashlib.sha256(content).hexdigest()), content)
 
 
 class GrowingFile:

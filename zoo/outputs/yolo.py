@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from ..files import write_bytes
 from ..inference.result import Result
 from ..media.outlines import joined
 from .prelabels import PreLabels, copy_image, labelled_keypoints
@@ -37,7 +36,7 @@ class Yolo(PreLabels):
         lines = []
         for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
             lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
-        write_bytes(item.new_file(self.target / "labels" / f"{item.name}.txt"), "".join(lines).encode())
+        item.write_bytes(self.target / "labels" / f"{item.name}.txt", "".join(lines).encode())
 
     def _rows(self, shown: Result) -> list[np.ndarray]:
         size = np.array(shown.image_size[::-1], float)

@@ -19,6 +19,7 @@ from ..data.loading import data_name
 from ..data.seen_images import holds_out, splits_to_train, with_held_out, with_split, without_seen
 from ..earlier import FileGuard
 from ..errors import ZooError, require
+from ..export.sidecars import sidecars_of
 from ..files import PathLike, locked
 from ..nn.rcnn import RCNN
 from ..registry.card import Card
@@ -37,7 +38,7 @@ from .processes import Processes, join_processes
 from .recipe import Recipe
 from .recipe_files import TrainingOptions, read_options, write_recipe
 from .reporting import log_to_tensorboard
-from .run_folder import READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, earlier_run
+from .run_folder import EXPORT, READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, earlier_run
 from .starting_model import another_run, check_same_start, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
@@ -242,7 +243,7 @@ def _has_same_labels(card: Card, dataset: Dataset) -> bool:
 
 def _begin_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) -> None:
     """Get any earlier run out of the way, and write the new one's recipe."""
-    guard.clear(*(guard.folder / name for name in RUN_FILES))
+    guard.clear(*(guard.folder / name for name in RUN_FILES), *sidecars_of(guard.folder / EXPORT))
     keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
     keys += ("fixed_size", "resize") if run.recipe.tile else ()  # which tiles overrule
     settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
