@@ -19,7 +19,9 @@ from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite,
 import zoo
 from zoo.checkpoints.headers import safetensors_metadata
 from zoo.data import load_dataset
-from zoo.formats import open_file
+from zoo.earlier import FileGuard
+from zoo.export.sidecars import write_sidecars
+from zoo.formats import open_file, read_contract
 from zoo.inference.engine import Options
 from zoo.markers import JOURNAL
 from zoo.media.images import read_image
@@ -93,6 +95,16 @@ def test_an_exported_file_passes_todays_validation(files, name, capsys):
     command("validate", name, "--samples", "data", "--json")
     report = json.loads(capsys.readouterr().out)
     assert report["detections"] >= 10 and report["largest_gaps"]["box"] < 0.05
+
+
+@only("de05e7e")
+def test_a_stored_edge_file_gives_the_same_and_its_sidecars_are_what_it_would_get_today(files):
+    path = Path("mask.edge.onnx")
+    assert_agree(arrays(zoo.Predictor(path)(IMAGE)), recorded(path.name), least=2)
+    command("validate", path, "--samples", "data")
+    write_sidecars(FileGuard(Path()), Path("today.onnx"), read_contract(path))
+    for ending in (".json", ".labels.txt"):
+        assert Path(f"today.onnx{ending}").read_text() == Path(f"{path}{ending}").read_text()
 
 
 def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):

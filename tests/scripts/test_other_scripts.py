@@ -85,7 +85,7 @@ def test_the_trees_of_the_aerial_example_become_squares_on_their_maps():
 
 def test_the_tutorials_shapes_are_a_data_set():
     assert run_script(ROOT / "examples/draw_shapes.py", "shapes") == 0
-    assert {name: len(records) for name, records in load_dataset("shapes").splits.items()} == {"train": 32, "val": 10}
+    assert {name: len(records) for name, records in load_dataset("shapes").splits.items()} == {"train": 16, "val": 6}
 
 
 @full
@@ -137,7 +137,7 @@ def test_a_graph_template_is_built(tmp_path, monkeypatch):
 def test_a_release_is_recorded(tmp_path, monkeypatch):
     """An earlier record's files stand in for those that take minutes to train and export."""
     earlier = tmp_path / "earlier"
-    with tarfile.open(ROOT / "tests/release/5fcd05b/files.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/de05e7e/files.tar.xz") as archive:
         archive.extractall(earlier, filter="data")
     real_main = cli.main
 
