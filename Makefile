@@ -6,8 +6,10 @@ BIN := .venv/bin
 # One thread for each test process: most tests spend their time in Python.
 # glibc keeps the memory that torch frees, where it would otherwise ask the system for every large tensor anew.
 KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=200000000 MALLOC_TRIM_THRESHOLD_=400000000
-PYTEST := OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
-RUNTIMES := executorch litert other
+# Many tests start Python anew, which without bytecode would compile the package each time.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(KEEP_MEMORY) $(BIN)/pytest
+IN_PARALLEL := -n auto --maxprocesses 4 --dist loadgroup
+RUNTIMES := litert executorch other
 PACKAGES_executorch := --editable '.[executorch,coreml]'
 PACKAGES_litert := --editable '.[litert-torch]'
 PACKAGES_other := tract MNN 'opencv-python-headless<5' 'tritonclient[grpc]'
@@ -15,18 +17,25 @@ SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: accepted-configs demo test test-full test-runtimes lint bench bench-costs bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: accepted-configs demo test test-full test-further test-heavy test-runtimes lint bench bench-costs bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/demo
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
 	$(BIN)/rcnn-zoo predict out/demo.onnx zoo/validation/photos -o out/demo
 
 test: .venv/installed
-	$(PYTEST) -m "not full"
+	$(PYTEST) $(IN_PARALLEL) -m "not full"
 
-test-full: .venv/examples examples/node/node_modules out/cpp/detect
-	$(PYTEST)
-	$(MAKE) --jobs 2 test-runtimes
+test-heavy: .venv/installed
+	$(PYTEST) $(IN_PARALLEL) -m "full and not further_environment"
+
+test-full: .venv/examples
+	$(MAKE) test
+	$(MAKE) test-heavy
+	$(MAKE) --jobs 2 test-runtimes test-further
+
+test-further: .venv/examples examples/node/node_modules out/cpp/detect
+	$(PYTEST) -m further_environment
 
 test-runtimes: $(RUNTIMES:%=test-in-%)
 

@@ -20,7 +20,7 @@ from support import ASTRONAUT, CAMERA, LITE, ROOT, linux_only, small_file
 
 import zoo
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.further_environment
 
 
 def example(name, *arguments, **env):

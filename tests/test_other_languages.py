@@ -12,7 +12,6 @@ import zoo
 from zoo.export.sidecars import write_sidecars
 from zoo.formats import read_contract
 
-pytestmark = pytest.mark.full
 # Each example's command, and what `make test-full` makes for it.
 EXAMPLES = {
     "cpp": ([ROOT / "out/cpp/detect"], ROOT / "out/cpp/detect"),
@@ -21,7 +20,10 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("language", EXAMPLES)
+@pytest.mark.parametrize(
+    "language", [*(pytest.param(each, marks=pytest.mark.further_environment) for each in ("cpp", "node")), "opencv"]
+)
+@pytest.mark.full
 def test_an_example_agrees_with_python(language, tmp_path):
     command, needed = EXAMPLES[language]
     if not needed.exists():

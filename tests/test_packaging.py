@@ -37,7 +37,10 @@ def install(scripts, source, extra=""):
     sh(scripts / "pip", "install", "--no-compile", f"rcnn-zoo{extra} @ {address}", cwd=folder)
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "source",
+    [pytest.param("wheel", marks=pytest.mark.full), pytest.param("git", marks=pytest.mark.further_environment)],
+)
 def test_without_torch(tmp_path, scripts, source):
     install(scripts, source)
     assert "No module named 'torch'" in sh(scripts / "python", "-c", "import torch", cwd=tmp_path, check=False).stderr
@@ -48,7 +51,7 @@ def test_without_torch(tmp_path, scripts, source):
     assert "install 'rcnn-zoo[torch]'" in export.stderr
 
 
-@pytest.mark.full
+@pytest.mark.further_environment
 def test_with_torch(tmp_path, scripts):
     for source, file in (("wheel", "a.onnx"), ("git", "a.pt")):
         install(scripts, source, "[torch]")
@@ -57,7 +60,7 @@ def test_with_torch(tmp_path, scripts):
     shutil.rmtree(scripts.parent)  # gigabytes
 
 
-@pytest.mark.full
+@pytest.mark.further_environment
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="later Pythons have no build of it")
 def test_the_oldest_onnx_runtime_for_python_3_11(tmp_path, scripts):
     sh(scripts / "pip", "install", "--no-compile", "onnxruntime==1.15.0", "numpy<2", cwd=tmp_path)

@@ -151,8 +151,8 @@ def test_large_image(benchmark):
     assert re.search(r"\| 1024 \| [1-9]", benchmark("large_image.py", 1024))
 
 
+@pytest.mark.further_environment
 def test_tiles(benchmark):
-    pytest.importorskip("sahi")
     assert re.search(r"SAHI, with NMS \| [01]\.", benchmark("tiles.py", "shared", 0, SIDE=2))
 
 
