@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import importlib.util
 import os
 import platform
@@ -17,8 +18,14 @@ def pytest_collection_modifyitems(items):
     # Training takes longest: at the end it would leave the other processes idle.
     items.sort(key=lambda item: item.path.parent.name != "training")
     for item in items:
+        if item.get_closest_marker("further_environment"):
+            item.add_marker(pytest.mark.full)
         if item.path.parent.name == "ops":  # each file's tests share their exports, so they go to one process
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through all that torch has imported
 
 
 def pytest_runtest_teardown(item):
@@ -31,8 +38,6 @@ def pytest_runtest_teardown(item):
 def private_cache(tmp_path_factory):
     os.environ["RCNN_ZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
-    own = tmp_path_factory.getbasetemp()
-    os.environ["FOLDER_OF_TEST_RUN"] = str(own.parent if "PYTEST_XDIST_WORKER" in os.environ else own)
     os.environ.pop("RCNN_ZOO_REPO", None)
 
 
@@ -40,6 +45,28 @@ def private_cache(tmp_path_factory):
 def same_random_numbers():
     """Without it, a test's random numbers would depend on which tests its process ran before."""
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """End a training run before its export, and have it return its record."""
+    monkeypatch.setattr("zoo.training.run.finish", lambda record, *_, **__: record)
+
+
+@pytest.fixture
+def shared_captures(monkeypatch):
+    """Let the exports of one unedited model share a capture, if they differ only in what is done after it."""
+    from sharing import capture_once
+
+    monkeypatch.setattr("zoo.export.onnx_capture.capture_onnx", capture_once)
+
+
+@pytest.fixture
+def shared_references(monkeypatch):
+    """Let validations share a model's results. It is for the models of `support`, which no test changes."""
+    from sharing import run_reference_once
+
+    monkeypatch.setattr("zoo.validation.reference.Reference.__call__", run_reference_once)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """ONNX files of the lite model with both heads at a small size, shared between tests."""
 
-import os
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -8,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from filelock import FileLock
 from onnx import numpy_helper
+from sharing import capture_once
 from support import SMALL, small
 
 from zoo.export.filling import write_filled
-from zoo.export.onnx_capture import capture_onnx
 from zoo.export.onnx_presets import apply_preset
 from zoo.export.preset_choice import resolve_preset
-from zoo.files import write_bytes
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.resolving.resolve import resolve
@@ -26,7 +23,7 @@ PRESETS = {
     "dynamic": {},
     "dynamic-size": {},
     "dynamic-batch": {"size": (240, 320)},
-    "static": {"size": (240, 320), "batch": 4},
+    "static": {"size": (240, 320), "batch": 2},
 }
 
 
@@ -63,12 +60,7 @@ _cached = cache(_converted)
 def _captured(preset):
     card = small("maskkeypoint")._card
     contract = Contract(card, resolve_preset(preset, card.spec, "onnx", **PRESETS[preset]))
-    # A capture takes most of a minute, so pytest's processes share it.
-    path = Path(os.environ["FOLDER_OF_TEST_RUN"], f"captured_{preset}.onnx")
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            write_bytes(path, capture_onnx(small("maskkeypoint"), contract).SerializeToString())
-    return path.read_bytes(), contract
+    return capture_once(small("maskkeypoint"), contract).SerializeToString(), contract
 
 
 def small_bundled_graph(name):

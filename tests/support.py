@@ -1,5 +1,6 @@
 """Images, models and comparisons that tests share."""
 
+import json
 import os
 import subprocess
 import sys
@@ -92,6 +93,13 @@ def small_file(name=BOTH):
 
 def command(*arguments):
     main([str(each) for each in arguments])
+
+
+def held_out_scores(model, data):
+    """Return what `eval` measures on the images that the model's run did not train on."""
+    file = Path(model).with_name("scores.json")
+    command("eval", model, "--data", data, "--json", file)
+    return json.loads(file.read_text())
 
 
 def refusal(*arguments):

@@ -16,6 +16,11 @@ REDUCED = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_
 
 
 def torchvision_lite(family, **settings):
+    if family == "maskkeypoint":  # torchvision has no class for it, but its RoIHeads takes both heads
+        model, other = torchvision_lite("mask", **settings), torchvision_lite("keypoint")
+        for part in ("keypoint_roi_pool", "keypoint_head", "keypoint_predictor"):
+            setattr(model.roi_heads, part, getattr(other.roi_heads, part))
+        return model
     body = torchvision.models.resnet18(norm_layer=FrozenBatchNorm2d)
     backbone = BackboneWithFPN(body, {f"layer{i + 1}": str(i) for i in range(4)}, [64, 128, 256, 512], 96)
     parts = {"box_head": faster_rcnn.TwoMLPHead(96 * 49, 512), "box_predictor": faster_rcnn.FastRCNNPredictor(512, 2)}

@@ -10,7 +10,8 @@ from zoo.validation.validate import validate
 
 
 @pytest.mark.parametrize("opset", [11, *(pytest.param(each, marks=pytest.mark.full) for each in range(12, 22))])
-def test_each_opset_passes_validation(tmp_path, opset):
+@pytest.mark.xdist_group("graphs dynamic")
+def test_each_opset_passes_validation(shared_references, tmp_path, opset):
     path = saved(*small_graph(opset=opset), tmp_path)
     assert [each.version for each in onnx.load(path).opset_import] == [opset]
     assert validate(path, small("maskkeypoint"))["detections"] > 50

@@ -146,13 +146,14 @@ def test_every_architecture_can_keep_to_the_table(template):
 
 
 @pytest.mark.full
+@pytest.mark.xdist_group("graphs dynamic")
 @pytest.mark.parametrize(("target", "precision"), [("cpu", "int8"), ("tensorrt", "int8"), ("tensorrt", "fp16")])
-def test_a_lower_precision_validates_for_each_target(tmp_path, target, precision):
+def test_a_lower_precision_validates_for_each_target(shared_references, tmp_path, target, precision):
     proto, contract = small_graph(precision=precision, target=target)
     assert validate(saved(proto, contract, tmp_path), small("maskkeypoint"))["detections"]
 
 
-@pytest.mark.full
+@pytest.mark.xdist_group("graphs dynamic")
 def test_unsigned_quantisation_is_named():
     assert "TensorRT takes no DequantizeLinear of uint8" in faults(small_graph(precision="int8")[0])
 

@@ -17,18 +17,13 @@ from zoo.data import load_dataset
 from zoo.media.images import read_image
 from zoo.nn import rpn
 from zoo.nn.box_stage import _scores_by_fit
-from zoo.training import epochs, run
+from zoo.training import epochs
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples
 from zoo.training.trainer import Trainer
 
 FASTER = LITE["faster"]
-
-
-@pytest.fixture
-def no_export(monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda record, *_: record)
 
 
 @pytest.fixture

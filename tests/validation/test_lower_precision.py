@@ -21,9 +21,10 @@ from zoo.validation.report import Disagreement
 from zoo.validation.trials import OpenFile, judge_rounding
 from zoo.validation.validate import validate
 
-pytestmark = pytest.mark.xdist_group("graphs dynamic")
+pytestmark = [pytest.mark.xdist_group("graphs dynamic"), pytest.mark.usefixtures("shared_references")]
 
 
+@pytest.mark.full
 def test_fp16_halves_the_file_and_keeps_boxes_in_fp32(tmp_path):
     path = saved(*small_graph(precision="fp16"), tmp_path)
     assert path.stat().st_size < 0.51 * catalogue_file(BOTH, "onnx").stat().st_size
@@ -120,7 +121,7 @@ def test_with_data_the_report_holds_the_ap_and_too_large_a_loss_fails(tmp_path, 
 @pytest.mark.full
 def test_an_export_calibrates_on_the_data_and_keeps_to_the_loss_allowed(tmp_path, labelled, capsys):
     arguments = ["export", "fasterrcnn_resnet18_fpn_lite", "-o", tmp_path / "a.onnx", "--precision", "int8"]
-    arguments += [*SMALL_OPTIONS, "--size", "375x512", "--batch", 1]
+    arguments += SMALL_OPTIONS
     assert "was not written: its bbox AP is" in refusal(*arguments, "--data", labelled)
     assert not (tmp_path / "a.onnx").exists()
     command(*arguments, "--data", labelled, "--max-ap-loss", 0.8)

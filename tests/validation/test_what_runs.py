@@ -18,6 +18,8 @@ from zoo.registry.spec import Spec
 from zoo.resolving.resolve import resolve
 from zoo.validation.validate import validate
 
+pytestmark = [pytest.mark.xdist_group("graphs dynamic"), pytest.mark.usefixtures("shared_references")]
+
 
 @pytest.fixture(autouse=True)
 def lite_models_are_rewritten(monkeypatch, tmp_path):
