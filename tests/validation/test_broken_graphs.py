@@ -1,6 +1,7 @@
 """Validation must fail for each broken graph, and name the stage."""
 
 import json
+from itertools import combinations, product
 
 import pytest
 from broken_graphs import FAULTS
@@ -9,53 +10,56 @@ from support import refusal, small
 
 import zoo
 from zoo.export.preset_choice import resolve_preset
-from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
 from zoo.validation.validate import validate
 
-IN_CI = {
-    ("swapped_channels", "dynamic", "fp32"),
-    ("swapped_weights", "dynamic", "fp16"),
-    ("wrong_nms_threshold_for_proposals", "dynamic", "fp32"),
-    ("half_pixel_roi_align", "dynamic", "int8"),
-    ("roi_align_reads_image_0", "dynamic", "int8"),
-    ("best_detection_dropped", "dynamic", "fp32"),
-    ("transposed_masks", "dynamic", "fp16"),
-    ("swapped_wrists", "dynamic", "fp32"),
-    ("padding_that_is_not_zero", "dynamic", "fp32"),
-    ("float64_inside", "dynamic", "fp32"),
-    ("top_k_without_padding", "dynamic", "fp32"),
+PRECISIONS = ("fp32", "fp16", "int8")
+QUICK = {
+    "swapped_channels",
+    "swapped_weights",
+    "wrong_nms_threshold_for_proposals",
+    "half_pixel_roi_align",
+    "roi_align_reads_image_0",
+    "scores_one_percent_low",
+    "transposed_masks",
+    "swapped_wrists",
+    "padding_that_is_not_zero",
+    "float64_inside",
 }
-RESULTS = {}
+
+pytestmark = pytest.mark.usefixtures("shared_references")
 
 
-def matrix():
+def presets_for(fault):
     spec = small("maskkeypoint")._card.spec
-    for preset, choices in PRESETS.items():
-        chosen = resolve_preset(preset, spec, "onnx", **choices)
-        for precision in ("fp32", "fp16", "int8"):
-            for name in (name for name, fault in FAULTS.items() if fault.applies_to(chosen)):
-                marks = [pytest.mark.xdist_group(f"graphs {preset}")]
-                if (name, preset, precision) not in IN_CI:
-                    marks.append(pytest.mark.full)
-                yield pytest.param(name, preset, precision, marks=marks)
+    resolved = {name: resolve_preset(name, spec, "onnx", **choices) for name, choices in PRESETS.items()}
+    return [name for name, preset in resolved.items() if fault.applies_to(preset)]
 
 
-@pytest.fixture(autouse=True)
-def one_reference(monkeypatch):
-    """The model is the same in all these tests, so its result for each probe and nudge is worked out once."""
-    call = Reference.__call__
-
-    def remembered(self, probe, thresholds, nudge=None):
-        key = str(probe), *thresholds.values(), nudge
-        if key not in RESULTS:
-            RESULTS[key] = call(self, probe, thresholds, nudge)
-        return RESULTS[key]
-
-    monkeypatch.setattr(Reference, "__call__", remembered)
+def pairwise():
+    """Yield the fewest cases in which each fault meets each precision, and each preset that it applies to."""
+    for number, (name, fault) in enumerate(FAULTS.items()):
+        presets = presets_for(fault)
+        for turn in range(max(len(presets), len(PRECISIONS))):
+            yield name, presets[turn % len(presets)], PRECISIONS[(number + turn) % len(PRECISIONS)]
 
 
-@pytest.mark.parametrize(("name", "preset", "precision"), list(matrix()))
+def case(name, preset, precision):
+    marks = [pytest.mark.xdist_group(f"graphs {preset}")]
+    if name not in QUICK or preset != "dynamic":
+        marks.append(pytest.mark.full)
+    return pytest.param(name, preset, precision, marks=marks)
+
+
+def test_the_cases_hold_every_pair():
+    everything = [(name, *rest) for name in FAULTS for rest in product(presets_for(FAULTS[name]), PRECISIONS)]
+    chosen_pairs, all_pairs = (
+        {pair for each in cases for pair in combinations(each, 2)} for cases in (pairwise(), everything)
+    )
+    assert chosen_pairs == all_pairs and FAULTS.keys() >= QUICK
+
+
+@pytest.mark.parametrize(("name", "preset", "precision"), [case(*each) for each in pairwise()])
 def test_a_broken_graph_fails_at_its_stage(tmp_path, name, preset, precision):
     proto, contract = small_graph(preset, precision)
     FAULTS[name].apply(proto)
@@ -69,11 +73,13 @@ def test_a_broken_graph_fails_at_its_stage(tmp_path, name, preset, precision):
     assert "not valid ONNX" not in str(failure.value)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     "preset",
-    [pytest.param(each, marks=[pytest.mark.full, pytest.mark.xdist_group(f"graphs {each}")]) for each in PRESETS],
+    # test_opsets.py and test_lower_precision.py pass the dynamic graphs.
+    [pytest.param(each, marks=pytest.mark.xdist_group(f"graphs {each}")) for each in PRESETS if each != "dynamic"],
 )
+@pytest.mark.full
 def test_the_same_graphs_pass_unbroken(tmp_path, preset, precision):
     report = validate(saved(*small_graph(preset, precision), tmp_path), small("maskkeypoint"))
     assert report["detections"] >= 30
