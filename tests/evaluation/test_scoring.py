@@ -4,12 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from zoo.data import load_dataset
 from zoo.errors import ZooError
 from zoo.evaluation import format_scores, score
+from zoo.evaluation.scoring import COCO_KEYPOINTS
 from zoo.inference.result import Result
 from zoo.registry.labels import BACKGROUND, Labels
 
@@ -154,11 +156,49 @@ def noisy(record, legend, random):
     return Result(boxes, scores, np.tile(record.labels, 2), masks, keypoints, (record.height, record.width), legend)
 
 
+def made_object(random, size):
+    """Return a polygon of any of COCO's three sizes, with keypoints of each visibility, or else a crowd."""
+    sides = np.exp(random.uniform(np.log(12), np.log(190))) * random.uniform(0.7, 1.3, 2)
+    corner = random.uniform(0, size - sides)
+    outline = corner + sides * [[0.2, 0], [0.9, 0], [1, 0.6], [0.8, 1], [0, 1]]
+    (mask,) = coco_masks.frPyObjects([outline.ravel().tolist()], size[1], size[0])
+    is_crowd = random.random() < 0.1
+    visibility = random.integers(3, size=(17, 1)) * (random.random() < 0.8 and not is_crowd)
+    keypoints = np.c_[corner + sides * random.random((17, 2)), visibility] * (visibility > 0)
+    return {
+        "bbox": [*corner.round(), *sides.round()],
+        "area": float(coco_masks.area(mask)),
+        "iscrowd": int(is_crowd),
+        "segmentation": mask | {"counts": mask["counts"].decode()} if is_crowd else [outline.ravel().tolist()],
+        "keypoints": keypoints.round().ravel().tolist(),
+        "num_keypoints": int(np.count_nonzero(visibility)),
+    }
+
+
+def test_the_figures_are_those_of_plain_pycocotools(tmp_path):
+    random, size = np.random.default_rng(0), np.array([400, 300])
+    images, objects = [], []
+    for number in range(1, 31):
+        Image.new("L", size.tolist(), number).save(tmp_path / f"{number}.png")
+        images.append({"id": 7 * number, "file_name": f"{number}.png", "width": 400, "height": 300})
+        for _ in range(random.integers(8)):
+            place = {"id": len(objects) + 1, "image_id": 7 * number, "category_id": int(random.choice([1, 5, 90]))}
+            objects.append(made_object(random, size) | place)
+    categories = [{"id": key, "name": f"kind {key}", "keypoints": list(COCO_KEYPOINTS)} for key in (1, 5, 90)]
+    file = tmp_path / "labels.json"
+    file.write_text(json.dumps({"images": images, "annotations": objects, "categories": categories}))
+    assert_like_pycocotools(file, ["bbox", "segm", "keypoints"])
+
+
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "kinds"), [("boxes_val", ["bbox"]), ("person_keypoints_val", ["bbox", "segm", "keypoints"])]
 )
-def test_the_figures_are_those_of_plain_pycocotools(shared, name, kinds):
-    file = shared / "data/coco/annotations" / f"{name}.json"
+def test_the_figures_on_coco_are_those_of_plain_pycocotools(shared, name, kinds):
+    assert_like_pycocotools(shared / "data/coco/annotations" / f"{name}.json", kinds)
+
+
+def assert_like_pycocotools(file, kinds):
     dataset, random = load_dataset(file), np.random.default_rng(0)
     records = dataset.records[::-1]
     results = [noisy(record, dataset.labels, random) for record in records]
