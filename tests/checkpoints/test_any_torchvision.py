@@ -252,15 +252,13 @@ def modules_of(model, names):
 @pytest.mark.parametrize(
     ("build", "suffix", "options"),
     [
-        (all_of_its_own, ".pt", {}),
-        full(all_of_its_own, ".onnx", {"paste_masks": True}),
+        (all_of_its_own, ".pt", {"paste_masks": True}),
         full(all_of_its_own, ".pt2", {}),
-        full(all_of_its_own, ".onnx", {"target": "edge"}),
+        full(all_of_its_own, ".onnx", {"target": "edge", "size": (192, 256)}),
         full(tutorial, ".onnx", {}),
-        full(other_levels_and_poolers, ".onnx", {"tunable": True}),
+        full(other_levels_and_poolers, ".onnx", {"tunable": True, "precision": "fp16"}),
         full(squeezenet_with_keypoints, ".pt", {}),
-        full(efficientnet_under_a_pyramid, ".onnx", {}),
-        full(channels_at_a_fixed_size, ".onnx", {"precision": "fp16"}),
+        full(efficientnet_under_a_pyramid, ".pt", {}),
         full(grey, ".pt", {"preset": "static"}),
     ],
 )

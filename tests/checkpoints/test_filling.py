@@ -11,10 +11,12 @@ from support import ASTRONAUT, BOTH, LITE, SMALL, arrays, assert_agree, command,
 from twins import REDUCED, conditioned
 
 import zoo
+from zoo.export.filling import write_filled
 from zoo.export.model_files import catalogue_file
 from zoo.formats import read_contract
 from zoo.graph.template_index import GRAPHS, template_for, templates
 from zoo.registry.catalogue import find_spec, manifests
+from zoo.resolving.resolve import ResolvedModel
 
 CLI = "from zoo.cli import main; main()"
 
@@ -101,8 +103,9 @@ def test_with_torch_a_setting_that_no_template_leaves_open_runs_eagerly():
 def test_each_template_agrees_with_todays_code(template):
     names = [name for name in zoo.list_models() if template.serves(find_spec(name))]
     model = conditioned(names[-1], **REDUCED)
-    zoo.save_model(model, "a.safetensors")
-    found = zoo.Predictor("a.safetensors", runtime="onnxruntime")(photo(640, 480))
-    expected = eager(model, photo(640, 480))
-    assert_agree(arrays(found), expected, least=10)
-    assert_agree(arrays(zoo.Predictor("a.safetensors", runtime="opencv")(photo(640, 480))), expected)
+    tensors = {key: values.numpy() for key, values in model.state_dict().items()}
+    write_filled(ResolvedModel(model._card, tensors), Path("a.onnx"))
+    image = photo(640, 480)
+    expected = eager(model, image)
+    for runtime in ("onnxruntime", "opencv"):
+        assert_agree(arrays(zoo.Predictor("a.onnx", runtime=runtime)(image)), expected, least=10)

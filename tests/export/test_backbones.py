@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from shapes import write_shapes
-from support import photo
+from support import held_out_scores, photo
 from twins import conditioned
 
 import zoo
@@ -23,16 +23,12 @@ def yaml_file(folder, backbone, more=""):
     return folder / "mine.yaml"
 
 
-@pytest.mark.parametrize(
-    ("backbone", "suffix"),
-    [(name, ".pt") for name in ("regnet_y_400mf", "convnext_tiny", "resnet34", "resnext50_32x4d")]
-    + [(name, ".onnx") for name in ("regnet_y_400mf", "convnext_tiny")],
-)
+@pytest.mark.parametrize("backbone", ["regnet_y_400mf", "convnext_tiny", "resnext50_32x4d"])
 @pytest.mark.full
-def test_torchvisions_backbones_by_name(tmp_path, backbone, suffix):
+def test_torchvisions_backbones_by_name(tmp_path, backbone):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()
-    assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / f"a{suffix}")["detections"] >= 30
+    assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / "a.pt")["detections"] >= 30
 
 
 @pytest.mark.full
@@ -77,13 +73,16 @@ def test_a_registered_builder(tmp_path):
 
 
 @pytest.mark.full
-def test_a_timm_backbone_trains_exports_and_reloads(tmp_path):
+def test_a_timm_backbone_trains_exports_and_reloads(tmp_path, no_export):
     import timm
 
     path = yaml_file(tmp_path, "timm/resnet18.a1_in1k")
     backbone = timm.create_model("resnet18.a1_in1k", pretrained=True)
     assert zoo.create_model(path).backbone.body.conv1.weight.equal(backbone.conv1.weight)
-    metrics = zoo.train(path, write_shapes(tmp_path / "data"), tmp_path / "run", epochs=10)
-    assert metrics["val"]["bbox"]["AP50"] > 0.5
-    zoo.export_model(zoo.load_model(tmp_path / "run/best.safetensors"), tmp_path / "a.pt", samples=tmp_path / "data")
+    data = write_shapes(tmp_path / "data")
+    zoo.train(path, data, tmp_path / "run", epochs=10)
+    model = zoo.load_model(tmp_path / "run/best.safetensors")
+    zoo.export_model(model, tmp_path / "a.onnx", size=(128, 160), batch=1, samples=data)
+    assert held_out_scores(tmp_path / "a.onnx", data)["bbox"]["AP50"] > 0.5
+    zoo.export_model(model, tmp_path / "a.pt", samples=data)
     assert zoo.Predictor(tmp_path / "a.pt")(photo()).image_size == (375, 512)

@@ -45,8 +45,8 @@ def test_each_bundled_graph_is_of_todays_weights_and_has_its_heads_outputs(famil
     assert_agree(run(engine, photo())[0], eager(lite(family), photo()), least=5)
 
 
-@pytest.mark.parametrize("family", [*(pytest.param(each, marks=pytest.mark.full) for each in LITE), "maskkeypoint"])
-@pytest.mark.parametrize("runtime", [pytest.param("onnxruntime", marks=pytest.mark.full), "openvino"])
+@pytest.mark.full
+@pytest.mark.parametrize(("family", "runtime"), [("faster", "onnxruntime"), ("maskkeypoint", "openvino")])
 def test_the_bundled_graphs_pass_validation(family, runtime):
     path = catalogue_file(f"{family}rcnn_resnet18_fpn_lite", "onnx")
     assert validate(path, lite(family), runtime=runtime)["detections"] > 50
@@ -99,12 +99,17 @@ def strict_file(tmp_path_factory):
     """Exported in training mode, with a high threshold and more anchors than TensorRT takes."""
     settings = {"box_score_thresh": 0.7, "rpn_pre_nms_top_n_test": 8000, "backbone_norm": "batch"}
     model = zoo.create_model(LITE["mask"], **settings, **SMALL)
-    before = {key: value.clone() for key, value in model.train().state_dict().items()}
     path = tmp_path_factory.mktemp("strict") / "strict.onnx"
-    report = zoo.export_model(model, path, size=photo().shape[:2])
+    return model, path, export_in_training_mode(model, path)
+
+
+def export_in_training_mode(model, path):
+    before = {key: value.clone() for key, value in model.train().state_dict().items()}
+    report = zoo.export_model(model, path)
     assert all(module.training for module in model.modules()) and model.rpn.head.cls_logits.weight.requires_grad
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
-    return model.eval(), path, report
+    model.eval()
+    return report
 
 
 @pytest.mark.xdist_group("strict")
@@ -118,15 +123,19 @@ def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
     assert read_contract(path).validation == report and [
         each.name for each in path.parent.iterdir() if each.name != RECORD
     ] == [path.name]
-    assert b"site-packages" not in path.read_bytes()
+
+
+def test_a_capture_holds_no_path_of_its_machine():
+    assert b"site-packages" not in small_graph()[0].SerializeToString()
 
 
 @pytest.mark.xdist_group("strict")
+@pytest.mark.full
 @pytest.mark.parametrize("suffix", [".onnx", ".pt"])
 def test_a_blank_image_between_photos(strict_file, suffix, tmp_path):
     model, path, _ = strict_file
     if suffix == ".pt":
-        zoo.export_model(model, path := tmp_path / "strict.pt")
+        export_in_training_mode(model, path := tmp_path / "strict.pt")
     session, image = open_engine(path), photo()
     first, nothing = (session({"images": each[None]}) for each in (image, image * 0))
     assert {name: (each.shape, each.dtype) for name, each in nothing.items()} == {
@@ -169,16 +178,9 @@ LOADERS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("suffix", "options"),
-    [
-        (".pt", {}),
-        pytest.param(".pt2", {"size": (375, 512), "batch": 1}, marks=pytest.mark.full),
-        pytest.param(".pt2", {}, marks=pytest.mark.full),
-    ],
-)
-def test_a_program_loads_with_torch_alone(tmp_path, suffix, options):
-    zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}", **options)
+@pytest.mark.parametrize("suffix", [".pt", pytest.param(".pt2", marks=pytest.mark.full)])
+def test_a_program_loads_with_torch_alone(shared_references, tmp_path, suffix):
+    zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}")
     torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
     code = f"""
         import json, torch

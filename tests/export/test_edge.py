@@ -9,7 +9,20 @@ import pytest
 from converted import Uncaptured
 from recordings import write_checkpoint
 from small_graphs import small_graph
-from support import ASTRONAUT, BOTH, LITE, SMALL, assert_agree, command, eager, photo, refusal, run, small
+from support import (
+    ASTRONAUT,
+    BOTH,
+    LITE,
+    SMALL,
+    SMALL_OPTIONS,
+    assert_agree,
+    command,
+    eager,
+    photo,
+    refusal,
+    run,
+    small,
+)
 from twins import REDUCED, conditioned
 
 import zoo
@@ -97,10 +110,11 @@ def test_what_cannot_be_is_refused_before_the_capture(options, cause):
 @pytest.mark.full
 def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command(tmp_path, capsys):
     path = tmp_path / "edge.onnx"
-    command("export", BOTH, "--target", "edge", "--set", "box_detections_per_img=20", "-o", path, "--json")
+    options = [*SMALL_OPTIONS, "--set", "box_detections_per_img=12"]
+    command("export", BOTH, "--target", "edge", *options, "-o", path, "--json")
     assert json.loads(capsys.readouterr().out)["detections"] > 20
     proto, contract = read_onnx(path)
-    assert (contract.preset.batch, contract.preset.size) == (1, (480, 640))
+    assert (contract.preset.batch, contract.preset.size) == (1, (224, 298))
     assert operators_in(path) <= set(OPERATORS.split())
     inferred = onnx.shape_inference.infer_shapes(proto).graph
     assert onnx.TensorProto.BOOL not in {each.type.tensor_type.elem_type for each in inferred.value_info}
@@ -122,15 +136,14 @@ def test_a_graph_whose_shapes_follow_the_data_is_no_edge_file():
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("case", "own_layers"),
+    ("case", "settings", "own_layers"),
     [
-        ("detectron2/cascade", ""),
-        ("detectron2/mask_and_keypoint", ""),
-        ("mmdetection/swin", "Erf LayerNormalization"),
+        ("detectron2/mask_and_keypoint", {"cascade_iou_thresh": [0.6]}, ""),
+        ("mmdetection/swin", {}, "Erf LayerNormalization"),
     ],
 )
-def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
-    model = zoo.load_model(write_checkpoint(case, tmp_path), **REDUCED)
+def test_an_imported_model_validates_in_opencv(case, settings, own_layers, tmp_path):
+    model = zoo.load_model(write_checkpoint(case, tmp_path), **REDUCED, **settings)
     report = zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(200, 260), runtime="opencv")
     assert report["detections"] >= 10
     assert operators_in(tmp_path / "a.onnx") <= {*OPERATORS.split(), *own_layers.split()}
@@ -139,12 +152,15 @@ def test_an_imported_model_validates_in_opencv(case, own_layers, tmp_path):
 @pytest.mark.full
 def test_a_backbone_with_gates_validates_in_opencv(tmp_path):
     model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **REDUCED)
-    assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", runtime="opencv")["detections"] >= 10
+    assert (
+        zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(192, 256), runtime="opencv")["detections"]
+        >= 10
+    )
 
 
 @pytest.mark.full
 def test_eighty_classes_in_a_batch_with_pasted_masks_and_free_thresholds(tmp_path):
-    model = conditioned("maskrcnn_resnet50_fpn", **REDUCED)
+    model = conditioned(LITE["mask"], num_classes=81, **REDUCED)
     options = {"size": (192, 256), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["detections"] >= 30
     assert operators_in(tmp_path / "a.onnx") <= set(OPERATORS.split())

@@ -54,6 +54,12 @@ def test_predictor_prepares_images_for_the_mmdeploy_preset_as_the_model_does(set
     assert_agree(run(Uncaptured(model, "mmdeploy"), photo())[0], eager(model, photo()))
 
 
+def test_the_mmdeploy_preset_has_an_edge_form():
+    model = zoo.create_model(LITE["mask"], box_detections_per_img=12, **SMALL)
+    image = photo(224, 288)
+    assert_agree(run(Uncaptured(model, "mmdeploy", target="edge", size=(224, 288)), image)[0], eager(model, image))
+
+
 def test_the_mmdeploy_preset_takes_normalised_images_and_counts_labels_from_the_first_class():
     image = photo(224, 288)
     mean, std = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
@@ -93,9 +99,8 @@ def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path):
 
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore")  # of torchvision's own export
-@pytest.mark.parametrize("family", ["mask", "keypoint"])
-def test_the_torchvision_preset_replaces_torchvisions_own_file(family, tmp_path):
-    model = torchvision_lite(family, **SMALL)
+def test_the_torchvision_preset_replaces_torchvisions_own_file(tmp_path):
+    model = torchvision_lite("maskkeypoint", **SMALL)
     axes = {"input_names": ["images"], "dynamic_axes": {"images": [1, 2]}}
     torch.onnx.export(model, ([tensor(photo())],), tmp_path / "theirs.onnx", opset_version=11, dynamo=False, **axes)
     assert zoo.export_model(model, tmp_path / "ours.onnx", "torchvision")["detections"]
@@ -109,17 +114,15 @@ def test_the_torchvision_preset_replaces_torchvisions_own_file(family, tmp_path)
         dict(zip(names, map(torch.tensor, each.run(None, feed)), strict=True)) for each in (ours, theirs)
     )
     assert (assert_like_torchvision(found, expected, least=3) > 0.05).sum() <= 1
-    if family == "mask":
-        torch.testing.assert_close(found["masks"], expected["masks"], atol=1e-3, rtol=0)
+    torch.testing.assert_close(found["masks"], expected["masks"], atol=1e-3, rtol=0)
     assert zoo.Predictor(tmp_path / "ours.onnx")([image, image])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
     assert "score_threshold" in {name for node in onnx.load(tmp_path / "ours.onnx").graph.node for name in node.input}
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("options", [{}, {"target": "edge", "size": (224, 288)}], ids=["dynamic", "edge"])
-def test_the_mmdeploy_preset_validates_and_opens(options, tmp_path):
+def test_the_mmdeploy_preset_validates_and_opens(tmp_path):
     model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=12, **SMALL)
-    assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", **options)["detections"]
+    assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", size=(224, 288))["detections"]
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]
     assert names[:4] == ["input", "dets", "labels", "masks"]

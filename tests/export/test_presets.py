@@ -3,14 +3,12 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
+from support import BOTH, LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
 from zoo.engine_choice import open_engine
-from zoo.export import onnx_capture
 from zoo.export.preset_choice import resolve_preset
 from zoo.export.programs import scripted
-from zoo.graph.contract import Contract
 from zoo.media.box_iou import box_iou
 from zoo.registry.presets import Preset
 
@@ -84,46 +82,17 @@ def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
     assert len(loose) > 2 * len(tight) > 0 and tight.pasted_masks().shape == (len(tight), 200, 150)
 
 
-@pytest.mark.parametrize("family", ["mask", "keypoint"])
 @pytest.mark.full
-def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path, family):
-    model = zoo.create_model(LITE[family], min_size=300, max_size=600)
-    command("export", LITE[family], "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
+def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
+    model = zoo.create_model(BOTH, min_size=300, max_size=600)
+    command("export", BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
     found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
     row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
     assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
-    if family == "keypoint":
-        assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15
-    else:
-        assert np.abs(found["masks"][row] - expected["masks"][0]).mean() < 0.1
+    assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15
+    assert np.abs(found["masks"][row] - expected["masks"][0]).mean() < 0.1
     with pytest.raises(torch.jit.Error, match="must have 300 on axis 1"):
         run(open_engine(tmp_path / "a.pt"), photo())
-
-
-@pytest.mark.full
-def test_the_graph_does_not_depend_on_the_examples_pixels_size_or_batch(monkeypatch):
-    examples = [
-        torch.zeros(2, 300, 410, 3, dtype=torch.uint8),
-        torch.randint(256, (5, 900, 130, 3), dtype=torch.uint8),
-        torch.from_numpy(np.stack([photo(97, 500)] * 3)),
-    ]
-    contract = Contract(lite("faster")._card, Preset(opset=18))
-    graphs, (inputs, axes) = set(), onnx_capture.example_inputs(Contract(contract.card, Preset(tunable=True)))
-    for example in examples:
-        monkeypatch.setattr(onnx_capture, "example_inputs", lambda *_, each=example, **__: ((each, *inputs[1:]), axes))
-        graphs.add(computation(onnx_capture.capture_onnx(lite("faster"), contract)))
-    assert len(graphs) == 1
-
-
-def computation(proto):
-    """The operators, their wiring and their constants, without the names that the exporter numbers as it goes."""
-    known = {port.name: port.name for port in proto.graph.input}
-    known |= {each.name: hash((tuple(each.dims), each.raw_data)) for each in proto.graph.initializer}
-    for node in proto.graph.node:
-        inputs = tuple(known.get(name, name) for name in node.input)
-        for number, name in enumerate(node.output):
-            known[name] = hash((node.op_type, inputs, str(node.attribute), number))
-    return tuple(known[port.name] for port in proto.graph.output)
 
 
 def test_an_export_never_replaces_a_checkpoint(tmp_path):

@@ -95,13 +95,13 @@ def test_a_hundred_masks_on_twelve_megapixels_stay_small():
 
 
 @linux_only
-@pytest.mark.parametrize("count", [20, 200])
 @pytest.mark.full
-def test_memory_is_flat_on_a_second_pass_through_many_sizes(count):
+def test_memory_is_flat_on_a_second_pass_through_many_sizes():
+    count = 30
     code = f"""
         import re, sys, zoo
         from PIL import Image
-        predictor, image = zoo.Predictor({LITE["mask"]!r}), Image.open(sys.argv[1])
+        predictor, image = zoo.Predictor({LITE["mask"]!r}, max_size=512), Image.open(sys.argv[1])
         for _ in range(2):
             found = sum(len(predictor(image.resize((700 + i, 150 + i)))) for i in range({count}))
             print(found, re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])

@@ -107,7 +107,7 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
 def test_an_export_can_add_class_scores_and_embeddings(tmp_path, suffix):
     model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), extra_outputs=["embeddings", "class_scores"])
-    zoo.export_model(model, tmp_path / f"a{suffix}")
+    zoo.export_model(model, tmp_path / f"a{suffix}", size=photo().shape[:2], batch=1)
     predictor = zoo.Predictor(tmp_path / f"a{suffix}")
     assert predictor._runner.contract.outputs[3:] == ("num_detections", "masks", "class_scores", "embeddings")
     result = predictor(photo())

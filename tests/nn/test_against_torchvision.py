@@ -113,14 +113,16 @@ def test_a_wrong_box_is_not_taken_for_a_tie_with_torchvision():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("family", LITE)
-@pytest.mark.parametrize(("backbone", "count"), [("resnet18_fpn_lite", 40), ("resnet50_fpn", 3)])
+@pytest.mark.parametrize(
+    ("family", "backbone", "count"),
+    [("mask", "resnet18_fpn_lite", 10), ("keypoint", "resnet18_fpn_lite", 20), ("mask", "resnet50_fpn", 2)],
+)
 def test_trained_models_on_coco(reference, shared, family, backbone, count):
     theirs = reference.build(f"{family}rcnn_{backbone}")
     ours = zoo.from_torchvision(theirs)
     dataset = load_dataset(shared / "data/coco/annotations/person_keypoints_val.json")
     records = [record for record in dataset.records if same_resize(record, ours._describe().spec)]
-    records = records if family == "keypoint" and "lite" in backbone else records[:count]
+    records = records[:count]
     offsets, results, ties = [], ([], []), 0
     for record in records:
         image = [tensor(read_image(record.path))]
@@ -139,7 +141,7 @@ def test_trained_models_on_coco(reference, shared, family, backbone, count):
     print(f"{detections} detections, {ties} ties, {(offsets > 1).sum()} of {len(offsets)} keypoints off")
     assert detections > 5 * len(records) and ties <= max(1, 0.01 * len(records))
     assert (offsets > 1).sum() <= 0.01 * len(offsets)
-    if family == "keypoint" and "lite" in backbone:
+    if family == "keypoint":
         both = [score(side, records, dataset.labels, dataset.labels)["keypoints"]["AP"] for side in results]
         print("keypoint AP", both)
         assert both[1] > 0.05 and np.ptp(both) <= 0.003

@@ -96,16 +96,15 @@ def test_a_new_neck_and_a_new_backbone_are_one_file_each(tmp_path, monkeypatch):
         zoo.create_model(LITE["faster"], None, neck="midle")
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path, suffix):
+def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path):
     normalisation = {"image_mean": [0.485, 0.456, 0.406, 0.5], "image_std": [0.229, 0.224, 0.225, 0.2]}
     model = zoo.create_model(LITE["faster"], None, in_channels=4, **normalisation, **SMALL)
     state = small("faster").state_dict()
     state["backbone.body.conv1.weight"] = torch.nn.functional.pad(state["backbone.body.conv1.weight"], [0] * 5 + [1])
     model.load_state_dict(state)
     assert_agree(eager(model, np.dstack([photo(), photo()[::-1, :, 0]])), eager(small("faster"), photo()), least=3)
-    assert zoo.export_model(model, tmp_path / f"a{suffix}")["detections"] >= 10
-    found = zoo.Predictor(tmp_path / f"a{suffix}")(np.dstack([photo(), photo()[::-1, :, 0]]))
+    assert zoo.export_model(model, tmp_path / "a.pt")["detections"] >= 10
+    found = zoo.Predictor(tmp_path / "a.pt")(np.dstack([photo(), photo()[::-1, :, 0]]))
     assert_agree(arrays(found), eager(small("faster"), photo()), least=3)
     with pytest.raises(zoo.ZooError, match="must have 4 values each"):
         zoo.create_model(LITE["faster"], None, in_channels=4)

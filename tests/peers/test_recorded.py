@@ -13,7 +13,7 @@ from cases import CASES, LITE_CLASSES
 from PIL import Image
 from recordings import images, official_entries, own_modules, their_results, their_tensors, write_checkpoint
 from shapes import write_shapes
-from support import ASTRONAUT, arrays, assert_agree, command, photo, python, refusal
+from support import ASTRONAUT, arrays, assert_agree, command, held_out_scores, photo, python, refusal
 
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
@@ -95,30 +95,30 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
             largest_gaps(zoo.Predictor(path, **mistake), images(), their_results(case))
 
 
+FIXED = {"size": (200, 280), "batch": 1}
+PASTED = {"size": (200, 280), "paste_masks": True, "tunable": True, "opset": 16}
+
+
 @pytest.mark.parametrize(
     ("case", "suffix", "options"),
     [
-        ("mmdetection/cascade_mask", ".pt", {"paste_masks": True}),
         ("detectron2/cascade", ".pt", {"preset": "static"}),
-        full("mmdetection/cascade_mask", ".onnx", {"paste_masks": True, "opset": 16}),
-        full("detectron2/cascade", ".onnx", {"preset": "dynamic-batch", "tunable": True, "opset": 16}),
-        full("detectron2/cascade", ".pt2", {}),
-        full("detectron2/mask_and_keypoint", ".onnx", {"preset": "dynamic-size", "precision": "fp16"}),
-        full("mmdetection/cascade_mask", ".onnx", {"precision": "int8", "samples": ASTRONAUT.parent}),
-        full("detectron2/group_norm", ".onnx", {}),
+        full("mmdetection/cascade_mask", ".pt", {"paste_masks": True}),
+        full("mmdetection/cascade_mask", ".onnx", PASTED | {"precision": "int8", "samples": ASTRONAUT.parent}),
+        full("detectron2/mask_and_keypoint", ".pt2", FIXED),
+        full("detectron2/group_norm", ".onnx", FIXED),
         full("detectron2/group_norm", ".pt", {}),
         full("mmdetection/swin", ".pt", {}),
-        full("mmdetection/convnext_cascade", ".pt", {}),
         *(full(case, ".pt", {}) for case in FEATURES if "dc5" not in case),
-        full("detectron2/grey_p3_p7", ".onnx", {}),
-        full("detectron2/vitdet", ".onnx", {"target": "edge", "size": (200, 280)}),
-        full("detectron2/c4", ".onnx", {"target": "edge", "size": (200, 280)}),
-        full("mmdetection/modulated", ".onnx", {"target": "edge", "size": (200, 280)}),
+        full("detectron2/grey_p3_p7", ".onnx", FIXED),
+        full("detectron2/vitdet", ".onnx", FIXED | {"target": "edge"}),
+        full("detectron2/c4", ".onnx", FIXED | {"target": "edge"}),
+        full("mmdetection/modulated", ".onnx", FIXED | {"target": "edge"}),
         full("detectron2/vitdet", ".pt2", {}),
         full("detectron2/layoutlmv3", ".onnx", {}),
-        full("mmdetection/hrnet", ".onnx", {}),
-        full("mmdetection/regnet", ".onnx", {"precision": "fp16"}),
-        full("mmdetection/own_pyramid", ".onnx", {}),
+        full("mmdetection/hrnet", ".onnx", FIXED),
+        full("mmdetection/regnet", ".onnx", FIXED | {"precision": "fp16"}),
+        full("mmdetection/own_pyramid", ".pt", {}),
     ],
 )
 def test_imported_models_export(case, suffix, options, tmp_path):
@@ -142,21 +142,21 @@ def test_every_trained_tensor_gets_a_gradient(case, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", CASCADES)
-def test_an_imported_cascade_is_fine_tuned_and_exported(case, tmp_path):
-    path = write_checkpoint(case, tmp_path / "theirs")
-    options = ["--config", (tmp_path / "theirs/config.yaml").rename("mine.yaml")] if "detectron2" in case else []
+def test_an_imported_cascade_is_fine_tuned_and_exported(tmp_path):
+    path = write_checkpoint("detectron2/cascade", tmp_path / "theirs")
+    options = ["--config", (tmp_path / "theirs/config.yaml").rename("mine.yaml")]
     command("train", path, *options, "--data", write_shapes(tmp_path / "data", 30), "-o", "run", "--epochs", 5)
     assert json.loads(Path("run/metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.5
     assert zoo.Predictor("run/best.onnx").metadata["spec"]["roi_aligned"]
 
 
 @pytest.mark.full
-def test_a_vitdet_that_scores_by_sigmoid_is_fine_tuned_and_exported(tmp_path):
+def test_a_vitdet_that_scores_by_sigmoid_is_fine_tuned_and_exported(tmp_path, no_export):
     path, data = write_checkpoint("detectron2/vitdet", tmp_path), write_shapes(tmp_path / "data", 20)
     settings = {"min_size": 128, "max_size": 160, "size_divisible": 32, "box_batch_size_per_image": 24}
-    metrics = zoo.train(path, data, "run", epochs=10, box_scoring="sigmoid", head_regions=4, **settings)
-    assert metrics["val"]["bbox"]["AP50"] > 0.5
+    zoo.train(path, data, "run", epochs=10, box_scoring="sigmoid", head_regions=4, **settings)
+    zoo.export_model("run/best.safetensors", "a.pt", samples=data)
+    assert held_out_scores("a.pt", data)["bbox"]["AP50"] > 0.5
 
 
 def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):

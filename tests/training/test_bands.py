@@ -16,7 +16,6 @@ import zoo
 from zoo.data import load_dataset
 from zoo.data.band_ranges import survey_bands
 from zoo.media.bands import scaled
-from zoo.training import run
 from zoo.training.new_bands import fit_to_bands
 from zoo.training.new_labels import has_statistics
 from zoo.training.processes import Processes
@@ -30,11 +29,6 @@ NOISE = np.random.default_rng(0).integers(0, 256, (375, 512, 2), np.uint8)
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def no_export(monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda record, *_: record)
 
 
 def dataset_of(folder, pixels, **options):
@@ -110,22 +104,26 @@ def test_the_model_scales_stored_pixels_and_takes_no_data_as_black(dtype, black,
     np.testing.assert_allclose(scaled(values[40:], model._card.spec.transform), in_torch[0].permute(1, 2, 0), atol=1e-6)
 
 
-EXPORTS = [("a.onnx", {}), ("a.pt2", {}), ("a.onnx", {"target": "edge"}), ("a.onnx", {"target": "cpu"})]
-EXPORTS += [("a.onnx", {"float_input": True, "channels_first": True}), ("a.onnx", {"runtime": "openvino"})]
+def full(*values):
+    return pytest.param(*values, marks=[pytest.mark.full, pytest.mark.xdist_group("bands")])
 
 
 @pytest.mark.parametrize(
     ("name", "options", "kind"),
     [
-        ("a.pt", {}, KINDS[0]),
-        *(pytest.param(*each, KINDS[0], marks=pytest.mark.full) for each in EXPORTS),
-        *(pytest.param(*each, KINDS[1], marks=pytest.mark.full) for each in (EXPORTS[0], EXPORTS[2])),
+        ("a.pt", {"float_input": True, "channels_first": True}, KINDS[0]),
+        full("a.pt", {}, KINDS[2]),
+        full("a.onnx", {}, KINDS[0]),
+        full("a.onnx", {"target": "cpu"}, KINDS[0]),
+        full("a.onnx", {"runtime": "openvino"}, KINDS[0]),
+        full("a.onnx", {"target": "edge"}, KINDS[1]),
+        full("a.pt2", {}, KINDS[1]),
     ],
 )
-def test_every_export_takes_the_stored_pixels(name, options, kind):
+def test_every_export_takes_the_stored_pixels(shared_captures, name, options, kind):
     model, values = with_ranges(*kind[:3], kind[3:])
     values[:30] = kind[3]
-    size = {"size": values.shape[:2]} if options.get("target") == "edge" else {}
+    size = {} if name == "a.pt" else {"size": values.shape[:2], "batch": 1}  # the run below exports for any size
     assert zoo.export_model(model, name, **options, **size)["detections"] >= 10
     engine = zoo.Predictor(name)._runner.engine
     found = engine({"images": values[None]})  # past the reader, which would fill the gaps itself
@@ -195,7 +193,7 @@ def test_a_norm_that_caffe_folded_counts_as_trained():
 
 
 @pytest.mark.full
-def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(tmp_path):
+def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(shared_captures, tmp_path):
     data, test = write_bands_data(tmp_path / "data", 30), write_bands_data(tmp_path / "test", 12, seed=1)
     metrics = zoo.train(LITE["mask"], data, "run", val=test, epochs=3, **TINY)
     assert metrics["val"]["segm"]["AP50"] > 0.9

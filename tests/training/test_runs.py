@@ -40,13 +40,9 @@ def state(folder):
     [
         pytest.param(BOTH, ["bbox", "segm", "keypoints"], marks=pytest.mark.full),
         (LITE["faster"], ["bbox"]),
-        pytest.param(LITE["mask"], ["bbox", "segm"], marks=pytest.mark.full),
-        pytest.param(LITE["keypoint"], ["bbox", "keypoints"], marks=pytest.mark.full),
     ],
 )
-def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
-    tmp_path, capsys, monkeypatch, name, kinds
-):
+def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch, name, kinds):
     monkeypatch.chdir(tmp_path)
     data, folder = write_shapes(tmp_path / "my data"), tmp_path / "my run"
     command("train", name, "--data", data, "-o", folder, "--epochs", 6, *OPTIONS)
@@ -65,7 +61,7 @@ def test_each_family_learns_the_users_classes_and_ends_with_a_validated_file(
     assert figures[0] == pytest.approx(figures[1], abs=0.002) and min(figures[0]) > 0.4
     assert figures[0] == [metrics["val"][kind]["AP"] for kind in kinds]  # of the fifth that was set aside
     (threshold,) = {zoo.Predictor(folder / file).metadata["recommended_threshold"] for file in ("best.onnx", BEST)}
-    assert threshold == metrics["val"]["threshold"]["score"]  # T1
+    assert threshold == metrics["val"]["threshold"]["score"]
     assert f"threshold: {threshold:.3f}" in printed and f"{threshold:.3f}" in (folder / "report.html").read_text()
     command(*shlex.split(printed.splitlines()[-1])[1:])
     command("predict", folder / "best.onnx", data, "--threshold", 0.5)

@@ -90,7 +90,9 @@ def test_the_reference_lite_keypoint_model_exports(shared, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["a.onnx", "a.pt"])
-def test_the_reference_resnet50_keypoint_model_exports_for_the_cpu(reference, tmp_path, name):
-    report = zoo.export_model(reference.build("keypointrcnn_resnet50_fpn"), tmp_path / name, target="cpu")
-    assert report["detections"] >= 20
+def test_the_reference_resnet50_keypoint_model_exports_for_the_cpu(reference, tmp_path):
+    """It finds people in a blank image, where all its anchors tie."""
+    model = reference.build("keypointrcnn_resnet50_fpn")
+    model.transform.min_size, model.transform.max_size = (256,), 320
+    model.rpn._post_nms_top_n["testing"], model.roi_heads.detections_per_img = 100, 5
+    assert zoo.export_model(model, tmp_path / "a.onnx", target="cpu")["detections"] >= 20

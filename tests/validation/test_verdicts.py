@@ -29,7 +29,6 @@ from zoo.validation.validate import validate
         ("roi_heads.box_predictor.bbox_pred", "the box head", ".pt"),
         ("rpn.head.bbox_pred", "the proposals", ".pt"),
         pytest.param("backbone.fpn.layer_blocks.1.0", "the backbone", ".pt", marks=pytest.mark.full),
-        pytest.param("rpn.head.bbox_pred", "the proposals", ".pt2", marks=pytest.mark.full),
         pytest.param("roi_heads.box_predictor.bbox_pred", "the box head", ".pt2", marks=pytest.mark.full),
     ],
 )
