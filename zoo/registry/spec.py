@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import ZooError, unknown
 from .backbone_names import is_resnet
 from .checks import checked
-from .outputs import Outputs
 from .own_modules import OwnModules
 from .settings import (
     BELOW_FP16,
@@ -23,6 +22,9 @@ from .settings import (
     RPNSettings,
     TransformSettings,
 )
+
+if TYPE_CHECKING:
+    from .outputs import Outputs
 
 PARTS: list[Any] = [
     TransformSettings,
@@ -57,12 +59,11 @@ class Spec:
                 raise ZooError("shared_head needs a ResNet or ResNeXt with returned_layers = [3], and no neck.")
         if self.mask.own_size and not any(name.startswith("mask_") for name in self.own.names):
             raise ZooError("mask_size is for mask layers of your own. Ours give twice mask_pool_size.")
-        earlier: set[str] = set()
-        for name in self.heads:
-            head = self.head_settings[name]
-            if missing := sorted(set(head.reads) - earlier):
-                raise ZooError(f"The head {name} reads {' and '.join(missing)}. Add the head for that to `heads`.")
-            earlier.update(output.name for output in head.outputs)
+        for place, name in enumerate(self.heads):
+            for wanted in self.head_settings[name].reads:
+                earlier = [output.name for head in self.heads[:place] for output in self.head_settings[head].outputs]
+                if wanted not in earlier:
+                    raise ZooError(f"The head {name} reads {wanted}. Add the head for that to `heads`.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -127,7 +128,7 @@ class Spec:
         return tuple(name for name in self.own.names if name.split("_")[0] not in set(HEADS) - set(self.heads))
 
     @property
-    def head_outputs(self) -> Outputs:
+    def head_outputs(self) -> "Outputs":
         """Return the declaration of each output beyond the boxes, scores and labels. A later head's replaces any."""
         parts = [*(self.head_settings[name] for name in self.heads), self.box]
         return {output.name: output for part in parts for output in part.outputs}

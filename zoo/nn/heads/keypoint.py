@@ -4,13 +4,14 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from ...media.output_kinds import Points
 from ...registry.checks import Between, Count
-from ...registry.outputs import Output
 from ...registry.settings import BELOW_FP16, MAX_POOL_SIZE, Counts, Fp32Layers, HeadSettings, setting
 from . import deferred
+
+if TYPE_CHECKING:
+    from ...registry.outputs import Output
 
 HEATMAP_ROUNDING = 2e-4  # how far a runtime may move a logit. docs/validation.md has the measured figures.
 
@@ -26,7 +27,9 @@ class KeypointSettings(HeadSettings):
     num_keypoints: Count = 17
 
     @property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list["Output"]:
+        from ...media.output_kinds import Points
+
         heatmaps = "roi_heads.keypoint_predictor.kps_score_lowres"
         return [Points("keypoints", (self.num_keypoints, 3), heatmaps=heatmaps)]
 

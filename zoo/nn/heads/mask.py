@@ -4,14 +4,9 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
-
-from ...media.masks import mask_in_box, paste_window
-from ...media.output_kinds import BoxMap
 from ...registry.checks import Between, Count, CountOrZero
-from ...registry.outputs import Arrays, Gap, Output, Size, largest
 from ...registry.settings import (
     BELOW_FP16,
     MAX_BOX_STAGES,
@@ -26,57 +21,8 @@ from ...registry.settings import (
 )
 from . import deferred
 
-MIN_IOU = 0.99
-PROBABILITY_TOLERANCE = 0.02  # pasting interpolates probabilities, so their values move a mask's outline
-
-
-@dataclass(frozen=True, kw_only=True)
-class Masks(BoxMap):
-    """Probabilities that span each box, or from a file that pastes them, bool [height, width]."""
-
-    pastes_aligned: bool
-
-    def cut(self, values: np.ndarray, boxes: np.ndarray, size: Size, size_on_canvas: Size) -> np.ndarray:
-        if values.dtype != bool:
-            return super().cut(values, boxes, size, size_on_canvas)
-        rows, columns = map(_nearest_pixels, size, size_on_canvas)
-        return values[:, rows[:, None], columns]
-
-    def unpasted(self, values: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        if values.dtype != bool:
-            return values
-        frame = np.array([0, 0, values.shape[2], values.shape[1]])
-        masks = [mask_in_box(mask, frame, box, self.shape[0]) for mask, box in zip(values, boxes, strict=True)]
-        return np.array(masks, np.float32).reshape(-1, *self.shape)
-
-    def gaps(self, found: Arrays, expected: Arrays) -> dict[str, Gap]:
-        gaps = {"mask": Gap(self.name, 1 - self._iou(found, expected), 1 - MIN_IOU, "a mask's IoU is {:.3g} below 1")}
-        if found[self.name].dtype != bool:
-            error = largest(found[self.name] - expected[self.name])
-            wording = "a mask's probability is off by {:.3g}"
-            gaps["mask_probability"] = Gap(self.name, error, PROBABILITY_TOLERANCE, wording)
-        return gaps
-
-    def closeness(self, found: Arrays, expected: Arrays) -> tuple[str, float]:
-        return "mask_iou", self._iou(found, expected)
-
-    def _iou(self, found: Arrays, expected: Arrays) -> float:
-        """Return the IoU in one box, whose error is judged apart. A cell within `tolerance` of a half is left out."""
-        mask, wanted = found[self.name], expected[self.name]
-        if mask.dtype == bool and wanted.dtype != bool:
-            height, width = mask.shape
-            window, probabilities = paste_window(wanted, found["boxes"], (height, width), self.pastes_aligned)
-            wanted = np.zeros(mask.shape, np.float32)
-            wanted[window] = probabilities
-        clear = np.abs(wanted - 0.5) > self.tolerance
-        ours = (mask > 0.5) & clear
-        theirs = (wanted > 0.5) & clear
-        union = (ours | theirs).sum()
-        return float((ours & theirs).sum() / union) if union else 1.0
-
-
-def _nearest_pixels(side: int, side_on_canvas: int) -> np.ndarray:
-    return ((np.arange(side) + 0.5) * side_on_canvas / side).astype(int)
+if TYPE_CHECKING:
+    from ...registry.outputs import Output
 
 
 @dataclass(frozen=True)
@@ -100,7 +46,9 @@ class MaskSettings(HeadSettings, NormSettings):
         return self.own_size or 2 * self.side
 
     @property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list["Output"]:
+        from ...media.output_kinds import Masks
+
         return [Masks("masks", (self.size, self.size), pastes_aligned=self.pastes_aligned)]
 
     @property

@@ -3,12 +3,14 @@
 # ruff: noqa: RUF009 (`setting` returns a field)
 
 from dataclasses import Field, dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from ...errors import ZooError
 from ..checks import Between, Count, CountOrZero, Positive, Share
-from ..outputs import Output
 from .base import CountsOrNone, NormSettings, PartNorm, PartSettings, setting
+
+if TYPE_CHECKING:
+    from ..outputs import Output
 
 MAX_BOX_STAGES = 5
 MAX_POOL_SIZE = 112
@@ -53,8 +55,11 @@ class RegionSettings(PartSettings):
         return (self.pool_size + 1) // 2 if self.shared_head else self.pool_size
 
     @property
-    def outputs(self) -> list[Output]:
-        """Declare the outputs that the part adds to the graph contract."""
+    def outputs(self) -> list["Output"]:
+        """Declare the outputs that the part adds to the graph contract.
+
+        Import their kinds here, and not at the top of the file: they need NumPy, without which `list` starts faster.
+        """
         raise NotImplementedError
 
     @property
@@ -102,7 +107,9 @@ class BoxSettings(RegionSettings, NormSettings):
             raise ZooError("embeddings are the output of the last of box_fcs, and this model has none.")
 
     @property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list["Output"]:
+        from ..outputs import Output
+
         shapes = {"class_scores": (self.num_classes,), "embeddings": self.fcs[-1:]}
         return [Output(name, shapes[name], floors={}) for name in self.extra_outputs]
 
