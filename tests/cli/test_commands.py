@@ -127,9 +127,7 @@ def test_bench_times_every_variant(capsys):
 
 def test_eval_never_writes_over_the_labels(tmp_path):
     data = write_shapes(tmp_path / "data", 2)
-    assert "--json names the file to write" in refusal(
-        "eval", LITE["faster"], "--data", data, "--json", data / "labels.json"
-    )
+    assert "labels.json: is an input" in refusal("eval", LITE["faster"], "--data", data, "--json", data / "labels.json")
 
 
 def test_list_leads_with_a_quick_a_balanced_and_a_best_model_that_know_every_class(capsys):

@@ -97,4 +97,4 @@ def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
 
 def test_an_export_never_replaces_a_checkpoint(tmp_path):
     torch.save(lite("faster").state_dict(), path := tmp_path / "model.pt")
-    assert "holds a checkpoint" in refusal("export", LITE["faster"], "--weights", path, "-o", path)
+    assert "model.pt: is an input" in refusal("export", LITE["faster"], "--weights", path, "-o", path)
