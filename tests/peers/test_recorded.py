@@ -127,7 +127,7 @@ def test_imported_models_export(case, suffix, options, tmp_path):
 
 
 def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
-    with pytest.raises(zoo.ZooError, match="opset 16"):
+    with pytest.raises(zoo.ZooError, match="accepts 16 to 21"):
         zoo.export_model(write_checkpoint("detectron2/anchors", tmp_path), "a.onnx", opset=13)
 
 

@@ -73,7 +73,7 @@ def _model_support(spec: Spec, preset: Preset) -> Support:
     values: dict[str, Any] = dict.fromkeys(reasons, ())
     if spec.box.roi_aligned and not preset.is_edge:  # an edge file pools without RoiAlign
         values["opset"] = range(ALIGNED_OPSET, MAX_OPSET + 1)
-        reasons["opset"] = "It pools with aligned RoIAlign, which earlier ones lack."
+        reasons["opset"] = "It pools with aligned RoIAlign, which earlier opsets lack."
     return Support("this model", values, reasons)
 
 
