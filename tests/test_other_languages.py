@@ -9,6 +9,7 @@ from PIL import Image
 from support import ASTRONAUT, ROOT, small_file
 
 import zoo
+from zoo.earlier import FileGuard
 from zoo.export.sidecars import write_sidecars
 from zoo.formats import read_contract
 
@@ -29,7 +30,7 @@ def test_an_example_agrees_with_python(language, tmp_path):
     if not needed.exists():
         pytest.skip(f"needs `make {needed.relative_to(ROOT)}`")
     contract = read_contract(small_file())
-    write_sidecars(small_file(), contract)
+    write_sidecars(FileGuard(small_file().parent), small_file(), contract)
     source = tmp_path / "photo.jpg"
     Image.open(ASTRONAUT).crop((0, 0, 430, 512)).save(source, quality=95, subsampling=0)
     printed = subprocess.check_output([*command, small_file(), source, tmp_path / "drawn.jpg"], text=True)
