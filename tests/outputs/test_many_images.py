@@ -70,15 +70,25 @@ def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypa
 @linux_only
 @pytest.mark.full
 def test_memory_is_flat_from_200_images_to_2000():
+    """Both peaks are of one process. Between two, that of the first few images differs by a tenth."""
     code = """
         from zoo.cli import main
+        from zoo.outputs.output_folder import OutputFolder
+
+        def peak():
+            return open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+
+        def noting_peak(folder, result, write=OutputFolder.write):
+            if result.path.stem == "0200":
+                early.append(peak())
+            return write(folder, result)
+
+        early = []
+        OutputFolder.write = noting_peak
         main()
-        print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+        print(*early, peak())
     """
-    peaks = []
-    for count in (200, 2000):
-        write_photos(count)
-        options = ["--set", "min_size=64", "--set", "rpn_post_nms_top_n_test=8", "--threshold", 0, "--threads", 1]
-        peaks.append(int(python(code, "predict", LITE["mask"], "in", *FORMATS, *options, "-o", count).split()[-1]))
-    print(peaks)
-    assert Path("2000/results.json").stat().st_size > 1e6 and peaks[1] < 1.05 * peaks[0]
+    write_photos(2000)
+    options = ["--set", "min_size=64", "--set", "rpn_post_nms_top_n_test=8", "--threshold", 0, "--threads", 1]
+    early, last = map(int, python(code, "predict", LITE["mask"], "in", *FORMATS, *options).splitlines()[-1].split())
+    assert Path("out/results.json").stat().st_size > 1e6 and last < 1.05 * early
