@@ -118,7 +118,7 @@ PASTED = {"size": (200, 280), "paste_masks": True, "tunable": True, "opset": 16}
         full("detectron2/layoutlmv3", ".onnx", {}),
         full("mmdetection/hrnet", ".onnx", FIXED),
         full("mmdetection/regnet", ".onnx", FIXED | {"precision": "fp16"}),
-        full("mmdetection/own_pyramid", ".pt", {}),
+        full("mmdetection/own_pyramid", ".onnx", {}),
     ],
 )
 def test_imported_models_export(case, suffix, options, tmp_path):
