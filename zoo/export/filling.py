@@ -12,7 +12,7 @@ from ..graph.onnx_files import write_onnx_with_tensors
 from ..graph.template_index import Template, template_for
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.spec import Spec
-from ..registry.state_hash import state_hash
+from ..registry.state_hash import as_array, state_hash
 from ..resolving.resolve import ResolvedModel
 from ..version import __version__
 
@@ -58,7 +58,7 @@ def write_from_template(
 ) -> None:
     from ..graph import templates
 
-    tensors = dict(state)
+    tensors = {key: as_array(values) for key, values in state.items()}
     templates.fold_norms(tensors, layout, contract.card.spec)
     lacking = templates.set_up(proto, contract)
     write_onnx_with_tensors(proto, contract, {name: tensors[name] for name in lacking}, path)

@@ -43,8 +43,7 @@ def _from_template(model: RCNN, contract: Contract, scratch: Path) -> onnx.Model
     if template is None or preset.is_edge or as_captured != Preset():
         return None
     proto = onnx.load_model_from_string(template.content())
-    state = {key: values.numpy() for key, values in model.state_dict().items()}
-    write_from_template(proto, layout_for(proto, contract.card.spec), state, contract, scratch)
+    write_from_template(proto, layout_for(proto, contract.card.spec), model.state_dict(), contract, scratch)
     return read_onnx(scratch)[0]
 
 
