@@ -37,7 +37,6 @@ def publish(
         Upload only to a private repository. A new one is created so, and a public one is refused.
     """
     require("Publishing", "torch", "torch", "torchvision")
-    from ..export.publishing import Destination, publish_catalogue, publish_model
     from ..hub.cache import cache_folder
     from ..hub.hugging_face import SCHEME, create_repository
 
@@ -50,6 +49,8 @@ def publish(
     resolved = None if is_pattern else model_options.resolve(model)
     if repo:
         repo = create_repository(repo, private)  # a missing login shows before the slow part
+    from ..export.publishing import Destination, publish_catalogue, publish_model  # which imports torch
+
     # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.
     folder = output or cache_folder() / "publishing" / str(repo)
     to = Destination(folder, repo, private, bool(output), overwrite or not output, model_options.files(model))
