@@ -99,6 +99,7 @@ $(PEERS)/oldest-torch/installed:
 
 graphs: .venv/installed
 	PYTHONPATH=tests $(BIN)/python weights/graphs/build.py
+	PYTHONPATH=tests $(BIN)/python -m mini_model.make template
 
 peers: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
 	PYTHONPATH=tests $(BIN)/python tests/peers/compare.py $(PEERS) $(DATA) $(ARGS)

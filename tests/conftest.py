@@ -7,6 +7,7 @@ import platform
 import pytest
 import torch
 from hypothesis import settings
+from sharing import briefly_validated, capture_once, run_reference_once
 from support import SHARED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -26,6 +27,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through all that torch has imported
+    gc.set_threshold(20_000)  # a capture makes millions of objects
 
 
 def pytest_runtest_teardown(item):
@@ -56,16 +58,19 @@ def no_export(monkeypatch):
 @pytest.fixture
 def shared_captures(monkeypatch):
     """Let the exports of one unedited model share a capture, if they differ only in what is done after it."""
-    from sharing import capture_once
-
     monkeypatch.setattr("zoo.export.onnx_capture.capture_onnx", capture_once)
+
+
+@pytest.fixture
+def brief_validation():
+    """Validate on fewer images, in a test that is about what surrounds an export."""
+    with briefly_validated():
+        yield
 
 
 @pytest.fixture
 def shared_references(monkeypatch):
     """Let validations share a model's results. It is for the models of `support`, which no test changes."""
-    from sharing import run_reference_once
-
     monkeypatch.setattr("zoo.validation.reference.Reference.__call__", run_reference_once)
 
 

@@ -1,8 +1,10 @@
 """Work that many tests would repeat, done once: captures of a model, and its results for validation's probes."""
 
 import hashlib
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
+from unittest import mock
 
 import onnx
 from filelock import FileLock
@@ -12,6 +14,7 @@ from zoo.export.onnx_capture import capture_onnx
 from zoo.files import write_bytes
 from zoo.hub.cache import source_hash
 from zoo.registry.state_hash import state_hash
+from zoo.validation import probes
 from zoo.validation.reference import Reference
 
 CAPTURES = ROOT / ".pytest_cache" / "captures"
@@ -41,6 +44,16 @@ def capture_once(model, contract):
 
 def _digest(*values):
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def briefly_validated():
+    """Validate an export on its first batch, and a lower precision on three more views."""
+    with (
+        mock.patch("zoo.validation.validate.batches", lambda *arguments: probes.batches(*arguments)[:1]),
+        mock.patch("zoo.validation.validate.crops", lambda images, _: probes.crops(images, 3)),
+    ):
+        yield
 
 
 def run_reference_once(reference, probe, thresholds, nudge=None):

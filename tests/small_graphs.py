@@ -1,22 +1,17 @@
-"""ONNX files of the lite model with both heads at a small size, shared between tests."""
+"""ONNX graphs of the mini model with both heads, shared between tests."""
 
-import tempfile
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
-from sharing import capture_once
-from support import SMALL, small
+from onnx import helper, numpy_helper
+from support import mini_file
 
-from zoo.export.filling import write_filled
 from zoo.export.onnx_presets import apply_preset
 from zoo.export.preset_choice import resolve_preset
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
-from zoo.resolving.resolve import resolve
 from zoo.validation.probes import photos
 
 PRESETS = {
@@ -47,24 +42,20 @@ def set_constant(proto, name, value):
 
 
 def _converted(preset, precision, samples=None, **choices):
-    content, contract = _captured(preset)
+    proto, contract = _declared(preset)
     contract = replace(contract, preset=replace(contract.preset, precision=precision, **choices))
-    proto = apply_preset(onnx.load_model_from_string(content), contract, photos(samples, 64))
+    proto = apply_preset(proto, contract, photos(samples, 64))
     return proto.SerializeToString(), contract
 
 
 _cached = cache(_converted)
 
 
-@cache
-def _captured(preset):
-    card = small("maskkeypoint")._card
-    contract = Contract(card, resolve_preset(preset, card.spec, "onnx", **PRESETS[preset]))
-    return capture_once(small("maskkeypoint"), contract).SerializeToString(), contract
-
-
-def small_bundled_graph(name):
-    """Half a minute less than a capture."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_filled(resolve(name, **SMALL), Path(folder, "a.onnx"))
-        return read_onnx(Path(folder, "a.onnx"))[0]
+def _declared(preset):
+    """Return the graph for any size, with the inputs and outputs that a preset declares."""
+    proto, filled = read_onnx(mini_file())
+    contract = Contract(filled.card, resolve_preset(preset, filled.card.spec, "onnx", **PRESETS[preset]))
+    for port in (*proto.graph.input, *proto.graph.output):
+        shape = contract.declared_signature()[port.name][1]
+        port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, shape))
+    return proto, contract

@@ -41,11 +41,13 @@ def serving():
             server.shutdown()
 
 
-def command_against(server, folder, *arguments, without=(), **settings):
-    """Runs a command in a new process, since the client reads its settings once."""
+def command_against(server, folder, *arguments, without=(), start="", **settings):
+    """Run a command in a new process, after the code in `start`, since the client reads its settings once."""
     env = {"HF_ENDPOINT": server.url, "HF_HOME": folder / "hf", "HF_HUB_CACHE": folder / "hf/hub", "HF_TOKEN": TOKEN}
     env |= {"HF_HUB_DISABLE_XET": 1, "HF_HUB_OFFLINE": 0, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | settings
-    done = python("from zoo.cli import main; main()", *arguments, cwd=folder, env=env, without=without, check=False)
+    done = python(
+        f"{start}from zoo.cli import main; main()", *arguments, cwd=folder, env=env, without=without, check=False
+    )
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -106,7 +108,7 @@ class Handler(BaseHTTPRequestHandler):
         if name not in files:
             return self.reply({}, 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         content, headers = files[name], {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
-        if self.command == "GET" and self.server.spoilt and len(content) > 10**6:
+        if self.command == "GET" and self.server.spoilt and len(content) > 10**5:
             self.server.spoilt -= 1
             content = content[::-1]
         self.reply(content, 200, headers)

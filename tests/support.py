@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from mini_model import checkpoint
 from PIL import Image
 
 import zoo
@@ -32,7 +33,17 @@ OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].so
 OFFICIAL_IN_CI = "maskrcnn_resnet50_fpn"
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
+MINI = {family: checkpoint(family) for family in (*LITE, "maskkeypoint")}  # each stands wherever a model is named
+MINI_BOTH = MINI["maskkeypoint"]
+WITH_MINI = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); import mini_model\n"
+FEW_LEVELS = {"skipped_levels": 2}  # a capture's time follows the graph's length
+# Those of detectron2 and mmdetection.
+CONVENTIONS = {"roi_aligned": True, "roi_sampling_ratio": 0, "mask_aligned": True, "resize_antialias": True}
 OUTPUTS = find_spec(BOTH).head_outputs
+# docs/runtimes.md has the same list. A backbone may add its own layers.
+_EDGE = """Abs Add Cast Ceil Clip Concat Conv ConvTranspose Div Exp Expand Floor Gather Gemm MatMul Max MaxPool Min
+    Mul Pad ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Sub TopK Transpose"""
+EDGE_OPERATORS = set(_EDGE.split())
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
 
@@ -57,6 +68,12 @@ def small(family):
     return zoo.create_model(f"{family}rcnn_resnet18_fpn_lite", **SMALL)
 
 
+@cache
+def mini(family):
+    """Shared between tests: copy it before changing it."""
+    return zoo.load_model(MINI[family])
+
+
 def run(engine, *images, **thresholds):
     """Each image's detections, from one batch."""
     outputs = engine({"images": np.stack(images)} | {k: np.array(v, np.float32) for k, v in thresholds.items()})
@@ -79,6 +96,11 @@ def assert_agree(found, expected, least=1):
     assert sum(len(each.points) for each in faults) <= 1, faults
 
 
+def assert_holds_no_path(content):
+    for path in (ROOT, Path(torch.__file__).parent, Path(sys.base_prefix)):
+        assert str(path).encode() not in content
+
+
 def arrays(result):
     return result._outputs()
 
@@ -88,6 +110,14 @@ def small_file(name=BOTH):
     """The path of an ONNX file at the small size, in the tests' own cache."""
     path = Path(os.environ["RCNN_ZOO_CACHE"], f"small_{name}.onnx")
     write_filled(resolve(name, **SMALL), path)
+    return path
+
+
+@cache
+def mini_file(family="maskkeypoint"):
+    """The path of the mini model's ONNX file, in the tests' own cache."""
+    path = Path(os.environ["RCNN_ZOO_CACHE"], f"mini_{family}.onnx")
+    write_filled(resolve(MINI[family]), path)
     return path
 
 
@@ -113,9 +143,11 @@ def refusal(*arguments):
 def python(code, *arguments, cwd=None, env=None, without=(), check=True):
     """Runs code in a new process, where the modules in `without` cannot be found, and gives what it printed.
 
-    The process has a user's allocator settings, not the Makefile's.
+    The process has a user's allocator settings, not the Makefile's. It knows the mini model if an argument names that.
     """
     hiding = f"import sys; sys.modules.update(dict.fromkeys({list(without)!r}))\n"
+    if set(arguments) & set(MINI.values()):
+        hiding += WITH_MINI
     done = subprocess.run(
         [sys.executable, "-c", hiding + textwrap.dedent(code), *map(str, arguments)],
         cwd=cwd,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 import pytest
-from support import LITE, SMALL_OPTIONS, command, python
+from support import MINI, command, python
 
 from zoo import files
 from zoo.files import atomic, write_bytes
@@ -81,7 +81,7 @@ def test_many_writes_into_one_folder_read_a_bounded_number_of_entries_each(tmp_p
 
 @pytest.mark.full
 def test_an_export_that_was_killed_leaves_no_draft_after_the_same_command(tmp_path):
-    arguments = ["export", LITE["faster"], *SMALL_OPTIONS, "-o", tmp_path / "a.pt"]
+    arguments = ["export", MINI["faster"], "-o", tmp_path / "a.pt"]
     command(*arguments)
     code = """
         import os
@@ -91,6 +91,6 @@ def test_an_export_that_was_killed_leaves_no_draft_after_the_same_command(tmp_pa
         main()
     """
     assert python(code, *arguments, check=False).returncode == 9
-    assert sum(path.stat().st_size for path in tmp_path.glob(".*")) > 50e6
+    assert sum(path.stat().st_size for path in tmp_path.glob(".*")) > 300e3
     command(*arguments, "--overwrite")
     assert names_in(tmp_path) == [RECORD, "a.pt"]

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, photo, small_file
+from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo
 
 import zoo
 from zoo.export.model_files import catalogue_file
@@ -93,7 +93,7 @@ def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
 
 
 def renamed(name, path):
-    proto, contract = read_onnx(small_file(LITE["keypoint"]))
+    proto, contract = read_onnx(mini_file("keypoint"))
     write_onnx(proto, replace(contract, card=replace(contract.card, name=name)), path)
     return path
 
@@ -111,7 +111,7 @@ def test_the_menu_names_the_model_that_ran_and_the_threshold_stays(page, tmp_pat
 
 
 def test_other_files_are_named_and_an_empty_result_is_said(page, tmp_path):
-    give(page, small_file(LITE["keypoint"]), " took")
+    give(page, mini_file("keypoint"), " took")
     for name in ("model.pt", "notes.txt"):
         (tmp_path / name).write_text("words")
     give(page, tmp_path / "model.pt", "this page takes ONNX")
@@ -126,7 +126,7 @@ def test_other_files_are_named_and_an_empty_result_is_said(page, tmp_path):
 
 def test_the_drawing_is_saved_at_full_size_with_the_detections(page, tmp_path):
     Image.fromarray(photo(1500, 1600)).save(tmp_path / "large.jpg")
-    give(page, [small_file(LITE["keypoint"]), tmp_path / "large.jpg"], " took")
+    give(page, [mini_file("keypoint"), tmp_path / "large.jpg"], " took")
     page.fill("#threshold", "0.5")
     saved = []
     for button in ("#save-drawing", "#save-detections"):
@@ -162,7 +162,7 @@ def test_after_leaving_and_coming_back_the_menu_still_names_the_model(page):
 def test_of_several_photos_the_page_names_the_one_that_it_shows(page, tmp_path):
     for name in "abc":
         Image.fromarray(photo(120, 160)).save(tmp_path / f"{name}.png")
-    give(page, [small_file(LITE["keypoint"]), *sorted(tmp_path.glob("*.png"))], "ms for c.png")
+    give(page, [mini_file("keypoint"), *sorted(tmp_path.glob("*.png"))], "ms for c.png")
 
 
 def test_a_caption_at_the_right_edge_is_whole(page):

@@ -13,6 +13,7 @@ from zoo.validation.pairing import paired
 
 # Small images and few regions, for the large architectures.
 REDUCED = {"min_size": 192, "max_size": 256, "box_detections_per_img": 12, "rpn_post_nms_top_n_test": 60}
+SMALLEST = {"min_size": 96, "max_size": 128, "box_detections_per_img": 6, "rpn_post_nms_top_n_test": 20}
 
 
 def torchvision_lite(family, **settings):

@@ -24,6 +24,8 @@ from twins import REDUCED, assert_like_torchvision, condition, torchvision_lite
 
 import zoo
 from zoo.live_models import user_models
+from zoo.media.box_iou import box_iou
+from zoo.resolving.resolve import resolve
 from zoo.validation.report import Disagreement
 
 RATIOS = (0.5, 1.0, 2.0)
@@ -253,10 +255,10 @@ def modules_of(model, names):
     ("build", "suffix", "options"),
     [
         (all_of_its_own, ".pt", {"paste_masks": True}),
-        full(all_of_its_own, ".pt2", {}),
+        full(all_of_its_own, ".pt2", {"preset": "static"}),
         full(all_of_its_own, ".onnx", {"target": "edge", "size": (192, 256)}),
-        full(tutorial, ".onnx", {}),
-        full(other_levels_and_poolers, ".onnx", {"tunable": True, "precision": "fp16"}),
+        full(tutorial, ".onnx", {"preset": "dynamic-batch"}),
+        full(other_levels_and_poolers, ".onnx", {"preset": "dynamic-size", "tunable": True, "precision": "fp16"}),
         full(squeezenet_with_keypoints, ".pt", {}),
         full(efficientnet_under_a_pyramid, ".pt", {}),
         full(grey, ".pt", {"preset": "static"}),
@@ -332,8 +334,8 @@ def test_a_model_with_its_own_modules_is_fine_tuned_resumed_and_exported(tmp_pat
         Image.fromarray(pixels // 2 + np.random.default_rng(0).integers(0, 40, pixels.shape, np.uint8)).save(path)
     before = copy.deepcopy(theirs.state_dict())
     with pytest.raises(KeyboardInterrupt):
-        zoo.train(theirs, data, tmp_path / "run", epochs=25, lr=0.003, callback=stop)
-    metrics = zoo.train(theirs, data, tmp_path / "run", epochs=25, lr=0.003, resume=True)
+        zoo.train(theirs, data, tmp_path / "run", epochs=15, lr=0.003, callback=stop)
+    metrics = zoo.train(theirs, data, tmp_path / "run", epochs=15, lr=0.003, resume=True)
     assert metrics["val"]["bbox"]["AP50"] > 0.5 and metrics["val"]["segm"]["AP50"] > 0.3
     torch.testing.assert_close(theirs.state_dict(), before, atol=0, rtol=0)
     assert zoo.Predictor(tmp_path / "run/best.onnx")(data / "0.png").masks.shape[1:] == (56, 56)
@@ -349,11 +351,18 @@ def test_a_model_with_its_own_modules_is_fine_tuned_resumed_and_exported(tmp_pat
 
 
 @pytest.mark.full
-def test_four_channels_are_learnt_from_a_dataset_whose_objects_show_in_the_fourth_alone(tmp_path):
+def test_four_channels_are_learnt_from_a_dataset_whose_objects_show_in_the_fourth_alone(tmp_path, no_export):
     items = []
     for _ in range(30):
         image, (x, y) = torch.rand(4, 150, 200) * 0.2, torch.randint(5, 80, [2]).tolist()
         image[3, y : y + 60, x : x + 70] = 1
         items.append((image, {"boxes": torch.tensor([[x, y, x + 70.0, y + 60]]), "labels": torch.tensor([1])}))
-    metrics = zoo.train(channels_at_a_fixed_size(), items, tmp_path / "run", epochs=4)
-    assert metrics["val"]["bbox"]["AP50"] > 0.8
+    backbone = nn.Sequential(nn.Conv2d(4, 16, 9, 8, 4), nn.ReLU(), nn.Conv2d(16, 16, 5, 2, 2), nn.ReLU())
+    backbone.out_channels = 16
+    pixels = {"image_mean": [0.4] * 4, "image_std": [0.3] * 4, "fixed_size": (200, 150)}
+    theirs = detection.FasterRCNN(backbone, rpn_anchor_generator=anchors(64), **narrow_head(16), **REDUCED, **pixels)
+    assert zoo.train(theirs, items, tmp_path / "run", epochs=6, lr=0.003).best["bbox"] > 0.5
+    zoo.export_model(resolve(tmp_path / "run/best.safetensors", backbone=backbone), tmp_path / "a.pt")
+    image, target = items[0]
+    found = zoo.Predictor(tmp_path / "a.pt")((255 * image).byte().permute(1, 2, 0).numpy())
+    assert box_iou(found.boxes[:1], target["boxes"].numpy()) > 0.7

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, photo, small
+from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, mini, photo, small
 
 import zoo
 from zoo.checkpoints.headers import read_card
@@ -25,7 +25,7 @@ BANDS = {"band_ranges": [[0, 900]] * 3, "channel_bands": [1, 2, 1], "image_bands
 
 def run_checkpoint(folder, family="faster", settings=None, **facts):
     """Store the bundled weights as a run would."""
-    model = small(family)
+    model = mini(family)
     card = model._card.with_spec(model._card.spec.override(settings or {}))
     card = replace(card, recommended_threshold=RUNS_THRESHOLD, trained_on=frozenset({"0123"}), **facts)
     write_checkpoint(folder / "best.safetensors", model.state_dict(), card)
@@ -124,7 +124,8 @@ def test_info_and_the_model_card_name_the_tiles_and_the_bands(tmp_path, capsys):
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 def test_a_trained_model_without_its_head_gives_its_boxes(tmp_path, family):
     expected = eager(small("faster"), photo())
-    assert_agree(eager(zoo.load_model(run_checkpoint(tmp_path, family), heads=[]), photo()), expected)
+    headless = zoo.load_model(run_checkpoint(tmp_path, family), heads=[])
+    assert_agree(eager(headless, photo()), eager(mini("faster"), photo()))
     torch.save(small(family).state_dict(), tmp_path / "bare.pth")
     assert_agree(eager(zoo.create_model(LITE[family], tmp_path / "bare.pth", heads=[], **SMALL), photo()), expected)
 
@@ -153,12 +154,12 @@ def test_anchors_that_the_name_cannot_supply_are_noted_as_torchvisions(tmp_path)
 
 def test_loading_a_second_checkpoint_into_the_same_modules_leaves_the_first_model(tmp_path):
     first = run_checkpoint(tmp_path, settings={"own_modules": ["box_head"]})
-    halved = {key: value / 2 if "box_head" in key else value for key, value in small("faster").state_dict().items()}
+    halved = {key: value / 2 if "box_head" in key else value for key, value in mini("faster").state_dict().items()}
     write_checkpoint(tmp_path / "second.safetensors", halved, read_card(first))
-    head = copy.deepcopy(small("faster").roi_heads.box_head)
+    head = copy.deepcopy(mini("faster").roi_heads.box_head)
 
     model = zoo.load_model(first, box_head=head)
     second = zoo.load_model(tmp_path / "second.safetensors", box_head=head)
     assert model.roi_heads.box_head is head
-    assert_agree(eager(model, photo()), eager(small("faster"), photo()))
+    assert_agree(eager(model, photo()), eager(mini("faster"), photo()))
     torch.testing.assert_close(second.state_dict(), halved)

@@ -7,7 +7,20 @@ import pytest
 import torch
 import torch.nn.functional as F
 from shapes import write_shapes
-from support import LITE, SMALL, arrays, assert_agree, command, differences, eager, photo, refusal, small, tensor
+from support import (
+    FEW_LEVELS,
+    MINI,
+    SMALL,
+    arrays,
+    assert_agree,
+    command,
+    differences,
+    eager,
+    mini,
+    photo,
+    refusal,
+    tensor,
+)
 from torch import nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from twins import assert_like_torchvision, stock, torchvision_lite
@@ -39,11 +52,12 @@ def other_eps(model):
 
 
 def added_layer(model):
-    model.roi_heads.mask_head.append(nn.Conv2d(96, 96, 1))
+    model.roi_heads.mask_head.append(nn.Conv2d(16, 16, 1))
 
 
 def own_forward(model):
-    head = GeluHead(96 * 49, 512)
+    first = model.roi_heads.box_head.fc6
+    head = GeluHead(first.in_features, first.out_features)
     head.load_state_dict(model.roi_heads.box_head.state_dict())
     model.roi_heads.box_head = head
 
@@ -82,15 +96,15 @@ EDITS = [
     (silu, "backbone.body.layer2.0.relu is a SiLU, not a ReLU"),
     (relu6, "roi_heads.mask_predictor.relu is a ReLU6"),
     (other_eps, r"backbone.body.layer1.0.bn1 has eps 0.1|one eps throughout"),
-    (added_layer, r"roi_heads.mask_head.4|mask_head.4.weight"),
+    (added_layer, r"roi_heads.mask_head.2|mask_head.2.weight"),
     (own_forward, "roi_heads.box_head computes something else"),
     (hook_on_a_layer, "backbone.body.layer1.0.bn1 computes something else"),
     (hook_on_the_model, "the model's own forward, gives other boxes"),
 ]
 
 
-def edited(*edits):
-    model = copy.deepcopy(small("mask"))
+def edited(*edits, **settings):
+    model = zoo.load_model(MINI["mask"], **settings)
     for edit in edits:
         edit(model)
     return model
@@ -124,11 +138,12 @@ def test_predictor_searches_a_torchvision_model_once_and_ours_not_at_all(searche
     ],
 )
 def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits, suffix):
-    model, path, image = edited(*edits), tmp_path / f"a{suffix}", photo(240, 320)
+    settings = FEW_LEVELS | {"heads": []}
+    model, path, image = edited(*edits, **settings), tmp_path / f"a{suffix}", photo(240, 320)
     report = zoo.export_model(model, path, size=(240, 320), batch=1)
     found = arrays(zoo.Predictor(path)(image))
     assert_agree(found, eager(model, image), least=3)
-    assert list(differences(found, eager(small("mask"), image)))
+    assert list(differences(found, eager(edited(**settings), image)))
     assert report["edit"].startswith("backbone.body.layer")
     assert searches.call_count == 1
     assert "was exported from an edited model (backbone.body.layer" in refusal("validate", path)
@@ -195,7 +210,7 @@ def with_dropout(model):
 
 
 def trainable_norm(model):
-    model.backbone.body.bn1 = nn.BatchNorm2d(64)
+    model.backbone.body.bn1 = nn.BatchNorm2d(16)
 
 
 @pytest.mark.parametrize(
@@ -238,19 +253,19 @@ def test_predictor_refuses_to_leave_out_the_models_own_forward():
 
 @pytest.mark.parametrize("background", ["__background__", "background"])
 def test_names_that_start_with_the_background_keep_the_trained_predictor(background):
-    model = zoo.create_model(LITE["mask"], label_names=[background, "walker"], **SMALL)
+    model = zoo.create_model(MINI["mask"], label_names=[background, "walker"])
     assert model.label_names == ["__background__", "walker"]
-    assert_agree(eager(model, photo()), eager(small("mask"), photo()), least=3)
+    assert_agree(eager(model, photo()), eager(mini("mask"), photo()), least=3)
 
 
 @pytest.mark.full
 def test_layers_that_were_reset_are_exported_only_once_trained_or_when_told(tmp_path):
-    model, path = zoo.create_model(LITE["faster"], label_names=["cat", "dog"], **SMALL), tmp_path / "a.pt"
+    model, path = zoo.create_model(MINI["faster"], label_names=["cat", "dog"]), tmp_path / "a.pt"
     zoo.save_model(copy.deepcopy(model).half(), tmp_path / "a.safetensors")
     with pytest.raises(zoo.ZooError, match=r"box_predictor\.cls_score.*were reset.*allow_untrained=True"):
         zoo.export_model(model.bfloat16().float(), path)
     assert "were reset" in refusal("export", tmp_path / "a.safetensors", "-o", path)
-    assert "were reset" in refusal("export", LITE["faster"], "--set", "label_names=[cat, dog]", "-o", path)
+    assert "were reset" in refusal("export", MINI["faster"], "--set", "label_names=[cat, dog]", "-o", path)
     assert not path.exists()
 
     command("export", tmp_path / "a.safetensors", "-o", path, "--preset", "static", "--allow-untrained")

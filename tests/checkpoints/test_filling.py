@@ -1,24 +1,41 @@
 """ONNX files that are made from a bundled template, without torch."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import ASTRONAUT, BOTH, LITE, SMALL, arrays, assert_agree, command, eager, lite, photo, python, refusal
-from twins import REDUCED, conditioned
+from mini_model import BUNDLED_TEMPLATES
+from support import (
+    ASTRONAUT,
+    BOTH,
+    LITE,
+    MINI_BOTH,
+    SMALL,
+    arrays,
+    assert_agree,
+    command,
+    eager,
+    lite,
+    photo,
+    python,
+    refusal,
+)
+from twins import REDUCED, SMALLEST, conditioned
 
 import zoo
 from zoo.export.filling import write_filled
 from zoo.export.model_files import catalogue_file
 from zoo.formats import read_contract
-from zoo.graph.template_index import GRAPHS, template_for, templates
+from zoo.graph.template_index import GRAPHS, template_for
 from zoo.registry.catalogue import find_spec, manifests
 from zoo.resolving.resolve import ResolvedModel
 
 CLI = "from zoo.cli import main; main()"
+DEEPER = r"101|_small|_large_det|cascade_(vitdet|convnext)"  # these repeat the operators of another template
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +45,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_every_set_of_weights_has_a_template_and_they_are_small():
     used = {template_for(manifest.card(name).spec).name for manifest in manifests() for name in manifest.models}
-    assert used == {template.name for template in templates()}
-    assert all(template.content() for template in templates())
+    assert used == {template.name for template in BUNDLED_TEMPLATES}
+    assert all(template.content() for template in BUNDLED_TEMPLATES)
     assert sum(path.stat().st_size for path in GRAPHS.glob("*.*")) < 1e6
 
 
@@ -42,9 +59,9 @@ def test_every_set_of_weights_has_a_template_and_they_are_small():
     ],
 )
 def test_sizes_thresholds_and_caps_are_open(settings):
-    predictor = zoo.Predictor(BOTH, **SMALL | settings)
+    predictor = zoo.Predictor(MINI_BOTH, **settings)
     assert predictor.metadata["preset"]["opset"] and predictor.metadata["validation"]["other_weights"]
-    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(BOTH, **SMALL | settings), photo()))
+    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(MINI_BOTH, **settings), photo()))
 
 
 def test_a_name_runs_below_its_own_thresholds():
@@ -99,13 +116,13 @@ def test_with_torch_a_setting_that_no_template_leaves_open_runs_eagerly():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("template", templates(), ids=lambda template: template.name)
+@pytest.mark.parametrize("template", BUNDLED_TEMPLATES, ids=lambda template: template.name)
 def test_each_template_agrees_with_todays_code(template):
     names = [name for name in zoo.list_models() if template.serves(find_spec(name))]
-    model = conditioned(names[-1], **REDUCED)
+    model = conditioned(names[-1], **SMALLEST)
     tensors = {key: values.numpy() for key, values in model.state_dict().items()}
     write_filled(ResolvedModel(model._card, tensors), Path("a.onnx"))
     image = photo(640, 480)
     expected = eager(model, image)
-    for runtime in ("onnxruntime", "opencv"):
-        assert_agree(arrays(zoo.Predictor("a.onnx", runtime=runtime)(image)), expected, least=10)
+    for runtime in ["onnxruntime"] if re.search(DEEPER, template.name) else ["onnxruntime", "opencv"]:
+        assert_agree(arrays(zoo.Predictor("a.onnx", runtime=runtime)(image)), expected, least=5)

@@ -4,7 +4,7 @@ import re
 import pytest
 import safetensors.torch
 import torch
-from support import LITE, ROOT, SMALL, assert_agree, eager, lite, photo, python, tensor
+from support import LITE, MINI, ROOT, SMALL, assert_agree, eager, lite, mini, photo, python, tensor
 
 import zoo
 from zoo.files import sha256
@@ -73,15 +73,15 @@ def test_a_pickled_model_is_refused_with_the_way_to_convert_it(tmp_path):
 def test_other_anchors_rebuild_the_rpn_head_and_survive_saving_and_export(tmp_path):
     anchors = {"anchor_sizes": [[8], [16], [32], [64], [128]], "aspect_ratios": [0.25, 0.5, 1, 2]}
     torch.manual_seed(0)
-    model = zoo.create_model(LITE["faster"], **anchors, **SMALL, box_score_thresh=0.005)  # new RPN, low scores
+    model = zoo.create_model(MINI["faster"], **anchors, box_score_thresh=0.005)  # new RPN, low scores
     assert model.rpn.head.cls_logits.out_channels == 4
-    assert model.rpn.head.conv[0][0].weight.equal(lite("faster").rpn.head.conv[0][0].weight)
+    assert model.rpn.head.conv[0][0].weight.equal(mini("faster").rpn.head.conv[0][0].weight)
     zoo.save_model(model, tmp_path / "a.safetensors")
     assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(model, photo()))
     assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / "a.pt", "static", allow_untrained=True)["detections"]
     assert zoo.Predictor(tmp_path / "a.pt").metadata["spec"]["anchor_sizes"] == ((8,), (16,), (32,), (64,), (128,))
     with pytest.raises(zoo.ZooError, match="anchor_sizes has 3 levels"):
-        zoo.create_model(LITE["faster"], anchor_sizes=[[8], [16], [32]])
+        zoo.create_model(MINI["faster"], anchor_sizes=[[8], [16], [32]])
 
 
 @pytest.mark.parametrize(

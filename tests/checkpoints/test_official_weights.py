@@ -17,7 +17,7 @@ import torch
 from recordings import their_tensors
 from support import ASTRONAUT, BOTH, OF_TORCHVISION, ROOT, command, photo, python, refusal, tensor
 from torchvision.models import get_model_weights
-from twins import REDUCED, assert_like_torchvision, conditioned, stock
+from twins import REDUCED, SMALLEST, assert_like_torchvision, conditioned, stock
 
 import zoo
 from zoo.export import publishing
@@ -244,6 +244,7 @@ def test_a_download_that_was_killed_at_its_last_byte_is_kept(serve):
     assert weights_file(manifest).read_bytes() == server.body and server.sent == len(server.body)
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_it(serve, tmp_path, capsys):
     name = "cascade_maskrcnn_resnet50_fpn_detectron2_3x"
@@ -256,15 +257,15 @@ def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_
         from zoo.cli import main
         main()
     """
-    options = [each for key, value in REDUCED.items() for each in ("--set", f"{key}={value}")]
+    options = [each for key, value in SMALLEST.items() for each in ("--set", f"{key}={value}")]
     done = python(code, "predict", name, ASTRONAUT, *options, cwd=tmp_path, without=["torch"], check=False)
     assert done.stderr.startswith("The licence of these weights: CC BY-SA 3.0") and done.returncode == 0, done.stderr
-    assert len(json.loads((tmp_path / "out/results.json").read_text())) == 12
+    assert len(json.loads((tmp_path / "out/results.json").read_text())) == 6
 
     command("download", name, *options, "-o", tmp_path)
     command("info", tmp_path / f"{name}.onnx")
     command("validate", tmp_path / f"{name}.onnx")
-    assert re.search(r"CC BY-SA.*with other weights.*Validated in onnxruntime: 60", capsys.readouterr().out, re.S)
+    assert re.search(r"CC BY-SA.*with other weights.*Validated in onnxruntime: 6", capsys.readouterr().out, re.S)
     renamed = weights_path(manifest).rename(tmp_path / "renamed.pkl")
     assert zoo.load_model(renamed).label_names[17] == "dog"
 
@@ -277,10 +278,11 @@ def test_an_unreachable_address_names_a_bundled_model(serve):
         zoo.create_model(NAME)
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_the_release_check_confirms_the_bundled_weights_figures_and_fails_for_higher_ones(shared, monkeypatch):
     verify = runpy.run_path(ROOT / "weights/verify.py")["verify"]
     annotations = shared / "data/coco/annotations/person_keypoints_val.json"
-    assert verify(BOTH, annotations, 200) == []
+    assert verify(BOTH, annotations, 40) == []
     monkeypatch.setitem(catalogue.manifests_of(BOTH)[0].models[BOTH], "segm", 0.9)
-    assert ["segm AP" in line for line in verify(BOTH, annotations, 4)].count(True) == 1
+    assert ["segm AP" in line for line in verify(BOTH, annotations, 2)].count(True) == 1

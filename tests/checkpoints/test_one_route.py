@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small
+from support import BOTH, FEW_LEVELS, LITE, MINI, SMALL, arrays, assert_agree, eager, photo, small
 
 import zoo
 from zoo.building.factory import build
@@ -69,8 +69,8 @@ def test_a_name_and_a_checkpoint_get_the_same_engine(checkpoint, keywords, kind)
 
 
 @pytest.mark.full
-def test_naming_a_runtime_exports_a_model_that_no_template_fits(checkpoint, capsys):
+def test_naming_a_runtime_exports_a_model_that_no_template_fits(capsys):
     for _ in range(2):
-        predictor = zoo.Predictor(checkpoint, skipped_levels=1, runtime="onnxruntime")
+        predictor = zoo.Predictor(MINI["faster"], **FEW_LEVELS, runtime="onnxruntime")
     assert capsys.readouterr().err.count("Exporting") == 1 and predictor.metadata["validation"]["detections"] >= 10
-    assert_agree(arrays(predictor(photo())), eager(zoo.load_model(checkpoint, skipped_levels=1), photo()), least=3)
+    assert_agree(arrays(predictor(photo())), eager(zoo.load_model(MINI["faster"], **FEW_LEVELS), photo()), least=3)

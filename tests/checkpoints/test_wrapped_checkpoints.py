@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from recordings import config_text, write_checkpoint
-from support import LITE, SMALL, assert_agree, eager, photo, small
+from support import LITE, SMALL, assert_agree, eager, mini, photo, small
 from torch.optim.swa_utils import AveragedModel
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from twins import torchvision_lite
@@ -72,13 +72,19 @@ def with_compiled_backbone(model):
     return model
 
 
-@pytest.mark.parametrize("wrap", [torch.compile, torch.nn.DataParallel, AveragedModel, with_compiled_backbone])
-@pytest.mark.parametrize("is_ours", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("wrap", "is_ours"),
+    [
+        *((wrap, True) for wrap in (torch.compile, torch.nn.DataParallel, AveragedModel, with_compiled_backbone)),
+        *(pytest.param(wrap, False, marks=pytest.mark.full) for wrap in (AveragedModel, with_compiled_backbone)),
+    ],
+)
 def test_a_wrapped_model_is_saved(wrap, is_ours):
-    wrapped = wrap(copy.deepcopy(small("faster")) if is_ours else torchvision_lite("faster", **SMALL))
+    same = mini("faster") if is_ours else small("faster")
+    wrapped = wrap(copy.deepcopy(same) if is_ours else torchvision_lite("faster", **SMALL))
     keys = list(wrapped.state_dict())
     zoo.save_model(wrapped, "a.safetensors")
-    assert_same_model(zoo.load_model("a.safetensors"))
+    assert_agree(eager(zoo.load_model("a.safetensors"), photo()), eager(same, photo()), least=3)
     assert list(wrapped.state_dict()) == keys
 
 

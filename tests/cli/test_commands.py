@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from shapes import write_shapes
-from support import ASTRONAUT, CAMERA, LITE, arrays, assert_agree, command, eager, lite, photo, python, refusal
+from support import ASTRONAUT, CAMERA, LITE, MINI, arrays, assert_agree, command, eager, lite, photo, python, refusal
 
 import zoo
 from zoo.export.model_files import catalogue_file
@@ -38,7 +38,7 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(c
         shutil.copy(source, name)
     Path("in/a/broken.jpg").write_bytes(ASTRONAUT.read_bytes()[:3000])
     for _ in range(2):  # the second run must not read the first one's drawings
-        assert "1 of 3 images" in refusal("predict", LITE["keypoint"], "in", "-o", "in/out")
+        assert "1 of 3 images" in refusal("predict", MINI["keypoint"], "in", "-o", "in/out")
     assert "broken.jpg: the image is damaged or cut short" in capsys.readouterr().err
     assert sorted(path.name for path in Path("in/out").glob("[!.]*")) == ["X_2.jpg", "earlier", "results.json", "x.jpg"]
     rows = json.loads(Path("in/out/results.json").read_text())
@@ -48,10 +48,11 @@ def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(c
 def test_predict_never_draws_over_an_image():
     shutil.copy(ASTRONAUT, "a.jpg")
     Image.open(CAMERA).save("a.png")
-    command("predict", LITE["faster"], "a.png", "-o", ".")
+    command("predict", MINI["faster"], "a.png", "-o", ".")
     assert Path("a.jpg").read_bytes() == ASTRONAUT.read_bytes() and Path("a.detections.jpg").is_file()
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.parametrize(
     ("format", "suffix"), [("onnx", ".onnx"), ("torchscript", ".pt"), ("safetensors", ".safetensors")]
 )
@@ -119,7 +120,7 @@ def test_list_filters_and_sorts(capsys):
 
 @pytest.mark.full
 def test_bench_times_every_variant(capsys):
-    command("bench", LITE["faster"], "--rounds", 1, "--samples", CAMERA)
+    command("bench", MINI["faster"], "--rounds", 1, "--samples", CAMERA)
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
     assert [row[0] for row in rows] == ["eager", "torchscript", "onnxruntime", "openvino"]
     assert len({row[-1] for row in rows}) == 1 and int(rows[0][-1]) > 0

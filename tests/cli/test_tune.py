@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 from made_files import coco
 from PIL import Image
+from script_runs import write_people
 from shapes import write_shapes
-from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, refusal
+from support import ASTRONAUT, LITE, MINI, SMALL, command, refusal
 
 import zoo
 from zoo.data import load_dataset
@@ -58,15 +59,15 @@ def test_too_few_images_and_other_formats_are_refused(tmp_path):
 
 
 @pytest.mark.full
-def test_the_command_exports_what_it_confirmed(shared, tmp_path, capsys, monkeypatch):
+def test_the_command_exports_what_it_confirmed(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("zoo.tuning.run.processor_has_bf16", lambda: True)
     monkeypatch.setattr("zoo.tuning.run.MIN_GAIN", math.inf)  # so that bf16 counts as quicker on any processor
-    data = shared / "data/coco/annotations/person_keypoints_val.json"
-    options = ["--max-ap-loss", 0.1, "--most-images", 16, *SMALL_OPTIONS]
-    command("tune", LITE["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)
+    write_people(tmp_path / "data", data := tmp_path / "data/labels.json", count=12)
+    options = ["--max-ap-loss", 0.1, "--most-images", 10]
+    command("tune", MINI["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)
     printed = capsys.readouterr().out
     description = zoo.Predictor(tmp_path / "a.onnx").metadata
-    assert "Confirming on 8 other images" in printed and description["validation"]["detections"]
+    assert "Confirming on 5 other images" in printed and description["validation"]["detections"]
     assert printed.split("Exporting ")[-2].startswith(description["preset"]["precision"])
     assert zoo.Predictor(tmp_path / "a.bf16.pt").metadata["preset"]["precision"] == "bf16"
     assert Image.open(tmp_path / "a.onnx.tuning.png").width > 400

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import shapely
 from label_writers import feature, geojson, save
-from support import LITE, command
+from support import LITE, MINI, command
 
 import zoo
 from zoo.data import load_dataset
@@ -72,8 +72,8 @@ def test_eval_and_later_runs_keep_to_the_part_that_was_held_out(tmp_path):
 def test_a_run_on_one_image_with_masks_learns_the_class_that_it_is_told(tmp_path, capsys):
     data = one_image(tmp_path / "data", "masks")
     (tmp_path / "names.txt").write_text("nucleus\n")
-    options = ["--data", data, "--labels", "names.txt", "--tile", 128, "--epochs", 4, "-o", "run"]
-    command("train", LITE["faster"], *options)
+    options = ["--data", data, "--labels", "names.txt", "--tile", 128, "--epochs", 4, "--lr", 0.003, "-o", "run"]
+    command("train", MINI["faster"], *options)
     assert "slide.png is cut in two" in capsys.readouterr().out
     assert zoo.Predictor("run/best.onnx").label_names[1:] == ["nucleus"]
     command("eval", "run/best.onnx", "--data", data, "--json", "ap.json")
@@ -81,7 +81,7 @@ def test_a_run_on_one_image_with_masks_learns_the_class_that_it_is_told(tmp_path
     figures = json.loads((tmp_path / "run/metrics.json").read_text())["val"]["bbox"]
     assert json.loads((tmp_path / "ap.json").read_text())["bbox"]["AP"] == pytest.approx(figures["AP"], abs=0.01)
     assert figures["AP50"] > 0.1
-    command("train", LITE["faster"], *options, "--resume")
+    command("train", MINI["faster"], *options, "--resume")
 
 
 def test_one_name_joins_a_round_of_masks_with_a_round_that_has_that_class(tmp_path):

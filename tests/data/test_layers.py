@@ -8,7 +8,7 @@ import shapely
 import tifffile
 from label_writers import UTM, feature, geojson, on_map, save, save_map, vector_file
 from made_files import CAT, coco, faults, image, objects, text
-from support import command, photo, small_file
+from support import command, mini_file, photo
 
 from zoo.data import load_dataset
 from zoo.errors import ZooError
@@ -121,10 +121,10 @@ def test_each_object_stays_on_its_plane(tmp_path):
 
 def test_predictions_for_a_later_page_are_read_back_and_scored_on_it(tmp_path):
     tifffile.imwrite("a.tif", np.stack([np.zeros_like(photo()), np.zeros_like(photo()), photo()]), photometric="rgb")
-    command("predict", small_file(), "a.tif", "--format", "coco,geojson", "--threshold", 0.2)
+    command("predict", mini_file(), "a.tif", "--format", "coco,geojson", "--threshold", 0.2)
     records = load_dataset("out/geojson").records
     assert [(record.page, len(record.labels) > 0) for record in records] == [(0, False), (1, False), (2, True)]
-    for model in (small_file(), "out/results.json"):
+    for model in (mini_file(), "out/results.json"):
         command("eval", model, "--data", "out/geojson", "--json", "ap.json", "--report", "report")
         assert json.loads((tmp_path / "ap.json").read_text())["segm"]["AP50"] > 0.99
 

@@ -9,7 +9,7 @@ from drawn_bands import save_bands
 from label_writers import save
 from made_files import faults, objects, voc, voc_object
 from PIL import Image
-from support import command, photo, small_file
+from support import command, mini_file, photo
 
 from zoo.data import load_dataset
 from zoo.errors import ZooError
@@ -173,7 +173,7 @@ def test_predict_leaves_a_data_sets_masks_out_but_not_photos_that_are_named_like
     for name in ("a.png", "a_mask.png"):
         save(tmp_path / "data/images" / name, photo())
     save(tmp_path / "data" / mask, 255 * (cells(50) > 0).astype(np.uint8))
-    command("predict", small_file(), "data", "--format", "coco,csv", "--no-pictures")
+    command("predict", mini_file(), "data", "--format", "coco,csv", "--no-pictures")
     assert f"{mask} is left out" in capsys.readouterr().err
     rows = json.loads((tmp_path / "out/results.json").read_text())
     assert {row["file_name"] for row in rows} == {"data/images/a.png", "data/images/a_mask.png"}

@@ -7,7 +7,7 @@ import pytest
 import shapely
 from label_writers import UTM, feature, geojson, on_map, save, save_map
 from made_files import CAT, CAT_LINE, coco, faults, image, objects, text, voc
-from support import LITE, command, photo, refusal, small_file
+from support import command, mini_file, photo, refusal
 
 from zoo.cli.options import DataFormat
 from zoo.data import load_dataset
@@ -140,9 +140,7 @@ def test_predictions_beside_peoples_labels_are_read_only_if_their_folder_is_name
     source = save(data / "images/a.png", photo())
     geojson(data / "a.geojson", A_CAT)
     for _ in range(2):  # the first run's files move to `earlier`
-        command(
-            "predict", small_file(LITE["faster"]), source, "--format", f"{written},csv", "--threshold", 0.2, "-o", data
-        )
+        command("predict", mini_file("faster"), source, "--format", f"{written},csv", "--threshold", 0.2, "-o", data)
     dataset = load_dataset(data)
     assert [record.path for record in dataset.records] == [source] and objects(dataset) == {"a.png": CAT}
     assert faults(dataset) == [(written, "", "not read")]
@@ -159,7 +157,7 @@ def test_a_labelled_photo_is_read_though_it_is_named_like_a_mask(tmp_path):
 
 
 def test_a_folder_that_holds_only_predictions_is_read(tmp_path):
-    command("predict", small_file(), save(tmp_path / "a.png", photo()), "--format", "voc", "-o", tmp_path / "out")
+    command("predict", mini_file(), save(tmp_path / "a.png", photo()), "--format", "voc", "-o", tmp_path / "out")
     assert load_dataset(tmp_path / "out").labels.names[1:] == ("person",)
 
 

@@ -9,7 +9,7 @@ from drawn_bands import save_bands
 from label_writers import save
 from made_files import CAT, coco, objects, voc, voc_object
 from PIL import Image
-from support import command, photo, small_file
+from support import command, mini_file, photo
 
 from zoo.data import load_dataset
 from zoo.data.image_hashes import image_hashes
@@ -101,6 +101,6 @@ def test_the_upright_copy_that_predict_makes_of_a_turned_photo_replaces_it(tmp_p
     tags[274] = 6
     voc(tmp_path / "first/a.xml", voc_object("person"), size=(512, 375))
     Image.fromarray(np.rot90(photo())).save(tmp_path / "first/a.jpg", exif=tags)
-    command("predict", small_file(), tmp_path / "first", "--format", "voc", "--threshold", 0.2, "-o", tmp_path / "out")
+    command("predict", mini_file(), tmp_path / "first", "--format", "voc", "--threshold", 0.2, "-o", tmp_path / "out")
     (record,) = load_dataset([tmp_path / "first", tmp_path / "out/voc"]).records
     assert record.path == tmp_path / "out/voc/JPEGImages/a.jpg" and record.boxes[0, 2] > 100

@@ -27,10 +27,10 @@ from drawn_bands import disc_feature, drawn_image, save_bands, write_features
 from PIL import Image
 from recordings import write_checkpoint
 from shapes import write_shapes
+from sharing import briefly_validated
 from support import ASTRONAUT, LITE, ROOT, command, photo
 
 import zoo
-from zoo.validation import probes
 
 CLASSES = ["person", "bicycle", "car"]
 EIGHTY_CLASSES = [f"class {number}" for number in range(80)]
@@ -90,12 +90,10 @@ INPUTS_BY_PAGE = {
 def shortened():
     """Cut the repetitions that no page states. tests/validation and tests/training run them in full.
 
-    An export is validated on its first batch, and a lower precision on three more views. Training's clock goes on by a
-    second at each reading, so `--time 10s` is the same few steps on any machine, however busy.
+    Training's clock goes on by a second at each reading, so `--time 10s` is the same few steps on any machine.
     """
     with (
-        mock.patch("zoo.validation.validate.batches", lambda *arguments: probes.batches(*arguments)[:1]),
-        mock.patch("zoo.validation.validate.crops", lambda images, _: probes.crops(images, 3)),
+        briefly_validated(),
         mock.patch("zoo.training.epochs.time", SimpleNamespace(monotonic=count().__next__)),
     ):
         yield

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from made_files import coco, image, text
-from support import ASTRONAUT, CAMERA, command, python, refusal, small_file
+from support import ASTRONAUT, CAMERA, command, mini_file, python, refusal
 
 from zoo.data import load_dataset
 from zoo.evaluation import mistakes
@@ -93,12 +93,12 @@ def test_anothers_page_is_kept_and_a_faulty_results_file_is_named(files):
 
 def test_predicts_own_results_score_as_the_model_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command("predict", small_file(), ASTRONAUT, CAMERA, "--format", "coco-dataset", "--threshold", 0.1, "-o", "first")
-    command("predict", small_file(), CAMERA, ASTRONAUT, "--threshold", 0.3, "-o", "second")  # with other image ids
+    command("predict", mini_file(), ASTRONAUT, CAMERA, "--format", "coco-dataset", "--threshold", 0.1, "-o", "first")
+    command("predict", mini_file(), CAMERA, ASTRONAUT, "--threshold", 0.3, "-o", "second")  # with other image ids
     figures = []
-    for model in (small_file(), "out/results.json", "second/results.json"):
+    for model in (mini_file(), "out/results.json", "second/results.json"):
         if model == "out/results.json":
-            command("predict", small_file(), CAMERA, ASTRONAUT)
+            command("predict", mini_file(), CAMERA, ASTRONAUT)
         command("eval", model, "--data", "first/coco-dataset", "--json", "ap.json", "--report", ".")
         scores = json.loads((tmp_path / "ap.json").read_text())
         figures.append([scores[kind]["AP"] for kind in ("bbox", "segm", "keypoints")])

@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 from small_graphs import saved, set_constant, small_graph
-from support import small
+from support import mini
 
 from zoo.engine_choice import open_engine
 from zoo.export.writer import Writer
@@ -21,7 +21,7 @@ def engine(tmp_path_factory):
             proto, contract = small_graph()
             set_constant(proto, "score_threshold", score_threshold)
             return open_engine(saved(proto, contract, folder))
-        model = small("maskkeypoint")
+        model = mini("maskkeypoint")
         Writer(model, backends()["torchscript"]).write(Contract(model._card), folder / "model.pt")
         program = open_engine(folder / "model.pt")
         program.module.score_threshold.fill_(score_threshold)

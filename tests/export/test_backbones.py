@@ -80,7 +80,7 @@ def test_a_timm_backbone_trains_exports_and_reloads(tmp_path, no_export):
     backbone = timm.create_model("resnet18.a1_in1k", pretrained=True)
     assert zoo.create_model(path).backbone.body.conv1.weight.equal(backbone.conv1.weight)
     data = write_shapes(tmp_path / "data")
-    zoo.train(path, data, tmp_path / "run", epochs=10)
+    zoo.train(path, data, tmp_path / "run", epochs=4)
     model = zoo.load_model(tmp_path / "run/best.safetensors")
     zoo.export_model(model, tmp_path / "a.onnx", size=(128, 160), batch=1, samples=data)
     assert held_out_scores(tmp_path / "a.onnx", data)["bbox"]["AP50"] > 0.5

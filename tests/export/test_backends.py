@@ -4,7 +4,7 @@ import importlib
 import sys
 
 import pytest
-from support import LITE, arrays, assert_agree, command, photo, refusal
+from support import LITE, MINI, arrays, assert_agree, command, photo, refusal
 
 import zoo
 from zoo import formats
@@ -67,7 +67,7 @@ def toy_format(tmp_path, monkeypatch):
 @pytest.mark.full
 def test_a_format_in_one_file_is_exported_validated_described_and_run(toy_format, tmp_path, capsys):
     path = tmp_path / "a.toy"
-    model = resolve(LITE["faster"], min_size=128, max_size=160)
+    model = resolve(MINI["faster"], min_size=128, max_size=160)
     report = zoo.export_model(model, path, samples=[photo(120, 160)])
     assert report["passed"] and report["runtime"] == "toybox" and report["detections"] >= 5
     command("info", path)

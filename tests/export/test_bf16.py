@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import BOTH, SMALL, command, photo, refusal, small
+from support import BOTH, FEW_LEVELS, MINI, MINI_BOTH, command, mini, photo, refusal, small
 
 import zoo
 from zoo.export.programs import scripted
@@ -32,9 +32,15 @@ def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("suffix", "preset"), [(".pt", None), (".pt2", "static")])
-def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, suffix, preset, capsys):
-    report = zoo.export_model(zoo.create_model(BOTH, **SMALL), tmp_path / f"a{suffix}", preset, precision="bf16")
+def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, capsys):
+    report = zoo.export_model(mini("maskkeypoint"), tmp_path / "a.pt", precision="bf16")
     assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
-    command("validate", tmp_path / f"a{suffix}")
+    command("validate", tmp_path / "a.pt", "--against", MINI_BOTH)
     assert "After rounding" in capsys.readouterr().out
+
+
+@pytest.mark.full
+def test_torch_export_captures_bf16(tmp_path):
+    model = zoo.load_model(MINI["faster"], **FEW_LEVELS)
+    report = zoo.export_model(model, tmp_path / "a.pt2", "static", precision="bf16")
+    assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1

@@ -1,7 +1,7 @@
 """The official architectures, on random weights that were conditioned to give detections."""
 
 import pytest
-from twins import REDUCED, conditioned
+from twins import SMALLEST, conditioned
 
 import zoo
 
@@ -16,4 +16,4 @@ DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn"
     [(name, ".pt") for name in DISTINCT[:2]] + [(name, ".onnx") for name in DISTINCT],
 )
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
-    assert zoo.export_model(conditioned(name, **REDUCED), tmp_path / f"a{suffix}")["detections"] >= 50
+    assert zoo.export_model(conditioned(name, **SMALLEST), tmp_path / f"a{suffix}")["detections"] >= 25

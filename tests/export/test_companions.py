@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import LITE, SMALL, refusal, small_file
+from support import LITE, MINI, mini_file, refusal
 
 import zoo
 from zoo.earlier import FileGuard
@@ -14,7 +14,7 @@ from zoo.formats import read_contract
 
 
 def contract_with(name="person", **choices):
-    contract = read_contract(small_file())
+    contract = read_contract(mini_file())
     labels = replace(contract.card.labels, names=("background", name))
     return replace(contract, card=replace(contract.card, labels=labels), preset=replace(contract.preset, **choices))
 
@@ -33,15 +33,15 @@ def test_mmdeploys_names_start_at_the_first_class(tmp_path):
 
 
 def test_a_second_export_is_tritons_next_version_and_an_edited_configuration_is_kept(tmp_path):
-    write_triton_folder(FileGuard(tmp_path, overwrite=True), small_file(), contract_with())
+    write_triton_folder(FileGuard(tmp_path, overwrite=True), mini_file(), contract_with())
     configuration = (tmp_path / "config.pbtxt").read_text()
     assert 'input { name: "images" data_type: TYPE_UINT8 dims: [-1, -1, 3] }' in configuration
     assert '"num_detections" data_type: TYPE_INT64 dims: [1] reshape { shape: [] }' in configuration
     (tmp_path / "config.pbtxt").write_text("mine")
-    write_triton_folder(FileGuard(tmp_path, overwrite=True), small_file(), contract_with(batch=1))
+    write_triton_folder(FileGuard(tmp_path, overwrite=True), mini_file(), contract_with(batch=1))
     assert "max_batch_size: 0" in (tmp_path / "config.pbtxt").read_text()
     assert (tmp_path / "earlier/1/config.pbtxt").read_text() == "mine"
-    assert {(tmp_path / version / "model.onnx").read_bytes() for version in "12"} == {small_file().read_bytes()}
+    assert {(tmp_path / version / "model.onnx").read_bytes() for version in "12"} == {mini_file().read_bytes()}
 
 
 @pytest.mark.parametrize(("options", "cause"), [(["a.pt"], "by .onnx"), (["a.onnx", "--tunable"], "--tunable")])
@@ -52,6 +52,6 @@ def test_what_triton_cannot_serve_is_refused(options, cause):
 @pytest.mark.full
 def test_an_earlier_exports_names_never_stay_beside_a_new_file(tmp_path):
     path = tmp_path / "a.pt"
-    zoo.export_model(zoo.create_model(LITE["faster"], **SMALL), path, sidecar=True)
-    zoo.export_model(zoo.create_model(LITE["faster"], label_names=["walker"], **SMALL), path)
+    zoo.export_model(zoo.create_model(MINI["faster"]), path, sidecar=True)
+    zoo.export_model(zoo.create_model(MINI["faster"], label_names=["walker"]), path)
     assert (tmp_path / "a.pt.labels.txt").read_text().split()[1:] == ["walker"]

@@ -1,6 +1,7 @@
 """What the files promise, at sizes and batches that no export has seen."""
 
 import shutil
+import zipfile
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,22 @@ import onnxruntime
 import pytest
 import torch
 from small_graphs import small_graph
-from support import BOTH, CAMERA, LITE, OUTPUTS, SMALL, assert_agree, eager, lite, photo, python, run, small
+from support import (
+    CAMERA,
+    FEW_LEVELS,
+    LITE,
+    MINI,
+    MINI_BOTH,
+    OUTPUTS,
+    assert_agree,
+    assert_holds_no_path,
+    eager,
+    lite,
+    mini,
+    photo,
+    python,
+    run,
+)
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -58,7 +74,7 @@ def test_any_size_agrees_in_the_pixels_passed_in(engine, variant, size):
     is_photo = size[0] > 64
     thresholds = {"score_threshold": 0.05 if is_photo else 0.0, "nms_threshold": 0.5}  # so that each has detections
     probe, judge = Probe("a photo", photo(*size), is_photo), StrictJudge(OUTPUTS)
-    expected = partial(Reference(small("maskkeypoint")), probe, thresholds)
+    expected = partial(Reference(mini("maskkeypoint")), probe, thresholds)
     found = run(engine(variant, thresholds["score_threshold"]), probe.image)[0]
     judge.add(probe, found, expected(), expected)
     assert len(judge.verdict()["excused_ties"]) < len(found["scores"]) and len(found["scores"]) >= 3
@@ -78,7 +94,7 @@ def test_every_variant_resizes_alike(engine):
             resized = (
                 session.run(None, {"images": image})[0],
                 scripted.transform(pixels, 224),
-                small("faster").transform(pixels, 224),
+                mini("faster").transform(pixels, 224),
             )
             sides = {tuple(each.shape[2:]) for each in resized}
             assert len(sides) == 1 and (min(*sides) == 224 or max(*sides) == 320)
@@ -98,7 +114,7 @@ def test_an_image_does_not_depend_on_its_batch(engine, variant):
 def strict_file(tmp_path_factory):
     """Exported in training mode, with a high threshold and more anchors than TensorRT takes."""
     settings = {"box_score_thresh": 0.7, "rpn_pre_nms_top_n_test": 8000, "backbone_norm": "batch"}
-    model = zoo.create_model(LITE["mask"], **settings, **SMALL)
+    model = zoo.create_model(MINI["mask"], **settings)
     path = tmp_path_factory.mktemp("strict") / "strict.onnx"
     return model, path, export_in_training_mode(model, path)
 
@@ -118,15 +134,11 @@ def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
     model, path, report = strict_file
     found = run(open_engine(path), photo())[0]
     assert_agree(found, eager(model, photo()))
-    assert found["scores"].min() > 0.7 and len(found["scores"]) < len(eager(small("mask"), photo())["scores"])
+    assert found["scores"].min() > 0.7 and len(found["scores"]) < len(eager(mini("mask"), photo())["scores"])
     assert len(report["warnings"]) == 1 and "TensorRT will not take" in report["warnings"][0]
     assert read_contract(path).validation == report and [
         each.name for each in path.parent.iterdir() if each.name != RECORD
     ] == [path.name]
-
-
-def test_a_capture_holds_no_path_of_its_machine():
-    assert b"site-packages" not in small_graph()[0].SerializeToString()
 
 
 @pytest.mark.xdist_group("strict")
@@ -149,7 +161,7 @@ def test_a_blank_image_between_photos(strict_file, suffix, tmp_path):
 
 
 def test_no_proposals_at_all():
-    model, images = zoo.create_model(BOTH, rpn_score_thresh=1.0, **SMALL), torch.from_numpy(photo(100, 300))[None]
+    model, images = zoo.create_model(MINI_BOTH, rpn_score_thresh=1.0), torch.from_numpy(photo(100, 300))[None]
     outputs = scripted(model, Preset())(images.repeat(2, 1, 1, 1))
     assert len(outputs) == 6 and outputs[0].shape == (2, 100, 4) and not any(each.any() for each in outputs)
     assert all(len(each) == 0 for each in model(images.permute(0, 3, 1, 2))[0].values())
@@ -167,7 +179,7 @@ def test_no_proposals_at_all_in_onnx():
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_keypoints_third_column_is_a_confidence(engine, variant):
     found = run(engine(variant), photo())[0]
-    assert_agree(found, eager(small("maskkeypoint"), photo()), least=7)
+    assert_agree(found, eager(mini("maskkeypoint"), photo()), least=7)
     confidence = found["keypoints"][..., 2]
     assert 0 <= confidence.min() < 0.2 and 0.5 < confidence.max() <= 1
 
@@ -179,8 +191,9 @@ LOADERS = {
 
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".pt2", marks=pytest.mark.full)])
-def test_a_program_loads_with_torch_alone(shared_references, tmp_path, suffix):
-    zoo.export_model(small("maskkeypoint"), tmp_path / f"model{suffix}")
+def test_a_program_loads_with_torch_alone_and_holds_no_path(tmp_path, suffix):
+    model = zoo.load_model(MINI_BOTH, **FEW_LEVELS)
+    zoo.export_model(model, tmp_path / f"model{suffix}")
     torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
     code = f"""
         import json, torch
@@ -191,8 +204,9 @@ def test_a_program_loads_with_torch_alone(shared_references, tmp_path, suffix):
     python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
     names = ("boxes", "scores", "labels", "num_detections", "masks", "keypoints")
     outputs = {name: each.numpy() for name, each in zip(names, torch.load(tmp_path / "out.pt"), strict=True)}
-    assert_agree(detections_in_row(outputs, 0), eager(small("maskkeypoint"), photo()))
-    assert suffix == ".pt" or b"site-packages" not in (tmp_path / "model.pt2").read_bytes()
+    assert_agree(detections_in_row(outputs, 0), eager(model, photo()))
+    with zipfile.ZipFile(tmp_path / f"model{suffix}") as archive:
+        assert_holds_no_path(b"".join(map(archive.read, archive.namelist())))
 
 
 def test_the_file_alone_knows_its_labels(tmp_path):

@@ -7,23 +7,25 @@ import numpy as np
 import onnx
 import pytest
 from converted import Uncaptured
-from recordings import write_checkpoint
+from mini_model import ARCHITECTURE
 from small_graphs import small_graph
 from support import (
     ASTRONAUT,
-    BOTH,
+    CONVENTIONS,
+    EDGE_OPERATORS,
+    FEW_LEVELS,
     LITE,
-    SMALL,
-    SMALL_OPTIONS,
+    MINI,
+    MINI_BOTH,
     assert_agree,
     command,
     eager,
+    mini,
     photo,
     refusal,
     run,
-    small,
 )
-from twins import REDUCED, conditioned
+from twins import REDUCED, SMALLEST, conditioned
 
 import zoo
 from zoo.graph.onnx_files import read_onnx
@@ -35,10 +37,7 @@ from zoo.validation.reference import Reference
 from zoo.validation.trials import OpenFile, StrictTrial
 
 SIZE = 240, 320
-FEW = SMALL | {"box_detections_per_img": 12}
-# docs/runtimes.md has the same list. A backbone may add its own layers.
-OPERATORS = """Abs Add Cast Ceil Clip Concat Conv ConvTranspose Div Exp Expand Floor Gather Gemm MatMul Max MaxPool Min
-    Mul Pad ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Sub TopK Transpose"""
+FEW = {"box_detections_per_img": 12}
 
 
 def operators_in(path):
@@ -58,7 +57,7 @@ def edge(model, **choices):
     ids=["cascade", "detectron2's conventions"],
 )
 def test_the_same_model_code_gives_the_same_detections_for_each_image_of_a_batch(settings):
-    model = zoo.create_model(BOTH, **FEW, **settings)
+    model = zoo.create_model(MINI_BOTH, **FEW, **settings)
     images = photo(*SIZE), photo(*SIZE)[:, ::-1]
     for found, image in zip(run(edge(model, batch=2), *images), images, strict=True):
         assert_agree(found, eager(model, image), least=2)
@@ -66,7 +65,7 @@ def test_the_same_model_code_gives_the_same_detections_for_each_image_of_a_batch
 
 @pytest.mark.parametrize(("bound", "tile"), [("nms_rounds", None), ("nms_candidates", 400)])
 def test_a_passed_bound_is_reported_with_the_image_and_the_remedy(bound, tile):
-    runner = BatchRunner(edge(small("faster"), **{bound: 2}), tile=tile)
+    runner = BatchRunner(edge(mini("faster"), **{bound: 2}), tile=tile)
     with pytest.warns(UserWarning, match=f"astronaut.jpg: .*{bound} = 2.*--{bound.replace('_', '-')}"):
         (result,) = runner.stream(ASTRONAUT)
     assert result.overflow and result[:1].to_coco()[0]["overflow"] and result.to_dict()["overflow"]
@@ -74,14 +73,14 @@ def test_a_passed_bound_is_reported_with_the_image_and_the_remedy(bound, tile):
 
 def test_an_image_within_the_bounds_is_not_reported():
     with warnings.catch_warnings(action="error"):
-        (result,) = BatchRunner(edge(small("faster"))).stream(ASTRONAUT)
+        (result,) = BatchRunner(edge(mini("faster"))).stream(ASTRONAUT)
     assert len(result) and not result.overflow and "overflow" not in result.to_dict()
 
 
 def test_validation_fails_where_a_bound_changes_a_photo_and_notes_a_flat_image():
-    engine = edge(small("faster"), nms_candidates=1)
+    engine = edge(mini("faster"), nms_candidates=1)
     file = OpenFile(None, engine, engine.contract.thresholds)
-    trial = StrictTrial(Reference(small("faster")))
+    trial = StrictTrial(Reference(mini("faster")))
     with pytest.raises(zoo.ZooError, match=r"the file lacks .* more --nms-candidates"):
         trial.run(file, [[Probe("a photo", photo(*SIZE))]])
     trial.run(file, [[Probe("a flat image", photo(*SIZE), is_photo=False)]])
@@ -110,18 +109,18 @@ def test_what_cannot_be_is_refused_before_the_capture(options, cause):
 @pytest.mark.full
 def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command(tmp_path, capsys):
     path = tmp_path / "edge.onnx"
-    options = [*SMALL_OPTIONS, "--set", "box_detections_per_img=12"]
-    command("export", BOTH, "--target", "edge", *options, "-o", path, "--json")
+    options = ["--set", "box_detections_per_img=12"]
+    command("export", MINI_BOTH, "--target", "edge", *options, "-o", path, "--json")
     assert json.loads(capsys.readouterr().out)["detections"] > 20
     proto, contract = read_onnx(path)
     assert (contract.preset.batch, contract.preset.size) == (1, (224, 298))
-    assert operators_in(path) <= set(OPERATORS.split())
+    assert operators_in(path) <= EDGE_OPERATORS
     inferred = onnx.shape_inference.infer_shapes(proto).graph
     assert onnx.TensorProto.BOOL not in {each.type.tensor_type.elem_type for each in inferred.value_info}
     assert set(tensorrt_faults(inferred)) == set()
 
     for runtime in ("opencv", "openvino"):
-        command("validate", path, "--runtime", runtime)
+        command("validate", path, "--runtime", runtime, "--against", MINI_BOTH)
         assert f"Validated in {runtime}" in capsys.readouterr().out
     command("predict", path, ASTRONAUT, "--runtime", "opencv", "-o", tmp_path / "out")
     assert json.loads((tmp_path / "out/results.json").read_bytes())[0]["score"] > 0.8
@@ -135,40 +134,33 @@ def test_a_graph_whose_shapes_follow_the_data_is_no_edge_file():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("case", "settings", "own_layers"),
-    [
-        ("detectron2/mask_and_keypoint", {"cascade_iou_thresh": [0.6]}, ""),
-        ("mmdetection/swin", {}, "Erf LayerNormalization"),
-    ],
-)
-def test_an_imported_model_validates_in_opencv(case, settings, own_layers, tmp_path):
-    model = zoo.load_model(write_checkpoint(case, tmp_path), **REDUCED, **settings)
+def test_a_cascade_with_detectron2s_conventions_validates_in_opencv(tmp_path):
+    model = zoo.load_model(MINI["mask"], **FEW, **FEW_LEVELS, **CONVENTIONS, cascade_iou_thresh=[0.6])
     report = zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(200, 260), runtime="opencv")
     assert report["detections"] >= 10
-    assert operators_in(tmp_path / "a.onnx") <= {*OPERATORS.split(), *own_layers.split()}
+    assert operators_in(tmp_path / "a.onnx") <= EDGE_OPERATORS
 
 
 @pytest.mark.full
 def test_a_backbone_with_gates_validates_in_opencv(tmp_path):
-    model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **REDUCED)
+    model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **SMALLEST)
     assert (
-        zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(192, 256), runtime="opencv")["detections"]
+        zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(96, 128), runtime="opencv")["detections"]
         >= 10
     )
 
 
 @pytest.mark.full
 def test_eighty_classes_in_a_batch_with_pasted_masks_and_free_thresholds(tmp_path):
-    model = conditioned(LITE["mask"], num_classes=81, **REDUCED)
+    model = conditioned(ARCHITECTURE, heads=["mask"], num_classes=81, **FEW_LEVELS, **REDUCED)
     options = {"size": (192, 256), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["detections"] >= 30
-    assert operators_in(tmp_path / "a.onnx") <= set(OPERATORS.split())
+    assert operators_in(tmp_path / "a.onnx") <= EDGE_OPERATORS
     assert len(np.unique(zoo.Predictor(tmp_path / "a.onnx")(ASTRONAUT).labels)) > 1
 
 
 @pytest.mark.full
 def test_an_edge_file_in_int8_is_judged_as_any_other(tmp_path):
-    model = zoo.create_model(LITE["mask"], **FEW)
+    model = zoo.create_model(MINI["mask"], **FEW, skipped_levels=1)
     options = {"size": SIZE, "precision": "int8", "samples": ASTRONAUT.parent, "float_input": True, "bgr": True}
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["means"]["box_iou"] > 0.8

@@ -7,7 +7,21 @@ import pytest
 import torch
 from converted import Uncaptured
 from recordings import write_checkpoint
-from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, refusal, run, small, tensor
+from support import (
+    BOTH,
+    FEW_LEVELS,
+    MINI,
+    MINI_BOTH,
+    SMALL,
+    arrays,
+    assert_agree,
+    eager,
+    mini,
+    photo,
+    refusal,
+    run,
+    tensor,
+)
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
@@ -29,8 +43,8 @@ def test_each_input_option_takes_what_it_says(key):
         "float_input": image / np.float32(255),
         "bgr": image[..., ::-1],
     }
-    engine = Uncaptured(small("faster"), **{key: True})
-    expected = eager(small("faster"), image)
+    engine = Uncaptured(mini("faster"), **{key: True})
+    expected = eager(mini("faster"), image)
     assert_agree(run(engine, image)[0], expected)
     best = engine.run(["boxes"], {"images": given[key][None].copy()})["boxes"][0, 0]
     assert best == pytest.approx(expected["boxes"][0], abs=0.05)
@@ -38,7 +52,7 @@ def test_each_input_option_takes_what_it_says(key):
 
 @pytest.mark.parametrize("threshold", [0.05, 1.0])
 def test_the_torchvision_preset_gives_what_the_eager_model_gives(threshold):
-    model = zoo.create_model(BOTH, box_score_thresh=threshold, **SMALL)
+    model = zoo.create_model(MINI_BOTH, box_score_thresh=threshold)
     engine = Uncaptured(model, "torchvision")
     assert engine.contract.outputs == ("boxes", "labels", "scores", "masks", "keypoints", "keypoints_scores")
     found = engine.graph(tensor(photo(240, 320)))
@@ -50,12 +64,12 @@ def test_the_torchvision_preset_gives_what_the_eager_model_gives(threshold):
 
 @pytest.mark.parametrize("settings", [{}, {"resize_antialias": True, "channel_order": "bgr"}])
 def test_predictor_prepares_images_for_the_mmdeploy_preset_as_the_model_does(settings):
-    model = zoo.create_model(LITE["mask"], **SMALL, **settings)
+    model = zoo.create_model(MINI["mask"], **settings)
     assert_agree(run(Uncaptured(model, "mmdeploy"), photo())[0], eager(model, photo()))
 
 
 def test_the_mmdeploy_preset_has_an_edge_form():
-    model = zoo.create_model(LITE["mask"], box_detections_per_img=12, **SMALL)
+    model = zoo.create_model(MINI["mask"], box_detections_per_img=12)
     image = photo(224, 288)
     assert_agree(run(Uncaptured(model, "mmdeploy", target="edge", size=(224, 288)), image)[0], eager(model, image))
 
@@ -63,9 +77,9 @@ def test_the_mmdeploy_preset_has_an_edge_form():
 def test_the_mmdeploy_preset_takes_normalised_images_and_counts_labels_from_the_first_class():
     image = photo(224, 288)
     mean, std = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
-    engine = Uncaptured(small("mask"), "mmdeploy")
+    engine = Uncaptured(mini("mask"), "mmdeploy")
     found = engine.run(engine.contract.outputs, {"input": ((image - mean) / std).transpose(2, 0, 1)[None]})
-    expected = eager(small("mask"), image)
+    expected = eager(mini("mask"), image)
     count = len(expected["scores"])
     assert {name: (each.dtype, each.shape) for name, each in found.items()} == {
         "dets": (np.float32, (1, 100, 5)),
@@ -92,9 +106,9 @@ def test_what_the_other_exporter_cannot_give_is_refused(model, options, cause):
 
 @pytest.mark.full
 def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path):
-    assert zoo.export_model(small("mask"), tmp_path / "a.pt", **LAYOUT)["detections"]
+    assert zoo.export_model(mini("mask"), tmp_path / "a.pt", **LAYOUT)["detections"]
     with pytest.raises(torch.jit.Error, match=r"float32 \[batch, 3, height, width\]"):
-        scripted(small("faster"), Preset(**LAYOUT))(torch.zeros(1, 3, 64, 64, dtype=torch.uint8))
+        scripted(mini("faster"), Preset(**LAYOUT))(torch.zeros(1, 3, 64, 64, dtype=torch.uint8))
 
 
 @pytest.mark.full
@@ -121,7 +135,9 @@ def test_the_torchvision_preset_replaces_torchvisions_own_file(tmp_path):
 
 @pytest.mark.full
 def test_the_mmdeploy_preset_validates_and_opens(tmp_path):
-    model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=12, **SMALL)
+    model = zoo.load_model(
+        write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=12, **SMALL, **FEW_LEVELS
+    )
     assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", size=(224, 288))["detections"]
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]

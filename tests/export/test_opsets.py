@@ -2,7 +2,7 @@ import onnx
 import pytest
 from onnx import helper
 from small_graphs import saved, small_graph
-from support import small
+from support import mini
 
 import zoo
 from zoo.export.opsets import convert_opset
@@ -14,7 +14,7 @@ from zoo.validation.validate import validate
 def test_each_opset_passes_validation(shared_references, tmp_path, opset):
     path = saved(*small_graph(opset=opset), tmp_path)
     assert [each.version for each in onnx.load(path).opset_import] == [opset]
-    assert validate(path, small("maskkeypoint"))["detections"] > 50
+    assert validate(path, mini("maskkeypoint"))["detections"] > 50
 
 
 def test_an_operator_that_the_opset_lacks_is_named():

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import BOTH, LITE, arrays, assert_agree, command, eager, lite, photo, refusal, run
+from support import LITE, MINI, MINI_BOTH, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -68,7 +68,9 @@ def test_torchscript_on_a_python_that_lacks_it(monkeypatch):
 
 @pytest.mark.parametrize("suffix", [".pt", *(pytest.param(each, marks=pytest.mark.full) for each in (".onnx", ".pt2"))])
 def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
-    model = zoo.create_model(LITE["mask"], min_size=64, max_size=64, box_detections_per_img=300, box_nms_thresh=0.9)
+    model = zoo.create_model(
+        MINI["mask"], min_size=128, max_size=128, box_detections_per_img=300, box_nms_thresh=0.9, skipped_levels=1
+    )
     zoo.export_model(model, path := tmp_path / f"a{suffix}", size=(90, 90), batch=2, paste_masks=True, tunable=True)
     engine, image = open_engine(path), photo(90, 90)
     scores = eager(model, image, score_threshold=0)["scores"]
@@ -84,8 +86,8 @@ def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
 
 @pytest.mark.full
 def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
-    model = zoo.create_model(BOTH, min_size=300, max_size=600)
-    command("export", BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
+    model = zoo.create_model(MINI_BOTH, min_size=300, max_size=600)
+    command("export", MINI_BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
     found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
     row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
     assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900

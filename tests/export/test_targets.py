@@ -6,16 +6,29 @@ import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
+from mini_model import BUNDLED_TEMPLATES
 from onnx import TensorProto, helper, numpy_helper
 from small_graphs import saved, small_graph
-from support import BOTH, SMALL, arrays, assert_agree, eager, photo, refusal, run, small, small_file, tensor
+from support import (
+    BOTH,
+    MINI_BOTH,
+    SMALL,
+    arrays,
+    assert_agree,
+    eager,
+    mini,
+    mini_file,
+    photo,
+    refusal,
+    run,
+    tensor,
+)
 from twins import REDUCED, conditioned
 
 import zoo
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import write_model_file
 from zoo.graph.cpu.rewrite import rewrite_for_cpu
-from zoo.graph.template_index import templates
 from zoo.graph.tensorrt import rewrite_for_tensorrt, tensorrt_faults
 from zoo.inference.torch_engines import Eager
 from zoo.ops import winograd
@@ -103,13 +116,13 @@ def test_the_cpu_file_computes_one_mask_and_is_no_larger(tmp_path):
     assert proto.ByteSize() < 1.01 * portable.ByteSize()
     assert not [node for node in proto.graph.node if node.op_type == "Conv" and "mask_fcn_logits" in node.input[1]]
     engine = open_engine(saved(proto, contract, tmp_path))
-    assert_agree(run(engine, photo())[0], eager(small("maskkeypoint"), photo()))
+    assert_agree(run(engine, photo())[0], eager(mini("maskkeypoint"), photo()))
     assert engine.contract.preset.target == "cpu"
 
 
-@pytest.mark.parametrize("source", [BOTH, "file"])
+@pytest.mark.parametrize("source", [MINI_BOTH, "file"])
 def test_the_heads_run_only_on_what_a_raised_threshold_keeps(source):
-    source, settings = (small_file(), {}) if source == "file" else (source, SMALL)
+    source, settings = (mini_file(), {}) if source == "file" else (source, SMALL)
     everything = zoo.Predictor(source, **settings)(photo())
     threshold = float(everything.scores[1])
     predictor = zoo.Predictor(source, score_threshold=threshold, **settings)
@@ -126,15 +139,15 @@ def test_the_tensorrt_file_keeps_to_the_operator_table(tmp_path):
     assert faults(small_graph()[0]) == {f"TensorRT takes no {what}" for what in refused}
     proto, contract = small_graph(target="tensorrt")
     assert not faults(proto)
-    assert_agree(run(open_engine(saved(proto, contract, tmp_path)), photo())[0], eager(small("maskkeypoint"), photo()))
+    assert_agree(run(open_engine(saved(proto, contract, tmp_path)), photo())[0], eager(mini("maskkeypoint"), photo()))
 
     mislabelled = saved(small_graph()[0], contract, tmp_path)
     with pytest.raises(zoo.ZooError, match="TensorRT takes no"):
-        validate(mislabelled, small("maskkeypoint"))
+        validate(mislabelled, mini("maskkeypoint"))
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("template", templates(), ids=lambda template: template.name)
+@pytest.mark.parametrize("template", BUNDLED_TEMPLATES, ids=lambda template: template.name)
 def test_every_architecture_can_keep_to_the_table(template):
     proto = onnx.load_model_from_string(template.content())
     for node in proto.graph.node:  # in a template, k is an input
@@ -150,7 +163,7 @@ def test_every_architecture_can_keep_to_the_table(template):
 @pytest.mark.parametrize(("target", "precision"), [("cpu", "int8"), ("tensorrt", "int8"), ("tensorrt", "fp16")])
 def test_a_lower_precision_validates_for_each_target(shared_references, tmp_path, target, precision):
     proto, contract = small_graph(precision=precision, target=target)
-    assert validate(saved(proto, contract, tmp_path), small("maskkeypoint"))["detections"]
+    assert validate(saved(proto, contract, tmp_path), mini("maskkeypoint"))["detections"]
 
 
 @pytest.mark.xdist_group("graphs dynamic")
@@ -170,14 +183,15 @@ def test_a_target_that_cannot_be_is_refused(options, cause):
 
 
 def test_a_skipped_level_is_not_computed_and_large_objects_stay():
-    model = zoo.create_model(BOTH, skipped_levels=1, **SMALL)
+    model = zoo.create_model(MINI_BOTH, skipped_levels=1)
     assert list(model.backbone(tensor(photo(64, 64))[None])) == ["1", "2", "3", "pool"]
-    found, expected = eager(model, photo()), eager(small("maskkeypoint"), photo())
+    found, expected = eager(model, photo()), eager(mini("maskkeypoint"), photo())
     assert found["boxes"][0] == pytest.approx(expected["boxes"][0], abs=0.05)
     with pytest.raises(zoo.ZooError, match="skipped_levels must be under 4"):
-        zoo.create_model(BOTH, skipped_levels=4)
+        zoo.create_model(MINI_BOTH, skipped_levels=4)
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_torchscript_for_the_cpu_validates(tmp_path):
     model = conditioned("maskrcnn_resnet50_fpn_v2", **REDUCED)

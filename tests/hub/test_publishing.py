@@ -5,7 +5,7 @@ import json
 import pytest
 from stand_in import READ_TOKEN, serving
 from stand_in import command_against as cli
-from support import ASTRONAUT, LITE, SMALL, command
+from support import ASTRONAUT, LITE, MINI, WITH_MINI, command
 
 import zoo
 
@@ -16,11 +16,11 @@ NASTY = "<img src=x>\n# [a](b) `c`"
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("publisher")
-    zoo.save_model(zoo.create_model(LITE["faster"], label_names=[NASTY], **SMALL), folder / "best.safetensors")
+    zoo.save_model(zoo.create_model(MINI["faster"], label_names=[NASTY]), folder / "best.safetensors")
     with serving() as server:
         server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
         server.private.add("me/cells")
-        done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private")
+        done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private", start=WITH_MINI)
         assert "hf://me/cells" in done.stdout, done.stderr
         yield server
 
@@ -34,8 +34,8 @@ def test_a_token_that_cannot_write_is_named_before_any_export(hub, tmp_path, tok
 def test_one_commit_holds_everything_and_names_stay_text(hub):
     files = hub.repos["me/cells"]["main"][1]
     endings = (".onnx", ".pt", ".safetensors", ".onnx.validation.json", ".pt.validation.json")
-    assert set(files) == {"README.md", "rcnn_zoo.json", *(LITE["faster"] + ending for ending in endings)}
-    assert json.loads(files[f"{LITE['faster']}.onnx.validation.json"])["detections"] and len(hub.repos["me/cells"]) == 2
+    assert set(files) == {"README.md", "rcnn_zoo.json", *("mini" + ending for ending in endings)}
+    assert json.loads(files["mini.onnx.validation.json"])["detections"] and len(hub.repos["me/cells"]) == 2
     lines = [line for line in files["README.md"].decode().splitlines() if "<img" in line or "[a]" in line]
     assert len(lines) == 2 and all(line.startswith("    ") for line in lines)
     assert files["README.md"].startswith(b"My own words\n")
@@ -69,8 +69,11 @@ def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
 @pytest.mark.full
 def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path):
     address = f"hf://me/cells@{hub.repos['me/cells']['main'][0]}"
-    assert "agree with eager" in cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static").stdout
-    assert "--trust" in cli(hub, tmp_path, "predict", f"{address}/{LITE['faster']}.pt", ASTRONAUT).stderr
+    assert (
+        "agree with eager"
+        in cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static", start=WITH_MINI).stdout
+    )
+    assert "--trust" in cli(hub, tmp_path, "predict", f"{address}/mini.pt", ASTRONAUT).stderr
     assert cli(hub, tmp_path, "download", address, "--format", "torchscript", "--trust").returncode == 0
 
 
@@ -100,12 +103,13 @@ def test_a_pull_requests_revision(hub, tmp_path):
 def test_a_stopped_run_redoes_no_export_and_no_upload(hub, tmp_path):
     first, second = zoo.list_models("[fk]*lite")
     arguments = hub, tmp_path, "publish", "[fk]*lite", "--repo", "me/many"
-    hub.failing_upload = f"{second}/{second}.onnx"
-    assert "upload failed" in cli(*arguments).stderr
+    start = f"{WITH_MINI}import zoo.export.publishing as p; p.resolve = lambda _, r=p.resolve: r({MINI['faster']!r})\n"
+    hub.failing_upload = f"{second}/mini.onnx"
+    assert "upload failed" in cli(*arguments, start=start).stderr
     hub.failing_upload = None
-    again = cli(*arguments)
+    again = cli(*arguments, start=start)
     assert "Exporting" not in again.stdout and f"{first} is up to date" in again.stdout, again.stderr
-    assert {"README.md", f"{first}/{first}.onnx", f"{second}/{second}.onnx"} <= set(hub.repos["me/many"]["main"][1])
+    assert {"README.md", f"{first}/mini.onnx", f"{second}/mini.onnx"} <= set(hub.repos["me/many"]["main"][1])
 
 
 def test_an_altered_download_is_fetched_again_and_never_kept(hub, tmp_path):
@@ -124,6 +128,7 @@ def test_one_setting_names_a_prebuilt_catalogue(hub, tmp_path):
     assert done.returncode == 0 and json.loads((tmp_path / "out/results.json").read_text())
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_a_pattern_builds_a_catalogue(tmp_path, capsys):
     (tmp_path / "README.md").write_text("my secret")

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from PIL import Image
-from support import ASTRONAUT, CAMERA, LITE, SMALL, photo
+from support import ASTRONAUT, CAMERA, LITE, MINI, SMALL, photo
 
 import zoo
 from zoo.registry.bounds import bounds_of
@@ -58,7 +58,7 @@ def test_a_bound_that_cuts_a_result_is_reported_for_each_such_image(tmp_path, ru
     empty = np.zeros_like(crowd(4, 4))
     for name, pixels in {"a": crowd(4, 4), "b": empty, "c": crowd(4, 4)}.items():
         Image.fromarray(pixels).save(tmp_path / f"{name}.png")
-    predictor = zoo.Predictor(LITE["faster"], runtime=runtime, **AT_ITS_SIZE, **{key: bound})
+    predictor = zoo.Predictor(MINI["faster"], runtime=runtime, **AT_ITS_SIZE, **{key: bound})
     with pytest.warns(UserWarning, match=rf"[ac]\.png {words}") as notes:
         results = predictor(tmp_path)
     assert len(notes) == 2 and [result.overflow for result in results] == [True, False, True]
@@ -67,7 +67,12 @@ def test_a_bound_that_cuts_a_result_is_reported_for_each_such_image(tmp_path, ru
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".pt2", marks=pytest.mark.full)])
 def test_a_torch_file_reports_its_proposals_running_out(tmp_path, suffix):
-    zoo.export_model(zoo.create_model(LITE["faster"], **AT_ITS_SIZE, **{POST: 10}), path := tmp_path / f"a{suffix}")
+    zoo.export_model(
+        zoo.create_model(MINI["faster"], **AT_ITS_SIZE, **{POST: 10}, skipped_levels=1),
+        path := tmp_path / f"a{suffix}",
+        size=(4 * SIDE,) * 2,
+        batch=1,
+    )
     with pytest.warns(UserWarning, match=f"{POST} = 10"):
         result = zoo.Predictor(path)(crowd(4, 4))
     assert result.overflow and 0 < people(result) < 16

@@ -8,7 +8,7 @@ import pytest
 import shapely
 import tifffile
 from pycocotools import mask as coco_mask
-from support import LITE, photo, small_file
+from support import mini_file, photo
 
 import zoo
 from zoo.data.masks import to_pixels
@@ -27,7 +27,7 @@ def area_of(parts):
 def test_a_mask_that_is_not_pasted_has_the_pixels_runs_area_and_outline_of_one_that_is(
     monkeypatch, aligned, crosses_the_border
 ):
-    person = replace(zoo.Predictor(small_file())(photo())[0], _mask_aligned=aligned)
+    person = replace(zoo.Predictor(mini_file())(photo())[0], _mask_aligned=aligned)
     person.masks[0, 15:18, 12:15] = 0  # a hole
     person = replace(person, boxes=np.float32([[-150, -90, 700, 500]])) if crosses_the_border else person
     (pasted,) = person.pasted_masks()
@@ -46,7 +46,7 @@ def test_a_mask_that_is_not_pasted_has_the_pixels_runs_area_and_outline_of_one_t
 
 
 def test_a_person_of_a_gigapixel_is_measured_and_outlined_in_under_100_megabytes():
-    small = zoo.Predictor(small_file())(photo(440, 440))[0]
+    small = zoo.Predictor(mini_file())(photo(440, 440))[0]
     large = replace(small, boxes=small.boxes * 100, image_size=(44_000, 44_000))
     tracemalloc.start()
     ((window, inside),) = large._windows()
@@ -64,9 +64,9 @@ def test_a_person_who_fills_an_image_larger_than_memory_is_found(tmp_path):
     tiles = (block.repeat(zoom, 0).repeat(zoom, 1) for block in blocks)
     layout = {"shape": (448 * zoom, 448 * zoom, 3), "dtype": "uint8", "tile": (512, 512), "compression": "zstd"}
     tifffile.imwrite(tmp_path / "a.tif", tiles, **layout)
-    expected = zoo.Predictor(small_file(LITE["mask"]))(pixels)[0]
+    expected = zoo.Predictor(mini_file("mask"))(pixels)[0]
     with pytest.warns(UserWarning, match="shrunk"):
-        found = zoo.Predictor(small_file(LITE["mask"]), tile=3000)(tmp_path / "a.tif")[0]
+        found = zoo.Predictor(mini_file("mask"), tile=3000)(tmp_path / "a.tif")[0]
     assert box_iou(found.boxes, expected.boxes * zoom) > 0.8
     area = coco_mask.area(found.to_coco()[0]["segmentation"])
     assert area > masks.MAX_PASTED_PIXELS and area == pytest.approx(expected.pasted_masks().sum() * zoom**2, rel=0.15)
@@ -75,7 +75,7 @@ def test_a_person_who_fills_an_image_larger_than_memory_is_found(tmp_path):
 
 def scores_beside_an_object_of(side, box):
     """Merge a person in one tile with an object that fills the image, and return the scores over the person's own."""
-    person = zoo.Predictor(small_file(LITE["faster"]))(photo(512, 512))[0]
+    person = zoo.Predictor(mini_file("faster"))(photo(512, 512))[0]
     found = [person._outputs() | {"boxes": np.float32([each])} for each in (box, [0, 0, side, side])]
     return merged(found, {}, [(0, 0, 512, 512), (0, 0, side, side)], 224 / side)["scores"] / person.scores[0]
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import photo, small_file
+from support import mini_file, photo
 
 import zoo
 from zoo.graph.tensorrt import nms_warnings
@@ -37,7 +37,7 @@ def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkey
         def get_providers(self):
             return self.started
 
-    file = small_file()
+    file = mini_file()
     assert callable(onnxruntime.preload_dlls)
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: loaded.append(True))
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider])

@@ -10,15 +10,16 @@ from support import (
     ASTRONAUT,
     CAMERA,
     LITE,
+    MINI,
     PHOTOS,
     arrays,
     assert_agree,
     eager,
     linux_only,
-    lite,
+    mini,
+    mini_file,
     photo,
     python,
-    small_file,
     tensor,
 )
 
@@ -27,11 +28,11 @@ import zoo
 
 @pytest.fixture(scope="module")
 def predictor():
-    return zoo.Predictor(LITE["mask"])
+    return zoo.Predictor(MINI["mask"])
 
 
 def test_paths_folders_pillow_images_and_arrays(predictor):
-    expected = eager(lite("mask"), image := photo(512, 512))
+    expected = eager(mini("mask"), image := photo(512, 512))
     for form in (
         ASTRONAUT,
         str(ASTRONAUT),
@@ -54,7 +55,7 @@ def test_a_turned_photo_gives_the_upright_ones_result(predictor, tmp_path):
 
 
 def test_images_of_one_size_are_batched_and_come_back_in_order():
-    predictor, shapes = zoo.Predictor(LITE["faster"], batch_size=2), []
+    predictor, shapes = zoo.Predictor(MINI["faster"], batch_size=2), []
     engine, sizes = predictor._runner.engine, [(100, 400), (90, 400), (100, 400), (100, 400), (90, 400)]
     predictor._runner.engine = lambda inputs: shapes.append(inputs["images"].shape[:2]) or engine(inputs)
     assert [result.image_size for result in predictor([photo(*size) for size in sizes])] == sizes
@@ -63,17 +64,17 @@ def test_images_of_one_size_are_batched_and_come_back_in_order():
 
 def test_options(predictor):
     options, every = onnxruntime.SessionOptions(), predictor(photo())
-    strict = zoo.Predictor(LITE["mask"], score_threshold=0.5, threads=1, session_options=options)
+    strict = zoo.Predictor(MINI["mask"], score_threshold=0.5, threads=1, session_options=options)
     assert 0 < len(strict(photo())) == (every.scores >= 0.5).sum() < len(every)
     assert strict._runner.engine.session.get_session_options().intra_op_num_threads == 1
     with pytest.raises(zoo.ZooError, match="TensorrtExecutionProvider is not in this build"):
-        zoo.Predictor(LITE["mask"], providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])
+        zoo.Predictor(MINI["mask"], providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])
     with pytest.raises(zoo.ZooError, match="can only be raised"):
-        zoo.Predictor(small_file(), score_threshold=0.01)
+        zoo.Predictor(mini_file(), score_threshold=0.01)
 
 
 def test_results_paste_as_eager_does_and_give_coco_rows(predictor):
-    result, expected = predictor(photo()), lite("mask")([tensor(photo())])[0]["masks"][:, 0].detach().numpy() > 0.5
+    result, expected = predictor(photo()), mini("mask")([tensor(photo())])[0]["masks"][:, 0].detach().numpy() > 0.5
     pasted, row = result.pasted_masks(), result.to_coco(7)[0]
     assert pasted[0].sum() > 10_000 and (pasted != expected).sum() < 1e-3 * expected.sum()
     assert row["segmentation"]["counts"] == encode(np.asfortranarray(pasted[0]))["counts"].decode()
@@ -84,7 +85,7 @@ def test_results_paste_as_eager_does_and_give_coco_rows(predictor):
 
 
 def test_a_hundred_masks_on_twelve_megapixels_stay_small():
-    result = zoo.Predictor(lite("mask"), score_threshold=0, nms_threshold=0.8)(photo(3000, 4000))
+    result = zoo.Predictor(mini("mask"), score_threshold=0, nms_threshold=0.8)(photo(3000, 4000))
     assert result.masks.shape == (100, 28, 28)
     tracemalloc.start()
     rows = result.to_coco()

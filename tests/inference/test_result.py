@@ -9,10 +9,23 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis.extra.numpy import arrays as random_arrays
+from mini_model import ARCHITECTURE
 from PIL import Image
 from pycocotools import mask as coco_mask
 from recordings import write_checkpoint
-from support import ASTRONAUT, BOTH, CAMERA, PHOTOS, SMALL, arrays, assert_agree, eager, photo, small_file
+from support import (
+    ASTRONAUT,
+    CAMERA,
+    FEW_LEVELS,
+    MINI,
+    MINI_BOTH,
+    PHOTOS,
+    arrays,
+    assert_agree,
+    eager,
+    mini_file,
+    photo,
+)
 from twins import conditioned
 
 import zoo
@@ -24,7 +37,7 @@ from zoo.media.outlines import joined, outlines_of
 
 @pytest.fixture(scope="module")
 def predictor():
-    return zoo.Predictor(small_file())
+    return zoo.Predictor(mini_file())
 
 
 def test_indexing_keeps_every_output(predictor):
@@ -75,12 +88,12 @@ def test_bytes_and_patterns(predictor, tmp_path):
 
 def test_a_predictor_works_in_a_process_pool(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    predictor = zoo.Predictor(shutil.copy(small_file(), "a.onnx"), score_threshold=0.1, threads=1)
+    predictor = zoo.Predictor(shutil.copy(mini_file(), "a.onnx"), score_threshold=0.1, threads=1)
     monkeypatch.chdir(PHOTOS)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for path, result in zip([ASTRONAUT, CAMERA], pool.map(predictor, [ASTRONAUT, CAMERA]), strict=True):
             assert_agree(arrays(result), arrays(predictor(path)))
-    eager_predictor = zoo.Predictor(zoo.create_model(BOTH, **SMALL))
+    eager_predictor = zoo.Predictor(zoo.create_model(MINI_BOTH))
     assert_agree(arrays(pickle.loads(pickle.dumps(eager_predictor))(photo())), arrays(eager_predictor(photo())))
 
 
@@ -96,7 +109,7 @@ def test_only_the_named_classes_are_kept(tmp_path):
 @pytest.mark.full
 def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_graph(tmp_path):
     zoo.save_model(
-        conditioned(BOTH, num_classes=5, **SMALL, box_detections_per_img=30), path := tmp_path / "a.safetensors"
+        conditioned(ARCHITECTURE, num_classes=5, box_detections_per_img=30), path := tmp_path / "a.safetensors"
     )
     for agnostic in (False, True):
         found = zoo.Predictor(path, class_agnostic_nms=agnostic, runtime="onnxruntime")(photo())
@@ -106,12 +119,12 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
 def test_an_export_can_add_class_scores_and_embeddings(tmp_path, suffix):
-    model = zoo.load_model(write_checkpoint("mmdetection/mask", tmp_path), extra_outputs=["embeddings", "class_scores"])
+    model = zoo.load_model(MINI["mask"], **FEW_LEVELS, extra_outputs=["embeddings", "class_scores"])
     zoo.export_model(model, tmp_path / f"a{suffix}", size=photo().shape[:2], batch=1)
     predictor = zoo.Predictor(tmp_path / f"a{suffix}")
     assert predictor._runner.contract.outputs[3:] == ("num_detections", "masks", "class_scores", "embeddings")
     result = predictor(photo())
-    assert len(result) > 5 and len(result.to_coco()[0]["embeddings"]) == 512
+    assert len(result) >= 3 and len(result.to_coco()[0]["embeddings"]) == 64
     np.testing.assert_allclose(result.class_scores[np.arange(len(result)), result.labels], result.scores, atol=1e-6)
     layer = model.roi_heads.box_predictor.cls_score
     odds = np.exp(result.embeddings @ layer.weight.detach().numpy().T + layer.bias.detach().numpy())

@@ -1,7 +1,7 @@
 """Opening each runtime's files. tests/runtimes writes and runs them, where their converters are installed."""
 
 import pytest
-from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, photo, refusal, small, small_file
+from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, mini, mini_file, photo, refusal
 
 import zoo
 from zoo.files import atomic
@@ -14,15 +14,15 @@ STARTS = {"tflite": b"\x1c\0\0\0TFL3", "pte": b"\x1c\0\0\0ET12"}
 
 @pytest.mark.full
 def test_the_default_file_runs_and_validates_in_opencv():
-    found = zoo.Predictor(small_file(), runtime="opencv")(photo())
-    assert_agree(arrays(found), eager(small("maskkeypoint"), photo()), least=3)
-    assert validate(small_file(), small("maskkeypoint"), runtime="opencv")["detections"] > 20
+    found = zoo.Predictor(mini_file(), runtime="opencv")(photo())
+    assert_agree(arrays(found), eager(mini("maskkeypoint"), photo()), least=3)
+    assert validate(mini_file(), mini("maskkeypoint"), runtime="opencv")["detections"] > 20
 
 
 @pytest.mark.parametrize("format", STARTS)
 def test_a_description_is_read_without_the_runtime_and_a_cut_file_is_named(format, tmp_path):
     path = tmp_path / f"a.{format}"
-    contract = read_contract(small_file())
+    contract = read_contract(mini_file())
     backends()[format].save(STARTS[format] + bytes(999), contract, path)
     assert read_contract(path) == contract
     assert f"runtime=opencv is not supported by .{format}" in refusal("predict", path, ASTRONAUT, "--runtime", "opencv")

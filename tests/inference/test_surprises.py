@@ -11,7 +11,21 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ASTRONAUT, LITE, ROOT, SMALL, command, linux_only, photo, python, refusal, small, small_file, tensor
+from support import (
+    ASTRONAUT,
+    LITE,
+    ROOT,
+    SMALL,
+    command,
+    linux_only,
+    mini,
+    mini_file,
+    photo,
+    python,
+    refusal,
+    small,
+    tensor,
+)
 
 import zoo
 from zoo import files
@@ -81,7 +95,7 @@ def test_captions_in_chinese_can_be_told_apart_and_a_font_can_be_chosen(monkeypa
 
 def test_an_image_too_wide_for_jpeg_is_drawn_and_the_rest_go_on(tmp_path):
     Image.new("RGB", (70_000, 2)).save(tmp_path / "wide.png")
-    command("predict", small_file(), tmp_path / "wide.png", ASTRONAUT, "-o", tmp_path / "out")
+    command("predict", mini_file(), tmp_path / "wide.png", ASTRONAUT, "-o", tmp_path / "out")
     assert Image.open(tmp_path / "out/wide.jpg").width > 60_000 and (tmp_path / "out/astronaut.jpg").exists()
 
 
@@ -112,8 +126,8 @@ def test_ap_for_people_is_not_listed_with_cocos(capsys):
 
 
 def test_settings_for_an_exported_file_point_to_its_checkpoint(tmp_path, capsys):
-    (tmp_path / "best.onnx").symlink_to(small_file())
-    zoo.save_model(small("faster"), tmp_path / "best.safetensors")
+    (tmp_path / "best.onnx").symlink_to(mini_file())
+    zoo.save_model(mini("faster"), tmp_path / "best.safetensors")
     assert "best.safetensors" in refusal("predict", tmp_path / "best.onnx", ASTRONAUT, "--set", "min_size=300")
     command("info", tmp_path / "best.safetensors")
     assert "recommended" not in capsys.readouterr().out
@@ -137,7 +151,7 @@ def test_169_megapixels_take_under_3_gb(tmp_path):
 
 
 def test_escape_codes_and_half_a_surrogate_pair_are_shown_as_text(tmp_path, capsys):
-    proto, contract = read_onnx(small_file())
+    proto, contract = read_onnx(mini_file())
     labels = replace(contract.card.labels, names=("", "a\x1b[2Jb\ud83d"))
     write_onnx(proto, replace(contract, card=replace(contract.card, labels=labels)), tmp_path / "a.onnx")
     command("info", tmp_path / "a.onnx")
@@ -148,7 +162,7 @@ def test_escape_codes_and_half_a_surrogate_pair_are_shown_as_text(tmp_path, caps
 
 
 def test_numbers_of_twenty_digits_get_a_plain_error(tmp_path):
-    assert "from 1 to 1024" in refusal("predict", small_file(), ASTRONAUT, "--threads", 10**19)
+    assert "from 1 to 1024" in refusal("predict", mini_file(), ASTRONAUT, "--threads", 10**19)
     assert "seed must be" in refusal("train", LITE["faster"], "--data", tmp_path, "-o", tmp_path, "--seed", 10**19)
 
 
@@ -156,7 +170,7 @@ def test_numbers_of_twenty_digits_get_a_plain_error(tmp_path):
 def test_a_gpu_that_is_counted_but_cannot_start(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.warns(UserWarning, match="cannot start, so the processor is used") as notes:
-        assert zoo.Predictor(small("faster"), device="auto")(photo()).names[0] == "person"
+        assert zoo.Predictor(mini("faster"), device="auto")(photo()).names[0] == "person"
     assert sum("processor is used" in str(note.message) for note in notes) == 1
     with pytest.raises(zoo.ZooError, match="present but cannot start"):
         choose_device("cuda")
@@ -164,7 +178,7 @@ def test_a_gpu_that_is_counted_but_cannot_start(monkeypatch):
 
 def test_a_missing_gpu_provider_comes_with_the_command_that_restores_it(monkeypatch):
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
-    message = refusal("predict", small_file(), ASTRONAUT, "--provider", "CUDAExecutionProvider")
+    message = refusal("predict", mini_file(), ASTRONAUT, "--provider", "CUDAExecutionProvider")
     assert message.endswith("pip install --force-reinstall --no-deps onnxruntime-gpu")
 
 
@@ -185,7 +199,7 @@ def test_a_file_that_a_scanner_holds_is_replaced_on_a_later_try(tmp_path, monkey
 
 @pytest.mark.full
 def test_torchscript_under_a_path_with_accents(tmp_path):
-    zoo.export_model(small("faster"), tmp_path / "modèle" / "é.pt")
+    zoo.export_model(mini("faster"), tmp_path / "modèle" / "é.pt")
     assert zoo.Predictor(tmp_path / "modèle" / "é.pt")(photo()).names[0] == "person"
 
 
@@ -220,5 +234,5 @@ def test_a_stream_with_one_image_of_another_size_holds_few_back():
             taken.append(number)
             yield photo(90 if number == 1 else 60, 60)
 
-    next(zoo.Predictor(small_file(LITE["faster"])).stream(images()))
+    next(zoo.Predictor(mini_file("faster")).stream(images()))
     assert len(taken) <= 12

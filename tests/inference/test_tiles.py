@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from support import BOTH, LITE, arrays, assert_agree, command, linux_only, photo, python, small_file
+from support import BOTH, LITE, MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python, small_file
 
 import zoo
+from zoo.export.filling import write_filled
 from zoo.graph.contract import Contract
 from zoo.inference.batch_runner import BatchRunner
 from zoo.media.box_iou import box_iou
 from zoo.media.masks import mask_in_box
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset
+from zoo.resolving.resolve import resolve
 
 
 class PatchFinder:
@@ -99,7 +101,7 @@ def test_an_object_larger_than_a_tile_is_found_once():
 @pytest.mark.full
 def test_eval_scores_the_tiled_results(tmp_path):
     Image.fromarray(np.tile(photo(200, 200), (3, 3, 1))).save(tmp_path / "a.png")
-    options = [small_file(LITE["faster"]), "--tile", 260]
+    options = [mini_file("faster"), "--tile", 260]
     command(
         "predict",
         options[0],
@@ -121,14 +123,15 @@ def test_eval_scores_the_tiled_results(tmp_path):
 
 @linux_only
 @pytest.mark.full
-def test_a_hundred_megapixels_with_5000_objects_stay_under_one_and_a_half_gigabytes(tmp_path):
+def test_a_hundred_megapixels_with_5000_objects_stay_under_1300_megabytes(tmp_path):
     Image.fromarray(np.tile(photo(139, 139), (72, 72, 1))).save(tmp_path / "a.jpg")
     code = """
         from zoo.cli import main
         main()
         print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
     """
+    write_filled(resolve(MINI["mask"], min_size=640, max_size=640), tmp_path / "a.onnx")
     options = ["--tile", 1112, "--threshold", 0.2, "--format", "coco,csv", "--threads", 1]
-    *_, total, peak = python(code, "predict", LITE["mask"], "a.jpg", *options, cwd=tmp_path).splitlines()
+    *_, total, peak = python(code, "predict", "a.onnx", "a.jpg", *options, cwd=tmp_path).splitlines()
     print(total, peak)
-    assert int(total.split()[0]) >= 5000 and int(peak) * 1024 < 1.5e9
+    assert int(total.split()[0]) >= 5000 and int(peak) * 1024 < 1.3e9

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from support import LITE, SMALL, command, photo, small_file
+from support import MINI, command, mini_file, photo
 
 import zoo
 
@@ -25,11 +25,11 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def for_five_bands():
     bands = {"image_bands": 5, "channel_bands": [1, 2, 3], "band_ranges": [(0, 4080)] * 3, "pixel_type": "uint16"}
-    return zoo.Predictor(zoo.create_model(LITE["faster"], **SMALL, **bands), score_threshold=0.6)
+    return zoo.Predictor(zoo.create_model(MINI["faster"], **bands), score_threshold=0.6)
 
 
 def test_a_stated_range_is_used_to_detect_and_to_draw():
-    model = small_file(LITE["faster"])
+    model = mini_file("faster")
     tifffile.imwrite("a.tif", DEEP + 30_000)
     expected = zoo.Predictor(model)(PHOTO)
     result = pickle.loads(pickle.dumps(zoo.Predictor(model, pixel_range=(30_000, 34_095))))("a.tif")

@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from packaging.requirements import Requirement
 from PIL import Image
-from support import LITE, ROOT, photo, small_file
+from support import ROOT, mini_file, photo
 
 import zoo
 from zoo.media import image_files
@@ -262,7 +262,7 @@ def test_pages_share_one_scale_and_previews_are_no_pages():
 @pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.webp", "a.png"])
 def test_every_page_is_a_frame(name):
     Image.new("RGB", (320, 240), "white").save(name, save_all=True, append_images=[Image.fromarray(photo(240, 320))])
-    predictor = zoo.Predictor(small_file(LITE["faster"]), score_threshold=0.6)
+    predictor = zoo.Predictor(mini_file("faster"), score_threshold=0.6)
     for source in (name, Path(name).read_bytes()):
         assert [(each.frame, each.time, each.names) for each in predictor(source)] == [
             (0, None, []),
@@ -280,7 +280,7 @@ def test_a_stack_that_is_cut_short_is_named():
 def test_spare_bands_are_mentioned_once():
     path = tiff(bands_first(EIGHT_BANDS), **AS_GDAL, planarconfig="separate")
     with pytest.warns(UserWarning, match="8 bands") as notes:
-        results = zoo.Predictor(small_file(LITE["faster"]))([path, path, EIGHT_BANDS])
+        results = zoo.Predictor(mini_file("faster"))([path, path, EIGHT_BANDS])
     assert len(notes) == 1 and all(len(each) for each in results)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support import LITE, photo, small_file
+from support import mini_file, photo
 
 import zoo
 from zoo.errors import ZooError
@@ -93,7 +93,7 @@ def test_pages_without_axes_are_counted_by_either_z_or_t():
 
 def test_a_part_is_predicted_and_drawn_as_its_pixels_are():
     tifffile.imwrite("a.tif", np.stack([0 * PHOTO, PHOTO]))
-    predictor = zoo.Predictor(small_file(LITE["mask"]), score_threshold=0.2)
+    predictor = zoo.Predictor(mini_file("mask"), score_threshold=0.2)
     (result,) = predictor.stream([ImagePart(Path("a.tif"), 1, (10, 0, 500, 375))])
     expected = predictor(PHOTO[:, 10:500])
     assert len(expected) and result.path == Path("a.tif")

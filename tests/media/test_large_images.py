@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from drawn_bands import write_features
 from PIL import Image
-from support import LITE, SMALL_OPTIONS, arrays, assert_agree, command, linux_only, photo, python, small_file
+from support import LITE, SMALL_OPTIONS, arrays, assert_agree, command, linux_only, mini_file, photo, python
 
 import zoo
 from zoo.data import load_dataset
@@ -75,7 +75,7 @@ def test_a_dark_window_is_on_the_scale_of_the_whole_image(values, options):
 def test_tiles_without_data_are_not_run_and_the_rest_give_what_an_array_gives():
     pixels = np.zeros((1500, 1500, 3), np.uint8)
     pixels[:375, :512] = PHOTO
-    predictor = zoo.Predictor(small_file(LITE["mask"]), tile=512, batch_size=1)
+    predictor = zoo.Predictor(mini_file("mask"), tile=512, batch_size=1)
     expected = predictor(pixels)
     calls = []
     run = predictor._runner._run
@@ -95,16 +95,16 @@ def sparse_tiff(side, photos_at):
 
 def test_a_huge_image_needs_tiles_and_has_a_limit():
     with pytest.raises(zoo.ZooError, match=r"175 megapixels, not 20000×20000\. With --tile"):
-        zoo.Predictor(small_file())(sparse_tiff(20_000, [(0, 0)]))
+        zoo.Predictor(mini_file())(sparse_tiff(20_000, [(0, 0)]))
     with pytest.raises(zoo.ZooError, match=r"a\.tif: .* 46000×46000 has 2\.12 gigapixels, and the limit is 2,"):
-        zoo.Predictor(small_file(), tile=512)(sparse_tiff(46_000, [(0, 0)]))
+        zoo.Predictor(mini_file(), tile=512)(sparse_tiff(46_000, [(0, 0)]))
 
 
 def test_damage_far_into_the_file_is_named_before_any_tile_is_run(tmp_path):
     path = tmp_path / tiff(PHOTO, tile=(64, 64), compression="zlib")
     path.write_bytes(path.read_bytes()[:-9000] + bytes(9000))
     with pytest.raises(zoo.ZooError, match=r"a\.tif: the image is damaged"):
-        zoo.Predictor(small_file(), tile=256)(path)
+        zoo.Predictor(mini_file(), tile=256)(path)
 
 
 def test_a_mask_is_sampled_as_it_would_be_decoded():
@@ -142,13 +142,13 @@ def test_an_image_of_30000_pixels_is_predicted_scored_and_trained_on_in_under_2_
     tifffile.imwrite("val/b.tif", PHOTO)
     features = json.loads((tmp_path / "out/geojson/a.geojson").read_text())["features"]
     write_features(tmp_path / "val/b.geojson", features)
-    options = ["--data", "out/geojson", "--val", "val", "--tile", 256, "--time", "10s", "-o", "run"]
+    options = ["--data", "out/geojson", "--val", "val", "--tile", 256, "--time", "2s", "-o", "run"]
     assert peak("train", LITE["mask"], *options) < 2_000_000
 
 
 def test_predicted_geojson_is_read_with_its_image_and_not_with_the_drawing_of_it(tmp_path):
     source = tiff(PHOTO, tile=(64, 64))
-    command("predict", small_file(), source, "--format", "geojson")
+    command("predict", mini_file(), source, "--format", "geojson")
     (record,) = load_dataset("out/geojson").records
     assert (tmp_path / "out/a.jpg").exists() and record.path.samefile(source) and len(record.labels)
     (tmp_path / source).unlink()

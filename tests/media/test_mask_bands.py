@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 from rasterio.enums import ColorInterp
-from support import LITE, photo, small_file
+from support import mini_file, photo
 
 import zoo
 from zoo.media import image_files
@@ -58,7 +58,7 @@ def test_what_a_mask_band_hides_is_black_and_does_not_set_the_scale(is_internal,
 
 
 def test_a_person_under_the_mask_band_is_not_detected():
-    predictor = zoo.Predictor(small_file(LITE["faster"]), score_threshold=0.6)
+    predictor = zoo.Predictor(mini_file("faster"), score_threshold=0.6)
     assert predictor(write_map(PHOTO)).names == ["person"]
     assert predictor(write_map(PHOTO, SHOWN)).names == []
     np.testing.assert_array_equal(read_image(Path("a.tif").read_bytes()), PHOTO * SHOWN[..., None])

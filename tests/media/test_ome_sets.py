@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from support import LITE, command, photo, small_file
+from support import command, mini_file, photo
 
 from zoo.errors import ZooError
 from zoo.media import image_files
@@ -53,7 +53,7 @@ def write_set(planes, axis, companion=False, has_uuid=True, **options):
 
 
 def counted(*inputs):
-    command("predict", small_file(LITE["faster"]), *inputs, "--format", "csv", "--threshold", 0.6)
+    command("predict", mini_file("faster"), *inputs, "--format", "csv", "--threshold", 0.6)
     rows = csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines())
     return [(row["file"], int(row["person"])) for row in rows]
 
@@ -94,7 +94,7 @@ def test_an_image_with_a_file_for_each_channel_is_counted_once(inputs):
 def test_prelabels_get_every_channel_of_a_large_image(monkeypatch):
     monkeypatch.setattr(image_files, "MAX_WHOLE_BYTES", 0)
     write_set(list(PHOTO.transpose(2, 0, 1)), "C")
-    command("predict", small_file(LITE["faster"]), "in", "--format", "labelme")
+    command("predict", mini_file("faster"), "in", "--format", "labelme")
     np.testing.assert_array_equal(read_image("out/labelme/0.ome.tif"), PHOTO)
 
 

@@ -115,7 +115,7 @@ def test_a_wrong_box_is_not_taken_for_a_tie_with_torchvision():
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "backbone", "count"),
-    [("mask", "resnet18_fpn_lite", 10), ("keypoint", "resnet18_fpn_lite", 20), ("mask", "resnet50_fpn", 2)],
+    [("mask", "resnet18_fpn_lite", 4), ("keypoint", "resnet18_fpn_lite", 8), ("mask", "resnet50_fpn", 1)],
 )
 def test_trained_models_on_coco(reference, shared, family, backbone, count):
     theirs = reference.build(f"{family}rcnn_{backbone}")

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import pytest
 import torch
-from support import LITE, SMALL, assert_agree, differences, eager, photo, small, tensor
+from support import LITE, MINI, SMALL, assert_agree, differences, eager, mini, photo, small, tensor
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
@@ -18,7 +18,7 @@ TARGET = {"boxes": torch.tensor([[20.0, 15, 360, 370]]), "labels": torch.tensor(
 
 
 def assigned(place, value):
-    model = copy.deepcopy(small("faster"))
+    model = copy.deepcopy(mini("faster"))
     owner, _, name = place.rpartition(".")
     setattr(attrgetter(owner)(model) if owner else model, name, value)
     return model
@@ -61,8 +61,8 @@ def test_users_keep_things_of_their_own_on_a_model():
 def test_an_assigned_setting_takes_effect_and_is_saved(tmp_path, place, value, setting):
     model = assigned(place, value)
     found = eager(model, photo())
-    assert list(differences(found, eager(small("faster"), photo())))
-    assert_agree(found, eager(zoo.create_model(LITE["faster"], **SMALL | {setting: value}), photo()))
+    assert list(differences(found, eager(mini("faster"), photo())))
+    assert_agree(found, eager(zoo.create_model(MINI["faster"], **{setting: value}), photo()))
     zoo.save_model(model, tmp_path / "a.safetensors")
     assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), found)
 
@@ -100,7 +100,7 @@ def test_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path, place,
 
 def test_more_anchors_need_a_head_for_them(tmp_path):
     model = assigned("rpn.anchor_generator", AnchorGenerator(((32, 48),) * 5, ((0.5, 1.0, 2.0),) * 5))
-    with pytest.raises(zoo.ZooError, match=r"6 anchors for each cell.*RPNHead\(96, 6\)"):
+    with pytest.raises(zoo.ZooError, match=r"6 anchors for each cell.*RPNHead\(16, 6\)"):
         model([tensor(photo())])
     model.rpn.head = RPNHead(model.backbone.out_channels, model.rpn.anchor_generator.num_anchors_per_location()[0])
     assert model([tensor(photo())], [TARGET])["loss_objectness"] > 0
@@ -123,7 +123,7 @@ def test_the_transform_is_called_as_torchvisions_is():
 
 @torch.no_grad()
 def test_a_whole_model_compiles_as_torchvisions_does(tmp_path):
-    model, images = small("maskkeypoint"), [tensor(photo()), tensor(photo(300, 200))]
+    model, images = mini("maskkeypoint"), [tensor(photo()), tensor(photo(300, 200))]
     torch.jit.script(model).save(tmp_path / "a.pt")
     losses, results = torch.jit.load(tmp_path / "a.pt")(images)
     assert losses == {}
@@ -158,10 +158,10 @@ def test_a_model_that_was_never_put_in_training_mode_learns_as_if_it_were():
         torch.manual_seed(1)
         return [sum(model([tensor(photo())], [TARGET]).values()).item() for _ in range(2)]
 
-    model = zoo.create_model(LITE["faster"], min_size=[128, 160, 192], max_size=256)
+    model = zoo.create_model(MINI["faster"], min_size=[128, 160, 192], max_size=256)
     first, second = losses(model)
     assert first != second and [first, second] == pytest.approx(losses(model.train()))
     with torch.no_grad():
         assert len(set(losses(model.eval()))) == 1
     with pytest.warns(UserWarning, match=r"batch norms keep their statistics.*model\.train"):
-        zoo.create_model(LITE["faster"], backbone_norm="batch", **SMALL)([tensor(photo())], [TARGET])
+        zoo.create_model(MINI["faster"], backbone_norm="batch")([tensor(photo())], [TARGET])

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from support import BOTH, LITE, SMALL, arrays, assert_agree, eager, photo, small, tensor
+from mini_model import ARCHITECTURE
+from support import LITE, arrays, assert_agree, assert_holds_no_path, eager, mini, photo, tensor
 from test_eager import person
 from torchvision.models import detection
 from torchvision.models.detection import faster_rcnn, mask_rcnn
@@ -73,11 +74,12 @@ def test_without_a_neck_and_with_other_poolers_a_model_finds_what_torchvisions_d
     assert_like_torchvision(ours(image)[0], theirs(image)[0], least=5)
 
 
-@pytest.mark.parametrize("suffix", [".pt", *(pytest.param(each, marks=pytest.mark.full) for each in (".onnx", ".pt2"))])
+@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
 def test_such_a_model_learns_and_exports_with_masks_of_its_own_size(tmp_path, suffix):
-    model = conditioned(BOTH, **NO_NECK, **REDUCED, keypoint_pool_size=6)
+    model = conditioned(ARCHITECTURE, **NO_NECK, **REDUCED, keypoint_pool_size=6)
     assert all(loss > 0 for loss in model([tensor(photo(224, 300))], [person()]).values())
     assert zoo.export_model(model, tmp_path / f"a{suffix}")["detections"] >= 20
+    assert_holds_no_path((tmp_path / f"a{suffix}").read_bytes())
     result = zoo.Predictor(tmp_path / f"a{suffix}")(photo())
     assert result.masks.shape[1:] == (16, 16) and result.pasted_masks().any()
     assert zoo.Predictor(tmp_path / f"a{suffix}", tile=300)(photo()).masks.shape[1:] == (16, 16)
@@ -98,14 +100,14 @@ def test_a_new_neck_and_a_new_backbone_are_one_file_each(tmp_path, monkeypatch):
 
 def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path):
     normalisation = {"image_mean": [0.485, 0.456, 0.406, 0.5], "image_std": [0.229, 0.224, 0.225, 0.2]}
-    model = zoo.create_model(LITE["faster"], None, in_channels=4, **normalisation, **SMALL)
-    state = small("faster").state_dict()
+    model = zoo.create_model(ARCHITECTURE, None, heads=[], in_channels=4, **normalisation)
+    state = mini("faster").state_dict()
     state["backbone.body.conv1.weight"] = torch.nn.functional.pad(state["backbone.body.conv1.weight"], [0] * 5 + [1])
     model.load_state_dict(state)
-    assert_agree(eager(model, np.dstack([photo(), photo()[::-1, :, 0]])), eager(small("faster"), photo()), least=3)
+    assert_agree(eager(model, np.dstack([photo(), photo()[::-1, :, 0]])), eager(mini("faster"), photo()), least=3)
     assert zoo.export_model(model, tmp_path / "a.pt")["detections"] >= 10
     found = zoo.Predictor(tmp_path / "a.pt")(np.dstack([photo(), photo()[::-1, :, 0]]))
-    assert_agree(arrays(found), eager(small("faster"), photo()), least=3)
+    assert_agree(arrays(found), eager(mini("faster"), photo()), least=3)
     with pytest.raises(zoo.ZooError, match="must have 4 values each"):
         zoo.create_model(LITE["faster"], None, in_channels=4)
 

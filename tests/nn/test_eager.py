@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import BOTH, CAMERA, LITE, ROOT, SMALL, lite, photo, tensor
+from support import CAMERA, LITE, MINI, MINI_BOTH, ROOT, SMALL, mini, photo, tensor
 
 import zoo
 
@@ -33,7 +33,7 @@ def test_the_networks_know_nothing_of_export():
 
 @torch.no_grad()
 def test_uint8_grey_and_batchless_tensors_are_handled():
-    model, image = zoo.create_model(LITE["faster"], **SMALL), tensor(photo(path=CAMERA))
+    model, image = zoo.create_model(MINI["faster"]), tensor(photo(path=CAMERA))
     expected = model([image])
     assert len(expected[0]["scores"])
     for form in (image, image[None], [image[:1]], [(image * 255).round().to(torch.uint8)], [image.double()]):
@@ -53,7 +53,7 @@ def test_uint8_grey_and_batchless_tensors_are_handled():
 )
 def test_other_inputs_are_named(images, cause):
     with pytest.raises(zoo.ZooError, match=cause):
-        lite("faster")(images)
+        mini("faster")(images)
 
 
 @pytest.mark.parametrize(
@@ -66,11 +66,11 @@ def test_other_inputs_are_named(images, cause):
 )
 def test_bad_targets_are_named(change, cause):
     with pytest.raises(zoo.ZooError, match=cause):
-        lite("mask")([tensor(photo(224, 300))], [person() | change])
+        mini("mask")([tensor(photo(224, 300))], [person() | change])
 
 
 def test_threads_share_a_model_that_keeps_no_state():
-    model = zoo.create_model(LITE["mask"], **SMALL)
+    model = zoo.create_model(MINI["mask"])
     images = [tensor(photo(*size)) for size in [(300, 400), (400, 300), (512, 512), (200, 350)]]
     detect = torch.no_grad()(lambda image, model=model: model([image]))
     expected = [detect(image, copy.deepcopy(model)) for image in images]
@@ -85,7 +85,7 @@ def test_threads_share_a_model_that_keeps_no_state():
 
 @torch.no_grad()
 def test_the_heads_see_no_padding_rows():
-    model, rows = zoo.create_model(LITE["mask"], box_score_thresh=0.3, **SMALL), []
+    model, rows = zoo.create_model(MINI["mask"], box_score_thresh=0.3), []
     model.roi_heads.mask_head.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
     found = model([tensor(photo()), tensor(photo(path=CAMERA))])
     assert rows == [sum(len(each["scores"]) for each in found)] and 2 <= rows[0] < 50
@@ -94,7 +94,7 @@ def test_the_heads_see_no_padding_rows():
 @pytest.mark.parametrize("family", LITE)
 @pytest.mark.parametrize("targets", [[NOTHING, NOTHING], [NOTHING, person()]], ids=["empty", "mixed"])
 def test_images_without_objects_train_the_background(family, targets):
-    model = zoo.create_model(LITE[family], **SMALL).train()
+    model = zoo.create_model(MINI[family]).train()
     losses = model([tensor(photo(224, 300))] * 2, targets)
     sum(losses.values()).backward()
     assert all(loss.isfinite() for loss in losses.values()) and losses["loss_classifier"] > 0
@@ -105,7 +105,7 @@ def test_images_without_objects_train_the_background(family, targets):
 
 def test_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_box():
     # Every proposal is learnt from, so that no random sample decides.
-    model = zoo.create_model(LITE["mask"], box_batch_size_per_image=400, rpn_post_nms_top_n_train=300, **SMALL)
+    model = zoo.create_model(MINI["mask"], box_batch_size_per_image=400, rpn_post_nms_top_n_train=300)
     image = [tensor(photo(224, 300))]
     crowd = model(image, [person() | {"iscrowd": torch.tensor([1])}])
     assert crowd["loss_box_reg"] == crowd["loss_rpn_box_reg"] == crowd["loss_mask"] == 0
@@ -116,7 +116,7 @@ def test_a_crowd_is_never_a_positive_and_an_object_without_a_mask_trains_its_box
 
 @torch.no_grad()
 def test_validation_losses_repeat_and_change_nothing():
-    model = zoo.create_model(LITE["mask"], backbone_norm="batch", **SMALL)
+    model = zoo.create_model(MINI["mask"], backbone_norm="batch")
     before, batch = copy.deepcopy(model.state_dict()), ([tensor(photo(224, 300))], [person()])
     first = model(*batch)
     assert first["loss_mask"] > 0 and first == model(*batch)
@@ -125,7 +125,7 @@ def test_validation_losses_repeat_and_change_nothing():
 
 @pytest.mark.full
 def test_a_step_under_autocast_has_the_losses_of_fp32():
-    model, batch = zoo.create_model(BOTH, **SMALL), ([tensor(photo(224, 300))], [person()])
+    model, batch = zoo.create_model(MINI_BOTH), ([tensor(photo(224, 300))], [person()])
     with torch.autocast("cpu", torch.bfloat16):
         losses = model(*batch)
     sum(losses.values()).backward()

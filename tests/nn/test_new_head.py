@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import ASTRONAUT, CAMERA, LITE, eager, photo, python, small, tensor
+from mini_model import ARCHITECTURE
+from support import ASTRONAUT, CAMERA, LITE, eager, mini, photo, python, tensor
 from test_eager import person
 
 import zoo
@@ -23,6 +24,7 @@ from zoo.validation.probes import photos
 from zoo.validation.report import Disagreement
 from zoo.validation.validate import validate
 
+pytestmark = pytest.mark.xdist_group("new head")
 FOLDER = Path(__file__).parent / "new_head"
 SIDE = 160
 TINY = {"min_size": 128, "max_size": 128, "rpn_post_nms_top_n_test": 20, "box_detections_per_img": 3}
@@ -30,11 +32,11 @@ TINY = {"min_size": 128, "max_size": 128, "rpn_post_nms_top_n_test": 20, "box_de
 
 @pytest.fixture(scope="module")
 def model():
-    weights = small("mask").state_dict()
+    weights = mini("mask").state_dict()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(heads, "__path__", [*heads.__path__, str(FOLDER)])
         torch.manual_seed(0)
-        model = zoo.create_model(LITE["mask"], None, heads=["disc", "mask"], **TINY)
+        model = zoo.create_model(ARCHITECTURE, None, heads=["disc", "mask"], **TINY)
         model.load_state_dict(weights, strict=False)
         yield model
 

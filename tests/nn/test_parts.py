@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import BOTH, LITE, SMALL, assert_agree, command, eager, lite, photo, small, tensor
+from support import BOTH, MINI, MINI_BOTH, SMALL, assert_agree, command, eager, mini, photo, tensor
 from test_eager import NOTHING, person
 from torch import nn
 from twins import assert_like_torchvision, torchvision_lite
@@ -18,15 +18,15 @@ CASCADE = {"cascade_iou_thresh": [0.6, 0.7]}
 
 
 def test_both_heads_give_exactly_what_the_single_models_give():
-    both = eager(small("maskkeypoint"), photo())
+    both = eager(mini("maskkeypoint"), photo())
     assert list(both) == ["boxes", "scores", "labels", "masks", "keypoints"] and len(both["scores"]) >= 5
     for family in ("mask", "keypoint"):
-        for name, values in eager(small(family), photo()).items():
+        for name, values in eager(mini(family), photo()).items():
             np.testing.assert_array_equal(both[name], values)
 
 
 def test_a_result_with_both_heads_draws_and_writes_both():
-    both, masks, keypoints = (zoo.Predictor(name)(photo()) for name in (BOTH, LITE["mask"], LITE["keypoint"]))
+    both, masks, keypoints = (zoo.Predictor(name)(photo()) for name in (MINI_BOTH, MINI["mask"], MINI["keypoint"]))
     row = both.to_coco()[0]
     assert row["segmentation"] == masks.to_coco()[0]["segmentation"]
     assert row["keypoints"] == pytest.approx(keypoints.to_coco()[0]["keypoints"], abs=0.05)
@@ -59,34 +59,34 @@ def test_a_torchvision_model_with_both_heads_is_converted():
     ],
 )
 def test_family_and_heads_say_the_same(tmp_path, capsys, settings, family):
-    zoo.save_model(zoo.create_model(BOTH, **settings), tmp_path / "a.safetensors")
+    zoo.save_model(zoo.create_model(MINI_BOTH, **settings), tmp_path / "a.safetensors")
     command("info", tmp_path / "a.safetensors", "--json")
     document = json.loads(capsys.readouterr().out)
     assert (document["spec"]["family"], document["format_version"]) == (family, 4)
-    assert zoo.load_model(tmp_path / "a.safetensors")._card.spec == lite("maskkeypoint")._card.spec.override(settings)
+    assert zoo.load_model(tmp_path / "a.safetensors")._card.spec == mini("maskkeypoint")._card.spec.override(settings)
 
 
 def test_a_head_that_is_set_to_none_is_switched_off_and_one_that_is_assigned_runs(tmp_path):
-    model = zoo.create_model(BOTH, heads=["mask"], **SMALL)
+    model = zoo.create_model(MINI_BOTH, heads=["mask"])
     model.roi_heads.mask_head = model.roi_heads.mask_predictor = None
     for layer in ("keypoint_head", "keypoint_predictor"):
-        setattr(model.roi_heads, layer, getattr(small("keypoint").roi_heads, layer))
+        setattr(model.roi_heads, layer, getattr(mini("keypoint").roi_heads, layer))
     assert list(model([tensor(photo())])[0]) == ["boxes", "labels", "scores", "keypoints", "keypoints_scores"]
     zoo.save_model(model, tmp_path / "a.safetensors")
-    assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(small("keypoint"), photo()))
+    assert_agree(eager(zoo.load_model(tmp_path / "a.safetensors"), photo()), eager(mini("keypoint"), photo()))
 
 
 def test_a_family_that_contradicts_the_heads_is_named():
     with pytest.raises(zoo.ZooError, match=r"family is mask, but heads is \['keypoint'\]"):
-        zoo.create_model(BOTH, family="mask", heads=["keypoint"])
+        zoo.create_model(MINI_BOTH, family="mask", heads=["keypoint"])
     with pytest.raises(zoo.ZooError, match=r"Unknown head 'masks'\. Did you mean mask"):
-        zoo.create_model(BOTH, heads=["masks"])
+        zoo.create_model(MINI_BOTH, heads=["masks"])
 
 
 @torch.no_grad()
 def test_each_stage_of_a_cascade_refines_the_boxes_of_the_one_before():
-    model = zoo.create_model(LITE["faster"], **CASCADE, **SMALL)
-    plain = eager(small("faster"), photo())
+    model = zoo.create_model(MINI["faster"], **CASCADE)
+    plain = eager(mini("faster"), photo())
     assert np.abs(eager(model, photo())["boxes"][0] - plain["boxes"][0]).max() < 30
 
     # With later stages that move nothing and score everything a half, the first stage's boxes must come through.
@@ -100,7 +100,7 @@ def test_each_stage_of_a_cascade_refines_the_boxes_of_the_one_before():
 
 @pytest.mark.parametrize("targets", [[NOTHING], [person()]], ids=["empty", "a person"])
 def test_every_stage_and_head_has_a_loss_and_gets_gradients(targets):
-    model = zoo.create_model(BOTH, **CASCADE, **SMALL, box_batch_size_per_image=32).train()
+    model = zoo.create_model(MINI_BOTH, **CASCADE, box_batch_size_per_image=32).train()
     losses = model([tensor(photo(224, 300))], targets)
     assert {"loss_mask", "loss_keypoint", "loss_classifier_2", "loss_box_reg_3"} < set(losses) and len(losses) == 10
     sum(losses.values()).backward()
@@ -110,7 +110,7 @@ def test_every_stage_and_head_has_a_loss_and_gets_gradients(targets):
 
 
 def test_the_heads_are_kept_between_calls_and_follow_a_layer_that_is_replaced():
-    roi_heads = copy.deepcopy(small("mask").roi_heads)
+    roi_heads = copy.deepcopy(mini("mask").roi_heads)
     (head,) = roi_heads.second_stage().heads
     assert roi_heads.second_stage().heads[0] is head and head.predictor is roi_heads.mask_predictor
     for replace in (setattr, nn.Module.add_module):
@@ -119,7 +119,7 @@ def test_the_heads_are_kept_between_calls_and_follow_a_layer_that_is_replaced():
 
 
 def test_the_heads_follow_the_mode_and_leave_that_of_their_layers():
-    roi_heads = copy.deepcopy(small("mask").roi_heads)
+    roi_heads = copy.deepcopy(mini("mask").roi_heads)
     assert not roi_heads.eval().second_stage().heads[0].training
     roi_heads.train().mask_head.eval()
     (head,) = roi_heads.second_stage().heads

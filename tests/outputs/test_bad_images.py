@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from clips import write_clip
 from PIL import Image
-from support import LITE, command, photo, refusal, small_file
+from support import command, mini_file, photo, refusal
 
 from zoo.inference.result import Result
 
@@ -18,7 +18,7 @@ def predict():
     Path("in").mkdir()
     for name in "abc":
         Image.fromarray(photo(240, 320)).save(f"in/{name}.png")
-    return "predict", small_file(LITE["mask"])
+    return "predict", mini_file("mask")
 
 
 def names_with_results():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import ASTRONAUT, CAMERA, LITE, command, refusal, small_file
+from support import ASTRONAUT, CAMERA, command, mini_file, refusal
 
 from zoo.data import load_dataset
 from zoo.data.file_search import images_in
@@ -15,7 +15,7 @@ EVERY_FILE = ["--format", "coco,csv,geojson,coco-dataset,voc,yolo,labelme", "--c
 
 
 def predict(*arguments):
-    command("predict", small_file(LITE["mask"]), *arguments)
+    command("predict", mini_file("mask"), *arguments)
 
 
 def contents(folder):
@@ -26,7 +26,7 @@ def contents(folder):
 
 def test_three_thresholds_need_no_tidying_and_overwrite_deletes_only_the_last_run():
     runs = []
-    for threshold in (0.1, 0.5, 0.9):
+    for threshold in (0.06, 0.5, 0.9):
         predict(ASTRONAUT, *EVERY_FILE, "--threshold", threshold)
         runs.append(contents("out"))
     assert [contents(f"out/earlier/{number}") for number in (1, 2)] == runs[:2] and len(runs[0]) > len(runs[2])
@@ -104,7 +104,7 @@ def test_a_photo_that_has_replaced_a_drawing_is_an_input():
 def test_a_folder_of_labels_with_an_input_in_it_stays():
     predict(ASTRONAUT, "--format", "labelme")
     before = contents("out/labelme")
-    arguments = ["predict", small_file(), "out/labelme/astronaut.jpg", "--overwrite"]
+    arguments = ["predict", mini_file(), "out/labelme/astronaut.jpg", "--overwrite"]
     assert "holds an input" in refusal(*arguments, "--format", "labelme")
     command(*arguments)
     assert contents("out/labelme") == before
@@ -121,7 +121,7 @@ def test_the_files_of_an_image_that_a_stop_cut_short_are_known_as_outputs(option
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "add", stops_before_the_line)
-        refusal("predict", small_file(LITE["mask"]), ASTRONAUT, CAMERA, "--crops")
+        refusal("predict", mini_file("mask"), ASTRONAUT, CAMERA, "--crops")
     assert list(Path("out/crops").rglob("camera*")) and images_in(Path("out")) == []
     predict(ASTRONAUT, "--crops", option)
     assert not list(Path("out").rglob("camera*")) and not Path("out/earlier").exists()

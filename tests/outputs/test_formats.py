@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from support import ASTRONAUT, CAMERA, LITE, SMALL_OPTIONS, command, photo, refusal, small_file
+from support import ASTRONAUT, CAMERA, MINI, command, mini_file, photo, refusal
 
 import zoo
 from zoo.data import load_dataset
@@ -27,10 +27,10 @@ def photos():
 @pytest.mark.parametrize(
     ("model", "sets"),
     [
-        (LITE["faster"], {"coco-dataset": "b", "yolo": "b", "labelme": "b"}),
-        (LITE["keypoint"], {"coco-dataset": "bj", "yolo": "bj", "labelme": "bj"}),
+        ("faster", {"coco-dataset": "b", "yolo": "b", "labelme": "b"}),
+        ("keypoint", {"coco-dataset": "bj", "yolo": "bj", "labelme": "bj"}),
         (
-            "maskkeypointrcnn_resnet18_fpn_lite",
+            "maskkeypoint",
             {"coco-dataset": "bmj", "yolo": "b", "yolo-seg": "m", "yolo-pose": "bj", "labelme": "bmj"},
         ),
     ],
@@ -38,9 +38,9 @@ def photos():
 @pytest.mark.full
 def test_prelabels_are_read_back_with_the_same_boxes_masks_and_keypoints(photos, model, sets):
     command(
-        "predict", small_file(model), "in", "--format", "coco-dataset,yolo", "--format", "labelme", "--threshold", 0.3
+        "predict", mini_file(model), "in", "--format", "coco-dataset,yolo", "--format", "labelme", "--threshold", 0.3
     )
-    predictor = zoo.Predictor(small_file(model), score_threshold=0.3)
+    predictor = zoo.Predictor(mini_file(model), score_threshold=0.3)
     for folder, holds in sets.items():
         assert Path("out", folder, "README.txt").read_text().startswith("Model-labelled")
         dataset = load_dataset(Path("out", folder))
@@ -62,7 +62,7 @@ def test_prelabels_are_read_back_with_the_same_boxes_masks_and_keypoints(photos,
 
 
 def test_corrected_labels_are_never_replaced(photos):
-    arguments = ["predict", small_file(), "in", "--format", "coco-dataset"]
+    arguments = ["predict", mini_file(), "in", "--format", "coco-dataset"]
     command(*arguments)
     path = Path("out/coco-dataset/annotations/instances_default.json")
     path.write_text("corrected")
@@ -73,13 +73,13 @@ def test_corrected_labels_are_never_replaced(photos):
 
 def test_spreadsheets_and_crops(photos):
     Path(photos["x"]).rename("=1+1.jpg")
-    options = [*SMALL_OPTIONS, "--set", "label_names=['@SUM(A1)/..']", "--format", "csv", "--crops", "--no-pictures"]
-    command("predict", LITE["mask"], "=1+1.jpg", photos["empty"], *options)
+    options = ["--set", "label_names=['@SUM(A1)/..']", "--format", "csv", "--crops", "--no-pictures"]
+    command("predict", MINI["mask"], "=1+1.jpg", photos["empty"], *options)
     objects, counts = (
         list(csv.DictReader(Path("out", name).read_text("utf-8-sig").splitlines()))
         for name in ("results.csv", "counts.csv")
     )
-    result = zoo.Predictor(small_file(LITE["mask"]))(ASTRONAUT).above(0.6)
+    result = zoo.Predictor(mini_file("mask"))(ASTRONAUT).above(0.6)
     assert [(row["file"], row["name"]) for row in objects] == [("'=1+1.jpg", "'@SUM(A1)/..")] * len(result) != []
     assert [float(objects[0][key]) for key in ("x1", "y1", "x2", "y2")] == pytest.approx(result.boxes[0], abs=0.01)
     assert int(objects[0]["mask_area"]) == result.pasted_masks()[0].sum()
@@ -91,11 +91,11 @@ def test_spreadsheets_and_crops(photos):
 
 
 def test_a_misspelt_format_is_named():
-    assert "Did you mean labelme" in refusal("predict", small_file(), ASTRONAUT, "--format", "label-me")
+    assert "Did you mean labelme" in refusal("predict", mini_file(), ASTRONAUT, "--format", "label-me")
 
 
 def test_our_outputs_among_the_photos_are_not_read_as_photos(photos):
-    command("predict", small_file(), "in", "-o", "in", "--crops", "--format", "coco,yolo")
+    command("predict", mini_file(), "in", "-o", "in", "--crops", "--format", "coco,yolo")
     before = Path("in/results.json").read_text()
-    command("predict", small_file(), "in/**/*", "-o", "in", "--crops")
+    command("predict", mini_file(), "in/**/*", "-o", "in", "--crops")
     assert Path("in/results.json").read_text() == before

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import LITE, command, linux_only, photo, python, refusal, small_file
+from support import MINI, command, linux_only, mini_file, photo, python, refusal
 
+from zoo.export.filling import write_filled
 from zoo.outputs import progress_line
+from zoo.resolving.resolve import resolve
 
 FORMATS = ["--format", "coco,csv,coco-dataset"]
 SHARED_FILES = ["results.json", "results.csv", "counts.csv", "coco-dataset/annotations/instances_default.json"]
@@ -25,8 +27,8 @@ def write_photos(count, first=0):
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
 @pytest.mark.full
 def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(how):
-    write_photos(30)
-    arguments = ["predict", small_file(LITE["mask"]), "in", *FORMATS]
+    write_photos(80)
+    arguments = ["predict", mini_file("mask"), "in", *FORMATS]
     command(*arguments, "-o", "whole")
     process = subprocess.Popen([sys.executable, "-m", "zoo", *arguments], stdout=subprocess.DEVNULL)
     while not Path("out/0005.jpg").exists():
@@ -34,7 +36,7 @@ def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(ho
         time.sleep(0.01)
     process.send_signal(getattr(signal, how))
     process.wait()
-    assert 5 <= len({row["image_id"] for row in json.loads(Path("out/results.json").read_text())}) < 30
+    assert 5 <= len({row["image_id"] for row in json.loads(Path("out/results.json").read_text())}) < 80
     assert Path("out", SHARED_FILES[-1]).exists() == (how == "SIGTERM")
 
     drawn = Path("out/0001.jpg").stat().st_mtime_ns
@@ -48,7 +50,7 @@ def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(ho
 
 def test_resuming_takes_in_new_images_and_refuses_other_options():
     write_photos(2, first=5)
-    arguments = ["predict", small_file(LITE["faster"]), "in"]
+    arguments = ["predict", mini_file("faster"), "in"]
     command(*arguments)
     write_photos(1)
     assert "another threshold" in refusal(*arguments, "--resume", "--threshold", 0.5)
@@ -60,7 +62,7 @@ def test_resuming_takes_in_new_images_and_refuses_other_options():
 def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypatch, capsys):
     write_photos(3)
     monkeypatch.setattr(progress_line, "LOG_INTERVAL", 0)
-    command("predict", small_file(LITE["faster"]), "in/*.jpg", "--threshold", 0.1)
+    command("predict", mini_file("faster"), "in/*.jpg", "--threshold", 0.1)
     printed, progress = capsys.readouterr()
     assert progress.startswith("1 of 3 images, ") and " a second, 0:00:0" in progress
     *lines, total = printed.splitlines()
@@ -89,6 +91,7 @@ def test_memory_is_flat_from_200_images_to_2000():
         print(*early, peak())
     """
     write_photos(2000)
-    options = ["--set", "min_size=64", "--set", "rpn_post_nms_top_n_test=8", "--threshold", 0, "--threads", 1]
-    early, last = map(int, python(code, "predict", LITE["mask"], "in", *FORMATS, *options).splitlines()[-1].split())
+    write_filled(resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=8, box_score_thresh=0.0), Path("a.onnx"))
+    options = ["--threshold", 0, "--threads", 1]
+    early, last = map(int, python(code, "predict", "a.onnx", "in", *FORMATS, *options).splitlines()[-1].split())
     assert Path("out/results.json").stat().st_size > 1e6 and last < 1.05 * early

@@ -5,7 +5,6 @@ import csv
 import json
 import shutil
 import sys
-import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -14,15 +13,23 @@ import pytest
 import torch
 from PIL import Image
 from shapes import write_shapes
-from support import ASTRONAUT, CAMERA, LITE, ROOT, SMALL_OPTIONS, command, photo, python, refusal, small, small_file
+from support import (
+    ASTRONAUT,
+    CAMERA,
+    LITE,
+    MINI,
+    command,
+    mini,
+    mini_file,
+    photo,
+    python,
+    refusal,
+    small,
+)
 
 import zoo
-from zoo.export.writer import Writer
 from zoo.files import locked
-from zoo.formats import backends
-from zoo.graph.contract import Contract
 from zoo.outputs.output_folder import OutputFolder
-from zoo.registry.presets import Preset
 
 EVERY_FILE = ["--format", "coco,csv,coco-dataset,labelme", "--crops"]
 # A limit on a file's size stands in for a full disk.
@@ -36,7 +43,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="limits the size
 
 
 def predict(*arguments):
-    command("predict", small_file(LITE["mask"]), *arguments)
+    command("predict", mini_file("mask"), *arguments)
 
 
 def write_photos(folder, *names):
@@ -91,13 +98,13 @@ def test_no_crop_of_an_earlier_run_passes_for_a_new_one():
 def test_a_second_run_into_one_folder_is_refused(tmp_path):
     data = write_shapes(tmp_path / "data", 4)
     with locked(Path("out")):
-        assert "another run is writing there" in refusal("predict", small_file(), ASTRONAUT)
-        assert "another run is writing there" in refusal("train", LITE["faster"], "--data", data, "-o", "out")
+        assert "another run is writing there" in refusal("predict", mini_file(), ASTRONAUT)
+        assert "another run is writing there" in refusal("train", MINI["faster"], "--data", data, "-o", "out")
     assert not contents("out")
 
 
 def test_resuming_with_a_replaced_checkpoint_is_refused():
-    model = zoo.create_model(LITE["faster"], min_size=128)
+    model = zoo.create_model(MINI["faster"], min_size=128)
     zoo.save_model(model, "best.safetensors")
     command("predict", "best.safetensors", ASTRONAUT)
     command("predict", Path("best.safetensors").absolute(), ASTRONAUT, "--resume")
@@ -149,7 +156,7 @@ def test_an_edit_after_a_kill_is_refused_or_kept(monkeypatch):
         predict("in/a.jpg", "--format", "csv")
     written = Path("out/results.csv").read_bytes()
     Path("out/results.csv").write_bytes(written.replace(b"person", b"people"))
-    assert "was edited" in refusal("predict", small_file(LITE["mask"]), "in", "--format", "csv", "--resume")
+    assert "was edited" in refusal("predict", mini_file("mask"), "in", "--format", "csv", "--resume")
     Path("out/results.csv").write_bytes(written + b"added by hand")
     predict("in", "--format", "csv", "--resume")
     assert Path("out/earlier/1/results.csv").read_bytes().endswith(b"by hand") and counted() == ["a.jpg", "b.jpg"]
@@ -164,7 +171,7 @@ def test_each_page_is_drawn_and_counted_and_a_stack_resumes(monkeypatch):
         patch.setattr(
             OutputFolder, "write", lambda self, each: write(self, each) if each.frame < 2 else Path("no/such").touch()
         )
-        refusal("predict", small_file(LITE["mask"]), "stack.tif", "--format", "coco,csv")
+        refusal("predict", mini_file("mask"), "stack.tif", "--format", "coco,csv")
     predict("stack.tif", "--format", "coco,csv", "--resume")
     assert contents("out") == contents("whole") and len(counted()) == 3 and Path("out/stack_000002.jpg").exists()
 
@@ -195,9 +202,9 @@ def test_a_model_file_replaces_no_other_file_and_never_its_source():
 
 def test_a_loop_replaces_its_own_checkpoint_and_keeps_any_other():
     path = Path("last.safetensors")
-    zoo.save_model(small("faster"), path)
+    zoo.save_model(mini("faster"), path)
     of_another_model = path.read_bytes()
-    model = copy.deepcopy(small("faster"))
+    model = copy.deepcopy(mini("faster"))
     for threshold in (0.1, 0.2):
         model.roi_heads.score_thresh = threshold
         zoo.save_model(model, path)
@@ -209,7 +216,7 @@ def test_a_loop_replaces_its_own_checkpoint_and_keeps_any_other():
 
 def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
     for family in ("faster", "faster", "mask"):
-        zoo.save_model(small(family), "a.safetensors", overwrite=True)
+        zoo.save_model(mini(family), "a.safetensors", overwrite=True)
         command("convert", "a.safetensors", "-o", "a.onnx")
     assert [zoo.Predictor(path)(ASTRONAUT).masks for path in Path("earlier").rglob("*.onnx")] == [None]
 
@@ -223,28 +230,17 @@ def test_an_export_of_other_weights_and_earlier_figures_are_kept(tmp_path):
         assert "is an input" in refusal("eval", "results.json", "--data", data, "--json", name)
 
 
-@pytest.mark.parametrize("format", ["torchscript", pytest.param("pt2", marks=pytest.mark.full)])
-def test_a_program_holds_no_path_of_this_machine(format):
-    contract = Contract(small("mask")._card, Preset(batch=1, size=(240, 320)))
-    Writer(small("mask"), backends()[format]).write(contract, Path("a.pt"))
-    with zipfile.ZipFile("a.pt") as archive:
-        content = b"".join(map(archive.read, archive.namelist()))
-    for path in (ROOT, Path(torch.__file__).parent, Path(sys.base_prefix)):
-        assert str(path).encode() not in content
-    assert len(zoo.Predictor("a.pt")(ASTRONAUT))
-
-
 def test_each_yolo_row_of_a_mask_model_is_its_objects_box():
     predict(ASTRONAUT, "--format", "yolo", "--threshold", 0.6)
     ((_, x, y, width, height),) = np.loadtxt("out/yolo/labels/astronaut.txt", ndmin=2) * 512
-    box = zoo.Predictor(small_file(LITE["mask"]))(ASTRONAUT).boxes[0]
+    box = zoo.Predictor(mini_file("mask"))(ASTRONAUT).boxes[0]
     assert [x - width / 2, y - height / 2, x + width / 2, y + height / 2] == pytest.approx(box, abs=0.01)
 
 
 @posix_only
 def test_a_full_disk_leaves_valid_results_that_resume():
     write_photos("in", *"abcdefgh")
-    arguments = ["predict", small_file(LITE["mask"]), "in", "--no-pictures"]
+    arguments = ["predict", mini_file("mask"), "in", "--no-pictures"]
     command(*arguments, "-o", "whole")
     done = python(WITH_LITTLE_ROOM, Path("whole/results.json").stat().st_size // 2, *arguments, check=False)
     assert done.stderr.strip() == f"error: {Path('out/results.json')}: File too large."
@@ -255,9 +251,9 @@ def test_a_full_disk_leaves_valid_results_that_resume():
 
 @posix_only
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["a.pt2", "a.pt", "a.onnx"])
+@pytest.mark.parametrize("name", ["a.pt", "a.onnx"])
 def test_a_full_disk_during_an_export_is_named(name):
-    arguments = ["export", LITE["faster"], "-o", name, "--preset", "static", *SMALL_OPTIONS]
-    done = python(WITH_LITTLE_ROOM, 5_000_000, *arguments, check=False)
+    arguments = ["export", MINI["faster"], "-o", name]
+    done = python(WITH_LITTLE_ROOM, 100_000, *arguments, check=False)
     assert (done.returncode, done.stderr.strip()) == (1, f"error: {name}: File too large.")
     assert not list(Path().iterdir())

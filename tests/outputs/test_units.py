@@ -13,7 +13,7 @@ from drawn_bands import disc_feature, write_features
 from made_files import faults, objects
 from PIL import Image
 from rasterio import features, warp
-from support import LITE, command, photo, python, refusal, small_file
+from support import command, mini_file, photo, python, refusal
 
 import zoo
 from zoo.data import load_dataset
@@ -31,10 +31,8 @@ def a_map(name="a.tif", crs="EPSG:32611", transform=UTM):
 
 
 def predicted(path, format, *options):
-    command(
-        "predict", small_file(LITE["mask"]), path, "--format", format, "--threshold", 0.2, "--no-pictures", *options
-    )
-    expected = zoo.Predictor(small_file(LITE["mask"]), score_threshold=0.2)(path)
+    command("predict", mini_file("mask"), path, "--format", format, "--threshold", 0.2, "--no-pictures", *options)
+    expected = zoo.Predictor(mini_file("mask"), score_threshold=0.2)(path)
     assert len(expected)
     return expected
 
@@ -146,11 +144,11 @@ def test_the_csv_gives_lengths_and_areas_in_the_files_units(save, options, size,
 def test_a_resolution_for_printing_is_no_pixel_size_and_a_size_needs_its_unit():
     predicted(microscope(resolution=(300, 300), resolutionunit="inch"), "csv")
     assert rows()[0]["unit"] == rows()[0]["map_x"] == ""
-    assert "a number and a unit" in refusal("predict", small_file(), "a.tif", "--format", "csv", "--pixel-size", "0.3")
+    assert "a number and a unit" in refusal("predict", mini_file(), "a.tif", "--format", "csv", "--pixel-size", "0.3")
 
 
 def test_without_rasterio_a_map_is_not_written_as_if_it_were_none():
-    arguments = ["predict", small_file(LITE["mask"]), a_map(), "--format", "geojson"]
+    arguments = ["predict", mini_file("mask"), a_map(), "--format", "geojson"]
     done = python("import zoo.cli; zoo.cli.main()", *arguments, without=["rasterio"], check=False)
     assert "a.tif: reading its place on the map needs rasterio: install 'rcnn-zoo[geo]'" in done.stderr
 
@@ -239,7 +237,7 @@ def test_areas_are_true_on_a_sheared_map_and_on_mars(crs, transform, area):
 
 
 def predict_pages(format):
-    command("predict", small_file(LITE["mask"]), "a.tif", "--format", format, "--threshold", 0.6, "--no-pictures")
+    command("predict", mini_file("mask"), "a.tif", "--format", format, "--threshold", 0.6, "--no-pictures")
 
 
 def test_each_series_has_its_own_pixel_size():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clips import moving, read_clip, write_clip
-from support import command, python, refusal, small_file
+from support import command, mini_file, python, refusal
 
 import zoo
 from zoo.media.box_iou import box_iou
@@ -23,11 +23,11 @@ def counts(folder="out"):
 @pytest.mark.parametrize("rotation", [0, 90, -90, 180])
 def test_a_phones_clip_of_odd_size_and_uneven_rate_keeps_its_times_and_is_upright(rotation):
     write_clip("clip.MOV", UNEVEN, (121, 161), rotation)
-    command("predict", small_file(), "clip.MOV", "--format", "coco,csv")
+    command("predict", mini_file(), "clip.MOV", "--format", "coco,csv")
     frames = read_clip("out/clip.mp4")
     assert [time for time, _ in frames] == pytest.approx(UNEVEN, abs=1e-4)
     assert [float(row["time"]) for row in counts()] == UNEVEN
-    still = zoo.Predictor(small_file())(moving(2, 121, 161))
+    still = zoo.Predictor(mini_file())(moving(2, 121, 161))
     assert frames[2][1].shape == (122, 162, 3)
     assert np.median(np.abs(frames[2][1][:121, :161].astype(int) - still.draw())) < 8
 
@@ -46,14 +46,14 @@ def test_stream_skips_frames_without_torch():
         print([(each.frame, each.time, each.path.name) for each in results if len(each)])
     """
     expected = [(0, 0.0, "clip.mkv"), (5, 0.2, "clip.mkv"), (10, 0.4, "clip.mkv")]
-    assert python(code, small_file(), without=["torch"]).strip() == str(expected)
+    assert python(code, mini_file(), without=["torch"]).strip() == str(expected)
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.mkv", None), ("a.mp4", {"movflags": "faststart"})])
 def test_a_truncated_file_keeps_what_was_read(name, options, capsys):
     content = write_clip(Path(name), [number / 25 for number in range(60)], options=options).read_bytes()
     Path(name).write_bytes(content[: len(content) * 6 // 10])
-    command("predict", small_file(), name, "--format", "csv", "--every", 4)
+    command("predict", mini_file(), name, "--format", "csv", "--every", 4)
     assert "damaged or cut short" in capsys.readouterr().err
     assert 2 <= len(counts()) == len(read_clip("out/a.mp4")) < 15
 
@@ -64,19 +64,19 @@ def test_a_truncated_file_keeps_what_was_read(name, options, capsys):
 def test_what_is_no_video_is_named_and_a_playlist_is_not_followed(content, capsys):
     write_clip("other.mp4", EVEN[:2])
     Path("a.mp4").write_bytes(content)
-    assert "1 of 2" in refusal("predict", small_file(), "a.mp4", "other.mp4")
+    assert "1 of 2" in refusal("predict", mini_file(), "a.mp4", "other.mp4")
     assert "a.mp4: not a video" in capsys.readouterr().err and len(read_clip("out/other.mp4")) == 2
 
 
 def test_only_our_own_video_is_replaced():
     content = write_clip(Path("a.mp4"), EVEN[:2]).read_bytes()
     for _ in range(2):
-        command("predict", small_file(), "*.mp4", "-o", ".")
+        command("predict", mini_file(), "*.mp4", "-o", ".")
     assert sorted(path.name for path in Path().glob("*.mp4")) == ["a.detections.mp4", "a.mp4"]
     assert Path("a.mp4").read_bytes() == content
     Path("a.detections.mp4").write_bytes(content)
-    command("predict", small_file(), "a.mp4", "-o", ".", "--overwrite")
-    command("predict", small_file(), "a.mp4", "-o", ".", "--overwrite")
+    command("predict", mini_file(), "a.mp4", "-o", ".", "--overwrite")
+    command("predict", mini_file(), "a.mp4", "-o", ".", "--overwrite")
     assert not Path("earlier/3").exists()
     assert Path("earlier/2/a.detections.mp4").read_bytes() == content
 
@@ -84,7 +84,7 @@ def test_only_our_own_video_is_replaced():
 @pytest.mark.parametrize("draft_is_cut", [False, True])
 def test_an_interrupted_video_plays_and_resumes(monkeypatch, draft_is_cut):
     write_clip("clip.mp4", EVEN)
-    arguments = ["predict", small_file(), "clip.mp4", "--format", "coco,csv", "--every", 2]
+    arguments = ["predict", mini_file(), "clip.mp4", "--format", "coco,csv", "--every", 2]
     command(*arguments, "-o", "whole")
     write = OutputFolder.write
 
@@ -116,12 +116,12 @@ def test_an_interrupted_video_plays_and_resumes(monkeypatch, draft_is_cut):
 
 def test_without_the_extra_it_is_named():
     write_clip("a.mp4", EVEN[:1])
-    done = python("from zoo.cli import main; main()", "predict", small_file(), "a.mp4", without=["av"], check=False)
+    done = python("from zoo.cli import main; main()", "predict", mini_file(), "a.mp4", without=["av"], check=False)
     assert "install 'rcnn-zoo[video]'" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_an_escape_code_in_a_videos_name_is_shown_as_text(tmp_path, capsys):
     clip = write_clip(tmp_path / "a\x1b[31m.mp4", [0, 0.04])
-    command("predict", small_file(), clip, "-o", tmp_path / "b\x1b[31m")
+    command("predict", mini_file(), clip, "-o", tmp_path / "b\x1b[31m")
     printed = "".join(capsys.readouterr())
     assert "a\\x1b[31m.mp4: 2 frames" in printed and "\x1b" not in printed

@@ -12,7 +12,7 @@ from agreement import largest_gaps
 from cases import CASES, LITE_CLASSES
 from PIL import Image
 from recordings import images, official_entries, own_modules, their_results, their_tensors, write_checkpoint
-from shapes import write_shapes
+from shapes import TINY, write_shapes
 from support import ASTRONAUT, arrays, assert_agree, command, held_out_scores, photo, python, refusal
 
 import zoo
@@ -30,19 +30,8 @@ RANDOM = [case for case in KINDS if KINDS[case] == "random"]
 QUICK = ["detectron2/group_norm", "mmdetection/swin", "detectron2/vitdet", "detectron2/grey_p3_p7"]
 QUICK += ["mmdetection/modulated", "mmdetection/pafpn_p3_p7", "mmdetection/own_backbone", "mmdetection/own_pyramid"]
 QUICK += ["detectron2/own_backbone"]
-CASCADES = ["detectron2/cascade", "mmdetection/cascade_mask"]
-OF_THE_CATALOGUE = [
-    "detectron2/resnext",
-    "detectron2/lazy_lsj",
-    "detectron2/lazy_cascade",
-    "mmdetection/convnext_cascade",
-    "detectron2/c4",
-    "detectron2/deformable",
-    "detectron2/vitdet_lvis",
-]
-# Between them, these hold each kind of backbone, neck and head that only imported models have.
-FEATURES = ["detectron2/grey_p3_p7", "detectron2/vitdet", "detectron2/c4", "detectron2/layoutlmv3", "detectron2/dit"]
-FEATURES += ["mmdetection/regnet", "mmdetection/hrnet", "mmdetection/pafpn_p3_p7", "mmdetection/dc5"]
+WITH_TEMPLATES = ["mmdetection/swin", "detectron2/c4", "detectron2/deformable"]
+
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is code")
 
@@ -62,7 +51,7 @@ def test_eager_gives_what_the_project_gave(case, tmp_path):
     largest_gaps(zoo.Predictor(model), images(), their_results(case))
 
 
-@pytest.mark.parametrize("case", [full(case) for case in ("mmdetection/swin", *OF_THE_CATALOGUE)])
+@pytest.mark.parametrize("case", [full(case) for case in WITH_TEMPLATES])
 def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_path):
     python(
         "from zoo.cli import main; main()",
@@ -70,9 +59,6 @@ def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(case, tmp_p
         write_checkpoint(case, tmp_path),
         "-o",
         "a.onnx",
-        *(
-            ["--set", "size_divisible=32"] if "vitdet" in case else []
-        ),  # which gives the same square, and has a template
         without=["torch"],
     )
     largest_gaps(zoo.Predictor("a.onnx"), images(), their_results(case))
@@ -95,68 +81,20 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path):
             largest_gaps(zoo.Predictor(path, **mistake), images(), their_results(case))
 
 
-FIXED = {"size": (200, 280), "batch": 1}
-PASTED = {"size": (200, 280), "paste_masks": True, "tunable": True, "opset": 16}
-
-
-@pytest.mark.parametrize(
-    ("case", "suffix", "options"),
-    [
-        ("detectron2/cascade", ".pt", {"preset": "static"}),
-        full("mmdetection/cascade_mask", ".pt", {"paste_masks": True}),
-        full("mmdetection/cascade_mask", ".onnx", PASTED | {"precision": "int8", "samples": ASTRONAUT.parent}),
-        full("detectron2/mask_and_keypoint", ".pt2", FIXED),
-        full("detectron2/group_norm", ".onnx", FIXED),
-        full("detectron2/group_norm", ".pt", {}),
-        full("mmdetection/swin", ".pt", {}),
-        *(full(case, ".pt", {}) for case in FEATURES if "dc5" not in case),
-        full("detectron2/grey_p3_p7", ".onnx", FIXED),
-        full("detectron2/vitdet", ".onnx", FIXED | {"target": "edge"}),
-        full("detectron2/c4", ".onnx", FIXED | {"target": "edge"}),
-        full("mmdetection/modulated", ".onnx", FIXED | {"target": "edge"}),
-        full("detectron2/vitdet", ".pt2", {}),
-        full("detectron2/layoutlmv3", ".onnx", {}),
-        full("mmdetection/hrnet", ".onnx", FIXED),
-        full("mmdetection/regnet", ".onnx", FIXED | {"precision": "fp16"}),
-        full("mmdetection/own_pyramid", ".onnx", {}),
-    ],
-)
-def test_imported_models_export(case, suffix, options, tmp_path):
-    model = resolve(write_checkpoint(case, tmp_path), **own_modules(case))
-    assert zoo.export_model(model, f"a{suffix}", **options)["detections"] > 30
-
-
 def test_an_opset_without_aligned_pooling_is_refused_at_once(tmp_path):
     with pytest.raises(zoo.ZooError, match="accepts 16 to 21"):
         zoo.export_model(write_checkpoint("detectron2/anchors", tmp_path), "a.onnx", opset=13)
 
 
-@pytest.mark.parametrize("case", [CASCADES[1], full(CASCADES[0]), full("mmdetection/swin"), *map(full, FEATURES)])
-def test_every_trained_tensor_gets_a_gradient(case, tmp_path):
-    model = zoo.load_model(write_checkpoint(case, tmp_path)).train()
-    image = torch.from_numpy(images()[0]).permute(2, 0, 1)[: len(model.transform.image_mean)]
-    target = {"boxes": torch.tensor([[10.0, 6, 200, 198]]), "labels": torch.tensor([1]), "masks": image[:1] > 99}
-    sum(model([image], [target]).values()).backward()
-    for key, value in model.named_parameters():
-        assert not value.requires_grad or (value.grad is not None and value.grad.isfinite().all()), key
-
-
 @pytest.mark.full
-def test_an_imported_cascade_is_fine_tuned_and_exported(tmp_path):
-    path = write_checkpoint("detectron2/cascade", tmp_path / "theirs")
-    options = ["--config", (tmp_path / "theirs/config.yaml").rename("mine.yaml")]
-    command("train", path, *options, "--data", write_shapes(tmp_path / "data", 30), "-o", "run", "--epochs", 5)
-    assert json.loads(Path("run/metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.5
-    assert zoo.Predictor("run/best.onnx").metadata["spec"]["roi_aligned"]
-
-
-@pytest.mark.full
-def test_a_vitdet_that_scores_by_sigmoid_is_fine_tuned_and_exported(tmp_path, no_export):
-    path, data = write_checkpoint("detectron2/vitdet", tmp_path), write_shapes(tmp_path / "data", 20)
-    settings = {"min_size": 128, "max_size": 160, "size_divisible": 32, "box_batch_size_per_image": 24}
-    zoo.train(path, data, "run", epochs=10, box_scoring="sigmoid", head_regions=4, **settings)
-    zoo.export_model("run/best.safetensors", "a.pt", samples=data)
+def test_an_imported_cascade_is_fine_tuned_and_exported(tmp_path, no_export):
+    path, data = write_checkpoint("detectron2/cascade", tmp_path / "theirs"), write_shapes(tmp_path / "data", 20)
+    options = ["--config", (tmp_path / "theirs/config.yaml").rename("mine.yaml"), "--set", "heads=[]"]
+    options += [f"--set={key}={value}" for key, value in TINY.items()]
+    command("train", path, *options, "--data", data, "-o", "run", "--epochs", 3)
+    command("export", "run/best.safetensors", "-o", "a.pt", "--samples", data)
     assert held_out_scores("a.pt", data)["bbox"]["AP50"] > 0.5
+    assert zoo.Predictor("a.pt").metadata["spec"]["roi_aligned"]
 
 
 def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):

@@ -39,6 +39,7 @@ STOPPED_PREDICTIONS += [(each, "predicted_video") for each in WITH_VIDEOS]
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
 EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
+SLOW_TO_LOAD = "keypoint.pt2"
 IMAGE = "data/0.jpg"
 
 
@@ -78,7 +79,9 @@ def assert_holds(description, stored):
             assert description[key] == value, key
 
 
-@pytest.mark.parametrize("name", CHECKPOINTS + EXPORTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name == SLOW_TO_LOAD)) for name in CHECKPOINTS + EXPORTS]
+)
 def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, name):
     predictor = zoo.Predictor(name)
     assert_holds(plain(predictor.metadata), json.loads(Path("descriptions.json").read_text())[name])
@@ -90,11 +93,21 @@ def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, nam
     command("info", name)
 
 
-@pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.parametrize("name", [name for name in EXPORTS if name != SLOW_TO_LOAD])
 def test_an_exported_file_passes_todays_validation(files, name, capsys):
+    assert_valid(name, capsys)
+
+
+def assert_valid(name, capsys):
     command("validate", name, "--samples", "data", "--json")
     report = json.loads(capsys.readouterr().out)
     assert report["detections"] >= 10 and report["largest_gaps"]["box"] < 0.05
+
+
+@pytest.mark.full
+@only(FIRST)
+def test_the_oldest_torch_export_file_passes_todays_validation(files, capsys):
+    assert_valid(SLOW_TO_LOAD, capsys)
 
 
 @only("de05e7e")
@@ -124,7 +137,7 @@ def test_the_bundled_models_give_the_same_detections(files, family):
 
 
 @pytest.mark.full
-def test_a_model_file_and_a_preset_mean_the_same(files):
+def test_a_model_file_and_a_preset_mean_the_same(files, shared_captures):
     model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
     assert_agree(arrays(zoo.Predictor(model)(IMAGE)), recorded("keypoint.safetensors"), least=2)
     zoo.export_model("mask.safetensors", "again.onnx", "preset.yaml", samples="data")

@@ -33,7 +33,7 @@ pytestmark = [pytest.mark.full, linux_only, pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture
-def benchmark(tmp_path, monkeypatch, capsys):
+def benchmark(tmp_path, monkeypatch, capsys, brief_validation):
     """Return a function that runs a copy of a benchmark, with other constants, and returns what it printed."""
     shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web", "node"))

@@ -118,6 +118,7 @@ def test_the_recipe_of_the_bundled_weights_runs_with_its_readmes_options(monkeyp
     assert Path("out/weights", start.name).stat().st_size == start.stat().st_size
 
 
+@pytest.mark.usefixtures("brief_validation")
 @full
 def test_a_graph_template_is_built(tmp_path, monkeypatch):
     """The stored template stands in for a new capture, which has tests of its own."""
@@ -139,6 +140,7 @@ def test_a_release_is_recorded(tmp_path, monkeypatch):
     earlier = tmp_path / "earlier"
     with tarfile.open(ROOT / "tests/release/de05e7e/files.tar.xz") as archive:
         archive.extractall(earlier, filter="data")
+    monkeypatch.syspath_prepend(ROOT / "tests/release")
     real_main = cli.main
 
     def main(arguments):
@@ -156,7 +158,8 @@ def test_a_release_is_recorded(tmp_path, monkeypatch):
     monkeypatch.setattr(cli, "main", main)
     monkeypatch.setattr(run, "finish", lambda *_: {})
     monkeypatch.setattr(torch.cpu, "get_capabilities", torch.cpu.get_capabilities)  # the script replaces it
-    assert run_script(ROOT / "tests/release/record.py", "recorded") == 0
+    exports = {"faster.onnx": "", "mask.preset.onnx": "--preset preset.yaml"}  # a .pt2 takes long to load
+    assert run_script(copy_script("tests/release/record.py", tmp_path, EXPORTS=exports), "recorded") == 0
     with tarfile.open("recorded/files.tar.xz") as archive:
         assert {"./results.npz", "./half_run/resume.state", "./predicted_onnx/results.json"} <= set(archive.getnames())
     assert json.loads(Path("recorded/examples.json").read_text())["tutorial"]

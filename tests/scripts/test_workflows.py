@@ -107,6 +107,7 @@ def test_the_test_workflows_programs_accept_their_arguments(job, tmp_path):
     assert "test_core_ml.py" in run_job("test", job, ROOT, tmp_path, PYTEST_ADDOPTS="-p no:cacheprovider")
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 @pytest.mark.parametrize(("labels", "passes"), [("person", False), ("lvis", True)])
 def test_a_model_is_held_to_its_ap_unless_that_is_for_lvis(labels, passes, tmp_path, monkeypatch, capsys):

@@ -10,7 +10,7 @@ from drawn_bands import NO_DATA, drawn_image, save_bands, write_bands_data
 from made_files import coco
 from PIL import Image
 from shapes import TINY
-from support import LITE, SMALL, arrays, assert_agree, command, eager, photo, refusal, small
+from support import FEW_LEVELS, MINI, arrays, assert_agree, command, eager, mini, photo, refusal
 
 import zoo
 from zoo.data import load_dataset
@@ -22,7 +22,7 @@ from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.trainer import Trainer
 
-FASTER = LITE["faster"]
+FASTER = MINI["faster"]
 NOISE = np.random.default_rng(0).integers(0, 256, (375, 512, 2), np.uint8)
 
 
@@ -38,16 +38,16 @@ def dataset_of(folder, pixels, **options):
 
 
 def with_ranges(dtype="uint16", black=100, white=4180, no_data=(NO_DATA,), **more):
-    """The lite model for files of five bands, whose fourth, second and first hold a photo's colours."""
+    """The mini model for files of five bands, whose fourth, second and first hold a photo's colours."""
     settings = {"image_bands": 5, "channel_bands": [4, 2, 1], "band_ranges": [(black, white)] * 3}
-    model = zoo.create_model(FASTER, **SMALL, **settings, pixel_type=dtype, no_data=no_data, **more)
+    model = zoo.create_model(FASTER, **settings, pixel_type=dtype, no_data=no_data, **more)
     values = np.dstack([photo()[..., :0:-1], NOISE[..., :1], photo()[..., :1], NOISE[..., 1:]])
     return model, (black + values * ((white - black) / 255)).astype(dtype)
 
 
 @pytest.mark.parametrize("order", ["rgb", "bgr"])
 def test_a_widened_model_starts_out_finding_what_it_found_in_three_bands(tmp_path, order):
-    model, before = (zoo.create_model(FASTER, **SMALL, channel_order=order) for _ in range(2))
+    model, before = (zoo.create_model(FASTER, channel_order=order) for _ in range(2))
     pixels = np.dstack([photo(), NOISE])
     fit_to_bands(model, dataset_of(tmp_path, pixels, no_data=None), "all")
     assert model.backbone.body.conv1.in_channels == 5
@@ -58,14 +58,14 @@ def test_one_deep_band_is_seen_as_grey_and_a_dark_image_stays_dark(tmp_path):
     grey = photo()[..., 1:2].copy()
     grey[:20, :20], grey[:20, 20:40] = 0, 255
     values = grey.astype(np.uint16) * 16
-    model = zoo.create_model(FASTER, **SMALL)
+    model = zoo.create_model(FASTER)
     Image.fromarray(values[..., 0]).save("a.png")
     fit_to_bands(
         model,
         load_dataset(coco(tmp_path / "a.json", [{}], images=[{"file_name": "a.png", "height": 375, "width": 512}])),
         "all",
     )
-    assert_agree(arrays(zoo.Predictor(model)("a.png")), eager(small("faster"), grey.repeat(3, 2)), least=3)
+    assert_agree(arrays(zoo.Predictor(model)("a.png")), eager(mini("faster"), grey.repeat(3, 2)), least=3)
     dark = zoo.Predictor(model, score_threshold=0.0)(values // 16)
     assert_agree(arrays(dark), arrays(zoo.Predictor(model, score_threshold=0.0)(values[..., 0] // 16)))
     assert np.array(dark[:0].draw()).max() == 16
@@ -96,8 +96,8 @@ def test_the_model_scales_stored_pixels_and_takes_no_data_as_black(dtype, black,
     expected = photo()
     values[:30], expected[:40] = no_data, 0
     values[30:40] = np.nan if dtype == "float32" else no_data
-    assert_agree(eager(model, values), eager(small("faster"), expected), least=3)
-    assert_agree(arrays(zoo.Predictor(model)(save_bands("a.tif", values))), eager(small("faster"), expected), least=3)
+    assert_agree(eager(model, values), eager(mini("faster"), expected), least=3)
+    assert_agree(arrays(zoo.Predictor(model)(save_bands("a.tif", values))), eager(mini("faster"), expected), least=3)
     (called,) = model([torch.from_numpy(values).permute(2, 0, 1)])
     np.testing.assert_allclose(called["boxes"].detach(), eager(model, values)["boxes"], atol=0.01)
     in_torch = model.transform.band_scaling(torch.from_numpy(values[40:]).permute(2, 0, 1)[None].float())
@@ -121,7 +121,7 @@ def full(*values):
     ],
 )
 def test_every_export_takes_the_stored_pixels(shared_captures, name, options, kind):
-    model, values = with_ranges(*kind[:3], kind[3:])
+    model, values = with_ranges(*kind[:3], kind[3:], **FEW_LEVELS)
     values[:30] = kind[3]
     size = {} if name == "a.pt" else {"size": values.shape[:2], "batch": 1}  # the run below exports for any size
     assert zoo.export_model(model, name, **options, **size)["detections"] >= 10
@@ -195,7 +195,7 @@ def test_a_norm_that_caffe_folded_counts_as_trained():
 @pytest.mark.full
 def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(shared_captures, tmp_path):
     data, test = write_bands_data(tmp_path / "data", 30), write_bands_data(tmp_path / "test", 12, seed=1)
-    metrics = zoo.train(LITE["mask"], data, "run", val=test, epochs=3, **TINY)
+    metrics = zoo.train(MINI["mask"], data, "run", val=test, epochs=5, lr=0.003, skipped_levels=1, **TINY)
     assert metrics["val"]["segm"]["AP50"] > 0.9
     command("export", "run/best.safetensors", "-o", "int8.onnx", "--precision", "int8", "--samples", data)
     command("eval", "int8.onnx", "--data", test, "--json", "scores.json", "--report", "report")

@@ -8,8 +8,9 @@ import safetensors.torch
 import torch
 import yaml
 from made_files import text
+from mini_model import ARCHITECTURE
 from shapes import TINY, write_shapes
-from support import LITE, command, lite, photo, refusal, tensor
+from support import MINI, command, mini, photo, refusal, tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
 import zoo
@@ -23,7 +24,7 @@ from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples
 from zoo.training.trainer import Trainer
 
-FASTER = LITE["faster"]
+FASTER = MINI["faster"]
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_saved_recipe_repeats_the_run_and_frozen_parts_stay(tmp_path, data, 
     assert (used["epochs"], used["quarter_turns"], used["settings"]["min_size"]) == (1, True, [128])
     assert b"AP/boxes" in next((tmp_path / "a/tensorboard").iterdir()).read_bytes()
     zoo.train(FASTER, data, tmp_path / "b", recipe=tmp_path / "a/recipe.yaml", workers=1)
-    first, before = weights(tmp_path / "a"), lite("faster").state_dict()
+    first, before = weights(tmp_path / "a"), mini("faster").state_dict()
     torch.testing.assert_close(first, weights(tmp_path / "b"), atol=0, rtol=0)
     changed = {key.split(".")[1] for key in before if not first[key].equal(before[key])}
     assert "fpn" in changed and "body" not in changed
@@ -151,7 +152,7 @@ def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
     record = zoo.train(FASTER, TheirDataset(data), tmp_path / "theirs", **theirs, **options)
     torch.testing.assert_close(weights(tmp_path / "theirs"), weights(tmp_path / "files"), atol=0, rtol=0)
     assert record.card.labels.names[1:] == ("disc", "box")
-    assert "segm" in zoo.train(LITE["mask"], TheirDataset(data), tmp_path / "masks", **options).epochs[0]
+    assert "segm" in zoo.train(MINI["mask"], TheirDataset(data), tmp_path / "masks", **options).epochs[0]
     with pytest.raises(zoo.ZooError, match=r"Item 0 of the train Dataset: .*Normalize"):
         zoo.train(FASTER, TheirDataset(data, lambda image: image * 4 - 2), tmp_path / "bad")
 
@@ -159,7 +160,9 @@ def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
 @pytest.mark.full
 def test_a_run_on_tiles_ends_with_a_file_that_finds_the_objects_in_tiles(tmp_path):
     settings = {key: value for key, value in TINY.items() if not key.endswith("_size")}
-    metrics = zoo.train(FASTER, write_shapes(tmp_path / "data"), tmp_path / "run", tile=96, epochs=6, **settings)
+    metrics = zoo.train(
+        FASTER, write_shapes(tmp_path / "data"), tmp_path / "run", tile=96, epochs=8, lr=0.003, **settings
+    )
     assert metrics["recipe"]["crop"] == 96 and metrics["val"]["bbox"]["AP50"] > 0.8
     image = tmp_path / "data/0.png"
     by_default, tiled, whole = (zoo.Predictor(tmp_path / "run/best.onnx", tile=each)(image) for each in (None, 96, 0))
@@ -169,7 +172,9 @@ def test_a_run_on_tiles_ends_with_a_file_that_finds_the_objects_in_tiles(tmp_pat
 @pytest.mark.parametrize("depth", [1, 2])
 def test_the_rpns_loss_on_patches_has_the_gradients_of_the_whole_maps(monkeypatch, depth):
     torch.manual_seed(0)
-    model = zoo.create_model(FASTER, None, rpn_convs=depth, min_size=96, rpn_batch_size_per_image=2000).train()
+    model = zoo.create_model(
+        ARCHITECTURE, None, heads=[], rpn_convs=depth, min_size=96, rpn_batch_size_per_image=2000
+    ).train()
     images = [tensor(photo(96, 128)), tensor(photo(96, 100))]
     targets = [{"boxes": torch.tensor([[0.0, 0, 40, 50], [20, 5, 99, 96]]), "labels": torch.tensor([1, 1])}] * 2
     assert rpn.works_in_patches(model.rpn.head)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from mini_model import ARCHITECTURE
 from PIL import Image
 from shapes import TINY, write_shapes
-from support import LITE, command, refusal
+from support import MINI, command, refusal
 
 import zoo
 from zoo.checkpoints.headers import read_card
@@ -18,7 +19,7 @@ from zoo.data.image_hashes import image_hashes
 from zoo.data.seen_images import splits_to_train
 from zoo.training import epochs, final_export, run
 
-NAME = LITE["faster"]
+NAME = MINI["faster"]
 OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 
@@ -89,9 +90,9 @@ def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (LITE["mask"], OPTIONS, "began with heads"),
-        (NAME, [*OPTIONS, "--weights", "missing.pth"], "missing.pth: No such file"),
-        (NAME, [*OPTIONS, "--weights", "other.pth"], "began with other weights"),
+        (MINI["mask"], OPTIONS, "began with heads"),
+        (ARCHITECTURE, [*OPTIONS, "--set", "heads=[]", "--weights", "missing.pth"], "missing.pth: No such file"),
+        (ARCHITECTURE, [*OPTIONS, "--set", "heads=[]", "--weights", "other.pth"], "began with other weights"),
         (NAME, [*OPTIONS, "--set", "min_size=150"], "began with min_size = [128], not [150]"),
     ],
 )
@@ -112,7 +113,7 @@ def test_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch
     summary = epochs.Epochs._summary
     monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
     monkeypatch.setattr(run, "finish", final_export.finish)
-    metrics = zoo.train(NAME, "more", tmp_path, epochs=3, **TINY)
+    metrics = zoo.train(NAME, "more", tmp_path, epochs=3, lr=0.003, **TINY)
     files = [zoo.Predictor(Path(tmp_path, name)) for name in ("best.onnx", "best.safetensors")]
     assert (
         {each.metadata["recommended_threshold"] for each in files} == {metrics["val"]["threshold"]["score"]} != {0.011}

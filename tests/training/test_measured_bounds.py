@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import LITE, photo
+from support import MINI, photo
 
 import zoo
 from zoo.data import load_dataset
@@ -25,7 +25,7 @@ def write_crowd(folder, margin=0):
     folder.mkdir()
     pixels = np.pad(CROWD, ((margin, 0), (margin, 0), (0, 0)))
     Image.fromarray(pixels).save(folder / "a.png")
-    boxes = zoo.Predictor(LITE["faster"], score_threshold=0.6, **SIZE)(CROWD).boxes.tolist()
+    boxes = zoo.Predictor(MINI["faster"], score_threshold=0.6, **SIZE)(CROWD).boxes.tolist()
     assert len(boxes) == ROWS**2
     objects = [
         {"id": number, "image_id": 1, "category_id": 1, "bbox": [x1 + margin, y1 + margin, x2 - x1, y2 - y1]}
@@ -40,20 +40,20 @@ def write_crowd(folder, margin=0):
 @pytest.mark.parametrize("tile", [0, ROWS * SIDE])
 def test_bounds_are_widened_until_every_object_is_found_and_the_users_own_stay(tmp_path, tile):
     records = load_dataset(write_crowd(tmp_path / "data", margin=tile)).records
-    narrow = resolve(LITE["faster"], **SIZE, **{PRE: 8, POST: 6})
+    narrow = resolve(MINI["faster"], **SIZE, **{PRE: 8, POST: 6})
     bounds = measured_bounds(narrow, records, tile, fixed=())
     assert bounds == {PRE: 200, POST: 100}
-    result = zoo.Predictor(LITE["faster"], score_threshold=0.6, **SIZE, **bounds)(CROWD)
+    result = zoo.Predictor(MINI["faster"], score_threshold=0.6, **SIZE, **bounds)(CROWD)
     assert len(result) == ROWS**2 and not result.overflow
     assert measured_bounds(narrow, records, tile, fixed=[POST]).keys() <= {PRE}
-    assert measured_bounds(resolve(LITE["faster"], **SIZE), records, tile, fixed=()) == {}
+    assert measured_bounds(resolve(MINI["faster"], **SIZE), records, tile, fixed=()) == {}
 
 
 @pytest.mark.filterwarnings("ignore:.*too crowded")
 def test_both_files_of_a_run_carry_the_measured_bounds(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "room_for_objects", lambda *_: {POST: 6})  # a first guess that is too low
     data, val = write_crowd(tmp_path / "data"), write_crowd(tmp_path / "val", margin=1)
-    zoo.train(LITE["faster"], data, tmp_path / "run", val=val, epochs=1, lr=1e-7, **SIZE, **{PRE: 150})
+    zoo.train(MINI["faster"], data, tmp_path / "run", val=val, epochs=1, lr=1e-7, **SIZE, **{PRE: 150})
     for name in ("best.safetensors", "best.onnx"):
         predictor = zoo.Predictor(tmp_path / "run" / name)
         bounds = bounds_of(predictor._runner.contract.card.spec)
@@ -63,6 +63,6 @@ def test_both_files_of_a_run_carry_the_measured_bounds(tmp_path, monkeypatch):
 def test_a_run_that_raised_the_maximum_resumes_without_naming_it_again(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda record, *_: bounds_of(record.card.spec))
     data, val = write_crowd(tmp_path / "data"), write_crowd(tmp_path / "val", margin=1)
-    arguments = LITE["faster"], data, tmp_path / "run"
+    arguments = MINI["faster"], data, tmp_path / "run"
     first = zoo.train(*arguments, val=val, epochs=1, box_detections_per_img=120, **SIZE)
     assert first[PRE] == 1200 and zoo.train(*arguments, val=val, resume=True) == first

@@ -9,8 +9,9 @@ import pytest
 import safetensors.torch
 import torch
 from made_files import coco, image
+from mini_model import ARCHITECTURE
 from shapes import TINY, write_shapes
-from support import BOTH, LITE, command, python, refusal
+from support import MINI, MINI_BOTH, WITH_MINI, command, python, refusal
 
 import zoo
 from zoo.files import sha256
@@ -22,11 +23,6 @@ OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={va
 
 
 @pytest.fixture
-def no_export(monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda *_: {})
-
-
-@pytest.fixture
 def data(tmp_path):
     return write_shapes(tmp_path / "data", 10)  # four batches of two to an epoch
 
@@ -35,17 +31,11 @@ def state(folder):
     return safetensors.torch.load_file(folder / "resume.state")
 
 
-@pytest.mark.parametrize(
-    ("name", "kinds"),
-    [
-        pytest.param(BOTH, ["bbox", "segm", "keypoints"], marks=pytest.mark.full),
-        (LITE["faster"], ["bbox"]),
-    ],
-)
-def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch, name, kinds):
+def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch):
+    name, kinds = MINI_BOTH, ["bbox", "segm", "keypoints"]
     monkeypatch.chdir(tmp_path)
     data, folder = write_shapes(tmp_path / "my data"), tmp_path / "my run"
-    command("train", name, "--data", data, "-o", folder, "--epochs", 6, *OPTIONS)
+    command("train", name, "--data", data, "-o", folder, "--epochs", 10, "--lr", 0.003, *OPTIONS)
     printed, metrics = capsys.readouterr().out, json.loads((folder / "metrics.json").read_text())
     assert "a seeded fifth (6) is held out" in printed and "No faults" in printed
     assert all(metrics["val"][kind]["AP50"] > 0.8 for kind in kinds)
@@ -80,7 +70,7 @@ def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_pat
 @pytest.mark.full
 def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoints):
     data = write_shapes(tmp_path / "data", 5, keypoints)
-    zoo.train(LITE["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
+    zoo.train(MINI["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
     zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
     predictor = zoo.Predictor(tmp_path / "a.pt")
     assert predictor(data / "0.png").keypoints.shape[1:] == (len(keypoints), 3)
@@ -89,7 +79,7 @@ def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoi
 
 @pytest.mark.full
 def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
-    zoo.train(LITE["mask"], data, tmp_path / "whole", epochs=2, **TINY)
+    zoo.train(MINI["mask"], data, tmp_path / "whole", epochs=2, **TINY)
     code = f"""
         import os, sys, zoo
         from zoo.training import epochs, trainer
@@ -98,15 +88,15 @@ def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
             loss = advance(self, *arguments)
             return os._exit(9) if self.step == 3 else loss
         trainer.Trainer.advance = fatal
-        zoo.train({LITE["mask"]!r}, *sys.argv[1:], epochs=2, **{TINY})
+        zoo.train(*sys.argv[1:], epochs=2, **{TINY})
     """
-    assert python(code, data, tmp_path / "killed", check=False).returncode == 9
+    assert python(code, MINI["mask"], data, tmp_path / "killed", check=False).returncode == 9
     assert state(tmp_path / "killed")["steps"] == 2
     with pytest.raises(zoo.ZooError, match="began with epochs = 2, not 5"):
-        zoo.train(LITE["mask"], data, tmp_path / "killed", epochs=5, resume=True)
+        zoo.train(MINI["mask"], data, tmp_path / "killed", epochs=5, resume=True)
     with pytest.raises(zoo.ZooError, match="began on other images"):
-        zoo.train(LITE["mask"], write_shapes(tmp_path / "more", 11), tmp_path / "killed", resume=True)
-    zoo.train(LITE["mask"], data, tmp_path / "killed", resume=True)
+        zoo.train(MINI["mask"], write_shapes(tmp_path / "more", 11), tmp_path / "killed", resume=True)
+    zoo.train(MINI["mask"], data, tmp_path / "killed", resume=True)
     torch.testing.assert_close(state(tmp_path / "killed"), state(tmp_path / "whole"), atol=0, rtol=0)
     logs = [json.loads((tmp_path / name / "metrics.json").read_text())["epochs"] for name in ("whole", "killed")]
     assert [each | {"seconds": 0} for each in logs[0]] == [each | {"seconds": 0} for each in logs[1]]
@@ -136,7 +126,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Path, "write_bytes", half)
-        command("train", LITE["faster"], "--data", data, "-o", folder, "--epochs", 2, "--batch-size", 2, *OPTIONS)
+        command("train", MINI["faster"], "--data", data, "-o", folder, "--epochs", 2, "--batch-size", 2, *OPTIONS)
     assert str(stop.value.code) == outcome.format(state=folder / "resume.state")
     assert files() == before and state(folder)["steps"] == 4
     assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
@@ -152,7 +142,7 @@ def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_expo
     monkeypatch.setattr(trainer.Trainer, "loss", spoilt)
     monkeypatch.setattr(trainer, "MAX_SKIPPED", 6)
     with pytest.raises(zoo.ZooError, match="diverged"):
-        zoo.train(LITE["faster"], data, tmp_path / "run", epochs=3, batch_size=2, **TINY)
+        zoo.train(MINI["faster"], data, tmp_path / "run", epochs=3, batch_size=2, **TINY)
     first, second = json.loads((tmp_path / "run/metrics.json").read_text())["epochs"]
     assert (second["skipped_steps"], second["val_loss"]) == (4, first["val_loss"])
     assert all(value.isfinite().all() for value in state(tmp_path / "run").values())
@@ -162,10 +152,10 @@ def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
     for name in "ab":
         image(tmp_path / f"{name}.jpg", comment=name)
     file = coco(tmp_path / "a.json", images=["a.jpg", "b.jpg"])
-    assert "no masks" in refusal("train", LITE["mask"], "--data", file, "-o", tmp_path / "run")
-    assert "split holds no objects" in refusal("train", LITE["faster"], "--data", file, "-o", tmp_path / "run")
+    assert "no masks" in refusal("train", MINI["mask"], "--data", file, "-o", tmp_path / "run")
+    assert "split holds no objects" in refusal("train", MINI["faster"], "--data", file, "-o", tmp_path / "run")
     assert "Unknown device" in refusal(
-        "train", LITE["faster"], "--data", file, "-o", tmp_path / "run", "--device", "tpu"
+        "train", MINI["faster"], "--data", file, "-o", tmp_path / "run", "--device", "tpu"
     )
     assert not (tmp_path / "run").exists()
 
@@ -173,7 +163,7 @@ def test_a_family_that_the_data_cannot_teach_is_named(tmp_path):
 @pytest.mark.full
 def test_two_processes_of_which_one_gets_only_empty_images(tmp_path):
     write_shapes(tmp_path / "data", 10, empty=3)
-    (tmp_path / "job.py").write_text(f"""
+    (tmp_path / "job.py").write_text(f"""{WITH_MINI}
 import os, torch, zoo
 from zoo.training import epochs, run
 rank, epoch_batches, train = int(os.environ["RANK"]), epochs.epoch_batches, epochs.Epochs.train
@@ -184,7 +174,7 @@ def recorded(self, *rest):
     train(self, *rest)
     torch.save(self.trainer.model.state_dict(), f"{{rank}}.pt")
 epochs.epoch_batches, epochs.Epochs.train, run.finish = one_sided, recorded, lambda *_: {{}}
-zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
+zoo.train({MINI["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
     batch_size=1, accumulate=2, time="1h", **{TINY})
 """)
     torchrun = [
@@ -200,14 +190,14 @@ zoo.train({LITE["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
         assert done.returncode == 0, done.stderr
         first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
         torch.testing.assert_close(first, second, atol=0, rtol=0)
-        assert done.stdout.count("Training maskrcnn") == 1 and state(tmp_path / "run")["steps"] == 4
+        assert done.stdout.count("Training mini") == 1 and state(tmp_path / "run")["steps"] == 4
     key = "roi_heads.mask_head.0.0.weight"
-    assert (second[key] - zoo.create_model(LITE["mask"]).state_dict()[key]).abs().max() > 1e-4
+    assert (second[key] - zoo.create_model(MINI["mask"]).state_dict()[key]).abs().max() > 1e-4
 
 
 @pytest.mark.full
 def test_frozen_parts_stay_and_new_batch_norms_learn(tmp_path, data, no_export):
-    model = zoo.create_model(LITE["faster"], None, **TINY)
+    model = zoo.create_model(ARCHITECTURE, None, heads=[], backbone_norm="batch", **TINY)
     model.rpn.head.conv.requires_grad_(False)
     zoo.train(model, data, tmp_path / "run", epochs=1)
     after = zoo.load_model(tmp_path / "run/best.safetensors")

@@ -6,7 +6,7 @@ from itertools import combinations, product
 import pytest
 from broken_graphs import FAULTS
 from small_graphs import PRESETS, saved, small_graph
-from support import refusal, small
+from support import mini, refusal
 
 import zoo
 from zoo.export.preset_choice import resolve_preset
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("shared_references")
 
 
 def presets_for(fault):
-    spec = small("maskkeypoint")._card.spec
+    spec = mini("maskkeypoint")._card.spec
     resolved = {name: resolve_preset(name, spec, "onnx", **choices) for name, choices in PRESETS.items()}
     return [name for name, preset in resolved.items() if fault.applies_to(preset)]
 
@@ -64,7 +64,7 @@ def test_a_broken_graph_fails_at_its_stage(tmp_path, name, preset, precision):
     proto, contract = small_graph(preset, precision)
     FAULTS[name].apply(proto)
     with pytest.raises(Disagreement) as failure:
-        validate(saved(proto, contract, tmp_path), small("maskkeypoint"))
+        validate(saved(proto, contract, tmp_path), mini("maskkeypoint"))
     print(failure.value)
     if FAULTS[name].stage:
         assert failure.value.facts.get("stage") == FAULTS[name].stage
@@ -81,7 +81,7 @@ def test_a_broken_graph_fails_at_its_stage(tmp_path, name, preset, precision):
 )
 @pytest.mark.full
 def test_the_same_graphs_pass_unbroken(tmp_path, preset, precision):
-    report = validate(saved(*small_graph(preset, precision), tmp_path), small("maskkeypoint"))
+    report = validate(saved(*small_graph(preset, precision), tmp_path), mini("maskkeypoint"))
     assert report["detections"] >= 30
 
 
@@ -89,7 +89,7 @@ def test_the_same_graphs_pass_unbroken(tmp_path, preset, precision):
 def test_the_command_says_where_and_by_how_much_and_that_int8_boxes_are_shifted(tmp_path, capsys):
     proto, contract = small_graph("dynamic", "int8")
     FAULTS["shifted_boxes"].apply(proto)
-    zoo.save_model(small("maskkeypoint"), tmp_path / "model.safetensors")
+    zoo.save_model(mini("maskkeypoint"), tmp_path / "model.safetensors")
     path = saved(proto, contract, tmp_path)
     message = refusal("validate", path, "--against", tmp_path / "model.safetensors", "--json")
     assert "for astronaut at 512x512, a box is off by" in message

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import BOTH, SMALL, differences, photo
+from support import MINI_BOTH, differences, photo
 
 import zoo
 from zoo.validation.probes import Probe
@@ -15,7 +15,7 @@ THRESHOLDS = {"score_threshold": 0.0, "nms_threshold": 0.5}
 
 
 def new_model(**settings):
-    return zoo.create_model(BOTH, **SMALL | {"box_detections_per_img": 8} | settings)
+    return zoo.create_model(MINI_BOTH, **{"box_detections_per_img": 8} | settings)
 
 
 def noise_like(values, size):

@@ -4,8 +4,8 @@ import json
 import zipfile
 
 import pytest
-from small_graphs import saved, set_constant, small_bundled_graph
-from support import ASTRONAUT, LITE, PHOTOS, SMALL, SMALL_OPTIONS, command, photo, refusal, small
+from small_graphs import saved, set_constant
+from support import ASTRONAUT, MINI, PHOTOS, command, mini, mini_file, photo, refusal
 
 import zoo
 from zoo.export import graph_module
@@ -13,6 +13,7 @@ from zoo.export.onnx_presets import apply_preset
 from zoo.export.writer import Writer
 from zoo.formats.torchscript import BACKEND as TORCHSCRIPT
 from zoo.graph.contract import Contract
+from zoo.graph.onnx_files import read_onnx
 from zoo.inference.engine import Options
 from zoo.inference.torch_engines import Program
 from zoo.registry.presets import Preset
@@ -37,9 +38,9 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
     path = tmp_path / f"a{suffix}"
     with zipfile.ZipFile(path, "w") as archive:  # the least that passes for an earlier export
         archive.writestr("a/constants.pkl", "")
-        archive.writestr("a/extra/rcnn_zoo", Contract(small("faster")._card).to_json())
+        archive.writestr("a/extra/rcnn_zoo", Contract(mini("faster")._card).to_json())
     old = path.read_bytes()
-    message = refusal("export", LITE["faster"], "-o", path, "--preset", "static", *SMALL_OPTIONS)
+    message = refusal("export", MINI["faster"], "-o", path, "--preset", "static", "--set", "skipped_levels=1")
     assert f"{path} failed validation and was not written: for astronaut" in message
     assert f"The first stage that differs is {stage}" in message
     assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, old)]
@@ -48,7 +49,7 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
 @pytest.mark.parametrize("wrong_row", range(4))
 @pytest.mark.full
 def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
-    model = small("faster")
+    model = mini("faster")
     contract = Contract(model._card, Preset(batch=4))
     Writer(model, TORCHSCRIPT).write(contract, tmp_path / "a.pt")
 
@@ -67,11 +68,11 @@ def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
 
 @pytest.mark.full
 def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
-    model = zoo.create_model(LITE["faster"], **SMALL)
+    model = zoo.create_model(MINI["faster"])
     model.roi_heads.box_predictor.cls_score.bias.data[1] += 0.5
     zoo.export_model(model, tmp_path / "a.pt", "static", samples=PHOTOS)
     assert "Name them with --against" in refusal("validate", tmp_path / "a.pt")
-    assert "a score is off" in refusal("validate", tmp_path / "a.pt", "--against", LITE["faster"])
+    assert "a score is off" in refusal("validate", tmp_path / "a.pt", "--against", MINI["faster"])
     zoo.save_model(model, tmp_path / "other name.safetensors")
     command("validate", tmp_path / "a.pt", "--samples", ASTRONAUT, "--json")
     report = json.loads(capsys.readouterr().out)
@@ -82,12 +83,12 @@ def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
     "variant", ["fp32", *(pytest.param(each, marks=pytest.mark.full) for each in ("fp16", "torchscript"))]
 )
 def test_two_empty_results_are_no_pass(tmp_path, variant):
-    model = zoo.create_model(LITE["faster"], box_score_thresh=1.0, **SMALL)
+    model = zoo.create_model(MINI["faster"], box_score_thresh=1.0)
     if variant == "torchscript":
         path = tmp_path / "a.pt"
         zoo.export_model(model, path)
     else:
-        proto = small_bundled_graph(LITE["faster"])
+        proto = read_onnx(mini_file("faster"))[0]
         contract = Contract(model._card, Preset(precision=variant, opset=18))
         set_constant(proto, "score_threshold", 1)
         path = saved(apply_preset(proto, contract, []), contract, tmp_path)
@@ -102,5 +103,5 @@ def test_two_empty_results_are_no_pass(tmp_path, variant):
 @pytest.mark.full
 def test_a_model_that_can_find_nothing_is_not_written(tmp_path):
     with pytest.raises(zoo.ZooError, match="nothing can be compared"):
-        zoo.export_model(zoo.create_model(LITE["faster"], rpn_score_thresh=1.0, **SMALL), tmp_path / "a.pt", "static")
+        zoo.export_model(zoo.create_model(MINI["faster"], rpn_score_thresh=1.0), tmp_path / "a.pt", "static")
     assert list(tmp_path.iterdir()) == []

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, BOTH, LITE, SMALL, command, photo, refusal, small
+from support import ASTRONAUT, LITE, MINI_BOTH, command, mini, photo, refusal
 
 import zoo
 from zoo.export.model_files import write_model_file
@@ -55,7 +55,7 @@ def break_the_rewriting(monkeypatch):
 def validated_file(folder):
     proto, contract = small_graph()
     path = saved(proto, contract, folder)
-    report = validate(path, small("maskkeypoint"), with_cpu_graph=True)
+    report = validate(path, mini("maskkeypoint"), with_cpu_graph=True)
     write_onnx(proto, replace(contract, validation=report), path)
     return path, report
 
@@ -66,7 +66,7 @@ def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, 
     assert report["cpu_graph"]["compared_with"] == "eager" and runs_rewritten(path, monkeypatch)
     break_the_rewriting(monkeypatch)
     assert not runs_rewritten(path, monkeypatch)
-    assert "in the graph that Predictor rewrites it into" in refusal("validate", path, "--against", BOTH)
+    assert "in the graph that Predictor rewrites it into" in refusal("validate", path, "--against", MINI_BOTH)
 
 
 def test_a_file_whose_quicker_graph_fails_runs_as_it_is_written(tmp_path, monkeypatch):
@@ -83,7 +83,7 @@ def test_a_file_exported_earlier_runs_as_it_is_written(tmp_path, monkeypatch):
 def test_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, monkeypatch, is_broken):
     if is_broken:
         break_the_rewriting(monkeypatch)
-    write_model_file(resolve(BOTH, **SMALL), tmp_path / "a.onnx", "onnx")
+    write_model_file(resolve(MINI_BOTH), tmp_path / "a.onnx", "onnx")
     assert runs_rewritten(tmp_path / "a.onnx", monkeypatch) != is_broken
 
 
