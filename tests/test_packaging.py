@@ -37,10 +37,8 @@ def install(scripts, source, extra=""):
     sh(scripts / "pip", "install", "--no-compile", f"rcnn-zoo{extra} @ {address}", cwd=folder)
 
 
-@pytest.mark.parametrize(
-    "source",
-    [pytest.param("wheel", marks=pytest.mark.full), pytest.param("git", marks=pytest.mark.further_environment)],
-)
+@pytest.mark.further_environment
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_without_torch(tmp_path, scripts, source):
     install(scripts, source)
     assert "No module named 'torch'" in sh(scripts / "python", "-c", "import torch", cwd=tmp_path, check=False).stderr

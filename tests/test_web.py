@@ -185,6 +185,7 @@ def test_a_file_of_one_size_gives_boxes_inside_the_photo(page, tmp_path):
     assert max(row["box"][2] for row in page.evaluate(READ)) == 230
 
 
+@pytest.mark.full
 def test_a_port_that_is_in_use_gets_a_plain_message(page):
     port = page.url.split(":")[2].strip("/")
     done = subprocess.run([sys.executable, FOLDER / "serve.py", port], capture_output=True, text=True, timeout=60)

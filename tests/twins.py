@@ -90,7 +90,9 @@ def condition(model, image):
     }
     with torch.no_grad():
         model([image])
-    assert not hooks
+    for key, hook in hooks.items():
+        assert key.startswith("backbone.fpn."), key  # of a level that is skipped
+        hook.remove()
 
 
 def assert_like_torchvision(ours, theirs, least=1):

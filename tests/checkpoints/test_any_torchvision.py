@@ -269,6 +269,7 @@ def test_it_exports_and_is_validated_against_the_torchvision_model(tmp_path, bui
     assert report["compared_with"] == "torchvision" and report["detections"] >= 30
 
 
+@pytest.mark.full
 def test_a_conversion_that_differs_from_the_torchvision_model_fails_validation(tmp_path, monkeypatch):
     def shifted(*arguments):
         ours = converted(*arguments)
@@ -302,6 +303,7 @@ def test_a_pooler_of_the_users_own_is_refused_by_name():
         zoo.from_torchvision(theirs)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_predictor_reads_four_channels_as_they_are_stored(tmp_path, suffix):
     ours = zoo.from_torchvision(built(channels_at_a_fixed_size))

@@ -121,6 +121,7 @@ def test_info_and_the_model_card_name_the_tiles_and_the_bands(tmp_path, capsys):
     assert "RGB" not in card and '("image.tif")' in card
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 def test_a_trained_model_without_its_head_gives_its_boxes(tmp_path, family):
     expected = eager(small("faster"), photo())

@@ -125,6 +125,7 @@ def test_a_file_cannot_move_a_name_that_the_checkpoint_has():
         rows_of(card, labels=text_file(["cat", "dog"]))
 
 
+@pytest.mark.full
 def test_nothing_predicts_with_a_predictor_that_names_have_reset():
     torch.save(dog_finder(), "a.pth")
     options = [LITE["faster"], ASTRONAUT, "--weights", "a.pth", "--set", f"label_names={COCO_80}", *SMALL_OPTIONS]

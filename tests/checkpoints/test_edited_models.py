@@ -138,7 +138,7 @@ def test_predictor_searches_a_torchvision_model_once_and_ours_not_at_all(searche
     ],
 )
 def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits, suffix):
-    settings = FEW_LEVELS | {"heads": []}
+    settings = FEW_LEVELS | {"heads": [], "cascade_iou_thresh": [0.6] if suffix == ".pt2" else []}
     model, path, image = edited(*edits, **settings), tmp_path / f"a{suffix}", photo(240, 320)
     report = zoo.export_model(model, path, size=(240, 320), batch=1)
     found = arrays(zoo.Predictor(path)(image))
@@ -169,6 +169,7 @@ def test_save_model_refuses_an_edit_by_name(tmp_path, edit, cause):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("edit", "part"),
     [(other_eps, "backbone"), (hook_on_a_layer, "backbone"), (relu6, "mask_predictor"), (own_forward, "box_head")],
@@ -182,6 +183,7 @@ def test_from_torchvision_keeps_an_edited_part_as_it_is(edit, part):
     assert_like_torchvision(ours(image)[0], theirs(image)[0])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("edit", "cause"), [edit for edit in EDITS if "own forward" in edit[1]])
 def test_from_torchvision_refuses_an_edit_by_name(edit, cause):
     theirs = torchvision_lite("mask")
@@ -240,6 +242,7 @@ def test_assigned_settings_and_edits_that_change_no_result_are_saved(tmp_path):
     assert "edit" not in zoo.export_model(model, tmp_path / "a.pt", "static")
 
 
+@pytest.mark.full
 def test_synchronised_norms_and_a_head_that_is_switched_off_are_converted():
     theirs = nn.SyncBatchNorm.convert_sync_batchnorm(stock("maskrcnn_resnet50_fpn_v2", num_classes=2))
     theirs.roi_heads.mask_predictor = None

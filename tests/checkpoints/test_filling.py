@@ -50,6 +50,7 @@ def test_every_set_of_weights_has_a_template_and_they_are_small():
     assert sum(path.stat().st_size for path in GRAPHS.glob("*.*")) < 1e6
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "settings",
     [
@@ -69,6 +70,7 @@ def test_a_name_runs_below_its_own_thresholds():
     assert_agree(arrays(found), eager(lite("faster"), photo(), score_threshold=0.01, nms_threshold=0.8), least=20)
 
 
+@pytest.mark.full
 def test_without_torch_own_weights_of_any_number_of_classes_give_a_file_that_validates(capsys):
     model = conditioned(BOTH, num_classes=4, num_keypoints=3, **REDUCED)
     torch.save({"model": model.state_dict(), "epoch": 1}, "mine.pth")

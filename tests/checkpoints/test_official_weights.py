@@ -163,6 +163,7 @@ def test_a_host_that_is_down_holds_up_only_its_own_models(tmp_path, monkeypatch)
     assert published == [BOTH] and f"could not be fetched: {NAME}" in message
 
 
+@pytest.mark.full
 def test_a_lite_model_runs_where_the_home_folder_cannot_be_written(tmp_path):
     (tmp_path / "home").touch()  # a file, since root may write to any folder
     environment = {"HOME": tmp_path / "home", "RCNN_ZOO_CACHE": "", "XDG_CACHE_HOME": ""}
@@ -205,6 +206,7 @@ def test_official_weights_that_would_be_wrong_are_named_and_leave_no_file(serve,
     assert list(tmp_path.rglob("*.onnx")) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("use", [zoo.create_model, zoo.Predictor])
 def test_official_weights_that_are_right_are_checked_once(serve, monkeypatch, tmp_path, use, capsys):
     stand_in(serve, monkeypatch, tmp_path, (FIRST, torch.clone))
@@ -213,6 +215,7 @@ def test_official_weights_that_are_right_are_checked_once(serve, monkeypatch, tm
     assert capsys.readouterr().err.count("on a known photo") == 1
 
 
+@pytest.mark.full
 def test_official_weights_are_not_refused_for_the_look_of_their_first_filters(serve, monkeypatch, tmp_path):
     stand_in(serve, monkeypatch, tmp_path, (FIRST, lambda filters: filters.flip(1)))
     assert zoo.Predictor(BOTH, **REDUCED)(ASTRONAUT).names[0] == "person"

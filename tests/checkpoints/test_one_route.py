@@ -49,6 +49,7 @@ def test_a_known_class_keeps_its_rows_and_a_new_one_starts_as_the_mean():
     assert built.roi_heads.box_predictor.cls_score.bias.tolist() == [5, 1.5, 2, 1]
 
 
+@pytest.mark.full
 @pytest.mark.filterwarnings("ignore:.*keeps its own")
 @pytest.mark.parametrize(
     ("keywords", "kind"),

@@ -32,6 +32,7 @@ def assert_same_model(model):
     assert_agree(eager(model, photo()), eager(small("faster"), photo()), least=3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "saved",
     [

@@ -17,6 +17,7 @@ from zoo.registry.catalogue import find_spec
 SQUARE = {"segmentation": [[10, 20, 40, 20, 40, 60, 10, 60]]}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("path", "images", "instances", "classes", "keypoints", "masks"),
     [
@@ -79,6 +80,7 @@ def cost(folder):
         tracemalloc.stop()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("form", ["coco", "voc", "yolo"])
 def test_loading_grows_with_the_annotations_and_decodes_no_image(tmp_path, monkeypatch, form):
     small, large = many(tmp_path / "a", 20, form), many(tmp_path / "b", 200, form)

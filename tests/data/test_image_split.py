@@ -69,6 +69,7 @@ def test_eval_and_later_runs_keep_to_the_part_that_was_held_out(tmp_path):
     assert [record.region for record in later["val"]] == [region] and len(later["train"]) == 2
 
 
+@pytest.mark.full
 def test_a_run_on_one_image_with_masks_learns_the_class_that_it_is_told(tmp_path, capsys):
     data = one_image(tmp_path / "data", "masks")
     (tmp_path / "names.txt").write_text("nucleus\n")

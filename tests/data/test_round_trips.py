@@ -44,6 +44,7 @@ def calls_to_load(*folders):
     return pstats.Stats(profile).total_calls, len(dataset.records)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("layout", WRITERS)
 def test_ten_times_the_images_take_ten_times_the_work(tmp_path, layout):
     for count in (10, 100):
@@ -53,6 +54,7 @@ def test_ten_times_the_images_take_ten_times_the_work(tmp_path, layout):
     assert images == 100 and large < 12 * small
 
 
+@pytest.mark.full
 def test_two_rounds_whose_images_all_have_one_name_take_linear_work(tmp_path):
     work = []
     for count in (10, 100):

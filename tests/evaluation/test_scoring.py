@@ -51,6 +51,7 @@ def run(dataset, legend=None, **changes):
     return score(results, dataset.records, dataset.labels, legend)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("keypoints", [1, 2, 6])
 def test_perfect_predictions_score_1_with_150_objects_no_areas_and_ids_from_0(make, capsys, keypoints):
     scores = run(make([thing(index, keypoints=keypoints) for index in range(150)]))

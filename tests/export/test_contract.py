@@ -82,6 +82,7 @@ def test_any_size_agrees_in_the_pixels_passed_in(engine, variant, size):
     assert found["boxes"][:, 3].max() > 0.5 * size[0]
 
 
+@pytest.mark.full
 def test_every_variant_resizes_alike(engine):
     proto = small_graph()[0]
     resize = next(node for node in proto.graph.node if node.op_type == "Resize")

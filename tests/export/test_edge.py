@@ -106,8 +106,9 @@ def test_what_cannot_be_is_refused_before_the_capture(options, cause):
     assert cause in refusal("export", LITE["faster"], "-o", *options)
 
 
+@pytest.mark.xdist_group("edge")
 @pytest.mark.full
-def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command(tmp_path, capsys):
+def test_the_file_has_plain_operators_and_runs_in_every_onnx_runtime_and_command(shared_captures, tmp_path, capsys):
     path = tmp_path / "edge.onnx"
     options = ["--set", "box_detections_per_img=12"]
     command("export", MINI_BOTH, "--target", "edge", *options, "-o", path, "--json")
@@ -154,13 +155,15 @@ def test_a_backbone_with_gates_validates_in_opencv(tmp_path):
 def test_eighty_classes_in_a_batch_with_pasted_masks_and_free_thresholds(tmp_path):
     model = conditioned(ARCHITECTURE, heads=["mask"], num_classes=81, **FEW_LEVELS, **REDUCED)
     options = {"size": (192, 256), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
+    options |= {"float_input": True, "bgr": True}
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["detections"] >= 30
     assert operators_in(tmp_path / "a.onnx") <= EDGE_OPERATORS
     assert len(np.unique(zoo.Predictor(tmp_path / "a.onnx")(ASTRONAUT).labels)) > 1
 
 
+@pytest.mark.xdist_group("edge")
 @pytest.mark.full
-def test_an_edge_file_in_int8_is_judged_as_any_other(tmp_path):
-    model = zoo.create_model(MINI["mask"], **FEW, skipped_levels=1)
-    options = {"size": SIZE, "precision": "int8", "samples": ASTRONAUT.parent, "float_input": True, "bgr": True}
+def test_an_edge_file_in_int8_is_judged_as_any_other(shared_captures, tmp_path):
+    model = zoo.create_model(MINI_BOTH, **FEW)
+    options = {"precision": "int8", "samples": ASTRONAUT.parent}
     assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["means"]["box_iou"] > 0.8

@@ -6,7 +6,6 @@ import onnxruntime
 import pytest
 import torch
 from converted import Uncaptured
-from recordings import write_checkpoint
 from support import (
     BOTH,
     FEW_LEVELS,
@@ -135,9 +134,7 @@ def test_the_torchvision_preset_replaces_torchvisions_own_file(tmp_path):
 
 @pytest.mark.full
 def test_the_mmdeploy_preset_validates_and_opens(tmp_path):
-    model = zoo.load_model(
-        write_checkpoint("mmdetection/mask", tmp_path), box_detections_per_img=12, **SMALL, **FEW_LEVELS
-    )
+    model = zoo.load_model(MINI["mask"], box_detections_per_img=12, **FEW_LEVELS, mask_aligned=True)
     assert zoo.export_model(model, tmp_path / "a.onnx", "mmdeploy", size=(224, 288))["detections"]
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import LITE, MINI, MINI_BOTH, arrays, assert_agree, command, eager, lite, photo, refusal, run
+from support import BOTH, LITE, MINI, arrays, assert_agree, command, eager, lite, photo, refusal, run
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -84,10 +84,11 @@ def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
     assert len(loose) > 2 * len(tight) > 0 and tight.pasted_masks().shape == (len(tight), 200, 150)
 
 
+@pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
-    model = zoo.create_model(MINI_BOTH, min_size=300, max_size=600)
-    command("export", MINI_BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
+    model = zoo.create_model(BOTH, min_size=300, max_size=600)
+    command("export", BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
     found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
     row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
     assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900

@@ -9,7 +9,7 @@ from support import ASTRONAUT, LITE, MINI, WITH_MINI, command
 
 import zoo
 
-pytestmark = pytest.mark.xdist_group("publishing")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("publishing")]
 NASTY = "<img src=x>\n# [a](b) `c`"
 
 
@@ -25,7 +25,7 @@ def hub(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("token", [READ_TOKEN, *(pytest.param(each, marks=pytest.mark.full) for each in ("", "wrong"))])
+@pytest.mark.parametrize("token", [READ_TOKEN, "", "wrong"])
 def test_a_token_that_cannot_write_is_named_before_any_export(hub, tmp_path, token):
     done = cli(hub, tmp_path, "publish", "faster*lite", "--repo", "me/cells", HF_TOKEN=token)
     assert "hf auth login" in done.stderr and "Exporting" not in done.stdout
@@ -66,7 +66,6 @@ def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
         assert json.loads((tmp_path / str(offline) / "results.json").read_text())[0]["label"] == NASTY
 
 
-@pytest.mark.full
 def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path):
     address = f"hf://me/cells@{hub.repos['me/cells']['main'][0]}"
     assert (
@@ -99,7 +98,6 @@ def test_a_pull_requests_revision(hub, tmp_path):
     assert "short side of 224" in cli(hub, tmp_path, "info", "hf://me/proposed@refs/pr/1").stdout
 
 
-@pytest.mark.full
 def test_a_stopped_run_redoes_no_export_and_no_upload(hub, tmp_path):
     first, second = zoo.list_models("[fk]*lite")
     arguments = hub, tmp_path, "publish", "[fk]*lite", "--repo", "me/many"
@@ -129,7 +127,6 @@ def test_one_setting_names_a_prebuilt_catalogue(hub, tmp_path):
 
 
 @pytest.mark.usefixtures("brief_validation")
-@pytest.mark.full
 def test_a_pattern_builds_a_catalogue(tmp_path, capsys):
     (tmp_path / "README.md").write_text("my secret")
     for exports in (2, 0):

@@ -54,6 +54,7 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     assert sum(path.stat().st_size for path in cached.rglob("*") if "pycache" not in str(path)) < 45e6
 
 
+@pytest.mark.full
 def test_a_missing_dependency_is_named_by_hub(tmp_path):
     assert "Missing dependencies: yaml" in user("\n load()", tmp_path, without=["yaml"], check=False).stderr
 
@@ -104,6 +105,7 @@ def test_a_loaded_model_is_copied_trained_and_exported_after_the_call(tmp_path):
     user(code, tmp_path)
 
 
+@pytest.mark.full
 def test_arguments():
     def load(**arguments):
         return torch.hub.load(str(ROOT), LITE["faster"], source="local", **arguments)

@@ -24,6 +24,7 @@ def people(result):
     return len(result.above(0.6))
 
 
+@pytest.mark.full
 def test_raising_the_maximum_of_detections_is_enough_to_find_600_people():
     predictor = zoo.Predictor(LITE["faster"], min_size=24 * SIDE, max_size=25 * SIDE, box_detections_per_img=1000)
     with warnings.catch_warnings(action="error"):
@@ -78,6 +79,7 @@ def test_a_torch_file_reports_its_proposals_running_out(tmp_path, suffix):
     assert result.overflow and 0 < people(result) < 16
 
 
+@pytest.mark.full
 def test_a_crowded_tile_is_reported_and_a_crowded_whole_whose_tiles_have_room_is_not():
     image = crowd(5, 5)
     settings = {"min_size": 3 * SIDE, "max_size": 3 * SIDE, "tile": 3 * SIDE}

@@ -58,6 +58,7 @@ def test_a_person_of_a_gigapixel_is_measured_and_outlined_in_under_100_megabytes
     assert areas[0] == pytest.approx(small.pasted_masks().sum() * 100**2, rel=0.02)
 
 
+@pytest.mark.full
 def test_a_person_who_fills_an_image_larger_than_memory_is_found(tmp_path):
     zoom, pixels = 32, photo(448, 448)
     blocks = (pixels[y : y + 16, x : x + 16] for y in range(0, 448, 16) for x in range(0, 448, 16))

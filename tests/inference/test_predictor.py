@@ -111,6 +111,7 @@ def test_memory_is_flat_on_a_second_pass_through_many_sizes():
     assert found == again > count and second < 1.05 * first
 
 
+@pytest.mark.full
 def test_no_torch_is_needed_and_no_telemetry_is_loaded():
     code = f"""
         import os, sys

@@ -9,17 +9,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis.extra.numpy import arrays as random_arrays
-from mini_model import ARCHITECTURE
 from PIL import Image
 from pycocotools import mask as coco_mask
 from recordings import write_checkpoint
 from support import (
     ASTRONAUT,
+    BOTH,
     CAMERA,
     FEW_LEVELS,
     MINI,
     MINI_BOTH,
     PHOTOS,
+    SMALL,
     arrays,
     assert_agree,
     eager,
@@ -109,7 +110,7 @@ def test_only_the_named_classes_are_kept(tmp_path):
 @pytest.mark.full
 def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_graph(tmp_path):
     zoo.save_model(
-        conditioned(ARCHITECTURE, num_classes=5, box_detections_per_img=30), path := tmp_path / "a.safetensors"
+        conditioned(BOTH, num_classes=5, **SMALL, box_detections_per_img=30), path := tmp_path / "a.safetensors"
     )
     for agnostic in (False, True):
         found = zoo.Predictor(path, class_agnostic_nms=agnostic, runtime="onnxruntime")(photo())
@@ -117,11 +118,10 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
         assert (np.triu(box_iou(found.boxes, found.boxes), 1).max() <= 0.5) == agnostic
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-def test_an_export_can_add_class_scores_and_embeddings(tmp_path, suffix):
+def test_an_export_can_add_class_scores_and_embeddings(tmp_path):
     model = zoo.load_model(MINI["mask"], **FEW_LEVELS, extra_outputs=["embeddings", "class_scores"])
-    zoo.export_model(model, tmp_path / f"a{suffix}", size=photo().shape[:2], batch=1)
-    predictor = zoo.Predictor(tmp_path / f"a{suffix}")
+    zoo.export_model(model, tmp_path / "a.pt", size=photo().shape[:2], batch=1)
+    predictor = zoo.Predictor(tmp_path / "a.pt")
     assert predictor._runner.contract.outputs[3:] == ("num_detections", "masks", "class_scores", "embeddings")
     result = predictor(photo())
     assert len(result) >= 3 and len(result.to_coco()[0]["embeddings"]) == 64

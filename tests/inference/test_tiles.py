@@ -92,6 +92,7 @@ def test_people_that_the_whole_image_hides_are_found_in_tiles():
         zoo.Predictor(small_file(), tile=2)
 
 
+@pytest.mark.full
 def test_an_object_larger_than_a_tile_is_found_once():
     image = photo(1280, 1280)
     whole, tiled = (zoo.Predictor(LITE["faster"], tile=tile)(image).above(0.6) for tile in (None, 480))

@@ -48,6 +48,7 @@ def test_official_architectures_with_state_dicts_loaded_strictly_both_ways(name)
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("family", LITE)
 def test_losses_and_gradients_with_sampling_made_equal(family, monkeypatch):
     monkeypatch.setattr(torch, "randperm", lambda count, **_: torch.arange(count))
@@ -75,6 +76,7 @@ def test_losses_and_gradients_with_sampling_made_equal(family, monkeypatch):
             assert (parameter.grad - expected).norm() <= 0.01 * expected.norm() + 1e-6, key
 
 
+@pytest.mark.full
 def test_from_torchvision_takes_the_settings_and_refuses_what_it_would_get_wrong():
     theirs = torchvision_lite("mask", box_score_thresh=0.2, box_nms_thresh=0.3, image_mean=[0.4, 0.4, 0.4], **SMALL)
     image = [tensor(photo(448, 448))]

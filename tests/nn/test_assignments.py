@@ -75,6 +75,7 @@ def test_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, plac
         zoo.save_model(assigned(place, value), tmp_path / "a.safetensors")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("place", "value"),
     [

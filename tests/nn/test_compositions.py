@@ -76,7 +76,9 @@ def test_without_a_neck_and_with_other_poolers_a_model_finds_what_torchvisions_d
 
 @pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
 def test_such_a_model_learns_and_exports_with_masks_of_its_own_size(tmp_path, suffix):
-    model = conditioned(ARCHITECTURE, **NO_NECK, **REDUCED, keypoint_pool_size=6)
+    model = conditioned(
+        ARCHITECTURE, **NO_NECK, **REDUCED, keypoint_pool_size=6, extra_outputs=["embeddings", "class_scores"]
+    )
     assert all(loss > 0 for loss in model([tensor(photo(224, 300))], [person()]).values())
     assert zoo.export_model(model, tmp_path / f"a{suffix}")["detections"] >= 20
     assert_holds_no_path((tmp_path / f"a{suffix}").read_bytes())

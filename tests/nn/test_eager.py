@@ -133,6 +133,7 @@ def test_a_step_under_autocast_has_the_losses_of_fp32():
     assert all(each.grad.isfinite().all() for each in model.parameters() if each.requires_grad)
 
 
+@pytest.mark.full
 def test_a_torchvision_training_loop_with_swapped_predictors(tmp_path):
     from torchvision import tv_tensors
     from torchvision.models.detection.faster_rcnn import FastRCNNPredictor

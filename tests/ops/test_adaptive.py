@@ -27,6 +27,7 @@ def pools(axes):
     return variants(Pools(OUTPUT[:axes]), torch.rand(2, 2, *[6, 10, 8][:axes]), dynamic=[[0, *range(2, 2 + axes)]])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("axes", [1, 2, 3])
 @given(st.lists(st.integers(1, 17), min_size=3, max_size=3), st.integers(1, 3))
 @example([1, 1, 1], 1)

@@ -19,6 +19,7 @@ def coding():
     return variants(call, random_boxes(5), random_boxes(5), torch.rand(5, 4), dynamic=[[0], [0], [0]])
 
 
+@pytest.mark.full
 @given(count=st.integers(0, 50))
 @example(count=0)
 def test_box_coding_equals_torchvisions(coding, count):
@@ -48,6 +49,7 @@ def pasting():
     return variants(call, torch.rand(3, 28, 28), random_boxes(3), torch.zeros(40, 50), dynamic=[[0], [0], [0, 1]])
 
 
+@pytest.mark.full
 @given(count=st.sampled_from([0, 1, 2, 100]), height=st.integers(1, 150), width=st.integers(1, 150))
 @example(count=0, height=9, width=9)
 @example(count=100, height=120, width=90)
@@ -69,6 +71,7 @@ def keypoints():
     return variants(ops.decode_keypoints, torch.rand(3, 17, 56, 56), random_boxes(3), dynamic=[[0], [0]])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("people", [0, 1, 7])
 def test_keypoints_equal_torchvisions_and_confidence_is_the_mass_near_the_peak(keypoints, people):
     torch.manual_seed(people)

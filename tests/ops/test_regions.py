@@ -44,6 +44,7 @@ def test_roi_align_equals_torchvisions(ratio, aligned, sizes):
     assert_all_give(align(ratio, aligned), inputs, expected, atol=1e-4)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("aligned", "row"), [(False, [2.0, 4.0]), (True, [1.5, 3.5])])
 def test_roi_align_samples_the_expected_columns_aligned_or_not(aligned, row):
     call = Align(2, 1.0, 2, aligned)
@@ -100,6 +101,7 @@ def pooler(request):
     return variants(module, *pyramid(5, 7, 6, 500), dynamic=[[0, 1], [2, 3], [2, 3], [2, 3], [0]])
 
 
+@pytest.mark.full
 @given(st.integers(2, 20), st.integers(2, 20), st.integers(0, 40), st.sampled_from([20, 300, 1500]))
 @example(2, 60, 0, 20)
 def test_the_pooler_equals_a_fresh_one_of_torchvisions_whatever_it_saw_before(pooler, rows, columns, count, longest):

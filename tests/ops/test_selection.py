@@ -18,6 +18,7 @@ def exported_from(size):
     return variants(top_five, torch.rand(size, 2), dynamic=[[0]])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("example_size", [3, 20])
 @given(st.integers(0, 40))
 @example(0)

@@ -24,6 +24,7 @@ def batched_nms():
     return variants(call, random_boxes(7), torch.rand(7), torch.arange(7), dynamic=[[0], [0], [0]])
 
 
+@pytest.mark.full
 @given(count=st.integers(0, 900), seed=st.integers(0, 999))
 @example(count=0, seed=0)
 @example(count=1, seed=0)

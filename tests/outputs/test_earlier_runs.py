@@ -58,6 +58,7 @@ def test_overwrite_keeps_what_people_made_and_corrected_labels_stay_a_whole_set(
     assert len(load_dataset("out/earlier/1/yolo").records) == 1 and len(load_dataset("out/yolo").records) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("options", [[], ["--overwrite"]])
 def test_runs_into_the_folder_of_the_images_move_no_input_and_take_no_output_for_one(options):
     Path("in").mkdir()
@@ -73,6 +74,7 @@ def test_runs_into_the_folder_of_the_images_move_no_input_and_take_no_output_for
     assert Path("out/results.json").read_bytes() == first["results.json"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("images", ["in", "in/**/*.jpg", "in/day/*.jpg"])
 def test_the_outputs_of_runs_into_other_folders_are_no_inputs(images):
     Path("in/day").mkdir(parents=True)

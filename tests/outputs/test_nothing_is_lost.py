@@ -132,6 +132,7 @@ def test_nothing_is_counted_twice_after_a_folder_is_renamed(old, new, images, ou
     assert str(Path.cwd()) not in Path(output, ".progress.jsonl").read_text()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["a", "b"])
 def test_a_replaced_image_is_run_again_and_its_corrected_labels_are_kept(name):
     write_photos("in", "a", "b", "c")
@@ -188,6 +189,7 @@ def test_check_keeps_a_photo_that_has_the_sheets_name(tmp_path, name):
     assert "is an input" in refusal("check", "--data", data, "-o", data / "0.png")
 
 
+@pytest.mark.full
 def test_a_model_file_replaces_no_other_file_and_never_its_source():
     for name in ("theirs.onnx", "theirs.safetensors"):
         Path(name).write_bytes(b"\x08\x07 another program's")
@@ -237,6 +239,7 @@ def test_each_yolo_row_of_a_mask_model_is_its_objects_box():
     assert [x - width / 2, y - height / 2, x + width / 2, y + height / 2] == pytest.approx(box, abs=0.01)
 
 
+@pytest.mark.full
 @posix_only
 def test_a_full_disk_leaves_valid_results_that_resume():
     write_photos("in", *"abcdefgh")

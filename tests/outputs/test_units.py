@@ -202,6 +202,7 @@ ED50_BY_SHIFT = "+proj=utm +zone=33 +ellps=intl +towgs84=-87,-98,-121"
 LOCAL = 'LOCAL_CS["Site grid",UNIT["metre",1]]'
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("crs", [LOCAL, MARS, "+proj=longlat +R=3396190", None, ED50_BY_SHIFT, "EPSG:2193+7839"])
 def test_geojson_states_the_maps_own_crs_for_gdal_and_for_us(crs):
     transform = rasterio.Affine(0.01, 0, 20, 0, -0.01, 40)  # which could pass for degrees

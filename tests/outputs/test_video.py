@@ -81,6 +81,7 @@ def test_only_our_own_video_is_replaced():
     assert Path("earlier/2/a.detections.mp4").read_bytes() == content
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("draft_is_cut", [False, True])
 def test_an_interrupted_video_plays_and_resumes(monkeypatch, draft_is_cut):
     write_clip("clip.mp4", EVEN)

@@ -52,7 +52,11 @@ def narrowed(spec):
     changes = SMALLEST | {"fpn_channels": 32, "mask_hidden": 32, "num_classes": 4, "rpn_pre_nms_top_n_test": 100}
     changes |= {key: [32] * len(settings[key][:1]) for key in ("box_convs", "box_fcs", "mask_convs")}
     if settings["backbone"].startswith("resnet"):
-        changes["backbone"] = "resnet18" if settings["backbone_norm"] == "group" else "narrow_resnet"
+        changes["backbone"] = (
+            "resnet18" if settings["backbone_norm"] == "group" or settings["shared_head"] else "narrow_resnet"
+        )
+    if settings["fpn_extra_levels"] > 1:  # so that the last level has more than one cell
+        changes |= {"min_size": 192, "max_size": 256}
     if settings["pad_to_square"]:
         changes["size_divisible"] = 32
     return spec.override(changes)
@@ -103,7 +107,7 @@ def test_it_exports_as_torchscript_and_every_trained_tensor_gets_a_gradient(shru
         ("detectron2/vitdet", COARSE | BOXES, ".onnx", EDGE),
         ("detectron2/vitdet", COARSE, ".pt2", {}),
         ("detectron2/c4", {}, ".onnx", EDGE),
-        ("detectron2/layoutlmv3", BOXES, ".onnx", {}),
+        ("detectron2/layoutlmv3", COARSE | BOXES, ".onnx", {}),
         ("mmdetection/modulated", COARSE | {"deformable_stages": [3]}, ".onnx", EDGE),
         ("mmdetection/hrnet", BOXES, ".onnx", FIXED),
         ("mmdetection/regnet", COARSE | BOXES | {"deformable_stages": [3]}, ".onnx", FIXED | {"precision": "fp16"}),

@@ -166,6 +166,7 @@ def test_an_overlay_is_merged_onto_the_model_that_its_tensors_show(name):
     assert card.spec == find_spec(name).override({"resize": False, "box_score_thresh": 0.2})
 
 
+@pytest.mark.full
 def test_deepdoctections_further_nms_is_followed(tmp_path):
     case = "detectron2/anchors"
     plain = zoo.Predictor(write_checkpoint(case, tmp_path / "plain"))(images()[0])

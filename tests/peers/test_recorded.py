@@ -27,9 +27,6 @@ from zoo.resolving.resolve import ResolvedModel, resolve
 KINDS = {f"{project}/{name}": case[1] for project in CASES for name, case in CASES[project].items()}
 TRAINED = [case for case in KINDS if KINDS[case] == "lite"]
 RANDOM = [case for case in KINDS if KINDS[case] == "random"]
-QUICK = ["detectron2/group_norm", "mmdetection/swin", "detectron2/vitdet", "detectron2/grey_p3_p7"]
-QUICK += ["mmdetection/modulated", "mmdetection/pafpn_p3_p7", "mmdetection/own_backbone", "mmdetection/own_pyramid"]
-QUICK += ["detectron2/own_backbone"]
 WITH_TEMPLATES = ["mmdetection/swin", "detectron2/c4", "detectron2/deformable"]
 
 
@@ -45,7 +42,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("case", TRAINED + QUICK + [full(case) for case in RANDOM if case not in QUICK])
+@pytest.mark.parametrize("case", TRAINED + [full(case) for case in RANDOM])
 def test_eager_gives_what_the_project_gave(case, tmp_path):
     model = zoo.load_model(write_checkpoint(case, tmp_path), **own_modules(case))
     largest_gaps(zoo.Predictor(model), images(), their_results(case))
@@ -97,6 +94,7 @@ def test_an_imported_cascade_is_fine_tuned_and_exported(tmp_path, no_export):
     assert zoo.Predictor("a.pt").metadata["spec"]["roi_aligned"]
 
 
+@pytest.mark.full
 def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path):
     case = "mmdetection/cascade_mask"
     arguments = ["convert", write_checkpoint(case, tmp_path), "-o", "a.safetensors"]
@@ -144,6 +142,7 @@ def test_a_model_with_a_spare_class_is_not_matched_to_data_by_its_class_numbers(
         assert match_classes(resolve(path, labels="two.txt").card.labels, data) == {1: 1, 2: 2}
 
 
+@pytest.mark.full
 def test_the_commands_take_a_checkpoint_with_its_configuration(tmp_path, capsys):
     path = write_checkpoint("detectron2/anchors", tmp_path / "output")
     (tmp_path / "output/config.yaml").rename("mine.yaml")
@@ -189,6 +188,7 @@ def test_a_large_photo_is_shrunk_as_pillow_shrinks_it(tmp_path):
     np.testing.assert_allclose(ours, theirs - np.array([103.53, 116.28, 123.675]), atol=1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "manifest", [each for each in manifests() if each.config], ids=lambda each: next(iter(each.models))
 )

@@ -130,16 +130,21 @@ def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):
         np.testing.assert_allclose(ours[0], theirs[np.isfinite(theirs)], atol=1e-3)  # without the padding for top-k
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("family", LITE)
 def test_the_bundled_models_give_the_same_detections(files, family):
     model = zoo.create_model(LITE[family], "PERSON_V2", box_score_thresh=0.3)
     assert_agree(arrays(zoo.Predictor(model)(ASTRONAUT)), recorded(LITE[family]), least=2)
 
 
-@pytest.mark.full
-def test_a_model_file_and_a_preset_mean_the_same(files, shared_captures):
+def test_a_model_file_means_the_same(files):
     model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
     assert_agree(arrays(zoo.Predictor(model)(IMAGE)), recorded("keypoint.safetensors"), least=2)
+
+
+@pytest.mark.full
+@only(FIRST)
+def test_a_preset_means_the_same(files):
     zoo.export_model("mask.safetensors", "again.onnx", "preset.yaml", samples="data")
     again = zoo.Predictor("again.onnx")
     assert_agree(arrays(again(IMAGE)), recorded("mask.preset.onnx"), least=2)
@@ -147,6 +152,7 @@ def test_a_model_file_and_a_preset_mean_the_same(files, shared_captures):
     assert_holds(plain(again.metadata), {key: old[key] for key in ("spec", "labels", "preset", "checkpoint_sha256")})
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_half_finished_run_goes_on(release, files, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # float32, as it was recorded
@@ -189,6 +195,7 @@ def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release,
         zoo.load_model(tmp_path / "later.safetensors")
 
 
+@pytest.mark.full
 @only(FIRST)
 def test_a_run_that_stored_no_split_never_validates_on_what_it_may_have_trained_on(files, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
@@ -212,6 +219,7 @@ def table(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("release", WITH_JOURNALS)
 @pytest.mark.parametrize("model", ["mask.safetensors", "published/mask.onnx"])
 def test_a_stopped_prediction_resumes_in_another_place_and_in_todays_layout(release, files, model):
@@ -275,6 +283,7 @@ def test_a_prediction_that_was_stopped_in_a_video_goes_on_in_every_format(releas
     assert len(load_dataset(folder / "coco-dataset").records) == 8
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("release", "name"), STOPPED_PREDICTIONS)
 @pytest.mark.parametrize("options", [[], ["--overwrite"]])
 def test_a_new_prediction_gets_a_releases_files_out_of_the_way(release, files, name, options):
@@ -288,6 +297,7 @@ def test_a_new_prediction_gets_a_releases_files_out_of_the_way(release, files, n
     assert visible_files(folder / "earlier/1") == before
 
 
+@pytest.mark.full
 @only("5fcd05b")
 def test_a_resumed_run_gains_its_split_and_its_recipe_starts_another(files, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})

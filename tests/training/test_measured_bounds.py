@@ -49,6 +49,7 @@ def test_bounds_are_widened_until_every_object_is_found_and_the_users_own_stay(t
     assert measured_bounds(resolve(MINI["faster"], **SIZE), records, tile, fixed=()) == {}
 
 
+@pytest.mark.full
 @pytest.mark.filterwarnings("ignore:.*too crowded")
 def test_both_files_of_a_run_carry_the_measured_bounds(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "room_for_objects", lambda *_: {POST: 6})  # a first guess that is too low

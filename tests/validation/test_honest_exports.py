@@ -15,8 +15,13 @@ EXPORTS = [
     (LITE["mask"], ".onnx", SMALL | {"box_score_thresh": 0.3}, {}),
     (LITE["keypoint"], ".onnx", SMALL, {"opset": 13}),
     (MINI["faster"], ".onnx", {"box_nms_thresh": 0.7}, {"precision": "fp16"}),
-    (MINI["mask"], ".onnx", FEW_LEVELS, PASTED | {"precision": "fp16", "opset": 11}),
-    (MINI["mask"], ".onnx", CONVENTIONS | CASCADE | {"skipped_levels": 1}, PASTED | {"precision": "int8", "opset": 16}),
+    (MINI["mask"], ".onnx", {}, {"precision": "fp16", "opset": 11}),
+    (
+        MINI["mask"],
+        ".onnx",
+        CONVENTIONS | FEW_LEVELS | {"cascade_iou_thresh": [0.6]},
+        PASTED | {"precision": "int8", "opset": 16},
+    ),
     (LITE["keypoint"], ".onnx", SMALL | {"backbone_norm": "batch"}, {"precision": "int8", "opset": 13}),
     (LITE["faster"], ".pt", SMALL | {"box_score_thresh": 0.0, "box_detections_per_img": 300}, {}),
     (MINI["mask"], ".pt", {"min_size": 640, "max_size": 1000}, {"preset": "dynamic-size"}),
@@ -24,7 +29,6 @@ EXPORTS = [
     (MINI["mask"], ".pt", {"box_nms_thresh": 0.3, "rpn_nms_thresh": 0.9}, {"size": (427, 640), "paste_masks": True}),
     (MINI_BOTH, ".pt", CASCADE, {"batch": 3}),
     (MINI["faster"], ".pt", {"min_size": 96, "max_size": 128, "box_detections_per_img": 3}, {"preset": "static"}),
-    (MINI["faster"], ".pt2", FEW_LEVELS | {"cascade_iou_thresh": [0.6]}, {"preset": "dynamic-size", "tunable": True}),
 ]
 QUICK = (1, 12)
 

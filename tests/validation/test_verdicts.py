@@ -29,7 +29,7 @@ from zoo.validation.validate import validate
     [
         ("roi_heads.box_predictor.bbox_pred", "the box head", ".pt"),
         ("rpn.head.bbox_pred", "the proposals", ".pt"),
-        pytest.param("backbone.fpn.layer_blocks.1.0", "the backbone", ".pt", marks=pytest.mark.full),
+        pytest.param("backbone.fpn.layer_blocks.2.0", "the backbone", ".pt", marks=pytest.mark.full),
         pytest.param("roi_heads.box_predictor.bbox_pred", "the box head", ".pt2", marks=pytest.mark.full),
     ],
 )
@@ -40,7 +40,7 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
         archive.writestr("a/constants.pkl", "")
         archive.writestr("a/extra/rcnn_zoo", Contract(mini("faster")._card).to_json())
     old = path.read_bytes()
-    message = refusal("export", MINI["faster"], "-o", path, "--preset", "static", "--set", "skipped_levels=1")
+    message = refusal("export", MINI["faster"], "-o", path, "--preset", "static", "--set", "skipped_levels=2")
     assert f"{path} failed validation and was not written: for astronaut" in message
     assert f"The first stage that differs is {stage}" in message
     assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, old)]

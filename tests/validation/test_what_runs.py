@@ -79,6 +79,7 @@ def test_a_file_exported_earlier_runs_as_it_is_written(tmp_path, monkeypatch):
     assert not runs_rewritten(saved(*small_graph(), tmp_path), monkeypatch)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, monkeypatch, is_broken):
     if is_broken:
@@ -87,6 +88,7 @@ def test_a_filled_file_has_its_quicker_graph_compared_without_torch(tmp_path, mo
     assert runs_rewritten(tmp_path / "a.onnx", monkeypatch) != is_broken
 
 
+@pytest.mark.full
 def test_a_filled_file_claims_nothing_of_another_runs_results(tmp_path, capsys):
     command("download", LITE["faster"], "--set", "min_size=200", "-o", tmp_path)
     path = tmp_path / f"{LITE['faster']}.onnx"
