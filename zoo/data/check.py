@@ -1,4 +1,4 @@
-"""What a data set holds and what is wrong with it, as text and as an image."""
+"""A dataset's statistics and faults as text, and its contact sheet."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +13,8 @@ from ..registry.labels import Labels, class_titles
 from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec
 from ..tables import table
-from ..text import printable
+from ..text import plural, printable
+from .anchor_fit import describe_anchor_fit
 from .band_ranges import BandSurvey
 from .masks import at_size
 from .records import Dataset, Record
@@ -23,23 +24,23 @@ TILE_GAP = 4
 COLUMNS = 4
 MAX_TILES = 16
 MAX_CAPTIONS = 12  # more would hide the objects
-# An anchor overlaps a box of its shape by 0.5 or more while their sides are within this factor.
-ANCHOR_REACH = math.sqrt(2)
-SHAPE_REACH = 2.25  # the same for an anchor of the box's area, and the factor between their aspect ratios
-ADVISED_ABOVE = 0.1  # the share of boxes out of the anchors' reach at which a remedy is offered
 # The rows that are shown only if they are not all 0, and what each counts in an image.
 OPTIONAL_ROWS: dict[str, Callable[[Record], Any]] = {
-    "with a mask": lambda each: each.has_mask[~each.crowd].sum(),
-    "with keypoints": lambda each: each.keypoints is not None and each.keypoints[~each.crowd, :, 2].any(1).sum(),
-    "crowds or difficult": lambda each: each.crowd.sum(),
-    "empty images": lambda each: len(each.labels) == 0,
+    "with a mask": lambda record: record.has_mask[~record.crowd].sum(),
+    "with keypoints": lambda record: _count_poses(record),
+    "crowds or difficult": lambda record: record.crowd.sum(),
+    "empty images": lambda record: len(record.labels) == 0,
 }
 
 
 def summarise(dataset: Dataset, spec: Spec | None, max_faults: int | None = None) -> str:
-    """Describes the counts, the box sizes as a model of these settings sees them, and up to `max_faults` faults."""
-    box_sizes = _describe_box_sizes(dataset, spec) if spec else ()
-    sections = [describe_reading(dataset), _describe_counts(dataset), box_sizes, _describe_faults(dataset, max_faults)]
+    """Describe the counts, any boxes that the anchors of `spec` fit badly, and up to `max_faults` faults."""
+    sections = [
+        describe_reading(dataset),
+        _describe_counts(dataset),
+        describe_anchor_fit(dataset, spec) if spec else (),
+        _describe_faults(dataset, max_faults),
+    ]
     paragraphs = ["\n".join(lines) for lines in sections]
     return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
 
@@ -50,16 +51,19 @@ def describe_reading(dataset: Dataset) -> Iterator[str]:
         yield f"Read as {' and '.join(dataset.formats)}."
     if dataset.unlabelled:
         first, *others = dataset.unlabelled
-        subject = (
-            f"{first} and {len(others)} more have no labels, and are" if others else f"{first} has no labels, and is"
-        )
-        yield f"{subject} left out."
+        if others:
+            yield f"{first} and {len(others):,} more have no labels, and are left out."
+        else:
+            yield f"{first} has no labels, and is left out."
 
 
 def describe_bands(survey: BandSurvey) -> str:
-    rows = [[str(band), f"{black:g}", f"{white:g}"] for band, (black, white) in enumerate(survey.ranges, 1)]
+    """Describe the images' bands, with a table of their value ranges."""
+    rows = [["band", "from", "to"]]
+    for band, (black, white) in enumerate(survey.ranges, 1):
+        rows.append([str(band), f"{black:g}", f"{white:g}"])
     no_data = "".join(f", in which {value:g} means no data" for value in survey.no_data)
-    return f"The images have {survey.layout}{no_data}.\n{table([['band', 'from', 'to'], *rows])}"
+    return f"The images have {survey.layout}{no_data}.\n{table(rows)}"
 
 
 def _describe_counts(dataset: Dataset) -> Iterator[str]:
@@ -102,72 +106,37 @@ def _objects_per_class(records: list[Record], num_labels: int) -> np.ndarray:
     return counts
 
 
-def _describe_box_sizes(dataset: Dataset, spec: Spec) -> Iterator[str]:
-    sizes = np.concatenate([_resized_box_sizes(record, spec) for record in dataset.records])
-    if len(sizes) == 0:
-        return
-    low, middle, high = np.percentile(sizes, (5, 50, 95))
-    yield f"Box sizes (root of the area), with images {spec.transform.resizing}:"
-    yield f"5% are under {low:.0f} px, half under {middle:.0f} px, 95% under {high:.0f} px."
-
-    anchors = np.unique(np.concatenate(spec.anchors.sizes))
-    lowest = anchors[0] / ANCHOR_REACH
-    highest = anchors[-1] * ANCHOR_REACH
-    between_anchors = np.sqrt(anchors[:-1] * anchors[1:])
-    edges = [lowest, *between_anchors, highest]
-    counts = np.bincount(np.searchsorted(edges, sizes), minlength=len(edges) + 1)
-    anchor_titles = [f"near anchor {size:g}" for size in anchors]
-    titles = [f"under {lowest:.0f} px", *anchor_titles, f"over {highest:.0f} px"]
-    rows = [[title, str(count), f"{count / len(sizes):.0%}"] for title, count in zip(titles, counts, strict=True)]
-    yield table(rows)
-    if counts[0] > ADVISED_ABOVE * len(sizes):
-        yield "Many boxes are smaller than the smallest anchor. A larger min_size or smaller anchors may help."
-    if counts[-1] > ADVISED_ABOVE * len(sizes):
-        yield "Many boxes are larger than the largest anchor. A smaller min_size or larger anchors may help."
-    yield from _describe_box_shapes(dataset, spec)
-
-
-def _describe_box_shapes(dataset: Dataset, spec: Spec) -> Iterator[str]:
-    boxes = np.concatenate([record.boxes[~record.crowd] for record in dataset.records])
-    ratios = (boxes[:, 3] - boxes[:, 1]) / (boxes[:, 2] - boxes[:, 0])
-    own = np.unique(np.concatenate(spec.anchors.ratios))
-    misfits = ratios[np.abs(np.log(ratios[:, None] / own)).min(1) > math.log(SHAPE_REACH)]
-    if len(misfits) > ADVISED_ABOVE * len(ratios):
-        typical = np.quantile(misfits, 0.5, method="lower")
-        yield (
-            f"The anchors do not fit the shape of {len(misfits) / len(ratios):.0%} of the boxes, whose height is about "
-            f"{typical:.2g} times their width. Add that to aspect_ratios, which are {own.tolist()}."
-        )
-
-
-def _resized_box_sizes(record: Record, spec: Spec) -> np.ndarray:
-    boxes = record.boxes[~record.crowd]
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    return spec.transform.scale_for(record.height, record.width) * np.sqrt(areas)
+def _count_poses(record: Record) -> int:
+    if record.keypoints is None:
+        return 0
+    visibilities = record.keypoints[~record.crowd, :, 2]
+    return int(visibilities.any(1).sum())
 
 
 def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
     total = len(dataset.faults)
-    yield {0: "No faults.", 1: "1 fault:"}.get(total, f"{total} faults:")
+    yield f"{plural(total, 'fault')}:" if total else "No faults."
     shown = dataset.faults[:max_count]
     for fault in shown:
         yield f"  {fault}"
     if len(shown) < total:
-        yield f"  and {total - len(shown)} more, which `rcnn-zoo check` lists."
+        yield f"  and {total - len(shown):,} more, which `rcnn-zoo check` lists."
 
 
 def contact_sheet(dataset: Dataset, transform: TransformSettings = RGB) -> Image.Image:
-    """Draws up to 16 images with their annotations as they were read. The rarest classes are sure of a place."""
+    """Draw up to 16 images with their annotations as they were read, always including the rarest classes."""
     tiles = [draw_record(record, dataset.labels, TILE_SIZE, transform) for record in _choose_records(dataset)]
     return side_by_side(tiles)
 
 
 def side_by_side(tiles: Sequence[Image.Image]) -> Image.Image:
+    """Arrange images in a grid, each centred in its cell."""
     columns = min(COLUMNS, len(tiles))
     rows = math.ceil(len(tiles) / columns)
     cell_width = max(tile.width for tile in tiles) + TILE_GAP
     cell_height = max(tile.height for tile in tiles) + TILE_GAP
-    sheet = Image.new("RGB", (columns * cell_width + TILE_GAP, rows * cell_height + TILE_GAP), "white")
+    sheet_size = (columns * cell_width + TILE_GAP, rows * cell_height + TILE_GAP)
+    sheet = Image.new("RGB", sheet_size, "white")
     for index, tile in enumerate(tiles):
         row, column = divmod(index, columns)
         left = column * cell_width + (cell_width + TILE_GAP - tile.width) // 2
@@ -186,14 +155,14 @@ def _choose_records(dataset: Dataset) -> list[Record]:
 
     positions = np.linspace(0, len(records) - 1, MAX_TILES).round().astype(int)
     evenly_spaced = [records[position] for position in positions]
-    # Every other one comes first, so that those which still fit span the whole data set.
+    # Every other one comes first, so that those which still fit span the whole dataset.
     chosen += evenly_spaced[::2] + evenly_spaced[1::2]
     distinct = list(dict.fromkeys(chosen))
     return distinct[:MAX_TILES]
 
 
 def draw_record(record: Record, labels: Labels, side: int, transform: TransformSettings) -> Image.Image:
-    """Draws a record at a longer side of `side`, so that lines and captions are of one size in every image."""
+    """Draw a record with its longer side resized to `side`, so that lines and captions have one size in all images."""
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
