@@ -1,4 +1,4 @@
-"""Data sets in any format, all read into one record type. docs/data.md gives the rules."""
+"""Dataset readers, which load every label format into one record type. docs/data.md has the rules."""
 
 from .loading import load_dataset
 from .records import Dataset, Fault, Record

@@ -1,4 +1,4 @@
-"""Class and keypoint names: making labels, pairing two sets of them, and joining data sets."""
+"""Class and keypoint names: making labels, matching two sets of them, and joining datasets."""
 
 import re
 from collections import defaultdict
@@ -11,11 +11,12 @@ import numpy as np
 
 from ..errors import ZooError
 from ..registry.labels import BACKGROUND, Labels
+from ..text import plural
 from .records import Dataset, Record
 from .values import name_key, to_number
 
 MAX_KEYPOINTS = 1000
-UNNAMED = "object"  # the class of labels that name none
+UNNAMED = "object"  # the class of annotations that name none
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")  # as in leftEye and LHip
 SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
 OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -24,32 +25,36 @@ OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 def make_labels(
     names: Mapping[int, str], keypoint_names: Sequence[str] = (), skeleton: Sequence[tuple[int, int]] = ()
 ) -> Labels:
-    """Gives the labels for these classes, in order of id."""
+    """Build `Labels` from class names by id, in order of id after the background."""
     ids = sorted(names)
     class_names = [names[class_id] for class_id in ids]
     return Labels((BACKGROUND, *class_names), (None, *ids), tuple(keypoint_names), tuple(skeleton))
 
 
 def flip_from_names(names: Sequence[str]) -> tuple[int, ...] | None:
-    """Pairs `left_eye` with `right_eye`, and `LHip` with `RHip`. None if there is no pair, or a side lacks its twin."""
+    """Return the index of each keypoint's mirror image, pairing `left_eye` with `right_eye` and `LHip` with `RHip`.
+
+    Return None if there is no pair, or if a keypoint lacks its other side.
+    """
     keys = [WORD_BREAK.sub(" ", name).lower() for name in names]
-    twins = [SIDE.sub(lambda side: OTHER_SIDE[side[0]], key) for key in keys]
-    if twins == keys or _has_repeats(keys) or set(twins) != set(keys):
+    mirrored = [SIDE.sub(lambda side: OTHER_SIDE[side[0]], key) for key in keys]
+    if mirrored == keys or _has_repeats(keys) or set(mirrored) != set(keys):
         return None
-    return tuple(keys.index(twin) for twin in twins)
+    return tuple(keys.index(key) for key in mirrored)
 
 
 def checked_sigmas(file: Path, values: Any, count: int) -> tuple[float, ...] | None:
+    """Validate the OKS sigmas that a file states for `count` keypoints. Return None if it states none."""
     if not values or not count:
         return None
     sigmas = [to_number(value) for value in values] if isinstance(values, list) else []
     if len(sigmas) != count or not all(sigma > 0 for sigma in sigmas):
-        raise ZooError(f"{file}: the keypoint sigmas must be {count} positive numbers.")
+        raise ZooError(f"{file}: the keypoint sigmas must be {plural(count, 'positive number')}.")
     return tuple(sigmas)
 
 
 def pair_classes(source: Labels, target: Labels) -> dict[int, int]:
-    """Pairs the labels of `source` with those of `target` by name. For a repeated name, spelling or id decides."""
+    """Map the labels of `source` to those of `target` by name. For a repeated name, spelling or id decides."""
     target_labels_by_name = _labels_by_name(target)
     pairs = {}
     for name, source_labels in _labels_by_name(source).items():
@@ -83,7 +88,7 @@ def _has_repeats(names: Sequence[str]) -> bool:
 
 
 def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
-    """Gives the index in `source` of each keypoint of `target`, by name or position. None if the counts differ."""
+    """Return the index in `source` of each keypoint of `target`, by name or position. None if the counts differ."""
     source_names = [name_key(name) for name in source.keypoint_names]
     target_names = [name_key(name) for name in target.keypoint_names]
     if len(source_names) != len(target_names):
@@ -94,11 +99,12 @@ def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
 
 
 def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
-    """Joins two data sets under the labels of `base`. Classes that only `other` uses are added at the end."""
+    """Join two datasets under the labels of `base`, appending the classes that only `other` uses."""
     labels, new_label_of = _joined_labels(base, other)
     order = keypoint_order(other.labels, base.labels)
     if order is None and base.num_keypoints and other.num_keypoints:
-        raise ZooError(f"{origin}: has {other.num_keypoints} keypoints, but the rest has {base.num_keypoints}.")
+        count = plural(other.num_keypoints, "keypoint")
+        raise ZooError(f"{origin}: has {count}, but the rest of the data has {base.num_keypoints}.")
 
     def relabel(record: Record) -> Record:
         keypoints = None
@@ -121,23 +127,26 @@ def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
 
 
 def has_stand_in_names(labels: Labels) -> bool:
-    """Tell whether a data set's classes are only numbered, or are the one class of labels that name none."""
+    """Return whether the class names are placeholders: only numbers, or the one class of unnamed objects."""
     names = labels.names[1:]
     return names == (UNNAMED,) or all(re.fullmatch(r"(class_)?\d+", name) for name in names)
 
 
 def with_class_names(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Give these names to the classes of a data set that has as many, and only stand-in names for them."""
-    own = dataset.labels.names[1:]
-    if not has_stand_in_names(dataset.labels) or len(own) != len(names) or set(own) == set(names):
+    """Replace a dataset's placeholder class names with `names`, if there are as many."""
+    old_names = dataset.labels.names[1:]
+    if not has_stand_in_names(dataset.labels):
         return dataset
-    by_number = sorted(own, key=lambda name: (len(name), name))  # as text, 10 comes before 2
-    name_of = dict(zip(by_number, names, strict=True))
-    return replace(dataset, labels=replace(dataset.labels, names=(BACKGROUND, *(name_of[name] for name in own))))
+    if len(old_names) != len(names) or set(old_names) == set(names):
+        return dataset
+    by_number = sorted(old_names, key=lambda name: (len(name), name))  # as text, 10 comes before 2
+    new_name_of = dict(zip(by_number, names, strict=True))
+    new_names = [new_name_of[name] for name in old_names]
+    return replace(dataset, labels=replace(dataset.labels, names=(BACKGROUND, *new_names)))
 
 
 def _joined_labels(base: Dataset, other: Dataset) -> tuple[Labels, np.ndarray]:
-    """Gives the classes of both, and what each of `other`'s labels becomes among them."""
+    """Return the classes of both datasets, and a lookup table from `other`'s labels to theirs."""
     pairs = pair_classes(other.labels, base.labels)
     used_labels = set()
     for record in other.records:
@@ -152,5 +161,6 @@ def _joined_labels(base: Dataset, other: Dataset) -> tuple[Labels, np.ndarray]:
         pairs[label] = len(names)
         names.append(other.labels.names[label])
         ids.append(class_id)
-    new_label_of = np.array([pairs.get(label, 0) for label in range(len(other.labels.names))], np.int64)
+    old_labels = range(len(other.labels.names))
+    new_label_of = np.array([pairs.get(label, 0) for label in old_labels], np.int64)
     return replace(base.labels, names=tuple(names), ids=tuple(ids)), new_label_of

@@ -15,15 +15,16 @@ import numpy as np
 from ..errors import ZooError
 from ..files import files_in
 from ..registry.labels import Labels
+from ..text import plural
 from ..text_files import MAX_JSON_BYTES, UnreadableError, read_bytes, read_json
 from . import coco_dialects
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names, join_datasets, make_labels
 from .file_search import with_suffix
-from .pairing import ImageSearch, Wanted
+from .pairing import ImageQuery, ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Fault
 from .source import Source
-from .splits import SPLIT_WORDS, split_of, words_in
+from .splits import NO_SPLIT_IN_NAME, SPLIT_WORDS, split_of, words_in
 from .values import is_true, normalise_id, tidy_name, to_number
 
 JsonObject = dict[str, Any]
@@ -35,7 +36,7 @@ LIKE_COCO = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
 def detect(source: Source) -> list[Path]:
-    """Return the JSON files that look like COCO's, if one of them is, or is damaged."""
+    """Return the JSON files that look like COCO's, provided that at least one is COCO or is damaged."""
     candidates = [file for file in source.with_suffix(".json") if source.is_file or _may_be_coco(file)]
     smallest_first = sorted(candidates, key=lambda file: file.stat().st_size)
     return candidates if any(_is_coco(file, source.is_file) for file in smallest_first) else []
@@ -44,7 +45,7 @@ def detect(source: Source) -> list[Path]:
 def read(files: list[Path], source: Source) -> Dataset:
     """Read one file, or the files of a folder's splits."""
     if source.is_file:
-        document = _checked(source.path, read_json(source.path))
+        document = _checked_document(source.path, read_json(source.path))
         if document is None:
             raise ZooError(f"{source.path}: {NOT_COCO}.")
         return _read_document(source.path, document, source.search, "train")
@@ -52,12 +53,15 @@ def read(files: list[Path], source: Source) -> Dataset:
 
 
 def detect_above(source: Source) -> list[Path]:
-    """Return the files for a folder of one split's images, such as val2017 or images/val, which lie further up."""
+    """Return the annotation files further up from a folder of one split's images, such as val2017 or images/val."""
     split = None if source.is_file else split_of(Path(source.path.name))
-    for root in source.path.parents[:2] if split else ():
-        files = [file for file in files_in(root / "annotations") if split_of(file.relative_to(root)) == split]
+    if not split:
+        return []
+    for root in source.path.parents[:2]:
+        annotation_files = files_in(root / "annotations")
+        files = [file for file in annotation_files if split_of(file.relative_to(root)) == split]
         if detect(replace(source, files=files)):
-            return with_suffix(files_in(root / "annotations"), ".json")
+            return with_suffix(annotation_files, ".json")
     return []
 
 
@@ -78,16 +82,16 @@ def _may_be_coco(file: Path) -> bool:
     return b'"categories"' in content or bool(LIKE_COCO.search(content))
 
 
-def _is_coco(file: Path, is_named: bool) -> bool:
-    """Tell whether a file is COCO's. In a folder it must have annotations. One that is damaged counts."""
+def _is_coco(file: Path, is_given_directly: bool) -> bool:
+    """Return whether a file is COCO JSON or is damaged. One that was found in a folder must have annotations."""
     try:
-        if (
-            file.stat().st_size > PARSED_ONCE_BYTES
-            and len(set(LIKE_COCO.findall(read_bytes(file, MAX_JSON_BYTES)))) == 3
-        ):
-            return True
-        return bool(_checked(file, read_json(file)) if is_named else _parse_json(file))
-    except ZooError:  # reading names the cause
+        if file.stat().st_size > PARSED_ONCE_BYTES:
+            sections = set(LIKE_COCO.findall(read_bytes(file, MAX_JSON_BYTES)))
+            if len(sections) == len(SECTIONS):
+                return True
+        document = _checked_document(file, read_json(file)) if is_given_directly else _parse_json(file)
+        return bool(document)
+    except ZooError:  # reading it will report the cause
         return True
 
 
@@ -107,11 +111,11 @@ def _read_splits(files: list[Path], search: ImageSearch, only_split: str | None 
         if split is None and dataset:
             for file in split_files:
                 if _parse_json(file):
-                    dataset.faults.append(Fault(file, "", "names no split", "not read"))
+                    dataset.faults.append(Fault(file, "", NO_SPLIT_IN_NAME, "not read"))
             continue
-        for file, document, passed_over in _choose_files(split_files, splits_per_kind):
+        for file, document, skipped in _choose_files(split_files, splits_per_kind):
             part = _read_document(file, document, search, split or "train")
-            for path in passed_over:
+            for path in skipped:
                 part.faults.append(Fault(path, "", f"{file.name} is of the same split", "not read"))
             dataset = join_datasets(dataset, part, file) if dataset else part
     if dataset is None:
@@ -120,7 +124,7 @@ def _read_splits(files: list[Path], search: ImageSearch, only_split: str | None 
 
 
 def _file_kind(file: Path) -> str:
-    """Gives what a file's name says besides its split or subset: `instances` for `instances_val2017.json`."""
+    """Return a file's name without its split or subset: `instances` for `instances_val2017.json`."""
     if _subset_of(file):
         return "instances" if file.name.startswith("instances") else "person keypoints"
     return " ".join(word for word in words_in(file.stem) if word not in SPLIT_WORDS)
@@ -129,11 +133,16 @@ def _file_kind(file: Path) -> str:
 def _subset_of(file: Path) -> str | None:
     # CVAT names a file and a folder of images after each subset.
     match = CVAT_FILE.fullmatch(file.stem)
-    return match[2] if match and (file.parent.parent / "images" / match[2]).is_dir() else None
+    if match and (file.parent.parent / "images" / match[2]).is_dir():
+        return match[2]
+    return None
 
 
 def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[tuple[Path, JsonObject, list[Path]]]:
-    """Yields one split's files of the kind that has the most splits, or `instances`, with those passed over."""
+    """Yield the files to read for one split, each with its document and the files that are skipped in its favour.
+
+    The kind of file that exists for the most splits is preferred, and then `instances`.
+    """
 
     def rank(file: Path) -> tuple[int, bool, bool]:
         kind = _file_kind(file)
@@ -147,28 +156,31 @@ def _choose_files(files: list[Path], splits_per_kind: Counter[str]) -> Iterator[
                 continue
             if chosen and _file_kind(chosen) != _file_kind(file):
                 raise ZooError(f"{chosen} and {file} could each be the annotations. Name the one that you mean.")
-            passed_over = []
+            skipped = []
             if chosen is None:
-                passed_over = [other for other in files if rank(other) > current_rank and other.parent == file.parent]
-            yield file, document, passed_over
+                skipped = [other for other in files if rank(other) > current_rank and other.parent == file.parent]
+            yield file, document, skipped
             chosen = file
         if chosen:
             return
 
 
 def _parse_json(file: Path) -> JsonObject | None:
-    """Parse a file. One of another kind, or without labels, gives None."""
+    """Parse a COCO file. Return None for other JSON, and for a file without annotations."""
     try:
         document = read_json(file)
     except UnreadableError as error:
         is_json_lines = "Extra data" in error.cause
-        if _is_named_like_coco(file) or (not is_json_lines and LIKE_COCO.search(read_bytes(file, MAX_JSON_BYTES))):
+        if _is_named_like_coco(file):
+            raise
+        if not is_json_lines and LIKE_COCO.search(read_bytes(file, MAX_JSON_BYTES)):
             raise
         return None
-    return _checked(file, document) if isinstance(document, dict) and "annotations" in document else None
+    has_annotations = isinstance(document, dict) and "annotations" in document
+    return _checked_document(file, document) if has_annotations else None
 
 
-def _checked(file: Path, document: Any) -> JsonObject | None:
+def _checked_document(file: Path, document: Any) -> JsonObject | None:
     if not isinstance(document, dict) or "images" not in document or "categories" not in document:
         return None
     for section in SECTIONS:
@@ -180,7 +192,7 @@ def _checked(file: Path, document: Any) -> JsonObject | None:
 
 def _read_document(file: Path, document: JsonObject, search: ImageSearch, split: str) -> Dataset:
     builder = RecordBuilder()
-    coco_dialects.attach_label_studios_keypoints(file, document, builder)
+    coco_dialects.attach_label_studio_keypoints(file, document, builder)
     categories = _categories_by_id(file, document)
     labels, flip = _labels_and_flip(file, categories, document["annotations"], builder)
     label_of = {category_id: label for label, category_id in enumerate(labels.ids)}
@@ -188,10 +200,11 @@ def _read_document(file: Path, document: JsonObject, search: ImageSearch, split:
     subset = _subset_of(file)
     names = [f"{subset}/{image['file_name']}" if subset else image["file_name"] for image in images.values()]
     named_split = split_of(file.relative_to(search.root))
-    paths = [pair.image for pair in search.pair([Wanted([name], file.parent, named_split) for name in names])]
-    coco_dialects.turn_label_studios_photos(document, dict(zip(images, paths, strict=True)))
-    coco_dialects.settle_crowds(file, document["annotations"], builder)
-    coco_dialects.settle_boxes(file, document["annotations"], images, builder)
+    queries = [ImageQuery([name], file.parent, named_split) for name in names]
+    paths = [pair.image for pair in search.pair(queries)]
+    coco_dialects.fix_label_studio_rotation(document, dict(zip(images, paths, strict=True)))
+    coco_dialects.fix_crowds(file, document["annotations"], builder)
+    coco_dialects.fix_boxes(file, document["annotations"], images, builder)
 
     annotations_of = defaultdict(list)
     for position, entry in enumerate(document["annotations"], 1):
@@ -205,7 +218,8 @@ def _read_document(file: Path, document: JsonObject, search: ImageSearch, split:
             builder.add_fault(file, place, f"there is no category {category_id}", "object skipped")
         else:
             keypoints = _read_keypoints(file, place, entry, categories[category_id], builder)
-            annotations_of[image_id].append(_read_annotation(place, label_of[category_id], entry, keypoints))
+            annotation = _read_annotation(place, label_of[category_id], entry, keypoints)
+            annotations_of[image_id].append(annotation)
 
     records = []
     for (image_id, image), path in zip(images.items(), paths, strict=True):
@@ -259,36 +273,35 @@ def _category_zero_is_no_class(categories: dict[int, JsonObject], entries: list[
 def _labels_and_flip(
     file: Path, categories: dict[int, JsonObject], entries: list[JsonObject], builder: RecordBuilder
 ) -> tuple[Labels, tuple[int, ...] | None]:
-    """Gives the labels and the flip, and sets the builder's keypoints: those of the category that has most."""
+    """Return the labels and the keypoint flip, and set the builder's keypoints from the category that has the most."""
     names = {category_id: tidy_name(category["name"]) for category_id, category in categories.items()}
-    usual_count = _usual_keypoint_count(entries)
-    if usual_count is None:
+    common_count = _commonest_keypoint_count(entries)
+    if common_count is None:
         return make_labels(names), None
 
     with_keypoints = [category for category in categories.values() if _keypoint_names(category)]
-    fullest = max(with_keypoints, key=lambda category: len(_keypoint_names(category)), default={})
-    keypoint_names = _keypoint_names(fullest)
+    reference = max(with_keypoints, key=lambda category: len(_keypoint_names(category)), default={})
+    keypoint_names = _keypoint_names(reference)
     if not keypoint_names:
-        keypoint_names = [f"keypoint_{index}" for index in range(usual_count)]
+        keypoint_names = [f"keypoint_{index}" for index in range(common_count)]
     count = len(keypoint_names)
     if count > MAX_KEYPOINTS:
         raise ZooError(f"{file}: {count} keypoints are over the limit of {MAX_KEYPOINTS}.")
     builder.num_keypoints = count
-    builder.sigmas = checked_sigmas(file, fullest.get("sigmas"), count)
+    builder.sigmas = checked_sigmas(file, reference.get("sigmas"), count)
 
     flip = flip_from_names(keypoint_names)
     for category in with_keypoints:
         if _keypoint_names(category) != keypoint_names:
             place = f"category {category['id']}"
-            cause = f"its keypoints are not those of {fullest['name']!r}"
+            cause = f"its keypoints are not those of {reference['name']!r}"
             builder.add_fault(file, place, cause, "matched by position, and images are not flipped")
             flip = None
-    skeleton = _read_skeleton(fullest.get("skeleton"), count)
+    skeleton = _read_skeleton(reference.get("skeleton"), count)
     return make_labels(names, keypoint_names, skeleton), flip
 
 
-def _usual_keypoint_count(entries: list[JsonObject]) -> int | None:
-    """Gives the commonest number of keypoints, or None if no annotation has any."""
+def _commonest_keypoint_count(entries: list[JsonObject]) -> int | None:
     poses = filter(None, (_flatten(entry.get("keypoints")) for entry in entries))
     counts = [len(values) // 3 for values in poses]
     return statistics.mode(counts) if counts else None
@@ -313,10 +326,13 @@ def _read_skeleton(links: Any, count: int) -> list[tuple[int, int]]:
 
 
 def _flatten(values: Any) -> list[Any]:
-    """Gives a list, or a list of lists, as one list."""
+    """Flatten a list by one level. Anything else becomes an empty list."""
     if not isinstance(values, list):
         return []
-    return [value for item in values for value in (item if isinstance(item, list) else [item])]
+    flat: list[Any] = []
+    for item in values:
+        flat += item if isinstance(item, list) else [item]
+    return flat
 
 
 def _read_keypoints(
@@ -327,7 +343,7 @@ def _read_keypoints(
         return None
     count = len(_keypoint_names(category)) or builder.num_keypoints
     if len(values) != 3 * count:
-        cause = f"{len(values)} numbers are not x, y, visibility for {count} keypoints"
+        cause = f"its keypoints have {plural(len(values), 'number')}, not {3 * count} (x, y and visibility of each)"
         builder.add_fault(file, place, cause, "they are dropped")
         return None
     return np.array([to_number(value) for value in values]).reshape(-1, 3)
@@ -346,7 +362,7 @@ def _read_annotation(place: str, label: int, entry: JsonObject, keypoints: np.nd
 
 
 def _read_box(bbox: Any) -> tuple[float, float, float, float] | None:
-    """Turns COCO's x, y, width, height into x1, y1, x2, y2. Anything but four values gives NaN, to be named later."""
+    """Convert COCO's x, y, width, height to x1, y1, x2, y2. Anything but four values becomes NaN, a fault later."""
     if not bbox:
         return None
     values = [to_number(value) for value in _flatten(bbox)]

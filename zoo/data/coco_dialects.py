@@ -1,4 +1,4 @@
-"""Where the COCO files of other tools mean something else than COCO's own. Each function corrects them in place."""
+"""In-place corrections for the COCO files of tools that depart from the format: Label Studio, CVAT, detectron2."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -10,12 +10,15 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import displayed_size
-from .geometry import box_around, rectangle, turned, visible_box
+from ..text import plural
+from .geometry import box_around, rectangle, rotate, visible_box
 from .record_builder import RecordBuilder
 from .values import is_crowd_attribute, is_true, normalise_id, to_number
 
 JsonObject = dict[str, Any]
-SAME_BOX = 2.0  # pixels
+BOX_TOLERANCE = 2.0  # pixels by which two boxes may differ and count as the same
+MAX_VOTERS = 1000  # objects whose polygons decide the box format
+MAX_COORDINATE = 1e9
 
 
 def _is_from_label_studio(document: JsonObject) -> bool:
@@ -23,18 +26,19 @@ def _is_from_label_studio(document: JsonObject) -> bool:
     return isinstance(info, dict) and info.get("contributor") == "Label Studio"
 
 
-def turn_label_studios_photos(document: JsonObject, paths: Mapping[Any, Path | str]) -> None:
-    """Turns Label Studio's stated sizes and polygons, which ignore a photo's rotation tag as its boxes do not."""
+def fix_label_studio_rotation(document: JsonObject, paths: Mapping[Any, Path | str]) -> None:
+    """Correct Label Studio's image sizes and polygons, which ignore a photo's EXIF rotation while its boxes do not."""
     if not _is_from_label_studio(document):
         return
     factors = {}
     for image in document["images"]:
-        path = paths[normalise_id(image["id"])]
-        with suppress(ZooError):  # it is named when the image is read
-            height, width = displayed_size(path)
-            if height != width and (image.get("height"), image.get("width")) == (width, height):
+        image_id = normalise_id(image["id"])
+        with suppress(ZooError):  # it is reported when the image is read
+            height, width = displayed_size(paths[image_id])
+            stated_size = image.get("height"), image.get("width")
+            if height != width and stated_size == (width, height):
                 image |= {"height": height, "width": width}
-                factors[normalise_id(image["id"])] = width / height, height / width
+                factors[image_id] = width / height, height / width
     for entry in document["annotations"]:
         points = _polygon_points(entry)
         if points is not None and normalise_id(entry.get("image_id")) in factors:
@@ -42,64 +46,81 @@ def turn_label_studios_photos(document: JsonObject, paths: Mapping[Any, Path | s
             entry |= {"segmentation": [points.ravel().tolist()], "bbox": None}
 
 
-def attach_label_studios_keypoints(file: Path, document: JsonObject, builder: RecordBuilder) -> None:
-    """Gives objects their keypoints, which Label Studio puts into one further annotation of the class `default`."""
+def attach_label_studio_keypoints(file: Path, document: JsonObject, builder: RecordBuilder) -> None:
+    """Move keypoints to their objects. Label Studio exports them as a separate annotation of the class `default`."""
     categories = document["categories"]
-    default = [each for each in categories if each.get("name") == each.get("supercategory") == "default"]
-    if not default or "keypoints" not in default[0]:
+    defaults = (
+        category for category in categories if category.get("name") == category.get("supercategory") == "default"
+    )
+    default = next(defaults, {})
+    if "keypoints" not in default:
         return
-    poses = [entry for entry in document["annotations"] if entry.get("category_id") == default[0].get("id")]
-    objects = [entry for entry in document["annotations"] if entry.get("category_id") != default[0].get("id")]
+    poses, objects = [], []
+    for entry in document["annotations"]:
+        if entry.get("category_id") == default.get("id"):
+            poses.append(entry)
+        else:
+            objects.append(entry)
     if not objects:
         return
     objects_of = defaultdict(list)
     for entry in objects:
         objects_of[normalise_id(entry.get("image_id"))].append(entry)
     for pose in poses:
-        candidates = objects_of[normalise_id(pose.get("image_id"))]
-        owners = candidates if len(candidates) == 1 else [entry for entry in candidates if _holds(entry, pose)]
+        owners = objects_of[normalise_id(pose.get("image_id"))]
+        if len(owners) > 1:
+            owners = [entry for entry in owners if _box_contains(entry, pose)]
         if len(owners) == 1:
             owners[0]["keypoints"] = pose.get("keypoints")
         else:
-            cause = "its keypoints fit no one object, as this export mixes those of an image (export as JSON instead)"
+            cause = (
+                "its keypoints belong to no single object, since Label Studio's COCO export merges those of an image "
+                "(export as JSON instead)"
+            )
             builder.add_fault(file, f"annotation {pose.get('id')}", cause, "they are dropped")
     document["annotations"] = objects
-    document["categories"] = [
-        each | {"keypoints": default[0]["keypoints"]} for each in categories if each != default[0]
-    ]
+    keypoints = {"keypoints": default["keypoints"]}
+    document["categories"] = [category | keypoints for category in categories if category != default]
 
 
-def _holds(entry: JsonObject, pose: JsonObject) -> bool:
-    outer, inner = _numbers(entry), _numbers(pose)
+def _box_contains(entry: JsonObject, pose: JsonObject) -> bool:
+    outer, inner = _bbox_array(entry), _bbox_array(pose)
     if outer is None or inner is None:
         return False
-    starts_inside = (inner[:2] >= outer[:2] - SAME_BOX).all()
-    return bool(starts_inside and (inner[:2] + inner[2:] <= outer[:2] + outer[2:] + SAME_BOX).all())
+    starts_inside = (inner[:2] >= outer[:2] - BOX_TOLERANCE).all()
+    inner_end = inner[:2] + inner[2:]
+    outer_end = outer[:2] + outer[2:]
+    ends_inside = (inner_end <= outer_end + BOX_TOLERANCE).all()
+    return bool(starts_inside and ends_inside)
 
 
-def settle_crowds(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
-    """Tells crowds from painted masks, for both of which CVAT sets `iscrowd`. Crowds are never most of a class."""
-    unclear = defaultdict(list)
-    plain: Counter[Any] = Counter()
+def fix_crowds(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
+    """Separate crowds from painted masks, for both of which CVAT sets `iscrowd`. Crowds are never most of a class."""
+    ambiguous = defaultdict(list)
+    num_regular: Counter[Any] = Counter()
     for entry in entries:
         attributes = _cvat_attributes(entry)
         category = normalise_id(entry.get("category_id"))
         if is_crowd_attribute(attributes):
             entry["iscrowd"] = 1
         elif not is_true(entry.get("iscrowd")):
-            plain[category] += 1
+            num_regular[category] += 1
         elif "occluded" in attributes and "rotation" not in attributes and _is_rle(entry):  # a box has a rotation
-            unclear[category].append(entry)
-    for category, masks in unclear.items():
-        are_objects = len(masks) > plain[category]
-        cause = f"{len(masks)} masks of category {category} have iscrowd set, which CVAT does for any painted mask"
-        builder.add_fault(file, "", cause, "taken as objects" if are_objects else "taken as crowds, since they are few")
+            ambiguous[category].append(entry)
+    for category, masks in ambiguous.items():
+        are_objects = len(masks) > num_regular[category]
+        count = plural(len(masks), "mask")
+        cause = f"iscrowd is set on {count} of category {category}, as CVAT does for any painted mask"
+        action = "taken as objects" if are_objects else "taken as crowds, since they are few"
+        builder.add_fault(file, "", cause, action)
         for entry in masks:
             entry["iscrowd"] = int(not are_objects)
 
-    crowds = sum(is_true(entry.get("iscrowd")) and _is_rle(entry) and not _cvat_attributes(entry) for entry in entries)
-    if 2 * crowds > len(entries):
-        cause = f"{crowds} of its {len(entries)} objects have iscrowd set (set it to 0 for a single object's RLE mask)"
+    crowds = [entry for entry in entries if is_true(entry.get("iscrowd")) and _is_rle(entry)]
+    num_crowds = sum(not _cvat_attributes(entry) for entry in crowds)
+    if 2 * num_crowds > len(entries):
+        share = f"{num_crowds:,} of its {plural(len(entries), 'object')}"
+        cause = f"iscrowd is set on {share} (set it to 0 for a single object's RLE mask)"
         builder.add_fault(file, "", cause, "they are neither learnt nor scored")
 
 
@@ -112,11 +133,13 @@ def _is_rle(entry: JsonObject) -> bool:
     return isinstance(entry.get("segmentation"), dict)
 
 
-def settle_boxes(
-    file: Path, entries: list[JsonObject], images: Mapping[Any, JsonObject], builder: RecordBuilder
-) -> None:
-    """Leaves each `bbox` as the x, y, width and height of an upright box, as far as the file says what it is."""
-    boxes = [(entry, box) for entry in entries if (box := _numbers(entry)) is not None]
+def fix_boxes(file: Path, entries: list[JsonObject], images: Mapping[Any, JsonObject], builder: RecordBuilder) -> None:
+    """Convert each `bbox` to the x, y, width and height of an axis-aligned box, where the file shows its format."""
+    boxes = []
+    for entry in entries:
+        bbox = _bbox_array(entry)
+        if bbox is not None:
+            boxes.append((entry, bbox))
     undeclared = [(entry, box) for entry, box in boxes if "bbox_mode" not in entry]
     are_corners = _polygons_show_corners(undeclared)
     if are_corners:
@@ -125,55 +148,68 @@ def settle_boxes(
         cause = "its boxes seem to be x1, y1, x2, y2 (if so, convert them, or add 'bbox_mode': 0 to each)"
         builder.add_fault(file, "", cause, "read as x, y, width, height")
 
+    default_mode = 0 if are_corners else 1
     for entry, box in boxes:
-        mode = str(entry.get("bbox_mode", int(not are_corners))).removeprefix("BoxMode.")  # detectron2's
+        mode = str(entry.get("bbox_mode", default_mode)).removeprefix("BoxMode.")  # detectron2's
         if mode in ("0", "XYXY_ABS"):
             box[2:] -= box[:2]
         elif mode not in ("1", "XYWH_ABS"):
-            raise ZooError(f"{file}, annotation {entry.get('id')}: bbox_mode {mode} is not read. Use 0 or 1.")
+            raise ZooError(
+                f"{file}, annotation {entry.get('id')}: bbox_mode {mode} is not supported. "
+                "Use 0 (XYXY_ABS) or 1 (XYWH_ABS)."
+            )
         degrees = to_number(_cvat_attributes(entry).get("rotation", 0))
-        if degrees and np.isfinite(degrees) and not entry.get("segmentation") and (box[2:] > 0).all():
-            corners = rectangle(*box[:2], *(box[:2] + box[2:]))
+        is_rotated = degrees and np.isfinite(degrees)
+        if is_rotated and not entry.get("segmentation") and (box[2:] > 0).all():
             image = images.get(normalise_id(entry.get("image_id")), {})
-            height, width = np.nan_to_num([to_number(image.get("height")), to_number(image.get("width"))])
-            box = np.array(visible_box(turned(corners, degrees, corners.mean(0)), height, width))
-            box[2:] -= box[:2]
+            box = _box_around_rotated(box, degrees, image)
         entry["bbox"] = box.tolist()
 
 
+def _box_around_rotated(box: np.ndarray, degrees: float, image: JsonObject) -> np.ndarray:
+    """Rotate an x, y, width, height box about its centre, and return the box of its visible part in the same format."""
+    x, y, width, height = box
+    corners = rectangle(x, y, x + width, y + height)
+    corners = rotate(corners, degrees, corners.mean(0))
+    image_size = np.nan_to_num([to_number(image.get("height")), to_number(image.get("width"))])
+    x1, y1, x2, y2 = visible_box(corners, *image_size)
+    return np.array([x1, y1, x2 - x1, y2 - y1])
+
+
 def _polygons_show_corners(boxes: list[tuple[JsonObject, np.ndarray]]) -> bool:
-    """Tells whether the boxes are corners, by a vote among the first objects that have a polygon."""
+    """Return whether the boxes are x1, y1, x2, y2, by a vote among the first objects that have a polygon."""
     votes = []
-    for entry, box in boxes[:1000]:
+    for entry, box in boxes[:MAX_VOTERS]:
         points = _polygon_points(entry)
         if points is not None:
-            low, high = np.reshape(box_around(points), (2, 2))
-            as_corners = np.abs(box - [*low, *high]).max()
-            as_sizes = np.abs(box - [*low, *(high - low)]).max()
-            if low.max() > 2 * SAME_BOX:  # at the origin, the two readings are one
-                votes.append(as_corners <= SAME_BOX < as_sizes)
+            x1, y1, x2, y2 = box_around(points)
+            error_as_xyxy = np.abs(box - [x1, y1, x2, y2]).max()
+            error_as_xywh = np.abs(box - [x1, y1, x2 - x1, y2 - y1]).max()
+            if np.max([x1, y1]) > 2 * BOX_TOLERANCE:  # at the origin, the two formats are the same
+                votes.append(error_as_xyxy <= BOX_TOLERANCE < error_as_xywh)
     return 2 * sum(votes) > len(votes)
 
 
 def _sizes_suggest_corners(boxes: list[tuple[JsonObject, np.ndarray]], images: Mapping[Any, JsonObject]) -> bool:
-    """Tells whether all the boxes fit their images as corners, while many do not as sizes."""
+    """Return whether all boxes fit their images as x1, y1, x2, y2, while many do not as x, y, width, height."""
     too_large = 0
     for entry, box in boxes:
         image = images.get(normalise_id(entry.get("image_id")), {})
-        sides = np.array([to_number(image.get("width")), to_number(image.get("height"))]) + SAME_BOX
-        if not ((box[:2] < box[2:]) & (box[2:] <= sides)).all():
+        sides = np.array([to_number(image.get("width")), to_number(image.get("height"))]) + BOX_TOLERANCE
+        fits_as_xyxy = (box[:2] < box[2:]) & (box[2:] <= sides)
+        if not fits_as_xyxy.all():
             return False
         too_large += bool((box[:2] + box[2:] > sides).any())
     return too_large >= 2 and 4 * too_large >= len(boxes)
 
 
-def _numbers(entry: JsonObject) -> np.ndarray | None:
-    """Gives an entry's bbox, if that is four finite numbers. Any other is named later."""
+def _bbox_array(entry: JsonObject) -> np.ndarray | None:
+    """Return an entry's bbox if it is four finite numbers. Any other is reported as a fault later."""
     bbox = entry.get("bbox")
     if not isinstance(bbox, list) or len(bbox) != 4:
         return None
     box = np.array([to_number(value) for value in bbox])
-    return box if np.abs(box).max() < 1e9 else None
+    return box if np.abs(box).max() < MAX_COORDINATE else None
 
 
 def _polygon_points(entry: JsonObject) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""From the shapes that people draw in a labelling tool to objects. Shapes of one group and label are one object."""
+"""Building a dataset from the shapes drawn in a labelling tool. Shapes of one group and label are one object."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..errors import ZooError, first_line
+from ..text import plural
 from .classes import MAX_KEYPOINTS, flip_from_names, make_labels
-from .geometry import box_around, clipped, visible_box
-from .masks import bounding_box, checked_polygon, united
-from .pairing import ImageSearch, Wanted
+from .geometry import box_around, clip_polygon, visible_box
+from .masks import bounding_box, checked_polygon, merge_masks
+from .pairing import ImageQuery, ImageSearch
 from .record_builder import MAX_REACH, Annotation, RecordBuilder
 from .records import Dataset, Record
 from .splits import split_of
@@ -20,11 +21,13 @@ from .values import tidy_name
 Size = tuple[int, int]
 MIN_POINTS = {"box": 2, "outline": 3, "keypoint": 1, "pose": 1, "mask": 0}
 POSE_MARGIN = 0.1  # of the longer side, around the keypoints of a pose that has no box
-# What a value of the wrong kind or size raises.
-SIGNS_OF_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError)
+# The errors that a value of the wrong type or size raises while it is parsed.
+PARSE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError)
 
 
 class Shape(NamedTuple):
+    """One drawn shape, in a form that is common to all tools."""
+
     kind: Literal["box", "outline", "mask", "keypoint", "pose"]  # a pose is an object known only by its keypoints
     label: str
     points: Any = ()  # [P, 2] in pixels
@@ -32,11 +35,11 @@ class Shape(NamedTuple):
     group: str | None = None
     visibility: int = 2  # of a keypoint, as in COCO
     crowd: bool = False
-    place: str = ""
+    place: str = ""  # in the file, for faults
 
 
-class Page(NamedTuple):
-    """What a file says of one image."""
+class RawSample(NamedTuple):
+    """One image's labels as a file states them, before they are checked."""
 
     file: Path
     place: str
@@ -54,65 +57,70 @@ class Page(NamedTuple):
 ShapeReader = Callable[[Any, Size], Iterable[Shape]]
 
 
-def read_pages(pages: list[Page], read_shapes: ShapeReader, search: ImageSearch, builder: RecordBuilder) -> Dataset:
-    """Pair each page with its image, and make its shapes objects.
+def build_dataset(
+    samples: list[RawSample], read_shapes: ShapeReader, search: ImageSearch, builder: RecordBuilder
+) -> Dataset:
+    """Pair each sample with its image, group its shapes into objects, and build the records.
 
     Args:
-        pages: What the files say of each image.
-        read_shapes: Converts one entry of a page to shapes, given the image's height and width.
+        samples: Each image's labels.
+        read_shapes: Converts one entry of a sample to shapes, given the image's height and width.
         search: Where the images are.
         builder: Collects the faults.
     """
-    by_place = defaultdict(list)
-    for page in pages:
-        split = page.split or split_of(page.file.parent.relative_to(search.root))
-        by_place[page.file.parent, split].append(page._replace(split=split))
-    pages = [page for own_pages in by_place.values() for page in own_pages]
-    pairs = iter(search.pair([_wanted(page) for page in pages if not page.image]))
-    read = []
-    for page in pages:
-        image = page.image or next(pairs).image
-        if isinstance(image, str) and page.unpack_image:
-            image = page.unpack_image()
-        size = builder.image_size(page.file, page.place, image, page.stated_size, page.page)
+    by_folder_and_split = defaultdict(list)
+    for sample in samples:
+        split = sample.split or split_of(sample.file.parent.relative_to(search.root))
+        by_folder_and_split[sample.file.parent, split].append(sample._replace(split=split))
+    samples = [sample for group in by_folder_and_split.values() for sample in group]
+    queries = [_image_query(sample) for sample in samples if not sample.image]
+    pairs = iter(search.pair(queries))
+    parsed = []
+    for sample in samples:
+        image = sample.image or next(pairs).image
+        if isinstance(image, str) and sample.unpack_image:
+            image = sample.unpack_image()
+        size = builder.image_size(sample.file, sample.place, image, sample.stated_size, sample.page)
         if size and isinstance(image, Path):
-            objects = _objects(page, _shapes(page, read_shapes, size, builder), size, builder)
-            read.append((page.split or "train", page, image, size, objects))
+            shapes = _read_entries(sample, read_shapes, size, builder)
+            objects = _group_into_objects(sample, shapes, size, builder)
+            parsed.append((sample, image, size, objects))
 
-    every_object = [shapes for *_, objects in read for shapes in objects]
-    classes = sorted({shapes[0].label for shapes in every_object})
-    keypoints = list(
-        dict.fromkeys(shape.label for shapes in every_object for shape in shapes if shape.kind == "keypoint")
-    )
+    all_objects = [shapes for *_, objects in parsed for shapes in objects]
+    classes = sorted({shapes[0].label for shapes in all_objects})
+    keypoint_labels = (shape.label for shapes in all_objects for shape in shapes if shape.kind == "keypoint")
+    keypoints = list(dict.fromkeys(keypoint_labels))
     if len(keypoints) > MAX_KEYPOINTS:
         raise ZooError(f"{search.root}: {len(keypoints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
     builder.num_keypoints = len(keypoints)
     label_of = {name: label for label, name in enumerate(classes, 1)}
     splits: dict[str, list[Record]] = defaultdict(list)
-    for split, page, image, size, objects in read:
-        annotations = [_annotation(shapes, label_of[shapes[0].label], keypoints, size) for shapes in objects]
-        splits[split].append(builder.make_record(page.file, image, page.image_id, size, annotations, page.page))
+    for sample, image, size, objects in parsed:
+        annotations = [_make_annotation(shapes, label_of[shapes[0].label], keypoints, size) for shapes in objects]
+        record = builder.make_record(sample.file, image, sample.image_id, size, annotations, sample.page)
+        splits[sample.split or "train"].append(record)
     labels = make_labels(dict(enumerate(classes, 1)), keypoints)
     return Dataset(labels, dict(splits), builder.faults, flip_from_names(keypoints))
 
 
-def _wanted(page: Page) -> Wanted:
-    return Wanted(page.image_names, page.file.parent, page.split, page.file if page.is_whole_file else None)
+def _image_query(sample: RawSample) -> ImageQuery:
+    label_file = sample.file if sample.is_whole_file else None
+    return ImageQuery(sample.image_names, sample.file.parent, sample.split, label_file)
 
 
-def _shapes(page: Page, read_shapes: ShapeReader, size: Size, builder: RecordBuilder) -> list[Shape]:
+def _read_entries(sample: RawSample, read_shapes: ShapeReader, size: Size, builder: RecordBuilder) -> list[Shape]:
     shapes = []
-    for place, entry in page.entries:
-        place = f"{page.place}, {place}" if page.place else place
+    for place, entry in sample.entries:
+        place = f"{sample.place}, {place}" if sample.place else place
         try:
-            shapes += [_checked(shape)._replace(place=place) for shape in read_shapes(entry, size)]
-        except SIGNS_OF_DAMAGE as error:
+            shapes += [_checked_shape(shape)._replace(place=place) for shape in read_shapes(entry, size)]
+        except PARSE_ERRORS as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-            builder.add_fault(page.file, place, cause, "object skipped")
+            builder.add_fault(sample.file, place, cause, "object skipped")
     return shapes
 
 
-def _checked(shape: Shape) -> Shape:
+def _checked_shape(shape: Shape) -> Shape:
     points = np.array(shape.points, float).reshape(-1, 2)
     if len(points) < MIN_POINTS[shape.kind] or not np.isfinite(points).all():
         raise ValueError(f"it needs {MIN_POINTS[shape.kind]} or more finite points")
@@ -123,62 +131,71 @@ def _checked(shape: Shape) -> Shape:
     return shape._replace(points=points, label=tidy_name(shape.label))
 
 
-def _objects(page: Page, shapes: list[Shape], size: Size, builder: RecordBuilder) -> list[list[Shape]]:
-    """Gives each object's shapes, with its keypoints last."""
+def _group_into_objects(
+    sample: RawSample, shapes: list[Shape], size: Size, builder: RecordBuilder
+) -> list[list[Shape]]:
+    """Return each object's shapes, with its keypoints last. A keypoint goes by its group, or else by the boxes."""
     drawn_groups = {shape.group for shape in shapes if shape.kind not in ("keypoint", "pose")}
     objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)
     for shape in shapes:
-        if shape.kind != "keypoint" and not (shape.kind == "pose" and shape.group in drawn_groups):
+        is_redundant_pose = shape.kind == "pose" and shape.group in drawn_groups
+        if shape.kind != "keypoint" and not is_redundant_pose:
             objects[shape.group or shape.place, shape.label].append(shape)
 
-    boxes = {key: _box(parts, size) for key, parts in objects.items()}
+    boxes = {key: _object_box(parts, size) for key, parts in objects.items()}
     for keypoint in (shape for shape in shapes if shape.kind == "keypoint"):
         x, y = keypoint.points[0]
         owners = [key for key in objects if key[0] == keypoint.group][:1]
         if not owners:
             owners = [key for key, (x1, y1, x2, y2) in boxes.items() if x1 <= x <= x2 and y1 <= y <= y2]
         if not objects:
-            builder.add_fault(
-                page.file, keypoint.place, "is a point, and the image has no box for it", "object skipped"
-            )
+            cause = "is a point, and the image has no box for it"
+            builder.add_fault(sample.file, keypoint.place, cause, "object skipped")
         elif len(owners) != 1:
-            cause = f"the point is grouped with no object, and lies in {len(owners)} boxes"
-            builder.add_fault(page.file, keypoint.place, cause, "left out")
+            cause = f"the point is grouped with no object, and lies in {plural(len(owners), 'box', 'boxes')}"
+            builder.add_fault(sample.file, keypoint.place, cause, "left out")
         elif any(other.kind == "keypoint" and other.label == keypoint.label for other in objects[owners[0]]):
-            builder.add_fault(
-                page.file, keypoint.place, f"its object has a point {keypoint.label!r} already", "left out"
-            )
+            cause = f"its object has a point {keypoint.label!r} already"
+            builder.add_fault(sample.file, keypoint.place, cause, "left out")
         else:
             objects[owners[0]].append(keypoint)
     return list(objects.values())
 
 
-def _box(shapes: list[Shape], size: Size) -> list[float]:
-    """Gives the box of an object's rectangles, or else of its masks and outlines, or else of its keypoints."""
+def _object_box(shapes: list[Shape], size: Size) -> list[float]:
+    """Return the box around an object's rectangles, or else its masks and outlines, or else its keypoints."""
     corners = [_visible_corners(shape.points, size) for shape in shapes if shape.kind == "box"]
     if not corners:
         corners = [shape.points for shape in shapes if shape.kind == "outline"]
-        corners += [np.reshape(bounding_box(shape.mask, *size), (2, 2)) for shape in shapes if shape.kind == "mask"]
+        mask_boxes = [bounding_box(shape.mask, *size) for shape in shapes if shape.kind == "mask"]
+        corners += [np.reshape(box, (2, 2)) for box in mask_boxes]
     if corners:
         return box_around(np.concatenate(corners))
     x1, y1, x2, y2 = box_around(shapes[0].points)
     margin = max(1, POSE_MARGIN * max(x2 - x1, y2 - y1))
-    return [max(x1 - margin, 0), max(y1 - margin, 0), min(x2 + margin, size[1]), min(y2 + margin, size[0])]
+    height, width = size
+    x1, y1 = max(x1 - margin, 0), max(y1 - margin, 0)
+    x2, y2 = min(x2 + margin, width), min(y2 + margin, height)
+    return [x1, y1, x2, y2]
 
 
 def _visible_corners(points: np.ndarray, size: Size) -> np.ndarray:
-    """Return a rectangle's corners. Those of a turned one are of the part that the image shows."""
-    is_turned = len(points) == 4 and len(np.unique(points[:, 0])) > 2
-    return np.reshape(visible_box(points, *size), (2, 2)) if is_turned else points
+    """Return a rectangle's corners or, if it is rotated, those of the box around its part inside the image."""
+    is_rotated = len(points) == 4 and len(np.unique(points[:, 0])) > 2
+    return np.reshape(visible_box(points, *size), (2, 2)) if is_rotated else points
 
 
-def _annotation(shapes: list[Shape], label: int, keypoints: list[str], size: Size) -> Annotation:
-    annotation = Annotation(shapes[0].place, label, _box(shapes, size), crowd=any(shape.crowd for shape in shapes))
+def _make_annotation(shapes: list[Shape], label: int, keypoints: list[str], size: Size) -> Annotation:
+    is_crowd = any(shape.crowd for shape in shapes)
+    annotation = Annotation(shapes[0].place, label, _object_box(shapes, size), crowd=is_crowd)
     outlines = [shape.points.ravel() for shape in shapes if shape.kind == "outline"]
     masks = [shape.mask for shape in shapes if shape.kind == "mask"]
     if masks:
-        parts = [part for outline in outlines for part in clipped(outline.reshape(-1, 2), (0, 0, size[1], size[0]))]
-        annotation.segmentation = united([*masks, *((part.ravel(),) for part in parts)], size)
+        height, width = size
+        frame = (0, 0, width, height)
+        parts = [part for outline in outlines for part in clip_polygon(outline.reshape(-1, 2), frame)]
+        polygons = [(part.ravel(),) for part in parts]
+        annotation.segmentation = merge_masks([*masks, *polygons], size)
     else:
         annotation.segmentation = [outline.tolist() for outline in outlines]
     if keypoints:

@@ -17,6 +17,8 @@ Plane = tuple[int, int]  # z and t
 
 
 class Feature(NamedTuple):
+    """One object of a vector layer."""
+
     place: str  # in the file
     name: str | None  # of its class
     geometry: Any  # shapely's Polygon or MultiPolygon
@@ -24,6 +26,8 @@ class Feature(NamedTuple):
 
 
 class Layer(NamedTuple):
+    """The features of a vector file, or of one of its layers."""
+
     file: Path
     name: str  # the file's stem, or the layer's own name in a file that has several
     features: list[Feature]
@@ -35,28 +39,35 @@ class Layer(NamedTuple):
 def class_names(rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
     """Return the class of each feature, from its properties.
 
-    The first of `CLASS_KEYS` that a feature fills in decides. QuPath's `classification`, which is an object, comes
-    before all. Any other column of that name is passed over where the layer has a `class`.
+    The first of `CLASS_KEYS` that a feature has a value for decides. QuPath's `classification`, which is an object,
+    comes before all. Any other column of that name is ignored if the layer has a `class`.
     """
-    tables = [{key.lower(): _as_name(value) for key, value in row.items()} for row in rows]
-    keys = [key for key in CLASS_KEYS if any(table.get(key) for table in tables)]
+    properties = [{key.lower(): _as_name(value) for key, value in row.items()} for row in rows]
+    keys = [key for key in CLASS_KEYS if any(values.get(key) for values in properties)]
     if any(isinstance(row.get("classification"), dict) for row in rows):
         keys.insert(0, "classification")
     elif "class" in keys:
         keys = [key for key in keys if not key.startswith("classifica")]
-    return [next(filter(None, map(table.get, keys)), None) for table in tables]
+    names = []
+    for values in properties:
+        candidates = (values[key] for key in keys if values.get(key))
+        names.append(next(candidates, None))
+    return names
 
 
 def _as_name(value: Any) -> str | None:
-    if isinstance(value, dict):  # QuPath gives a derived class as its several names
+    if isinstance(value, dict):  # QuPath stores a derived class as a list of names
         names = value.get("names")
-        value = value.get("name") or (": ".join(map(str, names)) if isinstance(names, list) else None)
-    is_missing = value is None or (isinstance(value, float | np.floating) and np.isnan(value))
-    return None if is_missing else class_name(value) or None
+        joined_names = ": ".join(map(str, names)) if isinstance(names, list) else None
+        value = value.get("name") or joined_names
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    if value is None or is_nan:
+        return None
+    return class_name(value) or None
 
 
 def checked_geometry(geometry: Any) -> Any:
-    """Return a geometry as flat polygons, or raise a ValueError that says why it is none."""
+    """Return a geometry as a 2D Polygon or MultiPolygon, or raise a ValueError that says why it is neither."""
     if geometry is None or geometry.is_empty or not np.isfinite(shapely.get_coordinates(geometry)).all():
         raise ValueError("it has no usable geometry")
     polygons = as_polygons(geometry)

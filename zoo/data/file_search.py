@@ -1,4 +1,4 @@
-"""Listing a data set's images, and paths as people write them."""
+"""Listing a dataset's images, and resolving paths as people write them."""
 
 import re
 from collections import Counter
@@ -28,8 +28,8 @@ def data_files(folder: Path) -> list[Path]:
 
 def prelabel_folders(files: Iterable[Path], folder: Path) -> list[Path]:
     """Return the subfolders in which `predict` wrote labels, given the folder's files."""
-    with_note = {file.parent for file in files if file.name == NOTE_FILE} - {folder}
-    return sorted(filter(is_prelabel_folder, with_note))
+    with_marker = {file.parent for file in files if file.name == NOTE_FILE} - {folder}
+    return sorted(filter(is_prelabel_folder, with_marker))
 
 
 def without_predictions(files: list[Path], folder: Path) -> list[Path]:
@@ -54,8 +54,9 @@ def images_in(folder: Path) -> list[Path]:
     maybe_masks = {path for path in images if _is_among_masks(path, folder)}
     stems = {name_key(path.stem) for path in images if path not in maybe_masks}
     masks = {path for path in maybe_masks if _image_stem_of_mask(path) in stems}
-    named, present = (Counter(path.parent for path in paths) for paths in (masks, maybe_masks))
-    masks |= {path for path in maybe_masks if 2 * named[path.parent] >= present[path.parent]}
+    masks_in = Counter(path.parent for path in masks)
+    files_in_folder = Counter(path.parent for path in maybe_masks)
+    masks |= {path for path in maybe_masks if 2 * masks_in[path.parent] >= files_in_folder[path.parent]}
     return [path for path in images if path not in masks]
 
 
@@ -70,12 +71,12 @@ def _image_stem_of_mask(mask: Path) -> str:
 
 
 def path_parts(name: str) -> list[str]:
-    """Gives the parts of a path written on any system."""
+    """Split a path that was written on any operating system."""
     return [part for part in re.split(r"[\\/]", name.strip()) if part not in ("", ".")]
 
 
 def find_ignoring_case(path: Path) -> Path | None:
-    """Gives the path as it is spelt on the disk, which Windows users need not have kept to."""
+    """Return the path as it is spelt on disk, or None. Paths written on Windows may differ from it in case."""
     try:
         if path.drive.startswith("\\\\"):  # a network share that only the file names
             return None
@@ -95,19 +96,19 @@ def find_ignoring_case(path: Path) -> Path | None:
 
 
 def shared_depth(paths: Iterable[Path]) -> int:
-    """Counts the parts that all the paths start with."""
+    """Return the number of leading parts that all paths share."""
     levels = zip(*(path.parts for path in paths), strict=False)
     return len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
 
 
 def image_ids_from_paths(paths: Sequence[Path]) -> list[str]:
-    """Ids for a format that has none: each path below the folder that they share, without its suffix."""
+    """Make ids for a format that has none: each path below the common folder, without its suffix."""
     depth = shared_depth(path.parent for path in paths)
     return ["/".join((*path.parts[depth:-1], path.stem)) for path in paths]
 
 
 def dataset_root(folder: Path) -> Path:
-    """Gives the data set's folder, given that of its annotations."""
+    """Return the dataset's root folder, given the folder of its annotations."""
     for candidate in (folder, folder.parent):
         if candidate.name.lower() in ("annotations", "labels"):
             return candidate.parent

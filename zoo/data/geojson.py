@@ -1,6 +1,7 @@
-"""GeoJSON, as QGIS saves it for a map, and as QuPath exports it in pixels."""
+"""GeoJSON, as QGIS saves it in map coordinates and as QuPath exports it in pixels."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from ..text_files import UnreadableError, read_json
-from .drawn_shapes import SIGNS_OF_DAMAGE
+from .drawn_shapes import PARSE_ERRORS
 from .features import Feature, Layer, Plane, checked_geometry, class_names
 from .layers import read_layers
 from .record_builder import RecordBuilder
@@ -56,38 +57,39 @@ def _read_layer(file: Path, builder: RecordBuilder) -> Layer:
     document = read_json(file)
     members = document if isinstance(document, dict) else {}
     entries = members.get("features", [document]) if members else document
-    if not (_is_geojson(document) or document == []) or not isinstance(entries, list):
+    is_geojson = _is_geojson(document) or document == []
+    if not is_geojson or not isinstance(entries, list):
         raise UnreadableError(file, "not GeoJSON, which has a list of features")
 
-    features, sound_entries = [], []
-    for place, entry in _flattened(entries, "feature "):
+    features, valid_entries = [], []
+    for place, entry in _flatten_hierarchy(entries, "feature "):
         try:
             features.append(Feature(place, None, _geometry(entry), _plane(entry["geometry"])))
-            sound_entries.append(entry)
+            valid_entries.append(entry)
         except ValueError as error:
             builder.add_fault(file, place, error, "object skipped")
-    names = class_names([_properties(entry) for entry in sound_entries])
+    names = class_names([_properties(entry) for entry in valid_entries])
     features = [feature._replace(name=name) for feature, name in zip(features, names, strict=True)]
-    features = _without_regions(features, [_kind(entry) in DETECTIONS for entry in sound_entries])
+    features = _without_regions(features, [_kind(entry) in DETECTIONS for entry in valid_entries])
 
     page = members["page"] if isinstance(members.get("page"), int) else None
     image = members["image"] if isinstance(members.get("image"), str) else None
     return Layer(file, file.stem, features, _stated_crs(file, members), image, page)
 
 
-def _flattened(entries: list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    """Yield the objects of QuPath's hierarchy, without those that are only the region of the objects under them."""
+def _flatten_hierarchy(entries: list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yield the objects of QuPath's hierarchy, except those that only mark the region of their children."""
     for number, entry in enumerate(entries, 1):
         members = (entry if isinstance(entry, dict) else {}) | _properties(entry)
         children = members.get("childObjects") or members.get("children")
         children = [child for child in children if _is_geojson(child)] if isinstance(children, list) else []
         if not _is_region(entry, children):
             yield f"{prefix}{number}", entry
-        yield from _flattened(children, f"{prefix}{number}.")
+        yield from _flatten_hierarchy(children, f"{prefix}{number}.")
 
 
 def _is_region(entry: Any, children: list[Any]) -> bool:
-    """Tell whether this is an annotation in which cells were detected, or one without a class that holds others."""
+    """Return whether this is an annotation in which cells were detected, or one without a class that has children."""
     if not children or _kind(entry) in DETECTIONS:
         return _kind(entry) in CONTAINERS
     has_class = any(class_names([_properties(entry)]))
@@ -95,15 +97,19 @@ def _is_region(entry: Any, children: list[Any]) -> bool:
 
 
 def _without_regions(features: list[Feature], is_detection: list[bool]) -> list[Feature]:
-    """Drop the annotations without a class that detections lie in. QuPath's flat export lists them with those."""
-    detections = [feature.geometry for feature, flag in zip(features, is_detection, strict=True) if flag]
+    """Drop the annotations without a class that contain detections, which QuPath's flat export lists beside them."""
+    detections = [feature.geometry for feature in compress(features, is_detection)]
     if not detections:
         return features
     centres = shapely.STRtree(shapely.centroid(detections))
+
+    def contains_detections(feature: Feature) -> bool:
+        return len(centres.query(shapely.make_valid(feature.geometry), "contains")) > 0
+
     return [
         feature
-        for feature, flag in zip(features, is_detection, strict=True)
-        if flag or feature.name or not len(centres.query(shapely.make_valid(feature.geometry), "contains"))
+        for feature, detected in zip(features, is_detection, strict=True)
+        if detected or feature.name or not contains_detections(feature)
     ]
 
 
@@ -122,7 +128,7 @@ def _geometry(entry: Any) -> Any:
     try:
         with np.errstate(invalid="ignore"):
             geometry = shape(entry["geometry"])
-    except (*SIGNS_OF_DAMAGE, ShapelyError):
+    except (*PARSE_ERRORS, ShapelyError):
         geometry = None
     return checked_geometry(geometry)
 
@@ -141,5 +147,5 @@ def _stated_crs(file: Path, members: JsonObject) -> str | None:
         return None
     name = _properties(members["crs"]).get("name")
     if not isinstance(name, str):
-        raise UnreadableError(file, "its `crs` is no name such as EPSG:32611")
+        raise UnreadableError(file, "its `crs` is not a name such as EPSG:32611")
     return name

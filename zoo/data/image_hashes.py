@@ -1,4 +1,4 @@
-"""The short hashes by which a trained model knows its images, and a run its data."""
+"""Short hashes that identify a model's training images and a run's dataset."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,19 +13,27 @@ HASH_DIGITS = 12  # enough to tell a million images apart
 
 
 def image_hashes(records: Iterable[Record]) -> frozenset[str]:
-    return frozenset().union(*map(hashes_of, records))
+    """Return the union of the records' hashes."""
+    return frozenset().union(*map(record_hashes, records))
 
 
-def hashes_of(record: Record) -> set[str]:
-    # An image that is renamed or relabelled keeps its content. One that is saved again keeps its name and boxes.
+def record_hashes(record: Record) -> set[str]:
+    """Return the hashes that identify a record's image: one of its bytes, one of its name and boxes, and any aliases.
+
+    An image that is renamed or relabelled keeps the first. One that is re-encoded keeps the second.
+    """
     if record.region:
         return set(record.aliases)
     hashes = {file_hash(record.path), *record.aliases}
     if len(record.boxes):
         boxes = sorted(record.boxes.round().astype(int).tolist())
         name = record.path.stem.partition(".rf.")[0]  # Roboflow adds a new hash with each export
-        hashes.add(hashlib.sha256(ascii((name, record.height, record.width, boxes)).encode()).hexdigest()[:HASH_DIGITS])
+        hashes.add(short_hash(ascii((name, record.height, record.width, boxes))))
     return hashes
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:HASH_DIGITS]
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -46,6 +54,7 @@ def fingerprint(dataset: Dataset) -> str:
 
 
 def file_hash(path: Path) -> str:
+    """Return a short hash of a file's bytes, cached until its size or modification time changes."""
     status = path.stat()
     return _hash_of_file(path, status.st_mtime_ns, status.st_size)
 

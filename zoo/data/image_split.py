@@ -1,6 +1,5 @@
-"""Cutting a data set's only image in two: a part to train on, and a strip to validate on."""
+"""Cutting a dataset's only image in two: a part to train on, and a strip to validate on."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -10,9 +9,9 @@ import numpy as np
 
 from ..media.masks import run_lengths
 from ..registry.card import Card
-from .geometry import clipped
-from .image_hashes import HASH_DIGITS, file_hash, image_hashes
-from .masks import Shape, sampled
+from .geometry import clip_polygon
+from .image_hashes import file_hash, image_hashes, short_hash
+from .masks import Segmentation, sampled
 from .records import Box, Dataset, Record
 from .splits import HELD_OUT_SHARE
 
@@ -22,6 +21,8 @@ MIN_VISIBLE = 0.9  # of an object's box. One that is cut down further is ignored
 
 
 class Cut(NamedTuple):
+    """A straight cut through an image, at `step / STEPS` of its width or height."""
+
     axis: int  # 0 for x, and 1 for y
     step: int
     holds_out_start: bool  # whether the part before the cut is the one to validate on
@@ -29,30 +30,29 @@ class Cut(NamedTuple):
     def boxes(self, record: Record) -> tuple[Box, Box]:
         """Return the part to train on and the part to validate on."""
         width, height = record.width, record.height
-        at = (width, height)[self.axis] * self.step // STEPS
-        start = (0, 0, width, at) if self.axis else (0, 0, at, height)
-        end = (0, at, width, height) if self.axis else (at, 0, width, height)
+        position = (width, height)[self.axis] * self.step // STEPS
+        start = (0, 0, width, position) if self.axis else (0, 0, position, height)
+        end = (0, position, width, height) if self.axis else (position, 0, width, height)
         return (end, start) if self.holds_out_start else (start, end)
 
     def hashes(self, record: Record) -> tuple[str, str]:
-        """Return the hashes by which a model knows the two parts. All the pages of a file share them."""
-        names = (f"{file_hash(record.path)} {tuple(self)} {part}" for part in ("train", "val"))
-        train, val = (hashlib.sha256(name.encode()).hexdigest()[:HASH_DIGITS] for name in names)
-        return train, val
+        """Return the hashes that identify the training and the validation part. All pages of a file share them."""
+        name = f"{file_hash(record.path)} {tuple(self)}"
+        return short_hash(f"{name} train"), short_hash(f"{name} val")
 
 
-CUTS = [Cut(*each) for each in product((0, 1), range(1, STEPS), (False, True))]
+CUTS = [Cut(*fields) for fields in product((0, 1), range(1, STEPS), (False, True))]
 
 
 def with_earlier_cuts(dataset: Dataset, card: Card) -> Dataset:
-    """Cut the training images that the model's run cut, in the same place."""
+    """Cut the training images exactly as the model's own training run did."""
     if not card.held_out or "train" not in dataset.splits:
         return dataset
     records: list[Record] = []
     for record in dataset.splits["train"]:
         cuts = CUTS if file_hash(record.path) in card.trained_on else ()
         cut = next((cut for cut in cuts if cut.hashes(record)[1] in card.held_out), None)
-        records += _parts(record, cut) if cut else [record]
+        records += _cut_record(record, cut) if cut else [record]
     return replace(dataset, splits=dataset.splits | {"train": records})
 
 
@@ -60,17 +60,20 @@ def cut_for_training(dataset: Dataset, card: Card) -> tuple[Dataset, Card]:
     """Cut the data's image if it is the only one, so that about a fifth of its objects are held out.
 
     Returns:
-        The data with both parts in its training split, and the card with the second among its held-out images.
+        The data with both parts in its training split, and the metadata with the strip among its held-out images.
     """
     dataset = with_earlier_cuts(dataset, card)
     records = dataset.splits["train"]
-    if "val" in dataset.splits or any(file_hash(each.path) != file_hash(records[0].path) for each in records):
+    if "val" in dataset.splits:
+        return dataset, card
+    if any(file_hash(record.path) != file_hash(records[0].path) for record in records):
         return dataset, card
     cut = None if image_hashes(records) & card.trained_on else _best_cut(records)
     if cut is None:
         return dataset, card
-    parts = [part for record in records for part in _parts(record, cut)]
-    held_out = card.held_out | {cut.hashes(records[0])[1]}
+    parts = [part for record in records for part in _cut_record(record, cut)]
+    _, val_hash = cut.hashes(records[0])
+    held_out = card.held_out | {val_hash}
     return replace(dataset, splits=dataset.splits | {"train": parts}), replace(card, held_out=held_out)
 
 
@@ -80,34 +83,43 @@ def _best_cut(records: Sequence[Record]) -> Cut | None:
     costs = {}
     for cut in CUTS:
         boxes = np.array([cut.boxes(record) for record in records])  # [records, 2, 4]
-        whole = [
-            [((_visible_share(record, box) >= MIN_VISIBLE) & ~record.crowd).sum() for box in own]
-            for record, own in zip(records, boxes, strict=True)
-        ]
-        train, val = np.sum(whole, axis=0)
-        if train and val and (boxes[..., 2:] - boxes[..., :2]).min() >= MIN_SIDE:
-            area = cut.step / STEPS if cut.holds_out_start else 1 - cut.step / STEPS
-            lost = total - train - val
-            costs[cut] = abs(val - HELD_OUT_SHARE * total) + lost, abs(area - HELD_OUT_SHARE)
+        num_train = num_val = 0
+        for record, (train_box, val_box) in zip(records, boxes, strict=True):
+            num_train += _count_whole_objects(record, train_box)
+            num_val += _count_whole_objects(record, val_box)
+        shortest_side = (boxes[..., 2:] - boxes[..., :2]).min()
+        if num_train and num_val and shortest_side >= MIN_SIDE:
+            val_area = cut.step / STEPS if cut.holds_out_start else 1 - cut.step / STEPS
+            num_lost = total - num_train - num_val
+            count_error = abs(num_val - HELD_OUT_SHARE * total)
+            costs[cut] = count_error + num_lost, abs(val_area - HELD_OUT_SHARE)
     return min(costs, key=costs.__getitem__, default=None)
 
 
+def _count_whole_objects(record: Record, box: Sequence[int]) -> int:
+    is_whole = _visible_share(record, box) >= MIN_VISIBLE
+    return int((is_whole & ~record.crowd).sum())
+
+
 def _visible_share(record: Record, box: Sequence[int]) -> np.ndarray:
+    """Return the share of each object's box that lies inside `box`, as [N]."""
     inside = record.boxes.clip(np.tile(box[:2], 2), np.tile(box[2:], 2))
-    return (inside[:, 2:] - inside[:, :2]).prod(1) / (record.boxes[:, 2:] - record.boxes[:, :2]).prod(1)
+    visible_areas = (inside[:, 2:] - inside[:, :2]).prod(1)
+    areas = (record.boxes[:, 2:] - record.boxes[:, :2]).prod(1)
+    return visible_areas / areas
 
 
-def _parts(record: Record, cut: Cut) -> list[Record]:
+def _cut_record(record: Record, cut: Cut) -> list[Record]:
     train_box, val_box = cut.boxes(record)
     train_hash, val_hash = cut.hashes(record)
-    # Whoever meets the whole image later must know that the model has seen some of it.
+    # The training part keeps the whole image's hashes, so that the model is never scored on the whole image.
     return [
-        replace(_cropped(record, train_box), aliases=image_hashes([record]) | {train_hash}),
-        replace(_cropped(record, val_box), aliases=frozenset([val_hash])),
+        replace(_crop_record(record, train_box), aliases=image_hashes([record]) | {train_hash}),
+        replace(_crop_record(record, val_box), aliases=frozenset([val_hash])),
     ]
 
 
-def _cropped(record: Record, box: Box) -> Record:
+def _crop_record(record: Record, box: Box) -> Record:
     left, top, right, bottom = box
     size = np.array([right - left, bottom - top], np.float32)
     corner = np.array([left, top], np.float32)
@@ -116,7 +128,8 @@ def _cropped(record: Record, box: Box) -> Record:
     keypoints = None
     if record.keypoints is not None:
         keypoints = record.keypoints[rows] - np.append(corner, np.float32(0))
-        is_inside = ((keypoints[..., :2] >= 0) & (keypoints[..., :2] <= size)).all(2)
+        positions = keypoints[..., :2]
+        is_inside = ((positions >= 0) & (positions <= size)).all(2)
         keypoints[~is_inside | (keypoints[..., 2] == 0)] = 0
     return replace(
         record,
@@ -127,16 +140,18 @@ def _cropped(record: Record, box: Box) -> Record:
         crowd=record.crowd[rows] | (visible[rows] < MIN_VISIBLE),
         keypoints=keypoints,
         areas=record.areas[rows],
-        shapes=tuple(_cropped_shape(record, row, box) for row in rows.tolist()),
+        shapes=tuple(_crop_segmentation(record, row, box) for row in rows.tolist()),
         region=box,
     )
 
 
-def _cropped_shape(record: Record, row: int, box: Box) -> Shape | None:
+def _crop_segmentation(record: Record, row: int, box: Box) -> Segmentation | None:
     left, top, right, bottom = box
     shape = record.shapes[row]
     if isinstance(shape, bytes):
         window, inside = sampled(record.rle(row), np.arange(top, bottom), np.arange(left, right))
-        return run_lengths(window, inside, (bottom - top, right - left)).encode() if inside.any() else None
-    parts = [part for polygon in shape or () for part in clipped(polygon.reshape(-1, 2), box)]
+        if not inside.any():
+            return None
+        return run_lengths(window, inside, (bottom - top, right - left)).encode()
+    parts = [part for polygon in shape or () for part in clip_polygon(polygon.reshape(-1, 2), box)]
     return tuple((part - (left, top)).ravel() for part in parts) or None

@@ -23,8 +23,8 @@ VOID_INDEX = 255
 
 class LabelImage(NamedTuple):
     values: np.ndarray  # whole numbers [height, width], 0 for the background
-    regions: list[int]  # the other values that occur, rising
-    void: int | None  # the value that Pascal VOC keeps for outlines, in this kind of file
+    regions: list[int]  # the other values that occur, in ascending order
+    void: int | None  # Pascal VOC's value for the ignored outlines of objects, in this kind of file
 
 
 def read_label_image(file: Path, size: tuple[int, int], page: int = 0) -> LabelImage:
@@ -40,7 +40,9 @@ def read_label_image(file: Path, size: tuple[int, int], page: int = 0) -> LabelI
     """
     values, void = _read_values(file, page)
     if values.shape != size:
-        raise ZooError(f"the mask is {values.shape[1]}×{values.shape[0]}, but its image is {size[1]}×{size[0]}")
+        mask_height, mask_width = values.shape
+        height, width = size
+        raise ZooError(f"the mask is {mask_width}×{mask_height}, but its image is {width}×{height}")
     regions = np.unique(values[values > 0]).tolist()
     if void == VOID_COLOUR and len(regions) > MAX_COLOURS:
         raise ZooError(f"the mask has over {MAX_COLOURS} colours")
@@ -55,50 +57,62 @@ def run_lengths_by_value(values: np.ndarray) -> dict[int, bytes]:
     """Encode the region of each positive value as COCO's compressed run lengths, in one pass over the pixels."""
     height, width = values.shape
     pixels = values.ravel(order="F")
-    starts = np.concatenate([[0], np.flatnonzero(pixels[1:] != pixels[:-1]) + 1])
-    runs = np.column_stack([starts, np.append(starts[1:], pixels.size)])[pixels[starts] > 0]
-    runs = runs[np.argsort(pixels[runs[:, 0]], kind="stable")]
+    changes = np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
+    starts = np.concatenate([[0], changes])
+    ends = np.append(changes, pixels.size)
+    runs = np.column_stack([starts, ends])[pixels[starts] > 0]  # [R, 2], without the background's
+    by_value = np.argsort(pixels[runs[:, 0]], kind="stable")
+    runs = runs[by_value]
     regions, first_runs = np.unique(pixels[runs[:, 0]], return_index=True)
 
     encoded = {}
-    for region, own_runs in zip(regions.tolist(), np.split(runs, first_runs[1:]), strict=False):
-        counts = np.diff(own_runs.ravel(), prepend=0, append=pixels.size).tolist()
+    for region, region_runs in zip(regions.tolist(), np.split(runs, first_runs[1:]), strict=False):
+        counts = np.diff(region_runs.ravel(), prepend=0, append=pixels.size).tolist()
         if counts[-1] == 0:  # the region holds the last pixel
             counts.pop()
-        encoded[region] = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)["counts"]
+        rle = {"size": [height, width], "counts": counts}
+        encoded[region] = coco_mask.frPyObjects(rle, height, width)["counts"]
     return encoded
 
 
 def _read_values(file: Path, page: int) -> tuple[np.ndarray, int | None]:
+    """Return a label image's values as [height, width], and the void value of its kind of file."""
     with opened(file) as header:
-        has_palette = header.tiff.stacks[0].keyframe.colormap is not None if header.tiff else header.image.mode == "P"
-        is_tiff = bool(header.tiff)
+        tiff = header.tiff
+        has_palette = tiff.stacks[0].keyframe.colormap is not None if tiff else header.image.mode == "P"
+        is_tiff = bool(tiff)
     if is_tiff and not has_palette:
         stored = stored_page(ImagePart(file, page))
-        values, void = _one_number_a_pixel(stored.colour)
-        has_objects = ((values > 0) & (values != stored.no_data)).any()  # else that value is the objects' own
-        values = np.where(values == stored.no_data, 0, values) if has_objects else values
-        return _where_shown(values, stored.mask if stored.alpha is None else stored.alpha > 0), void
+        values, void = _to_integer_labels(stored.colour)
+        has_objects = ((values > 0) & (values != stored.no_data)).any()
+        if has_objects:  # otherwise the no-data value marks the objects
+            values = np.where(values == stored.no_data, 0, values)
+        is_opaque = stored.mask if stored.alpha is None else stored.alpha > 0
+        return _mask_transparent(values, is_opaque), void
     with naming_image(file), Image.open(file) as image:
         image.seek(page)
         upright = ImageOps.exif_transpose(image)
     if has_palette:  # the indices, since a palette may repeat a colour
         return np.asarray(upright), VOID_INDEX
     is_grey = upright.mode in ("L", "F") or upright.mode.startswith("I")
-    values, void = _one_number_a_pixel(np.atleast_3d(np.asarray(upright if is_grey else upright.convert("RGB"))))
-    return _where_shown(values, np.asarray(upright.getchannel("A")) > 0 if "A" in upright.mode else None), void
+    pixels = np.asarray(upright if is_grey else upright.convert("RGB"))
+    values, void = _to_integer_labels(np.atleast_3d(pixels))
+    if "A" in upright.mode:
+        alpha = np.asarray(upright.getchannel("A"))
+        values = _mask_transparent(values, alpha > 0)
+    return values, void
 
 
-def _where_shown(values: np.ndarray, is_shown: np.ndarray | None) -> np.ndarray:
+def _mask_transparent(values: np.ndarray, is_opaque: np.ndarray | None) -> np.ndarray:
     """Make transparent pixels background. If all the others are black, those are the objects."""
-    if is_shown is None or is_shown.all():
+    if is_opaque is None or is_opaque.all():
         return values
-    is_black_on_transparent = not values[is_shown].any() and is_shown.mean() < MAX_BLACK_SHARE
-    return np.where(is_shown, WHITE if is_black_on_transparent else values, 0)
+    is_black_on_transparent = not values[is_opaque].any() and is_opaque.mean() < MAX_BLACK_SHARE
+    return np.where(is_opaque, WHITE if is_black_on_transparent else values, 0)
 
 
-def _one_number_a_pixel(values: np.ndarray) -> tuple[np.ndarray, int | None]:
-    """Reduce [height, width, bands] to whole numbers. NaN and negative values are background."""
+def _to_integer_labels(values: np.ndarray) -> tuple[np.ndarray, int | None]:
+    """Reduce [height, width, bands] to integers [height, width]. NaN and negative values are background."""
     if values.shape[2] == 3 and values.dtype == np.uint8:
         return values @ np.array([0x010000, 0x000100, 0x000001], np.int32), VOID_COLOUR  # as 0xRRGGBB
     if (values[..., 1:] != values[..., :1]).any():

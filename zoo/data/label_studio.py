@@ -9,10 +9,11 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.images import SUFFIXES
+from ..text import plural
 from ..text_files import read_json
-from .drawn_shapes import Page, Shape, Size, read_pages
+from .drawn_shapes import RawSample, Shape, Size, build_dataset
 from .file_search import path_parts
-from .geometry import ellipse, rectangle, turned
+from .geometry import ellipse, rectangle, rotate
 from .masks import from_pixels
 from .record_builder import RecordBuilder
 from .records import Dataset
@@ -31,15 +32,15 @@ def detect(source: Source) -> list[Path]:
 def _is_label_studio(document: Any) -> bool:
     if not isinstance(document, list) or not document or not all(isinstance(task, dict) for task in document):
         return False
-    is_full = "data" in document[0] and bool({"annotations", "completions"} & set(document[0]))
-    return is_full or any("annotation_id" in task for task in document)
+    is_full_export = "data" in document[0] and bool({"annotations", "completions"} & set(document[0]))
+    return is_full_export or any("annotation_id" in task for task in document)
 
 
 def read(files: list[Path], source: Source) -> Dataset:
     """Read the tasks that have been labelled."""
     check_one_for_each_split(files)
     builder = RecordBuilder()
-    pages = []
+    samples = []
     for file in files:
         unlabelled = 0
         for number, task in enumerate(_latest_rows(read_json(file)), 1):
@@ -53,18 +54,19 @@ def read(files: list[Path], source: Source) -> Dataset:
                 unlabelled += 1
                 continue
             entries = [(f"region {place}", region) for place, region in enumerate(regions, 1)]
-            pages.append(Page(file, f"task {task_id}", task_id, names, entries, split=split_of(Path(file.name))))
+            split = split_of(Path(file.name))
+            samples.append(RawSample(file, f"task {task_id}", task_id, names, entries, split=split))
         if unlabelled:
-            builder.add_fault(file, "", f"{unlabelled} tasks were skipped or never labelled", "left out")
-    return read_pages(pages, _read_shape, source.search, builder)
+            builder.add_fault(file, "", f"has {plural(unlabelled, 'skipped or unlabelled task')}", "left out")
+    return build_dataset(samples, _read_shape, source.search, builder)
 
 
 def _latest_rows(tasks: list[JsonObject]) -> list[JsonObject]:
     # JSON-MIN repeats a task for each of its annotations.
     if "data" in tasks[0]:
         return tasks
-    in_order = sorted(enumerate(tasks), key=lambda pair: str(pair[1].get("updated_at", "")))
-    latest = {str(task.get("id", f"row {row}")): row for row, task in in_order}
+    in_order = sorted(range(len(tasks)), key=lambda row: str(tasks[row].get("updated_at", "")))
+    latest = {str(tasks[row].get("id", f"row {row}")): row for row in in_order}
     return [tasks[row] for row in sorted(latest.values())]
 
 
@@ -73,24 +75,29 @@ def _image_names(task: JsonObject) -> list[str]:
     for value in task.get("data", task).values():
         if not isinstance(value, str):
             continue
-        address = urlsplit(value)
-        for path in (*parse_qs(address.query).get("d", ()), value, address.path):
+        url = urlsplit(value)
+        local_paths = parse_qs(url.query).get("d", ())  # as in /data/local-files/?d=a.jpg
+        for path in (*local_paths, value, url.path):
             if Path(path).suffix.lower() in SUFFIXES:
                 return [path, UPLOAD_PREFIX.sub("", path_parts(path)[-1])]
     return ["(none is named)"]
 
 
 def _regions(task: JsonObject) -> list[JsonObject] | None:
-    """Gives the regions of the annotation that is marked as the truth, or else of the latest, or None."""
+    """Return the regions of the ground-truth annotation, or else of the latest one. None for an unlabelled task."""
     if "data" not in task:  # JSON-MIN
-        lists = [value for value in task.values() if isinstance(value, list)]
-        regions = [each for values in lists for each in values if isinstance(each, dict) and "original_width" in each]
+        items = [item for value in task.values() if isinstance(value, list) for item in value]
+        regions = [item for item in items if isinstance(item, dict) and "original_width" in item]
         return regions if task.get("annotation_id") else None
     annotations = task.get("annotations") or task.get("completions") or []
-    done = [each for each in annotations if not each.get("was_cancelled") and not each.get("skipped")]
-    if not done:
+    completed = [entry for entry in annotations if not entry.get("was_cancelled") and not entry.get("skipped")]
+    if not completed:
         return None
-    chosen = max(reversed(done), key=lambda each: (bool(each.get("ground_truth")), str(each.get("updated_at", ""))))
+
+    def priority(annotation: JsonObject) -> tuple[bool, str]:
+        return bool(annotation.get("ground_truth")), str(annotation.get("updated_at", ""))
+
+    chosen = max(reversed(completed), key=priority)
     by_id: dict[str, JsonObject] = {}  # a shape and its label may be two results with one id
     for number, result in enumerate(chosen.get("result") or []):
         if "original_width" in result:
@@ -105,41 +112,48 @@ def _read_shape(region: JsonObject, size: Size) -> list[Shape]:
     shape = Shape("outline", labels[0][0] if labels else "", group=region.get("id"))
     degrees = region.get("rotation") or 0
     if "rle" in region:
-        return [shape._replace(kind="mask", mask=from_pixels(_brush_mask(region["rle"], size)))]
+        mask = from_pixels(_brush_mask(region["rle"], size))
+        return [shape._replace(kind="mask", mask=mask)]
     if "points" in region:
         return [shape._replace(points=np.array(region["points"], float) * scale)]
     x, y = np.array([region["x"], region["y"]], float) * scale
     if "radiusX" in region:
-        return [shape._replace(points=ellipse((x, y), scale * [region["radiusX"], region["radiusY"]], degrees))]
+        radii = scale * [region["radiusX"], region["radiusY"]]
+        return [shape._replace(points=ellipse((x, y), radii, degrees))]
     if "height" in region:
         width, height = scale * [region["width"], region["height"]]
-        return [shape._replace(kind="box", points=turned(rectangle(x, y, x + width, y + height), degrees, (x, y)))]
+        corners = rectangle(x, y, x + width, y + height)
+        return [shape._replace(kind="box", points=rotate(corners, degrees, (x, y)))]
     return [shape._replace(kind="keypoint", points=[x, y], group=region.get("group"))]
 
 
 def _brush_mask(content: list[int], size: Size) -> np.ndarray:
-    # The bytes are a stream of bits with RGBA values, in blocks that either repeat one value or list them.
+    """Decode a brush mask to bool [height, width].
+
+    The bytes are a bit stream of RGBA values, in blocks that either repeat one value or list several.
+    """
     bits = "".join(f"{byte:08b}" for byte in bytes(content))
     position = 0
 
-    def take(count: int) -> int:
+    def read_bits(count: int) -> int:
         nonlocal position
         position += count
         if position > len(bits):
             raise ValueError("its brush mask is cut off")
         return int(bits[position - count : position], 2)
 
-    total = take(32)
+    total = read_bits(32)
     if total != 4 * size[0] * size[1]:
         raise ValueError("its brush mask is not of the image's size")
-    value_bits = take(5) + 1
-    length_bits = [take(4) + 1 for _ in range(4)]
+    value_bits = read_bits(5) + 1
+    length_bits = [read_bits(4) + 1 for _ in range(4)]
     is_set = np.zeros(total, bool)
-    done = 0
-    while done < total:
-        repeats = take(1)
-        length = 1 + take(length_bits[take(2)])
-        values = take(value_bits) if repeats else [take(value_bits) for _ in range(length)]
-        is_set[done : done + length] = np.array(values) >= 2 ** (value_bits - 1)
-        done += length
-    return is_set[3::4].reshape(size)
+    offset = 0
+    while offset < total:
+        repeats = read_bits(1)
+        length = 1 + read_bits(length_bits[read_bits(2)])
+        values = read_bits(value_bits) if repeats else [read_bits(value_bits) for _ in range(length)]
+        is_set[offset : offset + length] = np.array(values) >= 2 ** (value_bits - 1)
+        offset += length
+    alpha = is_set[3::4]
+    return alpha.reshape(size)

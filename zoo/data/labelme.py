@@ -15,7 +15,7 @@ from ..files import write_bytes
 from ..hub.cache import cache_folder, cached
 from ..media.images import SUFFIXES
 from ..text_files import UnreadableError, read_json
-from .drawn_shapes import Page, Shape, Size, read_pages
+from .drawn_shapes import RawSample, Shape, Size, build_dataset
 from .file_search import image_ids_from_paths
 from .geometry import ellipse
 from .masks import from_patch
@@ -33,11 +33,11 @@ def detect(source: Source) -> list[Path]:
 
 
 def read(files: list[Path], source: Source) -> Dataset:
-    """Read the files. Any other JSON file that is damaged may have been one of them, and is named."""
+    """Read the files. Any other damaged JSON file may have been one of them, and is reported too."""
     builder = RecordBuilder()
-    pages = []
-    every_file = source.with_suffix(".json")
-    for file, image_id in zip(every_file, image_ids_from_paths(every_file), strict=True):
+    samples = []
+    json_files = source.with_suffix(".json")
+    for file, image_id in zip(json_files, image_ids_from_paths(json_files), strict=True):
         try:
             document = read_json(file)
         except UnreadableError as error:
@@ -47,12 +47,12 @@ def read(files: list[Path], source: Source) -> Dataset:
             entries = [(f"shape {number}", entry) for number, entry in enumerate(document["shapes"], 1)]
             size = document.get("imageHeight"), document.get("imageWidth")
             # The file's own name comes first: the one inside it goes stale when files are renamed.
-            stated = str(document["imagePath"])
+            stated_path = str(document["imagePath"])
             stem = file.with_suffix("").as_posix()
-            names = [stem + Path(stated).suffix, stem, stated]
+            names = [stem + Path(stated_path).suffix, stem, stated_path]
             unpack = partial(_unpacked_image, file) if document.get("imageData") else None
-            pages.append(Page(file, "", image_id, names, entries, size, unpack_image=unpack, is_whole_file=True))
-    return read_pages(pages, _read_shape, source.search, builder)
+            samples.append(RawSample(file, "", image_id, names, entries, size, unpack_image=unpack, is_whole_file=True))
+    return build_dataset(samples, _read_shape, source.search, builder)
 
 
 def _is_labelme(document: Any) -> bool:
@@ -60,7 +60,7 @@ def _is_labelme(document: Any) -> bool:
 
 
 def _unpacked_image(file: Path) -> Path | str:
-    """Puts the image that a file holds into the cache, since the data's own folder is not ours to write to."""
+    """Write a file's embedded image to the cache, since the data's folder is not ours to write to."""
     document = read_json(file)
     try:
         content = base64.b64decode(document["imageData"])
@@ -68,25 +68,29 @@ def _unpacked_image(file: Path) -> Path | str:
         return "its image was not found, and its imageData is damaged"
     suffix = Path(str(document["imagePath"])).suffix.lower()
     folder = cache_folder() / "images" / hashlib.sha256(content).hexdigest()[:32]
-    return cached(folder / (file.stem + (suffix if suffix in SUFFIXES else ".png")), partial(write_bytes, data=content))
+    if suffix not in SUFFIXES:
+        suffix = ".png"
+    return cached(folder / (file.stem + suffix), partial(write_bytes, data=content))
 
 
 def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:
     kind = entry.get("shape_type") or "polygon"
     if entry["label"] in ("__ignore__", "_background_"):
-        raise ValueError(f"{entry['label']} is no class")
+        raise ValueError(f"the label {entry['label']} is not a class")
     group = None if entry.get("group_id") is None else str(entry["group_id"])
     is_occluded = is_true((entry.get("flags") or {}).get("occluded"))
     shape = Shape("outline", entry["label"], entry["points"], group=group, visibility=1 if is_occluded else 2)
     if kind == "circle":
         centre, edge = shape.points
-        return [shape._replace(points=ellipse(centre, [math.dist(centre, edge)] * 2))]
+        radius = math.dist(centre, edge)
+        return [shape._replace(points=ellipse(centre, [radius, radius]))]
     if kind == "mask":
         left, top = map(int, shape.points[0])
         with Image.open(io.BytesIO(base64.b64decode(entry["mask"]))) as patch:
             if patch.width > size[1] + 1 or patch.height > size[0] + 1:
                 raise ValueError("its mask is larger than the image")
-            return [shape._replace(kind="mask", mask=from_patch(np.asarray(patch.convert("L")), left, top, size))]
+            pixels = np.asarray(patch.convert("L"))
+        return [shape._replace(kind="mask", mask=from_patch(pixels, left, top, size))]
     if kind not in KINDS:
         raise ValueError(f"a {kind} has no area")
     return [shape._replace(kind=KINDS[kind])]

@@ -1,4 +1,4 @@
-"""The rules that decide which images a layer is for, where it is named after none. docs/data.md states them."""
+"""The rules that decide which images a layer is for, if it is named after none. docs/data.md states them."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .features import Feature, Layer
-from .placing import Placed
+from .placing import PlacedFeature
 from .splits import SPLIT_WORDS, words_in
 from .values import name_key
 
 # A name of only these words says what a file holds, and cannot be meant for another image.
 GENERAL_WORDS = {"label", "labels", "annotation", "annotations", "objects", "detections", "export", "features"}
 GENERAL_WORDS |= {"polygons", "shapes", "regions", "rois", "cells", "nuclei", "qupath", "all", *SPLIT_WORDS}
-MOST = 0.5  # of a feature or of a map, from which that map counts as labelled
+MIN_OVERLAP = 0.5  # the share of a feature, or of a raster, from which that raster counts as labelled
 
 
 def shortened_names(name: str) -> Iterator[str]:
-    """Yield a name without ever more of its words: `well1` for `well1_annotations`, but not `well` for `well_2`."""
+    """Yield ever shorter prefixes of a name: `well1` for `well1_annotations`, but not `well` for `well_2`."""
     key = name_key(name)
     for separator in reversed(list(re.finditer(r"[-_. ]+", key))):
         if re.match(r"[^\W\d]", key[separator.end() :]):
@@ -25,14 +25,16 @@ def shortened_names(name: str) -> Iterator[str]:
 
 
 def may_be_for(layer: Layer, image: Path) -> bool:
-    """Tell whether a layer's name says what it holds, and so cannot be that of another image than this."""
+    """Return whether a layer's name describes its content, and so cannot be the name of another image."""
     name = re.sub(r"\(\d+\)", "", layer.name)  # a browser numbers its downloads
     if re.search(r"\d", name):
         return False
     classes = {word for feature in layer.features for word in words_in(feature.name or "")}
-    is_general = all(word in GENERAL_WORDS or {word, word.removesuffix("s")} & classes for word in words_in(name))
-    is_of_another_pattern = bool(re.search(r"\d", image.stem)) and not set(words_in(name)) & set(words_in(image.stem))
-    return (is_general and bool(words_in(name))) or is_of_another_pattern
+    words = set(words_in(name))
+    is_general = all(word in GENERAL_WORDS or {word, word.removesuffix("s")} & classes for word in words)
+    image_is_numbered = bool(re.search(r"\d", image.stem))
+    is_of_another_pattern = image_is_numbered and words.isdisjoint(words_in(image.stem))
+    return (is_general and bool(words)) or is_of_another_pattern
 
 
 def without_other_dates(layer: Layer, features_on: dict[Path, list[Feature]]) -> dict[Path, list[Feature]]:
@@ -52,31 +54,37 @@ def _tokens(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+|\d+", name_key(name)))
 
 
-def labelled_maps(placed_on: dict[Path, list[Placed]]) -> list[Path]:
-    """Return the maps that somebody has labelled. The edge of a neighbour's object does not show that."""
-    total: dict[tuple[int, str], float] = defaultdict(float)
-    largest: dict[tuple[int, str], float] = defaultdict(float)
-    for placed in placed_on.values():
-        for each in placed:
-            key = each.layer, each.feature.place
-            total[key] += each.share
-            largest[key] = max(largest[key], each.share)
+def labelled_rasters(placed_on: dict[Path, list[PlacedFeature]]) -> list[Path]:
+    """Return the rasters that have been labelled, leaving out those that only the edge of an object reaches."""
+    total_share: dict[tuple[int, str], float] = defaultdict(float)
+    largest_share: dict[tuple[int, str], float] = defaultdict(float)
+    for parts in placed_on.values():
+        for part in parts:
+            key = part.layer, part.feature.place
+            total_share[key] += part.share
+            largest_share[key] = max(largest_share[key], part.share)
 
-    def is_at_home(each: Placed) -> bool:
-        key = each.layer, each.feature.place
-        return max(each.share, each.cover) >= MOST or (each.share == largest[key] and total[key] >= MOST)
+    def is_main_part(part: PlacedFeature) -> bool:
+        if max(part.share, part.cover) >= MIN_OVERLAP:
+            return True
+        key = part.layer, part.feature.place
+        return part.share == largest_share[key] and total_share[key] >= MIN_OVERLAP
 
-    return [image for image, placed in placed_on.items() if any(map(is_at_home, placed))]
+    return [image for image, parts in placed_on.items() if any(map(is_main_part, parts))]
 
 
-def on_the_same_maps(
+def ambiguous_layers(
     layers: list[Layer], features_on: dict[int, dict[Path, list[Feature]]]
 ) -> dict[int, Sequence[Path]]:
-    """Find layers that share a class and each lie wholly on the same several maps, as those of two years do."""
-    covering = {
-        index: tuple(image for image, features in own.items() if len(features) == len(layers[index].features))
-        for index, own in features_on.items()
-    }
+    """Find layers that share a class and each lie wholly on the same several rasters, as those of two years do.
+
+    Returns:
+        Those rasters, by the index of each such layer.
+    """
+    covering = {}
+    for index, by_image in features_on.items():
+        num_features = len(layers[index].features)
+        covering[index] = tuple(image for image, features in by_image.items() if len(features) == num_features)
     classes = {index: {feature.name for feature in layers[index].features} for index in covering}
     uses = Counter((covering[index], name) for index in covering for name in classes[index])
     return {

@@ -1,4 +1,4 @@
-"""Naming the label files and the images that reading a folder in one format leaves out."""
+"""Reporting the label files and images that are left out when a folder is read in one format."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,17 +14,22 @@ from .splits import words_in
 from .unknown_files import image_stems_of, unknown_files
 from .values import name_key
 
+MAX_NAMED_FILES = 3
+
 
 def unlabelled_images(dataset: Dataset, source: Source) -> list[Path]:
-    """Return the images that lie beside those of the data set, and are not in it."""
+    """Return the images that lie beside those of the dataset, and are not in it."""
     if source.is_file:
         return []
     used = {record.path for record in dataset.records}
     folders = {path.parent for path in used}
     images = with_suffix(source.files, *SUFFIXES)
-    others = [path for path in images if path.parent in folders and path not in used and not is_cellpose_extra(path)]
-    masks = source.search.label_images(images, source.path) if others else {}
-    known = set(source.search.images_in(source.path)) if others else set()
+    unused = [path for path in images if path.parent in folders and path not in used]
+    others = [path for path in unused if not is_cellpose_extra(path)]
+    if not others:
+        return []
+    masks = source.search.label_images(images, source.path)
+    known = set(source.search.images_in(source.path))
     return [path for path in others if path in known and path not in masks]
 
 
@@ -48,18 +53,19 @@ def left_out_faults(
         others = [file for file in files if file not in explained]
         explained.update(files)
         if reader.name != chosen.name:
-            action = f"{reader.title} (--data-format {reader.name} chooses that)"
-            faults += grouped_faults(others, f"in another format, {action}")
-        elif chosen.name != "yolo":  # whose data.yaml names its own strays
+            remedy = f'choose it with --data-format {reader.name}, or data_format="{reader.name}" in Python'
+            faults += grouped_faults(others, f"in another format, {reader.title} ({remedy})")
+        elif chosen.name != "yolo":  # whose reader reports unused files itself
             faults += grouped_faults(others, "in another form than the files that were read")
 
     unknown = [file for file in unknown_files(source) if file not in explained]
     stems = {name_key(path.stem) for path in unlabelled}
-    namesakes = [file for file in unknown if image_stems_of(file) & stems]
+    name_matches = [file for file in unknown if image_stems_of(file) & stems]
     # One file may also hold the labels of many images.
     used_stems = {name_key(record.path.stem) for record in dataset.records}
-    lists = [file for file in unknown if unlabelled and not image_stems_of(file) & used_stems and not _is_notes(file)]
-    return faults + grouped_faults(namesakes or lists, "of a kind that is not known")
+    candidates = [file for file in unknown if unlabelled and not _is_notes(file)]
+    lists = [file for file in candidates if not image_stems_of(file) & used_stems]
+    return faults + grouped_faults(name_matches or lists, "of a kind that is not known")
 
 
 def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:
@@ -69,12 +75,14 @@ def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:
         by_suffix[file.suffix.lower()].append(file)
     faults = []
     for first, *others in by_suffix.values():
-        names = ", ".join(file.name for file in others[:3]) + (", …" if others[3:] else "")
-        subject = f"it and {len(others)} more ({names}) are" if others else "is"
+        names = ", ".join(file.name for file in others[:MAX_NAMED_FILES])
+        if len(others) > MAX_NAMED_FILES:
+            names += ", …"
+        subject = f"it and {len(others):,} more ({names}) are" if others else "is"
         faults.append(Fault(first, "", f"{subject} {description}", "not read"))
     return faults
 
 
 def _is_notes(file: Path) -> bool:
-    """Tell whether this is a text file whose name does not speak of labels, as those of lists and notes do not."""
+    """Return whether this is a text file whose name does not suggest labels, such as a list or notes."""
     return file.suffix.lower() == ".txt" and not {"labels", "annotations", "gt"} & set(words_in(file.stem))

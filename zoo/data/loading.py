@@ -1,4 +1,4 @@
-"""From a path that a user gives to a data set: which format it is, and which splits."""
+"""Loading a dataset from a path: detecting its format, and finding its splits."""
 
 import os
 from collections.abc import Sequence
@@ -29,6 +29,7 @@ from .yolo import detect_yaml
 
 FORMATS = ", ".join(dict.fromkeys(reader.title for reader in READERS))
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+MAX_NAMED_CLASSES = 10
 
 
 def load_dataset(
@@ -47,6 +48,9 @@ def load_dataset(
         data_format: The format to read, or several with commas between, of which the first that is present is read.
         class_names: Names for the classes of labels that have none, such as masks.
 
+    Returns:
+        The records by split, with their classes and the faults that were found.
+
     Raises:
         ZooError: If nothing can be used, or a file that describes the whole set is unreadable or ambiguous.
     """
@@ -54,15 +58,16 @@ def load_dataset(
     if images is not None:
         images_folder = _existing_path(images)
         if not images_folder.is_dir():
-            raise ZooError(f"{images_folder}: --images must be a folder.")
+            raise ZooError(f"{images_folder}: --images (images= in Python) must be a folder.")
     formats = [name.strip().lower() for name in data_format.split(",")] if data_format else []
     for name in set(formats) - set(FORMAT_NAMES):
         raise unknown("data format", name, FORMAT_NAMES)
-    # One name holds for each round by itself. Several are for all rounds together, as one may lack a class.
+    # One name applies to each round by itself. Several apply to all rounds together, as a round may lack a class.
     only_name = class_names if len(class_names) == 1 else ()
     load = partial(_load_path, images=images_folder, formats=formats, class_names=only_name)
 
-    first, *later = paths = [data] if isinstance(data, str | os.PathLike) else data
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    first, *later = paths
     dataset = load(_existing_path(first))
     for path in map(_existing_path, later):
         dataset = with_next_round(dataset, load(path), path)
@@ -72,7 +77,7 @@ def load_dataset(
     if len(dataset.labels.names) < 2:
         raise ZooError(f"{data_name(paths)}: the annotations name no class.")
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-    faults = dataset.faults + _repeated_images(dataset) + _near_namesakes(dataset, _existing_path(first))
+    faults = dataset.faults + _repeated_images(dataset) + _case_variant_classes(dataset, _existing_path(first))
     distinct_faults = list(dict.fromkeys(faults))
     used = {record.path for record in dataset.records}
     unlabelled = tuple(path for path in dict.fromkeys(dataset.unlabelled) if path not in used)
@@ -80,7 +85,7 @@ def load_dataset(
 
 
 def data_name(data: PathLike | Sequence[PathLike]) -> str:
-    """Gives what `load_dataset` was given, for a message."""
+    """Format the `data` argument of `load_dataset` for a message."""
     return str(data) if isinstance(data, str | os.PathLike) else " and ".join(map(str, data))
 
 
@@ -93,9 +98,11 @@ def _existing_path(path: PathLike) -> Path:
 
 def _replace_validation_split(dataset: Dataset, other: Dataset, path: Path) -> Dataset:
     if len(other.labels.names) > 1 and not pair_classes(other.labels, dataset.labels):
+        val_classes = ", ".join(other.labels.names[1:][:MAX_NAMED_CLASSES])
+        train_classes = ", ".join(dataset.labels.names[1:][:MAX_NAMED_CLASSES])
         raise ZooError(
-            f"{path}: shares no class with the training data. It has {', '.join(other.labels.names[1:11])}, "
-            f"and the training data has {', '.join(dataset.labels.names[1:11])}."
+            f"{path}: shares no class with the training data. It has {val_classes}, "
+            f"and the training data has {train_classes}."
         )
     split = next(split for split in ("val", "test", "train") if split in other.splits)
     validation = replace(other, splits={"val": other.splits[split]})
@@ -104,7 +111,7 @@ def _replace_validation_split(dataset: Dataset, other: Dataset, path: Path) -> D
 
 
 def _load_path(path: Path, images: Path | None, formats: Sequence[str], class_names: Sequence[str]) -> Dataset:
-    """Reads a folder or a file, and drops empty splits. A lone split is called "train"."""
+    """Read a folder or a file, and drop empty splits. A lone split is called "train"."""
     try:
         dataset = _read(path, images, formats)
     except OSError as error:
@@ -116,7 +123,7 @@ def _load_path(path: Path, images: Path | None, formats: Sequence[str], class_na
 
 
 def _check_usable(dataset: Dataset, path: Path) -> None:
-    """Refuses data that is left with no images, no training images, or none of its objects."""
+    """Refuse data that is left with no images, no training images, or none of its objects."""
     records = dataset.records
     empty_splits = [split for split, split_records in dataset.splits.items() if not split_records]
     skipped_objects = any(fault.action == "object skipped" for fault in dataset.faults)
@@ -128,24 +135,24 @@ def _check_usable(dataset: Dataset, path: Path) -> None:
     skips_first = sorted(dataset.faults, key=lambda fault: "skipped" not in fault.action)
     cause = str(skips_first[0]) if skips_first else "It lists no images."
     if len(skips_first) > 1:
-        cause += f" There are {len(skips_first)} faults in all."
+        cause += f" There are {len(skips_first):,} faults in all."
     if records and empty_splits:
         raise ZooError(f"{path}: nothing to train on can be used. {cause}")
     raise ZooError(f"{path}: nothing in it can be used. {cause}")
 
 
 def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
-    """Read a folder or a file in one format, and name the labels that this leaves out."""
+    """Read a folder or a file in one format, and report the labels that this leaves out."""
     everything = _source(path, images)
     source = replace(everything, files=without_predictions(everything.files, everything.path))
     predictions = prelabel_folders(everything.files, everything.path)
     detected = detect_formats(source)
-    if predictions and all(map(is_last_resort, detected)):  # no labels of people's are beside them
+    if predictions and all(map(is_last_resort, detected)):  # the predictions are the only labels
         source, predictions = everything, []
         detected = detect_formats(source)
     reader = choose_reader(detected, formats)
     if reader is None:
-        _refuse(source, detected, formats)
+        _raise_no_format(source, detected, formats)
 
     try:
         dataset = reader.read(detected[reader], source)
@@ -156,7 +163,7 @@ def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
         raise
     unlabelled = unlabelled_images(dataset, source)
     faults = dataset.faults + left_out_faults(dataset, source, detected, reader, unlabelled)
-    cause = "holds a model's labels (a --data of its own adds them)"
+    cause = "holds a model's labels (to add them, give it as a further --data, or in a list as data= in Python)"
     faults += [Fault(folder, "", cause, "not read") for folder in predictions]
     files = dataset.label_files.union(detected[reader])
     return replace(dataset, faults=faults, formats=(reader.title,), unlabelled=tuple(unlabelled), label_files=files)
@@ -174,8 +181,8 @@ def _source(path: Path, images: Path | None) -> Source:
     return source
 
 
-def _refuse(source: Source, detected: Detected, formats: Sequence[str]) -> NoReturn:
-    """Say why no format can be read."""
+def _raise_no_format(source: Source, detected: Detected, formats: Sequence[str]) -> NoReturn:
+    """Raise an error that says why no format can be read."""
     present = dict.fromkeys(reader.name for reader in detected if not is_last_resort(reader))
     if formats and present:
         raise ZooError(f"{source.path}: holds no labels as {' or '.join(formats)}, only as {' and '.join(present)}.")
@@ -187,19 +194,21 @@ def _refuse(source: Source, detected: Detected, formats: Sequence[str]) -> NoRet
 
 
 def _check_other_files(source: Source) -> None:
-    """Name a file that was probably meant as the labels, with the reason that no reader takes it."""
+    """Raise an error for a file that was probably meant as the labels, saying why no reader accepts it."""
     if masks := lossy_masks(source):
         raise ZooError(f"{masks[0]}: its format does not keep exact values. Save the masks as PNG or TIFF.")
     files = {file: file.suffix.lower() for file in unknown_files(source) or source.files}
     for file, suffix in files.items():  # a damaged one is the likeliest cause
-        if suffix in (".json", ".xml"):
-            (read_json if suffix == ".json" else read_xml)(file)
+        if suffix == ".json":
+            read_json(file)
+        elif suffix == ".xml":
+            read_xml(file)
     causes = {
         ".json": f"{NOT_COCO}, nor GeoJSON, nor a file of Label Studio, labelme or VIA 1 or 2",
         ".xml": "not Pascal VOC, whose root is <annotation>, nor CVAT's XML, whose root is <annotations>",
         ".csv": COLUMNS_NEEDED,
         ".tsv": COLUMNS_NEEDED,
-        ".xlsx": "a workbook is not read. Save it as CSV in UTF-8",
+        ".xlsx": "Excel workbooks are not supported. Save it as CSV in UTF-8",
     }
     for file, suffix in files.items():
         if suffix in causes:
@@ -208,7 +217,7 @@ def _check_other_files(source: Source) -> None:
 
 
 def _repeated_images(dataset: Dataset) -> list[Fault]:
-    """Gives a fault for each image that is listed twice. seen_images.py keeps those out of the scores."""
+    """Return a fault for each image that is listed twice. seen_images.py keeps those out of the scores."""
     first_split_of: dict[object, str] = {}
     faults = []
     for split in SPLITS:
@@ -221,12 +230,16 @@ def _repeated_images(dataset: Dataset) -> list[Fault]:
     return faults
 
 
-def _near_namesakes(dataset: Dataset, path: Path) -> list[Fault]:
-    """Gives a fault for classes that differ only in case, which is most often a slip in typing."""
+def _case_variant_classes(dataset: Dataset, path: Path) -> list[Fault]:
+    """Return a fault for classes that differ only in case, which is most often a typo."""
     spellings: dict[str, set[str]] = {}
     for name in dataset.labels.names[1:]:
         spellings.setdefault(name_key(name), set()).add(name)
-    causes = [
-        f"has the classes {' and '.join(map(repr, sorted(each)))}" for each in spellings.values() if len(each) > 1
-    ]
-    return [Fault(path, "", cause, "kept apart, so spell them alike if they are one") for cause in causes]
+    faults = []
+    for variants in spellings.values():
+        if len(variants) > 1:
+            names = " and ".join(map(repr, sorted(variants)))
+            faults.append(
+                Fault(path, "", f"has the classes {names}", "kept apart, so spell them alike if they are one")
+            )
+    return faults

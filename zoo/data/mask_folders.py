@@ -10,10 +10,11 @@ import numpy as np
 from ..errors import ZooError
 from ..media.images import SUFFIXES, count_pages
 from ..media.label_images import IMAGE_ENDING, LabelImage, is_cellpose_extra
+from ..text import plural
 from .classes import UNNAMED, make_labels
 from .file_search import image_ids_from_paths
 from .label_images import MAX_OBJECTS, WHITES, read_label_image, run_lengths_by_value
-from .pairing import FileIndex, Wanted
+from .pairing import FileIndex, ImageQuery
 from .record_builder import Annotation, RecordBuilder, cause_in
 from .records import Dataset, Record
 from .source import Source
@@ -22,9 +23,9 @@ from .splits import split_of
 LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", ".heif", ".hif")
 CLASS_MASKS = "segmentationclass"  # Pascal VOC's folder, beside that for objects
 MAX_CLASSES = 16  # a mask with so few values may hold a number for each class
-CLASS_SCATTER = 2  # regions for each value on average, from which the values are classes and not objects
-MAX_OBJECT_PIECES = 2  # one value that covers more regions, alone in its file, is not one object
-MIN_PIECE = 0.1  # of a value's largest region. A smaller one is a speck, and no sign of scatter.
+CLASS_COMPONENTS = 2  # connected components per value on average, from which the values are classes and not objects
+MAX_OBJECT_COMPONENTS = 2  # a file's only value is not one object if it has more components
+MIN_COMPONENT_SHARE = 0.1  # of a value's largest component. A smaller one is a speck, and is not counted.
 
 Size = tuple[int, int]
 
@@ -43,8 +44,8 @@ class MaskedPage(NamedTuple):
     page: int | None
     size: Size
     objects: list[Region]  # one for each value
-    pieces: list[Region] | None = None  # one for each connected region, if there are few values
-    scatter: Sequence[int] = ()  # how many regions each value covers, beside specks
+    components: list[Region] | None = None  # one for each connected component, if there are few values
+    component_counts: Sequence[int] = ()  # for each value, without specks
 
 
 def detect(source: Source) -> list[Path]:
@@ -53,49 +54,46 @@ def detect(source: Source) -> list[Path]:
 
 
 def lossy_masks(source: Source) -> list[Path]:
-    """Return the masks that are not read, since their format blurs the values."""
+    """Return the masks that are not read, since lossy compression has changed their values."""
     return [mask for mask in _masks_and_images(source)[0] if mask.suffix.lower() in LOSSY_SUFFIXES]
 
 
 def read(files: list[Path], source: Source) -> Dataset:
-    """Read the masks as objects of one class."""
+    """Read instance and binary masks as objects of one class, and semantic masks with a class for each value."""
     builder = RecordBuilder()
     masks, images = _masks_and_images(source)
-    groups = _paired({file: masks[file] for file in files}, images, source, builder)
-    image_ids = dict(
-        zip(groups, image_ids_from_paths([_named_path(each, masks) for each in groups.values()]), strict=True)
-    )
+    groups = _pair_with_images({file: masks[file] for file in files}, images, source, builder)
+    id_paths = [_id_path(mask_files, masks) for mask_files in groups.values()]
+    image_ids = dict(zip(groups, image_ids_from_paths(id_paths), strict=True))
     pages = []
-    for image, own_files in groups.items():
-        if size := builder.image_size(own_files[0], "", image):
+    for image, mask_files in groups.items():
+        first_file = mask_files[0]
+        if size := builder.image_size(first_file, "", image):
             try:
-                pages += list(_read_pages(own_files, masks[own_files[0]].is_one_object, image, size, builder))
+                pages += list(_read_pages(mask_files, masks[first_file].is_one_object, image, size, builder))
             except ZooError as error:
-                builder.add_fault(own_files[0], "", cause_in(error, own_files[0]), "image skipped")
+                builder.add_fault(first_file, "", cause_in(error, first_file), "image skipped")
 
-    are_classes = _are_classes(pages)
+    is_semantic = _are_semantic_masks(pages)
     values = sorted({region.value for page in pages for region in page.objects})
-    names = {value: f"class_{value}" for value in values} if are_classes else {1: UNNAMED}
-    label_of = {value: label for label, value in enumerate(names, 1)} if are_classes else {}
+    names = {value: f"class_{value}" for value in values} if is_semantic else {1: UNNAMED}
+    label_of = {value: label for label, value in enumerate(names, 1)} if is_semantic else {}
     counts = [len(page.objects) for page in pages if page.objects]
     are_label_images = 2 * sum(count > 1 for count in counts) >= len(counts)
     splits: dict[str, list[Record]] = defaultdict(list)
     for page in pages:
         regions = page.objects
-        # Among label images, a lone value may be one object of which something hides the middle.
-        is_binary = len(page.scatter) == 1 and (
-            regions[0].value in WHITES or page.scatter[0] > MAX_OBJECT_PIECES or not are_label_images
-        )
-        if page.pieces and (are_classes or is_binary):
-            regions = page.pieces
-            kind = "the masks have a value for each class" if are_classes else "some masks are binary"
+        if page.components and (is_semantic or _is_binary_mask(page, are_label_images)):
+            regions = page.components
+            kind = "the masks have a value for each class" if is_semantic else "some masks are binary"
             cause = f"{kind}, so objects that touch cannot be told apart"
             builder.add_fault(source.path, "", cause, "each separate region is taken as one object")
-        elif len(page.scatter) > 1 and np.mean(page.scatter) > (1 + CLASS_SCATTER) / 2:
+        elif len(page.component_counts) > 1 and np.mean(page.component_counts) > (1 + CLASS_COMPONENTS) / 2:
             builder.add_fault(page.file, "", "its values each cover several regions", "each value is one object")
         annotations = [Annotation(place, label_of.get(value, 1), None, mask) for place, value, mask in regions]
         record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
-        splits[split_of(page.file.parent.relative_to(source.path)) or "train"].append(record)
+        split = split_of(page.file.parent.relative_to(source.path)) or "train"
+        splits[split].append(record)
 
     folders = {image.parent for image in groups}
     for image in images:
@@ -104,12 +102,24 @@ def read(files: list[Path], source: Source) -> Dataset:
     return Dataset(make_labels(names), dict(splits), builder.faults)
 
 
-def _are_classes(pages: list[MaskedPage]) -> bool:
-    """Tell whether the set has a few values, which each cover several regions of an image."""
+def _is_binary_mask(page: MaskedPage, among_label_images: bool) -> bool:
+    """Return whether a page has a single value that stands for all its objects."""
+    if len(page.component_counts) != 1:
+        return False
+    if not among_label_images or page.objects[0].value in WHITES:
+        return True
+    # Among label images, a lone value may be one object whose middle is occluded.
+    return page.component_counts[0] > MAX_OBJECT_COMPONENTS
+
+
+def _are_semantic_masks(pages: list[MaskedPage]) -> bool:
+    """Return whether the values are classes: there are few, and each has several connected components in an image."""
     values = {region.value for page in pages for region in page.objects}
     is_binary = len(values - set(WHITES)) < 2 and all(len(page.objects) < 2 for page in pages)
-    scatter = [count for page in pages for count in page.scatter]
-    return not is_binary and len(values) <= MAX_CLASSES and sum(scatter) >= CLASS_SCATTER * max(len(scatter), 1)
+    if is_binary or len(values) > MAX_CLASSES:
+        return False
+    counts = [count for page in pages for count in page.component_counts]
+    return sum(counts) >= CLASS_COMPONENTS * max(len(counts), 1)
 
 
 def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
@@ -119,33 +129,36 @@ def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path
     search = source.search
     elsewhere = search.images_in(search.images) if search.images else []
     # With the images elsewhere, the folder itself may be the one for masks.
-    root = source.path.parent if search.images and not search.images.is_relative_to(source.path) else source.path
+    images_are_outside = search.images and not search.images.is_relative_to(source.path)
+    root = source.path.parent if images_are_outside else source.path
     masks = search.label_images(files, root, sorted(set(elsewhere) - set(files)))
     candidates = elsewhere if search.images else search.images_in(source.path)
     images = [path for path in candidates if path not in masks and not is_cellpose_extra(path)]
     return {file: label for file, label in masks.items() if file.parent.name.lower() != CLASS_MASKS}, images
 
 
-def _named_path(files: list[Path], masks: dict[Path, LabelImage]) -> Path:
+def _id_path(files: list[Path], masks: dict[Path, LabelImage]) -> Path:
     """Return the path from which an image's id is made."""
     label = masks[files[0]]
     return files[0].parent.parent / f"{label.image_stem}.png" if label.is_one_object else files[0]
 
 
-def _paired(
+def _pair_with_images(
     masks: dict[Path, LabelImage], images: list[Path], source: Source, builder: RecordBuilder
 ) -> dict[Path, list[Path]]:
     """Return each image's mask files."""
-    wanted = []
+    queries = []
     for file, label in masks.items():
         folder = file.parent.relative_to(source.path)
         names = [(folder / f"{label.image_stem}{ending}").as_posix() for ending in ("", IMAGE_ENDING)]
-        wanted.append(Wanted(names, source.path, split_of(folder), file))
-    pairs = source.search.pair(wanted, FileIndex(images, source.search.images or source.path))
+        queries.append(ImageQuery(names, source.path, split_of(folder), file))
+    pairs = source.search.pair(queries, FileIndex(images, source.search.images or source.path))
 
     groups: dict[Path, list[Path]] = {}
-    # People's masks come before those that Cellpose predicted.
-    for file, pair in sorted(zip(masks, pairs, strict=True), key=lambda each: each[0].stem.endswith("_cp_masks")):
+    pair_of = dict(zip(masks, pairs, strict=True))
+    # Hand-drawn masks come before those that Cellpose predicted.
+    for file in sorted(masks, key=lambda file: file.stem.endswith("_cp_masks")):
+        pair = pair_of[file]
         if isinstance(pair.image, str):
             builder.add_fault(file, "", pair.image, "image skipped")
         elif pair.image not in groups:
@@ -166,7 +179,7 @@ def _read_pages(
     (file,) = files
     pages = count_pages(file)
     if pages > 1 and pages != count_pages(image):
-        raise ZooError(f"it has {pages} pages, and its image has {count_pages(image)}")
+        raise ZooError(f"it has {plural(pages, 'page')}, and its image has {count_pages(image)}")
     for page in range(pages):
         values, regions, void = read_label_image(file, size, page)
         if _has_soft_edges(values, regions):
@@ -174,24 +187,25 @@ def _read_pages(
                 "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
             )
         masks = run_lengths_by_value(values)
-        objects = [
-            Region(f"value {value}", value, masks[value]) for value in regions if value != void or not regions[1:]
-        ]
+        if len(regions) > 1:
+            regions = [value for value in regions if value != void]
+        objects = [Region(f"value {value}", value, masks[value]) for value in regions]
         masked = MaskedPage(file, image, page if pages > 1 else None, size, objects)
-        yield _with_pieces(masked, values) if 0 < len(objects) <= MAX_CLASSES else masked
+        yield _with_components(masked, values) if 0 < len(objects) <= MAX_CLASSES else masked
 
 
-def _with_pieces(page: MaskedPage, values: np.ndarray) -> MaskedPage:
-    pieces, scatter = [], []
+def _with_components(page: MaskedPage, values: np.ndarray) -> MaskedPage:
+    components, component_counts = [], []
     for _, value, _ in page.objects:
-        numbers = _connected_regions(values == value)
-        scatter.append(_count_large_regions(numbers))
+        numbers = _connected_components(values == value)
+        component_counts.append(_count_large_components(numbers))
         masks = run_lengths_by_value(numbers)
-        pieces += [Region(f"value {value}, region {number}", value, mask) for number, mask in masks.items()]
-    return page._replace(pieces=pieces, scatter=scatter)
+        components += [Region(f"value {value}, region {number}", value, mask) for number, mask in masks.items()]
+    return page._replace(components=components, component_counts=component_counts)
 
 
 def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> list[Region]:
+    """Read files that should each hold one object. One that holds several is read with a fault."""
     objects = []
     for file in files:
         try:
@@ -204,8 +218,8 @@ def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> l
             continue
         if len(regions) == 1 or _has_soft_edges(values, regions):
             values = (values > regions[-1] / 2).astype(np.uint8)
-            numbers = _connected_regions(values)
-            values = numbers if _count_large_regions(numbers) > MAX_OBJECT_PIECES else values
+            numbers = _connected_components(values)
+            values = numbers if _count_large_components(numbers) > MAX_OBJECT_COMPONENTS else values
         masks = run_lengths_by_value(values)
         if len(masks) > 1:
             builder.add_fault(file, "", f"holds {len(masks)} objects, and not one", "each is read")
@@ -213,13 +227,13 @@ def _one_object_each(files: list[Path], size: Size, builder: RecordBuilder) -> l
     return objects
 
 
-def _count_large_regions(numbers: np.ndarray) -> int:
+def _count_large_components(numbers: np.ndarray) -> int:
     areas = np.bincount(numbers[numbers > 0])
-    return int(np.count_nonzero(areas >= MIN_PIECE * areas.max()))
+    return int(np.count_nonzero(areas >= MIN_COMPONENT_SHARE * areas.max()))
 
 
-def _connected_regions(inside: np.ndarray) -> np.ndarray:
-    """Number the connected regions. Pixels that touch at a corner are connected, as in Fiji and scikit-image."""
+def _connected_components(inside: np.ndarray) -> np.ndarray:
+    """Label the connected components, with 8-connectivity as in Fiji and scikit-image."""
     from scipy import ndimage
 
     numbers, count = ndimage.label(inside, np.ones((3, 3)))
@@ -229,9 +243,11 @@ def _connected_regions(inside: np.ndarray) -> np.ndarray:
 
 
 def _has_soft_edges(values: np.ndarray, regions: list[int]) -> bool:
-    """Tell whether the highest value is white, and most others have no pixel inside their own region."""
+    """Return whether this is a blurred binary mask: the highest value is white, and most others fill no 2×2 block."""
     if len(regions) < 4 or regions[-1] not in WHITES:
         return False
     corner = values[:-1, :-1]
-    solid = np.unique(corner[(corner == values[1:, :-1]) & (corner == values[:-1, 1:]) & (corner == values[1:, 1:])])
-    return 2 * len(solid) < len(regions)
+    right, below, diagonal = values[:-1, 1:], values[1:, :-1], values[1:, 1:]
+    is_solid_block = (corner == below) & (corner == right) & (corner == diagonal)
+    solid_values = np.unique(corner[is_solid_block])
+    return 2 * len(solid_values) < len(regions)

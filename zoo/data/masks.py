@@ -1,4 +1,4 @@
-"""Masks in the compact forms that records keep, checked before pycocotools' C code sees them."""
+"""Masks as run lengths (RLE) or polygons, validated before pycocotools' C code sees them."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from pycocotools import mask as coco_mask
 from ..errors import ZooError
 
 Rle = Any  # pycocotools' {"size": [height, width], "counts": bytes}
-Shape = bytes | tuple[np.ndarray, ...]  # compressed run lengths, or polygons as flat x, y, x, y, …
+Segmentation = bytes | tuple[np.ndarray, ...]  # compressed run lengths, or polygons as flat x, y, x, y, …
 
 
-def to_rle(shape: Shape, height: int, width: int) -> Rle:
+def to_rle(shape: Segmentation, height: int, width: int) -> Rle:
+    """Convert polygons or compressed run lengths to pycocotools' RLE."""
     if isinstance(shape, bytes):
         return {"size": [height, width], "counts": shape}
     polygons = [polygon.tolist() for polygon in shape]
@@ -22,7 +23,7 @@ def to_rle(shape: Shape, height: int, width: int) -> Rle:
 
 
 def to_pixels(rle: Rle) -> np.ndarray:
-    """Decodes runs into uint8 [height, width]. They must fill the image, as those of `checked_rle` and `to_rle` do."""
+    """Decode an RLE to uint8 [height, width]. Its runs must fill the image, as `checked_rle` and `to_rle` ensure."""
     with warnings.catch_warnings():
         # pycocotools 2.0.11 gives this warning on every call under NumPy 2. The result is right.
         warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy keyword", DeprecationWarning)
@@ -31,41 +32,49 @@ def to_pixels(rle: Rle) -> np.ndarray:
 
 
 def sampled(rle: Rle, rows: np.ndarray, columns: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
-    """Gives a mask at these rising rows and columns, without decoding all of it.
+    """Sample a mask at ascending `rows` and `columns`, without decoding all of it.
 
-    Only the part of them that the mask's box covers is given: as two slices, and bools of that shape.
+    Returns:
+        The two slices of `rows` and `columns` that the mask's box covers, and the mask there as a bool array.
     """
     x, y, width, height = coco_mask.toBbox(rle)
-    window = slice(*np.searchsorted(rows, [y, y + height])), slice(*np.searchsorted(columns, [x, x + width]))
+    row_slice = slice(*np.searchsorted(rows, [y, y + height]))
+    column_slice = slice(*np.searchsorted(columns, [x, x + width]))
     counts = rle["counts"]
-    ends = _parse_compressed_runs(counts if isinstance(counts, str) else counts.decode()).cumsum()
-    places = columns[window[1]].astype(np.int64) * rle["size"][0] + rows[window[0], None]
-    return window, np.searchsorted(ends, places, side="right") % 2 == 1
+    run_ends = _parse_compressed_runs(counts if isinstance(counts, str) else counts.decode()).cumsum()
+    image_height = rle["size"][0]
+    flat_indices = columns[column_slice].astype(np.int64) * image_height + rows[row_slice, None]  # column-major
+    run_indices = np.searchsorted(run_ends, flat_indices, side="right")
+    return (row_slice, column_slice), run_indices % 2 == 1
 
 
 def at_size(rle: Rle, height: int, width: int) -> tuple[tuple[slice, slice], np.ndarray]:
-    """Gives a mask as `sampled` does, for the image resized to this size."""
-    pairs = zip((height, width), rle["size"], strict=True)
-    return sampled(rle, *(((np.arange(side) + 0.5) * own / side).astype(int) for side, own in pairs))
+    """Resize a mask by nearest neighbour, and return its window and pixels as `sampled` does."""
+    old_height, old_width = rle["size"]
+    rows = (np.arange(height) + 0.5) * old_height / height
+    columns = (np.arange(width) + 0.5) * old_width / width
+    return sampled(rle, rows.astype(int), columns.astype(int))
 
 
 def from_pixels(inside: np.ndarray) -> bytes:
+    """Encode a binary mask [height, width] as compressed run lengths."""
     return coco_mask.encode(np.asfortranarray(inside, np.uint8))["counts"]
 
 
 def from_patch(patch: np.ndarray, left: int, top: int, size: tuple[int, int]) -> bytes:
-    """Gives the run lengths of a mask that is stored as the part of the image that it touches."""
+    """Paste a cropped mask at `left`, `top` into an image of `size` (height, width), and encode it."""
     canvas = Image.new("L", size[::-1])
     canvas.paste(Image.fromarray((patch > 0).astype(np.uint8)), (left, top))
     return from_pixels(np.asarray(canvas))
 
 
-def united(shapes: Sequence[Shape], size: tuple[int, int]) -> bytes:
+def merge_masks(shapes: Sequence[Segmentation], size: tuple[int, int]) -> bytes:
+    """Return the union of masks as compressed run lengths."""
     return coco_mask.merge([to_rle(shape, *size) for shape in shapes])["counts"]
 
 
-def bounding_box(shape: Shape, height: int, width: int) -> list[float]:
-    """Gives the box around a mask, as x1, y1, x2, y2."""
+def bounding_box(shape: Segmentation, height: int, width: int) -> list[float]:
+    """Return the box around a mask, as x1, y1, x2, y2."""
     if isinstance(shape, bytes):
         x, y, box_width, box_height = coco_mask.toBbox(to_rle(shape, height, width)).tolist()
         return [x, y, x + box_width, y + box_height]
@@ -76,6 +85,7 @@ def bounding_box(shape: Shape, height: int, width: int) -> list[float]:
 
 
 def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
+    """Validate a polygon, and return it as flat float64 x, y, x, y, …"""
     try:
         polygon = np.array(values, np.float64).ravel()
         points = polygon.reshape(-1, 2)
@@ -93,7 +103,7 @@ def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
 
 
 def checked_rle(rle: dict[str, Any], height: int, width: int, may_be_empty: bool = False) -> bytes:
-    """Gives the compressed run lengths, from COCO's plain or compressed form."""
+    """Validate an RLE in COCO's plain or compressed form, and return its compressed run lengths."""
     if rle.get("size", [height, width]) != [height, width]:
         raise ZooError(f"the mask's size is {rle['size']}, but the image's height and width are {[height, width]}")
     counts = rle.get("counts")
@@ -110,11 +120,13 @@ def checked_rle(rle: dict[str, Any], height: int, width: int, may_be_empty: bool
 
 
 def _parse_compressed_runs(text: str) -> np.ndarray:
-    """Each character holds five bits of a signed number, lowest first, and a sixth that says more follow.
+    """Parse COCO's compressed run lengths.
+
+    Each character holds five bits of a signed number, lowest first, and a sixth that says more follow.
 
     pycocotools cannot do this check. Measured with 2.0.11:
 
-    - It gives no run lengths, only pixels, and it trusts the text. For runs that stop short of the image it returns
+    - It returns no run lengths, only pixels, and it trusts the text. For runs that stop short of the image it returns
       uninitialised memory (values up to 234) with no error, and it reads past the end of text cut off in a number.
     - Decoding costs time for every pixel. Loading 1,000 masks on 4000×3000 images takes 0.2 s with this parser, and
       13 s if each is decoded and encoded again to check it.

@@ -15,11 +15,11 @@ from .values import name_key
 
 # Folders that are named after what they hold, and so say nothing of where an image came from.
 GENERAL_FOLDER = re.compile(r"^(ann|im(age|g))|annot|label|xml|json|mask|images$", re.IGNORECASE)
-WHERE_HINT = "--images says where the images are"
+IMAGES_HINT = "name the folder of images with --images, or images= in Python"
 
 
-class Wanted(NamedTuple):
-    """The image that some labels ask for."""
+class ImageQuery(NamedTuple):
+    """A request for the image that some labels belong to."""
 
     names: Sequence[str]  # its possible paths, the likeliest first
     folder: Path  # where the search begins
@@ -28,15 +28,15 @@ class Wanted(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """The answer to a `Wanted`."""
+    """The result of an `ImageQuery`."""
 
     candidates: Sequence[Path]  # that fit equally well
-    refusal: str = ""  # unless there is exactly one
+    reason: str = ""  # why there is no image, unless there is exactly one candidate
 
     @property
     def image(self) -> Path | str:
         """Return the image, or the reason that there is none."""
-        return self.refusal or self.candidates[0]
+        return self.reason or self.candidates[0]
 
 
 class Match(NamedTuple):
@@ -45,88 +45,100 @@ class Match(NamedTuple):
 
 
 class FileIndex:
-    """Files by the end of their path, with or without the suffix, whatever the case."""
+    """An index of files by the tail of their path, with or without the suffix, ignoring case."""
 
-    def __init__(self, files: Iterable[Path], place: Path) -> None:
+    def __init__(self, files: Iterable[Path], root: Path) -> None:
         self._by_tail: dict[str, list[Path]] = defaultdict(list)
         self._split_of_folder: dict[Path, str | None] = {}
-        self._namesakes: dict[tuple, tuple[bool, dict[tuple[Path, bool], list[Path]]]] = {}
-        parts_above_place = max(len(place.parts) - 1, 0)
+        self._grouped_cache: dict[tuple, tuple[bool, dict[tuple[Path, bool], list[Path]]]] = {}
+        parts_above_root = max(len(root.parts) - 1, 0)
         for path in files:
             if path.parent not in self._split_of_folder:
-                self._split_of_folder[path.parent] = split_of(path.parent.relative_to(place))
-            for tail in _tails(path.parts[parts_above_place:]):
+                self._split_of_folder[path.parent] = split_of(path.parent.relative_to(root))
+            for tail in _tails(path.parts[parts_above_root:]):
                 without_suffix = tail.rpartition(".")[0]
                 for key in {tail, without_suffix, without_suffix.removesuffix(".ome")}:
                     self._by_tail[key].append(path)
         self._splits = set(self._split_of_folder.values())
         self._parents_of: dict[str, set[Path]] = defaultdict(set)  # of the folders that hold files, by their name
         for folder in self._split_of_folder:
-            for each in (folder, *folder.parents)[: len(folder.parts) - len(place.parts)]:
-                if not (GENERAL_FOLDER.search(each.name) or split_of(Path(each.name))):
-                    self._parents_of[name_key(each.name)].add(each.parent)
+            depth = len(folder.parts) - len(root.parts)
+            for ancestor in (folder, *folder.parents)[:depth]:
+                is_general = GENERAL_FOLDER.search(ancestor.name) or split_of(Path(ancestor.name))
+                if not is_general:
+                    self._parents_of[name_key(ancestor.name)].add(ancestor.parent)
 
-    def find(self, wanted: Wanted) -> Match | None:
-        """Return the nearest of the files that share the longest end with the first name that fits any."""
-        for rank, name in enumerate(wanted.names):
+    def find(self, query: ImageQuery) -> Match | None:
+        """Match the first name that fits any file, by its longest tail. Of several files, return the nearest."""
+        for rank, name in enumerate(query.names):
             for parts in (path_parts(name), path_parts(unquote(name))):
                 for start, tail in enumerate(_tails(parts)):
                     if tail in self._by_tail:
-                        is_exact, paths = self._nearest(tail, parts[-1], wanted)
+                        is_exact, paths = self._nearest(tail, parts[-1], query)
                         if not paths or self._is_in_rival_folder(paths[0], parts[:start]):
                             return None
                         return Match((-rank, len(parts) - start, is_exact), paths)
         return None
 
     def _is_in_rival_folder(self, path: Path, unmatched: Sequence[str]) -> bool:
-        """Tell whether labels that ask for `day1/a.png` would get `day2/a.png`, although `day1` is there too."""
-        own_folders = set(map(name_key, path.parts))
-        names = [name for name in map(name_key, unmatched[-2:]) if name not in own_folders]
+        """Return whether labels that ask for `day1/a.png` would get `day2/a.png`, although `day1` is there too."""
+        path_folders = set(map(name_key, path.parts))
+        names = [name for name in map(name_key, unmatched[-2:]) if name not in path_folders]
         return any(not self._parents_of.get(name, set()).isdisjoint(path.parent.parents) for name in names)
 
-    def _nearest(self, tail: str, spelling: str, wanted: Wanted) -> tuple[bool, Sequence[Path]]:
+    def _nearest(self, tail: str, spelling: str, query: ImageQuery) -> tuple[bool, Sequence[Path]]:
         # Thousands of images may share one name, so they are sorted into their folders only once.
-        key = tail, spelling, self._allowed_splits(wanted)
-        is_exact, by_folder = self._namesakes.get(key) or self._by_folder(*key)
+        key = tail, spelling, self._allowed_splits(query)
+        is_exact, by_folder = self._grouped_cache.get(key) or self._group_by_folder(*key)
         if len(self._by_tail[tail]) > 1:
-            self._namesakes[key] = is_exact, by_folder
-        target = wanted.label_file or wanted.folder / wanted.names[0]
+            self._grouped_cache[key] = is_exact, by_folder
+        target = query.label_file or query.folder / query.names[0]
         for folder in (*target.parents, Path()):
-            if paths := by_folder.get((folder, folder == target.parent)) or by_folder.get((folder, False)):
+            is_target_folder = folder == target.parent
+            if paths := by_folder.get((folder, is_target_folder)) or by_folder.get((folder, False)):
                 return is_exact, paths
         return is_exact, ()
 
-    def _by_folder(
+    def _group_by_folder(
         self, tail: str, spelling: str, splits: tuple[str | None, ...]
     ) -> tuple[bool, dict[tuple[Path, bool], list[Path]]]:
-        """List the files of a name under each folder above them: once for any depth, and once if directly in it."""
+        """Group the files with this tail under each folder above them.
+
+        Returns:
+            Whether any file has the exact spelling, and the files by (folder, whether they lie directly in it).
+        """
         paths = self._by_tail[tail]
-        exact = [path for path in paths if path.name == spelling] or [path for path in paths if path.stem == spelling]
+        exact = [path for path in paths if path.name == spelling]
+        if not exact:
+            exact = [path for path in paths if path.stem == spelling]
         paths = exact or paths
         if splits:
-            in_each_split = ([path for path in paths if self._split_of_folder[path.parent] == each] for each in splits)
+            in_each_split = (
+                [path for path in paths if self._split_of_folder[path.parent] == split] for split in splits
+            )
             paths = next(filter(None, in_each_split), [])
 
         by_folder = defaultdict(list, {(Path(), False): paths})
-        for path in paths if len(paths) > 1 else ():
-            by_folder[path.parent, True].append(path)
-            for folder in path.parents:
-                by_folder[folder, False].append(path)
+        if len(paths) > 1:
+            for path in paths:
+                by_folder[path.parent, True].append(path)
+                for folder in path.parents:
+                    by_folder[folder, False].append(path)
         return bool(exact), by_folder
 
-    def _allowed_splits(self, wanted: Wanted) -> tuple[str | None, ...]:
+    def _allowed_splits(self, query: ImageQuery) -> tuple[str | None, ...]:
         """Return the splits whose folders may hold the image, in order, or nothing if any may."""
         # Splits often number their images alike, so one that has a folder or is named in the path keeps to it.
-        name = wanted.names[0]
+        name = query.names[0]
         stated = split_of(Path(*path_parts(name)[-3:-1]))
-        if stated not in (wanted.split, *self._splits) or PureWindowsPath(name).anchor:
+        if stated not in (query.split, *self._splits) or PureWindowsPath(name).anchor:
             stated = None  # a word in a path on another machine
-        has_own_folder = wanted.split is not None and wanted.split in self._splits
-        return (stated or wanted.split, wanted.split, None) if has_own_folder or stated else ()
+        has_own_folder = query.split is not None and query.split in self._splits
+        return (stated or query.split, query.split, None) if has_own_folder or stated else ()
 
 
 class ImageSearch:
-    """Where images may be: the folder that the user gave, then a label file's own and those up to `root`."""
+    """The search for images: in the folder that the user gave, then from a label file's folder up to `root`."""
 
     def __init__(self, root: Path, images: Path | None) -> None:
         self.root = root
@@ -135,76 +147,78 @@ class ImageSearch:
         self._label_images: dict[tuple, dict[Path, LabelImage]] = {}
         self._indices: dict[Path, FileIndex] = {}
 
-    def places(self, folder: Path) -> list[Path]:
+    def search_folders(self, folder: Path) -> list[Path]:
         """Return the folders to look into for the labels in `folder`, in order."""
         upwards = [path for path in (folder, *folder.parents) if path.is_relative_to(self.root)]
         return [self.images, *upwards] if self.images else upwards
 
-    def images_in(self, place: Path) -> list[Path]:
-        """Return the images in a folder and below it, which is listed only once."""
-        if place not in self._images_in:
-            self._images_in[place] = images_in(place)
-        return self._images_in[place]
+    def images_in(self, folder: Path) -> list[Path]:
+        """Return the images in a folder and below it, listing it only once."""
+        if folder not in self._images_in:
+            self._images_in[folder] = images_in(folder)
+        return self._images_in[folder]
 
     def label_images(self, files: Sequence[Path], root: Path, elsewhere: Sequence[Path] = ()) -> dict[Path, LabelImage]:
-        """Return what `find_label_images` does, which runs only once for the same files."""
+        """Call `find_label_images`, caching its result."""
         key = tuple(files), root, tuple(elsewhere)
         if key not in self._label_images:
             self._label_images[key] = find_label_images(files, root, elsewhere)
         return self._label_images[key]
 
-    def pair(self, wanted: Sequence[Wanted], among: FileIndex | None = None) -> list[Pair]:
+    def pair(self, queries: Sequence[ImageQuery], index: FileIndex | None = None) -> list[Pair]:
         """Pair labels with images, in time that is linear in their numbers.
 
         An image that several labels match belongs to those that match it best. The others get none, and so do
         labels that match several images equally well.
 
         Args:
-            wanted: What each image's labels ask for.
-            among: The only images to consider, for a format that lists them itself.
+            queries: The image that each set of labels asks for.
+            index: The only images to consider, for a format that lists them itself.
 
         Returns:
-            A pair for each of `wanted`.
+            A pair for each query.
         """
-        matches = [among.find(each) for each in wanted] if among else self._matches(wanted)
-        claims = [_claim(each, match) if match else None for each, match in zip(wanted, matches, strict=True)]
+        matches = [index.find(query) for query in queries] if index else self._matches(queries)
+        claims = [_claim(query, match) if match else None for query, match in zip(queries, matches, strict=True)]
         strongest: dict[object, tuple[int, ...]] = {}
-        for prize, strength in filter(None, claims):
-            strongest[prize] = max(strength, strongest.get(prize, strength))
+        for key, strength in filter(None, claims):
+            strongest[key] = max(strength, strongest.get(key, strength))
 
         pairs = []
-        for each, match, claim in zip(wanted, matches, claims, strict=True):
-            name = Path(each.names[0]).name if each.label_file else each.names[0]
+        for query, match, claim in zip(queries, matches, claims, strict=True):
+            name = Path(query.names[0]).name if query.label_file else query.names[0]
             if match is None or claim is None:
-                pairs.append(Pair((), f"the image {name!r} was not found ({WHERE_HINT})"))
-            elif claim[1] < strongest[claim[0]]:
-                refusal = f"the image {name!r} was not found, since {match.paths[0]} fits other labels better"
-                pairs.append(Pair((), f"{refusal} ({WHERE_HINT})"))
+                pairs.append(Pair((), f"the image {name!r} was not found ({IMAGES_HINT})"))
+                continue
+            key, strength = claim
+            if strength < strongest[key]:
+                reason = f"the image {name!r} was not found, since {match.paths[0]} fits other labels better"
+                pairs.append(Pair((), f"{reason} ({IMAGES_HINT})"))
             elif len(match.paths) > 1:
-                refusal = f"{name!r} could be {match.paths[0]} or {match.paths[1]}"
-                pairs.append(Pair(match.paths, f"{refusal} (--images says which folder is meant)"))
+                reason = f"{name!r} could be {match.paths[0]} or {match.paths[1]}"
+                pairs.append(Pair(match.paths, f"{reason} ({IMAGES_HINT})"))
             else:
                 pairs.append(Pair(match.paths))
         return pairs
 
-    def _matches(self, wanted: Sequence[Wanted]) -> list[Match | None]:
-        """Match each folder's labels in the first place that holds any of their images, or else as they are written."""
+    def _matches(self, queries: Sequence[ImageQuery]) -> list[Match | None]:
+        """Match each folder's labels in the first search folder with any of their images, or else literally."""
         rows_by_origin = defaultdict(list)
-        for row, each in enumerate(wanted):
-            rows_by_origin[each.folder, each.split].append(row)
+        for row, query in enumerate(queries):
+            rows_by_origin[query.folder, query.split].append(row)
         matches: dict[int, Match | None] = {}
         for (folder, _), rows in rows_by_origin.items():
-            for place in self.places(folder):
-                if place not in self._indices:
-                    self._indices[place] = FileIndex(self.images_in(place), place)
-                matches |= {row: self._indices[place].find(wanted[row]) for row in rows}
+            for root in self.search_folders(folder):
+                if root not in self._indices:
+                    self._indices[root] = FileIndex(self.images_in(root), root)
+                matches |= {row: self._indices[root].find(queries[row]) for row in rows}
                 if any(matches[row] for row in rows):
                     break
-        for row, each in enumerate(wanted):
+        for row, query in enumerate(queries):
             if not matches.get(row):
-                path = path_as_written(each.folder, each.names[0])
+                path = path_as_written(query.folder, query.names[0])
                 matches[row] = Match((0, 0, True), [path]) if path else None
-        return [matches[row] for row in range(len(wanted))]
+        return [matches[row] for row in range(len(queries))]
 
 
 def path_as_written(folder: Path, name: str) -> Path | None:
@@ -216,15 +230,15 @@ def path_as_written(folder: Path, name: str) -> Path | None:
     return Path(path) if os.path.isfile(path) else None  # noqa: PTH113, as Path's raises on long names
 
 
-def _claim(wanted: Wanted, match: Match) -> tuple[object, tuple[int, ...]]:
-    """Return what the labels compete for, and how strongly. Lists in different folders may share an image."""
+def _claim(query: ImageQuery, match: Match) -> tuple[object, tuple[int, ...]]:
+    """Return the key that the labels compete for, and their strength. Lists in different folders may share an image."""
     image = match.paths[0]
-    if wanted.label_file is None:
-        return (image, wanted.folder, wanted.split), match.strength
-    return image, (*match.strength, shared_depth([image, wanted.label_file]))
+    if query.label_file is None:
+        return (image, query.folder, query.split), match.strength
+    return image, (*match.strength, shared_depth([image, query.label_file]))
 
 
 def _tails(parts: Sequence[str]) -> Iterator[str]:
-    """Yield the ends of a path as they are compared, the longest first."""
+    """Yield the tails of a path, normalised for comparison, the longest first."""
     keys = [name_key(part) for part in parts]
     return ("/".join(keys[start:]) for start in range(len(keys)))

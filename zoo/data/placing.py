@@ -1,4 +1,4 @@
-"""Bringing the features of layers into the pixels of the images that they lie on."""
+"""Transforming the features of vector layers to the pixels of the images that they lie on."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,15 +13,15 @@ from ..media.georeference import LON_LAT, Georeference, parse_crs
 from .features import Feature, Layer
 from .geometry import as_polygons
 
-DEGREES = (360, 90)
-DEFAULT_SYSTEMS = ("CRS84", "4326")  # the ends of the names that QGIS writes for a layer that is on no map
+MAX_DEGREES = (360, 90)
+DEFAULT_CRS_ENDINGS = ("CRS84", "4326")  # of the names that QGIS writes for a layer without real georeferencing
 FOOTPRINT_POINTS = 8  # along each side, since a projection bends it
 FOOTPRINT_MARGIN = 0.05
-THINNEST = 1.0  # pixels, of the part of an object that an image's edge leaves
+MIN_THICKNESS = 1.0  # pixels, of the part of an object that an image's edge leaves
 
 
-class Canvas(NamedTuple):
-    """An image that features may lie on."""
+class Raster(NamedTuple):
+    """An image that features may lie on, georeferenced or not."""
 
     path: Path
     height: int
@@ -29,7 +29,7 @@ class Canvas(NamedTuple):
     georeference: Georeference | None
 
 
-class Placed(NamedTuple):
+class PlacedFeature(NamedTuple):
     """The part of a feature that lies on an image."""
 
     layer: int  # its index
@@ -38,40 +38,43 @@ class Placed(NamedTuple):
     cover: float  # of the image's area
 
 
-def in_pixels(layer: Layer, canvas: Canvas) -> tuple[list[Placed], bool]:
-    """Place a layer on an image that is no map, and tell whether its y had to be turned over.
+def place_in_pixels(layer: Layer, raster: Raster) -> tuple[list[PlacedFeature], bool]:
+    """Place a layer on an image that is not georeferenced, and return whether its y axis had to be flipped.
 
-    QGIS lays such an image below the x axis, with one unit for a pixel.
+    QGIS puts such an image below the x axis, with one unit for a pixel.
     """
     geometries = np.array([feature.geometry for feature in layer.features], object)
     left, low, right, high = shapely.bounds(geometries).T
-    is_pixel_sized = len(geometries) > 0 and np.median(np.minimum(right - left, high - low)) >= THINNEST
+    is_pixel_sized = len(geometries) > 0 and np.median(np.minimum(right - left, high - low)) >= MIN_THICKNESS
     is_below_axis = bool(is_pixel_sized and (low + high < 0).all())
-    if layer.crs and not (is_below_axis and layer.crs.endswith(DEFAULT_SYSTEMS)):
-        hint = " (if it is in pixels with y negative, as QGIS draws, save it without a system)" if is_below_axis else ""
-        raise ZooError(f"it is on a map, and {canvas.path.name} does not say where it lies{hint}")
+    if layer.crs and not (is_below_axis and layer.crs.endswith(DEFAULT_CRS_ENDINGS)):
+        cause = f"it has a CRS, but {raster.path.name} is not georeferenced"
+        if is_below_axis:
+            cause += " (if it is in pixels with y negative, as QGIS draws, save it without a CRS)"
+        raise ZooError(cause)
     if is_below_axis:
         geometries = shapely.transform(geometries, lambda points: points * (1, -1))
-    return _clipped([(0, feature) for feature in layer.features], geometries, canvas), is_below_axis
+    features = [(0, feature) for feature in layer.features]
+    return _clip_to_raster(features, geometries, raster), is_below_axis
 
 
-def on_maps(layers: Sequence[Layer], maps: Sequence[Canvas]) -> list[list[Placed] | ZooError]:
-    """Return what lies on each map, or why that cannot be told. Only the features near a map are projected to it."""
-    by_system: dict[tuple[str | None, bool], list[tuple[int, Feature]]] = defaultdict(list)
+def place_on_rasters(layers: Sequence[Layer], rasters: Sequence[Raster]) -> list[list[PlacedFeature] | ZooError]:
+    """Return the features on each georeferenced raster, or its error. Only features near a raster are projected."""
+    by_crs: dict[tuple[str | None, bool], list[tuple[int, Feature]]] = defaultdict(list)
     for index, layer in enumerate(layers):
         points = shapely.get_coordinates([feature.geometry for feature in layer.features])
-        could_be_degrees = bool((np.abs(points) <= DEGREES).all())
-        by_system[layer.crs, could_be_degrees] += [(index, feature) for feature in layer.features]
-    trees = {key: shapely.STRtree([feature.geometry for _, feature in own]) for key, own in by_system.items()}
-    systems = {stated: parse_crs(stated) for stated, _ in by_system if stated}
+        could_be_degrees = bool((np.abs(points) <= MAX_DEGREES).all())
+        by_crs[layer.crs, could_be_degrees] += [(index, feature) for feature in layer.features]
+    trees = {key: shapely.STRtree([feature.geometry for _, feature in group]) for key, group in by_crs.items()}
+    parsed_crs = {stated: parse_crs(stated) for stated, _ in by_crs if stated}
 
-    results: list[list[Placed] | ZooError] = []
-    for canvas in maps:
+    results: list[list[PlacedFeature] | ZooError] = []
+    for raster in rasters:
         placed = []
         try:
-            for (stated, could_be_degrees), features in by_system.items():
-                crs = systems[stated] if stated else _implied_crs(canvas, could_be_degrees)
-                placed += _on_map(features, trees[stated, could_be_degrees], crs, canvas)
+            for (stated, could_be_degrees), features in by_crs.items():
+                crs = parsed_crs[stated] if stated else _implied_crs(raster, could_be_degrees)
+                placed += _place_on_raster(features, trees[stated, could_be_degrees], crs, raster)
         except ZooError as error:
             results.append(error)
         else:
@@ -79,38 +82,44 @@ def on_maps(layers: Sequence[Layer], maps: Sequence[Canvas]) -> list[list[Placed
     return results
 
 
-def _implied_crs(canvas: Canvas, could_be_degrees: bool) -> Any:
-    """GeoJSON is in degrees. Some tools write a map's own units without saying so, which None stands for."""
-    assert canvas.georeference is not None
-    return LON_LAT if could_be_degrees and canvas.georeference.is_on_earth else None
+def _implied_crs(raster: Raster, could_be_degrees: bool) -> Any:
+    """Guess the CRS of a layer that states none: degrees, as GeoJSON defines, or None for the raster's own units."""
+    assert raster.georeference is not None
+    return LON_LAT if could_be_degrees and raster.georeference.is_on_earth else None
 
 
-def _on_map(features: list[tuple[int, Feature]], tree: Any, crs: Any, canvas: Canvas) -> list[Placed]:
-    place = canvas.georeference
-    assert place is not None
-    step = max(canvas.height, canvas.width) / FOOTPRINT_POINTS
-    border = shapely.get_coordinates(shapely.box(0, 0, canvas.width, canvas.height).segmentize(step))
-    footprint = place.to_map(border, crs)
+def _place_on_raster(features: list[tuple[int, Feature]], tree: Any, crs: Any, raster: Raster) -> list[PlacedFeature]:
+    georeference = raster.georeference
+    assert georeference is not None
+    step = max(raster.height, raster.width) / FOOTPRINT_POINTS
+    frame = shapely.box(0, 0, raster.width, raster.height)
+    border = shapely.get_coordinates(frame.segmentize(step))
+    footprint = georeference.to_map(border, crs)
     margin = FOOTPRINT_MARGIN * np.ptp(footprint, axis=0)
-    near = np.sort(tree.query(shapely.box(*(footprint.min(0) - margin), *(footprint.max(0) + margin))))
+    search_box = shapely.box(*(footprint.min(0) - margin), *(footprint.max(0) + margin))
+    near = np.sort(tree.query(search_box))
     if not len(near):
         return []
-    geometries = shapely.transform(tree.geometries[near], lambda points: place.to_pixels(points, crs))
-    return _clipped([features[index] for index in near], geometries, canvas)
+    geometries = shapely.transform(tree.geometries[near], lambda points: georeference.to_pixels(points, crs))
+    return _clip_to_raster([features[index] for index in near], geometries, raster)
 
 
-def _clipped(features: list[tuple[int, Feature]], geometries: np.ndarray, canvas: Canvas) -> list[Placed]:
-    frame = shapely.box(0, 0, canvas.width, canvas.height)
+def _clip_to_raster(features: list[tuple[int, Feature]], geometries: np.ndarray, raster: Raster) -> list[PlacedFeature]:
+    frame = shapely.box(0, 0, raster.width, raster.height)
     left, top, right, bottom = shapely.bounds(geometries).T
-    is_inside = (left >= 0) & (top >= 0) & (right <= canvas.width) & (bottom <= canvas.height)
+    is_inside = (left >= 0) & (top >= 0) & (right <= raster.width) & (bottom <= raster.height)
     placed = []
     for (layer, feature), geometry, is_whole in zip(features, geometries, is_inside, strict=True):
         share = 1.0
         if not is_whole:
             whole = shapely.make_valid(geometry)
             geometry = shapely.MultiPolygon(as_polygons(whole.intersection(frame)))
-            if geometry.is_empty or np.diff(np.reshape(geometry.bounds, (2, 2)), axis=0).min() < THINNEST:
+            if geometry.is_empty:
+                continue
+            x1, y1, x2, y2 = geometry.bounds
+            if min(x2 - x1, y2 - y1) < MIN_THICKNESS:
                 continue
             share = geometry.area / whole.area
-        placed.append(Placed(layer, feature._replace(geometry=geometry), share, geometry.area / frame.area))
+        cover = geometry.area / frame.area
+        placed.append(PlacedFeature(layer, feature._replace(geometry=geometry), share, cover))
     return placed

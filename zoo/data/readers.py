@@ -11,6 +11,8 @@ from .source import Source
 
 
 class Reader(NamedTuple):
+    """A label format: how to detect its files, and how to read them."""
+
     name: str  # for --data-format
     title: str
     detect: Callable[[Source], list[Path]]  # returns the label files that are in this format
@@ -66,5 +68,5 @@ def choose_reader(detected: Detected, names: Sequence[str]) -> Reader | None:
 
 
 def is_last_resort(reader: Reader) -> bool:
-    """Tell whether the reader takes files without any sign that they are its own."""
+    """Return whether the reader accepts files without any sign that they are in its format."""
     return reader is READERS[-1]

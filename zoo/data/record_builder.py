@@ -1,4 +1,4 @@
-"""From annotations as a file states them to records that are safe to train on, with each fault noted."""
+"""Validating raw annotations into records that are safe to train on, and collecting the faults."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,24 +13,26 @@ from ..errors import ZooError
 from ..media.image_parts import ImagePart
 from ..media.images import check_whole, count_pages, displayed_size
 from ..media.large_images import large_tiff
-from .geometry import clipped
-from .masks import Shape, bounding_box, checked_polygon, checked_rle
+from ..text import plural
+from .geometry import clip_polygon
+from .masks import Segmentation, bounding_box, checked_polygon, checked_rle
 from .records import PAGE_MARK, Fault, Record
 from .values import to_number
 
 BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
-MAX_FRACTION = 1.5  # a centre plus a side, if that is taken for a corner
+MAX_FRACTION = 1.5  # the largest coordinate of a normalised box: a centre plus a side, if that is taken for a corner
+MIN_PIXEL_IMAGE = 10  # up to this short side, an image is so small that such a box may well be in pixels
 MAX_REACH = 1_000_000  # pixels. A polygon is clipped before it is filled, so it may reach far outside.
 VISIBILITIES = (0, 1, 2)
 
 
 @dataclass(slots=True)
 class Annotation:
-    """One object as its file gives it, in pixels."""
+    """One object as its file states it, in pixels."""
 
     place: str  # in the file, such as "annotation 12" or "line 3"
     label: int
-    box: Sequence[float] | None  # x1, y1, x2, y2; None for the mask's own
+    box: Sequence[float] | None  # x1, y1, x2, y2; None to use the mask's bounding box
     segmentation: Any = None  # in any of COCO's forms, or as compressed run lengths that need no check
     keypoints: np.ndarray | None = None  # [at most K, 3]
     crowd: bool = False
@@ -39,7 +41,7 @@ class Annotation:
 
 @dataclass
 class RecordBuilder:
-    """Checks images and their annotations, makes records of what is sound, and collects the faults."""
+    """Validate images and their annotations, build records of what is valid, and collect the faults."""
 
     num_keypoints: int = 0
     sigmas: tuple[float, ...] | None = None
@@ -47,21 +49,27 @@ class RecordBuilder:
     page_counts: dict[Path, int] = field(default_factory=dict)  # of the images that have several pages
 
     def add_fault(self, file: Path, place: str, cause: object, action: str) -> None:
+        """Record what is wrong at a `place` in a file, such as "line 3", and the `action` that was taken."""
         self.faults.append(Fault(file, place, str(cause), action))
 
     def add_unlisted(self, label_files: Sequence[Path]) -> None:
-        """Notes one fault for each folder of label files that are in no split."""
+        """Record one fault for each folder of label files that are in no split."""
         for folder, files in groupby(sorted(label_files), lambda file: file.parent):
             first, *others = files
-            which = f"{first.name} and {len(others)} more label files are" if others else f"{first.name} is"
-            self.add_fault(folder, "", f"{which} in no split", "not read")
+            subject = f"{first.name} and {plural(len(others), 'more label file')} are" if others else f"{first.name} is"
+            self.add_fault(folder, "", f"{subject} in no split", "not read")
 
     def image_size(
         self, file: Path, place: str, image: Path | str, stated_size: Sequence[Any] = (), page: int | None = None
     ) -> tuple[int, int] | None:
-        """Gives the image's (height, width), unless it is missing, damaged or not of the size that `file` states.
+        """Return the image's (height, width), or record a fault if it is missing, damaged or not of the stated size.
 
-        `image` is its path, or the reason that it was not found.
+        Args:
+            file: The label file, for the fault.
+            place: The image's place in that file.
+            image: The image's path, or the reason that it was not found.
+            stated_size: The height and width that the file states, if any.
+            page: The page of the image, if the file says so.
         """
         try:
             if isinstance(image, str):
@@ -87,12 +95,12 @@ class RecordBuilder:
         annotations: Iterable[Annotation],
         page: int | None = None,
     ) -> Record:
-        """Check an image's annotations, and return the record of those that are sound.
+        """Validate an image's annotations, and return the record of the valid ones.
 
         Args:
             file: The label file, for the faults.
             image: The image's file.
-            image_id: Its id in the data set.
+            image_id: Its id in the dataset.
             size: Its height and width, from `image_size`.
             annotations: Its objects, as the file states them.
             page: The page that they are on, if the file says so.
@@ -107,7 +115,7 @@ class RecordBuilder:
             shape = self._checked_shape(file, annotation, size)
             box = self._checked_box(file, annotation, shape, size)
             if box and isinstance(shape, tuple):
-                box, shape = self._inside_image(file, annotation, box, shape, size)
+                box, shape = self._clip_polygons(file, annotation, box, shape, size)
             if box:
                 kept.append(annotation)
                 boxes.append(box)
@@ -130,32 +138,35 @@ class RecordBuilder:
             page=(page or 0) if image in self.page_counts else None,
         )
 
-    def _inside_image(
+    def _clip_polygons(
         self,
         file: Path,
         annotation: Annotation,
         box: list[float],
         polygons: tuple[np.ndarray, ...],
         size: tuple[int, int],
-    ) -> tuple[list[float] | None, Shape | None]:
+    ) -> tuple[list[float] | None, Segmentation | None]:
         """Clip polygons that leave the image, and shrink the box to the part that is left."""
         height, width = size
-        frame = np.array([0, 0, width, height])
         bounds = np.array(bounding_box(polygons, height, width))
-        if np.abs(bounds - bounds.clip(0, np.tile(frame[2:], 2))).max() <= BORDER_TOLERANCE:
+        overshoot = np.abs(bounds - bounds.clip(0, (width, height, width, height)))
+        if overshoot.max() <= BORDER_TOLERANCE:
             return box, polygons
-        parts = tuple(part.ravel() for polygon in polygons for part in clipped(polygon.reshape(-1, 2), frame.tolist()))
+        frame = [0, 0, width, height]
+        parts = tuple(part.ravel() for polygon in polygons for part in clip_polygon(polygon.reshape(-1, 2), frame))
         if parts:
             x1, y1, x2, y2 = np.array(bounding_box(parts, height, width), np.float32).tolist()
-            x1, y1, x2, y2 = max(x1, box[0]), max(y1, box[1]), min(x2, box[2]), min(y2, box[3])
+            x1, y1 = max(x1, box[0]), max(y1, box[1])
+            x2, y2 = min(x2, box[2]), min(y2, box[3])
             if x1 < x2 and y1 < y2:
                 return [x1, y1, x2, y2], parts
+        # The fault below replaces the one that says that the box was clipped.
         if self.faults and (self.faults[-1].id, self.faults[-1].action) == (annotation.place, "clipped"):
             self.faults.pop()
         self.add_fault(file, annotation.place, f"the polygon is outside the {width}×{height} image", "object skipped")
         return None, None
 
-    def _checked_shape(self, file: Path, annotation: Annotation, size: tuple[int, int]) -> Shape | None:
+    def _checked_shape(self, file: Path, annotation: Annotation, size: tuple[int, int]) -> Segmentation | None:
         segmentation = annotation.segmentation
         if not segmentation:
             return None
@@ -183,9 +194,9 @@ class RecordBuilder:
         return tuple(polygons) if polygons else None
 
     def _checked_box(
-        self, file: Path, annotation: Annotation, shape: Shape | None, size: tuple[int, int]
+        self, file: Path, annotation: Annotation, shape: Segmentation | None, size: tuple[int, int]
     ) -> list[float] | None:
-        """Gives the box clipped to the image, or None if the object has to be skipped."""
+        """Return the box clipped to the image, or None if the object has to be skipped."""
 
         def skip(cause: str) -> None:
             self.add_fault(file, annotation.place, cause, "object skipped")
@@ -205,39 +216,42 @@ class RecordBuilder:
             skip(f"the box is {x2 - x1:g} wide and {y2 - y1:g} high")
             return None
 
-        if min(size) > 10 and max(map(abs, box)) <= MAX_FRACTION and any(value % 1 for value in box):
-            skip(f"the box ({_as_text(box)}) seems to be in fractions of the image, and must be in pixels")
+        looks_normalised = max(map(abs, box)) <= MAX_FRACTION and any(value % 1 for value in box)
+        if looks_normalised and min(size) > MIN_PIXEL_IMAGE:
+            skip(f"the box ({_format_box(box)}) seems to be in fractions of the image, and must be in pixels")
             return None
 
         inside = [_clip(x1, width), _clip(y1, height), _clip(x2, width), _clip(y2, height)]
         if inside[2] <= inside[0] or inside[3] <= inside[1]:
-            skip(f"the box ({_as_text(box)}) is outside the {width}×{height} image")
+            skip(f"the box ({_format_box(box)}) is outside the {width}×{height} image")
             return None
         if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, inside, strict=True)):
-            cause = f"the box ({_as_text(box)}) is partly outside the {width}×{height} image"
+            cause = f"the box ({_format_box(box)}) is partly outside the {width}×{height} image"
             self.add_fault(file, annotation.place, cause, "clipped")
         return inside
 
     def _checked_keypoints(self, file: Path, annotations: list[Annotation], size: tuple[int, int]) -> np.ndarray:
+        """Return the keypoints as float32 [N, K, 3], with zeros for those that are unlabelled or outside the image."""
         height, width = size
         far_corner = np.array([width, height])
         keypoints = np.zeros((len(annotations), self.num_keypoints, 3), np.float32)
         for row, annotation in zip(keypoints, annotations, strict=True):
-            given = annotation.keypoints
-            if given is None:
+            stated = annotation.keypoints
+            if stated is None:
                 continue
-            if odd := sorted(set(given[:, 2].tolist()) - set(VISIBILITIES)):
-                cause = f"a keypoint's third value is {odd[0]:g}, and not 0, 1 or 2"
+            if invalid := sorted(set(stated[:, 2].tolist()) - set(VISIBILITIES)):
+                cause = f"a keypoint's third value is {invalid[0]:g}, and not 0, 1 or 2"
                 self.add_fault(file, annotation.place, cause, "taken as labelled if above 0")
-            positions = given[:, :2]
-            labelled = given[:, 2] > 0
+            positions = stated[:, :2]
+            labelled = stated[:, 2] > 0
             inside = ((positions >= -BORDER_TOLERANCE) & (positions <= far_corner + BORDER_TOLERANCE)).all(1)
             lost = np.flatnonzero(labelled & ~inside).tolist()
             if lost:
-                cause = f"keypoints {lost} are not in the image"
+                subject = f"keypoints {lost} are" if len(lost) > 1 else f"keypoint {lost[0]} is"
+                cause = f"{subject} not in the image"
                 self.add_fault(file, annotation.place, cause, "taken as not labelled")
             usable = np.flatnonzero(labelled & inside)
-            row[usable] = given[usable].clip(0, (width, height, 2))
+            row[usable] = stated[usable].clip(0, (width, height, 2))
         return keypoints
 
 
@@ -247,11 +261,11 @@ def cause_in(error: object, file: Path) -> str:
 
 
 def _clip(coordinate: float, limit: int) -> float:
-    """Clips and rounds a coordinate as a record keeps it, so that a box which float32 makes empty is seen to be so."""
+    """Clip a coordinate and round it to float32 as a record does, so that a box which this makes empty is caught."""
     return float(np.float32(min(max(coordinate, 0), limit)))
 
 
-def _as_text(box: Sequence[float]) -> str:
+def _format_box(box: Sequence[float]) -> str:
     return ", ".join(f"{value:g}" for value in box)
 
 
@@ -268,5 +282,5 @@ def _check_stated_size(image: Path, size: tuple[int, int], stated_size: list[flo
         return
     message = f"{image.name} is displayed at {width}×{height}, not {stated_width:g}×{stated_height:g}"
     if (stated_height, stated_width) == (width, height):
-        message += " (was it labelled without its rotation tag?)"
+        message += " (was it labelled without its EXIF rotation tag?)"
     raise ZooError(message)

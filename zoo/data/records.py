@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""The types that every reader returns."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..media.image_parts import ImagePart
 from ..registry.labels import Labels
-from .masks import Rle, Shape, to_pixels, to_rle
+from .masks import Rle, Segmentation, to_pixels, to_rle
 
 PAGE_MARK = "#page"  # in an id, before the number of a page after the first
 Box = tuple[int, int, int, int]  # x1, y1, x2, y2
@@ -40,25 +40,25 @@ class Record:
     crowd: np.ndarray  # bool [N]: neither a positive nor a miss (COCO's iscrowd, VOC's difficult)
     keypoints: np.ndarray | None  # float32 [N, K, 3]: x, y, visibility; all 0 for a keypoint that is not labelled
     areas: np.ndarray  # float64 [N]: as the file states them, or NaN
-    shapes: tuple[Shape | None, ...] = field(repr=False)
+    shapes: tuple[Segmentation | None, ...] = field(repr=False)
     sigmas: tuple[float, ...] | None = None  # each keypoint's tolerance, where the data states it
     page: int | None = None  # for a file that has several, counted from 0
     region: Box | None = None  # if the record is for only this part of the image
-    aliases: frozenset[str] = frozenset()  # further hashes by which a trained model knows the image
+    aliases: frozenset[str] = frozenset()  # further hashes that identify the image in a trained model's metadata
 
     @property
     def source(self) -> Path | ImagePart:
-        """Return what the pixels are read from."""
+        """Return the file, or the page or region of it, that the pixels are read from."""
         is_whole_file = self.page is None and self.region is None
         return self.path if is_whole_file else ImagePart(self.path, self.page or 0, self.region)
 
     @property
     def has_mask(self) -> np.ndarray:
-        """Tells for each object whether it has a mask."""
+        """Return whether each object has a mask, as bool [N]."""
         return np.array([shape is not None for shape in self.shapes], bool)
 
     def rle(self, index: int) -> Rle:
-        """Gives one object's mask, run-length encoded. An object that has none gives its box."""
+        """Return one object's mask as an RLE. For an object without a mask, that is its box."""
         shape = self.shapes[index]
         if not shape:
             x1, y1, x2, y2 = self.boxes[index]
@@ -67,7 +67,7 @@ class Record:
         return to_rle(shape, self.height, self.width)
 
     def mask(self, index: int) -> np.ndarray:
-        """Decodes one object's mask as uint8 [height, width], 0 or 1. It is all 0 if the object has none."""
+        """Decode one object's mask as uint8 [height, width], 0 or 1. It is all 0 if the object has none."""
         if self.shapes[index] is None:
             return np.zeros((self.height, self.width), np.uint8)
         return to_pixels(self.rle(index))
@@ -75,6 +75,8 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Records by split, with their class names and the faults that were found while reading them."""
+
     labels: Labels
     splits: dict[str, list[Record]] = field(repr=False)  # "train", "val", "test"; a lone split is always "train"
     faults: list[Fault] = field(repr=False)
@@ -85,12 +87,12 @@ class Dataset:
 
     @property
     def records(self) -> list[Record]:
-        """Gives the records of all the splits."""
+        """Return the records of all splits."""
         return [record for records in self.splits.values() for record in records]
 
     @property
     def files(self) -> list[Path]:
-        """The images and the label files."""
+        """Return the images and the label files."""
         return [*(record.path for record in self.records), *self.label_files]
 
     @property

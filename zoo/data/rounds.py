@@ -1,4 +1,4 @@
-"""Adding a later round of labels to a data set. Labels always keep the pixels that they were drawn on."""
+"""Adding a later round of labels to a dataset. Labels always stay with the pixels that they were drawn on."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +22,8 @@ def with_next_round(base: Dataset, later: Dataset, origin: Path) -> Dataset:
     earlier = EarlierImages(base.records)
     ids = {record.image_id for record in earlier_records}
 
-    changes: dict[Record, Record | None] = {}
-    namesakes = 0
+    changes: dict[Record, Record | None] = {}  # each record's replacement, or None to drop it
+    num_name_clashes = 0
     for record in joined.records:
         if record in earlier_records:
             continue
@@ -35,20 +35,22 @@ def with_next_round(base: Dataset, later: Dataset, origin: Path) -> Dataset:
                 # A model that was trained on the earlier file must not be scored on this one.
                 changes[copy] = replace(record, path=path, image_id=copy.image_id, aliases=image_hashes([copy]))
             continue
-        namesakes += earlier.has_namesake(record)
+        num_name_clashes += earlier.has_name_match(record)
         image_id = record.image_id
         while image_id in ids:
             image_id = f"{origin.name}/{image_id}"
         changes[record] = replace(record, image_id=image_id)
 
-    splits = {
-        split: [kept for record in records if (kept := changes.get(record, record))]
-        for split, records in joined.splits.items()
-    }
+    splits = {}
+    for split, records in joined.splits.items():
+        replacements = [changes.get(record, record) for record in records]
+        kept = [record for record in replacements if record]
+        if kept:
+            splits[split] = kept
     faults = list(joined.faults)
     if count := len(earlier_records & changes.keys()):
         faults.append(Fault(origin, "", f"has {count} of the earlier images again", "its labels replace theirs"))
-    if namesakes:
-        cause = f"has the names of {namesakes} of the earlier images, with other pixels"
+    if num_name_clashes:
+        cause = f"has the names of {num_name_clashes} of the earlier images, with other pixels"
         faults.append(Fault(origin, "", cause, "all are kept, each with its own labels"))
-    return replace(joined, splits={split: records for split, records in splits.items() if records}, faults=faults)
+    return replace(joined, splits=splits, faults=faults)

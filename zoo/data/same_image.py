@@ -1,4 +1,4 @@
-"""Telling, without any tolerance, which earlier images a file is a copy of."""
+"""Finding the earlier images that a file is an exact copy of."""
 
 import hashlib
 import io
@@ -29,43 +29,43 @@ class EarlierImages:
         self._by_content = defaultdict(list)
         self._by_name = defaultdict(list)
         for record in records:
-            self._by_content[_content(record)].append(record)
-            self._by_name[_name(record)].append(record)
+            self._by_content[_content_key(record)].append(record)
+            self._by_name[_name_key(record)].append(record)
         self._by_pixels: dict[tuple, dict[Encoding | None, dict[bytes, list[Record]]]] = defaultdict(dict)
 
     def same_files(self, later: Record) -> list[Record]:
         """Return the records whose files have the same bytes, under any name."""
-        return self._by_content.get(_content(later), [])
+        return self._by_content.get(_content_key(later), [])
 
-    def has_namesake(self, later: Record) -> bool:
-        """Tell whether an earlier image has this one's name and size."""
-        return _name(later) in self._by_name
+    def has_name_match(self, later: Record) -> bool:
+        """Return whether an earlier image has this one's name and size."""
+        return _name_key(later) in self._by_name
 
     def originals(self, later: Record) -> list[Record]:
-        """Return the namesakes that have the same pixels, or that give them when they are saved as this JPEG was."""
-        if not self.has_namesake(later) or large_tiff(later.source):
+        """Return the records of the same name and size whose pixels match, as they are or after this JPEG encoding."""
+        if not self.has_name_match(later) or large_tiff(later.source):
             return []
-        indices = self._by_pixels[_name(later)]
-        digest = _digest(later, None)
-        for encoding in dict.fromkeys((None, _encoding(later))):
+        indices = self._by_pixels[_name_key(later)]
+        digest = _pixel_hash(later, None)
+        for encoding in dict.fromkeys((None, _jpeg_encoding(later))):
             if encoding not in indices and len(indices) <= MAX_ENCODINGS:
                 indices[encoding] = defaultdict(list)
-                for record in self._by_name[_name(later)]:
-                    indices[encoding][_digest(record, encoding)].append(record)
+                for record in self._by_name[_name_key(later)]:
+                    indices[encoding][_pixel_hash(record, encoding)].append(record)
             if originals := indices.get(encoding, {}).get(digest):
                 return originals
         return []
 
 
-def _content(record: Record) -> tuple[str, int]:
+def _content_key(record: Record) -> tuple[str, int]:
     return file_hash(record.path), record.page or 0
 
 
-def _name(record: Record) -> tuple[str, int, int, int]:
+def _name_key(record: Record) -> tuple[str, int, int, int]:
     return record.path.stem, record.page or 0, record.height, record.width
 
 
-def _encoding(record: Record) -> Encoding | None:
+def _jpeg_encoding(record: Record) -> Encoding | None:
     with opened(record.path) as file:
         if not isinstance(file.image, JpegImagePlugin.JpegImageFile) or file.image.mode not in ("L", "RGB"):
             return None
@@ -73,7 +73,7 @@ def _encoding(record: Record) -> Encoding | None:
         return file.image.mode, JpegImagePlugin.get_sampling(file.image), tables
 
 
-def _digest(record: Record, encoding: Encoding | None) -> bytes:
+def _pixel_hash(record: Record, encoding: Encoding | None) -> bytes:
     """Hash an image's pixels: as they are, or as they are after being saved as a JPEG."""
     if large_tiff(record.source):
         return b""
@@ -83,6 +83,8 @@ def _digest(record: Record, encoding: Encoding | None) -> bytes:
         image = Image.fromarray(read_image(record.source)).convert(mode)
         image.save(saved, "JPEG", subsampling=subsampling, qtables=[list(table) for table in tables])
         pixels = read_image(saved.getvalue())
+    elif layout_of(record.path).is_photo:
+        pixels = read_image(record.source)
     else:
-        pixels = read_image(record.source) if layout_of(record.path).is_photo else stored_page(record.source).stored
+        pixels = stored_page(record.source).stored
     return hashlib.sha256(np.ascontiguousarray(pixels).data).digest()

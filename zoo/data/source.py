@@ -15,6 +15,8 @@ START_BYTES = 4096
 
 @dataclass(frozen=True)
 class Source:
+    """A data path with its files, and the search for its images."""
+
     path: Path
     files: list[Path]  # the file itself, or those in the folder and below it
     search: ImageSearch
@@ -29,15 +31,16 @@ class Source:
 
     def json_files(self, marker: bytes, accepts: Callable[[Any], bool]) -> list[Path]:
         """Return the JSON files whose document is accepted. Only those that hold the `marker` are parsed."""
-        found = []
+        files = []
         for file in self.with_suffix(".json"):
             try:
                 # Without its zero bytes, UTF-16 spells the marker as UTF-8 does.
-                if marker in read_bytes(file, MAX_JSON_BYTES).replace(b"\0", b"") and accepts(read_json(file)):
-                    found.append(file)
+                has_marker = marker in read_bytes(file, MAX_JSON_BYTES).replace(b"\0", b"")
+                if has_marker and accepts(read_json(file)):
+                    files.append(file)
             except UnreadableError:
                 continue
-        return found
+        return files
 
 
 def start_of(file: Path, size: int = START_BYTES) -> bytes:

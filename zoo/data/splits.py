@@ -1,4 +1,4 @@
-"""Which split a name stands for, and making one where there is none."""
+"""Recognising splits in names, and holding out a validation split where there is none."""
 
 import hashlib
 import re
@@ -21,15 +21,19 @@ SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
+NO_SPLIT_IN_NAME = "its name does not say train, val or test"
+TOO_FEW_IMAGES = (
+    "Holding out images for validation takes at least two different ones. Add more, or give --val (val= in Python)."
+)
 
 
 def words_in(name: str) -> list[str]:
-    """Gives a name's words in lower case: `my`, `train` and `set` for `myTrain_set2`."""
+    """Split a name into lower-case words: `my`, `train` and `set` for `myTrain_set2`."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def split_of(path: PurePath) -> str | None:
-    """Gives the split named in a relative path, such as `images/val2017`. A part that is only the word counts most."""
+    """Return the split named in a relative path, such as `images/val2017`. A part of only that word comes first."""
     words_of_parts = [words_in(part) for part in path.parts]
     single_words_first = sorted(words_of_parts, key=lambda words: len(words) > 1)
     for words in single_words_first:
@@ -40,7 +44,7 @@ def split_of(path: PurePath) -> str | None:
 
 
 def split_around(file: PurePath) -> str | None:
-    """Gives the split that the file's folder names, or the one above: `train/images/a.jpg`, `images/val/a.jpg`."""
+    """Return the split that the file's folder names, or the one above: `train/images/a.jpg`, `images/val/a.jpg`."""
     return split_of(PurePath(*file.parts[-3:-1]))
 
 
@@ -56,27 +60,28 @@ def check_one_for_each_split(files: Sequence[PurePath]) -> None:
 def hold_out(
     records: Sequence[Record], fraction: float = HELD_OUT_SHARE, seed: int = 0
 ) -> tuple[list[Record], list[Record]]:
-    """Divides records into training and validation ones, neither empty. Roboflow's copies of an image stay together."""
+    """Split records into training and validation ones, neither empty. Roboflow's copies of an image stay together."""
     if not 0 < fraction < 1:
         raise ZooError(f"The fraction to hold out must be between 0 and 1, not {fraction}.")
     copies = Counter(map(original_image, records))
     if len(copies) < 2:
-        raise ZooError("Holding out images for validation takes at least two different ones. Add more, or give --val.")
+        raise ZooError(TOO_FEW_IMAGES)
 
     def seeded_hash(original: str) -> bytes:
         return hashlib.sha256(f"{seed} {original!a}".encode()).digest()
 
     shuffled = sorted(copies, key=seeded_hash)
     held_out = set()
-    still_wanted = max(1, round(fraction * len(records)))
+    num_missing = max(1, round(fraction * len(records)))
     for original in shuffled[:-1]:  # the last is always left for training
-        if still_wanted <= 0:
+        if num_missing <= 0:
             break
         held_out.add(original)
-        still_wanted -= copies[original]
+        num_missing -= copies[original]
 
     train = [record for record in records if original_image(record) not in held_out]
-    return train, [record for record in records if original_image(record) in held_out]
+    val = [record for record in records if original_image(record) in held_out]
+    return train, val
 
 
 def original_image(record: Record) -> str:

@@ -11,7 +11,7 @@ from ..text_files import read_lines
 
 
 def read_list(path: Path) -> dict[str, int]:
-    """Gives the different entries of a list of files, each with its line number."""
+    """Read a list of files, and return each distinct entry with its line number."""
     entries = {}
     for line_number, line in enumerate(read_lines(path), 1):
         if line and not line.startswith("#"):
@@ -20,7 +20,7 @@ def read_list(path: Path) -> dict[str, int]:
 
 
 def tidy_name(name: object) -> str:
-    """Gives a name with plain single spaces, and with its accents composed: macOS stores them apart."""
+    """Normalise a name's whitespace, and compose its accents (NFC), which macOS stores decomposed."""
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
@@ -30,12 +30,12 @@ def class_name(value: object) -> str:
 
 
 def name_key(name: object) -> str:
-    """Gives a name as it is compared."""
+    """Normalise a name for case-insensitive comparison."""
     return tidy_name(name).casefold()
 
 
 def to_number(value: Any) -> float:
-    """Gives a value as a number, or NaN. Text may have a decimal comma, but "1,234" could be a thousand."""
+    """Convert a value to a float, or NaN. Text may have a decimal comma, but "1,234" could be a thousand."""
     if isinstance(value, str):
         after_comma = value.strip().partition(",")[2]
         could_be_thousands = len(after_comma) == 3 and not value.startswith("0,")
@@ -48,7 +48,7 @@ def to_number(value: Any) -> float:
 
 
 def normalise_id(value: Any) -> int | str:
-    """Gives one id, whether it is written 7, 7.0 or "7"."""
+    """Return the same id whether it is written 7, 7.0 or "7"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = str(value).strip()
@@ -59,7 +59,7 @@ def normalise_id(value: Any) -> int | str:
 
 
 def is_crowd_attribute(attributes: Mapping[Any, Any]) -> bool:
-    """Tells whether the attributes mark a crowd. CVAT has none of its own, so its users add one."""
+    """Return whether the attributes mark a crowd. CVAT has no such flag, so its users add an attribute."""
     return any(is_true(value) for key, value in attributes.items() if re.fullmatch("(is[ _]?)?crowd", name_key(key)))
 
 

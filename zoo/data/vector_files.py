@@ -15,8 +15,8 @@ from .record_builder import RecordBuilder
 from .records import Dataset
 from .source import Source
 
-# GDAL tells a format by its content, and some formats are lists of other files and addresses to open.
-STARTS = {".shp": b"\0\0\x27\x0a", ".gpkg": b"SQLite format 3\0"}
+# GDAL detects a format by its content, and some formats are lists of other files and addresses to open.
+MAGIC_BYTES = {".shp": b"\0\0\x27\x0a", ".gpkg": b"SQLite format 3\0"}
 SHAPEFILE_PARTS = (".shx", ".dbf")
 
 
@@ -52,26 +52,30 @@ def read(files: list[Path], source: Source) -> Dataset:
 def _check_file(file: Path) -> None:
     suffix = file.suffix.lower()
     with file.open("rb") as stream:
-        if stream.read(len(STARTS[suffix])) != STARTS[suffix]:
+        if stream.read(len(MAGIC_BYTES[suffix])) != MAGIC_BYTES[suffix]:
             raise UnreadableError(file, f"its content is not that of a {suffix} file")
-    for part in SHAPEFILE_PARTS if suffix == ".shp" else ():
-        if not find_ignoring_case(file.with_suffix(part)):
-            raise UnreadableError(file, f"{file.with_suffix(part).name} is missing (copy all of a shapefile's files)")
+    required_parts = SHAPEFILE_PARTS if suffix == ".shp" else ()
+    for part in map(file.with_suffix, required_parts):
+        if not find_ignoring_case(part):
+            raise UnreadableError(file, f"{part.name} is missing (copy all of a shapefile's files)")
 
 
 def _read_layers(file: Path, builder: RecordBuilder) -> Iterator[Layer]:
     import pyogrio
 
     names = [name for name, geometry_type in pyogrio.list_layers(file).tolist() if geometry_type]
+    has_several_layers = len(names) > 1
     for name in names:
         description, _, encoded, columns = pyogrio.raw.read(file, name, force_2d=True)
         fields = dict(zip(description["fields"], columns, strict=True))
-        classes = class_names([{key: values[row] for key, values in fields.items()} for row in range(len(encoded))])
+        rows = [{key: values[row] for key, values in fields.items()} for row in range(len(encoded))]
+        classes = class_names(rows)
+        geometries = shapely.from_wkb(encoded, "fix")
         features = []
-        for number, (geometry, label) in enumerate(zip(shapely.from_wkb(encoded, "fix"), classes, strict=True), 1):
-            place = f"layer {name}, feature {number}" if names[1:] else f"feature {number}"
+        for number, (geometry, label) in enumerate(zip(geometries, classes, strict=True), 1):
+            place = f"layer {name}, feature {number}" if has_several_layers else f"feature {number}"
             try:
                 features.append(Feature(place, label, checked_geometry(geometry)))
             except ValueError as error:
                 builder.add_fault(file, place, error, "object skipped")
-        yield Layer(file, name if names[1:] else file.stem, features, description["crs"])
+        yield Layer(file, name if has_several_layers else file.stem, features, description["crs"])

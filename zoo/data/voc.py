@@ -12,7 +12,7 @@ import numpy as np
 from ..text_files import UnreadableError
 from .classes import make_labels
 from .file_search import data_files, image_ids_from_paths, path_parts, with_suffix
-from .pairing import FileIndex, ImageSearch, Wanted
+from .pairing import FileIndex, ImageQuery, ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
 from .source import Source, start_of
@@ -28,7 +28,7 @@ INSTANCE_MASK_FOLDERS = ("segmentationobject", "masks")
 
 
 class AnnotationFile(NamedTuple):
-    """What one XML file says."""
+    """The content of one XML file."""
 
     path: Path
     image_name: str
@@ -51,7 +51,7 @@ def read(files: list[Path], source: Source) -> Dataset:
 
 
 def _read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Dataset:
-    """Read a folder. Its splits are those of ImageSets/Main, or else those that the folders' names give."""
+    """Read a folder, with the splits of ImageSets/Main, or else those in the folders' names."""
     builder = RecordBuilder()
     xml_files = [file for file in with_suffix(files, ".xml") if not file.name.lower().endswith(SIDECARS)]
     lists = [path for path in files if is_image_set(path) and path.parent.name.lower() == "main"]
@@ -70,7 +70,7 @@ def _read_folder(folder: Path, files: list[Path], search: ImageSearch) -> Datase
 
 
 def _read_file(file: Path, search: ImageSearch) -> Dataset:
-    """Reads one list of ImageSets, or one XML file."""
+    """Read one list of ImageSets, or one XML file."""
     builder = RecordBuilder()
     xml_files = [file]
     if is_image_set(file):
@@ -80,12 +80,12 @@ def _read_file(file: Path, search: ImageSearch) -> Dataset:
 
 
 def is_image_set(file: Path) -> bool:
-    """Tells whether this is a list of images, such as ImageSets/Main/train.txt."""
+    """Return whether this is a list of images, such as ImageSets/Main/train.txt."""
     return file.suffix.lower() == ".txt" and file.parent.parent.name.lower() == "imagesets"
 
 
 def _splits_from_lists(lists: list[Path], builder: RecordBuilder) -> dict[str, list[Path]]:
-    """Gives each split's XML files. `trainval`, less the validation images, stands in for a missing `train`."""
+    """Return each split's XML files. `trainval`, less the validation images, stands in for a missing `train`."""
     splits: dict[str, list[Path]] = defaultdict(list)
     folders_with_train = {path.parent for path in lists if path.stem.lower() == "train"}
     for path in lists:
@@ -107,7 +107,7 @@ def _listed_xml_files(list_file: Path, builder: RecordBuilder) -> list[Path]:
     xml_files = []
     for entry, line in read_list(list_file).items():
         candidates = [f"Annotations/{stem}.xml" for stem in _possible_stems(entry)]
-        match = index.find(Wanted(candidates, root))
+        match = index.find(ImageQuery(candidates, root))
         if match:
             xml_files.append(match.paths[0])
         else:
@@ -151,8 +151,9 @@ def _mask_files(root: Path) -> dict[tuple[str, ...], Path]:
 
 
 def _mask_key(path: Path, root: Path) -> tuple[str, ...]:
-    """Gives what the paths of an XML file and of its mask have in common."""
-    parts = [unicodedata.normalize("NFC", part).lower() for part in path.relative_to(root).with_suffix("").parts]
+    """Return a key that the paths of an XML file and of its mask share."""
+    relative = path.relative_to(root).with_suffix("")
+    parts = [unicodedata.normalize("NFC", part).lower() for part in relative.parts]
     return tuple(part for part in parts if part not in ("annotations", *INSTANCE_MASK_FOLDERS))
 
 
@@ -173,8 +174,8 @@ def _read_records(
     folders = {file.parent for file in files}
     folder_splits = {split_of(folder.relative_to(search.root)) for folder in folders}
     split = folder_splits.pop() if len(folder_splits) == 1 else None
-    wanted = [Wanted(_image_names(xml, search.root), search.root, split, xml.path) for xml in xml_files]
-    images = [pair.image for pair in search.pair(wanted)]
+    queries = [ImageQuery(_image_names(xml, search.root), search.root, split, xml.path) for xml in xml_files]
+    images = [pair.image for pair in search.pair(queries)]
     image_ids = image_ids_from_paths([xml.path for xml in xml_files])
 
     records = []
@@ -196,7 +197,7 @@ def _image_names(xml: AnnotationFile, root: Path) -> list[str]:
 
 
 def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builder: RecordBuilder) -> AnnotationFile:
-    """Adds the class names that are new to `provisional_labels`."""
+    """Read one XML file, adding any new class names to `provisional_labels`."""
     document = read_xml(file)
     if document.tag != "annotation":
         raise UnreadableError(file, f"not Pascal VOC, whose root is <annotation> and not <{document.tag}>")
@@ -209,21 +210,23 @@ def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builde
             continue
         label = provisional_labels.setdefault(name, len(provisional_labels))
         difficult = is_true(_text_at(element, "difficult"))
-        boxes = [[to_number(_text_at(box, corner)) for corner in CORNERS] for box in element.iterfind("bndbox")]
+        boxes = [_read_box(bndbox) for bndbox in element.iterfind("bndbox")]
         if len(boxes) > 1:  # some tools list all of a class's objects in one element
-            annotations += [
-                Annotation(f"{place}, box {n}", label, box, crowd=difficult) for n, box in enumerate(boxes, 1)
-            ]
+            for number, box in enumerate(boxes, 1):
+                annotations.append(Annotation(f"{place}, box {number}", label, box, crowd=difficult))
         else:
-            annotations.append(
-                Annotation(place, label, boxes[0] if boxes else None, _read_polygon(element), crowd=difficult)
-            )
+            only_box = boxes[0] if boxes else None
+            annotations.append(Annotation(place, label, only_box, _read_polygon(element), crowd=difficult))
     stated_size = (_text_at(document, "size/height"), _text_at(document, "size/width"))
     return AnnotationFile(file, _text_at(document, "filename"), stated_size, annotations)
 
 
+def _read_box(bndbox: Element) -> list[float]:
+    return [to_number(_text_at(bndbox, corner)) for corner in CORNERS]
+
+
 def _read_polygon(element: Element) -> list[float]:
-    """Roboflow adds <polygon><x1/><y1/><x2/>… This gives the values up to the first that is missing."""
+    """Read Roboflow's <polygon><x1/><y1/><x2/>…, up to the first value that is missing."""
     values: list[float] = []
     point = 1
     while True:

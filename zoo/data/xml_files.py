@@ -1,4 +1,4 @@
-"""Parsing XML that comes from elsewhere."""
+"""Parsing untrusted XML."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ MAX_XML_BYTES = 500_000_000
 
 
 def read_xml(file: Path) -> Element:
-    """Gives the root, with every tag in lower case. The parser honours the encoding that the file declares."""
+    """Parse a file in the encoding that it declares, and return its root. Tags lose their namespace and case."""
     parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(read_bytes(file, MAX_XML_BYTES).lstrip(), parser)

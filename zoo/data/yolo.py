@@ -20,7 +20,7 @@ from .file_search import (
     with_suffix,
     without_predictions,
 )
-from .pairing import FileIndex, ImageSearch, Wanted
+from .pairing import IMAGES_HINT, FileIndex, ImageQuery, ImageSearch
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .source import Source
@@ -35,7 +35,7 @@ from .yolo_config import (
     read_data_yaml,
     read_names_file,
 )
-from .yolo_rows import note_poses_read_as_polygons, read_annotations
+from .yolo_rows import read_annotations, report_poses_read_as_polygons
 
 README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
@@ -46,7 +46,7 @@ def detect_yaml(source: Source) -> list[Path]:
 
 
 def read_yaml(files: list[Path], source: Source) -> Dataset:
-    """Read the data set that a data.yaml describes."""
+    """Read the dataset that a data.yaml describes."""
     file = source.path if source.is_file else find_data_yaml(source.path)
     assert file is not None
     return _without_false_backgrounds(_read_from_yaml(file, source.search), source)
@@ -58,8 +58,8 @@ def detect(source: Source) -> list[Path]:
     if not text_files:
         return []
     stems = {image.stem for image in _find_images(source.path, source.search, None)}
-    namesakes = [file for file in text_files if file.stem in stems]
-    return namesakes if any(map(starts_like_labels, namesakes)) else []
+    name_matches = [file for file in text_files if file.stem in stems]
+    return name_matches if any(map(starts_like_labels, name_matches)) else []
 
 
 def detect_any_text(source: Source) -> list[Path]:
@@ -70,20 +70,24 @@ def detect_any_text(source: Source) -> list[Path]:
 
 
 def read(files: list[Path], source: Source) -> Dataset:
-    """Read a data set without a data.yaml, one split's folder, or a list of images."""
+    """Read a dataset without a data.yaml, one split's folder, or a list of images."""
     return _without_false_backgrounds(_read_without_yaml(source), source)
 
 
 def _without_false_backgrounds(dataset: Dataset, source: Source) -> Dataset:
-    """Drop the images that YOLO takes for background, having no text file, though they have labels of another kind."""
+    """Drop the images that would count as background for lack of a text file, but have labels in another format."""
     labelled = {name_key(file.stem) for file in dataset.label_files}
     files = [file for file in unknown_files(source) if file.suffix.lower() != ".txt"]
     companions = {file.suffix for file in files if image_stems_of(file) & labelled}  # such as each image's metadata
-    stems = {stem for file in files if file.suffix not in companions for stem in image_stems_of(file)} - labelled
-    splits = {
-        split: [record for record in records if len(record.labels) or name_key(record.path.stem) not in stems]
-        for split, records in dataset.splits.items()
-    }
+    other_labels = [file for file in files if file.suffix not in companions]
+    stems = {stem for file in other_labels for stem in image_stems_of(file)} - labelled
+
+    def is_false_background(record: Record) -> bool:
+        return len(record.labels) == 0 and name_key(record.path.stem) in stems
+
+    splits = {}
+    for split, records in dataset.splits.items():
+        splits[split] = [record for record in records if not is_false_background(record)]
     return replace(dataset, splits=splits)
 
 
@@ -91,7 +95,8 @@ def _read_without_yaml(source: Source) -> Dataset:
     if source.is_file and source.path.suffix.lower() == ".txt" and not is_names_file(source.path):
         config = _nearest_config(source.path.parent)
         builder = _make_builder(config)
-        return _read_splits({"train": _listed_images(source.path, source.search, builder)}, set(), config, builder)
+        images = _listed_images(source.path, source.search, builder)
+        return _read_splits({"train": images}, set(), config, builder)
     folder = source.search.root if source.is_file else source.path
     if source.is_file and (data_yaml := find_data_yaml(folder)):
         return _read_from_yaml(data_yaml, source.search)
@@ -99,7 +104,7 @@ def _read_without_yaml(source: Source) -> Dataset:
 
 
 def _read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
-    """Reads the splits that a data.yaml names."""
+    """Read the splits that a data.yaml names."""
     config = read_data_yaml(file)
     if not config.sources:
         return _read_folder_with_config(file.parent, config, search)
@@ -122,14 +127,15 @@ def _read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
                 search_near_list = ImageSearch(dataset_root(path.parent), search.images)
                 splits[split] += _listed_images(path, search_near_list, builder)
     if all(image.is_relative_to(file.parent) for images in splits.values() for image in images):
-        _note_unlisted(images_in(file.parent), splits, builder)
+        _report_unlisted(images_in(file.parent), splits, builder)
     return _read_splits(splits, label_files, config, builder)
 
 
-def _note_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
+def _report_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
     listed = {image for split_images in splits.values() for image in split_images}
     unlisted = [image for image in images if image not in listed]
-    builder.add_unlisted(list(_pair_with_label_files(unlisted, set(), builder).values()))
+    label_file_of = _pair_with_label_files(unlisted, set(), builder)
+    builder.add_unlisted(list(label_file_of.values()))
 
 
 def _make_builder(config: YoloConfig) -> RecordBuilder:
@@ -137,31 +143,32 @@ def _make_builder(config: YoloConfig) -> RecordBuilder:
 
 
 def _nearest_config(folder: Path) -> YoloConfig:
-    """Gives the nearest class names: in the folder, beside its labels, or up to two folders above."""
-    own_files = _own_files(folder) + _own_files(_labels_folder_for(folder))
-    own_names_files = [path for path in own_files if is_names_file(path)]
-    for place in (folder, *folder.parents[:2]):
-        data_yaml = find_data_yaml(place)
-        if data_yaml and (place == folder or _describes(data_yaml, folder)):
+    """Find the nearest class names: in the folder, beside its labels, or up to two folders above."""
+    nearby_files = _files_without_predictions(folder) + _files_without_predictions(_labels_folder_for(folder))
+    nearby_names_files = [path for path in nearby_files if is_names_file(path)]
+    for candidate in (folder, *folder.parents[:2]):
+        data_yaml = find_data_yaml(candidate)
+        if data_yaml and (candidate == folder or _describes(data_yaml, folder)):
             return read_data_yaml(data_yaml)
-        names_files = own_names_files
+        names_files = nearby_names_files
         if not names_files:
-            names_files = [path for path in sorted(place.iterdir()) if is_names_file(path)]
+            names_files = [path for path in sorted(candidate.iterdir()) if is_names_file(path)]
         if names_files:
             return _read_longest_names_file(names_files)
     return YoloConfig(folder, {})
 
 
 def _describes(data_yaml: Path, folder: Path) -> bool:
-    """Tells whether a file further up is this folder's, and not another project's."""
+    """Return whether a data.yaml further up is this folder's, and not another project's."""
     try:
         config = read_data_yaml(data_yaml)
     except ZooError:
         config = YoloConfig(data_yaml, {})
     paths = [config.resolve(source) for sources in config.sources.values() for source in sources]
-    own = (folder, _images_folder_for(folder))
-    if any(path and (path.is_relative_to(each) or each.is_relative_to(path)) for path in paths for each in own):
-        return True
+    for path in filter(None, paths):
+        for candidate in (folder, _images_folder_for(folder)):
+            if path.is_relative_to(candidate) or candidate.is_relative_to(path):
+                return True
     parts = folder.relative_to(data_yaml.parent).parts
     return all(part.lower() in ("images", "labels", *SPLIT_WORDS) for part in parts)
 
@@ -177,10 +184,11 @@ def _read_longest_names_file(files: list[Path]) -> YoloConfig:
 
 
 def _read_folder_with_config(folder: Path, config: YoloConfig, search: ImageSearch) -> Dataset:
-    """Reads a folder. Its splits are those of lists such as train.txt, or else those that the folders' names give."""
+    """Read a folder, with the splits of lists such as train.txt, or else those in the folders' names."""
     builder = _make_builder(config)
     splits: dict[str, list[Path]] = defaultdict(list)
-    lists = [path for path in with_suffix(sorted(folder.iterdir()), ".txt") if path.stem.lower() in SPLIT_WORDS]
+    text_files = with_suffix(sorted(folder.iterdir()), ".txt")
+    lists = [path for path in text_files if path.stem.lower() in SPLIT_WORDS]
     images = _find_images(folder, search, split_of(Path(folder.name)))
     image_stems = {path.stem for path in images}
     for path in lists:
@@ -188,7 +196,7 @@ def _read_folder_with_config(folder: Path, config: YoloConfig, search: ImageSear
         if path.stem not in image_stems and name != "trainval":
             splits[SPLIT_WORDS[name]] += _listed_images(path, search, builder)
     if splits:
-        _note_unlisted(images, splits, builder)
+        _report_unlisted(images, splits, builder)
         return _read_splits(splits, set(), config, builder)
 
     roots = [path for path in (search.images, folder, _images_folder_for(folder)) if path]
@@ -208,7 +216,7 @@ def _images_folder_for(folder: Path) -> Path:
 
 
 def _replace_folder_name(path: Path, old: str, new: str) -> Path:
-    """Gives the folder that has `new` where this has its last `old`, if there is one. Otherwise the path itself."""
+    """Replace the last folder called `old` with `new`. Return the path unchanged if the result does not exist."""
     parts = list(path.parts)
     for index in reversed(range(len(parts))):
         if parts[index].lower() == old:
@@ -228,35 +236,39 @@ def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[P
 
 
 def _find_label_files(folder: Path) -> list[Path]:
-    for place in (_labels_folder_for(folder), folder):
-        text_files = with_suffix(_own_files(place), ".txt")
+    for candidate in (_labels_folder_for(folder), folder):
+        text_files = with_suffix(_files_without_predictions(candidate), ".txt")
         files = [path for path in text_files if not is_names_file(path) and not _is_prose(path)]
         if files:
             return files
     return []
 
 
-def _own_files(folder: Path) -> list[Path]:
+def _files_without_predictions(folder: Path) -> list[Path]:
+    """Return a folder's files without those that `predict` wrote, unless no text file would be left."""
     files = data_files(folder)
-    own = without_predictions(files, folder)
-    return own if with_suffix(own, ".txt") else files
+    kept = without_predictions(files, folder)
+    return kept if with_suffix(kept, ".txt") else files
 
 
 def _is_prose(file: Path) -> bool:
-    """Tells whether a text file is a readme or a licence, unlike the labels of `license_plate.jpg`."""
+    """Return whether a text file is a readme or a licence, unlike the labels of `license_plate.jpg`."""
     return bool(README_OR_LICENCE.match(file.name)) and not starts_like_labels(file)
 
 
 def starts_like_labels(file: Path) -> bool:
-    """Tells whether a file starts with numbers, or is empty. An `e` may be an exponent's."""
+    """Return whether a file starts with numbers, or is empty. An `e` may be an exponent's."""
     with file.open("rb") as stream:
-        return not re.search(rb"[a-df-z]", re.sub(rb"#.*", b"", stream.read(200)).lower())
+        start = stream.read(200)
+    without_comments = re.sub(rb"#.*", b"", start)
+    return not re.search(rb"[a-df-z]", without_comments.lower())
 
 
 def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> list[Path]:
     entries = read_list(file)
     split = split_of(Path(file.name))
-    located = [pair.image for pair in search.pair([Wanted([name], file.parent, split) for name in entries])]
+    queries = [ImageQuery([name], file.parent, split) for name in entries]
+    located = [pair.image for pair in search.pair(queries)]
     images = []
     for line, path_or_reason in zip(entries.values(), located, strict=True):
         if isinstance(path_or_reason, Path):
@@ -273,36 +285,45 @@ def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: 
     images_folder_of = {folder: folder for folder in image_folders}
     images_folder_of |= {_labels_folder_for(folder): folder for folder in image_folders}
     nearby = [file for folder in images_folder_of for file in with_suffix(folder.iterdir(), ".txt")]
-    files = sorted({*nearby, *label_files}, key=lambda file: (images_folder_of.get(file.parent) == file.parent, file))
+
+    def lies_beside_images(file: Path) -> bool:
+        return images_folder_of.get(file.parent) == file.parent
+
+    files = sorted({*nearby, *label_files}, key=lambda file: (lies_beside_images(file), file))
     names = [(images_folder_of.get(file.parent, file.parent) / file.stem).as_posix() for file in files]
     root = Path(*images[0].parts[: shared_depth(image_folders)]) if images else Path()
-    wanted = [Wanted([name], root, label_file=Path(name)) for name in names]
-    pairs = ImageSearch(root, None).pair(wanted, FileIndex(images, root))
+    queries = [ImageQuery([name], root, label_file=Path(name)) for name in names]
+    pairs = ImageSearch(root, None).pair(queries, FileIndex(images, root))
 
     label_file_of: dict[Path, Path] = {}
     for file, pair in zip(files, pairs, strict=True):
-        own_folder = images_folder_of.get(file.parent)
+        mirrored_folder = images_folder_of.get(file.parent)
         # a.jpg and a.png in one folder share a.txt, as in YOLO's own loaders.
-        found = pair.candidates if all(image.parent == pair.candidates[0].parent for image in pair.candidates) else ()
-        found = [image for image in found if _may_belong(file, image, own_folder, file in label_files)]
-        free = [image for image in found if image not in label_file_of]
-        label_file_of |= dict.fromkeys(free, file)
-        if not free and file in label_files and file.stem.lower() not in SPLIT_WORDS:
-            cause = f"{label_file_of[found[0]]} is for its image" if found else "no image goes with it"
-            builder.add_fault(file, "", cause if found else f"{cause} (--images says where the images are)", "not read")
+        in_one_folder = all(image.parent == pair.candidates[0].parent for image in pair.candidates)
+        candidates = pair.candidates if in_one_folder else ()
+        is_label_file = file in label_files
+        matches = [image for image in candidates if _may_belong(file, image, mirrored_folder, is_label_file)]
+        unclaimed = [image for image in matches if image not in label_file_of]
+        label_file_of |= dict.fromkeys(unclaimed, file)
+        if not unclaimed and is_label_file and file.stem.lower() not in SPLIT_WORDS:
+            if matches:
+                cause = f"{label_file_of[matches[0]]} is for its image"
+            else:
+                cause = f"no image goes with it ({IMAGES_HINT})"
+            builder.add_fault(file, "", cause, "not read")
     return label_file_of
 
 
-def _may_belong(file: Path, image: Path, own_folder: Path | None, is_label_file: bool) -> bool:
-    """Tell whether a text file may be an image's, given the folder of images that the file's own folder mirrors."""
-    if image.parent == own_folder:
+def _may_belong(file: Path, image: Path, mirrored_folder: Path | None, is_label_file: bool) -> bool:
+    """Return whether a text file may be an image's, given the folder of images that the file's folder mirrors."""
+    if image.parent == mirrored_folder:
         return True
-    is_in_reach = own_folder is None or image.is_relative_to(own_folder)
+    is_in_reach = mirrored_folder is None or image.is_relative_to(mirrored_folder)
     return is_label_file and is_in_reach and not _in_different_splits(file, image)
 
 
 def _in_different_splits(label_file: Path, image: Path) -> bool:
-    """Tells whether two files are in different splits, going by the two folders that each lies in."""
+    """Return whether two files are in different splits, going by the two folders that each lies in."""
     label_split = split_around(label_file)
     image_split = split_around(image)
     return label_split is not None and image_split is not None and label_split != image_split
@@ -322,10 +343,11 @@ def _read_splits(
         labelled = _without_unlabelled_folders(images, label_file_of, builder)
         records_of[split] = _read_records(labelled, label_file_of, config, builder)
 
-    note_poses_read_as_polygons([record for records in records_of.values() for record in records], config, builder)
+    all_records = [record for records in records_of.values() for record in records]
+    report_poses_read_as_polygons(all_records, config, builder)
     names = config.names
     if not names:
-        names = _numbered_class_names(records_of)
+        names = _numbered_class_names(all_records)
         builder.add_fault(config.file, "", "no data.yaml or classes.txt names the classes", "they are numbered")
     class_ids = np.array(sorted(names), np.int64)
     for split, records in records_of.items():
@@ -334,18 +356,17 @@ def _read_splits(
     return Dataset(labels, records_of, builder.faults, config.flip, label_files=frozenset(label_file_of.values()))
 
 
-def _numbered_class_names(records_of: dict[str, list[Record]]) -> dict[int, str]:
+def _numbered_class_names(records: list[Record]) -> dict[int, str]:
     used = set()
-    for records in records_of.values():
-        for record in records:
-            used.update(record.labels.tolist())
+    for record in records:
+        used.update(record.labels.tolist())
     return {index: f"class_{index}" for index in used}
 
 
 def _without_unlabelled_folders(
     images: list[Path], label_file_of: dict[Path, Path], builder: RecordBuilder
 ) -> list[Path]:
-    """Folders that nobody has labelled would teach that their objects are background."""
+    """Drop the folders without any label file, which would teach the model that their objects are background."""
     folders = {image.parent for image in images}
     labelled_folders = {image.parent for image in images if image in label_file_of}
     for folder in sorted(folders - labelled_folders):
@@ -357,7 +378,7 @@ def _without_unlabelled_folders(
 def _read_records(
     images: list[Path], label_file_of: dict[Path, Path], config: YoloConfig, builder: RecordBuilder
 ) -> list[Record]:
-    """Gives records with YOLO's class indices as labels. An image without a label file is background."""
+    """Return records with YOLO's class indices as labels. An image without a label file is background."""
     records = []
     for image, image_id in zip(images, image_ids_from_paths(images), strict=True):
         file = label_file_of.get(image, image)

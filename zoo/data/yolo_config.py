@@ -1,4 +1,4 @@
-"""What a YOLO data set says about itself: data.yaml, or a file of class names."""
+"""A YOLO dataset's configuration: data.yaml, or a file of class names."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from ..errors import ZooError
+from ..text import plural
 from ..text_files import UnreadableError, read_json, read_lines, read_yaml
 from .classes import MAX_KEYPOINTS, checked_sigmas, flip_from_names
 from .file_search import find_ignoring_case, path_parts, with_suffix
@@ -30,7 +31,7 @@ class YoloConfig:
     sigmas: tuple[float, ...] | None = None
 
     def resolve(self, source: str) -> Path | None:
-        """Gives the folder or list meant by a path that may come from another machine."""
+        """Find the folder or list meant by a path that may come from another machine."""
         folder = self.file.parent
         root = folder / self.root.replace("\\", "/")
         parts = path_parts(source)
@@ -41,7 +42,7 @@ class YoloConfig:
             candidates.append(root.joinpath(*without_dots))
         as_written = source.strip().replace("\\", "/")
         candidates += [root / as_written, folder / as_written]
-        # Then ever shorter ends of the path, but none that has lost the name of its split.
+        # Then ever shorter tails of the path, but none that has lost the name of its split.
         ends_with_split = split_of(Path(*parts[-2:])) is not None
         for start in range(len(parts)):
             tail = Path(*parts[start:])
@@ -63,8 +64,8 @@ def data_yaml_candidates(folder: Path) -> list[Path]:
     """Return the folder's data.yaml, or else its YAML files that list classes."""
     visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     yaml_files = with_suffix(visible, ".yaml", ".yml")
-    named_so = [path for path in yaml_files if path.stem.lower() == "data"]
-    return named_so or [path for path in yaml_files if _lists_classes(path)]
+    data_yamls = [path for path in yaml_files if path.stem.lower() == "data"]
+    return data_yamls or [path for path in yaml_files if _lists_classes(path)]
 
 
 def find_data_yaml(folder: Path) -> Path | None:
@@ -83,7 +84,7 @@ def _lists_classes(file: Path) -> bool:
 
 
 def read_names_file(file: Path) -> YoloConfig:
-    """Reads one name from each line. Blank lines at the end are nothing, but earlier ones would shift the classes."""
+    """Read one class name from each line. Only trailing lines may be blank, since others would shift the classes."""
     lines = read_lines(file)
     while lines and not lines[-1]:
         lines.pop()
@@ -93,11 +94,12 @@ def read_names_file(file: Path) -> YoloConfig:
         line_number = lines.index("") + 1
         raise ZooError(f"{file}, line {line_number}: blank, so the classes after it are unclear. Remove or name it.")
     names = {index: tidy_name(line) for index, line in enumerate(lines)}
-    numbered = _label_studios_numbers(file.with_name("notes.json"))
-    return YoloConfig(file, numbered if sorted(numbered.values()) == sorted(names.values()) else names)
+    numbered = _label_studio_class_ids(file.with_name("notes.json"))
+    has_same_names = sorted(numbered.values()) == sorted(names.values())
+    return YoloConfig(file, numbered if has_same_names else names)
 
 
-def _label_studios_numbers(file: Path) -> dict[int, str]:
+def _label_studio_class_ids(file: Path) -> dict[int, str]:
     # Its label files use the ids in notes.json, which its classes.txt need not follow.
     with suppress(UnreadableError, KeyError, TypeError, ValueError):
         return {int(category["id"]): tidy_name(category["name"]) for category in read_json(file)["categories"]}
@@ -105,6 +107,7 @@ def _label_studios_numbers(file: Path) -> dict[int, str]:
 
 
 def read_data_yaml(file: Path) -> YoloConfig:
+    """Read the class names, the splits and any keypoint settings of a data.yaml."""
     document = {name_key(key): value for key, value in read_yaml(file, yaml.BaseLoader).items()}
     _check_numbered_once(file)
     root = str(document.get("path", ""))
@@ -181,12 +184,12 @@ def _class_names(file: Path, document: dict[str, Any]) -> dict[int, str]:
     if not ids or not all_named:
         raise ZooError(f"{file}: 'names' must list the classes, as in names: [cat, dog], or number them from 0.")
     if stated_count is not None and stated_count != len(names):
-        raise ZooError(f"{file}: nc is {stated_count}, but there are {len(names)} names.")
+        raise ZooError(f"{file}: nc is {stated_count}, but 'names' lists {plural(len(names), 'class', 'classes')}.")
     return {class_id: tidy_name(name) for class_id, name in zip(ids, names.values(), strict=True)}
 
 
 def _whole_numbers(values: Any) -> list[int]:
-    """Gives the values as integers, or none unless all are whole and not negative."""
+    """Convert a list to integers. Return an empty list unless all values are whole and not negative."""
     if not isinstance(values, list):
         return []
     numbers = [to_number(value) for value in values]

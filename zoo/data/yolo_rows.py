@@ -7,17 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ZooError
+from ..text import plural
 from .record_builder import Annotation, RecordBuilder
 from .records import Record
 from .values import to_number
 from .yolo_config import YoloConfig
 
 MAX_FRACTION = 2  # beyond it a coordinate must be in pixels or per cent
+KEYPOINT_REACH = 0.6  # of a box's sides, from its centre: the box with a small margin
+MIN_POSE_NUMBERS = 13  # a box and three keypoints
+MAX_POLYGON_SHARE = 0.7  # of a row's x, y pairs in reach, from which it is taken for a polygon
+MIN_POSE_SHARE = 0.8  # of all polygon points in reach, above which the rows could be poses
 
 
 def read_annotations(
     file: Path, lines: list[str], size: tuple[int, int], config: YoloConfig, builder: RecordBuilder
 ) -> list[Annotation]:
+    """Convert the lines of a label file to annotations in pixels, and record a fault for each invalid line."""
     annotations = []
     for line_number, line in enumerate(lines, 1):
         values = _numbers_in_line(line)
@@ -40,7 +46,7 @@ def _numbers_in_line(line: str) -> list[float]:
 
 
 def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], config: YoloConfig) -> Annotation:
-    """Reads one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
+    """Read one line's numbers: the class, then a box, a polygon, or a box and its keypoints."""
     if not np.isfinite(values).all():
         raise ZooError("holds something that is not a finite number")
     class_index = _checked_class_index(float(values[0]), config)
@@ -64,7 +70,7 @@ def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], conf
         coordinates = coordinates[:-1]
 
     if len(coordinates) < 4 or len(coordinates) % 2 != 0:
-        raise ZooError(f"has {len(values)} numbers, which make neither a box nor a polygon")
+        raise ZooError(f"has {plural(len(values), 'number')}, and so is neither a box nor a polygon")
     largest = np.abs(coordinates).max()
     if largest > MAX_FRACTION:
         raise ZooError(f"{largest:g} is not a fraction of the image's size")
@@ -89,7 +95,7 @@ def _checked_class_index(index: float, config: YoloConfig) -> int:
 
 
 def _looks_like_pose(coordinates: np.ndarray) -> bool:
-    """Tells whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
+    """Return whether a box is followed by triples of x, y and a visibility of 0, 1 or 2, with at least one 2."""
     after_box = coordinates[4:]
     if len(after_box) == 0 or len(after_box) % 3 != 0:
         return False
@@ -98,21 +104,27 @@ def _looks_like_pose(coordinates: np.ndarray) -> bool:
 
 
 def _looks_like_predicted_pose(coordinates: np.ndarray) -> bool:
-    """Tells whether a row that would be a polygon with a score is rather a box with x, y, confidence triples."""
-    if len(coordinates) % 2 == 0 or len(coordinates) < 13 or (len(coordinates) - 4) % 3 == 2:
+    """Return whether a row that would be a polygon with a score is rather a box with x, y, confidence triples."""
+    num_keypoints, num_left_over = divmod(len(coordinates) - 4, 3)
+    if len(coordinates) % 2 == 0 or len(coordinates) < MIN_POSE_NUMBERS or num_left_over == 2:
         return False
-    keypoints = coordinates[4 : 4 + (len(coordinates) - 4) // 3 * 3].reshape(-1, 3)[:, :2]
-    pairs = coordinates[4:-1].reshape(-1, 2)
-
-    def share_in_box(points: np.ndarray) -> float:
-        return ((np.abs(points - coordinates[:2]) <= 0.6 * coordinates[2:4]).all(1) | ~points.any(1)).mean()
+    centre, sides, after_box = coordinates[:2], coordinates[2:4], coordinates[4:]
+    keypoints = after_box[: 3 * num_keypoints].reshape(-1, 3)[:, :2]
+    pairs = after_box[:-1].reshape(-1, 2)
 
     # A polygon's points lie in the box that its first two would make, or do not, however they are grouped.
-    return share_in_box(keypoints) == 1 and share_in_box(pairs) < 0.7
+    keypoints_fit = _could_be_keypoints(keypoints, centre, sides).all()
+    return bool(keypoints_fit and _could_be_keypoints(pairs, centre, sides).mean() < MAX_POLYGON_SHARE)
+
+
+def _could_be_keypoints(points: np.ndarray, centre: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Return whether each of the points [..., 2] lies in the box, or is 0, 0 as an unlabelled keypoint is."""
+    is_in_box = (np.abs(points - centre) <= KEYPOINT_REACH * sides).all(-1)
+    return is_in_box | ~points.any(-1)
 
 
 def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -> np.ndarray:
-    """Gives keypoints [K, 3] in pixels. Where no visibility is given, one at 0, 0 or below 0 is not labelled."""
+    """Return keypoints [K, 3] in pixels. Without a stated visibility, one at 0, 0 or below 0 is not labelled."""
     points = values.reshape(-1, keypoint_size)
     positions = points[:, :2]
     if keypoint_size == 3:
@@ -123,14 +135,15 @@ def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -
     return np.column_stack([positions * scale, visibilities])
 
 
-def note_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:
-    """Notes a fault if the polygons could be poses, which are all of one length and lie in their boxes."""
+def report_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:
+    """Record a fault if the polygons could be poses, which are all of one length and lie in their boxes."""
     shapes = [shape for record in records for shape in record.shapes]
     rows = [shape[0].reshape(-1, 2) for shape in shapes if isinstance(shape, tuple)]
-    if config.keypoint_names or not rows or len(rows) < len(shapes) or len({len(row) for row in rows}) > 1:
+    if config.keypoint_names or not rows or len(rows) < len(shapes):
+        return
+    if len({len(row) for row in rows}) > 1:
         return
     centres, sides, keypoints = np.split(np.array(rows), [1, 2], axis=1)
-    is_inside = (np.abs(keypoints - centres) <= 0.6 * sides).all(2) | ~keypoints.any(2)
-    if is_inside.mean() > 0.8:
+    if _could_be_keypoints(keypoints, centres, sides).mean() > MIN_POSE_SHARE:
         cause = f"its rows could also be poses (for that, put kpt_shape: [{keypoints.shape[1]}, 2] into data.yaml)"
         builder.add_fault(config.file, "", cause, "read as polygons")
