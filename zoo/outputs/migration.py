@@ -19,9 +19,10 @@ import numpy as np
 from ..earlier import FileGuard
 from ..files import atomic, copy_file, files_in, sha256
 from ..markers import CROPS, DRAWN, JOURNAL, is_prelabel_folder, signed_jpegs
+from .csv_file import csv_header, csv_lines
 from .journal import Journal, Line, results_of, source_key
 from .resume import check_hashes, check_start, checksum_of, edited, shared_ending
-from .spreadsheets import OBJECT_COLUMNS, csv_header, csv_lines
+from .spreadsheets import OBJECT_COLUMNS
 from .yolo import Yolo, YoloPolygons
 
 POLYGONS_IN_YOLO = "polygons in yolo"
@@ -132,7 +133,7 @@ def _as_box(row: list[str]) -> list[str]:
 def _add_columns(path: Path, draft: Path, items: list[Line]) -> None:
     """Copy `results.csv` with today's columns, and update the lines' lengths. Those in units stay empty."""
     last = items[-1]
-    check_start(path, last)
+    check_start(path, last, path)
     with path.open("rb") as old, draft.open("wb") as new:
         old.readline()
         new.write(csv_header(OBJECT_COLUMNS))

@@ -21,13 +21,15 @@ def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -
     """Refuse to undo an edit. After a kill, what may or may not be an edit is copied to `earlier`."""
     check_hashes(guard.folder, lines)
     doubtful = [path for writer in writers for path in writer.shared_files]
-    last = next((line for line in reversed(lines) if "id" in line), {})
-    for writer in writers if last else ():
+    last_item = _last_item(lines)
+    for writer in writers if last_item else ():
         if not writer.target.exists():
             raise _removed(writer.target)
         for file in writer.growing:
-            check_start(file.path, last)
-            if file.path in doubtful and file.path.stat().st_size == last["lengths"][file.path.name] + len(file.end):
+            with file.as_appended() as content:
+                check_start(file.path, last_item, content)
+                size = content.stat().st_size
+            if file.path in doubtful and size == last_item["lengths"][file.path.name] + len(file.end):
                 doubtful.remove(file.path)
     if not lines or "hashes" not in lines[-1]:
         guard.keep_copies(*doubtful)
@@ -35,18 +37,28 @@ def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -
 
 def check_hashes(folder: Path, lines: list[Line]) -> None:
     """Refuse result files that differ from those that a run left, if it ended in good order."""
-    for name, digest in lines[-1].get("hashes", {}).items() if lines else ():
-        if (folder / name).is_file() and sha256(folder / name) != digest:
-            raise edited(folder / name)
+    hashes = lines[-1].get("hashes", {}) if lines else {}
+    checksums = _last_item(lines).get("checksums", {})
+    for name, digest in hashes.items():
+        path = folder / name
+        if not path.is_file() or sha256(path) == digest:
+            continue
+        # A `rewrite` that stopped before it replaced the journal has left a CSV file with all its columns.
+        if checksum_of(path, path.stat().st_size) != checksums.get(name):
+            raise edited(path)
 
 
-def check_start(path: Path, line: Line) -> None:
-    """Refuse a growing file that no longer begins with what it held at this line."""
+def check_start(path: Path, line: Line, content: Path) -> None:
+    """Refuse the growing file at `path` if its `content` no longer begins with what it held at this journal line."""
     length = line["lengths"][path.name]
-    if not path.is_file() or path.stat().st_size < length:
+    if not content.is_file() or content.stat().st_size < length:
         raise _removed(path)
-    if line.get("checksums", {}).get(path.name) not in (None, checksum_of(path, length)):
+    if line.get("checksums", {}).get(path.name) not in (None, checksum_of(content, length)):
         raise edited(path)
+
+
+def _last_item(lines: list[Line]) -> Line:
+    return next((line for line in reversed(lines) if "id" in line), {})
 
 
 def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> set[str]:
@@ -91,26 +103,26 @@ def shared_ending(first: str, second: str) -> int:
 
 def rewrite(journal: Journal, files: list[GrowingFile], lines: list[Line], kept: list[bool], written: Written) -> None:
     """Write the journal and the growing files anew, with what the `kept` lines stand for and the files' hashes."""
-    everything = [journal.file, *files]  # the journal is replaced last
-    paths = [file.path for file in everything]
+    all_files = [journal.file, *files]  # the journal is replaced last
+    paths = [file.path for file in all_files]
+    by_name = {file.path.name: file for file in files} if _last_item(lines) else {}
     with ExitStack() as stack:
-        for file in everything:
+        contents = {name: stack.enter_context(file.as_appended()) for name, file in by_name.items()}
+        for file in all_files:
             file.path = stack.enter_context(atomic(file.path))
             file.begin()
-        stack.callback(_restore_paths, everything, paths)
+        stack.callback(_restore_paths, all_files, paths)
         journal.add({"written": written})
-        has_items = any("id" in line for line in lines)
-        earlier = {path.name: stack.enter_context(path.open("rb")) for path in paths[1:] if has_items}
-        named = dict(zip(earlier, files, strict=False))
-        for name, file in named.items():
-            earlier[name].seek(len(file.start))
+        old_files = {name: stack.enter_context(path.open("rb")) for name, path in contents.items()}
+        for name, file in by_name.items():
+            old_files[name].seek(len(file.start))
         for line, is_kept in zip(lines, kept, strict=True):
             for name, end in line.get("lengths", {}).items():
-                content = earlier[name].read(end - earlier[name].tell())
+                content = old_files[name].read(end - old_files[name].tell())
                 if is_kept:
-                    named[name].add(content.removeprefix(named[name].separator))
+                    by_name[name].add(content.removeprefix(by_name[name].separator))
             if is_kept and "source" in line:
-                journal.add(line | state_of(named) if "id" in line else line)
+                journal.add(line | state_of(by_name) if "id" in line else line)
 
 
 def state_of(files: dict[str, GrowingFile]) -> Line:

@@ -1,13 +1,9 @@
 """`results.csv`, with a row for each object, and `counts.csv`, with one for each image or frame."""
 
-import codecs
-import csv
-import io
 import warnings
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,15 +13,17 @@ from ..media.georeference import Georeference, georeference_of
 from ..media.pixel_sizes import PixelSize, microscope_pixel_sizes
 from ..registry.card import Card
 from ..registry.labels import class_titles
-from .writer import GrowingFile, Item, Writer
+from .csv_file import CsvFile, csv_lines
+from .writer import Item, Writer
 
 ORIGIN = ["file", "frame", "time"]
 CORNERS = ["x1", "y1", "x2", "y2"]
 IN_PIXELS = ["centre_x", "centre_y", "width", "height"]
 IN_UNITS = ["unit", "width_in_units", "height_in_units", "mask_area_in_units"]
-OBJECT_COLUMNS = [*ORIGIN, "name", "score", *CORNERS, "mask_area", *IN_PIXELS, *IN_UNITS, "map_x", "map_y"]
+ON_MAP = ["map_x", "map_y"]
+OBJECT_COLUMNS = [*ORIGIN, "name", "score", *CORNERS, "mask_area", *IN_PIXELS, *IN_UNITS, *ON_MAP]
 COUNT_COLUMNS = [*ORIGIN, "total"]
-FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP}  # dropped if no row has a value
 
 
 class Spreadsheets(Writer):
@@ -36,10 +34,10 @@ class Spreadsheets(Writer):
         self.place_of = lru_cache(1)(_place_of)  # once for all of a file's pages
         self.pixel_sizes_of = lru_cache(1)(microscope_pixel_sizes)
         titles = class_titles(card.labels)
-        self.growing = [
-            GrowingFile(folder / "results.csv", csv_header(OBJECT_COLUMNS)),
-            GrowingFile(folder / "counts.csv", csv_header([*COUNT_COLUMNS, *(titles[label] for label in labels)])),
-        ]
+        class_columns = [titles[label] for label in labels]
+        self.objects = CsvFile(folder / "results.csv", OBJECT_COLUMNS, OPTIONAL_COLUMNS)
+        self.counts = CsvFile(folder / "counts.csv", [*COUNT_COLUMNS, *class_columns], OPTIONAL_COLUMNS)
+        self.growing = [self.objects, self.counts]
 
     def write(self, item: Item) -> None:
         shown = item.shown
@@ -49,9 +47,13 @@ class Spreadsheets(Writer):
             cells |= self._in_units(shown, cells.get("mask_area"))
         empty = [None] * len(shown)
         rows = zip(*(cells.get(column, empty) for column in OBJECT_COLUMNS[len(ORIGIN) :]), strict=True)
-        objects, counts = self.growing
-        objects.add(csv_lines([*origin, *row] for row in rows))
-        counts.add(csv_lines([[*origin, len(shown), *(int((shown.labels == label).sum()) for label in self.labels)]]))
+        self.objects.add(csv_lines([*origin, *row] for row in rows))
+        class_counts = [int((shown.labels == label).sum()) for label in self.labels]
+        self.counts.add(csv_lines([[*origin, len(shown), *class_counts]]))
+
+    def close(self) -> None:
+        self.objects.drop_empty_columns()
+        self.counts.drop_empty_columns()
 
     def _in_units(self, shown: Result, mask_areas: list[int] | None) -> dict[str, list]:
         """Return the columns in the world's units that are known."""
@@ -116,19 +118,3 @@ def _metres_at(place: Georeference, centres: np.ndarray, path: Path) -> np.ndarr
 
 def _significant(values: Iterable[float]) -> list[float]:
     return [float(f"{value:.6g}") for value in values]
-
-
-def csv_header(columns: list[str]) -> bytes:
-    return codecs.BOM_UTF8 + csv_lines([columns])  # without the mark, Excel takes another encoding
-
-
-def csv_lines(rows: Iterable[list[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
-
-
-def _as_text(cell: Any) -> Any:
-    # A spreadsheet would run a name that begins like a formula.
-    is_risky = isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS)
-    return f"'{cell}" if is_risky else cell

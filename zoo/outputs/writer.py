@@ -2,7 +2,8 @@
 
 import hashlib
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +67,11 @@ class GrowingFile:
         """Undo what was added since the file had this length and checksum."""
         self.length, self.checksum = length, checksum
         self._write_at_end(b"")
+
+    @contextmanager
+    def as_appended(self) -> Iterator[Path]:
+        """Yield the path of the bytes that the journal's lengths and checksums describe."""
+        yield self.path
 
     def _write_at_end(self, content: bytes) -> None:
         with naming(self.path), self.path.open("r+b") as file:
