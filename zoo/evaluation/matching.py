@@ -5,6 +5,7 @@ import warnings
 from ..data.classes import has_stand_in_names, pair_classes
 from ..errors import ZooError
 from ..registry.labels import Labels
+from ..text import plural
 
 
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
@@ -18,8 +19,9 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
         pairs = {model.ids.index(key): label for label, key in enumerate(data.ids[1:], 1)}
     else:
         raise ZooError(
-            f"The model's {count - 1} classes have no names, and fit the data's {len(data.names) - 1} "
-            "neither in number nor by id. Name them with --labels."
+            f"The model has {plural(count - 1, 'class', 'classes')} and the data has {len(data.names) - 1}. The "
+            "model's classes have no names, and their ids are not the data's. Name them with --labels, or "
+            "label_names in Python."
         )
     if not pairs:
         raise ZooError(
@@ -28,7 +30,9 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
     if model.are_numbered and not data.are_numbered and len(pairs) > 1:
         shown = ", ".join(f"row {row} as {data.names[label]}" for row, label in list(pairs.items())[:8])
         warnings.warn(
-            f"The model's classes have no names, so it is scored with {shown}. --labels names them.", stacklevel=2
+            f"The model's classes have no names, so it is scored with {shown}. "
+            "Name them with --labels, or label_names in Python.",
+            stacklevel=2,
         )
     return pairs
 

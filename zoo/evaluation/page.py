@@ -15,6 +15,7 @@ from PIL import Image
 from ..data.check import draw_record
 from ..files import write_bytes
 from ..registry.labels import class_titles
+from ..text import plural
 from . import mistakes
 from .marks import Mark, close_up, marks_of, varied, whole_image
 from .mistakes import RIGHT, Judgement
@@ -52,8 +53,8 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
     )
     page = Template(TEMPLATE.read_text("utf-8")).substitute(
         title=escape(title),
-        images=len(detections.images),
-        objects=len(judgement.objects),
+        images=plural(len(detections.images), "image"),
+        objects=plural(len(judgement.objects), "object"),
         threshold=threshold_text(threshold),
         by_size=_table(["", *(TITLES[kind].capitalize() for kind in kinds)], by_size),
         by_class=_table(["Class", "Objects", *(f"AP {TITLES[kind]}" for kind in kinds)], by_class),

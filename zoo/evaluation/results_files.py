@@ -15,6 +15,7 @@ from ..data.splits import split_around
 from ..data.values import name_key, normalise_id
 from ..errors import ZooError
 from ..registry.labels import Labels
+from ..text import plural
 from ..text_files import read_json
 from .scoring import Detections, Row, labelled_kinds, numbered_images
 
@@ -52,7 +53,7 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
     kinds = [kind for kind in labelled_kinds(records) if all(given[kind] in row for row in found)]
     counts = {"images": elsewhere, "classes": unknown}
     notes = [
-        f"{count} rows are for other {what} than the data's, and are left out."
+        f"Left out {plural(count, 'row')} for {what} that the data does not have."
         for what, count in counts.items()
         if count
     ]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError, require
+from ..text import plural
 from .hdr import HLG, PQ, tone_mapped
 from .image_files import MAX_PIXELS
 
@@ -97,7 +98,8 @@ def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
         if number < 0:
             raise ZooError(f"{path}: none of its frames can be decoded{f' ({faults[0]})' if faults else ''}.")
         if faults or _stated_seconds(container, stream) - time - duration > MISSING_SECONDS:
-            warnings.warn(f"{path}: the video is damaged or cut short. {number + 1} frames were read.", stacklevel=1)
+            frames_read = plural(number + 1, "frame")
+            warnings.warn(f"{path}: the video is damaged or cut short. Only {frames_read} could be read.", stacklevel=1)
 
 
 def _readable_frames(container: Any, stream: Any, faults: list[str]) -> Iterator[Any]:

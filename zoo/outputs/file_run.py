@@ -18,7 +18,7 @@ from ..inference.result import Result
 from ..media.images import count_pages
 from ..media.sources import has_frames
 from ..media.video import count_frames, is_video
-from ..text import printable
+from ..text import plural, printable
 from .bad_images import BadImageError
 from .output_folder import OutputFolder
 from .progress_line import progress_line
@@ -47,7 +47,7 @@ class FileRun:
         videos = {source for source in sources if has_frames(source, self.runner.transform)}
         total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
         total -= self.folder.journal.progress.open_frames
-        unit = "frames" if videos else "images"
+        unit = "frame" if videos else "image"
         try:
             with _stopping_on_sigterm(), progress_line(total, unit) as advance, self.writer:
                 for are_videos, group in groupby(sources, videos.__contains__):
@@ -99,10 +99,10 @@ class FileRun:
             self._report(error)
             advance()
             return
-        counts = Counter(result.above(result._drawing_threshold).names).most_common()
-        found = ", ".join(f"{count} {name}" for name, count in counts) or "nothing"
-        place = f" -> {drawing}" if drawing else ""
-        print(printable(f"{result.path}: {found} at a score of {result._drawing_threshold} or more{place}"))
+        threshold = result._drawing_threshold
+        summary = _count_by_class(result.above(threshold).names)
+        destination = f" -> {drawing}" if drawing else ""
+        print(printable(f"{result.path}: {summary} at a score of {threshold} or more{destination}"))
         advance()
 
     def _write_frame(self, result: Result, advance: Callable) -> None:
@@ -127,9 +127,9 @@ class FileRun:
             drawing = progress.drawings[progress.open_source]
             frames = progress.open_frames
             self.folder.finish_video()
-            place = f" -> {self.folder.folder / drawing}" if drawing else ""
+            destination = f" -> {self.folder.folder / drawing}" if drawing else ""
             others = " and those before it" if drawing.endswith(".jpg") and frames > 1 else ""
-            print(printable(f"{video}: {frames} frames{place}{others}"))
+            print(printable(f"{video}: {plural(frames, 'frame')}{destination}{others}"))
 
     def _later(self, write: Callable[..., None], *arguments: Any) -> None:
         def unless_one_has_failed() -> None:
@@ -151,6 +151,13 @@ class FileRun:
     def _report(self, error: ZooError) -> None:
         self.errors.append(str(error))
         print(f"error: {printable(error)}", file=sys.stderr)
+
+
+def _count_by_class(names: list[str]) -> str:
+    """Return text such as "3 objects (coin: 2, card: 1)". Class names are users' text, and have no known plural."""
+    total = plural(len(names), "object")
+    by_class = ", ".join(f"{name}: {count}" for name, count in Counter(names).most_common())
+    return f"{total} ({by_class})" if names else total
 
 
 @contextmanager

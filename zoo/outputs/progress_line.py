@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, TimeRemainingColumn
 
+from ..text import plural
+
 LOG_INTERVAL = 10  # seconds between lines, where the output is not a terminal and rich shows nothing
 
 
@@ -26,7 +28,7 @@ def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
         nonlocal logged
         bar.advance(task.id)
         rate = task.completed / max(task.elapsed or 0, 1e-3)
-        bar.update(task.id, description=f"{task.completed} of {total} {unit}, {rate:.1f} a second")
+        bar.update(task.id, description=f"{task.completed:,} of {plural(total, unit)}, {rate:.1f} a second")
         if bar.disable and time.monotonic() - logged >= LOG_INTERVAL:
             logged = time.monotonic()
             print(f"{task.description}, {TimeRemainingColumn().render(task)} left", file=sys.stderr, flush=True)

@@ -1,0 +1,33 @@
+"""What `predict` prints is plain English for any count and any class name."""
+
+import re
+
+from clips import write_clip
+from PIL import Image
+from support import command, mini_file, photo
+
+from zoo.outputs import progress_line
+from zoo.outputs.file_run import _count_by_class
+
+
+def test_class_names_need_no_plural():
+    assert _count_by_class([]) == "0 objects"
+    assert _count_by_class(["sheep"]) == "1 object (sheep: 1)"
+    assert _count_by_class(["card", "coin", "coin"]) == "3 objects (coin: 2, card: 1)"
+
+
+def test_an_images_line_and_the_total(monkeypatch, capsys):
+    Image.fromarray(photo()).save("a.png")
+    monkeypatch.setattr(progress_line, "LOG_INTERVAL", 0)
+    command("predict", mini_file("faster"), "a.png", "--threshold", 0.2, "--no-pictures")
+    printed, progress = capsys.readouterr()
+    line, total = printed.splitlines()
+    match = re.fullmatch(r"a\.png: ((\d+) objects?) \(person: \2\) at a score of 0\.2 or more", line)
+    assert match and total.startswith(f"{match[1]} in total at a score of 0.2 or more -> ")
+    assert progress.startswith("1 of 1 image, ")
+
+
+def test_a_video_of_one_frame(capsys):
+    write_clip("a.mp4", [0])
+    command("predict", mini_file("faster"), "a.mp4", "--no-pictures")
+    assert capsys.readouterr().out.startswith("a.mp4: 1 frame\n")
