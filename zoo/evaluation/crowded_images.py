@@ -15,47 +15,59 @@ OBJECTS_PER_PART = 50
 
 
 def in_parts(
-    truth: list[Row], found: list[Row], images: dict[Record, int]
+    truth: list[Row], detections: list[Row], images: dict[Record, int]
 ) -> tuple[list[Row], list[Row], dict[int, Record]]:
-    """Gives the rows in their order, with an image id for each part of a crowded image, and the record of each id."""
-    records = {image: record for record, image in images.items()}
-    truth, found = list(truth), list(found)
-    for image, count in Counter(row["image_id"] for row in truth).items():
+    """Split each crowded image into parts with image ids of their own.
+
+    Returns:
+        The ground truth and the detections, both in their original order, and the record of each image id.
+    """
+    records = {image_id: record for record, image_id in images.items()}
+    truth, detections = list(truth), list(detections)
+    for image_id, count in Counter(row["image_id"] for row in truth).items():
         if count <= MAX_WHOLE:
             continue
-        own_truth, own_found = (
-            [n for n, row in enumerate(rows) if row["image_id"] == image] for rows in (truth, found)
-        )
-        parts = _parts([truth[n] for n in own_truth], [found[n] for n in own_found], records[image])
-        first = max(records) + 1
-        for rows, places, own_parts in zip((truth, found), (own_truth, own_found), parts, strict=True):
-            for place, part in zip(places, own_parts, strict=True):
-                rows[place] = rows[place] | {"image_id": first + part}
-                records[first + part] = records[image]
-    return truth, found, records
+        record = records[image_id]
+        true_indices = [index for index, row in enumerate(truth) if row["image_id"] == image_id]
+        detected_indices = [index for index, row in enumerate(detections) if row["image_id"] == image_id]
+        image_truth = [truth[index] for index in true_indices]
+        image_detections = [detections[index] for index in detected_indices]
+        true_parts, detected_parts = _parts(image_truth, image_detections, record)
+        first_id = max(records) + 1
+        for rows, indices, parts in ((truth, true_indices, true_parts), (detections, detected_indices, detected_parts)):
+            for index, part in zip(indices, parts, strict=True):
+                rows[index] = rows[index] | {"image_id": first_id + part}
+                records[first_id + part] = record
+    return truth, detections, records
 
 
-def _parts(truth: list[Row], found: list[Row], record: Record) -> tuple[list[int], list[int]]:
-    """An object's part is the cell of a grid that holds its centre. A detection goes with the best-fitting object."""
+def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[list[int], list[int]]:
+    """Assign each object to the grid cell that holds its centre, and each detection to its best object's cell."""
     side = math.sqrt(record.height * record.width * OBJECTS_PER_PART / len(truth))
+    columns = int(record.width / side) + 1
 
     def cell(row: Row) -> int:
         x, y, width, height = row["bbox"]
-        return int(max(y + height / 2, 0) / side) * (int(record.width / side) + 1) + int(max(x + width / 2, 0) / side)
+        grid_row = int(max(y + height / 2, 0) / side)
+        grid_column = int(max(x + width / 2, 0) / side)
+        return grid_row * columns + grid_column
 
-    true_parts, parts = list(map(cell, truth)), list(map(cell, found))
+    true_parts, parts = list(map(cell, truth)), list(map(cell, detections))
     true_boxes = np.array([row["bbox"] for row in truth], float)
     true_labels = np.array([row["category_id"] for row in truth])
     groups = defaultdict(list)
-    for place, row in enumerate(found):
-        groups[parts[place], row["category_id"]].append(place)
-    for (_, label), places in groups.items():
-        boxes = np.array([found[place]["bbox"] for place in places], float)
-        starts_before = (true_boxes[:, :2] < (boxes[:, :2] + boxes[:, 2:]).max(0)).all(1)
-        ends_after = (true_boxes[:, :2] + true_boxes[:, 2:] > boxes[:, :2].min(0)).all(1)
-        near = np.flatnonzero(starts_before & ends_after & (true_labels == label))
-        if len(near):
-            overlaps = iou(boxes, true_boxes[near], [truth[each]["iscrowd"] for each in near])
-            for place, best in zip(places, near[overlaps.argmax(1)], strict=True):
-                parts[place] = true_parts[best]
+    for index, row in enumerate(detections):
+        groups[parts[index], row["category_id"]].append(index)
+    for (_, label), indices in groups.items():
+        boxes = np.array([detections[index]["bbox"] for index in indices], float)
+        # Only the objects that touch the hull of this group's boxes are compared.
+        top_left = boxes[:, :2].min(0)
+        bottom_right = (boxes[:, :2] + boxes[:, 2:]).max(0)
+        starts_before = (true_boxes[:, :2] < bottom_right).all(1)
+        ends_after = (true_boxes[:, :2] + true_boxes[:, 2:] > top_left).all(1)
+        candidates = np.flatnonzero(starts_before & ends_after & (true_labels == label))
+        if len(candidates):
+            overlaps = iou(boxes, true_boxes[candidates], [truth[candidate]["iscrowd"] for candidate in candidates])
+            for index, best in zip(indices, candidates[overlaps.argmax(1)], strict=True):
+                parts[index] = true_parts[best]
     return true_parts, parts

@@ -14,7 +14,7 @@ from ..registry.settings import TransformSettings
 from .mistakes import DUPLICATE, FALSE_ALARM, MISS, POOR_BOX, RIGHT, WRONG_CLASS, Judgement
 from .scoring import Detections, Row
 
-# Each kind's word on a box, and the index of its colour.
+# Each kind's caption on a box, and the index of its colour.
 KINDS = {RIGHT: ("", 3), MISS: ("missed", 0), FALSE_ALARM: ("false alarm", 4), WRONG_CLASS: ("wrong class", 7)}
 KINDS |= {POOR_BOX: ("poor box", 1), DUPLICATE: ("duplicate", 2)}
 CLOSE_UP_SIDE = 320
@@ -27,33 +27,33 @@ class Mark(NamedTuple):
     kind: str
     box: np.ndarray
     caption: str
-    true_box: np.ndarray | None = None  # of the object that a detection came near
+    true_box: np.ndarray | None = None  # of the ground truth that a detection overlaps
     detection: Row | None = None
 
 
-def marks_of(shown: Judgement, names: list[str]) -> list[Mark]:
-    """Gives the detections, surest first, and then the objects that none came near, largest first."""
+def marks_of(judgement: Judgement, names: list[str]) -> list[Mark]:
+    """Return marks for the detections, by falling score, and then for the missed objects, largest first."""
     marks = []
-    for verdict in shown.verdicts:
+    for verdict in judgement.verdicts:
         x, y, width, height = verdict.detection["bbox"]
-        near = verdict.matched
+        matched = verdict.matched
         caption = f"{names[verdict.label]} {verdict.score:.2f}"
-        if near and verdict.kind == WRONG_CLASS:
-            caption += f", labelled {names[near.label]}"
-        true_box = near.record.boxes[near.row] if near else None
+        if matched and verdict.kind == WRONG_CLASS:
+            caption += f", labelled {names[matched.label]}"
+        true_box = matched.record.boxes[matched.row] if matched else None
         box = np.array([x, y, x + width, y + height])
         marks.append(Mark(verdict.record, verdict.kind, box, caption, true_box, verdict.detection))
-    noticed = shown.found_by(RIGHT, WRONG_CLASS, POOR_BOX)
+    detected = judgement.matched_by(RIGHT, WRONG_CLASS, POOR_BOX)
     missed = [
-        Mark(each.record, MISS, each.record.boxes[each.row], names[each.label])
-        for each in shown.objects
-        if each not in noticed
+        Mark(target.record, MISS, target.record.boxes[target.row], names[target.label])
+        for target in judgement.objects
+        if target not in detected
     ]
     return marks + sorted(missed, key=lambda mark: -np.prod(mark.box[2:] - mark.box[:2]))
 
 
-def varied(marks: list[Mark], count: int) -> list[Mark]:
-    """Gives the first marks, but a second of one image only once every image has had its turn."""
+def pick_examples(marks: list[Mark], count: int) -> list[Mark]:
+    """Return the first `count` marks, taking a second from an image only after one from every image."""
     turns: Counter[Record] = Counter()
     ranks = []
     for mark in marks:
@@ -63,22 +63,29 @@ def varied(marks: list[Mark], count: int) -> list[Mark]:
 
 
 def close_up(mark: Mark, transform: TransformSettings) -> Image.Image:
-    """Draws one mistake with its surroundings. The label that it came near is a thin white box."""
-    corners = np.reshape([mark.box, mark.box if mark.true_box is None else mark.true_box], (-1, 2))
-    size = np.array([mark.record.width, mark.record.height])
-    sides = np.minimum(max(CONTEXT * np.ptp(corners, axis=0).max(), MIN_CONTEXT), size).astype(int)
-    corner = ((corners.min(0) + corners.max(0) - sides) / 2).clip(0, size - sides).astype(int)
-    scale = CLOSE_UP_SIDE / sides.max()
-    image = shown_window(mark.record.source, transform, (*corner.tolist(), *(corner + sides).tolist()))
-    image = image.resize((sides * scale).round().clip(1).astype(int).tolist())
+    """Draw one mistake with its surroundings. The ground truth that it overlaps is a thin white box."""
+    true_box = mark.box if mark.true_box is None else mark.true_box
+    corners = np.reshape([mark.box, true_box], (-1, 2))
+    image_size = np.array([mark.record.width, mark.record.height])
+    side = max(CONTEXT * np.ptp(corners, axis=0).max(), MIN_CONTEXT)
+    crop_size = np.minimum(side, image_size).astype(int)
+    centred = (corners.min(0) + corners.max(0) - crop_size) / 2
+    top_left = centred.clip(0, image_size - crop_size).astype(int)
+    bottom_right = top_left + crop_size
+    image = shown_window(mark.record.source, transform, (*top_left.tolist(), *bottom_right.tolist()))
+
+    scale = CLOSE_UP_SIDE / crop_size.max()
+    scaled_size = (crop_size * scale).round().clip(1).astype(int)
+    image = image.resize(scaled_size.tolist())
+    offset = np.tile(top_left, 2)
     if mark.true_box is not None:
-        ImageDraw.Draw(image).rectangle(((mark.true_box - np.tile(corner, 2)) * scale).tolist(), outline="white")
-    word, colour = KINDS[mark.kind]
-    return draw(image, [Instance((mark.box - np.tile(corner, 2)) * scale, word, colour)], line_width=2)
+        ImageDraw.Draw(image).rectangle(((mark.true_box - offset) * scale).tolist(), outline="white")
+    caption, colour = KINDS[mark.kind]
+    return draw(image, [Instance((mark.box - offset) * scale, caption, colour)], line_width=2)
 
 
 def whole_image(marks: list[Mark], size: tuple[int, int], detections: Detections) -> Image.Image:
-    """Draws all of one image's marks, with the mistakes on top."""
+    """Draw all of one image's marks, with the mistakes on top."""
     record = marks[0].record
     scale = size[0] / record.width
 

@@ -1,4 +1,4 @@
-"""Which of a model's classes is which of the data's."""
+"""Matching a model's classes to a data set's."""
 
 import warnings
 
@@ -7,9 +7,11 @@ from ..errors import ZooError
 from ..registry.labels import Labels
 from ..text import plural
 
+MAX_LISTED = 8  # classes in a message
+
 
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
-    """Gives the data's label for each of the model's that it has."""
+    """Map each of the model's labels to the data's label for the same class, where the data has one."""
     count = len(model.names)
     if not model.are_numbered:
         pairs = pair_classes(model, data) or _pair_unnamed_data(model, data)
@@ -25,12 +27,14 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
         )
     if not pairs:
         raise ZooError(
-            f"The model and the data share no class. The model has {_some(model)}; the data has {_some(data)}."
+            f"The model and the data share no class. The model has {_first_names(model)}; "
+            f"the data has {_first_names(data)}."
         )
     if model.are_numbered and not data.are_numbered and len(pairs) > 1:
-        shown = ", ".join(f"row {row} as {data.names[label]}" for row, label in list(pairs.items())[:8])
+        first_pairs = list(pairs.items())[:MAX_LISTED]
+        mapping = ", ".join(f"row {row} as {data.names[label]}" for row, label in first_pairs)
         warnings.warn(
-            f"The model's classes have no names, so it is scored with {shown}. "
+            f"The model's classes have no names, so it is scored with {mapping}. "
             "Name them with --labels, or label_names in Python.",
             stacklevel=2,
         )
@@ -42,10 +46,11 @@ def _pair_unnamed_data(model: Labels, data: Labels) -> dict[int, int]:
     is_lone = len(model.names) == len(data.names) == 2
     if not has_stand_in_names(data) or not (is_lone or model.ids == data.ids):
         return {}
-    warnings.warn(f"The data's classes have no names, so they are scored as {_some(model)}.", stacklevel=3)
+    warnings.warn(f"The data's classes have no names, so they are scored as {_first_names(model)}.", stacklevel=3)
     return {label: label for label in range(1, len(model.names))}
 
 
-def _some(labels: Labels) -> str:
+def _first_names(labels: Labels) -> str:
     names = labels.names[1:]
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    listed = ", ".join(names[:MAX_LISTED])
+    return f"{listed} and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else listed

@@ -10,8 +10,9 @@ from pycocotools.mask import iou
 from ..data.records import Record
 from .scoring import Detections, Row
 
-MATCH = 0.5  # IoU
-NEAR = 0.1  # the IoU below which a detection has nothing to do with an object
+FOREGROUND_IOU = 0.5  # from which a detection matches an object
+BACKGROUND_IOU = 0.1  # below which a detection has nothing to do with an object
+RECALL_POINTS = np.linspace(0, 1, 101)
 RIGHT = "right"
 WRONG_CLASS = "wrong classes"
 POOR_BOX = "poor boxes"
@@ -55,46 +56,48 @@ class Judgement:
     def above(self, score: float) -> "Judgement":
         return Judgement([verdict for verdict in self.verdicts if verdict.score >= score], self.objects)
 
-    def found_by(self, *kinds: str) -> set[LabelledObject | None]:
+    def matched_by(self, *kinds: str) -> set[LabelledObject | None]:
         return {verdict.matched for verdict in self.verdicts if verdict.kind in kinds}
 
 
 def judge(detections: Detections) -> Judgement:
-    rows_of = defaultdict(list)
+    """Classify every detection as right or as one kind of mistake."""
+    rows_by_image = defaultdict(list)
     for row in sorted(detections.rows, key=lambda row: -row["score"]):
-        rows_of[row["image_id"]].append(row)
+        rows_by_image[row["image_id"]].append(row)
     verdicts, objects = [], []
     for record, image in detections.images.items():
-        counts = np.isin(record.labels, detections.labels) & ~record.crowd
-        objects += [LabelledObject(record, row) for row in np.flatnonzero(counts).tolist()]
-        verdicts += _judge_image(record, rows_of[image], counts)
+        is_scored = np.isin(record.labels, detections.labels) & ~record.crowd
+        objects += [LabelledObject(record, row) for row in np.flatnonzero(is_scored).tolist()]
+        verdicts += _judge_image(record, rows_by_image[image], is_scored)
     return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), objects)
 
 
-def _judge_image(record: Record, rows: list[Row], counts: np.ndarray) -> list[Verdict]:
+def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list[Verdict]:
     if not rows or not len(record.labels):
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
-    true_boxes = np.hstack([record.boxes[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]]).astype(float)
+    top_left, bottom_right = record.boxes[:, :2], record.boxes[:, 2:]
+    true_boxes = np.hstack([top_left, bottom_right - top_left]).astype(float)
     is_crowd = record.crowd.astype(np.uint8)
-    is_free = counts.copy()
+    is_unmatched = is_scored.copy()
     verdicts = []
     for row in rows:  # one by one, since a large image's pairs would not fit in memory
         overlap = np.nan_to_num(iou(np.array([row["bbox"]], float), true_boxes, is_crowd)[0])
         same_class = record.labels == row["category_id"]
-        # The first that applies: which objects are meant, and the least overlap with one of them.
+        # The first rule that applies wins. Each has its eligible objects, and the least IoU with one of them.
         rules = [
-            (RIGHT, is_free & same_class, MATCH),
-            ("", record.crowd & same_class, MATCH),
-            (DUPLICATE, counts & same_class, MATCH),
-            (WRONG_CLASS, counts & ~same_class, MATCH),
-            (POOR_BOX, counts & same_class, NEAR),
+            (RIGHT, is_unmatched & same_class, FOREGROUND_IOU),
+            ("", record.crowd & same_class, FOREGROUND_IOU),  # ignored
+            (DUPLICATE, is_scored & same_class, FOREGROUND_IOU),
+            (WRONG_CLASS, is_scored & ~same_class, FOREGROUND_IOU),
+            (POOR_BOX, is_scored & same_class, BACKGROUND_IOU),
         ]
         verdict = Verdict(record, row, FALSE_ALARM, None)
-        for kind, meant, min_iou in rules:
-            best = int((overlap * meant).argmax())
-            if meant[best] and overlap[best] >= min_iou:
+        for kind, eligible, min_iou in rules:
+            best = int((overlap * eligible).argmax())
+            if eligible[best] and overlap[best] >= min_iou:
                 verdict = Verdict(record, row, kind, LabelledObject(record, best))
-                is_free[best] &= kind != RIGHT
+                is_unmatched[best] &= kind != RIGHT
                 break
         if verdict.kind:
             verdicts.append(verdict)
@@ -102,17 +105,17 @@ def _judge_image(record: Record, rows: list[Row], counts: np.ndarray) -> list[Ve
 
 
 def lost_ap(judgement: Judgement) -> dict[str, float]:
-    """Gives the rise in AP50 if each kind of mistake were put right. The parts need not add up to the whole."""
-    now = average_precision(judgement)
-    return {kind: max(0.0, average_precision(_without(kind, judgement)) - now) for kind in MISTAKES}
+    """Return the rise in AP50 if each kind of mistake were put right. The parts need not add up to the whole."""
+    baseline = average_precision(judgement)
+    return {kind: max(0.0, average_precision(_without(kind, judgement)) - baseline) for kind in MISTAKES}
 
 
 def _without(kind: str, judgement: Judgement) -> Judgement:
-    # A missed object is taken away. A wrong class or box becomes right if its object is still free, or else goes.
+    # A missed object is removed. A wrong class or box becomes right if its object is unmatched, or else is removed.
     if kind == MISS:
-        noticed = judgement.found_by(RIGHT, WRONG_CLASS, POOR_BOX)
-        return Judgement(judgement.verdicts, [each for each in judgement.objects if each in noticed])
-    taken = judgement.found_by(RIGHT)
+        detected = judgement.matched_by(RIGHT, WRONG_CLASS, POOR_BOX)
+        return Judgement(judgement.verdicts, [target for target in judgement.objects if target in detected])
+    taken = judgement.matched_by(RIGHT)
     verdicts = []
     for verdict in judgement.verdicts:
         if verdict.kind != kind:
@@ -125,36 +128,43 @@ def _without(kind: str, judgement: Judgement) -> Judgement:
 
 
 def average_precision(judgement: Judgement) -> float:
-    """Gives COCO's AP50, without its cap on detections."""
+    """Return COCO's AP50, without its cap on detections."""
     hits = defaultdict(list)
     for verdict in judgement.verdicts:
         hits[verdict.label].append(verdict.kind == RIGHT)
-    figures = []
-    for label, objects in zip(*np.unique([each.label for each in judgement.objects], return_counts=True), strict=True):
-        right = np.cumsum(hits[label])
-        precision = np.append(right / np.arange(1, len(right) + 1), 0)
-        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-        figures.append(best_from_here[np.searchsorted(right / objects, np.linspace(0, 1, 101))].mean())
-    return float(np.mean(figures)) if figures else 0.0
+    labels, object_counts = np.unique([target.label for target in judgement.objects], return_counts=True)
+    class_aps = []
+    for label, object_count in zip(labels, object_counts, strict=True):
+        true_positives = np.cumsum(hits[label])
+        recall = true_positives / object_count
+        precision = true_positives / np.arange(1, len(true_positives) + 1)
+        precision = np.append(precision, 0)  # for the recall that is never reached
+        envelope = np.maximum.accumulate(precision[::-1])[::-1]
+        class_aps.append(envelope[np.searchsorted(recall, RECALL_POINTS)].mean())
+    return float(np.mean(class_aps)) if class_aps else 0.0
 
 
 def precision_and_recall(judgement: Judgement, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gives precision and recall at each threshold, with all classes pooled. Precision is NaN where nothing is kept."""
-    right = np.cumsum([0, *(verdict.kind == RIGHT for verdict in judgement.verdicts)])
-    kept = np.searchsorted([-verdict.score for verdict in judgement.verdicts], -thresholds, side="right")
-    return right[kept] / np.where(kept, kept, np.nan), right[kept] / max(len(judgement.objects), 1)
+    """Return precision and recall at each threshold, over all classes. Precision is NaN where nothing is kept."""
+    is_right = [verdict.kind == RIGHT for verdict in judgement.verdicts]
+    negated_scores = [-verdict.score for verdict in judgement.verdicts]  # ascending
+    kept = np.searchsorted(negated_scores, -thresholds, side="right")
+    true_positives = np.cumsum([0, *is_right])[kept]
+    precision = true_positives / np.where(kept, kept, np.nan)
+    return precision, true_positives / max(len(judgement.objects), 1)
 
 
 def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
-    """Counts how often each true label was given each label. 0 stands for no object, and for no detection."""
+    """Count each pair of true and predicted labels. 0 stands for no object, and for no detection."""
     counts: dict[tuple[int, int], int] = defaultdict(int)
-    taken = judgement.found_by(RIGHT)
+    taken = judgement.matched_by(RIGHT)
     for verdict in judgement.verdicts:
         explains = verdict.kind == RIGHT or (verdict.kind == WRONG_CLASS and verdict.matched not in taken)
-        counts[verdict.matched.label if verdict.matched and explains else 0, verdict.label] += 1
+        true_label = verdict.matched.label if verdict.matched and explains else 0
+        counts[true_label, verdict.label] += 1
         if explains:
             taken.add(verdict.matched)
-    for each in judgement.objects:
-        if each not in taken:
-            counts[each.label, 0] += 1
+    for target in judgement.objects:
+        if target not in taken:
+            counts[target.label, 0] += 1
     return dict(counts)

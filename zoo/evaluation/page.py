@@ -17,9 +17,9 @@ from ..files import write_bytes
 from ..registry.labels import class_titles
 from ..text import plural
 from . import mistakes
-from .marks import Mark, close_up, marks_of, varied, whole_image
+from .marks import Mark, close_up, marks_of, pick_examples, whole_image
 from .mistakes import RIGHT, Judgement
-from .report import FIGURES, TITLES, figure_text, threshold_text
+from .report import METRICS, TITLES, format_metric, threshold_text
 from .scoring import KINDS, Detections
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -40,17 +40,18 @@ MEANINGS = {
 def write_page(path: Path, title: str, detections: Detections, scores: dict[str, Any]) -> None:
     judgement = mistakes.judge(detections)
     threshold = scores["threshold"]["score"] or DEFAULT_THRESHOLD
-    shown = judgement.above(threshold)
+    confident = judgement.above(threshold)
     names = class_titles(detections.data_labels)
     kinds = [kind for kind in KINDS if kind in scores]
-    objects = Counter(each.label for each in judgement.objects)
-    marks = marks_of(shown, names)
-    lost = dict(sorted(mistakes.lost_ap(judgement).items(), key=lambda entry: -entry[1]))
-    by_size = ([figure, *(figure_text(scores[kind][figure]) for kind in kinds)] for figure in FIGURES)
-    by_class = (
-        [names[label], objects[label], *(figure_text(scores[kind]["per_class"][names[label]]) for kind in kinds)]
-        for label in detections.labels
-    )
+    object_counts = Counter(target.label for target in judgement.objects)
+    marks = marks_of(confident, names)
+    costs = mistakes.lost_ap(judgement)
+    lost = {kind: costs[kind] for kind in sorted(costs, key=lambda kind: -costs[kind])}
+    by_size = ([metric, *(format_metric(scores[kind][metric]) for kind in kinds)] for metric in METRICS)
+    by_class = []
+    for label in detections.labels:
+        aps = [scores[kind]["per_class"][names[label]] for kind in kinds]
+        by_class.append([names[label], object_counts[label], *map(format_metric, aps)])
     page = Template(TEMPLATE.read_text("utf-8")).substitute(
         title=escape(title),
         images=plural(len(detections.images), "image"),
@@ -61,7 +62,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
         lost="\n".join(_lost_rows(lost)),
         examples="\n".join(_examples(marks, lost, detections)),
         curves=_curves(judgement, threshold),
-        confusion=_confusion_table(shown, names),
+        confusion=_confusion_table(confident, names),
         worst="\n".join(_worst_images(marks, detections)) or "<p>No image has a mistake.</p>",
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
@@ -80,39 +81,42 @@ def _lost_rows(lost: dict[str, float]) -> Iterator[str]:
 
 
 def _curves(judgement: Judgement, threshold: float) -> str:
-    """Gives the inside of an SVG whose axes go from 0 to 500 and from 300 up to 0."""
+    """Return the inside of an SVG whose axes go from 0 to 500 and from 300 up to 0."""
     thresholds = np.linspace(0, 1, 201)
     parts = []
     for share in np.linspace(0, 1, 6):
         x, y = 500 * share, 300 * (1 - share)
         parts.append(f'<path class="grid" d="M{x:g} 0V300M0 {y:g}H500"/>')
         parts.append(f'<text x="{x:g}" y="318">{share:.1f}</text><text x="-20" y="{y + 4:g}">{share:.1f}</text>')
-    for name, values in zip(("precision", "recall"), mistakes.precision_and_recall(judgement, thresholds), strict=True):
+    precision, recall = mistakes.precision_and_recall(judgement, thresholds)
+    for name, values in (("precision", precision), ("recall", recall)):
         points = [f"{500 * x:g},{300 * (1 - y):.1f}" for x, y in zip(thresholds, values, strict=True) if y >= 0]
         parts.append(f'<polyline class="{name}" points="{" ".join(points)}"/>')
     parts.append(f'<path class="chosen" d="M{500 * min(threshold, 1):.1f} 0V300"/>')
     return "\n".join(parts)
 
 
-def _confusion_table(shown: Judgement, names: list[str]) -> str:
-    """Lists the pairs, since a matrix of many classes fits no screen."""
-    counts = mistakes.confusions(shown)
+def _confusion_table(judgement: Judgement, names: list[str]) -> str:
+    """List the pairs, since a matrix of many classes fits no screen."""
+    counts = mistakes.confusions(judgement)
     totals: Counter[int] = Counter()
     for (true, _), count in counts.items():
         totals[true] += count
     wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
     rows = []
-    for (true, given), count in wrong.most_common(MAX_CONFUSIONS):
+    for (true, predicted), count in wrong.most_common(MAX_CONFUSIONS):
         share = f"{count / totals[true]:.0%}" if true else ""
-        rows.append([names[true] if true else "no object", names[given] if given else "nothing", count, share])
+        true_name = names[true] if true else "no object"
+        predicted_name = names[predicted] if predicted else "nothing"
+        rows.append([true_name, predicted_name, count, share])
     return _table(["Labelled as", "Detected as", "Count", "Of the class"], rows)
 
 
-def _examples(every_mark: list[Mark], kinds: Iterable[str], detections: Detections) -> Iterator[str]:
+def _examples(all_marks: list[Mark], kinds: Iterable[str], detections: Detections) -> Iterator[str]:
     for kind in kinds:
-        marks = [mark for mark in every_mark if mark.kind == kind]
+        marks = [mark for mark in all_marks if mark.kind == kind]
         yield f'<h3>{kind.capitalize()}: {len(marks)}</h3><p>{MEANINGS[kind]}</p><div class="examples">'
-        for mark in varied(marks, EXAMPLES):
+        for mark in pick_examples(marks, EXAMPLES):
             caption = f"{escape(mark.caption)}<br><small>{escape(mark.record.path.name)}</small>"
             image = _embedded(close_up(mark, detections.transform), f"An example of {kind}")
             yield f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
@@ -134,4 +138,5 @@ def _worst_images(marks: list[Mark], detections: Detections) -> Iterator[str]:
 def _embedded(image: Image.Image, description: str) -> str:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=85)
-    return f'<img alt="{description}" src="data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}">'
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/jpeg;base64,{encoded}">'

@@ -21,7 +21,7 @@ from .scoring import Detections, Row, labelled_kinds, numbered_images
 
 
 def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
-    """Gives a results file's detections, and notes on the rows that were left out.
+    """Return a results file's detections, and notes on the rows that were left out.
 
     A row's image is found by its `file_name`, or else its `image_id`; its class by its `label`, or its `category_id`.
     """
@@ -30,40 +30,42 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
         raise ZooError(f"{file}: not a COCO results list, which has a row for each detection.")
     images = numbered_images(records)
     index = ImageIndex(records)
-    found = []
-    elsewhere = unknown = 0
+    detections = []
+    unknown_images = unknown_classes = 0
     for number, row in enumerate(rows, 1):
         try:
             record = index.of(row)
             label = _label_of(row, labels)
-            elsewhere += record is None
-            unknown += record is not None and label is None
+            unknown_images += record is None
+            unknown_classes += record is not None and label is None
             if record is not None and label is not None:
-                found.append(_checked_row(row, record, labels) | {"image_id": images[record], "category_id": label})
+                detections.append(
+                    _checked_row(row, record, labels) | {"image_id": images[record], "category_id": label}
+                )
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = error if isinstance(error, ZooError) else "it needs an image_id, a category_id, a score and a bbox"
             raise ZooError(f"{file}, row {number}: {cause}.") from None
-    if rows and not found:
-        what = "images" if elsewhere == len(rows) else "classes"
+    if rows and not detections:
+        what = "images" if unknown_images == len(rows) else "classes"
         raise ZooError(f"{file}: none of its rows is for the data's {what}.")
 
     if not any(row.get("segmentation") for row in rows):  # some programs write an empty list beside each box
-        found = [{key: value for key, value in row.items() if key != "segmentation"} for row in found]
-    given = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
-    kinds = [kind for kind in labelled_kinds(records) if all(given[kind] in row for row in found)]
-    counts = {"images": elsewhere, "classes": unknown}
+        detections = [{key: value for key, value in row.items() if key != "segmentation"} for row in detections]
+    fields = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
+    kinds = [kind for kind in labelled_kinds(records) if all(fields[kind] in row for row in detections)]
+    counts = {"images": unknown_images, "classes": unknown_classes}
     notes = [
         f"Left out {plural(count, 'row')} for {what} that the data does not have."
         for what, count in counts.items()
         if count
     ]
-    return Detections(found, images, labels, list(range(1, len(labels.names))), kinds), notes
+    return Detections(detections, images, labels, list(range(1, len(labels.names))), kinds), notes
 
 
 class ImageIndex:
     def __init__(self, records: Sequence[Record]) -> None:
         # Formats without ids are scored by their images' numbers, as in COCO's 000000000139.jpg.
-        numbered = [(int(record.path.stem), record) for record in records if _has_number_for_a_name(record)]
+        numbered = [(int(record.path.stem), record) for record in records if _has_numeric_name(record)]
         counts = Counter(number for number, _ in numbered)
         self.by_id: dict[Any, Record] = {number: record for number, record in numbered if counts[number] == 1}
         self.by_id |= {normalise_id(record.image_id): record for record in records}
@@ -72,31 +74,36 @@ class ImageIndex:
             self.by_name[name_key(record.path.name)].append(record)
 
     def of(self, row: Row) -> Record | None:
-        """Gives a row's record. Of several of one name, it is that with the longest end of its path in common."""
+        """Find a row's record. Among records of one file name, choose the one whose path ends most like the row's."""
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
         split = split_around(Path(*parts))
-        candidates = [each for each in self.by_name[parts[-1]] if each.page in (None, row.get("frame") or 0)]
+        candidates = [record for record in self.by_name[parts[-1]] if record.page in (None, row.get("frame") or 0)]
         if split:  # splits often number their images alike
-            candidates = [each for each in candidates if split_around(each.path) in (split, None)]
+            candidates = [record for record in candidates if split_around(record.path) in (split, None)]
         for length in range(2, len(parts) + 1):
             if len(candidates) > 1:
-                candidates = [r for r in candidates if list(map(name_key, r.path.parts[-length:])) == parts[-length:]]
+                candidates = [record for record in candidates if _ends_with(record.path, parts[-length:])]
         if len(candidates) > 1:
             raise ZooError(f"{row['file_name']!r} could be {candidates[0].path} or {candidates[1].path}")
         return candidates[0] if candidates else None
 
 
-def _has_number_for_a_name(record: Record) -> bool:
+def _ends_with(path: Path, keys: list[str]) -> bool:
+    return [name_key(part) for part in path.parts[-len(keys) :]] == keys
+
+
+def _has_numeric_name(record: Record) -> bool:
     return isinstance(record.image_id, str) and record.path.stem.isascii() and record.path.stem.isdecimal()
 
 
 def _label_of(row: Row, labels: Labels) -> int | None:
     name = str(row.get("label", ""))
     category = normalise_id(row.get("category_id") if name else row["category_id"])
-    by_id = [label for label, key in enumerate(labels.ids) if label and key == category]
-    by_name = [label for label, each in enumerate(labels.names) if label and name_key(each) == name_key(name)]
+    foreground = range(1, len(labels.names))
+    by_id = [label for label in foreground if labels.ids[label] == category]
+    by_name = [label for label in foreground if name_key(labels.names[label]) == name_key(name)]
     if by_name and isinstance(row["label"], str):
         return next((label for label in by_name if label in by_id), by_name[0])
     is_unnamed = not name or name.removeprefix("class_").isdecimal()
@@ -108,27 +115,32 @@ def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
     checked: Row = {}
     corners = None
     if row.get("segmentation") is not None:
-        shape = _shape(row["segmentation"], size)
-        checked["segmentation"] = to_rle(shape, *size)
-        corners = np.reshape(bounding_box(shape, *size), (2, 2))
+        segmentation = _checked_segmentation(row["segmentation"], size)
+        checked["segmentation"] = to_rle(segmentation, *size)
+        corners = np.reshape(bounding_box(segmentation, *size), (2, 2))
     if row.get("keypoints") and record.keypoints is not None:
         keypoints = np.array(row["keypoints"], float).reshape(-1, 3)
         if len(keypoints) == len(labels.keypoint_names) and np.isfinite(keypoints).all():
             checked["keypoints"] = keypoints.ravel().tolist()
             if corners is None:
                 corners = np.array([keypoints[:, :2].min(0), keypoints[:, :2].max(0)])
-    box = row["bbox"] if row.get("bbox") or corners is None else [*corners[0], *(corners[1] - corners[0])]
+    if row.get("bbox") or corners is None:
+        box = row["bbox"]
+    else:
+        top_left, bottom_right = corners
+        box = [*top_left, *(bottom_right - top_left)]
     x, y, width, height, score = numbers = np.array([*box, row["score"]], float).tolist()
     if not np.isfinite(numbers).all() or min(width, height) < 0:
-        raise ZooError("its bbox and score must be finite, and the bbox x, y, width and height")
+        raise ZooError("its score must be finite, and its bbox a finite x, y, width and height with no negative side")
     return checked | {"bbox": [x, y, width, height], "area": width * height, "score": score, "exact_score": score}
 
 
-def _shape(segmentation: Any, size: tuple[int, int]) -> Any:
+def _checked_segmentation(segmentation: Any, size: tuple[int, int]) -> Any:
     if isinstance(segmentation, dict):
         return checked_rle(segmentation, *size, may_be_empty=True)
     polygons = []
     for values in segmentation:
         with suppress(ZooError):  # a contour of a pixel or two
             polygons.append(checked_polygon(values, *size))
-    return tuple(polygons) or checked_rle({"counts": [size[0] * size[1]]}, *size, may_be_empty=True)
+    empty_mask = {"counts": [size[0] * size[1]]}
+    return tuple(polygons) or checked_rle(empty_mask, *size, may_be_empty=True)

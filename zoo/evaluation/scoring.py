@@ -1,4 +1,4 @@
-"""Results against records, through pycocotools."""
+"""Scoring detections against ground truth, through pycocotools."""
 
 import io
 from collections import Counter
@@ -31,7 +31,7 @@ COCO_KEYPOINTS = find_labels("person").keypoint_names
 
 
 class Detections(NamedTuple):
-    """What was found in a data set's images."""
+    """A model's detections on a data set, with what is needed to score them."""
 
     rows: list[Row]  # as in results.json, with the data's labels for categories and the numbers of `images`
     images: dict[Record, int]
@@ -42,25 +42,25 @@ class Detections(NamedTuple):
 
 
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
-    """Scores what an engine finds in the records' images."""
+    """Run an engine on the records' images, and score its detections as `score_detections` does."""
     return score_detections(detections_of(engine, records, data_labels, tile))
 
 
 def score(
     results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> dict[str, Any]:
-    """Scores `results`, which holds one for each record, in order, and is read one at a time."""
-    return score_detections(_collected(results, records, data_labels, model_labels))
+    """Score `results`, which holds one result for each record, in order, and is read one at a time."""
+    return score_detections(_collect(results, records, data_labels, model_labels))
 
 
 def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
     results = BatchRunner(engine, tile=tile).stream(record.source for record in records)
     card = engine.contract.card
-    return _collected(results, records, data_labels, card.labels)._replace(transform=card.spec.transform)
+    return _collect(results, records, data_labels, card.labels)._replace(transform=card.spec.transform)
 
 
 def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
-    """Numbers the images in the order of their ids, by which pycocotools breaks ties between scores."""
+    """Number the images in the order of their ids, by which pycocotools breaks ties between scores."""
     if not records:
         raise ZooError("There are no images to evaluate on.")
     ranked = sorted(records, key=lambda record: (isinstance(record.image_id, str), record.image_id))
@@ -68,61 +68,64 @@ def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
 
 
 def labelled_kinds(records: Sequence[Record]) -> list[str]:
-    has = {
+    is_labelled = {
         "bbox": True,
         "segm": any(record.has_mask.any() for record in records),
         "keypoints": any(record.keypoints is not None and record.keypoints.any() for record in records),
     }
-    return [kind for kind in KINDS if has[kind]]
+    return [kind for kind in KINDS if is_labelled[kind]]
 
 
-def _collected(
+def _collect(
     results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> Detections:
     images = numbered_images(records)
     pairs = match_classes(model_labels, data_labels)
     order = keypoint_order(model_labels, data_labels)
-    wanted = [kind for kind in labelled_kinds(records) if order or kind != "keypoints"]
-    found: list[Row] = []
+    kinds = [kind for kind in labelled_kinds(records) if order or kind != "keypoints"]
+    rows: list[Row] = []
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
             raise ZooError(f"{record.path}: its result is for an image of another size.")
-        gives = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
-        wanted = [kind for kind in wanted if gives[kind] is not None]
-        found += _detections(result, images[record], pairs, "segm" in wanted, order if "keypoints" in wanted else None)
-    return Detections(found, images, data_labels, sorted(pairs.values()), wanted)
+        outputs = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
+        kinds = [kind for kind in kinds if outputs[kind] is not None]
+        scored_keypoints = order if "keypoints" in kinds else None
+        rows += _detection_rows(result, images[record], pairs, "segm" in kinds, scored_keypoints)
+    return Detections(rows, images, data_labels, sorted(pairs.values()), kinds)
 
 
 def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
-    """Gives COCO's figures for each kind that both sides have, a score threshold, and the classes left `unscored`.
+    """Return COCO's metrics for each IoU type that both sides have, a `threshold`, and the `unscored` classes.
 
-    A figure that is undefined is None. With a `threshold`, no other is looked for.
+    A metric that is undefined is None. If a `threshold` is passed, the best one is not searched for.
     """
-    found, images, data_labels, labels, kinds, _ = detections
+    rows, images, data_labels, labels, kinds, _ = detections
     titles = class_titles(data_labels)
     scores: dict[str, Any] = {}
     for kind in kinds:
-        truth = [row for record, image in images.items() for row in _truth(record, image, kind, labels)]
-        evaluation = _evaluate(truth, found, images, labels, kind, data_labels)
-        scores[kind] = _figures(evaluation, [titles[label] for label in labels])
+        truth = [row for record, image in images.items() for row in _ground_truth_rows(record, image, kind, labels)]
+        evaluation = _run_cocoeval(truth, rows, images, labels, kind, data_labels)
+        scores[kind] = _metrics(evaluation, [titles[label] for label in labels])
         if kind == "bbox":
-            at_threshold = _threshold(evaluation, found, threshold)
+            at_threshold = _operating_point(evaluation, rows, threshold)
     unscored = [title for label, title in enumerate(titles) if label and label not in labels]
     return {**scores, "threshold": at_threshold, "unscored": unscored}
 
 
-def _detections(
-    result: Result, image: int, pairs: dict[int, int], masks: bool, order: list[int] | None
+def _detection_rows(
+    result: Result, image: int, pairs: dict[int, int], with_masks: bool, order: list[int] | None
 ) -> Iterator[Row]:
-    """Yields the rows of results.json, so that scoring that file gives the same figures."""
+    """Yield the rows of results.json, so that scoring that file gives the same metrics."""
     keypoints = result.keypoints[:, order] if order and result.keypoints is not None else None
-    rows = replace(result, masks=result.masks if masks else None, keypoints=keypoints, _other_outputs={}).to_coco(image)
+    masks = result.masks if with_masks else None
+    rows = replace(result, masks=masks, keypoints=keypoints, _other_outputs={}).to_coco(image)
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
         if label in pairs:
-            yield {**row, "category_id": pairs[label], "area": row["bbox"][2] * row["bbox"][3], "exact_score": exact}
+            _, _, width, height = row["bbox"]
+            yield {**row, "category_id": pairs[label], "area": width * height, "exact_score": exact}
 
 
-def _truth(record: Record, image: int, kind: str, labels: list[int]) -> Iterator[Row]:
+def _ground_truth_rows(record: Record, image: int, kind: str, labels: list[int]) -> Iterator[Row]:
     has_mask = record.has_mask
     for index in np.flatnonzero(np.isin(record.labels, labels)).tolist():
         x1, y1, x2, y2 = record.boxes[index].tolist()
@@ -145,27 +148,36 @@ def _truth(record: Record, image: int, kind: str, labels: list[int]) -> Iterator
         yield row
 
 
-def _evaluate(
-    truth: list[Row], found: list[Row], images: dict[Record, int], labels: list[int], kind: str, legend: Labels
+def _run_cocoeval(
+    truth: list[Row],
+    detections: list[Row],
+    images: dict[Record, int],
+    labels: list[int],
+    kind: str,
+    data_labels: Labels,
 ) -> COCOeval:
     # COCO scores 100 detections of a class in an image, or 20 poses. Fuller images could never score 1.
     counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
-    fullest = max(Counter((row["image_id"], row["category_id"]) for row in counted).values(), default=0)
-    truth, found, sizes = in_parts(truth, found, images)
+    per_image_and_class = Counter((row["image_id"], row["category_id"]) for row in counted)
+    most_objects = max(per_image_and_class.values(), default=0)
+    truth, detections, records = in_parts(truth, detections, images)
     with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(truth, sizes, labels), _index(found, sizes, labels), kind)
+        evaluation = COCOeval(_as_coco(truth, records, labels), _as_coco(detections, records, labels), kind)
         settings = evaluation.params
-        settings.maxDets = [settings.maxDets[-1] if fullest <= settings.maxDets[-1] else max(len(found), 1)]
+        coco_limit = settings.maxDets[-1]
+        settings.maxDets = [coco_limit if most_objects <= coco_limit else max(len(detections), 1)]
         if kind == "keypoints":
-            stated = next((record.sigmas for record in images if record.sigmas), None)
-            settings.kpt_oks_sigmas = np.array(stated or _sigmas(legend.keypoint_names, settings.kpt_oks_sigmas))
+            data_sigmas = next((record.sigmas for record in images if record.sigmas), None)
+            settings.kpt_oks_sigmas = np.array(
+                data_sigmas or _sigmas(data_labels.keypoint_names, settings.kpt_oks_sigmas)
+            )
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation
 
 
-def _index(rows: list[Row], images: dict[int, Record], labels: list[int]) -> COCO:
-    # Rows are numbered from 1, as pycocotools takes a match with row 0 for none.
+def _as_coco(rows: list[Row], images: dict[int, Record], labels: list[int]) -> COCO:
+    # Rows are numbered from 1, as pycocotools reads a match with row 0 as no match.
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image, "height": record.height, "width": record.width} for image, record in images.items()],
@@ -177,7 +189,7 @@ def _index(rows: list[Row], images: dict[int, Record], labels: list[int]) -> COC
 
 
 def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
-    """Gives COCO's sigmas for its own keypoints, and for 17 that have no names, as in its YOLO form."""
+    """Return COCO's sigmas for its own keypoints, and for 17 that have no names, as in its YOLO form."""
     if tuple(names) == Labels.numbered(1, len(COCO_KEYPOINTS)).keypoint_names:
         names = COCO_KEYPOINTS
     keys = [name.lower().replace(" ", "_").replace("-", "_") for name in names]
@@ -186,7 +198,7 @@ def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
     return [DEFAULT_SIGMA] * len(names)
 
 
-def _figures(evaluation: COCOeval, titles: list[str]) -> dict[str, Any]:
+def _metrics(evaluation: COCOeval, titles: list[str]) -> dict[str, Any]:
     precision = evaluation.eval["precision"][..., 0]  # [IoU, recall, class, size]
     by_size = {name: _mean(precision[..., index]) for index, name in enumerate(evaluation.params.areaRngLbl)}
     return {
@@ -207,29 +219,35 @@ def _mean(values: np.ndarray) -> float | None:
     return float(defined.mean()) if defined.size else None
 
 
-def _threshold(evaluation: COCOeval, found: list[Row], fixed: float | None) -> dict[str, float | None]:
-    """Gives the `fixed` score, or the one with the best F1 over all classes at an IoU of 0.5, and its figures."""
-    matches = [match for match in evaluation.evalImgs if match and match["aRng"] == evaluation.params.areaRng[0]]
-    objects = sum(int(np.sum(match["gtIgnore"] == 0)) for match in matches)
+def _operating_point(evaluation: COCOeval, detections: list[Row], fixed: float | None) -> dict[str, float | None]:
+    """Return a score threshold with its precision and recall at an IoU of 0.5, over all classes.
+
+    The threshold is `fixed`, or else the one with the best F1.
+    """
+    all_areas = evaluation.params.areaRng[0]
+    matches = [match for match in evaluation.evalImgs if match and match["aRng"] == all_areas]
+    object_count = sum(int(np.sum(match["gtIgnore"] == 0)) for match in matches)
     outcomes = [
-        (found[number - 1]["exact_score"], hit > 0)
+        (detections[number - 1]["exact_score"], hit > 0)
         for match in matches
         for number, hit, ignored in zip(match["dtIds"], match["dtMatches"][0], match["dtIgnore"][0], strict=True)
         if not ignored
     ]
     if fixed is not None:
-        shown = [hit for score, hit in outcomes if score >= fixed]
-        precision = float(np.mean(shown)) if shown else None
-        return {"score": fixed, "precision": precision, "recall": float(sum(shown) / objects) if objects else None}
+        kept_hits = [hit for score, hit in outcomes if score >= fixed]
+        precision = float(np.mean(kept_hits)) if kept_hits else None
+        recall = float(sum(kept_hits) / object_count) if object_count else None
+        return {"score": fixed, "precision": precision, "recall": recall}
     if not any(hit for _, hit in outcomes):
-        return {"score": None, "precision": 0.0 if outcomes else None, "recall": 0.0 if objects else None}
+        return {"score": None, "precision": 0.0 if outcomes else None, "recall": 0.0 if object_count else None}
     scores, hits = np.array(sorted(outcomes, reverse=True)).T
-    kept = np.flatnonzero(np.diff(scores, append=-np.inf)) + 1  # a threshold cannot part equal scores
-    right = hits.cumsum()[kept - 1]
-    best = (right / (kept + objects)).argmax()
+    kept = np.flatnonzero(np.diff(scores, append=-np.inf)) + 1  # a threshold cannot separate equal scores
+    true_positives = hits.cumsum()[kept - 1]
+    half_f1 = true_positives / (kept + object_count)
+    best = half_f1.argmax()
     return {
         # Halfway to the next detection: the same result here, and room for new images.
         "score": float(scores[kept[best] - 1 : kept[best] + 1].mean()),
-        "precision": float(right[best] / kept[best]),
-        "recall": float(right[best] / objects),
+        "precision": float(true_positives[best] / kept[best]),
+        "recall": float(true_positives[best] / object_count),
     }

@@ -1,4 +1,4 @@
-"""Timing several ways to do one thing, so that the machine's moods fall on all alike."""
+"""Timing several implementations in turn, so that changes in the machine's load affect all alike."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+PAUSE_SECONDS = 0.03  # the last candidate's threads spin for a moment
+
 
 class Timing(NamedTuple):
-    """Per input. Each round through the inputs gives one mean; `spread` is their range as a share of their median."""
+    """The median time per input over the rounds. `spread` is the rounds' range as a share of that median."""
 
     milliseconds: float
     spread: float
@@ -17,15 +19,21 @@ class Timing(NamedTuple):
         return f"{self.milliseconds:.0f} ms ±{self.spread / 2:.0%}"
 
 
-def interleaved(sides: Mapping[str, Callable[[Any], Any]], inputs: Sequence[Any], rounds: int) -> dict[str, Timing]:
-    """Times each side. They take each input in turn, after a round of warming up."""
-    seconds = {name: np.zeros(rounds + 1) for name in sides}
-    for turn in range(rounds + 1):
-        for each in inputs:
-            for name, run in sides.items():
-                time.sleep(0.03)  # the last side's threads spin for a moment
-                began = time.perf_counter()
-                run(each)
-                seconds[name][turn] += (time.perf_counter() - began) / len(inputs)
-    medians = {name: float(np.median(values[1:])) for name, values in seconds.items()}
-    return {name: Timing(1000 * median, float(np.ptp(seconds[name][1:])) / median) for name, median in medians.items()}
+def interleaved(
+    candidates: Mapping[str, Callable[[Any], Any]], inputs: Sequence[Any], rounds: int
+) -> dict[str, Timing]:
+    """Time each candidate on the inputs. They run each input in turn, after one round of warm-up."""
+    seconds = {name: np.zeros(rounds + 1) for name in candidates}
+    for round_index in range(rounds + 1):
+        for sample in inputs:
+            for name, run in candidates.items():
+                time.sleep(PAUSE_SECONDS)
+                start = time.perf_counter()
+                run(sample)
+                seconds[name][round_index] += (time.perf_counter() - start) / len(inputs)
+    timings = {}
+    for name, means in seconds.items():
+        measured = means[1:]  # without the warm-up
+        median = float(np.median(measured))
+        timings[name] = Timing(1000 * median, float(np.ptp(measured)) / median)
+    return timings

@@ -1,4 +1,4 @@
-"""Pixels as they are stored, for a model that scales them itself by its band ranges."""
+"""Raw pixel values, for a model that normalises them itself by its band ranges."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,22 @@ import numpy as np
 
 from ..errors import ZooError
 from ..registry.settings import SCALED_LIMITS, TransformSettings
-from .intensity import Page, gaps_in
+from ..text import plural
+from .intensity import Page, is_no_data
 
 # For the channels after the third, in turn. Near-infrared is often the fourth, and shows plants.
 TINTS = np.array([(0.7, 1, 0.2), (1, 0.3, 1), (0.2, 1, 1), (1, 0.6, 0.1), (1, 1, 1)], np.float32)
 TINT_OPACITY = 0.8
 STRIP_PIXELS = 1_000_000
+SAMPLE_SIDE = 256  # of the grid on which a channel's background level is measured
 
 
 class BandLayout(NamedTuple):
-    bands: int  # beside alpha
+    bands: int  # without alpha
     pixel_type: str
 
     def __str__(self) -> str:
-        return f"{self.bands} {'band' if self.bands == 1 else 'bands'} of {self.pixel_type}"
+        return f"{plural(self.bands, 'band')} of {self.pixel_type}"
 
     @classmethod
     def of(cls, page: Page) -> "BandLayout":
@@ -33,67 +35,78 @@ class BandLayout(NamedTuple):
 
 
 def as_stored(page: Page, transform: TransformSettings) -> np.ndarray:
-    """Gives [height, width, bands] in the model's type. What is transparent or without data is at its band's black."""
-    wanted = BandLayout(transform.image_bands, transform.pixel_type)
-    if page.stored.shape[2] == wanted.bands:  # a bright band may look like alpha
+    """Return unscaled [height, width, bands] in the model's dtype, with no-data and transparent pixels black."""
+    expected = BandLayout(transform.image_bands, transform.pixel_type)
+    if page.stored.shape[2] == expected.bands:  # a bright band may look like alpha
         page = page._replace(colour=page.stored, alpha=None)
-    if (found := BandLayout.of(page)) != wanted:
-        hint = " Bands come last." if page.stored.shape[0] == wanted.bands else ""
-        raise ZooError(f"the image has {found}, and the model was trained on {wanted}, which it takes unscaled.{hint}")
-    values = page.stored[..., : wanted.bands]
-    gaps = gaps_of(page)
+    actual = BandLayout.of(page)
+    if actual != expected:
+        hint = " Put the bands last, as [height, width, bands]." if page.stored.shape[0] == expected.bands else ""
+        raise ZooError(
+            f"the image has {actual}, but the model was trained on {expected}, which it takes unscaled.{hint}"
+        )
+    values = page.stored[..., : expected.bands]
+    is_missing = gaps_of(page)
     for no_data in transform.no_data:
-        gaps |= values == no_data
-    if gaps.any():
-        values = np.where(gaps, from_8_bits(np.zeros(3), transform), values)
-    return np.ascontiguousarray(values, wanted.pixel_type)
+        is_missing |= values == no_data
+    if is_missing.any():
+        values = np.where(is_missing, from_8_bits(np.zeros(3), transform), values)
+    return np.ascontiguousarray(values, expected.pixel_type)
 
 
 def gaps_of(page: Page) -> np.ndarray:
-    """Tells for each value, beside alpha, whether it holds no data."""
-    gaps = gaps_in(page.stored[..., : BandLayout.of(page).bands], page.no_data)
+    """Return bool [height, width, bands], true where a value is no-data, masked or transparent. Alpha is left out."""
+    is_missing = is_no_data(page.stored[..., : BandLayout.of(page).bands], page.no_data)
     if page.mask is not None:
-        gaps |= ~page.mask[..., None]
-    return gaps if page.alpha is None else gaps | (page.alpha == 0)[..., None]
+        is_missing |= ~page.mask[..., None]
+    return is_missing if page.alpha is None else is_missing | (page.alpha == 0)[..., None]
 
 
 def stored_ranges(transform: TransformSettings) -> np.ndarray:
-    """Gives the blacks and the whites of the input's bands, as [2, bands]."""
+    """Return the black and white level of each input band, as [2, bands]."""
     ranges = np.tile(np.array([0.0, 255.0]), (transform.input_bands, 1))
-    for band, own in zip(transform.channel_bands, transform.band_ranges, strict=True):
-        ranges[band - 1] = own
+    for band, band_range in zip(transform.channel_bands, transform.band_ranges, strict=True):
+        ranges[band - 1] = band_range
     return ranges.T
 
 
 def from_8_bits(rgb: np.ndarray, transform: TransformSettings) -> np.ndarray:
-    """Gives an input of the model's kind that shows a photo or a colour. Red, green and blue take turns to fill it."""
+    """Convert an RGB image or colour [..., 3] to the model's bands, repeating R, G and B across them."""
     black, white = stored_ranges(transform)
-    values = black + rgb.take(range(transform.input_bands), axis=-1, mode="wrap") / 255 * (white - black)
-    return (values if transform.input_type == "float32" else values.round()).astype(transform.input_type)
+    repeated = rgb.take(range(transform.input_bands), axis=-1, mode="wrap")
+    values = black + repeated / 255 * (white - black)
+    if transform.input_type != "float32":
+        values = values.round()
+    return values.astype(transform.input_type)
 
 
 def scaled(values: np.ndarray, transform: TransformSettings) -> np.ndarray:
-    """Gives the model's channels as floats, in which black is 0 and white is 1."""
+    """Select the model's channels from [..., bands], and scale them so that black is 0 and white is 1."""
     black, white = np.array(transform.band_ranges, np.float32).T
     channels = values[..., np.array(transform.channel_bands) - 1].astype(np.float32)
     return ((channels - black) / (white - black)).clip(*SCALED_LIMITS)
 
 
 def composite(values: np.ndarray, transform: TransformSettings) -> np.ndarray:
-    """Gives 8-bit RGB to look at. The first three channels are its colours, and further ones tint what is brighter."""
-    sample = values[:: max(1, values.shape[0] // 256), :: max(1, values.shape[1] // 256)]
-    usual = np.median(scaled(sample, transform).clip(0, 0.9), (0, 1))
-    rows = max(1, STRIP_PIXELS // values.shape[1])
-    strips = (scaled(values[top : top + rows], transform) for top in range(0, len(values), rows))
-    return np.concatenate([false_colours(strip, usual) for strip in strips])
+    """Render bands as uint8 RGB. The first three channels are the colours, and further ones tint bright areas."""
+    height, width = values.shape[:2]
+    row_step = max(1, height // SAMPLE_SIDE)
+    column_step = max(1, width // SAMPLE_SIDE)
+    sample = scaled(values[::row_step, ::column_step], transform)
+    background = np.median(sample.clip(0, 0.9), (0, 1))
+    rows = max(1, STRIP_PIXELS // width)
+    strips = (values[top : top + rows] for top in range(0, height, rows))
+    return np.concatenate([false_colours(scaled(strip, transform), background) for strip in strips])
 
 
-def false_colours(channels: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Takes scaled channels, and the usual value of each, below 1."""
+def false_colours(channels: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Convert scaled channels [height, width, C] to uint8 RGB, given each one's background level [C], below 1."""
     channels = channels.clip(0, 1)
     rgb = channels.take(range(3), axis=2, mode="wrap")
     brightness = rgb.max(2, keepdims=True)
     for index in range(3, channels.shape[2]):
-        excess = ((channels[..., index, None] - np.maximum(brightness, usual[index])) / (1 - usual[index])).clip(0, 1)
-        rgb += TINT_OPACITY * excess * (TINTS[(index - 3) % len(TINTS)] - rgb)
+        floor = np.maximum(brightness, background[index])
+        excess = (channels[..., index, None] - floor) / (1 - background[index])
+        tint = TINTS[(index - 3) % len(TINTS)]
+        rgb += TINT_OPACITY * excess.clip(0, 1) * (tint - rgb)
     return (255 * rgb).round().astype(np.uint8)

@@ -1,12 +1,15 @@
-"""How much boxes overlap, without torch."""
+"""Box IoU in NumPy."""
 
 import numpy as np
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Gives the IoU of each of [M, 4] boxes with each of [N, 4]."""
+    """Return the pairwise IoU [M, N] of boxes [M, 4] and [N, 4], given as x1, y1, x2, y2."""
     a = first[:, None].astype(float)
     b = second[None].astype(float)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return shared / np.maximum(areas - shared, 1e-12)
+    top_left = np.maximum(a[..., :2], b[..., :2])
+    bottom_right = np.minimum(a[..., 2:], b[..., 2:])
+    intersection = (bottom_right - top_left).clip(0).prod(-1)
+    area_a = (a[..., 2:] - a[..., :2]).prod(-1)
+    area_b = (b[..., 2:] - b[..., :2]).prod(-1)
+    return intersection / np.maximum(area_a + area_b - intersection, 1e-12)

@@ -1,4 +1,4 @@
-"""Images as a model takes them: as 8-bit RGB, as other 8-bit channels, or as they are stored."""
+"""Reading an image as a model's input: 8-bit RGB, other 8-bit channels, or raw values."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +12,15 @@ from ..registry.settings import RGB, TransformSettings
 from .bands import as_stored
 from .image_files import ImageFile, check_size, page_of, page_of_image
 from .image_parts import opened_image
-from .images import UPRIGHT_TRANSPOSES, ImageSource, OnSpareBands, read_image, read_pages, shared_range, upright
+from .images import UPRIGHT_TRANSPOSES, ImageSource, OnExtraBands, read_image, read_pages, shared_range, upright
 from .intensity import Page, PixelRange, opaque_share, range_of, to_8_bits
 from .value_ranges import pixel_range_of
 
 
-def read_channels(source: ImageSource, transform: TransformSettings, on_spare_bands: OnSpareBands = None) -> np.ndarray:
-    """Return the model's input, as [height, width, bands]."""
-    if _takes_colours(transform):
-        return _from_rgb(read_image(source, on_spare_bands, pixel_range_of(transform)), transform)
+def read_channels(source: ImageSource, transform: TransformSettings, on_extra_bands: OnExtraBands = None) -> np.ndarray:
+    """Read an image as the model's input [height, width, bands]."""
+    if _accepts_photos(transform):
+        return _from_rgb(read_image(source, on_extra_bands, pixel_range_of(transform)), transform)
     if isinstance(source, np.ndarray | Image.Image):
         return channels_of(stored_page(source), transform, pixel_range_of(transform))
     with opened_image(source, transform) as file:
@@ -28,11 +28,11 @@ def read_channels(source: ImageSource, transform: TransformSettings, on_spare_ba
 
 
 def read_every_page(
-    source: PathLike | bytes, transform: TransformSettings, on_spare_bands: OnSpareBands = None
+    source: PathLike | bytes, transform: TransformSettings, on_extra_bands: OnExtraBands = None
 ) -> Iterator[np.ndarray]:
     """Yield each page of a file, in a form that `read_channels` accepts."""
-    if _takes_colours(transform):
-        yield from read_pages(source, on_spare_bands, pixel_range_of(transform))
+    if _accepts_photos(transform):
+        yield from read_pages(source, on_extra_bands, pixel_range_of(transform))
         return
     with opened_image(source, transform) as file:
         yield from _channels_of_pages(file, transform)
@@ -43,17 +43,17 @@ def _channels_of_pages(file: ImageFile, transform: TransformSettings) -> Iterato
     for stored in file.pages():
         page = _upright_page(stored, file.orientation)
         if not transform.band_ranges:
-            pixel_range = pixel_range or shared_range(file, page, of_every_band=True)
+            pixel_range = pixel_range or shared_range(file, page, use_all_bands=True)
         yield channels_of(page, transform, pixel_range)
 
 
 def channels_of(page: Page, transform: TransformSettings, pixel_range: PixelRange | None = None) -> np.ndarray:
-    """Return the model's input. For a model of 8 bits, `pixel_range` takes the place of the page's own."""
+    """Convert a page to the model's input. For an 8-bit model, `pixel_range` overrides the page's own range."""
     if transform.band_ranges:
         return as_stored(page, transform)
-    if _takes_colours(transform):
+    if _accepts_photos(transform):
         return _from_rgb(to_8_bits(page, pixel_range or range_of(page)), transform)
-    # All bands come to 8 bits on one scale. Alpha is a band like any other.
+    # All bands are scaled to 8 bits by one range. Alpha is a band like any other.
     values = page.stored
     if values.shape[2] != transform.in_channels:
         raise ZooError(
@@ -61,12 +61,15 @@ def channels_of(page: Page, transform: TransformSettings, pixel_range: PixelRang
         )
     page = page.as_bands()
     pixel_range = pixel_range or range_of(page)
-    bands = (page._replace(colour=band[..., None]) for band in values.transpose(2, 0, 1))
-    return np.stack([to_8_bits(band, pixel_range)[..., 0] for band in bands], 2)
+    channels = []
+    for band in values.transpose(2, 0, 1):
+        grey = to_8_bits(page._replace(colour=band[..., None]), pixel_range)
+        channels.append(grey[..., 0])
+    return np.stack(channels, 2)
 
 
 def stored_page(source: ImageSource, transform: TransformSettings = RGB) -> Page:
-    """Return the first page's values, upright. Plain pages that match the bands of `transform` are bands."""
+    """Read the first page's raw values, upright. A TIFF with a page for each of the model's bands is one image."""
     if isinstance(source, Image.Image):
         return _upright_page(source, 1)
     if not isinstance(source, np.ndarray):
@@ -79,7 +82,9 @@ def stored_page(source: ImageSource, transform: TransformSettings = RGB) -> Page
     check_size(*source.shape[:2])
     values = np.atleast_3d(source)
     has_alpha = values.shape[2] == 4 and opaque_share(values[..., 3]) > 0.5
-    return page_of(values) if has_alpha else Page(values[..., :3], bands=values.shape[2], every_band=values)
+    if has_alpha:
+        return page_of(values)
+    return Page(values[..., :3], bands=values.shape[2], all_bands=values)
 
 
 def _upright_page(page: Page | Image.Image, orientation: int) -> Page:
@@ -87,23 +92,27 @@ def _upright_page(page: Page | Image.Image, orientation: int) -> Page:
         page = page_of_image(page)
     if orientation not in UPRIGHT_TRANSPOSES:
         return page
-    # Pillow turns few types, so it turns the pixels' numbers.
+    # Pillow can rotate few dtypes, so it rotates the pixels' indices instead.
     height, width, bands = page.stored.shape
-    numbers = np.asarray(upright(np.arange(height * width, dtype=np.int32).reshape(height, width), orientation))
-    mask = None if page.mask is None else page.mask.ravel()[numbers]
-    return page.with_values(page.stored.reshape(-1, bands)[numbers], mask)
+    indices = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    indices = np.asarray(upright(indices, orientation))
+    mask = None if page.mask is None else page.mask.ravel()[indices]
+    return page.with_values(page.stored.reshape(-1, bands)[indices], mask)
 
 
-def _takes_colours(transform: TransformSettings) -> bool:
+def _accepts_photos(transform: TransformSettings) -> bool:
     return transform.in_channels in (1, 3) and not transform.band_ranges
 
 
 def _from_rgb(image: np.ndarray, transform: TransformSettings) -> np.ndarray:
-    return image if transform.in_channels == 3 else np.array(Image.fromarray(image).convert("L"))[:, :, None]
+    if transform.in_channels == 3:
+        return image
+    grey = Image.fromarray(image).convert("L")
+    return np.array(grey)[:, :, None]
 
 
 def write_bands(path: Path, values: np.ndarray) -> Path:
-    """Saves [height, width, bands] as a TIFF, in which no band is alpha."""
+    """Save [height, width, bands] as a TIFF, in which no band is alpha."""
     import tifffile
 
     with atomic(path) as draft:
@@ -115,12 +124,16 @@ def write_bands(path: Path, values: np.ndarray) -> Path:
 
 
 def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Resizes [height, width, bands]. Pillow would take a fourth band for alpha, and weigh by it."""
+    """Resize [height, width, bands] bilinearly, band by band, since Pillow would treat a fourth band as alpha."""
+
+    def resize(pixels: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+
     if image.shape[2] == 3 and image.dtype == np.uint8:
-        return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+        return resize(image)
     result = np.empty((height, width, image.shape[2]), image.dtype)
     for band in range(image.shape[2]):
-        plane = image[..., band] if image.dtype == np.uint8 else image[..., band].astype(np.float32)
-        values = np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR))
+        plane = image[..., band]
+        values = resize(plane if image.dtype == np.uint8 else plane.astype(np.float32))
         result[..., band] = values if image.dtype.kind == "f" else values.round()
     return result

@@ -1,4 +1,4 @@
-"""Where an image lies on the map, as GDAL reads it through rasterio."""
+"""An image's affine transform and coordinate reference system (CRS), as GDAL reads them through rasterio."""
 
 import re
 import warnings
@@ -15,7 +15,7 @@ from .image_parts import ImagePart
 
 LON_LAT = "OGC:CRS84"  # GeoJSON's own CRS
 UNKNOWN_CRS = 'LOCAL_CS["Unknown",UNIT["unknown",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
-MAX_DISTORTION = 0.01  # up to which a map's own metres are taken. UTM's is 0.1%, and Web Mercator's far more.
+MAX_DISTORTION = 0.01  # up to which a projection's metres are trusted. UTM's is 0.1%, Web Mercator's far more.
 EARTH_RADII = (6.33e6, 6.43e6)  # in metres; every ellipsoid and sphere of the Earth's lies between
 # GDAL's driver for each of Pillow's formats. No other may try, since some open the files and addresses that they list.
 DRIVERS = {"TIFF": "GTiff", "JPEG": "JPEG", "MPO": "JPEG", "PNG": "PNG", "GIF": "GIF", "BMP": "BMP", "PPM": "PNM"}
@@ -31,66 +31,72 @@ PATH_IN_CRS = re.compile(
 
 
 class Georeference(NamedTuple):
-    matrix: np.ndarray  # [2, 3], from a pixel's x, y and 1 to the map
+    matrix: np.ndarray  # [2, 3], from a pixel's x, y and 1 to CRS coordinates
     crs: Any  # rasterio's, or None where nothing names one
 
     @property
     def is_on_earth(self) -> bool:
-        """Tell whether the map can be projected to degrees of longitude and latitude on the Earth."""
+        """Return whether the CRS can be projected to longitude and latitude on the Earth."""
         ellipsoid = _ellipsoid_of(self.crs)
         return ellipsoid is not None and EARTH_RADII[0] < ellipsoid[0] < EARTH_RADII[1]
 
     def to_map(self, points: np.ndarray, crs: Any = None) -> np.ndarray:
-        """Convert x and y [P, 2] from pixels to `crs`, which by default is the map's own."""
-        return _projected(points @ self.matrix[:, :2].T + self.matrix[:, 2], self.crs, crs)
+        """Convert x and y [P, 2] from pixels to `crs`, by default the image's CRS."""
+        linear, offset = self.matrix[:, :2], self.matrix[:, 2]
+        return _reproject(points @ linear.T + offset, self.crs, crs)
 
     def to_pixels(self, points: np.ndarray, crs: Any = None) -> np.ndarray:
-        """Convert x and y [P, 2] to pixels from `crs`, which by default is the map's own."""
-        return (_projected(points, crs, self.crs) - self.matrix[:, 2]) @ np.linalg.inv(self.matrix[:, :2]).T
+        """Convert x and y [P, 2] to pixels from `crs`, by default the image's CRS."""
+        linear, offset = self.matrix[:, :2], self.matrix[:, 2]
+        return (_reproject(points, crs, self.crs) - offset) @ np.linalg.inv(linear).T
 
     def metres_at(self, points: np.ndarray) -> np.ndarray | None:
         """Return the width, height and area on the ground [P, 3] of the pixels at x and y [P, 2]."""
         ellipsoid = _ellipsoid_of(self.crs)
         if ellipsoid is None:
             return None
-        corners = (points[:, None] + [(0, 0), (1, 0), (0, 1)]).reshape(-1, 2)
-        in_space = _geocentric(self.to_map(corners), self.crs, *ellipsoid).reshape(-1, 3, 3)
-        measured = _sides_and_area(in_space[:, 1] - in_space[:, 0], in_space[:, 2] - in_space[:, 0])
+        corners = points[:, None] + [(0, 0), (1, 0), (0, 1)]  # [P, 3, 2]
+        geocentric = _geocentric(self.to_map(corners.reshape(-1, 2)), self.crs, *ellipsoid)
+        origin, right, below = geocentric.reshape(-1, 3, 3).swapaxes(0, 1)
+        measured = _sides_and_area(right - origin, below - origin)
         if not self.crs.is_projected:
             return measured
-        across, down = np.pad(self.matrix[:, :2].T, ((0, 0), (0, 1))) * self.crs.linear_units_factor[1]
-        stated = _sides_and_area(across[None], down[None])
-        is_true_to_scale = np.isclose(stated[:, :2], measured[:, :2], rtol=MAX_DISTORTION, atol=0).all(1)
-        return np.where(is_true_to_scale[:, None], stated, measured)
+        _, metres_per_unit = self.crs.linear_units_factor
+        pixel_edges = np.pad(self.matrix[:, :2].T, ((0, 0), (0, 1)))  # [2, 3], with z = 0
+        across, down = pixel_edges * metres_per_unit
+        nominal = _sides_and_area(across[None], down[None])
+        is_true_to_scale = np.isclose(nominal[:, :2], measured[:, :2], rtol=MAX_DISTORTION, atol=0).all(1)
+        return np.where(is_true_to_scale[:, None], nominal, measured)
 
 
 def georeference_of(path: PathLike) -> Georeference | None:
-    """Return the place of an image's displayed pixels, or None if it is no map. A map needs the `geo` extra."""
+    """Return the georeference of an image's displayed pixels, or None if it has none. It needs the `geo` extra."""
     image = Path(path)
     try:
         with opened(image) as file:
             driver = DRIVERS.get("TIFF" if file.tiff else file.image.format)
-            is_tagged = bool(file.tiff and file.tiff.is_map)
+            is_tagged = bool(file.tiff and file.tiff.is_georeferenced)
             to_stored = _displayed_to_stored(file.size, file.orientation)
-    except ZooError:  # a video is no map, and a damaged image is reported when it is read
+    except ZooError:  # a video has no georeference, and a damaged image is reported when it is read
         return None
     stem, suffix = image.stem, image.suffix
-    world_file = _beside(image, stem, ".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w")
-    is_map = bool(is_tagged or world_file)
-    if is_map or _beside(image, image.name, ".aux.xml"):
-        require(f"{image}: reading its place on the map", "geo", "rasterio")
+    world_file = _sidecar(image, stem, ".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w")
+    is_georeferenced = bool(is_tagged or world_file)
+    if is_georeferenced or _sidecar(image, image.name, ".aux.xml"):
+        require(f"{image}: reading its georeference", "geo", "rasterio")
     if driver is None and world_file:
         raise ZooError(f"{image}: GDAL reads no world file for this format. Save the image as TIFF, PNG or JPEG.")
     if driver is None or not installed("rasterio"):
         return None
 
-    transform, crs = _read_with_gdal(image, driver, is_map)
+    transform, crs = _read_with_gdal(image, driver, is_georeferenced)
     if transform is None and world_file:
         raise ZooError(f"{image}: GDAL cannot read {world_file.name}, which must be six lines with a number each.")
     if transform is None:
         return None
     left, top = path.box[:2] if isinstance(path, ImagePart) and path.box else (0, 0)
-    matrix = np.reshape(transform[:6], (2, 3)) @ to_stored @ [(1, 0, left), (0, 1, top), (0, 0, 1)]
+    part_to_image = [(1, 0, left), (0, 1, top), (0, 0, 1)]
+    matrix = np.reshape(transform[:6], (2, 3)) @ to_stored @ part_to_image
     return Georeference(matrix, crs or _crs_in_prj(image))
 
 
@@ -105,10 +111,10 @@ def parse_crs(text: str) -> Any:
     from rasterio.crs import CRS
 
     text = str(text).strip()
-    refusal = f"the CRS {text[:80]!r} is no name such as EPSG:32611, and no WKT or PROJ string"
+    refusal = f"the CRS {text[:80]!r} is not a code such as EPSG:32611, nor a WKT or PROJ string"
     if PATH_IN_CRS.search(text):
         raise ZooError(f"the CRS {text[:80]!r} refers to another file, which is not opened.")
-    # GDAL's reader of any text would take an unknown one for a file or an address.
+    # GDAL's reader of any text would open an unknown one as a file or an address.
     try:
         with rasterio.Env():
             if urn := _as_urn(text):
@@ -141,11 +147,14 @@ def _as_urn(text: str) -> str | None:
     if match is None:
         return None
     authority, code, height_authority, height_code = match.groups()
-    parts = [f"crs:{authority.upper()}::{code}", f"crs:{(height_authority or authority).upper()}::{height_code}"]
-    return f"urn:ogc:def:crs,{','.join(parts)}" if height_code else f"urn:ogc:def:{parts[0]}"
+    horizontal = f"crs:{authority.upper()}::{code}"
+    if not height_code:
+        return f"urn:ogc:def:{horizontal}"
+    vertical = f"crs:{(height_authority or authority).upper()}::{height_code}"
+    return f"urn:ogc:def:crs,{horizontal},{vertical}"
 
 
-def _read_with_gdal(image: Path, driver: str, is_map: bool) -> tuple[Any, Any]:
+def _read_with_gdal(image: Path, driver: str, is_georeferenced: bool) -> tuple[Any, Any]:
     """Return the affine transform and the CRS. Either may be None."""
     import rasterio
 
@@ -153,23 +162,25 @@ def _read_with_gdal(image: Path, driver: str, is_map: bool) -> tuple[Any, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             with rasterio.open(image.absolute(), driver=driver) as file:
-                transform, crs, has_control_points = file.transform, file.crs, bool(file.gcps[0] or file.rpcs)
+                transform, crs = file.transform, file.crs
+                has_control_points = bool(file.gcps[0] or file.rpcs)
     except (rasterio.errors.RasterioError, ValueError) as error:
-        if not is_map:  # such as a slide, in a compression that GDAL lacks
+        if not is_georeferenced:  # such as a slide, in a compression that GDAL lacks
             return None, None
-        raise ZooError(f"{image}: its place on the map cannot be read: {first_line(error)}") from None
+        raise ZooError(f"{image}: its georeference cannot be read: {first_line(error)}") from None
     if not np.isfinite(transform[:6]).all():
-        raise ZooError(f"{image}: its place on the map is given by values that are no numbers.")
+        raise ZooError(f"{image}: its georeference holds NaN or infinite values.")
     if transform.is_identity or transform.is_degenerate:
         if has_control_points:
-            warnings.warn(f"{image}: is placed by control points, and taken as no map. Warp it first.", stacklevel=3)
+            message = f"{image}: its ground control points are ignored. To use them, warp it first, as with gdalwarp."
+            warnings.warn(message, stacklevel=3)
         return None, None
     return transform, crs or None
 
 
 def _crs_in_prj(image: Path) -> Any:
     """Return the CRS in the `.prj` file beside an image. GDAL's drivers of images do not look for one."""
-    prj = _beside(image, image.stem, ".prj")
+    prj = _sidecar(image, image.stem, ".prj")
     if prj is None:
         return None
     try:
@@ -178,7 +189,7 @@ def _crs_in_prj(image: Path) -> Any:
         raise ZooError(f"{image}: {prj.name} cannot be read: {error}") from None
 
 
-def _beside(image: Path, stem: str, *suffixes: str) -> Path | None:
+def _sidecar(image: Path, stem: str, *suffixes: str) -> Path | None:
     """Return the first of an image's sidecar files that exists, with its suffix in lower or upper case."""
     for suffix in suffixes:
         for path in (image.with_name(stem + suffix.lower()), image.with_name(stem + suffix.upper())):
@@ -210,7 +221,7 @@ def _ellipsoid_of(crs: Any) -> tuple[float, float] | None:
 def _geocentric(points: np.ndarray, crs: Any, radius: float, inverse_flattening: float) -> np.ndarray:
     """Return x, y and z [P, 3] in metres from the planet's centre, for points [P, 2] on its ellipsoid."""
     shape = f"+a={radius} +rf={inverse_flattening}" if inverse_flattening else f"+R={radius}"
-    longitude, latitude = np.radians(_projected(points, crs, f"+proj=longlat {shape}")).T
+    longitude, latitude = np.radians(_reproject(points, crs, f"+proj=longlat {shape}")).T
     axis_ratio = 1 - 1 / inverse_flattening if inverse_flattening else 1
     normal = radius / np.hypot(np.cos(latitude), axis_ratio * np.sin(latitude))
     from_axis = normal * np.cos(latitude)
@@ -223,14 +234,14 @@ def _sides_and_area(across: np.ndarray, down: np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.stack([across, down, np.cross(across, down)], 1), axis=2)
 
 
-def _projected(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
+def _reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
     if source is None or target is None:
         return points
     import rasterio
     from rasterio.warp import transform
 
-    source, target = (parse_crs(each) if isinstance(each, str) else each for each in (source, target))
-    # rasterio's own comparison takes a near match for equal. Between two local systems there is no way to convert.
+    source, target = (parse_crs(crs) if isinstance(crs, str) else crs for crs in (source, target))
+    # rasterio's own comparison treats a near match as equal. Two local CRSs have no conversion between them.
     are_local = _ellipsoid_of(source) is None and _ellipsoid_of(target) is None
     if are_local or source.to_wkt() == target.to_wkt():
         return points
@@ -238,9 +249,13 @@ def _projected(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
         with rasterio.Env():
             return np.column_stack(transform(source, target, points[:, 0], points[:, 1]))
     except Exception as error:  # GDAL's errors share no other public base
-        cause = "nothing relates the two" if "{" in first_line(error) else first_line(error)  # it quotes both in JSON
-        raise ZooError(f"points cannot be projected from {_title(source)} to {_title(target)}: {cause}") from None
+        cause = first_line(error)
+        if "{" in cause:  # it quotes both in JSON
+            cause = "no transformation between them is known"
+        raise ZooError(
+            f"points cannot be projected from {_display_name(source)} to {_display_name(target)}: {cause}"
+        ) from None
 
 
-def _title(crs: Any) -> str:
+def _display_name(crs: Any) -> str:
     return repr(crs.to_wkt().split('"')[1])

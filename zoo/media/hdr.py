@@ -1,4 +1,4 @@
-"""HDR video as a player shows it on an ordinary screen. The curves are those of ITU-R BT.2100 and BT.2408."""
+"""Tone mapping of HDR video for an SDR screen. The curves are those of ITU-R BT.2100 and BT.2408."""
 
 from functools import cache
 
@@ -7,7 +7,12 @@ import numpy as np
 PQ, HLG = 16, 18  # FFmpeg's numbers for the two transfer curves
 PAPER_WHITE = 203  # nits
 HLG_PEAK = 1000  # nits
-KNEE = 0.7  # of paper white. Brighter light is squeezed into what is left.
+PQ_PEAK = 10_000  # nits
+# The constants of the two curves, under their names in BT.2100.
+HLG_A, HLG_B, HLG_C = 0.17883277, 0.28466892, 0.55991073
+PQ_M1, PQ_M2 = 0.1593017578125, 78.84375
+PQ_C1, PQ_C2, PQ_C3 = 0.8359375, 18.8515625, 18.6875
+KNEE = 0.7  # of paper white. Brighter light is compressed into the remaining range.
 GAMMA = 2.2
 LEVELS = 2**16
 LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
@@ -16,26 +21,30 @@ BT2020_TO_BT709 = np.array(
 )
 
 
-def tone_mapped(signal: np.ndarray, transfer: int, has_wide_colours: bool) -> np.ndarray:
-    """Turns uint16 RGB [height, width, 3] in PQ or HLG into uint8."""
-    light = _light_of_signal(transfer)[signal]
+def tone_mapped(signal: np.ndarray, transfer: int, is_wide_gamut: bool) -> np.ndarray:
+    """Convert uint16 RGB [height, width, 3] in PQ or HLG to uint8 SDR."""
+    light = _linear_light_table(transfer)[signal]
     if transfer == HLG:  # it holds the scene's light, which a screen shows with more contrast
-        light *= (light @ LUMINANCE)[..., None] ** np.float32(0.2) * np.float32(HLG_PEAK / PAPER_WHITE)
-    if has_wide_colours:
+        luminance = (light @ LUMINANCE)[..., None]
+        light *= luminance ** np.float32(0.2) * np.float32(HLG_PEAK / PAPER_WHITE)
+    if is_wide_gamut:
         light = light @ BT2020_TO_BT709.T
     light = light.clip(0)
-    light = np.minimum(light, KNEE) + (1 - KNEE) * np.tanh((light - KNEE).clip(0) / (1 - KNEE))
+    highlights = np.tanh((light - KNEE).clip(0) / (1 - KNEE))
+    light = np.minimum(light, KNEE) + (1 - KNEE) * highlights
     return (255 * light ** np.float32(1 / GAMMA)).round().astype(np.uint8)
 
 
 @cache
-def _light_of_signal(transfer: int) -> np.ndarray:
-    """Gives a table: for PQ in units of paper white, and for HLG as a share of the peak."""
+def _linear_light_table(transfer: int) -> np.ndarray:
+    """Return linear light for each 16-bit signal: for PQ in units of paper white, for HLG as a share of the peak."""
     signal = np.linspace(0, 1, LEVELS)
     if transfer == HLG:
-        light = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+        bright = (np.exp((signal - HLG_C) / HLG_A) + HLG_B) / 12
+        light = np.where(signal <= 0.5, signal**2 / 3, bright)
     else:
-        root = signal ** (1 / 78.84375)
-        light = ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
-        light *= 10_000 / PAPER_WHITE
+        root = signal ** (1 / PQ_M2)
+        ratio = (root - PQ_C1).clip(0) / (PQ_C2 - PQ_C3 * root)
+        light = ratio ** (1 / PQ_M1)
+        light *= PQ_PEAK / PAPER_WHITE
     return light.astype(np.float32)

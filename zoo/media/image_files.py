@@ -1,4 +1,4 @@
-"""Opening an image file with the library that reads it whole: tifffile, imagecodecs for deep colour, or Pillow."""
+"""Opening an image file with a library that keeps all its bits and bands: tifffile, imagecodecs or Pillow."""
 
 import io
 import struct
@@ -19,26 +19,26 @@ MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 MAX_WINDOWED_PIXELS = 2_000_000_000  # pycocotools numbers a mask's pixels in 31 bits
 MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-PNG_DEPTH_AT = 24
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+PNG_DEPTH_OFFSET = 24
 PLAIN_MODES = ("L", "LA", "RGB", "RGBA")  # of Pillow's 8-bit modes, those whose values are the bands
 PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")  # a JPEG's or a HEIC's further images are previews
 # What the decoders raise for a damaged file.
-SIGNS_OF_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, TypeError, struct.error)
+DECODER_ERRORS = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, TypeError, struct.error)
 
 
 class ImageFile:
-    """An open file. `orientation` is its EXIF tag, which none of its sizes or pages has had applied yet."""
+    """An open image file. Its sizes and pages are as stored, before its EXIF `orientation` is applied."""
 
     def __init__(self, file: IO[bytes], closing: ExitStack, bands: int) -> None:
         self.file = file
         self.path = None if isinstance(file, io.BytesIO) else Path(file.name)
         self.bands = bands
-        self.start = file.read(32)
+        self.header = file.read(32)
         file.seek(0)
         self.tiff: Any = None
         self.image: Any = None
-        if self.start.startswith(TIFF_STARTS):
+        if self.header.startswith(TIFF_SIGNATURES):
             self._open_tiff(closing)
         if self.tiff is None:
             self._open_with_pillow(closing)
@@ -64,7 +64,8 @@ class ImageFile:
             self.size, self.orientation = tiff.sizes[0], tiff.orientation
 
     def _open_with_pillow(self, closing: ExitStack) -> None:
-        if self.start[4:8] == b"ftyp" and not self.start[8:].startswith(b"avi"):
+        is_avif = self.header[8:].startswith(b"avi")
+        if self.header[4:8] == b"ftyp" and not is_avif:
             require("A HEIC file", "", "pi_heif")
             import pi_heif
 
@@ -77,12 +78,12 @@ class ImageFile:
 
     @property
     def has_windows(self) -> bool:
-        """Tells whether a part of the image can be read without the rest."""
+        """Return whether a window of the image can be decoded without the rest."""
         return self.tiff is not None and self.tiff.has_windows
 
     @property
     def is_large(self) -> bool:
-        """Tell whether the file is better read by windows than whole."""
+        """Return whether the file is better read by windows than whole."""
         if not self.has_windows:
             return False
         height, width = self.tiff.sizes[0]
@@ -101,17 +102,18 @@ class ImageFile:
 
     @property
     def is_deep(self) -> bool:
-        """Tells whether Pillow would keep only the high byte of each value."""
-        is_deep_png = self.image.format == "PNG" and self.start[PNG_DEPTH_AT] == 16
-        is_deep_ppm = self.start.startswith(b"P6") and self._ppm_white() > 255
-        return is_deep_png or is_deep_ppm or (self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA"))
+        """Return whether Pillow would keep only the high byte of each value."""
+        is_deep_png = self.image.format == "PNG" and self.header[PNG_DEPTH_OFFSET] == 16
+        is_deep_ppm = self.header.startswith(b"P6") and self._ppm_white() > 255
+        is_colour_jpeg2000 = self.image.format == "JPEG2000" and self.image.mode in ("RGB", "RGBA")
+        return is_deep_png or is_deep_ppm or is_colour_jpeg2000
 
     def _ppm_white(self) -> int:
         tiles = self.image.tile
         return tiles[0].args[-1] if tiles and tiles[0].codec_name == "ppm" else 255
 
     def pages(self) -> Iterator[Page | Image.Image]:
-        """Decode each page in turn. A Pillow image is good only until the next is read."""
+        """Decode each page in turn. A Pillow image is valid only until the next is read."""
         return map(self.page, range(self.page_count))
 
     @property
@@ -122,9 +124,10 @@ class ImageFile:
         return mask_file_of(self.path) if self.path else None
 
     def page(self, number: int) -> Page | Image.Image:
-        """Decode one page."""
+        """Decode one page. The first comes with its mask band, if it has one."""
         page = self._unmasked_page(number)
-        if number or not (mask_source := self.mask_source):
+        mask_source = self.mask_source if number == 0 else None
+        if not mask_source:
             return page
         page = page if isinstance(page, Page) else page_of_image(page)
         height, width = page.colour.shape[:2]
@@ -140,25 +143,29 @@ class ImageFile:
             self.image.seek(number)
         return page_of_image(self.image) if has_deep_mode(self.image) else self.image
 
-    def white(self, of_every_band: bool = False) -> float:
-        """Return the value that stands for white in all the pages, by their colours or by every band."""
+    def white(self, use_all_bands: bool = False) -> float:
+        """Return the white level of all the pages, measured on their colours or on all their bands."""
         pages = (page for page in self.pages() if isinstance(page, Page))
-        return white_level(page.as_bands() if of_every_band else page for page in pages)
+        return white_level(page.as_bands() if use_all_bands else page for page in pages)
 
     def _deep_page(self) -> Page:
-        require("An image in deep colour", "", "imagecodecs")
+        require("An image of more than 8 bits", "", "imagecodecs")
         import imagecodecs
 
         self.file.seek(0)
         content = self.file.read()
         if self.image.format == "PPM":
-            values = np.frombuffer(content, ">u2", 3 * self.size[0] * self.size[1], self.image.tile[0].offset)
+            height, width = self.size
+            values = np.frombuffer(content, ">u2", 3 * height * width, self.image.tile[0].offset)
+            rgb = values.astype(np.uint16).reshape(height, width, 3)
             white = self._ppm_white()
-            return Page(values.astype(np.uint16).reshape(*self.size, 3), stated_white=None if white == 65535 else white)
+            return Page(rgb, tagged_white=None if white == 65535 else white)
         if self.image.format != "PNG":
             return page_of(imagecodecs.jpeg2k_decode(content))
-        _, has_tag, bits = content.partition(b"IDAT")[0].partition(b"sBIT")  # the bits that the camera gave
-        return page_of(imagecodecs.png_decode(content))._replace(stated_white=2 ** bits[0] - 1 if has_tag else None)
+        chunks_before_pixels = content.partition(b"IDAT")[0]
+        _, has_tag, significant_bits = chunks_before_pixels.partition(b"sBIT")
+        page = page_of(imagecodecs.png_decode(content))
+        return page._replace(tagged_white=2 ** significant_bits[0] - 1) if has_tag else page
 
 
 def version_of(path: Path) -> tuple[Path, int, int]:
@@ -173,8 +180,8 @@ def opened(source: PathLike | bytes, bands: int = 0, kind: Callable[..., ImageFi
 
     Args:
         source: The file or its content.
-        bands: A TIFF of exactly so many pages, whose axes have no names, is one image with these as its bands.
-        kind: What makes the open file.
+        bands: A TIFF of exactly this many pages, whose axes have no names, is one image with these as its bands.
+        kind: The class or factory of the open file.
     """
     with naming_image(source), ExitStack() as closing:
         file = io.BytesIO(source) if isinstance(source, bytes) else closing.enter_context(Path(source).open("rb"))
@@ -183,6 +190,7 @@ def opened(source: PathLike | bytes, bands: int = 0, kind: Callable[..., ImageFi
 
 @contextmanager
 def naming_image(source: PathLike | bytes) -> Iterator[None]:
+    """Turn errors in reading an image into a ZooError that names it."""
     name = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
         yield
@@ -192,37 +200,40 @@ def naming_image(source: PathLike | bytes) -> Iterator[None]:
         raise ZooError(f"{name}: not an image in a known format. Save it as JPEG or PNG.") from None
     except ZooError as error:
         raise ZooError(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
-    except SIGNS_OF_DAMAGE as error:
+    except DECODER_ERRORS as error:
         cause = getattr(error, "strerror", None) or f"the image is damaged or cut short ({first_line(error)})."
         raise ZooError(f"{name}: {cause}") from None
 
 
 def page_of(values: np.ndarray) -> Page:
-    """Takes [height, width] or [height, width, bands]. The last of two or four bands is alpha."""
+    """Wrap [height, width] or [height, width, bands] in a page. The last of two or four bands is alpha."""
     values = np.atleast_3d(values)
     if values.shape[2] in (2, 4):
-        return Page(values[..., :-1], values[..., -1], every_band=values)
-    return Page(values[..., :3], bands=values.shape[2], every_band=values)
+        return Page(values[..., :-1], values[..., -1], all_bands=values)
+    return Page(values[..., :3], bands=values.shape[2], all_bands=values)
 
 
 def has_deep_mode(image: Image.Image) -> bool:
-    """Tell whether Pillow's conversion to RGB would clip an image's values to white."""
+    """Return whether Pillow's conversion to RGB would clip an image's values to white."""
     return image.mode.startswith("I") or image.mode == "F"
 
 
 def page_of_image(image: Image.Image) -> Page:
-    """Return a Pillow image's bands, or its RGB if its values are no brightness, as those of a palette."""
+    """Convert a Pillow image to a page. Modes whose values are not intensities, such as palettes, become RGB."""
     is_plain = image.mode in PLAIN_MODES or has_deep_mode(image)
     return page_of(np.array(image if is_plain else image.convert("RGB")))
 
 
 def orientation_of(image: Image.Image) -> int:
-    """Reads the header's tags, which the image keeps from then on. PNG's own method decodes every pixel for more."""
+    """Read the EXIF orientation from the header, which the image then caches. PNG's own method would decode it all."""
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 
 
 def check_size(height: int, width: int) -> None:
-    if not 0 < height * width <= MAX_PIXELS:
-        hint = f" With --tile, a tiled TIFF of one page may have {MAX_WINDOWED_PIXELS // 10**9} gigapixels."
-        limits = f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}."
-        raise ZooError(limits + hint if height * width else limits)
+    if 0 < height * width <= MAX_PIXELS:
+        return
+    message = f"an image must have from 1 pixel to {MAX_PIXELS // 10**6} megapixels, not {width}×{height}."
+    if height * width:
+        gigapixels = MAX_WINDOWED_PIXELS // 10**9
+        message += f" With --tile, or tile in Python, a tiled TIFF of one page may have {gigapixels} gigapixels."
+    raise ZooError(message)

@@ -15,12 +15,12 @@ from ..files import PathLike
 from ..registry.settings import RGB, TransformSettings
 from .image_files import SIDEWAYS_ORIENTATIONS, ImageFile, check_size, naming_image, opened, version_of
 from .intensity import Page
-from .tiff_windows import Box, white_of, windows_of
+from .tiff_windows import Box, file_white_level, windows_of
 
 
 @dataclass(frozen=True)
 class ImagePart(os.PathLike[str]):
-    """A part of a file, which every reader takes as an image of one page, on the whole file's scale of brightness.
+    """A page or a crop of a file. Readers treat it as a single image, scaled by the whole file's white level.
 
     Args:
         path: The file.
@@ -40,7 +40,7 @@ class ImagePart(os.PathLike[str]):
 
 
 class PartOfFile(ImageFile):
-    """An open file that shows only one part of itself."""
+    """An open file that exposes only one `ImagePart`."""
 
     def __init__(self, file: IO[bytes], closing: ExitStack, bands: int, part: ImagePart) -> None:
         super().__init__(file, closing, bands)
@@ -52,19 +52,21 @@ class PartOfFile(ImageFile):
         elif part.page:
             self.image.seek(part.page)
             self.size = self.image.height, self.image.width
-        self.box = _stored_box(part.box, self.size, self.orientation) if part.box else (0, 0, *self.size[::-1])
+        height, width = self.size
+        self.box = _stored_box(part.box, self.size, self.orientation) if part.box else (0, 0, width, height)
         left, top, right, bottom = self.box
         self.size = bottom - top, right - left
 
     def pages(self) -> Iterator[Page | Image.Image]:
         left, top, right, bottom = self.box
+        rows, columns = slice(top, bottom), slice(left, right)
         if self.is_large:
             check_size(*self.size)
-            yield windows_of(self.part.path, self.bands).window(slice(top, bottom), slice(left, right))
+            yield windows_of(self.part.path, self.bands).window(rows, columns)
             return
         page = self.page(self.part.page)
         if isinstance(page, Page):
-            yield page.cropped(slice(top, bottom), slice(left, right))
+            yield page.cropped(rows, columns)
         else:
             yield page.crop(self.box)
 
@@ -72,22 +74,25 @@ class PartOfFile(ImageFile):
     def page_count(self) -> int:
         return 1
 
-    def white(self, of_every_band: bool = False) -> float:
+    def white(self, use_all_bands: bool = False) -> float:
         if self.is_large:
-            return white_of(windows_of(self.part.path, self.bands), of_every_band)
-        return _white_of_file(self.part.path, self.bands, of_every_band, version_of(self.part.path))
+            return file_white_level(windows_of(self.part.path, self.bands), use_all_bands)
+        return _white_of_file(self.part.path, self.bands, use_all_bands, version_of(self.part.path))
 
 
 @lru_cache(1000)
-def _white_of_file(path: Path, bands: int, of_every_band: bool, version: object) -> float:
+def _white_of_file(path: Path, bands: int, use_all_bands: bool, version: object) -> float:
     with opened(path, bands) as file:
-        return file.white(of_every_band)
+        return file.white(use_all_bands)
 
 
 def opened_image(source: PathLike | bytes, transform: TransformSettings = RGB) -> AbstractContextManager[ImageFile]:
-    """Open an image file, or the part of one that an `ImagePart` stands for, as it is to a model."""
-    bands = transform.input_bands if transform.band_ranges or transform.in_channels not in (1, 3) else 0
-    return opened(source, bands, partial(PartOfFile, part=source) if isinstance(source, ImagePart) else ImageFile)
+    """Open an image file or an `ImagePart`, grouping a TIFF's pages into bands if the model needs that."""
+    reads_bands = transform.band_ranges or transform.in_channels not in (1, 3)
+    bands = transform.input_bands if reads_bands else 0
+    if isinstance(source, ImagePart):
+        return opened(source, bands, partial(PartOfFile, part=source))
+    return opened(source, bands)
 
 
 def page_of_plane(path: PathLike, z: int, t: int) -> int:

@@ -1,4 +1,4 @@
-"""Images as people have them, turned into upright 8-bit RGB."""
+"""Reading images of any supported format as upright 8-bit RGB."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -24,11 +24,12 @@ from .intensity import Page, PixelRange, opaque_share, range_of, to_8_bits
 from .tiff_windows import windows_of
 
 ImageSource = PathLike | bytes | Image.Image | np.ndarray
-OnSpareBands = Callable[[int], None] | None  # is told how many bands an image has, if it has more than three
+OnExtraBands = Callable[[int], None] | None  # called with an image's number of bands, if that is over three
 
 STRIP_PIXELS = 4_000_000
 MAX_ARRAY_BANDS = 32
-# What makes an image upright, for each value of its EXIF orientation tag.
+PLAIN_FORMATS = (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png"))
+# The transpose that makes an image upright, for each value of its EXIF orientation tag.
 UPRIGHT_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -50,20 +51,20 @@ def is_image(path: Path) -> bool:
 
 
 def read_image(
-    source: ImageSource, on_spare_bands: OnSpareBands = None, pixel_range: PixelRange | None = None
+    source: ImageSource, on_extra_bands: OnExtraBands = None, pixel_range: PixelRange | None = None
 ) -> np.ndarray:
     """Return uint8 [height, width, 3], as a viewer would display it.
 
     Args:
         source: The image. Of a file with several pages, the first is read.
-        on_spare_bands: Is called with the number of bands, if there are more than three.
-        pixel_range: The black and white of values that are deeper than 8 bits, in place of the image's own.
+        on_extra_bands: Called with the number of bands, if there are more than three.
+        pixel_range: The black and white levels for an image of more than 8 bits. By default they are measured.
     """
-    return _pixels_of(_first_page(source, on_spare_bands, pixel_range))
+    return _to_array(_first_page(source, on_extra_bands, pixel_range))
 
 
 def read_canvas(source: ImageSource, pixel_range: PixelRange | None = None) -> Image.Image:
-    """Return what `read_image` does, as a Pillow image that is the caller's own."""
+    """Read an image like `read_image`, as a Pillow image that the caller may draw on."""
     page = _first_page(source, None, pixel_range)
     if isinstance(page, np.ndarray):
         return Image.fromarray(page)
@@ -73,11 +74,11 @@ def read_canvas(source: ImageSource, pixel_range: PixelRange | None = None) -> I
 
 
 def read_pages(
-    source: PathLike | bytes, on_spare_bands: OnSpareBands = None, pixel_range: PixelRange | None = None
+    source: PathLike | bytes, on_extra_bands: OnExtraBands = None, pixel_range: PixelRange | None = None
 ) -> Iterator[np.ndarray]:
-    """Yield every page of a file as `read_image` returns the first, all on one scale of brightness."""
+    """Yield every page of a file as uint8 [height, width, 3], all scaled by the same range."""
     with opened_image(source) as file:
-        yield from map(_pixels_of, _shown_pages(file, on_spare_bands, pixel_range))
+        yield from map(_to_array, _rgb_pages(file, on_extra_bands, pixel_range))
 
 
 def count_pages(source: PathLike | bytes, transform: TransformSettings = RGB) -> int:
@@ -87,29 +88,29 @@ def count_pages(source: PathLike | bytes, transform: TransformSettings = RGB) ->
 
 
 def is_plain_image(path: Path) -> bool:
-    """Tells whether every tool shows the file's pixels as we read them: an upright JPEG or PNG in RGB or grey."""
+    """Return whether every tool decodes the file as we do: an upright JPEG or PNG in RGB or grey."""
     with opened_image(path) as file:
         if isinstance(file, PartOfFile) or file.mask_source:
             return False
-        if file.tiff or (file.image.format, path.suffix) not in (("JPEG", ".jpg"), ("JPEG", ".jpeg"), ("PNG", ".png")):
+        if file.tiff or (file.image.format, path.suffix) not in PLAIN_FORMATS:
             return False
         return file.image.mode in ("RGB", "L") and file.orientation == 1 and not file.is_deep
 
 
 def is_self_contained(path: Path) -> bool:
-    """Tell whether a copy of this file alone is the same image, with no bands or mask left behind in other files."""
+    """Return whether a copy of this file alone is the same image, with no bands or mask left behind in other files."""
     with opened_image(path) as file:
         return not (file.tiff and file.tiff.other_files) and file.mask_source in (None, path)
 
 
 def displayed_size(path: PathLike) -> tuple[int, int]:
-    """Gives (height, width) after the rotation tag, from the header alone."""
+    """Return (height, width) after the rotation tag, from the header alone."""
     with opened_image(path) as file:
         return file.size[::-1] if file.orientation in SIDEWAYS_ORIENTATIONS else file.size
 
 
 def check_whole(path: PathLike) -> None:
-    """Raises ZooError for a file that is damaged anywhere, in the quickest way that its format allows."""
+    """Raise ZooError if a file is damaged anywhere, by the fastest check that its format allows."""
     with opened_image(path) as file:
         format = None if file.tiff or file.is_deep or file.image.tell() else file.image.format
         if format == "PNG":
@@ -126,50 +127,53 @@ def check_whole(path: PathLike) -> None:
 
 
 def _first_page(
-    source: ImageSource, on_spare_bands: OnSpareBands, pixel_range: PixelRange | None
+    source: ImageSource, on_extra_bands: OnExtraBands, pixel_range: PixelRange | None
 ) -> Image.Image | np.ndarray:
     if isinstance(source, np.ndarray):
-        return _scaled(_page_of_array(source), pixel_range, on_spare_bands)
+        return _scaled(_page_of_array(source), pixel_range, on_extra_bands)
     if isinstance(source, Image.Image) and _is_unread_file(source):  # Pillow itself would drop bits and bands
         with opened_image(getattr(source, "filename", "")) as file:
             if file.page_count == 1:
-                return next(_shown_pages(file, on_spare_bands, pixel_range))
+                return next(_rgb_pages(file, on_extra_bands, pixel_range))
     if isinstance(source, Image.Image):
         check_size(source.height, source.width)
         orientation_of(source)  # before the pixels, so that the tags are those of the header
         _load_without_mapping(source)
-        shown = _scaled(page_of_image(source), pixel_range, None) if has_deep_mode(source) else _as_rgb(source)
-        return upright(shown, orientation_of(source))
+        rgb = _scaled(page_of_image(source), pixel_range, None) if has_deep_mode(source) else _as_rgb(source)
+        return upright(rgb, orientation_of(source))
     with opened_image(source) as file:
-        return next(_shown_pages(file, on_spare_bands, pixel_range))
+        return next(_rgb_pages(file, on_extra_bands, pixel_range))
 
 
 def _is_unread_file(image: Image.Image) -> bool:
-    """Tells whether a TIFF or PNG has only been opened, and so cannot have been edited."""
+    """Return whether a TIFF or PNG has only been opened, and so cannot have been edited."""
     path = getattr(image, "filename", "")
-    return image.format in ("TIFF", "PNG") and bool(getattr(image, "tile", None) and path) and Path(path).is_file()
+    is_undecoded = bool(getattr(image, "tile", None))
+    return image.format in ("TIFF", "PNG") and is_undecoded and bool(path) and Path(path).is_file()
 
 
-def _shown_pages(
-    file: ImageFile, on_spare_bands: OnSpareBands, pixel_range: PixelRange | None
+def _rgb_pages(
+    file: ImageFile, on_extra_bands: OnExtraBands, pixel_range: PixelRange | None
 ) -> Iterator[Image.Image | np.ndarray]:
     for page in file.pages():
         if isinstance(page, Image.Image):
             yield upright(_as_rgb(page), file.orientation)
             continue
         pixel_range = pixel_range or shared_range(file, page)
-        yield upright(_scaled(page, pixel_range, on_spare_bands), file.orientation)
+        yield upright(_scaled(page, pixel_range, on_extra_bands), file.orientation)
 
 
-def shared_range(file: ImageFile, page: Page, of_every_band: bool = False) -> PixelRange | None:
-    """Return the whole file's black and white, if a deep page is only a part of it. That reads all of the file."""
+def shared_range(file: ImageFile, page: Page, use_all_bands: bool = False) -> PixelRange | None:
+    """Return the whole file's range if a page of more than 8 bits is only a part of it. This reads the whole file."""
     is_part = file.page_count > 1 or isinstance(file, PartOfFile)
-    return PixelRange(0, file.white(of_every_band)) if is_part and page.colour.dtype != np.uint8 else None
+    if not is_part or page.colour.dtype == np.uint8:
+        return None
+    return PixelRange(0, file.white(use_all_bands))
 
 
-def _scaled(page: Page, pixel_range: PixelRange | None, on_spare_bands: OnSpareBands) -> np.ndarray:
-    if page.bands > 3 and on_spare_bands:
-        on_spare_bands(page.bands)
+def _scaled(page: Page, pixel_range: PixelRange | None, on_extra_bands: OnExtraBands) -> np.ndarray:
+    if page.bands > 3 and on_extra_bands:
+        on_extra_bands(page.bands)
     return to_8_bits(page, pixel_range or range_of(page))
 
 
@@ -181,14 +185,15 @@ def upright(image: Image.Image | np.ndarray, orientation: int) -> Image.Image | 
     return canvas.transpose(UPRIGHT_TRANSPOSES[orientation])
 
 
-def _pixels_of(image: Image.Image | np.ndarray) -> np.ndarray:
-    """Copies an image into an array in strips, since Pillow's own conversion holds two more copies of it."""
+def _to_array(image: Image.Image | np.ndarray) -> np.ndarray:
+    """Copy an image into an array in strips, since Pillow's own conversion holds two more copies of it."""
     if isinstance(image, np.ndarray):
         return image
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     rows = max(1, STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
-        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+        bottom = min(top + rows, image.height)
+        pixels[top:bottom] = np.asarray(image.crop((0, top, image.width, bottom)))
     return pixels
 
 
@@ -205,7 +210,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def _load_without_mapping(image: Image.Image) -> None:
-    # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+    # Given a file name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is rotated.
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         filename, image.filename = image.filename, ""
         try:
@@ -232,7 +237,7 @@ def _page_of_array(array: np.ndarray) -> Page:
         raise ZooError(f"an image array must be [height, width] or [height, width, bands], not {array.shape}.")
     check_size(*array.shape[:2])
     if array.dtype.kind not in "uif":
-        raise ZooError(f"an image array must hold whole numbers or floats, not {array.dtype}.")
+        raise ZooError(f"an image array must hold integers or floats, not {array.dtype}.")
     if bands == 4 and opaque_share(array[..., 3]) <= 0.5:  # near-infrared, or the like
         return Page(array[..., :3], bands=bands)
     return page_of(array)

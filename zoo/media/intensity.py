@@ -1,4 +1,4 @@
-"""Bringing deep and floating-point pixels to 8 bits, on one scale for all of a file's pages."""
+"""Scaling high-bit-depth and floating-point pixels to 8 bits, by one range for all of a file's pages."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -8,15 +8,16 @@ import numpy as np
 from ..errors import ZooError
 
 DEPTHS = (8, 10, 12, 14, 16, 20, 24, 28, 32)  # cameras store 10, 12 or 14 bits in 16
+DEPTH_MAXIMA = tuple(2**bits - 1 for bits in DEPTHS)
 MAX_OUTLIERS = 64  # pixels, and at most one in a hundred
-MAX_BLEMISH = 0.005  # of the image, for a cluster that is far brighter than all else
-GAP = 3  # how many times brighter that is
-# As shares of a depth's highest value:
-FILLED = 0.75  # an image that is this bright has that depth
-UNFILLED = 0.5  # one that is no brighter than this is scaled by its own brightest value
-FLOAT_OVERSHOOT = (1.25, 2.0)  # resizing takes floats past 255. Beyond the second, they are a camera's counts.
+MAX_ARTEFACT_AREA = 0.005  # of the image, for a cluster that is far brighter than all else
+ARTEFACT_CONTRAST = 3  # how many times brighter that is
+# As shares of a bit depth's maximum:
+FULL_RANGE = 0.75  # an image that is this bright has that depth
+PARTIAL_RANGE = 0.5  # one that is no brighter than this is scaled by its own brightest value
+FLOAT_OVERSHOOT = (1.25, 2.0)  # resizing takes floats past 255. Beyond the second, they are raw sensor counts.
 MAX_FLOAT = 2.0  # of an image from 0 to 1, in which highlights and clouds overshoot
-MIN_COUNTED_FLOAT = 16.0  # from here on, floats are a camera's counts
+MIN_RAW_FLOAT = 16.0  # from here on, floats are raw sensor counts
 MIN_SHARE_OF_WHITE = -0.25  # noise and filters undershoot, but not by this much
 STRIP_PIXELS = 1_000_000
 
@@ -31,28 +32,30 @@ class Page(NamedTuple):
 
     colour: np.ndarray  # [height, width, 1 to 3]
     alpha: np.ndarray | None = None  # [height, width]
-    no_data: float | None = None  # the value of pixels that hold nothing
-    stated_white: float | None = None  # by the file's tags
-    bands: int = 3  # how many the file has, beside alpha
+    no_data: float | None = None  # the value that marks missing pixels
+    tagged_white: float | None = None  # the white level in the file's tags
+    bands: int = 3  # how many the file has, without alpha
     is_inverted: bool = False  # its lowest value is white
-    every_band: np.ndarray | None = None  # with alpha, if `colour` leaves any out
+    all_bands: np.ndarray | None = None  # with alpha, if `colour` leaves any out
     mask: np.ndarray | None = None  # bool [height, width], true where the file's mask band says that there is data
 
     @property
     def stored(self) -> np.ndarray:
-        return self.colour if self.every_band is None else self.every_band
+        return self.colour if self.all_bands is None else self.all_bands
 
     def with_values(self, stored: np.ndarray, mask: np.ndarray | None = None) -> "Page":
-        """Gives the page for another part of the same image."""
+        """Return a page with this one's properties, for another window of the same image."""
         alpha = None if self.alpha is None else stored[..., -1]
-        return self._replace(colour=stored[..., : self.colour.shape[2]], alpha=alpha, every_band=stored, mask=mask)
+        colour = stored[..., : self.colour.shape[2]]
+        return self._replace(colour=colour, alpha=alpha, all_bands=stored, mask=mask)
 
     def cropped(self, rows: slice, columns: slice) -> "Page":
         """Return a copy of one window."""
-        arrays: dict[str, Any] = {
-            name: value for name, value in self._asdict().items() if isinstance(value, np.ndarray)
-        }
-        return self._replace(**{name: value[rows, columns].copy() for name, value in arrays.items()})
+        crops: dict[str, Any] = {}
+        for name, value in self._asdict().items():
+            if isinstance(value, np.ndarray):
+                crops[name] = value[rows, columns].copy()
+        return self._replace(**crops)
 
     def as_bands(self) -> "Page":
         """Return the page with every band as a colour, alpha too."""
@@ -60,75 +63,81 @@ class Page(NamedTuple):
 
 
 def white_level(pages: Iterable[Page]) -> float:
-    """Gives the value that stands for white in all the pages that are deeper than 8 bits."""
+    """Estimate one white level for all the pages that have more than 8 bits."""
     darkest = brightest = 0.0
-    stated = None
+    tagged = None
     is_float = False
     for page in pages:
         if page.colour.dtype != np.uint8:
-            values = _without_gaps(page.colour, page.no_data)
-            for shown in (page.mask, page.alpha):
-                values = values if shown is None else np.where(shown[..., None], values, 0)
+            values = _no_data_as_zero(page.colour, page.no_data)
+            for is_visible in (page.mask, page.alpha):
+                if is_visible is not None:
+                    values = np.where(is_visible[..., None], values, 0)
             brightest = max(brightest, brightest_patch(values.max(2)))
             if values.dtype.kind != "u":
                 darkest = min(darkest, -brightest_patch(-values.min(2).astype(np.float32)))
-            stated = page.stated_white
+            tagged = page.tagged_white
             is_float = values.dtype.kind == "f"
 
-    if stated and brightest <= stated:  # else the values were shifted up to fill their type
-        white = stated
+    if tagged and brightest <= tagged:  # else the values were shifted up to fill their type
+        white = tagged
     elif is_float and brightest <= MAX_FLOAT:
         white = 1.0
     else:
         white = _white_for(brightest, is_float)
-    is_between = is_float and not stated and MAX_FLOAT < brightest < MIN_COUNTED_FLOAT
-    if is_between or darkest < MIN_SHARE_OF_WHITE * white:
+    is_ambiguous = is_float and not tagged and MAX_FLOAT < brightest < MIN_RAW_FLOAT
+    if is_ambiguous or darkest < MIN_SHARE_OF_WHITE * white:
         raise ZooError(
             f"its values go from {darkest:.3g} to {brightest:.3g}, which shows neither black nor white. "
-            "Scale them to go from 0 to 1, or give predict their range with --pixel-range or pixel_range."
+            "Scale them to go from 0 to 1, or state their range with --pixel-range, or pixel_range in Python."
         )
     return white
 
 
 def range_of(page: Page) -> PixelRange:
-    """Return the black and white of an image that has no other pages."""
+    """Return the black and white levels of an image that has no other pages."""
     return PixelRange(0, white_level([page]))
 
 
 def _white_for(brightest: float, is_float: bool) -> float:
-    """Return the white of an image that states none. It is the brightest value, or a depth's highest one near that.
+    """Return the white level of an untagged image: its brightest value, or a bit depth's maximum near that.
 
-    It never jumps, so images of nearly the same brightness look nearly the same.
+    The function is continuous, so images of nearly the same brightness look nearly the same.
     """
     knots = [(255.0, 255.0)]  # the brightest value, and its white
     if is_float:
-        knots += [(255 * FLOAT_OVERSHOOT[0], 255), (255 * FLOAT_OVERSHOOT[1], 255 * FLOAT_OVERSHOOT[1])]
-    for full in (2.0**bits - 1 for bits in DEPTHS[1:]):
-        knots += [(UNFILLED * full, UNFILLED * full), (FILLED * full, full), (full, full)]
+        overshoot, raw_counts = (255 * factor for factor in FLOAT_OVERSHOOT)
+        knots += [(overshoot, 255), (raw_counts, raw_counts)]
+    for maximum in DEPTH_MAXIMA[1:]:
+        partial = PARTIAL_RANGE * maximum
+        knots += [(partial, partial), (FULL_RANGE * maximum, maximum), (maximum, maximum)]
     brightnesses, whites = np.transpose(knots)
     return float(np.interp(brightest, brightnesses, whites, right=brightest))
 
 
 def to_8_bits(page: Page, pixel_range: PixelRange) -> np.ndarray:
-    """Return uint8 [height, width, 3]. Transparent parts are white, and pixels without data black."""
+    """Convert a page to uint8 [height, width, 3]. Transparent pixels become white, and no-data pixels black."""
     black, white = pixel_range
     height, width, bands = page.colour.shape
     if page.colour.dtype == np.uint8:
-        black, white = 0, min(page.stated_white or 255, 255)
-        if (white, bands) == (255, 3) and page.alpha is None and page.mask is None and not page.is_inverted:
+        black, white = 0, min(page.tagged_white or 255, 255)
+        is_opaque = page.alpha is None and page.mask is None
+        if (white, bands) == (255, 3) and is_opaque and not page.is_inverted:
             return np.ascontiguousarray(page.colour)
-    opaque = 1.0 if page.alpha is None else _opaque(page.alpha, white)
+    opaque = 1.0 if page.alpha is None else _opaque_level(page.alpha, white)
     span = white - black
     pixels = np.zeros((height, width, 3), np.uint8)
     step = max(1, STRIP_PIXELS // width)
     for top in range(0, height, step):
         rows = slice(top, top + step)
-        values = _without_gaps(page.colour[rows], page.no_data).astype(np.float32) - black
+        values = _no_data_as_zero(page.colour[rows], page.no_data).astype(np.float32) - black
         if black:
-            values[gaps_in(page.colour[rows], page.no_data)] = 0
-        # Deep whole numbers lose their low bits, so that 8-bit values which were shifted up come back exactly.
+            values[is_no_data(page.colour[rows], page.no_data)] = 0
+        # Wider integers lose their low bits, so that 8-bit values which were shifted up come back exactly.
         values = np.floor(values * (256 / (span + 1))) if span > 255 else values * (255 / span)
-        values = 255 - values.clip(0, 255) if page.is_inverted else values.clip(0, 255)
+        values = values.clip(0, 255)
+        if page.is_inverted:
+            values = 255 - values
         if page.alpha is not None:
             opacity = page.alpha[rows, :, None] / np.float32(opaque)
             values = 255 + (values - 255) * opacity.clip(0, 1)
@@ -139,45 +148,55 @@ def to_8_bits(page: Page, pixel_range: PixelRange) -> np.ndarray:
 
 
 def opaque_share(band: np.ndarray) -> float:
-    """Gives the share of a band's non-zero pixels that are opaque, if it is alpha. True alpha has most of them so."""
-    top = band.max()
-    is_full = top in (1.0, 255.0) if band.dtype.kind == "f" else top in [2**bits - 1 for bits in DEPTHS]
-    return int(np.count_nonzero(band == top)) / int(np.count_nonzero(band)) if is_full else 0.0
+    """Return the share of a band's non-zero pixels that would be opaque if it were alpha. In true alpha most are."""
+    peak = band.max()
+    is_full = peak in (1.0, 255.0) if band.dtype.kind == "f" else peak in DEPTH_MAXIMA
+    if not is_full:
+        return 0.0
+    return int(np.count_nonzero(band == peak)) / int(np.count_nonzero(band))
 
 
-def _opaque(alpha: np.ndarray, white: float) -> float:
+def _opaque_level(alpha: np.ndarray, white: float) -> float:
     # Alpha fills its type, or else has the colours' own depth.
-    top = float(alpha.max())
-    if top == white or (top >= 255 and top in [2**bits - 1 for bits in DEPTHS]):
-        return top
+    peak = float(alpha.max())
+    if peak == white or (peak >= 255 and peak in DEPTH_MAXIMA):
+        return peak
     return 1.0 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
 
 
-def _without_gaps(values: np.ndarray, no_data: float | None) -> np.ndarray:
+def _no_data_as_zero(values: np.ndarray, no_data: float | None) -> np.ndarray:
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
     if no_data is None or values.dtype == np.uint8:
         return values
-    return np.where(gaps_in(values, no_data), 0, values)
+    return np.where(is_no_data(values, no_data), 0, values)
 
 
-def gaps_in(values: np.ndarray, no_data: float | None) -> np.ndarray:
-    """Tells which values hold no data. In 8 bits that value is also a real brightness, and stays one."""
-    if values.dtype.kind == "f":  # the tag is text, with fewer digits than a float
-        return ~np.isfinite(values) | np.isclose(values, np.nan if no_data is None else no_data, rtol=1e-5, atol=0)
-    return np.zeros(values.shape, bool) if no_data is None or values.dtype == np.uint8 else values == no_data
+def is_no_data(values: np.ndarray, no_data: float | None) -> np.ndarray:
+    """Return which values are no-data. In uint8 the no-data value is also a real intensity, and is kept as one."""
+    if values.dtype.kind == "f":
+        # The tag is text, with fewer digits than a float.
+        is_tagged = np.isclose(values, np.nan if no_data is None else no_data, rtol=1e-5, atol=0)
+        return ~np.isfinite(values) | is_tagged
+    if no_data is None or values.dtype == np.uint8:
+        return np.zeros(values.shape, bool)
+    return values == no_data
 
 
 def brightest_patch(values: np.ndarray) -> float:
-    """Gives the highest value that many squares of 2×2 pixels reach. Hot pixels and hot lines fill no such square."""
+    """Return a robust maximum of [height, width]: the highest value that many 2×2 squares reach.
+
+    Hot pixels and hot lines fill no such square.
+    """
     outliers = min(MAX_OUTLIERS, values.size // 100)
     if outliers and min(values.shape) > 2:
         values = np.minimum(values[1:], values[:-1])
         values = np.minimum(values[:, 1:], values[:, :-1])
-    places = [-1 - max(outliers, int(MAX_BLEMISH * values.size)), -1 - outliers]
-    bulk, top = np.partition(values.ravel(), places)[places].tolist()
-    # An object's brightness falls off at its edge. That of a blemish stands apart from all the rest.
-    if top > GAP * bulk > 0:
+    artefact_pixels = max(outliers, int(MAX_ARTEFACT_AREA * values.size))
+    ranks = [-1 - artefact_pixels, -1 - outliers]
+    bulk, top = np.partition(values.ravel(), ranks)[ranks].tolist()
+    # An object's brightness falls off at its edge. That of an artefact stands apart from all the rest.
+    if top > ARTEFACT_CONTRAST * bulk > 0:
         lower = values[values < top / 2]
         if np.count_nonzero(lower > 1.5 * bulk) <= outliers:
             return float(np.partition(lower, -1 - outliers)[-1 - outliers])

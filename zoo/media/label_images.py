@@ -35,7 +35,7 @@ def find_label_images(files: Sequence[Path], root: Path, elsewhere: Sequence[Pat
     Args:
         files: The image files in `root` and below it.
         root: The data set's folder. Only the names of folders below it count.
-        elsewhere: Further images, which are no masks.
+        elsewhere: Further images, none of which is a mask.
 
     Returns:
         The masks. A folder that holds some is a folder of masks, so its other files are among them.
@@ -47,39 +47,39 @@ def find_label_images(files: Sequence[Path], root: Path, elsewhere: Sequence[Pat
         for stem in _stems(image):
             folders_of_stem[stem].add(image.parent)
     image_folder_names = {_folded(image.parent.name) for image in images}
-    count_in = Counter(path.parent for path in {*files, *elsewhere})
+    files_per_folder = Counter(path.parent for path in {*files, *elsewhere})
 
-    found = {}
+    masks = {}
     for path in files:
         stem = _without_ending(path)
         if not is_mask_folder[path.parent]:
             if MASK_ENDING.search(_stem(path)) and _folded(stem) in folders_of_stem:
-                found[path] = LabelImage(stem, is_one_object=False)
+                masks[path] = LabelImage(stem, is_one_object=False)
             continue
         folder, owner = path.parent, path.parent.parent
         owners_folders = folders_of_stem.get(_folded(owner.name), set()) & {owner, owner / "images"}
-        has_lone_owner = [count_in[each] for each in owners_folders] == [1]
+        has_lone_owner = [files_per_folder[parent] for parent in owners_folders] == [1]
         if _folded(folder.name) in folders_of_stem and _folded(folder.name) not in image_folder_names:
-            found[path] = LabelImage(folder.name, is_one_object=True)  # masks/ID/*.png
-        elif has_lone_owner and (count_in[folder] > 1 or _folded(stem) != _folded(owner.name)):
-            found[path] = LabelImage(owner.name, is_one_object=True)  # ID/masks/*.png
+            masks[path] = LabelImage(folder.name, is_one_object=True)  # masks/ID/*.png
+        elif has_lone_owner and (files_per_folder[folder] > 1 or _folded(stem) != _folded(owner.name)):
+            masks[path] = LabelImage(owner.name, is_one_object=True)  # ID/masks/*.png
         elif _folded(_stem(path)) in folders_of_stem:
-            found[path] = LabelImage(_stem(path), is_one_object=False)
+            masks[path] = LabelImage(_stem(path), is_one_object=False)
         elif _folded(stem) in folders_of_stem:
-            found[path] = LabelImage(stem, is_one_object=False)
+            masks[path] = LabelImage(stem, is_one_object=False)
 
-    used_folders = {path.parent for path in found if is_mask_folder[path.parent]}
-    orphans = [path for path in files if path.parent in used_folders and path not in found]
-    return found | {path: LabelImage(_without_ending(path), is_one_object=False) for path in orphans}
+    used_folders = {path.parent for path in masks if is_mask_folder[path.parent]}
+    orphans = [path for path in files if path.parent in used_folders and path not in masks]
+    return masks | {path: LabelImage(_without_ending(path), is_one_object=False) for path in orphans}
 
 
 def is_cellpose_extra(path: Path) -> bool:
-    """Tell whether this is one of the further images that Cellpose saves beside its masks."""
+    """Return whether this is one of the further images that Cellpose saves beside its masks."""
     return bool(CELLPOSE_EXTRAS.search(path.stem))
 
 
 def masks_among(files: Sequence[Path], root: Path) -> list[Path]:
-    """Return the files that are named as masks and consist of even patches, unlike photos of people in masks."""
+    """Return the files that are named as masks and consist of flat regions, unlike photos of people in masks."""
     return [path for path in sorted(find_label_images(files, root)) if _is_flat(path)]
 
 

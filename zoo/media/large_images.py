@@ -1,4 +1,4 @@
-"""Images that may be larger than memory: their parts as a model takes them, and a view for people."""
+"""Images that may be larger than memory: windows as a model's input, and overviews for display."""
 
 import os
 from itertools import product
@@ -14,24 +14,26 @@ from .bands import composite
 from .channels import channels_of, read_channels
 from .image_files import MAX_PIXELS, naming_image
 from .image_parts import ImagePart, opened_image
-from .images import ImageSource, OnSpareBands, read_canvas
+from .images import ImageSource, OnExtraBands, read_canvas
 from .intensity import Page, PixelRange
-from .tiff_windows import OVERVIEW_SIDE, TiffWindows, white_of, windows_of
+from .tiff_windows import OVERVIEW_SIDE, TiffWindows, file_white_level, windows_of
 from .value_ranges import pixel_range_of, range_note
 
 TILE_SIDE = 512
 
 
 class LargeImage:
-    """It stands in for an array [height, width, bands], and reads a window when it is indexed by two slices."""
+    """A stand-in for an array [height, width, bands] that reads a window when it is indexed by two slices."""
 
     def __init__(self, windows: TiffWindows, transform: TransformSettings) -> None:
         self.windows = windows
         self.transform = transform
         self.pixel_range = pixel_range_of(transform)
         if not (self.pixel_range or transform.band_ranges):
-            self.pixel_range = PixelRange(0, white_of(windows, transform.in_channels not in (1, 3)))
-        self.shape = (*windows.shape[:2], self[:1, :1].shape[2])  # which refuses an image of other bands
+            use_all_bands = transform.in_channels not in (1, 3)
+            self.pixel_range = PixelRange(0, file_white_level(windows, use_all_bands))
+        first_pixel = self[:1, :1]  # raises if the image has other bands than the model
+        self.shape = (*windows.shape[:2], first_pixel.shape[2])
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         return self._channels(self.windows.window(*window))
@@ -48,7 +50,7 @@ Pixels = np.ndarray | LargeImage
 
 
 def large_tiff(source: ImageSource, min_pixels: int = 0, transform: TransformSettings = RGB) -> TiffWindows | None:
-    """Opens a file by windows, if it allows that and is too large to be read whole."""
+    """Open a TIFF for windowed reading if it allows that and is too large to read whole. Otherwise return None."""
     if not isinstance(source, str | os.PathLike):
         return None
     with opened_image(source, transform) as file:
@@ -57,28 +59,28 @@ def large_tiff(source: ImageSource, min_pixels: int = 0, transform: TransformSet
     return windows_of(Path(source), file.bands, box) if is_large else None
 
 
-def open_image(source: ImageSource, transform: TransformSettings, on_spare_bands: OnSpareBands = None) -> Pixels:
-    """Gives the model's input, for a caller that looks only at windows of it."""
+def open_image(source: ImageSource, transform: TransformSettings, on_extra_bands: OnExtraBands = None) -> Pixels:
+    """Return the model's input, for a caller that reads only windows of it. A large TIFF is read lazily."""
     windows = large_tiff(source, transform=transform)
     if windows is None:
-        return read_channels(source, transform, on_spare_bands)
-    if on_spare_bands and not transform.band_ranges and transform.in_channels <= 3 < windows.page.bands:
-        on_spare_bands(windows.page.bands)
+        return read_channels(source, transform, on_extra_bands)
+    if on_extra_bands and not transform.band_ranges and transform.in_channels <= 3 < windows.page.bands:
+        on_extra_bands(windows.page.bands)
     return LargeImage(windows, transform)
 
 
 def range_note_for(image: Pixels, transform: TransformSettings) -> str | None:
-    """Return a sentence if a model's input is on another scale than its training images were."""
+    """Return a warning if a model's input is on another scale than its training images were."""
     if not transform.band_ranges:
         return None
     return range_note(image.overview() if isinstance(image, LargeImage) else image, transform)
 
 
 def window_around(image: Pixels, x: float, y: float, side: int) -> np.ndarray:
-    """Gives a square that is centred on a point, as far as the image allows."""
-    top, left = (
-        int(np.clip(at - side / 2, 0, max(end - side, 0))) for at, end in zip((y, x), image.shape, strict=False)
-    )
+    """Return a square crop that is centred on a point, as far as the image allows."""
+    height, width = image.shape[:2]
+    top = int(np.clip(y - side / 2, 0, max(height - side, 0)))
+    left = int(np.clip(x - side / 2, 0, max(width - side, 0)))
     return image[top : top + side, left : left + side].copy()
 
 
@@ -86,7 +88,8 @@ def write_tiles(path: Path, image: Pixels) -> Path:
     """Save [height, width, bands] as a tiled TIFF, a tile at a time."""
     import tifffile
 
-    corners = product(range(0, image.shape[0], TILE_SIDE), range(0, image.shape[1], TILE_SIDE))
+    height, width = image.shape[:2]
+    corners = product(range(0, height, TILE_SIDE), range(0, width, TILE_SIDE))
     tiles = (image[top : top + TILE_SIDE, left : left + TILE_SIDE] for top, left in corners)
     layout: dict[str, Any] = {"shape": image.shape, "planarconfig": "contig"}
     if image.shape[2] == 1:
@@ -98,7 +101,7 @@ def write_tiles(path: Path, image: Pixels) -> Path:
 
 
 def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = False) -> Image.Image:
-    """Gives RGB to draw on. Of a large TIFF it is an overview, unless it is wanted `in_full` and can be held."""
+    """Read an image as RGB to draw on. A large TIFF becomes an overview, unless `in_full` is set and it fits."""
     if windows := large_tiff(source, MAX_PIXELS if in_full else 0, transform):
         return shown(LargeImage(windows, transform).overview(), transform)
     if transform.band_ranges or transform.in_channels not in (1, 3):
@@ -107,7 +110,7 @@ def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = Fa
 
 
 def shown_window(path: PathLike, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
-    """Gives the RGB inside x1, y1, x2, y2. Of a large image, a large part comes from its overview."""
+    """Read the RGB inside x1, y1, x2, y2. A large window of a large TIFF is cut from its overview."""
     left, top, right, bottom = box
     windows = large_tiff(path, transform=transform)
     if windows and max(right - left, bottom - top) <= OVERVIEW_SIDE:
@@ -118,6 +121,6 @@ def shown_window(path: PathLike, transform: TransformSettings, box: tuple[int, .
 
 
 def shown(image: np.ndarray, transform: TransformSettings) -> Image.Image:
-    """Gives a model's input as RGB."""
+    """Convert a model's input [height, width, bands] to an RGB image for display."""
     rgb = composite(image, transform) if transform.band_ranges else image.take(range(3), axis=2, mode="wrap")
     return Image.fromarray(rgb)

@@ -1,4 +1,7 @@
-"""Per-box masks at image size, in NumPy. docs/export.md gives the rule."""
+"""Pasting per-box masks into an image, in NumPy. docs/export.md gives the rule.
+
+A mask's M×M probabilities are its cells. A pixel's coordinates are its position in that grid, with cell i at i.
+"""
 
 import numpy as np
 
@@ -9,20 +12,20 @@ Window = tuple[slice, slice]  # the rows and columns of an image
 
 
 class LargeMask:
-    """Stand in for the bool array of a pasted mask, in memory that grows with its sides and not with its area."""
+    """A stand-in for the bool array of a pasted mask, in memory that grows with its sides and not with its area."""
 
-    def __init__(self, cells: np.ndarray, row_places: np.ndarray, column_places: np.ndarray) -> None:
-        """Keep the probabilities [M, M], and where each row and column of pixels lies among them."""
+    def __init__(self, cells: np.ndarray, row_coords: np.ndarray, column_coords: np.ndarray) -> None:
+        """Keep the probabilities [M, M], and the cell coordinates of each row and column of pixels."""
         self.cells = cells
-        self.row_places = row_places
-        self.column_places = column_places
+        self.row_coords = row_coords
+        self.column_coords = column_coords
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        inside = np.empty((len(self.row_places), len(self.column_places)), dtype or bool)
+        inside = np.empty((len(self.row_coords), len(self.column_coords)), dtype or bool)
         columns = self._columns()
         for top in range(0, len(inside), ROWS_AT_A_TIME):
             strip = slice(top, top + ROWS_AT_A_TIME)
-            inside[strip] = _weights(self.row_places[strip], len(columns)) @ columns > 0.5
+            inside[strip] = _weights(self.row_coords[strip], len(columns)) @ columns > 0.5
         return inside
 
     def sum(self) -> int:
@@ -37,73 +40,79 @@ class LargeMask:
         columns, cells = np.nonzero(np.diff(profiles > 0.5, axis=1))
         before, after = profiles[columns, cells], profiles[columns, cells + 1]
         crossings = cells - 1 + (0.5 - before) / (after - before)
-        return np.searchsorted(self.row_places, crossings), columns
+        return np.searchsorted(self.row_coords, crossings), columns
 
-    def probabilities_at(self, row_places: np.ndarray, column_places: np.ndarray) -> np.ndarray:
-        """Return the probabilities on a grid of places among the cells."""
-        return _interpolated(self.cells, row_places, column_places)
+    def probabilities_at(self, row_coords: np.ndarray, column_coords: np.ndarray) -> np.ndarray:
+        """Interpolate the probabilities on a grid of cell coordinates."""
+        return _interpolated(self.cells, row_coords, column_coords)
 
     def _columns(self) -> np.ndarray:
         """Return the probabilities [M, width] of each column of pixels, at each row of cells."""
-        return self.cells @ _weights(self.column_places, self.cells.shape[1]).T
+        return self.cells @ _weights(self.column_coords, self.cells.shape[1]).T
 
 
 Inside = np.ndarray | LargeMask  # which pixels of a window belong to a mask
 
 
 def binary_window(mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool) -> tuple[Window, Inside]:
-    """Return the part of an image of `size` that one mask touches, and which of its pixels are inside the mask."""
-    window, row_places, column_places = _placed(mask, box, size, aligned)
-    if len(row_places) * len(column_places) > MAX_PASTED_PIXELS:
-        return window, LargeMask(mask, row_places, column_places)
-    return window, _interpolated(mask, row_places, column_places) > 0.5
+    """Paste one mask into an image of `size`. Return the window that it touches, and the binary mask there."""
+    window, row_coords, column_coords = _sampling_grid(mask, box, size, aligned)
+    if len(row_coords) * len(column_coords) > MAX_PASTED_PIXELS:
+        return window, LargeMask(mask, row_coords, column_coords)
+    return window, _interpolated(mask, row_coords, column_coords) > 0.5
 
 
 def paste_window(
     mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool = False
 ) -> tuple[Window, np.ndarray]:
-    """Return the part of an image of `size` that one mask touches, and the mask's probabilities there."""
-    window, row_places, column_places = _placed(mask, box, size, aligned)
-    return window, _interpolated(mask, row_places, column_places)
+    """Paste one mask into an image of `size`. Return the window that it touches, and the probabilities there."""
+    window, row_coords, column_coords = _sampling_grid(mask, box, size, aligned)
+    return window, _interpolated(mask, row_coords, column_coords)
 
 
-def _placed(
+def _sampling_grid(
     mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool
 ) -> tuple[Window, np.ndarray, np.ndarray]:
-    """Return the mask's window, and where each of its rows and columns lies among the mask's cells."""
-    places = _aligned_places if aligned else _places_in_whole_pixels
-    rows, row_places = places(box[1], box[3], mask.shape[0], size[0])
-    columns, column_places = places(box[0], box[2], mask.shape[1], size[1])
-    return (rows, columns), row_places, column_places
+    """Return the mask's window, and the cell coordinates of its rows and columns."""
+    axis_coords = _aligned_coords if aligned else _whole_pixel_coords
+    rows, row_coords = axis_coords(box[1], box[3], mask.shape[0], size[0])
+    columns, column_coords = axis_coords(box[0], box[2], mask.shape[1], size[1])
+    return (rows, columns), row_coords, column_coords
 
 
-def _interpolated(mask: np.ndarray, row_places: np.ndarray, column_places: np.ndarray) -> np.ndarray:
-    return _weights(row_places, mask.shape[0]) @ mask @ _weights(column_places, mask.shape[1]).T
+def _interpolated(mask: np.ndarray, row_coords: np.ndarray, column_coords: np.ndarray) -> np.ndarray:
+    return _weights(row_coords, mask.shape[0]) @ mask @ _weights(column_coords, mask.shape[1]).T
 
 
-def _weights(places: np.ndarray, cells: int) -> np.ndarray:
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)), 0).astype(np.float32)
+def _weights(coords: np.ndarray, cells: int) -> np.ndarray:
+    """Return the matrix [len(coords), cells] of linear interpolation, with zeros beyond the grid."""
+    distances = np.abs(coords[:, None] - np.arange(cells))
+    return np.maximum(1 - distances, 0).astype(np.float32)
 
 
-def _places_in_whole_pixels(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
-    """Return the pixels that the mask touches along one axis, and where each lies among its cells."""
+def _whole_pixel_coords(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
+    """Return the pixels that the mask touches along one axis, and their cell coordinates, by torchvision's rule."""
     centre = (high + low) * np.float32(0.5)
-    half = (high - low) * np.float32(0.5) * np.float32((cells + 2) / cells)
+    padded_cells = cells + 2
+    half = (high - low) * np.float32(0.5) * np.float32(padded_cells / cells)
     first, last = int(centre - half), int(centre + half)
     start = max(first, 0)
     stop = max(min(last + 1, limit), start)
-    return slice(start, stop), (np.arange(start, stop) - first + 0.5) * (cells + 2) / max(last - first + 1, 1) - 1.5
+    box_pixels = max(last - first + 1, 1)
+    centres = np.arange(start, stop) - first + 0.5
+    return slice(start, stop), centres * padded_cells / box_pixels - 1.5
 
 
-def _aligned_places(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
+def _aligned_coords(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
     cell = max(float(high - low), 1e-6) / cells
     start = max(int(low - cell), 0)
     stop = max(min(int(high + cell) + 1, limit), start)
-    return slice(start, stop), (np.arange(start, stop) + 0.5 - low) / cell - 0.5
+    centres = np.arange(start, stop) + 0.5
+    return slice(start, stop), (centres - low) / cell - 0.5
 
 
 def run_lengths(window: Window, inside: Inside, size: tuple[int, int]) -> str:
-    """Return COCO's compressed runs from the window alone, since a canvas would cost time for every pixel."""
+    """Encode a mask as COCO's compressed RLE from its window alone, since a full canvas costs time for every pixel."""
     from pycocotools.mask import frPyObjects
 
     height, width = size
@@ -112,21 +121,26 @@ def run_lengths(window: Window, inside: Inside, size: tuple[int, int]) -> str:
     else:
         changes = np.diff(inside, axis=0, prepend=False, append=False)  # down each column
         rows, columns = np.divmod(np.flatnonzero(changes), max(changes.shape[1], 1))
-    places = (columns + window[1].start) * height + rows + window[0].start
+    offsets = (columns + window[1].start) * height + rows + window[0].start
     # A run that leaves the bottom of one column and enters the top of the next is one run.
-    places, uses = np.unique(places, return_counts=True)
-    edges = np.concatenate([[0], places[(uses % 2 == 1) & (places < height * width)], [height * width]])
+    offsets, counts = np.unique(offsets, return_counts=True)
+    is_edge = (counts % 2 == 1) & (offsets < height * width)
+    edges = np.concatenate([[0], offsets[is_edge], [height * width]])
     runs = {"size": [height, width], "counts": np.diff(edges).tolist()}
     return frPyObjects(runs, height, width)["counts"].decode()
 
 
-def mask_in_box(mask: np.ndarray, own_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:
-    """Return a mask [..., M, M] that spans `own_box`, as `cells` × `cells` probabilities that span `box`."""
+def mask_in_box(mask: np.ndarray, mask_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:
+    """Resample a mask [..., M, M] that spans `mask_box` to `cells` × `cells` probabilities that span `box`."""
     weights = []
-    for axis in (1, 0):
-        centres = box[axis] + (np.arange(cells) + 0.5) * (box[axis + 2] - box[axis]) / cells
-        share = (centres - own_box[axis]) / (own_box[axis + 2] - own_box[axis])
-        own_cells = mask.shape[-1 - axis]
-        places = (share * own_cells - 0.5).clip(0, own_cells - 1)
-        weights.append(_weights(places, own_cells) * ((share >= 0) & (share <= 1))[:, None])
-    return weights[0] @ mask @ weights[1].T
+    for axis in (1, 0):  # rows, then columns
+        low, high = box[axis], box[axis + 2]
+        mask_low, mask_high = mask_box[axis], mask_box[axis + 2]
+        centres = low + (np.arange(cells) + 0.5) * (high - low) / cells
+        relative = (centres - mask_low) / (mask_high - mask_low)
+        is_covered = (relative >= 0) & (relative <= 1)
+        mask_cells = mask.shape[-1 - axis]
+        coords = (relative * mask_cells - 0.5).clip(0, mask_cells - 1)
+        weights.append(_weights(coords, mask_cells) * is_covered[:, None])
+    row_weights, column_weights = weights
+    return row_weights @ mask @ column_weights.T

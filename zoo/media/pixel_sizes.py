@@ -1,4 +1,4 @@
-"""How large a pixel is in the world: by the user's word, a map's projection or a microscope's tags."""
+"""The physical size of a pixel, from the user or from a microscope's tags."""
 
 import math
 import re
@@ -37,14 +37,17 @@ class PixelSize(NamedTuple):
 
 def parse_pixel_size(text: str) -> PixelSize:
     match = re.fullmatch(rf"\s*({NUMBER})\s*(?:[x×]\s*({NUMBER})\s*)?([^\W\d_]+)\s*", text)
-    sides = [float(side) for side in (match[1], match[2] or match[1])] if match else [0.0]
-    if not match or not all(0 < side < math.inf for side in sides):
-        raise ZooError(f"--pixel-size needs a number and a unit, as in 0.325um, 0.6m or 0.5x0.7mm, unlike {text!r}.")
-    return PixelSize(sides[0], sides[1], MICRONS if UNITS.get(match[3]) == 1 else match[3])
+    if match:
+        width = float(match[1])
+        height = float(match[2] or match[1])
+        unit = MICRONS if UNITS.get(match[3]) == 1 else match[3]
+        if 0 < width < math.inf and 0 < height < math.inf:
+            return PixelSize(width, height, unit)
+    raise ZooError(f"--pixel-size needs a number and a unit, as in 0.325um, 0.6m or 0.5x0.7mm, not {text!r}.")
 
 
 def microscope_pixel_sizes(path: Path) -> list[PixelSize | None]:
-    """Return each page's pixel size by a microscope's or a scanner's tags. A video has an empty list."""
+    """Read each page's pixel size from a microscope's or a scanner's tags. Any other format has an empty list."""
     with suppress(ZooError), opened(path) as file:
         if file.tiff:
             return [_pixel_size(file.tiff, number) for number in range(file.page_count)]
@@ -61,14 +64,16 @@ def _pixel_size(tiff: Any, number: int) -> PixelSize | None:
 
 
 def _microns(tiff: Any, number: int) -> list[float]:
-    """Return a pixel's sides as it is stored. Any other file's resolution is for printing, and says nothing."""
+    """Return a stored pixel's width and height in µm. A plain TIFF's resolution is for printing, and is ignored."""
     file = tiff.file
-    page = tiff.places[number][0].keyframe
-    if "PhysicalSizeX" in (ome := tiff.ome_pixels(number)):
-        return [float(ome[f"PhysicalSize{axis}"]) * UNITS[ome.get(f"PhysicalSize{axis}Unit", MICRONS)] for axis in "XY"]
+    page = tiff.images[number].stack.keyframe
+    ome = tiff.ome_pixels(number)
+    if "PhysicalSizeX" in ome:
+        keys = ("PhysicalSizeX", "PhysicalSizeY")
+        return [float(ome[key]) * UNITS[ome.get(f"{key}Unit", MICRONS)] for key in keys]
     if file.is_imagej:
-        stated = file.imagej_metadata
-        units = stated["unit"], stated.get("yunit", stated["unit"])
+        imagej = file.imagej_metadata
+        units = imagej["unit"], imagej.get("yunit", imagej["unit"])
         return [UNITS[unit] / per_unit for unit, per_unit in zip(units, page.resolution, strict=True)]
     if file.is_ndpi or file.is_qpi:
         return [1 / per_micron for per_micron in page.get_resolution("micrometer")]

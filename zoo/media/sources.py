@@ -19,7 +19,7 @@ from .bands import BandLayout
 from .channels import read_every_page
 from .image_files import opened
 from .image_parts import ImagePart
-from .images import SUFFIXES, ImageSource, OnSpareBands, count_pages, is_image
+from .images import SUFFIXES, ImageSource, OnExtraBands, count_pages, is_image
 from .label_images import masks_among
 from .video import Frame, frames_of, is_video
 
@@ -30,11 +30,11 @@ UNREAD_SUFFIXES |= {".bif"}  # a TIFF whose tiles overlap, and which tifffile do
 OME_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
 RAW_ADVICE = "Save such files as JPEG, PNG or TIFF."
 MASK_ADVICE = "Such files are the masks of other images. To run one, name it."
-VIDEO_ADVICE = "A folder gives its images only, so name a video, or use a pattern such as 'folder/*'."
+VIDEO_ADVICE = "Only a folder's images are read, so name the video, or use a pattern such as 'folder/*'."
 
 
 def is_single_image(value: object, transform: TransformSettings = RGB) -> bool:
-    """Tell whether a model with that transform returns one result for this, and not a list."""
+    """Return whether a model with that transform returns one result for this, and not a list."""
     if isinstance(value, ImagePart):
         return True
     if isinstance(value, str | os.PathLike):
@@ -47,7 +47,7 @@ def is_single_image(value: object, transform: TransformSettings = RGB) -> bool:
 
 
 def has_frames(source: object, transform: TransformSettings = RGB) -> bool:
-    """Tell whether this is a video, or an image file of several pages that are not the bands of `transform`."""
+    """Return whether this is a video, or an image file of several pages that are not the model's bands."""
     if is_video(source):
         return True
     with suppress(ZooError):  # it is reported when it is read
@@ -56,9 +56,9 @@ def has_frames(source: object, transform: TransformSettings = RGB) -> bool:
 
 
 def frames_in(
-    source: PathLike | bytes, transform: TransformSettings, every: int, start: int, on_spare_bands: OnSpareBands
+    source: PathLike | bytes, transform: TransformSettings, every: int, start: int, on_extra_bands: OnExtraBands
 ) -> Iterator[Frame]:
-    """Yields each `every`-th frame of a video, or page of an image file, from the number `start` on."""
+    """Yield every `every`-th frame of a video, or page of an image file, from the number `start` on."""
     path = None if isinstance(source, bytes) else Path(source)
     if path and is_video(path):
         if (transform.input_type, transform.input_bands) not in (("uint8", 3), ("uint8", 1)):
@@ -66,12 +66,13 @@ def frames_in(
             raise ZooError(f"{path}: a video's frames are RGB, and the model takes {layout}.")
         yield from frames_of(path, every, start)
         return
-    for number, image in islice(enumerate(read_every_page(source, transform, on_spare_bands)), start, None, every):
+    pages = read_every_page(source, transform, on_extra_bands)
+    for number, image in islice(enumerate(pages), start, None, every):
         yield Frame(image, path, number)
 
 
 def each_source(images: Any) -> Iterator[ImageSource | Frame]:
-    """Yields single images, and the files of videos and of several pages."""
+    """Flatten any accepted input into single images, videos and multi-page files."""
     is_tensor = hasattr(images, "detach")
     if isinstance(images, bytes | bytearray):
         yield bytes(images)
@@ -80,27 +81,27 @@ def each_source(images: Any) -> Iterator[ImageSource | Frame]:
     elif is_single_image(images):
         yield images
     elif isinstance(images, Iterable) and not is_tensor:
-        for each in images:
-            yield from each_source(each)
+        for entry in images:
+            yield from each_source(entry)
     else:
         raise ZooError(f"Expected a path, bytes, a Pillow image or a NumPy array, not {type(images).__name__}.")
 
 
 def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
-    """Gives a folder's images, the images and videos that a pattern matches, or the one file."""
+    """Expand a path into a folder's images, the images and videos that a glob pattern matches, or the one file."""
     if Path(path).is_dir():
-        return without_further_bands(find_images(path, skipped))
+        return without_extra_band_files(find_images(path, skipped))
     if not _is_pattern(path):
         return [Path(path)]
     matches = sorted(map(Path, glob.glob(os.fspath(path), recursive=True)))  # noqa: PTH207, as it may be absolute
-    found = [match for match in matches if is_image(match) or is_video(match)]
-    if not found:
+    files = [match for match in matches if is_image(match) or is_video(match)]
+    if not files:
         raise ZooError(f"{path}: no such file, and as a pattern it matches no image or video.")
-    return without_further_bands(found)
+    return without_extra_band_files(files)
 
 
-def without_further_bands(paths: list[Path]) -> list[Path]:
-    """Drop each file that holds only further bands of images that another of the files begins."""
+def without_extra_band_files(paths: list[Path]) -> list[Path]:
+    """Drop each file of an OME-TIFF set that holds only further bands of another listed file's images."""
     listed = {os.path.realpath(path) for path in paths}
     return [path for path in paths if _first_band_file(path) not in listed]
 
@@ -115,28 +116,31 @@ def _first_band_file(path: Path) -> str | None:
 
 
 def find_images(folder: PathLike, skipped: Path | None = None) -> list[Path]:
-    """Gives the images in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
+    """Return the images in a folder and below it, in order of name, without hidden ones or the subfolder `skipped`."""
     files = files_in(Path(folder))
     if skipped and Path(folder).resolve() in skipped.resolve().parents:
         root = skipped.resolve()
         files = [path for path in files if root not in path.resolve().parents]
-    found = [path for path in files if path.suffix.lower() in SUFFIXES]
-    masks = masks_among(found, Path(folder))
-    found = sorted(set(found) - set(masks), key=lambda path: path.parts)
+    images = [path for path in files if path.suffix.lower() in SUFFIXES]
+    masks = masks_among(images, Path(folder))
+    images = sorted(set(images) - set(masks), key=lambda path: path.parts)
     videos = [path for path in files if is_video(path)]
     raw = [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]
-    notes = [
-        f"{paths[0]}{f' and {len(paths) - 1} more are' if paths[1:] else ' is'} left out. {advice}"
-        for paths, advice in ((videos, VIDEO_ADVICE), (raw, RAW_ADVICE), (masks, MASK_ADVICE))
-        if paths
-    ]
-    if not found:
-        raise ZooError(" ".join([f"{folder}: holds no images.", *notes]))
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return found
+    left_out = ((videos, VIDEO_ADVICE), (raw, RAW_ADVICE), (masks, MASK_ADVICE))
+    messages = [_left_out_message(paths, advice) for paths, advice in left_out if paths]
+    if not images:
+        raise ZooError(" ".join([f"{folder}: holds no images.", *messages]))
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return images
+
+
+def _left_out_message(paths: list[Path], advice: str) -> str:
+    if len(paths) == 1:
+        return f"{paths[0]} is left out. {advice}"
+    return f"{paths[0]} and {len(paths) - 1} more are left out. {advice}"
 
 
 def _is_pattern(path: PathLike) -> bool:
-    # A file that is really called so wins.
+    # An existing file of that name comes first.
     return glob.has_magic(os.fspath(path)) and not os.path.lexists(path)

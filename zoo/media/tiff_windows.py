@@ -31,7 +31,7 @@ class BandPage(NamedTuple):
 
 
 class TiffWindows:
-    """It keeps no file open, so that it can be used after a fork."""
+    """A reader of windows of one large TIFF image. It keeps no file open, so that it can be used after a fork."""
 
     def __init__(self, path: Path, bands: int) -> None:
         self.path = path
@@ -39,19 +39,19 @@ class TiffWindows:
             pages = file.tiff.band_pages
             self.layout = pages[0].keyframe
             self.decode = self.layout.decode
-            self.segments = [_band_page(page) for page in pages]
+            self.band_pages = [_band_page(page) for page in pages]
             self.stored_type = self.layout.dtype.newbyteorder(self.layout.parent.byteorder)
-            self.is_mapped = all(page.is_final for page in pages)
-            self.shape = (*file.size, len(self.segments) * self.layout.samplesperpixel)
+            self.is_memmappable = all(page.is_final for page in pages)
+            self.shape = (*file.size, len(self.band_pages) * self.layout.samplesperpixel)
             self.mask_source = file.mask_source
-            self.whole = self  # of which this may be a part
-            self.corner = 0, 0  # its top and left in that
+            self.whole = self  # the uncropped reader
+            self.corner = 0, 0  # this one's top and left in `whole`
             # Whether a band is alpha, and which value is white, hold for the whole image.
             whole = file.tiff.page_of(_overview(self), 0)
         self.page = whole.with_values(whole.stored[:0].copy())
 
     def cropped(self, box: Box) -> "TiffWindows":
-        """Return the windows of one rectangle, counted from its corner."""
+        """Return a reader of one rectangle, whose windows are relative to its corner."""
         left, top, right, bottom = box
         part = copy.copy(self)
         part.corner, part.shape = (top, left), (bottom - top, right - left, self.shape[2])
@@ -61,22 +61,25 @@ class TiffWindows:
         top, bottom, _ = rows.indices(self.shape[0])
         left, right, _ = columns.indices(self.shape[1])
         with naming_image(self.path):
-            if self.layout.is_tiled or self.is_mapped:
+            if self.layout.is_tiled or self.is_memmappable:
                 values = self.read(top, bottom, left, right)
             else:
                 values = _whole_rows(self, top, bottom)[:, left:right].copy()
             return self.page.with_values(values, self._mask(top, bottom, left, right))
 
     def overview(self) -> Page:
-        """Gives every n-th pixel of every n-th row."""
+        """Return every n-th pixel of every n-th row."""
         with naming_image(self.path):
-            return self.page.with_values(_overview(self), self._mask(0, self.shape[0], 0, self.shape[1], self.step))
+            height, width = self.shape[:2]
+            return self.page.with_values(_overview(self), self._mask(0, height, 0, width, self.step))
 
     @property
     def step(self) -> int:
-        """Return the distance between the overview's pixels."""
+        """Return the overview's stride in pixels."""
         image_bytes = math.prod(self.shape) * self.stored_type.itemsize
-        return math.ceil(max(max(self.shape[:2]) / OVERVIEW_SIDE, math.sqrt(image_bytes / OVERVIEW_BYTES)))
+        step_for_side = max(self.shape[:2]) / OVERVIEW_SIDE
+        step_for_memory = math.sqrt(image_bytes / OVERVIEW_BYTES)
+        return math.ceil(max(step_for_side, step_for_memory))
 
     def _mask(self, top: int, bottom: int, left: int, right: int, step: int = 1) -> np.ndarray | None:
         if self.mask_source is None or bottom <= top or right <= left:
@@ -88,30 +91,33 @@ class TiffWindows:
     def segment_size(self) -> tuple[int, int]:
         if self.layout.is_tiled:
             return self.layout.tilelength, self.layout.tilewidth
-        return 1 if self.is_mapped else self.layout.rowsperstrip, self.layout.imagewidth
+        rows = 1 if self.is_memmappable else self.layout.rowsperstrip
+        return rows, self.layout.imagewidth
 
     def read(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
         top, bottom = top + self.corner[0], bottom + self.corner[0]
         left, right = left + self.corner[1], right + self.corner[1]
         planes, _, _, _, samples = self.layout.shaped
         # A sparse file leaves out the tiles that hold no data.
-        shape = bottom - top, right - left, len(self.segments), planes, samples
+        shape = bottom - top, right - left, len(self.band_pages), planes, samples
         values = np.full(shape, self.layout.nodata, self.layout.dtype)
-        for number, page in enumerate(self.segments):
+        for number, page in enumerate(self.band_pages):
             with page.path.open("rb") as file:
-                if self.is_mapped:
+                if self.is_memmappable:
                     mapped = np.memmap(file, self.stored_type, "r", page.offsets[0], self.layout.shaped)
                     values[:, :, number] = mapped[:, 0, top:bottom, left:right].transpose(1, 2, 0, 3)
                     continue
                 for index in self._segments_in(top, bottom, left, right):
                     if page.lengths[index]:
                         file.seek(page.offsets[index])
-                        self._paste(file.read(page.lengths[index]), page, index, values[:, :, number], top, left)
+                        content = file.read(page.lengths[index])
+                        self._paste(content, page, index, values[:, :, number], top, left)
         return values.reshape(*shape[:2], self.shape[2])
 
     def _segments_in(self, top: int, bottom: int, left: int, right: int) -> list[int]:
         height, width = self.segment_size
-        down, across = math.ceil(self.layout.imagelength / height), math.ceil(self.layout.imagewidth / width)
+        down = math.ceil(self.layout.imagelength / height)
+        across = math.ceil(self.layout.imagewidth / width)
         rows = range(top // height, math.ceil(bottom / height))
         columns = range(left // width, math.ceil(right / width))
         planes = range(self.layout.shaped[0])
@@ -121,8 +127,10 @@ class TiffWindows:
         decoded = self.decode(content, index, jpegtables=page.jpeg_tables, jpegheader=page.jpeg_header)
         segment, (plane, _, y, x, _), _ = decoded
         target = window[max(y - top, 0) :, max(x - left, 0) :, plane]
-        part = segment[0, max(top - y, 0) :, max(left - x, 0) :][: target.shape[0], : target.shape[1]]
-        target[: part.shape[0], : part.shape[1]] = part
+        source = segment[0, max(top - y, 0) :, max(left - x, 0) :]
+        height = min(source.shape[0], target.shape[0])
+        width = min(source.shape[1], target.shape[1])
+        target[:height, :width] = source[:height, :width]
 
 
 def _band_page(page: Any) -> BandPage:
@@ -141,13 +149,13 @@ def _windows(path: Path, bands: int, box: Box | None, version: object) -> TiffWi
 
 
 @lru_cache(1000)
-def white_of(windows: TiffWindows, of_every_band: bool) -> float:
-    """Return the value that stands for white in the whole file, by its colours or by every band."""
+def file_white_level(windows: TiffWindows, use_all_bands: bool) -> float:
+    """Return the white level of the whole file, measured on its colours or on all its bands."""
     if windows.whole is not windows:
-        return white_of(windows.whole, of_every_band)
+        return file_white_level(windows.whole, use_all_bands)
     overview = windows.overview()
     with naming_image(windows.path):
-        return white_level([overview.as_bands() if of_every_band else overview])
+        return white_level([overview.as_bands() if use_all_bands else overview])
 
 
 @lru_cache(1)
@@ -160,13 +168,17 @@ def _whole_rows(windows: TiffWindows, top: int, bottom: int) -> np.ndarray:
 def _overview(windows: TiffWindows) -> np.ndarray:
     height, width, bands = windows.shape
     step = windows.step
-    overview = np.empty((math.ceil(height / step), math.ceil(width / step), bands), windows.layout.dtype)
+    shape = math.ceil(height / step), math.ceil(width / step), bands
+    overview = np.empty(shape, windows.layout.dtype)
 
     segment_height, segment_width = windows.segment_size
     block_width = segment_width * max(1, math.isqrt(BLOCK_PIXELS) // segment_width)
     block_height = segment_height * max(1, BLOCK_PIXELS // block_width // segment_height)
     for top, left in product(range(0, height, block_height), range(0, width, block_width)):
-        block = windows.read(top, min(top + block_height, height), left, min(left + block_width, width))
+        bottom = min(top + block_height, height)
+        right = min(left + block_width, width)
+        block = windows.read(top, bottom, left, right)
         samples = block[-top % step :: step, -left % step :: step]
-        overview[math.ceil(top / step) :, math.ceil(left / step) :][: len(samples), : samples.shape[1]] = samples
+        y, x = math.ceil(top / step), math.ceil(left / step)
+        overview[y : y + samples.shape[0], x : x + samples.shape[1]] = samples
     return overview

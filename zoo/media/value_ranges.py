@@ -25,50 +25,58 @@ class _WithPixelRange(TransformSettings):
 
 
 def with_pixel_range(transform: TransformSettings, pixel_range: Sequence[float] | None) -> TransformSettings:
-    """Return settings with which the readers bring deep images to 8 bits by a stated black and white."""
+    """Return settings with which the readers scale images of more than 8 bits by the user's black and white."""
     if pixel_range is None:
         return transform
     if transform.band_ranges:
-        raise ZooError("A pixel range is for models of 8-bit photos. This one has the ranges that it was trained on.")
+        raise ZooError(
+            "A pixel range is for models of 8-bit photos. This one scales its input by the ranges that it was trained "
+            "on, so leave out --pixel-range, or pixel_range in Python."
+        )
     try:
         black, white = np.array(pixel_range, float).tolist()
         is_valid = -math.inf < black < white < math.inf
     except (TypeError, ValueError):
         is_valid = False
     if not is_valid:
-        raise ZooError(f"A pixel range is black and a higher white, such as 0 and 4095, unlike {pixel_range!r}.")
+        raise ZooError(
+            f"A pixel range is a black level and a higher white level, such as 0 and 4095, not {pixel_range!r}."
+        )
     return _WithPixelRange(**vars(transform), pixel_range=(black, white))
 
 
 def pixel_range_of(transform: TransformSettings) -> PixelRange | None:
-    """Return the range that `with_pixel_range` has stated."""
+    """Return the range that `with_pixel_range` has set, if any."""
     return PixelRange(*transform.pixel_range) if isinstance(transform, _WithPixelRange) else None
 
 
 def range_note(values: np.ndarray, transform: TransformSettings) -> str | None:
-    """Return a sentence if a model's input [height, width, bands] is on another scale than its training images were."""
+    """Return a warning if a model's input [height, width, bands] is on another scale than its training images were."""
     if not transform.band_ranges or transform.pixel_type == "uint8":  # whose ranges were not measured
         return None
     step = math.ceil(max(values.shape[:2]) / SAMPLE_SIDE)
-    notes, spans = [], []
-    for band, (black, white) in dict(zip(transform.channel_bands, transform.band_ranges, strict=True)).items():
+    messages, spans = [], []
+    ranges = dict(zip(transform.channel_bands, transform.band_ranges, strict=True))
+    for band, (black, white) in ranges.items():
         darkest, brightest = _extremes(values[::step, ::step, band - 1], black)
-        low, high = ((value - black) / (white - black) for value in (darkest, brightest))
-        notes.append(
+        low = (darkest - black) / (white - black)
+        high = (brightest - black) / (white - black)
+        messages.append(
             f"band {band} goes from {darkest:.6g} to {brightest:.6g}, and the model was trained on {black:.6g} to "
             f"{white:.6g}. Objects may be missed: bring the image to that scale, or train on such images."
         )
         if low < -FAR_OUTSIDE or high > 1 + FAR_OUTSIDE or high < -BLANK:
-            return notes[-1]
+            return messages[-1]
         spans.append(high - low)
-    return notes[np.argmax(spans)] if BLANK < max(spans) < NARROW else None
+    return messages[np.argmax(spans)] if BLANK < max(spans) < NARROW else None
 
 
 def _extremes(band: np.ndarray, black: float) -> tuple[float, float]:
-    """Return the darkest and brightest values, without hot pixels. Those without data have been made black."""
-    has_data = ~np.isclose(band, black, rtol=1e-6, atol=0 if band.dtype.kind == "f" else 0.5)
+    """Return the darkest and brightest values, ignoring hot pixels and no-data pixels, which have been made black."""
+    rounding = 0 if band.dtype.kind == "f" else 0.5
+    has_data = ~np.isclose(band, black, rtol=1e-6, atol=rounding)
     if not has_data.any():
         return black, black
-    usual = float(np.median(band[has_data]))
-    offsets = np.where(has_data, band.astype(np.float32) - usual, 0)
-    return usual - brightest_patch(-offsets), usual + brightest_patch(offsets)
+    median = float(np.median(band[has_data]))
+    offsets = np.where(has_data, band.astype(np.float32) - median, 0)
+    return median - brightest_patch(-offsets), median + brightest_patch(offsets)

@@ -23,7 +23,7 @@ SUFFIXES |= {".h264", ".264", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg"
 FORMATS = (
     "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg,mxf,dv,dhav,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,m4v,mjpeg,jpeg_pipe"
 )
-READING = {"format_whitelist": FORMATS}
+OPEN_OPTIONS = {"format_whitelist": FORMATS}
 BT2020 = 9  # FFmpeg's number for those primary colours
 DEFAULT_RATE = 25
 MISSING_SECONDS = 0.5  # a video that ends this much before it said it would is cut short
@@ -45,20 +45,21 @@ def is_video(value: object) -> bool:
 
 
 def frames_of(path: Path, every: int = 1, start: int = 0) -> Iterator[Frame]:
-    """Yields each `every`-th frame from the number `start` on. The next one is decoded while the caller works."""
+    """Yield every `every`-th frame from the number `start` on. The next one is decoded while the caller works."""
     frames = _decoded(path, every, start)
     with ThreadPoolExecutor(1) as decoder:
-        coming = decoder.submit(next, frames, None)
-        while (frame := coming.result()) is not None:
-            coming = decoder.submit(next, frames, None)
+        pending = decoder.submit(next, frames, None)
+        while (frame := pending.result()) is not None:
+            pending = decoder.submit(next, frames, None)
             yield frame
 
 
 def count_frames(path: Path) -> int:
-    """Gives the number of frames that the header states, or 0 if it states none."""
+    """Return the number of frames that the header states, or 0 if it states none."""
     with open_video(path) as container:
         stream = container.streams.video[0]
-        return stream.frames or round((container.duration or 0) / 1e6 * (stream.average_rate or 0))
+        seconds = (container.duration or 0) / 1e6
+        return stream.frames or round(seconds * (stream.average_rate or 0))
 
 
 def open_video(path: Path) -> Any:
@@ -66,7 +67,7 @@ def open_video(path: Path) -> Any:
     import av
 
     try:
-        container = av.open(os.fspath(path.absolute()), options=READING, metadata_errors="ignore")
+        container = av.open(os.fspath(path.absolute()), options=OPEN_OPTIONS, metadata_errors="ignore")
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}.") from None
     except av.FFmpegError:
@@ -84,26 +85,29 @@ def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
         converter = VideoReformatter()  # a frame's own would be set up anew each time
         stream = container.streams.video[0]
         interval = 1 / Fraction(stream.average_rate or DEFAULT_RATE)
-        first = None
+        first_timestamp = None
         time = duration = Fraction(0)
         number = -1
-        faults: list[str] = []
-        for number, frame in enumerate(_readable_frames(container, stream, faults)):
-            stamp = time + duration if frame.pts is None else frame.pts * stream.time_base
-            first = stamp if first is None else first
-            time = stamp - first if stamp - first > time else time + duration  # stamps may jump back
+        errors: list[str] = []
+        for number, frame in enumerate(_readable_frames(container, stream, errors)):
+            timestamp = time + duration if frame.pts is None else frame.pts * stream.time_base
+            if first_timestamp is None:
+                first_timestamp = timestamp
+            elapsed = timestamp - first_timestamp
+            time = elapsed if elapsed > time else time + duration  # timestamps may jump back
             duration = (frame.duration or 0) * stream.time_base or interval
             if number % every == 0 and number >= start:
-                yield Frame(_as_shown(frame, stream, converter, path), path, number, time, duration * every)
+                yield Frame(_displayed_pixels(frame, stream, converter, path), path, number, time, duration * every)
         if number < 0:
-            raise ZooError(f"{path}: none of its frames can be decoded{f' ({faults[0]})' if faults else ''}.")
-        if faults or _stated_seconds(container, stream) - time - duration > MISSING_SECONDS:
+            cause = f" ({errors[0]})" if errors else ""
+            raise ZooError(f"{path}: none of its frames can be decoded{cause}.")
+        if errors or _header_seconds(container, stream) - time - duration > MISSING_SECONDS:
             frames_read = plural(number + 1, "frame")
             warnings.warn(f"{path}: the video is damaged or cut short. Only {frames_read} could be read.", stacklevel=1)
 
 
-def _readable_frames(container: Any, stream: Any, faults: list[str]) -> Iterator[Any]:
-    """Goes on past a damaged packet. FFmpeg's messages are added to `faults`."""
+def _readable_frames(container: Any, stream: Any, errors: list[str]) -> Iterator[Any]:
+    """Yield the frames, skipping damaged packets. FFmpeg's messages are appended to `errors`."""
     import av
 
     try:
@@ -111,20 +115,20 @@ def _readable_frames(container: Any, stream: Any, faults: list[str]) -> Iterator
             try:
                 yield from packet.decode()
             except av.FFmpegError as error:
-                faults.append(str(error.strerror))
+                errors.append(str(error.strerror))
     except av.FFmpegError as error:
-        faults.append(str(error.strerror))
+        errors.append(str(error.strerror))
 
 
-def _stated_seconds(container: Any, stream: Any) -> float:
+def _header_seconds(container: Any, stream: Any) -> float:
     # The container's own length may be that of its sound.
     if stream.duration:
         return stream.duration * stream.time_base
     return 0 if container.streams.audio else (container.duration or 0) / 1e6
 
 
-def _as_shown(frame: Any, stream: Any, converter: Any, path: Path) -> np.ndarray:
-    """Gives the frame as a player shows it: with square pixels, in ordinary colours, and upright."""
+def _displayed_pixels(frame: Any, stream: Any, converter: Any, path: Path) -> np.ndarray:
+    """Return the frame as a player shows it: with square pixels, in ordinary colours, and upright."""
     width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
     if width * frame.height > MAX_PIXELS:
         raise ZooError(f"{path}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
@@ -139,8 +143,10 @@ def _as_shown(frame: Any, stream: Any, converter: Any, path: Path) -> np.ndarray
 
 
 def _transformed(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    # A display matrix shows the pixel x, y at ax + cy, bx + dy. So it can mirror as well as turn.
+    # A display matrix shows the pixel x, y at ax + cy, bx + dy. So it can mirror as well as rotate.
     a, b, c, d = matrix[[0, 1, 3, 4]].tolist()
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
-    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    row_step = -1 if d < 0 else 1
+    column_step = -1 if a < 0 else 1
+    return pixels[::row_step, ::column_step]

@@ -13,17 +13,17 @@ from av.video.reformatter import Colorspace, VideoReformatter
 
 from ..files import atomic, naming
 
-TICK = Fraction(1, 90_000)
+TIME_BASE = Fraction(1, 90_000)
 # With no latency each frame is on the disk at once, and the encoder leaves the cores to the model.
-ENCODING = {"preset": "superfast", "tune": "zerolatency", "crf": "20", "threads": "1"}
+ENCODER_OPTIONS = {"preset": "superfast", "tune": "zerolatency", "crf": "20", "threads": "1"}
 BT709 = 1  # FFmpeg's number for the colours of HD video
 
 
 class AnnotatedVideo:
-    """Frames go to a draft in the NUT format, which can be read wherever it was cut off. An MP4 cannot."""
+    """An MP4 writer. Frames first go to a draft in NUT, which unlike MP4 can be read wherever it was cut off."""
 
     def __init__(self, draft: Path, kept_frames: int = 0) -> None:
-        """Goes on after the first `kept_frames` of an earlier draft."""
+        """Start a video, or continue after the first `kept_frames` of an earlier draft."""
         self.draft = draft
         self.container: Any = None
         self.stream: Any = None
@@ -37,7 +37,7 @@ class AnnotatedVideo:
 
     def add(self, pixels: np.ndarray, time: Fraction, duration: Fraction) -> None:
         height, width = pixels.shape[:2]
-        if height % 2 or width % 2:  # the form of H.264 that players know needs even sides
+        if height % 2 or width % 2:  # H.264 in yuv420p, which all players read, needs even sides
             pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
         self.last_duration = duration
         frame = av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
@@ -45,18 +45,21 @@ class AnnotatedVideo:
 
     def _encode(self, frame: Any, time: Fraction) -> None:
         if self.container is None:
-            self.container = av.open(str(self.draft.absolute()), "w", "nut", container_options={"flush_packets": "1"})
+            options = {"flush_packets": "1"}
+            self.container = av.open(str(self.draft.absolute()), "w", "nut", container_options=options)
             rate = (1 / self.last_duration).limit_denominator(1001)
-            self.stream = self.container.add_stream("libx264", rate, ENCODING, width=frame.width, height=frame.height)
-            self.stream.time_base = self.stream.codec_context.time_base = TICK
+            self.stream = self.container.add_stream(
+                "libx264", rate, ENCODER_OPTIONS, width=frame.width, height=frame.height
+            )
+            self.stream.time_base = self.stream.codec_context.time_base = TIME_BASE
             self.stream.codec_context.colorspace = BT709
-        frame.time_base = TICK
-        frame.pts = round(time / TICK)
+        frame.time_base = TIME_BASE
+        frame.pts = round(time / TIME_BASE)
         with naming(self.draft):
             self.container.mux(self.stream.encode(frame))
 
     def finish(self, target: Path) -> None:
-        """Writes the MP4. The draft stays, for a run that resumes."""
+        """Write the MP4. The draft stays, for a run that resumes."""
         if self.container is None:
             return
         with naming(self.draft):
@@ -74,9 +77,12 @@ class AnnotatedVideo:
 
     def _copy_to_mp4(self, path: Path) -> None:
         options = {"movflags": "faststart"}  # so that a browser can play it while it loads
-        with av.open(str(self.draft.absolute())) as source, av.open(str(path.absolute()), "w", "mp4", options) as mp4:
+        with (
+            av.open(str(self.draft.absolute())) as source,
+            av.open(str(path.absolute()), "w", "mp4", options) as mp4,
+        ):
             stream = mp4.add_stream_from_template(source.streams.video[0])
-            stream.time_base = TICK
+            stream.time_base = TIME_BASE
             for packet in source.demux():
                 if packet.size:
                     packet.duration = round(self.last_duration / packet.time_base)  # it matters for the last one
@@ -85,6 +91,7 @@ class AnnotatedVideo:
 
 
 def readable_frames(draft: Path) -> Iterator[Any]:
+    """Yield a draft's frames up to the first damaged one."""
     with suppress(av.FFmpegError, IndexError), av.open(str(draft.absolute()), format="nut") as container:
         for frame in container.decode(video=0):
             if frame.is_corrupt:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import ZooError, first_line
 
-FAULTS_OF_NAMES = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR)
+FILE_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR)
 
 
 class BadImageError(ZooError):
@@ -21,9 +21,9 @@ class BadImageError(ZooError):
 
 
 def is_fault_of_image(error: Exception, source: Path) -> bool:
-    """Tell whether other images may still be written. Only the system's errors about the output say no."""
+    """Return whether other images can still be written. Only an OS error about the output means that they cannot."""
     if not isinstance(error, OSError) or error.errno is None:
         return True
     # A failed copy names both of its files.
     is_of_source = error.filename is not None and str(error.filename) == str(source) and error.filename2 is None
-    return is_of_source or error.errno in FAULTS_OF_NAMES
+    return is_of_source or error.errno in FILE_NAME_ERRORS

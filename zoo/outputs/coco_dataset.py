@@ -13,7 +13,7 @@ SUBSET = "default"
 
 
 class CocoDataset(PreLabels):
-    """The two lists grow in hidden files, and are put together at the end."""
+    """A writer whose image and annotation lists grow in hidden files, and are put together at the end."""
 
     format = "coco-dataset"
 
@@ -21,11 +21,11 @@ class CocoDataset(PreLabels):
         super().__init__(folder, card, labels)
         self.growing = [GrowingFile(self.target / f".{name}.jsonl") for name in ("images", "annotations")]
         ids = [card.labels.ids[label] for label in labels]
-        self.ids = dict(zip(labels, ids if all(ids) else labels, strict=True))  # CVAT takes 0 for no class
+        self.ids = dict(zip(labels, ids if all(ids) else labels, strict=True))  # CVAT reads id 0 as no class
 
     @property
     def shared_files(self) -> list[Path]:
-        """Gives the annotation files. CVAT looks for skeletons under another name than boxes and masks."""
+        """Return the annotation files. CVAT looks for skeletons under another name than boxes and masks."""
         heads = self.card.spec.heads
         kinds = ["instances"] if heads != ("keypoint",) else []
         if "keypoint" in heads:
@@ -33,33 +33,46 @@ class CocoDataset(PreLabels):
         return [self.target / "annotations" / f"{kind}_{SUBSET}.json" for kind in kinds]
 
     def write(self, item: Item) -> None:
-        shown = item.shown
+        confident = item.confident
         image = copy_image(item, self.target / "images" / SUBSET)
-        height, width = shown.image_size
+        height, width = confident.image_size
         images, annotations = self.growing
-        images.add(_lines([{"id": item.image_id, "file_name": image.name, "height": height, "width": width}]))
+        image_row = {"id": item.image_id, "file_name": image.name, "height": height, "width": width}
+        images.add(_json_lines([image_row]))
 
         rows: list[dict[str, Any]] = []
-        for (x1, y1, x2, y2), label, score in zip(shown.boxes.tolist(), shown.labels, shown.scores, strict=True):
-            row: dict[str, Any] = {"image_id": item.image_id, "category_id": self.ids[label], "iscrowd": 0}
-            row |= {"bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)], "score": round(float(score), 6)}
-            rows.append(row | {"area": round((x2 - x1) * (y2 - y1), 1), "segmentation": []})
-        if shown.masks is not None:
-            for row, parts, (_, inside) in zip(rows, shown.polygons(), shown._windows(), strict=True):
-                if parts:
-                    row |= {"segmentation": [part.ravel().tolist() for part in parts], "area": int(inside.sum())}
-        if shown.keypoints is not None:
-            for row, keypoints in zip(rows, labelled_keypoints(shown.keypoints).round(3).tolist(), strict=True):
+        for box, label, score in zip(confident.boxes.tolist(), confident.labels, confident.scores, strict=True):
+            x1, y1, x2, y2 = box
+            bbox = x1, y1, x2 - x1, y2 - y1
+            rows.append(
+                {
+                    "image_id": item.image_id,
+                    "category_id": self.ids[label],
+                    "iscrowd": 0,
+                    "bbox": [round(value, 3) for value in bbox],
+                    "score": round(float(score), 6),
+                    "area": round(bbox[2] * bbox[3], 1),
+                    "segmentation": [],
+                }
+            )
+        if confident.masks is not None:
+            for row, polygons, (_, mask) in zip(rows, confident.polygons(), confident._windows(), strict=True):
+                if polygons:
+                    row["segmentation"] = [polygon.ravel().tolist() for polygon in polygons]
+                    row["area"] = int(mask.sum())
+        if confident.keypoints is not None:
+            poses = labelled_keypoints(confident.keypoints).round(3).tolist()
+            for row, keypoints in zip(rows, poses, strict=True):
                 row["keypoints"] = [value for x, y, visibility in keypoints for value in (x, y, int(visibility))]
                 row["num_keypoints"] = len(keypoints)
-        annotations.add(_lines(rows))
+        annotations.add(_json_lines(rows))
 
     def close(self) -> None:
         images, annotations = self.growing
         for path in self.shared_files:
             with atomic(path) as draft, draft.open("w", encoding="ascii") as file:
-                start = {"info": {"description": self.note}, "licenses": [], "categories": self._categories()}
-                file.write(json.dumps(start).removesuffix("}"))
+                header = {"info": {"description": self.disclaimer}, "licenses": [], "categories": self._categories()}
+                file.write(json.dumps(header).removesuffix("}"))
                 _write_list(file, "images", images.path)
                 _write_list(file, "annotations", annotations.path)
                 file.write("}\n")
@@ -68,14 +81,15 @@ class CocoDataset(PreLabels):
         labels = self.card.labels
         keypoints = {}
         if self.card.spec.num_keypoints:
-            keypoints = {"keypoints": labels.keypoint_names, "skeleton": [(a + 1, b + 1) for a, b in labels.skeleton]}
+            skeleton = [(start + 1, end + 1) for start, end in labels.skeleton]
+            keypoints = {"keypoints": labels.keypoint_names, "skeleton": skeleton}
         return [
-            {"id": key, "name": labels.names[label], "supercategory": "", **keypoints}
-            for label, key in self.ids.items()
+            {"id": category_id, "name": labels.names[label], "supercategory": "", **keypoints}
+            for label, category_id in self.ids.items()
         ]
 
 
-def _lines(rows: list[dict[str, Any]]) -> bytes:
+def _json_lines(rows: list[dict[str, Any]]) -> bytes:
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
 
@@ -84,5 +98,7 @@ def _write_list(file: IO[str], name: str, source: Path) -> None:
     file.write(f',\n"{name}": [')
     with source.open() as lines:
         for number, line in enumerate(lines, 1):
-            file.write(("\n" if number == 1 else ",\n") + json.dumps({"id": number} | json.loads(line)))
+            separator = "\n" if number == 1 else ",\n"
+            row = {"id": number} | json.loads(line)
+            file.write(separator + json.dumps(row))
     file.write("]")

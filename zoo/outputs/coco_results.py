@@ -10,8 +10,9 @@ from .writer import GrowingFile, Item, Writer
 class CocoResults(Writer):
     def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
         super().__init__(folder, card, labels)
-        self.growing = [GrowingFile(folder / "results.json", b"[", b"]\n", b",\n")]
+        self.growing = [GrowingFile(folder / "results.json", start=b"[", end=b"]\n", separator=b",\n")]
 
     def write(self, item: Item) -> None:
         (file,) = self.growing
-        file.add(file.separator.join(json.dumps(row).encode() for row in item.result.to_coco(item.image_id)))
+        rows = item.result.to_coco(item.image_id)
+        file.add(file.separator.join(json.dumps(row).encode() for row in rows))

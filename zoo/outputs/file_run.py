@@ -24,7 +24,7 @@ from .output_folder import OutputFolder
 from .progress_line import progress_line
 
 MAX_UNWRITTEN = 8
-LARGE_IMAGE = 20_000_000  # pixels. The next is not read until it is written.
+LARGE_IMAGE_PIXELS = 20_000_000  # pixels. The next is not read until it is written.
 
 
 class FileRun:
@@ -45,13 +45,14 @@ class FileRun:
     def run(self, sources: list[Path]) -> None:
         sources = [source for source in sources if self._can_be_written(source)]
         videos = {source for source in sources if has_frames(source, self.runner.transform)}
-        total = len(sources) - len(videos) + sum(map(self._frames_in, videos))
+        total = len(sources) - len(videos) + sum(map(self._count_frames, videos))
         total -= self.folder.journal.progress.open_frames
         unit = "frame" if videos else "image"
         try:
             with _stopping_on_sigterm(), progress_line(total, unit) as advance, self.writer:
                 for are_videos, group in groupby(sources, videos.__contains__):
-                    (self._run_videos if are_videos else self._run_images)(list(group), advance)
+                    run_group = self._run_videos if are_videos else self._run_images
+                    run_group(list(group), advance)
                 self._wait(0)
         finally:
             self.folder.close()
@@ -65,7 +66,7 @@ class FileRun:
             return False
         return True
 
-    def _frames_in(self, video: Path) -> int:
+    def _count_frames(self, video: Path) -> int:
         with suppress(ZooError):  # it is reported in its turn
             count = count_frames(video) if is_video(video) else count_pages(video)
             return math.ceil(count / self.every)
@@ -73,8 +74,8 @@ class FileRun:
 
     def _run_images(self, images: list[Path], advance: Callable) -> None:
         for result in self.runner.stream(images, self._report):
-            self._later(self._write_image, result, advance)
-            self._wait(0 if math.prod(result.image_size) > LARGE_IMAGE else MAX_UNWRITTEN)
+            self._submit(self._write_image, result, advance)
+            self._wait(0 if math.prod(result.image_size) > LARGE_IMAGE_PIXELS else MAX_UNWRITTEN)
 
     def _run_videos(self, videos: list[Path], advance: Callable) -> None:
         for video in videos:
@@ -82,15 +83,15 @@ class FileRun:
             start = self.folder.journal.progress.open_frames * self.every
             try:
                 for result in self.runner.stream(self.runner.frames(video, self.every, start)):
-                    self._later(self._write_frame, result, advance)
+                    self._submit(self._write_frame, result, advance)
                     self._wait(MAX_UNWRITTEN)
                     if video in self.bad_videos:
                         break
             except ZooError as error:
                 if self.has_failed_writing:
                     raise
-                self._later(self._give_up_video, video, error)
-            self._later(self._finish_video, video)
+                self._submit(self._abandon_video, video, error)
+            self._submit(self._finish_video, video)
 
     def _write_image(self, result: Result, advance: Callable) -> None:
         try:
@@ -112,11 +113,11 @@ class FileRun:
         try:
             self.folder.write(result)
         except BadImageError as error:
-            self._give_up_video(result.path, error)
+            self._abandon_video(result.path, error)
         advance()
 
-    def _give_up_video(self, video: Path, error: ZooError) -> None:
-        """Report a video's first fault. Its frames so far are kept, since the journal allows no gap among them."""
+    def _abandon_video(self, video: Path, error: ZooError) -> None:
+        """Report a video's first error. Its frames so far are kept, since the journal allows no gap among them."""
         if video not in self.bad_videos:
             self.bad_videos.add(video)
             self._report(error)
@@ -131,8 +132,10 @@ class FileRun:
             others = " and those before it" if drawing.endswith(".jpg") and frames > 1 else ""
             print(printable(f"{video}: {plural(frames, 'frame')}{destination}{others}"))
 
-    def _later(self, write: Callable[..., None], *arguments: Any) -> None:
-        def unless_one_has_failed() -> None:
+    def _submit(self, write: Callable[..., None], *arguments: Any) -> None:
+        """Queue a call for the writer thread."""
+
+        def write_unless_failed() -> None:
             # After a failure of the disk nothing more is written, so that the journal stays true.
             if self.has_failed_writing:
                 return
@@ -142,9 +145,10 @@ class FileRun:
                 self.has_failed_writing = True
                 raise
 
-        self.unwritten.append(self.writer.submit(unless_one_has_failed))
+        self.unwritten.append(self.writer.submit(write_unless_failed))
 
     def _wait(self, max_count: int) -> None:
+        """Wait until at most `max_count` writes are pending, and raise the error of any that failed."""
         while self.unwritten and (len(self.unwritten) > max_count or self.unwritten[0].done()):
             self.unwritten.popleft().result()
 
@@ -162,12 +166,12 @@ def _count_by_class(names: list[str]) -> str:
 
 @contextmanager
 def _stopping_on_sigterm() -> Iterator[None]:
-    """Treats SIGTERM as Ctrl-C, so that the files are closed in good order."""
+    """Treat SIGTERM as Ctrl-C, so that the files are closed cleanly."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)

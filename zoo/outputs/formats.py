@@ -31,7 +31,7 @@ LABEL_FOLDERS = [kind.format for kind in (*FORMATS.values(), YoloPolygons, YoloP
 
 @dataclass(frozen=True)
 class OutputOptions:
-    """What is to be written."""
+    """The options of `predict` that decide what is written."""
 
     formats: Sequence[str]
     drawings: bool
@@ -40,15 +40,16 @@ class OutputOptions:
     pixel_size: PixelSize | None = None
 
 
-def writers_for(folder: Path, card: Card, wanted: OutputOptions) -> list[Writer]:
-    kinds = [FORMATS[name] for name in wanted.formats]
+def writers_for(folder: Path, card: Card, options: OutputOptions) -> list[Writer]:
+    kinds = [FORMATS[name] for name in options.formats]
     if Yolo in kinds and "mask" in card.spec.heads:
         kinds.append(YoloPolygons)
     if Yolo in kinds and {"mask", "keypoint"} <= set(card.spec.heads):
         kinds.append(YoloPoses)
-    names = wanted.classes or card.labels.names[1:]
-    labels = [label for label, name in enumerate(card.labels.names) if label and name in names and name != UNUSED_CLASS]
+    names = options.classes or card.labels.names[1:]
+    classes = enumerate(card.labels.names[1:], 1)  # without the background
+    labels = [label for label, name in classes if name in names and name != UNUSED_CLASS]
     return [
-        Spreadsheets(folder, card, labels, wanted.pixel_size) if kind is Spreadsheets else kind(folder, card, labels)
+        Spreadsheets(folder, card, labels, options.pixel_size) if kind is Spreadsheets else kind(folder, card, labels)
         for kind in kinds
     ]

@@ -1,7 +1,7 @@
 """The record from which a run of `predict` resumes, and which says what it wrote.
 
 The first line holds the job. Each image or frame gets a line with an `id`, and each video a last one that says
-`finished`. Lines with `written` hold the hashes of files, and a run that ends in good order adds one with the `hashes`
+`finished`. Lines with `written` hold the hashes of files, and a run that ends cleanly adds one with the `hashes`
 of those that hold all the results.
 """
 
@@ -23,14 +23,14 @@ Line = dict[str, Any]
 
 @dataclass
 class Progress:
-    """What the journal's lines come to. A source is known by its `source_key`."""
+    """The state that the journal's lines add up to. A source is identified by its `source_key`."""
 
     done: set[str] = field(default_factory=set)
     names: dict[str, str] = field(default_factory=dict)  # each source's stem among the outputs
     drawings: dict[str, str] = field(default_factory=dict)  # each source's video or latest drawing
     ids: set[int] = field(default_factory=set)
     highest_id: int = 0
-    shown: int = 0
+    shown: int = 0  # how many confident detections were written
     open_source: str | None = None  # the video or file of pages that was begun and not finished
     open_frames: int = 0  # how many of its frames are done
 
@@ -55,7 +55,7 @@ class Progress:
 
 class Journal:
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
-        """Starts a journal for a `job`, which holds all that decides the results, as plain data."""
+        """Start a journal for a `job`, which holds everything that decides the results, as plain data."""
         self.file = GrowingFile(path, _encoded({"format_version": VERSION, "job": job}))
         self.progress = Progress()
 
@@ -65,21 +65,22 @@ class Journal:
 
 
 def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
-    """Gives a job's entries for its model. They hold no path, so that the files can be moved."""
-    entries = results_of(contract.card.to_dict()) | {"set of weights": weights_hash}
+    """Return a job's entries for its model. They hold no path, so that the files can be moved."""
+    entries = model_fingerprint(contract.card.to_dict()) | {"set of weights": weights_hash}
     return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 
 def source_key(source: Path, folder: Path) -> str:
-    """Gives the path as seen from the output folder, which stays the same when a folder above both is renamed."""
+    """Return the path as seen from the output folder, which stays the same when a folder above both is renamed."""
     with suppress(ValueError):  # Windows has no way from one drive to another
         return Path(os.path.relpath(source, folder)).as_posix()
     return source.absolute().as_posix()
 
 
 def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -> None:
-    """Refuses to resume another job. What an earlier release did not record is taken to be the same."""
-    changed = [key for key, value in json.loads(json.dumps(job)).items() if earlier.get(key, value) != value]
+    """Refuse to resume a different job. What an earlier release did not record is assumed to be the same."""
+    as_stored = json.loads(json.dumps(job))
+    changed = [key for key, value in as_stored.items() if earlier.get(key, value) != value]
     if changed:
         raise ZooError(
             f"{folder}: its run had another {' and '.join(changed)}. Resume it with the same model and options, or "
@@ -87,9 +88,10 @@ def check_same_job(earlier: dict[str, Any], job: dict[str, Any], folder: Path) -
         )
 
 
-def results_of(description: dict[str, Any]) -> dict[str, Any]:
-    """Return the parts of a model's description that decide its results, with any setting that it lacks."""
-    spec = json.loads(json.dumps(Spec.from_dict(description["spec"]).to_dict()))
+def model_fingerprint(description: dict[str, Any]) -> dict[str, Any]:
+    """Return the parts of a model's description that decide its results, with defaults for missing settings."""
+    full_spec = Spec.from_dict(description["spec"]).to_dict()
+    spec = json.loads(json.dumps(full_spec))
     model = {"spec": spec, "recommended_threshold": description["recommended_threshold"]}
     return {"model": model, "list of class names or ids": description["labels"]}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..markers import MODEL_LABELLED
-from .prelabels import UNSURE, PreLabels, copy_image, labelled_keypoints
+from .prelabels import OCCLUDED, PreLabels, copy_image, labelled_keypoints
 from .writer import Item
 
 VERSION = "5.0.0"  # of labelme, whose files these match
@@ -18,29 +18,31 @@ class Labelme(PreLabels):
     format = "labelme"
 
     def write(self, item: Item) -> None:
-        shown = item.shown
-        polygons = shown.polygons() if shown.masks is not None else [[] for _ in shown.scores]
+        confident = item.confident
+        polygons = confident.polygons() if confident.masks is not None else [[] for _ in confident.scores]
         shapes = []
-        for group, name in enumerate(shown.names):
-            box = _shape("rectangle", name, shown.boxes[group].reshape(2, 2), group)
-            shapes.append(box | {"description": f"score {shown.scores[group]:.3f}"})
+        for group, name in enumerate(confident.names):
+            box = _shape("rectangle", name, confident.boxes[group].reshape(2, 2), group)
+            shapes.append(box | {"description": f"score {confident.scores[group]:.3f}"})
             shapes += [_shape("polygon", name, part, group) for part in polygons[group]]
-            if shown.keypoints is None:
+            if confident.keypoints is None:
                 continue
-            for title, keypoint in zip(
-                self.card.labels.keypoint_names, labelled_keypoints(shown.keypoints[group]), strict=True
-            ):
-                point = _shape("point", title, keypoint[None, :2], group)
-                shapes.append(point | {"flags": {"occluded": bool(keypoint[2] == UNSURE)}})
+            keypoints = labelled_keypoints(confident.keypoints[group])
+            for keypoint_name, keypoint in zip(self.card.labels.keypoint_names, keypoints, strict=True):
+                point = _shape("point", keypoint_name, keypoint[None, :2], group)
+                shapes.append(point | {"flags": {"occluded": bool(keypoint[2] == OCCLUDED)}})
         image = copy_image(item, self.target)
+        height, width = confident.image_size
         document: dict[str, Any] = {
             "version": VERSION,
             "flags": {MODEL_LABELLED.lower(): True},
-            "description": self.note,
+            "description": self.disclaimer,
             "shapes": shapes,
+            "imagePath": image.name,
+            "imageData": None,
+            "imageHeight": height,
+            "imageWidth": width,
         }
-        document |= {"imagePath": image.name, "imageData": None}
-        document |= {"imageHeight": shown.image_size[0], "imageWidth": shown.image_size[1]}
         item.write_bytes(self.target / f"{item.name}.json", f"{json.dumps(document)}\n".encode())
 
 

@@ -12,18 +12,18 @@ from .journal import Line
 VIDEO_DRAFT = ".video.nut"
 
 
-def without_earlier_outputs(found: list[Path], folder: Path) -> list[Path]:
-    """Drop what commands wrote in a folder, or below it, from the files that a folder or a pattern gave."""
+def without_earlier_outputs(paths: list[Path], folder: Path) -> list[Path]:
+    """Drop from `paths` the files that commands wrote in a folder or below it."""
     root = folder.resolve()
     label_folders = {root / name for name in LABEL_FOLDERS if is_prelabel_folder(root / name)}
-    real_paths = [path.resolve() for path in found]
+    real_paths = [path.resolve() for path in paths]
     outside_labels = [path for path in without_earlier(real_paths, root) if label_folders.isdisjoint(path.parents)]
     inputs = set(without_outputs(outside_labels, root))
-    return [path for path, real_path in zip(found, real_paths, strict=True) if real_path in inputs]
+    return [path for path, real_path in zip(paths, real_paths, strict=True) if real_path in inputs]
 
 
 def clear_last_run(guard: FileGuard) -> None:
-    """Clear all its files, whatever their format. A folder of labels counts as one, so that it stays usable."""
+    """Clear the last run's files in every format. A folder of labels moves as a whole, so that it stays usable."""
     folder = guard.folder
     listed = {name.partition("/")[0] for name in guard.last_run}
     label_folders = [name for name in LABEL_FOLDERS if name in listed or is_prelabel_folder(folder / name)]

@@ -20,8 +20,8 @@ from ..earlier import FileGuard
 from ..files import atomic, copy_file, files_in, sha256
 from ..markers import CROPS, DRAWN, JOURNAL, is_prelabel_folder, signed_jpegs
 from .csv_file import csv_header, csv_lines
-from .journal import Journal, Line, results_of, source_key
-from .resume import check_hashes, check_start, checksum_of, edited, shared_ending
+from .journal import Journal, Line, model_fingerprint, source_key
+from .resume import check_hashes, check_prefix, checksum_of, common_suffix_length, edited
 from .spreadsheets import OBJECT_COLUMNS
 from .yolo import Yolo, YoloPolygons
 
@@ -34,9 +34,9 @@ OLD_CSV = ".results.old.csv"  # a copy, until the journal fits the new one
 def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
     """Return a journal's job in today's form."""
     if version > 1:
-        return job | results_of(job["model"] | {"labels": job["list of class names or ids"]})
+        return job | model_fingerprint(job["model"] | {"labels": job["list of class names or ids"]})
     _, _, description, weights_hash = job["model"]
-    job = job | results_of(description) | {"drawings": job["pictures"], POLYGONS_IN_YOLO: True, SHORT_ROWS: True}
+    job = job | model_fingerprint(description) | {"drawings": job["pictures"], POLYGONS_IN_YOLO: True, SHORT_ROWS: True}
     return job | {"set of weights": weights_hash} if weights_hash else job
 
 
@@ -52,7 +52,8 @@ def migrate_folder(guard: FileGuard, job: dict[str, Any], lines: list[Line], sou
     _complete_sources(folder, lines, sources)
     items = [line for line in lines if "id" in line]
     _complete_files(folder, items)
-    if job.pop(POLYGONS_IN_YOLO) and "mask" in job["model"]["spec"]["heads"] and Yolo.format in job["formats"]:
+    has_masks = "mask" in job["model"]["spec"]["heads"]
+    if job.pop(POLYGONS_IN_YOLO) and has_masks and Yolo.format in job["formats"]:
         _separate_polygons(folder / Yolo.format, folder / YoloPolygons.format)
 
     with atomic(folder / JOURNAL) as journal_draft, ExitStack() as stack:  # the journal is replaced last
@@ -74,9 +75,11 @@ def _complete_files(folder: Path, items: list[Line]) -> None:
     crops = defaultdict(list)
     for name in signed_jpegs(folder):
         if name.startswith(f"{CROPS}/"):
-            crops[Path(name).stem.removesuffix(DRAWN).rpartition("_")[0]].append(name)
+            image_stem, _, _ = Path(name).stem.removesuffix(DRAWN).rpartition("_")
+            crops[image_stem].append(name)
     for line in items:
-        line.setdefault("stem", line["name"] if line["frame"] is None else f"{line['name']}_{line['frame']:06}")
+        frame_suffix = "" if line["frame"] is None else f"_{line['frame']:06}"
+        line.setdefault("stem", line["name"] + frame_suffix)
         line.setdefault("files", crops[line["stem"]])
 
 
@@ -97,12 +100,13 @@ def _complete_sources(folder: Path, lines: list[Line], sources: dict[str, Path])
     for key, line in first_lines.items():
         path = Path(os.path.normpath(folder / key))
         if not path.exists():  # it was moved, if a new source has its name and that of its folder
-            endings = {each: shared_ending(each.as_posix(), key) for each in new_by_name[path.name]}
-            alike = [each for each, parts in endings.items() if parts >= min(2, len(each.parts))]
-            path = max(alike, key=endings.__getitem__, default=path)
+            common = {new: common_suffix_length(new.as_posix(), key) for new in new_by_name[path.name]}
+            candidates = [new for new, length in common.items() if length >= min(2, len(new.parts))]
+            path = max(candidates, key=common.__getitem__, default=path)
         line.setdefault("given", path.as_posix())
         if "sha256" not in line:  # a file that is newer than the journal is run again
-            line["sha256"] = sha256(path) if path.is_file() and path.stat().st_mtime <= stopped else ""
+            is_unchanged = path.is_file() and path.stat().st_mtime <= stopped
+            line["sha256"] = sha256(path) if is_unchanged else ""
 
 
 def _separate_polygons(boxes: Path, polygons: Path) -> None:
@@ -115,7 +119,8 @@ def _separate_polygons(boxes: Path, polygons: Path) -> None:
         shutil.copytree(polygons, draft)
         for path in files_in(draft / "labels"):
             rows = [row.split() for row in path.read_text(errors="replace").splitlines()]
-            path.write_text("".join(" ".join(_as_box(row)) + "\n" for row in rows), errors="replace", newline="\n")
+            text = "".join(" ".join(_as_box(row)) + "\n" for row in rows)
+            path.write_text(text, errors="replace", newline="\n")
 
 
 def _as_box(row: list[str]) -> list[str]:
@@ -127,20 +132,22 @@ def _as_box(row: list[str]) -> list[str]:
     if len(points) < 3:
         return row
     low, high = points.min(0), points.max(0)
-    return [row[0], *(f"{number:.7g}" for number in (*(low + high) / 2, *high - low))]
+    centre, size = (low + high) / 2, high - low
+    return [row[0], *(f"{number:.7g}" for number in (*centre, *size))]
 
 
 def _add_columns(path: Path, draft: Path, items: list[Line]) -> None:
     """Copy `results.csv` with today's columns, and update the lines' lengths. Those in units stay empty."""
     last = items[-1]
-    check_start(path, last, path)
+    check_prefix(path, last, path)
     with path.open("rb") as old, draft.open("wb") as new:
         old.readline()
         new.write(csv_header(OBJECT_COLUMNS))
         for line in items:
             text = old.read(line["lengths"][CSV] - old.tell()).decode(errors="replace")
+            rows = csv.reader(io.StringIO(text, newline=""))
             try:
-                new.write(csv_lines(map(_with_centre_and_size, csv.reader(io.StringIO(text, newline="")))))
+                new.write(csv_lines(map(_with_centre_and_size, rows)))
             except ValueError:
                 raise edited(path) from None
             line["lengths"][CSV] = new.tell()
@@ -151,11 +158,6 @@ def _add_columns(path: Path, draft: Path, items: list[Line]) -> None:
 def _with_centre_and_size(row: list[str]) -> list[Any]:
     *start, x1, y1, x2, y2, mask_area = row
     low, high = np.array([[x1, y1], [x2, y2]], float)
-    cells = [
-        *start,
-        *low.tolist(),
-        *high.tolist(),
-        mask_area,
-        *np.concatenate([(low + high) / 2, high - low]).round(2).tolist(),
-    ]
+    centre_and_size = np.concatenate([(low + high) / 2, high - low]).round(2)
+    cells = [*start, *low.tolist(), *high.tolist(), mask_area, *centre_and_size.tolist()]
     return cells + [None] * (len(OBJECT_COLUMNS) - len(cells))

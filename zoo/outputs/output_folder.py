@@ -15,41 +15,43 @@ from ..earlier import FileGuard
 from ..files import sha256, write_bytes
 from ..inference.result import Result
 from ..markers import CROPS, DRAWN, JOURNAL, read_lines, written_by_predict
-from ..media.sources import without_further_bands
+from ..media.sources import without_extra_band_files
 from ..media.video import Frame
 from ..registry.card import Card
 from ..registry.documents import parsed
 from ..registry.labels import UNUSED_CLASS
+from ..text import plural
 from .bad_images import BadImageError, is_fault_of_image
 from .formats import OutputOptions, writers_for
 from .journal import VERSION, Journal, Line, check_same_job, source_key
 from .last_run import VIDEO_DRAFT, clear_dropped, clear_last_run
 from .migration import migrate_folder, migrated_job
-from .resume import check_unedited, match_sources, rewrite, state_of
+from .resume import check_unedited, lengths_and_checksums, match_sources, rewrite
 from .writer import GrowingFile, Item
 
 if TYPE_CHECKING:
     from .annotated_video import AnnotatedVideo
 
 MAX_JPEG_SIDE = 65_500
+MAX_CLASS_FOLDER_NAME = 100  # characters
 
 
 class OutputFolder:
-    """No result in the folder changes before the first new one. Then the last run's get out of the way."""
+    """One run's output folder. The last run's results stay untouched until the first new one is written."""
 
     def __init__(
-        self, guard: FileGuard, sources: list[Path], card: Card, wanted: OutputOptions, job: dict[str, Any]
+        self, guard: FileGuard, sources: list[Path], card: Card, options: OutputOptions, job: dict[str, Any]
     ) -> None:
         self.guard = guard
         self.folder = folder = guard.folder
-        self.wanted = wanted
-        self.job = job | vars(wanted)
-        self.writers = writers_for(folder, card, wanted)
+        self.options = options
+        self.job = job | vars(options)
+        self.writers = writers_for(folder, card, options)
         self.journal = Journal(folder / JOURNAL, self.job)
-        self.sources = {source_key(source, folder): source for source in without_further_bands(sources)}
+        self.sources = {source_key(source, folder): source for source in without_extra_band_files(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.names: set[str] = set()  # the items' stems, in lower case, since Windows and macOS ignore case
-        self.last_numbers: dict[str, int] = {}  # that each stem got, so that many of one name take linear time
+        self.last_numbers: dict[str, int] = {}  # each stem's last suffix, so that many duplicates take linear time
         self.drawings: set[str] = set()  # the names of their drawings, likewise
         self.video: AnnotatedVideo | None = None
         self.is_open = False
@@ -88,8 +90,8 @@ class OutputFolder:
         self.is_open = True
 
     def _resume(self) -> None:
-        with (self.folder / JOURNAL).open("rb") as file, parsed(file.readline(), file.name, VERSION) as start:
-            job = migrated_job(start["job"], start["format_version"])
+        with (self.folder / JOURNAL).open("rb") as file, parsed(file.readline(), file.name, VERSION) as header:
+            job = migrated_job(header["job"], header["format_version"])
         check_same_job(job, self.job, self.folder)
         lines = list(read_lines(self.folder / JOURNAL))[1:]
         migrate_folder(self.guard, job, lines, self.sources)
@@ -100,7 +102,7 @@ class OutputFolder:
         for index in self._frames_to_redo(lines):
             kept[index] = False
         if changed:
-            print("note: some images have changed, and are run again.", file=sys.stderr)
+            print(f"note: running {plural(len(changed), 'changed image')} again.", file=sys.stderr)
         if changed and not self.guard.overwrite:
             self.guard.keep_copies(*self.shared_files)
         clear_dropped(self.guard, lines, kept, changed)
@@ -116,22 +118,24 @@ class OutputFolder:
         self._open()
 
     def _frames_to_redo(self, lines: list[Line]) -> list[int]:
-        """Gives the lines of an interrupted video whose frames its draft lacks, or all if it is no input now."""
+        """Return the indices of a stopped video's lines that its draft lacks, or all if it is no longer an input."""
         finished = {line["source"] for line in lines if "finished" in line}
-        places = [n for n, line in enumerate(lines) if line.get("frame") is not None and line["source"] not in finished]
-        if not places or lines[places[0]]["source"] not in self.sources:
-            return places
-        if not lines[places[0]]["drawing"].endswith(".mp4"):
+        frame_indices = [index for index, line in enumerate(lines) if line.get("frame") is not None]
+        indices = [index for index in frame_indices if lines[index]["source"] not in finished]
+        if not indices or lines[indices[0]]["source"] not in self.sources:
+            return indices
+        if not lines[indices[0]]["drawing"].endswith(".mp4"):
             return []
         from .annotated_video import readable_frames
 
-        return places[sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT)) :]
+        frames_in_draft = sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT))
+        return indices[frames_in_draft:]
 
     def remaining(self) -> list[Path]:
-        """Gives the sources that are still to do. An interrupted video comes first."""
+        """Return the sources that are still to do. An interrupted video comes first."""
         progress = self.journal.progress
-        left = [key for key in self.sources if key not in progress.done]
-        return [self.sources[key] for key in sorted(left, key=lambda key: key != progress.open_source)]
+        unfinished = [key for key in self.sources if key not in progress.done]
+        return [self.sources[key] for key in sorted(unfinished, key=lambda key: key != progress.open_source)]
 
     def write(self, result: Result) -> Path | None:
         """Write one result in every format or in none, and return the path of its drawing or video.
@@ -150,7 +154,7 @@ class OutputFolder:
             if not is_fault_of_image(error, result.path):
                 raise
             for file, length, checksum in states:
-                file.cut_back(length, checksum)
+                file.truncate(length, checksum)
             for path in files:
                 with suppress(OSError):  # it may never have been written
                     path.unlink()
@@ -166,18 +170,19 @@ class OutputFolder:
             name = self._new_name(result.path.stem)
             line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
-        shown = result.above(result._drawing_threshold)
-        shown = shown[np.array(shown.names, object) != UNUSED_CLASS]
-        item = Item(result, shown, line["id"], stem, self.guard, line.get("sha256"), files)
+        confident = result.above(result._drawing_threshold)
+        confident = confident[np.array(confident.names, object) != UNUSED_CLASS]
+        item = Item(result, confident, line["id"], stem, self.guard, line.get("sha256"), files)
         for writer in self.writers:
             writer.write(item)
         self._add_hashes(files)
-        if self.wanted.crops and len(item.shown):
+        if self.options.crops and len(item.confident):
             self._save_crops(item, result.path)
-        drawing = self._draw(item, result.path, name) if self.wanted.drawings else None
+        drawing = self._draw(item, result.path, name) if self.options.drawings else None
         line["files"] = [self._name(path) for path in files if path != drawing]
-        line |= {"name": name, "stem": stem, "drawing": drawing.name if drawing else "", "shown": len(item.shown)}
-        self.journal.add(line | state_of(self.growing))
+        drawing_name = drawing.name if drawing else ""
+        line |= {"name": name, "stem": stem, "drawing": drawing_name, "shown": len(confident)}
+        self.journal.add(line | lengths_and_checksums(self.growing))
         return drawing
 
     def _name(self, path: Path) -> str:
@@ -185,7 +190,8 @@ class OutputFolder:
 
     def _add_hashes(self, files: dict[Path, str | None]) -> None:
         """List files in the journal. Only those whose hash is not given are read."""
-        if hashes := {self._name(path): digest or sha256(path) for path, digest in files.items()}:
+        hashes = {self._name(path): digest or sha256(path) for path, digest in files.items()}
+        if hashes:
             self.journal.add({"written": hashes})
 
     def _new_name(self, stem: str) -> str:
@@ -199,28 +205,31 @@ class OutputFolder:
         return name
 
     def _new_id(self, result: Result, source: str) -> int:
-        """Gives an image's place among the inputs, unless a resumed run has used that. Frames come after all those."""
+        """Return an image's position among the inputs, unless a resumed run has used it. Frames come after those."""
         number = self.numbers[source]
         if result.frame is None and number not in self.journal.progress.ids:
             return number
         return max(self.journal.progress.highest_id, len(self.numbers)) + 1
 
     def _save_crops(self, item: Item, source: Path) -> None:
-        for number, (name, crop) in enumerate(zip(item.shown.names, item.shown._crops(), strict=True), 1):
-            folder = self.folder / CROPS / (re.sub(r"[^\w -]", "_", name).strip()[:100] or "_")
-            self._save_jpeg(crop, item.new_file(self._free_path(folder, f"{item.name}_{number}", ".jpg", source)))
+        crops = zip(item.confident.names, item.confident._crops(), strict=True)
+        for number, (class_name, crop) in enumerate(crops, 1):
+            safe_name = re.sub(r"[^\w -]", "_", class_name).strip()[:MAX_CLASS_FOLDER_NAME]
+            folder = self.folder / CROPS / (safe_name or "_")
+            path = self._unused_path(folder, f"{item.name}_{number}", ".jpg", source)
+            self._save_jpeg(crop, item.new_file(path))
 
     def _draw(self, item: Item, source: Path, name: str) -> Path:
         frame = item.result._source
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
-            path = item.new_file(self._free_path(self.folder, item.name, ".jpg", source))
+            path = item.new_file(self._unused_path(self.folder, item.name, ".jpg", source))
             self._save_jpeg(item.result.draw(), path)
         else:
             video = self.video or self._open_video()
             video.add(np.asarray(item.result.draw()), frame.time, frame.duration)
             if known := self.journal.progress.drawings.get(source_key(source, self.folder)):
                 return self.folder / known
-            path = item.new_file(self._free_path(self.folder, name, ".mp4", source))
+            path = item.new_file(self._unused_path(self.folder, name, ".mp4", source))
         self.drawings.add(path.name.lower())
         return path
 
@@ -233,7 +242,7 @@ class OutputFolder:
         self._add_hashes({path: hashlib.sha256(content).hexdigest()})
         write_bytes(path, content)
 
-    def _free_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
+    def _unused_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
         """Return a path that is neither an input's nor that of another drawing of this run."""
         if source.resolve().parent == folder.resolve() or self.guard.holds_input(folder / f"{stem}{suffix}"):
             stem += DRAWN
@@ -251,7 +260,7 @@ class OutputFolder:
         return self.video
 
     def finish_video(self) -> None:
-        """Closes the video after its last frame."""
+        """Close the video after its last frame."""
         source = self.journal.progress.open_source
         if source is not None:
             self._close_video()
@@ -270,11 +279,12 @@ class OutputFolder:
             self._add_hashes({path: None})
 
     def close(self) -> None:
-        """Completes every file. It is also called after an interruption."""
+        """Complete every file. It is also called after an interruption."""
         if not self.is_open:
             return
         self._close_video()
         for writer in self.writers:
             writer.close()
-        paths = dict.fromkeys([*self.shared_files, *(file.path for file in self.growing.values())])
+        growing_paths = [file.path for file in self.growing.values()]
+        paths = dict.fromkeys([*self.shared_files, *growing_paths])
         self.journal.add({"hashes": {self._name(path): sha256(path) for path in paths}})

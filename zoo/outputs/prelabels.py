@@ -1,4 +1,4 @@
-"""What the formats of labels for people to correct have in common."""
+"""The base of the formats that hold pre-labels: predictions for people to correct."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -13,11 +13,11 @@ from ..media.images import is_plain_image, is_self_contained
 from ..media.large_images import large_tiff, open_image, write_tiles
 from .writer import Item, Writer
 
-SURE, UNSURE = 2, 1  # COCO's "visible", and "labelled but not visible"
+VISIBLE, OCCLUDED = 2, 1  # COCO's "visible", and "labelled but not visible"
 
 
 class PreLabels(Writer):
-    """Writes into a folder of its own, with copies of the images."""
+    """A writer with a folder of its own, which holds copies of the images."""
 
     format: ClassVar[str]
 
@@ -26,13 +26,13 @@ class PreLabels(Writer):
         return self.folder / self.format
 
     @property
-    def note(self) -> str:
+    def disclaimer(self) -> str:
         return f"{MODEL_LABELLED} by {self.card.name!a} with rcnn-zoo. No person has checked these labels."
 
     def describe(self) -> list[Path]:
         if (self.target / NOTE_FILE).exists():
             return []
-        texts = self.descriptions() | {NOTE_FILE: f"{self.note}\n"}
+        texts = self.descriptions() | {NOTE_FILE: f"{self.disclaimer}\n"}
         for name, text in texts.items():
             write_bytes(self.target / name, text.encode(errors="backslashreplace"))
         return [self.target / name for name in texts]
@@ -43,6 +43,8 @@ class PreLabels(Writer):
 
 
 def copy_image(item: Item, folder: Path) -> Path:
+    """Copy or save an item's image into a folder of labels, and return the copy's path."""
+
     def target(suffix: str, sha256: str | None = None) -> Path:
         return item.new_file(folder / f"{item.name}{suffix}", sha256)
 
@@ -67,7 +69,7 @@ def copy_image(item: Item, folder: Path) -> Path:
 
 
 def labelled_keypoints(keypoints: np.ndarray) -> np.ndarray:
-    """Replaces each confidence by a visibility. An unsure keypoint stays, since moving is quicker than adding."""
+    """Replace each confidence by a COCO visibility. An unsure keypoint stays, since moving is faster than adding."""
     labelled = keypoints.astype(float)
-    labelled[..., 2] = np.where(labelled[..., 2] >= KEYPOINT_THRESHOLD, SURE, UNSURE)
+    labelled[..., 2] = np.where(labelled[..., 2] >= KEYPOINT_THRESHOLD, VISIBLE, OCCLUDED)
     return labelled

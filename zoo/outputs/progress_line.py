@@ -15,7 +15,7 @@ LOG_INTERVAL = 10  # seconds between lines, where the output is not a terminal a
 
 @contextmanager
 def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each image or frame. What is printed meanwhile appears above the bar."""
+    """Yield a function to call after each `unit`, such as "image". Whatever is printed appears above the bar."""
     console = Console(stderr=True)
     bar = Progress(
         console=console, disable=not console.is_terminal, transient=True, redirect_stdout=sys.stdout.isatty()

@@ -1,4 +1,4 @@
-"""Taking up a stopped run: which of its results still hold, and its files with those alone."""
+"""Resuming a stopped run: finding which of its results still hold, and rewriting its files with only those."""
 
 import os
 import zlib
@@ -15,6 +15,7 @@ from .journal import Journal, Line
 from .writer import GrowingFile, Writer
 
 CHUNK_BYTES = 1 << 20
+START_AGAIN = "Restore it, or leave out --resume to start again."
 
 
 def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -> None:
@@ -27,7 +28,7 @@ def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -
             raise _removed(writer.target)
         for file in writer.growing:
             with file.as_appended() as content:
-                check_start(file.path, last_item, content)
+                check_prefix(file.path, last_item, content)
                 size = content.stat().st_size
             if file.path in doubtful and size == last_item["lengths"][file.path.name] + len(file.end):
                 doubtful.remove(file.path)
@@ -36,7 +37,7 @@ def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -
 
 
 def check_hashes(folder: Path, lines: list[Line]) -> None:
-    """Refuse result files that differ from those that a run left, if it ended in good order."""
+    """Refuse result files that differ from those that a run left, if it ended cleanly."""
     hashes = lines[-1].get("hashes", {}) if lines else {}
     checksums = _last_item(lines).get("checksums", {})
     for name, digest in hashes.items():
@@ -48,7 +49,7 @@ def check_hashes(folder: Path, lines: list[Line]) -> None:
             raise edited(path)
 
 
-def check_start(path: Path, line: Line, content: Path) -> None:
+def check_prefix(path: Path, line: Line, content: Path) -> None:
     """Refuse the growing file at `path` if its `content` no longer begins with what it held at this journal line."""
     length = line["lengths"][path.name]
     if not content.is_file() or content.stat().st_size < length:
@@ -67,7 +68,8 @@ def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> 
     matches = {key: key for key in first_lines if key in sources}
     lost = {key: line for key, line in first_lines.items() if not Path(os.path.normpath(folder / key)).exists()}
     if lost:
-        matches = _moved(lost, {key: path for key, path in sources.items() if key not in matches}) | matches
+        new = {key: path for key, path in sources.items() if key not in matches}
+        matches = _match_moved(lost, new) | matches
     for line in lines:
         if "source" in line:
             line["source"] = matches.get(line["source"], line["source"])
@@ -75,8 +77,8 @@ def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> 
     return {new_key for key, new_key in present.items() if sha256(sources[new_key]) != first_lines[key]["sha256"]}
 
 
-def _moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
-    """Pairs sources that are gone with new ones: by their content, or else by the name that the command was given."""
+def _match_moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
+    """Pair missing sources with new ones: by their content, or else by the path on the command line."""
     by_content: dict[str, list[str]] = {}
     by_name: dict[str, list[str]] = {}
     for key, path in new.items():
@@ -85,18 +87,18 @@ def _moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
             by_name.setdefault(path.as_posix(), []).append(key)
 
     pairs: dict[str, str] = {}
-    free = set(new)
-    for entry, index in (("sha256", by_content), ("given", by_name)):
+    unmatched = set(new)
+    for field, index in (("sha256", by_content), ("given", by_name)):
         for key, line in lost.items():
-            candidates = [each for each in index.get(line[entry], []) if each in free]
+            candidates = [new_key for new_key in index.get(line[field], []) if new_key in unmatched]
             if candidates and key not in pairs:
-                pairs[key] = max(candidates, key=partial(shared_ending, key))
-                free.remove(pairs[key])
+                pairs[key] = max(candidates, key=partial(common_suffix_length, key))
+                unmatched.remove(pairs[key])
     return pairs
 
 
-def shared_ending(first: str, second: str) -> int:
-    """Counts the parts at the end of two paths that are equal."""
+def common_suffix_length(first: str, second: str) -> int:
+    """Count the equal parts at the end of two paths."""
     pairs = zip(first.split("/")[::-1], second.split("/")[::-1], strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
@@ -122,11 +124,11 @@ def rewrite(journal: Journal, files: list[GrowingFile], lines: list[Line], kept:
                 if is_kept:
                     by_name[name].add(content.removeprefix(by_name[name].separator))
             if is_kept and "source" in line:
-                journal.add(line | state_of(by_name) if "id" in line else line)
+                journal.add(line | lengths_and_checksums(by_name) if "id" in line else line)
 
 
-def state_of(files: dict[str, GrowingFile]) -> Line:
-    """Gives a line's entries for the growing files, which are listed by name."""
+def lengths_and_checksums(files: dict[str, GrowingFile]) -> Line:
+    """Return a line's entries for the growing files, which are listed by name."""
     lengths = {name: file.length for name, file in files.items()}
     return {"lengths": lengths, "checksums": {name: file.checksum for name, file in files.items()}}
 
@@ -146,8 +148,8 @@ def checksum_of(path: Path, length: int) -> int:
 
 
 def edited(path: Path) -> ZooError:
-    return ZooError(f"{path}: was edited since the run stopped, and resuming would undo that.")
+    return ZooError(f"{path}: was edited since the run stopped, and resuming would undo that. {START_AGAIN}")
 
 
 def _removed(path: Path) -> ZooError:
-    return ZooError(f"{path}: was removed or shortened since the run stopped, so it cannot be resumed.")
+    return ZooError(f"{path}: was removed or shortened since the run stopped, so it cannot be resumed. {START_AGAIN}")

@@ -28,10 +28,10 @@ OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP}  # dropped
 
 class Spreadsheets(Writer):
     def __init__(self, folder: Path, card: Card, labels: list[int], pixel_size: PixelSize | None = None) -> None:
-        """A `pixel_size` takes the place of each file's own."""
+        """Start a writer. A `pixel_size` overrides each file's own."""
         super().__init__(folder, card, labels)
         self.pixel_size = pixel_size
-        self.place_of = lru_cache(1)(_place_of)  # once for all of a file's pages
+        self.georeference_of = lru_cache(1)(_georeference_or_warn)  # once for all of a file's pages
         self.pixel_sizes_of = lru_cache(1)(microscope_pixel_sizes)
         titles = class_titles(card.labels)
         class_columns = [titles[label] for label in labels]
@@ -40,77 +40,79 @@ class Spreadsheets(Writer):
         self.growing = [self.objects, self.counts]
 
     def write(self, item: Item) -> None:
-        shown = item.shown
-        origin = [shown._origin()["file_name"], shown.frame, shown.time]
-        cells = _in_pixels(shown)
-        if len(shown):
-            cells |= self._in_units(shown, cells.get("mask_area"))
-        empty = [None] * len(shown)
-        rows = zip(*(cells.get(column, empty) for column in OBJECT_COLUMNS[len(ORIGIN) :]), strict=True)
+        confident = item.confident
+        origin = [confident._origin()["file_name"], confident.frame, confident.time]
+        cells = _in_pixels(confident)
+        if len(confident):
+            cells |= self._in_units(confident, cells.get("mask_area"))
+        empty = [None] * len(confident)
+        columns = [cells.get(name, empty) for name in OBJECT_COLUMNS[len(ORIGIN) :]]
+        rows = zip(*columns, strict=True)
         self.objects.add(csv_lines([*origin, *row] for row in rows))
-        class_counts = [int((shown.labels == label).sum()) for label in self.labels]
-        self.counts.add(csv_lines([[*origin, len(shown), *class_counts]]))
+        class_counts = [int((confident.labels == label).sum()) for label in self.labels]
+        self.counts.add(csv_lines([[*origin, len(confident), *class_counts]]))
 
     def close(self) -> None:
         self.objects.drop_empty_columns()
         self.counts.drop_empty_columns()
 
-    def _in_units(self, shown: Result, mask_areas: list[int] | None) -> dict[str, list]:
-        """Return the columns in the world's units that are known."""
-        assert shown.path is not None
-        centres, sides = _centres_and_sides(shown)
+    def _in_units(self, confident: Result, mask_areas: list[int] | None) -> dict[str, list]:
+        """Return the columns in physical units and map coordinates, as far as they are known."""
+        assert confident.path is not None
+        centres, sides = _centres_and_sides(confident)
         cells: dict[str, list] = {}
         metres = None
-        if place := self.place_of(shown.path):
-            cells["map_x"], cells["map_y"] = place.to_map(centres).round(9).T.tolist()
-            metres = None if self.pixel_size else _metres_at(place, centres, shown.path)
+        if georeference := self.georeference_of(confident.path):
+            cells["map_x"], cells["map_y"] = georeference.to_map(centres).round(9).T.tolist()
+            metres = None if self.pixel_size else _metres_at(georeference, centres, confident.path)
 
         if metres is not None:
             unit, (width, height, area) = "m", metres.T
-        elif pixel_size := self.pixel_size or self._stated_pixel_size(shown.path, shown.frame or 0):
+        elif pixel_size := self.pixel_size or self._tagged_pixel_size(confident.path, confident.frame or 0):
             width, height, unit = pixel_size
             area = width * height
         else:
             return cells
-        cells["unit"] = [unit] * len(shown)
+        cells["unit"] = [unit] * len(confident)
         cells["width_in_units"] = _significant(sides[:, 0] * width)
         cells["height_in_units"] = _significant(sides[:, 1] * height)
         if mask_areas is not None:
             cells["mask_area_in_units"] = _significant(np.array(mask_areas) * area)
         return cells
 
-    def _stated_pixel_size(self, path: Path, page: int) -> PixelSize | None:
+    def _tagged_pixel_size(self, path: Path, page: int) -> PixelSize | None:
         sizes = self.pixel_sizes_of(path)
         return sizes[page] if sizes else None
 
 
-def _centres_and_sides(shown: Result) -> tuple[np.ndarray, np.ndarray]:
-    boxes = shown.boxes.astype(float)
-    return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+def _centres_and_sides(confident: Result) -> tuple[np.ndarray, np.ndarray]:
+    boxes = confident.boxes.astype(float)
+    low, high = boxes[:, :2], boxes[:, 2:]
+    return (low + high) / 2, high - low
 
 
-def _in_pixels(shown: Result) -> dict[str, list]:
-    cells: dict[str, list] = {"name": shown.names, "score": shown.scores.astype(float).round(4).tolist()}
-    in_pixels = np.column_stack([shown.boxes, *_centres_and_sides(shown)]).round(2).T.tolist()
+def _in_pixels(confident: Result) -> dict[str, list]:
+    cells: dict[str, list] = {"name": confident.names, "score": confident.scores.astype(float).round(4).tolist()}
+    in_pixels = np.column_stack([confident.boxes, *_centres_and_sides(confident)]).round(2).T.tolist()
     cells |= dict(zip([*CORNERS, *IN_PIXELS], in_pixels, strict=True))
-    if shown.masks is not None:
-        cells["mask_area"] = [int(inside.sum()) for _, inside in shown._windows()]
+    if confident.masks is not None:
+        cells["mask_area"] = [int(mask.sum()) for _, mask in confident._windows()]
     return cells
 
 
-def _place_of(path: Path) -> Georeference | None:
+def _georeference_or_warn(path: Path) -> Georeference | None:
     try:
         return georeference_of(path)
     except ZooError as error:  # the columns in pixels are right all the same
         cause = str(error).removeprefix(f"{path}: ")
-        which = path if installed("rasterio") else "maps"
-        warnings.warn(f"results.csv has no metres for {which}: {cause}", stacklevel=1)
+        subject = path if installed("rasterio") else "georeferenced images"
+        warnings.warn(f"results.csv has no metres for {subject}: {cause}", stacklevel=1)
         return None
 
 
-def _metres_at(place: Georeference, centres: np.ndarray, path: Path) -> np.ndarray | None:
+def _metres_at(georeference: Georeference, centres: np.ndarray, path: Path) -> np.ndarray | None:
     try:
-        return place.metres_at(centres)
+        return georeference.metres_at(centres)
     except ZooError as error:
         warnings.warn(f"results.csv has no metres for {path}: {error}", stacklevel=1)
         return None

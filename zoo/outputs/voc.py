@@ -8,27 +8,26 @@ from .writer import Item
 
 
 class Voc(PreLabels):
-    """Corners are whole pixels counted from 0, as labelImg and CVAT write them."""
+    """A writer of corners in whole pixels counted from 0, as labelImg and CVAT write them."""
 
     format = "voc"
 
     def write(self, item: Item) -> None:
-        shown = item.shown
+        confident = item.confident
         image = copy_image(item, self.target / "JPEGImages")
-        height, width = shown.image_size
+        height, width = confident.image_size
+        depth = self.card.spec.transform.input_bands
         document = _with_fields(Element("annotation"), folder=image.parent.name, filename=image.name)
-        _with_fields(SubElement(document, "source"), annotation=self.note)
-        _with_fields(
-            SubElement(document, "size"), width=width, height=height, depth=self.card.spec.transform.input_bands
-        )
-        for name, box in zip(shown.names, shown.boxes.round().astype(int).tolist(), strict=True):
-            entry = _with_fields(
-                SubElement(document, "object"), name=name, pose="Unspecified", truncated=0, difficult=0
-            )
-            x1, y1 = min(box[0], width - 1), min(box[1], height - 1)
-            _with_fields(
-                SubElement(entry, "bndbox"), xmin=x1, ymin=y1, xmax=max(box[2], x1 + 1), ymax=max(box[3], y1 + 1)
-            )
+        _with_fields(SubElement(document, "source"), annotation=self.disclaimer)
+        _with_fields(SubElement(document, "size"), width=width, height=height, depth=depth)
+        boxes = confident.boxes.round().astype(int).tolist()
+        for name, (x1, y1, x2, y2) in zip(confident.names, boxes, strict=True):
+            entry = SubElement(document, "object")
+            _with_fields(entry, name=name, pose="Unspecified", truncated=0, difficult=0)
+            # A box covers at least one pixel of the image.
+            x1, y1 = min(x1, width - 1), min(y1, height - 1)
+            x2, y2 = max(x2, x1 + 1), max(y2, y1 + 1)
+            _with_fields(SubElement(entry, "bndbox"), xmin=x1, ymin=y1, xmax=x2, ymax=y2)
         indent(document)
         item.write_bytes(self.target / "Annotations" / f"{item.name}.xml", tostring(document, "utf-8") + b"\n")
 

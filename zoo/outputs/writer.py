@@ -1,4 +1,4 @@
-"""What every format's writer has in common."""
+"""The base of every format's writer."""
 
 import hashlib
 import zlib
@@ -18,7 +18,7 @@ class Item:
     """One image's or frame's result, ready to be written."""
 
     result: Result
-    shown: Result  # its detections that score high enough to be drawn, counted and taken as labels
+    confident: Result  # its detections that score high enough to be drawn, counted and taken as labels
     image_id: int
     name: str  # a file's stem that no other item has
     guard: FileGuard
@@ -36,7 +36,7 @@ class Item:
 
 
 class GrowingFile:
-    """A file that is whole after every addition, even a failed one, since its closing bytes are written with each."""
+    """An append-only file that is valid after every write, even a failed one, since each rewrites its closing bytes."""
 
     def __init__(self, path: Path, start: bytes = b"", end: bytes = b"", separator: bytes = b"") -> None:
         self.path = path
@@ -63,7 +63,7 @@ class GrowingFile:
         self.length += len(content)
         self.checksum = zlib.crc32(content, self.checksum)
 
-    def cut_back(self, length: int, checksum: int) -> None:
+    def truncate(self, length: int, checksum: int) -> None:
         """Undo what was added since the file had this length and checksum."""
         self.length, self.checksum = length, checksum
         self._write_at_end(b"")
@@ -82,7 +82,7 @@ class GrowingFile:
 
 class Writer:
     def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
-        """Starts a writer for a folder. `labels` are those of the classes that can occur."""
+        """Start a writer for a folder. `labels` are those of the classes that can occur."""
         self.folder = folder
         self.card = card
         self.labels = labels
@@ -90,13 +90,13 @@ class Writer:
 
     @property
     def target(self) -> Path:
-        """Gives the file or folder to tell the user of."""
+        """Return the file or folder to report to the user."""
         return self.growing[0].path
 
     @property
     def shared_files(self) -> list[Path]:
-        """Gives the files that hold all the images' results, and so are changed by a run that resumes."""
-        return [each.path for each in self.growing]
+        """Return the files that hold all the images' results, and so are changed by a run that resumes."""
+        return [file.path for file in self.growing]
 
     def describe(self) -> list[Path]:
         """Write the files that are about the whole set, unless they are there, and return them."""
@@ -109,4 +109,4 @@ class Writer:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Completes the files. It is also called after an interruption."""
+        """Complete the files. It is also called after an interruption."""

@@ -28,27 +28,29 @@ class Yolo(PreLabels):
         if self.writes_poses:
             description["kpt_shape"] = [self.card.spec.num_keypoints, 3]
             description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
-        text = f"# {self.note}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
+        text = f"# {self.disclaimer}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
         return {"data.yaml": text, "classes.txt": "".join(f"{name}\n" for name in names)}
 
     def write(self, item: Item) -> None:
         copy_image(item, self.target / "images")
         lines = []
-        for label, numbers in zip(item.shown.labels.tolist(), self._rows(item.shown), strict=True):
-            lines.append(" ".join([str(self.labels.index(label)), *(f"{number:.7g}" for number in numbers)]) + "\n")
+        for label, numbers in zip(item.confident.labels.tolist(), self._rows(item.confident), strict=True):
+            fields = " ".join(f"{number:.7g}" for number in numbers)
+            lines.append(f"{self.labels.index(label)} {fields}\n")
         item.write_bytes(self.target / "labels" / f"{item.name}.txt", "".join(lines).encode())
 
-    def _rows(self, shown: Result) -> list[np.ndarray]:
-        size = np.array(shown.image_size[::-1], float)
-        corners = shown.boxes.reshape(-1, 2, 2) / size
-        boxes = np.concatenate([corners.mean(1), corners[:, 1] - corners[:, 0]], 1)
+    def _rows(self, confident: Result) -> list[np.ndarray]:
+        size = np.array(confident.image_size[::-1], float)
+        corners = confident.boxes.reshape(-1, 2, 2) / size
+        centres, sides = corners.mean(1), corners[:, 1] - corners[:, 0]
+        boxes = np.concatenate([centres, sides], 1)
         if self.writes_poses:
-            assert shown.keypoints is not None
-            keypoints = labelled_keypoints(shown.keypoints) / [*size, 1]
-            return [np.concatenate([box, each.ravel()]) for box, each in zip(boxes, keypoints, strict=True)]
+            assert confident.keypoints is not None
+            keypoints = labelled_keypoints(confident.keypoints) / [*size, 1]
+            return [np.concatenate([box, pose.ravel()]) for box, pose in zip(boxes, keypoints, strict=True)]
         if not self.writes_polygons:
             return list(boxes)
-        pairs = zip(boxes, shown.polygons(), strict=True)
+        pairs = zip(boxes, confident.polygons(), strict=True)
         return [(joined(parts) / size).ravel() if parts else box for box, parts in pairs]
 
 
