@@ -1,4 +1,7 @@
-"""Detection operations that run eagerly, script and export with dynamic shapes. See docs/ops.md."""
+"""Detection operations that run eagerly, compile with TorchScript and export to ONNX with dynamic shapes.
+
+Boxes are `(x1, y1, x2, y2)`. The operations that torchvision also has accept its arguments.
+"""
 
 from .adaptive import adaptive_avg_pool, adaptive_max_pool
 from .boxes import decode_boxes, encode_boxes

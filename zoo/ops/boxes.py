@@ -9,46 +9,92 @@ Weights = tuple[float, float, float, float]
 
 
 def encode_boxes(boxes: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
-    """Gives the weighted dx, dy, log dw and log dh that move `references` [..., 4] onto `boxes` [..., 4]."""
+    """Encode boxes as R-CNN regression deltas relative to reference boxes.
+
+    Args:
+        boxes: The target boxes `[..., 4]`, as `(x1, y1, x2, y2)`.
+        references: The anchors or proposals `[..., 4]`. Leading dimensions broadcast against those of `boxes`.
+        weights: The factors by which the four deltas are multiplied.
+
+    Returns:
+        The deltas `[..., 4]`, as `(dx, dy, log dw, log dh)`, in at least float32.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        anchors = torch.tensor([[0.0, 0.0, 100.0, 100.0]])
+        boxes = torch.tensor([[10.0, 0.0, 110.0, 100.0]])
+        deltas = ops.encode_boxes(boxes, anchors)  # [[0.1, 0, 0, 0]]
+        ```
+    """
     centre, size = _centre_and_size(boxes)
-    base_centre, base_size = _centre_and_size(references)
-    deltas = torch.cat([(centre - base_centre) / base_size, (size / base_size).log()], -1)
+    reference_centre, reference_size = _centre_and_size(references)
+    shift = (centre - reference_centre) / reference_size
+    log_scale = (size / reference_size).log()
+    deltas = torch.cat([shift, log_scale], -1)
     return deltas * torch.tensor(list(weights), dtype=deltas.dtype, device=deltas.device)
 
 
 def decode_boxes(
     deltas: Tensor, references: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0), limit_shrinking: bool = False
 ) -> Tensor:
-    """Applies the deltas of `encode_boxes` to the references, in float32 at least.
+    """Apply R-CNN regression deltas to reference boxes. This is the inverse of `encode_boxes`.
 
-    A side grows by a factor of 1000 / 16 at most. With `limit_shrinking` it also shrinks by no more, as in mmdetection.
+    As in torchvision, a side grows by a factor of at most 1000 / 16.
+
+    Args:
+        deltas: The deltas `[..., 4]`, as `(dx, dy, log dw, log dh)`.
+        references: The anchors or proposals `[..., 4]`, as `(x1, y1, x2, y2)`. Leading dimensions broadcast against
+            those of `deltas`.
+        weights: The factors with which the deltas were encoded.
+        limit_shrinking: Also let a side shrink by a factor of at most 1000 / 16, as mmdetection does.
+
+    Returns:
+        The boxes `[..., 4]`, in at least float32.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        anchors = torch.tensor([[0.0, 0.0, 100.0, 100.0]])
+        deltas = torch.tensor([[0.1, 0.0, 0.0, 0.0]])
+        boxes = ops.decode_boxes(deltas, anchors)  # [[10, 0, 110, 100]]
+        ```
     """
+    max_log_scale = math.log(1000 / 16)
     deltas = at_least_float32(deltas)
     deltas = deltas / torch.tensor(list(weights), dtype=deltas.dtype, device=deltas.device)
-    base_centre, base_size = _centre_and_size(references)
-    centre = deltas[..., :2] * base_size + base_centre
-    growth = deltas[..., 2:].clamp(max=math.log(1000 / 16))
+    reference_centre, reference_size = _centre_and_size(references)
+    centre = deltas[..., :2] * reference_size + reference_centre
+    log_scale = deltas[..., 2:].clamp(max=max_log_scale)
     if limit_shrinking:
-        growth = growth.clamp(min=-math.log(1000 / 16))
-    half = growth.exp() * base_size * 0.5
-    return torch.cat([centre - half, centre + half], -1)
+        log_scale = log_scale.clamp(min=-max_log_scale)
+    half_size = log_scale.exp() * reference_size * 0.5
+    return torch.cat([centre - half_size, centre + half_size], -1)
 
 
 def clip_boxes(boxes: Tensor, sizes: Tensor) -> Tensor:
-    """Keeps boxes [B, N, 4] inside images of `sizes` [B, 2], given as width and height."""
+    """Clip boxes [B, N, 4] to their images, whose `sizes` [B, 2] are (width, height)."""
     return torch.minimum(boxes.clamp(min=0.0), sizes.repeat(1, 2)[:, None])
 
 
 def sides_at_least(boxes: Tensor, side: float) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0] >= side) & (boxes[..., 3] - boxes[..., 1] >= side)
+    wide_enough = boxes[..., 2] - boxes[..., 0] >= side
+    tall_enough = boxes[..., 3] - boxes[..., 1] >= side
+    return wide_enough & tall_enough
 
 
 def area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    width = boxes[..., 2] - boxes[..., 0]
+    height = boxes[..., 3] - boxes[..., 1]
+    return width * height
 
 
 def intersection(first: Tensor, second: Tensor) -> Tensor:
-    """Gives the area shared by each of first [..., M, 4] with each of second [..., N, 4], as [..., M, N]."""
+    """Return the pairwise intersection areas [..., M, N] of boxes [..., M, 4] and [..., N, 4]."""
     # Coordinates go first, so that the loops over N read adjacent numbers.
     a = first.movedim(-1, 0).unsqueeze(-1)
     b = second.movedim(-1, 0).contiguous().unsqueeze(-2)
@@ -58,13 +104,14 @@ def intersection(first: Tensor, second: Tensor) -> Tensor:
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
-    """Gives the intersection over union, shaped like `intersection`. It is NaN between two empty boxes."""
-    shared = intersection(first, second)
-    return shared.div_((area(first).unsqueeze(-1) + area(second).unsqueeze(-2)).sub_(shared))
+    """Return the pairwise IoU [..., M, N] of boxes [..., M, 4] and [..., N, 4]. It is NaN for two empty boxes."""
+    overlap = intersection(first, second)
+    union = (area(first).unsqueeze(-1) + area(second).unsqueeze(-2)).sub_(overlap)
+    return overlap.div_(union)
 
 
 def at_least_float32(values: Tensor) -> Tensor:
-    """Areas overflow in half precision, and coordinates lose whole pixels."""
+    """Cast to float32, but keep float64. In half precision, areas overflow and coordinates lose whole pixels."""
     return values if values.dtype == torch.float64 else values.float()
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .boxes import iou
 from .edge import suppression as edge
-from .edge.capture import to_edge
+from .edge.capture import in_edge_export
 from .selection import batched_gather
 from .target import has_native_kernels, to_onnx, to_program
 
@@ -14,29 +14,71 @@ State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' 
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    """Gives the indices of the boxes [N, 4] that no better kept box overlaps by more than the threshold, best first.
+    """Run greedy non-maximum suppression (NMS).
 
-    Of equal scores the earlier box is better. A box scored -inf or NaN is never kept. A box with a coordinate that is
-    not finite, or is 2**24 or more from 0, overlaps nothing: it is kept, and suppresses no other.
+    A box is dropped if its IoU with a kept box of higher score exceeds the threshold. Of equal scores, the earlier box
+    wins. A box with a coordinate that is not finite, or is `2**24` or more from 0, overlaps nothing: it is kept, and
+    suppresses no other.
+
+    Args:
+        boxes: The boxes `[N, 4]`, as `(x1, y1, x2, y2)`.
+        scores: Their scores `[N]`. A box with a score of -inf or NaN is never kept.
+        iou_threshold: The IoU above which the lower-scoring box is dropped.
+
+    Returns:
+        The int64 indices of the kept boxes, in order of decreasing score.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        boxes = torch.tensor([[0.0, 0, 60, 60], [2, 2, 62, 62], [70, 70, 120, 110]])
+        scores = torch.tensor([0.9, 0.8, 0.7])
+        keep = ops.nms(boxes, scores, iou_threshold=0.5)  # [0, 2]
+        ```
     """
-    boxes, scores = _with_spare_box(boxes, scores)
+    boxes, scores = _append_dummy_box(boxes, scores)
     return _surviving_indices(_empty_if_out_of_range(boxes), scores, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    """Runs `nms` in which only boxes with equal `idxs` [N] compete. The ids may be any integers.
+    """Run `nms` separately within each group of boxes, such as each class.
 
-    As there, a box with a coordinate that is not finite, or is 2**24 or more from 0, overlaps nothing.
+    Ties and out-of-range coordinates are treated as in `nms`. The groups are moved apart by the span of the boxes, in
+    float32, so a span of millions of pixels rounds the coordinates to about a pixel or more.
+
+    Args:
+        boxes: The boxes `[N, 4]`, as `(x1, y1, x2, y2)`.
+        scores: Their scores `[N]`. A box with a score of -inf or NaN is never kept.
+        idxs: The group of each box `[N]`. Any integers will do.
+        iou_threshold: The IoU above which the lower-scoring of two boxes in a group is dropped.
+
+    Returns:
+        The int64 indices of the kept boxes of all groups, in order of decreasing score.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        boxes = torch.tensor([[0.0, 0, 60, 60], [2, 2, 62, 62], [1, 1, 61, 61]])
+        scores = torch.tensor([0.9, 0.8, 0.7])
+        labels = torch.tensor([1, 1, 2])
+        keep = ops.batched_nms(boxes, scores, labels, iou_threshold=0.5)  # [0, 2]
+        ```
     """
-    boxes, scores = _with_spare_box(boxes, scores)
-    groups = torch.unique(torch.cat([idxs, idxs.new_zeros([1])]), return_inverse=True)[1]
+    boxes, scores = _append_dummy_box(boxes, scores)
+    idxs = torch.cat([idxs, idxs.new_zeros([1])])
+    groups = torch.unique(idxs, return_inverse=True)[1]
     # This comes first, since the farthest box decides how far apart the groups are set.
     boxes = _empty_if_out_of_range(boxes)
-    return _surviving_indices(offset_by_group(boxes[None], groups)[0], scores, iou_threshold)
+    boxes = offset_by_group(boxes[None], groups)[0]
+    return _surviving_indices(boxes, scores, iou_threshold)
 
 
-def _with_spare_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Gives both in float32, with one more box that is never kept. It spares every runtime an empty input."""
+def _append_dummy_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Cast to float32, and append a box that is never kept, so that no runtime sees an empty input."""
     boxes = torch.cat([boxes.float(), boxes.new_zeros([1, 4]).float()])
     scores = torch.cat([scores.float(), scores.new_full([1], float("-inf")).float()])
     return boxes, scores
@@ -55,41 +97,44 @@ def _surviving_indices(boxes: Tensor, scores: Tensor, iou_threshold: float) -> T
 
 
 def nms_by_level(boxes: Tensor, scores: Tensor, per_level: int, threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """Runs `padded_nms` within levels, each of which is a run of `per_level` boxes, best first."""
+    """Run `padded_nms` within each pyramid level. A level is `per_level` consecutive boxes, sorted by score."""
     if not torch.jit.is_scripting():
-        if to_edge():
+        if in_edge_export():
             return edge.nms_by_level(boxes, scores, per_level, threshold, limit)
-    level_of = torch.arange(scores.size(1), device=scores.device) // per_level
-    return padded_nms(offset_by_group(boxes, level_of), scores, threshold, limit)
+    levels = torch.arange(scores.size(1), device=scores.device) // per_level
+    return padded_nms(offset_by_group(boxes, levels), scores, threshold, limit)
 
 
 def nms_by_class(
     boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
-    """Runs `padded_nms` within `classes` [N], or else among all boxes."""
+    """Run `padded_nms` within each of the `classes` [N], or across all boxes if that is None."""
     if not torch.jit.is_scripting():
-        if to_edge():
+        if in_edge_export():
             return edge.nms_by_class(boxes, scores, classes, threshold, limit)
-    return padded_nms(boxes if classes is None else offset_by_group(boxes, classes), scores, threshold, limit)
+    if classes is not None:
+        boxes = offset_by_group(boxes, classes)
+    return padded_nms(boxes, scores, threshold, limit)
 
 
 def offset_by_group(boxes: Tensor, groups: Tensor) -> Tensor:
-    """Moves each group of boxes [B, N, 4] to its own cell of a square grid, so that one NMS serves them all.
+    """Move each group of boxes [B, N, 4] to its own cell of a square grid, so that one NMS serves them all.
 
     `groups` [N] counts from 0. On a line, 90 classes would reach coordinates where float32 steps by 0.01 px.
     """
-    cell = (boxes.amax([1, 2], keepdim=True) - boxes.amin([1, 2], keepdim=True)).ceil() + 1
+    span = boxes.amax([1, 2], keepdim=True) - boxes.amin([1, 2], keepdim=True)
+    cell_size = span.ceil() + 1
     groups = groups.float()
-    side = (groups.amax(0) + 0.5).sqrt().ceil()
-    row = ((groups + 0.5) / side).floor()
-    column = groups - row * side
-    return boxes + torch.stack([column, row, column, row], 1) * cell
+    grid_side = (groups.amax(0) + 0.5).sqrt().ceil()
+    row = ((groups + 0.5) / grid_side).floor()
+    column = groups - row * grid_side
+    return boxes + torch.stack([column, row, column, row], 1) * cell_size
 
 
 def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """Runs NMS within each row of boxes [B, N, 4] and scores [B, N], where a score of -inf marks padding.
+    """Run NMS on each image of boxes [B, N, 4] and scores [B, N], where a score of -inf marks padding.
 
-    Gives the best `limit` survivors' indices [B, limit], and which of those are valid.
+    Return the indices [B, limit] of the best `limit` survivors, and a mask [B, limit] of the valid ones.
     """
     boxes, scores = boxes.detach(), scores.detach()
     if not torch.jit.is_scripting():
@@ -97,33 +142,39 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
             return _onnx_nms(boxes, scores, iou_threshold, limit)
         if has_native_kernels(boxes):
             return _native_nms(boxes, scores, float(iou_threshold), limit)
-    # Blocks that fit the cache suit a processor; on a GPU each block costs a synchronisation.
+    # Blocks that fit the cache suit a CPU; on a GPU each block costs a synchronisation.
     block = 2048 if boxes.is_cuda else 192
-    order, present = _best_first(scores, block)
+    order, present = _sort_candidates(scores, block)
     boxes = batched_gather(boxes, order)
     start = order.new_zeros([])
     count = order.new_zeros([order.size(0), 1])
-    chosen = order.new_zeros([order.size(0), limit + 1])  # the last column takes what is not kept
+    chosen = order.new_zeros([order.size(0), limit + 1])  # suppressed boxes are written to the last column
     if to_program():
-        _, count, chosen = _captured_steps(boxes, present, iou_threshold, block, limit, (start, count, chosen))
+        _, count, chosen = _exported_block_loop(boxes, present, iou_threshold, block, limit, (start, count, chosen))
     else:
         while bool(_unfinished(present, start, count, limit)):
-            rivals = min(int(count.max()), limit)
-            start, count, chosen = _step(boxes, present, iou_threshold, block, rivals, start, count, chosen)
-    return order.gather(1, chosen[:, :limit]), torch.arange(limit, device=count.device) < count
+            num_survivors = min(int(count.max()), limit)
+            start, count, chosen = _suppress_block(
+                boxes, present, iou_threshold, block, num_survivors, start, count, chosen
+            )
+    index = order.gather(1, chosen[:, :limit])
+    valid = torch.arange(limit, device=count.device) < count
+    return index, valid
 
 
 @torch.jit.unused
-def _captured_steps(boxes: Tensor, present: Tensor, threshold: Tensor, block: int, limit: int, state: State) -> State:
+def _exported_block_loop(
+    boxes: Tensor, present: Tensor, threshold: Tensor, block: int, limit: int, state: State
+) -> State:
     return torch.while_loop(
         lambda start, count, _: _unfinished(present, start, count, limit),
-        lambda *state: _step(boxes, present, threshold, block, limit, *state),
+        lambda *state: _suppress_block(boxes, present, threshold, block, limit, *state),
         state,
     )
 
 
-def _best_first(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
-    """Gives the order of the scores, and which places hold a candidate, with a block of padding at the end."""
+def _sort_candidates(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
+    """Return the indices by decreasing score, and a mask of the real candidates, both padded by one block."""
     present = scores > float("-inf")
     scores = scores.masked_fill(~present, float("-inf"))
     index = torch.arange(scores.size(1), device=scores.device)
@@ -131,88 +182,108 @@ def _best_first(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
         index = present.any(0).nonzero()[:, 0]
     scores, order = scores.index_select(1, index).sort(dim=1, descending=True, stable=True)
     padding = order.new_zeros([order.size(0), block])
-    return torch.cat([index[order], padding], 1), torch.cat([scores > float("-inf"), padding > 0], 1)
+    order = torch.cat([index[order], padding], 1)
+    present = torch.cat([scores > float("-inf"), padding > 0], 1)
+    return order, present
 
 
 def _unfinished(present: Tensor, start: Tensor, count: Tensor, limit: int) -> Tensor:
+    """Return whether any image has both candidates left at `start` and room for more survivors."""
     return (present.index_select(1, start[None]) & (count < limit)).any()
 
 
-def _step(
+def _suppress_block(
     boxes: Tensor,
     present: Tensor,
     threshold: Tensor,
     block: int,
-    rivals: int,
+    num_survivors: int,
     start: Tensor,
     count: Tensor,
     chosen: Tensor,
 ) -> State:
-    """Settles the next block of sorted boxes, against the first `rivals` survivors and among itself."""
+    """Run NMS on the next block of sorted boxes: against the first `num_survivors` kept so far, then within it."""
     index = start + torch.arange(block, device=boxes.device)
     candidates = boxes.index_select(1, index)
     alive = present.index_select(1, index)
-    if rivals > 0:
-        survivors = (
-            batched_gather(boxes, chosen[:, :rivals]) * (torch.arange(rivals, device=boxes.device) < count)[:, :, None]
-        )
-        alive = alive & ~(iou(candidates, survivors).nan_to_num_(0.0).amax(2) > threshold)
-    kept = _settle(alive, (iou(candidates, candidates) > threshold).triu(1).float())
-    place = count + kept.cumsum(1)
-    spare = chosen.size(1) - 1
-    chosen = chosen.scatter(1, torch.where(kept, place - 1, spare).clamp(max=spare), index.expand_as(place))
+    if num_survivors > 0:
+        survivors = batched_gather(boxes, chosen[:, :num_survivors])
+        is_survivor = torch.arange(num_survivors, device=boxes.device) < count
+        survivors = survivors * is_survivor[:, :, None]
+        max_iou = iou(candidates, survivors).nan_to_num_(0.0).amax(2)
+        alive = alive & ~(max_iou > threshold)
+    suppresses = (iou(candidates, candidates) > threshold).triu(1).float()
+    kept = _greedy_fixed_point(alive, suppresses)
+
+    rank = count + kept.cumsum(1)
+    spare_column = chosen.size(1) - 1
+    columns = torch.where(kept, rank - 1, spare_column).clamp(max=spare_column)
+    chosen = chosen.scatter(1, columns, index.expand_as(rank))
     return start + block, count + kept.sum(1, keepdim=True), chosen
 
 
-def _settle(alive: Tensor, beats: Tensor) -> Tensor:
-    # Greedy NMS is the one fixed point of "keep what no kept box beats", reached in a few rounds.
-    before = alive
-    kept = _unbeaten(alive, alive, beats)
+def _greedy_fixed_point(alive: Tensor, suppresses: Tensor) -> Tensor:
+    """Return the mask [B, N] of the `alive` boxes that NMS keeps. `suppresses` [B, N, N] is 1 where i can suppress j.
+
+    Greedy NMS is the one fixed point of "keep what no kept box suppresses", which is reached in a few rounds.
+    """
+    previous = alive
+    kept = _not_suppressed(alive, alive, suppresses)
     if to_program():
-        return _captured_rounds(alive, kept, beats)
-    while not torch.equal(before, kept):
-        before, kept = kept, _unbeaten(alive, kept, beats)
+        return _exported_fixed_point_loop(alive, kept, suppresses)
+    while not torch.equal(previous, kept):
+        previous, kept = kept, _not_suppressed(alive, kept, suppresses)
     return kept
 
 
 @torch.jit.unused
-def _captured_rounds(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:
+def _exported_fixed_point_loop(alive: Tensor, kept: Tensor, suppresses: Tensor) -> Tensor:
     return torch.while_loop(
-        lambda before, kept: (before != kept).any(),
-        lambda _, kept: (kept.clone(), _unbeaten(alive, kept, beats)),
+        lambda previous, kept: (previous != kept).any(),
+        lambda _, kept: (kept.clone(), _not_suppressed(alive, kept, suppresses)),
         (alive.clone(), kept),
     )[1]
 
 
-def _unbeaten(alive: Tensor, kept: Tensor, beats: Tensor) -> Tensor:
-    return alive & (torch.bmm(kept.float()[:, None], beats)[:, 0] == 0)
+def _not_suppressed(alive: Tensor, kept: Tensor, suppresses: Tensor) -> Tensor:
+    return alive & (torch.bmm(kept.float()[:, None], suppresses)[:, 0] == 0)
 
 
 def _native_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
     index = scores.new_full([len(scores), limit], -1, dtype=torch.int64)
-    for row, present in enumerate(scores > float("-inf")):
-        present = present.nonzero()[:, 0]
-        kept = torchvision.ops.nms(boxes[row, present], scores[row, present].to(boxes.dtype), iou_threshold)[:limit]
-        index[row, : len(kept)] = present[kept]
+    for image, present in enumerate(scores > float("-inf")):
+        candidates = present.nonzero()[:, 0]
+        image_boxes = boxes[image, candidates]
+        image_scores = scores[image, candidates].to(boxes.dtype)
+        kept = torchvision.ops.nms(image_boxes, image_scores, iou_threshold)[:limit]
+        index[image, : len(kept)] = candidates[kept]
     return index.clamp(min=0), index >= 0
 
 
 def _onnx_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Emit ONNX's NonMaxSuppression, and turn its one list of results into the padded rows of `padded_nms`."""
     symbolic = torch.onnx.ops.symbolic
-    rows = scores.size(0)
+    batch = scores.size(0)
     # The number of results is known only at run time. This is a way to name such a size; it leaves no node.
-    found = scores.nonzero().size(0)
-    cap = scores.new_full([1], limit, dtype=torch.int64)
-    lowest = scores.new_full([1], torch.finfo(torch.float32).min)
-    inputs = (boxes, scores[:, None], cap, iou_threshold.reshape(1), lowest)
-    selected = symbolic("NonMaxSuppression", inputs, dtype=torch.int64, shape=(found, 3))  # row, class, box
+    num_selected = scores.nonzero().size(0)
+    max_boxes = scores.new_full([1], limit, dtype=torch.int64)
+    min_score = scores.new_full([1], torch.finfo(torch.float32).min)
+    inputs = (boxes, scores[:, None], max_boxes, iou_threshold.reshape(1), min_score)
+    selected = symbolic("NonMaxSuppression", inputs, dtype=torch.int64, shape=(num_selected, 3))  # image, class, box
 
-    def column(which: int) -> Tensor:
-        return symbolic("Gather", (selected, cap.new_full([], which)), {"axis": 1}, dtype=torch.int64, shape=(found,))
+    def padded_column(column: int) -> Tensor:
+        # One more entry, which belongs to no image, keeps the result from being empty.
+        column_index = max_boxes.new_full([], column)
+        values = symbolic("Gather", (selected, column_index), {"axis": 1}, dtype=torch.int64, shape=(num_selected,))
+        return torch.cat([values, max_boxes.new_full([1], batch)])
 
-    row_of, box = (torch.cat([column(which), cap.new_full([1], rows)]) for which in (0, 2))
-    count = (row_of == torch.arange(rows, device=cap.device)[:, None]).long().sum(1, keepdim=True)
-    place = torch.arange(limit, device=cap.device)
-    kept = place < count
-    at = (count.cumsum(0) - count + place) * kept
-    return symbolic("Gather", (box, at), dtype=torch.int64, shape=at.shape) * kept, kept
+    image_index = padded_column(0)
+    box_index = padded_column(2)
+    in_image = image_index == torch.arange(batch, device=max_boxes.device)[:, None]
+    count = in_image.long().sum(1, keepdim=True)
+    rank = torch.arange(limit, device=max_boxes.device)
+    valid = rank < count
+    first_row = count.cumsum(0) - count
+    rows = (first_row + rank) * valid
+    index = symbolic("Gather", (box_index, rows), dtype=torch.int64, shape=rows.shape)
+    return index * valid, valid

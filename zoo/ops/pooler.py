@@ -8,16 +8,39 @@ from torch import Tensor, nn
 
 from .boxes import area
 from .edge import pooling as edge
-from .edge.capture import to_edge
+from .edge.capture import in_edge_export
 from .roi_pooling import as_rois, pair, roi_align
 from .target import to_onnx
 
 
 class MultiScaleRoIAlign(nn.Module):
-    """Pools each box from the level that suits its size: equation 1 of the FPN paper. It keeps no state.
+    """RoIAlign over a feature pyramid, which pools each box from the level that suits its size.
 
-    `featmap_names` go from fine to coarse. `strides` are theirs in pixels; without them, each call takes the
-    nearest powers of two from `image_shapes`, which can be wrong for an image of under two coarse cells.
+    The level follows equation 1 of the FPN paper. Unlike torchvision's module, this one keeps no state between calls.
+
+    Args:
+        featmap_names: The names of the feature maps to pool from, fine to coarse.
+        output_size: The pooled `(height, width)`, or one number for both.
+        sampling_ratio: The samples per bin along each axis. With 0 or less, it adapts to the box's size.
+        strides: The stride of each feature map, in pixels. Without them, each call infers the nearest powers of two
+            from `image_shapes`, which can be wrong for an image that spans under two cells of the coarsest map.
+        aligned: Put pixel centres at half-integers, as in `roi_align`.
+        canonical_scale: The side of a square box that is pooled from `canonical_level`.
+        canonical_level: That level. Level k has a stride of `2**k`.
+
+    Raises:
+        ValueError: If `strides` is given and differs in length from `featmap_names`.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        pooler = ops.MultiScaleRoIAlign(["fine", "coarse"], 7, sampling_ratio=2, strides=[4, 8])
+        features = {"fine": torch.rand(1, 8, 32, 32), "coarse": torch.rand(1, 8, 16, 16)}
+        boxes = torch.tensor([[0.0, 0, 60, 60], [70, 70, 120, 110]])
+        pooled = pooler(features, [boxes])  # [2, 8, 7, 7]
+        ```
     """
 
     strides: list[int]
@@ -47,31 +70,44 @@ class MultiScaleRoIAlign(nn.Module):
     def forward(
         self, x: dict[str, Tensor], boxes: Tensor | list[Tensor], image_shapes: list[tuple[int, int]] | None = None
     ) -> Tensor:
-        """Gives [K, C, height, width], in the order of `boxes`: [K, 5] rows, or one [N, 4] tensor per image."""
+        """Pool each box from its level.
+
+        Args:
+            x: The feature maps `[B, C, H, W]`, by name.
+            boxes: One `[N, 4]` tensor of `(x1, y1, x2, y2)` per image, or one `[K, 5]` tensor whose rows start with
+                the image's index. They are in image pixels, and get no gradient.
+            image_shapes: The `(height, width)` of each image. It is needed only without `strides`.
+
+        Returns:
+            The pooled features `[K, C, height, width]`, in the order of `boxes`.
+
+        Raises:
+            ValueError: If `boxes` is a tensor that is not `[K, 5]`, or there are neither `strides` nor `image_shapes`.
+        """
         rois = as_rois(boxes)
         if not torch.jit.is_scripting():
-            if to_edge():
-                return edge.pooled(self, x, rois)
+            if in_edge_export():
+                return edge.multi_scale_roi_align(self, x, rois)
         maps = [x[name] for name in self.featmap_names]
         strides = self._strides(maps, image_shapes, rois)
-        size = area(rois[:, 1:]).nan_to_num(0.0).clamp(min=1e-6).sqrt()
-        level = (self.canonical_level + (size / self.canonical_scale).log2() + 1e-6).floor()
-        first = strides[0].log2().round()
-        last = strides[-1].log2().round()
-        level = (torch.minimum(level, last) - first).clamp(0, len(maps) - 1).long()
+        box_scale = area(rois[:, 1:]).nan_to_num(0.0).clamp(min=1e-6).sqrt()
+        level = (self.canonical_level + (box_scale / self.canonical_scale).log2() + 1e-6).floor()
+        min_level = strides[0].log2().round()
+        max_level = strides[-1].log2().round()
+        level = (torch.minimum(level, max_level) - min_level).clamp(0, len(maps) - 1).long()
 
-        # Joining the levels and gathering once is much faster in ONNX Runtime than scattering each into zeros.
-        parts: list[Tensor] = []
-        place = torch.zeros_like(level)
+        # Concatenating the levels and gathering once is much faster in ONNX Runtime than scattering each into zeros.
+        pooled: list[Tensor] = []
+        rows = torch.zeros_like(level)  # of each box in the concatenation
         total = level.new_zeros([])
         for i, features in enumerate(maps):
-            here = level == i
-            chosen = rois.index_select(0, here.nonzero()[:, 0])
-            chosen = torch.cat([chosen[:, :1], chosen[:, 1:] / strides[i]], 1)
-            parts.append(roi_align(features, chosen, self.output_size, 1.0, self.sampling_ratio, self.aligned))
-            place = torch.where(here, total + here.long().cumsum(0) - 1, place)
-            total = total + here.long().sum()
-        return _join(parts, place)
+            on_level = level == i
+            level_rois = rois.index_select(0, on_level.nonzero()[:, 0])
+            level_rois = torch.cat([level_rois[:, :1], level_rois[:, 1:] / strides[i]], 1)
+            pooled.append(roi_align(features, level_rois, self.output_size, 1.0, self.sampling_ratio, self.aligned))
+            rows = torch.where(on_level, total + on_level.long().cumsum(0) - 1, rows)
+            total = total + on_level.long().sum()
+        return _merge_levels(pooled, rows)
 
     def _strides(self, maps: list[Tensor], image_shapes: list[tuple[int, int]] | None, like: Tensor) -> Tensor:
         if len(self.strides) > 0:
@@ -79,14 +115,17 @@ class MultiScaleRoIAlign(nn.Module):
         if image_shapes is None:
             raise ValueError("MultiScaleRoIAlign needs either strides or image_shapes")
         # The longer side is the one that padding changes least.
-        longest = torch.stack([like.new_full([], max(h, w)) for h, w in image_shapes]).amax(0)
-        cells = torch.stack([like.new_full([], max(m.size(2), m.size(3))) for m in maps])
-        return ((longest / cells).log2().round() * math.log(2)).exp().round()
+        image_sides = [like.new_full([], max(height, width)) for height, width in image_shapes]
+        longest = torch.stack(image_sides).amax(0)
+        map_sides = [like.new_full([], max(features.size(2), features.size(3))) for features in maps]
+        levels = (longest / torch.stack(map_sides)).log2().round()
+        return (levels * math.log(2)).exp().round()
 
 
-def _join(parts: list[Tensor], place: Tensor) -> Tensor:
-    """Gives the rows `place` of the parts put end to end, in the memory layout that `roi_align` gave them."""
+def _merge_levels(pooled: list[Tensor], rows: Tensor) -> Tensor:
+    """Concatenate the levels' pooled features and select `rows`, keeping the memory layout of `roi_align`."""
     if not torch.jit.is_scripting():
         if to_onnx():
-            return torch.cat(parts).index_select(0, place)
-    return torch.cat([part.permute(0, 2, 3, 1) for part in parts]).index_select(0, place).permute(0, 3, 1, 2)
+            return torch.cat(pooled).index_select(0, rows)
+    channels_last = torch.cat([level.permute(0, 2, 3, 1) for level in pooled])
+    return channels_last.index_select(0, rows).permute(0, 3, 1, 2)

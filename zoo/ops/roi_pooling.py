@@ -24,10 +24,32 @@ def roi_align(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Tensor:
-    """Averages bilinear samples of input [B, C, H, W] over the bins of each box, giving [K, C, height, width].
+    """Pool each box to a fixed size by averaging bilinear samples in each bin, as in Mask R-CNN.
 
-    `boxes` is [K, 5], each row led by its image's index, or one [N, 4] tensor per image. A `sampling_ratio` of zero
-    or less takes about one sample per pixel. `aligned` puts pixel centres at half-integers.
+    Args:
+        input: The feature maps `[B, C, H, W]`. Channels-last memory is fastest.
+        boxes: One `[N, 4]` tensor of `(x1, y1, x2, y2)` per image, or one `[K, 5]` tensor whose rows start with the
+            image's index. They get no gradient.
+        output_size: The pooled `(height, width)`, or one number for both.
+        spatial_scale: The factor from the boxes' coordinates to the feature map's, such as 0.25 for a stride of 4.
+        sampling_ratio: The samples per bin along each axis. With 0 or less, there is about one per feature map pixel.
+        aligned: Put pixel centres at half-integers, as detectron2 and mmdetection do.
+
+    Returns:
+        The pooled features `[K, C, height, width]`, in the order of `boxes`.
+
+    Raises:
+        ValueError: If `boxes` is a tensor that is not `[K, 5]`.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        features = torch.rand(1, 8, 32, 32)
+        boxes = torch.tensor([[0.0, 0, 60, 60], [70, 70, 120, 110]])
+        pooled = ops.roi_align(features, [boxes], 7, spatial_scale=0.25)  # [2, 8, 7, 7]
+        ```
     """
     rois = as_rois(boxes)
     height, width = pair(output_size)
@@ -45,23 +67,26 @@ def roi_align(
             shape = (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("RoiAlign", inputs, attributes, dtype=input.dtype, shape=shape)
         if has_native_kernels(input):
-            exact = at_least_float32(input)
+            features = at_least_float32(input)
             options = ((height, width), spatial_scale, sampling_ratio, aligned)
-            return torchvision.ops.roi_align(exact, rois.to(exact.dtype), *options).to(input.dtype)
+            return torchvision.ops.roi_align(features, rois.to(features.dtype), *options).to(input.dtype)
     corners = rois[:, 1:] * spatial_scale - (0.5 if aligned else 0.0)
     sides = corners[:, 2:] - corners[:, :2]
     if not aligned:
         sides = sides.clamp(min=1.0)
-    rows, row_weights = _taps(corners[:, 1], sides[:, 1], height, sampling_ratio, input.size(2))
-    columns, column_weights = _taps(corners[:, 0], sides[:, 0], width, sampling_ratio, input.size(3))
-    table = _table(input)
+    rows, row_weights = _bilinear_taps(corners[:, 1], sides[:, 1], height, sampling_ratio, input.size(2))
+    columns, column_weights = _bilinear_taps(corners[:, 0], sides[:, 0], width, sampling_ratio, input.size(3))
+    table = _pixel_table(input)
     if sampling_ratio <= 0:
-        rows = (rows + rois[:, 0, None, None].long() * input.size(2)) * input.size(3)
-        return _ragged_sums(table, rows, row_weights, columns, column_weights).to(input.dtype)
+        image = rois[:, 0, None, None].long()
+        row_starts = (rows + image * input.size(2)) * input.size(3)
+        return _adaptive_roi_align(table, row_starts, row_weights, columns, column_weights).to(input.dtype)
     bags = _bags(input, rois, rows, columns)
-    weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]).reshape(bags.shape)
-    pooled = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights.to(table.dtype))
-    return pooled.view(rois.size(0), height, width, input.size(1)).permute(0, 3, 1, 2).to(input.dtype)
+    weights = row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]
+    weights = weights.reshape(bags.shape).to(table.dtype)
+    pooled = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights)
+    pooled = pooled.view(rois.size(0), height, width, input.size(1))
+    return pooled.permute(0, 3, 1, 2).to(input.dtype)
 
 
 def roi_pool(
@@ -70,7 +95,33 @@ def roi_pool(
     output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
 ) -> Tensor:
-    """Gives the maximum in each bin of each box, with corners rounded to whole pixels. A bin outside the map is 0."""
+    """Pool each box to a fixed size by taking the maximum in each bin, as in Fast R-CNN.
+
+    The corners are rounded to whole pixels of the feature map. A bin outside the map is 0.
+
+    Args:
+        input: The feature maps `[B, C, H, W]`. Channels-last memory is fastest.
+        boxes: One `[N, 4]` tensor of `(x1, y1, x2, y2)` per image, or one `[K, 5]` tensor whose rows start with the
+            image's index. They get no gradient.
+        output_size: The pooled `(height, width)`, or one number for both.
+        spatial_scale: The factor from the boxes' coordinates to the feature map's, such as 0.25 for a stride of 4.
+
+    Returns:
+        The pooled features `[K, C, height, width]`, in the order of `boxes`.
+
+    Raises:
+        ValueError: If `boxes` is a tensor that is not `[K, 5]`.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        features = torch.rand(1, 8, 32, 32)
+        boxes = torch.tensor([[0.0, 0, 60, 60], [70, 70, 120, 110]])
+        pooled = ops.roi_pool(features, [boxes], 7, spatial_scale=0.25)  # [2, 8, 7, 7]
+        ```
+    """
     rois = as_rois(boxes)
     height, width = pair(output_size)
     if not torch.jit.is_scripting():
@@ -79,19 +130,22 @@ def roi_pool(
             shape = (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("MaxRoiPool", (input, rois), attributes, dtype=input.dtype, shape=shape)
         if has_native_kernels(input):
-            exact = at_least_float32(input)
-            return torchvision.ops.roi_pool(exact, rois.to(exact.dtype), (height, width), spatial_scale).to(input.dtype)
+            features = at_least_float32(input)
+            options = ((height, width), spatial_scale)
+            return torchvision.ops.roi_pool(features, rois.to(features.dtype), *options).to(input.dtype)
     corners = rois[:, 1:] * spatial_scale
     corners = (corners + 0.5 * corners.sign()).trunc()  # halves go away from zero, as in C
-    rows, rows_filled = _windows(corners[:, 1], corners[:, 3], height, input.size(2))
-    columns, columns_filled = _windows(corners[:, 0], corners[:, 2], width, input.size(3))
-    pooled = F.embedding_bag(_bags(input, rois, rows, columns), _table(input), mode="max")
-    pooled = pooled.view(rois.size(0), height, width, input.size(1)).permute(0, 3, 1, 2).to(input.dtype)
-    return pooled.masked_fill(~(rows_filled[:, None, :, None] & columns_filled[:, None, None, :]), 0.0)
+    rows, has_rows = _bin_windows(corners[:, 1], corners[:, 3], height, input.size(2))
+    columns, has_columns = _bin_windows(corners[:, 0], corners[:, 2], width, input.size(3))
+    pooled = F.embedding_bag(_bags(input, rois, rows, columns), _pixel_table(input), mode="max")
+    pooled = pooled.view(rois.size(0), height, width, input.size(1))
+    pooled = pooled.permute(0, 3, 1, 2).to(input.dtype)
+    has_pixels = has_rows[:, None, :, None] & has_columns[:, None, None, :]
+    return pooled.masked_fill(~has_pixels, 0.0)
 
 
 def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
-    """Gives the boxes as [K, 5] rows, each led by its image's index."""
+    """Convert boxes to rows [K, 5] of (image index, x1, y1, x2, y2), detached and in at least float32."""
     if isinstance(boxes, Tensor):
         if boxes.dim() != 2 or boxes.size(1) != 5:
             raise ValueError(
@@ -99,7 +153,11 @@ def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
             )
         rois = boxes
     else:
-        rois = torch.cat([torch.cat([torch.full_like(b[:, :1], i), b], 1) for i, b in enumerate(boxes)])
+        per_image: list[Tensor] = []
+        for image, image_boxes in enumerate(boxes):
+            image_column = torch.full_like(image_boxes[:, :1], image)
+            per_image.append(torch.cat([image_column, image_boxes], 1))
+        rois = torch.cat(per_image)
     return at_least_float32(rois.detach())
 
 
@@ -110,59 +168,82 @@ def pair(size: BroadcastingList2[int]) -> tuple[int, int]:
     return size[0], size[1]
 
 
-def _table(features: Tensor) -> Tensor:
-    return at_least_float32(features.permute(0, 2, 3, 1).reshape(-1, features.size(1))).contiguous()
+def _pixel_table(features: Tensor) -> Tensor:
+    """Flatten feature maps [B, C, H, W] into a table [B * H * W, C]."""
+    table = features.permute(0, 2, 3, 1).reshape(-1, features.size(1))
+    return at_least_float32(table).contiguous()
 
 
 def _bags(features: Tensor, rois: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Gives table rows [K * bins, taps], from each axis's pixels [K, bins, taps]."""
-    rows = (rows + rois[:, 0, None, None].long() * features.size(2)) * features.size(3)
-    return (rows[:, :, None, :, None] + columns[:, None, :, None, :]).flatten(3).flatten(0, 2)
+    """Return the table rows that each bin reads, [K * height * width, taps], from each axis's pixels [K, bins, n]."""
+    image = rois[:, 0, None, None].long()
+    row_starts = (rows + image * features.size(2)) * features.size(3)
+    index = row_starts[:, :, None, :, None] + columns[:, None, :, None, :]
+    return index.flatten(3).flatten(0, 2)
 
 
-def _ragged_sums(table: Tensor, rows: Tensor, row_weights: Tensor, columns: Tensor, column_weights: Tensor) -> Tensor:
-    """Gives [K, C, height, width]. Each box reads only its own taps: one long box would else slow all the others."""
-    in_use = (row_weights > 0).any(1)[:, :, None] & (column_weights > 0).any(1)[:, None, :]
+def _adaptive_roi_align(
+    table: Tensor, rows: Tensor, row_weights: Tensor, columns: Tensor, column_weights: Tensor
+) -> Tensor:
+    """Pool to [K, C, height, width] when the number of samples differs from box to box.
+
+    Each box reads only the taps that it uses. Otherwise one long box would slow all the others.
+    """
+    row_in_use = (row_weights > 0).any(1)[:, :, None]
+    column_in_use = (column_weights > 0).any(1)[:, None, :]
+    in_use = row_in_use & column_in_use
     box, row_tap, column_tap = in_use.nonzero().unbind(1)
     # Both are [height, width, taps in use], in which each box has one run for each bin.
     index = rows[box, :, row_tap].t()[:, None] + columns[box, :, column_tap].t()[None]
     weights = row_weights[box, :, row_tap].t()[:, None] * column_weights[box, :, column_tap].t()[None]
     counts = in_use.flatten(1).sum(1)
     height, width = rows.size(1), columns.size(1)
-    starts = torch.arange(height * width, device=box.device)[:, None] * counts.sum() + counts.cumsum(0) - counts
+    bin_starts = torch.arange(height * width, device=box.device)[:, None] * counts.sum()
+    offsets = bin_starts + counts.cumsum(0) - counts
     weights = weights.flatten().to(table.dtype)
-    pooled = F.embedding_bag(index.flatten(), table, starts.flatten(), mode="sum", per_sample_weights=weights)
+    pooled = F.embedding_bag(index.flatten(), table, offsets.flatten(), mode="sum", per_sample_weights=weights)
     return pooled.view(height, width, rows.size(0), table.size(1)).permute(2, 3, 0, 1)
 
 
-def _taps(start: Tensor, side: Tensor, bins: int, ratio: int, limit: int) -> tuple[Tensor, Tensor]:
-    """Gives the pixels that each bin reads along one axis, and their weights, both [K, bins, 2 * samples]."""
-    step = (side / bins)[:, None, None]
-    samples = torch.full_like(step, ratio) if ratio > 0 else step.ceil()
-    sample = torch.arange(ratio if ratio > 0 else _largest(samples), device=start.device)
-    share = (sample < samples) / samples.clamp(min=1)
-    at = start[:, None, None] + torch.arange(bins, device=start.device)[:, None] * step
-    at = (at + (sample + 0.5) * step / samples.clamp(min=1)).nan_to_num(-2.0)
-    share = share * ((at >= -1) & (at <= limit))
-    at = at.clamp(0, limit - 1)
-    low = at.floor()
-    pixels = torch.cat([low, (low + 1).clamp(max=limit - 1)], 2).long()
-    return pixels, torch.cat([(1 - (at - low)) * share, (at - low) * share], 2)
+def _bilinear_taps(start: Tensor, side: Tensor, bins: int, ratio: int, map_size: int) -> tuple[Tensor, Tensor]:
+    """Return the pixels that each bin reads along one axis, and their weights, both [K, bins, 2 * samples]."""
+    bin_size = (side / bins)[:, None, None]
+    samples = torch.full_like(bin_size, ratio) if ratio > 0 else bin_size.ceil()
+    max_samples = ratio if ratio > 0 else _max_count(samples)
+    sample = torch.arange(max_samples, device=start.device)
+    weight = (sample < samples) / samples.clamp(min=1)
+    bin_start = start[:, None, None] + torch.arange(bins, device=start.device)[:, None] * bin_size
+    position = bin_start + (sample + 0.5) * bin_size / samples.clamp(min=1)
+    position = position.nan_to_num(-2.0)  # NaN counts as outside the map
+    weight = weight * ((position >= -1) & (position <= map_size))
+    position = position.clamp(0, map_size - 1)
+    low = position.floor()
+    high = (low + 1).clamp(max=map_size - 1)
+    pixels = torch.cat([low, high], 2).long()
+    low_weight = (1 - (position - low)) * weight
+    high_weight = (position - low) * weight
+    return pixels, torch.cat([low_weight, high_weight], 2)
 
 
-def _windows(first: Tensor, last: Tensor, bins: int, limit: int) -> tuple[Tensor, Tensor]:
-    """Gives each bin's pixels [K, bins, longest] along one axis, with the last repeated, and whether it has any."""
-    edges = torch.arange(bins + 1, device=first.device) * ((last - first + 1).clamp(min=1) / bins)[:, None]
-    start = (edges[:, :-1].floor() + first[:, None]).clamp(0, limit).long()
-    stop = (edges[:, 1:].ceil() + first[:, None]).clamp(0, limit).long()
-    pixels = start[:, :, None] + torch.arange(_largest(stop - start), device=first.device)
+def _bin_windows(first: Tensor, last: Tensor, bins: int, map_size: int) -> tuple[Tensor, Tensor]:
+    """Return each bin's pixels [K, bins, longest] along one axis, and a mask [K, bins] of the bins that have any.
+
+    Shorter bins repeat their last pixel.
+    """
+    edge_numbers = torch.arange(bins + 1, device=first.device)
+    bin_size = (last - first + 1).clamp(min=1) / bins
+    edges = edge_numbers * bin_size[:, None]
+    start = (edges[:, :-1].floor() + first[:, None]).clamp(0, map_size).long()
+    stop = (edges[:, 1:].ceil() + first[:, None]).clamp(0, map_size).long()
+    pixels = start[:, :, None] + torch.arange(_max_count(stop - start), device=first.device)
     return torch.minimum(pixels, stop[:, :, None] - 1).clamp(min=0), stop > start
 
 
-def _largest(counts: Tensor) -> int:
+def _max_count(counts: Tensor) -> int:
+    """Return the largest of `counts`, and at least 1, for use as a size."""
     largest = torch.cat([counts.flatten(), counts.new_ones([1])]).max().long()
     if not torch.jit.is_scripting():
-        if to_program():  # which cannot call int() on a value that it does not know yet
+        if to_program():  # torch.export cannot call int() on a data-dependent value
             size: Any = largest.item()
             torch._check(size >= 1)
             return size

@@ -1,22 +1,39 @@
-"""Choosing rows of padded batches, and putting them back."""
+"""Top-k, gathers and scatters on padded batches."""
 
 import torch
 from torch import Tensor
 
 from .edge import selection as edge
-from .edge.capture import to_edge
+from .edge.capture import in_edge_export
 from .target import to_onnx, to_program
 
 
 def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
-    """Gives the `min(k, size)` largest values along `dim`, in order, and their indices. Ties go to the lower index.
+    """Return the k largest values along an axis, in the same order in every runtime.
 
-    NaN ranks last, below -inf.
+    Ties go to the lower index. NaN ranks last, below -inf.
+
+    Args:
+        values: The tensor to select from.
+        k: The number of values. Unlike in `torch.topk`, it may exceed the size of the axis.
+        dim: The axis to select along.
+
+    Returns:
+        values: The `min(k, values.size(dim))` largest values, in decreasing order.
+        indices: Their int64 indices along `dim`.
+
+    Example:
+        ```python
+        import torch
+        from zoo import ops
+
+        values, indices = ops.topk(torch.tensor([0.2, 0.9, 0.9]), k=5)  # [0.9, 0.9, 0.2] and [1, 2, 0]
+        ```
     """
     values = values.transpose(dim, -1)
     index = _top_indices_with_nan_last(values, k)
-    present = torch.arange(min(k, values.size(-1)), device=values.device)
-    index = index.index_select(-1, present)
+    ranks = torch.arange(min(k, values.size(-1)), device=values.device)
+    index = index.index_select(-1, ranks)
     best = values.gather(-1, index)
     return best.transpose(dim, -1), index.transpose(dim, -1)
 
@@ -35,15 +52,17 @@ def _top_indices_with_nan_last(values: Tensor, k: int) -> Tensor:
 
 
 def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Gives exactly k of the last axis. If that is too short, the rest are -inf, with indices that are safe to use."""
+    """Return exactly k values and indices of the last axis. A shorter axis is padded with -inf, at index 0."""
     if not torch.jit.is_scripting():
-        if to_edge():
+        if in_edge_export():
             return edge.padded_topk(values, k)
     shape = list(values.shape[:-1]) + [k]
     if values.is_floating_point():
         padding = values.new_full(shape, float("-inf"))
     else:
-        padding = values.new_full(shape, -(1 << (8 * values.element_size() - 1)) if values.is_signed() else 0)
+        bits = 8 * values.element_size()
+        lowest = -(1 << (bits - 1)) if values.is_signed() else 0
+        padding = values.new_full(shape, lowest)
     best, index = _ordered_topk(torch.cat([values, padding], -1), k)
     return best, index * (index < values.size(-1))
 
@@ -55,33 +74,37 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
             return best, index
     # torch.topk breaks ties in no fixed order, and a blank image is all ties. Two passes cost less than a sort.
     size = values.size(-1)
-    last = values.topk(k).values[..., -1:] if k > 0 else values
-    earliness = torch.arange(size, 0, -1, dtype=torch.int32, device=values.device)
-    index = torch.where(values > last, earliness + size, earliness * (values == last)).topk(k).indices
+    kth_value = values.topk(k).values[..., -1:] if k > 0 else values
+    reverse_index = torch.arange(size, 0, -1, dtype=torch.int32, device=values.device)
+    # Values above the k-th come first, and the earliest of those that equal it fill the rest.
+    priority = torch.where(values > kth_value, reverse_index + size, reverse_index * (values == kth_value))
+    index = priority.topk(k).indices
     best, order = values.gather(-1, index).sort(dim=-1, descending=True, stable=True)
     return best, index.gather(-1, order)
 
 
 def batched_gather(values: Tensor, index: Tensor) -> Tensor:
-    """Gives `values[b, index[b, i]]`, for values [B, N, ...] and index [B, I]. B may be several axes."""
+    """Return `values[b, index[b, i]]`, for values [B, N, ...] and index [B, I]. B may be several axes."""
     if not torch.jit.is_scripting():
-        if to_edge():
+        if in_edge_export():
             return edge.batched_gather(values, index)
     axes = index.dim()
     if axes == values.dim():
         return values.gather(axes - 1, index)
     for _ in range(values.dim() - axes):
         index = index.unsqueeze(-1)
-    return values.gather(axes - 1, index.expand([-1] * axes + list(values.shape[axes:])))
+    index = index.expand([-1] * axes + list(values.shape[axes:]))
+    return values.gather(axes - 1, index)
 
 
 def valid_rows(valid: Tensor) -> Tensor:
-    """Gives the rows in which the flattened `valid` holds, and always row 0, as runtimes differ on an empty batch."""
+    """Return the flat indices at which `valid` is true. Index 0 is always there: runtimes differ on an empty batch."""
     if not torch.jit.is_scripting():
-        if to_edge():  # where the layers run on every row
+        if in_edge_export():  # where the layers run on every row
             return torch.arange(valid.numel())
     flat = valid.flatten()
-    rows = (flat | (torch.arange(flat.size(0), device=flat.device) == 0)).nonzero()[:, 0]
+    is_first = torch.arange(flat.size(0), device=flat.device) == 0
+    rows = (flat | is_first).nonzero()[:, 0]
     if not torch.jit.is_scripting():
         if to_program():
             torch._check(rows.size(0) >= 1)
@@ -89,11 +112,13 @@ def valid_rows(valid: Tensor) -> Tensor:
 
 
 def scatter_rows(values: Tensor, valid: Tensor) -> Tensor:
-    """Puts values [R, ...], one for each of `valid_rows(valid)`, back in the shape of `valid`, among zeros."""
+    """Scatter values [R, ...], one for each of `valid_rows(valid)`, into zeros of shape [*valid.shape, ...]."""
     if not torch.jit.is_scripting():
-        if to_edge():
+        if in_edge_export():
             return edge.zeroed_rows(values, valid)
     flat = valid.flatten().long()
+    # Invalid entries read a row of zeros at position 0. `values` has a row for the first entry even if it is invalid.
     position = (flat.cumsum(0) + (1 - flat[0])) * flat
-    padded = torch.cat([values.new_zeros([1] + list(values.shape[1:])), values])
-    return padded.index_select(0, position).reshape(list(valid.shape) + list(values.shape[1:]))
+    row_shape = list(values.shape[1:])
+    padded = torch.cat([values.new_zeros([1] + row_shape), values])
+    return padded.index_select(0, position).reshape(list(valid.shape) + row_shape)

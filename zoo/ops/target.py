@@ -1,4 +1,4 @@
-"""What the code is being turned into, and the small steps that depend on it.
+"""Checks for which exporter is running, and the small steps that depend on it.
 
 TorchScript skips only what stands under `if not torch.jit.is_scripting()` or in a function marked unused, so code
 that it cannot compile goes there.
@@ -13,22 +13,26 @@ def to_onnx() -> bool:
 
 
 def to_program() -> bool:
-    """Tells whether this runs under torch.export, which the ONNX exporter also uses."""
+    """Return whether this runs under `torch.export`, which the ONNX exporter also uses."""
     if not torch.jit.is_scripting():
         return torch.compiler.is_exporting()
     return False
 
 
 def has_native_kernels(values: Tensor) -> bool:
-    """Tells whether torchvision's kernels may run, which is eagerly on a GPU. Saved programs do without them.
+    """Return whether to call torchvision's kernels, which is only in eager mode on a GPU.
 
-    On MPS they also stand in for `embedding_bag`, which torch has there only from 2.10 on.
+    TorchScript and `torch.export` files do without them. On MPS they also stand in for `embedding_bag`, which torch has
+    there only from 2.10 on.
     """
     return (values.is_cuda or values.is_mps) and not to_program()
 
 
-def plain_size(size: int) -> int:
-    """Gives a positive size unchanged. The exporter forgets its formula, which it would drag through later shapes."""
+def opaque_size(size: int) -> int:
+    """Return a positive size unchanged, but as a fresh symbol during an export.
+
+    The exporter would otherwise carry the size's formula through all later shapes.
+    """
     if not torch.jit.is_scripting():
         if isinstance(size, torch.SymInt):
             size = torch.full([], size, dtype=torch.int64).item()
@@ -36,8 +40,8 @@ def plain_size(size: int) -> int:
     return size
 
 
-def exact_product(first: Tensor, second: Tensor) -> Tensor:
-    """Multiplies matrices outside autocast, since they hold positions, which half precision would move."""
+def matmul_without_autocast(first: Tensor, second: Tensor) -> Tensor:
+    """Multiply matrices with autocast off, since they hold positions, which half precision would move."""
     if not torch.jit.is_scripting():
         if torch.is_autocast_enabled(first.device.type):
             with torch.autocast(first.device.type, enabled=False):
@@ -46,7 +50,10 @@ def exact_product(first: Tensor, second: Tensor) -> Tensor:
 
 
 def forget_freed_builtins(model: torch.nn.Module) -> None:
-    """Prepares a model for TorchScript, which knows even freed builtins by their `id`. An attribute may have one."""
+    """Remove stale entries from TorchScript's table of builtins before a model is compiled.
+
+    The table knows builtins by `id`, even freed ones, and an attribute of the model may have been given such an `id`.
+    """
     builtins = torch.jit._builtins._get_builtin_table()
     for module in model.modules():
         for value in vars(module).values():

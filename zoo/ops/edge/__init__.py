@@ -1,1 +1,1 @@
-"""The forms of the operations in which no shape depends on the data. docs/architecture.md describes each."""
+"""The operations for edge runtimes, in which no shape depends on the data. docs/architecture.md describes each."""

@@ -13,25 +13,25 @@ from .floats import AsFloats
 
 @dataclass
 class Capture:
-    """The bounds of NMS, and what the operations leave for each other."""
+    """The limits on NMS, and the state that the operations share during one run."""
 
     nms_rounds: int
     nms_candidates: int
-    topk_orders_ties: bool = False  # whether the runtime's top-k gives equal values in their order, unlike torch's
-    # For each NMS, a tensor [B] that is 1 where it passed that bound.
+    topk_orders_ties: bool = False  # whether the runtime's top-k breaks ties by index, unlike torch's
+    # For each NMS, a tensor [B] that is 1 where it exceeded that limit.
     out_of_rounds: list[Tensor] = field(default_factory=list)
     out_of_candidates: list[Tensor] = field(default_factory=list)
-    tables: dict[tuple[str, ...], Tensor] = field(default_factory=dict)  # which the poolers share, by their levels
+    tables: dict[tuple[str, ...], Tensor] = field(default_factory=dict)  # the poolers' flattened maps, by level names
 
     def passed_bounds(self) -> tuple[Tensor, Tensor]:
-        """Gives two tensors [B], which are 1 where an NMS ran out of rounds, and of candidates."""
+        """Return two tensors [B] that are 1 where any NMS ran out of rounds, and where any ran out of candidates."""
         return torch.stack(self.out_of_rounds).amax(0), torch.stack(self.out_of_candidates).amax(0)
 
 
 _CAPTURE: ContextVar[Capture | None] = ContextVar("capture", default=None)
 
 
-def to_edge() -> bool:
+def in_edge_export() -> bool:
     return _CAPTURE.get() is not None
 
 
@@ -42,13 +42,13 @@ def current_capture() -> Capture:
 
 
 @contextmanager
-def edge_forms(capture: Capture, *as_they_are: nn.Module | None) -> Iterator[None]:
-    """Has the operations take their edge forms, in floats alone, but for those inside the modules that are named."""
+def edge_forms(capture: Capture, *exempt_modules: nn.Module | None) -> Iterator[None]:
+    """Switch the operations to their edge forms, and compute in floats only, except inside `exempt_modules`."""
     token = _CAPTURE.set(capture)
     floats = AsFloats()
     try:
         with floats, ExitStack() as hooks:
-            for module in as_they_are:
+            for module in exempt_modules:
                 if module is not None:
                     hooks.enter_context(module.register_forward_pre_hook(lambda *_: floats.pause(True)))
                     hooks.enter_context(module.register_forward_hook(lambda *_: floats.pause(False)))

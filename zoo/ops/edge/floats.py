@@ -1,7 +1,7 @@
-"""Running a model's own code with its truth values and whole numbers held as float32.
+"""Running a model's code with its booleans and integers held as float32.
 
-Small runtimes lack most operators on bool and int64, and their quick kernels take floats alone. So true is 1, false is
-0, and an index becomes an integer only as it enters a gather. float32 holds whole numbers exactly up to 2**24.
+Small runtimes lack most operators on bool and int64, and their fast kernels accept only floats. So true is 1, false is
+0, and an index becomes an integer only as it enters a gather. float32 holds integers exactly up to 2**24.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ LOWEST = -1e9  # stands for -inf, whose product with 0 would be NaN
 
 
 class AsFloats(TorchFunctionMode):
-    """While it is active, each torch function that FORMS names is replaced by its form in floats."""
+    """A context in which each torch function in `FLOAT_FORMS` is replaced by its float version."""
 
     is_paused = False
 
@@ -27,8 +27,10 @@ class AsFloats(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         if self.is_paused:
             return func(*args, **kwargs or {})
-        args = tuple(LOWEST if isinstance(each, float) and each == float("-inf") else each for each in args)
-        return FORMS.get(getattr(func, "__name__", "").strip("_"), func)(*args, **kwargs or {})
+        args = tuple(LOWEST if isinstance(arg, float) and arg == float("-inf") else arg for arg in args)
+        name = getattr(func, "__name__", "").strip("_")
+        float_form = FLOAT_FORMS.get(name, func)
+        return float_form(*args, **kwargs or {})
 
 
 def _greater(first: Any, second: Any) -> Tensor:
@@ -37,11 +39,13 @@ def _greater(first: Any, second: Any) -> Tensor:
 
 def _where(condition: Tensor, if_true: Any, if_false: Any) -> Tensor:
     chosen = condition * if_true
-    return chosen if isinstance(if_false, float) and if_false == 0 else chosen + (1 - condition) * if_false
+    if isinstance(if_false, float) and if_false == 0:
+        return chosen
+    return chosen + (1 - condition) * if_false
 
 
 def _arange(*bounds: int, **_: Any) -> Tensor:
-    """Gives a constant. Core ML's converter would make integers of a range that it computes."""
+    """Return the range as a constant. Core ML's converter would make integers of a range that it computes."""
     return torch.from_numpy(np.arange(*bounds, dtype=np.float32))
 
 
@@ -50,11 +54,11 @@ def _truncated(values: Tensor) -> Tensor:
 
 
 def _argmax(values: Tensor, dim: int, keepdim: bool = False) -> Tensor:
-    """Gives the first of equal maxima, as torch does."""
+    """Return the index of the first of equal maxima, as torch does."""
     size = values.size(dim)
-    earliness = _arange(size, 0, -1).reshape([size] + [1] * (values.dim() - 1 - dim))
+    reverse_index = _arange(size, 0, -1).reshape([size] + [1] * (values.dim() - 1 - dim))
     is_best = 1 - _greater(values.amax(dim, keepdim=True), values)
-    return size - (is_best * earliness).amax(dim, keepdim)
+    return size - (is_best * reverse_index).amax(dim, keepdim)
 
 
 def _max(values: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
@@ -66,40 +70,41 @@ def _topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, index.float()
 
 
-def _whole(index: Tensor) -> Tensor:
+def _int_index(index: Tensor) -> Tensor:
     return index.int() if index.is_floating_point() else index
 
 
-def _indexed(values: Tensor, key: Any) -> Tensor:
+def _getitem(values: Tensor, key: Any) -> Tensor:
     if not isinstance(key, Tensor):
         return values[key]
     # As an embedding, it becomes one plain lookup in every converter.
-    rows = F.embedding(_whole(key.flatten()), values if values.dim() == 2 else values.reshape(values.size(0), -1))
-    return rows.reshape(key.shape + values.shape[1:])
+    index = _int_index(key.flatten())
+    table = values if values.dim() == 2 else values.reshape(values.size(0), -1)
+    return F.embedding(index, table).reshape(key.shape + values.shape[1:])
 
 
 def _index_select(values: Tensor, dim: int, index: Tensor) -> Tensor:
-    return values.index_select(dim, _whole(index)) if dim else _indexed(values, index)
+    return values.index_select(dim, _int_index(index)) if dim else _getitem(values, index)
 
 
-FORMS: dict[str, Callable[..., Any]] = {
+FLOAT_FORMS: dict[str, Callable[..., Any]] = {
     "gt": _greater,
     "lt": lambda first, second: _greater(second, first),
     "ge": lambda first, second: 1 - _greater(second, first),
     "le": lambda first, second: 1 - _greater(first, second),
     "eq": lambda first, second: 1 - _greater((first - second).abs(), 0.0),
     "and": torch.mul,
-    "invert": lambda truth: 1 - truth,
+    "invert": lambda mask: 1 - mask,
     "where": _where,
     "masked_fill": lambda values, condition, value: _where(condition, value, values),
     "arange": _arange,
     "long": _truncated,
-    "floordiv": lambda whole, divisor: ((whole + 0.5) / divisor).floor(),  # the half outweighs any rounding
+    "floordiv": lambda number, divisor: ((number + 0.5) / divisor).floor(),  # the half outweighs any rounding
     "rdiv": lambda divisor, number: torch.tensor(float(number)) / divisor,  # Core ML's reciprocal adds an epsilon
     "argmax": _argmax,
     "max": _max,
     "topk": _topk,
-    "getitem": _indexed,
+    "getitem": _getitem,
     "index_select": _index_select,
     # Each call would leave nodes that do nothing, and the converters' time grows faster than their number.
     "float": lambda values: values if values.dtype == torch.float32 else values.float(),

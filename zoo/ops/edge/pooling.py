@@ -34,54 +34,64 @@ class Axis(NamedTuple):
         return self.start + torch.arange(self.bins)[:, None] * (self.side / self.bins)
 
 
-def pooled(pooler: Any, features: dict[str, Tensor], rois: Tensor) -> Tensor:
-    """Gives what a `MultiScaleRoIAlign` with strides gives, for rows [K, 5] that start with their image's index."""
+def multi_scale_roi_align(pooler: Any, features: dict[str, Tensor], rois: Tensor) -> Tensor:
+    """Compute the output of a `MultiScaleRoIAlign` that has strides, for `rois` [K, 5]."""
     maps = [features[name] for name in pooler.featmap_names]
     tables = current_capture().tables
-    if (key := tuple(pooler.featmap_names)) not in tables:
-        tables[key] = torch.cat([each.permute(0, 2, 3, 1).reshape(-1, each.size(1)) for each in maps])
+    key = tuple(pooler.featmap_names)
+    if key not in tables:
+        flattened = [level.permute(0, 2, 3, 1).reshape(-1, level.size(1)) for level in maps]
+        tables[key] = torch.cat(flattened)
     largest_areas = _largest_areas(pooler)
-    first_rows, y, x = _in_own_levels(pooler, maps, largest_areas, rois)
+    first_rows, y, x = _assign_levels(pooler, maps, largest_areas, rois)
     if pooler.sampling_ratio > 0:
-        bins = _from_taps(tables[key], first_rows, y, x, pooler.sampling_ratio)
+        bins = _pool_fixed_ratio(tables[key], first_rows, y, x, pooler.sampling_ratio)
     else:
-        shapes = [(each.size(2), each.size(3)) for each in maps]
-        cell_areas = [each / stride**2 for each, stride in zip(largest_areas, pooler.strides, strict=True)]
-        bins = _from_windows(tables[key], first_rows, y, x, shapes, cell_areas)
+        shapes = [(level.size(2), level.size(3)) for level in maps]
+        cell_areas = [pixels / stride**2 for pixels, stride in zip(largest_areas, pooler.strides, strict=True)]
+        bins = _pool_adaptive_ratio(tables[key], first_rows, y, x, shapes, cell_areas)
     return bins.reshape(rois.size(0), y.bins, x.bins, -1).permute(0, 3, 1, 2)
 
 
 def _largest_areas(pooler: Any) -> list[float]:
-    """Gives the area, in pixels, from which a box leaves each level for the next."""
-    first, last = (round(math.log2(pooler.strides[end])) for end in (0, -1))
-    levels = range(first, first + len(pooler.strides))
-    sides = {level: pooler.canonical_scale * 2 ** (level + 1 - pooler.canonical_level - 1e-6) for level in levels}
-    return [side**2 if level < min(last, levels[-1]) else math.inf for level, side in sides.items()]
+    """Return, for each level, the box area in pixels from which a box moves on to the next level."""
+    min_level = round(math.log2(pooler.strides[0]))
+    max_level = round(math.log2(pooler.strides[-1]))
+    levels = range(min_level, min_level + len(pooler.strides))
+    top_level = min(max_level, levels[-1])
+    areas = []
+    for level in levels:
+        side = pooler.canonical_scale * 2 ** (level + 1 - pooler.canonical_level - 1e-6)
+        areas.append(side**2 if level < top_level else math.inf)
+    return areas
 
 
-def _in_own_levels(pooler: Any, maps: list[Tensor], areas: list[float], rois: Tensor) -> tuple[Tensor, Axis, Axis]:
-    """Gives the table's first row for each box's level and image, and the box along y and x."""
-    starts = accumulate((each.numel() // each.size(1) for each in maps), initial=0)
-    facts = [
-        [1 / stride, each.size(2), each.size(3), start]
-        for stride, each, start in zip(pooler.strides, maps, starts, strict=False)
+def _assign_levels(pooler: Any, maps: list[Tensor], areas: list[float], rois: Tensor) -> tuple[Tensor, Axis, Axis]:
+    """Assign each box to a level. Return the first table row of that level and image, and the box along y and x."""
+    level_rows = (features.numel() // features.size(1) for features in maps)
+    level_starts = accumulate(level_rows, initial=0)
+    level_geometry = [
+        [1 / stride, features.size(2), features.size(3), start]
+        for stride, features, start in zip(pooler.strides, maps, level_starts, strict=False)
     ]
-    bounds = torch.tensor([0.0] + [each for each in areas if each < math.inf])
-    level = ((area(rois[:, 1:])[:, None] >= bounds).sum(1) - 1).relu()
-    own = torch.tensor(facts, dtype=torch.float32)[level][:, :, None]
-    scale, height, width, start = (own[:, column : column + 1] for column in range(4))
+    min_areas = torch.tensor([0.0] + [limit for limit in areas if limit < math.inf])
+    is_large_enough = area(rois[:, 1:])[:, None] >= min_areas
+    level = (is_large_enough.sum(1) - 1).relu()
+    geometry = torch.tensor(level_geometry, dtype=torch.float32)[level][:, :, None]
+    scale, height, width, start = (geometry[:, column : column + 1] for column in range(4))
 
     corners = rois[:, 1:, None] * scale - (0.5 if pooler.aligned else 0.0)
-    sides = (corners[:, 2:] - corners[:, :2]).clamp(min=0.0 if pooler.aligned else 1.0)
+    min_side = 0.0 if pooler.aligned else 1.0
+    sides = (corners[:, 2:] - corners[:, :2]).clamp(min=min_side)
     y = Axis(corners[:, 1:2], sides[:, 1:], height, pooler.output_size[0])
     x = Axis(corners[:, :1], sides[:, :1], width, pooler.output_size[1])
     return start + rois[:, :1, None] * height * width, y, x
 
 
-def _from_taps(table: Tensor, first_rows: Tensor, y: Axis, x: Axis, samples: int) -> Tensor:
-    """Pools with a fixed number of samples, each of which lies between four cells."""
-    rows, row_weights = _taps(y, samples)
-    columns, column_weights = _taps(x, samples)
+def _pool_fixed_ratio(table: Tensor, first_rows: Tensor, y: Axis, x: Axis, samples: int) -> Tensor:
+    """Pool with a fixed number of samples per bin, each of which lies between four cells."""
+    rows, row_weights = _bilinear_taps(y, samples)
+    columns, column_weights = _bilinear_taps(x, samples)
     taps = (2 * samples) ** 2
     rows = first_rows + rows * x.cells
     index = (rows[:, :, None, :, None] + columns[:, None, :, None]).reshape(-1, taps)
@@ -89,26 +99,30 @@ def _from_taps(table: Tensor, first_rows: Tensor, y: Axis, x: Axis, samples: int
     return _weighted_sums(table, index, lambda block: weights[block])
 
 
-def _taps(axis: Axis, samples: int) -> tuple[Tensor, Tensor]:
-    """Gives the cells that each bin reads, and their weights, both [K, bins, 2 * samples]."""
-    at = axis.bin_starts + (torch.arange(samples) + 0.5) * (axis.side / axis.bins / samples)
-    share = (at <= axis.cells) / samples
-    at = torch.minimum(at.relu(), axis.cells - 1)
-    low = at.floor()
-    high_share = (at - low) * share
-    return torch.cat([low, torch.minimum(low + 1, axis.cells - 1)], 2), torch.cat([share - high_share, high_share], 2)
+def _bilinear_taps(axis: Axis, samples: int) -> tuple[Tensor, Tensor]:
+    """Return the cells that each bin reads along one axis, and their weights, both [K, bins, 2 * samples]."""
+    position = axis.bin_starts + (torch.arange(samples) + 0.5) * (axis.side / axis.bins / samples)
+    weight = (position <= axis.cells) / samples
+    position = torch.minimum(position.relu(), axis.cells - 1)
+    low = position.floor()
+    high_weight = (position - low) * weight
+    high = torch.minimum(low + 1, axis.cells - 1)
+    cells = torch.cat([low, high], 2)
+    return cells, torch.cat([weight - high_weight, high_weight], 2)
 
 
-def _from_windows(
+def _pool_adaptive_ratio(
     table: Tensor, first_rows: Tensor, y: Axis, x: Axis, shapes: list[tuple[int, int]], areas: list[float]
 ) -> Tensor:
-    """Pools with samples that follow the box's size. Each bin weighs all the cells of the window that the box touches.
+    """Pool with a number of samples that follows the box's size.
 
-    A long box has many samples, but its level limits its area. So the cells of a window have a bound that always holds.
+    Each bin is a weighted sum over the whole window of cells that its box touches. A long box has many samples, but its
+    level limits its area, so the number of cells in a window has a bound that always holds.
     """
     top, height, row_weights = _window(y, max(shape[0] for shape in shapes))
     left, width, column_weights = _window(x, max(shape[1] for shape in shapes))
-    cell = torch.arange(max(map(_largest_window, shapes, areas)))
+    max_cells = max(map(_largest_window, shapes, areas))
+    cell = torch.arange(max_cells)
     row = cell // width
     column = cell - row * width
     is_inside = row < height
@@ -124,7 +138,7 @@ def _from_windows(
 
 
 def _window(axis: Axis, longest: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives the first cell that a box's samples touch, the number of those cells, and weights [K, longest, bins]."""
+    """Return the first cell that a box's samples touch, the number of those cells, and weights [K, longest, bins]."""
     step = axis.side / axis.bins
     samples = step.ceil()
     divisor = samples.clamp(min=1.0)
@@ -133,32 +147,46 @@ def _window(axis: Axis, longest: int) -> tuple[Tensor, Tensor, Tensor]:
     first = torch.minimum((axis.start + spacing / 2).floor().relu(), last_cell)
     last = torch.minimum((axis.start + axis.side - spacing / 2).floor().relu() + 1, last_cell)
 
-    def count_up_to(place: Tensor, most: Tensor) -> Tensor:
-        return torch.minimum((((place - origin) / spacing).floor() + 1).relu(), most)
+    def samples_up_to(position: Tensor, limit: Tensor) -> Tensor:
+        count = ((position - origin) / spacing).floor() + 1
+        return torch.minimum(count.relu(), limit)
 
-    # A sample at s gives the cells before cell q a share of q - s, cut to between 0 and 1. A bin's samples are evenly
-    # spaced, so their shares add up in closed form. Those beyond the map are left out.
-    origin = axis.bin_starts + spacing / 2 - first
-    in_map = count_up_to(axis.cells - first, samples)
+    # A sample at s puts a weight of q - s, clamped to [0, 1], on the cells before cell q. A bin's samples are evenly
+    # spaced, so this cumulative weight has a closed form. Samples beyond the map are left out.
+    origin = axis.bin_starts + spacing / 2 - first  # each bin's first sample, from the window's first cell
+    in_map = samples_up_to(axis.cells - first, samples)
     q = torch.arange(longest + 1)
-    whole, reached = count_up_to(q - 1, in_map), count_up_to(q, in_map)
-    before = whole + (reached - whole) * (q - origin - spacing * (whole + reached - 1) / 2)
-    # The cells at the map's edges also take what falls beyond them.
-    before = torch.where(q > last - first, in_map, before) * (q > 0)
-    return first, last - first + 1, ((before[:, :, 1:] - before[:, :, :-1]) / divisor).transpose(1, 2)
+    full = samples_up_to(q - 1, in_map)  # those whose whole weight lies before q
+    reached = samples_up_to(q, in_map)
+    partial = reached - full
+    mean_partial_weight = q - origin - spacing * (full + reached - 1) / 2
+    cumulative = full + partial * mean_partial_weight
+    # The cells at the map's edges also get the weight that falls beyond them.
+    cumulative = torch.where(q > last - first, in_map, cumulative) * (q > 0)
+    num_cells = last - first + 1
+    weights = (cumulative[:, :, 1:] - cumulative[:, :, :-1]) / divisor
+    return first, num_cells, weights.transpose(1, 2)
 
 
 def _largest_window(shape: tuple[int, int], largest_area: float) -> int:
-    """Gives the most cells that a box of this area, in cells, can touch in a map of this shape."""
+    """Return the most cells that a box of this area, in cells, can touch in a map of this shape."""
     height, width = shape
-    tallest = (max(largest_area / max(columns - MARGIN, 1e-6), 1) + MARGIN for columns in range(1, width + 1))
-    return max(columns * int(min(rows, height)) for columns, rows in enumerate(tallest, 1))
+    cell_counts = []
+    for columns in range(1, width + 1):
+        box_width = max(columns - MARGIN, 1e-6)
+        rows = max(largest_area / box_width, 1) + MARGIN
+        cell_counts.append(columns * int(min(rows, height)))
+    return max(cell_counts)
 
 
 def _weighted_sums(table: Tensor, index: Tensor, weights: Callable[[slice], Tensor]) -> Tensor:
-    """Gives [N, S, C], from the table's rows `index` [N, T]. `weights` gives those [n, S, T] of a block of N."""
-    blocks = min(math.ceil(index.numel() * table.size(1) * 4 / BLOCK_BYTES), MAX_BLOCKS)
-    size = math.ceil(index.size(0) / blocks)
+    """Return S weighted sums [N, S, C] of the table rows `index` [N, T].
+
+    `weights` returns the weights [n, S, T] for a slice of N.
+    """
+    gathered_bytes = index.numel() * table.size(1) * 4
+    num_blocks = min(math.ceil(gathered_bytes / BLOCK_BYTES), MAX_BLOCKS)
+    block_size = math.ceil(index.size(0) / num_blocks)
     index = index.int()
-    parts = [slice(start, start + size) for start in range(0, index.size(0), size)]
-    return torch.cat([weights(block).bmm(table[index[block]]) for block in parts])
+    blocks = [slice(start, start + block_size) for start in range(0, index.size(0), block_size)]
+    return torch.cat([weights(block).bmm(table[index[block]]) for block in blocks])

@@ -1,8 +1,8 @@
 """Greedy NMS as a fixed number of matrix products.
 
-`beats[i, j]` is 1 where box i is better than box j and overlaps it too much. Greedy NMS is the one fixed point of
-"keep what no kept box beats". The rounds give too many and too few boxes by turns, so a box on which two rounds in a
-row agree is settled.
+`suppresses[i, j]` is 1 where box i ranks above box j and overlaps it too much. Greedy NMS is the one fixed point of
+"keep what no kept box suppresses". The rounds keep too many and too few boxes by turns, so a box on which two rounds
+in a row agree is settled.
 """
 
 import torch
@@ -15,8 +15,8 @@ from .selection import batched_gather, padded_topk
 
 def nms_by_level(boxes: Tensor, scores: Tensor, per_level: int, threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
     present = (scores > LOWEST).reshape(-1, per_level)
-    beats = _beats(boxes.reshape(-1, per_level, 4), present, threshold)
-    best, index = _survivors(scores, present, beats, limit)
+    suppresses = _suppression_matrix(boxes.reshape(-1, per_level, 4), present, threshold)
+    best, index = _survivors(scores, present, suppresses, limit)
     return index, best > LOWEST
 
 
@@ -25,40 +25,44 @@ def nms_by_class(
 ) -> tuple[Tensor, Tensor]:
     capture = current_capture()
     count = min(capture.nms_candidates, scores.size(1))
-    ranked, order = padded_topk(scores, count)
-    present = ranked > LOWEST
-    beats = _beats(batched_gather(boxes, order), present, threshold)
+    top_scores, order = padded_topk(scores, count)
+    present = top_scores > LOWEST
+    suppresses = _suppression_matrix(batched_gather(boxes, order), present, threshold)
     if classes is not None:
-        own = classes[order]
-        beats = beats * (1 - (own[:, :, None] - own[:, None]).abs()).relu()
-    best, index = _survivors(ranked, present, beats, limit)
+        labels = classes[order]
+        same_class = (1 - (labels[:, :, None] - labels[:, None]).abs()).relu()
+        suppresses = suppresses * same_class
+    best, index = _survivors(top_scores, present, suppresses, limit)
     valid = best > LOWEST
     # A candidate that was left out matters only if the result has room for it.
-    capture.out_of_candidates.append(((scores > LOWEST).sum(1) > count) & (~valid).amax(1))
+    was_truncated = (scores > LOWEST).sum(1) > count
+    has_room = (~valid).amax(1)
+    capture.out_of_candidates.append(was_truncated & has_room)
     return batched_gather(order, index), valid
 
 
-def _beats(boxes: Tensor, present: Tensor, threshold: Tensor) -> Tensor:
-    """Gives the matrices [G, N, N], for groups of boxes [G, N, 4] that are each in order, best first."""
+def _suppression_matrix(boxes: Tensor, present: Tensor, threshold: Tensor) -> Tensor:
+    """Return `suppresses` [G, N, N] for groups of boxes [G, N, 4], each sorted by decreasing score."""
     x1, y1, x2, y2 = (boxes[:, :, column] for column in range(4))
     width = torch.minimum(x2[:, :, None], x2[:, None]) - torch.maximum(x1[:, :, None], x1[:, None])
     height = torch.minimum(y2[:, :, None], y2[:, None]) - torch.maximum(y1[:, :, None], y1[:, None])
-    # An IoU above t is a shared area above t / (1 + t) of the two areas' sum.
-    share = (x2 - x1) * (y2 - y1) * (threshold / (1 + threshold))
-    excess = width.relu() * height - share[:, :, None] - share[:, None]
-    # An absent box has the place 0. Since the places then follow the data, no converter stores this as a constant.
-    place = torch.arange(boxes.size(1)) * present
-    return torch.minimum(excess, place[:, None] - place[:, :, None]).clamp(0.0, 1.0).ceil()
+    # An IoU above t is an intersection above t / (1 + t) of the two areas' sum.
+    scaled_area = (x2 - x1) * (y2 - y1) * (threshold / (1 + threshold))
+    excess = width.relu() * height - scaled_area[:, :, None] - scaled_area[:, None]
+    # An absent box has rank 0. Since the ranks then depend on the data, no converter stores this as a constant.
+    rank = torch.arange(boxes.size(1)) * present
+    return torch.minimum(excess, rank[:, None] - rank[:, :, None]).clamp(0.0, 1.0).ceil()
 
 
-def _survivors(scores: Tensor, present: Tensor, beats: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """Gives the best `limit` scores that survive among scores [B, N], and their indices."""
+def _survivors(scores: Tensor, present: Tensor, suppresses: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Return the best `limit` scores that survive among scores [B, N], and their indices."""
     capture = current_capture()
-    before = kept = present = present[:, None]
+    previous = kept = present = present[:, None]
     for _ in range(capture.nms_rounds):
-        before, kept = kept, (present - kept.bmm(beats)).relu()
-    best, index = padded_topk(torch.where(kept.reshape(scores.shape), scores, LOWEST), limit)
+        previous, kept = kept, (present - kept.bmm(suppresses)).relu()
+    kept_scores = torch.where(kept.reshape(scores.shape), scores, LOWEST)
+    best, index = padded_topk(kept_scores, limit)
     # An unsettled box matters only if it could be among those.
-    unsettled = (kept - before).abs().reshape(scores.shape)
+    unsettled = (kept - previous).abs().reshape(scores.shape)
     capture.out_of_rounds.append((unsettled & (scores >= best[:, -1:])).amax(1))
     return best, index
