@@ -15,7 +15,7 @@ from .transform import Transform
 
 
 def assigned_settings(model: Any, levels: Levels, skipped: int = 0) -> dict[str, Any]:
-    """Reads the settings from a model that a user passes in. All other code takes them from the model's card."""
+    """Read the settings from the attributes of a user's model. All other code reads them from its metadata."""
     transform, rpn, roi_heads = model.transform, model.rpn, model.roi_heads
     settings: dict[str, Any] = {
         "heads": present_heads(roi_heads),
@@ -24,15 +24,20 @@ def assigned_settings(model: Any, levels: Levels, skipped: int = 0) -> dict[str,
         "rpn_post_nms_top_n_train": rpn._post_nms_top_n["training"],
         "rpn_post_nms_top_n_test": rpn._post_nms_top_n["testing"],
     }
-    for module, ours in ((transform, Transform), (rpn, RPN), (roi_heads, RoIHeads)):
-        settings |= {
-            key: getattr(module, name) for name, key in ours.stored_as if getattr(module, name, None) is not None
-        }
-    parts: dict[str, type[RegionNetwork]] = {"box": BoxStage, **{name: head_class(name) for name in settings["heads"]}}
-    with suppress(AttributeError):  # as below, this part may be of the user's own design
+    for module, part_class in ((transform, Transform), (rpn, RPN), (roi_heads, RoIHeads)):
+        for attribute, setting in part_class.stored_as:
+            value = getattr(module, attribute, None)
+            if value is not None:
+                settings[setting] = value
+
+    parts: dict[str, type[RegionNetwork]] = {"box": BoxStage}
+    parts |= {name: head_class(name) for name in settings["heads"]}
+    # Any of the modules below may be a custom one, without the usual attributes.
+    with suppress(AttributeError):
         settings |= anchor_settings(rpn.anchor_generator.sizes, rpn.anchor_generator.aspect_ratios)
     with suppress(AttributeError):
-        settings |= pooler_settings({name: getattr(roi_heads, f"{name}_roi_pool") for name in parts}, levels, skipped)
+        poolers = {name: getattr(roi_heads, f"{name}_roi_pool") for name in parts}
+        settings |= pooler_settings(poolers, levels, skipped)
     for name, part in parts.items():
         with suppress(AttributeError):
             settings |= part.predictor_settings(getattr(roi_heads, f"{name}_predictor"))

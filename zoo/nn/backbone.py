@@ -1,4 +1,4 @@
-"""A backbone under its neck."""
+"""A backbone together with its neck."""
 
 import math
 from collections.abc import Mapping
@@ -16,33 +16,45 @@ from .necks import MapShape, build_neck
 from .part import Part
 
 PROBE_SIDE = 64
-OWN_PROBE_SIDE = 256  # a user's module may hold a pyramid, up to a stride of 128
+CUSTOM_PROBE_SIDE = 256  # a user's module may hold a pyramid, up to a stride of 128
+PYRAMID_STRIDES = {1, 2, 4, 8, 16, 32}
 
 
 class Backbone(Part):
-    """Turns a normalised batch into levels by name. The neck is called `fpn`, as in torchvision's state dicts.
+    """A module from a normalised batch to feature maps by level name.
 
-    `body` is ours or the user's own. It gives one map, or a list, tuple or dict of maps from fine to coarse.
+    The neck is called `fpn`, as in torchvision's state dicts. `body` is a built-in backbone or the user's. It
+    returns one feature map, or a list, tuple or dict of them, fine to coarse.
     """
 
     read_only = ("out_channels",)
     map_keys: list[str]
 
-    def __init__(self, spec: Spec, pretrained: bool, own: nn.Module | None = None) -> None:
+    def __init__(self, spec: Spec, pretrained: bool, custom_body: nn.Module | None = None) -> None:
         super().__init__()
-        self.body = build_backbone(spec.backbone, pretrained) if own is None else own
-        maps = map_shapes(self.body, spec.transform, PROBE_SIDE if own is None else OWN_PROBE_SIDE)
-        self.map_keys = list(spec.backbone.map_names if maps.keys() >= set(spec.backbone.map_names) else ()) or [*maps]
-        numbers = spec.backbone.returned_layers or range(1, len(self.map_keys) + 1)
-        if numbers[-1] > len(self.map_keys):
-            raise ZooError(f"returned_layers asks for map {numbers[-1]}, and the backbone gives {len(self.map_keys)}.")
-        self.returned = [number - 1 for number in numbers]
+        self.body = build_backbone(spec.backbone, pretrained) if custom_body is None else custom_body
+        probe_side = PROBE_SIDE if custom_body is None else CUSTOM_PROBE_SIDE
+        maps = map_shapes(self.body, spec.transform, probe_side)
+        map_names = spec.backbone.map_names
+        has_named_maps = bool(map_names) and maps.keys() >= set(map_names)
+        self.map_keys = list(map_names) if has_named_maps else list(maps)
+
+        num_maps = len(self.map_keys)
+        returned_layers = spec.backbone.returned_layers or range(1, num_maps + 1)
+        if returned_layers[-1] > num_maps:
+            raise ZooError(
+                f"returned_layers asks for feature map {returned_layers[-1]}, but the backbone returns only {num_maps}."
+            )
+        self.returned = [number - 1 for number in returned_layers]
         shapes = [maps[self.map_keys[index]] for index in self.returned]
         strides = [shape.stride for shape in shapes]
-        if spec.neck.is_pyramid and (strides != sorted(strides) or not set(strides) <= {1, 2, 4, 8, 16, 32}):
+        fits_pyramid = strides == sorted(strides) and set(strides) <= PYRAMID_STRIDES
+        if spec.neck.is_pyramid and not fits_pyramid:
             raise ZooError(f"backbone: its strides must be powers of two that rise to 32 at most, not {strides}.")
+
         # Without a pyramid the maps need not fit each other, and the nearest power of two serves, as in torchvision.
-        self.fpn = build_neck(spec.neck, [each._replace(stride=2 ** round(math.log2(each.stride))) for each in shapes])
+        shapes = [shape._replace(stride=2 ** round(math.log2(shape.stride))) for shape in shapes]
+        self.fpn = build_neck(spec.neck, shapes)
         self.out_channels = self.fpn.levels().channels
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
@@ -51,8 +63,8 @@ class Backbone(Part):
         if isinstance(output, Tensor):
             maps.append(output)
         elif isinstance(output, (list, tuple)):
-            for each in output:
-                maps.append(each)
+            for feature_map in output:
+                maps.append(feature_map)
         else:
             for key in self.map_keys:
                 maps.append(output[key])
@@ -60,26 +72,34 @@ class Backbone(Part):
 
 
 def map_shapes(body: nn.Module, transform: TransformSettings, side: int) -> dict[str, MapShape]:
-    """Finds the names, channels and exact strides of a backbone's maps by running it."""
+    """Run a backbone on a blank image to find the names, channels and exact strides of its feature maps."""
     step = transform.size_divisible
-    width, height = [math.ceil(each / step) * step for each in transform.fixed_size] or [side, side]
+    padded_fixed_size = [math.ceil(length / step) * step for length in transform.fixed_size]
+    width, height = padded_fixed_size or [side, side]
     body.eval()
     try:
         with torch.no_grad():
             output: Any = body(torch.zeros(1, transform.in_channels, height, width))
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-        raise ZooError(f"backbone: it must take images of any size, and fails on one: {first_line(error)}") from error
+        raise ZooError(
+            f"backbone: it must accept images of any size, but fails on a batch of shape "
+            f"{[1, transform.in_channels, height, width]}: {first_line(error)}"
+        ) from error
     body.train()
     if not isinstance(output, Mapping):
-        output = {
-            str(index): each for index, each in enumerate(output if isinstance(output, list | tuple) else [output])
-        }
-    if not output or not all(isinstance(each, Tensor) and each.ndim == 4 for each in output.values()):
+        maps = output if isinstance(output, list | tuple) else [output]
+        output = {str(index): features for index, features in enumerate(maps)}
+    are_feature_maps = all(isinstance(features, Tensor) and features.ndim == 4 for features in output.values())
+    if not output or not are_feature_maps:
         raise ZooError("backbone: it must return a list of [batch, channels, height, width] feature maps.")
-    return {key: MapShape(each.size(1), height / each.size(2), str(key)) for key, each in output.items()}
+    shapes = {}
+    for key, features in output.items():
+        shapes[key] = MapShape(channels=features.size(1), stride=height / features.size(2), name=str(key))
+    return shapes
 
 
 def build_shared_head(settings: BackboneSettings, pretrained: bool) -> tuple[nn.Module, int]:
-    """Builds a ResNet's last stage, which a C4 model runs on each region. Also gives its channels."""
+    """Build a ResNet's last stage, which a C4 model runs on each region. Return it and its output channels."""
     stage = build_backbone(replace(settings, returned_layers=()), pretrained).get_submodule("layer4")
-    return stage, [layer for layer in stage.modules() if isinstance(layer, nn.Conv2d)][-1].out_channels
+    convs = [layer for layer in stage.modules() if isinstance(layer, nn.Conv2d)]
+    return stage, convs[-1].out_channels

@@ -16,17 +16,19 @@ def apply_settings(backbone: nn.Module, settings: BackboneSettings) -> None:
     if settings.is_dilated:
         _dilate(_stage(backbone, 4, "dilated_last_stage"))
     for number in settings.deformable_stages:
-        _deform(_stage(backbone, number, "deformable_stages"), settings)
+        _make_deformable(_stage(backbone, number, "deformable_stages"), settings)
 
 
 def _set_norms(backbone: nn.Module, kind: str) -> None:
     for key, module in list(backbone.named_modules()):
         if type(module) is not nn.BatchNorm2d:
             continue
-        if kind == "frozen":  # another network may use a norm's input again
+        if kind == "frozen":
+            # In place only in torchvision's networks: any other may use a norm's input again.
             backbone.set_submodule(key, FrozenNorm(module, inplace=isinstance(backbone, Stages)))
         elif kind == "group":
-            backbone.set_submodule(key, GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad))
+            group_norm = GroupNorm(module.num_features).requires_grad_(module.weight.requires_grad)
+            backbone.set_submodule(key, group_norm)
 
 
 def first_layer(backbone: nn.Module) -> nn.Conv2d | None:
@@ -34,15 +36,16 @@ def first_layer(backbone: nn.Module) -> nn.Conv2d | None:
 
 
 def _set_in_channels(backbone: nn.Module, channels: int) -> None:
-    """Spreads the first convolution's RGB filters evenly over other channels, so that grey gives what it gave."""
-    first = first_layer(backbone)
-    if first is not None and first.in_channels == 3 != channels:
-        first.weight = nn.Parameter(first.weight.detach().sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels)
-        first.in_channels = channels
+    """Spread the first convolution's RGB filters evenly over `channels`, so that a grey image keeps its output."""
+    conv = first_layer(backbone)
+    if conv is not None and conv.in_channels == 3 != channels:
+        grey_filters = conv.weight.detach().sum(1, keepdim=True)
+        conv.weight = nn.Parameter(grey_filters.repeat(1, channels, 1, 1) / channels)
+        conv.in_channels = channels
 
 
 def _move_strides(backbone: nn.Module) -> None:
-    """Has each bottleneck take its stride in the 1×1 convolution, as the first ResNets and detectron2's do."""
+    """Move each bottleneck's stride to its first 1×1 convolution, as in the original ResNets and detectron2's."""
     for block in backbone.modules():
         if isinstance(block, Bottleneck):
             block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
@@ -56,7 +59,7 @@ def _stage(backbone: nn.Module, number: int, setting: str) -> nn.Module:
 
 
 def _dilate(stage: nn.Module) -> None:
-    """Has a stage keep its map's size, and reach as far as before."""
+    """Replace a stage's stride by dilation, which keeps its input's resolution and its receptive field."""
     for layer in stage.modules():
         if isinstance(layer, nn.Conv2d):
             layer.stride = 1, 1
@@ -64,7 +67,8 @@ def _dilate(stage: nn.Module) -> None:
                 layer.dilation = layer.padding = 2, 2
 
 
-def _deform(stage: nn.Module, settings: BackboneSettings) -> None:
+def _make_deformable(stage: nn.Module, settings: BackboneSettings) -> None:
     for key, layer in list(stage.named_modules()):
         if type(layer) is nn.Conv2d and layer.kernel_size == (3, 3):
-            stage.set_submodule(key, DeformConv2d(layer, settings.deformable_groups, settings.deformable_modulated))
+            deformable = DeformConv2d(layer, settings.deformable_groups, settings.deformable_modulated)
+            stage.set_submodule(key, deformable)

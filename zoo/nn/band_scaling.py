@@ -1,4 +1,4 @@
-"""From pixels as they are stored to the channels that a model reads."""
+"""Scaling stored pixel values, such as 16-bit or multispectral ones, to the model's input channels."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from ..registry.settings import SCALED_LIMITS, TransformSettings
 
 
 class BandScaling(nn.Module):
-    """Takes floats [B, bands, H, W]. In its output black is 0, as is a value without data, and white is 1."""
+    """Select bands of floats [B, bands, H, W], and scale black to 0 and white to 1. No-data values become 0."""
 
     no_data: list[float]
 

@@ -18,30 +18,37 @@ from .part import Part
 from .region_network import RegionNetwork, rois_at
 from .sampler import GroundTruth, Positives, Sampler
 
-SCORED_IOU = (0.2, 0.85)  # where scores learn the fit, they rise from 0 to the full score between these
-FULL_SCORE = 0.99
+SCORE_IOU_RANGE = (0.2, 0.85)  # an IoU-aware target score rises from 0 to its maximum over this range
+MAX_TARGET_SCORE = 0.99
 
 
 @dataclass(frozen=True)
 class StageSettings:
     name: str  # its layers are roi_heads.{name}_head and so on
     weights: Weights
-    is_class_agnostic: bool  # it gives one box for all classes
+    is_class_agnostic: bool  # it predicts one box for all classes
     limit_shrinking: bool
     sampler: Sampler
     num_classes: int = field(compare=False)  # as it was built: the user may swap the predictor
-    is_sigmoid: bool  # each class is scored by itself
+    is_sigmoid: bool  # each class is scored independently
 
 
 def stage_settings(settings: BoxSettings) -> list[StageSettings]:
-    overlaps = [(settings.fg_iou_thresh, settings.bg_iou_thresh)]
-    overlaps += [(overlap, overlap) for overlap in settings.cascade_iou_thresh]
+    iou_thresholds = [(settings.fg_iou_thresh, settings.bg_iou_thresh)]
+    iou_thresholds += [(threshold, threshold) for threshold in settings.cascade_iou_thresh]
     stages = []
-    for name, (foreground, background) in zip(settings.stages, overlaps, strict=True):
+    for name, (foreground, background) in zip(settings.stages, iou_thresholds, strict=True):
         x, y, width, height = settings.stages[name]
-        sampler = Sampler(foreground, background, settings.batch_size_per_image, settings.positive_fraction)
-        shared = settings.is_class_agnostic, settings.limit_shrinking, sampler, settings.num_classes
-        stages.append(StageSettings(name, (x, y, width, height), *shared, settings.scoring == "sigmoid"))
+        stage = StageSettings(
+            name=name,
+            weights=(x, y, width, height),
+            is_class_agnostic=settings.is_class_agnostic,
+            limit_shrinking=settings.limit_shrinking,
+            sampler=Sampler(foreground, background, settings.batch_size_per_image, settings.positive_fraction),
+            num_classes=settings.num_classes,
+            is_sigmoid=settings.scoring == "sigmoid",
+        )
+        stages.append(stage)
     return stages
 
 
@@ -67,23 +74,26 @@ class BoxStage(RegionNetwork):
 
     @classmethod
     def new_layers(cls, settings: BoxSettings, channels: int) -> tuple[nn.Module, nn.Module]:
-        """Builds any convolutions, then fully connected layers. Without convolutions those have the papers' names."""
+        """Build the box head, of any convolutions and then fully connected layers, and its predictor.
+
+        Without convolutions the layers are named `fc6`, `fc7` and so on, as in the papers.
+        """
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
-        inputs = (channels, *settings.convs)[-1]
+        in_features = settings.convs[-1] if settings.convs else channels
         if settings.fcs:
-            inputs *= settings.side**2
+            in_features *= settings.side**2
         else:
             layers = {"mean": nn.AdaptiveAvgPool2d(1)} | layers
         for number, width in enumerate(settings.fcs, 6):
-            layers[f"fc{number}"] = nn.Linear(inputs, width)
+            layers[f"fc{number}"] = nn.Linear(in_features, width)
             layers[f"relu{number}"] = nn.ReLU(inplace=True)
-            inputs = width
+            in_features = width
         if settings.convs:
             convs = conv_stack(channels, settings.convs, settings.norm)
             hidden = nn.Sequential(*convs, *layers.values())
         else:
             hidden = nn.Sequential(OrderedDict(layers))
-        return hidden, BoxPredictor(inputs, settings.num_classes, settings.is_class_agnostic)
+        return hidden, BoxPredictor(in_features, settings.num_classes, settings.is_class_agnostic)
 
     @classmethod
     def counted_layers(cls, settings: BoxSettings) -> dict[str, tuple[str, ...]]:
@@ -94,25 +104,30 @@ class BoxStage(RegionNetwork):
         return {"num_classes": predictor.cls_score.out_features}
 
     def num_classes(self) -> int:
-        """Gives the classes of a predictor that the user may have swapped."""
-        return getattr(getattr(self.predictor, "cls_score", None), "out_features", self.settings.num_classes)
+        """Return the number of classes of the current predictor, which the user may have replaced."""
+        classifier = getattr(self.predictor, "cls_score", None)
+        return getattr(classifier, "out_features", self.settings.num_classes)
 
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, valid: Tensor, sizes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Takes regions [B, R, 4], and gives logits [B, R, 1 + C], the background's first, and boxes [B, R, C, 4].
+        """Classify and refine regions [B, R, 4].
 
-        Also gives what the predictor read, with a row for each of `valid_rows(valid)`.
+        Return logits [B, R, 1 + C] with the background first, boxes [B, R, C, 4], and the box head's features, which
+        have one row for each of `valid_rows(valid)`.
         """
-        hidden = self.head(self.roi_pool(features, rois_at(regions, valid_rows(valid))))
+        rois = rois_at(regions, valid_rows(valid))
+        hidden = self.head(self.roi_pool(features, rois))
         logits, deltas = self.predictor(hidden)
-        deltas = scatter_rows(self._for_each_class(deltas, logits.size(1)), valid)[:, :, 1:]
+        deltas = self._per_class_deltas(deltas, logits.size(1))
+        deltas = scatter_rows(deltas, valid)[:, :, 1:]  # without the background's
         boxes = decode_boxes(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
         clipped = clip_boxes(boxes.flatten(1, 2), sizes)
-        return scatter_rows(logits.float(), valid), clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
+        logits = scatter_rows(logits.float(), valid)
+        return logits, clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
 
-    def _for_each_class(self, deltas: Tensor, num_classes: int) -> Tensor:
-        """Gives the predictor's deltas as [R, num_classes, 4]."""
+    def _per_class_deltas(self, deltas: Tensor, num_classes: int) -> Tensor:
+        """Reshape the predictor's deltas to [R, num_classes, 4]."""
         if self.is_class_agnostic:
             return deltas[:, None].expand(-1, num_classes, 4)
         return deltas.unflatten(1, [num_classes, 4])
@@ -122,49 +137,54 @@ class BoxStage(RegionNetwork):
         features: dict[str, Tensor],
         proposals: list[Tensor],
         truths: list[GroundTruth],
-        seed: torch.Generator | None,
+        generator: torch.Generator | None,
         loss_options: LossOptions,
     ) -> tuple[dict[str, Tensor], list[Positives], list[Tensor]]:
-        """Gives the losses, and for each image the regions that hold an object and the boxes for the next stage."""
+        """Return the losses and, for each image, the positive regions and the refined boxes for the next stage."""
+        sampler = self.settings.sampler
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
             boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
-            positive, negative, matched_idxs = self.settings.sampler.draw(boxes, truth, seed, loss_options.favours_rare)
+            positive, negative, matched_idxs = sampler.draw(boxes, truth, generator, loss_options.favours_rare)
             sampled.append(boxes[torch.cat([positive, negative])])
             labels += [truth.labels[matched_idxs], torch.zeros_like(negative)]
             positives.append(Positives(boxes[positive], matched_idxs, truth))
         logits, deltas = self.predictor(self.head(self.roi_pool(features, sampled)))
-        deltas = self._for_each_class(deltas.float(), logits.size(1))
+        deltas = self._per_class_deltas(deltas.float(), logits.size(1))
         losses = self._losses(logits.float(), deltas, torch.cat(labels), positives, loss_options)
 
-        boxes = decode_boxes(deltas.detach()[:, 1:], torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
-        refined = best_class_boxes(logits[None, :, 1:], boxes[None])[0].split([len(each) for each in sampled])
-        return losses, positives, [_inside(each, truth) for each, truth in zip(refined, truths, strict=True)]
+        foreground_deltas = deltas.detach()[:, 1:]
+        boxes = decode_boxes(foreground_deltas, torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
+        best_boxes = best_class_boxes(logits[None, :, 1:], boxes[None])[0]
+        per_image = best_boxes.split([len(regions) for regions in sampled])
+        refined = [_clip_to_image(image_boxes, truth) for image_boxes, truth in zip(per_image, truths, strict=True)]
+        return losses, positives, refined
 
     def _losses(
         self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], loss_options: LossOptions
     ) -> dict[str, Tensor]:
-        """Gives the two losses. `labels` [R] are 0 for the background, and `positives` holds the other regions."""
+        """Return the class and box losses. `labels` [R] are 0 for the background, and `positives` are the rest."""
         rows = labels.nonzero()[:, 0]
-        own_deltas = deltas[rows, labels[rows]]
-        regions = torch.cat([each.regions for each in positives])
-        true_boxes = torch.cat([each.truth.boxes[each.matched_idxs] for each in positives])
-        wanted_deltas = encode_boxes(true_boxes, regions, self.weights)
-        wanted_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
+        class_deltas = deltas[rows, labels[rows]]
+        regions = torch.cat([image.regions for image in positives])
+        true_boxes = torch.cat([image.truth.boxes[image.matched_idxs] for image in positives])
+        target_deltas = encode_boxes(true_boxes, regions, self.weights)
+        target_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
         if loss_options.scores_fit:
-            refined = decode_boxes(own_deltas.detach(), regions, self.weights, self.limit_shrinking)
-            wanted_scores = _scores_by_fit(logits, labels, iou(refined[:, None], true_boxes[:, None])[:, 0, 0])
-        box_errors = F.smooth_l1_loss(own_deltas, wanted_deltas, beta=loss_options.box_smoothing, reduction="sum")
+            refined = decode_boxes(class_deltas.detach(), regions, self.weights, self.limit_shrinking)
+            ious = iou(refined[:, None], true_boxes[:, None])[:, 0, 0]
+            target_scores = _scores_by_fit(logits, labels, ious)
+        box_loss = F.smooth_l1_loss(class_deltas, target_deltas, beta=loss_options.box_smoothing, reduction="sum")
         if self.settings.is_sigmoid:
-            class_errors = F.binary_cross_entropy_with_logits(logits[:, 1:], wanted_scores[:, 1:], reduction="sum")
+            class_loss = F.binary_cross_entropy_with_logits(logits[:, 1:], target_scores[:, 1:], reduction="sum")
         else:
-            class_errors = F.cross_entropy(logits, wanted_scores, reduction="sum")
+            class_loss = F.cross_entropy(logits, target_scores, reduction="sum")
         count = max(len(labels), 1)
-        return {"loss_classifier": class_errors / count, "loss_box_reg": box_errors / count}
+        return {"loss_classifier": class_loss / count, "loss_box_reg": box_loss / count}
 
 
 def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
-    """Gives the box of each region's best class, from boxes [B, R, C, 4]. It is the next stage's region."""
+    """Select the box [B, R, 4] of each region's best class from boxes [B, R, C, 4], as the next stage's input."""
     return batched_gather(boxes, scores.argmax(2)[:, :, None])[:, :, 0]
 
 
@@ -177,36 +197,42 @@ def select_detections(
     across_classes: bool,
     final_nms_threshold: float = 1.0,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Takes scores [B, R, C] and boxes [B, R, C, 4]. Gives the best boxes, scores, labels, regions and validity."""
-    count = scores.size(2)
-    classes = torch.arange(count, device=scores.device).repeat(scores.size(1))
+    """Apply the score threshold and NMS to scores [B, R, C] and boxes [B, R, C, 4], and keep the best `limit`.
+
+    Return their boxes [B, limit, 4], and their scores, labels, region indices and validity, each [B, limit].
+    """
+    num_classes = scores.size(2)
+    classes = torch.arange(num_classes, device=scores.device).repeat(scores.size(1))
     boxes = boxes.flatten(1, 2)
     scores = scores.flatten(1)
     usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
     candidates = scores.masked_fill(~usable, float("-inf"))
     index, valid = nms_by_class(boxes, candidates, None if across_classes else classes, nms_threshold, limit)
     if final_nms_threshold < 1:
-        kept = torch.where(valid, batched_gather(scores, index), float("-inf"))
+        kept_scores = torch.where(valid, batched_gather(scores, index), float("-inf"))
         threshold = torch.tensor(final_nms_threshold, device=scores.device)
-        places, valid = nms_by_class(batched_gather(boxes, index), kept, None, threshold, limit)
-        index = batched_gather(index, places)
+        final_index, valid = nms_by_class(batched_gather(boxes, index), kept_scores, None, threshold, limit)
+        index = batched_gather(index, final_index)
     boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
     scores = torch.where(valid, batched_gather(scores, index), 0.0)
-    return boxes, scores, (classes[index] + 1) * valid, index // count, valid
+    labels = (classes[index] + 1) * valid
+    regions = index // num_classes
+    return boxes, scores, labels, regions, valid
 
 
-def _scores_by_fit(logits: Tensor, labels: Tensor, fit: Tensor) -> Tensor:
-    """Gives target probabilities. A positive region's class gets a share by its `fit`, and the background the rest."""
+def _scores_by_fit(logits: Tensor, labels: Tensor, ious: Tensor) -> Tensor:
+    """Return soft targets [R, 1 + C]. A positive's class rises with its box's IoU; the background gets the rest."""
     rows = labels.nonzero()[:, 0]
-    low, high = SCORED_IOU
+    low, high = SCORE_IOU_RANGE
     scores = torch.zeros_like(logits)
-    scores[rows, labels[rows]] = ((fit.nan_to_num(0.0) - low) / (high - low)).clamp(0, FULL_SCORE)
+    quality = (ious.nan_to_num(0.0) - low) / (high - low)
+    scores[rows, labels[rows]] = quality.clamp(0, MAX_TARGET_SCORE)
     scores[:, 0] = 1 - scores.sum(1)
     return scores
 
 
-def _inside(boxes: Tensor, truth: GroundTruth) -> Tensor:
-    """Gives the boxes cut to the image, without those that have no area there."""
+def _clip_to_image(boxes: Tensor, truth: GroundTruth) -> Tensor:
+    """Clip boxes [N, 4] to the image, and drop those that have no area left."""
     height, width = truth.size
     boxes = clip_boxes(boxes[None], boxes.new_tensor([[width, height]]))[0]
     return boxes[sides_at_least(boxes, 1e-2)]

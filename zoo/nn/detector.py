@@ -24,7 +24,7 @@ class Detector(Part):
     def _detect(
         self, batch: Tensor, sizes: Tensor, original_sizes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> Detections:
-        """Gives the detections in a padded batch. Sizes are [B, 2], as width and height."""
+        """Detect objects in a padded batch [B, C, H, W]. Both sizes are [B, 2], as (width, height)."""
         features = self.backbone(batch)
         proposals, valid = self.rpn(batch, sizes, list(features.values()))
         scale = original_sizes / sizes
@@ -32,7 +32,7 @@ class Detector(Part):
 
 
 class ListDetector(Detector):
-    """What TorchScript compiles in place of a whole model. It is called as torchvision's compiled models are."""
+    """What TorchScript compiles in place of a whole model. It is called as torchvision's scripted ones are."""
 
     def __init__(self, model: Detector) -> None:
         super().__init__(model.transform, model.backbone, model.rpn, model.roi_heads)
@@ -41,11 +41,13 @@ class ListDetector(Detector):
         self.training = False
 
     def forward(self, images: list[Tensor]) -> tuple[dict[str, Tensor], list[dict[str, Tensor]]]:
-        """Gives no losses, and one dict of detections for each image."""
+        """Return an empty dict of losses, and one dict of detections for each image."""
         resized = [self.transform(image[None], self.transform.min_size[-1]) for image in images]
         sizes = torch.stack([size_of(image) for image in resized])
         original_sizes = torch.stack([size_of(image) for image in images])
-        score_threshold, nms_threshold = [torch.tensor(each, device=sizes.device) for each in list(self.thresholds)]
-        found = self._detect(self.transform.batched(resized), sizes, original_sizes, score_threshold, nms_threshold)
+        score_threshold = torch.tensor(self.thresholds[0], device=sizes.device)
+        nms_threshold = torch.tensor(self.thresholds[1], device=sizes.device)
+        batch = self.transform.batched(resized)
+        detections = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
         losses: dict[str, Tensor] = {}
-        return losses, self.roi_heads.unpadded(found, images)  # type: ignore[operator]
+        return losses, self.roi_heads.unpadded(detections, images)  # type: ignore[operator]

@@ -1,4 +1,4 @@
-"""Merging batch norms into convolutions, for inference."""
+"""Folding batch norms into convolutions, for inference."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,19 +12,20 @@ from .layers import DeformConv2d, FrozenNorm, Stages
 
 
 def fold_norms(model: nn.Module) -> None:
-    """Merges each batch norm into the convolution that feeds it."""
+    """Fold each batch norm into the convolution that feeds it, in place."""
     for conv_key, norm_key in list(foldable_norms(model)):
         conv: Any = model.get_submodule(conv_key)
         norm: Any = model.get_submodule(norm_key)
-        values = folded(conv.weight, conv.bias, norm.state_dict(), norm.eps)
-        conv.weight, conv.bias = (nn.Parameter(each.detach(), requires_grad=False) for each in values)
+        weight, bias = folded(conv.weight, conv.bias, norm.state_dict(), norm.eps)
+        conv.weight = nn.Parameter(weight.detach(), requires_grad=False)
+        conv.bias = nn.Parameter(bias.detach(), requires_grad=False)
         model.set_submodule(norm_key, nn.Identity())
 
 
 def foldable_norms(model: nn.Module) -> Iterator[tuple[str, str]]:
-    """Yields the keys of each such convolution and its norm."""
+    """Yield the module names of each convolution and the batch norm that can be folded into it."""
     for parent_key, parent in model.named_modules():
-        # Only in these is a norm known to be the one user of the sibling before it.
+        # Only in these is a norm known to be the only consumer of the sibling before it.
         if not isinstance(parent, nn.Sequential | Stages | BasicBlock | Bottleneck):
             continue
         for (conv_key, conv), (norm_key, norm) in pairwise(parent.named_children()):

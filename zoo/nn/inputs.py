@@ -12,7 +12,7 @@ from .transform import size_of
 
 MAX_VALUE = 16.0  # augmentation may overshoot 1, but not by this much
 MIN_VALUE = -0.5
-NORMALISED = (
+ALREADY_NORMALISED = (
     "has values well below 0, so it seems to be normalised already. The model normalises by itself: leave out "
     "Normalize, and pass values from 0 to 1. If it was trained with both, set image_mean and image_std to do both."
 )
@@ -21,9 +21,10 @@ NORMALISED = (
 def checked_images(
     images: Tensor | Sequence[Tensor], dtype: torch.dtype, mean: list[float], settings: TransformSettings
 ) -> list[Tensor]:
-    """Gives float [C, H, W] tensors from 0 to 1, with a channel for each value of the model's `mean`.
+    """Validate images, and convert them to float [C, H, W] tensors from 0 to 1, with C = `len(mean)`.
 
-    It also takes uint8, grey, a stacked batch and one image alone. A model with band ranges takes the stored values.
+    uint8, grey, a stacked batch and a single image are accepted too. For a model with band ranges, the stored values
+    are kept.
     """
     if isinstance(images, Tensor):
         images = list(images) if images.ndim == 4 else [images]
@@ -37,47 +38,46 @@ def checked_images(
     return [_checked_image(image, f"Image {i}", dtype, mean) for i, image in enumerate(images)]
 
 
-def _checked_bands(image: Tensor, which: str, settings: TransformSettings) -> Tensor:
+def _checked_bands(image: Tensor, name: str, settings: TransformSettings) -> Tensor:
     if image.ndim != 3 or image.size(0) != settings.image_bands or not image.numel():
-        raise ZooError(f"{which} has shape {list(image.shape)}, not [{settings.image_bands}, height, width].")
+        raise ZooError(f"{name} has shape {list(image.shape)}, not [{settings.image_bands}, height, width].")
     if image.is_floating_point():
-        is_scaled = settings.pixel_type != "float32" and image.amax() <= 1 and bool(image.frac().any())
+        stores_integers = settings.pixel_type != "float32"
+        is_scaled = stores_integers and image.amax() <= 1 and bool(image.frac().any())
     else:
         is_scaled = (image.dtype == torch.uint8) != (settings.pixel_type == "uint8")
     if is_scaled:
-        raise ZooError(
-            f"{which} seems to be scaled. The model does that itself: pass the {settings.pixel_type} values."
-        )
+        raise ZooError(f"{name} seems to be scaled. The model does that itself: pass the {settings.pixel_type} values.")
     return image.as_subclass(Tensor)
 
 
-def _checked_image(image: Tensor, which: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
+def _checked_image(image: Tensor, name: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
     if image.ndim != 3 or image.size(0) not in (1, len(mean)) or not image.numel():
         hint = ""
         if image.ndim == 3 and image.size(0) == 4 and len(mean) == 3:
             hint = " It looks like RGBA: pass image[:3]."
         elif image.ndim == 3 and image.size(2) in (1, 3, 4):
             hint = " Its channels seem to be last: pass image.permute(2, 0, 1)."
-        raise ZooError(f"{which} has shape {list(image.shape)}, not [{len(mean)}, height, width].{hint}")
+        raise ZooError(f"{name} has shape {list(image.shape)}, not [{len(mean)}, height, width].{hint}")
     image = image.as_subclass(Tensor)
     if image.dtype == torch.uint8:
         image = image.to(dtype) / 255
     elif not image.is_floating_point():
-        raise ZooError(f"{which} is {image.dtype}. Pass uint8, or floats from 0 to 1.")
+        raise ZooError(f"{name} is {image.dtype}. Pass uint8, or floats from 0 to 1.")
     elif not image.detach().amax() <= MAX_VALUE:  # also NaN
-        top = float(image.detach().amax())
-        raise ZooError(f"{which} holds the value {top:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
+        largest = float(image.detach().amax())
+        raise ZooError(f"{name} holds the value {largest:g}. Floats must go from 0 to 1: divide by 255, or pass uint8.")
     elif any(mean) and image.detach().amin() < MIN_VALUE:
-        raise ZooError(f"{which} {NORMALISED}")
+        raise ZooError(f"{name} {ALREADY_NORMALISED}")
     return image.to(dtype).expand(len(mean), -1, -1)
 
 
 class TargetReader:
-    """Reads one torchvision target. `original` is its image as it was passed in, and `resized` as the model sees it."""
+    """Validate and read one torchvision target. `original` and `resized` are its image before and after resizing."""
 
-    def __init__(self, target: Mapping[str, Tensor], which: str, original: Tensor, resized: Tensor) -> None:
+    def __init__(self, target: Mapping[str, Tensor], name: str, original: Tensor, resized: Tensor) -> None:
         self.target = target
-        self.which = which
+        self.name = name
         self.device = resized.device
         self.original_size = original.size(-2), original.size(-1)
         self.size = resized.size(-2), resized.size(-1)
@@ -90,30 +90,31 @@ class TargetReader:
             self.crowd = self.tensor("iscrowd", self.count).bool()
         else:
             self.crowd = torch.zeros(self.count, dtype=torch.bool, device=self.device)
-        self.rows = (~self.crowd).nonzero()[:, 0]  # the objects that are learnt
+        self.rows = (~self.crowd).nonzero()[:, 0]  # the objects to train on
 
     def tensor(self, key: str, *shape: int) -> Tensor:
-        """Gives the entry under `key`, which must have this shape."""
+        """Return the entry under `key`, which must have this shape."""
         if not isinstance(self.target.get(key), Tensor):
-            raise ZooError(f"{self.which} needs a tensor under {key!r}.")
+            raise ZooError(f"{self.name} needs a tensor under {key!r}.")
         value = self.target[key].as_subclass(Tensor).to(self.device)
         if not value.numel() and not shape[0]:  # people write an empty target in many shapes
             return value.reshape(shape)
         if value.shape != shape:
-            raise ZooError(f"{self.which}: {key!r} has shape {list(value.shape)}, not {list(shape)}.")
+            raise ZooError(f"{self.name}: {key!r} has shape {list(value.shape)}, not {list(shape)}.")
         return value
 
     def truth(self, num_classes: int) -> GroundTruth:
-        """Gives the boxes and labels, in the resized image's pixels."""
+        """Return the boxes and labels, in the resized image's pixels."""
         boxes = self.boxes
         labels = self.tensor("labels", self.count).long()
-        bad = ~((boxes[:, 2:] > boxes[:, :2]).all(1) & boxes.isfinite().all(1))
-        if bad.any():
-            raise ZooError(f"{self.which}: the box {boxes[bad][0].tolist()} is not x1, y1, x2, y2 with positive sides.")
-        bad = (labels < 1) | (labels >= num_classes)
-        if bad.any():
-            raise ZooError(
-                f"{self.which}: label {labels[bad][0]} is not from 1 to {num_classes - 1}; 0 is the background."
-            )
+        has_positive_sides = (boxes[:, 2:] > boxes[:, :2]).all(1)
+        is_bad_box = ~(has_positive_sides & boxes.isfinite().all(1))
+        if is_bad_box.any():
+            box = boxes[is_bad_box][0].tolist()
+            raise ZooError(f"{self.name}: the box {box} is not x1, y1, x2, y2 with positive sides.")
+        is_bad_label = (labels < 1) | (labels >= num_classes)
+        if is_bad_label.any():
+            label = labels[is_bad_label][0]
+            raise ZooError(f"{self.name}: label {label} is not from 1 to {num_classes - 1}; 0 is the background.")
         boxes = boxes * self.scale.repeat(2)
         return GroundTruth(boxes[self.rows], labels[self.rows], boxes[self.crowd], self.rows, self.size)

@@ -1,6 +1,7 @@
 """Building blocks that several parts share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Self
 
 import torch
@@ -18,7 +19,7 @@ LAYER_NORM_EPS = 1e-6
 
 
 class Stages(nn.ModuleDict, Part):
-    """Runs layers in order, and gives the outputs of those that `taps` names."""
+    """A sequence of layers that returns the outputs of those named in `taps`."""
 
     def __init__(self, layers: Mapping[str, nn.Module], taps: Sequence[str]) -> None:
         super().__init__(layers)
@@ -44,7 +45,7 @@ class FrozenNorm(FrozenBatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         shift = self.bias - self.running_mean * scale
-        if x.dtype == torch.float16:  # which cannot hold the scale of a tiny variance
+        if x.dtype == torch.float16:  # fp16 cannot hold the scale of a tiny variance
             return torch.addcmul(shift[:, None, None], x, scale[:, None, None]).to(x.dtype)
         scale = scale.to(x.dtype)[:, None, None]
         shift = shift.to(x.dtype)[:, None, None]
@@ -61,9 +62,10 @@ class FrozenNorm(FrozenBatchNorm2d):
 
 
 def check_variances(model: nn.Module) -> None:
-    """Refuses a norm that divides by 0, which would find nothing. Saving in fp16 turns tiny variances into 0."""
+    """Raise if a batch norm divides by 0, so that nothing is detected. Saving in fp16 turns tiny variances into 0."""
     for key, norm in model.named_modules():
-        if isinstance(norm, FrozenNorm | nn.BatchNorm2d) and norm.eps == 0 and not norm.get_buffer("running_var").all():
+        has_no_eps = isinstance(norm, FrozenNorm | nn.BatchNorm2d) and norm.eps == 0
+        if has_no_eps and not norm.get_buffer("running_var").all():
             raise ZooError(f"{key} has a variance of 0, so these weights need a bn_eps above 0.")
 
 
@@ -79,55 +81,63 @@ class GroupNorm(nn.GroupNorm):
 
 
 class DeformConv2d(nn.Conv2d):
-    """Takes the place of a 3×3 convolution. Its offsets start at 0."""
+    """A deformable replacement for a 3×3 convolution. Its offsets start at 0."""
 
     def __init__(self, conv: nn.Conv2d, offset_groups: int, is_modulated: bool) -> None:
         if conv.in_channels % offset_groups:
             raise ZooError(f"deformable_groups must divide a layer's {conv.in_channels} channels.")
-        super().__init__(conv.in_channels, conv.out_channels, 3, 3, groups=conv.groups, bias=False)
+        # The stride of 3 steps from one of `deformed_patches` to the next.
+        super().__init__(conv.in_channels, conv.out_channels, 3, stride=3, groups=conv.groups, bias=False)
         self.weight = conv.weight
         self.step, self.reach = conv.stride[0], conv.dilation[0]
-        self.offset_channels = 18 * offset_groups
+        self.offset_channels = 18 * offset_groups  # a y and an x for each of the nine samples
         self.is_modulated = is_modulated
-        channels = (27 if is_modulated else 18) * offset_groups
-        self.conv_offset = nn.Conv2d(conv.in_channels, channels, 3, self.step, self.reach, self.reach)
+        modulation_channels = 9 * offset_groups if is_modulated else 0
+        channels = self.offset_channels + modulation_channels
+        self.conv_offset = nn.Conv2d(conv.in_channels, channels, 3, self.step, padding=self.reach, dilation=self.reach)
         initialise(self.conv_offset, std=0.0)
         self.conv_offset.requires_grad_(conv.weight.requires_grad)
 
     def forward(self, x: Tensor) -> Tensor:
         predicted = self.conv_offset(x)
-        shares = predicted[:, self.offset_channels :].sigmoid() if self.is_modulated else None
-        patches = deformed_patches(x, predicted[:, : self.offset_channels], shares, self.step, self.reach)
+        modulation = predicted[:, self.offset_channels :].sigmoid() if self.is_modulated else None
+        offsets = predicted[:, : self.offset_channels]
+        patches = deformed_patches(x, offsets, modulation, self.step, self.reach)
         return F.conv2d(patches, self.weight, self.bias, 3, 0, 1, self.groups)
 
 
 def norm_layers(kind: str, channels: int) -> list[nn.Module]:
-    """Builds one norm for maps, or none."""
+    """Return a list with the norm layer of this kind for feature maps, or an empty list for "none"."""
     if kind == "layer":
         return [LayerNorm2d(channels, LAYER_NORM_EPS)]
-    return [] if kind == "none" else [nn.BatchNorm2d(channels) if kind == "batch" else GroupNorm(channels)]
+    if kind == "batch":
+        return [nn.BatchNorm2d(channels)]
+    if kind == "none":
+        return []
+    return [GroupNorm(channels)]
 
 
 def conv_block(
-    inputs: int, outputs: int, kernel: int = 3, norm: str = "none", relu: bool = True, stride: int = 1
+    in_channels: int, out_channels: int, kernel: int = 3, norm: str = "none", relu: bool = True, stride: int = 1
 ) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=norm == "none")]
-    layers += norm_layers(norm, outputs)
+    conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding=kernel // 2, bias=norm == "none")
+    layers: list[nn.Module] = [conv, *norm_layers(norm, out_channels)]
     if relu:
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers)
 
 
-def conv_stack(inputs: int, widths: Sequence[int], norm: str = "none") -> list[nn.Sequential]:
-    """Builds 3×3 convolutions with ReLU, with He's initial weights."""
-    blocks = [conv_block(a, b, norm=norm) for a, b in zip([inputs, *widths], widths, strict=False)]
+def conv_stack(in_channels: int, widths: Sequence[int], norm: str = "none") -> list[nn.Sequential]:
+    """Build a 3×3 convolution with ReLU for each width, with Kaiming initialisation."""
+    channel_pairs = pairwise([in_channels, *widths])
+    blocks = [conv_block(block_in, block_out, norm=norm) for block_in, block_out in channel_pairs]
     for block in blocks:
         initialise(block)
     return blocks
 
 
 def initialise(module: nn.Module, std: float | None = None) -> None:
-    """Sets biases to zero, and draws normal weights with the given `std`, or else with He's."""
+    """Zero the biases, and draw normal weights with the given `std`, or else by Kaiming initialisation."""
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             if std is None:

@@ -1,15 +1,15 @@
-"""What a model's losses ask of it."""
+"""The options of the training losses."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class LossOptions:
-    """The defaults give torchvision's losses."""
+    """With the defaults, the losses are torchvision's."""
 
-    scores_fit: bool = False  # a region's score learns how well its refined box fits, so that good boxes rank first
-    box_smoothing: float = 1 / 9  # the error below which a box's loss is quadratic
+    scores_fit: bool = False  # scores learn the refined box's IoU, so that good boxes rank first
+    box_smoothing: float = 1 / 9  # the error below which the box loss is quadratic
     keypoint_sigma: float = 0.0  # in cells, of the Gaussian that a heatmap learns in place of a single cell
-    favours_rare: bool = False  # regions are sampled so that each class in an image gets a like share
+    favours_rare: bool = False  # positives are sampled evenly from the classes in an image
     head_regions: int | None = None  # the most regions of an image that the per-box heads learn from
-    resizes: bool = True  # false for images that are already at the scale to learn from
+    resizes: bool = True  # false for images that are already at the training scale

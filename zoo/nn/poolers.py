@@ -1,4 +1,4 @@
-"""Poolers from settings, settings from poolers, and ours from torchvision's."""
+"""Building RoI poolers from settings or from torchvision's, and reading their settings back."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,45 +10,57 @@ from .necks import Levels
 
 
 def new_pooler(settings: RegionSettings, levels: Levels, skipped: int) -> MultiScaleRoIAlign:
-    by_number = dict(enumerate(levels.names, skipped))
-    if max(settings.pool_levels, default=0) > max(by_number):
-        raise ZooError(f"A pooler asks for level {max(settings.pool_levels)}, and the last is {max(by_number)}.")
-    names = [by_number[number] for number in settings.pool_levels if number >= skipped] or list(levels.pooled)
+    names_by_number = dict(enumerate(levels.names, skipped))
+    last_level = max(names_by_number)
+    if max(settings.pool_levels, default=0) > last_level:
+        raise ZooError(
+            f"{settings.name}_pool_levels asks for level {max(settings.pool_levels)}, but the last is {last_level}."
+        )
+    names = [names_by_number[number] for number in settings.pool_levels if number >= skipped]
     options = settings.pool_size, settings.sampling_ratio, settings.canonical_scale, settings.roi_aligned
-    return _pooler(levels, names, *options)
+    return _pooler(levels, names or list(levels.pooled), *options)
 
 
-def converted_pooler(theirs: Any, levels: Levels, aligned: bool = False) -> MultiScaleRoIAlign:
-    """Gives ours for torchvision's, which passes over the names that the neck lacks."""
-    options = theirs.output_size, max(theirs.sampling_ratio, 0), _canonical_scale(theirs), aligned
-    return _pooler(levels, theirs.featmap_names, *options)
+def converted_pooler(pooler: Any, levels: Levels, aligned: bool = False) -> MultiScaleRoIAlign:
+    """Convert torchvision's pooler to ours. Like torchvision, ignore the level names that the neck lacks."""
+    options = pooler.output_size, max(pooler.sampling_ratio, 0), _canonical_scale(pooler), aligned
+    return _pooler(levels, pooler.featmap_names, *options)
 
 
 def _pooler(
-    levels: Levels, wanted: Sequence[str], size: Any, samples: int, canonical_scale: float, aligned: bool
+    levels: Levels,
+    featmap_names: Sequence[str],
+    output_size: Any,
+    sampling_ratio: int,
+    canonical_scale: float,
+    aligned: bool,
 ) -> MultiScaleRoIAlign:
-    names = [name for name in levels.names if name in wanted]
+    names = [name for name in levels.names if name in featmap_names]
     if not names:
-        raise ZooError(f"A pooler reads the levels {list(wanted)}, and the model has {levels.names}.")
+        raise ZooError(f"A pooler reads the levels {list(featmap_names)}, but the model has {levels.names}.")
     strides = [levels.strides[name] for name in names]
-    return MultiScaleRoIAlign(names, size, samples, strides=strides, aligned=aligned, canonical_scale=canonical_scale)
+    return MultiScaleRoIAlign(
+        names, output_size, sampling_ratio, strides=strides, aligned=aligned, canonical_scale=canonical_scale
+    )
 
 
 def pooler_settings(poolers: dict[str, Any], levels: Levels, skipped: int = 0) -> dict[str, Any]:
-    """Gives the settings of poolers, ours or torchvision's, by their parts' names."""
-    samples = {part: max(pooler.sampling_ratio, 0) for part, pooler in poolers.items()}
-    settings: dict[str, Any] = {"roi_sampling_ratio": samples["box"]}
+    """Return the settings that describe poolers, ours or torchvision's. `poolers` is keyed by part, such as "box"."""
+    ratios = {part: max(pooler.sampling_ratio, 0) for part, pooler in poolers.items()}
+    settings: dict[str, Any] = {"roi_sampling_ratio": ratios["box"]}
+    names_by_number = dict(enumerate(levels.names, skipped))
     for part, pooler in poolers.items():
-        read = {number: name for number, name in enumerate(levels.names, skipped) if name in pooler.featmap_names}
+        used_levels = {number: name for number, name in names_by_number.items() if name in pooler.featmap_names}
+        uses_default_levels = list(used_levels.values()) == list(levels.pooled)
         settings |= {
             f"{part}_pool_size": pooler.output_size[0],
             f"{part}_canonical_scale": _canonical_scale(pooler),
-            f"{part}_pool_levels": () if list(read.values()) == list(levels.pooled) else tuple(read),
-            f"{part}_sampling_ratio": -1 if samples[part] == samples["box"] else samples[part],
+            f"{part}_pool_levels": () if uses_default_levels else tuple(used_levels),
+            f"{part}_sampling_ratio": -1 if ratios[part] == ratios["box"] else ratios[part],
         }
     return settings
 
 
 def _canonical_scale(pooler: Any) -> float:
-    """Gives it for level 4, whichever level the pooler states it for."""
+    """Return the pooler's canonical scale, converted to a canonical level of 4."""
     return float(pooler.canonical_scale * 2 ** (4 - pooler.canonical_level))

@@ -13,6 +13,7 @@ from ..ops.target import forget_freed_builtins
 from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.card import Card
 from ..registry.own_modules import PLACES, Modules
+from ..text import plural
 from .assigned_settings import assigned_settings
 from .backbone import Backbone
 from .detector import Detector, ListDetector
@@ -26,55 +27,113 @@ from .rpn import RPN
 from .second_stage import Detections
 from .transform import Transform, size_of
 
-IDLE_NORMS = (
-    "The model is learning in eval mode, so its batch norms keep their statistics. To have them learn too, call "
+EVAL_MODE_WARNING = (
+    "The model is being trained in eval mode, so its batch norms keep their statistics. To update them too, call "
     "model.train(). Lightning does not do that for you."
 )
 
 
 class RCNN(Detector):
-    """A backbone, a neck, an RPN, box stages and per-box heads, called as torchvision's R-CNNs are."""
+    """A Faster, Mask or Keypoint R-CNN in eager PyTorch, which is called as torchvision's models are.
+
+    Get one from `create_model`, `load_model` or `from_torchvision`. Its state dict has torchvision's keys. Assigning
+    to one of its parts, as in `model.roi_heads.score_thresh = 0.5`, either takes effect or raises `ZooError`.
+
+    Attributes:
+        transform: Resizes, normalises and pads the images. It has `min_size`, `max_size`, `image_mean` and `image_std`.
+        backbone: The backbone, as `backbone.body`, and its neck, as `backbone.fpn`.
+        rpn: The region proposal network. It has `anchor_generator`, `head`, `score_thresh` and `nms_thresh`.
+        roi_heads: The box stages and per-box heads, under torchvision's names such as `box_predictor` and
+            `mask_head`. It has `score_thresh`, `nms_thresh` and `detections_per_img`.
+
+    Example:
+        ```python
+        import torch
+        import zoo
+
+        model = zoo.create_model("maskrcnn_resnet18_fpn_lite")
+        model.roi_heads.score_thresh = 0.5
+        with torch.no_grad():
+            detections = model([torch.rand(3, 240, 320)])[0]
+        print(detections["boxes"], detections["masks"].shape)
+        ```
+    """
 
     def __init__(self, card: Card, pretrained_backbone: bool = False, modules: Modules | None = None) -> None:
-        """Builds the model that the card describes, around the user's `modules` if it has places for any."""
+        """Build the model that the metadata describes, with the user's `modules` in the places it lists for them."""
         spec = card.spec
-        own = _needed_modules(card, modules or {})
-        backbone = Backbone(spec, pretrained_backbone, own.get("backbone"))
+        custom_modules = _needed_modules(card, modules or {})
+        backbone = Backbone(spec, pretrained_backbone, custom_modules.get("backbone"))
         levels = backbone.fpn.levels()
         if spec.anchors.levels != len(levels.names):
             raise ZooError(
-                f"anchor_sizes has {spec.anchors.levels} levels, but {spec.backbone.name} gives {len(levels.names)} "
-                f"with neck = {spec.neck.name}."
+                f"anchor_sizes has {plural(spec.anchors.levels, 'level')}, but {spec.backbone.name} gives "
+                f"{len(levels.names)} with neck = {spec.neck.name}."
             )
-        if "backbone" in own and spec.anchors.strides not in ((), strides := tuple(levels.strides.values())):
-            raise ZooError(f"backbone: its maps have the strides {strides}, and the anchors {spec.anchors.strides}.")
-        rpn = RPN(spec.rpn, spec.anchors, levels.channels, own.get("rpn_head"))
-        super().__init__(Transform(spec.transform), backbone, rpn, RoIHeads(spec, levels, pretrained_backbone, own))
+        if "backbone" in custom_modules:
+            strides = tuple(levels.strides.values())
+            if spec.anchors.strides not in ((), strides):
+                raise ZooError(
+                    f"backbone: its maps have the strides {strides}, but anchor_strides is {spec.anchors.strides}."
+                )
+        rpn = RPN(spec.rpn, spec.anchors, levels.channels, custom_modules.get("rpn_head"))
+        transform = Transform(spec.transform)
+        roi_heads = RoIHeads(spec, levels, pretrained_backbone, custom_modules)
+        super().__init__(transform, backbone, rpn, roi_heads)
         self._card = card
         self._allows_untrained = False
         mark_as_built(self)
 
-    def _keeps(self, name: str, value: Any) -> bool:
+    def _allows_new_attribute(self, name: str, value: Any) -> bool:
         # Users keep things of their own on a whole model, such as a loss or a list of names.
-        is_true_setting = isinstance(value, int | str) and self._card.spec.to_dict().get(name) == value
-        return super()._keeps(name, value) or is_true_setting or not self._looks_like_a_setting(name)
+        repeats_a_setting = isinstance(value, int | str) and self._card.spec.to_dict().get(name) == value
+        return super()._allows_new_attribute(name, value) or repeats_a_setting or not self._looks_like_a_setting(name)
 
     @property
     def label_names(self) -> list[str]:
-        """Gives the name of each label. The first is the background."""
+        """The class name of each label, so that `label_names[label]` names a detection. Index 0 is the background."""
         return list(self._describe().labels.names)
 
     def forward(
         self, images: Tensor | Sequence[Tensor], targets: Sequence[Mapping[str, Tensor]] | None = None
     ) -> list[dict[str, Tensor]] | dict[str, Tensor]:
-        """Gives one dict of detections per image or, given targets, one dict of losses.
+        """Detect objects in images or, given targets, compute the training losses.
 
-        In eval mode and without gradients the losses are repeatable and change nothing, which suits validation.
+        In eval mode and without gradients, the losses are repeatable and change nothing, which suits validation.
+
+        Args:
+            images: A list of `[C, H, W]` tensors of any sizes, as floats from 0 to 1 or as uint8, and not normalised.
+                A stacked batch, a single image and grey images are accepted too. A model with `band_ranges` expects
+                the pixel values as they are stored.
+            targets: One dict per image, with `boxes` `[N, 4]` as `(x1, y1, x2, y2)` and `labels` `[N]` from 1. A mask
+                head also needs `masks` `[N, H, W]`, and a keypoint head `keypoints` `[N, K, 3]` as
+                `(x, y, visibility)`. An optional `iscrowd` `[N]` marks boxes that are neither object nor background.
+
+        Returns:
+            Without targets, one dict per image with `boxes` `[N, 4]`, `labels` `[N]` and `scores` `[N]`, best first
+                and in the original image's pixels. A mask head adds `masks` `[N, 1, H, W]`, as probabilities. A
+                keypoint head adds `keypoints` `[N, K, 3]`, as `(x, y, 1)`, and their logits `keypoints_scores`
+                `[N, K]`. With targets, one dict of scalar losses by name.
+
+        Raises:
+            ZooError: If an image or a target has the wrong type, shape or range, if targets are missing in training
+                mode, or if layers that were reset for new `label_names` have not been trained.
+
+        Example:
+            ```python
+            import torch
+            import zoo
+
+            model = zoo.create_model("fasterrcnn_resnet18_fpn_lite").train()
+            target = {"boxes": torch.tensor([[20.0, 30.0, 120.0, 200.0]]), "labels": torch.tensor([1])}
+            losses = model([torch.rand(3, 240, 320)], [target])
+            sum(losses.values()).backward()
+            ```
         """
         dtype = next(self.parameters()).dtype
         images = checked_images(images, dtype, self.transform.image_mean, self._card.spec.transform)
         if targets is not None:
-            self._note_idle_norms()
+            self._warn_if_training_in_eval_mode()
             return self._losses(images, targets, LossOptions())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
@@ -82,22 +141,23 @@ class RCNN(Detector):
             check_trained(self, self._card.reset_layers)
             self._allows_untrained = True  # so that the layers are hashed only once
         with self._quickest_convolutions():
-            found = self._detections(images)
-        return self.roi_heads.second_stage().unpadded(found, images)
+            detections = self._detections(images)
+        return self.roi_heads.second_stage().unpadded(detections, images)
 
     @property
-    def _is_learning(self) -> bool:
-        """Tells whether losses are sampled at random. Lightning trains a model in whichever mode it was given."""
+    def _is_training_step(self) -> bool:
+        """Whether the losses are sampled at random. Lightning trains a model in whichever mode it was given."""
         return self.training or torch.is_grad_enabled()
 
-    def _note_idle_norms(self) -> None:
-        if self._is_learning and not self.training and any(isinstance(each, nn.BatchNorm2d) for each in self.modules()):
-            warnings.warn(IDLE_NORMS, stacklevel=1)
+    def _warn_if_training_in_eval_mode(self) -> None:
+        trains_in_eval_mode = self._is_training_step and not self.training
+        if trains_in_eval_mode and any(isinstance(module, nn.BatchNorm2d) for module in self.modules()):
+            warnings.warn(EVAL_MODE_WARNING, stacklevel=1)
 
     def _quickest_convolutions(self) -> AbstractContextManager:
-        """Switches on Winograd's form for plain inference on a processor, in a model that is wide enough to gain."""
-        gains = self._card.spec.is_wide and next(self.parameters()).is_cpu
-        return WinogradMode() if gains and is_plain_inference() else nullcontext()
+        """Return a context that uses Winograd convolutions for CPU inference, if the model is wide enough to gain."""
+        would_gain = self._card.spec.is_wide and next(self.parameters()).is_cpu
+        return WinogradMode() if would_gain and is_plain_inference() else nullcontext()
 
     def _detections(
         self,
@@ -112,23 +172,24 @@ class RCNN(Detector):
         if nms_threshold is None:
             nms_threshold = sizes.new_tensor(self.roi_heads.nms_thresh)
         original_sizes = torch.stack([size_of(image) for image in images])
-        found = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
-        if not found.valid.any():
+        detections = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
+        if not detections.valid.any():
             check_variances(self)
-        return found
+        return detections
 
     def _batch(
-        self, images: list[Tensor], resizes: bool = True, at_random: bool = False
+        self, images: list[Tensor], resizes: bool = True, random_size: bool = False
     ) -> tuple[list[Tensor], Tensor, Tensor]:
-        """Gives the resized images, the batch that pads them to one size, and their sizes."""
+        """Return the resized images, their padded batch [B, C, H, W], and their sizes [B, 2] as (width, height)."""
         self.rpn.check_head()
-        sides = self.transform.min_size
-        if at_random:
-            chosen = [sides[index] for index in torch.randint(len(sides), [len(images)]).tolist()]
+        size_choices = self.transform.min_size
+        if random_size:
+            draws = torch.randint(len(size_choices), [len(images)]).tolist()
+            min_sizes = [size_choices[index] for index in draws]
         else:
-            chosen = [sides[-1] for _ in images]
+            min_sizes = [size_choices[-1] for _ in images]
         if resizes:
-            resized = [self.transform(image[None], side) for image, side in zip(images, chosen, strict=True)]
+            resized = [self.transform(image[None], side) for image, side in zip(images, min_sizes, strict=True)]
         else:
             resized = [self.transform.normalise(image[None]) for image in images]
         batch = self.transform.batched(resized).contiguous(memory_format=torch.channels_last)
@@ -138,10 +199,10 @@ class RCNN(Detector):
         self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]], loss_options: LossOptions
     ) -> dict[str, Tensor]:
         if isinstance(targets, Mapping) or len(targets) != len(images):
-            raise ZooError(f"targets must be a list with one dict for each of the {len(images)} images.")
+            raise ZooError(f"targets must be a list of {plural(len(images), 'dict')}, one for each image.")
         second_stage = self.roi_heads.second_stage()
         num_classes = second_stage.first_stage.num_classes()
-        resized, batch, sizes = self._batch(images, loss_options.resizes, self._is_learning)
+        resized, batch, sizes = self._batch(images, loss_options.resizes, self._is_training_step)
         truths = []
         for index, target in enumerate(targets):
             reader = TargetReader(target, f"Target {index}", images[index], resized[index])
@@ -151,13 +212,14 @@ class RCNN(Detector):
                     truth.head_targets.update(head.read_target(reader))
             truths.append(truth)
 
-        seed = None if self._is_learning else torch.Generator().manual_seed(0)
+        generator = None if self._is_training_step else torch.Generator().manual_seed(0)
         features = self.backbone(batch)
-        proposals, rpn_losses = self.rpn.losses(batch, sizes, list(features.values()), truths, seed, loss_options)
-        return second_stage.losses(features, proposals, truths, seed, loss_options) | rpn_losses
+        levels = list(features.values())
+        proposals, rpn_losses = self.rpn.losses(batch, sizes, levels, truths, generator, loss_options)
+        return second_stage.losses(features, proposals, truths, generator, loss_options) | rpn_losses
 
     def _describe(self) -> Card:
-        """Gives the card, with what the user has assigned since the model was built.
+        """Return the metadata, with the settings that the user has assigned since the model was built.
 
         Other releases call this on a model from torch.hub, which runs its own copy of the package.
         """
@@ -167,7 +229,7 @@ class RCNN(Detector):
         return self._card.with_spec(spec.override(assigned))
 
     def __prepare_scriptable__(self) -> ListDetector:
-        """Gives TorchScript's compiler the module to take in place of this one."""
+        """Return the module that TorchScript compiles in place of this one."""
         if self.training:
             raise ZooError("A compiled model only predicts. Call model.eval() first.")
         scriptable = ListDetector(self)
@@ -176,16 +238,16 @@ class RCNN(Detector):
 
 
 def own_modules_of(model: nn.Module, card: Card) -> dict[str, nn.Module]:
-    """Gives what a model has in the places that its card keeps for the user's own modules."""
+    """Return the model's custom modules, by the names that the setting `own_modules` lists."""
     return {name: model.get_submodule(PLACES[name]) for name in card.spec.own_modules}
 
 
-def _needed_modules(card: Card, given: Modules) -> dict[str, nn.Module]:
+def _needed_modules(card: Card, modules: Modules) -> dict[str, nn.Module]:
     names = card.spec.own_modules
-    if not given.keys() >= set(names):
+    if not modules.keys() >= set(names):
         keywords = ", ".join(f"{name}=module" for name in names)
         raise ZooError(
-            f"{card.name} holds modules of your own, whose code no file stores. Give them in Python: "
+            f"{card.name} holds modules of your own, whose code no file stores. Pass them in Python: "
             f"zoo.load_model(checkpoint, {keywords}). Its exported files need none."
         )
-    return {name: given[name].cpu() for name in names}
+    return {name: modules[name].cpu() for name in names}

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class RegionNetwork(nn.Module):
-    """Pools each region from the levels, and passes it through hidden layers and a predictor."""
+    """A pooler, hidden layers and a predictor, which run on each region."""
 
     def __init__(self, roi_pool: nn.Module, head: nn.Module, predictor: nn.Module) -> None:
         super().__init__()
@@ -17,21 +17,46 @@ class RegionNetwork(nn.Module):
 
     @classmethod
     def new_layers(cls, settings: Any, channels: int) -> tuple[nn.Module, ...]:
-        """Build each of `settings.layers` but the pooler, for pooled features of so many channels."""
+        """Build the layers, with random weights.
+
+        Args:
+            settings: The settings of this box stage or head.
+            channels: The channels of the pooled features.
+
+        Returns:
+            One module for each name in `settings.layers` after the pooler: by default `head` and `predictor`.
+
+        Raises:
+            NotImplementedError: If the subclass does not implement it.
+        """
         raise NotImplementedError
 
     @classmethod
     def counted_layers(cls, settings: Any) -> dict[str, tuple[str, ...]]:
-        """Gives the layers of the predictor whose shapes follow from each of the spec's counts."""
+        """Name the predictor's layers that must be reset when the number of classes or keypoints changes.
+
+        Args:
+            settings: The settings of this box stage or head.
+
+        Returns:
+            The layers' names by setting, such as `{"num_classes": ("cls_score", "bbox_pred")}`.
+        """
         return {}
 
     @classmethod
     def predictor_settings(cls, predictor: nn.Module) -> dict[str, int]:
-        """Gives the settings that change when a user puts in another predictor."""
+        """Read the settings that change when a user replaces the predictor.
+
+        Args:
+            predictor: The model's current predictor.
+
+        Returns:
+            Their values by name, such as `{"num_classes": 3}`.
+        """
         return {}
 
 
 def rois_at(boxes: Tensor, rows: Tensor) -> Tensor:
-    """Gives some rows of the flattened boxes [B, N, 4], each led by its image's index."""
+    """Select `rows` of the flattened boxes [B, N, 4], as RoIs [K, 5] that start with their image's index."""
     image = (rows // boxes.size(1))[:, None].float()
     return torch.cat([image, boxes.flatten(0, 1).index_select(0, rows)], 1)

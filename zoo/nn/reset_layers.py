@@ -1,4 +1,4 @@
-"""Knowing whether the layers that were given new values have been trained since."""
+"""Checking whether layers that were reinitialised have been trained since."""
 
 from collections.abc import Mapping
 
@@ -10,19 +10,22 @@ from ..registry.state_hash import state_hash
 
 
 def layer_hashes(model: nn.Module, layer: str) -> str:
-    """Gives one hash for each half precision, so that a cast to either does not pass for training."""
+    """Hash a layer's weights in fp16 and in bf16, so that a cast to either is not mistaken for training."""
     state = {key: value for key, value in model.state_dict().items() if key.startswith(f"{layer}.")}
     hashes = []
     for dtype in (torch.float16, torch.bfloat16):
-        hashes.append(state_hash({key: value.to(dtype) for key, value in state.items()})[:16])
+        cast_state = {key: value.to(dtype) for key, value in state.items()}
+        hashes.append(state_hash(cast_state)[:16])
     return " ".join(hashes)
 
 
 def untrained_layers(model: nn.Module, reset_layers: Mapping[str, str]) -> list[str]:
-    """Gives those of the reset layers that still have the values that they were given."""
+    """Return the reset layers that still have their initial weights."""
     untrained = []
     for layer, hashes in reset_layers.items():
-        if set(hashes.split()) & set(layer_hashes(model, layer).split()):
+        initial_hashes = set(hashes.split())
+        current_hashes = set(layer_hashes(model, layer).split())
+        if initial_hashes & current_hashes:
             untrained.append(layer)
     return untrained
 

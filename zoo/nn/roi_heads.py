@@ -22,9 +22,10 @@ from .second_stage import Detections, SecondStage
 
 
 def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSettings]]:
-    """Gives the class and the settings of each of a model's box stages and per-box heads, by name."""
+    """Return the class and the settings of each of a model's box stages and per-box heads, by name."""
     stages = dict.fromkeys(spec.box.stages, (BoxStage, spec.box))
-    return {**stages, **{name: (head_class(name), spec.head_settings[name]) for name in spec.heads}}
+    heads = {name: (head_class(name), spec.head_settings[name]) for name in spec.heads}
+    return {**stages, **heads}
 
 
 def present_heads(roi_heads: nn.Module, known: Mapping[str, Any] = HEADS) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ def present_heads(roi_heads: nn.Module, known: Mapping[str, Any] = HEADS) -> tup
 
 
 @dataclass(frozen=True)
-class _Built:
+class _CachedStage:
     """A second stage, and what it was built from."""
 
     sources: list[Any]
@@ -45,7 +46,7 @@ class _Built:
 
 
 class RoIHeads(Part):
-    """Shows the layers of the box stages and heads as `box_roi_pool`, `box_head`, `box_predictor` and so on.
+    """The layers of the box stages and heads, as `box_roi_pool`, `box_head`, `box_predictor` and so on.
 
     Only these flat names are registered with torch, so state dicts, `named_modules` and exported graphs all have them.
     The modules that run the layers are in `second_stage`.
@@ -58,24 +59,23 @@ class RoIHeads(Part):
     )
     read_only = ("spec",)
 
-    def __init__(self, spec: Spec, levels: Levels, pretrained: bool, own: Modules) -> None:
+    def __init__(self, spec: Spec, levels: Levels, pretrained: bool, custom_modules: Modules) -> None:
         super().__init__()
         self.spec = spec
         self.stage_settings = stage_settings(spec.box)
         self._levels = levels
-        self._built: _Built | None = None
+        self._built: _CachedStage | None = None
         self.shared_head: nn.Module | None = None
         channels, skipped = levels.channels, spec.neck.skipped_levels
         if spec.box.shared_head:
             self.shared_head, channels = build_shared_head(spec.backbone, pretrained)
         for name, (part, settings) in region_parts(spec).items():
-            self._set_layers(
-                name, settings, new_pooler(settings, levels, skipped), *part.new_layers(settings, channels)
-            )
+            pooler = new_pooler(settings, levels, skipped)
+            self._set_layers(name, settings, pooler, *part.new_layers(settings, channels))
         for name, settings in spec.head_settings.items():
             if name not in spec.heads:
                 self._set_layers(name, settings, new_pooler(settings, levels, skipped))
-        for name, module in own.items():
+        for name, module in custom_modules.items():
             if hasattr(self, name):
                 setattr(self, name, self._converted(module))
         self.score_thresh = spec.box.score_thresh
@@ -86,8 +86,9 @@ class RoIHeads(Part):
         return super()._checked(name, self._converted(value))
 
     def _converted(self, module: Any) -> Any:
-        is_theirs = type(module) is torchvision.ops.MultiScaleRoIAlign
-        return converted_pooler(module, self._levels, self.spec.box.roi_aligned) if is_theirs else module
+        if type(module) is torchvision.ops.MultiScaleRoIAlign:
+            return converted_pooler(module, self._levels, self.spec.box.roi_aligned)
+        return module
 
     def forward(
         self,
@@ -107,12 +108,12 @@ class RoIHeads(Part):
         sources = [*self._modules.items(), *self.stage_settings, self.detections_per_img, self.training]
         built = self._built
         if built is None or built.sources != sources:
-            built = self._built = _Built(sources, self.new_second_stage())
+            built = self._built = _CachedStage(sources, self.new_second_stage())
         return built.second_stage
 
     def new_second_stage(self) -> SecondStage:
-        """Build the box stages and heads around the present layers."""
-        stages = [BoxStage(each, *self._layers(each.name, self.spec.box)) for each in self.stage_settings]
+        """Build the box stages and heads around the current layers."""
+        stages = [BoxStage(stage, *self._layers(stage.name, self.spec.box)) for stage in self.stage_settings]
         heads = []
         for name in present_heads(self, self.spec.head_settings):  # torch.compile would trace the search for HEADS
             settings = self.spec.head_settings[name]
@@ -127,7 +128,9 @@ class RoIHeads(Part):
 
     def _layers(self, part: str, settings: RegionSettings) -> tuple[Any, ...]:
         roi_pool, head, *others = (getattr(self, f"{part}_{layer}") for layer in settings.layers)
-        return roi_pool, head if self.shared_head is None else nn.Sequential(self.shared_head, head), *others
+        if self.shared_head is not None:
+            head = nn.Sequential(self.shared_head, head)
+        return roi_pool, head, *others
 
     def _set_layers(self, part: str, settings: RegionSettings, *modules: nn.Module) -> None:
         for layer, module in zip_longest(settings.layers, modules):

@@ -12,6 +12,7 @@ from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
 from ..ops.non_max_suppression import nms_by_level
 from ..ops.selection import batched_gather, padded_topk
 from ..registry.settings import AnchorSettings, RPNSettings, anchor_settings
+from ..text import plural
 from .anchors import Anchors
 from .loss_options import LossOptions
 from .part import Part
@@ -27,11 +28,11 @@ class RPN(Part):
     )
 
     def __init__(
-        self, settings: RPNSettings, anchors: AnchorSettings, channels: int, own_head: nn.Module | None
+        self, settings: RPNSettings, anchors: AnchorSettings, channels: int, custom_head: nn.Module | None
     ) -> None:
         super().__init__()
         self.anchor_generator = Anchors(anchors)
-        self.head: Any = RPNHead(channels, anchors.per_cell, settings.convs) if own_head is None else own_head
+        self.head: Any = RPNHead(channels, anchors.per_cell, settings.convs) if custom_head is None else custom_head
         self._pre_nms_top_n = {"training": settings.pre_nms_top_n_train, "testing": settings.pre_nms_top_n_test}
         self._post_nms_top_n = {"training": settings.post_nms_top_n_train, "testing": settings.post_nms_top_n_test}
         self.min_size = settings.min_size
@@ -48,54 +49,60 @@ class RPN(Part):
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "anchor_generator" and type(value) is AnchorGenerator:
-            own = self.anchor_generator.settings
-            if len(value.sizes) != len(own.sizes):
-                raise ZooError(f"The anchor generator has {len(value.sizes)} levels, and the model {len(own.sizes)}.")
-            value = Anchors(own.override(anchor_settings(value.sizes, value.aspect_ratios)))
+            current = self.anchor_generator.settings
+            if len(value.sizes) != len(current.sizes):
+                levels = plural(len(value.sizes), "level")
+                raise ZooError(f"The anchor generator has {levels}, but the model has {len(current.sizes)}.")
+            value = Anchors(current.override(anchor_settings(value.sizes, value.aspect_ratios)))
         return super()._checked(name, value)
 
     def check_head(self) -> None:
-        """Refuses anchors that were assigned without a head for as many."""
+        """Raise if the head and the anchor generator disagree on the number of anchors per cell."""
         count = self.anchor_generator.num_anchors_per_location()[0]
-        if isinstance(layer := getattr(self.head, "cls_logits", None), nn.Conv2d) and layer.out_channels != count:
+        layer = getattr(self.head, "cls_logits", None)
+        if isinstance(layer, nn.Conv2d) and layer.out_channels != count:
             raise ZooError(
-                f"There are {count} anchors for each cell, and rpn.head predicts {layer.out_channels}. Assign "
-                f"rpn.head = RPNHead({layer.in_channels}, {count}) too, or give create_model the rpn_anchor_generator."
+                f"The anchor generator has {plural(count, 'anchor')} for each cell, but rpn.head predicts "
+                f"{layer.out_channels}. Also assign rpn.head = RPNHead({layer.in_channels}, {count}), or pass the "
+                "generator to create_model as rpn_anchor_generator."
             )
 
     def predict(self, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """Gives each level's objectness logits [B, N] and box deltas [B, N, 4], in the anchors' order."""
+        """Return each level's objectness logits [B, N] and box deltas [B, N, 4], in the anchors' order."""
         logits, deltas = self.head(levels)
         return (
-            [each.permute(0, 2, 3, 1).flatten(1).float() for each in logits],
-            [each.permute(0, 2, 3, 1).reshape(each.size(0), -1, 4) for each in deltas],
+            [level.permute(0, 2, 3, 1).flatten(1).float() for level in logits],
+            [level.permute(0, 2, 3, 1).reshape(level.size(0), -1, 4) for level in deltas],
         )
 
     def forward(self, images: Tensor, sizes: Tensor, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Gives proposals [B, R, 4], best first, and which are valid [B, R]. `sizes` [B, 2] leave out the padding."""
+        """Return proposals [B, R, 4], best first, and their validity [B, R]. `sizes` [B, 2] exclude the padding."""
         logits, deltas = self.predict(levels)
         return self.propose(images, sizes, levels, logits, deltas, "testing")
 
     def propose(
         self, images: Tensor, sizes: Tensor, levels: list[Tensor], logits: list[Tensor], deltas: list[Tensor], mode: str
     ) -> tuple[Tensor, Tensor]:
+        """Decode each level's top anchors and run NMS on them. `mode` is "training" or "testing"."""
         per_level = self._pre_nms_top_n[mode]
-        best: list[Tensor] = []
-        moves: list[Tensor] = []
+        top_logits: list[Tensor] = []
+        top_deltas: list[Tensor] = []
         anchors: list[Tensor] = []
         for i, level in enumerate(levels):  # the top-k comes first, so that only those anchors are made and decoded
-            logit, index = padded_topk(logits[i].detach(), per_level)
-            best.append(logit)
-            moves.append(batched_gather(deltas[i].detach(), index))
+            level_logits, index = padded_topk(logits[i].detach(), per_level)
+            top_logits.append(level_logits)
+            top_deltas.append(batched_gather(deltas[i].detach(), index))
             anchors.append(self.anchor_generator(i, index, level, images))
-        logit = torch.cat(best, 1)
-        boxes = decode_boxes(torch.cat(moves, 1), torch.cat(anchors, 1), limit_shrinking=self.limit_shrinking)
+        objectness = torch.cat(top_logits, 1)
+        boxes = decode_boxes(torch.cat(top_deltas, 1), torch.cat(anchors, 1), limit_shrinking=self.limit_shrinking)
         boxes = clip_boxes(boxes, sizes)
-        usable = (logit > float("-inf")) & (logit.sigmoid() >= self.score_thresh) & sides_at_least(boxes, self.min_size)
+        usable = objectness > float("-inf")  # not the padding of the top-k
+        usable = usable & (objectness.sigmoid() >= self.score_thresh)
+        usable = usable & sides_at_least(boxes, self.min_size)
 
         # Ranking by logit keeps apart the scores that a sigmoid would round to one value.
-        threshold = torch.tensor(self.nms_thresh, device=logit.device)
-        scores = logit.masked_fill(~usable, float("-inf"))
+        threshold = torch.tensor(self.nms_thresh, device=objectness.device)
+        scores = objectness.masked_fill(~usable, float("-inf"))
         index, valid = nms_by_level(boxes, scores, per_level, threshold, self._post_nms_top_n[mode])
         return batched_gather(boxes, index), valid
 
@@ -105,40 +112,41 @@ class RPN(Part):
         sizes: Tensor,
         levels: list[Tensor],
         truths: list[GroundTruth],
-        seed: torch.Generator | None,
+        generator: torch.Generator | None,
         loss_options: LossOptions,
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """Gives each image's proposals, and the two losses.
+        """Return each image's proposals, and the objectness and box losses.
 
-        Only a few hundred anchors are learnt from. On a processor it is quicker to compute those again than to pass
-        gradients through the whole maps.
+        Only a few hundred anchors are sampled. On a CPU it is faster to recompute their outputs from small patches than
+        to backpropagate through the whole feature maps.
         """
         in_patches = torch.is_grad_enabled() and images.is_cpu and works_in_patches(self.head)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not in_patches):
             logits, deltas = self.predict(levels)
         proposals, valid = self.propose(images, sizes, levels, logits, deltas, "training")
-        every = [torch.arange(level.size(1), device=images.device) for level in logits]
-        anchors = torch.cat([self.anchor_generator(i, index, levels[i], images) for i, index in enumerate(every)])
+        all_indices = [torch.arange(level.size(1), device=images.device) for level in logits]
+        level_anchors = [self.anchor_generator(i, index, levels[i], images) for i, index in enumerate(all_indices)]
+        anchors = torch.cat(level_anchors)
 
-        positives, negatives, wanted = [], [], []
+        positives, negatives, target_deltas = [], [], []
         for i, truth in enumerate(truths):
-            positive, negative, matched_idx = self.sampler.draw(anchors, truth, seed)
+            positive, negative, matched_idxs = self.sampler.draw(anchors, truth, generator)
             positives.append(positive + i * len(anchors))
             negatives.append(negative + i * len(anchors))
-            wanted.append(encode_boxes(truth.boxes[matched_idx], anchors[positive]))
+            target_deltas.append(encode_boxes(truth.boxes[matched_idxs], anchors[positive]))
         positive = torch.cat(positives)
         sampled = torch.cat(positives + negatives)
         if in_patches:
-            logit, delta = self.head.at_anchors(levels, sampled // len(anchors), sampled % len(anchors))
+            image, anchor = sampled // len(anchors), sampled % len(anchors)
+            sampled_logits, sampled_deltas = self.head.at_anchors(levels, image, anchor)
         else:
-            logit = torch.cat(logits, 1).flatten()[sampled]
-            delta = torch.cat(deltas, 1).flatten(0, 1)[sampled]
-        delta = delta[: len(positive)].float()
-        box_errors = F.smooth_l1_loss(delta, torch.cat(wanted), beta=loss_options.box_smoothing, reduction="sum")
-        is_object = (torch.arange(len(sampled), device=logit.device) < len(positive)).float()
+            sampled_logits = torch.cat(logits, 1).flatten()[sampled]
+            sampled_deltas = torch.cat(deltas, 1).flatten(0, 1)[sampled]
+        sampled_deltas = sampled_deltas[: len(positive)].float()
+        box_targets = torch.cat(target_deltas)
+        box_loss = F.smooth_l1_loss(sampled_deltas, box_targets, beta=loss_options.box_smoothing, reduction="sum")
+        is_object = (torch.arange(len(sampled), device=sampled_logits.device) < len(positive)).float()
         count = max(len(sampled), 1)
-        losses = {
-            "loss_objectness": F.binary_cross_entropy_with_logits(logit, is_object, reduction="sum") / count,
-            "loss_rpn_box_reg": box_errors / count,
-        }
+        objectness_loss = F.binary_cross_entropy_with_logits(sampled_logits, is_object, reduction="sum")
+        losses = {"loss_objectness": objectness_loss / count, "loss_rpn_box_reg": box_loss / count}
         return [boxes[keep] for boxes, keep in zip(proposals, valid, strict=True)], losses

@@ -1,4 +1,4 @@
-"""Choosing which anchors or proposals a training step learns from."""
+"""Matching anchors or proposals to objects, and sampling those that a training step learns from."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..ops.boxes import area, intersection, iou
 
-CHUNK = 64  # true boxes at a time: a thousand of them against every anchor would take gigabytes
+CHUNK_SIZE = 64  # true boxes at a time: a thousand of them against every anchor would take gigabytes
+MAX_CROWD_OVERLAP = 0.5  # a candidate with more of its area inside a crowd is not used as a negative
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Positives(NamedTuple):
     truth: GroundTruth
 
     def at_most(self, count: int) -> "Positives":
-        """Keeps `count` regions. Objects take turns, so that one with many regions does not crowd out the others."""
-        kept = _in_turns(self.matched_idxs)[:count]
+        """Keep `count` regions. Objects take turns, so that one with many regions does not crowd out the others."""
+        kept = _round_robin_order(self.matched_idxs)[:count]
         return Positives(self.regions[kept], self.matched_idxs[kept], self.truth)
 
 
@@ -42,45 +43,49 @@ class Sampler:
     background_iou: float
     size: int
     positive_fraction: float
-    keep_closest: bool = False  # every object also claims the candidates that fit it best
+    keep_closest: bool = False  # each object's best candidates are positive too: torchvision's low-quality matches
 
     def draw(
-        self, candidates: Tensor, truth: GroundTruth, seed: torch.Generator | None, favours_rare: bool = False
+        self, candidates: Tensor, truth: GroundTruth, generator: torch.Generator | None, favours_rare: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Gives the indices of positives and negatives drawn from candidates [M, 4], and each positive's object."""
-        best = candidates.new_zeros(len(candidates))
-        matched_idx = torch.zeros_like(best, dtype=torch.int64)
-        closest = torch.zeros_like(best, dtype=torch.bool)
-        for start in range(0, len(truth.boxes), CHUNK):
-            quality = iou(truth.boxes[start : start + CHUNK], candidates)
-            value, index = quality.max(0)
-            matched_idx = torch.where(value > best, index + start, matched_idx)
-            best = torch.maximum(best, value)
+        """Sample from candidates [M, 4]. Return the positives' indices, the negatives', and each positive's object."""
+        best_iou = candidates.new_zeros(len(candidates))
+        matches = torch.zeros_like(best_iou, dtype=torch.int64)
+        is_closest = torch.zeros_like(best_iou, dtype=torch.bool)
+        for start in range(0, len(truth.boxes), CHUNK_SIZE):
+            ious = iou(truth.boxes[start : start + CHUNK_SIZE], candidates)
+            chunk_iou, chunk_match = ious.max(0)
+            matches = torch.where(chunk_iou > best_iou, chunk_match + start, matches)
+            best_iou = torch.maximum(best_iou, chunk_iou)
             if self.keep_closest:
-                closest |= (quality == quality.amax(1, keepdim=True).clamp(min=1e-12)).any(0)
-        positive = ((best >= self.foreground_iou) & (best > 0)) | closest
-        negative = (best < self.background_iou) & ~positive
-        for start in range(0, len(truth.crowds), CHUNK):
-            crowds = truth.crowds[start : start + CHUNK]
-            negative &= intersection(crowds, candidates).amax(0) <= 0.5 * area(candidates)
+                best_per_object = ious.amax(1, keepdim=True).clamp(min=1e-12)
+                is_closest |= (ious == best_per_object).any(0)
+        is_positive = ((best_iou >= self.foreground_iou) & (best_iou > 0)) | is_closest
+        is_negative = (best_iou < self.background_iou) & ~is_positive
+        for start in range(0, len(truth.crowds), CHUNK_SIZE):
+            crowds = truth.crowds[start : start + CHUNK_SIZE]
+            is_negative &= intersection(crowds, candidates).amax(0) <= MAX_CROWD_OVERLAP * area(candidates)
 
-        count = int(self.size * self.positive_fraction)
-        positives = _random_choice(positive, len(positive) if favours_rare else count, seed)
+        max_positives = int(self.size * self.positive_fraction)
+        positives = _random_choice(is_positive, len(is_positive) if favours_rare else max_positives, generator)
         if favours_rare:
-            positives = positives[_in_turns(truth.labels[matched_idx[positives]])[:count]]
-        return positives, _random_choice(negative, self.size - len(positives), seed), matched_idx[positives]
+            labels = truth.labels[matches[positives]]
+            positives = positives[_round_robin_order(labels)[:max_positives]]
+        negatives = _random_choice(is_negative, self.size - len(positives), generator)
+        return positives, negatives, matches[positives]
 
 
-def _in_turns(groups: Tensor) -> Tensor:
-    """Gives an order of the rows: the first of each group, then the second of each, and so on."""
-    ordered, order = groups.sort(stable=True)
-    earlier_of_same_group = torch.empty_like(groups)
-    earlier_of_same_group[order] = torch.arange(len(groups), device=groups.device) - torch.searchsorted(
-        ordered, ordered
-    )
-    return earlier_of_same_group.argsort(stable=True)
+def _round_robin_order(groups: Tensor) -> Tensor:
+    """Return an order of the rows: the first of each group, then the second of each, and so on."""
+    sorted_groups, order = groups.sort(stable=True)
+    rank_in_group = torch.empty_like(groups)
+    positions = torch.arange(len(groups), device=groups.device)
+    group_starts = torch.searchsorted(sorted_groups, sorted_groups)
+    rank_in_group[order] = positions - group_starts
+    return rank_in_group.argsort(stable=True)
 
 
-def _random_choice(eligible: Tensor, count: int, seed: torch.Generator | None) -> Tensor:
+def _random_choice(eligible: Tensor, count: int, generator: torch.Generator | None) -> Tensor:
     index = eligible.nonzero()[:, 0]
-    return index[torch.randperm(len(index), generator=seed)[:count].to(index.device)]
+    chosen = torch.randperm(len(index), generator=generator)[:count]
+    return index[chosen.to(index.device)]

@@ -17,7 +17,7 @@ from .sampler import GroundTruth, Positives
 
 
 class Detections(NamedTuple):
-    """In the original pixels, best first, and zero where `valid` is false."""
+    """Padded detections in the original images' pixels, best first. They are zero where `valid` is false."""
 
     boxes: Tensor  # [B, D, 4]
     scores: Tensor  # [B, D]
@@ -26,11 +26,16 @@ class Detections(NamedTuple):
     head_outputs: dict[str, Tensor]  # [B, D, ...], by name
 
 
-def named_outputs(found: Detections) -> dict[str, Tensor]:
-    """Gives the detections under the names that the graph contract has for them."""
-    counts = found.valid.long().sum(1)
-    outputs = {"boxes": found.boxes, "labels": found.labels, "scores": found.scores, "num_detections": counts}
-    outputs.update(found.head_outputs)
+def named_outputs(detections: Detections) -> dict[str, Tensor]:
+    """Return the detections under the output names of the graph contract."""
+    counts = detections.valid.long().sum(1)
+    outputs = {
+        "boxes": detections.boxes,
+        "labels": detections.labels,
+        "scores": detections.scores,
+        "num_detections": counts,
+    }
+    outputs.update(detections.head_outputs)
     return outputs
 
 
@@ -58,24 +63,27 @@ class SecondStage(nn.Module):
         score_threshold: Tensor,
         nms_threshold: Tensor,
     ) -> Detections:
-        """Gives the detections. `sizes` [B, 2] are the resized images' sides, and `scale` leads to the originals."""
+        """Detect objects from proposals [B, R, 4]. `sizes` [B, 2] times `scale` [B, 2] are the original sizes."""
         logits, boxes, hidden = self.first_stage(features, proposals, valid, sizes)
-        every_stage = [logits]
+        stage_logits = [logits]
         for stage in self.further_stages:
-            logits, boxes, hidden = stage(features, best_class_boxes(logits[:, :, 1:], boxes), valid, sizes)
-            every_stage.append(logits)
-        class_scores = self._scores(every_stage)
+            refined = best_class_boxes(logits[:, :, 1:], boxes)
+            logits, boxes, hidden = stage(features, refined, valid, sizes)
+            stage_logits.append(logits)
+        class_scores = self._scores(stage_logits)
         scores = torch.where(valid[:, :, None], class_scores[:, :, 1:], 0.0)
         boxes, scores, labels, regions, kept = self.select(scores, boxes, score_threshold, nms_threshold)
 
         head_outputs = self._head_outputs(features, boxes, labels, kept, scale)
         if self.gives_class_scores:
-            head_outputs["class_scores"] = torch.where(kept[:, :, None], batched_gather(class_scores, regions), 0.0)
+            is_kept = kept[:, :, None]
+            head_outputs["class_scores"] = torch.where(is_kept, batched_gather(class_scores, regions), 0.0)
         if self.gives_embeddings:
-            head_outputs["embeddings"] = torch.where(
-                kept[:, :, None], batched_gather(scatter_rows(hidden.float(), valid), regions), 0.0
-            )
-        return Detections(boxes * scale.repeat(1, 2)[:, None], scores, labels, kept, head_outputs)
+            is_kept = kept[:, :, None]
+            embeddings = batched_gather(scatter_rows(hidden.float(), valid), regions)
+            head_outputs["embeddings"] = torch.where(is_kept, embeddings, 0.0)
+        original_boxes = boxes * scale.repeat(1, 2)[:, None]
+        return Detections(original_boxes, scores, labels, kept, head_outputs)
 
     def _head_outputs(
         self, features: dict[str, Tensor], boxes: Tensor, labels: Tensor, valid: Tensor, scale: Tensor
@@ -101,7 +109,7 @@ class SecondStage(nn.Module):
         )
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
-        """Turns each stage's logits [B, R, 1 + C] into one set of scores."""
+        """Combine the stages' logits [B, R, 1 + C] into one set of scores."""
         if len(logits) == 1:
             return self._probabilities(logits[0])
         if self.averages_logits:
@@ -111,9 +119,9 @@ class SecondStage(nn.Module):
     def _probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.is_sigmoid else logits.softmax(logits.dim() - 1)
 
-    def unpadded(self, found: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
-        """Gives the detections in torchvision's layout, a dict for each image."""
-        padded = named_outputs(found)
+    def unpadded(self, detections: Detections, images: list[Tensor]) -> list[dict[str, Tensor]]:
+        """Convert padded detections to torchvision's layout, with one dict for each image."""
+        padded = named_outputs(detections)
         counts: list[int] = padded["num_detections"].tolist()
         del padded["num_detections"]
         results: list[dict[str, Tensor]] = []
@@ -129,29 +137,30 @@ class SecondStage(nn.Module):
         features: dict[str, Tensor],
         proposals: list[Tensor],
         truths: list[GroundTruth],
-        seed: torch.Generator | None,
+        generator: torch.Generator | None,
         loss_options: LossOptions,
     ) -> dict[str, Tensor]:
         positives: list[Positives]
-        losses, positives, refined = self.first_stage.losses(features, proposals, truths, seed, loss_options)
+        losses, positives, refined = self.first_stage.losses(features, proposals, truths, generator, loss_options)
         for number, stage in enumerate(self.further_stages, 2):
-            further, _, refined = stage.losses(features, refined, truths, seed, loss_options)
-            losses |= {f"{name}_{number}": loss for name, loss in further.items()}
+            stage_losses, _, refined = stage.losses(features, refined, truths, generator, loss_options)
+            losses |= {f"{name}_{number}": loss for name, loss in stage_losses.items()}
         if loss_options.head_regions:
-            positives = [each.at_most(loss_options.head_regions) for each in positives]
+            positives = [image.at_most(loss_options.head_regions) for image in positives]
         return losses | self._head_losses(features, positives, loss_options)
 
     def _head_losses(
         self, features: dict[str, Tensor], positives: list[Positives], loss_options: LossOptions
     ) -> dict[str, Tensor]:
-        labels = torch.cat([each.truth.labels[each.matched_idxs] for each in positives])
-        regions = Regions(features, as_rois([each.regions for each in positives]), labels, {})
-        read = {name for head in self.heads for name in head.settings.reads}
+        labels = torch.cat([image.truth.labels[image.matched_idxs] for image in positives])
+        rois = as_rois([image.regions for image in positives])
+        regions = Regions(features, rois, labels, {})
+        needed_outputs = {name for head in self.heads for name in head.settings.reads}
         losses: dict[str, Tensor] = {}
         # The heads run even with no positives: under DDP every process must give every weight a gradient.
         for head in self.heads:
             predictions = head.predict(regions)
             losses |= head.loss(predictions, regions, positives, loss_options)
-            if any(output.name in read for output in head.settings.outputs):
+            if any(output.name in needed_outputs for output in head.settings.outputs):
                 regions.earlier.update(head.decode(predictions, regions))
         return losses

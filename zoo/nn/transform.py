@@ -10,7 +10,7 @@ from torchvision.models.detection.image_list import ImageList
 
 from ..errors import ZooError
 from ..ops.resize import resize
-from ..ops.target import plain_size
+from ..ops.target import opaque_size
 from ..registry.image_sizes import resized_size
 from ..registry.settings import TransformSettings
 from .band_scaling import BandScaling
@@ -42,7 +42,7 @@ class Transform(Part):
         self.band_scaling = BandScaling(settings) if settings.band_ranges else None
 
     def __call__(self, images: Any, *args: Any, **kwargs: Any) -> Any:
-        """Takes torchvision's arguments too, and then gives what its transform gives."""
+        """Run `forward`, or behave as torchvision's transform when called with that one's arguments."""
         if args and isinstance(args[0], int | torch.SymInt):
             return super().__call__(images, *args, **kwargs)
         return self._as_torchvision(images, *args, **kwargs)
@@ -53,10 +53,11 @@ class Transform(Part):
         if targets is not None:
             raise ZooError("The model resizes targets by itself: call model(images, targets).")
         resized = [self(image[None], self.min_size[-1]) for image in images]
-        return ImageList(self.batched(resized), [(each.size(2), each.size(3)) for each in resized]), None
+        image_sizes = [(image.size(2), image.size(3)) for image in resized]
+        return ImageList(self.batched(resized), image_sizes), None
 
     def forward(self, images: Tensor, min_size: int, white: float = 1.0) -> Tensor:
-        """Resizes and normalises images [B, C, H, W], whose values go from 0 to `white` or over the band ranges."""
+        """Resize and normalise images [B, C, H, W], whose values go from 0 to `white` or over the band ranges."""
         if self.band_scaling is not None:
             images = self.band_scaling(images)
             white = 1.0
@@ -66,7 +67,8 @@ class Transform(Part):
             size = resized_size(images.size(2), images.size(3), min_size, self.max_size, self.rounds_to_nearest)
         else:
             return self.normalise(images, white)
-        return self.normalise(resize(images, [plain_size(side) for side in size], self.antialias), white)
+        size = [opaque_size(side) for side in size]
+        return self.normalise(resize(images, size, self.antialias), white)
 
     def normalise(self, images: Tensor, white: float = 1.0) -> Tensor:
         mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
@@ -77,22 +79,23 @@ class Transform(Part):
         return images
 
     def batched(self, images: list[Tensor]) -> Tensor:
-        """Pads images [1, C, H, W] to one size, and joins them."""
+        """Pad images [1, C, H, W] to one size, and concatenate them."""
         height = max([image.size(2) for image in images])
         width = max([image.size(3) for image in images])
         return torch.cat([self.pad(image, height, width) for image in images])
 
     def pad(self, images: Tensor, height: int, width: int) -> Tensor:
-        """Adds zeros below and to the right, up to the first multiples of the stride that hold this size."""
+        """Zero-pad the bottom and the right to at least `height` and `width`, in multiples of `size_divisible`."""
         if self.pads_to_square:
             height = width = max(self.max_size, max(height, width))
         step = self.size_divisible
-        height, width = [plain_size((side + step - 1) // step) * step for side in [height, width]]
+        height = opaque_size((height + step - 1) // step) * step
+        width = opaque_size((width + step - 1) // step) * step
         return F.pad(images, [0, width - images.size(3), 0, height - images.size(2)])
 
 
 def size_of(images: Tensor) -> Tensor:
-    """Gives the width and height of [..., H, W], as a float32 tensor."""
-    return torch.stack(
-        [torch.full([], images.size(axis), dtype=torch.float32, device=images.device) for axis in [-1, -2]]
-    )
+    """Return the (width, height) of [..., H, W] as a float32 tensor."""
+    width = torch.full([], images.size(-1), dtype=torch.float32, device=images.device)
+    height = torch.full([], images.size(-2), dtype=torch.float32, device=images.device)
+    return torch.stack([width, height])

@@ -1,4 +1,4 @@
-"""Dividing a map into the windows of a transformer, by gathers, which export for any size."""
+"""Partitioning a feature map into attention windows, by gathers, which export for any size."""
 
 from typing import NamedTuple
 
@@ -6,43 +6,54 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.target import plain_size
+from ..ops.target import opaque_size
 
 
 class Windows(NamedTuple):
-    """How the cells of a map, numbered by rows, fall into W windows of S cells."""
+    """How the cells of a feature map, in row-major order, fall into W windows of S cells."""
 
-    cells: Tensor  # [W, S]; the number after the last cell stands for padding
-    places: Tensor  # each cell's place in the flattened `cells`
-    penalty: Tensor  # [W, 1, S, S], between cells that only the shift has brought together
+    cells: Tensor  # [W, S]; the index after the last cell marks padding
+    places: Tensor  # each cell's index in the flattened `cells`, which undoes the partition
+    penalty: Tensor  # [W, 1, S, S]: the attention mask between cells that only the shift has brought together
 
 
 def windows_of(height: int, width: int, side: int, shift: int, device: torch.device) -> Windows:
-    rows, row_places, rows_wrap = _along_axis(height, side, shift, device)
-    columns, column_places, columns_wrap = _along_axis(width, side, shift, device)
-    rows, rows_wrap = rows[:, None, :, None], rows_wrap[:, None, :, None]
-    columns, columns_wrap = columns[None, :, None, :], columns_wrap[None, :, None, :]
-    cells = torch.where((rows < height) & (columns < width), rows * width + columns, height * width)
+    """Lay out windows of `side` × `side` cells on a feature map, after a cyclic shift by `shift` cells."""
+    rows, row_positions, rows_wrap = _along_axis(height, side, shift, device)
+    columns, column_positions, columns_wrap = _along_axis(width, side, shift, device)
+    # These broadcast to [windows down, windows across, side, side].
+    rows = rows[:, None, :, None]
+    rows_wrap = rows_wrap[:, None, :, None]
+    columns = columns[None, :, None, :]
+    columns_wrap = columns_wrap[None, :, None, :]
+    in_map = (rows < height) & (columns < width)
+    cells = torch.where(in_map, rows * width + columns, height * width)
 
-    window = (row_places // side)[:, None] * columns.size(1) + column_places // side
-    inside = (row_places % side)[:, None] * side + column_places % side
-    part = (rows_wrap * 2 + columns_wrap).flatten(2).flatten(0, 1)
-    penalty = (part[:, None, :, None] != part[:, None, None, :]).float() * -100.0
-    return Windows(cells.flatten(2).flatten(0, 1), (window * side * side + inside).flatten(), penalty)
+    window = (row_positions // side)[:, None] * columns.size(1) + column_positions // side
+    index_in_window = (row_positions % side)[:, None] * side + column_positions % side
+    quadrant = (rows_wrap * 2 + columns_wrap).flatten(2).flatten(0, 1)
+    are_apart = quadrant[:, None, :, None] != quadrant[:, None, None, :]
+    penalty = are_apart.float() * -100.0
+    cells = cells.flatten(2).flatten(0, 1)
+    places = (window * side * side + index_in_window).flatten()
+    return Windows(cells, places, penalty)
 
 
 def _along_axis(length: int, side: int, shift: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """The axis is padded to whole windows, and turned by `shift` as a ring.
+    """Pad one axis to whole windows, and shift it cyclically.
 
-    Gives the position that each place [windows, side] reads, the place of each position, and which places wrapped.
+    Return the cell that each position [windows, side] reads, the position of each cell, and which positions wrapped.
     """
-    count = plain_size((length + side - 1) // side)
-    read = torch.arange(count, device=device)[:, None] * side + torch.arange(side, device=device) + shift
-    wraps = (read >= count * side).long()
-    places = torch.arange(length, device=device) - shift
-    return read - wraps * (count * side), places + (places < 0).long() * (count * side), wraps
+    count = opaque_size((length + side - 1) // side)
+    window_starts = torch.arange(count, device=device)[:, None] * side
+    cells = window_starts + torch.arange(side, device=device) + shift
+    wraps = (cells >= count * side).long()
+    positions = torch.arange(length, device=device) - shift
+    cells = cells - wraps * (count * side)
+    positions = positions + (positions < 0).long() * (count * side)
+    return cells, positions, wraps
 
 
-def in_windows(x: Tensor, windows: Windows) -> Tensor:
-    """Turns cells [B, cells, C] into [B, W * S, C], window by window and padded with zeros."""
+def partition_windows(x: Tensor, windows: Windows) -> Tensor:
+    """Reorder cells [B, cells, C] window by window, as [B, W * S, C], with zeros for the padding."""
     return F.pad(x, [0, 0, 0, 1]).index_select(1, windows.cells.flatten())

@@ -1,7 +1,7 @@
 """The networks that turn images into feature maps.
 
 Each file here is a family of backbones, and is found without being listed. It has two functions. `names()` lists its
-backbones, for messages. `build(settings, pretrained)` gives the module, or None for a name that is not the family's.
+backbones, for messages. `build(settings, pretrained)` returns the module, or None for a name that is not the family's.
 """
 
 import importlib
@@ -20,16 +20,21 @@ def families() -> list[ModuleType]:
 
 
 def build_backbone(settings: BackboneSettings, pretrained: bool) -> nn.Module:
-    """Builds the backbone with its norms and input channels. Only `pretrained` fetches anything."""
+    """Build the backbone with its norms and input channels. Only `pretrained` downloads anything."""
     for family in families():
-        if (backbone := family.build(settings, pretrained)) is not None:
+        backbone = family.build(settings, pretrained)
+        if backbone is not None:
             apply_settings(backbone, settings)
             return backbone
-    error = unknown("backbone", settings.name, [name for family in families() for name in family.names()])
+    known_names = [name for family in families() for name in family.names()]
+    error = unknown("backbone", settings.name, known_names)
     raise ZooError(f"{error} One of your own needs zoo.register_backbone first.")
 
 
 def check_no_download(name: str, pretrained: bool) -> None:
-    """Refuses ImageNet weights for a backbone that has none to fetch."""
+    """Raise if ImageNet weights are requested for a backbone that has none."""
     if pretrained:
-        raise ZooError(f"There are no ImageNet weights for {name}. Give `weights`: a checkpoint, or None.")
+        raise ZooError(
+            f"There are no ImageNet weights for {name}. Pass a checkpoint with --weights, or in Python as `weights`. "
+            "For random weights, pass weights=None."
+        )

@@ -29,7 +29,7 @@ class DiTBlock(nn.Module):
 
 
 class LayoutLMBlock(nn.Module):
-    """As in BERT, the norms come after the sums."""
+    """As in BERT, the norms come after the residual sums."""
 
     def __init__(self, size: ViTSize) -> None:
         super().__init__()
@@ -55,11 +55,11 @@ class DocumentViT(nn.Module):
         self.norms = nn.Sequential(*first_norms)
         self.blocks = nn.ModuleList(DiTBlock(size) if is_dit else LayoutLMBlock(size) for _ in range(size.depth))
 
-        def doubling() -> nn.Module:
+        def upsample() -> nn.Module:
             return nn.ConvTranspose2d(channels, channels, 2, 2)
 
-        self.fpn1 = nn.Sequential(doubling(), nn.BatchNorm2d(channels), nn.GELU(), doubling())
-        self.fpn2 = nn.Sequential(doubling())
+        self.fpn1 = nn.Sequential(upsample(), nn.BatchNorm2d(channels), nn.GELU(), upsample())
+        self.fpn2 = nn.Sequential(upsample())
         self.fpn4 = nn.MaxPool2d(2)
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -71,7 +71,8 @@ class DocumentViT(nn.Module):
         for index, block in enumerate(self.blocks):
             x = block(x, height, width)
             if index in self.taps:
-                maps.append(x[:, 1:].unflatten(1, [height, width]).permute(0, 3, 1, 2))
+                patch_tokens = x[:, 1:].unflatten(1, [height, width])
+                maps.append(patch_tokens.permute(0, 3, 1, 2))
         return [self.fpn1(maps[0]), self.fpn2(maps[1]), maps[2], self.fpn4(maps[3])]
 
 

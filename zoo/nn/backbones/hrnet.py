@@ -10,7 +10,7 @@ from .timm_models import timm_features
 
 
 class Stage(nn.ModuleList):
-    """Runs modules that each take and give all the maps. TorchScript cannot compile timm's own container."""
+    """A sequence of modules that each accept and return all the maps. TorchScript cannot compile timm's container."""
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         for module in self:
@@ -21,13 +21,17 @@ class Stage(nn.ModuleList):
 class HRNet(nn.Module):
     def __init__(self, net: Any) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.conv2, self.bn2, self.layer1 = net.conv1, net.bn1, net.conv2, net.bn2, net.layer1
+        self.conv1, self.bn1 = net.conv1, net.bn1
+        self.conv2, self.bn2 = net.conv2, net.bn2
+        self.layer1 = net.layer1
         self.transition1, self.stage2 = net.transition1, Stage(net.stage2)
         self.transition2, self.stage3 = net.transition2, Stage(net.stage3)
         self.transition3, self.stage4 = net.transition3, Stage(net.stage4)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = self.layer1(self.bn2(self.conv2(self.bn1(self.conv1(images)).relu())).relu())
+        x = self.bn1(self.conv1(images)).relu()
+        x = self.bn2(self.conv2(x)).relu()
+        x = self.layer1(x)
         maps = self.stage2([transition(x) for transition in self.transition1])
         # Each further stage begins by adding a coarser map.
         maps = self.stage3(maps + [self.transition2[2](maps[-1])])

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...registry.backbone_names import SWINS
 from ...registry.settings import BackboneSettings
-from ..windows import Windows, in_windows, windows_of
+from ..windows import Windows, partition_windows, windows_of
 from . import check_no_download
 
 HEAD_WIDTH = 32
@@ -26,24 +26,27 @@ class WindowAttention(nn.Module):
         self.is_shifted = is_shifted
         self.qkv = nn.Linear(channels, 3 * channels)
         self.proj = nn.Linear(channels, channels)
-        self.relative_position_bias_table = nn.Parameter(torch.randn((2 * side - 1) ** 2, self.heads) * 0.02)
-        # For each pair of cells in a window, the table's row for the step from one to the other.
-        position = (torch.arange(side)[:, None] * (2 * side - 1) + torch.arange(side)).flatten()
+        span = 2 * side - 1  # the relative positions along one axis
+        self.relative_position_bias_table = nn.Parameter(torch.randn(span**2, self.heads) * 0.02)
+        # For each pair of cells in a window, the table's row for their relative position.
+        position = (torch.arange(side)[:, None] * span + torch.arange(side)).flatten()
         self.register_buffer("offsets", position[:, None] - position + position[-1], persistent=False)
 
     def forward(self, x: Tensor, windows: Windows) -> Tensor:
-        """Mixes the cells of `x` [B, cells, C] within their windows."""
-        count, size = windows.cells.shape
+        """Apply self-attention within each window, to cells [B, cells, C]."""
+        num_windows, window_area = windows.cells.shape
         batch = x.size(0)
-        grouped = in_windows(x, windows)
-        qkv = self.qkv(grouped.flatten(0, 1)).view(batch, count, size, 3, self.heads, self.head_width)
+        grouped = partition_windows(x, windows)
+        qkv = self.qkv(grouped.flatten(0, 1)).view(batch, num_windows, window_area, 3, self.heads, self.head_width)
         queries, keys, values = qkv.permute(3, 0, 1, 4, 2, 5).unbind(0)  # each [B, W, heads, S, width]
         logits = (queries * self.head_width**-0.5) @ keys.transpose(3, 4)
         logits = logits + self.relative_position_bias_table[self.offsets].permute(2, 0, 1)
         if self.is_shifted:
             logits = logits + windows.penalty
-        mixed = (logits.softmax(4).to(values.dtype) @ values).transpose(2, 3).reshape(batch, count * size, x.size(2))
-        return self.proj(mixed.index_select(1, windows.places).flatten(0, 1)).view(x.shape)
+        attended = logits.softmax(4).to(values.dtype) @ values
+        attended = attended.transpose(2, 3).reshape(batch, num_windows * window_area, x.size(2))
+        attended = attended.index_select(1, windows.places)
+        return self.proj(attended.flatten(0, 1)).view(x.shape)
 
 
 class SwinBlock(nn.Module):
@@ -56,7 +59,7 @@ class SwinBlock(nn.Module):
 
     def forward(self, x: Tensor, windows: Windows) -> Tensor:
         x = x + self.attention(self.norm1(x), windows)
-        # On a matrix, a linear layer exports as Gemm, which the lower precisions take.
+        # On a matrix, a linear layer exports as Gemm, which can run in reduced precision.
         return x + self.mlp(self.norm2(x).flatten(0, 1)).view(x.shape)
 
 
@@ -71,7 +74,7 @@ class PatchEmbedding(nn.Module):
 
 
 class PatchMerging(nn.Module):
-    """Halves the sides of [B, H, W, C], which are even, since images are padded to the coarsest stride."""
+    """Halve the sides of [B, H, W, C], which are even, since images are padded to the coarsest stride."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -80,7 +83,8 @@ class PatchMerging(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         patches = x.reshape(x.size(0), x.size(1) // 2, 2, x.size(2) // 2, 2, x.size(3))
-        return self.reduction(self.norm(patches.permute(0, 1, 3, 5, 2, 4).flatten(3)))
+        patches = patches.permute(0, 1, 3, 5, 2, 4).flatten(3)
+        return self.reduction(self.norm(patches))
 
 
 class SwinStage(nn.Module):
@@ -92,7 +96,7 @@ class SwinStage(nn.Module):
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Gives what the next stage takes, and the feature map."""
+        """Return the next stage's input [B, H, W, C], and the feature map [B, C, H, W]."""
         x = self.downsample(x)
         height, width = x.size(1), x.size(2)
         layouts = [windows_of(height, width, self.side, shift, x.device) for shift in [0, self.side // 2]]

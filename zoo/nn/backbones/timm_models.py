@@ -9,14 +9,14 @@ from ...registry.settings import BackboneSettings
 
 
 class ChannelsFirst(nn.Module):
-    """Wraps a backbone whose maps are [B, H, W, C], as Swin's are."""
+    """A wrapper for a backbone whose maps are [B, H, W, C], as Swin's are."""
 
     def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
         self.backbone = backbone
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return [each.permute(0, 3, 1, 2) for each in self.backbone(images)]
+        return [features.permute(0, 3, 1, 2) for features in self.backbone(images)]
 
 
 def names() -> list[str]:
@@ -29,7 +29,7 @@ def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
     name = settings.name.removeprefix("timm/")
     options: dict[str, Any] = {"out_indices": (-4, -3, -2, -1)}
     if name.startswith("swin"):
-        options["strict_img_size"] = False  # it would otherwise take only the size that it was trained at
+        options["strict_img_size"] = False  # it would otherwise accept only the size that it was trained at
     backbone = timm_features(name, settings, pretrained, **options)
     return ChannelsFirst(backbone) if getattr(backbone, "output_fmt", None) == "NHWC" else backbone
 

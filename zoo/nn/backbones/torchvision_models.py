@@ -22,12 +22,12 @@ PATTERNS = ("resnet*", "resnext*", "wide_resnet*", "regnet_*", "convnext_*", *MO
 
 
 class NormedStages(nn.Module):
-    """Applies a layer norm to each of a backbone's maps."""
+    """A backbone with a layer norm on each of its feature maps."""
 
     def __init__(self, stages: Stages, channels: Sequence[int]) -> None:
         super().__init__()
         self.stages = stages
-        self.norms = nn.ModuleList(LayerNorm2d(each, eps=1e-6) for each in channels)
+        self.norms = nn.ModuleList(LayerNorm2d(width, eps=1e-6) for width in channels)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = self.stages(x)
@@ -37,16 +37,16 @@ class NormedStages(nn.Module):
 
 
 def names() -> list[str]:
-    return [*_with_weights(), *REGNETS]
+    return [*_pretrained_names(), *REGNETS]
 
 
-def _with_weights() -> list[str]:
+def _pretrained_names() -> list[str]:
     return [*models.list_models(models, include=PATTERNS), *CONVNEXTS]
 
 
 def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
     name = settings.name
-    if name in _with_weights():
+    if name in _pretrained_names():
         try:
             net = models.get_model(name.removeprefix("mmdet/"), weights="DEFAULT" if pretrained else None)
         except OSError as error:
@@ -67,43 +67,50 @@ def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
             module.momentum = 0.1
     stages = _without_classifier(net, settings)
     if name in CONVNEXTS:
-        return NormedStages(stages, [len(stage[0].layer_scale) for stage in net.features[1::2]])
+        channels = [len(stage[0].layer_scale) for stage in net.features[1::2]]
+        return NormedStages(stages, channels)
     return stages
 
 
 def _regnet_stages(size: RegNetSize) -> BlockParams:
-    """Gives the stages by equations 2 to 4 of the RegNet paper, each with a whole number of groups."""
-    powers = [round(math.log(1 + size.w_a * block / size.w_0, size.w_m)) for block in range(size.depth)]
-    depths = Counter(round(size.w_0 * size.w_m**power / 8) * 8 for power in powers)
-    groups = [min(size.group_width, width) for width in depths]
-    widths = [round(width / group) * group for width, group in zip(depths, groups, strict=True)]
-    return BlockParams(list(depths.values()), widths, groups, [1.0] * 4, [2] * 4, size.se_ratio)
+    """Compute the stages by equations 2 to 4 of the RegNet paper, each with a whole number of groups."""
+    linear_growth = [1 + size.w_a * block / size.w_0 for block in range(size.depth)]
+    powers = [round(math.log(growth, size.w_m)) for growth in linear_growth]
+    block_widths = [round(size.w_0 * size.w_m**power / 8) * 8 for power in powers]
+    depth_by_width = Counter(block_widths)
+    group_widths = [min(size.group_width, width) for width in depth_by_width]
+    widths = [round(width / group) * group for width, group in zip(depth_by_width, group_widths, strict=True)]
+    depths = list(depth_by_width.values())
+    return BlockParams(
+        depths, widths, group_widths, bottleneck_multipliers=[1.0] * 4, strides=[2] * 4, se_ratio=size.se_ratio
+    )
 
 
 def _without_classifier(net: Any, settings: BackboneSettings) -> Stages:
-    """Gives the layers that make the feature maps, with all but the last stages frozen."""
+    """Return the layers that compute the feature maps, with all but the last `trainable_layers` stages frozen."""
     if isinstance(net, models.ResNet):
         layers = dict(list(net.named_children())[:-2])
-        taps = starts = [f"layer{i}" for i in (1, 2, 3, 4)]
+        taps = stage_starts = [f"layer{i}" for i in (1, 2, 3, 4)]
     elif isinstance(net, models.RegNet):
         layers = {"stem": net.stem, **dict(net.trunk_output.named_children())}
-        taps = starts = list(layers)[1:]
+        taps = stage_starts = list(layers)[1:]
     elif isinstance(net, models.ConvNeXt):
         layers = dict(net.features.named_children())
         taps = ["1", "3", "5", "7"]
-        starts = ["1", "2", "4", "6"]
+        stage_starts = ["1", "2", "4", "6"]
     else:
         layers = dict(net.features.named_children())
-        starts = list(MOBILENET_STAGES[settings.name])
-        taps = starts if settings.returned_layers else starts[-2:]
+        stage_starts = list(MOBILENET_STAGES[settings.name])
+        taps = stage_starts if settings.returned_layers else stage_starts[-2:]
 
-    frozen = len(starts) - settings.trainable_layers
-    if frozen >= 0:
+    num_frozen = len(stage_starts) - settings.trainable_layers
+    if num_frozen >= 0:
         for key, layer in layers.items():
-            if key in starts[frozen:]:
+            if key in stage_starts[num_frozen:]:
                 break
             layer.requires_grad_(False)
     if settings.returned_layers and settings.name not in CONVNEXTS:  # nothing reads the layers after the last map
         taps = taps[: settings.returned_layers[-1]]
-        layers = dict(list(layers.items())[: list(layers).index(taps[-1]) + 1])
+        num_layers = list(layers).index(taps[-1]) + 1
+        layers = dict(list(layers.items())[:num_layers])
     return Stages(layers, taps)

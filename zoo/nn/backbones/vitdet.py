@@ -7,13 +7,13 @@ from ...ops.resize import resampled
 from ...registry.backbone_names import VITDET_WINDOW, VITDETS, ViTSize, windowed_blocks
 from ...registry.settings import BackboneSettings
 from ..layers import LAYER_NORM_EPS
-from ..transformer_layers import HEADS_AT_ONCE, PATCH, Attention, Mlp, PatchEmbedding, new_positions
-from ..windows import Windows, in_windows, windows_of
+from ..transformer_layers import HEADS_AT_ONCE, PATCH_SIZE, Attention, Mlp, PatchEmbedding, new_positions
+from ..windows import Windows, partition_windows, windows_of
 from . import check_no_download
 
 
 class RelativeAttention(Attention):
-    """Adds a learnt bias for the step from a query to a key, for each axis apart."""
+    """Attention with decomposed relative positions: a learnt bias along each axis."""
 
     def __init__(self, size: ViTSize, side: int, is_windowed: bool) -> None:
         super().__init__(size.channels, size.heads, size.heads if is_windowed else HEADS_AT_ONCE)
@@ -23,17 +23,18 @@ class RelativeAttention(Attention):
 
     def _biases(self, queries: Tensor, height: int, width: int) -> list[Tensor]:
         grid = queries.reshape(-1, height, width, self.head_width)
-        by_row = grid @ self._for_each_pair(self.rel_pos_h, height)
-        by_column = (grid.transpose(1, 2) @ self._for_each_pair(self.rel_pos_w, width)).transpose(1, 2)
+        row_bias = grid @ self._relative_embeddings(self.rel_pos_h, height)
+        column_bias = (grid.transpose(1, 2) @ self._relative_embeddings(self.rel_pos_w, width)).transpose(1, 2)
         shape = [queries.size(0), self.heads, -1]
-        return [by_row.reshape(shape), by_column.reshape(shape)]
+        return [row_bias.reshape(shape), column_bias.reshape(shape)]
 
-    def _for_each_pair(self, table: Tensor, length: int) -> Tensor:
-        """Gives the vector of each step along an axis, as [query's place, C, key's place]."""
+    def _relative_embeddings(self, table: Tensor, length: int) -> Tensor:
+        """Look up the embedding of each query's offset from each key along one axis, as [queries, C, keys]."""
         if not self.is_windowed:
             table = resampled(table, 2 * length - 1, cubic=False)
-        places = torch.arange(length, device=table.device)
-        return table[places[:, None] - places + (length - 1)].transpose(1, 2)
+        positions = torch.arange(length, device=table.device)
+        offsets = positions[:, None] - positions + (length - 1)
+        return table[offsets].transpose(1, 2)
 
 
 class Block(nn.Module):
@@ -48,9 +49,10 @@ class Block(nn.Module):
     def forward(self, x: Tensor, height: int, width: int, windows: Windows) -> Tensor:
         normed = self.norm1(x)
         if self.window > 0:
-            grouped = in_windows(normed, windows)
-            mixed = self.attn(grouped.view(-1, self.window * self.window, x.size(2)), self.window, self.window)
-            x = x + mixed.view(grouped.shape).index_select(1, windows.places)
+            grouped = partition_windows(normed, windows)
+            tokens = grouped.view(-1, self.window * self.window, x.size(2))
+            attended = self.attn(tokens, self.window, self.window)
+            x = x + attended.view(grouped.shape).index_select(1, windows.places)
         else:
             x = x + self.attn(normed, height, width)
         return x + self.mlp(self.norm2(x))
@@ -65,7 +67,8 @@ class ViTDet(nn.Module):
         self.blocks = nn.ModuleList()
         for index in range(size.depth):
             is_windowed = index in windowed_blocks(size.depth)
-            self.blocks.append(Block(size, VITDET_WINDOW if is_windowed else image_size // PATCH, is_windowed))
+            side = VITDET_WINDOW if is_windowed else image_size // PATCH_SIZE
+            self.blocks.append(Block(size, side, is_windowed))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         x = self.patch_embed(images, self.pos_embed)

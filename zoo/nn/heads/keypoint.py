@@ -13,7 +13,7 @@ from . import deferred
 if TYPE_CHECKING:
     from ...registry.outputs import Output
 
-HEATMAP_ROUNDING = 2e-4  # how far a runtime may move a logit. docs/validation.md has the measured figures.
+HEATMAP_TOLERANCE = 2e-4  # how far a runtime's rounding may move a logit. The manual has the measured figures.
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,8 @@ def _with_torch() -> dict[str, Any]:
             initialise(self, std=0.001)
 
         def forward(self, x: Tensor) -> Tensor:
-            return F.interpolate(
-                self.kps_score_lowres(x).float(), scale_factor=2.0, mode="bilinear", align_corners=False
-            )
+            logits = self.kps_score_lowres(x).float()
+            return F.interpolate(logits, scale_factor=2.0, mode="bilinear", align_corners=False)
 
     class KeypointHead(Head):
         @classmethod
@@ -82,16 +81,17 @@ def _with_torch() -> dict[str, Any]:
             return {"keypoints": keypoints, "keypoints_scores": logits}
 
         def break_ties(
-            self, outputs: dict[str, Tensor], found: dict[str, Tensor], predictions: Tensor, regions: Regions
+            self, outputs: dict[str, Tensor], file_outputs: dict[str, Tensor], predictions: Tensor, regions: Regions
         ) -> dict[str, Tensor]:
-            """Take the pixel that the file chose, where the heatmap is as high there as at its peak."""
+            """Use the pixel that the file chose, wherever the heatmap is as high there as at its peak."""
             boxes = regions.rois[:, 1:]
             sides = (boxes[:, None, 2:] - boxes[:, None, :2]).clamp(min=1.0)
             pixels = sides.ceil()
-            places = (found["keypoints"][..., :2] - boxes[:, None, :2]) / sides * pixels
-            shares = (places.floor().clamp(min=0).minimum(pixels - 1) + 0.5) / pixels
-            is_tied = _logits_at(predictions, shares) >= outputs["keypoints_scores"] - HEATMAP_ROUNDING
-            tied = keypoints_at(predictions, boxes, sides, shares)
+            offsets = file_outputs["keypoints"][..., :2] - boxes[:, None, :2]
+            file_pixel = (offsets / sides * pixels).floor().clamp(min=0).minimum(pixels - 1)
+            fractions = (file_pixel + 0.5) / pixels
+            is_tied = _logits_at(predictions, fractions) >= outputs["keypoints_scores"] - HEATMAP_TOLERANCE
+            tied = keypoints_at(predictions, boxes, sides, fractions)
             return outputs | {"keypoints": torch.where(is_tied[:, :, None], tied, outputs["keypoints"])}
 
         def eager_result(self, result: dict[str, Tensor], image_size: tuple[int, int]) -> dict[str, Tensor]:
@@ -103,41 +103,46 @@ def _with_torch() -> dict[str, Any]:
             layer = getattr(self.predictor, "kps_score_lowres", None)  # the user may have swapped the predictor
             count = getattr(layer, "out_channels", self.settings.num_keypoints)
             keypoints = target.tensor("keypoints", target.count, count, 3)[target.rows].float()
-            return {"keypoints": torch.cat([keypoints[..., :2] * target.scale, keypoints[..., 2:]], 2)}
+            points = keypoints[..., :2] * target.scale
+            visibility = keypoints[..., 2:]
+            return {"keypoints": torch.cat([points, visibility], 2)}
 
         def loss(
             self, predictions: Tensor, regions: Regions, positives: list[Positives], loss_options: LossOptions
         ) -> dict[str, Tensor]:
             """Return the cross-entropy over the heatmaps' cells [R, K, S, S], for each region's labelled keypoints."""
             per_image = [predictions.new_zeros(0, predictions.size(1), 3)]
-            per_image += [
-                each.truth.head_targets["keypoints"][each.matched_idxs] for each in positives if len(each.matched_idxs)
-            ]
+            for _, matched_idxs, truth in positives:
+                if len(matched_idxs):
+                    per_image.append(truth.head_targets["keypoints"][matched_idxs])
             keypoints = torch.cat(per_image)
             points = keypoints[..., :2]
-            low = regions.rois[:, None, 1:3]
-            high = regions.rois[:, None, 3:]
+            top_left = regions.rois[:, None, 1:3]
+            bottom_right = regions.rois[:, None, 3:]
 
             side = predictions.size(-1)
-            place = (points - low) * (side / (high - low))
-            cell = torch.where(points == high, side - 1, place.floor().long())
-            usable = ((cell >= 0) & (cell < side)).all(2) & (keypoints[..., 2] > 0)
+            position = (points - top_left) * (side / (bottom_right - top_left))
+            cell = torch.where(points == bottom_right, side - 1, position.floor().long())
+            in_box = ((cell >= 0) & (cell < side)).all(2)
+            is_labelled = keypoints[..., 2] > 0
+            usable = in_box & is_labelled
             if loss_options.keypoint_sigma:
-                wanted = _gaussians(place[usable], side, loss_options.keypoint_sigma)
+                targets = _gaussians(position[usable], side, loss_options.keypoint_sigma)
             else:
-                wanted = (cell[..., 1] * side + cell[..., 0])[usable]
-            total = F.cross_entropy(predictions.flatten(2)[usable].float(), wanted, reduction="sum")
-            return {"loss_keypoint": total / max(len(wanted), 1)}
+                targets = (cell[..., 1] * side + cell[..., 0])[usable]
+            total = F.cross_entropy(predictions.flatten(2)[usable].float(), targets, reduction="sum")
+            return {"loss_keypoint": total / max(len(targets), 1)}
 
-    def _logits_at(heatmaps: Tensor, shares: Tensor) -> Tensor:
-        """Return the bicubic resize of heatmaps [N, K, S, S] at one place in each [N, K, 2], as shares of the side."""
-        places = shares.flatten(0, 1)[:, None, None] * 2 - 1
-        values = F.grid_sample(heatmaps.flatten(0, 1)[:, None], places, "bicubic", "border", align_corners=False)
-        return values.reshape(shares.shape[:2])
+    def _logits_at(heatmaps: Tensor, fractions: Tensor) -> Tensor:
+        """Sample each heatmap [N, K, S, S] bicubically at one point [N, K, 2], given in fractions of its side."""
+        grid = fractions.flatten(0, 1)[:, None, None] * 2 - 1
+        single_maps = heatmaps.flatten(0, 1)[:, None]
+        values = F.grid_sample(single_maps, grid, "bicubic", "border", align_corners=False)
+        return values.reshape(fractions.shape[:2])
 
-    def _gaussians(places: Tensor, side: int, sigma: float) -> Tensor:
-        """Turn places [N, 2], in cells, into flat maps [N, side * side] that each sum to 1."""
-        distances = (torch.arange(side, device=places.device) + 0.5 - places[..., None]) / sigma
+    def _gaussians(centres: Tensor, side: int, sigma: float) -> Tensor:
+        """Return flat Gaussian heatmaps [N, side * side] that each sum to 1, around `centres` [N, 2] in cells."""
+        distances = (torch.arange(side, device=centres.device) + 0.5 - centres[..., None]) / sigma
         along_x, along_y = (distances.square() / -2).softmax(2).unbind(1)
         return (along_y[:, :, None] * along_x[:, None, :]).flatten(1)
 

@@ -32,7 +32,7 @@ class MaskSettings(HeadSettings, NormSettings):
 
     pool_size: PoolSize = setting(14, "mask_pool_size")
     convs: CountsOrNone = setting((256,) * 4, "mask_convs")
-    own_size: CountOrZero = setting(0, "mask_size")  # which only a user's own layers need
+    own_size: CountOrZero = setting(0, "mask_size")  # needed only with a custom head or predictor
     hidden: Count = setting(256, "mask_hidden")
     own_norm: PartNorm = setting("head_norm", "mask_norm")
     num_classes: NumClasses = 91
@@ -93,7 +93,8 @@ def _with_torch() -> dict[str, Any]:
 
         @classmethod
         def new_layers(cls, settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
-            hidden, predictors = zip(*(_new_branch(settings, channels) for _ in range(settings.branches)), strict=True)
+            branches = [_new_branch(settings, channels) for _ in range(settings.branches)]
+            hidden, predictors = zip(*branches, strict=True)
             if settings.branches == 1:
                 return hidden[0], predictors[0]
             return HiddenBranches(hidden), PredictorBranches(predictors)
@@ -111,10 +112,10 @@ def _with_torch() -> dict[str, Any]:
             return {"mask_hidden": predictor.conv5_mask.out_channels}
 
         def decode(self, predictions: Tensor, regions: Regions) -> dict[str, Tensor]:
-            return {"masks": self._own_class(predictions, regions.labels).sigmoid().mean(1)}
+            return {"masks": self._select_class(predictions, regions.labels).sigmoid().mean(1)}
 
-        def _own_class(self, logits: Tensor, labels: Tensor) -> Tensor:
-            """Pick each region's own masks [R, branches, M, M] from those of every class [R, branches * C, M, M]."""
+        def _select_class(self, logits: Tensor, labels: Tensor) -> Tensor:
+            """Select the logits [R, branches, M, M] of each region's class from [R, branches * C, M, M]."""
             if self.is_class_agnostic:
                 return logits.float()
             starts = torch.arange(self.branches, device=labels.device) * (logits.size(1) // self.branches)
@@ -132,35 +133,43 @@ def _with_torch() -> dict[str, Any]:
             self, predictions: Tensor, regions: Regions, positives: list[Positives], loss_options: LossOptions
         ) -> dict[str, Tensor]:
             """Return the cross-entropy against each region's object. One with an empty mask counts for nothing."""
-            targets = [_true_masks(each, predictions.size(-1), self.aligned) for each in positives]
-            wanted = torch.cat([masks for masks, _ in targets])
-            known = torch.cat([exists for _, exists in targets])
-            logits = self._own_class(predictions, regions.labels)
-            errors = F.binary_cross_entropy_with_logits(logits, wanted[:, None].expand_as(logits), reduction="none")
-            return {"loss_mask": (errors.mean((1, 2, 3)) * known).sum() / known.sum().clamp(min=1)}
+            per_image = [_true_masks(image, predictions.size(-1), self.aligned) for image in positives]
+            targets = torch.cat([masks for masks, _ in per_image])
+            has_mask = torch.cat([exists for _, exists in per_image])
+            logits = self._select_class(predictions, regions.labels)
+            errors = F.binary_cross_entropy_with_logits(logits, targets[:, None].expand_as(logits), reduction="none")
+            total = (errors.mean((1, 2, 3)) * has_mask).sum()
+            return {"loss_mask": total / has_mask.sum().clamp(min=1)}
 
     def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
         hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))
-        upsample = nn.ConvTranspose2d((channels, *settings.convs)[-1], settings.hidden, 2, 2)
-        logits = nn.Conv2d(settings.hidden, 1 if settings.is_class_agnostic else settings.num_classes, 1)
+        in_channels = settings.convs[-1] if settings.convs else channels
+        num_masks = 1 if settings.is_class_agnostic else settings.num_classes
+        upsample = nn.ConvTranspose2d(in_channels, settings.hidden, 2, stride=2)
+        logits = nn.Conv2d(settings.hidden, num_masks, 1)
         initialise(upsample)
         initialise(logits, std=0.001)
         predictor = OrderedDict(conv5_mask=upsample, relu=nn.ReLU(inplace=True), mask_fcn_logits=logits)
         return hidden, nn.Sequential(predictor)
 
     def _true_masks(positives: Positives, side: int, aligned: bool) -> tuple[Tensor, Tensor]:
-        """Return the true masks inside the regions, and which exist. Only those in use are resized and made float."""
+        """Return the true masks cropped to the regions [P, side, side], and which of them are not empty [P].
+
+        Only the masks in use are resized and converted to floats.
+        """
         regions, matched_idxs, truth = positives
         if not len(regions):
             return regions.new_zeros(0, side, side), regions.new_zeros(0)
-        used, which = matched_idxs.unique(return_inverse=True)
-        masks = (truth.head_targets["masks"][truth.rows[used], None] != 0).to(torch.uint8)
-        exists = masks.flatten(1).amax(1)[which].float()
+        used_objects, mask_index = matched_idxs.unique(return_inverse=True)
+        masks = truth.head_targets["masks"][truth.rows[used_objects], None]
+        masks = (masks != 0).to(torch.uint8)
+        exists = masks.flatten(1).amax(1)[mask_index].float()
         if masks.shape[2:] != truth.size:
             masks = F.interpolate(masks, truth.size)
         # With one channel and one sample per pixel, torchvision's kernel is the faster one.
-        rois = torch.cat([which[:, None], regions], 1)
-        return torchvision.ops.roi_align(masks.float(), rois, side, aligned=aligned)[:, 0].float(), exists
+        rois = torch.cat([mask_index[:, None], regions], 1)
+        cropped = torchvision.ops.roi_align(masks.float(), rois, side, aligned=aligned)
+        return cropped[:, 0].float(), exists
 
     return locals()
 

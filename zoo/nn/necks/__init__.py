@@ -13,20 +13,20 @@ from ...registry.settings import NeckSettings
 
 class MapShape(NamedTuple):
     channels: int
-    stride: int  # pixels for each cell
+    stride: int  # image pixels per cell
     name: str = ""
 
 
 class Levels(NamedTuple):
-    """Describes what a neck gives: a dict of maps by name, fine to coarse. The RPN reads them all."""
+    """The description of a neck's output: a dict of feature maps by name, fine to coarse. The RPN reads them all."""
 
     channels: int  # of every level
     names: list[str]
-    pooled: dict[str, int]  # the stride of each level that regions are usually pooled from
+    pooled: dict[str, int]  # the stride of each level that regions are pooled from by default
 
     @property
     def strides(self) -> dict[str, int]:
-        """Gives every level's stride. One that serves only the RPN has twice that of the level before."""
+        """The stride of every level. One that serves only the RPN has twice the stride of the level before."""
         strides: dict[str, int] = {}
         for name in self.names:
             strides[name] = self.pooled.get(name) or 2 * max(strides.values())
@@ -34,7 +34,7 @@ class Levels(NamedTuple):
 
 
 def build_neck(settings: NeckSettings, maps: list[MapShape]) -> Any:
-    """Builds a neck for a backbone that gives these maps. Its method `levels()` describes its output."""
+    """Build the neck for a backbone with these feature maps. Its method `levels()` describes its output."""
     known = [file.name for file in pkgutil.iter_modules(__path__) if not file.name.startswith("_")]
     if settings.name not in known:
         raise unknown("neck", settings.name, known)

@@ -11,9 +11,9 @@ from ._pyramid import Pyramid
 
 class Neck(Pyramid):
     def __init__(self, settings: NeckSettings, maps: list[MapShape]) -> None:
-        super().__init__(settings, [each.stride for each in maps])
+        super().__init__(settings, [shape.stride for shape in maps])
         width, norm = settings.channels, settings.norm
-        self.inner_blocks = nn.ModuleList(conv_block(each.channels, width, 1, norm, relu=False) for each in maps)
+        self.inner_blocks = nn.ModuleList(conv_block(shape.channels, width, 1, norm, relu=False) for shape in maps)
         self.layer_blocks = nn.ModuleList(conv_block(width, width, 3, norm, relu=False) for _ in maps)
         self._add_extra_levels(settings, maps[-1].channels)
         self._initialise()
@@ -32,7 +32,7 @@ class Neck(Pyramid):
             factor = float(self.strides[i + 1] // self.strides[i])
             merged[i] = merged[i].add_(F.interpolate(merged[i + 1], scale_factor=factor))
         levels: dict[str, Tensor] = {}
-        for i, smooth in enumerate(self.layer_blocks):
+        for i, output_conv in enumerate(self.layer_blocks):
             if i >= self.skipped:
-                levels[str(i)] = smooth(merged[i])
+                levels[str(i)] = output_conv(merged[i])
         return levels

@@ -1,11 +1,11 @@
-"""HRNet's pyramid (Wang et al., 2020): the maps are joined at the finest size, and each level is a mean of that."""
+"""HRNet's pyramid (Wang et al., 2020): the maps are concatenated at the finest size, then average-pooled per level."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...errors import ZooError
-from ...ops.target import plain_size
+from ...ops.target import opaque_size
 from ...registry.settings import NeckSettings
 from ..layers import conv_block
 from . import Levels, MapShape
@@ -16,9 +16,10 @@ class Neck(Pyramid):
     def __init__(self, settings: NeckSettings, maps: list[MapShape]) -> None:
         if (settings.extra_levels, settings.extra_source) != (1, "pool"):
             raise ZooError("neck = hrfpn always has one extra level, which is pooled.")
-        super().__init__(settings, [each.stride for each in maps])
+        super().__init__(settings, [shape.stride for shape in maps])
         width, norm = settings.channels, settings.norm
-        self.reduction = conv_block(sum(each.channels for each in maps), width, 1, norm, relu=False)
+        total_channels = sum(shape.channels for shape in maps)
+        self.reduction = conv_block(total_channels, width, 1, norm, relu=False)
         self.layer_blocks = nn.ModuleList(conv_block(width, width, 3, norm, relu=False) for _ in range(len(maps) + 1))
         self._initialise()
         self.layer_blocks[: self.skipped].requires_grad_(False)
@@ -28,23 +29,24 @@ class Neck(Pyramid):
         return Levels(self.channels, [*pooled, str(len(self.strides))], pooled)
 
     def forward(self, maps: list[Tensor]) -> dict[str, Tensor]:
-        joined = [maps[0]]
+        upsampled = [maps[0]]
         for i in range(1, len(maps)):
             factor = float(self.strides[i] // self.strides[0])
-            joined.append(F.interpolate(maps[i], scale_factor=factor, mode="bilinear"))
-        x = self.reduction(torch.cat(joined, 1))
+            upsampled.append(F.interpolate(maps[i], scale_factor=factor, mode="bilinear"))
+        x = self.reduction(torch.cat(upsampled, 1))
         levels: dict[str, Tensor] = {}
-        for i, smooth in enumerate(self.layer_blocks):
+        for i, output_conv in enumerate(self.layer_blocks):
             if i > 0:
-                x = F.avg_pool2d(x, 2) if i < len(maps) else _halved(x)
+                x = F.avg_pool2d(x, 2) if i < len(maps) else _halve(x)
             if i >= self.skipped:
-                levels[str(i)] = smooth(x)
+                levels[str(i)] = output_conv(x)
         return levels
 
 
-def _halved(x: Tensor) -> Tensor:
-    """Averages a map of any size. An odd last row or column is left out, unless it is the only one."""
-    height, width = [plain_size(max(x.size(axis) // 2, 1)) for axis in [2, 3]]
+def _halve(x: Tensor) -> Tensor:
+    """Average-pool a feature map of any size by 2. An odd last row or column is dropped, unless it is the only one."""
+    height = opaque_size(max(x.size(2) // 2, 1))
+    width = opaque_size(max(x.size(3) // 2, 1))
     pooled = F.avg_pool2d(F.pad(x, [0, 1, 0, 1]), 2)
     rows = pooled.index_select(2, torch.arange(height, device=x.device))
     return rows.index_select(3, torch.arange(width, device=x.device))

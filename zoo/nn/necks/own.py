@@ -11,14 +11,14 @@ from . import Levels, MapShape
 class Neck(Part):
     def __init__(self, settings: NeckSettings, maps: list[MapShape]) -> None:
         super().__init__()
-        channels = [each.channels for each in maps]
+        channels = [shape.channels for shape in maps]
         if len(set(channels)) > 1:
             raise ZooError(f"backbone: the RPN reads all its maps, so they need the same channels, not {channels}.")
         if settings.skipped_levels:
             raise ZooError("skipped_levels is for our own pyramids, and this one is inside your backbone.")
-        self.names = [each.name for each in maps]
+        self.names = [shape.name for shape in maps]
         self._channels = channels[0]
-        self._strides = {each.name: each.stride for each in maps}
+        self._strides = {shape.name: shape.stride for shape in maps}
 
     def levels(self) -> Levels:
         return Levels(self._channels, self.names, self._strides)

@@ -15,19 +15,21 @@ class Neck(Pyramid):
         if stride != 16:
             raise ZooError(f"neck = simple needs a last map with a stride of 16, not {stride}.")
         super().__init__(settings, [4, 8, 16, 32])
-        width, norm, half, quarter = settings.channels, settings.norm, channels // 2, channels // 4
+        width, norm = settings.channels, settings.norm
+        half, quarter = channels // 2, channels // 4
 
-        def doubling(inputs: int, outputs: int) -> nn.Module:
-            return nn.ConvTranspose2d(inputs, outputs, 2, 2)
+        def upsample(in_channels: int, out_channels: int) -> nn.Module:
+            return nn.ConvTranspose2d(in_channels, out_channels, 2, 2)
 
-        def level(inputs: int, *resizing: nn.Module) -> nn.Module:
-            convs = conv_block(inputs, width, 1, norm, relu=False), conv_block(width, width, 3, norm, relu=False)
-            return nn.Sequential(*resizing, *convs)
+        def level(in_channels: int, *resizing: nn.Module) -> nn.Module:
+            lateral_conv = conv_block(in_channels, width, 1, norm, relu=False)
+            output_conv = conv_block(width, width, 3, norm, relu=False)
+            return nn.Sequential(*resizing, lateral_conv, output_conv)
 
-        between = nn.Sequential(*norm_layers(norm, half))
+        middle_norm = nn.Sequential(*norm_layers(norm, half))
         self.blocks = nn.ModuleList()
-        self.blocks.append(level(quarter, doubling(channels, half), between, nn.GELU(), doubling(half, quarter)))
-        self.blocks.append(level(half, doubling(channels, half)))
+        self.blocks.append(level(quarter, upsample(channels, half), middle_norm, nn.GELU(), upsample(half, quarter)))
+        self.blocks.append(level(half, upsample(channels, half)))
         self.blocks.append(level(channels))
         self.blocks.append(level(channels, nn.MaxPool2d(2)))
         self._add_extra_levels(settings, channels)
