@@ -18,37 +18,86 @@ from ..registry.own_modules import Modules
 from ..resolving.first_use import Unchecked, check_first_use
 from ..resolving.locate import Location, locate_file
 from ..resolving.resolve import ResolvedModel, resolve
-from .load_tensors import as_tensor, counted_layers, freeze_like, load_tensors
+from .load_tensors import as_tensor, counted_layers, load_tensors, set_requires_grad
 
-COUNTING_PARTS = {
+PARTS_BY_COUNT = {
     "anchors_per_cell": ["rpn_head"],
     "num_classes": ["box_predictor", "mask_predictor"],
     "num_keypoints": ["keypoint_predictor"],
 }
-ASKING_FOR_NEW_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
+KEYWORDS_THAT_RESET_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
 
 _modules_in_models: WeakSet[nn.Module] = WeakSet()
 
 
 def create_model(name: PathLike, weights: PathLike | None = "default", **overrides: Any) -> RCNN:
-    """Build a model in eval mode from a catalogue name, a YAML file, a checkpoint or `hf://owner/repo`.
+    """Build an eager PyTorch model, in eval mode and by default with trained weights.
 
-    `weights` is "default", a tag, a file, `hf://owner/repo`, or None for random ones. Overrides are the keys of a
-    model's YAML file, which include torchvision's keywords, and `label_names`, with or without `__background__` in
-    front. A changed number of classes, keypoints or anchors gives new predictors on the otherwise trained weights.
-    If `label_names` alone changed that number, the model refuses to predict until it is trained, unless
-    `allow_untrained=True`. `config` and `labels` are files, as for `load_model`.
+    Changing the number of classes, keypoints or anchors puts new predictors on the otherwise trained weights. If only
+    `label_names` changed that number, the model refuses to predict until it is trained.
+
+    Args:
+        name: A catalogue name from `list_models`, a model's YAML file, a checkpoint or `hf://owner/repo`.
+        weights: `"default"`, a tag of the catalogue model, a file, `hf://owner/repo`, or `None` for random weights.
+            For a YAML file, the default is the backbone's ImageNet weights. A checkpoint given as `name` brings its
+            own weights.
+        **overrides: Any key of a model's YAML file, which includes torchvision's keywords such as `num_classes`,
+            `min_size` and `box_score_thresh`. `label_names` lists the class names, with or without `__background__`
+            in front. `allow_untrained=True` lets a model with new predictors predict. `config`, `labels` and custom
+            modules are as in `load_model`.
+
+    Returns:
+        The model, which is called as torchvision's detection models are.
+
+    Raises:
+        ZooError: If the name, the weights or a setting is unknown or invalid, or the weights cannot be read or do not
+            fit the model.
+
+    Example:
+        ```python
+        import torch
+        import zoo
+
+        model = zoo.create_model("maskrcnn_resnet18_fpn_lite", box_score_thresh=0.5)
+        with torch.no_grad():
+            detections = model([torch.rand(3, 240, 320)])[0]
+
+        to_fine_tune = zoo.create_model("maskrcnn_resnet18_fpn_lite", label_names=["cat", "dog"])
+        ```
     """
     return model_for_user(name, weights, **overrides)
 
 
 def load_model(source: PathLike, **overrides: Any) -> RCNN:
-    """Build the model that a checkpoint or `hf://owner/repo` describes, in eval mode.
+    """Load a checkpoint as an eager PyTorch model, in eval mode.
 
-    The checkpoint is ours, detectron2's or mmdetection's. `config` names its configuration, if that is neither inside
-    it nor a `config.yaml` beside it. `labels` names a file of class names: one on each line, or COCO annotations.
-    `backbone` is a module of yours to take the feature maps from, with or without the neck. It gets its tensors from
-    the checkpoint, and becomes a part of the model. A module that is a part of an earlier model is copied first.
+    Args:
+        source: A checkpoint file or `hf://owner/repo`. It may be from rcnn-zoo, detectron2 or mmdetection, or be a
+            torchvision state dict.
+        **overrides: The overrides of `create_model`, and these:
+
+            - `config`: the detectron2 or mmdetection configuration, if that is neither inside the checkpoint nor a
+              `config.yaml` beside it.
+            - `labels`: a file of class names, one on each line, or COCO annotations.
+            - `backbone`: a module of yours that computes the feature maps, with or without the neck. Other custom
+              modules that the checkpoint was trained with go under torchvision's keywords, such as `box_head`. Each
+              gets its weights from the checkpoint and becomes part of the model. One that is already part of an
+              earlier model is copied first.
+
+    Returns:
+        The model, which is called as torchvision's detection models are.
+
+    Raises:
+        ZooError: If the file cannot be read, its weights do not fit the model, or a configuration or custom module that
+            it needs is missing.
+
+    Example:
+        ```python
+        import zoo
+
+        zoo.save_model(zoo.create_model("fasterrcnn_resnet18_fpn_lite"), "model.safetensors")
+        model = zoo.load_model("model.safetensors", box_score_thresh=0.5)
+        ```
     """
     return model_for_user(locate_file(source, "safetensors"), **overrides)
 
@@ -56,39 +105,44 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
 def model_for_user(
     model: PathLike | Location, weights: Any = "default", allow_untrained: bool = False, **overrides: Any
 ) -> RCNN:
-    """Build an eager model. Whoever asks for new predictors by number may try them, as training loops do at first."""
+    """Build an eager model from the arguments of `create_model`.
+
+    A caller who asks for new predictors explicitly, as with `num_classes`, may run them untrained. Training loops do so
+    before their first step.
+    """
     built = build(resolve(model, weights, **overrides))
-    built._allows_untrained = allow_untrained or any(overrides.get(key) is not None for key in ASKING_FOR_NEW_LAYERS)
+    asks_for_new_layers = any(overrides.get(key) is not None for key in KEYWORDS_THAT_RESET_LAYERS)
+    built._allows_untrained = allow_untrained or asks_for_new_layers
     return built
 
 
 def build(resolved: ResolvedModel) -> RCNN:
-    """Build the model in eval mode, and note in its card which layers were given new values.
+    """Build the model in eval mode, and record in its metadata which layers were reset.
 
-    With other classes, a class that the tensors know by name keeps its rows, and a new one starts as their mean. With
-    other keypoints or anchors, the layers that predict them start at random.
+    If the classes changed, one that the weights know by name keeps its rows, and a new one starts as their mean. If the
+    keypoints or anchors changed, the layers that predict them start at random.
     """
     check_first_use(resolved.unchecked, _detect_eagerly)
-    model = RCNN(resolved.card, resolved.pretrained_backbone, _unshared(resolved.modules))
+    model = RCNN(resolved.card, resolved.pretrained_backbone, _copy_if_shared(resolved.modules))
     _check_counts_can_change(resolved)
     layers = counted_layers(resolved.card.spec)
-    changed = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
+    changed_layers = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
     if resolved.tensors:
-        rows = {
-            key: _rows_for(resolved.card.labels.names, resolved.row_names, values)
-            for key, values in resolved.tensors.items()
-            if resolved.row_names and key.rpartition(".")[0] in layers["num_classes"]
-        }
-        at_random = [layer for layer in changed if f"{layer}.weight" not in rows]
-        load_tensors(model, resolved.tensors | rows, resolved.source, at_random, resolved.misfit_hint)
-    freeze_like(model, resolved.trained)
-    hashes = {layer: layer_hashes(model, layer) for layer in changed}
+        remapped = {}
+        for key, values in resolved.tensors.items():
+            layer_name = key.rpartition(".")[0]
+            if resolved.row_names and layer_name in layers["num_classes"]:
+                remapped[key] = _class_rows(resolved.card.labels.names, resolved.row_names, values)
+        random_layers = [layer for layer in changed_layers if f"{layer}.weight" not in remapped]
+        load_tensors(model, resolved.tensors | remapped, resolved.source, random_layers, resolved.misfit_hint)
+    set_requires_grad(model, resolved.trained)
+    hashes = {layer: layer_hashes(model, layer) for layer in changed_layers}
     model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
     _modules_in_models.update(model.modules())
     return model.eval()
 
 
-def _unshared(modules: Modules) -> Modules:
+def _copy_if_shared(modules: Modules) -> Modules:
     """Return the user's modules, or copies if one has a layer of an earlier model, which loading would change."""
     is_shared = any(layer in _modules_in_models for module in modules.values() for layer in module.modules())
     return copy.deepcopy(dict(modules)) if is_shared else modules
@@ -96,29 +150,42 @@ def _unshared(modules: Modules) -> Modules:
 
 @torch.no_grad()
 def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.ndarray]:
-    with torch.random.fork_rng(devices=[]):  # so that a seeded program draws the same numbers on its first run
+    with torch.random.fork_rng(devices=[]):  # so that a seeded script draws the same numbers on its first run
         model = build(ResolvedModel(unchecked.card, unchecked.tensors, unchecked.card.name))
-    found = model._detections([torch.from_numpy(image).permute(2, 0, 1) / 255])
-    return {name: values.numpy() for name, values in named_outputs(found).items()}
+    pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
+    outputs = named_outputs(model._detections([pixels]))
+    return {name: values.numpy() for name, values in outputs.items()}
 
 
 def _check_counts_can_change(resolved: ResolvedModel) -> None:
     for count in resolved.changed_counts:
-        for name in set(COUNTING_PARTS[count]) & set(resolved.card.spec.own_modules):
-            wanted = resolved.card.spec.counts[count]
-            raise ZooError(f"{name} is your own module, so it cannot be made anew for {count} = {wanted}. Build it so.")
+        for name in set(PARTS_BY_COUNT[count]) & set(resolved.card.spec.own_modules):
+            needed = resolved.card.spec.counts[count]
+            raise ZooError(
+                f"{name} is your own module, so it cannot be rebuilt for {count} = {needed}. Build it with that number "
+                "yourself."
+            )
 
 
-def _rows_for(names: tuple[str, ...], known: tuple[str, ...], values: Any) -> Tensor:
-    """Return a layer's rows for these classes. From the mean object, a new class learns faster than from noise."""
+def _class_rows(names: tuple[str, ...], trained_names: tuple[str, ...], values: Any) -> Tensor:
+    """Rearrange a predictor's weight or bias, which was trained for `trained_names`, for the classes `names`.
+
+    A new class starts as the mean of the trained ones, from which it learns faster than from noise.
+    """
     values = as_tensor(values).float()
-    if len(values) % len(known):  # loading will say that it does not fit
+    if len(values) % len(trained_names):  # loading will say that it does not fit
         return values
-    rows = values.unflatten(0, (len(known), -1))
-    return torch.cat([rows[known.index(name)] if name in known else rows[1:].mean(0) for name in names])
+    rows = values.unflatten(0, (len(trained_names), -1))
+    new_rows = []
+    for name in names:
+        if name in trained_names:
+            new_rows.append(rows[trained_names.index(name)])
+        else:
+            new_rows.append(rows[1:].mean(0))  # without the background
+    return torch.cat(new_rows)
 
 
 def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
-    """Draw the random tensors now, so that all the files and models that are made from the result agree."""
+    """Draw any random weights now, so that all the files and models that are made from the result agree."""
     model = build(resolved)
     return ResolvedModel(model._card, model.state_dict(), resolved.source, modules=resolved.modules)

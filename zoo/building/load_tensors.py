@@ -13,7 +13,7 @@ from ..registry.spec import Spec
 
 
 def counted_layers(spec: Spec) -> dict[str, list[str]]:
-    """Return the layers whose shapes follow from each of the spec's counts."""
+    """Return the names of the layers whose shapes depend on each count, such as `num_classes`."""
     layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"], "num_classes": []}
     for name, (part, settings) in region_parts(spec).items():
         if f"{name}_predictor" in spec.own_modules:
@@ -26,22 +26,22 @@ def counted_layers(spec: Spec) -> dict[str, list[str]]:
 def load_tensors(
     model: nn.Module, state: State, source: object, reset: Iterable[str] = (), hint: str | None = None
 ) -> None:
-    """Load strictly, but for the layers named in `reset`, which stay as they were built."""
+    """Load a state dict strictly, except for the layers in `reset`, which keep their initial weights."""
     prefixes = tuple(f"{layer}." for layer in reset)
-    own = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
-    given = {key: value for key, value in state.items() if not key.startswith(prefixes)}
-    check_fit(shapes_of(own), given, source, hint)
-    model.load_state_dict({key: as_tensor(value) for key, value in given.items()}, strict=False)
+    expected = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
+    loaded = {key: value for key, value in state.items() if not key.startswith(prefixes)}
+    check_fit(shapes_of(expected), loaded, source, hint)
+    model.load_state_dict({key: as_tensor(value) for key, value in loaded.items()}, strict=False)
 
 
 def as_tensor(values: Any) -> torch.Tensor:
     return values if torch.is_tensor(values) else torch.from_numpy(values.copy())
 
 
-def trained_parameters(model: nn.Module) -> dict[str, bool]:
-    return {key: value.requires_grad for key, value in model.named_parameters()}
+def requires_grad_flags(model: nn.Module) -> dict[str, bool]:
+    return {key: parameter.requires_grad for key, parameter in model.named_parameters()}
 
 
-def freeze_like(model: nn.Module, trained: dict[str, bool]) -> None:
-    for key, value in model.named_parameters():
-        value.requires_grad_(trained.get(key, value.requires_grad))
+def set_requires_grad(model: nn.Module, requires_grad: dict[str, bool]) -> None:
+    for key, parameter in model.named_parameters():
+        parameter.requires_grad_(requires_grad.get(key, parameter.requires_grad))

@@ -20,15 +20,15 @@ from .user_models import as_rcnn
 
 
 def open_eager(model: Any, options: Options) -> Eager:
-    """Open a resolved MODEL argument, or a user's own model, which stays as it is."""
+    """Open an eager engine for a resolved MODEL argument, or for a user's model, which is not changed."""
     if isinstance(model, ResolvedModel):
-        model = _if_trained(build(model), options)
+        model = _require_trained(build(model), options)
         return Eager(model.to(choose_device(options.device or "cpu")), threads=options.threads)
     if isinstance(model, torch.jit.ScriptModule):
         raise ZooError(f"A loaded TorchScript module has no '{KEY}' description. Pass the path of its file.")
     if not isinstance(model, nn.Module):
         raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
-    model = _if_trained(as_rcnn(model), options)
+    model = _require_trained(as_rcnn(model), options)
     if has_own_forward(model):
         raise ZooError(
             "Predictor runs a model's parts, and would leave out its own forward or the hooks on it. Call the model "
@@ -41,7 +41,7 @@ def open_eager(model: Any, options: Options) -> Eager:
     return Eager(model, model._describe(), options.threads)
 
 
-def _if_trained(model: RCNN, options: Options) -> RCNN:
+def _require_trained(model: RCNN, options: Options) -> RCNN:
     if not options.allow_untrained:
         check_trained(model, model._card.reset_layers)
     return model

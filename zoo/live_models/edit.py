@@ -8,15 +8,15 @@ from ..registry.own_modules import PLACES
 
 
 class Change(Enum):
-    """The kinds of edit. Each value is the wording in which that kind is shown."""
+    """The kinds of edit. Each value is the template of that kind's message."""
 
-    OWN_METHOD = "{module} has its own {name}"
+    OVERRIDDEN_METHOD = "{module} has its own {name}"
     ADDED_LAYER = "{module} is an added {found}"
     LAYER_TYPE = "{module} is a {found}, not a {expected}"
     ATTRIBUTE = "{module} has {name} {found}, not {expected}"
     TENSOR = "{found}"
-    OUTPUT = "{module} computes something else than the usual module in its place"
-    RESULT = "{module}, or the model's own forward, gives other {name} than the usual one"
+    OUTPUT = "{module} computes a different output from the standard module in its place"
+    RESULT = "{module}, or the model's own forward, returns different {name} from the standard one"
     FAILURE = "it fails on an image, with {name}: {found}"
 
 
@@ -32,9 +32,12 @@ class Edit:
 
     @property
     def part(self) -> str | None:
-        """The keyword of the part that holds the edit, if that part may be a module of the user's own."""
-        places = PLACES | {"backbone": "backbone"}  # with its neck
-        return next((name for name, place in places.items() if f"{self.key}.".startswith(f"{place}.")), None)
+        """The keyword of the part that holds the edit, if that part may be a custom module."""
+        paths = PLACES | {"backbone": "backbone"}  # with its neck
+        for name, path in paths.items():
+            if f"{self.key}.".startswith(f"{path}."):
+                return name
+        return None
 
     def __str__(self) -> str:
         whole_model = "the model's own forward" if self.change is Change.OUTPUT else "the model"

@@ -18,11 +18,11 @@ from .edit import Change, Edit
 FROZEN_NORMS = {"FrozenBatchNorm2d", "FrozenNorm"}
 NORMS = {"BatchNorm2d", "SyncBatchNorm", *FROZEN_NORMS}  # in eval mode they compute the same
 # Their attributes are settings, which the copy was rebuilt from.
-DESCRIBED = {"Transform", "GeneralizedRCNNTransform", "AnchorGenerator", "LastLevelMaxPool"}
+DESCRIBED_BY_SETTINGS = {"Transform", "GeneralizedRCNNTransform", "AnchorGenerator", "LastLevelMaxPool"}
 # Our own package runs under the last name beside another copy of it: see hubconf.py.
 KNOWN_PACKAGES = ("torch.", "torchvision.", "timm.", "zoo.nn.", "zoo.ops.", "_rcnn_zoo_")
-# These choose among boxes, so code of the user's own in them may act on some images only.
-DECIDING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
+# These choose among boxes, so custom code in them may act on some images only.
+BOX_SELECTING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_heads")
 
 
 def first_changed_layer(model: nn.Module, rebuilt: RCNN, for_training: bool) -> Edit | None:
@@ -37,44 +37,45 @@ def first_changed_layer(model: nn.Module, rebuilt: RCNN, for_training: bool) -> 
             module = converted_pooler(module, rebuilt.roi_heads._levels)
         # A run in eval mode says nothing of what a replaced module does in training.
         is_replaced = type(module) is not type(expected) and expected is not None
-        if key in DECIDING_MODULES or (for_training and is_replaced):
-            if methods := _own_methods(module):
-                return Edit(Change.OWN_METHOD, key, methods[0])
+        if key in BOX_SELECTING_MODULES or (for_training and is_replaced):
+            if methods := _overridden_methods(module):
+                return Edit(Change.OVERRIDDEN_METHOD, key, methods[0])
         if isinstance(module, Part) and isinstance(expected, Part):
             edit = _change_in_part(key, module, expected)
-        elif list(module.children()) or type(module).__name__ in DESCRIBED:
+        elif list(module.children()) or type(module).__name__ in DESCRIBED_BY_SETTINGS:
             continue
         elif expected is not None:
             edit = _change_in_layer(key, module, expected, for_training)
         else:
             parent = model.get_submodule(key.rpartition(".")[0])
-            edit = _addition(key, module, parent, for_training)
+            edit = _added_layer(key, module, parent, for_training)
         if edit:
             return edit
     return None
 
 
 def has_own_forward(model: RCNN) -> bool:
-    """Tell whether calling the model may do more than running its parts."""
+    """Return whether calling the model may do more than running its parts."""
     has_hooks = bool(model._forward_hooks or model._forward_pre_hooks)
-    return has_hooks or "forward" in _own_methods(model)
+    return has_hooks or "forward" in _overridden_methods(model)
 
 
-def _own_methods(module: nn.Module) -> list[str]:
+def _overridden_methods(module: nn.Module) -> list[str]:
     """Return the library's methods that the user has replaced, in a subclass or on the object."""
     classes = type(module).__mro__
-    library_class = next(each for each in classes if each.__module__.startswith(KNOWN_PACKAGES))
-    namespaces = [vars(module), *(vars(each) for each in classes[: classes.index(library_class)])]
-    replaced = []
-    for namespace in namespaces:
-        for name, value in namespace.items():
-            if callable(value) and not name.startswith("__") and callable(getattr(library_class, name, None)):
-                replaced.append(name)
-    return replaced
+    library_class = next(cls for cls in classes if cls.__module__.startswith(KNOWN_PACKAGES))
+    user_classes = classes[: classes.index(library_class)]
+    overridden = []
+    for owner in (module, *user_classes):
+        for name, value in vars(owner).items():
+            is_method = callable(value) and not name.startswith("__")
+            if is_method and callable(getattr(library_class, name, None)):
+                overridden.append(name)
+    return overridden
 
 
-def _addition(key: str, layer: nn.Module, parent: nn.Module, for_training: bool) -> Edit | None:
-    """Judge a layer that the rebuilt copy lacks. It is an edit if it would run, as whatever is in a container does."""
+def _added_layer(key: str, layer: nn.Module, parent: nn.Module, for_training: bool) -> Edit | None:
+    """Return an edit for a layer that the rebuilt copy lacks, if it would run, as anything in a container does."""
     if isinstance(layer, nn.Identity) or not isinstance(parent, nn.Sequential | nn.ModuleDict):
         return None
     if isinstance(layer, nn.Dropout | nn.Dropout2d) and not for_training:
@@ -94,16 +95,16 @@ def _change_in_part(key: str, part: Part, expected: Part) -> Edit | None:
 def _change_in_layer(key: str, layer: nn.Module, expected: nn.Module, for_training: bool) -> Edit | None:
     kind = type(layer).__name__
     expected_kind = type(expected).__name__
-    alike = FROZEN_NORMS if for_training else NORMS
-    if kind != expected_kind and not {kind, expected_kind} <= alike:
+    equivalent_norms = FROZEN_NORMS if for_training else NORMS
+    if kind != expected_kind and not {kind, expected_kind} <= equivalent_norms:
         return Edit(Change.LAYER_TYPE, key, found=kind, expected=expected_kind)
 
-    without_effect = ("training", "inplace") if for_training else ("training", "inplace", "momentum")
+    ignored = ("training", "inplace") if for_training else ("training", "inplace", "momentum")
     options = _options(layer)
-    for name, value in _options(expected).items():
-        given = options.get(name, value)
-        if given != value and name not in without_effect:
-            return Edit(Change.ATTRIBUTE, key, name, given, value)
+    for name, expected_value in _options(expected).items():
+        actual = options.get(name, expected_value)
+        if actual != expected_value and name not in ignored:
+            return Edit(Change.ATTRIBUTE, key, name, actual, expected_value)
     return None
 
 

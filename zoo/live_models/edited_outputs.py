@@ -1,8 +1,8 @@
 """Find where two models with the same tensors compute different things, by running both.
 
-A model may find nothing in an image, or score many boxes alike, and then its results would prove nothing. So the
+A model may detect nothing in an image, or score many boxes alike, and then its results would prove nothing. So the
 outputs of the layers that score and move boxes are compared and then replaced, on both sides, by the same seeded
-numbers. Any weights then give detections, in an order that rounding does not change.
+numbers. Any weights then yield detections, in an order that rounding does not change.
 """
 
 import re
@@ -20,24 +20,24 @@ from ..media.bands import stored_ranges
 from ..registry.settings import TransformSettings
 from .edit import Change, Edit
 
-TOLERANCE = 1e-3  # as a share of the tensor's largest value
+TOLERANCE = 1e-3  # as a fraction of the tensor's largest value
 KEYPOINT_PIXELS = 1.0  # for the median keypoint: torchvision's decoder picks another peak in some noisy heatmaps
 MAX_VALUES = 50_000  # kept of each tensor
-BOXES = 12  # both proposals and detections, so that boxes of every score come through
-SEEDS = 3  # a rare tie differs for one seed, and an edit for all
+NUM_BOXES = 12  # both proposals and detections, so that boxes of every score come through
+NUM_SEEDS = 3  # a rare tie differs for one seed, and an edit for all
 # For the parts that score and move boxes, the range of their logits and of their deltas.
 REPLACEMENT_RANGES = {r"rpn\.head": (2.0, 0.5), r"roi_heads\.box\d?_predictor": (4.0, 0.5)}
 
-Log = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
+Activations = dict[tuple[str, str, int], Tensor]  # by module, "input" or "output", and the number of the call
 
 
 def first_changed_output(model: Any, rebuilt: Any) -> Edit | None:
-    """Return where a model first computes something else than its rebuilt copy. Both are private, and are changed."""
-    for each in (model, rebuilt):
-        _make_quick(each)
+    """Return the first output in which a model differs from its rebuilt copy. Both are changed, so pass copies."""
+    for detector in (model, rebuilt):
+        _shrink_workload(detector)
     transform = rebuilt._card.spec.transform
     edit = None
-    for seed in range(SEEDS):
+    for seed in range(NUM_SEEDS):
         expected_log, expected = _run(rebuilt, seed, transform)
         try:
             log, result = _run(model, seed, transform)
@@ -49,30 +49,31 @@ def first_changed_output(model: Any, rebuilt: Any) -> Edit | None:
     return edit
 
 
-def _make_quick(model: Any) -> None:
+def _shrink_workload(model: Any) -> None:
     model.transform.min_size = (192,)
     model.transform.max_size = 256
     model.rpn.score_thresh = 0.0
-    model.rpn._post_nms_top_n = {"training": BOXES, "testing": BOXES}
+    model.rpn._post_nms_top_n = {"training": NUM_BOXES, "testing": NUM_BOXES}
     model.roi_heads.score_thresh = 0.0
-    model.roi_heads.detections_per_img = BOXES
+    model.roi_heads.detections_per_img = NUM_BOXES
     for module in model.modules():
         if hasattr(module, "map_levels"):  # torchvision's pooler keeps the scales of the first image that it saw
             module.scales = None
 
 
-def _run(model: Any, seed: int, transform: TransformSettings) -> tuple[Log, dict[str, Tensor]]:
+def _run(model: Any, seed: int, transform: TransformSettings) -> tuple[Activations, dict[str, Tensor]]:
+    """Run the model on a seeded noise image. Return the modules' inputs and outputs, and the detections."""
     generator = torch.Generator().manual_seed(seed)
     noise = torch.rand(1, transform.input_bands, 12, 16, generator=generator)
     image = F.interpolate(noise, (96, 128), mode="bilinear")[0]
     if transform.band_ranges:
         black, white = torch.from_numpy(stored_ranges(transform)).float()[..., None, None]
         image = black + image * (white - black)
-    log: Log = {}
+    log: Activations = {}
     hooks = []
     for key, module in model.named_modules():
-        hooks.append(module.register_forward_pre_hook(partial(_note_input, log, key), prepend=True))
-        hooks.append(module.register_forward_hook(partial(_note_output, log, key, generator)))
+        hooks.append(module.register_forward_pre_hook(partial(_record_input, log, key), prepend=True))
+        hooks.append(module.register_forward_hook(partial(_record_output, log, key, generator)))
     try:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             return log, model([image])[0]
@@ -81,47 +82,55 @@ def _run(model: Any, seed: int, transform: TransformSettings) -> tuple[Log, dict
             hook.remove()
 
 
-def _note_input(log: Log, key: str, module: nn.Module, inputs: tuple) -> None:
+def _record_input(log: Activations, key: str, module: nn.Module, inputs: tuple) -> None:
     if key.endswith("_roi_pool"):
         boxes = inputs[1] if isinstance(inputs[1], Tensor) else torch.cat(inputs[1])
-        _note(log, key, "input", boxes[:, -4:])
+        _record(log, key, "input", boxes[:, -4:])
     elif inputs:
-        _note(log, key, "input", inputs[0])
+        _record(log, key, "input", inputs[0])
 
 
-def _note_output(log: Log, key: str, generator: torch.Generator, module: nn.Module, inputs: tuple, output: Any) -> Any:
-    spreads = next((each for pattern, each in REPLACEMENT_RANGES.items() if re.fullmatch(pattern, key)), None)
-    for values in tree_leaves(output) if spreads or key == "backbone" else [output]:
-        _note(log, key, "output", values)
+def _record_output(
+    log: Activations, key: str, generator: torch.Generator, module: nn.Module, inputs: tuple, output: Any
+) -> Any:
+    """Record a module's output. Replace it by seeded numbers if the module scores and moves boxes."""
+    matching = (ranges for pattern, ranges in REPLACEMENT_RANGES.items() if re.fullmatch(pattern, key))
+    spreads = next(matching, None)
+    has_several_outputs = spreads is not None or key == "backbone"
+    for values in tree_leaves(output) if has_several_outputs else [output]:
+        _record(log, key, "output", values)
     if spreads is None:
         return output
-    return tuple(
-        tree_map(partial(_seeded, generator, spread), each) for spread, each in zip(spreads, output, strict=True)
-    )
+    replacements = []
+    for spread, logits_or_deltas in zip(spreads, output, strict=True):
+        replace = partial(_seeded_replacement, generator, spread)
+        replacements.append(tree_map(replace, logits_or_deltas))
+    return tuple(replacements)
 
 
-def _seeded(generator: torch.Generator, spread: float, output: Tensor) -> Tensor:
+def _seeded_replacement(generator: torch.Generator, spread: float, output: Tensor) -> Tensor:
+    """Return shuffled, evenly spaced values in the shape of `output`, centred on 0 and `spread` wide."""
     evenly_spaced = torch.randperm(output.numel(), generator=generator) + torch.rand([], generator=generator)
     return ((evenly_spaced / output.numel() - 0.5) * spread).reshape(output.shape)
 
 
-def _note(log: Log, key: str, side: str, values: Any) -> None:
+def _record(log: Activations, key: str, side: str, values: Any) -> None:
     if not isinstance(values, Tensor):
         return
     call = 0
     while (key, side, call) in log:
         call += 1
     step = max(1, values.numel() // MAX_VALUES)
-    if step % 2 == 0:  # it would keep to a few columns
+    if step % 2 == 0:  # an even step could sample only a few columns
         step += 1
     log[key, side, call] = values.flatten()[::step].clone()
 
 
-def _changes_inside(log: Log, expected_log: Log) -> Iterator[Edit]:
+def _changes_inside(log: Activations, expected_log: Activations) -> Iterator[Edit]:
     # In the order in which the model ran. torchvision's containers pass on other types, and are not in both logs.
     for (key, side, call), values in log.items():
         expected = expected_log.get((key, side, call))
-        if expected is None or _close(values, expected):
+        if expected is None or _is_close(values, expected):
             continue
         yield Edit(Change.OUTPUT, key if side == "output" else _source_of_input(key))
 
@@ -135,19 +144,19 @@ def _source_of_input(key: str) -> str:
 
 
 def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[Edit]:
-    for name, wanted in expected.items():
+    for name, expected_values in expected.items():
         values = result.get(name) if isinstance(result, dict) else None
-        if not isinstance(values, Tensor) or values.shape != wanted.shape:
+        if not isinstance(values, Tensor) or values.shape != expected_values.shape:
             same = False
         elif name == "keypoints":
-            same = bool((values - wanted).abs().amax(-1).median() <= KEYPOINT_PIXELS)
+            same = bool((values - expected_values).abs().amax(-1).median() <= KEYPOINT_PIXELS)
         else:
-            same = name == "keypoints_scores" or _close(values, wanted)
+            same = name == "keypoints_scores" or _is_close(values, expected_values)
         if not same:
             yield Edit(Change.RESULT, "roi_heads", name)
 
 
-def _close(values: Tensor, expected: Tensor) -> bool:
+def _is_close(values: Tensor, expected: Tensor) -> bool:
     if values.shape != expected.shape:
         return False
     if not values.numel():

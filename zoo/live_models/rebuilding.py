@@ -1,4 +1,4 @@
-"""A user's model beside its rebuilt copy: the model that our settings and its tensors give."""
+"""Comparing a user's model with its rebuilt copy: the model that is built from its settings and tensors."""
 
 import copy
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from ..building.load_tensors import freeze_like, load_tensors, trained_parameters
+from ..building.load_tensors import load_tensors, requires_grad_flags, set_requires_grad
 from ..checkpoints.tensor_checks import mismatches, shapes_of
 from ..errors import ZooError, first_line
 from ..nn.rcnn import RCNN, own_modules_of
@@ -20,6 +20,14 @@ from .edit import Change, Edit
 from .edited_layers import first_changed_layer
 from .edited_outputs import first_changed_output
 from .torchvision_settings import check_is_rcnn, has_known_backbone, torchvision_card, with_our_keys
+
+# The tensor from which each part's settings are read.
+REQUIRED_KEYS = {
+    "rpn_head": "conv.0.0.weight",
+    "box_predictor": "cls_score.weight",
+    "keypoint_head": "0.weight",
+    "keypoint_predictor": "kps_score_lowres.weight",
+}
 
 
 class Rebuilt(NamedTuple):
@@ -43,42 +51,42 @@ def rebuild(model: Any, for_training: bool = False, keeps_modules: bool = True) 
         card = replace(Card.from_dict(described.to_dict()), original_settings=original_settings)
         return _compared(private_copy(model), card, for_training)
     check_is_rcnn(model)
-    own = set() if has_known_backbone(model) else {"backbone"}
-    if own and not keeps_modules:
+    custom_parts = set() if has_known_backbone(model) else {"backbone"}
+    if custom_parts and not keeps_modules:
         raise ZooError("No setting describes this model's backbone. To keep it, convert with from_torchvision first.")
-    own |= _without_layers_of_ours(model) if keeps_modules else set()
+    if keeps_modules:
+        custom_parts |= _unrecognised_parts(model)
     # One part at a time, since an edited part also makes those after it look different.
     while True:
-        given = with_our_keys(private_copy(model), keeps_backbone="backbone" in own)
-        rebuilt = _compared(given, torchvision_card(given, own), for_training)
+        private = with_our_keys(private_copy(model), keeps_backbone="backbone" in custom_parts)
+        rebuilt = _compared(private, torchvision_card(private, custom_parts), for_training)
         part = rebuilt.edit.part if rebuilt.edit else None
-        if part is None or part in own or not keeps_modules:
+        if part is None or part in custom_parts or not keeps_modules:
             return rebuilt
-        own.add(part)
+        custom_parts.add(part)
 
 
-def _without_layers_of_ours(model: Any) -> set[str]:
-    """Return the parts whose tensors would not even give valid settings."""
+def _unrecognised_parts(model: Any) -> set[str]:
+    """Return the parts that lack the tensors from which their settings would be read."""
     state = model.state_dict()
-    needed = {"rpn_head": "conv.0.0.weight", "box_predictor": "cls_score.weight", "keypoint_head": "0.weight"}
-    needed |= {"keypoint_predictor": "kps_score_lowres.weight"}
-    parts = ("rpn", "box", *present_heads(model.roi_heads))
-    return {name for name, key in needed.items() if name.startswith(parts) and f"{PLACES[name]}.{key}" not in state}
+    prefixes = ("rpn", "box", *present_heads(model.roi_heads))
+    present_parts = [part for part in REQUIRED_KEYS if part.startswith(prefixes)]
+    return {part for part in present_parts if f"{PLACES[part]}.{REQUIRED_KEYS[part]}" not in state}
 
 
-def _compared(given: nn.Module, card: Card, for_training: bool) -> Rebuilt:
-    """Build the card's model, and compare layers, tensors and outputs. `given` is a private copy, and is used up."""
+def _compared(private: nn.Module, card: Card, for_training: bool) -> Rebuilt:
+    """Build the model that the metadata describes, and compare layers, tensors and outputs. `private` is changed."""
     with torch.random.fork_rng(devices=[]):
-        modules = own_modules_of(private_copy(given), card) if card.spec.own_modules else {}
-        ours = RCNN(card, modules=modules).eval()
-        if edit := first_changed_layer(given, ours, for_training):
-            return Rebuilt(ours, edit)
-        state = given.state_dict()
-        for mismatch in mismatches(shapes_of(ours.state_dict()), shapes_of(state)):
-            return Rebuilt(ours, Edit(Change.TENSOR, mismatch.key, found=mismatch))
-        load_tensors(ours, state, "The model")
-        freeze_like(ours, trained_parameters(given))
-        return Rebuilt(ours, first_changed_output(given, private_copy(ours)))
+        modules = own_modules_of(private_copy(private), card) if card.spec.own_modules else {}
+        rebuilt = RCNN(card, modules=modules).eval()
+        if edit := first_changed_layer(private, rebuilt, for_training):
+            return Rebuilt(rebuilt, edit)
+        state = private.state_dict()
+        for mismatch in mismatches(shapes_of(rebuilt.state_dict()), shapes_of(state)):
+            return Rebuilt(rebuilt, Edit(Change.TENSOR, mismatch.key, found=mismatch))
+        load_tensors(rebuilt, state, "The model")
+        set_requires_grad(rebuilt, requires_grad_flags(private))
+        return Rebuilt(rebuilt, first_changed_output(private, private_copy(rebuilt)))
 
 
 def private_copy(model: nn.Module) -> Any:
@@ -87,7 +95,7 @@ def private_copy(model: nn.Module) -> Any:
     shared = {}
     for module in model.modules():
         for name, value in vars(module).items():
-            if not name.startswith("_") and not any(callable(each) for each in tree_leaves(value)):
+            if not name.startswith("_") and not any(callable(leaf) for leaf in tree_leaves(value)):
                 shared[id(value)] = value
     try:
         private: Any = copy.deepcopy(model, shared)

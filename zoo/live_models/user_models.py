@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ..building.factory import build
-from ..building.load_tensors import trained_parameters
+from ..building.load_tensors import requires_grad_flags
 from ..checkpoints.saving import write_checkpoint
 from ..earlier import FileGuard, hashes_of
 from ..errors import ZooError
@@ -32,10 +32,31 @@ _saved_files: WeakKeyDictionary[nn.Module, dict[Path, Written]] = WeakKeyDiction
 
 
 def from_torchvision(model: nn.Module) -> RCNN:
-    """Return a copy of a torchvision Faster, Mask or Keypoint R-CNN, with its weights, settings, device and mode.
+    """Convert a torchvision Faster, Mask or Keypoint R-CNN to an rcnn-zoo model.
 
-    A backbone, head or predictor that no setting describes is copied as it is. Both models are run, and anything else
-    that we would compute differently is refused by name.
+    A backbone, head or predictor that no setting describes is copied as it is. Both models are then run and compared,
+    so no difference goes unnoticed.
+
+    Args:
+        model: The torchvision model, which is not changed. It may be compiled with `torch.compile`, or wrapped in
+            `DataParallel`, `DistributedDataParallel` or `AveragedModel`.
+
+    Returns:
+        A copy with the same weights, settings, device and training mode.
+
+    Raises:
+        ZooError: If `model` is not an R-CNN, or has a part that the copy would compute differently, such as a custom
+            transform, RPN or `forward`. The message names the part.
+
+    Example:
+        ```python
+        import torchvision
+        import zoo
+
+        original = torchvision.models.detection.maskrcnn_resnet50_fpn_v2(weights=None, num_classes=3)
+        model = zoo.from_torchvision(original)
+        original.load_state_dict(model.state_dict())  # the keys are the same
+        ```
     """
     model = unwrapped(model)
     check_is_rcnn(model)
@@ -43,17 +64,41 @@ def from_torchvision(model: nn.Module) -> RCNN:
 
 
 def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a safetensors file that holds the model's weights, settings and labels, for `load_model`.
+    """Save a model's weights, settings and class names as one safetensors file, for `load_model`.
 
-    The model that the file would give is run beside this one, and an edit that it would lose is refused by name.
-    Saving one model object to one path again, as a training loop does, replaces its own file. Any other file that is
-    in the way moves to `earlier`. With `overwrite`, one that `save_model` wrote from another model is replaced too.
+    The model that the file would load as is first run beside this one, so that no edit is lost unnoticed.
+
+    Saving the same model object to the same path again, as a training loop does, replaces its file. Any other file at
+    `path` moves to the folder `earlier` beside it.
+
+    Args:
+        model: An rcnn-zoo or torchvision model, which is not changed. It may be compiled with `torch.compile`, or
+            wrapped in `DataParallel`, `DistributedDataParallel` or `AveragedModel`.
+        path: The file to write, such as `model.safetensors`.
+        overwrite: Also replace a file that `save_model` wrote from another model, instead of moving it.
+
+    Raises:
+        ZooError: If the model has an edit that settings and weights cannot describe, such as a replaced layer or a
+            hook that changes an output. The message names the module. `export_model` keeps edited layers.
+
+    Warns:
+        UserWarning: If the model has custom modules. The file holds no code, so `load_model` will need them again.
+
+    Example:
+        ```python
+        import zoo
+
+        model = zoo.create_model("fasterrcnn_resnet18_fpn_lite")
+        model.roi_heads.score_thresh = 0.5  # this is saved too
+        zoo.save_model(model, "model.safetensors")
+        ```
     """
     rebuilt, edit = rebuild(unwrapped(model), keeps_modules=False)
     if edit:
         raise ZooError(f"The model cannot be saved: {edit}. {CHECKPOINT_ADVICE}")
-    if names := rebuilt._card.spec.own_modules:
-        warnings.warn(f"{path} holds no code, so load_model will need your {' and '.join(names)} again.", stacklevel=2)
+    if custom_parts := rebuilt._card.spec.own_modules:
+        names = " and ".join(custom_parts)
+        warnings.warn(f"{path} holds no code, so load_model will need your {names} again.", stacklevel=2)
     path = Path(path)
     saved = _saved_files.setdefault(model, {})
     guard = FileGuard(path.parent, overwrite=True)
@@ -73,7 +118,7 @@ def model_to_train(model: Any) -> ResolvedModel:
         rebuilt._card,
         rebuilt.state_dict(),
         "The model",
-        trained=trained_parameters(rebuilt),
+        trained=requires_grad_flags(rebuilt),
         modules=own_modules_of(rebuilt, rebuilt._card),
     )
 
@@ -90,7 +135,7 @@ class ModelToExport(NamedTuple):
     """Both models are private, in float32 and eval mode, on the CPU."""
 
     reference: RCNN  # what the file must agree with
-    captured: RCNN  # the same; or its rebuilt copy, free of hooks that only watch, if that is shown to do the same
+    captured: RCNN  # the rebuilt copy, free of hooks that only watch, if it computes the same; or else `reference`
     edit: Edit | None = None  # the first one that the settings do not describe
     original: nn.Module | None = None  # the user's torchvision model, of which both are a conversion
 
@@ -101,11 +146,12 @@ def model_to_export(model: Any) -> ModelToExport:
         model = resolve(model)
     model = unwrapped(model)
     if isinstance(model, ResolvedModel):
-        ours = build(model)
-        return ModelToExport(ours, ours)
+        built = build(model)
+        return ModelToExport(built, built)
     if not isinstance(model, RCNN):
-        ours = _converted(model)
-        return ModelToExport(ours, ours, original=None if hasattr(model, "_describe") else private_copy(model))
+        built = _converted(model)
+        is_from_hub = hasattr(model, "_describe")
+        return ModelToExport(built, built, original=None if is_from_hub else private_copy(model))
     rebuilt, edit = rebuild(model)
     reference = private_copy(model)
     reference._card = rebuilt._card
@@ -113,7 +159,7 @@ def model_to_export(model: Any) -> ModelToExport:
 
 
 def unwrapped(model: Any) -> Any:
-    """Take off the wrappers that compile, distribute or average a model or its parts. The model stays as it is."""
+    """Remove the wrappers that compile, distribute or average a model or its parts. The model is not changed."""
     if not isinstance(model, nn.Module):
         return model
     if isinstance(model, WRAPPERS):
