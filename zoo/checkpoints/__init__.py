@@ -1,1 +1,1 @@
-"""Read and write files of weights without torch, and without running anything that they hold."""
+"""Read and write checkpoint files without torch, and without running any code that they contain."""

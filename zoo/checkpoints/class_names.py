@@ -1,7 +1,8 @@
-"""The one place that decides which name and id each of a model's output rows has. Row 0 is the background.
+"""Decide the class name and category id of each row of a model's classifier. Row 0 is the background.
 
-detectron2 and mmdetection give their n-th class the n-th row after it. With torchvision, the user's own Dataset chose
-the rows: a category's id, or its place in the list. So there a file may allow two readings, and is then refused.
+detectron2 and mmdetection put their n-th class in the n-th row after the background. With torchvision, the user's own
+Dataset chose the rows: by category id, or by position in the list. A label file may then fit in two ways, and is
+rejected as ambiguous.
 """
 
 import warnings
@@ -16,214 +17,256 @@ from ..registry.card import Card
 from ..registry.catalogue import find_labels
 from ..registry.labels import BACKGROUND, UNUSED_CLASS, Labels
 from ..registry.spec import Spec
+from ..text import plural
 from .label_files import LabelFile, read_label_file
 
-SPARE_CLASSES = 1  # many configurations count the background, which then is a class that is never found
+SPARE_CLASSES = 1  # many configurations count the background, which then is a class that is never detected
 # These may also be real classes, so they are the background only where the number of rows says so.
 OTHER_BACKGROUND_NAMES = ("background", "_background_", "bg", "unlabeled", "n/a")
 ROWS_SHOWN = 3
-Reading = dict[int, tuple[str, int]]  # a name and an id for each row that has them
+RowMapping = dict[int, tuple[str, int]]  # row -> (class name, category id)
 
 
-def imported_card(card: Card, stored: Sequence[Any], implied: Sequence[str] = (), implied_by: str = "") -> Card:
-    """Gives an imported model its labels.
+def with_imported_labels(
+    metadata: Card, stored: Sequence[Any], implied: Sequence[str] = (), implied_by: str = ""
+) -> Card:
+    """Return the metadata of an imported model with its class names and ids.
 
-    `stored` are the lists of names that its checkpoint and configuration hold, the likeliest first. `implied` are those
-    of the public data set that the configuration mentions, which people often leave in when they train on their own.
+    `stored` holds the lists of names from its checkpoint and configuration, the most reliable first. `implied` holds
+    the classes of the public data set `implied_by`, which people often leave in a configuration for their own data.
     """
-    classes = card.spec.num_classes - 1
+    num_foreground = metadata.spec.num_classes - 1
     for names in stored:
-        names = [names] if isinstance(names, str) else names  # ("cat") was meant to be a tuple
-        if isinstance(names, list | tuple) and 0 < len(names) <= classes and all(type(each) is str for each in names):
-            return replace(card, labels=_counted_from_0(names, card.spec))
-    if implied and 0 <= classes - len(implied) <= SPARE_CLASSES:
-        return replace(card, labels=_counted_from_0(implied, card.spec), names_from=implied_by)
-    return replace(card, labels=replace(card.labels, ids=(None, *range(classes))))
+        if isinstance(names, str):  # ("cat") was meant to be a tuple
+            names = [names]
+        is_name_list = isinstance(names, list | tuple) and all(type(name) is str for name in names)
+        if is_name_list and 0 < len(names) <= num_foreground:
+            return replace(metadata, labels=_zero_based_labels(names, metadata.spec))
+    if implied and 0 <= num_foreground - len(implied) <= SPARE_CLASSES:
+        return replace(metadata, labels=_zero_based_labels(implied, metadata.spec), names_from=implied_by)
+    ids = (None, *range(num_foreground))
+    return replace(metadata, labels=replace(metadata.labels, ids=ids))
 
 
-def without_background(given: Any, num_classes: int) -> list[str]:
-    """Gives the names without the background, which torchvision's users list first and others leave out."""
-    if isinstance(given, str):
+def strip_background(label_names: Any, num_classes: int) -> list[str]:
+    """Return the names without the background, which torchvision's users list first and others leave out."""
+    if isinstance(label_names, str):
         raise ZooError("label_names must be a list of names.")
-    names = [str(name) for name in given]
+    names = [str(name) for name in label_names]
     first = names[0].lower() if names else ""
     if first == BACKGROUND or (first in OTHER_BACKGROUND_NAMES and len(names) == num_classes):
         return names[1:]
     return names
 
 
-def renamed(card: Card, names: Sequence[str]) -> Card:
-    """Gives the rows after the background these names, in order."""
-    return _with_reading(card, _in_order(card, names))
+def with_class_names(metadata: Card, names: Sequence[str]) -> Card:
+    """Return the metadata with these names for the rows after the background, in order."""
+    return _apply_mapping(metadata, _map_in_order(metadata, names))
 
 
-def named_by_file(card: Card, path: Path) -> Card:
-    """Gives the card the names, and any ids and keypoint names, of a `--labels` file."""
+def with_label_file(metadata: Card, path: Path) -> Card:
+    """Return the metadata with the class names of a `--labels` file, and with its ids and keypoint names, if any."""
     file = read_label_file(path)
+    num_classes = metadata.spec.num_classes
     if file.ids is None:
-        if (
-            card.origin != "torchvision"
-            and file.names[:1] == [BACKGROUND]
-            and len(file.names) == card.spec.num_classes - 1
-        ):
+        may_be_trained_class = file.names[:1] == [BACKGROUND] and len(file.names) == num_classes - 1
+        if may_be_trained_class and metadata.origin != "torchvision":
             raise ZooError(
                 f"{path}: row 1 could be its {BACKGROUND}, trained as a class, or the name after that, with a spare "
                 f"row at the end. For the first, write {UNUSED_CLASS} in its place. For the second, delete it."
             )
-        file = file._replace(names=without_background(file.names, card.spec.num_classes))
+        file = file._replace(names=strip_background(file.names, num_classes))
     if not file.names:
         raise ZooError(f"{path}: names no classes.")
-    card = _named_by_list(card, file.names, path) if file.ids is None else _named_by_categories(card, file, path)
-    if len(file.keypoint_names) == card.spec.num_keypoints:
-        card = replace(card, labels=replace(card.labels, keypoint_names=file.keypoint_names, skeleton=file.skeleton))
-    return card
+
+    if file.ids is None:
+        metadata = _with_name_list(metadata, file.names, path)
+    else:
+        metadata = _with_categories(metadata, file, path)
+    if len(file.keypoint_names) == metadata.spec.num_keypoints:
+        labels = replace(metadata.labels, keypoint_names=file.keypoint_names, skeleton=file.skeleton)
+        metadata = replace(metadata, labels=labels)
+    return metadata
 
 
-def _named_by_list(card: Card, names: list[str], path: Path) -> Card:
-    if names == [name for name, _ in _known_rows(card).values()]:
-        return card
-    _check_count(card, len(names), path)
-    in_order = _in_order(card, names)
-    if len(names) < card.spec.num_classes - 1 and card.origin == "torchvision":
-        _check_against_public_order(card, in_order, path)
-        raise _two_readings(card, path, f"in order ({_shown(in_order, {})})", "with unused rows between them")
-    return _with_checked_reading(card, in_order, path)
+def _with_name_list(metadata: Card, names: list[str], path: Path) -> Card:
+    if names == [name for name, _ in _known_rows(metadata).values()]:
+        return metadata
+    _check_count(metadata, len(names), path)
+    in_order = _map_in_order(metadata, names)
+    if len(names) < metadata.spec.num_classes - 1 and metadata.origin == "torchvision":
+        _check_against_coco_order(metadata, in_order, path)
+        first_rows = _describe_difference(in_order, {})
+        raise _ambiguity_error(metadata, path, f"in order ({first_rows})", "with unused rows between them")
+    return _check_and_apply_mapping(metadata, in_order, path)
 
 
-def _named_by_categories(card: Card, file: LabelFile, path: Path) -> Card:
+def _with_categories(metadata: Card, file: LabelFile, path: Path) -> Card:
+    """Assign a file's categories to rows: by name if the checkpoint has names, otherwise in order or by id."""
     assert file.ids is not None
     categories = list(zip(file.names, file.ids, strict=True))
-    known = _known_rows(card)
-    own_names = set(_names(known).values())
-    covers_own_names = bool(known) and own_names <= set(file.names)
-    if card.origin == "mmdetection" and covers_own_names:
-        # It trains on those of the file's categories that it was told of, but in the file's order and not in its own.
-        reading = dict(enumerate([each for each in categories if each[0] in own_names], 1))
-        _check_count(card, len(reading), path)
-        if _names(reading) != _names(known):
-            note = f"{path} orders the classes differently from the checkpoint. Its order is used."
-            warnings.warn(note, stacklevel=2)
-        return _with_reading(card, reading)
-    if (covers_own_names or own_names >= set(file.names)) and len(set(file.names)) == len(file.names):
-        return _with_ids(card, dict(categories))
+    known = _known_rows(metadata)
+    known_names = set(_names(known).values())
+    file_names = set(file.names)
+    has_all_known_names = bool(known) and known_names <= file_names
+    if metadata.origin == "mmdetection" and has_all_known_names:
+        # mmdetection trains on the categories that its configuration lists, but in the annotation file's order.
+        trained = [(name, category_id) for name, category_id in categories if name in known_names]
+        mapping = dict(enumerate(trained, 1))
+        _check_count(metadata, len(mapping), path)
+        if _names(mapping) != _names(known):
+            message = f"{path} orders the classes differently from the checkpoint. Its order is used."
+            warnings.warn(message, stacklevel=2)
+        return _apply_mapping(metadata, mapping)
+    has_unique_names = len(file_names) == len(file.names)
+    if has_unique_names and (has_all_known_names or file_names <= known_names):
+        return _with_ids(metadata, dict(categories))
 
-    if card.origin != "mmdetection":
+    if metadata.origin != "mmdetection":
         categories.sort(key=lambda category: category[1])
+    num_rows = metadata.spec.num_classes
     in_order = dict(enumerate(categories, 1))
-    rows = card.spec.num_classes
-    by_id = {key: (name, key) for name, key in categories if key}
-    fits_by_id = by_id and 0 <= min(file.ids) <= max(file.ids) < rows and not file.has_objects_of_id_0
-    if card.origin != "torchvision" or not fits_by_id:
-        _check_count(card, len(in_order), path)
-        return _with_checked_reading(card, in_order, path)
-    if max(by_id) < rows - 1 and by_id != in_order:
-        readings = f"in order ({_shown(in_order, by_id)})", f"by their ids ({_shown(by_id, in_order)})"
-        raise _two_readings(card, path, *readings)
-    if max(by_id) < rows - 1:
-        _check_against_public_order(card, by_id, path)
-    unused = {row: (UNUSED_CLASS, row) for row in range(1, rows)}
-    return _with_checked_reading(card, unused | by_id, path)
+    by_id = {category_id: (name, category_id) for name, category_id in categories if category_id}
+    ids_are_rows = min(file.ids) >= 0 and max(file.ids) < num_rows
+    fits_by_id = by_id and ids_are_rows and not file.has_objects_of_id_0
+    if metadata.origin != "torchvision" or not fits_by_id:
+        _check_count(metadata, len(in_order), path)
+        return _check_and_apply_mapping(metadata, in_order, path)
+
+    if max(by_id) < num_rows - 1:  # the last row is unused, so the ids may not be what chose the rows
+        if by_id != in_order:
+            first = f"in order ({_describe_difference(in_order, by_id)})"
+            second = f"by their ids ({_describe_difference(by_id, in_order)})"
+            raise _ambiguity_error(metadata, path, first, second)
+        _check_against_coco_order(metadata, by_id, path)
+    unused = {row: (UNUSED_CLASS, row) for row in range(1, num_rows)}
+    return _check_and_apply_mapping(metadata, unused | by_id, path)
 
 
-def _known_rows(card: Card) -> Reading:
-    """Gives the rows whose names are facts: neither stand-ins nor assumed."""
-    if card.names_from:
+def _known_rows(metadata: Card) -> RowMapping:
+    """Return the rows whose names are certain: neither placeholders nor assumed from a data set's name."""
+    if metadata.names_from:
         return {}
-    stand_ins = Labels.numbered(card.spec.num_classes).names
-    rows = enumerate(zip(card.labels.names, card.labels.ids, strict=True))
-    named = {row: (name, key) for row, (name, key) in rows if key is not None and name != stand_ins[row]}
-    return {row: entry for row, entry in named.items() if entry[0] != UNUSED_CLASS}
+    labels = metadata.labels
+    placeholders = Labels.numbered(metadata.spec.num_classes).names
+    known = {}
+    for row, (name, category_id) in enumerate(zip(labels.names, labels.ids, strict=True)):
+        if category_id is not None and name not in (placeholders[row], UNUSED_CLASS):
+            known[row] = name, category_id
+    return known
 
 
-def _in_order(card: Card, names: Sequence[str]) -> Reading:
-    """Reads a plain list. The rows keep their ids, unless those were only assumed."""
-    ids = card.labels.ids
-    if card.origin != "torchvision" and not _known_rows(card):
-        ids = _counted_from_0(names, card.spec).ids
+def _map_in_order(metadata: Card, names: Sequence[str]) -> RowMapping:
+    """Assign names to rows 1, 2 and so on. The rows keep their ids, unless those were only assumed."""
+    ids = metadata.labels.ids
+    if metadata.origin != "torchvision" and not _known_rows(metadata):
+        ids = _zero_based_labels(names, metadata.spec).ids
     return {row: (name, ids[row] or 0) for row, name in enumerate(names, 1)}
 
 
-def _counted_from_0(names: Sequence[str], spec: Spec) -> Labels:
-    # COCO's and LVIS's classes get their ids there, and others their class numbers.
-    for known in map(find_labels, ("coco80", "person", "lvis")):
-        if tuple(name.replace("_", " ") for name in names) == known.names[1:]:
-            return _filled_up(known, spec)
-    return _filled_up(Labels((BACKGROUND, *names), (None, *range(len(names)))), spec)
+def _zero_based_labels(names: Sequence[str], spec: Spec) -> Labels:
+    """Return labels with ids that count from 0, or with the official ids if the classes are COCO's or LVIS's."""
+    spaced_names = tuple(name.replace("_", " ") for name in names)
+    for public in map(find_labels, ("coco80", "person", "lvis")):
+        if spaced_names == public.names[1:]:
+            return _pad_labels(public, spec)
+    labels = Labels((BACKGROUND, *names), (None, *range(len(names))))
+    return _pad_labels(labels, spec)
 
 
-def _filled_up(labels: Labels, spec: Spec) -> Labels:
-    """Adds stand-in names, and unused ids, for the rows beyond those that are named."""
-    names = Labels.numbered(spec.num_classes).names[len(labels.names) :]
-    first = max(key for key in labels.ids if key is not None) + 1
-    filled = replace(labels, names=labels.names + names, ids=(*labels.ids, *range(first, first + len(names))))
-    return filled.resized(spec.num_classes, spec.num_keypoints)
+def _pad_labels(labels: Labels, spec: Spec) -> Labels:
+    """Add placeholder names and unused ids for the rows after the named ones."""
+    placeholders = Labels.numbered(spec.num_classes).names[len(labels.names) :]
+    first_id = max(category_id for category_id in labels.ids if category_id is not None) + 1
+    spare_ids = range(first_id, first_id + len(placeholders))
+    padded = replace(labels, names=labels.names + placeholders, ids=(*labels.ids, *spare_ids))
+    return padded.resized(spec.num_classes, spec.num_keypoints)
 
 
-def _check_count(card: Card, named: int, path: Path) -> None:
-    if named >= card.spec.num_classes:
-        raise ZooError(f"{path}: names {named} classes, but the model has {card.spec.num_classes - 1}.")
+def _check_count(metadata: Card, num_names: int, path: Path) -> None:
+    num_foreground = metadata.spec.num_classes - 1
+    if num_names > num_foreground:
+        raise ZooError(f"{path}: names {plural(num_names, 'class', 'classes')}, but the model has {num_foreground:,}.")
 
 
-def _check_against_public_order(card: Card, reading: Reading, path: Path) -> None:
-    """Refuses a file that leaves rows unnamed if its classes are COCO's, since they may be in COCO's rows."""
-    public = find_labels("coco" if card.origin == "torchvision" else "coco80").names
-    if len(public) == card.spec.num_classes and set(_names(reading).values()) <= set(public):
-        other = {public.index(name): (name, 0) for name, _ in reading.values()}
-        if _names(other) != _names(reading):
-            readings = f"in order ({_shown(reading, other)})", f"by COCO's ids ({_shown(other, reading)})"
-            raise _two_readings(card, path, *readings)
+def _check_against_coco_order(metadata: Card, mapping: RowMapping, path: Path) -> None:
+    """Reject a file that leaves rows unnamed if its classes are COCO's, since they may be in COCO's rows."""
+    coco_names = find_labels("coco" if metadata.origin == "torchvision" else "coco80").names
+    names = _names(mapping)
+    if len(coco_names) != metadata.spec.num_classes or not set(names.values()) <= set(coco_names):
+        return
+    as_in_coco = {coco_names.index(name): (name, 0) for name in names.values()}
+    if _names(as_in_coco) != names:
+        first = f"in order ({_describe_difference(mapping, as_in_coco)})"
+        second = f"by COCO's ids ({_describe_difference(as_in_coco, mapping)})"
+        raise _ambiguity_error(metadata, path, first, second)
 
 
-def _with_checked_reading(card: Card, reading: Reading, path: Path) -> Card:
+def _check_and_apply_mapping(metadata: Card, mapping: RowMapping, path: Path) -> Card:
     # A file may rename the classes. It may not move a name that the checkpoint has to another row.
-    known = _known_rows(card)
-    own_names = set(_names(known).values())
-    if any(name in own_names and _names(known).get(row) != name for row, name in _names(reading).items()):
-        raise ZooError(
-            f"{path} and the checkpoint disagree. The file says {_shown(reading, known)}, and the checkpoint "
-            f"{_shown(known, reading)}. Leave out the file. Or, if the checkpoint is wrong, give label_names."
+    known = _known_rows(metadata)
+    name_by_row = _names(known)
+    known_names = set(name_by_row.values())
+    for row, name in _names(mapping).items():
+        if name in known_names and name_by_row.get(row) != name:
+            raise ZooError(
+                f"{path} and the checkpoint disagree. The file says {_describe_difference(mapping, known)}, and the "
+                f"checkpoint {_describe_difference(known, mapping)}. Leave out the file. Or, if the checkpoint is "
+                "wrong, list the names with label_names= or --set label_names=[...]."
+            )
+    num_foreground = metadata.spec.num_classes - 1
+    if len(mapping) < num_foreground:
+        _check_against_coco_order(metadata, mapping, path)
+        named = plural(len(mapping), "class", "classes")
+        warnings.warn(
+            f"{path} names {named}, and the model has {num_foreground:,}. The rest are numbered.", stacklevel=2
         )
-    classes = card.spec.num_classes - 1
-    if len(reading) < classes:
-        _check_against_public_order(card, reading, path)
-        note = f"{path} names {len(reading)} classes, and the model has {classes}. The rest are numbered."
-        warnings.warn(note, stacklevel=2)
-    return _with_reading(card, reading)
+    return _apply_mapping(metadata, mapping)
 
 
-def _with_reading(card: Card, reading: Reading) -> Card:
-    # The rows that the reading leaves out get stand-in names, and ids that no other row has.
-    spare_ids = count(max(key for _, key in reading.values()) + 1)
-    stand_ins = Labels.numbered(card.spec.num_classes).names
-    rows = [reading.get(row) or (stand_ins[row], next(spare_ids)) for row in range(1, len(stand_ins))]
+def _apply_mapping(metadata: Card, mapping: RowMapping) -> Card:
+    # The rows that the mapping leaves out get placeholder names, and ids that no other row has.
+    spare_ids = count(max(category_id for _, category_id in mapping.values()) + 1)
+    placeholders = Labels.numbered(metadata.spec.num_classes).names
+    rows = []
+    for row in range(1, len(placeholders)):
+        rows.append(mapping.get(row) or (placeholders[row], next(spare_ids)))
     names, ids = zip((BACKGROUND, None), *rows, strict=True)
-    return replace(card, labels=replace(card.labels, names=names, ids=ids), names_from="")
+    labels = replace(metadata.labels, names=names, ids=ids)
+    return replace(metadata, labels=labels, names_from="")
 
 
-def _with_ids(card: Card, ids: dict[str, int]) -> Card:
-    # The classes keep their names and rows. One that `ids` lacks keeps its id too, unless that is now another's.
-    own_ids = [key or 0 for key in card.labels.ids]
-    spare_ids = count(max(*own_ids, *ids.values()) + 1)
-    reading = {}
-    for row, name in enumerate(card.labels.names[1:], 1):
-        own = next(spare_ids) if name not in ids and own_ids[row] in ids.values() else own_ids[row]
-        reading[row] = name, ids.get(name, own)
-    return _with_reading(card, reading)
+def _with_ids(metadata: Card, id_by_name: dict[str, int]) -> Card:
+    """Change only the ids. A class that `id_by_name` lacks keeps its id, unless another class now has it."""
+    old_ids = [category_id or 0 for category_id in metadata.labels.ids]
+    spare_ids = count(max(*old_ids, *id_by_name.values()) + 1)
+    mapping = {}
+    for row, name in enumerate(metadata.labels.names[1:], 1):
+        if name in id_by_name:
+            mapping[row] = name, id_by_name[name]
+        elif old_ids[row] in id_by_name.values():
+            mapping[row] = name, next(spare_ids)
+        else:
+            mapping[row] = name, old_ids[row]
+    return _apply_mapping(metadata, mapping)
 
 
-def _names(reading: Reading) -> dict[int, str]:
-    return {row: name for row, (name, _) in reading.items()}
+def _names(mapping: RowMapping) -> dict[int, str]:
+    return {row: name for row, (name, _) in mapping.items()}
 
 
-def _shown(reading: Reading, other: Reading) -> str:
-    """Gives the first few rows in which one reading differs from another."""
-    differing = [(row, name) for row, name in sorted(_names(reading).items()) if _names(other).get(row) != name]
-    return ", ".join(f"row {row} is {name}" for row, name in differing[:ROWS_SHOWN]) or "no more than that"
+def _describe_difference(mapping: RowMapping, other: RowMapping) -> str:
+    """Describe the first few rows in which `mapping` differs from `other`, as in "row 1 is cat, row 2 is dog"."""
+    other_names = _names(other)
+    rows = sorted(_names(mapping).items())
+    differences = [f"row {row} is {name}" for row, name in rows if other_names.get(row) != name]
+    return ", ".join(differences[:ROWS_SHOWN]) or "no more than that"
 
 
-def _two_readings(card: Card, path: Path, first: str, second: str) -> ZooError:
-    classes = card.spec.num_classes - 1
+def _ambiguity_error(metadata: Card, path: Path, first: str, second: str) -> ZooError:
+    num_foreground = metadata.spec.num_classes - 1
     return ZooError(
-        f"{path}: the model has {classes} rows beside the background, and the file's classes could fill them {first}, "
-        f"or {second}. Give a text file of {classes} lines, with {UNUSED_CLASS} for each unused row."
+        f"{path}: the model has {plural(num_foreground, 'output row')} besides the background, and the file's classes "
+        f"could fill them {first}, or {second}. Give a text file of {plural(num_foreground, 'line')}, with "
+        f"{UNUSED_CLASS} for each unused row."
     )

@@ -1,4 +1,4 @@
-"""What a checkpoint says of itself without being loaded."""
+"""Read a checkpoint's metadata without loading its tensors."""
 
 from ..errors import ZooError
 from ..files import PathLike
@@ -8,7 +8,7 @@ from ..registry.documents import KEY, parsed
 
 
 def read_card(path: PathLike) -> Card | None:
-    """Gives a checkpoint's description, or None for bare weights."""
+    """Return the metadata that this package stored in a checkpoint, or None for bare weights."""
     if format_of(path) != "safetensors":
         return None
     text = safetensors_metadata(path).get(KEY)
@@ -19,7 +19,7 @@ def read_card(path: PathLike) -> Card | None:
 
 
 def safetensors_metadata(path: PathLike) -> dict[str, str]:
-    """Gives a safetensors file's metadata, and checks that the file is as long as its header says."""
+    """Return the strings in a safetensors header, and check that the file is as long as the header says."""
     import safetensors
 
     try:

@@ -1,4 +1,4 @@
-"""Reading the file of `--labels`. class_names.py decides which of a model's rows each entry names."""
+"""Read a `--labels` file. class_names.py decides which row of the classifier each entry names."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,15 +20,15 @@ class LabelFile(NamedTuple):
 
 
 def read_label_file(path: Path) -> LabelFile:
-    """Reads a COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line."""
+    """Read a COCO annotation file, a JSON list, YAML with `names`, or text with a name on each line."""
     try:
         if path.suffix.lower() in (".yaml", ".yml"):
             names = read_yaml(path, yaml.BaseLoader)["names"]
-            return _of_mapping(names) if isinstance(names, dict) else _of_list(names)
+            return _from_mapping(names) if isinstance(names, dict) else _from_list(names)
         if path.suffix.lower() != ".json":
-            return _of_list([line for line in read_lines(path) if line])
+            return _from_list([line for line in read_lines(path) if line])
         document = read_json(path)
-        return _of_list(document) if isinstance(document, list) else _of_coco(document)
+        return _from_list(document) if isinstance(document, list) else _from_coco(document)
     except ZooError:
         raise
     except KeyError as error:
@@ -37,33 +37,37 @@ def read_label_file(path: Path) -> LabelFile:
         raise ZooError(f"{path}: not a list of class names, nor COCO annotations: {first_line(error)}.") from None
 
 
-def _of_list(names: Any) -> LabelFile:
-    if not isinstance(names, list) or not all(isinstance(name, str) and "\0" not in name for name in names):
+def _from_list(names: Any) -> LabelFile:
+    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    if not is_text or any("\0" in name for name in names):
         raise ValueError("each name must be text")
     if not all(name.strip() for name in names):
         raise ValueError("a name is empty. Write N/A for an unused row")
     return LabelFile(names)
 
 
-def _of_mapping(names: dict[str, Any]) -> LabelFile:
-    # Keys that count from 0 are YOLO's way to write a list.
-    listed = _of_list([names[key] for key in sorted(names, key=int)])
+def _from_mapping(names: dict[str, Any]) -> LabelFile:
+    file = _from_list([names[key] for key in sorted(names, key=int)])
     ids = sorted(map(int, names))
-    return listed if ids == list(range(len(ids))) else listed._replace(ids=ids)
+    if ids == list(range(len(ids))):  # YOLO's way to write a list
+        return file
+    return file._replace(ids=ids)
 
 
-def _of_coco(document: dict[str, Any]) -> LabelFile:
+def _from_coco(document: dict[str, Any]) -> LabelFile:
     categories = document["categories"]
     ids = [int(category["id"]) for category in categories]
     if len(set(ids)) < len(ids):
-        raise ValueError("two categories have one id")
-    with_keypoints: Any = next((each for each in categories if each.get("keypoints")), {})
-    keypoints = tuple(map(str, with_keypoints.get("keypoints", ())))
-    limbs = [(int(first) - 1, int(second) - 1) for first, second in with_keypoints.get("skeleton") or ()]
-    return LabelFile(
-        [str(category["name"]) for category in categories],
-        ids,
-        any(each.get("category_id") in (0, "0") for each in document.get("annotations") or ()),
-        keypoints,
-        tuple(limbs) if all(0 <= keypoint < len(keypoints) for limb in limbs for keypoint in limb) else (),
-    )
+        raise ValueError("two categories have the same id")
+
+    with_keypoints: Any = next((category for category in categories if category.get("keypoints")), {})
+    keypoint_names = tuple(map(str, with_keypoints.get("keypoints", ())))
+    limbs = with_keypoints.get("skeleton") or ()
+    skeleton = tuple((int(first) - 1, int(second) - 1) for first, second in limbs)  # COCO counts from 1
+    if any(min(limb) < 0 or max(limb) >= len(keypoint_names) for limb in skeleton):
+        skeleton = ()
+
+    names = [str(category["name"]) for category in categories]
+    annotations = document.get("annotations") or ()
+    has_objects_of_id_0 = any(annotation.get("category_id") in (0, "0") for annotation in annotations)
+    return LabelFile(names, ids, has_objects_of_id_0, keypoint_names, skeleton)

@@ -1,4 +1,4 @@
-"""Reading an architecture from the shapes of its state dict."""
+"""Infer an architecture from the shapes in its state dict."""
 
 import math
 import re
@@ -10,7 +10,8 @@ from ..registry.settings import HEADS
 from ..registry.spec import Spec
 from .state_dicts import State
 
-# Blocks in layer3, and the shape of the first 3×3 convolution there.
+CONV, LINEAR = 4, 2  # the rank of each kind of layer's weight
+# The number of blocks in layer3, and the output and input channels of the first 3×3 convolution there.
 RESNETS = {
     (2, 256, 256): "resnet18",
     (6, 256, 256): "resnet34",  # or, with a third convolution, resnet50
@@ -22,7 +23,7 @@ RESNETS = {
     (6, 512, 512): "wide_resnet50_2",
     (23, 512, 512): "wide_resnet101_2",
 }
-# A layer that tells each from the others.
+# A weight whose shape distinguishes each from the others.
 MOBILENETS = {
     "mobilenet_v2": ("backbone.body.4.conv.2.weight", (32, 144, 1, 1)),
     "mobilenet_v3_small": ("backbone.body.4.block.3.0.weight", (40, 96, 1, 1)),
@@ -30,109 +31,129 @@ MOBILENETS = {
 }
 
 
-def counts_of(state: State) -> dict[str, int]:
-    """Gives the numbers of classes, keypoints and anchors that the predictors were made for."""
+def infer_counts(state: State) -> dict[str, int]:
+    """Return the numbers of classes, keypoints and anchors per cell, from the predictors' biases."""
     biases = {
         "num_classes": "roi_heads.box_predictor.cls_score.bias",
         "num_keypoints": "roi_heads.keypoint_predictor.kps_score_lowres.bias",
         "anchors_per_cell": "rpn.head.cls_logits.bias",
     }
-    return {count: math.prod(state[key].shape) for count, key in biases.items() if key in state}
+    return {name: math.prod(state[key].shape) for name, key in biases.items() if key in state}
 
 
-def with_counts_of(state: State, spec: Spec) -> Spec:
-    """Gives the spec with the numbers of classes and keypoints that the tensors were made for."""
-    return spec.override({key: count for key, count in counts_of(state).items() if key.startswith("num_")})
+def with_inferred_counts(state: State, spec: Spec) -> Spec:
+    """Return the spec with the state dict's numbers of classes and keypoints."""
+    counts = infer_counts(state)
+    counts.pop("anchors_per_cell", None)
+    return spec.override(counts)
 
 
-def heads_of(state: State) -> tuple[str, ...]:
+def infer_heads(state: State) -> tuple[str, ...]:
+    """Return the optional heads, such as "mask", that the state dict has tensors for."""
     return tuple(head for head in HEADS if any(key.startswith(f"roi_heads.{head}_") for key in state))
 
 
 def layout_of(state: State) -> dict[str, Any]:
-    """Gives the structural settings, as far as the tensors show them. `backbone` is None for an unknown one."""
+    """Infer the structural settings, as far as the tensors show them. `backbone` is None if it is not recognised."""
+    rpn_convs = _widths(state, "rpn.head.conv.", CONV)
+    box_convs = _widths(state, "roi_heads.box_head.", CONV)
     layout: dict[str, Any] = {
-        "heads": heads_of(state),
-        "backbone": _backbone(state),
+        "heads": infer_heads(state),
+        "backbone": _infer_backbone(state),
         "head_norm": "backbone.fpn.inner_blocks.0.1.running_var" in state,
-        "rpn_convs": len(_widths(state, "rpn.head.conv.", rank=4)),
-        "box_convs": _widths(state, "roi_heads.box_head.", rank=4),
-        "box_fcs": _widths(state, "roi_heads.box_head.", rank=2),
+        "rpn_convs": len(rpn_convs),
+        "box_convs": box_convs,
+        "box_fcs": _widths(state, "roi_heads.box_head.", LINEAR),
     }
-    for part in ("box", "mask"):
-        has_norms = f"roi_heads.{part}_head.0.1.running_var" in state
-        if f"roi_heads.{part}_head.0.0.weight" in state and has_norms != layout["head_norm"]:
-            layout[f"{part}_norm"] = "batch" if has_norms else "none"
+    for head in ("box", "mask"):
+        has_convs = f"roi_heads.{head}_head.0.0.weight" in state
+        has_norms = f"roi_heads.{head}_head.0.1.running_var" in state
+        if has_convs and has_norms != layout["head_norm"]:
+            layout[f"{head}_norm"] = "batch" if has_norms else "none"
     if layout["backbone"]:
-        layout |= _backbone_and_neck(state, layout["backbone"])
-    pooled = (*_widths(state, "rpn.head.conv.", rank=4)[:1], *layout["box_convs"])
-    if pooled and (fcs := _layers(state, "roi_heads.box_head.", rank=2)):
-        layout["box_pool_size"] = math.isqrt(fcs[0].shape[1] // pooled[-1])
-    for upsampling in _layers(state, "roi_heads.mask_predictor.conv5_mask.", rank=4):
+        layout |= _infer_backbone_and_neck(state, layout["backbone"])
+
+    # The first linear layer reads channels * pool_size ** 2 values. The RPN is as wide as the pooled features.
+    channels = box_convs[-1:] or rpn_convs[:1]
+    box_fcs = _weights(state, "roi_heads.box_head.", LINEAR)
+    if channels and box_fcs:
+        layout["box_pool_size"] = math.isqrt(box_fcs[0].shape[1] // channels[0])
+    for upsampling in _weights(state, "roi_heads.mask_predictor.conv5_mask.", CONV):
         layout["mask_hidden"] = upsampling.shape[1]
     for head in ("mask", "keypoint"):  # those that torchvision has
         if head in layout["heads"]:
-            layout[f"{head}_convs"] = _widths(state, f"roi_heads.{head}_head.", rank=4)
+            layout[f"{head}_convs"] = _widths(state, f"roi_heads.{head}_head.", CONV)
     return layout
 
 
 def models_like(state: State) -> list[str]:
-    """Gives the catalogue's models that have these layers, and torchvision's conventions."""
+    """Return the names of the catalogue's models that have these layers and torchvision's conventions."""
     layout = layout_of(state)
     names = []
     for name in list_models():
         settings = find_spec(name).to_dict()
-        if settings["round_anchors"] and settings | layout == settings:
+        has_layout = layout.items() <= settings.items()
+        if has_layout and settings["round_anchors"]:
             names.append(name)
     return names
 
 
-def _layers(state: State, prefix: str, rank: int) -> list[Any]:
-    """Gives the weights of the convolutions (rank 4) or linear layers (rank 2) under `prefix`, in order."""
+def _weights(state: State, prefix: str, rank: int) -> list[Any]:
+    """Return the weights of one rank, CONV or LINEAR, under `prefix`, in the order of their layers."""
     keys = [key for key, value in state.items() if key.startswith(prefix) and value.ndim == rank]
     keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
     return [state[key] for key in keys]
 
 
 def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
-    return tuple(map(len, _layers(state, prefix, rank)))
+    """Return the output channels of the layers that `_weights` finds."""
+    return tuple(map(len, _weights(state, prefix, rank)))
 
 
-def _backbone_and_neck(state: State, backbone: str) -> dict[str, Any]:
-    """Gives the input channels and the neck. The channels of the pyramid's inputs show which maps it reads."""
+def _infer_backbone_and_neck(state: State, backbone: str) -> dict[str, Any]:
+    """Infer the input channels and the neck. The widths of the FPN's inputs show which stages it reads."""
+    is_mobilenet = backbone in MOBILENET_STAGES
     stages = MOBILENET_STAGES.get(backbone, ("layer1", "layer2", "layer3", "layer4"))
-    widths = [each[-1] for stage in stages if (each := _widths(state, f"backbone.body.{stage}.", rank=4))]
-    stem = _layers(state, "backbone.body.0." if backbone in MOBILENET_STAGES else "backbone.body.conv1.", rank=4)
+    stage_widths: list[int] = []
+    for stage in stages:
+        stage_widths += _widths(state, f"backbone.body.{stage}.", CONV)[-1:]
+    stem = _weights(state, "backbone.body.0." if is_mobilenet else "backbone.body.conv1.", CONV)
     layout: dict[str, Any] = {"in_channels": stem[0].shape[1] if stem else 3}
-    laterals = _layers(state, "backbone.fpn.inner_blocks.", rank=4)
-    if not laterals:
-        return layout | {"neck": "none", "returned_layers": () if len(widths) == len(stages) else (len(widths),)}
 
-    inputs = [each.shape[1] for each in laterals]
-    returned = tuple(number for number, width in enumerate(widths, 1) if width in inputs)
-    usual = (4, 5) if backbone in MOBILENET_STAGES else (1, 2, 3, 4)
+    laterals = _weights(state, "backbone.fpn.inner_blocks.", CONV)
+    if not laterals:
+        is_truncated = len(stage_widths) < len(stages)
+        return layout | {"neck": "none", "returned_layers": (len(stage_widths),) if is_truncated else ()}
+
+    fpn_channels = len(laterals[0])
+    input_widths = [lateral.shape[1] for lateral in laterals]
+    returned_layers = tuple(number for number, width in enumerate(stage_widths, 1) if width in input_widths)
+    default_layers = (4, 5) if is_mobilenet else (1, 2, 3, 4)
     layout |= {
         "neck": "fpn",
-        "fpn_channels": len(laterals[0]),
-        "returned_layers": () if returned == usual else returned,
+        "fpn_channels": fpn_channels,
+        "returned_layers": () if returned_layers == default_layers else returned_layers,
     }
-    if extra := _layers(state, "backbone.fpn.extra_blocks.", rank=4):
-        reads_pyramid = extra[0].shape[1] == len(laterals[0])
-        layout |= {"fpn_extra_levels": len(extra), "fpn_extra_source": "pyramid" if reads_pyramid else "backbone"}
+    if extra_blocks := _weights(state, "backbone.fpn.extra_blocks.", CONV):
+        reads_pyramid = extra_blocks[0].shape[1] == fpn_channels
+        layout["fpn_extra_levels"] = len(extra_blocks)
+        layout["fpn_extra_source"] = "pyramid" if reads_pyramid else "backbone"
     return layout
 
 
-def level_count(state: State) -> int:
-    maps = len(_layers(state, "backbone.fpn.inner_blocks.", rank=4))
-    return maps + (len(_layers(state, "backbone.fpn.extra_blocks.", rank=4)) or 1)
+def count_levels(state: State) -> int:
+    """Return the number of feature levels that the RPN reads."""
+    num_laterals = len(_weights(state, "backbone.fpn.inner_blocks.", CONV))
+    num_extra = len(_weights(state, "backbone.fpn.extra_blocks.", CONV))
+    return num_laterals + (num_extra or 1)  # a max-pooled level, or the only one without an FPN, has no weights
 
 
-def _backbone(state: State) -> str | None:
+def _infer_backbone(state: State) -> str | None:
     for mobilenet, (key, shape) in MOBILENETS.items():
         if key in state and tuple(state[key].shape) == shape:
             return mobilenet
     conv = state.get("backbone.body.layer3.0.conv2.weight")
-    if conv is None or conv.ndim != 4:
+    if conv is None or conv.ndim != CONV:
         return None
     blocks = [key for key in state if re.fullmatch(r"backbone\.body\.layer3\.\d+\.conv1\.weight", key)]
     name = RESNETS.get((len(blocks), conv.shape[0], conv.shape[1]))
@@ -141,8 +162,10 @@ def _backbone(state: State) -> str | None:
     return name
 
 
-def likely_model(state: State) -> str:
+def suggest_model(state: State) -> str:
+    """Return a sentence for an error message that says which model the tensors seem to belong to."""
     if names := models_like(state):
         return f"It looks like {' or '.join(names)}."
-    advice = f" Its backbone is {backbone}: try it without a model's name." if (backbone := _backbone(state)) else ""
-    return f"It matches no model of the catalogue.{advice}"
+    if backbone := _infer_backbone(state):
+        return f"It matches no model of the catalogue. Its backbone is {backbone}: try it without a model's name."
+    return "It matches no model of the catalogue."

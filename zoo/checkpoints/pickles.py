@@ -1,4 +1,4 @@
-"""Reading a pickle as plain data.
+"""Read a pickle as plain data.
 
 A pickle is a small program that names classes and functions to call. Here nothing is imported or called: each name
 stays a `Name` and each call a `Call`. Python's own unpickler is not used, even with a list of allowed names, since a
@@ -14,7 +14,7 @@ MAX_STEPS = 2_000_000  # a checkpoint with 1,000 tensors and its optimiser's sta
 MAX_LINE = 100_000
 CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 SHORT_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
-# By the end of the opcode's name. These push their argument.
+# The opcodes whose names end in one of these push their argument.
 LITERALS = (
     "INT",
     "INT1",
@@ -33,7 +33,7 @@ LITERALS = (
 
 
 class BadPickle(Exception):
-    """The message says what is wrong, without the file's name."""
+    """A damaged or unsupported pickle. The message gives the cause, without the file's name."""
 
 
 @dataclass(eq=False, repr=False)
@@ -61,20 +61,21 @@ class Reference:
 
 
 def read_pickle(file: IO[bytes], size: int, references: list[Reference] | None = None) -> Any:
-    """Reads the next pickle in a file of `size` bytes. Each of its references is also added to `references`."""
-    reader = _Reader([] if references is None else references)
+    """Read the next pickle in a file of `size` bytes, and append its persistent references to `references`."""
+    machine = _StackMachine([] if references is None else references)
+    operations = pickletools.genops(_BoundedFile(file, size))  # type: ignore[arg-type]
     try:
-        for opcode, argument, _ in islice(pickletools.genops(_Bounded(file, size)), MAX_STEPS):  # type: ignore[arg-type]
+        for opcode, argument, _ in islice(operations, MAX_STEPS):
             if opcode.name == "STOP":
-                return reader.stack.pop()
-            reader.step(opcode.name, argument)
+                return machine.stack.pop()
+            machine.step(opcode.name, argument)
     except (ValueError, IndexError, KeyError, TypeError, OverflowError) as error:
         raise BadPickle(f"its pickle cannot be read ({str(error)[:80]})") from None
     raise BadPickle(f"its pickle is over the limit of {MAX_STEPS:,} steps")
 
 
-class _Bounded:
-    """Refuses a length that the file cannot hold, before any memory is set aside for it."""
+class _BoundedFile:
+    """A file that rejects a read longer than itself, before any memory is allocated for it."""
 
     def __init__(self, file: IO[bytes], size: int) -> None:
         self.file = file
@@ -89,7 +90,7 @@ class _Bounded:
         return self.file.readline(MAX_LINE)
 
 
-class _Reader:
+class _StackMachine:
     def __init__(self, references: list[Reference]) -> None:
         self.references = references
         self.stack: list[Any] = []
@@ -98,7 +99,8 @@ class _Reader:
 
     def step(self, opcode: str, argument: Any) -> None:
         if opcode in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
-            self.memo[len(self.memo) if argument is None else argument % 2**32] = self.stack[-1]
+            index = len(self.memo) if argument is None else argument % 2**32
+            self.memo[index] = self.stack[-1]
         elif opcode == "MARK":
             self.marks.append(len(self.stack))
         elif opcode in ("APPEND", "APPENDS", "ADDITEMS"):
@@ -108,7 +110,7 @@ class _Reader:
         elif opcode in ("SETITEM", "SETITEMS"):
             values = self._pop(2) if opcode == "SETITEM" else self._pop_to_mark()
             target = self.stack[-1]
-            _fill(target.items if isinstance(target, Call) else target, values)
+            _set_items(target.items if isinstance(target, Call) else target, values)
         elif opcode == "BUILD":
             state = self.stack.pop()
             if isinstance(self.stack[-1], Call):
@@ -141,7 +143,7 @@ class _Reader:
             case "EMPTY_DICT":
                 return {}
             case "DICT":
-                return _fill({}, self._pop_to_mark())
+                return _set_items({}, self._pop_to_mark())
             case "GLOBAL":
                 return Name(argument.replace(" ", "."))
             case "STACK_GLOBAL":
@@ -171,8 +173,8 @@ def _call(function: Any, arguments: Any) -> Any:
     return Call(name, arguments)
 
 
-def _fill(target: Any, keys_and_values: list[Any]) -> Any:
-    # Keys of other kinds are left out: hashing them could take any time, and no checkpoint needs them.
+def _set_items(target: Any, keys_and_values: list[Any]) -> Any:
+    # Only string keys are kept: hashing others could take any time, and no checkpoint needs them.
     if not isinstance(target, dict):
         raise ValueError("it sets items on something that is not a dict")
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):

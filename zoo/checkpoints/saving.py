@@ -1,4 +1,4 @@
-"""Writing files of weights. Needs no torch, and takes its tensors too."""
+"""Write safetensors files from NumPy arrays or torch tensors, without importing torch."""
 
 import json
 
@@ -11,9 +11,10 @@ from ..registry.state_hash import as_array
 from .state_dicts import State
 
 
-def write_checkpoint(path: PathLike, state: State, card: Card) -> None:
-    write_tensors(path, state, {KEY: json.dumps(card.to_dict())})
+def write_checkpoint(path: PathLike, state: State, metadata: Card) -> None:
+    write_tensors(path, state, {KEY: json.dumps(metadata.to_dict())})
 
 
 def write_tensors(path: PathLike, state: State, metadata: dict[str, str]) -> None:
-    write_bytes(path, safetensors.numpy.save({key: as_array(value) for key, value in state.items()}, metadata))
+    arrays = {key: as_array(value) for key, value in state.items()}
+    write_bytes(path, safetensors.numpy.save(arrays, metadata))

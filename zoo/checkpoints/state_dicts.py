@@ -10,18 +10,28 @@ OLD_KEYS = (
     (r"rpn\.head\.conv\.(weight|bias)$", r"rpn.head.conv.0.0.\1"),
     (r"mask_head\.mask_fcn(\d+)\.", lambda match: f"mask_head.{int(match[1]) - 1}.0."),
 )
-# The children of a ResNet that was put in a Sequential, by their numbers there.
-RESNET_CHILDREN = {"0": "conv1", "1": "bn1", "2": "relu", "3": "maxpool"} | {
-    str(i + 3): f"layer{i}" for i in (1, 2, 3, 4)
+# The children of a ResNet that was put in a Sequential, by their index in it.
+RESNET_CHILDREN = {
+    "0": "conv1",
+    "1": "bn1",
+    "2": "relu",
+    "3": "maxpool",
+    "4": "layer1",
+    "5": "layer2",
+    "6": "layer3",
+    "7": "layer4",
 }
-OWN_PREFIX = "own."  # of the tensors that go into a user's backbone, under the keys that they have there
-STEP_COUNTER = "num_batches_tracked"  # a batch norm's; files may have it or lack it
+CUSTOM_PREFIX = "own."  # marks the tensors of a custom backbone, and is followed by their keys in that module
+NUM_BATCHES_TRACKED = "num_batches_tracked"  # a batch norm's counter, which a file may or may not have
 
 
-def with_current_keys(state: State) -> State:
-    """Renames the keys of older torchvision releases, and those of a backbone without a pyramid."""
-    names = RESNET_CHILDREN if "backbone.4.0.conv1.weight" in state else {}
-    without_pyramid = r"^backbone\.(\d+)\.", lambda match: f"backbone.body.{names.get(match[1], match[1])}."
-    for old, new in (*OLD_KEYS, without_pyramid):
-        state = {re.sub(old, new, key): value for key, value in state.items()}
+def upgrade_keys(state: State) -> State:
+    """Rename the keys of older torchvision releases, and those of a backbone without an FPN."""
+    child_names = RESNET_CHILDREN if "backbone.4.0.conv1.weight" in state else {}
+
+    def move_to_body(match: re.Match) -> str:
+        return f"backbone.body.{child_names.get(match[1], match[1])}."
+
+    for pattern, replacement in (*OLD_KEYS, (r"^backbone\.(\d+)\.", move_to_body)):
+        state = {re.sub(pattern, replacement, key): value for key, value in state.items()}
     return state

@@ -1,4 +1,4 @@
-"""The tensors and NumPy arrays that a pickle describes, as arrays."""
+"""Convert the pickled form of torch tensors and NumPy arrays to arrays."""
 
 import re
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from .pickles import BadPickle, Call, Name, Reference
 
 MAX_AXES = 8
+MAX_SIZE = 2**40  # of a dimension, a stride or an offset
 # torch's storage classes. NumPy lacks bfloat16, which is the upper half of a float32.
 STORAGE_TYPES = {
     "torch.DoubleStorage": "<f8",
@@ -37,7 +38,7 @@ def is_array(value: Any) -> bool:
 
 
 def to_array(call: Call, read_storage: StorageReader) -> np.ndarray:
-    """Gives the array for a value that `is_array`. Senseless arguments raise ValueError, TypeError or the like."""
+    """Convert a value for which `is_array` holds. Malformed arguments raise ValueError, TypeError or the like."""
     if NUMPY_ARRAYS.fullmatch(call.name):
         return _numpy_array(call)
     if call.name in PARAMETERS:
@@ -47,21 +48,24 @@ def to_array(call: Call, read_storage: StorageReader) -> np.ndarray:
     if call.name not in TENSORS:
         raise BadPickle("it is a kind of tensor that is not supported")
     storage, offset, shape, strides = call.arguments[:4]
-    return _view(read_storage(storage), _counts([offset])[0], _counts(shape), _counts(strides))
+    values = read_storage(storage)
+    (offset,) = _checked_sizes([offset])
+    return _view(values, offset, _checked_sizes(shape), _checked_sizes(strides))
 
 
-def storage_of(reference: Any) -> tuple[str, str]:
-    """Gives the key of a storage that is kept beside the pickle, and the type of its values."""
+def parse_storage(reference: Any) -> tuple[str, str]:
+    """Return the key and the NumPy dtype of a storage that is kept outside the pickle."""
     if not isinstance(reference, Reference):
         raise BadPickle("its values are not in the file")
-    _, kind, key = reference.key[:3]
-    name = kind.text.replace("torch.cuda.", "torch.") if isinstance(kind, Name) else ""
+    _, storage_class, key = reference.key[:3]
+    name = storage_class.text.replace("torch.cuda.", "torch.") if isinstance(storage_class, Name) else ""
     if name not in STORAGE_TYPES or not isinstance(key, str):
         raise BadPickle(f"its values have the type {name[:80]}, which is not supported")
     return key, STORAGE_TYPES[name]
 
 
-def flat_values(content: bytes | bytearray, dtype: str) -> np.ndarray:
+def decode_storage(content: bytes | bytearray, dtype: str) -> np.ndarray:
+    """Convert a storage's bytes to a flat array, widening bfloat16 to float32."""
     values = np.frombuffer(content, dtype)
     if dtype == STORAGE_TYPES["torch.BFloat16Storage"]:
         return (values.astype(np.uint32) << 16).view(np.float32)
@@ -70,8 +74,8 @@ def flat_values(content: bytes | bytearray, dtype: str) -> np.ndarray:
 
 def _view(values: np.ndarray, offset: int, shape: list[int], strides: list[int]) -> np.ndarray:
     # NumPy checks that the view stays inside the values.
-    step = values.itemsize
-    return np.ndarray(shape, values.dtype, values, offset * step, [stride * step for stride in strides])
+    byte_strides = [stride * values.itemsize for stride in strides]
+    return np.ndarray(shape, values.dtype, values, offset * values.itemsize, byte_strides)
 
 
 def _numpy_array(call: Call) -> np.ndarray:
@@ -90,10 +94,10 @@ def _numpy_array(call: Call) -> np.ndarray:
     if not re.fullmatch(r"f[248]|[iu][1248]|b1", code) or byte_order not in ("<", ">", "|", "="):
         raise BadPickle("it is not an array of numbers")
     values = np.frombuffer(content, byte_order + code).astype(code, copy=False)
-    return values.reshape(_counts(shape), order=order)
+    return values.reshape(_checked_sizes(shape), order=order)
 
 
-def _counts(values: Any) -> list[int]:
-    if len(values) > MAX_AXES or not all(type(value) is int and 0 <= value < 2**40 for value in values):
+def _checked_sizes(sizes: Any) -> list[int]:
+    if len(sizes) > MAX_AXES or not all(type(size) is int and 0 <= size < MAX_SIZE for size in sizes):
         raise BadPickle("its shape is impossible")
-    return list(values)
+    return list(sizes)

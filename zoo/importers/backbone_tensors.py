@@ -1,4 +1,4 @@
-"""A backbone's tensors under our keys, in whichever project's or first repository's layout they come."""
+"""Convert a backbone's state dict from the layout of detectron2, mmdetection or its original repository."""
 
 import re
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from ..checkpoints.state_dicts import State
 from ..registry.backbone_names import CONVNEXTS, DOCUMENT_VITS, REGNETS, SWINS
-from .conventions import Rule, renamed
+from .conventions import Rule, rename_keys
 
-DERIVED = ("relative_position_index", "attn_mask")
+DERIVED_BUFFERS = ("relative_position_index", "attn_mask")
 
 RESNET_RULES: list[Rule] = [  # which also serve HRNet
     (r"stem\.", ""),
     (r"res(\d)\.", lambda m: f"layer{int(m[1]) - 1}."),
-    # In detectron2 a norm lies inside its convolution, and here after it.
+    # In detectron2 a norm is a child of its convolution. Here it is the next layer.
     (r"(.*)conv(\d)\.norm\.", r"\1bn\2."),
     (r"(.*)shortcut\.norm\.", r"\1downsample.1."),
     (r"(.*)shortcut\.", r"\1downsample.0."),
@@ -39,7 +39,7 @@ REGNET_RULES: list[Rule] = [
 ]
 SWIN_RULES: list[Rule] = [
     (r"layers\.", "stages."),
-    # There a stage ends by halving its map, and here the next one begins so.
+    # Their stages end by downsampling, and ours begin with it.
     (r"stages\.(\d)\.downsample\.", lambda m: f"stages.{int(m[1]) + 1}.downsample."),
     (r"patch_embed\.proj\.", "patch_embed.projection."),
     (r"patch_embed\.", "stages.0.downsample."),
@@ -74,39 +74,46 @@ DOCUMENT_VIT_RULES: list[Rule] = [
 ]
 
 
-def converted_backbone(state: State, name: str) -> State:
-    """Takes and gives keys that start inside the backbone. A tensor that does not fit is left to be named later."""
-    state = {key: values for key, values in state.items() if not key.endswith(DERIVED)}
+def convert_backbone(state: State, name: str) -> State:
+    """Convert a state dict whose keys are relative to the backbone. Tensors that do not fit are reported later."""
+    state = {key: values for key, values in state.items() if not key.endswith(DERIVED_BUFFERS)}
     if name in SWINS:
-        return renamed(_with_our_merging_order(state), SWIN_RULES)
+        return rename_keys(_reorder_patch_merging(state), SWIN_RULES)
     if name in CONVNEXTS:
-        state = renamed(state, CONVNEXT_RULES)
-        return state | {key: values.reshape(-1, 1, 1) for key, values in state.items() if key.endswith(".layer_scale")}
+        state = rename_keys(state, CONVNEXT_RULES)
+        for key, values in state.items():
+            if key.endswith(".layer_scale"):
+                state[key] = values.reshape(-1, 1, 1)
+        return state
     if name in DOCUMENT_VITS:
-        return _with_joined_projections(renamed(state, DOCUMENT_VIT_RULES))
-    return renamed(state, REGNET_RULES if name in REGNETS else RESNET_RULES)
+        return _fuse_qkv(rename_keys(state, DOCUMENT_VIT_RULES))
+    return rename_keys(state, REGNET_RULES if name in REGNETS else RESNET_RULES)
 
 
-def _with_our_merging_order(state: State) -> State:
-    """The first Swin lists a 2×2 patch cell by cell, down its columns. Ours lists it channel by channel, in rows."""
+def _reorder_patch_merging(state: State) -> State:
+    """Reorder the 4 * C inputs of Swin's patch merging from the original (column, row, C) to our (C, row, column)."""
     result = dict(state)
     for key, values in state.items():
-        if re.match(r"layers\.\d\.downsample\.", key) and values.ndim and not values.shape[-1] % 4:
-            by_cell = values.reshape(*values.shape[:-1], 4, -1)[..., [0, 2, 1, 3], :]
-            result[key] = by_cell.swapaxes(-1, -2).reshape(values.shape)
+        is_patch_merging = re.match(r"layers\.\d\.downsample\.", key)
+        if is_patch_merging and values.ndim and values.shape[-1] % 4 == 0:
+            by_cell = values.reshape(*values.shape[:-1], 4, -1)  # [..., 4, C]
+            row_major = by_cell[..., [0, 2, 1, 3], :]
+            result[key] = row_major.swapaxes(-1, -2).reshape(values.shape)
     return result
 
 
-def _with_joined_projections(state: State) -> State:
-    """Gives each attention one layer for its queries, keys and values. DiT's keys have no bias."""
-    for attention in {key.partition(".attn.")[0] + ".attn" for key in state if ".attn." in key}:
+def _fuse_qkv(state: State) -> State:
+    """Concatenate each attention's query, key and value projections into one layer. DiT's key has no bias."""
+    attentions = {key.partition(".attn.")[0] + ".attn" for key in state if ".attn." in key}
+    for attention in attentions:
         if f"{attention}.q_bias" in state:
             state[f"{attention}.k_bias"] = np.zeros_like(state[f"{attention}.q_bias"])
-        for joined, parts in (
+        for fused, parts in (
             ("qkv.bias", ("q_bias", "k_bias", "v_bias")),
             ("qkv.bias", ("query.bias", "key.bias", "value.bias")),
             ("qkv.weight", ("query.weight", "key.weight", "value.weight")),
         ):
-            if all(f"{attention}.{part}" in state for part in parts):
-                state[f"{attention}.{joined}"] = np.concatenate([state.pop(f"{attention}.{part}") for part in parts])
+            keys = [f"{attention}.{part}" for part in parts]
+            if all(key in state for key in keys):
+                state[f"{attention}.{fused}"] = np.concatenate([state.pop(key) for key in keys])
     return state

@@ -13,9 +13,10 @@ from ..registry.settings import RPNSettings
 from ..registry.spec import Spec
 
 Settings = dict[str, Any]
-Rule = tuple[str, str | Callable[[re.Match], str]]  # a pattern for the start of a key, and what takes its place
+Rule = tuple[str, str | Callable[[re.Match], str]]  # a pattern for the start of a key, and its replacement
 
 STRIDES = [4, 8, 16, 32, 64]
+SWIN_HEAD_DIM = 32
 SHARED_SETTINGS: Settings = {
     "resize_rounding": "nearest",
     "round_anchors": False,
@@ -23,27 +24,27 @@ SHARED_SETTINGS: Settings = {
 }
 
 
-class Configured(NamedTuple):
-    """What a configuration says."""
+class ParsedConfig(NamedTuple):
+    """The settings and class names read from a configuration."""
 
     settings: Settings
-    class_names: Any = None  # its own, without the background
+    class_names: Any = None  # those that it lists, without the background
     implied_names: Sequence[str] = ()  # those of the public data set that it mentions
     implied_by: str = ""  # that data set, in words
 
 
-class OwnBackbone(NamedTuple):
-    """A module that the user has brought, in place of the backbone that the configuration names."""
+class CustomBackbone(NamedTuple):
+    """A module that the user passes in place of the backbone that the configuration names."""
 
     module: Any
     has_neck: bool
 
 
-OWN_BACKBONE: Settings = {"backbone": "own", "own_modules": ["backbone"]}
+CUSTOM_BACKBONE: Settings = {"backbone": "own", "own_modules": ["backbone"]}
 
 
-def normalisation(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Settings:
-    """Theirs are for pixels up to 255, in the model's order of channels. Ours are up to 1, and in RGB order."""
+def normalisation_settings(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Settings:
+    """Convert a mean and std for pixels from 0 to 255, in the model's channel order, to 0 to 1 in RGB order."""
     step = -1 if channel_order == "bgr" else 1
     return {
         "in_channels": len(mean),
@@ -62,49 +63,56 @@ def resnet_name(depth: int, groups: int, width: int) -> str:
 
 
 def regnet_name(*size: Any) -> str:
-    """Takes the values of a `RegNetSize`."""
-    return _name_in(REGNETS, size, f"a RegNet with a depth, w_0, w_a, w_m, group width and SE ratio of {size}")
+    """Return the name of the RegNet with these values of a `RegNetSize`."""
+    return _find_name(REGNETS, size, f"a RegNet with a depth, w_0, w_a, w_m, group width and SE ratio of {size}")
 
 
 def swin_name(channels: int, depths: Sequence[int], heads: Sequence[int], window: int) -> str:
-    if list(heads) != [channels // 32 * 2**stage for stage in range(4)]:
+    standard_heads = [channels // SWIN_HEAD_DIM * 2**stage for stage in range(4)]
+    if list(heads) != standard_heads:
         raise ZooError(f"a Swin of {channels} channels with {heads} heads is not supported.")
     size = SwinSize(channels, tuple(depths), window)
-    return _name_in(SWINS, size, f"a Swin of {channels} channels, depths {depths} and a window of {window}")
+    return _find_name(SWINS, size, f"a Swin of {channels} channels, depths {depths} and a window of {window}")
 
 
 def convnext_name(depths: Sequence[int], widths: Sequence[int]) -> str:
-    sizes = {
-        name: ([3, 3, depth, 3], [first * 2**i for i in range(4)]) for (first, depth), name in CONVNEXT_SIZES.items()
-    }
-    return _name_in(sizes, (list(depths), list(widths)), f"a ConvNeXt of depths {depths} and widths {widths}")
+    sizes = {}
+    for (first_width, third_depth), name in CONVNEXT_SIZES.items():
+        stage_widths = [first_width * 2**stage for stage in range(4)]
+        sizes[name] = [3, 3, third_depth, 3], stage_widths
+    return _find_name(sizes, (list(depths), list(widths)), f"a ConvNeXt of depths {depths} and widths {widths}")
 
 
-def _name_in(sizes: dict[str, Any], size: tuple, description: str) -> str:
-    for name, known in sizes.items():
-        if known == size:
+def _find_name(sizes: dict[str, Any], size: tuple, description: str) -> str:
+    for name, candidate in sizes.items():
+        if candidate == size:
             return name
     raise ZooError(f"{description} is not supported.")
 
 
-def deformable_settings(is_on: Sequence[bool], is_modulated: bool, groups: int) -> Settings:
-    stages = [number for number, each in enumerate(is_on, 1) if each]
-    settings = {"deformable_stages": stages, "deformable_modulated": is_modulated, "deformable_groups": groups}
-    return settings if stages else {}
+def deformable_settings(on_per_stage: Sequence[bool], is_modulated: bool, groups: int) -> Settings:
+    stages = [number for number, is_on in enumerate(on_per_stage, 1) if is_on]
+    if not stages:
+        return {}
+    return {"deformable_stages": stages, "deformable_modulated": is_modulated, "deformable_groups": groups}
 
 
-def smallest_proposal(side: float) -> float:
-    """Gives our `rpn_min_size` for theirs. Their 0 comes to the same as torchvision's thousandth of a pixel."""
+def rpn_min_size(side: float) -> float:
+    """Convert their minimum proposal size to ours. Their 0 is equivalent to torchvision's 1e-3 pixels."""
     return max(side, RPNSettings.min_size)
 
 
-def cascade_settings(weights: list[Any], overlaps: Sequence[float]) -> Settings:
-    """Gives a cascade's settings from every stage's box weights, and the overlap from which it learnt."""
-    return {"bbox_reg_weights": weights[0], "cascade_reg_weights": weights[1:], "cascade_iou_thresh": overlaps[1:]}
+def cascade_settings(reg_weights: list[Any], iou_thresholds: Sequence[float]) -> Settings:
+    """Return a cascade's settings from each stage's box regression weights and training IoU threshold."""
+    return {
+        "bbox_reg_weights": reg_weights[0],
+        "cascade_reg_weights": reg_weights[1:],
+        "cascade_iou_thresh": iou_thresholds[1:],
+    }
 
 
-def renamed(state: State, rules: Sequence[Rule]) -> State:
-    """Gives the tensors with each rule applied to their keys in turn."""
+def rename_keys(state: State, rules: Sequence[Rule]) -> State:
+    """Return the state dict with each rule applied to its keys in turn."""
     result = {}
     for key, values in state.items():
         for pattern, replacement in rules:
@@ -113,27 +121,30 @@ def renamed(state: State, rules: Sequence[Rule]) -> State:
     return result
 
 
-def taken_from(state: State, prefix: str) -> State:
-    """Removes the tensors under a prefix from `state`, and gives them without it."""
+def pop_prefix(state: State, prefix: str) -> State:
+    """Remove the tensors under `prefix` from `state`, and return them without the prefix."""
     return {key.removeprefix(prefix): state.pop(key) for key in list(state) if key.startswith(prefix)}
 
 
-def under(prefix: str, state: State) -> State:
+def add_prefix(prefix: str, state: State) -> State:
     return {prefix + key: values for key, values in state.items()}
 
 
 def stage_name(index: str | None) -> str:
-    """Gives our name for the box stage that they number from 0, if they number it at all."""
+    """Return our name for their box stage `index`: "box" for None or "0", then "box2", "box3" and so on."""
     return f"box{int(index) + 1}" if index and index != "0" else "box"
 
 
 def fc_name(index: int, spec: Spec) -> str:
-    """Gives our name for a box head's fully connected layer, counted from 0."""
-    return str(len(spec.box.convs) + 1 + 2 * index) if spec.box.convs else f"fc{6 + index}"
+    """Return our name for a box head's fully connected layer `index`, counted from 0."""
+    if not spec.box.convs:
+        return f"fc{6 + index}"
+    # A Sequential of the convolution blocks, a Flatten, and then pairs of Linear and ReLU.
+    return str(len(spec.box.convs) + 1 + 2 * index)
 
 
 def with_background_first(state: State, spec: Spec) -> State:
-    """Moves the background from their last row to our first, and gives it the box and mask that theirs lacks."""
+    """Move the background from their last class to our first, and add zero box and mask weights for it."""
     result = dict(state)
     for key, values in state.items():
         if not key.startswith("roi_heads.") or not values.ndim:

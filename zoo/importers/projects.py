@@ -1,4 +1,4 @@
-"""A checkpoint of detectron2 or mmdetection, with its configuration, as our card and tensors."""
+"""Convert a detectron2 or mmdetection checkpoint and its configuration to our metadata and state dict."""
 
 import re
 import warnings
@@ -7,91 +7,104 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoints.checkpoint_files import Checkpoint, as_dict
-from ..checkpoints.class_names import imported_card
-from ..checkpoints.layouts import with_counts_of
-from ..checkpoints.state_dicts import OWN_PREFIX, State, with_current_keys
+from ..checkpoints.class_names import with_imported_labels
+from ..checkpoints.layouts import with_inferred_counts
+from ..checkpoints.state_dicts import CUSTOM_PREFIX, State, upgrade_keys
 from ..errors import ZooError, first_line
 from ..registry.card import Card, Origin
 from ..registry.settings import HEADS
 from ..registry.spec import Spec
+from ..text import plural
 from ..text_files import MAX_CONFIG_BYTES, read_bytes
 from .configs.python_configs import parse_python_config
 from .configs.sections import MissingSetting
-from .conventions import Configured, OwnBackbone, taken_from, under
+from .conventions import CustomBackbone, ParsedConfig, add_prefix, pop_prefix
 from .detectron2 import tensors as detectron2
 from .detectron2.classic_config import is_overlay
 from .mmdetection import early_config
 from .mmdetection import tensors as mmdetection
-from .overlays import with_base
+from .overlays import merge_overlay
 from .settings_reader import PARSING_ERRORS, read_config_file, read_settings
 
 PROJECTS: dict[Origin, Any] = {"detectron2": detectron2, "mmdetection": mmdetection}
-CONFIG_BESIDE = ("config.yaml", "config.yml")  # detectron2's trainers write the first
+CONFIG_NAMES = ("config.yaml", "config.yml")  # detectron2's trainers write the first
 
 
-def project_of(checkpoint: Checkpoint) -> Origin | None:
-    """Gives the project that wrote a checkpoint, or None for ours and torchvision's."""
-    return next((name for name, project in PROJECTS.items() if project.is_theirs(checkpoint.tensors)), None)
+def detect_project(checkpoint: Checkpoint) -> Origin | None:
+    """Return the project that wrote a checkpoint, or None for ours and torchvision's."""
+    for name, project in PROJECTS.items():
+        if project.matches_state_dict(checkpoint.tensors):
+            return name
+    return None
 
 
-def follows(spec: Spec, project: str) -> bool:
-    """Tells whether a model has the project's conventions. Its tensors would fit under any others too."""
+def follows_conventions(spec: Spec, project: str) -> bool:
+    """Return whether a model has the project's conventions. The tensors would also fit a model with others."""
     return not spec.anchors.in_whole_pixels and spec.box.limit_shrinking == (project == "mmdetection")
 
 
 def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
-    """Gives the tensors of any checkpoint, for the model that `spec` describes."""
-    project = project_of(checkpoint)
+    """Convert the tensors of any checkpoint to the state dict of the model that `spec` describes."""
+    project = detect_project(checkpoint)
     tensors = dict(checkpoint.tensors)
-    own = under("backbone.body.", taken_from(tensors, OWN_PREFIX))
+    custom_backbone = add_prefix("backbone.body.", pop_prefix(tensors, CUSTOM_PREFIX))
     if project is None:
-        return (tensors if checkpoint.card else with_current_keys(tensors)) | own
-    state = PROJECTS[project].converted(tensors, spec) | own
-    # Both projects pass over the tensors of a head that the configuration switches off.
+        state = tensors if checkpoint.card else upgrade_keys(tensors)
+        return state | custom_backbone
+    state = PROJECTS[project].convert_state_dict(tensors, spec) | custom_backbone
+    # Both projects ignore the tensors of a head that the configuration switches off.
     unused = tuple(f"roi_heads.{head}_" for head in HEADS if head not in spec.heads)
     return {key: values for key, values in state.items() if not key.startswith(unused)}
 
 
 def configured_card(
-    checkpoint: Checkpoint, path: Path, config: Path | None, named: Card | None = None, own: OwnBackbone | None = None
+    checkpoint: Checkpoint,
+    path: Path,
+    config: Path | None,
+    named: Card | None = None,
+    custom: CustomBackbone | None = None,
 ) -> Card | None:
-    """Gives the card that the given configuration describes, or else the one in or beside the file, or None.
+    """Build a checkpoint's metadata from `config`, or from the configuration in or beside it. Return None without one.
 
     `named` is a model that the user has named. It supplies what an early configuration or an overlay lacks.
     """
-    project = project_of(checkpoint)
+    project = detect_project(checkpoint)
     assert project is not None
-    found = _find_config(checkpoint, project, path, config)
-    if found is None:
+    located = _find_config(checkpoint, project, path, config)
+    if located is None:
         return None
-    tree, source = found
-    named = named if named and follows(named.spec, project) else None
+    tree, source = located
+    if named and not follows_conventions(named.spec, project):
+        named = None
     may_fall_back = named and project == "mmdetection" and early_config.is_early(tree)
     try:
-        tree = _completed(tree, source, project, checkpoint.tensors, named)
-        spec, configured = read_settings(tree, source, project, checkpoint.tensors, own)
+        tree = _complete_config(tree, source, project, checkpoint.tensors, named)
+        spec, parsed = read_settings(tree, source, project, checkpoint.tensors, custom)
     except MissingSetting as error:
         if not may_fall_back:
             raise
         warnings.warn(f"{error} So the named model's settings are used.", stacklevel=2)
         return None
 
-    card = card_for(checkpoint, _name_of(spec, project), spec, configured)
-    if card.spec.num_classes != spec.num_classes:
+    metadata = build_metadata(checkpoint, _model_name(spec, project), spec, parsed)
+    if metadata.spec.num_classes != spec.num_classes:
+        in_config = plural(spec.num_classes - 1, "class", "classes")
+        in_checkpoint = metadata.spec.num_classes - 1
         warnings.warn(
-            f"{source} has {spec.num_classes - 1} classes, and {path} has {card.spec.num_classes - 1}, which are used.",
+            f"{source} has {in_config}, but {path} has {in_checkpoint:,}. The checkpoint's number is used.",
             stacklevel=2,
         )
-    return card
+    return metadata
 
 
-def project_of_config(path: Path) -> Origin | None:
-    """Gives the project whose configuration a file is, or None for any other file."""
+def detect_config_project(path: Path) -> Origin | None:
+    """Return the project that a configuration file belongs to, or None for any other file."""
     suffix = path.suffix.lower()
     if suffix not in (".py", ".yaml", ".yml"):
         return None
     if suffix == ".py":
-        is_lazy = re.search(rb"^(from|import) (detectron2|\.)", read_bytes(path, MAX_CONFIG_BYTES), re.MULTILINE)
+        code = read_bytes(path, MAX_CONFIG_BYTES)
+        is_lazy = re.search(rb"^(from|import) (detectron2|\.)", code, re.MULTILINE)
         return "detectron2" if is_lazy else "mmdetection"
     tree = read_config_file(path, None)
     if "type" in as_dict(tree.get("model")):
@@ -99,19 +112,20 @@ def project_of_config(path: Path) -> Origin | None:
     return "detectron2" if "model" in tree or any(str(key).isupper() for key in tree) else None
 
 
-def card_of_config(path: Path, project: Origin) -> Card:
-    """Gives the model that a configuration describes, without a checkpoint."""
-    tree = _completed(read_config_file(path, project), str(path), project, None, None)
-    spec, configured = read_settings(tree, str(path), project)
-    card = replace(Card.unlabelled(_name_of(spec, project), spec), origin=project)
-    return imported_card(card, [configured.class_names], configured.implied_names, configured.implied_by)
+def read_config_metadata(path: Path, project: Origin) -> Card:
+    """Build a model's metadata from its configuration alone, without a checkpoint."""
+    tree = read_config_file(path, project)
+    tree = _complete_config(tree, str(path), project, state=None, named=None)
+    spec, parsed = read_settings(tree, str(path), project)
+    metadata = replace(Card.unlabelled(_model_name(spec, project), spec), origin=project)
+    return with_imported_labels(metadata, [parsed.class_names], parsed.implied_names, parsed.implied_by)
 
 
-def _completed(tree: dict[str, Any], source: str, project: str, state: State | None, named: Card | None) -> Any:
-    """Gives a tree with what an overlay or an early configuration lacks."""
+def _complete_config(tree: dict[str, Any], source: str, project: str, state: State | None, named: Card | None) -> Any:
+    """Return the configuration with what a detectron2 overlay or an early mmdetection file lacks."""
     try:
         if project == "detectron2" and is_overlay(tree):
-            return with_base(tree, source, state, named.name if named else None)
+            return merge_overlay(tree, source, state, named.name if named else None)
         if project == "mmdetection" and early_config.is_early(tree):
             early_config.upgrade(tree, named.spec if named else None)
     except (TypeError, AttributeError) as error:
@@ -119,22 +133,23 @@ def _completed(tree: dict[str, Any], source: str, project: str, state: State | N
     return tree
 
 
-def card_for(checkpoint: Checkpoint, name: str, spec: Spec, configured: Configured | None = None) -> Card:
-    """Gives a card with the checkpoint's own numbers of classes and keypoints, and its own names if it has any."""
-    spec = with_counts_of(our_tensors(checkpoint, spec), spec)
+def build_metadata(checkpoint: Checkpoint, name: str, spec: Spec, parsed: ParsedConfig | None = None) -> Card:
+    """Build metadata with the checkpoint's numbers of classes and keypoints, and its class names if it has any."""
+    spec = with_inferred_counts(our_tensors(checkpoint, spec), spec)
+    project = detect_project(checkpoint)
+    assert project is not None
+    metadata = replace(Card.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
+
+    parsed = parsed or ParsedConfig({})
     meta = as_dict(checkpoint.meta)
     dataset = as_dict(meta.get("dataset_meta"))
-    _, own_names, implied_names, implied_by = configured or Configured({})
-    project = project_of(checkpoint)
-    assert project is not None
-    card = replace(Card.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
-    stored = [dataset.get("classes"), dataset.get("CLASSES"), meta.get("CLASSES"), own_names]
-    return imported_card(card, stored, implied_names, implied_by)
+    stored_names = [dataset.get("classes"), dataset.get("CLASSES"), meta.get("CLASSES"), parsed.class_names]
+    return with_imported_labels(metadata, stored_names, parsed.implied_names, parsed.implied_by)
 
 
-def lacks_config(checkpoint: Checkpoint, source: str) -> ZooError:
-    project = project_of(checkpoint)
-    where = f"no {CONFIG_BESIDE[0]} is beside it" if project == "detectron2" else "it holds no configuration"
+def missing_config_error(checkpoint: Checkpoint, source: str) -> ZooError:
+    project = detect_project(checkpoint)
+    where = f"no {CONFIG_NAMES[0]} is beside it" if project == "detectron2" else "it holds no configuration"
     return ZooError(
         f"{source} is from {project}, and {where}. Its tensors do not show how it was set up. Give its configuration "
         f"with --config or config=, or name the model that it was trained from and give it as the weights: "
@@ -143,9 +158,10 @@ def lacks_config(checkpoint: Checkpoint, source: str) -> ZooError:
 
 
 def _find_config(checkpoint: Checkpoint, project: str, path: Path, config: Path | None) -> tuple[Any, str] | None:
-    """Gives the configuration's tree, and its name for messages."""
+    """Return the parsed configuration and its name for messages, or None if there is none."""
     if config is None and project == "detectron2":
-        config = next((path.with_name(name) for name in CONFIG_BESIDE if path.with_name(name).is_file()), None)
+        siblings = (path.with_name(name) for name in CONFIG_NAMES)
+        config = next((sibling for sibling in siblings if sibling.is_file()), None)
     if config is not None:
         return read_config_file(config, project), str(config)
     meta = as_dict(checkpoint.meta)
@@ -160,8 +176,16 @@ def _find_config(checkpoint: Checkpoint, project: str, path: Path, config: Path 
     return None
 
 
-def _name_of(spec: Spec, project: str) -> str:
+def _model_name(spec: Spec, project: str) -> str:
+    """Return a name in the catalogue's style, such as "cascade_maskrcnn_resnet50_fpn_detectron2"."""
     cascade = "cascade_" if spec.box.cascade_iou_thresh else ""
-    neck = "c4" if spec.box.shared_head else "dc5" if spec.backbone.is_dilated else spec.neck.name
-    neck = "" if neck in ("none", "own", "simple") else f"_{neck}"
-    return f"{cascade}{spec.family}rcnn_{spec.backbone.name.rpartition('/')[2]}{neck}_{project}"
+    backbone = spec.backbone.name.rpartition("/")[2]
+    if spec.box.shared_head:
+        neck = "_c4"
+    elif spec.backbone.is_dilated:
+        neck = "_dc5"
+    elif spec.neck.name in ("none", "own", "simple"):
+        neck = ""
+    else:
+        neck = f"_{spec.neck.name}"
+    return f"{cascade}{spec.family}rcnn_{backbone}{neck}_{project}"

@@ -1,11 +1,11 @@
-"""What a model says of itself, without running it or needing torch."""
+"""Read a model's metadata without running it or importing torch."""
 
 from pathlib import Path
 
 from ..checkpoints.headers import read_card
 from ..files import PathLike
 from ..graph.contract import Contract
-from ..importers.projects import card_of_config, project_of_config
+from ..importers.projects import detect_config_project, read_config_metadata
 from ..registry.card import Card
 from ..registry.catalogue import find_spec, manifests_of
 from .locate import ArchitectureFile, CatalogueModel, Location
@@ -13,13 +13,14 @@ from .resolve import resolve
 
 
 def describe_config(argument: PathLike) -> Card | None:
-    """Return the model of a configuration of detectron2 or mmdetection, or None for any other argument."""
+    """Return the metadata for a detectron2 or mmdetection configuration file, or None for any other argument."""
     path = Path(argument)
-    project = project_of_config(path) if path.is_file() else None
-    return card_of_config(path, project) if project else None
+    project = detect_config_project(path) if path.is_file() else None
+    return read_config_metadata(path, project) if project else None
 
 
 def describe(location: Location, config: PathLike | None = None) -> Card | Contract:
+    """Return a model's metadata or, for an exported file, its contract."""
     if isinstance(location, CatalogueModel):
         return manifests_of(location.name)[0].card(location.name)
     if isinstance(location, ArchitectureFile):

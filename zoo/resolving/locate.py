@@ -1,4 +1,4 @@
-"""What a MODEL argument stands for. This is the one place that tells names, files and addresses apart."""
+"""Classify a MODEL argument. This is the one place that tells names, files and Hub addresses apart."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,9 @@ class ArchitectureFile:
     path: Path
 
     def lacks_weights(self) -> ZooError:
-        return ZooError(f"{self.path} describes an architecture, without weights. Train it, or give --weights.")
+        return ZooError(
+            f"{self.path} describes an architecture, without weights. Train it, or give --weights or weights=."
+        )
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ class ModelFile:
 Location = CatalogueModel | ArchitectureFile | ModelFile
 
 
-def locate(model: PathLike, wanted: str = "onnx", trust: bool = False) -> Location:
-    """Say what a MODEL argument stands for. `wanted` is the format to fetch from an address that holds several."""
+def locate(model: PathLike, preferred_format: str = "onnx", trust: bool = False) -> Location:
+    """Return what a MODEL argument refers to. `preferred_format` is fetched from a Hub address that has several."""
     if hugging_face.is_address(model):
-        return locate_file(model, wanted, trust)
+        return locate_file(model, preferred_format, trust)
     path = Path(model)
     if is_yaml(path):
         return ArchitectureFile(path)
@@ -57,16 +59,21 @@ def locate(model: PathLike, wanted: str = "onnx", trust: bool = False) -> Locati
     return CatalogueModel(str(model))
 
 
-def locate_file(source: PathLike, wanted: str = "onnx", trust: bool = False) -> ModelFile:
-    """Find the file for an argument that can only be a path or an address."""
+def locate_file(source: PathLike, preferred_format: str = "onnx", trust: bool = False) -> ModelFile:
+    """Find the file for an argument that can only be a path or a Hub address, downloading it if necessary."""
+    argument = str(source)
     if not hugging_face.is_address(source):
-        file, _, key = str(source).rpartition("#")
+        file, _, key = argument.rpartition("#")
         if not Path(source).exists() and Path(file).is_file():
-            return ModelFile(Path(file), format_of(file), str(source), key)
-        return ModelFile(Path(source), format_of(source), str(source))
-    suffixes = [".safetensors", ".pth", *(each.suffix for each in backends().values() if not each.is_folder)]
-    path = hugging_face.fetch(str(source), wanted, suffixes)
-    fetched = ModelFile(path, format_of(path), str(source))
+            return ModelFile(Path(file), format_of(file), argument, key)
+        return ModelFile(Path(source), format_of(source), argument)
+
+    exported_suffixes = [backend.suffix for backend in backends().values() if not backend.is_folder]
+    path = hugging_face.fetch(argument, preferred_format, [".safetensors", ".pth", *exported_suffixes])
+    fetched = ModelFile(path, format_of(path), argument)
     if fetched.backend and fetched.backend.is_program and not trust:
-        raise ZooError(f"{source} is a program, which can run any code. If you trust it, pass --trust or trust=True.")
+        raise ZooError(
+            f"{source} is a TorchScript or torch.export file, which can run any code. If you trust it, pass --trust "
+            "or trust=True."
+        )
     return fetched

@@ -1,7 +1,7 @@
-"""From a MODEL argument, its weights and its keywords to the settings, labels and tensors that they mean.
+"""Resolve a MODEL argument, its weights and its keywords to settings, labels and tensors.
 
-There is one rule. A checkpoint's own description wins, a name supplies what the file lacks, and the user's keywords
-come last. The lines of a user's YAML file count as keywords.
+There is one rule. A checkpoint's own metadata wins, a model's name supplies what the file lacks, and the user's
+keywords come last. The settings in a user's YAML file count as keywords.
 """
 
 import warnings
@@ -13,64 +13,68 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.checkpoint_files import Checkpoint, read_checkpoint_file
-from ..checkpoints.layouts import counts_of
-from ..checkpoints.state_dicts import State, with_current_keys
+from ..checkpoints.layouts import infer_counts
+from ..checkpoints.state_dicts import State, upgrade_keys
 from ..checkpoints.tensor_checks import without_heads
 from ..errors import ZooError
 from ..files import PathLike, digest
 from ..hub import hugging_face
 from ..hub.downloads import weights_file
 from ..importers import projects
-from ..importers.conventions import OWN_BACKBONE, OwnBackbone
-from ..importers.own_backbones import with_own_backbone
+from ..importers.conventions import CUSTOM_BACKBONE, CustomBackbone
+from ..importers.custom_backbones import match_custom_backbone
 from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, manifests, manifests_of
 from ..registry.listing import names_note
 from ..registry.own_modules import PLACES, Modules, modules_among
 from ..registry.spec import Spec
 from ..text_files import read_yaml
-from .bare_weights import card_for_state
+from .bare_weights import infer_metadata
 from .first_use import Unchecked, note_to_earn
 from .locate import CatalogueModel, Location, ModelFile, locate, locate_file
-from .overrides import overridden, plain_keywords
+from .overrides import normalise_keywords, overridden
 
-EVERY_LAYER = 6
-OF_THE_TENSORS = ("num_classes", "num_keypoints", "bn_eps", "backbone_norm")  # no name or YAML file knows these better
+ALL_BACKBONE_LAYERS = 6
+# The checkpoint decides these, whatever the named model or a YAML file says.
+CHECKPOINT_SETTINGS = ("num_classes", "num_keypoints", "bn_eps", "backbone_norm")
 
 
 @dataclass(frozen=True)
 class ResolvedModel:
-    """All that it takes to build a model."""
+    """Everything that is needed to build a model."""
 
     card: Card
-    tensors: State = field(default_factory=dict)  # empty for random ones
+    tensors: State = field(default_factory=dict)  # empty for random initialisation
     source: str = ""  # of the tensors, for messages
     changed_counts: tuple[str, ...] = ()  # the layers that follow from these keys of `Spec.counts` need new values
-    row_names: tuple[str, ...] = ()  # the classes that the tensors were trained for, if the card has others
+    row_names: tuple[str, ...] = ()  # the classes that the tensors were trained for, if the metadata has others
     pretrained_backbone: bool = False
-    trained: dict[str, bool] = field(default_factory=dict)  # for a user's model, whether each parameter is to learn
-    modules: Modules = field(default_factory=dict)  # the user's own, for the places that the card keeps for them
+    trained: dict[str, bool] = field(default_factory=dict)  # for a user's model, each parameter's requires_grad
+    modules: Modules = field(default_factory=dict)  # custom modules, by their names in `Spec.own_modules`
     unchecked: Unchecked | None = None  # official weights that must pass their first check before anything is made
 
     @property
     def misfit_hint(self) -> str | None:
-        """Return the advice for an imported model's tensors that do not fit, where the catalogue is no help."""
+        """Advice for when an imported model's tensors do not fit, since the catalogue is no help then."""
         return "Is this the configuration that it was trained with?" if self.card.credit else None
 
 
 def resolve(
     model: PathLike | Location, weights: Any = "default", config: PathLike | None = None, **overrides: Any
 ) -> ResolvedModel:
-    """Take the arguments of `create_model`, and return what they mean. It needs no torch."""
+    """Resolve the arguments of `create_model` to metadata and tensors, without importing torch."""
     modules = modules_among(overrides)
     settings = {key: value for key, value in overrides.items() if key not in modules}
-    resolved = _resolved(model, weights, config, settings, modules.get("backbone"))
-    for name in modules.keys() - set(resolved.card.spec.own_modules):
-        raise ZooError(f"{name}: these weights were not trained with such a module. Assign it to model.{PLACES[name]}.")
+    resolved = _resolve(model, weights, config, settings, modules.get("backbone"))
+    for name in modules:
+        if name not in resolved.card.spec.own_modules:
+            raise ZooError(
+                f"{name}: these weights were not trained with such a module. Assign it to model.{PLACES[name]}."
+            )
     return replace(resolved, modules=modules)
 
 
-def _resolved(
+def _resolve(
     model: PathLike | Location, weights: Any, config: PathLike | None, overrides: dict[str, Any], backbone: Any
 ) -> ResolvedModel:
     location = model if isinstance(model, Location) else locate(model, "safetensors")
@@ -79,151 +83,189 @@ def _resolved(
             raise ZooError(f"{location.argument} brings its own weights. Name an architecture to use {weights}.")
         return _from_file(location, config, None, {}, overrides, backbone)
 
-    is_name = isinstance(location, CatalogueModel)
-    source: Any = location.name if isinstance(location, CatalogueModel) else location.path
-    named = Card.unlabelled(source if is_name else source.stem, find_spec(source))
-    known = manifests_of(named.name) if is_name else []
-    manifest = next((each for each in known if _is_tag(weights, each.tag, "default")), None)
+    if isinstance(location, CatalogueModel):
+        named = Card.unlabelled(location.name, find_spec(location.name))
+        available = manifests_of(location.name)
+    else:
+        named = Card.unlabelled(location.path.stem, find_spec(location.path))
+        available = []
+    manifest = next((candidate for candidate in available if _is_tag(weights, candidate.tag, "default")), None)
     if not manifest and weights is not None and not _is_tag(weights, "default"):
-        if not hugging_face.is_address(weights) and not Path(weights).suffix and not Path(weights).exists():
-            tags = ", ".join(["default", *(each.tag for each in known)])
-            raise ZooError(
-                f"{named.name} has no weights {str(weights)!r}, and there is no such file. Its tags: {tags}."
-            )
-        lines = {} if is_name else read_yaml(source)
-        lines = {key: value for key, value in lines.items() if key not in ("base", *OF_THE_TENSORS)}
-        return _from_file(locate_file(weights, "safetensors"), config, named, lines, overrides, backbone)
+        _check_is_file(weights, named.name, available)
+        yaml_settings = {} if isinstance(location, CatalogueModel) else _yaml_settings(location.path)
+        return _from_file(locate_file(weights, "safetensors"), config, named, yaml_settings, overrides, backbone)
 
     if config is not None:
-        raise ZooError(f"{config}: a configuration goes with a checkpoint of detectron2 or mmdetection. Name that too.")
+        raise ZooError(
+            f"{config}: a configuration goes with a checkpoint of detectron2 or mmdetection. Give that checkpoint as "
+            "the model, or with --weights or weights=."
+        )
     if manifest:
-        checkpoint, own = _for_backbone(read_checkpoint_file(weights_file(manifest)), backbone)
-        card = _around(manifest.card(named.name), own)
-        resolved = _with_tensors(card, overridden(card, overrides), checkpoint, str(weights))
-        if own is None and (note := note_to_earn(named.name, manifest)):
-            return replace(resolved, unchecked=Unchecked(card, projects.our_tensors(checkpoint, card.spec), note))
-        return resolved
-    if backbone is not None:  # as in torchvision, a module that states its `out_channels` gives the levels
-        named = _around(named, OwnBackbone(backbone, hasattr(backbone, "out_channels")))
+        return _from_manifest(manifest, named.name, str(weights), overrides, backbone)
+    if backbone is not None:  # as in torchvision, a module with `out_channels` includes its neck
+        named = _with_custom_backbone(named, CustomBackbone(backbone, hasattr(backbone, "out_channels")))
     # A user's own architecture has no detection weights, so by default it starts from its backbone's.
     if weights is None:
-        named = named.with_spec(named.spec.override({"trainable_backbone_layers": EVERY_LAYER}))
+        named = named.with_spec(named.spec.override({"trainable_backbone_layers": ALL_BACKBONE_LAYERS}))
     return ResolvedModel(overridden(named, overrides), pretrained_backbone=weights is not None)
+
+
+def _check_is_file(weights: Any, name: str, available: list[Manifest]) -> None:
+    """Raise if `weights`, which is none of the model's tags, does not look like a file or a Hub address either."""
+    if hugging_face.is_address(weights) or Path(weights).suffix or Path(weights).exists():
+        return
+    tags = ", ".join(["default", *(manifest.tag for manifest in available)])
+    raise ZooError(f"{name} has no weights {str(weights)!r}, and there is no such file. Its tags: {tags}.")
+
+
+def _yaml_settings(path: Path) -> dict[str, Any]:
+    """Return the settings of an architecture file that override a checkpoint's."""
+    return {key: value for key, value in read_yaml(path).items() if key not in ("base", *CHECKPOINT_SETTINGS)}
+
+
+def _from_manifest(
+    manifest: Manifest, name: str, source: str, overrides: dict[str, Any], backbone: Any
+) -> ResolvedModel:
+    """Resolve a catalogue model with its published weights."""
+    checkpoint = read_checkpoint_file(weights_file(manifest))
+    checkpoint, custom = _split_off_backbone(checkpoint, backbone)
+    metadata = _with_custom_backbone(manifest.card(name), custom)
+    resolved = _with_tensors(metadata, overridden(metadata, overrides), checkpoint, source)
+    marker = note_to_earn(name, manifest) if custom is None else None
+    if marker is None:
+        return resolved
+    tensors = projects.our_tensors(checkpoint, metadata.spec)
+    return replace(resolved, unchecked=Unchecked(metadata, tensors, marker))
 
 
 def _from_file(
     file: ModelFile,
     config: PathLike | None,
     named: Card | None,
-    lines: dict[str, Any],
+    yaml_settings: dict[str, Any],
     overrides: dict[str, Any],
     backbone: Any,
 ) -> ResolvedModel:
-    """Apply the rule to a file of weights. `named` is the model that was named with it, and `lines` its YAML."""
-    checkpoint, own = _for_backbone(read_checkpoint_file(file.path, file.key), backbone)
-    card = _own_card(checkpoint, file, config, named, own)
-    card = _around(card or _supplied_card(checkpoint, file, named, lines | plain_keywords(overrides)), own)
-    named = named and _around(named, own)
-    wanted = overridden(card.with_spec(card.spec.override(lines)), overrides)
-    if named and (kept := _differences(wanted.spec, named.spec) & _differences(card.spec, named.spec) - {*overrides}):
-        warnings.warn(
-            f"{file.argument} was saved from {card.name}, and keeps its own {', '.join(sorted(kept))}, which differ "
-            f"from those of {named.name}. Pass any that you want changed.",
-            stacklevel=5,
-        )
-    return _with_tensors(card, wanted, checkpoint, file.argument)
+    """Resolve a checkpoint file. `named` is the model that the user named with it, if any."""
+    checkpoint = read_checkpoint_file(file.path, file.key)
+    checkpoint, custom = _split_off_backbone(checkpoint, backbone)
+    saved = _checkpoint_metadata(checkpoint, file, config, named, custom)
+    if saved is None:
+        saved = _fallback_metadata(checkpoint, file, named, yaml_settings | normalise_keywords(overrides))
+    saved = _with_custom_backbone(saved, custom)
+    if named:
+        named = _with_custom_backbone(named, custom)
+    requested = overridden(saved.with_spec(saved.spec.override(yaml_settings)), overrides)
+
+    if named:
+        differing = _differing_settings(requested.spec, named.spec) & _differing_settings(saved.spec, named.spec)
+        if kept := sorted(differing - set(overrides)):
+            warnings.warn(
+                f"{file.argument} was saved from {saved.name}, and keeps its own {', '.join(kept)}, where "
+                f"{named.name} differs. To change a setting, pass it as a keyword or with --set.",
+                stacklevel=5,
+            )
+    return _with_tensors(saved, requested, checkpoint, file.argument)
 
 
-def _for_backbone(checkpoint: Checkpoint, module: Any) -> tuple[Checkpoint, OwnBackbone | None]:
-    """Set aside the tensors for a user's backbone, unless the checkpoint was saved with one."""
+def _split_off_backbone(checkpoint: Checkpoint, module: Any) -> tuple[Checkpoint, CustomBackbone | None]:
+    """Set aside the tensors for a custom backbone, unless the checkpoint was saved with one."""
     if module is None or (checkpoint.card and "backbone" in checkpoint.card.spec.own_modules):
         return checkpoint, None
-    return with_own_backbone(checkpoint, projects.project_of(checkpoint), module)
+    return match_custom_backbone(checkpoint, projects.detect_project(checkpoint), module)
 
 
-def _around(card: Card, own: OwnBackbone | None) -> Card:
-    """Return the card with a place for the user's backbone."""
-    if own is None or "backbone" in card.spec.own_modules:
-        return card
-    settings = {"own_modules": ["backbone", *card.spec.own_modules], "returned_layers": ()}
-    return card.with_spec(card.spec.override(OWN_BACKBONE | settings | ({"neck": "own"} if own.has_neck else {})))
+def _with_custom_backbone(metadata: Card, custom: CustomBackbone | None) -> Card:
+    """Return the metadata with the user's module in place of its backbone, and of its neck if the module has one."""
+    if custom is None or "backbone" in metadata.spec.own_modules:
+        return metadata
+    settings = CUSTOM_BACKBONE | {"own_modules": ["backbone", *metadata.spec.own_modules], "returned_layers": ()}
+    if custom.has_neck:
+        settings["neck"] = "own"
+    return metadata.with_spec(metadata.spec.override(settings))
 
 
-def _own_card(
-    checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None, own: OwnBackbone | None
+def _checkpoint_metadata(
+    checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None, custom: CustomBackbone | None
 ) -> Card | None:
-    """Return what a checkpoint says that it is: by its description, its hash or its configuration."""
-    project = projects.project_of(checkpoint)
+    """Identify a checkpoint by its stored metadata, its hash or its configuration. Return None if none does."""
+    project = projects.detect_project(checkpoint)
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
     if checkpoint.card is not None:
         return checkpoint.card
-    if config is None and (manifest := _manifest_of(file.path, project)):
+    if config is None and (manifest := _find_manifest(file.path, project)):
         if named and named.name in manifest.models:
             return manifest.card(named.name)
         if len(manifest.models) == 1:
             return manifest.card(*manifest.models)
     if project is None:
         return None
-    return projects.configured_card(checkpoint, file.path, Path(config) if config else None, named, own)
+    return projects.configured_card(checkpoint, file.path, Path(config) if config else None, named, custom)
 
 
-def _supplied_card(checkpoint: Checkpoint, file: ModelFile, named: Card | None, given: dict[str, Any]) -> Card:
-    """Return the card for tensors that have no description."""
-    if project := projects.project_of(checkpoint):
-        if named is None or not projects.follows(named.spec, project):
-            raise projects.lacks_config(checkpoint, file.argument)
-        return projects.card_for(checkpoint, named.name, named.spec)
-    return card_for_state(with_current_keys(checkpoint.tensors), file.argument, named, given)
+def _fallback_metadata(checkpoint: Checkpoint, file: ModelFile, named: Card | None, overrides: dict[str, Any]) -> Card:
+    """Build the metadata for an unidentified checkpoint, from the named model and the tensors' shapes."""
+    if project := projects.detect_project(checkpoint):
+        if named is None or not projects.follows_conventions(named.spec, project):
+            raise projects.missing_config_error(checkpoint, file.argument)
+        return projects.build_metadata(checkpoint, named.name, named.spec)
+    return infer_metadata(upgrade_keys(checkpoint.tensors), file.argument, named, overrides)
 
 
-def _differences(spec: Spec, named: Spec) -> set[str]:
-    """Return the settings in which a model detects otherwise than the one that was named."""
-    ours, theirs = ({"heads": each.heads} | each.inference_settings(spec.heads) for each in (spec, named))
-    return {key for key, value in ours.items() if value != theirs[key] and key not in OF_THE_TENSORS}
+def _differing_settings(spec: Spec, named: Spec) -> set[str]:
+    """Return the inference settings in which `spec` differs from the named model."""
+    settings = {"heads": spec.heads} | spec.inference_settings(spec.heads)
+    named_settings = {"heads": named.heads} | named.inference_settings(spec.heads)
+    differing = {key for key, value in settings.items() if value != named_settings[key]}
+    return differing - set(CHECKPOINT_SETTINGS)
 
 
-def _with_tensors(card: Card, wanted: Card, checkpoint: Checkpoint, source: str) -> ResolvedModel:
-    """Return the `wanted` model with the tensors of a checkpoint, which `card` describes."""
-    if wanted.names_from:
-        warnings.warn(f"{source}: {names_note(wanted)}", stacklevel=2)
-    switched_off = set(card.spec.heads) - set(wanted.spec.heads)
-    state = without_heads(projects.our_tensors(checkpoint, wanted.spec), switched_off)
-    stored = counts_of(state)
-    changed = [
-        key for key, count in wanted.spec.counts.items() if count not in (card.spec.counts[key], stored.get(key))
-    ]
-    if wanted.spec.box.cascade_iou_thresh and not card.spec.box.cascade_iou_thresh:
-        state = _further_stages(state, wanted.spec) | state
-    return ResolvedModel(wanted, state, source, tuple(changed), card.labels.names if "num_classes" in changed else ())
+def _with_tensors(saved: Card, requested: Card, checkpoint: Checkpoint, source: str) -> ResolvedModel:
+    """Combine the `requested` metadata with the tensors of a checkpoint, which `saved` describes."""
+    if requested.names_from:
+        warnings.warn(f"{source}: {names_note(requested)}", stacklevel=2)
+    switched_off = set(saved.spec.heads) - set(requested.spec.heads)
+    state = without_heads(projects.our_tensors(checkpoint, requested.spec), switched_off)
+
+    stored_counts = infer_counts(state)
+    changed_counts = []
+    for key, count in requested.spec.counts.items():
+        if count != saved.spec.counts[key] and count != stored_counts.get(key):
+            changed_counts.append(key)
+    if requested.spec.box.cascade_iou_thresh and not saved.spec.box.cascade_iou_thresh:
+        state = _cascade_stage_tensors(state, requested.spec) | state
+    row_names = saved.labels.names if "num_classes" in changed_counts else ()
+    return ResolvedModel(requested, state, source, tuple(changed_counts), row_names)
 
 
-def _further_stages(state: State, spec: Spec) -> State:
-    """Return tensors for the stages that make a model a cascade. Each starts out doing what the first stage does."""
+def _cascade_stage_tensors(state: State, spec: Spec) -> State:
+    """Initialise the later stages of a cascade as copies of the first, so that each predicts the same at first."""
     tensors = {}
-    for name, weights in list(spec.box.stages.items())[1:]:
+    for stage, reg_weights in list(spec.box.stages.items())[1:]:
         for key, values in state.items():
             if not key.startswith("roi_heads.box_"):
                 continue
-            if ".bbox_pred." in key:
-                factors = np.resize(np.divide(weights, spec.box.reg_weights), len(values)).astype(np.float32)
-                values = (values.T * factors).T
-            tensors[key.replace(".box_", f".{name}_", 1)] = values
+            if ".bbox_pred." in key:  # the stage divides its deltas by other weights, so scale each output row
+                ratios = np.divide(reg_weights, spec.box.reg_weights)
+                row_scales = np.resize(ratios, len(values)).astype(np.float32)
+                values = (values.T * row_scales).T
+            tensors[key.replace(".box_", f".{stage}_", 1)] = values
     return tensors
 
 
 def _is_tag(weights: object, *tags: str) -> bool:
-    """Tell whether `weights` is one of the tags. One of torchvision's weight enums counts by its name."""
+    """Return whether `weights` is one of the tags. A member of torchvision's weight enums matches by its name."""
     name = weights if isinstance(weights, str | Path) else getattr(weights, "name", None)
     return isinstance(name, str) and name.lower() in (tag.lower() for tag in tags)
 
 
-def _manifest_of(path: Path, project: str | None) -> Manifest | None:
-    """Return the manifest of a file that the catalogue knows, under whatever name it is kept."""
+def _find_manifest(path: Path, project: str | None) -> Manifest | None:
+    """Look a file up in the catalogue by its hash, so that its name does not matter."""
     sources = [project] if project else ["bundled", "torchvision"]
-    digest_by = cache(partial(digest, path))
+    file_hash = cache(partial(digest, path))
     for manifest in manifests():
-        algorithm, start = manifest.checksum
-        if manifest.source in sources and digest_by(algorithm).startswith((start, *manifest.earlier_sha256)):
+        algorithm, hash_prefix = manifest.checksum
+        if manifest.source in sources and file_hash(algorithm).startswith((hash_prefix, *manifest.earlier_sha256)):
             return manifest
     return None

@@ -1,1 +1,1 @@
-"""Parsing other projects' configurations. Nothing in them is ever executed."""
+"""Parse other projects' configurations. Nothing in them is ever executed."""

@@ -1,4 +1,4 @@
-"""Reading a configuration so that no setting can be overlooked, and every obstacle is named."""
+"""Read a configuration so that no setting is overlooked, and every problem is reported."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,56 +12,60 @@ MAX_LAYERS = 32  # in one head
 
 
 class MissingSetting(ZooError):
-    """The configuration lacks a key, as opposed to asking for what we cannot do."""
+    """The configuration lacks a key, as opposed to asking for something unsupported."""
 
 
-class Obstacle(NamedTuple):
+class Problem(NamedTuple):
     error: ZooError
-    is_in_backbone: bool = False  # or in the neck, so that a module of the user's would get round it
+    is_in_backbone: bool = False  # or in the neck, so that a custom backbone would avoid it
 
 
 @dataclass
-class Reading:
-    """What the sections of one configuration share."""
+class ReadState:
+    """The state that the sections of one configuration share."""
 
-    obstacles: list[Obstacle] = field(default_factory=list)
-    unchecked: list["Section"] = field(default_factory=list)
-    last_key: str = ""
+    problems: list[Problem] = field(default_factory=list)
+    pending: list["Section"] = field(default_factory=list)  # yet to be checked for unread keys
+    last_key: str = ""  # for locating a value of the wrong type
 
 
 class Section:
-    """A dict that notes which keys were read. The others are refused, once the part that holds them has been read."""
+    """A dict that records which keys were read. Unread keys are reported when the enclosing `attempt` ends."""
 
-    def __init__(self, values: Any, name: str, reading: Reading) -> None:
+    def __init__(self, values: Any, name: str, read_state: ReadState) -> None:
         if not isinstance(values, dict):
-            raise ZooError(f"{name} is {_shown(values)}, where a group of settings is needed.")
+            raise ZooError(f"{name} is {_short_repr(values)}, where a group of settings is needed.")
         self.values = values
         self.name = name
-        self.reading = reading
-        self.read: set[str] = set()
+        self.read_state = read_state
+        self.read_keys: set[str] = set()
 
     def attempt(self, read: Callable[..., Any], *arguments: Any, is_backbone: bool = False) -> Any:
-        """Reads one part of the model. If that fails, it notes why and gives no settings, and the others go on."""
-        obstacles, unchecked = self.reading.obstacles, self.reading.unchecked
-        known, first = len(obstacles), len(unchecked)
+        """Return `read(*arguments)`, the settings of one part of the model.
+
+        If that raises, record the problem and return no settings, so that the other parts can still be read.
+        """
+        problems, pending = self.read_state.problems, self.read_state.pending
+        num_problems, num_pending = len(problems), len(pending)
         settings = {}
         try:
             settings = read(*arguments)
-            for section in unchecked[first:]:
+            for section in pending[num_pending:]:
                 section.check_all_read()
         except ZooError as error:
-            obstacles.append(Obstacle(error))
+            problems.append(Problem(error))
         except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-            text = f"a setting has a value of the wrong kind, at or before {self.reading.last_key}"
-            obstacles.append(Obstacle(ZooError(f"{text} ({first_line(error)}).")))
-        del unchecked[first:]
+            text = f"a setting has a value of the wrong kind, at or before {self.read_state.last_key}"
+            problems.append(Problem(ZooError(f"{text} ({first_line(error)}).")))
+        del pending[num_pending:]
         if is_backbone:
-            obstacles[known:] = [Obstacle(each.error, True) for each in obstacles[known:]]
+            errors = [problem.error for problem in problems[num_problems:]]
+            problems[num_problems:] = [Problem(cause, is_in_backbone=True) for cause in errors]
         return settings
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
-        self.read.add(key)
-        self.reading.last_key = self.path(key)
+        self.read_keys.add(key)
+        self.read_state.last_key = self.path(key)
         value = self.values.get(key, default)
         if value is REQUIRED:
             raise MissingSetting(f"{self.path(key)} is missing.")
@@ -70,97 +74,105 @@ class Section:
         return value
 
     def get_either(self, keys: tuple[str, ...], default: Any = REQUIRED) -> Any:
-        """Gives a setting that has been renamed, under any of its keys. The newest comes first."""
+        """Return a setting that was renamed between releases. `keys` lists its names, the newest first."""
         self.ignore(*keys)
-        return self.get(next((key for key in keys if key in self.values), keys[0]), default)
+        present = [key for key in keys if key in self.values]
+        return self.get(present[0] if present else keys[0], default)
 
     def find(self, *keys: str) -> Any:
-        """Gives what lies at the end of these keys, or None. It is for facts that are good to have."""
+        """Return the value at a path of nested keys, or None, without marking anything as read."""
         value: Any = self.values
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
     def repeated(self, width: Any, key: str, default: Any = REQUIRED) -> list[Any]:
-        """Gives `width` once for each of the layers that `key` counts."""
+        """Return a list that repeats `width` as many times as the setting `key` says."""
         count = self.get(key, default)
         if count not in range(MAX_LAYERS):
-            raise self.refusal(key, f"it must be a whole number below {MAX_LAYERS}")
+            raise self.unsupported(key, f"it must be a whole number below {MAX_LAYERS}")
         return [width for _ in range(int(count))]
 
     def side(self, key: str) -> Any:
-        """Gives the side of a square, which may be written once or as a height and a width."""
+        """Return the side of a square, which may be written as one number or as a height and a width."""
         value = self.get(key)
         sides = value if isinstance(value, list) else [value]
         if len(set(sides)) != 1:
-            self.refuse(key, "only a square is")
+            self.report_unsupported(key, "only a square is")
         return sides[0]
 
     def section(self, key: str, default: Any = REQUIRED) -> "Section":
         return self._child(self.get(key, default), self.path(key))
 
     def sections(self, key: str) -> list["Section"]:
-        """Gives the sections under a key, which holds a list of them or one alone."""
+        """Return the sections under a key that holds either a list of them or a single one."""
         values = self.get(key)
         if not isinstance(values, list):
             return [self.section(key)]
         if not values:
-            raise self.refusal(key, "it is empty")
-        return [self._child(each, f"{self.path(key)}[{index}]") for index, each in enumerate(values)]
+            raise self.unsupported(key, "it is empty")
+        return [self._child(item, f"{self.path(key)}[{index}]") for index, item in enumerate(values)]
 
     def one_of(self, key: str, supported: tuple | list, default: Any = REQUIRED) -> Any:
-        """Gives a setting's value. For one that is refused it gives the first supported one, to read on with."""
+        """Return a setting's value. If it is unsupported, report it and return `supported[0]`, to keep reading."""
         value = self.get(key, default)
         if value not in supported:
-            self.refuse(key, f"only {' or '.join(map(_shown, supported))} is", value)
+            self.report_unsupported(key, f"only {' or '.join(map(_short_repr, supported))} is", value)
             return supported[0]
         return value
 
     def require(self, **values: Any) -> None:
-        """Refuses any of these keys that has another value than this, which is also its default."""
+        """Report each of these keys that is present with another value than the one given."""
         for key, value in values.items():
             self.one_of(key, [value], value)
 
     def ignore(self, *keys: str) -> None:
-        """Passes over settings that do not change what a trained model finds."""
-        self.read.update(keys)
+        """Mark settings as read that do not change what a trained model detects."""
+        self.read_keys.update(keys)
 
     def ignore_the_rest(self) -> None:
-        self.read.update(self.values)
+        self.read_keys.update(self.values)
 
     def check_all_read(self) -> None:
         for key in self.values:
-            if key not in self.read:
-                self.refuse(key, "it may change the results. If it does not, delete it from a copy of the file")
+            if key not in self.read_keys:
+                self.report_unsupported(
+                    key, "it may change the results. If it does not, delete it from a copy of the file"
+                )
 
-    def refuse(self, key: str, reason: str, value: Any = None) -> None:
-        """Notes an obstacle after which the rest of the part can still be read."""
-        self.reading.obstacles.append(Obstacle(self.refusal(key, reason, value)))
+    def report_unsupported(self, key: str, reason: str, value: Any = None) -> None:
+        """Record an unsupported setting, and keep reading."""
+        self.read_state.problems.append(Problem(self.unsupported(key, reason, value)))
 
-    def refusal(self, key: str, reason: str, value: Any = None) -> ZooError:
-        return ZooError(f"{self.path(key)} = {_shown(self.values.get(key, value))} is not supported: {reason}.")
+    def unsupported(self, key: str, reason: str, value: Any = None) -> ZooError:
+        """Return the error for an unsupported setting. `value` is shown if the key is absent."""
+        shown = _short_repr(self.values.get(key, value))
+        return ZooError(f"{self.path(key)} = {shown} is not supported: {reason}.")
 
-    def loose(self, values: Any, name: str) -> "Section":
-        """Gives a section whose unread keys do no harm."""
-        return Section(values, name, self.reading)
+    def unchecked_section(self, values: Any, name: str) -> "Section":
+        """Return a section whose unread keys are not reported."""
+        return Section(values, name, self.read_state)
 
     def path(self, key: str) -> str:
         return f"{self.name}.{key}" if self.name else key
 
     def _child(self, values: Any, name: str) -> "Section":
-        self.reading.unchecked.append(self.loose(values, name))
-        return self.reading.unchecked[-1]
+        section = Section(values, name, self.read_state)
+        self.read_state.pending.append(section)
+        return section
 
 
-def common(settings: list[dict[str, Any]], owners: str) -> dict[str, Any]:
-    """Joins the settings of several parts, and refuses a key on which two of them differ."""
-    joined: dict[str, Any] = {}
-    for key, value in (item for each in settings for item in each.items()):
-        if joined.setdefault(key, value) != value:
-            raise ZooError(f"{owners} differ in their {key}, {joined[key]} and {value}, which is not supported.")
-    return joined
+def merge_consistent(parts: list[dict[str, Any]], description: str) -> dict[str, Any]:
+    """Merge the settings of several parts, and raise if two disagree. `description` names the parts in the error."""
+    merged: dict[str, Any] = {}
+    for settings in parts:
+        for key, value in settings.items():
+            first = merged.setdefault(key, value)
+            if first != value:
+                raise ZooError(f"{description} differ in their {key}, {first} and {value}, which is not supported.")
+    return merged
 
 
-def _shown(value: Any) -> str:
+def _short_repr(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."

@@ -7,11 +7,12 @@ from ...errors import ZooError
 
 MAX_VALUES = 200_000  # mmdetection's largest dump has 30,000, most of them class names
 MAX_DEPTH = 40
-MAX_FILES = 40  # that one configuration builds on
+MAX_FILES = 40  # that one configuration inherits from
+USE_FULL_CONFIG = "Give the full configuration that training saved."
 
 
 class Unknown(NamedTuple):
-    """A value that only running code would give. It is refused if it is needed, and else does no harm."""
+    """A value that only running code would produce. It is an error only if the model needs it."""
 
     text: str
 
@@ -19,8 +20,8 @@ class Unknown(NamedTuple):
         return f"<{self.text}>"
 
 
-def copied(tree: Any, source: object) -> Any:
-    """Gives a copy that shares nothing, with lists for tuples. It is refused if it is endless or huge."""
+def copy_tree(tree: Any, source: object) -> Any:
+    """Return a deep copy with lists for tuples. Raise if the tree is cyclic or too large."""
     count = 0
 
     def copy(value: Any, depth: int) -> Any:
@@ -28,43 +29,43 @@ def copied(tree: Any, source: object) -> Any:
         count += 1
         if count > MAX_VALUES or depth > MAX_DEPTH:
             raise ZooError(
-                f"{source}: it holds itself, or is over the limit of {MAX_VALUES:,} values, {MAX_DEPTH} deep."
+                f"{source}: it holds itself, or is over the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels."
             )
         if isinstance(value, dict):
-            return {key: copy(each, depth + 1) for key, each in value.items()}
+            return {key: copy(item, depth + 1) for key, item in value.items()}
         if type(value) in (list, tuple):
-            return [copy(each, depth + 1) for each in value]
+            return [copy(item, depth + 1) for item in value]
         return value
 
     return copy(tree, 0)
 
 
-def merged(base: dict, changes: dict) -> dict:
-    """Merges dicts key by key, unless they say `_delete_`, and replaces anything else."""
+def merge_trees(base: dict, changes: dict) -> dict:
+    """Merge `changes` onto `base`. Dicts merge key by key unless they set `_delete_`, and other values replace."""
     result = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict):
             value = dict(value)
             old = None if value.pop("_delete_", False) else result.get(key)
-            value = merged(old if isinstance(old, dict) else {}, value)
+            value = merge_trees(old if isinstance(old, dict) else {}, value)
         result[key] = value
     return result
 
 
-def base_file(config: Path, name: str) -> Path:
-    """Finds the file that a configuration builds on, also if the folder with both has been moved since."""
+def find_base_file(config: Path, name: str) -> Path:
+    """Find the file that a configuration inherits from, even if the folder with both has since been moved."""
     path = config.parent / Path(name).expanduser()
     candidates = [path, path.with_name(path.name + config.suffix)]
     if Path(name).is_absolute():  # the longest tail first, and at least a folder and a file
         tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts) - 1)]
         candidates += [folder / tail for tail in tails for folder in config.absolute().parents]
-    return next((each for each in candidates if each.is_file()), path)
+    return next((candidate for candidate in candidates if candidate.is_file()), path)
 
 
-def note_base(path: Path, seen: list[Path]) -> None:
-    """Counts a file that a configuration builds on."""
+def record_base(path: Path, seen: list[Path]) -> None:
+    """Add a file to `seen`, the files read for one configuration. Raise on a cycle or a missing base file."""
     seen.append(path)
     if len(seen) > MAX_FILES:
         raise ZooError(f"{seen[0]}: it builds on itself, or on more than {MAX_FILES} files.")
     if len(seen) > 1 and not path.is_file():
-        raise ZooError(f"{seen[0]}: it builds on {path}, which is missing. Give the whole dump that training wrote.")
+        raise ZooError(f"{seen[0]}: it builds on {path}, which is missing. {USE_FULL_CONFIG}")

@@ -1,13 +1,13 @@
-"""The configurations with keys in capitals. A key that is left out has detectron2's default."""
+"""Read a classic (yacs) configuration, whose keys are in capitals. A missing key has detectron2's default."""
 
 import re
 from typing import Any
 
-from ..configs.sections import Section, common
-from ..conventions import Configured, OwnBackbone, Settings, cascade_settings, smallest_proposal
+from ..configs.sections import Section, merge_consistent
+from ..conventions import CustomBackbone, ParsedConfig, Settings, cascade_settings, rpn_min_size
 from . import values
-from .classic_backbones import backbone_and_neck, builder_of
-from .values import HEAD_NORMS, IS_ALIGNED, chosen
+from .classic_backbones import builder_name, read_backbone_and_neck
+from .values import HEAD_NORMS, IS_ALIGNED, read_choice
 
 SAMPLING_KEYS = ("IOU_THRESHOLDS", "IOU_LABELS", "BATCH_SIZE_PER_IMAGE", "POSITIVE_FRACTION")
 BOX_LOSS_KEYS = ("BBOX_REG_LOSS_TYPE", "BBOX_REG_LOSS_WEIGHT", "SMOOTH_L1_BETA")
@@ -24,54 +24,59 @@ WITHOUT_EFFECT = {
     "TEST": "EXPECTED_RESULTS KEYPOINT_OKS_SIGMAS PRECISE_BN",
 }
 OTHER_DETECTORS = ("RetinaNet", "ProposalNetwork", "SemanticSegmentor")
-READ_BY_PARTS = (
+READ_ELSEWHERE = (
     "ANCHOR_GENERATOR KEYPOINT_ON MASK_ON PIXEL_MEAN PIXEL_STD PROPOSAL_GENERATOR ROI_BOX_HEAD ROI_HEADS RPN"
 )
 NOT_FOR_INFERENCE = re.compile(r"(^|_)(TRAIN|TRAINING|LOSS|SEED|PERIOD|DIR|WANDB|MLFLOW|TENSORBOARD)(_|$)")
 
 
 def is_overlay(tree: dict[str, Any]) -> bool:
-    """Tells whether a file names no part of the model, and so was merged onto another in code."""
+    """Return whether a file names no part of the model, which means that code merged it onto another."""
     model = tree.get("MODEL") or {}
     parts = [model.get(group) or {} for group in ("BACKBONE", "ROI_HEADS")]
-    return "model" not in tree and "META_ARCHITECTURE" not in model and not any("NAME" in part for part in parts)
+    if "model" in tree or "META_ARCHITECTURE" in model:
+        return False
+    return not any("NAME" in part for part in parts)
 
 
-def read_classic_config(config: Section, own: OwnBackbone | None) -> Configured:
+def read_classic_config(config: Section, custom: CustomBackbone | None) -> ParsedConfig:
     config.one_of("VERSION", [2], 2)
     model = config.section("MODEL")
     if model.find("META_ARCHITECTURE") in OTHER_DETECTORS:
-        raise model.refusal("META_ARCHITECTURE", "it is not an R-CNN")
+        raise model.unsupported("META_ARCHITECTURE", "it is not an R-CNN")
     model.one_of("META_ARCHITECTURE", ["GeneralizedRCNN", "VLGeneralizedRCNN"], "GeneralizedRCNN")
     model.require(IMAGE_ONLY=True)  # LayoutLMv3's, which can also read text
-    model.ignore(*READ_BY_PARTS.split())
+    model.ignore(*READ_ELSEWHERE.split())
     config.ignore("INPUT", "TEST", "DATASETS")
 
     levels = model.find("RPN", "IN_FEATURES") or ["res4"]
-    settings = values.SETTINGS | backbone_and_neck(model, levels, own)
-    settings |= model.attempt(_rpn, model, levels, own)
+    settings = values.SETTINGS | read_backbone_and_neck(model, levels, custom)
+    settings |= model.attempt(_rpn, model, levels, custom)
     settings |= model.attempt(_second_stage, model, levels, _is_cutler_or_unidet(config, model))
-    settings |= model.attempt(_input, config, model, own)
+    settings |= model.attempt(_input, config, model, custom)
     settings |= model.attempt(_test, config)
     config.section("AUG", {}).ignore("DETR")  # DiT's, for training
     for section in (config, model):
         _ignore_keys_without_effect(section)
-    return values.configured(settings, config.find("DATASETS", "TRAIN"))
+    return values.parsed_config(settings, config.find("DATASETS", "TRAIN"))
 
 
 def _ignore_keys_without_effect(section: Section) -> None:
     # Any other key was added by a project's own code, which may act on it when it predicts.
     section.ignore(*WITHOUT_EFFECT[section.name].split())
-    section.ignore(*(key for key in section.values if NOT_FOR_INFERENCE.search(str(key).upper())))
-    section.ignore(*(key for key in section.values if section.find(key, "ENABLED") is False))
+    for key in section.values:
+        is_disabled = section.find(key, "ENABLED") is False
+        if is_disabled or NOT_FOR_INFERENCE.search(str(key).upper()):
+            section.ignore(key)
 
 
-def _input(config: Section, model: Section, own: OwnBackbone | None) -> Settings:
+def _input(config: Section, model: Section, custom: CustomBackbone | None) -> Settings:
     section = config.section("INPUT", {})
     _ignore_keys_without_effect(section)
-    mean, std = model.get("PIXEL_MEAN", [103.53, 116.28, 123.675]), model.get("PIXEL_STD", [1, 1, 1])
+    mean = model.get("PIXEL_MEAN", [103.53, 116.28, 123.675])
+    std = model.get("PIXEL_STD", [1, 1, 1])
     settings = values.size_settings(section.get("MIN_SIZE_TEST", 800), section.get("MAX_SIZE_TEST", 1333))
-    constraints = getattr(own.module, "padding_constraints", {}) if own else {}
+    constraints = getattr(custom.module, "padding_constraints", {}) if custom else {}
     settings |= values.square_padding(constraints.get("square_size", 0), settings)
     return settings | values.pixel_settings(section, "FORMAT", "BGR", mean, std)
 
@@ -88,7 +93,7 @@ def _test(config: Section) -> Settings:
     }
 
 
-def _rpn(model: Section, levels: list[str], own: OwnBackbone | None) -> Settings:
+def _rpn(model: Section, levels: list[str], custom: CustomBackbone | None) -> Settings:
     generator = model.section("PROPOSAL_GENERATOR", {})
     generator.require(NAME="RPN")
     anchors = model.section("ANCHOR_GENERATOR", {})
@@ -98,11 +103,13 @@ def _rpn(model: Section, levels: list[str], own: OwnBackbone | None) -> Settings
     rpn.require(HEAD_NAME="StandardRPNHead", BBOX_REG_WEIGHTS=[1, 1, 1, 1])
     rpn.ignore(*SAMPLING_KEYS, *BOX_LOSS_KEYS, "IN_FEATURES", "BOUNDARY_THRESH", "LOSS_WEIGHT")
     rpn.ignore("PRE_NMS_TOPK_TRAIN", "POST_NMS_TOPK_TRAIN")
-    strides = values.strides_of(levels, model.find("RESNETS", "RES5_DILATION") == 2, own)
+    is_dilated = model.find("RESNETS", "RES5_DILATION") == 2
+    strides = values.level_strides(levels, is_dilated, custom)
     sizes = anchors.get("SIZES", [[32, 64, 128, 256, 512]])
-    return values.anchors_for(sizes, anchors.get("ASPECT_RATIOS", [[0.5, 1.0, 2.0]]), strides) | {
+    ratios = anchors.get("ASPECT_RATIOS", [[0.5, 1.0, 2.0]])
+    return values.anchor_settings_for(sizes, ratios, strides) | {
         "rpn_convs": values.rpn_depth(rpn, "CONV_DIMS", model.find("FPN", "OUT_CHANNELS") or 256),
-        "rpn_min_size": smallest_proposal(generator.get("MIN_SIZE", 0)),
+        "rpn_min_size": rpn_min_size(generator.get("MIN_SIZE", 0)),
         "rpn_pre_nms_top_n_test": rpn.get("PRE_NMS_TOPK_TEST", 6000),
         "rpn_post_nms_top_n_test": rpn.get("POST_NMS_TOPK_TEST", 1000),
         "rpn_nms_thresh": rpn.get("NMS_THRESH", 0.7),
@@ -110,15 +117,18 @@ def _rpn(model: Section, levels: list[str], own: OwnBackbone | None) -> Settings
 
 
 def _is_cutler_or_unidet(config: Section, model: Section) -> bool:
-    """Anyone may call a class CustomCascadeROIHeads. These two projects' differ from detectron2's in training only."""
-    marks = [config.find("DATALOADER", "COPY_PASTE"), model.find("ROI_HEADS", "USE_DROPLOSS")]
-    return marks != [None, None] or builder_of(model) == "build_p67_resnet_fpn_backbone"
+    """Recognise CutLER and UniDet, whose CustomCascadeROIHeads differ from detectron2's only in training.
+
+    Another project's class of that name could do anything.
+    """
+    markers = [config.find("DATALOADER", "COPY_PASTE"), model.find("ROI_HEADS", "USE_DROPLOSS")]
+    return markers != [None, None] or builder_name(model) == "build_p67_resnet_fpn_backbone"
 
 
-def _second_stage(model: Section, levels: list[str], knows_custom_cascade: bool) -> Settings:
+def _second_stage(model: Section, levels: list[str], allow_custom_cascade: bool) -> Settings:
     roi_heads = model.section("ROI_HEADS", {})
     kinds = ["StandardROIHeads", "CascadeROIHeads", "Res5ROIHeads"]
-    if knows_custom_cascade:
+    if allow_custom_cascade:
         kinds.append("CustomCascadeROIHeads")
     kind = roi_heads.one_of("NAME", kinds, "Res5ROIHeads")
     roi_heads.ignore(*SAMPLING_KEYS)
@@ -144,18 +154,19 @@ def _second_stage(model: Section, levels: list[str], knows_custom_cascade: bool)
         settings |= _keypoint_head(parts["keypoint"])
     settings["heads"] = [name for name in parts if name != "box"]
 
-    pooled = values.level_numbers(roi_heads, "IN_FEATURES", levels, ["res4"])
+    pool_levels = values.level_indices(roi_heads, "IN_FEATURES", levels, ["res4"])
     poolers = []
     for name, section in parts.items():  # in a C4 model, the box head's pooler serves all
         section.ignore("POOLER_RESOLUTION", "POOLER_TYPE", "POOLER_SAMPLING_RATIO")
-        poolers.append(_pooler(parts["box"] if is_c4 else section, name) | {f"{name}_pool_levels": pooled})
-    return settings | common(poolers, "The heads' poolers")
+        pooler = _pooler(parts["box"] if is_c4 else section, name)
+        poolers.append(pooler | {f"{name}_pool_levels": pool_levels})
+    return settings | merge_consistent(poolers, "The heads' poolers")
 
 
 def _pooler(head: Section, name: str) -> Settings:
     return {
         f"{name}_pool_size": head.get("POOLER_RESOLUTION", 14),
-        "roi_aligned": chosen(head, "POOLER_TYPE", IS_ALIGNED, "ROIAlignV2"),
+        "roi_aligned": read_choice(head, "POOLER_TYPE", IS_ALIGNED, "ROIAlignV2"),
         f"{name}_sampling_ratio": head.get("POOLER_SAMPLING_RATIO", 0),
     }
 
@@ -173,11 +184,11 @@ def _box_head(head: Section, is_c4: bool) -> Settings:
         return settings | {"box_fcs": []}
     head.one_of("NAME", ["FastRCNNConvFCHead"], "")
     if head.get("NUM_FC", 0) == 0:
-        head.refuse("NUM_FC", "the box head needs a fully connected layer", 0)
+        head.report_unsupported("NUM_FC", "the box head needs a fully connected layer", 0)
     return settings | {
         "box_convs": head.repeated(head.get("CONV_DIM", 256), "NUM_CONV", 0),
         "box_fcs": head.repeated(head.get("FC_DIM", 1024), "NUM_FC", 0),
-        "box_norm": chosen(head, "NORM", HEAD_NORMS, ""),
+        "box_norm": read_choice(head, "NORM", HEAD_NORMS, ""),
     }
 
 
@@ -189,7 +200,7 @@ def _mask_head(head: Section) -> Settings:
     return {
         "mask_convs": head.repeated(width, "NUM_CONV", 0),
         "mask_hidden": width,
-        "mask_norm": chosen(head, "NORM", HEAD_NORMS, ""),
+        "mask_norm": read_choice(head, "NORM", HEAD_NORMS, ""),
         "class_agnostic_masks": head.get("CLS_AGNOSTIC_MASK", False),
     }
 
@@ -197,4 +208,7 @@ def _mask_head(head: Section) -> Settings:
 def _keypoint_head(head: Section) -> Settings:
     head.require(NAME="KRCNNConvDeconvUpsampleHead")
     head.ignore("MIN_KEYPOINTS_PER_IMAGE", "NORMALIZE_LOSS_BY_VISIBLE_KEYPOINTS", "LOSS_WEIGHT")
-    return {"keypoint_convs": head.get("CONV_DIMS", [512] * 8), "num_keypoints": head.get("NUM_KEYPOINTS", 17)}
+    return {
+        "keypoint_convs": head.get("CONV_DIMS", [512] * 8),
+        "num_keypoints": head.get("NUM_KEYPOINTS", 17),
+    }

@@ -1,4 +1,4 @@
-"""detectron2's tensors under our keys."""
+"""Convert a detectron2 state dict to ours."""
 
 import re
 
@@ -6,46 +6,59 @@ import numpy as np
 
 from ...checkpoints.state_dicts import State
 from ...registry.spec import Spec
-from ..backbone_tensors import converted_backbone
-from ..conventions import Rule, fc_name, renamed, stage_name, taken_from, under, with_background_first
+from ..backbone_tensors import convert_backbone
+from ..conventions import Rule, add_prefix, fc_name, pop_prefix, rename_keys, stage_name, with_background_first
 
 # Some releases saved these, which follow from the configuration.
-DERIVED = ("pixel_mean", "pixel_std", "proposal_generator.anchor_generator.")
-OF_THE_LOSS = ".fed_loss_cls_weights"
-UNDER_NECKS = ("backbone.bottom_up.", "backbone.net.")  # where the backbone is, if it has a neck
+DERIVED_BUFFERS = ("pixel_mean", "pixel_std", "proposal_generator.anchor_generator.")
+LOSS_BUFFER = ".fed_loss_cls_weights"
+BODY_PREFIXES = ("backbone.bottom_up.", "backbone.net.")  # where the backbone is, if it has a neck
 
 
-def is_theirs(state: State) -> bool:
+def matches_state_dict(state: State) -> bool:
     return any(key.startswith(("proposal_generator.", "backbone.bottom_up.")) for key in state)
 
 
-def converted(state: State, spec: Spec) -> State:
+def convert_state_dict(state: State, spec: Spec) -> State:
     state = {
-        key: values for key, values in state.items() if not key.startswith(DERIVED) and not key.endswith(OF_THE_LOSS)
+        key: values
+        for key, values in state.items()
+        if not key.startswith(DERIVED_BUFFERS) and not key.endswith(LOSS_BUFFER)
     }
-    root = next((each for each in UNDER_NECKS if any(key.startswith(each) for key in state)), "backbone.")
-    # A user's own backbone has been taken out, and what is left of the name is a neck.
-    body = converted_backbone({} if spec.own_modules else taken_from(state, root), spec.backbone.name)
-    shared = converted_backbone(taken_from(state, "roi_heads.res5."), spec.backbone.name)
-    state = renamed(state, [*_neck_rules(state), *_head_rules(spec)])
-    state |= under("backbone.body.", body) | under("roi_heads.shared_head.", shared)
+    # A custom backbone's tensors have already been removed, so what remains under "backbone." is then a neck.
+    body = {} if spec.own_modules else pop_prefix(state, _body_prefix(state))
+    body = convert_backbone(body, spec.backbone.name)
+    shared = convert_backbone(pop_prefix(state, "roi_heads.res5."), spec.backbone.name)
+    state = rename_keys(state, [*_neck_rules(state), *_head_rules(spec)])
+    state |= add_prefix("backbone.body.", body) | add_prefix("roi_heads.shared_head.", shared)
     for layer in ("cls_logits", "bbox_pred"):
         for key in (f"rpn.head.{layer}.weight", f"rpn.head.{layer}.bias"):
             if key in state:
-                state[key] = _by_ratio_then_size(state[key], spec)
+                state[key] = _reorder_anchors(state[key], spec)
     return with_background_first(state, spec)
 
 
+def _body_prefix(state: State) -> str:
+    for prefix in BODY_PREFIXES:
+        if any(key.startswith(prefix) for key in state):
+            return prefix
+    return "backbone."
+
+
 def _neck_rules(state: State) -> list[Rule]:
-    first = min((int(match[1]) for key in state if (match := re.match(r"backbone\.fpn_lateral(\d)", key))), default=0)
+    # detectron2 numbers the FPN's layers by their level, and we from 0.
+    laterals = [re.match(r"backbone\.fpn_lateral(\d)", key) for key in state]
+    first_level = min((int(match[1]) for match in laterals if match), default=0)
 
     def in_simple_pyramid(match: re.Match) -> str:
-        is_deconvolution = (match[1], match[2]) in (("2", "0"), ("2", "3"), ("3", "0"))
-        return f"backbone.fpn.blocks.{int(match[1]) - 2}.{match[2]}.{'' if is_deconvolution else '0.'}"
+        level, layer = match.groups()
+        prefix = f"backbone.fpn.blocks.{int(level) - 2}.{layer}."
+        is_deconvolution = (level, layer) in (("2", "0"), ("2", "3"), ("3", "0"))
+        return prefix if is_deconvolution else f"{prefix}0."
 
     return [
-        (r"backbone\.fpn_lateral(\d)\.", lambda m: f"backbone.fpn.inner_blocks.{int(m[1]) - first}.0."),
-        (r"backbone\.fpn_output(\d)\.", lambda m: f"backbone.fpn.layer_blocks.{int(m[1]) - first}.0."),
+        (r"backbone\.fpn_lateral(\d)\.", lambda m: f"backbone.fpn.inner_blocks.{int(m[1]) - first_level}.0."),
+        (r"backbone\.fpn_output(\d)\.", lambda m: f"backbone.fpn.layer_blocks.{int(m[1]) - first_level}.0."),
         (r"backbone\.top_block\.", "backbone.fpn.extra_blocks."),
         (r"backbone\.simfp_(\d)\.(\d)\.", in_simple_pyramid),
     ]
@@ -71,13 +84,14 @@ def _head_rules(spec: Spec) -> list[Rule]:
         (r"roi_heads\.mask_head\.predictor\.", "roi_heads.mask_predictor.mask_fcn_logits."),
         (r"roi_heads\.keypoint_head\.conv_fcn(\d+)\.", lambda m: f"roi_heads.keypoint_head.{2 * int(m[1]) - 2}."),
         (r"roi_heads\.keypoint_head\.score_lowres\.", "roi_heads.keypoint_predictor.kps_score_lowres."),
-        (r"(.*)\.0\.norm\.", r"\1.1."),  # a norm lies inside its convolution there, and after it here
+        (r"(.*)\.0\.norm\.", r"\1.1."),  # their norm is a child of its convolution, and ours follows it
     ]
 
 
-def _by_ratio_then_size(values: np.ndarray, spec: Spec) -> np.ndarray:
-    # It orders a cell's anchors by size and then by ratio. A tensor that does not fit is named later.
+def _reorder_anchors(values: np.ndarray, spec: Spec) -> np.ndarray:
+    """Reorder an RPN output layer's anchors from (size, ratio) to (ratio, size). A misfit is reported later."""
     if not values.ndim or len(values) % spec.anchors.per_cell:
         return values
-    by_size = values.reshape(len(spec.anchors.sizes[0]), len(spec.anchors.aspect_ratios), -1)
+    num_sizes, num_ratios = len(spec.anchors.sizes[0]), len(spec.anchors.aspect_ratios)
+    by_size = values.reshape(num_sizes, num_ratios, -1)
     return by_size.swapaxes(0, 1).reshape(values.shape)

@@ -1,4 +1,4 @@
-"""The values that detectron2's two kinds of configuration share."""
+"""Conversions that detectron2's classic and lazy configurations share."""
 
 import math
 import re
@@ -9,10 +9,10 @@ from ...errors import ZooError
 from ...registry.catalogue import find_labels
 from ...registry.settings import anchor_settings
 from ..configs.sections import Section
-from ..conventions import SHARED_SETTINGS, Configured, OwnBackbone, Settings, normalisation
+from ..conventions import SHARED_SETTINGS, CustomBackbone, ParsedConfig, Settings, normalisation_settings
 
 SETTINGS = SHARED_SETTINGS | {"resize_antialias": True}  # it resizes with Pillow
-RESNET_MAPS = ["res2", "res3", "res4", "res5"]
+RESNET_FEATURES = ["res2", "res3", "res4", "res5"]
 BATCH_NORMS = ("BN", "SyncBN", "nnSyncBN", "naiveSyncBN", "naiveSyncBN_N")  # at inference they are all the same
 BACKBONE_NORMS = {"FrozenBN": "frozen", "GN": "group", **dict.fromkeys(BATCH_NORMS, "batch")}
 HEAD_NORMS: dict[Any, str] = {
@@ -26,13 +26,15 @@ IS_ALIGNED = {"ROIAlignV2": True, "ROIAlign": False}
 CITYSCAPES = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
 
 
-def chosen(section: Section, key: str, meanings: dict, default: Any) -> Any:
-    return meanings[section.one_of(key, list(meanings), default)]
+def read_choice(section: Section, key: str, choices: dict, default: Any) -> Any:
+    """Read a setting that must be a key of `choices`, and return the value for that key."""
+    return choices[section.one_of(key, list(choices), default)]
 
 
-def anchors_for(sizes: Any, ratios: Any, strides: Sequence[int]) -> Settings:
-    """Gives the anchors' settings. `sizes` and `ratios` each hold a list for every level, or one for all."""
-    sizes, ratios = (_for_each_level(each, len(strides)) for each in (sizes, ratios))
+def anchor_settings_for(sizes: Any, ratios: Any, strides: Sequence[int]) -> Settings:
+    """Return the anchor settings. `sizes` and `ratios` each hold a list for every level, or one for all."""
+    sizes = _for_each_level(sizes, len(strides))
+    ratios = _for_each_level(ratios, len(strides))
     if len({len(level) for level in ratios}) > 1:  # their tensors could not be put in our order
         raise ZooError(f"levels with different numbers of aspect ratios are not supported: {ratios}.")
     return anchor_settings(sizes, ratios) | {"anchor_strides": strides}
@@ -43,10 +45,10 @@ def _for_each_level(values: Any, count: int) -> list:
     return levels * count if len(levels) == 1 else levels
 
 
-def strides_of(levels: Sequence[str], is_dilated: bool, own: OwnBackbone | None) -> list[int]:
-    """Gives the strides that the user's module states for these levels, or else those that their names show."""
-    if own and own.has_neck and hasattr(own.module, "output_shape"):
-        shapes = own.module.output_shape()
+def level_strides(levels: Sequence[str], is_dilated: bool, custom: CustomBackbone | None) -> list[int]:
+    """Return each level's stride, from a custom backbone's `output_shape()` or else from the level's name."""
+    if custom and custom.has_neck and hasattr(custom.module, "output_shape"):
+        shapes = custom.module.output_shape()
         if shapes.keys() >= set(levels):
             return [shapes[name].stride for name in levels]
     if not all(re.fullmatch(r"(p|res|stage)\d", name) for name in levels):
@@ -54,51 +56,59 @@ def strides_of(levels: Sequence[str], is_dilated: bool, own: OwnBackbone | None)
     return [16 if is_dilated and name == "res5" else 2 ** int(name[-1]) for name in levels]
 
 
-def returned_layers(wanted: Sequence[str], maps: Sequence[Any], given: Sequence[Any]) -> Settings:
-    """Numbers the `wanted` ones among all of a backbone's `maps`. It is built up to the last of those `given`."""
-    if not wanted or not set(wanted) <= set(given) <= set(maps) or wanted[-1] != given[-1]:
-        raise ZooError(f"reading the maps {wanted} of a backbone that gives {given} is not supported.")
-    return {"returned_layers": [list(maps).index(name) + 1 for name in wanted]}
+def returned_layers(in_features: Sequence[str], stages: Sequence[Any], out_features: Sequence[Any]) -> Settings:
+    """Number `in_features` from 1 among a backbone's `stages`. The backbone is built up to its last `out_features`."""
+    are_available = in_features and set(in_features) <= set(out_features) <= set(stages)
+    if not are_available or in_features[-1] != out_features[-1]:
+        raise ZooError(
+            f"reading the feature maps {in_features} of a backbone that returns {out_features} is not supported."
+        )
+    return {"returned_layers": [list(stages).index(name) + 1 for name in in_features]}
 
 
-def top_levels(maps: Sequence[str], levels: Sequence[str], source: str) -> Settings:
-    """Gives the settings of the levels that the RPN reads beyond one for each of the pyramid's maps."""
-    extra = len(levels) - len(maps)
-    first = 6 - len(maps)  # the last map gives p5, to whose stride images are padded
-    is_in_order = list(levels) == [f"p{first + index}" for index in range(len(levels))]
-    if not is_in_order or extra not in ((0, 1) if source == "pool" else (2,)):
-        raise ZooError(f"an RPN that reads {levels} of a pyramid on {maps} is not supported.")
-    return {"fpn_extra_levels": extra, "fpn_extra_source": source}
+def top_levels(features: Sequence[str], levels: Sequence[str], source: str) -> Settings:
+    """Return the settings of the FPN's top block: the RPN's `levels` beyond one for each of the `features`."""
+    num_extra = len(levels) - len(features)
+    first_level = 6 - len(features)  # the last feature map becomes p5, to whose stride images are padded
+    expected_levels = [f"p{first_level + index}" for index in range(len(levels))]
+    supported_extra = (0, 1) if source == "pool" else (2,)
+    if list(levels) != expected_levels or num_extra not in supported_extra:
+        raise ZooError(f"an RPN that reads {levels} of a pyramid on {features} is not supported.")
+    return {"fpn_extra_levels": num_extra, "fpn_extra_source": source}
 
 
-def level_numbers(section: Section, key: str, levels: Sequence[str], default: Any) -> list[int]:
-    """Gives the places of a head's levels among the RPN's."""
+def level_indices(section: Section, key: str, levels: Sequence[str], default: Any) -> list[int]:
+    """Read the levels that a head pools from, and return their indices among the RPN's `levels`."""
     names = section.get(key, default)
     if not names or not set(names) <= set(levels):
-        section.refuse(key, f"they must be among the RPN's levels, {levels}", names)
-    return [number for number, name in enumerate(levels) if name in names]
+        section.report_unsupported(key, f"they must be among the RPN's levels, {levels}", names)
+    return [index for index, name in enumerate(levels) if name in names]
 
 
-def own_neck(levels: Sequence[str], own: OwnBackbone) -> Settings:
-    divisor = getattr(own.module, "size_divisibility", 32 if levels[1:] else 1)
+def custom_neck_settings(levels: Sequence[str], custom: CustomBackbone) -> Settings:
+    divisor = getattr(custom.module, "size_divisibility", 32 if levels[1:] else 1)
     return {"neck": "own", "backbone_maps": levels, "size_divisible": max(divisor, 1)}
 
 
 def square_padding(side: int, settings: Settings) -> Settings:
-    """Gives the settings for a neck that asks for squares of this side, or for none with 0."""
+    """Return the settings for a neck that pads images to a square of this side. A side of 0 means none."""
     if not side:
         return {}
     if side % 32 or side < settings.get("max_size", math.inf):
         raise ZooError(
             f"a square_pad of {side} is not supported: it must be a multiple of 32, and hold any resized image."
         )
-    return {"pad_to_square": True} | ({} if side == settings["max_size"] else {"size_divisible": side})
+    if side == settings["max_size"]:
+        return {"pad_to_square": True}
+    return {"pad_to_square": True, "size_divisible": side}
 
 
 def pixel_settings(section: Section, key: str, default: Any, mean: Any, std: Any) -> Settings:
-    """Reads the order of the channels. That of more than three is clear only if nothing reverses them."""
-    orders = {1: ["L", "BGR", "RGB"], 3: ["BGR", "RGB"]}.get(len(mean), ["RGBA", "RGB"])
-    return normalisation(mean, std, "bgr" if section.one_of(key, orders, default) == "BGR" else "rgb")
+    """Read the channel order and normalisation. More than three channels are supported only if none are reversed."""
+    formats_by_channels = {1: ["L", "BGR", "RGB"], 3: ["BGR", "RGB"]}
+    formats = formats_by_channels.get(len(mean), ["RGBA", "RGB"])
+    is_bgr = section.one_of(key, formats, default) == "BGR"
+    return normalisation_settings(mean, std, "bgr" if is_bgr else "rgb")
 
 
 def size_settings(min_size: Any, max_size: int) -> Settings:
@@ -108,22 +118,22 @@ def size_settings(min_size: Any, max_size: int) -> Settings:
 def rpn_depth(section: Section, key: str, channels: int | None) -> int:
     widths = section.get(key, [-1])
     if any(width not in (-1, channels) for width in widths):
-        section.refuse(key, "the RPN must be as wide as the pyramid")
+        section.report_unsupported(key, "the RPN must be as wide as the pyramid")
     return len(widths)
 
 
-def configured(settings: Settings, datasets: Any) -> Configured:
-    """Adds the class names that the training sets imply, since detectron2's files hold none."""
-    first = str(datasets[0] if isinstance(datasets, list) and datasets else datasets)
-    return Configured(settings, None, _class_names(first), f"{first}, the data set in its configuration")
+def parsed_config(settings: Settings, datasets: Any) -> ParsedConfig:
+    """Add the class names that the first training set implies, since detectron2's files list none."""
+    dataset = str(datasets[0] if isinstance(datasets, list) and datasets else datasets)
+    return ParsedConfig(settings, None, _class_names(dataset), f"{dataset}, the data set in its configuration")
 
 
-def _class_names(first: str) -> tuple[str, ...]:
-    """Gives those of a data set that detectron2 comes with."""
-    if first.startswith(("coco_2014_", "coco_2017_")):
+def _class_names(dataset: str) -> tuple[str, ...]:
+    """Return the classes of one of detectron2's built-in data sets, or none for any other."""
+    if dataset.startswith(("coco_2014_", "coco_2017_")):
         return find_labels("coco80").names[1:]
-    if first.startswith("lvis_v1_"):
+    if dataset.startswith("lvis_v1_"):
         return find_labels("lvis").names[1:]
-    if first.startswith("keypoints_coco_"):
+    if dataset.startswith("keypoints_coco_"):
         return find_labels("person").names[1:]
-    return CITYSCAPES if first.startswith("cityscapes_fine_instance_seg_") else ()
+    return CITYSCAPES if dataset.startswith("cityscapes_fine_instance_seg_") else ()

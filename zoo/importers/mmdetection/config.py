@@ -1,22 +1,22 @@
-"""A whole configuration: the detector's kind, its RPN and its second stage."""
+"""Read a whole mmdetection configuration: the detector's type, its RPN and its second stage."""
 
 from typing import Any
 
 from ...checkpoints.checkpoint_files import as_dict
-from ..configs.sections import Section, common
+from ..configs.sections import Section, merge_consistent
 from ..conventions import (
-    OWN_BACKBONE,
+    CUSTOM_BACKBONE,
     SHARED_SETTINGS,
-    Configured,
-    OwnBackbone,
+    CustomBackbone,
+    ParsedConfig,
     Settings,
     cascade_settings,
-    smallest_proposal,
+    rpn_min_size,
 )
 from .backbone_config import backbone_norm, read_backbone
 from .neck_config import read_neck
 from .pipeline_config import class_names, input_settings
-from .values import container_type, norm_of, part, type_of
+from .values import read_container_type, read_norm, read_part, read_type
 
 SETTINGS = SHARED_SETTINGS | {"limit_shrinking": True}
 # The convolutions and fully connected layers that each kind of box head has. ConvFCBBoxHead says so itself.
@@ -24,61 +24,69 @@ BOX_HEADS = {"Shared2FCBBoxHead": (0, 2), "Shared4Conv1FCBBoxHead": (4, 1), "Con
 BOX_HEADS["BBoxHead"] = (0, 0)
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "PISARoIHead", "DynamicRoIHead")  # the last two differ in training
 CLASS_LOSSES = ("CrossEntropyLoss", "FocalLoss")  # any other may bring its own way of scoring
+CANONICAL_STRIDE = 16  # of the level that pools a region of our canonical scale
 COPIED_WHEN_BUILT = ("train_cfg", "test_cfg")  # the model overwrites its parts' with its own
 
 
-def read_config(config: Section, own: OwnBackbone | None) -> Configured:
+def read_config(config: Section, custom: CustomBackbone | None) -> ParsedConfig:
     model = config.section("model")
-    container_type(model, "FasterRCNN", "MaskRCNN", "CascadeRCNN")
+    read_container_type(model, "FasterRCNN", "MaskRCNN", "CascadeRCNN")
     if "roi_head" not in model.values:
-        raise model.refusal("roi_head", "a one-stage detector has none, and nor has version 1 of mmdetection")
+        raise model.unsupported("roi_head", "a one-stage detector has none, and nor has version 1 of mmdetection")
     model.ignore("backbone", "neck", "rpn_head", "roi_head", "data_preprocessor", "train_cfg", "test_cfg")
     config.ignore_the_rest()
     # Early releases of version 2 keep these two beside the model.
-    test = model if "test_cfg" in model.values else config
-    stages = (model if "train_cfg" in model.values else config).find("train_cfg", "rcnn")
+    test_parent = model if "test_cfg" in model.values else config
+    train_parent = model if "train_cfg" in model.values else config
+    rcnn_train_cfg = train_parent.find("train_cfg", "rcnn")
 
-    settings = SETTINGS | (OWN_BACKBONE if own else model.attempt(read_backbone, model, is_backbone=True))
-    if own and own.has_neck:
+    backbone = CUSTOM_BACKBONE if custom else model.attempt(read_backbone, model, is_backbone=True)
+    settings = SETTINGS | backbone
+    if custom and custom.has_neck:
         settings["neck"] = "own"
     else:
         settings |= model.attempt(read_neck, model, settings.get("returned_layers"), is_backbone=True)
-    test_cfg = test.section("test_cfg")
+    test_cfg = test_parent.section("test_cfg")
     test_cfg.ignore("rpn", "rcnn")
     settings |= model.attempt(_rpn, model, test_cfg)
-    settings |= model.attempt(_second_stage, model, stages, settings)
+    settings |= model.attempt(_second_stage, model, rcnn_train_cfg, settings)
     settings |= model.attempt(_thresholds, test_cfg)
-    settings |= model.attempt(input_settings, config, model, settings.get("neck") not in ("none", "own"))
+    has_pyramid = settings.get("neck") not in ("none", "own")
+    settings |= model.attempt(input_settings, config, model, has_pyramid)
     if "RFSearchHook" in str(config.find("custom_hooks")):
-        config.refuse("custom_hooks", "RFSearchHook changes the model's convolutions")
-    return Configured(settings, **class_names(config))
+        config.report_unsupported("custom_hooks", "RFSearchHook changes the model's convolutions")
+    return ParsedConfig(settings, **class_names(config))
 
 
 def _rpn(model: Section, test_cfg: Section) -> Settings:
-    head, test = part(model, "rpn_head", "RPNHead"), test_cfg.section("rpn")
+    head = read_part(model, "rpn_head", "RPNHead")
+    test = test_cfg.section("rpn")
     head.one_of("feat_channels", [head.get("in_channels", 256)], 256)
     head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox", "num_classes", *COPIED_WHEN_BUILT)
     _check_class_loss(head, needs_sigmoid=True)
     if _box_weights(head, [1, 1, 1, 1]) != [1, 1, 1, 1]:
-        head.refuse("bbox_coder", "the RPN's target_stds must be 1")
-    anchors = part(head, "anchor_generator", "AnchorGenerator")
+        head.report_unsupported("bbox_coder", "the RPN's target_stds must be 1")
+    anchors = read_part(head, "anchor_generator", "AnchorGenerator")
     strides = anchors.get("strides")
     anchors.require(scale_major=True, centers=None, center_offset=0, octave_base_scale=None, scales_per_octave=None)
     anchors.ignore("use_box_type")
-    bases = anchors.get("base_sizes", None) or strides
+    base_sizes = anchors.get("base_sizes", None) or strides
 
     test.require(nms_across_levels=False)
-    proposals = test.get_either(("max_per_img", "max_num"))
-    if test.get("nms_post", proposals) < proposals:  # early releases also cut each level's list
-        test.refuse("nms_post", "it must not be below max_num")
+    max_proposals = test.get_either(("max_per_img", "max_num"))
+    if test.get("nms_post", max_proposals) < max_proposals:  # early releases also cut each level's list
+        test.report_unsupported("nms_post", "it must not be below max_num")
+    anchor_sizes = []
+    for base_size in base_sizes:
+        anchor_sizes.append([float(base_size) * scale for scale in anchors.get("scales")])
     return {
-        "anchor_sizes": [[float(base) * scale for scale in anchors.get("scales")] for base in bases],
+        "anchor_sizes": anchor_sizes,
         "aspect_ratios": anchors.get("ratios"),
         "anchor_strides": strides,
         "rpn_convs": head.get("num_convs", 1),
-        "rpn_min_size": smallest_proposal(test.get("min_bbox_size", 0)),
+        "rpn_min_size": rpn_min_size(test.get("min_bbox_size", 0)),
         "rpn_pre_nms_top_n_test": test.get("nms_pre"),
-        "rpn_post_nms_top_n_test": proposals,
+        "rpn_post_nms_top_n_test": max_proposals,
         "rpn_nms_thresh": test.get("nms_thr") if "nms" not in test.values else _nms_threshold(test),
     }
 
@@ -86,7 +94,7 @@ def _rpn(model: Section, test_cfg: Section) -> Settings:
 def _nms_threshold(test: Section) -> float:
     test.ignore("nms_thr")
     nms = test.section("nms")
-    type_of(nms, "nms", default="nms")
+    read_type(nms, "nms", default="nms")
     nms.require(class_agnostic=False)
     nms.ignore("split_thr")
     return nms.get_either(("iou_threshold", "iou_thr"))
@@ -103,9 +111,9 @@ def _thresholds(test_cfg: Section) -> Settings:
 
 
 def _check_class_loss(head: Section, needs_sigmoid: bool) -> None:
-    # A box head scores by softmax, whichever of the two it learnt by.
+    # A box head scores by softmax, whichever of the two losses it was trained with.
     loss = head.section("loss_cls", {"type": CLASS_LOSSES[0], "use_sigmoid": needs_sigmoid})
-    kind = type_of(loss, *CLASS_LOSSES)
+    kind = read_type(loss, *CLASS_LOSSES)
     if needs_sigmoid:
         loss.one_of("use_sigmoid", [True], kind == "FocalLoss")
     loss.ignore_the_rest()
@@ -113,86 +121,93 @@ def _check_class_loss(head: Section, needs_sigmoid: bool) -> None:
 
 def _box_weights(head: Section, default_stds: list[float]) -> list[float]:
     coder = head.section("bbox_coder", {"type": "DeltaXYWHBBoxCoder", "target_stds": default_stds})
-    type_of(coder, "DeltaXYWHBBoxCoder")
+    read_type(coder, "DeltaXYWHBBoxCoder")
     coder.require(target_means=[0, 0, 0, 0], clip_border=True, add_ctr_clamp=False)
     coder.ignore("ctr_clamp", "use_box_type")
     return [1 / std for std in coder.get("target_stds", [1, 1, 1, 1])]
 
 
-def _second_stage(model: Section, training_stages: object, earlier: Settings) -> Settings:
+def _second_stage(model: Section, rcnn_train_cfg: object, settings_so_far: Settings) -> Settings:
     roi_head = model.section("roi_head")
-    container_type(roi_head, *ROI_HEADS)
+    read_container_type(roi_head, *ROI_HEADS)
     roi_head.ignore("stage_loss_weights", *COPIED_WHEN_BUILT)
     roi_head.ignore("bbox_head", "mask_head", "shared_head", "bbox_roi_extractor", "mask_roi_extractor")
-    count = roi_head.get("num_stages", 1)
-    settings = roi_head.attempt(_box_stages, roi_head, count, training_stages)
+    num_stages = roi_head.get("num_stages", 1)
+    settings = roi_head.attempt(_box_stages, roi_head, num_stages, rcnn_train_cfg)
     if roi_head.get("shared_head", None) is not None:
-        settings |= roi_head.attempt(_shared_head, roi_head, earlier)
+        settings |= roi_head.attempt(_shared_head, roi_head, settings_so_far)
     extractors = {"box": "bbox_roi_extractor"}
     if roi_head.get("mask_head", None) is not None:
-        settings |= roi_head.attempt(_mask_branches, roi_head, count)
+        settings |= roi_head.attempt(_mask_branches, roi_head, num_stages)
         extractors["mask"] = "mask_roi_extractor" if roi_head.find("mask_roi_extractor") else extractors["box"]
-    poolers = [roi_head.attempt(_poolers, roi_head, key, name, earlier) for name, key in extractors.items()]
-    return settings | common(poolers, "The heads' poolers") | {"heads": list(extractors)[1:]}
+    poolers = [roi_head.attempt(_poolers, roi_head, key, name, settings_so_far) for name, key in extractors.items()]
+    heads = [name for name in extractors if name != "box"]
+    return settings | merge_consistent(poolers, "The heads' poolers") | {"heads": heads}
 
 
-def _box_stages(roi_head: Section, count: int, training_stages: object) -> Settings:
-    stages = _for_each_stage(roi_head, "bbox_head", count)
-    settings = common([_box_head(stage) for stage in stages], "The box stages")
+def _box_stages(roi_head: Section, num_stages: int, rcnn_train_cfg: object) -> Settings:
+    stages = _for_each_stage(roi_head, "bbox_head", num_stages)
+    settings = merge_consistent([_box_head(stage) for stage in stages], "The box stages")
     weights = [_box_weights(stage, [0.1, 0.1, 0.2, 0.2]) for stage in stages]
-    settings |= cascade_settings(weights, _overlaps(training_stages, count))
-    return settings | {"cascade_average": "logits" if count > 1 else "scores"}
+    settings |= cascade_settings(weights, _iou_thresholds(rcnn_train_cfg, num_stages))
+    return settings | {"cascade_average": "logits" if num_stages > 1 else "scores"}
 
 
-def _mask_branches(roi_head: Section, count: int) -> Settings:
-    branches = _for_each_stage(roi_head, "mask_head", count)
-    return common([_mask_head(branch) for branch in branches], "The mask heads") | {"mask_branches": count}
+def _mask_branches(roi_head: Section, num_stages: int) -> Settings:
+    branches = _for_each_stage(roi_head, "mask_head", num_stages)
+    settings = merge_consistent([_mask_head(branch) for branch in branches], "The mask heads")
+    return settings | {"mask_branches": num_stages}
 
 
 def _shared_head(roi_head: Section, backbone: Settings) -> Settings:
-    """Refuses a C4 model's shared head unless it is the last stage of its ResNet."""
-    head = part(roi_head, "shared_head", "ResLayer")
+    """Reject a C4 model's shared head unless it is the last stage of its ResNet."""
+    head = read_part(roi_head, "shared_head", "ResLayer")
     head.require(stage=3, stride=2, dilation=1, dcn=None)
     head.ignore("with_cp")
     head.one_of("style", ["caffe" if backbone.get("stride_in_1x1") else "pytorch"], "pytorch")
-    is_grouped = backbone_norm(head) == "group"
-    if backbone.get("backbone") != f"resnet{head.get('depth')}" or is_grouped != (backbone["backbone_norm"] == "group"):
-        roi_head.refuse("shared_head", "it must have the depth and the norm of a backbone that is a ResNet")
+    has_group_norm = backbone_norm(head) == "group"
+    has_same_depth = backbone.get("backbone") == f"resnet{head.get('depth')}"
+    if not has_same_depth or has_group_norm != (backbone["backbone_norm"] == "group"):
+        roi_head.report_unsupported("shared_head", "it must have the depth and the norm of a backbone that is a ResNet")
     return {"shared_head": True}
 
 
-def _for_each_stage(roi_head: Section, key: str, count: int) -> list[Section]:
+def _for_each_stage(roi_head: Section, key: str, num_stages: int) -> list[Section]:
     sections = roi_head.sections(key)
     if len(sections) == 1 and "num_stages" in roi_head.values:
         return roi_head.repeated(sections[0], "num_stages")
-    if len(sections) != count:
-        raise roi_head.refusal(key, f"there must be one for each of the {count} stages")
+    if len(sections) != num_stages:
+        raise roi_head.unsupported(key, f"there must be one for each stage, and num_stages is {num_stages}")
     return sections
 
 
-def _overlaps(training_stages: object, count: int) -> list[float]:
-    # They matter only for fine-tuning, so the paper's serve where a configuration has none.
-    if isinstance(training_stages, list) and len(training_stages) == count:
-        found: list[Any] = [as_dict(as_dict(stage).get("assigner")).get("pos_iou_thr") for stage in training_stages]
-        if all(isinstance(overlap, float) for overlap in found):
-            return found
-    return [round(0.5 + 0.1 * stage, 1) for stage in range(count)]
+def _iou_thresholds(rcnn_train_cfg: object, num_stages: int) -> list[float]:
+    # They matter only for fine-tuning, so the Cascade R-CNN paper's serve where a configuration has none.
+    if isinstance(rcnn_train_cfg, list) and len(rcnn_train_cfg) == num_stages:
+        assigners = [as_dict(stage).get("assigner") for stage in rcnn_train_cfg]
+        thresholds: list[Any] = [as_dict(assigner).get("pos_iou_thr") for assigner in assigners]
+        if all(isinstance(threshold, float) for threshold in thresholds):
+            return thresholds
+    return [round(0.5 + 0.1 * stage, 1) for stage in range(num_stages)]
 
 
-def _poolers(roi_head: Section, key: str, name: str, earlier: Settings) -> Settings:
-    poolers = [_pooler(each, name, earlier.get("anchor_strides")) for each in roi_head.sections(key)]
-    return common(poolers, "The stages' poolers")
+def _poolers(roi_head: Section, key: str, name: str, settings_so_far: Settings) -> Settings:
+    level_strides = settings_so_far.get("anchor_strides")
+    poolers = [_pooler(extractor, name, level_strides) for extractor in roi_head.sections(key)]
+    return merge_consistent(poolers, "The stages' poolers")
 
 
 def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
-    type_of(extractor, "SingleRoIExtractor")
+    read_type(extractor, "SingleRoIExtractor")
     strides = extractor.get("featmap_strides")
     if level_strides:  # it reads the first levels, whatever their strides are
         extractor.one_of("featmap_strides", [level_strides[: len(strides)]])
-    # A region of twice the finest scale is the first to be pooled from the second level.
-    canonical_scale = extractor.get("finest_scale", 56) * 16 / strides[0] if strides[1:] else 224
+    canonical_scale = 224
+    if strides[1:]:
+        # A region of twice the finest scale is the first to be pooled from the second level.
+        canonical_scale = extractor.get("finest_scale", 56) * CANONICAL_STRIDE / strides[0]
     extractor.ignore("out_channels")
-    layer = part(extractor, "roi_layer", "RoIAlign")
+    layer = read_part(extractor, "roi_layer", "RoIAlign")
     side = layer.side("out_size" if "out_size" in layer.values else "output_size")
     layer.require(pool_mode="avg")
     layer.ignore("use_torchvision")
@@ -207,9 +222,9 @@ def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
 
 
 def _box_head(head: Section) -> Settings:
-    convs, fc_count = BOX_HEADS[type_of(head, *BOX_HEADS)]
+    num_convs, num_fcs = BOX_HEADS[read_type(head, *BOX_HEADS)]
     head.require(num_cls_convs=0, num_cls_fcs=0, num_reg_convs=0, num_reg_fcs=0, conv_cfg=None)
-    fcs = head.repeated(head.get("fc_out_channels", 1024), "num_shared_fcs", fc_count)
+    fcs = head.repeated(head.get("fc_out_channels", 1024), "num_shared_fcs", num_fcs)
     head.one_of("with_avg_pool", [not fcs], False)
     head.require(with_cls=True, with_reg=True, predict_box_type="hbox")
     head.ignore("roi_feat_size")  # the pooler has it too
@@ -218,15 +233,15 @@ def _box_head(head: Section) -> Settings:
     _check_class_loss(head, needs_sigmoid=False)
     return {
         "num_classes": head.get("num_classes", 80) + 1,
-        "box_convs": head.repeated(head.get("conv_out_channels", 256), "num_shared_convs", convs),
+        "box_convs": head.repeated(head.get("conv_out_channels", 256), "num_shared_convs", num_convs),
         "box_fcs": fcs,
-        "box_norm": norm_of(head),
+        "box_norm": read_norm(head),
         "class_agnostic_boxes": head.get("reg_class_agnostic", False),
     }
 
 
 def _mask_head(head: Section) -> Settings:
-    type_of(head, "FCNMaskHead")
+    read_type(head, "FCNMaskHead")
     head.require(conv_kernel_size=3, conv_cfg=None, predictor_cfg={"type": "Conv"})
     head.ignore("roi_feat_size")
     head.require(upsample_cfg={"type": "deconv", "scale_factor": 2})
@@ -235,6 +250,6 @@ def _mask_head(head: Section) -> Settings:
     return {
         "mask_convs": head.repeated(width, "num_convs", 4),
         "mask_hidden": width,
-        "mask_norm": norm_of(head),
+        "mask_norm": read_norm(head),
         "class_agnostic_masks": head.get("class_agnostic", False),
     }

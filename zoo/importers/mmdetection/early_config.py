@@ -1,4 +1,4 @@
-"""The configurations from just before mmdetection 2.0, which have no `anchor_generator` and no `bbox_coder`."""
+"""Upgrade configurations from just before mmdetection 2.0, which have no `anchor_generator` or `bbox_coder`."""
 
 from typing import Any
 
@@ -16,16 +16,20 @@ def is_early(tree: dict[str, Any]) -> bool:
 
 
 def upgrade(tree: dict[str, Any], named: Spec | None) -> None:
-    """Moves the early keys to their later places. The `named` model supplies the anchors, if the file has none."""
+    """Move the early keys to their later places, in place. The `named` model supplies anchors that the file lacks."""
     model = tree["model"]
     rpn = model["rpn_head"]
     anchors = {new: rpn.pop(old) for old, new in ANCHOR_KEYS.items() if old in rpn}
     if named is not None:
         scales = [size / STRIDES[0] for size in named.anchors.sizes[0]]
-        anchors = {"scales": scales, "ratios": list(named.anchors.aspect_ratios), "strides": STRIDES} | anchors
+        defaults = {"scales": scales, "ratios": list(named.anchors.aspect_ratios), "strides": STRIDES}
+        anchors = defaults | anchors
     if anchors:
         rpn["anchor_generator"] = {"type": "AnchorGenerator", **anchors}
     box_heads = as_dict(model.get("roi_head")).get("bbox_head", [])
-    for head in (rpn, *(box_heads if isinstance(box_heads, list) else [box_heads])):
-        if coder := {key: head.pop(key) for key in ("target_means", "target_stds") if key in head}:
+    if not isinstance(box_heads, list):
+        box_heads = [box_heads]
+    for head in (rpn, *box_heads):
+        coder = {key: head.pop(key) for key in ("target_means", "target_stds") if key in head}
+        if coder:
             head["bbox_coder"] = {"type": "DeltaXYWHBBoxCoder", **coder}

@@ -1,16 +1,17 @@
-"""What happens to an image before the model sees it, and what the classes are called."""
+"""Read the preprocessing and the class names from an mmdetection configuration's test pipeline and data set."""
 
 from typing import Any
 
 from ...errors import ZooError
 from ...registry.catalogue import find_labels
+from ...text import plural
 from ..configs.sections import Section
-from ..conventions import Settings, normalisation
-from .values import part, type_of
+from ..conventions import Settings, normalisation_settings
+from .values import read_part, read_type
 
 LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam", "LoadMultiChannelImageFromFiles")
 WITHOUT_EFFECT = ("LoadAnnotations", "PackDetInputs", "ImageToTensor", "DefaultFormatBundle", "Collect", "RandomFlip")
-# In their order, each under a setting that it gives.
+# The steps that must come in this order, each under a setting that it produces.
 ORDERED_STEPS = {
     "min_size": "Resize",
     "image_mean": "Normalize",
@@ -25,13 +26,13 @@ def input_settings(config: Section, model: Section, has_pyramid: bool) -> Settin
     settings = _steps(dataset.sections("pipeline"), channels)
     if model.get("data_preprocessor", None) is not None:
         if "image_mean" in settings:
-            model.refuse("data_preprocessor", "the test pipeline normalises too")
-        settings |= _preprocessor(part(model, "data_preprocessor", "DetDataPreprocessor"), channels)
+            model.report_unsupported("data_preprocessor", "the test pipeline normalises too")
+        settings |= _preprocessor(read_part(model, "data_preprocessor", "DetDataPreprocessor"), channels)
     if "image_mean" not in settings:
-        raise ZooError(f"{dataset.path('pipeline')} without a Normalize, or its equal, is not supported.")
+        raise ZooError(f"{dataset.path('pipeline')} is not supported without a Normalize step or a data_preprocessor.")
     divisor = settings.setdefault("size_divisible", 1)
     if has_pyramid and divisor % 32:
-        raise ZooError(f"padding to a multiple of {divisor} is not supported: a pyramid needs one of 32.")
+        raise ZooError(f"padding to a multiple of {divisor} is not supported: a pyramid needs a multiple of 32.")
     return settings | {"resize": "min_size" in settings}
 
 
@@ -39,40 +40,40 @@ def _test_set(config: Section) -> Section:
     for outer, inner in DATASETS.items():
         if config.find(outer, inner) is None:
             continue
-        dataset = config.loose(config.find(outer, inner), f"{outer}.{inner}")
+        dataset = config.unchecked_section(config.find(outer, inner), f"{outer}.{inner}")
         while "pipeline" not in dataset.values:  # a wrapper, such as ConcatDataset
             key = "datasets" if "datasets" in dataset.values else "dataset"
             wrapped = dataset.get(key)
-            dataset = config.loose(wrapped[0] if isinstance(wrapped, list) else wrapped, dataset.path(key))
+            first = wrapped[0] if isinstance(wrapped, list) else wrapped
+            dataset = config.unchecked_section(first, dataset.path(key))
         return dataset
     if "test_pipeline" in config.values:
-        return config.loose({"pipeline": config.get("test_pipeline")}, "test")
+        return config.unchecked_section({"pipeline": config.get("test_pipeline")}, "test")
     raise ZooError("it has no test pipeline, which says how images are resized.")
 
 
 def _steps(steps: list[Section], channels: int, outer: Section | None = None) -> Settings:
-    """`outer` is version 2's MultiScaleFlipAug, for the steps inside it."""
+    """Read a list of pipeline steps. `outer` is the MultiScaleFlipAug that contains them in version 2."""
     settings: Settings = {}
     for step in steps:
-        own = _step(step, channels, outer)
-        order = [key for key in (*settings, *own) if key in ORDERED_STEPS]
+        step_settings = _step(step, channels, outer)
+        order = [key for key in (*settings, *step_settings) if key in ORDERED_STEPS]
         if order != [key for key in ORDERED_STEPS if key in order]:
-            step.refuse("type", f"only one each of {', '.join(ORDERED_STEPS.values())} is, in that order")
-        settings |= own
+            step.report_unsupported("type", f"only one each of {', '.join(ORDERED_STEPS.values())} is, in that order")
+        settings |= step_settings
     return settings
 
 
 def _step(step: Section, channels: int, outer: Section | None) -> Settings:
-    kind = type_of(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
+    kind = read_type(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
     if kind in LOADING:
         # Of a file with further channels, OpenCV reverses the first three only, which no setting here describes.
         if channels > 3 and kind == "LoadImageFromFile":
-            step.refuse("type", f"the order in which it gives {channels} channels is not")
-        step.one_of(
-            "color_type",
-            ["color"] if channels == 3 else ["grayscale", "unchanged"],
-            "color" if channels == 3 else "unchanged",
-        )
+            step.report_unsupported("type", f"it reverses only the first 3 of the {channels} channels")
+        if channels == 3:
+            step.require(color_type="color")
+        else:
+            step.one_of("color_type", ["grayscale", "unchanged"], "unchanged")
         step.require(channel_order="bgr")
         step.ignore("backend_args", "file_client_args", "to_float32", "imdecode_backend", "ignore_empty")
         return {}
@@ -88,19 +89,22 @@ def _step(step: Section, channels: int, outer: Section | None) -> Settings:
         step.require(size=None, pad_to_square=False, pad_val=0)
         return {"size_divisible": step.get("size_divisor")}
     if kind == "Pad" or (kind == "RandomFlip" and not outer):
-        step.refuse("type", "in this place it changes the image")
+        step.report_unsupported("type", "in this place it changes the image")
     step.ignore_the_rest()
     return {}
 
 
 def _normalisation(mean: list[float], std: list[float], is_swapped: bool, channels: int) -> Settings:
-    """Three channels are loaded as BGR. One value serves all channels."""
+    """Convert a mean and std, where a single value serves all channels. Three channels are loaded as BGR."""
     if is_swapped and channels > 3:
         raise ZooError(f"swapping red and blue in {channels} channels is not supported.")
-    mean, std = (each * channels if len(each) == 1 else each for each in (mean, std))
+    if len(mean) == 1:
+        mean = mean * channels
+    if len(std) == 1:
+        std = std * channels
     if len(mean) != channels:
-        raise ZooError(f"the backbone takes {channels} channels, and the mean has {len(mean)}.")
-    return normalisation(mean, std, "bgr" if channels == 3 and not is_swapped else "rgb")
+        raise ZooError(f"the backbone takes {plural(channels, 'channel')}, and the mean has {len(mean)}.")
+    return normalisation_settings(mean, std, "bgr" if channels == 3 and not is_swapped else "rgb")
 
 
 def _resize(step: Section, outer: Section | None) -> Settings:
@@ -109,7 +113,7 @@ def _resize(step: Section, outer: Section | None) -> Settings:
     uses_pillow = step.one_of("backend", ["cv2", "pillow"], "cv2") == "pillow"
     keeps_ratio = step.get("keep_ratio", outer is not None)
     sizes, key = (outer, "img_scale") if outer else (step, "scale")
-    step.ignore("img_scale" if outer else "scale")  # the outer one wins
+    step.ignore(key)  # the outer one wins
     if sizes.find(key) is None:
         sizes.one_of("scale_factor", [1, [1], [1, 1]])
         return {}
@@ -125,7 +129,7 @@ def _one_scale(step: Section, key: str) -> list[int]:
     if not isinstance(scale[0], list):
         return scale
     if len(scale) > 1:
-        step.refuse(key, "only one scale is")
+        step.report_unsupported(key, "only one scale is")
     return scale[0]
 
 
@@ -140,10 +144,10 @@ def _preprocessor(section: Section, channels: int) -> Settings:
 
 
 def class_names(config: Section) -> dict[str, Any]:
-    """Gives the fields of `Configured` for the test set's own names, or COCO's for a CocoDataset that gives none."""
+    """Return the fields of `ParsedConfig` for the test set's class names, or COCO's for a CocoDataset without any."""
     try:
         dataset = _test_set(config)
-    except ZooError:  # reading the pipeline has named the cause
+    except ZooError:  # reading the pipeline has already reported the cause
         return {}
     names = dataset.find("metainfo", "classes") or dataset.find("classes")
     if names is None and dataset.find("type") == "CocoDataset":

@@ -1,35 +1,37 @@
-"""mmdetection's tensors under our keys."""
+"""Convert an mmdetection state dict to ours."""
 
 from ...checkpoints.state_dicts import State
 from ...registry.spec import Spec
-from ..backbone_tensors import converted_backbone
-from ..conventions import Rule, fc_name, renamed, stage_name, taken_from, under, with_background_first
+from ..backbone_tensors import convert_backbone
+from ..conventions import Rule, add_prefix, fc_name, pop_prefix, rename_keys, stage_name, with_background_first
 
 STAGE = r"(?:(\d+)\.)?"
 
 
-def is_theirs(state: State) -> bool:
+def matches_state_dict(state: State) -> bool:
     return any(key.startswith(("rpn_head.", "roi_head.", "bbox_head.")) for key in state)
 
 
-def converted(state: State, spec: Spec) -> State:
+def convert_state_dict(state: State, spec: Spec) -> State:
     # Version 2 keeps a second, averaged copy of the tensors under `ema_`, and swaps the two before it saves.
     state = {key: values for key, values in state.items() if not key.startswith("ema_")}
-    body = converted_backbone(taken_from(state, "backbone."), spec.backbone.name)
-    shared = converted_backbone(taken_from(state, "roi_head.shared_head.layer4."), spec.backbone.name)
-    state = renamed(state, [*_neck_rules(spec), *_detector_rules(spec)])
-    return with_background_first(state | under("backbone.body.", body) | under("roi_heads.shared_head.", shared), spec)
+    body = convert_backbone(pop_prefix(state, "backbone."), spec.backbone.name)
+    shared = convert_backbone(pop_prefix(state, "roi_head.shared_head.layer4."), spec.backbone.name)
+    state = rename_keys(state, [*_neck_rules(spec), *_detector_rules(spec)])
+    state |= add_prefix("backbone.body.", body) | add_prefix("roi_heads.shared_head.", shared)
+    return with_background_first(state, spec)
 
 
 def _neck_rules(spec: Spec) -> list[Rule]:
     # The convolutions of the extra levels follow those of the others in one list.
-    first = len(spec.anchors.sizes) - spec.neck.extra_levels
-    extra = range(0 if spec.neck.extra_source == "pool" else spec.neck.extra_levels)
+    first_extra = len(spec.anchors.sizes) - spec.neck.extra_levels
+    num_extra_convs = 0 if spec.neck.extra_source == "pool" else spec.neck.extra_levels
+    extra_rules: list[Rule] = [
+        (rf"neck\.fpn_convs\.{first_extra + index}\.conv\.", f"backbone.fpn.extra_blocks.p{6 + index}.")
+        for index in range(num_extra_convs)
+    ]
     return [
-        *(
-            (rf"neck\.fpn_convs\.{first + index}\.conv\.", f"backbone.fpn.extra_blocks.p{6 + index}.")
-            for index in extra
-        ),
+        *extra_rules,
         (r"neck\.lateral_convs\.", "backbone.fpn.inner_blocks."),
         (r"neck\.fpn_convs\.", "backbone.fpn.layer_blocks."),
         (r"neck\.downsample_convs\.", "backbone.fpn.down_blocks."),
@@ -56,7 +58,7 @@ def _detector_rules(spec: Spec) -> list[Rule]:
         (rf"{mask_head}convs\.", lambda m: f"roi_heads.mask_head.{branch(m[1])}"),
         (rf"{mask_head}upsample\.", lambda m: f"roi_heads.mask_predictor.{branch(m[1])}conv5_mask."),
         (rf"{mask_head}conv_logits\.", lambda m: f"roi_heads.mask_predictor.{branch(m[1])}mask_fcn_logits."),
-        # Their block of a convolution and a norm names the two, and ours numbers them.
+        # Their ConvModule names its convolution and its norm, and our Sequential numbers them.
         (r"(.*\.\d+)\.conv\.(\w+)$", r"\1.0.\2"),
         (r"(.*\.\d+)\.[bg]n\.(\w+)$", r"\1.1.\2"),
     ]
