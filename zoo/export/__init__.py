@@ -1,1 +1,1 @@
-"""Capturing a model for a format's backend, and keeping the file once it is validated."""
+"""Export a model through a format's backend, and keep the file only if it passes validation."""

@@ -1,4 +1,4 @@
-"""bfloat16 for the layers of a torch program."""
+"""Conversion to bfloat16, for TorchScript and `torch.export` files."""
 
 import copy
 from fnmatch import fnmatchcase
@@ -22,14 +22,14 @@ class Cast(nn.Module):
 def to_bf16(graph: Detector, spec: Spec) -> None:
     """Convert the layers in place. Resizing, boxes and NMS stay in fp32, and pooling always computes in it."""
     patterns = spec.fp32_layers("bf16")
-    exact: dict[str, nn.Module] = {}
+    fp32_modules: dict[str, nn.Module] = {}
     for key, module in graph.named_modules():
-        is_inside_another = any(key.startswith(f"{outer}.") for outer in exact)
+        is_inside_another = any(key.startswith(f"{outer}.") for outer in fp32_modules)
         if not is_inside_another and any(fnmatchcase(key, pattern) for pattern in patterns):
-            exact[key] = copy.deepcopy(module)
+            fp32_modules[key] = copy.deepcopy(module)
     heads = [module for name, module in graph.roi_heads.named_children() if not name.endswith("roi_pool")]
     for part in (graph.backbone, graph.rpn.head, *heads):
         part.to(torch.bfloat16)
-    for key, module in exact.items():
+    for key, module in fp32_modules.items():
         graph.set_submodule(key, nn.Sequential(Cast(torch.float32), module))
     graph.backbone.body = nn.Sequential(Cast(torch.bfloat16), graph.backbone.body)

@@ -1,4 +1,4 @@
-"""An ONNX file from a model's tensors and a template of its architecture. Needs no torch."""
+"""Build an ONNX file from a model's weights and the graph template of its architecture, without torch."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +28,7 @@ OTHER_WEIGHTS = (
 
 
 def why_not_fillable(model: ResolvedModel) -> str | None:
+    """Return why the model cannot be built from a graph template, or None if it can."""
     if not model.tensors or model.changed_counts or model.card.reset_layers:
         return "some of its layers may be untrained"
     if template_for(model.card.spec) is None:
@@ -36,35 +37,38 @@ def why_not_fillable(model: ResolvedModel) -> str | None:
 
 
 def write_filled(model: ResolvedModel, path: Path, cpu_graph: dict[str, Any] | None = None) -> None:
-    """Writes the default preset's file for a model that is fillable. `cpu_graph` is that entry of its report."""
+    """Write a model that has a template as ONNX, with the default preset. `cpu_graph` is that entry of its report."""
     require("An ONNX file", "", "onnx", "onnxruntime")
     template = template_for(model.card.spec)
     assert template is not None
-    proto, layout = _fitting_template(template, model)
-    own = {key: model.tensors[key] for key in layout.shapes if key in model.tensors}
-    contract = Contract(model.card, Preset(opset=NATIVE_OPSET), state_hash(own))
+    proto, layout = _load_template(template, model)
+    state = {key: model.tensors[key] for key in layout.shapes if key in model.tensors}
+    contract = Contract(model.card, Preset(opset=NATIVE_OPSET), state_hash(state))
     contract = _with_report(contract, template.validated[model.card.spec.family], cpu_graph)
-    write_from_template(proto, layout, own, contract, path)
+    write_from_template(proto, layout, state, contract, path)
 
 
 def check_shapes(model: ResolvedModel) -> None:
-    """Refuses tensors that do not fit the model's settings, if a template says what those need."""
+    """Raise ZooError if the tensors do not fit the model's settings. Without a template, nothing is checked."""
     if template := template_for(model.card.spec):
-        _fitting_template(template, model)
+        _load_template(template, model)
 
 
 def write_from_template(
     proto: "onnx.ModelProto", layout: "Layout", state: State, contract: Contract, path: Path
 ) -> None:
+    """Apply the contract's settings to the template `proto`, in place, and write it with the weights of `state`."""
     from ..graph import templates
 
     tensors = {key: as_array(values) for key, values in state.items()}
     templates.fold_norms(tensors, layout, contract.card.spec)
-    lacking = templates.set_up(proto, contract)
-    write_onnx_with_tensors(proto, contract, {name: tensors[name] for name in lacking}, path)
+    weight_names = templates.apply_settings(proto, contract)
+    weights = {name: tensors[name] for name in weight_names}
+    write_onnx_with_tensors(proto, contract, weights, path)
 
 
-def _fitting_template(template: Template, model: ResolvedModel) -> tuple["onnx.ModelProto", "Layout"]:
+def _load_template(template: Template, model: ResolvedModel) -> tuple["onnx.ModelProto", "Layout"]:
+    """Load a template's graph and layout, and check that the model's tensors fit them."""
     import onnx
 
     from ..graph.templates import layout_for
@@ -76,12 +80,15 @@ def _fitting_template(template: Template, model: ResolvedModel) -> tuple["onnx.M
 
 
 def _with_report(contract: Contract, validated: dict[str, Any], cpu_graph: dict[str, Any] | None) -> Contract:
-    # A file has the template's own report only if it is the very file that was validated when that was made.
+    """Add a report: the template's own only if the weights and settings are those that it was validated with."""
     report = validated["validation"]
     spec = contract.card.spec
-    if (contract.checkpoint_sha256, spec) != (validated["checkpoint_sha256"], Spec.from_dict(validated["spec"])):
+    has_same_weights = contract.checkpoint_sha256 == validated["checkpoint_sha256"]
+    has_same_settings = spec == Spec.from_dict(validated["spec"])
+    if not (has_same_weights and has_same_settings):
         warnings = [OTHER_WEIGHTS, *top_k_warnings(spec.rpn.pre_nms_top_n_test)]
         report = unvalidated_report(report["runtime"], warnings)
     if cpu_graph:
         report = report | {"cpu_graph": cpu_graph}
-    return replace(contract, versions=validated["versions"] | {"rcnn-zoo": __version__}, validation=report)
+    versions = validated["versions"] | {"rcnn-zoo": __version__}
+    return replace(contract, versions=versions, validation=report)

@@ -1,4 +1,4 @@
-"""Half precision for the layers.
+"""Conversion of an ONNX graph's layers to fp16.
 
 ONNX Runtime's `convert_float_to_float16` is not used. It passes fp16 between the nodes that it keeps in fp32, which
 moved a box by 106 px in an image of 3000×4000. Its clean-up of those casts also merges a cast to integers with the
@@ -15,28 +15,30 @@ from ..registry.spec import Spec
 
 
 def to_fp16(graph: onnx.GraphProto, spec: Spec) -> None:
-    """Has each layer read and write `NAME.fp16`, in place, with casts where it meets the rest of the graph."""
+    """Make each layer read and write tensors named `NAME.fp16`, in place, with casts to and from the other nodes."""
     layers = {node.name for node in layer_nodes(graph, spec.fp32_layers("fp16"))}
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    halved: set[str] = set()
+    converted: set[str] = set()  # the tensors that have an fp16 version
     nodes = []
     for node in graph.node:
         if node.name not in layers:
             nodes.append(node)
             continue
         for index, name in enumerate(operands(node)):
-            node.input[index] = f"{name}.fp16"
-            if name in halved:
+            fp16_name = f"{name}.fp16"
+            node.input[index] = fp16_name
+            if name in converted:
                 continue
-            halved.add(name)
+            converted.add(name)
             if name in weights:
                 values = numpy_helper.to_array(weights[name]).astype(np.float16)
-                graph.initializer.append(numpy_helper.from_array(values, f"{name}.fp16"))
+                graph.initializer.append(numpy_helper.from_array(values, fp16_name))
             else:
-                nodes.append(helper.make_node("Cast", [name], [f"{name}.fp16"], f"{name}.fp16", to=TensorProto.FLOAT16))
+                nodes.append(helper.make_node("Cast", [name], [fp16_name], fp16_name, to=TensorProto.FLOAT16))
         output = node.output[0]
-        node.output[0] = f"{output}.fp16"
-        halved.add(output)
+        fp16_output = f"{output}.fp16"
+        node.output[0] = fp16_output
+        converted.add(output)
         nodes.append(node)
-        nodes.append(helper.make_node("Cast", [f"{output}.fp16"], [output], f"{output}.fp32", to=TensorProto.FLOAT))
+        nodes.append(helper.make_node("Cast", [fp16_output], [output], f"{output}.fp32", to=TensorProto.FLOAT))
     replace_nodes(graph, nodes)

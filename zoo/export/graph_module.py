@@ -1,4 +1,4 @@
-"""The graph contract as a module: what every exported variant captures."""
+"""The module that implements the graph contract, and that every format captures."""
 
 import copy
 from typing import Any, Final
@@ -16,7 +16,7 @@ from ..ops import paste_masks
 from ..ops.selection import scatter_rows, valid_rows
 from ..registry.presets import Preset
 
-EXAMPLE_SIZES: dict[Any, int] = {"batch": 2, "height": 300, "width": 410}  # none is 1, which torch would fix
+EXAMPLE_SIZES: dict[Any, int] = {"batch": 2, "height": 300, "width": 410}  # torch would make a size of 1 static
 
 
 class BaseGraph(Detector):
@@ -33,7 +33,7 @@ class BaseGraph(Detector):
         self.output_names = contract.outputs
         dtype, shape = contract.declared_signature()[contract.inputs[0]]
         self.input_rule = f"images must be {dtype} [{', '.join(map(str, shape))}]"
-        self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]
+        self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]  # 0 for a dynamic axis
         self.channels_first = preset.channels_first
         self.input_type = getattr(torch, dtype)
         self.white = 1.0 if preset.float_input else 255.0
@@ -43,6 +43,7 @@ class BaseGraph(Detector):
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
+        """Check the images against the contract, and return the outputs as a tuple in the contract's order."""
         if images.dtype != self.input_type or images.dim() != 4:
             raise ValueError(self.input_rule)
         for axis, size in enumerate(self.fixed_shape):
@@ -61,20 +62,24 @@ class BaseGraph(Detector):
         if self.bgr:
             pixels = pixels.index_select(1, torch.tensor([2, 1, 0], device=pixels.device))
         resized = self.transform(pixels, self.min_size, self.white)
-        found = self.detect(resized, size_of(pixels), score_threshold, nms_threshold)
-        named = named_outputs(found)
+        detections = self.detect(resized, size_of(pixels), score_threshold, nms_threshold)
+        named = named_outputs(detections)
         if self.paste:
             image_size = pixels.size(2), pixels.size(3)
-            named["masks"] = _pasted(named["masks"], found.boxes, found.valid, image_size, self.mask_aligned)
+            named["masks"] = _paste_valid_masks(
+                named["masks"], detections.boxes, detections.valid, image_size, self.mask_aligned
+            )
         return named
 
     def detect(self, resized: Tensor, size: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Detections:
-        """Gives the detections in normalised images, scaled to a width and height of `size`."""
+        """Detect in resized, normalised images [B, C, H, W]. `size` is the width and height to scale results to."""
         batch = self.transform.pad(resized, resized.size(2), resized.size(3))
         return self._detect(batch, size_of(resized)[None], size[None], score_threshold, nms_threshold)
 
 
 class Graph(BaseGraph):
+    """The graph with the model's thresholds as constants."""
+
     def __init__(self, model: RCNN, preset: Preset) -> None:
         super().__init__(model, preset)
         # Buffers, so that validation can make a copy that differs in nothing else.
@@ -86,11 +91,14 @@ class Graph(BaseGraph):
 
 
 class TunableGraph(BaseGraph):
+    """The graph with the two thresholds as inputs."""
+
     def forward(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
         return self.run(images, score_threshold, nms_threshold)
 
 
-def _pasted(masks: Tensor, boxes: Tensor, valid: Tensor, size: tuple[int, int], aligned: bool) -> Tensor:
+def _paste_valid_masks(masks: Tensor, boxes: Tensor, valid: Tensor, size: tuple[int, int], aligned: bool) -> Tensor:
+    """Paste masks [B, D, M, M] into the image, as bool [B, D, H, W]. Rows that are not `valid` [B, D] are zero."""
     rows = valid_rows(valid)
     masks = masks.flatten(0, 1).index_select(0, rows)
     boxes = boxes.flatten(0, 1).index_select(0, rows)
@@ -98,9 +106,13 @@ def _pasted(masks: Tensor, boxes: Tensor, valid: Tensor, size: tuple[int, int], 
 
 
 def example_inputs(contract: Contract) -> tuple[tuple[Tensor, ...], tuple[dict | None, ...]]:
-    """Gives inputs to capture the graph with, and the dynamic axes of each."""
-    inputs, axes = [], []
-    for dtype, shape in map(contract.declared_signature().__getitem__, contract.inputs):
-        inputs.append(torch.zeros([EXAMPLE_SIZES.get(size, size) for size in shape], dtype=getattr(torch, dtype)))
-        axes.append({axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(shape) if isinstance(size, str)})
-    return tuple(inputs), tuple(axes)
+    """Return inputs to capture the graph with, and the dynamic axes of each."""
+    signature = contract.declared_signature()
+    inputs, dynamic_shapes = [], []
+    for name in contract.inputs:
+        dtype, shape = signature[name]
+        example_shape = [EXAMPLE_SIZES.get(size, size) for size in shape]
+        inputs.append(torch.zeros(example_shape, dtype=getattr(torch, dtype)))
+        dynamic_axes = [axis for axis, size in enumerate(shape) if isinstance(size, str)]
+        dynamic_shapes.append(dict.fromkeys(dynamic_axes, torch.export.Dim.DYNAMIC))
+    return tuple(inputs), tuple(dynamic_shapes)

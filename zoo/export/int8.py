@@ -1,4 +1,4 @@
-"""Eight-bit layers, through ONNX Runtime's quantiser."""
+"""Static int8 quantisation of an ONNX graph's layers, with ONNX Runtime's quantiser."""
 
 import tempfile
 from pathlib import Path
@@ -14,24 +14,27 @@ from ..graph.layer_nodes import layer_nodes
 from ..inference.engine import scalars
 from ..inference.interfaces import file_inputs
 from ..library_warnings import quiet
-from ..validation.probes import Probe, one_by_one
+from ..validation.probes import Probe, single_image_batches
+
+MAX_7_BIT_WEIGHT = 64  # the integer to which the quantiser maps each filter's largest weight
 
 
 def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
+    """Return the model with its layers quantised, with activation ranges calibrated on `images`."""
     nodes = list(layer_nodes(model.graph, contract.card.spec.fp32_layers("int8")))
     filters = {node.input[1] for node in nodes if node.op_type in ("Conv", "Gemm")}
     for tensor in model.graph.initializer:
         if tensor.name in filters:
-            _diffuse_rounding(tensor)
-    is_symmetric = contract.preset.target == "tensorrt"  # which takes signed values round 0, and biases as floats
+            _quantise_with_error_diffusion(tensor)
+    is_symmetric = contract.preset.target == "tensorrt"  # TensorRT needs signed values centred on 0, and float biases
     with tempfile.TemporaryDirectory() as folder, quiet():
-        source = Path(folder, "fp32.onnx")
-        target = Path(folder, "int8.onnx")
-        onnx.save(model, source)
+        fp32_path = Path(folder, "fp32.onnx")
+        int8_path = Path(folder, "int8.onnx")
+        onnx.save(model, fp32_path)
         quantization.quantize_static(
-            source,
-            target,
-            _Calibration(contract, images),
+            fp32_path,
+            int8_path,
+            _CalibrationReader(contract, images),
             op_types_to_quantize=sorted({node.op_type for node in nodes}),
             nodes_to_quantize=[node.name for node in nodes],
             per_channel=True,
@@ -40,37 +43,40 @@ def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> 
             weight_type=quantization.QuantType.QInt8,
             extra_options={"ActivationSymmetric": True, "QuantizeBias": False} if is_symmetric else {},
         )
-        result = onnx.load(target)
+        quantised = onnx.load(int8_path)
     # The quantiser adds shapes and opsets of its own.
-    del result.graph.value_info[:]
-    del result.graph.output[:]
-    del result.opset_import[:]
-    result.graph.output.extend(model.graph.output)
-    result.opset_import.extend(model.opset_import)
-    return result
+    del quantised.graph.value_info[:]
+    del quantised.graph.output[:]
+    del quantised.opset_import[:]
+    quantised.graph.output.extend(model.graph.output)
+    quantised.opset_import.extend(model.opset_import)
+    return quantised
 
 
-class _Calibration(quantization.CalibrationDataReader):
+class _CalibrationReader(quantization.CalibrationDataReader):
     def __init__(self, contract: Contract, images: list[Probe]) -> None:
         self.contract = contract
-        self.batches = one_by_one(images, contract.preset)
+        self.batches = single_image_batches(images, contract.preset)
         self.thresholds = scalars(contract.thresholds) if contract.preset.tunable else {}
 
     def get_next(self) -> Any:
         batch = next(self.batches, None)
         if batch is None:
             return None
-        return file_inputs(self.contract, {"images": np.stack([probe.image for probe in batch]), **self.thresholds})
+        images = np.stack([probe.image for probe in batch])
+        return file_inputs(self.contract, {"images": images, **self.thresholds})
 
 
-def _diffuse_rounding(tensor: onnx.TensorProto) -> None:
-    """Rounds each filter to 7 bits, passing each weight's error on to the next.
+def _quantise_with_error_diffusion(tensor: onnx.TensorProto) -> None:
+    """Snap each filter to a 7-bit grid in place, carrying each weight's rounding error over to the next.
 
     Neighbouring inputs are alike, so the errors cancel: the detections come as close to fp32's as with 8 bits.
     """
     filters = numpy_helper.to_array(tensor).reshape(tensor.dims[0], -1).astype(np.float64)
-    step = np.abs(filters).max(1, keepdims=True).clip(1e-30) / 64  # the grid that the quantiser will find
-    # Rounding the running total, and not each weight, is what passes the error on.
-    totals = (filters / step).cumsum(1).round()
-    rounded = np.diff(totals, prepend=0) * step
-    tensor.CopyFrom(numpy_helper.from_array(rounded.astype(np.float32).reshape(tensor.dims), tensor.name))
+    largest = np.abs(filters).max(1, keepdims=True).clip(1e-30)
+    scale = largest / MAX_7_BIT_WEIGHT  # the quantiser will compute the same scale
+    # Rounding the running total, and not each weight, is what carries the error over.
+    totals = (filters / scale).cumsum(1).round()
+    snapped = np.diff(totals, prepend=0) * scale
+    snapped = snapped.astype(np.float32).reshape(tensor.dims)
+    tensor.CopyFrom(numpy_helper.from_array(snapped, tensor.name))

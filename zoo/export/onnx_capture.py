@@ -1,4 +1,4 @@
-"""Capturing the graph as ONNX."""
+"""Capture a model as an ONNX graph with `torch.onnx.export`."""
 
 from dataclasses import replace
 
@@ -17,31 +17,32 @@ from ..registry.presets import NATIVE_OPSET
 from .converted_graph import ConvertedGraph
 from .graph_module import example_inputs
 
-MAX_FOLDED = 10**7  # values in a tensor
+MAX_FOLDED_SIZE = 10**7  # the most elements in a tensor that constant folding may read or write
 
 
 def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
+    """Capture the model in fp32 and in the exporter's native opset, with the contract's inputs and outputs."""
     preset = contract.preset
     # The thresholds are captured as inputs even for a fixed file. So they stay two tensors with known names, neither
     # folded nor merged, and validation can make a copy that differs in nothing else.
     tunable = replace(contract, preset=replace(preset, tunable=True))
-    inputs, shapes = example_inputs(tunable)
+    inputs, dynamic_shapes = example_inputs(tunable)
     with quiet():
-        program = torch.onnx.export(
+        exported = torch.onnx.export(
             ConvertedGraph(model, contract),
             inputs,
             input_names=tunable.inputs,
             output_names=contract.outputs,
-            dynamic_shapes=shapes,
+            dynamic_shapes=dynamic_shapes,
             opset_version=NATIVE_OPSET,
             dynamo=True,
             optimize=not preset.is_edge,
             verbose=False,
         )
-    assert program is not None
-    if preset.is_edge:  # all that follows from the sizes alone becomes a constant, however large
-        optimizer.optimize(program.model, input_size_limit=MAX_FOLDED, output_size_limit=MAX_FOLDED)
-    proto = program.model_proto
+    assert exported is not None
+    if preset.is_edge:  # fold everything that depends only on the shapes, however large
+        optimizer.optimize(exported.model, input_size_limit=MAX_FOLDED_SIZE, output_size_limit=MAX_FOLDED_SIZE)
+    proto = exported.model_proto
     graph = proto.graph
     rewrite_for_opencv(graph)
     if not preset.tunable:
@@ -51,16 +52,18 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
 
     signature = contract.declared_signature()
     for port in (*graph.input, *graph.output):
-        port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, signature[port.name][1]))
+        _, shape = signature[port.name]
+        port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, shape))
     if preset.is_edge:
         spec = contract.card.spec
-        rewrite_for_edge(proto, max(spec.num_classes, spec.box.detections_per_img, sum(BOUNDS)))
+        largest_integer_output = max(spec.num_classes, spec.box.detections_per_img, sum(BOUNDS))
+        rewrite_for_edge(proto, largest_integer_output)
     strip_notes(graph)
     return proto
 
 
 def strip_notes(graph: onnx.GraphProto) -> None:
-    """Removes the exporter's notes, which hold source paths, and its symbolic shapes, which runtimes would trust."""
+    """Remove the exporter's annotations, which hold source paths, and its symbolic shapes, which runtimes trust."""
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]

@@ -1,4 +1,4 @@
-"""A model's ONNX graph, in the precision, target and opset of a preset."""
+"""Write a model's ONNX graph in the precision, target and opset of a preset."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from .opsets import convert_opset
 def write_model_as_onnx(
     model: RCNN, contract: Contract, path: Path, images: list[Probe], is_edited: bool = False
 ) -> list[np.ndarray] | None:
-    """Gives the weights as they were before rounding, for a lower precision."""
+    """Write the ONNX file. For a reduced precision, return the fp32 weights that it was made from."""
     proto = None if is_edited else _from_template(model, contract, path)
     if proto is None:
         from .onnx_capture import capture_onnx
@@ -36,19 +36,21 @@ def write_model_as_onnx(
 
 
 def _from_template(model: RCNN, contract: Contract, scratch: Path) -> onnx.ModelProto | None:
-    """Gives the graph that a capture would give, in a tenth of the time, if one with the same inputs is bundled."""
+    """Build the graph from a bundled template, in a tenth of a capture's time. Return None if no template fits."""
     preset = contract.preset
     template = template_for(contract.card.spec)
+    # Precision, opset and target are applied afterwards. Any other option changes the captured graph.
     as_captured = replace(preset, name=Preset.name, precision="fp32", opset=None, target=None)
     if template is None or preset.is_edge or as_captured != Preset():
         return None
     proto = onnx.load_model_from_string(template.content())
-    write_from_template(proto, layout_for(proto, contract.card.spec), model.state_dict(), contract, scratch)
+    layout = layout_for(proto, contract.card.spec)
+    write_from_template(proto, layout, model.state_dict(), contract, scratch)
     return read_onnx(scratch)[0]
 
 
 def apply_preset(proto: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
-    """Gives a captured graph the preset's precision, target and opset. `images` calibrate int8."""
+    """Convert a captured graph to the preset's precision, target and opset. `images` calibrate int8."""
     preset = contract.preset
     if preset.precision == "fp16":
         to_fp16(proto.graph, contract.card.spec)

@@ -1,4 +1,4 @@
-"""Rewriting the exporter's opset 18 for another. onnx's own converter lacks most of the steps down."""
+"""Convert a graph from the exporter's opset 18 to another. onnx's own converter lacks most of the downgrades."""
 
 import numpy as np
 import onnx
@@ -11,11 +11,13 @@ from ..registry.presets import NATIVE_OPSET
 # The opset in which an operator's second input stopped being an attribute.
 SECOND_INPUTS = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13, "Split": 13}
 SECOND_INPUTS |= dict.fromkeys(("ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2"), 18)
-NEEDLESS = ("allowzero", "num_outputs")  # no size that we reshape to is 0, and equal parts were always the default
+# These can be dropped: no size that we reshape to is 0, and a Split into equal parts was always the default.
+OPTIONAL_ATTRIBUTES = ("allowzero", "num_outputs")
+PAST_LAST_AXIS = 99  # Slice clamps it to the rank
 
 
 def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    """Converts a graph to an opset, in place. None of our operators changes its meaning from 18 to 21."""
+    """Convert a graph to an opset, in place. None of our operators changes its meaning from 18 to 21."""
     if opset < NATIVE_OPSET:
         replace_nodes(model.graph, _Downgrade(model, opset).nodes)
     del model.opset_import[:]
@@ -29,30 +31,36 @@ def convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 
 class _Downgrade:
+    """Rewrite each node of a graph for an older opset. The result is `nodes`."""
+
     def __init__(self, model: onnx.ModelProto, opset: int) -> None:
         self.graph = model.graph
         self.opset = opset
         self.constants = {tensor.name: tensor for tensor in self.graph.initializer}
         inferred = onnx.shape_inference.infer_shapes(model).graph
-        self.types = {each.name: each.type.tensor_type.elem_type for each in (*inferred.value_info, *inferred.output)}
+        value_infos = (*inferred.value_info, *inferred.output)
+        self.types = {info.name: info.type.tensor_type.elem_type for info in value_infos}
         self.nodes: list[onnx.NodeProto] = []
         for node in self.graph.node:
-            attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+            attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
             self._rewrite(node.op_type, list(node.input), attributes, list(node.output))
 
     def _rewrite(self, op: str, inputs: list[str], attributes: dict, outputs: list[str]) -> None:
         opset = self.opset
-        gives_integers = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
+        returns_integers = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
         if opset < SECOND_INPUTS.get(op, 0) and inputs[1:]:
-            attributes["split" if op == "Split" else "axes"] = self._value(inputs.pop(), op).ravel().tolist()
+            attribute_name = "split" if op == "Split" else "axes"
+            attributes[attribute_name] = self._constant_value(inputs.pop(), op).ravel().tolist()
         elif op == "RoiAlign" and opset < 16:
             if attributes.pop("coordinate_transformation_mode", b"half_pixel") == b"half_pixel":
-                # The same, but that a box of less than one cell is widened to one.
+                # Shifting the boxes is equivalent, except that a box smaller than one cell is widened to one.
                 half_cell = self._constant(np.float32(0.5 / attributes.get("spatial_scale", 1)))
                 inputs[1] = self._add("Sub", [inputs[1], half_cell])
         elif op == "Shape" and opset < 15 and attributes:
-            start = self._constant(np.array([attributes.pop("start", 0)], np.int64))
-            end = self._constant(np.array([attributes.pop("end", 99)], np.int64))
+            start_axis = attributes.pop("start", 0)
+            end_axis = attributes.pop("end", PAST_LAST_AXIS)
+            start = self._constant(np.array([start_axis], np.int64))
+            end = self._constant(np.array([end_axis], np.int64))
             inputs = [self._add("Shape", inputs), start, end]
             op = "Slice"
         elif op == "HardSwish" and opset < 14:
@@ -63,13 +71,14 @@ class _Downgrade:
         elif op in ("GreaterOrEqual", "LessOrEqual") and opset < 12:
             inputs = [self._add(op.removesuffix("OrEqual"), inputs), self._add("Equal", inputs)]
             op = "Or"
-        elif op in ("Min", "Max", "Clip") and opset < 12 and gives_integers:  # they took floats only
-            inputs = [self._bounded(op, inputs)]
+        elif op in ("Min", "Max", "Clip") and opset < 12 and returns_integers:  # they accepted only floats
+            inputs = [self._as_comparisons(op, inputs)]
             op = "Identity"
-        self.nodes.append(helper.make_node(op, inputs, outputs, outputs[0], **self._known(op, attributes)))
+        supported = self._supported_attributes(op, attributes)
+        self.nodes.append(helper.make_node(op, inputs, outputs, outputs[0], **supported))
 
-    def _bounded(self, op: str, inputs: list[str]) -> str:
-        """Writes Min, Max or Clip as comparisons."""
+    def _as_comparisons(self, op: str, inputs: list[str]) -> str:
+        """Express Min, Max or Clip with comparisons and Where, and return the output's name."""
         value, *bounds = inputs
         kinds = ["Max", "Min"] if op == "Clip" else [op for _ in bounds]
         for kind, bound in zip(kinds, bounds, strict=False):
@@ -78,16 +87,22 @@ class _Downgrade:
                 value = self._add("Where", [is_within, value, bound])
         return value
 
-    def _known(self, op: str, attributes: dict) -> dict:
-        """Gives the attributes that the older operator has. Any other must have its default."""
+    def _supported_attributes(self, op: str, attributes: dict) -> dict:
+        """Return the attributes that the older operator has. Any other must be at its default."""
         try:
-            old, new = (defs.get_schema(op, version).attributes for version in (self.opset, NATIVE_OPSET))
+            old_schema = defs.get_schema(op, self.opset).attributes
+            new_schema = defs.get_schema(op, NATIVE_OPSET).attributes
         except defs.SchemaError:
-            raise ZooError(f"This model needs the operator {op}, which opset {self.opset} lacks.") from None
+            raise self._needs_newer_opset(f"the operator {op}") from None
         for name, value in attributes.items():
-            if name not in (*old, *NEEDLESS) and value != helper.get_attribute_value(new[name].default_value):
-                raise ZooError(f"This model needs {op} with {name}, which opset {self.opset} lacks.")
-        return {name: value for name, value in attributes.items() if name in old}
+            if name in old_schema or name in OPTIONAL_ATTRIBUTES:
+                continue
+            if value != helper.get_attribute_value(new_schema[name].default_value):
+                raise self._needs_newer_opset(f"{op} with {name}")
+        return {name: value for name, value in attributes.items() if name in old_schema}
+
+    def _needs_newer_opset(self, feature: str) -> ZooError:
+        return ZooError(f"This model needs {feature}, which opset {self.opset} lacks. Choose a higher opset.")
 
     def _add(self, op: str, inputs: list[str], **attributes: float) -> str:
         name = f"{op}_for_opset_{len(self.nodes)}"
@@ -99,7 +114,7 @@ class _Downgrade:
         self.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def _value(self, name: str, op: str) -> np.ndarray:
+    def _constant_value(self, name: str, op: str) -> np.ndarray:
         if name not in self.constants:
-            raise ZooError(f"This model needs {op} with computed axes, which opset {self.opset} lacks.")
+            raise self._needs_newer_opset(f"{op} with computed axes")
         return numpy_helper.to_array(self.constants[name])

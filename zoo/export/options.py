@@ -26,11 +26,11 @@ class ValidationOptions:
         """Collect the options from the arguments of a command or a public function, which have the same names."""
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def load_images(self, card: Card) -> tuple["LabelledData | None", Any]:
+    def load_images(self, metadata: Card) -> tuple["LabelledData | None", Any]:
         """Return the labelled data, if there is any, and the samples, which by default come from it."""
         from ..validation.accuracy import load_labelled
 
-        labelled = load_labelled(self.data, self.images, self.max_ap_loss, card, self.data_format)
+        labelled = load_labelled(self.data, self.images, self.max_ap_loss, metadata, self.data_format)
         if self.samples is None and labelled is not None:
             return labelled, labelled.samples
         return labelled, self.samples
@@ -39,7 +39,7 @@ class ValidationOptions:
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(ValidationOptions):
     preset: PathLike | None
-    choices: Mapping[str, Any]  # fields of `Preset`, which replace the preset's own unless they are None
+    choices: Mapping[str, Any]  # fields of `Preset`, which override the preset's values unless they are None
     sidecar: bool
     triton: PathLike | None
     allow_untrained: bool

@@ -1,4 +1,4 @@
-"""The graph for files that run in torch, as it is and compiled by TorchScript."""
+"""The module that TorchScript and `torch.export` files hold."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from .graph_module import Graph, TunableGraph
 
 
 def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
+    """Compile the model's graph with TorchScript."""
     require_torchscript()
     graph = torch_graph(model, preset)
     graph.roi_heads = graph.roi_heads.new_second_stage()  # whose children are the layers, as TorchScript needs
@@ -26,6 +27,7 @@ def scripted(model: RCNN, preset: Preset) -> torch.jit.ScriptModule:
 
 
 def torch_graph(model: RCNN, preset: Preset) -> Any:
+    """Return the model's graph as an eager module, with the preset's inputs and precision."""
     graph = TunableGraph(model, preset) if preset.tunable else Graph(model, preset)
     if preset.precision == "bf16":
         to_bf16(graph, model._card.spec)

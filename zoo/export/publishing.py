@@ -1,4 +1,4 @@
-"""A model's folder for the Hub: checkpoint, exports, reports, model card and index."""
+"""Write and upload a model's folder for the Hub: checkpoint, exports, reports, model card and index."""
 
 import hashlib
 import json
@@ -26,6 +26,7 @@ from ..registry.state_hash import state_hash
 from ..registry.thresholds import card_to_store
 from ..resolving.locate import CatalogueModel
 from ..resolving.resolve import ResolvedModel, resolve
+from ..text import plural
 from ..validation.probes import photos
 from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model
@@ -34,10 +35,12 @@ from .model_files import file_name
 
 @dataclass(frozen=True)
 class Destination:
+    """A local folder, and optionally the Hub repository to upload it to."""
+
     folder: Path
     repo: str | None
     private: bool
-    keeps_files: bool  # else the folder holds only what is not uploaded yet
+    keeps_files: bool  # if false, each file is deleted from the folder once it is uploaded
     overwrite: bool = False
     inputs: Sequence[object] = ()
 
@@ -46,64 +49,69 @@ class Destination:
 
 
 def publish_model(
-    resolved: ResolvedModel, to: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
+    resolved: ResolvedModel, destination: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
 ) -> None:
-    """Publishes a model in one commit, in the subfolder `inside`. What an earlier run has finished is not redone."""
+    """Publish a model in one commit, in the subfolder `inside`. Skip whatever an earlier run has finished."""
     model = with_every_tensor(replace(resolved, card=card_to_store(resolved.card)))
-    folder = to.folder / inside
-    address = f"{to.repo}/{inside}".rstrip("/") if to.repo else None
+    folder = destination.folder / inside
+    address = f"{destination.repo}/{inside}".rstrip("/") if destination.repo else None
     identity = _identity(model, samples, address)
-    is_uploaded = address is not None and _made_from(read_if_present(f"{SCHEME}{address}", INDEX)) == identity
-    if (to.keeps_files or not is_uploaded) and not _is_written(model, folder, identity):
-        _write_model(model, to.guard(inside), address, samples, allow_untrained, identity)
+    is_uploaded = False
+    if address is not None:
+        remote_index = read_if_present(f"{SCHEME}{address}", INDEX)
+        is_uploaded = _identity_in_index(remote_index) == identity
+    needs_files = destination.keeps_files or not is_uploaded
+    if needs_files and not _is_written(model, folder, identity):
+        _write_model(model, destination.guard(inside), address, samples, allow_untrained, identity)
     if is_uploaded:
         print(f"{SCHEME}{address} is up to date.", flush=True)
-    elif to.repo:
-        upload(to.repo, to.folder, _all_files(model, folder), to.private)
-    if not to.keeps_files:
+    elif destination.repo:
+        upload(destination.repo, destination.folder, _all_files(model, folder), destination.private)
+    if not destination.keeps_files:
         for path in _all_files(model, folder):
             path.unlink(missing_ok=True)
 
 
-def publish_catalogue(pattern: str, to: Destination, samples: Any) -> None:
-    """Takes one pattern, or several with commas between. A host that is down holds up only its own models."""
-    names = sorted({name for each in pattern.split(",") for name in list_models(each.strip())})
+def publish_catalogue(pattern: str, destination: Destination, samples: Any) -> None:
+    """Publish the models that match comma-separated patterns. An unreachable host holds up only its own models."""
+    names = sorted({name for part in pattern.split(",") for name in list_models(part.strip())})
     if not names:
         raise ZooError(f"No model matches {pattern!r}.")
-    left_out = {}
-    for name in names:  # a download that fails shows before the slow part
+    skipped = {}
+    for name in names:  # download first, so that a failure is reported before the slow part
         try:
             weights_file(manifests_of(name)[0])
         except Unreachable as error:
-            left_out[name] = error
+            skipped[name] = error
             print(f"{name} is left out: {error}", file=sys.stderr)
-    names = [name for name in names if name not in left_out]
+    names = [name for name in names if name not in skipped]
     if names:
-        _publish_all(names, to, samples)
-    if left_out:
-        raise ZooError(f"{len(names)} models are published. These could not be fetched: {', '.join(left_out)}.")
+        _publish_all(names, destination, samples)
+    if skipped:
+        raise ZooError(f"Published {plural(len(names), 'model')}. These could not be fetched: {', '.join(skipped)}.")
 
 
-def _publish_all(names: list[str], to: Destination, samples: Any) -> None:
+def _publish_all(names: list[str], destination: Destination, samples: Any) -> None:
     for name in names:
-        publish_model(resolve(CatalogueModel(name)), to, samples, inside=name)
-    _clear_foreign_readme(to.guard())
-    write_catalogue_card(to.folder, to.repo, names)
-    if to.repo:
-        upload(to.repo, to.folder, [to.folder / README], to.private)
-    if not to.keeps_files:
-        (to.folder / README).unlink()
+        publish_model(resolve(CatalogueModel(name)), destination, samples, inside=name)
+    _clear_foreign_readme(destination.guard())
+    write_catalogue_card(destination.folder, destination.repo, names)
+    if destination.repo:
+        upload(destination.repo, destination.folder, [destination.folder / README], destination.private)
+    if not destination.keeps_files:
+        (destination.folder / README).unlink()
 
 
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
-    """Gives a hash of all that the published files depend on."""
+    """Return a hash of everything that the published files depend on."""
     probes = photos(samples, MAX_SAMPLES, model.card.spec.transform)
-    images = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in probes]
-    parts = source_hash(), state_hash(model.tensors), model.card.to_dict(), images, address, has_torchscript()
+    image_hashes = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in probes]
+    weights_hash = state_hash(model.tensors)
+    parts = source_hash(), weights_hash, model.card.to_dict(), image_hashes, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _made_from(index: bytes | None) -> str | None:
+def _identity_in_index(index: bytes | None) -> str | None:
     try:
         return json.loads(index or "")["made_from"]
     except (ValueError, KeyError, TypeError):  # none yet, or an earlier release's
@@ -116,13 +124,13 @@ def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
     return {format: folder / file_name(stem, format) for format in (*exports, "safetensors")}
 
 
-def _report_of(export: Path) -> Path:
+def _report_path(export: Path) -> Path:
     return export.with_name(f"{export.name}.validation.json")
 
 
 def _all_files(model: ResolvedModel, folder: Path) -> list[Path]:
     files = _model_files(model, folder)
-    reports = [_report_of(path) for format, path in files.items() if format not in CHECKPOINT_FORMATS]
+    reports = [_report_path(path) for format, path in files.items() if format not in CHECKPOINT_FORMATS]
     return [folder / INDEX, folder / README, *reports, *files.values()]
 
 
@@ -132,10 +140,13 @@ def _index(files: dict[str, Path], identity: str) -> dict[str, Any]:
 
 
 def _is_written(model: ResolvedModel, folder: Path, identity: str) -> bool:
+    """Return whether the folder already holds this model's files, with the checksums that its index records."""
     if not all(path.is_file() for path in _all_files(model, folder)):
         return False
     index = (folder / INDEX).read_bytes()
-    return _made_from(index) == identity and json.loads(index) == _index(_model_files(model, folder), identity)
+    if _identity_in_index(index) != identity:
+        return False
+    return json.loads(index) == _index(_model_files(model, folder), identity)
 
 
 def _write_model(
@@ -149,12 +160,16 @@ def _write_model(
             if format not in CHECKPOINT_FORMATS:
                 print(f"Exporting {path.name}", flush=True)
                 report = export_model(model, path, samples=samples, allow_untrained=allow_untrained)
-                write_json(_report_of(path), report)
+                write_json(_report_path(path), report)
         write_checkpoint(staged["safetensors"], model.tensors, model.card)
-        guard.clear(folder / INDEX)  # it is written last, so a folder that has one is whole
+        guard.clear(folder / INDEX)  # it is written last, so a folder that has one is complete
 
     files = _model_files(model, folder)
-    facts = [*listing.card_lines(model.card), *_origin(model), *contract_lines(read_contract(files["onnx"]))]
+    facts = [
+        *listing.card_lines(model.card),
+        *_catalogue_facts(model),
+        *contract_lines(read_contract(files["onnx"])),
+    ]
     _clear_foreign_readme(guard)
     write_model_card(files["onnx"], address, model.card, facts)
     with guard.writing(folder / INDEX) as draft:
@@ -162,13 +177,13 @@ def _write_model(
 
 
 def _clear_foreign_readme(guard: FileGuard) -> None:
-    """Move a README that is no model card of ours, whose text would otherwise be published around the card."""
+    """Move aside a README that is not our model card, since its text would be published around the card."""
     if not has_our_card(guard.folder):
         guard.clear(guard.folder / README)
 
 
-def _origin(model: ResolvedModel) -> Iterable[str]:
-    """Gives the manifest's figures and licence, if these are its very weights and settings."""
+def _catalogue_facts(model: ResolvedModel) -> Iterable[str]:
+    """Return the manifest's metrics and licence, if the model has exactly its weights and settings."""
     name = model.card.name
     for manifest in manifests_of(name):
         if manifest.card(name) == model.card and weights_path(manifest).is_file():

@@ -1,4 +1,4 @@
-"""Validating a file that was exported earlier, against a model built from its settings and its weights."""
+"""Validate an existing export against a model rebuilt from its settings and its weights."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,9 +28,10 @@ from .writer import Writer
 
 
 def revalidate(path: Path, against: PathLike | None, options: ValidationOptions) -> dict[str, Any]:
-    """Return a new report on a file. `against` has its weights, which by default are searched for."""
+    """Validate a file again and return the report. `against` names its weights, which by default are searched for."""
     contract = read_contract(path)
-    if edit := (contract.validation or {}).get("edit"):
+    stored_report = contract.validation or {}
+    if edit := stored_report.get("edit"):
         raise ZooError(
             f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
             "To validate it again, export that model again."
@@ -40,29 +41,32 @@ def revalidate(path: Path, against: PathLike | None, options: ValidationOptions)
     if against is None:
         _load_recorded_weights(model, path, contract)
     else:
-        load_tensors(model, _for_heads_of(contract, _tensors_of(against, contract)), against)
+        tensors = _read_tensors(against, contract)
+        load_tensors(model, _drop_disabled_heads(contract, tensors), against)
     write_again = Writer(model, backend_of(path)).write
     runs_cpu_graph = contract.passed_cpu_graph is not None
     try:
         report = validate(path, model, samples, options.runtime, labelled, None, runs_cpu_graph, write_again)
     except UnknownWeights:
-        # The exporter merges some layers of other people's backbones, so their weights are not among the model's.
+        # The exporter merges some layers of third-party backbones, so their weights are not among the model's.
         from .onnx_capture import capture_onnx
         from .onnx_presets import weights_of
 
         weights = weights_of(capture_onnx(model, contract))
         report = validate(path, model, samples, options.runtime, labelled, weights, runs_cpu_graph)
-    if error := report.get("cpu_graph", {}).get("error"):
+    cpu_graph = report.get("cpu_graph", {})
+    if error := cpu_graph.get("error"):
         raise Disagreement(f"in the graph that Predictor rewrites it into for the CPU, {error}")
     return report
 
 
-def _for_heads_of(contract: Contract, tensors: State) -> State:
+def _drop_disabled_heads(contract: Contract, tensors: State) -> State:
     """Drop the tensors of the heads that were switched off for the export."""
-    return without_heads(tensors, set(HEADS) - set(contract.card.spec.heads))
+    disabled_heads = set(HEADS) - set(contract.card.spec.heads)
+    return without_heads(tensors, disabled_heads)
 
 
-def _tensors_of(model: PathLike, contract: Contract) -> State:
+def _read_tensors(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
         return our_tensors(read_checkpoint_file(location.path, location.key), contract.card.spec)
@@ -73,12 +77,12 @@ def _tensors_of(model: PathLike, contract: Contract) -> State:
 
 
 def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
-    """Loads the weights whose hash the file records."""
+    """Find and load the weights whose hash the file records."""
     name = contract.card.name
     for source in _likely_checkpoints(path, name):
         try:
             tensors = our_tensors(read_checkpoint_file(source), contract.card.spec)
-            load_tensors(model, _for_heads_of(contract, tensors), source)
+            load_tensors(model, _drop_disabled_heads(contract, tensors), source)
         except ZooError:
             continue
         if state_hash(model.state_dict()) == contract.checkpoint_sha256:

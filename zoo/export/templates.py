@@ -1,6 +1,6 @@
-"""Capturing a model as a template: a graph whose tensors, sizes, thresholds and caps are all inputs.
+"""Capture a model as a graph template: an ONNX graph whose weights, sizes, thresholds and limits are all inputs.
 
-zoo/graph/templates.py makes an ordinary file of one, without torch.
+zoo/graph/templates.py builds an ordinary ONNX file from a template, without torch.
 """
 
 import json
@@ -26,9 +26,9 @@ from ..registry.presets import NATIVE_OPSET, Preset
 from .graph_module import TunableGraph, example_inputs
 from .onnx_capture import strip_notes
 
-# A stand-in operator that gives its input another shape. The exporter cannot see through it to the example's.
+# A placeholder operator that declares another shape for its input, and so hides the example's shape from the exporter.
 RESHAPED = "rcnn_zoo::Reshaped"
-# Values to capture with. Were two equal, torch could take them for one.
+# Values to capture with. They all differ, since torch could merge two equal ones into one symbol.
 EXAMPLE_SIZES = dict(zip(SIZES, (223, 331, 211, 53, 13), strict=True))
 EXAMPLE_COUNTS = dict(zip(COUNTS, (7, 11), strict=True))
 
@@ -40,26 +40,26 @@ class TemplateGraph(TunableGraph):
 
     def forward(self, thresholds: dict[str, Tensor], numbers: dict[str, int], images: Tensor) -> Any:  # type: ignore[override]
         self.min_size = numbers["min_size"]
-        # Through `vars`, since a model's parts take only plain numbers.
+        # Through `vars`, since a model's parts accept only plain numbers.
         vars(self.transform)["max_size"] = numbers["max_size"]
         self.rpn._pre_nms_top_n = {"testing": numbers["rpn_pre_nms_top_n_test"]}
         self.rpn._post_nms_top_n = {"testing": numbers["rpn_post_nms_top_n_test"]}
         vars(self.roi_heads)["detections_per_img"] = numbers["box_detections_per_img"]
-        with self._rpn_thresholds(thresholds), self._counts(numbers):
+        with self._rpn_thresholds(thresholds), self._symbolic_counts(numbers):
             return self.run(images, thresholds["box_score_thresh"], thresholds["box_nms_thresh"])
 
     @contextmanager
     def _rpn_thresholds(self, thresholds: dict[str, Tensor]) -> Iterator[None]:
         # The exporter refuses a module that is left holding new tensors.
         rpn = vars(self.rpn)
-        before = {name: rpn[name] for name in ("score_thresh", "nms_thresh")}
-        rpn.update({name: thresholds[f"rpn_{name}"] for name in before})
+        saved = {name: rpn[name] for name in ("score_thresh", "nms_thresh")}
+        rpn.update({name: thresholds[f"rpn_{name}"] for name in saved})
         yield
-        rpn.update(before)
+        rpn.update(saved)
 
     @contextmanager
-    def _counts(self, numbers: dict[str, int]) -> Iterator[None]:
-        """Has the predictors' outputs follow the numbers of classes and keypoints."""
+    def _symbolic_counts(self, numbers: dict[str, int]) -> Iterator[None]:
+        """Make the predictors' output channels follow the inputs for the numbers of classes and keypoints."""
         hooks = []
         for count in COUNTS:
             for key in counted_layers(self.spec).get(count, ()):
@@ -70,8 +70,9 @@ class TemplateGraph(TunableGraph):
             handle.remove()
 
 
-def _with_count(own_count: int, count: int, layer: nn.Module, inputs: tuple, output: Tensor) -> Tensor:
-    shape = [output.size(0), output.size(1) // own_count * count, *output.shape[2:]]
+def _with_count(captured_count: int, count: int, layer: nn.Module, inputs: tuple, output: Tensor) -> Tensor:
+    """Forward hook: declare the output's channels as a multiple of the symbolic `count`."""
+    shape = [output.size(0), output.size(1) // captured_count * count, *output.shape[2:]]
     return torch.onnx.ops.symbolic(RESHAPED, (output,), dtype=output.dtype, shape=shape, version=1)
 
 
@@ -80,35 +81,41 @@ def capture_template(model: RCNN) -> onnx.ModelProto:
     (images,), (image_axes,) = example_inputs(Contract(model._card))
     thresholds = {key: torch.tensor(0.5) for key in THRESHOLD_INPUTS}
     numbers = EXAMPLE_SIZES | EXAMPLE_COUNTS
+    dynamic_shapes = (
+        dict.fromkeys(thresholds),
+        dict.fromkeys(numbers, torch.export.Dim.DYNAMIC),
+        image_axes,
+    )
     with quiet():
-        program = torch.onnx.export(
+        exported = torch.onnx.export(
             graph,
             (thresholds, numbers, images),  # a dict at the end would be taken for keyword arguments
             input_names=[*THRESHOLD_INPUTS.values(), *numbers, "images"],
             output_names=Contract(model._card).outputs,
-            dynamic_shapes=(dict.fromkeys(thresholds), dict.fromkeys(numbers, torch.export.Dim.DYNAMIC), image_axes),
+            dynamic_shapes=dynamic_shapes,
             opset_version=NATIVE_OPSET,
             dynamo=True,
             verbose=False,
             optimize=False,
         )
-        assert program is not None
-        captured = program.model.graph
+        assert exported is not None
+        captured = exported.model.graph
         for key in graph.state_dict():  # as inputs, the optimiser neither folds nor merges them
             if key in captured.initializers:
                 tensor = captured.initializers.pop(key)
                 tensor.const_value = None
                 captured.inputs.append(tensor)
-        program.optimize()
-    proto = program.model_proto
-    _drop_stand_ins(proto)
+        exported.optimize()
+    proto = exported.model_proto
+    _drop_placeholders(proto)
     rewrite_for_opencv(proto.graph)
     strip_notes(proto.graph)
     onnx.helper.set_model_props(proto, {LAYOUT_KEY: json.dumps(_layout(model))})
     return proto
 
 
-def _drop_stand_ins(proto: onnx.ModelProto) -> None:
+def _drop_placeholders(proto: onnx.ModelProto) -> None:
+    """Bypass and remove the `RESHAPED` nodes, which are the only ones with a custom domain."""
     sources = {node.output[0]: node.input[0] for node in proto.graph.node if node.domain}
     for node in proto.graph.node:
         node.input[:] = [sources.get(name, name) for name in node.input]
@@ -119,7 +126,7 @@ def _drop_stand_ins(proto: onnx.ModelProto) -> None:
 
 
 def _layout(model: RCNN) -> dict[str, Any]:
-    """Gives what the filling needs to know of the model's state dict: see `graph.templates.Layout`."""
+    """Describe the state dict that the template accepts: see `graph.templates.Layout`."""
     spec = model._card.spec
     shapes: dict[str, list[Any]] = {key: list(value.shape) for key, value in model.state_dict().items()}
     for count in COUNTS:

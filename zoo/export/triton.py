@@ -1,4 +1,4 @@
-"""A model's folder for the Triton Inference Server, laid out as its docs/user_guide says."""
+"""Write a model's folder for the Triton Inference Server, laid out as its docs/user_guide says."""
 
 import shutil
 from pathlib import Path
@@ -11,22 +11,31 @@ from ..registry.presets import Preset
 from .sidecars import write_label_lines
 
 MAX_BATCH_SIZE = 8
-TYPES = {name: f"TYPE_{name.upper()}" for name in ("uint8", "uint16", "int16", "int64", "bool")} | {
-    "float32": "TYPE_FP32"
+TYPES = {
+    "uint8": "TYPE_UINT8",
+    "uint16": "TYPE_UINT16",
+    "int16": "TYPE_INT16",
+    "int64": "TYPE_INT64",
+    "bool": "TYPE_BOOL",
+    "float32": "TYPE_FP32",
 }
 
 
 def check_servable(folder: Path, preset: Preset) -> None:
     if preset.tunable:
-        raise ZooError("A tunable file's thresholds have no axis, and Triton's inputs need one. Leave out --tunable.")
+        raise ZooError(
+            "A tunable file's thresholds are scalars, which Triton does not accept as inputs. "
+            "Leave out --tunable, or tunable=True in Python."
+        )
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder}: is a file. Name the model's folder in Triton's repository.")
 
 
 def write_triton_folder(guard: FileGuard, file: Path, contract: Contract) -> None:
-    """Adds the file as the model's next version, which is the one that Triton serves by default."""
+    """Add the file as the model's next version, which is the one that Triton serves by default."""
     folder = guard.folder
-    version = 1 + max((int(each.name) for each in folder.glob("*") if each.name.isdecimal()), default=0)
+    versions = [int(entry.name) for entry in folder.glob("*") if entry.name.isdecimal()]
+    version = 1 + max(versions, default=0)
     with atomic(folder / str(version)) as draft:
         draft.mkdir()
         shutil.copyfile(file, draft / "model.onnx")
@@ -35,13 +44,15 @@ def write_triton_folder(guard: FileGuard, file: Path, contract: Contract) -> Non
 
 
 def _configuration(contract: Contract) -> str:
-    """Gives config.pbtxt. It has no name, so the model takes its folder's."""
-    batches = contract.preset.batch is None
-    lines = ['platform: "onnxruntime_onnx"', f"max_batch_size: {MAX_BATCH_SIZE if batches else 0}"]
+    """Return the text of config.pbtxt. It sets no name, so Triton names the model after its folder."""
+    has_dynamic_batch = contract.preset.batch is None
+    max_batch_size = MAX_BATCH_SIZE if has_dynamic_batch else 0
+    lines = ['platform: "onnxruntime_onnx"', f"max_batch_size: {max_batch_size}"]
     for name, (dtype, shape) in contract.declared_signature().items():
-        dims = [-1 if isinstance(size, str) else size for size in shape[1 if batches else 0 :]]
+        listed_axes = shape[1:] if has_dynamic_batch else shape  # Triton adds a dynamic batch axis itself
+        dims = [-1 if isinstance(size, str) else size for size in listed_axes]
         # Every tensor needs an axis beside the batch.
         sizes = f"dims: {dims}" if dims else "dims: [1] reshape { shape: [] }"
-        side = "input" if name in contract.inputs else "output"
-        lines.append(f'{side} {{ name: "{name}" data_type: {TYPES[dtype]} {sizes} }}')
+        direction = "input" if name in contract.inputs else "output"
+        lines.append(f'{direction} {{ name: "{name}" data_type: {TYPES[dtype]} {sizes} }}')
     return "\n".join(lines) + "\n"

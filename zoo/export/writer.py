@@ -1,4 +1,4 @@
-"""Writing a model in any one of the formats, before it is validated."""
+"""Write a model in any format, before it is validated."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -22,11 +22,11 @@ from .programs import scripted, torch_graph
 
 @dataclass
 class Writer:
-    """Writes one model's files in one format. It is the `Source` from which the backend takes the model."""
+    """Write one model's files in one format. This is the `Source` that the backend gets the model from."""
 
     model: RCNN
     backend: Backend
-    edit: Edit | None = None  # the first thing in which the model differs from its settings
+    edit: Edit | None = None  # the first difference between the model and one rebuilt from its settings
     probes: list[Probe] = field(default_factory=list)  # to calibrate on
     exact_weights: list[np.ndarray] | None = field(default=None, init=False)  # of an ONNX file, before quantisation
     conversions: dict[tuple, Any] = field(default_factory=dict, init=False)
@@ -39,9 +39,10 @@ class Writer:
         except Exception as error:  # the exporters' errors share no other base
             cause = f"The model is edited: {self.edit}. " if self.edit else ""
             cause += culprit_of(error, self.model)
-            who = contract.runtime or "torch"
-            said = first_line(error.__cause__ or error)
-            raise ZooError(f"{who} cannot capture this model as {self.backend.name}. {cause}It says: {said}") from error
+            exporter = contract.runtime or "torch"
+            detail = first_line(error.__cause__ or error)
+            message = f"{exporter} cannot capture this model as {self.backend.name}. {cause}It says: {detail}"
+            raise ZooError(message) from error
 
     def module(self, preset: Preset) -> Any:
         return torch_graph(self.model, preset)
@@ -56,7 +57,8 @@ class Writer:
         key = replace(contract.preset, precision="fp32"), *contract.thresholds.values()
         if key not in self.conversions:
             graph = ConvertedGraph(self.model, contract, self.backend.topk_orders_ties)
-            inputs = dict(zip(contract.inputs, example_inputs(contract)[0], strict=True))
+            examples, _ = example_inputs(contract)
+            inputs = dict(zip(contract.inputs, examples, strict=True))
             self.conversions[key] = convert(graph, inputs)
         return self.conversions[key]
 

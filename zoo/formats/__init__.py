@@ -1,6 +1,6 @@
-"""The export formats. Each has one backend, which says what it supports, and writes, describes and opens its files.
+"""The export formats. Each has one backend, which declares what it supports, and writes, reads and opens its files.
 
-A backend is the object `BACKEND` of a file here, and is found without being listed. So a new format is one new file.
+A backend is the object `BACKEND` of a module here, and is discovered automatically. So a new format is one new file.
 """
 
 import importlib
@@ -22,14 +22,15 @@ CHECKPOINT_FORMATS = ("safetensors", "pickle")
 
 def backends() -> dict[str, Backend]:
     """Return each format's backend by its name. Those that need no extra come first."""
-    names = [file.name for file in pkgutil.iter_modules(__path__) if not file.name.startswith("_")]
-    found = [importlib.import_module(f".{name}", __name__).BACKEND for name in names]
-    return {backend.name: backend for backend in sorted(found, key=lambda each: (each.extra, each.suffix))}
+    modules = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    discovered = [importlib.import_module(f".{module}", __name__).BACKEND for module in modules]
+    discovered.sort(key=lambda backend: (backend.extra, backend.suffix))
+    return {backend.name: backend for backend in discovered}
 
 
 def check_supported(backend: Backend, choices: Choices) -> None:
     """Refuse a choice that a format does not support, and name the formats that do."""
-    backend.support.check(choices, [each.support for each in backends().values()])
+    backend.support.check(choices, [other.support for other in backends().values()])
 
 
 def format_of(path: PathLike) -> str:
@@ -42,7 +43,8 @@ def format_of(path: PathLike) -> str:
                     return backend.name
         with path.open("rb") as file:
             start = file.read(32)
-        if start[4:9] == b"\0\0\0\0{":  # the header's length, which may look like any format's start, then the header
+        # safetensors starts with its header's 64-bit length, which may look like any format's magic number, then JSON.
+        if start[4:9] == b"\0\0\0\0{":
             return "safetensors"
         for backend in backends().values():
             if not backend.is_folder and backend.recognises(path, start):
@@ -51,7 +53,7 @@ def format_of(path: PathLike) -> str:
         raise ZooError(f"{path}: {error.strerror}.") from None
     except (zipfile.BadZipFile, NotImplementedError, ValueError):  # the last two for a damaged version or name
         raise ZooError(f"{path}: the file is damaged or cut short.") from None
-    if start.startswith((b"\x80", b"PK\x03\x04")):
+    if start.startswith((b"\x80", b"PK\x03\x04")):  # a bare pickle, or the zip archive of torch.save
         return "pickle"
     if start.startswith(b"version https://git-lfs"):
         raise ZooError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
@@ -67,7 +69,7 @@ def backend_of(path: PathLike) -> Backend:
 
 
 def read_contract(path: PathLike) -> Contract:
-    """Return an exported file's description. A program is not loaded for it."""
+    """Return an exported file's contract, without loading or running its graph."""
     return backend_of(path).describe(Path(path))
 
 

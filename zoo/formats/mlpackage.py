@@ -1,4 +1,4 @@
-"""An .mlpackage, which is a folder. Linux can write it too, but only macOS has Core ML. That has not been run."""
+"""The .mlpackage format of Core ML, a folder. Linux can write it, but only macOS can run it, which is untested."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ZooError, require
 from ..graph.contract import Contract
-from ..graph.protobuf_fields import fields_numbered, value_for_key
+from ..graph.protobuf_fields import read_fields, read_map_value
 from ..inference.engine import Arrays, Options
 from ..inference.file_engine import FileEngine
 from ..library_warnings import quiet
@@ -55,8 +55,9 @@ class MlPackage(EdgeBackend):
         import coremltools
         import torch
 
+        exported = torch.export.export(graph, tuple(inputs.values()))
         return coremltools.convert(
-            torch.export.export(graph, tuple(inputs.values())).run_decompositions({}),
+            exported.run_decompositions({}),
             outputs=[coremltools.TensorType(name) for name in graph.output_names],
             minimum_deployment_target=coremltools.target.iOS16,
             compute_precision=coremltools.precision.FLOAT32,  # in fp16, areas overflow and indices are not exact
@@ -71,8 +72,8 @@ class MlPackage(EdgeBackend):
         try:
             message = (path / SPECIFICATION).read_bytes()
             for number in (DESCRIPTION, METADATA):
-                message = b"".join(fields_numbered(BytesIO(message), number))
-            text = value_for_key(BytesIO(message), USER_DEFINED, KEY)
+                message = b"".join(read_fields(BytesIO(message), number))
+            text = read_map_value(BytesIO(message), USER_DEFINED, KEY)
         except (ValueError, FileNotFoundError):
             raise ZooError(f"{path}: the package is damaged or cut short.") from None
         return Contract.from_json(text, path)

@@ -1,4 +1,4 @@
-"""An .onnx file, which runs in ONNX Runtime, OpenVINO and OpenCV."""
+"""The .onnx format, which runs in ONNX Runtime, OpenVINO and OpenCV."""
 
 from importlib import metadata
 from pathlib import Path
@@ -37,7 +37,7 @@ class Onnx(Backend):
     def write(self, source: Source, contract: Contract, path: Path) -> None:
         source.write_onnx(contract, path)
 
-    def replace_description(self, source: Source, contract: Contract, path: Path) -> None:
+    def replace_metadata(self, source: Source, contract: Contract, path: Path) -> None:
         write_onnx(read_onnx(path)[0], contract, path)
 
     def default_opset(self, target: str | None) -> int:
@@ -48,14 +48,14 @@ class Onnx(Backend):
             return Options(runtime)
         import onnxruntime
 
-        settings = onnxruntime.SessionOptions()
-        settings.enable_mem_pattern = False
+        session_options = onnxruntime.SessionOptions()
+        session_options.enable_mem_pattern = False
         # Its threads would go on spinning after a run, while the eager model needs the cores.
-        settings.add_session_config_entry("session.force_spinning_stop", "1")
-        return Options(session_options=settings)
+        session_options.add_session_config_entry("session.force_spinning_stop", "1")
+        return Options(session_options=session_options)
 
     def versions(self, runtime: str | None = None) -> dict[str, str]:
-        import onnxruntime  # its distribution has several names
+        import onnxruntime  # imported for its version, since its distribution has several names
 
         versions = {name: metadata.version(name) for name in ("onnx", "onnxscript")}
         versions["onnxruntime"] = onnxruntime.__version__

@@ -1,4 +1,4 @@
-"""A .pte file, which runs in ExecuTorch. All that XNNPACK can run is handed to it."""
+"""The .pte format of ExecuTorch. Every operator that XNNPACK supports is delegated to it."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -47,15 +47,16 @@ class Pte(EdgeBackend):
     packages = ("executorch",)
 
     def recognises(self, path: Path, start: bytes) -> bool:
-        return start[4:8] == b"ET12"  # a flatbuffer's offset, then its kind
+        return start[4:8] == b"ET12"  # a flatbuffer's root offset, then its file identifier
 
     def convert(self, graph: Any, inputs: dict[str, Any]) -> bytes:
         import torch
         from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
         from executorch.exir import to_edge_transform_and_lower
 
-        program = torch.export.export(graph, tuple(inputs.values()))
-        return to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch().buffer
+        exported = torch.export.export(graph, tuple(inputs.values()))
+        lowered = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
+        return lowered.to_executorch().buffer
 
 
 BACKEND = Pte()

@@ -1,4 +1,4 @@
-"""A .tflite file, which runs in LiteRT."""
+"""The .tflite format of LiteRT."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from ..inference.engine import Arrays, Options
 from ..inference.file_engine import FileEngine
 from ._edge import EdgeBackend
 
-# The layers, by the names of their tensors. Box arithmetic also has products with constants, which must stay exact.
+# Matches the tensor names of layers. Box arithmetic also multiplies by constants, and those must stay in fp32.
 LAYERS = r"torch\.nn\.modules\.(conv|linear)"
 
 
@@ -51,7 +51,7 @@ class TfLite(EdgeBackend):
     topk_orders_ties = True
 
     def recognises(self, path: Path, start: bytes) -> bool:
-        return start[4:8] == b"TFL3"  # a flatbuffer's offset, then its kind
+        return start[4:8] == b"TFL3"  # a flatbuffer's root offset, then its file identifier
 
     def convert(self, graph: Any, inputs: dict[str, Any]) -> bytes:
         import litert_torch
@@ -59,18 +59,20 @@ class TfLite(EdgeBackend):
         return litert_torch.convert(graph, sample_kwargs=inputs).model_content()
 
     def save(self, converted: bytes, contract: Contract, path: Path) -> None:
-        precision = contract.preset.precision
-        super().save(converted if precision == "fp32" else _quantised(converted, contract), contract, path)
+        if contract.preset.precision != "fp32":
+            converted = _quantise(converted, contract)
+        super().save(converted, contract, path)
 
 
-def _quantised(converted: bytes, contract: Contract) -> bytes:
-    """Quantise the layers' weights. In int8, LiteRT also quantises each layer's input, by the range that it finds."""
+def _quantise(converted: bytes, contract: Contract) -> bytes:
+    """Quantise the layers' weights. In int8, LiteRT also quantises each layer's input dynamically, at run time."""
     from ai_edge_quantizer import Quantizer
 
     is_fp16 = contract.preset.precision == "fp16"
     fp32_layers = contract.card.spec.fp32_layers("fp16" if is_fp16 else "dynamic_int8")
-    own_names = "|".join(re.split(r"[.*]", key)[-1] for key in fp32_layers)  # a tensor's name holds these, not keys
-    layers = f"^(?!.*({own_names})).*{LAYERS}" if own_names else LAYERS
+    # A tensor's name holds only the last part of its module's key.
+    excluded = "|".join(re.split(r"[.*]", key)[-1] for key in fp32_layers)
+    layers = f"^(?!.*({excluded})).*{LAYERS}" if excluded else LAYERS
     quantizer = Quantizer(bytearray(converted))
     for operator in ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_2D_TRANSPOSE", "FULLY_CONNECTED"):
         if is_fp16:

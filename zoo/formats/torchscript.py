@@ -1,4 +1,4 @@
-"""A .pt file, which TorchScript compiles."""
+"""The .pt format of TorchScript."""
 
 from typing import IO, Any
 
@@ -6,15 +6,15 @@ from ..graph.contract import Contract
 from ..library_warnings import quiet
 from ..registry.documents import KEY
 from ._backend import Source
-from ._program import ProgramBackend
+from ._torch_archive import TorchArchiveBackend
 
 
-class TorchScript(ProgramBackend):
+class TorchScript(TorchArchiveBackend):
     name = "torchscript"
     suffix = ".pt"
     targets = (None, "cpu")
     is_traced = False
-    marker = "constants.pkl"
+    marker_entry = "constants.pkl"
 
     def save(self, source: Source, contract: Contract, archive: IO[bytes]) -> None:
         import torch

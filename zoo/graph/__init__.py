@@ -1,1 +1,1 @@
-"""The graph contract, and reading, filling and rewriting ONNX files. Needs no torch."""
+"""The graph contract, and reading, building and rewriting ONNX files. Needs no torch."""

@@ -1,4 +1,4 @@
-"""What an exported file takes and gives, and the description inside it."""
+"""The graph contract: an exported file's inputs and outputs, and the metadata stored in it."""
 
 import json
 from collections.abc import Mapping
@@ -15,20 +15,22 @@ PER_IMAGE = ("num_detections", "overflow")  # the other outputs have a row for e
 # The bits of `overflow`, each with the option that raises its bound.
 OUT_OF_ROUNDS, OUT_OF_CANDIDATES = 1, 2
 BOUNDS = {OUT_OF_ROUNDS: "nms_rounds", OUT_OF_CANDIDATES: "nms_candidates"}
-TENSORRT_TOP_K = 3840
+TENSORRT_TOP_K = 3840  # TensorRT's limit on k
 
 Signature = dict[str, tuple[str, list]]  # the type and shape of each input and output
 
 
 @dataclass(frozen=True)
 class Contract:
+    """An exported file's metadata, from which its inputs and outputs follow."""
+
     card: Card
     preset: Preset = field(default_factory=Preset)
     checkpoint_sha256: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     validation: dict[str, Any] | None = None
     runtime: str | None = None  # for a format that only one runtime opens
-    # What stands for the types that the file's format lacks. Its backend knows them, so files do not store them.
+    # Substitutes for the types that the file's format lacks. Its backend knows them, so files do not store them.
     other_types: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
@@ -41,13 +43,13 @@ class Contract:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """Gives the model's own thresholds, under the names of a tunable file's inputs."""
+        """The model's thresholds, under the names of a tunable file's inputs."""
         spec = self.card.spec
         return {"score_threshold": spec.box.score_thresh, "nms_threshold": spec.box.nms_thresh}
 
     @property
     def gains_by_cpu_graph(self) -> bool:
-        """Tells whether this ONNX file would run sooner in ONNX Runtime if it were rewritten for the CPU."""
+        """Whether this ONNX file would run faster in ONNX Runtime if it were optimised for the CPU."""
         preset = self.preset
         if preset.target or (preset.opset or 0) < ALIGNED_OPSET:
             return False
@@ -55,14 +57,15 @@ class Contract:
 
     @property
     def passed_cpu_graph(self) -> str | None:
-        """Gives the fingerprint of the rewritten graph that passed for this file, if one did."""
+        """The fingerprint of the CPU-optimised graph that passed validation for this file, if one did."""
         return (self.validation or {}).get("cpu_graph", {}).get("fingerprint")
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
-        """Gives what every engine takes and gives, in order, for images of this shape. All else follows from this."""
+        """Return every engine's inputs and outputs, in order, for images of this shape."""
         spec = self.card.spec
         rows = [batch, spec.box.detections_per_img]
-        ports: Signature = {"images": (spec.transform.input_type, [batch, height, width, spec.transform.input_bands])}
+        image_shape = [batch, height, width, spec.transform.input_bands]
+        ports: Signature = {"images": (spec.transform.input_type, image_shape)}
         if self.preset.tunable:
             ports |= {name: ("float32", []) for name in THRESHOLDS}
         ports["boxes"] = ("float32", [*rows, 4])
@@ -80,32 +83,44 @@ class Contract:
         return ports
 
     def declared_signature(self) -> Signature:
-        """Gives the file's own inputs and outputs, which its preset may lay out otherwise. Dynamic axes have names."""
+        """Return the inputs and outputs that the file declares: `signature` in its preset's layout and types.
+
+        A dynamic axis is given by its name.
+        """
         preset = self.preset
         batch = preset.batch or "batch"
         height, width = preset.size or ("height", "width")
         ports = self.signature(batch, height, width)
-        dtype, (*_, channels) = ports["images"]
-        shape = [batch, channels, height, width] if preset.channels_first else [batch, height, width, channels]
-        lacks_type = (
-            preset.target in ("edge", "tensorrt") and dtype != "uint8"
-        )  # their runtimes have no 16-bit integers
-        ports["images"] = ("float32" if preset.float_input or lacks_type else dtype, shape)
-        if preset.interface:
-            ports = _as_torchvision(ports) if preset.interface == "torchvision" else _as_mmdeploy(ports)
+
+        dtype, shape = ports["images"]
+        if preset.channels_first:
+            shape = [batch, shape[-1], height, width]
+        lacks_16_bit_integers = preset.target in ("edge", "tensorrt")
+        if preset.float_input or (lacks_16_bit_integers and dtype != "uint8"):
+            dtype = "float32"
+        ports["images"] = (dtype, shape)
+
+        if preset.interface == "torchvision":
+            ports = _as_torchvision(ports)
+        elif preset.interface == "mmdeploy":
+            ports = _as_mmdeploy(ports)
         return {name: (self.other_types.get(dtype, dtype), shape) for name, (dtype, shape) in ports.items()}
 
     def passed_bounds(self, overflow: int) -> str:
-        """Words an edge file's output `overflow`, with the remedy."""
+        """Explain a value of an edge file's output `overflow`, with the remedy."""
         keys = [key for bit, key in BOUNDS.items() if overflow & bit]
         bounds = " and ".join(f"{key} = {getattr(self.preset, key)}" for key in keys)
         options = " and ".join(f"--{key.replace('_', '-')}" for key in keys)
-        return f"NMS passed the file's {bounds}, so detections may differ. Export it with more {options}"
+        keywords = " and ".join(f"{key}=" for key in keys)
+        return (
+            f"NMS exceeded the file's {bounds}, so detections may differ. "
+            f"Export it with more {options} ({keywords} in Python)"
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        own = asdict(self)
-        del own["card"], own["other_types"]
-        return self.card.to_dict() | own
+        document = asdict(self)
+        del document["card"], document["other_types"]
+        return self.card.to_dict() | document
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -118,44 +133,49 @@ class Contract:
                 preset=Preset(**document["preset"]),
                 checkpoint_sha256=document["checkpoint_sha256"],
                 versions=document["versions"],
-                validation=_without_borrowed_claims(document["validation"]),
+                validation=_without_template_results(document["validation"]),
                 runtime=document.get("runtime"),
             )
 
 
 def _as_torchvision(ports: Signature) -> Signature:
-    """It takes one image, and gives a row for each detection. Masks are probabilities at the image's size."""
-    image = ports["images"][1][1:]
-    theirs: Signature = {"images": ("float32", image)} | {name: ports[name] for name in THRESHOLDS if name in ports}
+    """Convert to torchvision's interface: one image in, and a row per detection out, with full-size soft masks."""
+    _, (_, *image_shape) = ports["images"]
+    converted: Signature = {"images": ("float32", image_shape)}
+    converted |= {name: ports[name] for name in THRESHOLDS if name in ports}
     for name in ("boxes", "labels", "scores", "masks", "keypoints", "keypoints_scores"):
         if name in ports:
-            theirs[name] = (ports[name][0], ["detections", *ports[name][1][2:]])
+            dtype, shape = ports[name]
+            converted[name] = (dtype, ["detections", *shape[2:]])
     if "masks" in ports:
-        theirs["masks"] = ("float32", ["detections", 1, *image[1:]])
-    return theirs
+        converted["masks"] = ("float32", ["detections", 1, *image_shape[1:]])
+    return converted
 
 
 def _as_mmdeploy(ports: Signature) -> Signature:
-    """It takes resized and normalised images, and gives each box and its score in one row."""
-    theirs: Signature = {"input": ports["images"]} | {name: ports[name] for name in THRESHOLDS if name in ports}
-    theirs["dets"] = ("float32", [*ports["scores"][1], 5])
-    return theirs | {name: ports[name] for name in ("labels", "masks", "overflow") if name in ports}
+    """Convert to mmdeploy's interface: resized, normalised images in, and each box with its score in one row out."""
+    converted: Signature = {"input": ports["images"]}
+    converted |= {name: ports[name] for name in THRESHOLDS if name in ports}
+    _, scores_shape = ports["scores"]
+    converted["dets"] = ("float32", [*scores_shape, 5])
+    converted |= {name: ports[name] for name in ("labels", "masks", "overflow") if name in ports}
+    return converted
 
 
 def unvalidated_report(template_runtime: str, warnings: list[str]) -> dict[str, Any]:
-    """Gives the report of a file that was filled from a template, and never compared with its own model."""
+    """Return the report of a file that was built from a template, and never compared with its own model."""
     return {"passed": None, "other_weights": True, "template_validated_in": template_runtime, "warnings": warnings}
 
 
-def _without_borrowed_claims(report: dict[str, Any] | None) -> dict[str, Any] | None:
-    # Release 5fcd05b copied a template's whole report into each file that it filled with other weights.
+def _without_template_results(report: dict[str, Any] | None) -> dict[str, Any] | None:
+    # Release 5fcd05b copied a template's whole report into each file that it built with other weights.
     if report and report.get("other_weights") and report["passed"]:
         return unvalidated_report(report["runtime"], report["warnings"])
     return report
 
 
 def top_k_warnings(largest: int) -> list[str]:
-    """Gives the report's warnings for a graph whose TopK nodes take up to this many values."""
+    """Return the report's warnings for a graph whose largest TopK has this k."""
     if largest <= TENSORRT_TOP_K:
         return []
-    return [f"TensorRT will not take this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]
+    return [f"TensorRT will not accept this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]

@@ -1,4 +1,4 @@
-"""The last changes to an edge graph in ONNX, which spare small runtimes some operators."""
+"""Final rewrites of an ONNX edge graph, which remove operators that small runtimes lack."""
 
 import numpy as np
 import onnx
@@ -11,18 +11,22 @@ RESHAPES = ("Squeeze", "Unsqueeze", "Flatten", "Reshape")
 
 
 def rewrite_for_edge(model: onnx.ModelProto, largest_output: int) -> None:
-    """Writes every change of shape as one Reshape, and looks up whole outputs, up to `largest_output`, in a table."""
+    """Express every change of shape as one Reshape, and each cast to an int64 output as a table lookup, in place.
+
+    `largest_output` is the largest value that an integer output can have.
+    """
     graph = model.graph
     inferred = onnx.shape_inference.infer_shapes(model).graph
     shapes = {
-        each.name: [dim.dim_value for dim in each.type.tensor_type.shape.dim]
-        for each in (*inferred.value_info, *inferred.output)
+        info.name: [dim.dim_value for dim in info.type.tensor_type.shape.dim]
+        for info in (*inferred.value_info, *inferred.output)
     }
     outputs = {port.name for port in graph.output}
     build = Builder(graph, "edge")
     for node in graph.node:
         source, output = node.input[0], node.output[0]
-        if node.op_type in RESHAPES and shapes.get(output) and all(shapes[output]):
+        has_static_shape = bool(shapes.get(output)) and all(shapes[output])
+        if node.op_type in RESHAPES and has_static_shape:
             while source in build.producers and build.producers[source].op_type in RESHAPES:
                 source = build.producers[source].input[0]
             build.reshape(source, *shapes[output], output=output)

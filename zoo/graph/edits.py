@@ -6,7 +6,7 @@ import onnx
 
 
 def replace_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
-    """Gives the graph these nodes, which are in running order, and drops the nodes and tensors that nothing reads."""
+    """Replace the graph's nodes with these, in topological order, and drop unused nodes and initializers."""
     needed = {port.name for port in graph.output}
     kept = []
     for node in reversed(nodes):

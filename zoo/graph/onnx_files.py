@@ -1,4 +1,4 @@
-"""An ONNX graph and our description, read and written as one file."""
+"""Read and write an ONNX file together with our metadata."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..errors import ZooError, require
 from ..files import naming
 from ..registry.documents import KEY
 from .contract import Contract
-from .protobuf_fields import field_start, value_for_key
+from .protobuf_fields import field_header, read_map_value
 
 if TYPE_CHECKING:
     import onnx
@@ -19,10 +19,10 @@ METADATA_PROPS = 14  # its field number in onnx.proto
 
 
 def read_onnx_contract(path: Path) -> Contract:
-    """Reads a file's description, and steps over its graph."""
+    """Read a file's metadata without parsing its graph."""
     try:
         with path.open("rb") as file:
-            text = value_for_key(file, METADATA_PROPS, KEY)
+            text = read_map_value(file, METADATA_PROPS, KEY)
     except ValueError:
         raise _damaged(path) from None
     return Contract.from_json(text, path)
@@ -52,26 +52,29 @@ def write_onnx(proto: "onnx.ModelProto", contract: Contract, path: Path) -> None
 def write_onnx_with_tensors(
     proto: "onnx.ModelProto", contract: Contract, tensors: Mapping[str, np.ndarray], path: Path
 ) -> None:
-    """Adds the tensors as float32 while it writes. protobuf's own writer would hold three more copies of them all."""
+    """Write a graph, and stream `tensors` into the file as float32 initializers. This clears `proto.graph`.
+
+    protobuf's own writer would hold three more copies of all the tensors in memory.
+    """
     import onnx
 
     onnx.helper.set_model_props(proto, {KEY: contract.to_json()})
     graph = proto.graph.SerializeToString()
     proto.ClearField("graph")
-    starts = {}
-    length = len(graph)
+    headers = {}  # for each tensor, the bytes that come before its values
+    graph_length = len(graph)
     for name, values in tensors.items():
-        size = values.size * 4
-        start = onnx.TensorProto(name=name, dims=values.shape, data_type=onnx.TensorProto.FLOAT).SerializeToString()
-        start += field_start(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, size)
-        starts[name] = field_start(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(start) + size) + start
-        length += len(starts[name]) + size
-    if length > onnx.checker.MAXIMUM_PROTOBUF:
+        data_length = values.size * 4  # float32
+        empty_tensor = onnx.TensorProto(name=name, dims=values.shape, data_type=onnx.TensorProto.FLOAT)
+        header = empty_tensor.SerializeToString() + field_header(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, data_length)
+        headers[name] = field_header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(header) + data_length) + header
+        graph_length += len(headers[name]) + data_length
+    if graph_length > onnx.checker.MAXIMUM_PROTOBUF:
         raise ZooError(f"{contract.card.name}: its tensors are over the limit of 2 GB for an ONNX file.")
     with naming(path), path.open("wb") as file:
-        file.write(proto.SerializeToString() + field_start(onnx.ModelProto.GRAPH_FIELD_NUMBER, length) + graph)
+        file.write(proto.SerializeToString() + field_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, graph_length) + graph)
         for name, values in tensors.items():
-            file.write(starts[name])
+            file.write(headers[name])
             file.write(np.asarray(values, "<f4", order="C").data)
 
 

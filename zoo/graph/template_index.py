@@ -1,4 +1,4 @@
-"""The graph templates that come with the package, and which of them serves a model."""
+"""The graph templates that are bundled with the package, and which of them fits a model."""
 
 import json
 import lzma
@@ -23,7 +23,7 @@ class Template:
     name: str
     spec: Spec  # of the model that was captured
     sha256: str
-    validated: dict[str, dict[str, Any]]  # for each family, the description of a file that was filled and validated
+    validated: dict[str, dict[str, Any]]  # for each family, the metadata of a file that was built from it and validated
 
     @property
     def path(self) -> Path:
@@ -35,6 +35,7 @@ class Template:
         return fixed_settings(spec, spec.heads) == fixed_settings(self.spec, spec.heads)
 
     def content(self) -> bytes:
+        """Return the serialised ONNX graph, after verifying its checksum."""
         if not self.path.is_file() or sha256(self.path) != self.sha256:
             raise ZooError(f"{self.path}: the bundled file is missing or fails its checksum. Install rcnn-zoo again.")
         return lzma.decompress(self.path.read_bytes())
@@ -42,11 +43,11 @@ class Template:
 
 @cache
 def templates() -> list[Template]:
-    found = []
+    bundled = []
     for path in sorted(GRAPHS.glob("*.json")):
         entry = json.loads(path.read_bytes())
-        found.append(Template(path.stem, Spec.from_dict(entry["spec"]), entry["sha256"], entry["validated"]))
-    return found
+        bundled.append(Template(path.stem, Spec.from_dict(entry["spec"]), entry["sha256"], entry["validated"]))
+    return bundled
 
 
 def template_for(spec: Spec) -> Template | None:

@@ -1,4 +1,4 @@
-"""Keeping a graph to what TensorRT 10 takes, by the table in onnx-tensorrt's docs/operators.md."""
+"""Restrict a graph to what TensorRT 10 supports, according to the table in onnx-tensorrt's docs/operators.md."""
 
 from collections.abc import Iterator
 
@@ -33,68 +33,76 @@ TYPES = {op: types for types, ops in OPERATORS.items() for op in ops.split()}
 CONSTANT_INPUTS = {"CumSum": 1, "Squeeze": 1, "Unsqueeze": 1, "TopK": 1, "Slice": 3, "Pad": 3}
 CONSTANT_INPUTS |= {op: 1 for op in TYPES if op.startswith("Reduce")}
 # These can work on floats instead. Ours count boxes and cells, far below the 2**24 that float32 holds exactly.
-THROUGH_FLOATS = ("Shape", "NonZero", "Equal", "CumSum", "Clip")
+COMPUTABLE_IN_FLOAT = ("Shape", "NonZero", "Equal", "CumSum", "Clip")
 
 
 def rewrite_for_tensorrt(model: onnx.ModelProto) -> None:
-    """Rewrites, in place, the operators that TensorRT takes only on floats."""
-    types = _types_in(onnx.shape_inference.infer_shapes(model).graph)
+    """Add casts, in place, around the operators that TensorRT supports only on floats."""
+    types = _tensor_types(onnx.shape_inference.infer_shapes(model).graph)
     build = Builder(model.graph, "tensorrt")
     for node in model.graph.node:
         op = node.op_type
-        if op not in THROUGH_FLOATS or types[node.input[0]] in TYPES[op]:
+        if op not in COMPUTABLE_IN_FLOAT or types[node.input[0]] in TYPES[op]:
             build.nodes.append(node)
             continue
-        own_type = types[node.input[0]]
-        for index, name in enumerate(node.input[:1] if op == "CumSum" else node.input):
+        original_type = types[node.input[0]]
+        data_inputs = node.input[:1] if op == "CumSum" else node.input  # CumSum's second input is its axis
+        for index, name in enumerate(data_inputs):
             if name:
                 node.input[index] = build.add("Cast", name, to=TensorProto.FLOAT)
         build.nodes.append(node)
         if op in ("CumSum", "Clip"):
             output = node.output[0]
             node.output[0] = f"{output}.float"
-            build.add("Cast", node.output[0], output=output, to=own_type)
+            build.add("Cast", node.output[0], output=output, to=original_type)
     replace_nodes(model.graph, build.nodes)
 
 
 def tensorrt_faults(graph: onnx.GraphProto) -> Iterator[str]:
-    """Yields what the table excludes, in a graph whose types have been inferred."""
-    types = _types_in(graph)
+    """Describe each node that TensorRT does not support. The graph's types must have been inferred."""
+    types = _tensor_types(graph)
     constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         op = node.op_type
         if op not in TYPES:
-            yield f"TensorRT is not known to take the operator {op}"
+            yield f"TensorRT is not known to support the operator {op}"
         elif node.input and types.get(node.input[0]) not in TYPES[op]:
-            yield f"TensorRT takes no {op} of {TensorProto.DataType.Name(types.get(node.input[0], 0)).lower()}"
+            input_type = types.get(node.input[0], TensorProto.UNDEFINED)
+            yield f"TensorRT supports no {op} of {TensorProto.DataType.Name(input_type).lower()}"
         elif fault := _broken_restriction(node, constants):
-            yield f"TensorRT takes no {op} {fault}"
+            yield f"TensorRT supports no {op} {fault}"
 
 
 def nms_warnings(spec: Spec) -> Iterator[str]:
-    """Names each NMS that may get more boxes than TensorRT's takes. It drops the weakest of them without a word."""
+    """Yield a warning for each NMS that may get more boxes than TensorRT's accepts. It silently drops the weakest."""
     limit = f"TensorRT's NMS takes only the best {MAX_NMS_BOXES} boxes"
-    if (count := spec.rpn.pre_nms_top_n_test * spec.anchors.levels) > MAX_NMS_BOXES:
+    rpn_boxes = spec.rpn.pre_nms_top_n_test * spec.anchors.levels
+    if rpn_boxes > MAX_NMS_BOXES:
         yield (
-            f"{limit}, and the RPN gives it up to {count}, so proposals may differ. "
+            f"{limit}, and the RPN gives it up to {rpn_boxes}, so proposals may differ. "
             f"Set rpn_pre_nms_top_n_test to {MAX_NMS_BOXES // spec.anchors.levels} or less."
         )
     classes = spec.num_classes - 1
     if spec.box.scoring == "softmax" and spec.box.score_thresh:  # a proposal's scores add up to 1
         classes = min(classes, int(1 / spec.box.score_thresh))
-    if (count := spec.rpn.post_nms_top_n_test * classes) > MAX_NMS_BOXES:
+    candidates = spec.rpn.post_nms_top_n_test * classes
+    if candidates > MAX_NMS_BOXES:
         yield (
-            f"{limit}, and up to {count} can pass box_score_thresh. In an image with more than {MAX_NMS_BOXES} such "
-            "boxes, the weakest detections may be missing."
+            f"{limit}, and up to {candidates} can pass box_score_thresh. In an image with more than {MAX_NMS_BOXES} "
+            "such boxes, the weakest detections may be missing."
         )
 
 
 def _broken_restriction(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:
     op = node.op_type
-    if op in CONSTANT_INPUTS and any(name not in ("", *constants) for name in node.input[CONSTANT_INPUTS[op] :][:1]):
-        return "whose axes or k are computed"
-    if op == "TopK" and numpy_helper.to_array(constants[node.input[1]]).item() >= TENSORRT_TOP_K:
-        return f"whose k is {TENSORRT_TOP_K} or more. Lower rpn_pre_nms_top_n_test"
+    if op in CONSTANT_INPUTS and CONSTANT_INPUTS[op] < len(node.input):
+        name = node.input[CONSTANT_INPUTS[op]]
+        if name and name not in constants:
+            return "whose axes or k are computed"
+    if op == "TopK":
+        k = numpy_helper.to_array(constants[node.input[1]]).item()
+        if k >= TENSORRT_TOP_K:
+            return f"whose k is {TENSORRT_TOP_K} or more. Lower rpn_pre_nms_top_n_test"
     if op in ("QuantizeLinear", "DequantizeLinear"):
         zero_point = constants[node.input[2]]
         if zero_point.data_type != TensorProto.INT8 or numpy_helper.to_array(zero_point).any():
@@ -106,6 +114,7 @@ def _broken_restriction(node: onnx.NodeProto, constants: dict[str, TensorProto])
     return None
 
 
-def _types_in(graph: onnx.GraphProto) -> dict[str, int]:
-    types = {each.name: each.type.tensor_type.elem_type for each in (*graph.input, *graph.value_info, *graph.output)}
+def _tensor_types(graph: onnx.GraphProto) -> dict[str, int]:
+    value_infos = (*graph.input, *graph.value_info, *graph.output)
+    types = {info.name: info.type.tensor_type.elem_type for info in value_infos}
     return types | {tensor.name: tensor.data_type for tensor in graph.initializer}

@@ -1,1 +1,1 @@
-"""Deciding whether an exported file does what its model does. docs/validation.md gives the rules."""
+"""Check that an exported file computes the same results as its model. docs/validation.md has the rules."""

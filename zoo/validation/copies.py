@@ -1,4 +1,4 @@
-"""Opening a file to validate it, and copies of it that differ in one respect: precision, or the score threshold."""
+"""Open a file for validation, and make copies of it that differ only in precision or in the score threshold."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -25,46 +25,49 @@ Convert = Callable[[Contract, Path], None]
 class Copies:
     model: RCNN
     runtime: str | None
-    exact_weights: Sequence[np.ndarray] | None  # from which an ONNX file's lower precision was made
+    exact_weights: Sequence[np.ndarray] | None  # the fp32 weights from which a reduced-precision ONNX file was made
     convert: Convert | None  # writes a copy in a format that cannot be edited, such as .tflite
 
     def open(self, path: Path) -> OpenFile:
-        engine = self._engine(path)
+        engine = self._open_engine(path)
         return OpenFile(path, engine, engine.contract.thresholds)
 
     def in_fp32(self, file: OpenFile, folder: Path) -> OpenFile:
+        """Write an fp32 copy of a reduced-precision file into `folder`, and open it."""
         contract = file.engine.contract
         path = folder / f"restored{file.path.suffix}"
         if not backend_of(file.path).holds_onnx:
-            return self._converted(replace(contract, preset=replace(contract.preset, precision="fp32")), path)
+            preset = replace(contract.preset, precision="fp32")
+            return self._convert_and_open(replace(contract, preset=preset), path)
         proto = read_onnx(file.path)[0]
         restore_fp32(proto, self.exact_weights or _folded_weights(self.model))
         path.write_bytes(proto.SerializeToString())
         return self.open(path)
 
     def without_score_threshold(self, file: OpenFile, folder: Path) -> OpenFile:
+        """Open the file with a score threshold of 0. If that needs a copy, write it into `folder`."""
         contract = file.engine.contract
         thresholds = file.thresholds | {"score_threshold": 0.0}
         if contract.preset.tunable:
             return OpenFile(file.path, file.engine, thresholds)
         backend = backend_of(file.path)
         if backend.is_program:
-            program: Any = self._engine(file.path)
-            program.module.score_threshold.zero_()
-            return OpenFile(file.path, program, thresholds)
+            engine: Any = self._open_engine(file.path)
+            engine.module.score_threshold.zero_()
+            return OpenFile(file.path, engine, thresholds)
         path = folder / f"unthresholded_{file.path.name}"
         if not backend.holds_onnx:
-            card = contract.card.with_spec(contract.card.spec.override({"box_score_thresh": 0.0}))
-            return self._converted(replace(contract, card=card), path)
+            spec = contract.card.spec.override({"box_score_thresh": 0.0})
+            return self._convert_and_open(replace(contract, card=contract.card.with_spec(spec)), path)
         write_copy(file.path, path, 0.0, for_cpu=False)
-        return OpenFile(path, self._engine(path), thresholds)
+        return OpenFile(path, self._open_engine(path), thresholds)
 
-    def _converted(self, contract: Contract, path: Path) -> OpenFile:
+    def _convert_and_open(self, contract: Contract, path: Path) -> OpenFile:
         assert self.convert is not None
         self.convert(contract, path)
         return self.open(path)
 
-    def _engine(self, path: Path) -> Engine:
+    def _open_engine(self, path: Path) -> Engine:
         return open_file(path, backend_of(path).validation_options(self.runtime))
 
 

@@ -1,4 +1,4 @@
-"""The float32 verdict: every detection agrees, but for a few that are shown to be ties."""
+"""The fp32 check: every detection must agree, except for a few that are shown to be ties."""
 
 import math
 from collections import Counter
@@ -7,65 +7,74 @@ from typing import Any
 
 from ..inference.engine import Arrays
 from ..registry.outputs import Outputs
+from ..text import plural
 from .drift import describe_bias
 from .pairing import Difference, differences, gaps_within_tolerance, point_outputs
 from .probes import Probe
 from .report import Disagreement
-from .ties import ties_behind
+from .ties import count_ties
 
-EXCUSED_SHARE = 0.01
-PHOTO_NUDGES = 16
-# Noise also shows the ties of an overlap with its threshold, and of a box's side with a whole number of pixels.
-FLAT_NUDGES = 128
+MAX_TIE_SHARE = 0.01
+PHOTO_PERTURBATIONS = 16
+# Noise also reveals an IoU that ties with its threshold, and a box's side that ties with a whole number of pixels.
+FLAT_PERTURBATIONS = 128
 # Each level of noise, in both directions. If none of these changes anything, the model is near no tie.
 FIRST_NUDGES = 8
 
 
 class StrictJudge:
+    """Compare a file's detections with the model's, image by image, and count the ties among their differences."""
+
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
-        # Ties are counted among the detections, and apart from those among each output's points.
-        self.per_detection = {"detections": 1} | {each.name: each.shape[0] for each in point_outputs(outputs)}
+        # Ties are counted separately for the detections and for each output's points.
+        point_counts = {output.name: output.shape[0] for output in point_outputs(outputs)}
+        self.per_detection = {"detections": 1} | point_counts
         self.totals = dict.fromkeys(self.per_detection, 0)  # in the photos
         self.ties: Counter[str] = Counter()  # in the photos
         self.excused: list[str] = []
         self.largest_gaps: dict[str, float] = {}
 
     def add(
-        self, probe: Probe, found: Arrays, expected: Arrays, nudged: Callable[[int], Arrays], room: float = math.inf
+        self, probe: Probe, actual: Arrays, expected: Arrays, perturbed: Callable[[int], Arrays], room: float = math.inf
     ) -> None:
-        """Judges one image. `nudged(n)` is the model's result under the n-th nudge: first an aimed one, then noise.
+        """Judge one image, and raise Disagreement for a difference that is no tie.
 
-        `room` is the number of detections in all the photos. Differences that are too many to be ties need no nudges.
+        `perturbed(n)` is the model's result under the n-th perturbation: 0 breaks ties as the file did, and the others
+        add noise. `room` is the number of detections in all the photos. If the differences are too many to be excused
+        among that many, the image fails without any perturbation being run.
         """
 
-        def nudged_results() -> Iterator[Arrays]:
+        def perturbed_results() -> Iterator[Arrays]:
             has_changed = False
-            for number in range(1 + (PHOTO_NUDGES if probe.is_photo else FLAT_NUDGES)):
+            noise_perturbations = PHOTO_PERTURBATIONS if probe.is_photo else FLAT_PERTURBATIONS
+            for number in range(1 + noise_perturbations):
                 if number > FIRST_NUDGES and not has_changed:
                     return
-                yield (result := nudged(number))
+                result = perturbed(number)
+                yield result
                 has_changed = has_changed or any(differences(result, expected, self.outputs))
 
-        found_differences = list(differences(found, expected, self.outputs))
-        fewest = _ties_by_kind(dict.fromkeys(found_differences, 1))
-        is_too_many = any(fewest[kind] > _allowed(room * count) for kind, count in self.per_detection.items())
+        image_differences = list(differences(actual, expected, self.outputs))
+        fewest_ties = _ties_by_kind(dict.fromkeys(image_differences, 1))
+        limits = {kind: _allowed_ties(room * count) for kind, count in self.per_detection.items()}
+        is_too_many = any(fewest_ties[kind] > limit for kind, limit in limits.items())
         if probe.is_photo and is_too_many:
-            raise _disagreement(probe, found_differences[0], describe_bias(found, expected))
+            raise _disagreement(probe, image_differences[0], describe_bias(actual, expected))
 
         tie_counts = {}
-        for difference in found_differences:
-            count = ties_behind(difference, found, expected, nudged_results(), self.outputs)
+        for difference in image_differences:
+            count = count_ties(difference, actual, expected, perturbed_results(), self.outputs)
             if count is None:
-                raise _disagreement(probe, difference, describe_bias(found, expected))
+                raise _disagreement(probe, difference, describe_bias(actual, expected))
             tie_counts[difference] = count
             self.excused.append(f"{probe}: {difference.text}")
 
         if probe.is_photo:
             self._count(expected, tie_counts)
         elif tie_counts:
-            _check_flat_image(probe, list(tie_counts), expected, nudged_results(), self.outputs)
-        for key, size in gaps_within_tolerance(found, expected, self.outputs):
+            _check_flat_image(probe, list(tie_counts), expected, perturbed_results(), self.outputs)
+        for key, size in gaps_within_tolerance(actual, expected, self.outputs):
             self.largest_gaps[key] = max(size, self.largest_gaps.get(key, 0.0))
 
     def _count(self, expected: Arrays, tie_counts: dict[Difference, int]) -> None:
@@ -74,14 +83,16 @@ class StrictJudge:
         self.ties.update(_ties_by_kind(tie_counts))
 
     def verdict(self) -> dict[str, Any]:
+        """Return the report's entries, or raise Disagreement if the photos have too many ties."""
         for kind, total in self.totals.items():
-            if (count := self.ties[kind]) > _allowed(total):
+            count = self.ties[kind]
+            if count > _allowed_ties(total):
                 raise Disagreement(f"{count} of {total} {kind} are ties, too many; for {self.excused[0]}")
         return {**self.totals, "largest_gaps": self.largest_gaps, "excused_ties": self.excused}
 
 
-def _allowed(total: float) -> float:
-    return max(1, EXCUSED_SHARE * total)
+def _allowed_ties(total: float) -> float:
+    return max(1, MAX_TIE_SHARE * total)
 
 
 def _ties_by_kind(tie_counts: dict[Difference, int]) -> Counter[str]:
@@ -90,7 +101,7 @@ def _ties_by_kind(tie_counts: dict[Difference, int]) -> Counter[str]:
     for difference, count in tie_counts.items():
         if difference.points:
             ties[difference.output] += count
-        elif difference.found_row is None:
+        elif difference.actual_row is None:
             lost += 1
         elif difference.expected_row is None:
             gained += 1
@@ -101,13 +112,14 @@ def _ties_by_kind(tie_counts: dict[Difference, int]) -> Counter[str]:
 
 
 def _check_flat_image(
-    probe: Probe, ties: list[Difference], expected: Arrays, nudged: Iterator[Arrays], outputs: Outputs
+    probe: Probe, ties: list[Difference], expected: Arrays, perturbed: Iterator[Arrays], outputs: Outputs
 ) -> None:
-    """Judges a flat image, where each place is like the next. The limit is the most that one nudge changes."""
-    for result in nudged:
+    """Judge a flat image, where every position ties. It may have as many differences as one perturbation causes."""
+    for result in perturbed:
         if len(list(differences(result, expected, outputs))) >= len(ties):
             return
-    raise _disagreement(probe, ties[0], f"it is one of {len(ties)} differences, more than any nudge makes")
+    remark = f"the image has {plural(len(ties), 'difference')}, more than any perturbation of the model causes"
+    raise _disagreement(probe, ties[0], remark)
 
 
 def _disagreement(probe: Probe, difference: Difference, remark: str | None) -> Disagreement:

@@ -1,4 +1,4 @@
-"""Showing that a difference is a tie: that the model itself, nudged by rounding noise, gives what the file gives."""
+"""Confirm that a difference is a tie: that the model, perturbed within floating-point error, matches the file."""
 
 from collections.abc import Iterable
 
@@ -6,65 +6,73 @@ import numpy as np
 
 from ..inference.engine import Arrays
 from ..registry.outputs import Outputs
-from .pairing import Difference, first_excess, point_gaps, row_of, same_label_overlaps, wrong_points
+from .pairing import Difference, first_gap_over_tolerance, point_gaps, row_of, same_label_iou, wrong_points
 
-SAME_BOX = 0.99
-RIVAL = 0.3  # the overlap from which another box may have taken a detection's place
+SAME_BOX_IOU = 0.99
+RIVAL_IOU = 0.3  # from which another box may have taken a detection's place
 
 
-def ties_behind(
-    difference: Difference, found: Arrays, expected: Arrays, nudged_results: Iterable[Arrays], outputs: Outputs
+def count_ties(
+    difference: Difference, actual: Arrays, expected: Arrays, perturbed_results: Iterable[Arrays], outputs: Outputs
 ) -> int | None:
-    """Counts the ties that explain the difference, or gives None if the nudges do not explain it."""
-    if difference.found_row is None:
-        is_shown = any(_lacks_it_too(difference, found, expected, nudged) for nudged in nudged_results)
-        return 1 if is_shown else None
+    """Count the ties that explain a difference. Return None if the perturbed results do not explain it."""
+    if difference.actual_row is None:
+        is_explained = any(
+            _is_lost_there_too(difference, actual, expected, perturbed) for perturbed in perturbed_results
+        )
+        return 1 if is_explained else None
 
-    detection = row_of(found, difference.found_row)
-    if difference.expected_row is None and _overlaps(detection, expected).max(initial=0) >= SAME_BOX:
-        return None  # a second copy of a detection
-    # A nudge may give the detection and yet move one of its points, so each point may be shown by another nudge.
-    points_to_show = difference.points or frozenset(point_gaps(detection, detection, outputs))
-    nudges_used = 0
-    for nudged in nudged_results:
-        twin = _twin_in(nudged, detection, outputs)
-        if twin is None or (not difference.points and _keeps_expected_row(difference, expected, nudged, outputs)):
+    detection = row_of(actual, difference.actual_row)
+    if difference.expected_row is None and _iou_with(detection, expected).max(initial=0) >= SAME_BOX_IOU:
+        return None  # a duplicate of a detection
+    # A perturbation may reproduce the detection and yet move one of its points, so each point may need another one.
+    unexplained = difference.points or frozenset(point_gaps(detection, detection, outputs))
+    perturbations_used = 0
+    for perturbed in perturbed_results:
+        match = _find_match(perturbed, detection, outputs)
+        if match is None:
             continue
-        shown = points_to_show - wrong_points(detection, twin, outputs)
-        if shown:
-            nudges_used += 1
-            points_to_show -= shown
-        if not points_to_show:
-            return nudges_used if difference.points else 1
+        if not difference.points and _keeps_expected_row(difference, expected, perturbed, outputs):
+            continue
+        explained = unexplained - wrong_points(detection, match, outputs)
+        if explained:
+            perturbations_used += 1
+            unexplained -= explained
+        if not unexplained:
+            return perturbations_used if difference.points else 1
     return None
 
 
-def _twin_in(nudged: Arrays, detection: Arrays, outputs: Outputs) -> Arrays | None:
-    """Gives the nudged detection that agrees with the file's, within the tolerances, in all but its points."""
-    for row in np.flatnonzero(_overlaps(detection, nudged) > 0).tolist():
-        twin = row_of(nudged, row)
-        if first_excess(detection, twin, outputs) is None:
-            return twin
+def _find_match(perturbed: Arrays, detection: Arrays, outputs: Outputs) -> Arrays | None:
+    """Return the perturbed detection that agrees with `detection` within the tolerances, ignoring its points."""
+    for row in np.flatnonzero(_iou_with(detection, perturbed) > 0).tolist():
+        match = row_of(perturbed, row)
+        if first_gap_over_tolerance(detection, match, outputs) is None:
+            return match
     return None
 
 
-def _keeps_expected_row(difference: Difference, expected: Arrays, nudged: Arrays, outputs: Outputs) -> bool:
-    # If so, the file's detection has not replaced the expected one: that one is simply lost.
+def _keeps_expected_row(difference: Difference, expected: Arrays, perturbed: Arrays, outputs: Outputs) -> bool:
+    """Return whether the perturbed model still has the expected detection, which the file has then simply lost."""
     if difference.expected_row is None:
         return False
-    return _twin_in(nudged, row_of(expected, difference.expected_row), outputs) is not None
+    return _find_match(perturbed, row_of(expected, difference.expected_row), outputs) is not None
 
 
-def _lacks_it_too(difference: Difference, found: Arrays, expected: Arrays, nudged: Arrays) -> bool:
-    # Whatever the nudged model has in the lost detection's place, be it that detection moved, the file must have.
+def _is_lost_there_too(difference: Difference, actual: Arrays, expected: Arrays, perturbed: Arrays) -> bool:
+    """Return whether the perturbed model also loses a detection that the file lacks.
+
+    The file must have whatever the perturbed model has in its place, even if that is the same detection, moved.
+    """
     assert difference.expected_row is not None
-    if len(found["scores"]) < len(nudged["scores"]):
+    if len(actual["scores"]) < len(perturbed["scores"]):
         return False
-    in_its_place = _overlaps(row_of(expected, difference.expected_row), nudged) >= RIVAL
-    in_the_file = same_label_overlaps(nudged, found).max(1, initial=0) >= SAME_BOX
+    lost = row_of(expected, difference.expected_row)
+    in_its_place = _iou_with(lost, perturbed) >= RIVAL_IOU
+    in_the_file = same_label_iou(perturbed, actual).max(1, initial=0) >= SAME_BOX_IOU
     return bool(in_the_file[in_its_place].all())
 
 
-def _overlaps(detection: Arrays, others: Arrays) -> np.ndarray:
-    alone = {name: np.asarray(detection[name])[None] for name in ("boxes", "labels")}
-    return same_label_overlaps(alone, others)[0]
+def _iou_with(detection: Arrays, others: Arrays) -> np.ndarray:
+    as_batch = {name: np.asarray(detection[name])[None] for name in ("boxes", "labels")}
+    return same_label_iou(as_batch, others)[0]

@@ -1,4 +1,4 @@
-"""What the user's own torchvision model gives, in the layout of the graph contract."""
+"""The results of the user's own torchvision model, in the layout of the graph contract."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ from ..registry.settings import TransformSettings
 
 
 class TorchvisionResults:
-    """It is run as it is, but for the two differences that docs/torchvision.md gives.
+    """Run a torchvision model as it is, except for the two differences that docs/torchvision.md lists.
 
-    Where its floats round a resized side to another pixel than our integers do, it is given ours. And the peaks of its
-    heatmaps are found by our search.
+    Where its float arithmetic rounds a resized side to another pixel than our integer arithmetic, it gets our size.
+    And its keypoints are decoded from its heatmaps by our `decode_keypoints`.
     """
 
     def __init__(self, model: Any, transform: TransformSettings) -> None:
-        """Takes a private copy of the model, and the settings of ours."""
+        """Wrap a private copy of the model, which is modified. `transform` holds the settings of our conversion."""
         self.model = model
         self.transform = transform
         self.fixed_size = model.transform.fixed_size
@@ -28,37 +28,48 @@ class TorchvisionResults:
                 module.scales = None
 
     def __call__(self, image: np.ndarray, thresholds: dict[str, float]) -> Arrays:
-        """Gives the outputs for a batch of this one image."""
+        """Return the outputs for one image [H, W, 3], as a batch of one."""
         roi_heads = self.model.roi_heads
         roi_heads.score_thresh, roi_heads.nms_thresh = thresholds["score_threshold"], thresholds["nms_threshold"]
         pixels = torch.tensor(image.copy()).permute(2, 0, 1).float() / 255
-        inner: dict[str, Any] = {}  # before the model scales the boxes back and pastes the masks
-        hooks = [roi_heads.register_forward_hook(lambda _, __, output: inner.update(output[0][0]))]
+        intermediate: dict[str, Any] = {}  # before the model scales the boxes back and pastes the masks
+
+        def record_detections(module: Any, inputs: tuple, output: tuple) -> None:
+            detections, _losses = output
+            intermediate.update(detections[0])
+
+        def record_heatmaps(module: Any, inputs: tuple, heatmaps: torch.Tensor) -> None:
+            intermediate["heatmaps"] = heatmaps
+
+        hooks = [roi_heads.register_forward_hook(record_detections)]
         if roi_heads.has_keypoint():
-            hooks.append(roi_heads.keypoint_predictor.register_forward_hook(lambda _, __, x: inner.update(heatmaps=x)))
+            hooks.append(roi_heads.keypoint_predictor.register_forward_hook(record_heatmaps))
         try:
             with running():
-                size = self._agree_on_size(pixels)
+                resized_height, resized_width = self._match_resized_size(pixels)
                 (result,) = self.model([pixels])
         finally:
             for hook in hooks:
                 hook.remove()
 
         outputs = {name: result[name] for name in ("boxes", "scores", "labels")}
-        if "masks" in inner:
-            outputs["masks"] = inner["masks"][:, 0]
-        if "heatmaps" in inner:
-            keypoints, outputs["keypoints_scores"] = decode_keypoints(inner["heatmaps"], inner["boxes"])
-            outputs["keypoints"] = keypoints * torch.tensor([image.shape[1] / size[1], image.shape[0] / size[0], 1])
+        if "masks" in intermediate:
+            outputs["masks"] = intermediate["masks"][:, 0]
+        if "heatmaps" in intermediate:
+            keypoints, outputs["keypoints_scores"] = decode_keypoints(intermediate["heatmaps"], intermediate["boxes"])
+            height, width = image.shape[:2]
+            outputs["keypoints"] = keypoints * torch.tensor([width / resized_width, height / resized_height, 1])
         outputs["num_detections"] = torch.tensor(len(result["scores"]))
         return {name: values[None].numpy() for name, values in outputs.items()}
 
-    def _agree_on_size(self, pixels: torch.Tensor) -> list[int]:
+    def _match_resized_size(self, pixels: torch.Tensor) -> list[int]:
+        """Force our resized size on the model if its own differs by one pixel, and return the size that it will use."""
         transform = self.model.transform
         transform.fixed_size = self.fixed_size
-        theirs = list(transform([pixels])[0].image_sizes[0])
-        ours = self.transform.resized(pixels.size(1), pixels.size(2))
-        if np.abs(np.subtract(ours, theirs)).max() != 1:
-            return theirs
-        transform.fixed_size = ours[1], ours[0]
-        return ours
+        image_list, _ = transform([pixels])
+        torchvision_size = list(image_list.image_sizes[0])
+        our_size = self.transform.resized(pixels.size(1), pixels.size(2))
+        if np.abs(np.subtract(our_size, torchvision_size)).max() != 1:
+            return torchvision_size
+        transform.fixed_size = our_size[1], our_size[0]
+        return our_size

@@ -1,4 +1,4 @@
-"""The tensors that pass between a model's stages, taken from eager and from each kind of file."""
+"""Record the tensors that pass between a model's stages, in eager mode and in each kind of file."""
 
 import tempfile
 from pathlib import Path
@@ -33,16 +33,16 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
     backbone_calls = []
     poolings = []
 
-    def note_backbone(module: nn.Module, arguments: tuple, features: dict[str, Tensor]) -> None:
+    def record_backbone(module: nn.Module, arguments: tuple, features: dict[str, Tensor]) -> None:
         backbone_calls.append((arguments[0].numpy(), _pooled_levels(features, model.roi_heads.box_roi_pool)))
 
-    def note_pooling(module: nn.Module, arguments: tuple, values: Tensor) -> None:
+    def record_pooling(module: nn.Module, arguments: tuple, values: Tensor) -> None:
         poolings.append(Pooling(arguments[1].numpy(), values.numpy().copy()))
 
-    hooks = [model.backbone.register_forward_hook(note_backbone)]
+    hooks = [model.backbone.register_forward_hook(record_backbone)]
     for name, module in model.roi_heads.named_children():
         if name.endswith("_roi_pool"):
-            hooks.append(module.register_forward_hook(note_pooling))
+            hooks.append(module.register_forward_hook(record_pooling))
     try:
         eager(inputs)
     finally:
@@ -52,75 +52,87 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
 
 
 def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
-    """Traces a file. Its first convolution reads the resized batch, and a pooler is one RoiAlign for each level."""
+    """Trace an ONNX file. Its first convolution reads the resized batch, and each pooler is one RoiAlign per level."""
     import onnxruntime
 
     proto, contract = read_onnx(path)
     first_layer = next(node for node in proto.graph.node if node.op_type == "Conv")
-    aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
-    names = [first_layer.input[0], *(name for node in aligns for name in (*node.input, node.output[0]))]
+    roi_aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
+    names = [first_layer.input[0]]
+    for node in roi_aligns:
+        names += [*node.input, node.output[0]]
     names = list(dict.fromkeys(names))
     for name in names:
         proto.graph.output.add().name = name
     session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
-    values = dict(zip(names, session.run(names, file_inputs(contract, inputs)), strict=True))
+    outputs = session.run(names, file_inputs(contract, inputs))
+    values = dict(zip(names, outputs, strict=True))
 
     poolings = []
-    for start in range(0, len(aligns), len(strides)):
-        nodes = aligns[start : start + len(strides)]
+    for start in range(0, len(roi_aligns), len(strides)):
+        nodes = roi_aligns[start : start + len(strides)]
         rois = []
         for node, stride in zip(nodes, strides, strict=True):
             _, boxes, rows = (values[name] for name in node.input)
             rois.append(np.column_stack([rows, boxes * stride]))
-        poolings.append(Pooling(np.concatenate(rois), np.concatenate([values[node.output[0]] for node in nodes])))
-    levels = [values[node.input[0]] for node in aligns[: len(strides)]]
+        pooled = [values[node.output[0]] for node in nodes]
+        poolings.append(Pooling(np.concatenate(rois), np.concatenate(pooled)))
+    levels = [values[node.input[0]] for node in roi_aligns[: len(strides)]]
     return Trace(values[first_layer.input[0]], levels, poolings)
 
 
 def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray]:
-    """Gives the RPN's logits [B, N] for each level, as the file computes them in this engine's runtime."""
+    """Return the RPN's logits [B, N] for each level, as the file computes them in this engine's runtime."""
     if not isinstance(engine, Program):
         return _onnx_objectness(path, engine, inputs)
     graph: Any = engine.module
     with running():
         if isinstance(graph, torch.jit.ScriptModule):
             script: Any = graph
-            features = script.backbone(_resized_and_padded(script, torch.tensor(inputs["images"]))[1])
+            _, batch = _resized_and_padded(script, torch.tensor(inputs["images"]))
+            features = script.backbone(batch)
             logits, _ = script.rpn.head(list(features.values()))
             return [level.movedim(1, -1).flatten(1).numpy() for level in logits]
         interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
-        interpreter.run(*_arguments(engine, inputs))
+        interpreter.run(*_input_tensors(engine, inputs))
     values: dict[Any, Any] = interpreter.env
-    layers = [node for node in values if any("cls_logits.weight" in str(each.target) for each in node.all_input_nodes)]
-    return [values[node].permute(0, 2, 3, 1).flatten(1).numpy() for node in layers]
+    levels = []
+    for node, value in values.items():
+        if any("cls_logits.weight" in str(source.target) for source in node.all_input_nodes):
+            levels.append(value.permute(0, 2, 3, 1).flatten(1).numpy())
+    return levels
 
 
 def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray]:
-    """Gives the RPN's logits, which are what the first TopK nodes read."""
+    """Return the RPN's logits, which are the inputs of the first TopK nodes."""
     proto, contract = read_onnx(path)
-    names = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"][: contract.card.spec.anchors.levels]
+    top_k_inputs = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"]
+    names = top_k_inputs[: contract.card.spec.anchors.levels]
     for name in names:
         proto.graph.output.add().name = name
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "objectness.onnx")
         copy.write_bytes(proto.SerializeToString())
-        return list(type(engine)(copy, contract, engine.options).run(names, file_inputs(contract, inputs)).values())
+        engine_on_copy = type(engine)(copy, contract, engine.options)
+        outputs = engine_on_copy.run(names, file_inputs(contract, inputs))
+        return list(outputs.values())
 
 
-def program_trace(program: Program, inputs: Arrays) -> Trace:
+def torch_file_trace(engine: Program, inputs: Arrays) -> Trace:
+    """Trace a TorchScript or `torch.export` file."""
     with running():
-        if isinstance(program.module, torch.jit.ScriptModule):
-            return _torchscript_trace(program.module, torch.tensor(inputs["images"]))
-        return _pt2_trace(program.module, _arguments(program, inputs))
+        if isinstance(engine.module, torch.jit.ScriptModule):
+            return _torchscript_trace(engine.module, torch.tensor(inputs["images"]))
+        return _pt2_trace(engine.module, _input_tensors(engine, inputs))
 
 
-def _arguments(program: Program, inputs: Arrays) -> list[Tensor]:
-    own = file_inputs(program.contract, inputs)
-    return [torch.tensor(own[name]) for name in program.contract.inputs]
+def _input_tensors(engine: Program, inputs: Arrays) -> list[Tensor]:
+    file_arrays = file_inputs(engine.contract, inputs)
+    return [torch.tensor(file_arrays[name]) for name in engine.contract.inputs]
 
 
 def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
-    # Compiled modules take no hooks, so the parts are called in turn, up to the first pooler.
+    # Compiled modules accept no hooks, so the parts are called in turn, up to the first pooler.
     resized, batch = _resized_and_padded(graph, images)
     features = graph.backbone(batch)
     proposals, valid = graph.rpn(batch, size_of(resized)[None], list(features.values()))
@@ -142,19 +154,26 @@ def _pt2_trace(graph: Any, tensors: list[Tensor]) -> Trace:
     values: dict[Any, Any] = interpreter.env
     nodes_of: dict[str, list[Any]] = {}
     for node in graph.graph.nodes:
-        for key, _ in (node.meta.get("nn_module_stack") or {}).values():
+        module_stack = node.meta.get("nn_module_stack") or {}
+        for key, _ in module_stack.values():
             if isinstance(values.get(node), Tensor):
                 nodes_of.setdefault(key, []).append(node)
 
     def read_by(key: str, rank: int) -> list[np.ndarray]:
-        """Gives the tensors of this rank that a module reads and does not compute itself, in order."""
+        """Return the tensors of this rank that a module reads and does not compute itself, in order."""
         sources = dict.fromkeys(source for node in nodes_of[key] for source in node.all_input_nodes)
         read = [values[source] for source in sources if source not in nodes_of[key]]
-        return [each.numpy() for each in read if isinstance(each, Tensor) and each.ndim == rank]
+        return [value.numpy() for value in read if isinstance(value, Tensor) and value.ndim == rank]
 
     poolers = [key for key in nodes_of if key.endswith("roi_pool")]
-    poolings = [Pooling(read_by(key, 2)[0], values[nodes_of[key][-1]].numpy()) for key in poolers]
-    return Trace(read_by("backbone.body", 4)[0], read_by(poolers[0], 4), poolings)
+    poolings = []
+    for key in poolers:
+        rois = read_by(key, rank=2)[0]
+        last_node = nodes_of[key][-1]
+        poolings.append(Pooling(rois, values[last_node].numpy()))
+    resized = read_by("backbone.body", rank=4)[0]
+    levels = read_by(poolers[0], rank=4)
+    return Trace(resized, levels, poolings)
 
 
 def _pooled_levels(features: dict[str, Tensor], pooler: Any) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Running a file on batches of probes, and handing each row to a judge."""
+"""Run a file on batches of probes, and pass each row's detections to a judge."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,9 +20,9 @@ from .reference import Reference
 from .report import Disagreement
 from .stages import first_differing_stage
 from .strict import StrictJudge
-from .traces import eager_trace, objectness_in, onnx_trace, program_trace
+from .traces import eager_trace, objectness_in, onnx_trace, torch_file_trace
 
-# Of the detections. Sums in float32 may be added in another order in a batch, and rounding then magnifies that.
+# A share of the detections. In a batch, fp32 sums may be added in another order, and quantisation magnifies that.
 MAX_CHANGED_BY_BATCH = 0.05
 
 
@@ -40,7 +40,7 @@ class OpenFile:
         return {"images": np.stack([probe.image for probe in batch]), **thresholds}
 
     def run(self, batch: list[Probe]) -> list[Arrays]:
-        """Gives each row's detections, from outputs that keep the contract."""
+        """Return each row's detections. Raise Disagreement if the file fails to run or breaks the contract."""
         inputs = self.inputs(batch)
         where = f"for {batch[0]}, in a batch of {len(batch)},"
         try:
@@ -54,78 +54,86 @@ class OpenFile:
 
 
 class StrictTrial:
-    """A float32 graph against the model."""
+    """Compare an fp32 graph with the model, batch by batch."""
 
     def __init__(self, reference: Reference) -> None:
         self.reference = reference
         self.judge = StrictJudge(reference.outputs)
         self.log: list[dict[str, Any]] = []
         self.warnings: list[str] = []
-        self.room = 0  # the detections in all the photos
+        self.photo_detections = 0  # the model's, in all the photos so far
 
     def run(self, file: OpenFile, batches: list[list[Probe]]) -> None:
         # The rows of a fixed batch may repeat an image and yet differ, so each counts.
         photos = [probe for batch in batches for probe in batch if probe.is_photo]
-        expected = sum(len(self.reference(probe, file.thresholds)["scores"]) for probe in photos)
-        self.room = self.judge.totals["detections"] + expected
+        expected = [self.reference(probe, file.thresholds) for probe in photos]
+        new_detections = sum(len(detections["scores"]) for detections in expected)
+        self.photo_detections = self.judge.totals["detections"] + new_detections
         for batch in batches:
             rows = file.run(batch)
             for row, probe in enumerate(batch):
                 # A fixed batch repeats its images. A row that also repeats the result has been judged.
-                if any(batch[earlier] is probe and _same(rows[earlier], rows[row]) for earlier in range(row)):
+                earlier_results = [rows[earlier] for earlier in range(row) if batch[earlier] is probe]
+                if any(_are_identical(result, rows[row]) for result in earlier_results):
                     continue
                 self._judge_row(file, batch, row, rows[row])
-            counts = [len(found["scores"]) for found in rows]
+            counts = [len(actual["scores"]) for actual in rows]
             self.log.append({"pictures": [str(probe) for probe in batch], "detections": counts, **file.thresholds})
 
-    def _judge_row(self, file: OpenFile, batch: list[Probe], row: int, found: Arrays) -> None:
+    def _judge_row(self, file: OpenFile, batch: list[Probe], row: int, actual: Arrays) -> None:
         probe = batch[row]
         expected = self.reference(probe, file.thresholds)
-        passed_bounds = ""
+        overflow_text = ""
         if overflow := int(file.overflow[row]):
-            passed_bounds = file.engine.contract.passed_bounds(overflow)
-            if not probe.is_photo and any(differences(found, expected, self.reference.outputs)):
+            overflow_text = file.engine.contract.passed_bounds(overflow)
+            if not probe.is_photo and any(differences(actual, expected, self.reference.outputs)):
                 # In a flat image, equal boxes form a chain as long as the image is wide. The file has said so.
                 self.warnings.append(f"The file flags {probe} in its output `overflow`, and differs there.")
                 return
             if probe.is_photo:
-                self.warnings.append(f"For {probe}, {passed_bounds}.")
+                self.warnings.append(f"For {probe}, {overflow_text}.")
+        perturbed = cache(partial(self._perturbed, file, batch, row, actual))
         try:
-            self.judge.add(probe, found, expected, cache(partial(self._nudged, file, batch, row, found)), self.room)
+            self.judge.add(probe, actual, expected, perturbed, self.photo_detections)
         except Disagreement as error:
-            if passed_bounds:
-                raise Disagreement(f"{error}. {passed_bounds}", **error.facts, stage="the bounds of NMS") from None
-            raise self._explained(error, file, batch, row) from None
+            if overflow_text:
+                raise Disagreement(f"{error}. {overflow_text}", **error.facts, stage="the bounds of NMS") from None
+            raise self._with_first_differing_stage(error, file, batch, row) from None
 
-    def _nudged(self, file: OpenFile, batch: list[Probe], row: int, found: Arrays, number: int) -> Arrays:
+    def _perturbed(self, file: OpenFile, batch: list[Probe], row: int, actual: Arrays, number: int) -> Arrays:
+        """Return the model's result under a perturbation: 0 breaks ties as the file did, and the others add noise."""
         if number:
             return self.reference(batch[row], file.thresholds, number - 1)
         objectness = []
         with suppress(Exception):  # the file may be too broken to look into
-            objectness = [level[row] for level in objectness_in(file.path, file.engine, file.inputs(batch))]
-        return self.reference.with_ties_like(batch[row], file.thresholds, found, objectness)
+            levels = objectness_in(file.path, file.engine, file.inputs(batch))
+            objectness = [level[row] for level in levels]
+        return self.reference.with_ties_like(batch[row], file.thresholds, actual, objectness)
 
-    def _explained(self, error: Disagreement, file: OpenFile, batch: list[Probe], row: int) -> Disagreement:
+    def _with_first_differing_stage(
+        self, error: Disagreement, file: OpenFile, batch: list[Probe], row: int
+    ) -> Disagreement:
         text = str(error)
         facts = error.facts | {"row": row}
         if len(batch) > 1:
             text = f"in row {row} of a batch of {len(batch)}, {text}"
         with suppress(Exception):  # the file has failed anyway, and may be too broken to look into
             if isinstance(file.engine, Program):
-                found = program_trace(file.engine, file.inputs(batch))
+                actual = torch_file_trace(file.engine, file.inputs(batch))
             else:
                 pooler: Any = self.reference.model.roi_heads.box_roi_pool
-                found = onnx_trace(file.path, file.inputs(batch), pooler.strides)
+                actual = onnx_trace(file.path, file.inputs(batch), pooler.strides)
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
-            stage = first_differing_stage(found, row, expected, file.engine.contract.card.spec, error.facts["output"])
+            spec = file.engine.contract.card.spec
+            stage = first_differing_stage(actual, row, expected, spec, error.facts["output"])
             text += f". The first stage that differs is {stage.name}: {stage.evidence}"
             facts |= {"stage": stage.name, "evidence": stage.evidence}
         return Disagreement(text, **facts)
 
 
 def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
-    """Judges an fp16 or int8 file as it is: its drift and bias, and whether a result depends on its batch."""
+    """Judge a file in its reduced precision: its drift and bias, and whether a result depends on its batch."""
     preset = file.engine.contract.preset
     judge = DriftJudge(preset.precision, reference.outputs)
     compared = 0
@@ -133,23 +141,24 @@ def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[
     for batch in batches:
         rows = file.run(batch)
         for probe in dict.fromkeys(batch):
-            own_rows = [found for each, found in zip(batch, rows, strict=True) if each is probe]
+            probe_rows = [actual for row_probe, actual in zip(batch, rows, strict=True) if row_probe is probe]
             if probe.is_photo:
-                judge.add(own_rows[0], reference(probe, file.thresholds))
-            if len(own_rows) == len(batch):
-                alone = own_rows.pop(0)
+                judge.add(probe_rows[0], reference(probe, file.thresholds))
+            if len(probe_rows) == len(batch):
+                alone = probe_rows.pop(0)
             else:
                 alone = file.run([probe for _ in range(preset.batch or 1)])[0]
-            for found in own_rows:
+            for actual in probe_rows:
                 compared += len(alone["scores"])
-                changes[probe] += changed_by_batch(found, alone, reference.outputs)
+                changes[probe] += changed_by_batch(actual, alone, reference.outputs)
     changed = changes.total()
     if changed > MAX_CHANGED_BY_BATCH * compared:
-        worst = str(changes.most_common(1)[0][0])
+        most_changed, _ = changes.most_common(1)[0]
+        worst = str(most_changed)
         text = f"an image's result depends on its batch: {changed} of {compared} detections change, most for {worst}"
         raise Disagreement(text, stage="rounding", probe=worst)
     return judge.verdict() | {"changed_by_batch": {"compared": compared, "changed": changed}}
 
 
-def _same(first: Arrays, second: Arrays) -> bool:
+def _are_identical(first: Arrays, second: Arrays) -> bool:
     return all(np.array_equal(first[name], second[name]) for name in first)

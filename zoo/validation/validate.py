@@ -18,15 +18,15 @@ from ..nn.rcnn import RCNN
 from .accuracy import LabelledData, judge_accuracy
 from .copies import Convert, Copies
 from .inspection import graph_faults, graph_warnings
-from .probes import PHOTOS_IN_BATCHES, Probe, batches, crops, one_by_one, photos
+from .probes import PHOTOS_IN_BATCHES, Probe, batches, crops, photos, single_image_batches
 from .reference import Reference
 from .report import Disagreement
 from .trials import OpenFile, StrictTrial, judge_rounding
 
-ROUNDING_VIEWS = 16  # in a mean over fewer, one box that swaps with its rival would decide
+REDUCED_PRECISION_VIEWS = 16  # in a mean over fewer, one box that swaps with its rival would decide
 OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
 NOTHING_FOUND = (
-    "The model finds nothing in these photos, so a copy that differs only in its score threshold, 0, was compared "
+    "The model detects nothing in these photos, so a copy that differs only in its score threshold, 0, was compared "
     "too. Samples of your own images make a better test."
 )
 OWN_FORWARD = (
@@ -45,19 +45,27 @@ def validate(
     convert: Convert | None = None,
     original: Any = None,
 ) -> dict[str, Any]:
-    """Gives the report on a file that agrees with `model`, on the CPU in eval mode. Else it raises Disagreement.
+    """Compare a file with its model and return the report. Raise Disagreement at the first failure.
 
-    `exact_weights` are those that a lower precision was made from. By default they are the model's, folded.
-    `with_cpu_graph` also judges the graph that `Predictor` would rewrite the file into. Its verdict goes in the report.
-    `convert` writes the model anew, where a copy is needed of a file that is not ONNX.
-    `original` is the torchvision model that `model` was converted from, with which the file is then compared.
+    Args:
+        path: The exported file.
+        model: The model, on the CPU and in eval mode.
+        samples: Images, or a folder of them. The default is the bundled photos.
+        runtime: The runtime to run the file in, or None for its format's default.
+        labelled: Data on which to measure AP.
+        exact_weights: The fp32 weights that a reduced precision was made from. The default is the model's, with its
+            batch norms folded.
+        with_cpu_graph: Also check the CPU-optimised graph that `Predictor` would run. Its result goes in the report.
+        convert: Writes the model again, when a copy is needed of a file that is not ONNX.
+        original: The torchvision model that `model` was converted from, with which the file is then compared.
     """
     contract = read_contract(path)
-    count = PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else ROUNDING_VIEWS
+    count = PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else REDUCED_PRECISION_VIEWS
     images = photos(samples, count, contract.card.spec.transform)
     probes = batches(images, contract.preset, contract.card.spec.transform)
     copies = Copies(model, runtime, exact_weights, convert)
-    judge = partial(_judge, Reference(model, contract.preset, original), images, probes, copies, labelled)
+    reference = Reference(model, contract.preset, original)
+    judge = partial(_judge, reference, images, probes, copies, labelled)
     report = judge(path)
     if with_cpu_graph and contract.gains_by_cpu_graph and Options(runtime).may_rewrite:
         with tempfile.TemporaryDirectory() as folder:
@@ -79,48 +87,54 @@ def _judge(
     labelled: LabelledData | None,
     path: Path,
 ) -> dict[str, Any]:
-    """Gives the report on one graph, or raises Disagreement."""
+    """Return the report on one graph, or raise Disagreement."""
     model = reference.model
     backend = backend_of(path)
     warnings = _inspect_graph(path) if backend.holds_onnx else []
     file = copies.open(path)
     preset = file.engine.contract.preset
-    is_rounded = preset.precision != "fp32"
+    is_reduced = preset.precision != "fp32"
     trial = StrictTrial(reference)
     with tempfile.TemporaryDirectory() as folder:
-        exact = copies.in_fp32(file, Path(folder)) if is_rounded else file
-        trial.run(exact, probes)
+        fp32_file = copies.in_fp32(file, Path(folder)) if is_reduced else file
+        trial.run(fp32_file, probes)
         if preset.tunable:
-            trial.run(OpenFile(exact.path, exact.engine, OTHER_THRESHOLDS), probes[:1])
-        found_nothing = not any(len(reference(probe, file.thresholds)["scores"]) for probe in _photos_in(probes))
-        if found_nothing:
-            trial.run(copies.without_score_threshold(exact, Path(folder)), probes)
+            trial.run(OpenFile(fp32_file.path, fp32_file.engine, OTHER_THRESHOLDS), probes[:1])
+        expected = (reference(probe, file.thresholds) for probe in _photos_in(probes))
+        detects_nothing = not any(len(detections["scores"]) for detections in expected)
+        if detects_nothing:
+            trial.run(copies.without_score_threshold(fp32_file, Path(folder)), probes)
             warnings.append(NOTHING_FOUND)
         if not trial.judge.totals["detections"]:
-            raise Disagreement("the model finds nothing in the photos at any threshold, so nothing can be compared")
+            raise Disagreement("the model detects nothing in the photos at any threshold, so nothing can be compared")
         if has_own_forward(model):
             _check_own_forward(reference, probes)
             warnings.append(OWN_FORWARD)
         report = {"passed": True, "runtime": backend.runtime_name(copies.runtime)}
-        report |= trial.judge.verdict() | ({"compared_with": "torchvision"} if reference.original else {})
+        report |= trial.judge.verdict()
+        if reference.original:
+            report["compared_with"] = "torchvision"
 
-        if is_rounded:
-            further = images[PHOTOS_IN_BATCHES:]
-            further += crops(images, ROUNDING_VIEWS - PHOTOS_IN_BATCHES - len(further))
-            judged = copies.without_score_threshold(file, Path(folder)) if found_nothing else file
-            report |= judge_rounding(judged, reference, [*probes, *one_by_one(further, preset)])
+        if is_reduced:
+            extra_views = images[PHOTOS_IN_BATCHES:]
+            extra_views += crops(images, REDUCED_PRECISION_VIEWS - PHOTOS_IN_BATCHES - len(extra_views))
+            judged = copies.without_score_threshold(file, Path(folder)) if detects_nothing else file
+            report |= judge_rounding(judged, reference, [*probes, *single_image_batches(extra_views, preset)])
         if labelled is not None:
-            report["accuracy"] = judge_accuracy(file.engine, exact.engine if is_rounded else None, labelled)
+            fp32_engine = fp32_file.engine if is_reduced else None
+            report["accuracy"] = judge_accuracy(file.engine, fp32_engine, labelled)
     return report | {"batches": trial.log, "warnings": warnings + trial.warnings}
 
 
 def _inspect_graph(path: Path) -> list[str]:
-    """Gives the warnings."""
+    """Check an ONNX graph against its contract, and return the report's warnings about it."""
     proto, contract = read_onnx(path)
     for fault in graph_faults(proto, contract):
         raise Disagreement(fault, stage="the graph")
-    is_for_tensorrt = contract.preset.target == "tensorrt"
-    return [*graph_warnings(proto), *(nms_warnings(contract.card.spec) if is_for_tensorrt else ())]
+    warnings = graph_warnings(proto)
+    if contract.preset.target == "tensorrt":
+        warnings += nms_warnings(contract.card.spec)
+    return warnings
 
 
 def _photos_in(probes: list[list[Probe]]) -> list[Probe]:

@@ -1,1 +1,1 @@
-"""Rewriting an ONNX graph so that it gives the same results sooner in ONNX Runtime on a CPU."""
+"""Optimise an ONNX graph for ONNX Runtime on a CPU, without changing its results."""

@@ -1,4 +1,4 @@
-"""Computing only the mask of each detection's own class, where the captured graph computes all and picks one."""
+"""Compute only the mask of each detection's class. The captured graph computes every class's mask and picks one."""
 
 import onnx
 
@@ -7,7 +7,7 @@ from ..edits import replace_nodes
 
 
 def compute_chosen_masks(graph: onnx.GraphProto) -> None:
-    """Rewrites the graph in place, so that each region multiplies its features by its own class's filter alone."""
+    """Rewrite the graph in place, so that each RoI's features are multiplied only by the filter of its class."""
     build = Builder(graph, "chosen_masks")
     for node in graph.node:
         sources = [build.producers.get(name) for name in node.input]
@@ -19,9 +19,12 @@ def compute_chosen_masks(graph: onnx.GraphProto) -> None:
         channels, classes = build.channels(conv)
         labels = build.reshape(expansion.input[0], -1, 1)
         filters = build.add("Gather", build.reshape(weight, classes, channels), labels)  # [R, 1, channels]
-        logits = build.add("MatMul", filters, build.reshape(features, 0, channels, -1))
-        logits = build.add("Add", logits, build.add("Gather", build.reshape(bias, classes, 1), labels))
-        build.reshape(logits, -1, 1, build.size(features, 2), build.size(features, 3), output=node.output[0])
+        flat_features = build.reshape(features, 0, channels, -1)  # [R, channels, H * W]
+        logits = build.add("MatMul", filters, flat_features)
+        biases = build.add("Gather", build.reshape(bias, classes, 1), labels)
+        logits = build.add("Add", logits, biases)
+        height, width = build.size(features, 2), build.size(features, 3)
+        build.reshape(logits, -1, 1, height, width, output=node.output[0])
     replace_nodes(graph, build.nodes)
 
 

@@ -4,7 +4,7 @@ A tile of 5×5 outputs reads a patch of 7×7 inputs. With the patch and the filt
 
     tile = OUTPUTS @ ((INPUTS @ patch) * (FILTERS @ filter))
 
-takes 49 multiplications for each pair of channels, where the direct form takes 225. Three such tiles cover a region's
+takes 49 multiplications for each pair of channels, where the direct form takes 225. Three such tiles cover an RoI's
 14 cells, where the usual tiles of 4 would cover 16.
 """
 
@@ -15,8 +15,8 @@ CELLS = (TILE + 2) ** 2
 POINTS = (0, 0.5, -0.5, 1, -1.25, 2)  # and infinity. Larger ones give larger rounding errors.
 
 
-def _evaluation(terms: int) -> np.ndarray:
-    """Gives the matrix from a polynomial's coefficients to its values at the points, and at infinity."""
+def _evaluation_matrix(terms: int) -> np.ndarray:
+    """Return the matrix that maps a polynomial's coefficients to its values at `POINTS` and at infinity."""
     return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
@@ -24,10 +24,10 @@ def _along_both_axes(matrix: np.ndarray) -> np.ndarray:
     return np.kron(matrix, matrix).astype(np.float32)
 
 
-INPUTS = _along_both_axes(np.linalg.inv(_evaluation(TILE + 2)).T)  # [49, 49]
-FILTERS = _along_both_axes(_evaluation(3))  # [49, 9]
-OUTPUTS = _along_both_axes(_evaluation(TILE).T)  # [25, 49]
+INPUTS = _along_both_axes(np.linalg.inv(_evaluation_matrix(TILE + 2)).T)  # [49, 49]
+FILTERS = _along_both_axes(_evaluation_matrix(3))  # [49, 9]
+OUTPUTS = _along_both_axes(_evaluation_matrix(TILE).T)  # [25, 49]
 
-# Where the form pays, in graphs and in torch alike.
+# Where Winograd is faster than direct convolution, in ONNX graphs and in torch alike.
 MIN_CHANNELS = 128  # with fewer, the transforms cost more than the products save
-MIN_AREA = 1600  # on a smaller map, reading the transformed filters does
+MIN_AREA = 1600  # on a smaller feature map, reading the transformed filters costs more than they save
