@@ -1,7 +1,7 @@
 """Choosing the engine that runs a MODEL argument or a model.
 
-An exported file runs as what it is, and a model object runs eagerly. A name or a checkpoint runs in the runtime that
-is asked for. By default that is ONNX Runtime, or torch if its file would have to be exported or the device is a GPU.
+An exported file runs in its own format's runtime, and a model object runs eagerly. A name or a checkpoint runs in the
+requested runtime. The default is ONNX Runtime, or torch if the model would need an export or the device is a GPU.
 """
 
 import os
@@ -22,7 +22,7 @@ from .resolving.resolve import ResolvedModel, resolve
 def open_engine(
     model: Any, options: Options | None = None, trust: bool = False, overrides: dict[str, Any] | None = None
 ) -> Engine:
-    """Opens the engine for what `Predictor` takes. `overrides` are the keywords of `create_model`."""
+    """Open the engine for any model that `Predictor` accepts. `overrides` are keywords of `create_model`."""
     options = options or Options()
     runtimes = [name for backend in backends().values() for name in backend.runtimes] + ["torch"]
     if options.runtime not in (None, *runtimes):
@@ -34,20 +34,26 @@ def open_engine(
         wants_checkpoint = overrides or options.runtime == "torch"
         model = locate(model, "safetensors" if wants_checkpoint else "onnx", trust)
     if options.device == "auto" and options.runtime != "openvino":
-        options = replace(options, device=_present_accelerator(model, options))
+        options = replace(options, device=_auto_device(model, options))
     if isinstance(model, ArchitectureFile) and "weights" not in overrides:
         raise model.lacks_weights()
     if isinstance(model, ModelFile) and model.backend:
         return _open_export(model, options, overrides)
-    _check_runs_without_export(options.runtime)
+    _check_runtime_needs_no_export(options.runtime)
     if overrides and not isinstance(model, Location):
-        raise ZooError(f"{', '.join(overrides)}: such keywords go with a name or a checkpoint, not with a built model.")
+        raise ZooError(
+            f"{', '.join(overrides)}: such keywords apply to a model's name or a checkpoint, not to a model object. "
+            "Pass them to create_model instead."
+        )
     if not isinstance(model, Location | ResolvedModel):
         return _open_in_torch(model, options)
 
     # A plain name stays unresolved, so that its file comes from the cache without its weights being read.
-    is_plain = isinstance(model, CatalogueModel) and not overrides | _threshold_changes(find_spec(model.name), options)
-    if isinstance(model, Location) and not is_plain:
+    is_plain_name = False
+    if isinstance(model, CatalogueModel):
+        changes = overrides | _threshold_changes(find_spec(model.name), options)
+        is_plain_name = not changes
+    if isinstance(model, Location) and not is_plain_name:
         model = resolve(model, **overrides)
     if not _runs_as_onnx(model, options):
         return _open_in_torch(resolve(model) if isinstance(model, Location) else model, options)
@@ -58,27 +64,29 @@ def open_engine(
         return open_file(path, options)
 
 
-def _check_runs_without_export(runtime: str | None) -> None:
-    """Refuse a runtime whose files are not made on the spot, as ONNX files are."""
-    fitting = [backend for backend in backends().values() if runtime in backend.runtimes]
-    if fitting and not any(backend.holds_onnx for backend in fitting):
-        suffix = fitting[0].suffix
+def _check_runtime_needs_no_export(runtime: str | None) -> None:
+    """Refuse a runtime that needs an explicit export. Only ONNX files are built on demand."""
+    supported = [backend for backend in backends().values() if runtime in backend.runtimes]
+    if supported and not any(backend.holds_onnx for backend in supported):
+        suffix = supported[0].suffix
         raise ZooError(f"{runtime} runs {suffix} files. Make one with `rcnn-zoo export MODEL -o model{suffix}`.")
 
 
 def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bool:
     if options.runtime == "torch":
         return False
-    if options.ask_for_onnx or not installed("torch"):
+    if options.needs_onnx or not installed("torch"):
         return True
     needs_export = isinstance(model, ResolvedModel) and why_not_fillable(model)
-    return not needs_export and options.device in (None, "cpu") and installed("onnx") and installed("onnxruntime")
+    if needs_export or options.device not in (None, "cpu"):
+        return False
+    return installed("onnx") and installed("onnxruntime")
 
 
-def _present_accelerator(model: Any, options: Options) -> str | None:
-    """Gives the device that `auto` stands for. ONNX Runtime chooses its own by provider, and so gets none."""
+def _auto_device(model: Any, options: Options) -> str | None:
+    """Return the device that `auto` stands for, or None where the runtime chooses its own, as by provider."""
     is_converted = isinstance(model, ModelFile) and model.backend and not model.backend.is_program
-    if is_converted or options.ask_for_onnx or not installed("torch"):
+    if is_converted or options.needs_onnx or not installed("torch"):
         return None
     from .inference.devices import choose_device
 
@@ -88,10 +96,10 @@ def _present_accelerator(model: Any, options: Options) -> str | None:
 def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -> Engine:
     if overrides:
         checkpoint = file.path.with_suffix(".safetensors")
+        example = f", such as {checkpoint}" if checkpoint.is_file() else ""
         raise ZooError(
             f"{file.argument}: an exported {file.format} file, whose {', '.join(overrides)} cannot be changed. "
-            "Name the model or the checkpoint that it was exported from"
-            + (f", such as {checkpoint}." if checkpoint.is_file() else ".")
+            f"Name the model or the checkpoint that it was exported from{example}."
         )
     if file.backend and file.backend.is_program:
         return _open_in_torch(file, options)
@@ -99,9 +107,13 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
 
 
 def _open_in_torch(model: Any, options: Options) -> Engine:
-    if options.ask_for_onnx:
-        raise ZooError("Providers, session options and ONNX's runtimes are for ONNX files. Export the model first.")
-    require(f"Running {model.argument if isinstance(model, ModelFile) else 'it'}", "torch", "torch", "torchvision")
+    if options.needs_onnx:
+        raise ZooError(
+            "This model runs in torch, but providers, session options and the other runtimes need an ONNX file. "
+            "Export the model to ONNX first."
+        )
+    subject = model.argument if isinstance(model, ModelFile) else "it"
+    require(f"Running {subject}", "torch", "torch", "torchvision")
     if isinstance(model, ModelFile):
         return open_file(model.path, replace(options, runtime=None))
     from .live_models.eager_engine import open_eager
@@ -110,7 +122,7 @@ def _open_in_torch(model: Any, options: Options) -> Engine:
 
 
 def _threshold_changes(spec: Spec, options: Options) -> dict[str, float]:
-    """Gives the settings that a graph needs for the options' thresholds. A higher score needs no other graph."""
+    """Return the settings that a graph needs for these thresholds. A higher score threshold needs none."""
     changes = {}
     if options.score_threshold is not None and options.score_threshold < spec.box.score_thresh:
         changes["box_score_thresh"] = options.score_threshold

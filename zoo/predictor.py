@@ -14,11 +14,11 @@ from .inference.result import Result
 from .media.sources import is_single_image
 from .registry.checks import Count, checked
 
-_LAST_REBUILT: dict[tuple[int, str], "Predictor"] = {}
+_LAST_UNPICKLED: dict[tuple[int, str], "Predictor"] = {}
 
 
 class Arguments(NamedTuple):
-    """What a Predictor was made with."""
+    """The arguments that a Predictor was created with, from which another process can rebuild it."""
 
     identity: str
     model: Any
@@ -26,19 +26,50 @@ class Arguments(NamedTuple):
 
 
 class Predictor:
-    """Runs a catalogue name, a checkpoint, an exported file, `hf://owner/repo` or an eager model on images.
+    """Run a model on images and videos, and return the detections as NumPy arrays.
 
-    `score_threshold` drops weaker detections. In an exported file that is not tunable it can only be raised, and
-    `nms_threshold` is fixed. `runtime` is "onnxruntime", "openvino", "opencv" or "torch"; a .tflite, .pte or
-    .mlpackage file has its own. `providers` and `session_options` go to the runtime, and `device` to OpenVINO or torch.
-    TorchScript and .pt2 files are programs, so one from `hf://`
-    needs `trust=True`. A name or a checkpoint also takes the keywords of `create_model`, such as `weights`, `config`
-    and `min_size`.
+    A name or a checkpoint runs in ONNX Runtime, unless you ask for another `runtime` or a GPU `device`, or its ONNX
+    file would first have to be exported: then it runs in eager PyTorch. A catalogue model or an ONNX file needs no
+    torch. Several threads may share one predictor.
 
-    With `tile`, a large image is also looked at in overlapping tiles of that side. By default that is as in training,
-    and 0 means none. `classes` names those to keep. `pixel_range` is the black and white of images of more than 8
-    bits, such as (0, 4095), for a model of photos.
-    A model whose layers were reset and not trained since is refused, unless `allow_untrained` is set.
+    Args:
+        model: A catalogue name, the path of a checkpoint or of an exported file, `hf://owner/repo`, or a PyTorch
+            model.
+        score_threshold: Drop the detections that score below this. The default is the model's own, usually 0.05. In
+            an exported file that is not tunable, it can only be raised.
+        nms_threshold: The IoU above which the weaker of two boxes is dropped. In an exported file that is not
+            tunable, it is fixed.
+        batch_size: The most images that run together. Only images of equal size share a batch, and a batch is kept
+            to 16 megapixels.
+        threads: The number of CPU threads. By default the runtime chooses.
+        runtime: "onnxruntime", "openvino", "opencv" or "torch". A .tflite, .pte or .mlpackage file has its own.
+        device: For torch, "cpu", "cuda", "cuda:N", "mps", or "auto" for the best one that starts. For OpenVINO, one
+            of its own device names.
+        providers: ONNX Runtime's execution providers, such as `["CUDAExecutionProvider"]`. With these or with
+            `session_options`, the file runs as it is, without being optimised for the CPU.
+        session_options: An `onnxruntime.SessionOptions`, or for OpenVINO a dict of properties.
+        trust: Allow a TorchScript or .pt2 file from `hf://`. Such a file can run any code.
+        tile: Also run a large image in overlapping tiles of this side, in pixels, and merge the detections. The
+            default is the side that the model was trained with, if any, and 0 means no tiles.
+        classes: The name or names of the classes to keep. By default all are kept.
+        pixel_range: The values of black and white in images of more than 8 bits, such as `(0, 4095)`, for a model
+            that was trained on photos.
+        allow_untrained: Run a model whose layers were reset and not trained since, which is otherwise refused.
+        **overrides: For a name or a checkpoint, the keywords of `create_model`, such as `weights`, `config`,
+            `labels` and `min_size`.
+
+    Raises:
+        ZooError: If the model cannot be found or loaded, an argument is invalid or does not suit this kind of
+            model, or a package, device or provider is missing.
+
+    Example:
+        ```python
+        import zoo
+
+        predictor = zoo.Predictor("maskrcnn_resnet18_fpn_lite", score_threshold=0.5)
+        result = predictor("photo.jpg")
+        print(result.names, result.boxes, result.scores)
+        ```
     """
 
     def __init__(
@@ -75,16 +106,35 @@ class Predictor:
         # A runtime's session cannot be pickled, so another process makes its own from the same arguments.
         if not isinstance(self._arguments.keywords["session_options"], dict | None):
             raise ZooError("A Predictor with session_options cannot be pickled. Make one in each process.")
-        return _rebuilt, (self._arguments,)
+        return _unpickle, (self._arguments,)
 
     @property
     def label_names(self) -> list[str]:
-        """Gives the name of each label. The first is the background."""
+        """The class names, indexed by label. Label 0 is the background.
+
+        Example:
+            ```python
+            import zoo
+
+            print(zoo.Predictor("fasterrcnn_resnet18_fpn_lite").label_names[1])  # person
+            ```
+        """
         return list(self._runner.contract.card.labels.names)
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """Gives the description inside the file, in today's format."""
+        """The model's metadata as a dict, in the current format even for an older file.
+
+        It includes the settings (`spec`), the `labels`, the `recommended_threshold`, the export `preset` and any
+        `validation` report.
+
+        Example:
+            ```python
+            import zoo
+
+            print(zoo.Predictor("fasterrcnn_resnet18_fpn_lite").metadata["recommended_threshold"])
+            ```
+        """
         return self._runner.contract.to_dict()
 
     @overload
@@ -92,9 +142,27 @@ class Predictor:
     @overload
     def __call__(self, pictures: Any) -> Any: ...
     def __call__(self, pictures: Any) -> Any:
-        """Gives a Result for a path, encoded bytes, a Pillow image or an RGB array.
+        """Detect the objects in one image or in many.
 
-        A list, a folder, a glob pattern, a video or a stacked array gives a list of them.
+        Args:
+            pictures: One image, as a path, the bytes of an image file, a Pillow image or an RGB array
+                [height, width, 3]. Or many, as a list, a folder, a glob pattern, a video, a file of several pages or an
+                array [batch, height, width, 3].
+
+        Returns:
+            A `Result` for one image. For many, a list of them in the same order.
+
+        Raises:
+            ZooError: If an image cannot be found or read, or does not suit the model.
+
+        Example:
+            ```python
+            import zoo
+
+            predictor = zoo.Predictor("fasterrcnn_resnet18_fpn_lite")
+            result = predictor("photo.jpg")
+            results = predictor("*.jpg")
+            ```
         """
         results = list(self.stream(pictures))
         return results[0] if is_single_image(pictures, self._runner.transform) else results
@@ -102,18 +170,35 @@ class Predictor:
     def stream(
         self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
     ) -> Iterator[Result]:
-        """Yield the results in order, with only a few images in memory.
+        """Yield each result as soon as it is ready, with only a few images in memory.
 
         Args:
             pictures: Anything that a call accepts, or a generator of such things.
-            on_error: Gets the error of each image that cannot be read or run, and the other images go on.
+            on_error: A function that receives the `ZooError` of each image that cannot be read or run. The other
+                images then go on. By default the error is raised.
             every: Use every N-th frame of each video or file of pages, and every N-th of the single images.
+
+        Yields:
+            A `Result` for each image or frame, in order.
+
+        Raises:
+            ZooError: If `every` is below 1 or, without `on_error`, if an image cannot be found or read, or does not
+                suit the model.
+
+        Example:
+            ```python
+            import zoo
+
+            predictor = zoo.Predictor("fasterrcnn_resnet18_fpn_lite")
+            for result in predictor.stream("*.jpg", on_error=print):
+                print(result.path, result.scores)
+            ```
         """
         return self._runner.stream(pictures, on_error, every)
 
 
 def _portable(value: Any) -> Any:
-    """Gives a file's path in a form that another process, in another folder, can open."""
+    """Make a file's path absolute, so that a process in another folder can open it. Leave other values as they are."""
     if not isinstance(value, str | os.PathLike):
         return value
     path = Path(value)
@@ -121,10 +206,10 @@ def _portable(value: Any) -> Any:
     return path.absolute() if path.is_file() or is_package else value
 
 
-def _rebuilt(arguments: Arguments) -> Predictor:
+def _unpickle(arguments: Arguments) -> Predictor:
     # A pool sends the predictor again with each task, so a process keeps the last one that it made.
     key = os.getpid(), arguments.identity
-    predictor = _LAST_REBUILT.get(key) or Predictor(arguments.model, **arguments.keywords)
-    _LAST_REBUILT.clear()
-    _LAST_REBUILT[key] = predictor
+    predictor = _LAST_UNPICKLED.get(key) or Predictor(arguments.model, **arguments.keywords)
+    _LAST_UNPICKLED.clear()
+    _LAST_UNPICKLED[key] = predictor
     return predictor

@@ -1,4 +1,4 @@
-"""Where a model runs, and in which precision it trains there."""
+"""Choosing torch's device, and the precision to train in there."""
 
 import warnings
 
@@ -13,27 +13,27 @@ NO_CUDA = (
 
 
 def choose_device(name: str | torch.device) -> torch.device:
-    """Gives the device for cpu, cuda, cuda:N or mps, or for auto the best one present."""
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    """Return the device for "cpu", "cuda", "cuda:N" or "mps", or the best available one for "auto"."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     kind, _, index = str(name).lower().partition(":")
     if kind == "auto":
-        best = torch.device(next(kind for kind, count in present.items() if count))
-        if fault := _fault_at_start(best):
-            warnings.warn(f"{best} is present but cannot start, so the processor is used: {fault}", stacklevel=2)
+        best = torch.device(next(kind for kind, count in counts.items() if count))
+        if cause := _startup_error(best):
+            warnings.warn(f"{best} is present but cannot start, so the processor is used: {cause}", stacklevel=2)
             return torch.device("cpu")
         return best
-    if kind not in present or not (index or "0").isdecimal():
+    if kind not in counts or not (index or "0").isdecimal():
         raise ZooError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
-    if int(index or 0) >= present[kind]:
+    if int(index or 0) >= counts[kind]:
         hint = NO_CUDA if kind == "cuda" and not torch.backends.cuda.is_built() else ""
-        raise ZooError(f"The device {name} is not present: torch finds {present[kind]} of that kind.{hint}")
+        raise ZooError(f"The device {name} is not present: torch finds {counts[kind]} of that kind.{hint}")
     device = torch.device(str(name).lower())
-    if fault := _fault_at_start(device):
-        raise ZooError(f"The device {name} is present but cannot start: {fault}")
+    if cause := _startup_error(device):
+        raise ZooError(f"The device {name} is present but cannot start: {cause}")
     return device
 
 
-def _fault_at_start(device: torch.device) -> str | None:
+def _startup_error(device: torch.device) -> str | None:
     # torch counts a GPU even if its driver is too old, or if this build has no kernels for it.
     try:
         (torch.zeros(1, device=device) + 1).item()
@@ -43,7 +43,7 @@ def _fault_at_start(device: torch.device) -> str | None:
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
-    """Gives the half type that the hardware computes in. Emulating one would be slower than float32."""
+    """Return the 16-bit type that the hardware supports natively, if any. Emulation is slower than float32."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         if major >= 8:

@@ -17,6 +17,8 @@ Arrays = dict[str, np.ndarray]
 
 
 class Engine(Protocol):
+    """A callable from `images` [B, H, W, C], and any thresholds, to the padded outputs of `Contract.signature`."""
+
     contract: Contract
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays: ...
@@ -24,12 +26,14 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Options:
+    """How to open an engine. `Predictor` documents the fields."""
+
     runtime: str | None = None
     threads: int | None = None
     device: str | None = None
     providers: Sequence[Any] | None = None
     session_options: Any = None
-    # Those that the engine will be run with, for a graph that is made on the spot.
+    # The thresholds that the engine will be run with, for a graph that is built on demand.
     score_threshold: float | None = None
     nms_threshold: float | None = None
     allow_untrained: bool = False  # whether a model may predict with layers that were reset
@@ -40,27 +44,30 @@ class Options:
         checked("nms_threshold", self.nms_threshold, Share | None)
 
     @property
-    def ask_for_onnx(self) -> bool:
+    def needs_onnx(self) -> bool:
         return bool(self.runtime not in (None, "torch") or self.providers or self.session_options)
 
     @property
     def may_rewrite(self) -> bool:
-        """Tells whether the CPU graph may run. With providers or session options, the file runs as it was written."""
+        """Whether the graph may be optimised for the CPU. With providers or session options, it runs as written."""
         return self.runtime in (None, "onnxruntime") and not self.providers and self.session_options is None
 
 
 def detections_in_row(outputs: Arrays, row: int) -> Arrays:
-    """Gives one image's detections among an engine's outputs, without the padding."""
+    """Return one image's detections from an engine's batched outputs, without the padding."""
     count = outputs["num_detections"][row]
     return {name: values[row, :count].copy() for name, values in outputs.items() if name not in PER_IMAGE}
 
 
 def scalars(thresholds: Mapping[str, float]) -> Arrays:
-    """Gives the thresholds as a tunable engine takes them."""
+    """Convert thresholds to the float32 scalars that a tunable engine accepts."""
     return {name: np.array(value, np.float32) for name, value in thresholds.items()}
 
 
-def moved(found: Arrays, outputs: Outputs, scale: np.ndarray, corner: np.ndarray = ORIGIN) -> Arrays:
+def transform_detections(
+    detections: Arrays, outputs: Outputs, scale: np.ndarray, corner: np.ndarray = ORIGIN
+) -> Arrays:
     """Map detections from a view's pixels to the image's. `scale` and the view's `corner` are x and y."""
-    boxes = found["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
-    return found | {"boxes": boxes} | {name: each.moved(found[name], scale, corner) for name, each in outputs.items()}
+    boxes = detections["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
+    head_values = {name: output.moved(detections[name], scale, corner) for name, output in outputs.items()}
+    return detections | {"boxes": boxes} | head_values

@@ -1,4 +1,4 @@
-"""Fitting an image into a file of one size, and mapping the detections back."""
+"""Fitting an image to a fixed input size, and mapping the detections back."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ from ..media.bands import from_8_bits
 from ..media.channels import resized
 from ..registry.outputs import Outputs, Size
 from ..registry.settings import TransformSettings
-from .engine import Arrays, moved
+from .engine import Arrays, transform_detections
 
 PADDING = np.array([124, 116, 104])  # ImageNet's mean, which the models see as zero
 
 
-def letterboxed(image: np.ndarray, canvas_size: Size, transform: TransformSettings) -> np.ndarray:
-    """Gives the image, scaled to fit, in the top left corner of a canvas."""
+def letterbox(image: np.ndarray, canvas_size: Size, transform: TransformSettings) -> np.ndarray:
+    """Scale an image [H, W, C] to fit a canvas, and pad it at the right and the bottom."""
     size = image.shape[0], image.shape[1]
     if size == canvas_size:
         return image
@@ -22,17 +22,19 @@ def letterboxed(image: np.ndarray, canvas_size: Size, transform: TransformSettin
     return canvas
 
 
-def mapped_back(found: Arrays, outputs: Outputs, size: Size, canvas_size: Size) -> Arrays:
-    """Maps detections from the canvas to the image of `size`, and cuts off whatever lies in the padding."""
+def undo_letterbox(detections: Arrays, outputs: Outputs, size: Size, canvas_size: Size) -> Arrays:
+    """Map detections from the canvas to the image of `size`, and cut off whatever lies in the padding."""
     if size == canvas_size:
-        return found
+        return detections
     on_canvas = _size_on_canvas(size, canvas_size)
-    limit = np.array(size[::-1], np.float32)
-    scale = limit / np.array(on_canvas[::-1], np.float32)
-    starts_inside = (found["boxes"][:, :2] * scale < limit).all(1)
-    found = moved({name: values[starts_inside] for name, values in found.items()}, outputs, scale)
-    cut = {name: output.cut(found[name], found["boxes"], size, on_canvas) for name, output in outputs.items()}
-    return found | cut | {"boxes": np.minimum(found["boxes"], np.tile(limit, 2))}
+    image_extent = np.array(size[::-1], np.float32)
+    scale = image_extent / np.array(on_canvas[::-1], np.float32)
+    starts_inside = (detections["boxes"][:, :2] * scale < image_extent).all(1)
+    detections = {name: values[starts_inside] for name, values in detections.items()}
+    detections = transform_detections(detections, outputs, scale)
+    boxes = detections["boxes"]
+    cropped = {name: output.cut(detections[name], boxes, size, on_canvas) for name, output in outputs.items()}
+    return detections | cropped | {"boxes": np.minimum(boxes, np.tile(image_extent, 2))}
 
 
 def _size_on_canvas(size: Size, canvas_size: Size) -> Size:

@@ -1,4 +1,4 @@
-"""A copy of an ONNX file that gives the same results sooner, made when the file is opened."""
+"""An optimised copy of an ONNX file, which returns the same results faster. It is made when the file is opened."""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from .engine import Options
 
 
 @contextmanager
-def prepared(path: Path, contract: Contract, options: Options) -> Iterator[Path]:
-    """Yields the file to load. The user's own stays as it is."""
+def optimised_copy(path: Path, contract: Contract, options: Options) -> Iterator[Path]:
+    """Yield the file to load: a temporary optimised copy if there is a gain, else `path`, which is never changed."""
     threshold = _raised_threshold(contract, options)
     for_cpu = options.may_rewrite and contract.passed_cpu_graph is not None
     if not (threshold or for_cpu) or not installed("onnx"):
@@ -25,13 +25,13 @@ def prepared(path: Path, contract: Contract, options: Options) -> Iterator[Path]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, path.name)
         fingerprint = write_copy(path, copy, threshold, for_cpu)
-        if for_cpu and fingerprint != contract.passed_cpu_graph:  # another release's rewriting was validated
+        if for_cpu and fingerprint != contract.passed_cpu_graph:  # another release's optimised graph was validated
             write_copy(path, copy, threshold, for_cpu=False)
         yield copy
 
 
 def _raised_threshold(contract: Contract, options: Options) -> float | None:
-    # Inside the graph, it spares the heads the detections that would be dropped afterwards.
+    """Return a higher score threshold to put in the graph, so that the heads skip what would be dropped anyway."""
     if options.score_threshold is None or contract.preset.tunable or not contract.card.spec.heads:
         return None
     # The graph keeps the scores above its threshold, and a Predictor those from its threshold on.
@@ -40,7 +40,10 @@ def _raised_threshold(contract: Contract, options: Options) -> float | None:
 
 
 def write_copy(path: Path, copy: Path, threshold: float | None, for_cpu: bool) -> str | None:
-    """Writes the file with another score threshold, or rewritten for the CPU. Gives that graph's fingerprint."""
+    """Copy an ONNX file with another score threshold, or optimised for the CPU, or both.
+
+    Return the fingerprint of the optimised graph, or None without `for_cpu`.
+    """
     from onnx import numpy_helper
 
     from ..graph.cpu.rewrite import rewrite_for_cpu

@@ -1,4 +1,4 @@
-"""Telling from an image's scores whether a bound may have cut its result. That needs nothing more of any variant."""
+"""Estimating whether a bound has cut an image's detections. It reads only the scores, so it suits every engine."""
 
 import numpy as np
 
@@ -11,28 +11,28 @@ def reached_bounds(scores: np.ndarray, card: Card, threshold: float) -> frozense
     """Return the keywords of the bounds that may have cut detections which score at least `threshold`."""
     # Far below the recommended threshold, most detections are no objects, and draw few proposals.
     object_threshold = np.clip(threshold, card.recommended_threshold / 2, card.recommended_threshold)
-    objects = int((scores >= object_threshold).sum())
-    reached = set(wider_bounds(card.spec, objects))
+    num_objects = int((scores >= object_threshold).sum())
+    reached = set(wider_bounds(card.spec, num_objects))
     if (scores >= threshold).sum() >= card.spec.box.detections_per_img:
         reached.add(DETECTIONS)
     return frozenset(reached)
 
 
-def bounds_note(reached: frozenset[str], spec: Spec) -> str:
-    """Word what `reached_bounds` returned, with the remedy. The note follows the image's name."""
+def bounds_warning(reached: frozenset[str], spec: Spec) -> str:
+    """Describe what `reached_bounds` returned, with the remedy. The text follows the image's name."""
     bounds = bounds_of(spec)
-    proposals = [key for key in PROPOSALS_PER_OBJECT if key in reached]
+    proposal_keys = [key for key in PROPOSALS_PER_OBJECT if key in reached]
     causes = []
     if DETECTIONS in reached:
         causes.append(f"has reached the maximum of {bounds[DETECTIONS]} detections")
-    if proposals:
-        causes.append("is too crowded for " + " and ".join(f"{key} = {bounds[key]}" for key in proposals))
+    if proposal_keys:
+        causes.append("is too crowded for " + " and ".join(f"{key} = {bounds[key]}" for key in proposal_keys))
     if DETECTIONS in reached:
         remedy = f"Raise {DETECTIONS}, and the bounds on proposals follow unless you set them"
     else:
         needed = wider_bounds(spec, bounds[DETECTIONS])
-        remedy = "Raise " + " and ".join(f"{key} to {needed[key]}" for key in proposals)
+        remedy = "Raise " + " and ".join(f"{key} to {needed[key]}" for key in proposal_keys)
     return (
         f"{' and '.join(causes)}, so objects may be missing. {remedy}. "
-        "Do so for a name or a checkpoint, or at export, or else use smaller tiles."
+        "Use --set, or a keyword in Python, with a model's name or a checkpoint, or at export. Or use smaller tiles."
     )

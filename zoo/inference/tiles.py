@@ -1,4 +1,4 @@
-"""The views of a large image that a model is shown: overlapping tiles, and the whole."""
+"""The views of a large image that a model is run on: overlapping tiles, and the whole image."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ..errors import ZooError
 from ..media.channels import resized
 from ..media.large_images import LargeImage, Pixels
 from ..registry.outputs import Outputs
-from .engine import Arrays, moved
+from .engine import Arrays, transform_detections
 
 OVERLAP = 0.25  # of a tile's side, at least
 MIN_TILE = 32
@@ -22,36 +22,38 @@ Box = tuple[int, int, int, int]  # x1, y1, x2, y2 in the image
 
 class View(NamedTuple):
     box: Box
-    image: np.ndarray  # what the model is shown of it
+    image: np.ndarray  # the pixels that the model is run on
 
 
-def tiles_of(height: int, width: int, side: int) -> list[Box]:
-    """Gives overlapping tiles of one size, evenly spread, row by row."""
-    tops, lefts = _starts(height, side), _starts(width, side)
-    if (count := len(tops) * len(lefts)) > MAX_TILES:
+def tile_boxes(height: int, width: int, side: int) -> list[Box]:
+    """Return the boxes of overlapping tiles of one size, evenly spread, row by row."""
+    tops, lefts = _tile_offsets(height, side), _tile_offsets(width, side)
+    count = len(tops) * len(lefts)
+    if count > MAX_TILES:
         raise ZooError(
             f"at {width}×{height} it has {count:,} tiles of {side} pixels, over the limit of {MAX_TILES:,} tiles. "
             "Choose a larger tile."
         )
-    return [(x, y, x + min(side, width), y + min(side, height)) for y, x in product(tops, lefts)]
+    tile_width, tile_height = min(side, width), min(side, height)
+    return [(x, y, x + tile_width, y + tile_height) for y, x in product(tops, lefts)]
 
 
 def views_with_data(image: Pixels, tiles: list[Box]) -> Iterator[View]:
-    """Reads each tile in its turn. One that is all of one colour, as those without data are, is passed over."""
+    """Read the tiles one by one. Skip any that is all of one colour, as no-data regions are."""
     for x1, y1, x2, y2 in tiles:
         pixels = image[y1:y2, x1:x2]
         if (pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any():
             yield View((x1, y1, x2, y2), pixels)
 
 
-def _starts(length: int, side: int) -> list[int]:
+def _tile_offsets(length: int, side: int) -> list[int]:
     last = max(length - side, 0)
     steps = math.ceil(last / (side * (1 - OVERLAP)))
     return np.linspace(0, last, steps + 1).round().astype(int).tolist()
 
 
-def whole_of(image: Pixels, scale: float) -> View:
-    """Gives the whole image shrunk by the model's `scale`, since a graph would first make floats of every pixel."""
+def whole_view(image: Pixels, scale: float) -> View:
+    """Downscale the whole image by the model's `scale`, since a graph would first convert every pixel to float."""
     height, width = image.shape[:2]
     if isinstance(image, LargeImage):
         samples = image.overview()
@@ -61,12 +63,16 @@ def whole_of(image: Pixels, scale: float) -> View:
     else:
         step = max(1, int(1 / scale / 4))  # four samples each way are enough for a pixel
         samples = image[::step, ::step]
-    return View((0, 0, width, height), resized(samples, max(1, round(height * scale)), max(1, round(width * scale))))
+    new_height = max(1, round(height * scale))
+    new_width = max(1, round(width * scale))
+    return View((0, 0, width, height), resized(samples, new_height, new_width))
 
 
-def in_image(found: Arrays, outputs: Outputs, view: View) -> Arrays:
-    """Return a view's detections in the image's pixels. What a file has pasted goes back into its box."""
-    found = found | {name: output.unpasted(found[name], found["boxes"]) for name, output in outputs.items()}
+def to_image_coordinates(detections: Arrays, outputs: Outputs, view: View) -> Arrays:
+    """Map a view's detections to the image's pixels. Pasted masks are first cropped back to their boxes."""
+    boxes = detections["boxes"]
+    unpasted = {name: output.unpasted(detections[name], boxes) for name, output in outputs.items()}
     height, width = view.image.shape[:2]
     corner, far_corner = np.array(view.box, np.float32).reshape(2, 2)
-    return moved(found, outputs, (far_corner - corner) / np.array([width, height], np.float32), corner)
+    scale = (far_corner - corner) / np.array([width, height], np.float32)
+    return transform_detections(detections | unpasted, outputs, scale, corner)

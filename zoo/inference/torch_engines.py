@@ -1,4 +1,4 @@
-"""Running the torch variants behind the graph contract."""
+"""The engines for eager models, TorchScript files and `torch.export` files."""
 
 import os
 import sys
@@ -34,10 +34,10 @@ def require_torchscript() -> None:
 
 
 class Eager:
-    """A model in eval mode. Its thresholds are free, as in a tunable file."""
+    """The engine for a model in eval mode. It accepts any thresholds, as a tunable file does."""
 
     def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None, direct: bool = False) -> None:
-        """Takes a model, and its `card` if it has changed since it was built. `direct` rules out Winograd's form."""
+        """Wrap a model. Pass its metadata if that has changed since it was built. `direct` disables Winograd."""
         self.direct = direct
         self.model = model
         self.threads = threads
@@ -48,19 +48,20 @@ class Eager:
         return {name: outputs[name] for name in self.contract.outputs}
 
     def every_output(self, inputs: Mapping[str, np.ndarray], resizes: bool = True) -> Arrays:
-        """Gives also the outputs that the graph contract leaves out."""
+        """Run a batch and return all outputs, including those that the graph contract leaves out."""
         weight = next(self.model.parameters())
         with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
             if not self.contract.card.spec.transform.band_ranges:
                 images = images / 255
-            outputs = named_outputs(self.model._detections(list(images), resizes=resizes, **tensors))
+            detections = self.model._detections(list(images), resizes=resizes, **tensors)
+            outputs = named_outputs(detections)
             return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
 class Program(FileEngine):
-    """A TorchScript or .pt2 file."""
+    """The engine for a TorchScript or `torch.export` (.pt2) file."""
 
     def __init__(self, path: Path, contract: Contract, options: Options, load: Callable[..., Any]) -> None:
         """Open a file with its format's `load`, which returns the module for an open file and a device."""
@@ -92,8 +93,8 @@ def _first_process_to_run() -> int:
 
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
-    """Runs a block without gradients on so many threads. torch has one count for the process, which is put back."""
-    before = torch.get_num_threads()
+    """Run a block without gradients on this many threads. torch's count is process-wide, so restore it afterwards."""
+    previous_threads = torch.get_num_threads()
     if _first_process_to_run() != os.getpid():
         threads = 1  # after a fork, OpenMP would wait for ever for the parent's threads
     try:
@@ -104,4 +105,4 @@ def running(threads: int | None = None) -> Iterator[None]:
             yield
     finally:
         if threads:
-            torch.set_num_threads(before)
+            torch.set_num_threads(previous_threads)

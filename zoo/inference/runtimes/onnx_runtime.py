@@ -12,7 +12,7 @@ from ...graph.contract import Contract
 from ...registry.presets import ALIGNED_OPSET
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
-from ..onnx_copies import prepared
+from ..onnx_copies import optimised_copy
 
 CUDA = "CUDAExecutionProvider"
 GPU_PROVIDERS = (CUDA, "TensorrtExecutionProvider")
@@ -31,23 +31,25 @@ class OnnxRuntime(FileEngine):
         import onnxruntime
 
         if options.device not in (None, "cpu"):
-            raise ZooError("ONNX Runtime chooses its device by provider, such as CUDAExecutionProvider.")
+            raise ZooError(
+                f"ONNX Runtime chooses its device by provider, so it cannot use the device {options.device}. "
+                f'For a GPU, pass --provider {CUDA} instead (providers=["{CUDA}"] in Python).'
+            )
         providers = options.providers or ["CPUExecutionProvider"]
         providers = [providers] if isinstance(providers, str) else list(providers)
-        names = [each if isinstance(each, str) else each[0] for each in providers]
-        _check_providers(
-            names, onnxruntime.get_available_providers(), "is not in this build of ONNX Runtime", GPU_REMEDY
-        )
+        names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+        available = onnxruntime.get_available_providers()
+        _check_providers(names, available, "is not in this build of ONNX Runtime", GPU_REMEDY)
         if set(names) & set(GPU_PROVIDERS):
             onnxruntime.preload_dlls()  # CUDA and cuDNN from pip lie where the system's loader does not look
         settings = options.session_options or onnxruntime.SessionOptions()
         if options.session_options is None:
-            # A plan of memory is kept for every input shape ever seen, and never fits the next image's detections.
+            # A memory pattern is kept for every input shape ever seen, and never fits the next image's detections.
             settings.enable_mem_pattern = False
         if options.threads:
             settings.intra_op_num_threads = options.threads
         super().__init__(path, contract, options)
-        with self.loading(), prepared(path, self.contract, options) as source:
+        with self.loading(), optimised_copy(path, self.contract, options) as source:
             self.session = onnxruntime.InferenceSession(source, settings, providers)
         _check_providers(names, self.session.get_providers(), "did not start")
         if names[0] == CUDA and self.contract.preset.target not in ("cpu", "edge"):
@@ -57,21 +59,23 @@ class OnnxRuntime(FileEngine):
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
 
 
-def _check_providers(wanted: list[str], present: list[str], fault: str, gpu_remedy: str = "") -> None:
-    for name in wanted:
-        if name not in present:
+def _check_providers(requested: list[str], available: list[str], problem: str, gpu_remedy: str = "") -> None:
+    for name in requested:
+        if name not in available:
             remedy = gpu_remedy if name in GPU_PROVIDERS else ""
-            raise ZooError(f"The provider {name} {fault}. Present: {', '.join(present)}.{remedy}")
+            raise ZooError(f"The provider {name} {problem}. Present: {', '.join(available)}.{remedy}")
 
 
 def _note_pooling_on_cpu(opset: int, onnxruntime: Any) -> None:
-    """A kernel serves an operator's version if it begins there, or if it ends at a later one."""
+    """Warn if this build has no CUDA kernel for the file's version of RoiAlign."""
     version = ALIGNED_OPSET if opset >= ALIGNED_OPSET else 10
     kernels = onnxruntime.capi._pybind_state.get_all_opkernel_def()
-    ranges = [each.version_range for each in kernels if (each.provider, each.op_name) == (CUDA, "RoiAlign")]
+    ranges = [kernel.version_range for kernel in kernels if (kernel.provider, kernel.op_name) == (CUDA, "RoiAlign")]
+    # A kernel serves an operator's version if it begins there, or if it ends at a later one.
     if not any(first == version or first < version <= last < OPEN_ENDED for first, last in ranges):
         warnings.warn(
             f"This ONNX Runtime has no RoiAlign-{version} for CUDA, so the feature maps are copied to the CPU for "
-            "pooling, which is slow. Upgrade it, or export with --opset 15 or --target edge.",
+            "pooling, which is slow. Upgrade it, or export with --opset 15 or --target edge "
+            '(opset=15 or target="edge" in Python).',
             stacklevel=2,
         )

@@ -21,7 +21,7 @@ class OpenCV(FileEngine):
         super().__init__(path, contract, options)
         self.refuse_options("device", "providers", "session_options")
         if options.threads:
-            cv2.setNumThreads(options.threads)  # it has one count for the process
+            cv2.setNumThreads(options.threads)  # the count is process-wide
         with self.loading():
             # From bytes, since on Windows it cannot open a path with accents.
             self.net = cv2.dnn.readNetFromONNX(np.fromfile(path, np.uint8))
@@ -35,11 +35,15 @@ class OpenCV(FileEngine):
                 outputs = self.net.forward(list(names))
                 return {name: values.copy() for name, values in zip(names, outputs, strict=True)}
         except import_opencv().error as error:
-            advice = "" if self.contract.preset.is_edge else " Export it again, if need be with --target edge."
-            raise ZooError(f"{self.path}: OpenCV cannot run it.{advice} It says: {self.gist(error)}") from None
+            advice = ""
+            if not self.contract.preset.is_edge:
+                advice = ' Export it again, if need be with --target edge (target="edge" in Python).'
+            cause = self.summarise_error(error)
+            raise ZooError(f"{self.path}: OpenCV cannot run it.{advice} It says: {cause}") from None
 
-    def gist(self, error: Exception) -> str:
-        return " ".join(str(error).rpartition("error: ")[2].split())[:300]
+    def summarise_error(self, error: Exception) -> str:
+        message = str(error).rpartition("error: ")[2]
+        return " ".join(message.split())[:300]
 
 
 def import_opencv() -> Any:

@@ -12,11 +12,11 @@ from ...errors import ZooError, require
 from ...graph.contract import Contract
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
-from ..onnx_copies import prepared
+from ..onnx_copies import optimised_copy
 
 
 class OpenVino(FileEngine):
-    """`session_options` is a dict of OpenVINO's properties."""
+    """The engine for OpenVINO. Its `session_options` are a dict of OpenVINO's properties."""
 
     title = "OpenVINO"
 
@@ -25,12 +25,12 @@ class OpenVino(FileEngine):
             raise ZooError("Providers belong to ONNX Runtime. Choose OpenVINO's device with `device`.")
         openvino = _import_openvino()
         super().__init__(path, contract, options)
-        # Left alone, it computes in bfloat16 where it can, box coordinates included.
+        # By default it computes in bfloat16 where it can, box coordinates included.
         settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32"}
         if options.threads:
             settings["INFERENCE_NUM_THREADS"] = options.threads
         device = (options.device or "cpu").upper()
-        with self.loading(), prepared(path, self.contract, options) as source:
+        with self.loading(), optimised_copy(path, self.contract, options) as source:
             self.compiled = openvino.Core().compile_model(source, device, settings | (options.session_options or {}))
         self.lock = threading.Lock()  # calls share one request
 
@@ -40,19 +40,19 @@ class OpenVino(FileEngine):
             outputs = self.compiled(dict(inputs))
         return {name: outputs[name] for name in names}
 
-    def gist(self, error: Exception) -> str:
+    def summarise_error(self, error: Exception) -> str:
         return " ".join(str(error).split())[-300:]
 
 
 def _import_openvino() -> Any:
     # Importing OpenVINO reports to its makers, unless the telemetry package is missing: then it uses a stub.
     require("OpenVINO", "openvino", "openvino")
-    hidden = "openvino_telemetry" not in sys.modules
-    if hidden:
+    hides_telemetry = "openvino_telemetry" not in sys.modules
+    if hides_telemetry:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
         import openvino
     finally:
-        if hidden:
+        if hides_telemetry:
             del sys.modules["openvino_telemetry"]
     return openvino
