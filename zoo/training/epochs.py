@@ -26,13 +26,13 @@ from .trainer import Loss, Trainer
 
 SAVE_EVERY = 120  # seconds, and after each epoch
 MAX_WORKERS = 8
-LOSS_EVERY = 4  # of a limited set of validation images
+VAL_LOSS_STRIDE = 4  # where the validation images are limited, the loss is computed on every fourth
 
 Callback = Callable[[dict[str, Any]], object]
 
 
 class Epochs:
-    """Trains until the recipe's epochs, time or patience run out."""
+    """The training loop, which runs until the recipe's epochs, time or patience run out."""
 
     def __init__(self, trainer: Trainer, run: RunRecord, dataset: Dataset, folder: Path) -> None:
         self.trainer = trainer
@@ -41,18 +41,20 @@ class Epochs:
         self.folder = folder
         self.recipe = run.recipe
         self.processes = trainer.processes
-        self.workers = _workers(self.recipe, self.processes.device)
-        self.samples = Samples(dataset.splits["train"], run.card.spec, dataset.flip, self.recipe, not self.workers)
-        self.began = time.monotonic() - run.seconds
+        self.workers = _num_workers(self.recipe, self.processes.device)
+        records = dataset.splits["train"]
+        self.samples = Samples(records, run.card.spec, dataset.flip, self.recipe, cache_images=not self.workers)
+        self.start_time = time.monotonic() - run.seconds
 
     def train(self, callbacks: Sequence[Callback] = ()) -> None:
         is_first = self.processes.is_first
         if is_first and not self.trainer.step:
             draw_augmented(self.samples, self.dataset.labels, self.folder)
-        if is_first and self.run.epochs and not self.run.losses:  # it may have stopped between the state and these
+        # A run may have stopped after saving its state and before writing its results.
+        if is_first and self.run.epochs and not self.run.losses:
             self._write_results()
-        while not self.processes.agree(self._is_over()):
-            entry = self._epoch()
+        while not self.processes.broadcast_number(self._is_over()):
+            entry = self._train_epoch()
             if not is_first:
                 continue
             self.run.epochs.append(entry)
@@ -67,38 +69,40 @@ class Epochs:
         if not self.run.epochs or self.run.losses:
             return False
         stale_epochs = len(self.run.epochs) - self.run.best["epoch"]
-        return (
-            self.recipe.progress(self.trainer.step, self.run.seconds) >= 1 or 0 < self.recipe.patience <= stale_epochs
-        )
+        is_out_of_patience = 0 < self.recipe.patience <= stale_epochs
+        return self.recipe.progress(self.trainer.step, self.run.seconds) >= 1 or is_out_of_patience
 
-    def _epoch(self) -> dict[str, Any]:
-        began = time.monotonic()
+    def _train_epoch(self) -> dict[str, Any]:
+        """Train and validate one epoch. Return its figures, which are empty in all but the first process."""
+        start_time = time.monotonic()
         epoch = self.trainer.step // self.recipe.steps_per_epoch
         hidden = not (self.processes.is_first and sys.stdout.isatty())
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True, disable=hidden) as bar:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, transient=True, disable=hidden) as bar:
             task = bar.add_task(f"Epoch {epoch + 1}", total=self.recipe.steps_per_epoch)
             for steps_done in self._steps(epoch):
                 bar.update(task, completed=steps_done)
             if not self.processes.is_first:
                 return {}
             bar.update(task, description="Validating")
-            return self._summary() | {"seconds": round(time.monotonic() - began, 1)}
+            return self._summary() | {"seconds": round(time.monotonic() - start_time, 1)}
 
     def _steps(self, epoch: int) -> Iterator[int]:
-        """Takes the steps that are left of the epoch, and yields how many of its steps are done."""
+        """Run the remaining steps of the epoch, and yield how many of its steps are done."""
         batches = list(epoch_batches(self.samples.records, self.recipe, epoch, self.processes.rank))
         done = self.trainer.step % len(batches)
-        saved = time.monotonic()
-        for samples in self._loader(self.samples, self._with_progress(batches[done:], self.trainer.step)):
+        last_save = time.monotonic()
+        remaining = self._with_progress(batches[done:], self.trainer.step)
+        for samples in self._loader(self.samples, remaining):
             self.run.losses.append(self.trainer.advance(samples, self.run.seconds))
             done += 1
             if self.recipe.time:
-                self.run.seconds = self.processes.agree(time.monotonic() - self.began)
+                self.run.seconds = self.processes.broadcast_number(time.monotonic() - self.start_time)
                 if self.run.seconds >= self.recipe.time:
                     return
-            if self.processes.is_first and done < len(batches) and time.monotonic() - saved >= SAVE_EVERY:
+            if self.processes.is_first and done < len(batches) and time.monotonic() - last_save >= SAVE_EVERY:
                 self._save()
-                saved = time.monotonic()
+                last_save = time.monotonic()
             yield done
 
     def _with_progress(self, batches: list[list[Key]], first_step: int) -> Iterator[list[Key]]:
@@ -106,15 +110,20 @@ class Epochs:
             yield [key._replace(progress=self.recipe.progress(step, self.run.seconds)) for key in keys]
 
     def _loader(self, samples: Samples, batches: Iterable[list[Key]]) -> torch.utils.data.DataLoader:
-        start = "fork" if self.workers and sys.platform == "linux" else None
+        start_method = "fork" if self.workers and sys.platform == "linux" else None
         return torch.utils.data.DataLoader(
-            samples, batch_sampler=batches, collate_fn=list, num_workers=self.workers, multiprocessing_context=start
+            samples,
+            batch_sampler=batches,
+            collate_fn=list,
+            num_workers=self.workers,
+            multiprocessing_context=start_method,
         )
 
     def _save(self) -> None:
         self.run.save(self.folder, self.trainer.state())
 
     def _write_results(self) -> None:
+        """Write the metrics and curves, and the checkpoint if the last epoch is the best."""
         run = self.run
         if run.best is run.epochs[-1]:
             threshold = run.best["threshold"] or run.card.recommended_threshold
@@ -123,36 +132,42 @@ class Epochs:
         write_progress(run, self.folder)
 
     def _summary(self) -> dict[str, Any]:
-        """Gives the epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
+        """Return the epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
         records = validation_records(self.dataset.splits["val"], self.recipe.val_pictures)
         with self.trainer.autocast():
             engine = Eager(self.trainer.average, self.run.card)
             scores = evaluate(engine, records, self.dataset.labels, self.recipe.tile or None)
-        figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores}
+        ap_by_kind = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores}
+        stride = VAL_LOSS_STRIDE if self.recipe.val_pictures else 1
         return {
             "epoch": len(self.run.epochs) + 1,
-            "lr": self.trainer.rate,
+            "lr": self.trainer.lr,
             "loss": _mean(self.run.losses),
             "skipped_steps": self.run.losses.count(None),
-            "val_loss": self._validation_loss(records[:: LOSS_EVERY if self.recipe.val_pictures else 1]),
-            **figures,
-            "AP": _mean(list(figures.values())) or 0.0,
+            "val_loss": self._validation_loss(records[::stride]),
+            **ap_by_kind,
+            "AP": _mean(list(ap_by_kind.values())) or 0.0,
             "threshold": scores["threshold"]["score"],
         }
 
     @torch.no_grad()
     def _validation_loss(self, records: Sequence[Record]) -> float | None:
-        """Gives the loss on whole images or, for a run on tiles, on one tile of each, which is the same every time."""
-        keys = [[Key(index, [index] if self.recipe.tile else None, progress=1)] for index in range(len(records))]
+        """Return the loss on whole images or, in a tiled run, on one tile of each, which is the same every time."""
+        batches = []
+        for index in range(len(records)):
+            seed = [index] if self.recipe.tile else None
+            batches.append([Key(index, seed, progress=1)])
         samples = Samples(records, self.run.card.spec, self.dataset.flip, self.recipe)
-        loss = Loss(self.trainer.average, self.recipe)
-        return _mean([float(self.trainer.loss(loss, batch)) for batch in self._loader(samples, keys)])
+        criterion = Loss(self.trainer.average, self.recipe)
+        losses = [float(self.trainer.loss(criterion, batch)) for batch in self._loader(samples, batches)]
+        return _mean(losses)
 
 
 def validation_records(records: Sequence[Record], max_count: int) -> list[Record]:
-    """Gives evenly spread records, with an image of each class that those would miss. A limit of 0 keeps all."""
-    places = np.linspace(0, len(records) - 1, min(max_count or len(records), len(records))).round().astype(int)
-    chosen = [records[place] for place in places]
+    """Select evenly spread records, plus one for each class that those would miss. A limit of 0 keeps all."""
+    count = min(max_count or len(records), len(records))
+    indices = np.linspace(0, len(records) - 1, count).round().astype(int)
+    chosen = [records[index] for index in indices]
     seen = {label for record in chosen for label in record.labels[~record.crowd].tolist()}
     for record in records:
         labels = set(record.labels[~record.crowd].tolist())
@@ -163,14 +178,16 @@ def validation_records(records: Sequence[Record], max_count: int) -> list[Record
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None and np.isfinite(value)]
-    return float(np.mean(known)) if known else None
+    finite = [value for value in values if value is not None and np.isfinite(value)]
+    return float(np.mean(finite)) if finite else None
 
 
-def _workers(recipe: Recipe, device: torch.device) -> int:
+def _num_workers(recipe: Recipe, device: torch.device) -> int:
     if recipe.workers >= 0:
         return recipe.workers
-    # A processor that trains has no cores to spare. Off Linux, workers would run the caller's script again.
+    # A CPU that trains has no cores to spare. Off Linux, workers would run the caller's script again.
     if device.type == "cpu" or sys.platform != "linux":
         return 0
-    return min(MAX_WORKERS, len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    cores = len(os.sched_getaffinity(0))
+    local_processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(MAX_WORKERS, cores // local_processes)

@@ -37,14 +37,18 @@ TILES_TO_VALIDATE = 8
 
 
 def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, modules: Modules) -> dict[str, Any]:
-    """Exports the best epoch, and measures that file. A torch Dataset's images are not kept after the run."""
+    """Export the best epoch, evaluate that file, write the report, and return the metrics.
+
+    `keeps_images` is false for a torch Dataset, whose images are deleted after the run.
+    """
     card = _with_measured_bounds(run, dataset, folder, modules)
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
-    shown = [record for record in dataset.splits["val"] if len(record.labels)]
-    samples: list[Any] = [record.source for record in shown]
+    with_objects = [record for record in dataset.splits["val"] if len(record.labels)]
+    samples: list[Any] = [record.source for record in with_objects]
     if tile:
-        samples = _tiles_of_objects(validation_records(shown, TILES_TO_VALIDATE), tile, run.card.spec.transform)
+        records = validation_records(with_objects, TILES_TO_VALIDATE)
+        samples = _tiles_around_objects(records, tile, run.card.spec.transform)
     report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples, overwrite=True)
     engine = open_file(folder / EXPORT, Options())
     detections = {
@@ -53,14 +57,19 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
         if split in dataset.splits
     }
     # An epoch's threshold came from some of the images, perhaps in half precision. The run's is that of its file.
-    best = score_detections(detections["val"]._replace(kinds=["bbox"]))["threshold"]["score"]
-    card = replace(card, recommended_threshold=float(threshold_text(best or run.card.recommended_threshold)))
-    _describe_files(folder, card)
+    box_scores = score_detections(detections["val"]._replace(kinds=["bbox"]))
+    best_threshold = box_scores["threshold"]["score"]
+    threshold = float(threshold_text(best_threshold or run.card.recommended_threshold))
+    card = replace(card, recommended_threshold=threshold)
+    _store_metadata(folder, card)
     guard = FileGuard(folder, overwrite=True)  # a finished run that is resumed replaces its own files
     guard.record(folder / EXPORT)
     engine.contract = replace(engine.contract, card=card)
 
-    scores = {split: score_detections(found, card.recommended_threshold) for split, found in detections.items()}
+    scores = {
+        split: score_detections(split_detections, card.recommended_threshold)
+        for split, split_detections in detections.items()
+    }
     for split, figures in scores.items():
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(figures)}")
     with guard.writing(folder / REPORT) as draft:
@@ -68,16 +77,16 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     draw_samples(engine, dataset.splits["val"], guard, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 
-    example = str(shown[0].path) if keeps_images else "photo.jpg"
-    words = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
-    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = quoted(words)
+    example = str(with_objects[0].path) if keeps_images else "photo.jpg"
+    arguments = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    command = join(arguments)
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
     return metrics
 
 
 def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Card:
-    """Store in the best checkpoint the bounds that its fullest images need, and return the run's card with them."""
+    """Store in the best checkpoint the bounds that crowded images need, and return the metadata with them."""
     best = resolve(folder / BEST, **modules)
     best = replace(best, card=best.card.with_spec(run.card.spec))  # a run that is resumed may have widened them before
     records = [*dataset.splits["train"], *dataset.splits["val"]]
@@ -85,22 +94,25 @@ def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, module
     spec = run.card.spec.override(bounds)
     write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, best.card.with_spec(spec))
     if bounds:
-        print("The fullest images need " + ", ".join(f"{key} = {bound}" for key, bound in bounds.items()) + ".")
+        settings = ", ".join(f"{key} = {bound}" for key, bound in bounds.items())
+        print(f"The most crowded images need {settings}, which the saved model now has.")
     return run.card.with_spec(spec)
 
 
-def _describe_files(folder: Path, card: Card) -> None:
+def _store_metadata(folder: Path, card: Card) -> None:
+    """Replace the metadata in the best checkpoint and in its ONNX file."""
     write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, card)
     proto, contract = read_onnx(folder / EXPORT)
     with atomic(folder / EXPORT) as draft:
         write_onnx(proto, replace(contract, card=card), draft)
 
 
-def _tiles_of_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:
+def _tiles_around_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:
     tiles = []
     for record in records:
         image = open_image(record.source, transform)
         count = max(1, TILES_TO_VALIDATE // len(records))
-        for x1, y1, x2, y2 in record.boxes[:: math.ceil(len(record.boxes) / count)].tolist():
+        stride = math.ceil(len(record.boxes) / count)
+        for x1, y1, x2, y2 in record.boxes[::stride].tolist():
             tiles.append(window_around(image, (x1 + x2) / 2, (y1 + y2) / 2, tile))
     return tiles

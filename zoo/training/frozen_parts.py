@@ -1,4 +1,4 @@
-"""Which parameters and batch norms a run leaves as they are."""
+"""Which parameters and batch norms a run freezes."""
 
 from fnmatch import fnmatchcase
 
@@ -9,7 +9,7 @@ from ..registry.settings import HEADS
 from .new_labels import has_statistics
 from .recipe import Recipe
 
-BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
+MIN_BATCH_FOR_NORMS = 8  # below this, trained batch norms keep their statistics
 PARTS = {
     "trunk": "backbone.body",
     "pyramid": "backbone.fpn",
@@ -20,11 +20,12 @@ PARTS = {
 
 
 def frozen_parts(model: nn.Module, recipe: Recipe) -> list[str]:
-    """Gives the keys of what stays as it is. `recipe.freeze` holds names of parts, or keys of modules."""
+    """Return the keys of the parameters and norms to freeze. `recipe.freeze` names parts, or keys of modules."""
     parameters = dict(model.named_parameters())
     norms = {key: module for key, module in model.named_modules() if isinstance(module, nn.BatchNorm2d)}
-    frozen = [key for key, norm in norms.items() if has_statistics(norm) and recipe.batch_size < BATCH_FOR_NORMS]
-    frozen += [key for key, value in parameters.items() if not value.requires_grad]
+    is_small_batch = recipe.batch_size < MIN_BATCH_FOR_NORMS
+    frozen = [key for key, norm in norms.items() if has_statistics(norm) and is_small_batch]
+    frozen += [key for key, parameter in parameters.items() if not parameter.requires_grad]
     for name in recipe.freeze:
         keys = _keys_under(PARTS.get(name, name), [*parameters, *norms])
         if not keys:

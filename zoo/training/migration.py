@@ -1,4 +1,4 @@
-"""Bringing the state of a run that an earlier release stored into today's form."""
+"""Migrating the state of a run that an earlier release stored to the current format."""
 
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,12 @@ def migrated_state(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_recovered_split(card: Card, data: str, labelled: Dataset, folder: Path, val: object) -> Card:
-    """Add the split to the card of a run that stored none, as releases up to 5fcd05b did not.
+    """Add the split to the metadata of a run that stored none, as releases up to 5fcd05b did not.
 
     The data is divided as for a new run. The run's fingerprint covers its split, and so proves that to be the same.
 
     Args:
-        card: The run's card.
+        card: The run's metadata.
         data: The run's fingerprint.
         labelled: The data as it is read today.
         folder: The run's folder, for messages.
@@ -41,6 +41,6 @@ def with_recovered_split(card: Card, data: str, labelled: Dataset, folder: Path,
     if fingerprint(dataset) != data and not is_users_choice:
         raise ZooError(
             f"{folder}: this run began on other images or labels, or its release read them differently. It did not "
-            "record which it has trained on. To go on, give --val with images that it has never seen."
+            "record which it has trained on. To go on, give --val (val= in Python) with images that it has never seen."
         )
     return with_split(card, labelled, dataset)

@@ -1,4 +1,4 @@
-"""Giving a model the classes and keypoints of a data set."""
+"""Adapting a model to the classes and keypoints of a data set."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,25 +14,23 @@ from ..resolving.resolve import ResolvedModel
 
 
 def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any]) -> RCNN:
-    """Builds the model with the data's labels and the `chosen` settings.
-
-    The `fixed` settings are the user's, and stay.
-    """
+    """Build the model with the data's labels and the `chosen` settings. The user's `fixed` settings win."""
     old = start.card
-    settings = _counts_for(old, dataset)
-    for key, count in settings.items():
+    counts = _counts_for(old, dataset)
+    for key, count in counts.items():
         if fixed.get(key, count) != count:
             raise ZooError(f"{key} comes from the data, which needs {count}. Leave it out.")
-    spec = old.spec.override(settings | {key: value for key, value in chosen.items() if key not in fixed})
+    defaults = {key: value for key, value in chosen.items() if key not in fixed}
+    spec = old.spec.override(counts | defaults)
     labels = dataset.labels if spec.num_keypoints else replace(dataset.labels, keypoint_names=(), skeleton=())
     card = Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
     changed = start.changed_counts
-    changed += tuple(key for key, count in settings.items() if count != old.spec.counts[key])
+    changed += tuple(key for key, count in counts.items() if count != old.spec.counts[key])
     if labels.keypoint_names != old.labels.keypoint_names and "keypoint_predictor" not in spec.own_modules:
         changed += ("num_keypoints",)
     # A predictor of the user's own keeps its rows, so the other predictor's must stay in the same order.
     keeps_rows = set(spec.own_modules) & {"box_predictor", "mask_predictor"}
-    row_names = () if keeps_rows else start.row_names or old.labels.names
+    row_names = () if keeps_rows else (start.row_names or old.labels.names)
     model = build(replace(start, card=card, changed_counts=changed, row_names=row_names))
 
     # Frozen, they would leave a random backbone with no normalisation at all. Only the built model shows that.
@@ -44,6 +42,7 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
 
 
 def _counts_for(card: Card, dataset: Dataset) -> dict[str, Any]:
+    """Return the data's numbers of classes and keypoints, after checking that it has labels for every head."""
     counts = {"num_classes": len(dataset.labels.names)}
     if "mask" in card.spec.heads and not dataset.has_masks:
         raise ZooError(f"The data has no masks for {card.name} to learn. Train a model without a mask head on it.")
@@ -57,5 +56,5 @@ def _counts_for(card: Card, dataset: Dataset) -> dict[str, Any]:
 
 
 def has_statistics(norm: Any) -> bool:
-    """Tells whether a batch norm has seen any data. Caffe's ResNets, and so detectron2's, keep that in the bias."""
+    """Return whether a batch norm has seen any data. Caffe's ResNets, and so detectron2's, keep that in the bias."""
     return bool(norm.running_mean.any() or (norm.bias is not None and norm.bias.any()))

@@ -1,4 +1,4 @@
-"""The numbers that decide a run, and its schedule."""
+"""A run's hyperparameters, and its schedule."""
 
 import math
 import re
@@ -12,9 +12,9 @@ from ..registry.settings import Names
 
 WARM_UP_SHARE = 0.05  # of the run
 MAX_WARM_UP = 1000  # steps
-FINAL_SHARE = 0.02  # of the highest rate
-OF_THE_RUN = ("processes", "pictures")
-UNITS = {"h": 3600, "m": 60, "s": 1}
+FINAL_LR_FACTOR = 0.02  # of the highest rate
+DERIVED_KEYS = ("processes", "pictures")  # the run sets these, not its user
+SECONDS_PER_UNIT = {"h": 3600, "m": 60, "s": 1}
 MIN_SIDE = 64  # pixels, of a tile or a crop
 
 PerStep = Annotated[int, Between(1, 10**4)]
@@ -24,7 +24,7 @@ Side = Annotated[int, Between(0, 4096)]
 
 @dataclass(frozen=True)
 class Recipe(Checked):
-    """docs/training.md explains each key, and defaults.py fits some of them to the data. 0 switches a key off."""
+    """A run's hyperparameters. The manual explains each key, and defaults.py fits some to the data. 0 means off."""
 
     epochs: Annotated[int, Between(0, 10**6)] = 0
     batch_size: PerStep = 2  # for each process
@@ -67,67 +67,73 @@ class Recipe(Checked):
         return asdict(self) | {"freeze": list(self.freeze)}
 
     @property
-    def step_size(self) -> int:
-        """Gives the samples that one process takes for one step of the optimiser."""
+    def samples_per_step(self) -> int:
+        """The samples that one process uses for one step of the optimiser."""
         return self.batch_size * self.accumulate
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(self.pictures / (self.step_size * self.processes))
+        return math.ceil(self.pictures / (self.samples_per_step * self.processes))
 
     @property
     def steps(self) -> int:
         return self.epochs * self.steps_per_epoch
 
     def length(self, step: int, seconds: float) -> float:
-        """Gives the steps of the whole run: those of its epochs or, if fewer, what its time allows at this pace."""
+        """Return the run's total steps: those of its epochs or, if fewer, what its time allows at the pace so far."""
         by_time = step * self.time / seconds if self.time and step and seconds else math.inf
         return max(step, min(self.steps or math.inf, by_time))
 
     def progress(self, step: int, seconds: float = 0.0) -> float:
-        """Gives the share of the run that is done, from 0 to 1."""
+        """Return the share of the run that is done, from 0 to 1."""
         return step / self.length(step, seconds)
 
     def rate(self, step: int, seconds: float = 0.0) -> float:
-        """Gives the learning rate, which follows a linear warm-up and then half a cosine."""
+        """Return the learning rate at a step: a linear warm-up, then cosine decay."""
         steps = self.length(step, seconds)
         warm_up_steps = max(1, min(WARM_UP_SHARE * steps, MAX_WARM_UP))
-        warm = min(1, (step + 1) / warm_up_steps)
-        return self.lr * warm * (FINAL_SHARE + (1 - FINAL_SHARE) * (1 + math.cos(math.pi * step / steps)) / 2)
+        warm_up = min(1, (step + 1) / warm_up_steps)
+        cosine = 1 + math.cos(math.pi * step / steps)  # from 2 to 0
+        decay = FINAL_LR_FACTOR + (1 - FINAL_LR_FACTOR) * cosine / 2
+        return self.lr * warm_up * decay
 
-    def averaging(self, step: int) -> float:
-        """Gives this step's share in the averaged weights, which remember about the last tenth of the steps."""
+    def ema_weight(self, step: int) -> float:
+        """Return this step's weight in the moving average, which remembers about the last tenth of the steps."""
         return max(10 / (step + 10), 2e-4)
 
 
 TYPES = {key.name: key.type for key in fields(Recipe)}
-KEYS = tuple(key for key in TYPES if key not in OF_THE_RUN)  # those that users set
+KEYS = tuple(key for key in TYPES if key not in DERIVED_KEYS)  # those that users set
 
 
-def parsed_value(key: str, value: Any) -> Any:
-    """Gives what a user wrote for a key as the recipe holds it: a time in seconds, and parts to freeze one by one."""
+def parse_value(key: str, value: Any) -> Any:
+    """Check a user's value for a key, and convert it to the recipe's form, such as a time to seconds."""
     if key == "bands":
-        return _bands(value)
-    value = checked(key, _seconds(value) if key == "time" and isinstance(value, str) else value, TYPES[key])
+        return _parse_bands(value)
+    if key == "time" and isinstance(value, str):
+        value = _parse_seconds(value)
+    value = checked(key, value, TYPES[key])
     if key in ("tile", "crop") and 0 < value < MIN_SIDE:
         raise ZooError(f"{key} is a side in pixels, and must be {MIN_SIDE} or more, not {value!r}.")
-    return tuple(part.strip() for name in value for part in name.split(",")) if key == "freeze" else value
+    if key == "freeze":
+        return tuple(part.strip() for name in value for part in name.split(","))
+    return value
 
 
-def _bands(value: Any) -> str:
-    text = (
-        (",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)).replace(" ", "").lower()
-    )
+def _parse_bands(value: Any) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)
+    text = text.replace(" ", "").lower()
     numbers = text.split(",")
-    are_numbers = re.fullmatch(r"[1-9]\d{0,3}(,[1-9]\d{0,3})*", text) and len(set(numbers)) == len(numbers) <= MAX_BANDS
-    if not are_numbers and text not in ("all", "rgb"):
+    are_numbers = re.fullmatch(r"[1-9]\d{0,3}(,[1-9]\d{0,3})*", text)
+    is_band_list = are_numbers and len(set(numbers)) == len(numbers) <= MAX_BANDS
+    if not is_band_list and text not in ("all", "rgb"):
         raise ZooError(f"bands must be all, rgb, or up to {MAX_BANDS} numbers from 1 such as 4,1,2, not {value!r}.")
     return text
 
 
-def _seconds(value: str) -> float:
+def _parse_seconds(value: str) -> float:
     part = r"(\d+\.?\d*)(h|m|s)(?:in)?"
     text = value.replace(" ", "").lower()
     if not re.fullmatch(f"(?:{part})+", text):
-        raise ZooError(f"time needs a unit, as in 90s, 10m or 1h30m, unlike {value!r}.")
-    return sum(float(number) * UNITS[unit] for number, unit in re.findall(part, text))
+        raise ZooError(f"time needs a unit, as in 90s, 10m or 1h30m, not {value!r}.")
+    return sum(float(number) * SECONDS_PER_UNIT[unit] for number, unit in re.findall(part, text))

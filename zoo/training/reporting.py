@@ -1,4 +1,4 @@
-"""What a run shows of itself: lines, metrics, curves and sample predictions."""
+"""A run's progress lines, metrics, curves and sample drawings."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..inference.engine import Engine
 from ..media.bands import false_colours
 from ..media.drawing import Instance, draw
 from ..registry.labels import Labels
+from ..text import plural
 from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
 from .samples import Key, Sample, Samples
 
@@ -27,18 +28,19 @@ AUGMENTED_SAMPLES = 12
 
 
 def epoch_line(run: RunRecord) -> str:
+    """Format the last epoch's figures as one line."""
     entry = run.epochs[-1]
     titles = {"loss": "loss", "val_loss": "validation loss"} | {key: f"AP {title}" for key, title in TITLES.items()}
     figures = [f"{title} {entry[key]:.3f}" for key, title in titles.items() if entry.get(key) is not None]
     if entry["skipped_steps"]:
-        figures.append(f"{entry['skipped_steps']} steps skipped for NaN")
+        figures.append(f"{plural(entry['skipped_steps'], 'step')} skipped for NaN")
     mark = " (best)" if run.best is entry else ""
     total = f"/{run.recipe.epochs}" if run.recipe.epochs else ""
     return f"Epoch {entry['epoch']}{total}: {', '.join(figures)}, {entry['seconds']:.0f} s{mark}"
 
 
 def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]:
-    """Writes the metrics and the curves, and returns the former."""
+    """Write `metrics.json` and the curves, and return the metrics. `final` adds the keys of a finished run."""
     metrics = {"format_version": METRICS_VERSION, "model": run.card.name, "recipe": run.recipe.to_dict()}
     metrics |= {"epochs": run.epochs, "best_epoch": run.best["epoch"], **final}
     write_json(folder / METRICS, metrics)
@@ -61,26 +63,30 @@ def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]
 
 
 def draw_samples(engine: Engine, records: Sequence[Record], guard: FileGuard, tile: int | None) -> None:
-    chosen = records[:: max(1, len(records) // MAX_SAMPLES)][:MAX_SAMPLES]
+    """Draw the engine's predictions on a few evenly spread records."""
+    stride = max(1, len(records) // MAX_SAMPLES)
+    chosen = records[::stride][:MAX_SAMPLES]
     results = BatchRunner(engine, tile=tile).stream(record.source for record in chosen)
     for number, (record, result) in enumerate(zip(chosen, results, strict=True), 1):
-        with guard.writing(guard.folder / SAMPLES / f"{number}_{record.path.stem[:100]}.jpg") as draft:
+        name = f"{number}_{record.path.stem[:100]}.jpg"
+        with guard.writing(guard.folder / SAMPLES / name) as draft:
             result.draw().save(draft, quality=90)
 
 
 def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
-    """Draws samples like those of the run, from its start to its end."""
+    """Draw augmented samples like those of the run, from its start to its end."""
     drawings = []
     for number in range(AUGMENTED_SAMPLES):
-        share = number / AUGMENTED_SAMPLES
-        drawing = _drawn(samples[Key(int(share * len(samples.records)), [number], share)], labels)
+        progress = number / AUGMENTED_SAMPLES
+        index = int(progress * len(samples.records))
+        drawing = _draw_sample(samples[Key(index, [number], progress)], labels)
         drawing.thumbnail((TILE_SIZE, TILE_SIZE))
         drawings.append(drawing)
     with FileGuard(folder, overwrite=True).writing(folder / AUGMENTED) as draft:
         side_by_side(drawings).save(draft, quality=90)
 
 
-def _drawn(sample: Sample, labels: Labels) -> Image.Image:
+def _draw_sample(sample: Sample, labels: Labels) -> Image.Image:
     image, target = sample
     arrays = {name: values.numpy() for name, values in target.items()}
     whole = np.s_[0 : image.size(1), 0 : image.size(2)]
@@ -93,8 +99,10 @@ def _drawn(sample: Sample, labels: Labels) -> Image.Image:
         return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
 
     channels = image.permute(1, 2, 0).numpy()
-    canvas = Image.fromarray(false_colours(channels, np.median(channels.clip(0, 0.9), (0, 1))))
-    return draw(canvas, map(instance, np.flatnonzero(~arrays["iscrowd"]).tolist()), labels.skeleton)
+    medians = np.median(channels.clip(0, 0.9), (0, 1))
+    canvas = Image.fromarray(false_colours(channels, medians))
+    rows = np.flatnonzero(~arrays["iscrowd"]).tolist()
+    return draw(canvas, map(instance, rows), labels.skeleton)
 
 
 def log_to_tensorboard(folder: Path, entry: dict[str, Any]) -> None:

@@ -28,7 +28,8 @@ from ..registry.listing import bands_line
 from ..registry.own_modules import Modules
 from ..registry.spec import Spec
 from ..resolving.resolve import ResolvedModel
-from .defaults import FEWER_SAMPLES, chosen_backbone_factor, chosen_recipe, chosen_settings, room_for_objects
+from ..text import plural
+from .defaults import LIGHTER_SAMPLING, backbone_lr_factor, chosen_recipe, chosen_settings, room_for_objects
 from .epochs import Callback, Epochs
 from .final_export import finish
 from .migration import with_recovered_split
@@ -38,13 +39,13 @@ from .processes import Processes, join_processes
 from .recipe import Recipe
 from .recipe_files import TrainingOptions, read_options, write_recipe
 from .reporting import log_to_tensorboard
-from .run_folder import EXPORT, READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, earlier_run
-from .starting_model import another_run, check_same_start, starting_model
+from .run_folder import EXPORT, READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, load_saved_run
+from .starting_model import check_same_start, resume_error, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
 
 MAX_FAULTS = 20
-SCRATCH = "rcnn-zoo-dataset-"  # the temporary folder for a torch Dataset's images
+SCRATCH_PREFIX = "rcnn-zoo-dataset-"  # the temporary folder for a torch Dataset's images
 
 
 def train(
@@ -68,84 +69,128 @@ def train(
     tensorboard: bool = False,
     **overrides: Any,
 ) -> dict[str, Any]:
-    """Fine-tunes a model on labelled images, exports the best epoch, and returns `metrics.json`.
+    """Fine-tune a model on labelled images, and export the best epoch as a validated ONNX file.
 
-    `data` and `val` are paths, or torch Datasets in torchvision's form, whose classes `label_names` names. `data` may
-    also be a list of paths, one for each round of labels. `data_format` chooses among the formats in a folder, and
-    `label_names` also names the classes of labels that have none, such as masks. `model` and `weights` are
-    those of `create_model`; a model that you pass is copied, not changed. Further keywords are keys of
-    the recipe, such as `time="10m"`, which take precedence over the `recipe` file, or settings of the model.
+    The data gives the classes, keypoints and splits, and its statistics decide whatever the recipe leaves open. The
+    folder `output` receives `best.safetensors`, `best.onnx`, `metrics.json`, `report.html`, `recipe.yaml` and the
+    state for resuming, among others.
 
-    `callback` gets each epoch's figures. `resume` goes on exactly where the run in `output` stopped. Otherwise a run
-    that is there moves to `earlier`, or is deleted if `overwrite` is set. Under torchrun, only the first process
-    gets metrics.
+    Args:
+        model: What `create_model` accepts, or a model object, which is copied and not changed.
+        data: The path of a labelled data set, or a list of paths with one for each round of labels. Or a torch
+            Dataset in torchvision's form: an item is an image and a dict with `boxes` and `labels`, and perhaps
+            `masks`, `keypoints` and `iscrowd`. Each item is read once, so leave out random transforms and
+            `Normalize`.
+        output: The run's folder. A run that is already there moves to `earlier`, unless `resume` or `overwrite`
+            is set.
+        val: The validation data, as a path or a Dataset like `data`. The default is the data's own validation
+            split or, without one, a seeded fifth of its images.
+        images: The folder of the images, if they are not found from the labels.
+        data_format: The format to read, if the folder holds labels in several.
+        weights: The weights to start from, as for `create_model`: "default", a tag, a file, `hf://owner/repo`, or
+            None for random ones.
+        epochs: The number of epochs. By default from 7 to 60, and more for a smaller data set.
+        batch_size: The images in a batch of each process. By default 2, or 1 for under 300 uncropped images.
+        lr: AdamW's peak learning rate. By default it follows the model's width and the batch size.
+        seed: The seed for new layers, the order of the images and their augmentation. By default 0.
+        device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best one that starts.
+        resume: Continue exactly where the run in `output` stopped, or start it if there is none.
+        overwrite: Delete the run in `output` instead of moving it. Files that you have edited are still moved.
+        recipe: A YAML file with keys of the recipe. Keywords take precedence over it.
+        callback: A function that receives each epoch's figures as a dict, with keys such as `epoch`, `loss`,
+            `val_loss` and `AP`.
+        tensorboard: Log each epoch's figures to the run's folder. It needs the `tensorboard` extra.
+        **overrides: Further keys of the recipe, such as `time="10m"` or `augment="aerial"`, or settings of the
+            model, such as `min_size`. `label_names` names the classes of a Dataset, or of labels that have no
+            names, such as masks.
+
+    Returns:
+        The content of `metrics.json`: the `recipe`, the figures of all `epochs`, the `best_epoch`, the export's
+        `validation` report, and the ONNX file's scores under `val` and, if there is such a split, `test`. Under
+        torchrun, every process but the first returns an empty dict.
+
+    Raises:
+        ZooError: If an argument or the data is invalid, the data lacks the masks or keypoints that the model
+            predicts, another run is writing to `output`, a resumed run was given another model, recipe or data,
+            training diverges, or the export fails its validation.
+
+    Example:
+        ```python
+        import zoo
+
+        metrics = zoo.train("fasterrcnn_resnet18_fpn_lite", "my_images", "runs/quick", epochs=2)
+        print(metrics["val"]["bbox"]["AP"])
+        ```
     """
     folder = Path(output)
-    options = read_options(recipe, {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides)
+    keywords = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides
+    options = read_options(recipe, keywords)
     callbacks: list[Callback] = [callback] if callback else []
     if tensorboard:
         require("Logging to TensorBoard", "tensorboard", "tensorboard")
         callbacks.insert(0, partial(log_to_tensorboard, folder))
-    with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch, ExitStack() as until_the_end:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch, ExitStack() as cleanup:
         with join_processes(device) as processes, torch.random.fork_rng(devices=[]):
-            earlier = earlier_run(folder, resume, processes)
+            saved = load_saved_run(folder, resume, processes)
             names = None if _is_on_disk(data) else options.settings.pop("label_names", None)
             torch.manual_seed(options.recipe.get("seed", 0))
             resolved, start = starting_model(model, weights, options.settings)
             if _is_on_disk(data):
-                names = _given_class_names(resolved.card, options, earlier[0] if earlier else None)
+                names = _user_class_names(resolved.card, options, saved.run if saved else None)
             with torch.random.fork_rng(devices=[]):  # a Dataset may draw random numbers
-                labelled = _dataset(data, val, images, data_format, names, Path(scratch), resolved.card.spec)
-            if earlier:
-                labelled = with_earlier_cuts(labelled, earlier[0].card)
-                check_same_start(earlier[0], folder, start, options.settings, model, weights)
-                earlier[0].card = with_recovered_split(earlier[0].card, earlier[0].data, labelled, folder, val)
-                dataset = _splits_of_run(labelled, earlier[0].card)
-                run, trainer = _resume_run(*earlier, folder, dataset, options.recipe, processes, resolved.modules)
+                labelled = _load_data(data, val, images, data_format, names, Path(scratch), resolved.card.spec)
+            if saved:
+                run = saved.run
+                labelled = with_earlier_cuts(labelled, run.card)
+                check_same_start(run, folder, start, options.settings, model, weights)
+                run.card = with_recovered_split(run.card, run.data, labelled, folder, val)
+                dataset = _restore_splits(labelled, run.card)
+                trainer = _resume_run(run, saved.tensors, folder, dataset, options.recipe, processes, resolved.modules)
             else:
                 labelled, card = cut_for_training(labelled, resolved.card)
                 resolved = replace(resolved, card=card)
                 run, trainer, dataset = _begin_run(model, resolved, start, labelled, options, processes)
             run.card = replace(run.card, tile=run.recipe.tile)
             modules = resolved.modules
-            del earlier, resolved
+            del saved, resolved  # frees their tensors
             if processes.is_first:
-                until_the_end.enter_context(locked(folder))
+                cleanup.enter_context(locked(folder))
                 inputs = [model, weights, recipe, *options.settings.values(), *labelled.files]
                 guard = FileGuard(folder, overwrite, inputs)
                 if not trainer.step:
-                    _begin_folder(guard, run, options)
-                until_the_end.callback(guard.record, *(folder / name for name in REWRITTEN))
-                _announce(run, trainer, dataset, labelled)
+                    _prepare_folder(guard, run, options)
+                cleanup.callback(guard.record, *(folder / name for name in REWRITTEN))
+                _print_plan(run, trainer, dataset, labelled)
             Epochs(trainer, run, dataset, folder).train(callbacks)
         return finish(run, dataset, folder, _is_on_disk(data), modules) if processes.is_first else {}
 
 
 def _is_on_disk(data: Any) -> bool:
-    """Tells whether this is a path or a list of paths, rather than a torch Dataset."""
+    """Return whether this is a path or a list of paths, rather than a torch Dataset."""
     first = data[0] if isinstance(data, list | tuple) and data else data
     return isinstance(first, str | os.PathLike)
 
 
-def _given_class_names(card: Card, options: TrainingOptions, earlier: RunRecord | None) -> tuple[str, ...]:
+def _user_class_names(card: Card, options: TrainingOptions, saved_run: RunRecord | None) -> tuple[str, ...]:
     """Return the names that the user gave with the model. A run that is resumed keeps those that it began with."""
-    if earlier:
-        return earlier.card.labels.names[1:]
-    is_given = any(options.settings.get(key) for key in ("labels", "label_names"))
-    return card.labels.names[1:] if is_given else ()
+    if saved_run:
+        return saved_run.card.labels.names[1:]
+    has_user_names = any(options.settings.get(key) for key in ("labels", "label_names"))
+    return card.labels.names[1:] if has_user_names else ()
 
 
-def _dataset(
+def _load_data(
     data: Any, val: Any, images: PathLike | None, data_format: str | None, names: Any, scratch: Path, spec: Spec
 ) -> Dataset:
+    """Load the labels from disk, or copy torch Datasets to the folder `scratch`."""
     splits = {"train": data} if val is None else {"train": data, "val": val}
     are_paths = [_is_on_disk(source) for source in splits.values()]
     if all(are_paths):
         dataset = load_dataset(data, val, images, data_format, names)
-        own_names = dataset.labels.names[1:]
-        if names and set(names).isdisjoint(own_names):
+        data_names = dataset.labels.names[1:]
+        if names and set(names).isdisjoint(data_names):
             warnings.warn(
-                f"The new model gets the data's classes, {', '.join(own_names[:8])}. The names that were given apply "
+                f"The new model gets the data's classes, {', '.join(data_names[:8])}. The names that were given apply "
                 "only to the starting weights, or to as many classes that have no names.",
                 stacklevel=3,
             )
@@ -159,10 +204,12 @@ def _dataset(
     return copy_datasets(splits, names, scratch, spec.transform)
 
 
-def _splits_of_run(labelled: Dataset, card: Card) -> Dataset:
+def _restore_splits(labelled: Dataset, card: Card) -> Dataset:
     """Divide the data by the split that a run stored when it began."""
     dataset = without_seen(labelled, card.trained_on)
-    return with_held_out(dataset, card.held_out) if card.held_out or "val" not in dataset.splits else dataset
+    if card.held_out or "val" not in dataset.splits:
+        return with_held_out(dataset, card.held_out)
+    return dataset
 
 
 def _begin_run(
@@ -173,29 +220,35 @@ def _begin_run(
     options: TrainingOptions,
     processes: Processes,
 ) -> tuple[RunRecord, Trainer, Dataset]:
+    """Split the data, adapt the model to it, and choose the recipe of a new run."""
     dataset = splits_to_train(labelled, resolved.card)
-    own = resolved.card.spec
-    model = build_for_data(resolved, dataset, options.settings, _chosen_settings(source, own, dataset, options))
+    original_spec = resolved.card.spec
+    defaults = _settings_for_run(source, original_spec, dataset, options)
+    model = build_for_data(resolved, dataset, options.settings, defaults)
     fit_to_bands(model, dataset, options.recipe.get("bands", Recipe.bands))
     model._card = with_split(model._card, labelled, dataset)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
-    given = {"trunk_lr": chosen_backbone_factor(model.backbone.body)} | options.recipe
-    recipe = chosen_recipe(given, own, model._card.spec, dataset.splits["train"], processes.count)
+    recipe_keys = {"trunk_lr": backbone_lr_factor(model.backbone.body)} | options.recipe
+    recipe = chosen_recipe(recipe_keys, original_spec, model._card.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
-    return RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start), trainer, dataset
+    run = RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start)
+    return run, trainer, dataset
 
 
-def _chosen_settings(source: Any, spec: Spec, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
-    # Only a catalogue model's size was not its user's choice.
+def _settings_for_run(source: Any, spec: Spec, dataset: Dataset, options: TrainingOptions) -> dict[str, Any]:
+    """Return the model settings that a new run chooses from the data."""
     records = dataset.splits["train"]
-    is_name = isinstance(source, str) and source in list_models()
-    may_resize = is_name and not {"min_size", "max_size"} & set(options.settings) and _has_objects(records)
-    settings = chosen_settings(spec, records, options.recipe.get("tile", 0), may_resize)
-    if "min_size" in options.settings and options.recipe.get("tile"):  # tiles are then shown at that size
+    tile = options.recipe.get("tile", 0)
+    # Only a catalogue model's size was not its user's choice.
+    is_catalogue_name = isinstance(source, str) and source in list_models()
+    user_set_size = "min_size" in options.settings or "max_size" in options.settings
+    may_resize = is_catalogue_name and not user_set_size and _has_objects(records)
+    settings = chosen_settings(spec, records, tile, may_resize)
+    if "min_size" in options.settings and tile:  # tiles are then resized to that size
         settings["max_size"] = spec.transform.min_size[-1]
-    return settings | room_for_objects(spec, dataset.records, options.recipe.get("tile", 0))
+    return settings | room_for_objects(spec, dataset.records, tile)
 
 
 def _has_objects(records: list[Record]) -> bool:
@@ -205,7 +258,7 @@ def _has_objects(records: list[Record]) -> bool:
 def _crowd_hint(records: list[Record]) -> str:
     if any(record.crowd.any() for record in records):
         return ", since all have iscrowd or difficult set. Set that to 0 for single objects."
-    return ". Label more images, or give --val."
+    return ". Label more images, or give --val (val= in Python)."
 
 
 def _resume_run(
@@ -213,27 +266,32 @@ def _resume_run(
     tensors: dict[str, torch.Tensor],
     folder: Path,
     dataset: Dataset,
-    given: dict[str, Any],
+    recipe_keys: dict[str, Any],
     processes: Processes,
     modules: Modules,
-) -> tuple[RunRecord, Trainer]:
+) -> Trainer:
+    """Check that the data and the recipe are those of a saved run, update `run`, and restore its trainer."""
     if run.data != fingerprint(dataset):
-        if not (run.readers_version < READERS_VERSION and _has_same_labels(run.card, dataset)):
-            raise another_run(run, folder, "on other images or labels")
+        has_older_readers = run.readers_version < READERS_VERSION
+        if not (has_older_readers and _has_same_labels(run.card, dataset)):
+            raise resume_error(run, folder, "on other images or labels")
         run.data = fingerprint(dataset)
-        note = "Either they were edited, or the release that began it misread some. It goes on with today's."
-        warnings.warn(f"{folder}: the labels are not quite those that this run began on. {note}", stacklevel=3)
+        warnings.warn(
+            f"{folder}: the labels are not quite those that this run began on. Either they were edited, or the "
+            "release that began it misread some. It resumes with the current ones.",
+            stacklevel=3,
+        )
     run.readers_version = READERS_VERSION
-    if run.recipe.tile and not given.get("crop"):  # tiles are always crops
-        given = given | {"crop": run.recipe.crop}
-    run.recipe = replace(run.recipe, workers=given.get("workers", run.recipe.workers))  # they change no result
-    for key, value in (given | {"processes": processes.count}).items():
-        before = getattr(run.recipe, key)
-        if value != before:
-            raise another_run(run, folder, f"with {key} = {before}, not {value}")
+    if run.recipe.tile and not recipe_keys.get("crop"):  # tiles are always crops
+        recipe_keys = recipe_keys | {"crop": run.recipe.crop}
+    run.recipe = replace(run.recipe, workers=recipe_keys.get("workers", run.recipe.workers))  # it changes no result
+    for key, value in (recipe_keys | {"processes": processes.count}).items():
+        stored = getattr(run.recipe, key)
+        if value != stored:
+            raise resume_error(run, folder, f"with {key} = {stored}, not {value}")
     trainer = Trainer(RCNN(run.card, modules=modules), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
-    return run, trainer
+    return trainer
 
 
 def _has_same_labels(card: Card, dataset: Dataset) -> bool:
@@ -241,36 +299,40 @@ def _has_same_labels(card: Card, dataset: Dataset) -> bool:
     return card.labels.names == dataset.labels.names and has_same_keypoints
 
 
-def _begin_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) -> None:
+def _prepare_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) -> None:
     """Get any earlier run out of the way, and write the new one's recipe."""
     guard.clear(*(guard.folder / name for name in RUN_FILES), *sidecars_of(guard.folder / EXPORT))
-    keys = (*options.settings, *FEWER_SAMPLES, "min_size", "max_size")
-    keys += ("fixed_size", "resize") if run.recipe.tile else ()  # which tiles overrule
+    keys = (*options.settings, *LIGHTER_SAMPLING, "min_size", "max_size")
+    keys += ("fixed_size", "resize") if run.recipe.tile else ()  # tiling overrides these
     settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
     with guard.writing(guard.folder / RECIPE) as draft:
         write_recipe(draft, run.recipe, settings)
 
 
-def _announce(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
+def _print_plan(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Dataset) -> None:
+    """Print a summary of the data, its splits and the schedule."""
     recipe = run.recipe
     # With tiles, the sizes of boxes in an image that is shrunk whole would mislead.
-    is_tiled = recipe.tile and any(max(each.height, each.width) > recipe.tile for each in dataset.records)
+    is_tiled = recipe.tile and any(max(record.height, record.width) > recipe.tile for record in dataset.records)
     print(summarise(dataset, None if is_tiled else run.card.spec, MAX_FAULTS), end="\n\n")
     if run.card.spec.transform.band_ranges:
         print(bands_line(run.card.spec.transform))
-    if left_out := len(labelled.records) - len(dataset.records):
-        print(f"{left_out} validation or test images are left out, since the model is trained on them.")
-    if regions := [record for record in dataset.splits["val"] if record.region]:
-        print(f"{regions[0].path.name} is cut in two, and its part {regions[0].region} is held out for validation.")
+    if num_left_out := len(labelled.records) - len(dataset.records):
+        left_out = plural(num_left_out, "validation or test image")
+        print(f"Leaving out {left_out} that the model is trained on.")
+    val_records = dataset.splits["val"]
+    cut_record = next((record for record in val_records if record.region), None)
+    if cut_record is not None:
+        print(f"{cut_record.path.name} is cut in two, and its part {cut_record.region} is held out for validation.")
     elif holds_out(labelled, dataset):
-        print(f"The data has no validation split, so a seeded fifth ({len(dataset.splits['val'])}) is held out.")
-    precision = str(trainer.half or torch.float32).removeprefix("torch.")
-    length = f"{recipe.epochs} epochs" if recipe.epochs else "epochs"
-    length += f" of {recipe.steps_per_epoch} steps"
+        print(f"The data has no validation split, so a seeded fifth ({len(val_records)}) is held out.")
+    precision = str(trainer.half_dtype or torch.float32).removeprefix("torch.")
+    schedule = plural(recipe.epochs, "epoch") if recipe.epochs else "epochs"
+    schedule += f" of {plural(recipe.steps_per_epoch, 'step')}"
     if recipe.time:
-        length += f", for up to {recipe.time:g} s"
+        schedule += f", for up to {recipe.time:g} s"
     if recipe.crop:
-        length += f", on crops of {recipe.crop} px"
+        schedule += f", on crops of {recipe.crop} px"
     if trainer.step:
-        length += f", from step {trainer.step}"
-    print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {length}.")
+        schedule += f", from step {trainer.step}"
+    print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {schedule}.")

@@ -1,9 +1,9 @@
-"""A run's folder, and the state that lets it go on."""
+"""The files in a run's folder, and the state from which it resumes."""
 
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import safetensors.torch
 from torch import Tensor
@@ -37,27 +37,27 @@ READERS_VERSION = 2  # it rises when the same files give other labels, and so an
 
 @dataclass
 class RunRecord:
-    """What a run knows beside its tensors."""
+    """A run's state apart from its tensors. The field names are stored in `resume.state`."""
 
     card: Card
     recipe: Recipe
-    data: str  # a fingerprint
+    data: str  # the data set's fingerprint
     frozen: list[str]
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way
-    seconds: float = 0.0  # spent so far, in a run that has a time
+    seconds: float = 0.0  # spent so far, in a run with a time budget
     start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_model.py
     readers_version: int = READERS_VERSION
 
     @property
     def best(self) -> dict[str, Any]:
-        """Gives the epoch with the highest AP, or the last of equal ones."""
+        """The figures of the epoch with the highest AP, or of the last of equal ones."""
         return max(reversed(self.epochs), key=lambda epoch: epoch["AP"])
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
-        own = asdict(self) | {"recipe": self.recipe.to_dict()}
-        del own["card"]
-        write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | own)})
+        document = asdict(self) | {"recipe": self.recipe.to_dict()}
+        del document["card"]
+        write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | document)})
 
     @classmethod
     def from_json(cls, text: bytes, folder: Path) -> Self:
@@ -76,16 +76,21 @@ class RunRecord:
             )
 
 
-def earlier_run(folder: Path, resume: bool, processes: Processes) -> tuple[RunRecord, dict[str, Tensor]] | None:
-    """Gives the run to go on with, and its tensors. Only the first process looks into the folder."""
-    text = content = b""
+class SavedRun(NamedTuple):
+    run: RunRecord
+    tensors: dict[str, Tensor]
+
+
+def load_saved_run(folder: Path, resume: bool, processes: Processes) -> SavedRun | None:
+    """Load the run to resume, if there is one. The first process reads it, and broadcasts it to the others."""
+    header = content = b""
     if processes.is_first and resume and (folder / STATE).is_file():
-        text = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
+        header = safetensors_metadata(folder / STATE).get(STATE_KEY, "").encode()
         content = (folder / STATE).read_bytes()
     elif processes.is_first and folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder}: the output must be a folder.")
-    text = processes.share(text)
-    content = processes.share(content)
+    header = processes.broadcast_bytes(header)
+    content = processes.broadcast_bytes(content)
     if not content:
         return None
-    return RunRecord.from_json(text, folder), safetensors.torch.load(content)
+    return SavedRun(RunRecord.from_json(header, folder), safetensors.torch.load(content))

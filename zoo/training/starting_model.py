@@ -1,4 +1,4 @@
-"""The model that a run begins with, and checking that `--resume` names the same one."""
+"""The model that a run begins with, and checking that a resumed run was given the same one."""
 
 import copy
 import json
@@ -17,67 +17,73 @@ from ..registry.state_hash import state_hash
 from ..resolving.resolve import ResolvedModel, resolve
 from .run_folder import BEST, RunRecord
 
-LAYERS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes
+ARCHITECTURE_KEYS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes
 
 
 def starting_model(
     model: Any, weights: PathLike | None, settings: dict[str, Any]
 ) -> tuple[ResolvedModel, dict[str, Any]]:
-    """Gives the model that the arguments of `train` mean, and plain data by which to know it again."""
+    """Resolve the model arguments of `train`. Also return plain data by which a resumed run recognises them."""
     if isinstance(model, str | os.PathLike):
         start = resolve(model, weights, **settings)
         start = replace(start, modules=copy.deepcopy(start.modules))
         weights_hash = state_hash(start.tensors)
     elif settings or weights != "default":
-        raise ZooError("weights and overrides go with a model's name. Pass them to create_model instead.")
+        raise ZooError(
+            "weights and settings apply to a model's name or a checkpoint, not to a model object. "
+            "Pass them to create_model instead."
+        )
     else:
         start = model_to_train(model)
         weights_hash = None  # a script that is run again draws its new layers anew
     implied = {"family": "heads", "label_names": "num_classes"}
-    given = [implied.get(key, key) for key in settings]
-    return start, {"settings": _plain(start.card.spec), "given": given, "weights": weights_hash}
+    user_keys = [implied.get(key, key) for key in settings]
+    return start, {"settings": _json_settings(start.card.spec), "given": user_keys, "weights": weights_hash}
 
 
 def check_same_start(
     run: RunRecord, folder: Path, start: dict[str, Any], settings: dict[str, Any], *files: Any
 ) -> None:
-    """Refuses to resume with another model. A setting may be left out, and one of `files` be the run's checkpoint."""
+    """Refuse to resume with another model, other settings or other weights.
+
+    A setting may be left out, and one of `files`, the model and weights arguments, may be the run's own checkpoint.
+    """
     settings = {key: value for key, value in settings.items() if key not in modules_among(settings)}
     spec = run.card.spec
-    wanted = spec.override(
-        {key: value for key, value in settings.items() if key in setting_types() and value is not None}
-    )
-    before, now = _plain(spec), _plain(wanted)
-    is_own_checkpoint = any(_is_file(each, folder / BEST) for each in files)
+    overrides = {key: value for key, value in settings.items() if key in setting_types() and value is not None}
+    stored = _json_settings(spec)
+    requested = _json_settings(spec.override(overrides))
+    is_own_checkpoint = any(_is_same_path(file, folder / BEST) for file in files)
     if run.start and not is_own_checkpoint:
-        given = {*start["given"], *run.start["given"]}
-        if DETECTIONS in given:  # the bounds on proposals follow it
-            given.update(PROPOSALS_PER_OBJECT)
-        kept = [key for key in start["settings"] if key not in given]
-        before |= {key: run.start["settings"].get(key, start["settings"][key]) for key in kept}
-        now |= {key: start["settings"][key] for key in kept}
+        user_keys = {*start["given"], *run.start["given"]}
+        if DETECTIONS in user_keys:  # the bounds on proposals follow it
+            user_keys.update(PROPOSALS_PER_OBJECT)
+        default_keys = [key for key in start["settings"] if key not in user_keys]
+        stored |= {key: run.start["settings"].get(key, start["settings"][key]) for key in default_keys}
+        requested |= {key: start["settings"][key] for key in default_keys}
     else:  # only the layers can be compared
-        now |= {key: start["settings"][key] for key in LAYERS}
+        requested |= {key: start["settings"][key] for key in ARCHITECTURE_KEYS}
 
-    for key, value in now.items():
-        if value != before[key]:
-            raise another_run(run, folder, f"with {key} = {before[key]}, not {value}")
+    for key, value in requested.items():
+        if value != stored[key]:
+            raise resume_error(run, folder, f"with {key} = {stored[key]}, not {value}")
     hashes = {run.start.get("weights"), start["weights"]} - {None}
     if len(hashes) > 1 and not is_own_checkpoint:
-        raise another_run(run, folder, "with other weights")
+        raise resume_error(run, folder, "with other weights")
 
 
-def another_run(run: RunRecord, folder: Path, how: str) -> ZooError:
+def resume_error(run: RunRecord, folder: Path, difference: str) -> ZooError:
     where = f"from {folder / BEST}" if run.epochs else "in another folder"
     return ZooError(
-        f"{folder}: this run began {how}. To train on with other settings or data, start a new run {where}."
+        f"{folder}: this run began {difference}. To train on with other settings or data, start a new run {where}."
     )
 
 
-def _is_file(argument: Any, path: Path) -> bool:
+def _is_same_path(argument: Any, path: Path) -> bool:
     return isinstance(argument, str | os.PathLike) and Path(argument).resolve() == path.resolve()
 
 
-def _plain(spec: Spec) -> dict[str, Any]:
-    """Gives the settings as a run's state stores them."""
-    return {key: value for key, value in json.loads(json.dumps(spec.to_dict())).items() if key != "family"}
+def _json_settings(spec: Spec) -> dict[str, Any]:
+    """Return the settings in the form in which a run's state stores them."""
+    settings = json.loads(json.dumps(spec.to_dict()))
+    return {key: value for key, value in settings.items() if key != "family"}

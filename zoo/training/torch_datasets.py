@@ -1,8 +1,8 @@
-"""A torch Dataset in torchvision's form, as a data set of ours."""
+"""Converting torch Datasets in torchvision's form to a `zoo.data.Dataset`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,61 +17,72 @@ from ..media.bands import BandLayout
 from ..media.channels import read_channels, stored_page, write_bands
 from ..registry.labels import BACKGROUND, Labels
 from ..registry.settings import TransformSettings
+from ..text import plural
 
 MAX_CLASSES = 100_000
+
+
+class Item(NamedTuple):
+    path: Path  # of the image's copy
+    size: tuple[int, int]  # height, width
+    annotations: list[Annotation]
 
 
 def copy_datasets(
     splits: Mapping[str, Any], names: Sequence[str] | None, folder: Path, transform: TransformSettings
 ) -> Dataset:
-    """Reads each item once, and keeps its image in `folder`. `names` may begin with the background."""
+    """Read each item once, and save its image in `folder`. `names` may begin with the background."""
     builder = RecordBuilder()
-    read = {split: _read_items(items, split, folder, transform) for split, items in splits.items()}
-    annotations = [each for items in read.values() for _, _, found in items for each in found]
-    counts = {len(each.keypoints) for each in annotations if each.keypoints is not None}
+    items_by_split = {split: _read_items(dataset, split, folder, transform) for split, dataset in splits.items()}
+    annotations: list[Annotation] = []
+    for items in items_by_split.values():
+        for item in items:
+            annotations += item.annotations
+    counts = {len(annotation.keypoints) for annotation in annotations if annotation.keypoints is not None}
     if len(counts) > 1:
         raise ZooError(f"The Dataset's objects must have one number of keypoints, not {sorted(counts)}.")
     builder.num_keypoints = max(counts, default=0)
 
-    highest = max((each.label for each in annotations), default=1)
-    numbered = Labels.numbered(highest + 1, builder.num_keypoints)
+    max_label = max((annotation.label for annotation in annotations), default=1)
+    numbered = Labels.numbered(max_label + 1, builder.num_keypoints)
     classes = list(names or numbered.names)
     if classes[0].strip("_").lower() == BACKGROUND.strip("_"):
         del classes[0]
-    if highest > len(classes):
-        raise ZooError(f"The Dataset has the label {highest}, but label_names has {len(classes)} classes.")
+    if max_label > len(classes):
+        named = plural(len(classes), "class", "classes")
+        raise ZooError(f"The Dataset has the label {max_label}, but label_names has only {named}.")
     records: dict[str, list[Record]] = {}
-    for split, items in read.items():
+    for split, items in items_by_split.items():
         records[split] = [
-            builder.make_record(Path(split, path.stem), path, index, size, found)
-            for index, (path, size, found) in enumerate(items)
+            builder.make_record(Path(split, item.path.stem), item.path, index, item.size, item.annotations)
+            for index, item in enumerate(items)
         ]
-    return Dataset(make_labels(dict(enumerate(classes, 1)), numbered.keypoint_names), records, builder.faults)
+    labels = make_labels(dict(enumerate(classes, 1)), numbered.keypoint_names)
+    return Dataset(labels, records, builder.faults)
 
 
-def _read_items(
-    items: Any, split: str, folder: Path, transform: TransformSettings
-) -> list[tuple[Path, tuple[int, int], list[Annotation]]]:
-    if not hasattr(items, "__len__") or not hasattr(items, "__getitem__") or not len(items):
+def _read_items(dataset: Any, split: str, folder: Path, transform: TransformSettings) -> list[Item]:
+    if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__") or not len(dataset):
         raise ZooError(f"The {split} data must be a path, or a Dataset with a length and one item or more.")
     (folder / split).mkdir()
-    read = []
-    for index in range(len(items)):
-        item = items[index]
+    copied = []
+    for index in range(len(dataset)):
+        item = dataset[index]
         try:
             image, target = item
-            pixels = _pixels(image, transform)
+            pixels = _to_array(image, transform)
             size = pixels.shape[0], pixels.shape[1]
-            annotations = _annotations(target, size)
+            annotations = _read_target(target, size)
         except (ValueError, TypeError, LookupError) as error:
             cause = error if isinstance(error, ZooError) else "it must be an image, and a dict with boxes and labels."
             raise ZooError(f"Item {index} of the {split} Dataset: {cause}") from None
-        read.append((_saved(pixels, folder / split / str(index)), size, annotations))
-    return read
+        path = _save_image(pixels, folder / split / str(index))
+        copied.append(Item(path, size, annotations))
+    return copied
 
 
-def _pixels(image: Any, transform: TransformSettings) -> np.ndarray:
-    """Gives a photo in 8 bits, and any other image as it is."""
+def _to_array(image: Any, transform: TransformSettings) -> np.ndarray:
+    """Convert an image to an array [H, W, C]: a photo to uint8, and any other image in its own type."""
     if torch.is_tensor(image):
         if image.ndim != 3 or len(image) > min(image.shape[1:]):
             raise ZooError(f"its image has shape {list(image.shape)}, not [3, height, width].")
@@ -86,22 +97,24 @@ def _pixels(image: Any, transform: TransformSettings) -> np.ndarray:
     return read_channels(image, transform) if layout.is_photo else page.stored[..., : layout.bands]
 
 
-def _saved(pixels: np.ndarray, stem: Path) -> Path:
+def _save_image(pixels: np.ndarray, stem: Path) -> Path:
     if not BandLayout(pixels.shape[2], pixels.dtype.name).is_photo:
         return write_bands(stem.with_suffix(".tif"), pixels)
-    Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(stem.with_suffix(".png"), compress_level=1)
-    return stem.with_suffix(".png")
+    path = stem.with_suffix(".png")
+    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
+    image.save(path, compress_level=1)
+    return path
 
 
-def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:
-    layout = getattr(getattr(target["boxes"], "format", None), "name", "XYXY")
-    if layout != "XYXY":
-        raise ZooError(f"its boxes are {layout}. Convert them to XYXY.")
+def _read_target(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:
+    box_format = getattr(getattr(target["boxes"], "format", None), "name", "XYXY")
+    if box_format != "XYXY":
+        raise ZooError(f"its boxes are {box_format}. Convert them to XYXY.")
     boxes = np.asarray(target["boxes"], float).reshape(-1, 4)
     arrays = {key: np.asarray(target[key]) for key in ("labels", "masks", "keypoints", "iscrowd") if key in target}
     for key, values in arrays.items():
         if len(boxes) and values.shape[:1] != (len(boxes),):
-            raise ZooError(f"{key!r} has shape {list(values.shape)}, for {len(boxes)} boxes.")
+            raise ZooError(f"{key!r} has shape {list(values.shape)}, for {plural(len(boxes), 'box', 'boxes')}.")
     annotations = []
     for row, box in enumerate(boxes.tolist()):
         annotation = Annotation(f"object {row}", int(arrays["labels"][row]), box)
@@ -114,9 +127,9 @@ def _annotations(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annot
             annotation.segmentation = from_pixels(mask > 0) if mask.any() else None
         if "keypoints" in arrays:
             keypoints = arrays["keypoints"][row].astype(float)
-            annotation.keypoints = (
-                keypoints if keypoints.shape[1] == 3 else np.column_stack([keypoints, np.ones(len(keypoints))])
-            )
+            if keypoints.shape[1] != 3:  # without a visibility, all are visible
+                keypoints = np.column_stack([keypoints, np.ones(len(keypoints))])
+            annotation.keypoints = keypoints
         annotation.crowd = "iscrowd" in arrays and bool(arrays["iscrowd"][row])
         annotations.append(annotation)
     return annotations
