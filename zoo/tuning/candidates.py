@@ -1,4 +1,4 @@
-"""A model's ONNX file for each choice, and what it scores."""
+"""Building and measuring a model's file for each choice."""
 
 import time
 import warnings
@@ -34,7 +34,7 @@ MIN_PROPOSALS = 20
 
 class Candidates:
     def __init__(self, model: ResolvedModel, calibration: list[Probe], folder: Path, threads: int | None) -> None:
-        """Takes the model, and a `folder` for files that are not validated. The chosen one is exported anew."""
+        """`folder` holds the trials' files, which are not validated. The chosen one is exported anew."""
         self.model = model
         self.calibration = calibration
         self.folder = folder
@@ -42,12 +42,14 @@ class Candidates:
         self.thresholds: dict[Choice, float] = {}  # the best score threshold in each choice's latest trial
 
     def settings(self, choice: Choice) -> dict[str, Any]:
-        """Gives the settings in which a choice differs from the model."""
+        """Return the settings in which a choice differs from the model."""
         spec = self.model.card.spec
         settings: dict[str, Any] = {}
         if choice.size != 1:
-            settings["min_size"] = max(1, round(spec.transform.min_size[-1] * choice.size / 32)) * 32
-            settings["max_size"] = round(spec.transform.max_size * settings["min_size"] / spec.transform.min_size[-1])
+            old_min_size = spec.transform.min_size[-1]
+            min_size = max(1, round(old_min_size * choice.size / 32)) * 32
+            settings["min_size"] = min_size
+            settings["max_size"] = round(spec.transform.max_size * min_size / old_min_size)
         if choice.proposals != 1:
             proposals = max(round(spec.rpn.post_nms_top_n_test * choice.proposals), MIN_PROPOSALS)
             settings["rpn_post_nms_top_n_test"] = min(proposals, spec.rpn.post_nms_top_n_test)
@@ -63,38 +65,40 @@ class Candidates:
         return replace(self.model, card=card)
 
     def engine(self, choice: Choice) -> Engine:
-        """Opens the graph that `Predictor` would run, if the choice were exported."""
+        """Open the graph that `Predictor` would run if the choice were exported."""
         if choice.precision == "bf16":
             model = build(self.model_for(choice))
             contract = Contract(model._card, Preset(precision="bf16"))
             Writer(model, backends()["torchscript"]).write(contract, self.folder / "bf16.pt")
             return open_file(self.folder / "bf16.pt", Options(threads=self.threads))
-        path = self._file(choice)
+        path = self._onnx_file(choice)
         if choice.runtime != "openvino" and read_contract(path).gains_by_cpu_graph:
-            rewritten = path.with_suffix(".cpu.onnx")
-            write_copy(path, rewritten, None, for_cpu=True)
-            path = rewritten
+            optimised = path.with_suffix(".cpu.onnx")
+            write_copy(path, optimised, None, for_cpu=True)
+            path = optimised
         return open_file(path, Options(choice.runtime, self.threads))
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
+        """Measure a choice's AP and median time on these records, and remember its best score threshold."""
         (first,) = photos([records[0].source], 1, self.model.card.spec.transform)
-        engine = _Timed(self.engine(choice))
+        engine = _TimedEngine(self.engine(choice))
         engine.engine({"images": first.image[None]})  # the first call is slow
         with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures
             warnings.filterwarnings("ignore", ".* is too crowded for")
             scores = evaluate(engine, records, labels)
         if threshold := scores["threshold"]["score"]:
             self.thresholds[choice] = float(threshold_text(threshold))
-        figures = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores and scores[kind]["AP"] is not None}
-        return Trial(choice, float(np.median(engine.seconds)), figures)
+        kinds = [kind for kind in KINDS if kind in scores and scores[kind]["AP"] is not None]
+        ap_by_kind = {kind: scores[kind]["AP"] for kind in kinds}
+        return Trial(choice, float(np.median(engine.seconds)), ap_by_kind)
 
-    def _file(self, choice: Choice) -> Path:
+    def _onnx_file(self, choice: Choice) -> Path:
         path = self.folder / f"{choice.size}-{choice.proposals}-{choice.skipped_levels}-{choice.precision}.onnx"
         if path.exists():
             return path
         model = self.model_for(choice)
         if choice.precision != "fp32":
-            proto, contract = read_onnx(self._file(choice._replace(precision="fp32")))
+            proto, contract = read_onnx(self._onnx_file(choice._replace(precision="fp32")))
             contract = replace(contract, preset=replace(contract.preset, precision=choice.precision))
             write_onnx(apply_preset(proto, contract, self.calibration), contract, path)
         else:
@@ -102,8 +106,8 @@ class Candidates:
         return path
 
 
-class _Timed:
-    """An engine that notes how long each image takes, without its decoding and scoring."""
+class _TimedEngine:
+    """An engine that records how long each image takes, without its decoding and scoring."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -111,7 +115,7 @@ class _Timed:
         self.seconds: list[float] = []
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        began = time.perf_counter()
+        start = time.perf_counter()
         outputs = self.engine(inputs)
-        self.seconds.append((time.perf_counter() - began) / len(inputs["images"]))
+        self.seconds.append((time.perf_counter() - start) / len(inputs["images"]))
         return outputs

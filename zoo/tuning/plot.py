@@ -9,10 +9,11 @@ from .search import Choice, Trial
 
 
 def plot_trials(trials: list[Trial], chosen: Choice, max_loss: float, path: Path) -> None:
-    """Plots a panel for each kind of AP. The points are numbered as the printed rows are, the baseline first."""
+    """Plot a panel for each kind of AP. The points are numbered as the printed rows are, the baseline first."""
     baseline = trials[0]
     figure = Figure(figsize=(2 + 4.5 * len(baseline.ap), 4.5), layout="constrained")
-    for axes, kind in zip(figure.subplots(1, len(baseline.ap), squeeze=False)[0], baseline.ap, strict=True):
+    panels = figure.subplots(1, len(baseline.ap), squeeze=False)[0]
+    for axes, kind in zip(panels, baseline.ap, strict=True):
         axes.axhline(baseline.ap[kind] - max_loss, color="grey", linestyle="--", label="lowest AP allowed")
         for number, trial in enumerate(trials, 1):
             point = 1000 * trial.seconds, trial.ap[kind]

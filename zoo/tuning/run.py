@@ -1,4 +1,4 @@
-"""From a model and labelled images to the quickest file that keeps its accuracy."""
+"""From a model and labelled images to the fastest file that keeps its accuracy."""
 
 import tempfile
 from collections.abc import Sequence
@@ -48,7 +48,11 @@ def tune(
     threads: int | None,
     data_format: str | None = None,
 ) -> dict[str, Any]:
-    """Writes the file and a plot beside it, and gives the file's validation report."""
+    """Export the fastest settings that lose at most `max_ap_loss`, and return the file's validation report.
+
+    One half of the images is for the search, and the other confirms its choice. A plot of AP against time is written
+    beside the file.
+    """
     if not check_writable(output).holds_onnx:
         raise ZooError(f"{output}: name a file that ends in .onnx.")
     bf16_file = output.with_suffix(".bf16.pt")
@@ -56,46 +60,50 @@ def tune(
     guard.check(output, bf16_file, plot)
     labelled = load_labelled(data, images, max_ap_loss, model.card, data_format)
     assert labelled is not None
-    for_search, for_confirming = _halves(labelled.records, max_images, data_name(data))
-    unseen = {record.source for record in for_confirming}
-    calibration = photos(
-        [path for path in labelled.samples if path not in unseen], CALIBRATION_IMAGES, model.card.spec.transform
-    )
+    for_search, for_confirming = _split_in_halves(labelled.records, max_images, data_name(data))
+    held_out = {record.source for record in for_confirming}
+    calibration_paths = [path for path in labelled.samples if path not in held_out]
+    calibration = photos(calibration_paths, CALIBRATION_IMAGES, model.card.spec.transform)
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, guard.staging() as stage:
-        staged = stage / output.name
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, guard.staging() as staging_folder:
+        staged = staging_folder / output.name
         candidates = Candidates(model, calibration, Path(folder), threads)
         trials = _search(candidates, for_search, labelled)
         print(f"\nConfirming on {len(for_confirming)} other images.")
-        baseline = _reported(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
+        baseline = _print_trial(candidates, candidates.measure(Choice(), for_confirming, labelled.labels))
         for trial in within(trials, max_ap_loss)[:MAX_CONFIRMATIONS]:
-            again = _reported(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
-            if again.loss(baseline) <= max_ap_loss and (report := _exported(candidates, trial.choice, staged)):
-                chosen = again
-                _print_gain(candidates, again, baseline, for_confirming)
+            confirmation = _print_trial(candidates, candidates.measure(trial.choice, for_confirming, labelled.labels))
+            if confirmation.loss(baseline) > max_ap_loss:
+                continue
+            report = _try_export(candidates, trial.choice, staged)
+            if report:
+                chosen = confirmation
+                _print_gain(candidates, confirmation, baseline, for_confirming)
                 break
         else:
-            print("No quicker choice was confirmed, so the model is exported as it is.")
+            print("No faster choice was confirmed, so the model is exported as it is.")
             chosen = baseline
             report = _export(candidates, chosen.choice, staged)
         has_bf16_file = processor_has_bf16() and _try_bf16(
-            candidates, chosen, baseline, for_confirming, labelled, stage / bf16_file.name
+            candidates, chosen, baseline, for_confirming, labelled, staging_folder / bf16_file.name
         )
-        plot_trials(trials, chosen.choice, max_ap_loss, stage / plot.name)
+        plot_trials(trials, chosen.choice, max_ap_loss, staging_folder / plot.name)
     if has_bf16_file:
-        print(f"Where torch is at hand, {bf16_file} is quicker still on this processor.")
+        print(f"If you can run torch, {bf16_file} is faster still on this processor.")
     else:
         guard.clear(bf16_file)  # an earlier run's must not pass for this one's
     print(f"{plot} shows AP against time.")
     return report
 
 
-def _halves(records: Sequence[Record], max_count: int, data: str) -> tuple[list[Record], list[Record]]:
-    if min(len(records), max_count) < MIN_IMAGES:
-        raise ZooError(f"{data}: tuning needs {MIN_IMAGES} images or more, and has {min(len(records), max_count)}.")
-    shuffled = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:max_count]]
+def _split_in_halves(records: Sequence[Record], max_count: int, data: str) -> tuple[list[Record], list[Record]]:
+    count = min(len(records), max_count)
+    if count < MIN_IMAGES:
+        raise ZooError(f"{data}: tuning needs {MIN_IMAGES} images or more, and has {count}.")
+    order = np.random.default_rng(0).permutation(len(records))
+    shuffled = [records[index] for index in order[:max_count]]
     if len(shuffled) < ENOUGH_IMAGES:
-        print(f"With only {len(shuffled)} images, AP varies by chance more than small losses do.")
+        print(f"With only {len(shuffled)} images, chance variation in AP can hide a small loss.")
     return shuffled[::2], shuffled[1::2]
 
 
@@ -107,7 +115,7 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
         measured.append(candidates.measure(choice, records, labelled.labels))
         if not any(measured[0].ap.values()):
             raise ZooError("The model's AP on these images is 0, so no loss could show. Fine-tune it on them first.")
-        return _reported(candidates, measured[-1], str(len(measured)))
+        return _print_trial(candidates, measured[-1], str(len(measured)))
 
     steps = dict(STEPS)
     spec = candidates.model.card.spec
@@ -126,25 +134,27 @@ def _try_bf16(
 ) -> bool:
     """Export the chosen settings in bf16, as TorchScript, if that is faster. Return whether it was written."""
     choice = chosen.choice._replace(precision="bf16", runtime="torch")
-    trial = _reported(candidates, candidates.measure(choice, records, labelled.labels))
+    trial = _print_trial(candidates, candidates.measure(choice, records, labelled.labels))
     if trial.loss(baseline) <= labelled.max_ap_loss and trial.seconds < MIN_GAIN * chosen.seconds:
-        return _exported(candidates, choice, output) is not None
+        return _try_export(candidates, choice, output) is not None
     return False
 
 
-def _reported(candidates: Candidates, trial: Trial, number: str = "") -> Trial:
+def _print_trial(candidates: Candidates, trial: Trial, number: str = "") -> Trial:
+    """Print a trial's row, and return the trial."""
     figures = ", ".join(f"{KINDS[kind]} AP {value:.3f}" for kind, value in trial.ap.items())
-    print(f"{number:>3} {1000 * trial.seconds:6.0f} ms, {figures}: {_in_words(candidates, trial.choice)}", flush=True)
+    description = _describe(candidates, trial.choice)
+    print(f"{number:>3} {1000 * trial.seconds:6.0f} ms, {figures}: {description}", flush=True)
     return trial
 
 
-def _in_words(candidates: Candidates, choice: Choice) -> str:
+def _describe(candidates: Candidates, choice: Choice) -> str:
     settings = [f"{key}={value}" for key, value in candidates.settings(choice).items()]
     return " ".join([choice.precision, "in", choice.runtime, *settings])
 
 
-def _exported(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any] | None:
-    """Exports a choice and gives its report, or None if it fails validation, as int8 can while it keeps its AP."""
+def _try_export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any] | None:
+    """Export a choice and return its report, or None if it fails validation, as int8 can while it keeps its AP."""
     try:
         return _export(candidates, choice, output)
     except Disagreement as error:
@@ -153,7 +163,7 @@ def _exported(candidates: Candidates, choice: Choice, output: Path) -> dict[str,
 
 
 def _export(candidates: Candidates, choice: Choice, output: Path) -> dict[str, Any]:
-    print(f"\nExporting {_in_words(candidates, choice)}.", flush=True)
+    print(f"\nExporting {_describe(candidates, choice)}.", flush=True)
     samples = [probe.image for probe in candidates.calibration]
     return export_model(candidates.model_for(choice), output, precision=choice.precision, samples=samples)
 
@@ -162,13 +172,12 @@ def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: 
     # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
     paths = [record.source for record in records[:TIMED_IMAGES]]
-    inputs = [
-        {"images": probe.image[None]} for probe in photos(paths, TIMED_IMAGES, candidates.model.card.spec.transform)
-    ]
+    probes = photos(paths, TIMED_IMAGES, candidates.model.card.spec.transform)
+    inputs = [{"images": probe.image[None]} for probe in probes]
     before, after = interleaved(engines, inputs, rounds=3).values()
     print(
         f"It is {before.milliseconds / after.milliseconds:.1f} times as fast: {after} against {before}. "
-        f"On the images that chose nothing, AP changes by {-trial.loss(baseline):+.3f} at worst."
+        f"On the images that the search did not use, AP changes by {-trial.loss(baseline):+.3f} at worst."
     )
     if trial.choice.runtime != baseline.choice.runtime:
         print(f"Run it with --runtime {trial.choice.runtime}.")
