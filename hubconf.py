@@ -13,39 +13,55 @@ dependencies = ["torch", "torchvision", "yaml", "safetensors"]
 _ROOT = pathlib.Path(__file__).resolve().parent
 _USAGE = """
 
-Arguments:
-  weights      "default", a tag, a file, "hf://owner/repo", or None for random weights
-  pretrained   True or False, for the default weights or None
-  variant      "eager": called as torchvision's models are, and in eval mode
-               "torchscript": a scripted module that takes uint8 [batch, height, width, 3]
-               "onnx": a Predictor, which takes paths, Pillow images and arrays; needs onnx and onnxruntime
-  num_classes  with the background; a new number gives new predictors on the trained weights
-  and torchvision's other keywords, such as min_size and box_score_thresh
+Args:
+    weights: "default", a tag, a file, "hf://owner/repo", or None for random weights.
+    pretrained: True for the default weights, or False for random ones. Give either this or `weights`.
+    variant: "eager" (the default), "torchscript" or "onnx". The last needs onnx and onnxruntime.
+    allow_untrained: Whether the model may predict with layers that were reset and not trained since.
+    **overrides: Settings of the model, as for `zoo.create_model`. They include torchvision's keywords, such as
+        `min_size` and `box_score_thresh`. `num_classes` counts the background, and a new number gives new
+        predictors on the trained weights.
+
+Returns:
+    For "eager", a module in eval mode that is called as torchvision's detection models are. For "torchscript", a
+    scripted module that accepts uint8 [batch, height, width, 3]. For "onnx", a `zoo.Predictor`, which accepts paths,
+    Pillow images and arrays.
+
+Raises:
+    ZooError: If an argument is invalid, the weights cannot be fetched, a package is missing, or torch is too old.
+
+Example:
+    ```python
+    import torch
+
+    model = torch.hub.load(".", "{name}", source="local")  # in a clone of the repository
+    detections = model([torch.rand(3, 480, 640)])[0]
+    ```
 """
 
 
 def _sources(package: pathlib.Path) -> list[bytes]:
-    """The code, and the catalogue that a wheel holds inside the package and a checkout beside it."""
-    data = package if (package / "models").is_dir() else package.parent
+    """Read the code and the catalogue, which is inside the package in a wheel and beside it in a checkout."""
+    data_folder = package if (package / "models").is_dir() else package.parent
     code = [path for path in package.rglob("*.py") if package / "weights" not in path.parents]
-    paths = [*code, *data.glob("models/*.yaml"), *data.glob("weights/**/*.yaml")]
+    paths = [*code, *data_folder.glob("models/*.yaml"), *data_folder.glob("weights/**/*.yaml")]
     return sorted(path.name.encode() + path.read_bytes() for path in paths)
 
 
 def _import_package() -> str:
-    """Imports this checkout: as `zoo` if that name is free or stands for the same code, else under a private name."""
-    elsewhere = [entry for entry in sys.path if pathlib.Path(entry).resolve() != _ROOT]
+    """Import this checkout and return its name: `zoo` if that is free or is the same code, else a private one."""
+    other_paths = [entry for entry in sys.path if pathlib.Path(entry).resolve() != _ROOT]
     if "zoo" in sys.modules:
-        taken = True
+        is_taken = True
         origin = getattr(sys.modules["zoo"], "__file__", None)
     else:
-        other = importlib.machinery.PathFinder.find_spec("zoo", elsewhere)
-        taken = other is not None
-        origin = other.origin if other else None
-    same = False
+        other_spec = importlib.machinery.PathFinder.find_spec("zoo", other_paths)
+        is_taken = other_spec is not None
+        origin = other_spec.origin if other_spec else None
+    is_same_code = False
     if origin and origin.endswith("__init__.py"):
-        same = _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
-    name = "zoo" if same or not taken else f"_rcnn_zoo_{zlib.crc32(bytes(_ROOT)):x}"
+        is_same_code = _sources(pathlib.Path(origin).parent) == _sources(_ROOT / "zoo")
+    name = "zoo" if is_same_code or not is_taken else f"_rcnn_zoo_{zlib.crc32(bytes(_ROOT)):x}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, _ROOT / "zoo" / "__init__.py")
         assert spec and spec.loader
@@ -61,7 +77,7 @@ def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
         return importlib.import_module(".torch_hub", _ZOO).load_variant(name, **arguments)
 
     load.__name__ = load.__qualname__ = name
-    load.__doc__ = f"{_about(name)}{_USAGE}"
+    load.__doc__ = _about(name) + _USAGE.format(name=name)
     return load
 
 
@@ -73,4 +89,5 @@ def _about(name: str) -> str:
 
 
 _ZOO = _import_package()
-globals().update({path.stem: _entry_point(path.stem) for path in sorted((_ROOT / "models").glob("*.yaml"))})
+_MODEL_FILES = sorted((_ROOT / "models").glob("*.yaml"))
+globals().update({path.stem: _entry_point(path.stem) for path in _MODEL_FILES})

@@ -1,7 +1,7 @@
 """Faster, Mask and Keypoint R-CNN that agree in eager PyTorch, TorchScript and validated ONNX.
 
 The public interface is the names in `__all__` and in `zoo.ops`. Each is imported on first use, so that
-`import zoo` is quick and needs no torch.
+`import zoo` is fast and needs no torch.
 """
 
 import importlib
@@ -58,7 +58,8 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name not in _WITHOUT_TORCH:
-        require_torch(f"zoo.{name}", TORCH_TO_EXPORT if name in ("export_model", "train") else TORCH_TO_RUN)
+        oldest_torch = TORCH_TO_EXPORT if name in ("export_model", "train") else TORCH_TO_RUN
+        require_torch(f"zoo.{name}", oldest_torch)
     module = importlib.import_module(f".{_MODULES[name]}", __name__)
     return module if name == "ops" else getattr(module, name)
 

@@ -32,7 +32,7 @@ class FileGuard:
     def __init__(self, folder: Path, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
         self.folder = folder
         self.overwrite = overwrite
-        self.inputs = [each for each in inputs if isinstance(each, str | os.PathLike)]
+        self.inputs = [source for source in inputs if isinstance(source, str | os.PathLike)]
 
     @cached_property
     def last_run(self) -> Written:
@@ -40,12 +40,12 @@ class FileGuard:
         return written_files(self.folder / RECORD)
 
     def holds_input(self, path: Path) -> bool:
-        """Tell whether this is an input, under any name, or a folder with one in it."""
+        """Return whether `path` is an input, under any name, or a folder that contains one."""
         identities = map(_identity, files_in(path) if path.is_dir() else [path])
         return any(identity and identity in self._input_identities for identity in identities)
 
     def check(self, *paths: Path) -> None:
-        """Refuse to write where an input is."""
+        """Raise a ZooError if writing to any of these paths would replace an input."""
         for path in filter(self.holds_input, paths):
             verb = "holds" if path.is_dir() else "is"
             raise ZooError(f"{path}: {verb} an input of this command, and is in the way. Choose another output.")
@@ -64,7 +64,7 @@ class FileGuard:
             else:
                 shutil.move(path, self._place_in_earlier(path))
             for parent in path.relative_to(self.folder).parents[:-1]:
-                with suppress(OSError):  # unless it is empty
+                with suppress(OSError):  # only an empty folder is removed
                     (self.folder / parent).rmdir()
 
     def keep_copies(self, *paths: Path) -> None:
@@ -78,13 +78,13 @@ class FileGuard:
         self.check(path)
         with atomic(path) as draft:
             yield draft
-            new = hashes_of(draft, self._name(path))
+            new_hashes = hashes_of(draft, self._name(path))
             has_content = path.is_file() and path.stat().st_size > 0
             if has_content or (draft.is_dir() and path.exists()):
-                old = hashes_of(path, self._name(path))
-                if old != new and not (self.overwrite and old.items() <= self.last_run.items()):
+                old_hashes = hashes_of(path, self._name(path))
+                if old_hashes != new_hashes and not (self.overwrite and self._is_recorded(old_hashes)):
                     self._keep(path, draft)
-        self._append_to_record(new)
+        self._append_to_record(new_hashes)
 
     def write_bytes(self, path: Path, content: bytes) -> None:
         with self.writing(path) as draft:
@@ -92,20 +92,20 @@ class FileGuard:
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """Yield a hidden folder whose files all move into the guard's if the block succeeds."""
-        with hidden_draft(self.folder / "staging") as stage:
-            stage.mkdir()
+        """Yield a hidden folder whose files all move into the output folder if the block succeeds."""
+        with hidden_draft(self.folder / "staging") as staging_folder:
+            staging_folder.mkdir()
             try:
-                yield stage
+                yield staging_folder
             except ZooError as error:
-                error.args = (str(error).replace(str(stage), str(self.folder)),)
+                error.args = (str(error).replace(str(staging_folder), str(self.folder)),)
                 raise
-            for staged in files_in(stage):
+            for staged in files_in(staging_folder):
                 with self.writing(self.folder / staged.name) as draft:
                     staged.rename(draft)
 
     def record(self, *paths: Path) -> None:
-        """List files or folders as this run's, if it wrote them without `writing`."""
+        """Record files or folders that this run wrote without `writing`."""
         for path in filter(Path.exists, paths):
             self._append_to_record(hashes_of(path, self._name(path)))
 
@@ -115,6 +115,7 @@ class FileGuard:
 
     @cached_property
     def _earlier(self) -> Path:
+        """Create the next numbered subfolder of `earlier`, and tell the user where it is."""
         (self.folder / EARLIER).mkdir(exist_ok=True)
         for number in count(1):
             subfolder = self.folder / EARLIER / str(number)
@@ -128,10 +129,14 @@ class FileGuard:
         return path.relative_to(self.folder).as_posix()
 
     def _is_as_written(self, path: Path) -> bool:
-        return not path.is_symlink() and hashes_of(path, self._name(path)).items() <= self.last_run.items()
+        return not path.is_symlink() and self._is_recorded(hashes_of(path, self._name(path)))
+
+    def _is_recorded(self, hashes: Written) -> bool:
+        """Return whether the last run wrote all of these files, with these hashes."""
+        return hashes.items() <= self.last_run.items()
 
     def _keep(self, path: Path, draft: Path) -> None:
-        """Put what a draft will replace in `earlier`. A file is linked there, so that its name is never missing."""
+        """Save in `earlier` what a draft will replace. A file is hard-linked, so its name is never missing."""
         target = self._place_in_earlier(path)
         if draft.is_file():
             with suppress(OSError, NotImplementedError):  # not every file system has hard links
@@ -148,7 +153,7 @@ class FileGuard:
         return target
 
     def _append_to_record(self, written: Written) -> None:
-        if written.items() <= self.last_run.items():
+        if self._is_recorded(written):
             return
         # Without the line, a later run only moves what it could have deleted.
         with suppress(OSError), (self.folder / RECORD).open("a") as record:
@@ -160,7 +165,7 @@ def hashes_of(path: Path, name: str) -> Written:
     if path.is_file():
         return {name: sha256(path)}
     if path.is_symlink() or not path.is_dir():
-        return {name: ""}  # which no run wrote
+        return {name: ""}  # a hash that matches no run's record
     hashes: Written = {}
     for child in path.iterdir():
         hashes |= hashes_of(child, f"{name}/{child.name}")
@@ -168,7 +173,7 @@ def hashes_of(path: Path, name: str) -> Written:
 
 
 def _identity(path: PathLike) -> tuple[int, int] | None:
-    """Return what all the names of a file share, through links and whatever their case."""
+    """Return a file's device and inode, which are the same through links and in any letter case."""
     try:
         status = Path(path).stat()
     except (OSError, ValueError):

@@ -15,7 +15,7 @@ from typing import Any
 from .errors import ZooError
 
 PathLike = str | os.PathLike[str]
-WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds
+WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds before each retry of a rename
 DRAFT_LOCK = re.compile(r"\.[0-9a-f]{12}\.part-lock")
 FOLDER_LOCK = ".rcnn_zoo.lock"
 ENTRIES_PER_WRITE = 100  # how much of a folder may be searched for abandoned drafts, on average, for each write
@@ -25,15 +25,16 @@ _writes_until_search: dict[Path, int] = {}  # for large folders only
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yields a hidden sibling of `path`, with the same suffix, that replaces it if the block succeeds.
+    """Yield a hidden sibling of `path`, with the same suffix, that replaces it if the block succeeds.
 
-    The block may make it a folder, for a format that is one.
+    The block may create a folder there, for a format that is a folder.
     """
     path = Path(path)
     with hidden_draft(path) as draft:
         try:
             yield draft
-            for written in files_in(draft) if draft.is_dir() else [draft]:
+            written_files = files_in(draft) if draft.is_dir() else [draft]
+            for written in written_files:
                 with written.open("r+b") as file:
                     os.fsync(file.fileno())
             if draft.is_dir() and path.is_dir():
@@ -48,10 +49,10 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def hidden_draft(path: Path) -> Iterator[Path]:
-    """Yield an unused hidden name beside `path`, with the same suffix, and remove whatever has it afterwards.
+    """Yield an unused hidden path beside `path`, with the same suffix, and remove whatever is there afterwards.
 
-    A lock file stands beside the draft, and the system lifts its lock when the process dies. So a later write into the
-    folder can tell the drafts of killed processes from those in use, and removes them.
+    A lock file stands beside the draft, and the operating system releases the lock when the process dies. So a later
+    write into the folder can tell the drafts of killed processes from those in use, and removes them.
     """
     from filelock import FileLock
 
@@ -100,7 +101,7 @@ def _remove_lock_file(path: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder, and create it. The system lifts the lock when a process dies."""
+    """Create a folder and lock other runs out of it. The lock is released if the process dies."""
     from filelock import FileLock, Timeout
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -116,7 +117,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def remove(path: Path) -> None:
-    """Removes a file or a folder, if it is there."""
+    """Remove a file or a folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -125,7 +126,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
-    """Adds the path to an error of the system's that names no file, such as that of a full disk."""
+    """Add `path` to an OSError that names no file, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -135,7 +136,7 @@ def naming(path: PathLike) -> Iterator[None]:
 
 
 def _replace(draft: Path, path: Path) -> None:
-    """Windows refuses while a virus scanner or an indexer has either file open, which lasts a moment."""
+    """Rename with retries. Windows refuses while a virus scanner or an indexer briefly has either file open."""
     for seconds in WAITS:
         try:
             draft.replace(path)
@@ -146,7 +147,7 @@ def _replace(draft: Path, path: Path) -> None:
 
 
 def _replace_folder(draft: Path, path: Path) -> None:
-    """No system replaces a folder in one step. Between the two, the old one is whole under a name beside it."""
+    """Replace a folder in two renames, as no system can in one. In between, the old one is intact beside it."""
     old = path.with_name(f"{path.stem}.replaced{draft.name}")
     _replace(path, old)
     try:
@@ -181,13 +182,13 @@ def digest(path: PathLike, algorithm: str) -> str:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Gives the files in a folder and below it, in order, without hidden ones. Links are followed once."""
-    found = []
+    """Return the sorted files in a folder and below it, without hidden ones. Links are followed, but not cycles."""
+    files = []
     for parent, subfolders, names in os.walk(folder, followlinks=True):
-        here = Path(parent)
+        current = Path(parent)
         if subfolders:
-            ancestors = {path.resolve() for path in (here, *here.parents)}
+            ancestors = {path.resolve() for path in (current, *current.parents)}
             visible = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
-            subfolders[:] = [name for name in visible if (here / name).resolve() not in ancestors]
-        found += [here / name for name in names if not name.startswith(".")]
-    return sorted(found, key=lambda path: path.parts)
+            subfolders[:] = [name for name in visible if (current / name).resolve() not in ancestors]
+        files += [current / name for name in names if not name.startswith(".")]
+    return sorted(files, key=lambda path: path.parts)

@@ -1,4 +1,4 @@
-"""Keeping libraries' remarks on their own insides from users, who can do nothing about them."""
+"""Silencing libraries' warnings about their own internals, which users can do nothing about."""
 
 import logging
 import warnings
@@ -8,10 +8,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
+    """Suppress Python's warnings and all logging up to the level WARNING."""
+    previous_level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(before)
+        logging.disable(previous_level)

@@ -1,4 +1,4 @@
-"""Telling the files that a command wrote from people's own, by the markers that it left in their folder."""
+"""Telling the files that a command wrote from users' own, by the marker files that it left in their folder."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ EARLIER = "earlier"
 CROPS = "crops"
 NOTE_FILE = "README.txt"
 MODEL_LABELLED = "Model-labelled"
-DRAWN = ".detections"  # in a drawing's name, where the plain one would be an image's
+DRAWN = ".detections"  # added to a drawing's name if the plain name belongs to an input image
 SIGNATURE = b"Drawn by rcnn-zoo: "  # in the header of each JPEG beside a journal of version 1 or 2
 HEADER_BYTES = 1024
 
@@ -24,9 +24,9 @@ Written = dict[str, str | None]
 
 
 def is_prelabel_folder(folder: Path) -> bool:
-    """Tell whether `predict` wrote this folder of labels."""
-    note = folder / NOTE_FILE
-    return note.is_file() and note.read_bytes().startswith(MODEL_LABELLED.encode())
+    """Return whether `predict` wrote this folder of labels."""
+    marker = folder / NOTE_FILE
+    return marker.is_file() and marker.read_bytes().startswith(MODEL_LABELLED.encode())
 
 
 def read_lines(listing: Path) -> Iterator[dict[str, Any]]:
@@ -45,7 +45,8 @@ def written_files(listing: Path) -> Written:
     """Return the files that a journal or a record lists. A name that leads out of its folder is ignored."""
     written: Written = {}
     for line in read_lines(listing):
-        for name in (line.get("drawing"), *line.get("files", ()), *line.get("lengths", ())):
+        names = (line.get("drawing"), *line.get("files", ()), *line.get("lengths", ()))
+        for name in names:
             if name:
                 written.setdefault(name, None)
         written |= line.get("written", {}) | line.get("hashes", {})
@@ -59,10 +60,12 @@ def written_by_predict(folder: Path) -> Written:
 
 def signed_jpegs(folder: Path) -> list[str]:
     """Return the drawings and crops beside an old journal, which may not list them all."""
-    if next(read_lines(folder / JOURNAL), {}).get("format_version") not in (1, 2):
+    header = next(read_lines(folder / JOURNAL), {})
+    if header.get("format_version") not in (1, 2):
         return []
     names = []
-    for path in filter(Path.is_file, (*folder.glob("*.jpg"), *folder.glob(f"{CROPS}/*/*.jpg"))):
+    jpegs = (*folder.glob("*.jpg"), *folder.glob(f"{CROPS}/*/*.jpg"))
+    for path in filter(Path.is_file, jpegs):
         with path.open("rb") as file:
             if SIGNATURE in file.read(HEADER_BYTES):
                 names.append(path.relative_to(folder).as_posix())
@@ -70,39 +73,45 @@ def signed_jpegs(folder: Path) -> list[str]:
 
 
 def _is_output(file: Path, folder: Path, written: Written) -> bool:
-    """Tell whether a file is one that was `written` to a folder, and so no image to run or to train on.
+    """Return whether a command wrote this file to `folder`, so that it is no input to predict or train on.
 
-    An edited one still is. But a changed file with a photo's plain name may be a photo by now.
+    An edited output still counts as one. But a changed file with a photo's plain name may be a photo by now.
     """
     name = file.relative_to(folder).as_posix()
     if file.parent != folder:
         return name in written
-    return DRAWN in name or (name in written and (written[name] is None or written[name] == sha256(file)))
+    if DRAWN in name:
+        return True
+    return name in written and (written[name] is None or written[name] == sha256(file))
 
 
 def without_outputs(files: list[Path], folder: Path) -> list[Path]:
     """Drop the files that a journal or a record lists, in a folder or below it."""
 
     @cache
-    def listings(place: Path) -> list[tuple[Path, Written]]:
-        written = written_files(place / RECORD) | written_by_predict(place)
-        above = listings(place.parent) if folder in place.parents else []
-        return [(place, written), *above] if written else above
+    def listings(subfolder: Path) -> list[tuple[Path, Written]]:
+        written = written_files(subfolder / RECORD) | written_by_predict(subfolder)
+        inherited = listings(subfolder.parent) if folder in subfolder.parents else []
+        return [(subfolder, written), *inherited] if written else inherited
 
-    return [file for file in files if not any(_is_output(file, *listing) for listing in listings(file.parent))]
+    def is_listed(file: Path) -> bool:
+        return any(_is_output(file, *listing) for listing in listings(file.parent))
+
+    return [file for file in files if not is_listed(file)]
 
 
 def without_earlier(files: list[Path], folder: Path) -> list[Path]:
     """Drop the files that commands have moved to `earlier`, in a folder or below it."""
 
     @cache
-    def is_set_aside(place: Path) -> bool:
-        if place == folder or not place.is_relative_to(folder):
+    def is_set_aside(subfolder: Path) -> bool:
+        if subfolder == folder or not subfolder.is_relative_to(folder):
             return False
-        is_numbered = place.parent.name == EARLIER and place.name.isdecimal() and place.parent != folder
-        if is_numbered and any((place.parent.parent / listing).exists() for listing in (JOURNAL, RECORD)):
+        parent = subfolder.parent
+        is_numbered = parent.name == EARLIER and subfolder.name.isdecimal() and parent != folder
+        if is_numbered and any((parent.parent / listing).exists() for listing in (JOURNAL, RECORD)):
             return True
-        return is_set_aside(place.parent)
+        return is_set_aside(parent)
 
     return [file for file in files if not is_set_aside(file.parent)]
 

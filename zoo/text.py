@@ -1,4 +1,4 @@
-"""Users' text, for a terminal or a card."""
+"""Formatting text for a terminal or a model card."""
 
 import re
 
@@ -6,7 +6,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: object) -> str:
-    """Spells out escape codes, changes of direction and halves of surrogate pairs, as in `\\x1b`."""
+    """Escape control codes, bidirectional overrides and lone surrogates, as in `\\x1b`."""
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 

@@ -1,4 +1,4 @@
-"""Reading the files that users write: bytes, lines, JSON and YAML. Each has a limit of size."""
+"""Reading the files that users write: bytes, lines, JSON and YAML. Each has a size limit."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ MAX_TEXT_BYTES = 100_000_000
 
 
 class UnreadableError(ZooError):
-    """Kept in two parts, so that a file about one image can become a fault and not stop the rest."""
+    """An error that keeps its cause apart, so that one image's bad file can be reported without stopping the rest."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path}: {cause}.")
@@ -22,7 +22,7 @@ class UnreadableError(ZooError):
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """Gives a file's content, unless it is larger than `limit` bytes."""
+    """Return a file's content, or raise UnreadableError if it is larger than `limit` bytes."""
     try:
         if path.stat().st_size > limit:
             raise UnreadableError(path, f"over the limit of {limit // 10**6} MB")
@@ -42,7 +42,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_lines(path: Path, strip: bool = True) -> list[str]:
-    """Return the lines, stripped unless told otherwise, with the blank ones left in so that they can be counted."""
+    """Return a UTF-8 file's lines. Blank ones are kept, so that line numbers stay right."""
     try:
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -53,7 +53,7 @@ def read_lines(path: Path, strip: bool = True) -> list[str]:
 
 
 def read_yaml(path: Any, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml.SafeLoader) -> dict[str, Any]:
-    """Gives a YAML file's mapping. With `yaml.BaseLoader` each value stays text, so a class may be called `no`."""
+    """Return a YAML file's mapping. With `yaml.BaseLoader` each value stays text, so a class may be called `no`."""
     content = read_bytes(Path(path), MAX_CONFIG_BYTES)
     try:
         document = yaml.load(content, loader)

@@ -1,4 +1,4 @@
-"""What torch.hub's entry points do."""
+"""The implementation of torch.hub's entry points."""
 
 from typing import Any
 
@@ -23,6 +23,10 @@ def load_variant(
     allow_untrained: bool = False,
     **overrides: Any,
 ) -> Any:
+    """Load a catalogue model as an eager module, a TorchScript module or a Predictor.
+
+    `_USAGE` in hubconf.py documents the arguments, for `torch.hub.help`.
+    """
     if variant not in VARIANTS:
         raise unknown("variant", variant, VARIANTS)
     if pretrained is not None and weights != "default":

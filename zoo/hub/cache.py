@@ -1,4 +1,4 @@
-"""The folder of the files that we assemble or build on first use."""
+"""The cache of files that are assembled or built on first use."""
 
 import hashlib
 import os
@@ -18,13 +18,13 @@ def cache_home() -> Path:
 
 
 def cache_folder() -> Path:
-    """Gives the user's folder. Where the usual one cannot be written, a temporary one serves this process."""
-    if chosen := os.environ.get("RCNN_ZOO_CACHE"):
-        return Path(chosen).expanduser()
-    usual = cache_home() / "rcnn-zoo"
+    """Return the user's cache folder or, if the default one cannot be written, a temporary one for this process."""
+    if configured := os.environ.get("RCNN_ZOO_CACHE"):
+        return Path(configured).expanduser()
+    default = cache_home() / "rcnn-zoo"
     with suppress(OSError):
-        usual.mkdir(parents=True, exist_ok=True)
-    return usual if os.access(usual, os.W_OK) else Path(_temporary_folder().name)
+        default.mkdir(parents=True, exist_ok=True)
+    return default if os.access(default, os.W_OK) else Path(_temporary_folder().name)
 
 
 @cache
@@ -33,13 +33,13 @@ def _temporary_folder() -> tempfile.TemporaryDirectory:
 
 
 def cached(path: Path, write: Callable[[Path], None]) -> Path:
-    """Has the file written, unless it is there and has the hash that was noted beside it."""
-    note = path.with_name(f"{path.name}.sha256")
+    """Return `path`, after calling `write` unless the file exists and matches the hash stored beside it."""
+    hash_file = path.with_name(f"{path.name}.sha256")
     try:
-        is_whole = path.is_file() and note.is_file() and note.read_bytes() == sha256(path).encode()
-        if not is_whole:
+        is_intact = path.is_file() and hash_file.is_file() and hash_file.read_bytes() == sha256(path).encode()
+        if not is_intact:
             write(path)
-            write_bytes(note, sha256(path).encode())
+            write_bytes(hash_file, sha256(path).encode())
     except OSError as error:
         raise ZooError(f"{path}: {error.strerror}. Set RCNN_ZOO_CACHE to a folder that can be written.") from None
     return path
@@ -47,7 +47,9 @@ def cached(path: Path, write: Callable[[Path], None]) -> Path:
 
 @cache
 def source_hash() -> str:
-    """Hashes the code and the catalogue, so that a file built by an earlier release is not served."""
-    files = [*sorted(PACKAGE.rglob("*.py")), *sorted(MODELS.glob("*.yaml")), *sorted(WEIGHTS.rglob("*.yaml"))]
+    """Hash the code and the catalogue, so that a file built by an earlier release is not reused."""
+    files = sorted(PACKAGE.rglob("*.py"))
+    files += sorted(MODELS.glob("*.yaml"))
+    files += sorted(WEIGHTS.rglob("*.yaml"))
     files += sorted(WEIGHTS.glob("graphs/*.json"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,4 +1,4 @@
-"""A manifest's file, bundled or fetched, with its hash checked."""
+"""Locating or downloading the weights of a manifest, and verifying their checksum."""
 
 import os
 import sys
@@ -14,17 +14,18 @@ from ..version import __version__
 from .cache import cache_home
 
 TIMEOUT = 20  # seconds of silence
-ATTEMPTS = 3  # in a row that bring nothing new
+MAX_STALLED_ATTEMPTS = 3  # in a row that bring nothing new
+CHUNK_BYTES = 1 << 20
 MIRROR = "RCNN_ZOO_MIRROR"  # the address of a folder that holds the files under their own names
 BUNDLED_EXAMPLE = "maskrcnn_resnet18_fpn_lite"
 
 
 class Unreachable(ZooError):
-    """The host gave no file."""
+    """The host did not deliver the file."""
 
 
 def weights_path(manifest: Manifest) -> Path:
-    """Says where the file is, or will be. Downloads share torch's folder, so torchvision's copies are used."""
+    """Return where the file is, or will be. Downloads go to torch's cache, so torchvision's copies are reused."""
     if manifest.file:
         return WEIGHTS / manifest.file
     if torch := sys.modules.get("torch"):  # torch.hub.set_dir may have moved it
@@ -35,9 +36,9 @@ def weights_path(manifest: Manifest) -> Path:
 
 
 def weights_file(manifest: Manifest) -> Path:
-    """Gives the checked file. A damaged copy in the cache is fetched again, and an interrupted download goes on."""
+    """Return the verified file. Download it if it is missing or damaged, and resume an interrupted download."""
     path = weights_path(manifest)
-    if _is_whole(path, manifest):
+    if _matches_checksum(path, manifest):
         return path
     if manifest.url is None:
         raise ZooError(f"{path}: the bundled file is missing or fails its checksum. Install rcnn-zoo again.")
@@ -45,24 +46,25 @@ def weights_file(manifest: Manifest) -> Path:
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        if not _is_whole(path, manifest):  # another process may have fetched it meanwhile
+        if not _matches_checksum(path, manifest):  # another process may have fetched it meanwhile
             mirror = os.environ.get(MIRROR)
-            _fetch(manifest, f"{mirror.rstrip('/')}/{path.name}" if mirror else manifest.url, path)
+            url = f"{mirror.rstrip('/')}/{path.name}" if mirror else manifest.url
+            _fetch(manifest, url, path)
     return path
 
 
-def _is_whole(path: Path, manifest: Manifest) -> bool:
-    algorithm, start = manifest.checksum
-    return path.is_file() and digest(path, algorithm).startswith(start)
+def _matches_checksum(path: Path, manifest: Manifest) -> bool:
+    algorithm, prefix = manifest.checksum
+    return path.is_file() and digest(path, algorithm).startswith(prefix)
 
 
 def _fetch(manifest: Manifest, url: str, path: Path) -> None:
-    """A download that fails its checksum is fetched once more. If that is the same, the host has another file."""
+    """Download and verify a file, with one retry. The same wrong checksum twice means the host has another file."""
     rejected = path.with_name(f"{path.name}.rejected")
     if rejected.exists():
-        raise _another_file(manifest, url, rejected)
+        raise _wrong_file_error(manifest, url, rejected)
     if path.exists():
-        print(f"{path}: its {_mismatch(manifest, path)}, so it is fetched again.", file=sys.stderr)
+        print(f"{path}: its {_describe_mismatch(manifest, path)}, so it is fetched again.", file=sys.stderr)
     if not manifest.is_permissive:
         print(f"The licence of these weights: {manifest.licence}.", file=sys.stderr)
     part = path.with_name(f".{path.name}.part")
@@ -72,52 +74,57 @@ def _fetch(manifest: Manifest, url: str, path: Path) -> None:
             _download(url, part)
         except Unreachable as error:
             if path.exists():
-                raise Unreachable(f"{path}: checksum error: its {_mismatch(manifest, path)}. {error}") from None
+                mismatch = _describe_mismatch(manifest, path)
+                raise Unreachable(f"{path}: checksum error: its {mismatch}. {error}") from None
             raise
-        if _is_whole(part, manifest):
+        if _matches_checksum(part, manifest):
             part.replace(path)
             return
-        if _mismatch(manifest, part) in mismatches:
-            raise _another_file(manifest, url, part.replace(rejected))
-        mismatches.append(_mismatch(manifest, part))
+        mismatch = _describe_mismatch(manifest, part)
+        if mismatch in mismatches:
+            raise _wrong_file_error(manifest, url, part.replace(rejected))
+        mismatches.append(mismatch)
         part.unlink()
     raise ZooError(f"{url}: checksum error: the download's {mismatches[-1]}. It was damaged twice. Try again.")
 
 
-def _mismatch(manifest: Manifest, path: Path) -> str:
-    algorithm, start = manifest.checksum
-    return f"{algorithm} starts {digest(path, algorithm)[: len(start[:8])]}, not {start[:8]}"
+def _describe_mismatch(manifest: Manifest, path: Path) -> str:
+    algorithm, prefix = manifest.checksum
+    expected = prefix[:8]
+    actual = digest(path, algorithm)[: len(expected)]
+    return f"{algorithm} starts {actual}, not {expected}"
 
 
-def _another_file(manifest: Manifest, url: str, rejected: Path) -> ZooError:
+def _wrong_file_error(manifest: Manifest, url: str, rejected: Path) -> ZooError:
+    mismatch = _describe_mismatch(manifest, rejected)
     return ZooError(
-        f"{url}: checksum error: the file arrives whole, but its {_mismatch(manifest, rejected)}. It may have been "
+        f"{url}: checksum error: the file arrives whole, but its {mismatch}. It may have been "
         f"replaced or altered. It is kept as {rejected}, and is not fetched again until you delete that."
     )
 
 
 def _download(url: str, part: Path) -> None:
-    """Goes on for as long as the download gets further."""
+    """Download to the partial file `part`, and retry for as long as that makes progress."""
     print(f"Downloading {url}", file=sys.stderr)
     furthest = failures = 0
     while not _download_the_rest(url, part):
         size = part.stat().st_size
         failures = 0 if size > furthest else failures + 1
         furthest = max(size, furthest)
-        if failures == ATTEMPTS:
+        if failures == MAX_STALLED_ATTEMPTS:
             raise Unreachable(f"{url}: the download was cut short. Try again: it goes on from where it stopped.")
 
 
 def _download_the_rest(url: str, part: Path) -> bool:
-    """Downloads what the partial file lacks, and tells whether all of it has now arrived."""
-    have = part.stat().st_size if part.exists() else 0
+    """Download what the partial file lacks, and return whether it is now complete."""
+    offset = part.stat().st_size if part.exists() else 0
     headers = {"User-Agent": f"rcnn-zoo/{__version__}"}  # some hosts refuse Python's own
-    if have:
-        headers["Range"] = f"bytes={have}-"
+    if offset:
+        headers["Range"] = f"bytes={offset}-"
     try:
         response = urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=TIMEOUT)
     except (OSError, HTTPException, ValueError) as error:
-        if have and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        if offset and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             return True
         raise Unreachable(
             f"{url} cannot be reached ({getattr(error, 'reason', error)}). Set {MIRROR} to another address, put the "
@@ -126,21 +133,21 @@ def _download_the_rest(url: str, part: Path) -> bool:
     is_resumed = response.status == HTTPStatus.PARTIAL_CONTENT  # a host may send the whole file all the same
     with response, part.open("ab" if is_resumed else "wb") as file:
         length = response.headers.get("Content-Length")
-        size = file.tell() + int(length) if length else 0
+        total_size = file.tell() + int(length) if length else 0
         while True:
             try:
-                chunk = response.read1(1 << 20)
+                chunk = response.read1(CHUNK_BYTES)
             except (OSError, HTTPException):
                 return False
             if not chunk:
-                return file.tell() >= size
-            before = file.tell()
+                return file.tell() >= total_size
+            position = file.tell()
             file.write(chunk)
-            _show_progress(before, file.tell(), size)
+            _show_progress(position, file.tell(), total_size)
 
 
-def _show_progress(before: int, received: int, size: int) -> None:
-    """Rewrites one line. A library's bar would be one more package for torch.hub's users to install."""
-    if size and 100 * received // size > 100 * before // size:
-        end = "\n" if received >= size else ""
-        print(f"\r{received / 1e6:.0f} of {size / 1e6:.0f} MB", end=end, file=sys.stderr, flush=True)
+def _show_progress(previous: int, received: int, total: int) -> None:
+    """Rewrite the progress line. A library's bar would be one more package for torch.hub's users to install."""
+    if total and 100 * received // total > 100 * previous // total:
+        end = "\n" if received >= total else ""
+        print(f"\r{received / 1e6:.0f} of {total / 1e6:.0f} MB", end=end, file=sys.stderr, flush=True)

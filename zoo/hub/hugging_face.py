@@ -20,7 +20,7 @@ LOG_IN_TO_WRITE = "Run `hf auth login` with a token that may write to it."
 
 
 class NotPublished(ZooError):
-    """The repository answered, and lacks this file."""
+    """The repository was reached, but lacks the file."""
 
 
 def is_address(model: object) -> bool:
@@ -28,51 +28,53 @@ def is_address(model: object) -> bool:
 
 
 def catalogue_address(name: str) -> str | None:
-    """Says where a catalogue model's prebuilt files are, if the user has named a repository of them."""
+    """Return the address of a catalogue model's prebuilt files, if the user has set a repository for them."""
     repo = os.environ.get(CATALOGUE_SETTING, "").removeprefix(SCHEME).strip("/")
     return f"{SCHEME}{repo}/{name}" if repo else None
 
 
 def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
     """Return the cached copy of a file with one of these `suffixes`, or of a published model's file in `format`."""
-    repo, revision, inside = _parts(address)
-    if inside.suffix in suffixes:
-        return _download(address, repo, revision, inside)
+    repo, revision, subpath = _parse_address(address)
+    if subpath.suffix in suffixes:
+        return _download(address, repo, revision, subpath)
 
-    index = _download(address, repo, revision, inside / INDEX)
+    index = _download(address, repo, revision, subpath / INDEX)
     with parsed(index.read_bytes(), address, INDEX_VERSION) as document:
-        files = {key: (str(entry["name"]), str(entry["sha256"])) for key, entry in document["files"].items()}
+        entries = document["files"]
+        files = {key: (str(entry["name"]), str(entry["sha256"])) for key, entry in entries.items()}
     if format not in files:
         raise NotPublished(f"{address}: it has no {format} file, only {', '.join(files)}.")
     name, digest = files[format]
     # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
-    commit = index.parents[len(inside.parts)].name
-    for again in (False, True):
-        path = _download(address, repo, commit, inside / PurePosixPath(name).name, again)
+    commit = index.parents[len(subpath.parts)].name
+    for force in (False, True):
+        path = _download(address, repo, commit, subpath / PurePosixPath(name).name, force)
         if sha256(path) == digest:
             return path
     raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
 
 
 def read_if_present(address: str, name: str) -> bytes | None:
-    """Gives a file in the address's folder, if it has one."""
-    repo, revision, inside = _parts(address)
+    """Return the content of a file in the address's folder, or None if there is no such file."""
+    repo, revision, subpath = _parse_address(address)
     try:
-        return _download(address, repo, revision, inside / name).read_bytes()
+        return _download(address, repo, revision, subpath / name).read_bytes()
     except NotPublished:
         return None
 
 
-def _parts(address: str) -> tuple[str, str | None, PurePosixPath]:
-    """Gives the repository, the revision if one is given, and the path inside."""
+def _parse_address(address: str) -> tuple[str, str | None, PurePosixPath]:
+    """Split an address into the repository, the revision if there is one, and the path in the repository."""
     match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?", address)
     if not match:
         raise ZooError(f"{address}: expected hf://owner/repo, optionally with @revision and a path.")
-    return match[1], match[2] and unquote(match[2]), PurePosixPath(match[3] or "")
+    repo, revision, subpath = match.groups()
+    return repo, revision and unquote(revision), PurePosixPath(subpath or "")
 
 
 def create_repository(repo: str, private: bool) -> str:
-    """Makes the repository unless it exists, and gives its id."""
+    """Create the repository unless it exists, check that the token may write to it, and return its id."""
     with _client(repo, "it cannot be published to", writes=True) as client:
         if not client.get_token():
             raise ZooError(f"{repo}: publishing needs a login. {LOG_IN_TO_WRITE}")
@@ -93,7 +95,7 @@ def _check_private(repo: str) -> None:
 
 
 def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
-    """Uploads the files in one commit, so that nobody sees an index without its files."""
+    """Upload the files in one commit, so that nobody sees an index without its files."""
     if private:  # again, since the exports take minutes
         _check_private(repo)
     with _client(repo, "the upload failed", writes=True) as client:
@@ -101,12 +103,12 @@ def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
         client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")
 
 
-def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, again: bool = False) -> Path:
+def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, force: bool = False) -> Path:
     with _client(address, f"the download of {file} failed") as client:
         from huggingface_hub import errors
 
         try:
-            return Path(client.hf_hub_download(repo, str(file), revision=revision, force_download=again))
+            return Path(client.hf_hub_download(repo, str(file), revision=revision, force_download=force))
         except errors.LocalEntryNotFoundError as error:
             if isinstance(error.__cause__, errors.HfHubHTTPError):  # the Hub did answer, as with a 403
                 raise error.__cause__ from None
@@ -119,6 +121,7 @@ def _download(address: str, repo: str, revision: str | None, file: PurePosixPath
 
 @contextmanager
 def _client(address: str, failure: str, writes: bool = False) -> Iterator[Any]:
+    """Yield the module huggingface_hub, and convert its errors to ZooError. `failure` says what went wrong."""
     require(f"Reaching {address}", "", "huggingface_hub")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
@@ -128,12 +131,15 @@ def _client(address: str, failure: str, writes: bool = False) -> Iterator[Any]:
     except ZooError:
         raise
     except Exception as error:  # the client lets its HTTP library's errors through
-        cause = _refusal(error, huggingface_hub, writes) or f"{failure}: {first_line(error)}"
+        cause = _explain_refusal(error, huggingface_hub, writes) or f"{failure}: {first_line(error)}"
         raise ZooError(f"{address}: {cause}") from error
 
 
-def _refusal(error: Exception, client: Any, writes: bool) -> str | None:
-    """Gives the Hub's reason and the remedy. It tells nobody without access whether a private repository exists."""
+def _explain_refusal(error: Exception, client: Any, writes: bool) -> str | None:
+    """Return why the Hub refused a request, with the remedy, or None for any other error.
+
+    The Hub does not reveal whether a private repository exists to anyone without access.
+    """
     status = getattr(getattr(error, "response", None), "status_code", None)
     if writes and status in (401, 403):
         return f"your token is wrong, or may not write there. {LOG_IN_TO_WRITE}"

@@ -1,4 +1,4 @@
-"""The README.md of a published folder."""
+"""The model card, which is the README.md of a published folder."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -49,26 +49,29 @@ def write_model_card(onnx_file: Path, repo: str | None, card: Card, facts: Itera
     if card.tile:
         usage += TILES.format(tile=card.tile)
     task = next((TASKS[head] for head in card.spec.heads if head in TASKS), DEFAULT_TASK)
-    _write(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
+    _update_readme(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
 
 
 def write_catalogue_card(folder: Path, repo: str | None, names: list[str]) -> None:
+    """Write the README.md of a repository of several models, with a link to each."""
     usage = f"```\nexport {CATALOGUE_SETTING}={repo or 'OWNER/NAME'}\nrcnn-zoo predict {names[0]} photo.jpg\n```"
     links = "\n".join(f"- [{name}]({name}/{README})" for name in names)
-    _write(folder, repo, DEFAULT_TASK, f"# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n")
+    _update_readme(folder, repo, DEFAULT_TASK, f"# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n")
 
 
 def has_our_card(folder: Path) -> bool:
     return (folder / README).is_file() and START in (folder / README).read_bytes()
 
 
-def _write(folder: Path, repo: str | None, task: str, text: str) -> None:
-    # Whatever the owner wrote outside our part of an existing card, here or on the Hub, stays.
-    old = None
+def _update_readme(folder: Path, repo: str | None, task: str, text: str) -> None:
+    """Write `text` between the markers. What the owner wrote outside them, here or on the Hub, is kept."""
+    existing = None
     if (folder / README).is_file():
-        old = (folder / README).read_bytes()
+        existing = (folder / README).read_bytes()
     elif repo:
-        old = read_if_present(f"{SCHEME}{repo}", README)
-    before, _, rest = (old or FRONT_MATTER.format(task=task).encode()).partition(START)
+        existing = read_if_present(f"{SCHEME}{repo}", README)
+    template = existing or FRONT_MATTER.format(task=task).encode()
+    before, _, rest = template.partition(START)
     after = rest.rpartition(END)[2].lstrip(b"\r\n")
-    write_bytes(folder / README, b"\n".join([before.rstrip(), b"", START, text.encode(), END, after]))
+    sections = [before.rstrip(), b"", START, text.encode(), END, after]
+    write_bytes(folder / README, b"\n".join(sections))
