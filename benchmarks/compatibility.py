@@ -1,6 +1,6 @@
-"""Exports and validates the lite and torchvision's models in every variant and preset, for docs/compatibility.md.
+"""Export and validate the lite and torchvision's models in each format and preset, for docs/compatibility.md.
 
-Cells are kept in out/compatibility, so a run that is stopped goes on. Remove that folder after changing the code.
+Results are cached in out/compatibility, so a stopped run resumes. Remove that folder after changing the code.
 """
 
 import json
@@ -23,15 +23,19 @@ ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
 from twins import REDUCED, conditioned  # noqa: E402
 
-CELLS, PAGE, MARK = ROOT / "out/compatibility", ROOT / "docs/compatibility.md", "<!-- make compatibility -->\n"
+CACHE = ROOT / "out/compatibility"
+PAGE = ROOT / "docs/compatibility.md"
+TABLE_MARKER = "<!-- make compatibility -->\n"
 MODELS = [name for name in zoo.list_models() if "detect" not in name and not name.startswith("maskkeypoint")]
 MODELS.sort(key=lambda name: "lite" not in name)
 PRESETS = ("dynamic", "dynamic-size", "dynamic-batch", "static")
 COLUMNS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torchscript": "TorchScript", "pt2": ".pt2"}
 
 
-def run_cells(name: str, preset: str) -> dict[str, str]:
-    if (path := CELLS / f"{name}.{preset}.json").exists():
+def validate_formats(name: str, preset: str) -> dict[str, str]:
+    """Return a table cell for each column: a tick with the number of detections compared, or "fails"."""
+    path = CACHE / f"{name}.{preset}.json"
+    if path.exists():
         return json.loads(path.read_bytes())
     torch.set_num_threads(1)
     model = zoo.create_model(name, min_size=224, max_size=320) if "lite" in name else conditioned(name, **REDUCED)
@@ -40,11 +44,10 @@ def run_cells(name: str, preset: str) -> dict[str, str]:
         for column, suffix in zip(COLUMNS, (".onnx", ".onnx", ".pt", ".pt2"), strict=True):
             file = Path(folder, f"model{suffix}")
             try:
-                report = (
-                    validate(file, model, runtime=column)
-                    if column == "openvino"
-                    else zoo.export_model(model, file, preset)
-                )
+                if column == "openvino":  # it runs the file of the column before
+                    report = validate(file, model, runtime=column)
+                else:
+                    report = zoo.export_model(model, file, preset)
                 cells[column] = f"✓ {report['detections']}"
             except zoo.ZooError as error:
                 print(f"{name}, {preset}, {column}: {error}", file=sys.stderr)
@@ -54,11 +57,13 @@ def run_cells(name: str, preset: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    rows = list(product(MODELS, PRESETS))
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), multiprocessing.get_context("spawn")) as pool:
-        results = list(pool.map(run_cells, *zip(*rows, strict=True)))
-    lines = [["Model", "Preset", *COLUMNS.values()]]
-    lines += [[f"`{name}`", preset, *cells.values()] for (name, preset), cells in zip(rows, results, strict=True)]
-    text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK + markdown_table(lines[0], lines[1:]) + "\n"
-    write_bytes(PAGE, text.encode())
+    cases = list(product(MODELS, PRESETS))
+    names, presets = zip(*cases, strict=True)
+    workers = min(os.cpu_count() or 1, 4)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        results = list(pool.map(validate_formats, names, presets))
+    rows = [[f"`{name}`", preset, *cells.values()] for (name, preset), cells in zip(cases, results, strict=True)]
+    table = markdown_table(["Model", "Preset", *COLUMNS.values()], rows)
+    introduction = PAGE.read_text("utf-8").partition(TABLE_MARKER)[0]
+    write_bytes(PAGE, f"{introduction}{TABLE_MARKER}{table}\n".encode())
     sys.exit(any("fails" in cells.values() for cells in results))
