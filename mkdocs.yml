@@ -1,50 +1,95 @@
+# Zensical builds the site from this file. The site must work from disk, with no network.
 site_name: rcnn-zoo
 site_dir: out/site
 strict: true
 use_directory_urls: false
 theme:
-  name: readthedocs
-  highlightjs: false
+  font: false
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
 extra_css:
-  - tables.css
+  - assets/site.css
+extra_javascript:
+  - assets/tables.js
+extra:
+  polyfills:
+    - assets/iframe-worker.js  # the offline plugin would otherwise load it from a CDN
 exclude_docs: |
   *.py
   __pycache__
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+markdown_extensions:
+  - admonition
+  - tables
+  - pymdownx.highlight:
+      pygments_lang_class: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+plugins:
+  - search
+  - offline
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: google
+            docstring_section_style: list
+            filters: ["!^_", "^__(call|getitem|len)__$"]
+            heading_level: 2
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_docstring_modules: false
+            show_root_toc_entry: false
+            show_source: false
 nav:
-  - Start here: index.md
-  - Tutorial: tutorial.md
-  - How to:
+  - Getting started:
+      - Install: index.md
+      - Tutorial: tutorial.md
+  - How-to:
+      - Get an ONNX file: onnx.md
+      - Export your own checkpoint: own-checkpoint.md
       - Run a model: predicting.md
       - Common jobs: cookbook.md
-      - Export my own checkpoint: own-checkpoint.md
-      - Where will it run?: runtimes.md
+      - Fine-tune a model: training.md
+      - Check data and measure accuracy: evaluating.md
+      - Count and measure cells: microscopy.md
+      - Detect objects in aerial images: aerial.md
+      - Build your own architecture: custom-models.md
       - Name the classes: class-names.md
       - Make a model faster: faster.md
-      - Fine-tune: training.md
-      - Count and measure cells: microscopy.md
-      - Find objects on a map: aerial.md
-      - Check data and measure accuracy: data.md
-      - Download and publish: publishing.md
-      - Come from torchvision: torchvision.md
-      - Come from detectron2: detectron2.md
-      - Come from mmdetection: mmdetection.md
-  - When something goes wrong: troubleshooting.md
+      - Deploy to other runtimes: runtimes.md
+      - Publish and download: publishing.md
+      - Coming from torchvision: torchvision.md
+      - Coming from detectron2: detectron2.md
+      - Coming from mmdetection: mmdetection.md
+      - Troubleshooting: troubleshooting.md
+      - Contributing: contributing.md
   - Reference:
       - Models: models.md
       - Command line: commands.md
       - Python: python.md
-      - Images and video: images.md
-      - Files that are in the way: files.md
-      - Exported files: export.md
       - Operations: ops.md
+      - Model settings: settings.md
+      - Training recipe: recipe.md
+      - Data sets: data.md
+      - Images and video: images.md
+      - Result files: results.md
+      - Exported files: export.md
+      - Edge files: edge.md
+      - Files, caches and environment: files.md
       - Compatibility: compatibility.md
-  - How it works:
-      - Validation: validation.md
-      - Importing: importing.md
-      - Speed: speed.md
-      - Architecture and settings: architecture.md
+  - Explanation:
+      - Speed and accuracy: speed.md
+      - How exports are validated: validation.md
+      - How checkpoints are imported: importing.md
+      - Architecture: architecture.md

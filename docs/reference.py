@@ -1,113 +1,107 @@
-"""Writes the pages that come from the code and the catalogue: python docs/reference.py"""
+"""Write the command reference and the list of models: python docs/reference.py"""
 
 import inspect
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import zoo
+from cyclopts import Argument, ArgumentCollection
+from cyclopts.group import sort_groups
+
 from zoo.cli import COMMANDS, app
 from zoo.registry.listing import COSTS_NOTE, RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
 
-ROOT = Path(__file__).parents[1]
-NOTE = "<!-- `make docs` writes this page from the code. -->"
-COSTS_METHOD = (
-    "`make bench-costs` timed each model in ONNX Runtime on two cores of an Intel Xeon with AVX-512, at its own image "
-    "size, on a photo of 640×480. The weights were random, with 20 detections. Single times vary by about 20%."
-)
+DOCS = Path(__file__).parent
+GENERATED = "<!-- `make docs` writes this page from the code. -->"
 
 
 def table(rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+    header, *body = rows
+    rule = ["---"] * len(header)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
 
 
-def commands() -> Iterator[str]:
-    yield "# Command-line reference"
+def command_reference() -> Iterator[str]:
+    yield "# Command line"
     yield f"{app.help} `python -m zoo` is the same command as `rcnn-zoo`."
     for command in COMMANDS:
         name = command.__name__.rstrip("_")
-        arguments = [each for each in app[name].assemble_argument_collection(parse_docstring=True) if not each.children]
-        positional = [each.name.upper() for each in arguments if each.field_info.is_positional_only]
+        arguments = app[name].assemble_argument_collection(parse_docstring=True)
+        description = inspect.cleandoc(command.__doc__ or "").partition("\n\nParameters")[0]
+        usage = [name, *(usage_word(argument) for argument in arguments if is_positional(argument)), "[OPTIONS]"]
         yield f"## {name}"
-        yield inspect.cleandoc(command.__doc__ or "").partition("\n\nParameters")[0]
-        yield f"```text\nrcnn-zoo {' '.join([name, *positional])} [OPTIONS]\n```"
-        yield table([["Argument", "Default", "Meaning"], *map(argument_row, arguments)])
+        yield description
+        yield f"```text\nrcnn-zoo {' '.join(usage)}\n```"
+        for title, members in help_groups(arguments):
+            yield table([[title, "Meaning"], *map(argument_row, members)])
 
 
-def argument_row(argument: Any) -> list[str]:
-    names = [argument.name.upper()] if argument.field_info.is_positional_only else argument.parameter.name
-    if argument.field_info.default is True:
-        names = argument.parameter.negative
-    default = None if argument.field_info.default is True else argument.field_info.default
-    default = "required" if argument.required else "" if default in (None, False) else f"`{default}`"
+def help_groups(arguments: ArgumentCollection) -> Iterator[tuple[str, list[Argument]]]:
+    """Yield the title and the arguments of each group, in the order of --help."""
+    groups, _ = sort_groups(arguments.groups, arguments.groups)
+    for group in groups:
+        members = [argument for argument in arguments.filter_by(group=group) if argument.show]
+        if members:
+            yield group.name, members
+
+
+def is_positional(argument: Argument) -> bool:
+    return argument.index is not None
+
+
+def placeholder(argument: Argument) -> str:
+    return argument.name.lstrip("-").upper()
+
+
+def usage_word(argument: Argument) -> str:
+    return placeholder(argument) if argument.required else f"[{placeholder(argument)}]"
+
+
+def argument_row(argument: Argument) -> list[str]:
+    """Return an argument's names, and its help with its choices and default."""
+    default = argument.field_info.default
     meaning = " ".join((argument.parameter.help or "").split()).replace("*", "\\*")
-    if argument.field_info.default is True:
+    names = [name for name in argument.parameter.name if name.startswith("-")]
+    if is_positional(argument):
+        names.insert(0, placeholder(argument))
+    if default is True:  # only the negative form of such a flag has an effect
+        names = argument.parameter.negative
         meaning = f"Do not {meaning[0].lower()}{meaning[1:]}"
+
+    sentences = [meaning]
     if choices := argument.get_choices():
-        meaning += f" One of {', '.join(choices)}."
-    return [", ".join(f"`{name}`" for name in names), default, meaning.strip()]
-
-
-def python() -> Iterator[str]:
-    yield "# Python reference"
-    yield "These are all the public names of `zoo`. [Operations](ops.md) describes `zoo.ops`."
-    for name in zoo.__all__:
-        value = getattr(zoo, name)
-        yield f"## {name}"
-        yield from described(f"zoo.{name}", value)
-        for member, method in vars(value).items() if inspect.isclass(value) else ():
-            if member == "__call__" or (not member.startswith("_") and isinstance(method, property | type(python))):
-                yield f"### {name}.{member}".replace("__call__", "\\_\\_call\\_\\_")
-                yield from described(member, method)
-
-
-def described(name: str, value: Any) -> Iterator[str]:
-    if callable(value) and value not in (zoo.ZooError, zoo.Result):
-        parameters = inspect.signature(value).parameters.values()
-        bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-        call = textwrap.fill(f"{name}{inspect.Signature(bare)}", 80, subsequent_indent="    ")
-        yield f"```text\n{call}\n```"
-    if text := inspect.getdoc(value):
-        yield text
+        sentences.append(f"One of {', '.join(choices)}.")
+    if argument.required:
+        sentences.append("Required.")
+    elif default is not None and not isinstance(default, bool):
+        sentences.append(f"Default: `{default}`.")
+    return [", ".join(f"`{name}`" for name in names), " ".join(sentences).strip()]
 
 
 def model_table(rows: list[list[str]]) -> str:
-    return table([rows[0], *([f"`{name}`", *cells] for name, *cells in rows[1:])])
+    header, *models = rows
+    return table([header, *([f"`{name}`", *cells] for name, *cells in models)])
 
 
 def catalogue() -> Iterator[str]:
     yield "# Models"
     yield (
-        "Give any of these names to a command, to `zoo.create_model` or to torch.hub. `rcnn-zoo info NAME` shows a "
-        "model's source and licence. The downloads of the official weights are untested."
+        "Give any of these names to a command, to `zoo.create_model` or to torch.hub. `rcnn-zoo list` shows a "
+        "selection and marks the models that work offline, and `rcnn-zoo list --all` shows every model. "
+        "`rcnn-zoo info NAME` shows a model's source and licence. The downloads of the official weights are untested."
     )
-    yield from (RECOMMENDED_TITLE, model_table(recommended_table()), COSTS_NOTE, COSTS_METHOD, "## All models")
+    yield "## Recommended models"
+    yield RECOMMENDED_TITLE
+    yield model_table(recommended_table())
+    yield f"{COSTS_NOTE} See [how the times were measured](speed.md#the-catalogues-times)."
+    yield "## All models"
     for title, rows in model_tables(chosen_models("*", None, [], None, "box")).items():
-        yield from (title, model_table(rows))
-
-
-def with_section(page: str, name: str, *paragraphs: str) -> str:
-    """Replaces what stands between the two comments of that name."""
-    start, end = f"<!-- make docs: {name} -->", f"<!-- end of {name} -->"
-    return "\n\n".join([page.partition(start)[0] + start, *paragraphs, end + page.partition(end)[2]])
-
-
-def readme() -> str:
-    page = (ROOT / "README.md").read_text("utf-8")
-    page = with_section(page, "the catalogue", RECOMMENDED_TITLE, model_table(recommended_table()), COSTS_NOTE)
-    paragraphs = (ROOT / "docs/speed.md").read_text("utf-8").split("\n\n")
-    (start,) = [place for place, each in enumerate(paragraphs) if each.startswith("| Ours | Against torchvision's")]
-    return with_section(page, "the speeds", *paragraphs[start : start + 2])  # the table, and what it rests on
+        yield title
+        yield model_table(rows)
 
 
 def pages() -> dict[Path, str]:
-    return {
-        ROOT / "docs/commands.md": "\n\n".join([NOTE, *commands()]) + "\n",
-        ROOT / "docs/python.md": "\n\n".join([NOTE, *python()]) + "\n",
-        ROOT / "docs/models.md": "\n\n".join([NOTE, *catalogue()]) + "\n",
-        ROOT / "README.md": readme(),
-    }
+    paragraphs = {"commands.md": command_reference(), "models.md": catalogue()}
+    return {DOCS / name: "\n\n".join([GENERATED, *page]) + "\n" for name, page in paragraphs.items()}
 
 
 if __name__ == "__main__":

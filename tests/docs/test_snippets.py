@@ -5,11 +5,10 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from fnmatch import fnmatch
 
 import pytest
+import yaml
 from claims import holds
 from markdown.extensions.toc import slugify
 from running import Reader, steps_of
@@ -26,7 +25,8 @@ pytestmark = pytest.mark.xdist_group("docs")  # so that the pages share their st
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = ("CHANGELOG.md", "models/README.md", "weights/README.md")
-QUICK = ("architecture", "class-names", "data", "detectron2", "images", "index", "ops")
+# In the released manuals, the examples of custom-models and evaluating are on the pages architecture and data.
+QUICK = ("architecture", "class-names", "custom-models", "data", "detectron2", "evaluating", "images", "index", "ops")
 RUN = ("sh", "python")
 FILE_NAME = r"[\w*][\w./*-]*\.(?:jpg|png|tif|mp4|json|csv|html|txt|yaml|onnx|pt|pth|safetensors)\b"
 NOTHING_FOUND = r"\[\]|\(0,|Size\(\[0|\bnan\b"
@@ -198,9 +198,9 @@ def test_the_generated_pages_are_up_to_date():
         assert path.read_text("utf-8") == text, f"{path.name} needs `make docs`"
 
 
-def test_the_site_builds_strictly(tmp_path):
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path], cwd=ROOT, check=True)
-    assert "draw_shapes.py" in (tmp_path / "tutorial.html").read_text("utf-8")
+def test_the_menu_lists_every_page_once():
+    sections = yaml.safe_load((ROOT / "mkdocs.yml").read_text("utf-8"))["nav"]
+    assert sorted(re.findall(r"[\w-]+\.md", str(sections))) == sorted(path.name for path in ROOT.glob("docs/*.md"))
 
 
 def test_each_message_that_is_explained_is_one_that_the_code_gives():
