@@ -88,7 +88,7 @@ compatibility: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python docs/reference.py
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 oldest-torch: $(PEERS)/oldest-torch/installed
 	$(PEERS)/oldest-torch/bin/python tests/hub/oldest_torch.py

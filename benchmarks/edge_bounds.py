@@ -1,4 +1,4 @@
-"""Measures the rounds and candidates that NMS needs on crowded images, and prints that table of docs/runtimes.md."""
+"""Measures the rounds and candidates that NMS needs on crowded images, and prints that table of docs/speed.md."""
 
 import json
 import sys

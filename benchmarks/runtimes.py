@@ -1,4 +1,4 @@
-"""Times each runtime beside ONNX Runtime, and prints the tables of docs/runtimes.md: python runtimes.py SHARED PART
+"""Times each runtime beside ONNX Runtime, and prints the tables of docs/speed.md: python runtimes.py SHARED PART
 
 PART is onnx, tflite, pte or resnet50. The second and third each need their converter's environment.
 """

@@ -40,7 +40,7 @@ FEW_LEVELS = {"skipped_levels": 2}  # a capture's time follows the graph's lengt
 # Those of detectron2 and mmdetection.
 CONVENTIONS = {"roi_aligned": True, "roi_sampling_ratio": 0, "mask_aligned": True, "resize_antialias": True}
 OUTPUTS = find_spec(BOTH).head_outputs
-# docs/runtimes.md has the same list. A backbone may add its own layers.
+# docs/edge.md has the same list. A backbone may add its own layers.
 _EDGE = """Abs Add Cast Ceil Clip Concat Conv ConvTranspose Div Exp Expand Floor Gather Gemm MatMul Max MaxPool Min
     Mul Pad ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Sub TopK Transpose"""
 EDGE_OPERATORS = set(_EDGE.split())

@@ -108,11 +108,16 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / FOLDER_LOCK)
     try:
         lock.acquire(timeout=0)
+        if not (folder / FOLDER_LOCK).exists():  # an old filelock can lock a file that its holder has just removed
+            lock.release()
+            raise Timeout(lock.lock_file)
     except Timeout:
         raise ZooError(f"{folder}: another run is writing there. Wait for it, or choose another folder.") from None
     try:
         yield
     finally:
+        # Remove the file while it is still locked, since afterwards it may be another run's.
+        _remove_lock_file(folder / FOLDER_LOCK)  # on Windows this fails, and filelock removes it on release
         lock.release()
 
 

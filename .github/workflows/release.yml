@@ -1,4 +1,4 @@
-# Fetches, validates and scores every official checkpoint, and can then upload prebuilt files. See docs/publishing.md.
+# Fetches, validates and scores every official checkpoint, and can then upload prebuilt files. See docs/contributing.md.
 name: Release
 on:
   workflow_dispatch:

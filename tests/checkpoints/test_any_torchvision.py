@@ -347,7 +347,7 @@ def test_a_model_with_its_own_modules_is_fine_tuned_resumed_and_exported(tmp_pat
     labels["annotations"][0]["category_id"] = 99
     (data / "labels.json").write_text(json.dumps(labels))
     with pytest.raises(
-        zoo.ZooError, match="_predictor is your own module, so it cannot be made anew for num_classes = 4"
+        zoo.ZooError, match="_predictor is your own module, so it cannot be rebuilt for num_classes = 4"
     ):
         zoo.train(theirs, data, tmp_path / "other")
 

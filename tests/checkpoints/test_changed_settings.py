@@ -114,7 +114,7 @@ def test_info_and_the_model_card_name_the_tiles_and_the_bands(tmp_path, capsys):
     checkpoint = run_checkpoint(tmp_path, settings=BANDS, tile=192)
     command("info", checkpoint)
     info = capsys.readouterr().out
-    assert "tiles of 192×192 pixels" in info and "Of 2 in int16" in info
+    assert "tiles of 192×192 pixels" in info and "accepts int16 images with 2 bands" in info
     write_model_card(tmp_path / "best.onnx", None, read_card(checkpoint), [])
     card = (tmp_path / "README.md").read_text("utf-8")
     assert "tiles of 192×192 pixels" in card and "2 bands of int16 pixels" in card

@@ -157,7 +157,7 @@ def card_with_80_outputs(case, config, meta=None):
     return configured_card(Checkpoint(tensors, meta=meta), Path("model.pth"), config)
 
 
-@pytest.mark.filterwarnings("ignore:.*which are used")
+@pytest.mark.filterwarnings("ignore:.*The checkpoint's number is used")
 def test_an_mmdetection_checkpoint_keeps_its_own_names_beside_spare_outputs():
     names = tuple(f"thing {number}" for number in range(20))
     meta = {"cfg": config_text("mmdetection/mask"), "dataset_meta": {"classes": names}}

@@ -91,15 +91,15 @@ def rarely_acting_subclass(model):
 
 
 EDITS = [
-    (score_filter, "the model's own forward, gives other boxes"),
+    (score_filter, "the model's own forward, returns different boxes"),
     (rarely_acting_subclass, "the model has its own forward"),
     (silu, "backbone.body.layer2.0.relu is a SiLU, not a ReLU"),
     (relu6, "roi_heads.mask_predictor.relu is a ReLU6"),
     (other_eps, r"backbone.body.layer1.0.bn1 has eps 0.1|one eps throughout"),
     (added_layer, r"roi_heads.mask_head.2|mask_head.2.weight"),
-    (own_forward, "roi_heads.box_head computes something else"),
-    (hook_on_a_layer, "backbone.body.layer1.0.bn1 computes something else"),
-    (hook_on_the_model, "the model's own forward, gives other boxes"),
+    (own_forward, "roi_heads.box_head computes a different output"),
+    (hook_on_a_layer, "backbone.body.layer1.0.bn1 computes a different output"),
+    (hook_on_the_model, "the model's own forward, returns different boxes"),
 ]
 
 
@@ -199,11 +199,11 @@ def test_from_torchvision_sees_other_anchors_and_box_arithmetic_in_a_model_that_
     theirs.rpn.min_size = 12
     assert zoo.from_torchvision(theirs).rpn.min_size == 12
     theirs.rpn.anchor_generator.cell_anchors[0] += 0.5
-    with pytest.raises(zoo.ZooError, match="rpn computes something else"):
+    with pytest.raises(zoo.ZooError, match="rpn computes a different output"):
         zoo.from_torchvision(theirs)
     theirs = torchvision_lite("faster", box_score_thresh=1.0)
     theirs.roi_heads.box_coder.bbox_xform_clip = 0.0
-    with pytest.raises(zoo.ZooError, match=r"roi_heads.*gives other boxes"):
+    with pytest.raises(zoo.ZooError, match=r"roi_heads.*returns different boxes"):
         zoo.from_torchvision(theirs)
 
 

@@ -144,7 +144,7 @@ def test_what_qgis_draws_below_the_axis_on_an_image_that_is_no_map_is_read(tmp_p
     geojson(tmp_path / "a.geojson", [feature(shapely.box(10, -60, 40, -20), label="cat")], crs)
     assert objects(load_dataset(tmp_path)) == {"a.jpg": CAT}
     geojson(tmp_path / "a.geojson", [feature(shapely.box(18.4, -33.901, 18.401, -33.9), label="cat")], crs)
-    with pytest.raises(ZooError, match=r"does not say where it lies|lie on no image"):
+    with pytest.raises(ZooError, match=r"is not georeferenced|no image lies under"):
         load_dataset(tmp_path)
 
 

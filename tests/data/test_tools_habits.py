@@ -90,7 +90,7 @@ def test_iscrowd_on_every_mask_is_named(tmp_path, capsys):
     rows = [{"iscrowd": 1, "segmentation": RLE, "image_id": number} for number in (1, 2)]
     file = coco(tmp_path / "a.json", rows, images=["a.jpg", "b.jpg"])
     command("check", "--data", file, "-o", tmp_path / "sheet.jpg")
-    assert "2 of its 2 objects have iscrowd set" in capsys.readouterr().out
+    assert "iscrowd is set on 2 of its 2 objects" in capsys.readouterr().out
     assert "iscrowd" in refusal("train", LITE["mask"], "--data", file, "-o", "run")
 
 

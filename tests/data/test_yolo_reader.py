@@ -148,7 +148,7 @@ def test_classes_without_names_and_labels_without_images_are_named(tmp_path):
     ("settings", "message"),
     [
         ("names: cat dog", "'names' must list"),
-        ("nc: 3\nnames: [cat, dog]", "nc is 3, but there are 2"),
+        ("nc: 3\nnames: [cat, dog]", "nc is 3, but 'names' lists 2 classes"),
         ("names: [cat]\nkpt_shape: 17", "kpt_shape must be"),
         ("names: [cat]\nkpt_shape: [2, 3]\nflip_idx: [1, 1]", "flip_idx must hold"),
         ("names: [cat", "not valid YAML"),

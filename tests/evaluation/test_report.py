@@ -115,4 +115,4 @@ def test_rows_are_matched_by_split_and_name_and_a_degenerate_mask_is_an_empty_on
     rows.append(right | {"file_name": "train/1.jpg", "bbox": [0, 0, 5, 5], "score": 0.9})
     detections, notes = read_results(text(tmp_path / "r.json", json.dumps(rows)), dataset.records, dataset.labels)
     scores = score_detections(detections)
-    assert (scores["bbox"]["AP"], scores["segm"]["AP"]) == pytest.approx((1, 1)) and "1 rows" in notes[0]
+    assert (scores["bbox"]["AP"], scores["segm"]["AP"]) == pytest.approx((1, 1)) and "1 row for images" in notes[0]

@@ -36,7 +36,7 @@ def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, capsys):
     report = zoo.export_model(mini("maskkeypoint"), tmp_path / "a.pt", precision="bf16")
     assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
     command("validate", tmp_path / "a.pt", "--against", MINI_BOTH)
-    assert "After rounding" in capsys.readouterr().out
+    assert "In reduced precision" in capsys.readouterr().out
 
 
 @pytest.mark.full

@@ -136,7 +136,7 @@ def test_a_high_threshold_many_anchors_and_training_mode_export(strict_file):
     found = run(open_engine(path), photo())[0]
     assert_agree(found, eager(model, photo()))
     assert found["scores"].min() > 0.7 and len(found["scores"]) < len(eager(mini("mask"), photo())["scores"])
-    assert len(report["warnings"]) == 1 and "TensorRT will not take" in report["warnings"][0]
+    assert len(report["warnings"]) == 1 and "TensorRT will not accept" in report["warnings"][0]
     assert read_contract(path).validation == report and [
         each.name for each in path.parent.iterdir() if each.name != RECORD
     ] == [path.name]

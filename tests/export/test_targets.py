@@ -136,13 +136,13 @@ def faults(proto):
 
 def test_the_tensorrt_file_keeps_to_the_operator_table(tmp_path):
     refused = ("Shape of uint8", "CumSum of int64", "NonZero of bool")
-    assert faults(small_graph()[0]) == {f"TensorRT takes no {what}" for what in refused}
+    assert faults(small_graph()[0]) == {f"TensorRT supports no {what}" for what in refused}
     proto, contract = small_graph(target="tensorrt")
     assert not faults(proto)
     assert_agree(run(open_engine(saved(proto, contract, tmp_path)), photo())[0], eager(mini("maskkeypoint"), photo()))
 
     mislabelled = saved(small_graph()[0], contract, tmp_path)
-    with pytest.raises(zoo.ZooError, match="TensorRT takes no"):
+    with pytest.raises(zoo.ZooError, match="TensorRT supports no"):
         validate(mislabelled, mini("maskkeypoint"))
 
 
@@ -168,7 +168,7 @@ def test_a_lower_precision_validates_for_each_target(shared_references, tmp_path
 
 @pytest.mark.xdist_group("graphs dynamic")
 def test_unsigned_quantisation_is_named():
-    assert "TensorRT takes no DequantizeLinear of uint8" in faults(small_graph(precision="int8")[0])
+    assert "TensorRT supports no DequantizeLinear of uint8" in faults(small_graph(precision="int8")[0])
 
 
 @pytest.mark.parametrize(

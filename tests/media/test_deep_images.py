@@ -187,7 +187,7 @@ def test_a_stated_range_takes_the_place_of_the_images_own(is_large, monkeypatch)
     np.testing.assert_array_equal(open_image(path, transform)[:, :], expected)
     np.testing.assert_array_equal(viewed(path, transform), expected)
     np.testing.assert_array_equal(open_image(RGB, transform), RGB)
-    with pytest.raises(zoo.ZooError, match="black and a higher white"):
+    with pytest.raises(zoo.ZooError, match="black level and a higher white"):
         with_pixel_range(settings.RGB, (5, 5))
 
 

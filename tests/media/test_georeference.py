@@ -101,5 +101,5 @@ def test_every_name_of_a_crs_gives_the_same_place(text):
 )
 def test_a_crs_is_never_read_from_a_file(text):
     Path("crs.wkt").write_text(NZTM.to_wkt())
-    with pytest.raises(ZooError, match=r"no name such as EPSG:32611|refers to another file"):
+    with pytest.raises(ZooError, match=r"not a code such as EPSG:32611|refers to another file"):
         parse_crs(text)

@@ -82,7 +82,7 @@ def test_from_torchvision_takes_the_settings_and_refuses_what_it_would_get_wrong
     image = [tensor(photo(448, 448))]
     assert_like_torchvision(zoo.from_torchvision(theirs)(image)[0], theirs(image)[0])
     theirs.rpn.box_coder.weights = (2.0, 2.0, 1.0, 1.0)
-    with pytest.raises(zoo.ZooError, match="rpn computes something else"):
+    with pytest.raises(zoo.ZooError, match="rpn computes a different output"):
         zoo.from_torchvision(theirs)
 
 

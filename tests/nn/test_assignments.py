@@ -27,7 +27,7 @@ def assigned(place, value):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("rpn.anchor_generator", AnchorGenerator(), "has 1 levels, and the model 5"),
+        ("rpn.anchor_generator", AnchorGenerator(), "has 1 level, but the model has 5"),
         ("roi_heads.box_roi_pool", MultiScaleRoIAlign(["res4"], 7, 2), "reads the levels"),
         ("transform._skip_resize", True, "Nothing reads"),
         ("transform", GeneralizedRCNNTransform(200, 300, [0] * 3, [1] * 3), "cannot be torchvision's"),

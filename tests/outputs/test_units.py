@@ -143,14 +143,14 @@ def test_the_csv_gives_lengths_and_areas_in_the_files_units(save, options, size,
 
 def test_a_resolution_for_printing_is_no_pixel_size_and_a_size_needs_its_unit():
     predicted(microscope(resolution=(300, 300), resolutionunit="inch"), "csv")
-    assert rows()[0]["unit"] == rows()[0]["map_x"] == ""
+    assert not {"unit", "map_x"} & set(rows()[0])
     assert "a number and a unit" in refusal("predict", mini_file(), "a.tif", "--format", "csv", "--pixel-size", "0.3")
 
 
 def test_without_rasterio_a_map_is_not_written_as_if_it_were_none():
     arguments = ["predict", mini_file("mask"), a_map(), "--format", "geojson"]
     done = python("import zoo.cli; zoo.cli.main()", *arguments, without=["rasterio"], check=False)
-    assert "a.tif: reading its place on the map needs rasterio: install 'rcnn-zoo[geo]'" in done.stderr
+    assert "a.tif: reading its georeference needs rasterio: install 'rcnn-zoo[geo]'" in done.stderr
 
 
 def square(x, y, side=10, **properties):
@@ -183,12 +183,12 @@ def test_one_file_from_qgis_labels_every_map_that_it_lies_on(tmp_path, crs):
 def test_labels_that_do_not_fit_their_image_name_the_cause(tmp_path):
     write_features(tmp_path / "a.geojson", [disc_feature(50, 50, 20)])
     a_map()
-    assert "1 of its 1 features lie on no image" in refusal("check", "--data", "a.geojson")
+    assert "no image lies under 1 of its 1 feature;" in refusal("check", "--data", "a.geojson")
     write_features(tmp_path / "a.geojson", [square(0, 0)], crs={"properties": {"name": "other/file.wkt"}})
-    assert "no name such as EPSG:32611" in refusal("check", "--data", "a.geojson")
+    assert "not a code such as EPSG:32611" in refusal("check", "--data", "a.geojson")
     microscope()
     write_features(tmp_path / "a.geojson", [square(0, 0)], crs={"properties": {"name": "EPSG:32611"}})
-    assert "a.tif does not say where it lies" in refusal("check", "--data", "a.geojson")
+    assert "a.tif is not georeferenced" in refusal("check", "--data", "a.geojson")
 
 
 def test_voc_holds_the_boxes_and_reads_back():

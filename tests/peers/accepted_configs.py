@@ -1,4 +1,4 @@
-"""`make accepted-configs`: the share of configurations that `rcnn-zoo info` accepts, for docs/importing.md.
+"""`make accepted-configs`: the share of configurations that `rcnn-zoo info` accepts, for docs/speed.md.
 
     accepted_configs.py ENVIRONMENTS [LIST]
 

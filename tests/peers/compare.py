@@ -3,7 +3,7 @@
     compare.py ENVIRONMENTS SHARED [--record] [--sources CLONES] [PROJECT/CASE ...]
 
 `--record` renews the results that the tests keep. Without cases, all run, and the effect of resizing on AP is measured.
-The cases that need clones of repositories are skipped without `--sources`: docs/importing.md lists them.
+The cases that need clones of repositories are skipped without `--sources`: docs/speed.md lists them.
 """
 
 import argparse

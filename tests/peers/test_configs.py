@@ -168,8 +168,8 @@ def test_code_is_never_run(name, addition):
     ("name", "text", "cause"),
     [
         ("a.py", "model = dict(type=input())", "model.type is .*only running code"),
-        ("a.py", "model = dict()\nfor x in [1]:\n  model.type = x", "line 2: this needs running"),
-        ("a.py", "model = dict()\nx = model.pop('type')", "line 2: this needs running"),
+        ("a.py", "model = dict()\nfor x in [1]:\n  model.type = x", "line 2: this statement would have to be run"),
+        ("a.py", "model = dict()\nx = model.pop('type')", "line 2: this statement would have to be run"),
         ("a.py", "_base_ = 'absent.py'", "builds on .*absent.py, which is missing"),
         ("a.py", "a = list(range(10**12))", "over the limit"),
         ("a.py", "a = range(999)\nb = [[[0 for x in a] for y in a] for z in a]", "over the limit"),

@@ -239,7 +239,7 @@ def test_a_stopped_prediction_resumes_in_another_place_and_in_todays_layout(rele
     assert visible_files(folder).keys() == visible_files(Path("fresh")).keys()
     assert table(folder / "counts.csv") == table(Path("fresh/counts.csv"))
     for ours, fresh in zip(table(folder / "results.csv"), table(Path("fresh/results.csv")), strict=True):
-        assert list(ours) == list(fresh) and (ours["file"], ours["map_y"]) == (fresh["file"], "")
+        assert list(ours) == list(fresh) and ours["file"] == fresh["file"] and "map_y" not in ours
         for column in ("x1", "centre_y", "width"):
             assert float(ours[column]) == pytest.approx(float(fresh[column]), abs=0.1)
     boxes, fresh_boxes = (np.loadtxt(each / "yolo/labels/0.txt") for each in (folder, Path("fresh")))

@@ -30,4 +30,4 @@ def test_a_lower_precision_is_smaller_and_judged(precision, most_bytes, tmp_path
 def test_an_imported_cascade_that_finds_nothing_is_compared_without_its_threshold(tmp_path):
     model = zoo.load_model(write_checkpoint("detectron2/cascade", tmp_path), box_score_thresh=1.0, **REDUCED)
     report = zoo.export_model(model, tmp_path / "a.tflite", size=(200, 260))
-    assert report["detections"] >= 10 and "finds nothing" in report["warnings"][0]
+    assert report["detections"] >= 10 and "detects nothing" in report["warnings"][0]

@@ -97,8 +97,6 @@ def test_the_readmes_images_are_drawn(tmp_path, monkeypatch):
 
 
 def test_the_generated_pages_are_written(tmp_path):
-    for page in ("README.md", "docs/speed.md"):
-        text(tmp_path / page, (ROOT / page).read_text("utf-8"))
     assert run_script(copy_script("docs/reference.py", tmp_path)) == 0
     assert BOTH in Path("docs/models.md").read_text("utf-8")
 

@@ -136,7 +136,7 @@ def test_images_of_another_kind_are_refused_by_name():
     Image.fromarray(photo()).save("photo.jpg")
     with pytest.raises(zoo.ZooError, match=r"photo\.jpg: the image has 3 bands of uint8, .* on 5 bands of uint16"):
         zoo.Predictor(model)("photo.jpg")
-    with pytest.raises(zoo.ZooError, match="Bands come last"):
+    with pytest.raises(zoo.ZooError, match="Put the bands last"):
         zoo.Predictor(model)(values.transpose(2, 0, 1))
     with pytest.raises(zoo.ZooError, match="seems to be scaled"):
         model([torch.from_numpy(values / 65535).permute(2, 0, 1)])

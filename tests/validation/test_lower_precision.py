@@ -94,7 +94,7 @@ def test_rounded_boxes_fail_though_small_photos_would_hide_it(tmp_path, precisio
 
     proto, contract = small_graph(precision=precision)
     GraphEditor(proto).apply(round_boxes)
-    with pytest.raises(Disagreement, match="it rounds old_boxes"):
+    with pytest.raises(Disagreement, match="it reduces the precision of old_boxes"):
         validate(saved(proto, contract, tmp_path), mini("maskkeypoint"))
 
 

@@ -81,7 +81,7 @@ def test_a_small_sample_of_photos_may_have_one_tie():
 
 def test_a_blank_image_may_have_as_many_ties_as_one_nudge_makes():
     assert len(judged(BLANK, [BEST, OTHER, FAINT], [], [BEST, OTHER, FAINT])) == 3
-    with pytest.raises(Disagreement, match="one of 3 differences, more than any nudge makes"):
+    with pytest.raises(Disagreement, match="has 3 differences, more than any perturbation of the model causes"):
         judged(BLANK, [BEST, OTHER, FAINT], [], [BEST], [OTHER], [FAINT])
 
 
@@ -89,7 +89,9 @@ def test_differences_that_are_too_many_to_be_ties_are_refused_without_a_nudge():
     expected = [moved(OTHER, 200 * row) for row in range(10)]
     found = detections(*(moved(each, 3) for each in expected))
     with pytest.raises(Disagreement, match="for a photo"):
-        StrictJudge(OUTPUTS).add(PHOTO, found, detections(*expected), lambda _: pytest.fail("It was nudged."), room=100)
+        StrictJudge(OUTPUTS).add(
+            PHOTO, found, detections(*expected), lambda _: pytest.fail("It was nudged."), photo_detections=100
+        )
 
 
 def test_a_model_that_the_first_nudges_do_not_change_is_not_nudged_further():

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from ..earlier import FileGuard
 from ..errors import ZooError, require, unknown
 from ..files import locked
-from ..text import printable
+from ..text import plural, printable
 from .options import AS_IT_IS, BY_DEFAULT, Model, ModelOptions, Output, Overwrite, RunOptions, Tile, listed
 
 
@@ -95,10 +95,11 @@ def predict(
             print("\nStopped. The results so far are written, and --resume goes on from there.", file=sys.stderr)
             raise
     if run.failures:
-        raise ZooError(f"{run.failures} of {len(sources)} images failed. The errors above name them.")
+        raise ZooError(f"{run.failures} of {plural(len(sources), 'image')} failed. See the errors above.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
-    print(printable(f"{folder.journal.progress.shown} in all at a score of {score} or more -> {targets}"))
+    objects = plural(folder.journal.progress.shown, "object")
+    print(printable(f"{objects} in total at a score of {score} or more -> {targets}"))
 
 
 def _weights_hash(engine: Any) -> str:

@@ -37,7 +37,8 @@ HEADINGS = {
     "split": ("split", "subset", "set"),
 }
 WITHOUT_HEADER = {"image": 0, "xmin": 1, "ymin": 2, "xmax": 3, "ymax": 4, "class": 5}  # Keras RetinaNet's
-PREDICTIONS = ["file", "frame", "time"]  # how the header of predict's results.csv begins
+# How the headers of predict's results.csv and counts.csv begin.
+PREDICTIONS = re.compile(r"file,(frame,time|(frame,)?(name,score,x1|total))\b")
 COLUMNS_NEEDED = "a CSV file needs a column for the image, such as filename, and xmin, ymin, xmax and ymax"
 
 Row = dict[str, str]
@@ -82,7 +83,7 @@ def _find_layout(lines: Sequence[str]) -> Layout | None:
         for delimiter in DELIMITERS:
             cells = [cell.strip(' "') for cell in line.split(delimiter)]
             headings = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
-            if headings[: len(PREDICTIONS)] == PREDICTIONS:
+            if PREDICTIONS.match(",".join(headings)):
                 return None
             columns = _match_columns(headings)
             if {"image", *CORNERS} <= set(columns):

@@ -15,7 +15,7 @@ from ..registry.spec import Spec
 from ..text_files import read_yaml
 from .preset_support import check_preset, interface_support
 
-# The default NMS bounds of an edge file. docs/runtimes.md has the measurements behind them.
+# The default NMS bounds of an edge file. docs/speed.md has the measurements behind them.
 NMS_ROUNDS = 32
 CANDIDATES_PER_PROPOSAL = 2
 MIN_CANDIDATES = 1000

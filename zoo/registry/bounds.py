@@ -1,7 +1,7 @@
 """The three settings that bound how many objects a model can find, and the room that an object takes in each.
 
 Each object draws several proposals, and the best-scored objects take theirs first. So a bound on proposals begins to
-lose objects long before their number reaches it. docs/predicting.md has the measurements.
+lose objects long before their number reaches it. docs/speed.md has the measurements.
 """
 
 from collections.abc import Mapping

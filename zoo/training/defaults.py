@@ -1,4 +1,4 @@
-"""The defaults of a new run, chosen from the data's statistics. docs/training.md gives the reasons."""
+"""The defaults of a new run, chosen from the data's statistics. docs/recipe.md gives the reasons."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -36,13 +36,18 @@ class StrictJudge:
         self.largest_gaps: dict[str, float] = {}
 
     def add(
-        self, probe: Probe, actual: Arrays, expected: Arrays, perturbed: Callable[[int], Arrays], room: float = math.inf
+        self,
+        probe: Probe,
+        actual: Arrays,
+        expected: Arrays,
+        perturbed: Callable[[int], Arrays],
+        photo_detections: float = math.inf,
     ) -> None:
         """Judge one image, and raise Disagreement for a difference that is no tie.
 
         `perturbed(n)` is the model's result under the n-th perturbation: 0 breaks ties as the file did, and the others
-        add noise. `room` is the number of detections in all the photos. If the differences are too many to be excused
-        among that many, the image fails without any perturbation being run.
+        add noise. `photo_detections` counts the detections in all the photos. If the differences are too many to be
+        excused among that many, the image fails without any perturbation being run.
         """
 
         def perturbed_results() -> Iterator[Arrays]:
@@ -57,7 +62,7 @@ class StrictJudge:
 
         image_differences = list(differences(actual, expected, self.outputs))
         fewest_ties = _ties_by_kind(dict.fromkeys(image_differences, 1))
-        limits = {kind: _allowed_ties(room * count) for kind, count in self.per_detection.items()}
+        limits = {kind: _allowed_ties(photo_detections * count) for kind, count in self.per_detection.items()}
         is_too_many = any(fewest_ties[kind] > limit for kind, limit in limits.items())
         if probe.is_photo and is_too_many:
             raise _disagreement(probe, image_differences[0], describe_bias(actual, expected))

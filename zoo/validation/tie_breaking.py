@@ -19,7 +19,7 @@ from ..nn.rcnn import RCNN
 from ..nn.second_stage import SecondStage
 from .pairing import PIXELS
 
-# How far floating-point error may move a logit or a score. docs/validation.md has the measured figures.
+# How far floating-point error may move a logit or a score. docs/speed.md has the measured figures.
 OBJECTNESS_ERROR = 5e-4
 SCORE_ERROR = 1e-5
 

@@ -1,6 +1,6 @@
 """The settings of each part of a detector. Those that torchvision has keep its keywords and defaults.
 
-Users address a setting by a flat keyword, which sets every part that has it. docs/architecture.md explains each.
+Users address a setting by a flat keyword, which sets every part that has it. docs/settings.md explains each.
 Stored files may lack a setting that is newer than they are, so a default must never change.
 """
 
