@@ -1,1 +1,1 @@
-"""What models there are and what defines one: settings, labels, weights manifests and presets. Needs no torch."""
+"""The model catalogue, and what defines a model: settings, labels, weights manifests and presets. Needs no torch."""

@@ -1,4 +1,4 @@
-"""The backbones that other projects' checkpoints need, beside those that torchvision has by name."""
+"""The names and sizes of the backbones that imported checkpoints need, beyond those that torchvision has by name."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class RegNetSize(NamedTuple):
     se_ratio: float | None = None
 
 
-# As their first repository builds them. torchvision rounds the widths of some in another way.
+# As pycls, the original repository, builds them. torchvision rounds some of the widths differently.
 REGNETS = {
     "pycls/regnetx_400mf": RegNetSize(22, 24, 24.48, 2.54, 16),
     "pycls/regnetx_800mf": RegNetSize(16, 56, 35.73, 2.28, 16),
@@ -55,7 +55,7 @@ VIT_SIZES = {
 VITDETS = {f"vitdet_{name}": size for name, size in VIT_SIZES.items()}
 VITDET_WINDOW = 14
 DOCUMENT_VITS = {f"{kind}_{name}": VIT_SIZES[name] for kind in ("dit", "layoutlmv3") for name in ("base", "large")}
-DOCUMENT_VIT_TAPS = {12: (3, 5, 7, 11), 24: (7, 11, 15, 23)}  # by depth, the blocks whose outputs become the maps
+DOCUMENT_VIT_TAPS = {12: (3, 5, 7, 11), 24: (7, 11, 15, 23)}  # by depth, the blocks that output feature maps
 
 
 def is_resnet(name: str) -> bool:
@@ -63,8 +63,9 @@ def is_resnet(name: str) -> bool:
 
 
 def windowed_blocks(depth: int) -> list[int]:
-    """Gives the blocks of a ViTDet that attend within windows. The last of each quarter sees the whole image."""
-    return [index for index in range(depth) if (index + 1) % (depth // 4)]
+    """Return the indices of a ViTDet's blocks with window attention. The last block of each quarter is global."""
+    blocks_per_quarter = depth // 4
+    return [index for index in range(depth) if (index + 1) % blocks_per_quarter != 0]
 
 
 class SwinSize(NamedTuple):
@@ -81,7 +82,7 @@ SWINS = {
     "mmdet/swin_base_window12": SwinSize(128, (2, 2, 18, 2), 12),
     "mmdet/swin_large_window12": SwinSize(192, (2, 2, 18, 2), 12),
 }
-# torchvision's, with a layer norm on each map.
+# torchvision's ConvNeXts, with a layer norm on each feature map.
 CONVNEXT_SIZES = {  # the first stage's channels, and the third's depth
     (96, 9): "mmdet/convnext_tiny",
     (96, 27): "mmdet/convnext_small",

@@ -1,9 +1,10 @@
-"""What travels with a model's tensors, in memory and inside its files."""
+"""The metadata that accompanies a model's weights, in memory and inside its files."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
 from ..errors import ZooError
+from ..text import plural
 from .documents import FORMAT_VERSION
 from .labels import Labels
 from .spec import Spec
@@ -13,33 +14,36 @@ Origin = Literal["torchvision", "detectron2", "mmdetection"]
 
 @dataclass(frozen=True)
 class Card:
+    """A model's name, settings, labels and training history."""
+
     name: str
     spec: Spec
     labels: Labels
     recommended_threshold: float = 0.5
-    # Layers that were given new values on otherwise trained weights, each with hashes of those values.
+    # Layers that were reinitialised in an otherwise trained model, each with hashes of its new values.
     reset_layers: dict[str, str] = field(default_factory=dict)
-    credit: str = ""  # whose the weights are, and their licence, if they were converted from another project's
+    credit: str = ""  # the source and licence of weights that were converted from another project
     # The project whose rule numbered the classes in training. The catalogue's models and ours follow torchvision's.
     origin: Origin = "torchvision"
     names_from: str = ""  # where the class names came from, if neither the checkpoint nor the user gave them
-    tile: int = 0  # the side of the tiles that `train` taught it on, in which it must also predict
-    # Short hashes of the images that `train` has ever taught these weights, and of those that it last set aside.
+    tile: int = 0  # the tile size in training, which inference must use too; 0 for whole images
+    # Short hashes of all images that `train` has trained these weights on, and of those that it last held out.
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     held_out: frozenset[str] = field(default=frozenset(), repr=False)
-    # The settings that the threshold came with, once they have been changed. Files do not store them.
+    # After a change of settings, those that the threshold was measured with. Files do not store them.
     original_settings: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not len(self.labels.names) == len(self.labels.ids) == self.spec.num_classes:
-            raise ZooError(f"There are {len(self.labels.names)} label names for {self.spec.num_classes} classes.")
+            names = plural(len(self.labels.names), "label name")
+            raise ZooError(f"The model has {names} for {self.spec.num_classes} classes. Both count the background.")
 
     @classmethod
     def unlabelled(cls, name: str, spec: Spec) -> Self:
         return cls(name, spec, Labels.numbered(spec.num_classes, spec.num_keypoints))
 
     def with_spec(self, spec: Spec) -> Self:
-        """Gives the card other settings. Another number of classes drops all that was known of the old ones."""
+        """Return a copy with new settings. If the number of classes changes, drop all that describes the old ones."""
         labels = self.labels.resized(spec.num_classes, spec.num_keypoints)
         card = replace(self, spec=spec, labels=labels, original_settings={})
         if spec.num_classes == self.spec.num_classes:
@@ -48,15 +52,15 @@ class Card:
         return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")
 
     def to_dict(self) -> dict[str, Any]:
-        """Gives the description that files store."""
+        """Return the metadata as files store it, without empty entries."""
         document = vars(self) | {"spec": self.spec.to_dict(), "labels": asdict(self.labels)}
         del document["original_settings"]
         document["reset_layers"] = dict(self.reset_layers)
         split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
         if self.trained_on:
             document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
-        given = {key: value for key, value in document.items() if value not in ("", {})}
-        return {"format_version": FORMAT_VERSION} | given
+        entries = {key: value for key, value in document.items() if value not in ("", {})}
+        return {"format_version": FORMAT_VERSION} | entries
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
@@ -78,7 +82,8 @@ class Card:
 
 
 def _origin_in(document: dict[str, Any], labels: Labels) -> Origin:
-    # Release 5fcd05b stored it in the credit alone, which fine-tuning kept. A model without names was not tuned.
+    # Release 5fcd05b stored the origin only in the credit, which fine-tuning kept. So the credit counts only for a
+    # model without class names, which cannot have been fine-tuned.
     for origin in get_args(Origin):
         is_credited = labels.are_numbered and document.get("credit") == f"Converted from {origin}."
         if document.get("origin") == origin or is_credited:

@@ -23,7 +23,7 @@ WEIGHTS = DATA / "weights"
 
 @dataclass(frozen=True)
 class Manifest:
-    """One file of weights. `models` maps each architecture that reads it to its AP."""
+    """The description of one weights file. `models` maps each architecture that loads it to its AP by IoU type."""
 
     tag: str
     models: dict[str, dict[str, float]]
@@ -32,18 +32,19 @@ class Manifest:
     figures: str  # who measured the AP, and on what
     about: str
     source: str = "torchvision"  # or "bundled", "detectron2" or "mmdetection"
-    sha256: str = ""  # whole, or the prefix that the owner publishes
+    sha256: str = ""  # the whole digest, or the prefix that the owner publishes
     md5: str = ""  # the prefix, where that is all that the owner publishes
     config: str = ""  # in the owner's repository
     is_permissive: bool = True  # otherwise the licence is shown before a download
     bn_eps: float = 1e-5
-    file: str | None = None  # bundled
+    file: str | None = None  # of bundled weights
     url: str | None = None
     default: bool = True
     recommended_threshold: float = 0.5
     earlier_sha256: Sequence[str] = ()  # of files that earlier releases bundled, which have the same labels
 
     def card(self, name: str) -> Card:
+        """Return the metadata of the catalogue model `name` with these weights."""
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
         labels = find_labels(self.labels).resized(spec.num_classes, spec.num_keypoints)
         is_converted = self.source in ("detectron2", "mmdetection")
@@ -52,12 +53,27 @@ class Manifest:
 
     @property
     def checksum(self) -> tuple[str, str]:
-        """Gives the algorithm, by hashlib's name, and how the file's digest starts."""
+        """Return the hashlib algorithm and the expected prefix of the file's digest."""
         return ("sha256", self.sha256) if self.sha256 else ("md5", self.md5)
 
 
 def list_models(pattern: str = "*") -> list[str]:
-    """Gives the catalogue's names that match a shell-style pattern."""
+    """List the names of the models in the catalogue. This needs neither torch nor a network.
+
+    Args:
+        pattern: A case-sensitive, shell-style pattern that the whole name must match, such as `"maskrcnn_*"`.
+
+    Returns:
+        The matching names in alphabetical order, or an empty list. `Predictor`, `create_model` and the command line
+        accept each of them.
+
+    Example:
+        ```python
+        import zoo
+
+        print(zoo.list_models("*_lite"))  # the bundled models, which work offline
+        ```
+    """
     return sorted(path.stem for path in MODELS.glob("*.yaml") if fnmatchcase(path.stem, pattern))
 
 
@@ -66,7 +82,7 @@ def is_yaml(model: PathLike) -> bool:
 
 
 def find_spec(model: PathLike) -> Spec:
-    """Gives the spec of a catalogue name, or of a user's YAML file."""
+    """Return the spec of a catalogue model, or read one from a user's YAML file."""
     if is_yaml(model):
         return _read_spec(Path(model))
     if model not in list_models():
@@ -81,7 +97,7 @@ def _catalogue_spec(name: str) -> Spec:
 
 @cache
 def find_labels(name: str) -> Labels:
-    """Gives one of the sets in `weights/labels`."""
+    """Load a label set from `weights/labels`."""
     return Labels.from_dict(read_yaml(WEIGHTS / "labels" / f"{name}.yaml"))
 
 
@@ -100,9 +116,11 @@ def _read_spec(path: Path) -> Spec:
 
 @cache
 def manifests() -> tuple[Manifest, ...]:
-    return tuple(Manifest(**read_yaml(path)) for path in sorted(WEIGHTS.glob("*.yaml")))
+    paths = sorted(WEIGHTS.glob("*.yaml"))
+    return tuple(Manifest(**read_yaml(path)) for path in paths)
 
 
 def manifests_of(name: str) -> list[Manifest]:
-    """Gives a model's weights, the default first."""
-    return sorted((each for each in manifests() if name in each.models), key=lambda each: not each.default)
+    """Return the manifests of a model's weights, with the default first."""
+    matching = [manifest for manifest in manifests() if name in manifest.models]
+    return sorted(matching, key=lambda manifest: not manifest.default)

@@ -1,4 +1,4 @@
-"""The one validator of what users write: a model's settings, export presets and training recipes.
+"""Validation of what users write: a model's settings, export presets and training recipes.
 
 A dataclass states each rule in its field's type. pydantic would do this too, but torch.hub installs no packages.
 """
@@ -16,7 +16,7 @@ MAX_COUNT = 100_000  # for any count or size: far above real models, and below w
 
 
 class Between(NamedTuple):
-    """The range of a number, or of the length of a list."""
+    """The inclusive range of a number, or of a list's length."""
 
     lowest: float
     highest: float = MAX_COUNT
@@ -30,7 +30,7 @@ Share = Annotated[float, Between(0, 1)]
 
 @dataclass(frozen=True)
 class Checked:
-    """A dataclass whose fields are checked, and converted to their types, when it is made."""
+    """A dataclass whose fields are validated, and converted to their annotated types, on construction."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -43,33 +43,45 @@ class Checked:
         return field.metadata.get("keyword") or field.name
 
 
-def checked(key: str, value: Any, kind: Any) -> Any:
-    """Gives `value` as a `kind`, or raises an error that names `key`. One value stands for a list of one."""
-    if NoneType in get_args(kind):
-        return None if value is None else checked(key, value, get_args(kind)[0])
-    kind, limits = get_args(kind) if get_origin(kind) is Annotated else (kind, Between(1))
-    if get_origin(kind) is tuple:
-        values = value if isinstance(value, list | tuple | range) else [value]
-        if not limits.lowest <= len(values) <= limits.highest:
-            wanted = f"{limits.lowest} to {limits.highest}" if limits.lowest < limits.highest else limits.lowest
-            raise ZooError(f"{key} must have {wanted} values, not {len(values)}.")
-        return tuple(checked(key, each, get_args(kind)[0]) for each in values)
-    if get_origin(kind) is Literal:
-        if value not in get_args(kind):
-            raise unknown(key, value, get_args(kind))
-    elif kind in (int, float):
-        return _checked_number(key, value, kind, limits)
-    elif not isinstance(value, kind):
-        raise ZooError(f"{key} must be {'text' if kind is str else 'true or false'}, not {value!r}.")
+def checked(key: str, value: Any, annotation: Any) -> Any:
+    """Convert `value` to the annotated type, or raise a `ZooError` that names `key`. A scalar is a list of one."""
+    if NoneType in get_args(annotation):
+        if value is None:
+            return None
+        return checked(key, value, get_args(annotation)[0])
+
+    limits = Between(1)
+    if get_origin(annotation) is Annotated:
+        annotation, limits = get_args(annotation)
+
+    if get_origin(annotation) is tuple:
+        return _checked_tuple(key, value, get_args(annotation)[0], limits)
+    if annotation in (int, float):
+        return _checked_number(key, value, annotation, limits)
+    if get_origin(annotation) is Literal:
+        if value not in get_args(annotation):
+            raise unknown(key, value, get_args(annotation))
+    elif not isinstance(value, annotation):
+        expected = "text" if annotation is str else "true or false"
+        raise ZooError(f"{key} must be {expected}, not {value!r}.")
     return value
 
 
-def _checked_number(key: str, value: Any, kind: type, limits: Between) -> Any:
+def _checked_tuple(key: str, value: Any, item_type: Any, limits: Between) -> tuple:
+    items = value if isinstance(value, list | tuple | range) else [value]
+    if not limits.lowest <= len(items) <= limits.highest:
+        expected = f"{limits.lowest} to {limits.highest}" if limits.lowest < limits.highest else limits.lowest
+        raise ZooError(f"{key} must have {expected} values, not {len(items)}.")
+    return tuple(checked(key, item, item_type) for item in items)
+
+
+def _checked_number(key: str, value: Any, number_type: type, limits: Between) -> Any:
     number: Any = math.nan
     if isinstance(value, Real | str) and not isinstance(value, bool):  # YAML reads 1e-5 as text
         with suppress(ValueError):
             number = value if isinstance(value, Integral) else float(value)
-    if not limits.lowest <= number <= limits.highest or (kind is int and number % 1):
-        wanted = "a whole number" if kind is int else "a number"
-        raise ZooError(f"{key} must be {wanted} from {limits.lowest:g} to {limits.highest:g}, not {value!r}.")
-    return kind(number)
+    is_in_range = limits.lowest <= number <= limits.highest
+    if not is_in_range or (number_type is int and number % 1):
+        expected = "a whole number" if number_type is int else "a number"
+        raise ZooError(f"{key} must be {expected} from {limits.lowest:g} to {limits.highest:g}, not {value!r}.")
+    return number_type(number)

@@ -1,4 +1,4 @@
-"""What each catalogue model costs in time and in download. benchmarks/costs.py measures both."""
+"""The inference time and download size of each catalogue model. benchmarks/costs.py measures both."""
 
 import json
 from functools import cache

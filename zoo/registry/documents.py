@@ -1,4 +1,4 @@
-"""The versioned JSON documents in our files."""
+"""Parsing the versioned JSON documents that rcnn-zoo stores in its files."""
 
 import json
 from collections.abc import Iterator
@@ -8,20 +8,20 @@ from typing import Any
 from ..errors import ZooError, first_line
 
 KEY = "rcnn_zoo"
-# Of a model's description. A key that an earlier version lacks has its default there, so all are read alike.
+# The version of a model's metadata. A key that an earlier version lacks takes its default, so one reader serves all.
 FORMAT_VERSION = 4
 
 
 @contextmanager
 def parsed(text: str | bytes | None, source: object, newest: int = FORMAT_VERSION) -> Iterator[dict[str, Any]]:
-    """Yields one of our documents, of a version that we know. Faults met while using it name `source`."""
+    """Parse a document and check its version. Errors inside the `with` block become a `ZooError` naming `source`."""
     if not text:
         raise ZooError(f"{source}: not written by rcnn-zoo: it has no '{KEY}' description.")
     try:
         document = json.loads(text)
         version = document["format_version"]
         if version > newest:
-            raise ZooError(f"it has format version {version}, and this release reads up to {newest}. Upgrade.")
+            raise ZooError(f"it has format version {version}, and this release reads up to {newest}. Upgrade rcnn-zoo.")
         yield document
     except ZooError as error:
         raise ZooError(f"{source}: {error}") from None

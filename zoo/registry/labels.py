@@ -1,4 +1,4 @@
-"""What a model's class and keypoint indices mean."""
+"""The names of a model's classes and keypoints."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -10,9 +10,10 @@ UNUSED_CLASS = "N/A"  # torchvision's name for the gaps among COCO's ids
 
 @dataclass(frozen=True)
 class Labels:
-    """`names[label]` is a detection's name and `ids[label]` its id in the data set. Index 0 is the background.
+    """Class and keypoint names.
 
-    `skeleton` holds pairs of indices into `keypoint_names`, counted from 0.
+    `names[label]` is a detection's class name, and `ids[label]` its category id in the data set. Index 0 is the
+    background. `skeleton` holds pairs of indices into `keypoint_names`, counted from 0.
     """
 
     names: tuple[str, ...]
@@ -22,7 +23,7 @@ class Labels:
 
     @classmethod
     def numbered(cls, num_classes: int, num_keypoints: int = 0) -> Self:
-        """Gives stand-in names, for weights that came without any."""
+        """Return placeholder names, for weights that came without any."""
         return cls(
             (BACKGROUND, *(f"class_{i}" for i in range(1, num_classes))),
             (None, *range(1, num_classes)),
@@ -31,11 +32,11 @@ class Labels:
 
     @property
     def are_numbered(self) -> bool:
-        """Tells whether the classes have only stand-in names."""
+        """Whether the classes have only placeholder names."""
         return self.names == self.numbered(len(self.names)).names
 
     def resized(self, num_classes: int, num_keypoints: int) -> Self:
-        """Gives these names where their number is still right, and stand-ins where it is not."""
+        """Return labels for new counts. Names are kept if their count is unchanged, and else become placeholders."""
         labels = self
         numbered = self.numbered(num_classes, num_keypoints)
         if len(self.names) != num_classes:
@@ -47,16 +48,17 @@ class Labels:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         names = tuple(fields["names"])
+        default_ids = (None, *range(1, len(names)))
         return cls(
-            names,
-            tuple(fields.get("ids") or (None, *range(1, len(names)))),
-            tuple(fields.get("keypoint_names", ())),
-            tuple((a, b) for a, b in fields.get("skeleton", ())),
+            names=names,
+            ids=tuple(fields.get("ids") or default_ids),
+            keypoint_names=tuple(fields.get("keypoint_names", ())),
+            skeleton=tuple((start, end) for start, end in fields.get("skeleton", ())),
         )
 
 
 def class_titles(labels: Labels) -> list[str]:
-    """Gives the names, with the id added to any that is used twice."""
-    uses = Counter(labels.names)
+    """Return the class names for display, with the category id added to any name that occurs twice."""
+    counts = Counter(labels.names)
     pairs = zip(labels.names, labels.ids, strict=True)
-    return [f"{name} (id {key})" if uses[name] > 1 else name for name, key in pairs]
+    return [f"{name} (id {category_id})" if counts[name] > 1 else name for name, category_id in pairs]

@@ -1,16 +1,18 @@
-"""The catalogue in words, for the command line, torch.hub and model cards."""
+"""Tables and descriptions of models, for the command line, torch.hub and model cards."""
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import unknown
+from ..text import plural
 from .card import Card
 from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
 from .costs import UNIT, cost_of
+from .labels import UNUSED_CLASS, Labels
 from .settings import TransformSettings
 
-KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}
-PICKS = ("Quick", "Balanced", "Best")
+KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}  # COCO's IoU types, and our word for each
+TIERS = ("fast", "balanced", "best")
 RECOMMENDED = {
     "Boxes": (
         "fasterrcnn_mobilenet_v3_large_fpn",
@@ -34,102 +36,127 @@ RECOMMENDED = {
     ),
 }
 KIND_OF_TASK = {"Boxes": "bbox", "Masks": "segm", "Keypoints": "keypoints", "Rare classes": "segm"}
-RECOMMENDED_TITLE = (
-    "Start with one of these. AP is for the row's task, and compares only within it; a lite model's is on 200 images."
-)
-COSTS_NOTE = (
-    f"Time is for one image on a CPU, as a multiple of that of {UNIT}. A download's size is that of its tensors."
-)
+RECOMMENDED_TITLE = "Start with one of these. Compare AP only within a task. A lite model's AP is for 200 images."
+COSTS_NOTE = f"Time is for one image on a CPU, relative to {UNIT}. Download is the size of the model's tensors."
 
 
 def chosen_models(pattern: str, task: str | None, finds: Sequence[str], source: str | None, sort: str) -> list[str]:
-    """Gives the names that pass the filters, in order. `task` is a value of KINDS, and `sort` one, "time" or "name"."""
+    """Return the names of the catalogue models that pass all filters, in order.
+
+    Args:
+        pattern: A shell-style pattern for the name.
+        task: "mask" or "keypoint" for the models with that head, or "box" for those with neither.
+        finds: Class names, all of which a model must detect.
+        source: The project that the default weights come from.
+        sort: "box", "mask" or "keypoint" to sort by that AP, or "time" or "name".
+    """
     names = list_models(pattern)
     if task in ("mask", "keypoint"):
         names = [name for name in names if task in find_spec(name).heads]
     elif task == "box":
         names = [name for name in names if not find_spec(name).heads]
     if source is not None:
-        names = [name for name in names if manifests_of(name)[0].source == source]
-    known = sorted({each for manifest in manifests() for each in _searchable_names(manifest)}) if finds else []
-    for text in finds:
-        wanted = text.lower().replace("_", " ")
-        if wanted not in known:
-            raise unknown("class", text, known)
-        names = [name for name in names if wanted in _searchable_names(manifests_of(name)[0])]
-    return names if sort == "name" else sorted(names, key=lambda name: _rank(name, sort))
+        names = [name for name in names if _default_weights(name).source == source]
+    if finds:
+        names = _models_that_detect(finds, names)
+    if sort == "name":
+        return names
+    return sorted(names, key=lambda name: _sort_key(name, sort))
 
 
-def _class_names(manifest: Manifest) -> list[str]:
-    return [name for name in find_labels(manifest.labels).names[1:] if name != "N/A"]
+def _default_weights(name: str) -> Manifest:
+    return manifests_of(name)[0]
+
+
+def _models_that_detect(classes: Sequence[str], names: list[str]) -> list[str]:
+    known_classes: set[str] = set()
+    for manifest in manifests():
+        known_classes |= _searchable_names(manifest)
+    for class_name in classes:
+        query = class_name.lower().replace("_", " ")
+        if query not in known_classes:
+            raise unknown("class", class_name, sorted(known_classes))
+        names = [name for name in names if query in _searchable_names(_default_weights(name))]
+    return names
+
+
+def _class_names(labels: Labels) -> list[str]:
+    return [name for name in labels.names[1:] if name != UNUSED_CLASS]
 
 
 def _searchable_names(manifest: Manifest) -> set[str]:
-    """Gives the names in lower case, also without LVIS's notes: "car (automobile)" is found as "car"."""
-    names = {name.lower() for name in _class_names(manifest)}
+    """Return the class names in lower case, with and without LVIS's qualifiers: "car (automobile)" is also "car"."""
+    names = {name.lower() for name in _class_names(find_labels(manifest.labels))}
     return names | {name.partition(" (")[0] for name in names}
 
 
-def _rank(name: str, sort: str) -> tuple:
-    """Gives a key that sorts best first, among the models whose AP was measured on the same classes and images."""
-    manifest = manifests_of(name)[0]
-    figures = {KINDS[kind]: value for kind, value in manifest.models[name].items()}
-    place = cost_of(name).time if sort == "time" else -figures.get(sort, 0)
-    return manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis", place
+def _sort_key(name: str, sort: str) -> tuple:
+    """Return a key that groups the models whose AP is for the same classes and images, and sorts each best first."""
+    manifest = _default_weights(name)
+    group = (manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis")
+    if sort == "time":
+        return group, cost_of(name).time
+    ap_by_task = {KINDS[iou_type]: ap for iou_type, ap in manifest.models[name].items()}
+    return group, -ap_by_task.get(sort, 0)
 
 
 def recommended_table(among: Container[str] | None = None) -> list[list[str]]:
-    """Gives a header row, and a row for a quick, a balanced and the best model for each task."""
-    table = [["Model", "For", "Finds", "AP", "Time", "Download"]]
+    """Return a header row, and rows for a fast, a balanced and the best model of each task, if they are `among`."""
+    rows = [["Model", "For", "Finds", "AP", "Time", "Download"]]
     for task, names in RECOMMENDED.items():
-        for pick, name in zip(PICKS, names, strict=True):
+        for tier, name in zip(TIERS, names, strict=True):
             if among is None or name in among:
-                manifest = manifests_of(name)[0]
-                figure = manifest.models[name][KIND_OF_TASK[task]]
-                table.append([name, f"{task}, {pick.lower()}", _finds(manifest), f"{figure:.3f}", *_cost_cells(name)])
-    return table
+                manifest = _default_weights(name)
+                ap = manifest.models[name][KIND_OF_TASK[task]]
+                rows.append([name, f"{task}, {tier}", _describe_classes(manifest), f"{ap:.3f}", *_cost_cells(name)])
+    return rows
 
 
 def _cost_cells(name: str) -> list[str]:
-    return [f"{cost_of(name).time:g}×", cost_of(name).download]
+    cost = cost_of(name)
+    return [f"{cost.time:g}×", cost.download]
 
 
-def _finds(manifest: Manifest) -> str:
-    count = len(_class_names(manifest))
+def _describe_classes(manifest: Manifest) -> str:
+    count = len(_class_names(find_labels(manifest.labels)))
     return "People" if count == 1 else f"{count:,} classes"
 
 
 def model_tables(names: list[str]) -> dict[str, list[list[str]]]:
-    """Gives a table, with a header row, under the title of each group of models whose AP can be compared."""
+    """Group the models whose AP is comparable, and return a table with a header row under each group's title."""
     groups: dict[str, list[str]] = {}
     for name in names:
-        groups.setdefault(_group_title(manifests_of(name)[0]), []).append(name)
+        title = _group_title(_default_weights(name))
+        groups.setdefault(title, []).append(name)
     return {title: list(_model_rows(members)) for title, members in groups.items()}
 
 
 def _group_title(manifest: Manifest) -> str:
     if manifest.source == "bundled":
-        return "People, with small bundled weights. AP is for people in 200 images of COCO val2017."
-    finds = _finds(manifest)
-    images = "LVIS v1 val" if manifest.labels == "lvis" else "COCO val2017"
-    return f"{finds}, with official weights. AP is their owners' figure, for {finds.lower()} in {images}."
+        return "People, with bundled weights that work offline. AP is for people in 200 images of COCO val2017."
+    classes = _describe_classes(manifest)
+    dataset = "LVIS v1 val" if manifest.labels == "lvis" else "COCO val2017"
+    return f"{classes}, with official weights. AP is their owners' figure, for {classes.lower()} in {dataset}."
 
 
 def _model_rows(names: list[str]) -> Iterator[list[str]]:
-    figures = {name: manifests_of(name)[0].models[name] for name in names}
-    kinds = [kind for kind in KINDS if any(kind in each for each in figures.values())]
-    yield ["Model", *(f"{KINDS[kind].capitalize()} AP" for kind in kinds), "Time", "Download", "Weights"]
-    for name, own in figures.items():
-        cells = [f"{own[kind]:.3f}" if kind in own else "" for kind in kinds]
-        yield [name, *cells, *_cost_cells(name), manifests_of(name)[0].source]
+    aps_by_model = {name: _default_weights(name).models[name] for name in names}
+    measured = {iou_type for aps in aps_by_model.values() for iou_type in aps}
+    iou_types = [iou_type for iou_type in KINDS if iou_type in measured]
+    ap_titles = [f"{KINDS[iou_type].capitalize()} AP" for iou_type in iou_types]
+    yield ["Model", *ap_titles, "Time", "Download", "Weights"]
+    for name, aps in aps_by_model.items():
+        ap_cells = [f"{aps[iou_type]:.3f}" if iou_type in aps else "" for iou_type in iou_types]
+        yield [name, *ap_cells, *_cost_cells(name), _default_weights(name).source]
 
 
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
+    """Describe one set of a model's weights: its AP, source and licence."""
     title = f"{manifest.tag} (default)" if manifest.default else manifest.tag
-    figures = ", ".join(f"{KINDS[kind]} {value:.3f}" for kind, value in manifest.models[name].items())
-    yield f"Weights {title}: {manifest.about}"
-    yield f"  AP: {figures} ({manifest.figures})"
+    aps = [f"{KINDS[iou_type]} {ap:.3f}" for iou_type, ap in manifest.models[name].items()]
     checksum = f"SHA-256 {manifest.sha256}" if manifest.sha256 else f"MD5 {manifest.md5}"
+    yield f"Weights {title}: {manifest.about}"
+    yield f"  AP: {', '.join(aps)} ({manifest.figures})"
     yield f"  Source: {manifest.url or 'bundled'}, {checksum}"
     if manifest.config:
         yield f"  Configuration: {manifest.config}"
@@ -137,11 +164,12 @@ def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
 
 
 def card_lines(card: Card) -> Iterator[str]:
+    """Describe a model from its metadata: its architecture, input, thresholds and classes."""
     spec = card.spec
-    kind = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
+    family = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
     if spec.box.cascade_iou_thresh:
-        kind = f"Cascade {kind}"
-    yield f"{card.name}: {kind} R-CNN on {spec.backbone.name}"
+        family = f"Cascade {family}"
+    yield f"{card.name}: {family} R-CNN on {spec.backbone.name}"
     if card.tile:
         yield (
             f"It was trained on tiles of {card.tile}×{card.tile} pixels, so an image is first cut into such tiles. "
@@ -151,10 +179,11 @@ def card_lines(card: Card) -> Iterator[str]:
     if spec.transform.band_ranges:
         yield bands_line(spec.transform)
     yield (
-        f"Up to {spec.box.detections_per_img} detections, scored above {spec.box.score_thresh}; "
-        f"drawings show those from {card.recommended_threshold}. `rcnn-zoo eval` measures the best threshold."
+        f"It returns up to {plural(spec.box.detections_per_img, 'detection')} with a score above "
+        f"{spec.box.score_thresh}. Drawings show those with {card.recommended_threshold} or more. "
+        "`rcnn-zoo eval` measures the best threshold."
     )
-    names = [name for name in card.labels.names[1:] if name != "N/A"]
+    names = _class_names(card.labels)
     yield f"Classes ({len(names)}): {', '.join(names)}"
     if card.names_from:
         yield names_note(card)
@@ -165,33 +194,35 @@ def card_lines(card: Card) -> Iterator[str]:
 
 
 def bands_line(transform: TransformSettings) -> str:
+    """Describe which bands a model reads, with the black and white levels of each."""
     ranges = dict(zip(transform.channel_bands, transform.band_ranges, strict=True))
-    read = ", ".join(f"{band} ({black:g} to {white:g})" for band, (black, white) in ranges.items())
+    bands = [f"band {band} ({black:g} to {white:g})" for band, (black, white) in ranges.items()]
+    images = f"{transform.pixel_type} images with {plural(transform.image_bands, 'band')}"
     no_data = "".join(f" The value {value:g} means no data." for value in transform.no_data)
-    return f"Of {transform.image_bands} in {transform.pixel_type}, the model reads the bands {read}.{no_data}"
+    return f"The model accepts {images}, and reads {', '.join(bands)}.{no_data}"
 
 
 def input_pixels(transform: TransformSettings) -> str:
     """Describe the pixels that a model's exported file accepts."""
     if not transform.band_ranges and transform.in_channels == 3:
         return "RGB pixels as decoded"
-    bands = "1 band" if transform.input_bands == 1 else f"{transform.input_bands} bands"
-    return f"{bands} of {transform.input_type} pixels as they are stored"
+    return f"{plural(transform.input_bands, 'band')} of {transform.input_type} pixels as they are stored"
 
 
 def names_note(card: Card) -> str:
+    """Return the warning that the class names were assumed, with how to supply the right ones."""
     return (
         f"The checkpoint holds no class names, so these are the names of {card.names_from}. "
-        "If it was trained on other classes, give their names with --labels."
+        "If it was trained on other classes, give their names with --labels, or labels= in Python."
     )
 
 
 def about(name: str) -> str:
-    """Gives all that the catalogue says of one of its models."""
-    known = manifests_of(name)
-    lines = list(card_lines(replace(known[0].card(name), credit="")))  # the weights' own lines say more
+    """Describe a catalogue model and each set of its weights."""
+    default_card = _default_weights(name).card(name)
+    lines = list(card_lines(replace(default_card, credit="")))  # `weights_lines` has the credit in more detail
     time, download = _cost_cells(name)
     lines.append(f"Time on a CPU: {time} that of {UNIT}. Download: {download}.")
-    for manifest in known:
+    for manifest in manifests_of(name):
         lines += weights_lines(name, manifest)
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""How a part declares an output. zoo/media/output_kinds.py has the kinds that move with the image."""
+"""The declaration of a per-detection output. zoo/media/output_kinds.py has the kinds that depend on position."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,25 +11,36 @@ Size = tuple[int, int]  # height, width
 
 
 class Gap(NamedTuple):
-    """How far apart two detections are in one respect."""
+    """One measure of the difference between two detections."""
 
-    output: str
+    output: str  # the name of the output that was compared
     size: float
     tolerance: float
-    wording: str
+    wording: str  # a format string that describes the difference, with a field for `size`
 
 
 @dataclass(frozen=True)
 class Output:
-    """Values for each detection that stay as they are wherever it lies. A subclass says how another kind moves.
+    """A per-detection output whose values do not depend on the detection's position, such as an embedding.
+
+    A head lists its outputs in its settings. For values that do depend on position, use `Points` or `BoxMap`, or
+    subclass this and override the methods that map, merge and compare them.
 
     Args:
         name: Its name in the graph contract and in `Result`.
         shape: Its shape for one detection.
         dtype: NumPy's name for its type.
-        tolerance: How far an fp32 file may differ from its model: the largest error of floats, or else the share of
-            the values that differ.
-        floors: For each lower precision, the least mean of `closeness` that passes. Without any, it is not judged.
+        tolerance: How far an fp32 file may differ from its model. For floats it is the largest absolute error, and for
+            other types the fraction of values that differ.
+        floors: For each reduced precision, the lowest mean `closeness` that passes validation. If it is empty, the
+            output is not checked at reduced precision.
+
+    Example:
+        ```python
+        from zoo.registry.outputs import Output
+
+        colour = Output("colour", (3,), tolerance=1e-2)  # three floats for each detection
+        ```
     """
 
     name: str
@@ -41,43 +52,106 @@ class Output:
 
     @property
     def is_float(self) -> bool:
+        """Whether `dtype` is a floating-point type."""
         return np.dtype(self.dtype).kind == "f"
 
     def moved(self, values: np.ndarray, scale: np.ndarray, corner: np.ndarray) -> np.ndarray:
-        """Map values [N, ...] from a view's pixels to the image's. `scale` and the view's `corner` are x and y."""
+        """Map values from the coordinates of a view, such as a tile or a resized copy, to those of the image.
+
+        Args:
+            values: [N, ...], in the view's pixels.
+            scale: The x and y factors from the view's pixels to the image's.
+            corner: The x and y of the view's top left corner in the image.
+
+        Returns:
+            The values [N, ...] in the image's pixels. By default they are unchanged.
+        """
         return values
 
     def cut(self, values: np.ndarray, boxes: np.ndarray, size: Size, size_on_canvas: Size) -> np.ndarray:
-        """Cut off what lies in a letterbox's padding. The values are moved, and `boxes` still reach beyond `size`."""
+        """Remove what lies in a letterbox's padding.
+
+        Args:
+            values: [N, ...], after `moved`.
+            boxes: [N, 4] in the image's pixels. They are not clipped yet, and may reach beyond `size`.
+            size: The image's height and width.
+            size_on_canvas: The height and width of the resized image within the letterbox.
+
+        Returns:
+            The values [N, ...] for the clipped boxes. By default they are unchanged.
+        """
         return values
 
     def unpasted(self, values: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        """Return values [N, ...] in the declared shape, if a preset has laid them out over the whole image."""
+        """Convert values back to the declared shape, if a preset has pasted them into the whole image.
+
+        Args:
+            values: [N, ...], as the exported file returned them.
+            boxes: The detections' boxes [N, 4].
+
+        Returns:
+            The values [N, *shape]. By default they are unchanged.
+        """
         return values
 
     def joined(self, values: np.ndarray, boxes: np.ndarray, scores: np.ndarray, box: np.ndarray) -> np.ndarray:
-        """Return the values of one object in `box`, from those [N, ...] that several tiles detected of it."""
+        """Merge the detections of one object from several tiles.
+
+        Args:
+            values: [N, ...], with a row for each of the detections.
+            boxes: Their boxes [N, 4].
+            scores: Their scores [N].
+            box: The merged box [4].
+
+        Returns:
+            The merged object's values, in the declared shape. By default they are the highest-scoring detection's.
+        """
         return values[scores.argmax()]
 
     def draw(self, image: Any, values: np.ndarray, boxes: np.ndarray) -> None:
-        """Draw values [N, ...] on a Pillow image, beneath the boxes."""
+        """Draw the output beneath the boxes. By default nothing is drawn.
 
-    def gaps(self, found: Arrays, expected: Arrays) -> dict[str, Gap]:
-        """Compare this output of two single detections, and return the gaps under the report's keys."""
-        ours, theirs = found[self.name], expected[self.name]
-        if self.is_float:
-            size, wording = largest(ours - theirs), " is off by {:.3g}"
-        else:
-            size, wording = float(np.mean(ours != theirs)), " differs in {:.1%} of its values"
-        return {self.name: Gap(self.name, size, self.tolerance, self.name + wording)}
+        Args:
+            image: The Pillow image, which is changed in place.
+            values: [N, ...].
+            boxes: The detections' boxes [N, 4].
+        """
 
-    def closeness(self, found: Arrays, expected: Arrays) -> tuple[str, float]:
-        """Return the report's key and a measure, from 0 to 1, of how well a lower precision keeps this output."""
-        ours, theirs = found[self.name], expected[self.name]
+    def gaps(self, actual: Arrays, expected: Arrays) -> dict[str, Gap]:
+        """Measure how this output differs between two matched detections, to validate an fp32 file.
+
+        Args:
+            actual: All outputs of one detection of the exported file, by name.
+            expected: The same for the eager model.
+
+        Returns:
+            Each difference with its tolerance, under its key in the validation report.
+        """
+        actual_values, expected_values = actual[self.name], expected[self.name]
         if self.is_float:
-            error = np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + self.tolerance)
+            error = largest(actual_values - expected_values)
+            wording = " is off by {:.3g}"
         else:
-            error = np.mean(ours != theirs)
+            error = float(np.mean(actual_values != expected_values))
+            wording = " differs in {:.1%} of its values"
+        return {self.name: Gap(self.name, error, self.tolerance, self.name + wording)}
+
+    def closeness(self, actual: Arrays, expected: Arrays) -> tuple[str, float]:
+        """Measure how well a reduced precision preserves this output, for two matched detections.
+
+        Args:
+            actual: All outputs of one detection of the exported file, by name.
+            expected: The same for the eager model.
+
+        Returns:
+            The measure's key in the validation report, and its value from 0 to 1, where 1 means identical.
+        """
+        actual_values, expected_values = actual[self.name], expected[self.name]
+        if self.is_float:
+            distance = np.linalg.norm(actual_values - expected_values)
+            error = distance / (np.linalg.norm(expected_values) + self.tolerance)
+        else:
+            error = np.mean(actual_values != expected_values)
         return f"{self.name}_closeness", 1 - min(float(error), 1)
 
 
@@ -85,4 +159,5 @@ Outputs = Mapping[str, Output]  # by name
 
 
 def largest(errors: np.ndarray) -> float:
+    """Return the largest absolute value."""
     return float(np.abs(errors).max())

@@ -1,4 +1,4 @@
-"""The places in a model that may hold a module of the user's own. Settings say only that one is there."""
+"""The parts of a model that a user can replace with a custom module. The settings record only which ones are."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +8,11 @@ from ..errors import unknown
 from .settings import HEADS, BoxSettings, Names, PartSettings, RegionSettings, setting
 
 _REGION_PARTS: list[type[RegionSettings]] = [BoxSettings, *HEADS.values()]
-# By torchvision's keyword for each.
-PLACES = {"backbone": "backbone.body", "rpn_head": "rpn.head"} | {
-    f"{part.name}_{layer}": f"roi_heads.{part.name}_{layer}" for part in _REGION_PARTS for layer in part.layers
-}
+_ROI_LAYERS = [f"{part.name}_{layer}" for part in _REGION_PARTS for layer in part.layers]
+# The path of each replaceable submodule, by torchvision's keyword for it.
+PLACES = {"backbone": "backbone.body", "rpn_head": "rpn.head"} | {name: f"roi_heads.{name}" for name in _ROI_LAYERS}
 
-Modules = Mapping[str, Any]  # by those keywords
+Modules = Mapping[str, Any]  # custom modules, by those keywords
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,10 @@ class OwnModules(PartSettings):
         for name in self.names:
             if name not in PLACES:
                 raise unknown("place for a module", name, PLACES)
-        object.__setattr__(self, "names", tuple(name for name in PLACES if name in self.names))
+        ordered_names = tuple(name for name in PLACES if name in self.names)
+        object.__setattr__(self, "names", ordered_names)
 
 
 def modules_among(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives those of a user's keywords that hold a module."""
+    """Return the keyword arguments whose values are custom modules."""
     return {key: value for key, value in keywords.items() if key in PLACES and hasattr(value, "state_dict")}

@@ -1,11 +1,11 @@
-"""The choices that are made at export, as a file stores them."""
+"""Export options, as an exported file stores them."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from .checks import Between, Checked
 
-ALIGNED_OPSET = 16
+ALIGNED_OPSET = 16  # the first whose RoiAlign has a half-pixel mode
 NATIVE_OPSET = 18
 MIN_OPSET = 11  # the first with Range, CumSum and GatherElements
 MAX_OPSET = 21  # ONNX Runtime has no RoiAlign for later ones
@@ -23,7 +23,7 @@ Side = Annotated[int, Between(1, MAX_SIDE)]
 
 @dataclass(frozen=True)
 class Preset(Checked):
-    """The choices made at export. A `batch` or `size` of None is dynamic."""
+    """A set of export options. A `batch` or `size` of None is dynamic."""
 
     name: str = "dynamic"
     batch: Annotated[int, Between(1, MAX_BATCH)] | None = None
@@ -32,7 +32,7 @@ class Preset(Checked):
     tunable: bool = False
     precision: Precision = "fp32"
     opset: Annotated[int, Between(MIN_OPSET, MAX_OPSET)] | None = None  # ONNX only
-    target: Target | None = None  # None gives a graph for any runtime that takes all of ONNX
+    target: Target | None = None  # None is for any runtime that supports all of ONNX
     nms_rounds: Annotated[int, Between(1, MAX_NMS_ROUNDS)] | None = None  # edge only
     nms_candidates: Annotated[int, Between(1, MAX_NMS_BOXES)] | None = None  # edge only
     channels_first: bool = False
@@ -46,5 +46,5 @@ class Preset(Checked):
 
     @property
     def resizes(self) -> bool:
-        """Tells whether an image is resized to the model's size. mmdeploy's file of one size reads it as it is."""
+        """Whether the graph resizes its input. A fixed-size file with mmdeploy's interface does not."""
         return not (self.interface == "mmdeploy" and self.size)

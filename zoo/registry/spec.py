@@ -1,4 +1,4 @@
-"""Everything that defines a model but its weights: the settings of its parts."""
+"""A model's architecture and settings: everything that defines it except its weights."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -37,10 +37,13 @@ PARTS: list[Any] = [
 ]
 RPN_LAST_LAYERS = ("rpn.head.*cls_logits", "rpn.head.*bbox_pred")
 FIRST_STAGE = ("backbone.body.conv1", "backbone.body.layer1")
+MIN_WIDE_CHANNELS = 128
 
 
 @dataclass(frozen=True)
 class Spec:
+    """The settings of all of a model's parts, checked against each other."""
+
     transform: TransformSettings
     backbone: BackboneSettings
     neck: NeckSettings
@@ -55,67 +58,81 @@ class Spec:
         if self.neck.is_pyramid and self.transform.size_divisible % 32:
             raise ZooError("size_divisible must be a multiple of 32, the coarsest stride.")
         if self.box.shared_head:
-            if not is_resnet(self.backbone.name) or self.backbone.returned_layers != (3,) or self.neck.is_pyramid:
+            is_c4_resnet = is_resnet(self.backbone.name) and self.backbone.returned_layers == (3,)
+            if not is_c4_resnet or self.neck.is_pyramid:
                 raise ZooError("shared_head needs a ResNet or ResNeXt with returned_layers = [3], and no neck.")
-        if self.mask.own_size and not any(name.startswith("mask_") for name in self.own.names):
-            raise ZooError("mask_size is for mask layers of your own. Ours give twice mask_pool_size.")
-        for place, name in enumerate(self.heads):
-            for wanted in self.head_settings[name].reads:
-                earlier = [output.name for head in self.heads[:place] for output in self.head_settings[head].outputs]
-                if wanted not in earlier:
-                    raise ZooError(f"The head {name} reads {wanted}. Add the head for that to `heads`.")
+        has_custom_mask_layers = any(name.startswith("mask_") for name in self.own.names)
+        if self.mask.own_size and not has_custom_mask_layers:
+            raise ZooError("mask_size is for mask layers of your own. The built-in ones output twice mask_pool_size.")
+        self._check_head_inputs()
+
+    def _check_head_inputs(self) -> None:
+        """Check that every output that a head reads comes from an earlier head."""
+        for index, name in enumerate(self.heads):
+            earlier_heads = [self.head_settings[earlier] for earlier in self.heads[:index]]
+            for needed in self.head_settings[name].reads:
+                available = [output.name for head in earlier_heads for output in head.outputs]
+                if needed not in available:
+                    raise ZooError(f"The head {name} reads {needed}. Add the head that outputs {needed} to `heads`.")
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
-        """Builds a spec from flat keywords, as YAML files and stored descriptions hold them."""
+        """Build a spec from flat keywords, as YAML files and stored metadata hold them."""
         check_keywords(settings)
         if "family" not in settings and "heads" not in settings:
             raise ZooError("The key 'family' is missing. Give it, or 'heads'.")
         if "backbone" not in settings:
             raise ZooError("The key 'backbone' is missing.")
 
-        def made(part: Any) -> Any:
-            return part(**{field.name: settings[key] for key, field in part.keywords().items() if key in settings})
+        def build(part: Any) -> Any:
+            values = {field.name: settings[key] for key, field in part.keywords().items() if key in settings}
+            return part(**values)
 
-        return cls(*map(made, PARTS), {name: made(part) for name, part in HEADS.items()}, _heads_in(settings))  # type: ignore[call-arg]
+        transform, backbone, neck, anchors, rpn, box, own_modules = map(build, PARTS)
+        head_settings = {name: build(head) for name, head in HEADS.items()}
+        return cls(transform, backbone, neck, anchors, rpn, box, own_modules, head_settings, _heads_in(settings))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the settings by their keywords, as files store them."""
         stored = []
         for name, head in self.head_settings.items():
-            if name in self.heads or head.is_always_stored or self._has_own_values(head):
+            if name in self.heads or head.is_always_stored or self._has_changed_settings(head):
                 stored.append(name)
         settings = {"family": self.family, "heads": self.heads}
         for part in self.parts(tuple(stored)):
             settings |= part.to_dict()
         return settings
 
-    def _has_own_values(self, head: PartSettings) -> bool:
-        """Tell whether a setting that only this head has was changed."""
+    def _has_changed_settings(self, head: PartSettings) -> bool:
+        """Return whether a setting that only this head has differs from its default."""
         shared = {key for part in PARTS for key in part.keywords()}
         values = head.to_dict()
-        return any(values[key] != field.default for key, field in head.keywords().items() if key not in shared)
+        defaults = {key: field.default for key, field in head.keywords().items() if key not in shared}
+        return any(values[key] != default for key, default in defaults.items())
 
     def override(self, settings: Mapping[str, Any]) -> Self:
-        """Gives a spec in which these keywords have other values."""
-        own = self.to_dict()
-        del own["family"]
+        """Return a copy with new values for these keywords."""
+        current = self.to_dict()
+        del current["family"]
         if "family" in settings:
-            del own["heads"]
-        return self.from_dict(own | dict(settings))
+            del current["heads"]
+        return self.from_dict(current | dict(settings))
 
     def parts(self, heads: tuple[str, ...]) -> list[PartSettings]:
-        """Gives the settings of the parts that every model has, and of these heads."""
+        """Return the settings of the parts that every model has, and of these heads."""
         shared = [self.transform, self.backbone, self.neck, self.anchors, self.rpn, self.box, self.own]
         return shared + [self.head_settings[name] for name in heads]
 
     def inference_settings(self, heads: tuple[str, ...]) -> dict[str, Any]:
-        """Gives the settings that decide what a model with these heads finds, by their keywords."""
-        return {key: value for part in self.parts(heads) for key, value in part.to_dict(with_training=False).items()}
+        """Return the settings that affect the detections of a model with these heads, by their keywords."""
+        settings: dict[str, Any] = {}
+        for part in self.parts(heads):
+            settings |= part.to_dict(with_training=False)
+        return settings
 
     @property
     def family(self) -> str:
-        """Gives the heads in one word, as in the models' names."""
+        """The heads in one word, as in the models' names: "faster", "mask", "maskkeypoint" and so on."""
         return _family_of(self.heads)
 
     @property
@@ -124,22 +141,27 @@ class Spec:
 
     @property
     def own_modules(self) -> tuple[str, ...]:
-        """Gives the keywords of the user's modules, without those of heads that are switched off."""
-        return tuple(name for name in self.own.names if name.split("_")[0] not in set(HEADS) - set(self.heads))
+        """The keywords of the user's custom modules, without those of heads that are switched off."""
+        unused_heads = set(HEADS) - set(self.heads)
+        return tuple(name for name in self.own.names if name.split("_")[0] not in unused_heads)
 
     @property
     def head_outputs(self) -> "Outputs":
-        """Return the declaration of each output beyond the boxes, scores and labels. A later head's replaces any."""
+        """The outputs beyond boxes, scores and labels, by name. A later head's replaces one of the same name."""
         parts = [*(self.head_settings[name] for name in self.heads), self.box]
         return {output.name: output for part in parts for output in part.outputs}
 
     def fp32_layers(self, precision: Precision) -> list[str]:
-        """Return the keys of the modules that stay in fp32 at a lower precision. A * stands for any text."""
+        """Return the keys of the modules that stay in fp32 at a reduced precision. A * stands for any text."""
         heads = {name: self.head_settings[name] for name in self.heads}
         keys = list(RPN_LAST_LAYERS) if precision in BELOW_FP16 else []
-        for name, part in (dict.fromkeys(self.box.stages, self.box) | heads).items():
-            keys += [f"roi_heads.{name}_{key}" for key, kept_in in part.fp32_layers.items() if precision in kept_in]
-        if precision == "int8" and self.is_wide and any(head.needs_fp32_first_stage for head in heads.values()):
+        box_stages = dict.fromkeys(self.box.stages, self.box)
+        for name, part in (box_stages | heads).items():
+            for key, precisions in part.fp32_layers.items():
+                if precision in precisions:
+                    keys.append(f"roi_heads.{name}_{key}")
+        needs_fp32_first_stage = any(head.needs_fp32_first_stage for head in heads.values())
+        if precision == "int8" and self.is_wide and needs_fp32_first_stage:
             keys += FIRST_STAGE
         return keys
 
@@ -149,29 +171,31 @@ class Spec:
 
     @property
     def num_keypoints(self) -> int:
-        """Gives the keypoints that the model gives, which are none without a keypoint head."""
+        """The number of keypoints for each detection, or 0 without a keypoint head."""
         return self.counts["num_keypoints"] if "keypoint" in self.heads else 0
 
     @property
     def counts(self) -> dict[str, int]:
-        """Gives the numbers from which the predictors' shapes follow."""
+        """The counts that determine the shapes of the prediction layers."""
         keypoints = self.head_settings["keypoint"].num_keypoints
         return {"anchors_per_cell": self.anchors.per_cell, "num_classes": self.num_classes, "num_keypoints": keypoints}
 
     @property
     def is_wide(self) -> bool:
-        """Tells whether its neck has enough channels to gain by Winograd's convolutions and by pooling as gathers."""
-        return self.neck.is_pyramid and self.neck.channels >= 128
+        """Whether the neck has enough channels to benefit from Winograd convolutions and gather-based RoIAlign."""
+        return self.neck.is_pyramid and self.neck.channels >= MIN_WIDE_CHANNELS
 
 
 def setting_types() -> dict[str, Any]:
-    """Gives the type of every setting, by its keyword."""
-    types = {key: field.type for part in (*PARTS, *HEADS.values()) for key, field in part.keywords().items()}
-    return {"family": str, "heads": Names} | types
+    """Return the type of every setting, by its keyword."""
+    types: dict[str, Any] = {"family": str, "heads": Names}
+    for part in (*PARTS, *HEADS.values()):
+        types |= {key: field.type for key, field in part.keywords().items()}
+    return types
 
 
 def check_keywords(settings: Iterable[str], *others: str) -> None:
-    """Refuses a key that is neither a setting nor one of the `others`."""
+    """Raise a `ZooError` for a key that is neither a setting nor one of the `others`."""
     known = [*setting_types(), *others]
     for key in settings:
         if key not in known:
@@ -183,8 +207,10 @@ def _family_of(heads: tuple[str, ...]) -> str:
 
 
 def _heads_in(settings: Mapping[str, Any]) -> tuple[str, ...]:
-    """Reads `heads`, or `family`, or both if they agree."""
-    families = {_family_of(heads): heads for count in range(len(HEADS) + 1) for heads in combinations(HEADS, count)}
+    """Return the heads that `heads` or `family` selects, in running order. If both are set, they must agree."""
+    families: dict[str, tuple[str, ...]] = {}
+    for count in range(len(HEADS) + 1):
+        families |= {_family_of(subset): subset for subset in combinations(HEADS, count)}
     family = checked("family", settings.get("family", "faster"), str)
     if family not in families:
         raise unknown("family", family, families)

@@ -1,4 +1,4 @@
-"""Telling sets of weights apart. Needs no torch, and takes its tensors too."""
+"""Hashing a state dict of NumPy arrays or torch tensors, without importing torch."""
 
 import hashlib
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 
 def state_hash(state: Mapping[str, Any]) -> str:
-    """Hashes the floating-point tensors' names and float32 values, which gives the same for any file of them."""
+    """Hash the names and float32 values of the floating-point tensors, so that the file format does not matter."""
     digest = hashlib.sha256()
     for key, value in sorted(state.items()):
         values = as_array(value)
@@ -19,7 +19,10 @@ def state_hash(state: Mapping[str, Any]) -> str:
 
 
 def as_array(value: Any) -> np.ndarray:
+    """Convert an array or a tensor to a C-contiguous array. bfloat16, which NumPy lacks, becomes float32."""
     if not isinstance(value, np.ndarray):
         value = value.detach().cpu()
-        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
+        if str(value.dtype) == "torch.bfloat16":
+            value = value.float()
+        value = value.numpy()
     return np.asarray(value, order="C")

@@ -1,4 +1,4 @@
-"""What a format, a target or a model supports, and the one refusal of anything else."""
+"""Declaring which export options a format, a target or a model supports, and refusing the others."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,12 +6,12 @@ from typing import Any
 
 from ..errors import ZooError
 
-Choices = Iterable[tuple[str, Any]]  # options with their values. One with several values comes several times.
+Choices = Iterable[tuple[str, Any]]  # (option, value) pairs. An option with several values is repeated.
 
 
 @dataclass(frozen=True)
 class Support:
-    """The values that something accepts for the options that it restricts. Any other option is free."""
+    """The accepted values of each restricted option. An option that is not in `values` accepts any value."""
 
     title: str  # as in "the target edge"
     values: Mapping[str, Collection[Any]] = field(default_factory=dict)
@@ -21,18 +21,20 @@ class Support:
         return option not in self.values or value in self.values[option]
 
     def check(self, choices: Choices, alternatives: Collection["Support"] = ()) -> None:
-        """Refuse the first choice that is not supported, and name those of the `alternatives` that support it."""
+        """Raise a `ZooError` for the first unsupported choice, naming the `alternatives` that do support it."""
         for option, value in choices:
             if self.accepts(option, value):
                 continue
             message = f"{option}={value} is not supported by {self.title}"
-            if accepted := _described(self.values[option]):
+            accepted = _describe_values(self.values[option])
+            if accepted:
                 message += f", which accepts {accepted}"
             sentences = [f"{message}."]
             if option in self.reasons:
                 sentences.append(self.reasons[option])
-            if others := [each.title for each in alternatives if each.accepts(option, value)]:
-                sentences.append(f"It is supported by {listed(others, 'and')}.")
+            supported_by = [other.title for other in alternatives if other.accepts(option, value)]
+            if supported_by:
+                sentences.append(f"It is supported by {listed(supported_by, 'and')}.")
             raise ZooError(" ".join(sentences))
 
 
@@ -42,7 +44,7 @@ def listed(words: Iterable[str], conjunction: str = "or") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
-def _described(values: Collection[Any]) -> str:
+def _describe_values(values: Collection[Any]) -> str:
     if isinstance(values, range):
         return f"{values[0]} to {values[-1]}"
     words = ["the default" if value is None else str(value) for value in values]

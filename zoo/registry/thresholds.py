@@ -1,4 +1,4 @@
-"""Keeping a run's threshold out of the files that are written with other settings than it was measured with."""
+"""Resetting a training run's score threshold when a model is saved with settings that it was not measured with."""
 
 import warnings
 from dataclasses import replace
@@ -12,27 +12,28 @@ WITHOUT_EFFECT = ("extra_outputs", "own_modules")
 
 
 def changes_since_run(card: Card) -> list[str]:
-    """List the settings that make a trained model detect otherwise than its run measured, each with both values."""
-    unmeasured = {Card.recommended_threshold, *(manifest.recommended_threshold for manifest in manifests())}
-    if not card.trained_on and card.recommended_threshold in unmeasured:
+    """Describe each changed setting that invalidates the training run's measurements, with its new and old value."""
+    stock_thresholds = {Card.recommended_threshold, *(manifest.recommended_threshold for manifest in manifests())}
+    if not card.trained_on and card.recommended_threshold in stock_thresholds:
         return []
     changes = []
     for key, value in card.spec.inference_settings(card.spec.heads).items():
         original = card.original_settings.get(key, value)
         is_wider_bound = key in BOUNDS and value > original
         is_below_threshold = key == "box_score_thresh" and value <= card.recommended_threshold
-        if value != original and not (key in WITHOUT_EFFECT or is_wider_bound or is_below_threshold):
-            changes.append(f"{key} = {_shown(value)} in place of {_shown(original)}")
+        is_harmless = key in WITHOUT_EFFECT or is_wider_bound or is_below_threshold
+        if value != original and not is_harmless:
+            changes.append(f"{key} = {_unwrap_single(value)} in place of {_unwrap_single(original)}")
     return changes
 
 
 def with_threshold(card: Card, threshold: float) -> Card:
-    """Return the card with a threshold that belongs to its present settings."""
+    """Return the metadata with a threshold that is valid for its current settings."""
     return replace(card, recommended_threshold=threshold, original_settings={})
 
 
 def unmeasured_note(card: Card) -> str:
-    """Say that the run's measurements do not hold for a card that has changes, and how to measure them again."""
+    """Return the warning that changed settings invalidate the run's measurements, with how to measure them again."""
     return (
         f"The model has other settings than its run: {', '.join(changes_since_run(card))}. The run's AP and its "
         f"threshold of {card.recommended_threshold} do not hold for them, so the file has the default threshold of "
@@ -41,12 +42,12 @@ def unmeasured_note(card: Card) -> str:
 
 
 def card_to_store(card: Card) -> Card:
-    """Return the card for a file. If the run's threshold no longer holds, warn and use the default."""
+    """Return the metadata to write to a file. If the run's threshold no longer holds, warn and use the default."""
     if not changes_since_run(card):
         return card
     warnings.warn(unmeasured_note(card), stacklevel=2)
     return with_threshold(card, Card.recommended_threshold)
 
 
-def _shown(value: object) -> object:
+def _unwrap_single(value: object) -> object:
     return value[0] if isinstance(value, tuple) and len(value) == 1 else value

@@ -1,4 +1,4 @@
-"""What a head declares besides its settings, and finding the heads."""
+"""The base class of a head's settings, and the discovery of the heads."""
 
 import importlib
 import pkgutil
@@ -15,12 +15,45 @@ _PACKAGE = importlib.import_module("...nn.heads", __package__)
 
 @dataclass(frozen=True)
 class HeadSettings(RegionSettings):
-    """The base of `NameSettings` in zoo/nn/heads/name.py."""
+    """The base class of `NameSettings` in zoo/nn/heads/name.py.
 
-    reads: ClassVar[tuple[str, ...]] = ()  # the outputs of earlier heads that it needs
-    order: ClassVar[int] = 10  # heads run, and list their outputs, by this number and then by name
-    needs_fp32_first_stage: ClassVar[bool] = False  # of a wide backbone in int8, where half of the error arises
-    # Another head's settings are stored only if it is on or they were changed, so a new head changes no stored file.
+    A subclass declares the head's settings as fields, and overrides `outputs`. It must not import torch. The head takes
+    its name from its file. Every head inherits the settings of its RoIAlign, such as `NAME_pool_size`.
+
+    Attributes:
+        reads: The names of the earlier heads' outputs that this head needs.
+        order: Heads run, and list their outputs, by this number and then by name.
+        needs_fp32_first_stage: Whether int8 must leave a wide backbone's first stage in fp32. Half of the
+            quantisation error arises there.
+        is_always_stored: Whether files always store these settings. Otherwise they do so only if the head is in use or
+            its settings were changed, so that adding a head changes no stored file.
+
+    Raises:
+        ZooError: If a value does not fit its field's type or range.
+
+    Example:
+        ```python
+        # zoo/nn/heads/colour.py
+        from dataclasses import dataclass
+
+        from zoo.registry.settings import HeadSettings, setting
+
+
+        @dataclass(frozen=True)
+        class ColourSettings(HeadSettings):
+            hidden: int = setting(64, "colour_hidden")
+
+            @property
+            def outputs(self):
+                from zoo.registry.outputs import Output
+
+                return [Output("colour", (3,))]
+        ```
+    """
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    order: ClassVar[int] = 10
+    needs_fp32_first_stage: ClassVar[bool] = False
     is_always_stored: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -28,7 +61,7 @@ class HeadSettings(RegionSettings):
 
 
 class _Heads(Mapping[str, type[HeadSettings]]):
-    """The settings of each kind of head, by its name and in order. They are found on first use."""
+    """The settings class of each head, by its name and in running order. They are discovered on first use."""
 
     def __getitem__(self, name: str) -> type[HeadSettings]:
         return _heads_in(*_PACKAGE.__path__)[name]
@@ -42,11 +75,12 @@ class _Heads(Mapping[str, type[HeadSettings]]):
 
 @cache
 def _heads_in(*folders: str) -> dict[str, type[HeadSettings]]:
-    found = []
+    heads = []
     for file in pkgutil.iter_modules(folders):
         module = importlib.import_module(f".{file.name}", _PACKAGE.__name__)
-        found.append(getattr(module, f"{file.name.capitalize()}Settings"))
-    return {head.name: head for head in sorted(found, key=lambda head: (head.order, head.name))}
+        heads.append(getattr(module, f"{file.name.capitalize()}Settings"))
+    heads.sort(key=lambda head: (head.order, head.name))
+    return {head.name: head for head in heads}
 
 
 HEADS = _Heads()

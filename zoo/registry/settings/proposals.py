@@ -1,4 +1,4 @@
-"""The anchors and the RPN."""
+"""The settings of the anchors and the region proposal network (RPN)."""
 
 # ruff: noqa: RUF009 (`setting` returns a field)
 
@@ -23,14 +23,16 @@ class AnchorSettings(PartSettings):
         super().__post_init__()
         if len(self.ratios) != len(self.sizes) or self.ratios[0] != self.aspect_ratios:
             raise ZooError("aspect_ratios_by_level must have a list for each level, and start with aspect_ratios.")
-        if len({len(sizes) * len(ratios) for sizes, ratios in zip(self.sizes, self.ratios, strict=True)}) > 1:
+        levels = zip(self.sizes, self.ratios, strict=True)
+        anchors_per_cell = {len(sizes) * len(ratios) for sizes, ratios in levels}
+        if len(anchors_per_cell) > 1:
             raise ZooError("anchor_sizes must have as many sizes on every level, since the levels share one head.")
         if self.strides and len(self.strides) != len(self.sizes):
             raise ZooError("anchor_strides must have a value for each level of anchor_sizes.")
 
     @property
     def ratios(self) -> tuple[tuple[float, ...], ...]:
-        """Gives the aspect ratios of each level."""
+        """The aspect ratios of each level."""
         return self.aspect_ratios_by_level or (self.aspect_ratios,) * len(self.sizes)
 
     @property
@@ -39,13 +41,14 @@ class AnchorSettings(PartSettings):
 
     @property
     def levels(self) -> int:
-        """Gives the number of levels on which anchors are placed."""
+        """The number of levels on which anchors are placed."""
         return len(self.sizes) - self.skipped_levels
 
 
 def anchor_settings(sizes: Any, ratios: Any) -> dict[str, Any]:
-    """Gives the settings for sizes and aspect ratios that are both listed by level, as in an AnchorGenerator."""
-    by_level = ratios if len({tuple(level) for level in ratios}) > 1 else ()
+    """Convert an AnchorGenerator's sizes and aspect ratios, both listed by level, to settings."""
+    distinct_ratios = {tuple(level) for level in ratios}
+    by_level = ratios if len(distinct_ratios) > 1 else ()
     return {"anchor_sizes": sizes, "aspect_ratios": ratios[0], "aspect_ratios_by_level": by_level}
 
 

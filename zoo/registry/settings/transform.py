@@ -1,15 +1,16 @@
-"""How images are read, resized and normalised."""
+"""The settings for reading, resizing and normalising images."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from ...errors import ZooError
+from ...text import plural
 from ..checks import Between, Count, Share
 from ..image_sizes import resized_size
 from .base import Counts, CountsOrNone, PartSettings, setting
 
 MAX_FLOAT = 3.5e38  # just above float32's
-# A scaled band is cut off here, well beyond its black and white. So one wild value cannot drown its surroundings.
+# A scaled band is clamped to this range, well beyond its black and white, so that an outlier cannot swamp the features.
 SCALED_LIMITS = (-1.0, 2.0)
 
 PixelValue = Annotated[float, Between(-MAX_FLOAT, MAX_FLOAT)]
@@ -30,7 +31,7 @@ class TransformSettings(PartSettings):
     channel_order: Literal["rgb", "bgr"] = "rgb"
     rounding: Literal["down", "nearest"] = setting("down", "resize_rounding")
     antialias: bool = setting(False, "resize_antialias")
-    # A model with band ranges takes pixels as they are stored. Any other takes 8 bits, and ignores the next four.
+    # A model with band ranges accepts pixels as they are stored. Any other accepts 8 bits, and ignores the next four.
     band_ranges: Annotated[tuple[BandRange, ...], Between(0)] = ()  # each channel's black and white
     channel_bands: CountsOrNone = ()  # the band that each channel reads, counted from 1
     image_bands: Count = 3  # how many an image has
@@ -39,22 +40,23 @@ class TransformSettings(PartSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        one_per_channel = plural(self.in_channels, "value")
         if not len(self.image_mean) == len(self.image_std) == self.in_channels:
-            raise ZooError(f"image_mean and image_std must have {self.in_channels} values each, as in_channels says.")
+            raise ZooError(f"image_mean and image_std must have {one_per_channel} each, as in_channels says.")
         if len(self.fixed_size) == 1 or (self.fixed_size and not self.resize):
             raise ZooError("fixed_size must be a width and a height, and does not go with resize = false.")
-        if {len(self.band_ranges), len(self.channel_bands)} not in ({0}, {self.in_channels}):
-            raise ZooError(f"band_ranges and channel_bands must have {self.in_channels} values each, or none.")
-        if max(self.channel_bands, default=0) > self.image_bands:
-            raise ZooError(
-                f"channel_bands names band {max(self.channel_bands)}, and image_bands is {self.image_bands}."
-            )
+        has_bands = self.band_ranges or self.channel_bands
+        if has_bands and not len(self.band_ranges) == len(self.channel_bands) == self.in_channels:
+            raise ZooError(f"band_ranges and channel_bands must have {one_per_channel} each, or none.")
+        last_band = max(self.channel_bands, default=0)
+        if last_band > self.image_bands:
+            raise ZooError(f"channel_bands names band {last_band}, and image_bands is {self.image_bands}.")
         if any(white <= black for black, white in self.band_ranges):
             raise ZooError("Each of band_ranges must go from a lower value to a higher one.")
 
     @property
     def input_bands(self) -> int:
-        """Gives the number of bands in an image that the model takes."""
+        """The number of bands that an input image must have."""
         return self.image_bands if self.band_ranges else self.in_channels
 
     @property
@@ -63,24 +65,31 @@ class TransformSettings(PartSettings):
 
     @property
     def resizing(self) -> str:
-        """Says what is done to an image's size."""
+        """The resizing rule in words, to follow "Images are"."""
         if self.fixed_size:
             return f"resized to a width of {self.fixed_size[0]} and a height of {self.fixed_size[1]}"
-        by_sides = f"resized to a short side of {self.min_size[-1]}, at most {self.max_size} long"
-        return by_sides if self.resize else "left at their own size"
+        if not self.resize:
+            return "left at their own size"
+        return f"resized to a short side of {self.min_size[-1]} and a long side of at most {self.max_size}"
 
     def resized(self, height: int, width: int, min_size: int | None = None) -> list[int]:
-        """Gives the height and width to which an image is resized."""
-        if self.fixed_size or not self.resize:
-            return list(self.fixed_size[::-1]) or [height, width]
-        return resized_size(height, width, min_size or self.min_size[-1], self.max_size, self.rounding == "nearest")
+        """Return the [height, width] to which an image is resized. `min_size` replaces the one for inference."""
+        if self.fixed_size:
+            fixed_width, fixed_height = self.fixed_size
+            return [fixed_height, fixed_width]
+        if not self.resize:
+            return [height, width]
+        short_side = min_size or self.min_size[-1]
+        return resized_size(height, width, short_side, self.max_size, to_nearest=self.rounding == "nearest")
 
     def scale_for(self, height: int, width: int) -> float:
-        """Gives the factor by which an image of this size is resized for inference."""
+        """Return the factor by which an image of this size is resized for inference."""
         if self.fixed_size or not self.resize:
             new_height, new_width = self.resized(height, width)
             return min(new_height / height, new_width / width)
-        return min(self.min_size[-1] / min(height, width), self.max_size / max(height, width))
+        short_side_scale = self.min_size[-1] / min(height, width)
+        long_side_scale = self.max_size / max(height, width)
+        return min(short_side_scale, long_side_scale)
 
 
 RGB = TransformSettings()  # for reading an image as a viewer shows it
