@@ -1,14 +1,30 @@
 import json
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from shapes import write_shapes
-from support import ASTRONAUT, CAMERA, LITE, MINI, arrays, assert_agree, command, eager, lite, photo, python, refusal
+from support import (
+    ASTRONAUT,
+    CAMERA,
+    LITE,
+    MINI,
+    arrays,
+    assert_agree,
+    command,
+    eager,
+    lite,
+    mini_file,
+    photo,
+    python,
+    refusal,
+)
 
 import zoo
+from zoo.cli import COMMANDS, app
 from zoo.export.model_files import catalogue_file
 from zoo.registry import listing
 from zoo.registry.catalogue import manifests_of
@@ -23,7 +39,7 @@ def elsewhere(tmp_path, monkeypatch):
 def test_help_and_list_import_nothing_heavy():
     code = """
         from zoo.cli import main
-        for arguments in (["--help"], ["list"], ["train", "--help"]):
+        for arguments in (["--help"], ["list"], ["list", "--all"], ["train", "--help"]):
             main(arguments)
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
@@ -131,11 +147,11 @@ def test_eval_never_writes_over_the_labels(tmp_path):
     assert "labels.json: is an input" in refusal("eval", LITE["faster"], "--data", data, "--json", data / "labels.json")
 
 
-def test_list_leads_with_a_quick_a_balanced_and_a_best_model_that_know_every_class(capsys):
+def test_list_leads_with_a_fast_a_balanced_and_a_best_model_that_know_every_class(capsys):
     command("list", "--finds", "car,dog", "--finds", "bus")
     picks, *_ = capsys.readouterr().out.split("\n\n")
     rows = [line for line in picks.splitlines() if "Masks, " in line]
-    assert [line.split("Masks, ")[1].split()[0] for line in rows] == ["quick", "balanced", "best"]
+    assert [line.split("Masks, ")[1].split()[0] for line in rows] == ["fast", "balanced", "best"]
     assert "Keypoints" not in picks and all(re.search(r"\d× +\d+ MB$", line) for line in rows)
     command("list", "--finds", "car,toothpick")
     assert "80 classes" not in capsys.readouterr().out
@@ -149,3 +165,59 @@ def test_every_model_has_its_costs_and_each_pick_is_slower_and_better_than_the_o
         times = [cost_of(name).time for name in names]
         figures = [manifests_of(name)[0].models[name][listing.KIND_OF_TASK[task]] for name in names]
         assert times == sorted(times) and figures == sorted(figures)
+
+
+def test_list_fits_one_screen_and_shows_what_works_offline(capsys):
+    command("list")
+    printed = capsys.readouterr().out
+    lines = printed.splitlines()
+    assert len(lines) <= 24 and max(map(len, lines)) <= 100
+    offline, downloaded, notes = printed.split("\n\n")
+    assert "work offline" in offline and "download their weights" in downloaded
+    bundled = {name for name in zoo.list_models() if manifests_of(name)[0].source == "bundled"}
+    recommended = {name for names in listing.RECOMMENDED.values() for name in names}
+    assert {line.split()[0] for line in offline.splitlines()[2:]} == bundled
+    assert {line.split()[0] for line in downloaded.splitlines()[2:]} == recommended - bundled
+    assert f"`rcnn-zoo list --all` lists all {len(zoo.list_models())} models" in notes
+
+
+@pytest.mark.parametrize("options", [["--all"], ["*"], ["rcnn"], ["--sort", "time"], ["--finds", "person"]])
+def test_list_with_a_pattern_or_an_option_shows_every_match(options, capsys):
+    command("list", *options)
+    printed = capsys.readouterr().out
+    assert set(zoo.list_models()) <= set(printed.split())
+    assert max(map(len, printed.splitlines())) <= 100
+
+
+def test_check_accepts_the_data_with_or_without_its_option(tmp_path, capsys):
+    write_shapes(tmp_path / "trees", 2)
+    command("check", "--data", "trees")
+    with_option = capsys.readouterr().out
+    command("check", "trees", "--overwrite")
+    assert capsys.readouterr().out == with_option and "No faults" in with_option
+
+
+@pytest.mark.parametrize(("name", "part"), [("yolo", "rcnn"), ("lite", "_lite"), ("Swin", "_swin_")])
+def test_an_unknown_model_gets_a_few_names_and_the_way_to_the_rest(name, part):
+    message = refusal("info", name)
+    suggested = [word for word in re.findall(r"\w+", message) if word in zoo.list_models()]
+    assert len(suggested) == 3 and part in suggested[0] and "rcnn-zoo list --all" in message
+
+
+def test_counts_of_one_are_singular(tmp_path, capsys):
+    data = write_shapes(tmp_path / "data", 1)
+    Path("results.json").write_text("[]")
+    command("eval", "results.json", "--data", data)
+    assert "\n1 image.\n" in capsys.readouterr().out
+    command("bench", mini_file("faster"), "--runtime", "onnxruntime", "--rounds", 1, "--samples", CAMERA)
+    assert capsys.readouterr().out.startswith("1 image, 1 round ")
+    assert "--rounds must be" in refusal("bench", MINI["faster"], "--rounds", 0)
+
+
+@pytest.mark.parametrize("name", [function.__name__.rstrip("_") for function in COMMANDS])
+def test_every_option_has_help_and_no_group_of_options_is_long(name):
+    arguments = app[name].assemble_argument_collection(parse_docstring=True)
+    options = [argument for argument in arguments if not argument.children]
+    assert all(option.parameter.help and "\n" not in option.parameter.help for option in options)
+    group_sizes = Counter(option.parameter.group[0].name for option in options)
+    assert max(group_sizes.values()) <= 8

@@ -1,11 +1,11 @@
-"""The `rcnn-zoo` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+"""The `rcnn-zoo` command. Each subcommand imports what it needs when it runs, so that --help starts fast."""
 
 import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from ..errors import ZooError
 from ..text import printable
@@ -24,12 +24,21 @@ from .train import train
 from .tune import tune
 from .validate import validate
 
+INTERRUPTED = 130  # the shell's exit status for Ctrl-C
+
+
+def _default_in_help(default: object) -> str | None:
+    """Return the default to show in --help, or None for a flag or an option without one."""
+    return None if default is None or isinstance(default, bool) else str(default)
+
+
 app = App(
     name="rcnn-zoo",
-    help="Faster, Mask and Keypoint R-CNN. MODEL is a name, a checkpoint, an exported file or hf://owner/repo.",
+    help="Run, train and export Faster, Mask and Keypoint R-CNN. To choose a model, start with `rcnn-zoo list`.",
     help_format="plaintext",
     version=__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), show_default=_default_in_help),
+    group_parameters=Group.create_default_parameters("Options"),
     result_action="return_value",
 )
 COMMANDS: list[Callable] = [
@@ -47,16 +56,21 @@ COMMANDS: list[Callable] = [
     bench,
     publish,
 ]
-for place, command in enumerate(COMMANDS):
-    app.command(command, sort_key=place)
+for position, command in enumerate(COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def _print_warning(message: object, *_: object, **__: object) -> None:
+    print(f"note: {printable(message)}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Warnings are printed as notes, and user errors as one line without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label's letters may be missing from the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"note: {printable(message)}", file=sys.stderr)
+            warnings.showwarning = _print_warning
             warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, at half of our own limit
             app(arguments)
     except ZooError as error:
@@ -67,4 +81,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         cause = f"{error.filename}: {error.strerror}." if error.filename else error
         sys.exit(f"error: {printable(cause)}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)

@@ -2,10 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from ..errors import ZooError, installed
-from .options import AS_IT_IS, Device, Model, ModelOptions, Providers, Runtime, Threads, Trust
+from ..text import plural
+from .options import DEFAULT_MODEL_OPTIONS, RUNTIME, Device, Model, ModelOptions, Providers, Runtime, Threads, Trust
 
 MAX_IMAGES = 8
 
@@ -16,40 +17,44 @@ def bench(
     *,
     samples: Path | None = None,
     rounds: int = 5,
-    model_options: ModelOptions = AS_IT_IS,
-    runtime: Runtime = None,
-    device: Device = None,
-    providers: Providers = None,
-    threads: Threads = None,
-    trust: Trust = False,
+    model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
+    runtime: Annotated[Runtime, RUNTIME] = None,
+    device: Annotated[Device, RUNTIME] = None,
+    providers: Annotated[Providers, RUNTIME] = None,
+    threads: Annotated[Threads, RUNTIME] = None,
+    trust: Annotated[Trust, RUNTIME] = False,
 ) -> None:
-    """Time a file, or every variant of a model, on this machine.
+    """Time an exported file, or a model in each available runtime, on this machine.
 
     Parameters
     ----------
     samples
-        A folder of your own images.
+        A folder of your own images. By default the bundled photos are used.
     rounds
-        How often each image is timed.
+        How many times each image is timed.
     """
     from ..evaluation.timing import interleaved
     from ..tables import table
     from ..validation.probes import photos
 
     if rounds < 1:
-        raise ZooError("rounds must be 1 or more.")
-    predictors = _predictors(_variants(model, model_options, trust), runtime, device, providers, threads)
-    transform = next(iter(predictors.values()))._runner.transform
+        raise ZooError("--rounds must be 1 or more.")
+    variants = _variants(model, model_options, trust)
+    predictors = _open_predictors(variants, runtime, device, providers, threads)
+    first_predictor = next(iter(predictors.values()))
+    transform = first_predictor._runner.transform
     images = [probe.image for probe in photos(samples, MAX_IMAGES, transform)]
-    rows = [[f"{len(images)} images, {rounds} rounds", "median", "per second", "detections"]]
+    workload = f"{plural(len(images), 'image')}, {plural(rounds, 'round')}"
+    rows = [[workload, "median", "per second", "detections"]]
     for name, timing in interleaved(predictors, images, rounds).items():
         detections = sum(len(result) for result in predictors[name](images))
-        rows.append([name, str(timing), f"{1000 / timing.milliseconds:.2f}", str(detections)])
+        images_per_second = 1000 / timing.milliseconds
+        rows.append([name, str(timing), f"{images_per_second:.2f}", str(detections)])
     print(table(rows))
 
 
 def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
-    """Gives what `Predictor` takes for each variant that there is of the model."""
+    """Return the `Predictor` argument for each available variant of the model, such as eager, torchscript and onnx."""
     from ..export.model_files import model_file
     from ..resolving.locate import CatalogueModel, ModelFile, locate
 
@@ -66,30 +71,38 @@ def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
     if has_torchscript():
         with model_file(resolved, "torchscript", allow_untrained=True) as path:
             variants["torchscript"] = path  # an export stays in the cache
-    return variants | {"onnx": location if isinstance(location, CatalogueModel) else resolved}
+    variants["onnx"] = location if isinstance(location, CatalogueModel) else resolved
+    return variants
 
 
-def _predictors(
+def _open_predictors(
     variants: dict[str, Any], runtime: Runtime, device: Device, providers: Providers, threads: Threads
 ) -> dict[str, Any]:
+    """Open each variant in the runtimes that suit it, and return the predictors by their row titles."""
     from ..formats import backends
     from ..predictor import Predictor
 
-    alone = len(variants) == 1  # then an option that does not suit it is an error
+    # With several variants, each gets only the options that suit it. A single one gets all, and refuses any misfit.
+    is_single = len(variants) == 1
     predictors = {}
     for name, source in variants.items():
-        opened = partial(Predictor, source, threads=threads, allow_untrained=True)
-        runtimes = list(backends()[name].runtimes) if name in backends() else []  # none for what runs in torch
+        open_predictor = partial(Predictor, source, threads=threads, allow_untrained=True)
+        runtimes = list(backends()[name].runtimes) if name in backends() else []
+        runs_in_torch = not runtimes
         if runtime:
-            if alone or bool(runtimes) == (runtime != "torch"):
+            suits_runtime = runs_in_torch == (runtime == "torch")
+            if is_single or suits_runtime:
                 title = name if runtime == "torch" else runtime
-                predictors[title] = opened(runtime=runtime, device=device, providers=providers)
-        elif runtimes:
-            title = f"{runtimes[0]} on {providers[0]}" if providers else runtimes[0]
-            predictors[title] = opened(runtime=runtimes[0], device=device if alone else None, providers=providers)
-            if "openvino" in runtimes and installed("openvino"):
-                predictors["openvino"] = opened(runtime="openvino")
-        else:
+                predictors[title] = open_predictor(runtime=runtime, device=device, providers=providers)
+        elif runs_in_torch:
             title = f"{name} on {device}" if device else name
-            predictors[title] = opened(runtime="torch", device=device, providers=providers if alone else None)
+            torch_providers = providers if is_single else None
+            predictors[title] = open_predictor(runtime="torch", device=device, providers=torch_providers)
+        else:
+            default_runtime = runtimes[0]
+            title = f"{default_runtime} on {providers[0]}" if providers else default_runtime
+            runtime_device = device if is_single else None
+            predictors[title] = open_predictor(runtime=default_runtime, device=runtime_device, providers=providers)
+            if "openvino" in runtimes and installed("openvino"):
+                predictors["openvino"] = open_predictor(runtime="openvino")
     return predictors

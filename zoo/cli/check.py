@@ -9,8 +9,8 @@ from .options import Data, DataFormat, Images, Output, Overwrite, Val
 
 
 def check(
-    *,
     data: Data,
+    *,
     val: Val = None,
     images: Images = None,
     data_format: DataFormat = None,
@@ -18,14 +18,14 @@ def check(
     output: Output = Path("contact_sheet.jpg"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Count a data set's objects, list its faults and draw a contact sheet.
+    """Check a data set: count its objects, list faulty labels, and draw a contact sheet.
 
     Parameters
     ----------
     model
-        The model whose anchors the box sizes are compared with.
+        The model whose anchor sizes are compared with the sizes of the boxes.
     output
-        The contact sheet: a .jpg, .png or .webp file.
+        The contact sheet, a grid of sample images with their labels: a .jpg, .png or .webp file.
     """
     from ..data import load_dataset
     from ..data.check import contact_sheet, summarise
@@ -36,20 +36,20 @@ def check(
 
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
-    found = describe(locate(model, trust=True))  # nothing is run
-    spec = (found.card if isinstance(found, Contract) else found).spec
+    description = describe(locate(model, trust=True))  # nothing is run
+    card = description.card if isinstance(description, Contract) else description
     dataset = load_dataset(data, val, images, data_format)
     guard = FileGuard(output.parent, overwrite, dataset.files)
     guard.check(output)
-    print(summarise(dataset, spec))
-    transform = _shown_bands(dataset)
+    print(summarise(dataset, card.spec))
+    transform = _report_bands(dataset)
     with guard.writing(output) as draft:
         contact_sheet(dataset, transform).save(draft, quality=90)
     print(f"\nContact sheet: {output}")
 
 
-def _shown_bands(dataset: Any) -> Any:
-    """Prints the bands' ranges, and gives the settings by which a run would read the images."""
+def _report_bands(dataset: Any) -> Any:
+    """Print the value range of each band, and return the transform settings with which training would read them."""
     from ..data.band_ranges import MAX_BANDS, survey_bands
     from ..data.check import describe_bands
     from ..registry.settings import RGB
@@ -62,5 +62,6 @@ def _shown_bands(dataset: Any) -> Any:
     if survey is None:
         return RGB
     print(f"\n{describe_bands(survey)}")
-    settings = survey.settings(range(1, min(survey.layout.bands, MAX_BANDS) + 1), RGB)
+    band_count = min(survey.layout.bands, MAX_BANDS)
+    settings = survey.settings(range(1, band_count + 1), RGB)
     return RGB.override(settings)

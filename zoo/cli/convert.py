@@ -18,14 +18,14 @@ def convert(
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn a checkpoint of detectron2 or mmdetection into one file that says what it is.
+    """Convert a detectron2 or mmdetection checkpoint to one self-contained file.
 
     Parameters
     ----------
     checkpoint
         A .pth or .pkl file.
     output
-        A .safetensors file. Or a .onnx file, which needs no torch for the catalogue's architectures.
+        The .safetensors or .onnx file to write. For the catalogue's architectures, .onnx needs no torch.
     """
     from ..earlier import FileGuard
     from ..export.model_files import write_model_file
@@ -36,11 +36,12 @@ def convert(
 
     format = FORMATS.get(output.suffix.lower())
     if format is None or output.is_dir():
-        raise ZooError(f"{output}: name a file that ends in .safetensors or .onnx.")
+        raise ZooError(f"{output}: --output must be a file that ends in .safetensors or .onnx.")
     source = locate_file(checkpoint, "safetensors")
     guard = FileGuard(output.parent, overwrite, [source.path, config, labels])
     guard.check(output)
-    model = resolve(source, **ModelOptions(config=config, labels=labels, settings=settings).keywords())
+    options = ModelOptions(config=config, labels=labels, settings=settings)
+    model = resolve(source, **options.keywords())
     model = replace(model, card=card_to_store(model.card))
     with guard.staging() as stage:
         write_model_file(model, stage / output.name, format)
@@ -49,4 +50,4 @@ def convert(
         print("The checkpoint does not name its classes. Give their names with --labels.")
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
     if format != "safetensors":
-        print(f"With torch, this checks it against the checkpoint: rcnn-zoo validate {output} --against {checkpoint}")
+        print(f"To check it against the checkpoint (needs torch): rcnn-zoo validate {output} --against {checkpoint}")

@@ -6,25 +6,29 @@ from typing import Literal
 
 from ..earlier import FileGuard
 from ..errors import ZooError
-from .options import AS_IT_IS, Model, ModelOptions, Output, Overwrite, Trust
+from .options import DEFAULT_MODEL_OPTIONS, ModelOptions, Output, Overwrite, Trust
 
 
 def download(
-    model: Model,
+    model: str,
     /,
     *,
     format: Literal["onnx", "torchscript", "safetensors"] = "onnx",
     output: Output = Path(),
     trust: Trust = False,
     overwrite: Overwrite = False,
-    model_options: ModelOptions = AS_IT_IS,
+    model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
 ) -> None:
-    """Get one self-contained file of a model. ONNX and safetensors need no torch.
+    """Download a model as one self-contained file.
 
     Parameters
     ----------
+    model
+        A name from `rcnn-zoo list`, or hf://owner/repo.
+    format
+        The file format. Only torchscript needs torch.
     output
-        The folder to put it in.
+        The folder to save the file in.
     """
     from ..export.model_files import model_file
     from ..hub.hugging_face import is_address
@@ -43,10 +47,10 @@ def download(
     if isinstance(location, ModelFile) and not keywords:
         _copy(location.path, guard)
         return
-    wanted = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
-    if not isinstance(wanted, CatalogueModel):
-        wanted = replace(wanted, card=card_to_store(wanted.card))
-    with model_file(wanted, format, trust) as path:
+    source = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
+    if not isinstance(source, CatalogueModel):
+        source = replace(source, card=card_to_store(source.card))
+    with model_file(source, format, trust) as path:
         _copy(path, guard)
 
 

@@ -3,16 +3,18 @@
 from json import dumps
 
 from ..text import printable
-from .options import Config, Model
+from .options import Config
 
 
-def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
-    """Describe a model or a file. Given a configuration alone, say whether its model can be imported.
+def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
+    """Describe a model: its architecture, classes, weights and licence.
 
     Parameters
     ----------
+    model
+        A name, a model's file or hf://owner/repo. Or a detectron2 or mmdetection config, to see if it can be imported.
     json
-        Print the whole description, as JSON.
+        Print all of the model's metadata and settings, as JSON.
     """
     from ..graph.contract import Contract
     from ..registry import listing
@@ -20,9 +22,9 @@ def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
     from ..resolving.locate import CatalogueModel, locate
     from ..validation.report import contract_lines
 
-    configured = describe_config(model)
-    location = None if configured else locate(model, trust=True)  # nothing is run
-    description = describe(location, config) if location else configured
+    from_config = describe_config(model)
+    location = None if from_config else locate(model, trust=True)  # nothing is run
+    description = describe(location, config) if location else from_config
     assert description is not None
     if json:
         print(dumps(description.to_dict(), indent=2))
@@ -33,6 +35,6 @@ def info(model: Model, /, *, json: bool = False, config: Config = None) -> None:
         lines = [listing.about(location.name)]
     else:
         lines = list(listing.card_lines(description))
-    if configured:
-        lines.append(f"A checkpoint with this configuration can be imported from {configured.origin}.")
+    if from_config:
+        lines.append(f"A checkpoint with this configuration can be imported from {from_config.origin}.")
     print(printable("\n".join(lines)))

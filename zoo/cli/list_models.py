@@ -1,47 +1,93 @@
 """`rcnn-zoo list`."""
 
-from typing import Literal
+import textwrap
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from ..errors import ZooError
-from .options import listed
+from .options import split_commas
 
-FOOTNOTE = "All run without torch. Official weights are downloaded on first use, and bundled ones need no network."
+SCREEN_WIDTH = 100
+OFFLINE_TITLE = "These small models work offline. They detect only people, and their AP is for 200 COCO images."
+DOWNLOADED_TITLE = "These recommended models download their weights on first use. Compare AP only within a task."
+CLASSES_NOTE = "Boxes and masks are for COCO's 80 classes, keypoints for people, and rare classes for LVIS's 1,203."
+FOOTNOTE = "All run without torch. Official weights are downloaded on first use, and bundled ones work offline."
 
 
 def list_(
-    pattern: str = "*",
+    pattern: str | None = None,
     /,
     *,
+    show_all: Annotated[bool, Parameter(name="--all")] = False,
     task: Literal["box", "mask", "keypoint"] | None = None,
     finds: list[str] | None = None,
     source: Literal["bundled", "torchvision", "detectron2", "mmdetection"] | None = None,
     sort: Literal["box", "mask", "keypoint", "time", "name"] | None = None,
 ) -> None:
-    """List the catalogue's models: a few to start with, and then all of them, best first.
+    """List the recommended models, or search the whole catalogue.
 
     Parameters
     ----------
     pattern
-        A part of a name, or a pattern such as 'mask*'.
+        List the models whose name contains this text, or matches a pattern such as 'mask*'.
+    show_all
+        List every model. A pattern or any other option also searches all of them.
     task
-        Only the models that give masks, keypoints, or boxes alone.
+        Only the models that predict masks, keypoints, or boxes alone.
     finds
-        Only the models that know all these classes, such as car,dog. Repeat it, or use commas.
+        Only the models that detect all these classes, such as car,dog. Repeat it, or use commas.
     source
-        Only this project's weights.
+        Only the models whose weights come from here. Bundled weights work offline.
     sort
-        What to sort by. By default it is the AP of the task.
+        Sort by an AP, by time or by name. By default it is the AP of --task, or else box AP.
     """
     from ..registry.listing import COSTS_NOTE, RECOMMENDED_TITLE, chosen_models, model_tables, recommended_table
+
+    has_filters = bool(task or finds or source)
+    if not (show_all or has_filters or sort) and pattern is None:
+        _print_overview()
+        return
+
+    if pattern is None:
+        pattern = "*"
+    has_wildcards = any(character in pattern for character in "*?[")
+    full_pattern = pattern if has_wildcards else f"*{pattern}*"
+    classes = split_commas(finds or [])
+    names = chosen_models(full_pattern, task, classes, source, sort or task or "box")
+    if not names:
+        criteria = [] if pattern == "*" else [repr(pattern)]
+        if has_filters:
+            criteria.append("these filters")
+        raise ZooError(f"No model matches {' and '.join(criteria)}. `rcnn-zoo list --all` lists every model.")
+
+    recommended = recommended_table(names)
+    has_recommended = len(recommended) > 1  # the first row is the header
+    if has_recommended and pattern == "*" and not (source or sort):
+        _print_table(RECOMMENDED_TITLE, recommended, without=("Finds",))
+    for title, rows in model_tables(names).items():
+        _print_table(title, rows)
+    print(textwrap.fill(COSTS_NOTE, SCREEN_WIDTH), FOOTNOTE, sep="\n")
+
+
+def _print_overview() -> None:
+    """Print the bundled and the recommended models, within one screen of 24 lines and 100 columns."""
+    from ..registry.listing import chosen_models, model_tables, recommended_table
+
+    every_name = chosen_models("*", task=None, finds=[], source=None, sort="name")
+    bundled = chosen_models("*", task=None, finds=[], source="bundled", sort="time")
+    (bundled_rows,) = model_tables(bundled).values()
+    downloaded_rows = recommended_table(set(every_name) - set(bundled))
+    _print_table(OFFLINE_TITLE, bundled_rows, without=("Download", "Weights"))
+    _print_table(DOWNLOADED_TITLE, downloaded_rows, without=("Finds",))
+    print(CLASSES_NOTE)
+    print(f"Time is relative, for one image on a CPU. `rcnn-zoo list --all` lists all {len(every_name)} models.")
+
+
+def _print_table(title: str, rows: list[list[str]], without: tuple[str, ...] = ()) -> None:
+    """Print a title and a table, leaving out the columns whose headers are in `without`."""
     from ..tables import table
 
-    has_wildcards = any(character in pattern for character in "*?[")
-    pattern_in_full = pattern if has_wildcards else f"*{pattern}*"
-    names = chosen_models(pattern_in_full, task, listed(finds or []), source, sort or task or "box")
-    if not names:
-        raise ZooError(f"No model matches {pattern!r}{' and these filters' if task or finds or source else ''}.")
-    picks = recommended_table(names)
-    tables = {RECOMMENDED_TITLE: picks} if picks[1:] and pattern == "*" and not (source or sort) else {}
-    for title, rows in (tables | model_tables(names)).items():
-        print(title, table(rows, left=range(len(rows[0]))), sep="\n", end="\n\n")
-    print(COSTS_NOTE, FOOTNOTE, sep="\n")
+    columns = [index for index, header in enumerate(rows[0]) if header not in without]
+    narrowed = [[row[index] for index in columns] for row in rows]
+    print(title, table(narrowed, left=range(len(columns))), sep="\n", end="\n\n")

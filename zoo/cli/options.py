@@ -1,68 +1,123 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the headings under which --help groups options.
+
+--help keeps the line breaks of a docstring, so a description that needs several lines goes in `Parameter(help=...)`.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from ..errors import ZooError
 
-Model = Annotated[str, Parameter(help="A name from `rcnn-zoo list`, a model's file, or hf://owner/repo.")]
+
+def _heading(title: str) -> Parameter:
+    return Parameter(group=Group.create_ordered(title))
+
+
+# In the order of --help, after the options that have no heading.
+DATA = _heading("Data")
+FILES = _heading("Files to write")
+READING = _heading("Reading images and videos")
+SCHEDULE = _heading("Schedule and optimiser")
+LEARNING = _heading("What to learn")
+SHAPES = _heading("Input shape and layout")
+EXTRAS = _heading("Extra inputs and outputs")
+DEPLOYMENT = _heading("Precision and target")
+VALIDATION = _heading("Validation")
+WEIGHTS = _heading("Weights and settings")
+RUNTIME = _heading("Runtime")
+
+Model = Annotated[
+    str, Parameter(help="A name from `rcnn-zoo list`, a checkpoint, an exported file, or hf://owner/repo.")
+]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[
-    list[Path], Parameter(help="A folder or an annotation file, as the labelling tool saved it. May be repeated.")
+    list[Path],
+    Parameter(help="The data set: a folder or an annotation file, as the labelling tool saved it. May be repeated."),
 ]
 DataFormat = Annotated[
     str | None,
     Parameter(
-        help="The format to read, where a folder holds several: coco, voc, yolo, csv, masks, geojson, geopackage, "
-        "shapefile, cvat, label-studio, labelme or via."
+        help="The annotation format to read, if a folder holds several: coco, voc, yolo, csv, masks, geojson, "
+        "geopackage, shapefile, cvat, label-studio, labelme or via."
     ),
 ]
-Val = Annotated[Path | None, Parameter(help="Validation data, in place of the data set's own.")]
-Images = Annotated[Path | None, Parameter(help="The folder of the images, if it cannot be worked out.")]
-Weights = Annotated[str, Parameter(help="A tag, a checkpoint or state dict, hf://owner/repo, or 'none'.")]
+Val = Annotated[Path | None, Parameter(help="Validation data, to replace the data set's own validation split.")]
+Images = Annotated[
+    Path | None, Parameter(help="The folder of the data set's images, if it is not found automatically.")
+]
+Weights = Annotated[
+    str,
+    Parameter(
+        help="Weights other than the model's default: a tag from `rcnn-zoo info`, a checkpoint or state dict, "
+        "hf://owner/repo, or 'none'.",
+        show_default=False,
+    ),
+]
 Settings = Annotated[
-    list[str] | None, Parameter(name="--set", help="KEY=VALUE, such as box_score_thresh=0.5. May be repeated.")
+    list[str] | None,
+    Parameter(name="--set", help="Change a setting, as KEY=VALUE, such as box_score_thresh=0.5. May be repeated."),
 ]
 Config = Annotated[
-    Path | None, Parameter(help="The configuration of a detectron2 or mmdetection checkpoint, if it is not found.")
+    Path | None,
+    Parameter(
+        help="The configuration file of a detectron2 or mmdetection checkpoint, if it is not found automatically."
+    ),
 ]
-LabelFile = Annotated[Path | None, Parameter(help="Class names: a text file with one on each line, or COCO JSON.")]
+LabelFile = Annotated[Path | None, Parameter(help="The class names: a text file with one on each line, or COCO JSON.")]
 Tile = Annotated[
-    int | None, Parameter(help="Also look at large images in tiles of this many pixels; by default as in training.")
+    int | None,
+    Parameter(
+        help="Also run on tiles of this size in pixels, to detect small objects in large images. By default, the tile "
+        "size that the model was trained with, if any."
+    ),
 ]
-Samples = Annotated[Path | None, Parameter(help="A folder of your own images, to validate and calibrate on.")]
+Samples = Annotated[
+    Path | None, Parameter(help="A folder of your own images, to validate the export on and to calibrate int8.")
+]
 Runtime = Annotated[
-    str | None, Parameter(help="For ONNX: onnxruntime, openvino or opencv. A name or a checkpoint also runs in torch.")
+    str | None,
+    Parameter(
+        help="What runs an ONNX file: onnxruntime, openvino or opencv. A name or a checkpoint also runs in torch."
+    ),
 ]
-Threads = Annotated[int | None, Parameter(help="By default, the runtime chooses.")]
+Threads = Annotated[int | None, Parameter(help="The number of CPU threads. By default the runtime chooses.")]
 Device = Annotated[
-    str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: its own names.")
+    str | None, Parameter(help="For torch: auto, cpu, cuda, cuda:N or mps. For OpenVINO: one of its device names.")
 ]
-Providers = Annotated[list[str] | None, Parameter(name="--provider", help="One of ONNX Runtime's. May be repeated.")]
-ScoringData = Annotated[Path | None, Parameter(help="Labelled images. The report then holds the file's AP on them.")]
+Providers = Annotated[
+    list[str] | None,
+    Parameter(
+        name="--provider", help="An execution provider of ONNX Runtime, such as CUDAExecutionProvider. May be repeated."
+    ),
+]
+ScoringData = Annotated[Path | None, Parameter(help="A labelled data set on which to measure the exported file's AP.")]
 MaxApLoss = Annotated[
-    float | None, Parameter(help="With --data, the AP that a lower precision may lose; by default 0.01.")
+    float | None, Parameter(help="With --data, fail if a reduced precision loses more AP than this. By default 0.01.")
 ]
-AllowUntrained = Annotated[bool, Parameter(help="Use layers that were reset and have not been trained since.")]
+AllowUntrained = Annotated[
+    bool, Parameter(help="Accept a model with new, untrained layers, as after a change of num_classes.")
+]
 Overwrite = Annotated[
-    bool, Parameter(help="Delete the last run's files instead of moving them to earlier/. Edited ones still move.")
+    bool,
+    Parameter(help="Delete the last run's files instead of moving them to earlier/. Files that you edited still move."),
 ]
-Json = Annotated[bool, Parameter(help="Print the whole report, or the facts of a failure, as JSON.")]
-Trust = Annotated[bool, Parameter(help="Run a TorchScript or .pt2 file from hf://, which is a program.")]
+Json = Annotated[bool, Parameter(help="Print the whole validation report, or the details of a failure, as JSON.")]
+Trust = Annotated[bool, Parameter(help="Allow a TorchScript or .pt2 file from hf://. Such a file can run any code.")]
 
 
-def listed(values: list[str]) -> list[str]:
-    """Gives each value once, of an option that may be repeated or hold commas."""
-    return list(dict.fromkeys(part.strip() for value in values for part in value.split(",")))
+def split_commas(values: list[str]) -> list[str]:
+    """Return the distinct values, in order, of an option that may be repeated or comma-separated."""
+    parts = [part.strip() for value in values for part in value.split(",")]
+    return list(dict.fromkeys(parts))
 
 
-@Parameter(name="*")
+@Parameter(name="*", group=WEIGHTS.group)
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    """The options that say which weights, labels and settings a MODEL has."""
+    """The options that select a MODEL's weights, labels and settings."""
 
     weights: Weights = "default"
     config: Config = None
@@ -70,46 +125,58 @@ class ModelOptions:
     settings: Settings = None
 
     def keywords(self) -> dict[str, Any]:
-        """Gives the keywords of `create_model` for the options that were given."""
-        import yaml
-
-        from ..registry.spec import check_keywords
-
-        found: dict[str, Any] = {key: getattr(self, key) for key in ("config", "labels") if getattr(self, key)}
+        """Convert the options that were set to keyword arguments of `create_model`."""
+        keywords: dict[str, Any] = {}
+        if self.config:
+            keywords["config"] = self.config
+        if self.labels:
+            keywords["labels"] = self.labels
         if self.weights != "default":
-            found["weights"] = None if self.weights.lower() == "none" else self.weights
+            keywords["weights"] = None if self.weights.lower() == "none" else self.weights
         for setting in self.settings or ():
-            key, equals, text = (part.strip() for part in setting.partition("="))
-            if not equals or not text:
-                raise ZooError(f"--set {setting}: expected KEY=VALUE.")
-            check_keywords([key], "label_names")
-            try:  # names stay text: a class may be called `no`
-                found[key] = yaml.load(text, yaml.BaseLoader if key == "label_names" else yaml.SafeLoader)
-            except (yaml.YAMLError, ValueError):
-                raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
-        return found
+            key, value = _parse_setting(setting)
+            keywords[key] = value
+        return keywords
 
     def files(self, model: str) -> list[str | Path | None]:
-        """Return the arguments that may name a file which is read."""
+        """Return the arguments that may name an input file, which no output may replace."""
         checkpoints = [model, self.weights]
-        return [*checkpoints, *(each.rpartition("#")[0] for each in checkpoints), self.config, self.labels]
+        without_keys = [checkpoint.rpartition("#")[0] for checkpoint in checkpoints]  # as in last.pth#model_ema
+        return [*checkpoints, *without_keys, self.config, self.labels]
 
-    def resolve(self, model: str, **further: Any) -> Any:
-        """Gives the settings, labels and tensors that a MODEL argument means with these options."""
+    def resolve(self, model: str, **overrides: Any) -> Any:
+        """Resolve a MODEL argument, with these options, to its settings, labels and tensors."""
         from ..resolving.locate import ArchitectureFile, locate
         from ..resolving.resolve import resolve
 
-        keywords = self.keywords() | further
+        keywords = self.keywords() | overrides
         location = locate(model, "safetensors")
         if isinstance(location, ArchitectureFile) and "weights" not in keywords:
             raise location.lacks_weights()
         return resolve(location, **keywords)
 
 
-@Parameter(name="*")
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    """Parse the KEY=VALUE of --set. The value is YAML."""
+    import yaml
+
+    from ..registry.spec import check_keywords
+
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not text:
+        raise ZooError(f"--set {setting}: expected KEY=VALUE.")
+    check_keywords([key], "label_names")
+    stays_text = key == "label_names"  # a class may be called `no`
+    try:
+        return key, yaml.load(text, yaml.BaseLoader if stays_text else yaml.SafeLoader)
+    except (yaml.YAMLError, ValueError):
+        raise ZooError(f"--set {setting}: the value is not a number, a word or a [list].") from None
+
+
+@Parameter(name="*", group=RUNTIME.group)
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The options that say where a model runs. They are keywords of `Predictor`."""
+    """The options that select where a model runs. They are keyword arguments of `Predictor`."""
 
     runtime: Runtime = None
     device: Device = None
@@ -119,5 +186,5 @@ class RunOptions:
     allow_untrained: AllowUntrained = False
 
 
-AS_IT_IS = ModelOptions()
-BY_DEFAULT = RunOptions()
+DEFAULT_MODEL_OPTIONS = ModelOptions()
+DEFAULT_RUN_OPTIONS = RunOptions()

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from ..errors import ZooError, require
 from ..files import locked
-from .options import AS_IT_IS, AllowUntrained, ModelOptions, Overwrite, Samples
+from .options import DEFAULT_MODEL_OPTIONS, WEIGHTS, AllowUntrained, ModelOptions, Overwrite, Samples
 
 
 def publish(
@@ -17,24 +17,23 @@ def publish(
     repo: str | None = None,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     private: bool = False,
-    model_options: ModelOptions = AS_IT_IS,
+    model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
     samples: Samples = None,
-    allow_untrained: AllowUntrained = False,
+    allow_untrained: Annotated[AllowUntrained, WEIGHTS] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Upload a checkpoint, its validated exports and a model card, or write them to a folder.
+    """Publish a model, its validated exports and a model card to the Hugging Face Hub or a folder.
 
     Parameters
     ----------
     model
-        One model, or several of the catalogue: a pattern such as '*', or names with commas between. Each then gets a
-        folder of its own.
+        One model. Or several catalogue models, as a pattern such as '*' or with commas, each in a folder of its own.
     repo
-        OWNER/NAME on the Hugging Face Hub. It is created if need be.
+        The repository on the Hugging Face Hub, as OWNER/NAME. It is created if it does not exist.
     output
-        A folder to write to.
+        A folder to write the files to.
     private
-        Upload only to a private repository. A new one is created so, and a public one is refused.
+        Upload only to a private repository. A new one is created as private, and a public one is refused.
     """
     require("Publishing", "torch", "torch", "torchvision")
     from ..hub.cache import cache_folder
@@ -42,7 +41,8 @@ def publish(
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
-    is_pattern = "*" in model or ("," in model and not Path(model).exists())
+    is_name_list = "," in model and not Path(model).exists()
+    is_pattern = "*" in model or is_name_list
     keywords = model_options.keywords()
     if is_pattern and keywords:
         raise ZooError("--weights, --config, --labels and --set go with one model, not with a pattern.")
@@ -51,12 +51,14 @@ def publish(
         repo = create_repository(repo, private)  # a missing login shows before the slow part
     from ..export.publishing import Destination, publish_catalogue, publish_model  # which imports torch
 
-    # Exports that wait for their upload stay in the cache, so that a run that was stopped can go on.
+    # Exports that wait for their upload stay in the cache, so that an interrupted run can continue.
     folder = output or cache_folder() / "publishing" / str(repo)
-    to = Destination(folder, repo, private, bool(output), overwrite or not output, model_options.files(model))
-    with locked(to.folder):
+    keep_files = bool(output)
+    inputs = model_options.files(model)
+    destination = Destination(folder, repo, private, keep_files, overwrite or not keep_files, inputs)
+    with locked(destination.folder):
         if resolved is None:
-            publish_catalogue(model, to, samples)
+            publish_catalogue(model, destination, samples)
         else:
-            publish_model(resolved, to, samples, allow_untrained)
+            publish_model(resolved, destination, samples, allow_untrained)
     print(f"Published to {SCHEME}{repo}" if repo else f"Wrote the files to {output}")

@@ -14,7 +14,7 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
 
 @contextmanager
 def failure_as_json(as_json: bool) -> Iterator[None]:
-    """Prints a failed validation's facts as JSON, if that is asked for. The command fails all the same."""
+    """If `as_json` is set, print the details of a failed validation as JSON. The error is raised either way."""
     from ..validation.report import Disagreement
 
     try:

@@ -2,85 +2,113 @@
 
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from ..errors import require
-from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Overwrite, Val
+from .options import (
+    DATA,
+    DEFAULT_MODEL_OPTIONS,
+    LEARNING,
+    RUNTIME,
+    SCHEDULE,
+    Data,
+    DataFormat,
+    Images,
+    ModelOptions,
+    Output,
+    Overwrite,
+    Val,
+)
 
 
 def train(
-    model: Model,
+    model: str,
     /,
     *,
-    data: Data,
+    data: Annotated[Data, DATA],
     output: Output,
-    val: Val = None,
-    images: Images = None,
-    data_format: DataFormat = None,
-    model_options: ModelOptions = AS_IT_IS,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    lr: float | None = None,
-    seed: int | None = None,
-    device: str = "auto",
+    recipe: Path | None = None,
     resume: bool = False,
     overwrite: Overwrite = False,
-    recipe: Path | None = None,
-    time: str | None = None,
-    patience: int | None = None,
-    augment: Literal["photos", "aerial", "none"] | None = None,
-    freeze: list[str] | None = None,
-    bands: str | None = None,
-    tile: int | None = None,
-    accumulate: int | None = None,
-    workers: int | None = None,
     tensorboard: bool = False,
+    val: Annotated[Val, DATA] = None,
+    images: Annotated[Images, DATA] = None,
+    data_format: Annotated[DataFormat, DATA] = None,
+    epochs: Annotated[int | None, SCHEDULE] = None,
+    time: Annotated[str | None, SCHEDULE] = None,
+    patience: Annotated[int | None, SCHEDULE] = None,
+    batch_size: Annotated[int | None, SCHEDULE] = None,
+    accumulate: Annotated[int | None, SCHEDULE] = None,
+    lr: Annotated[float | None, SCHEDULE] = None,
+    seed: Annotated[int | None, SCHEDULE] = None,
+    augment: Annotated[Literal["photos", "aerial", "none"] | None, LEARNING] = None,
+    freeze: Annotated[list[str] | None, LEARNING] = None,
+    bands: Annotated[str | None, LEARNING] = None,
+    tile: Annotated[int | None, LEARNING] = None,
+    model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
+    device: Annotated[str, RUNTIME] = "auto",
+    workers: Annotated[int | None, RUNTIME] = None,
 ) -> None:
-    """Fine-tune a model on your own images, and export the best epoch.
+    """Fine-tune a model on your own data set, and export the best epoch.
 
     Parameters
     ----------
+    model
+        The model to start from: a name from `rcnn-zoo list`, a checkpoint, a YAML file or hf://owner/repo.
     output
-        The run's folder.
-    epochs
-        By default from 7 to 60: more for a smaller data set.
-    batch_size
-        Images per step and process; by default 2, or 1 for a small data set.
-    lr
-        AdamW's highest rate. By default it follows the model's width and the batch size.
-    seed
-        For the order of the images and their augmentation; by default 0.
-    device
-        auto, cpu, cuda, cuda:N or mps.
-    resume
-        Go on exactly where the run in this folder stopped.
+        The folder for the run's checkpoints, exports and report.
     recipe
-        A YAML file with any keys of the recipe. The other options take precedence.
-    time
-        Fit the schedule to this time, such as 10m or 1h30m. The export at the end comes on top.
-    patience
-        Stop after this many epochs without a better AP.
-    augment
-        aerial adds vertical flips and quarter turns, which also suit microscope images.
-    freeze
-        Parts that stay as they are: trunk (the backbone), pyramid, rpn, box, mask, keypoint, or a module's key.
-    bands
-        The bands to learn from, such as 4,1,2; by default all. rgb reads each image as a viewer shows it.
-    tile
-        Train on crops of this many pixels at full resolution. The model then predicts in such tiles.
-    accumulate
-        Batches for each step of the optimiser.
-    workers
-        Processes that prepare the samples. By default none on a CPU, and up to 8 for a GPU.
+        A YAML file of training options. Those on the command line take precedence.
+    resume
+        Continue an interrupted run in the output folder, exactly where it stopped.
     tensorboard
-        Log each epoch's figures to the run's folder.
+        Write each epoch's metrics to the output folder, for TensorBoard.
+    epochs
+        The number of epochs. By default from 7 to 60: the smaller the data set, the more.
+    time
+        Fit the schedule into this time, such as 10m or 1h30m. The final export takes extra time.
+    patience
+        Stop early after this many epochs without a better AP.
+    batch_size
+        Images per batch, in each process. By default 2, or 1 for a small data set.
+    accumulate
+        Accumulate gradients over this many batches for each optimiser step.
+    lr
+        AdamW's peak learning rate. By default it depends on the model's width and the batch size.
+    seed
+        The random seed for shuffling and augmentation. By default 0.
+    augment
+        The set of augmentations. aerial adds vertical flips and quarter turns, which also suit microscope images.
+    freeze
+        A part not to train: trunk (the backbone), pyramid, rpn, box, mask, keypoint, or a module's key. Repeatable.
+    bands
+        The image bands to use, such as 4,1,2. By default all. rgb reads each image as an image viewer shows it.
+    tile
+        Train on full-resolution crops of this size in pixels. The model then predicts in tiles of that size.
+    device
+        The device to train on: auto, cpu, cuda, cuda:N or mps.
+    workers
+        The number of data-loading processes. By default none on a CPU, and up to 8 with a GPU.
     """
     require("Training", "torch", "torch", "torchvision")
     from ..training.run import train
 
-    keywords: dict[str, Any] = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed, "recipe": recipe}
-    keywords |= {"time": time, "patience": patience, "augment": augment, "freeze": freeze, "tile": tile}
-    keywords |= {"bands": bands, "accumulate": accumulate, "workers": workers, "tensorboard": tensorboard}
+    keywords: dict[str, Any] = {
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "lr": lr,
+        "seed": seed,
+        "recipe": recipe,
+        "time": time,
+        "patience": patience,
+        "augment": augment,
+        "freeze": freeze,
+        "tile": tile,
+        "bands": bands,
+        "accumulate": accumulate,
+        "workers": workers,
+        "tensorboard": tensorboard,
+    }
     keywords |= model_options.keywords()
     try:
         train(
@@ -96,5 +124,5 @@ def train(
             **keywords,
         )
     except KeyboardInterrupt:
-        print("\nStopped. The same command with --resume goes on from the last saved step.", file=sys.stderr)
+        print("\nStopped. Add --resume to the command to continue from the last saved step.", file=sys.stderr)
         raise

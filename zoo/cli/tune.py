@@ -1,34 +1,38 @@
 """`rcnn-zoo tune`."""
 
+from typing import Annotated
+
 from ..errors import require
-from .options import AS_IT_IS, Data, DataFormat, Images, Model, ModelOptions, Output, Overwrite, Threads
+from .options import DATA, DEFAULT_MODEL_OPTIONS, Data, DataFormat, Images, ModelOptions, Output, Overwrite, Threads
 from .reports import print_report
 
 
 def tune(
-    model: Model,
+    model: str,
     /,
     *,
-    data: Data,
+    data: Annotated[Data, DATA],
     output: Output,
     max_ap_loss: float = 0.01,
-    most_images: int = 400,
-    images: Images = None,
-    data_format: DataFormat = None,
-    model_options: ModelOptions = AS_IT_IS,
+    most_images: Annotated[int, DATA] = 400,
+    images: Annotated[Images, DATA] = None,
+    data_format: Annotated[DataFormat, DATA] = None,
+    model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the quickest settings that keep a model's accuracy on your images, and export them.
+    """Find the fastest settings that keep a model's accuracy on your data set, and export them.
 
     Parameters
     ----------
+    model
+        A name from `rcnn-zoo list`, a checkpoint, or hf://owner/repo.
     output
-        A .onnx file. A plot of AP against time is written beside it.
+        The .onnx file to write. A plot of AP against time is written beside it.
     max_ap_loss
-        How much box, mask or keypoint AP may be lost.
+        The largest acceptable drop in box, mask or keypoint AP.
     most_images
-        How many images to use. One half chooses the settings, and the other confirms them.
+        The maximum number of images to use. One half chooses the settings, and the other half confirms them.
     """
     require("Tuning", "torch", "torch", "torchvision", "onnxscript", "matplotlib")
     resolved = model_options.resolve(model)
@@ -36,5 +40,6 @@ def tune(
     from ..tuning.run import tune
 
     guard = FileGuard(output.parent, overwrite, model_options.files(model))
-    print_report(tune(resolved, data, output, guard, images, max_ap_loss, most_images, threads, data_format), False)
+    report = tune(resolved, data, output, guard, images, max_ap_loss, most_images, threads, data_format)
+    print_report(report, as_json=False)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

@@ -1,7 +1,9 @@
 """`rcnn-zoo validate`."""
 
+from typing import Annotated
+
 from ..errors import ZooError, require
-from .options import DataFormat, Images, Json, MaxApLoss, Runtime, Samples, ScoringData, Trust
+from .options import DATA, DataFormat, Images, Json, MaxApLoss, Samples, ScoringData, Trust
 from .reports import failure_as_json, print_report
 
 
@@ -11,22 +13,24 @@ def validate(
     *,
     against: str | None = None,
     samples: Samples = None,
-    runtime: Runtime = None,
+    runtime: str | None = None,
     trust: Trust = False,
-    data: ScoringData = None,
-    images: Images = None,
-    data_format: DataFormat = None,
-    max_ap_loss: MaxApLoss = None,
+    data: Annotated[ScoringData, DATA] = None,
+    images: Annotated[Images, DATA] = None,
+    data_format: Annotated[DataFormat, DATA] = None,
+    max_ap_loss: Annotated[MaxApLoss, DATA] = None,
     json: Json = False,
 ) -> None:
-    """Check an exported file against the eager model again.
+    """Check that an exported file agrees with its PyTorch model.
 
     Parameters
     ----------
     file
         A file that rcnn-zoo exported.
     against
-        The model or checkpoint with its weights. By default they are looked for beside the file and in the catalogue.
+        The model or checkpoint that it came from. By default it is looked for beside the file and in the catalogue.
+    runtime
+        What runs an ONNX file: onnxruntime, openvino or opencv.
     """
     from ..export.options import ValidationOptions
 
