@@ -83,7 +83,7 @@ def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
         contract.card, name="mine", labels=replace(contract.card.labels, names=("", name)), recommended_threshold=0.3
     )
     write_onnx(proto, replace(contract, card=card), tmp_path / "mine.onnx")
-    give(page, tmp_path / "mine.onnx", "mine took")
+    give(page, tmp_path / "mine.onnx", "mine.onnx (mine) took")
     assert page.locator("#found li").first.text_content().startswith(name) and page.locator("img").count() == 0
 
     (tmp_path / "cut.onnx").write_bytes((tmp_path / "mine.onnx").read_bytes()[:9999])
@@ -100,8 +100,8 @@ def renamed(name, path):
 
 def test_the_menu_names_the_model_that_ran_and_the_threshold_stays(page, tmp_path):
     page.fill("#threshold", "0.42")
-    give(page, renamed("first", tmp_path / "again.onnx"), "first took")
-    give(page, renamed("second", tmp_path / "again.onnx"), "second took")
+    give(page, renamed("first", tmp_path / "again.onnx"), "again.onnx (first) took")
+    give(page, renamed("second", tmp_path / "again.onnx"), "again.onnx (second) took")
     assert page.locator("option", has_text="again.onnx").count() == 1 and page.input_value("#threshold") == "0.42"
     page.route("**/files/*.onnx", lambda route: route.fulfill(status=404))
     page.select_option("#model", LITE["mask"])
@@ -139,7 +139,7 @@ def test_the_drawing_is_saved_at_full_size_with_the_detections(page, tmp_path):
 
 
 def test_the_model_runs_in_a_worker_and_a_phone_needs_no_sideways_scrolling(page, tmp_path):
-    give(page, renamed("long" * 30, tmp_path / f"{'long' * 30}.onnx"), "long took")
+    give(page, renamed("long" * 30, tmp_path / f"{'long' * 30}.onnx"), "long) took")
     assert page.evaluate(
         "async () => (await import('./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs')).env.wasm.proxy"
     )
@@ -183,6 +183,28 @@ def test_a_file_of_one_size_gives_boxes_inside_the_photo(page, tmp_path):
     Image.fromarray(photo(400, 400)[:250, :230]).save(tmp_path / "narrow.png")
     give(page, [saved(*small_graph("dynamic-batch"), tmp_path), tmp_path / "narrow.png"], " took")
     assert max(row["box"][2] for row in page.evaluate(READ)) == 230
+
+
+def test_a_users_own_model_is_named_by_its_file(page, tmp_path):
+    give(page, renamed(LITE["keypoint"], tmp_path / "best.onnx"), f"best.onnx ({LITE['keypoint']}) took")
+
+
+@pytest.mark.parametrize(
+    ("choices", "remedy"),
+    [
+        ({"channels_first": True}, "without --channels-first."),
+        ({"float_input": True, "bgr": True}, "without --float-input and --bgr."),
+        ({"channels_first": True, "float_input": True, "interface": "mmdeploy"}, "without --preset mmdeploy."),
+    ],
+)
+def test_a_file_with_another_input_gets_the_remedy(page, tmp_path, choices, remedy):
+    proto, contract = read_onnx(mini_file("keypoint"))
+    write_onnx(proto, replace(contract, preset=replace(contract.preset, **choices)), tmp_path / "other.onnx")
+    give(page, tmp_path / "other.onnx", f"Export it again {remedy}")
+
+
+def test_the_slider_has_an_accessible_name(page):
+    expect(page.get_by_role("slider", name="Score threshold")).to_have_count(1)
 
 
 @pytest.mark.full

@@ -7,11 +7,21 @@ const PADDING = "rgb(124 116 104)"; // what the models see as zero
 
 export async function openDetector(bytes) {
   const about = description(bytes);
-  const { bgr, float_input, channels_first } = about.preset;
-  const isOther = bgr || float_input || channels_first || about.spec.band_ranges?.length;
-  if (isOther) throw new Error("this page needs a file with the default input, uint8 RGB");
+  checkInput(about);
   const session = await ort.InferenceSession.create(bytes);
   return { about, detect: (image) => detect(session, about, image), close: () => session.release() };
+}
+
+// The page feeds uint8 RGB as [batch, height, width, 3]. For a file with another input, say what to do instead.
+function checkInput({ preset, spec }) {
+  if (spec.band_ranges?.length) {
+    throw new Error("its model reads raw image bands, which this page cannot decode. Run it with `rcnn-zoo predict`");
+  }
+  const choices = ["channels_first", "float_input", "bgr"].filter((choice) => preset[choice]);
+  if (!choices.length) return;
+  const flags = choices.map((choice) => `--${choice.replace("_", "-")}`);
+  const options = preset.interface ? `--preset ${preset.interface}` : flags.join(" and ");
+  throw new Error(`this page needs the default input, channels-last uint8 RGB. Export it again without ${options}`);
 }
 
 // onnxruntime-web does not expose a file's metadata, so it is read from the protobuf: field 14 holds key-value pairs.

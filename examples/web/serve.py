@@ -1,4 +1,4 @@
-"""Serves this folder, the bundled models and a photo to this computer alone: python serve.py [PORT]"""
+"""Serve this folder, the bundled models and a photo, on localhost only: python serve.py [PORT]"""
 
 import sys
 from functools import partial
@@ -18,10 +18,12 @@ class Handler(SimpleHTTPRequestHandler):
         for name in zoo.list_models("*_lite"):
             if path == f"/files/{name}.onnx":
                 return str(catalogue_file(name, "onnx"))
-        return str(PHOTOS / "astronaut.jpg") if path == "/files/astronaut.jpg" else super().translate_path(path)
+        if path == "/files/astronaut.jpg":
+            return str(PHOTOS / "astronaut.jpg")
+        return super().translate_path(path)
 
     def end_headers(self) -> None:
-        # Browsers give WebAssembly its threads only to a page that is isolated in this way.
+        # Browsers enable WebAssembly threads only on a cross-origin isolated page.
         self.send_header("Cross-Origin-Opener-Policy", "same-origin")
         self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
         super().end_headers()
@@ -31,11 +33,12 @@ class Handler(SimpleHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    address = "127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8000
+    port = int(sys.argv[1]) if len(sys.argv) > 1 else 8000
+    handler = partial(Handler, directory=str(Path(__file__).parent))
     try:
-        server = ThreadingHTTPServer(address, partial(Handler, directory=str(Path(__file__).parent)))
+        server = ThreadingHTTPServer(("127.0.0.1", port), handler)
     except OSError as error:
-        sys.exit(f"Port {address[1]} cannot be used: {error.strerror}. Choose another, as in `make web PORT=8080`.")
+        sys.exit(f"Port {port} cannot be used: {error.strerror}. Choose another, as in `make web PORT=8080`.")
     with server:
         print(f"Open http://127.0.0.1:{server.server_port}/", flush=True)
         server.serve_forever()
