@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo.building.factory import with_every_tensor
-from zoo.export.filling import write_filled
+from zoo.building.factory import with_full_state_dict
+from zoo.export.from_template import build_onnx_from_template
 from zoo.files import write_json
 from zoo.inference.onnx_copies import write_copy
 from zoo.registry.catalogue import manifests_of
@@ -44,13 +44,13 @@ def seconds(predictor: zoo.Predictor) -> float:
 def opened(name: str) -> tuple[zoo.Predictor, int]:
     """Also gives the bytes of the model's tensors. Its last layers are 0, so that boxes and scores stay finite."""
     torch.manual_seed(0)
-    model = with_every_tensor(resolve(name, None, **LOAD))
+    model = with_full_state_dict(resolve(name, None, **LOAD))
     tensors = {key: values.numpy() for key, values in model.tensors.items()}
     tensors |= {key: 0 * values for key, values in tensors.items() if "bbox_pred" in key or "cls_score" in key}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        write_filled(replace(model, tensors=tensors), path)
-        if model.card.spec.is_wide:
+        build_onnx_from_template(replace(model, tensors=tensors), path)
+        if model.metadata.spec.is_wide:
             write_copy(path, path, None, for_cpu=True)
         return zoo.Predictor(path), sum(values.nbytes for values in tensors.values())
 

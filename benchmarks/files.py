@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import zoo
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.export.onnx_presets import apply_preset
 from zoo.files import atomic
 from zoo.graph.onnx_files import read_onnx, write_onnx
@@ -52,13 +52,15 @@ def our_file(shared: Path, name: str, kind: str) -> Path:
     if path.exists():
         return path
     model = zoo.from_torchvision(their_model(shared, name))
-    labels = manifests_of(name)[0].card(name).labels
-    model._card = replace(model._card, labels=labels)
+    labels = manifests_of(name)[0].metadata(name).labels
+    model._metadata = replace(model._metadata, labels=labels)
     if path.suffix == ".pt":
         zoo.export_model(model, path, **({"target": "cpu"} if kind == "script" else {"precision": kind}))
         return path
     with atomic(path) as draft:
-        write_filled(ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()}), draft)
+        build_onnx_from_template(
+            ResolvedModel(model._metadata, {key: each.numpy() for key, each in model.state_dict().items()}), draft
+        )
         proto, contract = read_onnx(draft)
         contract = replace(contract, preset=replace(contract.preset, precision=kind))
         images = photos(shared / "data/coco/train", CALIBRATION_IMAGES)

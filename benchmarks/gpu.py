@@ -12,7 +12,7 @@ from printing import print_table
 
 import zoo
 from zoo.evaluation.timing import interleaved
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.registry.presets import Preset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

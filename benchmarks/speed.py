@@ -19,7 +19,7 @@ from zoo.data import load_dataset
 from zoo.evaluation import evaluate
 from zoo.evaluation.timing import interleaved
 from zoo.media.images import read_image
-from zoo.training.defaults import chosen_recipe, chosen_settings
+from zoo.training.defaults import recipe_for_data, settings_for_data
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples
@@ -151,18 +151,18 @@ def training() -> None:
         theirs = their_model(SHARED, name)
         same = zoo.from_torchvision(theirs)
         spec = same._describe().spec
-        theirs._card = same._card  # from which the trainer reads the input's settings
+        theirs._metadata = same._metadata  # from which the trainer reads the input's settings
         if predictor := theirs.roi_heads.keypoint_predictor:  # its loss cannot take channels-last heatmaps
             predictor.register_forward_hook(lambda _, __, heatmaps: heatmaps.contiguous())
         records = [record for record in PEOPLE.records if len(record.labels) and not record.crowd.any()][:2]
         plain = Recipe(epochs=1000, lr=1e-6, losses="torchvision", head_regions=0, ignore_cut=False)
         batch = [Samples(records, spec, None, plain)[Key(index)] for index in range(2)]
-        usual = zoo.create_model(name, None, **chosen_settings(spec, records, 0, may_resize=False))
+        usual = zoo.create_model(name, None, **settings_for_data(spec, records, 0, may_resize=False))
         usual.load_state_dict(same.state_dict())
-        recipes = plain, plain, chosen_recipe({"lr": 1e-6}, spec, spec, records, 1)
+        recipes = plain, plain, recipe_for_data({"lr": 1e-6}, spec, spec, records, 1)
         cpu = Processes(torch.device("cpu"))
         trainers = [Trainer(model, recipe, cpu) for model, recipe in zip((theirs, same, usual), recipes, strict=True)]
-        trainers[0].learner = TheirLoss(theirs)
+        trainers[0].loss_module = TheirLoss(theirs)
         timings = interleaved({str(n): each.advance for n, each in enumerate(trainers)}, [batch], rounds=3).values()
         first, *others = (timing.milliseconds for timing in timings)
         return [name, *timings, *(f"{first / each:.2f}×" for each in others)]

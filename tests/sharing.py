@@ -33,7 +33,7 @@ def capture_once(model, contract):
     for stale in CAPTURES.glob("*.onnx"):
         if not stale.name.startswith(code):
             stale.unlink(missing_ok=True)
-    identity = _digest(state_hash(model.state_dict()), contract.card.spec, as_captured(contract.preset))
+    identity = _digest(state_hash(model.state_dict()), contract.metadata.spec, as_captured(contract.preset))
     path = CAPTURES / f"{code}-{identity}.onnx"
     CAPTURES.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):

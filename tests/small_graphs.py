@@ -54,7 +54,7 @@ _cached = cache(_converted)
 def _declared(preset):
     """Return the graph for any size, with the inputs and outputs that a preset declares."""
     proto, filled = read_onnx(mini_file())
-    contract = Contract(filled.card, resolve_preset(preset, filled.card.spec, "onnx", **PRESETS[preset]))
+    contract = Contract(filled.metadata, resolve_preset(preset, filled.metadata.spec, "onnx", **PRESETS[preset]))
     for port in (*proto.graph.input, *proto.graph.output):
         shape = contract.declared_signature()[port.name][1]
         port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, shape))

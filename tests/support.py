@@ -16,7 +16,7 @@ from PIL import Image
 
 import zoo
 from zoo.cli import main
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.inference.engine import detections_in_row
 from zoo.inference.torch_engines import Eager
 from zoo.registry.catalogue import find_spec, manifests_of
@@ -109,7 +109,7 @@ def arrays(result):
 def small_file(name=BOTH):
     """The path of an ONNX file at the small size, in the tests' own cache."""
     path = Path(os.environ["RCNN_ZOO_CACHE"], f"small_{name}.onnx")
-    write_filled(resolve(name, **SMALL), path)
+    build_onnx_from_template(resolve(name, **SMALL), path)
     return path
 
 
@@ -117,7 +117,7 @@ def small_file(name=BOTH):
 def mini_file(family="maskkeypoint"):
     """The path of the mini model's ONNX file, in the tests' own cache."""
     path = Path(os.environ["RCNN_ZOO_CACHE"], f"mini_{family}.onnx")
-    write_filled(resolve(MINI[family]), path)
+    build_onnx_from_template(resolve(MINI[family]), path)
     return path
 
 

@@ -35,7 +35,7 @@ def test_an_example_agrees_with_python(language, tmp_path):
     Image.open(ASTRONAUT).crop((0, 0, 430, 512)).save(source, quality=95, subsampling=0)
     printed = subprocess.check_output([*command, small_file(), source, tmp_path / "drawn.jpg"], text=True)
 
-    expected = zoo.Predictor(small_file())(source).above(contract.card.recommended_threshold)
+    expected = zoo.Predictor(small_file())(source).above(contract.metadata.recommended_threshold)
     rows = [line.split("\t") for line in printed.splitlines()]
     assert [row[0] for row in rows] == expected.names != []
     numbers = np.array([row[1:] for row in rows], float)

@@ -79,10 +79,13 @@ def test_the_page_finds_what_python_does(page, tmp_path, family):
 
 def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
     name, (proto, contract) = "<img src=x onerror=alert(1)>ü", read_onnx(catalogue_file(LITE["faster"], "onnx"))
-    card = replace(
-        contract.card, name="mine", labels=replace(contract.card.labels, names=("", name)), recommended_threshold=0.3
+    metadata = replace(
+        contract.metadata,
+        name="mine",
+        labels=replace(contract.metadata.labels, names=("", name)),
+        recommended_threshold=0.3,
     )
-    write_onnx(proto, replace(contract, card=card), tmp_path / "mine.onnx")
+    write_onnx(proto, replace(contract, metadata=metadata), tmp_path / "mine.onnx")
     give(page, tmp_path / "mine.onnx", "mine.onnx (mine) took")
     assert page.locator("#found li").first.text_content().startswith(name) and page.locator("img").count() == 0
 
@@ -94,7 +97,7 @@ def test_a_users_own_file_whose_labels_stay_text(page, tmp_path):
 
 def renamed(name, path):
     proto, contract = read_onnx(mini_file("keypoint"))
-    write_onnx(proto, replace(contract, card=replace(contract.card, name=name)), path)
+    write_onnx(proto, replace(contract, metadata=replace(contract.metadata, name=name)), path)
     return path
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from .errors import ZooError, installed, require, unknown
-from .export.filling import why_not_fillable
+from .export.from_template import why_no_template
 from .export.model_files import model_file
 from .formats import backends, open_file
 from .inference.engine import Engine, Options
@@ -58,8 +58,8 @@ def open_engine(
     if not _runs_as_onnx(model, options):
         return _open_in_torch(resolve(model) if isinstance(model, Location) else model, options)
     if isinstance(model, ResolvedModel):
-        spec = model.card.spec.override(_threshold_changes(model.card.spec, options))
-        model = replace(model, card=model.card.with_spec(spec))
+        spec = model.metadata.spec.override(_threshold_changes(model.metadata.spec, options))
+        model = replace(model, metadata=model.metadata.with_spec(spec))
     with model_file(model, "onnx", allow_untrained=options.allow_untrained) as path:
         return open_file(path, options)
 
@@ -77,7 +77,7 @@ def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bo
         return False
     if options.needs_onnx or not installed("torch"):
         return True
-    needs_export = isinstance(model, ResolvedModel) and why_not_fillable(model)
+    needs_export = isinstance(model, ResolvedModel) and why_no_template(model)
     if needs_export or options.device not in (None, "cpu"):
         return False
     return installed("onnx") and installed("onnxruntime")
@@ -85,7 +85,7 @@ def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bo
 
 def _auto_device(model: Any, options: Options) -> str | None:
     """Return the device that `auto` stands for, or None where the runtime chooses its own, as by provider."""
-    is_converted = isinstance(model, ModelFile) and model.backend and not model.backend.is_program
+    is_converted = isinstance(model, ModelFile) and model.backend and not model.backend.runs_in_torch
     if is_converted or options.needs_onnx or not installed("torch"):
         return None
     from .inference.devices import choose_device
@@ -101,7 +101,7 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
             f"{file.argument}: an exported {file.format} file, whose {', '.join(overrides)} cannot be changed. "
             f"Name the model or the checkpoint that it was exported from{example}."
         )
-    if file.backend and file.backend.is_program:
+    if file.backend and file.backend.runs_in_torch:
         return _open_in_torch(file, options)
     return open_file(file.path, options)
 

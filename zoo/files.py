@@ -15,7 +15,7 @@ from typing import Any
 from .errors import ZooError
 
 PathLike = str | os.PathLike[str]
-WAITS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds before each retry of a rename
+RETRY_DELAYS = (0.05, 0.2, 0.5, 1, 2) if os.name == "nt" else ()  # seconds before each retry of a rename
 DRAFT_LOCK = re.compile(r"\.[0-9a-f]{12}\.part-lock")
 FOLDER_LOCK = ".rcnn_zoo.lock"
 ENTRIES_PER_WRITE = 100  # how much of a folder may be searched for abandoned drafts, on average, for each write
@@ -142,7 +142,7 @@ def naming(path: PathLike) -> Iterator[None]:
 
 def _replace(draft: Path, path: Path) -> None:
     """Rename with retries. Windows refuses while a virus scanner or an indexer briefly has either file open."""
-    for seconds in WAITS:
+    for seconds in RETRY_DELAYS:
         try:
             draft.replace(path)
             return

@@ -13,9 +13,9 @@ JOURNAL = ".progress.jsonl"  # lists the files of the last run of `predict`
 RECORD = ".rcnn_zoo.written"  # lists those of the other commands, in lines of the same form
 EARLIER = "earlier"
 CROPS = "crops"
-NOTE_FILE = "README.txt"
+MARKER_FILE = "README.txt"
 MODEL_LABELLED = "Model-labelled"
-DRAWN = ".detections"  # added to a drawing's name if the plain name belongs to an input image
+DRAWING_SUFFIX = ".detections"  # added to a drawing's name if the plain name belongs to an input image
 SIGNATURE = b"Drawn by rcnn-zoo: "  # in the header of each JPEG beside a journal of version 1 or 2
 HEADER_BYTES = 1024
 
@@ -25,7 +25,7 @@ Written = dict[str, str | None]
 
 def is_prelabel_folder(folder: Path) -> bool:
     """Return whether `predict` wrote this folder of labels."""
-    marker = folder / NOTE_FILE
+    marker = folder / MARKER_FILE
     return marker.is_file() and marker.read_bytes().startswith(MODEL_LABELLED.encode())
 
 
@@ -80,7 +80,7 @@ def _is_output(file: Path, folder: Path, written: Written) -> bool:
     name = file.relative_to(folder).as_posix()
     if file.parent != folder:
         return name in written
-    if DRAWN in name:
+    if DRAWING_SUFFIX in name:
         return True
     return name in written and (written[name] is None or written[name] == sha256(file))
 

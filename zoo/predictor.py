@@ -119,7 +119,7 @@ class Predictor:
             print(zoo.Predictor("fasterrcnn_resnet18_fpn_lite").label_names[1])  # person
             ```
         """
-        return list(self._runner.contract.card.labels.names)
+        return list(self._runner.contract.metadata.labels.names)
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from .building.factory import build, model_for_user
 from .errors import ZooError, require, unknown
-from .export.programs import scripted
+from .export.torch_graphs import scripted
 from .nn.reset_layers import check_trained
 from .predictor import Predictor
 from .registry.presets import Preset
@@ -39,7 +39,7 @@ def load_variant(
     if variant == "torchscript":
         eager = build(resolve(location, weights, **overrides))
         if not allow_untrained:
-            check_trained(eager, eager._card.reset_layers)
+            check_trained(eager, eager._metadata.reset_layers)
         return scripted(eager, Preset())
     require('variant="onnx"', "", "onnx", "onnxruntime")
     return Predictor(location, runtime="onnxruntime", allow_untrained=allow_untrained, weights=weights, **overrides)

@@ -232,7 +232,7 @@ def test_other_modules_are_kept_as_they_are(tmp_path, build, own):
     theirs = built(build)
     before = copy.deepcopy(theirs.state_dict())
     ours = zoo.from_torchvision(theirs)
-    assert ours._card.spec.own_modules == tuple(own.split())
+    assert ours._metadata.spec.own_modules == tuple(own.split())
     assert_same(ours, theirs)
     assert_agree(arrays(zoo.Predictor(theirs)(IMAGE)), eager(ours, IMAGE), least=5)
     torch.testing.assert_close(theirs.state_dict(), before, atol=0, rtol=0)

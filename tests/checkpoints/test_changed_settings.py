@@ -9,14 +9,14 @@ import torch
 from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, mini, photo, small
 
 import zoo
-from zoo.checkpoints.headers import read_card
+from zoo.checkpoints.headers import read_checkpoint_metadata
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.data import load_dataset
 from zoo.engine_choice import open_engine
 from zoo.evaluation import evaluate
 from zoo.formats import read_contract
 from zoo.hub.model_cards import write_model_card
-from zoo.registry.thresholds import card_to_store
+from zoo.registry.thresholds import metadata_to_store
 from zoo.resolving.resolve import resolve
 
 RUNS_THRESHOLD = 0.123
@@ -26,9 +26,9 @@ BANDS = {"band_ranges": [[0, 900]] * 3, "channel_bands": [1, 2, 1], "image_bands
 def run_checkpoint(folder, family="faster", settings=None, **facts):
     """Store the bundled weights as a run would."""
     model = mini(family)
-    card = model._card.with_spec(model._card.spec.override(settings or {}))
-    card = replace(card, recommended_threshold=RUNS_THRESHOLD, trained_on=frozenset({"0123"}), **facts)
-    write_checkpoint(folder / "best.safetensors", model.state_dict(), card)
+    metadata = model._metadata.with_spec(model._metadata.spec.override(settings or {}))
+    metadata = replace(metadata, recommended_threshold=RUNS_THRESHOLD, trained_on=frozenset({"0123"}), **facts)
+    write_checkpoint(folder / "best.safetensors", model.state_dict(), metadata)
     return folder / "best.safetensors"
 
 
@@ -49,9 +49,9 @@ def run_checkpoint(folder, family="faster", settings=None, **facts):
     ids=lambda change: next(iter(change)),
 )
 def test_a_setting_that_changes_detections_drops_the_runs_threshold(tmp_path, change):
-    card = resolve(run_checkpoint(tmp_path, "mask"), **change).card
+    metadata = resolve(run_checkpoint(tmp_path, "mask"), **change).metadata
     with pytest.warns(UserWarning, match=f"{next(iter(change))} = .* in place of .*--data"):
-        assert card_to_store(card).recommended_threshold == 0.5
+        assert metadata_to_store(metadata).recommended_threshold == 0.5
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def test_a_setting_that_changes_detections_drops_the_runs_threshold(tmp_path, ch
     ids=lambda change: next(iter(change)),
 )
 def test_a_setting_that_keeps_the_runs_detections_keeps_its_threshold(tmp_path, change):
-    card = resolve(run_checkpoint(tmp_path, "mask"), **change).card
-    assert card_to_store(card).recommended_threshold == RUNS_THRESHOLD
+    metadata = resolve(run_checkpoint(tmp_path, "mask"), **change).metadata
+    assert metadata_to_store(metadata).recommended_threshold == RUNS_THRESHOLD
 
 
 def test_no_stored_file_carries_the_threshold_of_other_settings(tmp_path, capsys):
@@ -72,14 +72,14 @@ def test_no_stored_file_carries_the_threshold_of_other_settings(tmp_path, capsys
         zoo.save_model(model, tmp_path / "saved.safetensors")
     command("convert", checkpoint, "--set", "min_size=160", "-o", tmp_path / "converted.safetensors")
     for name in ("saved", "converted"):
-        assert read_card(tmp_path / f"{name}.safetensors").recommended_threshold == 0.5
+        assert read_checkpoint_metadata(tmp_path / f"{name}.safetensors").recommended_threshold == 0.5
 
 
 def test_an_export_at_another_size_says_so_and_measures_its_threshold_on_data(tmp_path, capsys):
     export = ["export", run_checkpoint(tmp_path), "--set", "min_size=160", "-o", tmp_path / "a.pt"]
     command(*export)
     assert "min_size = 160 in place of 224" in capsys.readouterr().out
-    assert read_contract(tmp_path / "a.pt").card.recommended_threshold == 0.5
+    assert read_contract(tmp_path / "a.pt").metadata.recommended_threshold == 0.5
 
     found = zoo.Predictor(tmp_path / "a.pt")(ASTRONAUT)
     x1, y1, x2, y2 = found.boxes[0].tolist()
@@ -93,7 +93,7 @@ def test_an_export_at_another_size_says_so_and_measures_its_threshold_on_data(tm
     assert "in place of" not in capsys.readouterr().out
     data = load_dataset(tmp_path / "val.json", images=ASTRONAUT.parent)
     best = evaluate(open_engine(tmp_path / "a.pt"), data.records, data.labels)["threshold"]["score"]
-    assert read_contract(tmp_path / "a.pt").card.recommended_threshold == pytest.approx(best, abs=0.002)
+    assert read_contract(tmp_path / "a.pt").metadata.recommended_threshold == pytest.approx(best, abs=0.002)
     assert best > 0.55
 
 
@@ -115,10 +115,10 @@ def test_info_and_the_model_card_name_the_tiles_and_the_bands(tmp_path, capsys):
     command("info", checkpoint)
     info = capsys.readouterr().out
     assert "tiles of 192×192 pixels" in info and "accepts int16 images with 2 bands" in info
-    write_model_card(tmp_path / "best.onnx", None, read_card(checkpoint), [])
-    card = (tmp_path / "README.md").read_text("utf-8")
-    assert "tiles of 192×192 pixels" in card and "2 bands of int16 pixels" in card
-    assert "RGB" not in card and '("image.tif")' in card
+    write_model_card(tmp_path / "best.onnx", None, read_checkpoint_metadata(checkpoint), [])
+    metadata = (tmp_path / "README.md").read_text("utf-8")
+    assert "tiles of 192×192 pixels" in metadata and "2 bands of int16 pixels" in metadata
+    assert "RGB" not in metadata and '("image.tif")' in metadata
 
 
 @pytest.mark.full
@@ -143,7 +143,7 @@ def test_bare_weights_with_a_name_get_a_note_of_what_is_assumed(tmp_path):
     with pytest.warns(UserWarning, match=rf"bare weights, so these are the settings of {LITE['faster']}: anchor_sizes"):
         zoo.create_model(LITE["faster"], tmp_path / "a.pth")
     with pytest.warns(UserWarning, match=r"bare weights, so [^;]*: aspect_ratios"):
-        zoo.create_model(LITE["faster"], tmp_path / "a.pth", anchor_sizes=model._card.spec.anchors.sizes)
+        zoo.create_model(LITE["faster"], tmp_path / "a.pth", anchor_sizes=model._metadata.spec.anchors.sizes)
 
 
 def test_anchors_that_the_name_cannot_supply_are_noted_as_torchvisions(tmp_path):
@@ -156,7 +156,7 @@ def test_anchors_that_the_name_cannot_supply_are_noted_as_torchvisions(tmp_path)
 def test_loading_a_second_checkpoint_into_the_same_modules_leaves_the_first_model(tmp_path):
     first = run_checkpoint(tmp_path, settings={"own_modules": ["box_head"]})
     halved = {key: value / 2 if "box_head" in key else value for key, value in mini("faster").state_dict().items()}
-    write_checkpoint(tmp_path / "second.safetensors", halved, read_card(first))
+    write_checkpoint(tmp_path / "second.safetensors", halved, read_checkpoint_metadata(first))
     head = copy.deepcopy(mini("faster").roi_heads.box_head)
 
     model = zoo.load_model(first, box_head=head)

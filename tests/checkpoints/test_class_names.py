@@ -12,9 +12,9 @@ from support import ASTRONAUT, LITE, SMALL, SMALL_OPTIONS, command, lite, refusa
 
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
-from zoo.importers.projects import configured_card
-from zoo.registry.card import Card
+from zoo.importers.projects import metadata_from_config
 from zoo.registry.catalogue import find_labels, find_spec, manifests_of
+from zoo.registry.metadata import Metadata
 from zoo.resolving.overrides import overridden
 from zoo.resolving.resolve import resolve
 
@@ -56,11 +56,11 @@ def text_file(names):
 
 
 def bare(rows):
-    return Card.unlabelled("a", find_spec(LITE["faster"]).override({"num_classes": rows}))
+    return Metadata.unlabelled("a", find_spec(LITE["faster"]).override({"num_classes": rows}))
 
 
-def rows_of(card, **keywords):
-    labels = overridden(card, keywords).labels
+def rows_of(metadata, **keywords):
+    labels = overridden(metadata, keywords).labels
     return list(zip(labels.ids, labels.names, strict=True))[1:]
 
 
@@ -112,17 +112,17 @@ def test_a_short_file_is_not_laid_over_the_first_rows_of_a_model_that_may_be_coc
 
 @pytest.mark.parametrize("name", ["fasterrcnn_resnet50_fpn", "fasterrcnn_resnet50_fpn_mmdetection_1x"])
 def test_a_model_that_knows_its_names_takes_only_ids_from_a_file(name):
-    card = manifests_of(name)[0].card(name)
-    assert overridden(card, {"labels": text_file(COCO_80)}).labels == card.labels
-    labels = overridden(card, {"labels": coco_file(enumerate(sorted(COCO_80)))}).labels
-    assert labels.names == card.labels.names and len(set(labels.ids)) == len(labels.ids)
+    metadata = manifests_of(name)[0].metadata(name)
+    assert overridden(metadata, {"labels": text_file(COCO_80)}).labels == metadata.labels
+    labels = overridden(metadata, {"labels": coco_file(enumerate(sorted(COCO_80)))}).labels
+    assert labels.names == metadata.labels.names and len(set(labels.ids)) == len(labels.ids)
     assert labels.ids[labels.names.index("dog")] == sorted(COCO_80).index("dog")
 
 
 def test_a_file_cannot_move_a_name_that_the_checkpoint_has():
-    card = overridden(bare(3), {"label_names": ["dog", "cat"]})
+    metadata = overridden(bare(3), {"label_names": ["dog", "cat"]})
     with pytest.raises(zoo.ZooError, match=r"file says row 1 is cat.*checkpoint row 1 is dog"):
-        rows_of(card, labels=text_file(["cat", "dog"]))
+        rows_of(metadata, labels=text_file(["cat", "dog"]))
 
 
 @pytest.mark.full
@@ -151,17 +151,17 @@ def test_nothing_predicts_with_a_predictor_that_names_have_reset():
     assert len(model([torch.rand(3, 64, 64)])) == 1
 
 
-def card_with_80_outputs(case, config, meta=None):
+def metadata_with_80_outputs(case, config, meta=None):
     key = "roi_heads.box_predictor.cls_score.bias" if "detectron2" in case else "roi_head.bbox_head.fc_cls.bias"
     tensors = {name: values.numpy() for name, values in (their_tensors(case) | {key: torch.zeros(81)}).items()}
-    return configured_card(Checkpoint(tensors, meta=meta), Path("model.pth"), config)
+    return metadata_from_config(Checkpoint(tensors, meta=meta), Path("model.pth"), config)
 
 
 @pytest.mark.filterwarnings("ignore:.*The checkpoint's number is used")
 def test_an_mmdetection_checkpoint_keeps_its_own_names_beside_spare_outputs():
     names = tuple(f"thing {number}" for number in range(20))
     meta = {"cfg": config_text("mmdetection/mask"), "dataset_meta": {"classes": names}}
-    labels = card_with_80_outputs("mmdetection/mask", None, meta).labels
+    labels = metadata_with_80_outputs("mmdetection/mask", None, meta).labels
     assert labels.names[1:22] == (*names, "class_21") and labels.ids[1:3] == (0, 1)
 
 
@@ -175,23 +175,23 @@ def test_names_that_follow_from_a_data_sets_name_say_so(capsys):
             tensors[key] = values.new_zeros(rows, *values.shape[1:])
     torch.save({"model": tensors}, "a.pth")
     with pytest.warns(UserWarning, match="names of coco_2017_train.*--labels"):
-        card = resolve("a.pth").card
+        metadata = resolve("a.pth").metadata
     command("convert", "a.pth", "-o", "a.safetensors")
     capsys.readouterr()
     command("info", "a.safetensors")
     assert "names of coco_2017_train" in capsys.readouterr().out
-    own = overridden(card, {"labels": text_file(f"thing {number}" for number in range(80))})
+    own = overridden(metadata, {"labels": text_file(f"thing {number}" for number in range(80))})
     assert not own.names_from and own.labels.ids[1:] == tuple(range(80))
 
 
 def test_the_stored_origin_and_no_setting_decides_the_order():
     file = coco_file([(7, "dog"), (3, "cat")])
     assert rows_of(bare(3), labels=file, limit_shrinking=True) == [(3, "cat"), (7, "dog")]
-    stored = Card.from_dict(replace(bare(3), origin="mmdetection").to_dict())
+    stored = Metadata.from_dict(replace(bare(3), origin="mmdetection").to_dict())
     assert rows_of(stored, labels=file, limit_shrinking=False) == [(7, "dog"), (3, "cat")]
     of_5fcd05b = replace(bare(3), credit="Converted from mmdetection.").to_dict()
     del of_5fcd05b["origin"]
-    assert Card.from_dict(of_5fcd05b).origin == "mmdetection"
+    assert Metadata.from_dict(of_5fcd05b).origin == "mmdetection"
 
 
 def test_an_empty_name_is_refused(tmp_path):

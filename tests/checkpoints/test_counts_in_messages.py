@@ -7,14 +7,14 @@ import pytest
 
 from zoo.checkpoints.class_names import with_label_file
 from zoo.errors import ZooError
-from zoo.registry.card import Card
 from zoo.registry.catalogue import find_spec
+from zoo.registry.metadata import Metadata
 from zoo.resolving.bare_weights import infer_metadata
 
 
 def test_a_label_file_with_one_class(tmp_path):
     spec = find_spec("fasterrcnn_resnet50_fpn").override({"num_classes": 3})
-    metadata = replace(Card.unlabelled("a", spec), origin="detectron2")
+    metadata = replace(Metadata.unlabelled("a", spec), origin="detectron2")
     (tmp_path / "labels.txt").write_text("cat\n")
     with pytest.warns(UserWarning, match="names 1 class, and the model has 2"):
         with_label_file(metadata, tmp_path / "labels.txt")

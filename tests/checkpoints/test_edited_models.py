@@ -179,7 +179,7 @@ def test_from_torchvision_keeps_an_edited_part_as_it_is(edit, part):
     theirs, image = torchvision_lite("mask", **SMALL), [tensor(photo(448, 448))]
     edit(theirs)
     ours = zoo.from_torchvision(theirs)
-    assert ours._card.spec.own_modules == (part,)
+    assert ours._metadata.spec.own_modules == (part,)
     assert_like_torchvision(ours(image)[0], theirs(image)[0])
 
 
@@ -246,7 +246,7 @@ def test_assigned_settings_and_edits_that_change_no_result_are_saved(tmp_path):
 def test_synchronised_norms_and_a_head_that_is_switched_off_are_converted():
     theirs = nn.SyncBatchNorm.convert_sync_batchnorm(stock("maskrcnn_resnet50_fpn_v2", num_classes=2))
     theirs.roi_heads.mask_predictor = None
-    assert zoo.from_torchvision(theirs)._card.name == "fasterrcnn_resnet50_fpn_v2"
+    assert zoo.from_torchvision(theirs)._metadata.name == "fasterrcnn_resnet50_fpn_v2"
 
 
 def test_predictor_refuses_to_leave_out_the_models_own_forward():

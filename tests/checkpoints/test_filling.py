@@ -27,7 +27,7 @@ from support import (
 from twins import REDUCED, SMALLEST, conditioned
 
 import zoo
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.export.model_files import catalogue_file
 from zoo.formats import read_contract
 from zoo.graph.template_index import GRAPHS, template_for
@@ -44,7 +44,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def test_every_set_of_weights_has_a_template_and_they_are_small():
-    used = {template_for(manifest.card(name).spec).name for manifest in manifests() for name in manifest.models}
+    used = {template_for(manifest.metadata(name).spec).name for manifest in manifests() for name in manifest.models}
     assert used == {template.name for template in BUNDLED_TEMPLATES}
     assert all(template.content() for template in BUNDLED_TEMPLATES)
     assert sum(path.stat().st_size for path in GRAPHS.glob("*.*")) < 1e6
@@ -123,7 +123,7 @@ def test_each_template_agrees_with_todays_code(template):
     names = [name for name in zoo.list_models() if template.serves(find_spec(name))]
     model = conditioned(names[-1], **SMALLEST)
     tensors = {key: values.numpy() for key, values in model.state_dict().items()}
-    write_filled(ResolvedModel(model._card, tensors), Path("a.onnx"))
+    build_onnx_from_template(ResolvedModel(model._metadata, tensors), Path("a.onnx"))
     image = photo(640, 480)
     expected = eager(model, image)
     for runtime in ["onnxruntime"] if re.search(DEEPER, template.name) else ["onnxruntime", "opencv"]:

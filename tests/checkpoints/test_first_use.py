@@ -27,17 +27,19 @@ FAULTS = [
     params=[BOTH, *(pytest.param(f"{each}rcnn_resnet50_fpn", marks=pytest.mark.full) for each in ("mask", "keypoint"))],
 )
 def trained(request):
-    """The card and tensors of a model with trained weights."""
+    """The metadata and tensors of a model with trained weights."""
     name = request.param
     model = zoo.create_model(name) if name == BOTH else request.getfixturevalue("reference").build(name)
-    card = manifests_of(name)[0].card(name)
-    return card.with_spec(card.spec.override({"bn_eps": 1e-5, "box_detections_per_img": 20})), model.state_dict()
+    metadata = manifests_of(name)[0].metadata(name)
+    return metadata.with_spec(
+        metadata.spec.override({"bn_eps": 1e-5, "box_detections_per_img": 20})
+    ), model.state_dict()
 
 
-def check(card, tensors, folder, monkeypatch, limits):
+def check(metadata, tensors, folder, monkeypatch, limits):
     for name, value in limits.items():
         monkeypatch.setattr(first_use, name, value)
-    first_use.check_first_use(first_use.Unchecked(card, tensors, folder / "passed"), _detect_eagerly)
+    first_use.check_first_use(first_use.Unchecked(metadata, tensors, folder / "passed"), _detect_eagerly)
 
 
 def test_right_weights_pass_much_stricter_limits(trained, tmp_path, monkeypatch):
@@ -46,15 +48,15 @@ def test_right_weights_pass_much_stricter_limits(trained, tmp_path, monkeypatch)
 
 
 def test_broken_weights_fail_much_looser_limits(trained, tmp_path, monkeypatch):
-    card, tensors = trained
-    for key, change, fault in FAULTS + ([] if card.name == BOTH else FAULTS_OF_RESNET50):
+    metadata, tensors = trained
+    for key, change, fault in FAULTS + ([] if metadata.name == BOTH else FAULTS_OF_RESNET50):
         if key in tensors:
             with pytest.raises(zoo.ZooError, match=fault):
-                check(card, tensors | {key: change(tensors[key])}, tmp_path, monkeypatch, LOOSER)
+                check(metadata, tensors | {key: change(tensors[key])}, tmp_path, monkeypatch, LOOSER)
 
 
 def test_every_official_model_is_checked_but_those_for_lvis(monkeypatch):
     monkeypatch.delenv(first_use.SKIP, raising=False)
     official = [(name, manifest) for manifest in manifests() if manifest.url for name in manifest.models]
-    unchecked = [name for name, manifest in official if first_use.note_to_earn(name, manifest) is None]
+    unchecked = [name for name, manifest in official if first_use.pending_marker(name, manifest) is None]
     assert sorted(unchecked) == zoo.list_models("*_lvis_*") != []

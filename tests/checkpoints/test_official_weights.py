@@ -34,10 +34,10 @@ def test_the_manifests_match_torchvisions(name):
     every, manifests = get_model_weights(name), catalogue.manifests_of(name)
     assert {each.tag for each in manifests} == {each.name for each in every} and manifests[0].tag == every.DEFAULT.name
     for manifest in manifests:
-        theirs, card = every[manifest.tag], manifest.card(name)
+        theirs, metadata = every[manifest.tag], manifest.metadata(name)
         assert manifest.url == theirs.url and theirs.url.endswith(f"-{manifest.sha256}.pth")
-        assert list(card.labels.names[1:]) == theirs.meta["categories"][1:]
-        assert list(card.labels.keypoint_names) == theirs.meta.get("keypoint_names", [])
+        assert list(metadata.labels.names[1:]) == theirs.meta["categories"][1:]
+        assert list(metadata.labels.keypoint_names) == theirs.meta.get("keypoint_names", [])
         figures = [value / 100 for value in theirs.meta["_metrics"]["COCO-val2017"].values()]
         assert list(manifest.models[name].values()) == pytest.approx(figures)
         assert manifest.bn_eps == (0 if name.endswith("resnet50_fpn") and manifest.tag == "COCO_V1" else 1e-5)

@@ -23,17 +23,21 @@ def checkpoint(tmp_path_factory):
 @pytest.mark.parametrize("name", [LITE["mask"], LITE["faster"], BOTH, "maskrcnn_resnet50_fpn"])
 def test_a_checkpoints_description_wins_over_any_name_and_keywords_come_last(checkpoint, name):
     with pytest.warns(UserWarning, match="keeps its own .*min_size") as notes:
-        card = resolve(name, checkpoint, max_size=400).card
-    assert card == resolve(checkpoint, max_size=400).card and "max_size" not in str(notes[0].message)
-    assert (card.spec.transform.min_size, card.spec.transform.max_size, card.labels.names[1]) == ((224,), 400, "human")
+        metadata = resolve(name, checkpoint, max_size=400).metadata
+    assert metadata == resolve(checkpoint, max_size=400).metadata and "max_size" not in str(notes[0].message)
+    assert (metadata.spec.transform.min_size, metadata.spec.transform.max_size, metadata.labels.names[1]) == (
+        (224,),
+        400,
+        "human",
+    )
 
 
 def test_a_name_supplies_what_bare_weights_lack_and_a_yaml_files_lines_are_keywords(checkpoint, tmp_path):
     torch.save(small("mask").state_dict(), tmp_path / "bare.pth")
-    assert resolve(LITE["mask"], tmp_path / "bare.pth").card.spec == resolve(LITE["mask"]).card.spec
+    assert resolve(LITE["mask"], tmp_path / "bare.pth").metadata.spec == resolve(LITE["mask"]).metadata.spec
     (tmp_path / "mine.yaml").write_text(f"base: {LITE['mask']}\nmin_size: 256\nnum_classes: 7\n")
     with pytest.warns(UserWarning, match="keeps its own max_size,"):
-        spec = resolve(tmp_path / "mine.yaml", checkpoint).card.spec
+        spec = resolve(tmp_path / "mine.yaml", checkpoint).metadata.spec
     assert (spec.transform.min_size, spec.transform.max_size, spec.num_classes) == ((256,), 320, 2)
 
 

@@ -95,23 +95,23 @@ def test_the_advice_for_a_pickled_model_keeps_its_anchors():
     with pytest.raises(zoo.ZooError) as refused:
         zoo.load_model("a.pt")
     exec(str(refused.value).rpartition(": ")[2], {"zoo": zoo, "torch": torch, "PATH": "a.pt"})
-    assert resolve("model.safetensors").card.spec.anchors.sizes == anchors.sizes
+    assert resolve("model.safetensors").metadata.spec.anchors.sizes == anchors.sizes
 
 
 @pytest.mark.parametrize(("early_keys", "smallest"), [("", 32), ("model['rpn_head']['anchor_scales'] = [4]", 16)])
 def test_an_early_configuration_takes_the_anchors_that_it_lacks_from_the_name(tmp_path, early_keys, smallest):
     config = re.sub(r"anchor_generator=dict\(.*?\),", "", config_text(MMDETECTION), flags=re.DOTALL)
     path = write_checkpoint(MMDETECTION, tmp_path, f"{config}\n{early_keys}")
-    spec = resolve("maskrcnn_resnet50_fpn_mmdetection_1x", path).card.spec
+    spec = resolve("maskrcnn_resnet50_fpn_mmdetection_1x", path).metadata.spec
     assert spec.anchors.sizes[0] == (smallest,) and spec.anchors.aspect_ratios == (0.5, 1, 2)
 
 
 def test_a_configuration_that_was_dumped_after_building_loads(tmp_path):
-    expected = resolve(write_checkpoint(MMDETECTION, tmp_path)).card
+    expected = resolve(write_checkpoint(MMDETECTION, tmp_path)).metadata
     lines = [
         f"model['{head}']['{key}'] = model['{key}']['{stage}']"
         for head, stage in (("roi_head", "rcnn"), ("rpn_head", "rpn"))
         for key in ("train_cfg", "test_cfg")
     ]
     config = "\n".join([config_text(MMDETECTION), *lines])
-    assert resolve(write_checkpoint(MMDETECTION, Path("later"), config)).card == expected
+    assert resolve(write_checkpoint(MMDETECTION, Path("later"), config)).metadata == expected

@@ -35,15 +35,15 @@ def test_the_quickest_combination_within_the_loss_is_found():
 
 def test_a_choice_at_another_size_gets_a_threshold_of_its_own(tmp_path):
     model = resolve(LITE["faster"], **SMALL)
-    card = replace(model.card, recommended_threshold=0.999, trained_on=frozenset(["0"]), original_settings={})
-    candidates = Candidates(replace(model, card=card), [], tmp_path, 1)
+    metadata = replace(model.metadata, recommended_threshold=0.999, trained_on=frozenset(["0"]), original_settings={})
+    candidates = Candidates(replace(model, metadata=metadata), [], tmp_path, 1)
     photo = {"file_name": ASTRONAUT.name, "width": 512, "height": 512}
     labels = coco(tmp_path / "a.json", [{"bbox": [15, 12, 355, 498]}], [{"id": 1, "name": "person"}], [photo])
     dataset = load_dataset(labels, images=ASTRONAUT.parent)
     for choice in (Choice(), Choice(size=0.87)):
         candidates.measure(choice, dataset.records, dataset.labels)
-    assert candidates.model_for(Choice()).card.recommended_threshold == 0.999
-    threshold = candidates.model_for(Choice(size=0.87)).card.recommended_threshold
+    assert candidates.model_for(Choice()).metadata.recommended_threshold == 0.999
+    threshold = candidates.model_for(Choice(size=0.87)).metadata.recommended_threshold
     assert threshold == pytest.approx(candidates.thresholds[Choice(size=0.87)]) and 0.2 < threshold < 0.99
 
 
@@ -61,7 +61,7 @@ def test_too_few_images_and_other_formats_are_refused(tmp_path):
 @pytest.mark.full
 def test_the_command_exports_what_it_confirmed(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("zoo.tuning.run.processor_has_bf16", lambda: True)
-    monkeypatch.setattr("zoo.tuning.run.MIN_GAIN", math.inf)  # so that bf16 counts as quicker on any processor
+    monkeypatch.setattr("zoo.tuning.run.MAX_TIME_RATIO", math.inf)  # so that bf16 counts as quicker on any processor
     write_people(tmp_path / "data", data := tmp_path / "data/labels.json", count=12)
     options = ["--max-ap-loss", 0.1, "--most-images", 10]
     command("tune", MINI["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)

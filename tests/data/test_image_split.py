@@ -15,10 +15,10 @@ from zoo.data.image_hashes import image_hashes
 from zoo.data.image_split import cut_for_training
 from zoo.data.seen_images import splits_to_score, splits_to_train
 from zoo.media.images import read_image
-from zoo.registry.card import Card
 from zoo.registry.catalogue import find_spec
+from zoo.registry.metadata import Metadata
 
-NEW = Card.unlabelled("new", find_spec(LITE["mask"]))
+NEW = Metadata.unlabelled("new", find_spec(LITE["mask"]))
 
 
 def one_image(top, data_format, seed=0, name="slide"):
@@ -38,13 +38,13 @@ def one_image(top, data_format, seed=0, name="slide"):
     return top
 
 
-def trained(labelled, card=NEW):
-    labelled, card = cut_for_training(labelled, card)
-    splits = splits_to_train(labelled, card).splits
-    card = replace(
-        card, trained_on=card.trained_on | image_hashes(splits["train"]), held_out=image_hashes(splits["val"])
+def trained(labelled, metadata=NEW):
+    labelled, metadata = cut_for_training(labelled, metadata)
+    splits = splits_to_train(labelled, metadata).splits
+    metadata = replace(
+        metadata, trained_on=metadata.trained_on | image_hashes(splits["train"]), held_out=image_hashes(splits["val"])
     )
-    return splits, card
+    return splits, metadata
 
 
 @pytest.mark.parametrize("data_format", ["masks", "geojson"])
@@ -60,12 +60,12 @@ def test_the_parts_share_no_pixel_and_their_labels_lie_on_their_objects(tmp_path
 
 
 def test_eval_and_later_runs_keep_to_the_part_that_was_held_out(tmp_path):
-    splits, card = trained(load_dataset(one_image(tmp_path, "geojson")))
+    splits, metadata = trained(load_dataset(one_image(tmp_path, "geojson")))
     region = splits["val"][0].region
     document = json.loads((tmp_path / "slide.geojson").read_text())
     geojson(tmp_path / "slide.geojson", document["features"][3:])  # corrected labels do not move the cut
-    assert [record.region for record in splits_to_score(load_dataset(tmp_path), card).splits["val"]] == [region]
-    later, _ = trained(load_dataset(one_image(tmp_path, "geojson", seed=1, name="other")), card)
+    assert [record.region for record in splits_to_score(load_dataset(tmp_path), metadata).splits["val"]] == [region]
+    later, _ = trained(load_dataset(one_image(tmp_path, "geojson", seed=1, name="other")), metadata)
     assert [record.region for record in later["val"]] == [region] and len(later["train"]) == 2
 
 

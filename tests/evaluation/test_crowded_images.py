@@ -8,7 +8,7 @@ from zoo.data import load_dataset
 from zoo.evaluation import crowded_images
 from zoo.evaluation.scoring import Detections, score_detections
 from zoo.registry.spec import Spec
-from zoo.training.defaults import room_for_objects
+from zoo.training.defaults import bounds_for_data
 
 
 @pytest.fixture
@@ -37,5 +37,5 @@ def test_the_parts_give_the_figures_of_the_whole(dataset, monkeypatch):
 
 def test_a_run_on_tiles_makes_room_for_a_tiles_objects_and_not_the_images(dataset):
     spec = Spec.from_dict({"family": "faster", "backbone": "resnet18"})
-    assert room_for_objects(spec, dataset.records, 0)["box_detections_per_img"] == 300
-    assert room_for_objects(spec, dataset.records, 256) == {}
+    assert bounds_for_data(spec, dataset.records, 0)["box_detections_per_img"] == 300
+    assert bounds_for_data(spec, dataset.records, 256) == {}

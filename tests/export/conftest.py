@@ -22,7 +22,7 @@ def engine(tmp_path_factory):
             set_constant(proto, "score_threshold", score_threshold)
             return open_engine(saved(proto, contract, folder))
         model = mini("maskkeypoint")
-        Writer(model, backends()["torchscript"]).write(Contract(model._card), folder / "model.pt")
+        Writer(model, backends()["torchscript"]).write(Contract(model._metadata), folder / "model.pt")
         program = open_engine(folder / "model.pt")
         program.module.score_threshold.fill_(score_threshold)
         return program

@@ -37,7 +37,7 @@ def test_a_blank_images_row_of_equal_boxes_may_come_out_in_any_way(tmp_path):
     model = conditioned(yaml_file(tmp_path, "without_padding", "anchor_sizes: [[16], [32], [64]]"))
     blank, judge = (
         Probe("a blank image", np.zeros((427, 300, 3), np.uint8), False),
-        StrictJudge(model._card.spec.head_outputs),
+        StrictJudge(model._metadata.spec.head_outputs),
     )
     thresholds = {"score_threshold": 0.05, "nms_threshold": 0.5}
     reference = Reference(model)

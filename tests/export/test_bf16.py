@@ -5,7 +5,7 @@ import torch
 from support import BOTH, FEW_LEVELS, MINI, MINI_BOTH, command, mini, photo, refusal, small
 
 import zoo
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.registry.presets import Preset
 
 

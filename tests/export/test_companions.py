@@ -15,8 +15,10 @@ from zoo.formats import read_contract
 
 def contract_with(name="person", **choices):
     contract = read_contract(mini_file())
-    labels = replace(contract.card.labels, names=("background", name))
-    return replace(contract, card=replace(contract.card, labels=labels), preset=replace(contract.preset, **choices))
+    labels = replace(contract.metadata.labels, names=("background", name))
+    return replace(
+        contract, metadata=replace(contract.metadata, labels=labels), preset=replace(contract.preset, **choices)
+    )
 
 
 def test_each_label_keeps_its_line_whatever_its_name_holds(tmp_path):

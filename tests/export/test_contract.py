@@ -30,7 +30,7 @@ from support import (
 import zoo
 from zoo.engine_choice import open_engine
 from zoo.export.model_files import catalogue_file
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.formats import read_contract
 from zoo.inference.engine import detections_in_row
 from zoo.markers import RECORD
@@ -52,7 +52,7 @@ def test_each_bundled_graph_is_of_todays_weights_and_has_its_heads_outputs(famil
     name = f"{family}rcnn_resnet18_fpn_lite"
     path = catalogue_file(name, "onnx")
     contract = read_contract(path)
-    assert contract.card == manifests_of(name)[0].card(name), "run `make graphs`"
+    assert contract.metadata == manifests_of(name)[0].metadata(name), "run `make graphs`"
     assert contract.checkpoint_sha256 == state_hash(lite(family).state_dict()), "run `make graphs`"
     assert "other_weights" not in contract.validation, "run `make graphs`"
     engine = open_engine(path)

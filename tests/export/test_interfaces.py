@@ -24,7 +24,7 @@ from support import (
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.registry.presets import Preset
 
 LAYOUT = {"channels_first": True, "float_input": True, "bgr": True}

@@ -8,7 +8,7 @@ from support import BOTH, LITE, MINI, arrays, assert_agree, command, eager, lite
 import zoo
 from zoo.engine_choice import open_engine
 from zoo.export.preset_choice import resolve_preset
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.media.box_iou import box_iou
 from zoo.registry.presets import Preset
 

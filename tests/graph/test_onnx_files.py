@@ -19,7 +19,7 @@ def test_the_description_is_found_among_other_tools_metadata(proto, tmp_path):
     edited.metadata_props.add(key="note", value="{}")
     onnx.save(edited, tmp_path / "a.onnx")
     contract = read_onnx_contract(tmp_path / "a.onnx")
-    assert contract.card.name == LITE["faster"] and contract == read_onnx(tmp_path / "a.onnx")[1]
+    assert contract.metadata.name == LITE["faster"] and contract == read_onnx(tmp_path / "a.onnx")[1]
 
 
 @pytest.mark.parametrize("length", [1, 3, 5000, -1])

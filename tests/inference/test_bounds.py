@@ -43,7 +43,7 @@ def test_raising_the_maximum_of_detections_is_enough_to_find_600_people():
     ],
 )
 def test_proposals_follow_a_raised_maximum_unless_they_are_set(settings, expected):
-    assert bounds_of(resolve(LITE["faster"], **settings).card.spec) == expected
+    assert bounds_of(resolve(LITE["faster"], **settings).metadata.spec) == expected
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "torch"])

@@ -152,8 +152,8 @@ def test_169_megapixels_take_under_3_gb(tmp_path):
 
 def test_escape_codes_and_half_a_surrogate_pair_are_shown_as_text(tmp_path, capsys):
     proto, contract = read_onnx(mini_file())
-    labels = replace(contract.card.labels, names=("", "a\x1b[2Jb\ud83d"))
-    write_onnx(proto, replace(contract, card=replace(contract.card, labels=labels)), tmp_path / "a.onnx")
+    labels = replace(contract.metadata.labels, names=("", "a\x1b[2Jb\ud83d"))
+    write_onnx(proto, replace(contract, metadata=replace(contract.metadata, labels=labels)), tmp_path / "a.onnx")
     command("info", tmp_path / "a.onnx")
     formats = "coco,csv,coco-dataset,yolo,labelme"
     command("predict", tmp_path / "a.onnx", ASTRONAUT, "-o", tmp_path / "out", "--format", formats, "--crops")
@@ -191,7 +191,7 @@ def test_a_file_that_a_scanner_holds_is_replaced_on_a_later_try(tmp_path, monkey
             raise refusals.pop()
         real_replace(draft, path)
 
-    monkeypatch.setattr(files, "WAITS", (0, 0, 0))
+    monkeypatch.setattr(files, "RETRY_DELAYS", (0, 0, 0))
     monkeypatch.setattr(Path, "replace", held)
     files.write_bytes(tmp_path / "a", b"new")
     assert (tmp_path / "a").read_bytes() == b"new" and not refusals

@@ -10,7 +10,7 @@ from PIL import Image
 from support import BOTH, LITE, MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python, small_file
 
 import zoo
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.graph.contract import Contract
 from zoo.inference.batch_runner import BatchRunner
 from zoo.media.box_iou import box_iou
@@ -24,7 +24,7 @@ class PatchFinder:
     """An object is the pixels of one red value, on black. Its two keypoints are its topmost green and blue pixels."""
 
     def __init__(self, pastes):
-        self.contract = Contract(manifests_of(BOTH)[0].card(BOTH), Preset(batch=1, paste_masks=pastes))
+        self.contract = Contract(manifests_of(BOTH)[0].metadata(BOTH), Preset(batch=1, paste_masks=pastes))
 
     def __call__(self, inputs):
         (image,) = inputs["images"]
@@ -131,7 +131,7 @@ def test_a_hundred_megapixels_with_5000_objects_stay_under_1300_megabytes(tmp_pa
         main()
         print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
     """
-    write_filled(resolve(MINI["mask"], min_size=640, max_size=640), tmp_path / "a.onnx")
+    build_onnx_from_template(resolve(MINI["mask"], min_size=640, max_size=640), tmp_path / "a.onnx")
     options = ["--tile", 1112, "--threshold", 0.2, "--format", "coco,csv", "--threads", 1]
     *_, total, peak = python(code, "predict", "a.onnx", "a.jpg", *options, cwd=tmp_path).splitlines()
     print(total, peak)

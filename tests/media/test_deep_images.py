@@ -16,9 +16,9 @@ from support import ROOT, mini_file, photo
 import zoo
 from zoo.media import image_files
 from zoo.media.images import displayed_size, read_image, read_pages
-from zoo.media.large_images import open_image, viewed
+from zoo.media.large_images import open_image, read_for_display
 from zoo.media.sources import find_images, has_frames
-from zoo.media.value_ranges import range_note, with_pixel_range
+from zoo.media.value_ranges import value_range_warning, with_pixel_range
 from zoo.registry import settings
 
 RGB = photo(120, 160)
@@ -185,7 +185,7 @@ def test_a_stated_range_takes_the_place_of_the_images_own(is_large, monkeypatch)
     expected[:9] = 0
     path = tiff(values, photometric="rgb", extratags=[(42113, "s", 0, "-9999")])
     np.testing.assert_array_equal(open_image(path, transform)[:, :], expected)
-    np.testing.assert_array_equal(viewed(path, transform), expected)
+    np.testing.assert_array_equal(read_for_display(path, transform), expected)
     np.testing.assert_array_equal(open_image(RGB, transform), RGB)
     with pytest.raises(zoo.ZooError, match="black level and a higher white"):
         with_pixel_range(settings.RGB, (5, 5))
@@ -197,12 +197,12 @@ def test_values_far_from_a_models_ranges_get_a_note(black):
     transform = settings.RGB.override(ranges)
     values = black + np.float32(TWELVE_BITS)
     for factor in (16, 1 / 8):
-        assert f"was trained on {black} to {black + 4080}" in range_note(values * factor, transform)
+        assert f"was trained on {black} to {black + 4080}" in value_range_warning(values * factor, transform)
     empty = black + np.random.default_rng(0).normal(50, 10, values.shape)
     with_hot_pixel = values.copy()
     with_hot_pixel[5, 5] = 10**6
     for usual in (values, black + TWELVE_BITS / 2, empty, with_hot_pixel, np.full(values.shape, black)):
-        assert range_note(usual, transform) is None
+        assert value_range_warning(usual, transform) is None
 
 
 @pytest.mark.parametrize("options", [{}, {"metadata": None}, {"compression": "zlib"}])

@@ -14,8 +14,8 @@ from zoo.errors import ZooError
 from zoo.media import image_files
 from zoo.media.channels import read_channels, stored_page
 from zoo.media.image_parts import ImagePart, page_of_plane, plane_of_page
-from zoo.media.images import check_whole, count_pages, displayed_size, read_image
-from zoo.media.large_images import LargeImage, open_image, shown_window, viewed
+from zoo.media.images import count_pages, displayed_size, read_image, verify_image_file
+from zoo.media.large_images import LargeImage, open_image, read_for_display, read_window_for_display
 from zoo.registry.settings import RGB
 
 PHOTO = photo(375, 512)
@@ -30,11 +30,16 @@ def elsewhere(tmp_path, monkeypatch):
 
 def assert_reads_as(part, expected):
     part = pickle.loads(pickle.dumps(part))
-    check_whole(part)
+    verify_image_file(part)
     assert (count_pages(part), displayed_size(part)) == (1, expected.shape[:2])
-    for pixels in (read_image(part), read_channels(part, RGB), open_image(part, RGB)[:, :], viewed(part, RGB)):
+    for pixels in (
+        read_image(part),
+        read_channels(part, RGB),
+        open_image(part, RGB)[:, :],
+        read_for_display(part, RGB),
+    ):
         np.testing.assert_array_equal(pixels, expected)
-    np.testing.assert_array_equal(shown_window(part, RGB, (5, 9, 40, 50)), expected[9:50, 5:40])
+    np.testing.assert_array_equal(read_window_for_display(part, RGB, (5, 9, 40, 50)), expected[9:50, 5:40])
     assert stored_page(part).stored.shape[:2] == expected.shape[:2]
 
 

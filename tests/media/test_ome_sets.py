@@ -14,7 +14,7 @@ from zoo.media.channels import stored_page
 from zoo.media.image_parts import plane_of_page
 from zoo.media.images import count_pages, read_image
 from zoo.media.large_images import LargeImage, open_image
-from zoo.media.sources import files_named
+from zoo.media.sources import expand_source_path
 from zoo.registry.settings import RGB
 
 PHOTO = photo(240, 320)
@@ -63,7 +63,7 @@ def counted(*inputs):
 def test_each_file_of_a_set_is_its_own_image(axis, options):
     planes = [PHOTO * 0 + 10, PHOTO, PHOTO * 0 + 200]
     write_set(planes, axis, **options)
-    for name, plane in zip(files_named("in"), planes, strict=True):
+    for name, plane in zip(expand_source_path("in"), planes, strict=True):
         assert count_pages(name) == 1
         np.testing.assert_array_equal(read_image(name), plane)
     assert plane_of_page(NAMES[2], 0) == {None: (0, 0), "T": (0, 2), "Z": (2, 0)}[axis]

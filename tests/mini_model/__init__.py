@@ -50,7 +50,7 @@ def checkpoint(family):
     path = HERE.parents[1] / ".pytest_cache" / f"mini-{sha256(CHECKPOINT)[:8]}" / f"{family}.safetensors"
     if not path.exists():
         model = zoo.load_model(CHECKPOINT, heads=HEADS[family])
-        write_checkpoint(path, model.state_dict(), model._card)
+        write_checkpoint(path, model.state_dict(), model._metadata)
     return str(path)
 
 

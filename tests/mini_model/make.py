@@ -23,7 +23,7 @@ from mini_model import ARCHITECTURE, CHECKPOINT, HEADS, HERE, MiniTemplate
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
-from zoo.registry.card import Card
+from zoo.registry.metadata import Metadata
 
 SHARPNESS = 0.6  # of the scores, so that a photo has a dozen detections to compare, as with the lite model
 RECIPE = {"epochs": 40, "batch_size": 4, "lr": 0.004, "trunk_lr": 1, "predictor_lr": 1, "head_regions": 6}
@@ -63,9 +63,9 @@ def weights():
         state = zoo.load_model("run/best.safetensors", backbone_norm="frozen").state_dict()
     for name in ("weight", "bias"):
         state[f"roi_heads.box_predictor.cls_score.{name}"] *= SHARPNESS
-    lite = zoo.create_model(BOTH)._card
-    spec = zoo.create_model(ARCHITECTURE, None)._card.spec
-    write_checkpoint(CHECKPOINT, state, replace(Card("mini", spec, lite.labels), recommended_threshold=0.6))
+    lite = zoo.create_model(BOTH)._metadata
+    spec = zoo.create_model(ARCHITECTURE, None)._metadata.spec
+    write_checkpoint(CHECKPOINT, state, replace(Metadata("mini", spec, lite.labels), recommended_threshold=0.6))
 
 
 def template():

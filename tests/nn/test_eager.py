@@ -26,7 +26,7 @@ def person(height=224, width=300):
 def test_the_networks_know_nothing_of_export():
     sources = list((ROOT / "zoo" / "nn").rglob("*.py"))
     branch = re.compile(
-        r"is_scripting|is_tracing|is_exporting|is_compiling|torch\.(jit|onnx|export)|to_onnx|to_program"
+        r"is_scripting|is_tracing|is_exporting|is_compiling|torch\.(jit|onnx|export)|in_onnx_export|in_torch_export"
     )
     assert len(sources) > 10 and [path.name for path in sources if branch.search(path.read_text())] == []
 

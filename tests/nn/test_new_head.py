@@ -15,7 +15,7 @@ from test_eager import person
 
 import zoo
 from zoo.export.onnx_presets import apply_preset, weights_of
-from zoo.export.programs import scripted
+from zoo.export.torch_graphs import scripted
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.nn import heads
 from zoo.registry.catalogue import find_spec
@@ -66,7 +66,7 @@ def test_it_is_refused_without_the_output_that_it_reads(model):
 
 def test_only_models_that_use_it_store_its_settings(model):
     plain = find_spec(LITE["mask"]).override({})
-    assert "disc_pool_size" in model._card.spec.to_dict() and "disc_pool_size" not in plain.to_dict()
+    assert "disc_pool_size" in model._metadata.spec.to_dict() and "disc_pool_size" not in plain.to_dict()
     assert plain.override({"disc_pool_size": 5}).to_dict()["disc_pool_size"] == 5
 
 

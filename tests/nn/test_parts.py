@@ -44,7 +44,7 @@ def test_a_torchvision_model_with_both_heads_is_converted():
     for name in ("keypoint_roi_pool", "keypoint_head", "keypoint_predictor"):
         setattr(theirs.roi_heads, name, getattr(other, name))
     ours, image = zoo.from_torchvision(theirs), [tensor(photo(448, 448))]
-    assert ours._card.name == BOTH
+    assert ours._metadata.name == BOTH
     assert assert_like_torchvision(ours(image)[0], theirs(image)[0], least=3).median() < 0.05
 
 
@@ -63,7 +63,9 @@ def test_family_and_heads_say_the_same(tmp_path, capsys, settings, family):
     command("info", tmp_path / "a.safetensors", "--json")
     document = json.loads(capsys.readouterr().out)
     assert (document["spec"]["family"], document["format_version"]) == (family, 4)
-    assert zoo.load_model(tmp_path / "a.safetensors")._card.spec == mini("maskkeypoint")._card.spec.override(settings)
+    assert zoo.load_model(tmp_path / "a.safetensors")._metadata.spec == mini("maskkeypoint")._metadata.spec.override(
+        settings
+    )
 
 
 def test_a_head_that_is_set_to_none_is_switched_off_and_one_that_is_assigned_runs(tmp_path):

@@ -3,7 +3,7 @@
 import onnxruntime
 import torch
 
-from zoo.export.onnx_capture import strip_notes
+from zoo.export.onnx_capture import strip_debug_info
 from zoo.export.opsets import convert_opset
 from zoo.library_warnings import quiet
 
@@ -27,7 +27,7 @@ def exported(function, *example, dynamic, opset=18):
     proto = program.model_proto
     assert not {"If", "Loop"} & {node.op_type for node in proto.graph.node}
     if opset != 18:
-        strip_notes(proto.graph)
+        strip_debug_info(proto.graph)
         convert_opset(proto, opset)
     session = onnxruntime.InferenceSession(proto.SerializeToString())
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from support import MINI, command, linux_only, mini_file, photo, python, refusal
 
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.outputs import progress_line
 from zoo.resolving.resolve import resolve
 
@@ -91,7 +91,9 @@ def test_memory_is_flat_from_200_images_to_2000():
         print(*early, peak())
     """
     write_photos(2000)
-    write_filled(resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=20, box_score_thresh=0.0), Path("a.onnx"))
+    build_onnx_from_template(
+        resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=20, box_score_thresh=0.0), Path("a.onnx")
+    )
     options = ["--threshold", 0, "--threads", 1]
     early, last = map(int, python(code, "predict", "a.onnx", "in", *FORMATS, *options).splitlines()[-1].split())
     assert Path("out/results.json").stat().st_size > 1e6 and last < 1.05 * early

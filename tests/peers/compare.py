@@ -94,7 +94,7 @@ def ap_rows(environments, work, project, shared):
     for title, size in SIZES.items():
         folder = run_theirs(environments, work, project, f"photos-{size[0]}-{size[1]}")
         predictor = zoo.Predictor(checkpoint_in(folder), label_names=["person", "a", "b"])
-        labels = predictor._runner.contract.card.labels
+        labels = predictor._runner.contract.metadata.labels
         ours = predictor.stream([each.path for each in dataset.records])
         theirs = (_as_result(folder / f"{index}.npz", labels) for index in range(len(dataset.records)))
         scores = [score(side, dataset.records, labels, dataset.labels) for side in (theirs, ours)]

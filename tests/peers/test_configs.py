@@ -11,7 +11,7 @@ from recordings import config_text, official_entries
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
 from zoo.importers.configs.python_configs import read_python_config
-from zoo.importers.projects import configured_card
+from zoo.importers.projects import metadata_from_config
 from zoo.registry.catalogue import find_spec
 
 CLASSIC, LAZY, PYTHON = "detectron2/cascade", "detectron2/lazy_cascade", "mmdetection/mask"
@@ -23,22 +23,22 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def card_of(name, text):
+def metadata_of(name, text):
     Path(name).write_text(text, "utf-8")
-    return configured_card(Checkpoint({STAND_INS[Path(name).suffix]: np.zeros(1)}), Path("model.pth"), Path(name))
+    return metadata_from_config(Checkpoint({STAND_INS[Path(name).suffix]: np.zeros(1)}), Path("model.pth"), Path(name))
 
 
 def edited(case, key, value):
     """The recorded configuration with one setting changed, as a user would change it."""
     if case.startswith("mmdetection"):
-        return card_of("a.py", f"{config_text(case)}\n{key} = {value!r}")
+        return metadata_of("a.py", f"{config_text(case)}\n{key} = {value!r}")
     tree = yaml.safe_load(re.sub(r"!!python/\S+", "", config_text(case)))
     *parents, last = key.split(".")
     holder = tree
     for parent in parents:
         holder = holder[int(parent) if parent.isdigit() else parent]
     holder[last] = value
-    return card_of("a.yaml", yaml.dump(tree))
+    return metadata_of("a.yaml", yaml.dump(tree))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_bases_and_tuples_written_as_text():
     text = "_BASE_: ../base.yaml\nMODEL:\n  ANCHOR_GENERATOR: {ASPECT_RATIOS: '((1.0, 3.0),)'}\n"
     text += "  ROI_HEADS: {SCORE_THRESH_TEST: 1e-2}\nSOLVER:\n  STEPS: !!python/tuple [1, 2]"
     expected = find_spec(name).override({"aspect_ratios": [1, 3], "box_score_thresh": 0.01})
-    assert card_of("configs/a.yaml", text).spec == expected
+    assert metadata_of("configs/a.yaml", text).spec == expected
 
 
 def test_python_bases_deletions_and_references():
@@ -139,16 +139,16 @@ steps = [
 pipeline = [dict(type='LoadImageFromFile'), dict(type='MultiScaleFlipAug', img_scale=(1333, 800), transforms=steps)]
 data = dict(test=dict(type='CocoDataset', pipeline=pipeline))
 """
-    card = card_of("a.py", text)
-    assert card.spec == find_spec(name) and card.labels.ids[-1] == 90
+    metadata = metadata_of("a.py", text)
+    assert metadata.spec == find_spec(name) and metadata.labels.ids[-1] == 90
     with pytest.raises(zoo.ZooError, match=r"transforms\[3\].type = 'Normalize' is not supported"):
-        card_of("a.py", text + "pad = steps[3]\nsteps[3] = steps[2]\nsteps[2] = pad")
+        metadata_of("a.py", text + "pad = steps[3]\nsteps[3] = steps[2]\nsteps[2] = pad")
 
 
 def test_classes_by_their_whole_paths():
     text = config_text(PYTHON).replace("'MaskRCNN'", "'mmdet.models.detectors.mask_rcnn.MaskRCNN'")
     text = text.replace("'BN'", "'torch.nn.BatchNorm2d'").replace("'nms'", "'mmcv.ops.nms'")
-    assert "torch.nn" in text and card_of("a.py", text).spec == card_of("b.py", config_text(PYTHON)).spec
+    assert "torch.nn" in text and metadata_of("a.py", text).spec == metadata_of("b.py", config_text(PYTHON)).spec
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_classes_by_their_whole_paths():
     ],
 )
 def test_code_is_never_run(name, addition):
-    assert card_of(name, f"{config_text(PYTHON if name == 'a.py' else CLASSIC)}\n{addition}").spec.num_classes == 4
+    assert metadata_of(name, f"{config_text(PYTHON if name == 'a.py' else CLASSIC)}\n{addition}").spec.num_classes == 4
     assert not Path("ran").exists()
 
 
@@ -191,7 +191,7 @@ def test_code_is_never_run(name, addition):
 )
 def test_a_configuration_that_cannot_be_parsed_says_why(name, text, cause):
     with pytest.raises(zoo.ZooError, match=rf"{name}.*{cause}"):
-        card_of(name, text)
+        metadata_of(name, text)
 
 
 @pytest.mark.parametrize("key", ["NMS_THRESH_OF_WORDS", "MODEL.SOFT_NMS", "INPUT.TEST_SIZE", "TEST.TOP_CLASSES"])
@@ -202,4 +202,4 @@ def test_a_key_that_a_project_added_is_named(key):
 
 @pytest.mark.parametrize("key", ["WANDB", "MODEL.POINT_HEAD", "INPUT.TRAIN_SIZE"])
 def test_an_added_key_that_serves_training_is_passed_over(key):
-    assert edited(CLASSIC, key, {"A": 1}) == card_of("a.yaml", config_text(CLASSIC))
+    assert edited(CLASSIC, key, {"A": 1}) == metadata_of("a.yaml", config_text(CLASSIC))

@@ -20,7 +20,7 @@ from zoo.building.factory import build
 from zoo.checkpoints.checkpoint_files import Checkpoint
 from zoo.importers import projects
 from zoo.registry import backbone_names as sizes
-from zoo.registry.card import Card
+from zoo.registry.metadata import Metadata
 from zoo.resolving.resolve import ResolvedModel, resolve
 
 CASES = ["detectron2/grey_p3_p7", "detectron2/vitdet", "detectron2/c4", "detectron2/layoutlmv3", "detectron2/dit"]
@@ -44,7 +44,7 @@ def imported_spec(case):
     config = Path("config.py" if case.startswith("mmdetection") else "config.yaml")
     config.write_text(config_text(case))
     with warnings.catch_warnings(action="ignore"):
-        return projects.configured_card(Checkpoint(shapes), Path("absent"), config).spec
+        return projects.metadata_from_config(Checkpoint(shapes), Path("absent"), config).spec
 
 
 def narrowed(spec):
@@ -72,11 +72,11 @@ def shrunk(monkeypatch):
         monkeypatch.setattr("zoo.nn.backbones.vitdet.windowed_blocks", lambda _: [0])
         for name in sizes.DOCUMENT_VITS:
             monkeypatch.setitem(sizes.DOCUMENT_VITS, name, sizes.ViTSize(64, 4, 2))
-        monkeypatch.setitem(sizes.DOCUMENT_VIT_TAPS, 4, (0, 1, 2, 3))
+        monkeypatch.setitem(sizes.DOCUMENT_VIT_OUT_BLOCKS, 4, (0, 1, 2, 3))
         monkeypatch.setitem(sizes.SWINS, "mmdet/swin_tiny", sizes.SwinSize(32, (2, 1, 1, 1), 7))
         monkeypatch.setitem(sizes.REGNETS, "pycls/regnetx_4.0gf", sizes.RegNetSize(5, 16, 28, 2, 8))
         monkeypatch.setitem(sizes.HRNETS, "hrnetv2_w18", "18_small")
-        model = build(ResolvedModel(Card.unlabelled("shrunk", spec), {}))
+        model = build(ResolvedModel(Metadata.unlabelled("shrunk", spec), {}))
         condition(model, image_for(model) / 255)
         return model
 

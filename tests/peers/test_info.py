@@ -32,7 +32,7 @@ def written(name, text):
     return name
 
 
-def card_of(name, text):
+def metadata_of(name, text):
     return describe_config(written(name, text))
 
 
@@ -92,8 +92,8 @@ def test_a_users_backbone_leaves_other_obstacles_standing(tmp_path):
 
 
 def test_a_base_in_mmdetections_package_needs_no_mmdetection():
-    card = card_of("a.py", IN_PACKAGE + "_base_.train_dataloader.batch_size = 4")
-    assert card.spec == find_spec(MASK)
+    metadata = metadata_of("a.py", IN_PACKAGE + "_base_.train_dataloader.batch_size = 4")
+    assert metadata.spec == find_spec(MASK)
 
 
 def test_calls_that_only_make_plain_data():
@@ -103,8 +103,8 @@ head = dict([("num_classes", len(names))])
 model = dict(roi_head=dict(bbox_head=dict(head), mask_head=head))
 _base_.model.rpn_head.anchor_generator.scales = [4 * 2**power for power in range(2)]
 test_dataloader = dict(dataset=dict(metainfo=dict(zip(["classes"], [names]))))"""
-    card = card_of("a.py", IN_PACKAGE + text)
-    assert card.labels.names[1:] == ("cat", "dog") and card.spec.anchors.sizes[0] == (16, 32)
+    metadata = metadata_of("a.py", IN_PACKAGE + text)
+    assert metadata.labels.names[1:] == ("cat", "dog") and metadata.spec.anchors.sizes[0] == (16, 32)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ test_dataloader = dict(dataset=dict(metainfo=dict(zip(["classes"], [names]))))""
     ],
 )
 def test_what_differs_only_in_training_is_the_same_model(change):
-    assert card_of("a.py", f"{IN_PACKAGE}model = dict({change})").spec == find_spec(MASK)
+    assert metadata_of("a.py", f"{IN_PACKAGE}model = dict({change})").spec == find_spec(MASK)
 
 
 @pytest.mark.parametrize(
@@ -127,22 +127,22 @@ def test_what_differs_only_in_training_is_the_same_model(change):
     ],
 )
 def test_mmdetections_other_ways_of_resizing(change, settings):
-    card = card_of("a.py", f"{IN_PACKAGE}_base_.test_dataloader.dataset.{change}")
-    assert card.spec == find_spec(MASK).override(settings)
+    metadata = metadata_of("a.py", f"{IN_PACKAGE}_base_.test_dataloader.dataset.{change}")
+    assert metadata.spec == find_spec(MASK).override(settings)
 
 
 def test_a_base_is_found_after_its_folder_has_moved():
     written("moved/configs/base/mask.py", official_entries("mmdetection")[MASK]["config"])
-    assert card_of("moved/configs/mine/a.py", "_base_ = '/gone/code/configs/base/mask.py'").spec == find_spec(MASK)
+    assert metadata_of("moved/configs/mine/a.py", "_base_ = '/gone/code/configs/base/mask.py'").spec == find_spec(MASK)
 
 
 def test_anchors_under_an_eval_tag_are_computed_and_never_run():
     written("base.yaml", config_text("detectron2/cascade"))
     text = '_BASE_: base\nMODEL:\n  ANCHOR_GENERATOR:\n    SIZES: !!python/object/apply:eval ["{}"]'
-    card = card_of("a.yaml", text.format("[[x, x * 2**0.5] for x in [32, 64, 128, 256, 512]]"))
-    assert card.spec.anchors.sizes[1] == pytest.approx((64, 90.51), abs=0.01)
+    metadata = metadata_of("a.yaml", text.format("[[x, x * 2**0.5] for x in [32, 64, 128, 256, 512]]"))
+    assert metadata.spec.anchors.sizes[1] == pytest.approx((64, 90.51), abs=0.01)
     with pytest.raises(zoo.ZooError, match="only running code would give"):
-        card_of("a.yaml", text.format("open('ran', 'w')"))
+        metadata_of("a.yaml", text.format("open('ran', 'w')"))
     assert not Path("ran").exists()
 
 
@@ -153,7 +153,7 @@ MODEL:
   BACKBONE: {NAME: build_convnext_fpn_backbone}
   FPN: {IN_FEATURES: [0, 1, 2, 3]}
   CONVNEXT: {DEPTHS: [3, 3, 27, 3]}"""
-    assert card_of("a.yaml", text).spec.backbone.name == "mmdet/convnext_small"
+    assert metadata_of("a.yaml", text).spec.backbone.name == "mmdet/convnext_small"
 
 
 @pytest.mark.parametrize("name", ["maskrcnn_resnext101_32x8d_fpn_detectron2_3x", "maskrcnn_resnet50_c4_detectron2_3x"])
@@ -162,8 +162,8 @@ def test_an_overlay_is_merged_onto_the_model_that_its_tensors_show(name):
     stand_in = Checkpoint({key: torch.zeros(shape, dtype=torch.int8).numpy() for key, shape in shapes.items()})
     overlay = Path(written("a.yaml", "INPUT: {MIN_SIZE_TEST: 0}\nMODEL: {ROI_HEADS: {SCORE_THRESH_TEST: 0.2}}"))
     with pytest.warns(UserWarning, match="is read as changes to detectron2's COCO-InstanceSegmentation/"):
-        card = projects.configured_card(stand_in, Path("absent"), overlay)
-    assert card.spec == find_spec(name).override({"resize": False, "box_score_thresh": 0.2})
+        metadata = projects.metadata_from_config(stand_in, Path("absent"), overlay)
+    assert metadata.spec == find_spec(name).override({"resize": False, "box_score_thresh": 0.2})
 
 
 @pytest.mark.full
@@ -179,10 +179,10 @@ def test_deepdoctections_further_nms_is_followed(tmp_path):
 
 def test_levels_that_are_not_what_the_configuration_says_are_refused():
     with pytest.raises(zoo.ZooError, match=r"strides \[4, 8, 16, 32, 64\] on levels of \[8, 16, 32, 64, 128\]"):
-        card_of("a.py", IN_PACKAGE + "model = dict(neck=dict(start_level=1))")
+        metadata_of("a.py", IN_PACKAGE + "model = dict(neck=dict(start_level=1))")
     written("base.yaml", config_text("detectron2/cascade"))
     with pytest.raises(zoo.ZooError, match=r"an RPN that reads \['p3', 'p4', 'p5', 'p6'\] of a pyramid on \['res2'"):
-        card_of("a.yaml", "_BASE_: base.yaml\nMODEL: {RPN: {IN_FEATURES: [p3, p4, p5, p6]}}")
+        metadata_of("a.yaml", "_BASE_: base.yaml\nMODEL: {RPN: {IN_FEATURES: [p3, p4, p5, p6]}}")
 
 
 def test_a_users_backbone_that_asks_for_squares_gets_them(tmp_path):
@@ -193,8 +193,8 @@ def test_a_users_backbone_that_asks_for_squares_gets_them(tmp_path):
 
 
 def test_cutlers_cascade_and_a_group_that_is_switched_off_change_nothing():
-    plain = card_of("base.yaml", config_text("detectron2/cascade"))
+    plain = metadata_of("base.yaml", config_text("detectron2/cascade"))
     text = (
         "MODEL: {ROI_HEADS: {NAME: CustomCascadeROIHeads, USE_DROPLOSS: True}}\nMULTI_DATASET: {ENABLED: False, A: 1}"
     )
-    assert card_of("a.yaml", f"_BASE_: base.yaml\n{text}") == plain
+    assert metadata_of("a.yaml", f"_BASE_: base.yaml\n{text}") == plain

@@ -18,7 +18,7 @@ from support import ASTRONAUT, arrays, assert_agree, command, held_out_scores, p
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
 from zoo.evaluation.matching import match_classes
-from zoo.export.filling import check_shapes
+from zoo.export.from_template import check_shapes
 from zoo.importers import projects
 from zoo.registry.catalogue import manifests
 from zoo.registry.labels import Labels
@@ -136,10 +136,10 @@ def test_a_model_with_a_spare_class_is_not_matched_to_data_by_its_class_numbers(
     path = write_checkpoint("detectron2/anchors", tmp_path)
     data = Labels(("__background__", "a", "b"), (None, 1, 2))
     with pytest.raises(zoo.ZooError, match="Name them with --labels"):
-        match_classes(resolve(path).card.labels, data)
+        match_classes(resolve(path).metadata.labels, data)
     Path("two.txt").write_text("a\nb")
     with pytest.warns(UserWarning, match="The rest are numbered"):
-        assert match_classes(resolve(path, labels="two.txt").card.labels, data) == {1: 1, 2: 2}
+        assert match_classes(resolve(path, labels="two.txt").metadata.labels, data) == {1: 1, 2: 2}
 
 
 @pytest.mark.full
@@ -200,7 +200,7 @@ def test_each_catalogue_entry_is_what_its_owners_configuration_builds(manifest):
     config = Path("config.py" if manifest.source == "mmdetection" else "config.yaml")
     config.write_text(entry["config"])
     with warnings.catch_warnings(action="ignore"):
-        theirs = projects.configured_card(stand_in, Path("absent"), config)
-    ours = manifest.card(name)
+        theirs = projects.metadata_from_config(stand_in, Path("absent"), config)
+    ours = manifest.metadata(name)
     assert (ours.spec, ours.labels) == (theirs.spec, theirs.labels)
-    check_shapes(ResolvedModel(ours, projects.our_tensors(stand_in, ours.spec)))
+    check_shapes(ResolvedModel(ours, projects.convert_checkpoint(stand_in, ours.spec)))

@@ -304,7 +304,9 @@ def test_a_resumed_run_gains_its_split_and_its_recipe_starts_another(files, monk
     assert "began with heads" in refusal("train", "faster.safetensors", "--data", "data", "-o", "half_run", "--resume")
     zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
     assert (
-        len(RunRecord.from_json(safetensors_metadata("half_run/resume.state")["rcnn_zoo_run"], Path()).card.held_out)
+        len(
+            RunRecord.from_json(safetensors_metadata("half_run/resume.state")["rcnn_zoo_run"], Path()).metadata.held_out
+        )
         == 8
     )
     zoo.train("mask.safetensors", "data", "again", recipe="half_run/recipe.yaml", epochs=1, device="cpu")

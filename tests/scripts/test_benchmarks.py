@@ -24,7 +24,7 @@ import zoo
 from zoo.evaluation import timing
 from zoo.export import model_files
 from zoo.export.export_model import export_model
-from zoo.export.filling import why_not_fillable, write_filled
+from zoo.export.from_template import build_onnx_from_template, why_no_template
 from zoo.registry import costs
 from zoo.resolving.resolve import ResolvedModel, resolve
 from zoo.training import epochs, run
@@ -59,10 +59,10 @@ def quick_exports(monkeypatch):
     def fill(model, path, *arguments, **options):
         inspect.signature(export_model).bind(model, path, *arguments, **options)
         if isinstance(model, torch.nn.Module):
-            model = ResolvedModel(model._card, {key: each.numpy() for key, each in model.state_dict().items()})
+            model = ResolvedModel(model._metadata, {key: each.numpy() for key, each in model.state_dict().items()})
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         model = model if isinstance(model, ResolvedModel) else resolve(model)
-        write_filled(resolve(LITE["mask"], **SMALL) if why_not_fillable(model) else model, path)
+        build_onnx_from_template(resolve(LITE["mask"], **SMALL) if why_no_template(model) else model, path)
         return {"detections": 1, "warnings": []}
 
     monkeypatch.setattr(zoo, "export_model", fill)

@@ -26,7 +26,7 @@ from support import BOTH, LITE, ROOT, SMALL, command, linux_only, small
 import zoo
 from zoo import cli
 from zoo.data import load_dataset
-from zoo.export.filling import write_filled
+from zoo.export.from_template import build_onnx_from_template
 from zoo.resolving.resolve import resolve
 from zoo.training import run
 
@@ -57,7 +57,9 @@ def test_an_example_trains_and_scores_both_files(script, tmp_path, monkeypatch):
     env = os.environ | {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["sh", ROOT / "examples" / script, f"data/{Path(script).stem}", "run", "1"], env=env, check=True)
 
-    monkeypatch.setattr(run, "finish", lambda *_: write_filled(resolve("run/best.safetensors"), Path("run/best.onnx")))
+    monkeypatch.setattr(
+        run, "finish", lambda *_: build_onnx_from_template(resolve("run/best.safetensors"), Path("run/best.onnx"))
+    )
     train, *others = map(str.split, Path("commands").read_text().splitlines())
     command(*train, *(f"--set={key}={value}" for key, value in TINY.items()))
     for arguments in others:

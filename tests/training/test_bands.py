@@ -101,7 +101,9 @@ def test_the_model_scales_stored_pixels_and_takes_no_data_as_black(dtype, black,
     (called,) = model([torch.from_numpy(values).permute(2, 0, 1)])
     np.testing.assert_allclose(called["boxes"].detach(), eager(model, values)["boxes"], atol=0.01)
     in_torch = model.transform.band_scaling(torch.from_numpy(values[40:]).permute(2, 0, 1)[None].float())
-    np.testing.assert_allclose(scaled(values[40:], model._card.spec.transform), in_torch[0].permute(1, 2, 0), atol=1e-6)
+    np.testing.assert_allclose(
+        scaled(values[40:], model._metadata.spec.transform), in_torch[0].permute(1, 2, 0), atol=1e-6
+    )
 
 
 def full(*values):
@@ -155,14 +157,14 @@ def test_a_run_refuses_mixed_images_and_bands_that_are_not_there(tmp_path, no_ex
     assert "such as 4,1,2" in refusal("train", FASTER, "--data", data, "-o", "a", "--bands", "0,1")
     save_bands(data / "2.tif", photo(128, 160))
     assert "2.tif has 3 bands of uint8" in refusal("train", FASTER, "--data", data, "-o", "a")
-    assert not zoo.train(FASTER, data, "a", bands="rgb", epochs=1, **TINY).card.spec.transform.band_ranges
+    assert not zoo.train(FASTER, data, "a", bands="rgb", epochs=1, **TINY).metadata.spec.transform.band_ranges
 
 
 def test_a_later_round_keeps_the_bands_and_ranges_of_the_first(tmp_path, no_export):
     first = zoo.train(FASTER, write_bands_data(tmp_path / "one", 3), "a", bands=[5, 2], epochs=1, mosaic=1, **TINY)
-    assert first.card.spec.transform.channel_bands == (5, 2, 5)
+    assert first.metadata.spec.transform.channel_bands == (5, 2, 5)
     data = [tmp_path / "one", write_bands_data(tmp_path / "two", 2, seed=1)]
-    assert zoo.train("a/best.safetensors", data, "b", epochs=1).card.spec.transform == first.card.spec.transform
+    assert zoo.train("a/best.safetensors", data, "b", epochs=1).metadata.spec.transform == first.metadata.spec.transform
 
 
 def test_further_bands_are_learnt_even_in_a_frozen_backbone(tmp_path, no_export):

@@ -17,7 +17,7 @@ import zoo
 from zoo.data import load_dataset
 from zoo.media.images import read_image
 from zoo.nn import rpn
-from zoo.nn.box_stage import _scores_by_fit
+from zoo.nn.box_stage import _iou_aware_targets
 from zoo.training import epochs
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
@@ -117,7 +117,9 @@ def test_accumulation_averages_the_batches_gradients(data):
     model = zoo.create_model(FASTER, num_classes=3, **TINY)
     recipe = Recipe(1, batch_size=1, accumulate=2, losses="fit")
     trainer = Trainer(model, recipe, Processes(torch.device("cpu")))
-    samples = [Samples(load_dataset(data).records, model._card.spec, None, recipe)[Key(index)] for index in range(2)]
+    samples = [
+        Samples(load_dataset(data).records, model._metadata.spec, None, recipe)[Key(index)] for index in range(2)
+    ]
 
     def gradient(*groups):
         torch.manual_seed(0)
@@ -151,7 +153,7 @@ def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
     theirs = {"val": TheirDataset(val, to_pil_image), "label_names": ["__background__", "disc", "box"]}
     record = zoo.train(FASTER, TheirDataset(data), tmp_path / "theirs", **theirs, **options)
     torch.testing.assert_close(weights(tmp_path / "theirs"), weights(tmp_path / "files"), atol=0, rtol=0)
-    assert record.card.labels.names[1:] == ("disc", "box")
+    assert record.metadata.labels.names[1:] == ("disc", "box")
     assert "segm" in zoo.train(MINI["mask"], TheirDataset(data), tmp_path / "masks", **options).epochs[0]
     with pytest.raises(zoo.ZooError, match=r"Item 0 of the train Dataset: .*Normalize"):
         zoo.train(FASTER, TheirDataset(data, lambda image: image * 4 - 2), tmp_path / "bad")
@@ -190,5 +192,5 @@ def test_the_rpns_loss_on_patches_has_the_gradients_of_the_whole_maps(monkeypatc
 
 
 def test_a_score_learns_how_well_its_box_fits():
-    scores = _scores_by_fit(torch.zeros(4, 3), torch.tensor([2, 0, 1, 1]), torch.tensor([0.525, 0.95, 0.1]))
+    scores = _iou_aware_targets(torch.zeros(4, 3), torch.tensor([2, 0, 1, 1]), torch.tensor([0.525, 0.95, 0.1]))
     torch.testing.assert_close(scores, torch.tensor([[0.5, 0, 0.5], [1, 0, 0], [0.01, 0.99, 0], [1, 0, 0]]))

@@ -13,7 +13,7 @@ from shapes import TINY, write_shapes
 from support import MINI, command, refusal
 
 import zoo
-from zoo.checkpoints.headers import read_card
+from zoo.checkpoints.headers import read_checkpoint_metadata
 from zoo.data import load_dataset
 from zoo.data.image_hashes import image_hashes
 from zoo.data.seen_images import splits_to_train
@@ -56,9 +56,9 @@ def test_eval_scores_the_fifth_that_the_run_set_aside(capsys, split, count):
 
 
 def test_a_later_run_validates_on_no_earlier_training_image(tmp_path):
-    first = read_card("run/best.safetensors")
+    first = read_checkpoint_metadata("run/best.safetensors")
     zoo.train("run/best.safetensors", "more", tmp_path / "later", epochs=1)
-    later = read_card(tmp_path / "later/best.safetensors")
+    later = read_checkpoint_metadata(tmp_path / "later/best.safetensors")
     assert [len(each) for each in (first.trained_on, first.held_out, later.trained_on, later.held_out)] == [
         16,
         4,
@@ -77,14 +77,14 @@ def test_images_that_were_saved_again_are_still_known(tmp_path, capsys):
 
 
 def test_a_validation_split_loses_the_images_that_were_trained_on(tmp_path):
-    card = read_card("run/best.safetensors")
+    metadata = read_checkpoint_metadata("run/best.safetensors")
     shutil.copytree("data", tmp_path / "copy")
-    dataset = splits_to_train(load_dataset("more", val=tmp_path / "copy"), card)
-    assert not image_hashes(dataset.splits["val"]) & (card.trained_on | image_hashes(dataset.splits["train"]))
-    dataset = splits_to_train(load_dataset("data", val="more"), replace(card, trained_on=frozenset()))
+    dataset = splits_to_train(load_dataset("more", val=tmp_path / "copy"), metadata)
+    assert not image_hashes(dataset.splits["val"]) & (metadata.trained_on | image_hashes(dataset.splits["train"]))
+    dataset = splits_to_train(load_dataset("data", val="more"), replace(metadata, trained_on=frozenset()))
     assert names(dataset.splits["val"]) == {f"{number}.png" for number in range(10, 20)}
     with pytest.raises(zoo.ZooError, match="trained on every image"):
-        splits_to_train(load_dataset("data"), replace(card, trained_on=card.trained_on | card.held_out))
+        splits_to_train(load_dataset("data"), replace(metadata, trained_on=metadata.trained_on | metadata.held_out))
 
 
 @pytest.mark.parametrize(

@@ -52,17 +52,17 @@ def test_bounds_are_widened_until_every_object_is_found_and_the_users_own_stay(t
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore:.*too crowded")
 def test_both_files_of_a_run_carry_the_measured_bounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "room_for_objects", lambda *_: {POST: 6})  # a first guess that is too low
+    monkeypatch.setattr(run, "bounds_for_data", lambda *_: {POST: 6})  # a first guess that is too low
     data, val = write_crowd(tmp_path / "data"), write_crowd(tmp_path / "val", margin=1)
     zoo.train(MINI["faster"], data, tmp_path / "run", val=val, epochs=1, lr=1e-7, **SIZE, **{PRE: 150})
     for name in ("best.safetensors", "best.onnx"):
         predictor = zoo.Predictor(tmp_path / "run" / name)
-        bounds = bounds_of(predictor._runner.contract.card.spec)
+        bounds = bounds_of(predictor._runner.contract.metadata.spec)
         assert bounds[PRE] == 150 and bounds[POST] >= 100 and len(predictor(CROWD).above(0.5)) == ROWS**2
 
 
 def test_a_run_that_raised_the_maximum_resumes_without_naming_it_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda record, *_: bounds_of(record.card.spec))
+    monkeypatch.setattr(run, "finish", lambda record, *_: bounds_of(record.metadata.spec))
     data, val = write_crowd(tmp_path / "data"), write_crowd(tmp_path / "val", margin=1)
     arguments = MINI["faster"], data, tmp_path / "run"
     first = zoo.train(*arguments, val=val, epochs=1, box_detections_per_img=120, **SIZE)

@@ -12,7 +12,7 @@ import zoo
 from zoo.data import load_dataset
 from zoo.data.masks import from_pixels
 from zoo.live_models.user_models import model_to_train
-from zoo.training.defaults import chosen_recipe, chosen_settings, room_for_objects
+from zoo.training.defaults import bounds_for_data, recipe_for_data, settings_for_data
 from zoo.training.new_labels import build_for_data
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples, epoch_batches
@@ -55,7 +55,7 @@ def test_flips_swap_left_and_right_and_need_pairs(tmp_path, names):
 
 def test_processes_share_out_every_image_in_a_new_order_each_epoch(tmp_path):
     records = load_dataset(write_shapes(tmp_path / "data", 11)).records
-    recipe = chosen_recipe({"crop": 0}, SPEC, SPEC, records, processes=2)
+    recipe = recipe_for_data({"crop": 0}, SPEC, SPEC, records, processes=2)
     epochs = [
         [[i for batch in epoch_batches(records, recipe, epoch, rank) for i, *_ in batch] for rank in (0, 1)]
         for epoch in (0, 1)
@@ -71,7 +71,7 @@ def test_a_known_class_keeps_its_predictor_and_a_full_image_raises_the_cap(tmp_p
     image(tmp_path / "a.jpg")
     dataset = load_dataset(coco(tmp_path / "a.json", [{}] * 150, [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]))
     old = zoo.create_model(LITE["faster"], label_names=["dog", "fox"])
-    new = build_for_data(model_to_train(old), dataset, {}, room_for_objects(old._card.spec, dataset.records, 0))
+    new = build_for_data(model_to_train(old), dataset, {}, bounds_for_data(old._metadata.spec, dataset.records, 0))
     assert new.roi_heads.box_predictor.cls_score.weight[2].equal(old.roi_heads.box_predictor.cls_score.weight[1])
     assert new.roi_heads.detections_per_img == 200 and new.label_names[1:] == ["cat", "dog"]
 
@@ -153,10 +153,10 @@ def test_resolution_and_crops_follow_the_objects_sizes(tmp_path, image_side, sid
     image(tmp_path / "a.jpg", (image_side, image_side))
     images = [{"file_name": "a.jpg", "width": image_side, "height": image_side}]
     records = load_dataset(coco(tmp_path / "a.json", [{"bbox": [0, 0, side, side]}], images=images)).records
-    own = lite("mask")._card.spec
-    spec = own.override(chosen_settings(own, records, 0, may_resize=True))
-    assert (spec.transform.min_size[-1], chosen_recipe({}, own, spec, records, 1).crop) == (min_size, crop)
-    assert "min_size" not in chosen_settings(own, records, 0, may_resize=False)
+    own = lite("mask")._metadata.spec
+    spec = own.override(settings_for_data(own, records, 0, may_resize=True))
+    assert (spec.transform.min_size[-1], recipe_for_data({}, own, spec, records, 1).crop) == (min_size, crop)
+    assert "min_size" not in settings_for_data(own, records, 0, may_resize=False)
 
 
 @pytest.mark.parametrize(("objects", "crop", "batch_size"), [(2, 256, 2), (16, 0, 1)])
@@ -165,8 +165,8 @@ def test_crowded_images_are_not_cropped(tmp_path, objects, crop, batch_size):
     images = [{"file_name": "a.jpg", "width": 480, "height": 480}]
     boxes = [{"bbox": [120 * (number % 4), 120 * (number // 4), 90, 90]} for number in range(objects)]
     records = load_dataset(coco(tmp_path / "a.json", boxes, images=images)).records
-    spec = lite("mask")._card.spec
-    recipe = chosen_recipe({}, spec, spec, records, 1)
+    spec = lite("mask")._metadata.spec
+    recipe = recipe_for_data({}, spec, spec, records, 1)
     assert (recipe.crop, recipe.batch_size) == (crop, batch_size)
 
 

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("shared_references")
 
 
 def presets_for(fault):
-    spec = mini("maskkeypoint")._card.spec
+    spec = mini("maskkeypoint")._metadata.spec
     resolved = {name: resolve_preset(name, spec, "onnx", **choices) for name, choices in PRESETS.items()}
     return [name for name, preset in resolved.items() if fault.applies_to(preset)]
 

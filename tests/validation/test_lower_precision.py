@@ -20,7 +20,7 @@ from zoo.graph.onnx_files import read_onnx
 from zoo.validation.probes import batches, photos
 from zoo.validation.reference import Reference
 from zoo.validation.report import Disagreement
-from zoo.validation.trials import OpenFile, judge_rounding
+from zoo.validation.trials import OpenFile, judge_reduced_precision
 from zoo.validation.validate import validate
 
 pytestmark = [pytest.mark.xdist_group("graphs dynamic"), pytest.mark.usefixtures("shared_references")]
@@ -78,7 +78,7 @@ def test_the_second_step_alone_sees_a_bias_and_a_leak(tmp_path, name, precision,
     path = saved(proto, contract, tmp_path)
     file = OpenFile(path, open_engine(path), contract.thresholds)
     with pytest.raises(Disagreement, match=cause):
-        judge_rounding(file, Reference(mini("maskkeypoint")), batches(photos(None, 5), contract.preset)[:3])
+        judge_reduced_precision(file, Reference(mini("maskkeypoint")), batches(photos(None, 5), contract.preset)[:3])
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])

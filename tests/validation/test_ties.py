@@ -6,7 +6,7 @@ import pytest
 from zoo.media.output_kinds import Points
 from zoo.validation.probes import Probe
 from zoo.validation.report import Disagreement
-from zoo.validation.strict import FIRST_NUDGES, StrictJudge
+from zoo.validation.strict import FIRST_PERTURBATIONS, StrictJudge
 
 OUTPUTS = {"keypoints": Points("keypoints", (2, 3))}
 PHOTO = Probe("a photo", np.zeros((9, 9, 3), np.uint8))
@@ -98,4 +98,4 @@ def test_a_model_that_the_first_nudges_do_not_change_is_not_nudged_further():
     asked = set()
     with pytest.raises(Disagreement, match="for a photo"):
         StrictJudge(OUTPUTS).add(PHOTO, detections(RIVAL), detections(BEST), lambda n: asked.add(n) or detections(BEST))
-    assert max(asked) == FIRST_NUDGES
+    assert max(asked) == FIRST_PERTURBATIONS

@@ -15,7 +15,7 @@ from zoo.formats.torchscript import BACKEND as TORCHSCRIPT
 from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx
 from zoo.inference.engine import Options
-from zoo.inference.torch_engines import Program
+from zoo.inference.torch_engines import TorchFileEngine
 from zoo.registry.presets import Preset
 from zoo.validation.probes import batches, photos
 from zoo.validation.reference import Reference
@@ -38,7 +38,7 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
     path = tmp_path / f"a{suffix}"
     with zipfile.ZipFile(path, "w") as archive:  # the least that passes for an earlier export
         archive.writestr("a/constants.pkl", "")
-        archive.writestr("a/extra/rcnn_zoo", Contract(mini("faster")._card).to_json())
+        archive.writestr("a/extra/rcnn_zoo", Contract(mini("faster")._metadata).to_json())
     old = path.read_bytes()
     message = refusal("export", MINI["faster"], "-o", path, "--preset", "static", "--set", "skipped_levels=2")
     assert f"{path} failed validation and was not written: for astronaut" in message
@@ -50,10 +50,10 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
 @pytest.mark.full
 def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
     model = mini("faster")
-    contract = Contract(model._card, Preset(batch=4))
+    contract = Contract(model._metadata, Preset(batch=4))
     Writer(model, TORCHSCRIPT).write(contract, tmp_path / "a.pt")
 
-    class WrongInOneRow(Program):
+    class WrongInOneRow(TorchFileEngine):
         def __call__(self, inputs):
             outputs = super().__call__(inputs)
             outputs["boxes"][wrong_row, 0] += 1
@@ -89,7 +89,7 @@ def test_two_empty_results_are_no_pass(tmp_path, variant):
         zoo.export_model(model, path)
     else:
         proto = read_onnx(mini_file("faster"))[0]
-        contract = Contract(model._card, Preset(precision=variant, opset=18))
+        contract = Contract(model._metadata, Preset(precision=variant, opset=18))
         set_constant(proto, "score_threshold", 1)
         path = saved(apply_preset(proto, contract, []), contract, tmp_path)
     report = validate(path, model)

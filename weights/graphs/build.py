@@ -16,7 +16,7 @@ from twins import REDUCED, conditioned
 
 import zoo
 from zoo.export.export_model import library_versions
-from zoo.export.filling import write_from_template
+from zoo.export.from_template import write_from_template
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
 from zoo.formats.onnx import BACKEND as ONNX
@@ -60,11 +60,11 @@ def build(template: str, names: list[str]) -> None:
     heads = {head for name in names for head in find_spec(name).heads}
     model = zoo.create_model(names[0], None, heads=list(heads), **head_settings | {"box_scoring": "softmax"})
     content = capture_template(model).SerializeToString()
-    validated = {model._card.spec.family: _validated(content, model) for model in _models_to_validate(names)}
+    validated = {model._metadata.spec.family: _validated(content, model) for model in _models_to_validate(names)}
 
     path = GRAPHS / f"{template}.onnx.xz"
     write_bytes(path, lzma.compress(content))
-    entry = {"sha256": sha256(path), "spec": model._card.spec.to_dict(), "validated": validated}
+    entry = {"sha256": sha256(path), "spec": model._metadata.spec.to_dict(), "validated": validated}
     write_json(GRAPHS / f"{template}.json", entry, indent=None)
     print(f"{template}: {path.stat().st_size // 1000} kB, for {', '.join(validated)}", flush=True)
 
@@ -83,10 +83,10 @@ def _models_to_validate(names: list[str]) -> list[RCNN]:
 def _validated(content: bytes, model: RCNN) -> dict[str, Any]:
     proto = onnx.load_model_from_string(content)
     state = {key: value.numpy() for key, value in model.state_dict().items()}
-    contract = Contract(model._card, Preset(opset=NATIVE_OPSET), state_hash(state), library_versions(ONNX))
+    contract = Contract(model._metadata, Preset(opset=NATIVE_OPSET), state_hash(state), library_versions(ONNX))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "filled.onnx")
-        write_from_template(proto, layout_for(proto, model._card.spec), state, contract, path)
+        write_from_template(proto, layout_for(proto, model._metadata.spec), state, contract, path)
         description = replace(contract, validation=validate(path, model)).to_dict()
     return {key: description[key] for key in ("spec", "checkpoint_sha256", "versions", "validation")}
 

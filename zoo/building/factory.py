@@ -18,7 +18,7 @@ from ..registry.own_modules import Modules
 from ..resolving.first_use import Unchecked, check_first_use
 from ..resolving.locate import Location, locate_file
 from ..resolving.resolve import ResolvedModel, resolve
-from .load_tensors import as_tensor, counted_layers, load_tensors, set_requires_grad
+from .load_tensors import as_tensor, count_dependent_layers, load_tensors, set_requires_grad
 
 PARTS_BY_COUNT = {
     "anchors_per_cell": ["rpn_head"],
@@ -123,21 +123,21 @@ def build(resolved: ResolvedModel) -> RCNN:
     keypoints or anchors changed, the layers that predict them start at random.
     """
     check_first_use(resolved.unchecked, _detect_eagerly)
-    model = RCNN(resolved.card, resolved.pretrained_backbone, _copy_if_shared(resolved.modules))
+    model = RCNN(resolved.metadata, resolved.pretrained_backbone, _copy_if_shared(resolved.modules))
     _check_counts_can_change(resolved)
-    layers = counted_layers(resolved.card.spec)
+    layers = count_dependent_layers(resolved.metadata.spec)
     changed_layers = [layer for count in resolved.changed_counts for layer in layers.get(count, ())]
     if resolved.tensors:
         remapped = {}
         for key, values in resolved.tensors.items():
             layer_name = key.rpartition(".")[0]
             if resolved.row_names and layer_name in layers["num_classes"]:
-                remapped[key] = _class_rows(resolved.card.labels.names, resolved.row_names, values)
+                remapped[key] = _class_rows(resolved.metadata.labels.names, resolved.row_names, values)
         random_layers = [layer for layer in changed_layers if f"{layer}.weight" not in remapped]
         load_tensors(model, resolved.tensors | remapped, resolved.source, random_layers, resolved.misfit_hint)
     set_requires_grad(model, resolved.trained)
     hashes = {layer: layer_hashes(model, layer) for layer in changed_layers}
-    model._card = replace(resolved.card, reset_layers=resolved.card.reset_layers | hashes)
+    model._metadata = replace(resolved.metadata, reset_layers=resolved.metadata.reset_layers | hashes)
     _modules_in_models.update(model.modules())
     return model.eval()
 
@@ -151,7 +151,7 @@ def _copy_if_shared(modules: Modules) -> Modules:
 @torch.no_grad()
 def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.ndarray]:
     with torch.random.fork_rng(devices=[]):  # so that a seeded script draws the same numbers on its first run
-        model = build(ResolvedModel(unchecked.card, unchecked.tensors, unchecked.card.name))
+        model = build(ResolvedModel(unchecked.metadata, unchecked.tensors, unchecked.metadata.name))
     pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
     outputs = named_outputs(model._detections([pixels]))
     return {name: values.numpy() for name, values in outputs.items()}
@@ -159,8 +159,8 @@ def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.nda
 
 def _check_counts_can_change(resolved: ResolvedModel) -> None:
     for count in resolved.changed_counts:
-        for name in set(PARTS_BY_COUNT[count]) & set(resolved.card.spec.own_modules):
-            needed = resolved.card.spec.counts[count]
+        for name in set(PARTS_BY_COUNT[count]) & set(resolved.metadata.spec.own_modules):
+            needed = resolved.metadata.spec.counts[count]
             raise ZooError(
                 f"{name} is your own module, so it cannot be rebuilt for {count} = {needed}. Build it with that number "
                 "yourself."
@@ -185,7 +185,7 @@ def _class_rows(names: tuple[str, ...], trained_names: tuple[str, ...], values: 
     return torch.cat(new_rows)
 
 
-def with_every_tensor(resolved: ResolvedModel) -> ResolvedModel:
+def with_full_state_dict(resolved: ResolvedModel) -> ResolvedModel:
     """Draw any random weights now, so that all the files and models that are made from the result agree."""
     model = build(resolved)
-    return ResolvedModel(model._card, model.state_dict(), resolved.source, modules=resolved.modules)
+    return ResolvedModel(model._metadata, model.state_dict(), resolved.source, modules=resolved.modules)

@@ -12,13 +12,13 @@ from ..nn.roi_heads import region_parts
 from ..registry.spec import Spec
 
 
-def counted_layers(spec: Spec) -> dict[str, list[str]]:
+def count_dependent_layers(spec: Spec) -> dict[str, list[str]]:
     """Return the names of the layers whose shapes depend on each count, such as `num_classes`."""
     layers = {"anchors_per_cell": ["rpn.head.cls_logits", "rpn.head.bbox_pred"], "num_classes": []}
     for name, (part, settings) in region_parts(spec).items():
         if f"{name}_predictor" in spec.own_modules:
             continue
-        for count, keys in part.counted_layers(settings).items():
+        for count, keys in part.count_dependent_layers(settings).items():
             layers.setdefault(count, []).extend(f"roi_heads.{name}_predictor.{key}" for key in keys)
     return layers
 

@@ -16,8 +16,8 @@ import numpy as np
 from ..errors import ZooError, first_line
 from ..files import PathLike
 from ..formats import CHECKPOINT_FORMATS, format_of
-from ..registry.card import Card
-from .headers import read_card
+from ..registry.metadata import Metadata
+from .headers import read_checkpoint_metadata
 from .pickles import BadPickle, Call, Reference, read_pickle
 from .state_dict_search import STATE_DICT_KEYS, detector_prefixes, extract_detector, strip_wrappers
 from .stored_arrays import STORAGE_TYPES, StorageReader, decode_storage, is_array, parse_storage, to_array
@@ -50,7 +50,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError,
 
 class Checkpoint(NamedTuple):
     tensors: Tensors  # under the detector's own keys, without a wrapper's prefix
-    card: Card | None = None  # our metadata, if this package wrote the file
+    metadata: Metadata | None = None  # our metadata, if this package wrote the file
     meta: Any = None  # mmdetection's `meta` entry, as plain data
 
 
@@ -66,7 +66,7 @@ def read_checkpoint_file(path: PathLike, key: str | None = None) -> Checkpoint:
     if file_size > MAX_FILE_BYTES:
         raise ZooError(f"{path}: over the limit of {MAX_FILE_BYTES // 10**9} GB for a checkpoint.")
     if format == "safetensors":
-        metadata = read_card(path)
+        metadata = read_checkpoint_metadata(path)
         tensors = _read_safetensors(Path(path))
         return Checkpoint(_select_detector(tensors, path, key) or tensors, metadata)
 

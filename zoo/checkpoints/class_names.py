@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ZooError
-from ..registry.card import Card
 from ..registry.catalogue import find_labels
 from ..registry.labels import BACKGROUND, UNUSED_CLASS, Labels
+from ..registry.metadata import Metadata
 from ..registry.spec import Spec
 from ..text import plural
 from .label_files import LabelFile, read_label_file
@@ -28,8 +28,8 @@ RowMapping = dict[int, tuple[str, int]]  # row -> (class name, category id)
 
 
 def with_imported_labels(
-    metadata: Card, stored: Sequence[Any], implied: Sequence[str] = (), implied_by: str = ""
-) -> Card:
+    metadata: Metadata, stored: Sequence[Any], implied: Sequence[str] = (), implied_by: str = ""
+) -> Metadata:
     """Return the metadata of an imported model with its class names and ids.
 
     `stored` holds the lists of names from its checkpoint and configuration, the most reliable first. `implied` holds
@@ -59,12 +59,12 @@ def strip_background(label_names: Any, num_classes: int) -> list[str]:
     return names
 
 
-def with_class_names(metadata: Card, names: Sequence[str]) -> Card:
+def with_class_names(metadata: Metadata, names: Sequence[str]) -> Metadata:
     """Return the metadata with these names for the rows after the background, in order."""
     return _apply_mapping(metadata, _map_in_order(metadata, names))
 
 
-def with_label_file(metadata: Card, path: Path) -> Card:
+def with_label_file(metadata: Metadata, path: Path) -> Metadata:
     """Return the metadata with the class names of a `--labels` file, and with its ids and keypoint names, if any."""
     file = read_label_file(path)
     num_classes = metadata.spec.num_classes
@@ -89,7 +89,7 @@ def with_label_file(metadata: Card, path: Path) -> Card:
     return metadata
 
 
-def _with_name_list(metadata: Card, names: list[str], path: Path) -> Card:
+def _with_name_list(metadata: Metadata, names: list[str], path: Path) -> Metadata:
     if names == [name for name, _ in _known_rows(metadata).values()]:
         return metadata
     _check_count(metadata, len(names), path)
@@ -101,7 +101,7 @@ def _with_name_list(metadata: Card, names: list[str], path: Path) -> Card:
     return _check_and_apply_mapping(metadata, in_order, path)
 
 
-def _with_categories(metadata: Card, file: LabelFile, path: Path) -> Card:
+def _with_categories(metadata: Metadata, file: LabelFile, path: Path) -> Metadata:
     """Assign a file's categories to rows: by name if the checkpoint has names, otherwise in order or by id."""
     assert file.ids is not None
     categories = list(zip(file.names, file.ids, strict=True))
@@ -143,7 +143,7 @@ def _with_categories(metadata: Card, file: LabelFile, path: Path) -> Card:
     return _check_and_apply_mapping(metadata, unused | by_id, path)
 
 
-def _known_rows(metadata: Card) -> RowMapping:
+def _known_rows(metadata: Metadata) -> RowMapping:
     """Return the rows whose names are certain: neither placeholders nor assumed from a data set's name."""
     if metadata.names_from:
         return {}
@@ -156,7 +156,7 @@ def _known_rows(metadata: Card) -> RowMapping:
     return known
 
 
-def _map_in_order(metadata: Card, names: Sequence[str]) -> RowMapping:
+def _map_in_order(metadata: Metadata, names: Sequence[str]) -> RowMapping:
     """Assign names to rows 1, 2 and so on. The rows keep their ids, unless those were only assumed."""
     ids = metadata.labels.ids
     if metadata.origin != "torchvision" and not _known_rows(metadata):
@@ -183,13 +183,13 @@ def _pad_labels(labels: Labels, spec: Spec) -> Labels:
     return padded.resized(spec.num_classes, spec.num_keypoints)
 
 
-def _check_count(metadata: Card, num_names: int, path: Path) -> None:
+def _check_count(metadata: Metadata, num_names: int, path: Path) -> None:
     num_foreground = metadata.spec.num_classes - 1
     if num_names > num_foreground:
         raise ZooError(f"{path}: names {plural(num_names, 'class', 'classes')}, but the model has {num_foreground:,}.")
 
 
-def _check_against_coco_order(metadata: Card, mapping: RowMapping, path: Path) -> None:
+def _check_against_coco_order(metadata: Metadata, mapping: RowMapping, path: Path) -> None:
     """Reject a file that leaves rows unnamed if its classes are COCO's, since they may be in COCO's rows."""
     coco_names = find_labels("coco" if metadata.origin == "torchvision" else "coco80").names
     names = _names(mapping)
@@ -202,7 +202,7 @@ def _check_against_coco_order(metadata: Card, mapping: RowMapping, path: Path) -
         raise _ambiguity_error(metadata, path, first, second)
 
 
-def _check_and_apply_mapping(metadata: Card, mapping: RowMapping, path: Path) -> Card:
+def _check_and_apply_mapping(metadata: Metadata, mapping: RowMapping, path: Path) -> Metadata:
     # A file may rename the classes. It may not move a name that the checkpoint has to another row.
     known = _known_rows(metadata)
     name_by_row = _names(known)
@@ -224,7 +224,7 @@ def _check_and_apply_mapping(metadata: Card, mapping: RowMapping, path: Path) ->
     return _apply_mapping(metadata, mapping)
 
 
-def _apply_mapping(metadata: Card, mapping: RowMapping) -> Card:
+def _apply_mapping(metadata: Metadata, mapping: RowMapping) -> Metadata:
     # The rows that the mapping leaves out get placeholder names, and ids that no other row has.
     spare_ids = count(max(category_id for _, category_id in mapping.values()) + 1)
     placeholders = Labels.numbered(metadata.spec.num_classes).names
@@ -236,7 +236,7 @@ def _apply_mapping(metadata: Card, mapping: RowMapping) -> Card:
     return replace(metadata, labels=labels, names_from="")
 
 
-def _with_ids(metadata: Card, id_by_name: dict[str, int]) -> Card:
+def _with_ids(metadata: Metadata, id_by_name: dict[str, int]) -> Metadata:
     """Change only the ids. A class that `id_by_name` lacks keeps its id, unless another class now has it."""
     old_ids = [category_id or 0 for category_id in metadata.labels.ids]
     spare_ids = count(max(*old_ids, *id_by_name.values()) + 1)
@@ -263,7 +263,7 @@ def _describe_difference(mapping: RowMapping, other: RowMapping) -> str:
     return ", ".join(differences[:ROWS_SHOWN]) or "no more than that"
 
 
-def _ambiguity_error(metadata: Card, path: Path, first: str, second: str) -> ZooError:
+def _ambiguity_error(metadata: Metadata, path: Path, first: str, second: str) -> ZooError:
     num_foreground = metadata.spec.num_classes - 1
     return ZooError(
         f"{path}: the model has {plural(num_foreground, 'output row')} besides the background, and the file's classes "

@@ -3,11 +3,11 @@
 from ..errors import ZooError
 from ..files import PathLike
 from ..formats import format_of
-from ..registry.card import Card
 from ..registry.documents import KEY, parsed
+from ..registry.metadata import Metadata
 
 
-def read_card(path: PathLike) -> Card | None:
+def read_checkpoint_metadata(path: PathLike) -> Metadata | None:
     """Return the metadata that this package stored in a checkpoint, or None for bare weights."""
     if format_of(path) != "safetensors":
         return None
@@ -15,7 +15,7 @@ def read_card(path: PathLike) -> Card | None:
     if not text:
         return None
     with parsed(text, path) as document:
-        return Card.from_dict(document)
+        return Metadata.from_dict(document)
 
 
 def safetensors_metadata(path: PathLike) -> dict[str, str]:

@@ -86,7 +86,7 @@ def layout_of(state: State) -> dict[str, Any]:
     return layout
 
 
-def models_like(state: State) -> list[str]:
+def matching_models(state: State) -> list[str]:
     """Return the names of the catalogue's models that have these layers and torchvision's conventions."""
     layout = layout_of(state)
     names = []
@@ -164,7 +164,7 @@ def _infer_backbone(state: State) -> str | None:
 
 def suggest_model(state: State) -> str:
     """Return a sentence for an error message that says which model the tensors seem to belong to."""
-    if names := models_like(state):
+    if names := matching_models(state):
         return f"It looks like {' or '.join(names)}."
     if backbone := _infer_backbone(state):
         return f"It matches no model of the catalogue. Its backbone is {backbone}: try it without a model's name."

@@ -5,13 +5,13 @@ import json
 import safetensors.numpy
 
 from ..files import PathLike, write_bytes
-from ..registry.card import Card
 from ..registry.documents import KEY
+from ..registry.metadata import Metadata
 from ..registry.state_hash import as_array
 from .state_dicts import State
 
 
-def write_checkpoint(path: PathLike, state: State, metadata: Card) -> None:
+def write_checkpoint(path: PathLike, state: State, metadata: Metadata) -> None:
     write_tensors(path, state, {KEY: json.dumps(metadata.to_dict())})
 
 

@@ -63,10 +63,10 @@ def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
         return {location.format: location}
     if not installed("torch"):
         return {"onnx": location or options.resolve(model)}
-    from ..building.factory import with_every_tensor
+    from ..building.factory import with_full_state_dict
     from ..inference.torch_engines import has_torchscript
 
-    resolved = with_every_tensor(options.resolve(model))
+    resolved = with_full_state_dict(options.resolve(model))
     variants: dict[str, Any] = {"eager": resolved}
     if has_torchscript():
         with model_file(resolved, "torchscript", allow_untrained=True) as path:

@@ -37,11 +37,11 @@ def check(
     if output.suffix.lower() not in (".jpg", ".jpeg", ".png", ".webp"):
         raise ZooError(f"{output}: the contact sheet must be a .jpg, .png or .webp file.")
     description = describe(locate(model, trust=True))  # nothing is run
-    card = description.card if isinstance(description, Contract) else description
+    metadata = description.metadata if isinstance(description, Contract) else description
     dataset = load_dataset(data, val, images, data_format)
     guard = FileGuard(output.parent, overwrite, dataset.files)
     guard.check(output)
-    print(summarise(dataset, card.spec))
+    print(summarise(dataset, metadata.spec))
     transform = _report_bands(dataset)
     with guard.writing(output) as draft:
         contact_sheet(dataset, transform).save(draft, quality=90)

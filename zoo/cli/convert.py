@@ -29,8 +29,8 @@ def convert(
     """
     from ..earlier import FileGuard
     from ..export.model_files import write_model_file
-    from ..registry.listing import card_lines
-    from ..registry.thresholds import card_to_store
+    from ..registry.listing import metadata_lines
+    from ..registry.thresholds import metadata_to_store
     from ..resolving.locate import locate_file
     from ..resolving.resolve import resolve
 
@@ -42,11 +42,11 @@ def convert(
     guard.check(output)
     options = ModelOptions(config=config, labels=labels, settings=settings)
     model = resolve(source, **options.keywords())
-    model = replace(model, card=card_to_store(model.card))
+    model = replace(model, metadata=metadata_to_store(model.metadata))
     with guard.staging() as stage:
         write_model_file(model, stage / output.name, format)
-    print(*card_lines(model.card), sep="\n")
-    if model.card.labels.are_numbered:
+    print(*metadata_lines(model.metadata), sep="\n")
+    if model.metadata.labels.are_placeholders:
         print("The checkpoint does not name its classes. Give their names with --labels.")
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
     if format != "safetensors":

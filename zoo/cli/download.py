@@ -32,7 +32,7 @@ def download(
     """
     from ..export.model_files import model_file
     from ..hub.hugging_face import is_address
-    from ..registry.thresholds import card_to_store
+    from ..registry.thresholds import metadata_to_store
     from ..resolving.locate import CatalogueModel, ModelFile, locate
     from ..resolving.resolve import resolve
 
@@ -49,7 +49,7 @@ def download(
         return
     source = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
     if not isinstance(source, CatalogueModel):
-        source = replace(source, card=card_to_store(source.card))
+        source = replace(source, metadata=metadata_to_store(source.metadata))
     with model_file(source, format, trust) as path:
         _copy(path, guard)
 

@@ -74,10 +74,10 @@ def eval_(
         predictor = Predictor(model, **vars(run_options), **keywords)
         engine = predictor._runner.engine
 
-    dataset = splits_to_score(labelled, engine.contract.card) if engine else labelled
+    dataset = splits_to_score(labelled, engine.contract.metadata) if engine else labelled
     split_name = _choose_split(split, labelled, dataset, data_name(data))
     records = dataset.splits[split_name]
-    trained_on = engine.contract.card.trained_on if engine else frozenset()
+    trained_on = engine.contract.metadata.trained_on if engine else frozenset()
     _print_scope(labelled, dataset, split_name, trained_on)
 
     if engine is None:

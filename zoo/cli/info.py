@@ -30,11 +30,11 @@ def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
         print(dumps(description.to_dict(), indent=2))
         return
     if isinstance(description, Contract):
-        lines = [*listing.card_lines(description.card), *contract_lines(description)]
+        lines = [*listing.metadata_lines(description.metadata), *contract_lines(description)]
     elif isinstance(location, CatalogueModel):
         lines = [listing.about(location.name)]
     else:
-        lines = list(listing.card_lines(description))
+        lines = list(listing.metadata_lines(description))
     if from_config:
         lines.append(f"A checkpoint with this configuration can be imported from {from_config.origin}.")
     print(printable("\n".join(lines)))

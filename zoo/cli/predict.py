@@ -99,7 +99,7 @@ def predict(
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
     output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size)
-    folder = OutputFolder(guard, sources, contract.card, output_options, job)
+    folder = OutputFolder(guard, sources, contract.metadata, output_options, job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):
         folder.prepare(resume)
@@ -127,13 +127,13 @@ def _weights_hash(engine: Any) -> str:
 
 def _expand_sources(arguments: list[Path], output: Path) -> list[Path]:
     """Expand folders and patterns to files, in order, without duplicates or the outputs of earlier runs."""
-    from ..media.sources import files_named
+    from ..media.sources import expand_source_path
     from ..media.video import is_video
     from ..outputs.last_run import without_earlier_outputs
 
     sources: dict[Path, Path] = {}
     for argument in arguments:
-        paths = files_named(argument, output)
+        paths = expand_source_path(argument, output)
         if paths != [argument]:  # a folder of images may also be the output of another run
             searched_folder = next(folder for folder in (argument, *argument.parents) if folder.is_dir())
             paths = without_earlier_outputs(paths, output)

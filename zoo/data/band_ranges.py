@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ZooError
-from ..media.bands import BandLayout, gaps_of
+from ..media.bands import BandLayout, no_data_mask_of
 from ..media.channels import stored_page
 from ..media.image_files import opened
 from ..media.intensity import Page, brightest_patch
@@ -112,7 +112,7 @@ def _pages_to_measure(record: Record) -> Iterator[Page]:
 def _extremes(page: Page) -> list[tuple[float, float]]:
     """Return each band's darkest and brightest value, ignoring hot and dead pixels. NaN for a band without data."""
     bands = page.stored.transpose(2, 0, 1)
-    gaps_by_band = gaps_of(page).transpose(2, 0, 1)
+    gaps_by_band = no_data_mask_of(page).transpose(2, 0, 1)
     extremes = []
     for band, gaps in zip(bands, gaps_by_band, strict=False):
         if gaps.all():

@@ -8,15 +8,15 @@ import numpy as np
 from PIL import Image
 
 from ..media.drawing import Instance, draw
-from ..media.large_images import viewed
-from ..registry.labels import Labels, class_titles
+from ..media.large_images import read_for_display
+from ..registry.labels import Labels, class_display_names
 from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec
 from ..tables import table
 from ..text import plural, printable
 from .anchor_fit import describe_anchor_fit
 from .band_ranges import BandSurvey
-from .masks import at_size
+from .masks import resize_rle
 from .records import Dataset, Record
 
 TILE_SIZE = 400  # of the longer side, in pixels
@@ -67,7 +67,7 @@ def describe_bands(survey: BandSurvey) -> str:
 
 
 def _describe_counts(dataset: Dataset) -> Iterator[str]:
-    titles = class_titles(dataset.labels)
+    titles = class_display_names(dataset.labels)
     class_labels = range(1, len(titles))
     split_names = list(dataset.splits)
     splits = list(dataset.splits.values())
@@ -126,10 +126,10 @@ def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
 def contact_sheet(dataset: Dataset, transform: TransformSettings = RGB) -> Image.Image:
     """Draw up to 16 images with their annotations as they were read, always including the rarest classes."""
     tiles = [draw_record(record, dataset.labels, TILE_SIZE, transform) for record in _choose_records(dataset)]
-    return side_by_side(tiles)
+    return image_grid(tiles)
 
 
-def side_by_side(tiles: Sequence[Image.Image]) -> Image.Image:
+def image_grid(tiles: Sequence[Image.Image]) -> Image.Image:
     """Arrange images in a grid, each centred in its cell."""
     columns = min(COLUMNS, len(tiles))
     rows = math.ceil(len(tiles) / columns)
@@ -166,7 +166,7 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
     scale = side / max(record.height, record.width)
     width = max(1, round(record.width * scale))
     height = max(1, round(record.height * scale))
-    image = viewed(record.source, transform).resize((width, height), reducing_gap=2)
+    image = read_for_display(record.source, transform).resize((width, height), reducing_gap=2)
     _, first_of_each_class = np.unique(record.labels, return_index=True)
     has_mask = record.has_mask
 
@@ -177,7 +177,7 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
             caption = labels.names[label]
             if record.crowd[index]:
                 caption += " (ignored)"
-        mask = at_size(record.rle(index), height, width) if has_mask[index] else None
+        mask = resize_rle(record.rle(index), height, width) if has_mask[index] else None
         keypoints = None
         if record.keypoints is not None:
             keypoints = record.keypoints[index] * (scale, scale, 1)

@@ -126,7 +126,7 @@ def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
     return Dataset(labels, splits, base.faults + other.faults, base.flip, formats, unlabelled, label_files)
 
 
-def has_stand_in_names(labels: Labels) -> bool:
+def has_placeholder_names(labels: Labels) -> bool:
     """Return whether the class names are placeholders: only numbers, or the one class of unnamed objects."""
     names = labels.names[1:]
     return names == (UNNAMED,) or all(re.fullmatch(r"(class_)?\d+", name) for name in names)
@@ -135,7 +135,7 @@ def has_stand_in_names(labels: Labels) -> bool:
 def with_class_names(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """Replace a dataset's placeholder class names with `names`, if there are as many."""
     old_names = dataset.labels.names[1:]
-    if not has_stand_in_names(dataset.labels):
+    if not has_placeholder_names(dataset.labels):
         return dataset
     if len(old_names) != len(names) or set(old_names) == set(names):
         return dataset

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..files import files_in
-from ..markers import NOTE_FILE, is_prelabel_folder, without_earlier, without_outputs
+from ..markers import MARKER_FILE, is_prelabel_folder, without_earlier, without_outputs
 from ..media.images import SUFFIXES
 from ..media.label_images import MASK_ENDING
 from .values import name_key
@@ -28,7 +28,7 @@ def data_files(folder: Path) -> list[Path]:
 
 def prelabel_folders(files: Iterable[Path], folder: Path) -> list[Path]:
     """Return the subfolders in which `predict` wrote labels, given the folder's files."""
-    with_marker = {file.parent for file in files if file.name == NOTE_FILE} - {folder}
+    with_marker = {file.parent for file in files if file.name == MARKER_FILE} - {folder}
     return sorted(filter(is_prelabel_folder, with_marker))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..media.masks import run_lengths
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from .geometry import clip_polygon
 from .image_hashes import file_hash, image_hashes, short_hash
 from .masks import Segmentation, sampled
@@ -44,37 +44,37 @@ class Cut(NamedTuple):
 CUTS = [Cut(*fields) for fields in product((0, 1), range(1, STEPS), (False, True))]
 
 
-def with_earlier_cuts(dataset: Dataset, card: Card) -> Dataset:
+def with_earlier_cuts(dataset: Dataset, metadata: Metadata) -> Dataset:
     """Cut the training images exactly as the model's own training run did."""
-    if not card.held_out or "train" not in dataset.splits:
+    if not metadata.held_out or "train" not in dataset.splits:
         return dataset
     records: list[Record] = []
     for record in dataset.splits["train"]:
-        cuts = CUTS if file_hash(record.path) in card.trained_on else ()
-        cut = next((cut for cut in cuts if cut.hashes(record)[1] in card.held_out), None)
+        cuts = CUTS if file_hash(record.path) in metadata.trained_on else ()
+        cut = next((cut for cut in cuts if cut.hashes(record)[1] in metadata.held_out), None)
         records += _cut_record(record, cut) if cut else [record]
     return replace(dataset, splits=dataset.splits | {"train": records})
 
 
-def cut_for_training(dataset: Dataset, card: Card) -> tuple[Dataset, Card]:
+def cut_for_training(dataset: Dataset, metadata: Metadata) -> tuple[Dataset, Metadata]:
     """Cut the data's image if it is the only one, so that about a fifth of its objects are held out.
 
     Returns:
         The data with both parts in its training split, and the metadata with the strip among its held-out images.
     """
-    dataset = with_earlier_cuts(dataset, card)
+    dataset = with_earlier_cuts(dataset, metadata)
     records = dataset.splits["train"]
     if "val" in dataset.splits:
-        return dataset, card
+        return dataset, metadata
     if any(file_hash(record.path) != file_hash(records[0].path) for record in records):
-        return dataset, card
-    cut = None if image_hashes(records) & card.trained_on else _best_cut(records)
+        return dataset, metadata
+    cut = None if image_hashes(records) & metadata.trained_on else _best_cut(records)
     if cut is None:
-        return dataset, card
+        return dataset, metadata
     parts = [part for record in records for part in _cut_record(record, cut)]
     _, val_hash = cut.hashes(records[0])
-    held_out = card.held_out | {val_hash}
-    return replace(dataset, splits=dataset.splits | {"train": parts}), replace(card, held_out=held_out)
+    held_out = metadata.held_out | {val_hash}
+    return replace(dataset, splits=dataset.splits | {"train": parts}), replace(metadata, held_out=held_out)
 
 
 def _best_cut(records: Sequence[Record]) -> Cut | None:

@@ -48,7 +48,7 @@ def sampled(rle: Rle, rows: np.ndarray, columns: np.ndarray) -> tuple[tuple[slic
     return (row_slice, column_slice), run_indices % 2 == 1
 
 
-def at_size(rle: Rle, height: int, width: int) -> tuple[tuple[slice, slice], np.ndarray]:
+def resize_rle(rle: Rle, height: int, width: int) -> tuple[tuple[slice, slice], np.ndarray]:
     """Resize a mask by nearest neighbour, and return its window and pixels as `sampled` does."""
     old_height, old_width = rle["size"]
     rows = (np.arange(height) + 0.5) * old_height / height

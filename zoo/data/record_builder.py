@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..media.image_parts import ImagePart
-from ..media.images import check_whole, count_pages, displayed_size
+from ..media.images import count_pages, displayed_size, verify_image_file
 from ..media.large_images import large_tiff
 from ..text import plural
 from .geometry import clip_polygon
@@ -77,7 +77,7 @@ class RecordBuilder:
             source = ImagePart(image, page) if page else image
             size = displayed_size(source)
             if not large_tiff(source):  # which reads all of it
-                check_whole(source)
+                verify_image_file(source)
             _check_stated_size(image, size, [to_number(side) for side in stated_size])
         except ZooError as error:
             self.add_fault(file, place, cause_in(error, file), "image skipped")

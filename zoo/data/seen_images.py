@@ -4,42 +4,42 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import ZooError
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from .image_hashes import image_hashes, record_hashes
 from .image_split import with_earlier_cuts
 from .records import Dataset, Record
 from .splits import HELD_OUT_SHARE, TOO_FEW_IMAGES, hold_out, original_image
 
 
-def splits_to_score(dataset: Dataset, card: Card) -> Dataset:
+def splits_to_score(dataset: Dataset, metadata: Metadata) -> Dataset:
     """Remove the model's training images from the validation and test splits.
 
     Data that has no splits is divided as the model's run divided it. What has been added since is for validation.
     """
-    if not card.trained_on:
+    if not metadata.trained_on:
         return dataset
     if len(dataset.splits) == 1:
-        seen, unseen = _partition(with_earlier_cuts(dataset, card).records, card.trained_on)
+        seen, unseen = _partition(with_earlier_cuts(dataset, metadata).records, metadata.trained_on)
         return replace(dataset, splits={"train": seen, "val": unseen}) if seen and unseen else dataset
-    return without_seen(dataset, card.trained_on)
+    return without_seen(dataset, metadata.trained_on)
 
 
-def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
+def splits_to_train(dataset: Dataset, metadata: Metadata) -> Dataset:
     """Return splits whose validation and test images neither this run nor the weights' earlier runs train on.
 
     If the data has no validation split, a fifth is held out, which includes what the last run held out.
     """
     records = dataset.splits["train"]
-    checked = without_seen(dataset, card.trained_on | image_hashes(records))
+    checked = without_seen(dataset, metadata.trained_on | image_hashes(records))
     if "val" in checked.splits:
         return checked
-    seen, unseen = _partition(records, card.trained_on)
+    seen, unseen = _partition(records, metadata.trained_on)
     if not unseen:
         raise ZooError(
             "These weights were trained on every image of the data. "
             "Add new images, or give them as --val (val= in Python)."
         )
-    val, new = _partition(unseen, card.held_out)
+    val, new = _partition(unseen, metadata.held_out)
     target_count = max(1, round(HELD_OUT_SHARE * len(records)))
     num_missing = target_count - len(val)
     if seen and num_missing >= len(new):
@@ -51,11 +51,11 @@ def splits_to_train(dataset: Dataset, card: Card) -> Dataset:
     return with_held_out(checked, image_hashes(val))
 
 
-def with_split(card: Card, labelled: Dataset, dataset: Dataset) -> Card:
+def with_split(metadata: Metadata, labelled: Dataset, dataset: Dataset) -> Metadata:
     """Record in a model's metadata how a run split `labelled`, the data as it was read, into `dataset`."""
     held_out = dataset.splits["val"] if holds_out(labelled, dataset) else []
-    trained_on = card.trained_on | image_hashes(dataset.splits["train"])
-    return replace(card, trained_on=trained_on, held_out=image_hashes(held_out))
+    trained_on = metadata.trained_on | image_hashes(dataset.splits["train"])
+    return replace(metadata, trained_on=trained_on, held_out=image_hashes(held_out))
 
 
 def holds_out(labelled: Dataset, dataset: Dataset) -> bool:

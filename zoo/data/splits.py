@@ -43,7 +43,7 @@ def split_of(path: PurePath) -> str | None:
     return None
 
 
-def split_around(file: PurePath) -> str | None:
+def split_of_parents(file: PurePath) -> str | None:
     """Return the split that the file's folder names, or the one above: `train/images/a.jpg`, `images/val/a.jpg`."""
     return split_of(PurePath(*file.parts[-3:-1]))
 

@@ -24,7 +24,7 @@ from .pairing import IMAGES_HINT, FileIndex, ImageQuery, ImageSearch
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .source import Source
-from .splits import SPLIT_WORDS, split_around, split_of
+from .splits import SPLIT_WORDS, split_of, split_of_parents
 from .unknown_files import image_stems_of, unknown_files
 from .values import name_key, read_list
 from .yolo_config import (
@@ -324,8 +324,8 @@ def _may_belong(file: Path, image: Path, mirrored_folder: Path | None, is_label_
 
 def _in_different_splits(label_file: Path, image: Path) -> bool:
     """Return whether two files are in different splits, going by the two folders that each lies in."""
-    label_split = split_around(label_file)
-    image_split = split_around(image)
+    label_split = split_of_parents(label_file)
+    image_split = split_of_parents(image)
     return label_split is not None and image_split is not None and label_split != image_split
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..data.masks import at_size
+from ..data.masks import resize_rle
 from ..data.records import Record
 from ..media.drawing import Instance, draw
-from ..media.large_images import shown_window, viewed
+from ..media.large_images import read_for_display, read_window_for_display
 from ..registry.settings import TransformSettings
 from .mistakes import DUPLICATE, FALSE_ALARM, MISS, POOR_BOX, RIGHT, WRONG_CLASS, Judgement
 from .scoring import Detections, Row
@@ -72,7 +72,7 @@ def close_up(mark: Mark, transform: TransformSettings) -> Image.Image:
     centred = (corners.min(0) + corners.max(0) - crop_size) / 2
     top_left = centred.clip(0, image_size - crop_size).astype(int)
     bottom_right = top_left + crop_size
-    image = shown_window(mark.record.source, transform, (*top_left.tolist(), *bottom_right.tolist()))
+    image = read_window_for_display(mark.record.source, transform, (*top_left.tolist(), *bottom_right.tolist()))
 
     scale = CLOSE_UP_SIDE / crop_size.max()
     scaled_size = (crop_size * scale).round().clip(1).astype(int)
@@ -91,10 +91,10 @@ def whole_image(marks: list[Mark], size: tuple[int, int], detections: Detections
 
     def instance(mark: Mark) -> Instance:
         row = mark.detection or {}
-        mask = at_size(row["segmentation"], size[1], size[0]) if "segmentation" in row else None
+        mask = resize_rle(row["segmentation"], size[1], size[0]) if "segmentation" in row else None
         keypoints = np.reshape(row["keypoints"], (-1, 3)) * (scale, scale, 1) if "keypoints" in row else None
         return Instance(mark.box * scale, *KINDS[mark.kind], mask, keypoints)
 
-    image = viewed(record.source, detections.transform).resize(size, reducing_gap=2)
+    image = read_for_display(record.source, detections.transform).resize(size, reducing_gap=2)
     ordered = sorted(marks, key=lambda mark: mark.kind == RIGHT)
     return draw(image, map(instance, ordered), detections.data_labels.skeleton)

@@ -2,7 +2,7 @@
 
 import warnings
 
-from ..data.classes import has_stand_in_names, pair_classes
+from ..data.classes import has_placeholder_names, pair_classes
 from ..errors import ZooError
 from ..registry.labels import Labels
 from ..text import plural
@@ -13,7 +13,7 @@ MAX_LISTED = 8  # classes in a message
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
     """Map each of the model's labels to the data's label for the same class, where the data has one."""
     count = len(model.names)
-    if not model.are_numbered:
+    if not model.are_placeholders:
         pairs = pair_classes(model, data) or _pair_unnamed_data(model, data)
     elif count == len(data.names):
         pairs = {label: label for label in range(1, count)}
@@ -30,7 +30,7 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
             f"The model and the data share no class. The model has {_first_names(model)}; "
             f"the data has {_first_names(data)}."
         )
-    if model.are_numbered and not data.are_numbered and len(pairs) > 1:
+    if model.are_placeholders and not data.are_placeholders and len(pairs) > 1:
         first_pairs = list(pairs.items())[:MAX_LISTED]
         mapping = ", ".join(f"row {row} as {data.names[label]}" for row, label in first_pairs)
         warnings.warn(
@@ -44,7 +44,7 @@ def match_classes(model: Labels, data: Labels) -> dict[int, int]:
 def _pair_unnamed_data(model: Labels, data: Labels) -> dict[int, int]:
     """Pair the classes of data without names: a lone one with a lone one, and several if they have the same ids."""
     is_lone = len(model.names) == len(data.names) == 2
-    if not has_stand_in_names(data) or not (is_lone or model.ids == data.ids):
+    if not has_placeholder_names(data) or not (is_lone or model.ids == data.ids):
         return {}
     warnings.warn(f"The data's classes have no names, so they are scored as {_first_names(model)}.", stacklevel=3)
     return {label: label for label in range(1, len(model.names))}

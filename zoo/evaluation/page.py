@@ -14,7 +14,7 @@ from PIL import Image
 
 from ..data.check import draw_record
 from ..files import write_bytes
-from ..registry.labels import class_titles
+from ..registry.labels import class_display_names
 from ..text import plural
 from . import mistakes
 from .marks import Mark, close_up, marks_of, pick_examples, whole_image
@@ -41,7 +41,7 @@ def write_page(path: Path, title: str, detections: Detections, scores: dict[str,
     judgement = mistakes.judge(detections)
     threshold = scores["threshold"]["score"] or DEFAULT_THRESHOLD
     confident = judgement.above(threshold)
-    names = class_titles(detections.data_labels)
+    names = class_display_names(detections.data_labels)
     kinds = [kind for kind in KINDS if kind in scores]
     object_counts = Counter(target.label for target in judgement.objects)
     marks = marks_of(confident, names)

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
 from ..data.records import Record
-from ..data.splits import split_around
+from ..data.splits import split_of_parents
 from ..data.values import name_key, normalise_id
 from ..errors import ZooError
 from ..registry.labels import Labels
@@ -78,10 +78,10 @@ class ImageIndex:
         if not row.get("file_name"):
             return self.by_id.get(normalise_id(row["image_id"]))
         parts = [name_key(part) for part in path_parts(str(row["file_name"]))] or [""]
-        split = split_around(Path(*parts))
+        split = split_of_parents(Path(*parts))
         candidates = [record for record in self.by_name[parts[-1]] if record.page in (None, row.get("frame") or 0)]
         if split:  # splits often number their images alike
-            candidates = [record for record in candidates if split_around(record.path) in (split, None)]
+            candidates = [record for record in candidates if split_of_parents(record.path) in (split, None)]
         for length in range(2, len(parts) + 1):
             if len(candidates) > 1:
                 candidates = [record for record in candidates if _ends_with(record.path, parts[-length:])]

@@ -19,7 +19,7 @@ from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Engine
 from ..inference.result import Result
 from ..registry.catalogue import find_labels
-from ..registry.labels import Labels, class_titles
+from ..registry.labels import Labels, class_display_names
 from ..registry.settings import RGB, TransformSettings
 from .crowded_images import in_parts
 from .matching import match_classes
@@ -55,8 +55,8 @@ def score(
 
 def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
     results = BatchRunner(engine, tile=tile).stream(record.source for record in records)
-    card = engine.contract.card
-    return _collect(results, records, data_labels, card.labels)._replace(transform=card.spec.transform)
+    metadata = engine.contract.metadata
+    return _collect(results, records, data_labels, metadata.labels)._replace(transform=metadata.spec.transform)
 
 
 def numbered_images(records: Sequence[Record]) -> dict[Record, int]:
@@ -100,7 +100,7 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
     A metric that is undefined is None. If a `threshold` is passed, the best one is not searched for.
     """
     rows, images, data_labels, labels, kinds, _ = detections
-    titles = class_titles(data_labels)
+    titles = class_display_names(data_labels)
     scores: dict[str, Any] = {}
     for kind in kinds:
         truth = [row for record, image in images.items() for row in _ground_truth_rows(record, image, kind, labels)]

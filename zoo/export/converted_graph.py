@@ -37,7 +37,7 @@ class ConvertedGraph(BaseGraph):
             # whose pixels may be NaN, which multiplying by a mask would not remove.
             with edge_forms(capture, self.backbone, self.transform.band_scaling):
                 outputs = compute_outputs(images, score_threshold, nms_threshold)
-            out_of_rounds, out_of_candidates = capture.passed_bounds()
+            out_of_rounds, out_of_candidates = capture.exceeded_bounds()
             outputs["overflow"] = out_of_rounds * OUT_OF_ROUNDS + out_of_candidates * OUT_OF_CANDIDATES
         else:
             outputs = compute_outputs(images, score_threshold, nms_threshold)

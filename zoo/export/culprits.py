@@ -21,7 +21,7 @@ def culprit_of(error: BaseException, model: RCNN) -> str:
         culprit = classes[keys[0]]
         if not culprit.__module__.startswith(("torch.", our_package)):
             return f"It fails in {keys[0]}, a {culprit.__name__}. "
-    places = [PLACES[name] for name in model._card.spec.own_modules]
+    places = [PLACES[name] for name in model._metadata.spec.own_modules]
     if not places:
         return ""
     subject = "Your own module is" if len(places) == 1 else "Your own modules are"

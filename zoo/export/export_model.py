@@ -18,12 +18,12 @@ from ..live_models.edit import Edit
 from ..live_models.user_models import model_to_export
 from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained, untrained_layers
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.presets import Preset
 from ..registry.spec import Spec
 from ..registry.state_hash import state_hash
 from ..registry.support import listed
-from ..registry.thresholds import changes_since_run, unmeasured_note, with_threshold
+from ..registry.thresholds import changes_since_run, stale_threshold_warning, with_threshold
 from ..validation.probes import Probe, photos
 from ..validation.report import Disagreement
 from ..version import __version__
@@ -151,7 +151,7 @@ def export_with_options(
     versions = library_versions(backend, options.runtime)
 
     model, model_to_capture, edit, torchvision_model = model_to_export(model)
-    metadata = model._card
+    metadata = model._metadata
     spec = metadata.spec
     preset = resolve_preset(options.preset, spec, backend.name, **options.choices)
     warnings = _check_trained(model, options.allow_untrained)
@@ -184,8 +184,8 @@ def export_with_options(
                 show_stage("measuring the score threshold")
                 threshold = _best_threshold(model, labelled)
             if threshold is None:
-                warnings.append(unmeasured_note(metadata))
-            metadata = with_threshold(metadata, threshold or Card.recommended_threshold)
+                warnings.append(stale_threshold_warning(metadata))
+            metadata = with_threshold(metadata, threshold or Metadata.recommended_threshold)
 
         weights_hash = state_hash(model.state_dict())
         contract = backend.contract_for(Contract(metadata, preset, weights_hash, versions))
@@ -261,7 +261,7 @@ def _validate(
 
     backend = writer.backend
     if backend.runs_here():
-        has_only_our_layers = not writer.edit and not model._card.spec.own_modules
+        has_only_our_layers = not writer.edit and not model._metadata.spec.own_modules
         with_cpu_graph = has_only_our_layers and backend.holds_onnx  # the CPU optimisation knows no other layers
         return validate(
             path, model, images, runtime, labelled, writer.exact_weights, with_cpu_graph, writer.write, original
@@ -291,13 +291,13 @@ def _best_threshold(model: RCNN, labelled: Any) -> float | None:
 def _check_trained(model: RCNN, allow_untrained: bool) -> list[str]:
     """Refuse untrained layers unless they are allowed, and return the report's warnings about them."""
     if not allow_untrained:
-        check_trained(model, model._card.reset_layers)
-    layers = ", ".join(untrained_layers(model, model._card.reset_layers))
+        check_trained(model, model._metadata.reset_layers)
+    layers = ", ".join(untrained_layers(model, model._metadata.reset_layers))
     return [f"These layers were reset and are untrained: {layers}."] if layers else []
 
 
 def library_versions(backend: Backend, runtime: str | None = None) -> dict[str, str]:
     """Return the versions of the libraries that write and run a format. Raise ZooError if any is missing."""
-    onnx_packages = () if backend.is_program else ("onnxruntime", "onnxscript")
+    onnx_packages = () if backend.runs_in_torch else ("onnxruntime", "onnxscript")
     require("Export", "torch", "torch", "onnx", *onnx_packages)
     return {"rcnn-zoo": __version__, "torch": str(torch.__version__)} | backend.versions(runtime)

@@ -28,8 +28,8 @@ class BaseGraph(Detector):
         model = copy.deepcopy(model).requires_grad_(False)
         fold_norms(model)
         super().__init__(model.transform, model.backbone, model.rpn, model.roi_heads)
-        self.min_size = model._card.spec.transform.min_size[-1]
-        contract = Contract(model._card, preset)
+        self.min_size = model._metadata.spec.transform.min_size[-1]
+        contract = Contract(model._metadata, preset)
         self.output_names = contract.outputs
         dtype, shape = contract.declared_signature()[contract.inputs[0]]
         self.input_rule = f"images must be {dtype} [{', '.join(map(str, shape))}]"
@@ -39,7 +39,7 @@ class BaseGraph(Detector):
         self.white = 1.0 if preset.float_input else 255.0
         self.bgr = preset.bgr
         self.paste = preset.paste_masks
-        self.mask_aligned = model._card.spec.mask.pastes_aligned
+        self.mask_aligned = model._metadata.spec.mask.pastes_aligned
         self.eval()
 
     def run(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> Any:
@@ -83,7 +83,7 @@ class Graph(BaseGraph):
     def __init__(self, model: RCNN, preset: Preset) -> None:
         super().__init__(model, preset)
         # Buffers, so that validation can make a copy that differs in nothing else.
-        for name, value in Contract(model._card).thresholds.items():
+        for name, value in Contract(model._metadata).thresholds.items():
             self.register_buffer(name, torch.tensor(value))
 
     def forward(self, images: Tensor) -> Any:

@@ -21,7 +21,7 @@ MAX_7_BIT_WEIGHT = 64  # the integer to which the quantiser maps each filter's l
 
 def to_int8(model: onnx.ModelProto, contract: Contract, images: list[Probe]) -> onnx.ModelProto:
     """Return the model with its layers quantised, with activation ranges calibrated on `images`."""
-    nodes = list(layer_nodes(model.graph, contract.card.spec.fp32_layers("int8")))
+    nodes = list(layer_nodes(model.graph, contract.metadata.spec.fp32_layers("int8")))
     filters = {node.input[1] for node in nodes if node.op_type in ("Conv", "Gemm")}
     for tensor in model.graph.initializer:
         if tensor.name in filters:

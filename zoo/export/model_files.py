@@ -32,7 +32,7 @@ from ..resolving.first_use import Unchecked, check_first_use
 from ..resolving.locate import CatalogueModel, locate_file
 from ..resolving.resolve import ResolvedModel, resolve
 from ..text import printable
-from .filling import check_shapes, why_not_fillable, write_filled
+from .from_template import build_onnx_from_template, check_shapes, why_no_template
 
 
 def write_model_file(
@@ -41,7 +41,7 @@ def write_model_file(
     """Write the model's file with the default preset. A draft is an ONNX file for timing only, and is not validated."""
     reason = _why_torch_is_needed(model, format)
     if reason and not installed("torch"):
-        raise ZooError(f"{model.card.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
+        raise ZooError(f"{model.metadata.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
     if not reason:  # whatever is made with torch is checked as it is built
         check_first_use(model.unchecked, _detect_without_torch)
     if format == "safetensors":
@@ -49,20 +49,20 @@ def write_model_file(
     elif not reason:
         with atomic(path) as temporary:
             cpu_graph = None if is_draft else _cpu_graph_verdict(model)
-            write_filled(model, temporary, cpu_graph)
+            build_onnx_from_template(model, temporary, cpu_graph)
     elif is_draft:
         from ..building.factory import build
         from .onnx_presets import write_model_as_onnx
 
-        contract = Contract(model.card, Preset(opset=NATIVE_OPSET))
+        contract = Contract(model.metadata, Preset(opset=NATIVE_OPSET))
         write_model_as_onnx(build(model), contract, path, images=[])
     else:
         from .export_model import export_model
 
         print(f"Exporting {path.name}. That can take a minute or two.", file=sys.stderr)
         # Keep the recommended threshold, as a file built from a template does, so that all runtimes agree.
-        metadata = with_threshold(model.card, model.card.recommended_threshold)
-        export_model(replace(model, card=metadata), path, allow_untrained=allow_untrained, overwrite=True)
+        metadata = with_threshold(model.metadata, model.metadata.recommended_threshold)
+        export_model(replace(model, metadata=metadata), path, allow_untrained=allow_untrained, overwrite=True)
 
 
 @contextmanager
@@ -76,14 +76,14 @@ def model_file(
     if isinstance(model, CatalogueModel):
         yield catalogue_file(model.name, format, trust)
     elif _why_torch_is_needed(model, format) and installed("torch") and not model.modules:  # no hash covers their code
-        from ..building.factory import with_every_tensor
+        from ..building.factory import with_full_state_dict
 
-        complete = with_every_tensor(model)
-        identity = f"{state_hash(complete.tensors)} {complete.card.to_dict()!a} {allow_untrained}"
-        yield _cached_file(complete.card.name, identity, format, lambda: complete, allow_untrained)
+        complete = with_full_state_dict(model)
+        identity = f"{state_hash(complete.tensors)} {complete.metadata.to_dict()!a} {allow_untrained}"
+        yield _cached_file(complete.metadata.name, identity, format, lambda: complete, allow_untrained)
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path = Path(folder, file_name(model.card.name, format))
+            path = Path(folder, file_name(model.metadata.name, format))
             write_model_file(model, path, format, allow_untrained)
             yield path
 
@@ -103,10 +103,10 @@ def catalogue_file(name: str, format: str, trust: bool = False) -> Path:
 
 
 def _detect_without_torch(unchecked: Unchecked, image: np.ndarray) -> Arrays:
-    model = ResolvedModel(unchecked.card, unchecked.tensors, unchecked.card.name)
+    model = ResolvedModel(unchecked.metadata, unchecked.tensors, unchecked.metadata.name)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "model.onnx")
-        write_filled(model, path)
+        build_onnx_from_template(model, path)
         return open_file(path, Options())({"images": image[None]})
 
 
@@ -115,7 +115,7 @@ def _why_torch_is_needed(model: ResolvedModel, format: str) -> str | None:
         has_new_layers = not model.tensors or model.changed_counts
         return "some of its layers must be initialised" if has_new_layers else None
     if backends()[format].holds_onnx:
-        return why_not_fillable(model)
+        return why_no_template(model)
     return f"it must be exported as {format}"
 
 
@@ -146,9 +146,9 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
 
     The check takes seconds, so its result is cached.
     """
-    if not model.card.spec.is_wide:
+    if not model.metadata.spec.is_wide:
         return None
-    identity = f"{state_hash(model.tensors)} {model.card.spec!a}"
+    identity = f"{state_hash(model.tensors)} {model.metadata.spec!a}"
     verdict_path = cache_folder() / "verdicts" / _cache_key(identity)
     with suppress(OSError, ValueError):
         return json.loads(verdict_path.read_bytes())
@@ -156,10 +156,10 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
     require("An ONNX file", "", "onnx", "onnxruntime")
     from ..validation.cpu_graphs import judge_cpu_graph
 
-    print(f"Checking the CPU-optimised graph of {printable(model.card.name)}. This is done once.", file=sys.stderr)
+    print(f"Checking the CPU-optimised graph of {printable(model.metadata.name)}. This is done once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "model.onnx")
-        write_filled(model, path)
+        build_onnx_from_template(model, path)
         verdict = judge_cpu_graph(path)
     with suppress(OSError):  # it is then checked again next time
         write_json(verdict_path, verdict)
@@ -168,11 +168,11 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
 
 def _write_checked_checkpoint(model: ResolvedModel, path: Path) -> None:
     """Write a checkpoint, after checking its shapes against a template, or else by building the model."""
-    if why_not_fillable(model) and installed("torch"):
-        from ..building.factory import with_every_tensor
+    if why_no_template(model) and installed("torch"):
+        from ..building.factory import with_full_state_dict
 
-        model = with_every_tensor(model)
+        model = with_full_state_dict(model)
     elif installed("onnx"):
         check_shapes(model)
-    tensors = without_spare_heads(model.tensors, model.card.spec.heads)
-    write_checkpoint(path, tensors, model.card)
+    tensors = without_spare_heads(model.tensors, model.metadata.spec.heads)
+    write_checkpoint(path, tensors, model.metadata)

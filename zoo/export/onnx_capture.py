@@ -55,14 +55,14 @@ def capture_onnx(model: RCNN, contract: Contract) -> onnx.ModelProto:
         _, shape = signature[port.name]
         port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, shape))
     if preset.is_edge:
-        spec = contract.card.spec
+        spec = contract.metadata.spec
         largest_integer_output = max(spec.num_classes, spec.box.detections_per_img, sum(BOUNDS))
         rewrite_for_edge(proto, largest_integer_output)
-    strip_notes(graph)
+    strip_debug_info(graph)
     return proto
 
 
-def strip_notes(graph: onnx.GraphProto) -> None:
+def strip_debug_info(graph: onnx.GraphProto) -> None:
     """Remove the exporter's annotations, which hold source paths, and its symbolic shapes, which runtimes trust."""
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):

@@ -16,8 +16,8 @@ from ..graph.tensorrt import rewrite_for_tensorrt
 from ..nn.rcnn import RCNN
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..validation.probes import Probe
-from .filling import write_from_template
 from .fp16 import to_fp16
+from .from_template import write_from_template
 from .opsets import convert_opset
 
 
@@ -38,13 +38,13 @@ def write_model_as_onnx(
 def _from_template(model: RCNN, contract: Contract, scratch: Path) -> onnx.ModelProto | None:
     """Build the graph from a bundled template, in a tenth of a capture's time. Return None if no template fits."""
     preset = contract.preset
-    template = template_for(contract.card.spec)
+    template = template_for(contract.metadata.spec)
     # Precision, opset and target are applied afterwards. Any other option changes the captured graph.
     as_captured = replace(preset, name=Preset.name, precision="fp32", opset=None, target=None)
     if template is None or preset.is_edge or as_captured != Preset():
         return None
     proto = onnx.load_model_from_string(template.content())
-    layout = layout_for(proto, contract.card.spec)
+    layout = layout_for(proto, contract.metadata.spec)
     write_from_template(proto, layout, model.state_dict(), contract, scratch)
     return read_onnx(scratch)[0]
 
@@ -53,13 +53,13 @@ def apply_preset(proto: onnx.ModelProto, contract: Contract, images: list[Probe]
     """Convert a captured graph to the preset's precision, target and opset. `images` calibrate int8."""
     preset = contract.preset
     if preset.precision == "fp16":
-        to_fp16(proto.graph, contract.card.spec)
+        to_fp16(proto.graph, contract.metadata.spec)
     elif preset.precision == "int8":
         from .int8 import to_int8
 
         proto = to_int8(proto, contract, images)
     if preset.target == "cpu":
-        rewrite_for_cpu(proto.graph, contract.card.spec)
+        rewrite_for_cpu(proto.graph, contract.metadata.spec)
     elif preset.target == "tensorrt":
         rewrite_for_tensorrt(proto)
     return convert_opset(proto, preset.opset or NATIVE_OPSET)

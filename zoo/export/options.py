@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
 from ..files import PathLike
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.presets import Preset
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class ValidationOptions:
         """Collect the options from the arguments of a command or a public function, which have the same names."""
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def load_images(self, metadata: Card) -> tuple["LabelledData | None", Any]:
+    def load_images(self, metadata: Metadata) -> tuple["LabelledData | None", Any]:
         """Return the labelled data, if there is any, and the samples, which by default come from it."""
         from ..validation.accuracy import load_labelled
 

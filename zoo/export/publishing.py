@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..building.factory import with_every_tensor
+from ..building.factory import with_full_state_dict
 from ..checkpoints.saving import write_checkpoint
 from ..earlier import FileGuard
 from ..errors import ZooError
@@ -18,12 +18,12 @@ from ..formats import CHECKPOINT_FORMATS, read_contract
 from ..hub.cache import source_hash
 from ..hub.downloads import Unreachable, weights_file, weights_path
 from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
-from ..hub.model_cards import README, has_our_card, write_catalogue_card, write_model_card
+from ..hub.model_cards import README, has_our_model_card, write_catalogue_card, write_model_card
 from ..inference.torch_engines import has_torchscript
 from ..registry import listing
 from ..registry.catalogue import list_models, manifests_of
 from ..registry.state_hash import state_hash
-from ..registry.thresholds import card_to_store
+from ..registry.thresholds import metadata_to_store
 from ..resolving.locate import CatalogueModel
 from ..resolving.resolve import ResolvedModel, resolve
 from ..text import plural
@@ -52,7 +52,7 @@ def publish_model(
     resolved: ResolvedModel, destination: Destination, samples: Any, allow_untrained: bool = False, inside: str = ""
 ) -> None:
     """Publish a model in one commit, in the subfolder `inside`. Skip whatever an earlier run has finished."""
-    model = with_every_tensor(replace(resolved, card=card_to_store(resolved.card)))
+    model = with_full_state_dict(replace(resolved, metadata=metadata_to_store(resolved.metadata)))
     folder = destination.folder / inside
     address = f"{destination.repo}/{inside}".rstrip("/") if destination.repo else None
     identity = _identity(model, samples, address)
@@ -104,10 +104,10 @@ def _publish_all(names: list[str], destination: Destination, samples: Any) -> No
 
 def _identity(model: ResolvedModel, samples: Any, address: str | None) -> str:
     """Return a hash of everything that the published files depend on."""
-    probes = photos(samples, MAX_SAMPLES, model.card.spec.transform)
+    probes = photos(samples, MAX_SAMPLES, model.metadata.spec.transform)
     image_hashes = [hashlib.sha256(probe.image.tobytes()).hexdigest() for probe in probes]
     weights_hash = state_hash(model.tensors)
-    parts = source_hash(), weights_hash, model.card.to_dict(), image_hashes, address, has_torchscript()
+    parts = source_hash(), weights_hash, model.metadata.to_dict(), image_hashes, address, has_torchscript()
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
@@ -119,7 +119,7 @@ def _identity_in_index(index: bytes | None) -> str | None:
 
 
 def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
-    stem = re.sub(r"[^\w-]+", "_", model.card.name, flags=re.ASCII)
+    stem = re.sub(r"[^\w-]+", "_", model.metadata.name, flags=re.ASCII)
     exports = ["onnx", "torchscript"] if has_torchscript() else ["onnx"]
     return {format: folder / file_name(stem, format) for format in (*exports, "safetensors")}
 
@@ -161,33 +161,33 @@ def _write_model(
                 print(f"Exporting {path.name}", flush=True)
                 report = export_model(model, path, samples=samples, allow_untrained=allow_untrained)
                 write_json(_report_path(path), report)
-        write_checkpoint(staged["safetensors"], model.tensors, model.card)
+        write_checkpoint(staged["safetensors"], model.tensors, model.metadata)
         guard.clear(folder / INDEX)  # it is written last, so a folder that has one is complete
 
     files = _model_files(model, folder)
     facts = [
-        *listing.card_lines(model.card),
+        *listing.metadata_lines(model.metadata),
         *_catalogue_facts(model),
         *contract_lines(read_contract(files["onnx"])),
     ]
     _clear_foreign_readme(guard)
-    write_model_card(files["onnx"], address, model.card, facts)
+    write_model_card(files["onnx"], address, model.metadata, facts)
     with guard.writing(folder / INDEX) as draft:
         write_json(draft, _index(files, identity))
 
 
 def _clear_foreign_readme(guard: FileGuard) -> None:
     """Move aside a README that is not our model card, since its text would be published around the card."""
-    if not has_our_card(guard.folder):
+    if not has_our_model_card(guard.folder):
         guard.clear(guard.folder / README)
 
 
 def _catalogue_facts(model: ResolvedModel) -> Iterable[str]:
     """Return the manifest's metrics and licence, if the model has exactly its weights and settings."""
-    name = model.card.name
+    name = model.metadata.name
     for manifest in manifests_of(name):
-        if manifest.card(name) == model.card and weights_path(manifest).is_file():
-            original = with_every_tensor(resolve(CatalogueModel(name), manifest.tag))
+        if manifest.metadata(name) == model.metadata and weights_path(manifest).is_file():
+            original = with_full_state_dict(resolve(CatalogueModel(name), manifest.tag))
             if state_hash(original.tensors) == state_hash(model.tensors):
                 return listing.weights_lines(name, manifest)
     return ()

@@ -13,7 +13,7 @@ from ..files import PathLike
 from ..formats import backend_of, read_contract
 from ..graph.contract import Contract
 from ..hub.downloads import weights_path
-from ..importers.projects import our_tensors
+from ..importers.projects import convert_checkpoint
 from ..nn.rcnn import RCNN
 from ..registry.catalogue import manifests_of
 from ..registry.settings import HEADS
@@ -36,8 +36,8 @@ def revalidate(path: Path, against: PathLike | None, options: ValidationOptions)
             f"{path}: was exported from an edited model ({edit}), which its settings cannot rebuild. "
             "To validate it again, export that model again."
         )
-    labelled, samples = options.load_images(contract.card)
-    model = RCNN(contract.card).eval()
+    labelled, samples = options.load_images(contract.metadata)
+    model = RCNN(contract.metadata).eval()
     if against is None:
         _load_recorded_weights(model, path, contract)
     else:
@@ -62,15 +62,15 @@ def revalidate(path: Path, against: PathLike | None, options: ValidationOptions)
 
 def _drop_disabled_heads(contract: Contract, tensors: State) -> State:
     """Drop the tensors of the heads that were switched off for the export."""
-    disabled_heads = set(HEADS) - set(contract.card.spec.heads)
+    disabled_heads = set(HEADS) - set(contract.metadata.spec.heads)
     return without_heads(tensors, disabled_heads)
 
 
 def _read_tensors(model: PathLike, contract: Contract) -> State:
     location = locate(model, "safetensors")
     if isinstance(location, ModelFile):
-        return our_tensors(read_checkpoint_file(location.path, location.key), contract.card.spec)
-    tensors = resolve(location, cascade_iou_thresh=contract.card.spec.box.cascade_iou_thresh).tensors
+        return convert_checkpoint(read_checkpoint_file(location.path, location.key), contract.metadata.spec)
+    tensors = resolve(location, cascade_iou_thresh=contract.metadata.spec.box.cascade_iou_thresh).tensors
     if not tensors:
         raise ZooError(f"{model} describes an architecture, without weights. Name a checkpoint with --against.")
     return tensors
@@ -78,10 +78,10 @@ def _read_tensors(model: PathLike, contract: Contract) -> State:
 
 def _load_recorded_weights(model: RCNN, path: Path, contract: Contract) -> None:
     """Find and load the weights whose hash the file records."""
-    name = contract.card.name
+    name = contract.metadata.name
     for source in _likely_checkpoints(path, name):
         try:
-            tensors = our_tensors(read_checkpoint_file(source), contract.card.spec)
+            tensors = convert_checkpoint(read_checkpoint_file(source), contract.metadata.spec)
             load_tensors(model, _drop_disabled_heads(contract, tensors), source)
         except ZooError:
             continue

@@ -16,7 +16,7 @@ def sidecars_of(path: Path) -> tuple[Path, Path]:
 
 
 def write_sidecars(guard: FileGuard, path: Path, contract: Contract) -> None:
-    metadata = contract.card
+    metadata = contract.metadata
     signature = contract.declared_signature()
     ports = {name: {"type": dtype, "shape": shape} for name, (dtype, shape) in signature.items()}
     document = {
@@ -45,4 +45,4 @@ def write_label_lines(guard: FileGuard, path: Path, contract: Contract) -> None:
 def label_names(contract: Contract) -> list[str]:
     """Return the class name for each value of the output `labels`. mmdeploy's labels leave out the background."""
     first = 1 if contract.preset.interface == "mmdeploy" else 0
-    return list(contract.card.labels.names[first:])
+    return list(contract.metadata.labels.names[first:])

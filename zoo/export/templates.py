@@ -13,7 +13,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from ..building.load_tensors import counted_layers
+from ..building.load_tensors import count_dependent_layers
 from ..graph.contract import Contract
 from ..graph.edits import replace_nodes
 from ..graph.opencv import rewrite_for_opencv
@@ -24,7 +24,7 @@ from ..nn.folding import foldable_norms
 from ..nn.rcnn import RCNN
 from ..registry.presets import NATIVE_OPSET, Preset
 from .graph_module import TunableGraph, example_inputs
-from .onnx_capture import strip_notes
+from .onnx_capture import strip_debug_info
 
 # A placeholder operator that declares another shape for its input, and so hides the example's shape from the exporter.
 RESHAPED = "rcnn_zoo::Reshaped"
@@ -36,7 +36,7 @@ EXAMPLE_COUNTS = dict(zip(COUNTS, (7, 11), strict=True))
 class TemplateGraph(TunableGraph):
     def __init__(self, model: RCNN) -> None:
         super().__init__(model, Preset())
-        self.spec = model._card.spec
+        self.spec = model._metadata.spec
 
     def forward(self, thresholds: dict[str, Tensor], numbers: dict[str, int], images: Tensor) -> Any:  # type: ignore[override]
         self.min_size = numbers["min_size"]
@@ -62,7 +62,7 @@ class TemplateGraph(TunableGraph):
         """Make the predictors' output channels follow the inputs for the numbers of classes and keypoints."""
         hooks = []
         for count in COUNTS:
-            for key in counted_layers(self.spec).get(count, ()):
+            for key in count_dependent_layers(self.spec).get(count, ()):
                 hook = partial(_with_count, self.spec.counts[count], numbers[count])
                 hooks.append(self.get_submodule(key).register_forward_hook(hook))
         yield
@@ -78,7 +78,7 @@ def _with_count(captured_count: int, count: int, layer: nn.Module, inputs: tuple
 
 def capture_template(model: RCNN) -> onnx.ModelProto:
     graph = TemplateGraph(model)
-    (images,), (image_axes,) = example_inputs(Contract(model._card))
+    (images,), (image_axes,) = example_inputs(Contract(model._metadata))
     thresholds = {key: torch.tensor(0.5) for key in THRESHOLD_INPUTS}
     numbers = EXAMPLE_SIZES | EXAMPLE_COUNTS
     dynamic_shapes = (
@@ -91,7 +91,7 @@ def capture_template(model: RCNN) -> onnx.ModelProto:
             graph,
             (thresholds, numbers, images),  # a dict at the end would be taken for keyword arguments
             input_names=[*THRESHOLD_INPUTS.values(), *numbers, "images"],
-            output_names=Contract(model._card).outputs,
+            output_names=Contract(model._metadata).outputs,
             dynamic_shapes=dynamic_shapes,
             opset_version=NATIVE_OPSET,
             dynamo=True,
@@ -109,7 +109,7 @@ def capture_template(model: RCNN) -> onnx.ModelProto:
     proto = exported.model_proto
     _drop_placeholders(proto)
     rewrite_for_opencv(proto.graph)
-    strip_notes(proto.graph)
+    strip_debug_info(proto.graph)
     onnx.helper.set_model_props(proto, {LAYOUT_KEY: json.dumps(_layout(model))})
     return proto
 
@@ -127,10 +127,10 @@ def _drop_placeholders(proto: onnx.ModelProto) -> None:
 
 def _layout(model: RCNN) -> dict[str, Any]:
     """Describe the state dict that the template accepts: see `graph.templates.Layout`."""
-    spec = model._card.spec
+    spec = model._metadata.spec
     shapes: dict[str, list[Any]] = {key: list(value.shape) for key, value in model.state_dict().items()}
     for count in COUNTS:
-        for key in counted_layers(spec).get(count, ()):
+        for key in count_dependent_layers(spec).get(count, ()):
             weight_axis = 1 if isinstance(model.get_submodule(key), nn.ConvTranspose2d) else 0
             for shape, axis in ((shapes[f"{key}.weight"], weight_axis), (shapes[f"{key}.bias"], 0)):
                 shape[axis] = [count, shape[axis] // spec.counts[count]]

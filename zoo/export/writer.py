@@ -17,7 +17,7 @@ from ..validation.probes import Probe
 from .converted_graph import ConvertedGraph
 from .culprits import culprit_of
 from .graph_module import example_inputs
-from .programs import scripted, torch_graph
+from .torch_graphs import scripted, torch_graph
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib import metadata
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -105,7 +105,7 @@ class Backend(ABC):
         is_traced: Whether the graph is traced on example inputs, rather than compiled from its source.
         other_types: For each type of the contract that the format lacks, its substitute, as in `{"int64": "int32"}`.
         topk_orders_ties: Whether the runtime's top-k is stable, which makes an edge graph smaller.
-        is_program: Whether a file holds code for torch, and so must be trusted. Such a format has no `runtimes`.
+        runs_in_torch: Whether a file holds code for torch, and so must be trusted. Such a format has no `runtimes`.
         holds_onnx: Whether a file is a plain ONNX graph, which can be built from a template, inspected and edited.
 
     Example:
@@ -174,7 +174,7 @@ class Backend(ABC):
     topk_orders_ties = False
 
     # What it holds.
-    is_program = False
+    runs_in_torch = False
     holds_onnx = False
 
     @abstractmethod
@@ -314,7 +314,7 @@ class Backend(ABC):
         """
         modules = [name.replace("-", "_") for name in self.packages]
         require(f"Exporting to {self.suffix}", self.extra, *modules)
-        return {name: metadata.version(name) for name in self.packages}
+        return {name: version(name) for name in self.packages}
 
     def contract_for(self, contract: Contract) -> Contract:
         """Adapt a contract to this format.

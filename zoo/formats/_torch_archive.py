@@ -17,7 +17,7 @@ from ._backend import Backend, Source
 class TorchArchiveBackend(Backend):
     precisions = ("fp32", "bf16")
     reasons = {"runtime": "Such a file always runs in torch, so leave that option out."}
-    is_program = True
+    runs_in_torch = True
     marker_entry: str  # the entry that only this format's archives have
 
     @abstractmethod
@@ -48,9 +48,9 @@ class TorchArchiveBackend(Backend):
         _write_archive(BytesIO(path.read_bytes()), contract, path)
 
     def open(self, path: Path, options: Options) -> FileEngine:
-        from ..inference.torch_engines import Program
+        from ..inference.torch_engines import TorchFileEngine
 
-        return Program(path, self.describe(path), options, self.load)
+        return TorchFileEngine(path, self.describe(path), options, self.load)
 
 
 def _is_metadata_entry(entry: str) -> bool:

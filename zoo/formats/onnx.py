@@ -1,6 +1,6 @@
 """The .onnx format, which runs in ONNX Runtime, OpenVINO and OpenCV."""
 
-from importlib import metadata
+from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import require
@@ -57,13 +57,13 @@ class Onnx(Backend):
     def versions(self, runtime: str | None = None) -> dict[str, str]:
         import onnxruntime  # imported for its version, since its distribution has several names
 
-        versions = {name: metadata.version(name) for name in ("onnx", "onnxscript")}
+        versions = {name: version(name) for name in ("onnx", "onnxscript")}
         versions["onnxruntime"] = onnxruntime.__version__
         if runtime == "opencv":
             versions["opencv"] = import_opencv().__version__
         elif runtime == "openvino":
             require("OpenVINO", "openvino", "openvino")
-            versions["openvino"] = metadata.version("openvino")
+            versions["openvino"] = version("openvino")
         return versions
 
 

@@ -69,7 +69,7 @@ def _quantise(converted: bytes, contract: Contract) -> bytes:
     from ai_edge_quantizer import Quantizer
 
     is_fp16 = contract.preset.precision == "fp16"
-    fp32_layers = contract.card.spec.fp32_layers("fp16" if is_fp16 else "dynamic_int8")
+    fp32_layers = contract.metadata.spec.fp32_layers("fp16" if is_fp16 else "dynamic_int8")
     # A tensor's name holds only the last part of its module's key.
     excluded = "|".join(re.split(r"[.*]", key)[-1] for key in fp32_layers)
     layers = f"^(?!.*({excluded})).*{LAYERS}" if excluded else LAYERS

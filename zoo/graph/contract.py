@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from ..registry.card import Card
 from ..registry.documents import parsed
+from ..registry.metadata import Metadata
 from ..registry.presets import ALIGNED_OPSET, Preset
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
@@ -24,7 +24,7 @@ Signature = dict[str, tuple[str, list]]  # the type and shape of each input and 
 class Contract:
     """An exported file's metadata, from which its inputs and outputs follow."""
 
-    card: Card
+    metadata: Metadata
     preset: Preset = field(default_factory=Preset)
     checkpoint_sha256: str = ""
     versions: dict[str, str] = field(default_factory=dict)
@@ -44,16 +44,16 @@ class Contract:
     @property
     def thresholds(self) -> dict[str, float]:
         """The model's thresholds, under the names of a tunable file's inputs."""
-        spec = self.card.spec
+        spec = self.metadata.spec
         return {"score_threshold": spec.box.score_thresh, "nms_threshold": spec.box.nms_thresh}
 
     @property
-    def gains_by_cpu_graph(self) -> bool:
+    def benefits_from_cpu_graph(self) -> bool:
         """Whether this ONNX file would run faster in ONNX Runtime if it were optimised for the CPU."""
         preset = self.preset
         if preset.target or (preset.opset or 0) < ALIGNED_OPSET:
             return False
-        return preset.precision == "int8" or (preset.precision == "fp32" and self.card.spec.is_wide)
+        return preset.precision == "int8" or (preset.precision == "fp32" and self.metadata.spec.is_wide)
 
     @property
     def passed_cpu_graph(self) -> str | None:
@@ -62,7 +62,7 @@ class Contract:
 
     def signature(self, batch: int | str, height: int | str, width: int | str) -> Signature:
         """Return every engine's inputs and outputs, in order, for images of this shape."""
-        spec = self.card.spec
+        spec = self.metadata.spec
         rows = [batch, spec.box.detections_per_img]
         image_shape = [batch, height, width, spec.transform.input_bands]
         ports: Signature = {"images": (spec.transform.input_type, image_shape)}
@@ -106,7 +106,7 @@ class Contract:
             ports = _as_mmdeploy(ports)
         return {name: (self.other_types.get(dtype, dtype), shape) for name, (dtype, shape) in ports.items()}
 
-    def passed_bounds(self, overflow: int) -> str:
+    def exceeded_bounds(self, overflow: int) -> str:
         """Explain a value of an edge file's output `overflow`, with the remedy."""
         keys = [key for bit, key in BOUNDS.items() if overflow & bit]
         bounds = " and ".join(f"{key} = {getattr(self.preset, key)}" for key in keys)
@@ -119,8 +119,8 @@ class Contract:
 
     def to_dict(self) -> dict[str, Any]:
         document = asdict(self)
-        del document["card"], document["other_types"]
-        return self.card.to_dict() | document
+        del document["metadata"], document["other_types"]
+        return self.metadata.to_dict() | document
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -129,7 +129,7 @@ class Contract:
     def from_json(cls, text: str | bytes | None, source: object) -> Self:
         with parsed(text, source) as document:
             return cls(
-                card=Card.from_dict(document),
+                metadata=Metadata.from_dict(document),
                 preset=Preset(**document["preset"]),
                 checkpoint_sha256=document["checkpoint_sha256"],
                 versions=document["versions"],

@@ -70,7 +70,7 @@ def write_onnx_with_tensors(
         headers[name] = field_header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(header) + data_length) + header
         graph_length += len(headers[name]) + data_length
     if graph_length > onnx.checker.MAXIMUM_PROTOBUF:
-        raise ZooError(f"{contract.card.name}: its tensors are over the limit of 2 GB for an ONNX file.")
+        raise ZooError(f"{contract.metadata.name}: its tensors are over the limit of 2 GB for an ONNX file.")
     with naming(path), path.open("wb") as file:
         file.write(proto.SerializeToString() + field_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, graph_length) + graph)
         for name, values in tensors.items():

@@ -63,7 +63,7 @@ def fold_norms(tensors: dict[str, np.ndarray], layout: Layout, spec: Spec) -> No
 def apply_settings(template: onnx.ModelProto, contract: Contract) -> list[str]:
     """Apply the contract's settings and outputs to a template, in place. Return the names of the weights it needs."""
     graph = template.graph
-    spec = contract.card.spec
+    spec = contract.metadata.spec
     settings = spec.to_dict()
     _set_normalisation(graph, settings)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..files import write_bytes
-from ..registry.card import Card
 from ..registry.listing import input_pixels
+from ..registry.metadata import Metadata
 from ..text import printable
 from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
 
@@ -35,20 +35,20 @@ TASKS = {"mask": "image-segmentation", "keypoint": "keypoint-detection"}
 DEFAULT_TASK = "object-detection"
 
 
-def write_model_card(onnx_file: Path, repo: str | None, card: Card, facts: Iterable[str]) -> None:
+def write_model_card(onnx_file: Path, repo: str | None, metadata: Metadata, facts: Iterable[str]) -> None:
     """Write the README.md beside a model's ONNX file, with the `facts` and how to use it."""
     # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
     block = "".join(f"    {line}\n" for line in printable("\n".join(facts)).splitlines())
-    transform = card.spec.transform
+    transform = metadata.spec.transform
     is_for_photos = (transform.input_bands, transform.input_type) == (3, "uint8")
     usage = USAGE.format(
         source=f"{SCHEME}{repo}" if repo else onnx_file.name,
         image="photo.jpg" if is_for_photos else "image.tif",
         pixels=input_pixels(transform),
     )
-    if card.tile:
-        usage += TILES.format(tile=card.tile)
-    task = next((TASKS[head] for head in card.spec.heads if head in TASKS), DEFAULT_TASK)
+    if metadata.tile:
+        usage += TILES.format(tile=metadata.tile)
+    task = next((TASKS[head] for head in metadata.spec.heads if head in TASKS), DEFAULT_TASK)
     _update_readme(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
 
 
@@ -59,7 +59,7 @@ def write_catalogue_card(folder: Path, repo: str | None, names: list[str]) -> No
     _update_readme(folder, repo, DEFAULT_TASK, f"# rcnn-zoo\n\nValidated R-CNN files.\n\n{usage}\n\n{links}\n")
 
 
-def has_our_card(folder: Path) -> bool:
+def has_our_model_card(folder: Path) -> bool:
     return (folder / README).is_file() and START in (folder / README).read_bytes()
 
 

@@ -11,7 +11,7 @@ from ..checkpoints.class_names import with_imported_labels
 from ..checkpoints.layouts import with_inferred_counts
 from ..checkpoints.state_dicts import CUSTOM_PREFIX, State, upgrade_keys
 from ..errors import ZooError, first_line
-from ..registry.card import Card, Origin
+from ..registry.metadata import Metadata, Origin
 from ..registry.settings import HEADS
 from ..registry.spec import Spec
 from ..text import plural
@@ -43,13 +43,13 @@ def follows_conventions(spec: Spec, project: str) -> bool:
     return not spec.anchors.in_whole_pixels and spec.box.limit_shrinking == (project == "mmdetection")
 
 
-def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
+def convert_checkpoint(checkpoint: Checkpoint, spec: Spec) -> State:
     """Convert the tensors of any checkpoint to the state dict of the model that `spec` describes."""
     project = detect_project(checkpoint)
     tensors = dict(checkpoint.tensors)
     custom_backbone = add_prefix("backbone.body.", pop_prefix(tensors, CUSTOM_PREFIX))
     if project is None:
-        state = tensors if checkpoint.card else upgrade_keys(tensors)
+        state = tensors if checkpoint.metadata else upgrade_keys(tensors)
         return state | custom_backbone
     state = PROJECTS[project].convert_state_dict(tensors, spec) | custom_backbone
     # Both projects ignore the tensors of a head that the configuration switches off.
@@ -57,13 +57,13 @@ def our_tensors(checkpoint: Checkpoint, spec: Spec) -> State:
     return {key: values for key, values in state.items() if not key.startswith(unused)}
 
 
-def configured_card(
+def metadata_from_config(
     checkpoint: Checkpoint,
     path: Path,
     config: Path | None,
-    named: Card | None = None,
+    named: Metadata | None = None,
     custom: CustomBackbone | None = None,
-) -> Card | None:
+) -> Metadata | None:
     """Build a checkpoint's metadata from `config`, or from the configuration in or beside it. Return None without one.
 
     `named` is a model that the user has named. It supplies what an early configuration or an overlay lacks.
@@ -112,16 +112,18 @@ def detect_config_project(path: Path) -> Origin | None:
     return "detectron2" if "model" in tree or any(str(key).isupper() for key in tree) else None
 
 
-def read_config_metadata(path: Path, project: Origin) -> Card:
+def read_config_metadata(path: Path, project: Origin) -> Metadata:
     """Build a model's metadata from its configuration alone, without a checkpoint."""
     tree = read_config_file(path, project)
     tree = _complete_config(tree, str(path), project, state=None, named=None)
     spec, parsed = read_settings(tree, str(path), project)
-    metadata = replace(Card.unlabelled(_model_name(spec, project), spec), origin=project)
+    metadata = replace(Metadata.unlabelled(_model_name(spec, project), spec), origin=project)
     return with_imported_labels(metadata, [parsed.class_names], parsed.implied_names, parsed.implied_by)
 
 
-def _complete_config(tree: dict[str, Any], source: str, project: str, state: State | None, named: Card | None) -> Any:
+def _complete_config(
+    tree: dict[str, Any], source: str, project: str, state: State | None, named: Metadata | None
+) -> Any:
     """Return the configuration with what a detectron2 overlay or an early mmdetection file lacks."""
     try:
         if project == "detectron2" and is_overlay(tree):
@@ -133,12 +135,12 @@ def _complete_config(tree: dict[str, Any], source: str, project: str, state: Sta
     return tree
 
 
-def build_metadata(checkpoint: Checkpoint, name: str, spec: Spec, parsed: ParsedConfig | None = None) -> Card:
+def build_metadata(checkpoint: Checkpoint, name: str, spec: Spec, parsed: ParsedConfig | None = None) -> Metadata:
     """Build metadata with the checkpoint's numbers of classes and keypoints, and its class names if it has any."""
-    spec = with_inferred_counts(our_tensors(checkpoint, spec), spec)
+    spec = with_inferred_counts(convert_checkpoint(checkpoint, spec), spec)
     project = detect_project(checkpoint)
     assert project is not None
-    metadata = replace(Card.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
+    metadata = replace(Metadata.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
 
     parsed = parsed or ParsedConfig({})
     meta = as_dict(checkpoint.meta)

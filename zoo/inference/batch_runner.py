@@ -15,8 +15,8 @@ import numpy as np
 from ..errors import ZooError, first_line, unknown
 from ..media.channels import read_channels
 from ..media.images import ImageSource
-from ..media.large_images import Pixels, open_image, range_note_for
-from ..media.sources import each_source, frames_in, has_frames, is_single_image
+from ..media.large_images import Pixels, open_image, value_range_warning_for
+from ..media.sources import frames_in, has_frames, is_single_image, iter_sources
 from ..media.value_ranges import with_pixel_range
 from ..media.video import Frame
 from ..registry.labels import Labels
@@ -63,26 +63,26 @@ class BatchRunner:
         pixel_range: Sequence[float] | None = None,
     ) -> None:
         if tile is None:
-            tile = engine.contract.card.tile
+            tile = engine.contract.metadata.tile
         tile = tile or None
         if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
         self.contract = engine.contract
-        self.head_outputs = self.contract.card.spec.head_outputs
-        self.transform = with_pixel_range(self.contract.card.spec.transform, pixel_range)
+        self.head_outputs = self.contract.metadata.spec.head_outputs
+        self.transform = with_pixel_range(self.contract.metadata.spec.transform, pixel_range)
         self.batch_size = self.contract.preset.batch or batch_size
         self.score_threshold = score_threshold
         self.thresholds = self._threshold_inputs(score_threshold, nms_threshold)
         self.tile = tile
-        self.kept_labels = None if classes is None else _labels_named(classes, self.contract.card.labels)
+        self.kept_labels = None if classes is None else _labels_named(classes, self.contract.metadata.labels)
         self.has_suggested_tiles = False
         self.has_warned_of_bands = False
         self.last_out_of_range: str | None = None  # the file, so that its pages get one warning
 
     @property
     def drawing_threshold(self) -> float:
-        return self.contract.card.recommended_threshold if self.score_threshold is None else self.score_threshold
+        return self.contract.metadata.recommended_threshold if self.score_threshold is None else self.score_threshold
 
     def _threshold_inputs(self, score_threshold: float | None, nms_threshold: float | None) -> Arrays:
         """Return the threshold inputs of a tunable engine. For any other, check that none are needed."""
@@ -192,7 +192,7 @@ class BatchRunner:
         for row, image in enumerate(images):
             detections = detections_in_row(outputs, row)
             detections = undo_letterbox(detections, self.head_outputs, _size_of(image), size)
-            reached = reached_bounds(detections["scores"], self.contract.card, self.drawing_threshold)
+            reached = reached_bounds(detections["scores"], self.contract.metadata, self.drawing_threshold)
             per_image.append(ImageOutputs(detections, int(overflows[row]), reached))
         return per_image
 
@@ -209,7 +209,7 @@ class BatchRunner:
         boxes = tiles.tile_boxes(*_size_of(image), self.tile)
         if len(boxes) == 1:
             return next(self._detect([image[:, :]]))
-        spec = self.contract.card.spec
+        spec = self.contract.metadata.spec
         scale = spec.transform.scale_for(*_size_of(image))
         views = chain(tiles.views_with_data(image, boxes), [tiles.whole_view(image, scale)])
         per_view, view_boxes, reached = [], [], []
@@ -228,16 +228,16 @@ class BatchRunner:
     def _result(self, outputs: ImageOutputs, loaded: LoadedImage) -> Result:
         """Build an image's Result, filter it by class and score, and warn of what may have spoilt it."""
         size = _size_of(loaded.image)
-        result = result_from(outputs.detections, size, self.contract.card, loaded.source, self.drawing_threshold)
+        result = result_from(outputs.detections, size, self.contract.metadata, loaded.source, self.drawing_threshold)
         name = _name_of(loaded.source) or "An image"
         if outputs.overflow:
-            warnings.warn(f"{name}: {self.contract.passed_bounds(outputs.overflow)}.", stacklevel=2)
+            warnings.warn(f"{name}: {self.contract.exceeded_bounds(outputs.overflow)}.", stacklevel=2)
         if outputs.reached_bounds:
-            message = bounds_warning(outputs.reached_bounds, self.contract.card.spec)
+            message = bounds_warning(outputs.reached_bounds, self.contract.metadata.spec)
             warnings.warn(f"{name} {message}", stacklevel=2)
         result = replace(result, overflow=bool(outputs.overflow or outputs.reached_bounds), _transform=self.transform)
         has_warned = bool(result.frame) and name == self.last_out_of_range
-        if not has_warned and (range_warning := range_note_for(loaded.image, self.transform)):
+        if not has_warned and (range_warning := value_range_warning_for(loaded.image, self.transform)):
             self.last_out_of_range = name
             warnings.warn(f"{name}: {range_warning}", stacklevel=2)
         if self.tile:
@@ -264,14 +264,14 @@ class BatchRunner:
 
 
 def _sources(images: Any, on_error: OnError) -> Iterator[Any]:
-    """Yield what `each_source` does, and go on after an entry of a list that names no images."""
+    """Yield what `iter_sources` does, and go on after an entry of a list that names no images."""
     is_one_entry = is_single_image(images) or isinstance(images, str | bytes | bytearray) or hasattr(images, "detach")
     if isinstance(images, Iterable) and not is_one_entry:
         for entry in images:
             yield from _sources(entry, on_error)
     else:
         with _reporting_errors(images, on_error):
-            yield from each_source(images)
+            yield from iter_sources(images)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def file_inputs(contract: Contract, inputs: Mapping[str, np.ndarray]) -> Arrays:
         images = images[..., ::-1]
     if preset.channels_first:
         images = images.transpose(0, 3, 1, 2)
-    if preset.float_input and not contract.card.spec.transform.band_ranges:
+    if preset.float_input and not contract.metadata.spec.transform.band_ranges:
         images = images / np.float32(255)
     if preset.interface:
         images = images[0] if preset.interface == "torchvision" else _preprocess(images, contract)
@@ -30,7 +30,7 @@ def file_inputs(contract: Contract, inputs: Mapping[str, np.ndarray]) -> Arrays:
 def engine_outputs(contract: Contract, outputs: Arrays, images: np.ndarray) -> Arrays:
     """Convert the file's outputs for these images to those of `Contract.signature`."""
     if contract.preset.interface == "torchvision":
-        return _from_torchvision(outputs, contract.card.spec.box.detections_per_img)
+        return _from_torchvision(outputs, contract.metadata.spec.box.detections_per_img)
     if contract.preset.interface == "mmdeploy":
         size = images.shape[1], images.shape[2]
         scale = np.array(size, np.float32) / np.array(_input_size(size, contract), np.float32)
@@ -66,7 +66,7 @@ def _from_mmdeploy(outputs: Arrays, scale: np.ndarray) -> Arrays:
 
 
 def _input_size(size: tuple[int, int], contract: Contract) -> list[int]:
-    transform = contract.card.spec.transform
+    transform = contract.metadata.spec.transform
     if not contract.preset.resizes:
         return list(size)
     return transform.resized(*size)
@@ -74,7 +74,7 @@ def _input_size(size: tuple[int, int], contract: Contract) -> list[int]:
 
 def _preprocess(images: np.ndarray, contract: Contract) -> np.ndarray:
     """Resize and normalise images [B, C, H, W], which mmdeploy's interface leaves to the caller."""
-    transform = contract.card.spec.transform
+    transform = contract.metadata.spec.transform
     height, width = _input_size((images.shape[2], images.shape[3]), contract)
     if transform.antialias:
         planes = [Image.fromarray(plane) for image in images for plane in image]

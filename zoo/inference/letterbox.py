@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..media.bands import from_8_bits
+from ..media.bands import rgb_to_input_bands
 from ..media.channels import resized
 from ..registry.outputs import Outputs, Size
 from ..registry.settings import TransformSettings
@@ -17,7 +17,7 @@ def letterbox(image: np.ndarray, canvas_size: Size, transform: TransformSettings
     if size == canvas_size:
         return image
     height, width = _size_on_canvas(size, canvas_size)
-    canvas = np.full((*canvas_size, image.shape[2]), from_8_bits(PADDING, transform))
+    canvas = np.full((*canvas_size, image.shape[2]), rgb_to_input_bands(PADDING, transform))
     canvas[:height, :width] = resized(image, height, width)
     return canvas
 

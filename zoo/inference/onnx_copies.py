@@ -32,7 +32,7 @@ def optimised_copy(path: Path, contract: Contract, options: Options) -> Iterator
 
 def _raised_threshold(contract: Contract, options: Options) -> float | None:
     """Return a higher score threshold to put in the graph, so that the heads skip what would be dropped anyway."""
-    if options.score_threshold is None or contract.preset.tunable or not contract.card.spec.heads:
+    if options.score_threshold is None or contract.preset.tunable or not contract.metadata.spec.heads:
         return None
     # The graph keeps the scores above its threshold, and a Predictor those from its threshold on.
     just_below = float(np.nextafter(np.float32(options.score_threshold), np.float32(0)))
@@ -52,7 +52,7 @@ def write_copy(path: Path, copy: Path, threshold: float | None, for_cpu: bool) -
     for tensor in proto.graph.initializer:
         if threshold is not None and tensor.name == "score_threshold":
             tensor.CopyFrom(numpy_helper.from_array(np.array(threshold, np.float32), tensor.name))
-    fingerprint = rewrite_for_cpu(proto.graph, contract.card.spec) if for_cpu else None
+    fingerprint = rewrite_for_cpu(proto.graph, contract.metadata.spec) if for_cpu else None
     with naming(copy):
         copy.write_bytes(proto.SerializeToString())
     return fingerprint

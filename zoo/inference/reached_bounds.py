@@ -3,17 +3,17 @@
 import numpy as np
 
 from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT, bounds_of, wider_bounds
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.spec import Spec
 
 
-def reached_bounds(scores: np.ndarray, card: Card, threshold: float) -> frozenset[str]:
+def reached_bounds(scores: np.ndarray, metadata: Metadata, threshold: float) -> frozenset[str]:
     """Return the keywords of the bounds that may have cut detections which score at least `threshold`."""
     # Far below the recommended threshold, most detections are no objects, and draw few proposals.
-    object_threshold = np.clip(threshold, card.recommended_threshold / 2, card.recommended_threshold)
+    object_threshold = np.clip(threshold, metadata.recommended_threshold / 2, metadata.recommended_threshold)
     num_objects = int((scores >= object_threshold).sum())
-    reached = set(wider_bounds(card.spec, num_objects))
-    if (scores >= threshold).sum() >= card.spec.box.detections_per_img:
+    reached = set(wider_bounds(metadata.spec, num_objects))
+    if (scores >= threshold).sum() >= metadata.spec.box.detections_per_img:
         reached.add(DETECTIONS)
     return frozenset(reached)
 

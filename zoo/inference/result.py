@@ -15,12 +15,12 @@ from ..errors import ZooError, installed
 from ..media.drawing import Instance, draw
 from ..media.image_files import MAX_PIXELS
 from ..media.images import ImageSource
-from ..media.large_images import LargeImage, large_tiff, shown, viewed
+from ..media.large_images import LargeImage, large_tiff, read_for_display, shown
 from ..media.masks import Inside, Window, binary_window, run_lengths
 from ..media.outlines import outlines_of
 from ..media.video import Frame
-from ..registry.card import Card
 from ..registry.labels import Labels
+from ..registry.metadata import Metadata
 from ..registry.outputs import Outputs
 from ..registry.settings import RGB, TransformSettings
 from .engine import Arrays, transform_detections
@@ -380,7 +380,7 @@ class Result:
         return self._source.image if isinstance(self._source, Frame) else self._source
 
     def _canvas(self) -> Image.Image:
-        return viewed(self._image, self._transform, in_full=True)
+        return read_for_display(self._image, self._transform, in_full=True)
 
     def _crops(self) -> Iterator[Image.Image]:
         windows = large_tiff(self._image, transform=self._transform)
@@ -434,7 +434,7 @@ class Result:
 def result_from(
     outputs: Arrays,
     image_size: tuple[int, int],
-    card: Card,
+    metadata: Metadata,
     image: ImageSource | Frame | None,
     drawing_threshold: float,
 ) -> Result:
@@ -442,12 +442,12 @@ def result_from(
     return Result(
         **_as_fields(outputs),
         image_size=image_size,
-        _labels=card.labels,
+        _labels=metadata.labels,
         _source=image,
         _drawing_threshold=drawing_threshold,
-        _transform=card.spec.transform,
-        _head_outputs=card.spec.head_outputs,
-        _mask_aligned=card.spec.mask.pastes_aligned,
+        _transform=metadata.spec.transform,
+        _head_outputs=metadata.spec.head_outputs,
+        _mask_aligned=metadata.spec.mask.pastes_aligned,
     )
 
 

@@ -17,7 +17,7 @@ from ..graph.contract import Contract
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..nn.second_stage import named_outputs
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.presets import Preset
 from .devices import choose_device
 from .engine import Arrays, Options
@@ -36,31 +36,33 @@ def require_torchscript() -> None:
 class Eager:
     """The engine for a model in eval mode. It accepts any thresholds, as a tunable file does."""
 
-    def __init__(self, model: RCNN, card: Card | None = None, threads: int | None = None, direct: bool = False) -> None:
+    def __init__(
+        self, model: RCNN, metadata: Metadata | None = None, threads: int | None = None, direct: bool = False
+    ) -> None:
         """Wrap a model. Pass its metadata if that has changed since it was built. `direct` disables Winograd."""
         self.direct = direct
         self.model = model
         self.threads = threads
-        self.contract = Contract(card or model._card, Preset(tunable=True))
+        self.contract = Contract(metadata or model._metadata, Preset(tunable=True))
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        outputs = self.every_output(inputs)
+        outputs = self.run_all_outputs(inputs)
         return {name: outputs[name] for name in self.contract.outputs}
 
-    def every_output(self, inputs: Mapping[str, np.ndarray], resizes: bool = True) -> Arrays:
+    def run_all_outputs(self, inputs: Mapping[str, np.ndarray], resizes: bool = True) -> Arrays:
         """Run a batch and return all outputs, including those that the graph contract leaves out."""
         weight = next(self.model.parameters())
-        with running(self.threads), nullcontext() if self.direct else self.model._quickest_convolutions():
+        with running(self.threads), nullcontext() if self.direct else self.model._fastest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
-            if not self.contract.card.spec.transform.band_ranges:
+            if not self.contract.metadata.spec.transform.band_ranges:
                 images = images / 255
             detections = self.model._detections(list(images), resizes=resizes, **tensors)
             outputs = named_outputs(detections)
             return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
-class Program(FileEngine):
+class TorchFileEngine(FileEngine):
     """The engine for a TorchScript or `torch.export` (.pt2) file."""
 
     def __init__(self, path: Path, contract: Contract, options: Options, load: Callable[..., Any]) -> None:

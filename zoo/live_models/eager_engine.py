@@ -15,7 +15,7 @@ from ..nn.rcnn import RCNN
 from ..nn.reset_layers import check_trained
 from ..registry.documents import KEY
 from ..resolving.resolve import ResolvedModel
-from .edited_layers import has_own_forward
+from .edited_layers import has_custom_forward
 from .user_models import as_rcnn
 
 
@@ -29,7 +29,7 @@ def open_eager(model: Any, options: Options) -> Eager:
     if not isinstance(model, nn.Module):
         raise ZooError(f"Expected a model, or the name or path of one, not {type(model).__name__}.")
     model = _require_trained(as_rcnn(model), options)
-    if has_own_forward(model):
+    if has_custom_forward(model):
         raise ZooError(
             "Predictor runs a model's parts, and would leave out its own forward or the hooks on it. Call the model "
             "itself, or remove them."
@@ -43,5 +43,5 @@ def open_eager(model: Any, options: Options) -> Eager:
 
 def _require_trained(model: RCNN, options: Options) -> RCNN:
     if not options.allow_untrained:
-        check_trained(model, model._card.reset_layers)
+        check_trained(model, model._metadata.reset_layers)
     return model

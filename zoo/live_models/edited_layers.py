@@ -28,7 +28,7 @@ BOX_SELECTING_MODULES = ("", "transform", "rpn", "rpn.anchor_generator", "roi_he
 def first_changed_layer(model: nn.Module, rebuilt: RCNN, for_training: bool) -> Edit | None:
     """Return the first module that differs from the one in its place in `rebuilt`, without running either model."""
     expected_modules = dict(rebuilt.named_modules())
-    unused_poolers = [f"roi_heads.{head}_roi_pool" for head in HEADS if head not in rebuilt._card.spec.heads]
+    unused_poolers = [f"roi_heads.{head}_roi_pool" for head in HEADS if head not in rebuilt._metadata.spec.heads]
     for key, module in model.named_modules():
         expected = expected_modules.get(key)
         if key in unused_poolers:
@@ -54,7 +54,7 @@ def first_changed_layer(model: nn.Module, rebuilt: RCNN, for_training: bool) -> 
     return None
 
 
-def has_own_forward(model: RCNN) -> bool:
+def has_custom_forward(model: RCNN) -> bool:
     """Return whether calling the model may do more than running its parts."""
     has_hooks = bool(model._forward_hooks or model._forward_pre_hooks)
     return has_hooks or "forward" in _overridden_methods(model)

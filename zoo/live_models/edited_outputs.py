@@ -35,7 +35,7 @@ def first_changed_output(model: Any, rebuilt: Any) -> Edit | None:
     """Return the first output in which a model differs from its rebuilt copy. Both are changed, so pass copies."""
     for detector in (model, rebuilt):
         _shrink_workload(detector)
-    transform = rebuilt._card.spec.transform
+    transform = rebuilt._metadata.spec.transform
     edit = None
     for seed in range(NUM_SEEDS):
         expected_log, expected = _run(rebuilt, seed, transform)

@@ -13,13 +13,13 @@ from ..checkpoints.tensor_checks import mismatches, shapes_of
 from ..errors import ZooError, first_line
 from ..nn.rcnn import RCNN, own_modules_of
 from ..nn.roi_heads import present_heads
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.own_modules import PLACES
 from ..registry.settings import HEADS
 from .edit import Change, Edit
 from .edited_layers import first_changed_layer
 from .edited_outputs import first_changed_output
-from .torchvision_settings import check_is_rcnn, has_known_backbone, torchvision_card, with_our_keys
+from .torchvision_settings import check_is_rcnn, has_known_backbone, torchvision_metadata, with_our_keys
 
 # The tensor from which each part's settings are read.
 REQUIRED_KEYS = {
@@ -48,8 +48,8 @@ def rebuild(model: Any, for_training: bool = False, keeps_modules: bool = True) 
     if hasattr(model, "_describe"):  # through plain data, since torch.hub's copy of this package has its own classes
         described = model._describe()
         original_settings = getattr(described, "original_settings", {})  # that copy may be of another release
-        card = replace(Card.from_dict(described.to_dict()), original_settings=original_settings)
-        return _compared(private_copy(model), card, for_training)
+        metadata = replace(Metadata.from_dict(described.to_dict()), original_settings=original_settings)
+        return _compared(private_copy(model), metadata, for_training)
     check_is_rcnn(model)
     custom_parts = set() if has_known_backbone(model) else {"backbone"}
     if custom_parts and not keeps_modules:
@@ -59,7 +59,7 @@ def rebuild(model: Any, for_training: bool = False, keeps_modules: bool = True) 
     # One part at a time, since an edited part also makes those after it look different.
     while True:
         private = with_our_keys(private_copy(model), keeps_backbone="backbone" in custom_parts)
-        rebuilt = _compared(private, torchvision_card(private, custom_parts), for_training)
+        rebuilt = _compared(private, torchvision_metadata(private, custom_parts), for_training)
         part = rebuilt.edit.part if rebuilt.edit else None
         if part is None or part in custom_parts or not keeps_modules:
             return rebuilt
@@ -74,11 +74,11 @@ def _unrecognised_parts(model: Any) -> set[str]:
     return {part for part in present_parts if f"{PLACES[part]}.{REQUIRED_KEYS[part]}" not in state}
 
 
-def _compared(private: nn.Module, card: Card, for_training: bool) -> Rebuilt:
+def _compared(private: nn.Module, metadata: Metadata, for_training: bool) -> Rebuilt:
     """Build the model that the metadata describes, and compare layers, tensors and outputs. `private` is changed."""
     with torch.random.fork_rng(devices=[]):
-        modules = own_modules_of(private_copy(private), card) if card.spec.own_modules else {}
-        rebuilt = RCNN(card, modules=modules).eval()
+        modules = own_modules_of(private_copy(private), metadata) if metadata.spec.own_modules else {}
+        rebuilt = RCNN(metadata, modules=modules).eval()
         if edit := first_changed_layer(private, rebuilt, for_training):
             return Rebuilt(rebuilt, edit)
         state = private.state_dict()

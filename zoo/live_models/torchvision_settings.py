@@ -10,15 +10,15 @@ from torch import nn
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
-from ..checkpoints.layouts import layout_of, models_like
+from ..checkpoints.layouts import layout_of, matching_models
 from ..checkpoints.state_dicts import RESNET_CHILDREN
 from ..errors import ZooError, first_line
 from ..nn.assigned_settings import assigned_settings
 from ..nn.backbone import CUSTOM_PROBE_SIDE, map_shapes
 from ..nn.necks import Levels
 from ..nn.roi_heads import present_heads
-from ..registry.card import Card
 from ..registry.catalogue import find_spec
+from ..registry.metadata import Metadata
 from ..registry.settings import TransformSettings
 from ..registry.spec import Spec
 
@@ -62,7 +62,7 @@ def has_known_backbone(model: Any) -> bool:
     return len(eps_values) == 1
 
 
-def torchvision_card(model: Any, custom_parts: Collection[str]) -> Card:
+def torchvision_metadata(model: Any, custom_parts: Collection[str]) -> Metadata:
     """Return the metadata that describes a torchvision model's layers and settings.
 
     `model` is a private copy with our keys, and `custom_parts` names the parts to keep as the user's modules.
@@ -92,7 +92,7 @@ def torchvision_card(model: Any, custom_parts: Collection[str]) -> Card:
             settings |= _settings_from_shapes(model.roi_heads, part, levels.channels, has_custom_head)
     settings |= _sampler_settings(model) | {"bbox_reg_weights": model.roi_heads.box_coder.weights}
     spec = Spec.from_dict(settings)
-    return Card.unlabelled(_model_name(spec, models_like(state)), spec)
+    return Metadata.unlabelled(_model_name(spec, matching_models(state)), spec)
 
 
 def _norms(model: Any) -> list[Any]:

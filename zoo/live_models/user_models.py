@@ -18,7 +18,7 @@ from ..errors import ZooError
 from ..files import PathLike
 from ..markers import Written
 from ..nn.rcnn import RCNN, own_modules_of
-from ..registry.thresholds import card_to_store
+from ..registry.thresholds import metadata_to_store
 from ..resolving.resolve import ResolvedModel, resolve
 from .edit import Edit
 from .rebuilding import private_copy, rebuild
@@ -96,7 +96,7 @@ def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     rebuilt, edit = rebuild(unwrapped(model), keeps_modules=False)
     if edit:
         raise ZooError(f"The model cannot be saved: {edit}. {CHECKPOINT_ADVICE}")
-    if custom_parts := rebuilt._card.spec.own_modules:
+    if custom_parts := rebuilt._metadata.spec.own_modules:
         names = " and ".join(custom_parts)
         warnings.warn(f"{path} holds no code, so load_model will need your {names} again.", stacklevel=2)
     path = Path(path)
@@ -105,7 +105,7 @@ def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     if not overwrite:
         guard.last_run = saved.get(path.absolute(), {})
     with guard.writing(path) as draft:
-        write_checkpoint(draft, rebuilt.state_dict(), card_to_store(rebuilt._card))
+        write_checkpoint(draft, rebuilt.state_dict(), metadata_to_store(rebuilt._metadata))
     saved[path.absolute()] = hashes_of(path, path.name)
 
 
@@ -115,11 +115,11 @@ def model_to_train(model: Any) -> ResolvedModel:
     if edit:
         raise ZooError(f"The model cannot be trained: {edit}. {CHECKPOINT_ADVICE}")
     return ResolvedModel(
-        rebuilt._card,
+        rebuilt._metadata,
         rebuilt.state_dict(),
         "The model",
         trained=requires_grad_flags(rebuilt),
-        modules=own_modules_of(rebuilt, rebuilt._card),
+        modules=own_modules_of(rebuilt, rebuilt._metadata),
     )
 
 
@@ -154,7 +154,7 @@ def model_to_export(model: Any) -> ModelToExport:
         return ModelToExport(built, built, original=None if is_from_hub else private_copy(model))
     rebuilt, edit = rebuild(model)
     reference = private_copy(model)
-    reference._card = rebuilt._card
+    reference._metadata = rebuilt._metadata
     return ModelToExport(reference, reference if edit else rebuilt, edit)
 
 

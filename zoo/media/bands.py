@@ -46,15 +46,15 @@ def as_stored(page: Page, transform: TransformSettings) -> np.ndarray:
             f"the image has {actual}, but the model was trained on {expected}, which it takes unscaled.{hint}"
         )
     values = page.stored[..., : expected.bands]
-    is_missing = gaps_of(page)
+    is_missing = no_data_mask_of(page)
     for no_data in transform.no_data:
         is_missing |= values == no_data
     if is_missing.any():
-        values = np.where(is_missing, from_8_bits(np.zeros(3), transform), values)
+        values = np.where(is_missing, rgb_to_input_bands(np.zeros(3), transform), values)
     return np.ascontiguousarray(values, expected.pixel_type)
 
 
-def gaps_of(page: Page) -> np.ndarray:
+def no_data_mask_of(page: Page) -> np.ndarray:
     """Return bool [height, width, bands], true where a value is no-data, masked or transparent. Alpha is left out."""
     is_missing = is_no_data(page.stored[..., : BandLayout.of(page).bands], page.no_data)
     if page.mask is not None:
@@ -70,7 +70,7 @@ def stored_ranges(transform: TransformSettings) -> np.ndarray:
     return ranges.T
 
 
-def from_8_bits(rgb: np.ndarray, transform: TransformSettings) -> np.ndarray:
+def rgb_to_input_bands(rgb: np.ndarray, transform: TransformSettings) -> np.ndarray:
     """Convert an RGB image or colour [..., 3] to the model's bands, repeating R, G and B across them."""
     black, white = stored_ranges(transform)
     repeated = rgb.take(range(transform.input_bands), axis=-1, mode="wrap")

@@ -109,7 +109,7 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
         return file.size[::-1] if file.orientation in SIDEWAYS_ORIENTATIONS else file.size
 
 
-def check_whole(path: PathLike) -> None:
+def verify_image_file(path: PathLike) -> None:
     """Raise ZooError if a file is damaged anywhere, by the fastest check that its format allows."""
     with opened_image(path) as file:
         format = None if file.tiff or file.is_deep or file.image.tell() else file.image.format

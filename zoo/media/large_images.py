@@ -17,7 +17,7 @@ from .image_parts import ImagePart, opened_image
 from .images import ImageSource, OnExtraBands, read_canvas
 from .intensity import Page, PixelRange
 from .tiff_windows import OVERVIEW_SIDE, TiffWindows, file_white_level, windows_of
-from .value_ranges import pixel_range_of, range_note
+from .value_ranges import pixel_range_of, value_range_warning
 
 TILE_SIDE = 512
 
@@ -69,11 +69,11 @@ def open_image(source: ImageSource, transform: TransformSettings, on_extra_bands
     return LargeImage(windows, transform)
 
 
-def range_note_for(image: Pixels, transform: TransformSettings) -> str | None:
+def value_range_warning_for(image: Pixels, transform: TransformSettings) -> str | None:
     """Return a warning if a model's input is on another scale than its training images were."""
     if not transform.band_ranges:
         return None
-    return range_note(image.overview() if isinstance(image, LargeImage) else image, transform)
+    return value_range_warning(image.overview() if isinstance(image, LargeImage) else image, transform)
 
 
 def window_around(image: Pixels, x: float, y: float, side: int) -> np.ndarray:
@@ -100,7 +100,7 @@ def write_tiles(path: Path, image: Pixels) -> Path:
     return path
 
 
-def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = False) -> Image.Image:
+def read_for_display(source: ImageSource, transform: TransformSettings, in_full: bool = False) -> Image.Image:
     """Read an image as RGB to draw on. A large TIFF becomes an overview, unless `in_full` is set and it fits."""
     if windows := large_tiff(source, MAX_PIXELS if in_full else 0, transform):
         return shown(LargeImage(windows, transform).overview(), transform)
@@ -109,13 +109,13 @@ def viewed(source: ImageSource, transform: TransformSettings, in_full: bool = Fa
     return read_canvas(source, pixel_range_of(transform))
 
 
-def shown_window(path: PathLike, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
+def read_window_for_display(path: PathLike, transform: TransformSettings, box: tuple[int, ...]) -> Image.Image:
     """Read the RGB inside x1, y1, x2, y2. A large window of a large TIFF is cut from its overview."""
     left, top, right, bottom = box
     windows = large_tiff(path, transform=transform)
     if windows and max(right - left, bottom - top) <= OVERVIEW_SIDE:
         return shown(LargeImage(windows, transform)[top:bottom, left:right], transform)
-    image = viewed(path, transform)
+    image = read_for_display(path, transform)
     scale = image.width / windows.shape[1] if windows else 1
     return image.crop((left * scale, top * scale, right * scale, bottom * scale))
 

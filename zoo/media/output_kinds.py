@@ -52,25 +52,25 @@ class Points(Output):
         most_confident = (values[..., 2] * scores[:, None]).argmax(0)
         return values[most_confident, np.arange(len(most_confident))]
 
-    def gaps(self, found: Arrays, expected: Arrays) -> dict[str, Gap]:
+    def gaps(self, actual: Arrays, expected: Arrays) -> dict[str, Gap]:
         return {}  # each point may tie by itself, so validation reads `point_gaps`
 
-    def point_gaps(self, found: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    def point_gaps(self, actual: Arrays, expected: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Compare the points of two single detections.
 
         Args:
-            found: The exported file's outputs for one detection, by name.
+            actual: The exported file's outputs for one detection, by name.
             expected: The model's outputs for the same detection.
 
         Returns:
             Each point's error in pixels [K], and its error in confidence [K].
         """
-        errors = np.abs(found[self.name] - expected[self.name])
+        errors = np.abs(actual[self.name] - expected[self.name])
         return errors[:, :2].max(1), errors[:, 2]
 
-    def closeness(self, found: Arrays, expected: Arrays) -> tuple[str, float]:
+    def closeness(self, actual: Arrays, expected: Arrays) -> tuple[str, float]:
         box = expected["boxes"]
-        shifts, _ = self.point_gaps(found, expected)
+        shifts, _ = self.point_gaps(actual, expected)
         is_near = shifts <= 1 + MAX_POINT_SHIFT * (box[2:] - box[:2]).max()
         # By confidence: a point that is out of sight has a flat heatmap, whose peak may be anywhere.
         weights = expected[self.name][:, 2] + 1e-9
@@ -145,24 +145,24 @@ class Masks(BoxMap):
         masks = [mask_in_box(mask, frame, box, self.shape[0]) for mask, box in zip(values, boxes, strict=True)]
         return np.array(masks, np.float32).reshape(-1, *self.shape)
 
-    def gaps(self, found: Arrays, expected: Arrays) -> dict[str, Gap]:
-        iou = self._iou(found, expected)
+    def gaps(self, actual: Arrays, expected: Arrays) -> dict[str, Gap]:
+        iou = self._iou(actual, expected)
         gaps = {"mask": Gap(self.name, 1 - iou, 1 - MIN_MASK_IOU, "a mask's IoU is {:.3g} below 1")}
-        if found[self.name].dtype != bool:
-            error = largest(found[self.name] - expected[self.name])
+        if actual[self.name].dtype != bool:
+            error = largest(actual[self.name] - expected[self.name])
             wording = "a mask's probability is off by {:.3g}"
             gaps["mask_probability"] = Gap(self.name, error, PROBABILITY_TOLERANCE, wording)
         return gaps
 
-    def closeness(self, found: Arrays, expected: Arrays) -> tuple[str, float]:
-        return "mask_iou", self._iou(found, expected)
+    def closeness(self, actual: Arrays, expected: Arrays) -> tuple[str, float]:
+        return "mask_iou", self._iou(actual, expected)
 
-    def _iou(self, found: Arrays, expected: Arrays) -> float:
+    def _iou(self, actual: Arrays, expected: Arrays) -> float:
         """Return the mask IoU within one box, whose own error is checked apart."""
-        mask, reference = found[self.name], expected[self.name]
+        mask, reference = actual[self.name], expected[self.name]
         if mask.dtype == bool and reference.dtype != bool:
             height, width = mask.shape
-            window, probabilities = paste_window(reference, found["boxes"], (height, width), self.pastes_aligned)
+            window, probabilities = paste_window(reference, actual["boxes"], (height, width), self.pastes_aligned)
             reference = np.zeros(mask.shape, np.float32)
             reference[window] = probabilities
         # A probability within `tolerance` of 0.5 may fall on either side.

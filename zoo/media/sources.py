@@ -71,23 +71,23 @@ def frames_in(
         yield Frame(image, path, number)
 
 
-def each_source(images: Any) -> Iterator[ImageSource | Frame]:
+def iter_sources(images: Any) -> Iterator[ImageSource | Frame]:
     """Flatten any accepted input into single images, videos and multi-page files."""
     is_tensor = hasattr(images, "detach")
     if isinstance(images, bytes | bytearray):
         yield bytes(images)
     elif isinstance(images, str | os.PathLike) and not isinstance(images, ImagePart):
-        yield from files_named(images)
+        yield from expand_source_path(images)
     elif is_single_image(images):
         yield images
     elif isinstance(images, Iterable) and not is_tensor:
         for entry in images:
-            yield from each_source(entry)
+            yield from iter_sources(entry)
     else:
         raise ZooError(f"Expected a path, bytes, a Pillow image or a NumPy array, not {type(images).__name__}.")
 
 
-def files_named(path: PathLike, skipped: Path | None = None) -> list[Path]:
+def expand_source_path(path: PathLike, skipped: Path | None = None) -> list[Path]:
     """Expand a path into a folder's images, the images and videos that a glob pattern matches, or the one file."""
     if Path(path).is_dir():
         return without_extra_band_files(find_images(path, skipped))

@@ -50,7 +50,7 @@ def pixel_range_of(transform: TransformSettings) -> PixelRange | None:
     return PixelRange(*transform.pixel_range) if isinstance(transform, _WithPixelRange) else None
 
 
-def range_note(values: np.ndarray, transform: TransformSettings) -> str | None:
+def value_range_warning(values: np.ndarray, transform: TransformSettings) -> str | None:
     """Return a warning if a model's input [height, width, bands] is on another scale than its training images were."""
     if not transform.band_ranges or transform.pixel_type == "uint8":  # whose ranges were not measured
         return None

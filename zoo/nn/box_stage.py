@@ -96,7 +96,7 @@ class BoxStage(RegionNetwork):
         return hidden, BoxPredictor(in_features, settings.num_classes, settings.is_class_agnostic)
 
     @classmethod
-    def counted_layers(cls, settings: BoxSettings) -> dict[str, tuple[str, ...]]:
+    def count_dependent_layers(cls, settings: BoxSettings) -> dict[str, tuple[str, ...]]:
         return {"num_classes": ("cls_score",) if settings.is_class_agnostic else ("cls_score", "bbox_pred")}
 
     @classmethod
@@ -145,7 +145,7 @@ class BoxStage(RegionNetwork):
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
             boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
-            positive, negative, matched_idxs = sampler.draw(boxes, truth, generator, loss_options.favours_rare)
+            positive, negative, matched_idxs = sampler.draw(boxes, truth, generator, loss_options.balance_classes)
             sampled.append(boxes[torch.cat([positive, negative])])
             labels += [truth.labels[matched_idxs], torch.zeros_like(negative)]
             positives.append(Positives(boxes[positive], matched_idxs, truth))
@@ -170,11 +170,11 @@ class BoxStage(RegionNetwork):
         true_boxes = torch.cat([image.truth.boxes[image.matched_idxs] for image in positives])
         target_deltas = encode_boxes(true_boxes, regions, self.weights)
         target_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
-        if loss_options.scores_fit:
+        if loss_options.iou_aware_scores:
             refined = decode_boxes(class_deltas.detach(), regions, self.weights, self.limit_shrinking)
             ious = iou(refined[:, None], true_boxes[:, None])[:, 0, 0]
-            target_scores = _scores_by_fit(logits, labels, ious)
-        box_loss = F.smooth_l1_loss(class_deltas, target_deltas, beta=loss_options.box_smoothing, reduction="sum")
+            target_scores = _iou_aware_targets(logits, labels, ious)
+        box_loss = F.smooth_l1_loss(class_deltas, target_deltas, beta=loss_options.box_loss_beta, reduction="sum")
         if self.settings.is_sigmoid:
             class_loss = F.binary_cross_entropy_with_logits(logits[:, 1:], target_scores[:, 1:], reduction="sum")
         else:
@@ -220,7 +220,7 @@ def select_detections(
     return boxes, scores, labels, regions, valid
 
 
-def _scores_by_fit(logits: Tensor, labels: Tensor, ious: Tensor) -> Tensor:
+def _iou_aware_targets(logits: Tensor, labels: Tensor, ious: Tensor) -> Tensor:
     """Return soft targets [R, 1 + C]. A positive's class rises with its box's IoU; the background gets the rest."""
     rows = labels.nonzero()[:, 0]
     low, high = SCORE_IOU_RANGE

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..errors import ZooError
 from ..ops.target import forget_freed_builtins
 from ..ops.winograd import WinogradMode, is_plain_inference
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.own_modules import PLACES, Modules
 from ..text import plural
 from .assigned_settings import assigned_settings
@@ -59,10 +59,10 @@ class RCNN(Detector):
         ```
     """
 
-    def __init__(self, card: Card, pretrained_backbone: bool = False, modules: Modules | None = None) -> None:
+    def __init__(self, metadata: Metadata, pretrained_backbone: bool = False, modules: Modules | None = None) -> None:
         """Build the model that the metadata describes, with the user's `modules` in the places it lists for them."""
-        spec = card.spec
-        custom_modules = _needed_modules(card, modules or {})
+        spec = metadata.spec
+        custom_modules = _needed_modules(metadata, modules or {})
         backbone = Backbone(spec, pretrained_backbone, custom_modules.get("backbone"))
         levels = backbone.fpn.levels()
         if spec.anchors.levels != len(levels.names):
@@ -80,13 +80,13 @@ class RCNN(Detector):
         transform = Transform(spec.transform)
         roi_heads = RoIHeads(spec, levels, pretrained_backbone, custom_modules)
         super().__init__(transform, backbone, rpn, roi_heads)
-        self._card = card
+        self._metadata = metadata
         self._allows_untrained = False
         mark_as_built(self)
 
     def _allows_new_attribute(self, name: str, value: Any) -> bool:
         # Users keep things of their own on a whole model, such as a loss or a list of names.
-        repeats_a_setting = isinstance(value, int | str) and self._card.spec.to_dict().get(name) == value
+        repeats_a_setting = isinstance(value, int | str) and self._metadata.spec.to_dict().get(name) == value
         return super()._allows_new_attribute(name, value) or repeats_a_setting or not self._looks_like_a_setting(name)
 
     @property
@@ -131,16 +131,16 @@ class RCNN(Detector):
             ```
         """
         dtype = next(self.parameters()).dtype
-        images = checked_images(images, dtype, self.transform.image_mean, self._card.spec.transform)
+        images = checked_images(images, dtype, self.transform.image_mean, self._metadata.spec.transform)
         if targets is not None:
             self._warn_if_training_in_eval_mode()
             return self._losses(images, targets, LossOptions())
         if self.training:
             raise ZooError("The model is in training mode: pass targets, or call model.eval() first.")
-        if self._card.reset_layers and not self._allows_untrained:
-            check_trained(self, self._card.reset_layers)
+        if self._metadata.reset_layers and not self._allows_untrained:
+            check_trained(self, self._metadata.reset_layers)
             self._allows_untrained = True  # so that the layers are hashed only once
-        with self._quickest_convolutions():
+        with self._fastest_convolutions():
             detections = self._detections(images)
         return self.roi_heads.second_stage().unpadded(detections, images)
 
@@ -154,9 +154,9 @@ class RCNN(Detector):
         if trains_in_eval_mode and any(isinstance(module, nn.BatchNorm2d) for module in self.modules()):
             warnings.warn(EVAL_MODE_WARNING, stacklevel=1)
 
-    def _quickest_convolutions(self) -> AbstractContextManager:
+    def _fastest_convolutions(self) -> AbstractContextManager:
         """Return a context that uses Winograd convolutions for CPU inference, if the model is wide enough to gain."""
-        would_gain = self._card.spec.is_wide and next(self.parameters()).is_cpu
+        would_gain = self._metadata.spec.is_wide and next(self.parameters()).is_cpu
         return WinogradMode() if would_gain and is_plain_inference() else nullcontext()
 
     def _detections(
@@ -218,15 +218,15 @@ class RCNN(Detector):
         proposals, rpn_losses = self.rpn.losses(batch, sizes, levels, truths, generator, loss_options)
         return second_stage.losses(features, proposals, truths, generator, loss_options) | rpn_losses
 
-    def _describe(self) -> Card:
+    def _describe(self) -> Metadata:
         """Return the metadata, with the settings that the user has assigned since the model was built.
 
         Other releases call this on a model from torch.hub, which runs its own copy of the package.
         """
         self.rpn.check_head()
-        spec = self._card.spec
+        spec = self._metadata.spec
         assigned = assigned_settings(self, self.roi_heads._levels, spec.neck.skipped_levels)
-        return self._card.with_spec(spec.override(assigned))
+        return self._metadata.with_spec(spec.override(assigned))
 
     def __prepare_scriptable__(self) -> ListDetector:
         """Return the module that TorchScript compiles in place of this one."""
@@ -237,17 +237,17 @@ class RCNN(Detector):
         return scriptable
 
 
-def own_modules_of(model: nn.Module, card: Card) -> dict[str, nn.Module]:
+def own_modules_of(model: nn.Module, metadata: Metadata) -> dict[str, nn.Module]:
     """Return the model's custom modules, by the names that the setting `own_modules` lists."""
-    return {name: model.get_submodule(PLACES[name]) for name in card.spec.own_modules}
+    return {name: model.get_submodule(PLACES[name]) for name in metadata.spec.own_modules}
 
 
-def _needed_modules(card: Card, modules: Modules) -> dict[str, nn.Module]:
-    names = card.spec.own_modules
+def _needed_modules(metadata: Metadata, modules: Modules) -> dict[str, nn.Module]:
+    names = metadata.spec.own_modules
     if not modules.keys() >= set(names):
         keywords = ", ".join(f"{name}=module" for name in names)
         raise ZooError(
-            f"{card.name} holds modules of your own, whose code no file stores. Pass them in Python: "
+            f"{metadata.name} holds modules of your own, whose code no file stores. Pass them in Python: "
             f"zoo.load_model(checkpoint, {keywords}). Its exported files need none."
         )
     return {name: modules[name].cpu() for name in names}

@@ -32,7 +32,7 @@ class RegionNetwork(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def counted_layers(cls, settings: Any) -> dict[str, tuple[str, ...]]:
+    def count_dependent_layers(cls, settings: Any) -> dict[str, tuple[str, ...]]:
         """Name the predictor's layers that must be reset when the number of classes or keypoints changes.
 
         Args:

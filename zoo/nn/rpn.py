@@ -144,7 +144,7 @@ class RPN(Part):
             sampled_deltas = torch.cat(deltas, 1).flatten(0, 1)[sampled]
         sampled_deltas = sampled_deltas[: len(positive)].float()
         box_targets = torch.cat(target_deltas)
-        box_loss = F.smooth_l1_loss(sampled_deltas, box_targets, beta=loss_options.box_smoothing, reduction="sum")
+        box_loss = F.smooth_l1_loss(sampled_deltas, box_targets, beta=loss_options.box_loss_beta, reduction="sum")
         is_object = (torch.arange(len(sampled), device=sampled_logits.device) < len(positive)).float()
         count = max(len(sampled), 1)
         objectness_loss = F.binary_cross_entropy_with_logits(sampled_logits, is_object, reduction="sum")

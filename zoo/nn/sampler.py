@@ -46,7 +46,7 @@ class Sampler:
     keep_closest: bool = False  # each object's best candidates are positive too: torchvision's low-quality matches
 
     def draw(
-        self, candidates: Tensor, truth: GroundTruth, generator: torch.Generator | None, favours_rare: bool = False
+        self, candidates: Tensor, truth: GroundTruth, generator: torch.Generator | None, balance_classes: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Sample from candidates [M, 4]. Return the positives' indices, the negatives', and each positive's object."""
         best_iou = candidates.new_zeros(len(candidates))
@@ -67,8 +67,8 @@ class Sampler:
             is_negative &= intersection(crowds, candidates).amax(0) <= MAX_CROWD_OVERLAP * area(candidates)
 
         max_positives = int(self.size * self.positive_fraction)
-        positives = _random_choice(is_positive, len(is_positive) if favours_rare else max_positives, generator)
-        if favours_rare:
+        positives = _random_choice(is_positive, len(is_positive) if balance_classes else max_positives, generator)
+        if balance_classes:
             labels = truth.labels[matches[positives]]
             positives = positives[_round_robin_order(labels)[:max_positives]]
         negatives = _random_choice(is_negative, self.size - len(positives), generator)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._jit_internal import boolean_dispatch
 
-from .target import to_onnx
+from .target import in_onnx_export
 
 
 def adaptive_avg_pool(input: Tensor, output_size: list[int]) -> Tensor:
@@ -36,7 +36,7 @@ def adaptive_avg_pool(input: Tensor, output_size: list[int]) -> Tensor:
     """
     _check_output_size(output_size)
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             first_axis = input.dim() - len(output_size)
             for axis, size in enumerate(output_size, first_axis):
                 windows, _, inside = _windows(input, axis, size)
@@ -54,7 +54,7 @@ def adaptive_avg_pool(input: Tensor, output_size: list[int]) -> Tensor:
 def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices: bool = True) -> tuple[Tensor, Tensor]:
     _check_output_size(output_size)
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             # Going from the last axis to the first picks the first of equal maxima, as torch does.
             indices = torch.zeros_like(input, dtype=torch.int64)
             stride = 1

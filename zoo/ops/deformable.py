@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .boxes import at_least_float32
 from .edge.capture import in_edge_export
-from .target import to_onnx
+from .target import in_onnx_export
 
 
 def deformed_patches(maps: Tensor, offsets: Tensor, modulation: Tensor | None, stride: int, dilation: int) -> Tensor:
@@ -72,7 +72,7 @@ def _neighbours(positions: Tensor, length: int) -> tuple[list[Tensor], list[Tens
 
 def _weighted_row_sum(table: Tensor, indices: list[Tensor], weights: list[Tensor]) -> Tensor:
     if not torch.jit.is_scripting():
-        if to_onnx() or in_edge_export() or table.is_mps:  # MPS has no embedding_bag before torch 2.10
+        if in_onnx_export() or in_edge_export() or table.is_mps:  # MPS has no embedding_bag before torch 2.10
             terms = [
                 table.index_select(0, rows) * weight[:, None] for rows, weight in zip(indices, weights, strict=True)
             ]

@@ -8,7 +8,7 @@ from .boxes import iou
 from .edge import suppression as edge
 from .edge.capture import in_edge_export
 from .selection import batched_gather
-from .target import has_native_kernels, to_onnx, to_program
+from .target import has_native_kernels, in_onnx_export, in_torch_export
 
 State = tuple[Tensor, Tensor, Tensor]  # the next block's start, the survivors' count, and their indices
 
@@ -138,7 +138,7 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     """
     boxes, scores = boxes.detach(), scores.detach()
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             return _onnx_nms(boxes, scores, iou_threshold, limit)
         if has_native_kernels(boxes):
             return _native_nms(boxes, scores, float(iou_threshold), limit)
@@ -149,7 +149,7 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
     start = order.new_zeros([])
     count = order.new_zeros([order.size(0), 1])
     chosen = order.new_zeros([order.size(0), limit + 1])  # suppressed boxes are written to the last column
-    if to_program():
+    if in_torch_export():
         _, count, chosen = _exported_block_loop(boxes, present, iou_threshold, block, limit, (start, count, chosen))
     else:
         while bool(_unfinished(present, start, count, limit)):
@@ -178,7 +178,7 @@ def _sort_candidates(scores: Tensor, block: int) -> tuple[Tensor, Tensor]:
     present = scores > float("-inf")
     scores = scores.masked_fill(~present, float("-inf"))
     index = torch.arange(scores.size(1), device=scores.device)
-    if not to_program():  # of 90,000 class scores, a few hundred pass the threshold
+    if not in_torch_export():  # of 90,000 class scores, a few hundred pass the threshold
         index = present.any(0).nonzero()[:, 0]
     scores, order = scores.index_select(1, index).sort(dim=1, descending=True, stable=True)
     padding = order.new_zeros([order.size(0), block])
@@ -229,7 +229,7 @@ def _greedy_fixed_point(alive: Tensor, suppresses: Tensor) -> Tensor:
     """
     previous = alive
     kept = _not_suppressed(alive, alive, suppresses)
-    if to_program():
+    if in_torch_export():
         return _exported_fixed_point_loop(alive, kept, suppresses)
     while not torch.equal(previous, kept):
         previous, kept = kept, _not_suppressed(alive, kept, suppresses)

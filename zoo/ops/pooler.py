@@ -10,7 +10,7 @@ from .boxes import area
 from .edge import pooling as edge
 from .edge.capture import in_edge_export
 from .roi_pooling import as_rois, pair, roi_align
-from .target import to_onnx
+from .target import in_onnx_export
 
 
 class MultiScaleRoIAlign(nn.Module):
@@ -125,7 +125,7 @@ class MultiScaleRoIAlign(nn.Module):
 def _merge_levels(pooled: list[Tensor], rows: Tensor) -> Tensor:
     """Concatenate the levels' pooled features and select `rows`, keeping the memory layout of `roi_align`."""
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             return torch.cat(pooled).index_select(0, rows)
     channels_last = torch.cat([level.permute(0, 2, 3, 1) for level in pooled])
     return channels_last.index_select(0, rows).permute(0, 3, 1, 2)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .edge.capture import in_edge_export
-from .target import opaque_size, to_onnx
+from .target import in_onnx_export, opaque_size
 
 
 def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
@@ -14,7 +14,7 @@ def resize(images: Tensor, size: list[int], antialias: bool) -> Tensor:
         if in_edge_export() and list(images.shape[2:]) == size:
             return images
         # Resize has `antialias` only from opset 18, and few runtimes support it.
-        if antialias and (to_onnx() or in_edge_export()):
+        if antialias and (in_onnx_export() or in_edge_export()):
             images = _resize_height_antialiased(images, size[0])
             return _resize_height_antialiased(images.transpose(2, 3), size[1]).transpose(2, 3)
     return F.interpolate(images, size, mode="bilinear", align_corners=False, antialias=antialias)

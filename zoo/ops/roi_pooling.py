@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.jit.annotations import BroadcastingList2
 
 from .boxes import at_least_float32
-from .target import has_native_kernels, to_onnx, to_program
+from .target import has_native_kernels, in_onnx_export, in_torch_export
 
 
 def roi_align(
@@ -54,7 +54,7 @@ def roi_align(
     rois = as_rois(boxes)
     height, width = pair(output_size)
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             attributes: dict = {
                 "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
                 "mode": "avg",
@@ -125,7 +125,7 @@ def roi_pool(
     rois = as_rois(boxes)
     height, width = pair(output_size)
     if not torch.jit.is_scripting():
-        if to_onnx():
+        if in_onnx_export():
             attributes: dict = {"pooled_shape": [height, width], "spatial_scale": float(spatial_scale)}
             shape = (rois.size(0), input.size(1), height, width)
             return torch.onnx.ops.symbolic("MaxRoiPool", (input, rois), attributes, dtype=input.dtype, shape=shape)
@@ -243,7 +243,7 @@ def _max_count(counts: Tensor) -> int:
     """Return the largest of `counts`, and at least 1, for use as a size."""
     largest = torch.cat([counts.flatten(), counts.new_ones([1])]).max().long()
     if not torch.jit.is_scripting():
-        if to_program():  # torch.export cannot call int() on a data-dependent value
+        if in_torch_export():  # torch.export cannot call int() on a data-dependent value
             size: Any = largest.item()
             torch._check(size >= 1)
             return size

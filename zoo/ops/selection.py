@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .edge import selection as edge
 from .edge.capture import in_edge_export
-from .target import to_onnx, to_program
+from .target import in_onnx_export, in_torch_export
 
 
 def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if not torch.jit.is_scripting():
-        if to_onnx():  # the ONNX operator breaks ties by index already
+        if in_onnx_export():  # the ONNX operator breaks ties by index already
             best, index = values.topk(k)
             return best, index
     # torch.topk breaks ties in no fixed order, and a blank image is all ties. Two passes cost less than a sort.
@@ -106,7 +106,7 @@ def valid_rows(valid: Tensor) -> Tensor:
     is_first = torch.arange(flat.size(0), device=flat.device) == 0
     rows = (flat | is_first).nonzero()[:, 0]
     if not torch.jit.is_scripting():
-        if to_program():
+        if in_torch_export():
             torch._check(rows.size(0) >= 1)
     return rows
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 
-def to_onnx() -> bool:
+def in_onnx_export() -> bool:
     return torch.onnx.is_in_onnx_export()
 
 
-def to_program() -> bool:
+def in_torch_export() -> bool:
     """Return whether this runs under `torch.export`, which the ONNX exporter also uses."""
     if not torch.jit.is_scripting():
         return torch.compiler.is_exporting()
@@ -25,7 +25,7 @@ def has_native_kernels(values: Tensor) -> bool:
     TorchScript and `torch.export` files do without them. On MPS they also stand in for `embedding_bag`, which torch has
     there only from 2.10 on.
     """
-    return (values.is_cuda or values.is_mps) and not to_program()
+    return (values.is_cuda or values.is_mps) and not in_torch_export()
 
 
 def opaque_size(size: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..files import atomic
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from .prelabels import PreLabels, copy_image, labelled_keypoints
 from .writer import GrowingFile, Item
 
@@ -17,16 +17,16 @@ class CocoDataset(PreLabels):
 
     format = "coco-dataset"
 
-    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
-        super().__init__(folder, card, labels)
+    def __init__(self, folder: Path, metadata: Metadata, labels: list[int]) -> None:
+        super().__init__(folder, metadata, labels)
         self.growing = [GrowingFile(self.target / f".{name}.jsonl") for name in ("images", "annotations")]
-        ids = [card.labels.ids[label] for label in labels]
+        ids = [metadata.labels.ids[label] for label in labels]
         self.ids = dict(zip(labels, ids if all(ids) else labels, strict=True))  # CVAT reads id 0 as no class
 
     @property
     def shared_files(self) -> list[Path]:
         """Return the annotation files. CVAT looks for skeletons under another name than boxes and masks."""
-        heads = self.card.spec.heads
+        heads = self.metadata.spec.heads
         kinds = ["instances"] if heads != ("keypoint",) else []
         if "keypoint" in heads:
             kinds.append("person_keypoints")
@@ -78,9 +78,9 @@ class CocoDataset(PreLabels):
                 file.write("}\n")
 
     def _categories(self) -> list[dict[str, Any]]:
-        labels = self.card.labels
+        labels = self.metadata.labels
         keypoints = {}
-        if self.card.spec.num_keypoints:
+        if self.metadata.spec.num_keypoints:
             skeleton = [(start + 1, end + 1) for start, end in labels.skeleton]
             keypoints = {"keypoints": labels.keypoint_names, "skeleton": skeleton}
         return [

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from .writer import GrowingFile, Item, Writer
 
 
 class CocoResults(Writer):
-    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
-        super().__init__(folder, card, labels)
+    def __init__(self, folder: Path, metadata: Metadata, labels: list[int]) -> None:
+        super().__init__(folder, metadata, labels)
         self.growing = [GrowingFile(folder / "results.json", start=b"[", end=b"]\n", separator=b",\n")]
 
     def write(self, item: Item) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..media.pixel_sizes import PixelSize
-from ..registry.card import Card
 from ..registry.labels import UNUSED_CLASS
+from ..registry.metadata import Metadata
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .geojson import GeoJson
@@ -40,16 +40,18 @@ class OutputOptions:
     pixel_size: PixelSize | None = None
 
 
-def writers_for(folder: Path, card: Card, options: OutputOptions) -> list[Writer]:
+def writers_for(folder: Path, metadata: Metadata, options: OutputOptions) -> list[Writer]:
     kinds = [FORMATS[name] for name in options.formats]
-    if Yolo in kinds and "mask" in card.spec.heads:
+    if Yolo in kinds and "mask" in metadata.spec.heads:
         kinds.append(YoloPolygons)
-    if Yolo in kinds and {"mask", "keypoint"} <= set(card.spec.heads):
+    if Yolo in kinds and {"mask", "keypoint"} <= set(metadata.spec.heads):
         kinds.append(YoloPoses)
-    names = options.classes or card.labels.names[1:]
-    classes = enumerate(card.labels.names[1:], 1)  # without the background
+    names = options.classes or metadata.labels.names[1:]
+    classes = enumerate(metadata.labels.names[1:], 1)  # without the background
     labels = [label for label, name in classes if name in names and name != UNUSED_CLASS]
     return [
-        Spreadsheets(folder, card, labels, options.pixel_size) if kind is Spreadsheets else kind(folder, card, labels)
+        Spreadsheets(folder, metadata, labels, options.pixel_size)
+        if kind is Spreadsheets
+        else kind(folder, metadata, labels)
         for kind in kinds
     ]

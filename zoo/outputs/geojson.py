@@ -11,7 +11,7 @@ from ..inference.result import Result
 from ..media.georeference import Georeference, crs_name, georeference_of
 from ..media.image_parts import plane_of_page
 from ..media.outlines import rings_of
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from .journal import source_key
 from .prelabels import PreLabels
 from .writer import Item
@@ -27,8 +27,8 @@ class GeoJson(PreLabels):
 
     format = "geojson"
 
-    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
-        super().__init__(folder, card, labels)
+    def __init__(self, folder: Path, metadata: Metadata, labels: list[int]) -> None:
+        super().__init__(folder, metadata, labels)
         self.georeference_of = lru_cache(1)(georeference_of)  # once for all of a file's pages
 
     def check_source(self, source: Path) -> None:

@@ -66,7 +66,7 @@ class Journal:
 
 def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
     """Return a job's entries for its model. They hold no path, so that the files can be moved."""
-    entries = model_fingerprint(contract.card.to_dict()) | {"set of weights": weights_hash}
+    entries = model_fingerprint(contract.metadata.to_dict()) | {"set of weights": weights_hash}
     return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 

@@ -28,7 +28,7 @@ class Labelme(PreLabels):
             if confident.keypoints is None:
                 continue
             keypoints = labelled_keypoints(confident.keypoints[group])
-            for keypoint_name, keypoint in zip(self.card.labels.keypoint_names, keypoints, strict=True):
+            for keypoint_name, keypoint in zip(self.metadata.labels.keypoint_names, keypoints, strict=True):
                 point = _shape("point", keypoint_name, keypoint[None, :2], group)
                 shapes.append(point | {"flags": {"occluded": bool(keypoint[2] == OCCLUDED)}})
         image = copy_image(item, self.target)

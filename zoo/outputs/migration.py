@@ -18,7 +18,7 @@ import numpy as np
 
 from ..earlier import FileGuard
 from ..files import atomic, copy_file, files_in, sha256
-from ..markers import CROPS, DRAWN, JOURNAL, is_prelabel_folder, signed_jpegs
+from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, is_prelabel_folder, signed_jpegs
 from .csv_file import csv_header, csv_lines
 from .journal import Journal, Line, model_fingerprint, source_key
 from .resume import check_hashes, check_prefix, checksum_of, common_suffix_length, edited
@@ -75,7 +75,7 @@ def _complete_files(folder: Path, items: list[Line]) -> None:
     crops = defaultdict(list)
     for name in signed_jpegs(folder):
         if name.startswith(f"{CROPS}/"):
-            image_stem, _, _ = Path(name).stem.removesuffix(DRAWN).rpartition("_")
+            image_stem, _, _ = Path(name).stem.removesuffix(DRAWING_SUFFIX).rpartition("_")
             crops[image_stem].append(name)
     for line in items:
         frame_suffix = "" if line["frame"] is None else f"_{line['frame']:06}"

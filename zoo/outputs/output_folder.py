@@ -14,12 +14,12 @@ from PIL import Image
 from ..earlier import FileGuard
 from ..files import sha256, write_bytes
 from ..inference.result import Result
-from ..markers import CROPS, DRAWN, JOURNAL, read_lines, written_by_predict
+from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, read_lines, written_by_predict
 from ..media.sources import without_extra_band_files
 from ..media.video import Frame
-from ..registry.card import Card
 from ..registry.documents import parsed
 from ..registry.labels import UNUSED_CLASS
+from ..registry.metadata import Metadata
 from ..text import plural
 from .bad_images import BadImageError, is_fault_of_image
 from .formats import OutputOptions, writers_for
@@ -40,13 +40,13 @@ class OutputFolder:
     """One run's output folder. The last run's results stay untouched until the first new one is written."""
 
     def __init__(
-        self, guard: FileGuard, sources: list[Path], card: Card, options: OutputOptions, job: dict[str, Any]
+        self, guard: FileGuard, sources: list[Path], metadata: Metadata, options: OutputOptions, job: dict[str, Any]
     ) -> None:
         self.guard = guard
         self.folder = folder = guard.folder
         self.options = options
         self.job = job | vars(options)
-        self.writers = writers_for(folder, card, options)
+        self.writers = writers_for(folder, metadata, options)
         self.journal = Journal(folder / JOURNAL, self.job)
         self.sources = {source_key(source, folder): source for source in without_extra_band_files(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
@@ -245,7 +245,7 @@ class OutputFolder:
     def _unused_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
         """Return a path that is neither an input's nor that of another drawing of this run."""
         if source.resolve().parent == folder.resolve() or self.guard.holds_input(folder / f"{stem}{suffix}"):
-            stem += DRAWN
+            stem += DRAWING_SUFFIX
         path = folder / f"{stem}{suffix}"
         number = 1
         while self._name(path).lower() in self.drawings or self.guard.holds_input(path):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..files import atomic, copy_file, write_bytes
-from ..markers import MODEL_LABELLED, NOTE_FILE
+from ..markers import MARKER_FILE, MODEL_LABELLED
 from ..media.channels import read_channels, write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.images import is_plain_image, is_self_contained
@@ -27,12 +27,12 @@ class PreLabels(Writer):
 
     @property
     def disclaimer(self) -> str:
-        return f"{MODEL_LABELLED} by {self.card.name!a} with rcnn-zoo. No person has checked these labels."
+        return f"{MODEL_LABELLED} by {self.metadata.name!a} with rcnn-zoo. No person has checked these labels."
 
     def describe(self) -> list[Path]:
-        if (self.target / NOTE_FILE).exists():
+        if (self.target / MARKER_FILE).exists():
             return []
-        texts = self.descriptions() | {NOTE_FILE: f"{self.disclaimer}\n"}
+        texts = self.descriptions() | {MARKER_FILE: f"{self.disclaimer}\n"}
         for name, text in texts.items():
             write_bytes(self.target / name, text.encode(errors="backslashreplace"))
         return [self.target / name for name in texts]

@@ -11,8 +11,8 @@ from ..errors import ZooError, installed
 from ..inference.result import Result
 from ..media.georeference import Georeference, georeference_of
 from ..media.pixel_sizes import PixelSize, microscope_pixel_sizes
-from ..registry.card import Card
-from ..registry.labels import class_titles
+from ..registry.labels import class_display_names
+from ..registry.metadata import Metadata
 from .csv_file import CsvFile, csv_lines
 from .writer import Item, Writer
 
@@ -27,13 +27,15 @@ OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP}  # dropped
 
 
 class Spreadsheets(Writer):
-    def __init__(self, folder: Path, card: Card, labels: list[int], pixel_size: PixelSize | None = None) -> None:
+    def __init__(
+        self, folder: Path, metadata: Metadata, labels: list[int], pixel_size: PixelSize | None = None
+    ) -> None:
         """Start a writer. A `pixel_size` overrides each file's own."""
-        super().__init__(folder, card, labels)
+        super().__init__(folder, metadata, labels)
         self.pixel_size = pixel_size
         self.georeference_of = lru_cache(1)(_georeference_or_warn)  # once for all of a file's pages
         self.pixel_sizes_of = lru_cache(1)(microscope_pixel_sizes)
-        titles = class_titles(card.labels)
+        titles = class_display_names(metadata.labels)
         class_columns = [titles[label] for label in labels]
         self.objects = CsvFile(folder / "results.csv", OBJECT_COLUMNS, OPTIONAL_COLUMNS)
         self.counts = CsvFile(folder / "counts.csv", [*COUNT_COLUMNS, *class_columns], OPTIONAL_COLUMNS)

@@ -16,7 +16,7 @@ class Voc(PreLabels):
         confident = item.confident
         image = copy_image(item, self.target / "JPEGImages")
         height, width = confident.image_size
-        depth = self.card.spec.transform.input_bands
+        depth = self.metadata.spec.transform.input_bands
         document = _with_fields(Element("annotation"), folder=image.parent.name, filename=image.name)
         _with_fields(SubElement(document, "source"), annotation=self.disclaimer)
         _with_fields(SubElement(document, "size"), width=width, height=height, depth=depth)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..earlier import FileGuard
 from ..files import naming, write_bytes
 from ..inference.result import Result
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class GrowingFile:
 
 
 class Writer:
-    def __init__(self, folder: Path, card: Card, labels: list[int]) -> None:
+    def __init__(self, folder: Path, metadata: Metadata, labels: list[int]) -> None:
         """Start a writer for a folder. `labels` are those of the classes that can occur."""
         self.folder = folder
-        self.card = card
+        self.metadata = metadata
         self.labels = labels
         self.growing: list[GrowingFile] = []
 

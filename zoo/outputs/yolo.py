@@ -19,14 +19,14 @@ class Yolo(PreLabels):
 
     @property
     def writes_poses(self) -> bool:
-        return self.card.spec.heads == ("keypoint",)
+        return self.metadata.spec.heads == ("keypoint",)
 
     def descriptions(self) -> dict[str, str]:
-        labels = self.card.labels
+        labels = self.metadata.labels
         names = [" ".join(labels.names[label].split()) for label in self.labels]
         description: dict[str, Any] = {"train": "images", "names": dict(enumerate(names))}
         if self.writes_poses:
-            description["kpt_shape"] = [self.card.spec.num_keypoints, 3]
+            description["kpt_shape"] = [self.metadata.spec.num_keypoints, 3]
             description["kpt_names"] = {index: list(labels.keypoint_names) for index in range(len(names))}
         text = f"# {self.disclaimer}\n{yaml.safe_dump(description, allow_unicode=True, sort_keys=False)}"
         return {"data.yaml": text, "classes.txt": "".join(f"{name}\n" for name in names)}

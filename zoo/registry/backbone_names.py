@@ -55,7 +55,7 @@ VIT_SIZES = {
 VITDETS = {f"vitdet_{name}": size for name, size in VIT_SIZES.items()}
 VITDET_WINDOW = 14
 DOCUMENT_VITS = {f"{kind}_{name}": VIT_SIZES[name] for kind in ("dit", "layoutlmv3") for name in ("base", "large")}
-DOCUMENT_VIT_TAPS = {12: (3, 5, 7, 11), 24: (7, 11, 15, 23)}  # by depth, the blocks that output feature maps
+DOCUMENT_VIT_OUT_BLOCKS = {12: (3, 5, 7, 11), 24: (7, 11, 15, 23)}  # by depth, the blocks that output feature maps
 
 
 def is_resnet(name: str) -> bool:

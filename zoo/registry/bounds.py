@@ -26,7 +26,7 @@ def wider_bounds(spec: Spec, objects: int) -> dict[str, int]:
     return {key: needed[key] for key, bound in bounds_of(spec).items() if needed[key] > bound}
 
 
-def with_keywords(spec: Spec, settings: Mapping[str, Any]) -> Spec:
+def override_with_bounds(spec: Spec, settings: Mapping[str, Any]) -> Spec:
     """Apply a user's settings. If they raise the maximum detections, raise the proposal bounds that they omit too."""
     changed = spec.override(settings)
     if changed.box.detections_per_img <= spec.box.detections_per_img:

@@ -10,8 +10,8 @@ from typing import Any
 from ..errors import ZooError, unknown
 from ..files import PathLike
 from ..text_files import read_yaml
-from .card import Card
 from .labels import Labels
+from .metadata import Metadata
 from .spec import Spec
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -43,13 +43,13 @@ class Manifest:
     recommended_threshold: float = 0.5
     earlier_sha256: Sequence[str] = ()  # of files that earlier releases bundled, which have the same labels
 
-    def card(self, name: str) -> Card:
+    def metadata(self, name: str) -> Metadata:
         """Return the metadata of the catalogue model `name` with these weights."""
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
         labels = find_labels(self.labels).resized(spec.num_classes, spec.num_keypoints)
         is_converted = self.source in ("detectron2", "mmdetection")
         credit = f"Converted from {self.url}. Licence: {self.licence}." if is_converted else ""
-        return Card(name, spec, labels, self.recommended_threshold, credit=credit)
+        return Metadata(name, spec, labels, self.recommended_threshold, credit=credit)
 
     @property
     def checksum(self) -> tuple[str, str]:

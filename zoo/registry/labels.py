@@ -31,7 +31,7 @@ class Labels:
         )
 
     @property
-    def are_numbered(self) -> bool:
+    def are_placeholders(self) -> bool:
         """Whether the classes have only placeholder names."""
         return self.names == self.numbered(len(self.names)).names
 
@@ -57,7 +57,7 @@ class Labels:
         )
 
 
-def class_titles(labels: Labels) -> list[str]:
+def class_display_names(labels: Labels) -> list[str]:
     """Return the class names for display, with the category id added to any name that occurs twice."""
     counts = Counter(labels.names)
     pairs = zip(labels.names, labels.ids, strict=True)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ..errors import unknown
 from ..text import plural
-from .card import Card
 from .catalogue import Manifest, find_labels, find_spec, list_models, manifests, manifests_of
 from .costs import UNIT, cost_of
 from .labels import UNUSED_CLASS, Labels
+from .metadata import Metadata
 from .settings import TransformSettings
 
 KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}  # COCO's IoU types, and our word for each
@@ -163,34 +163,35 @@ def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
     yield f"  Licence: {manifest.licence}"
 
 
-def card_lines(card: Card) -> Iterator[str]:
+def metadata_lines(metadata: Metadata) -> Iterator[str]:
     """Describe a model from its metadata: its architecture, input, thresholds and classes."""
-    spec = card.spec
+    spec = metadata.spec
     family = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
     if spec.box.cascade_iou_thresh:
         family = f"Cascade {family}"
-    yield f"{card.name}: {family} R-CNN on {spec.backbone.name}"
-    if card.tile:
+    yield f"{metadata.name}: {family} R-CNN on {spec.backbone.name}"
+    if metadata.tile:
         yield (
-            f"It was trained on tiles of {card.tile}×{card.tile} pixels, so an image is first cut into such tiles. "
+            f"It was trained on tiles of {metadata.tile}×{metadata.tile} pixels, "
+            "so an image is first cut into such tiles. "
             "`rcnn-zoo predict` and `Predictor` do that; any other program must do it too."
         )
-    yield f"{'Tiles' if card.tile else 'Images'} are {spec.transform.resizing}."
+    yield f"{'Tiles' if metadata.tile else 'Images'} are {spec.transform.resizing}."
     if spec.transform.band_ranges:
         yield bands_line(spec.transform)
     yield (
         f"It returns up to {plural(spec.box.detections_per_img, 'detection')} with a score above "
-        f"{spec.box.score_thresh}. Drawings show those with {card.recommended_threshold} or more. "
+        f"{spec.box.score_thresh}. Drawings show those with {metadata.recommended_threshold} or more. "
         "`rcnn-zoo eval` measures the best threshold."
     )
-    names = _class_names(card.labels)
+    names = _class_names(metadata.labels)
     yield f"Classes ({len(names)}): {', '.join(names)}"
-    if card.names_from:
-        yield names_note(card)
-    if card.labels.keypoint_names:
-        yield f"Keypoints ({spec.num_keypoints}): {', '.join(card.labels.keypoint_names)}"
-    if card.credit:
-        yield card.credit
+    if metadata.names_from:
+        yield assumed_names_warning(metadata)
+    if metadata.labels.keypoint_names:
+        yield f"Keypoints ({spec.num_keypoints}): {', '.join(metadata.labels.keypoint_names)}"
+    if metadata.credit:
+        yield metadata.credit
 
 
 def bands_line(transform: TransformSettings) -> str:
@@ -209,18 +210,18 @@ def input_pixels(transform: TransformSettings) -> str:
     return f"{plural(transform.input_bands, 'band')} of {transform.input_type} pixels as they are stored"
 
 
-def names_note(card: Card) -> str:
+def assumed_names_warning(metadata: Metadata) -> str:
     """Return the warning that the class names were assumed, with how to supply the right ones."""
     return (
-        f"The checkpoint holds no class names, so these are the names of {card.names_from}. "
+        f"The checkpoint holds no class names, so these are the names of {metadata.names_from}. "
         "If it was trained on other classes, give their names with --labels, or labels= in Python."
     )
 
 
 def about(name: str) -> str:
     """Describe a catalogue model and each set of its weights."""
-    default_card = _default_weights(name).card(name)
-    lines = list(card_lines(replace(default_card, credit="")))  # `weights_lines` has the credit in more detail
+    default_card = _default_weights(name).metadata(name)
+    lines = list(metadata_lines(replace(default_card, credit="")))  # `weights_lines` has the credit in more detail
     time, download = _cost_cells(name)
     lines.append(f"Time on a CPU: {time} that of {UNIT}. Download: {download}.")
     for manifest in manifests_of(name):

@@ -28,6 +28,6 @@ class OwnModules(PartSettings):
         object.__setattr__(self, "names", ordered_names)
 
 
-def modules_among(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def custom_modules_in(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Return the keyword arguments whose values are custom modules."""
     return {key: value for key, value in keywords.items() if key in PLACES and hasattr(value, "state_dict")}

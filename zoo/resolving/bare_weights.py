@@ -7,13 +7,13 @@ from ..checkpoints.layouts import (
     count_levels,
     infer_counts,
     layout_of,
-    models_like,
+    matching_models,
     suggest_model,
     with_inferred_counts,
 )
 from ..checkpoints.state_dicts import NUM_BATCHES_TRACKED, State
 from ..errors import ZooError
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.settings import AnchorSettings
 from ..registry.spec import Spec
 from ..text import plural
@@ -23,10 +23,10 @@ DEFAULT_ANCHORS = {(5, 3): AnchorSettings.sizes, (1, 15): ((32, 64, 128, 256, 51
 NOT_INFERABLE = ("anchor_sizes", "aspect_ratios", "aspect_ratios_by_level", "image_mean", "image_std")
 
 
-def infer_metadata(state: State, source: str, named: Card | None, overrides: dict[str, Any]) -> Card:
+def infer_metadata(state: State, source: str, named: Metadata | None, overrides: dict[str, Any]) -> Metadata:
     """Infer the layers from the tensors. The `named` model and the user's `overrides` supply the other settings."""
     layout = layout_of(state)
-    is_outside_catalogue = layout["backbone"] is not None and not models_like(state)
+    is_outside_catalogue = layout["backbone"] is not None and not matching_models(state)
     if named is None and not is_outside_catalogue:
         raise ZooError(
             f"{source} holds bare weights, which do not say what model they are for. {suggest_model(state)} "
@@ -34,7 +34,7 @@ def infer_metadata(state: State, source: str, named: Card | None, overrides: dic
         )
     if named is not None and not (is_outside_catalogue and _may_be_variant_of(named.spec, layout)):
         _warn_about_assumptions(named.spec, source, named, overrides)
-        return Card.unlabelled(named.name, with_inferred_counts(state, named.spec))
+        return Metadata.unlabelled(named.name, with_inferred_counts(state, named.spec))
 
     settings = named.spec.to_dict() if named else _torchvision_defaults(state, layout)
     settings.pop("family", None)
@@ -52,7 +52,7 @@ def infer_metadata(state: State, source: str, named: Card | None, overrides: dic
     _warn_about_assumptions(spec, source, named, overrides)
     suffix = "_fpn" if spec.neck.is_pyramid else ""
     name = named.name if named else f"{spec.family}rcnn_{spec.backbone.name}{suffix}"
-    return Card.unlabelled(name, spec)
+    return Metadata.unlabelled(name, spec)
 
 
 def _may_be_variant_of(spec: Spec, layout: dict[str, Any]) -> bool:
@@ -88,7 +88,7 @@ def _default_anchors(state: State, source: str) -> Any:
     return DEFAULT_ANCHORS[levels, per_cell]
 
 
-def _warn_about_assumptions(spec: Spec, source: str, named: Card | None, overrides: dict[str, Any]) -> None:
+def _warn_about_assumptions(spec: Spec, source: str, named: Metadata | None, overrides: dict[str, Any]) -> None:
     """Warn about the settings that neither the tensors nor the user specify, and say where each came from."""
     keys = ["anchor_sizes", "aspect_ratios", "image_mean", "image_std"]
     keys += [f"{head}_pool_size" for head in spec.heads]

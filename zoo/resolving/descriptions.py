@@ -2,29 +2,29 @@
 
 from pathlib import Path
 
-from ..checkpoints.headers import read_card
+from ..checkpoints.headers import read_checkpoint_metadata
 from ..files import PathLike
 from ..graph.contract import Contract
 from ..importers.projects import detect_config_project, read_config_metadata
-from ..registry.card import Card
 from ..registry.catalogue import find_spec, manifests_of
+from ..registry.metadata import Metadata
 from .locate import ArchitectureFile, CatalogueModel, Location
 from .resolve import resolve
 
 
-def describe_config(argument: PathLike) -> Card | None:
+def describe_config(argument: PathLike) -> Metadata | None:
     """Return the metadata for a detectron2 or mmdetection configuration file, or None for any other argument."""
     path = Path(argument)
     project = detect_config_project(path) if path.is_file() else None
     return read_config_metadata(path, project) if project else None
 
 
-def describe(location: Location, config: PathLike | None = None) -> Card | Contract:
+def describe(location: Location, config: PathLike | None = None) -> Metadata | Contract:
     """Return a model's metadata or, for an exported file, its contract."""
     if isinstance(location, CatalogueModel):
-        return manifests_of(location.name)[0].card(location.name)
+        return manifests_of(location.name)[0].metadata(location.name)
     if isinstance(location, ArchitectureFile):
-        return Card.unlabelled(location.path.stem, find_spec(location.path))
+        return Metadata.unlabelled(location.path.stem, find_spec(location.path))
     if location.backend:
         return location.backend.describe(location.path)
-    return read_card(location.path) or resolve(location, config=config).card
+    return read_checkpoint_metadata(location.path) or resolve(location, config=config).metadata

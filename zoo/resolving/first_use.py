@@ -16,8 +16,8 @@ from ..hub.cache import cache_folder
 from ..media.box_iou import box_iou
 from ..media.images import read_image
 from ..media.masks import paste_window
-from ..registry.card import Card
 from ..registry.catalogue import PACKAGE, Manifest
+from ..registry.metadata import Metadata
 
 SKIP = "RCNN_ZOO_SKIP_FIRST_CHECK"
 PHOTO = PACKAGE / "validation" / "photos" / "astronaut.jpg"
@@ -41,12 +41,12 @@ Arrays = Mapping[str, np.ndarray]
 class Unchecked(NamedTuple):
     """A catalogue model that awaits its check, as its manifest describes it, without the user's overrides."""
 
-    card: Card
+    metadata: Metadata
     tensors: State
     marker: Path  # an empty file, written once the model has passed
 
 
-def note_to_earn(name: str, manifest: Manifest) -> Path | None:
+def pending_marker(name: str, manifest: Manifest) -> Path | None:
     """Return the path of the marker file for weights that still need the check, or None."""
     if manifest.url is None or manifest.labels not in LABELS_WITH_PEOPLE or os.environ.get(SKIP):
         return None
@@ -58,20 +58,21 @@ def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.nda
     """Raise unless the model detects the person. `detect` returns the graph contract's outputs for one image."""
     if model is None or model.marker.exists():
         return
-    print(f"Checking {model.card.name} on a known photo, once.", file=sys.stderr)
-    metadata = model.card.with_spec(model.card.spec.override({"min_size": SHORT_SIDE}))
+    print(f"Checking {model.metadata.name} on a known photo, once.", file=sys.stderr)
+    metadata = model.metadata.with_spec(model.metadata.spec.override({"min_size": SHORT_SIDE}))
     outputs = detect(Unchecked(metadata, model.tensors, model.marker), read_image(PHOTO))
     detections = {name: batch[0] for name, batch in outputs.items()}
     if fault := _find_fault(detections, metadata):
         raise ZooError(
-            f"{model.card.name} fails its first check: {fault}. Its results would be wrong, so it is not used. Please "
+            f"{model.metadata.name} fails its first check: {fault}. "
+            "Its results would be wrong, so it is not used. Please "
             f"report this, and choose another model. To use it all the same, set {SKIP}=1."
         )
     with suppress(OSError):  # it is then checked again
         write_bytes(model.marker, b"")
 
 
-def _find_fault(detections: Arrays, metadata: Card) -> str | None:
+def _find_fault(detections: Arrays, metadata: Metadata) -> str | None:
     """Describe the first thing that is wrong with the person's box, mask or keypoints. A NaN counts as wrong."""
     is_person = np.array(metadata.labels.names)[detections["labels"]] == "person"
     overlaps = box_iou(BOX, detections["boxes"])[0] >= MIN_IOU

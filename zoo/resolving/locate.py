@@ -71,7 +71,7 @@ def locate_file(source: PathLike, preferred_format: str = "onnx", trust: bool = 
     exported_suffixes = [backend.suffix for backend in backends().values() if not backend.is_folder]
     path = hugging_face.fetch(argument, preferred_format, [".safetensors", ".pth", *exported_suffixes])
     fetched = ModelFile(path, format_of(path), argument)
-    if fetched.backend and fetched.backend.is_program and not trust:
+    if fetched.backend and fetched.backend.runs_in_torch and not trust:
         raise ZooError(
             f"{source} is a TorchScript or torch.export file, which can run any code. If you trust it, pass --trust "
             "or trust=True."

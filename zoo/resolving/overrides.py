@@ -7,8 +7,8 @@ from typing import Any
 
 from ..checkpoints.class_names import strip_background, with_class_names, with_label_file
 from ..errors import ZooError
-from ..registry.bounds import with_keywords
-from ..registry.card import Card
+from ..registry.bounds import override_with_bounds
+from ..registry.metadata import Metadata
 from ..registry.settings import anchor_settings
 from ..registry.spec import Spec
 
@@ -29,7 +29,7 @@ def normalise_keywords(overrides: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def overridden(metadata: Card, overrides: dict[str, Any]) -> Card:
+def overridden(metadata: Metadata, overrides: dict[str, Any]) -> Metadata:
     """Return the metadata with the user's settings, and with the class names from `labels` or `label_names`."""
     settings = normalise_keywords(overrides)
     label_file = settings.pop("labels", None)
@@ -43,7 +43,7 @@ def overridden(metadata: Card, overrides: dict[str, Any]) -> Card:
         if settings["num_classes"] != len(names) + 1:
             raise ZooError("label_names must be a list of num_classes - 1 names: the background needs none.")
 
-    spec = with_keywords(metadata.spec, settings)
+    spec = override_with_bounds(metadata.spec, settings)
     if "min_size" in settings or "max_size" in settings:
         _check_size(spec, metadata.spec, settings)
     metadata = metadata.with_spec(spec)

@@ -23,14 +23,14 @@ from ..hub.downloads import weights_file
 from ..importers import projects
 from ..importers.conventions import CUSTOM_BACKBONE, CustomBackbone
 from ..importers.custom_backbones import match_custom_backbone
-from ..registry.card import Card
 from ..registry.catalogue import Manifest, find_spec, manifests, manifests_of
-from ..registry.listing import names_note
-from ..registry.own_modules import PLACES, Modules, modules_among
+from ..registry.listing import assumed_names_warning
+from ..registry.metadata import Metadata
+from ..registry.own_modules import PLACES, Modules, custom_modules_in
 from ..registry.spec import Spec
 from ..text_files import read_yaml
 from .bare_weights import infer_metadata
-from .first_use import Unchecked, note_to_earn
+from .first_use import Unchecked, pending_marker
 from .locate import CatalogueModel, Location, ModelFile, locate, locate_file
 from .overrides import normalise_keywords, overridden
 
@@ -43,7 +43,7 @@ CHECKPOINT_SETTINGS = ("num_classes", "num_keypoints", "bn_eps", "backbone_norm"
 class ResolvedModel:
     """Everything that is needed to build a model."""
 
-    card: Card
+    metadata: Metadata
     tensors: State = field(default_factory=dict)  # empty for random initialisation
     source: str = ""  # of the tensors, for messages
     changed_counts: tuple[str, ...] = ()  # the layers that follow from these keys of `Spec.counts` need new values
@@ -56,18 +56,18 @@ class ResolvedModel:
     @property
     def misfit_hint(self) -> str | None:
         """Advice for when an imported model's tensors do not fit, since the catalogue is no help then."""
-        return "Is this the configuration that it was trained with?" if self.card.credit else None
+        return "Is this the configuration that it was trained with?" if self.metadata.credit else None
 
 
 def resolve(
     model: PathLike | Location, weights: Any = "default", config: PathLike | None = None, **overrides: Any
 ) -> ResolvedModel:
     """Resolve the arguments of `create_model` to metadata and tensors, without importing torch."""
-    modules = modules_among(overrides)
+    modules = custom_modules_in(overrides)
     settings = {key: value for key, value in overrides.items() if key not in modules}
     resolved = _resolve(model, weights, config, settings, modules.get("backbone"))
     for name in modules:
-        if name not in resolved.card.spec.own_modules:
+        if name not in resolved.metadata.spec.own_modules:
             raise ZooError(
                 f"{name}: these weights were not trained with such a module. Assign it to model.{PLACES[name]}."
             )
@@ -84,10 +84,10 @@ def _resolve(
         return _from_file(location, config, None, {}, overrides, backbone)
 
     if isinstance(location, CatalogueModel):
-        named = Card.unlabelled(location.name, find_spec(location.name))
+        named = Metadata.unlabelled(location.name, find_spec(location.name))
         available = manifests_of(location.name)
     else:
-        named = Card.unlabelled(location.path.stem, find_spec(location.path))
+        named = Metadata.unlabelled(location.path.stem, find_spec(location.path))
         available = []
     manifest = next((candidate for candidate in available if _is_tag(weights, candidate.tag, "default")), None)
     if not manifest and weights is not None and not _is_tag(weights, "default"):
@@ -129,19 +129,19 @@ def _from_manifest(
     """Resolve a catalogue model with its published weights."""
     checkpoint = read_checkpoint_file(weights_file(manifest))
     checkpoint, custom = _split_off_backbone(checkpoint, backbone)
-    metadata = _with_custom_backbone(manifest.card(name), custom)
+    metadata = _with_custom_backbone(manifest.metadata(name), custom)
     resolved = _with_tensors(metadata, overridden(metadata, overrides), checkpoint, source)
-    marker = note_to_earn(name, manifest) if custom is None else None
+    marker = pending_marker(name, manifest) if custom is None else None
     if marker is None:
         return resolved
-    tensors = projects.our_tensors(checkpoint, metadata.spec)
+    tensors = projects.convert_checkpoint(checkpoint, metadata.spec)
     return replace(resolved, unchecked=Unchecked(metadata, tensors, marker))
 
 
 def _from_file(
     file: ModelFile,
     config: PathLike | None,
-    named: Card | None,
+    named: Metadata | None,
     yaml_settings: dict[str, Any],
     overrides: dict[str, Any],
     backbone: Any,
@@ -170,12 +170,12 @@ def _from_file(
 
 def _split_off_backbone(checkpoint: Checkpoint, module: Any) -> tuple[Checkpoint, CustomBackbone | None]:
     """Set aside the tensors for a custom backbone, unless the checkpoint was saved with one."""
-    if module is None or (checkpoint.card and "backbone" in checkpoint.card.spec.own_modules):
+    if module is None or (checkpoint.metadata and "backbone" in checkpoint.metadata.spec.own_modules):
         return checkpoint, None
     return match_custom_backbone(checkpoint, projects.detect_project(checkpoint), module)
 
 
-def _with_custom_backbone(metadata: Card, custom: CustomBackbone | None) -> Card:
+def _with_custom_backbone(metadata: Metadata, custom: CustomBackbone | None) -> Metadata:
     """Return the metadata with the user's module in place of its backbone, and of its neck if the module has one."""
     if custom is None or "backbone" in metadata.spec.own_modules:
         return metadata
@@ -186,25 +186,31 @@ def _with_custom_backbone(metadata: Card, custom: CustomBackbone | None) -> Card
 
 
 def _checkpoint_metadata(
-    checkpoint: Checkpoint, file: ModelFile, config: PathLike | None, named: Card | None, custom: CustomBackbone | None
-) -> Card | None:
+    checkpoint: Checkpoint,
+    file: ModelFile,
+    config: PathLike | None,
+    named: Metadata | None,
+    custom: CustomBackbone | None,
+) -> Metadata | None:
     """Identify a checkpoint by its stored metadata, its hash or its configuration. Return None if none does."""
     project = projects.detect_project(checkpoint)
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
-    if checkpoint.card is not None:
-        return checkpoint.card
+    if checkpoint.metadata is not None:
+        return checkpoint.metadata
     if config is None and (manifest := _find_manifest(file.path, project)):
         if named and named.name in manifest.models:
-            return manifest.card(named.name)
+            return manifest.metadata(named.name)
         if len(manifest.models) == 1:
-            return manifest.card(*manifest.models)
+            return manifest.metadata(*manifest.models)
     if project is None:
         return None
-    return projects.configured_card(checkpoint, file.path, Path(config) if config else None, named, custom)
+    return projects.metadata_from_config(checkpoint, file.path, Path(config) if config else None, named, custom)
 
 
-def _fallback_metadata(checkpoint: Checkpoint, file: ModelFile, named: Card | None, overrides: dict[str, Any]) -> Card:
+def _fallback_metadata(
+    checkpoint: Checkpoint, file: ModelFile, named: Metadata | None, overrides: dict[str, Any]
+) -> Metadata:
     """Build the metadata for an unidentified checkpoint, from the named model and the tensors' shapes."""
     if project := projects.detect_project(checkpoint):
         if named is None or not projects.follows_conventions(named.spec, project):
@@ -221,12 +227,12 @@ def _differing_settings(spec: Spec, named: Spec) -> set[str]:
     return differing - set(CHECKPOINT_SETTINGS)
 
 
-def _with_tensors(saved: Card, requested: Card, checkpoint: Checkpoint, source: str) -> ResolvedModel:
+def _with_tensors(saved: Metadata, requested: Metadata, checkpoint: Checkpoint, source: str) -> ResolvedModel:
     """Combine the `requested` metadata with the tensors of a checkpoint, which `saved` describes."""
     if requested.names_from:
-        warnings.warn(f"{source}: {names_note(requested)}", stacklevel=2)
+        warnings.warn(f"{source}: {assumed_names_warning(requested)}", stacklevel=2)
     switched_off = set(saved.spec.heads) - set(requested.spec.heads)
-    state = without_heads(projects.our_tensors(checkpoint, requested.spec), switched_off)
+    state = without_heads(projects.convert_checkpoint(checkpoint, requested.spec), switched_off)
 
     stored_counts = infer_counts(state)
     changed_counts = []

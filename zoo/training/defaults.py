@@ -50,7 +50,7 @@ MAX_MEAN_DIRECTION = 0.3  # the length of the mean of the poses' directions, bel
 MIN_POSES = 20  # to judge that by
 
 
-def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize: bool) -> dict[str, Any]:
+def settings_for_data(spec: Spec, records: Sequence[Record], tile: int, may_resize: bool) -> dict[str, Any]:
     """Return the model settings that a run changes: lighter sampling, and a resolution that suits the objects."""
     current = spec.to_dict()
     stock = RPNSettings().to_dict() | BoxSettings().to_dict()
@@ -67,7 +67,7 @@ def chosen_settings(spec: Spec, records: Sequence[Record], tile: int, may_resize
     return settings
 
 
-def room_for_objects(spec: Spec, records: Sequence[Record], tile: int) -> dict[str, int]:
+def bounds_for_data(spec: Spec, records: Sequence[Record], tile: int) -> dict[str, int]:
     """Return wider bounds, if the fullest image or tile needs them. The trained model later measures them."""
     most_objects = max(fullest_window(record, tile)[0] for record in records)
     return bounds_for_count(spec, most_objects)
@@ -97,7 +97,7 @@ def fullest_window(record: Record, tile: int) -> tuple[int, tuple[int, int, int,
     return most, (left, top, right, bottom)
 
 
-def chosen_recipe(
+def recipe_for_data(
     user_keys: dict[str, Any], original_spec: Spec, spec: Spec, records: Sequence[Record], processes: int
 ) -> Recipe:
     """Return a recipe with defaults that suit the data, and with `user_keys` in their place.

@@ -43,7 +43,7 @@ class Epochs:
         self.processes = trainer.processes
         self.workers = _num_workers(self.recipe, self.processes.device)
         records = dataset.splits["train"]
-        self.samples = Samples(records, run.card.spec, dataset.flip, self.recipe, cache_images=not self.workers)
+        self.samples = Samples(records, run.metadata.spec, dataset.flip, self.recipe, cache_images=not self.workers)
         self.start_time = time.monotonic() - run.seconds
 
     def train(self, callbacks: Sequence[Callback] = ()) -> None:
@@ -126,16 +126,16 @@ class Epochs:
         """Write the metrics and curves, and the checkpoint if the last epoch is the best."""
         run = self.run
         if run.best is run.epochs[-1]:
-            threshold = run.best["threshold"] or run.card.recommended_threshold
-            card = replace(run.card, recommended_threshold=float(threshold_text(threshold)))
-            write_checkpoint(self.folder / BEST, self.trainer.average.state_dict(), card)
+            threshold = run.best["threshold"] or run.metadata.recommended_threshold
+            metadata = replace(run.metadata, recommended_threshold=float(threshold_text(threshold)))
+            write_checkpoint(self.folder / BEST, self.trainer.average.state_dict(), metadata)
         write_progress(run, self.folder)
 
     def _summary(self) -> dict[str, Any]:
         """Return the epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
         records = validation_records(self.dataset.splits["val"], self.recipe.val_pictures)
         with self.trainer.autocast():
-            engine = Eager(self.trainer.average, self.run.card)
+            engine = Eager(self.trainer.average, self.run.metadata)
             scores = evaluate(engine, records, self.dataset.labels, self.recipe.tile or None)
         ap_by_kind = {kind: scores[kind]["AP"] for kind in KINDS if kind in scores}
         stride = VAL_LOSS_STRIDE if self.recipe.val_pictures else 1
@@ -157,7 +157,7 @@ class Epochs:
         for index in range(len(records)):
             seed = [index] if self.recipe.tile else None
             batches.append([Key(index, seed, progress=1)])
-        samples = Samples(records, self.run.card.spec, self.dataset.flip, self.recipe)
+        samples = Samples(records, self.run.metadata.spec, self.dataset.flip, self.recipe)
         criterion = Loss(self.trainer.average, self.recipe)
         losses = [float(self.trainer.loss(criterion, batch)) for batch in self._loader(samples, batches)]
         return _mean(losses)

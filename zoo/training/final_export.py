@@ -24,7 +24,7 @@ from ..formats import open_file
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Options
 from ..media.large_images import open_image, window_around
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..registry.own_modules import Modules
 from ..registry.settings import TransformSettings
 from ..resolving.resolve import resolve
@@ -41,14 +41,14 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
 
     `keeps_images` is false for a torch Dataset, whose images are deleted after the run.
     """
-    card = _with_measured_bounds(run, dataset, folder, modules)
+    metadata = _with_measured_bounds(run, dataset, folder, modules)
     print(f"Exporting and validating epoch {run.best['epoch']}.", flush=True)
     tile = run.recipe.tile or None
     with_objects = [record for record in dataset.splits["val"] if len(record.labels)]
     samples: list[Any] = [record.source for record in with_objects]
     if tile:
         records = validation_records(with_objects, TILES_TO_VALIDATE)
-        samples = _tiles_around_objects(records, tile, run.card.spec.transform)
+        samples = _tiles_around_objects(records, tile, run.metadata.spec.transform)
     report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples, overwrite=True)
     engine = open_file(folder / EXPORT, Options())
     detections = {
@@ -59,21 +59,21 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     # An epoch's threshold came from some of the images, perhaps in half precision. The run's is that of its file.
     box_scores = score_detections(detections["val"]._replace(kinds=["bbox"]))
     best_threshold = box_scores["threshold"]["score"]
-    threshold = float(threshold_text(best_threshold or run.card.recommended_threshold))
-    card = replace(card, recommended_threshold=threshold)
-    _store_metadata(folder, card)
+    threshold = float(threshold_text(best_threshold or run.metadata.recommended_threshold))
+    metadata = replace(metadata, recommended_threshold=threshold)
+    _store_metadata(folder, metadata)
     guard = FileGuard(folder, overwrite=True)  # a finished run that is resumed replaces its own files
     guard.record(folder / EXPORT)
-    engine.contract = replace(engine.contract, card=card)
+    engine.contract = replace(engine.contract, metadata=metadata)
 
     scores = {
-        split: score_detections(split_detections, card.recommended_threshold)
+        split: score_detections(split_detections, metadata.recommended_threshold)
         for split, split_detections in detections.items()
     }
     for split, figures in scores.items():
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(figures)}")
     with guard.writing(folder / REPORT) as draft:
-        write_page(draft, f"{run.card.name} on the validation images", detections["val"], scores["val"])
+        write_page(draft, f"{run.metadata.name} on the validation images", detections["val"], scores["val"])
     draw_samples(engine, dataset.splits["val"], guard, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
 
@@ -85,26 +85,28 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     return metrics
 
 
-def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Card:
+def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Metadata:
     """Store in the best checkpoint the bounds that crowded images need, and return the metadata with them."""
     best = resolve(folder / BEST, **modules)
-    best = replace(best, card=best.card.with_spec(run.card.spec))  # a run that is resumed may have widened them before
+    best = replace(
+        best, metadata=best.metadata.with_spec(run.metadata.spec)
+    )  # a run that is resumed may have widened them before
     records = [*dataset.splits["train"], *dataset.splits["val"]]
     bounds = measured_bounds(best, records, run.recipe.tile, fixed=run.start.get("given", ()))
-    spec = run.card.spec.override(bounds)
-    write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, best.card.with_spec(spec))
+    spec = run.metadata.spec.override(bounds)
+    write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, best.metadata.with_spec(spec))
     if bounds:
         settings = ", ".join(f"{key} = {bound}" for key, bound in bounds.items())
         print(f"The most crowded images need {settings}, which the saved model now has.")
-    return run.card.with_spec(spec)
+    return run.metadata.with_spec(spec)
 
 
-def _store_metadata(folder: Path, card: Card) -> None:
+def _store_metadata(folder: Path, metadata: Metadata) -> None:
     """Replace the metadata in the best checkpoint and in its ONNX file."""
-    write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, card)
+    write_checkpoint(folder / BEST, read_checkpoint_file(folder / BEST).tensors, metadata)
     proto, contract = read_onnx(folder / EXPORT)
     with atomic(folder / EXPORT) as draft:
-        write_onnx(proto, replace(contract, card=card), draft)
+        write_onnx(proto, replace(contract, metadata=metadata), draft)
 
 
 def _tiles_around_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:

@@ -45,7 +45,7 @@ def measured_bounds(
         tile: The side of the run's tiles, or 0.
         fixed: The settings that the user gave, which stay.
     """
-    spec = model.card.spec
+    spec = model.metadata.spec
     initial = {key: bound for key, bound in bounds_of(spec).items() if key not in fixed}
     windows = [(record, *fullest_window(record, tile)) for record in records]
     fullest = sorted(windows, key=lambda entry: -entry[1])[:FULLEST_IMAGES]
@@ -80,9 +80,9 @@ def _crop_scene(record: Record, window: tuple[int, int, int, int], spec: Spec) -
 
 
 def _count_detections(model: ResolvedModel, bounds: dict[str, int], scenes: list[Scene]) -> Count:
-    card = model.card.with_spec(model.card.spec.override(bounds))
-    engine = open_eager(replace(model, card=card), Options())
-    runner = BatchRunner(engine, batch_size=1, score_threshold=card.recommended_threshold, tile=0)
+    metadata = model.metadata.with_spec(model.metadata.spec.override(bounds))
+    engine = open_eager(replace(model, metadata=metadata), Options())
+    runner = BatchRunner(engine, batch_size=1, score_threshold=metadata.recommended_threshold, tile=0)
     with warnings.catch_warnings(action="ignore"):  # they would be about bounds that are only being tried
         results = list(runner.stream(scene.image for scene in scenes))
     recalled = 0

@@ -7,7 +7,7 @@ from ..data import Dataset
 from ..data.image_hashes import fingerprint
 from ..data.seen_images import holds_out, splits_to_train, with_split
 from ..errors import ZooError
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 
 # Release 97ba8ec stored only the schedule. With these values, its runs go on learning from the same losses.
 FIRST_RECIPE = {"losses": "torchvision", "predictor_lr": 1, "head_regions": 0, "plain_share": 0, "ignore_cut": False}
@@ -19,13 +19,13 @@ def migrated_state(document: dict[str, Any]) -> dict[str, Any]:
     return missing | document | {"recipe": FIRST_RECIPE | document["recipe"]}
 
 
-def with_recovered_split(card: Card, data: str, labelled: Dataset, folder: Path, val: object) -> Card:
+def with_recovered_split(metadata: Metadata, data: str, labelled: Dataset, folder: Path, val: object) -> Metadata:
     """Add the split to the metadata of a run that stored none, as releases up to 5fcd05b did not.
 
     The data is divided as for a new run. The run's fingerprint covers its split, and so proves that to be the same.
 
     Args:
-        card: The run's metadata.
+        metadata: The run's metadata.
         data: The run's fingerprint.
         labelled: The data as it is read today.
         folder: The run's folder, for messages.
@@ -34,13 +34,13 @@ def with_recovered_split(card: Card, data: str, labelled: Dataset, folder: Path,
     Raises:
         ZooError: If the run might validate on images that it has trained on.
     """
-    if card.trained_on:
-        return card
-    dataset = splits_to_train(labelled, card)
+    if metadata.trained_on:
+        return metadata
+    dataset = splits_to_train(labelled, metadata)
     is_users_choice = val is not None and not holds_out(labelled, dataset)
     if fingerprint(dataset) != data and not is_users_choice:
         raise ZooError(
             f"{folder}: this run began on other images or labels, or its release read them differently. It did not "
             "record which it has trained on. To go on, give --val (val= in Python) with images that it has never seen."
         )
-    return with_split(card, labelled, dataset)
+    return with_split(metadata, labelled, dataset)

@@ -21,7 +21,7 @@ def fit_to_bands(model: RCNN, dataset: Dataset, bands: str) -> None:
 
     `bands` is the recipe's: "all", "rgb", or band numbers from 1 with commas between.
     """
-    transform = model._card.spec.transform
+    transform = model._metadata.spec.transform
     numbers = [] if bands in ("all", "rgb") else [int(band) for band in bands.split(",")]
     survey = None if bands == "rgb" else (survey_bands(dataset) or PHOTOS)
     if survey and _keeps_its_bands(transform, survey.layout, numbers):
@@ -52,8 +52,8 @@ def _keeps_its_bands(transform: TransformSettings, layout: BandLayout, numbers: 
 
 
 def _apply_settings(model: RCNN, settings: dict) -> None:
-    old_transform = model._card.spec.transform
-    spec = model._card.spec.override(settings)
+    old_transform = model._metadata.spec.transform
+    spec = model._metadata.spec.override(settings)
     if spec.transform.in_channels != old_transform.in_channels:
         first_conv = first_layer(model.backbone.body)
         if first_conv is None or "backbone" in spec.own_modules:
@@ -62,7 +62,7 @@ def _apply_settings(model: RCNN, settings: dict) -> None:
                 f"--bands (bands= in Python), or build it for {spec.transform.in_channels}."
             )
         _set_in_channels(first_conv, spec.transform.in_channels, old_transform.channel_order == "bgr")
-    model._card = model._card.with_spec(spec)
+    model._metadata = model._metadata.with_spec(spec)
     model.transform = Transform(spec.transform)
     mark_as_built(model)
 

@@ -9,13 +9,13 @@ from ..building.factory import build
 from ..data import Dataset
 from ..errors import ZooError
 from ..nn.rcnn import RCNN
-from ..registry.card import Card
+from ..registry.metadata import Metadata
 from ..resolving.resolve import ResolvedModel
 
 
 def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any], chosen: dict[str, Any]) -> RCNN:
     """Build the model with the data's labels and the `chosen` settings. The user's `fixed` settings win."""
-    old = start.card
+    old = start.metadata
     counts = _counts_for(old, dataset)
     for key, count in counts.items():
         if fixed.get(key, count) != count:
@@ -23,7 +23,7 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
     defaults = {key: value for key, value in chosen.items() if key not in fixed}
     spec = old.spec.override(counts | defaults)
     labels = dataset.labels if spec.num_keypoints else replace(dataset.labels, keypoint_names=(), skeleton=())
-    card = Card(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
+    metadata = Metadata(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
     changed = start.changed_counts
     changed += tuple(key for key, count in counts.items() if count != old.spec.counts[key])
     if labels.keypoint_names != old.labels.keypoint_names and "keypoint_predictor" not in spec.own_modules:
@@ -31,25 +31,25 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
     # A predictor of the user's own keeps its rows, so the other predictor's must stay in the same order.
     keeps_rows = set(spec.own_modules) & {"box_predictor", "mask_predictor"}
     row_names = () if keeps_rows else (start.row_names or old.labels.names)
-    model = build(replace(start, card=card, changed_counts=changed, row_names=row_names))
+    model = build(replace(start, metadata=metadata, changed_counts=changed, row_names=row_names))
 
     # Frozen, they would leave a random backbone with no normalisation at all. Only the built model shows that.
     norms = [module for module in model.modules() if isinstance(module, FrozenBatchNorm2d)]
     if norms and not any(map(has_statistics, norms)) and "backbone_norm" not in fixed | chosen:
         return build_for_data(start, dataset, fixed, chosen | {"backbone_norm": "batch"})
-    model._card = card  # the run trains the layers that have new values
+    model._metadata = metadata  # the run trains the layers that have new values
     return model
 
 
-def _counts_for(card: Card, dataset: Dataset) -> dict[str, Any]:
+def _counts_for(metadata: Metadata, dataset: Dataset) -> dict[str, Any]:
     """Return the data's numbers of classes and keypoints, after checking that it has labels for every head."""
     counts = {"num_classes": len(dataset.labels.names)}
-    if "mask" in card.spec.heads and not dataset.has_masks:
-        raise ZooError(f"The data has no masks for {card.name} to learn. Train a model without a mask head on it.")
-    if "keypoint" in card.spec.heads:
+    if "mask" in metadata.spec.heads and not dataset.has_masks:
+        raise ZooError(f"The data has no masks for {metadata.name} to learn. Train a model without a mask head on it.")
+    if "keypoint" in metadata.spec.heads:
         if not dataset.num_keypoints:
             raise ZooError(
-                f"The data has no keypoints for {card.name} to learn. Train a model without a keypoint head on it."
+                f"The data has no keypoints for {metadata.name} to learn. Train a model without a keypoint head on it."
             )
         counts["num_keypoints"] = dataset.num_keypoints
     return counts

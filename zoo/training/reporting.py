@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from ..data import Record
-from ..data.check import MAX_CAPTIONS, TILE_SIZE, side_by_side
+from ..data.check import MAX_CAPTIONS, TILE_SIZE, image_grid
 from ..earlier import FileGuard
 from ..evaluation.report import TITLES
 from ..files import atomic, write_json
@@ -41,7 +41,7 @@ def epoch_line(run: RunRecord) -> str:
 
 def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]:
     """Write `metrics.json` and the curves, and return the metrics. `final` adds the keys of a finished run."""
-    metrics = {"format_version": METRICS_VERSION, "model": run.card.name, "recipe": run.recipe.to_dict()}
+    metrics = {"format_version": METRICS_VERSION, "model": run.metadata.name, "recipe": run.recipe.to_dict()}
     metrics |= {"epochs": run.epochs, "best_epoch": run.best["epoch"], **final}
     write_json(folder / METRICS, metrics)
 
@@ -83,7 +83,7 @@ def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
         drawing.thumbnail((TILE_SIZE, TILE_SIZE))
         drawings.append(drawing)
     with FileGuard(folder, overwrite=True).writing(folder / AUGMENTED) as draft:
-        side_by_side(drawings).save(draft, quality=90)
+        image_grid(drawings).save(draft, quality=90)
 
 
 def _draw_sample(sample: Sample, labels: Labels) -> Image.Image:

@@ -22,14 +22,14 @@ from ..errors import ZooError, require
 from ..export.sidecars import sidecars_of
 from ..files import PathLike, locked
 from ..nn.rcnn import RCNN
-from ..registry.card import Card
 from ..registry.catalogue import list_models
 from ..registry.listing import bands_line
+from ..registry.metadata import Metadata
 from ..registry.own_modules import Modules
 from ..registry.spec import Spec
 from ..resolving.resolve import ResolvedModel
 from ..text import plural
-from .defaults import LIGHTER_SAMPLING, backbone_lr_factor, chosen_recipe, chosen_settings, room_for_objects
+from .defaults import LIGHTER_SAMPLING, backbone_lr_factor, bounds_for_data, recipe_for_data, settings_for_data
 from .epochs import Callback, Epochs
 from .final_export import finish
 from .migration import with_recovered_split
@@ -136,21 +136,21 @@ def train(
             torch.manual_seed(options.recipe.get("seed", 0))
             resolved, start = starting_model(model, weights, options.settings)
             if _is_on_disk(data):
-                names = _user_class_names(resolved.card, options, saved.run if saved else None)
+                names = _user_class_names(resolved.metadata, options, saved.run if saved else None)
             with torch.random.fork_rng(devices=[]):  # a Dataset may draw random numbers
-                labelled = _load_data(data, val, images, data_format, names, Path(scratch), resolved.card.spec)
+                labelled = _load_data(data, val, images, data_format, names, Path(scratch), resolved.metadata.spec)
             if saved:
                 run = saved.run
-                labelled = with_earlier_cuts(labelled, run.card)
+                labelled = with_earlier_cuts(labelled, run.metadata)
                 check_same_start(run, folder, start, options.settings, model, weights)
-                run.card = with_recovered_split(run.card, run.data, labelled, folder, val)
-                dataset = _restore_splits(labelled, run.card)
+                run.metadata = with_recovered_split(run.metadata, run.data, labelled, folder, val)
+                dataset = _restore_splits(labelled, run.metadata)
                 trainer = _resume_run(run, saved.tensors, folder, dataset, options.recipe, processes, resolved.modules)
             else:
-                labelled, card = cut_for_training(labelled, resolved.card)
-                resolved = replace(resolved, card=card)
+                labelled, metadata = cut_for_training(labelled, resolved.metadata)
+                resolved = replace(resolved, metadata=metadata)
                 run, trainer, dataset = _begin_run(model, resolved, start, labelled, options, processes)
-            run.card = replace(run.card, tile=run.recipe.tile)
+            run.metadata = replace(run.metadata, tile=run.recipe.tile)
             modules = resolved.modules
             del saved, resolved  # frees their tensors
             if processes.is_first:
@@ -171,12 +171,12 @@ def _is_on_disk(data: Any) -> bool:
     return isinstance(first, str | os.PathLike)
 
 
-def _user_class_names(card: Card, options: TrainingOptions, saved_run: RunRecord | None) -> tuple[str, ...]:
+def _user_class_names(metadata: Metadata, options: TrainingOptions, saved_run: RunRecord | None) -> tuple[str, ...]:
     """Return the names that the user gave with the model. A run that is resumed keeps those that it began with."""
     if saved_run:
-        return saved_run.card.labels.names[1:]
+        return saved_run.metadata.labels.names[1:]
     has_user_names = any(options.settings.get(key) for key in ("labels", "label_names"))
-    return card.labels.names[1:] if has_user_names else ()
+    return metadata.labels.names[1:] if has_user_names else ()
 
 
 def _load_data(
@@ -204,11 +204,11 @@ def _load_data(
     return copy_datasets(splits, names, scratch, spec.transform)
 
 
-def _restore_splits(labelled: Dataset, card: Card) -> Dataset:
+def _restore_splits(labelled: Dataset, metadata: Metadata) -> Dataset:
     """Divide the data by the split that a run stored when it began."""
-    dataset = without_seen(labelled, card.trained_on)
-    if card.held_out or "val" not in dataset.splits:
-        return with_held_out(dataset, card.held_out)
+    dataset = without_seen(labelled, metadata.trained_on)
+    if metadata.held_out or "val" not in dataset.splits:
+        return with_held_out(dataset, metadata.held_out)
     return dataset
 
 
@@ -221,19 +221,19 @@ def _begin_run(
     processes: Processes,
 ) -> tuple[RunRecord, Trainer, Dataset]:
     """Split the data, adapt the model to it, and choose the recipe of a new run."""
-    dataset = splits_to_train(labelled, resolved.card)
-    original_spec = resolved.card.spec
+    dataset = splits_to_train(labelled, resolved.metadata)
+    original_spec = resolved.metadata.spec
     defaults = _settings_for_run(source, original_spec, dataset, options)
     model = build_for_data(resolved, dataset, options.settings, defaults)
     fit_to_bands(model, dataset, options.recipe.get("bands", Recipe.bands))
-    model._card = with_split(model._card, labelled, dataset)
+    model._metadata = with_split(model._metadata, labelled, dataset)
     for split in ("train", "val"):
         if not _has_objects(dataset.splits[split]):
             raise ZooError(f"The {split} split holds no objects{_crowd_hint(dataset.splits[split])}")
     recipe_keys = {"trunk_lr": backbone_lr_factor(model.backbone.body)} | options.recipe
-    recipe = chosen_recipe(recipe_keys, original_spec, model._card.spec, dataset.splits["train"], processes.count)
+    recipe = recipe_for_data(recipe_keys, original_spec, model._metadata.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
-    run = RunRecord(model._card, recipe, fingerprint(dataset), trainer.frozen, start=start)
+    run = RunRecord(model._metadata, recipe, fingerprint(dataset), trainer.frozen, start=start)
     return run, trainer, dataset
 
 
@@ -245,10 +245,10 @@ def _settings_for_run(source: Any, spec: Spec, dataset: Dataset, options: Traini
     is_catalogue_name = isinstance(source, str) and source in list_models()
     user_set_size = "min_size" in options.settings or "max_size" in options.settings
     may_resize = is_catalogue_name and not user_set_size and _has_objects(records)
-    settings = chosen_settings(spec, records, tile, may_resize)
+    settings = settings_for_data(spec, records, tile, may_resize)
     if "min_size" in options.settings and tile:  # tiles are then resized to that size
         settings["max_size"] = spec.transform.min_size[-1]
-    return settings | room_for_objects(spec, dataset.records, tile)
+    return settings | bounds_for_data(spec, dataset.records, tile)
 
 
 def _has_objects(records: list[Record]) -> bool:
@@ -273,7 +273,7 @@ def _resume_run(
     """Check that the data and the recipe are those of a saved run, update `run`, and restore its trainer."""
     if run.data != fingerprint(dataset):
         has_older_readers = run.readers_version < READERS_VERSION
-        if not (has_older_readers and _has_same_labels(run.card, dataset)):
+        if not (has_older_readers and _has_same_labels(run.metadata, dataset)):
             raise resume_error(run, folder, "on other images or labels")
         run.data = fingerprint(dataset)
         warnings.warn(
@@ -289,14 +289,16 @@ def _resume_run(
         stored = getattr(run.recipe, key)
         if value != stored:
             raise resume_error(run, folder, f"with {key} = {stored}, not {value}")
-    trainer = Trainer(RCNN(run.card, modules=modules), run.recipe, processes, run.frozen)
+    trainer = Trainer(RCNN(run.metadata, modules=modules), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
     return trainer
 
 
-def _has_same_labels(card: Card, dataset: Dataset) -> bool:
-    has_same_keypoints = not card.spec.num_keypoints or card.labels.keypoint_names == dataset.labels.keypoint_names
-    return card.labels.names == dataset.labels.names and has_same_keypoints
+def _has_same_labels(metadata: Metadata, dataset: Dataset) -> bool:
+    has_same_keypoints = (
+        not metadata.spec.num_keypoints or metadata.labels.keypoint_names == dataset.labels.keypoint_names
+    )
+    return metadata.labels.names == dataset.labels.names and has_same_keypoints
 
 
 def _prepare_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) -> None:
@@ -304,7 +306,7 @@ def _prepare_folder(guard: FileGuard, run: RunRecord, options: TrainingOptions) 
     guard.clear(*(guard.folder / name for name in RUN_FILES), *sidecars_of(guard.folder / EXPORT))
     keys = (*options.settings, *LIGHTER_SAMPLING, "min_size", "max_size")
     keys += ("fixed_size", "resize") if run.recipe.tile else ()  # tiling overrides these
-    settings = {key: value for key, value in run.card.spec.to_dict().items() if key in keys}
+    settings = {key: value for key, value in run.metadata.spec.to_dict().items() if key in keys}
     with guard.writing(guard.folder / RECIPE) as draft:
         write_recipe(draft, run.recipe, settings)
 
@@ -314,9 +316,9 @@ def _print_plan(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Da
     recipe = run.recipe
     # With tiles, the sizes of boxes in an image that is shrunk whole would mislead.
     is_tiled = recipe.tile and any(max(record.height, record.width) > recipe.tile for record in dataset.records)
-    print(summarise(dataset, None if is_tiled else run.card.spec, MAX_FAULTS), end="\n\n")
-    if run.card.spec.transform.band_ranges:
-        print(bands_line(run.card.spec.transform))
+    print(summarise(dataset, None if is_tiled else run.metadata.spec, MAX_FAULTS), end="\n\n")
+    if run.metadata.spec.transform.band_ranges:
+        print(bands_line(run.metadata.spec.transform))
     if num_left_out := len(labelled.records) - len(dataset.records):
         left_out = plural(num_left_out, "validation or test image")
         print(f"Leaving out {left_out} that the model is trained on.")
@@ -335,4 +337,4 @@ def _print_plan(run: RunRecord, trainer: Trainer, dataset: Dataset, labelled: Da
         schedule += f", on crops of {recipe.crop} px"
     if trainer.step:
         schedule += f", from step {trainer.step}"
-    print(f"Training {run.card.name} on {trainer.processes.device} in {precision}: {schedule}.")
+    print(f"Training {run.metadata.name} on {trainer.processes.device} in {precision}: {schedule}.")

@@ -11,8 +11,8 @@ from torch import Tensor
 from ..checkpoints.headers import safetensors_metadata
 from ..checkpoints.saving import write_tensors
 from ..errors import ZooError
-from ..registry.card import Card
 from ..registry.documents import parsed
+from ..registry.metadata import Metadata
 from .migration import migrated_state
 from .processes import Processes
 from .recipe import Recipe
@@ -39,7 +39,7 @@ READERS_VERSION = 2  # it rises when the same files give other labels, and so an
 class RunRecord:
     """A run's state apart from its tensors. The field names are stored in `resume.state`."""
 
-    card: Card
+    metadata: Metadata
     recipe: Recipe
     data: str  # the data set's fingerprint
     frozen: list[str]
@@ -56,15 +56,15 @@ class RunRecord:
 
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
         document = asdict(self) | {"recipe": self.recipe.to_dict()}
-        del document["card"]
-        write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.card.to_dict() | document)})
+        del document["metadata"]
+        write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.metadata.to_dict() | document)})
 
     @classmethod
     def from_json(cls, text: bytes, folder: Path) -> Self:
         with parsed(text, folder / STATE) as stored:
             document = migrated_state(stored)
             return cls(
-                card=Card.from_dict(document),
+                metadata=Metadata.from_dict(document),
                 recipe=Recipe(**document["recipe"]),
                 data=document["data"],
                 frozen=document["frozen"],

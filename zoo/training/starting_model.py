@@ -11,7 +11,7 @@ from ..errors import ZooError
 from ..files import PathLike
 from ..live_models.user_models import model_to_train
 from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT
-from ..registry.own_modules import modules_among
+from ..registry.own_modules import custom_modules_in
 from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
 from ..resolving.resolve import ResolvedModel, resolve
@@ -38,7 +38,7 @@ def starting_model(
         weights_hash = None  # a script that is run again draws its new layers anew
     implied = {"family": "heads", "label_names": "num_classes"}
     user_keys = [implied.get(key, key) for key in settings]
-    return start, {"settings": _json_settings(start.card.spec), "given": user_keys, "weights": weights_hash}
+    return start, {"settings": _json_settings(start.metadata.spec), "given": user_keys, "weights": weights_hash}
 
 
 def check_same_start(
@@ -48,8 +48,8 @@ def check_same_start(
 
     A setting may be left out, and one of `files`, the model and weights arguments, may be the run's own checkpoint.
     """
-    settings = {key: value for key, value in settings.items() if key not in modules_among(settings)}
-    spec = run.card.spec
+    settings = {key: value for key, value in settings.items() if key not in custom_modules_in(settings)}
+    spec = run.metadata.spec
     overrides = {key: value for key, value in settings.items() if key in setting_types() and value is not None}
     stored = _json_settings(spec)
     requested = _json_settings(spec.override(overrides))

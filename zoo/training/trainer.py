@@ -36,10 +36,10 @@ class Loss(nn.Module):
         is_fit = recipe.losses == "fit"
         self.weights = FIT_WEIGHTS if is_fit else {}
         self.loss_options = LossOptions(
-            scores_fit=is_fit,
-            box_smoothing=0 if is_fit else LossOptions.box_smoothing,
+            iou_aware_scores=is_fit,
+            box_loss_beta=0 if is_fit else LossOptions.box_loss_beta,
             keypoint_sigma=1 if is_fit else 0,
-            favours_rare=is_fit,
+            balance_classes=is_fit,
             head_regions=recipe.head_regions or None,
             resizes=False,
         )
@@ -55,7 +55,7 @@ class Trainer:
     def __init__(self, model: RCNN, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None) -> None:
         """Prepare a model for training. A resumed run passes the keys of its `frozen` parameters and norms."""
         first_conv = _first_conv_key(model)
-        transform = model._card.spec.transform
+        transform = model._metadata.spec.transform
         if frozen is None:
             frozen = frozen_parts(model, recipe)
             if _has_extra_bands(transform):  # their filters start at zero, and must learn whatever else is frozen
@@ -72,9 +72,9 @@ class Trainer:
         self.average = copy.deepcopy(self.model).eval()
         self.half_dtype = mixed_precision(processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.half_dtype == torch.float16)
-        self.learner: nn.Module = Loss(self.model, recipe)
+        self.loss_module: nn.Module = Loss(self.model, recipe)
         if processes.count > 1:
-            self.learner = nn.parallel.DistributedDataParallel(self.learner)
+            self.loss_module = nn.parallel.DistributedDataParallel(self.loss_module)
         self.trainable = {key: parameter for key, parameter in self.model.named_parameters() if parameter.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, parameter in self.trainable.items():
@@ -93,11 +93,11 @@ class Trainer:
     def autocast(self) -> AbstractContextManager:
         return torch.autocast(self.processes.device.type, self.half_dtype, enabled=self.half_dtype is not None)
 
-    def loss(self, learner: nn.Module, batch: Sequence[Sample]) -> Tensor:
+    def loss(self, loss_module: nn.Module, batch: Sequence[Sample]) -> Tensor:
         device = self.processes.device
         targets = [{key: value.to(device) for key, value in target.items()} for _, target in batch]
         with self.autocast():
-            return learner([image.to(device) for image, _ in batch], targets)
+            return loss_module([image.to(device) for image, _ in batch], targets)
 
     def advance(self, samples: Sequence[Sample], seconds: float = 0.0) -> float | None:
         """Take one optimiser step and return its loss. If the gradient is not finite, skip it and return None.
@@ -137,11 +137,11 @@ class Trainer:
         losses = []
         for start in starts:
             sync_context: AbstractContextManager = nullcontext()
-            if isinstance(self.learner, nn.parallel.DistributedDataParallel) and start != starts[-1]:
-                sync_context = self.learner.no_sync()
+            if isinstance(self.loss_module, nn.parallel.DistributedDataParallel) and start != starts[-1]:
+                sync_context = self.loss_module.no_sync()
             batch = samples[start : start + self.recipe.batch_size]
             with sync_context:
-                loss = self.loss(self.learner, batch) / len(starts)
+                loss = self.loss(self.loss_module, batch) / len(starts)
                 self.scaler.scale(loss).backward()
             losses.append(loss.detach())
         return torch.stack(losses).sum()

@@ -21,8 +21,8 @@ from ..graph.contract import Contract
 from ..graph.onnx_files import read_onnx, write_onnx
 from ..inference.engine import Arrays, Engine, Options
 from ..inference.onnx_copies import write_copy
-from ..registry.card import Card
 from ..registry.labels import Labels
+from ..registry.metadata import Metadata
 from ..registry.presets import Preset
 from ..registry.thresholds import changes_since_run, with_threshold
 from ..resolving.resolve import ResolvedModel
@@ -43,7 +43,7 @@ class Candidates:
 
     def settings(self, choice: Choice) -> dict[str, Any]:
         """Return the settings in which a choice differs from the model."""
-        spec = self.model.card.spec
+        spec = self.model.metadata.spec
         settings: dict[str, Any] = {}
         if choice.size != 1:
             old_min_size = spec.transform.min_size[-1]
@@ -59,20 +59,20 @@ class Candidates:
 
     def model_for(self, choice: Choice) -> ResolvedModel:
         """Return the model with a choice's settings, and with its trial's threshold if its run's no longer holds."""
-        card = self.model.card.with_spec(self.model.card.spec.override(self.settings(choice)))
-        if changes_since_run(card):
-            card = with_threshold(card, self.thresholds.get(choice, Card.recommended_threshold))
-        return replace(self.model, card=card)
+        metadata = self.model.metadata.with_spec(self.model.metadata.spec.override(self.settings(choice)))
+        if changes_since_run(metadata):
+            metadata = with_threshold(metadata, self.thresholds.get(choice, Metadata.recommended_threshold))
+        return replace(self.model, metadata=metadata)
 
     def engine(self, choice: Choice) -> Engine:
         """Open the graph that `Predictor` would run if the choice were exported."""
         if choice.precision == "bf16":
             model = build(self.model_for(choice))
-            contract = Contract(model._card, Preset(precision="bf16"))
+            contract = Contract(model._metadata, Preset(precision="bf16"))
             Writer(model, backends()["torchscript"]).write(contract, self.folder / "bf16.pt")
             return open_file(self.folder / "bf16.pt", Options(threads=self.threads))
         path = self._onnx_file(choice)
-        if choice.runtime != "openvino" and read_contract(path).gains_by_cpu_graph:
+        if choice.runtime != "openvino" and read_contract(path).benefits_from_cpu_graph:
             optimised = path.with_suffix(".cpu.onnx")
             write_copy(path, optimised, None, for_cpu=True)
             path = optimised
@@ -80,7 +80,7 @@ class Candidates:
 
     def measure(self, choice: Choice, records: Sequence[Record], labels: Labels) -> Trial:
         """Measure a choice's AP and median time on these records, and remember its best score threshold."""
-        (first,) = photos([records[0].source], 1, self.model.card.spec.transform)
+        (first,) = photos([records[0].source], 1, self.model.metadata.spec.transform)
         engine = _TimedEngine(self.engine(choice))
         engine.engine({"images": first.image[None]})  # the first call is slow
         with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures

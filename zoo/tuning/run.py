@@ -22,7 +22,7 @@ from ..validation.probes import photos
 from ..validation.report import Disagreement
 from .candidates import Candidates
 from .plot import plot_trials
-from .search import MIN_GAIN, Choice, Trial, search, within
+from .search import MAX_TIME_RATIO, Choice, Trial, search, within
 
 MIN_IMAGES = 10
 ENOUGH_IMAGES = 100
@@ -58,12 +58,12 @@ def tune(
     bf16_file = output.with_suffix(".bf16.pt")
     plot = output.with_name(f"{output.name}.tuning.png")
     guard.check(output, bf16_file, plot)
-    labelled = load_labelled(data, images, max_ap_loss, model.card, data_format)
+    labelled = load_labelled(data, images, max_ap_loss, model.metadata, data_format)
     assert labelled is not None
     for_search, for_confirming = _split_in_halves(labelled.records, max_images, data_name(data))
     held_out = {record.source for record in for_confirming}
     calibration_paths = [path for path in labelled.samples if path not in held_out]
-    calibration = photos(calibration_paths, CALIBRATION_IMAGES, model.card.spec.transform)
+    calibration = photos(calibration_paths, CALIBRATION_IMAGES, model.metadata.spec.transform)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, guard.staging() as staging_folder:
         staged = staging_folder / output.name
@@ -118,7 +118,7 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
         return _print_trial(candidates, measured[-1], str(len(measured)))
 
     steps = dict(STEPS)
-    spec = candidates.model.card.spec
+    spec = candidates.model.metadata.spec
     pooled_levels = spec.anchors.levels - spec.neck.extra_levels
     if pooled_levels <= 1 or not spec.neck.is_pyramid or spec.neck.name == "pafpn":  # none can be left out
         del steps["skipped_levels"]
@@ -135,7 +135,7 @@ def _try_bf16(
     """Export the chosen settings in bf16, as TorchScript, if that is faster. Return whether it was written."""
     choice = chosen.choice._replace(precision="bf16", runtime="torch")
     trial = _print_trial(candidates, candidates.measure(choice, records, labelled.labels))
-    if trial.loss(baseline) <= labelled.max_ap_loss and trial.seconds < MIN_GAIN * chosen.seconds:
+    if trial.loss(baseline) <= labelled.max_ap_loss and trial.seconds < MAX_TIME_RATIO * chosen.seconds:
         return _try_export(candidates, choice, output) is not None
     return False
 
@@ -172,7 +172,7 @@ def _print_gain(candidates: Candidates, trial: Trial, baseline: Trial, records: 
     # The two take turns, since the trials were timed minutes apart.
     engines = {"before": candidates.engine(baseline.choice), "after": candidates.engine(trial.choice)}
     paths = [record.source for record in records[:TIMED_IMAGES]]
-    probes = photos(paths, TIMED_IMAGES, candidates.model.card.spec.transform)
+    probes = photos(paths, TIMED_IMAGES, candidates.model.metadata.spec.transform)
     inputs = [{"images": probe.image[None]} for probe in probes]
     before, after = interleaved(engines, inputs, rounds=3).values()
     print(

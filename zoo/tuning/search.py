@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..registry.presets import Precision
 
 MAX_COMBINATIONS = 4
-MIN_GAIN = 0.97  # a trial that takes more of the baseline's time than this may be no faster at all
+MAX_TIME_RATIO = 0.97  # a trial that takes more of the baseline's time than this may be no faster at all
 BACK_OFF = 0.6  # on the allowed loss, after a combination has lost too much
 
 
@@ -47,7 +47,7 @@ def search(measure: Callable[[Choice], Trial], steps: Mapping[str, Iterable[Any]
             trials[trial.choice] = trial
             if trial.loss(baseline) > max_loss:
                 break
-            if trial.seconds < MIN_GAIN * baseline.seconds:
+            if trial.seconds < MAX_TIME_RATIO * baseline.seconds:
                 usable[axis].append(trial)
 
     allowed_loss = max_loss
@@ -65,7 +65,7 @@ def within(trials: list[Trial], max_loss: float) -> list[Trial]:
     """Return the trials that lose at most `max_loss` and are faster than the baseline, the fastest first."""
     baseline = trials[0]
     accurate = [trial for trial in trials if trial.loss(baseline) <= max_loss]
-    faster = [trial for trial in accurate if trial.seconds < MIN_GAIN * baseline.seconds]
+    faster = [trial for trial in accurate if trial.seconds < MAX_TIME_RATIO * baseline.seconds]
     return sorted(faster, key=lambda trial: trial.seconds)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from ..errors import ZooError
 from ..files import PathLike
 from ..inference.engine import Engine
-from ..registry.card import Card
 from ..registry.labels import Labels
+from ..registry.metadata import Metadata
 from .report import Disagreement
 
 DEFAULT_MAX_AP_LOSS = 0.01
@@ -26,7 +26,7 @@ def load_labelled(
     data: PathLike | Sequence[PathLike] | None,
     images: PathLike | None,
     max_ap_loss: float | None,
-    metadata: Card,
+    metadata: Metadata,
     data_format: str | None = None,
 ) -> LabelledData | None:
     """Load the data set on which to measure AP, or return None if `data` is None."""

@@ -51,14 +51,14 @@ class Copies:
         if contract.preset.tunable:
             return OpenFile(file.path, file.engine, thresholds)
         backend = backend_of(file.path)
-        if backend.is_program:
+        if backend.runs_in_torch:
             engine: Any = self._open_engine(file.path)
             engine.module.score_threshold.zero_()
             return OpenFile(file.path, engine, thresholds)
         path = folder / f"unthresholded_{file.path.name}"
         if not backend.holds_onnx:
-            spec = contract.card.spec.override({"box_score_thresh": 0.0})
-            return self._convert_and_open(replace(contract, card=contract.card.with_spec(spec)), path)
+            spec = contract.metadata.spec.override({"box_score_thresh": 0.0})
+            return self._convert_and_open(replace(contract, metadata=contract.metadata.with_spec(spec)), path)
         write_copy(file.path, path, 0.0, for_cpu=False)
         return OpenFile(path, self._open_engine(path), thresholds)
 

@@ -23,7 +23,7 @@ LOGIT_TOLERANCE = 1e-3  # which moves a probability by a thousandth of itself
 def judge_cpu_graph(path: Path) -> dict[str, Any]:
     """Return the report's `cpu_graph` entry. Only a model can confirm a tie among boxes, so here any such tie fails."""
     images = np.stack([probe.at(*SIZE).image for probe in photos(None, 2)])
-    outputs = read_contract(path).card.spec.head_outputs
+    outputs = read_contract(path).metadata.spec.head_outputs
     heatmap_layers = {output.name: output.heatmaps for output in point_outputs(outputs) if output.heatmaps}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "copy.onnx")

@@ -79,7 +79,7 @@ def output_faults(outputs: Arrays, images: np.ndarray, contract: Contract) -> It
             yield f"{name} holds NaN or infinity"
         if name not in PER_IMAGE and values[is_padding].any():
             yield f"{name} is not zero past num_detections"
-    num_classes = contract.card.spec.num_classes
+    num_classes = contract.metadata.spec.num_classes
     if outputs["labels"].max() >= num_classes:
         classes = plural(num_classes, "class", "classes")
         yield f"it gives the label {outputs['labels'].max()}, but has names for {classes}"

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import ZooError
-from ..media.bands import from_8_bits
+from ..media.bands import rgb_to_input_bands
 from ..media.channels import resized
 from ..media.images import read_image
 from ..media.large_images import LargeImage, open_image, window_around
-from ..media.sources import each_source
+from ..media.sources import iter_sources
 from ..registry.presets import Preset
 from ..registry.settings import RGB, TransformSettings
 
@@ -46,8 +46,8 @@ def photos(samples: Any, max_count: int, transform: TransformSettings = RGB) -> 
     """
     if samples is None:
         bundled = sorted(PHOTOS.glob("*.jpg"))
-        return [Probe(path.stem, from_8_bits(read_image(path), transform)) for path in bundled]
-    images: list[Any] = list(each_source(samples))
+        return [Probe(path.stem, rgb_to_input_bands(read_image(path), transform)) for path in bundled]
+    images: list[Any] = list(iter_sources(samples))
     if not images:
         raise ZooError("samples holds no images.")
     probes = []
@@ -78,7 +78,7 @@ def batches(images: list[Probe], preset: Preset, transform: TransformSettings = 
     """Return the test batches: photos at several sizes, a blank image and tiny ones, as far as the preset allows."""
     mirrored = [Probe(f"{probe.name}, mirrored,", probe.image[:, ::-1]) for probe in images]
     first, second, third, fourth, fifth = islice(cycle(images + mirrored), PHOTOS_IN_BATCHES)
-    blank = Probe("a blank image", from_8_bits(np.zeros((1, 1, 3)), transform), is_photo=False)
+    blank = Probe("a blank image", rgb_to_input_bands(np.zeros((1, 1, 3)), transform), is_photo=False)
     groups = [
         (first.image.shape[:2], [first]),
         ((333, 501), [second, third]),

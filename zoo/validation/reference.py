@@ -32,9 +32,9 @@ class Reference:
         """
         self.preset = preset or Preset()
         self.model = model
-        self.outputs = model._card.spec.head_outputs
+        self.outputs = model._metadata.spec.head_outputs
         can_use_original = original is not None and self.preset.resizes
-        self.original = TorchvisionResults(original, model._card.spec.transform) if can_use_original else None
+        self.original = TorchvisionResults(original, model._metadata.spec.transform) if can_use_original else None
         self.engine = Eager(model, direct=True)
         self.results: dict[tuple, Arrays] = {}
 
@@ -58,7 +58,7 @@ class Reference:
 
     def _grey_level(self, image: np.ndarray) -> np.ndarray:
         """Return 1/255 of its band's range for each value, or 0 for a no-data value, which noise must not change."""
-        transform = self.model._card.spec.transform
+        transform = self.model._metadata.spec.transform
         black, white = stored_ranges(transform).astype(np.float32)
         return (white - black) / 255 * ~np.isin(image, transform.no_data)
 
@@ -79,8 +79,8 @@ class Reference:
             outputs = self.original(image, thresholds)
         else:
             inputs = {"images": image[None], **scalars(thresholds)}
-            outputs = self.engine.every_output(inputs, self.preset.resizes)
-        ports = Contract(self.model._card, self.preset).signature(1, *image.shape[:2])
+            outputs = self.engine.run_all_outputs(inputs, self.preset.resizes)
+        ports = Contract(self.model._metadata, self.preset).signature(1, *image.shape[:2])
         detections = detections_in_row({name: outputs[name] for name in ports if name in outputs}, 0)
         if self.preset.interface == "torchvision":  # whose points have no confidence
             for output in point_outputs(self.outputs):
@@ -91,7 +91,7 @@ class Reference:
         """Describe how calling the model differs from running its parts, which are all that a file holds."""
         model = self.model
         image = torch.tensor(probe.image.copy()).permute(2, 0, 1).float()
-        images = [image if model._card.spec.transform.band_ranges else image / 255]
+        images = [image if model._metadata.spec.transform.band_ranges else image / 255]
         with running():
             from_call = model(images)
             from_parts = RCNN.forward(model, images)

@@ -28,7 +28,7 @@ def contract_lines(contract: Contract) -> Iterator[str]:
         yield f"  NMS has {rounds} and {candidates}."
     if preset.interface == "mmdeploy":
         yield "  It takes images that are resized and normalised already."
-    elif contract.card.spec.transform.band_ranges:
+    elif contract.metadata.spec.transform.band_ranges:
         yield "  It takes the pixels as they are stored, and scales them itself."
     else:
         channel_order = "BGR" if preset.bgr else "RGB"

@@ -19,7 +19,7 @@ PHOTO_PERTURBATIONS = 16
 # Noise also reveals an IoU that ties with its threshold, and a box's side that ties with a whole number of pixels.
 FLAT_PERTURBATIONS = 128
 # Each level of noise, in both directions. If none of these changes anything, the model is near no tie.
-FIRST_NUDGES = 8
+FIRST_PERTURBATIONS = 8
 
 
 class StrictJudge:
@@ -54,7 +54,7 @@ class StrictJudge:
             has_changed = False
             noise_perturbations = PHOTO_PERTURBATIONS if probe.is_photo else FLAT_PERTURBATIONS
             for number in range(1 + noise_perturbations):
-                if number > FIRST_NUDGES and not has_changed:
+                if number > FIRST_PERTURBATIONS and not has_changed:
                     return
                 result = perturbed(number)
                 yield result

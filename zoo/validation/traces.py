@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..graph.onnx_files import read_onnx
 from ..inference.engine import Arrays, Engine
 from ..inference.interfaces import file_inputs
-from ..inference.torch_engines import Eager, Program, running
+from ..inference.torch_engines import Eager, TorchFileEngine, running
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
 from ..ops.selection import valid_rows
@@ -83,7 +83,7 @@ def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
 
 def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray]:
     """Return the RPN's logits [B, N] for each level, as the file computes them in this engine's runtime."""
-    if not isinstance(engine, Program):
+    if not isinstance(engine, TorchFileEngine):
         return _onnx_objectness(path, engine, inputs)
     graph: Any = engine.module
     with running():
@@ -107,7 +107,7 @@ def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray
     """Return the RPN's logits, which are the inputs of the first TopK nodes."""
     proto, contract = read_onnx(path)
     top_k_inputs = [node.input[0] for node in proto.graph.node if node.op_type == "TopK"]
-    names = top_k_inputs[: contract.card.spec.anchors.levels]
+    names = top_k_inputs[: contract.metadata.spec.anchors.levels]
     for name in names:
         proto.graph.output.add().name = name
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -118,7 +118,7 @@ def _onnx_objectness(path: Path, engine: Any, inputs: Arrays) -> list[np.ndarray
         return list(outputs.values())
 
 
-def torch_file_trace(engine: Program, inputs: Arrays) -> Trace:
+def torch_file_trace(engine: TorchFileEngine, inputs: Arrays) -> Trace:
     """Trace a TorchScript or `torch.export` file."""
     with running():
         if isinstance(engine.module, torch.jit.ScriptModule):
@@ -126,7 +126,7 @@ def torch_file_trace(engine: Program, inputs: Arrays) -> Trace:
         return _pt2_trace(engine.module, _input_tensors(engine, inputs))
 
 
-def _input_tensors(engine: Program, inputs: Arrays) -> list[Tensor]:
+def _input_tensors(engine: TorchFileEngine, inputs: Arrays) -> list[Tensor]:
     file_arrays = file_inputs(engine.contract, inputs)
     return [torch.tensor(file_arrays[name]) for name in engine.contract.inputs]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import first_line
 from ..inference.engine import Arrays, Engine, detections_in_row, scalars
-from ..inference.torch_engines import Program
+from ..inference.torch_engines import TorchFileEngine
 from .drift import DriftJudge, changed_by_batch
 from .inspection import output_faults
 from .pairing import differences
@@ -85,7 +85,7 @@ class StrictTrial:
         expected = self.reference(probe, file.thresholds)
         overflow_text = ""
         if overflow := int(file.overflow[row]):
-            overflow_text = file.engine.contract.passed_bounds(overflow)
+            overflow_text = file.engine.contract.exceeded_bounds(overflow)
             if not probe.is_photo and any(differences(actual, expected, self.reference.outputs)):
                 # In a flat image, equal boxes form a chain as long as the image is wide. The file has said so.
                 self.warnings.append(f"The file flags {probe} in its output `overflow`, and differs there.")
@@ -118,21 +118,21 @@ class StrictTrial:
         if len(batch) > 1:
             text = f"in row {row} of a batch of {len(batch)}, {text}"
         with suppress(Exception):  # the file has failed anyway, and may be too broken to look into
-            if isinstance(file.engine, Program):
+            if isinstance(file.engine, TorchFileEngine):
                 actual = torch_file_trace(file.engine, file.inputs(batch))
             else:
                 pooler: Any = self.reference.model.roi_heads.box_roi_pool
                 actual = onnx_trace(file.path, file.inputs(batch), pooler.strides)
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
-            spec = file.engine.contract.card.spec
+            spec = file.engine.contract.metadata.spec
             stage = first_differing_stage(actual, row, expected, spec, error.facts["output"])
             text += f". The first stage that differs is {stage.name}: {stage.evidence}"
             facts |= {"stage": stage.name, "evidence": stage.evidence}
         return Disagreement(text, **facts)
 
 
-def judge_rounding(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
+def judge_reduced_precision(file: OpenFile, reference: Reference, batches: Iterable[list[Probe]]) -> dict[str, Any]:
     """Judge a file in its reduced precision: its drift and bias, and whether a result depends on its batch."""
     preset = file.engine.contract.preset
     judge = DriftJudge(preset.precision, reference.outputs)

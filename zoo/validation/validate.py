@@ -13,7 +13,7 @@ from ..graph.onnx_files import read_onnx
 from ..graph.tensorrt import nms_warnings
 from ..inference.engine import Options
 from ..inference.onnx_copies import write_copy
-from ..live_models.edited_layers import has_own_forward
+from ..live_models.edited_layers import has_custom_forward
 from ..nn.rcnn import RCNN
 from .accuracy import LabelledData, judge_accuracy
 from .copies import Convert, Copies
@@ -21,7 +21,7 @@ from .inspection import graph_faults, graph_warnings
 from .probes import PHOTOS_IN_BATCHES, Probe, batches, crops, photos, single_image_batches
 from .reference import Reference
 from .report import Disagreement
-from .trials import OpenFile, StrictTrial, judge_rounding
+from .trials import OpenFile, StrictTrial, judge_reduced_precision
 
 REDUCED_PRECISION_VIEWS = 16  # in a mean over fewer, one box that swaps with its rival would decide
 OTHER_THRESHOLDS = {"score_threshold": 0.02, "nms_threshold": 0.3}
@@ -61,13 +61,13 @@ def validate(
     """
     contract = read_contract(path)
     count = PHOTOS_IN_BATCHES if contract.preset.precision == "fp32" else REDUCED_PRECISION_VIEWS
-    images = photos(samples, count, contract.card.spec.transform)
-    probes = batches(images, contract.preset, contract.card.spec.transform)
+    images = photos(samples, count, contract.metadata.spec.transform)
+    probes = batches(images, contract.preset, contract.metadata.spec.transform)
     copies = Copies(model, runtime, exact_weights, convert)
     reference = Reference(model, contract.preset, original)
     judge = partial(_judge, reference, images, probes, copies, labelled)
     report = judge(path)
-    if with_cpu_graph and contract.gains_by_cpu_graph and Options(runtime).may_rewrite:
+    if with_cpu_graph and contract.benefits_from_cpu_graph and Options(runtime).may_rewrite:
         with tempfile.TemporaryDirectory() as folder:
             rewritten = Path(folder, path.name)
             fingerprint = write_copy(path, rewritten, None, for_cpu=True)
@@ -107,7 +107,7 @@ def _judge(
             warnings.append(NOTHING_FOUND)
         if not trial.judge.totals["detections"]:
             raise Disagreement("the model detects nothing in the photos at any threshold, so nothing can be compared")
-        if has_own_forward(model):
+        if has_custom_forward(model):
             _check_own_forward(reference, probes)
             warnings.append(OWN_FORWARD)
         report = {"passed": True, "runtime": backend.runtime_name(copies.runtime)}
@@ -119,7 +119,7 @@ def _judge(
             extra_views = images[PHOTOS_IN_BATCHES:]
             extra_views += crops(images, REDUCED_PRECISION_VIEWS - PHOTOS_IN_BATCHES - len(extra_views))
             judged = copies.without_score_threshold(file, Path(folder)) if detects_nothing else file
-            report |= judge_rounding(judged, reference, [*probes, *single_image_batches(extra_views, preset)])
+            report |= judge_reduced_precision(judged, reference, [*probes, *single_image_batches(extra_views, preset)])
         if labelled is not None:
             fp32_engine = fp32_file.engine if is_reduced else None
             report["accuracy"] = judge_accuracy(file.engine, fp32_engine, labelled)
@@ -133,7 +133,7 @@ def _inspect_graph(path: Path) -> list[str]:
         raise Disagreement(fault, stage="the graph")
     warnings = graph_warnings(proto)
     if contract.preset.target == "tensorrt":
-        warnings += nms_warnings(contract.card.spec)
+        warnings += nms_warnings(contract.metadata.spec)
     return warnings
 
 

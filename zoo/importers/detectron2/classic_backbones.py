@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...registry.backbone_names import DOCUMENT_VIT_TAPS, DOCUMENT_VITS
+from ...registry.backbone_names import DOCUMENT_VIT_OUT_BLOCKS, DOCUMENT_VITS
 from ..configs.sections import Section
 from ..conventions import (
     CUSTOM_BACKBONE,
@@ -122,7 +122,7 @@ def _document_vit(model: Section, features: list[str]) -> Settings:
     """Read the keys of DiT and LayoutLMv3."""
     vit = model.section("VIT", {})
     name = read_choice(vit, "NAME", VITS, "")
-    out_features = [f"layer{index}" for index in DOCUMENT_VIT_TAPS[DOCUMENT_VITS[name].depth]]
+    out_features = [f"layer{index}" for index in DOCUMENT_VIT_OUT_BLOCKS[DOCUMENT_VITS[name].depth]]
     vit.one_of("OUT_FEATURES", [out_features], ["layer3", "layer5", "layer7", "layer11"])
     vit.ignore("DROP_PATH")
     if name.startswith("dit"):

@@ -6,7 +6,7 @@ Both are plain transformers. The outputs of four blocks are resized to the strid
 import torch
 from torch import Tensor, nn
 
-from ...registry.backbone_names import DOCUMENT_VIT_TAPS, DOCUMENT_VITS, ViTSize
+from ...registry.backbone_names import DOCUMENT_VIT_OUT_BLOCKS, DOCUMENT_VITS, ViTSize
 from ...registry.settings import BackboneSettings
 from ..layers import LAYER_NORM_EPS
 from ..transformer_layers import Attention, Mlp, PatchEmbedding, new_positions
@@ -47,7 +47,7 @@ class DocumentViT(nn.Module):
     def __init__(self, size: ViTSize, is_dit: bool) -> None:
         super().__init__()
         channels = size.channels
-        self.taps = list(DOCUMENT_VIT_TAPS[size.depth])
+        self.taps = list(DOCUMENT_VIT_OUT_BLOCKS[size.depth])
         self.patch_embed = PatchEmbedding(channels)
         self.cls_token = nn.Parameter(torch.zeros(1, 1, channels))
         self.pos_embed = new_positions(channels)

@@ -69,7 +69,7 @@ def _with_torch() -> dict[str, Any]:
             return hidden, KeypointPredictor(settings.convs[-1], settings.num_keypoints)
 
         @classmethod
-        def counted_layers(cls, settings: KeypointSettings) -> dict[str, tuple[str, ...]]:
+        def count_dependent_layers(cls, settings: KeypointSettings) -> dict[str, tuple[str, ...]]:
             return {"num_keypoints": ("kps_score_lowres",)}
 
         @classmethod

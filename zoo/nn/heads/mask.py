@@ -10,7 +10,7 @@ from ...registry.checks import Between, Count, CountOrZero
 from ...registry.settings import (
     BELOW_FP16,
     MAX_BOX_STAGES,
-    CountsOrNone,
+    CountsOrEmpty,
     Fp32Layers,
     HeadSettings,
     NormSettings,
@@ -31,7 +31,7 @@ class MaskSettings(HeadSettings, NormSettings):
     is_always_stored = True
 
     pool_size: PoolSize = setting(14, "mask_pool_size")
-    convs: CountsOrNone = setting((256,) * 4, "mask_convs")
+    convs: CountsOrEmpty = setting((256,) * 4, "mask_convs")
     own_size: CountOrZero = setting(0, "mask_size")  # needed only with a custom head or predictor
     hidden: Count = setting(256, "mask_hidden")
     own_norm: PartNorm = setting("head_norm", "mask_norm")
@@ -100,7 +100,7 @@ def _with_torch() -> dict[str, Any]:
             return HiddenBranches(hidden), PredictorBranches(predictors)
 
         @classmethod
-        def counted_layers(cls, settings: MaskSettings) -> dict[str, tuple[str, ...]]:
+        def count_dependent_layers(cls, settings: MaskSettings) -> dict[str, tuple[str, ...]]:
             if settings.is_class_agnostic:
                 return {}
             if settings.branches == 1:

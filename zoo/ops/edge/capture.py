@@ -23,7 +23,7 @@ class Capture:
     out_of_candidates: list[Tensor] = field(default_factory=list)
     tables: dict[tuple[str, ...], Tensor] = field(default_factory=dict)  # the poolers' flattened maps, by level names
 
-    def passed_bounds(self) -> tuple[Tensor, Tensor]:
+    def exceeded_bounds(self) -> tuple[Tensor, Tensor]:
         """Return two tensors [B] that are 1 where any NMS ran out of rounds, and where any ran out of candidates."""
         return torch.stack(self.out_of_rounds).amax(0), torch.stack(self.out_of_candidates).amax(0)
 

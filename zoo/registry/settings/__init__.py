@@ -6,7 +6,7 @@ Stored files may lack a setting that is newer than they are, so a default must n
 
 # ruff: noqa: F401 (this file gathers the names)
 
-from .base import Counts, CountsOrNone, Names, NormSettings, PartNorm, PartSettings, setting
+from .base import Counts, CountsOrEmpty, Names, NormSettings, PartNorm, PartSettings, setting
 from .features import BackboneSettings, NeckSettings
 from .heads import HEADS, HeadSettings
 from .proposals import AnchorSettings, RPNSettings, anchor_settings

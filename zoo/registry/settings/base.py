@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from ..checks import Between, Checked, Count
 
 Counts = tuple[Count, ...]
-CountsOrNone = Annotated[Counts, Between(0)]
+CountsOrEmpty = Annotated[Counts, Between(0)]
 Names = Annotated[tuple[str, ...], Between(0)]
 PartNorm = Literal["head_norm", "none", "batch", "group", "layer"]  # the first follows the setting of that name
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from ...errors import ZooError
 from ..checks import Between, Count, CountOrZero
-from .base import CountsOrNone, Names, NormSettings, PartNorm, PartSettings, setting
+from .base import CountsOrEmpty, Names, NormSettings, PartNorm, PartSettings, setting
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,11 @@ class BackboneSettings(PartSettings):
     in_channels: Count = 3
     norm: Literal["frozen", "batch", "group"] = setting("frozen", "backbone_norm")
     bn_eps: Annotated[float, Between(0)] = 1e-5
-    returned_layers: CountsOrNone = ()  # the feature maps that the neck reads, counted from 1
+    returned_layers: CountsOrEmpty = ()  # the feature maps that the neck reads, counted from 1
     map_names: Names = setting((), "backbone_maps")  # the keys to take from a module that returns a dict
     stride_in_1x1: bool = False
     is_dilated: bool = setting(False, "dilated_last_stage")
-    deformable_stages: CountsOrNone = ()  # counted from 1
+    deformable_stages: CountsOrEmpty = ()  # counted from 1
     deformable_modulated: bool = False
     deformable_groups: Count = 1
     vit_image_size: Count = 1024  # the size that ViTDet's relative position tables are made for

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from ...errors import ZooError
 from ..checks import Between, Count, CountOrZero, Positive, Share
-from .base import CountsOrNone, PartSettings, setting
+from .base import CountsOrEmpty, PartSettings, setting
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class AnchorSettings(PartSettings):
     aspect_ratios: tuple[Positive, ...] = (0.5, 1.0, 2.0)
     aspect_ratios_by_level: Annotated[tuple[tuple[Positive, ...], ...], Between(0)] = ()  # if the levels differ
     in_whole_pixels: bool = setting(True, "round_anchors")
-    strides: CountsOrNone = setting((), "anchor_strides")
+    strides: CountsOrEmpty = setting((), "anchor_strides")
     skipped_levels: CountOrZero = 0
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from ...errors import ZooError
 from ..checks import Between, Count, CountOrZero, Positive, Share
-from .base import CountsOrNone, NormSettings, PartNorm, PartSettings, setting
+from .base import CountsOrEmpty, NormSettings, PartNorm, PartSettings, setting
 
 if TYPE_CHECKING:
     from ..outputs import Output
@@ -80,8 +80,8 @@ class RegionSettings(PartSettings):
 class BoxSettings(RegionSettings, NormSettings):
     name = "box"
 
-    convs: CountsOrNone = setting((), "box_convs")
-    fcs: CountsOrNone = setting((1024, 1024), "box_fcs")  # without any, the cells are averaged
+    convs: CountsOrEmpty = setting((), "box_convs")
+    fcs: CountsOrEmpty = setting((1024, 1024), "box_fcs")  # without any, the cells are averaged
     own_norm: PartNorm = setting("head_norm", "box_norm")
     num_classes: NumClasses = 91
     is_class_agnostic: bool = setting(False, "class_agnostic_boxes")

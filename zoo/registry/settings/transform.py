@@ -7,7 +7,7 @@ from ...errors import ZooError
 from ...text import plural
 from ..checks import Between, Count, Share
 from ..image_sizes import resized_size
-from .base import Counts, CountsOrNone, PartSettings, setting
+from .base import Counts, CountsOrEmpty, PartSettings, setting
 
 MAX_FLOAT = 3.5e38  # just above float32's
 # A scaled band is clamped to this range, well beyond its black and white, so that an outlier cannot swamp the features.
@@ -33,7 +33,7 @@ class TransformSettings(PartSettings):
     antialias: bool = setting(False, "resize_antialias")
     # A model with band ranges accepts pixels as they are stored. Any other accepts 8 bits, and ignores the next four.
     band_ranges: Annotated[tuple[BandRange, ...], Between(0)] = ()  # each channel's black and white
-    channel_bands: CountsOrNone = ()  # the band that each channel reads, counted from 1
+    channel_bands: CountsOrEmpty = ()  # the band that each channel reads, counted from 1
     image_bands: Count = 3  # how many an image has
     pixel_type: Literal["uint8", "uint16", "int16", "float32"] = "uint8"
     no_data: Annotated[tuple[PixelValue, ...], Between(0, 1)] = ()  # the value that counts as black, as NaN does

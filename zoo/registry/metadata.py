@@ -13,7 +13,7 @@ Origin = Literal["torchvision", "detectron2", "mmdetection"]
 
 
 @dataclass(frozen=True)
-class Card:
+class Metadata:
     """A model's name, settings, labels and training history."""
 
     name: str
@@ -45,11 +45,13 @@ class Card:
     def with_spec(self, spec: Spec) -> Self:
         """Return a copy with new settings. If the number of classes changes, drop all that describes the old ones."""
         labels = self.labels.resized(spec.num_classes, spec.num_keypoints)
-        card = replace(self, spec=spec, labels=labels, original_settings={})
+        metadata = replace(self, spec=spec, labels=labels, original_settings={})
         if spec.num_classes == self.spec.num_classes:
             original_settings = self.original_settings or self.spec.inference_settings(self.spec.heads)
-            return replace(card, original_settings=original_settings)
-        return replace(card, recommended_threshold=Card.recommended_threshold, origin=Card.origin, names_from="")
+            return replace(metadata, original_settings=original_settings)
+        return replace(
+            metadata, recommended_threshold=Metadata.recommended_threshold, origin=Metadata.origin, names_from=""
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return the metadata as files store it, without empty entries."""
@@ -85,7 +87,7 @@ def _origin_in(document: dict[str, Any], labels: Labels) -> Origin:
     # Release 5fcd05b stored the origin only in the credit, which fine-tuning kept. So the credit counts only for a
     # model without class names, which cannot have been fine-tuned.
     for origin in get_args(Origin):
-        is_credited = labels.are_numbered and document.get("credit") == f"Converted from {origin}."
+        is_credited = labels.are_placeholders and document.get("credit") == f"Converted from {origin}."
         if document.get("origin") == origin or is_credited:
             return origin
     return "torchvision"

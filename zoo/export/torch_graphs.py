@@ -30,5 +30,5 @@ def torch_graph(model: RCNN, preset: Preset) -> Any:
     """Return the model's graph as an eager module, with the preset's inputs and precision."""
     graph = TunableGraph(model, preset) if preset.tunable else Graph(model, preset)
     if preset.precision == "bf16":
-        to_bf16(graph, model._card.spec)
+        to_bf16(graph, model._metadata.spec)
     return graph

@@ -27,30 +27,30 @@ OTHER_WEIGHTS = (
 )
 
 
-def why_not_fillable(model: ResolvedModel) -> str | None:
+def why_no_template(model: ResolvedModel) -> str | None:
     """Return why the model cannot be built from a graph template, or None if it can."""
-    if not model.tensors or model.changed_counts or model.card.reset_layers:
+    if not model.tensors or model.changed_counts or model.metadata.reset_layers:
         return "some of its layers may be untrained"
-    if template_for(model.card.spec) is None:
+    if template_for(model.metadata.spec) is None:
         return "no graph of its architecture comes with the package"
     return None
 
 
-def write_filled(model: ResolvedModel, path: Path, cpu_graph: dict[str, Any] | None = None) -> None:
+def build_onnx_from_template(model: ResolvedModel, path: Path, cpu_graph: dict[str, Any] | None = None) -> None:
     """Write a model that has a template as ONNX, with the default preset. `cpu_graph` is that entry of its report."""
     require("An ONNX file", "", "onnx", "onnxruntime")
-    template = template_for(model.card.spec)
+    template = template_for(model.metadata.spec)
     assert template is not None
     proto, layout = _load_template(template, model)
     state = {key: model.tensors[key] for key in layout.shapes if key in model.tensors}
-    contract = Contract(model.card, Preset(opset=NATIVE_OPSET), state_hash(state))
-    contract = _with_report(contract, template.validated[model.card.spec.family], cpu_graph)
+    contract = Contract(model.metadata, Preset(opset=NATIVE_OPSET), state_hash(state))
+    contract = _with_report(contract, template.validated[model.metadata.spec.family], cpu_graph)
     write_from_template(proto, layout, state, contract, path)
 
 
 def check_shapes(model: ResolvedModel) -> None:
     """Raise ZooError if the tensors do not fit the model's settings. Without a template, nothing is checked."""
-    if template := template_for(model.card.spec):
+    if template := template_for(model.metadata.spec):
         _load_template(template, model)
 
 
@@ -61,7 +61,7 @@ def write_from_template(
     from ..graph import templates
 
     tensors = {key: as_array(values) for key, values in state.items()}
-    templates.fold_norms(tensors, layout, contract.card.spec)
+    templates.fold_norms(tensors, layout, contract.metadata.spec)
     weight_names = templates.apply_settings(proto, contract)
     weights = {name: tensors[name] for name in weight_names}
     write_onnx_with_tensors(proto, contract, weights, path)
@@ -74,7 +74,7 @@ def _load_template(template: Template, model: ResolvedModel) -> tuple["onnx.Mode
     from ..graph.templates import layout_for
 
     proto = onnx.load_model_from_string(template.content())
-    layout = layout_for(proto, model.card.spec)
+    layout = layout_for(proto, model.metadata.spec)
     check_fit(layout.shapes, model.tensors, model.source, model.misfit_hint)
     return proto, layout
 
@@ -82,7 +82,7 @@ def _load_template(template: Template, model: ResolvedModel) -> tuple["onnx.Mode
 def _with_report(contract: Contract, validated: dict[str, Any], cpu_graph: dict[str, Any] | None) -> Contract:
     """Add a report: the template's own only if the weights and settings are those that it was validated with."""
     report = validated["validation"]
-    spec = contract.card.spec
+    spec = contract.metadata.spec
     has_same_weights = contract.checkpoint_sha256 == validated["checkpoint_sha256"]
     has_same_settings = spec == Spec.from_dict(validated["spec"])
     if not (has_same_weights and has_same_settings):
