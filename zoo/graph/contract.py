@@ -176,6 +176,6 @@ def _without_template_results(report: dict[str, Any] | None) -> dict[str, Any] |
 
 def top_k_warnings(largest: int) -> list[str]:
     """Return the report's warnings for a graph whose largest TopK has this k."""
-    if largest <= TENSORRT_TOP_K:
+    if largest < TENSORRT_TOP_K:
         return []
-    return [f"TensorRT will not accept this file: a TopK has k = {largest}, above its limit of {TENSORRT_TOP_K}."]
+    return [f"TensorRT will not accept this file: a TopK has k = {largest}, and must be under {TENSORRT_TOP_K}."]
