@@ -37,7 +37,7 @@ names = list(about["outputs"])
 found = {name: output[0] for name, output in zip(names, net.forward(names), strict=True)}
 boxes, scores, labels, masks = (found[name] for name in ("boxes", "scores", "labels", "masks"))
 if found.get("overflow"):
-    print("NMS passed a bound of this edge file, so detections may differ.", file=sys.stderr)
+    print("NMS exceeded a bound of this edge file, so detections may differ.", file=sys.stderr)
 
 for row in np.flatnonzero(scores >= about["recommended_threshold"]):
     box = boxes[row] / scale

@@ -11,3 +11,4 @@ max_size: 320
 rpn_pre_nms_top_n_test: 500
 rpn_post_nms_top_n_test: 300
 backbone_norm: frozen
+trainable_backbone_layers: 6

@@ -153,7 +153,7 @@ def test_each_page_of_a_stack_keeps_its_values():
 
 def test_a_run_refuses_mixed_images_and_bands_that_are_not_there(tmp_path, no_export):
     data = write_bands_data(tmp_path / "data", 3)
-    assert "band 6, and the images have 5 bands" in refusal("train", FASTER, "--data", data, "-o", "a", "--bands", "6")
+    assert "no band 6: the images have 5 bands" in refusal("train", FASTER, "--data", data, "-o", "a", "--bands", "6")
     assert "such as 4,1,2" in refusal("train", FASTER, "--data", data, "-o", "a", "--bands", "0,1")
     save_bands(data / "2.tif", photo(128, 160))
     assert "2.tif has 3 bands of uint8" in refusal("train", FASTER, "--data", data, "-o", "a")

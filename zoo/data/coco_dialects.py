@@ -52,7 +52,7 @@ def attach_label_studio_keypoints(file: Path, document: JsonObject, builder: Rec
     defaults = (
         category for category in categories if category.get("name") == category.get("supercategory") == "default"
     )
-    default = next(defaults, {})
+    default: dict[str, Any] = next(defaults, {})
     if "keypoints" not in default:
         return
     poses, objects = [], []
