@@ -20,7 +20,8 @@ def image_hashes(records: Iterable[Record]) -> frozenset[str]:
 def record_hashes(record: Record) -> set[str]:
     """Return the hashes that identify a record's image: one of its bytes, one of its name and boxes, and any aliases.
 
-    An image that is renamed or relabelled keeps the first. One that is re-encoded keeps the second.
+    An image that is renamed or relabelled keeps the first. One that is re-encoded keeps the second. A record for
+    only a region of its image has only its aliases.
     """
     if record.region:
         return set(record.aliases)

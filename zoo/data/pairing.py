@@ -105,7 +105,8 @@ class FileIndex:
         """Group the files with this tail under each folder above them.
 
         Returns:
-            Whether any file has the exact spelling, and the files by (folder, whether they lie directly in it).
+            Whether any file has the exact spelling, and the groups: (folder, True) holds the files directly in a
+            folder, and (folder, False) those at any depth below it.
         """
         paths = self._by_tail[tail]
         exact = [path for path in paths if path.name == spelling]
