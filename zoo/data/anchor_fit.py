@@ -26,13 +26,14 @@ def describe_anchor_fit(dataset: Dataset, spec: Spec) -> Iterator[str]:
 
 
 def _describe_sizes(records: Sequence[Record], spec: Spec) -> Iterator[str]:
+    """Yield a histogram of box sizes after resizing, and a remedy, if many are out of the anchors' reach."""
     sizes = np.concatenate([_box_sizes(record) * _resize_scale(record, spec) for record in records])
     anchors = np.unique(np.concatenate(spec.anchors.sizes[spec.anchors.skipped_levels :]))
     lowest = anchors[0] / SIZE_REACH
     highest = anchors[-1] * SIZE_REACH
     between_anchors = np.sqrt(anchors[:-1] * anchors[1:])
     edges = [lowest, *between_anchors, highest]
-    counts = np.bincount(np.searchsorted(edges, sizes), minlength=len(edges) + 1)
+    counts = np.bincount(np.searchsorted(edges, sizes), minlength=len(edges) + 1)  # too small, per anchor, too large
     shares = counts / len(sizes)
     many_too_small = shares[0] > MAX_MISFIT_SHARE
     many_too_large = shares[-1] > MAX_MISFIT_SHARE
@@ -93,6 +94,7 @@ def _fitted_anchor_sizes(spec: Spec, anchors: np.ndarray, sizes: np.ndarray) -> 
 
 
 def _describe_shapes(records: Sequence[Record], spec: Spec) -> Iterator[str]:
+    """Suggest a further aspect ratio (height over width), if many boxes are far from every anchor's."""
     widths, heights = np.concatenate([_box_sides(record) for record in records]).T
     ratios = heights / widths
     anchor_ratios = np.unique(np.concatenate(spec.anchors.ratios))

@@ -62,7 +62,7 @@ def survey_bands(dataset: Dataset) -> BandSurvey | None:
     Raises:
         ZooError: If the images differ in their bands or pixel type.
     """
-    examples = {layout_of(record.path): record.path for record in reversed(dataset.records)}
+    examples = {layout_of(record.path): record.path for record in reversed(dataset.records)}  # the first of each
     if all(layout.is_photo for layout in examples):
         return None
     if len(examples) > 1:
@@ -87,7 +87,9 @@ def survey_bands(dataset: Dataset) -> BandSurvey | None:
 def layout_of(path: Path) -> BandLayout:
     """Return an image's band count and pixel type, which is `PHOTO` for any ordinary 8-bit image."""
     with opened(path) as file:
-        if not (file.tiff or file.is_deep or file.image.mode.startswith(("I", "F"))):
+        # Pillow's modes I and F hold 16- or 32-bit integers and floats.
+        may_differ_from_photo = file.tiff or file.is_deep or file.image.mode.startswith(("I", "F"))
+        if not may_differ_from_photo:
             return PHOTO
     windows = large_tiff(path)
     layout = BandLayout.of(windows.page if windows else stored_page(path))
@@ -95,6 +97,7 @@ def layout_of(path: Path) -> BandLayout:
 
 
 def _pages_to_measure(record: Record) -> Iterator[Page]:
+    """Yield the whole image or, for a large TIFF, windows centred on its objects and an overview."""
     windows = large_tiff(record.source)
     if windows is None:
         yield stored_page(record.source)
@@ -111,7 +114,7 @@ def _pages_to_measure(record: Record) -> Iterator[Page]:
 
 def _extremes(page: Page) -> list[tuple[float, float]]:
     """Return each band's darkest and brightest value, ignoring hot and dead pixels. NaN for a band without data."""
-    bands = page.stored.transpose(2, 0, 1)
+    bands = page.stored.transpose(2, 0, 1)  # [bands, height, width]
     gaps_by_band = no_data_mask_of(page).transpose(2, 0, 1)
     extremes = []
     for band, gaps in zip(bands, gaps_by_band, strict=False):
@@ -125,6 +128,7 @@ def _extremes(page: Page) -> list[tuple[float, float]]:
 
 
 def _band_range(darkest: np.ndarray, brightest: np.ndarray) -> tuple[float, float]:
+    """Return one band's black and white levels, from its extremes [pages] on the measured pages."""
     if np.isnan(darkest).all():
         return 0, 1
     black = np.nanquantile(darkest, EXTREME_IMAGES, method="lower")

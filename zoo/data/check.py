@@ -146,6 +146,7 @@ def image_grid(tiles: Sequence[Image.Image]) -> Image.Image:
 
 
 def _choose_records(dataset: Dataset) -> list[Record]:
+    """Choose an image for each of the rarest classes, and fill the sheet with evenly spaced ones."""
     records = [record for record in dataset.records if len(record.labels) > 0] or dataset.records
     counts = np.bincount(np.concatenate([record.labels for record in records]))
     rarest_first = [label for label in counts.argsort(kind="stable") if counts[label] > 0]

@@ -99,7 +99,10 @@ def keypoint_order(source: Labels, target: Labels) -> list[int] | None:
 
 
 def join_datasets(base: Dataset, other: Dataset, origin: Path) -> Dataset:
-    """Join two datasets under the labels of `base`, appending the classes that only `other` uses."""
+    """Join two datasets under the labels of `base`, appending the classes that only `other` uses.
+
+    `origin` is the file or folder of `other`, for messages.
+    """
     labels, new_label_of = _joined_labels(base, other)
     order = keypoint_order(other.labels, base.labels)
     if order is None and base.num_keypoints and other.num_keypoints:

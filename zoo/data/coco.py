@@ -73,10 +73,11 @@ def read_above(files: list[Path], source: Source) -> Dataset:
 
 
 def _may_be_coco(file: Path) -> bool:
+    """Return whether a file's name, size or keys suggest COCO, without parsing it."""
     if _is_named_like_coco(file) or file.stat().st_size > MAX_JSON_BYTES:
         return True
     try:
-        content = read_bytes(file, MAX_JSON_BYTES).replace(b"\0", b"")
+        content = read_bytes(file, MAX_JSON_BYTES).replace(b"\0", b"")  # so that UTF-16 reads as ASCII
     except UnreadableError:
         return False
     return b'"categories"' in content or bool(LIKE_COCO.search(content))
@@ -100,6 +101,7 @@ def _is_named_like_coco(file: Path) -> bool:
 
 
 def _read_splits(files: list[Path], search: ImageSearch, only_split: str | None = None) -> Dataset:
+    """Read and join each split's files. Those that name no split are for training, unless others are named so."""
     split_of_file = {file: split_of(file.relative_to(search.root)) for file in files}
     kinds_and_splits = {(_file_kind(file), split) for file, split in split_of_file.items()}
     splits_per_kind = Counter(kind for kind, _ in kinds_and_splits)
@@ -191,6 +193,7 @@ def _checked_document(file: Path, document: Any) -> JsonObject | None:
 
 
 def _read_document(file: Path, document: JsonObject, search: ImageSearch, split: str) -> Dataset:
+    """Convert one parsed COCO file to a dataset with a single split, correcting other tools' dialects first."""
     builder = RecordBuilder()
     coco_dialects.attach_label_studio_keypoints(file, document, builder)
     categories = _categories_by_id(file, document)
@@ -338,6 +341,7 @@ def _flatten(values: Any) -> list[Any]:
 def _read_keypoints(
     file: Path, place: str, entry: JsonObject, category: JsonObject, builder: RecordBuilder
 ) -> np.ndarray | None:
+    """Return an annotation's keypoints as [K, 3], or None if it has none or the wrong number."""
     values = _flatten(entry.get("keypoints"))
     if not values:
         return None

@@ -27,10 +27,13 @@ def _is_from_label_studio(document: JsonObject) -> bool:
 
 
 def fix_label_studio_rotation(document: JsonObject, paths: Mapping[Any, Path | str]) -> None:
-    """Correct Label Studio's image sizes and polygons, which ignore a photo's EXIF rotation while its boxes do not."""
+    """Correct Label Studio's image sizes and polygons, which ignore a photo's EXIF rotation while its boxes do not.
+
+    `paths` holds each image's file by its id, or the reason that it was not found.
+    """
     if not _is_from_label_studio(document):
         return
-    factors = {}
+    factors = {}  # for x and y, by the id of each rotated image
     for image in document["images"]:
         image_id = normalise_id(image["id"])
         with suppress(ZooError):  # it is reported when the image is read
@@ -84,7 +87,7 @@ def attach_label_studio_keypoints(file: Path, document: JsonObject, builder: Rec
 
 
 def _box_contains(entry: JsonObject, pose: JsonObject) -> bool:
-    outer, inner = _bbox_array(entry), _bbox_array(pose)
+    outer, inner = _bbox_array(entry), _bbox_array(pose)  # x, y, width, height
     if outer is None or inner is None:
         return False
     starts_inside = (inner[:2] >= outer[:2] - BOX_TOLERANCE).all()
@@ -96,7 +99,7 @@ def _box_contains(entry: JsonObject, pose: JsonObject) -> bool:
 
 def fix_crowds(file: Path, entries: list[JsonObject], builder: RecordBuilder) -> None:
     """Separate crowds from painted masks, for both of which CVAT sets `iscrowd`. Crowds are never most of a class."""
-    ambiguous = defaultdict(list)
+    ambiguous = defaultdict(list)  # CVAT's painted masks that have iscrowd set, by category
     num_regular: Counter[Any] = Counter()
     for entry in entries:
         attributes = _cvat_attributes(entry)
@@ -159,8 +162,8 @@ def fix_boxes(file: Path, entries: list[JsonObject], images: Mapping[Any, JsonOb
                 "Use 0 (XYXY_ABS) or 1 (XYWH_ABS)."
             )
         degrees = to_number(_cvat_attributes(entry).get("rotation", 0))
-        is_rotated = degrees and np.isfinite(degrees)
-        if is_rotated and not entry.get("segmentation") and (box[2:] > 0).all():
+        is_rotated_box = degrees and np.isfinite(degrees) and not entry.get("segmentation")
+        if is_rotated_box and (box[2:] > 0).all():
             image = images.get(normalise_id(entry.get("image_id")), {})
             box = _box_around_rotated(box, degrees, image)
         entry["bbox"] = box.tolist()
@@ -213,6 +216,7 @@ def _bbox_array(entry: JsonObject) -> np.ndarray | None:
 
 
 def _polygon_points(entry: JsonObject) -> np.ndarray | None:
+    """Return the points [P, 2] of all an entry's polygons, or None unless they are valid and at least three."""
     polygons = entry.get("segmentation")
     if not isinstance(polygons, list) or not polygons:
         return None

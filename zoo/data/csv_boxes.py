@@ -128,6 +128,7 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
 
 
 def _read_samples(file: Path, split: str | None, builder: RecordBuilder) -> Iterator[RawSample]:
+    """Group a table's rows by image. A row's own split column overrides the file's `split`."""
     rows_by_image = defaultdict(list)
     rows_in_file = list(_rows(file))
     if rows_in_file and "class" not in rows_in_file[0][1]:

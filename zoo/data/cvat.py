@@ -61,6 +61,8 @@ def _track_samples(file: Path, root: Element) -> list[RawSample]:
 
 
 def _read_shape(element: Element, size: Size) -> list[Shape]:
+    """Convert one of CVAT's elements to shapes. Points and skeletons become a shape for each keypoint."""
+
     def numbers(*keys: str) -> list[float]:
         return [to_number(element.attrib[key]) for key in keys]
 
@@ -112,6 +114,7 @@ def _keypoints(element: Element, group: str | None) -> list[Shape]:
 
 
 def _decode_patch(element: Element, height: int, width: int, size: Size) -> np.ndarray:
+    """Decode a mask's crop to uint8 [height, width]. `size` is that of the whole image."""
     # The runs go along the rows, and begin with the background.
     runs = [int(run) for run in element.attrib["rle"].split(",")]
     image_height, image_width = size

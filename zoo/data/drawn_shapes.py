@@ -89,18 +89,18 @@ def build_dataset(
     all_objects = [shapes for *_, objects in parsed for shapes in objects]
     classes = sorted({shapes[0].label for shapes in all_objects})
     keypoint_labels = (shape.label for shapes in all_objects for shape in shapes if shape.kind == "keypoint")
-    keypoints = list(dict.fromkeys(keypoint_labels))
-    if len(keypoints) > MAX_KEYPOINTS:
-        raise ZooError(f"{search.root}: {len(keypoints)} keypoints are over the limit of {MAX_KEYPOINTS}.")
-    builder.num_keypoints = len(keypoints)
+    keypoint_names = list(dict.fromkeys(keypoint_labels))
+    if len(keypoint_names) > MAX_KEYPOINTS:
+        raise ZooError(f"{search.root}: {len(keypoint_names)} keypoints are over the limit of {MAX_KEYPOINTS}.")
+    builder.num_keypoints = len(keypoint_names)
     label_of = {name: label for label, name in enumerate(classes, 1)}
     splits: dict[str, list[Record]] = defaultdict(list)
     for sample, image, size, objects in parsed:
-        annotations = [_make_annotation(shapes, label_of[shapes[0].label], keypoints, size) for shapes in objects]
+        annotations = [_make_annotation(shapes, label_of[shapes[0].label], keypoint_names, size) for shapes in objects]
         record = builder.make_record(sample.file, image, sample.image_id, size, annotations, sample.page)
         splits[sample.split or "train"].append(record)
-    labels = make_labels(dict(enumerate(classes, 1)), keypoints)
-    return Dataset(labels, dict(splits), builder.faults, flip_from_names(keypoints))
+    labels = make_labels(dict(enumerate(classes, 1)), keypoint_names)
+    return Dataset(labels, dict(splits), builder.faults, flip_from_names(keypoint_names))
 
 
 def _image_query(sample: RawSample) -> ImageQuery:
@@ -109,6 +109,7 @@ def _image_query(sample: RawSample) -> ImageQuery:
 
 
 def _read_entries(sample: RawSample, read_shapes: ShapeReader, size: Size, builder: RecordBuilder) -> list[Shape]:
+    """Convert a sample's entries to valid shapes, and record a fault for each entry that cannot be read."""
     shapes = []
     for place, entry in sample.entries:
         place = f"{sample.place}, {place}" if sample.place else place
@@ -136,7 +137,7 @@ def _group_into_objects(
 ) -> list[list[Shape]]:
     """Return each object's shapes, with its keypoints last. A keypoint goes by its group, or else by the boxes."""
     drawn_groups = {shape.group for shape in shapes if shape.kind not in ("keypoint", "pose")}
-    objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)
+    objects: dict[tuple[str, str], list[Shape]] = defaultdict(list)  # by group and label
     for shape in shapes:
         is_redundant_pose = shape.kind == "pose" and shape.group in drawn_groups
         if shape.kind != "keypoint" and not is_redundant_pose:
@@ -185,7 +186,8 @@ def _visible_corners(points: np.ndarray, size: Size) -> np.ndarray:
     return np.reshape(visible_box(points, *size), (2, 2)) if is_rotated else points
 
 
-def _make_annotation(shapes: list[Shape], label: int, keypoints: list[str], size: Size) -> Annotation:
+def _make_annotation(shapes: list[Shape], label: int, keypoint_names: list[str], size: Size) -> Annotation:
+    """Merge one object's shapes. Its outlines stay polygons, unless it also has a painted mask."""
     is_crowd = any(shape.crowd for shape in shapes)
     annotation = Annotation(shapes[0].place, label, _object_box(shapes, size), crowd=is_crowd)
     outlines = [shape.points.ravel() for shape in shapes if shape.kind == "outline"]
@@ -198,9 +200,9 @@ def _make_annotation(shapes: list[Shape], label: int, keypoints: list[str], size
         annotation.segmentation = merge_masks([*masks, *polygons], size)
     else:
         annotation.segmentation = [outline.tolist() for outline in outlines]
-    if keypoints:
-        annotation.keypoints = np.zeros((len(keypoints), 3))
+    if keypoint_names:
+        annotation.keypoints = np.zeros((len(keypoint_names), 3))
         for shape in shapes:
             if shape.kind == "keypoint":
-                annotation.keypoints[keypoints.index(shape.label)] = *shape.points[0], shape.visibility
+                annotation.keypoints[keypoint_names.index(shape.label)] = *shape.points[0], shape.visibility
     return annotation

@@ -61,8 +61,8 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def _is_among_masks(path: Path, folder: Path) -> bool:
-    # Under `images`, a folder `masks` holds images of masks.
-    parts = [part.lower() for part in path.parts[len(folder.parts) - 1 : -1]]
+    # Under `images`, a folder `masks` holds photos of masks, such as face masks.
+    parts = [part.lower() for part in path.parts[len(folder.parts) - 1 : -1]]  # from `folder` to the file's parent
     return "images" not in parts and bool(MASK_FOLDERS & set(parts[1:]))
 
 

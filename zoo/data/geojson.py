@@ -54,6 +54,7 @@ def _is_geojson(document: Any) -> bool:
 
 
 def _read_layer(file: Path, builder: RecordBuilder) -> Layer:
+    """Read a FeatureCollection, a single feature or a bare list of features."""
     document = read_json(file)
     members = document if isinstance(document, dict) else {}
     entries = members.get("features", [document]) if members else document
@@ -119,6 +120,7 @@ def _properties(entry: Any) -> JsonObject:
 
 
 def _kind(entry: Any) -> Any:
+    """Return QuPath's object type, such as "cell", wherever its version stores it."""
     properties = _properties(entry)
     legacy_id = entry.get("id") if isinstance(entry, dict) else None
     return properties.get("objectType") or properties.get("object_type") or legacy_id

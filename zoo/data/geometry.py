@@ -39,7 +39,7 @@ def box_around(points: np.ndarray) -> list[float]:
 
 def as_polygons(geometry: Any) -> list[Any]:
     """Return the polygons of a shapely geometry, without the lines and points that clipping may leave."""
-    parts = shapely.get_parts(shapely.get_parts(geometry))
+    parts = shapely.get_parts(shapely.get_parts(geometry))  # twice, as a collection may hold a MultiPolygon
     return [part for part in parts if isinstance(part, shapely.Polygon) and not part.is_empty]
 
 

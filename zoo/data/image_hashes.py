@@ -62,4 +62,5 @@ def file_hash(path: Path) -> str:
 
 @lru_cache(1_000_000)
 def _hash_of_file(path: Path, *version: int) -> str:
+    # `version` is only a part of the cache's key.
     return sha256(path)[:HASH_DIGITS]

@@ -120,6 +120,7 @@ def _cut_record(record: Record, cut: Cut) -> list[Record]:
 
 
 def _crop_record(record: Record, box: Box) -> Record:
+    """Crop a record to `box`, in its coordinates. An object that loses too much of its own box becomes a crowd."""
     left, top, right, bottom = box
     size = np.array([right - left, bottom - top], np.float32)
     corner = np.array([left, top], np.float32)
@@ -146,6 +147,7 @@ def _crop_record(record: Record, box: Box) -> Record:
 
 
 def _crop_segmentation(record: Record, row: int, box: Box) -> Segmentation | None:
+    """Crop the mask or polygons of the object at index `row` to `box`. Return None if nothing is left."""
     left, top, right, bottom = box
     shape = record.shapes[row]
     if isinstance(shape, bytes):

@@ -56,17 +56,18 @@ def read_label_image(file: Path, size: tuple[int, int], page: int = 0) -> LabelI
 def run_lengths_by_value(values: np.ndarray) -> dict[int, bytes]:
     """Encode the region of each positive value as COCO's compressed run lengths, in one pass over the pixels."""
     height, width = values.shape
-    pixels = values.ravel(order="F")
+    pixels = values.ravel(order="F")  # COCO's runs go down the columns
     changes = np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
     starts = np.concatenate([[0], changes])
     ends = np.append(changes, pixels.size)
-    runs = np.column_stack([starts, ends])[pixels[starts] > 0]  # [R, 2], without the background's
+    runs = np.column_stack([starts, ends])[pixels[starts] > 0]  # [R, 2]: start and end, without background
     by_value = np.argsort(pixels[runs[:, 0]], kind="stable")
     runs = runs[by_value]
     regions, first_runs = np.unique(pixels[runs[:, 0]], return_index=True)
 
     encoded = {}
     for region, region_runs in zip(regions.tolist(), np.split(runs, first_runs[1:]), strict=False):
+        # The distances between starts and ends are the lengths of background and object in turn.
         counts = np.diff(region_runs.ravel(), prepend=0, append=pixels.size).tolist()
         if counts[-1] == 0:  # the region holds the last pixel
             counts.pop()

@@ -97,7 +97,7 @@ def _regions(task: JsonObject) -> list[JsonObject] | None:
     def priority(annotation: JsonObject) -> tuple[bool, str]:
         return bool(annotation.get("ground_truth")), str(annotation.get("updated_at", ""))
 
-    chosen = max(reversed(completed), key=priority)
+    chosen = max(reversed(completed), key=priority)  # the last, if several are equal
     by_id: dict[str, JsonObject] = {}  # a shape and its label may be two results with one id
     for number, result in enumerate(chosen.get("result") or []):
         if "original_width" in result:
@@ -107,8 +107,9 @@ def _regions(task: JsonObject) -> list[JsonObject] | None:
 
 
 def _read_shape(region: JsonObject, size: Size) -> list[Shape]:
+    """Convert a region to a shape in pixels. Its keys show its type: brush, polygon, ellipse, box or keypoint."""
     labels = [names for key, names in region.items() if key.endswith("labels") and names]
-    scale = np.array(size[::-1]) / 100
+    scale = np.array(size[::-1]) / 100  # from per cent to pixels, in x and y
     shape = Shape("outline", labels[0][0] if labels else "", group=region.get("id"))
     degrees = region.get("rotation") or 0
     if "rle" in region:

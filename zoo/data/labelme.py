@@ -60,7 +60,10 @@ def _is_labelme(document: Any) -> bool:
 
 
 def _unpacked_image(file: Path) -> Path | str:
-    """Write a file's embedded image to the cache, since the data's folder is not ours to write to."""
+    """Write a file's embedded image to the cache, since the data's folder is not ours to write to.
+
+    Return its path there, or the reason that it cannot be decoded.
+    """
     document = read_json(file)
     try:
         content = base64.b64decode(document["imageData"])

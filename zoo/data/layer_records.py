@@ -66,6 +66,7 @@ def _without_duplicates(placed_layers: list[PlacedLayer], search: ImageSearch) -
 
 
 def _without_repeated_objects(layers: list[PlacedLayer]) -> list[PlacedLayer]:
+    """Drop the objects that an earlier layer on the same image has. Refuse two layers that are mostly the same."""
     features = [feature for placed in layers for feature in placed.features]
     layer_of = [index for index, placed in enumerate(layers) for _ in placed.features]
     geometries = shapely.make_valid(np.array([feature.geometry for feature in features], object))
@@ -101,7 +102,7 @@ def _title(layer: Layer) -> str:
 
 def _with_classes(placed_layers: list[PlacedLayer], builder: RecordBuilder) -> list[PlacedLayer]:
     """Assign a class in layers that state none: the layer's name if several are for one image, or else `UNNAMED`."""
-    names_on = defaultdict(set)
+    names_on = defaultdict(set)  # for each image, the names of its layers that may be class names
     for placed in placed_layers:
         if name_key(placed.layer.name) not in name_key(placed.image.name) and not placed.layer.image:
             names_on[placed.image].add(placed.layer.name)

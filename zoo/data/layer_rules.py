@@ -78,6 +78,10 @@ def ambiguous_layers(
 ) -> dict[int, Sequence[Path]]:
     """Find layers that share a class and each lie wholly on the same several rasters, as those of two years do.
 
+    Args:
+        layers: All the layers.
+        features_on: The features that lie on each raster, by the index of their layer.
+
     Returns:
         Those rasters, by the index of each such layer.
     """

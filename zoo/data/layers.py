@@ -32,7 +32,7 @@ def read_layers(layers: list[Layer], search: ImageSearch, builder: RecordBuilder
     placed_layers: list[PlacedLayer] = []
     unpaired = defaultdict(list)
     for layer, pair in zip(layers, _match_by_name(layers, search), strict=True):
-        image = pair.image
+        image = pair.image  # or the reason that there is none
         if isinstance(image, Path):
             placed_layers += placer.place_on_image(layer, image, matched_by_name=True)
         elif layer.image or pair.candidates:
@@ -76,7 +76,7 @@ class LayerPlacer:
     def __init__(self, search: ImageSearch, builder: RecordBuilder) -> None:
         self.search = search
         self.builder = builder
-        self.images_for = cache(self._images_for)
+        self.images_for = cache(self._images_for)  # per instance, as a decorator would keep `self` alive
 
     def has_valid_crs(self, layer: Layer) -> bool:
         """Return whether the layer's CRS, if it states one, can be parsed. Record a fault if not."""
@@ -164,6 +164,7 @@ class LayerPlacer:
         return placed_layers
 
     def _place_on_rasters(self, layers: list[Layer], rasters: list[Raster]) -> list[PlacedLayer]:
+        """Place layers by their coordinates, and skip any layer that could be for either of two rasters."""
         placed_on: dict[Path, list[PlacedFeature]] = {}
         for raster, placed in zip(rasters, place_on_rasters(layers, rasters), strict=True):
             if isinstance(placed, ZooError):

@@ -64,8 +64,8 @@ def left_out_faults(
     # One file may also hold the labels of many images.
     used_stems = {name_key(record.path.stem) for record in dataset.records}
     candidates = [file for file in unknown if unlabelled and not _is_notes(file)]
-    lists = [file for file in candidates if not image_stems_of(file) & used_stems]
-    return faults + grouped_faults(name_matches or lists, "of a kind that is not known")
+    shared_files = [file for file in candidates if not image_stems_of(file) & used_stems]
+    return faults + grouped_faults(name_matches or shared_files, "of a kind that is not known")
 
 
 def grouped_faults(files: Sequence[Path], description: str) -> list[Fault]:

@@ -97,6 +97,7 @@ def _existing_path(path: PathLike) -> Path:
 
 
 def _replace_validation_split(dataset: Dataset, other: Dataset, path: Path) -> Dataset:
+    """Make the val split of `other`, or else its test or train split, the validation split of `dataset`."""
     if len(other.labels.names) > 1 and not pair_classes(other.labels, dataset.labels):
         val_classes = ", ".join(other.labels.names[1:][:MAX_NAMED_CLASSES])
         train_classes = ", ".join(dataset.labels.names[1:][:MAX_NAMED_CLASSES])
@@ -170,6 +171,7 @@ def _read(path: Path, images: Path | None, formats: Sequence[str]) -> Dataset:
 
 
 def _source(path: Path, images: Path | None) -> Source:
+    """List a path's files, descending into a folder that is its only content."""
     if not path.is_dir():
         return Source(path, [path], ImageSearch(dataset_root(path.parent), images))
     source = Source(path, data_files(path), ImageSearch(dataset_root(path), images))
@@ -197,8 +199,8 @@ def _check_other_files(source: Source) -> None:
     """Raise an error for a file that was probably meant as the labels, saying why no reader accepts it."""
     if masks := lossy_masks(source):
         raise ZooError(f"{masks[0]}: its format does not keep exact values. Save the masks as PNG or TIFF.")
-    files = {file: file.suffix.lower() for file in unknown_files(source) or source.files}
-    for file, suffix in files.items():  # a damaged one is the likeliest cause
+    suffix_of = {file: file.suffix.lower() for file in unknown_files(source) or source.files}
+    for file, suffix in suffix_of.items():  # a damaged one is the likeliest cause
         if suffix == ".json":
             read_json(file)
         elif suffix == ".xml":
@@ -210,7 +212,7 @@ def _check_other_files(source: Source) -> None:
         ".tsv": COLUMNS_NEEDED,
         ".xlsx": "Excel workbooks are not supported. Save it as CSV in UTF-8",
     }
-    for file, suffix in files.items():
+    for file, suffix in suffix_of.items():
         if suffix in causes:
             start = "" if source.is_file else f"{source.path}: found no annotations. "
             raise ZooError(f"{start}{file}: {causes[suffix]}.")

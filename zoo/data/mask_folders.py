@@ -78,8 +78,8 @@ def read(files: list[Path], source: Source) -> Dataset:
     values = sorted({region.value for page in pages for region in page.objects})
     names = {value: f"class_{value}" for value in values} if is_semantic else {1: UNNAMED}
     label_of = {value: label for label, value in enumerate(names, 1)} if is_semantic else {}
-    counts = [len(page.objects) for page in pages if page.objects]
-    are_label_images = 2 * sum(count > 1 for count in counts) >= len(counts)
+    value_counts = [len(page.objects) for page in pages if page.objects]
+    are_label_images = 2 * sum(count > 1 for count in value_counts) >= len(value_counts)
     splits: dict[str, list[Record]] = defaultdict(list)
     for page in pages:
         regions = page.objects
@@ -89,6 +89,7 @@ def read(files: list[Path], source: Source) -> Dataset:
             cause = f"{kind}, so objects that touch cannot be told apart"
             builder.add_fault(source.path, "", cause, "each separate region is taken as one object")
         elif len(page.component_counts) > 1 and np.mean(page.component_counts) > (1 + CLASS_COMPONENTS) / 2:
+            # This page looks more like a semantic mask than an instance mask, unlike the set as a whole.
             builder.add_fault(page.file, "", "its values each cover several regions", "each value is one object")
         annotations = [Annotation(place, label_of.get(value, 1), None, mask) for place, value, mask in regions]
         record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
@@ -123,6 +124,7 @@ def _are_semantic_masks(pages: list[MaskedPage]) -> bool:
 
 
 def _masks_and_images(source: Source) -> tuple[dict[Path, LabelImage], list[Path]]:
+    """Divide a folder's image files into masks, each with what its name says, and the images that they label."""
     if source.is_file:
         return {}, []
     files = source.with_suffix(*SUFFIXES)
@@ -171,16 +173,17 @@ def _pair_with_images(
 
 
 def _read_pages(
-    files: list[Path], are_objects: bool, image: Path, size: Size, builder: RecordBuilder
+    files: list[Path], one_object_per_file: bool, image: Path, size: Size, builder: RecordBuilder
 ) -> Iterator[MaskedPage]:
-    if are_objects and len(files) > 1:
+    """Yield the masks of each page of an image, from a single file or from a file for each object."""
+    if one_object_per_file and len(files) > 1:
         yield MaskedPage(files[0].parent, image, None, size, _one_object_each(files, size, builder))
         return
     (file,) = files
-    pages = count_pages(file)
-    if pages > 1 and pages != count_pages(image):
-        raise ZooError(f"it has {plural(pages, 'page')}, and its image has {count_pages(image)}")
-    for page in range(pages):
+    num_pages = count_pages(file)
+    if num_pages > 1 and num_pages != count_pages(image):
+        raise ZooError(f"it has {plural(num_pages, 'page')}, and its image has {count_pages(image)}")
+    for page in range(num_pages):
         values, regions, void = read_label_image(file, size, page)
         if _has_soft_edges(values, regions):
             raise ZooError(
@@ -190,11 +193,12 @@ def _read_pages(
         if len(regions) > 1:
             regions = [value for value in regions if value != void]
         objects = [Region(f"value {value}", value, masks[value]) for value in regions]
-        masked = MaskedPage(file, image, page if pages > 1 else None, size, objects)
+        masked = MaskedPage(file, image, page if num_pages > 1 else None, size, objects)
         yield _with_components(masked, values) if 0 < len(objects) <= MAX_CLASSES else masked
 
 
 def _with_components(page: MaskedPage, values: np.ndarray) -> MaskedPage:
+    """Add the connected components of each value in the label image `values` [height, width]."""
     components, component_counts = [], []
     for _, value, _ in page.objects:
         numbers = _connected_components(values == value)
@@ -233,7 +237,7 @@ def _count_large_components(numbers: np.ndarray) -> int:
 
 
 def _connected_components(inside: np.ndarray) -> np.ndarray:
-    """Label the connected components, with 8-connectivity as in Fiji and scikit-image."""
+    """Number the components of a mask [height, width] from 1, with 8-connectivity as in Fiji and scikit-image."""
     from scipy import ndimage
 
     numbers, count = ndimage.label(inside, np.ones((3, 3)))

@@ -87,6 +87,7 @@ class FileIndex:
         return any(not self._parents_of.get(name, set()).isdisjoint(path.parent.parents) for name in names)
 
     def _nearest(self, tail: str, spelling: str, query: ImageQuery) -> tuple[bool, Sequence[Path]]:
+        """Return whether a file has the exact `spelling`, and the files with this tail nearest to the labels."""
         # Thousands of images may share one name, so they are sorted into their folders only once.
         key = tail, spelling, self._allowed_splits(query)
         is_exact, by_folder = self._grouped_cache.get(key) or self._group_by_folder(*key)

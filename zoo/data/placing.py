@@ -89,6 +89,10 @@ def _implied_crs(raster: Raster, could_be_degrees: bool) -> Any:
 
 
 def _place_on_raster(features: list[tuple[int, Feature]], tree: Any, crs: Any, raster: Raster) -> list[PlacedFeature]:
+    """Project the features near a raster from `crs` to its pixels.
+
+    Each feature comes with the index of its layer, and `tree` is shapely's STRtree of their geometries.
+    """
     georeference = raster.georeference
     assert georeference is not None
     step = max(raster.height, raster.width) / FOOTPRINT_POINTS
@@ -105,13 +109,14 @@ def _place_on_raster(features: list[tuple[int, Feature]], tree: Any, crs: Any, r
 
 
 def _clip_to_raster(features: list[tuple[int, Feature]], geometries: np.ndarray, raster: Raster) -> list[PlacedFeature]:
+    """Clip the features' `geometries`, which are in pixels, to the raster, and drop those left as slivers."""
     frame = shapely.box(0, 0, raster.width, raster.height)
     left, top, right, bottom = shapely.bounds(geometries).T
     is_inside = (left >= 0) & (top >= 0) & (right <= raster.width) & (bottom <= raster.height)
     placed = []
-    for (layer, feature), geometry, is_whole in zip(features, geometries, is_inside, strict=True):
+    for (layer, feature), geometry, is_uncut in zip(features, geometries, is_inside, strict=True):
         share = 1.0
-        if not is_whole:
+        if not is_uncut:
             whole = shapely.make_valid(geometry)
             geometry = shapely.MultiPolygon(as_polygons(whole.intersection(frame)))
             if geometry.is_empty:

@@ -76,7 +76,7 @@ class RecordBuilder:
                 raise ZooError(image)
             source = ImagePart(image, page) if page else image
             size = displayed_size(source)
-            if not large_tiff(source):  # which reads all of it
+            if not large_tiff(source):  # opening a large TIFF has already read all of it
                 verify_image_file(source)
             _check_stated_size(image, size, [to_number(side) for side in stated_size])
         except ZooError as error:
@@ -167,6 +167,7 @@ class RecordBuilder:
         return None, None
 
     def _checked_shape(self, file: Path, annotation: Annotation, size: tuple[int, int]) -> Segmentation | None:
+        """Validate an object's RLE or polygons, and record a fault for each part that is dropped."""
         segmentation = annotation.segmentation
         if not segmentation:
             return None

@@ -31,6 +31,7 @@ class EarlierImages:
         for record in records:
             self._by_content[_content_key(record)].append(record)
             self._by_name[_name_key(record)].append(record)
+        # By name, then by JPEG encoding (None for the pixels as they are), then by hash. It is filled on demand.
         self._by_pixels: dict[tuple, dict[Encoding | None, dict[bytes, list[Record]]]] = defaultdict(dict)
 
     def same_files(self, later: Record) -> list[Record]:
@@ -45,14 +46,14 @@ class EarlierImages:
         """Return the records of the same name and size whose pixels match, as they are or after this JPEG encoding."""
         if not self.has_name_match(later) or large_tiff(later.source):
             return []
-        indices = self._by_pixels[_name_key(later)]
+        by_encoding = self._by_pixels[_name_key(later)]
         digest = _pixel_hash(later, None)
         for encoding in dict.fromkeys((None, _jpeg_encoding(later))):
-            if encoding not in indices and len(indices) <= MAX_ENCODINGS:
-                indices[encoding] = defaultdict(list)
+            if encoding not in by_encoding and len(by_encoding) <= MAX_ENCODINGS:
+                by_encoding[encoding] = defaultdict(list)
                 for record in self._by_name[_name_key(later)]:
-                    indices[encoding][_pixel_hash(record, encoding)].append(record)
-            if originals := indices.get(encoding, {}).get(digest):
+                    by_encoding[encoding][_pixel_hash(record, encoding)].append(record)
+            if originals := by_encoding.get(encoding, {}).get(digest):
                 return originals
         return []
 

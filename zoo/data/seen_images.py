@@ -39,12 +39,12 @@ def splits_to_train(dataset: Dataset, metadata: Metadata) -> Dataset:
             "These weights were trained on every image of the data. "
             "Add new images, or give them as --val (val= in Python)."
         )
-    val, new = _partition(unseen, metadata.held_out)
+    val, new = _partition(unseen, metadata.held_out)  # those that the last run held out, and the rest
     target_count = max(1, round(HELD_OUT_SHARE * len(records)))
     num_missing = target_count - len(val)
-    if seen and num_missing >= len(new):
+    if seen and num_missing >= len(new):  # the seen images are left to train on
         val += new
-    elif num_missing > 0 and (not val or len(new) >= 2):
+    elif num_missing > 0 and (not val or len(new) >= 2):  # hold_out needs two, and says so if `val` is empty
         fraction = num_missing / len(new) if seen or val else HELD_OUT_SHARE
         _, new_val = hold_out(new, fraction)
         val += new_val

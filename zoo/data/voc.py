@@ -133,7 +133,7 @@ def _read_splits(splits: dict[str, list[Path]], search: ImageSearch, builder: Re
         records_of[split] = _read_records(files, search, mask_files, provisional_labels, builder)
 
     names = sorted(provisional_labels)
-    final_labels = np.array([names.index(name) + 1 for name in provisional_labels], np.int64)
+    final_labels = np.array([names.index(name) + 1 for name in provisional_labels], np.int64)  # a lookup table
     for split, records in records_of.items():
         records_of[split] = [replace(record, labels=final_labels[record.labels]) for record in records]
     labels = make_labels(dict(enumerate(names, 1)))
@@ -164,6 +164,7 @@ def _read_records(
     provisional_labels: dict[str, int],
     builder: RecordBuilder,
 ) -> list[Record]:
+    """Read one split's XML files, with each one's image and any instance mask. The labels are provisional."""
     xml_files = []
     for file in files:
         try:

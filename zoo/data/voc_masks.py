@@ -63,7 +63,7 @@ def _attach_best_fitting(
     if not masks or not annotations:
         return 0
     mask_boxes = np.array([bounding_box(mask, *size) for mask in masks])
-    ious = box_iou(mask_boxes, boxes)
+    ious = box_iou(mask_boxes, boxes)  # [masks, objects]
     paired = 0
     while ious.max() >= MIN_IOU:
         mask_index, object_index = np.unravel_index(ious.argmax(), ious.shape)

@@ -92,6 +92,7 @@ def _without_false_backgrounds(dataset: Dataset, source: Source) -> Dataset:
 
 
 def _read_without_yaml(source: Source) -> Dataset:
+    """Read a list of images or a folder. Any other file, such as classes.txt, stands for its dataset's folder."""
     if source.is_file and source.path.suffix.lower() == ".txt" and not is_names_file(source.path):
         config = _nearest_config(source.path.parent)
         builder = _make_builder(config)
@@ -226,6 +227,7 @@ def _replace_folder_name(path: Path, old: str, new: str) -> Path:
 
 
 def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[Path]:
+    """Return the images for a folder of images or of labels. If the user named their folder, prefer `split` in it."""
     if not search.images:
         return search.images_in(folder) or search.images_in(_images_folder_for(folder))
     images = search.images_in(search.images)
@@ -289,7 +291,9 @@ def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: 
     def lies_beside_images(file: Path) -> bool:
         return images_folder_of.get(file.parent) == file.parent
 
+    # The first file to claim an image keeps it, so those in a folder of labels come first.
     files = sorted({*nearby, *label_files}, key=lambda file: (lies_beside_images(file), file))
+    # A file in labels/ asks for its image as if it lay in images/.
     names = [(images_folder_of.get(file.parent, file.parent) / file.stem).as_posix() for file in files]
     root = Path(*images[0].parts[: shared_depth(image_folders)]) if images else Path()
     queries = [ImageQuery([name], root, label_file=Path(name)) for name in names]
@@ -332,6 +336,10 @@ def _in_different_splits(label_file: Path, image: Path) -> bool:
 def _read_splits(
     splits: dict[str, list[Path]], label_files: set[Path], config: YoloConfig, builder: RecordBuilder
 ) -> Dataset:
+    """Read each split's images with their label files, and convert YOLO's class indices to labels from 1.
+
+    `label_files` are known to be labels, so each that no image goes with is reported.
+    """
     all_images = []
     for images in splits.values():
         all_images += images

@@ -108,6 +108,7 @@ def _label_studio_class_ids(file: Path) -> dict[int, str]:
 
 def read_data_yaml(file: Path) -> YoloConfig:
     """Read the class names, the splits and any keypoint settings of a data.yaml."""
+    # BaseLoader keeps every value as text, so a class called `no` does not become False.
     document = {name_key(key): value for key, value in read_yaml(file, yaml.BaseLoader).items()}
     _check_numbered_once(file)
     root = str(document.get("path", ""))
@@ -116,7 +117,8 @@ def read_data_yaml(file: Path) -> YoloConfig:
         return config
 
     shape = _whole_numbers(document["kpt_shape"])
-    if len(shape) != 2 or not 0 < shape[0] <= MAX_KEYPOINTS or shape[1] not in (2, 3):
+    is_valid_shape = len(shape) == 2 and 0 < shape[0] <= MAX_KEYPOINTS and shape[1] in (2, 3)
+    if not is_valid_shape:
         raise ZooError(f"{file}: kpt_shape must be [keypoints, 2 or 3], with at most {MAX_KEYPOINTS} keypoints.")
     count, keypoint_size = shape
     keypoint_names = _keypoint_names(document, count)
@@ -169,6 +171,7 @@ def _keypoint_flip(file: Path, document: dict[str, Any], keypoint_names: tuple[s
 
 
 def _class_names(file: Path, document: dict[str, Any]) -> dict[int, str]:
+    """Return the class names by index, from a list or a mapping in `names`, or as placeholders from `nc` alone."""
     names = document.get("names")
     counts = _whole_numbers([document.get("nc")])
     stated_count = counts[0] if counts else None

@@ -56,8 +56,8 @@ def _read_annotation(place: str, values: np.ndarray, size: tuple[int, int], conf
     coordinates = values[1:]
     keypoints = None
     if config.keypoint_names and len(coordinates) > 5:
-        expected = 5 + len(config.keypoint_names) * config.keypoint_size
-        if len(values) not in (expected, expected + 1):
+        expected = 5 + len(config.keypoint_names) * config.keypoint_size  # with the class and the box
+        if len(values) not in (expected, expected + 1):  # a score may follow
             raise ZooError(f"has {len(values)} numbers, but kpt_shape calls for {expected}")
         keypoints = _read_keypoints(coordinates[4 : expected - 1], config.keypoint_size, scale)
         coordinates = coordinates[:4]
@@ -139,11 +139,12 @@ def report_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig,
     """Record a fault if the polygons could be poses, which are all of one length and lie in their boxes."""
     shapes = [shape for record in records for shape in record.shapes]
     rows = [shape[0].reshape(-1, 2) for shape in shapes if isinstance(shape, tuple)]
-    if config.keypoint_names or not rows or len(rows) < len(shapes):
+    all_are_polygons = bool(rows) and len(rows) == len(shapes)
+    if config.keypoint_names or not all_are_polygons:
         return
     if len({len(row) for row in rows}) > 1:
         return
-    centres, sides, keypoints = np.split(np.array(rows), [1, 2], axis=1)
+    centres, sides, keypoints = np.split(np.array(rows), [1, 2], axis=1)  # [N, 1, 2] twice, and [N, K, 2]
     if _could_be_keypoints(keypoints, centres, sides).mean() > MIN_POSE_SHARE:
         cause = f"its rows could also be poses (for that, put kpt_shape: [{keypoints.shape[1]}, 2] into data.yaml)"
         builder.add_fault(config.file, "", cause, "read as polygons")

@@ -43,7 +43,7 @@ def in_parts(
 
 def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[list[int], list[int]]:
     """Assign each object to the grid cell that holds its centre, and each detection to its best object's cell."""
-    side = math.sqrt(record.height * record.width * OBJECTS_PER_PART / len(truth))
+    side = math.sqrt(record.height * record.width * OBJECTS_PER_PART / len(truth))  # of a cell, in pixels
     columns = int(record.width / side) + 1
 
     def cell(row: Row) -> int:
@@ -52,12 +52,13 @@ def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[lis
         grid_column = int(max(x + width / 2, 0) / side)
         return grid_row * columns + grid_column
 
-    true_parts, parts = list(map(cell, truth)), list(map(cell, detections))
-    true_boxes = np.array([row["bbox"] for row in truth], float)
+    true_parts = list(map(cell, truth))
+    detected_parts = list(map(cell, detections))
+    true_boxes = np.array([row["bbox"] for row in truth], float)  # [objects, 4]: x, y, width, height
     true_labels = np.array([row["category_id"] for row in truth])
     groups = defaultdict(list)
     for index, row in enumerate(detections):
-        groups[parts[index], row["category_id"]].append(index)
+        groups[detected_parts[index], row["category_id"]].append(index)
     for (_, label), indices in groups.items():
         boxes = np.array([detections[index]["bbox"] for index in indices], float)
         # Only the objects that touch the hull of this group's boxes are compared.
@@ -69,5 +70,5 @@ def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[lis
         if len(candidates):
             overlaps = iou(boxes, true_boxes[candidates], [truth[candidate]["iscrowd"] for candidate in candidates])
             for index, best in zip(indices, candidates[overlaps.argmax(1)], strict=True):
-                parts[index] = true_parts[best]
-    return true_parts, parts
+                detected_parts[index] = true_parts[best]
+    return true_parts, detected_parts

@@ -65,7 +65,7 @@ def pick_examples(marks: list[Mark], count: int) -> list[Mark]:
 def close_up(mark: Mark, transform: TransformSettings) -> Image.Image:
     """Draw one mistake with its surroundings. The ground truth that it overlaps is a thin white box."""
     true_box = mark.box if mark.true_box is None else mark.true_box
-    corners = np.reshape([mark.box, true_box], (-1, 2))
+    corners = np.reshape([mark.box, true_box], (-1, 2))  # [4, 2]: x, y
     image_size = np.array([mark.record.width, mark.record.height])
     side = max(CONTEXT * np.ptp(corners, axis=0).max(), MIN_CONTEXT)
     crop_size = np.minimum(side, image_size).astype(int)
@@ -85,7 +85,7 @@ def close_up(mark: Mark, transform: TransformSettings) -> Image.Image:
 
 
 def whole_image(marks: list[Mark], size: tuple[int, int], detections: Detections) -> Image.Image:
-    """Draw all of one image's marks, with the mistakes on top."""
+    """Draw all of one image's marks at `size` (width, height), with the mistakes on top."""
     record = marks[0].record
     scale = size[0] / record.width
 
@@ -96,5 +96,5 @@ def whole_image(marks: list[Mark], size: tuple[int, int], detections: Detections
         return Instance(mark.box * scale, *KINDS[mark.kind], mask, keypoints)
 
     image = read_for_display(record.source, detections.transform).resize(size, reducing_gap=2)
-    ordered = sorted(marks, key=lambda mark: mark.kind == RIGHT)
+    ordered = sorted(marks, key=lambda mark: mark.kind == RIGHT)  # `draw` puts earlier instances on top
     return draw(image, map(instance, ordered), detections.data_labels.skeleton)

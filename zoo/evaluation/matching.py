@@ -11,13 +11,16 @@ MAX_LISTED = 8  # classes in a message
 
 
 def match_classes(model: Labels, data: Labels) -> dict[int, int]:
-    """Map each of the model's labels to the data's label for the same class, where the data has one."""
+    """Map each of the model's labels to the data's label for the same class, where the data has one.
+
+    Classes are matched by name. Those of a model without names are matched by position, or else by category id.
+    """
     count = len(model.names)
     if not model.are_placeholders:
         pairs = pair_classes(model, data) or _pair_unnamed_data(model, data)
     elif count == len(data.names):
         pairs = {label: label for label in range(1, count)}
-    elif model.ids[1] != 0 and all(key in model.ids for key in data.ids[1:]):  # from 0, they are not a data set's
+    elif model.ids[1] != 0 and all(key in model.ids for key in data.ids[1:]):  # ids from 0 are only indices
         pairs = {model.ids.index(key): label for label, key in enumerate(data.ids[1:], 1)}
     else:
         raise ZooError(

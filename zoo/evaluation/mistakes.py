@@ -74,6 +74,10 @@ def judge(detections: Detections) -> Judgement:
 
 
 def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list[Verdict]:
+    """Match one image's detections, which `rows` holds by falling score, to its N objects.
+
+    `is_scored` is bool [N], and False for crowds and for classes that the model does not know.
+    """
     if not rows or not len(record.labels):
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
     top_left, bottom_right = record.boxes[:, :2], record.boxes[:, 2:]
@@ -82,7 +86,7 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
     is_unmatched = is_scored.copy()
     verdicts = []
     for row in rows:  # one by one, since a large image's pairs would not fit in memory
-        overlap = np.nan_to_num(iou(np.array([row["bbox"]], float), true_boxes, is_crowd)[0])
+        overlap = np.nan_to_num(iou(np.array([row["bbox"]], float), true_boxes, is_crowd)[0])  # [N]
         same_class = record.labels == row["category_id"]
         # The first rule that applies wins. Each has its eligible objects, and the least IoU with one of them.
         rules = [
@@ -97,7 +101,7 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
             best = int((overlap * eligible).argmax())
             if eligible[best] and overlap[best] >= min_iou:
                 verdict = Verdict(record, row, kind, LabelledObject(record, best))
-                is_unmatched[best] &= kind != RIGHT
+                is_unmatched[best] &= kind != RIGHT  # only a right detection uses up its object
                 break
         if verdict.kind:
             verdicts.append(verdict)

@@ -38,6 +38,7 @@ MEANINGS = {
 
 
 def write_page(path: Path, title: str, detections: Detections, scores: dict[str, Any]) -> None:
+    """Write the page for `detections`, given their `scores` from `score_detections`."""
     judgement = mistakes.judge(detections)
     threshold = scores["threshold"]["score"] or DEFAULT_THRESHOLD
     confident = judgement.above(threshold)
@@ -90,6 +91,7 @@ def _curves(judgement: Judgement, threshold: float) -> str:
         parts.append(f'<text x="{x:g}" y="318">{share:.1f}</text><text x="-20" y="{y + 4:g}">{share:.1f}</text>')
     precision, recall = mistakes.precision_and_recall(judgement, thresholds)
     for name, values in (("precision", precision), ("recall", recall)):
+        # The comparison drops the precision's NaNs.
         points = [f"{500 * x:g},{300 * (1 - y):.1f}" for x, y in zip(thresholds, values, strict=True) if y >= 0]
         parts.append(f'<polyline class="{name}" points="{" ".join(points)}"/>')
     parts.append(f'<path class="chosen" d="M{500 * min(threshold, 1):.1f} 0V300"/>')

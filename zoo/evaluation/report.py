@@ -42,7 +42,8 @@ def format_scores(scores: dict[str, Any]) -> str:
 
 def threshold_text(score: float) -> str:
     """Format a threshold rounded down, so that the last detection still passes it."""
-    return f"{math.floor(round(score * 1000, 3)) / 1000:.3f}"
+    thousandths = round(score * 1000, 3)  # so that floating-point error cannot take a whole step off
+    return f"{math.floor(thousandths) / 1000:.3f}"
 
 
 def format_metric(value: float | None) -> str:

@@ -63,6 +63,8 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
 
 
 class ImageIndex:
+    """An index of records by image id and by file name, for finding a result row's image."""
+
     def __init__(self, records: Sequence[Record]) -> None:
         # Formats without ids are scored by their images' numbers, as in COCO's 000000000139.jpg.
         numbered = [(int(record.path.stem), record) for record in records if _has_numeric_name(record)]
@@ -99,6 +101,7 @@ def _has_numeric_name(record: Record) -> bool:
 
 
 def _label_of(row: Row, labels: Labels) -> int | None:
+    """Return the data's label for a row by its class name or, if it has no real name, by its category id."""
     name = str(row.get("label", ""))
     category = normalise_id(row.get("category_id") if name else row["category_id"])
     foreground = range(1, len(labels.names))
@@ -111,9 +114,10 @@ def _label_of(row: Row, labels: Labels) -> int | None:
 
 
 def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
+    """Validate a row's score, box, mask and keypoints. Without a bbox, use the box of its mask or its keypoints."""
     size = record.height, record.width
     checked: Row = {}
-    corners = None
+    corners = None  # [2, 2]: top left and bottom right
     if row.get("segmentation") is not None:
         segmentation = _checked_segmentation(row["segmentation"], size)
         checked["segmentation"] = to_rle(segmentation, *size)

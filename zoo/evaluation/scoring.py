@@ -79,19 +79,20 @@ def labelled_kinds(records: Sequence[Record]) -> list[str]:
 def _collect(
     results: Iterable[Result], records: Sequence[Record], data_labels: Labels, model_labels: Labels
 ) -> Detections:
+    """Convert results to rows with the data's labels, for the IoU types that the data and every result have."""
     images = numbered_images(records)
-    pairs = match_classes(model_labels, data_labels)
-    order = keypoint_order(model_labels, data_labels)
-    kinds = [kind for kind in labelled_kinds(records) if order or kind != "keypoints"]
+    data_label_of = match_classes(model_labels, data_labels)
+    keypoint_indices = keypoint_order(model_labels, data_labels)
+    kinds = [kind for kind in labelled_kinds(records) if keypoint_indices or kind != "keypoints"]
     rows: list[Row] = []
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
             raise ZooError(f"{record.path}: its result is for an image of another size.")
         outputs = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
         kinds = [kind for kind in kinds if outputs[kind] is not None]
-        scored_keypoints = order if "keypoints" in kinds else None
-        rows += _detection_rows(result, images[record], pairs, "segm" in kinds, scored_keypoints)
-    return Detections(rows, images, data_labels, sorted(pairs.values()), kinds)
+        scored_keypoints = keypoint_indices if "keypoints" in kinds else None
+        rows += _detection_rows(result, images[record], data_label_of, "segm" in kinds, scored_keypoints)
+    return Detections(rows, images, data_labels, sorted(data_label_of.values()), kinds)
 
 
 def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
@@ -113,19 +114,28 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
 
 
 def _detection_rows(
-    result: Result, image: int, pairs: dict[int, int], with_masks: bool, order: list[int] | None
+    result: Result, image_id: int, data_label_of: dict[int, int], with_masks: bool, keypoint_indices: list[int] | None
 ) -> Iterator[Row]:
-    """Yield the rows of results.json, so that scoring that file gives the same metrics."""
-    keypoints = result.keypoints[:, order] if order and result.keypoints is not None else None
+    """Yield the rows of results.json, so that scoring that file gives the same metrics.
+
+    Args:
+        result: One image's detections.
+        image_id: The image's number.
+        data_label_of: The data's label for each of the model's. Detections of other classes are dropped.
+        with_masks: Whether to encode the masks.
+        keypoint_indices: The model's index for each of the data's keypoints, or None to leave them out.
+    """
+    keypoints = result.keypoints[:, keypoint_indices] if keypoint_indices and result.keypoints is not None else None
     masks = result.masks if with_masks else None
-    rows = replace(result, masks=masks, keypoints=keypoints, _other_outputs={}).to_coco(image)
+    rows = replace(result, masks=masks, keypoints=keypoints, _other_outputs={}).to_coco(image_id)
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
-        if label in pairs:
+        if label in data_label_of:
             _, _, width, height = row["bbox"]
-            yield {**row, "category_id": pairs[label], "area": width * height, "exact_score": exact}
+            yield {**row, "category_id": data_label_of[label], "area": width * height, "exact_score": exact}
 
 
-def _ground_truth_rows(record: Record, image: int, kind: str, labels: list[int]) -> Iterator[Row]:
+def _ground_truth_rows(record: Record, image_id: int, kind: str, labels: list[int]) -> Iterator[Row]:
+    """Yield a record's objects with these `labels` as COCO annotations, for the IoU type `kind`."""
     has_mask = record.has_mask
     for index in np.flatnonzero(np.isin(record.labels, labels)).tolist():
         x1, y1, x2, y2 = record.boxes[index].tolist()
@@ -133,7 +143,7 @@ def _ground_truth_rows(record: Record, image: int, kind: str, labels: list[int])
         if np.isnan(size):
             size = float(area(record.rle(index))) if has_mask[index] else (x2 - x1) * (y2 - y1)
         row = {
-            "image_id": image,
+            "image_id": image_id,
             "category_id": int(record.labels[index]),
             "bbox": [x1, y1, x2 - x1, y2 - y1],
             "area": size,
@@ -161,7 +171,7 @@ def _run_cocoeval(
     per_image_and_class = Counter((row["image_id"], row["category_id"]) for row in counted)
     most_objects = max(per_image_and_class.values(), default=0)
     truth, detections, records = in_parts(truth, detections, images)
-    with redirect_stdout(io.StringIO()):
+    with redirect_stdout(io.StringIO()):  # pycocotools prints its progress
         evaluation = COCOeval(_as_coco(truth, records, labels), _as_coco(detections, records, labels), kind)
         settings = evaluation.params
         coco_limit = settings.maxDets[-1]
@@ -199,7 +209,8 @@ def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
 
 
 def _metrics(evaluation: COCOeval, titles: list[str]) -> dict[str, Any]:
-    precision = evaluation.eval["precision"][..., 0]  # [IoU, recall, class, size]
+    precision = evaluation.eval["precision"][..., 0]  # [IoU, recall, class, size], for the only maxDets
+    # The IoUs go from 0.5 to 0.95 in steps of 0.05, and size 0 stands for all sizes.
     by_size = {name: _mean(precision[..., index]) for index, name in enumerate(evaluation.params.areaRngLbl)}
     return {
         "AP": by_size["all"],
@@ -227,6 +238,7 @@ def _operating_point(evaluation: COCOeval, detections: list[Row], fixed: float |
     all_areas = evaluation.params.areaRng[0]
     matches = [match for match in evaluation.evalImgs if match and match["aRng"] == all_areas]
     object_count = sum(int(np.sum(match["gtIgnore"] == 0)) for match in matches)
+    # Each detection's score, and whether it is right. Row 0 of pycocotools' arrays is for an IoU of 0.5.
     outcomes = [
         (detections[number - 1]["exact_score"], hit > 0)
         for match in matches
