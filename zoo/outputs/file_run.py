@@ -37,6 +37,8 @@ class FileRun:
         self.writer = ThreadPoolExecutor(1)
         self.unwritten: deque[Future] = deque()
         self.has_failed_writing = False
+        self.is_closed = False
+        self.write_lock = threading.Lock()
 
     @property
     def failures(self) -> int:
@@ -55,7 +57,10 @@ class FileRun:
                     run_group(list(group), advance)
                 self._wait(0)
         finally:
-            self.folder.close()
+            # A second Ctrl-C cuts short the wait for the writer thread, which must not append to a finished CSV file.
+            self.is_closed = True
+            with self.write_lock:
+                self.folder.close()
 
     def _can_be_written(self, source: Path) -> bool:
         try:
@@ -136,14 +141,15 @@ class FileRun:
         """Queue a call for the writer thread."""
 
         def write_unless_failed() -> None:
-            # After a failure of the disk nothing more is written, so that the journal stays true.
-            if self.has_failed_writing:
-                return
-            try:
-                write(*arguments)
-            except Exception:
-                self.has_failed_writing = True
-                raise
+            with self.write_lock:
+                # After a failure of the disk nothing more is written, so that the journal stays true.
+                if self.has_failed_writing or self.is_closed:
+                    return
+                try:
+                    write(*arguments)
+                except Exception:
+                    self.has_failed_writing = True
+                    raise
 
         self.unwritten.append(self.writer.submit(write_unless_failed))
 
