@@ -73,6 +73,7 @@ def _check_runtime_needs_no_export(runtime: str | None) -> None:
 
 
 def _runs_as_onnx(model: CatalogueModel | ResolvedModel, options: Options) -> bool:
+    """Return whether a name or a checkpoint runs as an ONNX file, by the rule at the top of this module."""
     if options.runtime == "torch":
         return False
     if options.needs_onnx or not installed("torch"):

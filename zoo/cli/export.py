@@ -120,7 +120,7 @@ def export(
     """
     from ..export.options import ExportOptions
 
-    options = ExportOptions.from_arguments(locals())
+    options = ExportOptions.from_arguments(locals())  # picks its fields from the arguments, by name
     require("Export", "torch", "torch", "torchvision")
     requested = {"class_scores": class_scores, "embeddings": embeddings}
     extra_outputs = [name for name, is_requested in requested.items() if is_requested]

@@ -114,7 +114,7 @@ def split_commas(values: list[str]) -> list[str]:
     return list(dict.fromkeys(parts))
 
 
-@Parameter(name="*", group=WEIGHTS.group)
+@Parameter(name="*", group=WEIGHTS.group)  # with this name, cyclopts makes each field an option of its own
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     """The options that select a MODEL's weights, labels and settings."""

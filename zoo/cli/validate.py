@@ -34,7 +34,7 @@ def validate(
     """
     from ..export.options import ValidationOptions
 
-    options = ValidationOptions.from_arguments(locals())
+    options = ValidationOptions.from_arguments(locals())  # picks its fields from the arguments, by name
     require("Validation", "torch", "torch", "torchvision")
     from ..export.revalidation import revalidate
     from ..resolving.locate import locate_file

@@ -102,7 +102,7 @@ def composite(values: np.ndarray, transform: TransformSettings) -> np.ndarray:
 def false_colours(channels: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Convert scaled channels [height, width, C] to uint8 RGB, given each one's background level [C], below 1."""
     channels = channels.clip(0, 1)
-    rgb = channels.take(range(3), axis=2, mode="wrap")
+    rgb = channels.take(range(3), axis=2, mode="wrap")  # fewer than three channels are repeated
     brightness = rgb.max(2, keepdims=True)
     for index in range(3, channels.shape[2]):
         floor = np.maximum(brightness, background[index])

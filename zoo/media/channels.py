@@ -88,6 +88,7 @@ def stored_page(source: ImageSource, transform: TransformSettings = RGB) -> Page
 
 
 def _upright_page(page: Page | Image.Image, orientation: int) -> Page:
+    """Apply an EXIF orientation to all of a page's bands and to its mask."""
     if isinstance(page, Image.Image):
         page = page_of_image(page)
     if orientation not in UPRIGHT_TRANSPOSES:

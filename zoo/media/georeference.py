@@ -80,7 +80,7 @@ def georeference_of(path: PathLike) -> Georeference | None:
     except ZooError:  # a video has no georeference, and a damaged image is reported when it is read
         return None
     stem, suffix = image.stem, image.suffix
-    world_file = _sidecar(image, stem, ".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w")
+    world_file = _sidecar(image, stem, ".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w")  # as .tifw or .tfw
     is_georeferenced = bool(is_tagged or world_file)
     if is_georeferenced or _sidecar(image, image.name, ".aux.xml"):
         require(f"{image}: reading its georeference", "geo", "rasterio")
@@ -139,6 +139,7 @@ def crs_name(crs: Any) -> str:
 
 
 def _as_urn(text: str) -> str | None:
+    """Convert an OGC address, or a code such as EPSG:32611 or EPSG:32611+5703, to a URN. Other text gives None."""
     if URN.fullmatch(text):
         return text
     if match := OGC_ADDRESS.fullmatch(text):
@@ -203,9 +204,9 @@ def _displayed_to_stored(size: tuple[int, int], orientation: int) -> np.ndarray:
     """Return the affine matrix [3, 3] that undoes a rotation tag, since GDAL places the pixels as they are stored."""
     height, width = size
     matrix = np.eye(3)[[1, 0, 2]] if orientation in SIDEWAYS_ORIENTATIONS else np.eye(3)
-    if orientation in (2, 3, 7, 8):
+    if orientation in (2, 3, 7, 8):  # the stored columns are reversed
         matrix[0] = width * matrix[2] - matrix[0]
-    if orientation in (3, 4, 6, 7):
+    if orientation in (3, 4, 6, 7):  # the stored rows are reversed
         matrix[1] = height * matrix[2] - matrix[1]
     return matrix
 
@@ -223,7 +224,7 @@ def _geocentric(points: np.ndarray, crs: Any, radius: float, inverse_flattening:
     shape = f"+a={radius} +rf={inverse_flattening}" if inverse_flattening else f"+R={radius}"
     longitude, latitude = np.radians(_reproject(points, crs, f"+proj=longlat {shape}")).T
     axis_ratio = 1 - 1 / inverse_flattening if inverse_flattening else 1
-    normal = radius / np.hypot(np.cos(latitude), axis_ratio * np.sin(latitude))
+    normal = radius / np.hypot(np.cos(latitude), axis_ratio * np.sin(latitude))  # the prime vertical radius
     from_axis = normal * np.cos(latitude)
     height = normal * axis_ratio**2 * np.sin(latitude)
     return np.column_stack([from_axis * np.cos(longitude), from_axis * np.sin(longitude), height])
@@ -235,6 +236,7 @@ def _sides_and_area(across: np.ndarray, down: np.ndarray) -> np.ndarray:
 
 
 def _reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    """Convert x and y [P, 2] from one CRS to another. If either is None, the points stay as they are."""
     if source is None or target is None:
         return points
     import rasterio

@@ -65,7 +65,7 @@ class ImageFile:
 
     def _open_with_pillow(self, closing: ExitStack) -> None:
         is_avif = self.header[8:].startswith(b"avi")
-        if self.header[4:8] == b"ftyp" and not is_avif:
+        if self.header[4:8] == b"ftyp" and not is_avif:  # HEIC and AVIF share this container, and Pillow reads AVIF
             require("A HEIC file", "", "pi_heif")
             import pi_heif
 
@@ -109,6 +109,7 @@ class ImageFile:
         return is_deep_png or is_deep_ppm or is_colour_jpeg2000
 
     def _ppm_white(self) -> int:
+        """Return the maximum in a PPM's header, which Pillow keeps only as the last argument of its decoder."""
         tiles = self.image.tile
         return tiles[0].args[-1] if tiles and tiles[0].codec_name == "ppm" else 255
 
@@ -149,6 +150,7 @@ class ImageFile:
         return white_level(page.as_bands() if use_all_bands else page for page in pages)
 
     def _deep_page(self) -> Page:
+        """Decode a PPM, JPEG 2000 or PNG file with all its bits."""
         require("An image of more than 8 bits", "", "imagecodecs")
         import imagecodecs
 

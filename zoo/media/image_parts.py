@@ -82,6 +82,7 @@ class PartOfFile(ImageFile):
 
 @lru_cache(1000)
 def _white_of_file(path: Path, bands: int, use_all_bands: bool, version: object) -> float:
+    """Return a whole file's white level. `version` only makes the cache miss once the file has changed."""
     with opened(path, bands) as file:
         return file.white(use_all_bands)
 
@@ -139,8 +140,8 @@ def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:
         left, top, right, bottom = top, left, bottom, right
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise ZooError(f"the rectangle {box} does not lie inside the image.")
-    if orientation in (2, 3, 7, 8):
+    if orientation in (2, 3, 7, 8):  # the stored columns are reversed
         left, right = width - right, width - left
-    if orientation in (3, 4, 6, 7):
+    if orientation in (3, 4, 6, 7):  # the stored rows are reversed
         top, bottom = height - bottom, height - top
     return left, top, right, bottom

@@ -112,14 +112,16 @@ def displayed_size(path: PathLike) -> tuple[int, int]:
 def verify_image_file(path: PathLike) -> None:
     """Raise ZooError if a file is damaged anywhere, by the fastest check that its format allows."""
     with opened_image(path) as file:
-        format = None if file.tiff or file.is_deep or file.image.tell() else file.image.format
+        # Pillow's `tell` is the current page's number. The fast checks suit only a first page that Pillow decodes.
+        needs_full_decode = file.tiff or file.is_deep or file.image.tell()
+        format = None if needs_full_decode else file.image.format
         if format == "PNG":
             file.image.verify()  # each chunk has a checksum
         elif format in ("JPEG", "MPO"):
-            file.image.draft("L", (1, 1))
+            file.image.draft("L", (1, 1))  # decode in grey, at the smallest scale
             file.image.load()
         elif file.is_large:
-            windows_of(Path(path), file.bands)
+            windows_of(Path(path), file.bands)  # which decodes every tile
         else:
             page = next(file.pages())
             if isinstance(page, Image.Image):
@@ -129,6 +131,7 @@ def verify_image_file(path: PathLike) -> None:
 def _first_page(
     source: ImageSource, on_extra_bands: OnExtraBands, pixel_range: PixelRange | None
 ) -> Image.Image | np.ndarray:
+    """Return any source's first page as upright 8-bit RGB, in whichever of the two types needs no copy."""
     if isinstance(source, np.ndarray):
         return _scaled(_page_of_array(source), pixel_range, on_extra_bands)
     if isinstance(source, Image.Image) and _is_unread_file(source):  # Pillow itself would drop bits and bands
@@ -148,7 +151,7 @@ def _first_page(
 def _is_unread_file(image: Image.Image) -> bool:
     """Return whether a TIFF or PNG has only been opened, and so cannot have been edited."""
     path = getattr(image, "filename", "")
-    is_undecoded = bool(getattr(image, "tile", None))
+    is_undecoded = bool(getattr(image, "tile", None))  # Pillow empties this list as it decodes
     return image.format in ("TIFF", "PNG") and is_undecoded and bool(path) and Path(path).is_file()
 
 

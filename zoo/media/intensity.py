@@ -141,7 +141,8 @@ def to_8_bits(page: Page, pixel_range: PixelRange) -> np.ndarray:
         if page.alpha is not None:
             opacity = page.alpha[rows, :, None] / np.float32(opaque)
             values = 255 + (values - 255) * opacity.clip(0, 1)
-        pixels[rows, :, : 3 if bands == 1 else bands] = values.round()
+        filled_channels = 3 if bands == 1 else bands  # grey fills all three, and two bands leave blue at 0
+        pixels[rows, :, :filled_channels] = values.round()
     if page.mask is not None:
         pixels[~page.mask] = 0
     return pixels
@@ -157,7 +158,7 @@ def opaque_share(band: np.ndarray) -> float:
 
 
 def _opaque_level(alpha: np.ndarray, white: float) -> float:
-    # Alpha fills its type, or else has the colours' own depth.
+    """Return the alpha value that means opaque. Alpha fills its type, or else has the colours' own depth."""
     peak = float(alpha.max())
     if peak == white or (peak >= 255 and peak in DEPTH_MAXIMA):
         return peak

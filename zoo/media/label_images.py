@@ -57,6 +57,7 @@ def find_label_images(files: Sequence[Path], root: Path, elsewhere: Sequence[Pat
                 masks[path] = LabelImage(stem, is_one_object=False)
             continue
         folder, owner = path.parent, path.parent.parent
+        # In the layout ID/masks/*.png, the image ID is the only file in ID or in ID/images.
         owners_folders = folders_of_stem.get(_folded(owner.name), set()) & {owner, owner / "images"}
         has_lone_owner = [files_per_folder[parent] for parent in owners_folders] == [1]
         if _folded(folder.name) in folders_of_stem and _folded(folder.name) not in image_folder_names:
@@ -93,6 +94,7 @@ def _is_flat(path: Path) -> bool:
 
 
 def _is_mask_folder(folder: Path, root: Path) -> bool:
+    """Return whether a folder or a parent is named for masks. Only names below `root` and any `images` count."""
     below_images = takewhile(lambda part: part.lower() != "images", reversed(folder.relative_to(root).parts))
     return any(MASK_FOLDER.search(part) for part in below_images)
 

@@ -64,6 +64,7 @@ def open_image(source: ImageSource, transform: TransformSettings, on_extra_bands
     windows = large_tiff(source, transform=transform)
     if windows is None:
         return read_channels(source, transform, on_extra_bands)
+    # A model of photos sees only the first three bands.
     if on_extra_bands and not transform.band_ranges and transform.in_channels <= 3 < windows.page.bands:
         on_extra_bands(windows.page.bands)
     return LargeImage(windows, transform)

@@ -93,17 +93,18 @@ def _weights(coords: np.ndarray, cells: int) -> np.ndarray:
 def _whole_pixel_coords(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
     """Return the pixels that the mask touches along one axis, and their cell coordinates, by torchvision's rule."""
     centre = (high + low) * np.float32(0.5)
-    padded_cells = cells + 2
+    padded_cells = cells + 2  # torchvision pads the mask by one cell on each side
     half = (high - low) * np.float32(0.5) * np.float32(padded_cells / cells)
     first, last = int(centre - half), int(centre + half)
     start = max(first, 0)
     stop = max(min(last + 1, limit), start)
     box_pixels = max(last - first + 1, 1)
     centres = np.arange(start, stop) - first + 0.5
-    return slice(start, stop), centres * padded_cells / box_pixels - 1.5
+    return slice(start, stop), centres * padded_cells / box_pixels - 1.5  # the padding, and half a cell
 
 
 def _aligned_coords(low: np.float32, high: np.float32, cells: int, limit: int) -> tuple[slice, np.ndarray]:
+    """Return the same as `_whole_pixel_coords`, without rounding the box's edges `low` and `high` to pixels."""
     cell = max(float(high - low), 1e-6) / cells
     start = max(int(low - cell), 0)
     stop = max(min(int(high + cell) + 1, limit), start)

@@ -32,7 +32,7 @@ def images_in_file(xml: str, path: Path | None) -> OmeImages:
     missing: list[str] = []
     is_alone = False
     for image in root.findall("{*}Image"):
-        blocks = image.findall("{*}Pixels/{*}TiffData")
+        blocks = image.findall("{*}Pixels/{*}TiffData")  # each says which file holds some of the image's planes
         local = [block for block in blocks if _file_of(block) is None]
         if (blocks and not local) or image.get("Name", "").lower() in PREVIEWS:
             root.remove(image)
@@ -67,7 +67,8 @@ def _remove_self_references(root: Element, uuid: str | None, path: Path | None) 
     by_name = [(block, target) for block, target in references if path and target.get("FileName") == path.name]
     uuids = {target.text for _, target in references}
     is_only_file = len(uuids) == 1 and len(references) == len(blocks)
-    for block, target in references if is_only_file else by_uuid or by_name:
+    self_references = references if is_only_file else by_uuid or by_name
+    for block, target in self_references:
         block.remove(target)
 
 
@@ -85,7 +86,7 @@ def _sharing_planes(blocks: list[Element], local: list[Element]) -> list[Element
 
 
 def _is_one_plane(block: Element) -> bool:
-    default = "1" if "IFD" in block.attrib else ""
+    default = "1" if "IFD" in block.attrib else ""  # in OME, a block that names no page covers all of them
     return block.get("PlaneCount", block.get("NumPlanes", default)) == "1"
 
 

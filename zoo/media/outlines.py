@@ -44,7 +44,7 @@ def _contours(values: np.ndarray, corner: np.ndarray, **grid: Any) -> list[list[
     padded = np.pad(values, 1).astype(float)
     contours: Any = contour_generator(z=padded, fill_type="OuterOffset", **grid).filled(0.5, 2)
     parts = []
-    for points, starts in zip(*contours, strict=True):
+    for points, starts in zip(*contours, strict=True):  # a part's points [P, 2], and the offsets of its rings
         closed_rings = np.split(points, starts[1:-1])
         parts.append([_corners(ring[:-1] + corner) for ring in closed_rings])
     return sorted(parts, key=lambda rings: -np.ptp(rings[0], axis=0).prod())

@@ -174,6 +174,7 @@ class Masks(BoxMap):
 
 
 def _nearest_pixels(side: int, side_on_canvas: int) -> np.ndarray:
+    """Return the index on the canvas [side] of each of an image's pixels, along one axis."""
     return ((np.arange(side) + 0.5) * side_on_canvas / side).astype(int)
 
 

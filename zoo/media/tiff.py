@@ -1,4 +1,8 @@
-"""The pages and bands of a TIFF file, through tifffile."""
+"""The pages and bands of a TIFF file, through tifffile.
+
+tifffile names each axis with a letter: Y for rows, X for columns, S for a pixel's samples, C for channels, Z for depth,
+T for time, and Q or I for an axis of unknown meaning. A `keyframe` is the page whose tags describe a whole stack.
+"""
 
 import logging
 import math
@@ -54,6 +58,7 @@ class Tiff:
         self.images = [image for image in images if self._holds_part_of(*image)] or images[:1]
 
     def _holds_part_of(self, stack: Any, index: tuple[int, ...]) -> bool:
+        """Return whether this file holds any page of an image. The others of its set may hold them all."""
         if getattr(stack, "kind", "") not in MULTI_FILE_KINDS:
             return True
         return any(page is not None and page.parent is self.file for page in _pages_at(stack, index))
@@ -126,6 +131,7 @@ class Tiff:
         if any(band is None or band.keyframe.hash != page.hash for band in self.band_pages):
             return False
         has_all_bands = len(self.band_pages) * page.samplesperpixel == _shape_of(stack)[-1]
+        # A final page is stored raw and in one piece, so it can be memory-mapped.
         has_small_segments = page.is_final or math.prod(page.chunks) * stack.dtype.itemsize <= MAX_SEGMENT_BYTES
         return has_all_bands and has_small_segments and page.photometric != PHOTOMETRIC.PALETTE
 
@@ -186,13 +192,17 @@ class Tiff:
 
 
 def _stacks_of(file: tifffile.TiffFile, bands: int) -> list[Any]:
+    """Return a file's series, or its pages if no metadata groups them, without previews, overviews and masks.
+
+    Exactly `bands` pages along an unnamed axis become the channels of one image.
+    """
     series = file.series
     if len(series) == 1:
         (only,) = series
         has_unnamed_pages = only.axes in ("QYX", "IYX")
         if has_unnamed_pages and only.shape[0] == len(only) == bands:
             return [tifffile.TiffPageSeries(list(only), only.shape, only.dtype, "CYX", parent=file)]
-    if series and series[0].kind not in ("generic", "uniform"):
+    if series and series[0].kind not in ("generic", "uniform"):  # those two only group pages by their shape
         previews = _previews_of(file)
         stacks: list[Any] = [stack for stack in series if stack.name.lower() not in previews]
     else:
@@ -210,16 +220,16 @@ def _previews_of(file: tifffile.TiffFile) -> set[str]:
     names = {*PREVIEWS, "map"} if file.is_ndpi else set(PREVIEWS)
     if file.is_scn:  # Leica's overview is the image that spans the whole slide
         for slide in ElementTree.fromstring(file.scn_metadata or "").iterfind("{*}collection"):
-            whole = f"{{*}}view[@sizeX='{slide.get('sizeX')}'][@sizeY='{slide.get('sizeY')}']"
+            whole_slide_view = f"{{*}}view[@sizeX='{slide.get('sizeX')}'][@sizeY='{slide.get('sizeY')}']"
             images = slide.findall("{*}image")
             if len(images) > 1:
-                overviews = [image for image in images if image.find(whole) is not None]
+                overviews = [image for image in images if image.find(whole_slide_view) is not None]
                 names |= {image.get("name", "").lower() for image in overviews}
     return names
 
 
 def _tagged_white(page: Any, dtype: np.dtype, ome_pixels: dict[str, str]) -> float | None:
-    # A tag that only repeats the range of the type says nothing.
+    """Return the lowest white level in a page's tags. One that only repeats the type's maximum is ignored."""
     if dtype.kind == "f":
         return None
     whites = [2 ** int(np.max(page.bitspersample)) - 1]
@@ -248,6 +258,7 @@ def _axes_of(stack: Any) -> str:
 
 
 def _axes_in_order(stack: Any) -> list[int]:
+    """Return the permutation of a stack's axes that puts rows, columns and bands last."""
     axes = _axes_of(stack)
     return sorted(range(len(axes)), key=lambda axis: "YXB".find(axes[axis]))
 
@@ -286,10 +297,12 @@ def _values_at(stack: Any, index: tuple[int, ...]) -> np.ndarray:
     page_shape = stack.keyframe.shape
     is_series = bool(index) and isinstance(stack, tifffile.TiffPageSeries)
     if is_series and stack.dataoffset is not None and not stack.is_multifile and stack.parent.filehandle.is_file:
+        # The stack is stored raw and in one piece, so it can be memory-mapped.
         file = stack.keyframe.parent
         stored_type = stack.dtype.newbyteorder(file.byteorder)
         values = np.array(file.filehandle.memmap_array(stored_type, stack.shape, stack.dataoffset)[window])
     elif is_series and not stack.is_truncated and stack.shape[-len(page_shape) :] == page_shape:
+        # Each page can be decoded by itself.
         numbers = _page_numbers_at(stack, index)
         values = stack.asarray(key=numbers.ravel().tolist()).reshape(*numbers.shape, *page_shape)
         values = values[(..., *window[numbers.ndim :])]

@@ -37,7 +37,7 @@ class TiffWindows:
         self.path = path
         with opened(path, bands) as file:
             pages = file.tiff.band_pages
-            self.layout = pages[0].keyframe
+            self.layout = pages[0].keyframe  # the tifffile page whose tags describe them all
             self.decode = self.layout.decode
             self.band_pages = [_band_page(page) for page in pages]
             self.stored_type = self.layout.dtype.newbyteorder(self.layout.parent.byteorder)
@@ -47,8 +47,8 @@ class TiffWindows:
             self.whole = self  # the uncropped reader
             self.corner = 0, 0  # this one's top and left in `whole`
             # Whether a band is alpha, and which value is white, hold for the whole image.
-            whole = file.tiff.page_of(_overview(self), 0)
-        self.page = whole.with_values(whole.stored[:0].copy())
+            overview = file.tiff.page_of(_overview(self), 0)
+        self.page = overview.with_values(overview.stored[:0].copy())  # its properties, without any pixels
 
     def cropped(self, box: Box) -> "TiffWindows":
         """Return a reader of one rectangle, whose windows are relative to its corner."""
@@ -89,15 +89,17 @@ class TiffWindows:
 
     @property
     def segment_size(self) -> tuple[int, int]:
+        """Return the height and width of a tile or a strip, the least that can be read at a time."""
         if self.layout.is_tiled:
             return self.layout.tilelength, self.layout.tilewidth
         rows = 1 if self.is_memmappable else self.layout.rowsperstrip
         return rows, self.layout.imagewidth
 
     def read(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        """Return a window's stored values [height, width, bands]."""
         top, bottom = top + self.corner[0], bottom + self.corner[0]
         left, right = left + self.corner[1], right + self.corner[1]
-        planes, _, _, _, samples = self.layout.shaped
+        planes, _, _, _, samples = self.layout.shaped  # [planar bands, depth, height, width, interleaved bands]
         # A sparse file leaves out the tiles that hold no data.
         shape = bottom - top, right - left, len(self.band_pages), planes, samples
         values = np.full(shape, self.layout.nodata, self.layout.dtype)
@@ -115,6 +117,7 @@ class TiffWindows:
         return values.reshape(*shape[:2], self.shape[2])
 
     def _segments_in(self, top: int, bottom: int, left: int, right: int) -> list[int]:
+        """Return the indices of the tiles or strips that a window of the uncropped image touches, in every plane."""
         height, width = self.segment_size
         down = math.ceil(self.layout.imagelength / height)
         across = math.ceil(self.layout.imagewidth / width)
@@ -124,6 +127,7 @@ class TiffWindows:
         return [(plane * down + row) * across + column for plane, row, column in product(planes, rows, columns)]
 
     def _paste(self, content: bytes, page: BandPage, index: int, window: np.ndarray, top: int, left: int) -> None:
+        """Decode one tile or strip into a `window` [height, width, planes, samples] that begins at `top`, `left`."""
         decoded = self.decode(content, index, jpegtables=page.jpeg_tables, jpegheader=page.jpeg_header)
         segment, (plane, _, y, x, _), _ = decoded
         target = window[max(y - top, 0) :, max(x - left, 0) :, plane]
@@ -166,6 +170,7 @@ def _whole_rows(windows: TiffWindows, top: int, bottom: int) -> np.ndarray:
 
 @lru_cache(1)
 def _overview(windows: TiffWindows) -> np.ndarray:
+    """Return every n-th pixel of every n-th row, reading blocks of whole tiles or strips to bound the memory."""
     height, width, bands = windows.shape
     step = windows.step
     shape = math.ceil(height / step), math.ceil(width / step), bands

@@ -65,7 +65,8 @@ def value_range_warning(values: np.ndarray, transform: TransformSettings) -> str
             f"band {band} goes from {darkest:.6g} to {brightest:.6g}, and the model was trained on {black:.6g} to "
             f"{white:.6g}. Objects may be missed: bring the image to that scale, or train on such images."
         )
-        if low < -FAR_OUTSIDE or high > 1 + FAR_OUTSIDE or high < -BLANK:
+        is_far_outside = low < -FAR_OUTSIDE or high > 1 + FAR_OUTSIDE
+        if is_far_outside or high < -BLANK:  # the latter is a band that lies wholly below black
             return messages[-1]
         spans.append(high - low)
     return messages[np.argmax(spans)] if BLANK < max(spans) < NARROW else None

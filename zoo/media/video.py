@@ -121,6 +121,7 @@ def _readable_frames(container: Any, stream: Any, errors: list[str]) -> Iterator
 
 
 def _header_seconds(container: Any, stream: Any) -> float:
+    """Return the video's length as its header states it, or 0 if that is unknown."""
     # The container's own length may be that of its sound.
     if stream.duration:
         return stream.duration * stream.time_base

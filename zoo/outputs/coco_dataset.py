@@ -72,7 +72,7 @@ class CocoDataset(PreLabels):
         for path in self.shared_files:
             with atomic(path) as draft, draft.open("w", encoding="ascii") as file:
                 header = {"info": {"description": self.disclaimer}, "licenses": [], "categories": self._categories()}
-                file.write(json.dumps(header).removesuffix("}"))
+                file.write(json.dumps(header).removesuffix("}"))  # left open, so that the lists can be streamed in
                 _write_list(file, "images", images.path)
                 _write_list(file, "annotations", annotations.path)
                 file.write("}\n")
@@ -94,7 +94,7 @@ def _json_lines(rows: list[dict[str, Any]]) -> bytes:
 
 
 def _write_list(file: IO[str], name: str, source: Path) -> None:
-    # A row without an id gets its number.
+    """Append a file of JSON lines to an open JSON object, as the list `name`. A row without an id gets its number."""
     file.write(f',\n"{name}": [')
     with source.open() as lines:
         for number, line in enumerate(lines, 1):

@@ -58,6 +58,7 @@ class CsvFile(GrowingFile):
         if self.path.is_file():
             with closing(self._rows()) as rows:
                 header = next(rows, [])
+        # Match in order, since a class may have the name of another column.
         is_kept = []
         for column in self.header:
             is_kept.append(header[:1] == [column])

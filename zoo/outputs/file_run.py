@@ -24,7 +24,7 @@ from .output_folder import OutputFolder
 from .progress_line import progress_line
 
 MAX_UNWRITTEN = 8
-LARGE_IMAGE_PIXELS = 20_000_000  # pixels. The next is not read until it is written.
+LARGE_IMAGE_PIXELS = 20_000_000  # after a larger image, the next is not read until it is written
 
 
 class FileRun:

@@ -90,7 +90,7 @@ def _geometry(polygons: list[Polygon], georeference: Georeference | None) -> dic
 def _closed(ring: np.ndarray, is_hole: bool) -> list[list[float]]:
     """Close and orient a ring as RFC 7946 asks: outer rings anticlockwise, and holes clockwise."""
     x, y = (ring - ring[0]).T
-    is_anticlockwise = x @ np.roll(y, -1) > y @ np.roll(x, -1)
+    is_anticlockwise = x @ np.roll(y, -1) > y @ np.roll(x, -1)  # the shoelace formula's sign
     points = (ring[::-1] if is_anticlockwise == is_hole else ring).round(9).tolist()
     return [*points, points[0]]
 

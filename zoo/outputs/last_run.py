@@ -37,7 +37,10 @@ def clear_last_run(guard: FileGuard) -> None:
 
 
 def clear_dropped(guard: FileGuard, lines: list[Line], kept: list[bool], changed: Container[str]) -> None:
-    """For a run that resumes, clear the files of the `changed` sources, and delete those that it left unfinished."""
+    """For a run that resumes, clear the files of the `changed` sources, and delete those that it left unfinished.
+
+    `kept` says for each of the journal's `lines` whether it still holds.
+    """
     stale = _files_of(line for line in lines if line.get("source") in changed)
     _clear(guard, (name for name in guard.last_run if name in stale))
 

@@ -137,7 +137,7 @@ def _as_box(row: list[str]) -> list[str]:
 
 
 def _add_columns(path: Path, draft: Path, items: list[Line]) -> None:
-    """Copy `results.csv` with today's columns, and update the lines' lengths. Those in units stay empty."""
+    """Copy `results.csv` with today's columns, and update the lines' lengths. The columns in units stay empty."""
     last = items[-1]
     check_prefix(path, last, path)
     with path.open("rb") as old, draft.open("wb") as new:

@@ -52,7 +52,7 @@ class OutputFolder:
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.names: set[str] = set()  # the items' stems, in lower case, since Windows and macOS ignore case
         self.last_numbers: dict[str, int] = {}  # each stem's last suffix, so that many duplicates take linear time
-        self.drawings: set[str] = set()  # the names of their drawings, likewise
+        self.drawings: set[str] = set()  # the names of the items' drawings, in lower case
         self.video: AnnotatedVideo | None = None
         self.is_open = False
 
@@ -70,6 +70,7 @@ class OutputFolder:
         return [*(writer.target for writer in self.writers), *self.shared_files]
 
     def prepare(self, resume: bool) -> None:
+        """Resume the folder's last run if asked to, or else check that a new one would replace no input."""
         self.guard.last_run = written_by_predict(self.folder)
         if resume and (self.folder / JOURNAL).is_file():
             self._resume()
@@ -90,6 +91,7 @@ class OutputFolder:
         self.is_open = True
 
     def _resume(self) -> None:
+        """Check the last run's job and files, drop the results that no longer hold, and reopen the files."""
         with (self.folder / JOURNAL).open("rb") as file, parsed(file.readline(), file.name, VERSION) as header:
             job = migrated_job(header["job"], header["format_version"])
         check_same_job(job, self.job, self.folder)
@@ -195,6 +197,7 @@ class OutputFolder:
             self.journal.add({"written": hashes})
 
     def _new_name(self, stem: str) -> str:
+        """Reserve a stem for an item's files, with a number added if another item has it."""
         name = stem
         number = self.last_numbers.get(stem, 1)
         while name.lower() in self.names:
@@ -220,6 +223,7 @@ class OutputFolder:
             self._save_jpeg(crop, item.new_file(path))
 
     def _draw(self, item: Item, source: Path, name: str) -> Path:
+        """Save an item's drawing as a JPEG, or add it to the video whose stem is `name`. Return that file's path."""
         frame = item.result._source
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
             path = item.new_file(self._unused_path(self.folder, item.name, ".jpg", source))

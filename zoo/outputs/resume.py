@@ -23,7 +23,8 @@ def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -
     check_hashes(guard.folder, lines)
     doubtful = [path for writer in writers for path in writer.shared_files]
     last_item = _last_item(lines)
-    for writer in writers if last_item else ():
+    writers_with_results = writers if last_item else []
+    for writer in writers_with_results:
         if not writer.target.exists():
             raise _removed(writer.target)
         for file in writer.growing:
@@ -110,7 +111,7 @@ def rewrite(journal: Journal, files: list[GrowingFile], lines: list[Line], kept:
     by_name = {file.path.name: file for file in files} if _last_item(lines) else {}
     with ExitStack() as stack:
         contents = {name: stack.enter_context(file.as_appended()) for name, file in by_name.items()}
-        for file in all_files:
+        for file in all_files:  # each points at its draft until the end
             file.path = stack.enter_context(atomic(file.path))
             file.begin()
         stack.callback(_restore_paths, all_files, paths)

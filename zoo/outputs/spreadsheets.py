@@ -30,7 +30,7 @@ class Spreadsheets(Writer):
     def __init__(
         self, folder: Path, metadata: Metadata, labels: list[int], pixel_size: PixelSize | None = None
     ) -> None:
-        """Start a writer. A `pixel_size` overrides each file's own."""
+        """Start a writer. A `pixel_size` overrides each image's own."""
         super().__init__(folder, metadata, labels)
         self.pixel_size = pixel_size
         self.georeference_of = lru_cache(1)(_georeference_or_warn)  # once for all of a file's pages

@@ -40,6 +40,7 @@ class Yolo(PreLabels):
         item.write_bytes(self.target / "labels" / f"{item.name}.txt", "".join(lines).encode())
 
     def _rows(self, confident: Result) -> list[np.ndarray]:
+        """Return each object's numbers, relative to the image's size: a box, a box and keypoints, or a polygon."""
         size = np.array(confident.image_size[::-1], float)
         corners = confident.boxes.reshape(-1, 2, 2) / size
         centres, sides = corners.mean(1), corners[:, 1] - corners[:, 0]
