@@ -62,7 +62,7 @@ class FrozenNorm(FrozenBatchNorm2d):
 
 
 def check_variances(model: nn.Module) -> None:
-    """Raise if a batch norm divides by 0, so that nothing is detected. Saving in fp16 turns tiny variances into 0."""
+    """Raise if a batch norm divides by 0, which loses all detections. Saving in fp16 turns tiny variances into 0."""
     for key, norm in model.named_modules():
         has_no_eps = isinstance(norm, FrozenNorm | nn.BatchNorm2d) and norm.eps == 0
         if has_no_eps and not norm.get_buffer("running_var").all():

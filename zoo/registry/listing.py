@@ -220,8 +220,8 @@ def assumed_names_warning(metadata: Metadata) -> str:
 
 def about(name: str) -> str:
     """Describe a catalogue model and each set of its weights."""
-    default_card = _default_weights(name).metadata(name)
-    lines = list(metadata_lines(replace(default_card, credit="")))  # `weights_lines` has the credit in more detail
+    metadata = _default_weights(name).metadata(name)
+    lines = list(metadata_lines(replace(metadata, credit="")))  # `weights_lines` has the credit in more detail
     time, download = _cost_cells(name)
     lines.append(f"Time on a CPU: {time} that of {UNIT}. Download: {download}.")
     for manifest in manifests_of(name):
