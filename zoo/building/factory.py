@@ -150,6 +150,7 @@ def _copy_if_shared(modules: Modules) -> Modules:
 
 @torch.no_grad()
 def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.ndarray]:
+    """Build the model, and return its padded outputs by name for one image [H, W, C] from 0 to 255."""
     with torch.random.fork_rng(devices=[]):  # so that a seeded script draws the same numbers on its first run
         model = build(ResolvedModel(unchecked.metadata, unchecked.tensors, unchecked.metadata.name))
     pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
@@ -158,6 +159,7 @@ def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.nda
 
 
 def _check_counts_can_change(resolved: ResolvedModel) -> None:
+    """Raise if a changed number of classes, keypoints or anchors would need a custom module to be rebuilt."""
     for count in resolved.changed_counts:
         for name in set(PARTS_BY_COUNT[count]) & set(resolved.metadata.spec.own_modules):
             needed = resolved.metadata.spec.counts[count]

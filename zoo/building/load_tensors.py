@@ -26,7 +26,10 @@ def count_dependent_layers(spec: Spec) -> dict[str, list[str]]:
 def load_tensors(
     model: nn.Module, state: State, source: object, reset: Iterable[str] = (), hint: str | None = None
 ) -> None:
-    """Load a state dict strictly, except for the layers in `reset`, which keep their initial weights."""
+    """Load a state dict strictly, except for the layers in `reset`, which keep their initial weights.
+
+    If it does not fit, the error names `source` as its origin, and gives `hint` as advice.
+    """
     prefixes = tuple(f"{layer}." for layer in reset)
     expected = {key: value for key, value in model.state_dict().items() if not key.startswith(prefixes)}
     loaded = {key: value for key, value in state.items() if not key.startswith(prefixes)}

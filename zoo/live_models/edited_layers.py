@@ -93,6 +93,7 @@ def _change_in_part(key: str, part: Part, expected: Part) -> Edit | None:
 
 
 def _change_in_layer(key: str, layer: nn.Module, expected: nn.Module, for_training: bool) -> Edit | None:
+    """Compare the types and plain attributes of two layers, ignoring differences that change no result."""
     kind = type(layer).__name__
     expected_kind = type(expected).__name__
     equivalent_norms = FROZEN_NORMS if for_training else NORMS

@@ -50,6 +50,7 @@ def first_changed_output(model: Any, rebuilt: Any) -> Edit | None:
 
 
 def _shrink_workload(model: Any) -> None:
+    """Make the model run on small images and on `NUM_BOXES` boxes, whatever their scores."""
     model.transform.min_size = (192,)
     model.transform.max_size = 256
     model.rpn.score_thresh = 0.0
@@ -83,7 +84,7 @@ def _run(model: Any, seed: int, transform: TransformSettings) -> tuple[Activatio
 
 
 def _record_input(log: Activations, key: str, module: nn.Module, inputs: tuple) -> None:
-    if key.endswith("_roi_pool"):
+    if key.endswith("_roi_pool"):  # its boxes are one tensor [K, 5] or, as in torchvision, a list of [N, 4]
         boxes = inputs[1] if isinstance(inputs[1], Tensor) else torch.cat(inputs[1])
         _record(log, key, "input", boxes[:, -4:])
     elif inputs:
@@ -115,6 +116,7 @@ def _seeded_replacement(generator: torch.Generator, spread: float, output: Tenso
 
 
 def _record(log: Activations, key: str, side: str, values: Any) -> None:
+    """Log an evenly spaced sample of a tensor, under this call's number. `side` is "input" or "output"."""
     if not isinstance(values, Tensor):
         return
     call = 0
@@ -136,6 +138,7 @@ def _changes_inside(log: Activations, expected_log: Activations) -> Iterator[Edi
 
 
 def _source_of_input(key: str) -> str:
+    """Return the module to blame when the input of the module `key` differs."""
     if key == "backbone":
         return "transform"
     if key == "roi_heads.box_roi_pool":
@@ -144,6 +147,7 @@ def _source_of_input(key: str) -> str:
 
 
 def _changes_in_result(result: Any, expected: dict[str, Tensor]) -> Iterator[Edit]:
+    """Yield an edit for each output that differs. Keypoints need only mostly agree, and their scores only in shape."""
     for name, expected_values in expected.items():
         values = result.get(name) if isinstance(result, dict) else None
         if not isinstance(values, Tensor) or values.shape != expected_values.shape:

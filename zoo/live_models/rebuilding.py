@@ -92,7 +92,7 @@ def _compared(private: nn.Module, metadata: Metadata, for_training: bool) -> Reb
 def private_copy(model: nn.Module) -> Any:
     """Copy a model in float32 and eval mode to the CPU, without the layers of a head that is switched off."""
     # What users keep on a model, such as its last losses or a log writer, often cannot be copied, and need not be.
-    shared = {}
+    shared = {}  # deepcopy's memo: it takes these objects as their own copies
     for module in model.modules():
         for name, value in vars(module).items():
             if not name.startswith("_") and not any(callable(leaf) for leaf in tree_leaves(value)):

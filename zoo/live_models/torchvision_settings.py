@@ -43,7 +43,8 @@ def with_our_keys(model: Any, keeps_backbone: bool) -> Any:
     backbone = model.backbone
     if hasattr(backbone, "fpn") and not keeps_backbone:
         return model
-    if not keeps_backbone and type(backbone) is nn.Sequential and "4.0.conv1.weight" in backbone.state_dict():
+    may_rename_layers = not keeps_backbone and type(backbone) is nn.Sequential
+    if may_rename_layers and "4.0.conv1.weight" in backbone.state_dict():  # a ResNet's children, numbered from 0
         children = [(RESNET_CHILDREN.get(name, name), child) for name, child in backbone.named_children()]
         backbone = nn.Sequential(OrderedDict(children))
     renamed = copy.copy(model)
@@ -101,17 +102,19 @@ def _norms(model: Any) -> list[Any]:
 
 
 def _in_channels(model: Any) -> int:
+    """Count the input channels by `image_mean`, or by the first convolution if one mean may serve them all."""
     first_conv = next((layer for layer in model.backbone.modules() if isinstance(layer, nn.Conv2d)), None)
     num_means = len(model.transform.image_mean)
     return first_conv.in_channels if num_means == 1 and first_conv is not None else num_means
 
 
-def _levels(model: Any, channels: int, is_pyramid: bool) -> Levels:
+def _levels(model: Any, in_channels: int, is_pyramid: bool) -> Levels:
     """Return the names and the channels of the backbone's maps, and which are pooled by default."""
     sizes = {"fixed_size": model.transform.fixed_size or (), "size_divisible": model.transform.size_divisible}
-    transform = TransformSettings(in_channels=channels, image_mean=(0,) * channels, image_std=(1,) * channels, **sizes)
+    mean, std = (0,) * in_channels, (1,) * in_channels
+    transform = TransformSettings(in_channels=in_channels, image_mean=mean, image_std=std, **sizes)
     maps = map_shapes(model.backbone, transform, CUSTOM_PROBE_SIDE)
-    model.backbone.eval()
+    model.backbone.eval()  # `map_shapes` leaves it in training mode
     pooled = {name: shape.stride for name, shape in maps.items() if name.isdigit() or not is_pyramid}
     finest = next(iter(maps.values()))
     return Levels(finest.channels, list(maps), pooled)

@@ -15,7 +15,10 @@ from .transform import Transform
 
 
 def assigned_settings(model: Any, levels: Levels, skipped: int = 0) -> dict[str, Any]:
-    """Read the settings from the attributes of a user's model. All other code reads them from its metadata."""
+    """Read the settings from the attributes of a user's model. All other code reads them from its metadata.
+
+    `skipped` is the number of finest levels that the neck does not compute.
+    """
     transform, rpn, roi_heads = model.transform, model.rpn, model.roi_heads
     settings: dict[str, Any] = {
         "heads": present_heads(roi_heads),

@@ -20,6 +20,7 @@ def apply_settings(backbone: nn.Module, settings: BackboneSettings) -> None:
 
 
 def _set_norms(backbone: nn.Module, kind: str) -> None:
+    """Replace each batch norm by a "frozen" or a "group" norm, and leave it for "batch"."""
     for key, module in list(backbone.named_modules()):
         if type(module) is not nn.BatchNorm2d:
             continue
@@ -52,6 +53,7 @@ def _move_strides(backbone: nn.Module) -> None:
 
 
 def _stage(backbone: nn.Module, number: int, setting: str) -> nn.Module:
+    """Return the stage `number`, counted from 1, or raise an error that names the `setting` that needs it."""
     for name, stage in backbone.named_children():
         if isinstance(backbone, Stages) and name in (f"layer{number}", f"block{number}"):
             return stage

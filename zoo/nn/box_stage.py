@@ -61,6 +61,7 @@ class BoxPredictor(Part):
         initialise(self.bbox_pred, std=0.001)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return logits [R, num_classes] and deltas [R, num_classes * 4], or [R, 4] if they are class-agnostic."""
         return self.cls_score(x), self.bbox_pred(x)
 
 
@@ -165,14 +166,14 @@ class BoxStage(RegionNetwork):
     ) -> dict[str, Tensor]:
         """Return the class and box losses. `labels` [R] are 0 for the background, and `positives` are the rest."""
         rows = labels.nonzero()[:, 0]
-        class_deltas = deltas[rows, labels[rows]]
+        class_deltas = deltas[rows, labels[rows]]  # [P, 4], from [R, num_classes, 4]
         regions = torch.cat([image.regions for image in positives])
         true_boxes = torch.cat([image.truth.boxes[image.matched_idxs] for image in positives])
         target_deltas = encode_boxes(true_boxes, regions, self.weights)
         target_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
         if loss_options.iou_aware_scores:
             refined = decode_boxes(class_deltas.detach(), regions, self.weights, self.limit_shrinking)
-            ious = iou(refined[:, None], true_boxes[:, None])[:, 0, 0]
+            ious = iou(refined[:, None], true_boxes[:, None])[:, 0, 0]  # [P]: each box with its own object only
             target_scores = _iou_aware_targets(logits, labels, ious)
         box_loss = F.smooth_l1_loss(class_deltas, target_deltas, beta=loss_options.box_loss_beta, reduction="sum")
         if self.settings.is_sigmoid:

@@ -39,6 +39,7 @@ def checked_images(
 
 
 def _checked_bands(image: Tensor, name: str, settings: TransformSettings) -> Tensor:
+    """Check that an image [bands, H, W] holds pixel values as they are stored. `name` starts each message."""
     if image.ndim != 3 or image.size(0) != settings.image_bands or not image.numel():
         raise ZooError(f"{name} has shape {list(image.shape)}, not [{settings.image_bands}, height, width].")
     if image.is_floating_point():
@@ -52,6 +53,7 @@ def _checked_bands(image: Tensor, name: str, settings: TransformSettings) -> Ten
 
 
 def _checked_image(image: Tensor, name: str, dtype: torch.dtype, mean: list[float]) -> Tensor:
+    """Check an image's shape and range, and return floats [len(mean), H, W]. `name` starts each message."""
     if image.ndim != 3 or image.size(0) not in (1, len(mean)) or not image.numel():
         hint = ""
         if image.ndim == 3 and image.size(0) == 4 and len(mean) == 3:
@@ -59,7 +61,7 @@ def _checked_image(image: Tensor, name: str, dtype: torch.dtype, mean: list[floa
         elif image.ndim == 3 and image.size(2) in (1, 3, 4):
             hint = " Its channels seem to be last: pass image.permute(2, 0, 1)."
         raise ZooError(f"{name} has shape {list(image.shape)}, not [{len(mean)}, height, width].{hint}")
-    image = image.as_subclass(Tensor)
+    image = image.as_subclass(Tensor)  # it may be one of torchvision's tv_tensors
     if image.dtype == torch.uint8:
         image = image.to(dtype) / 255
     elif not image.is_floating_point():

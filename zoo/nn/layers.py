@@ -89,7 +89,7 @@ class DeformConv2d(nn.Conv2d):
         # The stride of 3 steps from one of `deformed_patches` to the next.
         super().__init__(conv.in_channels, conv.out_channels, 3, stride=3, groups=conv.groups, bias=False)
         self.weight = conv.weight
-        self.step, self.reach = conv.stride[0], conv.dilation[0]
+        self.step, self.reach = conv.stride[0], conv.dilation[0]  # the stride and dilation of the sampling
         self.offset_channels = 18 * offset_groups  # a y and an x for each of the nine samples
         self.is_modulated = is_modulated
         modulation_channels = 9 * offset_groups if is_modulated else 0

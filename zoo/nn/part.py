@@ -40,6 +40,7 @@ class Part(nn.Module):
         super().__setattr__(name, value)
 
     def _checked(self, name: str, value: Any) -> Any:
+        """Return the value to assign to the attribute `name`, or raise if it is invalid or would have no effect."""
         full_name = f"{type(self).__name__}.{name}"
         if isinstance(value, TORCHVISION_PARTS):
             raise ZooError(f"{full_name} cannot be torchvision's {type(value).__name__}. {ADVICE}")
@@ -53,7 +54,8 @@ class Part(nn.Module):
         if name in self.read_only and value != getattr(self, name):
             raise ZooError(f"{full_name} follows from the layers, and cannot be changed. {ADVICE}")
         is_private = name.startswith("_") and name not in TORCHVISION_PRIVATE_NAMES
-        if not hasattr(self, name) and not is_private and not self._allows_new_attribute(name, value):
+        is_new_public_name = not hasattr(self, name) and not is_private
+        if is_new_public_name and not self._allows_new_attribute(name, value):
             paths = self._setting_paths()
             nearest = get_close_matches(name, paths, n=1, cutoff=0.75)
             advice = f"Did you mean {paths[nearest[0]]}?" if nearest else ADVICE
@@ -81,4 +83,4 @@ def mark_as_built(model: nn.Module) -> None:
     """Start checking assignments on every `Part` of a model."""
     for module in model.modules():
         if isinstance(module, Part):
-            vars(module)["_is_built"] = True
+            vars(module)["_is_built"] = True  # without going through `__setattr__`

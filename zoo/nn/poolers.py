@@ -10,6 +10,7 @@ from .necks import Levels
 
 
 def new_pooler(settings: RegionSettings, levels: Levels, skipped: int) -> MultiScaleRoIAlign:
+    """Build a box stage's or a head's pooler. Level numbers count the `skipped` finest levels too."""
     names_by_number = dict(enumerate(levels.names, skipped))
     last_level = max(names_by_number)
     if max(settings.pool_levels, default=0) > last_level:

@@ -166,6 +166,7 @@ class RCNN(Detector):
         nms_threshold: Tensor | None = None,
         resizes: bool = True,
     ) -> Detections:
+        """Return padded detections for checked images [C, H, W]. A threshold of None is the model's own."""
         _, batch, sizes = self._batch(images, resizes)
         if score_threshold is None:
             score_threshold = sizes.new_tensor(self.roi_heads.score_thresh)
@@ -198,6 +199,7 @@ class RCNN(Detector):
     def _losses(
         self, images: list[Tensor], targets: Sequence[Mapping[str, Tensor]], loss_options: LossOptions
     ) -> dict[str, Tensor]:
+        """Compute the losses of all stages by name, for checked images [C, H, W] and torchvision's targets."""
         if isinstance(targets, Mapping) or len(targets) != len(images):
             raise ZooError(f"targets must be a list of {plural(len(images), 'dict')}, one for each image.")
         second_stage = self.roi_heads.second_stage()

@@ -73,7 +73,7 @@ class RoIHeads(Part):
             pooler = new_pooler(settings, levels, skipped)
             self._set_layers(name, settings, pooler, *part.new_layers(settings, channels))
         for name, settings in spec.head_settings.items():
-            if name not in spec.heads:
+            if name not in spec.heads:  # it gets only a pooler, so that assigning its layers switches it on
                 self._set_layers(name, settings, new_pooler(settings, levels, skipped))
         for name, module in custom_modules.items():
             if hasattr(self, name):
@@ -127,11 +127,13 @@ class RoIHeads(Part):
         return super().__getstate__() | {"_built": None}  # it may still hold layers that were replaced
 
     def _layers(self, part: str, settings: RegionSettings) -> tuple[Any, ...]:
+        """Return the modules of a part such as "box" or "mask", with any shared head in front of its own."""
         roi_pool, head, *others = (getattr(self, f"{part}_{layer}") for layer in settings.layers)
         if self.shared_head is not None:
             head = nn.Sequential(self.shared_head, head)
         return roi_pool, head, *others
 
     def _set_layers(self, part: str, settings: RegionSettings, *modules: nn.Module) -> None:
+        """Assign `modules` to a part's layers in order, and None to any that are left."""
         for layer, module in zip_longest(settings.layers, modules):
             setattr(self, f"{part}_{layer}", module)

@@ -83,7 +83,10 @@ class RPN(Part):
     def propose(
         self, images: Tensor, sizes: Tensor, levels: list[Tensor], logits: list[Tensor], deltas: list[Tensor], mode: str
     ) -> tuple[Tensor, Tensor]:
-        """Decode each level's top anchors and run NMS on them. `mode` is "training" or "testing"."""
+        """Decode each level's top anchors and run NMS on them. `mode` is "training" or "testing".
+
+        `logits` and `deltas` are those of `predict`, and the result is that of `forward`.
+        """
         per_level = self._pre_nms_top_n[mode]
         top_logits: list[Tensor] = []
         top_deltas: list[Tensor] = []
@@ -131,7 +134,7 @@ class RPN(Part):
         positives, negatives, target_deltas = [], [], []
         for i, truth in enumerate(truths):
             positive, negative, matched_idxs = self.sampler.draw(anchors, truth, generator)
-            positives.append(positive + i * len(anchors))
+            positives.append(positive + i * len(anchors))  # indices into the whole batch's anchors
             negatives.append(negative + i * len(anchors))
             target_deltas.append(encode_boxes(truth.boxes[matched_idxs], anchors[positive]))
         positive = torch.cat(positives)

@@ -27,7 +27,10 @@ class RPNHead(Part):
         return logits, deltas
 
     def at_anchors(self, levels: list[Tensor], image: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor]:
-        """Compute the logits [N] and deltas [N, 4] of N anchors from only the patches around their cells."""
+        """Compute the logits [N] and deltas [N, 4] of N anchors from only the patches around their cells.
+
+        `image` [N] is each one's index in the batch, and `anchor` [N] its index among the anchors of all levels.
+        """
         per_cell = self.cls_logits.out_channels
         patches, inside = _patches(levels, image, anchor // per_cell, radius=len(self.conv))
         for conv in (layer for layer in self.conv.modules() if isinstance(layer, nn.Conv2d)):

@@ -39,6 +39,8 @@ class Positives(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
+    """torchvision's matcher and balanced sampler in one. `size` is the most samples for one image."""
+
     foreground_iou: float
     background_iou: float
     size: int
@@ -58,7 +60,7 @@ class Sampler:
             matches = torch.where(chunk_iou > best_iou, chunk_match + start, matches)
             best_iou = torch.maximum(best_iou, chunk_iou)
             if self.keep_closest:
-                best_per_object = ious.amax(1, keepdim=True).clamp(min=1e-12)
+                best_per_object = ious.amax(1, keepdim=True).clamp(min=1e-12)  # so that an IoU of 0 is no match
                 is_closest |= (ious == best_per_object).any(0)
         is_positive = ((best_iou >= self.foreground_iou) & (best_iou > 0)) | is_closest
         is_negative = (best_iou < self.background_iou) & ~is_positive
@@ -86,6 +88,7 @@ def _round_robin_order(groups: Tensor) -> Tensor:
 
 
 def _random_choice(eligible: Tensor, count: int, generator: torch.Generator | None) -> Tensor:
+    """Draw up to `count` of the indices at which the mask `eligible` is true."""
     index = eligible.nonzero()[:, 0]
     chosen = torch.randperm(len(index), generator=generator)[:count]
     return index[chosen.to(index.device)]

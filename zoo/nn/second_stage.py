@@ -140,6 +140,7 @@ class SecondStage(nn.Module):
         generator: torch.Generator | None,
         loss_options: LossOptions,
     ) -> dict[str, Tensor]:
+        """Compute the losses of each box stage and head. The heads learn from the first stage's positive regions."""
         positives: list[Positives]
         losses, positives, refined = self.first_stage.losses(features, proposals, truths, generator, loss_options)
         for number, stage in enumerate(self.further_stages, 2):

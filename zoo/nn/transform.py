@@ -71,6 +71,7 @@ class Transform(Part):
         return self.normalise(resize(images, size, self.antialias), white)
 
     def normalise(self, images: Tensor, white: float = 1.0) -> Tensor:
+        """Normalise images [B, C, H, W] from 0 to `white`, and put their channels in the backbone's order."""
         mean = torch.tensor(self.image_mean, dtype=images.dtype, device=images.device)[:, None, None]
         std = torch.tensor(self.image_std, dtype=images.dtype, device=images.device)[:, None, None]
         images = (images - mean * white) / (std * white)

@@ -51,7 +51,7 @@ class Attention(nn.Module):
         for start in range(0, self.heads, self.heads_at_once):
             stop = start + self.heads_at_once
             logits = queries[:, start:stop] @ keys[:, start:stop].transpose(2, 3)
-            if len(biases) > 0:
+            if len(biases) > 0:  # each query's logits form a grid [height, width] of keys
                 row_bias = biases[0][:, start:stop]
                 column_bias = biases[1][:, start:stop]
                 grid = logits.reshape(-1, height, width) + row_bias.reshape(-1, height, 1)

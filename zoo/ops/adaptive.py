@@ -51,6 +51,7 @@ def adaptive_avg_pool(input: Tensor, output_size: list[int]) -> Tensor:
     return F.adaptive_avg_pool3d(input, output_size)  # type: ignore[arg-type]
 
 
+# `boolean_dispatch` raises if this has a docstring as well as `adaptive_max_pool`.
 def _max_pool_with_indices(input: Tensor, output_size: list[int], return_indices: bool = True) -> tuple[Tensor, Tensor]:
     _check_output_size(output_size)
     if not torch.jit.is_scripting():

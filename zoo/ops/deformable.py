@@ -71,6 +71,7 @@ def _neighbours(positions: Tensor, length: int) -> tuple[list[Tensor], list[Tens
 
 
 def _weighted_row_sum(table: Tensor, indices: list[Tensor], weights: list[Tensor]) -> Tensor:
+    """Return the sum [N, C] of `table[indices[i]] * weights[i]`, for a table [rows, C] and lists of tensors [N]."""
     if not torch.jit.is_scripting():
         if in_onnx_export() or in_edge_export() or table.is_mps:  # MPS has no embedding_bag before torch 2.10
             terms = [

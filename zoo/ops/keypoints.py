@@ -73,7 +73,10 @@ def keypoints_at(heatmaps: Tensor, boxes: Tensor, sides: Tensor, peaks: Tensor) 
 
 
 def _coarse_peaks(heatmaps: Tensor, pixels: Tensor, stride: Tensor, count: int) -> Tensor:
-    """Return the best pixels [N, K, count, 2] of an S × S grid over each box. It holds every pixel of a small box."""
+    """Return the best pixels [N, K, count, 2] of an S × S grid over each box. It holds every pixel of a small box.
+
+    `pixels` is the size of each box, and `stride` the grid's spacing in pixels. Both are [N, 1, 2], as x and y.
+    """
     cells = heatmaps.size(3)
     cell = torch.arange(cells, device=heatmaps.device)
     grid = _nearest_pixel(cell.float() * stride[:, :, :, None])  # [N, 1, 2, S]
@@ -102,7 +105,10 @@ def _nearest_pixel(position: Tensor) -> Tensor:
 
 
 def _refine_peaks(heatmaps: Tensor, pixels: Tensor, candidates: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the best pixel of a 9 × 9 grid around each of the `candidates` [N, K, M, 2], and its logit [N, K, M]."""
+    """Return the best pixel of a 9 × 9 grid around each of the `candidates` [N, K, M, 2], and its logit [N, K, M].
+
+    `pixels` is the size of each box, and `step` the grid's spacing in pixels. Both are [N, 1, 2], as x and y.
+    """
     cells = heatmaps.size(3)
     device = heatmaps.device
     pixels = pixels[:, :, None, :, None]

@@ -40,7 +40,10 @@ def paste_masks(masks: Tensor, boxes: Tensor, image_size: tuple[int, int], align
 
 
 def _weights(low: Tensor, high: Tensor, cells: int, pixels: int, aligned: bool) -> Tensor:
-    """Return the interpolation weights [N, pixels, cells] from mask cells to image pixels along one axis."""
+    """Return the interpolation weights [N, pixels, cells] from mask cells to image pixels along one axis.
+
+    `low` and `high` [N] are the boxes' edges on that axis.
+    """
     pixel = torch.arange(pixels, device=low.device).float()
     if aligned:
         offset = pixel + 0.5 - low[:, None]

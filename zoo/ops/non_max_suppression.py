@@ -166,6 +166,7 @@ def padded_nms(boxes: Tensor, scores: Tensor, iou_threshold: Tensor, limit: int)
 def _exported_block_loop(
     boxes: Tensor, present: Tensor, threshold: Tensor, block: int, limit: int, state: State
 ) -> State:
+    """Run the loop of `padded_nms` in the form that `torch.export` can capture."""
     return torch.while_loop(
         lambda start, count, _: _unfinished(present, start, count, limit),
         lambda *state: _suppress_block(boxes, present, threshold, block, limit, *state),
@@ -202,7 +203,11 @@ def _suppress_block(
     count: Tensor,
     chosen: Tensor,
 ) -> State:
-    """Run NMS on the next block of sorted boxes: against the first `num_survivors` kept so far, then within it."""
+    """Run NMS on the next block of sorted boxes: against the first `num_survivors` kept so far, then within it.
+
+    `boxes` are [B, N, 4], and `present` [B, N] is false for padding. The block begins at the scalar `start`. `count`
+    [B, 1] is the number of survivors so far, and `chosen` [B, limit + 1] holds their indices. Return these three anew.
+    """
     index = start + torch.arange(block, device=boxes.device)
     candidates = boxes.index_select(1, index)
     alive = present.index_select(1, index)
@@ -250,6 +255,7 @@ def _not_suppressed(alive: Tensor, kept: Tensor, suppresses: Tensor) -> Tensor:
 
 
 def _native_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
+    """Compute `padded_nms` with torchvision's kernel, one image at a time."""
     index = scores.new_full([len(scores), limit], -1, dtype=torch.int64)
     for image, present in enumerate(scores > float("-inf")):
         candidates = present.nonzero()[:, 0]

@@ -110,6 +110,7 @@ class MultiScaleRoIAlign(nn.Module):
         return _merge_levels(pooled, rows)
 
     def _strides(self, maps: list[Tensor], image_shapes: list[tuple[int, int]] | None, like: Tensor) -> Tensor:
+        """Return the strides [levels], as given or else as the nearest powers of two, in the type of `like`."""
         if len(self.strides) > 0:
             return torch.tensor(self.strides, dtype=like.dtype, device=like.device)
         if image_shapes is None:

@@ -188,6 +188,7 @@ def _adaptive_roi_align(
     """Pool to [K, C, height, width] when the number of samples differs from box to box.
 
     Each box reads only the taps that it uses. Otherwise one long box would slow all the others.
+    `rows` and `columns` are [K, bins, taps], like their weights. A row plus a column is an index into `table`.
     """
     row_in_use = (row_weights > 0).any(1)[:, :, None]
     column_in_use = (column_weights > 0).any(1)[:, None, :]
@@ -206,7 +207,10 @@ def _adaptive_roi_align(
 
 
 def _bilinear_taps(start: Tensor, side: Tensor, bins: int, ratio: int, map_size: int) -> tuple[Tensor, Tensor]:
-    """Return the pixels that each bin reads along one axis, and their weights, both [K, bins, 2 * samples]."""
+    """Return the pixels that each bin reads along one axis, and their weights, both [K, bins, 2 * samples].
+
+    `start` and `side` [K] are the boxes' extents in the feature map's pixels, and `ratio` is the sampling ratio.
+    """
     bin_size = (side / bins)[:, None, None]
     samples = torch.full_like(bin_size, ratio) if ratio > 0 else bin_size.ceil()
     max_samples = ratio if ratio > 0 else _max_count(samples)

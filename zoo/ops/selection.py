@@ -68,6 +68,7 @@ def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Return the top k values and indices of the last axis, with ties going to the lower index."""
     if not torch.jit.is_scripting():
         if in_onnx_export():  # the ONNX operator breaks ties by index already
             best, index = values.topk(k)

@@ -37,7 +37,7 @@ def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms:
     input_transform, filter_transform, output_transform = transforms
     batch, in_channels, height, width = maps.shape
     out_channels = weight.size(0)
-    cells = input_transform.size(0)
+    cells = input_transform.size(0)  # of a 7×7 input patch, which yields a 5×5 output tile
     filters = filter_transform @ weight.permute(2, 3, 1, 0).reshape(9, -1)
     filters = filters.view(cells, in_channels, out_channels)
 
@@ -49,7 +49,7 @@ def winograd_conv(maps: Tensor, weight: Tensor, bias: Tensor | None, transforms:
         patches = rows.index_select(0, index.clamp(max=pixels - 1))
         patches.index_fill_(0, (index == pixels).nonzero()[:, 0], 0)
         patches = input_transform @ patches.view(cells, -1)
-        products = patches.view(cells, -1, in_channels) @ filters
+        products = patches.view(cells, -1, in_channels) @ filters  # [cells, patches, out_channels]
         tiles = (output_transform @ products.view(cells, -1)).view(-1, out_channels)
         if bias is not None:
             tiles += bias
@@ -79,6 +79,7 @@ class WinogradMode(TorchFunctionMode):
     """A context in which this thread uses Winograd's algorithm where it is faster. The layers stay `nn.Conv2d`."""
 
     def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        # `nn.Conv2d` passes input, weight, bias, stride, padding, dilation and groups, all by position.
         is_supported = function is torch.conv2d and not kwargs and args[3:] == SUPPORTED_CONV
         if is_supported and is_winograd_faster(args[0], args[1]):
             return winograd_conv(args[0], args[1], args[2], winograd_transforms())

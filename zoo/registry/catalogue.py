@@ -102,6 +102,7 @@ def find_labels(name: str) -> Labels:
 
 
 def _read_spec(path: Path) -> Spec:
+    """Read a model's YAML file. With the key `base`, its settings override those of that catalogue model."""
     settings: dict[str, Any] = read_yaml(path)
     base = settings.pop("base", None)
     try:

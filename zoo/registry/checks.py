@@ -76,7 +76,8 @@ def _checked_tuple(key: str, value: Any, item_type: Any, limits: Between) -> tup
 
 
 def _checked_number(key: str, value: Any, number_type: type, limits: Between) -> Any:
-    number: Any = math.nan
+    """Convert a number or its text to `number_type`, or raise if it is outside `limits` or must be whole and is not."""
+    number: Any = math.nan  # for anything else, which then fails the range check
     if isinstance(value, Real | str) and not isinstance(value, bool):  # YAML reads 1e-5 as text
         with suppress(ValueError):
             number = value if isinstance(value, Integral) else float(value)

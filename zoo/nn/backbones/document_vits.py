@@ -14,6 +14,8 @@ from . import check_no_download
 
 
 class DiTBlock(nn.Module):
+    """A pre-norm block on tokens [B, N, C], with a learnt scale for each channel of its two branches."""
+
     def __init__(self, size: ViTSize) -> None:
         super().__init__()
         self.norm1 = nn.LayerNorm(size.channels, LAYER_NORM_EPS)
@@ -63,10 +65,11 @@ class DocumentViT(nn.Module):
         self.fpn4 = nn.MaxPool2d(2)
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Return four feature maps [B, C, H, W], at strides 4, 8, 16 and 32."""
         patches = self.patch_embed(images, self.pos_embed)
         height, width = patches.size(1), patches.size(2)
         class_token = (self.cls_token + self.pos_embed[:, :1]).expand(patches.size(0), -1, -1)
-        x = self.norms(torch.cat([class_token, patches.flatten(1, 2)], 1))
+        x = self.norms(torch.cat([class_token, patches.flatten(1, 2)], 1))  # [B, 1 + height * width, C]
         maps: list[Tensor] = []
         for index, block in enumerate(self.blocks):
             x = block(x, height, width)

@@ -17,6 +17,8 @@ HEAD_WIDTH = 32
 
 
 class WindowAttention(nn.Module):
+    """Attention within windows of `side` × `side` cells, with a learnt bias for each relative position."""
+
     offsets: Tensor
 
     def __init__(self, channels: int, side: int, is_shifted: bool) -> None:
@@ -39,13 +41,13 @@ class WindowAttention(nn.Module):
         grouped = partition_windows(x, windows)
         qkv = self.qkv(grouped.flatten(0, 1)).view(batch, num_windows, window_area, 3, self.heads, self.head_width)
         queries, keys, values = qkv.permute(3, 0, 1, 4, 2, 5).unbind(0)  # each [B, W, heads, S, width]
-        logits = (queries * self.head_width**-0.5) @ keys.transpose(3, 4)
+        logits = (queries * self.head_width**-0.5) @ keys.transpose(3, 4)  # [B, W, heads, S, S]
         logits = logits + self.relative_position_bias_table[self.offsets].permute(2, 0, 1)
         if self.is_shifted:
             logits = logits + windows.penalty
         attended = logits.softmax(4).to(values.dtype) @ values
         attended = attended.transpose(2, 3).reshape(batch, num_windows * window_area, x.size(2))
-        attended = attended.index_select(1, windows.places)
+        attended = attended.index_select(1, windows.places)  # back in row-major order, without the padding
         return self.proj(attended.flatten(0, 1)).view(x.shape)
 
 
@@ -70,6 +72,7 @@ class PatchEmbedding(nn.Module):
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Embed the 4×4 patches of images [B, 3, H, W] as [B, H / 4, W / 4, C]."""
         return self.norm(self.projection(images).permute(0, 2, 3, 1))
 
 

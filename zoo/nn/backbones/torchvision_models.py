@@ -45,6 +45,7 @@ def _pretrained_names() -> list[str]:
 
 
 def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
+    """Build one of torchvision's networks, another ResNeXt or a pycls RegNet. Return None for any other name."""
     name = settings.name
     if name in _pretrained_names():
         try:
@@ -64,10 +65,10 @@ def build(settings: BackboneSettings, pretrained: bool) -> nn.Module | None:
     for module in net.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.eps = settings.bn_eps
-            module.momentum = 0.1
+            module.momentum = 0.1  # torch's default, from which MobileNetV3 departs
     stages = _without_classifier(net, settings)
     if name in CONVNEXTS:
-        channels = [len(stage[0].layer_scale) for stage in net.features[1::2]]
+        channels = [len(stage[0].layer_scale) for stage in net.features[1::2]]  # the others downsample
         return NormedStages(stages, channels)
     return stages
 

@@ -22,7 +22,11 @@ class RelativeAttention(Attention):
         self.rel_pos_w = nn.Parameter(torch.zeros(2 * side - 1, self.head_width))
 
     def _biases(self, queries: Tensor, height: int, width: int) -> list[Tensor]:
-        grid = queries.reshape(-1, height, width, self.head_width)
+        """Compute the biases of queries [B, heads, height * width, C] for each row and each column of keys.
+
+        They are [B, heads, queries * height] and [B, heads, queries * width].
+        """
+        grid = queries.reshape(-1, height, width, self.head_width)  # [B * heads, height, width, C]
         row_bias = grid @ self._relative_embeddings(self.rel_pos_h, height)
         column_bias = (grid.transpose(1, 2) @ self._relative_embeddings(self.rel_pos_w, width)).transpose(1, 2)
         shape = [queries.size(0), self.heads, -1]
@@ -30,7 +34,7 @@ class RelativeAttention(Attention):
 
     def _relative_embeddings(self, table: Tensor, length: int) -> Tensor:
         """Look up the embedding of each query's offset from each key along one axis, as [queries, C, keys]."""
-        if not self.is_windowed:
+        if not self.is_windowed:  # the table was learnt for one image size
             table = resampled(table, 2 * length - 1, cubic=False)
         positions = torch.arange(length, device=table.device)
         offsets = positions[:, None] - positions + (length - 1)
@@ -47,6 +51,7 @@ class Block(nn.Module):
         self.mlp = Mlp(size.channels)
 
     def forward(self, x: Tensor, height: int, width: int, windows: Windows) -> Tensor:
+        """Transform tokens [B, height * width, C], with attention within `windows` or over the whole feature map."""
         normed = self.norm1(x)
         if self.window > 0:
             grouped = partition_windows(normed, windows)

@@ -39,6 +39,7 @@ class KeypointSettings(HeadSettings):
 
 
 def _with_torch() -> dict[str, Any]:
+    """Define the half of this file that needs torch. `deferred` calls it on first use."""
     import torch
     import torch.nn.functional as F
     from torch import Tensor, nn
@@ -58,6 +59,7 @@ def _with_torch() -> dict[str, Any]:
             initialise(self, std=0.001)
 
         def forward(self, x: Tensor) -> Tensor:
+            """Convert features [R, C, S, S] to heatmap logits [R, K, 4 * S, 4 * S]."""
             logits = self.kps_score_lowres(x).float()
             return F.interpolate(logits, scale_factor=2.0, mode="bilinear", align_corners=False)
 
@@ -86,7 +88,7 @@ def _with_torch() -> dict[str, Any]:
             """Use the pixel that the file chose, wherever the heatmap is as high there as at its peak."""
             boxes = regions.rois[:, 1:]
             sides = (boxes[:, None, 2:] - boxes[:, None, :2]).clamp(min=1.0)
-            pixels = sides.ceil()
+            pixels = sides.ceil()  # [R, 1, 2]: the size to which the decoder resizes each heatmap
             offsets = file_outputs["keypoints"][..., :2] - boxes[:, None, :2]
             file_pixel = (offsets / sides * pixels).floor().clamp(min=0).minimum(pixels - 1)
             fractions = (file_pixel + 0.5) / pixels
@@ -111,7 +113,7 @@ def _with_torch() -> dict[str, Any]:
             self, predictions: Tensor, regions: Regions, positives: list[Positives], loss_options: LossOptions
         ) -> dict[str, Tensor]:
             """Return the cross-entropy over the heatmaps' cells [R, K, S, S], for each region's labelled keypoints."""
-            per_image = [predictions.new_zeros(0, predictions.size(1), 3)]
+            per_image = [predictions.new_zeros(0, predictions.size(1), 3)]  # so that `cat` works without positives
             for _, matched_idxs, truth in positives:
                 if len(matched_idxs):
                     per_image.append(truth.head_targets["keypoints"][matched_idxs])

@@ -57,6 +57,7 @@ class MaskSettings(HeadSettings, NormSettings):
 
 
 def _with_torch() -> dict[str, Any]:
+    """Define the half of this file that needs torch. `deferred` calls it on first use."""
     import torch
     import torch.nn.functional as F
     import torchvision

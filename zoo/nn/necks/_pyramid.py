@@ -86,6 +86,7 @@ class Pyramid(Part):
         return Levels(self.channels, [*pooled, *self.subsampled, *self.extra_blocks], pooled)
 
     def _with_extra_levels(self, levels: dict[str, Tensor], last_map: Tensor) -> dict[str, Tensor]:
+        """Add the extra levels to `levels`, starting from its coarsest or from the backbone's `last_map`."""
         x = last_map if self.extra_reads_backbone else levels[str(len(self.strides) - 1)]
         for name in self.subsampled:
             x = x[:, :, ::2, ::2]

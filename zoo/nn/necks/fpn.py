@@ -24,6 +24,7 @@ class Neck(Pyramid):
         return self._with_extra_levels(self._top_down(maps), maps[-1])
 
     def _top_down(self, maps: list[Tensor]) -> dict[str, Tensor]:
+        """Merge the backbone's maps from coarse to fine, and return the levels [B, C, H, W] that are not skipped."""
         merged: list[Tensor] = []
         for i, lateral in enumerate(self.inner_blocks):
             merged.append(lateral(maps[i]) if i >= self.skipped else maps[i])

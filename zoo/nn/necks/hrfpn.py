@@ -47,6 +47,7 @@ def _halve(x: Tensor) -> Tensor:
     """Average-pool a feature map of any size by 2. An odd last row or column is dropped, unless it is the only one."""
     height = opaque_size(max(x.size(2) // 2, 1))
     width = opaque_size(max(x.size(3) // 2, 1))
+    # Padding and then cropping serves every size without a branch, which an export would fix to one of them.
     pooled = F.avg_pool2d(F.pad(x, [0, 1, 0, 1]), 2)
     rows = pooled.index_select(2, torch.arange(height, device=x.device))
     return rows.index_select(3, torch.arange(width, device=x.device))

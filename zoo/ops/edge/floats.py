@@ -28,12 +28,13 @@ class AsFloats(TorchFunctionMode):
         if self.is_paused:
             return func(*args, **kwargs or {})
         args = tuple(LOWEST if isinstance(arg, float) and arg == float("-inf") else arg for arg in args)
-        name = getattr(func, "__name__", "").strip("_")
+        name = getattr(func, "__name__", "").strip("_")  # so that `__gt__` and `gt` share an entry
         float_form = FLOAT_FORMS.get(name, func)
         return float_form(*args, **kwargs or {})
 
 
 def _greater(first: Any, second: Any) -> Tensor:
+    """Return 1 where `first > second`, and 0 elsewhere."""
     return (first - second).clamp(0.0, 1.0).ceil()
 
 
@@ -75,6 +76,7 @@ def _int_index(index: Tensor) -> Tensor:
 
 
 def _getitem(values: Tensor, key: Any) -> Tensor:
+    """Return `values[key]`, where a tensor `key` holds row indices, which may be floats."""
     if not isinstance(key, Tensor):
         return values[key]
     # As an embedding, it becomes one plain lookup in every converter.

@@ -89,7 +89,10 @@ def _assign_levels(pooler: Any, maps: list[Tensor], areas: list[float], rois: Te
 
 
 def _pool_fixed_ratio(table: Tensor, first_rows: Tensor, y: Axis, x: Axis, samples: int) -> Tensor:
-    """Pool with a fixed number of samples per bin, each of which lies between four cells."""
+    """Pool with a fixed number of samples per bin, each of which lies between four cells.
+
+    `table` is [cells, C], and `first_rows` [K, 1, 1] is where each box's map starts in it. Return [K * bins, 1, C].
+    """
     rows, row_weights = _bilinear_taps(y, samples)
     columns, column_weights = _bilinear_taps(x, samples)
     taps = (2 * samples) ** 2
@@ -118,6 +121,8 @@ def _pool_adaptive_ratio(
 
     Each bin is a weighted sum over the whole window of cells that its box touches. A long box has many samples, but its
     level limits its area, so the number of cells in a window has a bound that always holds.
+
+    `shapes` are the levels' (height, width), and `areas` the largest box areas on them, in cells. Return [K, bins, C].
     """
     top, height, row_weights = _window(y, max(shape[0] for shape in shapes))
     left, width, column_weights = _window(x, max(shape[1] for shape in shapes))

@@ -40,10 +40,11 @@ def _topk_with_ties_in_order(rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def batched_gather(values: Tensor, index: Tensor) -> Tensor:
+    """Compute `values[b, index[b, i]]` as one lookup in a flat table, for values [B, N, ...] and index [B, I]."""
     axis = index.dim() - 1
     groups, size = math.prod(values.shape[:axis]), values.size(axis)
     rows = index.reshape(groups, -1)
-    if groups * size > EXACT_UP_TO:
+    if groups * size > EXACT_UP_TO:  # the row numbers must be added as integers
         rows = rows.int() + torch.arange(groups)[:, None].int() * size
     elif groups > 1:
         rows = rows + torch.arange(0, groups * size, size)[:, None]

@@ -14,6 +14,7 @@ from .selection import batched_gather, padded_topk
 
 
 def nms_by_level(boxes: Tensor, scores: Tensor, per_level: int, threshold: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Run NMS on boxes [B, N, 4] within each sorted run of `per_level`. Return indices and validity [B, limit]."""
     present = (scores > LOWEST).reshape(-1, per_level)
     suppresses = _suppression_matrix(boxes.reshape(-1, per_level, 4), present, threshold)
     best, index = _survivors(scores, present, suppresses, limit)
@@ -23,6 +24,7 @@ def nms_by_level(boxes: Tensor, scores: Tensor, per_level: int, threshold: Tenso
 def nms_by_class(
     boxes: Tensor, scores: Tensor, classes: Tensor | None, threshold: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
+    """Run NMS on the best `nms_candidates` of boxes [B, N, 4], by class. Return indices and validity [B, limit]."""
     capture = current_capture()
     count = min(capture.nms_candidates, scores.size(1))
     top_scores, order = padded_topk(scores, count)
@@ -51,6 +53,7 @@ def _suppression_matrix(boxes: Tensor, present: Tensor, threshold: Tensor) -> Te
     excess = width.relu() * height - scaled_area[:, :, None] - scaled_area[:, None]
     # An absent box has rank 0. Since the ranks then depend on the data, no converter stores this as a constant.
     rank = torch.arange(boxes.size(1)) * present
+    # The result is 1 where both are positive: the overlap is too large, and i ranks above j.
     return torch.minimum(excess, rank[:, None] - rank[:, :, None]).clamp(0.0, 1.0).ceil()
 
 
