@@ -57,7 +57,10 @@ def _is_integer_two(build: Builder, tensor: str) -> bool:
 
 
 def _make_positive(build: Builder, logits: str) -> str:
-    """Map x to 1 + x above 0, and to 1 / (1 - x) below, so -inf to 0. Unlike a sigmoid, this does not saturate."""
+    """Map x to 1 + x above 0, and to 1 / (1 - x) below, so -inf to 0.
+
+    This keeps the logits' order, where a sigmoid would saturate and make them equal.
+    """
     above = build.add("Add", build.add("Relu", logits), ONE)
     below = build.add("Add", build.add("Relu", build.add("Neg", logits)), ONE)
     return build.add("Div", above, below)

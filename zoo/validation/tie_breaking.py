@@ -79,7 +79,7 @@ class _TieBreaker:
         return kept_boxes, kept_scores, labels, regions, valid
 
     def _decode(self, head: Head, decode: Callable, predictions: Tensor, regions: Regions) -> dict[str, Tensor]:
-        """Decode as usual, and let the head break ties with the file's outputs for the same boxes."""
+        """Decode as usual, and let the head break ties by the file's outputs for the same boxes, in resized pixels."""
         outputs = decode(predictions, regions)
         if not len(self.actual["boxes"]):
             return outputs

@@ -12,7 +12,7 @@ from ..registry.settings import TransformSettings
 
 
 class TorchvisionResults:
-    """Run a torchvision model as it is, except for the two differences that docs/torchvision.md lists.
+    """Run a torchvision model as it is, except for two of the differences that docs/torchvision.md lists.
 
     Where its float arithmetic rounds a resized side to another pixel than our integer arithmetic, it gets our size.
     And its keypoints are decoded from its heatmaps by our `decode_keypoints`.
