@@ -22,7 +22,7 @@ class Cast(nn.Module):
 def to_bf16(graph: Detector, spec: Spec) -> None:
     """Convert the layers in place. Resizing, boxes and NMS stay in fp32, and pooling always computes in it."""
     patterns = spec.fp32_layers("bf16")
-    fp32_modules: dict[str, nn.Module] = {}
+    fp32_modules: dict[str, nn.Module] = {}  # copied now and put back later, since bf16 loses the weights' digits
     for key, module in graph.named_modules():
         is_inside_another = any(key.startswith(f"{outer}.") for outer in fp32_modules)
         if not is_inside_another and any(fnmatchcase(key, pattern) for pattern in patterns):

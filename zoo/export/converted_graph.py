@@ -31,7 +31,7 @@ class ConvertedGraph(BaseGraph):
         preset = self.contract.preset
         interfaces: dict[Any, Any] = {"torchvision": self._as_torchvision, "mmdeploy": self._as_mmdeploy}
         compute_outputs = interfaces.get(preset.interface, self.outputs_by_name)
-        if preset.nms_rounds and preset.nms_candidates:
+        if preset.nms_rounds and preset.nms_candidates:  # only the target edge has these
             capture = Capture(preset.nms_rounds, preset.nms_candidates, self.topk_orders_ties)
             # Two parts keep their usual operators: the backbone, which may be third-party code, and the band scaling,
             # whose pixels may be NaN, which multiplying by a mask would not remove.

@@ -164,7 +164,8 @@ def export_with_options(
         probes = _load_probes(samples, preset, spec, backend)
 
         # torch would take many minutes to find out that it cannot trace timm's Swin with a dynamic size.
-        if spec.backbone.name.startswith("timm/swin") and backend.is_traced and not preset.size:
+        needs_fixed_size = spec.backbone.name.startswith("timm/swin") and backend.is_traced
+        if needs_fixed_size and not preset.size:
             if samples is None or options.preset is not None:
                 raise ZooError(
                     f"{path}: timm's Swin can be exported only for one size of image. "
@@ -256,7 +257,10 @@ def _errors_naming(path: Path, draft: Path, edit: Edit | None) -> Iterator[None]
 def _validate(
     path: Path, model: RCNN, writer: Writer, images: Any, runtime: str | None, labelled: Any, original: Any
 ) -> dict:
-    """Validate a file and return its report. If its runtime cannot run here, validate the same graph as ONNX."""
+    """Validate a file and return its report. If its runtime cannot run here, validate the same graph as ONNX.
+
+    `original` is the torchvision model that `model` was converted from, or None.
+    """
     from ..validation.validate import validate
 
     backend = writer.backend

@@ -36,7 +36,7 @@ class BaseGraph(Detector):
         self.fixed_shape = [0 if isinstance(size, str) else size for size in shape]  # 0 for a dynamic axis
         self.channels_first = preset.channels_first
         self.input_type = getattr(torch, dtype)
-        self.white = 1.0 if preset.float_input else 255.0
+        self.white = 1.0 if preset.float_input else 255.0  # the input's value for a white pixel
         self.bgr = preset.bgr
         self.paste = preset.paste_masks
         self.mask_aligned = model._metadata.spec.mask.pastes_aligned
@@ -56,6 +56,7 @@ class BaseGraph(Detector):
         return outputs
 
     def outputs_by_name(self, images: Tensor, score_threshold: Tensor, nms_threshold: Tensor) -> dict[str, Tensor]:
+        """Detect in images [B, H, W, C], or [B, C, H, W] if channels come first. Return padded outputs [B, D, ...]."""
         pixels = images.float()  # first, since TensorRT cannot transpose uint8
         if not self.channels_first:
             pixels = pixels.permute(0, 3, 1, 2)

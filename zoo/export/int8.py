@@ -72,7 +72,7 @@ def _quantise_with_error_diffusion(tensor: onnx.TensorProto) -> None:
 
     Neighbouring inputs are alike, so the errors cancel: the detections come as close to fp32's as with 8 bits.
     """
-    filters = numpy_helper.to_array(tensor).reshape(tensor.dims[0], -1).astype(np.float64)
+    filters = numpy_helper.to_array(tensor).reshape(tensor.dims[0], -1).astype(np.float64)  # [filters, weights]
     largest = np.abs(filters).max(1, keepdims=True).clip(1e-30)
     scale = largest / MAX_7_BIT_WEIGHT  # the quantiser will compute the same scale
     # Rounding the running total, and not each weight, is what carries the error over.

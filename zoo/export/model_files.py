@@ -128,6 +128,8 @@ def file_name(name: str, format: str) -> str:
 def _cached_file(
     name: str, identity: str, format: str, load_model: Callable[[], ResolvedModel], allow_untrained: bool = False
 ) -> Path:
+    """Return a file from the cache, and write it first if need be. `identity` is text that holds all it depends on."""
+
     def write(path: Path) -> None:
         path.unlink(missing_ok=True)  # any file that is there is damaged
         write_model_file(load_model(), path, format, allow_untrained)

@@ -36,7 +36,10 @@ def write_model_as_onnx(
 
 
 def _from_template(model: RCNN, contract: Contract, scratch: Path) -> onnx.ModelProto | None:
-    """Build the graph from a bundled template, in a tenth of a capture's time. Return None if no template fits."""
+    """Build the graph from a bundled template, in a tenth of a capture's time. Return None if no template fits.
+
+    The graph is written to the file `scratch` and read back.
+    """
     preset = contract.preset
     template = template_for(contract.metadata.spec)
     # Precision, opset and target are applied afterwards. Any other option changes the captured graph.

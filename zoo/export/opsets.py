@@ -46,6 +46,7 @@ class _Downgrade:
             self._rewrite(node.op_type, list(node.input), attributes, list(node.output))
 
     def _rewrite(self, op: str, inputs: list[str], attributes: dict, outputs: list[str]) -> None:
+        """Append one node in the form that the older opset has, after any nodes that this form needs."""
         opset = self.opset
         returns_integers = self.types.get(outputs[0]) in (TensorProto.INT64, TensorProto.INT32)
         if opset < SECOND_INPUTS.get(op, 0) and inputs[1:]:
@@ -67,6 +68,7 @@ class _Downgrade:
             inputs = [*inputs, self._add("HardSigmoid", inputs, alpha=1 / 6, beta=0.5)]
             op = "Mul"
         elif op == "Resize" and opset < 13:
+            # Its optional inputs could not be omitted yet, so they are empty tensors.
             inputs = [name or self._constant(np.zeros(0, np.float32)) for name in inputs]
         elif op in ("GreaterOrEqual", "LessOrEqual") and opset < 12:
             inputs = [self._add(op.removesuffix("OrEqual"), inputs), self._add("Equal", inputs)]
@@ -82,7 +84,7 @@ class _Downgrade:
         value, *bounds = inputs
         kinds = ["Max", "Min"] if op == "Clip" else [op for _ in bounds]
         for kind, bound in zip(kinds, bounds, strict=False):
-            if bound:
+            if bound:  # "" is a bound that Clip omits
                 is_within = self._add("Less" if kind == "Min" else "Greater", [value, bound])
                 value = self._add("Where", [is_within, value, bound])
         return value

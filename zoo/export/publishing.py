@@ -152,6 +152,7 @@ def _is_written(model: ResolvedModel, folder: Path, identity: str) -> bool:
 def _write_model(
     model: ResolvedModel, guard: FileGuard, address: str | None, samples: Any, allow_untrained: bool, identity: str
 ) -> None:
+    """Write a model's files into the guard's folder. `address` is its place on the Hub, which the model card names."""
     folder = guard.folder
     guard.check(*_all_files(model, folder))
     with guard.staging() as stage:

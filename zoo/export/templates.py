@@ -39,6 +39,7 @@ class TemplateGraph(TunableGraph):
         self.spec = model._metadata.spec
 
     def forward(self, thresholds: dict[str, Tensor], numbers: dict[str, int], images: Tensor) -> Any:  # type: ignore[override]
+        """Run with settings as inputs, so that the capture leaves them open. `numbers` holds `SIZES` and `COUNTS`."""
         self.min_size = numbers["min_size"]
         # Through `vars`, since a model's parts accept only plain numbers.
         vars(self.transform)["max_size"] = numbers["max_size"]
@@ -133,5 +134,5 @@ def _layout(model: RCNN) -> dict[str, Any]:
         for key in count_dependent_layers(spec).get(count, ()):
             weight_axis = 1 if isinstance(model.get_submodule(key), nn.ConvTranspose2d) else 0
             for shape, axis in ((shapes[f"{key}.weight"], weight_axis), (shapes[f"{key}.bias"], 0)):
-                shape[axis] = [count, shape[axis] // spec.counts[count]]
+                shape[axis] = [count, shape[axis] // spec.counts[count]]  # such as ["num_classes", 4]
     return {"shapes": shapes, "norms": dict(foldable_norms(model))}

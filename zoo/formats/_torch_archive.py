@@ -29,9 +29,10 @@ class TorchArchiveBackend(Backend):
         """Return the archive's module, on a device."""
 
     def recognises(self, path: Path, start: bytes) -> bool:
-        if not start.startswith(b"PK\x03\x04"):
+        if not start.startswith(b"PK\x03\x04"):  # a zip archive's magic number
             return False
         with zipfile.ZipFile(path) as archive:
+            # torch puts every entry in one top folder, whose name varies.
             return any(name.partition("/")[2] == self.marker_entry for name in archive.namelist())
 
     def read_contract(self, path: Path) -> Contract:

@@ -71,7 +71,7 @@ class MlPackage(EdgeBackend):
     def read_contract(self, path: Path) -> Contract:
         try:
             message = (path / SPECIFICATION).read_bytes()
-            for number in (DESCRIPTION, METADATA):
+            for number in (DESCRIPTION, METADATA):  # descend to Model.description.metadata
                 message = b"".join(read_fields(BytesIO(message), number))
             text = read_map_value(BytesIO(message), USER_DEFINED, KEY)
         except (ValueError, FileNotFoundError):

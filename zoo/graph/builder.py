@@ -28,7 +28,10 @@ class Builder:
         self._cache: dict[tuple, str] = {}
 
     def add(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        """Add a node and return its output's name. An identical node that was added before is reused."""
+        """Add a node and return its output's name. An identical node that was added before is reused.
+
+        Pass `output` to choose that name, as for a node that replaces one of the graph's.
+        """
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         key = (op, *names, output, repr(attributes))
         if key not in self._cache:

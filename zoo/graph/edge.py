@@ -27,6 +27,7 @@ def rewrite_for_edge(model: onnx.ModelProto, largest_output: int) -> None:
         source, output = node.input[0], node.output[0]
         has_static_shape = bool(shapes.get(output)) and all(shapes[output])
         if node.op_type in RESHAPES and has_static_shape:
+            # One Reshape replaces a whole chain of them.
             while source in build.producers and build.producers[source].op_type in RESHAPES:
                 source = build.producers[source].input[0]
             build.reshape(source, *shapes[output], output=output)

@@ -29,6 +29,7 @@ def operands(node: onnx.NodeProto) -> list[str]:
 
 def quantised_outside_layers(graph: onnx.GraphProto) -> Iterator[str]:
     """Yield the tensors that a graph casts to fp16 or quantises, though they are no layer's input or output."""
+    # In int8, a layer reads its quantised input through a DequantizeLinear.
     read_by_layers = {node.input[0] for node in graph.node if node.op_type in WEIGHTED}
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and node.output[0] in read_by_layers:

@@ -38,10 +38,10 @@ def rewrite_for_opencv(graph: onnx.GraphProto) -> None:
     replace_nodes(graph, build.nodes)
 
 
-def _producer_ops(build: Builder, tensor: str, *inputs: int) -> list[str]:
+def _producer_ops(build: Builder, tensor: str, *input_indices: int) -> list[str]:
     """Return the types of the nodes that lead to a tensor, following one numbered input of each backwards."""
     operators = []
-    for index in inputs:
+    for index in input_indices:
         node = build.producers.get(tensor)
         if node is None or index >= len(node.input):
             break

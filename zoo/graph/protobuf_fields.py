@@ -15,7 +15,7 @@ MAX_VARINT_BYTES = 10
 def field_header(number: int, length: int) -> bytes:
     """Encode the tag of a length-delimited field, and its length as a varint."""
     header = [number << 3 | LENGTH_DELIMITED]
-    while length > 127:
+    while length > 127:  # seven bits to a byte, lowest first. The top bit says that more follow.
         header.append(length & 127 | 128)
         length >>= 7
     return bytes([*header, length])

@@ -21,6 +21,7 @@ def fixed_settings(spec: Spec, heads: tuple[str, ...]) -> dict[str, Any]:
     """Return the settings that a template fixes for a model with these heads. It fits any model that shares them."""
     settings = spec.inference_settings(heads)
     settings["backbone_norm"] = spec.backbone.norm == "group"  # frozen or not, a batch norm is folded
+    # A cascade's graph depends only on its stages and their regression weights, however the settings give them.
     settings["cascade_iou_thresh"] = settings["cascade_reg_weights"] = spec.box.stages
     left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, *NORMALISING_NODES, *APPLIED_WHEN_BUILDING}
     return {key: value for key, value in settings.items() if key not in left_open}

@@ -94,6 +94,7 @@ def nms_warnings(spec: Spec) -> Iterator[str]:
 
 
 def _broken_restriction(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:
+    """Return the end of the sentence "TensorRT supports no OPERATOR ..." if a node breaks a limit, or else None."""
     op = node.op_type
     if op in CONSTANT_INPUTS and CONSTANT_INPUTS[op] < len(node.input):
         name = node.input[CONSTANT_INPUTS[op]]

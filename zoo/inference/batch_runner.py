@@ -64,7 +64,7 @@ class BatchRunner:
     ) -> None:
         if tile is None:
             tile = engine.contract.metadata.tile
-        tile = tile or None
+        tile = tile or None  # 0 turns off the model's own tiling
         if tile is not None and (not isinstance(tile, int) or tile < tiles.MIN_TILE):
             raise ZooError(f"tile is a side in pixels, and must be {tiles.MIN_TILE} or more, not {tile!r}.")
         self.engine = engine
@@ -124,7 +124,10 @@ class BatchRunner:
         return frames_in(source, self.transform, every, start, self._warn_of_extra_bands)
 
     def _read(self, source: Any, every: int, still_counter: Iterator[int], on_error: OnError) -> Iterator[LoadedImage]:
-        """Yield each `every`-th frame of a video, or a single image if it is an `every`-th one."""
+        """Yield each `every`-th frame of a video, or a single image if it is an `every`-th one.
+
+        `still_counter` numbers the single images, across all sources.
+        """
         with _reporting_errors(source, on_error):
             if has_frames(source, self.transform):
                 for frame in self.frames(source, every):
@@ -133,6 +136,7 @@ class BatchRunner:
                 yield self._load(source)
 
     def _load(self, source: Any) -> LoadedImage:
+        """Read one image. With tiles, a large file is only opened, and each tile is read when it is run."""
         if isinstance(source, Frame):
             return LoadedImage(source, read_channels(source.image, self.transform))
         if isinstance(source, str | os.PathLike | bytes):
@@ -143,6 +147,7 @@ class BatchRunner:
         return LoadedImage(image, image)
 
     def _is_time_to_run(self, pending: list[LoadedImage]) -> bool:
+        """Return whether the pending images make a full batch of one size, or no more may be held back."""
         if self.tile or len(pending) >= MAX_PENDING_BATCHES * self.batch_size:
             return True
         shapes = [loaded.image.shape for loaded in pending]
@@ -151,6 +156,7 @@ class BatchRunner:
         return len(pending) == self.batch_size and len(set(shapes)) == 1
 
     def _results(self, pending: list[LoadedImage], on_error: OnError) -> Iterator[Result]:
+        """Run the pending images and yield their results in order. After a failure, find the image that caused it."""
         images: list[Any] = [loaded.image for loaded in pending]
         all_outputs = map(self._detect_in_tiles, images) if self.tile else self._detect(images)
         for index, loaded in enumerate(pending):
@@ -173,8 +179,8 @@ class BatchRunner:
         done: dict[int, ImageOutputs] = {}
         for index, size in enumerate(sizes):
             if index not in done:
-                room = MAX_BATCH_PIXELS // math.prod(size)
-                max_count = preset.batch or max(1, min(self.batch_size, room))
+                images_that_fit = MAX_BATCH_PIXELS // math.prod(size)
+                max_count = preset.batch or max(1, min(self.batch_size, images_that_fit))
                 same_size = [other for other in range(index, len(sizes)) if sizes[other] == size]
                 members = same_size[:max_count]
                 batch = [images[member] for member in members]
@@ -208,7 +214,7 @@ class BatchRunner:
         assert self.tile is not None
         boxes = tiles.tile_boxes(*_size_of(image), self.tile)
         if len(boxes) == 1:
-            return next(self._detect([image[:, :]]))
+            return next(self._detect([image[:, :]]))  # slicing reads a LargeImage into an array
         spec = self.contract.metadata.spec
         scale = spec.transform.scale_for(*_size_of(image))
         views = chain(tiles.views_with_data(image, boxes), [tiles.whole_view(image, scale)])
@@ -265,6 +271,7 @@ class BatchRunner:
 
 def _sources(images: Any, on_error: OnError) -> Iterator[Any]:
     """Yield what `iter_sources` does, and go on after an entry of a list that names no images."""
+    # Text, bytes and torch tensors, which have `detach`, are iterable but are not lists of sources.
     is_one_entry = is_single_image(images) or isinstance(images, str | bytes | bytearray) or hasattr(images, "detach")
     if isinstance(images, Iterable) and not is_one_entry:
         for entry in images:

@@ -27,7 +27,7 @@ def undo_letterbox(detections: Arrays, outputs: Outputs, size: Size, canvas_size
     if size == canvas_size:
         return detections
     on_canvas = _size_on_canvas(size, canvas_size)
-    image_extent = np.array(size[::-1], np.float32)
+    image_extent = np.array(size[::-1], np.float32)  # x and y
     scale = image_extent / np.array(on_canvas[::-1], np.float32)
     starts_inside = (detections["boxes"][:, :2] * scale < image_extent).all(1)
     detections = {name: values[starts_inside] for name, values in detections.items()}

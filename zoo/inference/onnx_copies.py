@@ -34,7 +34,7 @@ def _raised_threshold(contract: Contract, options: Options) -> float | None:
     """Return a higher score threshold to put in the graph, so that the heads skip what would be dropped anyway."""
     if options.score_threshold is None or contract.preset.tunable or not contract.metadata.spec.heads:
         return None
-    # The graph keeps the scores above its threshold, and a Predictor those from its threshold on.
+    # The graph keeps scores > its threshold, and a Predictor keeps scores >= its own.
     just_below = float(np.nextafter(np.float32(options.score_threshold), np.float32(0)))
     return just_below if just_below > contract.thresholds["score_threshold"] else None
 

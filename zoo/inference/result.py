@@ -74,6 +74,7 @@ class Result:
     _head_outputs: Outputs = field(default_factory=dict, repr=False)  # as the model declares them
 
     def __getattr__(self, name: str) -> np.ndarray:
+        # Through `vars`: while a Result is unpickled it has no fields, and reading one would recurse.
         outputs = vars(self).get("_other_outputs", {})
         if name not in outputs:
             raise AttributeError(f"'Result' object has no attribute {name!r}")
@@ -243,7 +244,7 @@ class Result:
         """
         kept = self.above(self._drawing_threshold if score_threshold is None else score_threshold)
         canvas = self._canvas()
-        is_shrunk = canvas.size[::-1] != self.image_size
+        is_shrunk = canvas.size[::-1] != self.image_size  # Pillow's size is (width, height)
         if is_shrunk:
             scale = np.array(canvas.size, np.float32) / np.array(self.image_size[::-1], np.float32)
             outputs = transform_detections(kept._outputs(), kept._present_head_outputs(), scale)
@@ -383,6 +384,7 @@ class Result:
         return read_for_display(self._image, self._transform, in_full=True)
 
     def _crops(self) -> Iterator[Image.Image]:
+        """Yield each box's crop. A large TIFF is read one box at a time, and never whole."""
         windows = large_tiff(self._image, transform=self._transform)
         image = LargeImage(windows, self._transform) if windows else self._canvas()
         height, width = self.image_size
@@ -426,6 +428,7 @@ class Result:
         return (self._window(mask, box) for mask, box in zip(self.masks, self.boxes, strict=True))
 
     def _window(self, mask: np.ndarray, box: np.ndarray) -> tuple[Window, Inside]:
+        """Place one mask in the image: probabilities [M, M] that span its box, or bool [height, width] if pasted."""
         if mask.dtype == bool:
             return (slice(0, mask.shape[0]), slice(0, mask.shape[1])), mask
         return binary_window(mask, box, self.image_size, self._mask_aligned)

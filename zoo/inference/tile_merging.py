@@ -49,7 +49,7 @@ def merged(
         pool[name] = np.concatenate([detections.pop(name) for detections in per_view])
     boxes, scores = pool["boxes"], pool["scores"]
     classes = np.zeros_like(pool["labels"]) if across_classes else pool["labels"]
-    cut_sides = _sides_at_a_seam(boxes, view_boxes[view_of], image_box)
+    cut_sides = _sides_at_a_seam(boxes, view_boxes[view_of], image_box)  # [N, 4]
 
     in_whole = view_of == len(view_boxes) - 1
     exceeds_tile = (boxes[:, 2:] - boxes[:, :2] > tile_box[2:] - tile_box[:2]).any(1)
@@ -60,13 +60,14 @@ def merged(
     matches = _match_pairs(pool, classes, view_of, view_boxes)
     matches = [pair for pair in matches if not is_huge[list(pair)].any()]
 
-    leaders = []
+    leaders = []  # for each object, the row that holds its merged detection
     for group in _group_matches(matches, view_of):
         # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
         members = [row for row in group if is_large[row]] or group
         leader = _merge_group(pool, outputs, members, cut_sides[members])
         leaders.append(leader)
         box = boxes[leader]
+        # Lower the score of what may be only a part of a large object of its class.
         # A small object in front of a large one is whole in some tile, and too small for the whole view.
         is_visible_in_whole = np.sqrt(_area(box)) * scale > MIN_VISIBLE_SIDE
         may_be_part = is_visible_in_whole or cut_sides[members].any(1).all()
@@ -90,7 +91,10 @@ def _sides_at_a_seam(boxes: np.ndarray, view_boxes: np.ndarray, image_box: np.nd
 def _match_pairs(
     pool: Arrays, classes: np.ndarray, view_of: np.ndarray, view_boxes: np.ndarray
 ) -> list[tuple[int, int]]:
-    """Return the pairs of rows that may be one object, the likeliest first."""
+    """Return the pairs of rows that may be one object, the likeliest first.
+
+    `pool` holds all N detections, view by view. `classes` and `view_of` [N] are each row's class and view.
+    """
     boxes, scores = pool["boxes"], pool["scores"]
     view_starts = np.searchsorted(view_of, np.arange(1, len(view_boxes)))
     rows_of = np.split(np.arange(len(view_of)), view_starts)
@@ -115,7 +119,7 @@ def _group_matches(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[
     """Group matched rows greedily. No group gets two rows of one view, since the model has told those apart."""
     group_of = [[row] for row in range(len(view_of))]
     for first, second in matches:
-        kept, joining = group_of[first], group_of[second]
+        kept, joining = group_of[first], group_of[second]  # the rows of a group share one list
         if set(view_of[kept]).isdisjoint(view_of[joining]):
             kept += joining
             for row in joining:
@@ -124,7 +128,10 @@ def _group_matches(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[
 
 
 def _merge_group(pool: Arrays, outputs: Outputs, members: list[int], cut_sides: np.ndarray) -> int:
-    """Write the merged detection into the row of the group's best member, and return that row."""
+    """Write the merged detection into the row of the group's best member, and return that row.
+
+    `members` are M rows of `pool`, and `cut_sides` [M, 4] says which sides of their boxes lie at a seam.
+    """
     boxes = pool["boxes"][members]
     scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
     leader = members[scores.argmax()]

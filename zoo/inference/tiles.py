@@ -42,7 +42,9 @@ def views_with_data(image: Pixels, tiles: list[Box]) -> Iterator[View]:
     """Read the tiles one by one. Skip any that is all of one colour, as no-data regions are."""
     for x1, y1, x2, y2 in tiles:
         pixels = image[y1:y2, x1:x2]
-        if (pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any():
+        # The first row usually decides, which saves comparing the whole tile.
+        has_several_colours = (pixels[0] != pixels[0, 0]).any() or (pixels != pixels[0]).any()
+        if has_several_colours:
             yield View((x1, y1, x2, y2), pixels)
 
 

@@ -50,7 +50,10 @@ class Eager:
         return {name: outputs[name] for name in self.contract.outputs}
 
     def run_all_outputs(self, inputs: Mapping[str, np.ndarray], resizes: bool = True) -> Arrays:
-        """Run a batch and return all outputs, including those that the graph contract leaves out."""
+        """Run a batch and return all outputs, including those that the graph contract leaves out.
+
+        Without `resizes`, the model sees the images at the size that they have.
+        """
         weight = next(self.model.parameters())
         with running(self.threads), nullcontext() if self.direct else self.model._fastest_convolutions():
             tensors = _tensors(inputs, weight.device)

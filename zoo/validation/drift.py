@@ -44,6 +44,7 @@ class DriftJudge:
         """Measure the file's detections in one photo against the model's."""
         pairs = paired(actual, expected)
         self.box_errors.append(_box_errors(actual, expected))
+        # A confident detection of either side counts as found again if the other side has a match for it.
         self.measures["found_again"] += [row in pairs.values() for row in _confident_rows(actual)]
         for row in _confident_rows(expected):
             self.detections += 1
@@ -71,7 +72,7 @@ class DriftJudge:
         means = {name: float(np.mean(values)) for name, values in self.measures.items() if values}
         for name, mean in means.items():
             floor = self.floors[name]
-            if not mean >= floor:
+            if not mean >= floor:  # also true for NaN
                 raise Disagreement(
                     f"{self.precision} loses too much: {name} is {mean:.3f} over "
                     f"{plural(self.detections, 'detection')}, and must be at least {floor}. "

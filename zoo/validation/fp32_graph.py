@@ -56,7 +56,7 @@ def restore_fp32(proto: onnx.ModelProto, exact_weights: Sequence[np.ndarray]) ->
 def _dequantise(node: onnx.NodeProto, tensors: dict[str, TensorProto]) -> tuple[np.ndarray, np.ndarray]:
     """Return the values of a DequantizeLinear's weight, and its quantisation step."""
     integers, step, *zero_point = (numpy_helper.to_array(tensors[name]) for name in node.input)
-    shape = [1 for _ in integers.shape]
+    shape = [1 for _ in integers.shape]  # to broadcast a step per channel over the weight
     if step.size > 1:
         shape[attribute(node, "axis", 1)] = step.size
     zero = zero_point[0].reshape(shape) if zero_point else 0

@@ -73,7 +73,7 @@ def output_faults(outputs: Arrays, images: np.ndarray, contract: Contract) -> It
         if actual != signature[name]:
             yield f"{name} is {actual}, not {signature[name]}"
             return
-    is_padding = np.arange(outputs["scores"].shape[1]) >= outputs["num_detections"][:, None]
+    is_padding = np.arange(outputs["scores"].shape[1]) >= outputs["num_detections"][:, None]  # [B, D]
     for name, values in outputs.items():
         if not np.isfinite(values).all():
             yield f"{name} holds NaN or infinity"

@@ -79,7 +79,7 @@ def batches(images: list[Probe], preset: Preset, transform: TransformSettings = 
     mirrored = [Probe(f"{probe.name}, mirrored,", probe.image[:, ::-1]) for probe in images]
     first, second, third, fourth, fifth = islice(cycle(images + mirrored), PHOTOS_IN_BATCHES)
     blank = Probe("a blank image", rgb_to_input_bands(np.zeros((1, 1, 3)), transform), is_photo=False)
-    groups = [
+    groups = [  # each batch's height and width, and its images
         (first.image.shape[:2], [first]),
         ((333, 501), [second, third]),
         ((427, 300), [fourth, blank, fifth]),

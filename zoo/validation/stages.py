@@ -61,7 +61,10 @@ def _pad_like(image: np.ndarray, padded: np.ndarray) -> np.ndarray:
 
 
 def _compare_pooling(actual: Pooling, row: int, expected: Pooling, source_of_boxes: str) -> Stage | None:
-    """Compare the RoIs of one pooling, and then the features that were pooled for the RoIs that both sides have."""
+    """Compare the RoIs of one pooling, and then the features that were pooled for the RoIs that both sides have.
+
+    `row` is the image's place in the file's batch. `source_of_boxes` names the stage to blame if the RoIs differ.
+    """
     distances = np.abs(expected.rois[:, None, 1:] - actual.rois[None, :, 1:]).max(2)  # [expected, actual]
     is_present = distances.min(1) <= PIXELS
     if (~is_present).mean() > MAX_MISSING_SHARE:

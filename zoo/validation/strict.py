@@ -101,6 +101,7 @@ def _allowed_ties(total: float) -> float:
 
 
 def _ties_by_kind(tie_counts: dict[Difference, int]) -> Counter[str]:
+    """Add up the ties behind each difference, under "detections" or under the name of an output that holds points."""
     ties: Counter[str] = Counter()
     changed = lost = gained = 0
     for difference, count in tie_counts.items():

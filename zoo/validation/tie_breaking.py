@@ -28,6 +28,7 @@ SCORE_ERROR = 1e-5
 def ties_broken_like(model: RCNN, actual: Arrays, objectness: list[np.ndarray]) -> Iterator[None]:
     """Make the model break ties as a file did, given its detections `actual` and, if known, its RPN's logits."""
     breaker = _TieBreaker(model.roi_heads.new_second_stage(), actual, objectness)
+    # An entry in an instance's dict hides its class's method, until it is deleted.
     vars(model.rpn)["predict"] = partial(breaker.rank_anchors, model.rpn.predict)
     vars(model.roi_heads)["second_stage"] = lambda: breaker.stage
     try:
@@ -37,12 +38,15 @@ def ties_broken_like(model: RCNN, actual: Arrays, objectness: list[np.ndarray]) 
 
 
 class _TieBreaker:
+    """Wrap the methods in which the model chooses. `objectness` holds the file's RPN logits [N] for each level."""
+
     def __init__(self, stage: SecondStage, actual: Arrays, objectness: list[np.ndarray]) -> None:
         self.actual = {name: torch.from_numpy(values) for name, values in actual.items()}
         self.objectness = objectness
         self.scale = torch.ones(2)  # from the resized image's pixels to the file's, as x and y
         self.stage = stage
         stage.register_forward_pre_hook(self._record_scale)
+        # Each wrapper hides the method that it is given, on this instance only.
         vars(stage)["select"] = partial(self._select, stage.select)
         for head in stage.heads:
             vars(head)["decode"] = partial(self._decode, head, head.decode)
@@ -59,7 +63,7 @@ class _TieBreaker:
         return logits, deltas
 
     def _record_scale(self, stage: nn.Module, inputs: tuple) -> None:
-        self.scale = inputs[4][0]
+        self.scale = inputs[4][0]  # the argument `scale` [1, 2] of `SecondStage.forward`
 
     def _select(self, select: Callable, scores: Tensor, boxes: Tensor, *thresholds: Tensor) -> tuple[Tensor, ...]:
         """Select from scores [1, R, C] and boxes [1, R, C, 4], with the file's boxes ranked slightly higher."""
@@ -71,7 +75,7 @@ class _TieBreaker:
             class_boxes = boxes[0, :, column] * self.scale.repeat(2)
             distances = (class_boxes - box).abs().amax(1)
             score_gaps = (scores[0, :, column] - score).abs()
-            region = (distances / PIXELS + score_gaps / SCORE_ERROR).argmin()
+            region = (distances / PIXELS + score_gaps / SCORE_ERROR).argmin()  # the nearest in both box and score
             if distances[region] <= PIXELS:
                 ranks[0, region, column] = scores[0, region, column] + SCORE_ERROR
         kept_boxes, _, labels, regions, valid = select(ranks * (scores > 0), boxes, *thresholds)

@@ -26,6 +26,7 @@ def count_ties(
     if difference.expected_row is None and _iou_with(detection, expected).max(initial=0) >= SAME_BOX_IOU:
         return None  # a duplicate of a detection
     # A perturbation may reproduce the detection and yet move one of its points, so each point may need another one.
+    # If more than its points differ, all of them need explaining: `point_gaps` is called only for its keys.
     unexplained = difference.points or frozenset(point_gaps(detection, detection, outputs))
     perturbations_used = 0
     for perturbed in perturbed_results:

@@ -52,7 +52,10 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
 
 
 def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
-    """Trace an ONNX file. Its first convolution reads the resized batch, and each pooler is one RoiAlign per level."""
+    """Trace an ONNX file. Its first convolution reads the resized batch, and each pooler is one RoiAlign per level.
+
+    `strides` are those of the pooled levels, since each RoiAlign reads its boxes in its own level's cells.
+    """
     import onnxruntime
 
     proto, contract = read_onnx(path)
@@ -93,6 +96,7 @@ def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray
             features = script.backbone(batch)
             logits, _ = script.rpn.head(list(features.values()))
             return [level.movedim(1, -1).flatten(1).numpy() for level in logits]
+        # A `torch.export` graph is run node by node, and each node's value is kept in `interpreter.env`.
         interpreter = torch.fx.Interpreter(graph, garbage_collect_values=False)
         interpreter.run(*_input_tensors(engine, inputs))
     values: dict[Any, Any] = interpreter.env
@@ -143,6 +147,7 @@ def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
 
 
 def _resized_and_padded(graph: Any, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Preprocess images [B, H, W, C] as a TorchScript file does. Return [B, C, h, w] before and after the padding."""
     resized = graph.transform(images.float().permute(0, 3, 1, 2), graph.min_size, 255.0)
     return resized, graph.transform.pad(resized, resized.size(2), resized.size(3))
 

@@ -81,6 +81,7 @@ class StrictTrial:
             self.log.append({"pictures": [str(probe) for probe in batch], "detections": counts, **file.thresholds})
 
     def _judge_row(self, file: OpenFile, batch: list[Probe], row: int, actual: Arrays) -> None:
+        """Judge one image's detections. Blame a failure on an edge file's NMS bounds, or else on a model's stage."""
         probe = batch[row]
         expected = self.reference(probe, file.thresholds)
         overflow_text = ""
@@ -144,7 +145,7 @@ def judge_reduced_precision(file: OpenFile, reference: Reference, batches: Itera
             probe_rows = [actual for row_probe, actual in zip(batch, rows, strict=True) if row_probe is probe]
             if probe.is_photo:
                 judge.add(probe_rows[0], reference(probe, file.thresholds))
-            if len(probe_rows) == len(batch):
+            if len(probe_rows) == len(batch):  # the batch holds no other image
                 alone = probe_rows.pop(0)
             else:
                 alone = file.run([probe for _ in range(preset.batch or 1)])[0]

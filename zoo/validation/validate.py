@@ -87,7 +87,11 @@ def _judge(
     labelled: LabelledData | None,
     path: Path,
 ) -> dict[str, Any]:
-    """Return the report on one graph, or raise Disagreement."""
+    """Return the report on one graph, or raise Disagreement.
+
+    The graph is first compared strictly in fp32, on the batches `probes`. A reduced precision is then judged by its
+    drift, on those and on further views of the photos `images`. Last, AP is measured on any labelled data.
+    """
     model = reference.model
     backend = backend_of(path)
     warnings = _inspect_graph(path) if backend.holds_onnx else []

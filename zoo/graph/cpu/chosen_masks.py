@@ -29,11 +29,12 @@ def compute_chosen_masks(graph: onnx.GraphProto) -> None:
 
 
 def _picks_a_class(build: Builder, conv: onnx.NodeProto | None, index: onnx.NodeProto | None) -> bool:
+    """Return whether a GatherElements whose inputs come from these two nodes picks each RoI's mask by its label."""
     return (
         conv is not None
         and index is not None
         and build.is_plain_conv(conv, side=1)
         and conv.input[1].endswith("mask_fcn_logits.weight")
-        and len(conv.input) == 3
+        and len(conv.input) == 3  # it has a bias
         and index.op_type == "Expand"
     )

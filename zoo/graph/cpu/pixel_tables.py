@@ -23,6 +23,7 @@ def as_table(build: Builder, feature_map: str, channels: int) -> Table:
 
 
 def with_row_of_zeros(build: Builder, parts: list[str], channels: int) -> str:
+    """Concatenate rows [N, C], and end them with the row that padding reads."""
     return build.add("Concat", *parts, np.zeros((1, channels), np.float32), axis=0)
 
 

@@ -86,10 +86,11 @@ def _declare_shortcut_shapes(build: Builder) -> None:
 def _estimate_areas(graph: onnx.GraphProto, spec: Spec) -> dict[str, float]:
     """Estimate each feature map's area for a 4:3 image, to choose the layers to rewrite and their block counts."""
     long_side = min(spec.transform.min_size[-1] * 4 / 3, spec.transform.max_size)
-    resized = [node.input[0] for node in graph.node if node.op_type == "Conv"][:1]
+    resized = [node.input[0] for node in graph.node if node.op_type == "Conv"][:1]  # the first layer's input
     areas = dict.fromkeys(resized, long_side**2 * 3 / 4)
     for node in graph.node:
         if node.input and node.input[0] in areas and node.op_type != "RoiAlign":
+            # Count a Slice as the neck's subsampling, which makes its extra levels.
             strides = [2, 2] if node.op_type == "Slice" else attribute(node, "strides", [1])
             areas[node.output[0]] = areas[node.input[0]] / math.prod(strides)
     return areas
@@ -120,13 +121,14 @@ def _is_cast_of_images(build: Builder, tensor: str) -> bool:
 
 def _put_channels_first(build: Builder, transpose: onnx.NodeProto, channels: int) -> None:
     # For int8, the runtime would move a plain Transpose past the resizing and normalising, which are then slow.
-    pixels = transpose.input[0]
-    planes = build.add("Transpose", build.reshape(pixels, 0, -1, channels), perm=[0, 2, 1])
+    pixels = transpose.input[0]  # [B, H, W, C]
+    planes = build.add("Transpose", build.reshape(pixels, 0, -1, channels), perm=[0, 2, 1])  # [B, C, H * W]
     height, width = build.size(pixels, 1), build.size(pixels, 2)
     build.reshape(planes, 0, channels, height, width, output=transpose.output[0])
 
 
 def _pointwise_conv(build: Builder, source: Table, conv: onnx.NodeProto) -> Table:
+    """Compute a 1×1 convolution as one matrix product of the table's rows, which keep their order."""
     in_channels, out_channels = build.channels(conv)
     filters = build.reshape(conv.input[1], out_channels, in_channels)
     rows = build.add("Gemm", source.rows, filters, *conv.input[2:], transB=1)

@@ -34,10 +34,10 @@ def pooled(build: Builder, source: Table, node: onnx.NodeProto, spec: Spec) -> T
     """Add the nodes that compute a RoiAlign, and return its output [R, C, bins, bins] as a table."""
     bins = attribute(node, "output_height", 1)
     max_rois = spec.rpn.post_nms_top_n_test if bins == spec.box.pool_size else spec.box.detections_per_img
-    tap_bytes = max_rois * bins**2 * TAPS * spec.neck.channels * 4
+    tap_bytes = max_rois * bins**2 * TAPS * spec.neck.channels * 4  # float32
     blocks = min(math.ceil(tap_bytes / BLOCK_BYTES), MAX_BLOCKS, bins**2)
 
-    boxes = build.add("Pad", node.input[1], [0, 0, SPARE_ROIS, 0])
+    boxes = build.add("Pad", node.input[1], [0, 0, SPARE_ROIS, 0])  # [R + SPARE_ROIS, 4]
     batch_index = build.add("Pad", node.input[2], [0, SPARE_ROIS])
     batch_index = build.reshape(batch_index, -1, 1)
     height, width = build.size(source.row_index, 1), build.size(source.row_index, 2)
@@ -50,6 +50,7 @@ def pooled(build: Builder, source: Table, node: onnx.NodeProto, spec: Spec) -> T
     weights = _for_each_bin(build, "Mul", y_weights, x_weights, bins)
     weights = build.reshape(weights, -1, 1, TAPS)
 
+    # Each bin is the weighted sum of its taps. The bins are split evenly among the blocks.
     num_rois = build.size(node.input[1], 0)
     num_bins = build.add("Mul", build.add("Add", num_rois, [1]), [bins**2])
     bins_by_block = build.arange(blocks, build.ceil_div(num_bins, blocks))
@@ -70,6 +71,7 @@ def _taps(build: Builder, node: onnx.NodeProto, boxes: str, axis: int, size: str
     """Return the pixels and weights [R, 2 * samples] for linear interpolation along x (`axis` 0) or y (`axis` 1).
 
     The first half of each row is for the pixel before each sample, and the second for the pixel after it.
+    `size` is the feature map's length along that axis.
     """
     start = build.add("Gather", boxes, [axis], axis=1)
     end = build.add("Gather", boxes, [axis + 2], axis=1)
@@ -106,6 +108,6 @@ def _for_each_bin(build: Builder, op: str, along_y: str, along_x: str, bins: int
     along_y = build.reshape(along_y, -1, length, 1)
     along_x = build.reshape(along_x, -1, 1, length)
     grid = build.add(op, along_y, along_x)
-    grid = build.reshape(grid, -1, 2, bins, SAMPLES, 2, bins, SAMPLES)
+    grid = build.reshape(grid, -1, 2, bins, SAMPLES, 2, bins, SAMPLES)  # each 2 is before and after a sample
     by_bin = build.add("Transpose", grid, perm=[0, 2, 5, 1, 3, 4, 6])
     return build.reshape(by_bin, -1, TAPS)

@@ -19,7 +19,7 @@ def blocks_for(channels: tuple[int, int], area: float | None) -> int:
     """Return the number of blocks to compute in, or 0 if direct convolution is as fast. `area` is None for RoIs."""
     if min(channels) < MIN_CHANNELS or (area is not None and area < MIN_AREA):
         return 0
-    patch_bytes = (area or 0) / TILE**2 * CELLS * max(channels) * 4
+    patch_bytes = (area or 0) / TILE**2 * CELLS * max(channels) * 4  # float32
     return max(1, round(min(patch_bytes / BLOCK_BYTES, MAX_BLOCKS)))
 
 
@@ -34,9 +34,9 @@ def winograd_conv(build: Builder, source: Table, conv: onnx.NodeProto, blocks: i
         patches = build.add("Gather", source.rows, block_index)  # [CELLS, tiles, in_channels]
         patches = build.add("MatMul", INPUTS, build.reshape(patches, CELLS, -1))
         products = build.add("MatMul", build.reshape(patches, CELLS, -1, in_channels), filters)
-        tiles = build.add("MatMul", OUTPUTS, build.reshape(products, CELLS, -1))
+        tiles = build.add("MatMul", OUTPUTS, build.reshape(products, CELLS, -1))  # [TILE * TILE, tiles * out_channels]
         rows = build.reshape(tiles, -1, out_channels)
-        for bias in conv.input[2:]:
+        for bias in conv.input[2:]:  # if it has one
             rows = build.add("Add", rows, bias)
         parts.append(build.add("Relu", rows) if has_relu else rows)
     return Table(with_row_of_zeros(build, parts, out_channels), output_index)
@@ -65,7 +65,7 @@ def _tiling(build: Builder, row_index: str, blocks: int) -> tuple[str, str]:
     tiles = build.add("Mul", batch, build.add("Mul", tiles_y, tiles_x))
     per_block = build.ceil_div(tiles, blocks)
 
-    padded = build.add("Pad", row_index, [0, 1, 1, 0, TILE, TILE], -1)
+    padded = build.add("Pad", row_index, [0, 1, 1, 0, TILE, TILE], -1)  # row -1 of a table is zeros
     patches = build.add("Gather", padded, _patch_coordinates(build, tiles_y), axis=1)
     patches = build.add("Gather", patches, _patch_coordinates(build, tiles_x), axis=3)  # [B, 7, tiles_y, 7, tiles_x]
     patches = build.add("Transpose", patches, perm=[1, 3, 0, 2, 4])

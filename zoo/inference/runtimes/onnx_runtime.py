@@ -37,6 +37,7 @@ class OnnxRuntime(FileEngine):
             )
         providers = options.providers or ["CPUExecutionProvider"]
         providers = [providers] if isinstance(providers, str) else list(providers)
+        # A provider is a name, or a pair of a name and its options.
         names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
         available = onnxruntime.get_available_providers()
         _check_providers(names, available, "is not in this build of ONNX Runtime", GPU_REMEDY)
@@ -68,7 +69,7 @@ def _check_providers(requested: list[str], available: list[str], problem: str, g
 
 def _note_pooling_on_cpu(opset: int, onnxruntime: Any) -> None:
     """Warn if this build has no CUDA kernel for the file's version of RoiAlign."""
-    version = ALIGNED_OPSET if opset >= ALIGNED_OPSET else 10
+    version = ALIGNED_OPSET if opset >= ALIGNED_OPSET else 10  # the operator's first version
     kernels = onnxruntime.capi._pybind_state.get_all_opkernel_def()
     ranges = [kernel.version_range for kernel in kernels if (kernel.provider, kernel.op_name) == (CUDA, "RoiAlign")]
     # A kernel serves an operator's version if it begins there, or if it ends at a later one.
