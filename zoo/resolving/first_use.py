@@ -64,9 +64,8 @@ def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.nda
     detections = {name: batch[0] for name, batch in outputs.items()}
     if fault := _find_fault(detections, metadata):
         raise ZooError(
-            f"{model.metadata.name} fails its first check: {fault}. "
-            "Its results would be wrong, so it is not used. Please "
-            f"report this, and choose another model. To use it all the same, set {SKIP}=1."
+            f"{model.metadata.name} fails its first check: {fault}. Its results would be wrong, so it is not used. "
+            f"Please report this, and choose another model. To use it all the same, set {SKIP}=1."
         )
     with suppress(OSError):  # it is then checked again
         write_bytes(model.marker, b"")

@@ -192,7 +192,7 @@ def _checkpoint_metadata(
     named: Metadata | None,
     custom: CustomBackbone | None,
 ) -> Metadata | None:
-    """Identify a checkpoint by its stored metadata, its hash or its configuration. Return None if none does."""
+    """Identify a checkpoint by its stored metadata, its hash or its configuration, or else return None."""
     project = projects.detect_project(checkpoint)
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")

@@ -88,9 +88,8 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
 def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Metadata:
     """Store in the best checkpoint the bounds that crowded images need, and return the metadata with them."""
     best = resolve(folder / BEST, **modules)
-    best = replace(
-        best, metadata=best.metadata.with_spec(run.metadata.spec)
-    )  # a run that is resumed may have widened them before
+    # Start from the run's bounds, since a run that is resumed may already have widened the checkpoint's.
+    best = replace(best, metadata=best.metadata.with_spec(run.metadata.spec))
     records = [*dataset.splits["train"], *dataset.splits["val"]]
     bounds = measured_bounds(best, records, run.recipe.tile, fixed=run.start.get("given", ()))
     spec = run.metadata.spec.override(bounds)

@@ -37,7 +37,7 @@ READERS_VERSION = 2  # it rises when the same files give other labels, and so an
 
 @dataclass
 class RunRecord:
-    """A run's state apart from its tensors. The field names are stored in `resume.state`."""
+    """A run's state apart from its tensors. `resume.state` stores the metadata's keys, and the other fields by name."""
 
     metadata: Metadata
     recipe: Recipe
