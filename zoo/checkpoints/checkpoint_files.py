@@ -108,6 +108,7 @@ def as_dict(value: Any) -> dict[str, Any]:
 
 @contextmanager
 def _reporting_damage(path: PathLike, fault: str) -> Iterator[None]:
+    """Convert the errors that a damaged file causes in the block to a ZooError that names the file and `fault`."""
     try:
         yield
     except ZooError:
@@ -179,7 +180,8 @@ def _find_state_dict(content: Any, path: PathLike) -> dict[str, Call]:
     else:
         raise ZooError(f"{path}: its {wrapper!r} holds itself, or is nested more than {MAX_NESTING} deep.")
     items = as_dict(content)
-    if isinstance(content, Call) and not items and not is_array(content):
+    is_pickled_object = isinstance(content, Call) and not items and not is_array(content)
+    if is_pickled_object:
         raise ZooError(
             f"{path}: holds pickled objects, such as a whole model, and loading those could run code. If you trust it, "
             "convert it where it was made, in a way that keeps its anchors and other settings: "
@@ -194,7 +196,10 @@ def _find_state_dict(content: Any, path: PathLike) -> dict[str, Call]:
 
 
 def _open_zip(file: IO[bytes], limit: int) -> tuple[Any, StorageReader]:
-    """Open the format of torch.save since 1.6: a zip file with one pickle, and an entry for each storage."""
+    """Open the format of torch.save since 1.6: a zip file with one pickle, and an entry for each storage.
+
+    Return the unpickled content, and a function that reads a storage on demand. At most `limit` bytes are unpacked.
+    """
     archive = zipfile.ZipFile(file)
     entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
     if "data.pkl" not in entries:
@@ -229,7 +234,7 @@ def _open_zip(file: IO[bytes], limit: int) -> tuple[Any, StorageReader]:
 def _open_pickles(file: IO[bytes], size: int) -> tuple[Any, StorageReader]:
     """Open a plain pickle, or torch's legacy format: five pickles, then each storage after its element count."""
     content = read_pickle(file, size)
-    if type(content) is not int or content != LEGACY_MAGIC:
+    if type(content) is not int or content != LEGACY_MAGIC:  # a plain pickle
         return content, cache(_storage_in_pickle)
     references: list[Reference] = []
     _version, _machine, content, keys = (read_pickle(file, size, references) for _ in range(4))

@@ -90,6 +90,7 @@ def with_label_file(metadata: Metadata, path: Path) -> Metadata:
 
 
 def _with_name_list(metadata: Metadata, names: list[str], path: Path) -> Metadata:
+    """Assign a plain list of names to the rows in order, unless a list that is too short could fit in other ways."""
     if names == [name for name, _ in _known_rows(metadata).values()]:
         return metadata
     _check_count(metadata, len(names), path)
@@ -203,7 +204,10 @@ def _check_against_coco_order(metadata: Metadata, mapping: RowMapping, path: Pat
 
 
 def _check_and_apply_mapping(metadata: Metadata, mapping: RowMapping, path: Path) -> Metadata:
-    # A file may rename the classes. It may not move a name that the checkpoint has to another row.
+    """Apply a file's mapping, and warn if it leaves rows unnamed.
+
+    A file may rename the classes. It may not move a name that the checkpoint has to another row.
+    """
     known = _known_rows(metadata)
     name_by_row = _names(known)
     known_names = set(name_by_row.values())
@@ -264,6 +268,7 @@ def _describe_difference(mapping: RowMapping, other: RowMapping) -> str:
 
 
 def _ambiguity_error(metadata: Metadata, path: Path, first: str, second: str) -> ZooError:
+    """Return the error for a file that fits the rows in two ways, which `first` and `second` describe."""
     num_foreground = metadata.spec.num_classes - 1
     return ZooError(
         f"{path}: the model has {plural(num_foreground, 'output row')} besides the background, and the file's classes "

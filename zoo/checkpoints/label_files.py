@@ -47,6 +47,7 @@ def _from_list(names: Any) -> LabelFile:
 
 
 def _from_mapping(names: dict[str, Any]) -> LabelFile:
+    """Read YAML's `names` in the form {id: name}."""
     file = _from_list([names[key] for key in sorted(names, key=int)])
     ids = sorted(map(int, names))
     if ids == list(range(len(ids))):  # YOLO's way to write a list

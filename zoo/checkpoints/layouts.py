@@ -149,6 +149,7 @@ def count_levels(state: State) -> int:
 
 
 def _infer_backbone(state: State) -> str | None:
+    """Return the name of the MobileNet or ResNet that the shapes show, or None for any other backbone."""
     for mobilenet, (key, shape) in MOBILENETS.items():
         if key in state and tuple(state[key].shape) == shape:
             return mobilenet

@@ -98,7 +98,9 @@ class _StackMachine:
         self.memo: dict[int, Any] = {}
 
     def step(self, opcode: str, argument: Any) -> None:
+        """Apply one pickle opcode, by its name in `pickletools`, to the stack."""
         if opcode in ("PUT", "BINPUT", "LONG_BINPUT", "MEMOIZE"):
+            # MEMOIZE has no argument. The modulo keeps a crafted file from choosing huge keys with one hash.
             index = len(self.memo) if argument is None else argument % 2**32
             self.memo[index] = self.stack[-1]
         elif opcode == "MARK":
@@ -123,6 +125,7 @@ class _StackMachine:
             self.stack.append(self._new_value(opcode, argument))
 
     def _new_value(self, opcode: str, argument: Any) -> Any:
+        """Return the value that an opcode pushes, after popping its operands."""
         if opcode in CONSTANTS:
             return CONSTANTS[opcode]
         if opcode.endswith(LITERALS):

@@ -16,5 +16,6 @@ def write_checkpoint(path: PathLike, state: State, metadata: Metadata) -> None:
 
 
 def write_tensors(path: PathLike, state: State, metadata: dict[str, str]) -> None:
+    """Write a safetensors file, with the strings of `metadata` in its header."""
     arrays = {key: as_array(value) for key, value in state.items()}
     write_bytes(path, safetensors.numpy.save(arrays, metadata))

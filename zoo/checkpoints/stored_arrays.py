@@ -43,7 +43,7 @@ def to_array(call: Call, read_storage: StorageReader) -> np.ndarray:
         return _numpy_array(call)
     if call.name in PARAMETERS:
         call = call.arguments[0]
-    if call.name == TENSOR_SUBCLASS:
+    if call.name == TENSOR_SUBCLASS:  # its arguments are the rebuilding function, the class, and that function's
         call = Call(call.arguments[0].text, call.arguments[2])
     if call.name not in TENSORS:
         raise BadPickle("it is a kind of tensor that is not supported")
@@ -73,12 +73,13 @@ def decode_storage(content: bytes | bytearray, dtype: str) -> np.ndarray:
 
 
 def _view(values: np.ndarray, offset: int, shape: list[int], strides: list[int]) -> np.ndarray:
-    # NumPy checks that the view stays inside the values.
+    """View a flat storage as a tensor, with `offset` and `strides` in elements. NumPy checks that it stays inside."""
     byte_strides = [stride * values.itemsize for stride in strides]
     return np.ndarray(shape, values.dtype, values, offset * values.itemsize, byte_strides)
 
 
 def _numpy_array(call: Call) -> np.ndarray:
+    """Rebuild a pickled NumPy array, from the arguments of `_frombuffer` or the state given to `_reconstruct`."""
     if call.name.endswith("_frombuffer"):
         content, dtype, shape, order = call.arguments[:4]
     else:

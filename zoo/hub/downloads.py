@@ -125,7 +125,7 @@ def _download_the_rest(url: str, part: Path) -> bool:
         response = urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=TIMEOUT)
     except (OSError, HTTPException, ValueError) as error:
         if offset and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return True
+            return True  # nothing lies beyond the offset
         raise Unreachable(
             f"{url} cannot be reached ({getattr(error, 'reason', error)}). Set {MIRROR} to another address, put the "
             f"file in {part.parent} yourself, or use a bundled model, such as {BUNDLED_EXAMPLE}."

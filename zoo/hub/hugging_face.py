@@ -48,7 +48,7 @@ def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
     name, digest = files[format]
     # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
     commit = index.parents[len(subpath.parts)].name
-    for force in (False, True):
+    for force in (False, True):  # the cached copy first, and then a new download
         path = _download(address, repo, commit, subpath / PurePosixPath(name).name, force)
         if sha256(path) == digest:
             return path

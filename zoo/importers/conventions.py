@@ -144,7 +144,11 @@ def fc_name(index: int, spec: Spec) -> str:
 
 
 def with_background_first(state: State, spec: Spec) -> State:
-    """Move the background from their last class to our first, and add zero box and mask weights for it."""
+    """Move the background from their last class to our first, and add zero box and mask weights for it.
+
+    Axis 0 of each weight and bias has the classes. With K classes besides the background, the K + 1 scores are rolled,
+    the box deltas grow from 4 * K to 4 * (K + 1), and the masks from K to K + 1.
+    """
     result = dict(state)
     for key, values in state.items():
         if not key.startswith("roi_heads.") or not values.ndim:

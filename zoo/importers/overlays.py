@@ -33,6 +33,7 @@ def merge_overlay(tree: dict[str, Any], source: str, state: State | None, named:
 
 
 def _has_layers_of(name: str, state: State) -> bool:
+    """Return whether detectron2's tensors have the backbone, neck and heads of the catalogue's model `name`."""
     spec = find_spec(name)
     converted = convert_state_dict(state, spec)
     layout, settings = layout_of(converted), spec.to_dict()

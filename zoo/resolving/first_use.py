@@ -72,7 +72,10 @@ def check_first_use(model: Unchecked | None, detect: Callable[[Unchecked, np.nda
 
 
 def _find_fault(detections: Arrays, metadata: Metadata) -> str | None:
-    """Describe the first thing that is wrong with the person's box, mask or keypoints. A NaN counts as wrong."""
+    """Describe the first thing that is wrong with the person's box, mask or keypoints. A NaN counts as wrong.
+
+    `detections` are those of one image: `boxes` [N, 4], `scores` and `labels` [N], and any `masks` and `keypoints`.
+    """
     is_person = np.array(metadata.labels.names)[detections["labels"]] == "person"
     overlaps = box_iou(BOX, detections["boxes"])[0] >= MIN_IOU
     scores = detections["scores"] * is_person * overlaps

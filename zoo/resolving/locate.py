@@ -64,7 +64,7 @@ def locate_file(source: PathLike, preferred_format: str = "onnx", trust: bool = 
     argument = str(source)
     if not hugging_face.is_address(source):
         file, _, key = argument.rpartition("#")
-        if not Path(source).exists() and Path(file).is_file():
+        if not Path(source).exists() and Path(file).is_file():  # as in `last.pth#model_ema`
             return ModelFile(Path(file), format_of(file), argument, key)
         return ModelFile(Path(source), format_of(source), argument)
 

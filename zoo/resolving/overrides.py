@@ -54,9 +54,10 @@ def overridden(metadata: Metadata, overrides: dict[str, Any]) -> Metadata:
     return metadata
 
 
-def _check_size(spec: Spec, before: Spec, settings: dict[str, Any]) -> None:
+def _check_size(spec: Spec, old_spec: Spec, settings: dict[str, Any]) -> None:
+    """Reject or warn about a `min_size` or `max_size` in the user's `settings` that is too large or has no effect."""
     min_size, max_size = spec.transform.min_size, spec.transform.max_size
-    is_changed = (min_size, max_size) != (before.transform.min_size, before.transform.max_size)
+    is_changed = (min_size, max_size) != (old_spec.transform.min_size, old_spec.transform.max_size)
     is_overruled = spec.transform.fixed_size or not spec.transform.resize
     sets_resize_mode = "fixed_size" in settings or "resize" in settings
     if is_changed and is_overruled and not sets_resize_mode:

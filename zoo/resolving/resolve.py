@@ -77,6 +77,10 @@ def resolve(
 def _resolve(
     model: PathLike | Location, weights: Any, config: PathLike | None, overrides: dict[str, Any], backbone: Any
 ) -> ResolvedModel:
+    """Resolve a model with its weights: a checkpoint file, a catalogue tag, or none.
+
+    `backbone` is the user's own module, or None.
+    """
     location = model if isinstance(model, Location) else locate(model, "safetensors")
     if isinstance(location, ModelFile):
         if weights != "default":
@@ -90,7 +94,8 @@ def _resolve(
         named = Metadata.unlabelled(location.path.stem, find_spec(location.path))
         available = []
     manifest = next((candidate for candidate in available if _is_tag(weights, candidate.tag, "default")), None)
-    if not manifest and weights is not None and not _is_tag(weights, "default"):
+    weights_are_file = not manifest and weights is not None and not _is_tag(weights, "default")
+    if weights_are_file:
         _check_is_file(weights, named.name, available)
         yaml_settings = {} if isinstance(location, CatalogueModel) else _yaml_settings(location.path)
         return _from_file(locate_file(weights, "safetensors"), config, named, yaml_settings, overrides, backbone)
@@ -253,9 +258,9 @@ def _cascade_stage_tensors(state: State, spec: Spec) -> State:
             if not key.startswith("roi_heads.box_"):
                 continue
             if ".bbox_pred." in key:  # the stage divides its deltas by other weights, so scale each output row
-                ratios = np.divide(reg_weights, spec.box.reg_weights)
+                ratios = np.divide(reg_weights, spec.box.reg_weights)  # [4], repeated below for each class
                 row_scales = np.resize(ratios, len(values)).astype(np.float32)
-                values = (values.T * row_scales).T
+                values = (values.T * row_scales).T  # for a weight [4 * classes, C] and a bias [4 * classes] alike
             tensors[key.replace(".box_", f".{stage}_", 1)] = values
     return tensors
 

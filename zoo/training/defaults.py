@@ -87,6 +87,7 @@ def fullest_window(record: Record, tile: int) -> tuple[int, tuple[int, int, int,
         return len(boxes), (0, 0, record.width, record.height)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     most, corner = 0, np.zeros(2)
+    # Count the centres in each cell of four grids of tiles, which are offset by half a tile.
     for shift in product((0, tile / 2), repeat=2):
         cells, counts = np.unique((centres + shift) // tile, axis=0, return_counts=True)
         if counts.max(initial=0) > most:
@@ -209,10 +210,10 @@ def _size_quantile(
 def _poses_lie_at_any_angle(records: Sequence[Record]) -> bool:
     """Return whether poses have no usual way up, judged by the line from their first keypoint to their last."""
     keypoints = np.concatenate([record.keypoints for record in records if record.keypoints is not None])
-    first, last = keypoints[:, 0], keypoints[:, -1]
+    first, last = keypoints[:, 0], keypoints[:, -1]  # each [N, 3]: x, y, visibility
     both_labelled = (first[:, 2] > 0) & (last[:, 2] > 0)
     lines = (last - first)[both_labelled]
-    lines = lines[lines[:, :2].any(1)]
+    lines = lines[lines[:, :2].any(1)]  # a line of no length has no angle
     angles = np.arctan2(lines[:, 1], lines[:, 0])
     if len(angles) < MIN_POSES:
         return False

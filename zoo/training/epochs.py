@@ -47,6 +47,7 @@ class Epochs:
         self.start_time = time.monotonic() - run.seconds
 
     def train(self, callbacks: Sequence[Callback] = ()) -> None:
+        """Run the remaining epochs. After each, the first process saves the run and calls `callbacks`."""
         is_first = self.processes.is_first
         if is_first and not self.trainer.step:
             draw_augmented(self.samples, self.dataset.labels, self.folder)
@@ -66,7 +67,7 @@ class Epochs:
                 callback(dict(entry))
 
     def _is_over(self) -> bool:
-        if not self.run.epochs or self.run.losses:
+        if not self.run.epochs or self.run.losses:  # no epoch is done, or one is under way
             return False
         stale_epochs = len(self.run.epochs) - self.run.best["epoch"]
         is_out_of_patience = 0 < self.recipe.patience <= stale_epochs
@@ -100,12 +101,14 @@ class Epochs:
                 self.run.seconds = self.processes.broadcast_number(time.monotonic() - self.start_time)
                 if self.run.seconds >= self.recipe.time:
                     return
-            if self.processes.is_first and done < len(batches) and time.monotonic() - last_save >= SAVE_EVERY:
+            is_mid_epoch = done < len(batches)  # `train` saves at the end of one
+            if self.processes.is_first and is_mid_epoch and time.monotonic() - last_save >= SAVE_EVERY:
                 self._save()
                 last_save = time.monotonic()
             yield done
 
     def _with_progress(self, batches: list[list[Key]], first_step: int) -> Iterator[list[Key]]:
+        """Yield the batches with the run's progress in their keys, lazily, since a time budget changes it."""
         for step, keys in enumerate(batches, first_step):
             yield [key._replace(progress=self.recipe.progress(step, self.run.seconds)) for key in keys]
 

@@ -109,6 +109,7 @@ def _store_metadata(folder: Path, metadata: Metadata) -> None:
 
 
 def _tiles_around_objects(records: list[Record], tile: int, transform: TransformSettings) -> list[np.ndarray]:
+    """Crop up to about TILES_TO_VALIDATE tiles [H, W, C] in all, each centred on a labelled object."""
     tiles = []
     for record in records:
         image = open_image(record.source, transform)

@@ -71,6 +71,7 @@ def measured_bounds(
 
 
 def _crop_scene(record: Record, window: tuple[int, int, int, int], spec: Spec) -> Scene:
+    """Crop a record to `window` (x1, y1, x2, y2), keeping the objects whose centres are inside."""
     left, top, right, bottom = window
     boxes = record.boxes[~record.crowd] - (left, top, left, top)
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2

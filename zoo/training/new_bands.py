@@ -52,6 +52,7 @@ def _keeps_its_bands(transform: TransformSettings, layout: BandLayout, numbers: 
 
 
 def _apply_settings(model: RCNN, settings: dict) -> None:
+    """Change the model's input settings in place, and its first convolution if the number of channels changes."""
     old_transform = model._metadata.spec.transform
     spec = model._metadata.spec.override(settings)
     if spec.transform.in_channels != old_transform.in_channels:
@@ -68,7 +69,11 @@ def _apply_settings(model: RCNN, settings: dict) -> None:
 
 
 def _set_in_channels(layer: nn.Conv2d, count: int, is_reversed: bool) -> None:
-    """Add input channels with zero filters, so that the model starts out seeing what it saw in the first three."""
+    """Add input channels with zero filters, so that the model starts out seeing what it saw in the first three.
+
+    The weight [out, in, kH, kW] becomes [out, count, kH, kW]. With `is_reversed`, as in a BGR model, the layer reads
+    the bands last to first, so the new channels go in front.
+    """
     extra = count - layer.in_channels
     before, after = (extra, 0) if is_reversed else (0, extra)
     weight = torch.nn.functional.pad(layer.weight.detach(), (0, 0, 0, 0, before, after))

@@ -21,10 +21,10 @@ class Placement:
     corner: np.ndarray  # the window's top left, which may lie outside the image
     window_size: np.ndarray
     resized: np.ndarray  # the window's size after resizing
-    size: tuple[int, int]
+    size: tuple[int, int]  # of the canvas
     flips: tuple[bool, bool] = (False, False)
-    quarters: int = 0
-    degrees: float = 0.0
+    quarters: int = 0  # turns of 90 degrees
+    degrees: float = 0.0  # a further rotation
 
     @property
     def is_mirrored(self) -> bool:
@@ -52,11 +52,12 @@ class Placement:
         """Map boxes [N, 4] to the canvas, unclipped. A rotated box encloses its inner ellipse (Kalra et al., 2021)."""
         centre = self.points((boxes[:, :2] + boxes[:, 2:]) / 2)
         half_size = (boxes[:, 2:] - boxes[:, :2]) / 2
-        half_extent = np.linalg.norm(self.matrix * half_size[:, None, :], axis=2)
+        half_extent = np.linalg.norm(self.matrix * half_size[:, None, :], axis=2)  # [N, 2, 2] -> [N, 2]
         return np.concatenate([centre - half_extent, centre + half_extent], 1)
 
     def pixels(self, image: Tensor, mode: InterpolationMode) -> Tensor:
         """Map the pixels [C, H, W] of the `window` to the canvas, without antialiasing, as the model resizes."""
+        # `image` is already cut to the window. A negative corner makes `resized_crop` pad what lies outside it.
         left, top = map(int, self.corner.clip(max=0))
         width, height = map(int, self.window_size)
         resized_size = self.resized[::-1].tolist()
@@ -65,6 +66,7 @@ class Placement:
         pixels = pixels.flip(flipped_axes).rot90(-self.quarters, (1, 2))
         if not self.degrees:
             return pixels
+        # `rotate` has no NEAREST_EXACT.
         mode = mode if mode == InterpolationMode.BILINEAR else InterpolationMode.NEAREST
         rotated = F.rotate(pixels, -self.degrees, mode)
         return F.center_crop(rotated, list(self.size[::-1]))
@@ -84,13 +86,13 @@ def random_placement(
     The window contains the box `focus` if it can.
     """
     quarters = int(rng.integers(4)) if recipe.quarter_turns else 0
-    cell = np.array(size[::-1] if quarters % 2 else size)
+    cell = np.array(size[::-1] if quarters % 2 else size)  # the canvas's size before the quarter turns
     zoom = recipe.zoom ** rng.uniform(-1, 1)
     stretch = recipe.stretch ** rng.uniform(-1, 1, 2)[::-1]
     factors = zoom * stretch
     window_size = np.maximum(cell / scale * factors, 1).round()
 
-    # The window is a part of the image, or all of it with a margin.
+    # The window is a part of the image, or all of it with a margin. Its corner is drawn between `first` and `last`.
     first, last = np.zeros(2), image_size - window_size
     if focus is not None:
         limits = np.sort([first, last], axis=0)

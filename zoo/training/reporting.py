@@ -89,17 +89,17 @@ def draw_augmented(samples: Samples, labels: Labels, folder: Path) -> None:
 def _draw_sample(sample: Sample, labels: Labels) -> Image.Image:
     image, target = sample
     arrays = {name: values.numpy() for name, values in target.items()}
-    whole = np.s_[0 : image.size(1), 0 : image.size(2)]
+    full_window = np.s_[0 : image.size(1), 0 : image.size(2)]
 
     def instance(row: int) -> Instance:
         label = int(arrays["labels"][row])
         caption = labels.names[label] if len(arrays["labels"]) <= MAX_CAPTIONS else ""
-        mask = (whole, arrays["masks"][row] > 0) if "masks" in arrays else None
+        mask = (full_window, arrays["masks"][row] > 0) if "masks" in arrays else None
         keypoints = arrays["keypoints"][row] if "keypoints" in arrays else None
         return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
 
     channels = image.permute(1, 2, 0).numpy()
-    medians = np.median(channels.clip(0, 0.9), (0, 1))
+    medians = np.median(channels.clip(0, 0.9), (0, 1))  # [C], the background levels, which must stay below 1
     canvas = Image.fromarray(false_colours(channels, medians))
     rows = np.flatnonzero(~arrays["iscrowd"]).tolist()
     return draw(canvas, map(instance, rows), labels.skeleton)

@@ -70,6 +70,11 @@ class Samples(torch.utils.data.Dataset):
         return self._place(index, Placement(np.zeros(2), sides, np.array(size), size))
 
     def _augmented(self, key: Key) -> Sample:
+        """Return an augmented sample, which changes with the run's progress.
+
+        The resolution rises from `start_scale` to full. The last `plain_share` of the run is at full resolution, and
+        has no rotation, mosaic or occlusion.
+        """
         rng = np.random.default_rng(key.seed)
         recipe = self.recipe
         mixing_ends = 1 - recipe.plain_share
@@ -145,14 +150,14 @@ class Samples(torch.utils.data.Dataset):
         record = self.records[index]
         image = placement.pixels(self._read_window(index, placement.window), InterpolationMode.BILINEAR)
         unclipped = placement.boxes(record.boxes.astype(float))
-        boxes = unclipped.clip(0, placement.size * 2).astype(np.float32)
+        boxes = unclipped.clip(0, placement.size * 2).astype(np.float32)  # the tuple repeats: (W, H, W, H)
         is_cut = _areas(boxes) <= MIN_VISIBLE * _areas(unclipped)
         has_area = (boxes[:, 2:] - boxes[:, :2]).min(1) > MIN_BOX_SIDE
         # As a crowd, what is left of a cut object is neither object nor background.
         rows = np.flatnonzero(has_area if self.recipe.ignore_cut else ~is_cut)
         arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
         if self.spec.num_keypoints and record.keypoints is not None:
-            keypoints = record.keypoints[rows]
+            keypoints = record.keypoints[rows]  # [N, K, 3]: x, y, visibility
             if placement.is_mirrored:
                 keypoints = keypoints[:, self.flip]
             points = placement.points(keypoints[..., :2])
@@ -168,7 +173,7 @@ class Samples(torch.utils.data.Dataset):
     def _place_mask(self, record: Record, row: int, placement: Placement) -> np.ndarray:
         """Return an object's mask on the canvas. Polygons are rasterised there, which is faster and sharper."""
         shape = record.shapes[row]
-        if isinstance(shape, tuple):
+        if isinstance(shape, tuple):  # of polygons
             polygons = tuple(placement.points(polygon.reshape(-1, 2)).ravel() for polygon in shape)
             return to_pixels(to_rle(polygons, *placement.size[::-1]))
         row_slice, column_slice = placement.window
@@ -236,7 +241,7 @@ def epoch_batches(records: Sequence[Record], recipe: Recipe, epoch: int, rank: i
     num_samples = recipe.steps_per_epoch * recipe.processes * recipe.samples_per_step
     order = np.resize(rng.permutation(len(records)), num_samples).tolist()
     order.sort(key=lambda index: records[index].height > records[index].width)
-    steps = np.reshape(order, (-1, recipe.processes, recipe.samples_per_step))
+    steps = np.reshape(order, (-1, recipe.processes, recipe.samples_per_step))  # [step, process, sample]
     steps = rng.permutation(steps)
     for step, indices in enumerate(steps[:, rank].tolist()):
         yield [Key(index, (recipe.seed, epoch, step, rank, position)) for position, index in enumerate(indices)]

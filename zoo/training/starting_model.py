@@ -36,6 +36,7 @@ def starting_model(
     else:
         start = model_to_train(model)
         weights_hash = None  # a script that is run again draws its new layers anew
+    # These keywords set a setting of another name.
     implied = {"family": "heads", "label_names": "num_classes"}
     user_keys = [implied.get(key, key) for key in settings]
     return start, {"settings": _json_settings(start.metadata.spec), "given": user_keys, "weights": weights_hash}

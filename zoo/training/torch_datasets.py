@@ -62,7 +62,8 @@ def copy_datasets(
 
 
 def _read_items(dataset: Any, split: str, folder: Path, transform: TransformSettings) -> list[Item]:
-    if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__") or not len(dataset):
+    is_map_style = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+    if not is_map_style or not len(dataset):
         raise ZooError(f"The {split} data must be a path, or a Dataset with a length and one item or more.")
     (folder / split).mkdir()
     copied = []
@@ -107,6 +108,8 @@ def _save_image(pixels: np.ndarray, stem: Path) -> Path:
 
 
 def _read_target(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:
+    """Check a target in torchvision's form, and return an annotation for each box. `size` is (height, width)."""
+    # Only torchvision's BoundingBoxes have a format.
     box_format = getattr(getattr(target["boxes"], "format", None), "name", "XYXY")
     if box_format != "XYXY":
         raise ZooError(f"its boxes are {box_format}. Convert them to XYXY.")

@@ -81,6 +81,7 @@ class Trainer:
             lr_factor = _first_conv_lr_factor(transform, recipe) if key == first_conv else _lr_factor(key, recipe)
             weight_decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
             groups.setdefault((lr_factor, weight_decay), []).append(parameter)
+        # "share" is our own key: `advance` multiplies the scheduled learning rate by it.
         param_groups = [
             {"params": parameters, "share": lr_factor, "weight_decay": weight_decay}
             for (lr_factor, weight_decay), parameters in groups.items()
@@ -163,7 +164,7 @@ class Trainer:
 
         self.model.load_state_dict(part("model"))
         self.average.load_state_dict(part("average"))
-        for key, step in part("step").items():
+        for key, step in part("step").items():  # AdamW's count for each parameter, unlike the run's "steps"
             value = self.trainable[key]  # the fused optimiser needs moments in their weight's memory layout
             moments = {
                 name: torch.empty_like(value).copy_(state[f"{name}/{key}"]) for name in ("exp_avg", "exp_avg_sq")

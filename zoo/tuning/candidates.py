@@ -82,7 +82,7 @@ class Candidates:
         """Measure a choice's AP and median time on these records, and remember its best score threshold."""
         (first,) = photos([records[0].source], 1, self.model.metadata.spec.transform)
         engine = _TimedEngine(self.engine(choice))
-        engine.engine({"images": first.image[None]})  # the first call is slow
+        engine.engine({"images": first.image[None]})  # warm up without timing, since the first call is slow
         with warnings.catch_warnings():  # what fewer proposals cost is the very thing that a trial measures
             warnings.filterwarnings("ignore", ".* is too crowded for")
             scores = evaluate(engine, records, labels)
@@ -93,6 +93,7 @@ class Candidates:
         return Trial(choice, float(np.median(engine.seconds)), ap_by_kind)
 
     def _onnx_file(self, choice: Choice) -> Path:
+        """Return the path of a choice's ONNX file, writing it on first use. Other precisions start from fp32's."""
         path = self.folder / f"{choice.size}-{choice.proposals}-{choice.skipped_levels}-{choice.precision}.onnx"
         if path.exists():
             return path

@@ -96,10 +96,11 @@ def tune(
     return report
 
 
-def _split_in_halves(records: Sequence[Record], max_count: int, data: str) -> tuple[list[Record], list[Record]]:
+def _split_in_halves(records: Sequence[Record], max_count: int, name: str) -> tuple[list[Record], list[Record]]:
+    """Split a seeded sample of up to `max_count` records in two. `name` is the data's, for the error."""
     count = min(len(records), max_count)
     if count < MIN_IMAGES:
-        raise ZooError(f"{data}: tuning needs {MIN_IMAGES} images or more, and has {count}.")
+        raise ZooError(f"{name}: tuning needs {MIN_IMAGES} images or more, and has {count}.")
     order = np.random.default_rng(0).permutation(len(records))
     shuffled = [records[index] for index in order[:max_count]]
     if len(shuffled) < ENOUGH_IMAGES:
@@ -108,6 +109,7 @@ def _split_in_halves(records: Sequence[Record], max_count: int, data: str) -> tu
 
 
 def _search(candidates: Candidates, records: list[Record], labelled: LabelledData) -> list[Trial]:
+    """Search the axes that this model and machine allow, printing each trial. The baseline comes first."""
     print(f"Searching on {len(records)} images.")
     measured: list[Trial] = []
 

@@ -72,7 +72,10 @@ def within(trials: list[Trial], max_loss: float) -> list[Trial]:
 def _most_promising(
     usable: dict[str, list[Trial]], baseline: Trial, allowed_loss: float, trials: dict[Choice, Trial]
 ) -> tuple[Choice | None, float]:
-    """Return the fastest untried combination and its predicted loss, if times multiply and losses add up."""
+    """Return the fastest untried combination and its predicted loss, if times multiply and losses add up.
+
+    `usable` has, for each axis, the baseline and the trials that change only that axis, and are faster and accurate.
+    """
     candidates = []
     for parts in product(*usable.values()):
         values = {axis: getattr(part.choice, axis) for axis, part in zip(usable, parts, strict=True)}

@@ -53,6 +53,7 @@ MAX_STATEMENTS = 500
 
 
 def read_python_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
+    """Return a file's variables, merged onto its bases'. `seen` collects the files read so far, to detect cycles."""
     seen = [] if seen is None else seen
     record_base(path, seen)
     return parse_python_config(read_bytes(path, MAX_CONFIG_BYTES), path, seen)
@@ -119,6 +120,7 @@ class _Interpreter:
                 raise ZooError(f"{self.path}: it builds on {name}. {error}") from None
 
     def _execute(self, statement: ast.stmt) -> None:
+        """Apply an assignment or a `del`, skip an import or a docstring, and raise NotImplementedError for the rest."""
         match statement:
             case ast.Assign(targets=targets, value=value):
                 result = self._evaluate(value)
@@ -146,6 +148,7 @@ class _Interpreter:
         raise NotImplementedError
 
     def _evaluate(self, node: ast.expr) -> Any:
+        """Return an expression's value as plain data, with lists for tuples, or `Unknown` if it would have to run."""
         match node:
             case ast.Constant(value=value):
                 return value
@@ -197,6 +200,7 @@ class _Interpreter:
         return self._count(result)
 
     def _comprehension(self, name: str, items: Any, node: ast.ListComp) -> Any:
+        """Evaluate `[element for name in items]`, counting its values against the limit beforehand."""
         if not isinstance(items, list):
             return _unknown(node)
         values_per_item = sum(isinstance(child, ast.expr) for child in ast.walk(node.elt))
@@ -240,6 +244,7 @@ def _as_key(value: Any) -> Any:
 
 
 def _arithmetic(op: type, left: Any, right: Any, node: ast.expr) -> Any:
+    """Apply the `ast` operator `op`. The result is `Unknown` for other operands, or where it could be huge."""
     if op is ast.Add and type(left) is type(right) and type(left) in (str, list):
         return left + right
     repeats_list = op is ast.Mult and type(left) is list and type(right) is int

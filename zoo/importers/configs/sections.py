@@ -44,6 +44,7 @@ class Section:
         """Return `read(*arguments)`, the settings of one part of the model.
 
         If that raises, record the problem and return no settings, so that the other parts can still be read.
+        `is_backbone` marks the part's problems as ones that a custom backbone would avoid.
         """
         problems, pending = self.read_state.problems, self.read_state.pending
         num_problems, num_pending = len(problems), len(pending)
@@ -145,7 +146,10 @@ class Section:
         self.read_state.problems.append(Problem(self.unsupported(key, reason, value)))
 
     def unsupported(self, key: str, reason: str, value: Any = None) -> ZooError:
-        """Return the error for an unsupported setting. `value` is shown if the key is absent."""
+        """Return the error for an unsupported setting. `value` is shown if the key is absent.
+
+        `reason` follows "KEY = VALUE is not supported:", and so may be as short as "only a square is".
+        """
         shown = _short_repr(self.values.get(key, value))
         return ZooError(f"{self.path(key)} = {shown} is not supported: {reason}.")
 

@@ -21,6 +21,7 @@ class TolerantLoader(yaml.SafeLoader):
 
 
 def _python_value(loader: TolerantLoader, tag: str, node: Any) -> Any:
+    """Convert a node with the tag `!!python/<tag>` to plain data, or to `Unknown` if that would mean running code."""
     if tag == "tuple":
         return loader.construct_sequence(node, deep=True)
     if tag.startswith("name:") and "<" not in tag:
@@ -38,8 +39,10 @@ TolerantLoader.add_multi_constructor("tag:yaml.org,2002:python/", _python_value)
 
 
 def read_yaml_config(path: Path, seen: list[Path] | None = None) -> dict[str, Any]:
+    """Return a file's values, merged onto its `_BASE_`. `seen` collects the files read so far, to detect cycles."""
     seen = [] if seen is None else seen
     record_base(path, seen)
+    # Each copy limits the tree's size: first as YAML's aliases expand it, and then as interpolations do.
     tree = copy_tree(read_yaml(path, TolerantLoader), path)
     tree = copy_tree(_decode(tree, [], path), path)
     base = tree.pop("_BASE_", None)

@@ -26,7 +26,10 @@ def builder_name(model: Section) -> str:
 
 
 def read_backbone_and_neck(model: Section, levels: list[str], custom: CustomBackbone | None) -> Settings:
-    """Read the backbone and neck settings. `levels` names the feature levels that the RPN reads."""
+    """Read the backbone and neck settings. `levels` names the feature levels that the RPN reads, such as "p2".
+
+    The `features` that the readers below receive name the backbone's outputs that are used, such as "res2".
+    """
     builder = builder_name(model)
     model.ignore(*GROUPS)
     if custom or builder not in BUILDERS:  # detectron2's own parts read no group that a project has added
@@ -55,6 +58,7 @@ def _backbone(model: Section, features: list[str]) -> Settings:
 
 
 def _neck(model: Section, features: list[str], levels: list[str], top_source: str) -> Settings:
+    """Read the FPN between the backbone's `features` and the RPN's `levels`. An empty `top_source` means no FPN."""
     if not top_source:
         if len(levels) > 1:
             rpn = model.unchecked_section({}, "MODEL.RPN")

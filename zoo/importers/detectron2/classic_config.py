@@ -126,6 +126,7 @@ def _is_cutler_or_unidet(config: Section, model: Section) -> bool:
 
 
 def _second_stage(model: Section, levels: list[str], allow_custom_cascade: bool) -> Settings:
+    """Read the RoI heads: the box head or cascade, any mask and keypoint heads, and their poolers."""
     roi_heads = model.section("ROI_HEADS", {})
     kinds = ["StandardROIHeads", "CascadeROIHeads", "Res5ROIHeads"]
     if allow_custom_cascade:
@@ -133,7 +134,7 @@ def _second_stage(model: Section, levels: list[str], allow_custom_cascade: bool)
     kind = roi_heads.one_of("NAME", kinds, "Res5ROIHeads")
     roi_heads.ignore(*SAMPLING_KEYS)
     _ignore_keys_without_effect(roi_heads)
-    is_c4 = kind == "Res5ROIHeads"
+    is_c4 = kind == "Res5ROIHeads"  # the ResNet's last stage runs on each region, as the head
     settings = {
         "num_classes": roi_heads.get("NUM_CLASSES", 80) + 1,
         "box_score_thresh": roi_heads.get("SCORE_THRESH_TEST", 0.05),

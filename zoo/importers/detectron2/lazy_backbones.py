@@ -20,7 +20,7 @@ def read_backbone_and_neck(
         return CUSTOM_BACKBONE | values.custom_neck_settings(levels, custom)
     outer = model.unchecked_section(model.get("backbone"), model.path("backbone"))
     body_key = next((key for key in ("bottom_up", "net") if key in outer.values), None)
-    if body_key is None:
+    if body_key is None:  # there is no neck around the backbone
         settings = model.attempt(_backbone, model, "backbone", levels, state, is_backbone=True)
         return settings | {"neck": "none", "size_divisible": 1}
     features = outer.find("in_features") or [outer.find("in_feature")]
@@ -31,6 +31,7 @@ def read_backbone_and_neck(
 
 
 def _neck(model: Section, body_key: str, levels: list[str], state: State | None) -> Settings:
+    """Read an FPN, or ViTDet's simple pyramid. `body_key` is the key under which the neck holds its backbone."""
     neck = model.section("backbone")
     neck.ignore(body_key, "square_pad")
     expected_class = "FPN" if body_key == "bottom_up" else "SimpleFeaturePyramid"

@@ -67,7 +67,7 @@ def _rpn(model: Section, channels: int | None) -> Settings:
     return values.anchor_settings_for(sizes, ratios, anchors.get("strides")) | {
         "rpn_convs": values.rpn_depth(head, "conv_dims", channels),
         "rpn_min_size": rpn_min_size(rpn.get("min_box_size", 0)),
-        "rpn_pre_nms_top_n_test": rpn.get("pre_nms_topk")[1],
+        "rpn_pre_nms_top_n_test": rpn.get("pre_nms_topk")[1],  # each pair is for training and for testing
         "rpn_post_nms_top_n_test": rpn.get("post_nms_topk")[1],
         "rpn_nms_thresh": rpn.get("nms_thresh", 0.7),
     }
@@ -78,6 +78,7 @@ def _box_coder(owner: Section) -> Section:
 
 
 def _second_stage(model: Section, levels: list[str], settings_so_far: Settings, state: State | None) -> Settings:
+    """Read the RoI heads: the box head or cascade, any mask and keypoint heads, and their poolers."""
     roi_heads = model.section("roi_heads")
     kind = read_class(roi_heads, "StandardROIHeads", "CascadeROIHeads", "Res5ROIHeads")
     is_cascade, is_c4 = kind == "CascadeROIHeads", kind == "Res5ROIHeads"
@@ -114,6 +115,7 @@ def _second_stage(model: Section, levels: list[str], settings_so_far: Settings, 
 
 
 def _pooler(roi_heads: Section, name: str, prefix: str, levels: list[str], settings_so_far: Settings) -> Settings:
+    """Read the pooler of the head `name`, whose keys in `roi_heads` start with `prefix`, such as "mask_"."""
     indices = values.level_indices(roi_heads, f"{prefix}in_features", levels, None)
     pooler = read_part(roi_heads, f"{prefix}pooler", "ROIPooler")
     pooler.ignore("scales")

@@ -22,7 +22,8 @@ def read_class(section: Section, *supported: str) -> str:
     # A dump records the shortest path to a class, which differs between releases.
     target = str(section.get(TARGET))
     name = target.rpartition(".")[2]
-    if name not in supported or not target.startswith("detectron2.") or ".projects." in target:
+    is_built_in = target.startswith("detectron2.") and ".projects." not in target
+    if name not in supported or not is_built_in:
         raise section.unsupported(TARGET, f"only detectron2's {' or '.join(supported)} is")
     return name
 

@@ -54,7 +54,7 @@ def _neck_rules(state: State) -> list[Rule]:
         level, layer = match.groups()
         prefix = f"backbone.fpn.blocks.{int(level) - 2}.{layer}."
         is_deconvolution = (level, layer) in (("2", "0"), ("2", "3"), ("3", "0"))
-        return prefix if is_deconvolution else f"{prefix}0."
+        return prefix if is_deconvolution else f"{prefix}0."  # our convolutions are in a block with their norm
 
     return [
         (r"backbone\.fpn_lateral(\d)\.", lambda m: f"backbone.fpn.inner_blocks.{int(m[1]) - first_level}.0."),
@@ -89,7 +89,10 @@ def _head_rules(spec: Spec) -> list[Rule]:
 
 
 def _reorder_anchors(values: np.ndarray, spec: Spec) -> np.ndarray:
-    """Reorder an RPN output layer's anchors from (size, ratio) to (ratio, size). A misfit is reported later."""
+    """Reorder an RPN output layer's anchors from (size, ratio) to (ratio, size). A misfit is reported later.
+
+    `values` is a weight or a bias, whose axis 0 has 1 logit or 4 deltas for each anchor of a cell.
+    """
     if not values.ndim or len(values) % spec.anchors.per_cell:
         return values
     num_sizes, num_ratios = len(spec.anchors.sizes[0]), len(spec.anchors.aspect_ratios)

@@ -116,6 +116,7 @@ def size_settings(min_size: Any, max_size: int) -> Settings:
 
 
 def rpn_depth(section: Section, key: str, channels: int | None) -> int:
+    """Return the number of the RPN's convolutions. To detectron2, a width of -1 means that of the input."""
     widths = section.get(key, [-1])
     if any(width not in (-1, channels) for width in widths):
         section.report_unsupported(key, "the RPN must be as wide as the pyramid")

@@ -120,6 +120,7 @@ def _check_class_loss(head: Section, needs_sigmoid: bool) -> None:
 
 
 def _box_weights(head: Section, default_stds: list[float]) -> list[float]:
+    """Return a head's box regression weights, which are the reciprocals of mmdetection's `target_stds`."""
     coder = head.section("bbox_coder", {"type": "DeltaXYWHBBoxCoder", "target_stds": default_stds})
     read_type(coder, "DeltaXYWHBBoxCoder")
     coder.require(target_means=[0, 0, 0, 0], clip_border=True, add_ctr_clamp=False)
@@ -128,6 +129,7 @@ def _box_weights(head: Section, default_stds: list[float]) -> list[float]:
 
 
 def _second_stage(model: Section, rcnn_train_cfg: object, settings_so_far: Settings) -> Settings:
+    """Read the RoI head: the box stages, any shared head and mask heads, and their poolers."""
     roi_head = model.section("roi_head")
     read_container_type(roi_head, *ROI_HEADS)
     roi_head.ignore("stage_loss_weights", *COPIED_WHEN_BUILT)
@@ -173,6 +175,7 @@ def _shared_head(roi_head: Section, backbone: Settings) -> Settings:
 
 
 def _for_each_stage(roi_head: Section, key: str, num_stages: int) -> list[Section]:
+    """Return a section for each stage of a cascade. A single section under `key` serves all stages."""
     sections = roi_head.sections(key)
     if len(sections) == 1 and "num_stages" in roi_head.values:
         return roi_head.repeated(sections[0], "num_stages")
@@ -198,6 +201,7 @@ def _poolers(roi_head: Section, key: str, name: str, settings_so_far: Settings) 
 
 
 def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
+    """Read the RoI extractor of the head `name`. `level_strides` are the RPN's, or None if it could not be read."""
     read_type(extractor, "SingleRoIExtractor")
     strides = extractor.get("featmap_strides")
     if level_strides:  # it reads the first levels, whatever their strides are

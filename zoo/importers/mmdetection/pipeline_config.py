@@ -21,6 +21,7 @@ DATASETS = {"test_dataloader": "dataset", "data": "test"}  # where versions 3 an
 
 
 def input_settings(config: Section, model: Section, has_pyramid: bool) -> Settings:
+    """Read the resizing, normalisation and padding from the test pipeline, and from any `data_preprocessor`."""
     dataset = _test_set(config)
     channels = model.find("backbone", "in_channels") or model.find("backbone", "in_chans") or 3
     settings = _steps(dataset.sections("pipeline"), channels)
@@ -37,6 +38,7 @@ def input_settings(config: Section, model: Section, has_pyramid: bool) -> Settin
 
 
 def _test_set(config: Section) -> Section:
+    """Return the section that holds the test pipeline, wherever this version of mmdetection keeps it."""
     for outer, inner in DATASETS.items():
         if config.find(outer, inner) is None:
             continue
@@ -65,6 +67,7 @@ def _steps(steps: list[Section], channels: int, outer: Section | None = None) ->
 
 
 def _step(step: Section, channels: int, outer: Section | None) -> Settings:
+    """Read one pipeline step for images of this many `channels`. `outer` is as for `_steps`."""
     kind = read_type(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
     if kind in LOADING:
         # Of a file with further channels, OpenCV reverses the first three only, which no setting here describes.
@@ -94,9 +97,9 @@ def _step(step: Section, channels: int, outer: Section | None) -> Settings:
     return {}
 
 
-def _normalisation(mean: list[float], std: list[float], is_swapped: bool, channels: int) -> Settings:
+def _normalisation(mean: list[float], std: list[float], swaps_red_and_blue: bool, channels: int) -> Settings:
     """Convert a mean and std, where a single value serves all channels. Three channels are loaded as BGR."""
-    if is_swapped and channels > 3:
+    if swaps_red_and_blue and channels > 3:
         raise ZooError(f"swapping red and blue in {channels} channels is not supported.")
     if len(mean) == 1:
         mean = mean * channels
@@ -104,10 +107,11 @@ def _normalisation(mean: list[float], std: list[float], is_swapped: bool, channe
         std = std * channels
     if len(mean) != channels:
         raise ZooError(f"the backbone takes {plural(channels, 'channel')}, and the mean has {len(mean)}.")
-    return normalisation_settings(mean, std, "bgr" if channels == 3 and not is_swapped else "rgb")
+    return normalisation_settings(mean, std, "bgr" if channels == 3 and not swaps_red_and_blue else "rgb")
 
 
 def _resize(step: Section, outer: Section | None) -> Settings:
+    """Read a Resize step. Its scale is in `outer`, version 2's MultiScaleFlipAug, if there is one."""
     step.require(interpolation="bilinear")
     step.ignore("bbox_clip_border", "clip_object_border")
     uses_pillow = step.one_of("backend", ["cv2", "pillow"], "cv2") == "pillow"

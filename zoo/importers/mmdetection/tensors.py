@@ -42,6 +42,7 @@ def _neck_rules(spec: Spec) -> list[Rule]:
 
 def _detector_rules(spec: Spec) -> list[Rule]:
     def branch(index: str | None) -> str:
+        # Our keys number the mask heads only if there are several.
         return f"{index}." if index and spec.mask.branches > 1 else ""
 
     box_head = rf"roi_head\.bbox_head\.{STAGE}"
