@@ -108,7 +108,7 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / FOLDER_LOCK)
     try:
         lock.acquire(timeout=0)
-        if not (folder / FOLDER_LOCK).exists():  # an old filelock can lock a file that its holder has just removed
+        if not (folder / FOLDER_LOCK).exists():  # its last holder has just removed it
             lock.release()
             raise Timeout(lock.lock_file)
     except Timeout:

@@ -14,7 +14,7 @@ from shapes import TINY, write_shapes
 from support import MINI, MINI_BOTH, WITH_MINI, command, python, refusal
 
 import zoo
-from zoo.files import sha256
+from zoo.files import FOLDER_LOCK, sha256
 from zoo.markers import RECORD
 from zoo.training import run, trainer
 from zoo.training.run_folder import BEST
@@ -114,7 +114,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
     folder, write, before = tmp_path / "run", Path.write_bytes, {}
 
     def files():
-        return {path.name: sha256(path) for path in folder.iterdir() if path.name != RECORD}
+        return {path.name: sha256(path) for path in folder.iterdir() if path.name not in (RECORD, FOLDER_LOCK)}
 
     def half(path, content):
         """From the second epoch on."""
