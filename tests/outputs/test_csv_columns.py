@@ -1,7 +1,9 @@
 """The CSV files have no column that is always empty, however the run came to its end."""
 
 import csv
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -118,3 +120,27 @@ def test_dropped_columns_are_restored_byte_for_byte_in_flat_memory():
     finally:
         tracemalloc.stop()
     assert peak < len(appended) / 5
+
+
+def test_a_second_ctrl_c_leaves_files_that_resume(monkeypatch):
+    predict("a.png", "b.png", "-o", "whole")
+    writers, write = [], OutputFolder.write
+
+    class NotWaitedFor(ThreadPoolExecutor):
+        def __exit__(self, *_):
+            writers.append(self)
+            raise KeyboardInterrupt
+
+    def slow_for_the_second(folder, result):
+        time.sleep(0.5 * (result.path.stem == "b"))
+        return write(folder, result)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("zoo.outputs.file_run.ThreadPoolExecutor", NotWaitedFor)
+        patch.setattr("zoo.outputs.file_run.FileRun._wait", lambda *_: time.sleep(0.1))
+        patch.setattr(OutputFolder, "write", slow_for_the_second)
+        with pytest.raises(SystemExit):
+            predict("a.png", "b.png")
+        writers[0].shutdown()
+    predict("a.png", "b.png", "--resume")
+    assert Path("out/results.csv").read_bytes() == Path("whole/results.csv").read_bytes()
