@@ -17,7 +17,7 @@ const { width, height } = info;
 
 const session = await ort.InferenceSession.create(model);
 const out = await session.run({ images: new ort.Tensor("uint8", pixels, [1, height, width, 3]) });
-if (out.overflow?.data[0]) console.error("NMS passed a bound of this edge file, so detections may differ.");
+if (out.overflow?.data[0]) console.error("NMS exceeded a bound of this edge file, so detections may differ.");
 const cells = out.masks.dims[3];
 
 for (let row = 0; row < out.scores.size && out.scores.data[row] >= about.recommended_threshold; row++) {

@@ -47,7 +47,7 @@ async function detect() {
   detections = await detector.detect(image);
   element("saving").disabled = false;
   show();
-  const note = detections.overflow ? " NMS passed a bound of this edge file, so detections may differ." : "";
+  const note = detections.overflow ? " NMS exceeded a bound of this edge file, so detections may differ." : "";
   // A fine-tuned model keeps the name of the one that it started from, so a user's own is named by its file too.
   const model = ownModels.has(openOption) ? `${openOption.text} (${detector.about.name})` : detector.about.name;
   return `${model} took ${Math.round(performance.now() - began)} ms for ${imageName}.${note}`;

@@ -104,3 +104,8 @@ def test_the_upright_copy_that_predict_makes_of_a_turned_photo_replaces_it(tmp_p
     command("predict", mini_file(), tmp_path / "first", "--format", "voc", "--threshold", 0.2, "-o", tmp_path / "out")
     (record,) = load_dataset([tmp_path / "first", tmp_path / "out/voc"]).records
     assert record.path == tmp_path / "out/voc/JPEGImages/a.jpg" and record.boxes[0, 2] > 100
+
+
+def test_an_empty_list_of_rounds_is_named():
+    with pytest.raises(zoo.ZooError, match="empty list"):
+        load_dataset([])

@@ -67,6 +67,8 @@ def load_dataset(
     load = partial(_load_path, images=images_folder, formats=formats, class_names=only_name)
 
     paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not paths:
+        raise ZooError("data is an empty list. Give at least one file or folder of labels.")
     first, *later = paths
     dataset = load(_existing_path(first))
     for path in map(_existing_path, later):
@@ -210,7 +212,7 @@ def _check_other_files(source: Source) -> None:
         ".xml": "not Pascal VOC, whose root is <annotation>, nor CVAT's XML, whose root is <annotations>",
         ".csv": COLUMNS_NEEDED,
         ".tsv": COLUMNS_NEEDED,
-        ".xlsx": "Excel workbooks are not supported. Save it as CSV in UTF-8",
+        ".xlsx": "Excel workbooks are not supported. Save the sheet as CSV in UTF-8",
     }
     for file, suffix in suffix_of.items():
         if suffix in causes:
