@@ -81,7 +81,7 @@ nav:
       - Operations: ops.md
       - Model settings: settings.md
       - Training recipe: recipe.md
-      - Data sets: data.md
+      - Datasets: data.md
       - Images and video: images.md
       - Result files: results.md
       - Exported files: export.md

@@ -1,4 +1,4 @@
-"""Draws the tutorial's data set of coins and cards, labelled as COCO JSON: python draw_shapes.py FOLDER"""
+"""Draws the tutorial's dataset of coins and cards, labelled as COCO JSON: python draw_shapes.py FOLDER"""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Makes a data set of trees in aerial images of four bands: python urban_trees.py CLONE OUT [COUNT]
+"""Makes a dataset of trees in aerial images of four bands: python urban_trees.py CLONE OUT [COUNT]
 
 CLONE is a clone of github.com/jonathanventura/urban-tree-detection-data, by J. Ventura and others (CC BY 4.0). They
 marked each tree with a point. An R-CNN needs boxes, so each point becomes a square of one size.

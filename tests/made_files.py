@@ -1,4 +1,4 @@
-"""Small data sets, written as the tests need them. Images are 100 wide and 80 high."""
+"""Small datasets, written as the tests need them. Images are 100 wide and 80 high."""
 
 import json
 

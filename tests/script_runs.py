@@ -106,7 +106,7 @@ def write_reference(shared):
 
 
 def write_data_sets(data):
-    """Write stand-ins for the data sets of the benchmarks and examples, each in its own layout."""
+    """Write stand-ins for the datasets of the benchmarks and examples, each in its own layout."""
     coco = data / "coco"
     write_people(coco / "val", coco / "annotations/person_keypoints_val.json", coco / "annotations/boxes_val.json")
     shutil.copytree(coco / "val", coco / "train")

@@ -1,4 +1,4 @@
-"""A small synthetic data set in COCO's format: red discs and blue boxes, with keypoints on their outlines."""
+"""A small synthetic dataset in COCO's format: red discs and blue boxes, with keypoints on their outlines."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Random data sets, and a writer for each format and layout. The writers share no code with the readers."""
+"""Random datasets, and a writer for each format and layout. The writers share no code with the readers."""
 
 import csv
 import json

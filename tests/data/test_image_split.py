@@ -1,4 +1,4 @@
-"""A data set of one image, which is cut in two for validation."""
+"""A dataset of one image, which is cut in two for validation."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Random data sets, written in each format and layout, read back and compared object by object."""
+"""Random datasets, written in each format and layout, read back and compared object by object."""
 
 import cProfile
 import pstats

@@ -1,4 +1,4 @@
-"""Data sets that come in several rounds."""
+"""Datasets that come in several rounds."""
 
 import shutil
 from itertools import product

@@ -1,4 +1,4 @@
-"""Data sets that were refused, or read without a word on what is odd in them."""
+"""Datasets that were refused, or read without a word on what is odd in them."""
 
 import base64
 import json

@@ -74,7 +74,7 @@ def build(name, folder, size=(cases.HEIGHT, cases.WIDTH)):
 
 
 def save(model, config_text, classes, folder, name):
-    """Through its trainer's own method, which is given only what it reads, since a trainer needs a data set."""
+    """Through its trainer's own method, which is given only what it reads, since a trainer needs a dataset."""
     history = MessageHub("history")
     history.update_scalar("train/loss", 0.5)
     trainer = SimpleNamespace(

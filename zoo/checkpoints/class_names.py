@@ -33,7 +33,7 @@ def with_imported_labels(
     """Return the metadata of an imported model with its class names and ids.
 
     `stored` holds the lists of names from its checkpoint and configuration, the most reliable first. `implied` holds
-    the classes of the public data set `implied_by`, which people often leave in a configuration for their own data.
+    the classes of the public dataset `implied_by`, which people often leave in a configuration for their own data.
     """
     num_foreground = metadata.spec.num_classes - 1
     for names in stored:
@@ -145,7 +145,7 @@ def _with_categories(metadata: Metadata, file: LabelFile, path: Path) -> Metadat
 
 
 def _known_rows(metadata: Metadata) -> RowMapping:
-    """Return the rows whose names are certain: neither placeholders nor assumed from a data set's name."""
+    """Return the rows whose names are certain: neither placeholders nor assumed from a dataset's name."""
     if metadata.names_from:
         return {}
     labels = metadata.labels

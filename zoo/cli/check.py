@@ -18,7 +18,7 @@ def check(
     output: Output = Path("contact_sheet.jpg"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Check a data set: count its objects, list faulty labels, and draw a contact sheet.
+    """Check a dataset: count its objects, list faulty labels, and draw a contact sheet.
 
     Parameters
     ----------

@@ -34,14 +34,14 @@ def eval_(
     model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
     run_options: RunOptions = DEFAULT_RUN_OPTIONS,
 ) -> None:
-    """Measure COCO AP on a data set, and recommend a score threshold.
+    """Measure COCO AP on a dataset, and recommend a score threshold.
 
     Parameters
     ----------
     model
         A name, a checkpoint, an exported file or hf://owner/repo. Or a .json file of detections in COCO's format.
     split
-        The split to evaluate, if the data set has several. By default val, or else test.
+        The split to evaluate, if the dataset has several. By default val, or else test.
     json
         Write the scores to this JSON file.
     report

@@ -35,7 +35,7 @@ Model = Annotated[
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[
     list[Path],
-    Parameter(help="The data set: a folder or an annotation file, as the labelling tool saved it. May be repeated."),
+    Parameter(help="The dataset: a folder or an annotation file, as the labelling tool saved it. May be repeated."),
 ]
 DataFormat = Annotated[
     str | None,
@@ -44,10 +44,8 @@ DataFormat = Annotated[
         "geopackage, shapefile, cvat, label-studio, labelme or via."
     ),
 ]
-Val = Annotated[Path | None, Parameter(help="Validation data, to replace the data set's own validation split.")]
-Images = Annotated[
-    Path | None, Parameter(help="The folder of the data set's images, if it is not found automatically.")
-]
+Val = Annotated[Path | None, Parameter(help="Validation data, to replace the dataset's own validation split.")]
+Images = Annotated[Path | None, Parameter(help="The folder of the dataset's images, if it is not found automatically.")]
 Weights = Annotated[
     str,
     Parameter(
@@ -93,7 +91,7 @@ Providers = Annotated[
         name="--provider", help="An execution provider of ONNX Runtime, such as CUDAExecutionProvider. May be repeated."
     ),
 ]
-ScoringData = Annotated[Path | None, Parameter(help="A labelled data set on which to measure the exported file's AP.")]
+ScoringData = Annotated[Path | None, Parameter(help="A labelled dataset on which to measure the exported file's AP.")]
 MaxApLoss = Annotated[
     float | None, Parameter(help="With --data, fail if a reduced precision loses more AP than this. By default 0.01.")
 ]

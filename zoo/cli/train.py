@@ -49,7 +49,7 @@ def train(
     device: Annotated[str, RUNTIME] = "auto",
     workers: Annotated[int | None, RUNTIME] = None,
 ) -> None:
-    """Fine-tune a model on your own data set, and export the best epoch.
+    """Fine-tune a model on your own dataset, and export the best epoch.
 
     Parameters
     ----------
@@ -64,13 +64,13 @@ def train(
     tensorboard
         Write each epoch's metrics to the output folder, for TensorBoard.
     epochs
-        The number of epochs. By default from 7 to 60: the smaller the data set, the more.
+        The number of epochs. By default from 7 to 60: the smaller the dataset, the more.
     time
         Fit the schedule into this time, such as 10m or 1h30m. The final export takes extra time.
     patience
         Stop early after this many epochs without a better AP.
     batch_size
-        Images per batch, in each process. By default 2, or 1 for a small data set.
+        Images per batch, in each process. By default 2, or 1 for a small dataset.
     accumulate
         Accumulate gradients over this many batches for each optimiser step.
     lr

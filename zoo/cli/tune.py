@@ -21,7 +21,7 @@ def tune(
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the fastest settings that keep a model's accuracy on your data set, and export them.
+    """Find the fastest settings that keep a model's accuracy on your dataset, and export them.
 
     Parameters
     ----------

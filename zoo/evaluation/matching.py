@@ -1,4 +1,4 @@
-"""Matching a model's classes to a data set's."""
+"""Matching a model's classes to a dataset's."""
 
 import warnings
 

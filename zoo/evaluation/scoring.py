@@ -31,7 +31,7 @@ COCO_KEYPOINTS = find_labels("person").keypoint_names
 
 
 class Detections(NamedTuple):
-    """A model's detections on a data set, with what is needed to score them."""
+    """A model's detections on a dataset, with what is needed to score them."""
 
     rows: list[Row]  # as in results.json, with the data's labels for categories and the numbers of `images`
     images: dict[Record, int]

@@ -105,7 +105,7 @@ def export_model(
         triton: A model's folder in a Triton repository. The ONNX file is added to it as the next version.
         samples: Images, or a folder of them, to validate and calibrate on. The default is the images of `data`, or
             else two bundled photos. Their names and pixels are not stored in the file.
-        data: A labelled data set on which to measure the file's AP. If a trained model's settings were changed since
+        data: A labelled dataset on which to measure the file's AP. If a trained model's settings were changed since
             its training run, its recommended threshold is measured again on this data. Without `data`, such a file
             gets the default threshold, and the report warns of it.
         images: The folder of the images of `data`, if they are not found from the labels.

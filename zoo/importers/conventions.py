@@ -29,8 +29,8 @@ class ParsedConfig(NamedTuple):
 
     settings: Settings
     class_names: Any = None  # those that it lists, without the background
-    implied_names: Sequence[str] = ()  # those of the public data set that it mentions
-    implied_by: str = ""  # that data set, in words
+    implied_names: Sequence[str] = ()  # those of the public dataset that it mentions
+    implied_by: str = ""  # that dataset, in words
 
 
 class CustomBackbone(NamedTuple):

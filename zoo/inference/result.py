@@ -290,7 +290,7 @@ class Result:
             image_id: The image's id in the COCO annotations.
 
         Returns:
-            A dict for each detection, with `image_id`, the data set's `category_id`, `bbox` (x, y, width, height) and
+            A dict for each detection, with `image_id`, the dataset's `category_id`, `bbox` (x, y, width, height) and
             `score`, and whichever the model predicts of `segmentation` (RLE), `keypoints` and further outputs. Beyond
             COCO's keys it has `file_name` and the class name as `label`. A frame or a page also has `frame` and `time`.
             `overflow` is there only if it is true.

@@ -34,7 +34,7 @@ def find_label_images(files: Sequence[Path], root: Path, elsewhere: Sequence[Pat
 
     Args:
         files: The image files in `root` and below it.
-        root: The data set's folder. Only the names of folders below it count.
+        root: The dataset's folder. Only the names of folders below it count.
         elsewhere: Further images, none of which is a mask.
 
     Returns:

@@ -1,4 +1,4 @@
-"""Pre-labels as a COCO data set, laid out as CVAT imports it."""
+"""Pre-labels as a COCO dataset, laid out as CVAT imports it."""
 
 import json
 from pathlib import Path

@@ -12,7 +12,7 @@ UNUSED_CLASS = "N/A"  # torchvision's name for the gaps among COCO's ids
 class Labels:
     """Class and keypoint names.
 
-    `names[label]` is a detection's class name, and `ids[label]` its category id in the data set. Index 0 is the
+    `names[label]` is a detection's class name, and `ids[label]` its category id in the dataset. Index 0 is the
     background. `skeleton` holds pairs of indices into `keypoint_names`, counted from 0.
     """
 

@@ -1,4 +1,4 @@
-"""Adapting a model to the bands of a data set's images."""
+"""Adapting a model to the bands of a dataset's images."""
 
 import torch
 from torch import nn

@@ -1,4 +1,4 @@
-"""Adapting a model to the classes and keypoints of a data set."""
+"""Adapting a model to the classes and keypoints of a dataset."""
 
 from dataclasses import replace
 from typing import Any

@@ -77,7 +77,7 @@ def train(
 
     Args:
         model: What `create_model` accepts, or a model object, which is copied and not changed.
-        data: The path of a labelled data set, or a list of paths with one for each round of labels. Or a torch
+        data: The path of a labelled dataset, or a list of paths with one for each round of labels. Or a torch
             Dataset in torchvision's form: an item is an image and a dict with `boxes` and `labels`, and perhaps
             `masks`, `keypoints` and `iscrowd`. Each item is read once, so leave out random transforms and
             `Normalize`.
@@ -89,7 +89,7 @@ def train(
         data_format: The format to read, if the folder holds labels in several.
         weights: The weights to start from, as for `create_model`: "default", a tag, a file, `hf://owner/repo`, or
             None for random ones.
-        epochs: The number of epochs. By default from 7 to 60, and more for a smaller data set.
+        epochs: The number of epochs. By default from 7 to 60, and more for a smaller dataset.
         batch_size: The images in a batch of each process. By default 2, or 1 for under 300 uncropped images.
         lr: AdamW's peak learning rate. By default it follows the model's width and the batch size.
         seed: The seed for new layers, the order of the images and their augmentation. By default 0.

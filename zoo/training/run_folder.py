@@ -41,7 +41,7 @@ class RunRecord:
 
     metadata: Metadata
     recipe: Recipe
-    data: str  # the data set's fingerprint
+    data: str  # the dataset's fingerprint
     frozen: list[str]
     epochs: list[dict[str, Any]] = field(default_factory=list)
     losses: list[float | None] = field(default_factory=list)  # of the epoch under way

@@ -29,7 +29,7 @@ def load_labelled(
     metadata: Metadata,
     data_format: str | None = None,
 ) -> LabelledData | None:
-    """Load the data set on which to measure AP, or return None if `data` is None."""
+    """Load the dataset on which to measure AP, or return None if `data` is None."""
     if data is None:
         if images is not None or max_ap_loss is not None:
             raise ZooError(

@@ -126,11 +126,11 @@ def rpn_depth(section: Section, key: str, channels: int | None) -> int:
 def parsed_config(settings: Settings, datasets: Any) -> ParsedConfig:
     """Add the class names that the first training set implies, since detectron2's files list none."""
     dataset = str(datasets[0] if isinstance(datasets, list) and datasets else datasets)
-    return ParsedConfig(settings, None, _class_names(dataset), f"{dataset}, the data set in its configuration")
+    return ParsedConfig(settings, None, _class_names(dataset), f"{dataset}, the dataset in its configuration")
 
 
 def _class_names(dataset: str) -> tuple[str, ...]:
-    """Return the classes of one of detectron2's built-in data sets, or none for any other."""
+    """Return the classes of one of detectron2's built-in datasets, or none for any other."""
     if dataset.startswith(("coco_2014_", "coco_2017_")):
         return find_labels("coco80").names[1:]
     if dataset.startswith("lvis_v1_"):

@@ -1,4 +1,4 @@
-"""Read the preprocessing and the class names from an mmdetection configuration's test pipeline and data set."""
+"""Read the preprocessing and the class names from an mmdetection configuration's test pipeline and dataset."""
 
 from typing import Any
 
