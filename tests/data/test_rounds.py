@@ -11,6 +11,7 @@ from made_files import CAT, coco, objects, voc, voc_object
 from PIL import Image
 from support import command, mini_file, photo
 
+import zoo
 from zoo.data import load_dataset
 from zoo.data.image_hashes import image_hashes
 

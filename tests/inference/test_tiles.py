@@ -135,4 +135,4 @@ def test_a_hundred_megapixels_with_5000_objects_stay_under_1300_megabytes(tmp_pa
     options = ["--tile", 1112, "--threshold", 0.2, "--format", "coco,csv", "--threads", 1]
     *_, total, peak = python(code, "predict", "a.onnx", "a.jpg", *options, cwd=tmp_path).splitlines()
     print(total, peak)
-    assert int(total.split()[0]) >= 5000 and int(peak) * 1024 < 1.3e9
+    assert int(total.split()[0].replace(",", "")) >= 5000 and int(peak) * 1024 < 1.3e9
