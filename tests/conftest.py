@@ -30,9 +30,9 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)  # a capture makes millions of objects
 
 
-def pytest_runtest_teardown(item):
+def pytest_runtest_logreport(report):
     # The Makefile has glibc keep freed memory, which over the heavy matrix would grow to 11 GB for each process.
-    if item.get_closest_marker("full") and platform.libc_ver()[0] == "glibc":
+    if report.duration > 5 and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
@@ -41,6 +41,11 @@ def private_cache(tmp_path_factory):
     os.environ["RCNN_ZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
     os.environ.pop("RCNN_ZOO_REPO", None)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture(autouse=True)

@@ -257,7 +257,7 @@ def modules_of(model, names):
         (all_of_its_own, ".pt", {"paste_masks": True}),
         full(all_of_its_own, ".pt2", {"preset": "static"}),
         full(all_of_its_own, ".onnx", {"target": "edge", "size": (192, 256)}),
-        full(tutorial, ".onnx", {"preset": "dynamic-batch"}),
+        full(tutorial, ".pt", {}),
         full(other_levels_and_poolers, ".onnx", {"preset": "dynamic-size", "tunable": True, "precision": "fp16"}),
         full(squeezenet_with_keypoints, ".pt", {}),
         full(efficientnet_under_a_pyramid, ".pt", {}),

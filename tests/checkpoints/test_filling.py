@@ -13,7 +13,6 @@ from support import (
     ASTRONAUT,
     BOTH,
     LITE,
-    MINI_BOTH,
     SMALL,
     arrays,
     assert_agree,
@@ -60,9 +59,9 @@ def test_every_set_of_weights_has_a_template_and_they_are_small():
     ],
 )
 def test_sizes_thresholds_and_caps_are_open(settings):
-    predictor = zoo.Predictor(MINI_BOTH, **settings)
+    predictor = zoo.Predictor(BOTH, **SMALL | settings)
     assert predictor.metadata["preset"]["opset"] and predictor.metadata["validation"]["other_weights"]
-    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(MINI_BOTH, **settings), photo()))
+    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(BOTH, **SMALL | settings), photo()))
 
 
 def test_a_name_runs_below_its_own_thresholds():

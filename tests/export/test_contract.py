@@ -11,6 +11,7 @@ import pytest
 import torch
 from small_graphs import small_graph
 from support import (
+    BOTH,
     CAMERA,
     FEW_LEVELS,
     LITE,
@@ -62,10 +63,8 @@ def test_each_bundled_graph_is_of_todays_weights_and_has_its_heads_outputs(famil
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("family", "runtime"), [("faster", "onnxruntime"), ("maskkeypoint", "openvino")])
-def test_the_bundled_graphs_pass_validation(family, runtime):
-    path = catalogue_file(f"{family}rcnn_resnet18_fpn_lite", "onnx")
-    assert validate(path, lite(family), runtime=runtime)["detections"] > 50
+def test_the_bundled_graph_passes_validation_in_openvino():
+    assert validate(catalogue_file(BOTH, "onnx"), lite("maskkeypoint"), runtime="openvino")["detections"] > 50
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

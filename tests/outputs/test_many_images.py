@@ -92,8 +92,8 @@ def test_memory_is_flat_from_200_images_to_2000():
     """
     write_photos(2000)
     build_onnx_from_template(
-        resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=20, box_score_thresh=0.0), Path("a.onnx")
+        resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=8, box_score_thresh=0.0), Path("a.onnx")
     )
     options = ["--threshold", 0, "--threads", 1]
     early, last = map(int, python(code, "predict", "a.onnx", "in", *FORMATS, *options).splitlines()[-1].split())
-    assert Path("out/results.json").stat().st_size > 1e6 and last < 1.05 * early
+    assert len(json.loads(Path("out/results.json").read_text())) >= 2000 and last < 1.05 * early

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from mini_model import narrow_resnet
 from recordings import config_text, images, own_modules, recipe_of, write_checkpoint
 from shapes import write_shapes
 from support import EDGE_OPERATORS, held_out_scores
@@ -30,6 +31,8 @@ FIXED = {"size": (100, 140), "batch": 1}
 EDGE = FIXED | {"target": "edge"}
 BOXES = {"heads": []}
 COARSE = {"skipped_levels": 2}
+
+zoo.register_backbone("resnet_narrow", narrow_resnet)  # a C4 model asks for a ResNet's name
 
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:.*is code")]
 
@@ -52,9 +55,7 @@ def narrowed(spec):
     changes = SMALLEST | {"fpn_channels": 32, "mask_hidden": 32, "num_classes": 4, "rpn_pre_nms_top_n_test": 100}
     changes |= {key: [32] * len(settings[key][:1]) for key in ("box_convs", "box_fcs", "mask_convs")}
     if settings["backbone"].startswith("resnet"):
-        changes["backbone"] = (
-            "resnet18" if settings["backbone_norm"] == "group" or settings["shared_head"] else "narrow_resnet"
-        )
+        changes["backbone"] = "resnet18" if settings["backbone_norm"] == "group" else "resnet_narrow"
     if settings["fpn_extra_levels"] > 1:  # so that the last level has more than one cell
         changes |= {"min_size": 192, "max_size": 256}
     if settings["pad_to_square"]:
@@ -103,7 +104,7 @@ def test_it_exports_as_torchscript_and_every_trained_tensor_gets_a_gradient(shru
     ("case", "settings", "suffix", "options"),
     [
         ("detectron2/group_norm", COARSE, ".onnx", FIXED),
-        ("detectron2/grey_p3_p7", {}, ".onnx", FIXED),
+        ("detectron2/grey_p3_p7", {}, ".onnx", {"size": (100, 140)}),
         ("detectron2/vitdet", COARSE | BOXES, ".onnx", EDGE),
         ("detectron2/vitdet", COARSE, ".pt2", {}),
         ("detectron2/c4", {}, ".onnx", EDGE),

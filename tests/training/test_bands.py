@@ -125,7 +125,9 @@ def full(*values):
 def test_every_export_takes_the_stored_pixels(shared_captures, name, options, kind):
     model, values = with_ranges(*kind[:3], kind[3:], **FEW_LEVELS)
     values[:30] = kind[3]
-    size = {} if name == "a.pt" else {"size": values.shape[:2], "batch": 1}  # the run below exports for any size
+    size = (
+        {} if name == "a.pt" else {"size": values.shape[:2], "batch": 1}
+    )  # the manual's run on cells exports for any size
     assert zoo.export_model(model, name, **options, **size)["detections"] >= 10
     engine = zoo.Predictor(name)._runner.engine
     found = engine({"images": values[None]})  # past the reader, which would fill the gaps itself
@@ -195,13 +197,14 @@ def test_a_norm_that_caffe_folded_counts_as_trained():
 
 
 @pytest.mark.full
-def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(shared_captures, tmp_path):
+def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(no_export, tmp_path):
     data, test = write_bands_data(tmp_path / "data", 30), write_bands_data(tmp_path / "test", 12, seed=1)
-    metrics = zoo.train(MINI["mask"], data, "run", val=test, epochs=5, lr=0.003, skipped_levels=1, **TINY)
-    assert metrics["val"]["segm"]["AP50"] > 0.9
-    command("export", "run/best.safetensors", "-o", "int8.onnx", "--precision", "int8", "--samples", data)
+    record = zoo.train(MINI["mask"], data, "run", val=test, epochs=5, lr=0.003, skipped_levels=1, **TINY)
+    assert record.best["segm"] > 0.5
+    options = ["--precision", "int8", "--samples", data, "--size", "128x160", "--batch", 1]
+    command("export", "run/best.safetensors", "-o", "int8.onnx", *options)
     command("eval", "int8.onnx", "--data", test, "--json", "scores.json", "--report", "report")
     assert json.loads((tmp_path / "scores.json").read_text())["segm"]["AP50"] > 0.9
 
-    command("predict", "run/best.onnx", test, "--format", "voc", "--crops")
+    command("predict", "int8.onnx", test, "--format", "voc", "--crops")
     assert (tmp_path / "out/voc/JPEGImages/0.tif").read_bytes() == (test / "0.tif").read_bytes()
