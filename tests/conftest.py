@@ -27,13 +27,15 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through all that torch has imported
-    gc.set_threshold(20_000)  # a capture makes millions of objects
+    gc.set_threshold(200_000, 50, 100)  # a capture makes millions of objects
 
 
 def pytest_runtest_logreport(report):
     # The Makefile has glibc keep freed memory, which over the heavy matrix would grow to 11 GB for each process.
-    if report.duration > 5 and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if report.duration > 4:
+        gc.collect()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="session", autouse=True)

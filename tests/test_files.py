@@ -87,7 +87,7 @@ def test_an_export_that_was_killed_leaves_no_draft_after_the_same_command(tmp_pa
         import os
         from zoo.cli import main
         from zoo.export import export_model
-        export_model._validated = lambda *_: os._exit(9)
+        export_model._validate = lambda *_: os._exit(9)
         main()
     """
     assert python(code, *arguments, check=False).returncode == 9

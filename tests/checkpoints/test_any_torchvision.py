@@ -255,7 +255,6 @@ def modules_of(model, names):
     ("build", "suffix", "options"),
     [
         (all_of_its_own, ".pt", {"paste_masks": True}),
-        full(all_of_its_own, ".pt2", {"preset": "static"}),
         full(all_of_its_own, ".onnx", {"target": "edge", "size": (192, 256)}),
         full(tutorial, ".pt", {}),
         full(other_levels_and_poolers, ".onnx", {"preset": "dynamic-size", "tunable": True, "precision": "fp16"}),

@@ -12,8 +12,8 @@ DISTINCT = ["fasterrcnn_mobilenet_v3_large_320_fpn", "keypointrcnn_resnet50_fpn"
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "suffix"),
-    # test_targets.py has a ResNet-50 as TorchScript.
-    [(DISTINCT[0], ".pt")] + [(name, ".onnx") for name in DISTINCT],
+    # test_targets.py has the last in both formats.
+    [(DISTINCT[0], ".pt")] + [(name, ".onnx") for name in DISTINCT[:2]],
 )
 def test_each_architecture_passes_validation(tmp_path, name, suffix):
     assert zoo.export_model(conditioned(name, **SMALLEST), tmp_path / f"a{suffix}")["detections"] >= 25

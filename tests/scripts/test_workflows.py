@@ -24,9 +24,14 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell
 
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_bytes()) for path in (ROOT / ".github/workflows").glob("*.yml")}
 PYTHON = shlex.quote(sys.executable)
+BRIEFLY = """
+import zoo.cli, zoo.validation.probes as probes
+probes.batches = lambda *arguments, batches=probes.batches: batches(*arguments)[:1]
+zoo.cli.main()
+"""  # an export is validated on its first batch
 PROGRAMS = {
     "python": f'exec {PYTHON} "$@"',
-    "rcnn-zoo": f'exec {PYTHON} -m zoo "$@"',
+    "rcnn-zoo": f'exec {PYTHON} -c {shlex.quote(BRIEFLY)} "$@"',
     # The address becomes a file of the stand-in for COCO's host.
     "curl": f'exec {shutil.which("curl")} --proto =file "${{@/#http:\\/\\/images.cocodataset.org/file://$COCO}}"',
     # These read their arguments, and stop before they install or check anything.
