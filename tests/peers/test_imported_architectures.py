@@ -78,6 +78,8 @@ def shrunk(monkeypatch):
         monkeypatch.setitem(sizes.REGNETS, "pycls/regnetx_4.0gf", sizes.RegNetSize(5, 16, 28, 2, 8))
         monkeypatch.setitem(sizes.HRNETS, "hrnetv2_w18", "18_small")
         model = build(ResolvedModel(Metadata.unlabelled("shrunk", spec), {}))
+        if spec.to_dict()["shared_head"]:  # a registered backbone keeps the stage that nothing reads
+            model.backbone.body.layer4.requires_grad_(False)
         condition(model, image_for(model) / 255)
         return model
 
