@@ -123,6 +123,7 @@ def _with_categories(metadata: Metadata, file: LabelFile, path: Path) -> Metadat
     if has_unique_names and (has_all_known_names or file_names <= known_names):
         return _with_ids(metadata, dict(categories))
 
+    # Names do not decide. The other projects number the rows in order, and torchvision's users may also use the ids.
     if metadata.origin != "mmdetection":
         categories.sort(key=lambda category: category[1])
     num_rows = metadata.spec.num_classes

@@ -45,11 +45,15 @@ class Match(NamedTuple):
 
 
 class FileIndex:
-    """An index of files by the tail of their path, with or without the suffix, ignoring case."""
+    """An index of files by the tail of their path, with or without the suffix, ignoring case.
+
+    The tails of day1/a.ome.tif are that and a.ome.tif. Each is also indexed without .tif and without .ome.tif.
+    """
 
     def __init__(self, files: Iterable[Path], root: Path) -> None:
         self._by_tail: dict[str, list[Path]] = defaultdict(list)
         self._split_of_folder: dict[Path, str | None] = {}
+        # What `_group_by_folder` returned, by its arguments.
         self._grouped_cache: dict[tuple, tuple[bool, dict[tuple[Path, bool], list[Path]]]] = {}
         parts_above_root = max(len(root.parts) - 1, 0)
         for path in files:
@@ -94,6 +98,7 @@ class FileIndex:
         if len(self._by_tail[tail]) > 1:
             self._grouped_cache[key] = is_exact, by_folder
         target = query.label_file or query.folder / query.names[0]
+        # Go up from the labels' own folder. There, files directly in it come before those in its subfolders.
         for folder in (*target.parents, Path()):
             is_target_folder = folder == target.parent
             if paths := by_folder.get((folder, is_target_folder)) or by_folder.get((folder, False)):
