@@ -187,7 +187,7 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize(
     ("build", "not_shown"),
     [
-        (tutorial, {}),
+        full(tutorial, {}),
         (resnet_with_one_map, {"anchor_sizes": [[32, 64, 128]], "size_divisible": 1}),
         (other_levels_and_poolers, None),
         (

@@ -73,6 +73,7 @@ def test_objects_are_joined_across_seams_with_their_masks_and_keypoints(pastes):
         assert (mask & wanted).sum() > 0.95 * (mask | wanted).sum()
 
 
+@pytest.mark.full
 def test_people_that_the_whole_image_hides_are_found_in_tiles():
     canvas = np.full((700, 1500, 3), 114, np.uint8)
     corners = np.array([[30, 40], [470, 300], [1390, 590]])

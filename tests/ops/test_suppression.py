@@ -34,6 +34,7 @@ def test_nms_equals_torchvisions(nms, count, seed):
     assert_all_give(nms, (boxes, scores), torchvision.ops.nms(boxes, scores, 0.5))
 
 
+@pytest.mark.full
 @given(count=st.integers(0, 600), seed=st.integers(0, 999))
 @example(count=0, seed=0)
 def test_batched_nms_equals_torchvisions_for_any_ids(batched_nms, count, seed):

@@ -31,6 +31,7 @@ def state(folder):
     return safetensors.torch.load_file(folder / "resume.state")
 
 
+@pytest.mark.full
 def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch):
     name, kinds = MINI_BOTH, ["bbox", "segm", "keypoints"]
     monkeypatch.chdir(tmp_path)

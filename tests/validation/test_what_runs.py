@@ -69,6 +69,7 @@ def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, 
     assert "in the graph that Predictor rewrites it into" in refusal("validate", path, "--against", MINI_BOTH)
 
 
+@pytest.mark.full
 def test_a_file_whose_quicker_graph_fails_runs_as_it_is_written(tmp_path, monkeypatch):
     break_the_rewriting(monkeypatch)
     path, report = validated_file(tmp_path)
