@@ -32,6 +32,8 @@ LITE = [name for name in NAMES if name.endswith("lite")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
 PHOTOS = [read_image(path) for path in PATHS]
+BATCH_SIZES = (1, 2, 4, 8)
+IMAGE_WIDTHS = range(500, 831, 33)  # the first is the cold start, and ten are new
 AGAINST = {
     "eager": "tv-eager",
     "script": "tv-script",
@@ -114,11 +116,12 @@ def shapes() -> None:
     def row(kind: str) -> list[object]:
         path = our_file(SHARED, name, kind) if kind else name
         source = path if kind else zoo.create_model(name)
-        sides = {str(size): zoo.Predictor(source, batch_size=size, threads=THREADS) for size in (1, 2, 4, 8)}
-        batches = [timing.milliseconds / 8 for timing in interleaved(sides, [PHOTOS[:1] * 8], rounds=2).values()]
+        sides = {str(size): zoo.Predictor(source, batch_size=size, threads=THREADS) for size in BATCH_SIZES}
+        images = PHOTOS[:1] * max(BATCH_SIZES)
+        batches = [timing.milliseconds / len(images) for timing in interleaved(sides, [images], rounds=2).values()]
         predictor, stalls = zoo.Predictor(source, threads=THREADS), []
-        for step in range(11):  # the first is the cold start
-            image, seconds = np.array(Image.fromarray(PHOTOS[0]).resize((500 + 33 * step, 480))), []
+        for width in IMAGE_WIDTHS:
+            image, seconds = np.array(Image.fromarray(PHOTOS[0]).resize((width, 480))), []
             for _ in range(3):
                 began = time.perf_counter()
                 predictor(image)
@@ -131,7 +134,7 @@ def shapes() -> None:
             f"{stalls[0]:.2f}×",
         ]
 
-    header = ["", *(f"batch {size}" for size in (1, 2, 4, 8)), "worst of ten new sizes", "first call"]
+    header = ["", *(f"batch {size}" for size in BATCH_SIZES), "worst of ten new sizes", "first call"]
     print_table(f"{name}: time for an image, and cold against warm calls", header, map(row, ("", "script", "fp32")))
 
 

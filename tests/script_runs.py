@@ -1,32 +1,38 @@
 """Running the project's scripts as they are called, on small stand-ins."""
 
 import ast
+import copy
 import importlib
 import json
+import os
 import runpy
 import shutil
 import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 from made_files import text, voc, voc_object
+from mini_model import CHECKPOINT
 from PIL import Image
 from pycocotools import mask as coco_masks
 from shapes import write_shapes
-from support import ASTRONAUT, BOTH, CAMERA, ROOT, photo
+from support import ASTRONAUT, BOTH, CAMERA, MINI, ROOT, mini, photo
+from twins import torchvision_lite
 
 import zoo
 from zoo.evaluation.scoring import COCO_KEYPOINTS
+from zoo.files import sha256
+from zoo.registry import catalogue
+from zoo.resolving.resolve import resolve
 
 REFERENCE = """
-from twins import torchvision_lite
+from script_runs import reference_model as build
 
 NAMES = ["fasterrcnn_resnet18_fpn_lite"]
-
-
-def build(name):
-    return torchvision_lite(name.partition("rcnn")[0], min_size=128, max_size=160, rpn_post_nms_top_n_test=30)
 """
 
 
@@ -67,6 +73,25 @@ def run_script(script, *arguments):
     return 0
 
 
+@contextmanager
+def mini_as_lite():
+    """Let the lite models' names stand for the mini model, in this process.
+
+    Inside it, call nothing that caches a lite model, such as `support.lite` or `write_people`.
+    """
+    specs = {f"{family}rcnn_resnet18_fpn_lite": resolve(path).metadata.spec for family, path in MINI.items()}
+    real_spec = catalogue._catalogue_spec
+    weights = {"file": str(CHECKPOINT), "sha256": sha256(CHECKPOINT)}
+    manifests = tuple(replace(each, **weights) if each.file else each for each in catalogue.manifests())
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as own_cache,
+        patch.dict(os.environ, RCNN_ZOO_CACHE=own_cache),
+        patch.object(catalogue, "_catalogue_spec", lambda name: specs.get(name) or real_spec(name)),
+        patch.object(catalogue, "manifests", lambda: manifests),
+    ):
+        yield
+
+
 @cache
 def _person(number):
     """Return a photo, and the model-labelled person in it."""
@@ -100,8 +125,19 @@ def write_people(folder, *files, count=4):
         file.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
 
 
+def reference_model(name):
+    """Return torchvision's twin of a lite model, at a small size. The mini model stands for any other."""
+    family = name.partition("rcnn")[0]
+    return copy.deepcopy(_small_twin(family) if name.endswith("lite") else mini(family))
+
+
+@cache
+def _small_twin(family):
+    return torchvision_lite(family, min_size=128, max_size=160, rpn_post_nms_top_n_test=30)
+
+
 def write_reference(shared):
-    """Write a stand-in for the module of reference models, in which each is a small lite one."""
+    """Write a stand-in for the module of reference models."""
     text(shared / "reference/reference.py", REFERENCE)
 
 

@@ -8,16 +8,17 @@ import shutil
 import subprocess
 import sys
 import time
+import timeit
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import create_autospec
 
 import pytest
 import torch
 from made_files import text
-from script_runs import Code, copy_script, run_script, write_data_sets, write_reference
+from script_runs import Code, copy_script, mini_as_lite, run_script, write_data_sets, write_reference
 from shapes import TINY
-from support import LITE, ROOT, SMALL, linux_only
+from support import LITE, MINI, ROOT, linux_only
 from twins import torchvision_lite
 
 import zoo
@@ -32,16 +33,36 @@ from zoo.training import epochs, run
 pytestmark = [pytest.mark.full, linux_only, pytest.mark.filterwarnings("ignore")]
 
 
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    """Return a folder of datasets and reference models, which the benchmarks only read."""
+    folder = tmp_path_factory.mktemp("shared")
+    write_data_sets(folder / "data")
+    write_reference(folder)
+    return folder
+
+
 @pytest.fixture
-def benchmark(tmp_path, monkeypatch, capsys, brief_validation):
+def mini_models(stand_ins):
+    """The real lite model first labels the stand-ins."""
+    with mini_as_lite():
+        yield
+
+
+def time_once(candidates, inputs, rounds):
+    """Stand in for `interleaved`, with one call of each candidate."""
+    seconds = {name: timeit.timeit(partial(call, inputs[0]), number=1) for name, call in candidates.items()}
+    return {name: timing.Timing(1000 * each, 0) for name, each in seconds.items()}
+
+
+@pytest.fixture
+def benchmark(stand_ins, tmp_path, monkeypatch, capsys, brief_validation):
     """Return a function that runs a copy of a benchmark, with other constants, and returns what it printed."""
     shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("web", "node"))
-    write_data_sets(tmp_path / "shared/data")
-    write_reference(tmp_path / "shared")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "shared").symlink_to(stand_ins)
     monkeypatch.chdir(tmp_path)
-    interleaved = timing.interleaved
-    monkeypatch.setattr(timing, "interleaved", lambda sides, inputs, rounds: interleaved(sides, inputs[:1], 1))
+    monkeypatch.setattr(timing, "interleaved", create_autospec(timing.interleaved, side_effect=time_once))
 
     def run_benchmark(name, *arguments, **constants):
         assert run_script(copy_script(f"benchmarks/{name}", tmp_path, **constants), *arguments) == 0
@@ -62,7 +83,7 @@ def quick_exports(monkeypatch):
             model = ResolvedModel(model._metadata, {key: each.numpy() for key, each in model.state_dict().items()})
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         model = model if isinstance(model, ResolvedModel) else resolve(model)
-        build_onnx_from_template(resolve(LITE["mask"], **SMALL) if why_no_template(model) else model, path)
+        build_onnx_from_template(resolve(MINI["mask"]) if why_no_template(model) else model, path)
         return {"detections": 1, "warnings": []}
 
     monkeypatch.setattr(zoo, "export_model", fill)
@@ -70,7 +91,7 @@ def quick_exports(monkeypatch):
 
 @pytest.fixture
 def quick_runs(monkeypatch):
-    """Scripts that a benchmark starts run in this process, one at a time, and train for one epoch."""
+    """Scripts that a benchmark starts run in this process, one at a time, and train one epoch with no state saved."""
     real_run, train = subprocess.run, zoo.train
 
     def run_here(command, **options):
@@ -83,6 +104,7 @@ def quick_runs(monkeypatch):
 
     monkeypatch.setattr(subprocess, "run", run_here)
     monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr(epochs.Epochs, "_save", lambda _: None)
     short = {"epochs": 1, "time": None}
     monkeypatch.setattr(zoo, "train", lambda *arguments, **options: train(*arguments, **TINY | options | short))
 
@@ -107,28 +129,29 @@ def test_speed_and_its_files(benchmark):
 
     for kind in ("fp32.onnx", "int8.onnx", "script.pt"):  # the other parts take a Mask R-CNN's files
         shutil.copy(f"out/bench/{name}.{kind}", f"out/bench/{LITE['mask']}.{kind}")
-    with patch.object(zoo, "create_model", partial(zoo.create_model, min_size=64, rpn_post_nms_top_n_test=5)):
-        printed = benchmark("speed.py", "shared", "shapes", "accuracy", NAMES=[LITE["mask"]], LITE=[])
-    assert "| script |" in printed and re.search(r"\| int8 \| 4 \| 0\.[1-9]", printed)
+    with mini_as_lite():
+        assert "| script |" in benchmark("speed.py", "shared", "shapes", BATCH_SIZES=(2,), IMAGE_WIDTHS=(500, 533))
+    printed = benchmark("speed.py", "shared", "accuracy", NAMES=[LITE["mask"]], LITE=[])
+    assert re.search(r"\| int8 \| 4 \| 0\.[1-9]", printed)
 
 
 @pytest.mark.parametrize(
     ("part", "row"),
     [("onnx", "| opencv, edge |"), ("tflite", "LiteRT on 4 images"), ("resnet50", "Peak memory of the edge file")],
 )
-def test_runtimes(benchmark, quick_exports, part, row, monkeypatch):
+def test_runtimes(benchmark, mini_models, quick_exports, part, row, monkeypatch):
     monkeypatch.setattr(model_files, "write_model_file", lambda model, path, *_, **__: zoo.export_model(model, path))
-    assert row in benchmark("runtimes.py", "shared", part, LITE_SETTINGS=SMALL | {"box_detections_per_img": 5})
+    assert row in benchmark("runtimes.py", "shared", part, LITE_SETTINGS={"box_detections_per_img": 5})
 
 
-def test_compatibility(benchmark, quick_exports, monkeypatch):
+def test_compatibility(benchmark, mini_models, quick_exports, monkeypatch):
     monkeypatch.setattr(concurrent.futures, "ProcessPoolExecutor", lambda *_: concurrent.futures.ThreadPoolExecutor(1))
     page = text(Path("docs/compatibility.md"), (ROOT / "docs/compatibility.md").read_text("utf-8"))
     benchmark("compatibility.py", MODELS=[LITE["faster"]], PRESETS=("dynamic",))
     assert page.read_text("utf-8").splitlines()[-1].count("✓") == 4
 
 
-def test_costs(benchmark, monkeypatch):
+def test_costs(benchmark, mini_models, monkeypatch):
     monkeypatch.setattr(zoo, "list_models", lambda: [LITE["faster"], "fasterrcnn_mobilenet_v3_large_320_fpn"])
     monkeypatch.setattr(costs, "COSTS", Path("costs.json"))
     benchmark("costs.py", ENOUGH_SECONDS=1e-9)
@@ -152,15 +175,15 @@ def test_large_image(benchmark):
 
 
 @pytest.mark.further_environment
-def test_tiles(benchmark):
+def test_tiles(benchmark, mini_models):
     assert re.search(r"SAHI, with NMS \| [01]\.", benchmark("tiles.py", "shared", 0, SIDE=2))
 
 
-def test_video(benchmark):
+def test_video(benchmark, mini_models):
     assert re.search(r"\| [\d.]+ \| [\d.]+ \| \d+% \|", benchmark("video.py", 2, SIZE=(120, 160)))
 
 
-def test_training(benchmark, quick_runs):
+def test_training(benchmark, mini_models, quick_runs):
     assert re.findall(r"\| (\w+) \| 3 \|", benchmark("training.py", "shared", 3)) == ["facades", "bccd", "tubes"]
 
 

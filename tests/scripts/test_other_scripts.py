@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +20,16 @@ import torch
 from made_files import text
 from PIL import Image
 from recordings import RECORDED, config_text, write_checkpoint
-from script_runs import copy_script, run_script, write_data_sets, write_people, write_reference
+from script_runs import copy_script, mini_as_lite, run_script, write_data_sets, write_people, write_reference
 from shapes import TINY
-from support import BOTH, LITE, ROOT, SMALL, command, linux_only, small
+from support import BOTH, LITE, ROOT, SMALL, command, linux_only, mini
 
 import zoo
 from zoo import cli
 from zoo.data import load_dataset
 from zoo.export.from_template import build_onnx_from_template
 from zoo.resolving.resolve import resolve
-from zoo.training import run
+from zoo.training import epochs, run
 
 full = pytest.mark.full
 
@@ -61,7 +62,8 @@ def test_an_example_trains_and_scores_both_files(script, tmp_path, monkeypatch):
         run, "finish", lambda *_: build_onnx_from_template(resolve("run/best.safetensors"), Path("run/best.onnx"))
     )
     train, *others = map(str.split, Path("commands").read_text().splitlines())
-    command(*train, *(f"--set={key}={value}" for key, value in TINY.items()))
+    with mini_as_lite():
+        command(*train, *(f"--set={key}={value}" for key, value in TINY.items()))
     for arguments in others:
         command(*arguments)
     assert ["bbox" in json.loads(path.read_text()) for path in Path("run").glob("test.*.json")] == [True, True]
@@ -91,10 +93,9 @@ def test_the_tutorials_shapes_are_a_data_set():
 
 
 @full
-def test_the_readmes_images_are_drawn(tmp_path, monkeypatch):
-    predictor = zoo.Predictor
-    monkeypatch.setattr(zoo, "Predictor", lambda name, **options: predictor(name, min_size=96, **options))
-    assert run_script(copy_script("docs/output.py", tmp_path, HEIGHT=120)) == 0
+def test_the_readmes_images_are_drawn(tmp_path):
+    with mini_as_lite():
+        assert run_script(copy_script("docs/output.py", tmp_path, HEIGHT=120)) == 0
     assert [Image.open(f"docs/{name}.jpg").size for name in ("output", "jobs")] == [(1536, 512), (360, 120)]
 
 
@@ -109,8 +110,8 @@ def test_the_recipe_of_the_bundled_weights_runs_with_its_readmes_options(monkeyp
     write_people(Path("coco/train2017"), files[0], count=3)
     text(files[1], json.dumps(json.loads(files[0].read_text()) | {"images": [], "annotations": []}))
     text(Path("ids.txt"), "1\n2\n")
-    train = zoo.train
-    monkeypatch.setattr(zoo, "train", lambda *arguments, **options: train(*arguments, **options, **TINY, epochs=1))
+    monkeypatch.setattr(zoo, "train", partial(zoo.train, **TINY, epochs=1, crop=128))
+    monkeypatch.setattr(epochs.Epochs, "_save", lambda _: None)
     monkeypatch.setattr(run, "finish", lambda *_: {})
     start = ROOT / "weights/resnet18_fpn_lite.safetensors"
     options = ["--images", "coco", "--start", start, "--output", "out/weights", "--ids", "ids.txt"]
@@ -156,6 +157,7 @@ def test_a_release_is_recorded(tmp_path, monkeypatch):
             (shutil.copytree if verb == "publish" else shutil.copy)(earlier / output, output)
 
     monkeypatch.setattr(cli, "main", main)
+    monkeypatch.setattr(zoo, "list_models", lambda _: [BOTH])
     monkeypatch.setattr(run, "finish", lambda *_: {})
     monkeypatch.setattr(torch.cpu, "get_capabilities", torch.cpu.get_capabilities)  # the script replaces it
     exports = {"faster.onnx": "", "mask.preset.onnx": "--preset preset.yaml"}  # a .pt2 takes long to load
@@ -187,7 +189,7 @@ def test_a_peers_results_are_compared(peers, capsys):
 @linux_only
 def test_a_peer_is_timed(peers, tmp_path, capsys):
     text(Path("time-mask/seconds.json"), "[1, 2, 2]")
-    zoo.save_model(small("mask"), "time-mask/model.pth")
+    zoo.save_model(mini("mask"), "time-mask/model.pth")
     copy_script("benchmarks/printing.py", tmp_path)
     script = copy_script("benchmarks/imported.py", tmp_path, CASES=[("detectron2", "mask")])
     assert run_script(script, peers, "shared") == 0

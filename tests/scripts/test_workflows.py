@@ -10,11 +10,12 @@ import sys
 import sysconfig
 import tomllib
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import yaml
 from made_files import text
-from script_runs import run_script, write_people
+from script_runs import mini_as_lite, run_script, write_people
 from stand_in import TOKEN, serving
 from support import BOTH, LITE, ROOT
 
@@ -24,13 +25,27 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell
 
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_bytes()) for path in (ROOT / ".github/workflows").glob("*.yml")}
 PYTHON = shlex.quote(sys.executable)
-BRIEFLY = """
-import zoo.cli, zoo.validation.probes as probes
-probes.batches = lambda *arguments, batches=probes.batches: batches(*arguments)[:1]
-zoo.cli.main()
-"""  # an export is validated on its first batch
+BRIEFLY = f"""
+import sys
+sys.path.append({str(ROOT / "tests")!r})
+import script_runs, sharing, zoo.cli
+with script_runs.mini_as_lite(), sharing.briefly_validated():
+    zoo.cli.main()
+"""
+# pytest reads its arguments and names the files that it would run, without importing them.
+NAME_TEST_FILES = """
+import sys, pytest
+class Names:
+    def pytest_make_collect_report(self, collector):
+        if isinstance(collector, pytest.Module):
+            print(collector.nodeid)
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+status = pytest.main([*sys.argv[1:], "--collect-only", "--noconftest", "--capture=no"], [Names()])
+sys.exit(status != pytest.ExitCode.NO_TESTS_COLLECTED)
+"""
 PROGRAMS = {
-    "python": f'exec {PYTHON} "$@"',
+    # A script is only noted, for the test to run in its own process, which has torch loaded.
+    "python": f'case $1 in *.py) echo "$@" > noted;; *) exec {PYTHON} "$@";; esac',
     "rcnn-zoo": f'exec {PYTHON} -c {shlex.quote(BRIEFLY)} "$@"',
     # The address becomes a file of the stand-in for COCO's host.
     "curl": f'exec {shutil.which("curl")} --proto =file "${{@/#http:\\/\\/images.cocodataset.org/file://$COCO}}"',
@@ -38,8 +53,7 @@ PROGRAMS = {
     **{name: f'exec {PYTHON} -m {name} "$@" --help' for name in ("pip", "playwright", "ruff", "mypy")},
     "lint-imports": f'exec {shlex.quote(sysconfig.get_path("scripts"))}/lint-imports "$@" --help',
     "npm": 'test "$1" = ci -a -f package-lock.json',
-    # Its status is 5 if a file skips itself, as Core ML's does without that extra.
-    "pytest": f'{PYTHON} -m pytest "$@" --collect-only -qq || test $? = 5',
+    "pytest": f'exec {PYTHON} -c {shlex.quote(NAME_TEST_FILES)} "$@"',
 }
 
 
@@ -82,7 +96,7 @@ def test_the_release_lists_every_official_model(tmp_path):
 
 @pytest.mark.full
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("unzip")), reason="needs curl and unzip")
-def test_the_release_fetches_coco_and_verifies_a_model(tmp_path):
+def test_the_release_fetches_coco_and_verifies_a_model(tmp_path, monkeypatch, capsys, brief_validation):
     coco, checkout = tmp_path / "coco", tmp_path / "checkout"
     write_people(coco / "val2017", coco / "annotations/person_keypoints_val2017.json", count=2)
     shutil.make_archive(tmp_path / "host/zips/val2017", "zip", coco, "val2017")
@@ -90,9 +104,12 @@ def test_the_release_fetches_coco_and_verifies_a_model(tmp_path):
     checkout.mkdir()
     (checkout / "weights").symlink_to(ROOT / "weights")
     values = {"NAME": LITE["keypoint"], "KIND": "person_keypoints"}
-    printed = run_job("release", "verify", checkout, tmp_path, values, COCO=str(tmp_path / "host"))
+    run_job("release", "verify", checkout, tmp_path, values, COCO=str(tmp_path / "host"))
+    (checkout / LITE["keypoint"]).unlink()  # the job's last step leaves this marker, after the script
+    monkeypatch.chdir(checkout)
+    assert run_script(*(checkout / "noted").read_text().split()) == 0
+    printed = capsys.readouterr().out
     assert re.search(r"agree with eager.*bbox AP (1|0\.[89]).*keypoints AP", printed, re.S)
-    assert (checkout / LITE["keypoint"]).exists()
 
 
 @pytest.mark.full
@@ -115,15 +132,14 @@ def test_the_test_workflows_programs_accept_their_arguments(job, tmp_path):
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 @pytest.mark.parametrize(("labels", "passes"), [("person", False), ("lvis", True)])
-def test_a_model_is_held_to_its_ap_unless_that_is_for_lvis(labels, passes, tmp_path, monkeypatch, capsys):
+def test_a_model_is_held_to_its_ap_unless_that_is_for_lvis(labels, passes, tmp_path, capsys):
     name = LITE["faster"]
-    write_people(tmp_path / "val2017", tmp_path / "annotations/instances_val2017.json", count=2)
-    manifest = replace(catalogue.manifests_of(name)[0], labels=labels, models={name: {"bbox": 1.1}})
-    monkeypatch.setattr(catalogue, "manifests", lambda: (manifest,))
-    monkeypatch.setenv("RCNN_ZOO_CACHE", str(tmp_path / "cache"))
-    status = run_script(
-        ROOT / "weights/verify.py", name, tmp_path / "annotations/instances_val2017.json", "--images", 1
-    )
+    annotations = tmp_path / "annotations/instances_val2017.json"
+    write_people(tmp_path / "val2017", annotations, count=2)
+    with mini_as_lite():
+        manifest = replace(catalogue.manifests_of(name)[0], labels=labels, models={name: {"bbox": 1.1}})
+        with patch.object(catalogue, "manifests", lambda: (manifest,)):
+            status = run_script(ROOT / "weights/verify.py", name, annotations, "--images", 1)
     assert "agree with eager" in capsys.readouterr().out
     assert status == 0 if passes else "on 1 images; the manifest has 1.100" in status
 
