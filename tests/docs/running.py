@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import chdir, contextmanager, redirect_stdout
 from fnmatch import fnmatch
@@ -24,6 +25,7 @@ import numpy as np
 import torch
 from clips import write_clip
 from drawn_bands import disc_feature, drawn_image, save_bands, write_features
+from lite_graphs import from_any_template
 from PIL import Image
 from recordings import write_checkpoint
 from shapes import write_shapes
@@ -32,6 +34,7 @@ from support import ASTRONAUT, LITE, ROOT, command, photo
 
 import zoo
 
+LARGE_FILE = 10**6  # bytes, from which the steps share a file by a link
 CLASSES = ["person", "bicycle", "car"]
 EIGHTY_CLASSES = [f"class {number}" for number in range(80)]
 CLASS_BIASES = ("roi_heads.box_predictor.cls_score.bias", "roi_head.bbox_head.fc_cls.bias")
@@ -88,12 +91,16 @@ INPUTS_BY_PAGE = {
 
 @contextmanager
 def shortened():
-    """Cut the repetitions that no page states. tests/validation and tests/training run them in full.
+    """Cut the repetitions that no page states. tests/validation, tests/training and tests/export run them in full.
 
+    A run keeps no state to resume from, and draws its curves only at the end.
     Training's clock goes on by a second at each reading, so `--time 10s` is the same few steps on any machine.
     """
     with (
         briefly_validated(),
+        mock.patch("zoo.export.onnx_presets._from_template", from_any_template),
+        mock.patch("zoo.training.epochs.Epochs._save"),
+        mock.patch("zoo.training.epochs.write_progress"),
         mock.patch("zoo.training.epochs.time", SimpleNamespace(monotonic=count().__next__)),
     ):
         yield
@@ -138,7 +145,7 @@ class Reader:
         named = [path for path in self.writers if any(_is_named(path, word) for word in step.words)]
         identity = step, frozenset(self.writers[path] for path in named)
         if identity in self.done:
-            shutil.copytree(self.done[identity].copies, self.folder, dirs_exist_ok=True)
+            _share(self.done[identity].written, self.done[identity].copies, self.folder)
         else:
             self.done[identity] = self._really_run(step)
         self.writers |= dict.fromkeys(self.done[identity].written, identity)
@@ -155,11 +162,11 @@ class Reader:
         ):
             _execute(step)
         written = [path for path, time in _write_times(self.folder).items() if time != before.get(path)]
-        copies = self.store / str(len(self.done))
-        copies.mkdir()
-        for path in written:
-            (copies / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(self.folder / path, copies / path)
+        for path in before.keys() & written:
+            if (self.folder / path).stat().st_nlink > 1:  # it was changed in place, and with it an earlier step's copy
+                self.done.pop(self.writers[path], None)
+        copies = Path(tempfile.mkdtemp(dir=self.store))
+        _share(written, self.folder, copies)
         return Outcome(printed.getvalue(), written, [call.args[0] for call in made.call_args_list], copies)
 
 
@@ -178,6 +185,17 @@ def _execute(step):
                 print(*sorted(path.name for path in Path(folder).iterdir() if not path.name.startswith(".")))
             case _:
                 raise AssertionError(f"the tests cannot run {step.code}")
+
+
+def _share(paths, source, target):
+    """Put files of one folder in the same places in another."""
+    for path in paths:
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        (target / path).unlink(missing_ok=True)
+        if (source / path).stat().st_size >= LARGE_FILE:
+            (target / path).hardlink_to(source / path)
+        else:
+            shutil.copy2(source / path, target / path)
 
 
 def _is_named(path, word):

@@ -11,7 +11,7 @@ from support import ROOT
 
 import zoo
 
-pytestmark = pytest.mark.xdist_group("site")  # so that it is built once
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("site")]  # so that it is built once
 
 PHONE = {"width": 390, "height": 800}
 CUT_OFF_CELLS = """() => [...document.querySelectorAll("td, td code")]
@@ -37,7 +37,6 @@ def test_the_site_builds_strictly_with_every_public_name(site):
         assert [name for name in module.__all__ if f'id="{module.__name__}.{name}"' not in html] == []
 
 
-@pytest.mark.full
 def test_search_and_tables_work_from_disk_on_a_phone(site):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium and not os.environ.get("CI"):

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from claims import holds
 from markdown.extensions.toc import slugify
-from running import Reader, steps_of
+from running import LARGE_FILE, Reader, steps_of
 from support import ROOT
 
 from zoo.cli import app
@@ -25,8 +25,8 @@ pytestmark = pytest.mark.xdist_group("docs")  # so that the pages share their st
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = ("CHANGELOG.md", "models/README.md", "weights/README.md")
-# In the released manuals, the examples of custom-models and evaluating are on the pages architecture and data.
-QUICK = ("architecture", "class-names", "custom-models", "data", "detectron2", "evaluating", "images", "index", "ops")
+# In the released manuals, the examples of custom-models are on the page architecture.
+QUICK = ("architecture", "class-names", "custom-models", "detectron2", "images", "index", "ops")
 RUN = ("sh", "python")
 FILE_NAME = r"[\w*][\w./*-]*\.(?:jpg|png|tif|mp4|json|csv|html|txt|yaml|onnx|pt|pth|safetensors)\b"
 NOTHING_FOUND = r"\[\]|\(0,|Size\(\[0|\bnan\b"
@@ -172,6 +172,17 @@ def test_a_step_is_run_again_only_if_a_file_that_it_names_came_from_another_step
     first = read_after_writing(1, tmp_path / "first")
     assert read_after_writing(1, tmp_path / "same") is first
     assert read_after_writing(2, tmp_path / "other").printed == "2\n"
+
+
+def test_a_step_that_changes_a_large_file_in_place_does_not_change_it_for_other_pages(tmp_path, shared_steps):
+    (write,) = steps_of("python", f"import pathlib; pathlib.Path('large.txt').write_bytes(bytes({LARGE_FILE}))")
+    (empty,) = steps_of("python", "import os; os.truncate('large.txt', 0); os.utime('large.txt', (1, 1))")
+    for page, steps in {"first": [write, empty], "second": [write]}.items():
+        (tmp_path / page).mkdir()
+        reader = Reader(tmp_path / page, *shared_steps)
+        for step in steps:
+            reader.run(step)
+    assert (tmp_path / "second/large.txt").stat().st_size == LARGE_FILE
 
 
 def test_the_yaml_examples_are_a_valid_model_recipe_or_preset(tmp_path):
