@@ -93,11 +93,13 @@ INPUTS_BY_PAGE = {
 def shortened():
     """Cut the repetitions that no page states. tests/validation, tests/training and tests/export run them in full.
 
+    An export is not validated a second time, as optimised for the CPU.
     A run keeps no state to resume from, and draws its curves only at the end.
     Training's clock goes on by a second at each reading, so `--time 10s` is the same few steps on any machine.
     """
     with (
         briefly_validated(),
+        mock.patch("zoo.graph.contract.Contract.benefits_from_cpu_graph", False),
         mock.patch("zoo.export.onnx_presets._from_template", from_any_template),
         mock.patch("zoo.training.epochs.Epochs._save"),
         mock.patch("zoo.training.epochs.write_progress"),
