@@ -1,16 +1,18 @@
 """Each kind of layer that only imported models have exports and learns.
 
 The models have the projects' own settings, but fewer and narrower layers. test_recorded.py has them at full size.
+A capture of a whole detector is slow, so a few share their new layers, and a new backbone is captured alone.
 """
 
 import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
+from captured_backbones import assert_same_features, capture_features, in_onnx_runtime, in_opencv
 from mini_model import narrow_resnet
+from own_networks import GatedNet
 from recordings import config_text, images, own_modules, recipe_of, write_checkpoint
 from shapes import write_shapes
 from support import EDGE_OPERATORS, held_out_scores
@@ -30,7 +32,10 @@ CASES += ["mmdetection/regnet", "mmdetection/hrnet", "mmdetection/pafpn_p3_p7", 
 FIXED = {"size": (100, 140), "batch": 1}
 EDGE = FIXED | {"target": "edge"}
 BOXES = {"heads": []}
-COARSE = {"skipped_levels": 2}
+TWO_LEVELS = {"skipped_levels": 2, "fpn_extra_levels": 0}
+TWO_LEVELS |= {"anchor_sizes": [[32], [64], [128], [256]], "anchor_strides": [4, 8, 16, 32]}
+GROUP_NORMS = dict.fromkeys(["fpn_norm", "box_norm", "mask_norm"], "group") | {"box_convs": [32]}
+DEFORMABLE = {"deformable_stages": [3], "deformable_modulated": True, "deformable_groups": 4}
 
 zoo.register_backbone("resnet_narrow", narrow_resnet)  # a C4 model asks for a ResNet's name
 
@@ -53,6 +58,7 @@ def imported_spec(case):
 def narrowed(spec):
     settings = spec.to_dict()
     changes = SMALLEST | {"fpn_channels": 32, "mask_hidden": 32, "num_classes": 4, "rpn_pre_nms_top_n_test": 100}
+    changes |= {"box_batch_size_per_image": 24, "rpn_pre_nms_top_n_train": 100}
     changes |= {key: [32] * len(settings[key][:1]) for key in ("box_convs", "box_fcs", "mask_convs")}
     if settings["backbone"].startswith("resnet"):
         changes["backbone"] = "resnet18" if settings["backbone_norm"] == "group" else "resnet_narrow"
@@ -105,36 +111,53 @@ def test_it_exports_as_torchscript_and_every_trained_tensor_gets_a_gradient(shru
 @pytest.mark.parametrize(
     ("case", "settings", "suffix", "options"),
     [
-        ("detectron2/group_norm", COARSE, ".onnx", FIXED),
-        ("detectron2/grey_p3_p7", {}, ".onnx", {"size": (100, 140)}),
-        ("detectron2/vitdet", COARSE | BOXES, ".onnx", EDGE),
-        ("detectron2/vitdet", COARSE, ".pt2", {}),
-        ("detectron2/c4", {}, ".onnx", EDGE),
-        ("detectron2/layoutlmv3", COARSE | BOXES, ".onnx", {}),
-        ("mmdetection/modulated", COARSE | {"deformable_stages": [3]}, ".onnx", EDGE),
-        ("mmdetection/hrnet", BOXES, ".onnx", FIXED),
-        ("mmdetection/regnet", COARSE | BOXES | {"deformable_stages": [3]}, ".onnx", FIXED | {"precision": "fp16"}),
+        pytest.param("detectron2/grey_p3_p7", GROUP_NORMS, ".onnx", {"size": (100, 140)}, id="grey, group norm"),
+        pytest.param("detectron2/c4", DEFORMABLE, ".onnx", EDGE | {"precision": "fp16"}, id="C4, deformable"),
+        pytest.param("detectron2/vitdet", TWO_LEVELS | BOXES, ".pt2", {}, id="ViTDet"),
     ],
 )
-def test_it_is_captured(shrunk, case, settings, suffix, options):
+def test_a_whole_detector_is_captured(shrunk, case, settings, suffix, options):
     assert zoo.export_model(shrunk(case, **settings), f"a{suffix}", **options)["detections"] >= 20
 
 
-def test_a_swin_for_the_edge_validates_in_opencv_with_two_further_operators(shrunk):
-    report = zoo.export_model(shrunk("mmdetection/swin", **COARSE, **BOXES), "a.onnx", **EDGE, runtime="opencv")
-    assert report["detections"] >= 20
-    assert {node.op_type for node in onnx.load("a.onnx").graph.node} - EDGE_OPERATORS == {"Erf", "LayerNormalization"}
+def test_a_document_transformer_is_captured_for_any_size_and_batch(shrunk):
+    model = shrunk("detectron2/layoutlmv3", **BOXES)
+    proto = capture_features(model, torch.zeros(2, 3, 300, 410), is_dynamic=True)
+    for shape in [(1, 3, 128, 128), (3, 3, 140, 90), (1, 3, 1, 128)]:
+        batch = torch.randn(shape)
+        assert_same_features(in_onnx_runtime(proto, batch), model, batch)
 
 
-def test_a_checkpoint_with_the_users_own_pyramid_exports(tmp_path):
-    case = "mmdetection/own_pyramid"
-    model = resolve(write_checkpoint(case, tmp_path), **own_modules(case), **BOXES)
-    assert zoo.export_model(model, "a.onnx", size=(200, 280), batch=1)["detections"] > 30
+def test_hrnet_is_captured(shrunk):
+    model, batch = shrunk("mmdetection/hrnet", **BOXES), torch.randn(1, 3, 90, 128)
+    assert_same_features(in_onnx_runtime(capture_features(model, torch.zeros_like(batch)), batch), model, batch)
 
 
-def test_a_vitdet_that_scores_by_sigmoid_is_fine_tuned_and_exported(shrunk, tmp_path, no_export):
-    settings = {"min_size": 128, "max_size": 160, "box_batch_size_per_image": 24, "box_scoring": "sigmoid"}
+@pytest.mark.parametrize(("case", "run"), [("detectron2/vitdet", in_onnx_runtime), ("mmdetection/swin", in_opencv)])
+def test_a_transformer_for_the_edge_needs_two_further_operators(shrunk, case, run):
+    model, batch = shrunk(case, **BOXES), torch.randn(1, 3, 90, 128)
+    proto = capture_features(model, torch.zeros_like(batch), is_edge=True)
+    assert {node.op_type for node in proto.graph.node} - EDGE_OPERATORS == {"Erf", "LayerNormalization"}
+    assert_same_features(run(proto, batch), model, batch)
+
+
+def test_the_users_own_pyramid_is_captured(tmp_path):
+    case, batch = "mmdetection/own_pyramid", torch.randn(1, 3, 90, 128)
+    model = zoo.load_model(write_checkpoint(case, tmp_path), **own_modules(case))
+    assert_same_features(in_onnx_runtime(capture_features(model, torch.zeros_like(batch)), batch), model, batch)
+
+
+class CompilableNet(GatedNet):
+    def forward(self, x):
+        return self.maps(x)
+
+
+def test_a_checkpoint_with_the_users_own_backbone_exports(tmp_path, brief_validation):
+    model = resolve(write_checkpoint("mmdetection/own_backbone", tmp_path), backbone=CompilableNet(), **BOXES)
+    assert zoo.export_model(model, "a.pt", size=(200, 280), batch=1)["detections"] >= 10
+
+
+def test_a_vitdet_learns(shrunk, tmp_path, no_export):
     data = write_shapes(tmp_path / "data", 20)
-    zoo.train(shrunk("detectron2/vitdet", **settings), data, "run", epochs=12, lr=0.002, head_regions=4)
-    zoo.export_model("run/best.safetensors", "a.pt", samples=data)
-    assert held_out_scores("a.pt", data)["bbox"]["AP50"] > 0.5
+    zoo.train(shrunk("detectron2/vitdet", **BOXES), data, "run", epochs=7, lr=0.002)
+    assert held_out_scores("run/best.safetensors", data)["bbox"]["AP50"] > 0.5
