@@ -76,27 +76,27 @@ def test_an_attribute_that_no_setting_stores_is_refused_on_saving(tmp_path, plac
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("place", "value"),
-    [
-        ("rpn.anchor_generator", AnchorGenerator(((24,), (48,), (96,), (192,), (384,)), ((0.6, 1.0, 2.5),) * 5)),
-        ("roi_heads.box_roi_pool", MultiScaleRoIAlign(["1", "2", "3"], 7, 0, canonical_scale=100)),
-        ("roi_heads.mask_roi_pool", MultiScaleRoIAlign(["0", "1", "2", "3"], 28, 2)),
-        ("transform.fixed_size", (256, 160)),
-    ],
-)
 @torch.no_grad()
-def test_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path, place, value):
+def test_torchvisions_parts_do_what_they_do_there_and_are_saved(tmp_path):
+    parts = {
+        "rpn.anchor_generator": AnchorGenerator(((24,), (48,), (96,), (192,), (384,)), ((0.6, 1.0, 2.5),) * 5),
+        "roi_heads.box_roi_pool": MultiScaleRoIAlign(["1", "2", "3"], 7, 0, canonical_scale=100),
+        "roi_heads.mask_roi_pool": MultiScaleRoIAlign(["0", "1", "2", "3"], 28, 2),
+        "transform.fixed_size": (256, 160),
+    }
     image = [tensor(photo(448, 448))]
     ours, theirs = copy.deepcopy(small("mask")), torchvision_lite("mask", **SMALL)
-    for model in (ours, theirs):
+    (expected,) = theirs(image)
+    for place, value in parts.items():
         owner, _, name = place.rpartition(".")
-        setattr(attrgetter(owner)(model), name, copy.deepcopy(value))
+        for model in (ours, theirs):
+            setattr(attrgetter(owner)(model), name, copy.deepcopy(value))
+        without_it, expected = expected, theirs(image)[0]
+        assert_like_torchvision(ours(image)[0], expected)
+        with pytest.raises(AssertionError):
+            assert_like_torchvision(without_it, expected)
     zoo.save_model(ours, tmp_path / "a.safetensors")
-    for model in (ours, zoo.load_model(tmp_path / "a.safetensors")):
-        assert_like_torchvision(model(image)[0], theirs(image)[0])
-    with pytest.raises(AssertionError):
-        assert_like_torchvision(small("mask")(image)[0], theirs(image)[0])
+    assert_like_torchvision(zoo.load_model(tmp_path / "a.safetensors")(image)[0], expected)
 
 
 def test_more_anchors_need_a_head_for_them(tmp_path):

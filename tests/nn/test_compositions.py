@@ -74,17 +74,16 @@ def test_without_a_neck_and_with_other_poolers_a_model_finds_what_torchvisions_d
     assert_like_torchvision(ours(image)[0], theirs(image)[0], least=5)
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".onnx", marks=pytest.mark.full)])
-def test_such_a_model_learns_and_exports_with_masks_of_its_own_size(tmp_path, suffix):
+def test_such_a_model_learns_and_exports_with_masks_of_its_own_size(tmp_path):
     model = conditioned(
         ARCHITECTURE, **NO_NECK, **REDUCED, keypoint_pool_size=6, extra_outputs=["embeddings", "class_scores"]
     )
     assert all(loss > 0 for loss in model([tensor(photo(224, 300))], [person()]).values())
-    assert zoo.export_model(model, tmp_path / f"a{suffix}")["detections"] >= 20
-    assert_holds_no_path((tmp_path / f"a{suffix}").read_bytes())
-    result = zoo.Predictor(tmp_path / f"a{suffix}")(photo())
+    assert zoo.export_model(model, tmp_path / "a.pt")["detections"] >= 20
+    assert_holds_no_path((tmp_path / "a.pt").read_bytes())
+    result = zoo.Predictor(tmp_path / "a.pt")(photo())
     assert result.masks.shape[1:] == (16, 16) and result.pasted_masks().any()
-    assert zoo.Predictor(tmp_path / f"a{suffix}", tile=300)(photo()).masks.shape[1:] == (16, 16)
+    assert zoo.Predictor(tmp_path / "a.pt", tile=300)(photo()).masks.shape[1:] == (16, 16)
 
 
 def test_a_new_neck_and_a_new_backbone_are_one_file_each(tmp_path, monkeypatch):

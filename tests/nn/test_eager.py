@@ -140,7 +140,7 @@ def test_a_torchvision_training_loop_with_swapped_predictors(tmp_path):
     from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 
     torch.manual_seed(0)
-    model = zoo.create_model(LITE["mask"], **SMALL).train()
+    model = zoo.create_model(LITE["mask"], **SMALL, box_batch_size_per_image=64).train()
     model.roi_heads.box_predictor = FastRCNNPredictor(model.roi_heads.box_predictor.cls_score.in_features, 4)
     model.roi_heads.mask_predictor = MaskRCNNPredictor(model.roi_heads.mask_predictor.conv5_mask.in_channels, 32, 4)
     target = person() | {"labels": torch.tensor([3]), "image_id": 7}

@@ -10,12 +10,13 @@ import onnx
 import pytest
 import torch
 from mini_model import ARCHITECTURE
-from support import ASTRONAUT, CAMERA, LITE, eager, mini, photo, python, tensor
+from support import ASTRONAUT, CAMERA, LITE, assert_holds_no_path, eager, mini, photo, python, tensor
 from test_eager import person
 
 import zoo
 from zoo.export.onnx_presets import apply_preset, weights_of
 from zoo.export.torch_graphs import scripted
+from zoo.graph.contract import Contract
 from zoo.graph.onnx_files import read_onnx, write_onnx
 from zoo.nn import heads
 from zoo.registry.catalogue import find_spec
@@ -27,6 +28,7 @@ from zoo.validation.validate import validate
 pytestmark = pytest.mark.xdist_group("new head")
 FOLDER = Path(__file__).parent / "new_head"
 SIDE = 160
+EXTRAS = ["class_scores", "embeddings"]  # the box stage declares these in the same way
 TINY = {"min_size": 128, "max_size": 128, "rpn_post_nms_top_n_test": 20, "box_detections_per_img": 3}
 
 
@@ -36,7 +38,7 @@ def model():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(heads, "__path__", [*heads.__path__, str(FOLDER)])
         torch.manual_seed(0)
-        model = zoo.create_model(ARCHITECTURE, None, heads=["disc", "mask"], **TINY)
+        model = zoo.create_model(ARCHITECTURE, None, heads=["disc", "mask"], extra_outputs=EXTRAS, **TINY)
         model.load_state_dict(weights, strict=False)
         yield model
 
@@ -99,6 +101,12 @@ def test_it_exports_as_torchscript(model, tmp_path):
 
 
 @pytest.mark.full
+def test_its_onnx_file_is_validated_on_every_declared_output_and_holds_no_path(file):
+    assert {"discs", "cells", *EXTRAS} < set(read_onnx(file)[1].validation["largest_gaps"])
+    assert_holds_no_path(file.read_bytes())
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["discs", "cells"])
 def test_validation_finds_its_broken_output(model, file, tmp_path, name):
     proto, contract = read_onnx(file)
@@ -149,5 +157,5 @@ def test_its_predictor_stays_in_fp32_in_bf16(model):
     head = list(graph.roi_heads.heads.children())[1]
     types = [next(layer.parameters()).dtype for layer in (head.context, head.head, head.predictor)]
     assert types == [torch.bfloat16, torch.bfloat16, torch.float32]
-    discs = graph(torch.from_numpy(photo())[None])[-2]
+    discs = graph(torch.from_numpy(photo())[None])[Contract(model._metadata).outputs.index("discs")]
     assert discs[0, 0].numpy() == pytest.approx(eager(model, photo())["discs"][0], rel=0.1)

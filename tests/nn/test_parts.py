@@ -40,9 +40,7 @@ def test_a_result_with_both_heads_draws_and_writes_both():
 
 @torch.no_grad()
 def test_a_torchvision_model_with_both_heads_is_converted():
-    theirs, other = torchvision_lite("mask", **SMALL), torchvision_lite("keypoint").roi_heads
-    for name in ("keypoint_roi_pool", "keypoint_head", "keypoint_predictor"):
-        setattr(theirs.roi_heads, name, getattr(other, name))
+    theirs = torchvision_lite("maskkeypoint", **SMALL)
     ours, image = zoo.from_torchvision(theirs), [tensor(photo(448, 448))]
     assert ours._metadata.name == BOTH
     assert assert_like_torchvision(ours(image)[0], theirs(image)[0], least=3).median() < 0.05
