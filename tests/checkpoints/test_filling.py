@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import safetensors.torch
 import torch
@@ -13,6 +15,7 @@ from support import (
     ASTRONAUT,
     BOTH,
     LITE,
+    MINI,
     SMALL,
     arrays,
     assert_agree,
@@ -26,15 +29,22 @@ from support import (
 from twins import REDUCED, SMALLEST, conditioned
 
 import zoo
+from zoo.checkpoints.tensor_checks import check_fit
 from zoo.export.from_template import build_onnx_from_template
 from zoo.export.model_files import catalogue_file
 from zoo.formats import read_contract
+from zoo.graph.contract import Contract
 from zoo.graph.template_index import GRAPHS, template_for
+from zoo.graph.templates import apply_settings, fold_norms, layout_for
+from zoo.inference.engine import detections_in_row
 from zoo.registry.catalogue import find_spec, manifests
 from zoo.resolving.resolve import ResolvedModel
 
 CLI = "from zoo.cli import main; main()"
-DEEPER = r"101|_small|_large_det|cascade_(vitdet|convnext)"  # these repeat the operators of another template
+# These repeat the layers of other templates, at another depth or in another combination.
+REPEATS = r"101|_small|_large_det|cascade_(vitdet|convnext|resnet50_fpn_mm)|^resnet50_fpn_detectron2"
+REPEATING = [template for template in BUNDLED_TEMPLATES if re.search(REPEATS, template.name)]
+DISTINCT = [template for template in BUNDLED_TEMPLATES if not re.search(REPEATS, template.name)]
 
 
 @pytest.fixture(autouse=True)
@@ -51,17 +61,18 @@ def test_every_set_of_weights_has_a_template_and_they_are_small():
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "settings",
+    ("name", "settings"),
     [
-        {"box_detections_per_img": 1, "rpn_post_nms_top_n_test": 1, "rpn_pre_nms_top_n_test": 1},
-        {"box_detections_per_img": 150, "box_score_thresh": 0.0, "box_nms_thresh": 0.9, "bn_eps": 1e-3},
-        {"min_size": 301, "max_size": 333, "rpn_nms_thresh": 0.3, "rpn_score_thresh": 0.4},
+        (BOTH, {"box_detections_per_img": 1, "rpn_post_nms_top_n_test": 1, "rpn_pre_nms_top_n_test": 1}),
+        (MINI["mask"], {"box_detections_per_img": 150, "box_score_thresh": 0.0, "box_nms_thresh": 0.9}),
+        (BOTH, {"min_size": 301, "max_size": 333, "rpn_nms_thresh": 0.3, "rpn_score_thresh": 0.4, "bn_eps": 1e-3}),
     ],
+    ids=["one box", "many boxes", "other sizes"],
 )
-def test_sizes_thresholds_and_caps_are_open(settings):
-    predictor = zoo.Predictor(BOTH, **SMALL | settings)
+def test_sizes_thresholds_and_caps_are_open(name, settings):
+    predictor = zoo.Predictor(name, **SMALL | settings)
     assert predictor.metadata["preset"]["opset"] and predictor.metadata["validation"]["other_weights"]
-    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(BOTH, **SMALL | settings), photo()))
+    assert_agree(arrays(predictor(photo())), eager(zoo.create_model(name, **SMALL | settings), photo()))
 
 
 def test_a_name_runs_below_its_own_thresholds():
@@ -70,6 +81,7 @@ def test_a_name_runs_below_its_own_thresholds():
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("brief_validation")
 def test_without_torch_own_weights_of_any_number_of_classes_give_a_file_that_validates(capsys):
     model = conditioned(BOTH, num_classes=4, num_keypoints=3, **REDUCED)
     torch.save({"model": model.state_dict(), "epoch": 1}, "mine.pth")
@@ -83,7 +95,7 @@ def test_without_torch_own_weights_of_any_number_of_classes_give_a_file_that_val
     command("info", path)
     assert "Its graph was validated with other weights" in capsys.readouterr().out
     command("validate", path, "--against", "mine.pth")
-    assert "Validated in onnxruntime: 60 detections" in capsys.readouterr().out
+    assert "Validated in onnxruntime: 12 detections" in capsys.readouterr().out
 
 
 def test_only_the_file_that_was_itself_validated_says_so():
@@ -116,14 +128,47 @@ def test_with_torch_a_setting_that_no_template_leaves_open_runs_eagerly():
     assert_agree(arrays(found), eager(zoo.create_model(LITE["faster"], roi_aligned=True, **SMALL), photo()))
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("template", BUNDLED_TEMPLATES, ids=lambda template: template.name)
-def test_each_template_agrees_with_todays_code(template):
+def model_for(template):
+    """A model that the template serves, and its tensors as arrays."""
     names = [name for name in zoo.list_models() if template.serves(find_spec(name))]
     model = conditioned(names[-1], **SMALLEST)
-    tensors = {key: values.numpy() for key, values in model.state_dict().items()}
+    return model, {key: values.numpy() for key, values in model.state_dict().items()}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("template", DISTINCT, ids=lambda template: template.name)
+def test_each_distinct_template_gives_a_file_that_agrees_with_todays_code(template):
+    model, tensors = model_for(template)
     build_onnx_from_template(ResolvedModel(model._metadata, tensors), Path("a.onnx"))
     image = photo(640, 480)
     expected = eager(model, image)
-    for runtime in ["onnxruntime"] if re.search(DEEPER, template.name) else ["onnxruntime", "opencv"]:
+    for runtime in ("onnxruntime", "opencv"):
         assert_agree(arrays(zoo.Predictor("a.onnx", runtime=runtime)(image)), expected, least=5)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("template", REPEATING, ids=lambda template: template.name)
+def test_each_repeating_template_agrees_with_todays_code(template):
+    """The weights are fed as inputs, which spares writing and loading files of up to 1.4 GB."""
+    model, tensors = model_for(template)
+    contract, proto = Contract(model._metadata), onnx.load_model_from_string(template.content())
+    layout = layout_for(proto, model._metadata.spec)
+    check_fit(layout.shapes, tensors, template.name)
+    fold_norms(tensors, layout, model._metadata.spec)
+    weights = {name: tensors[name] for name in apply_settings(proto, contract)}
+    assert proto.ByteSize() + sum(values.nbytes for values in weights.values()) < onnx.checker.MAXIMUM_PROTOBUF
+    for name, values in weights.items():
+        proto.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, values.shape))
+
+    image = photo(640, 480)
+    outputs = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, weights | {"images": image[None]})
+    found = detections_in_row(dict(zip(contract.outputs, outputs, strict=True)), 0)
+    assert_agree(found, eager(model, image), least=5)
+
+
+def test_the_repeating_templates_need_no_operator_that_the_distinct_ones_lack():
+    def operators(templates):
+        graphs = [onnx.load_model_from_string(template.content()).graph for template in templates]
+        return {node.op_type for graph in graphs for node in graph.node}
+
+    assert operators(REPEATING) <= operators(DISTINCT)
