@@ -5,11 +5,12 @@ import json
 from collections import OrderedDict
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from shapes import write_shapes
+from shapes import TINY, write_shapes
 from support import ASTRONAUT, SMALL, arrays, assert_agree, eager, photo, refusal, tensor
 from torch import nn
 from torchvision import models
@@ -23,8 +24,10 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from twins import REDUCED, assert_like_torchvision, condition, torchvision_lite
 
 import zoo
+from zoo.library_warnings import quiet
 from zoo.live_models import user_models
 from zoo.media.box_iou import box_iou
+from zoo.registry.presets import NATIVE_OPSET
 from zoo.resolving.resolve import resolve
 from zoo.validation.report import Disagreement
 
@@ -51,12 +54,14 @@ def resnet18(**options):
 
 
 def tutorial():
-    """The second model of torchvision's fine-tuning tutorial."""
+    """The second model of torchvision's fine-tuning tutorial, with a narrower box head."""
     backbone = models.mobilenet_v2().features
     backbone.out_channels = 1280
     generator = AnchorGenerator(((32, 64, 128, 256, 512),), (RATIOS,))
     pooler = MultiScaleRoIAlign(["0"], 7, 2)
-    return detection.FasterRCNN(backbone, 2, rpn_anchor_generator=generator, box_roi_pool=pooler, **REDUCED)
+    return detection.FasterRCNN(
+        backbone, rpn_anchor_generator=generator, box_roi_pool=pooler, **narrow_head(1280), **REDUCED
+    )
 
 
 def resnet_with_one_map():
@@ -132,7 +137,7 @@ class Scorer(nn.Module):
         return self.kind(x) * 1.5, self.place(x) * 0.3
 
 
-def all_of_its_own():
+def all_of_its_own(**settings):
     """Its masks have 56 cells by a second upsampling, and its box pooler is not square."""
     upsampling = [nn.ConvTranspose2d(8, 8, 2, 2), nn.SiLU(), nn.ConvTranspose2d(8, 3, 2, 2)]
     return detection.MaskRCNN(
@@ -145,8 +150,16 @@ def all_of_its_own():
         mask_roi_pool=MultiScaleRoIAlign(["coarse"], 14, 2),
         mask_head=nn.Sequential(OrderedDict(mask_fcn1=nn.Conv2d(24, 8, 3, padding=2, dilation=2))),
         mask_predictor=nn.Sequential(*upsampling),
-        **REDUCED,
+        **REDUCED | settings,
     )
+
+
+class Tilt(nn.Module):
+    """Past the map's last cell a region's rows or columns are all equal, and rounding would choose the peak."""
+
+    def forward(self, x):
+        slope = torch.linspace(0, 1, x.size(3))
+        return x + slope + 0.7 * slope[:, None]
 
 
 def squeezenet_with_keypoints():
@@ -156,7 +169,7 @@ def squeezenet_with_keypoints():
     return detection.KeypointRCNN(
         backbone,
         rpn_anchor_generator=AnchorGenerator(((32, 64, 128),), (RATIOS,)),
-        keypoint_head=nn.Sequential(nn.Conv2d(512, 16, 1), nn.ELU()),
+        keypoint_head=nn.Sequential(nn.Conv2d(512, 16, 1), nn.ELU(), Tilt()),
         keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor(16, 4),
         **narrow_head(512),
         **REDUCED,
@@ -164,7 +177,7 @@ def squeezenet_with_keypoints():
 
 
 def efficientnet_under_a_pyramid():
-    backbone = BackboneWithFPN(models.efficientnet_b0().features, {"3": "0", "5": "1", "7": "2"}, [40, 112, 320], 32)
+    backbone = BackboneWithFPN(models.efficientnet_b0().features[:5], {"2": "0", "3": "1", "4": "2"}, [24, 40, 80], 32)
     return detection.FasterRCNN(backbone, rpn_anchor_generator=anchors(32, 64, 128, 256), **narrow_head(32), **REDUCED)
 
 
@@ -255,9 +268,8 @@ def modules_of(model, names):
     ("build", "suffix", "options"),
     [
         (all_of_its_own, ".pt", {"paste_masks": True}),
-        full(all_of_its_own, ".onnx", {"target": "edge", "size": (192, 256)}),
         full(tutorial, ".pt", {}),
-        full(other_levels_and_poolers, ".onnx", {"preset": "dynamic-size", "tunable": True, "precision": "fp16"}),
+        full(other_levels_and_poolers, ".pt", {"preset": "dynamic-size", "tunable": True}),
         full(squeezenet_with_keypoints, ".pt", {}),
         full(efficientnet_under_a_pyramid, ".pt", {}),
         full(grey, ".pt", {"preset": "static"}),
@@ -266,6 +278,34 @@ def modules_of(model, names):
 def test_it_exports_and_is_validated_against_the_torchvision_model(tmp_path, build, suffix, options):
     report = zoo.export_model(built(build), tmp_path / f"a{suffix}", **options)
     assert report["compared_with"] == "torchvision" and report["detections"] >= 30
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("brief_validation")
+def test_an_onnx_file_in_fp16_is_validated_against_the_torchvision_model(tmp_path):
+    report = zoo.export_model(torchvision_lite("faster", **SMALL), tmp_path / "a.onnx", precision="fp16")
+    assert report["compared_with"] == "torchvision" and report["detections"] >= 3
+
+
+@pytest.mark.full
+@torch.no_grad()
+def test_a_pyramid_with_p6_and_p7_is_captured_for_any_size():
+    def maps(height, width):
+        return [torch.randn(1, 512 // factor, height * factor, width * factor) for factor in (4, 2, 1)]
+
+    theirs = other_levels_and_poolers().eval()
+    axes = [dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC)] * 3
+    neck = zoo.from_torchvision(theirs).backbone.fpn
+    with quiet():
+        program = torch.onnx.export(
+            neck, (maps(6, 8),), dynamic_shapes=(axes,), opset_version=NATIVE_OPSET, verbose=False
+        )
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    for inputs in (maps(9, 5), maps(1, 2)):
+        feed = {port.name: values.numpy() for port, values in zip(session.get_inputs(), inputs, strict=True)}
+        expected = theirs.backbone.fpn(dict(zip("012", inputs, strict=True)))
+        found = [torch.from_numpy(level) for level in session.run(None, feed)]
+        torch.testing.assert_close(found, list(expected.values()), atol=1e-4, rtol=0)
 
 
 @pytest.mark.full
@@ -303,13 +343,14 @@ def test_a_pooler_of_the_users_own_is_refused_by_name():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("suffix", [".png", ".tif"])
-def test_predictor_reads_four_channels_as_they_are_stored(tmp_path, suffix):
+def test_predictor_reads_four_channels_as_they_are_stored(tmp_path):
     ours = zoo.from_torchvision(built(channels_at_a_fixed_size))
     pixels = np.dstack([IMAGE, IMAGE[::-1, :, 1]])
-    Image.fromarray(pixels).save(tmp_path / f"a{suffix}")
+    files = [tmp_path / "a.png", tmp_path / "a.tif"]
+    for path in files:
+        Image.fromarray(pixels).save(path)
     predictor = zoo.Predictor(ours)
-    for source in (pixels, tmp_path / f"a{suffix}"):
+    for source in (pixels, *files):
         result = predictor(source)
         assert_agree(arrays(result), eager(ours, pixels), least=5)
         assert result.draw().size == (512, 384)
@@ -329,14 +370,14 @@ def test_a_model_with_its_own_modules_is_fine_tuned_resumed_and_exported(tmp_pat
     def stop(figures):
         raise KeyboardInterrupt
 
-    data, theirs = write_shapes(tmp_path / "data", 30), all_of_its_own()
+    data, theirs = write_shapes(tmp_path / "data", 30), all_of_its_own(**TINY)
     for path in data.glob("*.png"):  # inside a flat shape, all the cells of so shallow a network would tie
         pixels = np.array(Image.open(path))
         Image.fromarray(pixels // 2 + np.random.default_rng(0).integers(0, 40, pixels.shape, np.uint8)).save(path)
     before = copy.deepcopy(theirs.state_dict())
     with pytest.raises(KeyboardInterrupt):
-        zoo.train(theirs, data, tmp_path / "run", epochs=15, lr=0.003, callback=stop)
-    metrics = zoo.train(theirs, data, tmp_path / "run", epochs=15, lr=0.003, resume=True)
+        zoo.train(theirs, data, tmp_path / "run", epochs=10, lr=0.003, callback=stop)
+    metrics = zoo.train(theirs, data, tmp_path / "run", epochs=10, lr=0.003, resume=True)
     assert metrics["val"]["bbox"]["AP50"] > 0.5 and metrics["val"]["segm"]["AP50"] > 0.3
     torch.testing.assert_close(theirs.state_dict(), before, atol=0, rtol=0)
     assert zoo.Predictor(tmp_path / "run/best.onnx")(data / "0.png").masks.shape[1:] == (56, 56)
@@ -361,7 +402,7 @@ def test_four_channels_are_learnt_from_a_dataset_whose_objects_show_in_the_fourt
     backbone = nn.Sequential(nn.Conv2d(4, 16, 9, 8, 4), nn.ReLU(), nn.Conv2d(16, 16, 5, 2, 2), nn.ReLU())
     backbone.out_channels = 16
     pixels = {"image_mean": [0.4] * 4, "image_std": [0.3] * 4, "fixed_size": (200, 150)}
-    theirs = detection.FasterRCNN(backbone, rpn_anchor_generator=anchors(64), **narrow_head(16), **REDUCED, **pixels)
+    theirs = detection.FasterRCNN(backbone, rpn_anchor_generator=anchors(64), **narrow_head(16), **TINY, **pixels)
     assert zoo.train(theirs, items, tmp_path / "run", epochs=6, lr=0.003).best["bbox"] > 0.5
     zoo.export_model(resolve(tmp_path / "run/best.safetensors", backbone=backbone), tmp_path / "a.pt")
     image, target = items[0]

@@ -29,6 +29,8 @@ import zoo
 from zoo.live_models import rebuilding
 from zoo.live_models.edit import Change, Edit
 
+ONE_LEVEL_CASCADE = {"skipped_levels": 3, "cascade_iou_thresh": [0.6], "box_score_thresh": 0.01}
+
 
 class GeluHead(TwoMLPHead):
     def forward(self, x):
@@ -130,17 +132,17 @@ def test_predictor_searches_a_torchvision_model_once_and_ours_not_at_all(searche
 
 
 @pytest.mark.parametrize(
-    ("edits", "suffix"),
+    ("edits", "settings", "suffix", "target"),
     [
-        ([aligned_pooler, silu, own_forward], ".pt"),
-        pytest.param([aligned_pooler, silu, hook_on_a_layer], ".onnx", marks=pytest.mark.full),
-        pytest.param([silu, other_eps], ".pt2", marks=pytest.mark.full),
+        ([aligned_pooler, silu, own_forward], {}, ".pt", None),
+        pytest.param([aligned_pooler, silu, hook_on_a_layer, own_forward], {}, ".onnx", "edge", marks=pytest.mark.full),
+        pytest.param([silu, other_eps], ONE_LEVEL_CASCADE, ".pt2", None, marks=pytest.mark.full),
     ],
 )
-def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits, suffix):
-    settings = FEW_LEVELS | {"heads": [], "cascade_iou_thresh": [0.6] if suffix == ".pt2" else []}
+def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits, settings, suffix, target):
+    settings = FEW_LEVELS | {"heads": []} | settings
     model, path, image = edited(*edits, **settings), tmp_path / f"a{suffix}", photo(240, 320)
-    report = zoo.export_model(model, path, size=(240, 320), batch=1)
+    report = zoo.export_model(model, path, size=(240, 320), batch=1, target=target)
     found = arrays(zoo.Predictor(path)(image))
     assert_agree(found, eager(model, image), least=3)
     assert list(differences(found, eager(edited(**settings), image)))
@@ -171,15 +173,16 @@ def test_save_model_refuses_an_edit_by_name(tmp_path, edit, cause):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("edit", "part"),
-    [(other_eps, "backbone"), (hook_on_a_layer, "backbone"), (relu6, "mask_predictor"), (own_forward, "box_head")],
+    ("edits", "parts"),
+    [([other_eps, relu6], ("backbone", "mask_predictor")), ([hook_on_a_layer, own_forward], ("backbone", "box_head"))],
 )
 @torch.no_grad()
-def test_from_torchvision_keeps_an_edited_part_as_it_is(edit, part):
+def test_from_torchvision_keeps_an_edited_part_as_it_is(edits, parts):
     theirs, image = torchvision_lite("mask", **SMALL), [tensor(photo(448, 448))]
-    edit(theirs)
+    for edit in edits:
+        edit(theirs)
     ours = zoo.from_torchvision(theirs)
-    assert ours._metadata.spec.own_modules == (part,)
+    assert ours._metadata.spec.own_modules == parts
     assert_like_torchvision(ours(image)[0], theirs(image)[0])
 
 
