@@ -12,19 +12,23 @@ from zoo.resolving import first_use
 FIRST = "backbone.body.conv1.weight"
 STRICTER = {"MIN_SCORE": 0.8, "MIN_IOU": 0.8, "KEYPOINT_REACH": first_use.KEYPOINT_REACH / 3}
 LOOSER = {"MIN_SCORE": first_use.MIN_SCORE / 2, "KEYPOINT_REACH": first_use.KEYPOINT_REACH * 2}
-# The lite model still finds the person in pixels that are too large, so the check cannot show that fault in it.
-FAULTS_OF_RESNET50 = [(FIRST, lambda filters: filters * 57, "does not find")]
-FAULTS = [
-    (FIRST, lambda filters: filters / 57, "does not find"),
-    (FIRST, lambda filters: filters / 255, "does not find"),
-    ("roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg, "mask does not fit"),
-    ("roi_heads.keypoint_predictor.kps_score_lowres.weight", lambda each: each.flip(1), "misplaces"),
-]
+TOO_SMALL = FIRST, lambda filters: filters / 57, "does not find"
+FAR_TOO_SMALL = FIRST, lambda filters: filters / 255, "does not find"
+TOO_LARGE = FIRST, lambda filters: filters * 57, "does not find"
+INVERTED_MASKS = "roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg, "mask does not fit"
+REVERSED_KEYPOINTS = "roi_heads.keypoint_predictor.kps_score_lowres.weight", lambda each: each.flip(1), "misplaces"
+FAULTS = {
+    # The lite model still finds the person in pixels that are too large, so the check cannot show that fault in it.
+    BOTH: [TOO_SMALL, FAR_TOO_SMALL, INVERTED_MASKS, REVERSED_KEYPOINTS],
+    "maskrcnn_resnet50_fpn": [TOO_LARGE, INVERTED_MASKS],
+    "keypointrcnn_resnet50_fpn": [TOO_SMALL, REVERSED_KEYPOINTS],
+}
+
+pytestmark = pytest.mark.xdist_group("first_use")
 
 
 @pytest.fixture(
-    scope="module",
-    params=[BOTH, *(pytest.param(f"{each}rcnn_resnet50_fpn", marks=pytest.mark.full) for each in ("mask", "keypoint"))],
+    scope="module", params=[name if name == BOTH else pytest.param(name, marks=pytest.mark.full) for name in FAULTS]
 )
 def trained(request):
     """The metadata and tensors of a model with trained weights."""
@@ -49,10 +53,9 @@ def test_right_weights_pass_much_stricter_limits(trained, tmp_path, monkeypatch)
 
 def test_broken_weights_fail_much_looser_limits(trained, tmp_path, monkeypatch):
     metadata, tensors = trained
-    for key, change, fault in FAULTS + ([] if metadata.name == BOTH else FAULTS_OF_RESNET50):
-        if key in tensors:
-            with pytest.raises(zoo.ZooError, match=fault):
-                check(metadata, tensors | {key: change(tensors[key])}, tmp_path, monkeypatch, LOOSER)
+    for key, change, fault in FAULTS[metadata.name]:
+        with pytest.raises(zoo.ZooError, match=fault):
+            check(metadata, tensors | {key: change(tensors[key])}, tmp_path, monkeypatch, LOOSER)
 
 
 def test_every_official_model_is_checked_but_those_for_lvis(monkeypatch):

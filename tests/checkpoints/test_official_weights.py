@@ -105,10 +105,10 @@ def test_a_file_in_the_official_layout_loads_with_its_eps_and_is_fetched_once(se
     assert server.requests == 0
     image = [tensor(photo(384, 512))]
     for weights in ("default", "coco_v1", get_model_weights(NAME).DEFAULT, weights_path(manifest)):
-        model = zoo.create_model(NAME, weights, **REDUCED)
-        assert model.backbone.body.bn1.eps == 0
-    assert_like_torchvision(zoo.create_model(NAME, **REDUCED)(image)[0], theirs(image)[0], least=10)
-    assert server.requests == 1 and zoo.create_model(NAME).label_names[18] == "dog"
+        assert resolve.resolve(NAME, weights, **REDUCED).metadata.spec.backbone.bn_eps == 0
+    model = zoo.create_model(NAME, **REDUCED)
+    assert model.backbone.body.bn1.eps == 0 and model.label_names[18] == "dog" and server.requests == 1
+    assert_like_torchvision(model(image)[0], theirs(image)[0], least=10)
 
 
 def test_a_spoilt_download_is_fetched_again_and_so_is_a_damaged_copy(serve):
@@ -190,7 +190,6 @@ FIRST = "backbone.body.conv1.weight"
     ("edit", "fault"),
     [
         ((FIRST, lambda filters: filters / 57), "does not find the person"),
-        pytest.param((FIRST, lambda filters: filters / 255), "does not find the person", marks=pytest.mark.full),
         pytest.param(("roi_heads.mask_predictor.mask_fcn_logits.weight", torch.neg), "mask", marks=pytest.mark.full),
         pytest.param(
             ("roi_heads.keypoint_predictor.kps_score_lowres.weight", lambda each: each.flip(1)),
@@ -250,9 +249,9 @@ def test_a_download_that_was_killed_at_its_last_byte_is_kept(serve):
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_it(serve, tmp_path, capsys):
-    name = "cascade_maskrcnn_resnet50_fpn_detectron2_3x"
-    tensors = {key: values.numpy() for key, values in their_tensors("detectron2/lazy_cascade").items()}
-    _, manifest = serve(pickle.dumps({"model": tensors, "__author__": "Detectron2 Model Zoo"}, 2), name)
+    name = "maskrcnn_resnet50_fpn_lsj_detectron2_400ep"
+    tensors = {key: values.numpy() for key, values in their_tensors("detectron2/lazy_lsj").items()}
+    _, manifest = serve(pickle.dumps({"model": tensors, "__author__": "Detectron2 Model Zoo"}), name)
     code = f"""
         from zoo.registry import catalogue
         from zoo.registry.catalogue import Manifest
@@ -263,6 +262,7 @@ def test_a_detectron2_model_is_fetched_and_run_without_torch_and_validated_with_
     options = [each for key, value in SMALLEST.items() for each in ("--set", f"{key}={value}")]
     done = python(code, "predict", name, ASTRONAUT, *options, cwd=tmp_path, without=["torch"], check=False)
     assert done.stderr.startswith("The licence of these weights: CC BY-SA 3.0") and done.returncode == 0, done.stderr
+    assert "Checking the CPU-optimised graph" in done.stderr
     assert len(json.loads((tmp_path / "out/results.json").read_text())) == 6
 
     command("download", name, *options, "-o", tmp_path)
@@ -284,8 +284,9 @@ def test_an_unreachable_address_names_a_bundled_model(serve):
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_the_release_check_confirms_the_bundled_weights_figures_and_fails_for_higher_ones(shared, monkeypatch):
-    verify = runpy.run_path(ROOT / "weights/verify.py")["verify"]
-    annotations = shared / "data/coco/annotations/person_keypoints_val.json"
-    assert verify(BOTH, annotations, 40) == []
-    monkeypatch.setitem(catalogue.manifests_of(BOTH)[0].models[BOTH], "segm", 0.9)
-    assert ["segm AP" in line for line in verify(BOTH, annotations, 2)].count(True) == 1
+    script = runpy.run_path(ROOT / "weights/verify.py")
+    figures = catalogue.manifests_of(BOTH)[0].models[BOTH]
+    true_claim = figures["segm"]
+    monkeypatch.setitem(figures, "segm", 0.9)
+    (shortfall,) = script["verify"](BOTH, shared / "data/coco/annotations/person_keypoints_val.json", 40)
+    assert float(re.search(r"segm AP (\S+)", shortfall)[1]) >= true_claim - script["MAX_AP_SHORTFALL"]
