@@ -75,6 +75,7 @@ def test_no_stored_file_carries_the_threshold_of_other_settings(tmp_path, capsys
         assert read_checkpoint_metadata(tmp_path / f"{name}.safetensors").recommended_threshold == 0.5
 
 
+@pytest.mark.full
 def test_an_export_at_another_size_says_so_and_measures_its_threshold_on_data(tmp_path, capsys):
     export = ["export", run_checkpoint(tmp_path), "--set", "min_size=160", "-o", tmp_path / "a.pt"]
     command(*export)

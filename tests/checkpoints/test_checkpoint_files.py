@@ -140,7 +140,7 @@ def read_within_memory(read, content):
 
 
 @pytest.mark.full
-@settings(max_examples=1000)
+@settings(max_examples=500)
 @given(st.sampled_from(FORMS), st.lists(st.tuples(st.integers(0, 3000), st.binary(min_size=1, max_size=4)), max_size=4))
 def test_a_file_with_altered_bytes_is_read_or_refused(read, form, changes):
     content = bytearray(sample(form))

@@ -9,6 +9,7 @@ from support import LITE, MINI, ROOT, SMALL, assert_agree, eager, lite, mini, ph
 import zoo
 from zoo.files import sha256
 from zoo.registry.catalogue import find_spec, manifests_of
+from zoo.registry.state_hash import state_hash
 
 
 def test_an_unknown_model_or_setting_gets_the_nearest_names():
@@ -36,17 +37,19 @@ def test_new_classes_renew_only_the_predictors_and_a_new_process_gets_the_same(t
     new = {key.rpartition(".")[0] for key, value in model.state_dict().items() if not value.equal(old[key])}
     assert {key.rpartition(".")[2] for key in new} == {"cls_score", "bbox_pred", "mask_fcn_logits"} and len(new) == 3
     zoo.save_model(model, tmp_path / "a.safetensors")
-    torch.save(image := tensor(photo()), tmp_path / "image.pt")
-    code = """
-        import torch, zoo
-        model = zoo.load_model("a.safetensors", allow_untrained=True)
-        assert model.label_names[1:] == ["cat", "d\\xf6g"] and model.backbone.body.bn1.eps == 1e-3
-        torch.save(torch.no_grad()(model)([torch.load("image.pt")]), "out.pt")
-    """
-    python(code, cwd=tmp_path)
-    expected = torch.no_grad()(model)([image])
+    loaded = zoo.load_model(tmp_path / "a.safetensors", allow_untrained=True)
+    assert loaded.label_names[1:] == ["cat", "dög"] and loaded.backbone.body.bn1.eps == 1e-3
+    found, expected = (torch.no_grad()(each)([tensor(photo())]) for each in (loaded, model))
     assert len(expected[0]["scores"])
-    torch.testing.assert_close(torch.load(tmp_path / "out.pt"), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+    code = """
+        from zoo.registry.state_hash import state_hash
+        from zoo.resolving.resolve import resolve
+        stored = resolve("a.safetensors")
+        print(state_hash(stored.tensors), ascii(stored.metadata.labels.names[1:]), stored.metadata.spec.backbone.bn_eps)
+    """
+    assert python(code, cwd=tmp_path).strip() == f"{state_hash(model.state_dict())} {('cat', 'dög')!a} 0.001"
 
 
 @pytest.mark.parametrize(

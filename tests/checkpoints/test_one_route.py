@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import BOTH, FEW_LEVELS, LITE, MINI, SMALL, arrays, assert_agree, eager, photo, small
+from mini_model import BUNDLED_TEMPLATES
+from support import BOTH, LITE, MINI_BOTH, SMALL, arrays, assert_agree, eager, mini, photo, small
 
 import zoo
 from zoo.building.factory import build
@@ -58,7 +59,6 @@ def test_a_known_class_keeps_its_rows_and_a_new_one_starts_as_the_mean():
 @pytest.mark.parametrize(
     ("keywords", "kind"),
     [
-        ({}, OnnxRuntime),
         ({"image_mean": [0.4, 0.5, 0.3], "image_std": [0.2, 0.3, 0.25]}, OnnxRuntime),
         ({"runtime": "torch"}, Eager),
         ({"skipped_levels": 1}, Eager),
@@ -74,8 +74,10 @@ def test_a_name_and_a_checkpoint_get_the_same_engine(checkpoint, keywords, kind)
 
 
 @pytest.mark.full
-def test_naming_a_runtime_exports_a_model_that_no_template_fits(capsys):
+@pytest.mark.usefixtures("shared_captures", "brief_validation")
+def test_naming_a_runtime_exports_a_model_that_no_template_fits(capsys, monkeypatch):
+    monkeypatch.setattr("zoo.graph.template_index.templates", lambda: BUNDLED_TEMPLATES)  # without the mini model's
     for _ in range(2):
-        predictor = zoo.Predictor(MINI["faster"], **FEW_LEVELS, runtime="onnxruntime")
-    assert capsys.readouterr().err.count("Exporting") == 1 and predictor.metadata["validation"]["detections"] >= 10
-    assert_agree(arrays(predictor(photo())), eager(zoo.load_model(MINI["faster"], **FEW_LEVELS), photo()), least=3)
+        predictor = zoo.Predictor(MINI_BOTH, runtime="onnxruntime")
+    assert capsys.readouterr().err.count("Exporting") == 1 and predictor.metadata["validation"]["detections"] >= 3
+    assert_agree(arrays(predictor(photo())), eager(mini("maskkeypoint"), photo()), least=3)

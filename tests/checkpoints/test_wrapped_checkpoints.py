@@ -29,7 +29,7 @@ def prefixed(prefix, state):
 
 
 def assert_same_model(model):
-    assert_agree(eager(model, photo()), eager(small("faster"), photo()), least=3)
+    torch.testing.assert_close(model.state_dict(), small("faster").state_dict(), atol=0, rtol=0)
 
 
 @pytest.mark.full
@@ -73,11 +73,17 @@ def with_compiled_backbone(model):
     return model
 
 
+def averaged_with_compiled_backbone(model):
+    averaged = AveragedModel(model)
+    with_compiled_backbone(averaged.module)
+    return averaged
+
+
 @pytest.mark.parametrize(
     ("wrap", "is_ours"),
     [
         *((wrap, True) for wrap in (torch.compile, torch.nn.DataParallel, AveragedModel, with_compiled_backbone)),
-        *(pytest.param(wrap, False, marks=pytest.mark.full) for wrap in (AveragedModel, with_compiled_backbone)),
+        pytest.param(averaged_with_compiled_backbone, False, marks=pytest.mark.full),
     ],
 )
 def test_a_wrapped_model_is_saved(wrap, is_ours):
