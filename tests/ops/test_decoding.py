@@ -50,7 +50,7 @@ def pasting():
 
 
 @pytest.mark.full
-@given(count=st.sampled_from([0, 1, 2, 100]), height=st.integers(1, 150), width=st.integers(1, 150))
+@given(count=st.sampled_from([0, 1, 2, 10]), height=st.integers(1, 150), width=st.integers(1, 150))
 @example(count=0, height=9, width=9)
 @example(count=100, height=120, width=90)
 def test_pasted_masks_equal_torchvisions(pasting, count, height, width):

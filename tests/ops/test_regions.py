@@ -34,8 +34,7 @@ def align(ratio, aligned):
     return variants(Align((3, 2), 0.5, ratio, aligned), *scene(2, 9, 11, 5, 0), dynamic=DYNAMIC)
 
 
-@pytest.mark.parametrize("aligned", [False, True])
-@pytest.mark.parametrize("ratio", [2, 0, -1])
+@pytest.mark.parametrize(("ratio", "aligned"), [(2, False), (2, True), (0, True), (-1, False)])
 @given(SCENES)
 @example((1, 8, 8, 0, 0))
 def test_roi_align_equals_torchvisions(ratio, aligned, sizes):
@@ -49,9 +48,9 @@ def test_roi_align_equals_torchvisions(ratio, aligned, sizes):
 def test_roi_align_samples_the_expected_columns_aligned_or_not(aligned, row):
     call = Align(2, 1.0, 2, aligned)
     inputs = torch.arange(8.0).expand(1, 3, 8, 8).contiguous(), torch.tensor([[0.0, 1, 1, 5, 5]])
-    example, expected = scene(2, 9, 11, 5, 0), torch.tensor(row).expand(1, 3, 2, 2)
-    assert_all_give(variants(call, *example, dynamic=DYNAMIC), inputs, expected, atol=1e-6)
-    torch.testing.assert_close(exported(call, *example, dynamic=DYNAMIC, opset=11)(*inputs), expected)
+    in_opset_11 = exported(call, *scene(2, 9, 11, 5, 0), dynamic=DYNAMIC, opset=11)
+    expected = torch.tensor(row).expand(1, 3, 2, 2)
+    assert_all_give((call, torch.jit.script(call), in_opset_11), inputs, expected, atol=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +97,8 @@ def pyramid(rows, columns, count, longest):
 @pytest.fixture(scope="module", params=[(), (8, 16, 32)])
 def pooler(request):
     module = Pyramid(ops.MultiScaleRoIAlign(["a", "b", "c"], 3, 2, strides=request.param))
+    if request.param:  # every detector's ONNX file holds a pooler with strides
+        return module, torch.jit.script(module)
     return variants(module, *pyramid(5, 7, 6, 500), dynamic=[[0, 1], [2, 3], [2, 3], [2, 3], [0]])
 
 

@@ -44,7 +44,8 @@ def variants(function, *example, dynamic):
 
 
 def assert_all_give(every, inputs, expected, atol=0.0):
-    for name, variant in zip(("eager", "TorchScript", "ONNX"), every, strict=True):
+    """`every` holds the variants in the order of `variants`, and may end early."""
+    for name, variant in zip(("eager", "TorchScript", "ONNX")[: len(every)], every, strict=True):
         torch.testing.assert_close(variant(*inputs), expected, atol=atol, rtol=0, msg=lambda m, n=name: f"{n}: {m}")
 
 
