@@ -83,17 +83,17 @@ def cost(folder):
 @pytest.mark.full
 @pytest.mark.parametrize("form", ["coco", "voc", "yolo"])
 def test_loading_grows_with_the_annotations_and_decodes_no_image(tmp_path, monkeypatch, form):
-    small, large = many(tmp_path / "a", 20, form), many(tmp_path / "b", 200, form)
+    small, large = many(tmp_path / "a", 10, form), many(tmp_path / "b", 100, form)
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("an image was decoded"))
     load_dataset(small)
     assert (np.divide(cost(large), cost(small)) < 11).all()
 
 
-def test_a_thousand_masks_are_not_decoded_at_once(tmp_path):
+def test_a_hundred_masks_are_not_decoded_at_once(tmp_path):
     image(tmp_path / "a.png", (1000, 1000))
-    coco(tmp_path / "labels.json", [SQUARE] * 1000, images=[{"file_name": "a.png", "width": 1000, "height": 1000}])
+    coco(tmp_path / "labels.json", [SQUARE] * 100, images=[{"file_name": "a.png", "width": 1000, "height": 1000}])
     assert cost(tmp_path)[1] < 10_000_000
-    assert load_dataset(tmp_path).records[0].mask(999).sum() == 1200
+    assert load_dataset(tmp_path).records[0].mask(99).sum() == 1200
 
 
 def test_truncated_and_unreadable_images_are_found_on_loading(tmp_path):

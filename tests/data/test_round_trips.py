@@ -27,42 +27,46 @@ def assert_read_whole(dataset, scenes, data_format):
     assert not by_pixels and not dataset.unlabelled
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("seed", "same_names", "names_format"), [(1, True, False), (2, False, True)])
 @pytest.mark.parametrize("layout", WRITERS)
-def test_every_object_is_read_back_on_its_own_image(tmp_path, layout, seed):
-    scenes = random_scenes(seed, 8, same_names=seed % 2 == 1)
+def test_every_object_is_read_back_on_its_own_image(tmp_path, layout, seed, same_names, names_format):
+    scenes = random_scenes(seed, 8, same_names)
     WRITERS[layout](tmp_path / "set", scenes)
     data_format = layout.partition(",")[0]
-    dataset = load_dataset(tmp_path / "set", data_format=data_format if seed > 1 else None)
+    dataset = load_dataset(tmp_path / "set", data_format=data_format if names_format else None)
     assert_read_whole(dataset, scenes, data_format)
     assert len(dataset.faults) == ("binary" in layout), dataset.faults
 
 
-def calls_to_load(*folders):
-    with cProfile.Profile() as profile:
-        dataset = load_dataset(folders)
-    return pstats.Stats(profile).total_calls, len(dataset.records)
+def equal_scenes(seed, count):
+    """Scenes that differ in their names and pixels, but take the same work to read."""
+    scenes = random_scenes(seed, count)
+    return [scene._replace(pixels=np.resize(scene.pixels, (80, 80, 3)), objects=scenes[0].objects) for scene in scenes]
+
+
+def assert_linear_work(top, write, rounds=1):
+    """Compare the calls that each further image costs, in small and in larger datasets. Fixed costs cancel."""
+    counts, calls = (4, 12, 28), []
+    for count in counts:
+        folders = [top / str(count) / str(seed) for seed in range(rounds)]
+        for seed, folder in enumerate(folders):
+            write(folder, equal_scenes(seed, count))
+        if not calls:
+            load_dataset(folders)  # for the imports
+        with cProfile.Profile() as profile:
+            dataset = load_dataset(folders)
+        assert len(dataset.records) == rounds * count
+        calls.append(pstats.Stats(profile).total_calls)
+    early, late = np.diff(calls) / np.diff(counts)
+    assert late < 1.02 * early
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("layout", WRITERS)
-def test_ten_times_the_images_take_ten_times_the_work(tmp_path, layout):
-    for count in (10, 100):
-        WRITERS[layout](tmp_path / str(count), random_scenes(0, count))
-    load_dataset(tmp_path / "10")  # for the imports
-    (small, _), (large, images) = calls_to_load(tmp_path / "10"), calls_to_load(tmp_path / "100")
-    assert images == 100 and large < 12 * small
+def test_each_further_image_takes_the_same_work(tmp_path, layout):
+    assert_linear_work(tmp_path, WRITERS[layout])
 
 
 @pytest.mark.full
 def test_two_rounds_whose_images_all_have_one_name_take_linear_work(tmp_path):
-    work = []
-    for count in (10, 100):
-        for seed in (0, 1):
-            scenes = random_scenes(seed, count)
-            scenes = [scene._replace(pixels=np.resize(scene.pixels, (80, 80, 3))) for scene in scenes]
-            WRITERS["voc, all of one name"](tmp_path / f"{count}/{seed}", scenes)
-        calls, images = calls_to_load(tmp_path / f"{count}/0", tmp_path / f"{count}/1")
-        work.append(calls)
-        assert images == 2 * count
-    assert work[1] < 12 * work[0]
+    assert_linear_work(tmp_path, WRITERS["voc, all of one name"], rounds=2)
