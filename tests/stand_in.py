@@ -41,11 +41,11 @@ def serving():
             server.shutdown()
 
 
-def command_against(server, folder, *arguments, without=(), start="", **settings):
+def command_against(server, folder, *arguments, without=(), start="", run=python, **settings):
     """Run a command in a new process, after the code in `start`, since the client reads its settings once."""
     env = {"HF_ENDPOINT": server.url, "HF_HOME": folder / "hf", "HF_HUB_CACHE": folder / "hf/hub", "HF_TOKEN": TOKEN}
     env |= {"HF_HUB_DISABLE_XET": 1, "HF_HUB_OFFLINE": 0, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | settings
-    done = python(
+    done = run(
         f"{start}from zoo.cli import main; main()", *arguments, cwd=folder, env=env, without=without, check=False
     )
     assert "Traceback" not in done.stderr, done.stderr

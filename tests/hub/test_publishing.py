@@ -1,8 +1,10 @@
 """Publishing and downloading with the real huggingface_hub client, against a local stand-in."""
 
 import json
+from functools import partial
 
 import pytest
+from forks import forked_python
 from stand_in import READ_TOKEN, serving
 from stand_in import command_against as cli
 from support import ASTRONAUT, LITE, MINI, WITH_MINI, command
@@ -11,6 +13,8 @@ import zoo
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("publishing")]
 NASTY = "<img src=x>\n# [a](b) `c`"
+BRIEFLY = "import sharing; brief = sharing.briefly_validated(); brief.__enter__()\n"
+exporting_cli = partial(cli, start=WITH_MINI + BRIEFLY, run=forked_python)
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +24,7 @@ def hub(tmp_path_factory):
     with serving() as server:
         server.repos["me/cells"] = {"main": ("0" * 40, {"README.md": b"My own words"})}
         server.private.add("me/cells")
-        done = cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private", start=WITH_MINI)
+        done = exporting_cli(server, folder, "publish", "best.safetensors", "--repo", "me/cells", "--private")
         assert "hf://me/cells" in done.stdout, done.stderr
         yield server
 
@@ -69,8 +73,7 @@ def test_an_address_predicts_without_torch_and_then_offline(hub, tmp_path):
 def test_a_checkpoint_loads_by_revision_and_a_program_needs_trust(hub, tmp_path):
     address = f"hf://me/cells@{hub.repos['me/cells']['main'][0]}"
     assert (
-        "agree with eager"
-        in cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static", start=WITH_MINI).stdout
+        "agree with eager" in exporting_cli(hub, tmp_path, "export", address, "-o", "a.pt", "--preset", "static").stdout
     )
     assert "--trust" in cli(hub, tmp_path, "predict", f"{address}/mini.pt", ASTRONAUT).stderr
     assert cli(hub, tmp_path, "download", address, "--format", "torchscript", "--trust").returncode == 0
@@ -101,11 +104,12 @@ def test_a_pull_requests_revision(hub, tmp_path):
 def test_a_stopped_run_redoes_no_export_and_no_upload(hub, tmp_path):
     first, second = zoo.list_models("[fk]*lite")
     arguments = hub, tmp_path, "publish", "[fk]*lite", "--repo", "me/many"
-    start = f"{WITH_MINI}import zoo.export.publishing as p; p.resolve = lambda _, r=p.resolve: r({MINI['faster']!r})\n"
+    as_mini = f"import zoo.export.publishing as p; p.resolve = lambda _, r=p.resolve: r({MINI['faster']!r})\n"
+    start = WITH_MINI + BRIEFLY + as_mini
     hub.failing_upload = f"{second}/mini.onnx"
-    assert "upload failed" in cli(*arguments, start=start).stderr
+    assert "upload failed" in exporting_cli(*arguments, start=start).stderr
     hub.failing_upload = None
-    again = cli(*arguments, start=start)
+    again = exporting_cli(*arguments, start=start)
     assert "Exporting" not in again.stdout and f"{first} is up to date" in again.stdout, again.stderr
     assert {"README.md", f"{first}/mini.onnx", f"{second}/mini.onnx"} <= set(hub.repos["me/many"]["main"][1])
 

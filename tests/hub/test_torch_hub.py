@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 import torch
+from forks import forked_python
 from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, eager, lite, photo, python
 
 import zoo
@@ -23,10 +24,11 @@ def finds_a_person(model):
 """
 
 
-def user(code, folder, **options):
-    return python(START + "if True:" + code, cwd=folder, **options)
+def user(code, folder, run=forked_python, **options):
+    return run(START + "if True:" + code, cwd=folder, **options)
 
 
+@pytest.mark.full
 def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     cached = tmp_path / "hub" / "OWNER_rcnn-zoo_main"
     archive = subprocess.run(["git", "archive", "-o", tmp_path / "main.tar", "HEAD"], cwd=ROOT)
@@ -49,7 +51,7 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
         except zoo.ZooError as error:
             print(error)
     """
-    printed = user(code, tmp_path, env={"TORCH_HOME": tmp_path}, without=NOT_DECLARED)
+    printed = user(code, tmp_path, run=python, env={"TORCH_HOME": tmp_path}, without=NOT_DECLARED)
     assert "Export needs onnx, onnxruntime, onnxscript" in printed
     assert sum(path.stat().st_size for path in cached.rglob("*") if "pycache" not in str(path)) < 45e6
 
@@ -94,7 +96,8 @@ def test_another_version_of_ours_is_not_used_but_can_take_the_model(tmp_path):
 def test_a_loaded_model_is_copied_trained_and_exported_after_the_call(tmp_path):
     code = """
         import copy
-        model = copy.deepcopy(load(min_size=224)).train()
+        few = {"box_batch_size_per_image": 32, "rpn_post_nms_top_n_test": 30, "box_detections_per_img": 5}
+        model = copy.deepcopy(load(min_size=160, max_size=224, **few)).train()
         assert REPO not in sys.path
         target = {"boxes": torch.tensor([[20.0, 15, 360, 500]]), "labels": torch.tensor([1]), "masks": IMAGE[:1] > 99}
         sum(model([IMAGE], [target]).values()).backward()
