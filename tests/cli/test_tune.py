@@ -8,9 +8,10 @@ from made_files import coco
 from PIL import Image
 from script_runs import write_people
 from shapes import write_shapes
-from support import ASTRONAUT, LITE, MINI, SMALL, command, refusal
+from support import ASTRONAUT, MINI, command, refusal
 
 import zoo
+import zoo.tuning.run
 from zoo.data import load_dataset
 from zoo.resolving.resolve import resolve
 from zoo.tuning.candidates import Candidates
@@ -34,7 +35,7 @@ def test_the_quickest_combination_within_the_loss_is_found():
 
 
 def test_a_choice_at_another_size_gets_a_threshold_of_its_own(tmp_path):
-    model = resolve(LITE["faster"], **SMALL)
+    model = resolve(MINI["faster"])
     metadata = replace(model.metadata, recommended_threshold=0.999, trained_on=frozenset(["0"]), original_settings={})
     candidates = Candidates(replace(model, metadata=metadata), [], tmp_path, 1)
     photo = {"file_name": ASTRONAUT.name, "width": 512, "height": 512}
@@ -47,13 +48,18 @@ def test_a_choice_at_another_size_gets_a_threshold_of_its_own(tmp_path):
     assert threshold == pytest.approx(candidates.thresholds[Choice(size=0.87)]) and 0.2 < threshold < 0.99
 
 
+def test_a_choice_skips_levels_beyond_those_that_the_model_skips(tmp_path):
+    candidates = Candidates(resolve(MINI["faster"], skipped_levels=1), [], tmp_path, 1)
+    assert candidates.model_for(Choice(skipped_levels=1)).metadata.spec.neck.skipped_levels == 2
+
+
 def test_a_combination_that_loses_more_than_its_parts_gives_way_to_a_milder_one():
     trials = search(lambda choice: made_up(choice, penalty_for_both=0.02), STEPS, 0.01)
     assert within(trials, 0.01)[0].choice == Choice(proposals=0.5, precision="int8")
 
 
 def test_too_few_images_and_other_formats_are_refused(tmp_path):
-    arguments = ["tune", LITE["faster"], "--set", "label_names=[disc]", "--data", write_shapes(tmp_path / "data", 4)]
+    arguments = ["tune", MINI["faster"], "--set", "label_names=[disc]", "--data", write_shapes(tmp_path / "data", 4)]
     assert "ends in .onnx" in refusal(*arguments, "-o", tmp_path / "a.pt")
     assert "10 images or more" in refusal(*arguments, "-o", tmp_path / "a.onnx")
 
@@ -62,7 +68,10 @@ def test_too_few_images_and_other_formats_are_refused(tmp_path):
 def test_the_command_exports_what_it_confirmed(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("zoo.tuning.run.processor_has_bf16", lambda: True)
     monkeypatch.setattr("zoo.tuning.run.MAX_TIME_RATIO", math.inf)  # so that bf16 counts as quicker on any processor
-    write_people(tmp_path / "data", data := tmp_path / "data/labels.json", count=12)
+    # Trials are built with torch, as for a model without a template. Only a skipped level would need a capture.
+    monkeypatch.setattr("zoo.export.model_files.why_no_template", lambda _: "this test says so")
+    monkeypatch.setitem(zoo.tuning.run.STEPS, "skipped_levels", ())
+    write_people(tmp_path / "data", data := tmp_path / "data/labels.json", count=11)
     options = ["--max-ap-loss", 0.1, "--most-images", 10]
     command("tune", MINI["faster"], "--data", data, "-o", tmp_path / "a.onnx", *options)
     printed = capsys.readouterr().out
