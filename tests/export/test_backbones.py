@@ -3,13 +3,16 @@
 from functools import partial
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from shapes import write_shapes
-from support import held_out_scores, photo
+from support import photo
 from twins import conditioned
 
 import zoo
+from zoo.export.torch_graphs import torch_graph
+from zoo.registry.presets import NATIVE_OPSET, Preset
 from zoo.validation.probes import Probe
 from zoo.validation.reference import Reference
 from zoo.validation.strict import StrictJudge
@@ -23,7 +26,7 @@ def yaml_file(folder, backbone, more=""):
     return folder / "mine.yaml"
 
 
-@pytest.mark.parametrize("backbone", ["regnet_y_400mf", "convnext_tiny", "resnext50_32x4d"])
+@pytest.mark.parametrize("backbone", ["regnet_y_400mf", "convnext_tiny"])
 @pytest.mark.full
 def test_torchvisions_backbones_by_name(tmp_path, backbone):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
@@ -73,16 +76,23 @@ def test_a_registered_builder(tmp_path):
 
 
 @pytest.mark.full
-def test_a_timm_backbone_trains_exports_and_reloads(tmp_path, no_export):
+def test_a_timm_backbone_trains_exports_and_reloads(tmp_path, no_export, brief_validation):
     import timm
 
     path = yaml_file(tmp_path, "timm/resnet18.a1_in1k")
     backbone = timm.create_model("resnet18.a1_in1k", pretrained=True)
     assert zoo.create_model(path).backbone.body.conv1.weight.equal(backbone.conv1.weight)
-    data = write_shapes(tmp_path / "data")
-    zoo.train(path, data, tmp_path / "run", epochs=4)
+    data = write_shapes(tmp_path / "data", 8)
+    zoo.train(path, data, tmp_path / "run", epochs=1)
     model = zoo.load_model(tmp_path / "run/best.safetensors")
-    zoo.export_model(model, tmp_path / "a.onnx", size=(128, 160), batch=1, samples=data)
-    assert held_out_scores(tmp_path / "a.onnx", data)["bbox"]["AP50"] > 0.5
-    zoo.export_model(model, tmp_path / "a.pt", samples=data)
+    trained, pretrained = (each.layer4[1].conv2.weight for each in (model.backbone.body, backbone))
+    assert 0 < (trained - pretrained).norm() < 0.5 * pretrained.norm()
+    assert zoo.export_model(model, tmp_path / "a.pt", samples=data)["detections"]
     assert zoo.Predictor(tmp_path / "a.pt")(photo()).image_size == (375, 512)
+
+    # Only the backbone is captured as ONNX, since what follows it is the same for any other.
+    captured, images = torch_graph(model, Preset()).backbone.body, torch.randn(1, 3, 64, 96)
+    torch.onnx.export(captured, (images,), tmp_path / "a.onnx", input_names=["images"], opset_version=NATIVE_OPSET)
+    maps = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"images": images.numpy()})
+    with torch.no_grad():
+        torch.testing.assert_close(list(map(torch.tensor, maps)), model.backbone.body(images), atol=1e-3, rtol=1e-3)

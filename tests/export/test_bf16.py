@@ -2,18 +2,24 @@
 
 import pytest
 import torch
-from support import BOTH, FEW_LEVELS, MINI, MINI_BOTH, command, mini, photo, refusal, small
+from support import FEW_LEVELS, MINI, MINI_BOTH, command, eager, photo, refusal, run, small
 
 import zoo
+from zoo.engine_choice import open_engine
 from zoo.export.torch_graphs import scripted
+from zoo.export.writer import Writer
+from zoo.formats import backends
+from zoo.graph.contract import Contract
+from zoo.media.box_iou import box_iou
 from zoo.registry.presets import Preset
 
 
 def test_bf16_is_refused_for_onnx_with_the_format_that_takes_it(tmp_path):
-    message = refusal("export", BOTH, "--precision", "bf16", "-o", tmp_path / "a.onnx")
+    message = refusal("export", MINI_BOTH, "--precision", "bf16", "-o", tmp_path / "a.onnx")
     assert "use int8 there. It is supported by .pt and .pt2." in message
 
 
+@pytest.mark.full
 def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
     program = scripted(small("maskkeypoint"), Preset(precision="bf16"))
     exact = {
@@ -33,7 +39,8 @@ def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
 
 @pytest.mark.full
 def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, capsys):
-    report = zoo.export_model(mini("maskkeypoint"), tmp_path / "a.pt", precision="bf16")
+    model = zoo.load_model(MINI_BOTH, rpn_post_nms_top_n_test=60, box_detections_per_img=5)
+    report = zoo.export_model(model, tmp_path / "a.pt", precision="bf16")
     assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
     command("validate", tmp_path / "a.pt", "--against", MINI_BOTH)
     assert "In reduced precision" in capsys.readouterr().out
@@ -42,5 +49,11 @@ def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, capsys):
 @pytest.mark.full
 def test_torch_export_captures_bf16(tmp_path):
     model = zoo.load_model(MINI["faster"], **FEW_LEVELS)
-    report = zoo.export_model(model, tmp_path / "a.pt2", "static", precision="bf16")
-    assert report["detections"] >= 10 and 0.9 < report["means"]["box_iou"] < 1
+    contract = Contract(model._metadata, Preset("static", 1, (240, 320), precision="bf16"))
+    Writer(model, backends()["pt2"]).write(contract, tmp_path / "a.pt2")  # validation would capture an fp32 copy too
+    engine, image = open_engine(tmp_path / "a.pt2"), photo(240, 320)
+    assert torch.bfloat16 in {each.dtype for each in engine.module.parameters()}
+    found, expected = run(engine, image)[0], eager(model, image)
+    assert found["boxes"].dtype == found["scores"].dtype == "float32"
+    assert found["scores"][0] == pytest.approx(expected["scores"][0], abs=0.03) and expected["scores"][0] > 0.5
+    assert 0.9 < box_iou(expected["boxes"][:1], found["boxes"]).max() < 1

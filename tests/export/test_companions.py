@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import LITE, MINI, mini_file, refusal
+from support import MINI, mini_file, refusal
 
 import zoo
 from zoo.earlier import FileGuard
@@ -48,11 +48,11 @@ def test_a_second_export_is_tritons_next_version_and_an_edited_configuration_is_
 
 @pytest.mark.parametrize(("options", "cause"), [(["a.pt"], "by .onnx"), (["a.onnx", "--tunable"], "--tunable")])
 def test_what_triton_cannot_serve_is_refused(options, cause):
-    assert cause in refusal("export", LITE["faster"], "--triton", "models/people", "-o", *options)
+    assert cause in refusal("export", MINI["faster"], "--triton", "models/people", "-o", *options)
 
 
 @pytest.mark.full
-def test_an_earlier_exports_names_never_stay_beside_a_new_file(tmp_path):
+def test_an_earlier_exports_names_never_stay_beside_a_new_file(tmp_path, brief_validation):
     path = tmp_path / "a.pt"
     zoo.export_model(zoo.create_model(MINI["faster"]), path, sidecar=True)
     zoo.export_model(zoo.create_model(MINI["faster"], label_names=["walker"]), path)

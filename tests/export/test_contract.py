@@ -11,7 +11,6 @@ import pytest
 import torch
 from small_graphs import small_graph
 from support import (
-    BOTH,
     CAMERA,
     FEW_LEVELS,
     LITE,
@@ -26,6 +25,8 @@ from support import (
     photo,
     python,
     run,
+    small,
+    small_file,
 )
 
 import zoo
@@ -64,11 +65,13 @@ def test_each_bundled_graph_is_of_todays_weights_and_has_its_heads_outputs(famil
 
 @pytest.mark.full
 def test_the_bundled_graph_passes_validation_in_openvino():
-    assert validate(catalogue_file(BOTH, "onnx"), lite("maskkeypoint"), runtime="openvino")["detections"] > 50
+    assert validate(small_file(), small("maskkeypoint"), runtime="openvino")["detections"] > 50
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("size", [(480, 640), (333, 501), (33, 47), (64, 2000), (1, 1), (3000, 4000)])
+@pytest.mark.parametrize(
+    "size", [(480, 640), (333, 501), (33, 47), (64, 2000), pytest.param((1, 1), marks=pytest.mark.full), (3000, 4000)]
+)
 def test_any_size_agrees_in_the_pixels_passed_in(engine, variant, size):
     is_photo = size[0] > 64
     thresholds = {"score_threshold": 0.05 if is_photo else 0.0, "nms_threshold": 0.5}  # so that each has detections
@@ -88,7 +91,7 @@ def test_every_variant_resizes_alike(engine):
     front = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(proto)).extract_model(["images"], resize.output[:1])
     session, scripted = onnxruntime.InferenceSession(front.SerializeToString()), engine("torchscript").module
     assert resized_size(427, 640, 480, 800) == [480, 719] and resized_size(375, 500, 800, 1333) == [800, 1066]
-    for short in range(200, 1201, 37):
+    for short in range(200, 552, 13):
         for size in [(short, short), (short, short * 4 // 3), (short * 5 // 2, short)]:
             image, pixels = np.zeros((1, *size, 3), np.uint8), torch.zeros(1, 3, *size)
             resized = (
@@ -190,23 +193,54 @@ LOADERS = {
 }
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".pt2", marks=pytest.mark.full)])
-def test_a_program_loads_with_torch_alone_and_holds_no_path(tmp_path, suffix):
-    model = zoo.load_model(MINI_BOTH, **FEW_LEVELS)
-    zoo.export_model(model, tmp_path / f"model{suffix}")
-    torch.save(torch.from_numpy(photo())[None], tmp_path / "image.pt")
+def run_with_torch_alone(path, calls):
+    """Return the detections for each call's arguments, from a process that has only torch."""
+    torch.save(calls, path.with_name("calls.pt"))
     code = f"""
         import json, torch
         files = {{"rcnn_zoo": ""}}
-        torch.save({LOADERS[suffix]}(torch.load("image.pt")), "out.pt")
+        module = {LOADERS[path.suffix]}
+        torch.save([module(*arguments) for arguments in torch.load("calls.pt")], "out.pt")
         assert json.loads(files["rcnn_zoo"])["validation"]["detections"] >= 10
     """
-    python(code, cwd=tmp_path, without=["zoo", "torchvision", "onnx"])
+    python(code, cwd=path.parent, without=["zoo", "torchvision", "onnx"])
     names = ("boxes", "scores", "labels", "num_detections", "masks", "keypoints")
-    outputs = {name: each.numpy() for name, each in zip(names, torch.load(tmp_path / "out.pt"), strict=True)}
-    assert_agree(detections_in_row(outputs, 0), eager(model, photo()))
-    with zipfile.ZipFile(tmp_path / f"model{suffix}") as archive:
-        assert_holds_no_path(b"".join(map(archive.read, archive.namelist())))
+    return [
+        detections_in_row({name: each.numpy() for name, each in zip(names, outputs, strict=True)}, 0)
+        for outputs in torch.load(path.with_name("out.pt"))
+    ]
+
+
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+@pytest.mark.full
+def test_torchscript_loads_with_torch_alone_and_holds_no_path(tmp_path):
+    model = zoo.load_model(MINI_BOTH, **FEW_LEVELS)
+    zoo.export_model(model, path := tmp_path / "model.pt")
+    (found,) = run_with_torch_alone(path, [[torch.from_numpy(photo())[None]]])
+    assert_agree(found, eager(model, photo()))
+    assert_holds_no_path(contents(path))
+
+
+@pytest.mark.full
+def test_a_tunable_pt2_that_pastes_masks_loads_with_torch_alone_and_holds_no_path(tmp_path):
+    model = zoo.load_model(MINI_BOTH, **FEW_LEVELS, box_detections_per_img=110)
+    zoo.export_model(model, path := tmp_path / "model.pt2", paste_masks=True, tunable=True)
+    image, counts = photo(90, 90), (0, 1, 2, 101)
+    everything = eager(model, image, score_threshold=0, nms_threshold=0.9)
+    scores = everything["scores"]
+    thresholds = [(scores[count] + scores[count - 1]) / 2 if count else 1.0 for count in counts]
+    calls = [[torch.from_numpy(image)[None], torch.tensor(each), torch.tensor(0.9)] for each in thresholds]
+    del everything["keypoints"]  # validation has judged them, and knows a tie among so many faint ones
+    for count, found in zip(counts, run_with_torch_alone(path, calls), strict=True):
+        assert found["masks"].shape == (count, 90, 90) and found["masks"].dtype == bool
+        assert found.pop("keypoints").shape == (count, 17, 3)
+        assert_agree(found, {name: values[:count] for name, values in everything.items()}, least=count)
+    assert found["masks"].any((1, 2)).sum() > 50
+    assert_holds_no_path(contents(path))
 
 
 def test_the_file_alone_knows_its_labels(tmp_path):

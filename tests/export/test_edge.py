@@ -13,8 +13,6 @@ from support import (
     ASTRONAUT,
     CONVENTIONS,
     EDGE_OPERATORS,
-    FEW_LEVELS,
-    LITE,
     MINI,
     MINI_BOTH,
     assert_agree,
@@ -35,6 +33,7 @@ from zoo.validation.inspection import graph_faults
 from zoo.validation.probes import Probe
 from zoo.validation.reference import Reference
 from zoo.validation.trials import OpenFile, StrictTrial
+from zoo.validation.validate import validate
 
 SIZE = 240, 320
 FEW = {"box_detections_per_img": 12}
@@ -61,6 +60,11 @@ def test_the_same_model_code_gives_the_same_detections_for_each_image_of_a_batch
     images = photo(*SIZE), photo(*SIZE)[:, ::-1]
     for found, image in zip(run(edge(model, batch=2), *images), images, strict=True):
         assert_agree(found, eager(model, image), least=2)
+
+
+def test_levels_of_one_stride_as_mobilenet_has_them():
+    model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **SMALLEST, box_fcs=[64], fpn_channels=16)
+    assert_agree(run(edge(model), photo(*SIZE))[0], eager(model, photo(*SIZE)), least=5)
 
 
 @pytest.mark.parametrize(("bound", "tile"), [("nms_rounds", None), ("nms_candidates", 400)])
@@ -97,13 +101,13 @@ def test_validation_fails_where_a_bound_changes_a_photo_and_notes_a_flat_image()
             ["a.onnx", "--target", "edge", "--set", "rpn_pre_nms_top_n_test=6000"],
             "which accepts 1 to 4096",
         ),
-        (["a.onnx", "--target", "edge", "--batch", 256], "50 megapixels"),
+        (["a.onnx", "--target", "edge", "--batch", 256, "--size", "480x640"], "50 megapixels"),
         (["a.pt", "--target", "edge"], "target=edge is not supported by .pt, which accepts only the default or cpu"),
         (["a.pte", "--runtime", "opencv"], "by .pte, which accepts only executorch. It is supported by .onnx."),
     ],
 )
 def test_what_cannot_be_is_refused_before_the_capture(options, cause):
-    assert cause in refusal("export", LITE["faster"], "-o", *options)
+    assert cause in refusal("export", MINI["faster"], "-o", *options)
 
 
 @pytest.mark.xdist_group("edge")
@@ -135,30 +139,19 @@ def test_a_graph_whose_shapes_follow_the_data_is_no_edge_file():
 
 
 @pytest.mark.full
-def test_a_cascade_with_detectron2s_conventions_validates_in_opencv(tmp_path):
-    model = zoo.load_model(MINI["mask"], **FEW, **FEW_LEVELS, **CONVENTIONS, cascade_iou_thresh=[0.6])
-    report = zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(200, 260), runtime="opencv")
-    assert report["detections"] >= 10
-    assert operators_in(tmp_path / "a.onnx") <= EDGE_OPERATORS
-
-
-@pytest.mark.full
-def test_a_backbone_with_gates_validates_in_opencv(tmp_path):
-    model = conditioned("fasterrcnn_mobilenet_v3_large_fpn", **SMALLEST)
-    assert (
-        zoo.export_model(model, tmp_path / "a.onnx", target="edge", size=(96, 128), runtime="opencv")["detections"]
-        >= 10
-    )
-
-
-@pytest.mark.full
-def test_eighty_classes_in_a_batch_with_pasted_masks_and_free_thresholds(tmp_path):
-    model = conditioned(ARCHITECTURE, heads=["mask"], num_classes=81, **FEW_LEVELS, **REDUCED)
-    options = {"size": (192, 256), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
+def test_an_unusual_model_with_every_option_validates_in_onnx_runtime_and_opencv(tmp_path):
+    """One capture has a backbone with gates, a cascade, detectron2's conventions, 80 classes and all the options."""
+    gates = {"backbone": "mobilenet_v3_small", "returned_layers": [3, 4], "anchor_sizes": [[64], [128], [256]]}
+    conventions = CONVENTIONS | {"mask_aligned": False}  # torchvision's pasting has the more operators
+    heads = {"heads": ["mask"], "cascade_iou_thresh": [0.6], "num_classes": 81}
+    model = conditioned(ARCHITECTURE, **gates, **conventions, **heads, **REDUCED)
+    options = {"size": (200, 260), "batch": 2, "paste_masks": True, "tunable": True, "opset": 11}
     options |= {"float_input": True, "bgr": True}
-    assert zoo.export_model(model, tmp_path / "a.onnx", target="edge", **options)["detections"] >= 30
-    assert operators_in(tmp_path / "a.onnx") <= EDGE_OPERATORS
-    assert len(np.unique(zoo.Predictor(tmp_path / "a.onnx")(ASTRONAUT).labels)) > 1
+    path = tmp_path / "a.onnx"
+    assert zoo.export_model(model, path, target="edge", **options)["detections"] >= 30
+    assert operators_in(path) <= EDGE_OPERATORS | {"HardSigmoid"}
+    assert len(np.unique(zoo.Predictor(path)(ASTRONAUT).labels)) > 1
+    assert validate(path, model, runtime="opencv")["detections"] >= 30
 
 
 @pytest.mark.xdist_group("edge")

@@ -7,7 +7,6 @@ import pytest
 import torch
 from converted import Uncaptured
 from support import (
-    BOTH,
     FEW_LEVELS,
     MINI,
     MINI_BOTH,
@@ -21,6 +20,7 @@ from support import (
     run,
     tensor,
 )
+from torchvision.models.detection.anchor_utils import AnchorGenerator
 from twins import assert_like_torchvision, torchvision_lite
 
 import zoo
@@ -90,30 +90,41 @@ def test_the_mmdeploy_preset_takes_normalised_images_and_counts_labels_from_the_
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "cause"),
+    ("options", "cause"),
     [
-        (BOTH, ["a.onnx", "--preset", "mmdeploy"], "output=keypoints is not supported by the interface mmdeploy"),
-        (BOTH, ["a.onnx", "--preset", "torchvision", "--batch", 2], "batch=2 is not supported by the interface"),
-        (BOTH, ["a.onnx", "--preset", "torchvision", "--target", "edge"], "a row for each detection"),
-        (BOTH, ["a.onnx", "--preset", "torchvision", "--bgr"], "bgr=True is not supported by the interface"),
-        (BOTH, ["a.pt", "--preset", "torchvision"], "It is supported by .onnx."),
+        (["a.onnx", "--preset", "mmdeploy"], "output=keypoints is not supported by the interface mmdeploy"),
+        (["a.onnx", "--preset", "torchvision", "--batch", 2], "batch=2 is not supported by the interface"),
+        (["a.onnx", "--preset", "torchvision", "--target", "edge"], "a row for each detection"),
+        (["a.onnx", "--preset", "torchvision", "--bgr"], "bgr=True is not supported by the interface"),
+        (["a.pt", "--preset", "torchvision"], "It is supported by .onnx."),
     ],
 )
-def test_what_the_other_exporter_cannot_give_is_refused(model, options, cause):
-    assert cause in refusal("export", model, "-o", *options)
+def test_what_the_other_exporter_cannot_give_is_refused(options, cause):
+    assert cause in refusal("export", MINI_BOTH, "-o", *options)
 
 
 @pytest.mark.full
-def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path):
+def test_torchscript_takes_the_input_options_and_refuses_another_type(tmp_path, brief_validation):
     assert zoo.export_model(mini("mask"), tmp_path / "a.pt", **LAYOUT)["detections"]
     with pytest.raises(torch.jit.Error, match=r"float32 \[batch, 3, height, width\]"):
         scripted(mini("faster"), Preset(**LAYOUT))(torch.zeros(1, 3, 64, 64, dtype=torch.uint8))
 
 
+def torchvision_on_few_levels():
+    """Return torchvision's lite model, proposing on its coarse levels and pooling from one, for a short capture."""
+    model = torchvision_lite("maskkeypoint", **SMALL, rpn_post_nms_top_n_test=60)
+    model.backbone.body.return_layers = {"layer3": "0", "layer4": "1"}
+    del model.backbone.fpn.inner_blocks[:2], model.backbone.fpn.layer_blocks[:2]
+    model.rpn.anchor_generator = AnchorGenerator(((128,), (256,), (512,)), ((0.5, 1.0, 2.0),) * 3)
+    for head in ("box", "mask", "keypoint"):
+        getattr(model.roi_heads, f"{head}_roi_pool").featmap_names = ["0"]
+    return model.eval()
+
+
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore")  # of torchvision's own export
 def test_the_torchvision_preset_replaces_torchvisions_own_file(tmp_path):
-    model = torchvision_lite("maskkeypoint", **SMALL)
+    model = torchvision_on_few_levels()
     axes = {"input_names": ["images"], "dynamic_axes": {"images": [1, 2]}}
     torch.onnx.export(model, ([tensor(photo())],), tmp_path / "theirs.onnx", opset_version=11, dynamo=False, **axes)
     assert zoo.export_model(model, tmp_path / "ours.onnx", "torchvision")["detections"]

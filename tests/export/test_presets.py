@@ -1,16 +1,33 @@
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
-from support import BOTH, LITE, MINI, arrays, assert_agree, command, eager, lite, photo, refusal, run
+from support import (
+    LITE,
+    MINI,
+    MINI_BOTH,
+    arrays,
+    assert_agree,
+    command,
+    eager,
+    lite,
+    mini,
+    photo,
+    refusal,
+    run,
+)
 
 import zoo
 from zoo.engine_choice import open_engine
+from zoo.export.from_template import build_onnx_from_template
+from zoo.export.graph_module import _paste_valid_masks
 from zoo.export.preset_choice import resolve_preset
 from zoo.export.torch_graphs import scripted
 from zoo.media.box_iou import box_iou
-from zoo.registry.presets import Preset
+from zoo.registry.presets import NATIVE_OPSET, Preset
+from zoo.resolving.resolve import resolve
 
 SPEC = lite("mask")._describe().spec
 
@@ -55,7 +72,7 @@ def test_a_preset_of_ones_own(tmp_path):
 )
 def test_what_cannot_work_is_refused_with_the_reason(options, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert cause in refusal("export", LITE["faster"], *options.split())
+    assert cause in refusal("export", MINI["faster"], *options.split())
     assert list(tmp_path.iterdir()) == []
 
 
@@ -66,12 +83,13 @@ def test_torchscript_on_a_python_that_lacks_it(monkeypatch):
         scripted(model, Preset())
 
 
-@pytest.mark.parametrize("suffix", [".pt", *(pytest.param(each, marks=pytest.mark.full) for each in (".onnx", ".pt2"))])
-def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
-    model = zoo.create_model(
-        MINI["mask"], min_size=128, max_size=128, box_detections_per_img=300, box_nms_thresh=0.9, skipped_levels=1
-    )
-    zoo.export_model(model, path := tmp_path / f"a{suffix}", size=(90, 90), batch=2, paste_masks=True, tunable=True)
+CROWDED = {"min_size": 128, "max_size": 128, "box_detections_per_img": 300, "box_nms_thresh": 0.9}
+
+
+@pytest.mark.full
+def test_a_small_static_tunable_file_that_pastes_masks(tmp_path):
+    model = zoo.create_model(MINI["mask"], **CROWDED, skipped_levels=1)
+    zoo.export_model(model, path := tmp_path / "a.pt", size=(90, 90), batch=2, paste_masks=True, tunable=True)
     engine, image = open_engine(path), photo(90, 90)
     scores = eager(model, image, score_threshold=0)["scores"]
     for count in (0, 1, 2, 101):
@@ -84,17 +102,47 @@ def test_a_small_static_tunable_file_that_pastes_masks(tmp_path, suffix):
     assert len(loose) > 2 * len(tight) > 0 and tight.pasted_masks().shape == (len(tight), 200, 150)
 
 
+def test_onnx_runs_the_mask_head_on_any_number_of_detections(tmp_path):
+    build_onnx_from_template(resolve(MINI["mask"], **CROWDED, box_score_thresh=0.0), tmp_path / "a.onnx")
+    image = photo(90, 90)
+    everything = eager(zoo.create_model(MINI["mask"], **CROWDED), image, score_threshold=0)
+    scores = everything["scores"]
+    for count in (0, 1, 2, 101):
+        threshold = float(scores[count] + scores[count - 1]) / 2 if count else 1.0
+        found = arrays(zoo.Predictor(tmp_path / "a.onnx", score_threshold=threshold)(image))
+        assert_agree(found, {name: values[:count] for name, values in everything.items()}, least=count)
+
+
+class Pasting(torch.nn.Module):
+    def forward(self, masks, boxes, valid):
+        return _paste_valid_masks(masks, boxes, valid, (40, 50), aligned=False)
+
+
+@pytest.mark.full
+def test_onnx_pastes_the_masks_of_any_number_of_detections(tmp_path):
+    masks = torch.randint(2, (2, 5, 28, 28)).float().sort().values
+    boxes = torch.tensor([3.0, 2, 30, 25]) + 12 * torch.rand(2, 5, 4)
+    example, names = (masks, boxes, torch.ones(2, 5, dtype=torch.bool)), ["masks", "boxes", "valid"]
+    torch.onnx.export(Pasting().eval(), example, tmp_path / "a.onnx", input_names=names, opset_version=NATIVE_OPSET)
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    for counts in ([0, 0], [1, 0], [0, 2], [5, 5]):
+        valid = torch.arange(5) < torch.tensor(counts)[:, None]
+        (found,) = session.run(None, {"masks": masks.numpy(), "boxes": boxes.numpy(), "valid": valid.numpy()})
+        assert found.dtype == bool and found.any((2, 3)).tolist() == valid.tolist()
+        assert (found != Pasting()(masks, boxes, valid).numpy()).sum() <= 0.01 * found.sum()
+
+
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
-    model = zoo.create_model(BOTH, min_size=300, max_size=600)
-    command("export", BOTH, "-o", tmp_path / "a.pt", "--size", "300x400", "--set", "min_size=300")
+    model = mini("maskkeypoint")
+    command("export", MINI_BOTH, "-o", tmp_path / "a.pt", "--size", "224x300")
     found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
     row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
     assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
     assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15
     assert np.abs(found["masks"][row] - expected["masks"][0]).mean() < 0.1
-    with pytest.raises(torch.jit.Error, match="must have 300 on axis 1"):
+    with pytest.raises(torch.jit.Error, match="must have 224 on axis 1"):
         run(open_engine(tmp_path / "a.pt"), photo())
 
 

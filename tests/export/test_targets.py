@@ -6,11 +6,10 @@ import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
-from mini_model import BUNDLED_TEMPLATES
+from mini_model import ARCHITECTURE, BUNDLED_TEMPLATES
 from onnx import TensorProto, helper, numpy_helper
 from small_graphs import saved, small_graph
 from support import (
-    BOTH,
     MINI_BOTH,
     SMALL,
     arrays,
@@ -23,7 +22,7 @@ from support import (
     run,
     tensor,
 )
-from twins import REDUCED, conditioned
+from twins import SMALLEST, conditioned
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -33,10 +32,11 @@ from zoo.graph.tensorrt import rewrite_for_tensorrt, tensorrt_faults
 from zoo.inference.torch_engines import Eager
 from zoo.ops import winograd
 from zoo.registry.spec import Spec
-from zoo.resolving.resolve import resolve
+from zoo.resolving.resolve import ResolvedModel
 from zoo.validation.validate import validate
 
 WIDE = Spec.from_dict({"backbone": "resnet50", "family": "faster", "fpn_channels": 128})
+WINOGRAD_SIZE = SMALLEST | {"min_size": 160, "max_size": 224}  # the finest level is just large enough for it
 
 
 def both_ways(nodes, inputs, weights):
@@ -96,14 +96,14 @@ def test_winograd_in_torch_eagerly_and_scripted(shape):
 
 @pytest.mark.full
 def test_a_wide_model_takes_the_quicker_forms_by_itself(tmp_path):
-    model = conditioned("maskrcnn_resnet50_fpn_v2", **REDUCED)
+    model = conditioned("maskrcnn_resnet50_fpn_v2", **WINOGRAD_SIZE)
     expected = run(Eager(model, direct=True), photo())[0]
     quick = eager(model, photo())
     assert_agree(quick, expected, least=5)
     assert not np.array_equal(quick["masks"], expected["masks"])
 
-    zoo.save_model(model, tmp_path / "a.safetensors")
-    write_model_file(resolve(tmp_path / "a.safetensors"), tmp_path / "a.onnx", "onnx")
+    tensors = {key: values.numpy() for key, values in model.state_dict().items()}
+    write_model_file(ResolvedModel(model._metadata, tensors), tmp_path / "a.onnx", "onnx")
     rewritten = zoo.Predictor(tmp_path / "a.onnx")(photo())
     as_written = zoo.Predictor(tmp_path / "a.onnx", providers=["CPUExecutionProvider"])(photo())
     assert_agree(arrays(rewritten), expected, least=5)
@@ -179,7 +179,7 @@ def test_unsigned_quantisation_is_named():
     ],
 )
 def test_a_target_that_cannot_be_is_refused(options, cause):
-    assert cause in refusal("export", BOTH, "-o", *options)
+    assert cause in refusal("export", MINI_BOTH, "-o", *options)
 
 
 def test_a_skipped_level_is_not_computed_and_large_objects_stay():
@@ -194,6 +194,7 @@ def test_a_skipped_level_is_not_computed_and_large_objects_stay():
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
 def test_torchscript_for_the_cpu_validates(tmp_path):
-    model = conditioned("maskrcnn_resnet50_fpn_v2", **REDUCED)
+    wide_with_norms = {"fpn_channels": 128, "head_norm": True, "rpn_convs": 2, "box_convs": [16]}  # as the v2 models
+    model = conditioned(ARCHITECTURE, heads=["mask"], **wide_with_norms, **WINOGRAD_SIZE)
     assert zoo.export_model(model, tmp_path / "a.pt", target="cpu")["detections"]
     assert "WinogradConv" in {each.original_name for each in torch.jit.load(tmp_path / "a.pt").modules()}
