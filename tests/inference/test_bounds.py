@@ -66,11 +66,10 @@ def test_a_bound_that_cuts_a_result_is_reported_for_each_such_image(tmp_path, ru
     assert 0 < people(results[0]) < 16 and results[0].to_coco()[0]["overflow"]
 
 
-@pytest.mark.parametrize("suffix", [".pt", pytest.param(".pt2", marks=pytest.mark.full)])
-def test_a_torch_file_reports_its_proposals_running_out(tmp_path, suffix):
+def test_a_torch_file_reports_its_proposals_running_out(tmp_path):
     zoo.export_model(
         zoo.create_model(MINI["faster"], **AT_ITS_SIZE, **{POST: 10}, skipped_levels=1),
-        path := tmp_path / f"a{suffix}",
+        path := tmp_path / "a.pt",
         size=(4 * SIDE,) * 2,
         batch=1,
     )

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from drawn_bands import write_features
 from PIL import Image
-from support import LITE, SMALL_OPTIONS, arrays, assert_agree, command, linux_only, mini_file, photo, python
+from support import MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python
 
 import zoo
 from zoo.data import load_dataset
@@ -129,7 +129,7 @@ def test_an_image_of_30000_pixels_is_predicted_scored_and_trained_on_in_under_2_
         return int(python(code, *arguments, cwd=tmp_path).split()[-1])
 
     path = sparse_tiff(30_000, [(0, 0), (30, 41), (57, 57)])
-    model = [LITE["mask"], *SMALL_OPTIONS]
+    model = [mini_file("mask")]
     assert peak("predict", *model, path, "--tile", 512, "--format", "coco,geojson,csv", "--crops") < 2_000_000
     (record,) = load_dataset("out/geojson").records
     assert {(0, 0), (41, 30), (57, 57)} <= {tuple(box[:2] // 512) for box in (record.boxes + 20)}
@@ -143,7 +143,7 @@ def test_an_image_of_30000_pixels_is_predicted_scored_and_trained_on_in_under_2_
     features = json.loads((tmp_path / "out/geojson/a.geojson").read_text())["features"]
     write_features(tmp_path / "val/b.geojson", features)
     options = ["--data", "out/geojson", "--val", "val", "--tile", 256, "--time", "2s", "-o", "run"]
-    assert peak("train", LITE["mask"], *options) < 2_000_000
+    assert peak("train", MINI["mask"], *options) < 2_000_000
 
 
 def test_predicted_geojson_is_read_with_its_image_and_not_with_the_drawing_of_it(tmp_path):

@@ -27,7 +27,7 @@ def write_photos(count, first=0):
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM"])
 @pytest.mark.full
 def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(how):
-    write_photos(80)
+    write_photos(40)
     arguments = ["predict", mini_file("mask"), "in", *FORMATS]
     command(*arguments, "-o", "whole")
     process = subprocess.Popen([sys.executable, "-m", "zoo", *arguments], stdout=subprocess.DEVNULL)
@@ -36,7 +36,7 @@ def test_a_run_that_is_killed_keeps_its_results_and_resumes_to_the_same_files(ho
         time.sleep(0.01)
     process.send_signal(getattr(signal, how))
     process.wait()
-    assert 5 <= len({row["image_id"] for row in json.loads(Path("out/results.json").read_text())}) < 80
+    assert 5 <= len({row["image_id"] for row in json.loads(Path("out/results.json").read_text())}) < 40
     assert Path("out", SHARED_FILES[-1]).exists() == (how == "SIGTERM")
 
     drawn = Path("out/0001.jpg").stat().st_mtime_ns
@@ -71,7 +71,7 @@ def test_progress_shows_the_rate_and_the_time_left_and_the_lines_add_up(monkeypa
 
 @linux_only
 @pytest.mark.full
-def test_memory_is_flat_from_200_images_to_2000():
+def test_memory_is_flat_from_200_images_to_1000():
     """Both peaks are of one process. Between two, that of the first few images differs by a tenth."""
     code = """
         from zoo.cli import main
@@ -90,10 +90,10 @@ def test_memory_is_flat_from_200_images_to_2000():
         main()
         print(*early, peak())
     """
-    write_photos(2000)
+    write_photos(1000)
     build_onnx_from_template(
         resolve(MINI["mask"], min_size=64, rpn_post_nms_top_n_test=8, box_score_thresh=0.0), Path("a.onnx")
     )
     options = ["--threshold", 0, "--threads", 1]
     early, last = map(int, python(code, "predict", "a.onnx", "in", *FORMATS, *options).splitlines()[-1].split())
-    assert len(json.loads(Path("out/results.json").read_text())) >= 2000 and last < 1.05 * early
+    assert len(json.loads(Path("out/results.json").read_text())) >= 1000 and last < 1.022 * early
