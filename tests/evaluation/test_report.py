@@ -15,6 +15,13 @@ from zoo.evaluation.scoring import score_detections
 
 DOG = "<img src=x onerror=document.title='run'>$dog"
 IMAGE = "&lt;b&gt; & é.jpg"
+BROKEN_WORDS = """() => [...document.querySelectorAll('#classes th, #classes td')].flatMap(cell =>
+    [...cell.textContent.matchAll(/\\w+/g)].filter(word => {
+        const range = new Range();
+        range.setStart(cell.firstChild, word.index);
+        range.setEnd(cell.firstChild, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }).map(word => word[0]))"""
 
 
 @pytest.fixture
@@ -43,11 +50,12 @@ def test_each_mistake_is_told_apart_and_costs_what_putting_it_right_gains(files)
     assert mistakes.average_precision(judgement) == pytest.approx(now)
     assert score_detections(detections)["bbox"]["AP50"] == pytest.approx(now)
     after = {"misses": 17, "false alarms": 26, "wrong classes": 25.5, "poor boxes": 25.5, "duplicates": 13}
+    after |= {"low scores": 13, "wrong classes and boxes": 13}
     assert mistakes.lost_ap(judgement) == pytest.approx({kind: each / 101 - now for kind, each in after.items()})
-    assert mistakes.confusions(judgement) == {(1, 1): 1, (1, 2): 1, (1, 0): 2, (0, 1): 3}
+    assert mistakes.confusions(judgement) == {(1, 2): 1}
 
 
-def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
+def test_the_page_needs_no_torch_and_on_a_phone_keeps_words_whole_and_enlarges_a_close_up(files):
     arguments = ["eval", "found.json", "--data", "labels.json", "--report", "report"]
     python("from zoo.cli import main; main()", *arguments, cwd=files, without=["torch", "matplotlib"])
     browser_path = shutil.which("chromium") or shutil.which("google-chrome")
@@ -56,27 +64,31 @@ def test_the_page_needs_no_torch_and_in_a_browser_names_stay_text(files):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser_path) as browser:
-        page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
+        page, requests = browser.new_page(viewport={"width": 360, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((files / "report/report.html").as_uri())
-        assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text(".pair figcaption")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-        # No table is cut off, and the two images stack.
-        assert all(each.bounding_box()["width"] <= 390 for each in page.locator("table").all())
-        first, second = (each.bounding_box() for each in page.locator(".pair img").all())
+        assert DOG in page.inner_text("#classes") and IMAGE in page.inner_text(".pair p")
+        assert page.evaluate(BROKEN_WORDS) == []
+        first, second = (each.bounding_box() for each in page.locator(".pair .picture").all())
         assert second["y"] >= first["y"] + first["height"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
 
-
-def test_the_page_has_an_example_of_each_kind_of_mistake_and_says_which_scores_count(files):
-    dataset = load_dataset("labels.json")
-    detections, _ = read_results(files / "found.json", dataset.records, dataset.labels)
-    write_page(files / "report.html", "", detections, score_detections(detections, threshold=0.25))
-    page = (files / "report.html").read_text("utf-8")
-    assert [page.count(f'alt="An example of {kind}"') for kind in mistakes.MISTAKES] == [1] * 5
-    assert page.count("count every detection") == page.count("counts every detection") == 1
-    assert page.count("only the scores from 0.250 on") == 2
+        dataset = load_dataset("labels.json")
+        detections, _ = read_results(files / "found.json", dataset.records, dataset.labels)
+        write_page(files / "low.html", "", detections, score_detections(detections, threshold=0.25))  # keeps a poor box
+        page.goto((files / "low.html").as_uri())
+        picture, key = page.locator("#poor-boxes .picture"), page.locator("#poor-boxes .zoom .key")
+        strokes = picture.locator("path").evaluate_all("paths => paths.map(path => getComputedStyle(path).stroke)")
+        swatches = key.locator("i").evaluate_all("keys => keys.map(key => getComputedStyle(key).backgroundImage)")
+        assert len(set(strokes)) == 2 and strokes[1] in swatches[0] and strokes[0] in swatches[1]
+        small = picture.bounding_box()["width"]
+        picture.click()
+        assert picture.bounding_box()["width"] > 1.9 * small
+        assert key.is_visible() and key.inner_text().split() == ["label", "detection"]
+        picture.click()
+        assert picture.bounding_box()["width"] == small
+        assert all(term in page.locator("#terms dt").all_inner_texts() for term in ("IoU", "AP50, AP75"))
 
 
 def test_anothers_page_is_kept_and_a_faulty_results_file_is_named(files):

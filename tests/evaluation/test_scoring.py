@@ -83,7 +83,7 @@ def test_no_objects_give_no_figures(make):
 
 def test_only_the_kinds_that_both_sides_have(make):
     dataset = make([thing(0, keypoints=2)])
-    assert list(run(dataset, masks=None)) == ["bbox", "keypoints", "threshold", "unscored"]
+    assert list(run(dataset, masks=None)) == ["bbox", "keypoints", "threshold", "counts", "unscored"]
     assert "keypoints" not in run(dataset, Labels.numbered(2, 3), keypoints=np.ones((1, 3, 3), np.float32))
     assert "segm" not in run(make([thing(0, segmentation=[])]))
 

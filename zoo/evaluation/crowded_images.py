@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import Any
 
 import numpy as np
 from pycocotools.mask import iou
 
 from ..data.records import Record
+from .detections import Row
 
-Row = dict[str, Any]
 MAX_WHOLE = 1000  # labelled objects
 OBJECTS_PER_PART = 50
 

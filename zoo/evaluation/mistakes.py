@@ -1,14 +1,15 @@
 """Why boxes are wrong, and what each kind of mistake costs, after TIDE (Bolya et al., 2020)."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from pycocotools.mask import iou
 
 from ..data.records import Record
-from .scoring import Detections, Row
+from .detections import Detections, Row
 
 FOREGROUND_IOU = 0.5  # from which a detection matches an object
 BACKGROUND_IOU = 0.1  # below which a detection has nothing to do with an object
@@ -18,8 +19,10 @@ WRONG_CLASS = "wrong classes"
 POOR_BOX = "poor boxes"
 DUPLICATE = "duplicates"
 FALSE_ALARM = "false alarms"
+WRONG_CLASS_AND_BOX = "wrong classes and boxes"
 MISS = "misses"
-MISTAKES = (MISS, FALSE_ALARM, WRONG_CLASS, POOR_BOX, DUPLICATE)
+LOW_SCORE = "low scores"  # those of TIDE's misses that a lower threshold would find
+MISTAKES = (MISS, LOW_SCORE, FALSE_ALARM, WRONG_CLASS, POOR_BOX, WRONG_CLASS_AND_BOX, DUPLICATE)
 
 
 class LabelledObject(NamedTuple):
@@ -29,6 +32,15 @@ class LabelledObject(NamedTuple):
     @property
     def label(self) -> int:
         return int(self.record.labels[self.row])
+
+    @property
+    def box(self) -> np.ndarray:
+        return self.record.boxes[self.row]
+
+    @property
+    def keypoints(self) -> np.ndarray:
+        assert self.record.keypoints is not None
+        return self.record.keypoints[self.row]
 
 
 class Verdict(NamedTuple):
@@ -52,22 +64,43 @@ class Verdict(NamedTuple):
 class Judgement:
     verdicts: list[Verdict]  # best first, and without those that only found a crowd
     objects: list[LabelledObject]
+    dropped: list[Verdict] = field(default_factory=list)  # the right ones below the threshold
 
     def above(self, score: float) -> "Judgement":
-        return Judgement([verdict for verdict in self.verdicts if verdict.score >= score], self.objects)
+        """Apply a threshold. No verdict changes, since none depends on a detection with a lower score."""
+        kept = [verdict for verdict in self.verdicts if verdict.score >= score]
+        dropped = [verdict for verdict in self.verdicts[len(kept) :] if verdict.kind == RIGHT]
+        return Judgement(kept, self.objects, dropped + self.dropped)
 
-    def matched_by(self, *kinds: str) -> set[LabelledObject | None]:
-        return {verdict.matched for verdict in self.verdicts if verdict.kind in kinds}
+    @cached_property
+    def found(self) -> dict[LabelledObject, Verdict]:
+        """Return the right verdict of each object that has one."""
+        return {verdict.matched: verdict for verdict in self.verdicts if verdict.matched and verdict.kind == RIGHT}
+
+    @cached_property
+    def low_scores(self) -> list[Verdict]:
+        """Return the right verdicts below the threshold, for the objects that no other verdict accounts for."""
+        return [verdict for verdict in self.dropped if verdict.matched not in self._detected]
+
+    @cached_property
+    def misses(self) -> list[LabelledObject]:
+        accounted_for = self._detected | {verdict.matched for verdict in self.dropped}
+        return [target for target in self.objects if target not in accounted_for]
+
+    @cached_property
+    def _detected(self) -> set[LabelledObject | None]:
+        """Return the objects that are found, or would be with a detection's class or box put right."""
+        return {verdict.matched for verdict in self.verdicts if verdict.kind in (RIGHT, WRONG_CLASS, POOR_BOX)}
 
 
 def judge(detections: Detections) -> Judgement:
     """Classify every detection as right or as one kind of mistake."""
     rows_by_image = defaultdict(list)
-    for row in sorted(detections.rows, key=lambda row: -row["score"]):
+    for row in sorted(detections.rows, key=lambda row: -row["exact_score"]):
         rows_by_image[row["image_id"]].append(row)
     verdicts, objects = [], []
     for record, image in detections.images.items():
-        is_scored = np.isin(record.labels, detections.labels) & ~record.crowd
+        is_scored = detections.is_scored(record)
         objects += [LabelledObject(record, row) for row in np.flatnonzero(is_scored).tolist()]
         verdicts += _judge_image(record, rows_by_image[image], is_scored)
     return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), objects)
@@ -80,13 +113,10 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
     """
     if not rows or not len(record.labels):
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
-    top_left, bottom_right = record.boxes[:, :2], record.boxes[:, 2:]
-    true_boxes = np.hstack([top_left, bottom_right - top_left]).astype(float)
-    is_crowd = record.crowd.astype(np.uint8)
     is_unmatched = is_scored.copy()
     verdicts = []
     for row in rows:  # one by one, since a large image's pairs would not fit in memory
-        overlap = np.nan_to_num(iou(np.array([row["bbox"]], float), true_boxes, is_crowd)[0])  # [N]
+        overlap = overlaps(row, record)
         same_class = record.labels == row["category_id"]
         # The first rule that applies wins. Each has its eligible objects, and the least IoU with one of them.
         rules = [
@@ -95,6 +125,7 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
             (DUPLICATE, is_scored & same_class, FOREGROUND_IOU),
             (WRONG_CLASS, is_scored & ~same_class, FOREGROUND_IOU),
             (POOR_BOX, is_scored & same_class, BACKGROUND_IOU),
+            (WRONG_CLASS_AND_BOX, is_scored & ~same_class, BACKGROUND_IOU),
         ]
         verdict = Verdict(record, row, FALSE_ALARM, None)
         for kind, eligible, min_iou in rules:
@@ -108,39 +139,56 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
     return verdicts
 
 
+def overlaps(detection: Row, record: Record) -> np.ndarray:
+    """Return a detection's box IoU with each of an image's N objects. For a crowd, it is the share that lies inside."""
+    true_boxes = record.boxes.astype(float)
+    true_boxes[:, 2:] -= true_boxes[:, :2]
+    return np.nan_to_num(iou(np.array([detection["bbox"]], float), true_boxes, record.crowd.astype(np.uint8))[0])
+
+
 def lost_ap(judgement: Judgement) -> dict[str, float]:
     """Return the rise in AP50 if each kind of mistake were put right. The parts need not add up to the whole."""
     baseline = average_precision(judgement)
-    return {kind: max(0.0, average_precision(_without(kind, judgement)) - baseline) for kind in MISTAKES}
+    labels = {target.label for target in judgement.objects}
+    return {kind: max(0.0, average_precision(_without(kind, judgement), labels) - baseline) for kind in MISTAKES}
 
 
 def _without(kind: str, judgement: Judgement) -> Judgement:
-    # A missed object is removed. A wrong class or box becomes right if its object is unmatched, or else is removed.
+    # A missed object is removed, and a detection with a low score is kept after all. A wrong class or a poor box
+    # becomes right if its object is unmatched. Any other wrong detection is removed.
     if kind == MISS:
-        detected = judgement.matched_by(RIGHT, WRONG_CLASS, POOR_BOX)
-        return Judgement(judgement.verdicts, [target for target in judgement.objects if target in detected])
-    taken = judgement.matched_by(RIGHT)
+        missed = set(judgement.misses)
+        return Judgement(judgement.verdicts, [target for target in judgement.objects if target not in missed])
+    if kind == LOW_SCORE:
+        return Judgement(judgement.verdicts + judgement.low_scores, judgement.objects)
+    taken = set(judgement.found)
     verdicts = []
     for verdict in judgement.verdicts:
         if verdict.kind != kind:
             verdicts.append(verdict)
-        elif verdict.matched is not None and verdict.matched not in taken:
+        elif kind in (WRONG_CLASS, POOR_BOX) and verdict.matched and verdict.matched not in taken:
             taken.add(verdict.matched)
             corrected = verdict.detection | {"category_id": verdict.matched.label}
             verdicts.append(verdict._replace(kind=RIGHT, detection=corrected))
     return Judgement(verdicts, judgement.objects)
 
 
-def average_precision(judgement: Judgement) -> float:
-    """Return COCO's AP50, without its cap on detections."""
+def average_precision(judgement: Judgement, labels: set[int] | None = None) -> float:
+    """Return COCO's AP50, without its cap on detections.
+
+    The mean is over `labels`, by default the classes with objects. A class with nothing left to find scores 1.
+    """
     hits = defaultdict(list)
     for verdict in judgement.verdicts:
         hits[verdict.label].append(verdict.kind == RIGHT)
-    labels, object_counts = np.unique([target.label for target in judgement.objects], return_counts=True)
+    object_counts = Counter(target.label for target in judgement.objects)
     class_aps = []
-    for label, object_count in zip(labels, object_counts, strict=True):
+    for label in sorted(labels or object_counts):
+        if not object_counts[label]:
+            class_aps.append(1.0)
+            continue
         true_positives = np.cumsum(hits[label])
-        recall = true_positives / object_count
+        recall = true_positives / object_counts[label]
         precision = true_positives / np.arange(1, len(true_positives) + 1)
         precision = np.append(precision, 0)  # for the recall that is never reached
         envelope = np.maximum.accumulate(precision[::-1])[::-1]
@@ -148,27 +196,18 @@ def average_precision(judgement: Judgement) -> float:
     return float(np.mean(class_aps)) if class_aps else 0.0
 
 
-def precision_and_recall(judgement: Judgement, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return precision and recall at each threshold, over all classes. Precision is NaN where nothing is kept."""
+def kept_and_right(judgement: Judgement, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the number of detections that each threshold keeps, and how many of those are right."""
     is_right = [verdict.kind == RIGHT for verdict in judgement.verdicts]
     negated_scores = [-verdict.score for verdict in judgement.verdicts]  # ascending
     kept = np.searchsorted(negated_scores, -thresholds, side="right")
-    true_positives = np.cumsum([0, *is_right])[kept]
-    precision = true_positives / np.where(kept, kept, np.nan)
-    return precision, true_positives / max(len(judgement.objects), 1)
+    return kept, np.cumsum([0, *is_right])[kept]
 
 
-def confusions(judgement: Judgement) -> dict[tuple[int, int], int]:
-    """Count each pair of true and predicted labels. 0 stands for no object, and for no detection."""
-    counts: dict[tuple[int, int], int] = defaultdict(int)
-    taken = judgement.matched_by(RIGHT)
-    for verdict in judgement.verdicts:
-        explains = verdict.kind == RIGHT or (verdict.kind == WRONG_CLASS and verdict.matched not in taken)
-        true_label = verdict.matched.label if verdict.matched and explains else 0
-        counts[true_label, verdict.label] += 1
-        if explains:
-            taken.add(verdict.matched)
-    for target in judgement.objects:
-        if target not in taken:
-            counts[target.label, 0] += 1
-    return dict(counts)
+def confusions(judgement: Judgement) -> Counter[tuple[int, int]]:
+    """Count the detections with a wrong class, by their object's label and their own."""
+    return Counter(
+        (verdict.matched.label, verdict.label)
+        for verdict in judgement.verdicts
+        if verdict.matched and verdict.kind == WRONG_CLASS
+    )

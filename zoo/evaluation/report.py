@@ -9,6 +9,7 @@ from .scoring import KINDS
 
 TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
 METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR")
+NO_THRESHOLD = "No score threshold can be recommended: no detection matches an object."
 
 
 def format_scores(scores: dict[str, Any]) -> str:
@@ -30,14 +31,35 @@ def format_scores(scores: dict[str, Any]) -> str:
             parts.append(table(rows))
     best = scores["threshold"]
     if best["score"] is None:
-        parts.append("No score threshold can be recommended: no detection matches an object.")
+        parts.append(f"{NO_THRESHOLD} The counts are of every detection.")
+    elif not can_recommend(scores):
+        parts.append(f"{NO_THRESHOLD} The model keeps {threshold_text(best['score'])}.")
     else:
         metrics = f"precision {format_metric(best['precision'])} and recall {format_metric(best['recall'])}"
         threshold = threshold_text(best["score"])
         parts.append(f"Recommended score threshold: {threshold}, for {metrics} at a box IoU of 0.5.")
+    if "counts" in scores:  # the metrics of an older run have none
+        parts.append(table([["Count per image", "objects", "MAE", "bias"], *count_rows(scores["counts"])]))
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
     return printable("\n\n".join(parts))
+
+
+def can_recommend(scores: dict[str, Any]) -> bool:
+    """Return whether any detection matches an object. If none does, a threshold in `scores` was given, not measured."""
+    return bool(scores["bbox"]["AP50"])
+
+
+def count_rows(counts: dict[str, Any]) -> list[list[str]]:
+    """Format the count's errors: overall if there are several classes, and then by class, largest first.
+
+    Of several classes, those with neither objects nor detections are left out.
+    """
+    entries = list(counts["per_class"].items())
+    if len(entries) > 1:
+        present = [(name, figures) for name, figures in entries if figures["objects"] or figures["MAE"]]
+        entries = [("all classes", counts), *sorted(present, key=lambda entry: -entry[1]["MAE"])]
+    return [[name, f"{each['objects']:.2f}", f"{each['MAE']:.2f}", f"{each['bias']:+z.2f}"] for name, each in entries]
 
 
 def threshold_text(score: float) -> str:

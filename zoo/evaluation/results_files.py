@@ -17,7 +17,8 @@ from ..errors import ZooError
 from ..registry.labels import Labels
 from ..text import plural
 from ..text_files import read_json
-from .scoring import Detections, Row, labelled_kinds, numbered_images
+from .detections import Detections, Row
+from .scoring import labelled_kinds, numbered_images
 
 
 def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
@@ -59,7 +60,8 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
         for what, count in counts.items()
         if count
     ]
-    return Detections(detections, images, labels, list(range(1, len(labels.names))), kinds), notes
+    all_labels = list(range(1, len(labels.names)))
+    return Detections(detections, images, labels, all_labels, kinds, notes=tuple(notes)), notes
 
 
 class ImageIndex:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from pycocotools.cocoeval import COCOeval, Params
 from pycocotools.mask import area
 
 from ..data.classes import keypoint_order
@@ -20,25 +20,15 @@ from ..inference.engine import Engine
 from ..inference.result import Result
 from ..registry.catalogue import find_labels
 from ..registry.labels import Labels, class_display_names
-from ..registry.settings import RGB, TransformSettings
+from ..text import plural
+from .counts import count_images, count_scores
 from .crowded_images import in_parts
+from .detections import Detections, Row
 from .matching import match_classes
 
-Row = dict[str, Any]
 KINDS = ("bbox", "segm", "keypoints")
 DEFAULT_SIGMA = 0.072
 COCO_KEYPOINTS = find_labels("person").keypoint_names
-
-
-class Detections(NamedTuple):
-    """A model's detections on a dataset, with what is needed to score them."""
-
-    rows: list[Row]  # as in results.json, with the data's labels for categories and the numbers of `images`
-    images: dict[Record, int]
-    data_labels: Labels
-    labels: list[int]  # those of the data's that are scored
-    kinds: list[str]
-    transform: TransformSettings = RGB  # by which the images are shown
 
 
 def evaluate(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None = None) -> dict[str, Any]:
@@ -85,6 +75,7 @@ def _collect(
     keypoint_indices = keypoint_order(model_labels, data_labels)
     kinds = [kind for kind in labelled_kinds(records) if keypoint_indices or kind != "keypoints"]
     rows: list[Row] = []
+    total = 0
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
             raise ZooError(f"{record.path}: its result is for an image of another size.")
@@ -92,15 +83,19 @@ def _collect(
         kinds = [kind for kind in kinds if outputs[kind] is not None]
         scored_keypoints = keypoint_indices if "keypoints" in kinds else None
         rows += _detection_rows(result, images[record], data_label_of, "segm" in kinds, scored_keypoints)
-    return Detections(rows, images, data_labels, sorted(data_label_of.values()), kinds)
+        total += len(result.scores)
+    note = f"Not scored: {plural(total - len(rows), 'detection')}, at any score, of classes that the data lacks."
+    notes = (note,) if total > len(rows) else ()
+    return Detections(rows, images, data_labels, sorted(data_label_of.values()), kinds, notes=notes)
 
 
 def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
-    """Return COCO's metrics for each IoU type that both sides have, a `threshold`, and the `unscored` classes.
+    """Return COCO's metrics for each IoU type that both sides have, a `threshold`, `counts` and `unscored` classes.
 
-    A metric that is undefined is None. If a `threshold` is passed, the best one is not searched for.
+    A metric that is undefined is None. If a `threshold` is passed, the best one is not searched for. `counts` is for
+    the detections from the threshold on, or for all of them if there is none.
     """
-    rows, images, data_labels, labels, kinds, _ = detections
+    rows, images, data_labels, labels, kinds, *_ = detections
     titles = class_display_names(data_labels)
     scores: dict[str, Any] = {}
     for kind in kinds:
@@ -110,7 +105,8 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
         if kind == "bbox":
             at_threshold = _operating_point(evaluation, rows, threshold)
     unscored = [title for label, title in enumerate(titles) if label and label not in labels]
-    return {**scores, "threshold": at_threshold, "unscored": unscored}
+    counts = count_scores(count_images(detections.above(at_threshold["score"])), detections)
+    return {**scores, "threshold": at_threshold, "counts": counts, "unscored": unscored}
 
 
 def _detection_rows(
@@ -134,19 +130,26 @@ def _detection_rows(
             yield {**row, "category_id": data_label_of[label], "area": width * height, "exact_score": exact}
 
 
+def object_area(record: Record, index: int) -> float:
+    """Return the area that the labels state for an object, or else its mask's, or else its box's."""
+    if not np.isnan(record.areas[index]):
+        return float(record.areas[index])
+    if record.shapes[index] is not None:
+        return float(area(record.rle(index)))
+    x1, y1, x2, y2 = record.boxes[index].tolist()
+    return (x2 - x1) * (y2 - y1)
+
+
 def _ground_truth_rows(record: Record, image_id: int, kind: str, labels: list[int]) -> Iterator[Row]:
     """Yield a record's objects with these `labels` as COCO annotations, for the IoU type `kind`."""
     has_mask = record.has_mask
     for index in np.flatnonzero(np.isin(record.labels, labels)).tolist():
         x1, y1, x2, y2 = record.boxes[index].tolist()
-        size = float(record.areas[index])
-        if np.isnan(size):
-            size = float(area(record.rle(index))) if has_mask[index] else (x2 - x1) * (y2 - y1)
         row = {
             "image_id": image_id,
             "category_id": int(record.labels[index]),
             "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "area": size,
+            "area": object_area(record, index),
             # An object without a mask is a box-shaped crowd: finding it is neither asked for nor wrong.
             "iscrowd": int(record.crowd[index] or (kind == "segm" and not has_mask[index])),
         }
@@ -177,10 +180,7 @@ def _run_cocoeval(
         coco_limit = settings.maxDets[-1]
         settings.maxDets = [coco_limit if most_objects <= coco_limit else max(len(detections), 1)]
         if kind == "keypoints":
-            data_sigmas = next((record.sigmas for record in images if record.sigmas), None)
-            settings.kpt_oks_sigmas = np.array(
-                data_sigmas or _sigmas(data_labels.keypoint_names, settings.kpt_oks_sigmas)
-            )
+            settings.kpt_oks_sigmas = keypoint_sigmas(images, data_labels)
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation
@@ -196,6 +196,12 @@ def _as_coco(rows: list[Row], images: dict[int, Record], labels: list[int]) -> C
     }
     coco.createIndex()
     return coco
+
+
+def keypoint_sigmas(records: Iterable[Record], labels: Labels) -> np.ndarray:
+    """Return each keypoint's tolerance in OKS, as the data states it or else by its name."""
+    stated = next((record.sigmas for record in records if record.sigmas), None)
+    return np.array(stated or _sigmas(labels.keypoint_names, Params("keypoints").kpt_oks_sigmas))
 
 
 def _sigmas(names: Sequence[str], coco_sigmas: np.ndarray) -> list[float]:
