@@ -55,6 +55,7 @@ def test_each_mistake_is_told_apart_and_costs_what_putting_it_right_gains(files)
     assert mistakes.confusions(judgement) == {(1, 2): 1}
 
 
+@pytest.mark.full
 def test_the_page_needs_no_torch_and_on_a_phone_keeps_words_whole_and_enlarges_a_close_up(files):
     arguments = ["eval", "found.json", "--data", "labels.json", "--report", "report"]
     python("from zoo.cli import main; main()", *arguments, cwd=files, without=["torch", "matplotlib"])

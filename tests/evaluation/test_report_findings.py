@@ -148,7 +148,7 @@ def test_costs_counts_examples_and_confusions_all_come_from_one_threshold():
         assert all(f"{kind.lower()}: {count}" in page.texts(path)[0] for kind, count in expected.items())
     assert "found: 2" in page.text and "with only a poor box or a wrong class: 2" in page.text
 
-    # Of nine cats, the first detection finds one. The dog is found third. The two low scores are the fifth and sixth cats.
+    # The first cat is one of nine, the fifth and sixth are the low scores, and the third dog is right.
     cats, cats_with_low_scores = 12 / 101, (12 + 22 * 3 / 6) / 101
     assert f"which is {(cats + 1 / 3) / 2:.3f}." in page.text
     assert lost["Low scores"][1] == f"{(cats_with_low_scores - cats) / 2:.3f}"

@@ -77,7 +77,7 @@ def histogram(similarities: Sequence[float], good_from: float, x_title: str, y_t
 
 def count_plot(pairs: Sequence[tuple[int, int]]) -> Html:
     """Plot each image's labelled and detected count. A dot grows with the number of images that it stands for."""
-    ticks = round_ticks(0, max(1, *map(max, pairs)), least_step=1)
+    ticks = round_ticks(0, max(1, int(np.max(pairs))), least_step=1)
     axes = Axes(HEIGHT, ticks, ticks)
     step = math.ceil(ticks[-1] / COUNT_STEPS)
     dots = Counter((round(labelled / step) * step, round(detected / step) * step) for labelled, detected in pairs)

@@ -44,7 +44,7 @@ def _plots(findings: Findings, counts: list[ImageCount], summary: dict[str, Any]
 
 def _by_image(findings: Findings, counts: list[ImageCount]) -> list[Html]:
     has_classes = len(findings.classes) > 1
-    worst_first = sorted(counts, key=lambda count: -sum(map(abs, count.errors.values())))
+    worst_first = sorted(counts, key=lambda count: -sum(abs(error) for error in count.errors.values()))
     rows = []
     for count in worst_first[:MAX_IMAGES]:
         labelled, detected = count.labelled.total(), count.detected.total()

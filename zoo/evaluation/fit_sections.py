@@ -46,10 +46,8 @@ def keypoint_section(findings: Findings) -> Html:
         return section("keypoints", "Keypoints", tag("p", message))
     names = findings.detections.data_labels.keypoint_names
     has_sides = flip_from_names(names) is not None
-    # All but the first are [poses, K].
-    similarities, distances, is_labelled, is_wrong, is_swapped = map(
-        np.array, zip(*findings.poses.values(), strict=True)
-    )
+    fields = zip(*findings.poses.values(), strict=True)  # all but the first are [poses, K]
+    similarities, distances, is_labelled, is_wrong, is_swapped = (np.array(each) for each in fields)
     labelled, wrong, swapped = is_labelled.sum(0), is_wrong.sum(0), is_swapped.sum(0)
     shares = wrong / labelled.clip(1)
     rows = []
