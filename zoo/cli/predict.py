@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -24,6 +24,8 @@ from .options import (
     split_commas,
 )
 
+HIDEABLE = ("captions", "boxes", "masks", "keypoints")
+
 
 def predict(
     model: Model,
@@ -37,6 +39,9 @@ def predict(
     overwrite: Overwrite = False,
     format: Annotated[list[str] | None, FILES] = None,
     drawings: Annotated[bool, Parameter(name="--pictures", negative="--no-pictures"), FILES] = True,
+    hide: Annotated[list[str] | None, FILES] = None,
+    colour_by: Annotated[Literal["class", "object"] | None, FILES] = None,
+    line_width: Annotated[int | None, FILES] = None,
     crops: Annotated[bool, FILES] = False,
     pixel_size: Annotated[str | None, FILES] = None,
     tile: Annotated[Tile, READING] = None,
@@ -60,13 +65,19 @@ def predict(
     resume
         Continue an interrupted run in the output folder.
     format
-        Any of coco (the default), csv, geojson, coco-dataset, voc, yolo and labelme. Repeat it, or use commas.
+        Any of coco (the default), csv, labels, geojson, coco-dataset, voc, yolo and labelme. Repeat it, or use commas.
     drawings
         Save a copy of each input with its detections drawn on it.
+    hide
+        Leave any of captions, boxes, masks and keypoints out of the drawings. Repeat it, or use commas.
+    colour_by
+        What gets a colour of its own in the drawings. By default each object if there are masks, and else each class.
+    line_width
+        The width of the drawings' lines in pixels. By default it suits each image's size.
     crops
         Also save each detected object as a separate image.
     pixel_size
-        The size of a pixel for the CSV's lengths and areas, such as 0.325um or 0.6m. By default each file's own.
+        The size of a pixel for the CSV and the label images, such as 0.325um or 0.6m. By default each file's own.
     pixel_range
         The black and white levels of images with over 8 bits, such as 0 4095. By default each is scaled by itself.
     every
@@ -85,8 +96,11 @@ def predict(
             raise unknown("format", name, FORMATS)
     if every < 1:
         raise ZooError("--every must be 1 or more.")
-    if pixel_size and "csv" not in formats:
-        raise ZooError("--pixel-size affects only the CSV's lengths and areas. Add --format csv.")
+    if pixel_size and not {"csv", "labels"} & set(formats):
+        raise ZooError("--pixel-size affects only the CSV and the label images. Add --format csv or --format labels.")
+    style = _drawing_style(split_commas(hide or []), colour_by, line_width)
+    if style and not drawings:
+        raise ZooError("--hide, --colour-by and --line-width affect only the drawings. Leave out --no-pictures.")
     parsed_pixel_size = parse_pixel_size(pixel_size) if pixel_size else None
     sources = _expand_sources(images, output)
     keywords: dict[str, Any] = model_options.keywords() | {"pixel_range": pixel_range}
@@ -98,7 +112,7 @@ def predict(
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
-    output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size)
+    output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size, style)
     folder = OutputFolder(guard, sources, contract.metadata, output_options, job)
     run = FileRun(predictor._runner, folder, every)
     with locked(output):
@@ -114,6 +128,20 @@ def predict(
     score = predictor._runner.drawing_threshold
     objects = plural(folder.journal.progress.shown, "object")
     print(printable(f"{objects} in total at a score of {score} or more -> {targets}"))
+
+
+def _drawing_style(hidden: list[str], colour_by: str | None, line_width: int | None) -> dict[str, Any]:
+    """Check the options of the drawings, and return those that were given as keywords of `Result.draw`."""
+    from ..media.drawing import LineWidth
+    from ..registry.checks import checked
+
+    for name in hidden:
+        if name not in HIDEABLE:
+            raise unknown("value of --hide", name, HIDEABLE)
+    if line_width is not None:
+        checked("--line-width", line_width, LineWidth)
+    style = dict.fromkeys(hidden, False) | {"colour_by": colour_by, "line_width": line_width}
+    return {keyword: value for keyword, value in style.items() if value is not None}
 
 
 def _weights_hash(engine: Any) -> str:

@@ -1,21 +1,22 @@
 """Boxes, masks, keypoints and captions on an image."""
 
 import colorsys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..text import printable
-from .fonts import legible
+from ..registry.checks import Between
+from .captions import place_captions
 
 KEYPOINT_THRESHOLD = 0.2
 PIXELS_PER_LINE_WIDTH = 400
 MASK_OPACITY = 128  # of 255
 GOLDEN_RATIO = 0.618034
 WHITE = (255, 255, 255)
-MAX_CAPTION_AREA = 0.1  # of the image; more would hide the objects of a crowded one
+
+LineWidth = Annotated[int, Between(1, 100)]  # that a user may ask for
 
 
 class Instance(NamedTuple):
@@ -32,56 +33,76 @@ def draw(
     skeleton: Sequence[tuple[int, int]] = (),
     view: int | None = None,
     line_width: int | None = None,
+    *,
+    boxes: bool = True,
+    captions: bool | None = None,
 ) -> Image.Image:
     """Draw instances on an RGB image in place, and return it. Earlier instances come out on top.
 
-    Lines and captions are sized for a view of `view` pixels across, by default the whole image.
+    Args:
+        image: The image.
+        instances: What to draw. Only one mask is held at a time.
+        skeleton: The pairs of keypoints to join.
+        view: The side in pixels that lines and captions are sized for, by default the whole image's.
+        line_width: The width of lines, in place of the one that suits `view`.
+        boxes: Whether to draw the boxes. Without them, each mask gets an outline.
+        captions: True for all, False for none, and None for those that hide no small object.
     """
+    longest = max(image.size)
+    visible_side = min(longest, view or longest)
+    thickness = line_width or max(1, round(visible_side / PIXELS_PER_LINE_WIDTH))
     outlines = []
     has_masks = False
     for instance in instances:
         if instance.mask is not None:
             has_masks = True
-            (rows, columns), inside = instance.mask
-            if inside.size:
-                shade = Image.fromarray(inside.astype(np.uint8) * MASK_OPACITY)
-                image.paste(_colour(instance.colour), (columns.start, rows.start), shade)
+            _draw_mask(image, *instance.mask, _colour(instance.colour), outline_width=0 if boxes else thickness)
         outlines.append(instance._replace(mask=None))
 
     pen = ImageDraw.Draw(image)
-    longest = max(image.size)
-    visible_side = min(longest, view or longest)
-    thickness = line_width or max(1, round(visible_side / PIXELS_PER_LINE_WIDTH))
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
-        x1, y1, x2, y2 = instance.box.tolist()
-        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=thickness)
+        if boxes:
+            x1, y1, x2, y2 = instance.box.tolist()
+            pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=thickness)
         if instance.keypoints is not None:
             bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
             _draw_keypoints(pen, instance.keypoints, skeleton, bone_colour, thickness)
-    captions = list(_captions(pen, outlines, thickness, image.size))
-    for instance, caption, font, (width, height) in reversed(captions):
-        x = max(0, min(float(instance.box[0]), image.width - width))
-        y = max(0, float(instance.box[1]) - height)
-        pen.rectangle((x, y, x + width, y + height), fill=_colour(instance.colour))
-        pen.text((x + thickness, y), caption, "black", font)
+    if captions or captions is None:
+        _draw_captions(image, outlines, thickness, keep_all=bool(captions))
     return image
 
 
-def _captions(
-    pen: ImageDraw.ImageDraw, instances: list[Instance], thickness: int, size: tuple[int, int]
-) -> Iterator[tuple]:
-    """Yield each instance with its caption's text, font and size, until they cover `MAX_CAPTION_AREA`."""
-    area_left = MAX_CAPTION_AREA * size[0] * size[1]
-    for instance in instances:
-        if area_left <= 0:
-            return
-        caption = " ".join(printable(instance.caption).split())
-        if caption:
-            caption, font = legible(caption, max(11, 7 * thickness))
-            _, _, width, height = pen.textbbox((2 * thickness, thickness), caption, font)
-            area_left -= width * height
-            yield instance, caption, font, (width, height)
+def _draw_mask(
+    image: Image.Image, window: tuple[slice, slice], inside: np.ndarray, colour: tuple[int, ...], outline_width: int
+) -> None:
+    if not inside.size:
+        return
+    opacity = inside.astype(np.uint8) * MASK_OPACITY
+    if outline_width:
+        opacity[_edge_of(inside.astype(bool), outline_width)] = 255
+    rows, columns = window
+    image.paste(colour, (columns.start, rows.start), Image.fromarray(opacity))
+
+
+def _edge_of(inside: np.ndarray, width: int) -> np.ndarray:
+    """Return the pixels of a mask that lie within `width` steps of its outside."""
+    core = inside
+    for _ in range(min(width, *inside.shape)):
+        padded = np.pad(core, 1)
+        core = core & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+    return inside & ~core
+
+
+def _draw_captions(image: Image.Image, instances: list[Instance], thickness: int, keep_all: bool) -> None:
+    texts = [instance.caption for instance in instances]
+    boxes = [instance.box for instance in instances]
+    captions = list(place_captions(texts, boxes, image.size, thickness, keep_all))
+    pen = ImageDraw.Draw(image)
+    for caption in reversed(captions):
+        left, top, right, bottom = caption.box
+        pen.rectangle((left, top, right - 1, bottom - 1), fill=_colour(instances[caption.instance].colour))
+        pen.text((left + thickness, top), caption.text, "black", caption.font)
 
 
 def _draw_keypoints(

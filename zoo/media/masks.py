@@ -54,9 +54,24 @@ class LargeMask:
 Inside = np.ndarray | LargeMask  # which pixels of a window belong to a mask
 
 
-def binary_window(mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool) -> tuple[Window, Inside]:
-    """Paste one mask into an image of `size`. Return the window that it touches, and the binary mask there."""
+def window_of(mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool) -> Window:
+    """Return the window that one mask touches in an image of `size`."""
+    return _sampling_grid(mask, box, size, aligned)[0]
+
+
+def binary_window(
+    mask: np.ndarray, box: np.ndarray, size: tuple[int, int], aligned: bool, rows: slice | None = None
+) -> tuple[Window, Inside]:
+    """Paste one mask into an image of `size`. Return the window that it touches, and the binary mask there.
+
+    With `rows`, which must overlap the window, only the part in those rows of the image is pasted.
+    """
     window, row_coords, column_coords = _sampling_grid(mask, box, size, aligned)
+    if rows is not None:
+        all_rows, columns = window
+        start, stop = max(rows.start, all_rows.start), min(rows.stop, all_rows.stop)
+        window = slice(start, stop), columns
+        row_coords = row_coords[start - all_rows.start : stop - all_rows.start]
     if len(row_coords) * len(column_coords) > MAX_PASTED_PIXELS:
         return window, LargeMask(mask, row_coords, column_coords)
     return window, _interpolated(mask, row_coords, column_coords) > 0.5

@@ -43,7 +43,10 @@ def parse_pixel_size(text: str) -> PixelSize:
         unit = MICRONS if UNITS.get(match[3]) == 1 else match[3]
         if 0 < width < math.inf and 0 < height < math.inf:
             return PixelSize(width, height, unit)
-    raise ZooError(f"--pixel-size needs a number and a unit, as in 0.325um, 0.6m or 0.5x0.7mm, not {text!r}.")
+    raise ZooError(
+        f"--pixel-size (pixel_size= in Python) needs a number and a unit, as in 0.325um, 0.6m or 0.5x0.7mm, "
+        f"not {text!r}."
+    )
 
 
 def microscope_pixel_sizes(path: Path) -> list[PixelSize | None]:

@@ -4,7 +4,7 @@ import math
 import signal
 import sys
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,6 +15,7 @@ from typing import Any
 from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
+from ..inference.result_arrays import describe_counts
 from ..media.images import count_pages
 from ..media.sources import has_frames
 from ..media.video import count_frames, is_video
@@ -106,7 +107,7 @@ class FileRun:
             advance()
             return
         threshold = result._drawing_threshold
-        summary = _count_by_class(result.above(threshold).names)
+        summary = describe_counts(result.above(threshold).counts)
         destination = f" -> {drawing}" if drawing else ""
         print(printable(f"{result.path}: {summary} at a score of {threshold} or more{destination}"))
         advance()
@@ -161,13 +162,6 @@ class FileRun:
     def _report(self, error: ZooError) -> None:
         self.errors.append(str(error))
         print(f"error: {printable(error)}", file=sys.stderr)
-
-
-def _count_by_class(names: list[str]) -> str:
-    """Return text such as "3 objects (coin: 2, card: 1)". Class names are users' text, and have no known plural."""
-    total = plural(len(names), "object")
-    by_class = ", ".join(f"{name}: {count}" for name, count in Counter(names).most_common())
-    return f"{total} ({by_class})" if names else total
 
 
 @contextmanager

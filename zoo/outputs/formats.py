@@ -1,8 +1,9 @@
 """The table of `predict`'s formats, and the writers that a run needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..media.pixel_sizes import PixelSize
 from ..registry.labels import UNUSED_CLASS
@@ -10,6 +11,7 @@ from ..registry.metadata import Metadata
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .geojson import GeoJson
+from .label_images import LabelImages
 from .labelme import Labelme
 from .prelabels import PreLabels
 from .spreadsheets import Spreadsheets
@@ -25,6 +27,7 @@ FORMATS: dict[str, type[Writer]] = {
     "labelme": Labelme,
     "voc": Voc,
     "geojson": GeoJson,
+    "labels": LabelImages,
 }
 LABEL_FOLDERS = [kind.format for kind in (*FORMATS.values(), YoloPolygons, YoloPoses) if issubclass(kind, PreLabels)]
 
@@ -38,6 +41,7 @@ class OutputOptions:
     crops: bool
     classes: Sequence[str] | None
     pixel_size: PixelSize | None = None
+    style: dict[str, Any] = field(default_factory=dict)  # keywords of `Result.draw`
 
 
 def writers_for(folder: Path, metadata: Metadata, options: OutputOptions) -> list[Writer]:
@@ -49,9 +53,4 @@ def writers_for(folder: Path, metadata: Metadata, options: OutputOptions) -> lis
     names = options.classes or metadata.labels.names[1:]
     classes = enumerate(metadata.labels.names[1:], 1)  # without the background
     labels = [label for label, name in classes if name in names and name != UNUSED_CLASS]
-    return [
-        Spreadsheets(folder, metadata, labels, options.pixel_size)
-        if kind is Spreadsheets
-        else kind(folder, metadata, labels)
-        for kind in kinds
-    ]
+    return [kind(folder, metadata, labels) for kind in kinds]

@@ -18,11 +18,11 @@ import numpy as np
 
 from ..earlier import FileGuard
 from ..files import atomic, copy_file, files_in, sha256
+from ..inference.object_table import OBJECT_COLUMNS
 from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, is_prelabel_folder, signed_jpegs
 from .csv_file import csv_header, csv_lines
 from .journal import Journal, Line, model_fingerprint, source_key
 from .resume import check_hashes, check_prefix, checksum_of, common_suffix_length, edited
-from .spreadsheets import OBJECT_COLUMNS
 from .yolo import Yolo, YoloPolygons
 
 POLYGONS_IN_YOLO = "polygons in yolo"

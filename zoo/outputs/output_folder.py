@@ -13,6 +13,7 @@ from PIL import Image
 
 from ..earlier import FileGuard
 from ..files import sha256, write_bytes
+from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, read_lines, written_by_predict
 from ..media.sources import without_extra_band_files
@@ -47,6 +48,7 @@ class OutputFolder:
         self.options = options
         self.job = job | vars(options)
         self.writers = writers_for(folder, metadata, options)
+        self.calibration = Calibration(options.pixel_size)
         self.journal = Journal(folder / JOURNAL, self.job)
         self.sources = {source_key(source, folder): source for source in without_extra_band_files(sources)}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
@@ -174,7 +176,7 @@ class OutputFolder:
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         confident = result.above(result._drawing_threshold)
         confident = confident[np.array(confident.names, object) != UNUSED_CLASS]
-        item = Item(result, confident, line["id"], stem, self.guard, line.get("sha256"), files)
+        item = Item(result, confident, line["id"], stem, self.guard, self.calibration, line.get("sha256"), files)
         for writer in self.writers:
             writer.write(item)
         self._add_hashes(files)
@@ -225,12 +227,13 @@ class OutputFolder:
     def _draw(self, item: Item, source: Path, name: str) -> Path:
         """Save an item's drawing as a JPEG, or add it to the video whose stem is `name`. Return that file's path."""
         frame = item.result._source
+        drawing = item.result.draw(**self.options.style)
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
             path = item.new_file(self._unused_path(self.folder, item.name, ".jpg", source))
-            self._save_jpeg(item.result.draw(), path)
+            self._save_jpeg(drawing, path)
         else:
             video = self.video or self._open_video()
-            video.add(np.asarray(item.result.draw()), frame.time, frame.duration)
+            video.add(np.asarray(drawing), frame.time, frame.duration)
             if known := self.journal.progress.drawings.get(source_key(source, self.folder)):
                 return self.folder / known
             path = item.new_file(self._unused_path(self.folder, name, ".mp4", source))

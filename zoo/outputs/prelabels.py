@@ -7,7 +7,7 @@ import numpy as np
 
 from ..files import atomic, copy_file, write_bytes
 from ..markers import MARKER_FILE, MODEL_LABELLED
-from ..media.channels import read_channels, write_bands
+from ..media.channels import write_bands
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.images import is_plain_image, is_self_contained
 from ..media.large_images import large_tiff, open_image, write_tiles
@@ -60,7 +60,7 @@ def copy_image(item: Item, folder: Path) -> Path:
         copy_file(source, copy)
         return copy
     if has_bands:
-        return write_bands(target(".tif"), read_channels(item.result._image, item.result._transform))
+        return write_bands(target(".tif"), item.result.image)
     is_lossy = item.result.time is not None or (source is not None and source.suffix.lower() in (".jpg", ".jpeg"))
     copy = target(".jpg" if is_lossy else ".png")
     with atomic(copy) as draft:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..earlier import FileGuard
 from ..files import naming, write_bytes
+from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..registry.metadata import Metadata
 
@@ -22,6 +23,7 @@ class Item:
     image_id: int
     name: str  # a file's stem that no other item has
     guard: FileGuard
+    calibration: Calibration
     source_sha256: str | None  # known for an image, and for the first frame of a video
     files: dict[Path, str | None]  # that were written for it alone, with their hashes where those were at hand
 

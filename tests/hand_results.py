@@ -1,0 +1,18 @@
+"""Results that are made by hand, whose masks are known to the pixel."""
+
+import numpy as np
+
+import zoo
+from zoo.registry.labels import BACKGROUND, Labels
+
+LABELS = Labels((BACKGROUND, "cell", "=debris", "猫"), (None, 1, 2, 3))
+
+
+def result_of(boxes, labels=1, scores=None, size=(60, 80), source=None, has_masks=True):
+    """Return a result whose masks fill their boxes exactly, for whole corners and sides of up to 150 pixels."""
+    boxes = np.float32(boxes).reshape(-1, 4)
+    scores = np.linspace(0.99, 0.7, len(boxes), dtype=np.float32) if scores is None else np.float32(scores)
+    labels = np.broadcast_to(np.int64(labels), len(boxes))
+    masks = np.ones((len(boxes), 64, 64), np.float32) if has_masks else None
+    source = np.zeros((*size, 3), np.uint8) if source is None else source
+    return zoo.Result(boxes, scores, labels, masks, None, size, LABELS, source, _mask_aligned=True)
