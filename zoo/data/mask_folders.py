@@ -14,6 +14,7 @@ from ..text import plural
 from .classes import UNNAMED, make_labels
 from .file_search import image_ids_from_paths
 from .label_images import MAX_OBJECTS, WHITES, read_label_image, run_lengths_by_value
+from .mask_classes import MaskClasses
 from .pairing import FileIndex, ImageQuery
 from .record_builder import Annotation, RecordBuilder, cause_in
 from .records import Dataset, Record
@@ -59,24 +60,33 @@ def lossy_masks(source: Source) -> list[Path]:
 
 
 def read(files: list[Path], source: Source) -> Dataset:
-    """Read instance and binary masks as objects of one class, and semantic masks with a class for each value."""
+    """Read instance and binary masks as objects of one class, and semantic masks with a class for each value.
+
+    A label image with a class file is always an instance mask, and its objects have the classes that the file names.
+    """
     builder = RecordBuilder()
     masks, images = _masks_and_images(source)
     groups = _pair_with_images({file: masks[file] for file in files}, images, source, builder)
     id_paths = [_id_path(mask_files, masks) for mask_files in groups.values()]
     image_ids = dict(zip(groups, image_ids_from_paths(id_paths), strict=True))
+    classes = MaskClasses((mask_files[0] for mask_files in groups.values()), builder)
     pages = []
     for image, mask_files in groups.items():
         first_file = mask_files[0]
-        if size := builder.image_size(first_file, "", image):
+        if classes.is_usable(first_file) and (size := builder.image_size(first_file, "", image)):
             try:
-                pages += list(_read_pages(mask_files, masks[first_file].is_one_object, image, size, builder))
+                if masks[first_file].is_one_object and len(mask_files) > 1:
+                    objects = _one_object_each(mask_files, size, builder)
+                    pages.append(MaskedPage(first_file.parent, image, None, size, objects))
+                else:
+                    pages += list(_read_pages(first_file, image, size, holds_ids=first_file in classes.by_mask))
             except ZooError as error:
                 builder.add_fault(first_file, "", cause_in(error, first_file), "image skipped")
 
-    is_semantic = _are_semantic_masks(pages)
+    class_names = classes.names
+    is_semantic = not class_names and _are_semantic_masks(pages)
     values = sorted({region.value for page in pages for region in page.objects})
-    names = {value: f"class_{value}" for value in values} if is_semantic else {1: UNNAMED}
+    names = {value: f"class_{value}" for value in values} if is_semantic else class_names or {1: UNNAMED}
     label_of = {value: label for label, value in enumerate(names, 1)} if is_semantic else {}
     value_counts = [len(page.objects) for page in pages if page.objects]
     are_label_images = 2 * sum(count > 1 for count in value_counts) >= len(value_counts)
@@ -91,7 +101,11 @@ def read(files: list[Path], source: Source) -> Dataset:
         elif len(page.component_counts) > 1 and np.mean(page.component_counts) > (1 + CLASS_COMPONENTS) / 2:
             # This page looks more like a semantic mask than an instance mask, unlike the set as a whole.
             builder.add_fault(page.file, "", "its values each cover several regions", "each value is one object")
-        annotations = [Annotation(place, label_of.get(value, 1), None, mask) for place, value, mask in regions]
+        annotations = []
+        for place, value, mask in regions:
+            label = classes.label_of(page.file, value) if class_names else label_of.get(value, 1)
+            if label is not None:
+                annotations.append(Annotation(place, label, None, mask))
         record = builder.make_record(page.file, page.image, image_ids[page.image], page.size, annotations, page.page)
         split = split_of(page.file.parent.relative_to(source.path)) or "train"
         splits[split].append(record)
@@ -100,7 +114,7 @@ def read(files: list[Path], source: Source) -> Dataset:
     for image in images:
         if image.parent in folders and image not in groups:
             builder.add_fault(image, "", "has no mask", "left out")
-    return Dataset(make_labels(names), dict(splits), builder.faults)
+    return Dataset(make_labels(names), dict(splits), builder.faults, label_files=frozenset(classes.files))
 
 
 def _is_binary_mask(page: MaskedPage, among_label_images: bool) -> bool:
@@ -172,20 +186,14 @@ def _pair_with_images(
     return groups
 
 
-def _read_pages(
-    files: list[Path], one_object_per_file: bool, image: Path, size: Size, builder: RecordBuilder
-) -> Iterator[MaskedPage]:
-    """Yield the masks of each page of an image, from a single file or from a file for each object."""
-    if one_object_per_file and len(files) > 1:
-        yield MaskedPage(files[0].parent, image, None, size, _one_object_each(files, size, builder))
-        return
-    (file,) = files
+def _read_pages(file: Path, image: Path, size: Size, holds_ids: bool) -> Iterator[MaskedPage]:
+    """Yield the masks of each page of an image. With `holds_ids`, each value is known to be one object."""
     num_pages = count_pages(file)
     if num_pages > 1 and num_pages != count_pages(image):
         raise ZooError(f"it has {plural(num_pages, 'page')}, and its image has {count_pages(image)}")
     for page in range(num_pages):
         values, regions, void = read_label_image(file, size, page)
-        if _has_soft_edges(values, regions):
+        if not holds_ids and _has_soft_edges(values, regions):
             raise ZooError(
                 "it looks like a black and white mask that was resized or smoothed (save one value for each object)"
             )
@@ -194,7 +202,8 @@ def _read_pages(
             regions = [value for value in regions if value != void]
         objects = [Region(f"value {value}", value, masks[value]) for value in regions]
         masked = MaskedPage(file, image, page if num_pages > 1 else None, size, objects)
-        yield _with_components(masked, values) if 0 < len(objects) <= MAX_CLASSES else masked
+        may_hold_classes = not holds_ids and 0 < len(objects) <= MAX_CLASSES
+        yield _with_components(masked, values) if may_hold_classes else masked
 
 
 def _with_components(page: MaskedPage, values: np.ndarray) -> MaskedPage:
