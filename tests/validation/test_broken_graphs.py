@@ -3,12 +3,14 @@
 import json
 from itertools import combinations, product
 
+import onnxruntime
 import pytest
 from broken_graphs import FAULTS
 from small_graphs import PRESETS, saved, small_graph
 from support import mini, refusal
 
 import zoo
+from zoo.export.onnx_presets import weights_of
 from zoo.export.preset_choice import resolve_preset
 from zoo.validation.report import Disagreement
 from zoo.validation.validate import validate
@@ -28,6 +30,23 @@ QUICK = {
 }
 
 pytestmark = pytest.mark.usefixtures("shared_references")
+
+
+@pytest.fixture
+def unoptimised_sessions(monkeypatch):
+    """A case opens up to four sessions to run one batch, and optimising their graphs would take half of its time."""
+    session = onnxruntime.InferenceSession
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda source, *_, **__: session(source, options))
+
+
+@pytest.fixture(scope="module")
+def validated():
+    """Return a function that validates a file as an export does, which has the fp32 weights at hand."""
+    weights = weights_of(small_graph()[0])
+    return lambda path: validate(path, mini("maskkeypoint"), exact_weights=weights)
 
 
 def presets_for(fault):
@@ -60,17 +79,22 @@ def test_the_cases_hold_every_pair():
 
 
 @pytest.mark.parametrize(("name", "preset", "precision"), [case(*each) for each in pairwise()])
-def test_a_broken_graph_fails_at_its_stage(tmp_path, name, preset, precision):
+def test_a_broken_graph_fails_at_its_stage(unoptimised_sessions, validated, tmp_path, name, preset, precision):
     proto, contract = small_graph(preset, precision)
     FAULTS[name].apply(proto)
     with pytest.raises(Disagreement) as failure:
-        validate(saved(proto, contract, tmp_path), mini("maskkeypoint"))
+        validated(saved(proto, contract, tmp_path))
     print(failure.value)
     if FAULTS[name].stage:
         assert failure.value.facts.get("stage") == FAULTS[name].stage
     else:
         assert "in a batch of" in str(failure.value)
     assert "not valid ONNX" not in str(failure.value)
+
+
+@pytest.mark.full
+def test_an_unbroken_graph_passes_in_the_same_sessions(unoptimised_sessions, validated, tmp_path):
+    assert validated(saved(*small_graph(precision="fp16"), tmp_path))["detections"] >= 30
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

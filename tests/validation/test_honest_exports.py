@@ -8,12 +8,13 @@ import zoo
 
 COCO = sorted(SHARED.glob("data/coco/val/*.jpg"))
 CASCADE = {"cascade_iou_thresh": [0.6, 0.7]}
+FEW_BOXES = {"rpn_post_nms_top_n_test": 100, "box_detections_per_img": 10}
 PASTED = {"size": (240, 320), "batch": 2, "paste_masks": True, "tunable": True}
 # The model, suffix, settings of the model and options of the export.
 EXPORTS = [
-    (LITE["faster"], ".onnx", {}, {"opset": 21}),
-    (LITE["mask"], ".onnx", SMALL | {"box_score_thresh": 0.3}, {}),
-    (LITE["keypoint"], ".onnx", SMALL, {"opset": 13}),
+    (LITE["mask"], ".onnx", SMALL | FEW_BOXES, {"opset": 21}),
+    (LITE["faster"], ".pt", SMALL | {"box_score_thresh": 0.3}, {}),
+    (MINI["faster"], ".pt", {"min_size": 96, "max_size": 128, "box_detections_per_img": 3}, {"preset": "static"}),
     (MINI["faster"], ".onnx", {"box_nms_thresh": 0.7}, {"precision": "fp16"}),
     (MINI["mask"], ".onnx", {}, {"precision": "fp16", "opset": 11}),
     (
@@ -22,15 +23,14 @@ EXPORTS = [
         CONVENTIONS | FEW_LEVELS | {"cascade_iou_thresh": [0.6]},
         PASTED | {"precision": "int8", "opset": 16},
     ),
-    (LITE["keypoint"], ".onnx", SMALL | {"backbone_norm": "batch"}, {"precision": "int8", "opset": 13}),
-    (LITE["faster"], ".pt", SMALL | {"box_score_thresh": 0.0, "box_detections_per_img": 300}, {}),
+    (LITE["keypoint"], ".onnx", SMALL | FEW_BOXES | {"backbone_norm": "batch"}, {"precision": "int8", "opset": 13}),
+    (MINI["faster"], ".pt", {"box_score_thresh": 0.0, "box_detections_per_img": 300}, {}),
     (MINI["mask"], ".pt", {"min_size": 640, "max_size": 1000}, {"preset": "dynamic-size"}),
-    (LITE["keypoint"], ".pt", SMALL | {"box_score_thresh": 0.5}, {"tunable": True}),
+    (MINI["keypoint"], ".pt", {"box_score_thresh": 0.5}, {"tunable": True}),
     (MINI["mask"], ".pt", {"box_nms_thresh": 0.3, "rpn_nms_thresh": 0.9}, {"size": (427, 640), "paste_masks": True}),
     (MINI_BOTH, ".pt", CASCADE, {"batch": 3}),
-    (MINI["faster"], ".pt", {"min_size": 96, "max_size": 128, "box_detections_per_img": 3}, {"preset": "static"}),
 ]
-QUICK = (1, 12)
+QUICK = (2,)
 
 
 def photos_for(number):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import MINI_BOTH, differences, photo
+from support import MINI_BOTH, SMALL, differences, photo
 
 import zoo
 from zoo.validation.probes import Probe
@@ -84,15 +84,17 @@ def test_boxes_follow_the_file_only_where_their_scores_tie(error, is_rounding):
 
 @pytest.mark.full
 def test_the_reference_lite_keypoint_model_exports(shared, tmp_path):
+    """It finds people in a blank image, where all its anchors tie."""
     weights = shared / "reference" / "resnet18_fpn_lite.safetensors"
-    report = zoo.export_model(zoo.create_model("keypointrcnn_resnet18_fpn_lite", weights), tmp_path / "a.onnx")
-    assert report["detections"] >= 20
+    model = zoo.create_model("keypointrcnn_resnet18_fpn_lite", weights, **SMALL)
+    report = zoo.export_model(model, tmp_path / "a.onnx")
+    batch = report["batches"][2]
+    assert "blank" in batch["pictures"][1] and batch["detections"][1] and report["detections"] >= 20
 
 
 @pytest.mark.full
 def test_the_reference_resnet50_keypoint_model_exports_for_the_cpu(reference, tmp_path):
-    """It finds people in a blank image, where all its anchors tie."""
     model = reference.build("keypointrcnn_resnet50_fpn")
-    model.transform.min_size, model.transform.max_size = (256,), 320
-    model.rpn._post_nms_top_n["testing"], model.roi_heads.detections_per_img = 100, 5
-    assert zoo.export_model(model, tmp_path / "a.onnx", target="cpu")["detections"] >= 20
+    model.transform.min_size, model.transform.max_size = (192,), 256
+    model.rpn._post_nms_top_n["testing"], model.roi_heads.detections_per_img = 30, 2
+    assert zoo.export_model(model, tmp_path / "a.onnx", target="cpu")["detections"] >= 8

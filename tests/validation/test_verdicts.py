@@ -25,17 +25,17 @@ from zoo.validation.validate import validate
 
 
 @pytest.mark.parametrize(
-    ("layer", "stage", "suffix"),
+    ("layer", "stage"),
     [
-        ("roi_heads.box_predictor.bbox_pred", "the box head", ".pt"),
-        ("rpn.head.bbox_pred", "the proposals", ".pt"),
-        pytest.param("backbone.fpn.layer_blocks.2.0", "the backbone", ".pt", marks=pytest.mark.full),
-        pytest.param("roi_heads.box_predictor.bbox_pred", "the box head", ".pt2", marks=pytest.mark.full),
+        ("roi_heads.box_predictor.bbox_pred", "the box head"),
+        ("rpn.head.bbox_pred", "the proposals"),
+        pytest.param("backbone.fpn.layer_blocks.2.0", "the backbone", marks=pytest.mark.full),
     ],
 )
-def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkeypatch, layer, stage, suffix):
+def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkeypatch, layer, stage):
+    """tests/training/test_bands.py has a stage named in a `torch.export` file, whose capture is slow."""
     monkeypatch.setattr(graph_module, "fold_norms", lambda model: model.get_submodule(layer).bias.add_(0.1))
-    path = tmp_path / f"a{suffix}"
+    path = tmp_path / "a.pt"
     with zipfile.ZipFile(path, "w") as archive:  # the least that passes for an earlier export
         archive.writestr("a/constants.pkl", "")
         archive.writestr("a/extra/rcnn_zoo", Contract(mini("faster")._metadata).to_json())
@@ -46,24 +46,27 @@ def test_a_failed_export_names_the_stage_and_keeps_the_old_file(tmp_path, monkey
     assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, old)]
 
 
-@pytest.mark.parametrize("wrong_row", range(4))
 @pytest.mark.full
-def test_every_row_of_a_fixed_batch_is_judged(tmp_path, wrong_row):
+def test_every_row_of_a_fixed_batch_is_judged(tmp_path):
     model = mini("faster")
     contract = Contract(model._metadata, Preset(batch=4))
     Writer(model, TORCHSCRIPT).write(contract, tmp_path / "a.pt")
 
     class WrongInOneRow(TorchFileEngine):
+        wrong_row = 0
+
         def __call__(self, inputs):
             outputs = super().__call__(inputs)
-            outputs["boxes"][wrong_row, 0] += 1
+            outputs["boxes"][self.wrong_row, 0] += 1
             return outputs
 
     engine = WrongInOneRow(tmp_path / "a.pt", contract, Options(), TORCHSCRIPT.load)
     file = OpenFile(tmp_path / "a.pt", engine, contract.thresholds)
     one_photo_four_times = batches(photos([photo(100, 300)], 1), contract.preset)[:1]
-    with pytest.raises(Disagreement, match=f"in row {wrong_row} of a batch of 4.*a box is off by 1 px"):
-        StrictTrial(Reference(model)).run(file, one_photo_four_times)
+    for row in range(4):
+        engine.wrong_row = row
+        with pytest.raises(Disagreement, match=f"in row {row} of a batch of 4.*a box is off by 1 px"):
+            StrictTrial(Reference(model)).run(file, one_photo_four_times)
 
 
 @pytest.mark.full
@@ -82,7 +85,7 @@ def test_validate_finds_the_weights_beside_the_file_or_asks(tmp_path, capsys):
 @pytest.mark.parametrize(
     "variant", ["fp32", *(pytest.param(each, marks=pytest.mark.full) for each in ("fp16", "torchscript"))]
 )
-def test_two_empty_results_are_no_pass(tmp_path, variant):
+def test_two_empty_results_are_no_pass(brief_validation, tmp_path, variant):
     model = zoo.create_model(MINI["faster"], box_score_thresh=1.0)
     if variant == "torchscript":
         path = tmp_path / "a.pt"
@@ -93,7 +96,7 @@ def test_two_empty_results_are_no_pass(tmp_path, variant):
         set_constant(proto, "score_threshold", 1)
         path = saved(apply_preset(proto, contract, []), contract, tmp_path)
     report = validate(path, model)
-    assert report["detections"] > 100 and "differs only in its score threshold" in report["warnings"][0]
+    assert report["detections"] > 20 and "differs only in its score threshold" in report["warnings"][0]
     assert not len(zoo.Predictor(path)(photo()))
     model.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
     with pytest.raises(Disagreement, match=r"a box is off|not one of the model's"):

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, MINI_BOTH, command, mini, photo, refusal
+from support import ASTRONAUT, LITE, MINI_BOTH, command, mini, mini_file, photo, refusal
 
 import zoo
 from zoo.export.model_files import write_model_file
@@ -24,6 +24,7 @@ pytestmark = [pytest.mark.xdist_group("graphs dynamic"), pytest.mark.usefixtures
 @pytest.fixture(autouse=True)
 def lite_models_are_rewritten(monkeypatch, tmp_path):
     """They stand in for the wide ones, which are slow."""
+    mini_file()  # other tests share it, so it must not be built in this one's cache
     monkeypatch.setattr(Spec, "is_wide", True)
     monkeypatch.setenv("RCNN_ZOO_CACHE", str(tmp_path / "cache"))
 
@@ -61,7 +62,7 @@ def validated_file(folder):
 
 
 @pytest.mark.full
-def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, monkeypatch):
+def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(brief_validation, tmp_path, monkeypatch):
     path, report = validated_file(tmp_path)
     assert report["cpu_graph"]["compared_with"] == "eager" and runs_rewritten(path, monkeypatch)
     break_the_rewriting(monkeypatch)
@@ -70,7 +71,7 @@ def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, 
 
 
 @pytest.mark.full
-def test_a_file_whose_quicker_graph_fails_runs_as_it_is_written(tmp_path, monkeypatch):
+def test_a_file_whose_quicker_graph_fails_runs_as_it_is_written(brief_validation, tmp_path, monkeypatch):
     break_the_rewriting(monkeypatch)
     path, report = validated_file(tmp_path)
     assert report["cpu_graph"]["passed"] is False and not runs_rewritten(path, monkeypatch)
