@@ -1,6 +1,7 @@
 """Models that take their bands as they are stored."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,9 +22,16 @@ from zoo.training.new_labels import has_statistics
 from zoo.training.processes import Processes
 from zoo.training.recipe import Recipe
 from zoo.training.trainer import Trainer
+from zoo.validation.probes import Probe
+from zoo.validation.reference import Reference
+from zoo.validation.report import Disagreement
+from zoo.validation.trials import OpenFile, StrictTrial
 
 FASTER = MINI["faster"]
 NOISE = np.random.default_rng(0).integers(0, 256, (375, 512, 2), np.uint8)
+ONE_SIZE = {"size": NOISE.shape[:2], "batch": 1}  # the manual's run on cells exports for any size
+
+pytestmark = pytest.mark.usefixtures("no_curves")
 
 
 @pytest.fixture(autouse=True)
@@ -106,33 +114,45 @@ def test_the_model_scales_stored_pixels_and_takes_no_data_as_black(dtype, black,
     )
 
 
-def full(*values):
-    return pytest.param(*values, marks=[pytest.mark.full, pytest.mark.xdist_group("bands")])
+def assert_takes_stored_pixels(name, model, values, least):
+    """Return the file's engine, after comparing it with the model."""
+    engine = zoo.Predictor(name)._runner.engine
+    found = engine({"images": values[None]})  # past the reader, which would fill the gaps itself
+    count = found["num_detections"][0]
+    assert_agree({key: found[key][0, :count] for key in ("boxes", "scores", "labels")}, eager(model, values), least)
+    return engine
+
+
+def with_a_gap(dtype, black, white, no_data):
+    model, values = with_ranges(dtype, black, white, [no_data], **FEW_LEVELS)
+    values[:30] = no_data
+    return model, values
 
 
 @pytest.mark.parametrize(
     ("name", "options", "kind"),
     [
         ("a.pt", {"float_input": True, "channels_first": True}, KINDS[0]),
-        full("a.pt", {}, KINDS[2]),
-        full("a.onnx", {}, KINDS[0]),
-        full("a.onnx", {"target": "cpu"}, KINDS[0]),
-        full("a.onnx", {"runtime": "openvino"}, KINDS[0]),
-        full("a.onnx", {"target": "edge"}, KINDS[1]),
-        full("a.pt2", {}, KINDS[1]),
+        pytest.param("a.pt", {}, KINDS[2], marks=pytest.mark.full),
+        pytest.param("a.onnx", ONE_SIZE | {"target": "edge", "nms_rounds": 12}, KINDS[1], marks=pytest.mark.full),
     ],
 )
-def test_every_export_takes_the_stored_pixels(shared_captures, name, options, kind):
-    model, values = with_ranges(*kind[:3], kind[3:], **FEW_LEVELS)
-    values[:30] = kind[3]
-    size = (
-        {} if name == "a.pt" else {"size": values.shape[:2], "batch": 1}
-    )  # the manual's run on cells exports for any size
-    assert zoo.export_model(model, name, **options, **size)["detections"] >= 10
-    engine = zoo.Predictor(name)._runner.engine
-    found = engine({"images": values[None]})  # past the reader, which would fill the gaps itself
-    count = found["num_detections"][0]
-    assert_agree({key: found[key][0, :count] for key in ("boxes", "scores", "labels")}, eager(model, values), least=3)
+def test_torchscript_and_edge_files_take_the_stored_pixels(name, options, kind):
+    model, values = with_a_gap(*kind)
+    assert zoo.export_model(model, name, **options)["detections"] >= 10
+    assert_takes_stored_pixels(name, model, values, least=3)
+
+
+@pytest.mark.full
+def test_a_torch_export_file_takes_the_stored_pixels_and_shows_the_stage_that_differs():
+    model, values = with_a_gap(*KINDS[1])
+    assert zoo.export_model(model, "a.pt2", **ONE_SIZE)["detections"] >= 10
+    engine = assert_takes_stored_pixels("a.pt2", model, values, least=3)
+
+    model.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
+    file = OpenFile(Path("a.pt2"), engine, engine.contract.thresholds)
+    with pytest.raises(Disagreement, match="The first stage that differs is the box head"):
+        StrictTrial(Reference(model)).run(file, [[Probe("a photo", values)]])
 
 
 def test_images_of_another_kind_are_refused_by_name():
@@ -196,15 +216,41 @@ def test_a_norm_that_caffe_folded_counts_as_trained():
     assert has_statistics(norm)
 
 
-@pytest.mark.full
-def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(no_export, tmp_path):
-    data, test = write_bands_data(tmp_path / "data", 30), write_bands_data(tmp_path / "test", 12, seed=1)
-    record = zoo.train(MINI["mask"], data, "run", val=test, epochs=5, lr=0.003, skipped_levels=1, **TINY)
-    assert record.best["segm"] > 0.5
-    options = ["--precision", "int8", "--samples", data, "--size", "128x160", "--batch", 1]
-    command("export", "run/best.safetensors", "-o", "int8.onnx", *options)
-    command("eval", "int8.onnx", "--data", test, "--json", "scores.json", "--report", "report")
-    assert json.loads((tmp_path / "scores.json").read_text())["segm"]["AP50"] > 0.9
+@pytest.fixture(scope="module")
+def discs(tmp_path_factory):
+    """A folder with `data`, `test` and a `run` on four of their bands. The discs show only in the last of those."""
+    folder = tmp_path_factory.mktemp("discs")
+    data, test = write_bands_data(folder / "data", 30), write_bands_data(folder / "test", 12, seed=1)
+    options = {"bands": [3, 2, 1, 5], "epochs": 5, "lr": 0.003, "skipped_levels": 1, **TINY}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("zoo.training.run.finish", lambda *_: {})
+        zoo.train(FASTER, data, folder / "run", val=test, **options)
+    return folder
 
-    command("predict", "int8.onnx", test, "--format", "voc", "--crops")
-    assert (tmp_path / "out/voc/JPEGImages/0.tif").read_bytes() == (test / "0.tif").read_bytes()
+
+def export_discs(discs, name, **options):
+    """Under `shared_captures`, all these files come from one capture."""
+    model = discs / "run/best.safetensors"
+    return zoo.export_model(model, name, samples=discs / "data", size=(128, 160), batch=1, **options)
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("bands")
+def test_objects_that_show_in_a_further_band_alone_are_learnt_and_found_in_int8(discs, shared_captures, tmp_path):
+    assert json.loads((discs / "run/metrics.json").read_text())["epochs"][-1]["bbox"] > 0.5
+    export_discs(discs, "int8.onnx", precision="int8")
+    command("eval", "int8.onnx", "--data", discs / "test", "--json", "scores.json", "--report", "report")
+    assert json.loads((tmp_path / "scores.json").read_text())["bbox"]["AP50"] > 0.9
+
+    command("predict", "int8.onnx", discs / "test", "--format", "voc", "--crops")
+    assert (tmp_path / "out/voc/JPEGImages/0.tif").read_bytes() == (discs / "test/0.tif").read_bytes()
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("bands")
+@pytest.mark.parametrize("options", [{}, {"target": "cpu"}, {"runtime": "openvino"}], ids=["plain", "cpu", "openvino"])
+def test_onnx_files_take_the_stored_pixels(discs, shared_captures, options):
+    assert export_discs(discs, "a.onnx", **options)["detections"] >= 10
+    values, _ = drawn_image(np.random.default_rng(2))
+    values[:10] = NO_DATA
+    assert_takes_stored_pixels("a.onnx", zoo.load_model(discs / "run/best.safetensors"), values, least=2)

@@ -5,6 +5,7 @@ import json
 import make
 import pytest
 import safetensors.torch
+import yaml
 from made_files import text
 from shapes import write_shapes
 from support import ROOT
@@ -27,9 +28,13 @@ def labels(tmp_path):
 
 
 @pytest.mark.full
-def test_it_trains_every_layer_and_writes_a_file_like_the_bundled_one(labels, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*reached the maximum")
+def test_it_trains_every_layer_and_writes_a_file_like_the_bundled_one(labels, no_curves, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
-    short = (make.HERE / "recipe.yaml").read_text().replace("epochs: 5", "epochs: 2").replace("448", "192")
+    recipe = yaml.safe_load((make.HERE / "recipe.yaml").read_text())
+    recipe |= {"epochs": 2, "batch_size": 2, "crop": 160, "head_regions": 4}
+    recipe["settings"] |= {"min_size": 160, "box_batch_size_per_image": 32, "box_detections_per_img": 2}
+    short = yaml.safe_dump(recipe)
     files = {"ids": text(tmp_path / "ids.txt", str(2**40)), "recipe": text(tmp_path / "short.yaml", short)}
     make.main(labels, images=labels.parent, start=BUNDLED, output=tmp_path / "run", **files)
     old, new = (safetensors.torch.load_file(path) for path in (BUNDLED, tmp_path / "run" / make.RESULT))

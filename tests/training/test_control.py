@@ -26,6 +26,8 @@ from zoo.training.trainer import Trainer
 
 FASTER = MINI["faster"]
 
+pytestmark = pytest.mark.usefixtures("no_curves")
+
 
 @pytest.fixture
 def data(tmp_path):
@@ -162,9 +164,8 @@ def test_a_torch_dataset_trains_as_its_files_do(tmp_path, data, no_export):
 @pytest.mark.full
 def test_a_run_on_tiles_ends_with_a_file_that_finds_the_objects_in_tiles(tmp_path):
     settings = {key: value for key, value in TINY.items() if not key.endswith("_size")}
-    metrics = zoo.train(
-        FASTER, write_shapes(tmp_path / "data"), tmp_path / "run", tile=96, epochs=8, lr=0.003, **settings
-    )
+    data = write_shapes(tmp_path / "data")
+    metrics = zoo.train(FASTER, data, tmp_path / "run", tile=96, epochs=8, lr=0.003, val_pictures=2, **settings)
     assert metrics["recipe"]["crop"] == 96 and metrics["val"]["bbox"]["AP50"] > 0.8
     image = tmp_path / "data/0.png"
     by_default, tiled, whole = (zoo.Predictor(tmp_path / "run/best.onnx", tile=each)(image) for each in (None, 96, 0))

@@ -1,9 +1,8 @@
-"""No image is both trained on and scored, and a run has one threshold and one beginning."""
+"""No image is both trained on and scored, and a run has one beginning."""
 
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,7 +16,7 @@ from zoo.checkpoints.headers import read_checkpoint_metadata
 from zoo.data import load_dataset
 from zoo.data.image_hashes import image_hashes
 from zoo.data.seen_images import splits_to_train
-from zoo.training import epochs, final_export, run
+from zoo.training import run
 
 NAME = MINI["faster"]
 OPTIONS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
@@ -40,7 +39,7 @@ def in_its_folder(trained, monkeypatch):
     monkeypatch.setattr(run, "finish", lambda *_: {})
 
 
-pytestmark = pytest.mark.xdist_group("honest figures")
+pytestmark = [pytest.mark.xdist_group("honest figures"), pytest.mark.usefixtures("no_curves")]
 
 
 def names(records):
@@ -106,16 +105,3 @@ def test_resuming_with_another_model_or_setting_is_refused(model, options, cause
 def test_a_run_resumes_with_the_same_model_or_its_own_checkpoint(arguments, capsys):
     command("train", *arguments, "--data", "data", "-o", "run", "--resume")
     assert "from step" in capsys.readouterr().out
-
-
-@pytest.mark.full
-def test_a_run_has_one_threshold_whatever_its_epochs_found(tmp_path, monkeypatch, capsys):
-    summary = epochs.Epochs._summary
-    monkeypatch.setattr(epochs.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
-    monkeypatch.setattr(run, "finish", final_export.finish)
-    metrics = zoo.train(NAME, "more", tmp_path, epochs=3, lr=0.003, **TINY)
-    files = [zoo.Predictor(Path(tmp_path, name)) for name in ("best.onnx", "best.safetensors")]
-    assert (
-        {each.metadata["recommended_threshold"] for each in files} == {metrics["val"]["threshold"]["score"]} != {0.011}
-    )
-    assert f"threshold: {metrics['val']['threshold']['score']:.3f}" in capsys.readouterr().out

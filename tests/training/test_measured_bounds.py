@@ -19,6 +19,8 @@ SIDE, ROWS = 96, 4
 SIZE = {"min_size": ROWS * SIDE, "max_size": ROWS * SIDE}
 CROWD = np.tile(photo(SIDE, SIDE), (ROWS, ROWS, 1))
 
+pytestmark = pytest.mark.usefixtures("no_curves")
+
 
 def write_crowd(folder, margin=0):
     """Write 16 people, model-labelled, after a margin at the left and the top."""

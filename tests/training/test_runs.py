@@ -35,6 +35,8 @@ def state(folder):
 def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_path, capsys, monkeypatch):
     name, kinds = MINI_BOTH, ["bbox", "segm", "keypoints"]
     monkeypatch.chdir(tmp_path)
+    summary = run.Epochs._summary  # the run's threshold must be that of its file, whatever its epochs found
+    monkeypatch.setattr(run.Epochs, "_summary", lambda self: summary(self) | {"threshold": 0.011})
     data, folder = write_shapes(tmp_path / "my data"), tmp_path / "my run"
     command("train", name, "--data", data, "-o", folder, "--epochs", 10, "--lr", 0.003, *OPTIONS)
     printed, metrics = capsys.readouterr().out, json.loads((folder / "metrics.json").read_text())
@@ -52,7 +54,7 @@ def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_pat
     assert figures[0] == pytest.approx(figures[1], abs=0.002) and min(figures[0]) > 0.4
     assert figures[0] == [metrics["val"][kind]["AP"] for kind in kinds]  # of the fifth that was set aside
     (threshold,) = {zoo.Predictor(folder / file).metadata["recommended_threshold"] for file in ("best.onnx", BEST)}
-    assert threshold == metrics["val"]["threshold"]["score"]
+    assert threshold == metrics["val"]["threshold"]["score"] != 0.011
     assert f"threshold: {threshold:.3f}" in printed and f"{threshold:.3f}" in (folder / "report.html").read_text()
     command(*shlex.split(printed.splitlines()[-1])[1:])
     command("predict", folder / "best.onnx", data, "--threshold", 0.5)
@@ -69,7 +71,7 @@ def test_a_model_learns_the_users_classes_and_ends_with_a_validated_file(tmp_pat
     [["tip"], ["a_left", "b_left", "c_left", "a_right", "b_right", "c_right"]],
 )
 @pytest.mark.full
-def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoints):
+def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, no_curves, keypoints):
     data = write_shapes(tmp_path / "data", 5, keypoints)
     zoo.train(MINI["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
     zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
@@ -79,7 +81,7 @@ def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, keypoi
 
 
 @pytest.mark.full
-def test_a_killed_run_resumes_exactly(tmp_path, data, no_export):
+def test_a_killed_run_resumes_exactly(tmp_path, data, no_export, no_curves):
     zoo.train(MINI["mask"], data, tmp_path / "whole", epochs=2, **TINY)
     code = f"""
         import os, sys, zoo
@@ -133,7 +135,7 @@ def test_ctrl_c_or_a_full_disk_while_saving_damages_nothing(tmp_path, data, no_e
     assert zoo.load_model(folder / "best.safetensors").label_names[1] == "disc"
 
 
-def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, monkeypatch):
+def test_nan_steps_change_no_weight_and_many_end_the_run(tmp_path, data, no_export, no_curves, monkeypatch):
     losses = trainer.Trainer.loss
 
     def spoilt(self, model, batch):
@@ -166,6 +168,7 @@ def test_two_processes_of_which_one_gets_only_empty_images(tmp_path):
     write_shapes(tmp_path / "data", 10, empty=3)
     (tmp_path / "job.py").write_text(f"""{WITH_MINI}
 import os, torch, zoo
+from unittest import mock
 from zoo.training import epochs, run
 rank, epoch_batches, train = int(os.environ["RANK"]), epochs.epoch_batches, epochs.Epochs.train
 def one_sided(records, *rest):
@@ -173,10 +176,14 @@ def one_sided(records, *rest):
     return [[key._replace(image=own[key[0] % len(own)]) for key in keys] for keys in epoch_batches(records, *rest)]
 def recorded(self, *rest):
     train(self, *rest)
-    torch.save(self.trainer.model.state_dict(), f"{{rank}}.pt")
+    torch.save(self.trainer.model.state_dict(), f"{{attempt}}-{{rank}}.pt")
 epochs.epoch_batches, epochs.Epochs.train, run.finish = one_sided, recorded, lambda *_: {{}}
-zoo.train({MINI["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
-    batch_size=1, accumulate=2, time="1h", **{TINY})
+with mock.patch("torch.distributed.destroy_process_group") as destroy:  # the second call finds a group, and leaves it
+    for attempt in ("new", "finished"):
+        zoo.train({MINI["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
+            batch_size=1, accumulate=2, time="1h", **{TINY})
+assert destroy.call_count == 1
+torch.distributed.destroy_process_group()
 """)
     torchrun = [
         sys.executable,
@@ -186,18 +193,18 @@ zoo.train({MINI["mask"]!r}, "data", "run", epochs=2, device="cpu", resume=True,
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
-    for _ in ("a new run", "the finished one, which the first process hands to the second"):
-        done = subprocess.run([*torchrun, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stderr
-        first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    done = subprocess.run([*torchrun, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Training mini") == 2 and state(tmp_path / "run")["steps"] == 4
+    for attempt in ("new", "finished"):  # the first process hands the finished run to the second
+        first, second = (torch.load(tmp_path / f"{attempt}-{rank}.pt") for rank in (0, 1))
         torch.testing.assert_close(first, second, atol=0, rtol=0)
-        assert done.stdout.count("Training mini") == 1 and state(tmp_path / "run")["steps"] == 4
     key = "roi_heads.mask_head.0.0.weight"
     assert (second[key] - zoo.create_model(MINI["mask"]).state_dict()[key]).abs().max() > 1e-4
 
 
 @pytest.mark.full
-def test_frozen_parts_stay_and_new_batch_norms_learn(tmp_path, data, no_export):
+def test_frozen_parts_stay_and_new_batch_norms_learn(tmp_path, data, no_export, no_curves):
     model = zoo.create_model(ARCHITECTURE, None, heads=[], backbone_norm="batch", **TINY)
     model.rpn.head.conv.requires_grad_(False)
     zoo.train(model, data, tmp_path / "run", epochs=1)

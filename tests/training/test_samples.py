@@ -170,6 +170,7 @@ def test_crowded_images_are_not_cropped(tmp_path, objects, crop, batch_size):
     assert (recipe.crop, recipe.batch_size) == (crop, batch_size)
 
 
+@pytest.mark.full
 def test_a_box_on_a_mosaics_seam_keeps_an_area(tmp_path):
     image(tmp_path / "a.jpg")
     boxes = [{"bbox": [x, y, 10, 10]} for x in range(0, 100, 10) for y in range(0, 80, 10)]
