@@ -20,12 +20,13 @@ import zoo
 from zoo.checkpoints.headers import safetensors_metadata
 from zoo.data import load_dataset
 from zoo.earlier import FileGuard
+from zoo.export.preset_choice import resolve_preset
 from zoo.export.sidecars import write_sidecars
 from zoo.formats import open_file, read_contract
+from zoo.formats.pt2 import TorchExport
 from zoo.inference.engine import Options
 from zoo.markers import JOURNAL
 from zoo.media.images import read_image
-from zoo.training import run
 from zoo.training.run_folder import RunRecord
 from zoo.validation.traces import objectness_in
 
@@ -37,9 +38,8 @@ STOPPED_PREDICTIONS = [(each, f"predicted_{kind}") for each in WITH_JOURNALS for
 WITH_VIDEOS = [each for each in WITH_JOURNALS if each != "5fcd05b"]
 STOPPED_PREDICTIONS += [(each, "predicted_video") for each in WITH_VIDEOS]
 CHECKPOINTS = ["faster.safetensors", "mask.safetensors", "keypoint.safetensors", "published/mask.safetensors"]
-EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "keypoint.pt2", "published/mask.onnx", "published/mask.pt"]
+EXPORTS = ["faster.onnx", "keypoint.onnx", "keypoint.pt", "published/mask.onnx", "published/mask.pt"]
 EXPORTS += ["mask.preset.onnx", "mask.fp16.onnx", "mask.int8.onnx"]
-SLOW_TO_LOAD = "keypoint.pt2"
 IMAGE = "data/0.jpg"
 
 
@@ -52,17 +52,31 @@ def only(release):
     return pytest.mark.parametrize("release", [release])
 
 
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    """A folder with each release's files, which no test may change."""
+    folder = tmp_path_factory.mktemp("releases")
+    for release in RELEASES:
+        with tarfile.open(HERE / release / "files.tar.xz") as archive:
+            archive.extractall(folder / release, filter="data")
+    return folder
+
+
 @pytest.fixture
-def files(release, tmp_path, monkeypatch):
+def files(unpacked, release, tmp_path, monkeypatch):
     """The release's files, in the working folder."""
-    with tarfile.open(HERE / release / "files.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.copytree(unpacked / release, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     register_small_trunk()
 
 
-def recorded(name):
-    with np.load("results.npz") as results:
+@pytest.fixture
+def training_only(no_export, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+
+
+def recorded(name, folder=Path()):
+    with np.load(folder / "results.npz") as results:
         return {key.rpartition("/")[2]: results[key] for key in results if key.rpartition("/")[0] == name}
 
 
@@ -79,11 +93,12 @@ def assert_holds(description, stored):
             assert description[key] == value, key
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.full] * (name == SLOW_TO_LOAD)) for name in CHECKPOINTS + EXPORTS]
-)
+@pytest.mark.parametrize("name", CHECKPOINTS + EXPORTS)
 def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, name):
-    predictor = zoo.Predictor(name)
+    assert_as_recorded(zoo.Predictor(name), name)
+
+
+def assert_as_recorded(predictor, name):
     assert_holds(plain(predictor.metadata), json.loads(Path("descriptions.json").read_text())[name])
     found, expected = arrays(predictor(IMAGE)), recorded(name)
     if "int8" in name or "fp16" in name:  # each processor has its own kernels for these
@@ -93,7 +108,7 @@ def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, nam
     command("info", name)
 
 
-@pytest.mark.parametrize("name", [name for name in EXPORTS if name != SLOW_TO_LOAD])
+@pytest.mark.parametrize("name", EXPORTS)
 def test_an_exported_file_passes_todays_validation(files, name, capsys):
     assert_valid(name, capsys)
 
@@ -105,9 +120,13 @@ def assert_valid(name, capsys):
 
 
 @pytest.mark.full
-@only(FIRST)
-def test_the_oldest_torch_export_file_passes_todays_validation(files, capsys):
-    assert_valid(SLOW_TO_LOAD, capsys)
+def test_a_stored_torch_export_file_gives_the_same_and_passes_todays_validation(files, capsys, monkeypatch):
+    name = "keypoint.pt2"
+    predictor = zoo.Predictor(name)
+    assert_as_recorded(predictor, name)
+    capsys.readouterr()
+    monkeypatch.setattr(TorchExport, "load", lambda *_: predictor._runner.engine.module)  # loading is the slow part
+    assert_valid(name, capsys)
 
 
 @only("de05e7e")
@@ -132,9 +151,11 @@ def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):
 
 @pytest.mark.full
 @pytest.mark.parametrize("family", LITE)
-def test_the_bundled_models_give_the_same_detections(files, family):
+def test_the_bundled_models_give_the_same_detections(unpacked, family):
     model = zoo.create_model(LITE[family], "PERSON_V2", box_score_thresh=0.3)
-    assert_agree(arrays(zoo.Predictor(model)(ASTRONAUT)), recorded(LITE[family]), least=2)
+    found = arrays(zoo.Predictor(model)(ASTRONAUT))
+    for release in RELEASES:
+        assert_agree(found, recorded(LITE[family], unpacked / release), least=2)
 
 
 def test_a_model_file_means_the_same(files):
@@ -145,18 +166,22 @@ def test_a_model_file_means_the_same(files):
 @pytest.mark.full
 @only(FIRST)
 def test_a_preset_means_the_same(files):
-    zoo.export_model("mask.safetensors", "again.onnx", "preset.yaml", samples="data")
-    again = zoo.Predictor("again.onnx")
+    stored = read_contract(Path("mask.preset.onnx"))
+    assert resolve_preset("preset.yaml", stored.metadata.spec, "onnx") == stored.preset
+    # TorchScript needs no capture, and has all of the preset but its opset.
+    Path("script.yaml").write_text(Path("preset.yaml").read_text().replace("opset: 16\n", ""))
+    zoo.export_model("mask.safetensors", "again.pt", "script.yaml", samples="data")
+    again = zoo.Predictor("again.pt")
     assert_agree(arrays(again(IMAGE)), recorded("mask.preset.onnx"), least=2)
     old = json.loads(Path("descriptions.json").read_text())["mask.preset.onnx"]
+    old["preset"] |= {"name": "script", "opset": None}
     assert_holds(plain(again.metadata), {key: old[key] for key in ("spec", "labels", "preset", "checkpoint_sha256")})
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("release", RELEASES)
-def test_a_half_finished_run_goes_on(release, files, monkeypatch):
+def test_a_half_finished_run_goes_on(release, files, training_only, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # float32, as it was recorded
-    monkeypatch.setattr(run, "finish", lambda *_: {})
     assert len(json.loads(Path("half_run/metrics.json").read_text())["epochs"]) == 1
     command("train", "mask.safetensors", "--data", "data", "-o", "half_run", "--resume", "--device", "cpu")
     found, expected = (json.loads(Path(name).read_text()) for name in ("half_run/metrics.json", "resumed_metrics.json"))
@@ -197,8 +222,7 @@ def test_a_lite_checkpoint_opens_and_a_later_format_asks_for_an_upgrade(release,
 
 @pytest.mark.full
 @only(FIRST)
-def test_a_run_that_stored_no_split_never_validates_on_what_it_may_have_trained_on(files, monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda *_: {})
+def test_a_run_that_stored_no_split_never_validates_on_what_it_may_have_trained_on(files, training_only):
     labels = json.loads(Path("data/labels.json").read_text())
     labels["annotations"].pop()
     Path("data/labels.json").write_text(json.dumps(labels))
@@ -299,8 +323,7 @@ def test_a_new_prediction_gets_a_releases_files_out_of_the_way(release, files, n
 
 @pytest.mark.full
 @only("5fcd05b")
-def test_a_resumed_run_gains_its_split_and_its_recipe_starts_another(files, monkeypatch):
-    monkeypatch.setattr(run, "finish", lambda *_: {})
+def test_a_resumed_run_gains_its_split_and_its_recipe_starts_another(files, training_only):
     assert "began with heads" in refusal("train", "faster.safetensors", "--data", "data", "-o", "half_run", "--resume")
     zoo.train("mask.safetensors", "data", "half_run", resume=True, device="cpu")
     assert (
