@@ -30,7 +30,6 @@ ASTRONAUT, CAMERA = PHOTOS / "astronaut.jpg", PHOTOS / "camera.jpg"
 LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask", "keypoint")}
 BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
 OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].source == "torchvision"]
-OFFICIAL_IN_CI = "maskrcnn_resnet50_fpn"
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
 MINI = {family: checkpoint(family) for family in (*LITE, "maskkeypoint")}  # each stands wherever a model is named

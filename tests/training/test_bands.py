@@ -29,7 +29,7 @@ from zoo.validation.trials import OpenFile, StrictTrial
 
 FASTER = MINI["faster"]
 NOISE = np.random.default_rng(0).integers(0, 256, (375, 512, 2), np.uint8)
-ONE_SIZE = {"size": NOISE.shape[:2], "batch": 1}  # the manual's run on cells exports for any size
+ONE_SIZE = {"size": NOISE.shape[:2], "batch": 1}  # the run on discs below exports for any size
 
 pytestmark = pytest.mark.usefixtures("no_curves")
 
@@ -231,7 +231,7 @@ def discs(tmp_path_factory):
 def export_discs(discs, name, **options):
     """Under `shared_captures`, all these files come from one capture."""
     model = discs / "run/best.safetensors"
-    return zoo.export_model(model, name, samples=discs / "data", size=(128, 160), batch=1, **options)
+    return zoo.export_model(model, name, samples=discs / "data", **options)
 
 
 @pytest.mark.full
