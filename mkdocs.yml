@@ -62,6 +62,7 @@ nav:
       - Common jobs: cookbook.md
       - Fine-tune a model: training.md
       - Check data and measure accuracy: evaluating.md
+      - Find out where a model errs: report.md
       - Count and measure cells: microscopy.md
       - Detect objects in aerial images: aerial.md
       - Build your own architecture: custom-models.md
