@@ -45,6 +45,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "^__(call|getitem|len)__$"]
             heading_level: 2
+            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -14,7 +14,7 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .building.factory import create_model, load_model
     from .export.export_model import export_model
-    from .inference.result import Result
+    from .inference.result import Result, to_pandas
     from .live_models.user_models import from_torchvision, save_model
     from .nn.backbones.registered import register_backbone
     from .predictor import Predictor
@@ -35,6 +35,7 @@ __all__ = [
     "load_model",
     "register_backbone",
     "save_model",
+    "to_pandas",
     "train",
 ]
 
@@ -49,9 +50,10 @@ _MODULES = {
     "ops": "ops",
     "register_backbone": "nn.backbones.registered",
     "save_model": "live_models.user_models",
+    "to_pandas": "inference.result",
     "train": "training.run",
 }
-_WITHOUT_TORCH = ("Predictor", "Result", "list_models")
+_WITHOUT_TORCH = ("Predictor", "Result", "list_models", "to_pandas")
 
 
 def __getattr__(name: str) -> Any:

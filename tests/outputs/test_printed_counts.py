@@ -1,19 +1,20 @@
 """What `predict` prints is plain English for any count and any class name."""
 
 import re
+from collections import Counter
 
 from clips import write_clip
 from PIL import Image
 from support import command, mini_file, photo
 
+from zoo.inference.result_arrays import describe_counts
 from zoo.outputs import progress_line
-from zoo.outputs.file_run import _count_by_class
 
 
 def test_class_names_need_no_plural():
-    assert _count_by_class([]) == "0 objects"
-    assert _count_by_class(["sheep"]) == "1 object (sheep: 1)"
-    assert _count_by_class(["card", "coin", "coin"]) == "3 objects (coin: 2, card: 1)"
+    assert describe_counts(Counter()) == "0 objects"
+    assert describe_counts(Counter(["sheep"])) == "1 object (sheep: 1)"
+    assert describe_counts(Counter(["card", "coin", "coin"])) == "3 objects (coin: 2, card: 1)"
 
 
 def test_an_images_line_and_the_total(monkeypatch, capsys):

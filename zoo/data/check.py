@@ -185,4 +185,4 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
         return Instance(record.boxes[index] * scale, caption, label, mask, keypoints)
 
     instances = (instance(index) for index in range(len(record.labels)))
-    return draw(image, instances, labels.skeleton)
+    return draw(image, instances, labels.skeleton, captions=True)
