@@ -1,4 +1,4 @@
-"""torch.hub's entry points: one for each model of the catalogue. Every other name here is private, or hub lists it."""
+"""torch.hub's entry points: `custom`, and each model of the catalogue. Any other name is private, or hub lists it."""
 
 import importlib
 import importlib.machinery
@@ -70,11 +70,43 @@ def _import_package() -> str:
     return name
 
 
+def _implementation() -> typing.Any:
+    """Import the module `torch_hub`, after checking the version of torch."""
+    errors = importlib.import_module(".errors", _ZOO)
+    errors.require_torch("rcnn-zoo", errors.TORCH_TO_RUN)
+    return importlib.import_module(".torch_hub", _ZOO)
+
+
+def custom(path: str | pathlib.Path, **arguments: typing.Any) -> typing.Any:
+    """Load a model of your own. No code in a file is run: TorchScript and .pt2 files are refused.
+
+    Args:
+        path: The folder of a run or of a published model, a checkpoint, or "hf://owner/repo", which needs
+            huggingface_hub.
+        **arguments: `variant` is "eager" (the default), "torchscript" or "onnx". The last needs onnx and onnxruntime.
+            The others are those of `zoo.load_model`, such as `box_score_thresh` and `config`.
+
+    Returns:
+        For "eager", a module in eval mode that is called as torchvision's detection models are. For "torchscript", a
+        scripted module that accepts uint8 [batch, height, width, 3]. For "onnx", a `zoo.Predictor`.
+
+    Raises:
+        ZooError: If `path` holds no model, an argument is invalid, a package is missing, or torch is too old.
+
+    Example:
+        ```python
+        import torch
+
+        model = torch.hub.load(".", "custom", "runs/mine", source="local")  # in a clone of the repository
+        detections = model([torch.rand(3, 480, 640)])[0]
+        ```
+    """
+    return _implementation().load_custom(path, **arguments)
+
+
 def _entry_point(name: str) -> typing.Callable[..., typing.Any]:
     def load(**arguments: typing.Any) -> typing.Any:
-        errors = importlib.import_module(".errors", _ZOO)
-        errors.require_torch("rcnn-zoo", errors.TORCH_TO_RUN)
-        return importlib.import_module(".torch_hub", _ZOO).load_variant(name, **arguments)
+        return _implementation().load_named(name, **arguments)
 
     load.__name__ = load.__qualname__ = name
     load.__doc__ = _about(name) + _USAGE.format(name=name)

@@ -37,10 +37,11 @@ def create_model(name: PathLike, weights: PathLike | None = "default", **overrid
     `label_names` changed that number, the model refuses to predict until it is trained.
 
     Args:
-        name: A catalogue name from `list_models`, a model's YAML file, a checkpoint or `hf://owner/repo`.
-        weights: `"default"`, a tag of the catalogue model, a file, `hf://owner/repo`, or `None` for random weights.
-            For a YAML file, the default is the backbone's ImageNet weights. A checkpoint given as `name` brings its
-            own weights.
+        name: A catalogue name from `list_models`, a model's YAML file, a checkpoint, the folder of a run or of a
+            published model, or `hf://owner/repo`.
+        weights: `"default"`, a tag of the catalogue model, a file or such a folder, `hf://owner/repo`, or `None` for
+            random weights. For a YAML file, the default is the backbone's ImageNet weights. A checkpoint given as
+            `name` brings its own weights.
         **overrides: Any key of a model's YAML file, which includes torchvision's keywords such as `num_classes`,
             `min_size` and `box_score_thresh`. `label_names` lists the class names, with or without `__background__`
             in front. `allow_untrained=True` lets a model with new predictors predict. `config`, `labels` and custom
@@ -72,8 +73,8 @@ def load_model(source: PathLike, **overrides: Any) -> RCNN:
     """Load a checkpoint as an eager PyTorch model, in eval mode.
 
     Args:
-        source: A checkpoint file or `hf://owner/repo`. It may be from rcnn-zoo, detectron2 or mmdetection, or be a
-            torchvision state dict.
+        source: The folder of a run or of a published model, `hf://owner/repo`, or a checkpoint file. That may be from
+            rcnn-zoo, detectron2 or mmdetection, or be a torchvision state dict.
         **overrides: The overrides of `create_model`, and these:
 
             - `config`: the detectron2 or mmdetection configuration, if that is neither inside the checkpoint nor a

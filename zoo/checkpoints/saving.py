@@ -7,11 +7,14 @@ import safetensors.numpy
 from ..files import PathLike, write_bytes
 from ..registry.documents import KEY
 from ..registry.metadata import Metadata
-from ..registry.state_hash import as_array
+from ..registry.state_hash import as_array, state_hash
 from .state_dicts import State
 
 
 def write_checkpoint(path: PathLike, state: State, metadata: Metadata) -> None:
+    """Write a checkpoint. It states the run's AP only if that was measured with these weights and settings."""
+    if metadata.run and metadata.run.ap:
+        metadata = metadata.for_weights(state_hash(state))
     write_tensors(path, state, {KEY: json.dumps(metadata.to_dict())})
 
 

@@ -24,29 +24,35 @@ def download(
     Parameters
     ----------
     model
-        A name from `rcnn-zoo list`, or hf://owner/repo.
+        A name from `rcnn-zoo list`, a run's or published folder, or hf://owner/repo.
     format
         The file format. Only torchscript needs torch.
     output
         The folder to save the file in.
     """
-    from ..export.model_files import model_file
+    from ..export.model_files import file_name, model_file
     from ..hub.hugging_face import is_address
     from ..registry.thresholds import metadata_to_store
+    from ..resolving.descriptions import metadata_of
     from ..resolving.locate import CatalogueModel, ModelFile, locate
     from ..resolving.resolve import resolve
 
     keywords = model_options.keywords()
     location = locate(model, "safetensors" if keywords else format, trust)
-    if not isinstance(location, CatalogueModel) and not is_address(model):
+    is_folder = isinstance(location, ModelFile) and location.folder is not None
+    if not (isinstance(location, CatalogueModel) or is_folder or is_address(model)):
         raise ZooError(
-            f"{model}: is a file already. Name a model of the catalogue, or hf://owner/repo. For a checkpoint, see "
-            "`rcnn-zoo convert`."
+            f"{model}: is a file already. Name a model of the catalogue, a run's folder, or hf://owner/repo. For a "
+            "checkpoint, see `rcnn-zoo convert`."
         )
     guard = FileGuard(output, overwrite, model_options.files(model))
     if isinstance(location, ModelFile) and not keywords:
-        _copy(location.path, guard)
-        return
+        if not is_folder:
+            _copy(location.path, guard)
+            return
+        if location.format == format:  # every run's file is called "best"
+            _copy(location.path, guard, file_name(metadata_of(location).display_name, format))
+            return
     source = location if isinstance(location, CatalogueModel) and not keywords else resolve(location, **keywords)
     if not isinstance(source, CatalogueModel):
         source = replace(source, metadata=metadata_to_store(source.metadata))
@@ -54,12 +60,12 @@ def download(
         _copy(path, guard)
 
 
-def _copy(source: Path, guard: FileGuard) -> None:
+def _copy(source: Path, guard: FileGuard, name: str | None = None) -> None:
     import shutil
 
     from ..files import sha256
 
-    target = guard.folder / source.name
+    target = guard.folder / (name or source.name)
     with guard.writing(target) as draft:
         shutil.copyfile(source, draft)
     print(f"{target}: {target.stat().st_size / 1e6:.1f} MB, SHA-256 {sha256(target)}")

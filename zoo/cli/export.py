@@ -82,7 +82,7 @@ def export(
     Parameters
     ----------
     model
-        A name from `rcnn-zoo list`, a checkpoint, or hf://owner/repo.
+        A name from `rcnn-zoo list`, a run's folder, a checkpoint, or hf://owner/repo.
     output
         A .onnx, .pt (TorchScript), .pt2, .tflite (LiteRT), .pte (ExecuTorch) or .mlpackage (Core ML) file.
     sidecar

@@ -7,19 +7,20 @@ from .options import Config
 
 
 def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
-    """Describe a model: its architecture, classes, weights and licence.
+    """Describe a model: its architecture, classes, data, AP and licence, and how to load it.
 
     Parameters
     ----------
     model
-        A name, a model's file or hf://owner/repo. Or a detectron2 or mmdetection config, to see if it can be imported.
+        A name, a model's folder or file, or hf://owner/repo. Or a detectron2 or mmdetection config to check for import.
     json
         Print all of the model's metadata and settings, as JSON.
     """
     from ..graph.contract import Contract
     from ..registry import listing
+    from ..registry.usage import load_lines
     from ..resolving.descriptions import describe, describe_config
-    from ..resolving.locate import CatalogueModel, locate
+    from ..resolving.locate import CatalogueModel, ModelFile, locate
     from ..validation.report import contract_lines
 
     from_config = describe_config(model)
@@ -35,6 +36,9 @@ def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
         lines = [listing.about(location.name)]
     else:
         lines = list(listing.metadata_lines(description))
+    if isinstance(location, CatalogueModel | ModelFile):
+        metadata = description.metadata if isinstance(description, Contract) else description
+        lines += load_lines(model, metadata, isinstance(description, Contract), config)
     if from_config:
         lines.append(f"A checkpoint with this configuration can be imported from {from_config.origin}.")
     print(printable("\n".join(lines)))

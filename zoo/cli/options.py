@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from ..errors import ZooError
+from ..files import PathLike
 
 
 def _heading(title: str) -> Parameter:
@@ -30,7 +31,11 @@ WEIGHTS = _heading("Weights and settings")
 RUNTIME = _heading("Runtime")
 
 Model = Annotated[
-    str, Parameter(help="A name from `rcnn-zoo list`, a checkpoint, an exported file, or hf://owner/repo.")
+    str,
+    Parameter(
+        help="A name from `rcnn-zoo list`, a run's or published folder, a checkpoint, an exported file, or "
+        "hf://owner/repo."
+    ),
 ]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[
@@ -50,7 +55,7 @@ Weights = Annotated[
     str,
     Parameter(
         help="Weights other than the model's default: a tag from `rcnn-zoo info`, a checkpoint or state dict, "
-        "hf://owner/repo, or 'none'.",
+        "a run's folder, hf://owner/repo, or 'none'.",
         show_default=False,
     ),
 ]
@@ -136,11 +141,12 @@ class ModelOptions:
             keywords[key] = value
         return keywords
 
-    def files(self, model: str) -> list[str | Path | None]:
+    def files(self, model: str) -> list[PathLike | None]:
         """Return the arguments that may name an input file, which no output may replace."""
-        checkpoints = [model, self.weights]
-        without_keys = [checkpoint.rpartition("#")[0] for checkpoint in checkpoints]  # as in last.pth#model_ema
-        return [*checkpoints, *without_keys, self.config, self.labels]
+        from ..resolving.locate import input_files
+
+        weights = None if self.weights == "default" else self.weights
+        return [*input_files(model, weights), self.config, self.labels]
 
     def resolve(self, model: str, **overrides: Any) -> Any:
         """Resolve a MODEL argument, with these options, to its settings, labels and tensors."""

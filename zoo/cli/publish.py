@@ -27,7 +27,7 @@ def publish(
     Parameters
     ----------
     model
-        One model. Or several catalogue models, as a pattern such as '*' or with commas, each in a folder of its own.
+        One model, such as a run's folder. Or several catalogue models, as a pattern such as '*' or with commas.
     repo
         The repository on the Hugging Face Hub, as OWNER/NAME. It is created if it does not exist.
     output
@@ -41,8 +41,7 @@ def publish(
 
     if not repo and not output:
         raise ZooError("Give --repo OWNER/NAME, or -o FOLDER.")
-    is_name_list = "," in model and not Path(model).exists()
-    is_pattern = "*" in model or is_name_list
+    is_pattern = ("*" in model or "," in model) and not Path(model).exists()
     keywords = model_options.keywords()
     if is_pattern and keywords:
         raise ZooError("--weights, --config, --labels and --set go with one model, not with a pattern.")

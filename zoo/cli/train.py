@@ -27,6 +27,7 @@ def train(
     *,
     data: Annotated[Data, DATA],
     output: Output,
+    name: str | None = None,
     recipe: Path | None = None,
     resume: bool = False,
     overwrite: Overwrite = False,
@@ -54,9 +55,11 @@ def train(
     Parameters
     ----------
     model
-        The model to start from: a name from `rcnn-zoo list`, a checkpoint, a YAML file or hf://owner/repo.
+        The model to start from: a name from `rcnn-zoo list`, a run's folder, a checkpoint, a YAML file or hf://owner/repo.
     output
-        The folder for the run's checkpoints, exports and report.
+        The folder for the run's checkpoints, exports and report. It then works as a MODEL.
+    name
+        The model's name, which its files store and `publish` names them by. By default the output folder's.
     recipe
         A YAML file of training options. Those on the command line take precedence.
     resume
@@ -115,6 +118,7 @@ def train(
             model,
             data,
             output,
+            name=name,
             val=val,
             images=images,
             data_format=data_format,

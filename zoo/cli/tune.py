@@ -26,7 +26,7 @@ def tune(
     Parameters
     ----------
     model
-        A name from `rcnn-zoo list`, a checkpoint, or hf://owner/repo.
+        A name from `rcnn-zoo list`, a run's folder, a checkpoint, or hf://owner/repo.
     output
         The .onnx file to write. A plot of AP against time is written beside it.
     max_ap_loss

@@ -26,7 +26,7 @@ def validate(
     Parameters
     ----------
     file
-        A file that rcnn-zoo exported.
+        A file that rcnn-zoo exported. Or a run's or published folder, for its ONNX file.
     against
         The model or checkpoint that it came from. By default it is looked for beside the file and in the catalogue.
     runtime

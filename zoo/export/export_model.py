@@ -24,6 +24,7 @@ from ..registry.spec import Spec
 from ..registry.state_hash import state_hash
 from ..registry.support import listed
 from ..registry.thresholds import changes_since_run, stale_threshold_warning, with_threshold
+from ..resolving.locate import input_files
 from ..validation.probes import Probe, photos
 from ..validation.report import Disagreement
 from ..version import __version__
@@ -144,14 +145,14 @@ def export_with_options(
 ) -> dict[str, Any]:
     """Run `export_model` with its keywords as one object. `inputs` are further files that must not be replaced."""
     backend = check_writable(path)
-    guard = FileGuard(path.parent, options.overwrite, [model, options.preset, options.data, *inputs])
+    guard = FileGuard(path.parent, options.overwrite, [*input_files(model), options.preset, options.data, *inputs])
     guard.check(path, *sidecars_of(path))
     requested = {"runtime": options.runtime, "triton": options.triton}
     check_supported(backend, [(option, value) for option, value in requested.items() if value is not None])
     versions = library_versions(backend, options.runtime)
 
     model, model_to_capture, edit, torchvision_model = model_to_export(model)
-    metadata = model._metadata
+    metadata = model._metadata.without_ap() if edit else model._metadata
     spec = metadata.spec
     preset = resolve_preset(options.preset, spec, backend.name, **options.choices)
     warnings = _check_trained(model, options.allow_untrained)

@@ -25,6 +25,7 @@ from ..hub import hugging_face
 from ..hub.cache import cache_folder, cached, source_hash
 from ..inference.engine import Arrays, Options
 from ..registry.catalogue import manifests_of
+from ..registry.names import file_stem
 from ..registry.presets import NATIVE_OPSET, Preset
 from ..registry.state_hash import state_hash
 from ..registry.thresholds import with_threshold
@@ -41,7 +42,7 @@ def write_model_file(
     """Write the model's file with the default preset. A draft is an ONNX file for timing only, and is not validated."""
     reason = _why_torch_is_needed(model, format)
     if reason and not installed("torch"):
-        raise ZooError(f"{model.metadata.name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
+        raise ZooError(f"{model.metadata.display_name} needs torch, since {reason}: install 'rcnn-zoo[torch]'.")
     if not reason:  # whatever is made with torch is checked as it is built
         check_first_use(model.unchecked, _detect_without_torch)
     if format == "safetensors":
@@ -80,10 +81,10 @@ def model_file(
 
         complete = with_full_state_dict(model)
         identity = f"{state_hash(complete.tensors)} {complete.metadata.to_dict()!a} {allow_untrained}"
-        yield _cached_file(complete.metadata.name, identity, format, lambda: complete, allow_untrained)
+        yield _cached_file(complete.metadata.display_name, identity, format, lambda: complete, allow_untrained)
     else:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path = Path(folder, file_name(model.metadata.name, format))
+            path = Path(folder, file_name(model.metadata.display_name, format))
             write_model_file(model, path, format, allow_untrained)
             yield path
 
@@ -122,7 +123,7 @@ def _why_torch_is_needed(model: ResolvedModel, format: str) -> str | None:
 def file_name(name: str, format: str) -> str:
     """Return the file name of a model's checkpoint or export."""
     suffix = ".safetensors" if format == "safetensors" else backends()[format].suffix
-    return Path(name).name + suffix
+    return file_stem(name) + suffix
 
 
 def _cached_file(
@@ -158,7 +159,8 @@ def _cpu_graph_verdict(model: ResolvedModel) -> dict[str, Any] | None:
     require("An ONNX file", "", "onnx", "onnxruntime")
     from ..validation.cpu_graphs import judge_cpu_graph
 
-    print(f"Checking the CPU-optimised graph of {printable(model.metadata.name)}. This is done once.", file=sys.stderr)
+    name = printable(model.metadata.display_name)
+    print(f"Checking the CPU-optimised graph of {name}. This is done once.", file=sys.stderr)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "model.onnx")
         build_onnx_from_template(model, path)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -119,9 +118,8 @@ def _identity_in_index(index: bytes | None) -> str | None:
 
 
 def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
-    stem = re.sub(r"[^\w-]+", "_", model.metadata.name, flags=re.ASCII)
     exports = ["onnx", "torchscript"] if has_torchscript() else ["onnx"]
-    return {format: folder / file_name(stem, format) for format in (*exports, "safetensors")}
+    return {format: folder / file_name(model.metadata.display_name, format) for format in (*exports, "safetensors")}
 
 
 def _report_path(export: Path) -> Path:
@@ -166,13 +164,10 @@ def _write_model(
         guard.clear(folder / INDEX)  # it is written last, so a folder that has one is complete
 
     files = _model_files(model, folder)
-    facts = [
-        *listing.metadata_lines(model.metadata),
-        *_catalogue_facts(model),
-        *contract_lines(read_contract(files["onnx"])),
-    ]
+    contract = read_contract(files["onnx"])  # the card claims no more than the file does
+    facts = [*listing.metadata_lines(contract.metadata), *_catalogue_facts(model), *contract_lines(contract)]
     _clear_foreign_readme(guard)
-    write_model_card(files["onnx"], address, model.metadata, facts)
+    write_model_card(files["onnx"], address, contract.metadata, facts)
     with guard.writing(folder / INDEX) as draft:
         write_json(draft, _index(files, identity))
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from ..registry.documents import parsed
 from ..registry.metadata import Metadata
 from ..registry.presets import ALIGNED_OPSET, Preset
+from ..registry.run_summary import model_hash
 
 THRESHOLDS = ("score_threshold", "nms_threshold")
 INPUTS = ("images", "input", *THRESHOLDS)
@@ -117,10 +118,22 @@ class Contract:
             f"Export it with more {options} ({keywords} in Python)"
         )
 
+    def metadata_with_ap(self, scores: Mapping[str, Any]) -> Metadata:
+        """Return the metadata with this file's `scores`, by split, as its run's AP, if they hold for its model too."""
+        metadata = self.metadata
+        if metadata.run is None or not self.preset.keeps_accuracy:
+            return metadata
+        measured_on = model_hash(self.checkpoint_sha256, metadata.spec, metadata.tile)
+        return replace(metadata, run=metadata.run.with_ap(scores, measured_on))
+
     def to_dict(self) -> dict[str, Any]:
+        """Return the contract as files store it. It states the run's AP only if that holds for this very file."""
+        metadata = self.metadata.for_weights(self.checkpoint_sha256)
+        if not self.preset.keeps_accuracy:
+            metadata = metadata.without_ap()
         document = asdict(self)
         del document["metadata"], document["other_types"]
-        return self.metadata.to_dict() | document
+        return metadata.to_dict() | document
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())

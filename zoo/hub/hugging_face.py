@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -40,19 +40,27 @@ def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
         return _download(address, repo, revision, subpath)
 
     index = _download(address, repo, revision, subpath / INDEX)
-    with parsed(index.read_bytes(), address, INDEX_VERSION) as document:
-        entries = document["files"]
-        files = {key: (str(entry["name"]), str(entry["sha256"])) for key, entry in entries.items()}
+    files = read_index(index, address)
     if format not in files:
         raise NotPublished(f"{address}: it has no {format} file, only {', '.join(files)}.")
     name, digest = files[format]
     # The index's folder in the cache is named after its commit. Asking for that one keeps the two files in step.
     commit = index.parents[len(subpath.parts)].name
     for force in (False, True):  # the cached copy first, and then a new download
-        path = _download(address, repo, commit, subpath / PurePosixPath(name).name, force)
+        path = _download(address, repo, commit, subpath / name, force)
         if sha256(path) == digest:
             return path
     raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
+
+
+def read_index(path: Path, source: object) -> dict[str, tuple[str, str]]:
+    """Return the name and SHA-256 of a published model's files, by format. No name leads out of the index's folder."""
+    files = {}
+    with parsed(path.read_bytes(), source, INDEX_VERSION) as document:
+        for format, entry in document["files"].items():
+            name = PureWindowsPath(entry["name"]).name  # which knows both kinds of separator
+            files[format] = name, str(entry["sha256"])
+    return files
 
 
 def read_if_present(address: str, name: str) -> bytes | None:

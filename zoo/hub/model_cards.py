@@ -6,6 +6,7 @@ from pathlib import Path
 from ..files import write_bytes
 from ..registry.listing import input_pixels
 from ..registry.metadata import Metadata
+from ..registry.usage import example_image, python_string
 from ..text import printable
 from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
 
@@ -19,7 +20,8 @@ USAGE = """
 ```python
 import zoo
 
-result = zoo.Predictor("{source}")("{image}")  # needs no torch
+result = zoo.Predictor({source})("{image}")  # needs no torch
+model = zoo.load_model({checkpoint})  # in PyTorch
 ```
 
 The ONNX file also runs in plain ONNX Runtime: it accepts {pixels}, and returns boxes in those pixels.
@@ -39,12 +41,13 @@ def write_model_card(onnx_file: Path, repo: str | None, metadata: Metadata, fact
     """Write the README.md beside a model's ONNX file, with the `facts` and how to use it."""
     # Names are the user's text. An indented block shows them as they are, whatever markup they hold.
     block = "".join(f"    {line}\n" for line in printable("\n".join(facts)).splitlines())
-    transform = metadata.spec.transform
-    is_for_photos = (transform.input_bands, transform.input_type) == (3, "uint8")
+    address = repo and f"{SCHEME}{repo}"
+    checkpoint = python_string(address or onnx_file.with_suffix(".safetensors").name)
     usage = USAGE.format(
-        source=f"{SCHEME}{repo}" if repo else onnx_file.name,
-        image="photo.jpg" if is_for_photos else "image.tif",
-        pixels=input_pixels(transform),
+        source=python_string(address or onnx_file.name),
+        checkpoint=checkpoint,
+        image=example_image(metadata),
+        pixels=input_pixels(metadata.spec.transform),
     )
     if metadata.tile:
         usage += TILES.format(tile=metadata.tile)

@@ -9,7 +9,7 @@ from ..errors import ZooError, first_line
 
 KEY = "rcnn_zoo"
 # The version of a model's metadata. A key that an earlier version lacks takes its default, so one reader serves all.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from .catalogue import Manifest, find_labels, find_spec, list_models, manifests,
 from .costs import UNIT, cost_of
 from .labels import UNUSED_CLASS, Labels
 from .metadata import Metadata
+from .run_summary import KINDS as KINDS
+from .run_summary import SPLITS, RunSummary
 from .settings import TransformSettings
 
-KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}  # COCO's IoU types, and our word for each
 TIERS = ("fast", "balanced", "best")
 RECOMMENDED = {
     "Boxes": (
@@ -164,12 +165,15 @@ def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
 
 
 def metadata_lines(metadata: Metadata) -> Iterator[str]:
-    """Describe a model from its metadata: its architecture, input, thresholds and classes."""
+    """Describe a model from its metadata: its architecture, run, input, thresholds and classes."""
     spec = metadata.spec
     family = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
     if spec.box.cascade_iou_thresh:
         family = f"Cascade {family}"
-    yield f"{metadata.name}: {family} R-CNN on {spec.backbone.name}"
+    architecture = f" ({metadata.name})" if metadata.display_name != metadata.name else ""
+    yield f"{metadata.display_name}: {family} R-CNN on {spec.backbone.name}{architecture}"
+    if metadata.run:
+        yield from _run_lines(metadata.run)
     if metadata.tile:
         yield (
             f"It was trained on tiles of {metadata.tile}×{metadata.tile} pixels, "
@@ -192,6 +196,20 @@ def metadata_lines(metadata: Metadata) -> Iterator[str]:
         yield f"Keypoints ({spec.num_keypoints}): {', '.join(metadata.labels.keypoint_names)}"
     if metadata.credit:
         yield metadata.credit
+
+
+def _run_lines(run: RunSummary) -> Iterator[str]:
+    """Describe a run's data, and the model's AP on each split."""
+    if run.data:
+        size = f"{plural(run.images.get('train', 0), 'image')} with {plural(run.objects, 'object')}"
+        yield f"Its run trained on {run.data} ({size}), and kept epoch {run.epoch}."
+    for split, by_kind in run.ap.items():
+        noun = f"{SPLITS[split]} image"
+        images = plural(run.images[split], noun) if split in run.images else f"its {noun}s"
+        aps = [f"{KINDS[kind]} {ap:.3f}" for kind, ap in by_kind.items()]
+        yield f"AP on {images}: {', '.join(aps)}"
+    if not run.ap:
+        yield "Its run measured no AP with these weights, settings and precision. `rcnn-zoo eval` measures it."
 
 
 def bands_line(transform: TransformSettings) -> str:

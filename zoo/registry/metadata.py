@@ -7,6 +7,7 @@ from ..errors import ZooError
 from ..text import plural
 from .documents import FORMAT_VERSION
 from .labels import Labels
+from .run_summary import RunSummary, model_hash
 from .spec import Spec
 
 Origin = Literal["torchvision", "detectron2", "mmdetection"]
@@ -16,7 +17,7 @@ Origin = Literal["torchvision", "detectron2", "mmdetection"]
 class Metadata:
     """A model's name, settings, labels and training history."""
 
-    name: str
+    name: str  # the architecture's
     spec: Spec
     labels: Labels
     recommended_threshold: float = 0.5
@@ -30,6 +31,7 @@ class Metadata:
     # Short hashes of all images that `train` has trained these weights on, and of those that it last held out.
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
     held_out: frozenset[str] = field(default=frozenset(), repr=False)
+    run: RunSummary | None = None  # of the last run of `train`
     # After a change of settings, those that the threshold was measured with. Files do not store them.
     original_settings: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -42,6 +44,11 @@ class Metadata:
     def unlabelled(cls, name: str, spec: Spec) -> Self:
         return cls(name, spec, Labels.numbered(spec.num_classes, spec.num_keypoints))
 
+    @property
+    def display_name(self) -> str:
+        """The name by which users know the model: its run's, or else its architecture's."""
+        return self.run.name if self.run and self.run.name else self.name
+
     def with_spec(self, spec: Spec) -> Self:
         """Return a copy with new settings. If the number of classes changes, drop all that describes the old ones."""
         labels = self.labels.resized(spec.num_classes, spec.num_keypoints)
@@ -49,15 +56,24 @@ class Metadata:
         if spec.num_classes == self.spec.num_classes:
             original_settings = self.original_settings or self.spec.inference_settings(self.spec.heads)
             return replace(metadata, original_settings=original_settings)
-        return replace(
-            metadata, recommended_threshold=Metadata.recommended_threshold, origin=Metadata.origin, names_from=""
-        )
+        threshold = Metadata.recommended_threshold
+        return replace(metadata, recommended_threshold=threshold, origin=Metadata.origin, names_from="", run=None)
+
+    def for_weights(self, weights_hash: str) -> Self:
+        """Return the metadata for a file with these weights: without an AP that was measured on another model."""
+        if self.run and self.run.measured_on == model_hash(weights_hash, self.spec, self.tile):
+            return self
+        return self.without_ap()
+
+    def without_ap(self) -> Self:
+        return replace(self, run=replace(self.run, ap={}, measured_on="")) if self.run else self
 
     def to_dict(self) -> dict[str, Any]:
         """Return the metadata as files store it, without empty entries."""
         document = vars(self) | {"spec": self.spec.to_dict(), "labels": asdict(self.labels)}
         del document["original_settings"]
         document["reset_layers"] = dict(self.reset_layers)
+        document["run"] = asdict(self.run) if self.run else {}
         split = {"train": document.pop("trained_on"), "val": document.pop("held_out")}
         if self.trained_on:
             document["split"] = {name: " ".join(sorted(hashes)) for name, hashes in split.items()}
@@ -80,6 +96,7 @@ class Metadata:
             tile=int(document.get("tile", 0)),
             trained_on=frozenset(split.get("train", "").split()),
             held_out=frozenset(split.get("val", "").split()),
+            run=RunSummary.from_dict(document["run"]) if "run" in document else None,
         )
 
 

@@ -45,6 +45,11 @@ class Preset(Checked):
         return self.target == "edge"
 
     @property
+    def keeps_accuracy(self) -> bool:
+        """Whether the file sees and computes what its model does, and so has the model's AP."""
+        return self.precision == "fp32" and not self.size and not self.is_edge and self.interface != "mmdeploy"
+
+    @property
     def resizes(self) -> bool:
         """Whether the graph resizes its input. A fixed-size file with mmdeploy's interface does not."""
         return not (self.interface == "mmdeploy" and self.size)

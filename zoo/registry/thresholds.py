@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from .catalogue import manifests
 from .metadata import Metadata
+from .run_summary import SETTINGS_WITHOUT_EFFECT
 
 # Raising one of these only lets through what it had cut off.
 BOUNDS = ("rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img")
-WITHOUT_EFFECT = ("extra_outputs", "own_modules")
 
 
 def changes_since_run(metadata: Metadata) -> list[str]:
@@ -21,7 +21,7 @@ def changes_since_run(metadata: Metadata) -> list[str]:
         original = metadata.original_settings.get(key, value)
         is_wider_bound = key in BOUNDS and value > original
         is_below_threshold = key == "box_score_thresh" and value <= metadata.recommended_threshold
-        is_harmless = key in WITHOUT_EFFECT or is_wider_bound or is_below_threshold
+        is_harmless = key in SETTINGS_WITHOUT_EFFECT or is_wider_bound or is_below_threshold
         if value != original and not is_harmless:
             changes.append(f"{key} = {_unwrap_single(value)} in place of {_unwrap_single(original)}")
     return changes

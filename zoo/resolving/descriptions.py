@@ -1,5 +1,6 @@
 """Read a model's metadata without running it or importing torch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..checkpoints.headers import read_checkpoint_metadata
@@ -9,6 +10,7 @@ from ..importers.projects import detect_config_project, read_config_metadata
 from ..registry.catalogue import find_spec, manifests_of
 from ..registry.metadata import Metadata
 from .locate import ArchitectureFile, CatalogueModel, Location
+from .model_folders import with_run_of
 from .resolve import resolve
 
 
@@ -26,5 +28,13 @@ def describe(location: Location, config: PathLike | None = None) -> Metadata | C
     if isinstance(location, ArchitectureFile):
         return Metadata.unlabelled(location.path.stem, find_spec(location.path))
     if location.backend:
-        return location.backend.describe(location.path)
-    return read_checkpoint_metadata(location.path) or resolve(location, config=config).metadata
+        contract = location.backend.describe(location.path)
+        return replace(contract, metadata=with_run_of(location.folder, contract.metadata))
+    stored = read_checkpoint_metadata(location.path)
+    return with_run_of(location.folder, stored) if stored else resolve(location, config=config).metadata
+
+
+def metadata_of(location: Location) -> Metadata:
+    """Return the metadata of any model, exported or not."""
+    description = describe(location)
+    return description.metadata if isinstance(description, Contract) else description

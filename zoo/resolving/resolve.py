@@ -32,6 +32,7 @@ from ..text_files import read_yaml
 from .bare_weights import infer_metadata
 from .first_use import Unchecked, pending_marker
 from .locate import CatalogueModel, Location, ModelFile, locate, locate_file
+from .model_folders import with_run_of
 from .overrides import normalise_keywords, overridden
 
 ALL_BACKBONE_LAYERS = 6
@@ -202,7 +203,7 @@ def _checkpoint_metadata(
     if config is not None and project is None:
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
     if checkpoint.metadata is not None:
-        return checkpoint.metadata
+        return with_run_of(file.folder, checkpoint.metadata)
     if config is None and (manifest := _find_manifest(file.path, project)):
         if named and named.name in manifest.models:
             return manifest.metadata(named.name)

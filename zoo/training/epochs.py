@@ -18,9 +18,10 @@ from ..evaluation import evaluate
 from ..evaluation.report import threshold_text
 from ..evaluation.scoring import KINDS
 from ..inference.torch_engines import Eager
+from ..registry.run_files import BEST
 from .recipe import Recipe
 from .reporting import draw_augmented, epoch_line, write_progress
-from .run_folder import BEST, RunRecord
+from .run_folder import RunRecord
 from .samples import Key, Samples, epoch_batches
 from .trainer import Loss, Trainer
 
@@ -130,7 +131,7 @@ class Epochs:
         run = self.run
         if run.best is run.epochs[-1]:
             threshold = run.best["threshold"] or run.metadata.recommended_threshold
-            metadata = replace(run.metadata, recommended_threshold=float(threshold_text(threshold)))
+            metadata = replace(run.best_metadata, recommended_threshold=float(threshold_text(threshold)))
             write_checkpoint(self.folder / BEST, self.trainer.average.state_dict(), metadata)
         write_progress(run, self.folder)
 

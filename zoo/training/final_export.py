@@ -1,9 +1,6 @@
 """The end of a run: exporting the best epoch, and measuring that file."""
 
 import math
-import os
-import shlex
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,12 +23,14 @@ from ..inference.engine import Options
 from ..media.large_images import open_image, window_around
 from ..registry.metadata import Metadata
 from ..registry.own_modules import Modules
+from ..registry.run_files import BEST, EXPORT, REPORT
 from ..registry.settings import TransformSettings
+from ..registry.usage import shell_command
 from ..resolving.resolve import resolve
 from .epochs import validation_records
 from .measured_bounds import measured_bounds
 from .reporting import draw_samples, write_progress
-from .run_folder import BEST, EXPORT, REPORT, RunRecord
+from .run_folder import RunRecord
 
 TILES_TO_VALIDATE = 8
 
@@ -60,27 +59,24 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     box_scores = score_detections(detections["val"]._replace(kinds=["bbox"]))
     best_threshold = box_scores["threshold"]["score"]
     threshold = float(threshold_text(best_threshold or run.metadata.recommended_threshold))
+    scores = {split: score_detections(split_detections, threshold) for split, split_detections in detections.items()}
     metadata = replace(metadata, recommended_threshold=threshold)
+    metadata = replace(engine.contract, metadata=metadata).metadata_with_ap(scores)
     _store_metadata(folder, metadata)
     guard = FileGuard(folder, overwrite=True)  # a finished run that is resumed replaces its own files
     guard.record(folder / EXPORT)
     engine.contract = replace(engine.contract, metadata=metadata)
 
-    scores = {
-        split: score_detections(split_detections, metadata.recommended_threshold)
-        for split, split_detections in detections.items()
-    }
     for split, figures in scores.items():
         print(f"\n{folder / EXPORT} on the {split} split:\n{format_scores(figures)}")
     with guard.writing(folder / REPORT) as draft:
-        write_page(draft, f"{run.metadata.name} on the validation images", detections["val"], scores["val"])
+        write_page(draft, f"{metadata.display_name} on the validation images", detections["val"], scores["val"])
     draw_samples(engine, dataset.splits["val"], guard, tile)
     metrics = write_progress(run, folder, validation=report, **scores)
+    run.save_as_finished(folder)
 
     example = str(with_objects[0].path) if keeps_images else "photo.jpg"
-    arguments = ["rcnn-zoo", "predict", str(folder / EXPORT), example, "-o", "out"]
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = join(arguments)
+    command = shell_command("predict", folder / EXPORT, example, "-o", "out")
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
     return metrics
 
@@ -97,7 +93,7 @@ def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, module
     if bounds:
         settings = ", ".join(f"{key} = {bound}" for key, bound in bounds.items())
         print(f"The most crowded images need {settings}, which the saved model now has.")
-    return run.metadata.with_spec(spec)
+    return run.best_metadata.with_spec(spec)
 
 
 def _store_metadata(folder: Path, metadata: Metadata) -> None:

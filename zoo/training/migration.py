@@ -15,7 +15,7 @@ FIRST_RECIPE = {"losses": "torchvision", "predictor_lr": 1, "head_regions": 0, "
 
 def migrated_state(document: dict[str, Any]) -> dict[str, Any]:
     """Add the keys that a stored state lacks."""
-    missing = {"seconds": 0.0, "start": {}, "readers_version": 1}
+    missing = {"seconds": 0.0, "start": {}, "readers_version": 1, "is_finished": False}
     return missing | document | {"recipe": FIRST_RECIPE | document["recipe"]}
 
 

@@ -19,8 +19,9 @@ from ..inference.engine import Engine
 from ..media.bands import false_colours
 from ..media.drawing import Instance, draw
 from ..registry.labels import Labels
+from ..registry.run_files import AUGMENTED, CURVES, METRICS, SAMPLES, TENSORBOARD
 from ..text import plural
-from .run_folder import AUGMENTED, CURVES, METRICS, METRICS_VERSION, SAMPLES, TENSORBOARD, RunRecord
+from .run_folder import METRICS_VERSION, RunRecord
 from .samples import Key, Sample, Samples
 
 MAX_SAMPLES = 8
@@ -41,7 +42,8 @@ def epoch_line(run: RunRecord) -> str:
 
 def write_progress(run: RunRecord, folder: Path, **final: Any) -> dict[str, Any]:
     """Write `metrics.json` and the curves, and return the metrics. `final` adds the keys of a finished run."""
-    metrics = {"format_version": METRICS_VERSION, "model": run.metadata.name, "recipe": run.recipe.to_dict()}
+    metrics: dict[str, Any] = {"format_version": METRICS_VERSION}
+    metrics |= {"name": run.metadata.display_name, "model": run.metadata.name, "recipe": run.recipe.to_dict()}
     metrics |= {"epochs": run.epochs, "best_epoch": run.best["epoch"], **final}
     write_json(folder / METRICS, metrics)
 

@@ -25,8 +25,11 @@ from ..nn.rcnn import RCNN
 from ..registry.catalogue import list_models
 from ..registry.listing import bands_line
 from ..registry.metadata import Metadata
+from ..registry.names import checked_name
 from ..registry.own_modules import Modules
+from ..registry.run_files import EXPORT, RECIPE, REWRITTEN, RUN_FILES
 from ..registry.spec import Spec
+from ..resolving.locate import input_files
 from ..resolving.resolve import ResolvedModel
 from ..text import plural
 from .defaults import LIGHTER_SAMPLING, backbone_lr_factor, bounds_for_data, recipe_for_data, settings_for_data
@@ -36,10 +39,11 @@ from .migration import with_recovered_split
 from .new_bands import fit_to_bands
 from .new_labels import build_for_data
 from .processes import Processes, join_processes
+from .provenance import summarise_run
 from .recipe import Recipe
 from .recipe_files import TrainingOptions, read_options, write_recipe
 from .reporting import log_to_tensorboard
-from .run_folder import EXPORT, READERS_VERSION, RECIPE, REWRITTEN, RUN_FILES, RunRecord, load_saved_run
+from .run_folder import READERS_VERSION, RunRecord, check_best_is_kept, load_saved_run
 from .starting_model import check_same_start, resume_error, starting_model
 from .torch_datasets import copy_datasets
 from .trainer import Trainer
@@ -53,6 +57,7 @@ def train(
     data: Any,
     output: PathLike,
     *,
+    name: str | None = None,
     val: Any = None,
     images: PathLike | None = None,
     data_format: str | None = None,
@@ -72,8 +77,8 @@ def train(
     """Fine-tune a model on labelled images, and export the best epoch as a validated ONNX file.
 
     The data gives the classes, keypoints and splits, and its statistics decide whatever the recipe leaves open. The
-    folder `output` receives `best.safetensors`, `best.onnx`, `metrics.json`, `report.html`, `recipe.yaml` and the
-    state for resuming, among others.
+    folder `output` receives `best.safetensors`, `best.onnx`, `metrics.json`, `report.html` and `recipe.yaml`,
+    among others. It then works wherever a model is named, as in `Predictor(output)`.
 
     Args:
         model: What `create_model` accepts, or a model object, which is copied and not changed.
@@ -83,6 +88,8 @@ def train(
             `Normalize`.
         output: The run's folder. A run that is already there moves to `earlier`, unless `resume` or `overwrite`
             is set.
+        name: The model's name, which its files store and `publish` names them by. The default is the name of the
+            folder, and a resumed run keeps the one that it has.
         val: The validation data, as a path or a Dataset like `data`. The default is the data's own validation
             split or, without one, a seeded fifth of its images.
         images: The folder of the images, if they are not found from the labels.
@@ -94,7 +101,8 @@ def train(
         lr: AdamW's peak learning rate. By default it follows the model's width and the batch size.
         seed: The seed for new layers, the order of the images and their augmentation. By default 0.
         device: "cpu", "cuda", "cuda:N", "mps", or "auto" for the best one that starts.
-        resume: Continue exactly where the run in `output` stopped, or start it if there is none.
+        resume: Continue exactly where the run in `output` stopped, or start it if there is none. A finished run is
+            only exported and measured again.
         overwrite: Delete the run in `output` instead of moving it. Files that you have edited are still moved.
         recipe: A YAML file with keys of the recipe. Keywords take precedence over it.
         callback: A function that receives each epoch's figures as a dict, with keys such as `epoch`, `loss`,
@@ -105,9 +113,9 @@ def train(
             names, such as masks.
 
     Returns:
-        The content of `metrics.json`: the `recipe`, the figures of all `epochs`, the `best_epoch`, the export's
-        `validation` report, and the ONNX file's scores under `val` and, if there is such a split, `test`. Under
-        torchrun, every process but the first returns an empty dict.
+        The content of `metrics.json`: the run's `name`, the architecture as `model`, the `recipe`, the figures of all
+        `epochs`, the `best_epoch`, the export's `validation` report, and the ONNX file's scores under `val` and, if
+        there is such a split, `test`. Under torchrun, every process but the first returns an empty dict.
 
     Raises:
         ZooError: If an argument or the data is invalid, the data lacks the masks or keypoints that the model
@@ -123,7 +131,9 @@ def train(
         ```
     """
     folder = Path(output)
+    name = None if name is None else checked_name(name)
     keywords = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed} | overrides
+    sources = [model] if weights == "default" else [model, weights]
     options = read_options(recipe, keywords)
     callbacks: list[Callback] = [callback] if callback else []
     if tensorboard:
@@ -142,7 +152,7 @@ def train(
             if saved:
                 run = saved.run
                 labelled = with_earlier_cuts(labelled, run.metadata)
-                check_same_start(run, folder, start, options.settings, model, weights)
+                check_same_start(run, folder, start, options.settings, *sources)
                 run.metadata = with_recovered_split(run.metadata, run.data, labelled, folder, val)
                 dataset = _restore_splits(labelled, run.metadata)
                 trainer = _resume_run(run, saved.tensors, folder, dataset, options.recipe, processes, resolved.modules)
@@ -150,18 +160,24 @@ def train(
                 labelled, metadata = cut_for_training(labelled, resolved.metadata)
                 resolved = replace(resolved, metadata=metadata)
                 run, trainer, dataset = _begin_run(model, resolved, start, labelled, options, processes)
-            run.metadata = replace(run.metadata, tile=run.recipe.tile)
+            summary = summarise_run(name, run.metadata.run, folder, _data_paths(data), dataset)
+            run.metadata = replace(run.metadata, tile=run.recipe.tile, run=summary)
             modules = resolved.modules
             del saved, resolved  # frees their tensors
             if processes.is_first:
                 cleanup.enter_context(locked(folder))
-                inputs = [model, weights, recipe, *options.settings.values(), *labelled.files]
+                inputs = [*input_files(*sources), recipe, *options.settings.values(), *labelled.files]
                 guard = FileGuard(folder, overwrite, inputs)
-                if not trainer.step:
+                if trainer and not trainer.step:
                     _prepare_folder(guard, run, options)
-                cleanup.callback(guard.record, *(folder / name for name in REWRITTEN))
-                _print_plan(run, trainer, dataset, labelled)
-            Epochs(trainer, run, dataset, folder).train(callbacks)
+                cleanup.callback(guard.record, *(folder / file for file in REWRITTEN))
+                if trainer:
+                    _print_plan(run, trainer, dataset, labelled)
+                else:
+                    check_best_is_kept(folder)
+                    print(f"The run in {folder} has finished, so it is not trained further.")
+            if trainer:
+                Epochs(trainer, run, dataset, folder).train(callbacks)
         return finish(run, dataset, folder, _is_on_disk(data), modules) if processes.is_first else {}
 
 
@@ -169,6 +185,13 @@ def _is_on_disk(data: Any) -> bool:
     """Return whether this is a path or a list of paths, rather than a torch Dataset."""
     first = data[0] if isinstance(data, list | tuple) and data else data
     return isinstance(first, str | os.PathLike)
+
+
+def _data_paths(data: Any) -> list[PathLike] | None:
+    """Return the paths of the data as a list, or None for a torch Dataset."""
+    if not _is_on_disk(data):
+        return None
+    return list(data) if isinstance(data, list | tuple) else [data]
 
 
 def _user_class_names(metadata: Metadata, options: TrainingOptions, saved_run: RunRecord | None) -> tuple[str, ...]:
@@ -269,8 +292,11 @@ def _resume_run(
     recipe_keys: dict[str, Any],
     processes: Processes,
     modules: Modules,
-) -> Trainer:
-    """Check that the data and the recipe are those of a saved run, update `run`, and restore its trainer."""
+) -> Trainer | None:
+    """Check that the data and the recipe are those of a saved run, update `run`, and restore its trainer.
+
+    A finished run has no trainer.
+    """
     if run.data != fingerprint(dataset):
         has_older_readers = run.readers_version < READERS_VERSION
         if not (has_older_readers and _has_same_labels(run.metadata, dataset)):
@@ -289,6 +315,8 @@ def _resume_run(
         stored = getattr(run.recipe, key)
         if value != stored:
             raise resume_error(run, folder, f"with {key} = {stored}, not {value}")
+    if run.is_finished:
+        return None
     trainer = Trainer(RCNN(run.metadata, modules=modules), run.recipe, processes, run.frozen)
     trainer.restore(tensors)
     return trainer

@@ -1,11 +1,12 @@
-"""The files in a run's folder, and the state from which it resumes."""
+"""The state in a run's folder, from which it resumes."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from ..checkpoints.headers import safetensors_metadata
@@ -13,25 +14,13 @@ from ..checkpoints.saving import write_tensors
 from ..errors import ZooError
 from ..registry.documents import parsed
 from ..registry.metadata import Metadata
+from ..registry.run_files import BEST, STATE
 from .migration import migrated_state
 from .processes import Processes
 from .recipe import Recipe
 
-STATE = "resume.state"
-BEST = "best.safetensors"
-EXPORT = "best.onnx"
-METRICS = "metrics.json"
-METRICS_VERSION = 1
-CURVES = "curves.png"
-SAMPLES = "predictions"
-RECIPE = "recipe.yaml"
-AUGMENTED = "augmented.jpg"
-REPORT = "report.html"
-TENSORBOARD = "tensorboard"
+METRICS_VERSION = 2
 STATE_KEY = "rcnn_zoo_run"
-# The files that a run rewrites as it goes, and all of its files. The state is first, so a half-moved run cannot resume.
-REWRITTEN = (STATE, BEST, METRICS, CURVES, TENSORBOARD)
-RUN_FILES = (*REWRITTEN, EXPORT, SAMPLES, RECIPE, AUGMENTED, REPORT)
 READERS_VERSION = 2  # it rises when the same files give other labels, and so another fingerprint
 
 
@@ -48,16 +37,31 @@ class RunRecord:
     seconds: float = 0.0  # spent so far, in a run with a time budget
     start: dict[str, Any] = field(default_factory=dict)  # the model that it began with: see starting_model.py
     readers_version: int = READERS_VERSION
+    is_finished: bool = False  # if so, the state holds neither weights nor the optimiser's moments
 
     @property
     def best(self) -> dict[str, Any]:
         """The figures of the epoch with the highest AP, or of the last of equal ones."""
         return max(reversed(self.epochs), key=lambda epoch: epoch["AP"])
 
+    @property
+    def best_metadata(self) -> Metadata:
+        """The metadata of the best epoch's weights."""
+        assert self.metadata.run is not None
+        return replace(self.metadata, run=replace(self.metadata.run, epoch=self.best["epoch"]))
+
     def save(self, folder: Path, tensors: dict[str, Tensor]) -> None:
         document = asdict(self) | {"recipe": self.recipe.to_dict()}
         del document["metadata"]
         write_tensors(folder / STATE, tensors, {STATE_KEY: json.dumps(self.metadata.to_dict() | document)})
+
+    def save_as_finished(self, folder: Path) -> None:
+        """Save the record without the trainer's tensors, which are of no use once the schedule has ended.
+
+        The record stays, or resuming would find no run, and start a new one in the place of this one.
+        """
+        self.is_finished = True
+        self.save(folder, {"epochs": torch.tensor(len(self.epochs))})  # some versions of safetensors need a tensor
 
     @classmethod
     def from_json(cls, text: bytes, folder: Path) -> Self:
@@ -73,7 +77,17 @@ class RunRecord:
                 seconds=document["seconds"],
                 start=document["start"],
                 readers_version=document["readers_version"],
+                is_finished=document["is_finished"],
             )
+
+
+def check_best_is_kept(folder: Path) -> None:
+    """Raise if a finished run has lost its checkpoint, which its state cannot restore."""
+    if not (folder / BEST).is_file():
+        raise ZooError(
+            f"{folder}: this run has finished, and its {BEST} is missing. Put that back, or leave out --resume "
+            "(resume= in Python) to train again."
+        )
 
 
 class SavedRun(NamedTuple):

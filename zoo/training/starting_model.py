@@ -12,10 +12,12 @@ from ..files import PathLike
 from ..live_models.user_models import model_to_train
 from ..registry.bounds import DETECTIONS, PROPOSALS_PER_OBJECT
 from ..registry.own_modules import custom_modules_in
+from ..registry.run_files import BEST
 from ..registry.spec import Spec, setting_types
 from ..registry.state_hash import state_hash
+from ..resolving.locate import input_files
 from ..resolving.resolve import ResolvedModel, resolve
-from .run_folder import BEST, RunRecord
+from .run_folder import RunRecord
 
 ARCHITECTURE_KEYS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes
 
@@ -47,14 +49,15 @@ def check_same_start(
 ) -> None:
     """Refuse to resume with another model, other settings or other weights.
 
-    A setting may be left out, and one of `files`, the model and weights arguments, may be the run's own checkpoint.
+    A setting may be left out, and one of `files`, the model and weights arguments, may be the run's own checkpoint or
+    folder.
     """
     settings = {key: value for key, value in settings.items() if key not in custom_modules_in(settings)}
     spec = run.metadata.spec
     overrides = {key: value for key, value in settings.items() if key in setting_types() and value is not None}
     stored = _json_settings(spec)
     requested = _json_settings(spec.override(overrides))
-    is_own_checkpoint = any(_is_same_path(file, folder / BEST) for file in files)
+    is_own_checkpoint = (folder / BEST).resolve() in [Path(file).resolve() for file in input_files(*files)]
     if run.start and not is_own_checkpoint:
         user_keys = {*start["given"], *run.start["given"]}
         if DETECTIONS in user_keys:  # the bounds on proposals follow it
@@ -78,10 +81,6 @@ def resume_error(run: RunRecord, folder: Path, difference: str) -> ZooError:
     return ZooError(
         f"{folder}: this run began {difference}. To train on with other settings or data, start a new run {where}."
     )
-
-
-def _is_same_path(argument: Any, path: Path) -> bool:
-    return isinstance(argument, str | os.PathLike) and Path(argument).resolve() == path.resolve()
 
 
 def _json_settings(spec: Spec) -> dict[str, Any]:
