@@ -121,8 +121,8 @@ def test_info_and_the_model_card_describe_the_run_and_their_lines_load_it(files,
         assert f"AP on 2 validation images: box {metrics['val']['bbox']['AP']:.3f}" in text
     assert not any(original.name.encode() in path.read_bytes() for path in Path("published").iterdir())
 
-    assert eval(re.search("In Python: (.*)", printed)[1]).label_names[1] == "disc"
-    assert RUN in shlex.split(re.search("In a shell: (.*)", printed)[1])
+    assert eval(printed.splitlines()[-2]).label_names[1] == "disc"
+    assert RUN in shlex.split(printed.splitlines()[-1])
     shutil.copytree("published", ".", dirs_exist_ok=True)
     shutil.copy(IMAGE, "photo.jpg")
     names = {}

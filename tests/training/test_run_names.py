@@ -50,7 +50,7 @@ def test_the_working_folder_has_its_own_name(tmp_path, monkeypatch):
 
 def test_the_line_that_loads_a_model_holds_all_that_it_needs():
     metadata = mini("faster")._metadata
-    python, shell = load_lines('C:\\new "run"', metadata, False, "a.yaml")
+    _, python, shell = load_lines('C:\\new "run"', metadata, False, "a.yaml")
     assert python.endswith(r'zoo.Predictor("C:\\new \"run\"", config="a.yaml")') and shell.endswith("--config a.yaml")
     with_own_head = metadata.with_spec(metadata.spec.override({"own_modules": ["box_head"]}))
-    assert list(load_lines("a", with_own_head, False)) == ['In Python: zoo.Predictor("a", box_head=module)']
+    assert list(load_lines("a", with_own_head, False)) == ["To use it:", '  zoo.Predictor("a", box_head=module)']

@@ -36,6 +36,7 @@ def load_lines(argument: str, metadata: Metadata, is_exported: bool, config: Pat
     if config is not None:
         arguments.append(f"config={python_string(config)}")
         options = ["--config", config]
-    yield f"In Python: zoo.Predictor({', '.join(arguments)})"
+    yield "To use it:"
+    yield f"  zoo.Predictor({', '.join(arguments)})"
     if not modules:  # which no command can be given
-        yield f"In a shell: {shell_command('predict', argument, example_image(metadata), *options)}"
+        yield f"  {shell_command('predict', argument, example_image(metadata), *options)}"
