@@ -1,6 +1,6 @@
 """Measures each catalogue model's time and size, and writes weights/costs.json: python costs.py
 
-Each runs as `Predictor` runs it by default, on one photo of 640×480, with random weights and 20 detections. Its time is
+Each runs as `Predictor` runs it, on one photo of 640×480, with random weights and 20 detections. Its time is
 given as a multiple of the lite Faster R-CNN's, which is timed just before it. A stopped run goes on.
 """
 
@@ -52,7 +52,7 @@ def opened(name: str) -> tuple[zoo.Predictor, int]:
         build_onnx_from_template(replace(model, tensors=tensors), path)
         if model.metadata.spec.is_wide:
             write_copy(path, path, None, for_cpu=True)
-        return zoo.Predictor(path), sum(values.nbytes for values in tensors.values())
+        return zoo.Predictor(path, score_threshold=0), sum(values.nbytes for values in tensors.values())
 
 
 def main() -> None:

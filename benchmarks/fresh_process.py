@@ -9,5 +9,5 @@ import zoo
 sys.modules["torch"] = None  # `import zoo` does not load it, and now nothing can
 
 model, image, *providers = sys.argv[1:]
-assert len(zoo.Predictor(model, providers=providers or None)(image))
+assert len(zoo.Predictor(model, providers=providers or None, score_threshold=0.05)(image))
 print(int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1000)

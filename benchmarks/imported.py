@@ -27,8 +27,10 @@ def row(environments: Path, work: Path, project: str, case: str) -> list[object]
     predictor = zoo.Predictor(checkpoint_in(folder), runtime="onnxruntime")
     image = np.load(work / "pictures.npz")["pictures"][0]
 
+    their_threshold = predictor.metadata["spec"]["box_score_thresh"]
+
     def detect() -> None:
-        result = predictor(image)
+        result = predictor(image, score_threshold=their_threshold)
         assert len(result)
         if result.masks is not None:
             result.pasted_masks()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import timm
 import torch
+from predictors import every_detection
 from printing import print_table
 
 import zoo
@@ -84,7 +85,7 @@ def row(name: str, data: Path) -> list[object]:
                 zoo.export_model(trained(name, data), path, precision=precision, samples=samples)
         except zoo.ZooError as error:
             return [name, f"{precision} is refused: {error}", "", ""]
-    sides = {precision: zoo.Predictor(path, threads=torch.get_num_threads()) for precision, path in files.items()}
+    sides = {precision: every_detection(path, threads=torch.get_num_threads()) for precision, path in files.items()}
     scores = [evaluate(each._runner.engine, dataset.splits["test"], dataset.labels) for each in sides.values()]
     times = interleaved(sides, [read_image(samples[0])], rounds=3).values()
     columns = (

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from files import FILES, their_model
+from predictors import every_detection
 from printing import print_table
 
 import zoo
@@ -42,7 +43,7 @@ def default_file(model: Any, name: str) -> Path:
 
 def print_times(title: str, sides: dict[str, tuple[Path, dict]], images: list, rounds: int) -> None:
     """The first side is the one that the others are compared with."""
-    predictors = {name: zoo.Predictor(path, **keywords) for name, (path, keywords) in sides.items()}
+    predictors = {name: every_detection(path, **keywords) for name, (path, keywords) in sides.items()}
     times = interleaved(predictors, images, rounds)
     first = next(iter(times.values())).milliseconds
     rows = []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from files import as_tensor, our_file, their_file, their_model
+from predictors import every_detection
 
 import zoo
 
@@ -24,7 +25,7 @@ OUR_SIDES: dict[str, tuple[str, dict[str, Any]]] = {
 
 def our_predictor(shared: Path, name: str, which: str) -> Any:
     kind, keywords = OUR_SIDES[which]
-    return zoo.Predictor(our_file(shared, name, kind), threads=THREADS, **keywords)
+    return every_detection(our_file(shared, name, kind), threads=THREADS, **keywords)
 
 
 def side(shared: Path, name: str, which: str) -> Callable[[np.ndarray], Any]:

@@ -11,6 +11,7 @@ import profiles
 import torch
 from files import make_files, our_cpu_file, our_file, reference, their_model
 from PIL import Image
+from predictors import every_detection
 from printing import print_table
 from sides import THREADS, our_predictor, side
 
@@ -116,10 +117,10 @@ def shapes() -> None:
     def row(kind: str) -> list[object]:
         path = our_file(SHARED, name, kind) if kind else name
         source = path if kind else zoo.create_model(name)
-        sides = {str(size): zoo.Predictor(source, batch_size=size, threads=THREADS) for size in BATCH_SIZES}
+        sides = {str(size): every_detection(source, batch_size=size, threads=THREADS) for size in BATCH_SIZES}
         images = PHOTOS[:1] * max(BATCH_SIZES)
         batches = [timing.milliseconds / len(images) for timing in interleaved(sides, [images], rounds=2).values()]
-        predictor, stalls = zoo.Predictor(source, threads=THREADS), []
+        predictor, stalls = every_detection(source, threads=THREADS), []
         for width in IMAGE_WIDTHS:
             image, seconds = np.array(Image.fromarray(PHOTOS[0]).resize((width, 480))), []
             for _ in range(3):

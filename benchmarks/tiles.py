@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from predictors import every_detection
 from printing import print_table
 
 import zoo
@@ -84,7 +85,7 @@ def sahi_model() -> Any:
     from sahi.models.base import DetectionModel
     from sahi.prediction import ObjectPrediction
 
-    predictor = zoo.Predictor("fasterrcnn_resnet18_fpn_lite")  # which gives the same boxes
+    predictor = every_detection("fasterrcnn_resnet18_fpn_lite")  # which gives the same boxes
     seen: dict[int, zoo.Result] = {}  # both of its methods are given the same tiles
 
     class Wrapped(DetectionModel):
@@ -112,12 +113,12 @@ def sahi_model() -> Any:
 def main(shared: Path, seed: int) -> None:
     photos, mosaics, labels = photos_and_mosaics(shared, seed, Path("out/mosaics"))
     paths = [record.path for record in mosaics]
-    plain = zoo.Predictor(MODEL)
+    plain = every_detection(MODEL)
     runs = {
         "The photos alone": (photos, plain.stream(record.source for record in photos)),
         "Mosaics, whole": (mosaics, plain.stream(paths)),
-        f"Mosaics, tile={TILE}": (mosaics, zoo.Predictor(MODEL, tile=TILE).stream(paths)),
-        f"Mosaics, tile={OWN_SIZE}": (mosaics, zoo.Predictor(MODEL, tile=OWN_SIZE).stream(paths)),
+        f"Mosaics, tile={TILE}": (mosaics, every_detection(MODEL, tile=TILE).stream(paths)),
+        f"Mosaics, tile={OWN_SIZE}": (mosaics, every_detection(MODEL, tile=OWN_SIZE).stream(paths)),
         "SAHI, its default merging": (mosaics, (with_sahi(path, labels, "GREEDYNMM", "IOS") for path in paths)),
         "SAHI, with NMS": (mosaics, (with_sahi(path, labels, "NMS", "IOU") for path in paths)),
     }

@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from predictors import every_detection
 from printing import print_table
 
-import zoo
 from zoo.cli import main
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -24,7 +24,7 @@ def compare(frames: int, folder: Path) -> None:
     """The two take turns. The command's time includes opening the model."""
     clip = write_clip(folder / "clip.mp4", [number / 25 for number in range(frames)], SIZE)
     decoded = [image for _, image in read_clip(clip)]
-    predictor = zoo.Predictor(MODEL)
+    predictor = every_detection(MODEL)
     predictor(decoded[:4])
     alone = whole = 0.0
     for half in (decoded[: frames // 2], decoded[frames // 2 :]):

@@ -15,7 +15,7 @@ def tracks_in(model: str, video: str) -> dict[int, list[float]]:
     """For each object, the times at which it was seen."""
     tracker = ByteTrackTracker()
     times = defaultdict(list)
-    for result in zoo.Predictor(model).stream(video):
+    for result in zoo.Predictor(model, score_threshold=0.05).stream(video):  # ByteTrack also uses weak detections
         tracked = tracker.update(result.to_supervision(masks=False))
         for identity in tracked.tracker_id[tracked.tracker_id >= 0].tolist():  # -1 is not yet confirmed
             times[identity].append(result.time)

@@ -100,6 +100,14 @@ def assert_holds_no_path(content):
         assert str(path).encode() not in content
 
 
+def unfiltered(model, **keywords):
+    """Return a Predictor at the model's own threshold, so that it keeps the weak detections as the eager model does."""
+    predictor = zoo.Predictor(model, **keywords)
+    runner = predictor._runner
+    predictor._runner = runner.with_threshold(runner.contract.thresholds["score_threshold"])
+    return predictor
+
+
 def arrays(result):
     return result._outputs()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from shapes import TINY, write_shapes
-from support import LITE, arrays, assert_agree, eager, lite, photo, tensor
+from support import LITE, arrays, assert_agree, eager, lite, photo, tensor, unfiltered
 from twins import REDUCED, conditioned
 
 import zoo
@@ -63,14 +63,14 @@ def test_each_torch_variant_agrees_with_the_processor(tmp_path, float32, family,
     source = copy.deepcopy(lite(family)).to(GPU)
     if suffix:
         zoo.export_model(source, source := tmp_path / f"model{suffix}")
-    for image, result in zip(IMAGES, zoo.Predictor(source, device=GPU)(IMAGES), strict=True):
+    for image, result in zip(IMAGES, unfiltered(source, device=GPU)(IMAGES), strict=True):
         assert_agree(arrays(result), eager(lite(family), image))
 
 
 @pytest.mark.parametrize("name", ["maskrcnn_resnet50_fpn_v2", "fasterrcnn_mobilenet_v3_large_fpn"])
 def test_many_classes(float32, name):
     model = conditioned(name, **REDUCED)
-    assert_agree(arrays(zoo.Predictor(model, device=GPU)(photo())), eager(model, photo()), least=5)
+    assert_agree(arrays(unfiltered(model, device=GPU)(photo())), eager(model, photo()), least=5)
 
 
 @pytest.mark.parametrize("family", LITE)

@@ -12,9 +12,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo
+from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo, unfiltered
 
-import zoo
 from zoo.export.model_files import catalogue_file
 from zoo.graph.onnx_files import read_onnx, write_onnx
 
@@ -61,7 +60,7 @@ def test_the_page_finds_what_python_does(page, tmp_path, family):
     settled(page, f"{name} took")
     Image.fromarray(photo(420, 480)).save(tmp_path / f"{family}.png")
     give(page, tmp_path / f"{family}.png", " took")
-    rows, expected = page.evaluate(READ), arrays(zoo.Predictor(name)(photo(420, 480)))
+    rows, expected = page.evaluate(READ), arrays(unfiltered(name)(photo(420, 480)))
     keys = {"boxes": "box", "scores": "score", "labels": "label", "masks": "mask", "keypoints": "keypoints"}
     found = {
         name: np.reshape([row[keys[name]] for row in rows], (-1, *like.shape[1:])) for name, like in expected.items()

@@ -14,8 +14,10 @@ from .export.model_files import model_file
 from .formats import backends, open_file
 from .inference.engine import Engine, Options
 from .registry.catalogue import find_spec
+from .registry.settings import BoxSettings
 from .registry.spec import Spec
 from .resolving.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
+from .resolving.model_folders import with_run_of
 from .resolving.resolve import ResolvedModel, resolve
 
 
@@ -31,7 +33,7 @@ def open_engine(
     if overrides.get("weights") == "default":
         del overrides["weights"]
     if isinstance(model, str | os.PathLike):
-        wants_checkpoint = overrides or options.runtime == "torch"
+        wants_checkpoint = overrides or _needs_checkpoint(options)
         model = locate(model, "safetensors" if wants_checkpoint else "onnx", trust)
     if options.device == "auto" and options.runtime != "openvino":
         options = replace(options, device=_auto_device(model, options))
@@ -62,6 +64,13 @@ def open_engine(
         model = replace(model, metadata=model.metadata.with_spec(spec))
     with model_file(model, "onnx", allow_untrained=options.allow_untrained) as path:
         return open_file(path, options)
+
+
+def _needs_checkpoint(options: Options) -> bool:
+    """Return whether the options ask for more than the ONNX file of a folder or a Hub address can do."""
+    may_use_gpu = options.device not in (None, "cpu") and not options.needs_onnx and installed("torch")
+    lowers_threshold = options.score_threshold is not None and options.score_threshold < BoxSettings.score_thresh
+    return options.runtime == "torch" or may_use_gpu or lowers_threshold or options.nms_threshold is not None
 
 
 def _check_runtime_needs_no_export(runtime: str | None) -> None:
@@ -104,7 +113,9 @@ def _open_export(file: ModelFile, options: Options, overrides: dict[str, Any]) -
         )
     if file.backend and file.backend.runs_in_torch:
         return _open_in_torch(file, options)
-    return open_file(file.path, options)
+    engine = open_file(file.path, options)
+    engine.contract = replace(engine.contract, metadata=with_run_of(file.folder, engine.contract.metadata))
+    return engine
 
 
 def _open_in_torch(model: Any, options: Options) -> Engine:

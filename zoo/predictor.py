@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -12,7 +13,9 @@ from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
 from .media.sources import is_single_image
-from .registry.checks import Count, checked
+from .registry.checks import Count, Share, checked
+from .resolving.locate import model_folder
+from .text import plural
 
 _LAST_UNPICKLED: dict[tuple[int, str], "Predictor"] = {}
 
@@ -33,10 +36,11 @@ class Predictor:
     torch. Several threads may share one predictor.
 
     Args:
-        model: A catalogue name, the path of a checkpoint or of an exported file, `hf://owner/repo`, or a PyTorch
-            model.
-        score_threshold: Drop the detections that score below this. The default is the model's own, usually 0.05. In
-            an exported file that is not tunable, it can only be raised.
+        model: A catalogue name, the path of a run's or published folder, of a checkpoint or of an exported file,
+            `hf://owner/repo`, or a PyTorch model.
+        score_threshold: The lowest score to return. The default is the model's recommended threshold, at which
+            `rcnn-zoo predict` counts and draws. Pass 0.05 for the weak detections too, which AP and trackers need. An
+            exported file that is not tunable cannot go below the threshold that it was exported with, usually 0.05.
         nms_threshold: The IoU above which the weaker of two boxes is dropped. In an exported file that is not
             tunable, it is fixed.
         batch_size: The most images that run together. Only images of equal size share a batch, and a batch is kept
@@ -66,7 +70,7 @@ class Predictor:
         ```python
         import zoo
 
-        predictor = zoo.Predictor("maskrcnn_resnet18_fpn_lite", score_threshold=0.5)
+        predictor = zoo.Predictor("maskrcnn_resnet18_fpn_lite")
         result = predictor("photo.jpg")
         print(result.names, result.boxes, result.scores)
         ```
@@ -95,11 +99,12 @@ class Predictor:
         options = Options(
             runtime, threads, device, providers, session_options, score_threshold, nms_threshold, allow_untrained
         )
-        engine = open_engine(model, options, trust, overrides)
+        engine = open_engine(model, replace(options, threshold_input=True), trust, overrides)
         self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes, pixel_range)
         keywords: dict[str, Any] = {key: _portable(value) for key, value in overrides.items()}
         keywords |= vars(options) | {"batch_size": batch_size, "trust": trust, "tile": tile, "classes": classes}
         keywords["pixel_range"] = pixel_range
+        del keywords["threshold_input"]
         self._arguments = Arguments(uuid.uuid4().hex, _portable(model), keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -107,6 +112,32 @@ class Predictor:
         if not isinstance(self._arguments.keywords["session_options"], dict | None):
             raise ZooError("A Predictor with session_options cannot be pickled. Make one in each process.")
         return _unpickle, (self._arguments,)
+
+    def __repr__(self) -> str:
+        runner = self._runner
+        metadata = runner.contract.metadata
+        parts = [repr(metadata.display_name), plural(len(metadata.labels.names) - 1, "class", "classes")]
+        parts.append(f"score_threshold={self.score_threshold}")
+        if runner.tile:
+            parts.append(f"tile={runner.tile}")
+        runtime = getattr(runner.engine, "title", "PyTorch")
+        return f"<Predictor {', '.join(parts)}, in {runtime}>"
+
+    @property
+    def score_threshold(self) -> float:
+        """The lowest score that a call returns, unless it is given another.
+
+        Example:
+            ```python
+            import zoo
+
+            print(zoo.Predictor("fasterrcnn_resnet18_fpn_lite").score_threshold)  # 0.6
+            ```
+        """
+        runner = self._runner
+        if runner.score_threshold is not None:
+            return runner.score_threshold
+        return max(runner.drawing_threshold, runner.contract.thresholds["score_threshold"])
 
     @property
     def label_names(self) -> list[str]:
@@ -138,22 +169,26 @@ class Predictor:
         return self._runner.contract.to_dict()
 
     @overload
-    def __call__(self, pictures: list[Any] | tuple[Any, ...]) -> list[Result]: ...
+    def __call__(
+        self, pictures: list[Any] | tuple[Any, ...], *, score_threshold: float | None = None
+    ) -> list[Result]: ...
     @overload
-    def __call__(self, pictures: Any) -> Any: ...
-    def __call__(self, pictures: Any) -> Any:
+    def __call__(self, pictures: Any, *, score_threshold: float | None = None) -> Any: ...
+    def __call__(self, pictures: Any, *, score_threshold: float | None = None) -> Any:
         """Detect the objects in one image or in many.
 
         Args:
             pictures: One image, as a path, the bytes of an image file, a Pillow image or an RGB array
                 [height, width, 3]. Or many, as a list, a folder, a glob pattern, a video, a file of several pages or an
                 array [batch, height, width, 3].
+            score_threshold: The lowest score to return from this call. The default is the predictor's.
 
         Returns:
             A `Result` for one image. For many, a list of them in the same order.
 
         Raises:
-            ZooError: If an image cannot be found or read, or does not suit the model.
+            ZooError: If an image cannot be found or read, or does not suit the model, or if `score_threshold` is
+                below the one that is fixed in the model's graph.
 
         Example:
             ```python
@@ -162,13 +197,19 @@ class Predictor:
             predictor = zoo.Predictor("fasterrcnn_resnet18_fpn_lite")
             result = predictor("photo.jpg")
             results = predictor("*.jpg")
+            with_weak_detections = predictor("photo.jpg", score_threshold=0.05)
             ```
         """
-        results = list(self.stream(pictures))
+        results = list(self.stream(pictures, score_threshold=score_threshold))
         return results[0] if is_single_image(pictures, self._runner.transform) else results
 
     def stream(
-        self, pictures: Any, on_error: Callable[[ZooError], None] | None = None, *, every: int = 1
+        self,
+        pictures: Any,
+        on_error: Callable[[ZooError], None] | None = None,
+        *,
+        every: int = 1,
+        score_threshold: float | None = None,
     ) -> Iterator[Result]:
         """Yield each result as soon as it is ready, with only a few images in memory.
 
@@ -177,13 +218,14 @@ class Predictor:
             on_error: A function that receives the `ZooError` of each image that cannot be read or run. The other
                 images then go on. By default the error is raised.
             every: Use every N-th frame of each video or file of pages, and every N-th of the single images.
+            score_threshold: The lowest score to return from this stream. The default is the predictor's.
 
         Yields:
             A `Result` for each image or frame, in order.
 
         Raises:
-            ZooError: If `every` is below 1 or, without `on_error`, if an image cannot be found or read, or does not
-                suit the model.
+            ZooError: If `every` is below 1, if `score_threshold` is below the one that is fixed in the model's graph
+                or, without `on_error`, if an image cannot be found or read, or does not suit the model.
 
         Example:
             ```python
@@ -194,16 +236,18 @@ class Predictor:
                 print(result.path, result.scores)
             ```
         """
-        return self._runner.stream(pictures, on_error, every)
+        threshold = checked("score_threshold", score_threshold, Share | None)
+        runner = self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
+        return runner.stream(pictures, on_error, every)
 
 
 def _portable(value: Any) -> Any:
-    """Make a file's path absolute, so that a process in another folder can open it. Leave other values as they are."""
+    """Make a file's or a model folder's path absolute, for a process in another folder. Keep other values."""
     if not isinstance(value, str | os.PathLike):
         return value
     path = Path(value)
     is_package = path.is_dir() and path.suffix  # a folder without a suffix may share a model's name by chance
-    return path.absolute() if path.is_file() or is_package else value
+    return path.absolute() if path.is_file() or is_package or model_folder(value) else value
 
 
 def _unpickle(arguments: Arguments) -> Predictor:

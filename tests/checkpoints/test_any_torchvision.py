@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from shapes import TINY, write_shapes
-from support import ASTRONAUT, SMALL, arrays, assert_agree, eager, photo, refusal, tensor
+from support import ASTRONAUT, SMALL, arrays, assert_agree, eager, photo, refusal, tensor, unfiltered
 from torch import nn
 from torchvision import models
 from torchvision.models import detection
@@ -247,7 +247,7 @@ def test_other_modules_are_kept_as_they_are(tmp_path, build, own):
     ours = zoo.from_torchvision(theirs)
     assert ours._metadata.spec.own_modules == tuple(own.split())
     assert_same(ours, theirs)
-    assert_agree(arrays(zoo.Predictor(theirs)(IMAGE)), eager(ours, IMAGE), least=5)
+    assert_agree(arrays(unfiltered(theirs)(IMAGE)), eager(ours, IMAGE), least=5)
     torch.testing.assert_close(theirs.state_dict(), before, atol=0, rtol=0)
     assert not {id(each) for each in theirs.parameters()} & {id(each) for each in ours.parameters()}
 
@@ -349,7 +349,7 @@ def test_predictor_reads_four_channels_as_they_are_stored(tmp_path):
     files = [tmp_path / "a.png", tmp_path / "a.tif"]
     for path in files:
         Image.fromarray(pixels).save(path)
-    predictor = zoo.Predictor(ours)
+    predictor = unfiltered(ours)
     for source in (pixels, *files):
         result = predictor(source)
         assert_agree(arrays(result), eager(ours, pixels), least=5)
@@ -362,7 +362,7 @@ def test_predictor_gives_a_model_of_one_channel_the_brightness():
     ours = zoo.from_torchvision(built(grey))
     brightness = np.array(Image.fromarray(IMAGE).convert("L"))
     for source in (IMAGE, brightness):
-        assert_agree(arrays(zoo.Predictor(ours)(source)), eager(ours, brightness[:, :, None]), least=5)
+        assert_agree(arrays(unfiltered(ours)(source)), eager(ours, brightness[:, :, None]), least=5)
 
 
 @pytest.mark.full
@@ -380,7 +380,7 @@ def test_a_model_with_its_own_modules_is_fine_tuned_resumed_and_exported(tmp_pat
     metrics = zoo.train(theirs, data, tmp_path / "run", epochs=10, lr=0.003, resume=True)
     assert metrics["val"]["bbox"]["AP50"] > 0.5 and metrics["val"]["segm"]["AP50"] > 0.3
     torch.testing.assert_close(theirs.state_dict(), before, atol=0, rtol=0)
-    assert zoo.Predictor(tmp_path / "run/best.onnx")(data / "0.png").masks.shape[1:] == (56, 56)
+    assert unfiltered(tmp_path / "run/best.onnx")(data / "0.png").masks.shape[1:] == (56, 56)
 
     labels = json.loads((data / "labels.json").read_text())
     labels["categories"].append({"id": 99, "name": "third"})
@@ -406,5 +406,5 @@ def test_four_channels_are_learnt_from_a_dataset_whose_objects_show_in_the_fourt
     assert zoo.train(theirs, items, tmp_path / "run", epochs=6, lr=0.003).best["bbox"] > 0.5
     zoo.export_model(resolve(tmp_path / "run/best.safetensors", backbone=backbone), tmp_path / "a.pt")
     image, target = items[0]
-    found = zoo.Predictor(tmp_path / "a.pt")((255 * image).byte().permute(1, 2, 0).numpy())
+    found = unfiltered(tmp_path / "a.pt")((255 * image).byte().permute(1, 2, 0).numpy())
     assert box_iou(found.boxes[:1], target["boxes"].numpy()) > 0.7

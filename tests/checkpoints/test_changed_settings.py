@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, mini, photo, small
+from support import ASTRONAUT, CAMERA, LITE, SMALL, assert_agree, command, eager, mini, photo, small, unfiltered
 
 import zoo
 from zoo.checkpoints.headers import read_checkpoint_metadata
@@ -82,7 +82,7 @@ def test_an_export_at_another_size_says_so_and_measures_its_threshold_on_data(tm
     assert "min_size = 160 in place of 224" in capsys.readouterr().out
     assert read_contract(tmp_path / "a.pt").metadata.recommended_threshold == 0.5
 
-    found = zoo.Predictor(tmp_path / "a.pt")(ASTRONAUT)
+    found = unfiltered(tmp_path / "a.pt")(ASTRONAUT)
     x1, y1, x2, y2 = found.boxes[0].tolist()
     labels = {
         "images": [{"id": 1, "file_name": ASTRONAUT.name, "height": 512, "width": 512}],

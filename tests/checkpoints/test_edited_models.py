@@ -20,6 +20,7 @@ from support import (
     photo,
     refusal,
     tensor,
+    unfiltered,
 )
 from torch import nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
@@ -143,7 +144,7 @@ def test_an_export_gives_the_edited_models_detections(tmp_path, searches, edits,
     settings = FEW_LEVELS | {"heads": []} | settings
     model, path, image = edited(*edits, **settings), tmp_path / f"a{suffix}", photo(240, 320)
     report = zoo.export_model(model, path, size=(240, 320), batch=1, target=target)
-    found = arrays(zoo.Predictor(path)(image))
+    found = arrays(unfiltered(path)(image))
     assert_agree(found, eager(model, image), least=3)
     assert list(differences(found, eager(edited(**settings), image)))
     assert report["edit"].startswith("backbone.body.layer")

@@ -25,6 +25,7 @@ from support import (
     photo,
     python,
     refusal,
+    unfiltered,
 )
 from twins import REDUCED, SMALLEST, conditioned
 
@@ -70,7 +71,7 @@ def test_every_set_of_weights_has_a_template_and_they_are_small():
     ids=["one box", "many boxes", "other sizes"],
 )
 def test_sizes_thresholds_and_caps_are_open(name, settings):
-    predictor = zoo.Predictor(name, **SMALL | settings)
+    predictor = unfiltered(name, **SMALL | settings)
     assert predictor.metadata["preset"]["opset"] and predictor.metadata["validation"]["other_weights"]
     assert_agree(arrays(predictor(photo())), eager(zoo.create_model(name, **SMALL | settings), photo()))
 
@@ -124,7 +125,7 @@ def test_without_torch_what_no_template_gives_says_what_to_install(setting, caus
 
 
 def test_with_torch_a_setting_that_no_template_leaves_open_runs_eagerly():
-    found = zoo.Predictor(LITE["faster"], roi_aligned=True, **SMALL)(photo())
+    found = unfiltered(LITE["faster"], roi_aligned=True, **SMALL)(photo())
     assert_agree(arrays(found), eager(zoo.create_model(LITE["faster"], roi_aligned=True, **SMALL), photo()))
 
 
@@ -143,7 +144,7 @@ def test_each_distinct_template_gives_a_file_that_agrees_with_todays_code(templa
     image = photo(640, 480)
     expected = eager(model, image)
     for runtime in ("onnxruntime", "opencv"):
-        assert_agree(arrays(zoo.Predictor("a.onnx", runtime=runtime)(image)), expected, least=5)
+        assert_agree(arrays(unfiltered("a.onnx", runtime=runtime)(image)), expected, least=5)
 
 
 @pytest.mark.full

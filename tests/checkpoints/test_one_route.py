@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from mini_model import BUNDLED_TEMPLATES
-from support import BOTH, LITE, MINI_BOTH, SMALL, arrays, assert_agree, eager, mini, photo, small
+from support import BOTH, LITE, MINI_BOTH, SMALL, arrays, assert_agree, eager, mini, photo, small, unfiltered
 
 import zoo
 from zoo.building.factory import build
@@ -68,7 +68,7 @@ def test_a_name_and_a_checkpoint_get_the_same_engine(checkpoint, keywords, kind)
     settings = {key: value for key, value in keywords.items() if key != "runtime"}
     expected = eager(zoo.load_model(checkpoint, **settings), photo())
     for model, own in ((checkpoint, {}), (LITE["mask"], SMALL), (LITE["mask"], {"weights": checkpoint})):
-        predictor = zoo.Predictor(model, **own, **keywords)
+        predictor = unfiltered(model, **own, **keywords)
         assert type(predictor._runner.engine) is kind
         assert_agree(arrays(predictor(photo())), expected, least=3)
 
@@ -78,6 +78,6 @@ def test_a_name_and_a_checkpoint_get_the_same_engine(checkpoint, keywords, kind)
 def test_naming_a_runtime_exports_a_model_that_no_template_fits(capsys, monkeypatch):
     monkeypatch.setattr("zoo.graph.template_index.templates", lambda: BUNDLED_TEMPLATES)  # without the mini model's
     for _ in range(2):
-        predictor = zoo.Predictor(MINI_BOTH, runtime="onnxruntime")
+        predictor = unfiltered(MINI_BOTH, runtime="onnxruntime")
     assert capsys.readouterr().err.count("Exporting") == 1 and predictor.metadata["validation"]["detections"] >= 3
     assert_agree(arrays(predictor(photo())), eager(mini("maskkeypoint"), photo()), least=3)

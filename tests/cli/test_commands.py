@@ -21,6 +21,7 @@ from support import (
     photo,
     python,
     refusal,
+    unfiltered,
 )
 
 import zoo
@@ -77,7 +78,7 @@ def test_each_download_describes_itself_and_predicts(format, suffix, capsys):
     command("download", LITE["mask"], "--format", format, "-o", "files")
     (path,) = Path("files").glob("[!.]*")
     assert path.name == LITE["mask"] + suffix
-    assert_agree(arrays(zoo.Predictor(path)(photo())), eager(lite("mask"), photo()))
+    assert_agree(arrays(unfiltered(path)(photo())), eager(lite("mask"), photo()))
     command("info", path)
     command("predict", path, ASTRONAUT)
     assert "Classes (1): person" in capsys.readouterr().out and json.loads(Path("out/results.json").read_text())

@@ -4,7 +4,7 @@ import importlib
 import sys
 
 import pytest
-from support import LITE, MINI, arrays, assert_agree, command, photo, refusal
+from support import LITE, MINI, arrays, assert_agree, command, photo, refusal, unfiltered
 
 import zoo
 from zoo import formats
@@ -72,7 +72,7 @@ def test_a_format_in_one_file_is_exported_validated_described_and_run(toy_format
     assert report["passed"] and report["runtime"] == "toybox" and report["detections"] >= 5
     command("info", path)
     assert f"Validated in toybox: {report['detections']} detections" in capsys.readouterr().out
-    found, expected = zoo.Predictor(path)(photo()), zoo.Predictor(model, runtime="torch")(photo())
+    found, expected = unfiltered(path)(photo()), unfiltered(model, runtime="torch")(photo())
     assert_agree(arrays(found), arrays(expected))
 
 

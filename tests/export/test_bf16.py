@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import FEW_LEVELS, MINI, MINI_BOTH, command, eager, photo, refusal, run, small
+from support import FEW_LEVELS, MINI, MINI_BOTH, command, eager, photo, refusal, run, small, unfiltered
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -32,7 +32,7 @@ def test_the_layers_are_in_bf16_and_the_last_ones_and_all_outputs_in_fp32():
     with torch.no_grad(), torch.jit.optimized_execution(False):
         boxes, scores, _, _, masks, keypoints = program(torch.from_numpy(photo())[None])
     assert {each.dtype for each in (boxes, scores, masks, keypoints)} == {torch.float32}
-    expected = zoo.Predictor(small("maskkeypoint"))(photo())
+    expected = unfiltered(small("maskkeypoint"))(photo())
     assert scores[0, 0] == pytest.approx(expected.scores[0], abs=0.03) and expected.scores[0] > 0.5
     assert (boxes[0, 0] != boxes[0, 0].bfloat16()).any()
 

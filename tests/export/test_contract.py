@@ -27,6 +27,7 @@ from support import (
     run,
     small,
     small_file,
+    unfiltered,
 )
 
 import zoo
@@ -244,5 +245,5 @@ def test_a_tunable_pt2_that_pastes_masks_loads_with_torch_alone_and_holds_no_pat
 
 
 def test_the_file_alone_knows_its_labels(tmp_path):
-    result = zoo.Predictor(shutil.copy(catalogue_file(LITE["faster"], "onnx"), tmp_path / "é copy.onnx"))(photo())
+    result = unfiltered(shutil.copy(catalogue_file(LITE["faster"], "onnx"), tmp_path / "é copy.onnx"))(photo())
     assert result.names[0] == "person" and result.to_coco()[0]["category_id"] == 1

@@ -22,6 +22,7 @@ from support import (
     photo,
     refusal,
     run,
+    unfiltered,
 )
 from twins import REDUCED, SMALLEST, conditioned
 
@@ -150,7 +151,7 @@ def test_an_unusual_model_with_every_option_validates_in_onnx_runtime_and_opencv
     path = tmp_path / "a.onnx"
     assert zoo.export_model(model, path, target="edge", **options)["detections"] >= 30
     assert operators_in(path) <= EDGE_OPERATORS | {"HardSigmoid"}
-    assert len(np.unique(zoo.Predictor(path)(ASTRONAUT).labels)) > 1
+    assert len(np.unique(unfiltered(path)(ASTRONAUT).labels)) > 1
     assert validate(path, model, runtime="opencv")["detections"] >= 30
 
 

@@ -19,6 +19,7 @@ from support import (
     refusal,
     run,
     tensor,
+    unfiltered,
 )
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from twins import assert_like_torchvision, torchvision_lite
@@ -139,7 +140,7 @@ def test_the_torchvision_preset_replaces_torchvisions_own_file(tmp_path):
     )
     assert (assert_like_torchvision(found, expected, least=3) > 0.05).sum() <= 1
     torch.testing.assert_close(found["masks"], expected["masks"], atol=1e-3, rtol=0)
-    assert zoo.Predictor(tmp_path / "ours.onnx")([image, image])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
+    assert unfiltered(tmp_path / "ours.onnx")([image, image])[1].boxes == pytest.approx(found["boxes"], abs=0.01)
     assert "score_threshold" in {name for node in onnx.load(tmp_path / "ours.onnx").graph.node for name in node.input}
 
 
@@ -150,4 +151,4 @@ def test_the_mmdeploy_preset_validates_and_opens(tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     names = [port.name for port in (*session.get_inputs(), *session.get_outputs())]
     assert names[:4] == ["input", "dets", "labels", "masks"]
-    assert_agree(arrays(zoo.Predictor(tmp_path / "a.onnx")(photo(224, 288))), eager(model, photo(224, 288)))
+    assert_agree(arrays(unfiltered(tmp_path / "a.onnx")(photo(224, 288))), eager(model, photo(224, 288)))

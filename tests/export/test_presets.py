@@ -17,6 +17,7 @@ from support import (
     photo,
     refusal,
     run,
+    unfiltered,
 )
 
 import zoo
@@ -137,7 +138,7 @@ def test_onnx_pastes_the_masks_of_any_number_of_detections(tmp_path):
 def test_a_file_of_one_size_letterboxes_and_maps_back(tmp_path):
     model = mini("maskkeypoint")
     command("export", MINI_BOTH, "-o", tmp_path / "a.pt", "--size", "224x300")
-    found, expected = (arrays(zoo.Predictor(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
+    found, expected = (arrays(unfiltered(each)(photo(900, 900))) for each in (tmp_path / "a.pt", model))
     row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
     assert box_iou(expected["boxes"][:1], found["boxes"]).max() > 0.85 and found["boxes"].max() <= 900
     assert np.median(np.abs(found["keypoints"][row] - expected["keypoints"][0])[:5, :2]) < 15

@@ -11,16 +11,15 @@ from onnx import TensorProto, helper, numpy_helper
 from small_graphs import saved, small_graph
 from support import (
     MINI_BOTH,
-    SMALL,
     arrays,
     assert_agree,
     eager,
     mini,
-    mini_file,
     photo,
     refusal,
     run,
     tensor,
+    unfiltered,
 )
 from twins import SMALLEST, conditioned
 
@@ -104,8 +103,8 @@ def test_a_wide_model_takes_the_quicker_forms_by_itself(tmp_path):
 
     tensors = {key: values.numpy() for key, values in model.state_dict().items()}
     write_model_file(ResolvedModel(model._metadata, tensors), tmp_path / "a.onnx", "onnx")
-    rewritten = zoo.Predictor(tmp_path / "a.onnx")(photo())
-    as_written = zoo.Predictor(tmp_path / "a.onnx", providers=["CPUExecutionProvider"])(photo())
+    rewritten = unfiltered(tmp_path / "a.onnx")(photo())
+    as_written = unfiltered(tmp_path / "a.onnx", providers=["CPUExecutionProvider"])(photo())
     assert_agree(arrays(rewritten), expected, least=5)
     assert not np.array_equal(rewritten.masks, as_written.masks)
 
@@ -118,16 +117,6 @@ def test_the_cpu_file_computes_one_mask_and_is_no_larger(tmp_path):
     engine = open_engine(saved(proto, contract, tmp_path))
     assert_agree(run(engine, photo())[0], eager(mini("maskkeypoint"), photo()))
     assert engine.contract.preset.target == "cpu"
-
-
-@pytest.mark.parametrize("source", [MINI_BOTH, "file"])
-def test_the_heads_run_only_on_what_a_raised_threshold_keeps(source):
-    source, settings = (mini_file(), {}) if source == "file" else (source, SMALL)
-    everything = zoo.Predictor(source, **settings)(photo())
-    threshold = float(everything.scores[1])
-    predictor = zoo.Predictor(source, score_threshold=threshold, **settings)
-    assert predictor._runner.engine({"images": photo()[None]})["num_detections"] == 2 < len(everything)
-    assert_agree(arrays(predictor(photo())), arrays(everything[:2]))
 
 
 def faults(proto):

@@ -40,7 +40,9 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
         name = NAME
         model = {call}
         assert finds_a_person(model) and "OWNER_rcnn-zoo_main" in sys.modules["zoo"].__file__
-        assert torch.hub.list("OWNER/rcnn-zoo:main") == {zoo.list_models()}
+        assert torch.hub.list("OWNER/rcnn-zoo:main") == {sorted([*zoo.list_models(), "custom"])}
+        sys.modules["zoo"].save_model(model, "run/best.safetensors")
+        assert finds_a_person(torch.hub.load("OWNER/rcnn-zoo:main", "custom", "run"))
         assert "variant" in (text := torch.hub.help("OWNER/rcnn-zoo:main", NAME)) and "mask 0." in text
         for name in (NAME, "fasterrcnn_mobilenet_v3_large_fpn", "cascade_maskrcnn_resnet50_fpn_detectron2_3x"):
             assert not torch.hub.load("OWNER/rcnn-zoo:main", name, weights=None).training

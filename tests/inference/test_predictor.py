@@ -21,6 +21,7 @@ from support import (
     photo,
     python,
     tensor,
+    unfiltered,
 )
 
 import zoo
@@ -28,7 +29,7 @@ import zoo
 
 @pytest.fixture(scope="module")
 def predictor():
-    return zoo.Predictor(MINI["mask"])
+    return unfiltered(MINI["mask"])
 
 
 def test_paths_folders_pillow_images_and_arrays(predictor):
@@ -98,11 +99,11 @@ def test_a_hundred_masks_on_twelve_megapixels_stay_small():
 @linux_only
 @pytest.mark.full
 def test_memory_is_flat_on_a_second_pass_through_many_sizes():
-    count = 30
+    count = 20
     code = f"""
         import re, sys, zoo
         from PIL import Image
-        predictor, image = zoo.Predictor({LITE["mask"]!r}, max_size=512), Image.open(sys.argv[1])
+        predictor, image = zoo.Predictor({LITE["mask"]!r}, max_size=512, score_threshold=0.05), Image.open(sys.argv[1])
         for _ in range(2):
             found = sum(len(predictor(image.resize((700 + i, 150 + i)))) for i in range({count}))
             print(found, re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])

@@ -26,6 +26,7 @@ from support import (
     eager,
     mini_file,
     photo,
+    unfiltered,
 )
 from twins import conditioned
 
@@ -38,7 +39,7 @@ from zoo.media.outlines import joined, outlines_of
 
 @pytest.fixture(scope="module")
 def predictor():
-    return zoo.Predictor(mini_file())
+    return unfiltered(mini_file())
 
 
 def test_indexing_keeps_every_output(predictor):
@@ -94,15 +95,15 @@ def test_a_predictor_works_in_a_process_pool(tmp_path, monkeypatch):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for path, result in zip([ASTRONAUT, CAMERA], pool.map(predictor, [ASTRONAUT, CAMERA]), strict=True):
             assert_agree(arrays(result), arrays(predictor(path)))
-    eager_predictor = zoo.Predictor(zoo.create_model(MINI_BOTH))
+    eager_predictor = zoo.Predictor(zoo.create_model(MINI_BOTH), score_threshold=0.05)
     assert_agree(arrays(pickle.loads(pickle.dumps(eager_predictor))(photo())), arrays(eager_predictor(photo())))
 
 
 def test_only_the_named_classes_are_kept(tmp_path):
     path = write_checkpoint("mmdetection/mask", tmp_path)
-    every = zoo.Predictor(path)(photo())
+    every = unfiltered(path)(photo())
     assert len(set(every.names)) > 1
-    assert_agree(arrays(zoo.Predictor(path, classes=["decoy"])(photo())), arrays(every[every.labels == 2]))
+    assert_agree(arrays(unfiltered(path, classes=["decoy"])(photo())), arrays(every[every.labels == 2]))
     with pytest.raises(zoo.ZooError, match="Did you mean person"):
         zoo.Predictor(path, classes="persons")
 
@@ -113,7 +114,7 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
         conditioned(BOTH, num_classes=5, **SMALL, box_detections_per_img=30), path := tmp_path / "a.safetensors"
     )
     for agnostic in (False, True):
-        found = zoo.Predictor(path, class_agnostic_nms=agnostic, runtime="onnxruntime")(photo())
+        found = unfiltered(path, class_agnostic_nms=agnostic, runtime="onnxruntime")(photo())
         assert_agree(arrays(found), eager(zoo.load_model(path, class_agnostic_nms=agnostic), photo()), least=20)
         assert (np.triu(box_iou(found.boxes, found.boxes), 1).max() <= 0.5) == agnostic
 
@@ -121,7 +122,7 @@ def test_with_class_agnostic_nms_no_two_boxes_overlap_in_eager_or_in_a_filled_gr
 def test_an_export_can_add_class_scores_and_embeddings(tmp_path):
     model = zoo.load_model(MINI["mask"], **FEW_LEVELS, extra_outputs=["embeddings", "class_scores"])
     zoo.export_model(model, tmp_path / "a.pt", size=photo().shape[:2], batch=1)
-    predictor = zoo.Predictor(tmp_path / "a.pt")
+    predictor = unfiltered(tmp_path / "a.pt")
     assert predictor._runner.contract.outputs[3:] == ("num_detections", "masks", "class_scores", "embeddings")
     result = predictor(photo())
     assert len(result) >= 3 and len(result.to_coco()[0]["embeddings"]) == 64

@@ -1,7 +1,7 @@
 """Opening each runtime's files. tests/runtimes writes and runs them, where their converters are installed."""
 
 import pytest
-from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, mini, mini_file, photo, refusal
+from support import ASTRONAUT, BOTH, arrays, assert_agree, eager, mini, mini_file, photo, refusal, unfiltered
 
 import zoo
 from zoo.files import atomic
@@ -14,7 +14,7 @@ STARTS = {"tflite": b"\x1c\0\0\0TFL3", "pte": b"\x1c\0\0\0ET12"}
 
 @pytest.mark.full
 def test_the_default_file_runs_and_validates_in_opencv():
-    found = zoo.Predictor(mini_file(), runtime="opencv")(photo())
+    found = unfiltered(mini_file(), runtime="opencv")(photo())
     assert_agree(arrays(found), eager(mini("maskkeypoint"), photo()), least=3)
     assert validate(mini_file(), mini("maskkeypoint"), runtime="opencv")["detections"] > 20
 

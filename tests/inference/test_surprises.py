@@ -112,7 +112,7 @@ def test_size_maximum_and_thresholds_can_be_set_for_a_name(without):
         import sys, zoo
         settings = {"min_size": 256, "max_size": 2400, "box_detections_per_img": 3, "box_score_thresh": 0.01}
         predictor = zoo.Predictor(sys.argv[1], **settings)
-        assert len(predictor(sys.argv[2])) == 3 and predictor.metadata["spec"]["max_size"] == 2400
+        assert len(predictor(sys.argv[2], score_threshold=0.01)) == 3 and predictor.metadata["spec"]["max_size"] == 2400
     """
     python(code, LITE["mask"], ASTRONAUT, without=without)
 
@@ -143,10 +143,10 @@ def test_169_megapixels_take_under_3_gb(tmp_path):
         main(["predict", *sys.argv[1:]])
         print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """
-    printed = python(code, LITE["mask"], tmp_path / "huge.jpg", "-o", tmp_path / "out")
+    printed = python(code, mini_file("mask"), tmp_path / "huge.jpg", "-o", tmp_path / "out")
     assert int(printed.split()[-1]) < 2_500_000
     box = json.loads((tmp_path / "out/results.json").read_text())[0]["bbox"]
-    expected = zoo.Predictor(LITE["mask"])(ASTRONAUT).to_coco()[0]["bbox"]
+    expected = zoo.Predictor(mini_file("mask"))(ASTRONAUT).to_coco()[0]["bbox"]
     assert np.array(box) * Image.open(ASTRONAUT).width / 13_000 == pytest.approx(expected, abs=15)
 
 

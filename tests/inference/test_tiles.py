@@ -7,7 +7,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from support import BOTH, LITE, MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python, small_file
+from support import (
+    BOTH,
+    LITE,
+    MINI,
+    arrays,
+    assert_agree,
+    command,
+    linux_only,
+    mini_file,
+    photo,
+    python,
+    small_file,
+    unfiltered,
+)
 
 import zoo
 from zoo.export.from_template import build_onnx_from_template
@@ -79,7 +92,7 @@ def test_people_that_the_whole_image_hides_are_found_in_tiles():
     corners = np.array([[30, 40], [470, 300], [1390, 590]])
     for x, y in corners:
         canvas[y : y + 110, x : x + 110] = photo(110, 110)
-    plain, tiled = zoo.Predictor(small_file()), zoo.Predictor(small_file(), tile=300)
+    plain, tiled = unfiltered(small_file()), unfiltered(small_file(), tile=300)
     with pytest.warns(UserWarning, match="shrunk 4.7 times.*--tile 224") as notes:
         plain([canvas, canvas])
     assert len(notes) == 1

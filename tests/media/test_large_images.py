@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from drawn_bands import write_features
 from PIL import Image
-from support import MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python
+from support import MINI, arrays, assert_agree, command, linux_only, mini_file, photo, python, unfiltered
 
 import zoo
 from zoo.data import load_dataset
@@ -75,7 +75,7 @@ def test_a_dark_window_is_on_the_scale_of_the_whole_image(values, options):
 def test_tiles_without_data_are_not_run_and_the_rest_give_what_an_array_gives():
     pixels = np.zeros((1500, 1500, 3), np.uint8)
     pixels[:375, :512] = PHOTO
-    predictor = zoo.Predictor(mini_file("mask"), tile=512, batch_size=1)
+    predictor = unfiltered(mini_file("mask"), tile=512, batch_size=1)
     expected = predictor(pixels)
     calls = []
     run = predictor._runner._run

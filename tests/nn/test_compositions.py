@@ -8,7 +8,7 @@ import pytest
 import torch
 import torchvision
 from mini_model import ARCHITECTURE
-from support import LITE, arrays, assert_agree, assert_holds_no_path, eager, mini, photo, tensor
+from support import LITE, arrays, assert_agree, assert_holds_no_path, eager, mini, photo, tensor, unfiltered
 from test_eager import person
 from torchvision.models import detection
 from torchvision.models.detection import faster_rcnn, mask_rcnn
@@ -81,9 +81,9 @@ def test_such_a_model_learns_and_exports_with_masks_of_its_own_size(tmp_path):
     assert all(loss > 0 for loss in model([tensor(photo(224, 300))], [person()]).values())
     assert zoo.export_model(model, tmp_path / "a.pt")["detections"] >= 20
     assert_holds_no_path((tmp_path / "a.pt").read_bytes())
-    result = zoo.Predictor(tmp_path / "a.pt")(photo())
+    result = unfiltered(tmp_path / "a.pt")(photo())
     assert result.masks.shape[1:] == (16, 16) and result.pasted_masks().any()
-    assert zoo.Predictor(tmp_path / "a.pt", tile=300)(photo()).masks.shape[1:] == (16, 16)
+    assert unfiltered(tmp_path / "a.pt", tile=300)(photo()).masks.shape[1:] == (16, 16)
 
 
 def test_a_new_neck_and_a_new_backbone_are_one_file_each(tmp_path, monkeypatch):
@@ -107,7 +107,7 @@ def test_a_fourth_channel_with_weights_of_zero_changes_nothing(tmp_path):
     model.load_state_dict(state)
     assert_agree(eager(model, np.dstack([photo(), photo()[::-1, :, 0]])), eager(mini("faster"), photo()), least=3)
     assert zoo.export_model(model, tmp_path / "a.pt")["detections"] >= 10
-    found = zoo.Predictor(tmp_path / "a.pt")(np.dstack([photo(), photo()[::-1, :, 0]]))
+    found = unfiltered(tmp_path / "a.pt")(np.dstack([photo(), photo()[::-1, :, 0]]))
     assert_agree(arrays(found), eager(mini("faster"), photo()), least=3)
     with pytest.raises(zoo.ZooError, match="must have 4 values each"):
         zoo.create_model(LITE["faster"], None, in_channels=4)

@@ -10,7 +10,7 @@ import onnx
 import pytest
 import torch
 from mini_model import ARCHITECTURE
-from support import ASTRONAUT, CAMERA, LITE, assert_holds_no_path, eager, mini, photo, python, tensor
+from support import ASTRONAUT, CAMERA, LITE, assert_holds_no_path, eager, mini, photo, python, tensor, unfiltered
 from test_eager import person
 
 import zoo
@@ -87,7 +87,7 @@ def test_it_is_saved_and_pickled(model, tmp_path):
 
 
 def test_it_is_drawn_and_written(model):
-    result = zoo.Predictor(model)(photo())
+    result = unfiltered(model)(photo())
     assert_on_the_masks(result)
     x, y = result.discs[0, :2].tolist()
     assert min(replace(result, masks=None)[0].draw().getpixel((x, y))) == 255
@@ -127,7 +127,8 @@ def test_its_file_runs_in_tiles_and_in_a_letterbox_without_torch(model, file, tm
         import numpy, pickle, zoo, zoo.nn.heads
         zoo.nn.heads.__path__.append({str(FOLDER)!r})
         image = numpy.load("a.npy")
-        results = zoo.Predictor(sys.argv[1], tile=240)(image), zoo.Predictor(sys.argv[1])(image[260:430, 330:])
+        tiled, whole = (zoo.Predictor(sys.argv[1], tile=tile, score_threshold=0.05) for tile in (240, None))
+        results = tiled(image), whole(image[260:430, 330:])
         pickle.dump(results, open("results.pkl", "wb"))
     """
     python(code, file, cwd=tmp_path, without=["torch"])

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import BOTH, MINI, MINI_BOTH, SMALL, assert_agree, command, eager, mini, photo, tensor
+from support import BOTH, MINI, MINI_BOTH, SMALL, assert_agree, command, eager, mini, photo, tensor, unfiltered
 from test_eager import NOTHING, person
 from torch import nn
 from twins import assert_like_torchvision, torchvision_lite
@@ -26,7 +26,7 @@ def test_both_heads_give_exactly_what_the_single_models_give():
 
 
 def test_a_result_with_both_heads_draws_and_writes_both():
-    both, masks, keypoints = (zoo.Predictor(name)(photo()) for name in (MINI_BOTH, MINI["mask"], MINI["keypoint"]))
+    both, masks, keypoints = (unfiltered(name)(photo()) for name in (MINI_BOTH, MINI["mask"], MINI["keypoint"]))
     row = both.to_coco()[0]
     assert row["segmentation"] == masks.to_coco()[0]["segmentation"]
     assert row["keypoints"] == pytest.approx(keypoints.to_coco()[0]["keypoints"], abs=0.05)
@@ -60,7 +60,7 @@ def test_family_and_heads_say_the_same(tmp_path, capsys, settings, family):
     zoo.save_model(zoo.create_model(MINI_BOTH, **settings), tmp_path / "a.safetensors")
     command("info", tmp_path / "a.safetensors", "--json")
     document = json.loads(capsys.readouterr().out)
-    assert (document["spec"]["family"], document["format_version"]) == (family, 4)
+    assert (document["spec"]["family"], document["format_version"]) == (family, 5)
     assert zoo.load_model(tmp_path / "a.safetensors")._metadata.spec == mini("maskkeypoint")._metadata.spec.override(
         settings
     )

@@ -23,7 +23,7 @@ from agreement import largest_gaps
 from cases import CASES, FROM_CLONES, HEIGHT, WIDTH, load_results
 from recordings import own_modules
 from safetensors.numpy import load_file
-from support import ASTRONAUT, CAMERA, ROOT, photo
+from support import ASTRONAUT, CAMERA, ROOT, photo, unfiltered
 
 import zoo
 from zoo.data import load_dataset
@@ -68,7 +68,7 @@ def checkpoint_in(folder):
 
 def compare_case(folder):
     images = np.load(folder.parents[1] / "pictures.npz")["pictures"]
-    eager = zoo.Predictor(checkpoint_in(folder), runtime="torch", **own_modules(f"{folder.parent.name}/{folder.name}"))
+    eager = unfiltered(checkpoint_in(folder), runtime="torch", **own_modules(f"{folder.parent.name}/{folder.name}"))
     gaps = largest_gaps(eager, images, load_results(folder / "results.npz"))
     return [
         str(gaps["detections"]),
@@ -93,7 +93,7 @@ def ap_rows(environments, work, project, shared):
     (work / "photos.json").write_text(json.dumps([str(each.path.resolve()) for each in dataset.records]))
     for title, size in SIZES.items():
         folder = run_theirs(environments, work, project, f"photos-{size[0]}-{size[1]}")
-        predictor = zoo.Predictor(checkpoint_in(folder), label_names=["person", "a", "b"])
+        predictor = unfiltered(checkpoint_in(folder), label_names=["person", "a", "b"])
         labels = predictor._runner.contract.metadata.labels
         ours = predictor.stream([each.path for each in dataset.records])
         theirs = (_as_result(folder / f"{index}.npz", labels) for index in range(len(dataset.records)))

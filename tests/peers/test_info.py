@@ -8,7 +8,7 @@ import torch
 from agreement import largest_gaps
 from own_networks import GatedNet, GatedPyramid
 from recordings import config_text, images, official_entries, their_results, write_checkpoint
-from support import ASTRONAUT, command, python, refusal
+from support import ASTRONAUT, command, python, refusal, unfiltered
 
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
@@ -80,7 +80,7 @@ def test_a_users_backbone_gets_the_tensors_and_is_saved_with_the_rest(tmp_path):
     assert not module.net.stem.weight.equal(before)
     with pytest.warns(UserWarning, match="will need your backbone again"):
         zoo.save_model(model, "a.safetensors")
-    largest_gaps(zoo.Predictor("a.safetensors", backbone=GatedPyramid()), images(), their_results(case))
+    largest_gaps(unfiltered("a.safetensors", backbone=GatedPyramid()), images(), their_results(case))
 
 
 def test_a_users_backbone_leaves_other_obstacles_standing(tmp_path):
@@ -169,11 +169,11 @@ def test_an_overlay_is_merged_onto_the_model_that_its_tensors_show(name):
 @pytest.mark.full
 def test_deepdoctections_further_nms_is_followed(tmp_path):
     case = "detectron2/anchors"
-    plain = zoo.Predictor(write_checkpoint(case, tmp_path / "plain"))(images()[0])
+    plain = unfiltered(write_checkpoint(case, tmp_path / "plain"))(images()[0])
     path = write_checkpoint(case, tmp_path, config_text(case) + "NMS_THRESH_CLASS_AGNOSTIC: 0.3")
     kept = zoo.ops.nms(torch.tensor(plain.boxes), torch.tensor(plain.scores), 0.3).numpy()
     assert 1 < len(kept) < len(plain)
-    assert zoo.Predictor(path)(images()[0]).boxes == pytest.approx(plain.boxes[kept], abs=1e-3)
+    assert unfiltered(path)(images()[0]).boxes == pytest.approx(plain.boxes[kept], abs=1e-3)
     assert zoo.export_model(path, "a.pt", "static")["detections"] >= 5
 
 

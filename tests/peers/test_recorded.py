@@ -21,7 +21,7 @@ from recordings import (
     write_checkpoint,
 )
 from shapes import TINY, write_shapes
-from support import ASTRONAUT, command, held_out_scores, python, refusal
+from support import ASTRONAUT, command, held_out_scores, python, refusal, unfiltered
 
 import zoo
 from zoo.checkpoints.checkpoint_files import Checkpoint
@@ -64,13 +64,13 @@ def compare_first_image(predictor, case):
 
 @pytest.mark.parametrize("case", TRAINED)
 def test_eager_gives_what_the_project_gave_with_trained_weights(case, tmp_path, no_random_weights):
-    largest_gaps(zoo.Predictor(zoo.load_model(write_checkpoint(case, tmp_path))), images(), their_results(case))
+    largest_gaps(unfiltered(zoo.load_model(write_checkpoint(case, tmp_path))), images(), their_results(case))
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("case", RANDOM)
 def test_eager_gives_what_the_project_gave_for_each_architecture(case, tmp_path, no_random_weights):
-    compare_first_image(zoo.Predictor(zoo.load_model(write_checkpoint(case, tmp_path), **own_modules(case))), case)
+    compare_first_image(unfiltered(zoo.load_model(write_checkpoint(case, tmp_path), **own_modules(case))), case)
 
 
 @pytest.mark.full
@@ -78,14 +78,14 @@ def test_an_onnx_file_made_without_torch_gives_what_the_project_gave(tmp_path):
     case = "mmdetection/swin"
     arguments = ["convert", write_checkpoint(case, tmp_path), "-o", "a.onnx"]
     python("from zoo.cli import main; main()", *arguments, without=["torch"])
-    compare_first_image(zoo.Predictor("a.onnx"), case)
+    compare_first_image(unfiltered("a.onnx"), case)
 
 
 @pytest.mark.full
 def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path, no_random_weights):
     case = "mmdetection/cascade_mask"
     path = write_checkpoint(case, tmp_path)
-    compare_first_image(zoo.Predictor(path), case)
+    compare_first_image(unfiltered(path), case)
     for mistake in (
         {"channel_order": "bgr"},
         {"round_anchors": True},
@@ -96,7 +96,7 @@ def test_a_comparison_fails_for_any_convention_that_is_wrong(tmp_path, no_random
         {"mask_aligned": False},
     ):
         with pytest.raises(AssertionError):
-            compare_first_image(zoo.Predictor(path, **mistake), case)
+            compare_first_image(unfiltered(path, **mistake), case)
 
 
 def test_an_opset_without_aligned_pooling_is_refused_at_once(with_other_anchors, no_random_weights):
@@ -121,7 +121,7 @@ def test_a_conversion_needs_no_torch_and_keeps_their_classes(tmp_path, no_random
     case = "mmdetection/cascade_mask"
     arguments = ["convert", write_checkpoint(case, tmp_path), "-o", "a.safetensors"]
     assert "Cascade Mask R-CNN" in python("from zoo.cli import main; main()", *arguments, without=["torch"])
-    predictor = zoo.Predictor("a.safetensors")
+    predictor = unfiltered("a.safetensors")
     compare_first_image(predictor, case)
     assert predictor.metadata["labels"]["names"] == ("__background__", *LITE_CLASSES)
     assert predictor.metadata["labels"]["ids"] == (None, 0, 1, 2)
@@ -198,7 +198,7 @@ def test_a_model_zoo_pickle_gives_what_the_project_gave(no_random_weights):
     tensors = {key: values.numpy() for key, values in their_tensors(case).items()}
     tensors["proposal_generator.anchor_generator.cell_anchors.0"] = np.zeros((6, 4), np.float32)
     Path("model.pkl").write_bytes(pickle.dumps({"model": tensors, "__author__": "Detectron2 Model Zoo"}, 2))
-    compare_first_image(zoo.Predictor("model.pkl"), case)
+    compare_first_image(unfiltered("model.pkl"), case)
 
 
 def test_a_large_photo_is_shrunk_as_pillow_shrinks_it(with_other_anchors, no_random_weights):

@@ -137,7 +137,7 @@ def write_stopped_video():
 
 
 def detections(name, model, image):
-    result = zoo.Predictor(model)(image)
+    result = zoo.Predictor(model, score_threshold=0.05)(image)
     assert len(result) >= 2, name
     outputs = {key: getattr(result, key) for key in ("boxes", "scores", "labels", "masks", "keypoints")}
     return {f"{name}/{key}": values for key, values in outputs.items() if values is not None}

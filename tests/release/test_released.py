@@ -14,7 +14,7 @@ from clips import read_clip
 from shapes import write_shapes
 from small_trunk import register_small_trunk
 from stand_in import command_against, serving
-from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal
+from support import ASTRONAUT, LITE, arrays, assert_agree, command, eager, lite, photo, refusal, unfiltered
 
 import zoo
 from zoo.checkpoints.headers import safetensors_metadata
@@ -95,7 +95,7 @@ def assert_holds(description, stored):
 
 @pytest.mark.parametrize("name", CHECKPOINTS + EXPORTS)
 def test_a_stored_file_describes_itself_and_gives_the_same_detections(files, name):
-    assert_as_recorded(zoo.Predictor(name), name)
+    assert_as_recorded(unfiltered(name), name)
 
 
 def assert_as_recorded(predictor, name):
@@ -122,7 +122,7 @@ def assert_valid(name, capsys):
 @pytest.mark.full
 def test_a_stored_torch_export_file_gives_the_same_and_passes_todays_validation(files, capsys, monkeypatch):
     name = "keypoint.pt2"
-    predictor = zoo.Predictor(name)
+    predictor = unfiltered(name)
     assert_as_recorded(predictor, name)
     capsys.readouterr()
     monkeypatch.setattr(TorchExport, "load", lambda *_: predictor._runner.engine.module)  # loading is the slow part
@@ -132,7 +132,7 @@ def test_a_stored_torch_export_file_gives_the_same_and_passes_todays_validation(
 @only("de05e7e")
 def test_a_stored_edge_file_gives_the_same_and_its_sidecars_are_what_it_would_get_today(files):
     path = Path("mask.edge.onnx")
-    assert_agree(arrays(zoo.Predictor(path)(IMAGE)), recorded(path.name), least=2)
+    assert_agree(arrays(unfiltered(path)(IMAGE)), recorded(path.name), least=2)
     command("validate", path, "--samples", "data")
     write_sidecars(FileGuard(Path()), Path("today.onnx"), read_contract(path))
     for ending in (".json", ".labels.txt"):
@@ -153,14 +153,14 @@ def test_a_stored_program_shows_validation_how_it_ranks_its_anchors(files):
 @pytest.mark.parametrize("family", LITE)
 def test_the_bundled_models_give_the_same_detections(unpacked, family):
     model = zoo.create_model(LITE[family], "PERSON_V2", box_score_thresh=0.3)
-    found = arrays(zoo.Predictor(model)(ASTRONAUT))
+    found = arrays(unfiltered(model)(ASTRONAUT))
     for release in RELEASES:
         assert_agree(found, recorded(LITE[family], unpacked / release), least=2)
 
 
 def test_a_model_file_means_the_same(files):
     model = zoo.create_model("keypoint.yaml", "keypoint.safetensors")
-    assert_agree(arrays(zoo.Predictor(model)(IMAGE)), recorded("keypoint.safetensors"), least=2)
+    assert_agree(arrays(unfiltered(model)(IMAGE)), recorded("keypoint.safetensors"), least=2)
 
 
 @pytest.mark.full
@@ -171,7 +171,7 @@ def test_a_preset_means_the_same(files):
     # TorchScript needs no capture, and has all of the preset but its opset.
     Path("script.yaml").write_text(Path("preset.yaml").read_text().replace("opset: 16\n", ""))
     zoo.export_model("mask.safetensors", "again.pt", "script.yaml", samples="data")
-    again = zoo.Predictor("again.pt")
+    again = unfiltered("again.pt")
     assert_agree(arrays(again(IMAGE)), recorded("mask.preset.onnx"), least=2)
     old = json.loads(Path("descriptions.json").read_text())["mask.preset.onnx"]
     old["preset"] |= {"name": "script", "opset": None}
@@ -193,7 +193,7 @@ def test_a_half_finished_run_goes_on(release, files, training_only, monkeypatch)
             assert ours["AP"] > 0.9 * theirs["AP"] > 0.5
         else:  # on another processor, rounding can change which regions are sampled
             assert (ours["loss"], ours["val_loss"]) == pytest.approx((theirs["loss"], theirs["val_loss"]), rel=0.02)
-    assert len(zoo.Predictor("half_run/best.safetensors")(IMAGE).above(0.5)) == 2
+    assert len(unfiltered("half_run/best.safetensors")(IMAGE).above(0.5)) == 2
 
 
 def test_a_published_folder_is_served_by_its_address(files, tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 
-from support import ASTRONAUT, ROOT, SMALL, arrays, assert_agree, command, eager, photo, python
+from support import ASTRONAUT, ROOT, SMALL, arrays, assert_agree, command, eager, photo, python, unfiltered
 
 import zoo
 from zoo.files import files_in
@@ -19,7 +19,7 @@ def assert_no_path_of_this_machine(path):
 
 def assert_opens_everywhere(path, model, runtime, capsys):
     assert_no_path_of_this_machine(path)
-    assert_agree(arrays(zoo.Predictor(path)(photo(*SIZE))), eager(model, photo(*SIZE)), least=3)
+    assert_agree(arrays(unfiltered(path)(photo(*SIZE))), eager(model, photo(*SIZE)), least=3)
     assert "overflow: int" in python("from zoo.cli import main; main()", "info", path, without=["torch"])
 
     zoo.save_model(model, path.with_suffix(".safetensors"))

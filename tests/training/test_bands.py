@@ -11,7 +11,7 @@ from drawn_bands import NO_DATA, drawn_image, save_bands, write_bands_data
 from made_files import coco
 from PIL import Image
 from shapes import TINY
-from support import FEW_LEVELS, MINI, arrays, assert_agree, command, eager, mini, photo, refusal
+from support import FEW_LEVELS, MINI, arrays, assert_agree, command, eager, mini, photo, refusal, unfiltered
 
 import zoo
 from zoo.data import load_dataset
@@ -73,7 +73,7 @@ def test_one_deep_band_is_seen_as_grey_and_a_dark_image_stays_dark(tmp_path):
         load_dataset(coco(tmp_path / "a.json", [{}], images=[{"file_name": "a.png", "height": 375, "width": 512}])),
         "all",
     )
-    assert_agree(arrays(zoo.Predictor(model)("a.png")), eager(mini("faster"), grey.repeat(3, 2)), least=3)
+    assert_agree(arrays(unfiltered(model)("a.png")), eager(mini("faster"), grey.repeat(3, 2)), least=3)
     dark = zoo.Predictor(model, score_threshold=0.0)(values // 16)
     assert_agree(arrays(dark), arrays(zoo.Predictor(model, score_threshold=0.0)(values[..., 0] // 16)))
     assert np.array(dark[:0].draw()).max() == 16
@@ -105,7 +105,7 @@ def test_the_model_scales_stored_pixels_and_takes_no_data_as_black(dtype, black,
     values[:30], expected[:40] = no_data, 0
     values[30:40] = np.nan if dtype == "float32" else no_data
     assert_agree(eager(model, values), eager(mini("faster"), expected), least=3)
-    assert_agree(arrays(zoo.Predictor(model)(save_bands("a.tif", values))), eager(mini("faster"), expected), least=3)
+    assert_agree(arrays(unfiltered(model)(save_bands("a.tif", values))), eager(mini("faster"), expected), least=3)
     (called,) = model([torch.from_numpy(values).permute(2, 0, 1)])
     np.testing.assert_allclose(called["boxes"].detach(), eager(model, values)["boxes"], atol=0.01)
     in_torch = model.transform.band_scaling(torch.from_numpy(values[40:]).permute(2, 0, 1)[None].float())
@@ -168,7 +168,7 @@ def test_images_of_another_kind_are_refused_by_name():
 
 def test_each_page_of_a_stack_keeps_its_values():
     model, values = with_ranges()
-    first, second = zoo.Predictor(model)(save_bands("a.tif", np.stack([values, values[:, ::-1]])))
+    first, second = unfiltered(model)(save_bands("a.tif", np.stack([values, values[:, ::-1]])))
     assert_agree(arrays(first), eager(model, values), least=3)
     assert_agree(arrays(second), eager(model, values[:, ::-1]), least=3)
 

@@ -10,7 +10,7 @@ import yaml
 from made_files import text
 from mini_model import ARCHITECTURE
 from shapes import TINY, write_shapes
-from support import MINI, command, mini, photo, refusal, tensor
+from support import MINI, command, mini, photo, refusal, tensor, unfiltered
 from torchvision.transforms.v2.functional import to_pil_image
 
 import zoo
@@ -168,7 +168,7 @@ def test_a_run_on_tiles_ends_with_a_file_that_finds_the_objects_in_tiles(tmp_pat
     metrics = zoo.train(FASTER, data, tmp_path / "run", tile=96, epochs=8, lr=0.003, val_pictures=2, **settings)
     assert metrics["recipe"]["crop"] == 96 and metrics["val"]["bbox"]["AP50"] > 0.8
     image = tmp_path / "data/0.png"
-    by_default, tiled, whole = (zoo.Predictor(tmp_path / "run/best.onnx", tile=each)(image) for each in (None, 96, 0))
+    by_default, tiled, whole = (unfiltered(tmp_path / "run/best.onnx", tile=each)(image) for each in (None, 96, 0))
     assert by_default.scores.tolist() == tiled.scores.tolist() != whole.scores.tolist()
 
 

@@ -1,6 +1,7 @@
 """A run's folder works as a model, and its files say what it is."""
 
 import json
+import pickle
 import re
 import shlex
 import shutil
@@ -87,6 +88,19 @@ def test_a_folder_gives_its_models_detections_in_python(files, folder, file):
         assert_agree(eager(model, read_image(IMAGE)), expected)
     with pytest.warns(UserWarning, match="keeps its own"):
         assert zoo.create_model(LITE["faster"], weights=folder)._metadata.display_name == NAME
+
+
+def test_a_folders_predictor_is_unpickled_in_another_working_folder(files, monkeypatch):
+    expected, image = detections(RUN), Path(IMAGE).absolute()
+    pickled = pickle.dumps(zoo.Predictor(RUN, score_threshold=0.05))
+    monkeypatch.chdir("my data")
+    assert_agree(arrays(pickle.loads(pickled)(image)), expected)
+
+
+def test_a_folder_accepts_thresholds_that_are_fixed_in_its_onnx_file(files):
+    count = len(detections(RUN)["scores"])
+    assert len(zoo.Predictor(RUN, score_threshold=0.0)(IMAGE)) >= count
+    assert 0 < len(detections(RUN, nms_threshold=0.01)["scores"]) < count
 
 
 def test_the_commands_accept_a_folder_and_their_files_keep_its_name_and_ap(files, capsys):
@@ -259,6 +273,7 @@ def test_a_finished_run_without_a_summary_gets_its_name_and_ap_from_its_folder(f
     write_checkpoint(f"{RUN}/best.safetensors", zoo.load_model(RUN).state_dict(), metadata)
     write_onnx(proto, replace(contract, metadata=metadata), Path(RUN, "best.onnx"))
     command("info", RUN)
+    assert zoo.Predictor(RUN).metadata["run"]["name"] == NAME
     assert "AP on its validation images: box 0." in capsys.readouterr().out
     command("convert", RUN, "-o", "converted.safetensors")
     assert (summary_in("converted.safetensors").name, summary_in("converted.safetensors").ap) == (NAME, expected)

@@ -11,7 +11,7 @@ import torch
 from made_files import coco, image
 from mini_model import ARCHITECTURE
 from shapes import TINY, write_shapes
-from support import MINI, MINI_BOTH, WITH_MINI, command, python, refusal
+from support import MINI, MINI_BOTH, WITH_MINI, command, python, refusal, unfiltered
 
 import zoo
 from zoo.files import FOLDER_LOCK, sha256
@@ -75,7 +75,7 @@ def test_other_numbers_of_keypoints_train_and_export(tmp_path, no_export, no_cur
     data = write_shapes(tmp_path / "data", 5, keypoints)
     zoo.train(MINI["keypoint"], data, tmp_path / "run", epochs=1, **TINY)
     zoo.export_model(tmp_path / "run/best.safetensors", tmp_path / "a.pt", samples=data)
-    predictor = zoo.Predictor(tmp_path / "a.pt")
+    predictor = unfiltered(tmp_path / "a.pt")
     assert predictor(data / "0.png").keypoints.shape[1:] == (len(keypoints), 3)
     assert list(predictor.metadata["labels"]["keypoint_names"]) == keypoints
 

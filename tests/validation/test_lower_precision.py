@@ -11,7 +11,7 @@ from made_files import coco
 from onnx import numpy_helper
 from PIL import Image
 from small_graphs import saved, small_graph
-from support import MINI, MINI_BOTH, PHOTOS, command, eager, mini, photo, refusal, small_file
+from support import MINI, MINI_BOTH, PHOTOS, command, eager, mini, photo, refusal, small_file, unfiltered
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -43,7 +43,7 @@ def test_fp16_halves_the_file_and_keeps_boxes_in_fp32(tmp_path):
     halves = {each.name for each in inferred.value_info if each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
     readers = {node.op_type for node in inferred.node if halves.intersection(node.input)}
     assert {"Conv", "Gemm"} <= readers and not readers & {"NonMaxSuppression", "Exp", "RoiAlign", "TopK", "Sub", "Div"}
-    assert zoo.Predictor(path)(photo(3000, 4000)).boxes.max() > 2000
+    assert unfiltered(path)(photo(3000, 4000)).boxes.max() > 2000
 
 
 @pytest.mark.full

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from small_graphs import saved, set_constant
-from support import ASTRONAUT, MINI, PHOTOS, command, mini, mini_file, photo, refusal
+from support import ASTRONAUT, MINI, PHOTOS, command, mini, mini_file, photo, refusal, unfiltered
 
 import zoo
 from zoo.export import graph_module
@@ -97,7 +97,7 @@ def test_two_empty_results_are_no_pass(brief_validation, tmp_path, variant):
         path = saved(apply_preset(proto, contract, []), contract, tmp_path)
     report = validate(path, model)
     assert report["detections"] > 20 and "differs only in its score threshold" in report["warnings"][0]
-    assert not len(zoo.Predictor(path)(photo()))
+    assert not len(unfiltered(path)(photo()))
     model.roi_heads.box_predictor.bbox_pred.bias.data += 0.1
     with pytest.raises(Disagreement, match=r"a box is off|not one of the model's"):
         validate(path, model)

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, MINI_BOTH, command, mini, mini_file, photo, refusal
+from support import ASTRONAUT, LITE, MINI_BOTH, command, mini, mini_file, photo, refusal, unfiltered
 
 import zoo
 from zoo.export.model_files import write_model_file
@@ -100,7 +100,7 @@ def test_a_filled_file_claims_nothing_of_another_runs_results(tmp_path, capsys):
 
     as_5fcd05b_wrote_it = {"passed": True, "runtime": "onnxruntime", "detections": 54, "other_weights": True}
     write_onnx(proto, replace(contract, validation=as_5fcd05b_wrote_it | {"warnings": []}), path)
-    predictor = zoo.Predictor(path)
+    predictor = unfiltered(path)
     assert predictor.metadata["validation"]["passed"] is None and len(predictor(ASTRONAUT))
     command("info", path)
     assert "Not compared with its model" in capsys.readouterr().out

@@ -17,6 +17,7 @@ def bench(
     *,
     samples: Path | None = None,
     rounds: int = 5,
+    threshold: float | None = None,
     model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
     runtime: Annotated[Runtime, RUNTIME] = None,
     device: Annotated[Device, RUNTIME] = None,
@@ -32,6 +33,8 @@ def bench(
         A folder of your own images. By default the bundled photos are used.
     rounds
         How many times each image is timed.
+    threshold
+        The lowest score to keep. By default every detection is kept, so that all variants do the same work.
     """
     from ..evaluation.timing import interleaved
     from ..tables import table
@@ -39,26 +42,30 @@ def bench(
 
     if rounds < 1:
         raise ZooError("--rounds must be 1 or more.")
-    variants = _variants(model, model_options, trust)
-    predictors = _open_predictors(variants, runtime, device, providers, threads)
+    wants_torch = runtime == "torch" or (device is not None and runtime is None)
+    variants = _variants(model, model_options, trust, "safetensors" if wants_torch else "onnx")
+    predictors = _open_predictors(variants, runtime, device, providers, threads, threshold)
     first_predictor = next(iter(predictors.values()))
     transform = first_predictor._runner.transform
     images = [probe.image for probe in photos(samples, MAX_IMAGES, transform)]
     workload = f"{plural(len(images), 'image')}, {plural(rounds, 'round')}"
     rows = [[workload, "median", "per second", "detections"]]
-    for name, timing in interleaved(predictors, images, rounds).items():
-        detections = sum(len(result) for result in predictors[name](images))
+    if threshold is None:
+        threshold = first_predictor._runner.contract.thresholds["score_threshold"]
+    calls = {name: partial(predictor, score_threshold=threshold) for name, predictor in predictors.items()}
+    for name, timing in interleaved(calls, images, rounds).items():
+        detections = sum(len(result) for result in calls[name](images))
         images_per_second = 1000 / timing.milliseconds
         rows.append([name, str(timing), f"{images_per_second:.2f}", str(detections)])
     print(table(rows))
 
 
-def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
+def _variants(model: str, options: ModelOptions, trust: bool, preferred_format: str) -> dict[str, Any]:
     """Return the `Predictor` argument for each available variant of the model, such as eager, torchscript and onnx."""
     from ..export.model_files import model_file
     from ..resolving.locate import CatalogueModel, ModelFile, locate
 
-    location = None if options.keywords() else locate(model, "onnx", trust)
+    location = None if options.keywords() else locate(model, preferred_format, trust)
     if isinstance(location, ModelFile) and location.backend:
         return {location.format: location}
     if not installed("torch"):
@@ -76,7 +83,12 @@ def _variants(model: str, options: ModelOptions, trust: bool) -> dict[str, Any]:
 
 
 def _open_predictors(
-    variants: dict[str, Any], runtime: Runtime, device: Device, providers: Providers, threads: Threads
+    variants: dict[str, Any],
+    runtime: Runtime,
+    device: Device,
+    providers: Providers,
+    threads: Threads,
+    threshold: float | None,
 ) -> dict[str, Any]:
     """Open each variant in the runtimes that suit it, and return the predictors by their row titles."""
     from ..formats import backends
@@ -86,7 +98,7 @@ def _open_predictors(
     is_single = len(variants) == 1
     predictors = {}
     for name, source in variants.items():
-        open_predictor = partial(Predictor, source, threads=threads, allow_untrained=True)
+        open_predictor = partial(Predictor, source, score_threshold=threshold, threads=threads, allow_untrained=True)
         runtimes = list(backends()[name].runtimes) if name in backends() else []
         runs_in_torch = not runtimes
         if runtime:

@@ -1,5 +1,6 @@
 """Running an engine on a stream of images, in batches of one size."""
 
+import copy
 import math
 import os
 import warnings
@@ -50,7 +51,10 @@ class ImageOutputs(NamedTuple):
 
 
 class BatchRunner:
-    """Read images, run an engine on them in batches or tiles, and build Results. `Predictor` has the arguments."""
+    """Read images, run an engine on them in batches or tiles, and build Results.
+
+    `Predictor` documents the arguments. Here, no `score_threshold` means every detection.
+    """
 
     def __init__(
         self,
@@ -73,34 +77,48 @@ class BatchRunner:
         self.transform = with_pixel_range(self.contract.metadata.spec.transform, pixel_range)
         self.batch_size = self.contract.preset.batch or batch_size
         self.score_threshold = score_threshold
-        self.thresholds = self._threshold_inputs(score_threshold, nms_threshold)
+        self.nms_threshold = nms_threshold
         self.tile = tile
+        self.thresholds = self._threshold_inputs()
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.metadata.labels)
-        self.has_suggested_tiles = False
-        self.has_warned_of_bands = False
+        self.warned_of: set[str] = set()  # shared with the copies that `with_threshold` makes
         self.last_out_of_range: str | None = None  # the file, so that its pages get one warning
 
     @property
     def drawing_threshold(self) -> float:
         return self.contract.metadata.recommended_threshold if self.score_threshold is None else self.score_threshold
 
-    def _threshold_inputs(self, score_threshold: float | None, nms_threshold: float | None) -> Arrays:
-        """Return the threshold inputs of a tunable engine. For any other, check that none are needed."""
-        built_in = self.contract.thresholds
-        requested = {
-            "score_threshold": built_in["score_threshold"] if score_threshold is None else score_threshold,
-            "nms_threshold": built_in["nms_threshold"] if nms_threshold is None else nms_threshold,
-        }
-        if self.contract.preset.tunable:
-            return scalars(requested)
-        lowers_score = requested["score_threshold"] < built_in["score_threshold"]
-        if lowers_score or requested["nms_threshold"] != built_in["nms_threshold"]:
+    def without_weak_detections(self) -> "BatchRunner":
+        """Return a runner of the same engine that keeps only what reaches `drawing_threshold`."""
+        if self.score_threshold is not None:
+            return self
+        runner = self.with_threshold(max(self.drawing_threshold, self.contract.thresholds["score_threshold"]))
+        runner.score_threshold = self.drawing_threshold  # merging tiles can lower a score below the model's own limit
+        return runner
+
+    def with_threshold(self, score_threshold: float | None) -> "BatchRunner":
+        """Return a runner of the same engine with another score threshold."""
+        runner = copy.copy(self)
+        runner.score_threshold = score_threshold
+        runner.thresholds = runner._threshold_inputs()
+        return runner
+
+    def _threshold_inputs(self) -> Arrays:
+        """Return the thresholds to run the engine with. Refuse those that its graph cannot follow."""
+        built_in_score, built_in_nms = (self.contract.thresholds[key] for key in ("score_threshold", "nms_threshold"))
+        score = built_in_score if self.score_threshold is None else self.score_threshold
+        nms = built_in_nms if self.nms_threshold is None else self.nms_threshold
+        if not self.contract.preset.tunable and (score < built_in_score or nms != built_in_nms):
             raise ZooError(
-                f"This file's score threshold is {built_in['score_threshold']}, which can only be raised, and its NMS "
-                f"threshold is {built_in['nms_threshold']}. Export it with other ones, or with --tunable "
-                "(tunable=True in Python)."
+                f"This file's score threshold is {built_in_score}, which can only be raised, and its NMS threshold is "
+                f"{built_in_nms}. Export it with other ones, or with --tunable (tunable=True in Python). For a name or "
+                "a checkpoint, give the threshold when you create the Predictor."
             )
-        return {}
+        if score > built_in_score:
+            # A graph keeps scores > its threshold, and a Result those >= its own. Weak pieces help to merge tiles.
+            just_below = np.nextafter(np.float32(score), np.float32(0))
+            score = built_in_score if self.tile else float(just_below)
+        return scalars({"score_threshold": score, "nms_threshold": nms})
 
     def stream(self, images: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
         """Yield the results in order. `Predictor.stream` describes the arguments."""
@@ -203,8 +221,8 @@ class BatchRunner:
         return per_image
 
     def _warn_of_extra_bands(self, bands: int) -> None:
-        if not self.has_warned_of_bands:
-            self.has_warned_of_bands = True
+        if "bands" not in self.warned_of:
+            self.warned_of.add("bands")
             warnings.warn(
                 f"An image has {bands} bands, and the model reads three. Its first three are used.", stacklevel=2
             )
@@ -257,8 +275,8 @@ class BatchRunner:
         """Warn once if the model's closest view of an image, whole or in tiles, is downscaled too far."""
         height, width = (min(side, self.tile or side) for side in size)
         downscale = 1 / self.transform.scale_for(height, width)
-        if downscale > MAX_DOWNSCALE and not self.has_suggested_tiles:
-            self.has_suggested_tiles = True
+        if downscale > MAX_DOWNSCALE and "tiles" not in self.warned_of:
+            self.warned_of.add("tiles")
             view = "An image" if (height, width) == size else "A tile"
             remedy = "smaller tiles" if self.tile else "tiles"
             side = self.transform.min_size[-1]

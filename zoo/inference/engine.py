@@ -17,7 +17,10 @@ Arrays = dict[str, np.ndarray]
 
 
 class Engine(Protocol):
-    """A callable from `images` [B, H, W, C], and any thresholds, to the padded outputs of `Contract.signature`."""
+    """A callable from `images` [B, H, W, C] and thresholds to the padded outputs of `Contract.signature`.
+
+    An engine ignores a threshold that is fixed in its graph.
+    """
 
     contract: Contract
 
@@ -37,6 +40,7 @@ class Options:
     score_threshold: float | None = None
     nms_threshold: float | None = None
     allow_untrained: bool = False  # whether a model may predict with layers that were reset
+    threshold_input: bool = False  # whether to make a file's fixed score threshold an input, where that saves work
 
     def __post_init__(self) -> None:
         checked("threads", self.threads, Annotated[int, Between(1, MAX_THREADS)] | None)

@@ -1,7 +1,7 @@
 """The base class of the engines that run exported files."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import ZooError, first_line
 from ..graph.contract import Contract
-from .engine import Arrays, Options
+from .engine import Arrays, Options, scalars
 from .interfaces import engine_outputs, file_inputs
 
 
@@ -54,18 +54,21 @@ class FileEngine:
         self.path = path
         self.options = options
         self.contract = contract
+        self.input_names: Container[str] = contract.inputs
         self.pid = os.getpid()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         """Run a batch.
 
         Args:
-            inputs: `images` [B, H, W, C] and, for a tunable file, the thresholds.
+            inputs: `images` [B, H, W, C], and any thresholds. Those that the file has no input for are ignored.
 
         Returns:
             The outputs of `Contract.signature`, by name.
         """
-        outputs = self.run(self.contract.outputs, file_inputs(self.contract, inputs))
+        offered = scalars(self.contract.thresholds) | file_inputs(self.contract, inputs)
+        accepted = {name: values for name, values in offered.items() if name in self.input_names}
+        outputs = self.run(self.contract.outputs, accepted)
         return engine_outputs(self.contract, outputs, inputs["images"])
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:

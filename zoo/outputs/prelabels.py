@@ -27,7 +27,7 @@ class PreLabels(Writer):
 
     @property
     def disclaimer(self) -> str:
-        return f"{MODEL_LABELLED} by {self.metadata.name!a} with rcnn-zoo. No person has checked these labels."
+        return f"{MODEL_LABELLED} by {self.metadata.display_name!a} with rcnn-zoo. No person has checked these labels."
 
     def describe(self) -> list[Path]:
         if (self.target / MARKER_FILE).exists():

@@ -52,6 +52,7 @@ class OnnxRuntime(FileEngine):
         super().__init__(path, contract, options)
         with self.loading(), optimised_copy(path, self.contract, options) as source:
             self.session = onnxruntime.InferenceSession(source, settings, providers)
+        self.input_names = [port.name for port in self.session.get_inputs()]
         _check_providers(names, self.session.get_providers(), "did not start")
         if names[0] == CUDA and self.contract.preset.target not in ("cpu", "edge"):
             _note_pooling_on_cpu(self.contract.preset.opset or 0, onnxruntime)

@@ -32,6 +32,7 @@ class OpenVino(FileEngine):
         device = (options.device or "cpu").upper()
         with self.loading(), optimised_copy(path, self.contract, options) as source:
             self.compiled = openvino.Core().compile_model(source, device, settings | (options.session_options or {}))
+        self.input_names = {name for port in self.compiled.inputs for name in port.get_names()}
         self.lock = threading.Lock()  # calls share one request
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
