@@ -13,6 +13,8 @@ from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .building.factory import create_model, load_model
+    from .checking import check
+    from .evaluating import evaluate
     from .export.export_model import export_model
     from .inference.result import Result, to_pandas
     from .live_models.user_models import from_torchvision, save_model
@@ -28,7 +30,9 @@ __all__ = [
     "Predictor",
     "Result",
     "ZooError",
+    "check",
     "create_model",
+    "evaluate",
     "export_model",
     "from_torchvision",
     "list_models",
@@ -42,7 +46,9 @@ __all__ = [
 _MODULES = {
     "Predictor": "predictor",
     "Result": "inference.result",
+    "check": "checking",
     "create_model": "building.factory",
+    "evaluate": "evaluating",
     "export_model": "export.export_model",
     "from_torchvision": "live_models.user_models",
     "list_models": "registry.catalogue",
@@ -53,7 +59,7 @@ _MODULES = {
     "to_pandas": "inference.result",
     "train": "training.run",
 }
-_WITHOUT_TORCH = ("Predictor", "Result", "list_models", "to_pandas")
+_WITHOUT_TORCH = ("Predictor", "Result", "check", "evaluate", "list_models", "to_pandas")
 
 
 def __getattr__(name: str) -> Any:

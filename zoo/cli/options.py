@@ -189,6 +189,10 @@ class RunOptions:
     trust: Trust = False
     allow_untrained: AllowUntrained = False
 
+    def keywords(self) -> dict[str, Any]:
+        """Return the options that were set."""
+        return {key: value for key, value in vars(self).items() if value is not None and value is not False}
+
 
 DEFAULT_MODEL_OPTIONS = ModelOptions()
 DEFAULT_RUN_OPTIONS = RunOptions()

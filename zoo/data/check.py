@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..display import Paragraph, as_text
 from ..media.drawing import Instance, draw
 from ..media.large_images import read_for_display
 from ..registry.labels import Labels, class_display_names
 from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec
-from ..tables import table
-from ..text import plural, printable
+from ..tables import Table
+from ..text import plural
 from .anchor_fit import describe_anchor_fit
 from .band_ranges import BandSurvey
 from .masks import resize_rle
@@ -24,25 +25,42 @@ TILE_GAP = 4
 COLUMNS = 4
 MAX_TILES = 16
 MAX_CAPTIONS = 12  # more would hide the objects
-# The rows that are shown only if they are not all 0, and what each counts in an image.
-OPTIONAL_ROWS: dict[str, Callable[[Record], Any]] = {
-    "with a mask": lambda record: record.has_mask[~record.crowd].sum(),
-    "with keypoints": lambda record: _count_poses(record),
-    "crowds or difficult": lambda record: record.crowd.sum(),
-    "empty images": lambda record: len(record.labels) == 0,
+# The counts that are shown only if they are not all 0: their titles, and what each counts in an image.
+OPTIONAL_ROWS: dict[str, tuple[str, Callable[[Record], Any]]] = {
+    "masks": ("with a mask", lambda record: record.has_mask[~record.crowd].sum()),
+    "poses": ("with keypoints", lambda record: _count_poses(record)),
+    "crowds": ("crowds or difficult", lambda record: record.crowd.sum()),
+    "empty_images": ("empty images", lambda record: len(record.labels) == 0),
 }
 
 
 def summarise(dataset: Dataset, spec: Spec | None, max_faults: int | None = None) -> str:
+    """Return `describe_dataset` as text."""
+    return as_text(describe_dataset(dataset, spec, max_faults))
+
+
+def describe_dataset(dataset: Dataset, spec: Spec | None, max_faults: int | None = None) -> list[Paragraph]:
     """Describe the counts, any boxes that the anchors of `spec` fit badly, and up to `max_faults` faults."""
-    sections = [
-        describe_reading(dataset),
-        _describe_counts(dataset),
-        describe_anchor_fit(dataset, spec) if spec else (),
-        _describe_faults(dataset, max_faults),
+    return [
+        list(describe_reading(dataset)),
+        list(_describe_counts(dataset)),
+        list(describe_anchor_fit(dataset, spec)) if spec else [],
+        list(_describe_faults(dataset, max_faults)),
     ]
-    paragraphs = ["\n".join(lines) for lines in sections]
-    return printable("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
+
+
+def count_labels(records: list[Record], labels: Labels) -> dict[str, Any]:
+    """Count the images and the objects, in all, by class and by kind of label."""
+    titles = class_display_names(labels)
+    per_class = _objects_per_class(records, len(titles))[1:].tolist()
+    counts = {
+        "images": len(records),
+        "objects": sum(per_class),
+        "per_class": dict(zip(titles[1:], per_class, strict=True)),
+    }
+    for key, (_, count) in OPTIONAL_ROWS.items():
+        counts[key] = sum(int(count(record)) for record in records)
+    return counts
 
 
 def describe_reading(dataset: Dataset) -> Iterator[str]:
@@ -57,36 +75,30 @@ def describe_reading(dataset: Dataset) -> Iterator[str]:
             yield f"{first} has no labels, and is left out."
 
 
-def describe_bands(survey: BandSurvey) -> str:
+def describe_bands(survey: BandSurvey) -> Paragraph:
     """Describe the images' bands, with a table of their value ranges."""
     rows = [["band", "from", "to"]]
     for band, (black, white) in enumerate(survey.ranges, 1):
         rows.append([str(band), f"{black:g}", f"{white:g}"])
     no_data = "".join(f", in which {value:g} means no data" for value in survey.no_data)
-    return f"The images have {survey.layout}{no_data}.\n{table(rows)}"
+    return [f"The images have {survey.layout}{no_data}.", Table(rows)]
 
 
-def _describe_counts(dataset: Dataset) -> Iterator[str]:
-    titles = class_display_names(dataset.labels)
-    class_labels = range(1, len(titles))
+def _describe_counts(dataset: Dataset) -> Iterator[str | Table]:
     split_names = list(dataset.splits)
-    splits = list(dataset.splits.values())
-    per_class = np.array([_objects_per_class(records, len(titles)) for records in splits])  # [splits, labels]
-
-    rows = [
-        _row("", split_names if len(splits) > 1 else ["all"]),
-        _row("images", [len(records) for records in splits]),
-        _row("objects", per_class.sum(axis=1)),
-    ]
-    for label in class_labels:
-        rows.append(_row(f"  {titles[label]}", per_class[:, label]))
-    for title, count in OPTIONAL_ROWS.items():
-        totals = [sum(int(count(record)) for record in records) for records in splits]
+    splits = [count_labels(records, dataset.labels) for records in dataset.splits.values()]
+    rows = [_row("", split_names if len(splits) > 1 else ["all"])]
+    for key in ("images", "objects"):
+        rows.append(_row(key, [counts[key] for counts in splits]))
+    for name in splits[0]["per_class"]:
+        rows.append(_row(f"  {name}", [counts["per_class"][name] for counts in splits]))
+    for key, (title, _) in OPTIONAL_ROWS.items():
+        totals = [counts[key] for counts in splits]
         if any(totals):
             rows.append(_row(title, totals))
-    yield table(rows)
+    yield Table(rows)
 
-    absent = [titles[label] for label in class_labels if per_class[0, label] == 0]
+    absent = [name for name, count in splits[0]["per_class"].items() if count == 0]
     if absent:
         where = f" in {split_names[0]}" if len(splits) > 1 else ""
         yield f"No objects{where} for: {', '.join(absent)}."

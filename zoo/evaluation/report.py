@@ -1,10 +1,10 @@
-"""Scores as plain text."""
+"""Scores as tables and sentences."""
 
 import math
 from typing import Any
 
-from ..tables import table
-from ..text import printable
+from ..display import Paragraph, as_text
+from ..tables import Table
 from .scoring import KINDS
 
 TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
@@ -13,22 +13,27 @@ NO_THRESHOLD = "No score threshold can be recommended: no detection matches an o
 
 
 def format_scores(scores: dict[str, Any]) -> str:
-    """Format the result of `score` as tables. A dash stands for a metric that is undefined."""
+    """Return `describe_scores` as text."""
+    return as_text(describe_scores(scores))
+
+
+def describe_scores(scores: dict[str, Any]) -> list[Paragraph]:
+    """Tabulate the result of `score`. A dash stands for a metric that is undefined."""
     kinds = [kind for kind in KINDS if kind in scores]
-    parts = []
+    parts: list[str | Table] = []
     if kinds:
         rows = [["", *METRICS]]
         for kind in kinds:
             values = [scores[kind][metric] for metric in METRICS]
             rows.append([TITLES[kind], *map(format_metric, values)])
-        parts.append(table(rows))
+        parts.append(Table(rows))
         names = scores[kinds[0]]["per_class"]
         if len(names) > 1:
             rows = [["AP by class", *(TITLES[kind] for kind in kinds)]]
             for name in names:
                 values = [scores[kind]["per_class"][name] for kind in kinds]
                 rows.append([name, *map(format_metric, values)])
-            parts.append(table(rows))
+            parts.append(Table(rows))
     best = scores["threshold"]
     if best["score"] is None:
         parts.append(f"{NO_THRESHOLD} The counts are of every detection.")
@@ -38,11 +43,10 @@ def format_scores(scores: dict[str, Any]) -> str:
         metrics = f"precision {format_metric(best['precision'])} and recall {format_metric(best['recall'])}"
         threshold = threshold_text(best["score"])
         parts.append(f"Recommended score threshold: {threshold}, for {metrics} at a box IoU of 0.5.")
-    if "counts" in scores:  # the metrics of an older run have none
-        parts.append(table([["Count per image", "objects", "MAE", "bias"], *count_rows(scores["counts"])]))
+    parts.append(Table([["Count per image", "objects", "MAE", "bias"], *count_rows(scores["counts"])]))
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
-    return printable("\n\n".join(parts))
+    return [[part] for part in parts]
 
 
 def can_recommend(scores: dict[str, Any]) -> bool:

@@ -44,9 +44,13 @@ def score(
 
 
 def detections_of(engine: Engine, records: Sequence[Record], data_labels: Labels, tile: int | None) -> Detections:
-    results = BatchRunner(engine, tile=tile).stream(record.source for record in records)
-    metadata = engine.contract.metadata
-    return _collect(results, records, data_labels, metadata.labels)._replace(transform=metadata.spec.transform)
+    return detections_from(BatchRunner(engine, tile=tile), records, data_labels)
+
+
+def detections_from(runner: BatchRunner, records: Sequence[Record], data_labels: Labels) -> Detections:
+    results = runner.stream(record.source for record in records)
+    detections = _collect(results, records, data_labels, runner.contract.metadata.labels)
+    return detections._replace(transform=runner.transform)
 
 
 def numbered_images(records: Sequence[Record]) -> dict[Record, int]:

@@ -12,6 +12,7 @@ from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
 from ..earlier import FileGuard
 from ..evaluation import format_scores
+from ..evaluation.detections import Detections
 from ..evaluation.page import write_page
 from ..evaluation.report import threshold_text
 from ..evaluation.scoring import detections_of, score_detections
@@ -31,6 +32,7 @@ from .epochs import validation_records
 from .measured_bounds import measured_bounds
 from .reporting import draw_samples, write_progress
 from .run_folder import RunRecord
+from .summary import RunMetrics
 
 TILES_TO_VALIDATE = 8
 
@@ -50,7 +52,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
         samples = _tiles_around_objects(records, tile, run.metadata.spec.transform)
     report = export_model(resolve(folder / BEST, **modules), folder / EXPORT, samples=samples, overwrite=True)
     engine = open_file(folder / EXPORT, Options())
-    detections = {
+    detections: dict[str, Detections] = {
         split: detections_of(engine, dataset.splits[split], dataset.labels, tile)
         for split in ("val", "test")
         if split in dataset.splits
@@ -78,7 +80,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
     example = str(with_objects[0].path) if keeps_images else "photo.jpg"
     command = shell_command("predict", folder / EXPORT, example, "-o", "out")
     print(f"\nThe run is in {folder}, and {REPORT} there shows its errors. Next:\n  {command}")
-    return metrics
+    return RunMetrics(metrics, folder)
 
 
 def _with_measured_bounds(run: RunRecord, dataset: Dataset, folder: Path, modules: Modules) -> Metadata:

@@ -115,7 +115,8 @@ def train(
     Returns:
         The content of `metrics.json`: the run's `name`, the architecture as `model`, the `recipe`, the figures of all
         `epochs`, the `best_epoch`, the export's `validation` report, and the ONNX file's scores under `val` and, if
-        there is such a split, `test`. Under torchrun, every process but the first returns an empty dict.
+        there is such a split, `test`. It prints as those scores, and a notebook also shows the curves. Under torchrun,
+        every process but the first returns an empty dict.
 
     Raises:
         ZooError: If an argument or the data is invalid, the data lacks the masks or keypoints that the model
