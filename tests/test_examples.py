@@ -19,6 +19,7 @@ from clips import write_clip
 from support import ASTRONAUT, CAMERA, LITE, ROOT, linux_only, small_file
 
 import zoo
+from zoo.data import load_dataset
 
 pytestmark = pytest.mark.further_environment
 
@@ -83,3 +84,27 @@ def test_the_service_answers_concurrent_requests_each_with_its_own_result():
             server.terminate()
     for answer, result in zip(answers, zoo.Predictor(small_file(), score_threshold=0.5)(paths), strict=True):
         assert boxes_in(answer) == pytest.approx(boxes_in(result.to_dict()), abs=0.11)
+
+
+def test_the_notebook_goes_from_labelled_images_to_their_areas_and_an_onnx_file(tmp_path):
+    import nbformat
+    import pandas
+    from nbclient import NotebookClient
+
+    shutil.copy(ROOT / "examples/draw_shapes.py", tmp_path)
+    notebook = nbformat.read(ROOT / "examples/areas.ipynb", 4)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    nbformat.write(notebook, tmp_path / "executed.ipynb")
+
+    shown = [cell.outputs[-1].data for cell in notebook.cells if cell.cell_type == "code" and cell.outputs]
+    checked, trained, evaluated, result, *_, boxes = shown
+    assert all("<table" in data["text/html"] for data in (checked, trained, evaluated))
+    assert "<img" in checked["text/html"] and "<img" in trained["text/html"] and result["image/jpeg"]
+    assert boxes["text/plain"].count("[") == 1 + 3  # an array with a row for each of the image's three objects
+
+    records = load_dataset(tmp_path / "out/shapes").splits["val"]
+    true_areas = [int(record.mask(index).sum()) for record in records for index in range(len(record.labels))]
+    table = pandas.read_csv(tmp_path / "out/areas.csv")
+    assert len(table) == pytest.approx(len(true_areas), abs=1)
+    assert table.mask_area.mean() == pytest.approx(sum(true_areas) / len(true_areas), rel=0.1)
+    assert table.mask_area_in_units.tolist() == pytest.approx((table.mask_area * 0.5**2).tolist())
