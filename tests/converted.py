@@ -11,6 +11,7 @@ from zoo.inference.file_engine import FileEngine
 class Uncaptured(FileEngine):
     def __init__(self, model, preset=None, **choices):
         self.contract = Contract(model._metadata, resolve_preset(preset, model._metadata.spec, "onnx", **choices))
+        self.input_names = self.contract.inputs
         self.graph = ConvertedGraph(model, self.contract)
 
     def run(self, names, inputs):

@@ -137,8 +137,8 @@ def test_a_stated_output_allows_only_elisions_and_close_figures(stated, printed,
 
 
 DETECT = """import zoo
-model = zoo.create_model("fasterrcnn_resnet18_fpn_lite", min_size=224, box_score_thresh={})
-result = zoo.Predictor(model)("photo.jpg")
+model = zoo.create_model("fasterrcnn_resnet18_fpn_lite", min_size=224)
+result = zoo.Predictor(model, score_threshold={})("photo.jpg")
 """
 
 
@@ -151,7 +151,7 @@ result = zoo.Predictor(model)("photo.jpg")
         ("print('Wrote 1 model.onnx')\n", "Wrote 1 model.onnx\n", "there is no model.onnx"),
         ("print(1, [])\n", "1 []\n", "it prints nothing"),
         (DETECT.format(1.0), "", "it detects nothing"),
-        (DETECT.format(0.5) + "result.boxes[:] /= 4\n", "", "it misses the astronaut"),
+        (DETECT.format(0) + "result.boxes[:] /= 4\n", "", "it misses the astronaut"),
     ],
     ids=["wrong", "unstated", "all left out", "no file", "empty", "no detections", "wrong detections"],
 )

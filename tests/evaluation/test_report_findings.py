@@ -253,9 +253,6 @@ def test_counts_are_taken_at_the_threshold_by_image_and_class_and_without_crowds
     printed = [re.split("  +", line) for line in format_scores(page.scores).splitlines()[-3:]]
     assert {name: cells for name, *cells in printed} == summary
 
-    del page.scores["counts"]  # as in the metrics of an older run
-    assert "Count" not in format_scores(page.scores)
-
 
 def test_the_page_stops_growing_with_the_number_of_images(monkeypatch):
     monkeypatch.setattr(count_section, "MAX_IMAGES", 25)

@@ -4,7 +4,6 @@ import json
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,6 +23,7 @@ from zoo.media.pixel_sizes import microscope_pixel_sizes
 from zoo.outputs.formats import OutputOptions
 from zoo.outputs.output_folder import OutputFolder
 from zoo.registry.catalogue import find_spec
+from zoo.registry.metadata import Metadata
 
 OPTIONS = ["--format", "labels", "--threshold", 0.2, "--no-pictures"]
 APART = [[0, 0, 10, 10], [20, 20, 40, 40], [50, 5, 70, 25]]
@@ -40,7 +40,9 @@ def detected(source):
 def write(classes=None, **results):
     """Write hand-made results as `predict --format labels` does, each for an image named by its keyword."""
     sources = [Path(f"{stem}.png") for stem in results]
-    metadata = SimpleNamespace(name="hand", labels=LABELS, spec=find_spec("maskrcnn_resnet18_fpn_lite"))
+    metadata = Metadata(
+        "hand", find_spec("maskrcnn_resnet18_fpn_lite").override({"num_classes": len(LABELS.names)}), LABELS
+    )
     Path("out").mkdir()
     options = OutputOptions(["labels"], False, False, classes)
     folder = OutputFolder(FileGuard(Path("out"), False, sources), sources, metadata, options, {})

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clips import moving, read_clip, write_clip
-from support import command, mini_file, python, refusal, unfiltered
+from support import command, mini_file, python, refusal
 
+import zoo
 from zoo.media.box_iou import box_iou
 from zoo.outputs.output_folder import OutputFolder
 
@@ -26,7 +27,7 @@ def test_a_phones_clip_of_odd_size_and_uneven_rate_keeps_its_times_and_is_uprigh
     frames = read_clip("out/clip.mp4")
     assert [time for time, _ in frames] == pytest.approx(UNEVEN, abs=1e-4)
     assert [float(row["time"]) for row in counts()] == UNEVEN
-    still = unfiltered(mini_file())(moving(2, 121, 161))
+    still = zoo.Predictor(mini_file())(moving(2, 121, 161))
     assert frames[2][1].shape == (122, 162, 3)
     assert np.median(np.abs(frames[2][1][:121, :161].astype(int) - still.draw())) < 8
 
