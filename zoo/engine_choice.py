@@ -5,16 +5,17 @@ requested runtime. The default is ONNX Runtime, or torch if the model would need
 """
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from .errors import ZooError, installed, require, unknown
 from .export.from_template import why_no_template
 from .export.model_files import model_file
-from .formats import backends, open_file
+from .files import PathLike
+from .formats import backends, open_file, read_contract
 from .inference.engine import Engine, Options
 from .registry.catalogue import find_spec
-from .registry.settings import BoxSettings
 from .registry.spec import Spec
 from .resolving.locate import ArchitectureFile, CatalogueModel, Location, ModelFile, locate
 from .resolving.model_folders import with_run_of
@@ -33,8 +34,7 @@ def open_engine(
     if overrides.get("weights") == "default":
         del overrides["weights"]
     if isinstance(model, str | os.PathLike):
-        wants_checkpoint = overrides or _needs_checkpoint(options)
-        model = locate(model, "safetensors" if wants_checkpoint else "onnx", trust)
+        model = locate(model, "safetensors", trust) if overrides else locate_to_run(model, options, trust)
     if options.device == "auto" and options.runtime != "openvino":
         options = replace(options, device=_auto_device(model, options))
     if isinstance(model, ArchitectureFile) and "weights" not in overrides:
@@ -66,11 +66,26 @@ def open_engine(
         return open_file(path, options)
 
 
-def _needs_checkpoint(options: Options) -> bool:
-    """Return whether the options ask for more than the ONNX file of a folder or a Hub address can do."""
-    may_use_gpu = options.device not in (None, "cpu") and not options.needs_onnx and installed("torch")
-    lowers_threshold = options.score_threshold is not None and options.score_threshold < BoxSettings.score_thresh
-    return options.runtime == "torch" or may_use_gpu or lowers_threshold or options.nms_threshold is not None
+def locate_to_run(model: PathLike, options: Options, trust: bool = False) -> Location:
+    """Locate a model. A folder or an address yields its ONNX file, or its checkpoint for what that file cannot do."""
+    if options.runtime == "torch":
+        return locate(model, "safetensors", trust)
+    location = locate(model, "onnx", trust)
+    if isinstance(location, ModelFile) and location.format == "onnx" and _exceeds_onnx_file(location, options):
+        with suppress(ZooError):  # without a checkpoint, the file's engine says what it cannot do
+            return locate(model, "safetensors", trust)
+    return location
+
+
+def _exceeds_onnx_file(file: ModelFile, options: Options) -> bool:
+    """Return whether the options ask for torch's GPU, or for thresholds that are fixed in the file."""
+    device = options.device
+    if device == "auto":  # only a folder has its checkpoint at hand
+        device = _auto_device(None, options) if file.folder else None
+    if device not in (None, "cpu") and not options.needs_onnx and installed("torch"):
+        return True
+    contract = read_contract(file.path)
+    return not contract.preset.tunable and bool(_threshold_changes(contract.metadata.spec, options))
 
 
 def _check_runtime_needs_no_export(runtime: str | None) -> None:

@@ -103,6 +103,27 @@ def test_a_folder_accepts_thresholds_that_are_fixed_in_its_onnx_file(files):
     assert 0 < len(detections(RUN, nms_threshold=0.01)["scores"]) < count
 
 
+def test_a_folder_needs_no_checkpoint_for_what_its_onnx_file_can_do(files):
+    expected = detections(RUN)
+    Path(RUN, "best.safetensors").unlink()
+    for keywords in ({"device": "auto"}, {"device": "cpu"}, {"nms_threshold": 0.5}):
+        assert_agree(detections(RUN, **keywords), expected)
+    with pytest.raises(zoo.ZooError, match="its NMS threshold is 0.5"):
+        zoo.Predictor(RUN, nms_threshold=0.3)
+
+
+def test_publishing_a_named_run_replaces_the_files_that_had_its_architectures_name(files, monkeypatch):
+    monkeypatch.setattr("zoo.export.publishing.has_torchscript", lambda: False)
+    for path in Path("published").glob(f"{STEM}.*"):
+        path.rename(path.with_name(path.name.replace(STEM, "mini")))
+    index = Path("published/rcnn_zoo.json")
+    index.write_text(index.read_text().replace(STEM, "mini"))
+    Path("published/mini.pt").write_text("not in the index")
+    command("publish", RUN, "-o", "published", "--samples", IMAGE)
+    assert [path.name for path in Path("published").glob("mini.*")] == ["mini.pt"]
+    assert len(list(Path("published/earlier").rglob("mini.*"))) == 3 and locate("published").path.stem == STEM
+
+
 def test_the_commands_accept_a_folder_and_their_files_keep_its_name_and_ap(files, capsys):
     command("predict", RUN, IMAGE, "--threshold", 0.05)
     assert json.loads(Path("out/results.json").read_text())

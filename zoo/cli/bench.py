@@ -37,13 +37,14 @@ def bench(
         The lowest score to keep. By default every detection is kept, so that all variants do the same work.
     """
     from ..evaluation.timing import interleaved
+    from ..inference.engine import Options
     from ..tables import table
     from ..validation.probes import photos
 
     if rounds < 1:
         raise ZooError("--rounds must be 1 or more.")
-    wants_torch = runtime == "torch" or (device is not None and runtime is None)
-    variants = _variants(model, model_options, trust, "safetensors" if wants_torch else "onnx")
+    run_options = Options(runtime, threads, device, providers, score_threshold=threshold)
+    variants = _variants(model, model_options, run_options, trust)
     predictors = _open_predictors(variants, runtime, device, providers, threads, threshold)
     first_predictor = next(iter(predictors.values()))
     transform = first_predictor._runner.transform
@@ -60,12 +61,13 @@ def bench(
     print(table(rows))
 
 
-def _variants(model: str, options: ModelOptions, trust: bool, preferred_format: str) -> dict[str, Any]:
+def _variants(model: str, options: ModelOptions, run_options: Any, trust: bool) -> dict[str, Any]:
     """Return the `Predictor` argument for each available variant of the model, such as eager, torchscript and onnx."""
+    from ..engine_choice import locate_to_run
     from ..export.model_files import model_file
-    from ..resolving.locate import CatalogueModel, ModelFile, locate
+    from ..resolving.locate import CatalogueModel, ModelFile
 
-    location = None if options.keywords() else locate(model, preferred_format, trust)
+    location = None if options.keywords() else locate_to_run(model, run_options, trust)
     if isinstance(location, ModelFile) and location.backend:
         return {location.format: location}
     if not installed("torch"):
