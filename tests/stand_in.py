@@ -76,6 +76,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({"error": "Bad request"}, 400)
         commit = hashlib.sha1(body).hexdigest()
         files = repos[repo]["main"][1] | {each["path"]: base64.b64decode(each["content"]) for each in added}
+        for line in map(json.loads, body.splitlines()):
+            if line["key"] == "deletedFile":
+                del files[line["value"]["path"]]
         repos[repo]["main"] = repos[repo][commit] = commit, files
         self.reply({"commitUrl": f"{self.server.url}/{repo}/commit/{commit}", "commitOid": commit})
 

@@ -1,6 +1,7 @@
 """Publishing and downloading with the real huggingface_hub client, against a local stand-in."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,6 +11,8 @@ from stand_in import command_against as cli
 from support import ASTRONAUT, LITE, MINI, WITH_MINI, command
 
 import zoo
+from zoo.checkpoints.saving import write_checkpoint
+from zoo.registry.run_summary import RunSummary
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("publishing")]
 NASTY = "<img src=x>\n# [a](b) `c`"
@@ -44,6 +47,17 @@ def test_one_commit_holds_everything_and_names_stay_text(hub):
     assert len(lines) == 2 and all(line.startswith("    ") for line in lines)
     assert files["README.md"].startswith(b"My own words\n")
     assert b"AP:" not in files["README.md"]  # those figures belong to the catalogue's settings
+
+
+def test_a_named_run_takes_the_place_of_the_files_with_its_architectures_name(hub, tmp_path):
+    commit, files = hub.repos["me/cells"]["main"]
+    files = {name: content for name, content in files.items() if name != "mini.pt.validation.json"} | {"mine.txt": b"a"}
+    hub.repos["me/renamed"] = {"main": (commit, files), commit: (commit, files)}
+    model = zoo.load_model(MINI["faster"])
+    write_checkpoint(tmp_path / "a.safetensors", model.state_dict(), replace(model._metadata, run=RunSummary("nuclei")))
+    done = exporting_cli(hub, tmp_path, "publish", "a.safetensors", "--repo", "me/renamed")
+    stems = {name.partition(".")[0] for name in hub.repos["me/renamed"]["main"][1]}
+    assert stems == {"README", "rcnn_zoo", "nuclei", "mine"}, done.stderr
 
 
 def test_private_files_never_go_to_a_public_repository(hub, tmp_path):

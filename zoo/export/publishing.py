@@ -56,6 +56,7 @@ def publish_model(
     address = f"{destination.repo}/{inside}".rstrip("/") if destination.repo else None
     identity = _identity(model, samples, address)
     is_uploaded = False
+    remote_index = None
     if address is not None:
         remote_index = read_if_present(f"{SCHEME}{address}", INDEX)
         is_uploaded = _identity_in_index(remote_index) == identity
@@ -65,7 +66,8 @@ def publish_model(
     if is_uploaded:
         print(f"{SCHEME}{address} is up to date.", flush=True)
     elif destination.repo:
-        upload(destination.repo, destination.folder, _all_files(model, folder), destination.private)
+        superseded = _superseded_files(model, folder, remote_index)
+        upload(destination.repo, destination.folder, _all_files(model, folder), destination.private, superseded)
     if not destination.keeps_files:
         for path in _all_files(model, folder):
             path.unlink(missing_ok=True)
@@ -132,6 +134,20 @@ def _all_files(model: ResolvedModel, folder: Path) -> list[Path]:
     return [folder / INDEX, folder / README, *reports, *files.values()]
 
 
+def _superseded_files(model: ResolvedModel, folder: Path, old_index: bytes | None) -> list[Path]:
+    """Return the old index's files that have the architecture's name, if the model now has a name of its own.
+
+    Left in place, they would go on serving the old weights to anyone who names one.
+    """
+    try:
+        listed = {format: entry["name"] for format, entry in json.loads(old_index or "")["files"].items()}
+        old_files = [folder / name for format, name in listed.items() if name == file_name(model.metadata.name, format)]
+    except (ValueError, LookupError, TypeError, AttributeError):  # none yet, or a damaged one
+        return []
+    current = _all_files(model, folder)
+    return [path for path in (*old_files, *map(_report_path, old_files)) if path not in current]
+
+
 def _index(files: dict[str, Path], identity: str) -> dict[str, Any]:
     entries = {format: {"name": path.name, "sha256": sha256(path)} for format, path in files.items()}
     return {"format_version": INDEX_VERSION, "files": entries, "made_from": identity}
@@ -161,6 +177,9 @@ def _write_model(
                 report = export_model(model, path, samples=samples, allow_untrained=allow_untrained)
                 write_json(_report_path(path), report)
         write_checkpoint(staged["safetensors"], model.tensors, model.metadata)
+        old_index = (folder / INDEX).read_bytes() if (folder / INDEX).is_file() else None
+        superseded = _superseded_files(model, folder, old_index)
+        guard.clear(*(path for path in superseded if not guard.holds_input(path)))
         guard.clear(folder / INDEX)  # it is written last, so a folder that has one is complete
 
     files = _model_files(model, folder)

@@ -102,13 +102,15 @@ def _check_private(repo: str) -> None:
             )
 
 
-def upload(repo: str, folder: Path, files: list[Path], private: bool) -> None:
-    """Upload the files in one commit, so that nobody sees an index without its files."""
+def upload(repo: str, folder: Path, files: list[Path], private: bool, removed: Collection[Path] = ()) -> None:
+    """Upload the files and delete those `removed` in one commit, so that nobody sees an index without its files."""
     if private:  # again, since the exports take minutes
         _check_private(repo)
     with _client(repo, "the upload failed", writes=True) as client:
         additions = [client.CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
-        client.create_commit(repo, additions, commit_message="Publish with rcnn-zoo")
+        old_names = [path.relative_to(folder).as_posix() for path in removed]
+        deletions = [client.CommitOperationDelete(name) for name in old_names if client.file_exists(repo, name)]
+        client.create_commit(repo, [*additions, *deletions], commit_message="Publish with rcnn-zoo")
 
 
 def _download(address: str, repo: str, revision: str | None, file: PurePosixPath, force: bool = False) -> Path:
