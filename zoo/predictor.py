@@ -39,8 +39,9 @@ class Predictor:
         model: A catalogue name, the path of a run's or published folder, of a checkpoint or of an exported file,
             `hf://owner/repo`, or a PyTorch model.
         score_threshold: The lowest score to return. The default is the model's recommended threshold, at which
-            `rcnn-zoo predict` counts and draws. Pass 0.05 for the weak detections too, which AP and trackers need. An
-            exported file that is not tunable cannot go below the threshold that it was exported with, usually 0.05.
+            `rcnn-zoo predict` counts and draws, or else any `box_score_thresh` that you pass. Pass 0.05 for the weak
+            detections too, which AP and trackers need. An exported file that is not tunable cannot go below the
+            threshold that it was exported with, usually 0.05.
         nms_threshold: The IoU above which the weaker of two boxes is dropped. In an exported file that is not
             tunable, it is fixed.
         batch_size: The most images that run together. Only images of equal size share a batch, and a batch is kept
@@ -99,7 +100,11 @@ class Predictor:
         options = Options(
             runtime, threads, device, providers, session_options, score_threshold, nms_threshold, allow_untrained
         )
-        engine = open_engine(model, replace(options, threshold_input=True), trust, overrides)
+        runs_as_written = bool(providers or session_options) and score_threshold is None
+        engine = open_engine(model, replace(options, threshold_input=not (tile or runs_as_written)), trust, overrides)
+        self._chosen_threshold = checked("score_threshold", score_threshold, Share | None)
+        if score_threshold is None and overrides.get("box_score_thresh") is not None:
+            self._chosen_threshold = engine.contract.thresholds["score_threshold"]
         self._runner = BatchRunner(engine, batch_size, score_threshold, nms_threshold, tile, classes, pixel_range)
         keywords: dict[str, Any] = {key: _portable(value) for key, value in overrides.items()}
         keywords |= vars(options) | {"batch_size": batch_size, "trust": trust, "tile": tile, "classes": classes}
@@ -135,8 +140,8 @@ class Predictor:
             ```
         """
         runner = self._runner
-        if runner.score_threshold is not None:
-            return runner.score_threshold
+        if self._chosen_threshold is not None:
+            return self._chosen_threshold
         return max(runner.drawing_threshold, runner.contract.thresholds["score_threshold"])
 
     @property
@@ -237,6 +242,8 @@ class Predictor:
             ```
         """
         threshold = checked("score_threshold", score_threshold, Share | None)
+        if threshold is None:
+            threshold = self._chosen_threshold
         runner = self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
         return runner.stream(pictures, on_error, every)
 

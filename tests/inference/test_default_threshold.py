@@ -65,9 +65,21 @@ def test_a_call_overrides_the_constructor_for_itself_alone():
 
 
 def test_a_models_own_threshold_above_the_recommended_one_is_no_error():
-    predictor = zoo.Predictor(MINI["mask"], box_score_thresh=0.7)
+    predictor = zoo.Predictor(zoo.load_model(MINI["mask"], box_score_thresh=0.7))
     assert predictor.metadata["recommended_threshold"] < predictor.score_threshold == 0.7
     assert len(predictor(ASTRONAUT)) == 1
+
+
+def test_a_threshold_that_is_given_as_a_setting_is_followed():
+    result = zoo.Predictor(MINI["mask"], box_score_thresh=0.06)(ASTRONAUT)
+    assert_agree(arrays(result), arrays(zoo.Predictor(mini_file("mask"), score_threshold=0.06)(ASTRONAUT)), least=2)
+
+
+def test_a_file_runs_where_no_temporary_file_can_be_written(monkeypatch, tmp_path):
+    expected = zoo.Predictor(mini_file("mask"))(ASTRONAUT)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    with pytest.warns(UserWarning, match="optimised copy cannot be written"):
+        assert_agree(arrays(zoo.Predictor(mini_file("mask"))(ASTRONAUT)), arrays(expected))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """An optimised copy of an ONNX file, which returns the same results faster. It is made when the file is opened."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +26,17 @@ def optimised_copy(path: Path, contract: Contract, options: Options) -> Iterator
     if not (threshold_input or for_cpu) or not installed("onnx"):
         yield path
         return
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        copy = Path(folder, path.name)
-        fingerprint = write_copy(path, copy, None, for_cpu, threshold_input)
-        if for_cpu and fingerprint != contract.passed_cpu_graph:  # another release's optimised graph was validated
-            write_copy(path, copy, None, for_cpu=False, threshold_input=threshold_input)
+    with ExitStack() as cleanup:
+        try:
+            copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), path.name)
+            fingerprint = write_copy(path, copy, None, for_cpu, threshold_input)
+            if for_cpu and fingerprint != contract.passed_cpu_graph:  # another release's graph was validated
+                write_copy(path, copy, None, for_cpu=False, threshold_input=threshold_input)
+        except OSError as error:  # as in a container whose disk is read-only
+            warnings.warn(
+                f"{path.name} runs more slowly, as its optimised copy cannot be written: {error}", stacklevel=2
+            )
+            copy = path
         yield copy
 
 

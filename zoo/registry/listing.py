@@ -184,9 +184,9 @@ def metadata_lines(metadata: Metadata) -> Iterator[str]:
     if spec.transform.band_ranges:
         yield bands_line(spec.transform)
     yield (
-        f"It returns up to {plural(spec.box.detections_per_img, 'detection')} with a score above "
-        f"{spec.box.score_thresh}. Drawings show those with {metadata.recommended_threshold} or more. "
-        "`rcnn-zoo eval` measures the best threshold."
+        f"It keeps up to {plural(spec.box.detections_per_img, 'detection')} with a score above "
+        f"{spec.box.score_thresh}. `Predictor` and `predict` return those with "
+        f"{metadata.recommended_threshold} or more. `rcnn-zoo eval` measures the best threshold."
     )
     names = _class_names(metadata.labels)
     yield f"Classes ({len(names)}): {', '.join(names)}"
