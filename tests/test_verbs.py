@@ -112,6 +112,10 @@ def test_what_cannot_be_evaluated_is_refused_by_its_cause(people):
     ):
         with pytest.raises(zoo.ZooError, match=cause):
             zoo.evaluate(models, people, **keywords)
+    with pytest.raises(zoo.ZooError, match="data must be the path of a file or folder, or a list of paths, not int"):
+        zoo.evaluate(model, 3)
+    with pytest.raises(zoo.ZooError, match="model must be a model's name or path"):
+        zoo.check(people, model=mini("faster"))
     assert "holds results" in refusal("eval", people.parent / "results.json", "--data", people, "--tile", 256)
 
 

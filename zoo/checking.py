@@ -1,6 +1,7 @@
 """`zoo.check`: what a dataset holds, and what is wrong with it."""
 
 import io
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -109,6 +110,8 @@ def check(
         print(summary["splits"]["train"]["per_class"], summary["faults"])
         ```
     """
+    if not isinstance(model, str | os.PathLike):
+        raise ZooError(f"model must be a model's name or path, not {type(model).__name__}. `save_model` writes one.")
     description: Any = describe(locate(model, trust=True))  # nothing is run
     metadata = description.metadata if isinstance(description, Contract) else description
     return DatasetSummary(load_dataset(data, val, images, data_format), metadata.spec, input_files(model))

@@ -96,8 +96,9 @@ def evaluate(
     predictors = {title: _open(source, keywords) for title, source in models.items() if not _holds_results(source)}
     all_metadata = [predictor._runner.contract.metadata for predictor in predictors.values()]
     records, split, notes = scored_images(labelled, all_metadata, split, data_name(data))
-    scores = {}
-    for title, source in models.items():
+    scores = dict.fromkeys(models, dict[str, Any]())
+    for title in sorted(models, key=lambda title: title in predictors):  # a faulty results file shows at once
+        source = models[title]
         detections, model_notes = _detections(predictors.get(title, source), records, labelled)
         notes += [f"{title}: {note}" for note in model_notes] if is_comparison else model_notes
         scores[title] = score_detections(detections)

@@ -273,3 +273,5 @@ def test_images_of_one_name_are_told_apart_without_the_folders_that_they_share()
     records = [replace(record, path=Path(path).absolute(), page=page) for path, page in places]
     names = ["day1/images/a.png", "day2/images/a.png", "b.tif, page 1", "b.tif, page 2"]
     assert list(image_names(records).values()) == names
+    apart = [replace(record, path=Path(path)) for path in ("/home/alice/study/a.png", "/mnt/clinic/a.png")]
+    assert list(image_names(apart).values()) == ["study/a.png", "clinic/a.png"]

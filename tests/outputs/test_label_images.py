@@ -11,7 +11,7 @@ import rasterio
 import tifffile
 from hand_results import LABELS, result_of
 from PIL import Image
-from support import command, mini_file, photo, refusal
+from support import ASTRONAUT, command, mini_file, photo, refusal
 
 import zoo
 from zoo.data import load_dataset
@@ -57,6 +57,20 @@ def read_back():
     dataset = load_dataset("out/labels")
     names = {record.path.stem: [dataset.labels.names[label] for label in record.labels] for record in dataset.records}
     return dataset, names
+
+
+def test_a_round_of_plain_masks_is_not_split_from_a_named_class_in_silence():
+    for folder, pixels in {
+        "images": photo(40, 50),
+        "masks": np.pad(np.ones((10, 10), np.uint8), ((15, 15), (20, 20))),
+    }.items():
+        Path("plain", folder).mkdir(parents=True)
+        Image.fromarray(pixels).save(f"plain/{folder}/a.png")
+    command("predict", mini_file("mask"), ASTRONAUT, "--format", "labels")
+    (fault,) = load_dataset(["plain", "out/labels"]).faults
+    assert "--labels" in str(fault)
+    named = load_dataset(["plain", "out/labels"], class_names=["person"])
+    assert named.labels.names[1:] == ("person",) and not named.faults
 
 
 def paint_a_new_object(path):

@@ -67,6 +67,8 @@ def load_dataset(
     load = partial(_load_path, images=images_folder, formats=formats, class_names=only_name)
 
     paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(paths, Sequence) or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise ZooError(f"data must be the path of a file or folder, or a list of paths, not {type(data).__name__}.")
     if not paths:
         raise ZooError("data is an empty list. Give at least one file or folder of labels.")
     first, *later = paths

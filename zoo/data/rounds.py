@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from .classes import join_datasets
+from .classes import UNNAMED, join_datasets
 from .image_hashes import image_hashes
 from .records import Dataset, Fault, Record
 from .same_image import EarlierImages
@@ -48,6 +48,9 @@ def with_next_round(base: Dataset, later: Dataset, origin: Path) -> Dataset:
         if kept:
             splits[split] = kept
     faults = list(joined.faults)
+    if (base.labels.names[1:] == (UNNAMED,)) != (later.labels.names[1:] == (UNNAMED,)):
+        cause = "only some rounds name their classes (--labels, or label_names= in Python, names the others')"
+        faults.append(Fault(origin, "", cause, f"'{UNNAMED}' is a class of its own"))
     if count := len(earlier_records & changes.keys()):
         faults.append(Fault(origin, "", f"has {count} of the earlier images again", "its labels replace theirs"))
     if num_name_clashes:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,16 +129,15 @@ class Findings:
 
 
 def image_names(records: Iterable[Record]) -> dict[Record, str]:
-    """Name each image by its file and page. Files of one name also get the folders that tell them apart."""
+    """Name each image by its file and page. Files of one name also get the fewest folders that tell them apart."""
     namesakes = defaultdict(list)
     for record in records:
         namesakes[record.path.name].append(record)
     names = {}
     for group in namesakes.values():
-        parts = [record.path.absolute().parts for record in group]
-        folders_by_depth = zip(*(each[:-1] for each in parts), strict=False)
-        shared_depth = len(list(takewhile(lambda folders: len(set(folders)) == 1, folders_by_depth)))
-        for record, own_parts in zip(group, parts, strict=True):
-            name = Path(*own_parts[shared_depth:]).as_posix()
+        paths = {record.path.absolute() for record in group}
+        depth = next(depth for depth in count(1) if len({path.parts[-depth:] for path in paths}) == len(paths))
+        for record in group:
+            name = Path(*record.path.absolute().parts[-depth:]).as_posix()
             names[record] = name if record.page is None else f"{name}, page {record.page + 1}"
     return names

@@ -100,7 +100,9 @@ def read_class_file(path: Path) -> ObjectClasses:
     document = read_json(path)
     fields = document if isinstance(document, dict) else {}
     version = fields.get("format_version", CLASS_FILE_VERSION)
-    if version != CLASS_FILE_VERSION:
+    if not isinstance(version, int):
+        raise ZooError(f'{path}: "format_version" must be the number {CLASS_FILE_VERSION}, not {version!r}.')
+    if version > CLASS_FILE_VERSION:
         raise ZooError(
             f"{path}: it has format version {version}, and this release reads {CLASS_FILE_VERSION}. Upgrade rcnn-zoo."
         )
@@ -109,7 +111,8 @@ def read_class_file(path: Path) -> ObjectClasses:
         raise ZooError(f'{path}: "objects" must give a class name for each id, as in {{"1": "cell", "2": "debris"}}.')
     if not isinstance(classes, list) or not all(map(_is_name, classes)):
         raise ZooError(f'{path}: "classes" must be a list of names.')
-    return ObjectClasses(classes, {int(key): name for key, name in objects.items()})
+    # Id 0 is the background, whatever a file calls it.
+    return ObjectClasses(classes, {int(key): name for key, name in objects.items() if int(key) != 0})
 
 
 def _is_name(value: object) -> bool:
