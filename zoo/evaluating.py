@@ -96,7 +96,7 @@ def evaluate(
     predictors = {title: _open(source, keywords) for title, source in models.items() if not _holds_results(source)}
     all_metadata = [predictor._runner.contract.metadata for predictor in predictors.values()]
     records, split, notes = scored_images(labelled, all_metadata, split, data_name(data))
-    scores = dict.fromkeys(models, dict[str, Any]())
+    scores: dict[str, dict[str, Any]] = {title: {} for title in models}  # in the caller's order
     for title in sorted(models, key=lambda title: title in predictors):  # a faulty results file shows at once
         source = models[title]
         detections, model_notes = _detections(predictors.get(title, source), records, labelled)

@@ -108,7 +108,7 @@ def test_a_folder_needs_no_checkpoint_for_what_its_onnx_file_can_do(files):
     Path(RUN, "best.safetensors").unlink()
     for keywords in ({"device": "auto"}, {"device": "cpu"}, {"nms_threshold": 0.5}):
         assert_agree(detections(RUN, **keywords), expected)
-    with pytest.raises(zoo.ZooError, match="its NMS threshold is 0.5"):
+    with pytest.raises(zoo.ZooError, match=r"its NMS threshold is 0\.5"):
         zoo.Predictor(RUN, nms_threshold=0.3)
 
 

@@ -166,7 +166,7 @@ class ResultArrays:
         """Select the detections that score at least `score`.
 
         Args:
-            score: The lowest score to keep.
+            score: The lowest score to keep. For less than the predictor's threshold, call the predictor with that.
 
         Returns:
             A new `Result`.

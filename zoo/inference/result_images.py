@@ -91,7 +91,8 @@ class ResultImages(ResultMasks):
 
         Args:
             score_threshold: The lowest score to draw. The default is the `score_threshold` that the predictor was
-                given, and otherwise the threshold recommended for the weights.
+                given, and otherwise the threshold recommended for the weights. A result has no weaker detections than
+                the predictor returned.
             captions: True writes every detection's class and score, and False none. By default a caption is left out
                 if it would cover a small object or another caption, or once captions cover a tenth of the image.
             boxes: Whether to draw the boxes. Without them, each mask gets an outline.
