@@ -20,6 +20,7 @@ from .info import info
 from .list_models import list_
 from .predict import predict
 from .publish import publish
+from .serve import serve
 from .train import train
 from .tune import tune
 from .validate import validate
@@ -46,6 +47,7 @@ COMMANDS: list[Callable] = [
     info,
     download,
     predict,
+    serve,
     convert,
     export,
     validate,
