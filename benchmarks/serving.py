@@ -1,11 +1,12 @@
 """The rate and the memory of `rcnn-zoo serve` with 16 clients, and its memory over many good and bad requests.
 
-python benchmarks/serving.py load [MODEL]
+python benchmarks/serving.py load [WIDTHxHEIGHT [ROUNDS [MODEL]]]
 python benchmarks/serving.py soak [MODEL [OPTIONS OF SERVE]]
 """
 
 import http.client
 import io
+import json
 import os
 import re
 import socket
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -27,9 +28,8 @@ import zoo
 MODEL = "maskrcnn_resnet18_fpn_lite"
 PHOTOS = sorted((Path(zoo.__file__).parent / "validation/photos").glob("*.jpg"))
 CLIENTS = 16
-# For each width and height, the number of requests in a round.
-LOADS = {(640, 480): 32, (4000, 3000): 16}
-ROUNDS = 3
+REQUESTS = 32  # in each round
+REST_SECONDS = 0.3  # for the script's threads to stop spinning, which would slow the model alone
 SOAK_REQUESTS = 5000
 SOAK_READINGS = 10
 FORM = {"Content-Type": "multipart/form-data; boundary=boundary"}
@@ -89,40 +89,37 @@ def photos(size: tuple[int, int]) -> list[Image.Image]:
     return [Image.open(path).convert("RGB").resize(size) for path in PHOTOS]
 
 
-def load(model: str = MODEL) -> None:
-    """The model alone, on decoded images, takes turns with a server whose clients run on the same machine."""
+def seconds_in_loop(call: Callable, inputs: list) -> float:
+    began = time.perf_counter()
+    for each in inputs:
+        call(each)
+    return time.perf_counter() - began
+
+
+def load(size: str = "640x480", rounds: str = "3", model: str = MODEL) -> None:
+    """The model on decoded images, a script that does all of the server's work, and the server take turns."""
+    width, height = map(int, size.split("x"))
+    files = [encoded(photo, quality=90) for photo in photos((width, height))]
+    arrays = [np.array(Image.open(io.BytesIO(file))) for file in files]
+    order = [number % len(files) for number in range(REQUESTS)]
+    bodies = [files[index] for index in order]
     predictor = zoo.Predictor(model)
-    rows = []
-    for size, count in LOADS.items():
-        files = [encoded(photo, quality=90) for photo in photos(size)]
-        arrays = [np.array(Image.open(io.BytesIO(file))) for file in files]
-        bodies = [files[number % len(files)] for number in range(count)]
-        for array in arrays:
-            predictor(array)
-        alone = served = 0.0
-        with serving(model) as service:
-            service.seconds_for(bodies[: max(2, count // 2)], clients=1)
-            memory_for_one = service.megabytes("VmHWM")
-            for _ in range(ROUNDS):
-                began = time.perf_counter()
-                for number in range(count):
-                    predictor(arrays[number % len(arrays)])
-                alone += time.perf_counter() - began
-                served += service.seconds_for(bodies, CLIENTS)
-            memory_for_all = service.megabytes("VmHWM")
-        rates = [f"{ROUNDS * count / seconds:.2f}" for seconds in (alone, served)]
-        memory = [f"{memory_for_one:.0f}", f"{memory_for_all:.0f}", f"{memory_for_all / memory_for_one:.2f}"]
-        rows.append(["×".join(map(str, size)), *rates, f"{alone / served:.0%}", *memory])
-    header = [
-        "JPEG",
-        "The model alone",
-        f"{CLIENTS} clients",
-        "Share",
-        "MB, 1 client",
-        f"MB, {CLIENTS} clients",
-        "Ratio",
-    ]
-    print_table("Images a second, and the server's peak memory", header, rows)
+    seconds_in_loop(predictor, arrays)
+    alone = scripted = served = 0.0
+    with serving(model) as service:
+        service.seconds_for(bodies[: REQUESTS // 2], clients=1)
+        memory_for_one = service.megabytes("VmHWM")
+        for _ in range(int(rounds)):
+            alone += seconds_in_loop(predictor, [arrays[index] for index in order])
+            served += service.seconds_for(bodies, CLIENTS)
+            scripted += seconds_in_loop(lambda file: json.dumps(predictor(file).to_dict()), bodies)
+            time.sleep(REST_SECONDS)
+        memory_for_all = service.megabytes("VmHWM")
+    rates = [f"{int(rounds) * REQUESTS / seconds:.2f}" for seconds in (alone, scripted, served)]
+    header = ["JPEG", "The model alone", "A script", f"{CLIENTS} clients", "Share of the model's"]
+    print_table("Images a second", header, [[size, *rates, f"{alone / served:.0%}"]])
+    memory = [f"{memory_for_one:.0f}", f"{memory_for_all:.0f}", f"{memory_for_all / memory_for_one:.2f}"]
+    print_table("The server's peak MB", ["1 client", f"{CLIENTS} clients", "Ratio"], [memory])
 
 
 def mixed_requests() -> list[tuple[int | None, tuple]]:

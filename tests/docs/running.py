@@ -5,14 +5,16 @@ files that they name were written by the same steps. The second then gets a copy
 """
 
 import io
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from fnmatch import fnmatch
 from functools import partial
 from itertools import count
@@ -22,12 +24,14 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 from clips import write_clip
 from drawn_bands import disc_feature, drawn_image, save_bands, write_features
 from lite_graphs import from_any_template
 from PIL import Image
 from recordings import write_checkpoint
+from served import in_process
 from shapes import write_shapes
 from sharing import briefly_validated
 from support import ASTRONAUT, LITE, ROOT, command, photo
@@ -35,6 +39,7 @@ from support import ASTRONAUT, LITE, ROOT, command, photo
 import zoo
 
 LARGE_FILE = 10**6  # bytes, from which the steps share a file by a link
+SERVER = "http://127.0.0.1:8000"  # in the pages. The tests' own server has a free port.
 CLASSES = ["person", "bicycle", "car"]
 EIGHTY_CLASSES = [f"class {number}" for number in range(80)]
 CLASS_BIASES = ("roi_heads.box_predictor.cls_score.bias", "roi_head.bbox_head.fc_cls.bias")
@@ -137,9 +142,14 @@ class Reader:
         self.folder, self.done, self.store = folder, done, store
         self.inputs = INPUTS | INPUTS_BY_PAGE.get(page, {})
         self.writers = {}  # for each file, the identity of the step that wrote it
+        self.server = None  # the address of the one that the page has started
+        self.closing = ExitStack()
+        weakref.finalize(self, self.closing.close)
 
     def run(self, step):
         """Return the step's outcome, and leave its files in the folder."""
+        if step.code.startswith("rcnn-zoo serve "):
+            return self._start_server(step)
         if step.kind != "input":
             for name in self.inputs.keys() & {word.partition("/")[0] for word in step.words}:
                 if not (self.folder / name).exists():
@@ -153,13 +163,25 @@ class Reader:
         self.writers |= dict.fromkeys(self.done[identity].written, identity)
         return self.done[identity]
 
+    def _start_server(self, step):
+        """Leave a server running for the page's later steps, as a reader does in another terminal."""
+        _, _, *arguments = shlex.split(step.code.replace("--port 8000", ""))
+        with chdir(self.folder):
+            _, client, printed = self.closing.enter_context(in_process(*arguments))
+        self.server = client.url
+        return Outcome(printed.replace(self.server, SERVER), [], [], self.folder)
+
     def _really_run(self, step):
+        if SERVER in step.code:
+            assert self.server, "the page has started no server"
+            step = step._replace(code=step.code.replace(SERVER, self.server))
         before = _write_times(self.folder)
         torch.manual_seed(0)
         with (
             chdir(self.folder),
             redirect_stdout(io.StringIO()) as printed,
             shortened(),
+            mock.patch.dict(os.environ, no_proxy="127.0.0.1"),
             mock.patch.object(zoo.Result, "__init__", autospec=True, side_effect=zoo.Result.__init__) as made,
         ):
             _execute(step)
@@ -183,6 +205,10 @@ def _execute(step):
                 command(*arguments)
             case ["python", script, *arguments]:
                 print(subprocess.check_output([sys.executable, ROOT / script, *arguments], text=True), end="")
+            case ["curl", *arguments]:
+                if not shutil.which("curl") and not os.environ.get("CI"):
+                    pytest.skip("needs curl")
+                print(subprocess.check_output(["curl", "--fail", *arguments], text=True))
             case ["ls", folder]:
                 print(*sorted(path.name for path in Path(folder).iterdir() if not path.name.startswith(".")))
             case _:

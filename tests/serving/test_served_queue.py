@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from served import PATIENCE, answer_on, encoded, in_process, in_thread, wait_until
 from support import ASTRONAUT, ROOT, assert_holds_no_path, mini_file, photo, refusal
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 import zoo
 from zoo.serving.access import Access, host_names
@@ -118,6 +119,15 @@ def test_a_failure_of_the_model_names_no_path_and_spoils_no_later_request(predic
         assert_holds_no_path(answer.content)
         held.engine = working
         assert client.post(JPEG).json()["detections"]
+
+
+def test_numpys_threads_leave_the_cores_to_the_model(predictor):
+    paths = [each["filepath"] for each in threadpool_info() if "numpy" in each["filepath"]]
+    if not paths:
+        pytest.skip("this NumPy brings no BLAS of its own")
+    blas = ThreadpoolController().select(filepath=paths)
+    with blas.limit(limits=2), in_thread(predictor):
+        assert {each["num_threads"] for each in blas.info()} == {1}
 
 
 def test_the_token_guards_the_model_and_not_the_health_or_the_page(predictor):

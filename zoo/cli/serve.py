@@ -70,7 +70,7 @@ def serve(
     timeout
         The seconds that a client may take to upload, or may pause in reading its answer.
     """
-    require("Serving a model", "serve", "fastapi", "uvicorn", "python_multipart")
+    require("Serving a model", "serve", "fastapi", "uvicorn", "python_multipart", "threadpoolctl")
     from ..predictor import Predictor
     from ..serving.access import TOKEN_SETTING, Access, host_names, is_loopback, token_from_environment
     from ..serving.server import Server, listen

@@ -6,11 +6,12 @@ import signal
 import socket
 import sys
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from threadpoolctl import ThreadpoolController
 
 from ..errors import ZooError
 from ..predictor import Predictor
@@ -68,7 +69,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
-        with routing_warnings():
+        with routing_warnings(), _one_blas_thread():
             super().run(sockets)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -84,6 +85,18 @@ class Server(uvicorn.Server):
         # uvicorn's own handler would raise the signal again at the end, which reports a clean stop as a failure.
         self.should_exit = True
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _one_blas_thread() -> AbstractContextManager:
+    """Limit NumPy's BLAS to one thread, unless torch may share that library.
+
+    Pasting a mask is a small matrix product. After it, the other threads would spin on the cores that the model needs.
+    """
+    libraries = ThreadpoolController().select(user_api="blas")
+    paths = [library["filepath"] for library in libraries.info()]
+    if sys.modules.get("torch"):
+        paths = [path for path in paths if "numpy" in path]  # the copy that NumPy's wheel brings
+    return libraries.select(filepath=paths).limit(limits=1)
 
 
 def _logging_requests(app: ASGIApp) -> ASGIApp:
