@@ -16,6 +16,8 @@ from threadpoolctl import ThreadpoolController, threadpool_info
 import zoo
 from zoo.serving.access import Access, host_names
 from zoo.serving.job import Job
+from zoo.serving.limits import Limits
+from zoo.serving.server import Server
 
 JPEG = ASTRONAUT.read_bytes()
 TOKEN = "open-sesame"
@@ -121,13 +123,16 @@ def test_a_failure_of_the_model_names_no_path_and_spoils_no_later_request(predic
         assert client.post(JPEG).json()["detections"]
 
 
-def test_numpys_threads_leave_the_cores_to_the_model(predictor):
+def test_numpys_threads_leave_the_cores_to_the_model(predictor, monkeypatch):
     paths = [each["filepath"] for each in threadpool_info() if "numpy" in each["filepath"]]
     if not paths:
         pytest.skip("this NumPy brings no BLAS of its own")
     blas = ThreadpoolController().select(filepath=paths)
-    with blas.limit(limits=2), in_thread(predictor):
-        assert {each["num_threads"] for each in blas.info()} == {1}
+    while_serving = []
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: while_serving.extend(blas.info()))
+    with blas.limit(limits=2):
+        Server(predictor, Limits(), Access()).run()
+    assert {each["num_threads"] for each in while_serving} == {1}
 
 
 def test_the_token_guards_the_model_and_not_the_health_or_the_page(predictor):

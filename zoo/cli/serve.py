@@ -1,7 +1,7 @@
 """`rcnn-zoo serve`."""
 
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -78,7 +78,8 @@ def serve(
     limits = Limits(max_megabytes, max_megapixels, max_bands, max_pages, max_requests, timeout)
     token = token_from_environment()
     allowed_hosts = host_names(allow_host or [])
-    keywords = model_options.keywords() | vars(run_options) | {"tile": tile, "pixel_range": pixel_range}
+    keywords: dict[str, Any] = model_options.keywords() | vars(run_options)
+    keywords |= {"tile": tile, "pixel_range": pixel_range}
     class_names = split_commas(classes) if classes else None
     with listen(host, port) as listener:  # before the model, which may take minutes to fetch
         is_local = is_loopback(listener.getsockname()[0])
