@@ -3,15 +3,9 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.error
-import urllib.request
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -57,33 +51,6 @@ def test_ray_data_on_a_local_cluster_gives_what_one_process_gives(tmp_path):
         assert boxes_in(json.loads(row["result"])) == pytest.approx(
             boxes_in(predictor(row["path"]).to_dict()), abs=0.11
         )
-
-
-def test_the_service_answers_concurrent_requests_each_with_its_own_result():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def detect(content):
-        with opener.open(f"http://127.0.0.1:{port}/detect", content) as response:
-            return json.load(response)
-
-    command = [sys.executable, "-m", "uvicorn", "service:app", "--app-dir", ROOT / "examples", "--port", str(port)]
-    with subprocess.Popen(command, env=os.environ | {"MODEL": str(small_file())}) as server:
-        try:
-            while server.poll() is None:
-                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            paths = [ASTRONAUT, CAMERA] * 8
-            with ThreadPoolExecutor(8) as pool:
-                answers = list(pool.map(detect, (path.read_bytes() for path in paths)))
-            with pytest.raises(urllib.error.HTTPError, match="400"):
-                detect(b"text")
-        finally:
-            server.terminate()
-    for answer, result in zip(answers, zoo.Predictor(small_file(), score_threshold=0.5)(paths), strict=True):
-        assert boxes_in(answer) == pytest.approx(boxes_in(result.to_dict()), abs=0.11)
 
 
 def test_the_notebook_goes_from_labelled_images_to_their_areas_and_an_onnx_file(tmp_path):

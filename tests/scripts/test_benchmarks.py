@@ -113,6 +113,7 @@ def test_every_benchmark_is_run_here():
     source = Path(__file__).read_text("utf-8")
     others = {"fresh_process", "training_run", "tutorial_loop", "printing", "profiles", "sides"}  # which those run
     others.add("predictors")  # which the others import
+    others.add("serving")  # which tests/serving runs
     others.add("imported")  # which is run with the peers' scripts
     assert {path.stem for path in (ROOT / "benchmarks").glob("*.py") if f'"{path.name}"' not in source} <= others
 

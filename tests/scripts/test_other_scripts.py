@@ -43,7 +43,7 @@ def test_every_script_is_named_by_a_test():
     tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
     patterns = ["examples/*.py", "examples/*.sh", "examples/*/*.py", "docs/*.py", "weights/**/*.py"]
     scripts = [path for pattern in patterns for path in ROOT.glob(pattern)]
-    unnamed = [path.name for path in scripts if path.name not in tests and f"{path.stem}:app" not in tests]
+    unnamed = [path.name for path in scripts if path.name not in tests]
     assert len(scripts) > 10 and unnamed == []
 
 

@@ -117,7 +117,7 @@ class Tiff:
     @cached_property
     def sizes(self) -> list[tuple[int, int]]:
         """Return the height and width of each image, as stored."""
-        shapes = (_shape_of(stack) for stack, _ in self.images)
+        shapes = (shape_of(stack) for stack, _ in self.images)
         return [(shape[-3], shape[-2]) for shape in shapes]
 
     @property
@@ -130,7 +130,7 @@ class Tiff:
             return False
         if any(band is None or band.keyframe.hash != page.hash for band in self.band_pages):
             return False
-        has_all_bands = len(self.band_pages) * page.samplesperpixel == _shape_of(stack)[-1]
+        has_all_bands = len(self.band_pages) * page.samplesperpixel == shape_of(stack)[-1]
         # A final page is stored raw and in one piece, so it can be memory-mapped.
         has_small_segments = page.is_final or math.prod(page.chunks) * stack.dtype.itemsize <= MAX_SEGMENT_BYTES
         return has_all_bands and has_small_segments and page.photometric != PHOTOMETRIC.PALETTE
@@ -144,7 +144,7 @@ class Tiff:
     def image_bytes(self) -> int:
         """Return the size of the first image's values."""
         stack, _ = self.images[0]
-        return math.prod(_shape_of(stack)[-3:]) * stack.dtype.itemsize
+        return math.prod(shape_of(stack)[-3:]) * stack.dtype.itemsize
 
     @property
     def planes(self) -> list[tuple[int, int]] | None:
@@ -160,7 +160,7 @@ class Tiff:
 
     def page(self, number: int) -> Page:
         stack, index = self.images[number]
-        shape = _shape_of(stack)[-3:]
+        shape = shape_of(stack)[-3:]
         if math.prod(shape) * stack.dtype.itemsize > MAX_PAGE_BYTES:
             raise ZooError(f"with all its bands, the image is over the limit of {MAX_PAGE_BYTES // 10**9} GB.")
         if self.ome.missing and any(page is None for page in _pages_at(stack, index)):
@@ -212,7 +212,7 @@ def _stacks_of(file: tifffile.TiffFile, bands: int) -> list[Any]:
 
 
 def _images_in(stack: Any) -> list[ImageInStack]:
-    return [ImageInStack(stack, position) for position in np.ndindex(*_shape_of(stack)[:-3])]
+    return [ImageInStack(stack, position) for position in np.ndindex(*shape_of(stack)[:-3])]
 
 
 def _previews_of(file: tifffile.TiffFile) -> set[str]:
@@ -263,7 +263,7 @@ def _axes_in_order(stack: Any) -> list[int]:
     return sorted(range(len(axes)), key=lambda axis: "YXB".find(axes[axis]))
 
 
-def _shape_of(stack: Any) -> list[int]:
+def shape_of(stack: Any) -> list[int]:
     """Return a stack's shape as [..., height, width, bands]."""
     shape = [stack.shape[axis] for axis in _axes_in_order(stack)]
     return shape if "B" in _axes_of(stack) else [*shape, 1]

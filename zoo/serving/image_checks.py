@@ -14,7 +14,7 @@ from PIL import Image
 from ..errors import ZooError
 from ..media.image_files import TIFF_SIGNATURES, ImageFile, naming_image
 from ..media.image_parts import opened_image
-from ..media.tiff import MAX_OVERVIEWS, _shape_of
+from ..media.tiff import MAX_OVERVIEWS, shape_of
 from ..registry.settings import TransformSettings
 from .limits import Limits
 
@@ -108,7 +108,7 @@ def _page_layouts(file: ImageFile) -> Iterator[tuple[int, int, int]]:
     """Yield each page's number of pixels, its number of bands and the bytes of one value."""
     if file.tiff:
         for stack, _ in file.tiff.images:
-            *_, height, width, bands = _shape_of(stack)
+            *_, height, width, bands = shape_of(stack)
             yield height * width, bands, stack.dtype.itemsize
         return
     for number in range(file.page_count):
