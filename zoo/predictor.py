@@ -1,8 +1,10 @@
 """Images in, results out, for any variant of a model."""
 
+import math
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -12,7 +14,8 @@ from .errors import ZooError
 from .inference.batch_runner import BatchRunner
 from .inference.engine import Options
 from .inference.result import Result
-from .media.sources import is_single_image
+from .media.addresses import is_address
+from .media.sources import Duration, is_single_image
 from .registry.checks import Count, Share, checked
 from .resolving.locate import model_folder
 from .text import plural
@@ -183,17 +186,17 @@ class Predictor:
         """Detect the objects in one image or in many.
 
         Args:
-            pictures: One image, as a path, the bytes of an image file, a Pillow image or an RGB array
-                [height, width, 3]. Or many, as a list, a folder, a glob pattern, a video, a file of several pages or an
-                array [batch, height, width, 3].
+            pictures: One image, as a path, an `http(s)://` address, the bytes of an image file, a Pillow image or an
+                RGB array [height, width, 3]. Or many, as a list, a folder, a glob pattern, a video, a file of several
+                pages or an array [batch, height, width, 3]. Only a `str` is ever read as an address.
             score_threshold: The lowest score to return from this call. The default is the predictor's.
 
         Returns:
             A `Result` for one image. For many, a list of them in the same order.
 
         Raises:
-            ZooError: If an image cannot be found or read, or does not suit the model, or if `score_threshold` is
-                below the one that is fixed in the model's graph.
+            ZooError: If an image cannot be found or read, or does not suit the model, if a source is live and so
+                needs `stream`, or if `score_threshold` is below the one that is fixed in the model's graph.
 
         Example:
             ```python
@@ -205,7 +208,17 @@ class Predictor:
             with_weak_detections = predictor("photo.jpg", score_threshold=0.05)
             ```
         """
-        results = list(self.stream(pictures, score_threshold=score_threshold))
+        results = []
+        with closing(self._runner_at(score_threshold).stream(pictures)) as stream:
+            for result in stream:
+                if result._is_live:
+                    raise ZooError(
+                        f"{result.address}: it is live, so a list of its results would never end. Loop over "
+                        "predictor.stream(address), which also takes a duration in seconds."
+                    )
+                results.append(result)
+        if is_address(pictures):
+            return results[0] if results[0].frame is None else results
         return results[0] if is_single_image(pictures, self._runner.transform) else results
 
     def stream(
@@ -215,22 +228,29 @@ class Predictor:
         *,
         every: int = 1,
         score_threshold: float | None = None,
-    ) -> Iterator[Result]:
+        duration: float | None = None,
+    ) -> Generator[Result, None, None]:
         """Yield each result as soon as it is ready, with only a few images in memory.
 
+        A live source gives its newest frame each time, and is opened again if it stalls or drops. Closing the
+        generator disconnects it. What your own generator yields is run before it is asked for more.
+
         Args:
-            pictures: Anything that a call accepts, or a generator of such things.
+            pictures: Anything that a call accepts, a live source such as "camera:0", an `rtsp://` address or an HTTP
+                stream, or a generator of such things.
             on_error: A function that receives the `ZooError` of each image that cannot be read or run. The other
                 images then go on. By default the error is raised.
             every: Use every N-th frame of each video or file of pages, and every N-th of the single images.
             score_threshold: The lowest score to return from this stream. The default is the predictor's.
+            duration: End each live source or video this many seconds after its first frame.
 
         Yields:
             A `Result` for each image or frame, in order.
 
         Raises:
-            ZooError: If `every` is below 1, if `score_threshold` is below the one that is fixed in the model's graph
-                or, without `on_error`, if an image cannot be found or read, or does not suit the model.
+            ZooError: If an argument is invalid, or `score_threshold` is below the one that is fixed in the model's
+                graph. Without `on_error`, also if an image cannot be found or read, or does not suit the model, or
+                if a stream cannot be opened or does not come back.
 
         Example:
             ```python
@@ -241,11 +261,15 @@ class Predictor:
                 print(result.path, result.scores)
             ```
         """
+        seconds = checked("duration", duration, Duration | None) or math.inf
+        runner = self._runner_at(score_threshold)
+        return runner.stream(pictures, on_error, every, seconds, batch_generators=False)
+
+    def _runner_at(self, score_threshold: float | None) -> BatchRunner:
         threshold = checked("score_threshold", score_threshold, Share | None)
         if threshold is None:
             threshold = self._chosen_threshold
-        runner = self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
-        return runner.stream(pictures, on_error, every)
+        return self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
 
 
 def _portable(value: Any) -> Any:

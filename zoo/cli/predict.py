@@ -1,8 +1,11 @@
 """`rcnn-zoo predict`."""
 
+import math
 import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -24,12 +27,15 @@ from .options import (
     split_commas,
 )
 
+if TYPE_CHECKING:
+    from ..outputs.journal import Source
+
 HIDEABLE = ("captions", "boxes", "masks", "keypoints")
 
 
 def predict(
     model: Model,
-    images: list[Path],
+    images: list[str],
     /,
     *,
     output: Output = Path("out"),
@@ -47,15 +53,16 @@ def predict(
     tile: Annotated[Tile, READING] = None,
     pixel_range: Annotated[tuple[float, float] | None, READING] = None,
     every: Annotated[int, READING] = 1,
+    duration: Annotated[float | None, READING] = None,
     model_options: ModelOptions = DEFAULT_MODEL_OPTIONS,
     run_options: RunOptions = DEFAULT_RUN_OPTIONS,
 ) -> None:
-    """Detect objects in images and videos, and save drawings and results.
+    """Detect objects in images, videos and live sources, and save drawings and results.
 
     Parameters
     ----------
     images
-        Images, videos, folders of images, or patterns such as 'day*/*.jpg'.
+        Images, videos, folders, patterns such as 'day*/*.jpg', camera:0, or rtsp:// and http(s):// addresses.
     output
         The folder to write to.
     threshold
@@ -82,20 +89,26 @@ def predict(
         The black and white levels of images with over 8 bits, such as 0 4095. By default each is scaled by itself.
     every
         Use every N-th frame of a video.
+    duration
+        End each live source or video after this many seconds.
     """
     from ..media.pixel_sizes import parse_pixel_size
+    from ..media.sources import Duration
     from ..outputs.file_run import FileRun
     from ..outputs.formats import FORMATS, OutputOptions
     from ..outputs.journal import model_in_job
     from ..outputs.output_folder import OutputFolder
     from ..predictor import Predictor
+    from ..registry.checks import checked
 
+    _refuse_address_as_model(model)
     formats = split_commas(format or ["coco"])
     for name in formats:
         if name not in FORMATS:
             raise unknown("format", name, FORMATS)
     if every < 1:
         raise ZooError("--every must be 1 or more.")
+    checked("--duration", duration, Duration | None)
     if pixel_size and not {"csv", "labels"} & set(formats):
         raise ZooError("--pixel-size affects only the CSV and the label images. Add --format csv or --format labels.")
     style = _drawing_style(split_commas(hide or []), colour_by, line_width)
@@ -111,10 +124,12 @@ def predict(
     contract = predictor._runner.contract
     job = model_in_job(contract, _weights_hash(predictor._runner.engine))
     job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
+    has_files = [isinstance(source, Path) for source in sources]
+    job["duration"] = duration if any(has_files) else None  # a live source may be resumed for another time
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
     output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size, style)
     folder = OutputFolder(guard, sources, contract.metadata, output_options, job)
-    run = FileRun(predictor._runner, folder, every)
+    run = FileRun(predictor._runner, folder, every, duration or math.inf)
     with locked(output):
         folder.prepare(resume)
         try:
@@ -123,11 +138,20 @@ def predict(
             print("\nStopped. The results so far are saved. Add --resume to the command to continue.", file=sys.stderr)
             raise
     if run.failures:
-        raise ZooError(f"{run.failures} of {plural(len(sources), 'image')} failed. See the errors above.")
+        inputs = plural(len(sources), "image" if all(has_files) else "input")
+        raise ZooError(f"{run.failures} of {inputs} failed. See the errors above.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
     score = predictor._runner.drawing_threshold
     objects = plural(folder.journal.progress.shown, "object")
     print(printable(f"{objects} in total at a score of {score} or more -> {targets}"))
+
+
+def _refuse_address_as_model(model: str) -> None:
+    """Refuse arguments in the wrong order, since the message for an unknown model would quote the password."""
+    from ..media.addresses import is_address
+
+    if is_address(model) and not model.startswith("hf://"):
+        raise ZooError("The first argument is the model: a name, a path or hf://owner/repo. An address comes after it.")
 
 
 def _drawing_style(hidden: list[str], colour_by: str | None, line_width: int | None) -> dict[str, Any]:
@@ -153,26 +177,40 @@ def _weights_hash(engine: Any) -> str:
     return engine.contract.checkpoint_sha256
 
 
-def _expand_sources(arguments: list[Path], output: Path) -> list[Path]:
-    """Expand folders and patterns to files, in order, without duplicates or the outputs of earlier runs."""
-    from ..media.sources import expand_source_path
+def _expand_sources(arguments: list[str], output: Path) -> list["Source"]:
+    """Parse addresses, and expand folders and patterns to files, in order and without duplicates."""
+    from ..media.addresses import is_address, parse_address
     from ..media.video import is_video
-    from ..outputs.last_run import without_earlier_outputs
 
-    sources: dict[Path, Path] = {}
+    sources: dict[Source, Source] = {}
+    names: Counter[str] = Counter()
     for argument in arguments:
-        paths = expand_source_path(argument, output)
-        if paths != [argument]:  # a folder of images may also be the output of another run
-            searched_folder = next(folder for folder in (argument, *argument.parents) if folder.is_dir())
-            paths = without_earlier_outputs(paths, output)
-            paths = without_earlier_outputs(paths, searched_folder)
-        for path in paths:
-            sources.setdefault(path.absolute(), path)
+        if not is_address(argument):
+            for path in _files_named(Path(argument), output):
+                sources.setdefault(path.absolute(), path)
+        elif (address := parse_address(argument)) not in sources:
+            names[address.name] += 1  # two addresses may differ only in their query, which a name leaves out
+            number = names[address.name]
+            sources[address] = address if number == 1 else replace(address, name=f"{address.name}#{number}")
     if not sources:
-        raise ZooError(f"{arguments[0]}: holds nothing but earlier drawings.")
-    if not any(path.exists() for path in sources):
-        first_path = next(iter(sources.values()))
-        raise ZooError(f"{first_path}: no such file or folder.")
-    if any(map(is_video, sources)):
+        raise ZooError(f"{Path(arguments[0])}: holds nothing but earlier drawings.")
+    files = [source for source in sources.values() if isinstance(source, Path)]
+    if not names and not any(path.exists() for path in files):
+        advice = f" For a camera, write camera:{files[0]}." if str(files[0]).isdecimal() else ""
+        raise ZooError(f"{files[0]}: no such file or folder.{advice}")
+    if any(map(is_video, files)):
         require("A video", "video", "av")
     return list(sources.values())
+
+
+def _files_named(argument: Path, output: Path) -> list[Path]:
+    """Return the files of a path, a folder or a pattern. The last two leave out the outputs of earlier runs."""
+    from ..media.sources import expand_source_path
+    from ..outputs.last_run import without_earlier_outputs
+
+    paths = expand_source_path(argument, output)
+    if paths == [argument]:
+        return paths
+    # A folder of images may also be the output of another run.
+    searched_folder = next(folder for folder in (argument, *argument.parents) if folder.is_dir())
+    return without_earlier_outputs(without_earlier_outputs(paths, output), searched_folder)

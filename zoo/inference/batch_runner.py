@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, count, islice
@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ZooError, first_line, unknown
+from ..media.addresses import Address, is_address, parse_address
 from ..media.channels import read_channels
 from ..media.images import ImageSource
 from ..media.large_images import Pixels, open_image, value_range_warning_for
-from ..media.sources import frames_in, has_frames, is_single_image, iter_sources
+from ..media.sources import address_of, frames_in, has_frames, is_single_image, iter_sources
 from ..media.value_ranges import with_pixel_range
 from ..media.video import Frame
+from ..media.web import open_address
 from ..registry.labels import Labels
 from ..registry.outputs import Size
 from . import tiles
@@ -37,6 +39,7 @@ MAX_INPUT_PIXELS = 52_000_000  # a larger image is downscaled before it is run
 MAX_DOWNSCALE = 4  # beyond it, tiles are suggested
 
 OnError = Callable[[ZooError], None] | None
+PAUSE = object()  # among the sources, where the next one may be long in coming
 
 
 class LoadedImage(NamedTuple):
@@ -120,14 +123,29 @@ class BatchRunner:
             score = built_in_score if self.tile else float(just_below)
         return scalars({"score_threshold": score, "nms_threshold": nms})
 
-    def stream(self, images: Any, on_error: OnError = None, every: int = 1) -> Iterator[Result]:
-        """Yield the results in order. `Predictor.stream` describes the arguments."""
+    def stream(
+        self,
+        images: Any,
+        on_error: OnError = None,
+        every: int = 1,
+        duration: float = math.inf,
+        batch_generators: bool = True,
+    ) -> Generator[Result, None, None]:
+        """Yield the results in order. `Predictor.stream` describes the arguments.
+
+        Without `batch_generators`, whatever a generator yields is run before it is asked for more.
+        """
         if every < 1:
             raise ZooError("every must be 1 or more.")
         pending: list[LoadedImage] = []
         still_counter = count()
-        for source in _sources(images, on_error):
-            for loaded in self._read(source, every, still_counter, on_error):
+        for source in _sources(images, on_error, batch_generators):
+            if source is PAUSE or isinstance(source, Address):
+                yield from self._results(pending, on_error)
+                pending = []
+            if source is PAUSE:
+                continue
+            for loaded in self._read(source, every, duration, still_counter, on_error):
                 pending.append(loaded)
                 del loaded  # so that a large image is freed before the next is read
                 if self._is_time_to_run(pending):
@@ -137,18 +155,24 @@ class BatchRunner:
                     yield from list(results) if self.tile else results
         yield from self._results(pending, on_error)
 
-    def frames(self, source: Any, every: int, start: int = 0) -> Iterator[Frame]:
-        """Yield a video's frames or a file's pages, in the form that `stream` accepts."""
-        return frames_in(source, self.transform, every, start, self._warn_of_extra_bands)
+    def frames(
+        self, source: Any, every: int, start: int = 0, duration: float = math.inf
+    ) -> Generator[Frame, None, None]:
+        """Yield a video's or a stream's frames, or a file's pages, in the form that `stream` accepts."""
+        yield from frames_in(source, self.transform, every, start, self._warn_of_extra_bands, duration)
 
-    def _read(self, source: Any, every: int, still_counter: Iterator[int], on_error: OnError) -> Iterator[LoadedImage]:
+    def _read(
+        self, source: Any, every: int, duration: float, still_counter: Iterator[int], on_error: OnError
+    ) -> Iterator[LoadedImage]:
         """Yield each `every`-th frame of a video, or a single image if it is an `every`-th one.
 
         `still_counter` numbers the single images, across all sources.
         """
         with _reporting_errors(source, on_error):
+            if isinstance(source, Address):
+                source = open_address(source)
             if has_frames(source, self.transform):
-                for frame in self.frames(source, every):
+                for frame in self.frames(source, every, duration=duration):
                     yield LoadedImage(frame, read_channels(frame.image, self.transform))
             elif next(still_counter) % every == 0:
                 yield self._load(source)
@@ -166,7 +190,9 @@ class BatchRunner:
 
     def _is_time_to_run(self, pending: list[LoadedImage]) -> bool:
         """Return whether the pending images make a full batch of one size, or no more may be held back."""
-        if self.tile or len(pending) >= MAX_PENDING_BATCHES * self.batch_size:
+        newest = pending[-1].source
+        is_live = isinstance(newest, Frame) and newest.is_live
+        if is_live or self.tile or len(pending) >= MAX_PENDING_BATCHES * self.batch_size:
             return True
         shapes = [loaded.image.shape for loaded in pending]
         if sum(map(math.prod, shapes)) > MAX_PENDING_VALUES:
@@ -287,16 +313,21 @@ class BatchRunner:
             )
 
 
-def _sources(images: Any, on_error: OnError) -> Iterator[Any]:
-    """Yield what `iter_sources` does, and go on after an entry of a list that names no images."""
+def _sources(images: Any, on_error: OnError, batch_generators: bool) -> Iterator[Any]:
+    """Yield addresses and what `iter_sources` does, and go on after an entry of a list that names no images.
+
+    Without `batch_generators`, `PAUSE` follows each entry of an iterable that has no length.
+    """
     # Text, bytes and torch tensors, which have `detach`, are iterable but are not lists of sources.
     is_one_entry = is_single_image(images) or isinstance(images, str | bytes | bytearray) or hasattr(images, "detach")
     if isinstance(images, Iterable) and not is_one_entry:
         for entry in images:
-            yield from _sources(entry, on_error)
+            yield from _sources(entry, on_error, batch_generators)
+            if not batch_generators and not isinstance(images, Sized):
+                yield PAUSE
     else:
         with _reporting_errors(images, on_error):
-            yield from iter_sources(images)
+            yield from [parse_address(images)] if is_address(images) else iter_sources(images)
 
 
 @contextmanager
@@ -320,9 +351,13 @@ def _reporting_errors(source: Any, on_error: OnError) -> Iterator[None]:
 
 
 def _name_of(source: Any) -> str | None:
-    """Return the path of an image's file or a frame's video, if it has one."""
+    """Return the path of an image's file or a frame's video, or the name of its address, if it has one."""
+    if isinstance(source, Address):
+        return source.name
+    if is_address(source):  # as it was given, it may hold a password
+        return None
     file = source.path if isinstance(source, Frame) else source
-    return os.fspath(file) if isinstance(file, str | os.PathLike) else None
+    return os.fspath(file) if isinstance(file, str | os.PathLike) else address_of(source)
 
 
 def _size_of(image: Pixels) -> Size:

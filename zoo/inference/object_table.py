@@ -51,7 +51,7 @@ class Calibration:
 
 def origin_cells(result: ResultMasks) -> list[Any]:
     """Return the values of the `ORIGIN` columns."""
-    return [result.path.as_posix() if result.path else None, result.frame, result.time]
+    return [result._file_name, result.frame, result.time]
 
 
 def object_columns(result: ResultMasks, calibration: Calibration) -> Columns:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..media.images import ImageSource
+from ..media.sources import address_of
 from ..media.video import Frame
 from ..registry.labels import Labels
 from ..registry.outputs import Outputs
@@ -49,7 +50,8 @@ class ResultArrays:
 
     def __repr__(self) -> str:
         height, width = self.image_size
-        parts = [self.path.name] if self.path else []
+        origin = self.path.name if self.path else self.address
+        parts = [origin] if origin else []
         if self.frame is not None:
             parts.append(f"frame {self.frame}")
         parts += [f"{width}×{height}", describe_counts(self.counts, MAX_CLASSES_IN_REPR)]
@@ -134,8 +136,24 @@ class ResultArrays:
         return Path(self._source) if isinstance(self._source, str | os.PathLike) else None
 
     @property
+    def address(self) -> str | None:
+        """The camera or URL that the image came from, without its user, password and query. Otherwise None.
+
+        Example:
+            ```python
+            import zoo
+
+            result = zoo.Predictor("fasterrcnn_resnet18_fpn_lite")("photo.jpg")
+            print(result.address or result.path)
+            ```
+        """
+        return address_of(self._source)
+
+    @property
     def frame(self) -> int | None:
         """The number of the video's frame or of the file's page, from 0. None for a single image.
+
+        A live source's numbers also count the frames that were skipped.
 
         Example:
             ```python
@@ -150,6 +168,8 @@ class ResultArrays:
     @property
     def time(self) -> float | None:
         """The seconds since the video's first frame. None for anything but a video's frame.
+
+        For a live source it is when the frame arrived, so it includes any time spent reconnecting.
 
         Example:
             ```python
@@ -180,6 +200,15 @@ class ResultArrays:
             ```
         """
         return self[self.scores >= score]
+
+    @property
+    def _file_name(self) -> str | None:
+        """The path or the address, as result files hold it."""
+        return self.path.as_posix() if self.path else self.address
+
+    @property
+    def _is_live(self) -> bool:
+        return isinstance(self._source, Frame) and self._source.is_live
 
     def _outputs(self) -> Arrays:
         """Return the model's output arrays, by name."""

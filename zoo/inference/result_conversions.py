@@ -153,7 +153,7 @@ class ResultConversions(ResultMasks):
 
     def _origin(self) -> dict[str, Any]:
         """Return the keys that say which image this is, and `overflow` if it is set."""
-        origin: dict[str, Any] = {"file_name": self.path.as_posix() if self.path else None}
+        origin: dict[str, Any] = {"file_name": self._file_name}
         if self.overflow:
             origin["overflow"] = True
         return origin if self.frame is None else origin | {"frame": self.frame, "time": self.time}

@@ -1,20 +1,23 @@
-"""What a caller may pass as images: paths, folders, glob patterns, videos, bytes, arrays, and lists of those."""
+"""What a caller may pass as images: paths, folders, glob patterns, videos, addresses, bytes, arrays, and lists."""
 
 import glob
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
 
-from ..errors import ZooError
+from ..errors import ZooError, require
 from ..files import PathLike, files_in
+from ..registry.checks import Between
 from ..registry.settings import RGB, TransformSettings
+from .addresses import Address, is_address
 from .bands import BandLayout
 from .channels import read_every_page
 from .image_files import opened
@@ -22,6 +25,7 @@ from .image_parts import ImagePart
 from .images import SUFFIXES, ImageSource, OnExtraBands, count_pages, is_image
 from .label_images import masks_among
 from .video import Frame, frames_of, is_video
+from .web import Download, Stream
 
 # Cameras' raw files, and other images that we do not read.
 UNREAD_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"}
@@ -32,11 +36,15 @@ RAW_ADVICE = "Save such files as JPEG, PNG or TIFF."
 MASK_ADVICE = "Such files are the masks of other images. To run one, name it."
 VIDEO_ADVICE = "Only a folder's images are read, so name the video, or use a pattern such as 'folder/*'."
 
+Duration = Annotated[float, Between(0.001, 1e9)]  # seconds
+
 
 def is_single_image(value: object, transform: TransformSettings = RGB) -> bool:
     """Return whether a model with that transform returns one result for this, and not a list."""
     if isinstance(value, ImagePart):
         return True
+    if is_address(value):  # only its server knows
+        return False
     if isinstance(value, str | os.PathLike):
         return not _is_pattern(value) and not Path(value).is_dir() and not has_frames(value, transform)
     if isinstance(value, np.ndarray):
@@ -47,8 +55,8 @@ def is_single_image(value: object, transform: TransformSettings = RGB) -> bool:
 
 
 def has_frames(source: object, transform: TransformSettings = RGB) -> bool:
-    """Return whether this is a video, or an image file of several pages that are not the model's bands."""
-    if is_video(source):
+    """Return whether this is a video, a stream, or an image file of several pages that are not the model's bands."""
+    if isinstance(source, Stream) or is_video(source):
         return True
     with suppress(ZooError):  # it is reported when it is read
         return isinstance(source, str | os.PathLike | bytes) and count_pages(source, transform) > 1
@@ -56,26 +64,47 @@ def has_frames(source: object, transform: TransformSettings = RGB) -> bool:
 
 
 def frames_in(
-    source: PathLike | bytes, transform: TransformSettings, every: int, start: int, on_extra_bands: OnExtraBands
+    source: PathLike | bytes | Stream,
+    transform: TransformSettings,
+    every: int,
+    start: int,
+    on_extra_bands: OnExtraBands,
+    duration: float = math.inf,
 ) -> Iterator[Frame]:
-    """Yield every `every`-th frame of a video, or page of an image file, from the number `start` on."""
+    """Yield every `every`-th frame or page from the number `start` on. A video or a stream ends at `duration`."""
+    if isinstance(source, Stream):
+        _check_takes_video(transform, source.address)
+        require(f"The stream {source.address}", "video", "av")
+        from .live import stream_frames
+
+        yield from stream_frames(source, every, start, duration)
+        return
     path = None if isinstance(source, bytes) else Path(source)
     if path and is_video(path):
-        if (transform.input_type, transform.input_bands) not in (("uint8", 3), ("uint8", 1)):
-            layout = BandLayout(transform.input_bands, transform.input_type)
-            raise ZooError(f"{path}: a video's frames are RGB, and the model takes {layout}.")
-        yield from frames_of(path, every, start)
+        _check_takes_video(transform, path)
+        yield from takewhile(lambda frame: float(frame.time or 0) < duration, frames_of(path, every, start))
         return
     pages = read_every_page(source, transform, on_extra_bands)
     for number, image in islice(enumerate(pages), start, None, every):
-        yield Frame(image, path, number)
+        yield Frame(image, path, number, address=address_of(source))
+
+
+def _check_takes_video(transform: TransformSettings, name: Path | Address) -> None:
+    if (transform.input_type, transform.input_bands) not in (("uint8", 3), ("uint8", 1)):
+        layout = BandLayout(transform.input_bands, transform.input_type)
+        raise ZooError(f"{name}: a video's frames are RGB, and the model takes {layout}.")
+
+
+def address_of(source: object) -> str | None:
+    """Return the name of the address that an image or a frame came from, if it came from one."""
+    return source.address if isinstance(source, Download | Frame) else None
 
 
 def iter_sources(images: Any) -> Iterator[ImageSource | Frame]:
     """Flatten any accepted input into single images, videos and multi-page files."""
     is_tensor = hasattr(images, "detach")
     if isinstance(images, bytes | bytearray):
-        yield bytes(images)
+        yield images if isinstance(images, bytes) else bytes(images)
     elif isinstance(images, str | os.PathLike) and not isinstance(images, ImagePart):
         yield from expand_source_path(images)
     elif is_single_image(images):

@@ -38,6 +38,8 @@ class Frame:
     number: int  # counted from 0, with the skipped ones
     time: Fraction | None = None  # seconds from the first frame
     duration: Fraction | None = None  # until the next one that is not skipped
+    address: str | None = None  # the name of its camera or URL, in place of a path
+    is_live: bool = False
 
 
 def is_video(value: object) -> bool:
@@ -84,26 +86,40 @@ def _decoded(path: Path, every: int, start: int) -> Iterator[Frame]:
 
         converter = VideoReformatter()  # a frame's own would be set up anew each time
         stream = container.streams.video[0]
-        interval = 1 / Fraction(stream.average_rate or DEFAULT_RATE)
-        first_timestamp = None
         time = duration = Fraction(0)
         number = -1
         errors: list[str] = []
-        for number, frame in enumerate(_readable_frames(container, stream, errors)):
-            timestamp = time + duration if frame.pts is None else frame.pts * stream.time_base
-            if first_timestamp is None:
-                first_timestamp = timestamp
-            elapsed = timestamp - first_timestamp
-            time = elapsed if elapsed > time else time + duration  # timestamps may jump back
-            duration = (frame.duration or 0) * stream.time_base or interval
+        frames = with_times(_readable_frames(container, stream, errors), stream)
+        for number, (frame, time, duration) in enumerate(frames):
             if number % every == 0 and number >= start:
-                yield Frame(_displayed_pixels(frame, stream, converter, path), path, number, time, duration * every)
+                pixels = displayed_pixels(frame, stream.sample_aspect_ratio, converter, path)
+                yield Frame(pixels, path, number, time, duration * every)
         if number < 0:
             cause = f" ({errors[0]})" if errors else ""
             raise ZooError(f"{path}: none of its frames can be decoded{cause}.")
-        if errors or _header_seconds(container, stream) - time - duration > MISSING_SECONDS:
+        if errors or is_cut_short(container, stream, time + duration):
             frames_read = plural(number + 1, "frame")
             warnings.warn(f"{path}: the video is damaged or cut short. Only {frames_read} could be read.", stacklevel=1)
+
+
+def with_times(frames: Iterator[Any], stream: Any) -> Iterator[tuple[Any, Fraction, Fraction]]:
+    """Yield each of a stream's frames with its seconds since the first, and its duration."""
+    interval = 1 / Fraction(stream.average_rate or DEFAULT_RATE)
+    first_timestamp = None
+    time = duration = Fraction(0)
+    for frame in frames:
+        timestamp = time + duration if frame.pts is None else frame.pts * stream.time_base
+        if first_timestamp is None:
+            first_timestamp = timestamp
+        elapsed = timestamp - first_timestamp
+        time = elapsed if elapsed > time else time + duration  # timestamps may jump back
+        duration = (frame.duration or 0) * stream.time_base or interval
+        yield frame, time, duration
+
+
+def is_cut_short(container: Any, stream: Any, end: Fraction) -> bool:
+    """Return whether frames that stop at `end` seconds fall short of the length that the header states."""
+    return _header_seconds(container, stream) - end > MISSING_SECONDS
 
 
 def _readable_frames(container: Any, stream: Any, errors: list[str]) -> Iterator[Any]:
@@ -128,11 +144,11 @@ def _header_seconds(container: Any, stream: Any) -> float:
     return 0 if container.streams.audio else (container.duration or 0) / 1e6
 
 
-def _displayed_pixels(frame: Any, stream: Any, converter: Any, path: Path) -> np.ndarray:
+def displayed_pixels(frame: Any, pixel_aspect: Fraction | None, converter: Any, name: Path | str) -> np.ndarray:
     """Return the frame as a player shows it: with square pixels, in ordinary colours, and upright."""
-    width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+    width = max(1, round(frame.width * (pixel_aspect or 1)))
     if width * frame.height > MAX_PIXELS:
-        raise ZooError(f"{path}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
+        raise ZooError(f"{name}: its frames are over the limit of {MAX_PIXELS // 10**6} megapixels.")
     if frame.color_trc in (PQ, HLG):
         signal = converter.reformat(frame, width, format="rgb48le").to_ndarray()
         pixels = tone_mapped(signal, frame.color_trc, frame.color_primaries == BT2020)

@@ -28,6 +28,7 @@ class AnnotatedVideo:
         self.container: Any = None
         self.stream: Any = None
         self.last_duration = Fraction(1, 25)
+        self.start = Fraction(0)  # the source's time at which the video begins
         self.converter = VideoReformatter()  # a frame's own would be set up anew each time
         if kept_frames:
             earlier = draft.replace(draft.with_suffix(".earlier"))
@@ -41,11 +42,13 @@ class AnnotatedVideo:
             pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
         self.last_duration = duration
         frame = av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
-        self._encode(self.converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU709), time)
+        self._encode(
+            self.converter.reformat(frame, format="yuv420p", dst_colorspace=Colorspace.ITU709), time - self.start
+        )
 
     def _encode(self, frame: Any, time: Fraction) -> None:
         if self.container is None:
-            options = {"flush_packets": "1"}
+            options = {"flush_packets": "1", "write_index": "0"}  # an index would grow in memory
             self.container = av.open(str(self.draft.absolute()), "w", "nut", container_options=options)
             rate = (1 / self.last_duration).limit_denominator(1001)
             self.stream = self.container.add_stream(
@@ -67,6 +70,12 @@ class AnnotatedVideo:
             self.container.close()
         with atomic(target) as path:
             self._copy_to_mp4(path)
+
+    def recover(self, target: Path) -> None:
+        """Write the MP4 from the draft that a killed run left, if any of it can be read."""
+        if next(readable_frames(self.draft), None) is not None:
+            with atomic(target) as path:
+                self._copy_to_mp4(path)
 
     def discard(self) -> None:
         """Remove the draft, and write no MP4."""

@@ -12,7 +12,7 @@ class BadImageError(ZooError):
     """One image's results cannot be written, and nothing of them is left in the folder."""
 
     @classmethod
-    def of(cls, error: Exception, source: Path) -> "BadImageError":
+    def of(cls, error: Exception, source: Path | str) -> "BadImageError":
         """Return an error that names the image and the cause."""
         if isinstance(error, ZooError):
             return cls(f"{source}: {str(error).removeprefix(f'{source}: ')}")
@@ -20,7 +20,7 @@ class BadImageError(ZooError):
         return cls(f"{source}: its results cannot be written: {getattr(error, 'strerror', None) or cause}.")
 
 
-def is_fault_of_image(error: Exception, source: Path) -> bool:
+def is_fault_of_image(error: Exception, source: Path | str) -> bool:
     """Return whether other images can still be written. Only an OS error about the output means that they cannot."""
     if not isinstance(error, OSError) or error.errno is None:
         return True

@@ -1,13 +1,17 @@
-"""Running a model over files, while another thread draws and writes."""
+"""Running a model over files and addresses, while another thread draws and writes."""
 
 import math
 import signal
 import sys
 import threading
+import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from fractions import Fraction
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,25 +20,30 @@ from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
 from ..inference.result_arrays import describe_counts
+from ..media.addresses import Address
 from ..media.images import count_pages
 from ..media.sources import has_frames
-from ..media.video import count_frames, is_video
+from ..media.video import Frame, count_frames, is_video
+from ..media.web import open_address
 from ..text import plural, printable
 from .bad_images import BadImageError
-from .output_folder import OutputFolder
+from .journal import Line, Source
+from .output_folder import OutputFolder, origin_of
 from .progress_line import progress_line
 
 MAX_UNWRITTEN = 8
+MAX_UNWRITTEN_LIVE = 1  # a longer queue would only make the files lag behind the camera
 LARGE_IMAGE_PIXELS = 20_000_000  # after a larger image, the next is not read until it is written
 
 
 class FileRun:
-    def __init__(self, runner: BatchRunner, folder: OutputFolder, every: int) -> None:
+    def __init__(self, runner: BatchRunner, folder: OutputFolder, every: int, duration: float = math.inf) -> None:
         self.runner = runner
         self.folder = folder
         self.every = every
+        self.duration = duration
         self.errors: list[str] = []  # both threads add to it
-        self.bad_videos: set[Path] = set()
+        self.bad_videos: set[Path | str] = set()
         self.writer = ThreadPoolExecutor(1)
         self.unwritten: deque[Future] = deque()
         self.has_failed_writing = False
@@ -45,23 +54,34 @@ class FileRun:
     def failures(self) -> int:
         return len(self.errors)
 
-    def run(self, sources: list[Path]) -> None:
-        sources = [source for source in sources if self._can_be_written(source)]
-        videos = {source for source in sources if has_frames(source, self.runner.transform)}
-        total = len(sources) - len(videos) + sum(map(self._count_frames, videos))
+    def run(self, sources: list[Source]) -> None:
+        sources = [source for source in sources if isinstance(source, Address) or self._can_be_written(source)]
+        files = [source for source in sources if isinstance(source, Path)]
+        videos = {file for file in files if has_frames(file, self.runner.transform)}
+        total = len(files) - len(videos) + sum(map(self._count_frames, videos))
         total -= self.folder.journal.progress.open_frames
-        unit = "frame" if videos else "image"
+        has_addresses = len(files) < len(sources)
+        is_total_known = not has_addresses and self.duration == math.inf
+        unit = "frame" if videos or has_addresses else "image"
         try:
-            with _stopping_on_sigterm(), progress_line(total, unit) as advance, self.writer:
-                for are_videos, group in groupby(sources, videos.__contains__):
-                    run_group = self._run_videos if are_videos else self._run_images
-                    run_group(list(group), advance)
+            with _stopping_on_sigterm(), progress_line(total if is_total_known else None, unit) as advance, self.writer:
+                for are_images, group in groupby(sources, lambda each: isinstance(each, Path) and each not in videos):
+                    if are_images:
+                        self._run_images(list(group), advance)
+                        continue
+                    for source in group:
+                        self._run_source(source, advance, is_last=source == sources[-1])
                 self._wait(0)
         finally:
             # A second Ctrl-C cuts short the wait for the writer thread, which must not append to a finished CSV file.
             self.is_closed = True
             with self.write_lock:
-                self.folder.close()
+                try:
+                    progress = self.folder.journal.progress
+                    if progress.is_open_source_live and not self.has_failed_writing:  # Ctrl-C is its usual end
+                        self._finish_video(str(progress.open_source))
+                finally:
+                    self.folder.close()
 
     def _can_be_written(self, source: Path) -> bool:
         try:
@@ -78,26 +98,42 @@ class FileRun:
             return math.ceil(count / self.every)
         return 0
 
-    def _run_images(self, images: list[Path], advance: Callable) -> None:
+    def _run_images(self, images: list[Any], advance: Callable) -> None:
         for result in self.runner.stream(images, self._report):
             self._submit(self._write_image, result, advance)
             self._wait(0 if math.prod(result.image_size) > LARGE_IMAGE_PIXELS else MAX_UNWRITTEN)
 
-    def _run_videos(self, videos: list[Path], advance: Callable) -> None:
-        for video in videos:
-            self._wait(0)
-            start = self.folder.journal.progress.open_frames * self.every
-            try:
-                for result in self.runner.stream(self.runner.frames(video, self.every, start)):
-                    self._submit(self._write_frame, result, advance)
-                    self._wait(MAX_UNWRITTEN)
-                    if video in self.bad_videos:
-                        break
-            except ZooError as error:
-                if self.has_failed_writing:
-                    raise
-                self._submit(self._abandon_video, video, error)
-            self._submit(self._finish_video, video)
+    def _run_source(self, source: Source, advance: Callable, is_last: bool) -> None:
+        """Run a video, a file of pages, or whatever an address turns out to hold."""
+        self._wait(0)
+        name = source.name if isinstance(source, Address) else source
+        try:
+            opened = open_address(source) if isinstance(source, Address) else source
+            if isinstance(opened, bytes) and not has_frames(opened, self.runner.transform):
+                self._run_images([opened], advance)
+            else:
+                self._run_video(opened, name, advance, is_last)
+        except ZooError as error:
+            if self.has_failed_writing:
+                raise
+            self._submit(self._abandon_video, name, error)
+        self._submit(self._finish_video, name)
+
+    def _run_video(self, video: Any, name: Path | str, advance: Callable, is_last: bool) -> None:
+        progress = self.folder.journal.progress
+        last_live = progress.last_live.get(name) if isinstance(name, str) else None
+        start = progress.open_frames * self.every
+        may_hold_up_others = not is_last and self.duration == math.inf
+        with closing(self.runner.frames(video, self.every, start, self.duration)) as frames:
+            for result in self.runner.stream(_continuing(frames, last_live) if last_live else frames):
+                if result._is_live and may_hold_up_others:
+                    may_hold_up_others = False
+                    advice = "Add --duration, or run a command for each."
+                    warnings.warn(f"{name} is live, so the inputs after it may never start. {advice}", stacklevel=1)
+                self._submit(self._write_frame, result, advance)
+                self._wait(MAX_UNWRITTEN_LIVE if result._is_live else MAX_UNWRITTEN)
+                if name in self.bad_videos:
+                    break
 
     def _write_image(self, result: Result, advance: Callable) -> None:
         try:
@@ -109,26 +145,25 @@ class FileRun:
         threshold = result._drawing_threshold
         summary = describe_counts(result.above(threshold).counts)
         destination = f" -> {drawing}" if drawing else ""
-        print(printable(f"{result.path}: {summary} at a score of {threshold} or more{destination}"))
+        print(printable(f"{origin_of(result)}: {summary} at a score of {threshold} or more{destination}"))
         advance()
 
     def _write_frame(self, result: Result, advance: Callable) -> None:
-        assert result.path is not None
-        if result.path in self.bad_videos:
+        if origin_of(result) in self.bad_videos:
             return
         try:
             self.folder.write(result)
         except BadImageError as error:
-            self._abandon_video(result.path, error)
+            self._abandon_video(origin_of(result), error)
         advance()
 
-    def _abandon_video(self, video: Path, error: ZooError) -> None:
+    def _abandon_video(self, video: Path | str, error: ZooError) -> None:
         """Report a video's first error. Its frames so far are kept, since the journal allows no gap among them."""
         if video not in self.bad_videos:
             self.bad_videos.add(video)
             self._report(error)
 
-    def _finish_video(self, video: Path) -> None:
+    def _finish_video(self, video: Path | str) -> None:
         progress = self.folder.journal.progress
         if progress.open_source is not None:
             drawing = progress.drawings[progress.open_source]
@@ -162,6 +197,16 @@ class FileRun:
     def _report(self, error: ZooError) -> None:
         self.errors.append(str(error))
         print(f"error: {printable(error)}", file=sys.stderr)
+
+
+def _continuing(frames: Iterator[Frame], last: Line) -> Iterator[Frame]:
+    """Let a live source's numbers and times go on from an earlier run's `last` line, with the pause between them."""
+    offset = None
+    for frame in frames:
+        if offset is None:
+            pause = max(time.time() - last["live"]["clock"], 0.001)  # the clock may have been set back
+            offset = Fraction(round(1000 * (last["live"]["time"] + pause)), 1000)
+        yield replace(frame, number=last["frame"] + 1 + frame.number, time=offset + (frame.time or 0))
 
 
 @contextmanager

@@ -36,15 +36,15 @@ class GeoJson(PreLabels):
 
     def write(self, item: Item) -> None:
         confident = item.confident
-        assert confident.path is not None
-        georeference = self.georeference_of(confident.path)
+        path = confident.path  # an address has none
+        georeference = self.georeference_of(path) if path else None
         document: dict[str, Any] = {"type": "FeatureCollection", "description": self.disclaimer}
         plane = {}
         if confident.time is None:  # a video's frame is in no image file
-            document["image"] = source_key(confident.path, self.target)
+            document["image"] = source_key(path, self.target) if path else confident.address
         if confident.time is None and confident.frame is not None:
             document["page"] = confident.frame  # which also tells a file's series apart, unlike a plane
-            z, t = plane_of_page(confident.path, confident.frame)
+            z, t = plane_of_page(path, confident.frame) if path else (0, confident.frame)
             plane = {"plane": {"c": ALL_CHANNELS, "z": z, "t": t}}
             document |= plane  # for a page without any object
         # In the image's own CRS no change of datum can shift the outlines. GDAL reads its name from `crs`.

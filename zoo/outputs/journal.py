@@ -3,6 +3,9 @@
 The first line holds the job. Each image or frame gets a line with an `id`, and each video a last one that says
 `finished`. Lines with `written` hold the hashes of files, and a run that ends cleanly adds one with the `hashes`
 of those that hold all the results.
+
+A live source's frames have `live`: their time, and the clock when they were written. Such a source is never done, and
+each run that reads it has a video and a `finished` line of its own.
 """
 
 import json
@@ -14,11 +17,13 @@ from typing import Any
 
 from ..errors import ZooError
 from ..graph.contract import Contract
+from ..media.addresses import Address
 from ..registry.spec import Spec
 from .writer import GrowingFile
 
-VERSION = 3
+VERSION = 4
 Line = dict[str, Any]
+Source = Path | Address
 
 
 @dataclass
@@ -28,7 +33,9 @@ class Progress:
     done: set[str] = field(default_factory=set)
     names: dict[str, str] = field(default_factory=dict)  # each source's stem among the outputs
     drawings: dict[str, str] = field(default_factory=dict)  # each source's video or latest drawing
-    ids: set[int] = field(default_factory=set)
+    image_ids: set[int] = field(default_factory=set)
+    frame_ids: list[range] = field(default_factory=list)  # as runs, since a live source's frames have no end
+    last_live: dict[str, Line] = field(default_factory=dict)  # the line of each live source's latest frame
     highest_id: int = 0
     shown: int = 0  # how many confident detections were written
     open_source: str | None = None  # the video or file of pages that was begun and not finished
@@ -36,7 +43,8 @@ class Progress:
 
     def add(self, line: Line) -> None:
         if "finished" in line:
-            self.done.add(line["source"])
+            if line["source"] not in self.last_live:
+                self.done.add(line["source"])
             self.open_source, self.open_frames = None, 0
         if "id" not in line:
             return
@@ -44,13 +52,28 @@ class Progress:
         self.names[source] = line["name"]
         self.drawings[source] = line["drawing"]
         self.highest_id = max(self.highest_id, line["id"])
-        self.ids.add(line["id"])
         self.shown += line["shown"]
+        if "live" in line:
+            self.last_live[source] = line
         if line["frame"] is None:
+            self.image_ids.add(line["id"])
             self.done.add(source)
         else:
+            self._add_frame_id(line["id"])
             self.open_source = source
             self.open_frames += 1
+
+    @property
+    def is_open_source_live(self) -> bool:
+        return self.open_source in self.last_live
+
+    def has_id(self, number: int) -> bool:
+        return number in self.image_ids or any(number in ids for ids in self.frame_ids)
+
+    def _add_frame_id(self, number: int) -> None:
+        follows_last = self.frame_ids and self.frame_ids[-1].stop == number
+        start = self.frame_ids.pop().start if follows_last else number
+        self.frame_ids.append(range(start, number + 1))
 
 
 class Journal:
@@ -70,8 +93,10 @@ def model_in_job(contract: Contract, weights_hash: str) -> dict[str, Any]:
     return entries | {"precision": contract.preset.precision, "input size": contract.preset.size}
 
 
-def source_key(source: Path, folder: Path) -> str:
-    """Return the path as seen from the output folder, which stays the same when a folder above both is renamed."""
+def source_key(source: Source, folder: Path) -> str:
+    """Return an address's name, or a path as seen from the output folder, which survives a move of both."""
+    if isinstance(source, Address):
+        return source.name
     with suppress(ValueError):  # Windows has no way from one drive to another
         return Path(os.path.relpath(source, folder)).as_posix()
     return source.absolute().as_posix()

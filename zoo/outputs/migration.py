@@ -1,7 +1,8 @@
 """Bringing a folder that an earlier release of `predict` wrote into today's form, so that its run can go on.
 
-Version 2 of the journal lacks only the hashes of the files that were written. Version 1 also has whole paths, no hashes
-of the sources and no lists of files. Its `results.csv` has fewer columns, and its `yolo` has a mask model's polygons.
+Version 3 of the journal lacks only the options in `ADDED_IN_VERSION_4`, and version 2 also the hashes of the files that
+were written. Version 1 also has whole paths, no hashes of the sources and no lists of files.
+Its `results.csv` has fewer columns, and its `yolo` has a mask model's polygons.
 A run that began in version 1 keeps those files in a journal of version 2, whose job then has the two keys below.
 """
 
@@ -27,12 +28,15 @@ from .yolo import Yolo, YoloPolygons
 
 POLYGONS_IN_YOLO = "polygons in yolo"
 SHORT_ROWS = "short rows in csv"
+ADDED_IN_VERSION_4 = {"duration": None}
 CSV = "results.csv"
 OLD_CSV = ".results.old.csv"  # a copy, until the journal fits the new one
 
 
 def migrated_job(job: dict[str, Any], version: int) -> dict[str, Any]:
     """Return a journal's job in today's form."""
+    if version < 4:
+        job = job | ADDED_IN_VERSION_4
     if version > 1:
         return job | model_fingerprint(job["model"] | {"labels": job["list of class names or ids"]})
     _, _, description, weights_hash = job["model"]

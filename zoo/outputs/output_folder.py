@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from ..files import sha256, write_bytes
 from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, read_lines, written_by_predict
+from ..media.addresses import stem_of_address
 from ..media.sources import without_extra_band_files
 from ..media.video import Frame
 from ..registry.documents import parsed
@@ -24,7 +26,7 @@ from ..registry.metadata import Metadata
 from ..text import plural
 from .bad_images import BadImageError, is_fault_of_image
 from .formats import OutputOptions, writers_for
-from .journal import VERSION, Journal, Line, check_same_job, source_key
+from .journal import VERSION, Journal, Line, Source, check_same_job, source_key
 from .last_run import VIDEO_DRAFT, clear_dropped, clear_last_run
 from .migration import migrate_folder, migrated_job
 from .resume import check_unedited, lengths_and_checksums, match_sources, rewrite
@@ -41,7 +43,7 @@ class OutputFolder:
     """One run's output folder. The last run's results stay untouched until the first new one is written."""
 
     def __init__(
-        self, guard: FileGuard, sources: list[Path], metadata: Metadata, options: OutputOptions, job: dict[str, Any]
+        self, guard: FileGuard, sources: list[Source], metadata: Metadata, options: OutputOptions, job: dict[str, Any]
     ) -> None:
         self.guard = guard
         self.folder = folder = guard.folder
@@ -50,7 +52,9 @@ class OutputFolder:
         self.writers = writers_for(folder, metadata, options)
         self.calibration = Calibration(options.pixel_size)
         self.journal = Journal(folder / JOURNAL, self.job)
-        self.sources = {source_key(source, folder): source for source in without_extra_band_files(sources)}
+        files = set(without_extra_band_files([source for source in sources if isinstance(source, Path)]))
+        sources = [source for source in sources if source in files or not isinstance(source, Path)]
+        self.sources = {source_key(source, folder): source for source in sources}
         self.numbers = {key: number for number, key in enumerate(self.sources, 1)}
         self.names: set[str] = set()  # the items' stems, in lower case, since Windows and macOS ignore case
         self.last_numbers: dict[str, int] = {}  # each stem's last suffix, so that many duplicates take linear time
@@ -98,7 +102,8 @@ class OutputFolder:
             job = migrated_job(header["job"], header["format_version"])
         check_same_job(job, self.job, self.folder)
         lines = list(read_lines(self.folder / JOURNAL))[1:]
-        migrate_folder(self.guard, job, lines, self.sources)
+        files = {key: source for key, source in self.sources.items() if isinstance(source, Path)}
+        migrate_folder(self.guard, job, lines, files)
         self.journal = Journal(self.folder / JOURNAL, job | self.job)
         check_unedited(self.guard, self.writers, lines)
         changed = match_sources(self.folder, lines, self.sources)
@@ -117,15 +122,28 @@ class OutputFolder:
         self.names = {line[key].lower() for line in items for key in ("name", "stem")}
         self.drawings = {line["drawing"].lower() for line in items}
         progress = self.journal.progress
-        if progress.open_source and progress.drawings[progress.open_source].endswith(".mp4"):
+        drawing = progress.drawings[progress.open_source] if progress.open_source else ""
+        if progress.is_open_source_live:
+            self._recover_live_video(drawing)
+        elif drawing.endswith(".mp4"):
             self._open_video(progress.open_frames)
         self._open()
+
+    def _recover_live_video(self, drawing: str) -> None:
+        """Finish the video of a live source whose run was killed. This run's frames go to a new one."""
+        if drawing:
+            self._open_video().recover(self.folder / drawing)
+            self.video = None
+            if (self.folder / drawing).is_file():
+                self._add_hashes({self.folder / drawing: None})
+        self.finish_video()
 
     def _frames_to_redo(self, lines: list[Line]) -> list[int]:
         """Return the indices of a stopped video's lines that its draft lacks, or all if it is no longer an input."""
         finished = {line["source"] for line in lines if "finished" in line}
         frame_indices = [index for index, line in enumerate(lines) if line.get("frame") is not None]
-        indices = [index for index in frame_indices if lines[index]["source"] not in finished]
+        repeatable = [index for index in frame_indices if "live" not in lines[index]]
+        indices = [index for index in repeatable if lines[index]["source"] not in finished]
         if not indices or lines[indices[0]]["source"] not in self.sources:
             return indices
         if not lines[indices[0]]["drawing"].endswith(".mp4"):
@@ -135,7 +153,7 @@ class OutputFolder:
         frames_in_draft = sum(1 for _ in readable_frames(self.folder / VIDEO_DRAFT))
         return indices[frames_in_draft:]
 
-    def remaining(self) -> list[Path]:
+    def remaining(self) -> list[Source]:
         """Return the sources that are still to do. An interrupted video comes first."""
         progress = self.journal.progress
         unfinished = [key for key in self.sources if key not in progress.done]
@@ -149,31 +167,32 @@ class OutputFolder:
         """
         if not self.is_open:
             self._begin()
-        assert result.path is not None
         states = [(file, file.length, file.checksum) for file in self.growing.values()]
         files: dict[Path, str | None] = {}
         try:
             return self._write(result, files)
         except Exception as error:
-            if not is_fault_of_image(error, result.path):
+            if not is_fault_of_image(error, origin_of(result)):
                 raise
             for file, length, checksum in states:
                 file.truncate(length, checksum)
             for path in files:
                 with suppress(OSError):  # it may never have been written
                     path.unlink()
-            raise BadImageError.of(error, result.path) from error
+            raise BadImageError.of(error, origin_of(result)) from error
 
     def _write(self, result: Result, files: dict[Path, str | None]) -> Path | None:
         """Write one result, and add to `files` each file that is for it alone."""
-        assert result.path is not None
-        source = source_key(result.path, self.folder)
+        source = source_key(result.path, self.folder) if result.path else str(result.address)
         line: Line = {"source": source, "frame": result.frame, "id": self._new_id(result, source)}
         name = self.journal.progress.names.get(source)
         if name is None:
-            name = self._new_name(result.path.stem)
-            line |= {"given": result.path.as_posix(), "sha256": sha256(result.path)}
+            name = self._new_name(result.path.stem if result.path else stem_of_address(source))
+            line |= _identity_of_source(result)
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
+        if result._is_live:
+            line["live"] = {"time": result.time, "clock": round(time.time(), 3)}
+            self.names.discard(stem.lower())  # its number never comes again, and the set must not grow for ever
         confident = result.above(result._drawing_threshold)
         confident = confident[np.array(confident.names, object) != UNUSED_CLASS]
         item = Item(result, confident, line["id"], stem, self.guard, self.calibration, line.get("sha256"), files)
@@ -182,7 +201,7 @@ class OutputFolder:
         self._add_hashes(files)
         if self.options.crops and len(item.confident):
             self._save_crops(item, result.path)
-        drawing = self._draw(item, result.path, name) if self.options.drawings else None
+        drawing = self._draw(item, name) if self.options.drawings else None
         line["files"] = [self._name(path) for path in files if path != drawing]
         drawing_name = drawing.name if drawing else ""
         line |= {"name": name, "stem": stem, "drawing": drawing_name, "shown": len(confident)}
@@ -212,11 +231,11 @@ class OutputFolder:
     def _new_id(self, result: Result, source: str) -> int:
         """Return an image's position among the inputs, unless a resumed run has used it. Frames come after those."""
         number = self.numbers[source]
-        if result.frame is None and number not in self.journal.progress.ids:
+        if result.frame is None and not self.journal.progress.has_id(number):
             return number
         return max(self.journal.progress.highest_id, len(self.numbers)) + 1
 
-    def _save_crops(self, item: Item, source: Path) -> None:
+    def _save_crops(self, item: Item, source: Path | None) -> None:
         crops = zip(item.confident.names, item.confident._crops(), strict=True)
         for number, (class_name, crop) in enumerate(crops, 1):
             safe_name = re.sub(r"[^\w -]", "_", class_name).strip()[:MAX_CLASS_FOLDER_NAME]
@@ -224,18 +243,21 @@ class OutputFolder:
             path = self._unused_path(folder, f"{item.name}_{number}", ".jpg", source)
             self._save_jpeg(crop, item.new_file(path))
 
-    def _draw(self, item: Item, source: Path, name: str) -> Path:
+    def _draw(self, item: Item, name: str) -> Path:
         """Save an item's drawing as a JPEG, or add it to the video whose stem is `name`. Return that file's path."""
-        frame = item.result._source
+        source, frame = item.result.path, item.result._source
         drawing = item.result.draw(**self.options.style)
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
             path = item.new_file(self._unused_path(self.folder, item.name, ".jpg", source))
             self._save_jpeg(drawing, path)
         else:
             video = self.video or self._open_video()
+            progress = self.journal.progress
+            if frame.is_live and progress.open_source is None:
+                video.start = frame.time
             video.add(np.asarray(drawing), frame.time, frame.duration)
-            if known := self.journal.progress.drawings.get(source_key(source, self.folder)):
-                return self.folder / known
+            if progress.open_source is not None:
+                return self.folder / progress.drawings[progress.open_source]
             path = item.new_file(self._unused_path(self.folder, name, ".mp4", source))
         self.drawings.add(path.name.lower())
         return path
@@ -249,9 +271,10 @@ class OutputFolder:
         self._add_hashes({path: hashlib.sha256(content).hexdigest()})
         write_bytes(path, content)
 
-    def _unused_path(self, folder: Path, stem: str, suffix: str, source: Path) -> Path:
+    def _unused_path(self, folder: Path, stem: str, suffix: str, source: Path | None) -> Path:
         """Return a path that is neither an input's nor that of another drawing of this run."""
-        if source.resolve().parent == folder.resolve() or self.guard.holds_input(folder / f"{stem}{suffix}"):
+        is_beside_source = source is not None and source.resolve().parent == folder.resolve()
+        if is_beside_source or self.guard.holds_input(folder / f"{stem}{suffix}"):
             stem += DRAWING_SUFFIX
         path = folder / f"{stem}{suffix}"
         number = 1
@@ -295,3 +318,16 @@ class OutputFolder:
         growing_paths = [file.path for file in self.growing.values()]
         paths = dict.fromkeys([*self.shared_files, *growing_paths])
         self.journal.add({"hashes": {self._name(path): sha256(path) for path in paths}})
+
+
+def origin_of(result: Result) -> Path | str:
+    """Return the path of a result's file, or the name of its address."""
+    return result.path or str(result.address)
+
+
+def _identity_of_source(result: Result) -> Line:
+    """Return the entries of a source's first line, by which a run that resumes recognises it."""
+    if result.path:
+        return {"given": result.path.as_posix(), "sha256": sha256(result.path)}
+    content = result._source
+    return {"address": True, "sha256": hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else ""}

@@ -14,7 +14,7 @@ LOG_INTERVAL = 10  # seconds between lines, where the output is not a terminal a
 
 
 @contextmanager
-def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
+def progress_line(total: int | None, unit: str) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each `unit`, such as "image". Whatever is printed appears above the bar."""
     console = Console(stderr=True)
     bar = Progress(
@@ -28,10 +28,12 @@ def progress_line(total: int, unit: str) -> Iterator[Callable[[], None]]:
         nonlocal logged
         bar.advance(task.id)
         rate = task.completed / max(task.elapsed or 0, 1e-3)
-        bar.update(task.id, description=f"{task.completed:,} of {plural(total, unit)}, {rate:.1f} a second")
+        done = plural(int(task.completed), unit) if total is None else f"{task.completed:,} of {plural(total, unit)}"
+        bar.update(task.id, description=f"{done}, {rate:.1f} a second")
         if bar.disable and time.monotonic() - logged >= LOG_INTERVAL:
             logged = time.monotonic()
-            print(f"{task.description}, {TimeRemainingColumn().render(task)} left", file=sys.stderr, flush=True)
+            time_left = "" if total is None else f", {TimeRemainingColumn().render(task)} left"
+            print(f"{task.description}{time_left}", file=sys.stderr, flush=True)
 
     with bar:
         yield advance

@@ -1,8 +1,9 @@
 """Resuming a stopped run: finding which of its results still hold, and rewriting its files with only those."""
 
+import hashlib
 import os
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -11,7 +12,9 @@ from ..earlier import FileGuard
 from ..errors import ZooError
 from ..files import atomic, sha256
 from ..markers import Written
-from .journal import Journal, Line
+from ..media.addresses import Address
+from ..media.web import Download, open_address
+from .journal import Journal, Line, Source
 from .writer import GrowingFile, Writer
 
 CHUNK_BYTES = 1 << 20
@@ -63,19 +66,29 @@ def _last_item(lines: list[Line]) -> Line:
     return next((line for line in reversed(lines) if "id" in line), {})
 
 
-def match_sources(folder: Path, lines: list[Line], sources: dict[str, Path]) -> set[str]:
+def match_sources(folder: Path, lines: list[Line], sources: dict[str, Source]) -> set[str]:
     """Give each line the present key of its source, which may have moved. Return the keys of those that changed."""
     first_lines = {line["source"]: line for line in reversed(lines) if "id" in line}
     matches = {key: key for key in first_lines if key in sources}
-    lost = {key: line for key, line in first_lines.items() if not Path(os.path.normpath(folder / key)).exists()}
+    of_files = {key: line for key, line in first_lines.items() if "address" not in line}
+    lost = {key: line for key, line in of_files.items() if not Path(os.path.normpath(folder / key)).exists()}
     if lost:
-        new = {key: path for key, path in sources.items() if key not in matches}
+        new = {key: path for key, path in sources.items() if key not in matches and isinstance(path, Path)}
         matches = _match_moved(lost, new) | matches
     for line in lines:
         if "source" in line:
             line["source"] = matches.get(line["source"], line["source"])
-    present = {key: new_key for key, new_key in matches.items() if sources[new_key].is_file()}
-    return {new_key for key, new_key in present.items() if sha256(sources[new_key]) != first_lines[key]["sha256"]}
+    return {new_key for key, new_key in matches.items() if _has_changed(sources[new_key], first_lines[key]["sha256"])}
+
+
+def _has_changed(source: Source, digest: str) -> bool:
+    """Return whether a file, or the image at an address, is there and has other content. A stream has no `digest`."""
+    if not isinstance(source, Address):
+        return source.is_file() and sha256(source) != digest
+    with suppress(ZooError):
+        if digest and isinstance(content := open_address(source), Download):
+            return hashlib.sha256(content).hexdigest() != digest
+    return False
 
 
 def _match_moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:

@@ -1,0 +1,111 @@
+"""`predict` on a live source: stopping, resuming, secrets and memory."""
+
+import csv
+import json
+import pickle
+import signal
+import subprocess
+import sys
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from clips import read_clip, write_clip
+from hand_results import result_of
+from live_servers import TOKEN, reader_threads, wait_until
+from support import command, linux_only, mini_file, photo, refusal
+
+from zoo.earlier import FileGuard
+from zoo.markers import JOURNAL, read_lines
+from zoo.media.addresses import parse_address
+from zoo.media.video import Frame
+from zoo.outputs.formats import OutputOptions
+from zoo.outputs.output_folder import OutputFolder
+
+
+def arguments(address):
+    return ["predict", str(mini_file("faster")), address, "--format", "coco,csv", "--threshold", "0.1"]
+
+
+def checked_frames():
+    """Check that the files agree and hold no secret, and return how many frames each video has."""
+    rows = list(csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines()))
+    for column in ("frame", "time"):
+        assert all(float(first[column]) < float(second[column]) for first, second in pairwise(rows))
+    assert len(json.loads(Path("out/results.json").read_text())) == sum(int(row["total"]) for row in rows) > 0
+    videos = [read_clip(path) for path in sorted(Path("out").glob("*.mp4"))]
+    assert sum(map(len, videos)) == len(rows) and all(video[0][0] == 0 for video in videos)
+    for path in filter(Path.is_file, Path("out").rglob("*")):
+        content = path.read_bytes() + str(path).encode()
+        assert b"s3cr3t" not in content and TOKEN.encode() not in content
+    assert not list(Path("out").glob("*.nut"))
+    return list(map(len, videos))
+
+
+def test_a_resumed_live_run_adds_a_video_and_goes_on_counting(server, capsys):
+    address = f"{server.private_url}/live?token={TOKEN}"
+    command(*arguments(address), "--duration", 0.3)
+    (first,) = checked_frames()
+    command(*arguments(address), "--duration", 0.2, "--resume")
+    assert checked_frames()[0] == first and len(checked_frames()) == 2 and not Path("out/earlier").exists()
+    printed = "".join(capsys.readouterr())
+    assert f"{server.url}/private/live: {first} frame" in printed and "s3cr3t" not in printed and TOKEN not in printed
+    wait_until(lambda: not reader_threads())
+
+
+def test_a_stream_that_does_not_come_back_fails_and_leaves_valid_files(server, capsys):
+    server.routes["/a"] = lambda request: request.send_frames(5 if request.number < 2 else 0)
+    assert "1 of 1 input failed" in refusal(*arguments(f"{server.url}/a"))
+    assert checked_frames() and "Gave up after 3 attempts" in capsys.readouterr().err
+
+
+@linux_only
+@pytest.mark.full
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_leaves_valid_files_and_after_a_kill_resuming_mends_the_video(server, stop):
+    address = f"{server.private_url}/live?token={TOKEN}"
+    # A background job inherits a SIGINT that is ignored.
+    code = "import signal, zoo.cli; signal.signal(signal.SIGINT, signal.default_int_handler); zoo.cli.main()"
+    with subprocess.Popen([sys.executable, "-c", code, *arguments(address)], stderr=subprocess.PIPE) as process:
+        try:
+            wait_until(lambda: process.poll() or sum("id" in line for line in read_lines(Path("out", JOURNAL))) >= 4)
+        finally:
+            process.send_signal(getattr(signal, stop))
+        errors = process.communicate()[1].decode()
+    if stop == "SIGKILL":
+        command(*arguments(address), "--duration", 0.2, "--resume")
+        recovered, new = map(read_clip, sorted(Path("out").glob("*.mp4")))
+        assert len(recovered) >= 3 and new and json.loads(Path("out/results.json").read_text())
+    else:
+        assert process.returncode == 130 and "Traceback" not in errors and checked_frames()[0] >= 4
+
+
+def test_what_a_run_remembers_does_not_grow_with_a_live_sources_frames(predictor):
+    options = OutputOptions(["coco", "csv"], True, False, None)
+    folder = OutputFolder(
+        FileGuard(Path("out")), [parse_address("camera:0")], predictor._runner.contract.metadata, options, {}
+    )
+    Path("out").mkdir()
+    folder.prepare(resume=False)
+    image, sizes = photo(60, 80), []
+    for number in range(120):
+        frame = Frame(image, None, number, Fraction(number), Fraction(1), "camera:0", True)
+        folder.write(result_of([1, 1, 9, 9], source=frame, has_masks=False))
+        plain = [value for value in vars(folder).values() if isinstance(value, set | dict)]
+        sizes.append(len(pickle.dumps([folder.journal.progress, plain])))
+    folder.close()
+    assert sizes[-1] - sizes[10] < 50
+
+
+def test_a_journal_of_version_3_resumes_and_knows_that_it_had_no_duration():
+    write_clip("clip.mp4", [0, 0.04])
+    command(*arguments("clip.mp4"))
+    header, *lines = read_lines(Path("out", JOURNAL))
+    job = {key: value for key, value in header["job"].items() if key not in ("duration", "tracking", "count_line")}
+    Path("out", JOURNAL).write_text(
+        "".join(f"{json.dumps(line)}\n" for line in [{"format_version": 3, "job": job}, *lines])
+    )
+    assert "another duration" in refusal(*arguments("clip.mp4"), "--resume", "--duration", 1)
+    command(*arguments("clip.mp4"), "--resume")
+    assert checked_frames() == [2]
