@@ -48,11 +48,11 @@ class Request(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def send_frames(self, frames=None, then_stall=False):
+    def send_frames(self, frames=None, then_stall=False, still=False):
         """Send Motion JPEG at about 100 frames a second, by default for ever."""
         self.send(b"", "multipart/x-mixed-replace; boundary=frame", length=False)
         for number in islice(count(), frames):
-            content = jpeg(number % 40)
+            content = jpeg(0 if still else number % 40)
             header = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(content)}\r\n\r\n"
             self.wfile.write(header.encode() + content + b"\r\n")
             if self.server.closed.wait(0.01):

@@ -43,7 +43,7 @@ class Predictor:
             `hf://owner/repo`, or a PyTorch model.
         score_threshold: The lowest score to return. The default is the model's recommended threshold, at which
             `rcnn-zoo predict` counts and draws, or else any `box_score_thresh` that you pass. Pass 0.05 for the weak
-            detections too, which AP and trackers need. An exported file that is not tunable cannot go below the
+            detections too, which AP needs. An exported file that is not tunable cannot go below the
             threshold that it was exported with, usually 0.05.
         nms_threshold: The IoU above which the weaker of two boxes is dropped. In an exported file that is not
             tunable, it is fixed.
@@ -178,11 +178,11 @@ class Predictor:
 
     @overload
     def __call__(
-        self, pictures: list[Any] | tuple[Any, ...], *, score_threshold: float | None = None
+        self, pictures: list[Any] | tuple[Any, ...], *, score_threshold: float | None = None, track: bool = False
     ) -> list[Result]: ...
     @overload
-    def __call__(self, pictures: Any, *, score_threshold: float | None = None) -> Any: ...
-    def __call__(self, pictures: Any, *, score_threshold: float | None = None) -> Any:
+    def __call__(self, pictures: Any, *, score_threshold: float | None = None, track: bool = False) -> Any: ...
+    def __call__(self, pictures: Any, *, score_threshold: float | None = None, track: bool = False) -> Any:
         """Detect the objects in one image or in many.
 
         Args:
@@ -190,13 +190,15 @@ class Predictor:
                 RGB array [height, width, 3]. Or many, as a list, a folder, a glob pattern, a video, a file of several
                 pages or an array [batch, height, width, 3]. Only a `str` is ever read as an address.
             score_threshold: The lowest score to return from this call. The default is the predictor's.
+            track: Give each object a `track_id`, as `stream` does. Tracks do not last from one call to the next.
 
         Returns:
             A `Result` for one image. For many, a list of them in the same order.
 
         Raises:
             ZooError: If an image cannot be found or read, or does not suit the model, if a source is live and so
-                needs `stream`, or if `score_threshold` is below the one that is fixed in the model's graph.
+                needs `stream`, if `track` is set for a single image, or if `score_threshold` is below the one that is
+                fixed in the model's graph.
 
         Example:
             ```python
@@ -208,8 +210,10 @@ class Predictor:
             with_weak_detections = predictor("photo.jpg", score_threshold=0.05)
             ```
         """
+        if track and is_single_image(pictures, self._runner.transform):
+            raise ZooError("track=True needs a sequence of frames. Pass a video, a list, or a generator to stream().")
         results = []
-        with closing(self._runner_at(score_threshold).stream(pictures)) as stream:
+        with closing(self._runner_for(score_threshold, track).stream(pictures)) as stream:
             for result in stream:
                 if result._is_live:
                     raise ZooError(
@@ -229,6 +233,7 @@ class Predictor:
         every: int = 1,
         score_threshold: float | None = None,
         duration: float | None = None,
+        track: bool = False,
     ) -> Generator[Result, None, None]:
         """Yield each result as soon as it is ready, with only a few images in memory.
 
@@ -243,6 +248,8 @@ class Predictor:
             every: Use every N-th frame of each video or file of pages, and every N-th of the single images.
             score_threshold: The lowest score to return from this stream. The default is the predictor's.
             duration: End each live source or video this many seconds after its first frame.
+            track: Give each object a `track_id`, which needs the `track` extra. Each video or live source is tracked
+                by itself, and single images as the frames of one video. No id is given twice in one stream.
 
         Yields:
             A `Result` for each image or frame, in order.
@@ -262,14 +269,15 @@ class Predictor:
             ```
         """
         seconds = checked("duration", duration, Duration | None) or math.inf
-        runner = self._runner_at(score_threshold)
+        runner = self._runner_for(score_threshold, track)
         return runner.stream(pictures, on_error, every, seconds, batch_generators=False)
 
-    def _runner_at(self, score_threshold: float | None) -> BatchRunner:
+    def _runner_for(self, score_threshold: float | None, track: bool) -> BatchRunner:
         threshold = checked("score_threshold", score_threshold, Share | None)
         if threshold is None:
             threshold = self._chosen_threshold
-        return self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
+        runner = self._runner.without_weak_detections() if threshold is None else self._runner.with_threshold(threshold)
+        return runner.with_tracking() if track else runner
 
 
 def _portable(value: Any) -> Any:

@@ -41,6 +41,8 @@ def predict(
     output: Output = Path("out"),
     threshold: float | None = None,
     classes: list[str] | None = None,
+    track: bool = False,
+    count_line: str | None = None,
     resume: bool = False,
     overwrite: Overwrite = False,
     format: Annotated[list[str] | None, FILES] = None,
@@ -69,6 +71,10 @@ def predict(
         The lowest score to keep. By default the model's recommended one, though results.json keeps every detection.
     classes
         Keep only these classes, by name. Repeat it, or use commas.
+    track
+        Give each object a track_id that it keeps from frame to frame.
+    count_line
+        Track objects, and count those that cross the line X1,Y1,X2,Y2, in pixels, by class and direction.
     resume
         Continue an interrupted run in the output folder.
     format
@@ -78,7 +84,7 @@ def predict(
     hide
         Leave any of captions, boxes, masks and keypoints out of the drawings. Repeat it, or use commas.
     colour_by
-        What gets a colour of its own in the drawings. By default each object if there are masks, and else each class.
+        What gets a colour of its own in the drawings. By default each object with masks or --track, else each class.
     line_width
         The width of the drawings' lines in pixels. By default it suits each image's size.
     crops
@@ -92,6 +98,7 @@ def predict(
     duration
         End each live source or video after this many seconds.
     """
+    from ..inference.tracking import check_trackers_import
     from ..media.pixel_sizes import parse_pixel_size
     from ..media.sources import Duration
     from ..outputs.file_run import FileRun
@@ -115,7 +122,11 @@ def predict(
     if style and not drawings:
         raise ZooError("--hide, --colour-by and --line-width affect only the drawings. Leave out --no-pictures.")
     parsed_pixel_size = parse_pixel_size(pixel_size) if pixel_size else None
+    line = None if count_line is None else _parse_line(count_line)
+    track = track or line is not None
     sources = _expand_sources(images, output)
+    if track:
+        check_trackers_import()
     keywords: dict[str, Any] = model_options.keywords() | {"pixel_range": pixel_range}
     keywords |= vars(run_options)
     class_names = split_commas(classes) if classes else None
@@ -127,16 +138,22 @@ def predict(
     has_files = [isinstance(source, Path) for source in sources]
     job["duration"] = duration if any(has_files) else None  # a live source may be resumed for another time
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
-    output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size, style)
+    output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size, style, track, line)
     folder = OutputFolder(guard, sources, contract.metadata, output_options, job)
-    run = FileRun(predictor._runner, folder, every, duration or math.inf)
     with locked(output):
         folder.prepare(resume)
+        first_id = folder.journal.progress.highest_track_id + 1
+        runner = predictor._runner.with_tracking(first_id) if track else predictor._runner
+        run = FileRun(runner, folder, every, duration or math.inf)
         try:
             run.run(folder.remaining())
         except KeyboardInterrupt:
             print("\nStopped. The results so far are saved. Add --resume to the command to continue.", file=sys.stderr)
             raise
+        finally:
+            if folder.counter and folder.is_open:
+                totals = "; ".join(folder.counter._summary()) or "nothing"
+                print(printable(f"Crossed the line: {totals}"))
     if run.failures:
         inputs = plural(len(sources), "image" if all(has_files) else "input")
         raise ZooError(f"{run.failures} of {inputs} failed. See the errors above.")
@@ -152,6 +169,17 @@ def _refuse_address_as_model(model: str) -> None:
 
     if is_address(model) and not model.startswith("hf://"):
         raise ZooError("The first argument is the model: a name, a path or hf://owner/repo. An address comes after it.")
+
+
+def _parse_line(text: str) -> tuple[float, ...]:
+    from ..inference.line_counter import LineCounter
+
+    try:
+        x1, y1, x2, y2 = map(float, text.split(","))
+    except ValueError:
+        raise ZooError(f"--count-line must be X1,Y1,X2,Y2 in pixels, such as 320,0,320,480, not {text!r}.") from None
+    LineCounter(x1, y1, x2, y2)  # which refuses a bad line before the model is loaded
+    return x1, y1, x2, y2
 
 
 def _drawing_style(hidden: list[str], colour_by: str | None, line_width: int | None) -> dict[str, Any]:

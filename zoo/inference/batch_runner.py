@@ -30,6 +30,7 @@ from .letterbox import letterbox, undo_letterbox
 from .reached_bounds import bounds_warning, reached_bounds
 from .result import Result, result_from
 from .tile_merging import merged
+from .tracking import Tracker
 
 # Limits on the images that are held back while others of the same size are looked for:
 MAX_PENDING_BATCHES = 3
@@ -86,6 +87,7 @@ class BatchRunner:
         self.kept_labels = None if classes is None else _labels_named(classes, self.contract.metadata.labels)
         self.warned_of: set[str] = set()  # shared with the copies that `with_threshold` makes
         self.last_out_of_range: str | None = None  # the file, so that its pages get one warning
+        self.tracker: Tracker | None = None
 
     @property
     def drawing_threshold(self) -> float:
@@ -104,6 +106,16 @@ class BatchRunner:
         runner = copy.copy(self)
         runner.score_threshold = score_threshold
         runner.thresholds = runner._threshold_inputs()
+        return runner
+
+    def with_tracking(self, first_id: int = 1) -> "BatchRunner":
+        """Return a runner with a tracker of its own, which also sees weak detections that the results do not keep."""
+        start_score = min(self.drawing_threshold, self.contract.metadata.recommended_threshold)
+        runner = copy.copy(self)
+        runner.tracker = Tracker(self.drawing_threshold, start_score, first_id)
+        weak_score = max(runner.tracker.weak_score, self.contract.thresholds["score_threshold"])
+        if self.score_threshold is not None and weak_score < self.score_threshold:
+            runner.thresholds = self.with_threshold(weak_score).thresholds
         return runner
 
     def _threshold_inputs(self) -> Arrays:
@@ -295,6 +307,8 @@ class BatchRunner:
         self._suggest_tiles(size)
         if self.kept_labels is not None:
             result = result[np.isin(result.labels, self.kept_labels)]
+        if self.tracker:
+            result = self.tracker.update(result)
         return result.above(self.score_threshold) if self.score_threshold else result
 
     def _suggest_tiles(self, size: Size) -> None:

@@ -22,9 +22,10 @@ IN_PIXELS = ["centre_x", "centre_y", "width", "height"]
 IN_UNITS = ["unit", "width_in_units", "height_in_units", "mask_area_in_units"]
 ON_MAP = ["map_x", "map_y"]
 OBJECT_COLUMNS = [*ORIGIN, "name", "score", *CORNERS, "mask_area", *IN_PIXELS, *IN_UNITS, *ON_MAP]
+TRACKED_COLUMNS = [*ORIGIN, "track_id", *OBJECT_COLUMNS[len(ORIGIN) :]]
 OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP}  # which only some models and images have
 TEXT_COLUMNS = ("file", "name", "unit")
-INTEGER_COLUMNS = ("frame", "mask_area")
+INTEGER_COLUMNS = ("frame", "track_id", "mask_area")
 
 Columns = dict[str, list]  # each column's cells, by its name
 
@@ -58,7 +59,7 @@ def object_columns(result: ResultMasks, calibration: Calibration) -> Columns:
     """Measure a result's objects. Return the columns that its model and its image have, even if it is empty."""
     origin = zip(ORIGIN, origin_cells(result), strict=True)
     columns = {name: [cell] * len(result) for name, cell in origin if cell is not None or name not in OPTIONAL_COLUMNS}
-    columns |= _in_pixels(result)
+    columns |= result._track_columns() | _in_pixels(result)
     return columns | _in_units(result, calibration, columns.get("mask_area"))
 
 
@@ -68,7 +69,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
     import pandas
 
     calibration = Calibration(None if pixel_size is None else parse_pixel_size(str(pixel_size)))
-    cells: Columns = {name: [] for name in OBJECT_COLUMNS}
+    cells: Columns = {name: [] for name in TRACKED_COLUMNS}
     used: set[str] = set()
     positions: list[int] = []
     ids: list[int] = []
@@ -77,7 +78,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
             raise ZooError(f"to_pandas needs the results of a Predictor, not {type(result).__name__}.")
         columns = object_columns(result, calibration)
         used.update(columns)
-        for name in OBJECT_COLUMNS:
+        for name in TRACKED_COLUMNS:
             cells[name] += columns.get(name, [None] * len(result))
         positions += [position] * len(result)
         ids += range(1, len(result) + 1)
@@ -85,7 +86,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
     index = pandas.MultiIndex.from_arrays(
         [np.array(positions, np.int64), np.array(ids, np.int64)], names=["image", "id"]
     )
-    names = [name for name in OBJECT_COLUMNS if name in used] or OBJECT_COLUMNS
+    names = [name for name in TRACKED_COLUMNS if name in used] or OBJECT_COLUMNS
     table = pandas.DataFrame({name: pandas.Series(cells[name], dtype=_dtype(name, cells[name])) for name in names})
     return table.set_axis(index)
 

@@ -31,6 +31,8 @@ class Result(ResultImages, ResultConversions):
         masks: float32 [N, M, M], the probabilities of a grid that spans each box, usually 28×28. From a file that
             pastes its masks, bool [N, height, width]. None if the model has no mask head.
         keypoints: float32 [N, K, 3], as x, y and a confidence. None if the model has no keypoint head.
+        track_id: int64 [N], with `track=True`, and otherwise None. An object keeps its id, from 1, from frame to frame.
+            It is -1 until the object has been seen in two frames in a row.
         image_size: The image's height and width.
         overflow: Whether a bound on proposals, on detections or on an edge file's NMS may have cut or changed the
             result.
@@ -49,8 +51,8 @@ class Result(ResultImages, ResultConversions):
 def to_pandas(results: Result | Iterable[Result], pixel_size: str | None = None) -> "pandas.DataFrame":
     """Convert the results of many images to one table, with the columns and values of `predict`'s `results.csv`.
 
-    It has each column that `Result.to_pandas` gives for any of the results, and all of them if there is no result.
-    An image without detections has no row.
+    It has each column that `Result.to_pandas` gives for any of the results, and all but `track_id` if there is no
+    result. An image without detections has no row.
 
     Args:
         results: A list of results, or a generator such as `Predictor.stream`, whose results are then not kept.

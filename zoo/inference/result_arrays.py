@@ -19,6 +19,7 @@ from .engine import Arrays
 
 FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
 MAX_CLASSES_IN_REPR = 5
+NO_TRACK = -1  # in `track_id`
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,7 @@ class ResultArrays:
     _transform: TransformSettings = RGB
     overflow: bool = False
     _head_outputs: Outputs = field(default_factory=dict)  # as the model declares them
+    track_id: np.ndarray | None = None
 
     def __getattr__(self, name: str) -> np.ndarray:
         # Through `vars`: while a Result is unpickled it has no fields, and reading one would recurse.
@@ -56,6 +58,8 @@ class ResultArrays:
             parts.append(f"frame {self.frame}")
         parts += [f"{width}×{height}", describe_counts(self.counts, MAX_CLASSES_IN_REPR)]
         parts += [name for name in self._outputs() if name not in ("boxes", "scores", "labels")]
+        if self.track_id is not None:
+            parts.append("track_id")
         if self.overflow:
             parts.append("overflow")
         return printable(f"<Result: {', '.join(parts)}>")
@@ -87,7 +91,8 @@ class ResultArrays:
         """
         rows = np.atleast_1d(np.arange(len(self))[index])
         selected = {name: values[rows] for name, values in self._outputs().items()}
-        return replace(self, **as_fields(selected))
+        track_id = None if self.track_id is None else self.track_id[rows]
+        return replace(self, track_id=track_id, **as_fields(selected))
 
     @property
     def names(self) -> list[str]:
@@ -209,6 +214,12 @@ class ResultArrays:
     @property
     def _is_live(self) -> bool:
         return isinstance(self._source, Frame) and self._source.is_live
+
+    def _track_columns(self) -> dict[str, list[int | None]]:
+        """Return any `track_id` as a column for JSON and tables, where a detection without one has None."""
+        if self.track_id is None:
+            return {}
+        return {"track_id": [None if each == NO_TRACK else each for each in self.track_id.tolist()]}
 
     def _outputs(self) -> Arrays:
         """Return the model's output arrays, by name."""

@@ -23,6 +23,7 @@ class ResultConversions(ResultMasks):
         and `height`. Others depend on the model and the image, and never on whether anything was detected:
 
         - A model with masks adds `mask_area`.
+        - Tracking adds `track_id`, which is missing for a detection without a confirmed track.
         - A page adds `frame`, and a video's frame also `time`.
         - A known pixel size adds `unit`, `width_in_units`, `height_in_units` and, with masks, `mask_area_in_units`.
         - A georeferenced image adds the centre as `map_x` and `map_y`.
@@ -56,6 +57,7 @@ class ResultConversions(ResultMasks):
             A dict with the image's `file_name`, `height` and `width`, and a list of `detections`. Each of these has a
             `name`, `label`, `score` and `box`, and whichever the model predicts of `polygons` (its mask), `keypoints`
             and further outputs. A frame or a page also has `frame` and `time`. `overflow` is there only if it is true.
+            A tracked result's detections have a `track_id`, which is None without a confirmed track.
 
         Example:
             ```python
@@ -67,6 +69,7 @@ class ResultConversions(ResultMasks):
         """
         columns: dict[str, list] = {"name": self.names, "label": self.labels.tolist()}
         columns |= {"score": _rounded(self.scores, 6), "box": _rounded(self.boxes, 3)}
+        columns |= self._track_columns()
         if self.masks is not None:
             columns["polygons"] = [[polygon.tolist() for polygon in polygons] for polygons in self.polygons()]
         if self.keypoints is not None:
@@ -86,7 +89,7 @@ class ResultConversions(ResultMasks):
             A dict for each detection, with `image_id`, the dataset's `category_id`, `bbox` (x, y, width, height) and
             `score`, and whichever the model predicts of `segmentation` (RLE), `keypoints` and further outputs. Beyond
             COCO's keys it has `file_name` and the class name as `label`. A frame or a page also has `frame` and `time`.
-            `overflow` is there only if it is true.
+            `overflow` is there only if it is true. With tracking, `track_id` is None without a confirmed track.
 
         Example:
             ```python
@@ -115,8 +118,9 @@ class ResultConversions(ResultMasks):
         if self.keypoints is not None:
             for row, keypoints in zip(rows, self.keypoints, strict=True):
                 row["keypoints"] = _rounded(keypoints.ravel(), 3)
-        for name, values in self._other_outputs.items():
-            for row, value in zip(rows, _rounded(values, 6), strict=True):
+        columns = {name: _rounded(values, 6) for name, values in self._other_outputs.items()} | self._track_columns()
+        for name, values in columns.items():
+            for row, value in zip(rows, values, strict=True):
                 row[name] = value
         return rows
 
@@ -128,7 +132,8 @@ class ResultConversions(ResultMasks):
                 time and memory.
 
         Returns:
-            A `supervision.Detections`. Its `data` holds `class_name`, and any `keypoints` and further outputs.
+            A `supervision.Detections`. Its `data` holds `class_name`, and any `keypoints` and further outputs. Its
+            `tracker_id` is `track_id`.
 
         Raises:
             ZooError: If supervision is not installed.
@@ -149,7 +154,7 @@ class ResultConversions(ResultMasks):
         if self.keypoints is not None:
             data["keypoints"] = self.keypoints
         pasted = self.pasted_masks() if masks and self.masks is not None else None
-        return supervision.Detections(self.boxes, pasted, self.scores, self.labels, data=data)
+        return supervision.Detections(self.boxes, pasted, self.scores, self.labels, self.track_id, data=data)
 
     def _origin(self) -> dict[str, Any]:
         """Return the keys that say which image this is, and `overflow` if it is set."""

@@ -19,7 +19,7 @@ from ..media.video import Frame
 from ..registry.checks import checked
 from ..registry.outputs import Outputs
 from .engine import transform_detections
-from .result_arrays import as_fields
+from .result_arrays import NO_TRACK, as_fields
 from .result_masks import ResultMasks
 
 NOTEBOOK_SIDE = 1200
@@ -98,8 +98,8 @@ class ResultImages(ResultMasks):
             boxes: Whether to draw the boxes. Without them, each mask gets an outline.
             masks: Whether to draw the masks, if there are any.
             keypoints: Whether to draw the keypoints, if there are any.
-            colour_by: "class" or "object". The default is "object" for a model with masks, which tells neighbours
-                apart, and otherwise "class".
+            colour_by: "class" or "object". The default is "object" with masks or tracking, which tells neighbours
+                apart, and otherwise "class". A tracked object keeps its colour, and is grey until it has an id.
             line_width: The width of lines, from 1 to 100 pixels. Captions and keypoints grow with it. By default it
                 suits the image's size.
 
@@ -119,7 +119,7 @@ class ResultImages(ResultMasks):
             ```
         """
         if colour_by is None:
-            colour_by = "class" if self.masks is None else "object"
+            colour_by = "class" if self.masks is None and self.track_id is None else "object"
         if colour_by not in get_args(ColourBy):
             raise unknown("colour_by", colour_by, get_args(ColourBy))
         if line_width is not None:
@@ -186,8 +186,10 @@ class ResultImages(ResultMasks):
     def _instances(self, colour_by: ColourBy) -> Iterator[Instance]:
         """Yield what to draw for each detection."""
         for index, name in enumerate(self.names):
-            colour = index if colour_by == "object" else self.labels[index]
-            instance = Instance(self.boxes[index], f"{name} {self.scores[index]:.2f}", colour)
+            identity = index if self.track_id is None else self.track_id[index]
+            colour = identity if colour_by == "object" else self.labels[index]
+            title = name if self.track_id is None or identity == NO_TRACK else f"{name} #{identity}"
+            instance = Instance(self.boxes[index], f"{title} {self.scores[index]:.2f}", colour)
             if self.masks is not None:
                 window, inside = self._window(self.masks[index], self.boxes[index])
                 instance = instance._replace(mask=(window, np.asarray(inside)))

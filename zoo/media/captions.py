@@ -45,6 +45,10 @@ class FreeSpace:
         return self.is_taken[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
 
 
+def font_size_for(line_width: int) -> int:
+    return max(11, 7 * line_width)
+
+
 def place_captions(
     texts: Sequence[str], boxes: Sequence[np.ndarray], size: tuple[int, int], line_width: int, keep_all: bool = False
 ) -> Iterator[Caption]:
@@ -57,7 +61,7 @@ def place_captions(
         line_width: The width of the boxes' lines, which sets the font's size.
         keep_all: Whether to place a caption even if it has no free place, or the captions cover `MAX_CAPTION_AREA`.
     """
-    font_size = max(11, 7 * line_width)
+    font_size = font_size_for(line_width)
 
     @cache
     def typeset(text: str) -> tuple[str, Font, int, int]:

@@ -8,13 +8,16 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..registry.checks import Between
-from .captions import place_captions
+from ..text import printable
+from .captions import font_size_for, place_captions
+from .fonts import legible
 
 KEYPOINT_THRESHOLD = 0.2
 PIXELS_PER_LINE_WIDTH = 400
 MASK_OPACITY = 128  # of 255
 GOLDEN_RATIO = 0.618034
 WHITE = (255, 255, 255)
+GREY = (170, 170, 170)
 
 LineWidth = Annotated[int, Between(1, 100)]  # that a user may ask for
 
@@ -22,7 +25,7 @@ LineWidth = Annotated[int, Between(1, 100)]  # that a user may ask for
 class Instance(NamedTuple):
     box: np.ndarray  # x1, y1, x2, y2
     caption: str
-    colour: int  # an index into the palette
+    colour: int  # an index into the palette, or -1 for grey
     mask: tuple[tuple[slice, slice], np.ndarray] | None = None  # a window of the image, and bools of its shape
     keypoints: np.ndarray | None = None  # [K, 3]: x, y, confidence or visibility
 
@@ -50,7 +53,7 @@ def draw(
     """
     longest = max(image.size)
     visible_side = min(longest, view or longest)
-    thickness = line_width or max(1, round(visible_side / PIXELS_PER_LINE_WIDTH))
+    thickness = line_width or _line_width_for(visible_side)
     outlines = []
     has_masks = False
     for instance in instances:
@@ -71,6 +74,28 @@ def draw(
     if captions or captions is None:
         _draw_captions(image, outlines, thickness, keep_all=bool(captions))
     return image
+
+
+def draw_line(
+    image: Image.Image, ends: Sequence[float], legend: Sequence[str], line_width: int | None = None
+) -> Image.Image:
+    """Draw a line from x1, y1 to x2, y2 in place, with rows of text in the bottom left corner. Return the image."""
+    thickness = line_width or _line_width_for(max(image.size))
+    pen = ImageDraw.Draw(image)
+    pen.line(ends, "black", 2 * thickness + 3)  # so that it shows on any background
+    pen.line(ends, WHITE, 2 * thickness + 1)
+    font_size = round(1.5 * font_size_for(thickness))
+    row_height = round(1.4 * font_size)
+    for row, text in enumerate(legend):
+        spelt, font = legible(" ".join(printable(text).split()), font_size)
+        top = image.height - (len(legend) - row) * row_height
+        pen.rectangle((0, top, font.getlength(spelt) + font_size, top + row_height), WHITE)
+        pen.text((font_size // 2, top + thickness), spelt, "black", font)
+    return image
+
+
+def _line_width_for(side: int) -> int:
+    return max(1, round(side / PIXELS_PER_LINE_WIDTH))
 
 
 def _draw_mask(
@@ -123,5 +148,7 @@ def _draw_keypoints(
 
 def _colour(index: int) -> tuple[int, ...]:
     """Return an RGB colour, light enough for black text. Successive hues are a golden angle apart."""
+    if index < 0:
+        return GREY
     hue = (0.5 + int(index) * GOLDEN_RATIO) % 1
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.7, 1))

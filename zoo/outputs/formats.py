@@ -10,11 +10,12 @@ from ..registry.labels import UNUSED_CLASS
 from ..registry.metadata import Metadata
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
+from .crossings import Crossings
 from .geojson import GeoJson
 from .label_images import LabelImages
 from .labelme import Labelme
 from .prelabels import PreLabels
-from .spreadsheets import Spreadsheets
+from .spreadsheets import Spreadsheets, TrackedSpreadsheets
 from .voc import Voc
 from .writer import Writer
 from .yolo import Yolo, YoloPolygons, YoloPoses
@@ -42,10 +43,16 @@ class OutputOptions:
     classes: Sequence[str] | None
     pixel_size: PixelSize | None = None
     style: dict[str, Any] = field(default_factory=dict)  # keywords of `Result.draw`
+    tracking: bool = False
+    count_line: tuple[float, ...] | None = None  # x1, y1, x2, y2
 
 
 def writers_for(folder: Path, metadata: Metadata, options: OutputOptions) -> list[Writer]:
     kinds = [FORMATS[name] for name in options.formats]
+    if options.tracking:
+        kinds = [TrackedSpreadsheets if kind is Spreadsheets else kind for kind in kinds]
+    if options.count_line:
+        kinds.append(Crossings)
     if Yolo in kinds and "mask" in metadata.spec.heads:
         kinds.append(YoloPolygons)
     if Yolo in kinds and {"mask", "keypoint"} <= set(metadata.spec.heads):

@@ -5,11 +5,13 @@ The first line holds the job. Each image or frame gets a line with an `id`, and 
 of those that hold all the results.
 
 A live source's frames have `live`: their time, and the clock when they were written. Such a source is never done, and
-each run that reads it has a video and a `finished` line of its own.
+each run that reads it has a video and a `finished` line of its own. With tracking, a line has its `highest_track_id`.
+With a line to count at, it has its `crossings`, and the `positions` from which a run that resumes counts on.
 """
 
 import json
 import os
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,6 +40,9 @@ class Progress:
     last_live: dict[str, Line] = field(default_factory=dict)  # the line of each live source's latest frame
     highest_id: int = 0
     shown: int = 0  # how many confident detections were written
+    highest_track_id: int = 0
+    crossings: Counter[tuple[str, str]] = field(default_factory=Counter)  # by class name and direction
+    positions: list[Any] = field(default_factory=list)  # of the tracks at the last line
     open_source: str | None = None  # the video or file of pages that was begun and not finished
     open_frames: int = 0  # how many of its frames are done
 
@@ -46,6 +51,7 @@ class Progress:
             if line["source"] not in self.last_live:
                 self.done.add(line["source"])
             self.open_source, self.open_frames = None, 0
+            self.positions = []
         if "id" not in line:
             return
         source = line["source"]
@@ -53,6 +59,9 @@ class Progress:
         self.drawings[source] = line["drawing"]
         self.highest_id = max(self.highest_id, line["id"])
         self.shown += line["shown"]
+        self.highest_track_id = max(self.highest_track_id, line.get("highest_track_id", 0))
+        self.crossings.update(map(tuple, line.get("crossings", ())))
+        self.positions = line.get("positions", [])
         if "live" in line:
             self.last_live[source] = line
         if line["frame"] is None:

@@ -28,7 +28,7 @@ from .yolo import Yolo, YoloPolygons
 
 POLYGONS_IN_YOLO = "polygons in yolo"
 SHORT_ROWS = "short rows in csv"
-ADDED_IN_VERSION_4 = {"duration": None}
+ADDED_IN_VERSION_4 = {"duration": None, "tracking": False, "count_line": None}
 CSV = "results.csv"
 OLD_CSV = ".results.old.csv"  # a copy, until the journal fits the new one
 

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from PIL import Image
 
 from ..earlier import FileGuard
 from ..files import sha256, write_bytes
+from ..inference.line_counter import LineCounter
 from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, read_lines, written_by_predict
@@ -51,6 +53,7 @@ class OutputFolder:
         self.job = job | vars(options)
         self.writers = writers_for(folder, metadata, options)
         self.calibration = Calibration(options.pixel_size)
+        self.counter = LineCounter(*options.count_line) if options.count_line else None
         self.journal = Journal(folder / JOURNAL, self.job)
         files = set(without_extra_band_files([source for source in sources if isinstance(source, Path)]))
         sources = [source for source in sources if source in files or not isinstance(source, Path)]
@@ -127,6 +130,9 @@ class OutputFolder:
             self._recover_live_video(drawing)
         elif drawing.endswith(".mp4"):
             self._open_video(progress.open_frames)
+        if self.counter:
+            self.counter.counts = progress.crossings.copy()
+            self.counter._take_over(progress.positions)
         self._open()
 
     def _recover_live_video(self, drawing: str) -> None:
@@ -176,6 +182,8 @@ class OutputFolder:
                 raise
             for file, length, checksum in states:
                 file.truncate(length, checksum)
+            if self.counter:
+                self.counter.counts = self.journal.progress.crossings.copy()
             for path in files:
                 with suppress(OSError):  # it may never have been written
                     path.unlink()
@@ -196,6 +204,12 @@ class OutputFolder:
         confident = result.above(result._drawing_threshold)
         confident = confident[np.array(confident.names, object) != UNUSED_CLASS]
         item = Item(result, confident, line["id"], stem, self.guard, self.calibration, line.get("sha256"), files)
+        if result.track_id is not None:
+            line["highest_track_id"] = int(result.track_id.max(initial=0))
+        if self.counter:
+            item = replace(item, crossings=self.counter.update(confident))
+            line["crossings"] = [(crossing.name, crossing.direction) for crossing in item.crossings]
+            line["positions"] = [] if result._is_live else self.counter._handover()  # a live scene moves on
         for writer in self.writers:
             writer.write(item)
         self._add_hashes(files)
@@ -247,6 +261,8 @@ class OutputFolder:
         """Save an item's drawing as a JPEG, or add it to the video whose stem is `name`. Return that file's path."""
         source, frame = item.result.path, item.result._source
         drawing = item.result.draw(**self.options.style)
+        if self.counter:
+            self.counter.draw(drawing, self.options.style.get("line_width"))
         if not isinstance(frame, Frame) or frame.time is None or frame.duration is None:
             path = item.new_file(self._unused_path(self.folder, item.name, ".jpg", source))
             self._save_jpeg(drawing, path)

@@ -2,13 +2,14 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..earlier import FileGuard
 from ..files import naming, write_bytes
+from ..inference.line_counter import Crossing
 from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..registry.metadata import Metadata
@@ -26,6 +27,7 @@ class Item:
     calibration: Calibration
     source_sha256: str | None  # known for an image, and for the first frame of a video
     files: dict[Path, str | None]  # that were written for it alone, with their hashes where those were at hand
+    crossings: Sequence[Crossing] = ()
 
     def new_file(self, path: Path, sha256: str | None = None) -> Path:
         """Clear the way for a file that is for this item alone, and return its path."""
