@@ -10,11 +10,11 @@ import tempfile
 from collections import Counter
 from itertools import cycle, islice
 from pathlib import Path
-from unittest import mock
 
 import av
 import numpy as np
 from PIL import Image, ImageFilter
+from predictors import every_detection
 from printing import print_table
 from trackers.eval import compute_clear_metrics
 
@@ -22,6 +22,7 @@ import zoo
 from zoo.cli import main
 from zoo.data import load_dataset
 from zoo.inference.line_counter import LineCounter
+from zoo.inference.tracking import Tracker
 from zoo.media.box_iou import box_iou
 
 MODEL = "fasterrcnn_resnet18_fpn_lite"
@@ -79,11 +80,11 @@ def write_clip(path: Path, people: list[Image.Image], background: Image.Image) -
     return boxes
 
 
-def measure(predictor: zoo.Predictor, clip: Path, truth: np.ndarray, every: int = 1) -> list[object]:
+def measure(results: list[zoo.Result], threshold: float, truth: np.ndarray) -> list[object]:
     """Return the ids given, CLEAR MOT's id switches and recall at an IoU of 0.5, and the crossings each way."""
     counter = LineCounter(*LINE)
     ids, overlaps = [], []
-    for result in predictor.stream(clip, every=every, track=True):
+    for result in map(Tracker(threshold, threshold).update, results):  # as `track=True` does
         counter.update(result)
         confirmed = result[result.track_id > 0]
         ids.append(confirmed.track_id)
@@ -97,12 +98,12 @@ def compare(shared: Path, folder: Path) -> Path:
     clip = folder / "people.mp4"
     truth = write_clip(clip, *cut_out_people(shared))
     sides = Counter((start[0] > LINE[0], end[0] > LINE[0]) for _, start, end in PATHS)
-    predictor = zoo.Predictor(MODEL)
+    predictor = every_detection(MODEL)
+    results, threshold = predictor(clip), predictor.metadata["recommended_threshold"]
     rows = [["The true paths", len(PATHS), 0, "100%", sides[True, False], sides[False, True]]]
-    rows.append(["Every frame", *measure(predictor, clip, truth)])
-    with mock.patch("zoo.inference.tracking.WEAK_SCORE", 1):
-        rows.append(["Without weak detections", *measure(predictor, clip, truth)])
-    rows.append(["Every fifth frame", *measure(predictor, clip, truth, every=5)])
+    rows.append(["Every frame", *measure(results, threshold, truth)])
+    rows.append(["Without weak detections", *measure([each.above(threshold) for each in results], threshold, truth)])
+    rows.append(["Every fifth frame", *measure(results[::5], threshold, truth)])
     header = ["Tracking", "Ids", "Id switches", "Boxes with an id", "Crossed left", "Crossed right"]
     print_table(f"{FRAMES} frames at {RATE} a second", header, rows)
     return clip

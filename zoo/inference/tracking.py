@@ -1,4 +1,4 @@
-"""Giving each object an id that it keeps from frame to frame, with ByteTrack from the trackers library."""
+"""Giving each object an id that it keeps from frame to frame, with BoT-SORT from the trackers library."""
 
 import statistics
 from collections import deque
@@ -17,6 +17,9 @@ WEAK_SCORE = 0.1  # the lowest that can continue a track, as in the ByteTrack pa
 # An object that is unseen for longer than both gets a new id. Without times, frames count as 30 a second.
 LOST_SECONDS = 1.0
 LOST_FRAMES = 3
+MIN_IOU = 0.1  # of a confident detection with its track. It is low, since a live source's frames are far apart.
+# The library multiplies IoU by score, which would fail a model with a low threshold. So it is told only these two.
+CONFIDENT, WEAK = 1.0, 0.5
 RECENT_INTERVALS = 9  # their median is the time between frames, which a reconnection must not stretch
 
 
@@ -94,23 +97,36 @@ class Tracker:
 
 
 class ClassTracker:
-    """ByteTrack for one class, since by itself it would hand a person's track to the bicycle beneath."""
+    """BoT-SORT for one class, since by itself it would hand a person's track to the bicycle beneath.
+
+    Unlike the library's ByteTrack, it lets a weak detection continue only a track that it overlaps by half. An R-CNN's
+    weak detections are often parts of neighbours, which would draw tracks away.
+    """
 
     def __init__(self, start_score: float, new_ids: Iterator[int]) -> None:
-        from trackers import ByteTrackTracker
+        from trackers import BoTSORTTracker
 
-        self.byte_track = ByteTrackTracker(track_activation_threshold=start_score, high_conf_det_threshold=start_score)
+        self.bot_sort = BoTSORTTracker(
+            track_activation_threshold=CONFIDENT,
+            high_conf_det_threshold=CONFIDENT,
+            minimum_iou_threshold_first_assoc=MIN_IOU,
+            minimum_iou_threshold_unconfirmed_assoc=MIN_IOU,
+            enable_cmc=False,
+            instant_first_frame_activation=False,
+        )
+        self.start_score = start_score
         self.new_ids = new_ids
-        self.ids: dict[int, int] = {}  # by ByteTrack's own numbers, which start at 0 in each instance
+        self.ids: dict[int, int] = {}  # by the library's own numbers, which start at 0 in each instance
 
     def match(self, result: Result, rows: np.ndarray, lost_seconds: float) -> list[tuple[int, int]]:
         """Advance by a frame, and return each of these rows that belongs to a confirmed track, with that track."""
         from supervision import Detections
 
-        self.byte_track.maximum_time_without_update = lost_seconds
-        detections = Detections(result.boxes[rows], confidence=result.scores[rows], data={"row": rows})
-        matched: Any = self.byte_track.update(detections, timestamp=result.time)
-        alive = {tracklet.tracker_id for tracklet in self.byte_track.tracks}
+        self.bot_sort.maximum_time_without_update = lost_seconds
+        confidence = np.where(result.scores[rows] >= self.start_score, CONFIDENT, WEAK)
+        detections = Detections(result.boxes[rows], confidence=confidence, data={"row": rows})
+        matched: Any = self.bot_sort.update(detections, timestamp=result.time)
+        alive = {tracklet.tracker_id for tracklet in self.bot_sort.tracks}
         self.ids = {track: number for track, number in self.ids.items() if track in alive}
         pairs = zip(matched.data.get("row", []), matched.tracker_id, strict=True)
         return sorted((int(row), int(track)) for row, track in pairs if track >= 0)

@@ -18,6 +18,7 @@ MAX_DOWNLOAD_SECONDS = 60
 MAX_DOWNLOAD_BYTES = 100_000_000
 CHUNK_BYTES = 1 << 20
 USER_AGENT = f"rcnn-zoo/{__version__}"  # some hosts refuse Python's own
+MP4_TYPES = ("video/mp4", "video/quicktime")
 SAVE_IT_FIRST = "Download it yourself, and pass the file."
 
 
@@ -34,6 +35,7 @@ class Stream:
     address: Address
     is_multipart: bool = False  # Motion JPEG
     has_length: bool = False
+    needs_cache: bool = False  # an MP4, whose index may be at its end, from a server that cannot skip there
 
 
 def open_address(address: Address) -> Download | Stream:
@@ -79,7 +81,10 @@ def _download_or_stream(response: HTTPResponse, address: Address) -> Download | 
         download = Download(_body(response))
         download.address = address.name
         return download
-    return Stream(address, is_multipart=kind == "multipart", has_length=response.length is not None)
+    has_length = response.length is not None
+    can_skip = response.headers.get("Accept-Ranges") == "bytes"
+    needs_cache = has_length and not can_skip and response.headers.get_content_type() in MP4_TYPES
+    return Stream(address, kind == "multipart", has_length, needs_cache)
 
 
 def _body(response: HTTPResponse) -> bytearray:
