@@ -117,12 +117,13 @@ def test_a_video_with_an_end_gives_every_frame_once_even_if_the_connection_drops
         assert [(frame.number, frame.time) for frame in frames_at(f"{server.url}/drops", every=2)] == expected
 
 
-def test_an_mp4_with_its_index_at_the_end_is_read_from_a_server_that_cannot_skip(server):
+def test_an_mp4_with_its_index_at_the_end_from_a_server_that_cannot_skip_there_gets_advice(server):
     content = write_clip(Path("a.mp4"), TIMES[:3]).read_bytes()
     index = content.rindex(b"moov") - 4
     padding = (10**6).to_bytes(4) + b"free" + bytes(10**6 - 8)  # more than FFmpeg's buffer holds
     server.routes["/a.mp4"] = lambda request: request.send(content[:index] + padding + content[index:], "video/mp4")
-    assert [frame.number for frame in frames_at(f"{server.url}/a.mp4")] == [0, 1, 2]
+    with pytest.raises(zoo.ZooError, match="supports range requests"):
+        next(frames_at(f"{server.url}/a.mp4"))
 
 
 def test_a_playlist_plays_its_segments_and_reaches_no_local_file(predictor, server):

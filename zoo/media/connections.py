@@ -18,14 +18,11 @@ from .video import FORMATS, is_cut_short, with_times
 from .web import USER_AGENT, Stream
 
 # Without `file` among the protocols, neither a playlist nor a redirect can name a local file.
-WEB_PROTOCOLS = "http,https,httpproxy,tcp,tls,crypto"
 WEB_OPTIONS = {
-    "protocol_whitelist": WEB_PROTOCOLS,
+    "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto",
     "format_whitelist": f"{FORMATS},mpjpeg,hls,aac",
     "live_start_index": "-1",  # a playlist's newest segment
 }
-# FFmpeg keeps what it has read in a temporary file, and reads on for up to 2 GB to reach a place.
-CACHE_OPTIONS = {"protocol_whitelist": f"cache,{WEB_PROTOCOLS}", "read_ahead_limit": str(2**31 - 1)}
 # Over UDP, a lost packet smears every frame up to the next key frame.
 RTSP_OPTIONS = {"protocol_whitelist": "rtsp,rtsps,tcp,tls", "rtsp_transport": "tcp", "allowed_media_types": "video"}
 CAMERA_POLL_SECONDS = 0.005
@@ -96,8 +93,6 @@ def _open(stream: Stream) -> Any:
     else:
         format = "mpjpeg" if stream.is_multipart else None
         name, options = address.url_with_login(), WEB_OPTIONS | _network_options()
-    if stream.needs_cache:
-        name, options = f"cache:{name}", options | CACHE_OPTIONS
     if not stream.has_length:
         options = options | {"fpsprobesize": "0"}  # the frames would grow old while their rate is measured
     return av.open(name, format=format, container_options=options, timeout=web.TIMEOUT, metadata_errors="ignore")

@@ -17,13 +17,14 @@ from ..text import plural
 from .addresses import CAMERA
 from .connections import Decoded, cause_of, decoded_frames
 from .video import Frame, displayed_pixels
-from .web import Stream
+from .web import SAVE_IT_FIRST, Stream
 
 RETRY_DELAYS: tuple[float, ...] = (0.5, 1, 2, 4, 8, 15, 30, 30)  # seconds; together, time for a camera to restart
 STEADY_SECONDS = 10  # after frames for this long, the next drop is the first in a row again
 MAX_SILENCE = 90  # seconds without a frame or a failure, for a camera's driver that obeys no timeout
 CLOSING_SECONDS = 2  # a thread that waits on a stalled source takes longer, and ends at its timeout
 TICK = Fraction(1, 1000)  # the resolution of a live frame's time
+MP4_ADVICE = f"An MP4 whose index is at its end needs a server that supports range requests. {SAVE_IT_FIRST}"
 
 
 class Received(NamedTuple):
@@ -124,7 +125,7 @@ class StreamReader:
         attempts = 0
         while cause := self._read_connection():
             if not self.count:  # a wrong address or password does not mend itself
-                return f"{cause}."
+                return f"{cause}. {MP4_ADVICE}" if self.stream.is_unseekable_mp4 else f"{cause}."
             if self.has_recovered:
                 attempts = 0
             if attempts == len(RETRY_DELAYS):

@@ -35,7 +35,7 @@ class Stream:
     address: Address
     is_multipart: bool = False  # Motion JPEG
     has_length: bool = False
-    needs_cache: bool = False  # an MP4, whose index may be at its end, from a server that cannot skip there
+    is_unseekable_mp4: bool = False  # from a server without range requests
 
 
 def open_address(address: Address) -> Download | Stream:
@@ -83,8 +83,8 @@ def _download_or_stream(response: HTTPResponse, address: Address) -> Download | 
         return download
     has_length = response.length is not None
     can_skip = response.headers.get("Accept-Ranges") == "bytes"
-    needs_cache = has_length and not can_skip and response.headers.get_content_type() in MP4_TYPES
-    return Stream(address, kind == "multipart", has_length, needs_cache)
+    is_unseekable_mp4 = has_length and not can_skip and response.headers.get_content_type() in MP4_TYPES
+    return Stream(address, kind == "multipart", has_length, is_unseekable_mp4)
 
 
 def _body(response: HTTPResponse) -> bytearray:
