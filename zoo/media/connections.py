@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import av
+import av.logging
 
 from ..errors import ZooError
 from . import web
@@ -126,7 +127,7 @@ def _frames(container: Any, video: Any, is_camera: bool, closed: threading.Event
             continue
         if is_camera:  # a raw frame would point into the driver's buffer, which goes when the device is closed
             packet = av.Packet(bytes(packet))
-        frames = []
+        frames: list[Any] = []
         with suppress(av.FFmpegError):
             frames = video.codec_context.decode(packet)
         for frame in frames:
