@@ -34,7 +34,7 @@ test-full: .venv/examples
 	$(MAKE) test-heavy
 	$(MAKE) --jobs 2 test-runtimes test-further
 
-test-further: .venv/examples examples/node/node_modules out/cpp/detect
+test-further: .venv/examples examples/node/node_modules out/cpp/detect $(PEERS)/rtsp/installed
 	$(PYTEST) -m further_environment
 
 test-runtimes: $(RUNTIMES:%=test-in-%)
@@ -55,6 +55,11 @@ out/cpp/detect: $(wildcard examples/cpp/*) $(PEERS)/cpp/installed
 
 $(PEERS)/cpp/installed:
 	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'onnxruntime-cpp=*=*cpu' cmake libjpeg-turbo nlohmann_json
+	touch $@
+
+# A later release may add a protocol that the test's configuration does not turn off.
+$(PEERS)/rtsp/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge mediamtx=1.17
 	touch $@
 
 lint: .venv/installed
@@ -138,7 +143,9 @@ examples/%/node_modules: examples/%/package-lock.json
 	$(BIN)/pip install --quiet --editable '.[torch]'
 	touch $@
 
+# trackers asks for opencv-python, which needs libGL and would overwrite the headless build. dev has all else that it needs.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps 'trackers>=2.6'
 	touch $@ .venv/demo

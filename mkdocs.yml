@@ -61,6 +61,7 @@ nav:
       - Export your own checkpoint: own-checkpoint.md
       - Run a model: predicting.md
       - Common jobs: cookbook.md
+      - Cameras, streams and tracking: live.md
       - Serve a model over HTTP: serving.md
       - Fine-tune a model: training.md
       - Check data and measure accuracy: evaluating.md

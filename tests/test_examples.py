@@ -9,8 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from clips import write_clip
-from support import ASTRONAUT, CAMERA, LITE, ROOT, linux_only, small_file
+from support import ASTRONAUT, CAMERA, ROOT, linux_only, small_file
 
 import zoo
 from zoo.data import load_dataset
@@ -28,11 +27,6 @@ def example(name, *arguments, **env):
 def boxes_in(document):
     assert document["detections"]
     return [round(value, 1) for each in document["detections"] for value in each["box"]]
-
-
-def test_a_tracker_follows_a_person_through_a_video(tmp_path):
-    clip = write_clip(tmp_path / "a.mp4", [number / 25 for number in range(8)], (300, 400))
-    assert "to 0.28 s, in 7 frames" in example("track.py", LITE["mask"], clip)
 
 
 @linux_only

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .checking import check
     from .evaluating import evaluate
     from .export.export_model import export_model
+    from .inference.line_counter import LineCounter
     from .inference.result import Result, to_pandas
     from .live_models.user_models import from_torchvision, save_model
     from .nn.backbones.registered import register_backbone
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
+    "LineCounter",
     "Predictor",
     "Result",
     "ZooError",
@@ -44,6 +46,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "LineCounter": "inference.line_counter",
     "Predictor": "predictor",
     "Result": "inference.result",
     "check": "checking",
@@ -59,7 +62,7 @@ _MODULES = {
     "to_pandas": "inference.result",
     "train": "training.run",
 }
-_WITHOUT_TORCH = ("Predictor", "Result", "check", "evaluate", "list_models", "to_pandas")
+_WITHOUT_TORCH = ("LineCounter", "Predictor", "Result", "check", "evaluate", "list_models", "to_pandas")
 
 
 def __getattr__(name: str) -> Any:

@@ -35,6 +35,7 @@ from served import in_process
 from shapes import write_shapes
 from sharing import briefly_validated
 from support import ASTRONAUT, LITE, ROOT, command, photo
+from walks import write_walk
 
 import zoo
 
@@ -80,6 +81,7 @@ INPUTS = {
     "classes.txt": lambda path: path.write_text("\n".join(CLASSES)),
     "my_images": lambda path: write_shapes(path, 5),
     "my_cells": write_cells,
+    "walk.mp4": write_walk,
     "my_people": write_people,
     "output": partial(write_their_run, "detectron2/anchors", CLASSES),
     "work_dirs": partial(write_their_run, "mmdetection/mask", CLASSES),

@@ -185,6 +185,10 @@ def test_video(benchmark, mini_models):
     assert re.search(r"\| [\d.]+ \| [\d.]+ \| \d+% \|", benchmark("video.py", 2, SIZE=(120, 160)))
 
 
+def test_tracking(benchmark, mini_models):
+    assert "| Every fifth frame |" in benchmark("tracking.py", "shared", FRAMES=6)
+
+
 def test_training(benchmark, mini_models, quick_runs):
     assert re.findall(r"\| (\w+) \| 3 \|", benchmark("training.py", "shared", 3)) == ["facades", "bccd", "tubes"]
 

@@ -42,7 +42,7 @@ def describe(predictor: Predictor, limits: Limits) -> Info:
 def runner_for(query: DetectQuery, predictor: Predictor, info: Info) -> BatchRunner:
     """Return a runner for one request, on the predictor's engine, or refuse the query."""
     if query.threshold is None:
-        runner = copy.copy(predictor._runner.without_weak_detections())
+        runner = copy.copy(predictor._runner_for(None, track=False))
     elif query.threshold >= info.min_threshold:
         runner = predictor._runner.with_threshold(query.threshold)
     else:
