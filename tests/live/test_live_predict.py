@@ -60,6 +60,21 @@ def test_a_stream_that_does_not_come_back_fails_and_leaves_valid_files(server, c
     assert checked_frames() and "Gave up after 3 attempts" in capsys.readouterr().err
 
 
+def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server):
+    content = write_clip(Path("clip.mkv"), [number / 25 for number in range(30)]).read_bytes()
+    server.routes["/a.mkv"] = lambda request: request.send(content[: len(content) * 9 // 10], length=len(content))
+    address = f"{server.url}/a.mkv"
+    assert "Add --resume" in refusal(*arguments(address), "--no-pictures")
+    assert 0 < len(Path("out/counts.csv").read_text().splitlines()) - 1 < 30
+    del server.routes["/a.mkv"]
+    assert "Add --resume" in refusal(*arguments(address), "--no-pictures", "--resume")
+
+    server.routes["/a.mkv"] = lambda request: request.send(content)
+    command(*arguments(address), "--no-pictures", "--resume")
+    rows = csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines())
+    assert [int(row["frame"]) for row in rows] == list(range(30))
+
+
 @linux_only
 @pytest.mark.full
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])

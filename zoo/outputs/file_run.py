@@ -107,6 +107,7 @@ class FileRun:
         """Run a video, a file of pages, or whatever an address turns out to hold."""
         self._wait(0)
         name = source.name if isinstance(source, Address) else source
+        opened = None
         try:
             opened = open_address(source) if isinstance(source, Address) else source
             if isinstance(opened, bytes) and not has_frames(opened, self.runner.transform):
@@ -116,8 +117,17 @@ class FileRun:
         except ZooError as error:
             if self.has_failed_writing:
                 raise
+            if isinstance(source, Address) and not isinstance(opened, bytes) and self._has_frames_to_come():
+                # Only one video can stay unfinished, so the run stops here.
+                raise ZooError(f"{error} The results so far are saved. Add --resume to continue.") from None
             self._submit(self._abandon_video, name, error)
         self._submit(self._finish_video, name)
+
+    def _has_frames_to_come(self) -> bool:
+        """Return whether a finite video has been written in part."""
+        self._wait(0)
+        progress = self.folder.journal.progress
+        return progress.open_source is not None and not progress.is_open_source_live
 
     def _run_video(self, video: Any, name: Path | str, advance: Callable, is_last: bool) -> None:
         progress = self.folder.journal.progress
