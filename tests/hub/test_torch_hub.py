@@ -120,7 +120,7 @@ def test_arguments():
     assert not load(pretrained=False, weights_backbone=None).rpn.head.cls_logits.weight.equal(trained)
     model = load(weights="DEFAULT", num_classes=5, box_score_thresh=0.3)
     assert (len(model.label_names), model.roi_heads.score_thresh) == (5, 0.3)
-    assert_agree(arrays(load(variant="onnx")(photo())), eager(lite("faster"), photo()))
+    assert_agree(arrays(load(variant="onnx")(photo(), score_threshold=0.05)), eager(lite("faster"), photo()))
     assert isinstance(load(variant="torchscript"), torch.jit.ScriptModule)
     with pytest.raises(zoo.ZooError, match="Did you mean torchscript"):
         load(variant="script")
