@@ -98,6 +98,9 @@ def predict(
     duration
         End each live source or video after this many seconds.
     """
+    from ..engine_choice import open_engine
+    from ..inference.batch_runner import BatchRunner
+    from ..inference.engine import Options
     from ..inference.tracking import check_trackers_import
     from ..media.pixel_sizes import parse_pixel_size
     from ..media.sources import Duration
@@ -105,7 +108,6 @@ def predict(
     from ..outputs.formats import FORMATS, OutputOptions
     from ..outputs.journal import model_in_job
     from ..outputs.output_folder import OutputFolder
-    from ..predictor import Predictor
     from ..registry.checks import checked
 
     _refuse_address_as_model(model)
@@ -127,14 +129,17 @@ def predict(
     sources = _expand_sources(images, output)
     if track:
         check_trackers_import()
-    keywords: dict[str, Any] = model_options.keywords() | {"pixel_range": pixel_range}
-    keywords |= vars(run_options)
     class_names = split_commas(classes) if classes else None
-    predictor = Predictor(model, score_threshold=threshold, tile=tile, classes=class_names, **keywords)
+    engine_keywords = run_options.keywords()
+    trust = engine_keywords.pop("trust", False)
+    # Without a threshold every detection is kept, so the heads have nothing to skip.
+    options = Options(**engine_keywords, score_threshold=threshold, threshold_input=bool(threshold) and not tile)
+    engine = open_engine(model, options, trust, model_options.keywords())
+    runner = BatchRunner(engine, score_threshold=threshold, tile=tile, classes=class_names, pixel_range=pixel_range)
 
-    contract = predictor._runner.contract
-    job = model_in_job(contract, _weights_hash(predictor._runner.engine))
-    job |= {"threshold": threshold, "tile": predictor._runner.tile, "every": every, "pixel range": pixel_range}
+    contract = runner.contract
+    job = model_in_job(contract, _weights_hash(engine))
+    job |= {"threshold": threshold, "tile": runner.tile, "every": every, "pixel range": pixel_range}
     has_files = [isinstance(source, Path) for source in sources]
     job["duration"] = duration if any(has_files) else None  # a live source may be resumed for another time
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
@@ -143,8 +148,7 @@ def predict(
     with locked(output):
         folder.prepare(resume)
         first_id = folder.journal.progress.highest_track_id + 1
-        runner = predictor._runner.with_tracking(first_id) if track else predictor._runner
-        run = FileRun(runner, folder, every, duration or math.inf)
+        run = FileRun(runner.with_tracking(first_id) if track else runner, folder, every, duration or math.inf)
         try:
             run.run(folder.remaining())
         except KeyboardInterrupt:
@@ -158,7 +162,7 @@ def predict(
         inputs = plural(len(sources), "image" if all(has_files) else "input")
         raise ZooError(f"{run.failures} of {inputs} failed. See the errors above.")
     targets = ", ".join(str(writer.target) for writer in folder.writers)
-    score = predictor._runner.drawing_threshold
+    score = runner.drawing_threshold
     objects = plural(folder.journal.progress.shown, "object")
     print(printable(f"{objects} in total at a score of {score} or more -> {targets}"))
 
