@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import FEW_LEVELS, MINI, MINI_BOTH, command, eager, photo, refusal, run, small, unfiltered
+from support import FEW_LEVELS, MINI_BOTH, command, eager, photo, refusal, run, small, unfiltered
 
 import zoo
 from zoo.engine_choice import open_engine
@@ -47,8 +47,8 @@ def test_a_bf16_file_is_validated_as_a_lower_precision(tmp_path, capsys):
 
 
 @pytest.mark.full
-def test_torch_export_captures_bf16(tmp_path):
-    model = zoo.load_model(MINI["faster"], **FEW_LEVELS)
+def test_torch_export_captures_bf16_with_both_heads(tmp_path):
+    model = zoo.load_model(MINI_BOTH, **FEW_LEVELS)
     contract = Contract(model._metadata, Preset("static", 1, (240, 320), precision="bf16"))
     Writer(model, backends()["pt2"]).write(contract, tmp_path / "a.pt2")  # validation would capture an fp32 copy too
     engine, image = open_engine(tmp_path / "a.pt2"), photo(240, 320)
@@ -57,3 +57,5 @@ def test_torch_export_captures_bf16(tmp_path):
     assert found["boxes"].dtype == found["scores"].dtype == "float32"
     assert found["scores"][0] == pytest.approx(expected["scores"][0], abs=0.03) and expected["scores"][0] > 0.5
     assert 0.9 < box_iou(expected["boxes"][:1], found["boxes"]).max() < 1
+    row = box_iou(expected["boxes"][:1], found["boxes"]).argmax()
+    assert abs(found["masks"][row] - expected["masks"][0]).mean() < 0.05 and found["keypoints"].shape[1:] == (17, 3)

@@ -136,8 +136,8 @@ def write_stopped_video():
     assert len(drawn) == 6
 
 
-def detections(name, model, image):
-    result = zoo.Predictor(model, score_threshold=0.05)(image)
+def detections(name, model, image, threshold=0.05):
+    result = zoo.Predictor(model, score_threshold=threshold)(image)
     assert len(result) >= 2, name
     outputs = {key: getattr(result, key) for key in ("boxes", "scores", "labels", "masks", "keypoints")}
     return {f"{name}/{key}": values for key, values in outputs.items() if values is not None}
@@ -159,7 +159,7 @@ def write_files():
         results |= detections(path.as_posix(), path, IMAGE)
     photo = next(Path(zoo.__file__).parent.rglob("astronaut.jpg"))
     for name in zoo.list_models("*_lite"):
-        results |= detections(name, zoo.create_model(name, "PERSON_V2", box_score_thresh=0.3), photo)
+        results |= detections(name, zoo.create_model(name, "PERSON_V2", box_score_thresh=0.3), photo, threshold=0.3)
     np.savez("results.npz", **results)
     descriptions = {path.as_posix(): zoo.Predictor(path).metadata for path in files}
     Path("descriptions.json").write_text(json.dumps(descriptions))

@@ -84,7 +84,8 @@ def test_a_file_of_several_pages_gets_a_list(client, predictor):
 
 def test_the_query_sets_the_threshold_down_to_the_models_own(client, predictor):
     weak = predictor(JPEG, score_threshold=0.05).to_dict()
-    assert weak["detections"] and client.post(JPEG, "threshold=0.05").json()["detections"] == weak["detections"]
+    assert len(weak["detections"]) > len(predictor(JPEG))
+    assert client.post(JPEG, "threshold=0.05").json()["detections"] == weak["detections"]
     assert client.post(JPEG, "threshold=1").json()["detections"] == []
 
 

@@ -48,3 +48,4 @@ def test_an_honest_export_passes(tmp_path, number):
     report = zoo.export_model(model, tmp_path / f"model{suffix}", samples=photos_for(number), **options)
     print({key: report.get(key) for key in ("detections", "excused_ties", "means", "bias", "changed_by_batch")})
     assert report["detections"] >= 3 and report["warnings"] == []
+    assert "cpu_graph" not in report or report["cpu_graph"]["passed"]

@@ -62,7 +62,7 @@ def validated_file(folder):
 
 
 @pytest.mark.full
-def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(brief_validation, tmp_path, monkeypatch):
+def test_the_quicker_graph_runs_where_it_passed_and_only_as_it_passed(tmp_path, monkeypatch):
     path, report = validated_file(tmp_path)
     assert report["cpu_graph"]["compared_with"] == "eager" and runs_rewritten(path, monkeypatch)
     break_the_rewriting(monkeypatch)
