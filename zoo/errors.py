@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable
 
 TORCH_TO_RUN = (2, 7)  # the first that can tell whether a model is being exported
@@ -10,6 +11,8 @@ TORCH_TO_EXPORT = (2, 14)  # and to train, which ends in an export
 MAX_SUGGESTIONS = 3
 MAX_LISTED_CHOICES = 20
 MAX_QUOTED_CHARACTERS = 300
+# As in user:password@host. A colon before a slash is a scheme's or a drive's.
+PASSWORD = re.compile(r"(?<=[^\s:/\\]):(?![/\\])\S{1,200}@")
 # For each kind of name that can have too many choices for a message, where the user can see them all.
 FULL_LISTS = {
     "model": "`rcnn-zoo list --all`, or zoo.list_models() in Python, lists every model.",
@@ -35,6 +38,14 @@ class ZooError(ValueError):
             print(error)  # Unknown model 'maskrcnn_resnet18_lite'. Did you mean ...
         ```
     """
+
+    def __str__(self) -> str:
+        return without_passwords(super().__str__())
+
+
+def without_passwords(text: str) -> str:
+    """Hide the password of any address that a message quotes, as after a slip on the command line."""
+    return PASSWORD.sub(":***@", text)
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ZooError:

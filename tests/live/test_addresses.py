@@ -54,6 +54,29 @@ def test_an_address_that_is_refused_is_not_quoted(predictor, source, cause):
     assert "s3cr3t" not in refusal("predict", source, mini_file("faster"))
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["predict", "MODEL", "admin:s3cr3t@door/live"],
+        ["predict", "MODEL", "'rtsp://admin:s3cr3t@door/live'"],
+        ["predict", "MODEL", "a.mp4", "--count-line", "rtsp://admin:s3cr3t@door/live"],
+        ["predict", "MODEL", "a.mp4", "--duration", "rtsp://admin:s3cr3t@door/live"],
+        ["eval", "MODEL", "--data", "rtsp://admin:s3cr3t@door/live"],
+        ["info", "rtsp://admin:s3cr3t@door/live"],
+    ],
+)
+def test_an_address_in_the_wrong_place_is_quoted_without_its_password(arguments, capsys):
+    with pytest.raises(SystemExit) as stop:
+        command(*(mini_file("faster") if argument == "MODEL" else argument for argument in arguments))
+    printed = f"{stop.value.code} {capsys.readouterr()}"
+    assert "admin:***@" in printed and "s3cr3t" not in printed
+
+
+def test_paths_and_revisions_are_not_taken_for_passwords():
+    message = r"hf://me/cells@v1: C:\photos\cat@2x.png: not found"
+    assert str(zoo.ZooError(message)) == message
+
+
 def test_only_text_is_an_address(predictor, server):
     assert not any(map(is_address, ["camera.jpg", "./camera:0", Path("camera:0"), "C://photos", 0]))
     with pytest.raises(zoo.ZooError, match="not an image"):

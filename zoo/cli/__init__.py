@@ -5,9 +5,9 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, CycloptsPanel, Group, Parameter
 
-from ..errors import ZooError
+from ..errors import ZooError, without_passwords
 from ..text import printable
 from ..version import __version__
 from .bench import bench
@@ -41,6 +41,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=_default_in_help),
     group_parameters=Group.create_default_parameters("Options"),
     result_action="return_value",
+    error_formatter=lambda error: CycloptsPanel(without_passwords(str(error))),
 )
 COMMANDS: list[Callable] = [
     list_,
@@ -81,6 +82,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}." if error.filename else error
-        sys.exit(f"error: {printable(cause)}")
+        sys.exit(f"error: {printable(without_passwords(str(cause)))}")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -42,7 +42,7 @@ def predict(
     threshold: float | None = None,
     classes: list[str] | None = None,
     track: bool = False,
-    count_line: str | None = None,
+    count_line: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     resume: bool = False,
     overwrite: Overwrite = False,
     format: Annotated[list[str] | None, FILES] = None,

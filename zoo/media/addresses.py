@@ -83,8 +83,8 @@ def _split(scheme: str, rest: str) -> tuple[str, str, str]:
             readings.append((user_info, host[0], rest[host.end() :]))
     if len(readings) != 1:
         raise ZooError(
-            f"The host of an {scheme}:// address is missing or ambiguous. In a password, write / as %2F, ? as %3F and "
-            "# as %23. After the host, write @ as %40."
+            f"The host of an {scheme}:// address is missing or ambiguous. After the host, write @ as %40. In a "
+            "password, write / as %2F, ? as %3F and # as %23."
         )
     return readings[0]
 
