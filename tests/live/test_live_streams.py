@@ -117,6 +117,17 @@ def test_a_video_with_an_end_gives_every_frame_once_even_if_the_connection_drops
         assert [(frame.number, frame.time) for frame in frames_at(f"{server.url}/drops", every=2)] == expected
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_a_video_whose_own_header_states_its_end_needs_no_length_from_the_server(server, name):
+    content = write_clip(Path(name), TIMES, options={"movflags": "faststart"}).read_bytes()
+    server.routes["/a"] = lambda request: request.send(content, length=False)
+    frames = list(frames_at(f"{server.url}/a"))
+    assert [(frame.number, frame.time) for frame in frames] == [
+        (each.number, each.time) for each in frames_of(Path(name))
+    ]
+    assert server.requests["/a"] == 2 and not frames[0].is_live
+
+
 def test_an_mp4_with_its_index_at_the_end_from_a_server_that_cannot_skip_there_gets_advice(server):
     content = write_clip(Path("a.mp4"), TIMES[:3]).read_bytes()
     index = content.rindex(b"moov") - 4

@@ -1,5 +1,6 @@
 """One connection to a camera or a stream through PyAV, with timeouts and only the protocols that it needs."""
 
+import errno
 import ssl
 import sys
 import threading
@@ -49,7 +50,7 @@ def decoded_frames(stream: Stream, closed: threading.Event) -> Iterator[Decoded]
         video = container.streams.video[0]
         is_live = _is_live(stream, container)
         is_playlist = container.format.name == "hls"
-        frames = with_times(_frames(container, video, stream.address.scheme == CAMERA, closed), video)
+        frames = with_times(_frames(container, video, stream, closed), video)
         if is_live and is_playlist:
             frames = _paced(frames, closed)
         end = Fraction(0)
@@ -108,24 +109,27 @@ def _network_options() -> dict[str, str]:
 
 
 def _is_live(stream: Stream, container: Any) -> bool:
-    """Return whether nothing states where the video ends: neither the server, a playlist nor an MP4's index."""
+    """Return whether nothing states where the video ends: neither the server, a playlist nor the file's header."""
     if container.format.name == "hls":
         return not container.duration
     has_index = "mp4" in container.format.name and container.streams.video[0].frames > 0
-    return stream.is_multipart or not (stream.has_length or has_index)
+    has_duration = "matroska" in container.format.name and bool(container.duration)
+    return stream.is_multipart or not (stream.has_length or has_index or has_duration)
 
 
-def _frames(container: Any, video: Any, is_camera: bool, closed: threading.Event) -> Iterator[Any]:
+def _frames(container: Any, video: Any, stream: Stream, closed: threading.Event) -> Iterator[Any]:
     """Yield the frames, skipping damaged packets. A stream whose sound goes on without them has stalled too."""
     last_arrival = time.monotonic()
-    for packet in _packets(container):
+    for packet in _packets(container, stream.has_length):
         if closed.is_set():
             return
         if time.monotonic() - last_arrival > web.TIMEOUT:
             raise TimeoutError
         if packet is None or packet.stream.index != video.index:
             continue
-        if is_camera:  # a raw frame would point into the driver's buffer, which goes when the device is closed
+        if (
+            stream.address.scheme == CAMERA
+        ):  # a raw frame would point into the driver's buffer, which goes when the device is closed
             packet = av.Packet(bytes(packet))
         frames: list[Any] = []
         with suppress(av.FFmpegError):
@@ -133,9 +137,11 @@ def _frames(container: Any, video: Any, is_camera: bool, closed: threading.Event
         for frame in frames:
             yield frame
             last_arrival = time.monotonic()
+    with suppress(av.FFmpegError):  # the decoder is usually empty already
+        yield from video.codec_context.decode(None)
 
 
-def _packets(container: Any) -> Iterator[Any]:
+def _packets(container: Any, has_length: bool) -> Iterator[Any]:
     """Yield every stream's packets, and None whenever a camera that does not wait for its next one has none."""
     while True:
         try:
@@ -144,6 +150,10 @@ def _packets(container: Any) -> Iterator[Any]:
         except BlockingIOError:
             time.sleep(CAMERA_POLL_SECONDS)
             yield None
+        except OSError as error:
+            if has_length or error.errno != errno.EIO:
+                raise
+            return  # a server that states no length ends its answer by closing the connection
 
 
 def _paced(
