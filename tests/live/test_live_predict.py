@@ -62,7 +62,9 @@ def test_a_stream_that_does_not_come_back_fails_and_leaves_valid_files(server, c
 
 def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server):
     content = write_clip(Path("clip.mkv"), [number / 25 for number in range(30)]).read_bytes()
-    server.routes["/a.mkv"] = lambda request: request.send(content[: len(content) * 9 // 10], length=len(content))
+    server.routes["/a.mkv"] = lambda request: request.send(
+        content[: len(content) * 9 // 10] if request.number else content, length=len(content)
+    )
     address = f"{server.url}/a.mkv"
     assert "Add --resume" in refusal(*arguments(address), "--no-pictures")
     assert 0 < len(Path("out/counts.csv").read_text().splitlines()) - 1 < 30
@@ -73,6 +75,21 @@ def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server)
     command(*arguments(address), "--no-pictures", "--resume")
     rows = csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines())
     assert [int(row["frame"]) for row in rows] == list(range(30))
+
+
+@pytest.mark.parametrize("length", [None, False])
+def test_resuming_knows_a_video_by_its_content_and_duration_and_not_by_its_name(server, length):
+    clips = {count: write_clip(Path(f"{count}.mkv"), [frame / 25 for frame in range(count)]) for count in (2, 4)}
+    server.routes["/get"] = lambda request: request.send(clips[int(request.path[-1])].read_bytes(), length=length)
+    command(*arguments(f"{server.url}/get?id=2"))
+    assert checked_frames() == [2]
+    command(*arguments(f"{server.url}/get?id=4"), "--resume", "--duration", 0.1)
+    assert checked_frames() == [3]
+    command(*arguments(f"{server.url}/get?id=4"), "--resume")
+    assert checked_frames() == [4]
+    requests = server.requests["/get"]
+    command(*arguments(f"{server.url}/get?id=4"), "--resume")
+    assert checked_frames() == [4] and (server.requests["/get"] == requests + 1) == (length is None)
 
 
 @linux_only

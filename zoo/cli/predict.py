@@ -144,7 +144,7 @@ def predict(
     job["duration"] = duration if any(has_files) else None  # a live source may be resumed for another time
     guard = FileGuard(output, overwrite, [*sources, *model_options.files(model)])
     output_options = OutputOptions(formats, drawings, crops, class_names, parsed_pixel_size, style, track, line)
-    folder = OutputFolder(guard, sources, contract.metadata, output_options, job)
+    folder = OutputFolder(guard, sources, contract.metadata, output_options, job, duration)
     with locked(output):
         folder.prepare(resume)
         first_id = folder.journal.progress.highest_track_id + 1

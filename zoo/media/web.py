@@ -1,5 +1,6 @@
 """Asking an address what it holds: an image, which is downloaded, or a stream."""
 
+import hashlib
 import time
 import urllib.request
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ TIMEOUT = 10  # seconds of silence
 MAX_DOWNLOAD_SECONDS = 60
 MAX_DOWNLOAD_BYTES = 100_000_000
 CHUNK_BYTES = 1 << 20
+FINGERPRINT_BYTES = 1 << 16
 USER_AGENT = f"rcnn-zoo/{__version__}"  # some hosts refuse Python's own
 MP4_TYPES = ("video/mp4", "video/quicktime")
 SAVE_IT_FIRST = "Download it yourself, and pass the file."
@@ -36,6 +38,7 @@ class Stream:
     is_multipart: bool = False  # Motion JPEG
     has_length: bool = False
     is_unseekable_mp4: bool = False  # from a server without range requests
+    fingerprint: str = ""  # of its length and its first bytes, if the length is stated
 
 
 def open_address(address: Address) -> Download | Stream:
@@ -49,6 +52,11 @@ def open_address(address: Address) -> Download | Stream:
     except (OSError, HTTPException, ValueError) as error:
         cause = _cause(error)
     raise ZooError(f"{address}: {cause}")  # out here, it keeps no link to an error that holds the whole URL
+
+
+def fingerprint_of(content: Download | Stream) -> str:
+    """Return a hash by which the content of an address is known again, or "" for a stream of unknown length."""
+    return content.fingerprint if isinstance(content, Stream) else hashlib.sha256(content).hexdigest()
 
 
 def _opener(address: Address) -> urllib.request.OpenerDirector:
@@ -84,7 +92,12 @@ def _download_or_stream(response: HTTPResponse, address: Address) -> Download | 
     has_length = response.length is not None
     can_skip = response.headers.get("Accept-Ranges") == "bytes"
     is_unseekable_mp4 = has_length and not can_skip and response.headers.get_content_type() in MP4_TYPES
-    return Stream(address, kind == "multipart", has_length, is_unseekable_mp4)
+    is_multipart = kind == "multipart"
+    fingerprint = ""
+    if has_length and not is_multipart:
+        length = f"{response.length} ".encode()
+        fingerprint = hashlib.sha256(length + response.read(FINGERPRINT_BYTES)).hexdigest()
+    return Stream(address, is_multipart, has_length, is_unseekable_mp4, fingerprint)
 
 
 def _body(response: HTTPResponse) -> bytearray:

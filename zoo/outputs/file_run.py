@@ -24,7 +24,7 @@ from ..media.addresses import Address
 from ..media.images import count_pages
 from ..media.sources import has_frames
 from ..media.video import Frame, count_frames, is_video
-from ..media.web import open_address
+from ..media.web import fingerprint_of, open_address
 from ..text import plural, printable
 from .bad_images import BadImageError
 from .journal import Line, Source
@@ -107,9 +107,13 @@ class FileRun:
         """Run a video, a file of pages, or whatever an address turns out to hold."""
         self._wait(0)
         name = source.name if isinstance(source, Address) else source
-        opened = None
+        opened: Any = None
         try:
-            opened = open_address(source) if isinstance(source, Address) else source
+            if isinstance(source, Address):
+                opened = open_address(source)
+                self.folder.fingerprints[source.name] = fingerprint_of(opened)
+            else:
+                opened = source
             if isinstance(opened, bytes) and not has_frames(opened, self.runner.transform):
                 self._run_images([opened], advance)
             else:

@@ -45,12 +45,20 @@ class OutputFolder:
     """One run's output folder. The last run's results stay untouched until the first new one is written."""
 
     def __init__(
-        self, guard: FileGuard, sources: list[Source], metadata: Metadata, options: OutputOptions, job: dict[str, Any]
+        self,
+        guard: FileGuard,
+        sources: list[Source],
+        metadata: Metadata,
+        options: OutputOptions,
+        job: dict[str, Any],
+        duration: float | None = None,
     ) -> None:
         self.guard = guard
         self.folder = folder = guard.folder
         self.options = options
         self.job = job | vars(options)
+        self.duration = duration  # after which each video is ended
+        self.fingerprints: dict[str, str] = {}  # of the addresses that have been opened, by name
         self.writers = writers_for(folder, metadata, options)
         self.calibration = Calibration(options.pixel_size)
         self.counter = LineCounter(*options.count_line) if options.count_line else None
@@ -109,12 +117,13 @@ class OutputFolder:
         migrate_folder(self.guard, job, lines, files)
         self.journal = Journal(self.folder / JOURNAL, job | self.job)
         check_unedited(self.guard, self.writers, lines)
-        changed = match_sources(self.folder, lines, self.sources)
+        changed = match_sources(self.folder, lines, self.sources, self.duration)
         kept = [line.get("source") not in changed for line in lines]
         for index in self._frames_to_redo(lines):
             kept[index] = False
         if changed:
-            print(f"note: running {plural(len(changed), 'changed image')} again.", file=sys.stderr)
+            noun = "changed image" if changed <= files.keys() else "changed or unverified input"
+            print(f"note: running {plural(len(changed), noun)} again.", file=sys.stderr)
         if changed and not self.guard.overwrite:
             self.guard.keep_copies(*self.shared_files)
         clear_dropped(self.guard, lines, kept, changed)
@@ -196,7 +205,7 @@ class OutputFolder:
         name = self.journal.progress.names.get(source)
         if name is None:
             name = self._new_name(result.path.stem if result.path else stem_of_address(source))
-            line |= _identity_of_source(result)
+            line |= self._identity_of_source(result)
         stem = name if result.frame is None else self._new_name(f"{name}_{result.frame:06}")
         if result._is_live:
             line["live"] = {"time": result.time, "clock": round(time.time(), 3)}
@@ -221,6 +230,13 @@ class OutputFolder:
         line |= {"name": name, "stem": stem, "drawing": drawing_name, "shown": len(confident)}
         self.journal.add(line | lengths_and_checksums(self.growing))
         return drawing
+
+    def _identity_of_source(self, result: Result) -> Line:
+        """Return the entries of a source's first line, by which a run that resumes recognises it."""
+        if result.path:
+            return {"given": result.path.as_posix(), "sha256": sha256(result.path)}
+        identity: Line = {"address": True, "sha256": self.fingerprints.get(str(result.address), "")}
+        return identity if result.time is None else identity | {"duration": self.duration}
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
@@ -339,11 +355,3 @@ class OutputFolder:
 def origin_of(result: Result) -> Path | str:
     """Return the path of a result's file, or the name of its address."""
     return result.path or str(result.address)
-
-
-def _identity_of_source(result: Result) -> Line:
-    """Return the entries of a source's first line, by which a run that resumes recognises it."""
-    if result.path:
-        return {"given": result.path.as_posix(), "sha256": sha256(result.path)}
-    content = result._source
-    return {"address": True, "sha256": hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else ""}

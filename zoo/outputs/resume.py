@@ -1,6 +1,5 @@
 """Resuming a stopped run: finding which of its results still hold, and rewriting its files with only those."""
 
-import hashlib
 import os
 import zlib
 from contextlib import ExitStack, suppress
@@ -13,7 +12,7 @@ from ..errors import ZooError
 from ..files import atomic, sha256
 from ..markers import Written
 from ..media.addresses import Address
-from ..media.web import Download, open_address
+from ..media.web import fingerprint_of, open_address
 from .journal import Journal, Line, Source
 from .writer import GrowingFile, Writer
 
@@ -66,7 +65,7 @@ def _last_item(lines: list[Line]) -> Line:
     return next((line for line in reversed(lines) if "id" in line), {})
 
 
-def match_sources(folder: Path, lines: list[Line], sources: dict[str, Source]) -> set[str]:
+def match_sources(folder: Path, lines: list[Line], sources: dict[str, Source], duration: float | None) -> set[str]:
     """Give each line the present key of its source, which may have moved. Return the keys of those that changed."""
     first_lines = {line["source"]: line for line in reversed(lines) if "id" in line}
     matches = {key: key for key in first_lines if key in sources}
@@ -78,16 +77,22 @@ def match_sources(folder: Path, lines: list[Line], sources: dict[str, Source]) -
     for line in lines:
         if "source" in line:
             line["source"] = matches.get(line["source"], line["source"])
-    return {new_key for key, new_key in matches.items() if _has_changed(sources[new_key], first_lines[key]["sha256"])}
+    return {new_key for key, new_key in matches.items() if _has_changed(sources[new_key], first_lines[key], duration)}
 
 
-def _has_changed(source: Source, digest: str) -> bool:
-    """Return whether a file, or the image at an address, is there and has other content. A stream has no `digest`."""
+def _has_changed(source: Source, first_line: Line, duration: float | None) -> bool:
+    """Return whether a source is there and has other content, or is a video at an address with another `duration`.
+
+    An address's name leaves out its query, so one whose content cannot be recognised counts as changed.
+    """
+    digest = first_line["sha256"]
     if not isinstance(source, Address):
         return source.is_file() and sha256(source) != digest
+    if "live" in first_line:
+        return False
     with suppress(ZooError):
-        if digest and isinstance(content := open_address(source), Download):
-            return hashlib.sha256(content).hexdigest() != digest
+        fingerprint = fingerprint_of(open_address(source))
+        return not digest or fingerprint != digest or first_line.get("duration", duration) != duration
     return False
 
 
