@@ -153,4 +153,4 @@ def test_predict_writes_addresses_beside_files_and_resumes_by_their_content(serv
     capsys.readouterr()
     command(*arguments, f"{server.url}/a.jpg?id=2", *options)
     printed = capsys.readouterr()
-    assert "1 changed image" in printed.err and printed.out.count(server.url) == 1 and "a.jpg#2: 1 obj" in printed.out
+    assert "running 1 changed" in printed.err and printed.out.count(server.url) == 1 and "a.jpg#2: 1 obj" in printed.out
