@@ -4,21 +4,19 @@ import copy
 import math
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import ZooError, first_line, unknown
-from ..media.addresses import Address, is_address, parse_address
+from ..errors import ZooError, unknown
+from ..media.addresses import Address
 from ..media.channels import read_channels
 from ..media.images import ImageSource
 from ..media.large_images import Pixels, open_image, value_range_warning_for
-from ..media.sources import address_of, frames_in, has_frames, is_single_image, iter_sources
+from ..media.sources import frames_in, has_frames
 from ..media.value_ranges import with_pixel_range
 from ..media.video import Frame
 from ..media.web import open_address
@@ -26,6 +24,7 @@ from ..registry.labels import Labels
 from ..registry.outputs import Size
 from . import tiles
 from .engine import Arrays, Engine, detections_in_row, scalars
+from .inputs import PAUSE, OnError, flatten_sources, name_of, reporting_errors
 from .letterbox import letterbox, undo_letterbox
 from .reached_bounds import bounds_warning, reached_bounds
 from .result import Result, result_from
@@ -38,9 +37,6 @@ MAX_PENDING_VALUES = 250_000_000
 MAX_BATCH_PIXELS = 16_000_000
 MAX_INPUT_PIXELS = 52_000_000  # a larger image is downscaled before it is run
 MAX_DOWNSCALE = 4  # beyond it, tiles are suggested
-
-OnError = Callable[[ZooError], None] | None
-PAUSE = object()  # among the sources, where the next one may be long in coming
 
 
 class LoadedImage(NamedTuple):
@@ -151,7 +147,7 @@ class BatchRunner:
             raise ZooError("every must be 1 or more.")
         pending: list[LoadedImage] = []
         still_counter = count()
-        for source in _sources(images, on_error, batch_generators):
+        for source in flatten_sources(images, on_error, batch_generators):
             if source is PAUSE or isinstance(source, Address):
                 yield from self._results(pending, on_error)
                 pending = []
@@ -180,7 +176,7 @@ class BatchRunner:
 
         `still_counter` numbers the single images, across all sources.
         """
-        with _reporting_errors(source, on_error):
+        with reporting_errors(source, on_error):
             if isinstance(source, Address):
                 source = open_address(source)
             if has_frames(source, self.transform):
@@ -220,7 +216,7 @@ class BatchRunner:
                 outputs = next(all_outputs)
             except Exception:
                 if len(pending) == 1:
-                    with _reporting_errors(loaded.source, on_error):
+                    with reporting_errors(loaded.source, on_error):
                         raise
                 else:  # any image of its batch may be the cause, so each of the rest runs alone
                     for remaining in pending[index:]:
@@ -291,7 +287,7 @@ class BatchRunner:
         """Build an image's Result, filter it by class and score, and warn of what may have spoilt it."""
         size = _size_of(loaded.image)
         result = result_from(outputs.detections, size, self.contract.metadata, loaded.source, self.drawing_threshold)
-        name = _name_of(loaded.source) or "An image"
+        name = name_of(loaded.source) or "An image"
         if outputs.overflow:
             warnings.warn(f"{name}: {self.contract.exceeded_bounds(outputs.overflow)}.", stacklevel=2)
         if outputs.reached_bounds:
@@ -325,53 +321,6 @@ class BatchRunner:
                 f"small objects are missed. To run it in {remedy}, pass --tile {side} or tile={side}.",
                 stacklevel=2,
             )
-
-
-def _sources(images: Any, on_error: OnError, batch_generators: bool) -> Iterator[Any]:
-    """Yield addresses and what `iter_sources` does, and go on after an entry of a list that names no images.
-
-    Without `batch_generators`, `PAUSE` follows each entry of an iterable that has no length.
-    """
-    # Text, bytes and torch tensors, which have `detach`, are iterable but are not lists of sources.
-    is_one_entry = is_single_image(images) or isinstance(images, str | bytes | bytearray) or hasattr(images, "detach")
-    if isinstance(images, Iterable) and not is_one_entry:
-        for entry in images:
-            yield from _sources(entry, on_error, batch_generators)
-            if not batch_generators and not isinstance(images, Sized):
-                yield PAUSE
-    else:
-        with _reporting_errors(images, on_error):
-            yield from [parse_address(images)] if is_address(images) else iter_sources(images)
-
-
-@contextmanager
-def _reporting_errors(source: Any, on_error: OnError) -> Iterator[None]:
-    """Add the image's name to an error, and pass it to `on_error` if there is one."""
-    try:
-        yield
-    except Warning:  # the caller has asked for warnings to be raised
-        raise
-    except Exception as error:  # decoders and runtimes share no other base
-        is_zoo_error = isinstance(error, ZooError)
-        if on_error is None and not is_zoo_error:
-            raise
-        cause = str(error) if is_zoo_error else f"{type(error).__name__}: {first_line(error)}"
-        name = _name_of(source)
-        is_named = name is None or cause.startswith((name, str(Path(name))))
-        named_error = ZooError(cause if is_named else f"{name}: {cause}")
-        if on_error is None:
-            raise named_error from None
-        on_error(named_error)
-
-
-def _name_of(source: Any) -> str | None:
-    """Return the path of an image's file or a frame's video, or the name of its address, if it has one."""
-    if isinstance(source, Address):
-        return source.name
-    if is_address(source):  # as it was given, it may hold a password
-        return None
-    file = source.path if isinstance(source, Frame) else source
-    return os.fspath(file) if isinstance(file, str | os.PathLike) else address_of(source)
 
 
 def _size_of(image: Pixels) -> Size:
