@@ -1,6 +1,5 @@
 """YOLO: one text file for each image, with a box, a polygon or a pose on each line, in fractions of its size."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -10,23 +9,14 @@ import numpy as np
 from ..errors import ZooError
 from ..text_files import UnreadableError, read_lines
 from .classes import make_labels
-from .file_search import (
-    data_files,
-    dataset_root,
-    find_ignoring_case,
-    image_ids_from_paths,
-    images_in,
-    shared_depth,
-    with_suffix,
-    without_predictions,
-)
-from .pairing import IMAGES_HINT, FileIndex, ImageQuery, ImageSearch
+from .file_search import dataset_root, image_ids_from_paths, images_in, with_suffix
+from .pairing import ImageSearch
 from .record_builder import RecordBuilder
 from .records import Dataset, Record
 from .source import Source
-from .splits import SPLIT_WORDS, split_of, split_of_parents
+from .splits import SPLIT_WORDS, split_of
 from .unknown_files import image_stems_of, unknown_files
-from .values import name_key, read_list
+from .values import name_key
 from .yolo_config import (
     YoloConfig,
     data_yaml_candidates,
@@ -35,9 +25,17 @@ from .yolo_config import (
     read_data_yaml,
     read_names_file,
 )
+from .yolo_files import (
+    files_without_predictions,
+    find_images,
+    find_label_files,
+    images_folder_for,
+    labels_folder_for,
+    listed_images,
+    pair_with_label_files,
+    starts_like_labels,
+)
 from .yolo_rows import read_annotations, report_poses_read_as_polygons
-
-README_OR_LICENCE = re.compile(r"readme|licen[cs]e", re.IGNORECASE)
 
 
 def detect_yaml(source: Source) -> list[Path]:
@@ -57,7 +55,7 @@ def detect(source: Source) -> list[Path]:
     text_files = [] if source.is_file else source.with_suffix(".txt")
     if not text_files:
         return []
-    stems = {image.stem for image in _find_images(source.path, source.search, None)}
+    stems = {image.stem for image in find_images(source.path, source.search, None)}
     name_matches = [file for file in text_files if file.stem in stems]
     return name_matches if any(map(starts_like_labels, name_matches)) else []
 
@@ -65,7 +63,7 @@ def detect(source: Source) -> list[Path]:
 def detect_any_text(source: Source) -> list[Path]:
     """Return the files that may be labels, lists of images or class names."""
     if not source.is_file:
-        return _find_label_files(source.path)
+        return find_label_files(source.path)
     return source.with_suffix(".txt", ".data", ".names", ".labels")
 
 
@@ -96,7 +94,7 @@ def _read_without_yaml(source: Source) -> Dataset:
     if source.is_file and source.path.suffix.lower() == ".txt" and not is_names_file(source.path):
         config = _nearest_config(source.path.parent)
         builder = _make_builder(config)
-        images = _listed_images(source.path, source.search, builder)
+        images = listed_images(source.path, source.search, builder)
         return _read_splits({"train": images}, set(), config, builder)
     folder = source.search.root if source.is_file else source.path
     if source.is_file and (data_yaml := find_data_yaml(folder)):
@@ -122,11 +120,11 @@ def _read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
             if path is None:
                 builder.add_fault(file, split, f"{source!r} was not found", "left out")
             elif path.is_dir():
-                splits[split] += _find_images(path, search, split)
-                label_files.update(_find_label_files(path))
+                splits[split] += find_images(path, search, split)
+                label_files.update(find_label_files(path))
             else:
                 search_near_list = ImageSearch(dataset_root(path.parent), search.images)
-                splits[split] += _listed_images(path, search_near_list, builder)
+                splits[split] += listed_images(path, search_near_list, builder)
     if all(image.is_relative_to(file.parent) for images in splits.values() for image in images):
         _report_unlisted(images_in(file.parent), splits, builder)
     return _read_splits(splits, label_files, config, builder)
@@ -135,7 +133,7 @@ def _read_from_yaml(file: Path, search: ImageSearch) -> Dataset:
 def _report_unlisted(images: list[Path], splits: dict[str, list[Path]], builder: RecordBuilder) -> None:
     listed = {image for split_images in splits.values() for image in split_images}
     unlisted = [image for image in images if image not in listed]
-    label_file_of = _pair_with_label_files(unlisted, set(), builder)
+    label_file_of = pair_with_label_files(unlisted, set(), builder)
     builder.add_unlisted(list(label_file_of.values()))
 
 
@@ -145,7 +143,7 @@ def _make_builder(config: YoloConfig) -> RecordBuilder:
 
 def _nearest_config(folder: Path) -> YoloConfig:
     """Find the nearest class names: in the folder, beside its labels, or up to two folders above."""
-    nearby_files = _files_without_predictions(folder) + _files_without_predictions(_labels_folder_for(folder))
+    nearby_files = files_without_predictions(folder) + files_without_predictions(labels_folder_for(folder))
     nearby_names_files = [path for path in nearby_files if is_names_file(path)]
     for candidate in (folder, *folder.parents[:2]):
         data_yaml = find_data_yaml(candidate)
@@ -167,7 +165,7 @@ def _describes(data_yaml: Path, folder: Path) -> bool:
         config = YoloConfig(data_yaml, {})
     paths = [config.resolve(source) for sources in config.sources.values() for source in sources]
     for path in filter(None, paths):
-        for candidate in (folder, _images_folder_for(folder)):
+        for candidate in (folder, images_folder_for(folder)):
             if path.is_relative_to(candidate) or candidate.is_relative_to(path):
                 return True
     parts = folder.relative_to(data_yaml.parent).parts
@@ -190,147 +188,22 @@ def _read_folder_with_config(folder: Path, config: YoloConfig, search: ImageSear
     splits: dict[str, list[Path]] = defaultdict(list)
     text_files = with_suffix(sorted(folder.iterdir()), ".txt")
     lists = [path for path in text_files if path.stem.lower() in SPLIT_WORDS]
-    images = _find_images(folder, search, split_of(Path(folder.name)))
+    images = find_images(folder, search, split_of(Path(folder.name)))
     image_stems = {path.stem for path in images}
     for path in lists:
         name = path.stem.lower()
         if path.stem not in image_stems and name != "trainval":
-            splits[SPLIT_WORDS[name]] += _listed_images(path, search, builder)
+            splits[SPLIT_WORDS[name]] += listed_images(path, search, builder)
     if splits:
         _report_unlisted(images, splits, builder)
         return _read_splits(splits, set(), config, builder)
 
-    roots = [path for path in (search.images, folder, _images_folder_for(folder)) if path]
+    roots = [path for path in (search.images, folder, images_folder_for(folder)) if path]
     for image in images:
         root = next(path for path in roots if image.is_relative_to(path))
         split = split_of(image.parent.relative_to(root)) or "train"
         splits[split].append(image)
-    return _read_splits(splits, set(_find_label_files(folder)), config, builder)
-
-
-def _labels_folder_for(folder: Path) -> Path:
-    return _replace_folder_name(folder, "images", "labels")
-
-
-def _images_folder_for(folder: Path) -> Path:
-    return _replace_folder_name(folder, "labels", "images")
-
-
-def _replace_folder_name(path: Path, old: str, new: str) -> Path:
-    """Replace the last folder called `old` with `new`. Return the path unchanged if the result does not exist."""
-    parts = list(path.parts)
-    for index in reversed(range(len(parts))):
-        if parts[index].lower() == old:
-            parts[index] = new
-            return find_ignoring_case(Path(*parts)) or path
-    return path
-
-
-def _find_images(folder: Path, search: ImageSearch, split: str | None) -> list[Path]:
-    """Return the images for a folder of images or of labels. If the user named their folder, prefer `split` in it."""
-    if not search.images:
-        return search.images_in(folder) or search.images_in(_images_folder_for(folder))
-    images = search.images_in(search.images)
-    if not split:
-        return images
-    in_split = [path for path in images if split_of(path.parent.relative_to(search.images)) == split]
-    return in_split or images
-
-
-def _find_label_files(folder: Path) -> list[Path]:
-    for candidate in (_labels_folder_for(folder), folder):
-        text_files = with_suffix(_files_without_predictions(candidate), ".txt")
-        files = [path for path in text_files if not is_names_file(path) and not _is_prose(path)]
-        if files:
-            return files
-    return []
-
-
-def _files_without_predictions(folder: Path) -> list[Path]:
-    """Return a folder's files without those that `predict` wrote, unless no text file would be left."""
-    files = data_files(folder)
-    kept = without_predictions(files, folder)
-    return kept if with_suffix(kept, ".txt") else files
-
-
-def _is_prose(file: Path) -> bool:
-    """Return whether a text file is a readme or a licence, unlike the labels of `license_plate.jpg`."""
-    return bool(README_OR_LICENCE.match(file.name)) and not starts_like_labels(file)
-
-
-def starts_like_labels(file: Path) -> bool:
-    """Return whether a file starts with numbers, or is empty. An `e` may be an exponent's."""
-    with file.open("rb") as stream:
-        start = stream.read(200)
-    without_comments = re.sub(rb"#.*", b"", start)
-    return not re.search(rb"[a-df-z]", without_comments.lower())
-
-
-def _listed_images(file: Path, search: ImageSearch, builder: RecordBuilder) -> list[Path]:
-    entries = read_list(file)
-    split = split_of(Path(file.name))
-    queries = [ImageQuery([name], file.parent, split) for name in entries]
-    located = [pair.image for pair in search.pair(queries)]
-    images = []
-    for line, path_or_reason in zip(entries.values(), located, strict=True):
-        if isinstance(path_or_reason, Path):
-            images.append(path_or_reason)
-        else:
-            builder.add_fault(file, f"line {line}", path_or_reason, "image skipped")
-    return list(dict.fromkeys(images))
-
-
-def _pair_with_label_files(images: list[Path], label_files: set[Path], builder: RecordBuilder) -> dict[Path, Path]:
-    """Return each image's label file: under `labels` for `images`, or beside it, or else the nearest of its name."""
-    images = list(dict.fromkeys(images))
-    image_folders = sorted({image.parent for image in images})
-    images_folder_of = {folder: folder for folder in image_folders}
-    images_folder_of |= {_labels_folder_for(folder): folder for folder in image_folders}
-    nearby = [file for folder in images_folder_of for file in with_suffix(folder.iterdir(), ".txt")]
-
-    def lies_beside_images(file: Path) -> bool:
-        return images_folder_of.get(file.parent) == file.parent
-
-    # The first file to claim an image keeps it, so those in a folder of labels come first.
-    files = sorted({*nearby, *label_files}, key=lambda file: (lies_beside_images(file), file))
-    # A file in labels/ asks for its image as if it lay in images/.
-    names = [(images_folder_of.get(file.parent, file.parent) / file.stem).as_posix() for file in files]
-    root = Path(*images[0].parts[: shared_depth(image_folders)]) if images else Path()
-    queries = [ImageQuery([name], root, label_file=Path(name)) for name in names]
-    pairs = ImageSearch(root, None).pair(queries, FileIndex(images, root))
-
-    label_file_of: dict[Path, Path] = {}
-    for file, pair in zip(files, pairs, strict=True):
-        mirrored_folder = images_folder_of.get(file.parent)
-        # a.jpg and a.png in one folder share a.txt, as in YOLO's own loaders.
-        in_one_folder = all(image.parent == pair.candidates[0].parent for image in pair.candidates)
-        candidates = pair.candidates if in_one_folder else ()
-        is_label_file = file in label_files
-        matches = [image for image in candidates if _may_belong(file, image, mirrored_folder, is_label_file)]
-        unclaimed = [image for image in matches if image not in label_file_of]
-        label_file_of |= dict.fromkeys(unclaimed, file)
-        if not unclaimed and is_label_file and file.stem.lower() not in SPLIT_WORDS:
-            if matches:
-                cause = f"{label_file_of[matches[0]]} is for its image"
-            else:
-                cause = f"no image goes with it ({IMAGES_HINT})"
-            builder.add_fault(file, "", cause, "not read")
-    return label_file_of
-
-
-def _may_belong(file: Path, image: Path, mirrored_folder: Path | None, is_label_file: bool) -> bool:
-    """Return whether a text file may be an image's, given the folder of images that the file's folder mirrors."""
-    if image.parent == mirrored_folder:
-        return True
-    is_in_reach = mirrored_folder is None or image.is_relative_to(mirrored_folder)
-    return is_label_file and is_in_reach and not _in_different_splits(file, image)
-
-
-def _in_different_splits(label_file: Path, image: Path) -> bool:
-    """Return whether two files are in different splits, going by the two folders that each lies in."""
-    label_split = split_of_parents(label_file)
-    image_split = split_of_parents(image)
-    return label_split is not None and image_split is not None and label_split != image_split
+    return _read_splits(splits, set(find_label_files(folder)), config, builder)
 
 
 def _read_splits(
@@ -343,7 +216,7 @@ def _read_splits(
     all_images = []
     for images in splits.values():
         all_images += images
-    label_file_of = _pair_with_label_files(all_images, label_files, builder)
+    label_file_of = pair_with_label_files(all_images, label_files, builder)
     if all_images and not label_file_of:
         raise ZooError(f"{config.file}: no image has a label file. For images/a.jpg that would be labels/a.txt.")
     records_of = {}
