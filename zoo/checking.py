@@ -7,7 +7,6 @@ from dataclasses import asdict
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
@@ -18,10 +17,9 @@ from .display import Figures, Paragraph, image_html
 from .earlier import FileGuard
 from .errors import ZooError
 from .files import PathLike
-from .graph.contract import Contract
 from .registry.settings import RGB, TransformSettings
 from .registry.spec import Spec
-from .resolving.descriptions import describe
+from .resolving.descriptions import metadata_of
 from .resolving.locate import input_files, locate
 from .text import printable
 
@@ -112,8 +110,7 @@ def check(
     """
     if not isinstance(model, str | os.PathLike):
         raise ZooError(f"model must be a model's name or path, not {type(model).__name__}. `save_model` writes one.")
-    description: Any = describe(locate(model, trust=True))  # nothing is run
-    metadata = description.metadata if isinstance(description, Contract) else description
+    metadata = metadata_of(locate(model, trust=True))  # nothing is run
     return DatasetSummary(load_dataset(data, val, images, data_format), metadata.spec, input_files(model))
 
 

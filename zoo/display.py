@@ -41,10 +41,14 @@ def as_text(paragraphs: Iterable[Paragraph]) -> str:
     return printable("\n\n".join(text for text in texts if text))
 
 
+def data_url(content: bytes, media_type: str) -> str:
+    """Return a URL that holds a file's content."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
 def image_html(content: bytes, media_type: str, description: str) -> str:
     """Embed an image file in HTML."""
-    source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    return f'<img src="{source}" alt="{escape(description)}" style="max-width: 100%">'
+    return f'<img src="{data_url(content, media_type)}" alt="{escape(description)}" style="max-width: 100%">'
 
 
 def _as_html(part: str | Table) -> str:

@@ -21,10 +21,10 @@ from .evaluation.timing import Timing, interleaved
 from .files import PathLike, write_json
 from .library_warnings import quiet
 from .predictor import Predictor
+from .registry.run_files import REPORT
 from .resolving.locate import input_files
 from .text import plural
 
-REPORT = "report.html"
 TIMED_IMAGES = 4
 TIMED_ROUNDS = 3
 

@@ -168,7 +168,7 @@ def predict(
 
 
 def _refuse_address_as_model(model: str) -> None:
-    """Refuse arguments in the wrong order, since the message for an unknown model would quote the password."""
+    """Refuse arguments in the wrong order, which would otherwise be reported as an unknown model."""
     from ..media.addresses import is_address
 
     if is_address(model) and not model.startswith("hf://"):

@@ -1,6 +1,5 @@
 """The pictures on the page of errors: pixels as a JPEG, under lines as SVG that stay sharp at any size."""
 
-import base64
 import io
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from PIL import Image
 from ..data.check import draw_record
 from ..data.masks import Rle, sampled
 from ..data.records import Record
+from ..display import data_url
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.large_images import read_for_display, read_window_for_display
 from .detections import Detections, Row
@@ -189,7 +189,7 @@ def _around(points: np.ndarray, record: Record, detections: Detections) -> Pictu
 def _svg(image: Image.Image, shapes: list[Html], description: str) -> Html:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=JPEG_QUALITY)
-    address = Html(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+    address = Html(data_url(file.getvalue(), "image/jpeg"))
     pixels = tag("image", href=address, width=image.width, height=image.height)
     view = f"0 0 {image.width} {image.height}"
     return tag("svg", pixels, tag("g", *shapes), viewBox=view, class_="picture", role="img", aria_label=description)

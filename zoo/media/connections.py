@@ -127,9 +127,8 @@ def _frames(container: Any, video: Any, stream: Stream, closed: threading.Event)
             raise TimeoutError
         if packet is None or packet.stream.index != video.index:
             continue
-        if (
-            stream.address.scheme == CAMERA
-        ):  # a raw frame would point into the driver's buffer, which goes when the device is closed
+        if stream.address.scheme == CAMERA:
+            # A raw frame would point into the driver's buffer, which goes when the device is closed.
             packet = av.Packet(bytes(packet))
         frames: list[Any] = []
         with suppress(av.FFmpegError):

@@ -1,6 +1,5 @@
 """The work of one request, in steps that block: decoding a page, running the model, and encoding the answer."""
 
-import base64
 import io
 import json
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from typing import IO, Any
 
 from fastapi import HTTPException
 
+from ..display import data_url
 from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
@@ -143,4 +143,4 @@ def _preview(result: Result) -> str:
     drawing.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
     file = io.BytesIO()
     drawing.save(file, "jpeg", quality=JPEG_QUALITY)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url(file.getvalue(), "image/jpeg")
