@@ -38,8 +38,8 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
         keep = ops.nms(boxes, scores, iou_threshold=0.5)  # [0, 2]
         ```
     """
-    boxes, scores = _append_dummy_box(boxes, scores)
-    return _surviving_indices(_empty_if_out_of_range(boxes), scores, iou_threshold)
+    boxes, scores = usable_candidates(boxes, scores)
+    return _surviving_indices(boxes, scores, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
@@ -68,26 +68,23 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
         keep = ops.batched_nms(boxes, scores, labels, iou_threshold=0.5)  # [0, 2]
         ```
     """
-    boxes, scores = _append_dummy_box(boxes, scores)
+    boxes, scores = usable_candidates(boxes, scores)
     idxs = torch.cat([idxs, idxs.new_zeros([1])])
     groups = torch.unique(idxs, return_inverse=True)[1]
-    # This comes first, since the farthest box decides how far apart the groups are set.
-    boxes = _empty_if_out_of_range(boxes)
     boxes = offset_by_group(boxes[None], groups)[0]
     return _surviving_indices(boxes, scores, iou_threshold)
 
 
-def _append_dummy_box(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Cast to float32, and append a box that is never kept, so that no runtime sees an empty input."""
-    boxes = torch.cat([boxes.float(), boxes.new_zeros([1, 4]).float()])
+def usable_candidates(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Cast to float32, empty the boxes that are out of range, and append one that is never kept.
+
+    So no runtime sees an empty input, and no stray box decides how far apart groups are set.
+    """
+    boxes = torch.cat([boxes.float(), boxes.new_zeros([1, boxes.size(1)]).float()])
     scores = torch.cat([scores.float(), scores.new_full([1], float("-inf")).float()])
-    return boxes, scores
-
-
-def _empty_if_out_of_range(boxes: Tensor) -> Tensor:
     # An empty box overlaps nothing in any runtime. From 2**24 on, float32 cannot hold every whole pixel.
     in_range = (boxes.abs() < 2.0**24).all(1, keepdim=True)  # false for NaN too
-    return boxes.masked_fill(~in_range, 0.0)
+    return boxes.masked_fill(~in_range, 0.0), scores
 
 
 def _surviving_indices(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
@@ -111,7 +108,7 @@ def nms_by_class(
     """Run `padded_nms` within each of the `classes` [N], or across all boxes if that is None."""
     if not torch.jit.is_scripting():
         if in_edge_export():
-            return edge.nms_by_class(boxes, scores, classes, threshold, limit)
+            return edge.nms_by_class(boxes, scores, classes, threshold, limit, edge.suppression_matrix)
     if classes is not None:
         boxes = offset_by_group(boxes, classes)
     return padded_nms(boxes, scores, threshold, limit)

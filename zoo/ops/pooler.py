@@ -109,6 +109,16 @@ class MultiScaleRoIAlign(nn.Module):
             total = total + on_level.long().sum()
         return _merge_levels(pooled, rows)
 
+    def _areas_of_next_level(self) -> list[float]:
+        """List the areas, in pixels, from which a box moves on to each further level. This needs `strides`."""
+        min_level = int(math.log(self.strides[0]) / math.log(2) + 0.5)
+        max_level = int(math.log(self.strides[-1]) / math.log(2) + 0.5)
+        areas: list[float] = []
+        for level in range(min_level + 1, min(max_level + 1, min_level + len(self.strides))):
+            side = self.canonical_scale * 2.0 ** (level - self.canonical_level - 1e-6)
+            areas.append(side * side)
+        return areas
+
     def _strides(self, maps: list[Tensor], image_shapes: list[tuple[int, int]] | None, like: Tensor) -> Tensor:
         """Return the strides [levels], as given or else as the nearest powers of two, in the type of `like`."""
         if len(self.strides) > 0:

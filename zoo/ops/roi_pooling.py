@@ -4,8 +4,6 @@ Both read a channels-last feature map as a table with one row per pixel. Each ou
 the maximum, of a few rows: one `embedding_bag`, which is plain ATen and runs along the channels.
 """
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -13,7 +11,7 @@ from torch import Tensor
 from torch.jit.annotations import BroadcastingList2
 
 from .boxes import at_least_float32
-from .target import has_native_kernels, in_onnx_export, in_torch_export
+from .target import as_size, has_native_kernels, in_onnx_export
 
 
 def roi_align(
@@ -76,7 +74,7 @@ def roi_align(
         sides = sides.clamp(min=1.0)
     rows, row_weights = _bilinear_taps(corners[:, 1], sides[:, 1], height, sampling_ratio, input.size(2))
     columns, column_weights = _bilinear_taps(corners[:, 0], sides[:, 0], width, sampling_ratio, input.size(3))
-    table = _pixel_table(input)
+    table = pixel_table(input)
     if sampling_ratio <= 0:
         image = rois[:, 0, None, None].long()
         row_starts = (rows + image * input.size(2)) * input.size(3)
@@ -137,19 +135,20 @@ def roi_pool(
     corners = (corners + 0.5 * corners.sign()).trunc()  # halves go away from zero, as in C
     rows, has_rows = _bin_windows(corners[:, 1], corners[:, 3], height, input.size(2))
     columns, has_columns = _bin_windows(corners[:, 0], corners[:, 2], width, input.size(3))
-    pooled = F.embedding_bag(_bags(input, rois, rows, columns), _pixel_table(input), mode="max")
+    pooled = F.embedding_bag(_bags(input, rois, rows, columns), pixel_table(input), mode="max")
     pooled = pooled.view(rois.size(0), height, width, input.size(1))
     pooled = pooled.permute(0, 3, 1, 2).to(input.dtype)
     has_pixels = has_rows[:, None, :, None] & has_columns[:, None, None, :]
     return pooled.masked_fill(~has_pixels, 0.0)
 
 
-def as_rois(boxes: Tensor | list[Tensor]) -> Tensor:
-    """Convert boxes to rows [K, 5] of (image index, x1, y1, x2, y2), detached and in at least float32."""
+def as_rois(boxes: Tensor | list[Tensor], box_size: int = 4) -> Tensor:
+    """Convert boxes to rows [K, 1 + box_size] that start with the image's index, detached and in at least float32."""
     if isinstance(boxes, Tensor):
-        if boxes.dim() != 2 or boxes.size(1) != 5:
+        if boxes.dim() != 2 or boxes.size(1) != 1 + box_size:
             raise ValueError(
-                "boxes must be one [K, 5] tensor whose rows start with an image index, or a list of [N, 4]"
+                f"boxes must be one [K, {1 + box_size}] tensor whose rows start with an image index, "
+                f"or a list of [N, {box_size}]"
             )
         rois = boxes
     else:
@@ -168,7 +167,7 @@ def pair(size: BroadcastingList2[int]) -> tuple[int, int]:
     return size[0], size[1]
 
 
-def _pixel_table(features: Tensor) -> Tensor:
+def pixel_table(features: Tensor) -> Tensor:
     """Flatten feature maps [B, C, H, W] into a table [B * H * W, C]."""
     table = features.permute(0, 2, 3, 1).reshape(-1, features.size(1))
     return at_least_float32(table).contiguous()
@@ -245,10 +244,4 @@ def _bin_windows(first: Tensor, last: Tensor, bins: int, map_size: int) -> tuple
 
 def _max_count(counts: Tensor) -> int:
     """Return the largest of `counts`, and at least 1, for use as a size."""
-    largest = torch.cat([counts.flatten(), counts.new_ones([1])]).max().long()
-    if not torch.jit.is_scripting():
-        if in_torch_export():  # torch.export cannot call int() on a data-dependent value
-            size: Any = largest.item()
-            torch._check(size >= 1)
-            return size
-    return int(largest)
+    return as_size(torch.cat([counts.flatten(), counts.new_ones([1])]).max().long())

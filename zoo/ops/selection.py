@@ -84,6 +84,14 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, index.gather(-1, order)
 
 
+def stable_argsort(values: Tensor) -> Tensor:
+    """Return the indices that sort the last axis in increasing order, with ties going to the lower index."""
+    if not torch.jit.is_scripting():
+        if in_onnx_export():
+            return values.topk(values.size(-1), largest=False)[1]
+    return values.sort(dim=-1, stable=True)[1]
+
+
 def batched_gather(values: Tensor, index: Tensor) -> Tensor:
     """Return `values[b, index[b, i]]`, for values [B, N, ...] and index [B, I]. B may be several axes."""
     if not torch.jit.is_scripting():

@@ -4,6 +4,8 @@ TorchScript skips only what stands under `if not torch.jit.is_scripting()` or in
 that it cannot compile goes there.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -38,6 +40,16 @@ def opaque_size(size: int) -> int:
             size = torch.full([], size, dtype=torch.int64).item()
             torch._check(size >= 1)
     return size
+
+
+def as_size(count: Tensor) -> int:
+    """Return an int64 scalar of 1 or more as a size."""
+    if not torch.jit.is_scripting():
+        if in_torch_export():  # torch.export cannot call int() on a data-dependent value
+            size: Any = count.item()
+            torch._check(size >= 1)
+            return size
+    return int(count)
 
 
 def matmul_without_autocast(first: Tensor, second: Tensor) -> Tensor:

@@ -55,15 +55,8 @@ def multi_scale_roi_align(pooler: Any, features: dict[str, Tensor], rois: Tensor
 
 def _largest_areas(pooler: Any) -> list[float]:
     """Return, for each level, the box area in pixels from which a box moves on to the next level."""
-    min_level = round(math.log2(pooler.strides[0]))
-    max_level = round(math.log2(pooler.strides[-1]))
-    levels = range(min_level, min_level + len(pooler.strides))
-    top_level = min(max_level, levels[-1])
-    areas = []
-    for level in levels:
-        side = pooler.canonical_scale * 2 ** (level + 1 - pooler.canonical_level - 1e-6)
-        areas.append(side**2 if level < top_level else math.inf)
-    return areas
+    areas = pooler._areas_of_next_level()
+    return areas + [math.inf] * (len(pooler.strides) - len(areas))
 
 
 def _assign_levels(pooler: Any, maps: list[Tensor], areas: list[float], rois: Tensor) -> tuple[Tensor, Axis, Axis]:
@@ -99,7 +92,7 @@ def _pool_fixed_ratio(table: Tensor, first_rows: Tensor, y: Axis, x: Axis, sampl
     rows = first_rows + rows * x.cells
     index = (rows[:, :, None, :, None] + columns[:, None, :, None]).reshape(-1, taps)
     weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None]).reshape(-1, 1, taps)
-    return _weighted_sums(table, index, lambda block: weights[block])
+    return weighted_sums(table, index, lambda block: weights[block])
 
 
 def _bilinear_taps(axis: Axis, samples: int) -> tuple[Tensor, Tensor]:
@@ -139,7 +132,7 @@ def _pool_adaptive_ratio(
         along_x = batched_gather(column_weights[block], column[block, 0]).transpose(1, 2)
         return (along_y[:, :, None] * along_x[:, None]).flatten(1, 2)
 
-    return _weighted_sums(table, index, weights)
+    return weighted_sums(table, index, weights)
 
 
 def _window(axis: Axis, longest: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -184,7 +177,7 @@ def _largest_window(shape: tuple[int, int], largest_area: float) -> int:
     return max(cell_counts)
 
 
-def _weighted_sums(table: Tensor, index: Tensor, weights: Callable[[slice], Tensor]) -> Tensor:
+def weighted_sums(table: Tensor, index: Tensor, weights: Callable[[slice], Tensor]) -> Tensor:
     """Return S weighted sums [N, S, C] of the table rows `index` [N, T].
 
     `weights` returns the weights [n, S, T] for a slice of N.
