@@ -53,12 +53,19 @@ def infer_heads(state: State) -> tuple[str, ...]:
     return tuple(head for head in HEADS if any(key.startswith(f"roi_heads.{head}_") for key in state))
 
 
+def _predicts_angles(state: State) -> bool:
+    """Return whether the box predictor has five deltas for each class."""
+    scores, deltas = (state.get(f"roi_heads.box_predictor.{layer}.bias") for layer in ("cls_score", "bbox_pred"))
+    return scores is not None and deltas is not None and len(deltas) == 5 * len(scores)
+
+
 def layout_of(state: State) -> dict[str, Any]:
     """Infer the structural settings, as far as the tensors show them. `backbone` is None if it is not recognised."""
     rpn_convs = _widths(state, "rpn.head.conv.", CONV)
     box_convs = _widths(state, "roi_heads.box_head.", CONV)
     layout: dict[str, Any] = {
         "heads": infer_heads(state),
+        "rotated_boxes": _predicts_angles(state),
         "backbone": _infer_backbone(state),
         "head_norm": "backbone.fpn.inner_blocks.0.1.running_var" in state,
         "rpn_convs": len(rpn_convs),

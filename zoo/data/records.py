@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..media.image_parts import ImagePart
+from ..media.rotated_boxes import from_upright, smallest_rectangle
 from ..registry.labels import Labels
 from .masks import Rle, Segmentation, to_pixels, to_rle
 
@@ -45,6 +46,23 @@ class Record:
     page: int | None = None  # for a file that has several, counted from 0
     region: Box | None = None  # if the record is for only this part of the image
     aliases: frozenset[str] = frozenset()  # further hashes that identify the image in a trained model's metadata
+
+    # float32 [N, 5] if the labels state any rotated box, with NaN for the other objects. They may cross the border.
+    stated_rotated_boxes: np.ndarray | None = field(default=None, repr=False)
+
+    def rotated_boxes(self) -> np.ndarray:
+        """Return each object's rotated box [N, 5]: as stated, or its shape's smallest rectangle, or else its box."""
+        boxes = from_upright(self.boxes)
+        for index, shape in enumerate(self.shapes):
+            if self.stated_rotated_boxes is not None and not np.isnan(self.stated_rotated_boxes[index, 0]):
+                boxes[index] = self.stated_rotated_boxes[index]
+            elif isinstance(shape, tuple):  # of polygons
+                boxes[index] = smallest_rectangle(np.concatenate(shape).reshape(-1, 2))
+            elif shape is not None:
+                rows, columns = np.nonzero(self.mask(index))
+                pixels = np.column_stack([columns, rows])
+                boxes[index] = smallest_rectangle((pixels[:, None] + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2))
+        return boxes
 
     @property
     def source(self) -> Path | ImagePart:

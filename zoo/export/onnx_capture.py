@@ -10,6 +10,7 @@ from onnxscript import optimizer
 
 from ..graph.contract import BOUNDS, Contract
 from ..graph.edge import rewrite_for_edge
+from ..graph.edits import subgraphs
 from ..graph.opencv import rewrite_for_opencv
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
@@ -68,3 +69,8 @@ def strip_debug_info(graph: onnx.GraphProto) -> None:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
         part.ClearField("doc_string")
+    for body in (body for node in graph.node for body in subgraphs(node)):
+        strip_debug_info(body)
+        for port in (*body.input, *body.output):
+            for dim in port.type.tensor_type.shape.dim:
+                dim.ClearField("dim_param")

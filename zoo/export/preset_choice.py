@@ -96,6 +96,8 @@ def _default_axes(target: object) -> dict[str, str]:
 def _default_candidates(spec: Spec) -> int:
     proposals = spec.rpn.post_nms_top_n_test
     wanted = max(CANDIDATES_PER_PROPOSAL * proposals, MIN_CANDIDATES)
+    if spec.geometry.is_rotated:  # the overlap of each pair is many times the work
+        wanted = MIN_CANDIDATES
     all_candidates = proposals * (spec.num_classes - 1)
     return min(wanted, all_candidates, MAX_NMS_BOXES)
 

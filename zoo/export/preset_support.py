@@ -10,6 +10,7 @@ from ..registry.spec import Spec
 from ..registry.support import Support
 
 TENSORRT_OPSETS = range(MIN_OPSET, 21)
+SCATTER_ADD_OPSET = 16
 INT8_OPSETS = range(13, MAX_OPSET + 1)
 MAX_EDGE_PIXELS = 50_000_000  # so that float32 can index every cell of the feature maps
 NMS_SETTINGS = ("rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img")
@@ -86,6 +87,11 @@ def _model_support(spec: Spec, preset: Preset) -> Support:
     if spec.box.roi_aligned and not preset.is_edge:  # an edge file pools without RoiAlign
         values["opset"] = range(ALIGNED_OPSET, MAX_OPSET + 1)
         reasons["opset"] = "It pools with aligned RoIAlign, which earlier opsets lack."
+    if spec.geometry.is_rotated and not preset.is_edge:
+        values["opset"] = range(SCATTER_ADD_OPSET, MAX_OPSET + 1)
+        reasons["opset"] = "Its NMS of rotated boxes adds with ScatterElements, which earlier opsets cannot."
+        values["target"] = [None, "cpu", "edge"]
+        reasons["target"] = "Its NMS of rotated boxes has shapes that depend on the image. The target edge has none."
     return Support("this model", values, reasons)
 
 

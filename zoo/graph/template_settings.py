@@ -24,4 +24,6 @@ def fixed_settings(spec: Spec, heads: tuple[str, ...]) -> dict[str, Any]:
     # A cascade's graph depends only on its stages and their regression weights, however the settings give them.
     settings["cascade_iou_thresh"] = settings["cascade_reg_weights"] = spec.box.stages
     left_open = {*SIZES, *COUNTS, *THRESHOLD_INPUTS, *NORMALISING_NODES, *APPLIED_WHEN_BUILDING}
+    if spec.geometry.is_rotated:  # its NMS is no single node whose input could be changed
+        left_open.remove("class_agnostic_nms")
     return {key: value for key, value in settings.items() if key not in left_open}

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.boxes import Weights, clip_boxes, decode_boxes, encode_boxes, iou, sides_at_least
-from ..ops.non_max_suppression import nms_by_class
+from ..ops.boxes import Weights
 from ..ops.selection import batched_gather, scatter_rows, valid_rows
 from ..registry.settings import BoxSettings
+from .geometry import Geometry
 from .layers import conv_stack, initialise
 from .loss_options import LossOptions
 from .part import Part
@@ -53,28 +53,33 @@ def stage_settings(settings: BoxSettings) -> list[StageSettings]:
 
 
 class BoxPredictor(Part):
-    def __init__(self, inputs: int, num_classes: int, is_class_agnostic: bool = False) -> None:
+    def __init__(self, inputs: int, num_classes: int, is_class_agnostic: bool = False, box_size: int = 4) -> None:
         super().__init__()
         self.cls_score = nn.Linear(inputs, num_classes)
-        self.bbox_pred = nn.Linear(inputs, 4 if is_class_agnostic else num_classes * 4)
+        self.bbox_pred = nn.Linear(inputs, box_size if is_class_agnostic else num_classes * box_size)
         initialise(self.cls_score, std=0.01)
         initialise(self.bbox_pred, std=0.001)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return logits [R, num_classes] and deltas [R, num_classes * 4], or [R, 4] if they are class-agnostic."""
+        """Return logits [R, num_classes] and the deltas of each class's box, or of one if they are class-agnostic."""
         return self.cls_score(x), self.bbox_pred(x)
 
 
 class BoxStage(RegionNetwork):
-    def __init__(self, settings: StageSettings, *layers: nn.Module) -> None:
+    def __init__(
+        self, settings: StageSettings, region_geometry: Geometry, geometry: Geometry, *layers: nn.Module
+    ) -> None:
+        """`region_geometry` is that of the regions which the stage pools, and `geometry` that of its boxes."""
         super().__init__(*layers)
+        self.region_geometry = region_geometry
+        self.geometry = geometry
         self.weights = settings.weights
         self.is_class_agnostic = settings.is_class_agnostic
         self.limit_shrinking = settings.limit_shrinking
         self.settings = settings
 
     @classmethod
-    def new_layers(cls, settings: BoxSettings, channels: int) -> tuple[nn.Module, nn.Module]:
+    def new_layers(cls, settings: BoxSettings, channels: int, box_size: int = 4) -> tuple[nn.Module, nn.Module]:
         """Build the box head, of any convolutions and then fully connected layers, and its predictor.
 
         Without convolutions the layers are named `fc6`, `fc7` and so on, as in the papers.
@@ -94,7 +99,7 @@ class BoxStage(RegionNetwork):
             hidden = nn.Sequential(*convs, *layers.values())
         else:
             hidden = nn.Sequential(OrderedDict(layers))
-        return hidden, BoxPredictor(in_features, settings.num_classes, settings.is_class_agnostic)
+        return hidden, BoxPredictor(in_features, settings.num_classes, settings.is_class_agnostic, box_size)
 
     @classmethod
     def count_dependent_layers(cls, settings: BoxSettings) -> dict[str, tuple[str, ...]]:
@@ -112,26 +117,26 @@ class BoxStage(RegionNetwork):
     def forward(
         self, features: dict[str, Tensor], regions: Tensor, valid: Tensor, sizes: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Classify and refine regions [B, R, 4].
+        """Classify and refine regions [B, R, ...].
 
-        Return logits [B, R, 1 + C] with the background first, boxes [B, R, C, 4], and the box head's features, which
-        have one row for each of `valid_rows(valid)`.
+        Return logits [B, R, 1 + C] with the background first, boxes [B, R, C, ...], and the box head's features,
+        which have one row for each of `valid_rows(valid)`.
         """
         rois = rois_at(regions, valid_rows(valid))
         hidden = self.head(self.roi_pool(features, rois))
         logits, deltas = self.predictor(hidden)
         deltas = self._per_class_deltas(deltas, logits.size(1))
         deltas = scatter_rows(deltas, valid)[:, :, 1:]  # without the background's
-        boxes = decode_boxes(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
-        clipped = clip_boxes(boxes.flatten(1, 2), sizes)
+        boxes = self.geometry.decode(deltas, regions[:, :, None], self.weights, self.limit_shrinking)
+        clipped = self.geometry.clip(boxes.flatten(1, 2), sizes)
         logits = scatter_rows(logits.float(), valid)
         return logits, clipped.unflatten(1, [boxes.size(1), boxes.size(2)]), hidden
 
     def _per_class_deltas(self, deltas: Tensor, num_classes: int) -> Tensor:
-        """Reshape the predictor's deltas to [R, num_classes, 4]."""
+        """Reshape the predictor's deltas to [R, num_classes, ...]."""
         if self.is_class_agnostic:
-            return deltas[:, None].expand(-1, num_classes, 4)
-        return deltas.unflatten(1, [num_classes, 4])
+            return deltas[:, None].expand(-1, num_classes, self.geometry.box_size)
+        return deltas.unflatten(1, [num_classes, self.geometry.box_size])
 
     def losses(
         self,
@@ -145,8 +150,11 @@ class BoxStage(RegionNetwork):
         sampler = self.settings.sampler
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
-            boxes = torch.cat([boxes, truth.boxes])  # so that there are positives from the first step
-            positive, negative, matched_idxs = sampler.draw(boxes, truth, generator, loss_options.balance_classes)
+            true_regions = self.region_geometry.as_proposals(truth.boxes)
+            boxes = torch.cat([boxes, true_regions])  # so that there are positives from the first step
+            positive, negative, matched_idxs = sampler.draw(
+                boxes, self.region_geometry, truth, generator, loss_options.balance_classes
+            )
             sampled.append(boxes[torch.cat([positive, negative])])
             labels += [truth.labels[matched_idxs], torch.zeros_like(negative)]
             positives.append(Positives(boxes[positive], matched_idxs, truth))
@@ -155,25 +163,31 @@ class BoxStage(RegionNetwork):
         losses = self._losses(logits.float(), deltas, torch.cat(labels), positives, loss_options)
 
         foreground_deltas = deltas.detach()[:, 1:]
-        boxes = decode_boxes(foreground_deltas, torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
+        boxes = self.geometry.decode(foreground_deltas, torch.cat(sampled)[:, None], self.weights, self.limit_shrinking)
         best_boxes = best_class_boxes(logits[None, :, 1:], boxes[None])[0]
         per_image = best_boxes.split([len(regions) for regions in sampled])
-        refined = [_clip_to_image(image_boxes, truth) for image_boxes, truth in zip(per_image, truths, strict=True)]
+        refined = [self._clip_to_image(boxes, truth) for boxes, truth in zip(per_image, truths, strict=True)]
         return losses, positives, refined
+
+    def _clip_to_image(self, boxes: Tensor, truth: GroundTruth) -> Tensor:
+        """Clip N boxes to the image, and drop those that have no area left."""
+        height, width = truth.size
+        boxes = self.geometry.clip(boxes[None], boxes.new_tensor([[width, height]]))[0]
+        return boxes[self.geometry.sides_at_least(boxes, 1e-2)]
 
     def _losses(
         self, logits: Tensor, deltas: Tensor, labels: Tensor, positives: list[Positives], loss_options: LossOptions
     ) -> dict[str, Tensor]:
         """Return the class and box losses. `labels` [R] are 0 for the background, and `positives` are the rest."""
         rows = labels.nonzero()[:, 0]
-        class_deltas = deltas[rows, labels[rows]]  # [P, 4], from [R, num_classes, 4]
+        class_deltas = deltas[rows, labels[rows]]  # [P, ...], from [R, num_classes, ...]
         regions = torch.cat([image.regions for image in positives])
         true_boxes = torch.cat([image.truth.boxes[image.matched_idxs] for image in positives])
-        target_deltas = encode_boxes(true_boxes, regions, self.weights)
+        target_deltas = self.geometry.encode(true_boxes, regions, self.weights)
         target_scores = F.one_hot(labels, logits.size(1)).float() if self.settings.is_sigmoid else labels
         if loss_options.iou_aware_scores:
-            refined = decode_boxes(class_deltas.detach(), regions, self.weights, self.limit_shrinking)
-            ious = iou(refined[:, None], true_boxes[:, None])[:, 0, 0]  # [P]: each box with its own object only
+            refined = self.geometry.decode(class_deltas.detach(), regions, self.weights, self.limit_shrinking)
+            ious = self.geometry.iou(refined[:, None], true_boxes[:, None])[:, 0, 0]  # [P]: each with its own object
             target_scores = _iou_aware_targets(logits, labels, ious)
         box_loss = F.smooth_l1_loss(class_deltas, target_deltas, beta=loss_options.box_loss_beta, reduction="sum")
         if self.settings.is_sigmoid:
@@ -185,40 +199,8 @@ class BoxStage(RegionNetwork):
 
 
 def best_class_boxes(scores: Tensor, boxes: Tensor) -> Tensor:
-    """Select the box [B, R, 4] of each region's best class from boxes [B, R, C, 4], as the next stage's input."""
+    """Select the box of each region's best class from boxes [B, R, C, ...], as the next stage's input."""
     return batched_gather(boxes, scores.argmax(2)[:, :, None])[:, :, 0]
-
-
-def select_detections(
-    scores: Tensor,
-    boxes: Tensor,
-    score_threshold: Tensor,
-    nms_threshold: Tensor,
-    limit: int,
-    across_classes: bool,
-    final_nms_threshold: float = 1.0,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Apply the score threshold and NMS to scores [B, R, C] and boxes [B, R, C, 4], and keep the best `limit`.
-
-    Return their boxes [B, limit, 4], and their scores, labels, region indices and validity, each [B, limit].
-    """
-    num_classes = scores.size(2)
-    classes = torch.arange(num_classes, device=scores.device).repeat(scores.size(1))
-    boxes = boxes.flatten(1, 2)
-    scores = scores.flatten(1)
-    usable = (scores > score_threshold) & (scores > 0) & sides_at_least(boxes, 1e-2)
-    candidates = scores.masked_fill(~usable, float("-inf"))
-    index, valid = nms_by_class(boxes, candidates, None if across_classes else classes, nms_threshold, limit)
-    if final_nms_threshold < 1:
-        kept_scores = torch.where(valid, batched_gather(scores, index), float("-inf"))
-        threshold = torch.tensor(final_nms_threshold, device=scores.device)
-        final_index, valid = nms_by_class(batched_gather(boxes, index), kept_scores, None, threshold, limit)
-        index = batched_gather(index, final_index)
-    boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
-    scores = torch.where(valid, batched_gather(scores, index), 0.0)
-    labels = (classes[index] + 1) * valid
-    regions = index // num_classes
-    return boxes, scores, labels, regions, valid
 
 
 def _iou_aware_targets(logits: Tensor, labels: Tensor, ious: Tensor) -> Tensor:
@@ -230,10 +212,3 @@ def _iou_aware_targets(logits: Tensor, labels: Tensor, ious: Tensor) -> Tensor:
     scores[rows, labels[rows]] = quality.clamp(0, MAX_TARGET_SCORE)
     scores[:, 0] = 1 - scores.sum(1)
     return scores
-
-
-def _clip_to_image(boxes: Tensor, truth: GroundTruth) -> Tensor:
-    """Clip boxes [N, 4] to the image, and drop those that have no area left."""
-    height, width = truth.size
-    boxes = clip_boxes(boxes[None], boxes.new_tensor([[width, height]]))[0]
-    return boxes[sides_at_least(boxes, 1e-2)]

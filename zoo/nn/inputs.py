@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import ZooError
+from ..ops.rotated_boxes import enclosing_boxes, rescale_rotated_boxes
 from ..registry.settings import TransformSettings
 from .sampler import GroundTruth
 from .transform import size_of
@@ -77,7 +78,9 @@ def _checked_image(image: Tensor, name: str, dtype: torch.dtype, mean: list[floa
 class TargetReader:
     """Validate and read one torchvision target. `original` and `resized` are its image before and after resizing."""
 
-    def __init__(self, target: Mapping[str, Tensor], name: str, original: Tensor, resized: Tensor) -> None:
+    def __init__(
+        self, target: Mapping[str, Tensor], name: str, original: Tensor, resized: Tensor, is_rotated: bool = False
+    ) -> None:
         self.target = target
         self.name = name
         self.device = resized.device
@@ -85,9 +88,11 @@ class TargetReader:
         self.size = resized.size(-2), resized.size(-1)
         self.scale = size_of(resized) / size_of(original)  # as x and y
 
-        boxes = target.get("boxes")
+        self.is_rotated = is_rotated
+        key, box_size = ("rotated_boxes", 5) if is_rotated else ("boxes", 4)
+        boxes = target.get(key)
         self.count = len(boxes) if isinstance(boxes, Tensor) and boxes.numel() else 0
-        self.boxes = self.tensor("boxes", self.count, 4).float()
+        self.boxes = self.tensor(key, self.count, box_size).float()
         if "iscrowd" in target:
             self.crowd = self.tensor("iscrowd", self.count).bool()
         else:
@@ -109,14 +114,16 @@ class TargetReader:
         """Return the boxes and labels, in the resized image's pixels."""
         boxes = self.boxes
         labels = self.tensor("labels", self.count).long()
-        has_positive_sides = (boxes[:, 2:] > boxes[:, :2]).all(1)
-        is_bad_box = ~(has_positive_sides & boxes.isfinite().all(1))
+        sides = boxes[:, 2:4] if self.is_rotated else boxes[:, 2:] - boxes[:, :2]
+        is_bad_box = ~((sides > 0).all(1) & boxes.isfinite().all(1))
         if is_bad_box.any():
             box = boxes[is_bad_box][0].tolist()
-            raise ZooError(f"{self.name}: the box {box} is not x1, y1, x2, y2 with positive sides.")
+            form = "x, y, width, height, angle" if self.is_rotated else "x1, y1, x2, y2"
+            raise ZooError(f"{self.name}: the box {box} is not {form} with positive sides.")
         is_bad_label = (labels < 1) | (labels >= num_classes)
         if is_bad_label.any():
             label = labels[is_bad_label][0]
             raise ZooError(f"{self.name}: label {label} is not from 1 to {num_classes - 1}; 0 is the background.")
-        boxes = boxes * self.scale.repeat(2)
-        return GroundTruth(boxes[self.rows], labels[self.rows], boxes[self.crowd], self.rows, self.size)
+        boxes = rescale_rotated_boxes(boxes, self.scale) if self.is_rotated else boxes * self.scale.repeat(2)
+        crowds = enclosing_boxes(boxes[self.crowd]) if self.is_rotated else boxes[self.crowd]
+        return GroundTruth(boxes[self.rows], labels[self.rows], crowds, self.rows, self.size)

@@ -5,11 +5,12 @@ from typing import Any
 
 from ..errors import ZooError
 from ..ops import MultiScaleRoIAlign
+from ..ops.rotated_pooling import MultiScaleRoIAlignRotated
 from ..registry.settings import RegionSettings
 from .necks import Levels
 
 
-def new_pooler(settings: RegionSettings, levels: Levels, skipped: int) -> MultiScaleRoIAlign:
+def new_pooler(settings: RegionSettings, levels: Levels, skipped: int, is_rotated: bool = False) -> MultiScaleRoIAlign:
     """Build a box stage's or a head's pooler. Level numbers count the `skipped` finest levels too."""
     names_by_number = dict(enumerate(levels.names, skipped))
     last_level = max(names_by_number)
@@ -19,16 +20,18 @@ def new_pooler(settings: RegionSettings, levels: Levels, skipped: int) -> MultiS
         )
     names = [names_by_number[number] for number in settings.pool_levels if number >= skipped]
     options = settings.pool_size, settings.sampling_ratio, settings.canonical_scale, settings.roi_aligned
-    return _pooler(levels, names or list(levels.pooled), *options)
+    kind = MultiScaleRoIAlignRotated if is_rotated else MultiScaleRoIAlign
+    return _pooler(kind, levels, names or list(levels.pooled), *options)
 
 
 def converted_pooler(pooler: Any, levels: Levels, aligned: bool = False) -> MultiScaleRoIAlign:
     """Convert torchvision's pooler to ours. Like torchvision, ignore the level names that the neck lacks."""
     options = pooler.output_size, max(pooler.sampling_ratio, 0), _canonical_scale(pooler), aligned
-    return _pooler(levels, pooler.featmap_names, *options)
+    return _pooler(MultiScaleRoIAlign, levels, pooler.featmap_names, *options)
 
 
 def _pooler(
+    kind: type[MultiScaleRoIAlign],
     levels: Levels,
     featmap_names: Sequence[str],
     output_size: Any,
@@ -40,9 +43,7 @@ def _pooler(
     if not names:
         raise ZooError(f"A pooler reads the levels {list(featmap_names)}, but the model has {levels.names}.")
     strides = [levels.strides[name] for name in names]
-    return MultiScaleRoIAlign(
-        names, output_size, sampling_ratio, strides=strides, aligned=aligned, canonical_scale=canonical_scale
-    )
+    return kind(names, output_size, sampling_ratio, strides=strides, aligned=aligned, canonical_scale=canonical_scale)
 
 
 def pooler_settings(poolers: dict[str, Any], levels: Levels, skipped: int = 0) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from ..text import plural
 from .assigned_settings import assigned_settings
 from .backbone import Backbone
 from .detector import Detector, ListDetector
+from .geometry import proposal_geometry
 from .inputs import TargetReader, checked_images
 from .layers import check_variances
 from .loss_options import LossOptions
@@ -34,7 +35,7 @@ EVAL_MODE_WARNING = (
 
 
 class RCNN(Detector):
-    """A Faster, Mask or Keypoint R-CNN in eager PyTorch, which is called as torchvision's models are.
+    """A Faster, Mask, Keypoint or Oriented R-CNN in eager PyTorch, which is called as torchvision's models are.
 
     Get one from `create_model`, `load_model` or `from_torchvision`. Its state dict has torchvision's keys. Assigning
     to one of its parts, as in `model.roi_heads.score_thresh = 0.5`, either takes effect or raises `ZooError`.
@@ -76,7 +77,7 @@ class RCNN(Detector):
                 raise ZooError(
                     f"backbone: its maps have the strides {strides}, but anchor_strides is {spec.anchors.strides}."
                 )
-        rpn = RPN(spec.rpn, spec.anchors, levels.channels, custom_modules.get("rpn_head"))
+        rpn = RPN(spec.rpn, spec.anchors, proposal_geometry(spec), levels.channels, custom_modules.get("rpn_head"))
         transform = Transform(spec.transform)
         roi_heads = RoIHeads(spec, levels, pretrained_backbone, custom_modules)
         super().__init__(transform, backbone, rpn, roi_heads)
@@ -108,12 +109,15 @@ class RCNN(Detector):
             targets: One dict per image, with `boxes` `[N, 4]` as `(x1, y1, x2, y2)` and `labels` `[N]` from 1. A mask
                 head also needs `masks` `[N, H, W]`, and a keypoint head `keypoints` `[N, K, 3]` as
                 `(x, y, visibility)`. An optional `iscrowd` `[N]` marks boxes that are neither object nor background.
+                An oriented model reads `rotated_boxes` `[N, 5]` in place of `boxes`, as `(x, y, width, height, angle)`
+                with the angle in radians, clockwise.
 
         Returns:
             Without targets, one dict per image with `boxes` `[N, 4]`, `labels` `[N]` and `scores` `[N]`, best first
                 and in the original image's pixels. A mask head adds `masks` `[N, 1, H, W]`, as probabilities. A
                 keypoint head adds `keypoints` `[N, K, 3]`, as `(x, y, 1)`, and their logits `keypoints_scores`
-                `[N, K]`. With targets, one dict of scalar losses by name.
+                `[N, K]`. An oriented model adds `rotated_boxes` `[N, 5]`. With targets, one dict of scalar losses by
+                name.
 
         Raises:
             ZooError: If an image or a target has the wrong type, shape or range, if targets are missing in training
@@ -205,9 +209,10 @@ class RCNN(Detector):
         second_stage = self.roi_heads.second_stage()
         num_classes = second_stage.first_stage.num_classes()
         resized, batch, sizes = self._batch(images, loss_options.resizes, self._is_training_step)
+        is_rotated = self._metadata.spec.geometry.is_rotated
         truths = []
         for index, target in enumerate(targets):
-            reader = TargetReader(target, f"Target {index}", images[index], resized[index])
+            reader = TargetReader(target, f"Target {index}", images[index], resized[index], is_rotated)
             truth = reader.truth(num_classes)
             if reader.count:
                 for head in second_stage.heads:

@@ -57,6 +57,6 @@ class RegionNetwork(nn.Module):
 
 
 def rois_at(boxes: Tensor, rows: Tensor) -> Tensor:
-    """Select `rows` of the flattened boxes [B, N, 4], as RoIs [K, 5] that start with their image's index."""
+    """Select `rows` of the flattened boxes [B, N, ...], as K RoIs that start with their image's index."""
     image = (rows // boxes.size(1))[:, None].float()
     return torch.cat([image, boxes.flatten(0, 1).index_select(0, rows)], 1)

@@ -7,18 +7,23 @@ from typing import Any
 
 import torchvision
 from torch import Tensor, nn
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 
+from ..errors import ZooError
 from ..registry.own_modules import Modules
 from ..registry.settings import HEADS, RegionSettings
 from ..registry.spec import Spec
 from .backbone import build_shared_head
 from .box_stage import BoxStage, stage_settings
+from .geometry import box_geometry, proposal_geometry
 from .heads import head_class
 from .necks import Levels
 from .part import Part
 from .poolers import converted_pooler, new_pooler
 from .region_network import RegionNetwork
 from .second_stage import Detections, SecondStage
+
+UPRIGHT_ONLY = (FastRCNNPredictor, torchvision.ops.MultiScaleRoIAlign)
 
 
 def region_parts(spec: Spec) -> dict[str, tuple[type[RegionNetwork], RegionSettings]]:
@@ -69,9 +74,14 @@ class RoIHeads(Part):
         channels, skipped = levels.channels, spec.neck.skipped_levels
         if spec.box.shared_head:
             self.shared_head, channels = build_shared_head(spec.backbone, pretrained)
-        for name, (part, settings) in region_parts(spec).items():
+        for name in spec.box.stages:
+            pooler = new_pooler(spec.box, levels, skipped, spec.geometry.has_rotated_proposals)
+            layers = BoxStage.new_layers(spec.box, channels, box_geometry(spec).box_size)
+            self._set_layers(name, spec.box, pooler, *layers)
+        for name in spec.heads:
+            settings = spec.head_settings[name]
             pooler = new_pooler(settings, levels, skipped)
-            self._set_layers(name, settings, pooler, *part.new_layers(settings, channels))
+            self._set_layers(name, settings, pooler, *head_class(name).new_layers(settings, channels))
         for name, settings in spec.head_settings.items():
             if name not in spec.heads:  # it gets only a pooler, so that assigning its layers switches it on
                 self._set_layers(name, settings, new_pooler(settings, levels, skipped))
@@ -83,6 +93,11 @@ class RoIHeads(Part):
         self.detections_per_img = spec.box.detections_per_img
 
     def _checked(self, name: str, value: Any) -> Any:
+        if self.spec.geometry.is_rotated and type(value) in UPRIGHT_ONLY:
+            raise ZooError(
+                f"{name} cannot be torchvision's {type(value).__name__}, which knows no rotated boxes. "
+                "Pass a keyword to create_model instead, such as num_classes or box_pool_size."
+            )
         return super()._checked(name, self._converted(value))
 
     def _converted(self, module: Any) -> Any:
@@ -113,13 +128,16 @@ class RoIHeads(Part):
 
     def new_second_stage(self) -> SecondStage:
         """Build the box stages and heads around the current layers."""
-        stages = [BoxStage(stage, *self._layers(stage.name, self.spec.box)) for stage in self.stage_settings]
+        geometries = proposal_geometry(self.spec), box_geometry(self.spec)
+        stages = [
+            BoxStage(stage, *geometries, *self._layers(stage.name, self.spec.box)) for stage in self.stage_settings
+        ]
         heads = []
         for name in present_heads(self, self.spec.head_settings):  # torch.compile would trace the search for HEADS
             settings = self.spec.head_settings[name]
             heads.append(head_class(name)(settings, *self._layers(name, settings)))
         second_stage = SecondStage(stages, heads, self.detections_per_img, self.spec.box)
-        for module in (second_stage, *stages, *heads):
+        for module in (second_stage, *stages, *heads, *geometries):
             module.training = self.training  # `train` would also reach the layers, some of which may be frozen
         return second_stage
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from ..errors import ZooError
-from ..ops.boxes import clip_boxes, decode_boxes, encode_boxes, sides_at_least
 from ..ops.non_max_suppression import nms_by_level
 from ..ops.selection import batched_gather, padded_topk
 from ..registry.settings import AnchorSettings, RPNSettings, anchor_settings
 from ..text import plural
 from .anchors import Anchors
+from .geometry import Geometry, Upright
 from .loss_options import LossOptions
 from .part import Part
 from .rpn_head import RPNHead, works_in_patches
@@ -28,11 +28,19 @@ class RPN(Part):
     )
 
     def __init__(
-        self, settings: RPNSettings, anchors: AnchorSettings, channels: int, custom_head: nn.Module | None
+        self,
+        settings: RPNSettings,
+        anchors: AnchorSettings,
+        geometry: Geometry,
+        channels: int,
+        custom_head: nn.Module | None,
     ) -> None:
         super().__init__()
         self.anchor_generator = Anchors(anchors)
-        self.head: Any = RPNHead(channels, anchors.per_cell, settings.convs) if custom_head is None else custom_head
+        self.geometry = geometry
+        self.head: Any = custom_head
+        if custom_head is None:
+            self.head = RPNHead(channels, anchors.per_cell, settings.convs, geometry.anchor_deltas)
         self._pre_nms_top_n = {"training": settings.pre_nms_top_n_train, "testing": settings.pre_nms_top_n_test}
         self._post_nms_top_n = {"training": settings.post_nms_top_n_train, "testing": settings.post_nms_top_n_test}
         self.min_size = settings.min_size
@@ -57,7 +65,7 @@ class RPN(Part):
         return super()._checked(name, value)
 
     def check_head(self) -> None:
-        """Raise if the head and the anchor generator disagree on the number of anchors per cell."""
+        """Raise if the head and the anchor generator disagree on the number of anchors per cell, or on their kind."""
         count = self.anchor_generator.num_anchors_per_location()[0]
         layer = getattr(self.head, "cls_logits", None)
         if isinstance(layer, nn.Conv2d) and layer.out_channels != count:
@@ -66,17 +74,20 @@ class RPN(Part):
                 f"{layer.out_channels}. Also assign rpn.head = RPNHead({layer.in_channels}, {count}), or pass the "
                 "generator to create_model as rpn_anchor_generator."
             )
+        layer = getattr(self.head, "bbox_pred", None)
+        if isinstance(layer, nn.Conv2d) and layer.out_channels == 4 * count != self.geometry.anchor_deltas * count:
+            raise ZooError("rpn.head predicts upright boxes, and this model's proposals are rotated.")
 
     def predict(self, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """Return each level's objectness logits [B, N] and box deltas [B, N, 4], in the anchors' order."""
+        """Return each level's objectness logits [B, N] and box deltas [B, N, ...], in the anchors' order."""
         logits, deltas = self.head(levels)
         return (
             [level.permute(0, 2, 3, 1).flatten(1).float() for level in logits],
-            [level.permute(0, 2, 3, 1).reshape(level.size(0), -1, 4) for level in deltas],
+            [level.permute(0, 2, 3, 1).reshape(level.size(0), -1, self.geometry.anchor_deltas) for level in deltas],
         )
 
     def forward(self, images: Tensor, sizes: Tensor, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Return proposals [B, R, 4], best first, and their validity [B, R]. `sizes` [B, 2] exclude the padding."""
+        """Return proposals [B, R, ...], best first, and their validity [B, R]. `sizes` [B, 2] exclude padding."""
         logits, deltas = self.predict(levels)
         return self.propose(images, sizes, levels, logits, deltas, "testing")
 
@@ -97,16 +108,17 @@ class RPN(Part):
             top_deltas.append(batched_gather(deltas[i].detach(), index))
             anchors.append(self.anchor_generator(i, index, level, images))
         objectness = torch.cat(top_logits, 1)
-        boxes = decode_boxes(torch.cat(top_deltas, 1), torch.cat(anchors, 1), limit_shrinking=self.limit_shrinking)
-        boxes = clip_boxes(boxes, sizes)
+        boxes = self.geometry.decode_proposals(torch.cat(top_deltas, 1), torch.cat(anchors, 1), self.limit_shrinking)
+        boxes = self.geometry.clip(boxes, sizes)
         usable = objectness > float("-inf")  # not the padding of the top-k
         usable = usable & (objectness.sigmoid() >= self.score_thresh)
-        usable = usable & sides_at_least(boxes, self.min_size)
+        usable = usable & self.geometry.sides_at_least(boxes, self.min_size)
 
         # Ranking by logit keeps apart the scores that a sigmoid would round to one value.
         threshold = torch.tensor(self.nms_thresh, device=objectness.device)
         scores = objectness.masked_fill(~usable, float("-inf"))
-        index, valid = nms_by_level(boxes, scores, per_level, threshold, self._post_nms_top_n[mode])
+        enclosing = self.geometry.enclosing(boxes)
+        index, valid = nms_by_level(enclosing, scores, per_level, threshold, self._post_nms_top_n[mode])
         return batched_gather(boxes, index), valid
 
     def losses(
@@ -133,10 +145,11 @@ class RPN(Part):
 
         positives, negatives, target_deltas = [], [], []
         for i, truth in enumerate(truths):
-            positive, negative, matched_idxs = self.sampler.draw(anchors, truth, generator)
+            positive, negative, matched_idxs = self.sampler.draw(anchors, Upright(), truth, generator)
             positives.append(positive + i * len(anchors))  # indices into the whole batch's anchors
             negatives.append(negative + i * len(anchors))
-            target_deltas.append(encode_boxes(truth.boxes[matched_idxs], anchors[positive]))
+            true_boxes = self.geometry.convert(truth.boxes[matched_idxs])
+            target_deltas.append(self.geometry.encode_proposals(true_boxes, anchors[positive]))
         positive = torch.cat(positives)
         sampled = torch.cat(positives + negatives)
         if in_patches:

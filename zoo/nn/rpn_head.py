@@ -9,11 +9,11 @@ from .part import Part
 
 
 class RPNHead(Part):
-    def __init__(self, channels: int, anchors: int, depth: int) -> None:
+    def __init__(self, channels: int, anchors: int, depth: int, deltas: int = 4) -> None:
         super().__init__()
         self.conv = nn.Sequential(*conv_stack(channels, [channels] * depth))
         self.cls_logits = nn.Conv2d(channels, anchors, 1)
-        self.bbox_pred = nn.Conv2d(channels, anchors * 4, 1)
+        self.bbox_pred = nn.Conv2d(channels, anchors * deltas, 1)
         initialise(self, std=0.01)
 
     def forward(self, levels: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -27,7 +27,7 @@ class RPNHead(Part):
         return logits, deltas
 
     def at_anchors(self, levels: list[Tensor], image: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor]:
-        """Compute the logits [N] and deltas [N, 4] of N anchors from only the patches around their cells.
+        """Compute the logits [N] and deltas [N, ...] of N anchors from only the patches around their cells.
 
         `image` [N] is each one's index in the batch, and `anchor` [N] its index among the anchors of all levels.
         """
@@ -39,7 +39,7 @@ class RPNHead(Part):
             inside = inside[:, :, 1:-1, 1:-1]
         rows = torch.arange(len(anchor), device=anchor.device)
         logits = self.cls_logits(patches).flatten(1)
-        deltas = self.bbox_pred(patches).reshape(-1, per_cell, 4)
+        deltas = self.bbox_pred(patches).reshape(-1, per_cell, self.bbox_pred.out_channels // per_cell)
         return logits[rows, anchor % per_cell].float(), deltas[rows, anchor % per_cell]
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops.boxes import area, intersection, iou
+from ..ops.boxes import area, intersection
+from .geometry import Geometry
 
 CHUNK_SIZE = 64  # true boxes at a time: a thousand of them against every anchor would take gigabytes
 MAX_CROWD_OVERLAP = 0.5  # a candidate with more of its area inside a crowd is not used as a negative
@@ -16,7 +17,7 @@ MAX_CROWD_OVERLAP = 0.5  # a candidate with more of its area inside a crowd is n
 class GroundTruth:
     """One image's objects, in the resized image's pixels."""
 
-    boxes: Tensor  # [N, 4]
+    boxes: Tensor  # [N, 4], or [N, 5] if they are rotated
     labels: Tensor  # [N]
     crowds: Tensor  # [M, 4]: neither object nor background
     rows: Tensor  # [N]: each object's row in the target that it came from
@@ -48,14 +49,20 @@ class Sampler:
     keep_closest: bool = False  # each object's best candidates are positive too: torchvision's low-quality matches
 
     def draw(
-        self, candidates: Tensor, truth: GroundTruth, generator: torch.Generator | None, balance_classes: bool = False
+        self,
+        candidates: Tensor,
+        geometry: Geometry,
+        truth: GroundTruth,
+        generator: torch.Generator | None,
+        balance_classes: bool = False,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Sample from candidates [M, 4]. Return the positives' indices, the negatives', and each positive's object."""
+        """Sample from M candidates. Return the positives' indices, the negatives', and each positive's object."""
+        true_boxes = geometry.convert(truth.boxes)
         best_iou = candidates.new_zeros(len(candidates))
         matches = torch.zeros_like(best_iou, dtype=torch.int64)
         is_closest = torch.zeros_like(best_iou, dtype=torch.bool)
         for start in range(0, len(truth.boxes), CHUNK_SIZE):
-            ious = iou(truth.boxes[start : start + CHUNK_SIZE], candidates)
+            ious = geometry.iou(true_boxes[start : start + CHUNK_SIZE], candidates)
             chunk_iou, chunk_match = ious.max(0)
             matches = torch.where(chunk_iou > best_iou, chunk_match + start, matches)
             best_iou = torch.maximum(best_iou, chunk_iou)
@@ -64,9 +71,10 @@ class Sampler:
                 is_closest |= (ious == best_per_object).any(0)
         is_positive = ((best_iou >= self.foreground_iou) & (best_iou > 0)) | is_closest
         is_negative = (best_iou < self.background_iou) & ~is_positive
+        enclosing = geometry.enclosing(candidates)
         for start in range(0, len(truth.crowds), CHUNK_SIZE):
             crowds = truth.crowds[start : start + CHUNK_SIZE]
-            is_negative &= intersection(crowds, candidates).amax(0) <= MAX_CROWD_OVERLAP * area(candidates)
+            is_negative &= intersection(crowds, enclosing).amax(0) <= MAX_CROWD_OVERLAP * area(enclosing)
 
         max_positives = int(self.size * self.positive_fraction)
         positives = _random_choice(is_positive, len(is_positive) if balance_classes else max_positives, generator)

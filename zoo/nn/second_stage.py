@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..ops.roi_pooling import as_rois
 from ..ops.selection import batched_gather, scatter_rows, valid_rows
 from ..registry.settings import BoxSettings
-from .box_stage import BoxStage, best_class_boxes, select_detections
+from .box_stage import BoxStage, best_class_boxes
 from .head import Head, Regions
 from .loss_options import LossOptions
 from .region_network import rois_at
@@ -43,6 +43,7 @@ class SecondStage(nn.Module):
     def __init__(self, stages: Sequence[BoxStage], heads: Sequence[Head], limit: int, settings: BoxSettings) -> None:
         super().__init__()
         self.first_stage = stages[0]
+        self.geometry = stages[0].geometry
         self.further_stages: Any = nn.ModuleList(stages[1:])
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
@@ -63,7 +64,7 @@ class SecondStage(nn.Module):
         score_threshold: Tensor,
         nms_threshold: Tensor,
     ) -> Detections:
-        """Detect objects from proposals [B, R, 4]. `sizes` [B, 2] times `scale` [B, 2] are the original sizes."""
+        """Detect objects from proposals [B, R, ...]. `sizes` [B, 2] times `scale` [B, 2] are the original sizes."""
         logits, boxes, hidden = self.first_stage(features, proposals, valid, sizes)
         stage_logits = [logits]
         for stage in self.further_stages:
@@ -82,7 +83,8 @@ class SecondStage(nn.Module):
             is_kept = kept[:, :, None]
             embeddings = batched_gather(scatter_rows(hidden.float(), valid), regions)
             head_outputs["embeddings"] = torch.where(is_kept, embeddings, 0.0)
-        original_boxes = boxes * scale.repeat(1, 2)[:, None]
+        original_boxes, geometry_outputs = self.geometry.outputs(boxes, sizes, scale)
+        head_outputs.update(geometry_outputs)
         return Detections(original_boxes, scores, labels, kept, head_outputs)
 
     def _head_outputs(
@@ -104,9 +106,31 @@ class SecondStage(nn.Module):
     def select(
         self, scores: Tensor, boxes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        return select_detections(
-            scores, boxes, score_threshold, nms_threshold, self.limit, self.class_agnostic_nms, self.final_nms_thresh
-        )
+        """Apply the score threshold and NMS to scores [B, R, C] and boxes [B, R, C, ...], and keep the best.
+
+        Return their boxes [B, limit, ...], and their scores, labels, region indices and validity, each [B, limit].
+        """
+        num_classes = scores.size(2)
+        classes = torch.arange(num_classes, device=scores.device).repeat(scores.size(1))
+        boxes = boxes.flatten(1, 2)
+        scores = scores.flatten(1)
+
+        usable = (scores > score_threshold) & (scores > 0) & self.geometry.sides_at_least(boxes, 1e-2)
+        candidates = scores.masked_fill(~usable, float("-inf"))
+        groups = None if self.class_agnostic_nms else classes
+        index, valid = self.geometry.nms(boxes, candidates, groups, nms_threshold, self.limit)
+        if self.final_nms_thresh < 1:
+            kept_boxes = batched_gather(boxes, index)
+            kept_scores = torch.where(valid, batched_gather(scores, index), float("-inf"))
+            threshold = torch.tensor(self.final_nms_thresh, device=scores.device)
+            final_index, valid = self.geometry.nms(kept_boxes, kept_scores, None, threshold, self.limit)
+            index = batched_gather(index, final_index)
+
+        boxes = torch.where(valid[:, :, None], batched_gather(boxes, index), 0.0)
+        scores = torch.where(valid, batched_gather(scores, index), 0.0)
+        labels = (classes[index] + 1) * valid
+        regions = index // num_classes
+        return boxes, scores, labels, regions, valid
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """Combine the stages' logits [B, R, 1 + C] into one set of scores."""

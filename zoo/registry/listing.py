@@ -168,6 +168,8 @@ def metadata_lines(metadata: Metadata) -> Iterator[str]:
     """Describe a model from its metadata: its architecture, run, input, thresholds and classes."""
     spec = metadata.spec
     family = " and ".join(head.capitalize() for head in spec.heads) or "Faster"
+    if spec.geometry.is_rotated:
+        family = "Oriented" if spec.geometry.has_rotated_proposals else "Rotated Faster"
     if spec.box.cascade_iou_thresh:
         family = f"Cascade {family}"
     architecture = f" ({metadata.name})" if metadata.display_name != metadata.name else ""

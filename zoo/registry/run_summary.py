@@ -9,7 +9,8 @@ from typing import Any, Self
 from .names import one_line
 from .spec import Spec
 
-KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint"}  # COCO's IoU types, and our word for each
+# COCO's IoU types and one for rotated boxes, each with our word for it.
+KINDS = {"bbox": "box", "segm": "mask", "keypoints": "keypoint", "rotated": "rotated"}
 SPLITS = {"train": "training", "val": "validation", "test": "test"}
 SETTINGS_WITHOUT_EFFECT = ("extra_outputs", "own_modules")  # on the detections
 HASH_DIGITS = 16

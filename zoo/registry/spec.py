@@ -12,9 +12,11 @@ from .own_modules import OwnModules
 from .settings import (
     BELOW_FP16,
     HEADS,
+    ORIENTED,
     AnchorSettings,
     BackboneSettings,
     BoxSettings,
+    GeometrySettings,
     Names,
     NeckSettings,
     PartSettings,
@@ -33,6 +35,7 @@ PARTS: list[Any] = [
     AnchorSettings,
     RPNSettings,
     BoxSettings,
+    GeometrySettings,
     OwnModules,
 ]
 RPN_LAST_LAYERS = ("rpn.head.*cls_logits", "rpn.head.*bbox_pred")
@@ -50,6 +53,7 @@ class Spec:
     anchors: AnchorSettings
     rpn: RPNSettings
     box: BoxSettings
+    geometry: GeometrySettings
     own: OwnModules
     head_settings: dict[str, Any]  # of every kind of head, so that one can be switched on later
     heads: tuple[str, ...]  # those that the model has
@@ -65,6 +69,13 @@ class Spec:
         if self.mask.own_size and not has_custom_mask_layers:
             raise ZooError("mask_size is for mask layers of your own. The built-in ones output twice mask_pool_size.")
         self._check_head_inputs()
+        self._check_geometry()
+
+    def _check_geometry(self) -> None:
+        if self.geometry.is_rotated and self.heads:
+            raise ZooError(f"A model with rotated boxes has no {self.heads[0]} head. Set family to {ORIENTED}.")
+        if self.geometry.is_rotated and self.box.cascade_iou_thresh and not self.geometry.has_rotated_proposals:
+            raise ZooError("A cascade pools its own rotated boxes, so proposal_angles cannot be none.")
 
     def _check_head_inputs(self) -> None:
         """Check that every output that a head reads comes from an earlier head."""
@@ -84,13 +95,16 @@ class Spec:
         if "backbone" not in settings:
             raise ZooError("The key 'backbone' is missing.")
 
+        heads = _heads_in(settings)
+        settings = {**settings, "rotated_boxes": _is_rotated(settings)}
+
         def build(part: Any) -> Any:
             values = {field.name: settings[key] for key, field in part.keywords().items() if key in settings}
             return part(**values)
 
-        transform, backbone, neck, anchors, rpn, box, own_modules = map(build, PARTS)
+        transform, backbone, neck, anchors, rpn, box, geometry, own_modules = map(build, PARTS)
         head_settings = {name: build(head) for name, head in HEADS.items()}
-        return cls(transform, backbone, neck, anchors, rpn, box, own_modules, head_settings, _heads_in(settings))
+        return cls(transform, backbone, neck, anchors, rpn, box, geometry, own_modules, head_settings, heads)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the settings by their keywords, as files store them."""
@@ -115,12 +129,12 @@ class Spec:
         current = self.to_dict()
         del current["family"]
         if "family" in settings:
-            del current["heads"]
+            del current["heads"], current["rotated_boxes"]
         return self.from_dict(current | dict(settings))
 
     def parts(self, heads: tuple[str, ...]) -> list[PartSettings]:
         """Return the settings of the parts that every model has, and of these heads."""
-        shared = [self.transform, self.backbone, self.neck, self.anchors, self.rpn, self.box, self.own]
+        shared = [self.transform, self.backbone, self.neck, self.anchors, self.rpn, self.box, self.geometry, self.own]
         return shared + [self.head_settings[name] for name in heads]
 
     def inference_settings(self, heads: tuple[str, ...]) -> dict[str, Any]:
@@ -132,8 +146,11 @@ class Spec:
 
     @property
     def family(self) -> str:
-        """The heads in one word, as in the models' names: "faster", "mask", "maskkeypoint" and so on."""
-        return _family_of(self.heads)
+        """The heads in one word, as in the models' names: "faster", "mask", "maskkeypoint" and so on.
+
+        With rotated boxes it is "oriented".
+        """
+        return ORIENTED if self.geometry.is_rotated else _family_of(self.heads)
 
     @property
     def mask(self) -> Any:
@@ -148,7 +165,7 @@ class Spec:
     @property
     def head_outputs(self) -> "Outputs":
         """The outputs beyond boxes, scores and labels, by name. A later head's replaces one of the same name."""
-        parts = [*(self.head_settings[name] for name in self.heads), self.box]
+        parts = [self.geometry, *(self.head_settings[name] for name in self.heads), self.box]
         return {output.name: output for part in parts for output in part.outputs}
 
     def fp32_layers(self, precision: Precision) -> list[str]:
@@ -206,9 +223,18 @@ def _family_of(heads: tuple[str, ...]) -> str:
     return "".join(heads) or "faster"
 
 
+def _is_rotated(settings: Mapping[str, Any]) -> bool:
+    """Return whether `family` or `rotated_boxes` selects rotated boxes. If both are set, they must agree."""
+    is_oriented = settings.get("family") == ORIENTED
+    is_rotated = checked("rotated_boxes", settings.get("rotated_boxes", is_oriented), bool)
+    if "family" in settings and is_rotated != is_oriented:
+        raise ZooError(f"family is {settings['family']}, but rotated_boxes is {is_rotated}. Leave out one of the two.")
+    return is_rotated
+
+
 def _heads_in(settings: Mapping[str, Any]) -> tuple[str, ...]:
     """Return the heads that `heads` or `family` selects, in running order. If both are set, they must agree."""
-    families: dict[str, tuple[str, ...]] = {}
+    families: dict[str, tuple[str, ...]] = {ORIENTED: ()}
     for count in range(len(HEADS) + 1):
         families |= {_family_of(subset): subset for subset in combinations(HEADS, count)}
     family = checked("family", settings.get("family", "faster"), str)

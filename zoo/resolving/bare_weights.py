@@ -41,6 +41,7 @@ def infer_metadata(state: State, source: str, named: Metadata | None, overrides:
     settings |= layout
     if named:
         settings["heads"] = named.spec.heads
+        settings["rotated_boxes"] = named.spec.geometry.is_rotated
     anchors_fit = len(settings.get("anchor_sizes", ())) == count_levels(state)
     if not anchors_fit and "anchor_sizes" not in overrides:
         settings["anchor_sizes"] = _default_anchors(state, source)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..checkpoints.checkpoint_files import Checkpoint, read_checkpoint_file
 from ..checkpoints.layouts import infer_counts
+from ..checkpoints.rotated_start import with_angle_rows
 from ..checkpoints.state_dicts import State, upgrade_keys
 from ..checkpoints.tensor_checks import without_heads
 from ..errors import ZooError
@@ -27,6 +28,7 @@ from ..registry.catalogue import Manifest, find_spec, manifests, manifests_of
 from ..registry.listing import assumed_names_warning
 from ..registry.metadata import Metadata
 from ..registry.own_modules import PLACES, Modules, custom_modules_in
+from ..registry.settings import ORIENTED
 from ..registry.spec import Spec
 from ..text_files import read_yaml
 from .bare_weights import infer_metadata
@@ -161,6 +163,8 @@ def _from_file(
     saved = _with_custom_backbone(saved, custom)
     if named:
         named = _with_custom_backbone(named, custom)
+    if named and named.spec.family == ORIENTED:  # upright weights are then a start for it
+        yaml_settings = {"family": ORIENTED} | yaml_settings
     requested = overridden(saved.with_spec(saved.spec.override(yaml_settings)), overrides)
 
     if named:
@@ -239,6 +243,7 @@ def _with_tensors(saved: Metadata, requested: Metadata, checkpoint: Checkpoint, 
         warnings.warn(f"{source}: {assumed_names_warning(requested)}", stacklevel=2)
     switched_off = set(saved.spec.heads) - set(requested.spec.heads)
     state = without_heads(projects.convert_checkpoint(checkpoint, requested.spec), switched_off)
+    state = with_angle_rows(state, requested.spec)
 
     stored_counts = infer_counts(state)
     changed_counts = []
@@ -259,9 +264,11 @@ def _cascade_stage_tensors(state: State, spec: Spec) -> State:
             if not key.startswith("roi_heads.box_"):
                 continue
             if ".bbox_pred." in key:  # the stage divides its deltas by other weights, so scale each output row
-                ratios = np.divide(reg_weights, spec.box.reg_weights)  # [4], repeated below for each class
+                ratios = np.divide(reg_weights, spec.box.reg_weights)  # repeated below for each class
+                if spec.geometry.is_rotated:  # the angle's weight follows that of x
+                    ratios = np.append(ratios, ratios[0])
                 row_scales = np.resize(ratios, len(values)).astype(np.float32)
-                values = (values.T * row_scales).T  # for a weight [4 * classes, C] and a bias [4 * classes] alike
+                values = (values.T * row_scales).T  # for a weight [rows, C] and a bias [rows] alike
             tensors[key.replace(".box_", f".{stage}_", 1)] = values
     return tensors
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
+from ..media.rotated_boxes import transformed
 from .recipe import Recipe
 
 ROTATED_SHARE = 0.35  # of the images, where the recipe rotates. A rotated object's box is only an estimate.
@@ -54,6 +55,10 @@ class Placement:
         half_size = (boxes[:, 2:] - boxes[:, :2]) / 2
         half_extent = np.linalg.norm(self.matrix * half_size[:, None, :], axis=2)  # [N, 2, 2] -> [N, 2]
         return np.concatenate([centre - half_extent, centre + half_extent], 1)
+
+    def rotated_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """Map rotated boxes [N, 5] to the canvas."""
+        return transformed(boxes, self.matrix, self.points(np.zeros(2)))
 
     def pixels(self, image: Tensor, mode: InterpolationMode) -> Tensor:
         """Map the pixels [C, H, W] of the `window` to the canvas, without antialiasing, as the model resizes."""

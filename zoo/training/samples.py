@@ -14,6 +14,7 @@ from ..data import Record
 from ..data.masks import sampled, to_pixels, to_rle
 from ..media.bands import scaled
 from ..media.large_images import open_image
+from ..media.rotated_boxes import enclosing_boxes, from_upright, rotated_intersection
 from ..registry.spec import Spec
 from .defaults import input_size
 from .placement import Placement, mosaic_cells, random_placement
@@ -56,6 +57,7 @@ class Samples(torch.utils.data.Dataset):
         self.recipe = recipe
         self.class_counts = np.bincount(np.concatenate([record.labels for record in records]))
         self.cache: dict[int, np.ndarray] = {}
+        self.rotated_boxes: dict[int, np.ndarray] = {}  # by record, since those of masks take time to find
         self.cache_bytes_left = MAX_CACHE_BYTES if cache_images else 0
 
     def __getitem__(self, key: Key) -> Sample:
@@ -137,6 +139,8 @@ class Samples(torch.utils.data.Dataset):
             image, target = self._random_view(index, cell_size, scale, True, recipe, rng)
             canvas[:, y1:y2, x1:x2] = image
             target["boxes"] += torch.tensor([x1, y1, x1, y1])
+            if "rotated_boxes" in target:
+                target["rotated_boxes"] += torch.tensor([x1, y1, 0, 0, 0])
             if "keypoints" in target:
                 target["keypoints"] += torch.tensor([x1, y1, 0])
             if "masks" in target:
@@ -149,13 +153,13 @@ class Samples(torch.utils.data.Dataset):
         """Apply a placement to an image and its boxes, keypoints and masks."""
         record = self.records[index]
         image = placement.pixels(self._read_window(index, placement.window), InterpolationMode.BILINEAR)
-        unclipped = placement.boxes(record.boxes.astype(float))
-        boxes = unclipped.clip(0, placement.size * 2).astype(np.float32)  # the tuple repeats: (W, H, W, H)
-        is_cut = _areas(boxes) <= MIN_VISIBLE * _areas(unclipped)
+        arrays, is_cut = self._place_boxes(index, placement)
+        boxes = arrays["boxes"]
         has_area = (boxes[:, 2:] - boxes[:, :2]).min(1) > MIN_BOX_SIDE
         # As a crowd, what is left of a cut object is neither object nor background.
         rows = np.flatnonzero(has_area if self.recipe.ignore_cut else ~is_cut)
-        arrays = {"boxes": boxes[rows], "labels": record.labels[rows], "iscrowd": (record.crowd | is_cut)[rows]}
+        arrays |= {"labels": record.labels, "iscrowd": record.crowd | is_cut}
+        arrays = {name: values[rows] for name, values in arrays.items()}
         if self.spec.num_keypoints and record.keypoints is not None:
             keypoints = record.keypoints[rows]  # [N, K, 3]: x, y, visibility
             if placement.is_mirrored:
@@ -169,6 +173,24 @@ class Samples(torch.utils.data.Dataset):
             for mask, row in zip(arrays["masks"], rows.tolist(), strict=True):
                 mask[:] = self._place_mask(record, row, placement)
         return image, {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+    def _place_boxes(self, index: int, placement: Placement) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Return a record's `boxes` on the canvas, with any `rotated_boxes`, and which objects are cut too far."""
+        record = self.records[index]
+        limits = placement.size * 2  # the tuple repeats: (W, H, W, H)
+        if not self.spec.geometry.is_rotated:
+            unclipped = placement.boxes(record.boxes.astype(float))
+            boxes = unclipped.clip(0, limits).astype(np.float32)
+            return {"boxes": boxes}, _areas(boxes) <= MIN_VISIBLE * _areas(unclipped)
+
+        if index not in self.rotated_boxes:
+            self.rotated_boxes[index] = record.rotated_boxes()
+        rotated = placement.rotated_boxes(self.rotated_boxes[index])  # whole, since cutting one would turn it
+        canvas = from_upright(np.array([[0, 0, *placement.size]]))
+        is_cut = rotated_intersection(rotated, canvas)[:, 0] <= MIN_VISIBLE * rotated[:, 2] * rotated[:, 3]
+        boxes = enclosing_boxes(rotated).clip(0, limits).astype(np.float32)
+        rotated[:, 2:4] = rotated[:, 2:4].clip(MIN_BOX_SIDE)
+        return {"boxes": boxes, "rotated_boxes": rotated}, is_cut
 
     def _place_mask(self, record: Record, row: int, placement: Placement) -> np.ndarray:
         """Return an object's mask on the canvas. Polygons are rasterised there, which is faster and sharper."""

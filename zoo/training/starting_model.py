@@ -19,7 +19,8 @@ from ..resolving.locate import input_files
 from ..resolving.resolve import ResolvedModel, resolve
 from .run_folder import RunRecord
 
-ARCHITECTURE_KEYS = ("backbone", "heads", "fpn_channels", "box_fcs", "cascade_iou_thresh")  # which no run changes
+# No run changes these.
+ARCHITECTURE_KEYS = ("backbone", "heads", "rotated_boxes", "fpn_channels", "box_fcs", "cascade_iou_thresh")
 
 
 def starting_model(
@@ -39,8 +40,8 @@ def starting_model(
         start = model_to_train(model)
         weights_hash = None  # a script that is run again draws its new layers anew
     # These keywords set a setting of another name.
-    implied = {"family": "heads", "label_names": "num_classes"}
-    user_keys = [implied.get(key, key) for key in settings]
+    implied = {"family": ["heads", "rotated_boxes"], "label_names": ["num_classes"]}
+    user_keys = [user_key for key in settings for user_key in implied.get(key, [key])]
     return start, {"settings": _json_settings(start.metadata.spec), "given": user_keys, "weights": weights_hash}
 
 

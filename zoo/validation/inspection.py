@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ..errors import first_line
 from ..graph.builder import attribute
 from ..graph.contract import PER_IMAGE, Contract, top_k_warnings
+from ..graph.edits import subgraphs
 from ..graph.tensorrt import tensorrt_faults
 from ..inference.engine import Arrays
 from ..text import plural
@@ -35,9 +36,7 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
 
     if contract.preset.target == "tensorrt":
         yield from tensorrt_faults(graph)
-    for node in graph.node:
-        if node.op_type in ("If", "Loop", "Scan") or "Sequence" in node.op_type:
-            yield f"it holds a node of type {node.op_type}"
+    yield from _control_flow_faults(graph, contract)
     types = [info.type.tensor_type.elem_type for info in graph.value_info]
     types += [tensor.data_type for tensor in graph.initializer]
     if TensorProto.DOUBLE in types:
@@ -58,6 +57,20 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
             length = shape[attribute(node, "axis", -1)]
             if isinstance(length, int) and k > length:  # a dynamic length is tested by running the strip image
                 yield f"a TopK takes {k} of {length} values"
+
+
+def _control_flow_faults(graph: onnx.GraphProto, contract: Contract) -> Iterator[str]:
+    """Describe each branch, loop or sequence. Only an NMS of rotated boxes may loop, and only over plain operators."""
+    spec = contract.metadata.spec
+    nodes = list(graph.node)
+    if spec.geometry.is_rotated and not contract.preset.is_edge:
+        num_nms = 1 + (spec.box.final_nms_thresh < 1)
+        for loop in [node for node in nodes if node.op_type == "Loop"][-num_nms:]:
+            nodes.remove(loop)
+            nodes += [node for body in subgraphs(loop) for node in body.node]
+    for node in nodes:
+        if node.op_type in ("If", "Loop", "Scan") or "Sequence" in node.op_type:
+            yield f"it holds a node of type {node.op_type}"
 
 
 def graph_warnings(model: onnx.ModelProto) -> list[str]:

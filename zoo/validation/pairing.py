@@ -8,6 +8,7 @@ import numpy as np
 from ..inference.engine import Arrays
 from ..media.box_iou import box_iou
 from ..media.output_kinds import Points
+from ..media.rotated_boxes import rotated_iou
 from ..registry.outputs import Gap, Output, Outputs, largest
 
 # The tolerances of an fp32 file.
@@ -27,8 +28,12 @@ class Difference(NamedTuple):
 
 
 def same_label_iou(first: Arrays, second: Arrays) -> np.ndarray:
-    """Return the pairwise IoU [N, M] of two sets of detections, with 0 where their labels differ."""
-    return box_iou(first["boxes"], second["boxes"]) * (first["labels"][:, None] == second["labels"])
+    """Return the pairwise IoU [N, M] of two sets of detections, or of their rotated boxes, with 0 for other labels."""
+    if "rotated_boxes" in first:
+        iou = rotated_iou(first["rotated_boxes"], second["rotated_boxes"])
+    else:
+        iou = box_iou(first["boxes"], second["boxes"])
+    return iou * (first["labels"][:, None] == second["labels"])
 
 
 def paired(actual: Arrays, expected: Arrays, min_iou: float = 0.5) -> dict[int, int]:
@@ -139,4 +144,5 @@ def _singular(name: str) -> str:
 
 def _describe(detection: Arrays) -> str:
     box = ", ".join(f"{value:.1f}" for value in detection["boxes"])
-    return f"the detection of label {detection['labels']} at ({box}), scored {detection['scores']:.3f}"
+    angle = f" and {np.degrees(detection['rotated_boxes'][4]):.1f}°" if "rotated_boxes" in detection else ""
+    return f"the detection of label {detection['labels']} at ({box}){angle}, scored {detection['scores']:.3f}"

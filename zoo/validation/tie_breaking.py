@@ -43,6 +43,7 @@ class _TieBreaker:
     def __init__(self, stage: SecondStage, actual: Arrays, objectness: list[np.ndarray]) -> None:
         self.actual = {name: torch.from_numpy(values) for name, values in actual.items()}
         self.objectness = objectness
+        self.size = torch.ones(2)  # of the resized image, as x and y
         self.scale = torch.ones(2)  # from the resized image's pixels to the file's, as x and y
         self.stage = stage
         stage.register_forward_pre_hook(self._record_scale)
@@ -63,17 +64,17 @@ class _TieBreaker:
         return logits, deltas
 
     def _record_scale(self, stage: nn.Module, inputs: tuple) -> None:
-        self.scale = inputs[4][0]  # the argument `scale` [1, 2] of `SecondStage.forward`
+        self.size, self.scale = inputs[3][0], inputs[4][0]  # the arguments `sizes` and `scale` [1, 2] of its `forward`
 
     def _select(self, select: Callable, scores: Tensor, boxes: Tensor, *thresholds: Tensor) -> tuple[Tensor, ...]:
-        """Select from scores [1, R, C] and boxes [1, R, C, 4], with the file's boxes ranked slightly higher."""
+        """Select from scores [1, R, C] and boxes [1, R, C, ...], with the file's boxes ranked slightly higher."""
+        as_output, _ = self.stage.geometry.outputs(boxes[0], self.size[None], self.scale[None])  # [R, C, 4]
         ranks = scores - SCORE_ERROR
         for box, score, label in zip(self.actual["boxes"], self.actual["scores"], self.actual["labels"], strict=True):
             if not 0 < label <= scores.size(2):
                 continue
             column = label - 1  # the background has none
-            class_boxes = boxes[0, :, column] * self.scale.repeat(2)
-            distances = (class_boxes - box).abs().amax(1)
+            distances = (as_output[:, column] - box).abs().amax(1)
             score_gaps = (scores[0, :, column] - score).abs()
             region = (distances / PIXELS + score_gaps / SCORE_ERROR).argmin()  # the nearest in both box and score
             if distances[region] <= PIXELS:

@@ -75,5 +75,5 @@ def _is_lost_there_too(difference: Difference, actual: Arrays, expected: Arrays,
 
 
 def _iou_with(detection: Arrays, others: Arrays) -> np.ndarray:
-    as_batch = {name: np.asarray(detection[name])[None] for name in ("boxes", "labels")}
+    as_batch = {name: np.asarray(values)[None] for name, values in detection.items()}
     return same_label_iou(as_batch, others)[0]

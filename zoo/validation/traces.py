@@ -141,7 +141,7 @@ def _torchscript_trace(graph: Any, images: Tensor) -> Trace:
     features = graph.backbone(batch)
     proposals, valid = graph.rpn(batch, size_of(resized)[None], list(features.values()))
     rois = rois_at(proposals, valid_rows(valid))
-    pooler = next(module for module in graph.modules() if module.original_name == "MultiScaleRoIAlign")
+    pooler = next(module for module in graph.modules() if module.original_name.startswith("MultiScaleRoIAlign"))
     pooling = Pooling(rois.numpy(), pooler(features, rois).numpy())
     return Trace(batch.numpy(), _pooled_levels(features, pooler), [pooling])
 

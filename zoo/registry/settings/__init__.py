@@ -8,6 +8,7 @@ Stored files may lack a setting that is newer than they are, so a default must n
 
 from .base import Counts, CountsOrEmpty, Names, NormSettings, PartNorm, PartSettings, setting
 from .features import BackboneSettings, NeckSettings
+from .geometry import ORIENTED, GeometrySettings
 from .heads import HEADS, HeadSettings
 from .proposals import AnchorSettings, RPNSettings, anchor_settings
 from .regions import (
