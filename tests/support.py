@@ -30,9 +30,11 @@ ASTRONAUT, CAMERA = PHOTOS / "astronaut.jpg", PHOTOS / "camera.jpg"
 LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask", "keypoint")}
 BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
 OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].source == "torchvision"]
+ORIENTED = "orientedrcnn_resnet18_fpn_lite"
+GREY = (114, 114, 114)
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]
-MINI = {family: checkpoint(family) for family in (*LITE, "maskkeypoint")}  # each stands wherever a model is named
+MINI = {family: checkpoint(family) for family in (*LITE, "maskkeypoint", "oriented")}  # wherever a model is named
 MINI_BOTH = MINI["maskkeypoint"]
 WITH_MINI = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); import mini_model\n"
 FEW_LEVELS = {"skipped_levels": 2}  # a capture's time follows the graph's length
@@ -49,6 +51,14 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads memory us
 
 def photo(height=375, width=512, path=ASTRONAUT):
     return np.array(Image.open(path).convert("RGB").resize((width, height), Image.Resampling.BILINEAR))
+
+
+def turned_photo(degrees, height=288, width=160, path=ASTRONAUT):
+    """A narrow photo, turned clockwise in the middle of a grey square."""
+    side = round(1.1 * np.hypot(height, width))
+    square = Image.new("RGB", (side, side), GREY)
+    square.paste(Image.fromarray(photo(height, width, path)), ((side - width) // 2, (side - height) // 2))
+    return np.array(square.rotate(-degrees, Image.Resampling.BILINEAR, fillcolor=GREY))
 
 
 def tensor(image):

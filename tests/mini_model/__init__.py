@@ -1,6 +1,7 @@
 """A trained model with both heads, a hundredth of the lite one's size, for tests that need any real detections.
 
 It knows only the people in the two photos that come with the package. make.py trains it and captures its template.
+Its oriented form, with weights of its own, finds them at any angle.
 """
 
 import json
@@ -19,6 +20,7 @@ from zoo.registry.spec import Spec
 HERE = Path(__file__).parent
 ARCHITECTURE = HERE / "mini.yaml"
 CHECKPOINT = HERE / "mini.safetensors"
+ORIENTED_CHECKPOINT = HERE / "oriented.safetensors"
 HEADS = {"faster": [], "mask": ["mask"], "keypoint": ["keypoint"], "maskkeypoint": ["mask", "keypoint"]}
 
 
@@ -37,16 +39,20 @@ def narrow_resnet(pretrained):
 
 
 class MiniTemplate(Template):
-    path = HERE / "template.onnx.xz"
+    @property
+    def path(self):
+        return HERE / f"{self.name}.onnx.xz"
 
 
-def _template():
-    entry = json.loads((HERE / "template.json").read_bytes())
-    return MiniTemplate("mini", Spec.from_dict(entry["spec"]), entry["sha256"], entry["validated"])
+def _template(name):
+    entry = json.loads((HERE / f"{name}.json").read_bytes())
+    return MiniTemplate(name, Spec.from_dict(entry["spec"]), entry["sha256"], entry["validated"])
 
 
 def checkpoint(family):
     """Return the path of a checkpoint with a family's heads. It is the same in each process."""
+    if family == "oriented":
+        return str(ORIENTED_CHECKPOINT)
     path = HERE.parents[1] / ".pytest_cache" / f"mini-{sha256(CHECKPOINT)[:8]}" / f"{family}.safetensors"
     if not path.exists():
         model = zoo.load_model(CHECKPOINT, heads=HEADS[family])
@@ -56,4 +62,4 @@ def checkpoint(family):
 
 zoo.register_backbone("narrow_resnet", narrow_resnet)
 BUNDLED_TEMPLATES = list(templates())
-templates().append(_template())
+templates().extend(_template(path.stem) for path in sorted(HERE.glob("*.json")))

@@ -1,9 +1,10 @@
-"""Make the mini model's files: `python -m mini_model.make [weights] [template]`, with tests/ on PYTHONPATH.
+"""Make the mini model's files: `python -m mini_model.make [weights] [oriented] [template]`, with tests/ on PYTHONPATH.
 
 The template must follow what the detectors compute, so `make graphs` renews it. Tests hold the weights to figures, so
 those stay as they are.
 """
 
+import json
 import lzma
 import runpy
 import sys
@@ -16,13 +17,14 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 from scenes import scenes
-from support import ASTRONAUT, BOTH, CAMERA, ROOT, command, photo
+from support import ASTRONAUT, BOTH, CAMERA, GREY, LITE, MINI, ROOT, SMALL, command, photo, turned_photo
 
 import zoo
-from mini_model import ARCHITECTURE, CHECKPOINT, HEADS, HERE, MiniTemplate
+from mini_model import ARCHITECTURE, CHECKPOINT, HEADS, HERE, ORIENTED_CHECKPOINT
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
+from zoo.media.rotated_boxes import corners_of, from_upright
 from zoo.registry.metadata import Metadata
 
 SHARPNESS = 0.6  # of the scores, so that a photo has a dozen detections to compare, as with the lite model
@@ -68,15 +70,67 @@ def weights():
     write_checkpoint(CHECKPOINT, state, replace(Metadata("mini", spec, lite.labels), recommended_threshold=0.6))
 
 
+def turned_scenes():
+    """Yield images with the corners [N, 4, 2] of their people: whole photos, and one or four turned ones."""
+    random = np.random.default_rng(0)
+    predictor = zoo.Predictor(LITE["faster"], **SMALL)
+    shares = {path: predictor(photo(256, 256, path)).boxes[0] / 256 for path in (ASTRONAUT, CAMERA)}
+
+    def one(side, is_turned=True):
+        path = CAMERA if random.random() < 0.4 else ASTRONAUT
+        height, width = 288, int(random.integers(110, 190)) if is_turned else 288
+        degrees = random.uniform(-100, 100) if is_turned else 0
+        image = turned_photo(degrees, height, width, path) if is_turned else photo(height, width, path)
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        corners = corners_of(from_upright((shares[path] - 0.5) * [width, height, width, height]))
+        corners = corners @ [[cos, sin], [-sin, cos]] / len(image) + 0.5
+        return np.array(Image.fromarray(image).resize((side, side))), corners * side
+
+    for number in range(240):
+        if number % 3:
+            image, corners = one(224, is_turned=number % 6 != 1)
+            yield image, corners[None]
+            continue
+        image, people = np.full((224, 224, 3), GREY, np.uint8), []
+        for x, y in random.permutation([[0, 0], [112, 0], [0, 112], [112, 112]])[: random.integers(2, 5)]:
+            image[y : y + 112, x : x + 112], corners = one(112)
+            people.append(corners + [x, y])
+        yield image, np.array(people)
+
+
+def oriented():
+    """Fine-tune the Faster R-CNN on turned photos, in which the lite model has labelled the person."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), mock.patch("zoo.training.run.finish"):
+        Path("in").mkdir()
+        for number, (image, people) in enumerate(turned_scenes()):
+            Image.fromarray(image).save(f"in/{number}.png")
+            shapes = [{"label": "person", "shape_type": "polygon", "points": each.tolist()} for each in people]
+            Path(f"in/{number}.json").write_text(json.dumps({"imagePath": f"{number}.png", "shapes": shapes}))
+        recipe = RECIPE | {"epochs": 14, "crop": 0, "start_scale": 1, "backbone_norm": "frozen", "lr": 0.002}
+        zoo.train(MINI["faster"], "in", "run", family="oriented", **recipe | {"zoom": 1.3, "val_pictures": 16})
+        state = zoo.load_model("run/best.safetensors").state_dict()
+    for name in ("weight", "bias"):
+        state[f"roi_heads.box_predictor.cls_score.{name}"] *= SHARPNESS
+    write_checkpoint(ORIENTED_CHECKPOINT, state, zoo.load_model(MINI["faster"], family="oriented")._metadata)
+
+
 def template():
-    content = capture_template(zoo.load_model(CHECKPOINT)).SerializeToString()
-    write_bytes(MiniTemplate.path, lzma.compress(content))
+    with_heads = {family: zoo.load_model(CHECKPOINT, heads=heads) for family, heads in HEADS.items()}
+    write_template("template", with_heads, "maskkeypoint")
+    write_template("oriented", {"oriented": zoo.load_model(ORIENTED_CHECKPOINT)}, "oriented")
+
+
+def write_template(name, models, captured):
+    """Capture one of the models, which are listed by family, and validate the template with each."""
+    content = capture_template(models[captured]).SerializeToString()
     validate = runpy.run_path(ROOT / "weights/graphs/build.py")["_validated"]
-    validated = {family: validate(content, zoo.load_model(CHECKPOINT, heads=HEADS[family])) for family in HEADS}
-    entry = {"sha256": sha256(MiniTemplate.path), "spec": validated["maskkeypoint"]["spec"], "validated": validated}
-    write_json(HERE / "template.json", entry, indent=None)
+    validated = {family: validate(content, model) for family, model in models.items()}
+    path = HERE / f"{name}.onnx.xz"
+    write_bytes(path, lzma.compress(content))
+    entry = {"sha256": sha256(path), "spec": validated[captured]["spec"], "validated": validated}
+    write_json(HERE / f"{name}.json", entry, indent=None)
 
 
 if __name__ == "__main__":
     for part in sys.argv[1:]:
-        {"weights": weights, "template": template}[part]()
+        {"weights": weights, "oriented": oriented, "template": template}[part]()

@@ -49,7 +49,8 @@ def _shared_settings(name: str) -> dict[str, Any]:
 
 def _template_name(model: str) -> str:
     """Its name without the heads and the training schedule."""
-    words = model.replace(f"{find_spec(model).family}rcnn_", "").split("_")
+    spec = find_spec(model)
+    words = model.replace(f"{spec.family}rcnn_", "oriented_" if spec.geometry.is_rotated else "").split("_")
     return "_".join(word for word in words if not (word[0].isdigit() and word.endswith(("x", "ep", "20e"))))
 
 
@@ -73,9 +74,11 @@ def _models_to_validate(names: list[str]) -> list[RCNN]:
     """One of each family. The bundled ones have their own weights, and the others random ones that find things."""
     by_family = {find_spec(name).family: name for name in names}  # the last of each, which is LVIS's if there is one
     if manifests_of(names[0])[0].file:
-        return [zoo.create_model(name) for name in by_family.values()]
+        models = [zoo.create_model(name) for name in by_family.values()]
+        # The bundled weights predict no angles, so they would pass a graph that lost them. The last report is stored.
+        return [conditioned(names[0], **REDUCED, **OTHER_COUNTS), *models] if "oriented" in by_family else models
     models = [conditioned(name, **REDUCED, **OTHER_COUNTS) for name in by_family.values()]
-    if "faster" not in by_family:  # users also train these architectures without their heads
+    if not by_family.keys() & {"faster", "oriented"}:  # users also train these architectures without their heads
         models.append(conditioned(names[0], heads=[], **REDUCED, **OTHER_COUNTS))
     return models
 
