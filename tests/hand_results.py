@@ -1,8 +1,11 @@
 """Results that are made by hand, whose masks are known to the pixel."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import zoo
+from zoo.media.rotated_boxes import canonical, enclosing_boxes
 from zoo.registry.labels import BACKGROUND, Labels
 
 LABELS = Labels((BACKGROUND, "cell", "=debris", "猫"), (None, 1, 2, 3))
@@ -16,3 +19,10 @@ def result_of(boxes, labels=1, scores=None, size=(60, 80), source=None, has_mask
     masks = np.ones((len(boxes), 64, 64), np.float32) if has_masks else None
     source = np.zeros((*size, 3), np.uint8) if source is None else source
     return zoo.Result(boxes, scores, labels, masks, None, size, LABELS, source, _mask_aligned=True)
+
+
+def rotated_result_of(boxes, labels=1, scores=None, size=(60, 80), source=None):
+    """Return an oriented model's result, for boxes of x, y, width, height and degrees."""
+    rotated = canonical(np.reshape(boxes, (-1, 5)) * [1, 1, 1, 1, np.pi / 180])
+    upright = enclosing_boxes(rotated).clip(0, size[::-1] * 2)
+    return replace(result_of(upright, labels, scores, size, source, has_masks=False), rotated_boxes=rotated)

@@ -25,7 +25,11 @@ class Result(ResultImages, ResultConversions):
     that output's name.
 
     Attributes:
-        boxes: float32 [N, 4], as x1, y1, x2, y2.
+        boxes: float32 [N, 4], as x1, y1, x2, y2. For an oriented model, the upright box around each rotated box,
+            clipped to the image.
+        rotated_boxes: float32 [N, 5], as the centre's x and y, the width, the height and the angle. The width is the
+            long side. The angle is in radians from the x axis to the width, clockwise in the image, from -π/2 to below
+            π/2. A box may reach over the image's border. None unless the model is oriented.
         scores: float32 [N], from 0 to 1.
         labels: int64 [N], which index `Predictor.label_names`.
         masks: float32 [N, M, M], the probabilities of a grid that spans each box, usually 28×28. From a file that

@@ -17,7 +17,7 @@ from ..registry.settings import RGB, TransformSettings
 from ..text import plural, printable
 from .engine import Arrays
 
-FIELDS = ("boxes", "scores", "labels", "masks", "keypoints")
+FIELDS = ("boxes", "scores", "labels", "masks", "keypoints", "rotated_boxes")
 MAX_CLASSES_IN_REPR = 5
 NO_TRACK = -1  # in `track_id`
 
@@ -42,6 +42,7 @@ class ResultArrays:
     overflow: bool = False
     _head_outputs: Outputs = field(default_factory=dict)  # as the model declares them
     track_id: np.ndarray | None = None
+    rotated_boxes: np.ndarray | None = None
 
     def __getattr__(self, name: str) -> np.ndarray:
         # Through `vars`: while a Result is unpickled it has no fields, and reading one would recurse.

@@ -55,9 +55,10 @@ class ResultConversions(ResultMasks):
 
         Returns:
             A dict with the image's `file_name`, `height` and `width`, and a list of `detections`. Each of these has a
-            `name`, `label`, `score` and `box`, and whichever the model predicts of `polygons` (its mask), `keypoints`
-            and further outputs. A frame or a page also has `frame` and `time`. `overflow` is there only if it is true.
-            A tracked result's detections have a `track_id`, which is None without a confirmed track.
+            `name`, `label`, `score` and `box`, and whichever the model predicts of `rotated_box`, `polygons` (its
+            mask), `keypoints` and further outputs. A frame or a page also has `frame` and `time`. `overflow` is there
+            only if it is true. A tracked result's detections have a `track_id`, which is None without a confirmed
+            track.
 
         Example:
             ```python
@@ -69,7 +70,7 @@ class ResultConversions(ResultMasks):
         """
         columns: dict[str, list] = {"name": self.names, "label": self.labels.tolist()}
         columns |= {"score": _rounded(self.scores, 6), "box": _rounded(self.boxes, 3)}
-        columns |= self._track_columns()
+        columns |= self._rotated_columns() | self._track_columns()
         if self.masks is not None:
             columns["polygons"] = [[polygon.tolist() for polygon in polygons] for polygons in self.polygons()]
         if self.keypoints is not None:
@@ -89,7 +90,8 @@ class ResultConversions(ResultMasks):
             A dict for each detection, with `image_id`, the dataset's `category_id`, `bbox` (x, y, width, height) and
             `score`, and whichever the model predicts of `segmentation` (RLE), `keypoints` and further outputs. Beyond
             COCO's keys it has `file_name` and the class name as `label`. A frame or a page also has `frame` and `time`.
-            `overflow` is there only if it is true. With tracking, `track_id` is None without a confirmed track.
+            `overflow` is there only if it is true. With tracking, `track_id` is None without a confirmed track. An
+            oriented model adds `rotated_box`, a row of `rotated_boxes`.
 
         Example:
             ```python
@@ -118,7 +120,8 @@ class ResultConversions(ResultMasks):
         if self.keypoints is not None:
             for row, keypoints in zip(rows, self.keypoints, strict=True):
                 row["keypoints"] = _rounded(keypoints.ravel(), 3)
-        columns = {name: _rounded(values, 6) for name, values in self._other_outputs.items()} | self._track_columns()
+        columns = {name: _rounded(values, 6) for name, values in self._other_outputs.items()}
+        columns |= self._rotated_columns() | self._track_columns()
         for name, values in columns.items():
             for row, value in zip(rows, values, strict=True):
                 row[name] = value
@@ -133,7 +136,8 @@ class ResultConversions(ResultMasks):
 
         Returns:
             A `supervision.Detections`. Its `data` holds `class_name`, and any `keypoints` and further outputs. Its
-            `tracker_id` is `track_id`.
+            `tracker_id` is `track_id`. For an oriented model, `data` also holds `corners()` as `xyxyxyxy`, which
+            `OrientedBoxAnnotator` draws.
 
         Raises:
             ZooError: If supervision is not installed.
@@ -153,8 +157,17 @@ class ResultConversions(ResultMasks):
         data: dict[str, Any] = {"class_name": np.array(self.names, str), **self._other_outputs}
         if self.keypoints is not None:
             data["keypoints"] = self.keypoints
+        if self.rotated_boxes is not None:
+            data["xyxyxyxy"] = self.corners()
         pasted = self.pasted_masks() if masks and self.masks is not None else None
         return supervision.Detections(self.boxes, pasted, self.scores, self.labels, self.track_id, data=data)
+
+    def _rotated_columns(self) -> dict[str, list]:
+        """Return any rotated boxes as a column for JSON."""
+        if self.rotated_boxes is None:
+            return {}
+        pixels, angles = _rounded(self.rotated_boxes[:, :4], 3), _rounded(self.rotated_boxes[:, 4], 6)
+        return {"rotated_box": [[*box, angle] for box, angle in zip(pixels, angles, strict=True)]}
 
     def _origin(self) -> dict[str, Any]:
         """Return the keys that say which image this is, and `overflow` if it is set."""

@@ -95,7 +95,8 @@ class ResultImages(ResultMasks):
                 the predictor returned.
             captions: True writes every detection's class and score, and False none. By default a caption is left out
                 if it would cover a small object or another caption, or once captions cover a tenth of the image.
-            boxes: Whether to draw the boxes. Without them, each mask gets an outline.
+            boxes: Whether to draw the boxes, which are an oriented model's rotated ones. Without them, each mask gets
+                an outline.
             masks: Whether to draw the masks, if there are any.
             keypoints: Whether to draw the keypoints, if there are any.
             colour_by: "class" or "object". The default is "object" with masks or tracking, which tells neighbours
@@ -185,6 +186,7 @@ class ResultImages(ResultMasks):
 
     def _instances(self, colour_by: ColourBy) -> Iterator[Instance]:
         """Yield what to draw for each detection."""
+        corners = None if self.rotated_boxes is None else self.corners()
         for index, name in enumerate(self.names):
             identity = index if self.track_id is None else self.track_id[index]
             colour = identity if colour_by == "object" else self.labels[index]
@@ -195,4 +197,6 @@ class ResultImages(ResultMasks):
                 instance = instance._replace(mask=(window, np.asarray(inside)))
             if self.keypoints is not None:
                 instance = instance._replace(keypoints=self.keypoints[index])
+            if corners is not None:
+                instance = instance._replace(corners=corners[index])
             yield instance

@@ -1,12 +1,13 @@
-"""The masks of a `Result` in the image's frame: as pixels, as outlines and as a label image."""
+"""The masks of a `Result` in the image's frame: as pixels, outlines, rectangles and a label image."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..errors import ZooError
-from ..media.masks import Inside, Window, binary_window, window_of
+from ..media.masks import Inside, Window, binary_window, edge_points, window_of
 from ..media.outlines import outlines_of
+from ..media.rotated_boxes import corners_of, nearest_upright, smallest_rectangle
 from .result_arrays import ResultArrays
 
 NO_MASKS = "This model predicts no masks. Use a maskrcnn model."
@@ -14,7 +15,7 @@ STRIP_PIXELS = 4_000_000  # of a label image, which are painted at a time
 
 
 class ResultMasks(ResultArrays):
-    """The methods of `Result` that need masks."""
+    """The methods of `Result` that read its masks."""
 
     def pasted_masks(self) -> np.ndarray:
         """Paste the masks into the image's frame, as binary masks.
@@ -61,6 +62,35 @@ class ResultMasks(ResultArrays):
             ```
         """
         return [outlines_of(window, inside) for window, inside in self._windows()]
+
+    def corners(self) -> np.ndarray:
+        """Compute the corners of each object's rectangle.
+
+        For an oriented model that is its rotated box. For a model with masks it is the rectangle of least area around
+        the mask's pixels, at any angle. Both may reach over the image's border. For any other model, and for a mask
+        without a pixel, it is the upright box.
+
+        Returns:
+            float32 [N, 4, 2], as x and y. The corners go clockwise in the image, from the one that is top left once
+            the rectangle is turned upright by the smallest angle.
+
+        Example:
+            ```python
+            import zoo
+
+            result = zoo.Predictor("maskrcnn_resnet18_fpn_lite")("photo.jpg")
+            top_left, top_right, bottom_right, bottom_left = result.corners()[0]
+            ```
+        """
+        if self.rotated_boxes is not None:
+            return corners_of(nearest_upright(self.rotated_boxes)).astype(np.float32)
+        corners = self.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.float32)
+        if self.masks is not None:
+            for index, mask in enumerate(self._windows()):
+                points = edge_points(*mask)
+                if len(points):
+                    corners[index] = corners_of(nearest_upright(smallest_rectangle(points)))
+        return corners
 
     def label_image(self) -> np.ndarray:
         """Paint the masks into one image, in which each pixel holds the id of its object.

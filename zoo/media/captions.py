@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from ..text import printable
 from .fonts import Font, legible
@@ -32,6 +33,13 @@ class FreeSpace:
     def take(self, box: Sequence[int]) -> None:
         self._cells(box)[:] = True
 
+    def take_polygon(self, corners: np.ndarray) -> None:
+        box = np.maximum(self.rounded_outwards(np.concatenate([corners.min(0), corners.max(0)])), 0)
+        cells = self._cells(box.tolist())
+        covered = Image.new("1", cells.shape[::-1])
+        ImageDraw.Draw(covered).polygon(((corners - box[:2]) // self.cell).ravel().tolist(), fill=1)
+        cells |= np.asarray(covered)
+
     def is_free(self, box: Sequence[int]) -> bool:
         return not self._cells(box).any()
 
@@ -56,7 +64,7 @@ def place_captions(
 
     Args:
         texts: Each box's caption, or an empty string.
-        boxes: Each box, as x1, y1, x2, y2.
+        boxes: Each box, as x1, y1, x2, y2, or as the corners [4, 2] of a rotated one.
         size: The image's width and height.
         line_width: The width of the boxes' lines, which sets the font's size.
         keep_all: Whether to place a caption even if it has no free place, or the captions cover `MAX_CAPTION_AREA`.
@@ -70,9 +78,12 @@ def place_captions(
         return spelt, font, math.ceil(right) + 2 * line_width, math.ceil(bottom) + line_width
 
     space = FreeSpace(*size)
+    small_area = (SMALL_OBJECT_SIDE * font_size) ** 2
     for box in boxes:
-        if np.prod(box[2:] - box[:2]) < (SMALL_OBJECT_SIDE * font_size) ** 2:
+        if box.ndim == 1 and np.prod(box[2:] - box[:2]) < small_area:
             space.take(space.rounded_outwards(box))
+        elif box.ndim == 2 and math.dist(box[0], box[1]) * math.dist(box[1], box[2]) < small_area:
+            space.take_polygon(box)
 
     area_left = math.inf if keep_all else MAX_CAPTION_AREA * math.prod(size)
     for instance, (text, box) in enumerate(zip(texts, boxes, strict=True)):
@@ -81,12 +92,31 @@ def place_captions(
         if not text.strip():
             continue
         spelt, font, width, height = typeset(text)
-        places = _places(space.rounded_outwards(box), width, height, size)
+        anchor = box if box.ndim == 1 else _part_beneath_caption(box, width, size, margin=2 * space.cell)
+        places = _places(space.rounded_outwards(anchor), width, height, size)
         place = next(filter(space.is_free, places), places[0] if keep_all else None)
         if place:
             space.take(place)
             area_left -= width * height
             yield Caption(instance, spelt, font, place)
+
+
+def _part_beneath_caption(corners: np.ndarray, width: int, size: tuple[int, int], margin: int) -> np.ndarray:
+    """Return the upright box around the part of a rotated one in the columns of a caption at its top left corner.
+
+    A caption above or below that part touches the outline. The corners of the whole upright box may be far from it.
+    """
+    import shapely  # late, since torch.hub's users may lack it
+
+    polygon = shapely.convex_hull(shapely.multipoints(corners))
+    visible = polygon.intersection(shapely.box(0, 0, *size))
+    if visible.is_empty:
+        return np.array(polygon.bounds)
+    points = shapely.get_coordinates(visible)
+    left = min(points[points.sum(1).argmin(), 0], size[0] - width)
+    columns = shapely.box(left - margin, 0, left + width + margin, size[1])
+    _, top, right, bottom = visible.intersection(columns).bounds
+    return np.array([left, top, right, bottom])
 
 
 def _places(box: Sequence[int], width: int, height: int, size: tuple[int, int]) -> list[tuple[int, int, int, int]]:

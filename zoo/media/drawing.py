@@ -28,6 +28,7 @@ class Instance(NamedTuple):
     colour: int  # an index into the palette, or -1 for grey
     mask: tuple[tuple[slice, slice], np.ndarray] | None = None  # a window of the image, and bools of its shape
     keypoints: np.ndarray | None = None  # [K, 3]: x, y, confidence or visibility
+    corners: np.ndarray | None = None  # [4, 2] of a rotated box, which is drawn in place of `box`
 
 
 def draw(
@@ -66,8 +67,7 @@ def draw(
     for instance in reversed(outlines):
         colour = _colour(instance.colour)
         if boxes:
-            x1, y1, x2, y2 = instance.box.tolist()
-            pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=thickness)
+            _draw_box(pen, instance, colour, thickness)
         if instance.keypoints is not None:
             bone_colour = WHITE if has_masks else colour  # they would vanish on a mask of their own colour
             _draw_keypoints(pen, instance.keypoints, skeleton, bone_colour, thickness)
@@ -98,6 +98,15 @@ def _line_width_for(side: int) -> int:
     return max(1, round(side / PIXELS_PER_LINE_WIDTH))
 
 
+def _draw_box(pen: ImageDraw.ImageDraw, instance: Instance, colour: tuple[int, ...], thickness: int) -> None:
+    if instance.corners is None:
+        x1, y1, x2, y2 = instance.box.tolist()
+        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=thickness)
+    else:
+        path = instance.corners[[0, 1, 2, 3, 0, 1]]  # the first side twice, so that every corner has a joint
+        pen.line(path.ravel().tolist(), colour, thickness, joint="curve")
+
+
 def _draw_mask(
     image: Image.Image, window: tuple[slice, slice], inside: np.ndarray, colour: tuple[int, ...], outline_width: int
 ) -> None:
@@ -121,7 +130,7 @@ def _edge_of(inside: np.ndarray, width: int) -> np.ndarray:
 
 def _draw_captions(image: Image.Image, instances: list[Instance], thickness: int, keep_all: bool) -> None:
     texts = [instance.caption for instance in instances]
-    boxes = [instance.box for instance in instances]
+    boxes = [instance.box if instance.corners is None else instance.corners for instance in instances]
     captions = list(place_captions(texts, boxes, image.size, thickness, keep_all))
     pen = ImageDraw.Draw(image)
     for caption in reversed(captions):

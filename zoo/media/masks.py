@@ -132,11 +132,7 @@ def run_lengths(window: Window, inside: Inside, size: tuple[int, int]) -> str:
     from pycocotools.mask import frPyObjects
 
     height, width = size
-    if isinstance(inside, LargeMask):
-        rows, columns = inside.changes()
-    else:
-        changes = np.diff(inside, axis=0, prepend=False, append=False)  # down each column
-        rows, columns = np.divmod(np.flatnonzero(changes), max(changes.shape[1], 1))
+    rows, columns = _changes(inside)
     offsets = (columns + window[1].start) * height + rows + window[0].start
     # A run that leaves the bottom of one column and enters the top of the next is one run.
     offsets, counts = np.unique(offsets, return_counts=True)
@@ -144,6 +140,21 @@ def run_lengths(window: Window, inside: Inside, size: tuple[int, int]) -> str:
     edges = np.concatenate([[0], offsets[is_edge], [height * width]])
     runs = {"size": [height, width], "counts": np.diff(edges).tolist()}
     return frPyObjects(runs, height, width)["counts"].decode()
+
+
+def edge_points(window: Window, inside: Inside) -> np.ndarray:
+    """Return x and y [P, 2] of the corners of each column's runs of pixels. Their convex hull is the mask's."""
+    rows, columns = _changes(inside)
+    left_corners = np.column_stack([columns + window[1].start, rows + window[0].start])
+    return np.concatenate([left_corners, left_corners + np.array([1, 0])])
+
+
+def _changes(inside: Inside) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns at which a mask's runs start and stop, going down each column."""
+    if isinstance(inside, LargeMask):
+        return inside.changes()
+    changes = np.diff(inside, axis=0, prepend=False, append=False)
+    return np.divmod(np.flatnonzero(changes), max(changes.shape[1], 1))
 
 
 def mask_in_box(mask: np.ndarray, mask_box: np.ndarray, box: np.ndarray, cells: int) -> np.ndarray:

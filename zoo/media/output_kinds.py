@@ -34,7 +34,7 @@ class Points(Output):
         ```python
         from zoo.media.output_kinds import Points
 
-        corners = Points("corners", (4, 3))
+        wheels = Points("wheels", (4, 3))
         ```
     """
 

@@ -21,6 +21,13 @@ def canonical(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[..., :2], sides, angle], -1, dtype=np.float32)
 
 
+def nearest_upright(boxes: np.ndarray) -> np.ndarray:
+    """Spell boxes [..., 5] with an angle from -π/4 to below π/4, whichever side is the longer, as float64."""
+    quarter_turns = np.floor((boxes[..., 4:].astype(float) + ANGLE_MARGIN) / (np.pi / 2) + 0.5)
+    sides = np.where(quarter_turns % 2 == 1, boxes[..., 3:1:-1], boxes[..., 2:4])
+    return np.concatenate([boxes[..., :2], sides, boxes[..., 4:] - quarter_turns * np.pi / 2], -1)
+
+
 def corners_of(boxes: np.ndarray) -> np.ndarray:
     """Return the corners [..., 4, 2], clockwise from the one that is top left at an angle of 0, as float64."""
     return boxes[..., None, :2] + CORNER_SIGNS @ _sides(boxes) / 2
