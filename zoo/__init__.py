@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .inference.line_counter import LineCounter
     from .inference.result import Result, to_pandas
     from .live_models.user_models import from_torchvision, save_model
+    from .media.addresses import address_name
     from .nn.backbones.registered import register_backbone
     from .predictor import Predictor
     from .registry.catalogue import list_models
@@ -32,6 +33,7 @@ __all__ = [
     "Predictor",
     "Result",
     "ZooError",
+    "address_name",
     "check",
     "create_model",
     "evaluate",
@@ -49,6 +51,7 @@ _MODULES = {
     "LineCounter": "inference.line_counter",
     "Predictor": "predictor",
     "Result": "inference.result",
+    "address_name": "media.addresses",
     "check": "checking",
     "create_model": "building.factory",
     "evaluate": "evaluating",
@@ -62,7 +65,7 @@ _MODULES = {
     "to_pandas": "inference.result",
     "train": "training.run",
 }
-_WITHOUT_TORCH = ("LineCounter", "Predictor", "Result", "check", "evaluate", "list_models", "to_pandas")
+_WITHOUT_TORCH = ("LineCounter", "Predictor", "Result", "address_name", "check", "evaluate", "list_models", "to_pandas")
 
 
 def __getattr__(name: str) -> Any:

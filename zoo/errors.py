@@ -13,6 +13,8 @@ MAX_LISTED_CHOICES = 20
 MAX_QUOTED_CHARACTERS = 300
 # As in user:password@host. A colon before a slash is a scheme's or a drive's.
 PASSWORD = re.compile(r"(?<=[^\s:/\\]):(?![/\\])\S{1,200}@")
+# A URL with something after its host, also as `Path` spells it. A quote or a stop at its end is the message's.
+URL = re.compile(r"(?P<origin>(rtsps?|https?):[/\\]+(?P<host>[^\s/\\?]+))[/\\?]\S*[^\s'\".,:]", re.IGNORECASE)
 # For each kind of name that can have too many choices for a message, where the user can see them all.
 FULL_LISTS = {
     "model": "`rcnn-zoo list --all`, or zoo.list_models() in Python, lists every model.",
@@ -46,6 +48,12 @@ class ZooError(ValueError):
 def without_passwords(text: str) -> str:
     """Hide the password of any address that a message quotes, as after a slip on the command line."""
     return PASSWORD.sub(":***@", text)
+
+
+def without_url_paths(text: str, given: str) -> str:
+    """Hide what follows the host of each URL that a message quotes from `given`. Others, such as a download's, stay."""
+    hosts = {url["host"] for url in URL.finditer(without_passwords(given))}
+    return URL.sub(lambda url: f"{url['origin']}/***" if url["host"] in hosts else url[0], without_passwords(text))
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> ZooError:

@@ -16,9 +16,10 @@ from hand_results import result_of
 from live_servers import TOKEN, reader_threads, wait_until
 from support import command, linux_only, mini_file, photo, refusal
 
+import zoo
 from zoo.earlier import FileGuard
 from zoo.markers import JOURNAL, read_lines
-from zoo.media.addresses import parse_address
+from zoo.media.addresses import parse_address, stem_of_address
 from zoo.media.video import Frame
 from zoo.outputs.formats import OutputOptions
 from zoo.outputs.output_folder import OutputFolder
@@ -44,14 +45,49 @@ def checked_frames():
 
 
 def test_a_resumed_live_run_adds_a_video_and_goes_on_counting(server, capsys):
-    address = f"{server.private_url}/live?token={TOKEN}"
+    server.routes[f"/private/{TOKEN}"] = server.routes["/live"]
+    address = f"{server.private_url}/{TOKEN}?token={TOKEN}"
     command(*arguments(address), "--duration", 0.3)
     (first,) = checked_frames()
     command(*arguments(address), "--duration", 0.2, "--resume")
     assert checked_frames()[0] == first and len(checked_frames()) == 2 and not Path("out/earlier").exists()
     printed = "".join(capsys.readouterr())
-    assert f"{server.url}/private/live: {first} frame" in printed and "s3cr3t" not in printed and TOKEN not in printed
+    assert f"{zoo.address_name(address)}: {first} frame" in printed and "s3cr3t" not in printed and TOKEN not in printed
     wait_until(lambda: not reader_threads())
+
+
+def frames_by_name():
+    frames = {}
+    for row in csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines()):
+        frames.setdefault(row["file"], []).append(int(row["frame"]))
+    return frames
+
+
+def test_resuming_never_takes_one_live_address_for_another(server, capsys):
+    first, second = (f"{server.url}/live?channel={number}" for number in (1, 2))
+    first_name, second_name = zoo.address_name(first), zoo.address_name(second)
+    command(*arguments(first), "--duration", 0.2)
+    (earlier,) = frames_by_name().values()
+    command(*arguments(second), "--duration", 0.2, "--resume")
+    frames = frames_by_name()
+    assert list(frames) == [first_name, second_name] and frames[first_name] == earlier
+    videos = {name: len(read_clip(Path("out", f"{stem_of_address(name)}.mp4"))) for name in frames}
+    assert videos == {name: len(numbers) for name, numbers in frames.items()}
+    assert "is a new source" in capsys.readouterr().err
+
+    command(*arguments(first), "--duration", 0.2, "--resume")
+    later = frames_by_name()
+    assert later[second_name] == frames[second_name] and later[first_name][len(earlier)] > earlier[-1]
+
+
+def test_resuming_never_takes_one_playlist_for_another_with_the_same_text(server):
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:0.08,\na.ts\n#EXT-X-ENDLIST\n"
+    segment = write_clip(Path("a.ts"), [0, 0.04, 0.08]).read_bytes()
+    for folder in ("1", "2"):
+        server.routes[f"/{folder}/a.m3u8"] = lambda request: request.send(playlist)
+        server.routes[f"/{folder}/a.ts"] = lambda request: request.send(segment)
+        command(*arguments(f"{server.url}/{folder}/a.m3u8"), "--no-pictures", "--resume")
+    assert list(frames_by_name().values()) == [[0, 1, 2]] * 2
 
 
 def test_a_stream_that_does_not_come_back_fails_and_leaves_valid_files(server, capsys):
@@ -60,7 +96,7 @@ def test_a_stream_that_does_not_come_back_fails_and_leaves_valid_files(server, c
     assert checked_frames() and "Gave up after 3 attempts" in capsys.readouterr().err
 
 
-def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server):
+def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming_even_with_a_new_token(server):
     content = write_clip(Path("clip.mkv"), [number / 25 for number in range(30)]).read_bytes()
     server.routes["/a.mkv"] = lambda request: request.send(
         content[: len(content) * 9 // 10] if request.number else content, length=len(content)
@@ -72,7 +108,7 @@ def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server)
     assert "Add --resume" in refusal(*arguments(address), "--no-pictures", "--resume")
 
     server.routes["/a.mkv"] = lambda request: request.send(content)
-    command(*arguments(address), "--no-pictures", "--resume")
+    command(*arguments(f"{address}?token=new"), "--no-pictures", "--resume")
     rows = csv.DictReader(Path("out/counts.csv").read_text("utf-8-sig").splitlines())
     assert [int(row["frame"]) for row in rows] == list(range(30))
 
@@ -80,15 +116,16 @@ def test_a_finite_video_that_breaks_off_for_good_is_finished_by_resuming(server)
 @pytest.mark.parametrize("length", [None, False])
 def test_resuming_knows_a_video_by_its_content_and_duration_and_not_by_its_name(server, length):
     clips = {count: write_clip(Path(f"{count}.mkv"), [frame / 25 for frame in range(count)]) for count in (2, 4)}
-    server.routes["/get"] = lambda request: request.send(clips[int(request.path[-1])].read_bytes(), length=length)
-    command(*arguments(f"{server.url}/get?id=2"))
+    server.routes["/get"] = lambda request: request.send(clips[2].read_bytes(), length=length)
+    command(*arguments(f"{server.url}/get"))
     assert checked_frames() == [2]
-    command(*arguments(f"{server.url}/get?id=4"), "--resume", "--duration", 0.1)
+    server.routes["/get"] = lambda request: request.send(clips[4].read_bytes(), length=length)
+    command(*arguments(f"{server.url}/get"), "--resume", "--duration", 0.1)
     assert checked_frames() == [3]
-    command(*arguments(f"{server.url}/get?id=4"), "--resume")
+    command(*arguments(f"{server.url}/get"), "--resume")
     assert checked_frames() == [4]
     requests = server.requests["/get"]
-    command(*arguments(f"{server.url}/get?id=4"), "--resume")
+    command(*arguments(f"{server.url}/get"), "--resume")
     assert checked_frames() == [4] and (server.requests["/get"] == requests + 1) == (length is None)
 
 

@@ -31,11 +31,12 @@ def is_increasing(values):
 def test_a_live_source_gives_its_newest_frame_and_lets_go_when_closed(predictor, server, monkeypatch):
     arrived, offer = [], live.StreamReader._offer
     monkeypatch.setattr(live.StreamReader, "_offer", lambda *arguments: arrived.append(offer(*arguments)))
+    name = zoo.address_name(f"{server.url}/live")
     stream = predictor.stream(f"{server.url}/live", score_threshold=0.05)
     for _ in range(3):
         newest = len(arrived) - 1
         result = next(stream)
-        assert result.frame >= newest and len(result) and result.time >= 0 and result.address.endswith("/live")
+        assert result.frame >= newest and len(result) and result.time >= 0 and result.address == name
         assert np.abs(result.image.astype(int) - moving(result.frame)).mean() < 6
         wait_until(lambda: len(arrived) > result.frame + 5)  # noqa: B023
     stream.close()
@@ -88,11 +89,13 @@ def test_reconnecting_is_bounded_and_a_steady_stream_starts_the_count_again(
 
 
 def test_no_message_traceback_or_log_of_a_stream_holds_its_secrets(predictor, server, capfd):
-    server.routes["/private/a"] = lambda request: request.send_frames(2) if request.number < 2 else request.send(b"")
+    server.routes[f"/private/{TOKEN}"] = lambda request: (
+        request.send_frames(2) if request.number < 2 else request.send(b"")
+    )
     av.logging.set_level(av.logging.TRACE)
     try:
         with av.logging.Capture(local=False) as log, pytest.warns() as notes, pytest.raises(zoo.ZooError) as caught:
-            list(predictor.stream(f"{server.private_url}/a?token={TOKEN}"))
+            list(predictor.stream(f"{server.private_url}/{TOKEN}?token={TOKEN}"))
     finally:
         av.logging.set_level(None)
     text = f"{traceback.format_exception(caught.value)} {[note.message for note in notes]} {log} {capfd.readouterr()}"
@@ -149,7 +152,7 @@ def test_a_playlist_plays_its_segments_and_reaches_no_local_file(predictor, serv
     server.routes["/c"] = lambda request: request.send(b"ffconcat version 1.0\nfile a.ts\n")
     server.routes["/d"] = lambda request: request.send(b"", status=302 if request.number else 200, Location=local)
     for path in ("b.m3u8", "c", "d"):
-        with pytest.raises(zoo.ZooError, match=f"^{server.url}/{path}: "):
+        with pytest.raises(zoo.ZooError, match=f"^{server.url}#[0-9a-f]+: "):
             next(predictor.stream(f"{server.url}/{path}"))
 
 

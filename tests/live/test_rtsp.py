@@ -71,12 +71,12 @@ def camera(port):
 def test_an_rtsp_camera_with_a_password_is_read_again_after_it_restarts(predictor):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    name = f"rtsp://127.0.0.1:{port}/door"
-    address = name.replace("//", f"//admin:{PASSWORD}@")
+    address = f"rtsp://admin:{PASSWORD}@127.0.0.1:{port}/door"
+    name = zoo.address_name(address)
     stream = predictor.stream(address, score_threshold=0.1)
     with camera(port):
         results = list(islice(stream, 3))
-        with pytest.raises(zoo.ZooError, match=f"^{name}: .*401 Unauthorized") as caught:
+        with pytest.raises(zoo.ZooError, match=f"^rtsp://127.0.0.1:{port}#[0-9a-f]+: .*401 Unauthorized") as caught:
             next(predictor.stream(address.replace("!", "")))
     with camera(port), pytest.warns(UserWarning, match=f"^{name}: .*Reconnecting"):
         results += islice(stream, 3)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsPanel, Group, Parameter
 
-from ..errors import ZooError, without_passwords
+from ..errors import ZooError, without_url_paths
 from ..text import printable
 from ..version import __version__
 from .bench import bench
@@ -41,7 +41,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=_default_in_help),
     group_parameters=Group.create_default_parameters("Options"),
     result_action="return_value",
-    error_formatter=lambda error: CycloptsPanel(without_passwords(str(error))),
+    error_formatter=lambda error: CycloptsPanel(without_url_paths(str(error), given=str(error))),
 )
 COMMANDS: list[Callable] = [
     list_,
@@ -71,17 +71,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Warnings are printed as notes, and user errors as one line without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label's letters may be missing from the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    given = " ".join(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _print_warning
             warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, at half of our own limit
             app(arguments)
     except ZooError as error:
-        sys.exit(f"error: {printable(error)}")
+        sys.exit(f"error: {printable(without_url_paths(str(error), given))}")
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}." if error.filename else error
-        sys.exit(f"error: {printable(without_passwords(str(cause)))}")
+        sys.exit(f"error: {printable(without_url_paths(str(cause), given))}")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -2,8 +2,6 @@
 
 import math
 import sys
-from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -215,19 +213,17 @@ def _expand_sources(arguments: list[str], output: Path) -> list["Source"]:
     from ..media.video import is_video
 
     sources: dict[Source, Source] = {}
-    names: Counter[str] = Counter()
     for argument in arguments:
         if not is_address(argument):
             for path in _files_named(Path(argument), output):
                 sources.setdefault(path.absolute(), path)
-        elif (address := parse_address(argument)) not in sources:
-            names[address.name] += 1  # two addresses may differ only in their query, which a name leaves out
-            number = names[address.name]
-            sources[address] = address if number == 1 else replace(address, name=f"{address.name}#{number}")
+        else:
+            address = parse_address(argument)
+            sources[address] = address
     if not sources:
         raise ZooError(f"{Path(arguments[0])}: holds nothing but earlier drawings.")
     files = [source for source in sources.values() if isinstance(source, Path)]
-    if not names and not any(path.exists() for path in files):
+    if len(files) == len(sources) and not any(path.exists() for path in files):
         advice = f" For a camera, write camera:{files[0]}." if str(files[0]).isdecimal() else ""
         raise ZooError(f"{files[0]}: no such file or folder.{advice}")
     if any(map(is_video, files)):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import ZooError, first_line
+from ..errors import ZooError, first_line, without_url_paths
 from ..media.addresses import Address, is_address, parse_address
 from ..media.sources import address_of, is_single_image, iter_sources
 from ..media.video import Frame
@@ -46,7 +46,8 @@ def reporting_errors(source: Any, on_error: OnError) -> Iterator[None]:
         cause = str(error) if is_zoo_error else f"{type(error).__name__}: {first_line(error)}"
         name = name_of(source)
         is_named = name is None or cause.startswith((name, str(Path(name))))
-        named_error = ZooError(cause if is_named else f"{name}: {cause}")
+        message = cause if is_named else f"{name}: {cause}"
+        named_error = ZooError(without_url_paths(message, given=name or ""))  # a mistyped address is taken for a path
         if on_error is None:
             raise named_error from None
         on_error(named_error)

@@ -143,7 +143,9 @@ class ResultArrays:
 
     @property
     def address(self) -> str | None:
-        """The camera or URL that the image came from, without its user, password and query. Otherwise None.
+        """The name of the camera or URL that the image came from. Otherwise None.
+
+        A URL's name shows only its scheme, host and port, and a digest. `zoo.address_name(url)` returns the same name.
 
         Example:
             ```python

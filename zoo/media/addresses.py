@@ -3,10 +3,10 @@
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
 from ..errors import ZooError
+from .address_digests import digest_of
 
 CAMERA = "camera"
 WEB_SCHEMES = ("http", "https")
@@ -14,17 +14,15 @@ RTSP_SCHEMES = ("rtsp", "rtsps")
 ADDRESS = re.compile(r"(?P<scheme>camera(?=:)|[a-z][a-z0-9+.-]+(?=://)):(//)?(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 ADDRESS_AS_PATH = re.compile(r"(rtsps?|https?):[/\\]", re.IGNORECASE)  # what `Path` leaves of one
 HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(?=[/?#]|\Z)", re.IGNORECASE)
-# Some cameras take their query in the path, as in /user=admin&password=1234.
-PARAMETERS = re.compile(r"[?;].*|[^/?;]*=.*", re.DOTALL)
 URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
-MAX_STEM = 100  # characters
+MAX_STEM = 100  # characters before the digest
 
 
 @dataclass(frozen=True)
 class Address:
     """A camera, or a place on the network. Only its `name` may be shown or stored."""
 
-    name: str  # without the user, the password and the query
+    name: str  # as `address_name` describes it
     scheme: str
     location: str = field(repr=False)  # a camera's device, or the URL without the user and the password
     login: tuple[str, str] | None = field(default=None, repr=False)
@@ -33,10 +31,37 @@ class Address:
         return self.name
 
     def url_with_login(self) -> str:
-        if self.login is None:
-            return self.location
-        user, password = (quote(part, safe="", errors="surrogateescape") for part in self.login)
-        return self.location.replace("://", f"://{user}:{password}@", 1)
+        return _with_login(self.location, self.login)
+
+
+def address_name(address: str) -> str:
+    """Return the name that stands for an address in messages, result files and `Result.address`.
+
+    Any part of a URL after its host may be a secret, and so may its login. The name is the scheme, the host and the
+    port, then `#` and a digest of the whole URL. The digest depends on a random key in the cache, so it tells nothing
+    of the URL, and is the same wherever that key is. A camera such as `camera:0` is its own name.
+
+    Args:
+        address: A camera or a URL, as a `Predictor` accepts it. It is not opened.
+
+    Returns:
+        A name such as `rtsp://192.168.1.20#5d1c0e7a94b3f268`.
+
+    Raises:
+        ZooError: If the text is not an address that can be read.
+
+    Example:
+        ```python
+        import zoo
+
+        urls = ["https://example.com/1/photo.jpg", "https://example.com/2/photo.jpg"]
+        url_of = {zoo.address_name(url): url for url in urls}
+        print(len(url_of))
+        ```
+    """
+    if not is_address(address):
+        raise ZooError("An address is a str that begins with camera:, http://, https://, rtsp:// or rtsps://.")
+    return parse_address(address).name
 
 
 def is_address(value: object) -> bool:
@@ -66,7 +91,15 @@ def parse_address(value: str | os.PathLike[str]) -> Address:
     user, _, password = user_info.partition(":")
     login = (unquote(user), unquote(password)) if user_info else None
     origin = f"{scheme}://{host}"
-    return Address(origin + PARAMETERS.sub("", path), scheme, origin + path, login)
+    digest = digest_of(_with_login(origin + path, login))
+    return Address(f"{origin}#{digest}", scheme, origin + path, login)
+
+
+def _with_login(url: str, login: tuple[str, str] | None) -> str:
+    if login is None:
+        return url
+    user, password = (quote(part, safe="", errors="surrogateescape") for part in login)
+    return url.replace("://", f"://{user}:{password}@", 1)
 
 
 def _split(scheme: str, rest: str) -> tuple[str, str, str]:
@@ -89,9 +122,12 @@ def _split(scheme: str, rest: str) -> tuple[str, str, str]:
     return readings[0]
 
 
+def origin_in(name: str) -> str:
+    """Return the scheme, the host and the port in an address's name."""
+    return name.partition("#")[0]
+
+
 def stem_of_address(name: str) -> str:
-    """Return a stem for an address's output files: that of the file that it names, or else its host and path."""
-    place = unquote(name.rpartition("://")[2].partition("#")[0])
-    file = PurePosixPath(place.partition("/")[2])
-    stem = file.stem if file.suffix else place
-    return re.sub(r"[^A-Za-z0-9.-]+", "_", stem)[:MAX_STEM].strip("._") or "address"
+    """Return a stem for an address's output files: its host, port and digest, or its camera."""
+    place, _, digest = name.rpartition("://")[2].partition("#")
+    return re.sub(r"[^A-Za-z0-9.-]+", "_", f"{place[:MAX_STEM]}_{digest}").strip("._")

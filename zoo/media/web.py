@@ -21,6 +21,7 @@ CHUNK_BYTES = 1 << 20
 FINGERPRINT_BYTES = 1 << 16
 USER_AGENT = f"rcnn-zoo/{__version__}"  # some hosts refuse Python's own
 MP4_TYPES = ("video/mp4", "video/quicktime")
+PLAYLIST_TAG = b"#EXTM3U"
 SAVE_IT_FIRST = "Download it yourself, and pass the file."
 
 
@@ -96,7 +97,10 @@ def _download_or_stream(response: HTTPResponse, address: Address) -> Download | 
     fingerprint = ""
     if has_length and not is_multipart:
         length = f"{response.length} ".encode()
-        fingerprint = hashlib.sha256(length + response.read(FINGERPRINT_BYTES)).hexdigest()
+        start = response.read(FINGERPRINT_BYTES)
+        # A playlist names its segments relative to its address, so two videos may have the same one.
+        place = address.name.encode() if PLAYLIST_TAG in start else b""
+        fingerprint = hashlib.sha256(length + start + place).hexdigest()
     return Stream(address, is_multipart, has_length, is_unseekable_mp4, fingerprint)
 
 

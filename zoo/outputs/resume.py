@@ -1,9 +1,11 @@
 """Resuming a stopped run: finding which of its results still hold, and rewriting its files with only those."""
 
 import os
+import sys
 import zlib
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -11,13 +13,15 @@ from ..earlier import FileGuard
 from ..errors import ZooError
 from ..files import atomic, sha256
 from ..markers import Written
-from ..media.addresses import Address
+from ..media.addresses import Address, origin_in
 from ..media.web import fingerprint_of, open_address
+from ..text import plural
 from .journal import Journal, Line, Source
 from .writer import GrowingFile, Writer
 
 CHUNK_BYTES = 1 << 20
 START_AGAIN = "Restore it, or leave out --resume to start again."
+Fingerprinter = Callable[[Address], str | None]
 
 
 def check_unedited(guard: FileGuard, writers: list[Writer], lines: list[Line]) -> None:
@@ -74,26 +78,64 @@ def match_sources(folder: Path, lines: list[Line], sources: dict[str, Source], d
     if lost:
         new = {key: path for key, path in sources.items() if key not in matches and isinstance(path, Path)}
         matches = _match_moved(lost, new) | matches
+    fingerprint = cache(_fingerprint)
+    left_out = {key: line for key, line in first_lines.items() if "address" in line and key not in sources}
+    added = [source for key, source in sources.items() if key not in matches and isinstance(source, Address)]
+    matches |= _match_addresses(left_out, added, fingerprint)
     for line in lines:
         if "source" in line:
             line["source"] = matches.get(line["source"], line["source"])
-    return {new_key for key, new_key in matches.items() if _has_changed(sources[new_key], first_lines[key], duration)}
+    return {
+        new_key
+        for key, new_key in matches.items()
+        if _has_changed(sources[new_key], first_lines[key], duration, fingerprint)
+    }
 
 
-def _has_changed(source: Source, first_line: Line, duration: float | None) -> bool:
+def _has_changed(source: Source, first_line: Line, duration: float | None, fingerprint: Fingerprinter) -> bool:
     """Return whether a source is there and has other content, or is a video at an address with another `duration`.
 
-    An address's name leaves out its query, so one whose content cannot be recognised counts as changed.
+    An address whose content cannot be recognised counts as changed.
     """
     digest = first_line["sha256"]
     if not isinstance(source, Address):
         return source.is_file() and sha256(source) != digest
-    if "live" in first_line:
+    if "live" in first_line or fingerprint(source) is None:
         return False
+    return not digest or fingerprint(source) != digest or first_line.get("duration", duration) != duration
+
+
+def _fingerprint(address: Address) -> str | None:
+    """Return the fingerprint of what an address holds now, or None if it cannot be opened."""
     with suppress(ZooError):
-        fingerprint = fingerprint_of(open_address(source))
-        return not digest or fingerprint != digest or first_line.get("duration", duration) != duration
-    return False
+        return fingerprint_of(open_address(address))
+    return None
+
+
+def _match_addresses(left_out: dict[str, Line], added: list[Address], fingerprint: Fingerprinter) -> dict[str, str]:
+    """Pair addresses that are no longer inputs with new ones that hold the same content on the same host.
+
+    A signed URL changes each time that it is issued. A live source is never paired: nothing tells a new token from
+    another channel.
+    """
+    unpaired: dict[str, dict[str, list[str]]] = {}  # by origin, then by fingerprint
+    for key, line in left_out.items():
+        if line["sha256"] and "live" not in line:
+            unpaired.setdefault(origin_in(key), {}).setdefault(line["sha256"], []).append(key)
+
+    pairs = {}
+    for address in added:
+        by_content = unpaired.get(origin_in(address.name))
+        if by_content and (digest := fingerprint(address)) and digest in by_content:
+            pairs[by_content[digest].pop()] = address.name
+            if not by_content[digest]:
+                del by_content[digest]
+    if pairs:
+        inputs = plural(len(pairs), "input")
+        print(f"note: recognised {inputs} at a new address. The results so far keep their names.", file=sys.stderr)
+    if len(added) > len(pairs) and any("live" in line for line in left_out.values()):
+        print("note: a live address that differs in any part is a new source, with its own results.", file=sys.stderr)
+    return pairs
 
 
 def _match_moved(lost: dict[str, Line], new: dict[str, Path]) -> dict[str, str]:
