@@ -16,7 +16,7 @@ from ..files import sha256, write_json
 from ..formats import CHECKPOINT_FORMATS, read_contract
 from ..hub.cache import source_hash
 from ..hub.downloads import Unreachable, weights_file, weights_path
-from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, upload
+from ..hub.hugging_face import INDEX, INDEX_VERSION, SCHEME, read_if_present, read_index, upload
 from ..hub.model_cards import README, has_our_model_card, write_catalogue_card, write_model_card
 from ..inference.torch_engines import has_torchscript
 from ..registry import listing
@@ -30,6 +30,8 @@ from ..validation.probes import photos
 from ..validation.report import contract_lines
 from .export_model import MAX_SAMPLES, export_model
 from .model_files import file_name
+
+PUBLISHED_FORMATS = ("onnx", "torchscript", "safetensors")
 
 
 @dataclass(frozen=True)
@@ -120,8 +122,8 @@ def _identity_in_index(index: bytes | None) -> str | None:
 
 
 def _model_files(model: ResolvedModel, folder: Path) -> dict[str, Path]:
-    exports = ["onnx", "torchscript"] if has_torchscript() else ["onnx"]
-    return {format: folder / file_name(model.metadata.display_name, format) for format in (*exports, "safetensors")}
+    formats = [format for format in PUBLISHED_FORMATS if format != "torchscript" or has_torchscript()]
+    return {format: folder / file_name(model.metadata.display_name, format) for format in formats}
 
 
 def _report_path(export: Path) -> Path:
@@ -140,10 +142,11 @@ def _superseded_files(model: ResolvedModel, folder: Path, old_index: bytes | Non
     Left in place, they would go on serving the old weights to anyone who names one.
     """
     try:
-        listed = {format: entry["name"] for format, entry in json.loads(old_index or "")["files"].items()}
-        old_files = [folder / name for format, name in listed.items() if name == file_name(model.metadata.name, format)]
-    except (ValueError, LookupError, TypeError, AttributeError):  # none yet, or a damaged one
+        listed = read_index(old_index, INDEX)
+    except ZooError:  # none yet, or a damaged one
         return []
+    default_names = {file_name(model.metadata.name, format) for format in PUBLISHED_FORMATS}
+    old_files = [folder / name for name, _ in listed.values() if name in default_names]
     current = _all_files(model, folder)
     return [path for path in (*old_files, *map(_report_path, old_files)) if path not in current]
 

@@ -40,7 +40,7 @@ def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
         return _download(address, repo, revision, subpath)
 
     index = _download(address, repo, revision, subpath / INDEX)
-    files = read_index(index, address)
+    files = read_index(index.read_bytes(), address)
     if format not in files:
         raise NotPublished(f"{address}: it has no {format} file, only {', '.join(files)}.")
     name, digest = files[format]
@@ -53,10 +53,10 @@ def fetch(address: str, format: str, suffixes: Collection[str]) -> Path:
     raise ZooError(f"{address}: the checksum of {name} is not the published one, also after fetching it again.")
 
 
-def read_index(path: Path, source: object) -> dict[str, tuple[str, str]]:
+def read_index(content: bytes | None, source: object) -> dict[str, tuple[str, str]]:
     """Return the name and SHA-256 of a published model's files, by format. No name leads out of the index's folder."""
     files = {}
-    with parsed(path.read_bytes(), source, INDEX_VERSION) as document:
+    with parsed(content, source, INDEX_VERSION) as document:
         for format, entry in document["files"].items():
             name = PureWindowsPath(entry["name"]).name  # which knows both kinds of separator
             files[format] = name, str(entry["sha256"])

@@ -74,7 +74,8 @@ def _run_models(folder: Path, preferred_format: str) -> dict[str, Path]:
 
 
 def _published_models(folder: Path) -> dict[str, Path]:
-    return {format: folder / name for format, (name, _) in read_index(folder / INDEX, folder / INDEX).items()}
+    index = folder / INDEX
+    return {format: folder / name for format, (name, _) in read_index(index.read_bytes(), index).items()}
 
 
 def _no_model_error(folder: Path) -> ZooError:
