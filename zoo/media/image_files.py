@@ -18,6 +18,7 @@ from .mask_bands import MaskSource, mask_file_of, read_mask
 MAX_PIXELS = 175_000_000  # just below where Pillow refuses
 MAX_WINDOWED_PIXELS = 2_000_000_000  # pycocotools numbers a mask's pixels in 31 bits
 MAX_WHOLE_BYTES = 200_000_000  # a TIFF that holds more is read by windows, wherever its parts are enough
+MAX_JPEG_SIDE = 65_500  # the most that libjpeg writes
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH_OFFSET = 24

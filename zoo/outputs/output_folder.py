@@ -20,6 +20,7 @@ from ..inference.object_table import Calibration
 from ..inference.result import Result
 from ..markers import CROPS, DRAWING_SUFFIX, JOURNAL, read_lines, written_by_predict
 from ..media.addresses import stem_of_address
+from ..media.image_files import MAX_JPEG_SIDE
 from ..media.sources import without_extra_band_files
 from ..media.video import Frame
 from ..registry.documents import parsed
@@ -37,7 +38,6 @@ from .writer import GrowingFile, Item
 if TYPE_CHECKING:
     from .annotated_video import AnnotatedVideo
 
-MAX_JPEG_SIDE = 65_500
 MAX_CLASS_FOLDER_NAME = 100  # characters
 
 

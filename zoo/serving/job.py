@@ -12,6 +12,7 @@ from ..display import data_url
 from ..errors import ZooError
 from ..inference.batch_runner import BatchRunner
 from ..inference.result import Result
+from ..media.image_files import MAX_JPEG_SIDE
 from ..media.video import Frame
 from .image_checks import checked_page_count
 from .limits import Limits
@@ -21,7 +22,6 @@ from .uploads import Upload
 
 PREVIEW_SIDE = 1600
 JPEG_QUALITY = 90
-MAX_JPEG_SIDE = 65_500
 
 
 class Job:
