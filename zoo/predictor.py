@@ -273,6 +273,7 @@ class Predictor:
         return runner.stream(pictures, on_error, every, seconds, batch_generators=False)
 
     def _runner_for(self, score_threshold: float | None, track: bool) -> BatchRunner:
+        """Return a new runner of this engine, which the caller may change."""
         threshold = checked("score_threshold", score_threshold, Share | None)
         if threshold is None:
             threshold = self._chosen_threshold

@@ -91,8 +91,6 @@ class BatchRunner:
 
     def without_weak_detections(self) -> "BatchRunner":
         """Return a runner of the same engine that keeps only what reaches `drawing_threshold`."""
-        if self.score_threshold is not None:
-            return self
         runner = self.with_threshold(max(self.drawing_threshold, self.contract.thresholds["score_threshold"]))
         runner.score_threshold = self.drawing_threshold  # merging tiles can lower a score below the model's own limit
         return runner

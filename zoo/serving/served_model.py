@@ -1,7 +1,5 @@
 """A predictor as clients see it: its description, and what a query may ask of it."""
 
-import copy
-
 from fastapi import HTTPException
 
 from ..errors import unknown
@@ -41,12 +39,9 @@ def describe(predictor: Predictor, limits: Limits) -> Info:
 
 def runner_for(query: DetectQuery, predictor: Predictor, info: Info) -> BatchRunner:
     """Return a runner for one request, on the predictor's engine, or refuse the query."""
-    if query.threshold is None:
-        runner = copy.copy(predictor._runner_for(None, track=False))
-    elif query.threshold >= info.min_threshold:
-        runner = predictor._runner.with_threshold(query.threshold)
-    else:
+    if query.threshold is not None and query.threshold < info.min_threshold:
         raise HTTPException(422, f"threshold must be {info.min_threshold} or more on this server (--threshold).")
+    runner = predictor._runner_for(query.threshold, track=False)
     if query.classes:
         names = _class_names(query.classes, info.classes)
         runner.kept_labels = [label for label, name in enumerate(predictor.label_names) if name in names]
