@@ -46,7 +46,7 @@ DataFormat = Annotated[
     str | None,
     Parameter(
         help="The annotation format to read, if a folder holds several: coco, voc, yolo, csv, masks, geojson, "
-        "geopackage, shapefile, cvat, label-studio, labelme or via."
+        "geopackage, shapefile, dota, cvat, label-studio, labelme or via."
     ),
 ]
 Val = Annotated[Path | None, Parameter(help="Validation data, to replace the dataset's own validation split.")]

@@ -362,6 +362,7 @@ def _read_annotation(place: str, label: int, entry: JsonObject, keypoints: np.nd
         keypoints=keypoints,
         crowd=is_true(entry.get("iscrowd")),
         area=to_number(entry.get("area")),
+        rotated_corners=entry.get(coco_dialects.ROTATED_CORNERS),
     )
 
 

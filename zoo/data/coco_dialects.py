@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import ZooError
 from ..media.images import displayed_size
 from ..text import plural
-from .geometry import box_around, rectangle, rotate, visible_box
+from .geometry import box_around, rotated_rectangle, visible_box
 from .record_builder import RecordBuilder
 from .values import is_crowd_attribute, is_true, normalise_id, to_number
 
@@ -19,6 +19,7 @@ JsonObject = dict[str, Any]
 BOX_TOLERANCE = 2.0  # pixels by which two boxes may differ and count as the same
 MAX_VOTERS = 1000  # objects whose polygons decide the box format
 MAX_COORDINATE = 1e9
+ROTATED_CORNERS: Any = object()  # the key under which `fix_boxes` leaves them in an entry, which no file can have
 
 
 def _is_from_label_studio(document: JsonObject) -> bool:
@@ -165,15 +166,14 @@ def fix_boxes(file: Path, entries: list[JsonObject], images: Mapping[Any, JsonOb
         is_rotated_box = degrees and np.isfinite(degrees) and not entry.get("segmentation")
         if is_rotated_box and (box[2:] > 0).all():
             image = images.get(normalise_id(entry.get("image_id")), {})
-            box = _box_around_rotated(box, degrees, image)
+            corners = rotated_rectangle([*box[:2], *(box[:2] + box[2:])], degrees)
+            entry[ROTATED_CORNERS] = corners
+            box = _visible_bbox(corners, image)
         entry["bbox"] = box.tolist()
 
 
-def _box_around_rotated(box: np.ndarray, degrees: float, image: JsonObject) -> np.ndarray:
-    """Rotate an x, y, width, height box about its centre, and return the box of its visible part in the same format."""
-    x, y, width, height = box
-    corners = rectangle(x, y, x + width, y + height)
-    corners = rotate(corners, degrees, corners.mean(0))
+def _visible_bbox(corners: np.ndarray, image: JsonObject) -> np.ndarray:
+    """Return the x, y, width and height of the box around a rotated rectangle's part inside the image."""
     image_size = np.nan_to_num([to_number(image.get("height")), to_number(image.get("width"))])
     x1, y1, x2, y2 = visible_box(corners, *image_size)
     return np.array([x1, y1, x2 - x1, y2 - y1])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .drawn_shapes import RawSample, Shape, Size, build_dataset
-from .geometry import ellipse, rectangle, rotate
+from .geometry import ellipse, rotated_rectangle
 from .masks import from_patch
 from .record_builder import RecordBuilder
 from .records import Dataset
@@ -71,9 +71,8 @@ def _read_shape(element: Element, size: Size) -> list[Shape]:
     shape = Shape("outline", element.get("label"), group=group, crowd=is_crowd_attribute(attributes))
     degrees = to_number(element.get("rotation", 0))
     if element.tag == "box":
-        corners = rectangle(*numbers("xtl", "ytl", "xbr", "ybr"))
-        corners = rotate(corners, degrees, corners.mean(0))
-        return [shape._replace(kind="box", points=corners)]
+        corners = rotated_rectangle(numbers("xtl", "ytl", "xbr", "ybr"), degrees)
+        return [shape._replace(kind="box", points=corners, is_rotated_box=bool(degrees))]
     if element.tag == "polygon":
         return [shape._replace(points=_points(element))]
     if element.tag == "ellipse":

@@ -36,6 +36,8 @@ class Shape(NamedTuple):
     visibility: int = 2  # of a keypoint, as in COCO
     crowd: bool = False
     place: str = ""  # in the file, for faults
+    is_rotated_box: bool = False  # whether a box or an outline is stated as one
+    uncut_points: np.ndarray | None = None  # [P, 2] of the whole object, if the outline is a clipped part of it
 
 
 class RawSample(NamedTuple):
@@ -200,6 +202,10 @@ def _make_annotation(shapes: list[Shape], label: int, keypoint_names: list[str],
         annotation.segmentation = merge_masks([*masks, *polygons], size)
     else:
         annotation.segmentation = [outline.tolist() for outline in outlines]
+    if rotated := [shape.points for shape in shapes if shape.is_rotated_box]:
+        others = [shape.points for shape in shapes if shape.kind == "box" and not shape.is_rotated_box]
+        annotation.rotated_corners = np.concatenate(rotated + others)
+    annotation.uncut_outline = shapes[0].uncut_points
     if keypoint_names:
         annotation.keypoints = np.zeros((len(keypoint_names), 3))
         for shape in shapes:

@@ -23,6 +23,7 @@ class Feature(NamedTuple):
     name: str | None  # of its class
     geometry: Any  # shapely's Polygon or MultiPolygon
     plane: Plane | None = None  # None unless the file states it
+    uncut_points: np.ndarray | None = None  # [P, 2] of the whole geometry, if it has been clipped to an image
 
 
 class Layer(NamedTuple):

@@ -32,6 +32,12 @@ def rotate(points: np.ndarray, degrees: float, pivot: Sequence[float] | np.ndarr
     return (points - pivot) @ rotation + pivot
 
 
+def rotated_rectangle(box: Sequence[float], degrees: float) -> np.ndarray:
+    """Return the corners of a box of x1, y1, x2, y2 after a clockwise rotation about its centre."""
+    corners = rectangle(*box)
+    return rotate(corners, degrees, corners.mean(0))
+
+
 def box_around(points: np.ndarray) -> list[float]:
     """Return the bounding box of points, as x1, y1, x2, y2."""
     return [*points.min(0).tolist(), *points.max(0).tolist()]

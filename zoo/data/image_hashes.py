@@ -37,8 +37,11 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:HASH_DIGITS]
 
 
-def fingerprint(dataset: Dataset) -> str:
-    """Hash the images' names, their splits and their labels. Moving the folder does not change it."""
+def fingerprint(dataset: Dataset, with_rotations: bool = False) -> str:
+    """Hash the images' names, their splits and their labels. Moving the folder does not change it.
+
+    `with_rotations` adds what only an oriented model learns from. Other runs have stored their hashes without it.
+    """
     digest = hashlib.sha256(ascii(dataset.labels.names).encode())
     for split in ("train", "val"):
         for record in dataset.splits[split]:
@@ -48,6 +51,8 @@ def fingerprint(dataset: Dataset) -> str:
             parts: list[Any] = [record.boxes, record.labels, record.crowd, record.keypoints]
             for shape in record.shapes:
                 parts += shape if isinstance(shape, tuple) else [shape]
+            if with_rotations:
+                parts += [record.stated_rotated_boxes, *record.uncut_outlines]
             for part in parts:
                 if part is not None:
                     digest.update(bytes(part))

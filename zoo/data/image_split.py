@@ -126,23 +126,26 @@ def _crop_record(record: Record, box: Box) -> Record:
     corner = np.array([left, top], np.float32)
     visible = _visible_share(record, box)
     rows = np.flatnonzero(visible > 0)
+    kept = record.select(rows)
     keypoints = None
-    if record.keypoints is not None:
-        keypoints = record.keypoints[rows] - np.append(corner, np.float32(0))
+    if kept.keypoints is not None:
+        keypoints = kept.keypoints - np.append(corner, np.float32(0))
         positions = keypoints[..., :2]
         is_inside = ((positions >= 0) & (positions <= size)).all(2)
         keypoints[~is_inside | (keypoints[..., 2] == 0)] = 0
+    rotated_boxes = kept.stated_rotated_boxes
+    outlines = [kept.outline(row) for row in range(len(rows))]
     return replace(
-        record,
+        kept,
         height=bottom - top,
         width=right - left,
-        boxes=(record.boxes[rows] - np.tile(corner, 2)).clip(0, np.tile(size, 2)),
-        labels=record.labels[rows],
-        crowd=record.crowd[rows] | (visible[rows] < MIN_VISIBLE),
+        boxes=(kept.boxes - np.tile(corner, 2)).clip(0, np.tile(size, 2)),
+        crowd=kept.crowd | (visible[rows] < MIN_VISIBLE),
         keypoints=keypoints,
-        areas=record.areas[rows],
         shapes=tuple(_crop_segmentation(record, row, box) for row in rows.tolist()),
         region=box,
+        stated_rotated_boxes=None if rotated_boxes is None else rotated_boxes - np.pad(corner, (0, 3)),
+        uncut_outlines=tuple(None if outline is None else outline - corner for outline in outlines),
     )
 
 

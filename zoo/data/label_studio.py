@@ -123,8 +123,8 @@ def _read_shape(region: JsonObject, size: Size) -> list[Shape]:
         return [shape._replace(points=ellipse((x, y), radii, degrees))]
     if "height" in region:
         width, height = scale * [region["width"], region["height"]]
-        corners = rectangle(x, y, x + width, y + height)
-        return [shape._replace(kind="box", points=rotate(corners, degrees, (x, y)))]
+        corners = rotate(rectangle(x, y, x + width, y + height), degrees, (x, y))
+        return [shape._replace(kind="box", points=corners, is_rotated_box=bool(degrees))]
     return [shape._replace(kind="keypoint", points=[x, y], group=region.get("group"))]
 
 

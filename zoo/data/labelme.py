@@ -24,7 +24,8 @@ from .records import Dataset
 from .source import Source
 from .values import is_true
 
-KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "oriented_rectangle": "outline", "point": "keypoint"}
+KINDS: dict[str, Any] = {"rectangle": "box", "polygon": "outline", "point": "keypoint"}
+ROTATED_KINDS = ("oriented_rectangle", "rotation")  # labelme's and X-AnyLabeling's, each with its four corners
 
 
 def detect(source: Source) -> list[Path]:
@@ -94,6 +95,8 @@ def _read_shape(entry: dict[str, Any], size: Size) -> list[Shape]:
                 raise ValueError("its mask is larger than the image")
             pixels = np.asarray(patch.convert("L"))
         return [shape._replace(kind="mask", mask=from_patch(pixels, left, top, size))]
+    if kind in ROTATED_KINDS:
+        return [shape._replace(is_rotated_box=True)]
     if kind not in KINDS:
         raise ValueError(f"a {kind} has no area")
     return [shape._replace(kind=KINDS[kind])]

@@ -163,4 +163,5 @@ def _features_by_page(placed: PlacedLayer, builder: RecordBuilder) -> dict[int |
 
 
 def _read_shape(feature: Feature, size: Size) -> list[Shape]:
-    return [Shape("outline", feature.name or "", points, group=feature.place) for points in outlines(feature.geometry)]
+    shape = Shape("outline", feature.name or "", group=feature.place, uncut_points=feature.uncut_points)
+    return [shape._replace(points=points) for points in outlines(feature.geometry)]

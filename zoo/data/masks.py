@@ -84,6 +84,26 @@ def bounding_box(shape: Segmentation, height: int, width: int) -> list[float]:
     return [x1, y1, x2, y2]
 
 
+def outline_points(shape: Segmentation, height: int) -> np.ndarray:
+    """Return points [P, 2] with the convex hull of a shape. A mask's come from its runs, so it is never decoded."""
+    if not isinstance(shape, bytes):
+        return np.concatenate(shape).reshape(-1, 2)
+    bounds = _parse_compressed_runs(shape.decode()).cumsum()
+    runs = bounds[: len(bounds) // 2 * 2].reshape(-1, 2)  # where each of the object's runs starts and stops
+    starts, stops = runs[runs[:, 0] < runs[:, 1]].T
+    ends = stops - 1
+    # Runs go down the columns. One that goes on in a later column touches the bottom and the top of the image.
+    wraps = starts // height < ends // height
+    first_bottoms = (starts[wraps] // height + 1) * height - 1
+    last_tops = ends[wraps] // height * height
+    tops = np.concatenate([starts, first_bottoms + 1, last_tops])
+    bottoms = np.concatenate([ends, first_bottoms, last_tops - 1])
+    left_corners = np.column_stack(np.divmod(np.concatenate([tops, bottoms]), height))
+    left_corners[len(tops) :, 1] += 1
+    right_corners = np.add(left_corners, (1, 0))
+    return np.concatenate([left_corners, right_corners])
+
+
 def checked_polygon(values: Any, height: int, width: int) -> np.ndarray:
     """Validate a polygon, and return it as flat float64 x, y, x, y, …"""
     try:

@@ -116,6 +116,7 @@ def _clip_to_raster(features: list[tuple[int, Feature]], geometries: np.ndarray,
     placed = []
     for (layer, feature), geometry, is_uncut in zip(features, geometries, is_inside, strict=True):
         share = 1.0
+        uncut_points = None
         if not is_uncut:
             whole = shapely.make_valid(geometry)
             geometry = shapely.MultiPolygon(as_polygons(whole.intersection(frame)))
@@ -125,6 +126,8 @@ def _clip_to_raster(features: list[tuple[int, Feature]], geometries: np.ndarray,
             if min(x2 - x1, y2 - y1) < MIN_THICKNESS:
                 continue
             share = geometry.area / whole.area
+            uncut_points = shapely.get_coordinates(whole.convex_hull)
         cover = geometry.area / frame.area
-        placed.append(PlacedFeature(layer, feature._replace(geometry=geometry), share, cover))
+        clipped = feature._replace(geometry=geometry, uncut_points=uncut_points)
+        placed.append(PlacedFeature(layer, clipped, share, cover))
     return placed

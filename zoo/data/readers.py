@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from . import coco, csv_boxes, cvat, geojson, label_studio, labelme, mask_folders, vector_files, via, voc, yolo
+from . import coco, csv_boxes, cvat, dota, geojson, label_studio, labelme, mask_folders, vector_files, via, voc, yolo
 from .records import Dataset
 from .source import Source
 
@@ -36,6 +36,7 @@ READERS = (
     Reader("csv", "CSV", csv_boxes.detect, csv_boxes.read),
     Reader("geopackage", "GeoPackage", vector_files.detect_geopackages, vector_files.read),
     Reader("shapefile", "shapefile", vector_files.detect_shapefiles, vector_files.read),
+    Reader("dota", "DOTA", dota.detect, dota.read),
     Reader("coco", "COCO JSON", coco.detect_above, coco.read_above),
     Reader("yolo", "YOLO", yolo.detect_any_text, yolo.read),
 )

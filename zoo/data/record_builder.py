@@ -13,9 +13,10 @@ from ..errors import ZooError
 from ..media.image_parts import ImagePart
 from ..media.images import count_pages, displayed_size, verify_image_file
 from ..media.large_images import large_tiff
+from ..media.rotated_boxes import smallest_rectangle
 from ..text import plural
-from .geometry import clip_polygon
-from .masks import Segmentation, bounding_box, checked_polygon, checked_rle
+from .geometry import clip_polygon, visible_box
+from .masks import Segmentation, bounding_box, checked_polygon, checked_rle, outline_points
 from .records import PAGE_MARK, Fault, Record
 from .values import to_number
 
@@ -23,6 +24,7 @@ BORDER_TOLERANCE = 1.0  # pixels past the border that are put down to rounding
 MAX_FRACTION = 1.5  # the largest coordinate of a normalised box: a centre plus a side, if that is taken for a corner
 MIN_PIXEL_IMAGE = 10  # up to this short side, an image is so small that such a box may well be in pixels
 MAX_REACH = 1_000_000  # pixels. A polygon is clipped before it is filled, so it may reach far outside.
+MIN_ROTATED_SIDE = 0.01  # pixels
 VISIBILITIES = (0, 1, 2)
 
 
@@ -37,6 +39,8 @@ class Annotation:
     keypoints: np.ndarray | None = None  # [at most K, 3]
     crowd: bool = False
     area: float = math.nan
+    rotated_corners: np.ndarray | None = None  # [P, 2], if the file states a rotated box
+    uncut_outline: np.ndarray | None = None  # [P, 2], if the reader has clipped the polygons
 
 
 @dataclass
@@ -111,17 +115,36 @@ class RecordBuilder:
         kept = []
         boxes = []
         shapes = []
+        rotated_boxes = {}  # by row
+        uncut_outlines = {}
         for annotation in annotations:
+            rotated_box = None
+            if annotation.rotated_corners is not None:
+                rotated_box = self._checked_rotated_box(file, annotation.place, annotation.rotated_corners)
+                if rotated_box is None:
+                    continue
             shape = self._checked_shape(file, annotation, size)
             box = self._checked_box(file, annotation, shape, size)
+            uncut_outline = annotation.uncut_outline
             if box and isinstance(shape, tuple):
-                box, shape = self._clip_polygons(file, annotation, box, shape, size)
+                polygons = shape
+                box, shape = self._clip_polygons(file, annotation, box, polygons, size)
+                if shape is not polygons and uncut_outline is None:
+                    uncut_outline = outline_points(polygons, size[0])
             if box:
+                if rotated_box is not None:
+                    rotated_boxes[len(kept)] = rotated_box
+                elif uncut_outline is not None:
+                    uncut_outlines[len(kept)] = uncut_outline
                 kept.append(annotation)
                 boxes.append(box)
                 shapes.append(shape)
         keypoints = self._checked_keypoints(file, kept, size) if self.num_keypoints else None
         areas = [annotation.area if 0 < annotation.area < math.inf else math.nan for annotation in kept]
+        stated_rotated_boxes = None
+        if rotated_boxes:
+            stated_rotated_boxes = np.full((len(kept), 5), np.nan, np.float32)
+            stated_rotated_boxes[list(rotated_boxes)] = list(rotated_boxes.values())
         height, width = size
         return Record(
             image,
@@ -136,7 +159,20 @@ class RecordBuilder:
             shapes=tuple(shapes),
             sigmas=self.sigmas,
             page=(page or 0) if image in self.page_counts else None,
+            stated_rotated_boxes=stated_rotated_boxes,
+            uncut_outlines=tuple(map(uncut_outlines.get, range(len(kept)))) if uncut_outlines else (),
         )
+
+    def _checked_rotated_box(self, file: Path, place: str, corners: np.ndarray) -> np.ndarray | None:
+        """Return the smallest rectangle [5] around the corners, or None if the object has to be skipped."""
+        if not (np.abs(corners) <= MAX_REACH).all():
+            cause = "the rotated box has a value that is not a number or is far outside the image"
+        elif (box := smallest_rectangle(corners))[3] < MIN_ROTATED_SIDE:
+            cause = "the rotated box has no area"
+        else:
+            return box
+        self.add_fault(file, place, cause, "object skipped")
+        return None
 
     def _clip_polygons(
         self,
@@ -206,6 +242,8 @@ class RecordBuilder:
         box = annotation.box
         if not box and shape:
             box = bounding_box(shape, height, width)
+        if not box and annotation.rotated_corners is not None:
+            box = visible_box(annotation.rotated_corners, height, width)
         if not box:
             skip("has neither a box nor a mask")
             return None
@@ -226,7 +264,8 @@ class RecordBuilder:
         if inside[2] <= inside[0] or inside[3] <= inside[1]:
             skip(f"the box ({_format_box(box)}) is outside the {width}×{height} image")
             return None
-        if any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, inside, strict=True)):
+        is_clipped = any(abs(before - after) > BORDER_TOLERANCE for before, after in zip(box, inside, strict=True))
+        if is_clipped and annotation.rotated_corners is None:  # the corners of a rotated box often cross the border
             cause = f"the box ({_format_box(box)}) is partly outside the {width}×{height} image"
             self.add_fault(file, annotation.place, cause, "clipped")
         return inside

@@ -1,6 +1,6 @@
 """The types that every reader returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from ..media.image_parts import ImagePart
 from ..media.rotated_boxes import from_upright, smallest_rectangle
 from ..registry.labels import Labels
-from .masks import Rle, Segmentation, to_pixels, to_rle
+from .masks import Rle, Segmentation, outline_points, to_pixels, to_rle
 
 PAGE_MARK = "#page"  # in an id, before the number of a page after the first
+MIN_THICKNESS = 1.0  # pixels, of the rectangle around a polygon, which may be a mere line
 Box = tuple[int, int, int, int]  # x1, y1, x2, y2
 
 
@@ -49,20 +50,56 @@ class Record:
 
     # float32 [N, 5] if the labels state any rotated box, with NaN for the other objects. They may cross the border.
     stated_rotated_boxes: np.ndarray | None = field(default=None, repr=False)
+    # If the border cuts any polygon: for each such object its points [P, 2] before that, and None for the others.
+    uncut_outlines: tuple[np.ndarray | None, ...] = field(default=(), repr=False)
 
     def rotated_boxes(self) -> np.ndarray:
         """Return each object's rotated box [N, 5]: as stated, or its shape's smallest rectangle, or else its box."""
-        boxes = from_upright(self.boxes)
-        for index, shape in enumerate(self.shapes):
-            if self.stated_rotated_boxes is not None and not np.isnan(self.stated_rotated_boxes[index, 0]):
-                boxes[index] = self.stated_rotated_boxes[index]
-            elif isinstance(shape, tuple):  # of polygons
-                boxes[index] = smallest_rectangle(np.concatenate(shape).reshape(-1, 2))
-            elif shape is not None:
-                rows, columns = np.nonzero(self.mask(index))
-                pixels = np.column_stack([columns, rows])
-                boxes[index] = smallest_rectangle((pixels[:, None] + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2))
-        return boxes
+        return np.array([self.rotated_box(index) for index in range(len(self.labels))], np.float32).reshape(-1, 5)
+
+    def rotated_box(self, index: int) -> np.ndarray:
+        """Return one object's rotated box [5]. One that reaches over the border keeps its angle and its size."""
+        if self.stated_rotated_boxes is not None and not np.isnan(self.stated_rotated_boxes[index, 0]):
+            return self.stated_rotated_boxes[index]
+        outline = self.outline(index)
+        if outline is None:
+            return from_upright(self.boxes[index])
+        box = smallest_rectangle(outline)
+        box[2:4] = box[2:4].clip(MIN_THICKNESS)
+        return box
+
+    def outline(self, index: int) -> np.ndarray | None:
+        """Return the points [P, 2] of an object's polygons before any clipping, or of its mask's edge, or None."""
+        if self.uncut_outlines and self.uncut_outlines[index] is not None:
+            return self.uncut_outlines[index]
+        shape = self.shapes[index]
+        return None if shape is None else outline_points(shape, self.height)
+
+    def select(self, rows: np.ndarray) -> "Record":
+        """Return a record with only the objects at the indices `rows`."""
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            labels=self.labels[rows],
+            crowd=self.crowd[rows],
+            keypoints=None if self.keypoints is None else self.keypoints[rows],
+            areas=self.areas[rows],
+            shapes=tuple(self.shapes[row] for row in rows),
+            stated_rotated_boxes=None if self.stated_rotated_boxes is None else self.stated_rotated_boxes[rows],
+            uncut_outlines=tuple(self.uncut_outlines[row] for row in rows) if self.uncut_outlines else (),
+        )
+
+    @property
+    def is_rotated(self) -> np.ndarray:
+        """Return whether the labels state each object as a rotated box, as bool [N]."""
+        if self.stated_rotated_boxes is None:
+            return np.zeros(len(self.labels), bool)
+        return ~np.isnan(self.stated_rotated_boxes[:, 0])
+
+    @property
+    def has_orientation(self) -> np.ndarray:
+        """Return whether each object has a rotation, a polygon or a mask, as bool [N]."""
+        return self.is_rotated | self.has_mask
 
     @property
     def source(self) -> Path | ImagePart:
@@ -116,6 +153,16 @@ class Dataset:
     @property
     def has_masks(self) -> bool:
         return any(record.has_mask.any() for record in self.records)
+
+    @property
+    def states_rotated_boxes(self) -> bool:
+        """Return whether the labels state any object as a rotated box."""
+        return any(record.is_rotated.any() for record in self.records)
+
+    @property
+    def has_orientations(self) -> bool:
+        """Return whether any object has a rotation, a polygon or a mask, and so shows how it is turned."""
+        return any(record.has_orientation.any() for record in self.records)
 
     @property
     def num_keypoints(self) -> int:

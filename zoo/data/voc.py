@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file for each image, and optional lists of the splits."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,6 +13,7 @@ import numpy as np
 from ..text_files import UnreadableError
 from .classes import make_labels
 from .file_search import data_files, image_ids_from_paths, path_parts, with_suffix
+from .geometry import rotated_rectangle
 from .pairing import FileIndex, ImageQuery, ImageSearch
 from .record_builder import Annotation, RecordBuilder
 from .records import Dataset, Record
@@ -24,6 +26,7 @@ from .xml_files import Element, read_xml
 ROOT_TAG = re.compile(rb"<(\w+:)?annotation[\s/>]")
 SIDECARS = (".aux.xml", ".shp.xml")  # of GDAL and ArcGIS
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+ROTATED_FIELDS = ("cx", "cy", "w", "h", "angle")
 INSTANCE_MASK_FOLDERS = ("segmentationobject", "masks")
 
 
@@ -217,13 +220,27 @@ def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builde
                 annotations.append(Annotation(f"{place}, box {number}", label, box, crowd=difficult))
         else:
             only_box = boxes[0] if boxes else None
-            annotations.append(Annotation(place, label, only_box, _read_polygon(element), crowd=difficult))
+            annotation = Annotation(place, label, only_box, _read_polygon(element), crowd=difficult)
+            annotation.rotated_corners = _read_rotated_corners(element, only_box)
+            annotations.append(annotation)
     stated_size = (_text_at(document, "size/height"), _text_at(document, "size/width"))
     return AnnotationFile(file, _text_at(document, "filename"), stated_size, annotations)
 
 
 def _read_box(bndbox: Element) -> list[float]:
     return [to_number(_text_at(bndbox, corner)) for corner in CORNERS]
+
+
+def _read_rotated_corners(element: Element, box: list[float] | None) -> np.ndarray | None:
+    """Read roLabelImg's <robndbox>, whose angle is in radians, or CVAT's attribute, in degrees. Both are clockwise."""
+    if element.find("robndbox") is not None:
+        x, y, width, height, angle = (to_number(_text_at(element, f"robndbox/{key}")) for key in ROTATED_FIELDS)
+        box, degrees = [x - width / 2, y - height / 2, x + width / 2, y + height / 2], math.degrees(angle)
+    else:
+        degrees = to_number(_text_at(element, "attributes/attribute[name='rotation']/value"))
+        if not box or not degrees or math.isnan(degrees):
+            return None
+    return rotated_rectangle(box, degrees) if np.isfinite([*box, degrees]).all() else np.full((4, 2), np.nan)
 
 
 def _read_polygon(element: Element) -> list[float]:

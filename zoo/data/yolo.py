@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ZooError
 from ..text_files import UnreadableError, read_lines
+from . import dota
 from .classes import make_labels
 from .file_search import dataset_root, image_ids_from_paths, images_in, with_suffix
 from .pairing import ImageSearch
@@ -35,12 +36,14 @@ from .yolo_files import (
     pair_with_label_files,
     starts_like_labels,
 )
-from .yolo_rows import read_annotations, report_poses_read_as_polygons
+from .yolo_rows import are_oriented_boxes, read_annotations, report_poses_read_as_polygons
 
 
 def detect_yaml(source: Source) -> list[Path]:
     """Return the data.yaml, or the files that could each be it."""
-    return source.with_suffix(".yaml", ".yml") if source.is_file else data_yaml_candidates(source.path)
+    files = source.with_suffix(".yaml", ".yml") if source.is_file else data_yaml_candidates(source.path)
+    is_for_dota = files and dota.folders_beside_yaml(files[0].parent) and dota.detect(source)
+    return [] if is_for_dota else files
 
 
 def read_yaml(files: list[Path], source: Source) -> Dataset:
@@ -56,7 +59,8 @@ def detect(source: Source) -> list[Path]:
     if not text_files:
         return []
     stems = {image.stem for image in find_images(source.path, source.search, None)}
-    name_matches = [file for file in text_files if file.stem in stems]
+    dota_files = set(dota.detect(source))  # whose empty ones would pass for YOLO's
+    name_matches = [file for file in text_files if file.stem in stems and file not in dota_files]
     return name_matches if any(map(starts_like_labels, name_matches)) else []
 
 
@@ -225,7 +229,13 @@ def _read_splits(
         records_of[split] = _read_records(labelled, label_file_of, config, builder)
 
     all_records = [record for records in records_of.values() for record in records]
-    report_poses_read_as_polygons(all_records, config, builder)
+    if are_oriented_boxes(all_records):
+        for split, records in records_of.items():
+            records_of[split] = [replace(record, stated_rotated_boxes=record.rotated_boxes()) for record in records]
+        # Their corners often cross the border.
+        builder.faults[:] = [fault for fault in builder.faults if fault.action != "clipped"]
+    else:
+        report_poses_read_as_polygons(all_records, config, builder)
     names = config.names
     if not names:
         names = _numbered_class_names(all_records)

@@ -1,10 +1,11 @@
-"""The lines of a YOLO label file: boxes, polygons and poses, perhaps with a score at the end."""
+"""The lines of a YOLO label file: boxes, oriented boxes, polygons and poses, perhaps with a score at the end."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from ..errors import ZooError
 from ..text import plural
@@ -18,6 +19,8 @@ KEYPOINT_REACH = 0.6  # of a box's sides, from its centre: the box with a small 
 MIN_POSE_NUMBERS = 13  # a box and three keypoints
 MAX_POLYGON_SHARE = 0.7  # of a row's x, y pairs in reach, from which it is taken for a polygon
 MIN_POSE_SHARE = 0.8  # of all polygon points in reach, above which the rows could be poses
+MIN_RECTANGLE_FILL = 0.8  # of its smallest rectangle, from which four corners are taken for a rectangle
+MAX_UPRIGHT_FILL = 0.999  # of the upright box around it, from which a rectangle is not turned
 
 
 def read_annotations(
@@ -133,6 +136,27 @@ def _read_keypoints(values: np.ndarray, keypoint_size: int, scale: np.ndarray) -
         labelled = (positions >= 0).all(1) & positions.any(1)
         visibilities = np.where(labelled, 2, 0)
     return np.column_stack([positions * scale, visibilities])
+
+
+def are_oriented_boxes(records: Sequence[Record]) -> bool:
+    """Return whether all objects have four corners, most of them those of a rectangle, and some rectangle is turned.
+
+    Such a row is also a polygon, and stays one, so that a mask model learns from it either way.
+    """
+    outlines = []
+    for record in records:
+        for index in range(len(record.labels)):
+            outline = record.outline(index)
+            if outline is None or len(outline) != 4:
+                return False
+            outlines.append(outline)
+    if not outlines:
+        return False
+    polygons = shapely.polygons(outlines)
+    areas = shapely.area(polygons)
+    is_rectangle = areas >= MIN_RECTANGLE_FILL * shapely.area(shapely.oriented_envelope(polygons))
+    is_turned = areas < MAX_UPRIGHT_FILL * shapely.area(shapely.envelope(polygons))
+    return bool(is_rectangle.mean() > 0.5 and (is_rectangle & is_turned).any())
 
 
 def report_poses_read_as_polygons(records: Sequence[Record], config: YoloConfig, builder: RecordBuilder) -> None:

@@ -8,15 +8,16 @@ from pycocotools.mask import iou
 
 from ..data.records import Record
 from .detections import Row
+from .rotated import rotated_boxes_of, rotated_overlaps
 
 MAX_WHOLE = 1000  # labelled objects
 OBJECTS_PER_PART = 50
 
 
 def in_parts(
-    truth: list[Row], detections: list[Row], images: dict[Record, int]
+    truth: list[Row], detections: list[Row], images: dict[Record, int], kind: str = "bbox"
 ) -> tuple[list[Row], list[Row], dict[int, Record]]:
-    """Split each crowded image into parts with image ids of their own.
+    """Split each crowded image into parts with image ids of their own, for scoring the IoU type `kind`.
 
     Returns:
         The ground truth and the detections, both in their original order, and the record of each image id.
@@ -31,7 +32,7 @@ def in_parts(
         detected_indices = [index for index, row in enumerate(detections) if row["image_id"] == image_id]
         image_truth = [truth[index] for index in true_indices]
         image_detections = [detections[index] for index in detected_indices]
-        true_parts, detected_parts = _parts(image_truth, image_detections, record)
+        true_parts, detected_parts = _parts(image_truth, image_detections, record, kind)
         first_id = max(records) + 1
         for rows, indices, parts in ((truth, true_indices, true_parts), (detections, detected_indices, detected_parts)):
             for index, part in zip(indices, parts, strict=True):
@@ -40,7 +41,7 @@ def in_parts(
     return truth, detections, records
 
 
-def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[list[int], list[int]]:
+def _parts(truth: list[Row], detections: list[Row], record: Record, kind: str) -> tuple[list[int], list[int]]:
     """Assign each object to the grid cell that holds its centre, and each detection to its best object's cell."""
     side = math.sqrt(record.height * record.width * OBJECTS_PER_PART / len(truth))  # of a cell, in pixels
     columns = int(record.width / side) + 1
@@ -67,7 +68,13 @@ def _parts(truth: list[Row], detections: list[Row], record: Record) -> tuple[lis
         ends_after = (true_boxes[:, :2] + true_boxes[:, 2:] > top_left).all(1)
         candidates = np.flatnonzero(starts_before & ends_after & (true_labels == label))
         if len(candidates):
-            overlaps = iou(boxes, true_boxes[candidates], [truth[candidate]["iscrowd"] for candidate in candidates])
+            nearby = [truth[candidate] for candidate in candidates]
+            is_crowd = [row["iscrowd"] for row in nearby]
+            if kind == "rotated":
+                rotated_boxes = rotated_boxes_of([detections[index] for index in indices])
+                overlaps = rotated_overlaps(rotated_boxes, rotated_boxes_of(nearby), is_crowd)
+            else:
+                overlaps = iou(boxes, true_boxes[candidates], is_crowd)
             for index, best in zip(indices, candidates[overlaps.argmax(1)], strict=True):
                 detected_parts[index] = true_parts[best]
     return true_parts, detected_parts

@@ -21,6 +21,7 @@ class Detections(NamedTuple):
     kinds: list[str]
     transform: TransformSettings = RGB  # by which the images are shown
     notes: tuple[str, ...] = ()  # sentences for the page, on what was left out
+    box_kind: str = "bbox"  # the IoU type that decides whether a detection is right: "rotated" for an oriented model
 
     def is_scored(self, record: Record) -> np.ndarray:
         """Return bool [N] for an image's objects, which is False for crowds and for classes that the model lacks."""

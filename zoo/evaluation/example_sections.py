@@ -110,7 +110,8 @@ def _caption(mistake: Mistake, findings: Findings) -> Html:
     elif target and detection:
         if target.label != detection["category_id"]:
             facts.append(f"labelled {findings.names[target.label]}")
-        facts.append(_figure("IoU", float(mistakes.overlaps(detection, record)[target.row])))
+        (overlap,) = mistakes.overlaps([detection], record, findings.detections.box_kind)
+        facts.append(_figure("IoU", float(overlap[target.row])))
     return joined(", ".join(facts), tag("small", findings.image_names[record]))
 
 

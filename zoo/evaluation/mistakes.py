@@ -1,6 +1,7 @@
 """Why boxes are wrong, and what each kind of mistake costs, after TIDE (Bolya et al., 2020)."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from pycocotools.mask import iou
 
 from ..data.records import Record
 from .detections import Detections, Row
+from .rotated import rotated_boxes_of, rotated_overlaps
 
 FOREGROUND_IOU = 0.5  # from which a detection matches an object
 BACKGROUND_IOU = 0.1  # below which a detection has nothing to do with an object
+MAX_PAIRS = 1_000_000  # of detections and objects that are compared at once
 RECALL_POINTS = np.linspace(0, 1, 101)
 RIGHT = "right"
 WRONG_CLASS = "wrong classes"
@@ -102,11 +105,11 @@ def judge(detections: Detections) -> Judgement:
     for record, image in detections.images.items():
         is_scored = detections.is_scored(record)
         objects += [LabelledObject(record, row) for row in np.flatnonzero(is_scored).tolist()]
-        verdicts += _judge_image(record, rows_by_image[image], is_scored)
+        verdicts += _judge_image(record, rows_by_image[image], is_scored, detections.box_kind)
     return Judgement(sorted(verdicts, key=lambda verdict: -verdict.score), objects)
 
 
-def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list[Verdict]:
+def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray, box_kind: str) -> list[Verdict]:
     """Match one image's detections, which `rows` holds by falling score, to its N objects.
 
     `is_scored` is bool [N], and False for crowds and for classes that the model does not know.
@@ -115,8 +118,7 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
         return [Verdict(record, row, FALSE_ALARM, None) for row in rows]
     is_unmatched = is_scored.copy()
     verdicts = []
-    for row in rows:  # one by one, since a large image's pairs would not fit in memory
-        overlap = overlaps(row, record)
+    for row, overlap in zip(rows, overlaps(rows, record, box_kind), strict=True):
         same_class = record.labels == row["category_id"]
         # The first rule that applies wins. Each has its eligible objects, and the least IoU with one of them.
         rules = [
@@ -139,11 +141,21 @@ def _judge_image(record: Record, rows: list[Row], is_scored: np.ndarray) -> list
     return verdicts
 
 
-def overlaps(detection: Row, record: Record) -> np.ndarray:
-    """Return a detection's box IoU with each of an image's N objects. For a crowd, it is the share that lies inside."""
-    true_boxes = record.boxes.astype(float)
-    true_boxes[:, 2:] -= true_boxes[:, :2]
-    return np.nan_to_num(iou(np.array([detection["bbox"]], float), true_boxes, record.crowd.astype(np.uint8))[0])
+def overlaps(rows: list[Row], record: Record, box_kind: str) -> Iterator[np.ndarray]:
+    """Yield each detection's box IoU with an image's N objects. For a crowd, it is the share that lies inside."""
+    if box_kind == "rotated":
+        true_boxes = record.rotated_boxes()
+    else:
+        true_boxes = record.boxes.astype(float)
+        true_boxes[:, 2:] -= true_boxes[:, :2]
+    step = max(1, MAX_PAIRS // len(true_boxes))  # a large image's pairs would not fit in memory
+    for start in range(0, len(rows), step):
+        batch = rows[start : start + step]
+        if box_kind == "rotated":
+            yield from rotated_overlaps(rotated_boxes_of(batch), true_boxes, record.crowd)
+        else:
+            boxes = np.array([row["bbox"] for row in batch], float)
+            yield from np.nan_to_num(iou(boxes, true_boxes, record.crowd.astype(np.uint8)))
 
 
 def lost_ap(judgement: Judgement) -> dict[str, float]:

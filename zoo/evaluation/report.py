@@ -5,9 +5,15 @@ from typing import Any
 
 from ..display import Paragraph, as_text
 from ..tables import Table
-from .scoring import KINDS
+from .scoring import KINDS, box_kind_of
 
-TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
+TITLES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "rotated": "rotated boxes"}
+OVERLAP_NAMES = {"bbox": "box", "rotated": "rotated box"}
+UNLIKE_DOTA = (
+    "The AP of rotated boxes follows COCO's procedure, with the exact IoU of rectangles. DOTA's own mAP is nearest to "
+    "AP50, but samples 11 recalls instead of 101, compares with the labelled quadrilaterals, tries only the object "
+    "that a detection overlaps most, and is measured on whole images after tiles are merged."
+)
 METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR")
 NO_THRESHOLD = "No score threshold can be recommended: no detection matches an object."
 
@@ -34,6 +40,8 @@ def describe_scores(scores: dict[str, Any]) -> list[Paragraph]:
                 values = [scores[kind]["per_class"][name] for kind in kinds]
                 rows.append([name, *map(format_metric, values)])
             parts.append(Table(rows))
+    if "rotated" in kinds:
+        parts.append(UNLIKE_DOTA)
     best = scores["threshold"]
     if best["score"] is None:
         parts.append(f"{NO_THRESHOLD} The counts are of every detection.")
@@ -42,7 +50,8 @@ def describe_scores(scores: dict[str, Any]) -> list[Paragraph]:
     else:
         metrics = f"precision {format_metric(best['precision'])} and recall {format_metric(best['recall'])}"
         threshold = threshold_text(best["score"])
-        parts.append(f"Recommended score threshold: {threshold}, for {metrics} at a box IoU of 0.5.")
+        overlap = OVERLAP_NAMES[box_kind_of(scores)]
+        parts.append(f"Recommended score threshold: {threshold}, for {metrics} at a {overlap} IoU of 0.5.")
     parts.append(Table([["Count per image", "objects", "MAE", "bias"], *count_rows(scores["counts"])]))
     if scores["unscored"]:
         parts.append(f"Not scored, as the model does not know them: {', '.join(scores['unscored'])}.")
@@ -51,7 +60,7 @@ def describe_scores(scores: dict[str, Any]) -> list[Paragraph]:
 
 def can_recommend(scores: dict[str, Any]) -> bool:
     """Return whether any detection matches an object. If none does, a threshold in `scores` was given, not measured."""
-    return bool(scores["bbox"]["AP50"])
+    return bool(scores[box_kind_of(scores)]["AP50"])
 
 
 def count_rows(counts: dict[str, Any]) -> list[list[str]]:

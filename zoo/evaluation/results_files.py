@@ -10,15 +10,17 @@ import numpy as np
 
 from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
+from ..data.record_builder import MAX_REACH
 from ..data.records import Record
 from ..data.splits import split_of_parents
-from ..data.values import name_key, normalise_id
+from ..data.values import name_key, normalise_id, to_number
 from ..errors import ZooError
+from ..media.rotated_boxes import enclosing_boxes
 from ..registry.labels import Labels
 from ..text import plural
 from ..text_files import read_json
 from .detections import Detections, Row
-from .scoring import labelled_kinds, numbered_images
+from .scoring import numbered_images, scorable_kinds
 
 
 def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple[Detections, list[str]]:
@@ -52,8 +54,11 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
 
     if not any(row.get("segmentation") for row in rows):  # some programs write an empty list beside each box
         detections = [{key: value for key, value in row.items() if key != "segmentation"} for row in detections]
+    is_oriented = bool(detections) and all("rotated_box" in row for row in detections)
     fields = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
-    kinds = [kind for kind in labelled_kinds(records) if all(fields[kind] in row for row in detections)]
+    fields["rotated"] = "rotated_box" if is_oriented else "segmentation"
+    kinds = [kind for kind in scorable_kinds(records, is_oriented) if all(fields[kind] in row for row in detections)]
+    box_kind = "rotated" if is_oriented and "rotated" in kinds else "bbox"
     counts = {"images": unknown_images, "classes": unknown_classes}
     notes = [
         f"Left out {plural(count, 'row')} for {what} that the data does not have."
@@ -61,7 +66,7 @@ def read_results(file: Path, records: Sequence[Record], labels: Labels) -> tuple
         if count
     ]
     all_labels = list(range(1, len(labels.names)))
-    return Detections(detections, images, labels, all_labels, kinds, notes=tuple(notes)), notes
+    return Detections(detections, images, labels, all_labels, kinds, notes=tuple(notes), box_kind=box_kind), notes
 
 
 class ImageIndex:
@@ -116,7 +121,7 @@ def _label_of(row: Row, labels: Labels) -> int | None:
 
 
 def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
-    """Validate a row's score, box, mask and keypoints. Without a bbox, use the box of its mask or its keypoints."""
+    """Validate a row's score, boxes, mask and keypoints. Without a bbox, use the box around one of the others."""
     size = record.height, record.width
     checked: Row = {}
     corners = None  # [2, 2]: top left and bottom right
@@ -124,6 +129,10 @@ def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
         segmentation = _checked_segmentation(row["segmentation"], size)
         checked["segmentation"] = to_rle(segmentation, *size)
         corners = np.reshape(bounding_box(segmentation, *size), (2, 2))
+    if row.get("rotated_box") is not None:
+        rotated_box = _checked_rotated_box(row["rotated_box"])
+        checked["rotated_box"] = rotated_box.tolist()
+        corners = enclosing_boxes(rotated_box).reshape(2, 2).clip(0, size[::-1])
     if row.get("keypoints") and record.keypoints is not None:
         keypoints = np.array(row["keypoints"], float).reshape(-1, 3)
         if len(keypoints) == len(labels.keypoint_names) and np.isfinite(keypoints).all():
@@ -139,6 +148,13 @@ def _checked_row(row: Row, record: Record, labels: Labels) -> Row:
     if not np.isfinite(numbers).all() or min(width, height) < 0:
         raise ZooError("its score must be finite, and its bbox a finite x, y, width and height with no negative side")
     return checked | {"bbox": [x, y, width, height], "area": width * height, "score": score, "exact_score": score}
+
+
+def _checked_rotated_box(values: Any) -> np.ndarray:
+    box = np.array([to_number(value) for value in values] if isinstance(values, list) else [])
+    if len(box) != 5 or not (np.abs(box) <= MAX_REACH).all() or box[2:4].min() < 0:
+        raise ZooError("its rotated_box must be a finite x, y, width, height and angle with no negative side")
+    return box
 
 
 def _checked_segmentation(segmentation: Any, size: tuple[int, int]) -> Any:

@@ -25,8 +25,9 @@ from .counts import count_images, count_scores
 from .crowded_images import in_parts
 from .detections import Detections, Row
 from .matching import match_classes
+from .rotated import RotatedCOCOeval, as_rotated_rows
 
-KINDS = ("bbox", "segm", "keypoints")
+KINDS = ("bbox", "segm", "keypoints", "rotated")
 DEFAULT_SIGMA = 0.072
 COCO_KEYPOINTS = find_labels("person").keypoint_names
 
@@ -66,8 +67,29 @@ def labelled_kinds(records: Sequence[Record]) -> list[str]:
         "bbox": True,
         "segm": any(record.has_mask.any() for record in records),
         "keypoints": any(record.keypoints is not None and record.keypoints.any() for record in records),
+        "rotated": any(record.is_rotated.any() for record in records),
     }
     return [kind for kind in KINDS if is_labelled[kind]]
+
+
+def scorable_kinds(records: Sequence[Record], is_oriented: bool) -> list[str]:
+    """Return `labelled_kinds`. An oriented model is also scored against the rectangles of polygons and masks."""
+    kinds = labelled_kinds(records)
+    if is_oriented and "segm" in kinds and "rotated" not in kinds:
+        kinds.append("rotated")
+    return kinds
+
+
+def box_kind_of(scores: dict[str, Any]) -> str:
+    """Return the IoU type that the threshold and the counts in `scores` rest on."""
+    return scores["threshold"].get("iou_type", "bbox")
+
+
+def main_kinds(scores: dict[str, Any]) -> list[str]:
+    """Return the IoU types that a model is judged by: an oriented one's rotated boxes, or else its own outputs."""
+    if box_kind_of(scores) == "rotated":
+        return ["rotated"]
+    return [kind for kind in KINDS if kind in scores and kind != "rotated"]
 
 
 def _collect(
@@ -77,20 +99,27 @@ def _collect(
     images = numbered_images(records)
     data_label_of = match_classes(model_labels, data_labels)
     keypoint_indices = keypoint_order(model_labels, data_labels)
-    kinds = [kind for kind in labelled_kinds(records) if keypoint_indices or kind != "keypoints"]
+    kinds: list[str] = []
+    is_oriented = False
     rows: list[Row] = []
     total = 0
     for result, record in zip(results, records, strict=True):
         if tuple(result.image_size) != (record.height, record.width):
             raise ZooError(f"{record.path}: its result is for an image of another size.")
+        if not kinds:  # the first result shows what the model is
+            is_oriented = getattr(result, "rotated_boxes", None) is not None
+            kinds = [kind for kind in scorable_kinds(records, is_oriented) if keypoint_indices or kind != "keypoints"]
         outputs = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
+        outputs["rotated"] = result.rotated_boxes if is_oriented else result.masks
         kinds = [kind for kind in kinds if outputs[kind] is not None]
         scored_keypoints = keypoint_indices if "keypoints" in kinds else None
-        rows += _detection_rows(result, images[record], data_label_of, "segm" in kinds, scored_keypoints)
+        with_masks = "segm" in kinds or "rotated" in kinds
+        rows += _detection_rows(result, images[record], data_label_of, with_masks, scored_keypoints)
         total += len(result.scores)
     note = f"Not scored: {plural(total - len(rows), 'detection')}, at any score, of classes that the data lacks."
     notes = (note,) if total > len(rows) else ()
-    return Detections(rows, images, data_labels, sorted(data_label_of.values()), kinds, notes=notes)
+    box_kind = "rotated" if is_oriented and "rotated" in kinds else "bbox"
+    return Detections(rows, images, data_labels, sorted(data_label_of.values()), kinds, notes=notes, box_kind=box_kind)
 
 
 def score_detections(detections: Detections, threshold: float | None = None) -> dict[str, Any]:
@@ -106,8 +135,10 @@ def score_detections(detections: Detections, threshold: float | None = None) -> 
         truth = [row for record, image in images.items() for row in _ground_truth_rows(record, image, kind, labels)]
         evaluation = _run_cocoeval(truth, rows, images, labels, kind, data_labels)
         scores[kind] = _metrics(evaluation, [titles[label] for label in labels])
-        if kind == "bbox":
-            at_threshold = _operating_point(evaluation, rows, threshold)
+        if kind == detections.box_kind:
+            at_threshold: dict[str, Any] = _operating_point(evaluation, rows, threshold)
+    if detections.box_kind != "bbox":
+        at_threshold["iou_type"] = detections.box_kind
     unscored = [title for label, title in enumerate(titles) if label and label not in labels]
     counts = count_scores(count_images(detections.above(at_threshold["score"])), detections)
     return {**scores, "threshold": at_threshold, "counts": counts, "unscored": unscored}
@@ -128,6 +159,9 @@ def _detection_rows(
     keypoints = result.keypoints[:, keypoint_indices] if keypoint_indices and result.keypoints is not None else None
     masks = result.masks if with_masks else None
     rows = replace(result, masks=masks, keypoints=keypoints, _other_outputs={}).to_coco(image_id)
+    if getattr(result, "rotated_boxes", None) is not None:
+        for row, box in zip(rows, result.rotated_boxes, strict=True):
+            row.setdefault("rotated_box", box.tolist())
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
         if label in data_label_of:
             _, _, width, height = row["bbox"]
@@ -162,6 +196,8 @@ def _ground_truth_rows(record: Record, image_id: int, kind: str, labels: list[in
         if kind == "keypoints" and record.keypoints is not None:
             row["keypoints"] = record.keypoints[index].ravel().tolist()
             row["num_keypoints"] = int(np.count_nonzero(record.keypoints[index, :, 2]))
+        if kind == "rotated":
+            row["rotated_box"] = record.rotated_box(index).tolist()
         yield row
 
 
@@ -177,9 +213,12 @@ def _run_cocoeval(
     counted = (row for row in truth if not row["iscrowd"] and row.get("num_keypoints", 1))
     per_image_and_class = Counter((row["image_id"], row["category_id"]) for row in counted)
     most_objects = max(per_image_and_class.values(), default=0)
-    truth, detections, records = in_parts(truth, detections, images)
+    if kind == "rotated":
+        truth, detections = as_rotated_rows(truth), as_rotated_rows(detections)
+    truth, detections, records = in_parts(truth, detections, images, kind)
     with redirect_stdout(io.StringIO()):  # pycocotools prints its progress
-        evaluation = COCOeval(_as_coco(truth, records, labels), _as_coco(detections, records, labels), kind)
+        both = _as_coco(truth, records, labels), _as_coco(detections, records, labels)
+        evaluation = RotatedCOCOeval(*both) if kind == "rotated" else COCOeval(*both, kind)
         settings = evaluation.params
         coco_limit = settings.maxDets[-1]
         settings.maxDets = [coco_limit if most_objects <= coco_limit else max(len(detections), 1)]

@@ -289,7 +289,7 @@ def _best_threshold(model: RCNN, labelled: Any) -> float | None:
     from ..inference.torch_engines import Eager
 
     detections = detections_of(Eager(model), labelled.records, labelled.labels, None)
-    best = score_detections(detections._replace(kinds=["bbox"]))["threshold"]["score"]
+    best = score_detections(detections._replace(kinds=[detections.box_kind]))["threshold"]["score"]
     return float(threshold_text(best)) if best else None
 
 

@@ -16,7 +16,7 @@ from ..checkpoints.saving import write_checkpoint
 from ..data import Dataset, Record
 from ..evaluation import evaluate
 from ..evaluation.report import threshold_text
-from ..evaluation.scoring import KINDS
+from ..evaluation.scoring import KINDS, main_kinds
 from ..inference.torch_engines import Eager
 from ..registry.run_files import BEST
 from .recipe import Recipe
@@ -136,7 +136,7 @@ class Epochs:
         write_progress(run, self.folder)
 
     def _summary(self) -> dict[str, Any]:
-        """Return the epoch's losses, and the averaged weights' AP: the mean over boxes and the heads' outputs."""
+        """Return the epoch's losses, and the averaged weights' AP: the mean over the outputs that it is judged by."""
         records = validation_records(self.dataset.splits["val"], self.recipe.val_pictures)
         with self.trainer.autocast():
             engine = Eager(self.trainer.average, self.run.metadata)
@@ -150,7 +150,7 @@ class Epochs:
             "skipped_steps": self.run.losses.count(None),
             "val_loss": self._validation_loss(records[::stride]),
             **ap_by_kind,
-            "AP": _mean(list(ap_by_kind.values())) or 0.0,
+            "AP": _mean([ap_by_kind[kind] for kind in main_kinds(scores)]) or 0.0,
             "threshold": scores["threshold"]["score"],
         }
 

@@ -58,7 +58,7 @@ def finish(run: RunRecord, dataset: Dataset, folder: Path, keeps_images: bool, m
         if split in dataset.splits
     }
     # An epoch's threshold came from some of the images, perhaps in half precision. The run's is that of its file.
-    box_scores = score_detections(detections["val"]._replace(kinds=["bbox"]))
+    box_scores = score_detections(detections["val"]._replace(kinds=[detections["val"].box_kind]))
     best_threshold = box_scores["threshold"]["score"]
     threshold = float(threshold_text(best_threshold or run.metadata.recommended_threshold))
     scores = {split: score_detections(split_detections, threshold) for split, split_detections in detections.items()}

@@ -46,6 +46,11 @@ def _counts_for(metadata: Metadata, dataset: Dataset) -> dict[str, Any]:
     counts = {"num_classes": len(dataset.labels.names)}
     if "mask" in metadata.spec.heads and not dataset.has_masks:
         raise ZooError(f"The data has no masks for {metadata.name} to learn. Train a model without a mask head on it.")
+    if metadata.spec.geometry.is_rotated and not dataset.has_orientations:
+        raise ZooError(
+            f"The data has only upright boxes, so {metadata.name} cannot learn angles from it. "
+            "Label rotated boxes, polygons or masks, or train a Faster R-CNN on it."
+        )
     if "keypoint" in metadata.spec.heads:
         if not dataset.num_keypoints:
             raise ZooError(

@@ -1,0 +1,148 @@
+"""DOTA: one text file for each image, with four corners in pixels, a class and a difficult flag on each line."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ..errors import ZooError
+from ..text import plural
+from ..text_files import UnreadableError, read_lines
+from .drawn_shapes import RawSample, Shape, Size, build_dataset
+from .file_search import data_files, image_ids_from_paths, with_suffix
+from .pairing import ImageQuery
+from .record_builder import MAX_FRACTION, RecordBuilder
+from .records import Dataset
+from .source import Source, start_of
+from .splits import split_of
+from .values import to_number
+
+LABEL_FOLDER = re.compile(r"labeltxt|annfiles", re.IGNORECASE)  # as DOTA and mmrotate name it
+HEADER_OR_COMMENT = re.compile(r"#|[a-z][a-z_ ]*:", re.IGNORECASE)  # such as imagesource:GoogleEarth
+FLAGS = (0, 1, 2)  # the tools that cut DOTA into tiles write 2 for an object that was cut
+SAMPLED_FILES = 9  # that decide a folder's format
+
+
+def detect(source: Source) -> list[Path]:
+    """Return the text files of the folders in which DOTA's rows outnumber other rows of numbers."""
+    files = source.with_suffix(".txt")
+    if source.is_file and source.with_suffix(".yaml", ".yml"):
+        folders = folders_beside_yaml(source.path.parent)
+        files = [file for folder in folders for file in with_suffix(data_files(folder), ".txt")]
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[file.parent].append(file)
+
+    in_format, without_rows = set(), set()
+    for folder, folder_files in by_folder.items():
+        first_rows = list(islice(filter(None, map(_first_row, folder_files)), SAMPLED_FILES))
+        votes = [_is_dota_row(row, folder) for row in first_rows if not math.isnan(to_number(row[0]))]
+        if 2 * sum(votes) > len(votes):
+            in_format.add(folder)
+        elif not first_rows:
+            without_rows.add(folder)
+    folders_to_read = in_format | without_rows if in_format else set()
+    return [file for file in files if file.parent in folders_to_read]
+
+
+def folders_beside_yaml(folder: Path) -> list[Path]:
+    """Return the labelTxt folders that a data.yaml in `folder` stands for, as in Roboflow's export for YOLOv5 OBB."""
+
+    def named(name: str) -> list[Path]:
+        return sorted([*folder.glob(name), *folder.glob(f"*/{name}")])
+
+    return [] if named("labels") else named("labelTxt")
+
+
+def _first_row(file: Path) -> list[str]:
+    """Return the fields of a file's first line after any header, or nothing if it has none."""
+    text = start_of(file).lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")  # without a byte order mark
+    lines = (line.strip() for line in text.splitlines())
+    return next((line.split() for line in lines if line and not HEADER_OR_COMMENT.match(line)), [])
+
+
+def _is_dota_row(fields: list[str], folder: Path) -> bool:
+    """Return whether a name follows eight numbers. A number in its place needs DOTA's folder, or it could be YOLO."""
+    numbers = np.array([to_number(field) for field in fields[:9]])
+    if len(numbers) < 9 or np.isnan(numbers[:8]).any():
+        return False
+    if np.isnan(numbers[8]):
+        return not fields[8].startswith("#")
+    return bool(LABEL_FOLDER.search(folder.name) and numbers[1:8].max() > MAX_FRACTION)
+
+
+def read(files: list[Path], source: Source) -> Dataset:
+    """Read the files, with the splits in their folders' names. An empty file marks an image without objects."""
+    builder = RecordBuilder()
+    samples = []
+    pairs = _pair_with_images(files, source)
+    for (file, image), image_id in zip(pairs.items(), image_ids_from_paths(list(pairs)), strict=True):
+        if isinstance(image, str):
+            builder.add_fault(file, "", image, "image skipped")
+            continue
+        try:
+            lines = read_lines(file)
+        except UnreadableError as error:
+            builder.add_fault(file, "", error.cause, "image skipped")
+            continue
+        numbered = [(f"line {number}", line) for number, line in enumerate(lines, 1)]
+        entries = [(place, line) for place, line in numbered if line and not HEADER_OR_COMMENT.match(line)]
+        samples.append(RawSample(file, "", image_id, [], entries, image=image))
+    dataset = build_dataset(samples, _read_shape, source.search, builder)
+
+    test = dataset.splits.get("test")
+    if test and not any(len(record.labels) for record in test):  # mmrotate writes empty files for unlabelled images
+        builder.add_fault(source.path, "", "its test split has no objects", "split not used")
+        return replace(dataset, splits=dataset.splits | {"test": []})
+    return dataset
+
+
+def _pair_with_images(files: list[Path], source: Source) -> dict[Path, Path | str]:
+    """Return each label file's image, or the reason that it has none. Other text, such as a readme, is left out."""
+    queries = []
+    for file in files:
+        split = split_of(file.parent.relative_to(source.search.root))
+        queries.append(ImageQuery([file.with_suffix("").as_posix()], file.parent, split, file))
+    image_of: dict[Path, Path | str] = {}
+    file_of: dict[Path, Path] = {}
+    for file, pair in zip(files, source.search.pair(queries), strict=True):
+        if isinstance(pair.image, Path):
+            first = file_of.setdefault(pair.image, file)
+            if first != file:  # as with DOTA's versions 1.0 and 1.5
+                raise ZooError(
+                    f"{first} and {file} are both for {pair.image.name}. Name the folder of labels that you mean."
+                )
+        if pair.candidates or _is_dota_row(_first_row(file), file.parent):
+            image_of[file] = pair.image
+    return image_of
+
+
+def _read_shape(line: str, size: Size) -> list[Shape]:
+    """Read the corners, a class whose name may have spaces, and the flag if there is one."""
+    fields = line.split()
+    if len(fields) < 9:
+        raise ValueError(f"it has {plural(len(fields), 'field')}, and needs eight coordinates and a class")
+    corners = np.array([to_number(field) for field in fields[:8]]).reshape(4, 2)
+    if not np.isfinite(corners).all():
+        raise ValueError("its first eight fields are not all finite numbers")
+    words = fields[8:]
+    flag = to_number(words[-1]) if len(words) > 1 else math.nan
+    if flag in FLAGS:
+        words.pop()
+    elif flag < 1:  # such as a score. A larger number may end a name, as in Boeing 737.
+        raise ValueError(f"its difficult flag is {words[-1]}, and not 0, 1 or 2")
+    is_difficult = flag in FLAGS[1:]
+    return [Shape("outline", " ".join(words), _untangled(corners), crowd=is_difficult, is_rotated_box=True)]
+
+
+def _untangled(corners: np.ndarray) -> np.ndarray:
+    """Sort corners [4, 2] around their centre if the sides cross, as they do for corners in reading order."""
+    if shapely.is_simple(shapely.linearrings(corners)):
+        return corners
+    x, y = (corners - corners.mean(0)).T
+    return corners[np.arctan2(y, x).argsort()]
