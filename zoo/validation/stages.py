@@ -6,7 +6,8 @@ import numpy as np
 
 from ..registry.spec import Spec
 from .pairing import PIXELS
-from .traces import Pooling, Trace
+from .pooler_nodes import Pooling
+from .traces import Trace
 
 TOLERANCE = 1e-3  # as a share of the tensor's largest value
 POOLING_TOLERANCE = 5e-3  # larger, since the boxes themselves differ by floating-point error

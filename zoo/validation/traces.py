@@ -15,11 +15,7 @@ from ..inference.torch_engines import Eager, TorchFileEngine, running
 from ..nn.region_network import rois_at
 from ..nn.transform import size_of
 from ..ops.selection import valid_rows
-
-
-class Pooling(NamedTuple):
-    rois: np.ndarray  # [K, 5] in any order: the row of the batch, and the box in the resized pixels
-    values: np.ndarray  # [K, C, height, width]
+from .pooler_nodes import Pooling, RoiAlignNodes, RotatedPoolerNodes
 
 
 class Trace(NamedTuple):
@@ -51,37 +47,22 @@ def eager_trace(eager: Eager, inputs: Arrays) -> Trace:
     return Trace(*backbone_calls[0], poolings)
 
 
-def onnx_trace(path: Path, inputs: Arrays, strides: list[int]) -> Trace:
-    """Trace an ONNX file. Its first convolution reads the resized batch, and each pooler is one RoiAlign per level.
-
-    `strides` are those of the pooled levels, since each RoiAlign reads its boxes in its own level's cells.
-    """
+def onnx_trace(path: Path, inputs: Arrays, pooler: Any) -> Trace:
+    """Trace an ONNX file, whose first convolution reads the resized batch. `pooler` is its model's box pooler."""
     import onnxruntime
 
     proto, contract = read_onnx(path)
-    first_layer = next(node for node in proto.graph.node if node.op_type == "Conv")
-    roi_aligns = [node for node in proto.graph.node if node.op_type == "RoiAlign"]
-    names = [first_layer.input[0]]
-    for node in roi_aligns:
-        names += [*node.input, node.output[0]]
-    names = list(dict.fromkeys(names))
+    graph = proto.graph
+    resized = next(node for node in graph.node if node.op_type == "Conv").input[0]
+    is_rotated = contract.metadata.spec.geometry.has_rotated_proposals
+    nodes = RotatedPoolerNodes(graph, pooler.output_size) if is_rotated else RoiAlignNodes(graph, pooler.strides)
+    names = list(dict.fromkeys([resized, *nodes.levels, *nodes.tensors]))
     for name in names:
-        proto.graph.output.add().name = name
+        graph.output.add().name = name
     session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
     outputs = session.run(names, file_inputs(contract, inputs))
     values = dict(zip(names, outputs, strict=True))
-
-    poolings = []
-    for start in range(0, len(roi_aligns), len(strides)):
-        nodes = roi_aligns[start : start + len(strides)]
-        rois = []
-        for node, stride in zip(nodes, strides, strict=True):
-            _, boxes, rows = (values[name] for name in node.input)
-            rois.append(np.column_stack([rows, boxes * stride]))
-        pooled = [values[node.output[0]] for node in nodes]
-        poolings.append(Pooling(np.concatenate(rois), np.concatenate(pooled)))
-    levels = [values[node.input[0]] for node in roi_aligns[: len(strides)]]
-    return Trace(values[first_layer.input[0]], levels, poolings)
+    return Trace(values[resized], [values[name] for name in nodes.levels], list(nodes.poolings(values)))
 
 
 def objectness_in(path: Path, engine: Engine, inputs: Arrays) -> list[np.ndarray]:

@@ -122,8 +122,7 @@ class StrictTrial:
             if isinstance(file.engine, TorchFileEngine):
                 actual = torch_file_trace(file.engine, file.inputs(batch))
             else:
-                pooler: Any = self.reference.model.roi_heads.box_roi_pool
-                actual = onnx_trace(file.path, file.inputs(batch), pooler.strides)
+                actual = onnx_trace(file.path, file.inputs(batch), self.reference.model.roi_heads.box_roi_pool)
             inputs = {"images": batch[row].image[None], **scalars(file.thresholds)}
             expected = eager_trace(self.reference.engine, inputs)
             spec = file.engine.contract.metadata.spec
