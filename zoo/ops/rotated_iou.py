@@ -57,7 +57,7 @@ def _intersection(first: Tensor, second: Tensor) -> Tensor:
     half_height = second[..., 3] * 0.5
     start_y = _clamp(y, half_height)
     end_y = _clamp(y + dy, half_height)
-    per_y = dy / (dy * dy + 1e-20)  # the share of an edge for each unit of y, and 0 for a level edge
+    per_y = dy / (dy * dy).clamp(min=1e-20)  # the share of an edge for each unit of y, and 0 for a level edge
     start_x = x + ((start_y - y) * per_y).clamp(0.0, 1.0) * dx
     end_x = x + ((end_y - y) * per_y).clamp(0.0, 1.0) * dx
     return (_mean_when_clamped(start_x, end_x, second[..., 2] * 0.5) * (end_y - start_y)).sum(0)

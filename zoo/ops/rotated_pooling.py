@@ -158,8 +158,8 @@ def _weighted_sums(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
             by_box = weights.transpose(0, 1).reshape(-1, 1, taps)
             return edge.weighted_sums(table, index.transpose(0, 1).reshape(-1, taps), by_box.__getitem__)
         if in_onnx_export():  # one bin at a time, since the rows of all would take gigabytes
-            bins = zip(index.unbind(), weights[:, :, None].unbind(), strict=True)
-            return torch.cat([bin_weights.bmm(F.embedding(rows, table)) for rows, bin_weights in bins], 1)
+            weights = weights[:, :, None]
+            return torch.cat([weights[i].bmm(F.embedding(index[i], table)) for i in range(index.size(0))], 1)
     bags = index.transpose(0, 1).reshape(-1, taps)
     pooled = F.embedding_bag(bags, table, mode="sum", per_sample_weights=weights.transpose(0, 1).reshape(-1, taps))
     return pooled.view(index.size(1), index.size(0), table.size(1))

@@ -122,7 +122,7 @@ def _pairs_along_x(enclosing: Tensor, groups: Tensor, present: Tensor) -> tuple[
     started = (order < count).long().flatten().cumsum(0).reshape(order.shape)
     started = torch.zeros_like(order).scatter(1, order, started)
     rank = started[:, :count].flatten() - 1
-    run_lengths = torch.where(present.flatten(), started[:, count:].flatten() - rank, 1)
+    run_lengths = torch.where(present.flatten(), (started[:, count:].flatten() - rank).clamp(min=1), 1)
     by_rank = torch.zeros_like(rank).scatter(0, rank, torch.arange(rank.size(0), device=rank.device))
 
     rows = valid_rows(present)
@@ -168,4 +168,7 @@ def _exported_fixed_point_loop(
 
 
 def _not_suppressed(present: Tensor, kept: Tensor, winners: Tensor, losers: Tensor, is_pair: Tensor) -> Tensor:
-    return present.scatter_add(0, losers, -is_pair * kept.gather(0, winners)).relu()
+    # OpenVINO scatters in place, so it would carry the sums from round to round in zeros that were made only once.
+    zeros = kept * 0
+    suppressors = zeros.scatter_add(0, losers, is_pair * kept.gather(0, winners))
+    return (present - suppressors).relu()
