@@ -32,6 +32,7 @@ class DatasetSummary(Figures):
 
     def __init__(self, dataset: Dataset, spec: Spec, model_files: list[PathLike]) -> None:
         self._dataset = dataset
+        self._is_oriented = spec.geometry.is_rotated
         self._inputs = [*dataset.files, *model_files]
         bands, self._transform = _survey_bands(dataset)
         figures = {
@@ -46,7 +47,7 @@ class DatasetSummary(Figures):
     @cached_property
     def contact_sheet(self) -> Image.Image:
         """Up to 16 images with their labels as they were read, as one Pillow image."""
-        return contact_sheet(self._dataset, self._transform)
+        return contact_sheet(self._dataset, self._transform, self._is_oriented)
 
     def save_contact_sheet(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the contact sheet to a .jpg, .png or .webp file. One that is in the way moves to `earlier`.
@@ -88,14 +89,16 @@ def check(
         val: Validation data, to replace the dataset's own validation split.
         images: The folder of the images, if they are not found from the labels.
         data_format: The format to read, if the folder holds labels in several.
-        model: The name or path of the model whose anchors are compared with the boxes.
+        model: The name or path of the model whose anchors are compared with the boxes. For an oriented model, the
+            contact sheet shows polygons and masks with their smallest rectangles.
 
     Returns:
         A dict that prints as the command's report, and shows the contact sheet too in a notebook. It has the
         `formats` that were read, the names of the `keypoints`, the `unlabelled` images, and the `faults`, each with
         its `file`, `id`, `cause` and `action`. `splits` has each split's numbers of `images`, `objects`, objects
-        `per_class`, `masks`, `poses`, `crowds` and `empty_images`. Data that is not divided has the one split `train`.
-        The attribute `contact_sheet` is a Pillow image, which `save_contact_sheet(path, overwrite=False)` writes.
+        `per_class`, `masks`, `rotated` boxes, `poses`, `crowds` and `empty_images`. Data that is not divided has the
+        one split `train`. The attribute `contact_sheet` is a Pillow image, which
+        `save_contact_sheet(path, overwrite=False)` writes.
 
     Raises:
         ZooError: If the model cannot be found, or the data is unreadable, ambiguous or has nothing to use.

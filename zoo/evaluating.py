@@ -61,11 +61,12 @@ def evaluate(
         **keywords: Those of `Predictor`, such as `tile`, `runtime` or `weights`. They apply to every model.
 
     Returns:
-        A dict that prints as the command's tables. It has `bbox` and, where both model and data have them, `segm` and
-        `keypoints`, each with `AP`, `AP50`, `AP75`, `APs`, `APm`, `APl`, `AR` and `per_class`. A figure that is
-        undefined is None. `threshold` has the recommended `score`, with its `precision` and `recall`, and `counts` the
-        error in the count per image. `unscored` names the classes that the model does not know. For a comparison, it
-        has such a dict under each model's title, with its `milliseconds` per image.
+        A dict that prints as the command's tables. It has `bbox` and, where both model and data have them, `segm`,
+        `keypoints` and `rotated`, each with `AP`, `AP50`, `AP75`, `APs`, `APm`, `APl`, `AR` and `per_class`. A figure
+        that is undefined is None. `threshold` has the recommended `score`, with its `precision` and `recall`, and the
+        `iou_type` "rotated" if they rest on an oriented model's rotated boxes. `counts` has the error in the count per
+        image. `unscored` names the classes that the model does not know. For a comparison, it has such a dict under
+        each model's title, with its `milliseconds` per image.
 
     Raises:
         ZooError: If a model or the data cannot be read, they share no class, the split is missing or was all trained

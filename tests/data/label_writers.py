@@ -144,6 +144,18 @@ def yolo_file(path, scene):
     text(path, "\n".join(" ".join(map(str, row)) for row in rows))
 
 
+def yolo_obb_file(path, scene):
+    """The corners start at the top right, as those of a box that is turned by 90° do, and a score follows."""
+    corners = [np.roll(outline(box), -1, 0) / scene.size for _, box in scene.objects]
+    rows = [[CLASSES.index(name), *each.ravel(), 0.9] for (name, _), each in zip(scene.objects, corners, strict=True)]
+    text(path, "\n".join(" ".join(map(str, row)) for row in rows))
+
+
+def dota_file(path, scene):
+    rows = [[*np.ravel(outline(box)), name, 0] for name, box in scene.objects]
+    text(path, "imagesource:GoogleEarth\r\ngsd:null\r\n" + "".join(" ".join(map(str, row)) + "\r\n" for row in rows))
+
+
 def labelme_file(path, scene):
     shapes = [{"label": name, "points": outline(box)} for name, box in scene.objects]
     text(path, json.dumps({"shapes": shapes, "imagePath": "stale.png"}))
@@ -253,6 +265,10 @@ WRITERS = {
     "yolo, beside": each_file(yolo_file, ".txt", BESIDE, BESIDE),
     "yolo, apart": each_file(yolo_file, ".txt", "images/{split}/{name}", "labels/{split}/{name}"),
     "yolo, all of one name": each_file(yolo_file, ".txt", "images/{split}/{name}/image", "labels/{split}/{name}/image"),
+    "yolo, oriented": each_file(yolo_obb_file, ".txt", "{split}/images/{name}", "{split}/labels/{name}"),
+    "dota, beside": each_file(dota_file, ".txt", BESIDE, BESIDE),
+    "dota, apart": each_file(dota_file, ".txt", "{split}/images/{name}", "{split}/labelTxt/{name}"),
+    "dota, by split": each_file(dota_file, ".txt", "images/{split}/{name}", "annfiles/{split}/{name}"),
     "labelme, beside": each_file(labelme_file, ".json", BESIDE, BESIDE),
     "labelme, all of one name": each_file(
         labelme_file, ".json", "images/{split}/{name}/image", "json/{split}/{name}/image"

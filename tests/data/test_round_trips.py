@@ -21,6 +21,8 @@ def assert_read_whole(dataset, scenes, data_format):
             expected = [("object" if data_format == "masks" else name, box) for name, box in scene.objects]
             assert sorted(zip(names, record.boxes.round(3).tolist(), strict=True)) == sorted(expected)
             for index, (x1, y1, x2, y2) in enumerate(record.boxes.round().astype(int)):
+                sides = sorted([x2 - x1, y2 - y1], reverse=True)
+                assert record.rotated_box(index)[:4] == pytest.approx([(x1 + x2) / 2, (y1 + y2) / 2, *sides])
                 if data_format not in ("voc", "csv"):
                     mask = record.mask(index)
                     assert mask[y1:y2, x1:x2].all() and mask.sum() == (x2 - x1) * (y2 - y1)

@@ -10,6 +10,7 @@ from PIL import Image
 from ..display import Paragraph, as_text
 from ..media.drawing import Instance, draw
 from ..media.large_images import read_for_display
+from ..media.rotated_boxes import ANGLE_MARGIN, corners_of, nearest_upright
 from ..registry.labels import Labels, class_display_names
 from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec
@@ -24,10 +25,12 @@ TILE_SIZE = 400  # of the longer side, in pixels
 TILE_GAP = 4
 COLUMNS = 4
 MAX_TILES = 16
+ORIENTED_MODEL = "orientedrcnn_resnet18_fpn_lite"
 MAX_CAPTIONS = 12  # more would hide the objects
 # The counts that are shown only if they are not all 0: their titles, and what each counts in an image.
 OPTIONAL_ROWS: dict[str, tuple[str, Callable[[Record], Any]]] = {
     "masks": ("with a mask", lambda record: record.has_mask[~record.crowd].sum()),
+    "rotated": ("rotated", lambda record: _count_rotated(record)),
     "poses": ("with keypoints", lambda record: _count_poses(record)),
     "crowds": ("crowds or difficult", lambda record: record.crowd.sum()),
     "empty_images": ("empty images", lambda record: len(record.labels) == 0),
@@ -44,6 +47,7 @@ def describe_dataset(dataset: Dataset, spec: Spec | None, max_faults: int | None
     return [
         list(describe_reading(dataset)),
         list(_describe_counts(dataset)),
+        list(_describe_rotation(dataset, spec)) if spec else [],
         list(describe_anchor_fit(dataset, spec)) if spec else [],
         list(_describe_faults(dataset, max_faults)),
     ]
@@ -107,6 +111,15 @@ def _describe_counts(dataset: Dataset) -> Iterator[str | Table]:
         yield f"Keypoints: {', '.join(dataset.labels.keypoint_names)}. {flips}"
 
 
+def _describe_rotation(dataset: Dataset, spec: Spec) -> Iterator[str]:
+    """Say so if the labels have angles that the model cannot learn, or lack those that it needs."""
+    if spec.geometry.is_rotated:
+        if not dataset.has_orientations:
+            yield "The data has only upright boxes, and an oriented model needs rotated boxes, polygons or masks."
+    elif any(map(_count_rotated, dataset.records)):
+        yield f"The data has rotated boxes. To detect them, train an oriented model, such as {ORIENTED_MODEL}."
+
+
 def _row(title: str, cells: Iterable[object]) -> list[str]:
     return [title] + [str(cell) for cell in cells]
 
@@ -116,6 +129,14 @@ def _objects_per_class(records: list[Record], num_labels: int) -> np.ndarray:
     for record in records:
         counts += np.bincount(record.labels[~record.crowd], minlength=num_labels)
     return counts
+
+
+def _count_rotated(record: Record) -> int:
+    """Count the objects that are stated as rotated boxes, and are not upright."""
+    if record.stated_rotated_boxes is None:
+        return 0
+    angles = nearest_upright(record.stated_rotated_boxes[record.is_rotated & ~record.crowd])[:, 4]
+    return int((np.abs(angles) > ANGLE_MARGIN).sum())
 
 
 def _count_poses(record: Record) -> int:
@@ -135,9 +156,13 @@ def _describe_faults(dataset: Dataset, max_count: int | None) -> Iterator[str]:
         yield f"  and {total - len(shown):,} more, which `rcnn-zoo check` lists."
 
 
-def contact_sheet(dataset: Dataset, transform: TransformSettings = RGB) -> Image.Image:
-    """Draw up to 16 images with their annotations as they were read, always including the rarest classes."""
-    tiles = [draw_record(record, dataset.labels, TILE_SIZE, transform) for record in _choose_records(dataset)]
+def contact_sheet(dataset: Dataset, transform: TransformSettings = RGB, all_rotated: bool = False) -> Image.Image:
+    """Draw up to 16 images with their annotations as they were read, always including the rarest classes.
+
+    `all_rotated` also draws each polygon and mask with its smallest rectangle, as an oriented model learns it.
+    """
+    records = [record.with_rotated_boxes() if all_rotated else record for record in _choose_records(dataset)]
+    tiles = [draw_record(record, dataset.labels, TILE_SIZE, transform) for record in records]
     return image_grid(tiles)
 
 
@@ -181,7 +206,7 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
     height = max(1, round(record.height * scale))
     image = read_for_display(record.source, transform).resize((width, height), reducing_gap=2)
     _, first_of_each_class = np.unique(record.labels, return_index=True)
-    has_mask = record.has_mask
+    has_mask, is_rotated = record.has_mask, record.is_rotated
 
     def instance(index: int) -> Instance:
         label = int(record.labels[index])
@@ -194,7 +219,8 @@ def draw_record(record: Record, labels: Labels, side: int, transform: TransformS
         keypoints = None
         if record.keypoints is not None:
             keypoints = record.keypoints[index] * (scale, scale, 1)
-        return Instance(record.boxes[index] * scale, caption, label, mask, keypoints)
+        corners = corners_of(record.rotated_box(index)) * scale if is_rotated[index] else None
+        return Instance(record.boxes[index] * scale, caption, label, mask, keypoints, corners)
 
     instances = (instance(index) for index in range(len(record.labels)))
     return draw(image, instances, labels.skeleton, captions=True)

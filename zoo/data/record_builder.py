@@ -34,7 +34,7 @@ class Annotation:
 
     place: str  # in the file, such as "annotation 12" or "line 3"
     label: int
-    box: Sequence[float] | None  # x1, y1, x2, y2; None to use the mask's bounding box
+    box: Sequence[float] | None  # x1, y1, x2, y2; None for the box around the rotated box or the mask
     segmentation: Any = None  # in any of COCO's forms, or as compressed run lengths that need no check
     keypoints: np.ndarray | None = None  # [at most K, 3]
     crowd: bool = False
@@ -240,10 +240,10 @@ class RecordBuilder:
 
         height, width = size
         box = annotation.box
-        if not box and shape:
-            box = bounding_box(shape, height, width)
         if not box and annotation.rotated_corners is not None:
             box = visible_box(annotation.rotated_corners, height, width)
+        if not box and shape:
+            box = bounding_box(shape, height, width)
         if not box:
             skip("has neither a box nor a mask")
             return None

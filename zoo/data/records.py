@@ -75,6 +75,10 @@ class Record:
         shape = self.shapes[index]
         return None if shape is None else outline_points(shape, self.height)
 
+    def with_rotated_boxes(self) -> "Record":
+        """Return a copy in which every object is stated as its rotated box."""
+        return replace(self, stated_rotated_boxes=self.rotated_boxes())
+
     def select(self, rows: np.ndarray) -> "Record":
         """Return a record with only the objects at the indices `rows`."""
         return replace(
@@ -95,11 +99,6 @@ class Record:
         if self.stated_rotated_boxes is None:
             return np.zeros(len(self.labels), bool)
         return ~np.isnan(self.stated_rotated_boxes[:, 0])
-
-    @property
-    def has_orientation(self) -> np.ndarray:
-        """Return whether each object has a rotation, a polygon or a mask, as bool [N]."""
-        return self.is_rotated | self.has_mask
 
     @property
     def source(self) -> Path | ImagePart:
@@ -155,14 +154,9 @@ class Dataset:
         return any(record.has_mask.any() for record in self.records)
 
     @property
-    def states_rotated_boxes(self) -> bool:
-        """Return whether the labels state any object as a rotated box."""
-        return any(record.is_rotated.any() for record in self.records)
-
-    @property
     def has_orientations(self) -> bool:
         """Return whether any object has a rotation, a polygon or a mask, and so shows how it is turned."""
-        return any(record.has_orientation.any() for record in self.records)
+        return any(record.has_mask.any() or record.is_rotated.any() for record in self.records)
 
     @property
     def num_keypoints(self) -> int:

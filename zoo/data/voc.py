@@ -220,9 +220,10 @@ def _read_annotation_file(file: Path, provisional_labels: dict[str, int], builde
                 annotations.append(Annotation(f"{place}, box {number}", label, box, crowd=difficult))
         else:
             only_box = boxes[0] if boxes else None
-            annotation = Annotation(place, label, only_box, _read_polygon(element), crowd=difficult)
-            annotation.rotated_corners = _read_rotated_corners(element, only_box)
-            annotations.append(annotation)
+            corners = _read_rotated_corners(element, only_box)
+            upright_box = only_box if corners is None else None  # CVAT's is the box before its rotation
+            polygon = _read_polygon(element)
+            annotations.append(Annotation(place, label, upright_box, polygon, crowd=difficult, rotated_corners=corners))
     stated_size = (_text_at(document, "size/height"), _text_at(document, "size/width"))
     return AnnotationFile(file, _text_at(document, "filename"), stated_size, annotations)
 

@@ -231,7 +231,7 @@ def _read_splits(
     all_records = [record for records in records_of.values() for record in records]
     if are_oriented_boxes(all_records):
         for split, records in records_of.items():
-            records_of[split] = [replace(record, stated_rotated_boxes=record.rotated_boxes()) for record in records]
+            records_of[split] = [record.with_rotated_boxes() for record in records]
         # Their corners often cross the border.
         builder.faults[:] = [fault for fault in builder.faults if fault.action != "clipped"]
     else:

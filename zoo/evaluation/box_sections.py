@@ -12,7 +12,7 @@ from .example_sections import MEANINGS, anchor
 from .findings import Findings, Tally
 from .markup import Html, key_to, section, table, tag
 from .masks_and_poses import POOR_MASK, POOR_POSE
-from .report import TITLES, format_metric, threshold_text
+from .report import OVERLAP_NAMES, TITLES, format_metric, threshold_text
 
 MAX_CONFUSIONS = 100
 CURVE_POINTS = 201
@@ -54,10 +54,11 @@ def mistake_section(findings: Findings) -> Html:
         bar = tag("div", tag("div", style=f"width:{gain / largest:.0%}"), class_="bar")
         rows.append([name, counts[kind], f"{gain:.3f}", bar, tag("span", MEANINGS[kind], class_="meaning")])
     baseline = mistakes.average_precision(findings.kept)
+    overlap = OVERLAP_NAMES[findings.detections.box_kind]
     explanation = (
-        "A cost is the rise in AP50 if one kind of mistake were put right. It starts from the box AP50 of only these "
-        f"detections, which is {baseline:.3f}. Each class weighs the same, so a mistake in a rare class costs more. "
-        "The costs need not add up."
+        f"A cost is the rise in AP50 if one kind of mistake were put right. It starts from the {overlap} AP50 of only "
+        f"these detections, which is {baseline:.3f}. Each class weighs the same, so a mistake in a rare class costs "
+        "more. The costs need not add up."
     )
     if counts[POOR_MASK] or counts[POOR_POSE]:
         explanation += " Poor masks and poses cost the AP50 of masks and of keypoints."

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..display import Paragraph
 from ..tables import Table
-from .report import TITLES, format_metric, threshold_text
+from .report import TITLES, UNLIKE_DOTA, format_metric, threshold_text
+from .scoring import box_kind_of
 from .timing import Timing
 
 Scores = dict[str, Any]
@@ -33,7 +34,10 @@ def describe_comparison(scores: Mapping[str, Scores], timings: Mapping[str, Timi
         rows = [[f"AP {TITLES[kind]} by class", *scores]]
         rows += [[name, *_cells(models, kind, "per_class", name)] for name in names]
         paragraphs.append([Table(rows)])
-    return [*paragraphs, _describe_unscored(scores)]
+    notes = [UNLIKE_DOTA] if "rotated" in kinds else []
+    if len(set(map(box_kind_of, models))) > 1:
+        notes.append("Precision and recall are for an oriented model's rotated boxes, and the others' upright ones.")
+    return [*paragraphs, [*notes, *_describe_unscored(scores)]]
 
 
 def _cells(models: list[Scores], *keys: str) -> list[str]:

@@ -97,7 +97,7 @@ def _caption(mistake: Mistake, findings: Findings) -> Html:
     kind, record, label, detection, target = mistake
     facts = [pictures.named(detection, findings) if detection else findings.names[label]]
     if target and kind == mistakes.MISS:
-        width, height = target.box[2:] - target.box[:2]
+        width, height = target.size(findings.detections.box_kind)
         facts.append(f"{width:.0f}×{height:.0f}\N{NO-BREAK SPACE}px")
     elif target and kind == POOR_MASK:
         facts.append(_figure("mask IoU", findings.masks[target].similarity))

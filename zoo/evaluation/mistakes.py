@@ -40,6 +40,10 @@ class LabelledObject(NamedTuple):
     def box(self) -> np.ndarray:
         return self.record.boxes[self.row]
 
+    def size(self, box_kind: str) -> np.ndarray:
+        """Return the width and the height of the box that the object is judged by."""
+        return self.record.rotated_box(self.row)[2:4] if box_kind == "rotated" else self.box[2:] - self.box[:2]
+
     @property
     def keypoints(self) -> np.ndarray:
         assert self.record.keypoints is not None

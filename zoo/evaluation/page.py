@@ -14,7 +14,16 @@ from .findings import Findings
 from .fit_sections import keypoint_section, mask_section
 from .markup import Html, joined, section, table, tag
 from .pictures import COLOURS
-from .report import METRICS, NO_THRESHOLD, TITLES, can_recommend, format_metric, threshold_text
+from .report import (
+    METRICS,
+    NO_THRESHOLD,
+    OVERLAP_NAMES,
+    TITLES,
+    UNLIKE_DOTA,
+    can_recommend,
+    format_metric,
+    threshold_text,
+)
 from .scope import describe_data, describe_unscored
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -72,7 +81,7 @@ def _describe_threshold(findings: Findings, scores: dict[str, Any]) -> Html:
     return tag(
         "p",
         f"Apart from AP, {rule}, which is the recommended threshold. A detection is right if it is the first to have "
-        "an object's class and a box overlap (",
+        f"an object's class and a {OVERLAP_NAMES[findings.detections.box_kind]} overlap (",
         tag("a", "IoU", href="#terms"),
         ") of 0.5 or more with it.",
     )
@@ -83,4 +92,5 @@ def _ap_section(detections: Detections, scores: dict[str, Any]) -> Html:
     rows = ([metric, *(format_metric(scores[kind][metric]) for kind in kinds)] for metric in METRICS)
     header = ["", *(TITLES[kind].capitalize() for kind in kinds)]
     introduction = "These are COCO's figures, which count every detection, whatever its score."
-    return section("AP", "Average precision", tag("p", introduction), table("sizes", header, rows))
+    note = tag("p", UNLIKE_DOTA) if "rotated" in kinds else ""
+    return section("AP", "Average precision", tag("p", introduction), table("sizes", header, rows), note)

@@ -1,22 +1,23 @@
 """The pictures on the page of errors: pixels as a JPEG, under lines as SVG that stay sharp at any size."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
 from ..data.check import draw_record
+from ..data.geometry import clip_polygon
 from ..data.masks import Rle, sampled
 from ..data.records import Record
 from ..display import data_url
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.large_images import read_for_display, read_window_for_display
+from ..media.rotated_boxes import corners_of
 from .detections import Detections, Row
 from .findings import Findings, Mistake
 from .markup import Html, tag
 from .masks_and_poses import POOR_MASK, POOR_POSE
-from .mistakes import DUPLICATE, LOW_SCORE, MISS
+from .mistakes import DUPLICATE, LOW_SCORE, MISS, LabelledObject
 from .report import threshold_text
 
 CLOSE_UP_SIDE = 400
@@ -42,8 +43,16 @@ class Picture:
         self.shapes: list[Html] = []
 
     def add_box(self, box: np.ndarray, style: str, tooltip: str = "") -> None:
-        (left, top), (right, bottom) = self._placed(box.reshape(2, 2))
-        self._add_path(f"M{left} {top}H{right}V{bottom}H{left}Z", style, tooltip)
+        """Add an upright box by two opposite corners [2, 2], or a rotated one by all its corners [4, 2]."""
+        if len(box) == 2:
+            (left, top), (right, bottom) = self._placed(box)
+            self._add_path(f"M{left} {top}H{right}V{bottom}H{left}Z", style, tooltip)
+            return
+        # It is clipped first, since moving a corner into the picture would turn the sides.
+        window = [*self.top_left, *(self.top_left + np.divide(self.image.size, self.scale))]
+        for part in clip_polygon(box, window):
+            points = "L".join(f"{x} {y}" for x, y in self._placed(part))
+            self._add_path(f"M{points}Z", style, tooltip)
 
     def add_lines(self, starts: np.ndarray, ends: np.ndarray, style: str) -> None:
         """Add lines between points [N, 2]. One without length is a dot."""
@@ -92,12 +101,13 @@ def close_up(mistake: Mistake, findings: Findings) -> Html:
     detections = findings.detections
     boxes = {}
     if target and kind == DUPLICATE:
-        boxes[GOOD] = _box_of(findings.kept.found[target].detection)
+        boxes[GOOD] = _detected_box(findings.kept.found[target].detection, detections)
     if detection:
-        boxes[LOW if kind == LOW_SCORE else WRONG] = _box_of(detection)
+        boxes[LOW if kind == LOW_SCORE else WRONG] = _detected_box(detection, detections)
     if target:
-        boxes[LABEL] = target.box  # last, so that its dashes lie over a box in the same place
-    picture = _around(np.reshape(list(boxes.values()), (-1, 2)), record, detections)
+        # Last, so that its dashes lie over a box in the same place.
+        boxes[LABEL] = _labelled_box(target, detections)
+    picture = _around(np.concatenate(list(boxes.values())), record, detections)
     if kind in (POOR_MASK, POOR_POSE):
         picture.fade()
 
@@ -120,16 +130,9 @@ def close_up(mistake: Mistake, findings: Findings) -> Html:
 
 def labelled_image(record: Record, detections: Detections) -> Html:
     """Draw an image's labels, without the classes that are not scored."""
-    rows = np.flatnonzero(np.isin(record.labels, detections.labels))
-    scored = replace(
-        record,
-        boxes=record.boxes[rows],
-        labels=record.labels[rows],
-        crowd=record.crowd[rows],
-        areas=record.areas[rows],
-        keypoints=None if record.keypoints is None else record.keypoints[rows],
-        shapes=tuple(record.shapes[row] for row in rows),
-    )
+    scored = record.select(np.flatnonzero(np.isin(record.labels, detections.labels)))
+    if detections.box_kind == "rotated":
+        scored = scored.with_rotated_boxes()
     return _svg(draw_record(scored, detections.data_labels, IMAGE_SIDE, detections.transform), [], "The labels")
 
 
@@ -140,15 +143,15 @@ def judged_image(record: Record, mistakes: list[Mistake], findings: Findings) ->
     poor_fits = {mistake.target: mistake.kind for mistake in mistakes if mistake.kind in (POOR_MASK, POOR_POSE)}
     for kind, _, label, detection, target in mistakes:
         if target and kind == MISS:
-            marks.append((target.box, LABEL, f"{findings.names[label]} ({kind})", None))
+            marks.append((_labelled_box(target, detections), LABEL, f"{findings.names[label]} ({kind})", None))
         elif detection and kind not in (POOR_MASK, POOR_POSE):
             tooltip = f"{named(detection, findings)} ({kind})"
-            marks.append((_box_of(detection), LOW if kind == LOW_SCORE else WRONG, tooltip, None))
+            marks.append((_detected_box(detection, detections), LOW if kind == LOW_SCORE else WRONG, tooltip, None))
     for target, verdict in findings.kept.found.items():
         if target.record is record:
             tooltip = f"{named(verdict.detection, findings)} ({poor_fits.get(target, verdict.kind)})"
             style = POOR_FIT if target in poor_fits else GOOD
-            marks.append((_box_of(verdict.detection), style, tooltip, verdict.detection))
+            marks.append((_detected_box(verdict.detection, detections), style, tooltip, verdict.detection))
     marks.sort(key=lambda mark: mark[1] == GOOD)
 
     image = read_for_display(record.source, detections.transform)
@@ -169,9 +172,18 @@ def named(detection: Row, findings: Findings) -> str:
     return f"{findings.names[detection['category_id']]} {threshold_text(detection['exact_score'])}"
 
 
-def _box_of(detection: Row) -> np.ndarray:
+def _detected_box(detection: Row, detections: Detections) -> np.ndarray:
+    """Return the box that a detection is judged by, as `Picture.add_box` accepts it."""
+    if detections.box_kind == "rotated":
+        return corners_of(np.array(detection["rotated_box"]))
     x, y, width, height = detection["bbox"]
-    return np.array([x, y, x + width, y + height])
+    return np.array([[x, y], [x + width, y + height]])
+
+
+def _labelled_box(target: LabelledObject, detections: Detections) -> np.ndarray:
+    if detections.box_kind == "rotated":
+        return corners_of(target.record.rotated_box(target.row))
+    return target.box.reshape(2, 2)
 
 
 def _around(points: np.ndarray, record: Record, detections: Detections) -> Picture:

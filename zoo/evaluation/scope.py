@@ -33,8 +33,11 @@ def describe_unscored(findings: Findings) -> Iterator[str]:
         yield f"Not scored: {count} of {classes} that the model does not know ({_listed(unknown, objects, findings)})."
 
     for kind in labelled_kinds(records):
-        if kind not in detections.kinds:
+        is_scored_as_rectangles = kind == "segm" and detections.box_kind == "rotated"
+        if kind not in detections.kinds and not is_scored_as_rectangles:
             yield f"Not scored: the data's {TITLES[kind]}, as the detections have none that correspond to them."
+    if "rotated" not in detections.kinds and any("rotated_box" in row for row in detections.rows):
+        yield "Not scored: the detections' angles, as the data has only upright boxes."
     for kind, is_labelled in (("segm", has_mask), ("keypoints", has_pose)):
         if kind in detections.kinds:
             if lacking := sum(not is_labelled(target) for target in findings.kept.objects):

@@ -107,7 +107,7 @@ def _collect(
         if tuple(result.image_size) != (record.height, record.width):
             raise ZooError(f"{record.path}: its result is for an image of another size.")
         if not kinds:  # the first result shows what the model is
-            is_oriented = getattr(result, "rotated_boxes", None) is not None
+            is_oriented = result.rotated_boxes is not None
             kinds = [kind for kind in scorable_kinds(records, is_oriented) if keypoint_indices or kind != "keypoints"]
         outputs = {"bbox": result.boxes, "segm": result.masks, "keypoints": result.keypoints}
         outputs["rotated"] = result.rotated_boxes if is_oriented else result.masks
@@ -159,9 +159,6 @@ def _detection_rows(
     keypoints = result.keypoints[:, keypoint_indices] if keypoint_indices and result.keypoints is not None else None
     masks = result.masks if with_masks else None
     rows = replace(result, masks=masks, keypoints=keypoints, _other_outputs={}).to_coco(image_id)
-    if getattr(result, "rotated_boxes", None) is not None:
-        for row, box in zip(rows, result.rotated_boxes, strict=True):
-            row.setdefault("rotated_box", box.tolist())
     for row, label, exact in zip(rows, result.labels.tolist(), result.scores.tolist(), strict=True):
         if label in data_label_of:
             _, _, width, height = row["bbox"]

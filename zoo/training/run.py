@@ -257,7 +257,8 @@ def _begin_run(
     recipe_keys = {"trunk_lr": backbone_lr_factor(model.backbone.body)} | options.recipe
     recipe = recipe_for_data(recipe_keys, original_spec, model._metadata.spec, dataset.splits["train"], processes.count)
     trainer = Trainer(model, recipe, processes)
-    run = RunRecord(model._metadata, recipe, fingerprint(dataset), trainer.frozen, start=start)
+    data = fingerprint(dataset, model._metadata.spec.geometry.is_rotated)
+    run = RunRecord(model._metadata, recipe, data, trainer.frozen, start=start)
     return run, trainer, dataset
 
 
@@ -298,11 +299,12 @@ def _resume_run(
 
     A finished run has no trainer.
     """
-    if run.data != fingerprint(dataset):
+    data = fingerprint(dataset, run.metadata.spec.geometry.is_rotated)
+    if run.data != data:
         has_older_readers = run.readers_version < READERS_VERSION
         if not (has_older_readers and _has_same_labels(run.metadata, dataset)):
             raise resume_error(run, folder, "on other images or labels")
-        run.data = fingerprint(dataset)
+        run.data = data
         warnings.warn(
             f"{folder}: the labels are not quite those that this run began on. Either they were edited, or the "
             "release that began it misread some. It resumes with the current ones.",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from PIL import Image
+from torchvision.ops import box_convert
 
 from ..data import Dataset, Record
 from ..data.classes import make_labels
@@ -15,11 +16,14 @@ from ..data.record_builder import Annotation, RecordBuilder
 from ..errors import ZooError
 from ..media.bands import BandLayout
 from ..media.channels import read_channels, stored_page, write_bands
+from ..media.rotated_boxes import corners_of
 from ..registry.labels import BACKGROUND, Labels
 from ..registry.settings import TransformSettings
 from ..text import plural
 
 MAX_CLASSES = 100_000
+MAX_ANGLE = 6.3  # a full turn in radians, so that a larger angle is in degrees
+ROTATED_FORMATS = ("XYWHR", "CXCYWHR", "XYXYXYXY")  # of torchvision's BoundingBoxes
 
 
 class Item(NamedTuple):
@@ -107,20 +111,43 @@ def _save_image(pixels: np.ndarray, stem: Path) -> Path:
     return path
 
 
+def _read_boxes(target: Mapping[str, Any]) -> np.ndarray:
+    """Return a target's upright boxes [N, 4], or the corners [N, 4, 2] of its rotated ones."""
+    key = "rotated_boxes" if "rotated_boxes" in target else "boxes"
+    box_format = getattr(getattr(target[key], "format", None), "name", None)  # only BoundingBoxes have one
+    boxes = np.asarray(target[key], float)
+    if box_format in ROTATED_FORMATS:
+        if box_format != "XYXYXYXY":
+            boxes = box_convert(torch.from_numpy(boxes), box_format.lower(), "xyxyxyxy").numpy()
+        return boxes.reshape(-1, 4, 2)
+    if key == "rotated_boxes":
+        if boxes.size and boxes.shape[-1] != 5:
+            raise ZooError(f"its rotated_boxes have shape {list(boxes.shape)}, not [N, 5].")
+        boxes = boxes.reshape(-1, 5)
+        if (np.abs(boxes[:, 4]) > MAX_ANGLE).any():
+            raise ZooError("the angles of its rotated_boxes must be in radians, clockwise in the image.")
+        return corners_of(boxes)
+    if box_format not in (None, "XYXY"):
+        raise ZooError(f"its boxes are {box_format}. Convert them to XYXY.")
+    if boxes.size and boxes.shape[-1] == 5:
+        raise ZooError("its boxes have 5 values each. Put rotated ones under the key 'rotated_boxes'.")
+    return boxes.reshape(-1, 4)
+
+
 def _read_target(target: Mapping[str, Any], size: tuple[int, int]) -> list[Annotation]:
     """Check a target in torchvision's form, and return an annotation for each box. `size` is (height, width)."""
-    # Only torchvision's BoundingBoxes have a format.
-    box_format = getattr(getattr(target["boxes"], "format", None), "name", "XYXY")
-    if box_format != "XYXY":
-        raise ZooError(f"its boxes are {box_format}. Convert them to XYXY.")
-    boxes = np.asarray(target["boxes"], float).reshape(-1, 4)
+    boxes = _read_boxes(target)
     arrays = {key: np.asarray(target[key]) for key in ("labels", "masks", "keypoints", "iscrowd") if key in target}
     for key, values in arrays.items():
         if len(boxes) and values.shape[:1] != (len(boxes),):
             raise ZooError(f"{key!r} has shape {list(values.shape)}, for {plural(len(boxes), 'box', 'boxes')}.")
     annotations = []
-    for row, box in enumerate(boxes.tolist()):
-        annotation = Annotation(f"object {row}", int(arrays["labels"][row]), box)
+    for row, box in enumerate(boxes):
+        annotation = Annotation(f"object {row}", int(arrays["labels"][row]), None)
+        if box.ndim == 2:
+            annotation.rotated_corners = box
+        else:
+            annotation.box = box.tolist()
         if not 0 < annotation.label < MAX_CLASSES:
             raise ZooError(f"it has the label {annotation.label}. Labels count from 1, since 0 is the background.")
         if "masks" in arrays:
