@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 import zoo
+from zoo.media.output_kinds import RotatedBoxes
 from zoo.media.rotated_boxes import canonical, enclosing_boxes
 from zoo.registry.labels import BACKGROUND, Labels
 
 LABELS = Labels((BACKGROUND, "cell", "=debris", "猫"), (None, 1, 2, 3))
+ROTATED_OUTPUTS = {"rotated_boxes": RotatedBoxes("rotated_boxes", (5,))}
 
 
 def result_of(boxes, labels=1, scores=None, size=(60, 80), source=None, has_masks=True):
@@ -25,4 +27,5 @@ def rotated_result_of(boxes, labels=1, scores=None, size=(60, 80), source=None):
     """Return an oriented model's result, for boxes of x, y, width, height and degrees."""
     rotated = canonical(np.reshape(boxes, (-1, 5)) * [1, 1, 1, 1, np.pi / 180])
     upright = enclosing_boxes(rotated).clip(0, size[::-1] * 2)
-    return replace(result_of(upright, labels, scores, size, source, has_masks=False), rotated_boxes=rotated)
+    result = result_of(upright, labels, scores, size, source, has_masks=False)
+    return replace(result, rotated_boxes=rotated, _head_outputs=ROTATED_OUTPUTS)

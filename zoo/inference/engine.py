@@ -7,8 +7,9 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 
 from ..graph.contract import PER_IMAGE, Contract
+from ..media.rotated_boxes import enclosing_boxes
 from ..registry.checks import Between, Share, checked
-from ..registry.outputs import Outputs
+from ..registry.outputs import Outputs, Size
 
 MAX_THREADS = 1024
 ORIGIN = np.zeros(2, np.float32)
@@ -75,3 +76,12 @@ def transform_detections(
     boxes = detections["boxes"] * np.tile(scale, 2) + np.tile(corner, 2)
     head_values = {name: output.moved(detections[name], scale, corner) for name, output in outputs.items()}
     return detections | {"boxes": boxes} | head_values
+
+
+def with_enclosing_boxes(detections: Arrays, size: Size) -> Arrays:
+    """Make `boxes` the upright boxes around any rotated ones, clipped to an image of `size`. Drop those outside it."""
+    if "rotated_boxes" not in detections:
+        return detections
+    boxes = enclosing_boxes(detections["rotated_boxes"]).clip(0, np.tile(size[::-1], 2)).astype(np.float32)
+    is_inside = (boxes[:, 2:] > boxes[:, :2]).all(1)
+    return {name: values[is_inside] for name, values in (detections | {"boxes": boxes}).items()}

@@ -6,7 +6,7 @@ from ..media.bands import rgb_to_input_bands
 from ..media.channels import resized
 from ..registry.outputs import Outputs, Size
 from ..registry.settings import TransformSettings
-from .engine import Arrays, transform_detections
+from .engine import Arrays, transform_detections, with_enclosing_boxes
 
 PADDING = np.array([124, 116, 104])  # ImageNet's mean, which the models see as zero
 
@@ -34,7 +34,8 @@ def undo_letterbox(detections: Arrays, outputs: Outputs, size: Size, canvas_size
     detections = transform_detections(detections, outputs, scale)
     boxes = detections["boxes"]
     cropped = {name: output.cut(detections[name], boxes, size, on_canvas) for name, output in outputs.items()}
-    return detections | cropped | {"boxes": np.minimum(boxes, np.tile(image_extent, 2))}
+    clipped = detections | cropped | {"boxes": np.minimum(boxes, np.tile(image_extent, 2))}
+    return with_enclosing_boxes(clipped, size)
 
 
 def _size_on_canvas(size: Size, canvas_size: Size) -> Size:

@@ -2,6 +2,7 @@
 
 Two detections are one object if their boxes agree in the part of the image that both views show. So a piece that a
 tile cut off is matched with the whole, and with the next piece, but a small object in front of a large one is not.
+An oriented model's boxes are compared and merged as rotated shapes, since diagonal neighbours' upright boxes agree too.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,13 @@ import numpy as np
 
 from ..media.box_iou import box_iou
 from ..media.output_kinds import SHARPNESS
+from ..media.rotated_boxes import rotated_intersection
 from ..registry.outputs import Outputs
-from .engine import Arrays
+from .engine import Arrays, with_enclosing_boxes
+from .rotated_merging import iou_in_window, merged_rectangle
 
 MATCH_IOU = 0.5  # IoU, in the part that both views show
+MATCH_ROTATED_IOU = 0.3  # lower, since a few degrees or pixels cost a thin box much of its overlap
 SEAM_MARGIN = 0.02  # of a view's side. A box that comes this near to a seam may be cut by it.
 CUT_WEIGHT = 0.9  # on a cut detection's score, since the model saw only a part
 PIECE_WEIGHT = 0.5  # on that of an object whose pieces do not add up: it still ends at a seam
@@ -50,6 +54,7 @@ def merged(
     boxes, scores = pool["boxes"], pool["scores"]
     classes = np.zeros_like(pool["labels"]) if across_classes else pool["labels"]
     cut_sides = _sides_at_a_seam(boxes, view_boxes[view_of], image_box)  # [N, 4]
+    interiors = _clear_of_seams(view_boxes, image_box)
 
     in_whole = view_of == len(view_boxes) - 1
     exceeds_tile = (boxes[:, 2:] - boxes[:, :2] > tile_box[2:] - tile_box[:2]).any(1)
@@ -64,28 +69,37 @@ def merged(
     for group in _group_matches(matches, view_of):
         # Tiles show an object that is larger than they are only in parts, so the whole view alone describes it.
         members = [row for row in group if is_large[row]] or group
-        leader = _merge_group(pool, outputs, members, cut_sides[members])
+        leader = _merge_group(pool, outputs, members, cut_sides[members], interiors[view_of[members]])
         leaders.append(leader)
-        box = boxes[leader]
+        area = _own_area(pool, leader)
         # Lower the score of what may be only a part of a large object of its class.
         # A small object in front of a large one is whole in some tile, and too small for the whole view.
-        is_visible_in_whole = np.sqrt(_area(box)) * scale > MIN_VISIBLE_SIDE
+        is_visible_in_whole = np.sqrt(area) * scale > MIN_VISIBLE_SIDE
         may_be_part = is_visible_in_whole or cut_sides[members].any(1).all()
         if may_be_part and not in_whole[members].any():
             containers = large_rows if is_visible_in_whole else large_not_huge_rows
             containers = containers[classes[containers] == classes[leader]]
-            intersections = _area(_clip(boxes[containers], box))
-            containers = containers[intersections > MIN_INSIDE_SHARE * _area(box)]
+            containers = containers[_shared_areas(pool, containers, leader) > MIN_INSIDE_SHARE * area]
             scores[leader] *= 1 - PART_PENALTY * scores[containers].max(initial=0)
     rows = np.array(leaders, int)
     order = rows[np.argsort(-scores[rows], kind="stable")]
-    return {name: values[order] for name, values in pool.items()}
+    width, height = views[-1][2:]
+    return with_enclosing_boxes({name: values[order] for name, values in pool.items()}, (height, width))
 
 
 def _sides_at_a_seam(boxes: np.ndarray, view_boxes: np.ndarray, image_box: np.ndarray) -> np.ndarray:
     """Return bool [N, 4]: which sides of each box lie at its view's border, unless that is the image's too."""
-    margins = np.tile(view_boxes[:, 2:] - view_boxes[:, :2], 2) * SEAM_MARGIN
-    return (np.abs(boxes - view_boxes) <= margins) & (view_boxes != image_box)
+    return (np.abs(boxes - view_boxes) <= _margins(view_boxes)) & (view_boxes != image_box)
+
+
+def _clear_of_seams(view_boxes: np.ndarray, image_box: np.ndarray) -> np.ndarray:
+    """Return each view [V, 4] without the margins of its seams. At the image's border it goes on for ever."""
+    inwards = np.array([1, 1, -1, -1])
+    return np.where(view_boxes == image_box, -inwards * np.inf, view_boxes + inwards * _margins(view_boxes))
+
+
+def _margins(view_boxes: np.ndarray) -> np.ndarray:
+    return np.tile(view_boxes[:, 2:] - view_boxes[:, :2], 2) * SEAM_MARGIN
 
 
 def _match_pairs(
@@ -95,7 +109,8 @@ def _match_pairs(
 
     `pool` holds all N detections, view by view. `classes` and `view_of` [N] are each row's class and view.
     """
-    boxes, scores = pool["boxes"], pool["scores"]
+    scores = pool["scores"]
+    min_iou = MATCH_ROTATED_IOU if "rotated_boxes" in pool else MATCH_IOU
     view_starts = np.searchsorted(view_of, np.arange(1, len(view_boxes)))
     rows_of = np.split(np.arange(len(view_of)), view_starts)
     # For each view, the views before this index end above it.
@@ -106,9 +121,9 @@ def _match_pairs(
         for offset in np.flatnonzero(_area(overlaps) > 0):
             overlap = overlaps[offset]
             other_rows = rows_of[first_near[view] + offset]
-            iou = box_iou(_clip(boxes[rows], overlap), _clip(boxes[other_rows], overlap))
+            iou = _iou_in_window(pool, rows, other_rows, overlap)
             is_same_class = classes[rows, None] == classes[other_rows]
-            for first, second in np.argwhere((iou > MATCH_IOU) & is_same_class):
+            for first, second in np.argwhere((iou > min_iou) & is_same_class):
                 pair = int(rows[first]), int(other_rows[second])
                 likelihood = iou[first, second] * np.sqrt(scores[list(pair)].prod())
                 matches.append((float(likelihood), pair))
@@ -127,18 +142,24 @@ def _group_matches(matches: list[tuple[int, int]], view_of: np.ndarray) -> list[
     return [group for row, group in enumerate(group_of) if group[0] == row]
 
 
-def _merge_group(pool: Arrays, outputs: Outputs, members: list[int], cut_sides: np.ndarray) -> int:
+def _merge_group(
+    pool: Arrays, outputs: Outputs, members: list[int], cut_sides: np.ndarray, interiors: np.ndarray
+) -> int:
     """Write the merged detection into the row of the group's best member, and return that row.
 
     `members` are M rows of `pool`, and `cut_sides` [M, 4] says which sides of their boxes lie at a seam.
+    `interiors` [M, 4] are the parts of their views that are clear of seams.
     """
     boxes = pool["boxes"][members]
     scores = pool["scores"][members] * np.where(cut_sides.any(1), CUT_WEIGHT, 1)
     leader = members[scores.argmax()]
     box = _merge_boxes(boxes, scores, cut_sides)
     if len(members) > 1:
-        for name, output in outputs.items():
-            pool[name][leader] = output.joined(pool[name][members], boxes, scores, box)
+        joined = {name: output.joined(pool[name][members], boxes, scores, box) for name, output in outputs.items()}
+        if "rotated_boxes" in pool:
+            joined["rotated_boxes"] = merged_rectangle(pool["rotated_boxes"][members], scores, interiors)
+        for name, values in joined.items():
+            pool[name][leader] = values
     pool["boxes"][leader] = box
     ends_at_seam = cut_sides.all(0).any()
     pool["scores"][leader] = scores.max() * (PIECE_WEIGHT if ends_at_seam else 1)
@@ -158,6 +179,22 @@ def _merge_boxes(boxes: np.ndarray, scores: np.ndarray, cut_sides: np.ndarray) -
     is_certain = (~cut_sides & ~neighbour_is_cut).any(0)
     box = np.where(is_certain, mean, furthest)
     return box if (box[2:] > box[:2]).all() else furthest
+
+
+def _iou_in_window(pool: Arrays, rows: np.ndarray, other_rows: np.ndarray, window: np.ndarray) -> np.ndarray:
+    if "rotated_boxes" in pool:
+        return iou_in_window(pool["rotated_boxes"][rows], pool["rotated_boxes"][other_rows], window)
+    return box_iou(_clip(pool["boxes"][rows], window), _clip(pool["boxes"][other_rows], window))
+
+
+def _own_area(pool: Arrays, row: int) -> np.ndarray:
+    return pool["rotated_boxes"][row, 2:4].prod() if "rotated_boxes" in pool else _area(pool["boxes"][row])
+
+
+def _shared_areas(pool: Arrays, rows: np.ndarray, row: int) -> np.ndarray:
+    if "rotated_boxes" in pool and len(rows):
+        return rotated_intersection(pool["rotated_boxes"][rows], pool["rotated_boxes"][row, None])[:, 0]
+    return _area(_clip(pool["boxes"][rows], pool["boxes"][row]))
 
 
 def _clip(boxes: np.ndarray, window: np.ndarray) -> np.ndarray:

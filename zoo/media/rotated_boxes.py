@@ -23,7 +23,12 @@ def canonical(boxes: np.ndarray) -> np.ndarray:
 
 def nearest_upright(boxes: np.ndarray) -> np.ndarray:
     """Spell boxes [..., 5] with an angle from -π/4 to below π/4, whichever side is the longer, as float64."""
-    quarter_turns = np.floor((boxes[..., 4:].astype(float) + ANGLE_MARGIN) / (np.pi / 2) + 0.5)
+    return nearest_to_angle(boxes, 0.0)
+
+
+def nearest_to_angle(boxes: np.ndarray, angle: float) -> np.ndarray:
+    """Spell boxes [..., 5] with the angles that are nearest to this one, as float64."""
+    quarter_turns = np.floor((boxes[..., 4:].astype(float) - angle + ANGLE_MARGIN) / (np.pi / 2) + 0.5)
     sides = np.where(quarter_turns % 2 == 1, boxes[..., 3:1:-1], boxes[..., 2:4])
     return np.concatenate([boxes[..., :2], sides, boxes[..., 4:] - quarter_turns * np.pi / 2], -1)
 
@@ -53,6 +58,14 @@ def from_upright(boxes: np.ndarray) -> np.ndarray:
     return canonical(np.concatenate([centres, sides, np.zeros_like(sides[..., :1])], -1))
 
 
+def from_corners(corners: np.ndarray) -> np.ndarray:
+    """Convert rectangles from their corners [..., 4, 2], in order around each."""
+    corners = corners.astype(float)
+    sides = np.diff(corners[..., :3, :], axis=-2)
+    angle = np.arctan2(sides[..., 0, 1:], sides[..., 0, :1])
+    return canonical(np.concatenate([corners.mean(-2), np.linalg.norm(sides, axis=-1), angle], -1))
+
+
 def transformed(boxes: np.ndarray, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Map boxes [..., 5] by `matrix @ point + shift`, which may turn, mirror and stretch them.
 
@@ -65,6 +78,26 @@ def transformed(boxes: np.ndarray, matrix: np.ndarray, shift: np.ndarray) -> np.
     angle = np.arctan2(direction[..., 1:], direction[..., :1])
     centres = boxes[..., :2] @ matrix.T + shift
     return canonical(np.concatenate([centres, np.linalg.norm(sides, axis=-1), angle], -1))
+
+
+def shrunk_into(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Shrink boxes [N, 5] at their own angles until they lie in an image of `size`, as height and width.
+
+    At each border in turn, the two sides that meet beyond it move in, so that as much area as possible remains. A box
+    of which nothing remains gets a side of 0.
+    """
+    centres, sides = boxes[:, :2].astype(float), _sides(boxes)
+    for outwards, limit in (([-1, 0], 0), ([1, 0], size[1]), ([0, -1], 0), ([0, 1], size[0])):
+        towards_border = sides @ outwards  # [N, 2]
+        reaches = np.abs(towards_border)
+        total = reaches.sum(1, keepdims=True)
+        room = (limit - (centres @ outwards)[:, None] + total / 2).clip(0, total)  # from the innermost corner
+        # The product of the two reaches is greatest if they are equal, as far as each is long enough.
+        kept_reaches = np.minimum(reaches, np.maximum(room / 2, room - reaches[:, ::-1]))
+        shares = np.divide(kept_reaches, reaches, out=np.ones_like(reaches), where=reaches > 0)
+        centres -= (sides * (np.sign(towards_border) * (1 - shares))[..., None]).sum(1) / 2
+        sides = sides * shares[..., None]
+    return canonical(np.concatenate([centres, np.linalg.norm(sides, axis=-1), boxes[:, 4:]], -1))
 
 
 def smallest_rectangle(points: np.ndarray) -> np.ndarray:
