@@ -23,7 +23,10 @@ IN_UNITS = ["unit", "width_in_units", "height_in_units", "mask_area_in_units"]
 ON_MAP = ["map_x", "map_y"]
 OBJECT_COLUMNS = [*ORIGIN, "name", "score", *CORNERS, "mask_area", *IN_PIXELS, *IN_UNITS, *ON_MAP]
 TRACKED_COLUMNS = [*ORIGIN, "track_id", *OBJECT_COLUMNS[len(ORIGIN) :]]
-OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP}  # which only some models and images have
+ROTATED_COLUMNS = ["angle", "box_area", "box_area_in_units"]  # an oriented model's, after the others
+ALL_COLUMNS = [*TRACKED_COLUMNS, *ROTATED_COLUMNS]
+# Only some models and images have these.
+OPTIONAL_COLUMNS = {"frame", "time", "mask_area", *IN_UNITS, *ON_MAP, "box_area_in_units"}
 TEXT_COLUMNS = ("file", "name", "unit")
 INTEGER_COLUMNS = ("frame", "track_id", "mask_area")
 
@@ -69,7 +72,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
     import pandas
 
     calibration = Calibration(None if pixel_size is None else parse_pixel_size(str(pixel_size)))
-    cells: Columns = {name: [] for name in TRACKED_COLUMNS}
+    cells: Columns = {name: [] for name in ALL_COLUMNS}
     used: set[str] = set()
     positions: list[int] = []
     ids: list[int] = []
@@ -78,7 +81,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
             raise ZooError(f"to_pandas needs the results of a Predictor, not {type(result).__name__}.")
         columns = object_columns(result, calibration)
         used.update(columns)
-        for name in TRACKED_COLUMNS:
+        for name in ALL_COLUMNS:
             cells[name] += columns.get(name, [None] * len(result))
         positions += [position] * len(result)
         ids += range(1, len(result) + 1)
@@ -86,7 +89,7 @@ def data_frame(results: Iterable[object], pixel_size: str | None) -> "pandas.Dat
     index = pandas.MultiIndex.from_arrays(
         [np.array(positions, np.int64), np.array(ids, np.int64)], names=["image", "id"]
     )
-    names = [name for name in TRACKED_COLUMNS if name in used] or OBJECT_COLUMNS
+    names = [name for name in ALL_COLUMNS if name in used] or OBJECT_COLUMNS
     table = pandas.DataFrame({name: pandas.Series(cells[name], dtype=_dtype(name, cells[name])) for name in names})
     return table.set_axis(index)
 
@@ -98,34 +101,49 @@ def _dtype(column: str, cells: list) -> str:
 
 
 def _centres_and_sides(result: ResultMasks) -> tuple[np.ndarray, np.ndarray]:
+    if result.rotated_boxes is not None:
+        rotated = result.rotated_boxes.astype(float)
+        return rotated[:, :2], rotated[:, 2:4]
     boxes = result.boxes.astype(float)
     low, high = boxes[:, :2], boxes[:, 2:]
     return (low + high) / 2, high - low
 
 
+def _axes(result: ResultMasks) -> np.ndarray:
+    """Return the unit vectors [N, 2, 2] along each box's width and height."""
+    angles = np.zeros(len(result)) if result.rotated_boxes is None else result.rotated_boxes[:, 4].astype(float)
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.column_stack([cos, sin, -sin, cos]).reshape(-1, 2, 2)
+
+
 def _in_pixels(result: ResultMasks) -> Columns:
     columns: Columns = {"name": result.names, "score": result.scores.astype(float).round(4).tolist()}
-    in_pixels = np.column_stack([result.boxes, *_centres_and_sides(result)]).round(2).T.tolist()
+    centres, sides = _centres_and_sides(result)
+    in_pixels = np.column_stack([result.boxes, centres, sides]).round(2).T.tolist()
     columns |= dict(zip([*CORNERS, *IN_PIXELS], in_pixels, strict=True))
     if result.masks is not None:
         columns["mask_area"] = [int(mask.sum()) for _, mask in result._windows()]
+    if result.rotated_boxes is not None:
+        columns["angle"] = result.rotated_boxes[:, 4].astype(float).round(6).tolist()
+        columns["box_area"] = sides.prod(1).round(2).tolist()
     return columns
 
 
 def _in_units(result: ResultMasks, calibration: Calibration, mask_areas: list[int] | None) -> Columns:
     """Return the columns in physical units and map coordinates, as far as they are known."""
     centres, sides = _centres_and_sides(result)
+    axes = _axes(result)
     columns: Columns = {}
     metres = None
     if georeference := calibration.georeference(result):
         columns["map_x"], columns["map_y"] = georeference.to_map(centres).round(9).T.tolist()
-        metres = None if calibration.override else _metres_at(georeference, centres, result.path)
+        metres = None if calibration.override else _metres_at(georeference, centres, axes, result.path)
 
     if metres is not None:
         unit, (width, height, area) = "m", metres.T
     elif pixel_size := calibration.pixel_size(result):
-        width, height, unit = pixel_size
-        area = width * height
+        unit, area = pixel_size.unit, pixel_size.width * pixel_size.height
+        width, height = np.linalg.norm(axes * pixel_size[:2], axis=2).T  # of one pixel along each side
     else:
         return columns
     columns["unit"] = [unit] * len(result)
@@ -133,6 +151,8 @@ def _in_units(result: ResultMasks, calibration: Calibration, mask_areas: list[in
     columns["height_in_units"] = _significant(sides[:, 1] * height)
     if mask_areas is not None:
         columns["mask_area_in_units"] = _significant(np.array(mask_areas) * area)
+    if result.rotated_boxes is not None:
+        columns["box_area_in_units"] = _significant(sides.prod(1) * area)
     return columns
 
 
@@ -146,9 +166,11 @@ def _georeference_or_warn(path: Path) -> Georeference | None:
         return None
 
 
-def _metres_at(georeference: Georeference, centres: np.ndarray, path: Path | None) -> np.ndarray | None:
+def _metres_at(
+    georeference: Georeference, centres: np.ndarray, axes: np.ndarray, path: Path | None
+) -> np.ndarray | None:
     try:
-        return georeference.metres_at(centres)
+        return georeference.metres_at(centres, axes)
     except ZooError as error:
         warnings.warn(f"The results have no metres for {path}: {error}", stacklevel=1)
         return None

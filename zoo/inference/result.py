@@ -55,8 +55,8 @@ class Result(ResultImages, ResultConversions):
 def to_pandas(results: Result | Iterable[Result], pixel_size: str | None = None) -> "pandas.DataFrame":
     """Convert the results of many images to one table, with the columns and values of `predict`'s `results.csv`.
 
-    It has each column that `Result.to_pandas` gives for any of the results, and all but `track_id` if there is no
-    result. An image without detections has no row.
+    It has each column that `Result.to_pandas` gives for any of the results, and all but those of tracking and of
+    oriented models if there is no result. An image without detections has no row.
 
     Args:
         results: A list of results, or a generator such as `Predictor.stream`, whose results are then not kept.

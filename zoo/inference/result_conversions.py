@@ -23,6 +23,8 @@ class ResultConversions(ResultMasks):
         and `height`. Others depend on the model and the image, and never on whether anything was detected:
 
         - A model with masks adds `mask_area`.
+        - For an oriented model the centre, `width` and `height` are the rotated box's. It adds `angle` in radians,
+          `box_area` and, with a known pixel size, `box_area_in_units`.
         - Tracking adds `track_id`, which is missing for a detection without a confirmed track.
         - A page adds `frame`, and a video's frame also `time`.
         - A known pixel size adds `unit`, `width_in_units`, `height_in_units` and, with masks, `mask_area_in_units`.

@@ -1,7 +1,6 @@
 """The image of a `Result`: its pixels, its crops and its drawing."""
 
 import io
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, Self, get_args
@@ -11,10 +10,10 @@ from PIL import Image
 
 from ..errors import ZooError, unknown
 from ..media.channels import read_channels
+from ..media.crops import crop_box, crop_rotated_box
 from ..media.drawing import Instance, LineWidth, draw
-from ..media.image_files import MAX_PIXELS
 from ..media.images import ImageSource
-from ..media.large_images import LargeImage, large_tiff, read_for_display, shown
+from ..media.large_images import LargeImage, large_tiff, read_for_display
 from ..media.video import Frame
 from ..registry.checks import checked
 from ..registry.outputs import Outputs
@@ -55,7 +54,9 @@ class ResultImages(ResultMasks):
     def crops(self) -> list[Image.Image]:
         """Crop each box from the image, rounded outwards to whole pixels.
 
-        A box of over 175 megapixels is cropped from a downscaled overview.
+        A rotated box is turned upright by the smallest angle, which is at most 45°, and keeps the image's resolution.
+        Its sides are rounded to whole pixels, and any part of it beyond the image is black. A box of over 175
+        megapixels is cropped from a downscaled overview.
 
         Returns:
             A Pillow image for each detection.
@@ -161,18 +162,10 @@ class ResultImages(ResultMasks):
         """Yield each box's crop. A large TIFF is read one box at a time, and never whole."""
         windows = large_tiff(self._image, transform=self._transform)
         image = LargeImage(windows, self._transform) if windows else self._canvas()
-        height, width = self.image_size
-        for x1, y1, x2, y2 in self.boxes.tolist():
-            left, top = int(x1), int(y1)
-            right, bottom = min(math.ceil(x2), width), min(math.ceil(y2), height)
-            if not isinstance(image, LargeImage):
-                yield image.crop((left, top, right, bottom))
-            elif (right - left) * (bottom - top) <= MAX_PIXELS:
-                yield shown(image[top:bottom, left:right], self._transform)
-            else:
-                overview = shown(image.overview(), self._transform)
-                scale = overview.width / width
-                yield overview.crop((left * scale, top * scale, right * scale, bottom * scale))
+        if self.rotated_boxes is None:
+            yield from (crop_box(image, box) for box in self.boxes)
+        else:
+            yield from (crop_rotated_box(image, box) for box in self.rotated_boxes)
 
     def _resized(self, size: tuple[int, int]) -> Self:
         """Return the detections in the pixels of the image resized to `size`, as height and width."""

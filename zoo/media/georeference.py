@@ -50,21 +50,23 @@ class Georeference(NamedTuple):
         linear, offset = self.matrix[:, :2], self.matrix[:, 2]
         return (_reproject(points, crs, self.crs) - offset) @ np.linalg.inv(linear).T
 
-    def metres_at(self, points: np.ndarray) -> np.ndarray | None:
-        """Return the width, height and area on the ground [P, 3] of the pixels at x and y [P, 2]."""
+    def metres_at(self, points: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
+        """Return the width, height and area on the ground [P, 3] of squares of one pixel at x and y [P, 2].
+
+        `axes` [P, 2, 2] are the unit vectors along each square's width and height.
+        """
         ellipsoid = _ellipsoid_of(self.crs)
         if ellipsoid is None:
             return None
-        corners = points[:, None] + [(0, 0), (1, 0), (0, 1)]  # [P, 3, 2]
+        corners = points[:, None] + np.pad(axes, ((0, 0), (1, 0), (0, 0)))  # [P, 3, 2]
         geocentric = _geocentric(self.to_map(corners.reshape(-1, 2)), self.crs, *ellipsoid)
         origin, right, below = geocentric.reshape(-1, 3, 3).swapaxes(0, 1)
         measured = _sides_and_area(right - origin, below - origin)
         if not self.crs.is_projected:
             return measured
         _, metres_per_unit = self.crs.linear_units_factor
-        pixel_edges = np.pad(self.matrix[:, :2].T, ((0, 0), (0, 1)))  # [2, 3], with z = 0
-        across, down = pixel_edges * metres_per_unit
-        nominal = _sides_and_area(across[None], down[None])
+        edges = axes @ np.pad(self.matrix[:, :2].T, ((0, 0), (0, 1)))  # [P, 2, 3], with z = 0
+        nominal = _sides_and_area(*(edges * metres_per_unit).swapaxes(0, 1))
         is_true_to_scale = np.isclose(nominal[:, :2], measured[:, :2], rtol=MAX_DISTORTION, atol=0).all(1)
         return np.where(is_true_to_scale[:, None], nominal, measured)
 

@@ -7,6 +7,7 @@ from ..inference.object_table import (
     OBJECT_COLUMNS,
     OPTIONAL_COLUMNS,
     ORIGIN,
+    ROTATED_COLUMNS,
     TRACKED_COLUMNS,
     object_columns,
     origin_cells,
@@ -20,10 +21,11 @@ COUNT_COLUMNS = [*ORIGIN, "total"]
 
 
 class Spreadsheets(Writer):
-    columns: ClassVar[list[str]] = OBJECT_COLUMNS
+    common_columns: ClassVar[list[str]] = OBJECT_COLUMNS
 
     def __init__(self, folder: Path, metadata: Metadata, labels: list[int]) -> None:
         super().__init__(folder, metadata, labels)
+        self.columns = [*self.common_columns, *(ROTATED_COLUMNS if metadata.spec.geometry.is_rotated else ())]
         titles = class_display_names(metadata.labels)
         class_columns = [titles[label] for label in labels]
         self.objects = CsvFile(folder / "results.csv", self.columns, OPTIONAL_COLUMNS)
@@ -46,4 +48,4 @@ class Spreadsheets(Writer):
 
 
 class TrackedSpreadsheets(Spreadsheets):
-    columns = TRACKED_COLUMNS
+    common_columns = TRACKED_COLUMNS
