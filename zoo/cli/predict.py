@@ -76,7 +76,8 @@ def predict(
     resume
         Continue an interrupted run in the output folder.
     format
-        Any of coco (the default), csv, labels, geojson, coco-dataset, voc, yolo and labelme. Repeat it, or use commas.
+        Any of coco (the default), csv, labels, geojson, coco-dataset, voc, yolo, yolo-obb, labelme, dota and
+        dota-task1. Repeat it, or use commas.
     drawings
         Save a copy of each input with its detections drawn on it.
     hide

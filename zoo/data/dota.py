@@ -3,7 +3,9 @@
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -93,7 +95,7 @@ def read(files: list[Path], source: Source) -> Dataset:
         numbered = [(f"line {number}", line) for number, line in enumerate(lines, 1)]
         entries = [(place, line) for place, line in numbered if line and not HEADER_OR_COMMENT.match(line)]
         samples.append(RawSample(file, "", image_id, [], entries, image=image))
-    dataset = build_dataset(samples, _read_shape, source.search, builder)
+    dataset = build_dataset(samples, partial(_read_shape, names=_names_with_spaces(files)), source.search, builder)
 
     test = dataset.splits.get("test")
     if test and not any(len(record.labels) for record in test):  # mmrotate writes empty files for unlabelled images
@@ -122,7 +124,17 @@ def _pair_with_images(files: list[Path], source: Source) -> dict[Path, Path | st
     return image_of
 
 
-def _read_shape(line: str, size: Size) -> list[Shape]:
+def _names_with_spaces(files: list[Path]) -> dict[str, str]:
+    """Return the names in any classes.txt beside the folders of labels, by their spelling with hyphens for spaces."""
+    names: set[str] = set()
+    for path in filter(Path.is_file, {file.parent.parent / "classes.txt" for file in files}):
+        with suppress(UnreadableError):  # the labels are whole without it
+            names.update(read_lines(path))
+    spellings = {"-".join(name.split()): name for name in sorted(names)}
+    return {spelling: name for spelling, name in spellings.items() if spelling not in names}
+
+
+def _read_shape(line: str, size: Size, names: dict[str, str]) -> list[Shape]:
     """Read the corners, a class whose name may have spaces, and the flag if there is one."""
     fields = line.split()
     if len(fields) < 9:
@@ -137,7 +149,8 @@ def _read_shape(line: str, size: Size) -> list[Shape]:
     elif flag < 1:  # such as a score. A larger number may end a name, as in Boeing 737.
         raise ValueError(f"its difficult flag is {words[-1]}, and not 0, 1 or 2")
     is_difficult = flag in FLAGS[1:]
-    return [Shape("outline", " ".join(words), _untangled(corners), crowd=is_difficult, is_rotated_box=True)]
+    name = " ".join(words)
+    return [Shape("outline", names.get(name, name), _untangled(corners), crowd=is_difficult, is_rotated_box=True)]
 
 
 def _untangled(corners: np.ndarray) -> np.ndarray:

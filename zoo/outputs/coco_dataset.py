@@ -60,6 +60,11 @@ class CocoDataset(PreLabels):
                 if polygons:
                     row["segmentation"] = [polygon.ravel().tolist() for polygon in polygons]
                     row["area"] = int(mask.sum())
+        if confident.rotated_boxes is not None:
+            # As a polygon. CVAT's own attribute would make `bbox` the box before its rotation, which others misread.
+            for row, corners, rotated in zip(rows, confident.corners(), confident.rotated_boxes.tolist(), strict=True):
+                row["segmentation"] = [corners.ravel().astype(float).round(3).tolist()]
+                row["area"] = round(rotated[2] * rotated[3], 1)
         if confident.keypoints is not None:
             poses = labelled_keypoints(confident.keypoints).round(3).tolist()
             for row, keypoints in zip(rows, poses, strict=True):

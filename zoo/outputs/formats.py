@@ -11,6 +11,7 @@ from ..registry.metadata import Metadata
 from .coco_dataset import CocoDataset
 from .coco_results import CocoResults
 from .crossings import Crossings
+from .dota import Dota, DotaTask1
 from .geojson import GeoJson
 from .label_images import LabelImages
 from .labelme import Labelme
@@ -18,7 +19,7 @@ from .prelabels import PreLabels
 from .spreadsheets import Spreadsheets, TrackedSpreadsheets
 from .voc import Voc
 from .writer import Writer
-from .yolo import Yolo, YoloPolygons, YoloPoses
+from .yolo import Yolo, YoloObb, YoloPolygons, YoloPoses
 
 FORMATS: dict[str, type[Writer]] = {
     "coco": CocoResults,
@@ -29,6 +30,9 @@ FORMATS: dict[str, type[Writer]] = {
     "voc": Voc,
     "geojson": GeoJson,
     "labels": LabelImages,
+    "yolo-obb": YoloObb,
+    "dota": Dota,
+    "dota-task1": DotaTask1,
 }
 LABEL_FOLDERS = [kind.format for kind in (*FORMATS.values(), YoloPolygons, YoloPoses) if issubclass(kind, PreLabels)]
 
@@ -57,6 +61,8 @@ def writers_for(folder: Path, metadata: Metadata, options: OutputOptions) -> lis
         kinds.append(YoloPolygons)
     if Yolo in kinds and {"mask", "keypoint"} <= set(metadata.spec.heads):
         kinds.append(YoloPoses)
+    if Yolo in kinds and YoloObb not in kinds and metadata.spec.geometry.is_rotated:
+        kinds.append(YoloObb)
     names = options.classes or metadata.labels.names[1:]
     classes = enumerate(metadata.labels.names[1:], 1)  # without the background
     labels = [label for label, name in classes if name in names and name != UNUSED_CLASS]

@@ -1,6 +1,7 @@
 """A GeoJSON file for each image: in its CRS for QGIS if it is georeferenced, and otherwise in pixels for QuPath."""
 
 import json
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -65,16 +66,11 @@ class GeoJson(PreLabels):
 
 
 def _polygons(confident: Result) -> list[list[Polygon]]:
-    """Return each object's outlines, or its box if it has no mask or an empty one."""
-    boxes = [[_box_polygon(box)] for box in confident.boxes]
+    """Return each object's outlines, or its box, rotated or not, if it has no mask or an empty one."""
+    boxes = [[[ring]] for ring in replace(confident, masks=None).corners().astype(float).round(3)]
     if confident.masks is None:
         return boxes
     return [rings_of(*mask) or box for mask, box in zip(confident._windows(), boxes, strict=True)]
-
-
-def _box_polygon(box: np.ndarray) -> Polygon:
-    x1, y1, x2, y2 = box.astype(float).round(3)
-    return [np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)])]
 
 
 def _geometry(polygons: list[Polygon], georeference: Georeference | None) -> dict[str, Any]:

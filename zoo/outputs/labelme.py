@@ -13,16 +13,21 @@ VERSION = "5.0.0"  # of labelme, whose files these match
 
 
 class Labelme(PreLabels):
-    """An object is a group of shapes: a rectangle, the polygons of its mask, and a point for each keypoint."""
+    """An object is a group of shapes: a rectangle, the polygons of its mask, and a point for each keypoint.
+
+    A rotated box is a polygon, since most versions of labelme refuse a file with an `oriented_rectangle`.
+    """
 
     format = "labelme"
 
     def write(self, item: Item) -> None:
         confident = item.confident
         polygons = confident.polygons() if confident.masks is not None else [[] for _ in confident.scores]
+        is_rotated = confident.rotated_boxes is not None
+        kind, points = ("polygon", confident.corners()) if is_rotated else ("rectangle", confident.boxes)
         shapes = []
         for group, name in enumerate(confident.names):
-            box = _shape("rectangle", name, confident.boxes[group].reshape(2, 2), group)
+            box = _shape(kind, name, points[group].reshape(-1, 2), group)
             shapes.append(box | {"description": f"score {confident.scores[group]:.3f}"})
             shapes += [_shape("polygon", name, part, group) for part in polygons[group]]
             if confident.keypoints is None:

@@ -7,8 +7,11 @@ import yaml
 
 from ..inference.result import Result
 from ..media.outlines import joined
+from ..media.rotated_boxes import corners_of, from_corners, nearest_upright, shrunk_into
 from .prelabels import PreLabels, copy_image, labelled_keypoints
 from .writer import Item
+
+DECIMALS = 7
 
 
 class Yolo(PreLabels):
@@ -35,8 +38,9 @@ class Yolo(PreLabels):
         copy_image(item, self.target / "images")
         lines = []
         for label, numbers in zip(item.confident.labels.tolist(), self._rows(item.confident), strict=True):
-            fields = " ".join(f"{number:.7g}" for number in numbers)
-            lines.append(f"{self.labels.index(label)} {fields}\n")
+            if len(numbers):
+                fields = " ".join(f"{number:.7g}" for number in numbers)
+                lines.append(f"{self.labels.index(label)} {fields}\n")
         item.write_bytes(self.target / "labels" / f"{item.name}.txt", "".join(lines).encode())
 
     def _rows(self, confident: Result) -> list[np.ndarray]:
@@ -66,3 +70,20 @@ class YoloPoses(Yolo):
     @property
     def writes_poses(self) -> bool:
         return True
+
+
+class YoloObb(Yolo):
+    """Each row has four corners. They must lie inside the image, and clipping them would change a box's angle."""
+
+    format = "yolo-obb"
+
+    @property
+    def writes_poses(self) -> bool:
+        return False
+
+    def _rows(self, confident: Result) -> list[np.ndarray]:
+        """Return each object's corners, relative to the image's size, or no numbers if none of it is left inside."""
+        boxes = shrunk_into(from_corners(confident.corners()), confident.image_size)
+        corners = corners_of(nearest_upright(boxes)) / confident.image_size[::-1]
+        rows = corners.clip(0, 1).round(DECIMALS).reshape(-1, 8) + 0.0  # which leaves no negative zero
+        return [row if box[3] > 0 else row[:0] for row, box in zip(rows, boxes, strict=True)]
