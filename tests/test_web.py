@@ -12,10 +12,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo, unfiltered
+from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo, turned_photo, unfiltered
 
 from zoo.export.model_files import catalogue_file
 from zoo.graph.onnx_files import read_onnx, write_onnx
+from zoo.media.rotated_boxes import corner_distance
 
 pytestmark = pytest.mark.xdist_group("web")
 FOLDER = ROOT / "examples" / "web"
@@ -185,6 +186,24 @@ def test_a_file_of_one_size_gives_boxes_inside_the_photo(page, tmp_path):
     Image.fromarray(photo(400, 400)[:250, :230]).save(tmp_path / "narrow.png")
     give(page, [saved(*small_graph("dynamic-batch"), tmp_path), tmp_path / "narrow.png"], " took")
     assert max(row["box"][2] for row in page.evaluate(READ)) == 230
+
+
+@pytest.mark.full
+def test_an_oriented_models_boxes_are_drawn_turned(page, tmp_path):
+    Image.fromarray(turned_photo(30)).save(tmp_path / "turned.png")
+    give(page, [mini_file("oriented"), tmp_path / "turned.png"], " took")
+    expected = unfiltered(mini_file("oriented"))(turned_photo(30))
+    assert corner_distance(np.array(page.evaluate(READ)[0]["rotated_box"]), expected.rotated_boxes[0]) < 0.1
+    page.screenshot(path=tmp_path / "page.png")
+    code = """async () => {
+        const canvas = document.createElement("canvas"), corners = [];
+        canvas.getContext("2d").lineTo = (...corner) => corners.push(corner);
+        const {detections} = await import("./page.js");
+        const image = await createImageBitmap(new ImageData(400, 400));
+        (await import("./drawing.js")).draw(canvas, image, [detections[0]], []);
+        return corners;
+    }"""
+    np.testing.assert_allclose(sorted(page.evaluate(code)), sorted(expected.corners()[0].tolist()), atol=0.1)
 
 
 def test_a_users_own_model_is_named_by_its_file(page, tmp_path):

@@ -82,6 +82,7 @@ async function detect(session, { preset, spec, labels }, image) {
       label,
       name: labels.names[label],
       score: out.scores.data[i],
+      rotated_box: out.rotated_boxes && Array.from(row(out.rotated_boxes, i), (value, j) => (j < 4 ? value / scale : value)),
       keypoints: out.keypoints && Array.from(row(out.keypoints, i), (value, j) => (j % 3 < 2 ? inPhoto(value / scale, j % 3) : value)),
       mask: out.masks && {
         values: row(out.masks, i),

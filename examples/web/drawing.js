@@ -14,20 +14,34 @@ export function draw(canvas, image, detections, skeleton, longest = LONGEST) {
   pen.font = `${10 * unit}px system-ui, sans-serif`;
   pen.textBaseline = "top";
 
-  for (const [i, { box, label, name, score, mask, keypoints }] of [...detections.entries()].reverse()) {
+  for (const [i, { box, rotated_box, label, name, score, mask, keypoints }] of [...detections.entries()].reverse()) {
     pen.strokeStyle = pen.fillStyle = `hsl(${180 + 137.5 * (mask || keypoints ? i : label)} 100% 65%)`;
     const [x1, y1, x2, y2] = box.map((value) => value * scale);
     if (mask) drawMask(pen, mask, scale);
     if (keypoints) drawKeypoints(pen, keypoints, skeleton, scale, unit);
-    pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
+    const corners = rotated_box ? cornersOf(rotated_box, scale) : [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
+    pen.beginPath();
+    for (const corner of corners) pen.lineTo(...corner);
+    pen.closePath();
+    pen.stroke();
+    const [x, y] = corners.reduce((a, b) => (b[0] + b[1] < a[0] + a[1] ? b : a)); // the top left one
     const caption = `${name} ${score.toFixed(2)}`;
-    const top = Math.max(0, y1 - 12 * unit);
+    const top = Math.max(0, y - 12 * unit);
     const width = pen.measureText(caption).width + 4 * unit;
-    const left = Math.max(0, Math.min(x1, canvas.width - width));
+    const left = Math.max(0, Math.min(x, canvas.width - width));
     pen.fillRect(left, top, width, 12 * unit);
     pen.fillStyle = "black";
     pen.fillText(caption, left + 2 * unit, top + unit);
   }
+}
+
+// The angle is in radians, and turns the width clockwise from the x axis.
+function cornersOf([x, y, width, height, angle], scale) {
+  const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
+  return [[-1, -1], [1, -1], [1, 1], [-1, 1]].map(([along, across]) => [
+    scale * (x + (along * width * cos - across * height * sin) / 2),
+    scale * (y + (along * width * sin + across * height * cos) / 2),
+  ]);
 }
 
 // The canvas does the bilinear resize, in the alpha channel. docs/export.md has the rule that is exact to the pixel.

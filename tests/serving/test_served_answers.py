@@ -15,7 +15,7 @@ from clips import write_clip
 from PIL import Image, ImageFile
 from pycocotools import mask as coco_masks
 from served import FORM, encoded, form, in_thread
-from support import ASTRONAUT, CAMERA, MINI, assert_holds_no_path, mini_file, photo
+from support import ASTRONAUT, CAMERA, MINI, assert_holds_no_path, mini_file, photo, turned_photo
 
 import zoo
 
@@ -282,3 +282,13 @@ def test_every_answer_is_as_the_schema_says(client):
     assert [each["name"] for each in detect["parameters"]] == ["threshold", "classes", "masks", "format", "preview"]
     assert "multipart/form-data" in detect["requestBody"]["content"] and "security" not in detect
     assert "HTTPValidationError" not in json.dumps(schema) and client.get("/docs").status == 404
+
+
+def test_an_oriented_models_answer_has_rotated_boxes_as_the_schema_says():
+    predictor = zoo.Predictor(mini_file("oriented"), threads=1)
+    with in_thread(predictor) as client:
+        detection = client.post(encoded(turned_photo(30), "png")).json()["detections"][0]
+        schema = client.get("/openapi.json").json()["components"]["schemas"]["Detection"]
+        assert client.get("/info").json()["outputs"] == ["rotated_boxes"]
+    assert detection["rotated_box"] == pytest.approx(predictor(turned_photo(30)).rotated_boxes[0], abs=1e-3)
+    jsonschema.validate(detection["rotated_box"], schema["properties"]["rotated_box"])

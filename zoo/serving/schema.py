@@ -37,6 +37,11 @@ class Detection(BaseModel):
     label: int
     score: float
     box: tuple[float, float, float, float] = Field(description="x1, y1, x2, y2.")
+    rotated_box: tuple[float, float, float, float, float] | None = Field(
+        None,
+        description="From an oriented model: the centre's x and y, the long side, the short side, and the long side's "
+        "angle in radians, clockwise from the x axis, from -π/2 to below π/2. Then box is the upright box around it.",
+    )
     polygons: list[list[tuple[float, float]]] = Field([], description="The x and y of each part of the mask.")
     segmentation: RunLengths | None = Field(None, description="The mask, with masks=rle.")
     keypoints: list[tuple[float, float, float]] = Field([], description="x, y and a confidence.")
