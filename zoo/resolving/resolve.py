@@ -16,7 +16,7 @@ from ..checkpoints.checkpoint_files import Checkpoint, read_checkpoint_file
 from ..checkpoints.layouts import infer_counts
 from ..checkpoints.rotated_start import with_angle_rows
 from ..checkpoints.state_dicts import State, upgrade_keys
-from ..checkpoints.tensor_checks import without_heads
+from ..checkpoints.tensor_checks import without_heads, without_spare_heads
 from ..errors import ZooError
 from ..files import PathLike, digest
 from ..hub import hugging_face
@@ -242,8 +242,8 @@ def _with_tensors(saved: Metadata, requested: Metadata, checkpoint: Checkpoint, 
     if requested.names_from:
         warnings.warn(f"{source}: {assumed_names_warning(requested)}", stacklevel=2)
     switched_off = set(saved.spec.heads) - set(requested.spec.heads)
-    state = without_heads(projects.convert_checkpoint(checkpoint, requested.spec), switched_off)
-    state = with_angle_rows(state, requested.spec)
+    state = without_spare_heads(projects.convert_checkpoint(checkpoint, requested.spec), requested.spec.heads)
+    state = with_angle_rows(without_heads(state, switched_off), requested.spec)
 
     stored_counts = infer_counts(state)
     changed_counts = []
