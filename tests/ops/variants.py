@@ -17,7 +17,7 @@ class Call(torch.nn.Module):
         return self.function(*inputs)
 
 
-def exported(function, *example, dynamic, opset=18):
+def exported(function, *example, dynamic, opset=18, loops=0):
     """`dynamic` lists each input's dynamic axes."""
     shapes = (tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in dynamic),)
     with quiet():
@@ -25,7 +25,7 @@ def exported(function, *example, dynamic, opset=18):
             Call(function).eval(), example, dynamic_shapes=shapes, opset_version=18, verbose=False
         )
     proto = program.model_proto
-    assert not {"If", "Loop"} & {node.op_type for node in proto.graph.node}
+    assert [node.op_type for node in proto.graph.node if node.op_type in ("If", "Loop")] == ["Loop"] * loops
     if opset != 18:
         strip_debug_info(proto.graph)
         convert_opset(proto, opset)
@@ -39,8 +39,8 @@ def exported(function, *example, dynamic, opset=18):
     return call
 
 
-def variants(function, *example, dynamic):
-    return function, torch.jit.script(function), exported(function, *example, dynamic=dynamic)
+def variants(function, *example, dynamic, loops=0):
+    return function, torch.jit.script(function), exported(function, *example, dynamic=dynamic, loops=loops)
 
 
 def assert_all_give(every, inputs, expected, atol=0.0):
