@@ -199,10 +199,16 @@ def test_a_dota_quadrilateral_gets_its_smallest_rectangle_in_any_order_of_corner
     ],
 )
 def test_a_bad_dota_line_is_skipped_with_its_cause(tmp_path, line, cause):
-    dota(tmp_path, f"{ROW} ship 0\n{line}")
+    dota(tmp_path, f"{line}\n{ROW} ship 0", folder="images")
     dataset = load_dataset(tmp_path)
-    assert faults(dataset) == [("a.txt", "line 2", "object skipped")] and cause in dataset.faults[0].cause
+    assert faults(dataset) == [("a.txt", "line 1", "object skipped")] and cause in dataset.faults[0].cause
     assert len(dataset.records[0].labels) == 1
+
+
+def test_a_file_in_dotas_folder_that_has_commas_is_refused_as_dota(tmp_path):
+    dota(tmp_path, f"{ROW} ship 0".replace(" ", ","))
+    with pytest.raises(ZooError, match="line 1: it has 1 field, and needs eight coordinates and a class between spaces"):
+        load_dataset(tmp_path)
 
 
 def test_empty_dota_files_are_background_but_a_test_split_of_them_is_unlabelled(tmp_path):

@@ -26,12 +26,14 @@ from .values import to_number
 
 LABEL_FOLDER = re.compile(r"labeltxt|annfiles", re.IGNORECASE)  # as DOTA and mmrotate name it
 HEADER_OR_COMMENT = re.compile(r"#|[a-z][a-z_ ]*:", re.IGNORECASE)  # such as imagesource:GoogleEarth
+ONLY_NUMBERS = re.compile(r"[-+.,;e\d\s]+(#.*)?")
 FLAGS = (0, 1, 2)  # the tools that cut DOTA into tiles write 2 for an object that was cut
 SAMPLED_FILES = 9  # that decide a folder's format
+SAMPLED_LINES = 5  # of each
 
 
 def detect(source: Source) -> list[Path]:
-    """Return the text files of the folders in which DOTA's rows outnumber other rows of numbers."""
+    """Return the text files of the folders in which files with DOTA's rows outnumber those of other numbers."""
     files = source.with_suffix(".txt")
     if source.is_file and source.with_suffix(".yaml", ".yml"):
         folders = folders_beside_yaml(source.path.parent)
@@ -42,11 +44,14 @@ def detect(source: Source) -> list[Path]:
 
     in_format, without_rows = set(), set()
     for folder, folder_files in by_folder.items():
-        first_rows = list(islice(filter(None, map(_first_row, folder_files)), SAMPLED_FILES))
-        votes = [_is_dota_row(row, folder) for row in first_rows if not math.isnan(to_number(row[0]))]
-        if 2 * sum(votes) > len(votes):
+        samples = list(islice(filter(None, map(_first_lines, folder_files)), SAMPLED_FILES))
+        others = [lines for lines in samples if not _has_dota_row(lines, folder)]
+        num_rivals = sum(bool(ONLY_NUMBERS.fullmatch(lines[0])) for lines in others)
+        # In DOTA's own folder, a file of neither kind is a faulty one.
+        num_own = len(samples) - (num_rivals if LABEL_FOLDER.search(folder.name) else len(others))
+        if num_own > num_rivals:
             in_format.add(folder)
-        elif not first_rows:
+        elif not samples:
             without_rows.add(folder)
     folders_to_read = in_format | without_rows if in_format else set()
     return [file for file in files if file.parent in folders_to_read]
@@ -61,11 +66,15 @@ def folders_beside_yaml(folder: Path) -> list[Path]:
     return [] if named("labels") else named("labelTxt")
 
 
-def _first_row(file: Path) -> list[str]:
-    """Return the fields of a file's first line after any header, or nothing if it has none."""
+def _first_lines(file: Path) -> list[str]:
+    """Return a file's first lines after any header."""
     text = start_of(file).lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")  # without a byte order mark
     lines = (line.strip() for line in text.splitlines())
-    return next((line.split() for line in lines if line and not HEADER_OR_COMMENT.match(line)), [])
+    return [line for line in lines if line and not HEADER_OR_COMMENT.match(line)][:SAMPLED_LINES]
+
+
+def _has_dota_row(lines: list[str], folder: Path) -> bool:
+    return any(_is_dota_row(line.split(), folder) for line in lines)
 
 
 def _is_dota_row(fields: list[str], folder: Path) -> bool:
@@ -119,7 +128,7 @@ def _pair_with_images(files: list[Path], source: Source) -> dict[Path, Path | st
                 raise ZooError(
                     f"{first} and {file} are both for {pair.image.name}. Name the folder of labels that you mean."
                 )
-        if pair.candidates or _is_dota_row(_first_row(file), file.parent):
+        if pair.candidates or _has_dota_row(_first_lines(file), file.parent):
             image_of[file] = pair.image
     return image_of
 
@@ -138,7 +147,7 @@ def _read_shape(line: str, size: Size, names: dict[str, str]) -> list[Shape]:
     """Read the corners, a class whose name may have spaces, and the flag if there is one."""
     fields = line.split()
     if len(fields) < 9:
-        raise ValueError(f"it has {plural(len(fields), 'field')}, and needs eight coordinates and a class")
+        raise ValueError(f"it has {plural(len(fields), 'field')}, and needs eight coordinates and a class between spaces")
     corners = np.array([to_number(field) for field in fields[:8]]).reshape(4, 2)
     if not np.isfinite(corners).all():
         raise ValueError("its first eight fields are not all finite numbers")
