@@ -207,7 +207,9 @@ def test_a_bad_dota_line_is_skipped_with_its_cause(tmp_path, line, cause):
 
 def test_a_file_in_dotas_folder_that_has_commas_is_refused_as_dota(tmp_path):
     dota(tmp_path, f"{ROW} ship 0".replace(" ", ","))
-    with pytest.raises(ZooError, match="line 1: it has 1 field, and needs eight coordinates and a class between spaces"):
+    with pytest.raises(
+        ZooError, match="line 1: it has 1 field, and needs eight coordinates and a class between spaces"
+    ):
         load_dataset(tmp_path)
 
 

@@ -147,7 +147,9 @@ def _read_shape(line: str, size: Size, names: dict[str, str]) -> list[Shape]:
     """Read the corners, a class whose name may have spaces, and the flag if there is one."""
     fields = line.split()
     if len(fields) < 9:
-        raise ValueError(f"it has {plural(len(fields), 'field')}, and needs eight coordinates and a class between spaces")
+        raise ValueError(
+            f"it has {plural(len(fields), 'field')}, and needs eight coordinates and a class between spaces"
+        )
     corners = np.array([to_number(field) for field in fields[:8]]).reshape(4, 2)
     if not np.isfinite(corners).all():
         raise ValueError("its first eight fields are not all finite numbers")

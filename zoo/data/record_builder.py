@@ -112,7 +112,7 @@ class RecordBuilder:
         if page is None and image in self.page_counts:
             cause = f"has {self.page_counts[image]} pages"
             self.add_fault(image, "", cause, "the labels are taken to be the first one's")
-        kept = []
+        kept: list[Annotation] = []
         boxes = []
         shapes = []
         rotated_boxes = {}  # by row
