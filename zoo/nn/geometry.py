@@ -17,12 +17,14 @@ from ..ops.rotated_suppression import rotated_nms_by_class
 from ..registry.spec import Spec
 
 # For each value of `proposal_angles`: where the range of angles starts, and whether the width is the long side, which
-# makes the range half a turn and not a quarter. OpenCV's range leaves out its start, where upright boxes lie.
+# makes the range half a turn and not a quarter. Upright boxes lie at the start of the last two, which
+# therefore have a margin for rounding.
 ANGLE_RANGES = {
     "nearest_upright": (-math.pi / 4, False),
     "le90": (-math.pi / 2, True),
     "le135": (-math.pi / 4, True),
-    "opencv": (1e-5, False),
+    "from_0_to_90": (-1e-5, False),
+    "from_minus_90_to_0": (-math.pi / 2 - 1e-5, False),
 }
 
 
@@ -86,14 +88,17 @@ class Upright(nn.Module):
 class Rotated(nn.Module):
     """Boxes [..., 5] of x, y, width, height and angle. They may reach over the image's border."""
 
-    def __init__(self, proposal_angles: str, relative_angle_weight: float = 1.0, clips_centres: bool = False) -> None:
-        """`relative_angle_weight` is the angle's regression weight over that of x, which a cascade's stages keep."""
+    def __init__(self, proposal_angles: str, relative_angle_weight: float = 1.0, clipping: str = "outside") -> None:
+        """`relative_angle_weight` is the angle's regression weight over that of x, which a cascade's stages keep.
+
+        `clipping` is "outside" to empty the boxes that miss the image, "centres" to move centres into it, or "none".
+        """
         super().__init__()
         self.box_size = 5
         self.anchor_deltas = 6
         self.first_angle, self.has_long_side_first = ANGLE_RANGES[proposal_angles]
         self.relative_angle_weight = relative_angle_weight
-        self.clips_centres = clips_centres
+        self.clipping = clipping
 
     def convert(self, boxes: Tensor) -> Tensor:
         return boxes if boxes.size(-1) == 5 else rotated.from_upright(boxes)
@@ -123,7 +128,9 @@ class Rotated(nn.Module):
         return x, y, width, height, x * self.relative_angle_weight
 
     def clip(self, boxes: Tensor, sizes: Tensor) -> Tensor:
-        if self.clips_centres:
+        if self.clipping == "none":
+            return boxes
+        if self.clipping == "centres":
             centres = torch.minimum(boxes[:, :, :2].relu(), sizes[:, None] - 1)
             return torch.cat([centres, boxes[:, :, 2:]], 2)
         is_visible = sides_at_least(clip_boxes(rotated.enclosing_boxes(boxes), sizes), 1e-6)
@@ -151,7 +158,11 @@ Geometry = Upright | Rotated
 
 def proposal_geometry(spec: Spec) -> Geometry:
     """Return the geometry of the RPN's proposals."""
-    return Rotated(spec.geometry.proposal_angles) if spec.geometry.has_rotated_proposals else Upright()
+    settings = spec.geometry
+    if not settings.has_rotated_proposals:
+        return Upright()
+    # Where centres are clipped, a proposal outside the image still gives a box inside it.
+    return Rotated(settings.proposal_angles, clipping="none" if settings.clips_centres else "outside")
 
 
 def box_geometry(spec: Spec) -> Geometry:
@@ -160,4 +171,5 @@ def box_geometry(spec: Spec) -> Geometry:
     if not settings.is_rotated:
         return Upright()
     proposal_angles = settings.proposal_angles if settings.has_rotated_proposals else "nearest_upright"
-    return Rotated(proposal_angles, settings.angle_weight / spec.box.reg_weights[0], settings.clips_centres)
+    clipping = "centres" if settings.clips_centres else "outside"
+    return Rotated(proposal_angles, settings.angle_weight / spec.box.reg_weights[0], clipping)
