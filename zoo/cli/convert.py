@@ -19,7 +19,7 @@ def convert(
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Convert a detectron2 or mmdetection checkpoint to one self-contained file.
+    """Convert a detectron2, mmdetection or mmrotate checkpoint to one self-contained file.
 
     Parameters
     ----------

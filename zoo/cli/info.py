@@ -40,5 +40,6 @@ def info(model: str, /, *, json: bool = False, config: Config = None) -> None:
         metadata = description.metadata if isinstance(description, Contract) else description
         lines += load_lines(model, metadata, isinstance(description, Contract), config)
     if from_config:
-        lines.append(f"A checkpoint with this configuration can be imported from {from_config.origin}.")
+        project = "mmrotate" if from_config.spec.geometry.is_rotated else from_config.origin
+        lines.append(f"A checkpoint with this configuration can be imported from {project}.")
     print(printable("\n".join(lines)))

@@ -143,11 +143,18 @@ def fc_name(index: int, spec: Spec) -> str:
     return str(len(spec.box.convs) + 1 + 2 * index)
 
 
+def predicts_angles(scores: Any, deltas: Any) -> bool:
+    """Return whether their box predictor has five deltas, in all or for each class. Either tensor may be None."""
+    if not (np.ndim(scores) and np.ndim(deltas)):
+        return False
+    return len(deltas) in (5, 5 * (len(scores) - 1))
+
+
 def with_background_first(state: State, spec: Spec) -> State:
     """Move the background from their last class to our first, and add zero box and mask weights for it.
 
     Axis 0 of each weight and bias has the classes. With K classes besides the background, the K + 1 scores are rolled,
-    the box deltas grow from 4 * K to 4 * (K + 1), and the masks from K to K + 1.
+    the box deltas grow from 4 * K to 4 * (K + 1), or with angles from 5 * K, and the masks from K to K + 1.
     """
     result = dict(state)
     for key, values in state.items():
@@ -156,7 +163,8 @@ def with_background_first(state: State, spec: Spec) -> State:
         if ".cls_score." in key:
             result[key] = np.roll(values, 1, axis=0)
         elif ".bbox_pred." in key and not spec.box.is_class_agnostic:
-            result[key] = np.concatenate([np.zeros_like(values[:4]), values])
+            box_size = 5 if predicts_angles(state.get(key.replace(".bbox_pred.", ".cls_score.")), values) else 4
+            result[key] = np.concatenate([np.zeros_like(values[:box_size]), values])
         elif ".mask_fcn_logits." in key and not spec.mask.is_class_agnostic:
             result[key] = np.concatenate([np.zeros_like(values[:1]), values])
     return result

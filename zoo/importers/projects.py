@@ -1,4 +1,7 @@
-"""Convert a detectron2 or mmdetection checkpoint and its configuration to our metadata and state dict."""
+"""Convert a detectron2 or mmdetection checkpoint and its configuration to our metadata and state dict.
+
+mmrotate's files have mmdetection's layout, so their `project` is "mmdetection" too.
+"""
 
 import re
 import warnings
@@ -36,6 +39,11 @@ def detect_project(checkpoint: Checkpoint) -> Origin | None:
         if project.matches_state_dict(checkpoint.tensors):
             return name
     return None
+
+
+def source_of(checkpoint: Checkpoint) -> str | None:
+    """Return the name by which users and the catalogue know a checkpoint's project."""
+    return "mmrotate" if mmdetection.is_from_mmrotate(checkpoint.tensors) else detect_project(checkpoint)
 
 
 def follows_conventions(spec: Spec, project: str) -> bool:
@@ -140,7 +148,8 @@ def build_metadata(checkpoint: Checkpoint, name: str, spec: Spec, parsed: Parsed
     spec = with_inferred_counts(convert_checkpoint(checkpoint, spec), spec)
     project = detect_project(checkpoint)
     assert project is not None
-    metadata = replace(Metadata.unlabelled(name, spec), credit=f"Converted from {project}.", origin=project)
+    credit = f"Converted from {source_of(checkpoint)}."
+    metadata = replace(Metadata.unlabelled(name, spec), credit=credit, origin=project)
 
     parsed = parsed or ParsedConfig({})
     meta = as_dict(checkpoint.meta)
@@ -150,7 +159,7 @@ def build_metadata(checkpoint: Checkpoint, name: str, spec: Spec, parsed: Parsed
 
 
 def missing_config_error(checkpoint: Checkpoint, source: str) -> ZooError:
-    project = detect_project(checkpoint)
+    project = source_of(checkpoint)
     where = f"no {CONFIG_NAMES[0]} is beside it" if project == "detectron2" else "it holds no configuration"
     return ZooError(
         f"{source} is from {project}, and {where}. Its tensors do not show how it was set up. Give its configuration "
@@ -190,4 +199,7 @@ def _model_name(spec: Spec, project: str) -> str:
         neck = ""
     else:
         neck = f"_{spec.neck.name}"
+    if spec.geometry.is_rotated:
+        family = spec.family if spec.geometry.has_rotated_proposals else "rotated_faster"
+        return f"{family}rcnn_{backbone}{neck}_mmrotate"
     return f"{cascade}{spec.family}rcnn_{backbone}{neck}_{project}"

@@ -12,7 +12,8 @@ from .configs.yaml_configs import read_yaml_config
 from .conventions import CustomBackbone, ParsedConfig
 from .detectron2.classic_config import read_classic_config
 from .detectron2.lazy_config import read_lazy_config
-from .mmdetection.config import read_config as read_mmdetection_config
+from .mmdetection import config as mmdetection
+from .mmdetection import mmrotate_config as mmrotate
 
 CUSTOM_BACKBONE_HINT = (
     "Only the backbone or its neck is unsupported. If you have their code, build them and pass the module: "
@@ -49,7 +50,7 @@ def read_settings(
     def read() -> ParsedConfig:
         config.read_state.pending.append(config)
         if project == "mmdetection":
-            return read_mmdetection_config(config, custom)
+            return mmdetection.read_config(config, custom, mmrotate.find_detectors(tree) or mmdetection.DETECTORS)
         if "model" in tree:
             return read_lazy_config(config, state, custom)
         return read_classic_config(config, custom)

@@ -208,7 +208,7 @@ def _checkpoint_metadata(
         raise ZooError(f"{file.argument} is not from detectron2 or mmdetection, so it takes no configuration.")
     if checkpoint.metadata is not None:
         return with_run_of(file.folder, checkpoint.metadata)
-    if config is None and (manifest := _find_manifest(file.path, project)):
+    if config is None and (manifest := _find_manifest(file.path, projects.source_of(checkpoint))):
         if named and named.name in manifest.models:
             return manifest.metadata(named.name)
         if len(manifest.models) == 1:

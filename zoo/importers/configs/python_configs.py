@@ -15,7 +15,7 @@ from .official import official_config
 from .trees import MAX_VALUES, USE_FULL_CONFIG, Unknown, copy_tree, find_base_file, merge_trees, record_base
 
 BASE = "_base_"
-PACKAGE_PREFIX = "mmdet::"
+PACKAGES = {"mmdet": "mmdetection", "mmrotate": "mmrotate"}  # whose own files a base may name, as PACKAGE::PATH
 MAX_EXACT_POWER = 64
 
 
@@ -110,12 +110,13 @@ class _Interpreter:
 
     def _read_bases(self, names: Any) -> None:
         for name in names if isinstance(names, list) else [names]:
-            if not str(name).startswith(PACKAGE_PREFIX):
+            package, _, path_in_package = str(name).partition("::")
+            if package not in PACKAGES or not path_in_package:
                 base_path = find_base_file(self.path, str(name))
                 self.variables[BASE] |= read_python_config(base_path, self.seen)
                 continue
             try:
-                self.variables[BASE] |= official_config("mmdetection", name.removeprefix(PACKAGE_PREFIX))
+                self.variables[BASE] |= official_config(PACKAGES[package], path_in_package)
             except ZooError as error:
                 raise ZooError(f"{self.path}: it builds on {name}. {error}") from None
 
@@ -131,6 +132,10 @@ class _Interpreter:
                 for target in targets:
                     container, key = self._locate(target)
                     del container[key]
+            case ast.Expr(
+                value=ast.Call(func=ast.Attribute(value=ast.Name() as owner, attr="update"), args=[ast.DictComp()])
+            ):
+                _forget_values(self._evaluate(owner), statement)  # as Swin's configurations fill the optimiser's keys
             case ast.Expr(value=ast.Constant()) | ast.Import() | ast.ImportFrom():
                 pass
             case _:
@@ -237,6 +242,14 @@ def _sets_base(statement: ast.stmt) -> bool:
         case ast.Assign(targets=[ast.Name(id=name)]):
             return name == BASE
     return False
+
+
+def _forget_values(values: Any, statement: ast.stmt) -> None:
+    """Mark a dict as changed by code, in place, so that it is an error only if the model needs it."""
+    if not isinstance(values, dict):
+        raise NotImplementedError
+    unknown = Unknown(f"the result of line {statement.lineno}")
+    values |= dict.fromkeys([*values, _as_key(unknown)], unknown)
 
 
 def _as_key(value: Any) -> Any:

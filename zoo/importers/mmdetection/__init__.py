@@ -1,1 +1,1 @@
-"""The configurations and state dicts of mmdetection 2 and 3."""
+"""Read the configurations and tensors of mmdetection, and of mmrotate, which builds on it."""

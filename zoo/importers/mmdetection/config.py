@@ -1,8 +1,11 @@
 """Read a whole mmdetection configuration: the detector's type, its RPN and its second stage."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ...checkpoints.checkpoint_files import as_dict
+from ...errors import ZooError
+from ...registry.settings import ORIENTED
 from ..configs.sections import Section, merge_consistent
 from ..conventions import (
     CUSTOM_BACKBONE,
@@ -23,14 +26,25 @@ SETTINGS = SHARED_SETTINGS | {"limit_shrinking": True}
 BOX_HEADS = {"Shared2FCBBoxHead": (0, 2), "Shared4Conv1FCBBoxHead": (4, 1), "ConvFCBBoxHead": (0, 0)}
 BOX_HEADS["BBoxHead"] = (0, 0)
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "PISARoIHead", "DynamicRoIHead")  # the last two differ in training
+CODERS = ("DeltaXYWHBBoxCoder",)
 CLASS_LOSSES = ("CrossEntropyLoss", "FocalLoss")  # any other may bring its own way of scoring
+LINEAR_LAYERS = [{"type": "Linear"}, {"type": "mmdet.Linear"}]
 CANONICAL_STRIDE = 16  # of the level that pools a region of our canonical scale
 COPIED_WHEN_BUILT = ("train_cfg", "test_cfg")  # the model overwrites its parts' with its own
 
 
-def read_config(config: Section, custom: CustomBackbone | None) -> ParsedConfig:
+class Detectors(NamedTuple):
+    """The supported types of detector, and the readers of the parts in which mmrotate's differ from mmdetection's."""
+
+    types: tuple[str, ...]
+    rpn: Callable[[Section, Section], Settings]
+    second_stage: Callable[[Section, object, Settings], Settings]
+    thresholds: Callable[[Section], Settings]
+
+
+def read_config(config: Section, custom: CustomBackbone | None, detectors: Detectors) -> ParsedConfig:
     model = config.section("model")
-    read_container_type(model, "FasterRCNN", "MaskRCNN", "CascadeRCNN")
+    read_container_type(model, *detectors.types)
     if "roi_head" not in model.values:
         raise model.unsupported("roi_head", "a one-stage detector has none, and nor has version 1 of mmdetection")
     model.ignore("backbone", "neck", "rpn_head", "roi_head", "data_preprocessor", "train_cfg", "test_cfg")
@@ -48,11 +62,13 @@ def read_config(config: Section, custom: CustomBackbone | None) -> ParsedConfig:
         settings |= model.attempt(read_neck, model, settings.get("returned_layers"), is_backbone=True)
     test_cfg = test_parent.section("test_cfg")
     test_cfg.ignore("rpn", "rcnn")
-    settings |= model.attempt(_rpn, model, test_cfg)
-    settings |= model.attempt(_second_stage, model, rcnn_train_cfg, settings)
-    settings |= model.attempt(_thresholds, test_cfg)
+    settings |= model.attempt(detectors.rpn, model, test_cfg)
+    settings |= model.attempt(detectors.second_stage, model, rcnn_train_cfg, settings)
+    settings |= model.attempt(detectors.thresholds, test_cfg)
     has_pyramid = settings.get("neck") not in ("none", "own")
     settings |= model.attempt(input_settings, config, model, has_pyramid)
+    if settings.get("family") == ORIENTED and "fixed_size" in settings:
+        raise ZooError("keep_ratio = False is not supported with rotated boxes, which mmrotate then scales wrongly.")
     if "RFSearchHook" in str(config.find("custom_hooks")):
         config.report_unsupported("custom_hooks", "RFSearchHook changes the model's convolutions")
     return ParsedConfig(settings, **class_names(config))
@@ -60,12 +76,22 @@ def read_config(config: Section, custom: CustomBackbone | None) -> ParsedConfig:
 
 def _rpn(model: Section, test_cfg: Section) -> Settings:
     head = read_part(model, "rpn_head", "RPNHead")
+    check_rpn_coder(head, CODERS)
+    return read_rpn(head, test_cfg)
+
+
+def check_rpn_coder(head: Section, supported: tuple[str, ...]) -> None:
+    """Check the coder of an RPN whose proposals are upright."""
+    if _box_weights(head, [1, 1, 1, 1], supported) != [1, 1, 1, 1]:
+        head.report_unsupported("bbox_coder", "the RPN's target_stds must be 1")
+
+
+def read_rpn(head: Section, test_cfg: Section) -> Settings:
+    """Read an RPN's layers, anchors and NMS, which is all but its type and its coder."""
     test = test_cfg.section("rpn")
     head.one_of("feat_channels", [head.get("in_channels", 256)], 256)
     head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox", "num_classes", *COPIED_WHEN_BUILT)
     _check_class_loss(head, needs_sigmoid=True)
-    if _box_weights(head, [1, 1, 1, 1]) != [1, 1, 1, 1]:
-        head.report_unsupported("bbox_coder", "the RPN's target_stds must be 1")
     anchors = read_part(head, "anchor_generator", "AnchorGenerator")
     strides = anchors.get("strides")
     anchors.require(scale_major=True, centers=None, center_offset=0, octave_base_scale=None, scales_per_octave=None)
@@ -91,21 +117,27 @@ def _rpn(model: Section, test_cfg: Section) -> Settings:
     }
 
 
-def _nms_threshold(test: Section) -> float:
+def _nms_threshold(test: Section, kind: str | None = "nms") -> float:
     test.ignore("nms_thr")
     nms = test.section("nms")
-    read_type(nms, "nms", default="nms")
+    nms.ignore("type")
+    if kind is not None:
+        read_type(nms, kind, default="nms")
     nms.require(class_agnostic=False)
     nms.ignore("split_thr")
     return nms.get_either(("iou_threshold", "iou_thr"))
 
 
 def _thresholds(test_cfg: Section) -> Settings:
-    test = test_cfg.section("rcnn")
+    return read_thresholds(test_cfg.section("rcnn"))
+
+
+def read_thresholds(test: Section, nms: str | None = "nms") -> Settings:
+    """Read the final selection of boxes. `nms` is the supported type of NMS, or None if the type has no effect."""
     test.require(mask_thr_binary=0.5)
     return {
         "box_score_thresh": test.get("score_thr"),
-        "box_nms_thresh": _nms_threshold(test),
+        "box_nms_thresh": _nms_threshold(test, nms),
         "box_detections_per_img": test.get("max_per_img"),
     }
 
@@ -119,10 +151,10 @@ def _check_class_loss(head: Section, needs_sigmoid: bool) -> None:
     loss.ignore_the_rest()
 
 
-def _box_weights(head: Section, default_stds: list[float]) -> list[float]:
+def _box_weights(head: Section, default_stds: list[float], coders: tuple[str, ...] = CODERS) -> list[float]:
     """Return a head's box regression weights, which are the reciprocals of mmdetection's `target_stds`."""
     coder = head.section("bbox_coder", {"type": "DeltaXYWHBBoxCoder", "target_stds": default_stds})
-    read_type(coder, "DeltaXYWHBBoxCoder")
+    read_type(coder, *coders)
     coder.require(target_means=[0, 0, 0, 0], clip_border=True, add_ctr_clamp=False)
     coder.ignore("ctr_clamp", "use_box_type")
     return [1 / std for std in coder.get("target_stds", [1, 1, 1, 1])]
@@ -196,13 +228,21 @@ def _iou_thresholds(rcnn_train_cfg: object, num_stages: int) -> list[float]:
 
 def _poolers(roi_head: Section, key: str, name: str, settings_so_far: Settings) -> Settings:
     level_strides = settings_so_far.get("anchor_strides")
-    poolers = [_pooler(extractor, name, level_strides) for extractor in roi_head.sections(key)]
+    poolers = [read_pooler(extractor, name, level_strides) for extractor in roi_head.sections(key)]
     return merge_consistent(poolers, "The stages' poolers")
 
 
-def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
+def read_pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
     """Read the RoI extractor of the head `name`. `level_strides` are the RPN's, or None if it could not be read."""
     read_type(extractor, "SingleRoIExtractor")
+    layer = read_part(extractor, "roi_layer", "RoIAlign")
+    layer.require(pool_mode="avg")
+    layer.ignore("use_torchvision")
+    return read_pooling(extractor, layer, name, level_strides)
+
+
+def read_pooling(extractor: Section, layer: Section, name: str, level_strides: Any) -> Settings:
+    """Read what upright and rotated RoI extractors share. `layer` is the extractor's `roi_layer`."""
     strides = extractor.get("featmap_strides")
     if level_strides:  # it reads the first levels, whatever their strides are
         extractor.one_of("featmap_strides", [level_strides[: len(strides)]])
@@ -211,10 +251,7 @@ def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
         # A region of twice the finest scale is the first to be pooled from the second level.
         canonical_scale = extractor.get("finest_scale", 56) * CANONICAL_STRIDE / strides[0]
     extractor.ignore("out_channels")
-    layer = read_part(extractor, "roi_layer", "RoIAlign")
     side = layer.side("out_size" if "out_size" in layer.values else "output_size")
-    layer.require(pool_mode="avg")
-    layer.ignore("use_torchvision")
     ratio = layer.get_either(("sampling_ratio", "sample_num"), 0)
     return {
         f"{name}_pool_size": side,
@@ -226,13 +263,21 @@ def _pooler(extractor: Section, name: str, level_strides: Any) -> Settings:
 
 
 def _box_head(head: Section) -> Settings:
-    num_convs, num_fcs = BOX_HEADS[read_type(head, *BOX_HEADS)]
+    kind = read_type(head, *BOX_HEADS)
+    head.require(predict_box_type="hbox")
+    return read_box_layers(head, kind)
+
+
+def read_box_layers(head: Section, kind: str) -> Settings:
+    """Read the layers of a box head, whose `kind` is a key of BOX_HEADS."""
+    num_convs, num_fcs = BOX_HEADS[kind]
     head.require(num_cls_convs=0, num_cls_fcs=0, num_reg_convs=0, num_reg_fcs=0, conv_cfg=None)
     fcs = head.repeated(head.get("fc_out_channels", 1024), "num_shared_fcs", num_fcs)
     head.one_of("with_avg_pool", [not fcs], False)
-    head.require(with_cls=True, with_reg=True, predict_box_type="hbox")
+    head.require(with_cls=True, with_reg=True)
     head.ignore("roi_feat_size")  # the pooler has it too
-    head.require(reg_predictor_cfg={"type": "Linear"}, cls_predictor_cfg={"type": "Linear"})
+    for key in ("reg_predictor_cfg", "cls_predictor_cfg"):
+        head.one_of(key, LINEAR_LAYERS, LINEAR_LAYERS[0])
     head.ignore("in_channels", "loss_bbox", "reg_decoded_bbox")
     _check_class_loss(head, needs_sigmoid=False)
     return {
@@ -257,3 +302,6 @@ def _mask_head(head: Section) -> Settings:
         "mask_norm": read_norm(head),
         "class_agnostic_masks": head.get("class_agnostic", False),
     }
+
+
+DETECTORS = Detectors(("FasterRCNN", "MaskRCNN", "CascadeRCNN"), _rpn, _second_stage, _thresholds)

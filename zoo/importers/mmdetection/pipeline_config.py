@@ -7,10 +7,13 @@ from ...registry.catalogue import find_labels
 from ...text import plural
 from ..configs.sections import Section
 from ..conventions import Settings, normalisation_settings
-from .values import read_part, read_type
+from .values import read_part, read_type, strip_scope
 
 LOADING = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImageFromWebcam", "LoadMultiChannelImageFromFiles")
-WITHOUT_EFFECT = ("LoadAnnotations", "PackDetInputs", "ImageToTensor", "DefaultFormatBundle", "Collect", "RandomFlip")
+RESIZING = ("Resize", "RResize")
+FLIPPING = ("RandomFlip", "RRandomFlip")
+ON_LABELS = ("LoadAnnotations", "ConvertBoxType", "ConvertMask2BoxType")
+WITHOUT_EFFECT = (*ON_LABELS, "PackDetInputs", "ImageToTensor", "DefaultFormatBundle", "Collect", *FLIPPING)
 # The steps that must come in this order, each under a setting that it produces.
 ORDERED_STEPS = {
     "min_size": "Resize",
@@ -18,6 +21,15 @@ ORDERED_STEPS = {
     "size_divisible": "Pad",
 }
 DATASETS = {"test_dataloader": "dataset", "data": "test"}  # where versions 3 and 2 keep the test set
+# For each type of dataset that has classes of its own: our label set that starts with them, and any that follow.
+DATASET_CLASSES = {
+    "CocoDataset": ("coco80", ()),
+    "DOTADataset": ("dota", ()),
+    "DOTAv15Dataset": ("dota", ("container-crane",)),
+    "DOTAv2Dataset": ("dota", ("container-crane", "airport", "helipad")),
+    "SARDataset": (None, ("ship",)),
+    "HRSCDataset": (None, ("ship",)),
+}
 
 
 def input_settings(config: Section, model: Section, has_pyramid: bool) -> Settings:
@@ -68,7 +80,7 @@ def _steps(steps: list[Section], channels: int, outer: Section | None = None) ->
 
 def _step(step: Section, channels: int, outer: Section | None) -> Settings:
     """Read one pipeline step for images of this many `channels`. `outer` is as for `_steps`."""
-    kind = read_type(step, *LOADING, "MultiScaleFlipAug", "Resize", "Normalize", "Pad", *WITHOUT_EFFECT)
+    kind = read_type(step, *LOADING, "MultiScaleFlipAug", *RESIZING, "Normalize", "Pad", *WITHOUT_EFFECT)
     if kind in LOADING:
         # Of a file with further channels, OpenCV reverses the first three only, which no setting here describes.
         if channels > 3 and kind == "LoadImageFromFile":
@@ -84,14 +96,14 @@ def _step(step: Section, channels: int, outer: Section | None) -> Settings:
         step.require(flip=False)
         step.ignore("flip_direction", "img_scale", "scale_factor")
         return _steps(step.sections("transforms"), channels, step)
-    if kind == "Resize":
+    if kind in RESIZING:
         return _resize(step, outer)
     if kind == "Normalize":
         return _normalisation(step.get("mean"), step.get("std"), step.get("to_rgb", True), channels)
     if kind == "Pad" and outer:  # version 3 pads here before normalising, which gives other values
         step.require(size=None, pad_to_square=False, pad_val=0)
         return {"size_divisible": step.get("size_divisor")}
-    if kind == "Pad" or (kind == "RandomFlip" and not outer):
+    if kind == "Pad" or (kind in FLIPPING and not outer):
         step.report_unsupported("type", "in this place it changes the image")
     step.ignore_the_rest()
     return {}
@@ -148,15 +160,15 @@ def _preprocessor(section: Section, channels: int) -> Settings:
 
 
 def class_names(config: Section) -> dict[str, Any]:
-    """Return the fields of `ParsedConfig` for the test set's class names, or COCO's for a CocoDataset without any."""
+    """Return the fields of `ParsedConfig` for the test set's class names, or for those that its type implies."""
     try:
         dataset = _test_set(config)
     except ZooError:  # reading the pipeline has already reported the cause
         return {}
     names = dataset.find("metainfo", "classes") or dataset.find("classes")
-    if names is None and dataset.find("type") == "CocoDataset":
-        return {
-            "implied_names": find_labels("coco80").names[1:],
-            "implied_by": "CocoDataset, which its configuration uses",
-        }
+    kind = strip_scope(str(dataset.find("type")))
+    if names is None and kind in DATASET_CLASSES:
+        label_set, further_names = DATASET_CLASSES[kind]
+        first_names = find_labels(label_set).names[1:] if label_set else ()
+        return {"implied_names": first_names + further_names, "implied_by": f"{kind}, which its configuration uses"}
     return {"class_names": names}

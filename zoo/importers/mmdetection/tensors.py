@@ -3,13 +3,26 @@
 from ...checkpoints.state_dicts import State
 from ...registry.spec import Spec
 from ..backbone_tensors import convert_backbone
-from ..conventions import Rule, add_prefix, fc_name, pop_prefix, rename_keys, stage_name, with_background_first
+from ..conventions import (
+    Rule,
+    add_prefix,
+    fc_name,
+    pop_prefix,
+    predicts_angles,
+    rename_keys,
+    stage_name,
+    with_background_first,
+)
 
 STAGE = r"(?:(\d+)\.)?"
 
 
 def matches_state_dict(state: State) -> bool:
     return any(key.startswith(("rpn_head.", "roi_head.", "bbox_head.")) for key in state)
+
+
+def is_from_mmrotate(state: State) -> bool:
+    return predicts_angles(state.get("roi_head.bbox_head.fc_cls.bias"), state.get("roi_head.bbox_head.fc_reg.bias"))
 
 
 def convert_state_dict(state: State, spec: Spec) -> State:

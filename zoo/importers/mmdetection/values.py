@@ -4,13 +4,13 @@ from ..configs.sections import REQUIRED, Section
 
 NORMS = {"BN": "batch", "BN2d": "batch", "SyncBN": "batch", "MMSyncBN": "batch", "GN": "group"}
 NORMS |= {"BatchNorm2d": "batch", "SyncBatchNorm": "batch", "GroupNorm": "group"}
-SCOPES = ("mmdet.", "mmpretrain.", "mmcls.", "mmcv.", "torch.nn.")
+SCOPES = ("mmdet.", "mmrotate.", "mmpretrain.", "mmcls.", "mmcv.", "torch.nn.")
 
 
 def read_type(section: Section, *supported: str, default: str = REQUIRED) -> str:
     """Return a section's type without its package, and raise if it is unsupported. Ignore initialisation keys."""
     section.ignore("init_cfg", "pretrained", "_scope_")
-    name = _strip_scope(str(section.get("type", default)))
+    name = strip_scope(str(section.get("type", default)))
     if name not in supported:
         raise section.unsupported("type", f"only {' or '.join(supported)} is")
     return name
@@ -18,14 +18,14 @@ def read_type(section: Section, *supported: str, default: str = REQUIRED) -> str
 
 def read_container_type(section: Section, *supported: str) -> str:
     """Return the type of a section that holds parts. An unsupported one is reported, and its parts still read."""
-    name = _strip_scope(str(section.get("type")))
+    name = strip_scope(str(section.get("type")))
     if name not in supported:
         section.report_unsupported("type", f"only {' or '.join(supported)} is")
     section.ignore("init_cfg", "pretrained", "_scope_")
     return name
 
 
-def _strip_scope(name: str) -> str:
+def strip_scope(name: str) -> str:
     # The dump of a configuration that imports its classes has their full paths.
     return name.rpartition(".")[2] if name.startswith(SCOPES) else name
 
