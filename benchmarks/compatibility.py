@@ -17,6 +17,7 @@ from printing import markdown_table
 
 import zoo
 from zoo.files import write_bytes, write_json
+from zoo.registry.catalogue import manifests_of
 from zoo.validation.validate import validate
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,7 @@ from twins import REDUCED, conditioned  # noqa: E402
 CACHE = ROOT / "out/compatibility"
 PAGE = ROOT / "docs/compatibility.md"
 TABLE_MARKER = "<!-- make compatibility -->\n"
-MODELS = [name for name in zoo.list_models() if "detect" not in name and not name.startswith("maskkeypoint")]
+MODELS = [name for name in zoo.list_models() if not manifests_of(name)[0].config and "maskkeypoint" not in name]
 MODELS.sort(key=lambda name: "lite" not in name)
 PRESETS = ("dynamic", "dynamic-size", "dynamic-batch", "static")
 COLUMNS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torchscript": "TorchScript", "pt2": ".pt2"}

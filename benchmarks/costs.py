@@ -1,10 +1,12 @@
-"""Measures each catalogue model's time and size, and writes weights/costs.json: python costs.py
+"""Measures each catalogue model's time and size, and writes weights/costs.json: python costs.py [NAME ...]
 
 Each runs as `Predictor` runs it, on one photo of 640×480, with random weights and 20 detections. Its time is
 given as a multiple of the lite Faster R-CNN's, which is timed just before it. A stopped run goes on.
+With names, only those models are measured, and the others keep their costs.
 """
 
 import json
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -55,21 +57,28 @@ def opened(name: str) -> tuple[zoo.Predictor, int]:
         return zoo.Predictor(path, score_threshold=0), sum(values.nbytes for values in tensors.values())
 
 
-def main() -> None:
-    costs = json.loads(PROGRESS.read_bytes()) if PROGRESS.exists() else {}
+def known_costs(names_to_measure: list[str]) -> dict[str, dict]:
+    if names_to_measure:
+        return {name: cost for name, cost in json.loads(COSTS.read_bytes()).items() if name not in names_to_measure}
+    return json.loads(PROGRESS.read_bytes()) if PROGRESS.exists() else {}
+
+
+def main(names: list[str]) -> None:
+    costs = known_costs(names)
     unit, _ = opened(UNIT)
-    for name in zoo.list_models():
+    for name in names or zoo.list_models():
         if name not in costs:
             predictor, size = opened(name)
             unit_seconds, own_seconds = seconds(unit), seconds(predictor)
             del predictor
             costs[name] = {"time": 1 if name == UNIT else float(f"{own_seconds / unit_seconds:.2g}")}
             costs[name]["megabytes"] = 0 if manifests_of(name)[0].file else round(size / 1e6)
-            write_json(PROGRESS, costs)
+            if not names:
+                write_json(PROGRESS, costs)
             print(name, costs[name], f"{own_seconds:.2f} s against {unit_seconds:.3f} s", flush=True)
     lines = [f'  "{name}": {json.dumps(each)}' for name, each in sorted(costs.items())]
     COSTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

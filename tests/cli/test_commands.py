@@ -182,7 +182,7 @@ def test_list_fits_one_screen_and_shows_what_works_offline(capsys):
     assert f"`rcnn-zoo list --all` lists all {len(zoo.list_models())} models" in notes
 
 
-@pytest.mark.parametrize("options", [["--all"], ["*"], ["rcnn"], ["--sort", "time"], ["--finds", "person"]])
+@pytest.mark.parametrize("options", [["--all"], ["*"], ["rcnn"], ["--sort", "time"], ["--sort", "rotated"]])
 def test_list_with_a_pattern_or_an_option_shows_every_match(options, capsys):
     command("list", *options)
     printed = capsys.readouterr().out

@@ -131,8 +131,8 @@ def test_the_test_workflows_programs_accept_their_arguments(job, tmp_path):
 
 @pytest.mark.usefixtures("brief_validation")
 @pytest.mark.full
-@pytest.mark.parametrize(("labels", "passes"), [("person", False), ("lvis", True)])
-def test_a_model_is_held_to_its_ap_unless_that_is_for_lvis(labels, passes, tmp_path, capsys):
+@pytest.mark.parametrize(("labels", "passes"), [("person", False), ("lvis", True), ("dota", True)])
+def test_a_model_is_held_to_its_ap_unless_that_is_for_other_labels(labels, passes, tmp_path, capsys):
     name = LITE["faster"]
     annotations = tmp_path / "annotations/instances_val2017.json"
     write_people(tmp_path / "val2017", annotations, count=2)

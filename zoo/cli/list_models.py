@@ -20,10 +20,10 @@ def list_(
     /,
     *,
     show_all: Annotated[bool, Parameter(name="--all")] = False,
-    task: Literal["box", "mask", "keypoint"] | None = None,
+    task: Literal["box", "mask", "keypoint", "rotated"] | None = None,
     finds: list[str] | None = None,
-    source: Literal["bundled", "torchvision", "detectron2", "mmdetection"] | None = None,
-    sort: Literal["box", "mask", "keypoint", "time", "name"] | None = None,
+    source: Literal["bundled", "torchvision", "detectron2", "mmdetection", "mmrotate"] | None = None,
+    sort: Literal["box", "mask", "keypoint", "rotated", "time", "name"] | None = None,
 ) -> None:
     """List the recommended models, or search the whole catalogue.
 
@@ -34,7 +34,7 @@ def list_(
     show_all
         List every model. A pattern or any other option also searches all of them.
     task
-        Only the models that predict masks, keypoints, or boxes alone.
+        Only the models that predict masks, keypoints, rotated boxes, or upright boxes alone.
     finds
         Only the models that detect all these classes, such as car,dog. Repeat it, or use commas.
     source

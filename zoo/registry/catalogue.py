@@ -23,7 +23,10 @@ WEIGHTS = DATA / "weights"
 
 @dataclass(frozen=True)
 class Manifest:
-    """The description of one weights file. `models` maps each architecture that loads it to its AP by IoU type."""
+    """The description of one weights file. `models` maps each architecture that loads it to its AP by IoU type.
+
+    The type "dota" is DOTA's own mAP, of rotated boxes at an IoU of 0.5.
+    """
 
     tag: str
     models: dict[str, dict[str, float]]
@@ -31,7 +34,7 @@ class Manifest:
     labels: str
     figures: str  # who measured the AP, and on what
     about: str
-    source: str = "torchvision"  # or "bundled", "detectron2" or "mmdetection"
+    source: str = "torchvision"  # or "bundled", "detectron2", "mmdetection" or "mmrotate"
     sha256: str = ""  # the whole digest, or the prefix that the owner publishes
     md5: str = ""  # the prefix, where that is all that the owner publishes
     config: str = ""  # in the owner's repository
@@ -47,7 +50,7 @@ class Manifest:
         """Return the metadata of the catalogue model `name` with these weights."""
         spec = find_spec(name).override({"bn_eps": self.bn_eps})
         labels = find_labels(self.labels).resized(spec.num_classes, spec.num_keypoints)
-        is_converted = self.source in ("detectron2", "mmdetection")
+        is_converted = self.source not in ("torchvision", "bundled")
         credit = f"Converted from {self.url}. Licence: {self.licence}." if is_converted else ""
         return Metadata(name, spec, labels, self.recommended_threshold, credit=credit)
 

@@ -37,6 +37,7 @@ RECOMMENDED = {
     ),
 }
 KIND_OF_TASK = {"Boxes": "bbox", "Masks": "segm", "Keypoints": "keypoints", "Rare classes": "segm"}
+DOTA_FIGURE = "DOTA mAP50"  # the manifests' "dota", which is not our rotated AP
 RECOMMENDED_TITLE = "Start with one of these. Compare AP only within a task. A lite model's AP is for 200 images."
 COSTS_NOTE = f"Time is for one image on a CPU, relative to {UNIT}. Download is the size of the model's tensors."
 
@@ -46,16 +47,19 @@ def chosen_models(pattern: str, task: str | None, finds: Sequence[str], source: 
 
     Args:
         pattern: A shell-style pattern for the name.
-        task: "mask" or "keypoint" for the models with that head, or "box" for those with neither.
+        task: "mask" or "keypoint" for the models with that head, "rotated" for those with rotated boxes, or "box" for
+            the rest.
         finds: Class names, all of which a model must detect.
         source: The project that the default weights come from.
-        sort: "box", "mask" or "keypoint" to sort by that AP, or "time" or "name".
+        sort: "box", "mask", "keypoint" or "rotated" to sort by that AP, or "time" or "name".
     """
     names = list_models(pattern)
     if task in ("mask", "keypoint"):
         names = [name for name in names if task in find_spec(name).heads]
+    elif task == "rotated":
+        names = [name for name in names if find_spec(name).geometry.is_rotated]
     elif task == "box":
-        names = [name for name in names if not find_spec(name).heads]
+        names = [name for name in names if find_spec(name).family == "faster"]
     if source is not None:
         names = [name for name in names if _default_weights(name).source == source]
     if finds:
@@ -88,16 +92,18 @@ def _class_names(labels: Labels) -> list[str]:
 def _searchable_names(manifest: Manifest) -> set[str]:
     """Return the class names in lower case, with and without LVIS's qualifiers: "car (automobile)" is also "car"."""
     names = {name.lower() for name in _class_names(find_labels(manifest.labels))}
+    names |= {name.replace("-", " ") for name in names}  # DOTA has "small-vehicle"
     return names | {name.partition(" (")[0] for name in names}
 
 
 def _sort_key(name: str, sort: str) -> tuple:
     """Return a key that groups the models whose AP is for the same classes and images, and sorts each best first."""
     manifest = _default_weights(name)
-    group = (manifest.source == "bundled", manifest.labels == "person", manifest.labels == "lvis")
+    group = (manifest.source == "bundled", *(manifest.labels == labels for labels in ("person", "dota", "lvis")))
     if sort == "time":
         return group, cost_of(name).time
-    ap_by_task = {KINDS[iou_type]: ap for iou_type, ap in manifest.models[name].items()}
+    tasks = KINDS | {"dota": "rotated"}
+    ap_by_task = {tasks[iou_type]: ap for iou_type, ap in manifest.models[name].items()}
     return group, -ap_by_task.get(sort, 0)
 
 
@@ -136,6 +142,8 @@ def _group_title(manifest: Manifest) -> str:
     if manifest.source == "bundled":
         return "People, with bundled weights that work offline. AP is for people in 200 images of COCO val2017."
     classes = _describe_classes(manifest)
+    if manifest.labels == "dota":
+        return f"{classes} in aerial images, with rotated boxes. The figure is their owners', on DOTA v1.0 test."
     dataset = "LVIS v1 val" if manifest.labels == "lvis" else "COCO val2017"
     return f"{classes}, with official weights. AP is their owners' figure, for {classes.lower()} in {dataset}."
 
@@ -143,9 +151,9 @@ def _group_title(manifest: Manifest) -> str:
 def _model_rows(names: list[str]) -> Iterator[list[str]]:
     aps_by_model = {name: _default_weights(name).models[name] for name in names}
     measured = {iou_type for aps in aps_by_model.values() for iou_type in aps}
-    iou_types = [iou_type for iou_type in KINDS if iou_type in measured]
-    ap_titles = [f"{KINDS[iou_type].capitalize()} AP" for iou_type in iou_types]
-    yield ["Model", *ap_titles, "Time", "Download", "Weights"]
+    titles = {iou_type: f"{word.capitalize()} AP" for iou_type, word in KINDS.items()} | {"dota": DOTA_FIGURE}
+    iou_types = [iou_type for iou_type in titles if iou_type in measured]
+    yield ["Model", *(titles[iou_type] for iou_type in iou_types), "Time", "Download", "Weights"]
     for name, aps in aps_by_model.items():
         ap_cells = [f"{aps[iou_type]:.3f}" if iou_type in aps else "" for iou_type in iou_types]
         yield [name, *ap_cells, *_cost_cells(name), _default_weights(name).source]
@@ -154,7 +162,8 @@ def _model_rows(names: list[str]) -> Iterator[list[str]]:
 def weights_lines(name: str, manifest: Manifest) -> Iterator[str]:
     """Describe one set of a model's weights: its AP, source and licence."""
     title = f"{manifest.tag} (default)" if manifest.default else manifest.tag
-    aps = [f"{KINDS[iou_type]} {ap:.3f}" for iou_type, ap in manifest.models[name].items()]
+    words = KINDS | {"dota": DOTA_FIGURE}
+    aps = [f"{words[iou_type]} {ap:.3f}" for iou_type, ap in manifest.models[name].items()]
     checksum = f"SHA-256 {manifest.sha256}" if manifest.sha256 else f"MD5 {manifest.md5}"
     yield f"Weights {title}: {manifest.about}"
     yield f"  AP: {', '.join(aps)} ({manifest.figures})"

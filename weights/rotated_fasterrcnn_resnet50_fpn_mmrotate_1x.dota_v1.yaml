@@ -1,0 +1,12 @@
+tag: DOTA_V1
+source: mmrotate
+url: https://download.openmmlab.com/mmrotate/v0.1.0/rotated_faster_rcnn/rotated_faster_rcnn_r50_fpn_1x_dota_le90/rotated_faster_rcnn_r50_fpn_1x_dota_le90-0393aa5c.pth
+sha256: "0393aa5c"
+licence: mmrotate (Apache-2.0) states none of its own for the weights. They were trained on DOTA v1.0, whose images and labels are for academic use only, and not for commercial use
+is_permissive: false
+labels: dota
+config: rotated_faster_rcnn/rotated-faster-rcnn-le90_r50_fpn_1x_dota.py
+about: mmrotate's official checkpoint, for DOTA's 15 classes in aerial images, trained on tiles of 1024 pixels. Its download is untested.
+figures: mmrotate's own figure on DOTA v1.0's test set, by DOTA's rules, which differ from those of `rcnn-zoo eval`
+models:
+  rotated_fasterrcnn_resnet50_fpn_mmrotate_1x: {dota: 0.734}
