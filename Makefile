@@ -9,6 +9,7 @@ KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=200000000 MALLOC_TRIM_THRESHOLD_=400000000
 # Many tests start Python anew, which without bytecode would compile the package each time.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(KEEP_MEMORY) $(BIN)/pytest
 IN_PARALLEL := -n auto --maxprocesses 4 --dist loadgroup
+FRAMEWORKS := $(addprefix $(PEERS)/,detectron2/installed mmdetection/with-mmrotate mmrotate0/installed)
 RUNTIMES := litert executorch other
 PACKAGES_executorch := --editable '.[executorch,coreml]'
 PACKAGES_litert := --editable '.[litert-torch]'
@@ -106,10 +107,10 @@ graphs: .venv/installed
 	PYTHONPATH=tests $(BIN)/python weights/graphs/build.py
 	PYTHONPATH=tests $(BIN)/python -m mini_model.make template
 
-peers: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
+peers: .venv/installed $(FRAMEWORKS)
 	PYTHONPATH=tests $(BIN)/python tests/peers/compare.py $(PEERS) $(DATA) $(ARGS)
 
-accepted-configs: .venv/installed $(PEERS)/detectron2/installed $(PEERS)/mmdetection/installed
+accepted-configs: .venv/installed $(FRAMEWORKS)
 	$(BIN)/python tests/peers/accepted_configs.py $(PEERS) $(ARGS)
 
 # timm and transformers serve the backbones in the clones of `--sources`.
@@ -124,6 +125,16 @@ $(PEERS)/mmdetection/installed:
 	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge mmdet=3.3.0 'mmcv=2.1.0=cpu*' torchvision pip
 	$(@D)/bin/python -m pip install --quiet mmpretrain==1.2.0 'numpy<2'
 	$(@D)/bin/python -m pip install --quiet --no-deps timm==0.9.16
+	touch $@
+
+# mmrotate 1.x is a set of parts for mmdetection 3, and shares its environment.
+$(PEERS)/mmdetection/with-mmrotate: $(PEERS)/mmdetection/installed
+	$(@D)/bin/python -m pip install --quiet --no-deps mmrotate==1.0.0rc1 e2cnn==0.2.3
+	touch $@
+
+$(PEERS)/mmrotate0/installed:
+	$(CONDA) create --yes --prefix $(abspath $(@D)) --channel conda-forge 'mmcv-full=1.7.1=cpu*' torchvision 'yapf<0.40.2' 'setuptools<70' pip
+	$(@D)/bin/python -m pip install --quiet mmdet==2.28.2 mmrotate==0.3.4 e2cnn==0.2.3 'numpy<2'
 	touch $@
 
 web: .venv/installed examples/web/node_modules

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from zoo.media.rotated_boxes import canonical, corner_distance
 from zoo.validation.pairing import paired
 
 # These are the tolerances that the manual promises. They stand here so that loosening the product's cannot pass.
 PIXELS, SCORE, MASK_IOU = 0.05, 1e-3, 0.99
 MIN_DETECTIONS = 10
+MIN_ANGLE_SPREAD = 0.2  # of the sine of twice the angle, which is 0 for every upright box
 
 
 def largest_gaps(predictor, images, their_results):
@@ -23,7 +25,7 @@ def largest_gaps(predictor, images, their_results):
         pairs = paired(ours._outputs(), theirs)
         assert len(pairs) == len(ours) == len(theirs["scores"]), (len(pairs), len(ours), len(theirs["scores"]))
         rows = [pairs[row] for row in range(len(pairs))]
-        found = {"box": ours.boxes[rows] - theirs["boxes"], "score": ours.scores[rows] - theirs["scores"]}
+        found = {"box": _box_gaps(ours._outputs(), rows, theirs), "score": ours.scores[rows] - theirs["scores"]}
         assert (ours.masks is not None, ours.keypoints is not None) == ("masks" in theirs, "keypoints" in theirs)
         if "masks" in theirs:
             masks = ours.pasted_masks()[rows]
@@ -41,6 +43,14 @@ def largest_gaps(predictor, images, their_results):
     for name, limit in (("box", PIXELS), ("score", SCORE), ("mask", 1 - MASK_IOU), ("keypoint", PIXELS)):
         assert gaps.get(name, 0) <= limit, gaps
     return gaps
+
+
+def _box_gaps(ours, rows, theirs):
+    """Rotated boxes are compared by their corners, since the projects spell one rectangle in different ways."""
+    if "rotated_boxes" not in theirs:
+        return ours["boxes"][rows] - theirs["boxes"]
+    assert np.sin(2 * canonical(theirs["rotated_boxes"])[:, 4]).std() > MIN_ANGLE_SPREAD, "their angles vary too little"
+    return list(map(corner_distance, ours["rotated_boxes"][rows], theirs["rotated_boxes"]))
 
 
 def _differs_in_one_tied_pixel(ours, their_mask):

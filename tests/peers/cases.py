@@ -1,4 +1,4 @@
-"""The models that detectron2 and mmdetection are asked to run. Their environments import this too."""
+"""The models that detectron2, mmdetection and mmrotate are asked to run. Their environments import this too."""
 
 import numpy as np
 
@@ -210,7 +210,56 @@ MMDETECTION = {
         },
     ),
 }
-CASES = {"detectron2": DETECTRON2, "mmdetection": MMDETECTION}
+
+FEW_MMROTATE = {"test_cfg.rpn.max_per_img": 100, "test_cfg.rcnn.max_per_img": 40}
+# With 40 detections out of 1,500 candidates, few would come from proposals at the border, or be decided by NMS.
+ALL_DETECTIONS = {"test_cfg.rcnn.max_per_img": 2000, "roi_head.bbox_head.num_classes": 3}
+OTHER_CODER = {
+    "roi_head.bbox_head.reg_class_agnostic": False,
+    "roi_head.bbox_head.bbox_coder.norm_factor": 1,
+    "roi_head.bbox_head.bbox_coder.edge_swap": False,
+    "roi_head.bbox_head.bbox_coder.target_stds": [0.2, 0.1, 0.2, 0.3, 0.15],
+    "roi_head.bbox_roi_extractor.roi_layer.aligned": False,
+    "roi_head.bbox_roi_extractor.roi_layer.sample_num": 3,
+}
+
+
+def _mmrotate_cases(oriented, faster, swin, angle_keys):
+    """The same cases for each version, from its names for three configurations and for the range of angles."""
+    changes = FEW_MMROTATE | ALL_DETECTIONS
+    return {
+        "oriented": (oriented, "random", FEW_MMROTATE),
+        "faster": (faster, "random", FEW_MMROTATE),
+        "swin": (swin, "random", FEW_MMROTATE),
+        "le135": (oriented, "random", changes | dict.fromkeys(angle_keys, "le135")),
+        "oc": (oriented, "random", changes | OTHER_CODER | dict.fromkeys(angle_keys, "oc")),
+    }
+
+
+MMROTATE = _mmrotate_cases(
+    "oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py",
+    "rotated_faster_rcnn/rotated-faster-rcnn-le90_r50_fpn_1x_dota.py",
+    "oriented_rcnn/oriented-rcnn-le90_swin-tiny_fpn_1x_dota.py",
+    ["rpn_head.bbox_coder.angle_version", "roi_head.bbox_head.bbox_coder.angle_version"],
+)
+MMROTATE_0 = _mmrotate_cases(
+    "oriented_rcnn/oriented_rcnn_r50_fpn_1x_dota_le90.py",
+    "rotated_faster_rcnn/rotated_faster_rcnn_r50_fpn_1x_dota_le90.py",
+    "oriented_rcnn/oriented_rcnn_swin_tiny_fpn_1x_dota_le90.py",
+    ["rpn_head.version", "rpn_head.bbox_coder.angle_range", "roi_head.bbox_head.bbox_coder.angle_range"],
+)
+# By default its upright RPN keeps the proposals that clipping leaves without area, and we drop them as 1.x does.
+MMROTATE_0["faster"] = (*MMROTATE_0["faster"][:2], FEW_MMROTATE | {"test_cfg.rpn.min_bbox_size": 1e-3})
+AERIAL_SIZE = (1024, 1024)  # at which mmrotate is timed
+CASES = {"detectron2": DETECTRON2, "mmdetection": MMDETECTION, "mmrotate": MMROTATE, "mmrotate0": MMROTATE_0}
+# What `make peers` does for each project besides its cases.
+OTHER_JOBS = {
+    "detectron2": ("small", "catalogue", "configs", "ap"),
+    "mmdetection": ("small", "catalogue", "configs", "ap"),
+    "mmrotate": ("catalogue", "configs", "ops"),
+    "mmrotate0": ("ops",),
+}
+ENVIRONMENTS = {project: project for project in CASES} | {"mmrotate": "mmdetection"}
 # These need clones, since no package has their code: see checkouts.py.
 FROM_CLONES = {
     "detectron2": ("vitdet", "vitdet_lvis", "lazy_swin", "swint", "dit", "layoutlmv3", "catalogue"),

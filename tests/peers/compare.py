@@ -1,4 +1,4 @@
-"""`make peers`: has detectron2 and mmdetection save checkpoints and predict, and compares our results with theirs.
+"""`make peers`: has detectron2, mmdetection and mmrotate save checkpoints and predict, and compares our results.
 
     compare.py ENVIRONMENTS SHARED [--record] [--sources CLONES] [PROJECT/CASE ...]
 
@@ -19,9 +19,10 @@ from pathlib import Path
 
 import numpy as np
 import official_configs
+import rotated_ops
 from agreement import largest_gaps
-from cases import CASES, FROM_CLONES, HEIGHT, WIDTH, load_results
-from recordings import own_modules
+from cases import CASES, ENVIRONMENTS, FROM_CLONES, HEIGHT, OTHER_JOBS, WIDTH, load_results
+from recordings import entry_key, own_modules
 from safetensors.numpy import load_file
 from support import ASTRONAUT, CAMERA, ROOT, photo, unfiltered
 
@@ -47,14 +48,15 @@ def prepare(work, shared):
     configs = {name: {} for name in CASES}
     for manifest in manifests():
         if manifest.config:
-            configs[manifest.source] |= dict.fromkeys(manifest.models, manifest.config)
+            configs[manifest.source][entry_key(manifest)] = manifest.config
     (work / "catalogue.json").write_text(json.dumps(configs))
     keypoints = reference.build("keypointrcnn_resnet50_fpn").state_dict()
     np.savez(work / "reference.npz", **keypoints | reference.build("maskrcnn_resnet50_fpn").state_dict())
 
 
 def run_theirs(environments, work, project, job, sources=None):
-    command = [environments / project / "bin/python", "-W", "ignore", HERE / f"run_{project}.py", work / project, job]
+    python = environments / ENVIRONMENTS[project] / "bin/python"
+    command = [python, "-W", "ignore", HERE / f"run_{project}.py", work / project, job]
     environment = os.environ | ({"PEER_SOURCES": str(sources.resolve())} if sources else {})
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
     return work / project / job
@@ -118,7 +120,7 @@ def main():
     parser.add_argument("jobs", nargs="*")
     arguments = parser.parse_intermixed_args()
     jobs = arguments.jobs or [
-        f"{project}/{job}" for project in CASES for job in (*CASES[project], "small", "catalogue", "configs", "ap")
+        f"{project}/{job}" for project in CASES for job in (*CASES[project], *OTHER_JOBS[project])
     ]
     agreement = [["Case", "Tensors", "Detections", "Box, px", "Score", "1 - mask IoU", "Keypoint, px"]]
     accuracy = [["Project", "Photos", "Kind", "Their AP", "Ours", "Change"]]
@@ -136,7 +138,7 @@ def main():
                 if arguments.record:
                     official_configs.record(arguments.environments, project)
                 continue
-            needs_clones = job in FROM_CLONES[project]
+            needs_clones = job in FROM_CLONES.get(project, ())
             if needs_clones and not arguments.sources:
                 print("  skipped, since it needs --sources")
                 continue
@@ -144,6 +146,8 @@ def main():
                 folder = run_theirs(arguments.environments, work, project, job, needs_clones and arguments.sources)
                 if job in CASES[project]:
                     agreement.append([f"{project}/{job}", CASES[project][job][1], *compare_case(folder)])
+                elif job == "ops":
+                    print(f"  {rotated_ops.largest_gaps(project, *load_results(folder / 'results.npz'))}")
             except (AssertionError, zoo.ZooError, subprocess.CalledProcessError) as error:
                 failures.append(f"{project}/{job}: {error}")
                 continue

@@ -4,6 +4,8 @@ import json
 import lzma
 from contextlib import suppress
 
+from cases import ENVIRONMENTS
+
 from zoo.errors import ZooError
 from zoo.importers.configs.official import FOLDER
 from zoo.importers.configs.trees import Unknown
@@ -11,10 +13,11 @@ from zoo.importers.settings_reader import read_config_file
 from zoo.registry.catalogue import manifests
 
 FOLDERS = {"detectron2": "detectron2/model_zoo/configs", "mmdetection": "mmdet/.mim/configs"}
+FOLDERS |= dict.fromkeys(["mmrotate", "mmrotate0"], "mmrotate/.mim/configs")
 
 
 def folder_of(environments, project):
-    return next((environments / project).glob(f"lib/python*/site-packages/{FOLDERS[project]}"))
+    return next((environments / ENVIRONMENTS[project]).glob(f"lib/python*/site-packages/{FOLDERS[project]}"))
 
 
 def trees_of(environments, project):
@@ -51,5 +54,5 @@ def _known(value):
     if isinstance(value, Unknown):
         return repr(value)
     if isinstance(value, dict):
-        return {key: _known(each) for key, each in value.items()}
+        return {_known(key): _known(each) for key, each in value.items()}
     return [_known(each) for each in value] if isinstance(value, list) else value

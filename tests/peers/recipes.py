@@ -105,8 +105,11 @@ def _varied(values, rows, noise):
     return np.concatenate([values[:rows], more * (1 + 0.5 * noise.standard_normal(more.shape))])
 
 
-def condition(model, recipe, predict):
-    """Scales each layer of a model with random tensors on an image, so that it gives varied detections."""
+def condition(model, recipe, predict, in_place=False):
+    """Scales each layer of a model with random tensors on an image, so that it gives varied detections.
+
+    `in_place` changes each layer at once, so that an RPN's later levels give sound proposals for scaling the box head.
+    """
     import torch
 
     spreads = {"cls_score|fc_cls": 1.5, "bbox_pred|fc_reg|anchor_deltas|rpn_reg": 0.3, "mask.*(predictor|logits)$": 3.0}
@@ -129,6 +132,10 @@ def condition(model, recipe, predict):
             if spread:
                 bias = (-(centre - bias) * factor * 100).round() / 100
                 recipe["tensors"][f"{key}.bias"]["bias"] = [round(value, 2) for value in bias.flatten().tolist()]
+            if in_place:
+                layer.weight.data *= factor
+                if spread:
+                    layer.bias.data = bias.flatten()
             hooks.pop(key).remove()
             return output + bias
 

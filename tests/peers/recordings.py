@@ -1,4 +1,4 @@
-"""Checkpoints of detectron2 and mmdetection, made again from what `compare.py --record` kept."""
+"""Checkpoints of detectron2, mmdetection and mmrotate, made again from what `compare.py --record` kept."""
 
 import json
 import lzma
@@ -62,8 +62,16 @@ def write_checkpoint(case, folder, config=None):
         torch.save({"model": their_tensors(case), "iteration": 1}, folder / "model_final.pth")
         return folder / "model_final.pth"
     meta = {"cfg": config, "dataset_meta": {"classes": tuple(LITE_CLASSES)}}
+    if case.startswith("mmrotate0"):
+        meta = {"config": config, "CLASSES": tuple(LITE_CLASSES)}
     torch.save({"meta": meta, "state_dict": their_tensors(case)}, folder / "epoch_12.pth")
     return folder / "epoch_12.pth"
+
+
+def entry_key(manifest):
+    """The key of a set of weights in `official_entries`."""
+    (name,) = manifest.models
+    return name if manifest.default else f"{name}.{manifest.tag}"
 
 
 @cache

@@ -164,4 +164,4 @@ def official(config, folder):
 
 if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
-    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, save_small, official, "photos")
+    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, {"small": save_small}, official, "photos")

@@ -100,15 +100,15 @@ def save_small(folder):
     np.savez(folder / "small.npz", **model.state_dict())
 
 
-def official(config, folder):
+def official(config, folder, configs=CONFIGS):
     """A model of its zoo, the dump of its configuration, and the address of its checkpoint."""
-    cfg = Config.fromfile(CONFIGS / config)
+    cfg = Config.fromfile(configs / config)
     text = cfg.pretty_text
-    listed = yaml.safe_load((CONFIGS / config).with_name("metafile.yml").read_text())["Models"]
+    listed = yaml.safe_load((configs / config).with_name("metafile.yml").read_text())["Models"]
     url = next(entry["Weights"] for entry in listed if entry["Config"] == f"configs/{config}")
     return init_detector(cfg, device="cpu", palette="random"), text, url
 
 
 if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
-    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, save_small, official, "mask")
+    peer_side.main(Path(sys.argv[1]), sys.argv[2:], build, {"small": save_small}, official, "mask")

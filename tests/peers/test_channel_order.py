@@ -27,7 +27,7 @@ def of_detectron2(name):
 
 def of_mmdetection(name):
     """It loads images as BGR, and normalises them after any swap."""
-    config = official_entries("mmdetection")[name]["config"]
+    config = official_entries(manifests_of(name)[0].source)[name]["config"]
     call = ast.parse(re.search(r"data_preprocessor=(dict\(.*?\))", config, re.S)[1], mode="eval").body
     values = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     return "RGB" if values["bgr_to_rgb"] else "BGR", values["mean"], values["std"]
@@ -36,12 +36,13 @@ def of_mmdetection(name):
 def of_torchvision(name):
     """The bundled weights were trained in torchvision's classes too."""
     with torch.device("meta"):
-        builder = getattr(detection, name.replace("maskkeypoint", "mask").replace("resnet18_fpn_lite", "resnet50_fpn"))
+        name = name.replace("maskkeypoint", "mask").replace("oriented", "faster")
+        builder = getattr(detection, name.replace("resnet18_fpn_lite", "resnet50_fpn"))
         transform = builder(weights=None, weights_backbone=None).transform
     return "RGB", [255 * each for each in transform.image_mean], [255 * each for each in transform.image_std]
 
 
-OWNERS = {"detectron2": of_detectron2, "mmdetection": of_mmdetection}
+OWNERS = {"detectron2": of_detectron2, "mmdetection": of_mmdetection, "mmrotate": of_mmdetection}
 
 
 @pytest.mark.parametrize("name", zoo.list_models())

@@ -1,4 +1,4 @@
-"""Our results against those that detectron2 and mmdetection gave for the same checkpoints. `make peers` renews them."""
+"""Our results against those that the other projects gave for the same checkpoints. `make peers` renews them."""
 
 import json
 import pickle
@@ -13,6 +13,7 @@ from cases import CASES, LITE_CLASSES
 from PIL import Image
 from recordings import (
     config_text,
+    entry_key,
     images,
     official_entries,
     own_modules,
@@ -210,15 +211,13 @@ def test_a_large_photo_is_shrunk_as_pillow_shrinks_it(with_other_anchors, no_ran
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "manifest", [each for each in manifests() if each.config], ids=lambda each: next(iter(each.models))
-)
+@pytest.mark.parametrize("manifest", [each for each in manifests() if each.config], ids=entry_key)
 def test_each_catalogue_entry_is_what_its_owners_configuration_builds(manifest):
     (name,) = manifest.models
-    entry = official_entries(manifest.source)[name]
+    entry = official_entries(manifest.source)[entry_key(manifest)]
     assert manifest.url == entry["url"] and manifest.url.rpartition(".")[0].endswith(manifest.checksum[1])
     stand_in = Checkpoint({key: np.zeros(shape, np.int8) for key, shape in entry["shapes"].items()})
-    config = Path("config.py" if manifest.source == "mmdetection" else "config.yaml")
+    config = Path("config.yaml" if manifest.source == "detectron2" else "config.py")
     config.write_text(entry["config"])
     with warnings.catch_warnings(action="ignore"):
         theirs = projects.metadata_from_config(stand_in, Path("absent"), config)

@@ -206,5 +206,7 @@ def test_the_accepted_configurations_are_counted(capsys):
     site = "lib/python3.12/site-packages"
     text(Path(f"peers/detectron2/{site}/detectron2/model_zoo/configs/a.yaml"), config_text("detectron2/cascade"))
     text(Path(f"peers/mmdetection/{site}/mmdet/.mim/configs/a.py"), config_text("mmdetection/mask"))
+    for environment, project in (("mmdetection", "mmrotate"), ("mmrotate0", "mmrotate0")):
+        text(Path(f"peers/{environment}/{site}/mmrotate/.mim/configs/a.py"), config_text(f"{project}/oriented"))
     assert run_script(ROOT / "tests/peers/accepted_configs.py", "peers") == 0
-    assert capsys.readouterr().out == "detectron2: 1 of 1\nmmdetection: 1 of 1\n"
+    assert capsys.readouterr().out == "detectron2: 1 of 1\nmmdetection: 1 of 1\nmmrotate: 1 of 1\nmmrotate0: 1 of 1\n"
