@@ -19,11 +19,11 @@ from printing import print_table
 from trackers.eval import compute_clear_metrics
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.cli import main
 from zoo.data import load_dataset
 from zoo.inference.line_counter import LineCounter
 from zoo.inference.tracking import Tracker
-from zoo.media.box_iou import box_iou
 
 MODEL = "fasterrcnn_resnet18_fpn_lite"
 SIZE = (800, 450)  # width and height

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 import zoo
-from zoo.media.output_kinds import RotatedBoxes
-from zoo.media.rotated_boxes import canonical, enclosing_boxes
+from zoo.boxes.rotated import canonical, enclosing_boxes
+from zoo.registry.outputs import RotatedBoxes
 from zoo.registry.labels import BACKGROUND, Labels
 
 LABELS = Labels((BACKGROUND, "cell", "=debris", "猫"), (None, 1, 2, 3))

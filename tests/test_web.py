@@ -14,9 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from small_graphs import saved, small_graph
 from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo, turned_photo, unfiltered
 
+from zoo.boxes.rotated import corner_distance
 from zoo.export.model_files import catalogue_file
 from zoo.graph.onnx_files import read_onnx, write_onnx
-from zoo.media.rotated_boxes import corner_distance
 
 pytestmark = pytest.mark.xdist_group("web")
 FOLDER = ROOT / "examples" / "web"

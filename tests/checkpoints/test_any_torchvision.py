@@ -24,9 +24,9 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from twins import REDUCED, assert_like_torchvision, condition, torchvision_lite
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.library_warnings import quiet
 from zoo.live_models import user_models
-from zoo.media.box_iou import box_iou
 from zoo.registry.presets import NATIVE_OPSET
 from zoo.resolving.resolve import resolve
 from zoo.validation.report import Disagreement

@@ -10,12 +10,12 @@ from label_writers import feature, geojson
 from made_files import coco, faults, image, objects, text, voc, voc_object
 
 import zoo
+from zoo.boxes.rotated import corner_distance
 from zoo.data import load_dataset, records
 from zoo.data.image_hashes import fingerprint
 from zoo.data.image_split import _crop_record
 from zoo.data.masks import from_pixels, outline_points
 from zoo.errors import ZooError
-from zoo.media.rotated_boxes import corner_distance
 
 INSIDE = (50, 40, 40, 10, 30)  # x, y, width, height, and degrees clockwise
 OVER_THE_BORDER = (90, 70, 50, 12, 115)

@@ -14,9 +14,9 @@ from markdown.extensions.toc import slugify
 from running import LARGE_FILE, Reader, steps_of
 from support import ROOT
 
+from zoo.boxes.upright import box_iou
 from zoo.cli import app
 from zoo.export.preset_choice import resolve_preset
-from zoo.media.box_iou import box_iou
 from zoo.registry.catalogue import find_spec
 from zoo.resolving.first_use import BOX as ASTRONAUT_BOX
 from zoo.training.recipe_files import read_options

@@ -11,12 +11,12 @@ from made_files import coco, image, text
 from shapely import affinity
 
 import zoo
+from zoo.boxes.rotated import corner_distance, smallest_rectangle
 from zoo.data import load_dataset
 from zoo.errors import ZooError
 from zoo.evaluation import crowded_images
 from zoo.evaluation.rotated import as_rotated_rows
 from zoo.evaluation.scoring import main_kinds, score
-from zoo.media.rotated_boxes import corner_distance, smallest_rectangle
 
 SIZE = (300, 300)
 SHIP = (100, 100, 100, 12, 45)  # x, y, width, height and degrees

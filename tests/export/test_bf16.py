@@ -5,12 +5,12 @@ import torch
 from support import FEW_LEVELS, MINI_BOTH, command, eager, photo, refusal, run, small, unfiltered
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.engine_choice import open_engine
 from zoo.export.torch_graphs import scripted
 from zoo.export.writer import Writer
 from zoo.formats import backends
 from zoo.graph.contract import Contract
-from zoo.media.box_iou import box_iou
 from zoo.registry.presets import Preset
 
 

@@ -6,8 +6,8 @@ import pytest
 from support import EDGE_OPERATORS, FEW_LEVELS, MINI, ORIENTED, PHOTOS, SMALL, assert_holds_no_path, eager, turned_photo
 
 import zoo
+from zoo.boxes.rotated import corner_distance
 from zoo.graph.template_index import template_for
-from zoo.media.rotated_boxes import corner_distance
 from zoo.registry.catalogue import find_spec
 
 

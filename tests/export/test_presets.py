@@ -21,12 +21,12 @@ from support import (
 )
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.engine_choice import open_engine
 from zoo.export.from_template import build_onnx_from_template
 from zoo.export.graph_module import _paste_valid_masks
 from zoo.export.preset_choice import resolve_preset
 from zoo.export.torch_graphs import scripted
-from zoo.media.box_iou import box_iou
 from zoo.registry.presets import NATIVE_OPSET, Preset
 from zoo.resolving.resolve import resolve
 

@@ -11,10 +11,10 @@ from pycocotools import mask as coco_mask
 from support import mini_file, photo
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.data.masks import to_pixels
 from zoo.inference.tile_merging import CUT_WEIGHT, PIECE_WEIGHT, merged
 from zoo.media import masks
-from zoo.media.box_iou import box_iou
 from zoo.media.outlines import rings_of
 
 

@@ -31,8 +31,8 @@ from support import (
 from twins import conditioned
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.data.masks import to_pixels, to_rle
-from zoo.media.box_iou import box_iou
 from zoo.media.masks import run_lengths
 from zoo.media.outlines import joined, outlines_of
 

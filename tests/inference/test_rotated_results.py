@@ -9,9 +9,9 @@ import shapely
 import tifffile
 from hand_results import result_of, rotated_result_of
 
+from zoo.boxes.rotated import corners_of, enclosing_boxes, rotated_intersection, shrunk_into
 from zoo.media import crops, image_files, masks
 from zoo.media.captions import place_captions
-from zoo.media.rotated_boxes import corners_of, enclosing_boxes, rotated_intersection, shrunk_into
 
 THREE_FOUR_FIVE = np.degrees(np.arctan2(3, 4))
 

@@ -7,11 +7,7 @@ from hand_results import ROTATED_OUTPUTS, rotated_result_of
 from support import GREY, mini_file, turned_photo
 
 import zoo
-from zoo.inference.letterbox import undo_letterbox
-from zoo.inference.tile_merging import merged
-from zoo.inference.tiles import tile_boxes
-from zoo.inference.tracking import Tracker
-from zoo.media.rotated_boxes import (
+from zoo.boxes.rotated import (
     canonical,
     corner_distance,
     corners_of,
@@ -19,6 +15,10 @@ from zoo.media.rotated_boxes import (
     rotated_iou,
     smallest_rectangle,
 )
+from zoo.inference.letterbox import undo_letterbox
+from zoo.inference.tile_merging import merged
+from zoo.inference.tiles import tile_boxes
+from zoo.inference.tracking import Tracker
 
 HEIGHT, WIDTH = 650, 800
 IMAGE = (0, 0, WIDTH, HEIGHT)

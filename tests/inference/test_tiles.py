@@ -23,10 +23,10 @@ from support import (
 )
 
 import zoo
+from zoo.boxes.upright import box_iou
 from zoo.export.from_template import build_onnx_from_template
 from zoo.graph.contract import Contract
 from zoo.inference.batch_runner import BatchRunner
-from zoo.media.box_iou import box_iou
 from zoo.media.masks import mask_in_box
 from zoo.registry.catalogue import manifests_of
 from zoo.registry.presets import Preset

@@ -1,4 +1,4 @@
-"""The operations on rotated boxes, against shapely and against the upright ones. tests/peers compares them with mmcv."""
+"""The operations on rotated boxes, against shapely and the upright ones. tests/peers compares them with mmcv."""
 
 import math
 
@@ -12,7 +12,7 @@ import torchvision
 from variants import assert_all_give, random_boxes, variants
 
 from zoo import ops
-from zoo.media import rotated_boxes as in_numpy
+from zoo.boxes import rotated as in_numpy
 from zoo.ops import rotated_boxes as rotated
 from zoo.ops.edge.capture import Capture, edge_forms
 from zoo.ops.rotated_pooling import MultiScaleRoIAlignRotated

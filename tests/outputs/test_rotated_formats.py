@@ -13,9 +13,9 @@ from PIL import Image
 from support import ASTRONAUT, command, mini_file, turned_photo
 
 import zoo
+from zoo.boxes.rotated import corner_distance, from_corners
 from zoo.data import load_dataset
 from zoo.earlier import FileGuard
-from zoo.media.rotated_boxes import corner_distance, from_corners
 from zoo.outputs.formats import OutputOptions
 from zoo.outputs.output_folder import OutputFolder
 from zoo.registry.catalogue import find_spec

@@ -8,7 +8,7 @@ from clips import moving, read_clip, write_clip
 from support import command, mini_file, python, refusal
 
 import zoo
-from zoo.media.box_iou import box_iou
+from zoo.boxes.upright import box_iou
 from zoo.outputs.output_folder import OutputFolder
 
 UNEVEN = [0, 0.04, 0.05, 0.2, 0.25, 0.7, 0.74]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.media.rotated_boxes import canonical, corner_distance
+from zoo.boxes.rotated import canonical, corner_distance
 from zoo.validation.pairing import paired
 
 # These are the tolerances that the manual promises. They stand here so that loosening the product's cannot pass.

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from ..outputs.journal import Source
 
 HIDEABLE = ("captions", "boxes", "masks", "keypoints")
+FORMAT_HELP = (
+    "Any of coco (the default), csv, labels, geojson, coco-dataset, voc, yolo, yolo-obb, labelme, dota and dota-task1. "
+    "Repeat it, or use commas."
+)
 
 
 def predict(
@@ -43,7 +47,7 @@ def predict(
     count_line: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     resume: bool = False,
     overwrite: Overwrite = False,
-    format: Annotated[list[str] | None, FILES] = None,
+    format: Annotated[list[str] | None, Parameter(help=FORMAT_HELP), FILES] = None,
     drawings: Annotated[bool, Parameter(name="--pictures", negative="--no-pictures"), FILES] = True,
     hide: Annotated[list[str] | None, FILES] = None,
     colour_by: Annotated[Literal["class", "object"] | None, FILES] = None,
@@ -75,9 +79,6 @@ def predict(
         Track objects, and count those that cross the line X1,Y1,X2,Y2, in pixels, by class and direction.
     resume
         Continue an interrupted run in the output folder.
-    format
-        Any of coco (the default), csv, labels, geojson, coco-dataset, voc, yolo, yolo-obb, labelme, dota and
-        dota-task1. Repeat it, or use commas.
     drawings
         Save a copy of each input with its detections drawn on it.
     hide

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..boxes.rotated import ANGLE_MARGIN, corners_of, nearest_upright
 from ..display import Paragraph, as_text
 from ..media.drawing import Instance, draw
 from ..media.large_images import read_for_display
-from ..media.rotated_boxes import ANGLE_MARGIN, corners_of, nearest_upright
 from ..registry.labels import Labels, class_display_names
 from ..registry.settings import RGB, TransformSettings
 from ..registry.spec import Spec

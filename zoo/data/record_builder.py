@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..boxes.rotated import smallest_rectangle
 from ..errors import ZooError
 from ..media.image_parts import ImagePart
 from ..media.images import count_pages, displayed_size, verify_image_file
 from ..media.large_images import large_tiff
-from ..media.rotated_boxes import smallest_rectangle
 from ..text import plural
 from .geometry import clip_polygon, visible_box
 from .masks import Segmentation, bounding_box, checked_polygon, checked_rle, outline_points

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..boxes.rotated import from_upright, smallest_rectangle
 from ..media.image_parts import ImagePart
-from ..media.rotated_boxes import from_upright, smallest_rectangle
 from ..registry.labels import Labels
 from .masks import Rle, Segmentation, outline_points, to_pixels, to_rle
 

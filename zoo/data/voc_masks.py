@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..boxes.upright import box_iou
 from ..errors import ZooError
-from ..media.box_iou import box_iou
 from ..text import plural
 from .label_images import WHITES, read_label_image, run_lengths_by_value
 from .masks import bounding_box, from_pixels

@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from ..boxes.rotated import corners_of
 from ..data.check import draw_record
 from ..data.geometry import clip_polygon
 from ..data.masks import Rle, sampled
@@ -12,7 +13,6 @@ from ..data.records import Record
 from ..display import data_url
 from ..media.drawing import KEYPOINT_THRESHOLD
 from ..media.large_images import read_for_display, read_window_for_display
-from ..media.rotated_boxes import corners_of
 from .detections import Detections, Row
 from .findings import Findings, Mistake
 from .markup import Html, tag

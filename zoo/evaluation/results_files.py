@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..boxes.rotated import enclosing_boxes
 from ..data.file_search import path_parts
 from ..data.masks import bounding_box, checked_polygon, checked_rle, to_rle
 from ..data.record_builder import MAX_REACH
@@ -15,7 +16,6 @@ from ..data.records import Record
 from ..data.splits import split_of_parents
 from ..data.values import name_key, normalise_id, to_number
 from ..errors import ZooError
-from ..media.rotated_boxes import enclosing_boxes
 from ..registry.labels import Labels
 from ..text import plural
 from ..text_files import read_json

@@ -6,8 +6,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from ..boxes.rotated import rotated_intersection, smallest_rectangle
 from ..data.masks import outline_points
-from ..media.rotated_boxes import rotated_intersection, smallest_rectangle
 from .detections import Row
 
 

@@ -70,9 +70,9 @@ def export_model(
     """Export a model as one self-contained file, and validate the file against the model.
 
     The file holds the weights, the preprocessing and the class names. By default it accepts uint8 RGB images
-    `[batch, height, width, 3]` of any size, and returns `boxes`, `scores`, `labels` and `num_detections`, with `masks`
-    and `keypoints` if the model has those heads. A file that fails validation is not kept. On a terminal, the current
-    stage is shown on stderr.
+    `[batch, height, width, 3]` of any size, and returns `boxes`, `scores`, `labels` and `num_detections`, with `masks`,
+    `keypoints` and `rotated_boxes` if the model predicts them. A file that fails validation is not kept. On a terminal,
+    the current stage is shown on stderr.
 
     Args:
         model: A model of this package, a torchvision R-CNN, or a name or path that `create_model` accepts. It is

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Protocol
 
 import numpy as np
 
+from ..boxes.rotated import enclosing_boxes
 from ..graph.contract import PER_IMAGE, Contract
-from ..media.rotated_boxes import enclosing_boxes
 from ..registry.checks import Between, Share, checked
 from ..registry.outputs import Outputs, Size
 

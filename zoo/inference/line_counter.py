@@ -10,8 +10,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from ..boxes.upright import box_iou
 from ..errors import ZooError
-from ..media.box_iou import box_iou
 from ..media.drawing import LineWidth, draw_line
 from ..registry.checks import Between, checked
 from .result import Result

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..boxes.rotated import corners_of, nearest_upright, smallest_rectangle
 from ..errors import ZooError
 from ..media.masks import Inside, Window, binary_window, edge_points, window_of
 from ..media.outlines import outlines_of
-from ..media.rotated_boxes import corners_of, nearest_upright, smallest_rectangle
 from .result_arrays import ResultArrays
 
 NO_MASKS = "This model predicts no masks. Use a maskrcnn model."

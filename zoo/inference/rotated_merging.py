@@ -6,9 +6,9 @@ sides that its view shows lie on the object's sides, and the merged rectangle is
 
 import numpy as np
 
-from ..media.box_iou import box_iou
+from ..boxes.rotated import canonical, corners_of, enclosing_boxes, nearest_to_angle
+from ..boxes.upright import box_iou
 from ..media.output_kinds import SHARPNESS
-from ..media.rotated_boxes import canonical, corners_of, enclosing_boxes, nearest_to_angle
 
 MAX_TURN = np.radians(15)  # from the best piece. A small corner of an object may be detected at any angle.
 CUT_SIDE_WEIGHT = 0.1  # on a side that meets a seam

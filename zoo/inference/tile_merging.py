@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..media.box_iou import box_iou
+from ..boxes.rotated import rotated_intersection
+from ..boxes.upright import box_iou
 from ..media.output_kinds import SHARPNESS
-from ..media.rotated_boxes import rotated_intersection
 from ..registry.outputs import Outputs
 from .engine import Arrays, with_enclosing_boxes
 from .rotated_merging import iou_in_window, merged_rectangle

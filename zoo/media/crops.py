@@ -5,9 +5,9 @@ import math
 import numpy as np
 from PIL import Image
 
+from ..boxes.rotated import corners_of, enclosing_boxes, nearest_upright
 from .image_files import MAX_PIXELS
 from .large_images import LargeImage, shown
-from .rotated_boxes import corners_of, enclosing_boxes, nearest_upright
 
 RESAMPLING_REACH = 2  # pixels, of a bicubic filter
 

@@ -1,4 +1,4 @@
-"""The kinds of output that move with the image: points, rotated boxes, maps that span a box, and masks."""
+"""The kinds of output that move with the image: points, maps that span a box, and masks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,6 @@ from PIL import Image
 
 from ..registry.outputs import Arrays, Gap, Output, Size, largest
 from .masks import mask_in_box, paste_window
-from .rotated_boxes import corner_distance, rotated_iou, transformed
 
 SHARPNESS = 6  # when tiles are merged, each detection is weighted by its score to this power
 MIN_MASK_IOU = 0.99
@@ -76,23 +75,6 @@ class Points(Output):
         # By confidence: a point that is out of sight has a flat heatmap, whose peak may be anywhere.
         weights = expected[self.name][:, 2] + 1e-9
         return f"{self.name}_in_place", float(np.average(is_near, weights=weights))
-
-
-@dataclass(frozen=True, kw_only=True)
-class RotatedBoxes(Output):
-    """A rotated box [5] for each detection. One rectangle has several spellings, so boxes are compared as shapes."""
-
-    tolerance: float = 0.05  # pixels, for a corner
-
-    def moved(self, values: np.ndarray, scale: np.ndarray, corner: np.ndarray) -> np.ndarray:
-        return transformed(values, np.diag(scale), corner)
-
-    def gaps(self, actual: Arrays, expected: Arrays) -> dict[str, Gap]:
-        distance = corner_distance(actual[self.name], expected[self.name])
-        return {"corner": Gap(self.name, distance, self.tolerance, "a rotated box's corner is off by {:.3g} px")}
-
-    def closeness(self, actual: Arrays, expected: Arrays) -> tuple[str, float]:
-        return "rotated_iou", rotated_iou(actual[self.name][None], expected[self.name][None]).item()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import yaml
 
+from ..boxes.rotated import corners_of, from_corners, nearest_upright, shrunk_into
 from ..inference.result import Result
 from ..media.outlines import joined
-from ..media.rotated_boxes import corners_of, from_corners, nearest_upright, shrunk_into
 from .prelabels import PreLabels, copy_image, labelled_keypoints
 from .writer import Item
 

@@ -1,10 +1,12 @@
-"""The declaration of a per-detection output. zoo/media/output_kinds.py has the kinds that depend on position."""
+"""The declaration of a per-detection output. zoo/media/output_kinds.py has the kinds that heads add."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ..boxes.rotated import corner_distance, rotated_iou, transformed
 
 Arrays = dict[str, np.ndarray]
 Size = tuple[int, int]  # height, width
@@ -153,6 +155,23 @@ class Output:
         else:
             error = np.mean(actual_values != expected_values)
         return f"{self.name}_closeness", 1 - min(float(error), 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RotatedBoxes(Output):
+    """A rotated box [5] for each detection. One rectangle has several spellings, so boxes are compared as shapes."""
+
+    tolerance: float = 0.05  # pixels, for a corner
+
+    def moved(self, values: np.ndarray, scale: np.ndarray, corner: np.ndarray) -> np.ndarray:
+        return transformed(values, np.diag(scale), corner)
+
+    def gaps(self, actual: Arrays, expected: Arrays) -> dict[str, Gap]:
+        distance = corner_distance(actual[self.name], expected[self.name])
+        return {"corner": Gap(self.name, distance, self.tolerance, "a rotated box's corner is off by {:.3g} px")}
+
+    def closeness(self, actual: Arrays, expected: Arrays) -> tuple[str, float]:
+        return "rotated_iou", rotated_iou(actual[self.name][None], expected[self.name][None]).item()
 
 
 Outputs = Mapping[str, Output]  # by name

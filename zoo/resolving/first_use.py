@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..boxes.upright import box_iou
 from ..checkpoints.state_dicts import State
 from ..errors import ZooError
 from ..files import write_bytes
 from ..hub.cache import cache_folder
-from ..media.box_iou import box_iou
 from ..media.images import read_image
 from ..media.masks import paste_window
 from ..registry.catalogue import PACKAGE, Manifest

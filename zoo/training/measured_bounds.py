@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..boxes.upright import box_iou
 from ..data import Record
 from ..inference.batch_runner import BatchRunner
 from ..inference.engine import Options
 from ..live_models.eager_engine import open_eager
-from ..media.box_iou import box_iou
 from ..media.large_images import open_image
 from ..registry.bounds import PROPOSALS_PER_OBJECT, bounds_of, wider_bounds
 from ..registry.spec import Spec

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
-from ..media.rotated_boxes import transformed
+from ..boxes.rotated import transformed
 from .recipe import Recipe
 
 ROTATED_SHARE = 0.35  # of the images, where the recipe rotates. A rotated object's box is only an estimate.

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torchvision.ops import box_convert
 
+from ..boxes.rotated import corners_of
 from ..data import Dataset, Record
 from ..data.classes import make_labels
 from ..data.masks import from_pixels
@@ -16,7 +17,6 @@ from ..data.record_builder import Annotation, RecordBuilder
 from ..errors import ZooError
 from ..media.bands import BandLayout
 from ..media.channels import read_channels, stored_page, write_bands
-from ..media.rotated_boxes import corners_of
 from ..registry.labels import BACKGROUND, Labels
 from ..registry.settings import TransformSettings
 from ..text import plural

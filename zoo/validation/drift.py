@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..boxes.upright import box_iou
 from ..inference.engine import Arrays
-from ..media.box_iou import box_iou
 from ..registry.outputs import Outputs, largest
 from ..text import plural
 from .pairing import differences, paired, row_of

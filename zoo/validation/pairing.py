@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..boxes.rotated import rotated_iou
+from ..boxes.upright import box_iou
 from ..inference.engine import Arrays
-from ..media.box_iou import box_iou
 from ..media.output_kinds import Points
-from ..media.rotated_boxes import rotated_iou
 from ..registry.outputs import Gap, Output, Outputs, largest
 
 # The tolerances of an fp32 file.

@@ -6,7 +6,7 @@ clockwise in the image. Functions accept any spelling of a rectangle, and return
 
 import numpy as np
 
-from .box_iou import box_iou
+from .upright import box_iou
 
 CORNER_SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 ANGLE_MARGIN = 1e-5  # a tall upright box lies at both ends of the range, and rounding must not choose between them

@@ -1,0 +1,1 @@
+"""Arithmetic on boxes in NumPy. zoo/ops has that for tensors."""
