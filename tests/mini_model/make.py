@@ -21,10 +21,10 @@ from support import ASTRONAUT, BOTH, CAMERA, GREY, LITE, MINI, ROOT, SMALL, comm
 
 import zoo
 from mini_model import ARCHITECTURE, CHECKPOINT, HEADS, HERE, ORIENTED_CHECKPOINT
+from zoo.boxes.rotated import corners_of, from_upright
 from zoo.checkpoints.saving import write_checkpoint
 from zoo.export.templates import capture_template
 from zoo.files import sha256, write_bytes, write_json
-from zoo.media.rotated_boxes import corners_of, from_upright
 from zoo.registry.metadata import Metadata
 
 SHARPNESS = 0.6  # of the scores, so that a photo has a dozen detections to compare, as with the lite model

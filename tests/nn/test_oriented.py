@@ -11,7 +11,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.models.detection.rpn import RPNHead
 
 import zoo
-from zoo.media.rotated_boxes import enclosing_boxes, from_upright, rotated_iou
+from zoo.boxes.rotated import enclosing_boxes, from_upright, rotated_iou
 from zoo.registry.catalogue import find_spec
 
 TARGET = {"rotated_boxes": torch.tensor([[180.0, 180, 280, 120, 0.6]]), "labels": torch.tensor([1])}

@@ -17,10 +17,10 @@ from ..ops.rotated_suppression import rotated_nms_by_class
 from ..registry.spec import Spec
 
 # For each value of `proposal_angles`: where the range of angles starts, and whether the width is the long side, which
-# makes the range half a turn and not a quarter. Upright boxes lie at the start of the last two, which
-# therefore have a margin for rounding.
+# makes the range half a turn and not a quarter. Upright boxes lie at the start of the last two, which therefore have a
+# margin for rounding.
 ANGLE_RANGES = {
-    "nearest_upright": (-math.pi / 4, False),
+    "portrait": (0.0, True),  # and then a quarter turn back
     "le90": (-math.pi / 2, True),
     "le135": (-math.pi / 4, True),
     "from_0_to_90": (-1e-5, False),
@@ -97,6 +97,7 @@ class Rotated(nn.Module):
         self.box_size = 5
         self.anchor_deltas = 6
         self.first_angle, self.has_long_side_first = ANGLE_RANGES[proposal_angles]
+        self.is_portrait = proposal_angles == "portrait"
         self.relative_angle_weight = relative_angle_weight
         self.clipping = clipping
 
@@ -104,9 +105,13 @@ class Rotated(nn.Module):
         return boxes if boxes.size(-1) == 5 else rotated.from_upright(boxes)
 
     def as_proposals(self, boxes: Tensor) -> Tensor:
-        if self.has_long_side_first:
-            return rotated.long_side_first(self.convert(boxes), self.first_angle)
-        return rotated.within_quarter_turn(self.convert(boxes), self.first_angle)
+        if not self.has_long_side_first:
+            return rotated.within_quarter_turn(self.convert(boxes), self.first_angle)
+        boxes = rotated.long_side_first(self.convert(boxes), self.first_angle)
+        if not self.is_portrait:
+            return boxes
+        # With the long side as the height, the box head sees every object one way up, and a standing person unturned.
+        return torch.cat([boxes[..., :2], boxes[..., 3:4], boxes[..., 2:3], boxes[..., 4:] - math.pi / 2], -1)
 
     def enclosing(self, boxes: Tensor) -> Tensor:
         return rotated.enclosing_boxes(boxes)
@@ -170,6 +175,6 @@ def box_geometry(spec: Spec) -> Geometry:
     settings = spec.geometry
     if not settings.is_rotated:
         return Upright()
-    proposal_angles = settings.proposal_angles if settings.has_rotated_proposals else "nearest_upright"
+    proposal_angles = settings.proposal_angles if settings.has_rotated_proposals else "portrait"
     clipping = "centres" if settings.clips_centres else "outside"
     return Rotated(proposal_angles, settings.angle_weight / spec.box.reg_weights[0], clipping)

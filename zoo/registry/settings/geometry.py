@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..outputs import Output
 
 ORIENTED = "oriented"  # the family of the models with rotated boxes
-ProposalAngles = Literal["nearest_upright", "le90", "le135", "from_0_to_90", "from_minus_90_to_0", "none"]
+ProposalAngles = Literal["portrait", "le90", "le135", "from_0_to_90", "from_minus_90_to_0", "none"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class GeometrySettings(PartSettings):
 
     is_rotated: bool = setting(False, "rotated_boxes")
     # How a proposal is spelled, and so which way up the box head sees it. With "none", proposals are upright.
-    proposal_angles: ProposalAngles = "nearest_upright"
+    proposal_angles: ProposalAngles = "portrait"
     angle_weight: Positive = setting(10.0, "bbox_angle_weight")  # the fifth of bbox_reg_weights, for radians
     clips_centres: bool = setting(False, "clip_centres")  # to the image, as mmrotate does
 
@@ -31,6 +31,6 @@ class GeometrySettings(PartSettings):
 
     @property
     def outputs(self) -> list["Output"]:
-        from ...media.output_kinds import RotatedBoxes
+        from ..outputs import RotatedBoxes
 
         return [RotatedBoxes("rotated_boxes", (5,))] if self.is_rotated else []
