@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageDraw
 from support import ORIENTED
 
+from zoo.boxes.rotated import corners_of, enclosing_boxes, rotated_iou
 from zoo.data import load_dataset
-from zoo.media.rotated_boxes import corners_of, enclosing_boxes, rotated_iou
 from zoo.registry.catalogue import find_spec
 from zoo.training.placement import Placement
 from zoo.training.recipe import Recipe

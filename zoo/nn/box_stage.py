@@ -16,7 +16,7 @@ from .layers import conv_stack, initialise
 from .loss_options import LossOptions
 from .part import Part
 from .region_network import RegionNetwork, rois_at
-from .sampler import GroundTruth, Positives, Sampler
+from .sampler import GroundTruth, Positives, Sampler, jittered
 
 SCORE_IOU_RANGE = (0.2, 0.85)  # an IoU-aware target score rises from 0 to its maximum over this range
 MAX_TARGET_SCORE = 0.99
@@ -150,8 +150,10 @@ class BoxStage(RegionNetwork):
         sampler = self.settings.sampler
         sampled, labels, positives = [], [], []
         for boxes, truth in zip(proposals, truths, strict=True):
-            true_regions = self.region_geometry.as_proposals(truth.boxes)
-            boxes = torch.cat([boxes, true_regions])  # so that there are positives from the first step
+            true_boxes = truth.boxes  # so that there are positives from the first step
+            if loss_options.jitters_rotated_boxes:
+                true_boxes = torch.cat([true_boxes, jittered(true_boxes, generator)])
+            boxes = torch.cat([boxes, self.region_geometry.as_proposals(true_boxes)])
             positive, negative, matched_idxs = sampler.draw(
                 boxes, self.region_geometry, truth, generator, loss_options.balance_classes
             )

@@ -7,10 +7,15 @@ import torch
 from torch import Tensor
 
 from ..ops.boxes import area, intersection
+from ..ops.rotated_boxes import decode_rotated_boxes, long_side_first
 from .geometry import Geometry
 
 CHUNK_SIZE = 64  # true boxes at a time: a thousand of them against every anchor would take gigabytes
 MAX_CROWD_OVERLAP = 0.5  # a candidate with more of its area inside a crowd is not used as a negative
+JITTERED_COPIES = 16  # of each object
+MAX_JITTERED = 128  # in an image
+# The standard deviations of the five deltas. The angle's is for a square, and falls as a box gets thinner.
+JITTER = (0.08, 0.14, 0.12, 0.2, 0.5)
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,18 @@ class Sampler:
             positives = positives[_round_robin_order(labels)[:max_positives]]
         negatives = _random_choice(is_negative, self.size - len(positives), generator)
         return positives, negatives, matches[positives]
+
+
+def jittered(boxes: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Return randomly shifted, scaled and turned copies of rotated boxes [N, 5].
+
+    Few proposals overlap a thin object well, and from those alone a box stage is slow to learn to correct an angle.
+    """
+    rows = torch.randperm(len(boxes) * JITTERED_COPIES, generator=generator)[:MAX_JITTERED] // JITTERED_COPIES
+    copies = long_side_first(boxes[rows.to(boxes.device)])
+    deltas = (torch.randn(len(rows), 5, generator=generator) * torch.tensor(JITTER)).to(boxes.device)
+    deltas[:, 4] *= copies[:, 3] / copies[:, 2]
+    return decode_rotated_boxes(deltas, copies)
 
 
 def _round_robin_order(groups: Tensor) -> Tensor:

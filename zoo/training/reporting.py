@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from ..boxes.rotated import corners_of
 from ..data import Record
 from ..data.check import MAX_CAPTIONS, TILE_SIZE, image_grid
 from ..earlier import FileGuard
@@ -98,7 +99,8 @@ def _draw_sample(sample: Sample, labels: Labels) -> Image.Image:
         caption = labels.names[label] if len(arrays["labels"]) <= MAX_CAPTIONS else ""
         mask = (full_window, arrays["masks"][row] > 0) if "masks" in arrays else None
         keypoints = arrays["keypoints"][row] if "keypoints" in arrays else None
-        return Instance(arrays["boxes"][row], caption, label, mask, keypoints)
+        corners = corners_of(arrays["rotated_boxes"][row]) if "rotated_boxes" in arrays else None
+        return Instance(arrays["boxes"][row], caption, label, mask, keypoints, corners)
 
     channels = image.permute(1, 2, 0).numpy()
     medians = np.median(channels.clip(0, 0.9), (0, 1))  # [C], the background levels, which must stay below 1

@@ -10,11 +10,11 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
+from ..boxes.rotated import enclosing_boxes, from_upright, rotated_intersection
 from ..data import Record
 from ..data.masks import sampled, to_pixels, to_rle
 from ..media.bands import scaled
 from ..media.large_images import open_image
-from ..media.rotated_boxes import enclosing_boxes, from_upright, rotated_intersection
 from ..registry.spec import Spec
 from .defaults import input_size
 from .placement import Placement, mosaic_cells, random_placement
@@ -24,6 +24,7 @@ Target = dict[str, Tensor]
 Sample = tuple[Tensor, Target]
 
 MIN_VISIBLE = 0.3  # of a box's area; an object cut down further is not learnt
+MIN_VISIBLE_ROTATED = 0.6  # more, since such a box is learnt whole, and its hidden part is a guess
 MIN_BOX_SIDE = 0.01  # pixels. Less of a box may be a rounding error.
 FOCUSED_SHARE = 0.7  # of the crops, which are placed on an object. The others also teach the background.
 MAX_CACHE_BYTES = 1_000_000_000  # of decoded images
@@ -186,8 +187,10 @@ class Samples(torch.utils.data.Dataset):
         if index not in self.rotated_boxes:
             self.rotated_boxes[index] = record.rotated_boxes()
         rotated = placement.rotated_boxes(self.rotated_boxes[index])  # whole, since cutting one would turn it
+        image = placement.rotated_boxes(from_upright(np.array([[0, 0, record.width, record.height]])))
         canvas = from_upright(np.array([[0, 0, *placement.size]]))
-        is_cut = rotated_intersection(rotated, canvas)[:, 0] <= MIN_VISIBLE * rotated[:, 2] * rotated[:, 3]
+        in_image, on_canvas = rotated_intersection(rotated, np.concatenate([image, canvas])).T
+        is_cut = on_canvas <= MIN_VISIBLE_ROTATED * in_image
         boxes = enclosing_boxes(rotated).clip(0, limits).astype(np.float32)
         rotated[:, 2:4] = rotated[:, 2:4].clip(MIN_BOX_SIDE)
         return {"boxes": boxes, "rotated_boxes": rotated}, is_cut

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..checkpoints.rotated_start import RPN_REGRESSION
 from ..errors import ZooError
 from ..inference.devices import mixed_precision
 from ..nn.loss_options import LossOptions
 from ..nn.rcnn import RCNN
 from ..registry.settings import TransformSettings
+from ..registry.spec import Spec
 from .frozen_parts import frozen_parts
 from .processes import Processes
 from .recipe import Recipe
@@ -25,6 +27,8 @@ USUAL_STD = 0.2  # or more, as image_std
 PREDICTOR_LAYERS = ("cls_score", "mask_fcn_logits", "kps_score_lowres")
 # Under `losses: fit`, boxes and scores count double, since all else is measured on what they detect.
 FIT_WEIGHTS = {"loss_mask": 0.5, "loss_keypoint": 0.25}
+# Jittered copies multiply the positives, and with them the box loss, which would then drown the others.
+ROTATED_FIT_WEIGHTS = {"loss_box_reg": 0.4}
 
 
 class Loss(nn.Module):
@@ -34,19 +38,22 @@ class Loss(nn.Module):
         super().__init__()
         self.model = model
         is_fit = recipe.losses == "fit"
-        self.weights = FIT_WEIGHTS if is_fit else {}
+        is_rotated = model._metadata.spec.geometry.is_rotated
+        self.weights = (ROTATED_FIT_WEIGHTS if is_rotated else FIT_WEIGHTS) if is_fit else {}
         self.loss_options = LossOptions(
             iou_aware_scores=is_fit,
             box_loss_beta=0 if is_fit else LossOptions.box_loss_beta,
             keypoint_sigma=1 if is_fit else 0,
             balance_classes=is_fit,
+            jitters_rotated_boxes=is_fit and is_rotated,
             head_regions=recipe.head_regions or None,
             resizes=False,
         )
 
     def forward(self, images: list[Tensor], targets: list[Target]) -> Tensor:
         losses = self.model._losses(images, targets, self.loss_options)
-        return torch.stack([self.weights.get(name, 1) * loss for name, loss in losses.items()]).sum()
+        weights = [self.weights.get(name.rstrip("_0123456789"), 1) for name in losses]  # alike in a cascade's stages
+        return torch.stack([weight * loss for weight, loss in zip(weights, losses.values(), strict=True)]).sum()
 
 
 class Trainer:
@@ -55,7 +62,8 @@ class Trainer:
     def __init__(self, model: RCNN, recipe: Recipe, processes: Processes, frozen: Sequence[str] | None = None) -> None:
         """Prepare a model for training. A resumed run passes the keys of its `frozen` parameters and norms."""
         first_conv = _first_conv_key(model)
-        transform = model._metadata.spec.transform
+        spec = model._metadata.spec
+        transform = spec.transform
         if frozen is None:
             frozen = frozen_parts(model, recipe)
             if _has_extra_bands(transform):  # their filters start at zero, and must learn whatever else is frozen
@@ -78,7 +86,7 @@ class Trainer:
         self.trainable = {key: parameter for key, parameter in self.model.named_parameters() if parameter.requires_grad}
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for key, parameter in self.trainable.items():
-            lr_factor = _first_conv_lr_factor(transform, recipe) if key == first_conv else _lr_factor(key, recipe)
+            lr_factor = _first_conv_lr_factor(transform, recipe) if key == first_conv else _lr_factor(key, spec, recipe)
             weight_decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
             groups.setdefault((lr_factor, weight_decay), []).append(parameter)
         # "share" is our own key: `advance` multiplies the scheduled learning rate by it.
@@ -175,9 +183,11 @@ class Trainer:
         self.step = int(state["steps"])
 
 
-def _lr_factor(key: str, recipe: Recipe) -> float:
+def _lr_factor(key: str, spec: Spec, recipe: Recipe) -> float:
     if "backbone.body." in key:
         return recipe.trunk_lr
+    if spec.geometry.has_rotated_proposals and key.startswith(RPN_REGRESSION):  # its angles start from nothing
+        return recipe.predictor_lr
     return recipe.predictor_lr if key.split(".")[-2] in PREDICTOR_LAYERS else 1.0
 
 
