@@ -6,8 +6,8 @@ import numpy as np
 
 import zoo
 from zoo.boxes.rotated import canonical, enclosing_boxes
-from zoo.registry.outputs import RotatedBoxes
 from zoo.registry.labels import BACKGROUND, Labels
+from zoo.registry.outputs import RotatedBoxes
 
 LABELS = Labels((BACKGROUND, "cell", "=debris", "猫"), (None, 1, 2, 3))
 ROTATED_OUTPUTS = {"rotated_boxes": RotatedBoxes("rotated_boxes", (5,))}

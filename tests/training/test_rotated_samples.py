@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 from support import ORIENTED
 
 from zoo.boxes.rotated import corners_of, enclosing_boxes, rotated_iou
 from zoo.data import load_dataset
+from zoo.nn.sampler import JITTERED_COPIES, MAX_JITTERED, jittered
 from zoo.registry.catalogue import find_spec
 from zoo.training.placement import Placement
 from zoo.training.recipe import Recipe
@@ -55,7 +57,7 @@ def test_a_box_over_the_border_keeps_its_angle_and_size(tmp_path):
     assert target["rotated_boxes"].tolist() == [pytest.approx(box, abs=1e-3)] and target["boxes"][0, 0] == 0
 
 
-@pytest.mark.parametrize(("left", "is_ignored"), [(100, False), (150, True)])
+@pytest.mark.parametrize(("left", "is_ignored"), [(90, False), (110, True)])  # 68% and 50% show
 def test_an_object_is_ignored_by_how_much_of_its_rotated_box_shows(tmp_path, left, is_ignored):
     box = [110, 90, 130, 20, 0.6]
     samples = Samples(records_of(tmp_path, box), SPEC, None, replace(WILD, ignore_cut=True))
@@ -63,3 +65,15 @@ def test_an_object_is_ignored_by_how_much_of_its_rotated_box_shows(tmp_path, lef
     _, target = samples._place(0, Placement(np.array([left, 0]), size, size, (90, 200)))
     assert target["iscrowd"].tolist() == [is_ignored]
     assert rotated_iou(target["rotated_boxes"].numpy(), np.array([box]) - [left, 0, 0, 0, 0]) > 0.999
+
+
+@pytest.mark.parametrize("box", [[50, 60, 40, 40, 0.3], [50, 60, 100, 10, -1.0], [50, 60, 10, 100, 1.5]])
+def test_jittered_copies_differ_from_their_box_and_mostly_stay_positives_however_thin_it_is(box):
+    copies = jittered(torch.tensor([box] * 6), torch.Generator().manual_seed(0))
+    ious = rotated_iou(copies.numpy(), np.array([box]))[:, 0]
+    assert len(copies) == 6 * JITTERED_COPIES and ious.max() < 0.97 and (ious > 0.5).mean() > 0.7
+
+
+@pytest.mark.parametrize(("objects", "copies"), [(0, 0), (500, MAX_JITTERED)])
+def test_an_empty_or_crowded_image_bounds_the_jittered_copies(objects, copies):
+    assert jittered(torch.ones(objects, 5), None).shape == (copies, 5)
