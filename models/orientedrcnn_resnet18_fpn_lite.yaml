@@ -1,3 +1,4 @@
 # A start for fine-tuning. With the bundled weights, which know no angles, its boxes are upright.
 base: fasterrcnn_resnet18_fpn_lite
 family: oriented
+cascade_iou_thresh: [0.6]  # a second box stage, which sees each object along the angle that the first one found

@@ -47,17 +47,17 @@ def test_boxes_enclose_the_rotated_ones_which_alone_cross_the_border():
 
 
 @pytest.mark.parametrize(
-    "start",
+    ("name", "settings", "stages"),
     [
-        lambda: zoo.create_model(ORIENTED, **SMALL),
-        lambda: zoo.create_model(LITE["mask"], family="oriented", **SMALL),
-        lambda: zoo.create_model(LITE["faster"], family="oriented", proposal_angles="none", **SMALL),
+        (ORIENTED, {}, [0.6]),
+        (LITE["mask"], {"family": "oriented"}, []),
+        (LITE["faster"], {"family": "oriented", "proposal_angles": "none"}, []),
     ],
     ids=["by name", "from a mask model", "with upright proposals"],
 )
-def test_upright_weights_start_a_model_that_finds_their_boxes(start):
-    expected = eager(zoo.create_model(LITE["faster"], **SMALL), person_on_grey())
-    found = eager(start(), person_on_grey())
+def test_upright_weights_start_a_model_that_finds_their_boxes(name, settings, stages):
+    expected = eager(zoo.create_model(LITE["faster"], cascade_iou_thresh=stages, **SMALL), person_on_grey())
+    found = eager(zoo.create_model(name, **settings, **SMALL), person_on_grey())
     assert expected["scores"][0] > 0.8 and found["scores"][0] == pytest.approx(expected["scores"][0], abs=1e-3)
     np.testing.assert_allclose(found["rotated_boxes"][0], from_upright(expected["boxes"][0]), atol=0.05)
 
@@ -65,8 +65,8 @@ def test_upright_weights_start_a_model_that_finds_their_boxes(start):
 @pytest.mark.filterwarnings("ignore:.*keeps its own")
 def test_any_checkpoint_or_cascade_is_a_start_also_as_the_named_models_weights(tmp_path):
     zoo.save_model(zoo.load_model(MINI["faster"], cascade_iou_thresh=[0.6]), tmp_path / "cascade.safetensors")
-    for path in (MINI["faster"], tmp_path / "cascade.safetensors"):
-        expected = eager(zoo.load_model(path), person_on_grey())["boxes"][0]
+    expected = eager(zoo.load_model(tmp_path / "cascade.safetensors"), person_on_grey())["boxes"][0]
+    for path in (MINI["faster"], tmp_path / "cascade.safetensors"):  # the first gains the named model's second stage
         found = eager(zoo.create_model(ORIENTED, weights=path), person_on_grey())["rotated_boxes"][0]
         np.testing.assert_allclose(found, from_upright(expected), atol=0.05)
 
@@ -74,7 +74,7 @@ def test_any_checkpoint_or_cascade_is_a_start_also_as_the_named_models_weights(t
 @pytest.mark.filterwarnings("ignore:.*bare weights")
 def test_a_checkpoint_and_a_bare_state_dict_keep_the_angles(tmp_path):
     model = zoo.create_model(ORIENTED, **SMALL)
-    model.roi_heads.box_predictor.bbox_pred.bias.data[9] = 3  # the angle of the class 1, times 10
+    model.roi_heads.box2_predictor.bbox_pred.bias.data[9] = 6  # the angle of the class 1, times 20
     zoo.save_model(model, tmp_path / "a.safetensors")
     torch.save(model.state_dict(), tmp_path / "a.pth")
     for loaded in (zoo.load_model(tmp_path / "a.safetensors"), zoo.create_model(ORIENTED, tmp_path / "a.pth", **SMALL)):

@@ -13,6 +13,7 @@ from zoo.boxes.rotated import corners_of, enclosing_boxes, rotated_iou
 from zoo.data import load_dataset
 from zoo.nn.sampler import JITTERED_COPIES, MAX_JITTERED, jittered
 from zoo.registry.catalogue import find_spec
+from zoo.training.defaults import recipe_for_data, settings_for_data
 from zoo.training.placement import Placement
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples
@@ -77,3 +78,11 @@ def test_jittered_copies_differ_from_their_box_and_mostly_stay_positives_however
 @pytest.mark.parametrize(("objects", "copies"), [(0, 0), (500, MAX_JITTERED)])
 def test_an_empty_or_crowded_image_bounds_the_jittered_copies(objects, copies):
     assert jittered(torch.ones(objects, 5), None).shape == (copies, 5)
+
+
+def test_only_a_rotated_models_crops_are_mosaics_by_default(tmp_path):
+    records = records_of(tmp_path, [110, 90, 130, 40, 0.4])
+    upright = SPEC.override({"family": "faster"})
+    cases = [(SPEC, {"crop": 128}), (SPEC, {"crop": 0}), (SPEC, {"crop": 128, "mosaic": 0}), (upright, {"crop": 128})]
+    assert [recipe_for_data(keys, spec, spec, records, 1).mosaic for spec, keys in cases] == [0.5, 0, 0, 0]
+    assert [settings_for_data(spec, records, 0, False)["rpn_fg_iou_thresh"] for spec in (SPEC, upright)] == [0.5, 0.6]

@@ -14,8 +14,8 @@ UPRIGHT_OFFSETS = (1.0, 1.0)  # the RPN's midpoint offsets of an upright box
 UPRIGHT_ANGLE = (0.0,)
 
 
-def with_angle_rows(state: State, spec: Spec) -> State:
-    """Add the regression rows that a rotated model needs and the tensors lack. They predict upright boxes."""
+def angle_rows(state: State, spec: Spec) -> State:
+    """Return the regression layers that lack a rotated model's rows, with rows added that predict upright boxes."""
     new_rows: State = {}
     anchors = state.get("rpn.head.cls_logits.bias")
     if spec.geometry.has_rotated_proposals and anchors is not None:
@@ -24,7 +24,7 @@ def with_angle_rows(state: State, spec: Spec) -> State:
         if match and spec.geometry.is_rotated:
             classes = 1 if spec.box.is_class_agnostic else len(state.get(f"{match[1]}.cls_score.bias", ()))
             new_rows |= _widened(state, f"{match[1]}.bbox_pred", classes, UPRIGHT_ANGLE)
-    return state | new_rows
+    return new_rows
 
 
 def _widened(state: State, layer: str, boxes: int, new_biases: tuple[float, ...]) -> State:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..checkpoints.checkpoint_files import Checkpoint, read_checkpoint_file
 from ..checkpoints.layouts import infer_counts
-from ..checkpoints.rotated_start import with_angle_rows
+from ..checkpoints.rotated_start import angle_rows
 from ..checkpoints.state_dicts import State, upgrade_keys
 from ..checkpoints.tensor_checks import without_heads, without_spare_heads
 from ..errors import ZooError
@@ -165,6 +165,8 @@ def _from_file(
         named = _with_custom_backbone(named, custom)
     if named and named.spec.family == ORIENTED:  # upright weights are then a start for it
         yaml_settings = {"family": ORIENTED} | yaml_settings
+        if not saved.spec.geometry.is_rotated and not saved.spec.box.cascade_iou_thresh:
+            yaml_settings.setdefault("cascade_iou_thresh", named.spec.box.cascade_iou_thresh)
     requested = overridden(saved.with_spec(saved.spec.override(yaml_settings)), overrides)
 
     if named:
@@ -243,14 +245,16 @@ def _with_tensors(saved: Metadata, requested: Metadata, checkpoint: Checkpoint, 
         warnings.warn(f"{source}: {assumed_names_warning(requested)}", stacklevel=2)
     switched_off = set(saved.spec.heads) - set(requested.spec.heads)
     state = without_spare_heads(projects.convert_checkpoint(checkpoint, requested.spec), requested.spec.heads)
-    state = with_angle_rows(without_heads(state, switched_off), requested.spec)
+    state = without_heads(state, switched_off)
+    new_rows = angle_rows(state, requested.spec)
+    state |= new_rows
 
     stored_counts = infer_counts(state)
     changed_counts = []
     for key, count in requested.spec.counts.items():
         if count != saved.spec.counts[key] and count != stored_counts.get(key):
             changed_counts.append(key)
-    if requested.spec.box.cascade_iou_thresh and not saved.spec.box.cascade_iou_thresh:
+    if requested.spec.box.cascade_iou_thresh and (new_rows or not saved.spec.box.cascade_iou_thresh):
         state = _cascade_stage_tensors(state, requested.spec) | state
     row_names = saved.labels.names if "num_classes" in changed_counts else ()
     return ResolvedModel(requested, state, source, tuple(changed_counts), row_names)

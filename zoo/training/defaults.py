@@ -22,6 +22,9 @@ LIGHTER_SAMPLING = {
     "box_batch_size_per_image": 160,
     "box_positive_fraction": 0.4,
 }
+# Upright anchors overlap a thin rotated object's box little, and its jittered copies stand in for many proposals.
+ROTATED_SAMPLING = {"rpn_fg_iou_thresh": 0.5, "rpn_post_nms_top_n_train": 160}
+ROTATED_MOSAIC = 0.5  # of the crops. Angles are learnt from nothing, which takes more objects in each step.
 BOUND_MARGIN = 1.25  # the bounds allow this many objects for each of the fullest image
 BATCH_SIZE = 2
 FEW_IMAGES = 300  # a smaller set is short of steps, and gets batches of one
@@ -54,7 +57,8 @@ def settings_for_data(spec: Spec, records: Sequence[Record], tile: int, may_resi
     """Return the model settings that a run changes: lighter sampling, and a resolution that suits the objects."""
     current = spec.to_dict()
     stock = RPNSettings().to_dict() | BoxSettings().to_dict()
-    settings: dict[str, Any] = {key: value for key, value in LIGHTER_SAMPLING.items() if current[key] == stock[key]}
+    sampling = LIGHTER_SAMPLING | (ROTATED_SAMPLING if spec.geometry.is_rotated else {})
+    settings: dict[str, Any] = {key: value for key, value in sampling.items() if current[key] == stock[key]}
     if tile:
         return settings | {"min_size": tile, "max_size": tile, "fixed_size": (), "resize": True}
     uses_min_size = spec.transform.resize and not spec.transform.fixed_size
@@ -114,6 +118,7 @@ def recipe_for_data(
     if tile and not crop:  # tiles are always crops
         crop = default_crop
     keys["start_scale"] = 1 if crop or _has_fixed_size(spec) else START_SCALE
+    keys["mosaic"] = ROTATED_MOSAIC if crop and spec.geometry.is_rotated else 0
     # With crops, the optimiser would take too large a share of a step of one.
     keys["batch_size"] = 1 if not crop and len(records) < FEW_IMAGES else BATCH_SIZE
 
