@@ -2,3 +2,4 @@
 base: fasterrcnn_resnet18_fpn_lite
 family: oriented
 cascade_iou_thresh: [0.6]  # a second box stage, which sees each object along the angle that the first one found
+cascade_average: none  # only that stage's score says how well the final box fits

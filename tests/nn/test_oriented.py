@@ -49,14 +49,15 @@ def test_boxes_enclose_the_rotated_ones_which_alone_cross_the_border():
 @pytest.mark.parametrize(
     ("name", "settings", "stages"),
     [
-        (ORIENTED, {}, [0.6]),
+        (ORIENTED, {"cascade_average": "scores"}, [0.6]),
         (LITE["mask"], {"family": "oriented"}, []),
         (LITE["faster"], {"family": "oriented", "proposal_angles": "none"}, []),
     ],
     ids=["by name", "from a mask model", "with upright proposals"],
 )
 def test_upright_weights_start_a_model_that_finds_their_boxes(name, settings, stages):
-    expected = eager(zoo.create_model(LITE["faster"], cascade_iou_thresh=stages, **SMALL), person_on_grey())
+    upright = zoo.create_model(LITE["faster"], cascade_iou_thresh=stages, **SMALL)
+    expected = eager(upright, person_on_grey())
     found = eager(zoo.create_model(name, **settings, **SMALL), person_on_grey())
     assert expected["scores"][0] > 0.8 and found["scores"][0] == pytest.approx(expected["scores"][0], abs=1e-3)
     np.testing.assert_allclose(found["rotated_boxes"][0], from_upright(expected["boxes"][0]), atol=0.05)
@@ -64,11 +65,21 @@ def test_upright_weights_start_a_model_that_finds_their_boxes(name, settings, st
 
 @pytest.mark.filterwarnings("ignore:.*keeps its own")
 def test_any_checkpoint_or_cascade_is_a_start_also_as_the_named_models_weights(tmp_path):
-    zoo.save_model(zoo.load_model(MINI["faster"], cascade_iou_thresh=[0.6]), tmp_path / "cascade.safetensors")
-    expected = eager(zoo.load_model(tmp_path / "cascade.safetensors"), person_on_grey())["boxes"][0]
+    cascade = zoo.load_model(MINI["faster"], cascade_iou_thresh=[0.6], cascade_average="none")
+    zoo.save_model(cascade, tmp_path / "cascade.safetensors")
+    expected = eager(cascade, person_on_grey())["boxes"][0]
     for path in (MINI["faster"], tmp_path / "cascade.safetensors"):  # the first gains the named model's second stage
         found = eager(zoo.create_model(ORIENTED, weights=path), person_on_grey())["rotated_boxes"][0]
         np.testing.assert_allclose(found, from_upright(expected), atol=0.05)
+
+
+@pytest.mark.parametrize(("average", "score"), [("none", 0.9), ("scores", 0.7)])
+def test_a_cascade_without_averaging_gives_its_last_stages_score(average, score):
+    model = zoo.load_model(MINI["oriented"], cascade_iou_thresh=[0.6], cascade_average=average)
+    for predictor, probability in (model.roi_heads.box_predictor, 0.5), (model.roi_heads.box2_predictor, 0.9):
+        predictor.cls_score.weight.data.zero_()
+        predictor.cls_score.bias.data = torch.tensor([1 - probability, probability]).log()
+    assert eager(model, person_on_grey())["scores"][0] == pytest.approx(score, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:.*bare weights")

@@ -48,6 +48,7 @@ class SecondStage(nn.Module):
         self.heads: Any = nn.ModuleList(heads)
         self.limit = limit
         self.averages_logits = settings.cascade_average == "logits"
+        self.uses_last_scores = settings.cascade_average == "none"
         self.is_sigmoid = settings.scoring == "sigmoid"
         self.class_agnostic_nms = settings.class_agnostic_nms
         self.final_nms_thresh = settings.final_nms_thresh
@@ -134,8 +135,8 @@ class SecondStage(nn.Module):
 
     def _scores(self, logits: list[Tensor]) -> Tensor:
         """Combine the stages' logits [B, R, 1 + C] into one set of scores."""
-        if len(logits) == 1:
-            return self._probabilities(logits[0])
+        if len(logits) == 1 or self.uses_last_scores:
+            return self._probabilities(logits[-1])
         if self.averages_logits:
             return self._probabilities(torch.stack(logits).mean(0))
         return self._probabilities(torch.stack(logits)).mean(0)

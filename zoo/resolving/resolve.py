@@ -40,6 +40,7 @@ from .overrides import normalise_keywords, overridden
 ALL_BACKBONE_LAYERS = 6
 # The checkpoint decides these, whatever the named model or a YAML file says.
 CHECKPOINT_SETTINGS = ("num_classes", "num_keypoints", "bn_eps", "backbone_norm")
+CASCADE_SETTINGS = ("cascade_iou_thresh", "cascade_average")
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def _from_file(
     if named and named.spec.family == ORIENTED:  # upright weights are then a start for it
         yaml_settings = {"family": ORIENTED} | yaml_settings
         if not saved.spec.geometry.is_rotated and not saved.spec.box.cascade_iou_thresh:
-            yaml_settings.setdefault("cascade_iou_thresh", named.spec.box.cascade_iou_thresh)
+            yaml_settings = {key: getattr(named.spec.box, key) for key in CASCADE_SETTINGS} | yaml_settings
     requested = overridden(saved.with_spec(saved.spec.override(yaml_settings)), overrides)
 
     if named:

@@ -97,7 +97,7 @@ class BoxSettings(RegionSettings, NormSettings):
     # One further stage for each value: the IoU from which that stage counts a box as foreground in training.
     cascade_iou_thresh: Annotated[tuple[Share, ...], Between(0, MAX_BOX_STAGES - 1)] = ()
     cascade_reg_weights: Annotated[tuple[BoxWeights, ...], Between(0)] = ()
-    cascade_average: Literal["scores", "logits"] = "scores"
+    cascade_average: Literal["scores", "logits", "none"] = "scores"
     fg_iou_thresh: Share = setting(0.5, "box_fg_iou_thresh", for_training=True)
     bg_iou_thresh: Share = setting(0.5, "box_bg_iou_thresh", for_training=True)
     batch_size_per_image: Count = setting(512, "box_batch_size_per_image", for_training=True)
