@@ -68,6 +68,7 @@ nav:
       - Find out where a model errs: report.md
       - Count and measure cells: microscopy.md
       - Detect objects in aerial images: aerial.md
+      - Detect objects at an angle: rotated.md
       - Build your own architecture: custom-models.md
       - Name the classes: class-names.md
       - Make a model faster: faster.md
