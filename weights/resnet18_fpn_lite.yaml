@@ -11,7 +11,7 @@ about: Finds people only. Trained on 2,856 images, for the first run and as a st
 figures: person AP on 200 held-out images of COCO val2017
 models:
   fasterrcnn_resnet18_fpn_lite: {bbox: 0.332}
-  orientedrcnn_resnet18_fpn_lite: {bbox: 0.336}
+  orientedrcnn_resnet18_fpn_lite: {bbox: 0.340}
   maskrcnn_resnet18_fpn_lite: {bbox: 0.332, segm: 0.261}
   keypointrcnn_resnet18_fpn_lite: {bbox: 0.332, keypoints: 0.204}
   maskkeypointrcnn_resnet18_fpn_lite: {bbox: 0.332, segm: 0.261, keypoints: 0.204}

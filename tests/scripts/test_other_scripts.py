@@ -92,6 +92,13 @@ def test_the_tutorials_shapes_are_a_data_set():
     assert {name: len(records) for name, records in load_dataset("shapes").splits.items()} == {"train": 16, "val": 6}
 
 
+def test_the_drawn_bars_are_a_data_set_of_rotated_boxes():
+    assert run_script(ROOT / "examples/draw_bars.py", "bars") == 0
+    dataset = load_dataset("bars")
+    assert {name: len(records) for name, records in dataset.splits.items()} == {"train": 24, "val": 6}
+    assert dataset.has_orientations
+
+
 @full
 def test_the_readmes_images_are_drawn(tmp_path):
     with mini_as_lite():

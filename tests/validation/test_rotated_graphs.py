@@ -74,7 +74,7 @@ def test_a_broken_graph_fails_at_its_stage(tmp_path, name):
 def test_a_wrong_nms_threshold_fails(tmp_path):
     proto, contract = read_onnx(mini_file("oriented"))
     set_constant(proto, "nms_threshold", 0.4)
-    with pytest.raises(Disagreement, match="the file lacks"):
+    with pytest.raises(Disagreement, match="The first stage that differs is the box head"):
         validate(saved(proto, contract, tmp_path), mini("oriented"))
 
 
