@@ -94,7 +94,8 @@ def eager(model, image, **thresholds):
 
 
 def differences(found, expected):
-    return pairing.differences(found, expected, {name: OUTPUTS[name] for name in OUTPUTS if name in expected})
+    outputs = {**OUTPUTS, **find_spec(ORIENTED).head_outputs}
+    return pairing.differences(found, expected, {name: outputs[name] for name in outputs if name in expected})
 
 
 def assert_agree(found, expected, least=1):

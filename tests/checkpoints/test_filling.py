@@ -143,7 +143,7 @@ def test_each_distinct_template_gives_a_file_that_agrees_with_todays_code(templa
     build_onnx_from_template(ResolvedModel(model._metadata, tensors), Path("a.onnx"))
     image = photo(640, 480)
     expected = eager(model, image)
-    for runtime in ("onnxruntime", "opencv"):
+    for runtime in ("onnxruntime",) if "rotated_boxes" in expected else ("onnxruntime", "opencv"):
         assert_agree(arrays(unfiltered("a.onnx", runtime=runtime)(image)), expected, least=5)
 
 

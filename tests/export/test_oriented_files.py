@@ -3,7 +3,18 @@
 import numpy as np
 import onnx
 import pytest
-from support import EDGE_OPERATORS, FEW_LEVELS, MINI, ORIENTED, PHOTOS, SMALL, assert_holds_no_path, eager, turned_photo
+from support import (
+    EDGE_OPERATORS,
+    FEW_LEVELS,
+    MINI,
+    ORIENTED,
+    PHOTOS,
+    SMALL,
+    assert_holds_no_path,
+    eager,
+    mini_file,
+    turned_photo,
+)
 
 import zoo
 from zoo.boxes.rotated import corner_distance
@@ -75,6 +86,11 @@ def test_a_torch_export_file_loops_too(tmp_path):
 def test_what_cannot_hold_rotated_boxes_is_refused_with_the_reason(tmp_path, options, message):
     with pytest.raises(zoo.ZooError, match=message):
         zoo.export_model(MINI["oriented"], tmp_path / "a.onnx", **options)
+
+
+def test_opencv_is_refused_for_a_file_whose_nms_it_may_get_wrong():
+    with pytest.raises(zoo.ZooError, match=r"OpenCV cannot run this file's NMS.*--target edge"):
+        zoo.Predictor(mini_file("oriented"), runtime="opencv")
 
 
 def test_no_template_is_taken_for_an_nms_that_it_cannot_be_changed_to():

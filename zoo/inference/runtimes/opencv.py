@@ -20,6 +20,11 @@ class OpenCV(FileEngine):
         cv2 = import_opencv()
         super().__init__(path, contract, options)
         self.refuse_options("device", "providers", "session_options")
+        if contract.metadata.spec.geometry.is_rotated and not contract.preset.is_edge:
+            raise ZooError(  # it loads the file, and then fails or detects other objects
+                f"{path}: OpenCV cannot run this file's NMS of rotated boxes. "
+                'Export the model with --target edge (target="edge" in Python).'
+            )
         if options.threads:
             cv2.setNumThreads(options.threads)  # the count is process-wide
         with self.loading():
