@@ -135,9 +135,13 @@ def test_the_tensorrt_file_keeps_to_the_operator_table(tmp_path):
         validate(mislabelled, mini("maskkeypoint"))
 
 
+# The target is refused for rotated boxes, whose NMS is a loop.
+UPRIGHT_TEMPLATES = [each for each in BUNDLED_TEMPLATES if not each.name.startswith(("oriented", "rotated"))]
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("template", BUNDLED_TEMPLATES, ids=lambda template: template.name)
-def test_every_architecture_can_keep_to_the_table(template):
+@pytest.mark.parametrize("template", UPRIGHT_TEMPLATES, ids=lambda template: template.name)
+def test_every_upright_architecture_can_keep_to_the_table(template):
     proto = onnx.load_model_from_string(template.content())
     for node in proto.graph.node:  # in a template, k is an input
         if node.op_type == "TopK":
