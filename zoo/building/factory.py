@@ -21,11 +21,6 @@ from ..resolving.locate import Location, locate_file
 from ..resolving.resolve import ResolvedModel, resolve
 from .load_tensors import as_tensor, count_axes, count_dependent_layers, load_tensors, set_requires_grad
 
-PARTS_BY_COUNT = {
-    "anchors_per_cell": ["rpn_head"],
-    "num_classes": ["box_predictor", "mask_predictor", "pointrend_predictor"],
-    "num_keypoints": ["keypoint_predictor"],
-}
 KEYWORDS_THAT_RESET_LAYERS = ("num_classes", "num_keypoints", "anchor_sizes", "aspect_ratios", "rpn_anchor_generator")
 
 _modules_in_models: WeakSet[nn.Module] = WeakSet()
@@ -169,7 +164,7 @@ def _detect_eagerly(unchecked: Unchecked, image: np.ndarray) -> dict[str, np.nda
 def _check_counts_can_change(resolved: ResolvedModel) -> None:
     """Raise if a changed number of classes, keypoints or anchors would need a custom module to be rebuilt."""
     for count in resolved.changed_counts:
-        for name in set(PARTS_BY_COUNT[count]) & set(resolved.metadata.spec.own_modules):
+        for name in resolved.metadata.spec.own_modules_with(count):
             needed = resolved.metadata.spec.counts[count]
             raise ZooError(
                 f"{name} is your own module, so it cannot be rebuilt for {count} = {needed}. Build it with that number "

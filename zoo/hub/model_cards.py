@@ -6,6 +6,7 @@ from pathlib import Path
 from ..files import write_bytes
 from ..registry.listing import input_pixels
 from ..registry.metadata import Metadata
+from ..registry.settings import HEADS
 from ..registry.usage import example_image, python_string
 from ..text import printable
 from .hugging_face import CATALOGUE_SETTING, SCHEME, read_if_present
@@ -32,8 +33,6 @@ The model was trained on tiles of {tile}×{tile} pixels, and the ONNX file does 
 ONNX Runtime, pass it one such tile at a time, and merge the detections: a whole large image is shrunk, and its objects
 are missed.
 """
-# The Hub takes one task for a model, so the first head that has one decides.
-TASKS = dict.fromkeys(["mask", "pointrend", "densepose"], "image-segmentation") | {"keypoint": "keypoint-detection"}
 DEFAULT_TASK = "object-detection"
 
 
@@ -51,7 +50,8 @@ def write_model_card(onnx_file: Path, repo: str | None, metadata: Metadata, fact
     )
     if metadata.tile:
         usage += TILES.format(tile=metadata.tile)
-    task = next((TASKS[head] for head in metadata.spec.heads if head in TASKS), DEFAULT_TASK)
+    tasks = (HEADS[head].hub_task for head in metadata.spec.heads)
+    task = next(filter(None, tasks), DEFAULT_TASK)
     _update_readme(onnx_file.parent, repo, task, f"# `{onnx_file.stem}`\n\n{block}{usage}")
 
 

@@ -37,33 +37,33 @@ def mask_loss(logits: Tensor, targets: Tensor, has_mask: Tensor) -> Tensor:
     return total / has_mask.sum().clamp(min=1)
 
 
-def true_masks(positives: list[Positives], side: int, aligned: bool) -> tuple[Tensor, Tensor]:
-    """Return the true masks cropped to the regions [R, 1, side, side], and which of them are not empty [R]."""
-    crops, has_mask = [], []
-    for image in positives:
-        masks, mask_index, exists = _used_masks(image)
-        # With one channel and one sample per pixel, torchvision's kernel is the faster one.
-        rois = torch.cat([mask_index[:, None], image.regions], 1)
-        crops.append(torchvision.ops.roi_align(masks, rois, side, aligned=aligned).float())
-        has_mask.append(exists)
-    return torch.cat(crops), torch.cat(has_mask)
+class TrueMasks:
+    """The true masks of a batch's positive regions. Only those in use are resized and converted to floats."""
 
+    def __init__(self, positives: list[Positives]) -> None:
+        self.regions = [image.regions for image in positives]
+        self.masks, self.mask_indices, has_mask = zip(*map(_used_masks, positives), strict=True)
+        self.has_mask = torch.cat(has_mask)  # [R]
 
-def true_masks_at(positives: list[Positives], x: Tensor, y: Tensor) -> Tensor:
-    """Return the true masks' values [R, P] at each region's points, in the resized image's pixels."""
-    counts = [len(image.regions) for image in positives]
-    values = []
-    for image, image_x, image_y in zip(positives, x.split(counts), y.split(counts), strict=True):
-        masks, mask_index, _ = _used_masks(image)
-        values.append(point_sample(masks, mask_index, image_x, image_y).reshape(image_x.shape))
-    return torch.cat(values)
+    def cropped(self, side: int, aligned: bool) -> Tensor:
+        """Return the masks cropped to the regions [R, 1, side, side]."""
+        crops = []
+        for masks, mask_index, regions in zip(self.masks, self.mask_indices, self.regions, strict=True):
+            # With one channel and one sample per pixel, torchvision's kernel is the faster one.
+            rois = torch.cat([mask_index[:, None], regions], 1)
+            crops.append(torchvision.ops.roi_align(masks, rois, side, aligned=aligned).float())
+        return torch.cat(crops)
+
+    def at(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return the masks' values [R, P] at each region's points, in the resized image's pixels."""
+        counts = [len(regions) for regions in self.regions]
+        images = zip(self.masks, self.mask_indices, x.split(counts), y.split(counts), strict=True)
+        values = [point_sample(masks, mask_index, xs, ys).reshape(xs.shape) for masks, mask_index, xs, ys in images]
+        return torch.cat(values)
 
 
 def _used_masks(positives: Positives) -> tuple[Tensor, Tensor, Tensor]:
-    """Return one image's masks [M, 1, H, W], each region's index among them [P], and whether it is not empty [P].
-
-    Only the masks in use are resized and converted to floats.
-    """
+    """Return one image's masks [M, 1, H, W], each region's index among them [P], and whether it is not empty [P]."""
     regions, matched_idxs, truth = positives
     if not len(regions):
         return regions.new_zeros(1, 1, 1, 1), matched_idxs, regions.new_zeros(0)

@@ -216,6 +216,12 @@ class Spec:
         keypoints = self.head_settings["keypoint"].num_keypoints
         return {"anchors_per_cell": self.anchors.per_cell, "num_classes": self.num_classes, "num_keypoints": keypoints}
 
+    def own_modules_with(self, count: str) -> list[str]:
+        """Return the names of the user's own modules whose shapes depend on one of `counts`."""
+        parts = {"anchors_per_cell": ["rpn_head"], "num_classes": ["box_predictor"]}.get(count, [])
+        parts += [f"{name}_predictor" for name, head in self.head_settings.items() if hasattr(head, count)]
+        return [name for name in parts if name in self.own_modules]
+
     @property
     def is_wide(self) -> bool:
         """Whether the neck has enough channels to benefit from Winograd convolutions and gather-based RoIAlign."""

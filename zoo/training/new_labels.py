@@ -26,10 +26,10 @@ def build_for_data(start: ResolvedModel, dataset: Dataset, fixed: dict[str, Any]
     metadata = Metadata(old.name, spec, labels, credit=old.credit, trained_on=old.trained_on, held_out=old.held_out)
     changed = start.changed_counts
     changed += tuple(key for key, count in counts.items() if count != old.spec.counts[key])
-    if labels.keypoint_names != old.labels.keypoint_names and "keypoint_predictor" not in spec.own_modules:
+    if labels.keypoint_names != old.labels.keypoint_names and not spec.own_modules_with("num_keypoints"):
         changed += ("num_keypoints",)
     # A predictor of the user's own keeps its rows, so the other predictor's must stay in the same order.
-    keeps_rows = set(spec.own_modules) & {"box_predictor", "mask_predictor", "pointrend_predictor"}
+    keeps_rows = spec.own_modules_with("num_classes")
     row_names = () if keeps_rows else (start.row_names or old.labels.names)
     model = build(replace(start, metadata=metadata, changed_counts=changed, row_names=row_names))
 

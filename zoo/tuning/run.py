@@ -16,6 +16,7 @@ from ..export.export_model import check_writable, export_model
 from ..files import PathLike
 from ..inference.devices import processor_has_bf16
 from ..registry.listing import KINDS
+from ..registry.settings import HEADS
 from ..resolving.resolve import ResolvedModel
 from ..validation.accuracy import LabelledData, load_labelled
 from ..validation.probes import photos
@@ -122,7 +123,7 @@ def _search(candidates: Candidates, records: list[Record], labelled: LabelledDat
     steps = dict(STEPS)
     spec = candidates.model.metadata.spec
     pooled_levels = spec.anchors.levels - spec.neck.extra_levels
-    reads_every_level = spec.neck.name == "pafpn" or "densepose" in spec.heads
+    reads_every_level = spec.neck.name == "pafpn" or any(HEADS[head].reads_every_level for head in spec.heads)
     if pooled_levels <= 1 or not spec.neck.is_pyramid or reads_every_level:  # none can be left out
         del steps["skipped_levels"]
     if spec.transform.fixed_size or not spec.transform.resize:

@@ -32,7 +32,9 @@ PART_COLOURS = bytes.fromhex(
 class DenseposeSettings(HeadSettings):
     title = "DensePose"
     layers = (*HeadSettings.layers, "decoder")
+    hub_task = "image-segmentation"
     is_trainable = False
+    reads_every_level = True
 
     pool_size: PoolSize = setting(28, "densepose_pool_size")
     pool_levels: LevelNumbers = setting((0,), "densepose_pool_levels")

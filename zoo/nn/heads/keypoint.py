@@ -19,6 +19,7 @@ HEATMAP_TOLERANCE = 2e-4  # how far a runtime's rounding may move a logit. The m
 @dataclass(frozen=True)
 class KeypointSettings(HeadSettings):
     order = 1
+    hub_task = "keypoint-detection"
     is_always_stored = True
     needs_fp32_first_stage = True  # its error makes rival boxes swap, and their keypoints with them
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class MaskSettings(HeadSettings, NormSettings):
     order = 0
+    hub_task = "image-segmentation"
     is_always_stored = True
 
     pool_size: PoolSize = setting(14, "mask_pool_size")
@@ -65,7 +66,7 @@ def _with_torch() -> dict[str, Any]:
     from ..head import Regions
     from ..layers import conv_stack, initialise
     from ..loss_options import LossOptions
-    from ..mask_targets import BaseMaskHead, mask_loss, true_masks
+    from ..mask_targets import BaseMaskHead, TrueMasks, mask_loss
     from ..sampler import Positives
 
     class HiddenBranches(nn.ModuleList):
@@ -122,8 +123,9 @@ def _with_torch() -> dict[str, Any]:
             self, predictions: Tensor, regions: Regions, positives: list[Positives], loss_options: LossOptions
         ) -> dict[str, Tensor]:
             """Return the cross-entropy against each region's object. One with an empty mask counts for nothing."""
-            targets, has_mask = true_masks(positives, predictions.size(-1), self.aligned)
-            return {"loss_mask": mask_loss(self._select_class(predictions, regions.labels), targets, has_mask)}
+            truth = TrueMasks(positives)
+            targets = truth.cropped(predictions.size(-1), self.aligned)
+            return {"loss_mask": mask_loss(self._select_class(predictions, regions.labels), targets, truth.has_mask)}
 
     def _new_branch(settings: MaskSettings, channels: int) -> tuple[nn.Module, nn.Module]:
         hidden = nn.Sequential(*conv_stack(channels, settings.convs, settings.norm))

@@ -37,6 +37,7 @@ CANDIDATES, UNCERTAIN_POINTS, RANDOM_POINTS = 588, 147, 49
 class PointrendSettings(HeadSettings):
     title = "PointRend"
     order = 2
+    hub_task = "image-segmentation"
     implies = (("mask_aligned", True),)  # torchvision's pasting would round the box, and so move the outline
     has_edge_form = False
 
@@ -87,7 +88,7 @@ def _with_torch() -> dict[str, Any]:
     from ..head import Regions
     from ..layers import initialise
     from ..loss_options import LossOptions
-    from ..mask_targets import BaseMaskHead, mask_loss, true_masks, true_masks_at
+    from ..mask_targets import BaseMaskHead, TrueMasks, mask_loss
     from ..part import Part
     from ..sampler import Positives
 
@@ -189,11 +190,12 @@ def _with_torch() -> dict[str, Any]:
             """Return the cross-entropy of the coarse masks, and that at points which favour the uncertain places."""
             coarse = batched_gather(predictions, regions.labels[:, None])  # [R, 1, S, S]
             x, y = _training_points(coarse.detach(), self.training)
-            coarse_targets, has_mask = true_masks(positives, self.coarse_size, self.aligned)
-            targets = true_masks_at(positives, *_in_pixels(regions.rois[:, 1:], x, y))
+            truth = TrueMasks(positives)
+            coarse_targets = truth.cropped(self.coarse_size, self.aligned)
+            targets = truth.at(*_in_pixels(regions.rois[:, 1:], x, y))
             return {
-                "loss_mask": mask_loss(coarse, coarse_targets, has_mask),
-                "loss_mask_point": mask_loss(self._logits_at(predictions, regions, x, y), targets, has_mask),
+                "loss_mask": mask_loss(coarse, coarse_targets, truth.has_mask),
+                "loss_mask_point": mask_loss(self._logits_at(predictions, regions, x, y), targets, truth.has_mask),
             }
 
     def _all_cells(rois: Tensor, side: int) -> Tensor:

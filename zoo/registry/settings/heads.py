@@ -25,6 +25,8 @@ class HeadSettings(RegionSettings):
         reads: The names of the earlier heads' outputs that this head needs.
         order: Heads run, and list their outputs, by this number and then by name.
         implies: Pairs of a keyword and a value, for the model's other settings that this head fixes.
+        hub_task: The task under which the Hugging Face Hub files a model. The first head that has one decides.
+        reads_every_level: Whether it needs the whole pyramid, so that tuning may skip no level.
         is_trainable: Whether the head has a loss.
         has_edge_form: Whether it keeps to the operations of the target edge.
         needs_fp32_first_stage: Whether int8 must leave a wide backbone's first stage in fp32. Half of the
@@ -59,6 +61,8 @@ class HeadSettings(RegionSettings):
     reads: ClassVar[tuple[str, ...]] = ()
     order: ClassVar[int] = 10
     implies: ClassVar[tuple[tuple[str, Any], ...]] = ()
+    hub_task: ClassVar[str] = ""
+    reads_every_level: ClassVar[bool] = False
     is_trainable: ClassVar[bool] = True
     has_edge_form: ClassVar[bool] = True
     needs_fp32_first_stage: ClassVar[bool] = False
