@@ -21,9 +21,10 @@ def graph_faults(model: onnx.ModelProto, contract: Contract) -> Iterator[str]:
     graph = model.graph
     if any(tensor.data_location == TensorProto.EXTERNAL for tensor in graph.initializer):
         yield "its weights are in another file"
+    checkable = without_weights(model)
     try:
-        onnx.checker.check_model(without_weights(model))
-        graph = onnx.shape_inference.infer_shapes(without_weights(model)).graph
+        onnx.checker.check_model(checkable)
+        graph = onnx.shape_inference.infer_shapes(checkable).graph
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         yield f"it is not valid ONNX: {first_line(error)}"
     opsets = {opset.domain: opset.version for opset in model.opset_import}
