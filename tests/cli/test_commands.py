@@ -3,6 +3,7 @@ import re
 import shutil
 from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from PIL import Image
@@ -26,6 +27,7 @@ from support import (
 
 import zoo
 from zoo.cli import COMMANDS, app
+from zoo.cli.list_models import Source
 from zoo.export.model_files import catalogue_file
 from zoo.registry import listing
 from zoo.registry.catalogue import manifests_of
@@ -42,8 +44,12 @@ def test_help_and_list_import_nothing_heavy():
     """
     printed = python(code, without=["torch", "numpy", "onnx", "onnxruntime", "PIL", "huggingface_hub"])
     assert all(name in printed for name in zoo.list_models()) and "their owners' figure" in printed
-    first_table = printed.partition("Start with one of these")[2].partition("\n\n")[0].splitlines()[2:]
+    first_table = printed.partition("start with one of these")[2].partition("\n\n")[0].splitlines()[2:]
     assert len(first_table) == 12 and {line.split()[0] for line in first_table} <= set(zoo.list_models())
+
+
+def test_list_offers_every_source_of_the_catalogue():
+    assert set(get_args(Source)) == {manifests_of(name)[0].source for name in zoo.list_models()}
 
 
 def test_predict_goes_on_past_a_broken_file_and_keeps_images_of_one_name_apart(capsys):

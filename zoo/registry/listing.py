@@ -53,7 +53,7 @@ PURPOSES = {
     "trees": "Tree crowns in aerial images",
     "aerial": "Objects in aerial images",
 }
-RECOMMENDED_TITLE = "Start with one of these. Compare AP only within a task. A lite model's AP is for 200 images."
+RECOMMENDED_TITLE = "For photos, start with one of these. Compare AP within a task. A lite model's is for 200 images."
 COSTS_NOTE = f"Time is for one image on a CPU, relative to {UNIT}. Download is the size of the model's tensors."
 
 

@@ -205,6 +205,7 @@ def _box_head(head: Section, is_c4: bool) -> Settings:
 
 
 def _mask_head(head: Section) -> Settings:
+    # PointRend's head is read elsewhere. It stands here so that a refusal lists it among the supported ones.
     head.one_of("NAME", ["MaskRCNNConvUpsampleHead", pointrend.HEAD_NAMES[0]], "MaskRCNNConvUpsampleHead")
     width = head.get("CONV_DIM", 256)
     # PointRend's package adds these keys to every configuration, for the heads that it has.
