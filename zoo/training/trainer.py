@@ -15,6 +15,7 @@ from ..nn.loss_options import LossOptions
 from ..nn.rcnn import RCNN
 from ..registry.settings import TransformSettings
 from ..registry.spec import Spec
+from .autocasting import autocast
 from .frozen_parts import frozen_parts
 from .processes import Processes
 from .recipe import Recipe
@@ -100,7 +101,7 @@ class Trainer:
                 module.eval()
 
     def autocast(self) -> AbstractContextManager:
-        return torch.autocast(self.processes.device.type, self.half_dtype, enabled=self.half_dtype is not None)
+        return autocast(self.model, self.processes.device, self.half_dtype)
 
     def loss(self, loss_module: nn.Module, batch: Sequence[Sample]) -> Tensor:
         device = self.processes.device
