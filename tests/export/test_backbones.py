@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from inheriting import load_backbone
 from shapes import write_shapes
 from support import photo
 from twins import conditioned
@@ -32,6 +33,17 @@ def test_torchvisions_backbones_by_name(tmp_path, backbone):
     zoo.save_model(conditioned(yaml_file(tmp_path, backbone)), tmp_path / "a.safetensors")
     (tmp_path / "mine.yaml").unlink()
     assert zoo.export_model(tmp_path / "a.safetensors", tmp_path / "a.pt")["detections"] >= 30
+
+
+def test_mobilenet_v4_computes_what_timms_does(tmp_path):
+    timm = pytest.importorskip("timm")
+    theirs = timm.create_model("mobilenetv4_conv_small", features_only=True, out_indices=(1, 2, 3, 4))
+    images = torch.randn(2, 3, 70, 96)
+    theirs(images)  # which moves the norms' statistics
+    ours = zoo.create_model(yaml_file(tmp_path, "mobilenet_v4_small"), None, backbone_norm="batch")
+    load_backbone(ours, theirs.eval())
+    *finer_maps, last_map = ours.backbone.body(images)
+    torch.testing.assert_close([*finer_maps, theirs.blocks[-1](last_map)], theirs(images), rtol=1e-4, atol=1e-9)
 
 
 @pytest.mark.full

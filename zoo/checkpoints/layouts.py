@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from ..registry.backbone_names import MOBILENET_STAGES
+from ..registry.backbone_names import MOBILENET_STAGES, MOBILENET_V4
 from ..registry.catalogue import find_spec, list_models, manifests_of
 from ..registry.settings import HEADS
 from ..registry.spec import Spec
@@ -28,7 +28,12 @@ MOBILENETS = {
     "mobilenet_v2": ("backbone.body.4.conv.2.weight", (32, 144, 1, 1)),
     "mobilenet_v3_small": ("backbone.body.4.block.3.0.weight", (40, 96, 1, 1)),
     "mobilenet_v3_large": ("backbone.body.4.block.3.0.weight", (40, 72, 1, 1)),
+    MOBILENET_V4: ("backbone.body.stage3.0.block.1.0.weight", (192, 64, 1, 1)),
 }
+# The name of a backbone's stem, and then those of its stages.
+RESNET_PARTS = ("conv1", "layer1", "layer2", "layer3", "layer4")
+MOBILENET_PARTS = {name: ("0", *stages) for name, stages in MOBILENET_STAGES.items()}
+MOBILENET_PARTS[MOBILENET_V4] = ("stem", "stage1", "stage2", "stage3", "stage4")
 
 
 def infer_counts(state: State) -> dict[str, int]:
@@ -119,12 +124,11 @@ def _widths(state: State, prefix: str, rank: int) -> tuple[int, ...]:
 
 def _infer_backbone_and_neck(state: State, backbone: str) -> dict[str, Any]:
     """Infer the input channels and the neck. The widths of the FPN's inputs show which stages it reads."""
-    is_mobilenet = backbone in MOBILENET_STAGES
-    stages = MOBILENET_STAGES.get(backbone, ("layer1", "layer2", "layer3", "layer4"))
+    stem_name, *stages = MOBILENET_PARTS.get(backbone, RESNET_PARTS)
     stage_widths: list[int] = []
     for stage in stages:
         stage_widths += _widths(state, f"backbone.body.{stage}.", CONV)[-1:]
-    stem = _weights(state, "backbone.body.0." if is_mobilenet else "backbone.body.conv1.", CONV)
+    stem = _weights(state, f"backbone.body.{stem_name}.", CONV)
     layout: dict[str, Any] = {"in_channels": stem[0].shape[1] if stem else 3}
 
     laterals = _weights(state, "backbone.fpn.inner_blocks.", CONV)
@@ -135,7 +139,7 @@ def _infer_backbone_and_neck(state: State, backbone: str) -> dict[str, Any]:
     fpn_channels = len(laterals[0])
     input_widths = [lateral.shape[1] for lateral in laterals]
     returned_layers = tuple(number for number, width in enumerate(stage_widths, 1) if width in input_widths)
-    default_layers = (4, 5) if is_mobilenet else (1, 2, 3, 4)
+    default_layers = (4, 5) if backbone in MOBILENET_STAGES else (1, 2, 3, 4)
     layout |= {
         "neck": "fpn",
         "fpn_channels": fpn_channels,

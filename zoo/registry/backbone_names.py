@@ -11,6 +11,7 @@ MOBILENET_STAGES = {
     "mobilenet_v3_small": ("1", "2", "4", "9", "12"),
     "mobilenet_v3_large": ("2", "4", "7", "13", "16"),
 }
+MOBILENET_V4 = "mobilenet_v4_small"
 HRNETS = {f"hrnetv2_w{width}": width for width in (18, 30, 32, 40, 44, 48, 64)}
 
 
