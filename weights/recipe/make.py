@@ -8,6 +8,7 @@ from typing import Any
 
 import cyclopts
 import safetensors.torch
+from torch import Tensor
 
 import zoo
 from zoo.files import write_bytes
@@ -17,6 +18,8 @@ HERE = Path(__file__).parent
 MODEL = "maskkeypointrcnn_resnet18_fpn_lite"
 RESULT = "resnet18_fpn_lite.safetensors"
 VAL_IMAGES = 200
+
+Document = dict[str, Any]
 
 
 def main(
@@ -37,26 +40,39 @@ def main(
         The ids of the images to use, one to a line.
     """
     documents = [read_json(path) for path in labels]
-    wanted = set(ids.read_text().split())
-    present = [str(image["id"]) for document in documents for image in document["images"]]
-    if missing := sorted(wanted - set(present)):
-        raise zoo.ZooError(f"{ids}: the labels lack {len(missing)} of these images, such as {missing[0]}.")
-    others = [each for each in present if each not in wanted]
-    data = _write_part(output / "labels/listed.json", documents, wanted)
-    val = _write_part(output / "labels/others.json", documents, set(others[:VAL_IMAGES]))
+    wanted = listed_ids(ids, documents)
+    others = [each for each in _image_ids(documents) if each not in wanted]
+    data, val = output / "labels/listed.json", output / "labels/others.json"
+    write_bytes(data, json.dumps(coco_part(documents, wanted)).encode())
+    write_bytes(val, json.dumps(coco_part(documents, set(others[:VAL_IMAGES]))).encode())
     zoo.train(MODEL, data, output, val=val, images=images, weights=start, recipe=recipe, resume=True)
-
-    state = safetensors.torch.load_file(output / "best.safetensors")
-    smaller = {key: value.half() if value.ndim > 1 else value for key, value in state.items() if value.ndim}
-    write_bytes(output / RESULT, safetensors.torch.save(smaller))
+    write_in_fp16(output / RESULT, safetensors.torch.load_file(output / "best.safetensors"))
 
 
-def _write_part(path: Path, documents: Sequence[dict[str, Any]], ids: set[str]) -> Path:
+def listed_ids(ids: Path, documents: Sequence[Document]) -> set[str]:
+    """Read the ids of the images to use, and check that the labels have them all."""
+    wanted = set(ids.read_text().split())
+    if missing := sorted(wanted - set(_image_ids(documents))):
+        raise zoo.ZooError(f"{ids}: the labels lack {len(missing)} of these images, such as {missing[0]}.")
+    return wanted
+
+
+def _image_ids(documents: Sequence[Document]) -> list[str]:
+    return [str(image["id"]) for document in documents for image in document["images"]]
+
+
+def coco_part(documents: Sequence[Document], ids: set[str]) -> Document:
+    """Return one COCO document with these images and their labels."""
     part = {"categories": documents[0]["categories"]}
     for section, key in (("images", "id"), ("annotations", "image_id")):
         part[section] = [entry for document in documents for entry in document[section] if str(entry[key]) in ids]
-    write_bytes(path, json.dumps(part).encode())
-    return path
+    return part
+
+
+def write_in_fp16(path: Path, state: dict[str, Tensor]) -> None:
+    """Write a state dict without its counters. Biases and norms stay in fp32."""
+    smaller = {key: value.half() if value.ndim > 1 else value for key, value in state.items() if value.ndim}
+    write_bytes(path, safetensors.torch.save(smaller))
 
 
 if __name__ == "__main__":
