@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from files import as_tensor
 from sides import THREADS
+from torch.utils.flop_counter import FlopCounterMode
 
 OPERATORS = {
     "convolutions": ("Conv",),
@@ -40,6 +41,14 @@ def stages(model: torch.nn.Module, image: np.ndarray) -> dict[str, float]:
     model([as_tensor(image)])
     spent["rest"] = time.perf_counter() - began - sum(spent.values())
     return {stage: 1000 * seconds for stage, seconds in spent.items()}
+
+
+@torch.no_grad()
+def gflop(model: torch.nn.Module, image: np.ndarray) -> float:
+    """Count the billions of operations in an eager model's convolutions and matrix products."""
+    with FlopCounterMode(display=False) as counter:
+        model([as_tensor(image)])
+    return counter.get_total_flops() / 1e9
 
 
 def operators(path: Path, image: np.ndarray) -> dict[str, float]:

@@ -1,4 +1,7 @@
-"""Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART… | quick]"""
+"""Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART… | quick]
+
+The same command goes on with a stopped run.
+"""
 
 import subprocess
 import sys
@@ -9,16 +12,17 @@ from statistics import geometric_mean
 import numpy as np
 import profiles
 import torch
-from files import make_files, our_cpu_file, our_file, reference, their_model
+from files import FILES, make_files, our_cpu_file, our_file, reference, their_model
 from PIL import Image
 from predictors import every_detection
 from printing import print_table
+from progress import Progress
 from sides import THREADS, our_predictor, side
 
 import zoo
 from zoo.data import load_dataset
 from zoo.evaluation import evaluate
-from zoo.evaluation.timing import interleaved
+from zoo.evaluation.timing import Timing, interleaved
 from zoo.media.images import read_image
 from zoo.training.defaults import recipe_for_data, settings_for_data
 from zoo.training.processes import Processes
@@ -33,6 +37,9 @@ LITE = [name for name in NAMES if name.endswith("lite")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
 PHOTOS = [read_image(path) for path in PATHS]
+PROGRESS = Progress(FILES / "speed.json")
+LARGE_AP_IMAGES = 16  # for ResNet-50, which would take half an hour for all of them
+PEAK_SIDE = 3072  # of the square matrices whose product shows the peak
 BATCH_SIZES = (1, 2, 4, 8)
 IMAGE_WIDTHS = range(500, 831, 33)  # the first is the cold start, and ten are new
 AGAINST = {
@@ -49,14 +56,14 @@ def files() -> None:
 
 def times() -> None:
     order = ["tv-eager", "eager", "tv-script", "script", "tv-onnx", "portable", "onnx", "int8", "openvino-int8"]
-    measured = {}
 
-    def row(name: str) -> list[object]:
+    @PROGRESS.kept
+    def measure(name: str) -> dict[str, Timing]:
         sides = {which: side(SHARED, name, which) for which in order}
-        measured[name] = interleaved(sides, PHOTOS[: 4 if name in LITE else 1], rounds=3)
-        return [name, *(measured[name][which] for which in order)]
+        return interleaved(sides, PHOTOS[: 4 if name in LITE else 1], rounds=3)
 
-    print_table("Time for an image", ["", *order], map(row, NAMES))
+    measured = {name: {which: Timing(*each) for which, each in measure(name).items()} for name in NAMES}
+    print_table("Time for an image", ["", *order], ([name, *timings.values()] for name, timings in measured.items()))
     ratios = []
     for timings in measured.values():
         spent = {which: timing.milliseconds for which, timing in timings.items()}
@@ -70,7 +77,25 @@ def times() -> None:
     print_table("Times as fast", header, rows)
 
 
+def peak() -> None:
+    """The file runs as it is written, since the optimised graph's Winograd convolutions do less arithmetic."""
+
+    @PROGRESS.kept
+    def row(name: str) -> list[object]:
+        gflop = profiles.gflop(zoo.from_torchvision(their_model(SHARED, name)), PHOTOS[0])
+        matrix = torch.rand(PEAK_SIDE, PEAK_SIDE)
+        sides = {"model": our_predictor(SHARED, name, "portable"), "product": lambda _: matrix @ matrix}
+        timings = interleaved(sides, PHOTOS[:1], rounds=3)
+        rate = 1000 * gflop / timings["model"].milliseconds
+        peak_rate = 2 * PEAK_SIDE**3 / 1e6 / timings["product"].milliseconds
+        return [name, f"{gflop:.0f}", f"{rate:.0f}", f"{peak_rate:.0f}", f"{rate / peak_rate:.0%}"]
+
+    header = ["", "GFLOP", "GFLOP/s", "a large matrix product's GFLOP/s", "share"]
+    print_table("Share of the processor's peak", header, map(row, NAMES))
+
+
 def stages() -> None:
+    @PROGRESS.kept
     def row(name: str) -> list[object]:
         theirs = their_model(SHARED, name)
         ours, their_own = (profiles.stages(model, PHOTOS[0]) for model in (zoo.from_torchvision(theirs), theirs))
@@ -81,6 +106,7 @@ def stages() -> None:
 
 
 def operators() -> None:
+    @PROGRESS.kept
     def row(name: str, kind: str) -> list[object]:
         paths = our_file(SHARED, name, kind), our_cpu_file(SHARED, name, kind)
         before, after = (profiles.operators(path, PHOTOS[0]) for path in paths)
@@ -96,6 +122,7 @@ def in_fresh_process(*arguments: object) -> int:
 
 
 def memory() -> None:
+    @PROGRESS.kept
     def row(name: str) -> list[object]:
         path = our_file(SHARED, name, "fp32")
         portable = in_fresh_process(path, PATHS[0], "CPUExecutionProvider")
@@ -114,6 +141,7 @@ def start() -> None:
 def shapes() -> None:
     name = "maskrcnn_resnet18_fpn_lite"
 
+    @PROGRESS.kept
     def row(kind: str) -> list[object]:
         path = our_file(SHARED, name, kind) if kind else name
         source = path if kind else zoo.create_model(name)
@@ -151,6 +179,7 @@ class TheirLoss(torch.nn.Module):
 def training() -> None:
     """Every side gets the same two images at full size, and the same optimiser."""
 
+    @PROGRESS.kept
     def row(name: str) -> list[object]:
         theirs = their_model(SHARED, name)
         same = zoo.from_torchvision(theirs)
@@ -169,7 +198,7 @@ def training() -> None:
         trainers[0].loss_module = TheirLoss(theirs)
         timings = interleaved({str(n): each.advance for n, each in enumerate(trainers)}, [batch], rounds=3).values()
         first, *others = (timing.milliseconds for timing in timings)
-        return [name, *timings, *(f"{first / each:.2f}×" for each in others)]
+        return [name, *map(str, timings), *(f"{first / each:.2f}×" for each in others)]
 
     header = ["", "torchvision", "ours, its losses", "ours, default recipe", "its losses", "default recipe"]
     print_table("A training step of two images", header, map(row, LITE))
@@ -178,22 +207,25 @@ def training() -> None:
 def accuracy() -> None:
     """Faster R-CNN's boxes are Mask R-CNN's."""
 
+    @PROGRESS.kept
     def row(name: str, which: str) -> list[object]:
-        records = PEOPLE.records
+        records = PEOPLE.records if name in LITE else PEOPLE.records[:LARGE_AP_IMAGES]
         scores = evaluate(our_predictor(SHARED, name, which)._runner.engine, records, PEOPLE.labels)
         figures = [f"{scores[kind]['AP']:.3f}" if kind in scores else "" for kind in ("bbox", "segm", "keypoints")]
         return [name, which, len(records), *figures]
 
     names = [name for name in NAMES if not name.startswith("faster")]
-    lite_sides = "openvino-int8", "bf16"  # on ResNet-50 they would take an hour
+    lite_sides = "openvino-int8", "bf16"
     rows = (row(name, which) for name in names for which in ("onnx", "int8", *(lite_sides if name in LITE else ())))
     print_table("AP for people", ["", "", "images", "boxes", "masks", "keypoints"], rows)
 
 
-PARTS = {part.__name__: part for part in (files, times, stages, operators, memory, start, shapes, training, accuracy)}
+PARTS = {each.__name__: each for each in (files, times, peak, stages, operators, memory, start, shapes)}
+PARTS |= {each.__name__: each for each in (training, accuracy)}
 if __name__ == "__main__":
     processor = torch.cpu.get_capabilities()
     features = [key for key, present in processor.items() if present and ("vnni" in key or "bf16" in key)]
     print(f"{processor.get('cpu_name')}, {THREADS} threads, with {features}; torch {torch.__version__}")
     for part in ["files", "times"] if IS_QUICK else sys.argv[2:] or PARTS:
         PARTS[part]()
+    PROGRESS.clear()

@@ -112,7 +112,7 @@ def quick_runs(monkeypatch):
 def test_every_benchmark_is_run_here():
     source = Path(__file__).read_text("utf-8")
     others = {"fresh_process", "training_run", "tutorial_loop", "printing", "profiles", "sides"}  # which those run
-    others.add("predictors")  # which the others import
+    others |= {"predictors", "progress"}  # which the others import
     others.add("serving")  # which tests/serving runs
     others.add("imported")  # which is run with the peers' scripts
     assert {path.stem for path in (ROOT / "benchmarks").glob("*.py") if f'"{path.name}"' not in source} <= others
@@ -125,8 +125,8 @@ def test_readers(benchmark):
 def test_speed_and_its_files(benchmark):
     name = LITE["faster"]
     assert "detections agree" in benchmark("files.py", "shared", name)
-    parts = ["files", "times", "stages", "operators", "start", "training"]
-    assert benchmark("speed.py", "shared", *parts).count(f"| {name} |") == 7
+    parts = ["files", "times", "peak", "stages", "operators", "start", "training"]
+    assert benchmark("speed.py", "shared", *parts, PEAK_SIDE=64).count(f"| {name} |") == 8
     assert f"| {name} |" in benchmark("speed.py", "shared", "memory", LITE=[])
 
     for kind in ("fp32.onnx", "int8.onnx", "script.pt"):  # the other parts take a Mask R-CNN's files
@@ -137,6 +137,18 @@ def test_speed_and_its_files(benchmark):
     assert re.search(r"\| int8 \| 4 \| 0\.[1-9]", printed)
 
 
+def test_a_stopped_benchmark_goes_on_and_a_finished_one_measures_anew(benchmark, monkeypatch):
+    names = [LITE["faster"], LITE["mask"]]
+    models = [zoo.load_model(MINI["faster"]) for _ in range(4)]
+    convert = create_autospec(zoo.from_torchvision, side_effect=[models[0], KeyboardInterrupt, *models[1:]])
+    monkeypatch.setattr(zoo, "from_torchvision", convert)
+    with pytest.raises(KeyboardInterrupt):
+        benchmark("speed.py", "shared", "stages", NAMES=names)
+    for calls_so_far in (3, 5):
+        printed = benchmark("speed.py", "shared", "stages", NAMES=names)
+        assert all(f"| {name} |" in printed for name in names) and convert.call_count == calls_so_far
+
+
 @pytest.mark.parametrize(
     ("part", "row"),
     [("onnx", "| opencv, edge |"), ("tflite", "LiteRT on 4 images"), ("resnet50", "Peak memory of the edge file")],
@@ -144,6 +156,13 @@ def test_speed_and_its_files(benchmark):
 def test_runtimes(benchmark, mini_models, quick_exports, part, row, monkeypatch):
     monkeypatch.setattr(model_files, "write_model_file", lambda model, path, *_, **__: zoo.export_model(model, path))
     assert row in benchmark("runtimes.py", "shared", part, LITE_SETTINGS={"box_detections_per_img": 5})
+
+
+def test_nano(benchmark, mini_models, quick_exports):
+    constants = {"SIZES": {"lite": (160,), "nano": (128, 160)}, "OWN_SIZE": 160, "PHOTO_SIZE": (240, 264)}
+    printed = benchmark("nano.py", "shared", MINI["maskkeypoint"], **constants)
+    assert re.search(r"\| nano \| 160 \| int8 \| 0\.[1-9].* 100% ", printed)
+    assert Path("out/bench/nano.png").exists()
 
 
 def test_compatibility(benchmark, mini_models, quick_exports, monkeypatch):
