@@ -31,6 +31,7 @@ LITE = {family: f"{family}rcnn_resnet18_fpn_lite" for family in ("faster", "mask
 BOTH = "maskkeypointrcnn_resnet18_fpn_lite"
 OF_TORCHVISION = [name for name in zoo.list_models() if manifests_of(name)[0].source == "torchvision"]
 ORIENTED = "orientedrcnn_resnet18_fpn_lite"
+NANO = {family: f"{family}rcnn_mobilenet_v4_fpn_nano" for family in (*LITE, "maskkeypoint", "oriented")}
 GREY = (114, 114, 114)
 SMALL = {"min_size": 224, "max_size": 320}  # quick, and the lite weights still find people
 SMALL_OPTIONS = ["--set", "min_size=224", "--set", "max_size=320"]

@@ -12,7 +12,7 @@ import yaml
 from made_files import text
 from pycocotools import mask as coco_masks
 from script_runs import copy_script, run_script, write_people
-from support import BOTH, ROOT, photo
+from support import BOTH, NANO, ROOT, photo
 from teacher_masks import add_missing_masks
 
 import zoo
@@ -37,6 +37,18 @@ def test_pruning_drops_the_channels_that_others_predict():
     channels = sources[:, [0, 0, 1, 1, 2]] * torch.tensor([1, 2, 3, 1, 0.5])
     kept, interpolation = inheriting.best_channels((channels.T @ channels).double(), 3)
     torch.testing.assert_close(channels[:, kept] @ interpolation.T, channels, rtol=0, atol=1e-3)
+
+
+@torch.no_grad()
+def test_a_wide_channel_is_narrowed_and_the_next_stage_gets_the_same_from_it():
+    body = zoo.create_model(NANO["faster"]).backbone.body
+    block, next_layer = body.stage3[-1].block, body.stage4[0].block[0]
+    block[-1][1].weight[0] = 50
+    maps = torch.randn(1, 96, 8, 8, generator=torch.Generator().manual_seed(0))
+    before = next_layer(block(maps))
+    inheriting.narrow_outliers(body)
+    assert block[-1][1].weight.abs().max() == pytest.approx(inheriting.MAX_NORM_SCALE)
+    torch.testing.assert_close(next_layer(block(maps)), before, rtol=1e-4, atol=1e-3)
 
 
 @torch.no_grad()

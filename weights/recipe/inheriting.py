@@ -10,6 +10,7 @@ from zoo.nn.rcnn import RCNN
 
 Layer = nn.Conv2d | nn.ConvTranspose2d | nn.Linear
 HEADS = ("box", "mask", "keypoint")
+MAX_NORM_SCALE = 8
 RIDGE = 1e-6  # of the channels' mean energy
 
 
@@ -17,6 +18,20 @@ def load_backbone(student: RCNN, classifier: nn.Module) -> None:
     """Copy the tensors of timm's network, which has the same layers in the same order and then a classifier."""
     body = student.backbone.body
     body.load_state_dict(dict(zip(body.state_dict(), classifier.state_dict().values(), strict=False)))
+    narrow_outliers(body)
+
+
+@torch.no_grad()
+def narrow_outliers(body: nn.Module) -> None:
+    """Scale down the few channels of stage 3 that are 20 times as wide as the rest, and would take up int8's range.
+
+    The next stage scales them up again. That also magnifies their shortcut, which training then makes up for.
+    """
+    norm = body.get_submodule("stage3.5.block.2.1")
+    excess = (norm.get_parameter("weight").abs() / MAX_NORM_SCALE).clamp(min=1)
+    for parameter in norm.parameters():
+        parameter.div_(excess)
+    body.get_parameter("stage4.0.block.0.0.weight").mul_(excess[:, None, None, None])
 
 
 def inherit_pyramid_and_rpn(student: RCNN, teacher: RCNN) -> None:
