@@ -18,7 +18,7 @@ SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: accepted-configs demo test test-full test-further test-heavy test-runtimes lint bench bench-costs bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: accepted-configs demo test test-full test-further test-heavy test-runtimes lint bench bench-costs bench-nano bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/demo
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -81,6 +81,9 @@ bench-runtimes: $(RUNTIMES:%=$(PEERS)/%/installed)
 	$(PEERS)/litert/bin/python benchmarks/runtimes.py $(DATA) tflite
 	$(PEERS)/executorch/bin/python benchmarks/runtimes.py $(DATA) pte
 	$(BIN)/python benchmarks/runtimes.py $(DATA) resnet50
+
+bench-nano: .venv/installed
+	$(BIN)/python benchmarks/nano.py $(DATA)
 
 bench-costs: .venv/installed
 	$(BIN)/python benchmarks/costs.py

@@ -1,4 +1,4 @@
-"""Export and validate the lite and torchvision's models in each format and preset, for docs/compatibility.md.
+"""Export and validate the bundled and torchvision's models in each format and preset, for docs/compatibility.md.
 
 Results are cached in out/compatibility, so a stopped run resumes. Remove that folder after changing the code.
 """
@@ -28,7 +28,8 @@ CACHE = ROOT / "out/compatibility"
 PAGE = ROOT / "docs/compatibility.md"
 TABLE_MARKER = "<!-- make compatibility -->\n"
 MODELS = [name for name in zoo.list_models() if not manifests_of(name)[0].config and "maskkeypoint" not in name]
-MODELS.sort(key=lambda name: "lite" not in name)
+BUNDLED = [name for name in MODELS if manifests_of(name)[0].file]
+MODELS.sort(key=lambda name: name not in BUNDLED)
 PRESETS = ("dynamic", "dynamic-size", "dynamic-batch", "static")
 COLUMNS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torchscript": "TorchScript", "pt2": ".pt2"}
 
@@ -39,7 +40,7 @@ def validate_formats(name: str, preset: str) -> dict[str, str]:
     if path.exists():
         return json.loads(path.read_bytes())
     torch.set_num_threads(1)
-    model = zoo.create_model(name, min_size=224, max_size=320) if "lite" in name else conditioned(name, **REDUCED)
+    model = zoo.create_model(name, min_size=224, max_size=320) if name in BUNDLED else conditioned(name, **REDUCED)
     cells = {}
     with tempfile.TemporaryDirectory() as folder:
         for column, suffix in zip(COLUMNS, (".onnx", ".onnx", ".pt", ".pt2"), strict=True):

@@ -72,11 +72,11 @@ def plot(times: dict[Case, Timing]) -> None:
     for model, colour in zip(MODELS, ("tab:blue", "tab:orange"), strict=True):
         curve = [points[Case(model, size)] for size in SIZES[model]]
         axes.plot(*zip(*curve, strict=True), "o-", color=colour, label=model)
-        axes.plot(*points[Case(model, OWN_SIZE, "int8")], "s", color=colour, label=f"{model}, int8")
-    for case, point in points.items():
-        axes.annotate(str(case.min_size), point, xytext=(4, -12), textcoords="offset points", fontsize="small")
+        axes.plot(*points[Case(model, OWN_SIZE, "int8")], "s", color=colour, label=f"{model}, int8 at {OWN_SIZE}")
+        for size, point in zip(SIZES[model], curve, strict=True):
+            axes.annotate(str(size), point, xytext=(-2, -13), textcoords="offset points", fontsize="x-small")
     axes.set(xlabel="Milliseconds for a photo", ylabel="Mean of box, mask and keypoint AP", xlim=(0, None))
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.1 * max(ap for _, ap in points.values()))
     axes.grid(alpha=0.3)
     axes.legend(title="Numbers are min_size", loc="lower right")
     figure.savefig(PLOT)

@@ -29,7 +29,7 @@ OUT = ROOT / "out/bench-training"
 
 class Task(NamedTuple):
     name: str
-    family: str
+    model: str
     data: Path
     test: Path  # images that choose nothing
     images: Path | None = None
@@ -39,10 +39,12 @@ def tasks(data: Path) -> list[Task]:
     facades = OUT / "facades"
     split = [sys.executable, ROOT / "examples/split_coco.py", data / "facades/_annotations.coco.json", facades]
     subprocess.run(split, check=True)
+    bccd = data / "bccd", data / "bccd/ImageSets/Main/test.txt"
     return [
-        Task("facades", "mask", facades / "train.json", facades / "test.json", data / "facades"),
-        Task("bccd", "faster", data / "bccd", data / "bccd/ImageSets/Main/test.txt"),
-        Task("tubes", "keypoint", data / "tubes/train", data / "tubes/valid"),
+        Task("facades", "maskrcnn_resnet18_fpn_lite", facades / "train.json", facades / "test.json", data / "facades"),
+        Task("bccd", "fasterrcnn_resnet18_fpn_lite", *bccd),
+        Task("bccd_nano", "fasterrcnn_mobilenet_v4_fpn_nano", *bccd),
+        Task("tubes", "keypointrcnn_resnet18_fpn_lite", data / "tubes/train", data / "tubes/valid"),
     ]
 
 
@@ -52,7 +54,7 @@ def measured(task: Task, seed: int) -> dict[str, Any]:
     if (folder / "measured.json").exists():
         return json.loads((folder / "measured.json").read_bytes())
     keywords = json.dumps({"seed": seed, "images": task.images and str(task.images)})
-    command = [sys.executable, Path(__file__).with_name("training_run.py"), f"{task.family}rcnn_resnet18_fpn_lite"]
+    command = [sys.executable, Path(__file__).with_name("training_run.py"), task.model]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     subprocess.run([*command, task.data, folder, keywords], env=environment, check=True, stdout=subprocess.DEVNULL)
 

@@ -20,7 +20,7 @@ from mini_model import CHECKPOINT
 from PIL import Image
 from pycocotools import mask as coco_masks
 from shapes import write_shapes
-from support import ASTRONAUT, BOTH, CAMERA, MINI, ROOT, mini, photo
+from support import ASTRONAUT, BOTH, CAMERA, LITE, MINI, ROOT, mini, photo
 from twins import torchvision_lite
 
 import zoo
@@ -82,7 +82,9 @@ def mini_as_lite():
     specs = {f"{family}rcnn_resnet18_fpn_lite": resolve(path).metadata.spec for family, path in MINI.items()}
     real_spec = catalogue._catalogue_spec
     weights = {"file": str(CHECKPOINT), "sha256": sha256(CHECKPOINT)}
-    manifests = tuple(replace(each, **weights) if each.file else each for each in catalogue.manifests())
+    manifests = tuple(
+        replace(each, **weights) if LITE["mask"] in each.models else each for each in catalogue.manifests()
+    )
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as own_cache,
         patch.dict(os.environ, RCNN_ZOO_CACHE=own_cache),

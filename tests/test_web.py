@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from small_graphs import saved, small_graph
-from support import ASTRONAUT, LITE, ROOT, arrays, assert_agree, mini_file, photo, turned_photo, unfiltered
+from support import ASTRONAUT, BOTH, LITE, NANO, ROOT, arrays, assert_agree, mini_file, photo, turned_photo, unfiltered
 
 from zoo.boxes.rotated import corner_distance
 from zoo.export.model_files import catalogue_file
@@ -52,15 +52,23 @@ def give(page, path, outcome):
     settled(page, outcome)
 
 
+SLOWER_CASES = [LITE["mask"], LITE["keypoint"], NANO["faster"]]
+
+
 @pytest.mark.parametrize(
-    "family", ["maskkeypoint", "faster", *(pytest.param(each, marks=pytest.mark.full) for each in ("mask", "keypoint"))]
+    "name",
+    [
+        BOTH,
+        LITE["faster"],
+        NANO["maskkeypoint"],
+        *(pytest.param(each, marks=pytest.mark.full) for each in SLOWER_CASES),
+    ],
 )
-def test_the_page_finds_what_python_does(page, tmp_path, family):
-    name = f"{family}rcnn_resnet18_fpn_lite"
+def test_the_page_finds_what_python_does(page, tmp_path, name):
     page.select_option("#model", name)
     settled(page, f"{name} took")
-    Image.fromarray(photo(420, 480)).save(tmp_path / f"{family}.png")
-    give(page, tmp_path / f"{family}.png", " took")
+    Image.fromarray(photo(420, 480)).save(tmp_path / f"{name}.png")
+    give(page, tmp_path / f"{name}.png", " took")
     rows, expected = page.evaluate(READ), arrays(unfiltered(name)(photo(420, 480)))
     keys = {"boxes": "box", "scores": "score", "labels": "label", "masks": "mask", "keypoints": "keypoints"}
     found = {

@@ -80,7 +80,7 @@ jobs:
           merge-multiple: true
       - run: |
           names=$(python -c "import os, zoo; print(*(name for name in zoo.list_models(os.environ['MODELS'])
-          if name.endswith('_lite') or os.path.exists(f'verified/{name}')), sep=',')")
+          if name.endswith(('_lite', '_nano')) or os.path.exists(f'verified/{name}')), sep=',')")
           rcnn-zoo publish "$names," --repo "$REPO"
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}

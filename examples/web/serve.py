@@ -15,7 +15,7 @@ class Handler(SimpleHTTPRequestHandler):
     extensions_map: ClassVar = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
     def translate_path(self, path: str) -> str:
-        for name in zoo.list_models("*_lite"):
+        for name in zoo.list_models("*_lite") + zoo.list_models("*_nano"):
             if path == f"/files/{name}.onnx":
                 return str(catalogue_file(name, "onnx"))
         if path == "/files/astronaut.jpg":

@@ -58,7 +58,8 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     """
     printed = user(code, tmp_path, run=python, env={"TORCH_HOME": tmp_path}, without=NOT_DECLARED)
     assert "Export needs onnx, onnxruntime, onnxscript" in printed
-    assert sum(path.stat().st_size for path in cached.rglob("*") if "pycache" not in str(path)) < 45e6
+    files = [path for path in cached.rglob("*") if "pycache" not in str(path) and "_nano" not in path.name]
+    assert sum(path.stat().st_size for path in files) < 45e6  # the nano model's files have a limit of their own
 
 
 @pytest.mark.full

@@ -209,7 +209,8 @@ def test_tracking(benchmark, mini_models):
 
 
 def test_training(benchmark, mini_models, quick_runs):
-    assert re.findall(r"\| (\w+) \| 3 \|", benchmark("training.py", "shared", 3)) == ["facades", "bccd", "tubes"]
+    tasks = re.findall(r"\| (\w+) \| 3 \|", benchmark("training.py", "shared", 3))
+    assert tasks == ["facades", "bccd", "bccd_nano", "tubes"]
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from zoo.text_files import read_json
 from zoo.training.recipe import Recipe
 from zoo.training.samples import Key, Samples
 
-ARCHITECTURE = HERE / "nano_model.yaml"
+STUDENT = "maskkeypointrcnn_mobilenet_v4_fpn_nano"
 IMAGENET_WEIGHTS = "mobilenetv4_conv_small.e2400_r224_in1k"
 TRAIN, VAL, START = "labels/train.json", "labels/val.json", "start.safetensors"
 RESULT = "mobilenet_v4_fpn_nano.safetensors"
@@ -50,11 +50,11 @@ def label(*labels: Path, images: Path, output: Path, ids: Path = HERE / "picture
 
 
 @app.command
-def start(*, images: Path, output: Path, steps: int = 1000) -> None:
+def start(*, images: Path, output: Path, steps: int = 1600) -> None:
     """Prune the teacher's heads, and train the backbone to mimic its feature maps. The same command resumes."""
     torch.manual_seed(0)
     teacher = zoo.create_model(MODEL, skipped_levels=1, box_score_thresh=0.3)
-    student = zoo.create_model(ARCHITECTURE, None, **TRAINABLE)
+    student = zoo.create_model(STUDENT, None, **TRAINABLE)
     student._metadata = replace(student._metadata, labels=teacher._metadata.labels)  # or `train` would reset predictors
     dataset = load_dataset(output / TRAIN, output / VAL, images)
     boxes_only = zoo.create_model("fasterrcnn_resnet18_fpn_lite", None)._metadata.spec  # so that no masks are drawn

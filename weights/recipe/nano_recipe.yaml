@@ -1,7 +1,7 @@
 # The nano model's training on the labels.
-time: 95m
-batch_size: 8
-lr: 7.0e-4
+time: 72m
+batch_size: 8  # for each of two processes
+lr: 9.0e-4
 trunk_lr: 1
 predictor_lr: 1  # the predictors are the lite model's, and know people already
 head_regions: 10

@@ -103,7 +103,7 @@ def list_models(pattern: str = "*") -> list[str]:
         ```python
         import zoo
 
-        print(zoo.list_models("*_lite"))  # the bundled models, which work offline
+        print(zoo.list_models("*_lite"))  # these and "*_nano" are bundled, and work offline
         ```
     """
     return sorted(path.stem for path in MODELS.glob("*.yaml") if fnmatchcase(path.stem, pattern))
