@@ -182,9 +182,9 @@ def test_list_fits_one_screen_and_shows_what_works_offline(capsys):
     assert "work offline" in offline and "download their weights" in downloaded
     bundled = {name for name in zoo.list_models() if manifests_of(name)[0].source == "bundled"}
     recommended = {name for names in listing.RECOMMENDED.values() for name in names}
-    *lite_rows, nano_note = offline.splitlines()[2:]
+    title, _, *lite_rows = offline.splitlines()
     assert {line.split()[0] for line in lite_rows} | set(zoo.list_models("*nano*")) == bundled
-    assert "`rcnn-zoo list nano`" in nano_note
+    assert "`list nano`" in title
     assert {line.split()[0] for line in downloaded.splitlines()[2:]} == recommended - bundled
     assert f"`rcnn-zoo list --all` lists all {len(zoo.list_models())} models" in notes
 

@@ -34,10 +34,10 @@ def of_mmdetection(name):
 
 
 def of_torchvision(name):
-    """The bundled weights were trained in torchvision's classes too."""
+    """The lite weights were trained in torchvision's classes too, and the nano ones learnt from them."""
     with torch.device("meta"):
         name = name.replace("maskkeypoint", "mask").replace("oriented", "faster")
-        builder = getattr(detection, name.replace("resnet18_fpn_lite", "resnet50_fpn"))
+        builder = getattr(detection, re.sub("resnet18_fpn_lite|mobilenet_v4_fpn_nano", "resnet50_fpn", name))
         transform = builder(weights=None, weights_backbone=None).transform
     return "RGB", [255 * each for each in transform.image_mean], [255 * each for each in transform.image_std]
 

@@ -145,7 +145,7 @@ def test_list_and_info_show_dotas_figure_as_dotas(capsys):
     command("list", "--task", "rotated")
     printed = capsys.readouterr().out
     names = [word for word in printed.split() if word in zoo.list_models()]
-    assert names[:3] == [ORIENTED, FASTER, "orientedrcnn_resnet18_fpn_lite"]
+    assert names[:4] == [ORIENTED, FASTER, "orientedrcnn_mobilenet_v4_fpn_nano", "orientedrcnn_resnet18_fpn_lite"]
     command("list", "--finds", "ship,small_vehicle,large-vehicle", "--source", "mmrotate")
     command("info", ORIENTED)
     printed += capsys.readouterr().out

@@ -41,7 +41,7 @@ def test_pruning_drops_the_channels_that_others_predict():
 
 @torch.no_grad()
 def test_a_wide_channel_is_narrowed_and_the_next_stage_gets_the_same_from_it():
-    body = zoo.create_model(NANO["faster"]).backbone.body
+    body = zoo.create_model(NANO["faster"], backbone_norm="batch").backbone.body
     block, next_layer = body.stage3[-1].block, body.stage4[0].block[0]
     block[-1][1].weight[0] = 50
     maps = torch.randn(1, 96, 8, 8, generator=torch.Generator().manual_seed(0))

@@ -67,7 +67,7 @@ def inherit_heads(student: RCNN, teacher: RCNN, images: Iterable[Tensor]) -> Non
         (hidden, outputs), (new_hidden, new_outputs) = _layers(teacher, head), _layers(student, head)
         interpolation = None
         for layer, new_layer in zip(hidden, new_hidden, strict=True):
-            kept, next_interpolation = best_channels(grams[layer], len(new_layer.bias))
+            kept, next_interpolation = best_channels(grams[layer], len(new_layer.get_parameter("bias")))
             _copy(layer, new_layer, interpolation, kept)
             interpolation = next_interpolation
         for layer, new_layer in zip(outputs, new_outputs, strict=True):
@@ -108,4 +108,4 @@ def _copy(layer: Layer, new_layer: Layer, interpolation: Tensor | None, kept: li
     if interpolation is not None:
         weight = weight @ interpolation
     new_layer.weight.copy_(weight.movedim((0, -1), (output_axis, input_axis)))
-    new_layer.bias.copy_(layer.bias[kept])
+    new_layer.get_parameter("bias").copy_(layer.get_parameter("bias")[kept])

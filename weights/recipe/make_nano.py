@@ -78,8 +78,8 @@ def train(*, images: Path, output: Path, recipe: Path = HERE / "nano_recipe.yaml
         average = {key.removeprefix("average/"): value for key, value in state.items() if key.startswith("average/")}
         write_in_fp16(output / RESULT, average)
 
-    data = {"data": output / TRAIN, "val": output / VAL, "images": images}
-    zoo.train(output / START, output=run, recipe=recipe, resume=True, callback=keep_last_epoch, **data)
+    data, val = output / TRAIN, output / VAL
+    zoo.train(output / START, data, run, val=val, images=images, recipe=recipe, resume=True, callback=keep_last_epoch)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import copy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ def mimic(student: RCNN, teacher: RCNN, samples: Samples, steps: int, state_file
     optimiser = torch.optim.AdamW([{"params": part.parameters()} for part in (network.body, network.fpn)], fused=True)
     rates = [BODY_LR, PYRAMID_LR]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, steps, pct_start=0.1, final_div_factor=1)
-    parts = {"network": network, "optimiser": optimiser, "schedule": schedule}
+    parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "schedule": schedule}
     if state_file.exists():
         for name, state in torch.load(state_file, weights_only=True).items():
             parts[name].load_state_dict(state)

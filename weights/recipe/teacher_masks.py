@@ -24,9 +24,10 @@ def add_missing_masks(document: dict[str, Any], files: dict[int, Path], teacher:
             lacking[entry["image_id"]].append(entry)
     for image_id, entries in lacking.items():
         image = torch.from_numpy(read_image(files[image_id])).permute(2, 0, 1) / 255
+        size = image.size(1), image.size(2)
         boxes = box_convert(torch.tensor([entry["bbox"] for entry in entries]).float(), "xywh", "xyxy")
         for entry, box, mask in zip(entries, boxes, _masks_in(boxes, image, teacher), strict=True):
-            polygons = outlines_of(*binary_window(mask.numpy(), box.numpy(), image.shape[1:], aligned=False))
+            polygons = outlines_of(*binary_window(mask.numpy(), box.numpy(), size, aligned=False))
             entry["segmentation"] = [polygon.ravel().tolist() for polygon in polygons]
     return sum(map(len, lacking.values()))
 

@@ -32,7 +32,7 @@ MOBILENETS = {
 }
 # The name of a backbone's stem, and then those of its stages.
 RESNET_PARTS = ("conv1", "layer1", "layer2", "layer3", "layer4")
-MOBILENET_PARTS = {name: ("0", *stages) for name, stages in MOBILENET_STAGES.items()}
+MOBILENET_PARTS: dict[str, tuple[str, ...]] = {name: ("0", *stages) for name, stages in MOBILENET_STAGES.items()}
 MOBILENET_PARTS[MOBILENET_V4] = ("stem", "stage1", "stage2", "stage3", "stage4")
 
 

@@ -9,9 +9,8 @@ from ..errors import ZooError
 from .options import split_commas
 
 SCREEN_WIDTH = 100
-OFFLINE_TITLE = "These small models work offline. They detect only people, and their AP is for 200 COCO images."
+OFFLINE_TITLE = "These work offline and detect only people. AP is for 200 COCO images. `list nano` shows faster ones."
 DOWNLOADED_TITLE = "These download their weights on first use. Compare AP within a task. Time is relative, on a CPU."
-NANO_NOTE = "`rcnn-zoo list nano` lists five smaller ones, which are fast enough for video."
 CLASSES_NOTE = "Boxes and masks are for COCO's 80 classes, keypoints for people, and rare classes for LVIS's 1,203."
 OTHER_PURPOSES = "also for documents, trees, bodies and aerial images"
 FOOTNOTE = "All run without torch. Bundled weights work offline, and the others are downloaded on first use."
@@ -84,17 +83,16 @@ def _print_overview() -> None:
     bundled = chosen_models("*", task=None, finds=[], source="bundled", sort="time")
     (lite_rows,) = model_tables([name for name in bundled if name.endswith("_lite")]).values()
     downloaded_rows = recommended_table(set(every_name) - set(bundled))
-    _print_table(OFFLINE_TITLE, lite_rows, without=("Download", "Weights"), note=NANO_NOTE)
+    _print_table(OFFLINE_TITLE, lite_rows, without=("Download", "Weights"))
     _print_table(DOWNLOADED_TITLE, downloaded_rows, without=("Finds",))
     print(CLASSES_NOTE)
     print(f"`rcnn-zoo list --all` lists all {len(every_name)} models, {OTHER_PURPOSES}.")
 
 
-def _print_table(title: str, rows: list[list[str]], without: tuple[str, ...] = (), note: str = "") -> None:
-    """Print a title, a table and any note, leaving out the columns whose headers are in `without`."""
+def _print_table(title: str, rows: list[list[str]], without: tuple[str, ...] = ()) -> None:
+    """Print a title and a table, leaving out the columns whose headers are in `without`."""
     from ..tables import table
 
     columns = [index for index, header in enumerate(rows[0]) if header not in without]
     narrowed = [[row[index] for index in columns] for row in rows]
-    print(title, table(narrowed, left=range(len(columns))), sep="\n")
-    print(f"{note}\n" if note else "")
+    print(title, table(narrowed, left=range(len(columns))), sep="\n", end="\n\n")
