@@ -11,7 +11,7 @@ import torch
 import torchvision
 import yaml
 from agreement import largest_gaps
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_api
 from PIL import Image
 from recordings import config_text, images, official_entries, their_results, their_tensors
 from stand_in import command_against, serving
@@ -54,6 +54,7 @@ def hub(monkeypatch, tmp_path):
         values = {"ENDPOINT": server.url, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_OFFLINE": False}
         for name, value in (values | {"HF_HUB_CACHE": str(tmp_path / "hf"), "HF_HUB_DISABLE_XET": True}).items():
             monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(hf_api.api, "endpoint", server.url)  # it copied the constant when it was imported
         monkeypatch.setenv("HF_TOKEN", "stand-in")
         monkeypatch.setenv("RCNN_ZOO_CACHE", str(tmp_path / "cache"))
         yield server
