@@ -1,6 +1,5 @@
 """What is said on platforms that cannot be run here."""
 
-import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +9,7 @@ from support import mini_file, photo
 import zoo
 from zoo.graph.tensorrt import nms_warnings
 from zoo.inference.devices import choose_device
-from zoo.inference.runtimes.onnx_runtime import CUDA, OPEN_ENDED, _note_pooling_on_cpu
+from zoo.inference.runtimes.onnx_runtime import CUDA
 from zoo.ops import roi_pool, roi_pooling, target
 from zoo.registry.catalogue import find_spec
 
@@ -42,8 +41,7 @@ def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkey
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: loaded.append(True))
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider])
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
-    with warnings.catch_warnings(action="ignore"):  # about this build's lack of CUDA kernels
-        assert len(zoo.Predictor(file, providers=[provider])(photo()))
+    assert len(zoo.Predictor(file, providers=[provider])(photo()))
     assert bool(loaded) == (provider != "CPUExecutionProvider")
 
 
@@ -63,24 +61,3 @@ def test_more_boxes_than_tensorrts_nms_takes_are_named():
     assert "up to 10000" in of_rpn and "1000 or less" in of_rpn
     (of_classes,) = nms_warnings(find_spec("fasterrcnn_resnet50_fpn"))
     assert "up to 20000" in of_classes
-
-
-@pytest.mark.parametrize(
-    ("ranges", "opset", "is_noted"),
-    [([(10, OPEN_ENDED)], 18, True), ([(10, OPEN_ENDED)], 15, False), ([(10, 15), (16, 21)], 18, False)],
-)
-def test_a_cuda_provider_without_the_files_roi_align_is_named(ranges, opset, is_noted, recwarn):
-    kernels = [SimpleNamespace(provider=CUDA, op_name="RoiAlign", version_range=each) for each in ranges]
-    state = SimpleNamespace(get_all_opkernel_def=lambda: kernels)
-    _note_pooling_on_cpu(opset, SimpleNamespace(capi=SimpleNamespace(_pybind_state=state)))
-    assert any("RoiAlign-16" in str(each.message) for each in recwarn) == is_noted
-
-
-def test_onnx_runtime_lists_its_kernels_in_the_form_that_is_read():
-    import onnxruntime
-
-    kernels = onnxruntime.capi._pybind_state.get_all_opkernel_def()
-    ranges = {
-        each.version_range for each in kernels if (each.provider, each.op_name) == ("CPUExecutionProvider", "RoiAlign")
-    }
-    assert (10, 15) in ranges and OPEN_ENDED in {last for _, last in ranges}

@@ -1,22 +1,18 @@
 """Running an ONNX file in ONNX Runtime."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...errors import ZooError, require
 from ...graph.contract import Contract
-from ...registry.presets import ALIGNED_OPSET
 from ..engine import Arrays, Options
 from ..file_engine import FileEngine
 from ..onnx_copies import optimised_copy
 
 CUDA = "CUDAExecutionProvider"
 GPU_PROVIDERS = (CUDA, "TensorrtExecutionProvider")
-OPEN_ENDED = 2**31 - 1  # the last version of a kernel that names none
 GPU_REMEDY = (
     " onnxruntime and onnxruntime-gpu overwrite each other's files. To get the GPU's back, run:"
     " pip install --force-reinstall --no-deps onnxruntime-gpu"
@@ -54,8 +50,6 @@ class OnnxRuntime(FileEngine):
             self.session = onnxruntime.InferenceSession(source, settings, providers)
         self.input_names = [port.name for port in self.session.get_inputs()]
         _check_providers(names, self.session.get_providers(), "did not start")
-        if names[0] == CUDA and self.contract.preset.target not in ("cpu", "edge"):
-            _note_pooling_on_cpu(self.contract.preset.opset or 0, onnxruntime)
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
@@ -66,18 +60,3 @@ def _check_providers(requested: list[str], available: list[str], problem: str, g
         if name not in available:
             remedy = gpu_remedy if name in GPU_PROVIDERS else ""
             raise ZooError(f"The provider {name} {problem}. Present: {', '.join(available)}.{remedy}")
-
-
-def _note_pooling_on_cpu(opset: int, onnxruntime: Any) -> None:
-    """Warn if this build has no CUDA kernel for the file's version of RoiAlign."""
-    version = ALIGNED_OPSET if opset >= ALIGNED_OPSET else 10  # the operator's first version
-    kernels = onnxruntime.capi._pybind_state.get_all_opkernel_def()
-    ranges = [kernel.version_range for kernel in kernels if (kernel.provider, kernel.op_name) == (CUDA, "RoiAlign")]
-    # A kernel serves an operator's version if it begins there, or if it ends at a later one.
-    if not any(first == version or first < version <= last < OPEN_ENDED for first, last in ranges):
-        warnings.warn(
-            f"This ONNX Runtime has no RoiAlign-{version} for CUDA, so the feature maps are copied to the CPU for "
-            "pooling, which is slow. Upgrade it, or export with --opset 15 or --target edge "
-            '(opset=15 or target="edge" in Python).',
-            stacklevel=2,
-        )
