@@ -1,5 +1,6 @@
 """What is said on platforms that cannot be run here."""
 
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,8 @@ from support import mini_file, photo
 import zoo
 from zoo.graph.tensorrt import nms_warnings
 from zoo.inference.devices import choose_device
-from zoo.inference.runtimes.onnx_runtime import CUDA
+from zoo.inference.full_precision import full_precision
+from zoo.inference.runtimes.onnx_runtime import CUDA, _with_options
 from zoo.ops import roi_pool, roi_pooling, target
 from zoo.registry.catalogue import find_spec
 
@@ -30,7 +32,7 @@ def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkey
 
     class Session(onnxruntime.InferenceSession):
         def __init__(self, path, options, providers):
-            self.started = providers if loaded else ["CPUExecutionProvider"]
+            self.started = [name for name, _ in providers] if loaded else ["CPUExecutionProvider"]
             super().__init__(path, options, ["CPUExecutionProvider"])
 
         def get_providers(self):
@@ -43,6 +45,22 @@ def test_cudas_libraries_from_pip_are_loaded_before_a_gpu_provider_starts(monkey
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     assert len(zoo.Predictor(file, providers=[provider])(photo()))
     assert bool(loaded) == (provider != "CPUExecutionProvider")
+
+
+def test_the_cuda_provider_computes_in_float32_unless_its_options_say_otherwise():
+    (_, usual), (_, of_cpu) = _with_options([CUDA, "CPUExecutionProvider"])
+    assert usual["use_tf32"] == 0 and of_cpu == {}
+    own = {"use_tf32": 1, "device_id": 1}
+    assert _with_options([(CUDA, own)]) == [(CUDA, usual | own)]
+
+
+def test_tf32_is_off_until_the_last_of_two_overlapping_calls_ends():
+    settings = torch.backends.cudnn.conv
+    with ExitStack() as second:
+        with full_precision(torch.device("cuda")):
+            second.enter_context(full_precision(torch.device("cuda")))
+        assert settings.fp32_precision == "ieee"
+    assert settings.fp32_precision == "tf32" and torch.backends.cudnn.allow_tf32
 
 
 def test_mps_pools_without_embedding_bag(monkeypatch):

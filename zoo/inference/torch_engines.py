@@ -22,6 +22,7 @@ from ..registry.presets import Preset
 from .devices import choose_device
 from .engine import Arrays, Options
 from .file_engine import FileEngine
+from .full_precision import full_precision
 
 
 def has_torchscript() -> bool:
@@ -55,7 +56,8 @@ class Eager:
         Without `resizes`, the model sees the images at the size that they have.
         """
         weight = next(self.model.parameters())
-        with running(self.threads), nullcontext() if self.direct else self.model._fastest_convolutions():
+        convolutions = nullcontext() if self.direct else self.model._fastest_convolutions()
+        with running(self.threads), full_precision(weight.device), convolutions:
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
             if not self.contract.metadata.spec.transform.band_ranges:
@@ -82,7 +84,7 @@ class TorchFileEngine(FileEngine):
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         tensors = _tensors(inputs, self.device)
-        with running(self.options.threads):
+        with running(self.options.threads), full_precision(self.device):
             outputs = self.module(*(tensors[name] for name in self.contract.inputs))
         return {name: outputs[self.contract.outputs.index(name)].cpu().numpy() for name in names}
 

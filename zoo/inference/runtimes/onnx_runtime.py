@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from ..onnx_copies import optimised_copy
 
 CUDA = "CUDAExecutionProvider"
 GPU_PROVIDERS = (CUDA, "TensorrtExecutionProvider")
+CUDA_OPTIONS = {
+    "use_tf32": 0,  # it rounds a layer's inputs to ten bits, so results would differ from the validated ones
+    "cudnn_conv_algo_search": "HEURISTIC",  # the full search starts anew whenever the number of detections changes
+}
 GPU_REMEDY = (
     " onnxruntime and onnxruntime-gpu overwrite each other's files. To get the GPU's back, run:"
     " pip install --force-reinstall --no-deps onnxruntime-gpu"
@@ -31,10 +36,8 @@ class OnnxRuntime(FileEngine):
                 f"ONNX Runtime chooses its device by provider, so it cannot use the device {options.device}. "
                 f'For a GPU, pass --provider {CUDA} instead (providers=["{CUDA}"] in Python).'
             )
-        providers = options.providers or ["CPUExecutionProvider"]
-        providers = [providers] if isinstance(providers, str) else list(providers)
-        # A provider is a name, or a pair of a name and its options.
-        names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+        providers = _with_options(options.providers or ["CPUExecutionProvider"])
+        names = [name for name, _ in providers]
         available = onnxruntime.get_available_providers()
         _check_providers(names, available, "is not in this build of ONNX Runtime", GPU_REMEDY)
         if set(names) & set(GPU_PROVIDERS):
@@ -53,6 +56,16 @@ class OnnxRuntime(FileEngine):
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
+
+
+def _with_options(providers: Sequence[Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Pair each provider's name with its options. A provider is given as a name, or as such a pair."""
+    pairs = []
+    for provider in [providers] if isinstance(providers, str) else providers:
+        name, own_options = (provider, {}) if isinstance(provider, str) else provider
+        defaults = CUDA_OPTIONS if name == CUDA else {}
+        pairs.append((name, defaults | own_options))
+    return pairs
 
 
 def _check_providers(requested: list[str], available: list[str], problem: str, gpu_remedy: str = "") -> None:
