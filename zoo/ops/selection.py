@@ -5,13 +5,13 @@ from torch import Tensor
 
 from .edge import selection as edge
 from .edge.capture import in_edge_export
-from .target import in_onnx_export, in_torch_export
+from .target import has_native_kernels, in_onnx_export, in_torch_export
 
 
 def topk(values: Tensor, k: int, dim: int = -1) -> tuple[Tensor, Tensor]:
     """Return the k largest values along an axis, in the same order in every runtime.
 
-    Ties go to the lower index. NaN ranks last, below -inf.
+    Ties go to the lower index, except in ONNX Runtime's CUDA provider. NaN ranks last, below -inf.
 
     Args:
         values: The tensor to select from.
@@ -70,9 +70,11 @@ def padded_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Return the top k values and indices of the last axis, with ties going to the lower index."""
     if not torch.jit.is_scripting():
-        if in_onnx_export():  # the ONNX operator breaks ties by index already
-            best, index = values.topk(k)
-            return best, index
+        if in_onnx_export():
+            return _onnx_topk(values, k)
+        if has_native_kernels(values):
+            best, index = values.sort(dim=-1, descending=True, stable=True)
+            return best[..., :k], index[..., :k]
     # torch.topk breaks ties in no fixed order, and a blank image is all ties. Two passes cost less than a sort.
     size = values.size(-1)
     kth_value = values.topk(k).values[..., -1:] if k > 0 else values
@@ -84,11 +86,26 @@ def _ordered_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, index.gather(-1, order)
 
 
+@torch.jit.unused
+def _onnx_topk(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Emit ONNX's TopK, which breaks ties by index already, and give it no -inf.
+
+    ONNX Runtime's CUDA kernel pads its input with the lowest finite number. That would outrank -inf, and be returned
+    with an index that is out of range.
+    """
+    ranked = values
+    if values.is_floating_point():
+        limits = torch.finfo(values.dtype)
+        ranked = values.clamp(min=limits.min * (1 - limits.eps))
+    index = ranked.topk(k)[1]
+    return values.gather(-1, index), index
+
+
 def stable_argsort(values: Tensor) -> Tensor:
     """Return the indices that sort the last axis in increasing order, with ties going to the lower index."""
     if not torch.jit.is_scripting():
         if in_onnx_export():
-            return values.topk(values.size(-1), largest=False)[1]
+            return _onnx_topk(-values, values.size(-1))[1]
     return values.sort(dim=-1, stable=True)[1]
 
 
