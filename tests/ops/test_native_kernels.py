@@ -1,4 +1,4 @@
-"""On CUDA, the eager models call torchvision's kernels. Here that path is forced on the processor."""
+"""On CUDA, the eager models call whole kernels, such as torchvision's. Here that path is forced on the processor."""
 
 import pytest
 import torch
@@ -6,12 +6,15 @@ from support import LITE, SMALL, assert_agree, eager, photo
 
 import zoo
 from zoo import ops
-from zoo.ops import non_max_suppression, roi_pooling
+from zoo.nn import layers
+from zoo.ops import non_max_suppression, pooler, roi_pooling, selection
+
+MODULES = {layers, non_max_suppression, pooler, roi_pooling, selection}
 
 
 def force(monkeypatch):
     asked = set()
-    for module in (roi_pooling, non_max_suppression):
+    for module in MODULES:
         monkeypatch.setattr(module, "has_native_kernels", lambda values, module=module: not asked.add(module))
     return asked
 
@@ -34,4 +37,4 @@ def test_a_model_finds_the_same(monkeypatch, family):
     expected = eager(model, photo())
     asked = force(monkeypatch)
     assert_agree(eager(model, photo()), expected)
-    assert asked == {roi_pooling, non_max_suppression}
+    assert asked == MODULES

@@ -25,6 +25,9 @@ class Detector(Part):
         self, batch: Tensor, sizes: Tensor, original_sizes: Tensor, score_threshold: Tensor, nms_threshold: Tensor
     ) -> Detections:
         """Detect objects in a padded batch [B, C, H, W]. Both sizes are [B, 2], as (width, height)."""
+        if batch.is_cuda and batch.dtype == torch.float32 and not torch.is_autocast_enabled():
+            # With channels last, cuDNN gains nothing in float32, and compiles depthwise kernels for each new size.
+            batch = batch.contiguous()
         features = self.backbone(batch)
         proposals, valid = self.rpn(batch, sizes, list(features.values()))
         scale = original_sizes / sizes

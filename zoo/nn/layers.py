@@ -12,6 +12,7 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from ..errors import ZooError
 from ..ops.deformable import deformed_patches
+from ..ops.target import has_native_kernels
 from .part import Part
 
 NORM_GROUPS = 32
@@ -43,6 +44,10 @@ class FrozenNorm(FrozenBatchNorm2d):
         self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            if has_native_kernels(x) and not x.requires_grad:  # its gradient would keep x in memory
+                statistics = (self.weight, self.bias, self.running_mean, self.running_var)
+                return torch.native_batch_norm(x, *statistics, training=False, momentum=0.0, eps=self.eps)[0]
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         shift = self.bias - self.running_mean * scale
         if x.dtype == torch.float16:  # fp16 cannot hold the scale of a tiny variance

@@ -10,7 +10,7 @@ from .boxes import area
 from .edge import pooling as edge
 from .edge.capture import in_edge_export
 from .roi_pooling import as_rois, pair, roi_align
-from .target import in_onnx_export
+from .target import has_native_kernels, in_onnx_export
 
 
 class MultiScaleRoIAlign(nn.Module):
@@ -95,6 +95,9 @@ class MultiScaleRoIAlign(nn.Module):
         min_level = strides[0].log2().round()
         max_level = strides[-1].log2().round()
         level = (torch.minimum(level, max_level) - min_level).clamp(0, len(maps) - 1).long()
+        if not torch.jit.is_scripting():
+            if has_native_kernels(rois) and self.strides:
+                return self._pool_into_rows(maps, rois, level)
 
         # Concatenating the levels and gathering once is much faster in ONNX Runtime than scattering each into zeros.
         pooled: list[Tensor] = []
@@ -108,6 +111,15 @@ class MultiScaleRoIAlign(nn.Module):
             rows = torch.where(on_level, total + on_level.long().cumsum(0) - 1, rows)
             total = total + on_level.long().sum()
         return _merge_levels(pooled, rows)
+
+    def _pool_into_rows(self, maps: list[Tensor], rois: Tensor, level: Tensor) -> Tensor:
+        """Write each level's pooled features straight into their rows, which takes the fewest calls on a GPU."""
+        pooled = maps[0].new_empty([len(rois), maps[0].size(1), *self.output_size])
+        for i, (features, stride) in enumerate(zip(maps, self.strides, strict=True)):
+            rows = (level == i).nonzero()[:, 0]
+            options = (self.output_size, 1 / stride, self.sampling_ratio, self.aligned)
+            pooled[rows] = roi_align(features, rois[rows], *options)
+        return pooled
 
     def _areas_of_next_level(self) -> list[float]:
         """List the areas, in pixels, from which a box moves on to each further level. This needs `strides`."""
