@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 import torch
+from gpu_cases import ARCHITECTURES, BUNDLED, IMAGES, bundled, with_random_weights
 from shapes import TINY, write_shapes
-from support import LITE, arrays, assert_agree, eager, lite, photo, tensor, unfiltered
-from twins import REDUCED, conditioned
+from support import LITE, NANO, arrays, assert_agree, eager, lite, photo, tensor, unfiltered
 
 import zoo
 from zoo import ops
@@ -18,13 +18,6 @@ from zoo.validation.pairing import paired
 
 GPU = "cuda"
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-IMAGES = [photo(), photo()[:, ::-1].copy(), photo(333, 200)]
-
-
-@pytest.fixture
-def float32(monkeypatch):
-    """By default cuDNN rounds a convolution's inputs to TF32's ten bits."""
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
 def boxes(count):
@@ -58,19 +51,20 @@ def test_roi_align_and_its_gradient(count, ratio, aligned):
 
 
 @pytest.mark.parametrize("suffix", ["", ".pt", ".pt2"])
-@pytest.mark.parametrize("family", LITE)
-def test_each_torch_variant_agrees_with_the_processor(tmp_path, float32, family, suffix):
-    source = copy.deepcopy(lite(family)).to(GPU)
+@pytest.mark.parametrize("name", BUNDLED)
+def test_each_torch_variant_agrees_with_the_processor(tmp_path, name, suffix):
+    source = copy.deepcopy(bundled(name)).to(GPU)
     if suffix:
         zoo.export_model(source, source := tmp_path / f"model{suffix}")
     for image, result in zip(IMAGES, unfiltered(source, device=GPU)(IMAGES), strict=True):
-        assert_agree(arrays(result), eager(lite(family), image))
+        assert_agree(arrays(result), eager(bundled(name), image))
 
 
-@pytest.mark.parametrize("name", ["maskrcnn_resnet50_fpn_v2", "fasterrcnn_mobilenet_v3_large_fpn"])
-def test_many_classes(float32, name):
-    model = conditioned(name, **REDUCED)
-    assert_agree(arrays(unfiltered(model, device=GPU)(photo())), eager(model, photo()), least=5)
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_each_kind_of_architecture(name):
+    model = with_random_weights(name)
+    found = arrays(unfiltered(model, device=GPU)(photo()))
+    assert_agree(found, eager(model, photo()), least=5, outputs=model._describe().spec.head_outputs)
 
 
 @pytest.mark.parametrize("family", LITE)
@@ -81,7 +75,7 @@ def test_an_empty_result(family):
     assert {len(values) for values in blank.values()} == {0} and len(person["boxes"])
 
 
-@pytest.mark.parametrize("precision", ["tf32", "half", torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("precision", ["half", torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("family", ["mask", "keypoint"])
 def test_lower_precision_finds_the_same_person(family, precision):
     model, expected = copy.deepcopy(lite(family)).to(GPU), eager(lite(family), photo())
@@ -94,9 +88,12 @@ def test_lower_precision_finds_the_same_person(family, precision):
     assert all(np.isfinite(values).all() for values in found.values())
 
 
-@pytest.mark.parametrize(("family", "kind"), [("faster", "bbox"), ("mask", "segm"), ("keypoint", "keypoints")])
-def test_each_family_learns(tmp_path, family, kind):
-    metrics = zoo.train(LITE[family], write_shapes(tmp_path / "data"), tmp_path / "run", epochs=6, device=GPU, **TINY)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [(LITE["faster"], "bbox"), (LITE["mask"], "segm"), (LITE["keypoint"], "keypoints"), (NANO["mask"], "segm")],
+)
+def test_each_family_learns(tmp_path, name, kind):
+    metrics = zoo.train(name, write_shapes(tmp_path / "data"), tmp_path / "run", epochs=6, device=GPU, **TINY)
     assert metrics["val"][kind]["AP50"] > 0.8 and metrics["validation"]["detections"]
 
 
