@@ -83,13 +83,16 @@ def our_cpu_file(shared: Path, name: str, kind: str) -> Path:
     return path
 
 
+def export_theirs(model: torch.nn.Module, example: np.ndarray, path: Path) -> None:
+    """Export torchvision's model as its documentation and tests do."""
+    options = {"input_names": ["image"], "dynamic_axes": {"image": [1, 2]}, "opset_version": 11, "dynamo": False}
+    with atomic(path) as draft:
+        torch.onnx.export(model, ([as_tensor(example)],), draft, **options)
+
+
 def their_file(shared: Path, name: str) -> Path:
-    """torchvision's export, as its documentation and tests make it."""
     if not (path := FILES / f"{name}.torchvision.onnx").exists():
-        example = as_tensor(read_image(min((shared / "data/coco/train").iterdir())))
-        options = {"input_names": ["image"], "dynamic_axes": {"image": [1, 2]}, "opset_version": 11, "dynamo": False}
-        with atomic(path) as draft:
-            torch.onnx.export(their_model(shared, name), ([example],), draft, **options)
+        export_theirs(their_model(shared, name), read_image(min((shared / "data/coco/train").iterdir())), path)
     return path
 
 

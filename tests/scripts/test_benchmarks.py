@@ -18,7 +18,7 @@ import torch
 from made_files import text
 from script_runs import Code, copy_script, mini_as_lite, run_script, write_data_sets, write_reference
 from shapes import TINY
-from support import LITE, MINI, ROOT, linux_only
+from support import LITE, MINI, NANO, ROOT, linux_only
 from twins import torchvision_lite
 
 import zoo
@@ -187,8 +187,12 @@ def test_gpu_on_a_cpu(benchmark, monkeypatch):
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "No GPU")
     monkeypatch.setattr("twins.torchvision_lite", partial(torchvision_lite, min_size=64, rpn_post_nms_top_n_test=5))
-    constants = {"(DEVICE, ROUNDS, CALLS)": ("cpu", 1, 1), "(FAMILIES, BACKBONES)": (["mask"], ["resnet18_fpn_lite"])}
-    assert "| Times faster |" in benchmark("gpu.py", **constants)
+    constants = {
+        "(DEVICE, PROVIDER, ROUNDS, CALLS)": ("cpu", "CPUExecutionProvider", 1, 1),
+        "(FAMILIES, BACKBONES)": (["mask"], ["resnet18_fpn_lite"]),
+    }
+    printed = benchmark("gpu.py", BUNDLED=[NANO["faster"]], BATCH_SIZES=[2], **constants)
+    assert "| Times faster |" in printed and f"| {NANO['faster']} |" in printed
 
 
 def test_large_image(benchmark):
