@@ -6,6 +6,7 @@ from support import (
     ASTRONAUT,
     FEW_LEVELS,
     MINI,
+    NANO,
     ROOT,
     SMALL,
     arrays,
@@ -51,3 +52,7 @@ def assert_opens_everywhere(path, model, runtime, capsys):
 def export_oriented(path):
     model = zoo.load_model(MINI["oriented"], rpn_post_nms_top_n_test=100, **FEW_LEVELS)
     return zoo.export_model(model, path, size=(224, 288))
+
+
+def export_nano(path):
+    return zoo.export_model(zoo.create_model(NANO["maskkeypoint"], **FEW), path, size=SIZE)

@@ -1,7 +1,7 @@
 """Writing and running .tflite files."""
 
 import pytest
-from checks import FEW, SIZE, assert_opens_everywhere, export_oriented
+from checks import FEW, SIZE, assert_opens_everywhere, export_nano, export_oriented
 from recordings import write_checkpoint
 from support import ASTRONAUT, BOTH, LITE, python
 from twins import REDUCED
@@ -36,3 +36,8 @@ def test_an_imported_cascade_that_finds_nothing_is_compared_without_its_threshol
 def test_rotated_boxes_validate(tmp_path):
     report = export_oriented(tmp_path / "a.tflite")
     assert report["passed"] and report["detections"] >= 10 and "corner" in report["largest_gaps"]
+
+
+def test_the_nano_model_validates(tmp_path):
+    report = export_nano(tmp_path / "a.tflite")
+    assert report["passed"] and report["detections"] >= 10
