@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import zoo
 from zoo.export.model_files import catalogue_file
+from zoo.registry.catalogue import manifests_of
 from zoo.validation.probes import PHOTOS
 
 
@@ -15,8 +16,8 @@ class Handler(SimpleHTTPRequestHandler):
     extensions_map: ClassVar = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
     def translate_path(self, path: str) -> str:
-        for name in zoo.list_models("*_lite") + zoo.list_models("*_nano"):
-            if path == f"/files/{name}.onnx":
+        for name in zoo.list_models():
+            if path == f"/files/{name}.onnx" and manifests_of(name)[0].file:  # a bundled model
                 return str(catalogue_file(name, "onnx"))
         if path == "/files/astronaut.jpg":
             return str(PHOTOS / "astronaut.jpg")
