@@ -18,7 +18,7 @@ SITE := 'import site; print(site.getsitepackages()[0])'
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: accepted-configs demo test test-full test-further test-heavy test-runtimes lint bench bench-costs bench-nano bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
+.PHONY: accepted-configs demo test test-full test-further test-heavy test-runtimes lint bench bench-accuracy bench-costs bench-nano bench-quick bench-runtimes bench-training compatibility docs graphs oldest-torch peers web
 
 demo: .venv/demo
 	$(BIN)/rcnn-zoo export maskrcnn_resnet18_fpn_lite -o out/demo.onnx
@@ -71,6 +71,9 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA)
+
+bench-accuracy: .venv/installed
+	$(BIN)/python benchmarks/speed.py $(DATA) accuracy
 
 bench-quick: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA) quick

@@ -1,6 +1,6 @@
 """Times rcnn-zoo against torchvision, and prints the tables of docs/speed.md: python speed.py SHARED [PART… | quick]
 
-The same command goes on with a stopped run.
+By default it runs every part but `accuracy`. The same command goes on with a stopped run.
 """
 
 import subprocess
@@ -34,6 +34,7 @@ SHARED = Path(sys.argv[1])
 IS_QUICK = sys.argv[2:] == ["quick"]
 NAMES = ["maskrcnn_resnet18_fpn_lite", "fasterrcnn_resnet50_fpn"] if IS_QUICK else reference(SHARED).NAMES
 LITE = [name for name in NAMES if name.endswith("lite")]
+NANO = [f"{family}rcnn_mobilenet_v4_fpn_nano" for family in ("faster", "mask", "keypoint")]
 PEOPLE = load_dataset(SHARED / "data/coco/annotations/person_keypoints_val.json")
 PATHS = [record.path for record in PEOPLE.records if len(record.labels)][:4]
 PHOTOS = [read_image(path) for path in PATHS]
@@ -82,16 +83,22 @@ def peak() -> None:
 
     @PROGRESS.kept
     def row(name: str) -> list[object]:
-        gflop = profiles.gflop(zoo.from_torchvision(their_model(SHARED, name)), PHOTOS[0])
+        is_nano = name in NANO  # which torchvision lacks
+        model = zoo.create_model(name) if is_nano else zoo.from_torchvision(their_model(SHARED, name))
+        source = name if is_nano else our_file(SHARED, name, "fp32")
+        predictor = every_detection(source, threads=THREADS, providers=["CPUExecutionProvider"])
         matrix = torch.rand(PEAK_SIDE, PEAK_SIDE)
-        sides = {"model": our_predictor(SHARED, name, "portable"), "product": lambda _: matrix @ matrix}
-        timings = interleaved(sides, PHOTOS[:1], rounds=3)
-        rate = 1000 * gflop / timings["model"].milliseconds
-        peak_rate = 2 * PEAK_SIDE**3 / 1e6 / timings["product"].milliseconds
+        array = matrix.numpy()
+        # Which of the two libraries is faster depends on the processor's maker.
+        sides = {"model": predictor, "torch": lambda _: matrix @ matrix, "numpy": lambda _: array @ array}
+        own, *products = (timing.milliseconds for timing in interleaved(sides, PHOTOS[:1], rounds=3).values())
+        gflop = profiles.gflop(model, PHOTOS[0])
+        rate = 1000 * gflop / own
+        peak_rate = 2 * PEAK_SIDE**3 / 1e6 / min(products)
         return [name, f"{gflop:.0f}", f"{rate:.0f}", f"{peak_rate:.0f}", f"{rate / peak_rate:.0%}"]
 
     header = ["", "GFLOP", "GFLOP/s", "a large matrix product's GFLOP/s", "share"]
-    print_table("Share of the processor's peak", header, map(row, NAMES))
+    print_table("Share of the processor's peak", header, map(row, [*NANO, *NAMES]))
 
 
 def stages() -> None:
@@ -220,12 +227,12 @@ def accuracy() -> None:
     print_table("AP for people", ["", "", "images", "boxes", "masks", "keypoints"], rows)
 
 
-PARTS = {each.__name__: each for each in (files, times, peak, stages, operators, memory, start, shapes)}
-PARTS |= {each.__name__: each for each in (training, accuracy)}
+USUAL_PARTS = (files, times, peak, stages, operators, memory, start, shapes, training)
+PARTS = {each.__name__: each for each in (*USUAL_PARTS, accuracy)}
 if __name__ == "__main__":
     processor = torch.cpu.get_capabilities()
     features = [key for key, present in processor.items() if present and ("vnni" in key or "bf16" in key)]
     print(f"{processor.get('cpu_name')}, {THREADS} threads, with {features}; torch {torch.__version__}")
-    for part in ["files", "times"] if IS_QUICK else sys.argv[2:] or PARTS:
-        PARTS[part]()
+    for part in (files, times) if IS_QUICK else [PARTS[name] for name in sys.argv[2:]] or USUAL_PARTS:
+        part()
     PROGRESS.clear()

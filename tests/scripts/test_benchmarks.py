@@ -126,7 +126,8 @@ def test_speed_and_its_files(benchmark):
     name = LITE["faster"]
     assert "detections agree" in benchmark("files.py", "shared", name)
     parts = ["files", "times", "peak", "stages", "operators", "start", "training"]
-    assert benchmark("speed.py", "shared", *parts, PEAK_SIDE=64).count(f"| {name} |") == 8
+    printed = benchmark("speed.py", "shared", *parts, PEAK_SIDE=64, NANO=[NANO["faster"]])
+    assert printed.count(f"| {name} |") == 8 and f"| {NANO['faster']} |" in printed
     assert f"| {name} |" in benchmark("speed.py", "shared", "memory", LITE=[])
 
     for kind in ("fp32.onnx", "int8.onnx", "script.pt"):  # the other parts take a Mask R-CNN's files
