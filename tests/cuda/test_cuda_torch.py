@@ -4,6 +4,7 @@ import copy
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import LITE, NANO, arrays, assert_agree, eager, lite, photo, tensor
 
 import zoo
 from zoo import ops
+from zoo.inference.devices import mixed_precision
 from zoo.validation.pairing import paired
 
 GPU = "cuda"
@@ -112,3 +114,31 @@ def test_a_run_begun_on_the_processor_goes_on_under_torchrun(tmp_path, monkeypat
     done = subprocess.run([*torchrun, *train], capture_output=True, text=True)
     assert done.returncode == 0 and f"on {GPU}" in done.stdout, done.stdout + done.stderr
     assert json.loads((folder / "metrics.json").read_text())["val"]["bbox"]["AP50"] > 0.8
+
+
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if not name.startswith("densepose")])
+def test_each_kind_of_architecture_has_gradients_in_mixed_precision(name):
+    model = with_random_weights(name).to(GPU).train()
+    masks = torch.zeros(1, 375, 512, dtype=torch.uint8)
+    masks[:, 50:300, 100:250] = 1
+    target = {
+        "boxes": torch.tensor([[100.0, 50, 250, 300]]),
+        "rotated_boxes": torch.tensor([[175.0, 175, 150, 250, 0.3]]),
+        "labels": torch.tensor([1]),
+        "masks": masks,
+        "keypoints": torch.tensor([170.0, 100, 2]).repeat(1, 17, 1),
+    }
+    with torch.autocast(GPU, mixed_precision(torch.device(GPU))):
+        losses = model([tensor(photo()).to(GPU)], [{key: values.to(GPU) for key, values in target.items()}])
+    sum(losses.values()).backward()
+    gradients = [each.grad for each in model.parameters() if each.requires_grad]
+    assert all(each.isfinite().all() for each in gradients) and gradients[0].any()
+
+
+def test_tiles_and_threads_that_share_a_predictor():
+    on_cpu, on_gpu = (zoo.Predictor(NANO["mask"], runtime="torch", device=each, tile=320) for each in ("cpu", GPU))
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(on_gpu, [photo()] * 8))
+    for result in results:
+        assert_agree(arrays(result), arrays(on_cpu(photo())))
+    assert torch.backends.cudnn.allow_tf32
