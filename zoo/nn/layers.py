@@ -44,10 +44,9 @@ class FrozenNorm(FrozenBatchNorm2d):
         self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        if not torch.jit.is_scripting():
-            if has_native_kernels(x) and not x.requires_grad:  # its gradient would keep x in memory
-                statistics = (self.weight, self.bias, self.running_mean, self.running_var)
-                return torch.native_batch_norm(x, *statistics, training=False, momentum=0.0, eps=self.eps)[0]
+        if has_native_kernels(x) and not x.requires_grad:  # its gradient would keep x in memory
+            mean, variance = self.running_mean, self.running_var
+            return torch.native_batch_norm(x, self.weight, self.bias, mean, variance, False, 0.0, self.eps)[0]
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         shift = self.bias - self.running_mean * scale
         if x.dtype == torch.float16:  # fp16 cannot hold the scale of a tiny variance

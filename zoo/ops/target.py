@@ -22,10 +22,10 @@ def in_torch_export() -> bool:
 
 
 def has_native_kernels(values: Tensor) -> bool:
-    """Return whether to call whole kernels, such as torchvision's, which is only in eager mode on a GPU.
+    """Return whether to call whole kernels, which is on a GPU, where the time goes by the number of calls.
 
-    The time there goes by the number of calls. TorchScript and `torch.export` files do without them. On MPS they also
-    stand in for `embedding_bag`, which torch has there only from 2.10 on.
+    `torch.export` files do without them, and TorchScript files without torchvision's. On MPS they also stand in for
+    `embedding_bag`, which torch has there only from 2.10 on.
     """
     return (values.is_cuda or values.is_mps) and not in_torch_export()
 
