@@ -1,13 +1,16 @@
-"""What is said on platforms that cannot be run here."""
+"""What is done for GPUs and other platforms, as far as a processor can check it."""
 
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import numpy as np
+import onnx
 import pytest
 import torch
-from support import mini_file, photo
+from support import NANO, mini_file, photo, small_file
 
 import zoo
+from zoo.graph.builder import attribute
 from zoo.graph.tensorrt import nms_warnings
 from zoo.inference.devices import choose_device
 from zoo.inference.full_precision import full_precision
@@ -61,6 +64,19 @@ def test_tf32_is_off_until_the_last_of_two_overlapping_calls_ends():
             second.enter_context(full_precision(torch.device("cuda")))
         assert settings.fp32_precision == "ieee"
     assert settings.fp32_precision == "tf32" and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("family", ["keypoint", "oriented"])
+def test_no_top_k_is_given_a_value_that_the_cuda_providers_padding_would_outrank(family):
+    import onnxruntime
+
+    proto = onnx.load(small_file(NANO[family]))
+    nodes = [node for node in proto.graph.node if node.op_type == "TopK"]
+    assert len(nodes) >= 4 and all(attribute(node, "largest", 1) for node in nodes)
+    names = [node.input[0] for node in nodes]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    ranked = onnxruntime.InferenceSession(proto.SerializeToString()).run(names, {"images": photo()[None]})
+    assert min(values.min() for values in ranked) > np.finfo(np.float32).min
 
 
 def test_mps_pools_without_embedding_bag(monkeypatch):
