@@ -56,8 +56,11 @@ class Eager:
         Without `resizes`, the model sees the images at the size that they have.
         """
         weight = next(self.model.parameters())
-        convolutions = nullcontext() if self.direct else self.model._fastest_convolutions()
-        with running(self.threads), full_precision(weight.device), convolutions:
+        with (
+            running(self.threads),
+            full_precision(weight.device),
+            nullcontext() if self.direct else self.model._fastest_convolutions(),
+        ):
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
             if not self.contract.metadata.spec.transform.band_ranges:
