@@ -59,7 +59,8 @@ def test_from_a_cache_with_only_the_declared_dependencies(tmp_path):
     printed = user(code, tmp_path, run=python, env={"TORCH_HOME": tmp_path}, without=NOT_DECLARED)
     assert "Export needs onnx, onnxruntime, onnxscript" in printed
     files = [path for path in cached.rglob("*") if "pycache" not in str(path) and "_nano" not in path.name]
-    assert sum(path.stat().st_size for path in files) < 45e6  # the nano model's files have a limit of their own
+    sizes = [path.stat().st_size for path in files if path.is_file()]  # a folder's size is the file system's
+    assert sum(sizes) < 45e6  # the nano model's files have a limit of their own
 
 
 @pytest.mark.full
