@@ -67,9 +67,13 @@ def tensor(image):
 
 
 @cache
-def lite(family):
+def bundled(name):
     """Shared between tests: copy it before changing it."""
-    return zoo.create_model(f"{family}rcnn_resnet18_fpn_lite")
+    return zoo.create_model(name)
+
+
+def lite(family):
+    return bundled(f"{family}rcnn_resnet18_fpn_lite")
 
 
 @cache

@@ -1,11 +1,11 @@
-"""The models and images that a GPU is tried on."""
+"""The models and images that a GPU is tried on, and how its lower precisions are compared."""
 
-from functools import cache
-
+import numpy as np
+import pytest
 from support import BOTH, NANO, ORIENTED, photo
 from twins import REDUCED, conditioned
 
-import zoo
+from zoo.validation.pairing import paired
 
 IMAGES = [photo(), photo()[:, ::-1].copy(), photo(333, 200)]
 BUNDLED = [BOTH, ORIENTED, NANO["maskkeypoint"], NANO["oriented"]]
@@ -26,11 +26,13 @@ ARCHITECTURES = [
 ]
 
 
-@cache
-def bundled(name):
-    """Shared between tests: copy it before changing it."""
-    return zoo.create_model(name)
-
-
 def with_random_weights(name):
     return conditioned(name, **REDUCED)
+
+
+def assert_same_best_detection(found, expected):
+    """Allows for the errors of a lower precision."""
+    row = paired(found, expected)[0]
+    assert found["scores"][row] == pytest.approx(expected["scores"][0], abs=0.02)
+    assert np.abs(found["boxes"][row] - expected["boxes"][0]).max() < 10
+    assert all(np.isfinite(values).all() for values in found.values())

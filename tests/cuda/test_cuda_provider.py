@@ -3,12 +3,11 @@
 import numpy as np
 import onnxruntime
 import pytest
-from gpu_cases import ARCHITECTURES, BUNDLED, IMAGES, bundled, with_random_weights
-from support import NANO, PHOTOS, arrays, assert_agree, eager, photo, unfiltered
+from gpu_cases import ARCHITECTURES, BUNDLED, IMAGES, assert_same_best_detection, with_random_weights
+from support import NANO, PHOTOS, arrays, assert_agree, bundled, eager, photo, unfiltered
 
 import zoo
 from zoo.inference.runtimes.onnx_runtime import CUDA
-from zoo.validation.pairing import paired
 
 pytestmark = pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="needs onnxruntime-gpu")
 PROVIDERS = [CUDA]
@@ -57,7 +56,4 @@ def test_an_export_in_float32(tmp_path, shared_captures, options):
 def test_lower_precision_finds_the_same_person(tmp_path, shared_captures, precision):
     zoo.export_model(bundled(SMALL_MODEL), path := tmp_path / "model.onnx", precision=precision, samples=PHOTOS)
     found, expected = (arrays(unfiltered(path, providers=each)(photo())) for each in (PROVIDERS, None))
-    row = paired(found, expected)[0]
-    assert found["scores"][row] == pytest.approx(expected["scores"][0], abs=0.02)
-    assert np.abs(found["boxes"][row] - expected["boxes"][0]).max() < 10
-    assert all(np.isfinite(values).all() for values in found.values())
+    assert_same_best_detection(found, expected)

@@ -6,19 +6,18 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import torch
-from gpu_cases import ARCHITECTURES, BUNDLED, IMAGES, bundled, with_random_weights
+from gpu_cases import ARCHITECTURES, BUNDLED, IMAGES, assert_same_best_detection, with_random_weights
 from shapes import TINY, write_shapes
-from support import LITE, NANO, arrays, assert_agree, eager, lite, photo, tensor, unfiltered
+from support import LITE, NANO, arrays, assert_agree, bundled, eager, lite, photo, tensor, unfiltered
 
 import zoo
 from zoo import ops
 from zoo.inference.devices import mixed_precision
-from zoo.validation.pairing import paired
 
 GPU = "cuda"
+BOX_OUTPUTS = ("boxes", "labels", "scores")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -53,13 +52,23 @@ def test_roi_align_and_its_gradient(count, ratio, aligned):
 
 
 @pytest.mark.parametrize("suffix", ["", ".pt", ".pt2"])
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", [*BUNDLED, *LITE.values()])
 def test_each_torch_variant_agrees_with_the_processor(tmp_path, name, suffix):
     source = copy.deepcopy(bundled(name)).to(GPU)
     if suffix:
         zoo.export_model(source, source := tmp_path / f"model{suffix}")
     for image, result in zip(IMAGES, unfiltered(source, device=GPU)(IMAGES), strict=True):
         assert_agree(arrays(result), eager(bundled(name), image))
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_model_that_is_called_directly_agrees_with_the_processor(name):
+    on_gpu = copy.deepcopy(bundled(name)).to(GPU)
+    for image in map(tensor, IMAGES):
+        with torch.no_grad():
+            (found,), (expected,) = on_gpu([image.to(GPU)]), bundled(name)([image])
+        found, expected = ({key: each[key].cpu().numpy() for key in BOX_OUTPUTS} for each in (found, expected))
+        assert_agree(found, expected)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
@@ -84,10 +93,7 @@ def test_lower_precision_finds_the_same_person(family, precision):
     mixed = None if isinstance(precision, str) else precision
     with torch.autocast(GPU, mixed, enabled=bool(mixed)):
         found = eager(model.half() if precision == "half" else model, photo())
-    row = paired(found, expected)[0]
-    assert found["scores"][row] == pytest.approx(expected["scores"][0], abs=0.02)
-    assert np.abs(found["boxes"][row] - expected["boxes"][0]).max() < 10
-    assert all(np.isfinite(values).all() for values in found.values())
+    assert_same_best_detection(found, expected)
 
 
 @pytest.mark.parametrize(

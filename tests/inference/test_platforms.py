@@ -7,15 +7,15 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import NANO, mini_file, photo, small_file
+from support import MINI, NANO, mini_file, photo, small_file, tensor
 
 import zoo
 from zoo.graph.builder import attribute
 from zoo.graph.tensorrt import nms_warnings
 from zoo.inference.devices import choose_device
-from zoo.inference.full_precision import full_precision
 from zoo.inference.runtimes.onnx_runtime import CUDA, _with_options
 from zoo.ops import roi_pool, roi_pooling, target
+from zoo.ops.full_precision import full_precision
 from zoo.registry.catalogue import find_spec
 
 
@@ -62,8 +62,32 @@ def test_tf32_is_off_until_the_last_of_two_overlapping_calls_ends():
     with ExitStack() as second:
         with full_precision(torch.device("cuda")):
             second.enter_context(full_precision(torch.device("cuda")))
-        assert settings.fp32_precision == "ieee"
+        assert settings.fp32_precision != "tf32" and not torch.backends.cudnn.allow_tf32
     assert settings.fp32_precision == "tf32" and torch.backends.cudnn.allow_tf32
+
+
+def test_tf32_is_off_for_a_program_that_uses_torchs_newer_setting(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+    with full_precision(torch.device("cuda")):
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+
+
+def test_tf32_stays_on_for_a_program_that_asks_for_it_everywhere():
+    with torch.backends.flags(fp32_precision="tf32"), full_precision(torch.device("cuda")):
+        assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+
+
+def test_a_model_that_is_called_directly_predicts_without_tf32_and_trains_with_it(monkeypatch):
+    monkeypatch.setattr("zoo.nn.rcnn.full_precision", lambda _: full_precision(torch.device("cuda")))
+    model, images, allowed = zoo.load_model(MINI["mask"]), [tensor(photo())], []
+    for part in (model.backbone, model.roi_heads.mask_head):
+        part.register_forward_hook(lambda *_: allowed.append(torch.backends.cudnn.allow_tf32))
+    (found,) = model(images)
+    assert len(found["boxes"]) and allowed == [False, False]
+    target = {"boxes": found["boxes"].detach(), "labels": found["labels"], "masks": found["masks"][:, 0] > 0.5}
+    model.train()(images, [target])
+    assert allowed[2:] == [True, True]
 
 
 @pytest.mark.parametrize("family", ["keypoint", "oriented"])

@@ -17,12 +17,12 @@ from ..graph.contract import Contract
 from ..library_warnings import quiet
 from ..nn.rcnn import RCNN
 from ..nn.second_stage import named_outputs
+from ..ops.full_precision import full_precision
 from ..registry.metadata import Metadata
 from ..registry.presets import Preset
 from .devices import choose_device
 from .engine import Arrays, Options
 from .file_engine import FileEngine
-from .full_precision import full_precision
 
 
 def has_torchscript() -> bool:
@@ -56,11 +56,7 @@ class Eager:
         Without `resizes`, the model sees the images at the size that they have.
         """
         weight = next(self.model.parameters())
-        with (
-            running(self.threads),
-            full_precision(weight.device),
-            nullcontext() if self.direct else self.model._fastest_convolutions(),
-        ):
+        with running(self.threads), nullcontext() if self.direct else self.model._fastest_convolutions():
             tensors = _tensors(inputs, weight.device)
             images = tensors.pop("images").permute(0, 3, 1, 2).to(weight.dtype)
             if not self.contract.metadata.spec.transform.band_ranges:

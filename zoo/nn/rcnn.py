@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ZooError
+from ..ops.full_precision import full_precision
 from ..ops.target import forget_freed_builtins
 from ..ops.winograd import WinogradMode, is_plain_inference
 from ..registry.metadata import Metadata
@@ -177,7 +178,8 @@ class RCNN(Detector):
         if nms_threshold is None:
             nms_threshold = sizes.new_tensor(self.roi_heads.nms_thresh)
         original_sizes = torch.stack([size_of(image) for image in images])
-        detections = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
+        with full_precision(batch.device):
+            detections = self._detect(batch, sizes, original_sizes, score_threshold, nms_threshold)
         if not detections.valid.any():
             check_variances(self)
         return detections

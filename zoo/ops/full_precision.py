@@ -4,7 +4,9 @@ By default cuDNN rounds their inputs to the ten bits of TF32, and detections the
 """
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,30 +18,34 @@ class _WithoutTF32:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.threads_inside = 0
-        self.previous: Any = None
 
     def __enter__(self) -> None:
-        owner, name, exact = _setting()
         with self.lock:
             if not self.threads_inside:
-                self.previous = getattr(owner, name)
-                setattr(owner, name, exact)
+                self.restore = _turn_off_tf32()
             self.threads_inside += 1
 
     def __exit__(self, *_: object) -> None:
-        owner, name, _exact = _setting()
         with self.lock:
             self.threads_inside -= 1
             if not self.threads_inside:
-                setattr(owner, name, self.previous)
+                self.restore()
 
 
-def _setting() -> tuple[Any, str, Any]:
-    """Return the object that holds the setting, its name there, and its value for float32."""
+def _turn_off_tf32() -> Callable[[], None]:
+    """Turn TF32 off for convolutions, and return a function that undoes it.
+
+    torch has two settings for this, and reading `allow_tf32` fails once the newer one is used. `torch.compile` reads
+    it, so the newer one is only for programs that use it already.
+    """
     cudnn: Any = torch.backends.cudnn
-    if hasattr(cudnn, "conv"):  # from torch 2.9 on, which cannot read the older setting once this one is used
-        return cudnn.conv, "fp32_precision", "ieee"
-    return cudnn, "allow_tf32", False
+    try:
+        undo = partial(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        cudnn.allow_tf32 = False
+    except RuntimeError:
+        undo = partial(setattr, cudnn.conv, "fp32_precision", cudnn.conv.fp32_precision)
+        cudnn.conv.fp32_precision = "ieee"
+    return undo
 
 
 _WITHOUT_TF32 = _WithoutTF32()
