@@ -29,7 +29,7 @@ def people(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("zoo.evaluation.timing.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("zoo.evaluation.timing.MAX_PAUSES", 0)
 
 
 def with_metadata(path, **changes):

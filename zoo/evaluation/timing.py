@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-PAUSE_SECONDS = 0.03  # the last candidate's threads spin for a moment
+PAUSE_SECONDS = 0.03  # above the tick of the processor-time clock, which is 16 ms on Windows
+MAX_PAUSES = 20  # since a thread of the caller's may never rest
+IDLE_SHARE = 0.25  # of one core
 
 
 class Timing(NamedTuple):
@@ -27,7 +29,7 @@ def interleaved(
     for round_index in range(rounds + 1):
         for sample in inputs:
             for name, run in candidates.items():
-                time.sleep(PAUSE_SECONDS)
+                _wait_until_idle()
                 start = time.perf_counter()
                 run(sample)
                 seconds[name][round_index] += (time.perf_counter() - start) / len(inputs)
@@ -37,3 +39,12 @@ def interleaved(
         median = float(np.median(measured))
         timings[name] = Timing(1000 * median, float(np.ptp(measured)) / median)
     return timings
+
+
+def _wait_until_idle() -> None:
+    """Wait for this process's threads to rest. A runtime's threads spin after a call, and would slow the next one."""
+    for _ in range(MAX_PAUSES):
+        used_before = time.process_time()
+        time.sleep(PAUSE_SECONDS)
+        if time.process_time() - used_before < IDLE_SHARE * PAUSE_SECONDS:
+            return
