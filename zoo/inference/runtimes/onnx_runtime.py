@@ -46,6 +46,8 @@ class OnnxRuntime(FileEngine):
         if options.session_options is None:
             # A memory pattern is kept for every input shape ever seen, and never fits the next image's detections.
             settings.enable_mem_pattern = False
+            # Its threads would spin for 60 ms after each call, on cores that decoding and drawing need.
+            settings.add_session_config_entry("session.force_spinning_stop", "1")
         if options.threads:
             settings.intra_op_num_threads = options.threads
         super().__init__(path, contract, options)
