@@ -27,9 +27,8 @@ from twins import REDUCED, conditioned  # noqa: E402
 CACHE = ROOT / "out/compatibility"
 PAGE = ROOT / "docs/compatibility.md"
 TABLE_MARKER = "<!-- make compatibility -->\n"
-MODELS = [name for name in zoo.list_models() if not manifests_of(name)[0].config and "maskkeypoint" not in name]
-BUNDLED = [name for name in MODELS if manifests_of(name)[0].file]
-MODELS.sort(key=lambda name: name not in BUNDLED)
+BUNDLED = [name for name in zoo.list_models() if manifests_of(name)[0].file and "maskkeypoint" not in name]
+MODELS = BUNDLED + [name for name in zoo.list_models() if manifests_of(name)[0].source == "torchvision"]
 PRESETS = ("dynamic", "dynamic-size", "dynamic-batch", "static")
 COLUMNS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torchscript": "TorchScript", "pt2": ".pt2"}
 
