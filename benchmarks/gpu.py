@@ -22,6 +22,7 @@ import zoo
 from zoo.evaluation.timing import Timing, interleaved
 from zoo.export.torch_graphs import scripted
 from zoo.inference.runtimes.onnx_runtime import CUDA, CUDA_OPTIONS
+from zoo.ops.full_precision import full_precision
 from zoo.registry.presets import Preset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -51,7 +52,7 @@ def timed(sides: Sides, images: Any) -> list[Timing]:
 
     def repeated(call: Callable[[Any], Any]) -> Callable[[Any], None]:
         def run(images: Any) -> None:
-            with torch.no_grad(), torch.jit.optimized_execution(False):
+            with torch.no_grad(), torch.jit.optimized_execution(False), full_precision(torch.device(DEVICE)):
                 for _ in range(CALLS):
                     call(images)
                     torch.cuda.synchronize()
