@@ -4,18 +4,29 @@ import os
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from .building.factory import build, model_for_user
 from .errors import ZooError, require, unknown
 from .export.torch_graphs import scripted
 from .files import PathLike
 from .hub.hugging_face import is_address
 from .nn.reset_layers import check_trained
+from .ops.full_precision import full_precision
 from .predictor import Predictor
 from .registry.presets import Preset
 from .resolving.locate import CatalogueModel, Location, locate_file
 from .resolving.resolve import resolve
 
 VARIANTS = ("eager", "torchscript", "onnx")
+
+
+class _FullPrecisionScript(torch.jit.RecursiveScriptModule):
+    """A TorchScript module that is called without TF32. A graph cannot change that setting, and accepts no hooks."""
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        with full_precision(next(self.parameters()).device):
+            return super().__call__(*inputs, **keywords)
 
 
 def load_named(name: str, *, weights: Any = "default", pretrained: bool | None = None, **arguments: Any) -> Any:
@@ -60,6 +71,8 @@ def _load_variant(
         eager = build(resolve(model, weights, **overrides))
         if not allow_untrained:
             check_trained(eager, eager._metadata.reset_layers)
-        return scripted(eager, Preset())
+        module = scripted(eager, Preset())
+        module.__class__ = _FullPrecisionScript
+        return module
     require('variant="onnx"', "", "onnx", "onnxruntime")
     return Predictor(model, runtime="onnxruntime", allow_untrained=allow_untrained, weights=weights, **overrides)

@@ -10,6 +10,7 @@ import torch
 from support import MINI, NANO, mini_file, photo, small_file, tensor
 
 import zoo
+from zoo import torch_hub
 from zoo.graph.builder import attribute
 from zoo.graph.tensorrt import nms_warnings
 from zoo.inference.devices import choose_device
@@ -88,6 +89,19 @@ def test_a_model_that_is_called_directly_predicts_without_tf32_and_trains_with_i
     target = {"boxes": found["boxes"].detach(), "labels": found["labels"], "masks": found["masks"][:, 0] > 0.5}
     model.train()(images, [target])
     assert allowed[2:] == [True, True]
+
+
+def test_torch_hubs_torchscript_variant_is_called_without_tf32_and_can_be_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch_hub, "full_precision", lambda _: full_precision(torch.device("cuda")))
+    module, allowed = torch_hub.load_custom(MINI["faster"], variant="torchscript"), []
+    images = torch.from_numpy(photo())[None]
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda *_: allowed.append(torch.backends.cudnn.allow_tf32)
+    ):
+        found = module.to("cpu")(images)
+    assert found[3] > 0 and allowed == [False] and torch.backends.cudnn.allow_tf32
+    torch.jit.save(module, tmp_path / "model.pt")
+    torch.testing.assert_close(torch.jit.load(tmp_path / "model.pt")(images), found)
 
 
 @pytest.mark.parametrize("family", ["keypoint", "oriented"])
