@@ -46,13 +46,9 @@ class Onnx(Backend):
     def validation_options(self, runtime: str | None) -> Options:
         if self.runtime_name(runtime) != "onnxruntime":
             return Options(runtime)
-        import onnxruntime
+        from ..inference.runtimes.onnx_runtime import default_session_options
 
-        session_options = onnxruntime.SessionOptions()
-        session_options.enable_mem_pattern = False
-        # Its threads would go on spinning after a run, while the eager model needs the cores.
-        session_options.add_session_config_entry("session.force_spinning_stop", "1")
-        return Options(session_options=session_options)
+        return Options(session_options=default_session_options())  # with which the file runs as it is written
 
     def versions(self, runtime: str | None = None) -> dict[str, str]:
         import onnxruntime  # imported for its version, since its distribution has several names

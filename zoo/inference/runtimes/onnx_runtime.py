@@ -42,12 +42,7 @@ class OnnxRuntime(FileEngine):
         _check_providers(names, available, "is not in this build of ONNX Runtime", GPU_REMEDY)
         if set(names) & set(GPU_PROVIDERS):
             onnxruntime.preload_dlls()  # CUDA and cuDNN from pip lie where the system's loader does not look
-        settings = options.session_options or onnxruntime.SessionOptions()
-        if options.session_options is None:
-            # A memory pattern is kept for every input shape ever seen, and never fits the next image's detections.
-            settings.enable_mem_pattern = False
-            # Its threads would spin for 60 ms after each call, on cores that decoding and drawing need.
-            settings.add_session_config_entry("session.force_spinning_stop", "1")
+        settings = options.session_options or default_session_options()
         if options.threads:
             settings.intra_op_num_threads = options.threads
         super().__init__(path, contract, options)
@@ -58,6 +53,17 @@ class OnnxRuntime(FileEngine):
 
     def run(self, names: Sequence[str], inputs: Mapping[str, np.ndarray]) -> Arrays:
         return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))
+
+
+def default_session_options() -> Any:
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    # A memory pattern is kept for every input shape ever seen, and never fits the next image's detections.
+    settings.enable_mem_pattern = False
+    # Its threads would spin for 60 ms after each call, on cores that decoding, drawing or another model need.
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    return settings
 
 
 def _with_options(providers: Sequence[Any]) -> list[tuple[str, dict[str, Any]]]:
