@@ -90,12 +90,11 @@ def peak() -> None:
         matrix = torch.rand(PEAK_SIDE, PEAK_SIDE)
         array = matrix.numpy()
         gflop = profiles.gflop(model, PHOTOS[0])
-        # These take no turns with the model, since NumPy's threads spin for long after a product.
-        (own,) = interleaved({"model": predictor}, PHOTOS[:1], rounds=3).values()
-        products = {"torch": lambda _: matrix @ matrix, "numpy": lambda _: array @ array}
-        fastest = min(min(interleaved({key: run}, [None], rounds=3).values()) for key, run in products.items())
-        rate = 1000 * gflop / own.milliseconds
-        peak_rate = 2 * PEAK_SIDE**3 / 1e6 / fastest.milliseconds
+        # Which of the two libraries is faster depends on the processor's maker.
+        sides = {"model": predictor, "torch": lambda _: matrix @ matrix, "numpy": lambda _: array @ array}
+        own, *products = (timing.milliseconds for timing in interleaved(sides, PHOTOS[:1], rounds=3).values())
+        rate = 1000 * gflop / own
+        peak_rate = 2 * PEAK_SIDE**3 / 1e6 / min(products)
         return [name, f"{gflop:.1f}", f"{rate:.0f}", f"{peak_rate:.0f}", f"{rate / peak_rate:.0%}"]
 
     header = ["", "GFLOP", "GFLOP/s", "a large matrix product's GFLOP/s", "share"]
